@@ -1,0 +1,61 @@
+"""Decision trees and exact nearest neighbours that a person can check."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from hedgerow.codebook import Codebook
+    from hedgerow.datasets import load_example
+    from hedgerow.errors import DataError, HedgerowError, ModelFileError, Notice
+    from hedgerow.estimators import (
+        C45Classifier,
+        ID3Classifier,
+        KNNClassifier,
+        KNNRegressor,
+        load,
+    )
+    from hedgerow.evaluation import evaluate
+    from hedgerow.neighbors import NeighborIndex
+    from hedgerow.read import read_table
+
+__version__ = "0.1.0"
+
+__all__ = [
+    "C45Classifier",
+    "Codebook",
+    "DataError",
+    "HedgerowError",
+    "ID3Classifier",
+    "KNNClassifier",
+    "KNNRegressor",
+    "ModelFileError",
+    "NeighborIndex",
+    "Notice",
+    "evaluate",
+    "load",
+    "load_example",
+    "read_table",
+]
+
+# Names load on first use, because scikit-learn and Numba take over a second to import.
+_HOMES = {
+    "codebook": ("Codebook",),
+    "datasets": ("load_example",),
+    "errors": ("DataError", "HedgerowError", "ModelFileError", "Notice"),
+    "estimators": ("C45Classifier", "ID3Classifier", "KNNClassifier", "KNNRegressor", "load"),
+    "evaluation": ("evaluate",),
+    "neighbors": ("NeighborIndex",),
+    "read": ("read_table",),
+}
+
+
+def __getattr__(name: str) -> Any:
+    for module, names in _HOMES.items():
+        if name in names:
+            globals()[name] = getattr(import_module(f"hedgerow.{module}"), name)
+            return globals()[name]
+    raise AttributeError(f"module 'hedgerow' has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return [*__all__, "__version__"]

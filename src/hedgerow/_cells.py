@@ -1,0 +1,44 @@
+"""Python values as Arrow columns, and the marks that readers leave on a column."""
+
+import datetime as dt
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+UNTYPED = b"hedgerow.untyped"
+"""Field metadata on a column from a text file, whose type nobody has stated.
+
+Its value is the file's delimiter.
+"""
+
+
+def is_gap(cell: Any) -> bool:
+    """Whether a Python value is None, NaN, or pandas' NA or NaT."""
+    if isinstance(cell, float | np.floating | np.datetime64):
+        return bool(np.isnan(cell))
+    return cell is None or type(cell).__name__ in ("NAType", "NaTType")
+
+
+def as_text(cell: Any) -> str:
+    """Spell a value as a clean CSV file would, so that 2.0 and "2" are one category."""
+    if isinstance(cell, float | np.floating) and cell.is_integer() and abs(cell) < 1e16:
+        return str(int(cell))
+    if isinstance(cell, dt.datetime) and cell.time() == dt.time() and not cell.tzinfo:
+        return str(cell.date())
+    return cell.decode(errors="replace") if isinstance(cell, bytes) else str(cell)
+
+
+def as_column(cells: Sequence[Any]) -> pa.Array:
+    """Keep the cells' type if they share one, and otherwise turn them all into text."""
+    types = set(map(type, cells))
+    # Arrow would join these without a word, dropping the time of day or making True a number.
+    lossy = {dt.date, dt.datetime} <= types or (bool in types and types & {int, float})
+    if not lossy:
+        try:
+            return pa.array(cells, from_pandas=True)
+        except (pa.ArrowException, OverflowError, TypeError, ValueError):
+            pass
+    texts = [None if is_gap(cell) else as_text(cell).encode(errors="replace") for cell in cells]
+    return pa.array(texts, pa.string())

@@ -1,0 +1,95 @@
+"""Compile kernels with Numba, or run them as plain Python while that is quicker.
+
+Kernels allocate nothing: their callers own every array. So they compile without reference
+counting, which would otherwise cost an atomic operation per array per call.
+"""
+
+from collections.abc import Callable
+from contextlib import suppress
+from functools import cache
+from types import FunctionType
+from typing import Any, ParamSpec, TypeVar
+
+import numba
+import numpy as np
+from numba.extending import is_jitted
+from numpy.typing import NDArray
+
+Floats = NDArray[np.float64]
+Ints = NDArray[np.int64]
+Indices = NDArray[np.uint32]
+"""Unsigned, so that Numba does not test each index for counting from the end."""
+Flags = NDArray[np.bool_]
+Records = NDArray[Any]
+"""An array made with a ``record`` type."""
+Record = Any
+
+Arguments = ParamSpec("Arguments")
+Result = TypeVar("Result")
+
+_OPTIONS = {"nogil": True, "error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
+
+_plain_steps_left = 150_000.0
+"""About a second of plain Python. Compiling the kernels of a job takes ten."""
+
+
+def record(**fields: Any) -> np.dtype[Any]:
+    """The type of an array whose items have named fields, in kernels and in plain Python."""
+    return np.dtype((np.record, np.dtype(list(fields.items()), align=True)))
+
+
+def enlarged(array: NDArray[Any], size: int) -> NDArray[Any]:
+    """A copy with zeros added, to give a kernel the room that it asked for."""
+    larger = np.zeros((size, *array.shape[1:]), array.dtype)
+    larger[: len(array)] = array
+    return larger
+
+
+def kernel(function: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
+    """A compiled function that Python calls, through ``run``. It is cached on disk."""
+    compiled = numba.njit(**_OPTIONS)(function)
+    with suppress(RuntimeError):  # Numba found no folder that it may write to
+        compiled.enable_caching()
+    return compiled
+
+
+def helper(function: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
+    """A compiled function that only other compiled functions call."""
+    return numba.njit(**_OPTIONS, no_cpython_wrapper=True)(function)
+
+
+def inline(function: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
+    """A helper that is called so often that the call itself would show."""
+    return numba.njit(**_OPTIONS, no_cpython_wrapper=True, forceinline=True)(function)
+
+
+def contracting(function: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
+    """A helper that may fuse multiplying and adding. Its last bits must not reach an answer."""
+    return numba.njit(**_OPTIONS, no_cpython_wrapper=True, fastmath={"contract"})(function)
+
+
+def expect(steps: float) -> None:
+    """Announce about this many inner-loop steps. Once they add up, kernels are compiled."""
+    global _plain_steps_left
+    _plain_steps_left -= steps + 500
+
+
+def run(
+    function: Callable[Arguments, Result], *args: Arguments.args, **kwargs: Arguments.kwargs
+) -> Result:
+    """Call a kernel. Compiled or plain, it gives the same bits."""
+    if _plain_steps_left < 0:
+        return function(*args, **kwargs)
+    with np.errstate(all="ignore"):
+        return _plain(function)(*args, **kwargs)
+
+
+@cache
+def _plain(compiled: Any) -> Any:
+    """The Python original of a kernel, calling the originals of its helpers."""
+    original = compiled.py_func
+    scope = dict(original.__globals__)
+    for name in original.__code__.co_names:
+        if is_jitted(scope.get(name)):
+            scope[name] = _plain(scope[name])
+    return FunctionType(original.__code__, scope, original.__name__)

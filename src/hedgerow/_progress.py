@@ -1,0 +1,25 @@
+"""How long work says how far it has come. Nothing is shown unless somebody listens."""
+
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+from contextvars import ContextVar
+
+Advance = Callable[[float], None]
+Listener = Callable[[str, float | None], AbstractContextManager[Advance]]
+
+_listener: ContextVar[Listener | None] = ContextVar("listener", default=None)
+
+
+def task(title: str, total: float | None) -> AbstractContextManager[Advance]:
+    """Open a piece of work. Any thread may call the result with an amount just done."""
+    listener = _listener.get()
+    return listener(title, total) if listener else nullcontext(lambda _amount: None)
+
+
+@contextmanager
+def reporting_to(listener: Listener) -> Iterator[None]:
+    token = _listener.set(listener)
+    try:
+        yield
+    finally:
+        _listener.reset(token)

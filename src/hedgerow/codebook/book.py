@@ -1,0 +1,87 @@
+"""The codebook as users see it."""
+
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Any, Self
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import ArrayLike, NDArray
+
+from hedgerow.codebook.encode import Encoder
+from hedgerow.codebook.hints import Hints
+from hedgerow.codebook.learn import learn
+from hedgerow.codebook.report import report_text
+from hedgerow.errors import DataError, quote
+from hedgerow.schema import UNSEEN, Column, Kind, Schema, Target
+
+
+class Codebook(Mapping[str, Column]):
+    """Each column's kind, and its categories or range. Printing it gives the column report.
+
+    A fitted model has one as ``codebook_``. It maps each column's name to its description.
+
+    Examples
+    --------
+    >>> book = Codebook.from_table({"sky": ["Sunny", "rain", " SUNNY"], "mm": ["0", "12,5", "?"]})
+    >>> book["mm"].kind, book["mm"].high, book["mm"].gaps
+    ('number', 12.5, 1)
+    >>> codes = book.encode({"sky": "RAIN", "mm": 3})
+    >>> book.decode(codes).to_pylist()
+    [{'sky': 'rain', 'mm': 3.0}]
+    """
+
+    def __init__(self, schema: Schema) -> None:
+        self.schema = schema
+        self._by_name = {column.name: column for column in schema.columns}
+
+    @classmethod
+    def from_table(
+        cls,
+        table: Any,
+        *,
+        kinds: Mapping[str | int, Kind] | None = None,
+        missing: Iterable[Any] | None = None,
+        decimal: str | None = None,
+        date_order: str | None = None,
+    ) -> Self:
+        """Describe every column of a table. The options are those of the estimators."""
+        return cls(learn(table, None, None, Hints(kinds, missing, decimal, date_order)).schema)
+
+    @property
+    def columns(self) -> tuple[Column, ...]:
+        return self.schema.columns
+
+    @property
+    def target(self) -> Target | None:
+        return self.schema.target
+
+    def encode(self, table: Any, *, strict: bool = False) -> NDArray[np.float64]:
+        """A row of codes for each row, without the columns that are left out.
+
+        A gap is NaN, and a category never seen is -1 or, with ``strict``, an error.
+        """
+        return Encoder(self.schema).encode(table, Hints(strict=strict)).T
+
+    def decode(self, codes: ArrayLike) -> pa.Table:
+        """The values of rows of codes."""
+        lines, features = np.asarray(codes, float).T, self.schema.features
+        if lines.ndim != 2 or len(lines) != len(features):
+            raise DataError(f"Expected rows of {len(features)} codes, got shape {lines.T.shape}.")
+        for column, line in zip(features, lines, strict=True):
+            known = np.isnan(line) | np.isin(line, np.arange(UNSEEN, len(column.categories)))
+            if column.kind == "category" and not known.all():
+                raise DataError(f"Column {quote(column.name)} has no code {line[known.argmin()]}.")
+        pairs = zip(features, lines.tolist(), strict=True)
+        return pa.table({column.name: list(map(column.value, line)) for column, line in pairs})
+
+    def __getitem__(self, name: str) -> Column:
+        return self._by_name[name]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._by_name)
+
+    def __len__(self) -> int:
+        return len(self._by_name)
+
+    def __repr__(self) -> str:
+        return report_text(self.schema)

@@ -1,0 +1,85 @@
+"""Finding a column's categories, with the spellings of each merged."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from hedgerow._cells import as_text
+from hedgerow.codebook.distinct import Distinct
+from hedgerow.codebook.hints import Hints
+from hedgerow.codebook.spelling import GAP_MARKERS, are_short_codes, fold, na_is_a_code, tidy
+from hedgerow.errors import quote, quote_some
+from hedgerow.schema import Value
+
+_NOTED_MERGES = 20
+
+
+@dataclass(frozen=True)
+class Categories:
+    values: tuple[Value, ...]
+    codes: NDArray[np.float64]
+    """The category of each distinct value, or NaN for one that means a gap."""
+    notes: tuple[str, ...] = ()
+    notices: tuple[str, ...] = ()
+    """Notes that the user should hear at once."""
+
+
+def find_categories(distinct: Distinct, form: str, hints: Hints, trim: bool = True) -> Categories:
+    """Declared values stay as they are. Others are sorted, and text is merged by spelling.
+
+    Without ``trim``, a category keeps its commonest spelling exactly.
+    """
+    found: list[Any] = distinct.as_list()
+    if hints.markers:
+        found = [None if as_text(cell).strip().lower() in hints.markers else cell for cell in found]
+    if form == "text":
+        return _merge(found, distinct.counts, trim)
+    kept = [cell for cell in dict.fromkeys(found) if cell is not None]
+    return _categories(found, kept if form == "declared" else sorted(kept))
+
+
+def _categories(found: list[Any], values: list[Any], **said: tuple[str, ...]) -> Categories:
+    places = {value: place for place, value in enumerate(values)}
+    codes = np.array([places.get(cell, np.nan) for cell in found], float)
+    return Categories(tuple(values), codes, **said)
+
+
+def _merge(texts: list[str | None], counts: NDArray[np.int64], trim: bool) -> Categories:
+    tidied = {text: tidy(text) for text in texts if text is not None}
+    markers = {word for word in tidied.values() if word.lower() in GAP_MARKERS}
+    words = list(set(tidied.values()) - markers)
+    notes, notices = [], []
+    if (codes := {word for word in markers if word.lower() == "na"}) and na_is_a_code(words):
+        markers -= codes
+        words += codes
+        notices.append(f"{quote(min(codes))} is taken for a code like the others, not for a gap")
+    if markers - {""}:
+        notes.append(f"read {quote_some(sorted(markers - {''}))} as gaps")
+    by_case = are_short_codes(words)
+    if by_case and len(set(map(fold, words))) < len(words):
+        notices.append("short codes that differ only in case are kept apart")
+
+    groups: dict[str, dict[str, int]] = {}
+    keys = []
+    for text, times in zip(texts, counts.tolist(), strict=True):
+        if text is None or tidied[text] in markers:
+            keys.append(None)
+            continue
+        key = tidied[text] if by_case else fold(text)
+        spellings, spelling = groups.setdefault(key, {}), tidied[text] if trim else text
+        spellings[spelling] = spellings.get(spelling, 0) + times
+        keys.append(key)
+    names = {key: max(sorted(group), key=group.__getitem__) for key, group in groups.items()}
+    merges = [
+        f"merged {quote_some(sorted(set(group) - {names[key]}))} into {quote(names[key])}"
+        for key, group in sorted(groups.items())
+        if len(group) > 1
+    ]
+    if len(merges) > _NOTED_MERGES:
+        merges[_NOTED_MERGES:] = [f"merged spellings of {len(merges) - _NOTED_MERGES:,} more"]
+    found = [None if key is None else names[key] for key in keys]
+    return _categories(
+        found, sorted(names.values()), notes=(*notes, *merges), notices=tuple(notices)
+    )

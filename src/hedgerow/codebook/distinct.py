@@ -1,0 +1,59 @@
+"""A column as its distinct values and, for each row, which of them it holds.
+
+All cleaning and parsing then works on the distinct values alone.
+"""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
+from hedgerow._cells import as_text
+from hedgerow.codebook.frame import Cells, is_time
+from hedgerow.schema import Value
+
+
+@dataclass(frozen=True)
+class Distinct:
+    values: pa.Array
+    places: NDArray[Any]
+    """For each row, its value's place. A gap has the place after the last."""
+
+    @cached_property
+    def counts(self) -> NDArray[np.int64]:
+        return np.bincount(self.places, minlength=len(self.values) + 1)[:-1]
+
+    def as_list(self) -> list[Value | None]:
+        values = self.values.to_pylist()
+        if is_time(self.values.type):
+            return [as_text(value) for value in values]
+        return [None if value != value else value for value in values]
+
+    def spread(self, codes: Any, out: NDArray[np.float64]) -> None:
+        """Give each row the code of its value, and each gap NaN."""
+        np.take(np.append(np.asarray(codes, float), np.nan), self.places, out=out, mode="clip")
+
+    def first_row(self, chosen: NDArray[np.bool_]) -> int:
+        return int(np.argmax(np.append(chosen, False)[self.places]))
+
+
+def distinct_of(cells: Cells) -> Distinct:
+    """The declared values of a column if it has them, and otherwise those that occur."""
+    data = cells.data
+    if isinstance(data, np.ndarray):
+        data = pa.chunked_array([pa.array(data, from_pandas=True)])
+    if not pa.types.is_dictionary(data.type):
+        data = pc.dictionary_encode(data)
+    else:
+        data = data.unify_dictionaries()
+    if not data.num_chunks:
+        return Distinct(pa.array([], data.type.value_type), np.empty(0, np.int32))
+    values = data.chunk(data.num_chunks - 1).dictionary
+    places = pa.chunked_array([chunk.indices for chunk in data.chunks]).cast(pa.int32())
+    return Distinct(
+        values, (places.fill_null(len(values)) if places.null_count else places).to_numpy()
+    )

@@ -1,0 +1,272 @@
+"""The dataframe boundary: whatever the user brings, as named columns of cells."""
+
+from collections import Counter
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cache
+from typing import Any, Self
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from hedgerow import limits
+from hedgerow._cells import UNTYPED, as_column, as_text
+from hedgerow.codebook.spelling import fold
+from hedgerow.errors import DataError, quote, quote_some
+
+
+@dataclass(frozen=True)
+class Cells:
+    """One column as it came."""
+
+    name: str
+    data: NDArray[Any] | pa.ChunkedArray
+    """A NumPy array of numbers, or Arrow data of any type."""
+    row_numbers: Sequence[int] | NDArray[np.int64]
+    """What messages call each row: its place in the user's table, from 1."""
+    delimiter: bytes | None = None
+    """Set for a column from a file that states no types."""
+
+    def at(self, row: int) -> str:
+        """The start of a message about one cell."""
+        cell = self.data[row]
+        value = cell.item() if isinstance(cell, np.generic) else cell.as_py()
+        return f"Column {quote(self.name)}, row {self.row_numbers[row]}: {quote(value)}"
+
+    def take(self, rows: NDArray[np.int64]) -> Self:
+        numbers = np.asarray(self.row_numbers)[rows]
+        return replace(self, data=self.data.take(rows), row_numbers=numbers)
+
+
+@dataclass(frozen=True)
+class Frame:
+    names: Sequence[str]
+    n_rows: int
+    fetch: Callable[[int], Any]
+    """Gives a column in the user's own library. Columns that nobody asks for are not touched."""
+    named: bool = True
+    delimiters: Sequence[bytes | None] | None = None
+    matrix: NDArray[Any] | None = None
+    """The whole table, if it came as one array of numbers."""
+    first_row: int = 1
+
+    def column(self, place: int) -> Cells:
+        name = self.names[place]
+        numbers = range(self.first_row, self.first_row + self.n_rows)
+        delimiter = self.delimiters[place] if self.delimiters else None
+        return Cells(name, as_data(self.fetch(place), name), numbers, delimiter)
+
+    def take(self, rows: NDArray[np.int64]) -> "Frame":
+        def fetch(place: int) -> Any:
+            return self.column(place).data.take(rows)
+
+        return Frame(self.names, len(rows), fetch, self.named, self.delimiters)
+
+    def find(self, wanted: Sequence[str], role: str = "column") -> list[int]:
+        """Match names exactly, or else without regard to case and spacing."""
+        places = {name: place for place, name in enumerate(self.names)}
+        if all(name in places for name in wanted):
+            return [places[name] for name in wanted]
+        taken = set(wanted)
+        loose: dict[str, list[str]] = {}
+        for name in self.names:
+            if name not in taken:
+                loose.setdefault(fold(name), []).append(name)
+        matches = [[name] if name in places else loose.get(fold(name), []) for name in wanted]
+        if absent := [name for name, match in zip(wanted, matches, strict=True) if not match]:
+            raise DataError(
+                f"The table has no {role} {quote_some(absent)}. "
+                f"Its columns are {quote_some(self.names, 20)}."
+            )
+        times = Counter(match[0] for match in matches)
+        for name, match in zip(wanted, matches, strict=True):
+            if len(match) > 1 or times[match[0]] > 1:
+                raise DataError(
+                    f"Cannot tell which column is {quote(name)}: names such as "
+                    f"{quote_some(match)} differ only in case or spacing. Rename them."
+                )
+        return [places[match[0]] for match in matches]
+
+
+def library_of(value: Any) -> str:
+    """The library that a value's type comes from, found without importing any."""
+    packages = {kind.__module__.partition(".")[0] for kind in type(value).__mro__}
+    return next(iter(packages & {"pandas", "polars", "pyarrow", "scipy", "dask"}), "")
+
+
+def as_frame(table: Any, *, one_row: bool = False) -> Frame:
+    """Wrap a table. With ``one_row``, a dict of single values or a pandas row is one too."""
+    frame = table if isinstance(table, Frame) else _wrap(table, one_row)
+    if len(frame.names) > limits.COLUMNS:
+        raise DataError(
+            f"The table has {len(frame.names):,} columns; the limit is {limits.COLUMNS:,}."
+        )
+    if len(set(frame.names)) < len(frame.names):
+        name = Counter(frame.names).most_common(1)[0][0]
+        raise DataError(f"Two columns are both named {quote(name)}, a duplicate. Rename one.")
+    return frame
+
+
+def single_row(table: Any) -> dict[Any, Any] | list[Any] | None:
+    """The cells of a table of one row, by name or by place, where they are quick to get."""
+    if type(table) is dict:
+        return table
+    if type(table) is np.ndarray:
+        plain = table.ndim == 2 and len(table) == 1 and table.dtype.kind in "fiuO"
+        return table[0].tolist() if plain else None
+    if type(table) is list:
+        return table[0] if len(table) == 1 and type(table[0]) in (dict, list) else None
+    if library_of(table) == "pandas" and table.ndim == 2 and len(table) == 1:
+        cells = dict(zip(table.columns.tolist(), table.to_numpy(object)[0].tolist(), strict=True))
+        return cells if len(cells) == table.shape[1] else None
+    return None
+
+
+def _wrap(table: Any, one_row: bool) -> Frame:
+    library = library_of(table)
+    if library == "scipy":
+        raise DataError("A sparse matrix is not supported: call its toarray() first.")
+    if library == "pandas" and table.ndim == 2:
+        return _from_pandas(table)
+    if library == "pandas" and one_row and all(isinstance(key, str) for key in table.index):
+        return _from_records([table.to_dict()])
+    if library == "polars" and hasattr(table, "collect_schema"):
+        table = table.lazy().collect()
+        return Frame(table.columns, table.height, table.to_series)
+    if isinstance(table, pa.Table | pa.RecordBatch):
+        marks = [(field.metadata or {}).get(UNTYPED) for field in table.schema]
+        return Frame(table.schema.names, table.num_rows, table.column, delimiters=marks)
+    if isinstance(table, Mapping):
+        if not any(map(_is_sequence, table.values())):
+            return _from_records([table])
+        return _from_columns(table)
+    if isinstance(table, list | tuple) and table and isinstance(table[0], Mapping):
+        return _from_records(table)
+    if isinstance(table, str) or hasattr(table, "__fspath__"):
+        raise DataError(f"Expected a table, but got {quote(table)}. Open files with read_table.")
+    return _from_array(table)
+
+
+def _is_sequence(value: Any) -> bool:
+    return hasattr(value, "__len__") and not isinstance(value, str | bytes)
+
+
+def _from_pandas(table: Any) -> Frame:
+    labels = table.columns.tolist()
+    named = labels != list(range(len(labels)))
+    names = [str(label) if named else f"x{label}" for label in labels]
+    return Frame(names, len(table), lambda place: table[labels[place]], named)
+
+
+def _from_columns(table: Mapping[Any, Any]) -> Frame:
+    columns = list(table.values())
+    lengths = [len(column) if _is_sequence(column) else -1 for column in columns]
+    for name, length in zip(table, lengths, strict=True):
+        if length != max(lengths):
+            raise DataError(f"Column {quote(name)} should be a list of {max(lengths):,} values.")
+    return Frame(list(map(str, table)), lengths[0], columns.__getitem__)
+
+
+def _from_records(records: Sequence[Any]) -> Frame:
+    for number, record in enumerate(records, 1):
+        if not isinstance(record, Mapping):
+            raise DataError(f"Row {number} should be a dict like row 1, not {quote(record)}.")
+    keys = list({key: None for record in records for key in record})
+
+    def fetch(place: int) -> list[Any]:
+        return [record.get(keys[place]) for record in records]
+
+    return Frame(list(map(str, keys)), len(records), fetch)
+
+
+def _from_array(table: Any) -> Frame:
+    if isinstance(table, np.ma.MaskedArray) and table.ndim == 2:
+        table = table.tolist()  # masked cells become None
+    # Asked to choose, NumPy would turn a list's numbers and gaps into text.
+    array = np.asarray(table, object if isinstance(table, list | tuple) else None)
+    if array.dtype.names:
+        return _from_columns({name: array[name] for name in array.dtype.names})
+    if array.ndim != 2:
+        raise DataError(
+            f"Expected a table with rows of equal length, but got {array.ndim}D data. Reshape "
+            "your data: reshape(-1, 1) makes one column, and reshape(1, -1) one row."
+        )
+    by_column = cache(lambda: np.asfortranarray(array))
+    names = [f"x{place}" for place in range(array.shape[1])]
+    matrix = array if array.dtype.kind in "fiu" else None
+    return Frame(names, len(array), lambda place: by_column()[:, place], False, matrix=matrix)
+
+
+def as_data(column: Any, name: str) -> NDArray[Any] | pa.ChunkedArray:
+    """A column of any library as NumPy numbers or as Arrow data."""
+    library = library_of(column)
+    if library == "pandas":
+        column = _from_series(column)
+    elif library == "polars":
+        # Unlike an Enum, a polars Categorical declares neither its values nor their order.
+        loose = type(column.dtype).__name__ == "Categorical"
+        column = (column.cast(str) if loose else column).to_arrow()
+    if isinstance(column, np.ndarray):
+        if column.dtype.kind == "c":
+            raise DataError(f"Complex data not supported, as in column {quote(name)}.")
+        if column.dtype.kind in "fiu" and not np.ma.isMaskedArray(column):
+            return column
+        if column.dtype.kind in "Mm":
+            column = pa.array(column.astype(f"{column.dtype.kind}8[us]"))
+        else:
+            column = column.tolist()
+    if not isinstance(column, pa.Array | pa.ChunkedArray):
+        column = as_column(list(column))
+    data = pa.chunked_array([column]) if isinstance(column, pa.Array) else column
+    return _simplify(data)
+
+
+def _from_series(series: Any) -> Any:
+    if isinstance(series.dtype, np.dtype):
+        return series.to_numpy()
+    if series.dtype.name == "category":
+        codes, declared = np.asarray(series.array.codes), series.dtype.categories.tolist()
+        basic = all(isinstance(value, str | int | float) for value in declared)
+        values = as_column(declared if basic else list(map(as_text, declared)))
+        return pa.DictionaryArray.from_arrays(pa.array(codes, mask=codes < 0), values)
+    if series.dtype.name.startswith(("period", "interval", "Sparse")):
+        return series.tolist()
+    return pa.array(series.array)
+
+
+def _simplify(data: pa.ChunkedArray) -> pa.ChunkedArray:
+    """Reduce Arrow's many types to numbers, times, text, booleans and declared categories."""
+    kind, types = data.type, pa.types
+    if types.is_string_view(kind):
+        return data.cast(pa.large_string())
+    if types.is_decimal(kind):  # through text, which rounds correctly
+        return data.cast(pa.string()).cast(pa.float64())
+    if types.is_duration(kind):
+        seconds = data.to_numpy() / np.timedelta64(1, "s")
+        return pa.chunked_array([pa.array(seconds, from_pandas=True)])
+    simple = (types.is_integer, types.is_floating, types.is_boolean, types.is_dictionary)
+    if is_text(kind) or is_time(kind) or any(test(kind) for test in simple):
+        return data
+    texts = [None if cell is None else as_text(cell) for cell in data.to_pylist()]
+    return pa.chunked_array([pa.array(texts, pa.string())])
+
+
+def is_text(kind: pa.DataType) -> bool:
+    return pa.types.is_string(kind) or pa.types.is_large_string(kind)
+
+
+def is_time(kind: pa.DataType) -> bool:
+    return pa.types.is_timestamp(kind) or pa.types.is_date(kind)
+
+
+def form_of(cells: Cells) -> str:
+    """How a column is held: as "number", "date", "text", "boolean" or "declared"."""
+    if isinstance(cells.data, np.ndarray):
+        return "number"
+    kind = cells.data.type
+    if is_text(kind):
+        return "text"
+    if pa.types.is_dictionary(kind):
+        return "declared"
+    return "date" if is_time(kind) else "boolean" if pa.types.is_boolean(kind) else "number"

@@ -1,0 +1,148 @@
+"""Deciding what one column of a training table is, and encoding it."""
+
+import re
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
+from hedgerow import limits
+from hedgerow.codebook import ordered
+from hedgerow.codebook.categories import find_categories
+from hedgerow.codebook.distinct import Distinct, distinct_of
+from hedgerow.codebook.frame import Cells, form_of
+from hedgerow.codebook.hints import Hints
+from hedgerow.codebook.spelling import GAP_MARKERS
+from hedgerow.errors import DataError, quote
+from hedgerow.schema import IDENTIFIER, Column, Kind
+
+_IDENTIFIER_ROWS = 10
+_NEARLY_UNIQUE = 0.9
+_IDENTIFIER_NAME = re.compile(
+    r"(?i:|#|unnamed: \d+|index|__index_level_\d+__|row(num|id|names?)?|no\.?|nr\.?|pk|key"
+    r"|id[\W_].*|(.*[\W_])?(id|uid)|.*[\W_](no\.?|nr\.?|number|key)"
+    r"|(account|case|client|customer|employee|loan|member|order|patient|record|user)id)"
+    r"|.*[a-z](Id|ID|No|Number|Key)"
+)
+_FEW = 10
+
+
+@dataclass(frozen=True)
+class Inferred:
+    column: Column
+    notices: tuple[str, ...] = ()
+    doubtful_row: int | None = None
+    """A row that reads two ways. The rest of the table or the user has to settle it."""
+
+
+def infer_column(
+    cells: Cells, given: Kind | None, hints: Hints, prefer: str | None, out: NDArray[np.float64]
+) -> Inferred:
+    """Describe a column and write its codes to ``out``. ``given`` is the user's choice of kind."""
+    form = form_of(cells)
+    guesses: dict[str, Kind] = {"number": "number", "date": "date"}
+    kind = given or (ordered.guess_kind(cells, hints) if form == "text" else guesses.get(form))
+    if kind not in ("number", "date"):
+        return _as_categories(cells, distinct_of(cells), given, hints, out)
+
+    reading = ordered.read_ordered(cells, kind, hints, prefer, out)
+    if not given and reading.leading_zeros:
+        return _as_categories(cells, distinct_of(cells), given, hints, out, "kept leading zeros")
+    if not given and reading.distinct and _is_mixed(reading, out):
+        notice = f"mixes {kind}s with other text, so it is read as categories"
+        return _as_categories(cells, reading.distinct, given, hints, out, notice=notice)
+    ordered.refuse_strays(cells, kind, reading, training=True)
+
+    low, high = np.fmin.reduce(out), np.fmax.reduce(out)
+    if np.isnan(low):
+        return _left_out(cells, "empty", gaps=len(out))
+    if np.isinf(low) or np.isinf(high):
+        ordered.refuse_infinity(cells, out)
+    gaps = int(np.count_nonzero(np.isnan(out)))
+    if not given and kind == "number" and _numbers_identify(cells, out, gaps):
+        return _left_out(cells, IDENTIFIER, gaps)
+    column = Column(
+        cells.name,
+        kind,
+        low=float(low),
+        high=float(high),
+        gaps=gaps,
+        style=reading.style or (prefer if reading.doubtful_row is not None else None),
+        percent=reading.percent,
+        notes=(reading.note,) if reading.note else (),
+    )
+    return Inferred(column, doubtful_row=reading.doubtful_row)
+
+
+def _is_mixed(reading: ordered.Reading, values: NDArray[np.float64]) -> bool:
+    """Whether text among numbers belongs there, as in 1, 2, 3+ or in ticket codes."""
+    if reading.strays is None or reading.distinct is None:
+        return False
+    strays = reading.distinct.counts[reading.strays]
+    numbers = values[~np.isnan(values)]
+    n_rows, n_numbers = len(numbers) + strays.sum(), len(np.unique(numbers))
+    scale = n_numbers <= _FEW and strays.min() >= max(2, n_rows / 20)
+    codes = len(strays) > _FEW and strays.sum() > n_rows / 10 and reading.style is None
+    return bool(scale or codes or (len(strays) >= n_numbers and strays.sum() >= len(numbers)))
+
+
+def _numbers_identify(cells: Cells, values: NDArray[np.float64], gaps: int) -> bool:
+    if len(values) - gaps < _IDENTIFIER_ROWS or not _IDENTIFIER_NAME.fullmatch(cells.name.strip()):
+        return False
+    known = values[~np.isnan(values)]
+    if (known != np.floor(known)).any():
+        return False
+    if np.abs(known).max() >= 2**53:  # too long for floats to tell apart
+        return len(distinct_of(cells).values) >= len(known)
+    return len(np.unique(known)) == len(known)
+
+
+def _texts_identify(distinct: Distinct, hints: Hints) -> bool:
+    counts = distinct.counts
+    if np.count_nonzero(counts) < _NEARLY_UNIQUE * _IDENTIFIER_ROWS:
+        return False
+    words = pc.utf8_lower(pc.utf8_trim_whitespace(distinct.values.cast(pa.large_string())))
+    gaps = pc.is_in(words, pa.array(GAP_MARKERS | hints.markers, words.type))
+    counts = counts[~gaps.to_numpy(zero_copy_only=False)]
+    return bool(
+        np.count_nonzero(counts)
+        >= _NEARLY_UNIQUE * counts.sum()
+        >= _NEARLY_UNIQUE * _IDENTIFIER_ROWS
+    )
+
+
+def _as_categories(
+    cells: Cells,
+    distinct: Distinct,
+    given: Kind | None,
+    hints: Hints,
+    out: NDArray[np.float64],
+    note: str = "",
+    notice: str = "",
+) -> Inferred:
+    if not given and _texts_identify(distinct, hints):
+        return _left_out(cells, IDENTIFIER, len(out) - int(distinct.counts.sum()))
+    if len(distinct.values) > limits.CATEGORIES:
+        raise DataError(
+            f"Column {quote(cells.name)} has {len(distinct.values):,} categories; the limit is "
+            f"{limits.CATEGORIES:,}. Give it the kind 'ignore' (kinds= or --ignore)."
+        )
+    found = find_categories(distinct, form_of(cells), hints)
+    if np.inf in found.values or -np.inf in found.values:
+        raise DataError(f"Column {quote(cells.name)} holds infinity. Use a gap or a word.")
+    gaps = len(out) - int(distinct.counts[~np.isnan(found.codes)].sum())
+    if gaps == len(out):
+        return _left_out(cells, "empty", gaps)
+    distinct.spread(found.codes, out)
+    notices = tuple(filter(None, (notice, *found.notices)))
+    notes = tuple(filter(None, (note, *notices, *found.notes)))
+    return Inferred(Column(cells.name, "category", found.values, gaps=gaps, notes=notes), notices)
+
+
+def _left_out(cells: Cells, reason: str, gaps: int) -> Inferred:
+    notices: tuple[str, ...] = ()
+    if reason == IDENTIFIER:
+        notices = ("left out as an identifier. To use it, give its kind with kinds= or --kind",)
+    return Inferred(Column(cells.name, "ignore", gaps=gaps, notes=(reason,)), notices)

@@ -1,0 +1,219 @@
+"""From a user's training table to its schema and its encoded columns."""
+
+from dataclasses import dataclass, replace
+from typing import Any, Literal
+
+import numpy as np
+from numpy.typing import NDArray
+
+from hedgerow import limits
+from hedgerow._cells import as_text, is_gap
+from hedgerow._threads import Team
+from hedgerow.codebook import ordered
+from hedgerow.codebook.frame import Cells, Frame, as_frame
+from hedgerow.codebook.giveaway import giveaways
+from hedgerow.codebook.hints import Hints
+from hedgerow.codebook.infer import Inferred, infer_column
+from hedgerow.codebook.target import find_classes, read_numbers, target_cells
+from hedgerow.errors import DataError, count, notify, quote
+from hedgerow.schema import IDENTIFIER, Column, Kind, Schema, Target
+
+Task = Literal["classes", "numbers"]
+
+_GIVEAWAY = "alone all but gives the target away; check that it is known before the target is"
+
+
+@dataclass(frozen=True)
+class Training:
+    schema: Schema
+    values: NDArray[np.float64]
+    """One line of codes for each of the schema's features."""
+    labels: NDArray[np.float64]
+    weights: NDArray[np.float64]
+    rows: NDArray[np.int64]
+    """The places in the user's table of the rows that have a label and a weight."""
+    total_weight: float
+    """Counting rows without a label, too."""
+    frame: Frame
+
+    def identifiers(self) -> dict[str, list[str | None]]:
+        """The columns that name the rows, as text."""
+        names = [column.name for column in self.schema.columns if column.notes == (IDENTIFIER,)]
+        columns = (
+            self.frame.column(place).data.take(self.rows) for place in self.frame.find(names)
+        )
+        lists = (
+            data.tolist() if isinstance(data, np.ndarray) else data.to_pylist() for data in columns
+        )
+        return {
+            name: [None if is_gap(cell) else as_text(cell) for cell in cells]
+            for name, cells in zip(names, lists, strict=True)
+        }
+
+
+def learn(
+    table: Any,
+    y: Any,
+    task: Task | None,
+    hints: Hints,
+    sample_weight: Any = None,
+    n_jobs: int | None = None,
+) -> Training:
+    """Describe and encode a table. Without a ``task`` there is no target."""
+    frame = as_frame(table)
+    _check_size(frame)
+    kinds = _kinds_by_place(frame, hints, y)
+    weights = read_weights(frame, sample_weight, hints)
+    places = list(range(len(frame.names)))
+    if isinstance(sample_weight, str):
+        kinds[frame.find([sample_weight])[0]] = "ignore"
+    target, labels = None, np.zeros(frame.n_rows)
+    if task:
+        target, labels, place = _read_target(frame, y, task, hints, kinds, weights)
+        places = [other for other in places if other != place]
+        if not places:
+            raise DataError(f"The table has no column but the target, {quote(target.name)}.")
+    kept = ~np.isnan(labels) & (weights > 0)
+    rows = np.flatnonzero(kept)
+    if target and not len(rows):
+        raise DataError(f"No row has a label: the target {quote(target.name)} is all gaps (NaN).")
+    if target and target.gaps:
+        notify(f"Left out {count(target.gaps, 'row')} with no label in {quote(target.name)}.")
+
+    with Team(n_jobs, len(rows) * len(places)) as team:
+        columns, values = _read_columns(
+            frame, places, None if kept.all() else rows, kinds, hints, team
+        )
+    schema = Schema(tuple(columns), target, frame.named, len(rows))
+    if target:
+        schema = _note_giveaways(schema, giveaways(values, labels[rows], len(target.classes)))
+    return Training(schema, values, labels[rows], weights[rows], rows, float(weights.sum()), frame)
+
+
+def read_weights(frame: Frame, sample_weight: Any, hints: Hints) -> NDArray[np.float64]:
+    """Weights are frequencies. If the positive ones average below 1, they are scaled up to."""
+    if sample_weight is None:
+        return np.ones(frame.n_rows)
+    if isinstance(sample_weight, str):
+        weights = read_numbers(frame.column(frame.find([sample_weight])[0]), hints)
+    else:
+        weights = np.array(sample_weight, float)
+        weights = np.full(frame.n_rows, weights) if weights.ndim == 0 else weights
+    if weights.shape != (frame.n_rows,):
+        raise DataError(f"sample_weight should have shape ({frame.n_rows},), not {weights.shape}.")
+    if (bad := ~((weights >= 0) & (weights <= limits.WEIGHT))).any():
+        row = int(bad.argmax())
+        raise DataError(
+            f"sample_weight, row {row + 1}: {weights[row]} is not from 0 to {limits.WEIGHT:g}."
+        )
+    if not weights.any():
+        raise DataError("Every sample_weight is zero; at least one weight must be non-zero.")
+    return weights / min(1.0, weights[weights > 0].mean())
+
+
+def _check_size(frame: Frame) -> None:
+    if not frame.n_rows:
+        raise DataError("The table has no rows (0 samples) to learn from.")
+    if not frame.names:
+        raise DataError(
+            f"The table has no columns: 0 feature(s) (shape=({frame.n_rows}, 0)) while a "
+            "minimum of 1 is required."
+        )
+    if frame.n_rows > limits.ROWS:
+        raise DataError(f"The table has {frame.n_rows:,} rows; the limit is {limits.ROWS:,}.")
+
+
+def _kinds_by_place(frame: Frame, hints: Hints, y: Any) -> dict[int | None, Kind]:
+    """The user's kinds. The key None is for a target that is not in the table."""
+    kinds: dict[int | None, Kind] = {}
+    outside = None if isinstance(y, str) else getattr(y, "name", None) or "y"
+    for key, kind in (hints.kinds or {}).items():
+        if key == outside and key not in frame.names:
+            kinds[None] = kind
+        elif isinstance(key, int | np.integer) and 0 <= key < len(frame.names):
+            kinds[int(key)] = kind
+        else:
+            kinds[frame.find([str(key)])[0]] = kind
+    return kinds
+
+
+def _read_target(
+    frame: Frame,
+    y: Any,
+    task: Task,
+    hints: Hints,
+    kinds: dict[int | None, Kind],
+    weights: NDArray[np.float64],
+) -> tuple[Target, NDArray[np.float64], int | None]:
+    cells, place = target_cells(frame, y)
+    if task == "numbers":
+        labels = read_numbers(cells, hints)
+        target = Target(cells.name, dtype="float64", gaps=int(np.isnan(labels).sum()))
+    else:
+        target, labels = find_classes(
+            cells,
+            hints,
+            forced=kinds.get(place) == "category",
+            in_table=place is not None,
+            counted=None if weights.all() else weights > 0,
+        )
+    if place is None and cells.name in frame.names:
+        twin = frame.names.index(cells.name)
+        if twin not in kinds and _same(frame.column(twin), cells):
+            kinds[twin] = "ignore"
+            notify(f"Column {quote(cells.name)} is the target itself, so it is left out.")
+    return target, labels, place
+
+
+def _same(one: Cells, other: Cells) -> bool:
+    if isinstance(one.data, np.ndarray) and isinstance(other.data, np.ndarray):
+        return np.array_equal(one.data, other.data, equal_nan=True)
+    return type(one.data) is type(other.data) and one.data.equals(other.data)  # type: ignore[union-attr]
+
+
+def _read_columns(
+    frame: Frame,
+    places: list[int],
+    rows: NDArray[np.int64] | None,
+    kinds: dict[int | None, Kind],
+    hints: Hints,
+    team: Team,
+) -> tuple[list[Column], NDArray[np.float64]]:
+    values = np.empty((len(places), frame.n_rows if rows is None else len(rows)))
+
+    def cells_of(line: int) -> Cells:
+        cells = frame.column(places[line])
+        return cells if rows is None else cells.take(rows)
+
+    def infer(line: int, prefer: str | None = None) -> Inferred:
+        given = kinds.get(places[line])
+        if given == "ignore":
+            return Inferred(Column(frame.names[places[line]], "ignore", notes=("as asked",)))
+        return infer_column(cells_of(line), given, hints, prefer, values[line])
+
+    found = team.map_evenly(infer, range(len(places)))
+    columns = [item.column for item in found]
+    for line, item in enumerate(found):
+        if item.doubtful_row is not None:
+            kind = item.column.kind
+            shown = {other.column.style for other in found if other.column.kind == kind}
+            if prefer := hints.style(kind) or ordered.style_of_table(shown):
+                columns[line] = infer(line, prefer).column
+            elif ordered.needs_settling(cells_of(line), kind, item.doubtful_row):
+                raise ordered.ambiguity(cells_of(line), kind, item.doubtful_row)
+        for notice in item.notices:
+            notify(f"Column {quote(item.column.name)}: {notice}.")
+    used = [line for line, column in enumerate(columns) if column.kind != "ignore"]
+    for new, old in enumerate(used):
+        if new != old:
+            values[new] = values[old]
+    return columns, values[: len(used)]
+
+
+def _note_giveaways(schema: Schema, features: list[int]) -> Schema:
+    names = {schema.features[place].name for place in features}
+    columns = [
+        replace(column, notes=(*column.notes, _GIVEAWAY)) if column.name in names else column
+        for column in schema.columns
+    ]
+    return replace(schema, columns=tuple(columns))

@@ -1,0 +1,187 @@
+"""Reading a column as numbers or dates, the same way for training and for scoring."""
+
+from contextlib import suppress
+from dataclasses import dataclass, replace
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
+from hedgerow.codebook import dates, numerals
+from hedgerow.codebook.distinct import Distinct, distinct_of
+from hedgerow.codebook.frame import Cells, as_data, form_of
+from hedgerow.codebook.hints import Hints
+from hedgerow.codebook.spelling import NUMBER_GAP_MARKERS
+from hedgerow.errors import DataError, quote
+from hedgerow.schema import Kind
+
+_PROBE = 200
+_TWO_WAYS = r"^[-+]?[1-9][0-9]{0,2}\.[0-9]{3}$"
+
+
+@dataclass(frozen=True)
+class Reading:
+    """What came of reading a column. The values themselves are in the caller's array."""
+
+    style: str | None = None
+    doubtful_row: int | None = None
+    """A row that reads two ways, if nothing in the column settles which."""
+    percent: bool = False
+    note: str | None = None
+    leading_zeros: bool = False
+    distinct: Distinct | None = None
+    strays: NDArray[np.bool_] | None = None
+    """Which of the distinct texts are neither gaps nor of the wanted kind, if any are."""
+
+
+def read_ordered(
+    cells: Cells, kind: Kind, hints: Hints, prefer: str | None, out: NDArray[np.float64]
+) -> Reading:
+    """Write a column's numbers, or its dates as seconds, to ``out``."""
+    if form_of(cells) == "declared":
+        cells = replace(
+            cells, data=as_data(cells.data.cast(cells.data.type.value_type), cells.name)
+        )
+    form, reading = form_of(cells), Reading()
+    if form == "text":
+        reading = _read_clean(cells, kind, hints, out) or _read_text(
+            cells, kind, hints, prefer, out
+        )
+    elif isinstance(cells.data, np.ndarray):
+        out[:] = cells.data
+    elif form == "date":
+        out[:] = dates.seconds_of(cells.data)
+    else:
+        out[:] = cells.data.cast(pa.float64(), safe=False).to_numpy()
+    if form != "text" and (form == "date") != (kind == "date") and not np.isnan(out).all():
+        raise DataError(f"{cells.at(int(np.argmin(np.isnan(out))))} is not a {kind}.")
+    if kind == "number" and hints.number_markers:
+        out[np.isin(out, hints.number_markers)] = np.nan
+    if kind == "date" and (far := (out < dates.FIRST_SECOND) | (out > dates.LAST_SECOND)).any():
+        row = cells.row_numbers[int(far.argmax())]
+        raise DataError(f"Column {quote(cells.name)}, row {row}: the year is not from 1 to 9999.")
+    return reading
+
+
+def refuse_infinity(cells: Cells, values: NDArray[np.float64]) -> None:
+    if (infinite := np.isinf(values)).any():
+        raise DataError(
+            f"{cells.at(int(infinite.argmax()))} is infinity. Use a large number or a gap."
+        )
+
+
+def refuse_strays(cells: Cells, kind: Kind, reading: Reading, training: bool) -> None:
+    if reading.strays is None or reading.distinct is None:
+        return
+    row = reading.distinct.first_row(reading.strays)
+    advice = "Correct it, or if it means a gap say so with missing= or --missing."
+    if cells.row_numbers[row] == 1 and cells.delimiter is not None:
+        advice += " If this is a row of units, leave it out with skip_rows=[1] or --skip-row 1."
+    if training:
+        advice += (
+            f" If the column holds categories, say so with kinds={{{quote(cells.name)}: "
+            f"'category'}} or --kind {quote(cells.name + '=category')}."
+        )
+    raise DataError(f"{cells.at(row)} is not a {kind} like the rest of its column. {advice}")
+
+
+def needs_settling(cells: Cells, kind: Kind, row: int) -> bool:
+    """1.250 is a plain decimal unless the file has semicolons, which go with decimal commas."""
+    return kind == "date" or cells.delimiter == b";" or "," in str(cells.data[row].as_py())
+
+
+def ambiguity(cells: Cells, kind: Kind, row: int) -> DataError:
+    if kind == "date":
+        return DataError(
+            f"{cells.at(row)} is ambiguous: every date in the column reads both day-first and "
+            "month-first. Set date_order (--date-order) to 'dmy' or 'mdy'."
+        )
+    return DataError(
+        f"{cells.at(row)} is ambiguous: its mark may separate thousands or decimals. "
+        "Set decimal (--decimal) to the decimal mark, '.' or ','."
+    )
+
+
+def guess_kind(cells: Cells, hints: Hints) -> Kind:
+    """What a spread of a text column's values looks like. Reading it all has the last word."""
+    data, markers = cells.data, NUMBER_GAP_MARKERS | hints.markers
+    texts: list[str] = []
+    for sample in (lambda: _spread(data), lambda: _spread(pc.unique(data))):
+        texts = [text.strip() for text in sample() if text and text.strip().lower() not in markers]
+        if len(set(texts)) > 1:
+            break
+    distinct = set(texts)
+    for kind, looks_right in (
+        ("date", dates.looks_like_date),
+        ("number", numerals.looks_like_number),
+    ):
+        fitting = set(filter(looks_right, distinct))
+        if fitting and 3 * len(fitting) >= len(distinct):
+            return "date" if kind == "date" else "number"
+    return "category"
+
+
+def _spread(data: pa.Array | pa.ChunkedArray) -> list[str | None]:
+    """A few short runs from all over a column. Arrow's ``take`` would first join its chunks."""
+    if len(data) <= _PROBE:
+        return data.to_pylist()
+    starts = range(0, len(data), len(data) // 8 + 1)
+    return [text for start in starts for text in data.slice(start, _PROBE // 8).to_pylist()]
+
+
+def _read_clean(cells: Cells, kind: Kind, hints: Hints, out: NDArray[np.float64]) -> Reading | None:
+    """The quick way, for plain numerals and ISO dates. None if the column needs more care."""
+    data, markers = cells.data, NUMBER_GAP_MARKERS | hints.markers
+    gaps = {text for text in _spread(data) if text is not None and text.strip().lower() in markers}
+    if hints.markers and kind == "date":
+        return None  # a marker may itself be a date
+    if gaps:
+        data = pc.if_else(pc.is_in(data, pa.array(gaps, data.type)), None, data)
+    with suppress(pa.ArrowInvalid):
+        if kind == "date":
+            out[:] = dates.seconds_of(data.cast(pa.timestamp("us")))
+            return Reading()
+        out[:] = data.cast(pa.float64()).to_numpy()
+        if (np.isnan(out) | (out == np.floor(out))).all() and not _has_point(data):
+            return Reading(leading_zeros=numerals.has_leading_zeros(data))
+        marked = [text for text in _spread(data) if text and "." in text]
+        if not all(pc.match_substring_regex(pa.array(marked, pa.string()), _TWO_WAYS).to_pylist()):
+            return Reading(style=".")
+    return None
+
+
+def _has_point(data: pa.ChunkedArray) -> bool:
+    texts = (chunk.buffers()[2] for chunk in data.chunks)
+    return any(text and (np.frombuffer(text, np.uint8) == ord(".")).any() for text in texts)
+
+
+def _read_text(
+    cells: Cells, kind: Kind, hints: Hints, prefer: str | None, out: NDArray[np.float64]
+) -> Reading:
+    distinct = distinct_of(cells)
+    texts = pc.utf8_trim_whitespace(distinct.values)
+    markers = pa.array(NUMBER_GAP_MARKERS | hints.markers, texts.type)
+    gaps = pc.is_in(pc.utf8_lower(texts), markers)
+    texts = pc.if_else(gaps, pa.scalar("", texts.type), texts)
+    parsed = (dates.parse_dates if kind == "date" else numerals.parse_numbers)(texts, prefer)
+    distinct.spread(parsed.values, out)
+    strays = np.isnan(parsed.values) & ~gaps.to_numpy(zero_copy_only=False)
+    return Reading(
+        parsed.style,
+        None if parsed.doubtful is None else distinct.first_row(parsed.doubtful),
+        parsed.percent,
+        parsed.note,
+        kind == "number" and numerals.has_leading_zeros(texts),
+        distinct,
+        strays if strays.any() else None,
+    )
+
+
+def style_of_table(shown: set[str | None]) -> str | None:
+    """The style that a table's other columns prove, if they agree.
+
+    A decimal point elsewhere does not settle 1,250: programs write one in every country.
+    """
+    styles = shown - {None}
+    return styles.pop() if len(styles) == 1 and styles != {"."} else None

@@ -1,0 +1,27 @@
+"""Two small tables to try things on. README.md in this folder credits their authors."""
+
+from pathlib import Path
+
+import pyarrow as pa
+
+from hedgerow.errors import HedgerowError
+from hedgerow.read import read_table
+
+NAMES = ("penguins", "tennis")
+
+
+def example_path(name: str) -> Path:
+    if name not in NAMES:
+        raise HedgerowError(f"There is no example called {name!r}. Try {' or '.join(NAMES)}.")
+    return Path(__file__).with_name(f"{name}.csv")
+
+
+def load_example(name: str) -> pa.Table:
+    """Read ``"penguins"`` (target ``species``) or ``"tennis"`` (target ``PlayTennis``).
+
+    Examples
+    --------
+    >>> load_example("tennis").shape
+    (14, 6)
+    """
+    return read_table(example_path(name))

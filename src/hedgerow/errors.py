@@ -1,0 +1,62 @@
+"""The errors and notices that hedgerow gives."""
+
+import inspect
+import warnings
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
+
+
+class HedgerowError(ValueError):
+    """A mistake in what the user gave. The message says what to change."""
+
+
+class DataError(HedgerowError):
+    """A table or file that is wrong, or that can be read in more than one way."""
+
+
+class ModelFileError(HedgerowError):
+    """A model file that is damaged, inconsistent, too large or from a newer release."""
+
+
+class Notice(UserWarning):
+    """Something that was left out, merged or assumed, and that the user should know."""
+
+
+_quiet = ContextVar("quiet", default=False)
+
+
+@contextmanager
+def quietly() -> Iterator[None]:
+    """Give no notices, as in the folds of a table that has had its own."""
+    token = _quiet.set(True)
+    try:
+        yield
+    finally:
+        _quiet.reset(token)
+
+
+def notify(message: str) -> None:
+    """Give a notice, pointing at the user's line rather than at one of ours."""
+    if _quiet.get():
+        return
+    frame, level = inspect.currentframe(), 1
+    while frame and frame.f_globals.get("__name__", "").startswith("hedgerow."):
+        frame, level = frame.f_back, level + 1
+    warnings.warn(message, Notice, stacklevel=level)
+
+
+def quote(value: object) -> str:
+    """A user's value as it appears in a message: on one line, and short."""
+    text = repr(value)
+    return text if len(text) <= 80 else f"{text[:76]}...{text[-1]}"
+
+
+def quote_some(values: Sequence[object], most: int = 5) -> str:
+    shown = ", ".join(quote(value) for value in values[:most])
+    return shown if len(values) <= most else f"{shown} and {len(values) - most:,} more"
+
+
+def count(number: int, noun: str, plural: str = "") -> str:
+    """``count(2, "row")`` is "2 rows"."""
+    return f"{number:,} {noun if number == 1 else plural or noun + 's'}"

@@ -1,0 +1,44 @@
+"""The scikit-learn estimators. They check parameters, and delegate everything else."""
+
+from hedgerow import store
+from hedgerow._files import PathLike
+from hedgerow.errors import ModelFileError
+from hedgerow.estimators.base import Classifier, Estimator
+from hedgerow.estimators.neighbors import KNNClassifier, KNNRegressor
+from hedgerow.estimators.trees import C45Classifier, ID3Classifier
+
+__all__ = [
+    "C45Classifier",
+    "Classifier",
+    "Estimator",
+    "ID3Classifier",
+    "KNNClassifier",
+    "KNNRegressor",
+    "load",
+]
+
+_ESTIMATORS = {
+    cls.__name__: cls for cls in (C45Classifier, ID3Classifier, KNNClassifier, KNNRegressor)
+}
+
+
+def load(path: PathLike) -> Estimator:
+    """Open a model that ``save`` wrote. The file holds no code, and none is run.
+
+    Raises
+    ------
+    ModelFileError
+        If the file is damaged, inconsistent, too large or from a newer release.
+    """
+    saved = store.load(path)
+    cls = _ESTIMATORS.get(saved.estimator)
+    try:
+        if cls is None or not isinstance(saved.model, cls._model_type):
+            raise ValueError(f"it does not hold a {saved.estimator!r}")
+        if issubclass(cls, Classifier) != bool(saved.model.schema.classes):
+            raise ValueError("its target does not fit its estimator")
+        estimator = cls().set_params(**saved.parameters)
+        estimator._check_parameters()
+    except (TypeError, ValueError) as error:
+        raise ModelFileError(f"Cannot open the model {path}: it is inconsistent: {error}") from None
+    return estimator._adopt(saved.model)

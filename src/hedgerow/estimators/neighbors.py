@@ -1,0 +1,217 @@
+"""The nearest-neighbour estimators."""
+
+from collections.abc import Mapping
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from sklearn.base import RegressorMixin
+
+from hedgerow._jit import Floats, Ints
+from hedgerow.codebook import Training, learn
+from hedgerow.codebook.learn import Task
+from hedgerow.errors import HedgerowError, quote
+from hedgerow.estimators.base import Classifier, Estimator, Kinds, Missing
+from hedgerow.estimators.parameters import check_choice, with_shared_docs
+from hedgerow.neighbors.index import check_k
+from hedgerow.neighbors.metric import check_p
+from hedgerow.neighbors.model import Neighbors
+from hedgerow.neighbors.space import SCALES
+from hedgerow.neighbors.tune import Wishes, choose
+
+_PARAMETERS = """k
+        How many neighbours answer, from 1 to the number of rows.
+    p
+        The Minkowski distance, from 1 (Manhattan) through 2 (Euclidean) to ``inf``.
+    weights
+        ``"uniform"``, or ``"distance"`` to weigh each neighbour by 1 / distance.
+    scale
+        Divide each number's differences by its ``"standard"`` deviation, its ``"range"``, or
+        ``"none"``.
+    feature_weights
+        ``"none"``, or what each column's term of the distance is multiplied by: a sequence, or a
+        dict in which an absent column has 1.
+    {shared}"""
+
+
+def _is_auto(value: Any) -> bool:
+    return isinstance(value, str) and value == "auto"
+
+
+class NeighborsEstimator(Estimator):
+    """What both neighbours models offer.
+
+    Attributes
+    ----------
+    k_, p_, weights_, scale_, feature_weights_
+        The settings in force, whether given or chosen.
+    k_scores_ : dict
+        For each k tried, the leave-one-out accuracy or root mean squared error.
+    """
+
+    _model_type = Neighbors
+    _task: ClassVar[Task]
+
+    k: int | str
+    p: float | str
+    weights: str
+    scale: str
+    feature_weights: Any
+
+    def __init__(
+        self,
+        k: int | str = "auto",
+        p: float | str = "auto",
+        weights: str = "auto",
+        scale: str = "auto",
+        feature_weights: Any = "auto",
+        *,
+        kinds: Kinds = None,
+        missing: Missing = None,
+        decimal: str | None = None,
+        date_order: str | None = None,
+        strict: bool = False,
+        n_jobs: int | None = None,
+    ) -> None:
+        self._keep(locals())
+
+    def _check_parameters(self) -> None:
+        super()._check_parameters()
+        check_choice("weights", self.weights, ("auto", "uniform", "distance"))
+        check_choice("scale", self.scale, ("auto", *SCALES))
+        if isinstance(self.feature_weights, str):
+            check_choice("feature_weights", self.feature_weights, ("auto", "none"))
+        if not _is_auto(self.p):
+            check_p(self.p)
+
+    def fit(self, X: Any, y: Any = None) -> Self:
+        """Keep the rows, and choose whatever is set to ``"auto"``.
+
+        Parameters
+        ----------
+        X
+            A pandas, polars or pyarrow table, a NumPy array, or a list of dicts.
+        y
+            The targets, or the name of the column that holds them.
+        """
+        self._check_parameters()
+        training = learn(X, y, self._task, self._hints(), None, self.n_jobs)
+        wishes = Wishes(
+            None if _is_auto(self.k) else check_k(self.k, len(training.labels)),
+            None if _is_auto(self.p) else check_p(self.p),
+            None if _is_auto(self.weights) else self.weights,
+            None if _is_auto(self.scale) else self.scale,
+            None if _is_auto(self.feature_weights) else self._given_feature_weights(training),
+        )
+        worths = np.ones(len(training.schema.classes))
+        choices = choose(training, wishes, worths, self.n_jobs)
+        model = Neighbors(
+            training.schema,
+            training.values,
+            training.labels,
+            training.rows,
+            training.identifiers(),
+            worths,
+            choices,
+        )
+        return self._adopt(model)
+
+    def _given_feature_weights(self, training: Training) -> Floats:
+        given, columns = self.feature_weights, training.schema.columns
+        if isinstance(given, str) or given is None:
+            return np.ones(len(training.values))
+        if isinstance(given, Mapping) or hasattr(given, "to_dict"):
+            frame, given = training.frame, dict(given)
+            keys = [
+                frame.names[key] if key in range(len(frame.names)) else str(key) for key in given
+            ]
+            named = {
+                frame.names[place]: w
+                for place, w in zip(frame.find(keys), given.values(), strict=True)
+            }
+            given = [named.get(column.name, 1) for column in columns]
+        try:
+            weights = np.array(given, float)
+        except (TypeError, ValueError):
+            weights = np.full(0, np.nan)
+        if weights.shape != (len(columns),) or not (np.isfinite(weights) & (weights >= 0)).all():
+            raise HedgerowError(
+                f"feature_weights must give a number of at least 0 for each of the {len(columns)} "
+                f"columns, not {quote(self.feature_weights)}."
+            )
+        return weights[[column.kind != "ignore" for column in columns]]
+
+    def _adopt(self, model: Neighbors) -> Self:
+        super()._adopt(model)
+        choices = model.choices
+        self.k_, self.p_, self.weights_, self.scale_ = (
+            choices.k,
+            choices.space.p,
+            choices.weights,
+            choices.scale,
+        )
+        self.feature_weights_ = self._by_column(choices.feature_weights)
+        self.k_scores_ = dict(enumerate(choices.curve.tolist(), 1))
+        return self
+
+    def _answer(self, values: Floats, with_probabilities: bool) -> tuple[Ints, Floats]:
+        return self._model.answers(values, self.n_jobs)
+
+    def kneighbors(self, X: Any, k: int | None = None) -> tuple[Floats, Ints]:
+        """The distances to each row's ``k`` nearest training rows, and their row numbers from 0.
+
+        The nearest comes first, and equal distances go by row number. ``k`` defaults to ``k_``.
+        """
+        model, values = self._fitted, self._encode(X)
+        poll, k = model.poll(self.n_jobs), check_k(self.k_ if k is None else k, len(model.rows))
+        distances, rows = poll.search.nearest_rows(poll.space.points(values), k, self.n_jobs)
+        return distances, model.rows[rows]
+
+
+@with_shared_docs
+class KNNClassifier(NeighborsEstimator, Classifier):
+    __doc__ = f"""The nearest training rows vote. Each setting left at ``"auto"`` is chosen for you.
+
+    Rows tied with the k-th share the votes that are left, and a tied vote goes to the class with
+    the nearest member, so the order of the training rows never matters.
+
+    Parameters
+    ----------
+    {_PARAMETERS}
+
+    Examples
+    --------
+    >>> import hedgerow as hr
+    >>> hr.KNNClassifier(k=2).fit([[0], [3]], ["zebra", "ant"]).predict([[1]])
+    array(['zebra'], dtype=object)
+    """
+
+    _task = "classes"
+
+
+@with_shared_docs
+class KNNRegressor(RegressorMixin, NeighborsEstimator):
+    __doc__ = f"""The mean target of the nearest training rows. Settings at ``"auto"`` are chosen for you.
+
+    Parameters
+    ----------
+    {_PARAMETERS}
+
+    Examples
+    --------
+    >>> import hedgerow as hr
+    >>> hr.KNNRegressor(k=2, weights="uniform").fit([[0], [1], [9]], [10, 20, 90]).predict([[0]])
+    array([15.])
+    """
+
+    _task = "numbers"
+
+    def predict(self, X: Any) -> Floats:
+        """The number for each row of a table, or for one dict."""
+        return self._answer(self._encode(X), False)[1][:, 0]
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """R² on the rows that have a target. ``y`` may name a column."""
+        from sklearn.metrics import r2_score
+
+        values, targets, weights = self._labelled(X, y, sample_weight)
+        return float(r2_score(targets, self._answer(values, False)[1][:, 0], sample_weight=weights))

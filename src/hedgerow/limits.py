@@ -1,0 +1,28 @@
+"""The largest inputs that hedgerow takes. docs/tables.md states them for users."""
+
+ROWS = 500_000_000
+"""Training rows on one machine. The grower packs a row's place into 30 bits."""
+
+COLUMNS = 100_000
+CATEGORIES = 1_000_000
+CLASSES = 10_000
+
+MODEL_BYTES = 32 << 30
+"""The unpacked size of a model file."""
+
+MODEL_HEADER_BYTES = 256 << 20
+"""The unpacked size of the JSON part of a model file."""
+
+MODEL_PACKED_BYTES = 64 << 20
+MODEL_RATIO = 50
+"""A part of a model file may unpack to ``MODEL_PACKED_BYTES``, or to this many times its size."""
+
+WORKBOOK_BYTES = 4 << 30
+"""The unpacked size of a workbook."""
+
+GZIP_BYTES = 1 << 30
+GZIP_RATIO = 500
+"""A gzipped file may unpack to ``GZIP_BYTES``, or to this many times its size if that is more."""
+
+WEIGHT = 1e12
+"""The weight of one row."""

@@ -1,0 +1,221 @@
+"""A map from rows to a 16-bit grid that never stretches a distance.
+
+So a grid distance, less a small allowance for rounding, is a lower bound on the true one. Each
+step of the map keeps that property:
+
+1. Centre and scale the numbers. Give a categorical column a few axes, shared by its categories.
+2. For p = 2, turn to the principal components, and perhaps drop the minor ones.
+3. Fold each axis back and forth into the grid's range. A far outlier, or a column of timestamps,
+   then costs no precision elsewhere.
+
+The choices made here affect only speed.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from hedgerow._jit import Floats, Ints, contracting, kernel, run
+from hedgerow._threads import Team, slices
+from hedgerow.neighbors.metric import Metric, Points
+from hedgerow.neighbors.tiles import DOT, MAX, POWER, SUM, SUM_RUN
+
+Cells = NDArray[np.int16]
+
+_SAMPLE, _PROBES = 1024, 24
+_CATEGORY_AXES = 12
+_MOST_COMPONENTS = 128
+_STEPS_APART = 64
+"""Near neighbours should differ by about this many grid steps on each axis."""
+_FARTHEST = 2.0**30
+"""Coordinates are capped at this many steps, which keeps the rounding of step 2 negligible."""
+_LARGEST_POWER = 50
+_CHUNK = 64
+
+
+class Embedding(NamedTuple):
+    centres: Floats
+    scales: Floats
+    first_axes: Ints
+    """Column ``c`` has the axes from ``first_axes[c]`` to ``first_axes[c + 1]``."""
+    n_numbers: int
+    cap: float
+
+
+class Grid(NamedTuple):
+    embedding: Embedding
+    rotation: Floats
+    """From the embedding's axes to the grid's, or empty."""
+    kept: Ints
+    """Without a rotation: the embedding's axes, widest first."""
+    step: float
+    amplitude: int
+    """Coordinates run from minus this to plus this."""
+    form: int
+    n_axes: int
+    n_head: int
+    """The tiles look at this many axes. The others only check what survives them."""
+
+
+def design_grid(points: Points, metric: Metric) -> Grid:
+    p = metric.p
+    form = DOT if p == 2 else SUM if p == 1 else MAX if p > _LARGEST_POWER else POWER
+    rows = np.random.default_rng(0).choice(len(points), min(len(points), _SAMPLE), replace=False)
+    embedding = _embedding_for(points, points[rows], metric)
+    sample = np.zeros((len(rows), embedding.first_axes[-1]))
+    run(_embed, embedding, points[rows], sample)
+    # Bring the sample to about unit size, and rein in its outliers, before anything is squared.
+    sizes = np.abs(sample).max(axis=1)
+    unit = float(np.median(sizes[sizes > 0])) if sizes.any() else 1.0
+    sample /= np.maximum(unit, sizes / 8)[:, None]
+
+    n_axes = n_head = sample.shape[1]
+    rotation, kept = np.empty((0, 0)), np.argsort(-sample.var(axis=0), kind="stable")
+    nearest = _nearest_distances(sample, p)
+    if form == DOT:
+        components = _principal_components(sample)
+        n_head, n_axes = _cheapest_widths(sample @ components, nearest, sample.shape[1])
+        if n_axes <= components.shape[1]:
+            rotation = np.zeros((sample.shape[1], n_axes + n_axes % 2))
+            rotation[:, :n_axes] = components[:, :n_axes]
+            sample = sample @ rotation
+        n_head, n_axes = n_head + n_head % 2, n_axes + n_axes % 2
+
+    amplitude = min(8191, math.isqrt(2**31 // n_axes) // 2 - 1) if form == DOT else 8191
+    amplitude = 2**15 // SUM_RUN - 1 if form == SUM else amplitude
+    usual = float(np.median(nearest)) / (_STEPS_APART * n_axes ** (1 / p))
+    step = unit * min(usual or np.inf, float(np.abs(sample).max()) / amplitude or 1.0)
+    step = min(max(step, 1e-290), 1e290)
+    embedding = embedding._replace(cap=step * _FARTHEST)
+    return Grid(embedding, rotation, kept, step, amplitude, form, n_axes, n_head)
+
+
+def _embedding_for(points: Points, sample: Points, metric: Metric) -> Embedding:
+    numbers = metric.n_numbers
+    n_categories = points[:, numbers:].max(axis=0).astype(np.int64) + 1
+    widths = np.concatenate([np.ones(numbers, np.int64), n_categories.clip(1, _CATEGORY_AXES)])
+    scales = metric.factors.copy()
+    scales[numbers:] /= 2 ** (1 / metric.p)  # two categories differ on two axes
+    centres = np.sort(sample[:255], axis=0)[len(sample[:255]) // 2].astype(np.float64)
+    return Embedding(centres, scales, np.concatenate([[0], np.cumsum(widths)]), numbers, 1e300)
+
+
+def _nearest_distances(sample: Floats, p: float) -> Floats:
+    """From each of the first rows of the sample to the nearest other."""
+    if p == 2:
+        squares = _squared_distances(sample)
+        return np.sqrt(np.where(squares > 1e-12, squares, squares.max()).min(axis=1))
+    few = sample[: max(64, 2**17 // sample.shape[1])]
+    lengths = np.array(
+        [np.linalg.norm(few - row, p if p < 8 else np.inf, axis=1) for row in few[:_PROBES]]
+    )
+    return np.where(lengths > 0, lengths, lengths.max()).min(axis=1)
+
+
+def _squared_distances(sample: Floats) -> Floats:
+    lengths = np.einsum("ij,ij->i", sample, sample)
+    return (lengths[:_PROBES, None] + lengths - 2 * sample[:_PROBES] @ sample.T).clip(0)
+
+
+def _principal_components(sample: Floats) -> Floats:
+    """Orthonormal columns, the widest direction first."""
+    centred = sample - sample.mean(axis=0)
+    if sample.shape[1] <= 2 * _MOST_COMPONENTS:
+        return np.linalg.eigh(centred.T @ centred)[1][:, ::-1]
+    start = np.random.default_rng(0).standard_normal((sample.shape[1], _MOST_COMPONENTS))
+    basis = np.linalg.qr(centred.T @ (centred @ start))[0]
+    inside = centred @ basis
+    return basis @ np.linalg.eigh(inside.T @ inside)[1][:, ::-1]
+
+
+def _cheapest_widths(turned: Floats, nearest: Floats, n_embedded: int) -> tuple[int, int]:
+    """How many axes the tiles and the grid should have, by a rough count of cycles per pair."""
+
+    def surviving(width: int) -> float:
+        """The share of pairs that this many axes cannot rule out."""
+        within = _squared_distances(turned[:, :width]) < 0.8 * nearest[:, None] ** 2
+        return max(0.0, within.mean() - 1 / len(turned))
+
+    n_axes = turned.shape[1]
+    verifying = surviving(n_axes) * 4 * n_embedded
+    costs = {(n_embedded, n_embedded): n_embedded / 32, (n_axes, n_axes): n_axes / 32 + verifying}
+    for head in range(16, n_axes * 3 // 4 + 1, 8):
+        costs[head, n_axes] = head / 32 + surviving(head) * (150 + n_axes / 2) + verifying
+    return min(costs, key=costs.__getitem__)
+
+
+def snap(grid: Grid, rows: Points, team: Team) -> Cells:
+    cells = np.zeros((len(rows), grid.n_axes), np.int16)
+    n_embedded = int(grid.embedding.first_axes[-1])
+
+    def snap_part(part: slice) -> None:
+        team.check()
+        scratch = np.zeros((_CHUNK, n_embedded)), np.zeros((_CHUNK, grid.n_axes))
+        run(_snap, grid, rows[part], cells[part], *scratch)
+
+    team.map(snap_part, slices(len(rows), _CHUNK * (1 + 2**13 // n_embedded)))
+    return cells
+
+
+@kernel
+def _embed(embedding: Embedding, rows: Points, embedded: Floats) -> None:
+    centres, scales, cap = embedding.centres, embedding.scales, embedding.cap
+    for row in range(len(rows)):
+        values, axes = rows[row], embedded[row]
+        for column in range(embedding.n_numbers):
+            axes[column] = min(max((values[column] - centres[column]) * scales[column], -cap), cap)
+        for column in range(embedding.n_numbers, len(values)):
+            own = axes[embedding.first_axes[column] : embedding.first_axes[column + 1]]
+            for axis in range(len(own)):
+                own[axis] = 0.0
+            own[int(values[column]) % len(own)] = min(scales[column], cap)
+
+
+@kernel
+def _snap(grid: Grid, rows: Points, cells: Cells, embedded: Floats, turned: Floats) -> None:
+    amplitude, per_step = np.float64(grid.amplitude), 1 / grid.step
+    for start in range(0, len(rows), _CHUNK):
+        chunk = rows[start : start + _CHUNK]
+        _embed(grid.embedding, chunk, embedded)
+        if len(grid.rotation):
+            _rotate(embedded[: len(chunk) + len(chunk) % 2], grid.rotation, turned)
+        for row in range(len(chunk)):
+            axes, out = turned[row], cells[start + row]
+            for axis in range(0 if len(grid.rotation) else len(grid.kept)):
+                axes[axis] = embedded[row, np.uint64(grid.kept[axis])]
+            for axis in range(len(out)):
+                # A triangle wave, which is the identity within the amplitude.
+                phase = axes[axis] * per_step - amplitude
+                phase -= 4 * amplitude * np.rint(phase / (4 * amplitude))
+                out[axis] = np.int32(np.rint(amplitude - abs(phase)))
+
+
+@contracting
+def _rotate(embedded: Floats, rotation: Floats, turned: Floats) -> None:
+    """A matrix product, two rows and four axes at a time. BLAS would bring threads of its own."""
+    n_fours = len(rotation) // 4 * 4
+    for row in range(0, len(embedded), 2):
+        a, b, out_a, out_b = embedded[row], embedded[row + 1], turned[row], turned[row + 1]
+        for to in range(len(out_a)):
+            out_a[to] = out_b[to] = 0.0
+        for axis in range(0, n_fours, 4):
+            a0, a1, a2, a3 = a[axis], a[axis + 1], a[axis + 2], a[axis + 3]
+            b0, b1, b2, b3 = b[axis], b[axis + 1], b[axis + 2], b[axis + 3]
+            if abs(a0) + abs(a1) + abs(a2) + abs(a3) + abs(b0) + abs(b1) + abs(b2) + abs(b3) == 0:
+                continue
+            r0, r1, r2, r3 = (
+                rotation[axis],
+                rotation[axis + 1],
+                rotation[axis + 2],
+                rotation[axis + 3],
+            )
+            for to in range(len(out_a)):
+                w0, w1, w2, w3 = r0[to], r1[to], r2[to], r3[to]
+                out_a[to] = out_a[to] + a0 * w0 + a1 * w1 + a2 * w2 + a3 * w3
+                out_b[to] = out_b[to] + b0 * w0 + b1 * w1 + b2 * w2 + b3 * w3
+        for axis in range(n_fours, len(rotation)):
+            for to in range(len(out_a)):
+                out_a[to] += a[axis] * rotation[axis, to]
+                out_b[to] += b[axis] * rotation[axis, to]

@@ -1,0 +1,98 @@
+"""A finished neighbours model: the training rows, and how they are compared and polled."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from hedgerow._jit import Floats, Ints
+from hedgerow.errors import count
+from hedgerow.neighbors.poll import Poll
+from hedgerow.neighbors.space import Space
+from hedgerow.schema import Schema, printable
+
+_SHOWN_WEIGHTS = 12
+
+
+@dataclass(frozen=True, eq=False)
+class Choices:
+    """The settings in force, whether given or chosen."""
+
+    k: int
+    weights: str
+    scale: str
+    feature_weights: Floats
+    space: Space
+    curve: Floats
+    """The leave-one-out accuracy, or root mean squared error, for k from 1. Empty if k was given."""
+    n_scored: int = 0
+    """The rows that leave-one-out scored."""
+    chosen: tuple[str, ...] = ()
+    """The settings that were left to "auto"."""
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Neighbors:
+    schema: Schema
+    values: Floats
+    targets: Floats
+    rows: Ints
+    """Each row's place in the user's table, in which rows without a label also count."""
+    identifiers: dict[str, list[str | None]]
+    worths: Floats
+    """What a vote for each class counts for. Empty for regression."""
+    choices: Choices
+    _polls: list[Poll] = field(default_factory=list, init=False)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return self.__dict__ | {"_polls": []}
+
+    @property
+    def used(self) -> list[int]:
+        return np.flatnonzero(self.choices.space.factors).tolist()
+
+    def poll(self, n_jobs: int | None) -> Poll:
+        """Built on first use, and not saved."""
+        if not self._polls:
+            self._polls.append(
+                Poll(self.choices.space, self.values, self.targets, self.worths, n_jobs)
+            )
+        return self._polls[0]
+
+    def answers(self, values: Floats, n_jobs: int | None) -> tuple[Ints, Floats]:
+        choices = self.choices
+        return self.poll(n_jobs).answers(values, choices.k, choices.weights == "distance", n_jobs)
+
+    def __repr__(self) -> str:
+        choices, p = self.choices, self.choices.space.p
+        metric = {1: "Manhattan", 2: "Euclidean", np.inf: "largest difference"}.get(p, "Minkowski")
+        settings = {
+            "k": str(choices.k),
+            "p": f"{p:g} ({metric})",
+            "weights": choices.weights,
+            "scale": choices.scale,
+            "feature_weights": self._weights_text(),
+        }
+        lines = [f"Nearest neighbours among {count(len(self.targets), 'row')}"]
+        for name, text in settings.items():
+            lines.append(f"  {name} = {text}" + ("  [auto]" if name in choices.chosen else ""))
+        if len(choices.curve):
+            score = choices.curve[choices.k - 1]
+            measure = f"accuracy {score:.1%}" if self.schema.classes else f"RMSE {score:.4g}"
+            lines.append(
+                f"Leave-one-out {measure} on {count(choices.n_scored, 'row')}. "
+                "It guided these choices, so it flatters them."
+            )
+        return "\n".join(lines)
+
+    def _weights_text(self) -> str:
+        weights = self.choices.feature_weights
+        if (weights == 1).all():
+            return "none"
+        heaviest = np.argsort(-weights, kind="stable")[:_SHOWN_WEIGHTS]
+        shown = [
+            f"{printable(self.schema.features[line].name)} {weights[line]:.2g}" for line in heaviest
+        ]
+        return ", ".join(
+            shown + [f"and {len(weights) - len(shown):,} lighter"] * (len(weights) > len(shown))
+        )

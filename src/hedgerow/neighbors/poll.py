@@ -1,0 +1,106 @@
+"""A search joined to its rows' targets: predictions, and leave-one-out results for every k."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from hedgerow import _jit
+from hedgerow._jit import Floats, Ints, run
+from hedgerow._threads import Team, slices
+from hedgerow.neighbors.nearest import Lists
+from hedgerow.neighbors.search import Search
+from hedgerow.neighbors.space import Space
+from hedgerow.neighbors.vote import Absent, answer_all, ballots_for, count_for, score_all
+
+_VOTES_PER_TASK = 1 << 20
+
+
+class Poll:
+    def __init__(
+        self, space: Space, values: Floats, targets: Floats, worths: Floats, n_jobs: int | None
+    ) -> None:
+        """``worths`` has a weight for each class, and is empty for regression."""
+        self.space, self._targets = space, targets
+        self.search = Search(space.points(values), space.metric, n_jobs)
+        self._ballots = ballots_for(self.search.groups, targets, worths)
+
+    def answers(
+        self, values: Floats, k: int, weighted: bool, n_jobs: int | None
+    ) -> tuple[Ints, Floats]:
+        """Each row's class and probabilities, or for regression a column of means."""
+        queries, ballots = self.space.points(values), self._ballots
+        winners, answers = (
+            np.empty(len(queries), np.int64),
+            np.empty((len(queries), max(1, len(ballots.worths)))),
+        )
+
+        def count(lists: Lists, part: slice, numbers: Ints) -> None:
+            run(
+                answer_all,
+                lists,
+                part.start,
+                part.stop,
+                numbers,
+                ballots,
+                k,
+                weighted,
+                count_for(ballots, 1),
+                answers,
+                winners,
+            )
+
+        self._each_list(queries, k, count, n_jobs)
+        return winners, answers
+
+    def leave_one_out(
+        self, rows: Ints, ks: range, votes: list[bool], n_jobs: int | None
+    ) -> tuple[Ints, Floats]:
+        """Winners and squared errors, by way of voting (weighted or not), row and k."""
+        ballots, targets, points = (
+            self._ballots,
+            self._targets[rows],
+            self.search.groups.point_of[rows],
+        )
+        if len(ballots.worths):
+            absent = Absent(points, targets.astype(np.int64), np.ones(len(rows)))
+        else:
+            absent = Absent(points, np.zeros(len(rows), np.int64), targets)
+        shape = (len(votes), len(rows), len(ks))
+        winners, squares = np.empty(shape, np.int64), np.empty(shape)
+
+        def count(lists: Lists, part: slice, numbers: Ints) -> None:
+            room = count_for(ballots, len(ks))
+            for way, weighted in enumerate(votes):
+                run(
+                    score_all,
+                    lists,
+                    part.start,
+                    part.stop,
+                    numbers,
+                    ballots,
+                    absent,
+                    ks[0],
+                    weighted,
+                    room,
+                    winners[way],
+                    squares[way],
+                )
+
+        self._each_list(self.search.points[points], ks[-1] + 1, count, n_jobs)
+        return winners, squares
+
+    def _each_list(
+        self,
+        queries: Floats,
+        k: int,
+        count: Callable[[Lists, slice, Ints], None],
+        n_jobs: int | None,
+    ) -> None:
+        votes = k * (4 + len(self._ballots.worths))
+        _jit.expect(len(queries) * votes)
+        with Team(n_jobs, len(queries) * votes) as team:
+            for numbers, lists in self.search.nearest_points(queries, k, n_jobs):
+                parts = slices(len(numbers), 1 + _VOTES_PER_TASK // votes)
+                team.map(
+                    lambda part, lists=lists, numbers=numbers: count(lists, part, numbers), parts
+                )  # type: ignore[misc]

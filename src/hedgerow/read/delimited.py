@@ -1,0 +1,149 @@
+"""CSV and its relatives, with every cell as text."""
+
+import csv
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import islice
+
+import clevercsv
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.csv
+
+from hedgerow._cells import UNTYPED
+from hedgerow.errors import DataError, count, quote
+from hedgerow.read.layout import column_names, find_header
+from hedgerow.read.source import Options, Source
+
+_HEAD_BYTES = 1 << 16
+_HEAD_LINES = 60
+_BLOCK_BYTES = 8 << 20
+
+
+@dataclass(frozen=True)
+class _Layout:
+    encoding: str
+    delimiter: str
+    header: list[str]
+    header_lines: int
+    """The lines up to and including the header."""
+
+
+def read_delimited(source: Source, options: Options) -> Iterator[pa.Table]:
+    layout = _find_layout(source, options)
+    names = column_names(layout.header)
+    # A column with no name and no values is only a spreadsheet's margin.
+    margin = {place for place, name in enumerate(layout.header) if not name.strip()}
+    if margin:
+        for chunk in _chunks(source, layout):
+            margin = {
+                place for place in margin if pc.all(_blank(chunk[place])).as_py() in (1, None)
+            }
+            if not margin:
+                break
+    kept = [place for place in range(len(names)) if place not in margin]
+    mark = {UNTYPED: layout.delimiter.encode()}
+    schema = pa.schema([pa.field(names[place], pa.string(), metadata=mark) for place in kept])
+    quotes_checked = False
+    for chunk in _chunks(source, layout):
+        # An unclosed quote in the last column swallows the rows below it, with no ragged row.
+        if not quotes_checked and pc.any(pc.match_substring_regex(chunk[-1], "[\r\n]")).as_py():
+            _refuse_bad_line(source, layout)
+            quotes_checked = True
+        yield pa.Table.from_arrays(_without_blank_rows(chunk).select(kept).columns, schema=schema)
+
+
+def _find_layout(source: Source, options: Options) -> _Layout:
+    encoding = source.encoding(options.encoding)
+    with source.text(encoding) as text:
+        lines = list(islice(text, (options.header_row or 0) + _HEAD_LINES))
+    if any("\0" in line for line in lines):
+        raise DataError("this is not a text table. If it is UTF-16, say so with --encoding.")
+    delimiter = options.delimiter
+    if lines and (stated := re.fullmatch(r'"?sep=(.)"?[,;\s]*', lines[0], re.IGNORECASE)):
+        delimiter, lines[0] = delimiter or stated[1], ""
+    above = max(0, (options.header_row or 0) - 1)
+    if above >= len(lines):
+        raise DataError(f"there are no data rows: the file has {count(len(lines), 'line')}.")
+    delimiter = {"\\t": "\t", "tab": "\t"}.get(delimiter or "", delimiter) or _sniff(lines[above:])
+    if len(delimiter.encode()) != 1:
+        raise DataError(f"the delimiter must be one ASCII character, not {delimiter!r}.")
+    reader = csv.reader(lines[above:], delimiter=delimiter)
+    rows, ends = zip(*[(row, above + reader.line_num) for row in reader], strict=True)
+    if options.header_row == 0:
+        names = [f"x{place}" for place in range(max(map(len, rows)))]
+        return _Layout(encoding, delimiter, names, int(not lines[0]))
+    header = 0 if options.header_row else find_header(rows)
+    return _Layout(encoding, delimiter, rows[header] or [""], ends[header])
+
+
+def _sniff(lines: list[str]) -> str:
+    sample = "".join(line for line in lines if line.strip())[:_HEAD_BYTES]
+    dialect = clevercsv.Detector().detect(sample, delimiters=list(",;\t|"), method="consistency")
+    return (dialect and dialect.delimiter) or ","
+
+
+def _chunks(source: Source, layout: _Layout) -> Iterator[pa.RecordBatch]:
+    names = [str(place) for place in range(len(layout.header))]
+    blank = f" \t\xa0{layout.delimiter}"
+    try:
+        yield from pyarrow.csv.open_csv(
+            pa.OSFile(str(source.path)),
+            pyarrow.csv.ReadOptions(
+                column_names=names,
+                skip_rows=layout.header_lines,
+                encoding=layout.encoding,
+                block_size=_BLOCK_BYTES,
+                use_threads=False,
+            ),
+            pyarrow.csv.ParseOptions(
+                delimiter=layout.delimiter,
+                newlines_in_values=True,
+                invalid_row_handler=lambda row: "error" if row.text.strip(blank) else "skip",
+            ),
+            pyarrow.csv.ConvertOptions(
+                column_types=dict.fromkeys(names, pa.string()),
+                null_values=[""],
+                strings_can_be_null=True,
+            ),
+        )
+    except pa.ArrowInvalid:
+        if _refuse_bad_line(source, layout):
+            raise
+
+
+def _refuse_bad_line(source: Source, layout: _Layout) -> int:
+    """Name the line with a stray quote or too few or many cells, or else count the rows."""
+    n_rows, line = 0, layout.header_lines + 1
+    with source.text(layout.encoding) as text:
+        lines = islice(text, layout.header_lines, None)
+        reader = csv.reader(lines, delimiter=layout.delimiter, strict=True)
+        try:
+            for row in reader:
+                if any(map(str.strip, row)):
+                    n_rows += 1
+                    if len(row) != len(layout.header):
+                        raise DataError(
+                            f"line {line} is ragged: it has {count(len(row), 'cell')} where the "
+                            f"header has {len(layout.header)}: {quote(layout.delimiter.join(row))}. "
+                            "Mend the line, or set header_row (--header-row) or delimiter "
+                            "(--delimiter) if the header was misread."
+                        )
+                line = layout.header_lines + reader.line_num + 1
+        except csv.Error as error:
+            raise DataError(f"line {line} has a quote that is not closed ({error}).") from None
+    return n_rows
+
+
+def _blank(cells: pa.Array) -> pa.Array:
+    return pc.utf8_is_space(cells).fill_null(True)
+
+
+def _without_blank_rows(chunk: pa.RecordBatch) -> pa.RecordBatch:
+    blank = _blank(chunk[0])
+    for cells in chunk.columns[1:]:
+        if not blank.true_count:
+            return chunk
+        blank = pc.and_(blank, _blank(cells))
+    return chunk.filter(pc.invert(blank))

@@ -1,0 +1,73 @@
+"""JSON Lines: an object on each line."""
+
+import json
+from collections import defaultdict
+from collections.abc import Iterator
+from itertools import islice
+from typing import Any
+
+import pyarrow as pa
+
+from hedgerow.errors import DataError, quote
+from hedgerow.read.layout import column_names
+from hedgerow.read.source import CHUNK_ROWS, Options, Source
+
+_EXACT_INTEGERS = 2**53
+
+
+def read_jsonl(source: Source, options: Options) -> Iterator[pa.Table]:
+    encoding = source.encoding(options.encoding)
+    # A first pass finds every key and its type, so that all chunks share a schema.
+    found: dict[str, set[type]] = defaultdict(set)
+    for record in _records(source, encoding):
+        for key, cell in record.items():
+            huge = type(cell) is int and abs(cell) > _EXACT_INTEGERS
+            found[key].add(str if huge else type(cell))
+    types = {key: _arrow_type(seen - {type(None)}) for key, seen in found.items()}
+    names = column_names(list(types))
+    records = _records(source, encoding)
+    while chunk := list(islice(records, CHUNK_ROWS)):
+        columns = [_column([row.get(key) for row in chunk], kind) for key, kind in types.items()]
+        yield pa.Table.from_arrays(columns, names)
+
+
+def _records(source: Source, encoding: str) -> Iterator[dict[str, Any]]:
+    decoder = json.JSONDecoder(object_pairs_hook=_without_repeats)
+    with source.text(encoding) as text:
+        for number, line in enumerate(text, 1):
+            if not line.strip():
+                continue
+            try:
+                record = decoder.decode(line)
+                if not isinstance(record, dict):
+                    raise ValueError("JSON Lines has one {...} on each line")
+            except (ValueError, RecursionError) as error:
+                reason = getattr(error, "msg", error)
+                raise DataError(
+                    f"line {number} is not one JSON object ({reason}): {quote(line.strip())}."
+                ) from None
+            yield record
+
+
+def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    record = dict(pairs)
+    if len(record) < len(pairs):
+        raise ValueError("it has two keys of one name")
+    return record
+
+
+def _arrow_type(seen: set[type]) -> pa.DataType:
+    if seen == {bool}:
+        return pa.bool_()
+    if seen == {int}:
+        return pa.int64()
+    return pa.float64() if seen and seen <= {int, float} else pa.string()
+
+
+def _column(cells: list[Any], kind: pa.DataType) -> pa.Array:
+    if kind == pa.string():
+        cells = [
+            cell if cell is None or isinstance(cell, str) else json.dumps(cell, ensure_ascii=False)
+            for cell in cells
+        ]
+    return pa.array(cells, kind)

@@ -1,0 +1,72 @@
+"""Model files: a zip of one JSON header and some arrays. docs/model-files.md has the format.
+
+A file is untrusted. Kernels check no bounds, so every index is checked here first.
+"""
+
+from dataclasses import dataclass
+from typing import Any
+
+from hedgerow import __version__
+from hedgerow._files import PathLike
+from hedgerow.errors import ModelFileError
+from hedgerow.neighbors.model import Neighbors
+from hedgerow.store import neighbors, parameters, schema, tree
+from hedgerow.store.archive import open_archive, write_archive
+from hedgerow.store.checks import field, require
+from hedgerow.tree import Tree
+
+FORMAT = "hedgerow"
+VERSION = 1
+
+Model = Tree | Neighbors
+
+_KINDS: dict[str, tuple[type, Any]] = {"tree": (Tree, tree), "neighbors": (Neighbors, neighbors)}
+
+
+@dataclass(frozen=True)
+class Saved:
+    estimator: str
+    parameters: dict[str, Any]
+    model: Model
+
+
+def save(path: PathLike, saved: Saved) -> None:
+    kind = next(kind for kind, (cls, _) in _KINDS.items() if isinstance(saved.model, cls))
+    details, arrays = _KINDS[kind][1].pack(saved.model)
+    header = {
+        "format": FORMAT,
+        "version": VERSION,
+        "written_by": __version__,
+        "estimator": saved.estimator,
+        "parameters": {name: parameters.pack(value) for name, value in saved.parameters.items()},
+        "schema": schema.pack(saved.model.schema),
+        "kind": kind,
+        "model": details,
+    }
+    write_archive(path, header, arrays)
+
+
+def load(path: PathLike) -> Saved:
+    try:
+        with open_archive(path) as archive:
+            header = archive.header()
+            require(field(header, "format", str) == FORMAT, "it is not a hedgerow model")
+            version = field(header, "version", int)
+            if version > VERSION:
+                raise ModelFileError(
+                    f"it has format version {version}, which is newer than this release reads "
+                    f"({VERSION}). Upgrade hedgerow"
+                )
+            require(
+                version >= 1 and field(header, "kind", str) in _KINDS,
+                "its version or kind is unknown",
+            )
+            columns = schema.unpack(field(header, "schema", dict))
+            model = _KINDS[header["kind"]][1].unpack(columns, field(header, "model", dict), archive)
+            given = {
+                name: parameters.unpack(value)
+                for name, value in field(header, "parameters", dict).items()
+            }
+            return Saved(field(header, "estimator", str), given, model)
+    except ModelFileError as error:
+        raise ModelFileError(f"Cannot open the model {path}: {error}.") from None

@@ -1,0 +1,118 @@
+"""The container: a zip, whose checksums catch damage, of JSON and ``.npy`` arrays."""
+
+import json
+import math
+import tokenize
+import zipfile
+import zlib
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import IO, Any
+
+import numpy as np
+from numpy.lib import format as npy
+from numpy.typing import NDArray
+
+from hedgerow import limits
+from hedgerow._files import PathLike, replacing
+from hedgerow.errors import ModelFileError
+from hedgerow.store.checks import require
+
+_HEADER = "model.json"
+_WORTH_PACKING = 16 << 20
+"""Larger arrays are stored as they are, because packing them is slow."""
+_DAMAGE = (
+    zipfile.BadZipFile, zlib.error, tokenize.TokenError, EOFError, MemoryError, NotImplementedError,
+    OSError, OverflowError, RuntimeError, SyntaxError, TypeError, ValueError,
+)  # fmt: skip
+
+
+def write_archive(
+    path: PathLike, header: dict[str, Any], arrays: Mapping[str, NDArray[Any]]
+) -> None:
+    """The same model always gives the same bytes."""
+    text = json.dumps(header, allow_nan=False, separators=(",", ":")).encode()
+    size = len(text) + sum(array.nbytes + 128 for array in arrays.values())
+    if len(text) > limits.MODEL_HEADER_BYTES or size > limits.MODEL_BYTES:
+        raise ModelFileError(
+            f"The model takes {size:,} bytes, {len(text):,} of them names: over the limit."
+        )
+
+    def entry(name: str, size: int) -> zipfile.ZipInfo:
+        info = zipfile.ZipInfo(name)
+        info.compress_type = zipfile.ZIP_DEFLATED if size <= _WORTH_PACKING else zipfile.ZIP_STORED
+        info.file_size, info.external_attr = size, 0o644 << 16
+        return info
+
+    with replacing(path) as stream, zipfile.ZipFile(stream, "w") as archive:
+        archive.writestr(entry(_HEADER, len(text)), text)
+        for name, array in arrays.items():
+            with archive.open(entry(f"{name}.npy", array.nbytes), "w") as member:
+                little = np.ascontiguousarray(array, array.dtype.newbyteorder("<"))
+                npy.write_array(member, little, version=(1, 0), allow_pickle=False)
+
+
+class Archive:
+    def __init__(self, archive: zipfile.ZipFile) -> None:
+        self._archive = archive
+        parts = archive.infolist()
+        require(len({part.filename for part in parts}) == len(parts), "two parts have one name")
+        if sum(part.file_size for part in parts) > limits.MODEL_BYTES:
+            raise ModelFileError(f"it unpacks to over {limits.MODEL_BYTES:,} bytes, the limit")
+        for part in parts:
+            packed = part.compress_type == zipfile.ZIP_DEFLATED
+            require(
+                packed or part.compress_type == zipfile.ZIP_STORED, "its compression is unknown"
+            )
+            if part.file_size > max(
+                limits.MODEL_PACKED_BYTES, limits.MODEL_RATIO * part.compress_size
+            ):
+                raise ModelFileError(
+                    f"{part.filename} unpacks to {part.file_size:,} bytes, over the limit for its size"
+                )
+
+    def _open(self, name: str) -> IO[bytes]:
+        require(name in self._archive.namelist(), f"it has no {name}")
+        return self._archive.open(name)
+
+    def header(self) -> Any:
+        with self._open(_HEADER) as member:
+            if self._archive.getinfo(_HEADER).file_size > limits.MODEL_HEADER_BYTES:
+                raise ModelFileError(
+                    f"its header is over {limits.MODEL_HEADER_BYTES:,} bytes, the limit"
+                )
+            return json.loads(member.read(limits.MODEL_HEADER_BYTES))
+
+    def array(self, name: str, kind: type[np.generic], *shape: int | None) -> NDArray[Any]:
+        """Read an array of this type and shape. None allows any length."""
+        with self._open(f"{name}.npy") as member:
+            require(npy.read_magic(member) == (1, 0), f"{name} has an unknown layout")
+            found, _, dtype = npy.read_array_header_1_0(member)
+            fits = len(found) == len(shape) and all(
+                n >= 0 and want in (None, n) for want, n in zip(shape, found, strict=True)
+            )
+            require(
+                fits and dtype == np.dtype(kind).newbyteorder("<"),
+                f"{name} has the wrong shape or type",
+            )
+            size = member.tell() + math.prod(found) * dtype.itemsize
+            require(
+                size == self._archive.getinfo(f"{name}.npy").file_size, f"{name} has the wrong size"
+            )
+            member.seek(0)
+            return np.ascontiguousarray(npy.read_array(member, allow_pickle=False), kind)
+
+
+@contextmanager
+def open_archive(path: PathLike) -> Iterator[Archive]:
+    with Path(path).open("rb") as stream:
+        try:
+            with zipfile.ZipFile(stream) as archive:
+                yield Archive(archive)
+        except ModelFileError:
+            raise
+        except _DAMAGE as error:
+            raise ModelFileError(
+                f"it is not a hedgerow model file, or is damaged or cut off ({error})"
+            ) from error

@@ -1,0 +1,82 @@
+"""A neighbours model to and from arrays. It holds the training rows."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from hedgerow.neighbors.model import Choices, Neighbors
+from hedgerow.neighbors.space import SCALES, Space
+from hedgerow.schema import Schema
+from hedgerow.store import parameters
+from hedgerow.store.archive import Archive
+from hedgerow.store.checks import field, items, require
+from hedgerow.store.schema import check_codes
+
+
+def pack(model: Neighbors) -> tuple[dict[str, Any], dict[str, NDArray[Any]]]:
+    choices = model.choices
+    details = {
+        name: getattr(choices, name) for name in ("k", "weights", "scale", "n_scored", "chosen")
+    }
+    details |= {"p": parameters.pack(choices.space.p), "identifiers": model.identifiers}
+    arrays = {name: getattr(model, name) for name in ("values", "targets", "rows", "worths")}
+    arrays |= {"fills": choices.space.fills, "factors": choices.space.factors}
+    return details, arrays | {"feature_weights": choices.feature_weights, "curve": choices.curve}
+
+
+def unpack(schema: Schema, details: dict[str, Any], archive: Archive) -> Neighbors:
+    targets = archive.array("targets", np.float64, None)
+    n_rows, n_classes = len(targets), len(schema.classes)
+    valid = np.isin(targets, np.arange(n_classes)) if n_classes else np.isfinite(targets)
+    require(n_rows and valid.all(), "the targets are invalid")
+    values = archive.array("values", np.float64, len(schema.features), n_rows)
+    choices = _choices(schema, details, archive, n_rows)
+    for column, line, fill in zip(schema.features, values, choices.space.fills, strict=True):
+        known = line[~np.isnan(line)]
+        if column.kind == "category":
+            fits = np.isin(known, np.arange(len(column.categories))).all() and fill == len(
+                column.categories
+            )
+            require(fits, "a row's category is out of range")
+        else:
+            check_codes(column, np.append(known, fill), "a row's value")
+    worths = archive.array("worths", np.float64, n_classes)
+    require(((worths > 1e-100) & (worths < 1e100)).all(), "the class weights are invalid")
+    named = field(details, "identifiers", dict)
+    identifiers = {name: list(items(named, name, str, None)) for name in named}
+    require(
+        all(len(cells) == n_rows for cells in identifiers.values()),
+        "the identifiers do not fit the rows",
+    )
+    rows = archive.array("rows", np.int64, n_rows)
+    return Neighbors(schema, values, targets, rows, identifiers, worths, choices)
+
+
+def _choices(schema: Schema, details: dict[str, Any], archive: Archive, n_rows: int) -> Choices:
+    fills, factors, feature_weights = (
+        archive.array(name, np.float64, len(schema.features))
+        for name in ("fills", "factors", "feature_weights")
+    )
+    require(
+        all((np.isfinite(a) & (a >= 0)).all() for a in (factors, feature_weights)),
+        "the column weights are invalid",
+    )
+    p = parameters.unpack(field(details, "p", float, dict))
+    require(isinstance(p, float) and p >= 1, "p is invalid")
+    choices = Choices(
+        field(details, "k", int),
+        field(details, "weights", str),
+        field(details, "scale", str),
+        feature_weights,
+        Space(p, schema.n_categories, fills, factors),
+        archive.array("curve", np.float64, None),
+        field(details, "n_scored", int),
+        items(details, "chosen", str),
+    )
+    require(1 <= choices.k <= min(n_rows, len(choices.curve) or n_rows), "k is out of range")
+    require(
+        choices.weights in ("uniform", "distance") and choices.scale in SCALES,
+        "a setting is unknown",
+    )
+    return choices

@@ -1,0 +1,110 @@
+"""A schema to and from JSON."""
+
+from dataclasses import asdict
+from typing import Any, get_args
+
+import numpy as np
+
+from hedgerow import limits
+from hedgerow.codebook.dates import FIRST_SECOND, LAST_SECOND
+from hedgerow.schema import Column, Kind, Schema, Target, Value
+from hedgerow.store.checks import field, items, require
+
+_STYLES = {"number": (None, ".", ","), "date": (None, "dmy", "mdy")}
+_LABEL_TYPES = {
+    "object": (str, int, float, bool),
+    "bool": (bool,),
+    **{f"{sign}int{bits}": (int,) for sign in ("", "u") for bits in (8, 16, 32, 64)},
+    **{f"float{bits}": (float,) for bits in (16, 32, 64)},
+}
+
+
+def pack(schema: Schema) -> dict[str, Any]:
+    assert schema.target
+    columns = [vars(column) for column in schema.columns]
+    return {
+        "columns": columns,
+        "target": asdict(schema.target),
+        "named": schema.named,
+        "n_rows": schema.n_rows,
+    }
+
+
+def unpack(record: dict[str, Any]) -> Schema:
+    columns = items(record, "columns", dict)
+    require(0 < len(columns) <= limits.COLUMNS, "the number of columns is beyond the limits")
+    schema = Schema(
+        tuple(map(_column, columns)),
+        _target(field(record, "target", dict)),
+        field(record, "named", bool),
+        field(record, "n_rows", int),
+    )
+    require(
+        len({column.name for column in schema.columns}) == len(columns), "two columns have one name"
+    )
+    return schema
+
+
+def check_codes(column: Column, codes: Any, what: str) -> None:
+    """Codes of numbers or dates must be finite, and dates printable."""
+    low, high = (FIRST_SECOND, LAST_SECOND) if column.kind == "date" else (-np.inf, np.inf)
+    require(
+        np.all(np.isfinite(codes) & (codes >= low) & (codes <= high)), f"{what} is out of range"
+    )
+
+
+def _values(
+    record: dict[str, Any], name: str, most: int, kinds: tuple[type, ...]
+) -> tuple[Value, ...]:
+    values = items(record, name, *kinds)
+    require(
+        len(values) <= most and len(set(values)) == len(values), f"{name} repeat or are too many"
+    )
+    return values
+
+
+def _column(record: dict[str, Any]) -> Column:
+    column = Column(
+        field(record, "name", str),
+        field(record, "kind", str),
+        _values(record, "categories", limits.CATEGORIES, _LABEL_TYPES["object"]),
+        field(record, "low", float, None),
+        field(record, "high", float, None),
+        field(record, "gaps", int),
+        field(record, "style", str, None),
+        field(record, "percent", bool),
+        items(record, "notes", str),
+    )
+    ordered = column.kind in _STYLES
+    require(column.kind in get_args(Kind), "a column's kind is unknown")
+    require(column.style in _STYLES.get(column.kind, (None,)), "a column's style is unknown")
+    require(
+        bool(column.categories) == (column.kind == "category"),
+        "a column's categories do not fit its kind",
+    )
+    require(
+        (column.low is not None) == ordered == (column.high is not None),
+        "a column's range does not fit its kind",
+    )
+    if ordered:
+        check_codes(column, np.array([column.low, column.high]), "a column's range")
+    return column
+
+
+def _target(record: dict[str, Any]) -> Target:
+    dtype = field(record, "dtype", str)
+    require(dtype in _LABEL_TYPES, "the labels' type is unknown")
+    classes = _values(record, "classes", limits.CLASSES, _LABEL_TYPES[dtype])
+    labels = np.array(classes, dtype)
+    require(
+        tuple(np.sort(labels)[np.argsort(labels).argsort()].tolist()) == classes,
+        "the classes do not fit their type",
+    )
+    return Target(
+        field(record, "name", str),
+        classes,
+        field(record, "n_declared", int),
+        dtype,
+        field(record, "gaps", int),
+        items(record, "notes", str),
+    )

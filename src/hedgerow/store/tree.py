@@ -1,0 +1,89 @@
+"""A tree to and from arrays.
+
+Nodes are in breadth-first order and only their numbers of children are stored. A file therefore
+cannot express a shared node, and the checks below leave no cycle or child out of range.
+"""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from hedgerow.schema import Schema
+from hedgerow.store.archive import Archive
+from hedgerow.store.checks import require
+from hedgerow.store.schema import check_codes
+from hedgerow.tree import Tree
+from hedgerow.tree.nodes import LEAF, MEMBER, NODE, Nodes, link
+
+_NODE_FIELDS = ("column", "n_children", "n_members", "threshold")
+_MEMBER_FIELDS = ("category", "branch")
+
+
+def pack(tree: Tree) -> tuple[dict[str, Any], dict[str, NDArray[Any]]]:
+    nodes, members, counts = tree.arrays
+    arrays = {name: nodes[name] for name in _NODE_FIELDS} | {
+        name: members[name] for name in _MEMBER_FIELDS
+    }
+    return {}, arrays | {"counts": counts}
+
+
+def unpack(schema: Schema, _details: dict[str, Any], archive: Archive) -> Tree:
+    require(schema.classes, "a tree needs classes")
+    counts = archive.array("counts", np.float64, None, len(schema.classes))
+    require(
+        len(counts) and ((counts >= 0) & (counts < 1e100)).all() and counts[0].any(),
+        "the class counts are invalid",
+    )
+    nodes = np.zeros(len(counts), NODE)
+    for name in _NODE_FIELDS:
+        nodes[name] = archive.array(name, NODE[name].type, len(nodes))
+    _check_shape(nodes, schema)
+    members = np.zeros(
+        len(archive.array("branch", np.int32, int(nodes["n_members"].sum()))), MEMBER
+    )
+    for name in _MEMBER_FIELDS:
+        members[name] = archive.array(name, np.int32, len(members))
+    _check_members(nodes, members, schema)
+    return Tree(schema, Nodes(nodes, members, counts))
+
+
+def _check_shape(nodes: NDArray[Any], schema: Schema) -> None:
+    columns, n_children, n_members = nodes["column"], nodes["n_children"], nodes["n_members"]
+    require(
+        ((columns >= LEAF) & (columns < len(schema.features))).all(),
+        "a node tests a column that does not exist",
+    )
+    leaves, on_category = columns == LEAF, np.append(schema.n_categories, 0)[columns] > 0
+    fits = np.where(
+        on_category,
+        (n_children >= 2) & (n_members >= n_children),
+        (n_members == 0) & (n_children == np.where(leaves, 0, 2)),
+    )
+    require(fits.all(), "a node's branches do not fit its test")
+    require(n_children.sum() == len(nodes) - 1, "a child is out of range, or a node has no parent")
+    link(nodes)
+    require(
+        (leaves | (nodes["first_child"] > np.arange(len(nodes)))).all(), "the nodes form a cycle"
+    )
+    require(np.isfinite(nodes["threshold"]).all(), "a threshold is not a finite number")
+    for line, column in enumerate(schema.features):
+        if column.kind == "date":
+            check_codes(column, nodes["threshold"][columns == line], "a threshold")
+
+
+def _check_members(nodes: NDArray[Any], members: NDArray[Any], schema: Schema) -> None:
+    owners = np.repeat(np.arange(len(nodes)), nodes["n_members"])
+    categories, branches = members["category"], members["branch"]
+    known = (categories >= 0) & (categories < schema.n_categories[nodes["column"][owners]])
+    ordered = (np.diff(categories) > 0) | (np.diff(owners) > 0)
+    require(known.all() and ordered.all(), "a test's categories are out of range or order")
+    require(
+        ((branches >= 0) & (branches < nodes["n_children"][owners])).all(),
+        "a child is out of range",
+    )
+    reached = np.unique(nodes["first_child"][owners] + branches)
+    require(
+        len(reached) == nodes["n_children"][nodes["n_members"] > 0].sum(),
+        "a branch has no category",
+    )

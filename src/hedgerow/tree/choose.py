@@ -1,0 +1,56 @@
+"""Each column offers a test; this picks among them."""
+
+import numpy as np
+
+from hedgerow._jit import Ints, Record, Records, helper, inline, record
+from hedgerow.tree.nodes import EPSILON, LEAF
+from hedgerow.tree.settings import BY_C45, BY_GAIN, Settings
+
+CANDIDATE = record(
+    offered=np.bool_,
+    gain=np.float64,  # bits per unit of the node's weight
+    split_information=np.float64,
+    ratio=np.float64,
+    cut=np.int64,  # for a number: how many of the sorted rows go left
+)
+
+_AVERAGE_SLACK = 1e-3
+
+
+@inline
+def offer(candidate: Record, gain: float, split: float, weight: float) -> None:
+    """Record a test. ``gain`` and ``split`` are in bits times weight."""
+    candidate.offered = True
+    candidate.gain = gain / weight
+    candidate.split_information = split / weight
+    candidate.ratio = gain / split if split >= EPSILON else 0.0
+
+
+@helper
+def least_gain(candidates: Records, n_categories: Ints, settings: Settings) -> float:
+    """The gain that C4.5 asks of a test: the average, without many-valued columns if it can."""
+    all_gains = few_gains = 0.0
+    n_all = n_few = 0
+    for column in range(len(candidates)):
+        if candidates[column].offered:
+            all_gains += candidates[column].gain
+            n_all += 1
+            if n_categories[column] == 0 or settings.many_values - n_categories[column] > EPSILON:
+                few_gains += candidates[column].gain
+                n_few += 1
+    return (few_gains / n_few if n_few else all_gains / max(n_all, 1)) - _AVERAGE_SLACK
+
+
+@helper
+def choose(candidates: Records, n_categories: Ints, settings: Settings) -> int:
+    """The winning column, or ``LEAF``. Of tied columns the first wins."""
+    # ID3 takes even a test that gains nothing: the next one may, as in XOR.
+    winner, best, floor = LEAF, -1.0, -1.0
+    if settings.choice == BY_C45:
+        best, floor = 0.0, least_gain(candidates, n_categories, settings)
+    for column in range(len(candidates)):
+        candidate = candidates[column]
+        score = candidate.gain if settings.choice == BY_GAIN else candidate.ratio
+        if candidate.offered and candidate.gain >= floor and score - best > EPSILON:
+            winner, best = column, score
+    return winner

@@ -1,0 +1,215 @@
+"""Sending training rows down an existing tree, in place and without recursion.
+
+Opening a node sorts its rows into gaps, then each branch in turn. A child needs the gaps too, so
+on entering it they are written, scaled by its share, over the rows just before its own. Those
+rows wait on a side stack, and leaving the child puts them back.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from hedgerow._jit import Floats, Indices, Ints, Record, Records, enlarged, helper, inline, record
+from hedgerow.tree.nodes import EPSILON, Nodes
+
+NEW_BRANCH = -1
+"""The node of a visit whose rows have a category that the test has no branch for."""
+
+VISIT = record(
+    node=np.int64,
+    start=np.int64,  # the parent's gaps take the first n_gaps places
+    stop=np.int64,
+    n_gaps=np.int64,
+    share=np.float64,
+    column=np.int64,  # that of the parent's test
+    side=np.int64,  # the side stack is free from here, with 2 * n_gaps places just below
+    stage=np.int64,
+)
+
+
+class Descent(NamedTuple):
+    rows: Indices
+    weights: Floats
+    visits: Records
+    side_rows: Indices
+    side_weights: Floats
+
+
+class Sorter(NamedTuple):
+    """Room to sort one node's rows in. Slot 0 is for gaps, and slot ``branch + 1`` for a branch."""
+
+    rows: Indices
+    weights: Floats
+    slots: Indices
+    slot_of: Indices
+    """For each category: 0, or while a node is being sorted its slot."""
+    categories: Ints
+    """The category of each slot beyond the node's branches."""
+    sizes: Ints
+    totals: Floats
+    cursors: Ints
+
+
+def descent_for(rows: Indices, weights: Floats) -> Descent:
+    side = 64 + len(rows) // 2
+    return Descent(rows, weights, np.zeros(256, VISIT), np.empty(side, np.uint32), np.empty(side))
+
+
+def with_taller_stacks(descent: Descent) -> Descent:
+    return Descent(descent.rows, descent.weights, *(enlarged(a, 2 * len(a)) for a in descent[2:]))
+
+
+def sorter_for(n_rows: int, n_categories: Ints) -> Sorter:
+    n_slots = 1 + int(n_categories.max(initial=2))
+    return Sorter(
+        np.empty(n_rows, np.uint32),
+        np.empty(n_rows),
+        np.empty(n_rows, np.uint32),
+        np.zeros(n_slots, np.uint32),
+        *np.empty((2, n_slots), np.int64),
+        np.empty(n_slots),
+        np.empty(n_slots, np.int64),
+    )
+
+
+@inline
+def enter(descent: Descent, visit: Record) -> None:
+    for gap in range(visit.n_gaps):
+        place, saved = visit.start + gap, visit.side - visit.n_gaps + gap
+        descent.side_rows[saved], descent.side_weights[saved] = (
+            descent.rows[place],
+            descent.weights[place],
+        )
+        descent.rows[place] = descent.side_rows[saved - visit.n_gaps]
+        descent.weights[place] = descent.side_weights[saved - visit.n_gaps] * visit.share
+
+
+@helper
+def leave(descent: Descent, visit: Record, values: Floats) -> None:
+    if visit.n_gaps == 0:
+        return
+    rows, weights = (
+        descent.rows[visit.start : visit.stop],
+        descent.weights[visit.start : visit.stop],
+    )
+    column, to = values[visit.column], len(rows) - 1
+    for place in range(len(rows) - 1, -1, -1):
+        row = rows[place]
+        rows[to], weights[to] = row, weights[place]
+        to -= int(column[row] == column[row])
+    for gap in range(visit.n_gaps):
+        saved = visit.side - visit.n_gaps + gap
+        rows[gap], weights[gap] = descent.side_rows[saved], descent.side_weights[saved]
+
+
+@helper
+def fill_slots(tree: Nodes, values: Floats, descent: Descent, visit: Record, sorter: Sorter) -> int:
+    """Find each row's slot, and each slot's size and weight. Gives the number of slots."""
+    node = tree.nodes[visit.node]
+    rows, weights = (
+        descent.rows[visit.start : visit.stop],
+        descent.weights[visit.start : visit.stop],
+    )
+    column, n_slots = values[node.column], 1 + np.int64(node.n_children)
+    if node.n_members == 0:
+        _fill_sides(column, node.threshold, rows, weights, sorter)
+        return n_slots
+    for slot in range(n_slots):
+        sorter.sizes[slot], sorter.totals[slot] = 0, 0.0
+    members = tree.members[node.first_member : node.first_member + node.n_members]
+    for member in range(len(members)):
+        sorter.slot_of[members[member].category] = members[member].branch + 1
+    for place in range(len(rows)):
+        code, slot = column[rows[place]], np.uint32(0)
+        if code == code:
+            slot = sorter.slot_of[np.uint32(code)]
+            if slot == 0:
+                slot = sorter.slot_of[np.uint32(code)] = np.uint32(n_slots)
+                sorter.categories[slot], sorter.sizes[slot], sorter.totals[slot] = int(code), 0, 0.0
+                n_slots += 1
+        sorter.slots[place] = slot
+        sorter.sizes[slot] += 1
+        sorter.totals[slot] += weights[place]
+    for member in range(len(members)):
+        sorter.slot_of[members[member].category] = 0
+    for slot in range(node.n_children + 1, n_slots):
+        sorter.slot_of[sorter.categories[slot]] = 0
+    return n_slots
+
+
+@inline
+def _fill_sides(
+    column: Floats, threshold: float, rows: Indices, weights: Floats, sorter: Sorter
+) -> None:
+    n_left = n_right = 0
+    left = right = 0.0
+    for place in range(len(rows)):
+        is_left, is_right = (
+            int(column[rows[place]] <= threshold),
+            int(column[rows[place]] > threshold),
+        )
+        sorter.slots[place] = is_left + 2 * is_right
+        n_left, left = n_left + is_left, left + is_left * weights[place]
+        n_right, right = n_right + is_right, right + is_right * weights[place]
+    sorter.sizes[0], sorter.sizes[1], sorter.sizes[2] = (
+        len(rows) - n_left - n_right,
+        n_left,
+        n_right,
+    )
+    sorter.totals[1], sorter.totals[2] = left, right
+
+
+@inline
+def has_room(descent: Descent, n_visits: int, visit: Record, sorter: Sorter, n_slots: int) -> bool:
+    side_needed = visit.side + 2 * sorter.sizes[0]
+    return n_visits + n_slots <= len(descent.visits) and side_needed <= len(descent.side_rows)
+
+
+@helper
+def open_node(
+    tree: Nodes, descent: Descent, n_visits: int, visit: Record, sorter: Sorter, n_slots: int
+) -> int:
+    """Sort rows by their slots, and push a visit for each branch, the first on top.
+
+    ``visit`` may be the top one or lie in the place above it. Gives the new number of visits.
+    """
+    node, start, side, n_gaps = tree.nodes[visit.node], visit.start, visit.side, sorter.sizes[0]
+    rows, weights = descent.rows[start : visit.stop], descent.weights[start : visit.stop]
+    known, size = 0.0, n_gaps
+    sorter.cursors[0] = 0
+    for slot in range(1, n_slots):
+        sorter.cursors[slot] = size
+        known, size = known + sorter.totals[slot], size + sorter.sizes[slot]
+    for place in range(len(rows)):
+        to = np.uint64(sorter.cursors[sorter.slots[place]])
+        sorter.cursors[sorter.slots[place]] += 1
+        sorter.rows[to], sorter.weights[to] = rows[place], weights[place]
+    for place in range(len(rows)):
+        rows[place], weights[place] = sorter.rows[place], sorter.weights[place]
+    for gap in range(n_gaps):
+        descent.side_rows[side + gap], descent.side_weights[side + gap] = rows[gap], weights[gap]
+
+    for slot in range(n_slots - 1, 0, -1):
+        child = descent.visits[n_visits + n_slots - 1 - slot]
+        child.node = node.first_child + slot - 1 if slot <= node.n_children else NEW_BRANCH
+        child.stop = start + sorter.cursors[slot]
+        child.start = child.stop - sorter.sizes[slot] - n_gaps
+        child.n_gaps, child.column, child.side, child.stage = (
+            n_gaps,
+            node.column,
+            side + 2 * n_gaps,
+            0,
+        )
+        share = sorter.totals[slot] / known if known > 0 else 1 / (n_slots - 1)
+        child.share = share if share > EPSILON else 0.0
+    return n_visits + n_slots - 1
+
+
+@inline
+def add_counts(descent: Descent, visit: Record, labels: Indices, counts: Floats) -> None:
+    rows, weights = (
+        descent.rows[visit.start : visit.stop],
+        descent.weights[visit.start : visit.stop],
+    )
+    for place in range(len(rows)):
+        counts[labels[rows[place]]] += weights[place]

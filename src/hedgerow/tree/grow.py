@@ -1,0 +1,177 @@
+"""Growing a tree: threads share the columns of large nodes, and take small subtrees whole.
+
+Every sum runs over one node's rows in one order, so the tree is the same for any thread count.
+"""
+
+from concurrent.futures import Future
+from typing import NamedTuple
+
+import numpy as np
+
+from hedgerow import _jit
+from hedgerow._jit import Indices, Ints, Records, kernel, run
+from hedgerow._progress import Advance, task
+from hedgerow._threads import Team
+from hedgerow.tree import workspace
+from hedgerow.tree.nodes import Nodes, graft
+from hedgerow.tree.score import score_columns
+from hedgerow.tree.settings import Settings
+from hedgerow.tree.split import DONE, NEEDS_NODES, NEEDS_ROWS, move_entries, split_node
+from hedgerow.tree.workspace import UNSCORED, Cases, Columns, Moves, Rows, Scratch, Workspace
+
+_CELLS_PER_CALL = 30_000_000
+"""A kernel returns after about this much work, a tenth of a second, so that Ctrl-C is heard."""
+_LARGEST_BATCH = 4_000_000
+"""In cells. Batches are copies, and this keeps them small beside a large table."""
+
+
+class Grown(NamedTuple):
+    tree: Nodes
+    """Children come after their parents. Thresholds are the highest values that go left."""
+    order: Indices
+    """For each numeric column, the rows in order of value."""
+
+
+def grow(cases: Cases, settings: Settings, team: Team) -> Grown:
+    _jit.expect(cases.values.size * 12)
+    columns, work, order = workspace.arrange(cases, team)
+    counts, n_rows = work.tree.counts[0], len(cases.labels)
+    if settings.max_depth == 0 or np.count_nonzero(counts) < 2:
+        work.state["n_tasks"] = 0
+    batch_rows = min(
+        n_rows // (3 * team.size), max(n_rows // 64, _LARGEST_BATCH // max(1, len(cases.values)))
+    )
+    with task("Growing the tree", float(counts.sum())) as advance:
+        grower = _Grower(columns, settings, work, team, advance)
+        tree = grower.finish() if team.size == 1 else grower.share_out(batch_rows)
+    return Grown(tree, order)
+
+
+def candidates_at_root(cases: Cases, settings: Settings) -> Records:
+    """The test that each column offers for these rows."""
+    _jit.expect(cases.values.size * 3)
+    columns, work, _ = workspace.arrange(cases, Team())
+    run(score_columns, columns, settings, work, workspace.scratch_for(columns, work), 0, 1)
+    return work.candidates
+
+
+class _Grower:
+    """One workspace, and the loops that empty its stack."""
+
+    def __init__(
+        self, columns: Columns, settings: Settings, work: Workspace, team: Team, advance: Advance
+    ):
+        self.columns, self.settings, self.team, self.advance = columns, settings, team, advance
+        self._adopt(work)
+
+    def _adopt(self, work: Workspace) -> None:
+        self.work, self.state = work, work.state[0]
+        self.moves = workspace.moves_for(self.columns, work)
+        self.scratch = [workspace.scratch_for(self.columns, work)]
+
+    def _make_room(self, status: int) -> None:
+        if status == NEEDS_NODES:
+            self.work = workspace.with_more_nodes(self.columns, self.work)
+        elif status == NEEDS_ROWS:
+            self._adopt(workspace.with_more_rows(self.work))
+
+    def _tree(self) -> Nodes:
+        nodes, members, counts = self.work.tree
+        n_nodes = self.state.n_nodes
+        return Nodes(nodes[:n_nodes], members[: self.state.n_members], counts[:n_nodes])
+
+    def _weight_to_go(self) -> float:
+        return float(self.work.tree.counts[self.work.tasks["node"][: self.state.n_tasks]].sum())
+
+    def finish(self) -> Nodes:
+        """Grow everything in this thread."""
+        while self.state.n_tasks:
+            self.team.check()
+            before = self._weight_to_go()
+            self._make_room(
+                run(_grow_some, self.columns, self.settings, self.work, self.moves, self.scratch[0])
+            )
+            self.advance(before - self._weight_to_go())
+        return self._tree()
+
+    def share_out(self, batch_rows: int) -> Nodes:
+        """Split nodes of over ``batch_rows`` with the whole team, and hand out the rest."""
+        shoots: list[tuple[Ints, Future[Nodes]]] = []
+        while self.state.n_tasks:
+            tasks = self.work.tasks[: self.state.n_tasks]
+            fits = (tasks["start"] >= tasks[-1].stop - batch_rows) & (
+                tasks["next_branch"] == UNSCORED
+            )
+            n_small = int(np.logical_and.accumulate(fits[::-1]).sum())
+            if not n_small:
+                self._split_together()
+                continue
+            waiting = [future for _, future in shoots if not future.done()]
+            if len(waiting) > self.team.size:
+                waiting[-self.team.size - 1].result()
+            batch = tasks[-n_small:].copy()
+            self.state.n_tasks -= n_small
+            shoots.append(
+                (batch["node"].copy(), self.team.submit(self._finish_batch, self._copy_out(batch)))
+            )
+        return graft(self._tree(), [(places, future.result()) for places, future in shoots])
+
+    def _split_together(self) -> None:
+        columns, settings, n_parts = self.columns, self.settings, self.team.size
+
+        def scratch() -> list[Scratch]:
+            self.scratch += [
+                workspace.scratch_for(columns, self.work)
+                for _ in range(n_parts - len(self.scratch))
+            ]
+            return self.scratch
+
+        if self.work.tasks[self.state.n_tasks - 1].next_branch == UNSCORED:
+            rooms = scratch()
+            self.team.together(
+                lambda part: run(
+                    score_columns, columns, settings, self.work, rooms[part], part, n_parts
+                )
+            )
+        while (status := run(split_node, columns, settings, self.work, self.moves)) != DONE:
+            self._make_room(status)
+        if len(columns.numeric) and self.state.n_parts:
+            rooms = scratch()
+            self.team.together(
+                lambda part: run(move_entries, self.work, self.moves, rooms[part], part, n_parts)
+            )
+
+    def _copy_out(self, batch: Records) -> Workspace:
+        start, stop = int(batch[0].start), int(batch[-1].stop)
+        counts = self.work.tree.counts[batch["node"]]
+        batch["node"] = np.arange(len(batch))
+        batch["start"] -= start
+        batch["stop"] -= start
+        rows = Rows(*(array[start:stop] for array in self.work.rows))
+        work = workspace.workspace_for(self.columns, counts, batch, rows)
+        work.lists[:, : stop - start] = self.work.lists[:, start:stop]
+        return work
+
+    def _finish_batch(self, work: Workspace) -> Nodes:
+        return _Grower(self.columns, self.settings, work, self.team, self.advance).finish()
+
+
+@kernel
+def _grow_some(
+    columns: Columns, settings: Settings, work: Workspace, moves: Moves, scratch: Scratch
+) -> int:
+    state, cells = work.state[0], 0
+    part, n_parts = (
+        np.int64(0),
+        np.int64(1),
+    )  # as plain literals, they would compile each step again
+    while state.n_tasks > 0 and cells < _CELLS_PER_CALL:
+        top = work.tasks[state.n_tasks - 1]
+        cells += (top.stop - top.start + 16) * (len(columns.values) + 4)
+        if top.next_branch == UNSCORED:
+            score_columns(columns, settings, work, scratch, part, n_parts)
+        status = split_node(columns, settings, work, moves)
+        if status != DONE:
+            return status
+        move_entries(work, moves, scratch, part, n_parts)
+    return DONE

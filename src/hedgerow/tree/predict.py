@@ -1,0 +1,197 @@
+"""Sending encoded rows down a finished tree."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from hedgerow import _jit
+from hedgerow._jit import (
+    Floats,
+    Indices,
+    Ints,
+    Record,
+    Records,
+    helper,
+    inline,
+    kernel,
+    record,
+    run,
+)
+from hedgerow._threads import Team, slices
+from hedgerow.tree.nodes import LEAF, Nodes, clear, majority
+
+NO_BRANCH = -1
+
+_STEP = record(column=np.uint32, first_route=np.uint32, by_category=np.bool_, threshold=np.float64)
+_PENDING = record(node=np.int64, weight=np.float64)
+_BLOCK = 256
+"""Rows walk level by level in blocks of this many, so that their memory reads overlap."""
+_ROWS_PER_TASK = 32_768
+
+
+class Router(NamedTuple):
+    """A tree arranged for prediction."""
+
+    nodes: Records
+    members: Records
+    shares: Floats
+    """Each node's share of its parent's weight."""
+    probabilities: Floats
+    outputs: Ints
+    steps: Records
+    routes: Ints
+    """Where each outcome of a step leads: to a step, or to ``~node`` where quick walking ends.
+
+    A step's outcomes are a gap, then either <= and >, or an unseen category and each code.
+    """
+    most_pending: int
+
+
+def router_for(
+    tree: Nodes, probabilities: Floats, shares: Floats, n_categories: Ints, most_pending: int
+) -> Router:
+    nodes = tree.nodes
+    inner, numeric = nodes["column"] != LEAF, nodes["n_members"] == 0
+    width = np.append(n_categories, 0)[nodes["column"]]
+    # A table for a node with few of very many categories would be mostly empty. Such a node
+    # gets a numeric step that leads only to itself, and so leaves its rows to `_spread`.
+    tabled = ~numeric & (width <= 64 + 8 * nodes["n_members"])
+    sizes = np.where(tabled, width + 2, np.where(inner, 3, 0))
+    steps = np.zeros(len(nodes), _STEP)
+    steps["column"], steps["threshold"] = np.maximum(nodes["column"], 0), nodes["threshold"]
+    steps["by_category"], steps["first_route"] = tabled, np.cumsum(sizes) - sizes
+    routes = ~np.repeat(np.arange(len(nodes)), sizes)
+    targets = np.where(inner, np.arange(len(nodes)), ~np.arange(len(nodes)))
+    tests = np.flatnonzero(inner & numeric)
+    for branch in (0, 1):
+        routes[steps["first_route"][tests] + 1 + branch] = targets[
+            nodes["first_child"][tests] + branch
+        ]
+    owners = np.repeat(np.arange(len(nodes)), nodes["n_members"])
+    members, owners = tree.members[tabled[owners]], owners[tabled[owners]]
+    children = nodes["first_child"][owners] + members["branch"]
+    routes[steps["first_route"][owners] + 2 + members["category"]] = targets[children]
+    outputs = np.empty(len(nodes), np.int64)
+    _jit.expect(len(nodes))
+    run(decide_all, probabilities, outputs)
+    return Router(nodes, tree.members, shares, probabilities, outputs, steps, routes, most_pending)
+
+
+@kernel
+def decide_all(probabilities: Floats, labels: Ints) -> None:
+    for row in range(len(labels)):
+        labels[row] = majority(probabilities[row])
+
+
+def predict(
+    router: Router, values: Floats, with_probabilities: bool, n_jobs: int | None
+) -> tuple[Ints, Floats]:
+    """Each row's class and, if asked for, its probabilities."""
+    n_rows, n_classes = values.shape[1], router.probabilities.shape[1]
+    labels = np.empty(n_rows, np.int64)
+    probabilities = np.empty((n_rows if with_probabilities else 0, n_classes))
+    _jit.expect(4 * n_rows)
+
+    def walk(rows: slice) -> None:
+        scratch = (
+            np.empty(_BLOCK, np.uint32),
+            np.empty(router.most_pending, _PENDING),
+            np.empty(n_classes),
+        )
+        run(_predict_rows, router, values, rows.start, labels[rows], probabilities[rows], *scratch)
+
+    if n_rows <= _ROWS_PER_TASK:
+        walk(slice(0, n_rows))
+    else:
+        with Team(n_jobs) as team:
+            team.map(walk, slices(n_rows, _ROWS_PER_TASK))
+    return labels, probabilities
+
+
+@kernel
+def _predict_rows(
+    router: Router,
+    values: Floats,
+    first_row: int,
+    labels: Ints,
+    probabilities: Floats,
+    walking: Indices,
+    pending: Records,
+    mixture: Floats,
+) -> None:
+    for start in range(0, len(labels), _BLOCK):
+        _walk(router, values, first_row + start, labels[start : start + _BLOCK], walking)
+    for row in range(len(labels)):
+        node = ~labels[row]
+        answer, labels[row] = router.probabilities[node], router.outputs[node]
+        if router.nodes[node].column != LEAF:
+            _spread(router, values, first_row + row, node, pending, mixture)
+            answer, labels[row] = mixture, majority(mixture)
+        if len(probabilities):
+            for label in range(len(answer)):
+                probabilities[row, label] = answer[label]
+
+
+@inline
+def _walk(router: Router, values: Floats, first_row: int, places: Ints, walking: Indices) -> None:
+    """Leave in ``places`` the ``~node`` where each row reaches a leaf or needs more care."""
+    n_walking = len(places) if len(router.routes) else 0
+    for row in range(len(places)):
+        walking[row], places[row] = row, 0 if n_walking else ~0
+    while n_walking:
+        n_before, n_walking = n_walking, 0
+        for turn in range(n_before):
+            row = walking[turn]
+            step = router.steps[np.uint64(places[row])]
+            value = values[step.column, np.uint64(first_row + row)]
+            outcome = value + 2 if step.by_category else 1.0 + (value > step.threshold)
+            place = router.routes[
+                np.uint64(step.first_route + int(outcome if value == value else 0))
+            ]
+            places[row], walking[np.uint64(n_walking)] = place, row
+            n_walking += int(place >= 0)
+
+
+@inline
+def branch_of(members: Records, node: Record, value: float) -> int:
+    """The branch that a known value takes, or ``NO_BRANCH``."""
+    if node.n_members == 0:
+        return int(value > node.threshold)
+    low, high = np.int64(node.first_member), np.int64(node.first_member + node.n_members)
+    while high - low > 1:
+        middle = (low + high) // 2
+        if members[middle].category <= value:
+            low = middle
+        else:
+            high = middle
+    return members[low].branch if members[low].category == value else NO_BRANCH
+
+
+@helper
+def _spread(
+    router: Router, values: Floats, row: int, start: int, pending: Records, mixture: Floats
+) -> None:
+    """A gap follows every branch by its share. A category with no branch stops at the test."""
+    clear(mixture)
+    pending[0].node, pending[0].weight, n_pending = start, 1.0, 1
+    while n_pending:
+        n_pending -= 1
+        index, weight = pending[n_pending].node, pending[n_pending].weight
+        node = router.nodes[index]
+        while node.column != LEAF:
+            value = values[node.column, row]
+            branch = branch_of(router.members, node, value) if value == value else 0
+            if branch == NO_BRANCH:
+                break
+            index = node.first_child + branch
+            if value != value:
+                for child in range(index + node.n_children - 1, index, -1):
+                    pending[n_pending].node, pending[n_pending].weight = (
+                        child,
+                        weight * router.shares[child],
+                    )
+                    n_pending += 1
+                weight *= router.shares[index]
+            node = router.nodes[index]
+        for label in range(len(mixture)):
+            mixture[label] += weight * router.probabilities[index, label]

@@ -1,0 +1,134 @@
+"""C4.5's collapsing and error-based pruning."""
+
+from concurrent.futures import Future
+
+import numpy as np
+
+from hedgerow._jit import Flags, Floats, Indices, enlarged, kernel, run
+from hedgerow._progress import task
+from hedgerow._threads import Team
+from hedgerow.tree import raising
+from hedgerow.tree.descent import descent_for, sorter_for, with_taller_stacks
+from hedgerow.tree.nodes import LEAF, Nodes, compact, errors, with_room
+from hedgerow.tree.pessimism import pessimism_at
+from hedgerow.tree.raising import Job, Pruning
+from hedgerow.tree.settings import NO_LIMIT
+from hedgerow.tree.workspace import Cases
+
+_COLLAPSE_SLACK = 1e-3
+_WORTH_WAVES = 20_000
+_WAVES = (0.125, 0.6)
+"""Subtrees with up to these shares of the rows are pruned side by side, before the rest.
+
+They do not depend on the thread count, so neither does the order of any sum.
+"""
+
+
+def collapse(tree: Nodes) -> Nodes:
+    """Cut back every subtree that makes no fewer training errors than its top node."""
+    cut = np.zeros(len(tree.nodes), np.bool_)
+    run(_mark_useless, tree, np.empty(len(cut)), cut)
+    return compact(tree, cut)
+
+
+@kernel
+def _mark_useless(tree: Nodes, wrong: Floats, cut: Flags) -> None:
+    for index in range(len(tree.nodes) - 1, -1, -1):
+        node = tree.nodes[index]
+        wrong[index] = errors(tree.counts[index])
+        if node.column != LEAF:
+            below = 0.0
+            for child in range(node.first_child, node.first_child + node.n_children):
+                below += wrong[child]
+            cut[index], wrong[index] = below >= wrong[index] - _COLLAPSE_SLACK, below
+
+
+def prune(tree: Nodes, cases: Cases, has_gaps: Flags, confidence: float, team: Team) -> Nodes:
+    """Prune a compact tree on the rows that it was grown from, with subtree raising."""
+    n_rows = len(cases.labels)
+    pruner = _Pruner(tree, cases, has_gaps, confidence, team)
+    with task("Pruning the tree", len(_WAVES) + 1) as advance:
+        for share in _WAVES:
+            if n_rows >= _WORTH_WAVES:
+                pruner.wave(int(share * n_rows))
+            advance(1)
+        pruner.finish()
+    return compact(pruner.pruning.tree)
+
+
+class _Pruner:
+    def __init__(self, tree: Nodes, cases: Cases, has_gaps: Flags, confidence: float, team: Team):
+        self.cases, self.team = cases, team
+        self.n_nodes, self.n_members = len(tree.nodes), len(tree.members)
+        spare = 4 * self.n_members  # only tests on categories ever gain branches
+        tree = with_room(tree, spare, spare)
+        marks = np.zeros(len(tree.nodes), raising.MARK)
+        self.pruning = Pruning(
+            tree, marks, cases.values, cases.labels, has_gaps, pessimism_at(confidence)
+        )
+        self.spare_per_row = spare / (len(_WAVES) * 2 * len(cases.labels))
+        run(raising.settle_from_counts, self.pruning, self.n_nodes)
+
+    def wave(self, most_rows: int) -> None:
+        """Prune the subtrees of up to ``most_rows``. One that runs out of room is left for later."""
+        job = self._job(
+            0, np.arange(len(self.cases.labels), dtype=np.uint32), self.cases.weights.copy(), 0.2
+        )
+        state, futures = job.state[0], list[Future[int]]()
+        state.most_rows, state.fewest_handed = most_rows, most_rows // 32
+        while state.n_visits:
+            status, job = self._run(job)
+            if status == raising.NEEDS_NODES:
+                break
+            if status == raising.HANDS_OVER:
+                visit = job.descent.visits[state.n_visits - 1]
+                visit.stage, rows = raising.FINISHED, slice(visit.start, visit.stop)
+                part = self._job(
+                    visit.node, job.descent.rows[rows].copy(), job.descent.weights[rows].copy()
+                )
+                futures.append(self.team.submit(lambda part: self._run(part)[0], part))
+        for future in futures:
+            future.result()
+
+    def finish(self) -> None:
+        job = self._job(
+            0, np.arange(len(self.cases.labels), dtype=np.uint32), self.cases.weights.copy()
+        )
+        while job.state[0].n_visits:
+            tree, state = self.pruning.tree, job.state[0]
+            state.last_node, state.last_member = len(tree.nodes), len(tree.members)
+            status, job = self._run(job)
+            if status == raising.NEEDS_NODES:
+                extra = len(tree.nodes) + len(job.sorter.sizes)
+                marks = enlarged(self.pruning.marks, len(tree.nodes) + extra)
+                self.pruning = self.pruning._replace(
+                    tree=with_room(tree, extra, extra), marks=marks
+                )
+
+    def _job(self, node: int, rows: Indices, weights: Floats, room: float = 1.0) -> Job:
+        """A job for one subtree, with a range of free nodes that is all its own."""
+        tree, size = self.pruning.tree, len(rows)
+        spare = min(int(room * self.spare_per_row * size), len(tree.nodes) - self.n_nodes)
+        ranges = (self.n_nodes, self.n_nodes + spare, self.n_members, self.n_members + spare)
+        self.n_nodes, self.n_members = self.n_nodes + spare, self.n_members + spare
+        job = Job(
+            np.array([(1, *ranges, NO_LIMIT, NO_LIMIT)], raising.STATE),
+            descent_for(rows, weights),
+            descent_for(np.empty_like(rows), np.empty_like(weights)),
+            sorter_for(size, self.cases.n_categories),
+            np.empty(self.cases.n_classes),
+        )
+        job.descent.visits[0].node, job.descent.visits[0].stop = node, size
+        return job
+
+    def _run(self, job: Job) -> tuple[int, Job]:
+        """Run a job until it ends, hands a subtree over, or needs more nodes."""
+        status = raising.PAUSED
+        while job.state[0].n_visits and status in (raising.PAUSED, raising.NEEDS_STACK):
+            self.team.check()
+            status = run(raising.prune_some, self.pruning, job)
+            if status == raising.NEEDS_STACK:
+                job = job._replace(
+                    descent=with_taller_stacks(job.descent), trial=with_taller_stacks(job.trial)
+                )
+        return status, job

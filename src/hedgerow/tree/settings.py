@@ -1,0 +1,21 @@
+"""The settings that make one grower ID3 or C4.5."""
+
+from typing import NamedTuple
+
+BY_GAIN = 0
+BY_RATIO = 1
+BY_C45 = 2
+"""The best gain ratio among tests of at least average gain, with a price on thresholds."""
+
+NO_LIMIT = 2**62
+
+
+class Settings(NamedTuple):
+    choice: int
+    min_cases: float
+    """The weight that at least two branches of a test must each receive."""
+    max_depth: int = NO_LIMIT
+    n_declared: int = 1
+    """The number of classes, counting declared ones that never occur."""
+    many_values: float = float("inf")
+    """A column with this many categories does not count towards C4.5's average gain."""

@@ -1,0 +1,76 @@
+"""Sorting each numeric column once, into the list of entries that the grower keeps in order.
+
+An entry packs a value's rank into its upper half and its row's place into its lower half, so
+entries compare by value, and two hold equal values when their upper halves are equal.
+"""
+
+import numpy as np
+
+from hedgerow._jit import Floats, Indices, Ints, inline, kernel, run
+
+PLACE_BITS = 32
+PLACE_MASK = (1 << PLACE_BITS) - 1
+GAP_ENTRY = ((1 << 31) - 1) << PLACE_BITS
+"""Gaps have the highest rank, so they sit at the end of every list."""
+
+_MAGNITUDE = (1 << 63) - 1
+_INFINITY = 0x7FF << 52
+
+
+def sort_column(values: Floats, entries: Ints, order: Indices) -> None:
+    """Fill ``entries``, and ``order`` with the rows from lowest value to highest.
+
+    NumPy sorts integers with vector instructions, several times as fast as it finds an order.
+    So each row's number rides in the low bits of a shortened key.
+    """
+    row_bits = len(values).bit_length()
+    run(_pack_keys, values.view(np.int64), row_bits, entries)
+    entries.sort()
+    if not run(_finish, values, (1 << row_bits) - 1, entries, order):
+        entries[:] = np.argsort(values, kind="stable")
+        run(_finish, values, PLACE_MASK, entries, order)
+
+
+@inline
+def _key(bits: int) -> int:
+    """Half of an integer that orders as the float with these bits does."""
+    return (bits >> 1) if bits >= 0 else -((bits & _MAGNITUDE) >> 1)
+
+
+@kernel
+def _pack_keys(bits: Ints, row_bits: int, keys: Ints) -> None:
+    low, high = _INFINITY >> 1, -(_INFINITY >> 1)
+    for row in range(len(bits)):
+        if bits[row] & _MAGNITUDE < _INFINITY:
+            low, high = min(low, _key(bits[row])), max(high, _key(bits[row]))
+    # Spend the key's bits on the column's range, so that timestamps stay apart.
+    shift, gap = 0, (1 << (63 - row_bits)) - 1
+    while (high - low) >> shift >= gap:
+        shift += 1
+    for row in range(len(bits)):
+        known = bits[row] & _MAGNITUDE < _INFINITY
+        keys[row] = ((_key(bits[row]) - low) >> shift if known else gap) << row_bits | row
+
+
+@kernel
+def _finish(values: Floats, row_mask: int, entries: Ints, order: Indices) -> bool:
+    """Sort values that shared a key, and rank all. Gives up if too many are out of order."""
+    moves_left = 4 * len(values)
+    for place in range(len(values)):
+        row, hole = entries[place] & row_mask, place
+        while hole > 0 and values[order[hole - 1]] > values[row]:
+            order[hole] = order[hole - 1]
+            hole -= 1
+        order[hole] = row
+        moves_left -= place - hole
+        if moves_left < 0:
+            return False
+    rank, previous = 0, np.nan
+    for place in range(len(values)):
+        value = values[order[place]]
+        rank += int(value != previous)
+        previous = value
+        entries[place] = (rank << PLACE_BITS if value == value else GAP_ENTRY) | np.int64(
+            order[place]
+        )
+    return True

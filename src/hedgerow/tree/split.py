@@ -1,0 +1,287 @@
+"""Splitting the node on top of the stack: its test, its children, and their rows.
+
+The rows are dealt into parts. Part 0 stays where the node's rows began and goes to the largest
+child, so that a split which peels off a few rows moves few. A row with a gap goes into every
+part. When those copies would more than double the rows, the later children wait in part 0 for
+another round. Rows of children that are leaves at once are dropped.
+"""
+
+import numpy as np
+
+from hedgerow._jit import Floats, Ints, Record, helper, inline, kernel
+from hedgerow.tree.choose import choose
+from hedgerow.tree.nodes import EPSILON, LEAF, Nodes, clear, errors, total
+from hedgerow.tree.settings import Settings
+from hedgerow.tree.sorting import PLACE_MASK
+from hedgerow.tree.workspace import UNSCORED, Columns, Moves, Rows, Scratch, Workspace
+
+DONE, NEEDS_NODES, NEEDS_ROWS = 0, 1, 2
+
+_STAYS, _LEAVES = 1, 2
+_DROPPED = -1
+
+
+@inline
+def may_split(counts: Floats, depth: int, settings: Settings) -> bool:
+    heavy = 2 * settings.min_cases - total(counts) <= EPSILON
+    return heavy and errors(counts) >= EPSILON and depth < settings.max_depth
+
+
+@kernel
+def split_node(columns: Columns, settings: Settings, work: Workspace, moves: Moves) -> int:
+    """Choose a test and deal out the rows, or say what room is needed first.
+
+    ``move_entries`` must follow, for every list.
+    """
+    state = work.state[0]
+    task = work.tasks[state.n_tasks - 1]
+    state.n_parts = 0
+    if task.next_branch == UNSCORED and not _set_test(columns, settings, work, task):
+        state.n_tasks -= 1
+        return DONE
+    n_filled = _fill_slots(columns, work, task, moves)
+    status = NEEDS_NODES
+    if (
+        state.n_nodes + n_filled <= len(work.tree.nodes)
+        and state.n_members + n_filled <= len(work.tree.members)
+        and state.n_tasks + n_filled <= len(work.tasks)
+    ):
+        if task.next_branch == UNSCORED:
+            _add_children(columns, settings, work, task, moves, n_filled)
+        status = _deal(settings, work, task, moves, n_filled)
+    moves.slot_sizes[0] = 0
+    clear(moves.slot_counts[0])
+    for place in range(n_filled):
+        moves.slot_sizes[moves.filled[place]] = 0
+        clear(moves.slot_counts[moves.filled[place]])
+    return status
+
+
+@inline
+def _set_test(columns: Columns, settings: Settings, work: Workspace, task: Record) -> bool:
+    node = work.tree.nodes[task.node]
+    node.column = choose(work.candidates, columns.n_categories, settings)
+    if node.column != LEAF and columns.n_categories[node.column] == 0:
+        cut = task.start + work.candidates[node.column].cut
+        entries, values = work.lists[columns.list_of[node.column]], columns.values[node.column]
+        node.threshold = values[work.rows.numbers[task.start + (entries[cut - 1] & PLACE_MASK)]]
+        node.above = values[work.rows.numbers[task.start + (entries[cut] & PLACE_MASK)]]
+    return node.column != LEAF
+
+
+@helper
+def _fill_slots(columns: Columns, work: Workspace, task: Record, moves: Moves) -> int:
+    node = work.tree.nodes[task.node]
+    values, threshold = columns.values[node.column], node.threshold
+    n_categories = columns.n_categories[node.column]
+    rows = _rows_of(work.rows, task.start, task.stop)
+    for place in range(len(rows.numbers)):
+        value = values[rows.numbers[place]]
+        code = value if n_categories else 1.0 * (value > threshold)
+        slot = np.uint32(code + 1 if value == value else 0)
+        moves.slots[place] = slot
+        moves.slot_sizes[slot] += 1
+        moves.slot_counts[slot, rows.labels[place]] += rows.weights[place]
+    n_filled = 0
+    for slot in range(1, 1 + max(n_categories, 2)):
+        if moves.slot_sizes[slot]:
+            moves.filled[n_filled] = slot
+            n_filled += 1
+    return n_filled
+
+
+@inline
+def _rows_of(rows: Rows, start: int, stop: int) -> Rows:
+    return Rows(rows.numbers[start:stop], rows.labels[start:stop], rows.weights[start:stop])
+
+
+@helper
+def _add_children(
+    columns: Columns, settings: Settings, work: Workspace, task: Record, moves: Moves, n_filled: int
+) -> None:
+    state, tree, counts = work.state[0], work.tree, moves.slot_counts
+    node = tree.nodes[task.node]
+    node.first_child, node.first_member = state.n_nodes, state.n_members
+    known = 0.0
+    for place in range(n_filled):
+        known += total(counts[moves.filled[place]])
+    task.next_branch, task.keeper, largest = 0, -1, 0
+    for place in range(n_filled):
+        slot, child = moves.filled[place], state.n_nodes
+        weight = total(counts[slot])
+        if columns.n_categories[node.column]:
+            if weight < EPSILON:
+                continue
+            member = tree.members[state.n_members]
+            member.category, member.branch = slot - 1, child - node.first_child
+            state.n_members += 1
+        share = weight / known if weight / known > EPSILON else 0.0
+        for label in range(counts.shape[1]):
+            tree.counts[child, label] = counts[slot, label] + share * counts[0, label]
+        tree.nodes[child].column = LEAF
+        state.n_nodes += 1
+        if moves.slot_sizes[slot] > largest and may_split(
+            tree.counts[child], task.depth + 1, settings
+        ):
+            task.keeper, largest = child - node.first_child, moves.slot_sizes[slot]
+    node.n_children = state.n_nodes - node.first_child
+    node.n_members = state.n_members - node.first_member
+
+
+@inline
+def _slot_of(tree: Nodes, node: Record, branch: int) -> int:
+    return 1 + (tree.members[node.first_member + branch].category if node.n_members else branch)
+
+
+@helper
+def _deal(settings: Settings, work: Workspace, task: Record, moves: Moves, n_filled: int) -> int:
+    state, tree = work.state[0], work.tree
+    node, size, n_gaps = tree.nodes[task.node], task.stop - task.start, moves.slot_sizes[0]
+    if task.keeper < 0:
+        state.n_tasks -= 1
+        return DONE
+    for place in range(n_filled):
+        moves.slot_parts[moves.filled[place]] = _DROPPED
+
+    # Until they are summed, `part_starts[part + 1]` holds the size of a part.
+    n_parts, waiting = 1, node.n_children
+    moves.part_starts[0], moves.part_starts[1] = 0, n_gaps
+    for branch in range(node.n_children):
+        child, slot = node.first_child + branch, _slot_of(tree, node, branch)
+        is_open = branch >= task.next_branch and may_split(
+            tree.counts[child], task.depth + 1, settings
+        )
+        if is_open and branch != task.keeper and n_parts * n_gaps <= size:
+            moves.slot_parts[slot] = n_parts
+            moves.part_starts[n_parts + 1] = n_gaps + moves.slot_sizes[slot]
+            moves.part_shares[n_parts] = _share(tree, task.node, child)
+            work.tasks[state.n_tasks - 1 + n_parts].node = child
+            n_parts += 1
+        elif is_open or branch == task.keeper:
+            moves.slot_parts[slot] = 0
+            moves.part_starts[1] += moves.slot_sizes[slot]
+            waiting = waiting if branch == task.keeper else min(waiting, branch)
+    for part in range(n_parts):
+        moves.part_starts[part + 1] += moves.part_starts[part]
+    state.rows_wanted = task.start + moves.part_starts[n_parts]
+    if state.rows_wanted > len(work.rows.numbers):
+        return NEEDS_ROWS
+
+    keeper, last_round = node.first_child + task.keeper, waiting == node.n_children
+    moves.part_shares[0] = _share(tree, task.node, keeper) if last_round else 1.0
+    state.start, state.stop, state.n_parts = task.start, task.stop, n_parts
+    _move_rows(work.rows, task.start, task.stop, moves, n_parts)
+    depth, whole = task.depth + 1, task.whole and n_gaps == 0
+    for part in range(n_parts):
+        new = work.tasks[state.n_tasks - 1 + part]
+        new.start = state.start + moves.part_starts[part]
+        new.stop = state.start + moves.part_starts[part + 1]
+        if part > 0 or last_round:
+            new.depth, new.whole, new.next_branch = depth, whole, UNSCORED
+    if last_round:
+        task.node = keeper
+    else:
+        task.next_branch = waiting
+    state.n_tasks += n_parts - 1
+    return DONE
+
+
+@inline
+def _share(tree: Nodes, parent: int, child: int) -> float:
+    """A child's share of the gaps is its share of the known rows, and so of all rows."""
+    share = total(tree.counts[child]) / total(tree.counts[parent])
+    return share if share > EPSILON else 0.0
+
+
+@helper
+def _move_rows(rows: Rows, start: int, stop: int, moves: Moves, n_parts: int) -> None:
+    """Gaps go first in every part, so that each has the same place in all of them.
+
+    Dropped rows go to one more part, beyond the rest. ``slots`` ends up holding each row's part.
+    """
+    old, spare, starts, cursors = (
+        _rows_of(rows, start, stop),
+        moves.spare,
+        moves.part_starts,
+        moves.cursors,
+    )
+    for part in range(n_parts):
+        cursors[part] = starts[part] + moves.slot_sizes[0]
+    cursors[n_parts], n_gaps = starts[n_parts], 0
+    for place in range(len(old.numbers)):
+        if moves.slots[place] == 0:
+            for part in range(n_parts):
+                _copy_row(old, place, spare, starts[part] + n_gaps, moves.part_shares[part])
+            moves.routes[place] = n_gaps << 2 | _STAYS | (_LEAVES if n_parts > 1 else 0)
+            n_gaps += 1
+        else:
+            part = moves.slot_parts[moves.slots[place]]
+            bits = _STAYS * int(part == 0) | _LEAVES * int(part > 0)
+            part = n_parts if part == _DROPPED else part
+            moves.slots[place] = part
+            moves.routes[place] = (cursors[part] - starts[part]) << 2 | bits
+            _copy_row(old, place, spare, cursors[part], 1.0)
+            cursors[part] += 1
+    new = _rows_of(rows, start, start + starts[n_parts])
+    for place in range(len(new.numbers)):
+        _copy_row(spare, place, new, place, 1.0)
+
+
+@inline
+def _copy_row(source: Rows, place: int, target: Rows, to: int, share: float) -> None:
+    to = np.uint64(to)  # type: ignore[assignment]
+    target.numbers[to], target.labels[to] = source.numbers[place], source.labels[place]
+    target.weights[to] = source.weights[place] * share
+
+
+@kernel
+def move_entries(work: Workspace, moves: Moves, scratch: Scratch, part: int, n_parts: int) -> None:
+    """Make one share of the sorted lists follow the last split. Each part stays sorted."""
+    state = work.state[0]
+    if state.n_parts == 0:
+        return
+    size, new_size = state.stop - state.start, moves.part_starts[state.n_parts]
+    for line in range(part, len(work.lists), n_parts):
+        entries = work.lists[line][state.start :]
+        if state.n_parts <= 2:
+            _move_two_ways(entries[:size], moves, scratch.entries)
+            _copy(scratch.entries, entries[moves.part_starts[1] : new_size])
+        else:
+            _move_many_ways(entries[:size], moves, state.n_parts, scratch)
+            _copy(scratch.entries, entries[:new_size])
+
+
+@inline
+def _move_two_ways(entries: Ints, moves: Moves, leaving: Ints) -> None:
+    """Each entry is written to both sides and counted where it belongs: no branch to mispredict."""
+    n_staying = n_leaving = 0
+    for place in range(len(entries)):
+        route = np.int64(moves.routes[entries[place] & PLACE_MASK])
+        moved = entries[place] & ~PLACE_MASK | route >> 2
+        entries[np.uint64(n_staying)] = leaving[np.uint64(n_leaving)] = moved
+        n_staying += route & 1
+        n_leaving += route >> 1 & 1
+
+
+@inline
+def _move_many_ways(entries: Ints, moves: Moves, n_parts: int, scratch: Scratch) -> None:
+    cursors = scratch.cursors
+    for part in range(n_parts + 1):
+        cursors[part] = moves.part_starts[part]
+    for place in range(len(entries)):
+        row = entries[place] & PLACE_MASK
+        route = np.int64(moves.routes[row])
+        moved = entries[place] & ~PLACE_MASK | route >> 2
+        if route & 3 == _STAYS | _LEAVES:
+            for part in range(n_parts):
+                scratch.entries[np.uint64(cursors[part])] = moved
+                cursors[part] += 1
+        else:
+            scratch.entries[np.uint64(cursors[moves.slots[row]])] = moved
+            cursors[moves.slots[row]] += 1
+
+
+@inline
+def _copy(source: Ints, target: Ints) -> None:
+    for place in range(len(target)):
+        target[place] = source[place]

@@ -1,0 +1,49 @@
+"""Where in the gap between two neighbouring values a threshold goes."""
+
+import numpy as np
+
+from hedgerow._jit import Floats, Indices, Ints, Records, kernel, run
+from hedgerow.tree.nodes import LEAF
+
+
+def tests_on_numbers(nodes: Records) -> Ints:
+    return np.flatnonzero((nodes["column"] != LEAF) & (nodes["n_members"] == 0))
+
+
+def midpoints(below: Floats, above: Floats) -> Floats:
+    with np.errstate(over="ignore"):
+        middle = (below + above) / 2
+    middle = np.where(np.isinf(middle), below / 2 + above / 2, middle)
+    return np.where(middle < above, middle, below)
+
+
+def move_to_midpoints(nodes: Records) -> None:
+    """As in the textbooks. 2.4499999999999997 becomes 2.45 where that parts the same values."""
+    tests = tests_on_numbers(nodes)
+    below, above = nodes["threshold"][tests], nodes["above"][tests]
+    middle = midpoints(below, above)
+    tidy = np.array([float(f"{value:.15g}") for value in middle.tolist()])
+    nodes["threshold"][tests] = np.where((below <= tidy) & (tidy < above), tidy, middle)
+
+
+def move_to_seen_values(nodes: Records, values: Floats, n_categories: Ints, order: Indices) -> None:
+    """As in C4.5: the highest value in the whole training set that is not above the midpoint."""
+    tests = tests_on_numbers(nodes)
+    thresholds = midpoints(nodes["threshold"][tests], nodes["above"][tests])
+    columns = nodes["column"][tests].astype(np.int64)
+    run(_snap, thresholds, columns, np.cumsum(n_categories == 0) - 1, values, order)
+    nodes["threshold"][tests] = thresholds
+
+
+@kernel
+def _snap(thresholds: Floats, columns: Ints, line_of: Ints, values: Floats, order: Indices) -> None:
+    for test in range(len(thresholds)):
+        column, rows = values[columns[test]], order[line_of[columns[test]]]
+        low, high = 0, len(rows)  # the value at `low` is never above the threshold
+        while high - low > 1:
+            middle = (low + high) // 2
+            if column[rows[middle]] <= thresholds[test]:
+                low = middle
+            else:
+                high = middle
+        thresholds[test] = column[rows[low]]
