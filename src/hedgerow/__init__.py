@@ -6,17 +6,27 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from hedgerow.codebook import Codebook
     from hedgerow.datasets import load_example
-    from hedgerow.errors import DataError, HedgerowError, ModelFileError, Notice
+    from hedgerow.errors import (
+        DataError,
+        HedgerowError,
+        MismatchError,
+        MissingToolError,
+        ModelFileError,
+        Notice,
+    )
     from hedgerow.estimators import (
         C45Classifier,
         ID3Classifier,
         KNNClassifier,
         KNNRegressor,
+        RuleClassifier,
+        TreeClassifier,
         load,
     )
     from hedgerow.evaluation import evaluate
     from hedgerow.neighbors import NeighborIndex
     from hedgerow.read import read_table
+    from hedgerow.report import write_report
 
 __version__ = "0.1.0"
 
@@ -28,6 +38,10 @@ __all__ = [
     "ID3Classifier",
     "KNNClassifier",
     "KNNRegressor",
+    "RuleClassifier",
+    "TreeClassifier",
+    "MismatchError",
+    "MissingToolError",
     "ModelFileError",
     "NeighborIndex",
     "Notice",
@@ -35,17 +49,34 @@ __all__ = [
     "load",
     "load_example",
     "read_table",
+    "write_report",
 ]
 
 # Names load on first use, because scikit-learn and Numba take over a second to import.
 _HOMES = {
     "codebook": ("Codebook",),
     "datasets": ("load_example",),
-    "errors": ("DataError", "HedgerowError", "ModelFileError", "Notice"),
-    "estimators": ("C45Classifier", "ID3Classifier", "KNNClassifier", "KNNRegressor", "load"),
+    "errors": (
+        "DataError",
+        "HedgerowError",
+        "MismatchError",
+        "MissingToolError",
+        "ModelFileError",
+        "Notice",
+    ),
+    "estimators": (
+        "C45Classifier",
+        "ID3Classifier",
+        "KNNClassifier",
+        "KNNRegressor",
+        "RuleClassifier",
+        "TreeClassifier",
+        "load",
+    ),
     "evaluation": ("evaluate",),
     "neighbors": ("NeighborIndex",),
     "read": ("read_table",),
+    "report": ("write_report",),
 }
 
 

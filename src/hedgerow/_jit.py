@@ -12,13 +12,17 @@ from typing import Any, ParamSpec, TypeVar
 
 import numba
 import numpy as np
+from numba.core import event
 from numba.extending import is_jitted
 from numpy.typing import NDArray
+
+from hedgerow import _progress
 
 Floats = NDArray[np.float64]
 Ints = NDArray[np.int64]
 Indices = NDArray[np.uint32]
 """Unsigned, so that Numba does not test each index for counting from the end."""
+Hashes = NDArray[np.uint64]
 Flags = NDArray[np.bool_]
 Records = NDArray[Any]
 """An array made with a ``record`` type."""
@@ -31,6 +35,18 @@ _OPTIONS = {"nogil": True, "error_model": "numpy", "_nrt": False, "no_cfunc_wrap
 
 _plain_steps_left = 150_000.0
 """About a second of plain Python. Compiling the kernels of a job takes ten."""
+
+
+class _CompileListener(event.Listener):
+    def on_start(self, started: Any) -> None:
+        if started.data["dispatcher"].py_func.__module__.startswith("hedgerow."):
+            _progress.compiling()
+
+    def on_end(self, _ended: Any) -> None:
+        pass
+
+
+event.register("numba:compile", _CompileListener())
 
 
 def record(**fields: Any) -> np.dtype[Any]:

@@ -5,6 +5,8 @@ import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
+from importlib import import_module
+from typing import Any
 
 
 class HedgerowError(ValueError):
@@ -17,6 +19,29 @@ class DataError(HedgerowError):
 
 class ModelFileError(HedgerowError):
     """A model file that is damaged, inconsistent, too large or from a newer release."""
+
+
+class MissingToolError(HedgerowError):
+    """An extra or a compiler that is not installed. The message says what to install."""
+
+
+class MismatchError(HedgerowError):
+    """An export that gave another answer than its model. ``rows`` counts from 1."""
+
+    def __init__(self, message: str, rows: Sequence[int] = ()) -> None:
+        super().__init__(message)
+        self.rows = list(rows)
+
+
+def needs(module: str, extra: str) -> Any:
+    """Import an optional dependency."""
+    try:
+        return import_module(module)
+    except ImportError as error:
+        raise MissingToolError(
+            f"This needs {module.partition('.')[0]}, from hedgerow's {extra} extra. To install it, "
+            f'run pip install ".[{extra}]" in hedgerow\'s source folder ({error}).'
+        ) from None
 
 
 class Notice(UserWarning):

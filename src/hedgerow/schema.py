@@ -1,7 +1,8 @@
 """What a model knows of its table: each column's meaning, and the target's."""
 
 import datetime as dt
-from dataclasses import dataclass
+import zlib
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Literal
 
@@ -40,6 +41,9 @@ class Column:
     """Whether the training text had percent signs."""
     notes: tuple[str, ...] = ()
     """Everything that was merged, parsed or left out."""
+
+    def __hash__(self) -> int:
+        return hash(self.name)
 
     def value(self, code: float) -> Value | dt.datetime | None:
         """The user's value for a code. None for a gap or an unseen category."""
@@ -80,11 +84,18 @@ class Schema:
     named: bool
     """False for a table without column names, whose columns match by position."""
     n_rows: int
+    fingerprint: int = field(default=0, compare=False)
+    """A checksum of the training targets, to recognise the training table by."""
 
     @cached_property
     def features(self) -> tuple[Column, ...]:
         """The columns that a model may use, in the order of the encoded table."""
         return tuple(column for column in self.columns if column.kind != "ignore")
+
+    @cached_property
+    def lines(self) -> dict[str, int]:
+        """Each feature's place in the encoded table."""
+        return {column.name: line for line, column in enumerate(self.features)}
 
     @property
     def classes(self) -> tuple[Value, ...]:
@@ -94,6 +105,10 @@ class Schema:
     def n_categories(self) -> NDArray[np.int64]:
         """For each feature; 0 for a number or a date."""
         return np.array([len(column.categories) for column in self.features], np.int64)
+
+
+def fingerprint_of(targets: NDArray[np.float64]) -> int:
+    return zlib.crc32(targets.astype("<f8").tobytes())
 
 
 def printable(value: object) -> str:

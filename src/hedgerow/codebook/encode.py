@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from hedgerow._cells import as_text
 from hedgerow._threads import Team, slices
 from hedgerow.codebook import ordered
 from hedgerow.codebook.distinct import distinct_of
@@ -102,6 +103,39 @@ class Encoder:
         if tally is None:
             own.announce()
         return values
+
+    def unseen_values(
+        self, frame: Frame, values: NDArray[np.float64], rows: Sequence[int]
+    ) -> list[dict[str, Any]]:
+        """For these rows of a table and their codes: what each has that training never saw."""
+        found: list[dict[str, Any]] = [{} for _ in rows]
+        for line, column, place in zip(self._used, self._columns, self._find(frame), strict=True):
+            if column.categories and (unseen := np.flatnonzero(values[line] == UNSEEN)).size:
+                cells = frame.column(place)
+                for turn in unseen:
+                    found[turn][column.name] = cells.value(rows[turn])
+        return found
+
+    def raw_rows(
+        self, frame: Frame, values: NDArray[np.float64], names: Sequence[str]
+    ) -> list[tuple[Any, ...]]:
+        """Rows as a program would hold them: numbers and dates typed, categories as they came."""
+        places = dict(
+            zip((column.name for column in self._columns), self._find(frame), strict=True)
+        )
+        columns = []
+        for name in names:
+            line = self.schema.lines[name]
+            column = self.schema.features[line]
+            if name not in places:
+                columns.append([None] * frame.n_rows)
+            elif column.categories:
+                distinct = distinct_of(frame.column(places[name]))
+                texts = [None if value is None else as_text(value) for value in distinct.as_list()]
+                columns.append(np.array([*texts, None], object)[distinct.places].tolist())
+            else:
+                columns.append(list(map(column.value, values[line].tolist())))
+        return list(zip(*columns, strict=True)) if columns else [()] * frame.n_rows
 
     def _encode_clean_row(self, table: Any) -> NDArray[np.float64] | None:
         """The quick way for a single row of plain numbers and known categories."""
@@ -239,7 +273,7 @@ def _settle(
             style = column.style
             if unclear or style != ".":
                 tally.assumptions[column.name] = (
-                    f"{quote(cells.data[row].as_py())} reads two ways, and is read as in "
+                    f"{quote(cells.value(row))} reads two ways, and is read as in "
                     f"training, with {_STYLE_NAMES[style]}"
                 )
         elif unclear:

@@ -28,11 +28,13 @@ class Cells:
     delimiter: bytes | None = None
     """Set for a column from a file that states no types."""
 
+    def value(self, row: int) -> Any:
+        cell = self.data[row]
+        return cell.item() if isinstance(cell, np.generic) else cell.as_py()
+
     def at(self, row: int) -> str:
         """The start of a message about one cell."""
-        cell = self.data[row]
-        value = cell.item() if isinstance(cell, np.generic) else cell.as_py()
-        return f"Column {quote(self.name)}, row {self.row_numbers[row]}: {quote(value)}"
+        return f"Column {quote(self.name)}, row {self.row_numbers[row]}: {quote(self.value(row))}"
 
     def take(self, rows: NDArray[np.int64]) -> Self:
         numbers = np.asarray(self.row_numbers)[rows]
@@ -56,6 +58,10 @@ class Frame:
         numbers = range(self.first_row, self.first_row + self.n_rows)
         delimiter = self.delimiters[place] if self.delimiters else None
         return Cells(name, as_data(self.fetch(place), name), numbers, delimiter)
+
+    def cached(self) -> "Frame":
+        """The same table, converting each column only once."""
+        return replace(self, fetch=cache(lambda place: self.column(place).data))
 
     def take(self, rows: NDArray[np.int64]) -> "Frame":
         def fetch(place: int) -> Any:

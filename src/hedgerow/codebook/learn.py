@@ -16,7 +16,7 @@ from hedgerow.codebook.hints import Hints
 from hedgerow.codebook.infer import Inferred, infer_column
 from hedgerow.codebook.target import find_classes, read_numbers, target_cells
 from hedgerow.errors import DataError, count, notify, quote
-from hedgerow.schema import IDENTIFIER, Column, Kind, Schema, Target
+from hedgerow.schema import IDENTIFIER, Column, Kind, Schema, Target, fingerprint_of
 
 Task = Literal["classes", "numbers"]
 
@@ -84,7 +84,7 @@ def learn(
         columns, values = _read_columns(
             frame, places, None if kept.all() else rows, kinds, hints, team
         )
-    schema = Schema(tuple(columns), target, frame.named, len(rows))
+    schema = Schema(tuple(columns), target, frame.named, len(rows), fingerprint_of(labels[rows]))
     if target:
         schema = _note_giveaways(schema, giveaways(values, labels[rows], len(target.classes)))
     return Training(schema, values, labels[rows], weights[rows], rows, float(weights.sum()), frame)

@@ -88,7 +88,7 @@ def refuse_strays(cells: Cells, kind: Kind, reading: Reading, training: bool) ->
 
 def needs_settling(cells: Cells, kind: Kind, row: int) -> bool:
     """1.250 is a plain decimal unless the file has semicolons, which go with decimal commas."""
-    return kind == "date" or cells.delimiter == b";" or "," in str(cells.data[row].as_py())
+    return kind == "date" or cells.delimiter == b";" or "," in str(cells.value(row))
 
 
 def ambiguity(cells: Cells, kind: Kind, row: int) -> DataError:

@@ -67,6 +67,9 @@ class Lookup:
     def _loose_codes(self) -> list[dict[object, float]]:
         if self._loose is None:
             keys = [_keys(as_text(value)) for value in self._categories]
+            for code, value in enumerate(self._categories):
+                if isinstance(value, bool):  # as databases and some files write them
+                    keys[code] = (*keys[code][:2], Decimal(value))
             loose = []
             for level in range(len(_keys(""))):
                 pairs = [(key[level], float(code)) for code, key in enumerate(keys)]

@@ -21,6 +21,10 @@ from hedgerow.schema import Target
 _MANY_CLASSES = 20
 
 
+class ContinuousTargetError(DataError):
+    """A target of numbers, given to a classifier."""
+
+
 def target_cells(frame: Frame, y: Any) -> tuple[Cells, int | None]:
     """The target's cells, and their place in the table if ``y`` names a column."""
     if y is None:
@@ -133,7 +137,7 @@ def _refuse_continuous(cells: Cells, values: NDArray[Any], in_table: bool) -> No
     many = len(values) > max(_MANY_CLASSES, 2 * len(cells.data) ** 0.5)
     if len(fractions) or (many and in_table):
         example = as_text(fractions[0] if len(fractions) else values[0])
-        raise DataError(
+        raise ContinuousTargetError(
             f"Unknown label type: the target {quote(cells.name)} is continuous, with "
             f"{count(len(values), 'different value')} such as {example}. {advice} If they are "
             "classes, give the target the kind 'category' with kinds= or --kind."

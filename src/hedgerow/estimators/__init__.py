@@ -5,7 +5,8 @@ from hedgerow._files import PathLike
 from hedgerow.errors import ModelFileError
 from hedgerow.estimators.base import Classifier, Estimator
 from hedgerow.estimators.neighbors import KNNClassifier, KNNRegressor
-from hedgerow.estimators.trees import C45Classifier, ID3Classifier
+from hedgerow.estimators.rules import RuleClassifier
+from hedgerow.estimators.trees import C45Classifier, ID3Classifier, TreeClassifier
 
 __all__ = [
     "C45Classifier",
@@ -14,11 +15,21 @@ __all__ = [
     "ID3Classifier",
     "KNNClassifier",
     "KNNRegressor",
+    "RuleClassifier",
+    "TreeClassifier",
     "load",
 ]
 
 _ESTIMATORS = {
-    cls.__name__: cls for cls in (C45Classifier, ID3Classifier, KNNClassifier, KNNRegressor)
+    cls.__name__: cls
+    for cls in (
+        C45Classifier,
+        ID3Classifier,
+        KNNClassifier,
+        KNNRegressor,
+        RuleClassifier,
+        TreeClassifier,
+    )
 }
 
 
@@ -41,4 +52,5 @@ def load(path: PathLike) -> Estimator:
         estimator._check_parameters()
     except (TypeError, ValueError) as error:
         raise ModelFileError(f"Cannot open the model {path}: it is inconsistent: {error}") from None
-    return estimator._adopt(saved.model)
+    estimator._adopt(saved.model).scorecard_ = saved.scorecard
+    return estimator

@@ -1,6 +1,7 @@
 """What all estimators share: reading tables, labels, saving, and scikit-learn's conventions."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
+from itertools import repeat
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -12,11 +13,16 @@ from hedgerow import store
 from hedgerow._files import PathLike
 from hedgerow._jit import Floats, Ints
 from hedgerow._threads import thread_count
-from hedgerow.codebook import Codebook, Encoder, Hints, Tally, as_frame
+from hedgerow.codebook import Codebook, Encoder, Hints, Tally, Training, as_frame
 from hedgerow.codebook.learn import read_weights
 from hedgerow.codebook.target import encode_target, target_cells
-from hedgerow.errors import DataError
+from hedgerow.draw.html import notebook_html
+from hedgerow.errors import DataError, quietly
+from hedgerow.explain import Explanation
+from hedgerow.explain.base import Row
 from hedgerow.schema import Kind
+from hedgerow.scorecard import Scorecard
+from hedgerow.stakes import Stakes, stakes_for
 
 Kinds = Mapping[str | int, Kind] | None
 Missing = Iterable[Any] | None
@@ -25,7 +31,15 @@ _NO_HINTS = Hints()
 
 
 class Estimator(BaseEstimator):
-    """A model that takes a table as it is."""
+    """A model that takes a table as it is.
+
+    Attributes
+    ----------
+    codebook_ : Codebook
+        What was made of each column.
+    scorecard_ : Scorecard or None
+        A score to keep in the model file. ``hedgerow train`` sets it.
+    """
 
     _model_type: ClassVar[type]
 
@@ -59,6 +73,7 @@ class Estimator(BaseEstimator):
         schema = model.schema
         self._model, self._encoder = model, Encoder(schema, model.used, type(self).__name__)
         self.codebook_, self.n_features_in_ = Codebook(schema), len(schema.columns)
+        self.scorecard_: Scorecard | None = None
         vars(self).pop("feature_names_in_", None)
         if schema.named:
             self.feature_names_in_ = np.array([column.name for column in schema.columns], object)
@@ -89,7 +104,13 @@ class Estimator(BaseEstimator):
         """Each row's class and probabilities in the model's own order, or a column of numbers."""
         raise NotImplementedError
 
-    def _labelled(self, X: Any, y: Any, sample_weight: Any = None) -> tuple[Floats, Floats, Floats]:
+    def _size(self) -> tuple[int, str]:
+        """How much there is to read, and in what unit."""
+        raise NotImplementedError
+
+    def _labelled(
+        self, X: Any, y: Any, sample_weight: Any = None, encoder: Encoder | None = None
+    ) -> tuple[Floats, Floats, Floats]:
         """The codes, targets and weights of the rows that have a target."""
         frame, target = as_frame(X), self._fitted.schema.target
         targets = encode_target(target, target_cells(frame, y)[0], self._hints())
@@ -97,7 +118,8 @@ class Estimator(BaseEstimator):
         kept = ~np.isnan(targets) & (weights > 0)
         if not kept.any():
             raise DataError(f"No row has a value for the target, {target.name!r}.")
-        return self._encode(frame).compress(kept, axis=1), targets[kept], weights[kept]
+        values = (encoder or self._encoder).encode(frame, self._hints(), self.n_jobs)
+        return values.compress(kept, axis=1), targets[kept], weights[kept]
 
     def _by_column(self, by_feature: Floats) -> Floats:
         """Spread figures over all the input's columns, with 0 for those left out."""
@@ -105,15 +127,61 @@ class Estimator(BaseEstimator):
         figures[[column.kind != "ignore" for column in self._model.schema.columns]] = by_feature
         return figures
 
+    def _rows(self, X: Any, row: int | None = None) -> list[Row]:
+        """The rows of a table, or just one, as the model reads and answers them."""
+        frame, schema = as_frame(X, one_row=True), self._fitted.schema
+        if row is not None and row not in range(frame.n_rows):
+            raise DataError(f"There is no row {row}: the rows run from 0 to {frame.n_rows - 1}.")
+        places = range(frame.n_rows) if row is None else [row]
+        # The whole table is read, as other rows may settle how this one's dates are written.
+        with quietly():
+            values = self._encode(frame).take(places, axis=1)
+        unseen = self._encoder.unseen_values(frame, values, places)
+        return list(map(Row, repeat(schema), values.T.copy(), unseen, *self._answer(values, True)))
+
+    def _explain(self, row: Row) -> Explanation:
+        raise NotImplementedError
+
+    def explain(self, X: Any, row: int | None = None) -> Any:
+        """The reason for an answer. Print it, or call its ``to_dict``.
+
+        ``X`` is one dict, or a table with ``row`` counting from 0. A table of several rows
+        without ``row`` gives a list.
+        """
+        explanations = list(map(self._explain, self._rows(X, row)))
+        return explanations[0] if len(explanations) == 1 else explanations
+
+    def _repr_mimebundle_(self, **options: Any) -> dict[str, str]:
+        """In a notebook, a fitted model shows itself rather than its parameters."""
+        if not self.__sklearn_is_fitted__():
+            return super()._repr_mimebundle_(**options)
+        return {"text/plain": str(self), "text/html": self._repr_html_()}
+
+    @property
+    def _repr_html_(self) -> Callable[[], str]:
+        if not self.__sklearn_is_fitted__():
+            return super()._repr_html_
+        return lambda: notebook_html(self._model)
+
     def save(self, path: PathLike) -> None:
         """Write the model to a file for ``hedgerow.load``. A failure leaves any earlier file whole."""
         name = next(
             cls.__name__ for cls in type(self).__mro__ if cls.__module__.startswith("hedgerow.")
         )
-        store.save(path, store.Saved(name, self.get_params(deep=False), self._fitted))
+        store.save(
+            path, store.Saved(name, self.get_params(deep=False), self._fitted, self.scorecard_)
+        )
 
 
 class Classifier(ClassifierMixin, Estimator):
+    class_weight: Any
+    costs: Any
+
+    def _stakes(self, training: Training) -> Stakes:
+        classes = training.schema.classes
+        totals = np.bincount(training.labels.astype(np.int64), training.weights, len(classes))
+        return stakes_for(self.class_weight, self.costs, classes, totals)
+
     def _adopt(self, model: Any) -> Self:
         self._labels = np.array(model.schema.classes, model.schema.target.dtype)
         self._sorted = np.argsort(self._labels)

@@ -1,22 +1,29 @@
 """The nearest-neighbour estimators."""
 
-from collections.abc import Mapping
-from typing import Any, ClassVar, Self
+from collections.abc import Mapping, Sequence
+from typing import Any, ClassVar, NoReturn, Self
 
 import numpy as np
 from sklearn.base import RegressorMixin
 
+from hedgerow._files import PathLike
 from hedgerow._jit import Floats, Ints
 from hedgerow.codebook import Training, learn
 from hedgerow.codebook.learn import Task
+from hedgerow.decide import no_costs
+from hedgerow.draw import charts
+from hedgerow.draw.regions import regions_chart
 from hedgerow.errors import HedgerowError, quote
 from hedgerow.estimators.base import Classifier, Estimator, Kinds, Missing
 from hedgerow.estimators.parameters import check_choice, with_shared_docs
+from hedgerow.explain import Explanation, explain_neighbors
+from hedgerow.explain.base import Row
 from hedgerow.neighbors.index import check_k
 from hedgerow.neighbors.metric import check_p
 from hedgerow.neighbors.model import Neighbors
 from hedgerow.neighbors.space import SCALES
 from hedgerow.neighbors.tune import Wishes, choose
+from hedgerow.stakes import Stakes
 
 _PARAMETERS = """k
         How many neighbours answer, from 1 to the number of rows.
@@ -29,8 +36,7 @@ _PARAMETERS = """k
         ``"none"``.
     feature_weights
         ``"none"``, or what each column's term of the distance is multiplied by: a sequence, or a
-        dict in which an absent column has 1.
-    {shared}"""
+        dict in which an absent column has 1."""
 
 
 def _is_auto(value: Any) -> bool:
@@ -56,23 +62,6 @@ class NeighborsEstimator(Estimator):
     weights: str
     scale: str
     feature_weights: Any
-
-    def __init__(
-        self,
-        k: int | str = "auto",
-        p: float | str = "auto",
-        weights: str = "auto",
-        scale: str = "auto",
-        feature_weights: Any = "auto",
-        *,
-        kinds: Kinds = None,
-        missing: Missing = None,
-        decimal: str | None = None,
-        date_order: str | None = None,
-        strict: bool = False,
-        n_jobs: int | None = None,
-    ) -> None:
-        self._keep(locals())
 
     def _check_parameters(self) -> None:
         super()._check_parameters()
@@ -102,15 +91,20 @@ class NeighborsEstimator(Estimator):
             None if _is_auto(self.scale) else self.scale,
             None if _is_auto(self.feature_weights) else self._given_feature_weights(training),
         )
-        worths = np.ones(len(training.schema.classes))
-        choices = choose(training, wishes, worths, self.n_jobs)
+        stakes = (
+            self._stakes(training)
+            if isinstance(self, Classifier)
+            else Stakes(np.ones(0), no_costs(), np.ones(0))
+        )
+        choices = choose(training, wishes, stakes, self.n_jobs)
         model = Neighbors(
             training.schema,
             training.values,
             training.labels,
             training.rows,
             training.identifiers(),
-            worths,
+            stakes.worths,
+            stakes.costs,
             choices,
         )
         return self._adopt(model)
@@ -153,8 +147,38 @@ class NeighborsEstimator(Estimator):
         self.k_scores_ = dict(enumerate(choices.curve.tolist(), 1))
         return self
 
+    def _size(self) -> tuple[int, str]:
+        return self.k_, "neighbours"
+
     def _answer(self, values: Floats, with_probabilities: bool) -> tuple[Ints, Floats]:
         return self._model.answers(values, self.n_jobs)
+
+    def _explain(self, row: Row) -> Explanation:
+        return explain_neighbors(self._model, row, self.n_jobs)
+
+    def plot_scores(self, path: PathLike | None = None) -> Any:
+        """A matplotlib figure of the score against k, also written to ``path`` if one is given."""
+        return charts.finished(charts.k_chart(self._fitted), path)
+
+    def plot_neighbors(
+        self,
+        X: Any,
+        path: PathLike | None = None,
+        *,
+        row: int = 0,
+        columns: Sequence[str] | None = None,
+    ) -> Any:
+        """A matplotlib figure of one row, its neighbours and the decision regions, in two columns."""
+        return charts.finished(
+            regions_chart(self._fitted, self._rows(X, row)[0], columns, self.n_jobs), path
+        )
+
+    def export(self, *_arguments: Any, **_options: Any) -> NoReturn:
+        """Refused: only trees and rules can be exported."""
+        raise HedgerowError(
+            "A nearest-neighbours model cannot be exported: it is its training rows. Ship the "
+            "model file, if those rows may be shared, or train a tree or rules."
+        )
 
     def kneighbors(self, X: Any, k: int | None = None) -> tuple[Floats, Ints]:
         """The distances to each row's ``k`` nearest training rows, and their row numbers from 0.
@@ -177,6 +201,8 @@ class KNNClassifier(NeighborsEstimator, Classifier):
     Parameters
     ----------
     {_PARAMETERS}
+    {{stakes}}
+    {{shared}}
 
     Examples
     --------
@@ -187,6 +213,25 @@ class KNNClassifier(NeighborsEstimator, Classifier):
 
     _task = "classes"
 
+    def __init__(
+        self,
+        k: int | str = "auto",
+        p: float | str = "auto",
+        weights: str = "auto",
+        scale: str = "auto",
+        feature_weights: Any = "auto",
+        *,
+        class_weight: Any = None,
+        costs: Any = None,
+        kinds: Kinds = None,
+        missing: Missing = None,
+        decimal: str | None = None,
+        date_order: str | None = None,
+        strict: bool = False,
+        n_jobs: int | None = None,
+    ) -> None:
+        self._keep(locals())
+
 
 @with_shared_docs
 class KNNRegressor(RegressorMixin, NeighborsEstimator):
@@ -195,6 +240,7 @@ class KNNRegressor(RegressorMixin, NeighborsEstimator):
     Parameters
     ----------
     {_PARAMETERS}
+    {{shared}}
 
     Examples
     --------
@@ -204,6 +250,23 @@ class KNNRegressor(RegressorMixin, NeighborsEstimator):
     """
 
     _task = "numbers"
+
+    def __init__(
+        self,
+        k: int | str = "auto",
+        p: float | str = "auto",
+        weights: str = "auto",
+        scale: str = "auto",
+        feature_weights: Any = "auto",
+        *,
+        kinds: Kinds = None,
+        missing: Missing = None,
+        decimal: str | None = None,
+        date_order: str | None = None,
+        strict: bool = False,
+        n_jobs: int | None = None,
+    ) -> None:
+        self._keep(locals())
 
     def predict(self, X: Any) -> Floats:
         """The number for each row of a table, or for one dict."""

@@ -24,8 +24,17 @@ _SHARED = """kinds
         changes a result."""
 
 
+_STAKES = """class_weight
+        ``"balanced"``, or a dict of how much a row of each class counts. It moves the
+        probabilities, and so the decisions.
+    costs
+        What errors cost: ``{(true, predicted): cost}``, where others cost 1, or a matrix in the
+        order of ``classes_`` with a row for each true class. The model answers the class of least
+        expected cost, and its probabilities stay true to the data."""
+
+
 def with_shared_docs(cls: Class) -> Class:
-    cls.__doc__ = (cls.__doc__ or "").replace("{shared}", _SHARED)
+    cls.__doc__ = (cls.__doc__ or "").replace("{shared}", _SHARED).replace("{stakes}", _STAKES)
     return cls
 
 

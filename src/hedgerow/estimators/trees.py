@@ -1,25 +1,44 @@
 """The tree estimators."""
 
 from typing import Any, Self
+from weakref import WeakKeyDictionary
 
 import numpy as np
+import pyarrow as pa
 
+from hedgerow._files import PathLike
 from hedgerow._jit import Floats, Ints
-from hedgerow.codebook import Training, learn
-from hedgerow.estimators.base import Classifier, Kinds, Missing
+from hedgerow._threads import Team
+from hedgerow.codebook import Encoder, Training, as_frame, learn
+from hedgerow.codebook.learn import read_weights
+from hedgerow.draw import charts
+from hedgerow.draw.tree import Picture, tree_picture
+from hedgerow.errors import DataError
+from hedgerow.estimators.base import Kinds, Missing
 from hedgerow.estimators.parameters import (
     check_between,
     check_choice,
     check_whole,
     with_shared_docs,
 )
+from hedgerow.estimators.readable import WithRules
+from hedgerow.explain import Explanation, explain_tree
+from hedgerow.explain.base import Row
+from hedgerow.explain.working import Working, working
+from hedgerow.rules import Rules, rules_of_tree
+from hedgerow.schema import UNSEEN, Schema, fingerprint_of
+from hedgerow.stakes import Stakes, stakes_for
 from hedgerow.tree import Tree
 from hedgerow.tree import learn as learners
 from hedgerow.tree.holdout import prune_on_holdout
 from hedgerow.tree.predict import predict
+from hedgerow.tree.settings import BY_C45, BY_GAIN
+from hedgerow.tree.sizing import local_grower, recommended_tree
+
+_RULES: WeakKeyDictionary[Tree, Rules] = WeakKeyDictionary()
 
 
-class TreeEstimator(Classifier):
+class TreeEstimator(WithRules):
     """What all trees offer.
 
     Attributes
@@ -27,6 +46,8 @@ class TreeEstimator(Classifier):
     tree_ : Tree
         The nodes, from ``tree_.root``.
     n_leaves_, depth_ : int
+    rules_ : sequence of Rule
+        One for each leaf.
     feature_importances_ : array
         For each column, its share of the information that the tests gain.
     """
@@ -35,8 +56,20 @@ class TreeEstimator(Classifier):
 
     max_depth: int | None
 
-    def _learn(self, training: Training) -> Tree:
+    def _recipe(self, schema: Schema, total_weight: float, lightest_row: float) -> learners.Recipe:
         raise NotImplementedError
+
+    def _learn(self, training: Training, stakes: Stakes, team: Team) -> Tree:
+        schema, lightest = (
+            training.schema,
+            training.weights.min() * (stakes.worths * stakes.emphasis).min(),
+        )
+        recipe = self._recipe(schema, training.total_weight, float(lightest))
+        return Tree(
+            schema,
+            learners.follow(recipe, schema, learners.cases_of(training), stakes, team),
+            stakes.costs,
+        )
 
     def _check_parameters(self) -> None:
         super()._check_parameters()
@@ -55,17 +88,84 @@ class TreeEstimator(Classifier):
             How many times each row counts, or the name of the column that says so.
         """
         self._check_parameters()
-        return self._adopt(
-            self._learn(learn(X, y, "classes", self._hints(), sample_weight, self.n_jobs))
-        )
+        training = learn(X, y, "classes", self._hints(), sample_weight, self.n_jobs)
+        with Team(self.n_jobs, training.values.size) as team:
+            return self._adopt(self._learn(training, self._stakes(training), team))
 
     def _adopt(self, model: Tree) -> Self:
         self.tree_, self.n_leaves_, self.depth_ = model, model.n_leaves, model.depth
         return super()._adopt(model)
 
     @property
-    def feature_importances_(self) -> Floats:
-        return self._by_column(self._fitted.importances)
+    def rules_(self) -> Rules:
+        if self._fitted not in _RULES:
+            _RULES[self._model] = rules_of_tree(self._model)
+        return _RULES[self._model]
+
+    def _rules_taken(self, values: Floats) -> tuple[Ints, Ints, Floats]:
+        leaves = [node.index for node in self.tree_.depth_first() if node.is_leaf]
+        numbers = np.full(len(self.tree_), -1)
+        numbers[leaves] = np.arange(len(leaves))
+        rows, nodes, parts = self.tree_.endings(values)
+        at_leaf = numbers[nodes] >= 0
+        return rows[at_leaf], numbers[nodes[at_leaf]], parts[at_leaf]
+
+    def _explain(self, row: Row) -> Explanation:
+        return explain_tree(self._model, row)
+
+    def working(
+        self, X: Any, y: Any = None, sample_weight: Any = None, max_depth: int | None = None
+    ) -> Working:
+        """For teaching: each node's entropy and candidate tests, and why the winner won.
+
+        The arguments are those that ``fit`` had. ``max_depth`` stops the account early.
+        """
+        tree, schema, frame = self._fitted, self._fitted.schema, as_frame(X)
+        encoder = Encoder(schema, None, type(self).__name__)
+        values, labels, weights = self._labelled(
+            frame, schema.target.name if y is None else y, sample_weight, encoder
+        )
+        if (
+            fingerprint_of(labels) != schema.fingerprint
+            or (values[schema.n_categories > 0] == UNSEEN).any()
+        ):
+            raise DataError(
+                "The working needs the very table that the tree was trained on, and this is another."
+            )
+        stakes = stakes_for(
+            self.class_weight,
+            self.costs,
+            schema.classes,
+            np.bincount(labels.astype(np.int64), weights),
+        )
+        cases = learners.cases_for(
+            schema,
+            values,
+            labels,
+            weights * (stakes.worths * stakes.emphasis)[labels.astype(np.int64)],
+        )
+        total = float(read_weights(frame, sample_weight, self._hints()).sum())
+        return working(
+            tree, cases, self._recipe(schema, total, float(cases.weights.min())).settings, max_depth
+        )
+
+    def draw(
+        self, path: PathLike | None = None, *, X: Any = None, row: int = 0, max_leaves: int = 40
+    ) -> Picture:
+        """Draw the tree, and write it to ``path`` as SVG, PNG or DOT.
+
+        ``X``, one dict or that ``row`` of a table, has its path highlighted. Beyond
+        ``max_leaves``, the lightest subtrees are folded.
+        """
+        check_whole("max_leaves", max_leaves, 1)
+        codes = None if X is None else self._rows(X, row)[0].codes
+        picture = tree_picture(self._fitted, codes, max_leaves)
+        if path is not None:
+            picture.save(path)
+        return picture
+
+    def _size(self) -> tuple[int, str]:
+        return self.n_leaves_, "leaves"
 
     def _answer(self, values: Floats, with_probabilities: bool) -> tuple[Ints, Floats]:
         return predict(self._model.router, values, with_probabilities, self.n_jobs)
@@ -92,6 +192,7 @@ class ID3Classifier(TreeEstimator):
         ``"gain"`` or ``"gain_ratio"``.
     max_depth
         The most tests on any path.
+    {stakes}
     {shared}
 
     Examples
@@ -109,6 +210,8 @@ class ID3Classifier(TreeEstimator):
         criterion: str = "gain",
         max_depth: int | None = None,
         *,
+        class_weight: Any = None,
+        costs: Any = None,
         kinds: Kinds = None,
         missing: Missing = None,
         decimal: str | None = None,
@@ -122,9 +225,8 @@ class ID3Classifier(TreeEstimator):
         super()._check_parameters()
         check_choice("criterion", self.criterion, ("gain", "gain_ratio"))
 
-    def _learn(self, training: Training) -> Tree:
-        settings = learners.id3_settings(training, self.criterion, self.max_depth)
-        return learners.learn_id3(training, settings, self.n_jobs)
+    def _recipe(self, schema: Schema, total_weight: float, lightest_row: float) -> learners.Recipe:
+        return learners.id3(self.criterion, self.max_depth, lightest_row)
 
 
 @with_shared_docs
@@ -141,6 +243,7 @@ class C45Classifier(TreeEstimator):
         Whether to prune, with subtree raising. Tests that save no training errors always go.
     max_depth
         The most tests on any path.
+    {stakes}
     {shared}
 
     Examples
@@ -162,6 +265,8 @@ class C45Classifier(TreeEstimator):
         prune: bool = True,
         max_depth: int | None = None,
         *,
+        class_weight: Any = None,
+        costs: Any = None,
         kinds: Kinds = None,
         missing: Missing = None,
         decimal: str | None = None,
@@ -181,8 +286,77 @@ class C45Classifier(TreeEstimator):
             (True, False),
         )
 
-    def _learn(self, training: Training) -> Tree:
-        settings = learners.c45_settings(training, self.min_cases, self.max_depth)
-        return learners.learn_c45(
-            training, settings, self.confidence if self.prune else None, self.n_jobs
+    def _recipe(self, schema: Schema, total_weight: float, lightest_row: float) -> learners.Recipe:
+        confidence = self.confidence if self.prune else None
+        return learners.c45(schema, total_weight, self.min_cases, self.max_depth, confidence)
+
+
+@with_shared_docs
+class TreeClassifier(TreeEstimator):
+    """The recommended tree: small, with smoothed probabilities, and it tunes itself.
+
+    Tests are two-way, on sets of categories or at round thresholds. Its size is chosen by
+    cross-validation within the training rows.
+
+    Parameters
+    ----------
+    max_leaves
+        A budget: the best tree with at most this many leaves. ``size_table()`` helps choose it.
+    max_depth
+        The most tests on any path.
+    {stakes}
+    {shared}
+
+    Examples
+    --------
+    >>> import hedgerow as hr
+    >>> hr.TreeClassifier(max_leaves=3).fit(hr.load_example("penguins"), "species").n_leaves_
+    3
+    """
+
+    max_leaves: int | None
+
+    def __init__(
+        self,
+        max_leaves: int | None = None,
+        max_depth: int | None = None,
+        *,
+        class_weight: Any = None,
+        costs: Any = None,
+        kinds: Kinds = None,
+        missing: Missing = None,
+        decimal: str | None = None,
+        date_order: str | None = None,
+        strict: bool = False,
+        n_jobs: int | None = None,
+    ) -> None:
+        self._keep(locals())
+
+    def _check_parameters(self) -> None:
+        super()._check_parameters()
+        check_whole("max_leaves", self.max_leaves, 1)
+
+    def _recipe(self, schema: Schema, total_weight: float, lightest_row: float) -> learners.Recipe:
+        by_gain = self.__sklearn_is_fitted__() and self.tree_.by_gain
+        return learners.two_way(schema, self.max_depth, BY_GAIN if by_gain else BY_C45)
+
+    def _learn(self, training: Training, stakes: Stakes, team: Team) -> Tree:
+        grower = local_grower(training.schema, learners.cases_of(training), stakes, team)
+        return recommended_tree(
+            grower, training.schema, stakes, self.max_leaves, self.max_depth, team
         )
+
+    def size_table(self) -> pa.Table:
+        """The held-out ``accuracy`` at each number of ``leaves``, and which size was ``chosen``."""
+        sizes = self._fitted.sizes
+        return pa.table(
+            {
+                "leaves": pa.array([leaves for leaves, _ in sizes], pa.int64()),
+                "accuracy": pa.array([accuracy for _, accuracy in sizes], pa.float64()),
+                "chosen": pa.array([leaves == self.n_leaves_ for leaves, _ in sizes], pa.bool_()),
+            }
+        )
+
+    def plot_sizes(self, path: PathLike | None = None) -> Any:
+        """A matplotlib figure of accuracy against size, also written to ``path`` if one is given."""
+        return charts.finished(charts.size_chart(self._fitted), path)

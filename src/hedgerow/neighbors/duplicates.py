@@ -6,13 +6,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hedgerow._jit import Ints, kernel, run
-from hedgerow._threads import Team, slices
+from hedgerow._threads import Team
+from hedgerow.hashing import hash_rows, words_of
 from hedgerow.neighbors.metric import Points
 from hedgerow.neighbors.nearest import Lists, begin, finish, offer
-
-Hashes = NDArray[np.uint64]
-
-_HALF, _MIX = np.uint64(32), np.uint64(0x9E3779B97F4A7C15)
 
 
 class Groups(NamedTuple):
@@ -23,31 +20,6 @@ class Groups(NamedTuple):
     point_of: Ints
 
 
-def _words(rows: Points) -> NDArray[Any]:
-    width = rows.shape[1] * rows.itemsize
-    return rows.view(np.uint32 if width % 4 == 0 else np.uint8)
-
-
-def hash_rows(rows: Points, team: Team) -> Hashes:
-    words, hashes = _words(rows), np.empty(len(rows), np.uint64)
-    keys = np.random.default_rng(0).integers(0, 2**64, words.shape[1], np.uint64) | np.uint64(1)
-    team.map(
-        lambda part: run(_hash, words[part], keys, hashes[part]),
-        slices(len(rows), 1 + 2**21 // (len(keys) + 1)),
-    )
-    return hashes
-
-
-@kernel
-def _hash(words: NDArray[Any], keys: Hashes, hashes: Hashes) -> None:
-    for row in range(len(words)):
-        mixed = np.uint64(0)
-        for column in range(len(keys)):
-            mixed += np.uint64(words[row, column]) * keys[column]
-        mixed = (mixed ^ mixed >> _HALF) * _MIX
-        hashes[row] = mixed ^ mixed >> _HALF
-
-
 def distinct_points(rows: Points, team: Team) -> tuple[Points, Groups]:
     hashes, everyone = hash_rows(rows, team), np.arange(len(rows) + 1)
     ordered = np.sort(hashes)
@@ -56,7 +28,7 @@ def distinct_points(rows: Points, team: Team) -> tuple[Points, Groups]:
     point_of, table = np.empty(len(rows), np.int64), np.full(2 << len(rows).bit_length(), -1)
     run(
         _number_points,
-        _words(rows),
+        words_of(rows),
         (hashes % np.uint64(len(table))).view(np.int64),
         table,
         point_of,

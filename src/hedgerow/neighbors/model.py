@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from hedgerow._jit import Floats, Ints
+from hedgerow.decide import decide_all, payoffs_of
 from hedgerow.errors import count
 from hedgerow.neighbors.poll import Poll
 from hedgerow.neighbors.space import Space
@@ -41,6 +42,8 @@ class Neighbors:
     identifiers: dict[str, list[str | None]]
     worths: Floats
     """What a vote for each class counts for. Empty for regression."""
+    costs: Floats
+    """The cost of answering each class (across) for each true class (down), or empty."""
     choices: Choices
     _polls: list[Poll] = field(default_factory=list, init=False)
 
@@ -61,7 +64,10 @@ class Neighbors:
 
     def answers(self, values: Floats, n_jobs: int | None) -> tuple[Ints, Floats]:
         choices = self.choices
-        return self.poll(n_jobs).answers(values, choices.k, choices.weights == "distance", n_jobs)
+        winners, answers = self.poll(n_jobs).answers(
+            values, choices.k, choices.weights == "distance", n_jobs
+        )
+        return decide_all(answers, payoffs_of(self.costs)) if len(self.costs) else winners, answers
 
     def __repr__(self) -> str:
         choices, p = self.choices, self.choices.space.p

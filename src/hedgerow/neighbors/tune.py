@@ -1,20 +1,32 @@
-"""Choosing the settings that the user left to "auto", by leave-one-out."""
+"""Choosing the settings that the user left to "auto", by leave-one-out.
+
+One search scores every k and both ways of voting. Distances compete on a sample of the rows, and
+the winner then chooses k among all of them. Samples depend on what rows hold, not on their order.
+"""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from itertools import product
 
 import numpy as np
 
-from hedgerow import _jit
 from hedgerow._jit import Floats, Ints
+from hedgerow._progress import task
 from hedgerow._threads import Team
 from hedgerow.codebook import Training
-from hedgerow.neighbors.duplicates import hash_rows
+from hedgerow.folds import shuffled_rows
 from hedgerow.neighbors.model import Choices
 from hedgerow.neighbors.poll import Poll
-from hedgerow.neighbors.space import space_for, spreads_of
+from hedgerow.neighbors.relevance import mutual_information
+from hedgerow.neighbors.space import Space, space_for, spreads_of
+from hedgerow.stakes import Stakes
 
-_SCORED_ROWS = 20_000
+_CONTEST_ROWS, _CONTEST_SCORED = 20_000, 1_500
+_CONTEST_CELLS = 2_000_000
+_FINAL_SCORED = 20_000
+_FINAL_WORK = 3e10
+"""Rows scored, times rows, times columns."""
+_WEIGHTS = ("uniform", "distance")
 
 
 @dataclass(frozen=True)
@@ -28,40 +40,92 @@ class Wishes:
     feature_weights: Floats | None
 
 
-def choose(training: Training, wishes: Wishes, worths: Floats, n_jobs: int | None) -> Choices:
+def choose(training: Training, wishes: Wishes, stakes: Stakes, n_jobs: int | None) -> Choices:
     values, targets, n_categories = training.values, training.labels, training.schema.n_categories
     with Team(n_jobs, values.size) as team:
         spreads = spreads_of(values, n_categories, team)
-    weights, scale = wishes.weights or "distance", wishes.scale or "standard"
-    feature_weights = (
-        np.ones(len(values)) if wishes.feature_weights is None else wishes.feature_weights
-    )
-    space = space_for(spreads, n_categories, wishes.p or 2.0, scale, feature_weights)
     chosen = tuple(name for name, wish in vars(wishes).items() if wish is None)
-    if wishes.k or len(targets) == 1:
-        return Choices(
-            wishes.k or 1, weights, scale, feature_weights, space, np.empty(0), 0, chosen
+    order = shuffled_rows(values, targets) if chosen else np.arange(0)
+    sample = order[: max(2_000, min(_CONTEST_ROWS, _CONTEST_CELLS // (1 + len(values))))]
+    if wishes.k and len(sample) <= wishes.k:
+        sample = order
+    few, their_targets = values.take(sample, axis=1), targets[sample]
+
+    weightings = [
+        np.ones(len(values)) if wishes.feature_weights is None else wishes.feature_weights
+    ]
+    if wishes.feature_weights is None and len(values) > 1:
+        information = mutual_information(few, n_categories, their_targets, bool(len(stakes.worths)))
+        weightings += [np.sqrt(information), information]
+    scales = [wishes.scale] if wishes.scale else ["standard", "range"]
+    rivals = {}
+    for weighting, scale, p in product(weightings, scales, [wishes.p] if wishes.p else [2.0, 1.0]):
+        space = space_for(spreads, n_categories, p, scale, weighting)
+        start = Choices(
+            wishes.k or 1,
+            wishes.weights or "uniform",
+            scale,
+            weighting,
+            space,
+            np.empty(0),
+            0,
+            chosen,
         )
-    rows = shuffled_rows(values, targets)[:_SCORED_ROWS]
-    ks = range(1, min(len(targets) - 1, max(40, math.isqrt(len(targets)) // 5)) + 1)
-    poll = Poll(space, values, targets, worths, n_jobs)
-    winners, squares = poll.leave_one_out(rows, ks, [weights == "distance"], n_jobs)
-    curve = (
-        (winners[0] == targets[rows, None]).mean(axis=0)
-        if len(worths)
-        else np.sqrt(squares[0].mean(axis=0))
+        rivals.setdefault(_fingerprint(space), start)
+    best = next(iter(rivals.values()))
+    if not chosen or len(targets) <= (wishes.k or 1):
+        return best
+
+    if len(rivals) > 1:
+        scored, results = np.arange(min(len(sample), _CONTEST_SCORED)), []
+        with task("Choosing the distance", len(rivals)) as advance:
+            for rival in rivals.values():
+                results.append(_score(rival, few, their_targets, scored, wishes, stakes, n_jobs))
+                advance(1)
+        best = min(results, key=lambda result: result[0])[1]
+        if len(scored) == len(targets):
+            return best
+    if wishes.k and wishes.weights:
+        return best
+    n_scored = int(min(_FINAL_SCORED, max(_CONTEST_SCORED, _FINAL_WORK / (1 + values.size))))
+    return _score(best, values, targets, order[:n_scored], wishes, stakes, n_jobs)[1]
+
+
+def _fingerprint(space: Space) -> tuple[float, bytes]:
+    """Equal for spaces that differ only by an overall factor."""
+    return space.p, (space.factors / (space.factors.max(initial=0) or 1)).round(12).tobytes()
+
+
+def _score(
+    choices: Choices,
+    values: Floats,
+    targets: Floats,
+    rows: Ints,
+    wishes: Wishes,
+    stakes: Stakes,
+    n_jobs: int | None,
+) -> tuple[float, Choices]:
+    """The least loss of a distance, and the k and votes that give it."""
+    most = min(len(targets) - 1, max(40, math.isqrt(len(targets)) // 5))
+    ks = range(wishes.k, wishes.k + 1) if wishes.k else range(1, most + 1)
+    votes = [wishes.weights] if wishes.weights else list(_WEIGHTS)
+    unit = (
+        1.0 if len(stakes.worths) else 2.0 ** (np.frexp(np.abs(targets).max())[1] - 1)
+    )  # keeps squares finite
+    poll = Poll(choices.space, values, targets / unit, stakes.worths, n_jobs)
+    winners, squares = poll.leave_one_out(rows, ks, [way == "distance" for way in votes], n_jobs)
+    if len(stakes.worths):
+        labels = targets[rows].astype(np.int64)
+        wrong = winners != labels[:, None]
+        curves = 1 - wrong.mean(axis=1)
+        # Errors alone are too coarse to choose by. With costs, only the probabilities decide.
+        squares += 0 if len(stakes.costs) else wrong
+        losses = np.einsum("r,wrk->wk", stakes.worths[labels], squares) / len(rows)
+    else:
+        losses = squares.mean(axis=1)
+        curves = np.sqrt(losses) * unit
+    way, place = np.unravel_index(losses.argmin(), losses.shape)
+    curve = np.empty(0) if wishes.k else curves[way]
+    return float(losses[way, place]), replace(
+        choices, k=ks[place], weights=votes[way], curve=curve, n_scored=len(rows)
     )
-    k = 1 + int(curve.argmax() if len(worths) else curve.argmin())
-    return Choices(k, weights, scale, feature_weights, space, curve, len(rows), chosen)
-
-
-def shuffled_rows(values: Floats, targets: Floats) -> Ints:
-    """The rows in an order that looks random, and that depends on what they hold, not where."""
-    _jit.expect(values.size)
-    rows = np.nan_to_num(np.vstack([values, targets]).T, nan=np.inf) + 0.0
-    hashes = hash_rows(np.ascontiguousarray(rows), Team())
-    order = np.argsort(hashes)
-    # Equal rows would stay together. Numbering the copies scatters them.
-    copies = np.arange(len(order)) - np.searchsorted(hashes[order], hashes[order])
-    scattered = hashes[order] + copies.astype(np.uint64) * np.uint64(0x9E3779B97F4A7C15)
-    return order[np.argsort(scattered)]

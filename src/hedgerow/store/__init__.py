@@ -3,24 +3,30 @@
 A file is untrusted. Kernels check no bounds, so every index is checked here first.
 """
 
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from typing import Any
 
 from hedgerow import __version__
 from hedgerow._files import PathLike
 from hedgerow.errors import ModelFileError
 from hedgerow.neighbors.model import Neighbors
-from hedgerow.store import neighbors, parameters, schema, tree
+from hedgerow.rules import RuleList
+from hedgerow.scorecard import Scorecard
+from hedgerow.store import neighbors, parameters, rules, schema, tree
 from hedgerow.store.archive import open_archive, write_archive
-from hedgerow.store.checks import field, require
+from hedgerow.store.checks import field, items, require
 from hedgerow.tree import Tree
 
 FORMAT = "hedgerow"
 VERSION = 1
 
-Model = Tree | Neighbors
+Model = Tree | RuleList | Neighbors
 
-_KINDS: dict[str, tuple[type, Any]] = {"tree": (Tree, tree), "neighbors": (Neighbors, neighbors)}
+_KINDS: dict[str, tuple[type, Any]] = {
+    "tree": (Tree, tree),
+    "rules": (RuleList, rules),
+    "neighbors": (Neighbors, neighbors),
+}
 
 
 @dataclass(frozen=True)
@@ -28,6 +34,7 @@ class Saved:
     estimator: str
     parameters: dict[str, Any]
     model: Model
+    scorecard: Scorecard | None
 
 
 def save(path: PathLike, saved: Saved) -> None:
@@ -42,6 +49,7 @@ def save(path: PathLike, saved: Saved) -> None:
         "schema": schema.pack(saved.model.schema),
         "kind": kind,
         "model": details,
+        "scorecard": saved.scorecard and asdict(saved.scorecard),
     }
     write_archive(path, header, arrays)
 
@@ -67,6 +75,27 @@ def load(path: PathLike) -> Saved:
                 name: parameters.unpack(value)
                 for name, value in field(header, "parameters", dict).items()
             }
-            return Saved(field(header, "estimator", str), given, model)
+            return Saved(
+                field(header, "estimator", str),
+                given,
+                model,
+                _scorecard(field(header, "scorecard", dict, None)),
+            )
     except ModelFileError as error:
         raise ModelFileError(f"Cannot open the model {path}: {error}.") from None
+
+
+def _scorecard(record: dict[str, Any] | None) -> Scorecard | None:
+    if record is None:
+        return None
+    figures, classes = (
+        tuple(map(tuple, items(record, name, list))) for name in ("figures", "classes")
+    )
+    card = Scorecard(field(record, "heading", str), figures, field(record, "verdict", str), classes)
+    cells = [card.heading, card.verdict, *(cell for row in figures + classes for cell in row)]
+    even = set(map(len, figures)) == {2} and len(set(map(len, classes))) <= 1 and all(classes)
+    require(
+        even and all(isinstance(cell, str) and cell.isprintable() for cell in cells),
+        "the scorecard is malformed",
+    )
+    return card

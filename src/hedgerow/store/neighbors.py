@@ -11,7 +11,7 @@ from hedgerow.schema import Schema
 from hedgerow.store import parameters
 from hedgerow.store.archive import Archive
 from hedgerow.store.checks import field, items, require
-from hedgerow.store.schema import check_codes
+from hedgerow.store.schema import check_codes, read_costs
 
 
 def pack(model: Neighbors) -> tuple[dict[str, Any], dict[str, NDArray[Any]]]:
@@ -20,7 +20,9 @@ def pack(model: Neighbors) -> tuple[dict[str, Any], dict[str, NDArray[Any]]]:
         name: getattr(choices, name) for name in ("k", "weights", "scale", "n_scored", "chosen")
     }
     details |= {"p": parameters.pack(choices.space.p), "identifiers": model.identifiers}
-    arrays = {name: getattr(model, name) for name in ("values", "targets", "rows", "worths")}
+    arrays = {
+        name: getattr(model, name) for name in ("values", "targets", "rows", "worths", "costs")
+    }
     arrays |= {"fills": choices.space.fills, "factors": choices.space.factors}
     return details, arrays | {"feature_weights": choices.feature_weights, "curve": choices.curve}
 
@@ -50,7 +52,9 @@ def unpack(schema: Schema, details: dict[str, Any], archive: Archive) -> Neighbo
         "the identifiers do not fit the rows",
     )
     rows = archive.array("rows", np.int64, n_rows)
-    return Neighbors(schema, values, targets, rows, identifiers, worths, choices)
+    return Neighbors(
+        schema, values, targets, rows, identifiers, worths, read_costs(schema, archive), choices
+    )
 
 
 def _choices(schema: Schema, details: dict[str, Any], archive: Archive, n_rows: int) -> Choices:

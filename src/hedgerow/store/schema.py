@@ -4,10 +4,12 @@ from dataclasses import asdict
 from typing import Any, get_args
 
 import numpy as np
+from numpy.typing import NDArray
 
 from hedgerow import limits
 from hedgerow.codebook.dates import FIRST_SECOND, LAST_SECOND
 from hedgerow.schema import Column, Kind, Schema, Target, Value
+from hedgerow.store.archive import Archive
 from hedgerow.store.checks import field, items, require
 
 _STYLES = {"number": (None, ".", ","), "date": (None, "dmy", "mdy")}
@@ -27,6 +29,7 @@ def pack(schema: Schema) -> dict[str, Any]:
         "target": asdict(schema.target),
         "named": schema.named,
         "n_rows": schema.n_rows,
+        "fingerprint": schema.fingerprint,
     }
 
 
@@ -38,6 +41,7 @@ def unpack(record: dict[str, Any]) -> Schema:
         _target(field(record, "target", dict)),
         field(record, "named", bool),
         field(record, "n_rows", int),
+        field(record, "fingerprint", int),
     )
     require(
         len({column.name for column in schema.columns}) == len(columns), "two columns have one name"
@@ -51,6 +55,21 @@ def check_codes(column: Column, codes: Any, what: str) -> None:
     require(
         np.all(np.isfinite(codes) & (codes >= low) & (codes <= high)), f"{what} is out of range"
     )
+
+
+def read_counts(schema: Schema, archive: Archive, n_lines: int | None) -> NDArray[np.float64]:
+    counts = archive.array("counts", np.float64, n_lines, len(schema.classes))
+    require(
+        counts.size and ((counts >= 0) & (counts < 1e100)).all(), "the class counts are invalid"
+    )
+    return counts
+
+
+def read_costs(schema: Schema, archive: Archive) -> NDArray[np.float64]:
+    costs, n_classes = archive.array("costs", np.float64, None, None), len(schema.classes)
+    require(costs.shape in ((0, 0), (n_classes, n_classes)), "the costs do not fit the classes")
+    require(((costs >= 0) & (costs < 1e100)).all(), "the costs are invalid")
+    return costs
 
 
 def _values(

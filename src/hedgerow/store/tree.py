@@ -11,8 +11,8 @@ from numpy.typing import NDArray
 
 from hedgerow.schema import Schema
 from hedgerow.store.archive import Archive
-from hedgerow.store.checks import require
-from hedgerow.store.schema import check_codes
+from hedgerow.store.checks import field, require
+from hedgerow.store.schema import check_codes, read_costs, read_counts
 from hedgerow.tree import Tree
 from hedgerow.tree.nodes import LEAF, MEMBER, NODE, Nodes, link
 
@@ -25,16 +25,18 @@ def pack(tree: Tree) -> tuple[dict[str, Any], dict[str, NDArray[Any]]]:
     arrays = {name: nodes[name] for name in _NODE_FIELDS} | {
         name: members[name] for name in _MEMBER_FIELDS
     }
-    return {}, arrays | {"counts": counts}
+    details = {
+        "shrinkage": tree.shrinkage,
+        "unseen_as_gap": tree.unseen_as_gap,
+        "by_gain": tree.by_gain,
+    }
+    sizes = np.array(tree.sizes, np.float64).reshape(-1, 2)
+    return details, arrays | {"counts": counts, "costs": tree.costs, "sizes": sizes}
 
 
-def unpack(schema: Schema, _details: dict[str, Any], archive: Archive) -> Tree:
-    require(schema.classes, "a tree needs classes")
-    counts = archive.array("counts", np.float64, None, len(schema.classes))
-    require(
-        len(counts) and ((counts >= 0) & (counts < 1e100)).all() and counts[0].any(),
-        "the class counts are invalid",
-    )
+def unpack(schema: Schema, details: dict[str, Any], archive: Archive) -> Tree:
+    counts = read_counts(schema, archive, None)
+    require(counts[0].any(), "the root has no weight")
     nodes = np.zeros(len(counts), NODE)
     for name in _NODE_FIELDS:
         nodes[name] = archive.array(name, NODE[name].type, len(nodes))
@@ -45,7 +47,21 @@ def unpack(schema: Schema, _details: dict[str, Any], archive: Archive) -> Tree:
     for name in _MEMBER_FIELDS:
         members[name] = archive.array(name, np.int32, len(members))
     _check_members(nodes, members, schema)
-    return Tree(schema, Nodes(nodes, members, counts))
+    shrinkage, sizes = (
+        field(details, "shrinkage", float),
+        archive.array("sizes", np.float64, None, 2),
+    )
+    require(shrinkage == 0 or shrinkage >= 1, "the shrinkage is invalid")
+    require(((sizes >= 0) & (sizes < 1e15)).all(), "the table of sizes is invalid")
+    return Tree(
+        schema,
+        Nodes(nodes, members, counts),
+        read_costs(schema, archive),
+        shrinkage,
+        field(details, "unseen_as_gap", bool),
+        tuple((int(leaves), accuracy) for leaves, accuracy in sizes.tolist()),
+        field(details, "by_gain", bool),
+    )
 
 
 def _check_shape(nodes: NDArray[Any], schema: Schema) -> None:

@@ -1,9 +1,10 @@
 """The test that a categorical column offers at one node, from its class counts."""
 
 from hedgerow._jit import Floats, Indices, Record, helper
+from hedgerow.decide import EPSILON
 from hedgerow.tree.choose import offer
 from hedgerow.tree.entropy import information, xlogx
-from hedgerow.tree.nodes import EPSILON, clear, total
+from hedgerow.tree.nodes import clear, total
 from hedgerow.tree.settings import Settings
 
 

@@ -2,8 +2,9 @@
 
 import numpy as np
 
-from hedgerow._jit import Ints, Record, Records, helper, inline, record
-from hedgerow.tree.nodes import EPSILON, LEAF
+from hedgerow._jit import Ints, Record, Records, helper, inline, kernel, record
+from hedgerow.decide import EPSILON
+from hedgerow.tree.nodes import LEAF
 from hedgerow.tree.settings import BY_C45, BY_GAIN, Settings
 
 CANDIDATE = record(
@@ -41,16 +42,15 @@ def least_gain(candidates: Records, n_categories: Ints, settings: Settings) -> f
     return (few_gains / n_few if n_few else all_gains / max(n_all, 1)) - _AVERAGE_SLACK
 
 
-@helper
-def choose(candidates: Records, n_categories: Ints, settings: Settings) -> int:
-    """The winning column, or ``LEAF``. Of tied columns the first wins."""
+@kernel
+def verdict(candidates: Records, n_categories: Ints, settings: Settings) -> tuple[int, float]:
+    """The winning column or ``LEAF``, and the least gain allowed. Of tied columns the first wins."""
     # ID3 takes even a test that gains nothing: the next one may, as in XOR.
-    winner, best, floor = LEAF, -1.0, -1.0
-    if settings.choice == BY_C45:
-        best, floor = 0.0, least_gain(candidates, n_categories, settings)
+    winner, best = LEAF, 0.0 if settings.priced else -1.0
+    floor = least_gain(candidates, n_categories, settings) if settings.choice == BY_C45 else -1.0
     for column in range(len(candidates)):
         candidate = candidates[column]
         score = candidate.gain if settings.choice == BY_GAIN else candidate.ratio
         if candidate.offered and candidate.gain >= floor and score - best > EPSILON:
             winner, best = column, score
-    return winner
+    return winner, floor

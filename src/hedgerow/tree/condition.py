@@ -1,10 +1,16 @@
 """What a branch or a rule asks of one column."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
-from hedgerow.schema import Column, printable
+import numpy as np
+
+from hedgerow._jit import Flags, Floats
+from hedgerow.schema import UNSEEN, Column, printable
+
+_SHOWN_CATEGORIES = 20
 
 
 @dataclass(frozen=True, repr=False)
@@ -15,6 +21,21 @@ class Condition:
     above: float = -math.inf
     up_to: float = math.inf
     codes: tuple[int, ...] | None = None
+    or_gap: bool = False
+    """Whether a gap, or a category that training never saw, meets it too."""
+
+    def holds(self, values: Floats) -> Flags:
+        """Which of a column's codes meet it."""
+        if self.codes is None:
+            met = (values > self.above) & (values <= self.up_to)
+            return met | np.isnan(values) if self.or_gap else met
+        return self._by_code[np.fmax(values, UNSEEN).astype(np.int64)]
+
+    @cached_property
+    def _by_code(self) -> Flags:
+        met = np.zeros(len(self.feature.categories) + 1, np.bool_)
+        met[list(self.codes or ())], met[-1] = True, self.or_gap
+        return met
 
     @property
     def column(self) -> str:
@@ -42,9 +63,37 @@ class Condition:
         return tuple(bound for bound in (self.above, self.up_to) if math.isfinite(bound))
 
     def __repr__(self) -> str:
-        name, texts = printable(self.column), list(map(self.feature.text, self._operands))
+        return self.text()
+
+    def text(self, most: int = _SHOWN_CATEGORIES) -> str:
+        """In words, naming at most this many categories. ``value`` has them all."""
+        name, texts = (
+            printable(self.column),
+            list(map(self.feature.text, self._operands[: max(2, most)])),
+        )
         if self.operator == "between":
-            return f"{texts[0]} < {name} <= {texts[1]}"
-        if self.operator == "in":
-            return f"{name} in {{{', '.join(repr(t) if ',' in t else t for t in texts)}}}"
-        return f"{name} {self.operator} {texts[0]}"
+            text = f"{texts[0]} < {name} <= {texts[1]}"
+        elif self.operator == "in":
+            texts = [repr(text) if "," in text else text for text in texts]
+            if (more := len(self._operands) - len(texts)) > 0:
+                texts.append(f"and {more:,} more")
+            text = f"{name} in {{{', '.join(texts)}}}"
+        else:
+            text = f"{name} {self.operator} {texts[0]}"
+        return f"{text} or missing" if self.or_gap else text
+
+
+def merged(conditions: tuple[Condition, ...], new: Condition | None) -> tuple[Condition, ...]:
+    """Add a condition, joining it with any on the same column into one range or set."""
+    if new is None:
+        return conditions
+    for place, old in enumerate(conditions):
+        if old.column == new.column:
+            codes = (
+                None if new.codes is None else tuple(sorted(set(new.codes) & set(old.codes or ())))
+            )
+            both = replace(
+                old, above=max(old.above, new.above), up_to=min(old.up_to, new.up_to), codes=codes
+            )
+            return (*conditions[:place], both, *conditions[place + 1 :])
+    return (*conditions, new)

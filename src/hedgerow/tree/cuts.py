@@ -11,10 +11,11 @@ from typing import NamedTuple
 import numpy as np
 
 from hedgerow._jit import Floats, Indices, Ints, Record, helper, inline
+from hedgerow.decide import EPSILON
 from hedgerow.tree.choose import offer
 from hedgerow.tree.entropy import information, log2, xlogx
-from hedgerow.tree.nodes import EPSILON, total
-from hedgerow.tree.settings import BY_C45, Settings
+from hedgerow.tree.nodes import total
+from hedgerow.tree.settings import Settings
 from hedgerow.tree.sorting import GAP_ENTRY, PLACE_BITS, PLACE_MASK
 
 _SMALLEST_BLOCK = 12
@@ -69,16 +70,16 @@ def score_cuts(
     entries = entries[: _count_known(entries, sample, known)]
     weight, known_weight = total(sample.counts), total(known)
     side = settings.min_cases
-    if settings.choice == BY_C45:
+    if settings.priced:
         side = max(side, min(0.1 * known_weight / settings.n_declared, _LARGEST_SIDE))
     first, last = _outer_cuts(entries, sample.weights, side)
     if first > last:
         return
 
     # C4.5 charges the bits that it takes to say which cut was chosen.
-    price = log2(_count_cuts(entries[first - 1 : last + 1])) if settings.choice == BY_C45 else 0.0
+    price = log2(_count_cuts(entries[first - 1 : last + 1])) if settings.priced else 0.0
     before, step = information(known, table), EPSILON * weight
-    if settings.choice == BY_C45 and before <= price:
+    if settings.priced and before <= price:
         return
     n_edges = _count_blocks(entries, first, last, sample, known, before, blocks)
     least = max(price, 0.0)
@@ -87,7 +88,7 @@ def score_cuts(
 
     # Starting just below a gain that some cut reaches lets the scan skip the most. But a cut must
     # beat the holder by `step`, so among near ties the winner may depend on the start.
-    start = 0.0 if settings.choice == BY_C45 else -weight
+    start = 0.0 if settings.priced else -weight
     margin, certain = 16 * step, False
     cut, gain, left = 0, 0.0, 0.0
     while not certain:
@@ -97,7 +98,7 @@ def score_cuts(
         )
         certain = certain or floor == start or cut == 0
         margin *= 16
-    if cut and (settings.choice != BY_C45 or gain - price > step):
+    if cut and (not settings.priced or gain - price > step):
         branches = xlogx(left, table) + xlogx(known_weight - left, table)
         split = xlogx(weight, table) - branches - xlogx(weight - known_weight, table)
         offer(candidate, max(gain - price, 0.0), split, weight)

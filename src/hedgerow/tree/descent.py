@@ -10,7 +10,8 @@ from typing import NamedTuple
 import numpy as np
 
 from hedgerow._jit import Floats, Indices, Ints, Record, Records, enlarged, helper, inline, record
-from hedgerow.tree.nodes import EPSILON, Nodes
+from hedgerow.decide import EPSILON
+from hedgerow.tree.nodes import Nodes, total
 
 NEW_BRANCH = -1
 """The node of a visit whose rows have a category that the test has no branch for."""
@@ -44,10 +45,12 @@ class Sorter(NamedTuple):
     slot_of: Indices
     """For each category: 0, or while a node is being sorted its slot."""
     categories: Ints
-    """The category of each slot beyond the node's branches."""
+    """The categories that the node has not met, from place 1. Place 0 holds their number."""
     sizes: Ints
     totals: Floats
     cursors: Ints
+    grouped: bool
+    """Whether a category that a node has not met joins its heavier branch, or gets its own."""
 
 
 def descent_for(rows: Indices, weights: Floats) -> Descent:
@@ -59,7 +62,7 @@ def with_taller_stacks(descent: Descent) -> Descent:
     return Descent(descent.rows, descent.weights, *(enlarged(a, 2 * len(a)) for a in descent[2:]))
 
 
-def sorter_for(n_rows: int, n_categories: Ints) -> Sorter:
+def sorter_for(n_rows: int, n_categories: Ints, grouped: bool) -> Sorter:
     n_slots = 1 + int(n_categories.max(initial=2))
     return Sorter(
         np.empty(n_rows, np.uint32),
@@ -69,6 +72,7 @@ def sorter_for(n_rows: int, n_categories: Ints) -> Sorter:
         *np.empty((2, n_slots), np.int64),
         np.empty(n_slots),
         np.empty(n_slots, np.int64),
+        grouped,
     )
 
 
@@ -111,6 +115,7 @@ def fill_slots(tree: Nodes, values: Floats, descent: Descent, visit: Record, sor
         descent.weights[visit.start : visit.stop],
     )
     column, n_slots = values[node.column], 1 + np.int64(node.n_children)
+    n_new = sorter.categories[0] = 0
     if node.n_members == 0:
         _fill_sides(column, node.threshold, rows, weights, sorter)
         return n_slots
@@ -124,17 +129,25 @@ def fill_slots(tree: Nodes, values: Floats, descent: Descent, visit: Record, sor
         if code == code:
             slot = sorter.slot_of[np.uint32(code)]
             if slot == 0:
-                slot = sorter.slot_of[np.uint32(code)] = np.uint32(n_slots)
-                sorter.categories[slot], sorter.sizes[slot], sorter.totals[slot] = int(code), 0, 0.0
-                n_slots += 1
+                slot = np.uint32(1 + heavier_branch(tree, node) if sorter.grouped else n_slots)
+                n_new += 1
+                sorter.slot_of[np.uint32(code)], sorter.categories[n_new] = slot, int(code)
+                if not sorter.grouped:
+                    sorter.sizes[slot], sorter.totals[slot], n_slots = 0, 0.0, n_slots + 1
         sorter.slots[place] = slot
         sorter.sizes[slot] += 1
         sorter.totals[slot] += weights[place]
     for member in range(len(members)):
         sorter.slot_of[members[member].category] = 0
-    for slot in range(node.n_children + 1, n_slots):
-        sorter.slot_of[sorter.categories[slot]] = 0
+    for new in range(1, n_new + 1):
+        sorter.slot_of[sorter.categories[new]] = 0
+    sorter.categories[0] = n_new
     return n_slots
+
+
+@inline
+def heavier_branch(tree: Nodes, node: Record) -> int:
+    return int(total(tree.counts[node.first_child + 1]) > total(tree.counts[node.first_child]))
 
 
 @inline

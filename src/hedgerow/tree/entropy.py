@@ -3,7 +3,7 @@
 import math
 
 from hedgerow._jit import Floats, inline, kernel
-from hedgerow.tree.nodes import EPSILON
+from hedgerow.decide import EPSILON
 
 _LOG2_E = 1 / math.log(2)
 

@@ -13,6 +13,7 @@ from hedgerow._jit import Indices, Ints, Records, kernel, run
 from hedgerow._progress import Advance, task
 from hedgerow._threads import Team
 from hedgerow.tree import workspace
+from hedgerow.tree.choose import verdict
 from hedgerow.tree.nodes import Nodes, graft
 from hedgerow.tree.score import score_columns
 from hedgerow.tree.settings import Settings
@@ -47,12 +48,12 @@ def grow(cases: Cases, settings: Settings, team: Team) -> Grown:
     return Grown(tree, order)
 
 
-def candidates_at_root(cases: Cases, settings: Settings) -> Records:
-    """The test that each column offers for these rows."""
+def candidates_at_root(cases: Cases, settings: Settings) -> tuple[Records, int, float]:
+    """The test that each column offers for these rows, the winner, and the least gain allowed."""
     _jit.expect(cases.values.size * 3)
     columns, work, _ = workspace.arrange(cases, Team())
     run(score_columns, columns, settings, work, workspace.scratch_for(columns, work), 0, 1)
-    return work.candidates
+    return work.candidates, *run(verdict, work.candidates, cases.n_categories, settings)
 
 
 class _Grower:

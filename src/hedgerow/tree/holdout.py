@@ -4,11 +4,11 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from hedgerow import _jit
-from hedgerow._jit import Floats, Ints, run
+from hedgerow._jit import Floats, Ints
+from hedgerow.decide import EPSILON, decide_all
 from hedgerow.tree.model import Tree
-from hedgerow.tree.nodes import EPSILON, LEAF, compact
-from hedgerow.tree.predict import decide_all, predict
+from hedgerow.tree.nodes import LEAF, compact
+from hedgerow.tree.predict import predict
 
 
 @dataclass
@@ -33,19 +33,22 @@ def prune_on_holdout(
     Errors are those of whole predictions, so they never rise even where gaps spread a row.
     """
     answers = predict(tree.router, values, True, n_jobs)[1]
+    # The last line is for a class that the tree never saw, whose code is -1.
+    n_classes = len(tree.schema.classes)
+    losses = np.vstack(
+        [tree.costs if len(tree.costs) else 1 - np.eye(n_classes), np.zeros(n_classes)]
+    )
     cut = np.ones(len(tree), np.bool_)  # a node that no row reaches becomes a leaf
 
     def visit(node: int, rows: Ints, parts: Floats, places: Ints) -> _Visit:
-        stopped, waiting = _branches(tree, node, values, rows, parts)
+        stopped, waiting = branch_rows(tree, node, values, rows, parts)
         return _Visit(
             node, rows, parts, places, np.outer(stopped, tree.probabilities[node]), waiting
         )
 
     def wrong(probabilities: Floats, rows: Ints) -> float:
-        decided = np.empty(len(rows), np.int64)
-        _jit.expect(len(rows))
-        run(decide_all, probabilities, decided)
-        return float(weights[rows] @ (decided != labels[rows]))
+        decided = decide_all(probabilities, tree.router.payoffs)
+        return float(weights[rows] @ losses[labels[rows].astype(np.int64), decided])
 
     everything = np.arange(len(labels))
     stack = [visit(0, everything, np.ones(len(labels)), everything)]
@@ -65,10 +68,10 @@ def prune_on_holdout(
                 answers[top.rows], top.given = after, as_leaf
         if stack:
             stack[-1].given[top.places] += top.given
-    return replace(tree, arrays=compact(tree.arrays, cut))
+    return replace(tree, arrays=compact(tree.arrays, cut), sizes=())
 
 
-def _branches(
+def branch_rows(
     tree: Tree, index: int, values: Floats, rows: Ints, parts: Floats
 ) -> tuple[Floats, list[tuple[int, Ints, Floats]]]:
     """How much of each row ends at this node, and for each child its rows' places and parts."""
@@ -76,7 +79,8 @@ def _branches(
     if node.column == LEAF:
         return parts, []
     codes = values[node.column, rows]
-    branches, gaps = tree.branches_of(index, codes), np.isnan(codes)
+    branches = tree.branches_of(np.full(len(rows), index), codes)
+    gaps = branches < 0 if tree.unseen_as_gap else np.isnan(codes)
     taken = range(node.n_children) if gaps.any() else np.unique(branches[branches >= 0])
     waiting = []
     for branch in reversed(taken):

@@ -1,13 +1,18 @@
 """The learners, each a setting of the one grower followed by its own finishing steps."""
 
+from dataclasses import dataclass
+from typing import Literal
+
 import numpy as np
 
+from hedgerow._jit import Floats
 from hedgerow._threads import Team
 from hedgerow.codebook import Training
+from hedgerow.schema import Schema
+from hedgerow.stakes import Stakes
 from hedgerow.tree import thresholds
 from hedgerow.tree.grow import grow
-from hedgerow.tree.model import Tree
-from hedgerow.tree.nodes import compact
+from hedgerow.tree.nodes import Nodes, compact
 from hedgerow.tree.prune import collapse, prune
 from hedgerow.tree.settings import BY_C45, BY_GAIN, BY_RATIO, NO_LIMIT, Settings
 from hedgerow.tree.workspace import Cases
@@ -15,50 +20,84 @@ from hedgerow.tree.workspace import Cases
 _MANY_VALUES = 0.3
 
 
-def cases_of(training: Training) -> Cases:
-    schema = training.schema
-    labels = training.labels.astype(np.uint32)
-    return Cases(
-        training.values, schema.n_categories, labels, training.weights, len(schema.classes)
-    )
+@dataclass(frozen=True)
+class Recipe:
+    settings: Settings
+    thresholds: Literal["middle", "seen", "round"]
+    confidence: float | None = None
+    """That of error-based pruning, or None for none."""
 
 
-def id3_settings(training: Training, criterion: str, max_depth: int | None) -> Settings:
+def id3(criterion: str, max_depth: int | None, lightest_row: float) -> Recipe:
     # A test must part whole rows. Fractions of rows with gaps could be split without end.
-    lightest = min(1.0, float(training.weights.min()))
     choice = BY_GAIN if criterion == "gain" else BY_RATIO
-    return Settings(choice, lightest, NO_LIMIT if max_depth is None else int(max_depth))
+    return Recipe(Settings(choice, min(1.0, lightest_row), _depth(max_depth)), "middle")
 
 
-def c45_settings(training: Training, min_cases: float, max_depth: int | None) -> Settings:
-    assert training.schema.target
-    return Settings(
+def c45(
+    schema: Schema,
+    total_weight: float,
+    min_cases: float,
+    max_depth: int | None,
+    confidence: float | None,
+) -> Recipe:
+    assert schema.target
+    settings = Settings(
         BY_C45,
         float(min_cases),
-        NO_LIMIT if max_depth is None else int(max_depth),
-        training.schema.target.n_declared,
-        _MANY_VALUES * training.total_weight,
+        _depth(max_depth),
+        priced=True,
+        n_declared=schema.target.n_declared,
+        many_values=_MANY_VALUES * total_weight,
+    )
+    return Recipe(settings, "seen", confidence)
+
+
+def two_way(schema: Schema, max_depth: int | None = None, choice: int = BY_C45) -> Recipe:
+    """C4.5 with sets of categories and round thresholds: the start of the recommended tree."""
+    settings = Settings(
+        choice, 2.0, _depth(max_depth), priced=True, grouped=True, n_declared=len(schema.classes)
+    )
+    return Recipe(settings, "round", 0.25)
+
+
+def _depth(max_depth: int | None) -> int:
+    return NO_LIMIT if max_depth is None else int(max_depth)
+
+
+def cases_of(training: Training) -> Cases:
+    return cases_for(training.schema, training.values, training.labels, training.weights)
+
+
+def cases_for(schema: Schema, values: Floats, labels: Floats, weights: Floats) -> Cases:
+    has_gaps = np.array([column.gaps > 0 for column in schema.features], np.bool_)
+    return Cases(
+        values,
+        schema.n_categories,
+        has_gaps,
+        labels.astype(np.uint32),
+        weights,
+        len(schema.classes),
     )
 
 
-def learn_id3(training: Training, settings: Settings, n_jobs: int | None) -> Tree:
-    with Team(n_jobs, training.values.size) as team:
-        tree = compact(grow(cases_of(training), settings, team).tree)
-    thresholds.move_to_midpoints(tree.nodes)
-    return Tree(training.schema, tree)
-
-
-def learn_c45(
-    training: Training, settings: Settings, confidence: float | None, n_jobs: int | None
-) -> Tree:
-    """Without a ``confidence`` the tree is collapsed but not pruned."""
-    cases = cases_of(training)
-    with Team(n_jobs, cases.values.size) as team:
-        tree, order = grow(cases, settings, team)
-        tree = collapse(tree)
+def follow(recipe: Recipe, schema: Schema, cases: Cases, stakes: Stakes, team: Team) -> Nodes:
+    """Grow and finish a tree. Its counts hold the class weights, but not the costs' emphasis."""
+    if not stakes.are_even:
+        cases = cases._replace(
+            weights=cases.weights * (stakes.worths * stakes.emphasis)[cases.labels]
+        )
+    tree, order = grow(cases, recipe.settings, team)
+    tree = collapse(tree) if recipe.settings.priced else compact(tree)
+    if recipe.thresholds == "seen":
         thresholds.move_to_seen_values(tree.nodes, cases.values, cases.n_categories, order)
-        del order
-        if confidence is not None:
-            has_gaps = np.array([column.gaps > 0 for column in training.schema.features], np.bool_)
-            tree = prune(tree, cases, has_gaps, confidence, team)
-    return Tree(training.schema, tree)
+    elif recipe.thresholds == "round":
+        thresholds.move_to_round_values(
+            tree.nodes, np.array([c.kind == "date" for c in schema.features], np.bool_)
+        )
+    else:
+        thresholds.move_to_midpoints(tree.nodes)
+    del order
+    if recipe.confidence is not None:
+        tree = prune(tree, cases, recipe.settings.grouped, recipe.confidence, team)
+    return tree._replace(counts=tree.counts / stakes.emphasis) if len(stakes.costs) else tree

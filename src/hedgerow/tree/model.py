@@ -1,13 +1,14 @@
 """A finished tree: frozen arrays and a schema."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field, fields
 from functools import cached_property
 from itertools import pairwise
 
 import numpy as np
 
 from hedgerow._jit import Floats, Ints
+from hedgerow.decide import no_costs, payoffs_of
 from hedgerow.schema import Schema
 from hedgerow.tree.node import Node
 from hedgerow.tree.nodes import LEAF, Nodes
@@ -22,13 +23,23 @@ class Tree:
     schema: Schema
     arrays: Nodes
     """In breadth-first order."""
+    costs: Floats = field(default_factory=no_costs)
+    """The cost of answering each class (across) for each true class (down), or empty."""
+    shrinkage: float = 0.0
+    """How many rows' worth of pull an ancestor has on a node's probabilities."""
+    unseen_as_gap: bool = False
+    """Whether a category with no branch at a node is spread like a gap, or stops there."""
+    sizes: tuple[tuple[int, float], ...] = ()
+    """For a tree that chose its own size: the held-out accuracy at each number of leaves."""
+    by_gain: bool = False
+    """For such a tree: whether plain gain beat gain ratio within its budget of leaves."""
 
     def __post_init__(self) -> None:
         for array in self.arrays:
             array.flags.writeable = False
 
-    def __reduce__(self) -> tuple[type["Tree"], tuple[Schema, Nodes]]:
-        return Tree, (self.schema, self.arrays)
+    def __reduce__(self) -> tuple[type["Tree"], tuple[object, ...]]:
+        return Tree, tuple(getattr(self, part.name) for part in fields(self))
 
     def __len__(self) -> int:
         return len(self.arrays.nodes)
@@ -48,14 +59,47 @@ class Tree:
         """Every node, each followed by all that is below it."""
         return self.root.depth_first()
 
-    def branches_of(self, index: int, codes: Floats) -> Ints:
-        """The branch that each code takes at a node, or ``NO_BRANCH``, as for a gap."""
-        node = self.arrays.nodes[index]
-        if not node.n_members:
-            return np.where(np.isnan(codes), NO_BRANCH, codes > node.threshold)
-        members = self.arrays.members[node.first_member : node.first_member + node.n_members]
-        found = members[np.searchsorted(members["category"], codes).clip(max=len(members) - 1)]
-        return np.where(found["category"] == codes, found["branch"], NO_BRANCH)
+    def branches_of(self, places: Ints, codes: Floats) -> Ints:
+        """The branch that each code takes at each node, or ``NO_BRANCH``, as for a gap."""
+        nodes, known = self.arrays.nodes, ~np.isnan(codes)
+        branches = np.where(known, codes > nodes["threshold"][places], NO_BRANCH)
+        if (by_category := known & (nodes["n_members"][places] > 0)).any():
+            keys = (places[by_category] << 32) + codes[by_category].astype(np.int64)
+            found = np.searchsorted(self._member_keys, keys).clip(max=len(self._member_keys) - 1)
+            listed = self._member_keys[found] == keys
+            branches[by_category] = np.where(
+                listed, self.arrays.members["branch"][found], NO_BRANCH
+            )
+        return branches
+
+    @cached_property
+    def _member_keys(self) -> Ints:
+        owners = np.repeat(np.arange(len(self)), self.arrays.nodes["n_members"])
+        return (owners << 32) + self.arrays.members["category"]
+
+    def endings(self, values: Floats) -> tuple[Ints, Ints, Floats]:
+        """Where encoded rows end: a row, a node, and the share of that row which ends there."""
+        nodes, n_rows = self.arrays.nodes, values.shape[1]
+        rows, places, parts = np.arange(n_rows), np.zeros(n_rows, np.int64), np.ones(n_rows)
+        ended = [(rows[:0], places[:0], parts[:0])]
+        while len(rows):
+            columns = nodes["column"][places]
+            inner = columns != LEAF
+            codes = np.full(len(rows), np.nan)
+            codes[inner] = values[columns[inner], rows[inner]]
+            branches = self.branches_of(places, codes)
+            spread = inner & (branches < 0) & (np.isnan(codes) | self.unseen_as_gap)
+            copies = np.where(spread, nodes["n_children"][places], inner & (branches >= 0))
+            ended.append((rows[copies == 0], places[copies == 0], parts[copies == 0]))
+            source = np.repeat(np.arange(len(rows)), copies)
+            turns = np.arange(len(source)) - (np.cumsum(copies) - copies)[source]
+            places = nodes["first_child"][places[source]] + branches[source].clip(0) + turns
+            rows, parts = (
+                rows[source],
+                parts[source] * np.where(spread[source], self.shares[places], 1),
+            )
+        rows, places, parts = map(np.concatenate, zip(*ended, strict=True))
+        return rows, places, parts
 
     @cached_property
     def n_leaves(self) -> int:
@@ -96,8 +140,8 @@ class Tree:
         return np.append(1.0, np.divide(weights, totals, out=even, where=totals > 0))
 
     @cached_property
-    def probabilities(self) -> Floats:
-        """What each node answers: its class proportions, or its parent's if it has no weight."""
+    def proportions(self) -> Floats:
+        """Of the classes at each node. A node with no weight has its parent's."""
         weights = self.weights
         proportions = self.arrays.counts / np.where(weights > 0, weights, 1)[:, None]
         for index in np.flatnonzero(weights == 0):
@@ -105,9 +149,24 @@ class Tree:
         return proportions
 
     @cached_property
+    def probabilities(self) -> Floats:
+        """What each node answers."""
+        return self.shrunk(self.shrinkage) if self.shrinkage else self.proportions
+
+    def shrunk(self, shrinkage: float) -> Floats:
+        """Hierarchical shrinkage (Agarwal et al. 2022): a light node's tests move the answer less."""
+        counts, weights, parents = self.arrays.counts, self.weights, self.parents
+        trust = weights / (weights + shrinkage)
+        probabilities = (self.proportions - self.proportions[parents]) * trust[parents, None]
+        probabilities[0] = (counts[0] + 1 / counts.shape[1]) / (weights[0] + 1)
+        for level in self.levels[1:]:
+            probabilities[level] += probabilities[parents[level]]
+        return probabilities.clip(0)
+
+    @cached_property
     def entropies(self) -> Floats:
         """In bits."""
-        shares = self.arrays.counts / np.where(self.weights > 0, self.weights, 1)[:, None]
+        shares = self.proportions
         return 0.0 - (shares * np.log2(np.where(shares > 0, shares, 1))).sum(axis=1)
 
     @cached_property
@@ -129,6 +188,13 @@ class Tree:
     def router(self) -> Router:
         widths = self.arrays.nodes["n_children"]
         most_pending = 1 + sum(int(widths[level].max()) for level in self.levels)
+        payoffs, n_categories = payoffs_of(self.costs), self.schema.n_categories
         return router_for(
-            self.arrays, self.probabilities, self.shares, self.schema.n_categories, most_pending
+            self.arrays,
+            self.probabilities,
+            self.shares,
+            payoffs,
+            n_categories,
+            most_pending,
+            self.unseen_as_gap,
         )

@@ -6,9 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from hedgerow._jit import Flags, Floats, Ints, Records, enlarged, inline, kernel, record, run
-
-EPSILON = 1e-6
-"""As in C4.5, two weights, gains or probabilities this close count as equal."""
+from hedgerow.decide import majority
 
 LEAF = -1
 
@@ -115,16 +113,6 @@ def total(counts: Floats) -> float:
     for label in range(len(counts)):
         weight += counts[label]
     return weight
-
-
-@inline
-def majority(counts: Floats) -> int:
-    """The heaviest class. A later class has to beat an earlier one by more than rounding."""
-    best, heaviest = 0, 0.0
-    for label in range(len(counts)):
-        if counts[label] - heaviest > EPSILON:
-            best, heaviest = label, counts[label]
-    return best
 
 
 @inline

@@ -7,7 +7,8 @@ from typing import NamedTuple
 import numpy as np
 
 from hedgerow._jit import Floats, helper, inline
-from hedgerow.tree.nodes import EPSILON, errors, total
+from hedgerow.decide import EPSILON
+from hedgerow.tree.nodes import errors, total
 
 
 class Pessimism(NamedTuple):

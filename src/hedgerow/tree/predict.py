@@ -6,6 +6,7 @@ import numpy as np
 
 from hedgerow import _jit
 from hedgerow._jit import (
+    Flags,
     Floats,
     Indices,
     Ints,
@@ -18,7 +19,8 @@ from hedgerow._jit import (
     run,
 )
 from hedgerow._threads import Team, slices
-from hedgerow.tree.nodes import LEAF, Nodes, clear, majority
+from hedgerow.decide import decide, decide_all
+from hedgerow.tree.nodes import LEAF, Nodes, clear
 
 NO_BRANCH = -1
 
@@ -37,6 +39,7 @@ class Router(NamedTuple):
     shares: Floats
     """Each node's share of its parent's weight."""
     probabilities: Floats
+    payoffs: Floats
     outputs: Ints
     steps: Records
     routes: Ints
@@ -45,10 +48,24 @@ class Router(NamedTuple):
     A step's outcomes are a gap, then either <= and >, or an unseen category and each code.
     """
     most_pending: int
+    unseen_as_gap: bool
+
+    def cut_back(self, cut: Flags, probabilities: Floats) -> "Router":
+        """A slower router for a pruned copy of the tree, which is quick to make."""
+        nodes = self.nodes.copy()
+        nodes["column"][cut] = LEAF
+        nodes.flags.writeable = False
+        return self._replace(nodes=nodes, probabilities=probabilities, routes=self.routes[:0])
 
 
 def router_for(
-    tree: Nodes, probabilities: Floats, shares: Floats, n_categories: Ints, most_pending: int
+    tree: Nodes,
+    probabilities: Floats,
+    shares: Floats,
+    payoffs: Floats,
+    n_categories: Ints,
+    most_pending: int,
+    unseen_as_gap: bool,
 ) -> Router:
     nodes = tree.nodes
     inner, numeric = nodes["column"] != LEAF, nodes["n_members"] == 0
@@ -71,16 +88,19 @@ def router_for(
     members, owners = tree.members[tabled[owners]], owners[tabled[owners]]
     children = nodes["first_child"][owners] + members["branch"]
     routes[steps["first_route"][owners] + 2 + members["category"]] = targets[children]
-    outputs = np.empty(len(nodes), np.int64)
-    _jit.expect(len(nodes))
-    run(decide_all, probabilities, outputs)
-    return Router(nodes, tree.members, shares, probabilities, outputs, steps, routes, most_pending)
-
-
-@kernel
-def decide_all(probabilities: Floats, labels: Ints) -> None:
-    for row in range(len(labels)):
-        labels[row] = majority(probabilities[row])
+    outputs = decide_all(probabilities, payoffs)
+    return Router(
+        nodes,
+        tree.members,
+        shares,
+        probabilities,
+        payoffs,
+        outputs,
+        steps,
+        routes,
+        most_pending,
+        unseen_as_gap,
+    )
 
 
 def predict(
@@ -124,9 +144,9 @@ def _predict_rows(
     for row in range(len(labels)):
         node = ~labels[row]
         answer, labels[row] = router.probabilities[node], router.outputs[node]
-        if router.nodes[node].column != LEAF:
+        if router.nodes[node].column != LEAF or not len(router.routes):
             _spread(router, values, first_row + row, node, pending, mixture)
-            answer, labels[row] = mixture, majority(mixture)
+            answer, labels[row] = mixture, decide(mixture, router.payoffs)
         if len(probabilities):
             for label in range(len(answer)):
                 probabilities[row, label] = answer[label]
@@ -171,7 +191,7 @@ def branch_of(members: Records, node: Record, value: float) -> int:
 def _spread(
     router: Router, values: Floats, row: int, start: int, pending: Records, mixture: Floats
 ) -> None:
-    """A gap follows every branch by its share. A category with no branch stops at the test."""
+    """A gap follows every branch by its share. A category with no branch does too, or stops."""
     clear(mixture)
     pending[0].node, pending[0].weight, n_pending = start, 1.0, 1
     while n_pending:
@@ -180,11 +200,11 @@ def _spread(
         node = router.nodes[index]
         while node.column != LEAF:
             value = values[node.column, row]
-            branch = branch_of(router.members, node, value) if value == value else 0
-            if branch == NO_BRANCH:
+            branch = branch_of(router.members, node, value) if value == value else NO_BRANCH
+            if branch == NO_BRANCH and value == value and not router.unseen_as_gap:
                 break
-            index = node.first_child + branch
-            if value != value:
+            index = node.first_child + max(branch, 0)
+            if branch == NO_BRANCH:
                 for child in range(index + node.n_children - 1, index, -1):
                     pending[n_pending].node, pending[n_pending].weight = (
                         child,

@@ -43,10 +43,10 @@ def _mark_useless(tree: Nodes, wrong: Floats, cut: Flags) -> None:
             cut[index], wrong[index] = below >= wrong[index] - _COLLAPSE_SLACK, below
 
 
-def prune(tree: Nodes, cases: Cases, has_gaps: Flags, confidence: float, team: Team) -> Nodes:
+def prune(tree: Nodes, cases: Cases, grouped: bool, confidence: float, team: Team) -> Nodes:
     """Prune a compact tree on the rows that it was grown from, with subtree raising."""
     n_rows = len(cases.labels)
-    pruner = _Pruner(tree, cases, has_gaps, confidence, team)
+    pruner = _Pruner(tree, cases, grouped, confidence, team)
     with task("Pruning the tree", len(_WAVES) + 1) as advance:
         for share in _WAVES:
             if n_rows >= _WORTH_WAVES:
@@ -57,14 +57,14 @@ def prune(tree: Nodes, cases: Cases, has_gaps: Flags, confidence: float, team: T
 
 
 class _Pruner:
-    def __init__(self, tree: Nodes, cases: Cases, has_gaps: Flags, confidence: float, team: Team):
-        self.cases, self.team = cases, team
+    def __init__(self, tree: Nodes, cases: Cases, grouped: bool, confidence: float, team: Team):
+        self.cases, self.grouped, self.team = cases, grouped, team
         self.n_nodes, self.n_members = len(tree.nodes), len(tree.members)
         spare = 4 * self.n_members  # only tests on categories ever gain branches
         tree = with_room(tree, spare, spare)
         marks = np.zeros(len(tree.nodes), raising.MARK)
         self.pruning = Pruning(
-            tree, marks, cases.values, cases.labels, has_gaps, pessimism_at(confidence)
+            tree, marks, cases.values, cases.labels, cases.has_gaps, pessimism_at(confidence)
         )
         self.spare_per_row = spare / (len(_WAVES) * 2 * len(cases.labels))
         run(raising.settle_from_counts, self.pruning, self.n_nodes)
@@ -115,7 +115,7 @@ class _Pruner:
             np.array([(1, *ranges, NO_LIMIT, NO_LIMIT)], raising.STATE),
             descent_for(rows, weights),
             descent_for(np.empty_like(rows), np.empty_like(weights)),
-            sorter_for(size, self.cases.n_categories),
+            sorter_for(size, self.cases.n_categories, self.grouped),
             np.empty(self.cases.n_classes),
         )
         job.descent.visits[0].node, job.descent.visits[0].stop = node, size

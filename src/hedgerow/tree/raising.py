@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from hedgerow._jit import Flags, Floats, Indices, Record, Records, helper, inline, kernel, record
+from hedgerow.decide import EPSILON
 from hedgerow.tree.descent import (
     NEW_BRANCH,
     Descent,
@@ -15,10 +16,11 @@ from hedgerow.tree.descent import (
     enter,
     fill_slots,
     has_room,
+    heavier_branch,
     leave,
     open_node,
 )
-from hedgerow.tree.nodes import EPSILON, LEAF, Nodes, clear, total
+from hedgerow.tree.nodes import LEAF, Nodes, clear, total
 from hedgerow.tree.pessimism import Pessimism, estimated_errors
 
 PAUSED, NEEDS_STACK, NEEDS_NODES, HANDS_OVER = 0, 1, 2, 3
@@ -141,6 +143,8 @@ def _open(pruning: Pruning, job: Job, visit: Record) -> int:
         n_new += int(job.sorter.totals[slot] >= EPSILON)
     if mark.stale and n_new:  # the visit stays as it is, to be opened again with these branches
         return _add_branches(pruning, job, node, n_slots)
+    if job.sorter.grouped and job.sorter.categories[0]:
+        return _add_members(pruning, job, node)
     if not has_room(job.descent, state.n_visits, visit, job.sorter, n_slots):
         return NEEDS_STACK
     visit.stage, first = OPENED, state.n_visits
@@ -175,7 +179,7 @@ def _add_branches(pruning: Pruning, job: Job, node: Record, n_slots: int) -> int
         if is_new and job.sorter.totals[slot] < EPSILON:
             continue
         category = (
-            job.sorter.categories[slot]
+            job.sorter.categories[slot - node.n_children]
             if is_new
             else tree.members[node.first_member + slot - 1].category
         )
@@ -196,6 +200,27 @@ def _add_branches(pruning: Pruning, job: Job, node: Record, n_slots: int) -> int
     node.n_children = node.n_members = size
     state.next_node += size
     state.next_member += size
+    return PAUSED
+
+
+@helper
+def _add_members(pruning: Pruning, job: Job, node: Record) -> int:
+    """Move a two-way test's members to free places, with the categories that are new to it."""
+    state, members, slot_of = job.state[0], pruning.tree.members, job.sorter.slot_of
+    new = job.sorter.categories[1 : 1 + job.sorter.categories[0]]
+    if state.next_member + node.n_members + len(new) > state.last_member:
+        return NEEDS_NODES
+    for place in range(node.first_member, node.first_member + node.n_members):
+        slot_of[members[place].category] = members[place].branch + 1
+    for place in range(len(new)):
+        slot_of[new[place]] = heavier_branch(pruning.tree, node) + 1
+    node.first_member, node.n_members, category = state.next_member, node.n_members + len(new), 0
+    while state.next_member < node.first_member + node.n_members:
+        if slot_of[category]:
+            member = members[state.next_member]
+            member.category, member.branch, slot_of[category] = category, slot_of[category] - 1, 0
+            state.next_member += 1
+        category += 1
     return PAUSED
 
 

@@ -3,6 +3,7 @@
 from hedgerow._jit import Floats, Indices, Record, helper, inline, kernel
 from hedgerow.tree.categories import score_branches
 from hedgerow.tree.cuts import Sample, score_cuts
+from hedgerow.tree.groups import score_groups
 from hedgerow.tree.nodes import clear, total
 from hedgerow.tree.settings import Settings
 from hedgerow.tree.workspace import Columns, Scratch, Workspace
@@ -40,7 +41,13 @@ def score_columns(
             scratch.blocks.known[:n_present],
             work.candidates[columns.categorical[line]],
         )
-        score_branches(bins, filled, sample.counts, sample.table, settings, known, candidate)
+        if settings.grouped:
+            sides = work.sides[columns.first_bin[line] :]
+            score_groups(
+                bins, filled, sample.counts, sample.table, settings, scratch.items, sides, candidate
+            )
+        else:
+            score_branches(bins, filled, sample.counts, sample.table, settings, known, candidate)
         clear(bins[0][:n_present])
         for place in range(len(filled)):
             clear(bins[filled[place]][:n_present])

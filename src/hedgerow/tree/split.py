@@ -9,8 +9,9 @@ another round. Rows of children that are leaves at once are dropped.
 import numpy as np
 
 from hedgerow._jit import Floats, Ints, Record, helper, inline, kernel
-from hedgerow.tree.choose import choose
-from hedgerow.tree.nodes import EPSILON, LEAF, Nodes, clear, errors, total
+from hedgerow.decide import EPSILON
+from hedgerow.tree.choose import verdict
+from hedgerow.tree.nodes import LEAF, Nodes, clear, errors, total
 from hedgerow.tree.settings import Settings
 from hedgerow.tree.sorting import PLACE_MASK
 from hedgerow.tree.workspace import UNSCORED, Columns, Moves, Rows, Scratch, Workspace
@@ -24,7 +25,7 @@ _DROPPED = -1
 @inline
 def may_split(counts: Floats, depth: int, settings: Settings) -> bool:
     heavy = 2 * settings.min_cases - total(counts) <= EPSILON
-    return heavy and errors(counts) >= EPSILON and depth < settings.max_depth
+    return heavy and errors(counts) - settings.few_errors >= EPSILON and depth < settings.max_depth
 
 
 @kernel
@@ -46,6 +47,11 @@ def split_node(columns: Columns, settings: Settings, work: Workspace, moves: Mov
         and state.n_members + n_filled <= len(work.tree.members)
         and state.n_tasks + n_filled <= len(work.tasks)
     ):
+        node = work.tree.nodes[task.node]
+        if task.next_branch == UNSCORED:
+            node.first_member = state.n_members
+        if settings.grouped and columns.n_categories[node.column]:
+            n_filled = _merge_slots(columns, work, task, moves, n_filled)
         if task.next_branch == UNSCORED:
             _add_children(columns, settings, work, task, moves, n_filled)
         status = _deal(settings, work, task, moves, n_filled)
@@ -60,10 +66,10 @@ def split_node(columns: Columns, settings: Settings, work: Workspace, moves: Mov
 @inline
 def _set_test(columns: Columns, settings: Settings, work: Workspace, task: Record) -> bool:
     node = work.tree.nodes[task.node]
-    node.column = choose(work.candidates, columns.n_categories, settings)
+    node.column = verdict(work.candidates, columns.n_categories, settings)[0]
     if node.column != LEAF and columns.n_categories[node.column] == 0:
         cut = task.start + work.candidates[node.column].cut
-        entries, values = work.lists[columns.list_of[node.column]], columns.values[node.column]
+        entries, values = work.lists[columns.line_of[node.column]], columns.values[node.column]
         node.threshold = values[work.rows.numbers[task.start + (entries[cut - 1] & PLACE_MASK)]]
         node.above = values[work.rows.numbers[task.start + (entries[cut] & PLACE_MASK)]]
     return node.column != LEAF
@@ -90,6 +96,35 @@ def _fill_slots(columns: Columns, work: Workspace, task: Record, moves: Moves) -
     return n_filled
 
 
+@helper
+def _merge_slots(
+    columns: Columns, work: Workspace, task: Record, moves: Moves, n_filled: int
+) -> int:
+    """Turn a slot for each category into one for each side, and record the sides as members."""
+    state, counts, sizes = work.state[0], moves.slot_counts, moves.slot_sizes
+    sides = work.sides[columns.first_bin[columns.line_of[work.tree.nodes[task.node].column]] :]
+    for place in range(n_filled):
+        slot = moves.filled[place]
+        # Slots come in order and the first goes left, so a slot only ever moves down or stays.
+        side = 1 + int(sides[slot] and place > 0)
+        moves.slot_parts[slot] = side
+        if task.next_branch == UNSCORED:
+            member = work.tree.members[state.n_members]
+            member.category, member.branch = slot - 1, side - 1
+            state.n_members += 1
+        if side != slot:
+            sizes[side], sizes[slot] = sizes[side] + sizes[slot], 0
+            for label in range(counts.shape[1]):
+                counts[side, label], counts[slot, label] = (
+                    counts[side, label] + counts[slot, label],
+                    0.0,
+                )
+    moves.slot_parts[0], moves.filled[0], moves.filled[1] = 0, 1, 2
+    for place in range(task.stop - task.start):
+        moves.slots[place] = moves.slot_parts[moves.slots[place]]
+    return 2
+
+
 @inline
 def _rows_of(rows: Rows, start: int, stop: int) -> Rows:
     return Rows(rows.numbers[start:stop], rows.labels[start:stop], rows.weights[start:stop])
@@ -101,7 +136,7 @@ def _add_children(
 ) -> None:
     state, tree, counts = work.state[0], work.tree, moves.slot_counts
     node = tree.nodes[task.node]
-    node.first_child, node.first_member = state.n_nodes, state.n_members
+    node.first_child = state.n_nodes
     known = 0.0
     for place in range(n_filled):
         known += total(counts[moves.filled[place]])
@@ -109,7 +144,7 @@ def _add_children(
     for place in range(n_filled):
         slot, child = moves.filled[place], state.n_nodes
         weight = total(counts[slot])
-        if columns.n_categories[node.column]:
+        if columns.n_categories[node.column] and not settings.grouped:
             if weight < EPSILON:
                 continue
             member = tree.members[state.n_members]
@@ -129,8 +164,9 @@ def _add_children(
 
 
 @inline
-def _slot_of(tree: Nodes, node: Record, branch: int) -> int:
-    return 1 + (tree.members[node.first_member + branch].category if node.n_members else branch)
+def _slot_of(tree: Nodes, node: Record, branch: int, settings: Settings) -> int:
+    by_category = node.n_members > 0 and not settings.grouped
+    return 1 + (tree.members[node.first_member + branch].category if by_category else branch)
 
 
 @helper
@@ -147,7 +183,7 @@ def _deal(settings: Settings, work: Workspace, task: Record, moves: Moves, n_fil
     n_parts, waiting = 1, node.n_children
     moves.part_starts[0], moves.part_starts[1] = 0, n_gaps
     for branch in range(node.n_children):
-        child, slot = node.first_child + branch, _slot_of(tree, node, branch)
+        child, slot = node.first_child + branch, _slot_of(tree, node, branch, settings)
         is_open = branch >= task.next_branch and may_split(
             tree.counts[child], task.depth + 1, settings
         )

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from hedgerow._jit import Floats, Indices, Ints, Records, kernel, run
+from hedgerow._jit import Flags, Floats, Indices, Ints, Records, kernel, run
 from hedgerow.tree.nodes import LEAF
 
 
@@ -47,3 +47,44 @@ def _snap(thresholds: Floats, columns: Ints, line_of: Ints, values: Floats, orde
             else:
                 high = middle
         thresholds[test] = column[rows[low]]
+
+
+def move_to_round_values(nodes: Records, is_date: Flags) -> None:
+    """The value with the fewest digits in each gap, and of those the nearest to its middle."""
+    tests = tests_on_numbers(nodes)
+    below, above, dates = (
+        nodes["threshold"][tests],
+        nodes["above"][tests],
+        is_date[nodes["column"][tests]],
+    )
+    middle = midpoints(below, above)
+    chosen, left = middle.copy(), np.ones(len(tests), np.bool_)
+
+    def settle(among: Flags, candidates: Floats) -> None:
+        fits = left & among & (below <= candidates) & (candidates < above)
+        chosen[fits], left[fits] = candidates[fits] + 0.0, False
+
+    with np.errstate(all="ignore"):
+        for seconds in (86_400, 3_600, 60):
+            for rounding in (np.rint, np.floor):
+                settle(dates, rounding(middle / seconds) * seconds)
+        top = np.floor(np.log10(np.maximum(np.abs(below), np.abs(above)))) + 1
+        for digits in range(16):
+            # Powers of ten above 1 are exact, so scale by those, whichever the direction.
+            exponent = top - digits
+            power = 10.0 ** np.abs(exponent)
+            for rounding in (np.rint, np.floor):
+                settle(
+                    left,
+                    np.where(
+                        exponent < 0,
+                        rounding(middle * power) / power,
+                        rounding(middle / power) * power,
+                    ),
+                )
+            if not left.any():
+                break
+    for test in np.flatnonzero(np.abs(top) > 7):  # there the powers may not have been exact
+        tidy = float(f"{chosen[test]:.15g}")
+        chosen[test] = tidy if below[test] <= tidy < above[test] else chosen[test]
+    nodes["threshold"][tests] = chosen

@@ -9,6 +9,7 @@ from hedgerow._threads import Team, slices
 from hedgerow.tree.choose import CANDIDATE
 from hedgerow.tree.cuts import Blocks, blocks_for
 from hedgerow.tree.entropy import fill_table
+from hedgerow.tree.groups import Items, items_for
 from hedgerow.tree.nodes import LEAF, Nodes, blank, with_room
 from hedgerow.tree.sorting import sort_column
 
@@ -42,9 +43,20 @@ class Cases(NamedTuple):
     """A line of codes for each column."""
     n_categories: Ints
     """0 for a numeric column."""
+    has_gaps: Flags
     labels: Indices
     weights: Floats
     n_classes: int
+
+    def weighted(self, weights: Floats) -> "Cases":
+        """With other weights, and without the rows that then weigh nothing."""
+        kept = weights > 0
+        if kept.all():
+            return self._replace(weights=weights)
+        rows = np.flatnonzero(kept)
+        return self._replace(
+            values=self.values.take(rows, axis=1), labels=self.labels[rows], weights=weights[rows]
+        )
 
 
 class Columns(NamedTuple):
@@ -55,8 +67,8 @@ class Columns(NamedTuple):
     numeric: Ints
     """The numeric columns, in the order of a workspace's lists."""
     categorical: Ints
-    list_of: Ints
-    """For a numeric column, its place in ``numeric``."""
+    line_of: Ints
+    """A column's place in ``numeric`` or in ``categorical``."""
     bins: Indices
     """For each row, its histogram bin in each categorical column."""
     first_bin: Ints
@@ -84,6 +96,8 @@ class Workspace(NamedTuple):
     lists: Ints
     """For each numeric column, each task's rows as sorted entries."""
     candidates: Records
+    sides: Flags
+    """For each bin: whether its column's two-way candidate sends it right."""
 
 
 class Moves(NamedTuple):
@@ -107,6 +121,7 @@ class Scratch(NamedTuple):
     """What one thread needs to score columns and to move their entries."""
 
     blocks: Blocks
+    items: Items
     histogram: Floats
     filled: Indices
     listed: Flags
@@ -127,7 +142,7 @@ def arrange(cases: Cases, team: Team) -> tuple[Columns, Workspace, Indices]:
         n_categories,
         numeric,
         categorical,
-        np.cumsum(n_categories == 0) - 1,
+        np.where(n_categories, np.cumsum(n_categories > 0), np.cumsum(n_categories == 0)) - 1,
         np.empty((n_rows, len(categorical)), np.uint32),
         np.concatenate([[0], np.cumsum(n_categories[categorical] + 1)]),
         np.zeros(n_rows + 1 if whole else 0),
@@ -175,6 +190,7 @@ def workspace_for(columns: Columns, counts: Floats, tasks: Records, rows: Rows) 
         Rows(*(enlarged(array, capacity) for array in rows)),
         np.empty((len(columns.numeric), capacity), np.int64),
         np.zeros(len(columns.values), CANDIDATE),
+        np.zeros(columns.first_bin[-1], np.bool_),
     )
 
 
@@ -194,6 +210,7 @@ def scratch_for(columns: Columns, work: Workspace) -> Scratch:
     capacity, n_classes = len(work.rows.numbers), work.tree.counts.shape[1]
     return Scratch(
         blocks_for(capacity, n_classes),
+        items_for(min(capacity, _most_slots(columns)), n_classes),
         np.zeros((columns.first_bin[-1], n_classes)),
         np.empty(_most_slots(columns), np.uint32),
         np.zeros(_most_slots(columns), np.bool_),

@@ -1,0 +1,67 @@
+"""The command line. Commands import what they need when they run, so that --help is quick."""
+
+import os
+import sys
+from collections.abc import Sequence
+
+from cyclopts import App, CycloptsError, Parameter
+
+from hedgerow import __version__
+from hedgerow.cli import demo, reading, scoring, shipping, training
+from hedgerow.cli.terminal import say, terminal
+from hedgerow.errors import HedgerowError
+
+app = App(
+    name="hedgerow",
+    help="Decision trees, rules and nearest neighbours that a person can check.",
+    version=__version__,
+    default_parameter=Parameter(negative=(), show_default=False),
+    result_action="return_value",
+    suppress_keyboard_interrupt=False,
+)
+_COMMANDS = (
+    training.train,
+    scoring.predict,
+    scoring.evaluate,
+    training.compare,
+    reading.show,
+    reading.explain,
+    shipping.report,
+    shipping.export,
+    demo.demo,
+)
+for _place, _command in enumerate(_COMMANDS):
+    app.command(_command, sort_key=_place)
+
+
+def run(arguments: Sequence[str]) -> int:
+    """Run one command and give its exit status. A user's mistake is one message."""
+    try:
+        with terminal():
+            app(
+                list(arguments),
+                exit_on_error=False, print_error=False)
+            sys.stdout.flush()
+    except BrokenPipeError:
+        # The reader has what it wanted. Python would complain of the pipe again as it exits.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+    except CycloptsError as error:
+        say(f"error: {error}")
+        return 2
+    except HedgerowError as error:
+        say(f"error: {error}")
+        return 1
+    except OSError as error:
+        say(f"error: {f'{error.filename}: ' if error.filename else ''}{error.strerror or error}.")
+        return 1
+    except MemoryError:
+        say("error: there is not enough memory. For large tables, see --workers.")
+        return 1
+    except KeyboardInterrupt:
+        say("Interrupted.")
+        return 130
+    return 0
+
+
+def main() -> None:
+    sys.exit(run(sys.argv[1:]))

@@ -1,0 +1,167 @@
+"""The options that several commands share, and what they turn into."""
+
+import os
+import sys
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any, Literal
+
+from cyclopts import Parameter
+
+from hedgerow.errors import HedgerowError, quote
+
+if TYPE_CHECKING:
+    import pyarrow as pa
+
+    from hedgerow.estimators import Estimator
+    from hedgerow.read import Options
+
+Data = Annotated[str, Parameter(allow_leading_hyphen=True)]
+Output = Annotated[Path | None, Parameter(name=["--output", "-o"])]
+AsJson = Annotated[bool, Parameter(name="--json", help="Print JSON instead of text.")]
+
+
+@Parameter(name="*", group="Reading the table")
+@dataclass(kw_only=True)
+class Reading:
+    encoding: str | None = None
+    """The text encoding, if not UTF-8, UTF-16 or cp1252."""
+    delimiter: str | None = None
+    """The character between cells, if it is not found."""
+    sheet: str | None = None
+    """The sheet of a workbook."""
+    header_row: int | None = None
+    """The line that holds the column names, from 1, or 0 for none."""
+    skip_row: list[int] = field(default_factory=list)
+    """A data row to leave out, from 1, such as units or totals. Repeatable."""
+    missing: Annotated[list[str], Parameter(allow_leading_hyphen=True)] = field(
+        default_factory=list
+    )
+    """Another value that means a gap. Repeatable."""
+    decimal: Literal[".", ","] | None = None
+    """The decimal mark, where 1,250 reads both ways."""
+    date_order: Literal["dmy", "mdy"] | None = None
+    """The order of dates, where 01/02/2024 reads both ways."""
+    jobs: int | None = None
+    """The number of threads. By default, all usable cores."""
+
+    def layout(self) -> "Options":
+        from hedgerow.read import Options
+
+        return Options(
+            self.encoding, self.delimiter, self.sheet, self.header_row, tuple(self.skip_row)
+        )
+
+    def table(self, data: str) -> "pa.Table":
+        from hedgerow.read import read_table
+
+        return read_table(data, **vars(self.layout()))
+
+    def parameters(self) -> dict[str, Any]:
+        given = {
+            "missing": self.missing,
+            "decimal": self.decimal,
+            "date_order": self.date_order,
+            "n_jobs": self.jobs,
+        }
+        return {name: value for name, value in given.items() if value not in (None, [])}
+
+    def load(self, path: Path) -> "Estimator":
+        """A saved model, set to read this table. Its own markers of gaps still hold."""
+        from hedgerow.estimators import load
+
+        model = load(path)
+        missing = sorted(model._hints().markers) + self.missing
+        return model.set_params(
+            **{"n_jobs": None, "decimal": None, "date_order": None}
+            | self.parameters()
+            | {"missing": missing or None}
+        )
+
+
+@Parameter(name="*", group="Columns and classes")
+@dataclass(kw_only=True)
+class Columns:
+    kind: list[str] = field(default_factory=list)
+    """COLUMN=number, date, category or ignore. Repeatable."""
+    ignore: list[str] = field(default_factory=list)
+    """A column to leave out. Repeatable."""
+    class_weight: list[str] = field(default_factory=list)
+    """balanced, or CLASS=WEIGHT. Repeatable."""
+    cost: list[str] = field(default_factory=list)
+    """TRUE:PREDICTED=COST, the cost of one kind of error; others cost 1. Repeatable."""
+
+    def parameters(self) -> dict[str, Any]:
+        given: dict[str, Any] = {
+            "kinds": dict(pair(text, "--kind") for text in self.kind)
+            | dict.fromkeys(self.ignore, "ignore")
+        }
+        balanced = self.class_weight == ["balanced"]
+        given["class_weight"] = (
+            "balanced" if balanced else amounts(self.class_weight, "--class-weight")
+        )
+        given["costs"] = {}
+        for classes, cost in amounts(self.cost, "--cost").items():
+            if classes.count(":") != 1:
+                raise HedgerowError(
+                    f"--cost takes TRUE:PREDICTED=COST, with one colon, not {quote(classes)}."
+                )
+            given["costs"][tuple(classes.split(":"))] = cost
+        return {name: value for name, value in given.items() if value}
+
+
+@Parameter(name="*", group="Cross-validation")
+@dataclass(kw_only=True)
+class Folds:
+    folds: int | None = None
+    """The number of folds: by default 10, or 5 from 20,000 rows."""
+    group: str | None = None
+    """A column whose groups are held out whole. The model does not get it."""
+    time: str | None = None
+    """A column of dates or numbers. Each period is predicted from those before it."""
+    seed: int = 0
+    """For shuffling rows into folds."""
+
+    def arguments(self, n_rows: int) -> dict[str, Any]:
+        if (self.folds is not None and self.folds < 2) or self.seed < 0:
+            raise HedgerowError("--folds must be at least 2, and --seed at least 0.")
+        return {
+            "cv": self.folds or (10 if n_rows < 20_000 else 5),
+            "groups": self.group,
+            "time": self.time,
+            "seed": self.seed,
+        }
+
+
+def pair(text: str, option: str) -> tuple[str, str]:
+    name, sign, value = text.rpartition("=")
+    if not sign:
+        raise HedgerowError(f"{option} takes NAME=VALUE, not {quote(text)}.")
+    return name, value
+
+
+def amounts(texts: list[str], option: str) -> dict[str, float]:
+    pairs = [pair(text, option) for text in texts]
+    try:
+        return {name: float(value) for name, value in pairs}
+    except ValueError:
+        raise HedgerowError(
+            f"{option} takes a number after the =, as it has not in {quote(texts)}."
+        ) from None
+
+
+def check_output(output: Path | None, *inputs: str | Path | None) -> None:
+    """Refuse, before any work, an output that is an input or that has nowhere to go."""
+    if output is None:
+        return
+    if output.is_dir() or not output.absolute().parent.is_dir():
+        raise HedgerowError(f"Cannot write {output}: it is a folder, or its folder does not exist.")
+    for source in filter(None, inputs) if output.is_file() else ():
+        try:
+            found = os.fstat(sys.stdin.fileno()) if source == "-" else Path(source).stat()
+        except (OSError, ValueError):
+            continue
+        if os.path.samestat(found, output.stat()):
+            raise HedgerowError(
+                f"The output {output} is also an input, and would be overwritten. Choose another name."
+            )

@@ -1,0 +1,101 @@
+"""``predict`` and ``evaluate``."""
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import TYPE_CHECKING, Literal
+
+from hedgerow._progress import task
+from hedgerow.cli.options import AsJson, Data, Folds, Output, Reading, check_output
+from hedgerow.cli.terminal import print_json
+
+if TYPE_CHECKING:
+    import pyarrow as pa
+
+
+def predict(
+    model: Path,
+    data: Data,
+    /,
+    *,
+    output: Output = None,
+    format: Literal["csv", "parquet", "jsonl"] | None = None,
+    strict: bool = False,
+    reading: Reading | None = None,
+) -> None:
+    """Write each row with its prediction and probabilities.
+
+    Parameters
+    ----------
+    model
+        A saved model.
+    data
+        The table, or - for standard input. It is read in chunks, so it may be of any length.
+    output
+        The file to write, instead of standard output.
+    format
+        By default what the output's suffix says, or CSV.
+    strict
+        Refuse categories that training never saw.
+    """
+    from hedgerow.codebook import Tally
+    from hedgerow.read import read_chunks
+    from hedgerow.scored import scored, write_tables
+
+    reading = reading or Reading()
+    check_output(output, model, data)
+    estimator, tally = reading.load(model), Tally()
+    estimator.strict = estimator.strict or strict
+
+    def chunks() -> Iterator["pa.Table"]:
+        with task("Rows scored", None) as advance:
+            for chunk in read_chunks(data, reading.layout()):
+                yield scored(estimator, chunk, tally)
+                advance(len(chunk))
+
+    write_tables(chunks(), output, format)
+    tally.announce()
+
+
+def evaluate(
+    model: Path,
+    data: Data,
+    /,
+    *,
+    target: str | None = None,
+    rules: bool = False,
+    as_json: AsJson = False,
+    folds: Folds | None = None,
+    reading: Reading | None = None,
+) -> None:
+    """Score a saved model on labelled rows. With --folds, --group or --time, cross-validate its settings.
+
+    Parameters
+    ----------
+    model
+        A saved model.
+    data
+        A table with the target column, or - for standard input.
+    target
+        The column of true answers, if its name differs from that in training.
+    rules
+        Also measure each rule on these rows.
+    """
+    from hedgerow import evaluation
+    from hedgerow._text import aligned
+    from hedgerow.cli.reading import with_rules
+    from hedgerow.tree.text import figures_text
+
+    reading, folds = reading or Reading(), folds or Folds()
+    estimator, table = reading.load(model), reading.table(data)
+    target = target or estimator._model.schema.target.name
+    measured = with_rules(estimator).rule_table(table, target) if rules else None
+    refit = folds.folds is not None or folds.group or folds.time
+    result = evaluation.evaluate(
+        estimator, table, target, **(folds.arguments(len(table)) if refit else {"cv": None})
+    )
+    if as_json:
+        print_json(result.to_dict() | ({} if measured is None else {"rules": measured.to_pylist()}))
+    else:
+        print(
+            result if measured is None else f"{result}\n\n{aligned(figures_text(measured), '><<')}"
+        )

@@ -1,0 +1,89 @@
+"""Results go to standard output. Notices and progress go to standard error."""
+
+import io
+import json
+import sys
+import threading
+import time
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from hedgerow import _progress
+from hedgerow.errors import Notice
+
+_PATIENCE = 1.0
+"""Seconds before a piece of work gets a bar."""
+_LOG_EVERY = 10.0
+"""Seconds between lines of progress, where standard error is not a terminal."""
+
+
+def say(message: str) -> None:
+    print(message, file=sys.stderr, flush=True)
+
+
+def print_json(value: Any) -> None:
+    print(json.dumps(value, indent=2, default=str))
+
+
+@contextmanager
+def terminal() -> Iterator[None]:
+    said: set[str] = set()
+
+    def show_once(message: Warning | str, category: type[Warning], *_where: Any) -> None:
+        if str(message) not in said:
+            said.add(str(message))
+            say(f"{'note' if issubclass(category, Notice) else 'warning'}: {message}")
+
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
+    with (
+        warnings.catch_warnings(),
+        _progress.reporting_to(_Bars().task),
+        _progress.announcing_compiles(say),
+    ):
+        warnings.simplefilter("always", Notice)
+        warnings.showwarning = show_once  # type: ignore[assignment]
+        yield
+
+
+class _Bars:
+    """Shows the outermost piece of work, once it has gone on for a while."""
+
+    def __init__(self) -> None:
+        self._busy = False
+
+    @contextmanager
+    def task(self, title: str, total: float | None) -> Iterator[_progress.Advance]:
+        if self._busy:
+            yield lambda _amount: None
+            return
+        from rich.console import Console
+        from rich.progress import Progress
+
+        bar = Progress(console=Console(stderr=True), transient=True, redirect_stdout=False)
+        item, logged = bar.add_task(title, total=total), time.monotonic()
+
+        def advance(amount: float) -> None:
+            nonlocal logged
+            bar.advance(item, amount)
+            if not bar.console.is_terminal and time.monotonic() - logged > _LOG_EVERY:
+                logged, state = time.monotonic(), bar.tasks[0]
+                say(
+                    f"{title}: {state.percentage:.0f}%"
+                    if total
+                    else f"{title}: {state.completed:,.0f}"
+                )
+
+        timer, self._busy = threading.Timer(_PATIENCE, bar.start), True
+        if bar.console.is_terminal:
+            timer.start()
+        try:
+            yield advance
+        finally:
+            self._busy = False
+            if timer.ident:
+                timer.cancel()
+                timer.join()
+                bar.stop()

@@ -1,0 +1,222 @@
+"""``train`` and ``compare``."""
+
+from dataclasses import asdict, dataclass, field
+from typing import TYPE_CHECKING, Annotated, Any, Literal
+
+from cyclopts import Parameter
+
+from hedgerow.cli.options import (
+    AsJson,
+    Columns,
+    Data,
+    Folds,
+    Output,
+    Reading,
+    amounts,
+    check_output,
+)
+from hedgerow.cli.reading import described, model_text
+from hedgerow.cli.terminal import print_json, say
+from hedgerow.errors import HedgerowError, count, quietly
+
+if TYPE_CHECKING:
+    from hedgerow.estimators import Estimator
+
+ModelName = Literal["tree", "c45", "id3", "rules", "knn", "knn-regressor"]
+
+_ESTIMATORS = {
+    "tree": "TreeClassifier",
+    "c45": "C45Classifier",
+    "id3": "ID3Classifier",
+    "rules": "RuleClassifier",
+    "knn": "KNNClassifier",
+    "knn-regressor": "KNNRegressor",
+}
+_FLAGS = {"prune": "no-prune", "costs": "cost", "feature_weights": "feature-weight"}
+_LINES_AFTER_TRAINING = 200
+
+
+@Parameter(name="*", group="Settings of the models")
+@dataclass(kw_only=True)
+class Settings:
+    max_leaves: int | None = None
+    """tree: the best tree with at most this many leaves."""
+    max_depth: int | None = None
+    """tree, c45, id3: the most tests on any path."""
+    confidence: float | None = None
+    """c45: lower prunes harder (0.25)."""
+    min_cases: float | None = None
+    """c45: the least weight in two branches of a test (2)."""
+    no_prune: bool = False
+    """c45: do not prune."""
+    criterion: Literal["gain", "gain_ratio"] | None = None
+    """id3: what chooses a test (gain)."""
+    max_rules: int | None = None
+    """rules: the most rules."""
+    k: Annotated[int | None, Parameter(name=["--k", "-k"])] = None
+    """knn: the number of neighbours. This and the next four are chosen for you if not given."""
+    p: Annotated[float | None, Parameter(name=["--p", "-p"])] = None
+    """knn: 1 for Manhattan distance, 2 for Euclidean, up to inf."""
+    weights: Literal["uniform", "distance"] | None = None
+    """knn: how neighbours vote."""
+    scale: Literal["standard", "range", "none"] | None = None
+    """knn: how numbers are scaled."""
+    feature_weight: list[str] = field(default_factory=list)
+    """knn: none, or COLUMN=WEIGHT. Repeatable."""
+
+    def parameters(self) -> dict[str, Any]:
+        given = asdict(self)
+        given["prune"], weights = (
+            False if given.pop("no_prune") else None,
+            given.pop("feature_weight"),
+        )
+        given["feature_weights"] = (
+            "none" if weights == ["none"] else amounts(weights, "--feature-weight") or None
+        )
+        return {name: value for name, value in given.items() if value is not None}
+
+
+def _estimator(name: str, parameters: dict[str, Any]) -> "Estimator":
+    from hedgerow import estimators
+
+    model = getattr(estimators, _ESTIMATORS[name])()
+    for parameter in sorted(parameters.keys() - model.get_params().keys()):
+        raise HedgerowError(
+            f"--{_FLAGS.get(parameter, parameter.replace('_', '-'))} does not apply to --model {name}."
+        )
+    model.set_params(**parameters)._check_parameters()
+    return model
+
+
+def train(
+    data: Data,
+    /,
+    *,
+    target: Annotated[str, Parameter(name=["--target", "-t"])],
+    model: Annotated[ModelName, Parameter(name=["--model", "-m"], show_default=True)] = "tree",
+    output: Output = None,
+    no_score: bool = False,
+    as_json: AsJson = False,
+    settings: Settings | None = None,
+    columns: Columns | None = None,
+    folds: Folds | None = None,
+    reading: Reading | None = None,
+) -> None:
+    """Learn a model, and print the columns, the model and a cross-validated score.
+
+    Parameters
+    ----------
+    data
+        A CSV, TSV, Parquet, ARFF, JSON Lines or Excel file, or - for standard input.
+    target
+        The column to predict.
+    model
+        The kind of model.
+    output
+        Where to save the model.
+    no_score
+        Skip the cross-validation.
+    """
+    from hedgerow.evaluation import evaluate
+
+    columns, folds, reading = columns or Columns(), folds or Folds(), reading or Reading()
+    check_output(output, data)
+    columns.ignore += [folds.group] if folds.group else []
+    estimator = _estimator(
+        model, (settings or Settings()).parameters() | columns.parameters() | reading.parameters()
+    )
+    table, result = reading.table(data), None
+    arguments = folds.arguments(len(table))
+    schema = estimator.fit(table, target)._model.schema
+    if not no_score and schema.n_rows > 1:
+        with quietly():
+            result = evaluate(estimator, table, target, **arguments)
+        estimator.scorecard_ = result.scorecard()
+    if output:
+        estimator.save(output)
+    if as_json:
+        print_json(described(estimator) | {"score": result and result.to_dict()})
+    else:
+        print(
+            f"Trained on {count(schema.n_rows, 'row')}.\n\n{estimator.codebook_}\n\n{model_text(estimator, _LINES_AFTER_TRAINING)}"
+        )
+        if estimator.scorecard_:
+            print(f"\n{estimator.scorecard_.summary()}")
+    say(
+        f"Saved the model to {output}."
+        if output
+        else "The model was not saved. To keep it, add -o FILE."
+    )
+
+
+def compare(
+    data: Data,
+    /,
+    *,
+    target: Annotated[str, Parameter(name=["--target", "-t"])],
+    as_json: AsJson = False,
+    columns: Columns | None = None,
+    folds: Folds | None = None,
+    reading: Reading | None = None,
+) -> None:
+    """Cross-validate every kind of model on the same folds, with its size and time.
+
+    Parameters
+    ----------
+    data
+        The table, or - for standard input.
+    target
+        The column to predict. If it is continuous, only the regressor applies.
+    """
+    from hedgerow._text import aligned
+    from hedgerow.codebook.target import ContinuousTargetError
+    from hedgerow.evaluation import evaluate
+
+    reading = reading or Reading()
+    table, parameters = (
+        reading.table(data),
+        (columns or Columns()).parameters() | reading.parameters(),
+    )
+    arguments = (folds or Folds()).arguments(len(table))
+
+    def scored(*names: str) -> dict[str, Any]:
+        return {
+            name: evaluate(_estimator(name, parameters), table, target, **arguments)
+            for name in names
+        }
+
+    try:
+        results = scored("tree", "c45", "id3", "rules", "knn")
+    except ContinuousTargetError:
+        results = scored("knn-regressor")
+    if as_json:
+        print_json({name: result.to_dict() for name, result in results.items()})
+        return
+    first = next(iter(results.values()))
+    rows = [
+        [
+            "model",
+            *(name for name, _ in first.figures() if name != "baseline"),
+            "size",
+            "seconds",
+            "beats baseline",
+        ]
+    ]
+    for name, result in results.items():
+        figures = [
+            text.replace("95% interval ", "") for key, text in result.figures() if key != "baseline"
+        ]
+        size = f"{result.size[0]:,.1f} {result.size[1]}"
+        rows.append(
+            [
+                name,
+                *figures,
+                size,
+                f"{result.seconds:.2f}",
+                "yes" if result.beats_baseline else "no",
+            ]
+        )
+    print(
+        f"{first.scorecard().heading}\n\n{aligned(rows, '<<')}\n\nThe baseline scores {dict(first.figures())['baseline']}."
+    )
+    print("Sizes are means over the folds, and seconds are for a typical fold.")

@@ -1,0 +1,1 @@
+"""Pictures of models. Graphviz and matplotlib, the ``plot`` extra, load only when used."""

@@ -1,0 +1,80 @@
+"""Charts of how a model chose its size or its k."""
+
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from hedgerow._files import PathLike, replacing
+from hedgerow.draw.colours import PALETTE
+from hedgerow.errors import HedgerowError, needs, quote
+from hedgerow.neighbors.model import Neighbors
+from hedgerow.tree import Tree
+
+Figure = Any
+Axes = Any
+
+
+def new_figure(width: float = 6.4, height: float = 4.0) -> Figure:
+    """Made without pyplot, so that no window opens and no global state changes."""
+    return needs("matplotlib.figure", "plot").Figure((width, height), layout="constrained")
+
+
+def finished(figure: Figure, path: PathLike | None) -> Figure:
+    """Write the figure, if there is a path, with users' dollar signs kept as text."""
+    for text in figure.findobj(needs("matplotlib.text", "plot").Text):
+        text.set(parse_math=False, usetex=False)
+    if path is not None:
+        kind = Path(path).suffix.lower().removeprefix(".")
+        if kind not in ("svg", "png", "pdf"):
+            raise HedgerowError(f"A chart is drawn as .svg, .png or .pdf, not as {quote(kind)}.")
+        with replacing(path) as stream:
+            figure.savefig(stream, format=kind, dpi=144)
+    return figure
+
+
+def curve(axes: Axes, xs: Any, ys: Any, chosen: int, label: str, percent: bool = True) -> None:
+    ticker = needs("matplotlib.ticker", "plot")
+    axes.plot(xs, ys, marker="o", markersize=3.5, color=PALETTE[0])
+    axes.axvline(chosen, color=PALETTE[5], linestyle="--", linewidth=1, label=label)
+    axes.xaxis.set_major_locator(ticker.MaxNLocator(integer=True))
+    if percent:
+        axes.yaxis.set_major_formatter(ticker.PercentFormatter(1))
+    axes.spines[["top", "right"]].set_visible(False)
+    axes.grid(axis="y", alpha=0.3)
+    axes.legend(frameon=False)
+
+
+def size_chart(tree: Tree) -> Figure:
+    if not tree.sizes:
+        raise HedgerowError("Only a TreeClassifier that chose its own size has sizes to show.")
+    figure = new_figure()
+    axes, (leaves, accuracy) = figure.subplots(), zip(*tree.sizes, strict=True)
+    curve(axes, leaves, accuracy, tree.n_leaves, f"chosen: {tree.n_leaves:,} leaves")
+    if leaves[-1] > 30:
+        ticks = [
+            int(base * 10**power)
+            for power in range(8)
+            for base in (1, 2, 5)
+            if base * 10**power <= leaves[-1]
+        ]
+        axes.set_xscale("log")
+        axes.set_xticks(ticks, list(map(str, ticks)))
+        axes.minorticks_off()
+    axes.set(xlabel="leaves", ylabel="accuracy on held-back rows", title="Accuracy against size")
+    return figure
+
+
+def k_chart(model: Neighbors, axes: Axes = None) -> Figure:
+    scores, k, classes = model.choices.curve, model.choices.k, bool(model.schema.classes)
+    if not len(scores):
+        raise HedgerowError("k was given, so there are no scores to show. Fit with k='auto'.")
+    axes = axes or new_figure().subplots()
+    curve(axes, np.arange(1, len(scores) + 1), scores, k, f"chosen: k = {k}", classes)
+    measure = "accuracy" if classes else "RMSE"
+    axes.set(
+        xlabel="k",
+        ylabel=f"leave-one-out {measure}",
+        title=f"{measure[0].upper()}{measure[1:]} against k",
+    )
+    return axes.figure

@@ -1,0 +1,140 @@
+"""A row, its neighbours and the decision regions, in two columns."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from hedgerow._jit import Floats
+from hedgerow.draw.charts import Axes, Figure, new_figure
+from hedgerow.draw.colours import INK, class_colours, legend
+from hedgerow.errors import HedgerowError, needs, quote_some
+from hedgerow.explain.base import Row
+from hedgerow.explain.neighbors import voters
+from hedgerow.neighbors.model import Neighbors
+from hedgerow.schema import Column, printable
+
+_GRID = 120
+_MOST_POINTS, _MOST_TICKS = 3_000, 20
+
+
+def regions_chart(
+    model: Neighbors, row: Row, names: Sequence[str] | None, n_jobs: int | None
+) -> Figure:
+    lines, schema = _two_lines(model, names), model.schema
+    columns, fills = [schema.features[line] for line in lines], model.choices.space.fills[lines]
+    points = np.where(np.isnan(model.values[lines]), fills[:, None], model.values[lines])
+    here = np.where(np.isnan(row.codes[lines]), fills, row.codes[lines])
+    ticks = [
+        _ticks(column, np.append(along, at))
+        for column, along, at in zip(columns, points, here, strict=True)
+    ]
+    grid = np.repeat(row.codes[:, None], len(ticks[0]) * len(ticks[1]), axis=1)
+    grid[lines] = np.reshape(np.meshgrid(*ticks), (2, -1))
+    winners, answers = model.answers(grid, n_jobs)
+
+    figure = new_figure(7.5, 5.2)
+    axes, shape, random = (
+        figure.subplots(),
+        (len(ticks[1]), len(ticks[0])),
+        np.random.default_rng(0),
+    )
+    style: dict[str, Any] = {
+        "cmap": "cividis",
+        "vmin": model.targets.min(),
+        "vmax": model.targets.max(),
+    }
+    if schema.classes:
+        colours = class_colours(
+            np.bincount(model.targets.astype(np.int64), minlength=len(schema.classes)).astype(float)
+        )
+        style = {
+            "cmap": needs("matplotlib.colors", "plot").ListedColormap(colours),
+            "vmin": -0.5,
+            "vmax": len(colours) - 0.5,
+        }
+    field = winners if schema.classes else answers[:, 0]
+    axes.pcolormesh(
+        *ticks, field.reshape(shape), alpha=0.25, shading="nearest", rasterized=True, **style
+    )
+    for along, column in zip(points, columns, strict=True):
+        along += random.uniform(-0.3, 0.3, len(along)) * bool(column.categories)
+    some = random.permutation(len(model.targets))[:_MOST_POINTS]
+    near = voters(model, row.codes, n_jobs)[0][:_MOST_POINTS]
+    dots = axes.scatter(*points[:, some], c=model.targets[some], s=12, linewidths=0, **style)
+    for point in points[:, near[:100]].T:
+        axes.plot(*np.transpose([here, point]), color=INK, linewidth=0.5, zorder=2)
+    axes.scatter(*points[:, near], c=model.targets[near], s=45, edgecolors=INK, zorder=3, **style)
+    entries = [
+        (
+            "this row",
+            axes.scatter(*here, marker="*", s=260, color="white", edgecolors=INK, zorder=4),
+        ),
+        ("its neighbours", axes.scatter([], [], s=45, color="white", edgecolors=INK)),
+    ]
+    if schema.classes:
+        entries += [
+            (name, axes.scatter([], [], color=colour, s=25))
+            for name, colour in legend([printable(label)[:30] for label in schema.classes], colours)
+        ]
+    else:
+        figure.colorbar(dots, ax=axes)
+    figure.legend(
+        [key for _, key in entries],
+        [f" {name}" for name, _ in entries],
+        loc="outside right upper",
+        frameon=False,
+    )
+    for axis, column, along in zip((axes.xaxis, axes.yaxis), columns, ticks, strict=True):
+        _name_axis(axis, column, along)
+    verdict = row.verdict()
+    answer = printable(verdict["prediction"]) if schema.classes else f"{verdict['prediction']:.6g}"
+    axes.set_title(f"{printable(verdict['target'])}: {answer}")
+    if len(model.used) > 2:
+        figure.supxlabel(
+            "Regions hold the other columns at this row's values. Neighbours are near in all columns.",
+            fontsize=9,
+        )
+    return figure
+
+
+def _two_lines(model: Neighbors, names: Sequence[str] | None) -> list[int]:
+    """The user's choice, or else the weightiest columns, numbers first."""
+    schema, weights = model.schema, model.choices.feature_weights
+    known = {schema.features[line].name: line for line in model.used}
+    if names is None:
+        names = sorted(
+            known, key=lambda name: (bool(schema.n_categories[known[name]]), -weights[known[name]])
+        )[:2]
+    if len(set(names)) != 2 or len(names) != 2 or not set(names) <= set(known):
+        raise HedgerowError(
+            f"The picture needs two of the columns that the model uses: {quote_some(list(known), 20)}."
+        )
+    return [known[name] for name in names]
+
+
+def _ticks(column: Column, codes: Floats) -> Floats:
+    if column.categories:
+        return np.unique(np.linspace(codes.min(), codes.max(), _GRID).round())
+    margin = 0.05 * (codes.max() - codes.min()) or 1
+    return np.linspace(codes.min() - margin, codes.max() + margin, _GRID)
+
+
+def _name_axis(axis: Axes, column: Column, ticks: Floats) -> None:
+    axis.set_label_text(printable(column.name)[:60])
+    if column.categories:
+        codes = ticks[:: 1 + len(ticks) // _MOST_TICKS]
+        words = [
+            "(unseen)"
+            if code < 0
+            else "(missing)"
+            if code == len(column.categories)
+            else column.text(code)[:20]
+            for code in codes
+        ]
+        axis.set_ticks(codes, words, parse_math=False)
+    elif column.kind == "date":
+        codes = ticks[_GRID // 10 :: _GRID // 4]
+        axis.set_ticks(
+            codes, [column.text(code)[: 10 if np.ptp(ticks) > 864_000 else 16] for code in codes]
+        )

@@ -1,0 +1,174 @@
+"""A tree as DOT, and through the Graphviz that pygraphviz bundles, as SVG and PNG."""
+
+import heapq
+import re
+import textwrap
+from dataclasses import dataclass
+from html import escape
+from pathlib import Path
+
+import numpy as np
+
+from hedgerow._files import PathLike, replacing
+from hedgerow._jit import Floats
+from hedgerow.draw.colours import FAINT, INK, bar_parts, class_colours, legend
+from hedgerow.errors import HedgerowError, count, needs, quote
+from hedgerow.schema import printable
+from hedgerow.tree import Condition, Node, Tree
+from hedgerow.tree.text import weight_text
+
+_MOST_BRANCHES, _DEEPEST = 16, 40
+_WIDEST_DOWNWARD = 8
+"""A tree with more leaves than this is drawn left to right, where labels have room."""
+_BAR = 96
+_LINE, _LINES = 26, 5
+_FONT = "Helvetica,Arial,sans-serif"
+
+
+@dataclass(frozen=True, repr=False)
+class Picture:
+    """It shows itself in a notebook."""
+
+    dot: str
+
+    def render(self, kind: str) -> bytes:
+        """As ``"svg"``, ``"png"`` or ``"dot"``."""
+        if kind in ("dot", "gv"):
+            return self.dot.encode()
+        if kind not in ("svg", "png"):
+            raise HedgerowError(f"A tree is drawn as .svg, .png or .dot, not as {quote(kind)}.")
+        graph = needs("pygraphviz", "plot").AGraph(string=self.dot)
+        if kind == "png":
+            graph.graph_attr.update(dpi=144, size="100,100")
+        return graph.draw(format=kind, prog="dot")
+
+    def save(self, path: PathLike) -> None:
+        content = self.render(Path(path).suffix.lower().removeprefix("."))
+        with replacing(path) as stream:
+            stream.write(content)
+
+    def _repr_svg_(self) -> str:
+        svg = self.render("svg").decode()
+        return svg[svg.index("<svg") :]
+
+
+def tree_picture(tree: Tree, codes: Floats | None, max_leaves: int) -> Picture:
+    """``codes`` is an encoded row whose way through the tree is highlighted."""
+    taken = np.zeros(len(tree))
+    if codes is not None:
+        _, ends, shares = tree.endings(codes[:, None])
+        taken = _summed_upward(tree, np.bincount(ends, shares, len(tree)))
+    opened = _unfolded(tree, taken, max_leaves)
+    leaves = _summed_upward(tree, tree.arrays.nodes["n_children"] == 0)
+    colours = class_colours(tree.arrays.counts[0])
+    n_ends = 1 + sum(len(shown) - 1 for shown in opened.values())
+    lines = [
+        "digraph tree {",
+        f"  graph [rankdir={'TB' if n_ends <= _WIDEST_DOWNWARD else 'LR'}, ordering=out, nodesep=0.2, ranksep=0.3, pad=0.15,",
+        f'    fontname="{_FONT}", fontsize=11, labelloc=b, label={_legend(tree, colours)}];',
+        f'  node [shape=box, style="rounded,filled", fillcolor=white, color="#999999", margin="0.08,0.04", fontname="{_FONT}", fontsize=12, fontcolor="{INK}"];',
+        f'  edge [color="#999999", arrowsize=0.6, fontname="{_FONT}", fontsize=11, fontcolor="{INK}"];',
+    ]
+    for index in (0, *(child for shown in opened.values() for child in shown)):
+        node, bold = Node(tree, index), f', color="{INK}", penwidth=2.5' * bool(taken[index])
+        folded = 0 if node.is_leaf or index in opened else int(leaves[index])
+        fill = (
+            ', style="rounded,filled,dashed"' if folded else ', fillcolor="#F2F2F2"' * node.is_leaf
+        )
+        lines.append(f"  n{index} [label={_label(node, folded, colours)}{fill}{bold}];")
+        if node.parent and node.condition:
+            part = f"<br/><i>{taken[index]:.0%} of this row</i>" * bool(0 < taken[index] < 1 - 1e-9)
+            lines.append(
+                f"  n{node.parent.index} -> n{index} [label=<{_cells([_text(_branch(node.condition)) + part], 3)}>{bold}];"
+            )
+    for index, shown in opened.items():
+        if hidden := int(tree.arrays.nodes["n_children"][index]) - len(shown):
+            lines.append(
+                f'  more{index} [label="{count(hidden, "more branch", "more branches")}", style="rounded,dashed"];'
+            )
+            lines.append(f"  n{index} -> more{index} [style=dashed];")
+    return Picture("\n".join([*lines, "}", ""]))
+
+
+def _summed_upward(tree: Tree, amounts: Floats) -> Floats:
+    sums = amounts.astype(float)
+    for level in reversed(tree.levels[1:]):
+        np.add.at(sums, tree.parents[level], sums[level].copy())
+    return sums
+
+
+def _unfolded(tree: Tree, taken: Floats, max_leaves: int) -> dict[int, list[int]]:
+    """The nodes that are shown open, each with its shown children: a row's way, then the heaviest."""
+
+    def rank(index: int) -> tuple[float, float, int]:
+        return -taken[index], -tree.weights[index], index
+
+    opened, queue, n_ends = {}, [rank(0)], 1
+    while queue:
+        index = heapq.heappop(queue)[2]
+        children = [child.index for child in Node(tree, index).branches]
+        shown = sorted(sorted(children, key=rank)[:_MOST_BRANCHES])
+        if (
+            shown
+            and tree.depths[index] < _DEEPEST
+            and (n_ends + len(shown) - 1 <= max_leaves or taken[index] >= 0.2)
+        ):
+            opened[index], n_ends = shown, n_ends + len(shown) - 1
+            for child in shown:
+                heapq.heappush(queue, rank(child))
+    return opened
+
+
+def _text(text: str) -> str:
+    """A user's text, wrapped, for one of Graphviz's HTML labels."""
+    lines = textwrap.wrap(printable(text), _LINE, max_lines=_LINES, placeholder=" ...") or [" "]
+    # Graphviz would put a name in place of \N, \G and the like. A tag parts the two letters.
+    return "<br/>".join(re.sub(r"\\(?=.)", r"<font>\\</font>", escape(line)) for line in lines)
+
+
+def _cells(cells: list[str], padding: int = 1) -> str:
+    rows = "".join(f"<tr><td>{cell}</td></tr>" for cell in cells)
+    return f'<table border="0" cellspacing="0" cellpadding="{padding}">{rows}</table>'
+
+
+def _branch(condition: Condition) -> str:
+    """The condition without its column, which the node above names."""
+    text = condition.text(8).removeprefix(printable(condition.column))
+    text = text.removeprefix(" = ").strip()
+    return (
+        text[4:-1]
+        if condition.operator == "in"
+        else text.replace("<=", "≤", condition.operator == "<=")
+    )
+
+
+def _label(node: Node, folded: int, colours: list[str]) -> str:
+    parts = bar_parts(node.tree.arrays.counts[node.index], colours)
+    widths = [max(1, round(_BAR * share)) for _, share in parts]
+    cells = "".join(
+        f'<td bgcolor="{colour}" width="{width}" height="8" fixedsize="true"></td>'
+        for (colour, _), width in zip(parts, widths, strict=True)
+    )
+    bar = f'<table border="0" cellspacing="0" cellpadding="0" fixedsize="true" width="{sum(widths)}" height="8"><tr>{cells}</tr></table>'
+    rows = f"{weight_text(node.weight)} row{'s' * (weight_text(node.weight) != '1')}"
+    if node.is_leaf or folded:
+        title = (
+            f"<b>{_text(str(node.output))}</b>" if node.is_leaf else _text(f"mostly {node.output}")
+        )
+        rows = (
+            f"{node.counts[node.output] / (node.weight or 1):.0%} of {rows}"
+            + f"<br/>{folded:,} leaves folded" * bool(folded)
+        )
+    else:
+        title = _text(f"{node.column}")
+    small = f'<font point-size="10" color="{FAINT}">{rows}</font>'
+    return f"<{_cells([title, bar, small])}>"
+
+
+def _legend(tree: Tree, colours: list[str]) -> str:
+    assert tree.schema.target
+    keys = "".join(
+        f'<td bgcolor="{colour}" width="11" height="11" fixedsize="true"></td><td>{_text(name)}</td>'
+        for name, colour in legend(list(map(str, tree.schema.classes)), colours)
+    )
+    return f'<<table border="0" cellspacing="4"><tr><td><b>{_text(tree.schema.target.name)}</b></td>{keys}</tr></table>>'

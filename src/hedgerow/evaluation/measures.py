@@ -1,0 +1,147 @@
+"""Figures from predictions."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from hedgerow._jit import Flags, Floats, Ints
+from hedgerow.evaluation.results import ClassEvaluation, NumberEvaluation
+from hedgerow.schema import Value
+from hedgerow.stakes import Stakes
+
+_Z95 = 1.959963984540054
+_CLEAR_LEAD = 3.0
+"""In standard errors. Folds share training rows, so the usual 2 would be fooled too often."""
+_SMALLEST_PROBABILITY = 1e-6
+_OTHER = "(other)"
+
+
+class Predictions(NamedTuple):
+    targets: Floats
+    """Numbers, or codes of classes with -1 for one that the model never saw."""
+    said: Ints
+    answers: Floats
+    groups: Ints | None
+    method: str
+
+
+def measure_classes(
+    predictions: Predictions, classes: tuple[Value, ...], stakes: Stakes
+) -> ClassEvaluation:
+    order = np.argsort(np.array(classes, object))
+    ranks = np.append(np.argsort(order), len(classes))
+    truth, said = ranks[predictions.targets.astype(np.int64)], ranks[predictions.said]
+    names = [classes[place] for place in order] + [_OTHER] * bool((predictions.targets < 0).any())
+    width, n_rows, right = len(names), len(truth), truth == said
+    answers = np.pad(predictions.answers[:, order], ((0, 0), (0, width - len(classes))))
+    confusion = np.bincount(truth * width + said, minlength=width**2).reshape(width, width)
+    totals, hits = confusion.sum(axis=1), confusion.diagonal()
+    losses = np.pad(
+        stakes.losses()[np.ix_(order, order)],
+        ((0, width - len(classes)), (0, 0)),
+        constant_values=1,
+    )
+    constant = int((totals @ losses).argmin())
+    aucs = [
+        _auc(answers[:, label], truth == label)
+        for label in np.flatnonzero((totals > 0) & (totals < n_rows))
+    ]
+
+    def shares(of: Ints) -> dict[Value, float | None]:
+        return {
+            name: hit / n if n else None
+            for name, hit, n in zip(names, hits.tolist(), of.tolist(), strict=True)
+        }
+
+    return ClassEvaluation(
+        method=predictions.method,
+        n_rows=n_rows,
+        beats_baseline=_leads(losses[truth, constant] - losses[truth, said], predictions.groups),
+        accuracy=float(right.mean()),
+        interval=_wilson(float(right.mean()), _effective_rows(right, predictions.groups)),
+        baseline=float(totals.max() / n_rows),
+        baseline_class=names[int(totals.argmax())],
+        log_loss=float(
+            0.0 - np.log(answers[np.arange(n_rows), truth].clip(_SMALLEST_PROBABILITY)).mean()
+        ),
+        auc=float(np.mean(aucs)) if aucs else None,
+        classes=tuple(names),
+        confusion=confusion,
+        precision=shares(confusion.sum(axis=0)),
+        recall=shares(totals),
+        cost=None if stakes.are_even else float(losses[truth, said].mean()),
+        baseline_cost=None if stakes.are_even else float(losses[truth, constant].mean()),
+    )
+
+
+def measure_numbers(predictions: Predictions) -> NumberEvaluation:
+    unit = float(np.abs(predictions.targets).max()) or 1.0  # keeps squares finite
+    truth = predictions.targets / unit
+    errors, spread = predictions.answers[:, 0] / unit - truth, truth - truth.mean()
+    return NumberEvaluation(
+        method=predictions.method,
+        n_rows=len(truth),
+        beats_baseline=_leads(spread**2 - errors**2, predictions.groups, paired_ranks=True),
+        mae=unit * float(np.abs(errors).mean()),
+        rmse=unit * math.sqrt((errors**2).mean()),
+        r2=float(1 - errors @ errors / (spread @ spread)) if spread.any() else None,
+        baseline_mae=unit * float(np.abs(spread).mean()),
+        baseline_rmse=unit * math.sqrt((spread**2).mean()),
+    )
+
+
+def _by_group(values: Floats, groups: Ints | None) -> Floats:
+    return values if groups is None else np.bincount(groups, values)
+
+
+def _leads(savings: Floats, groups: Ints | None, paired_ranks: bool = False) -> bool:
+    """Whether the model's savings over the baseline, row by row, are clearly above zero.
+
+    It is McNemar's test when savings are 1, 0 or -1. Groups count as one draw each. Squared
+    errors are so skewed that a few rows would settle it, so their signed ranks are tested.
+    """
+    sums = _by_group(savings, groups)
+    if sums.sum() <= 0:
+        return False
+    if paired_ranks:
+        sums = np.sign(sums) * _ranks(np.abs(sums))
+    needed = (
+        _CLEAR_LEAD if groups is None else min(_CLEAR_LEAD, max(_Z95, 0.8 * math.sqrt(len(sums))))
+    )
+    return bool(sums.sum() > needed * math.sqrt(sums @ sums))
+
+
+def _effective_rows(right: Flags, groups: Ints | None) -> float:
+    """Rows of one group tend to be right or wrong together, and so count for less."""
+    if groups is None:
+        return len(right)
+    deviations = right - right.mean()
+    sums = _by_group(deviations, groups)
+    if not sums.any():
+        return len(sums)
+    return float(
+        np.clip(len(right) * (deviations @ deviations) / (sums @ sums), len(sums), len(right))
+    )
+
+
+def _wilson(share: float, n_rows: float) -> tuple[float, float]:
+    centre = share + _Z95**2 / (2 * n_rows)
+    spread = _Z95 * math.sqrt(share * (1 - share) / n_rows + _Z95**2 / (4 * n_rows**2))
+    scale = 1 + _Z95**2 / n_rows
+    return min(share, max(0.0, (centre - spread) / scale)), max(
+        share, min(1.0, (centre + spread) / scale)
+    )
+
+
+def _ranks(values: Floats) -> Floats:
+    """From 1, with ties sharing their mean."""
+    _, places, counts = np.unique(values, return_inverse=True, return_counts=True)
+    return (np.cumsum(counts) - (counts - 1) / 2)[places]
+
+
+def _auc(scores: Floats, positive: Flags) -> float:
+    n_positive = int(positive.sum())
+    return float(
+        (_ranks(scores)[positive].mean() - (n_positive + 1) / 2) / (len(scores) - n_positive)
+    )

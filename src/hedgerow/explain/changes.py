@@ -1,0 +1,181 @@
+"""The fewest changes to a row that would change a tree's answer.
+
+For a row whose values every test can use, the tree is searched for the nearest node with another
+answer, which is exact. Gaps mix the answers of many leaves, so for such rows smaller sets of
+changes are then tried one by one, as far as a budget allows.
+"""
+
+import heapq
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+from decimal import Decimal
+from itertools import combinations, count
+from typing import Any
+
+import numpy as np
+
+from hedgerow._jit import Floats
+from hedgerow.explain.base import Row
+from hedgerow.schema import Column, Value, printable
+from hedgerow.tree import Condition, Node, Tree
+from hedgerow.tree.condition import merged
+from hedgerow.tree.predict import predict
+
+_BUDGET = 100_000
+"""Changed rows to try."""
+_SECONDS_A_DAY = 86_400
+
+Wanted = tuple[Condition, ...]
+
+
+@dataclass(frozen=True)
+class Change:
+    column: str
+    condition: str
+    """What the new value has to meet."""
+    old_value: Any
+    old_text: str
+    new_value: Any
+    """A value near the old one that does."""
+
+
+@dataclass(frozen=True, repr=False)
+class Counterfactual:
+    changes: tuple[Change, ...]
+    prediction: Value
+    proven_fewest: bool
+
+    def __repr__(self) -> str:
+        changes = " and ".join(
+            f"{change.condition} (now {change.old_text})" for change in self.changes
+        )
+        doubt = "" if self.proven_fewest else " Fewer changes may also do."
+        return f"The answer would change to {printable(self.prediction)} if {changes}.{doubt}"
+
+
+def fewest_changes(tree: Tree, row: Row) -> Counterfactual | None:
+    wanted, proven = _nearest_other_answer(tree, row), True
+    used = [row.schema.features[line] for line in tree.used]
+    if wanted and any(
+        math.isnan(row.code(column))
+        or (column.categories and (tree.unseen_as_gap or column.name in row.unseen))
+        for column in used
+    ):
+        smaller, proven = _try_smaller(tree, row, used, len(wanted))
+        wanted = smaller or wanted
+    if not wanted:
+        return None
+    codes, changes = row.codes.copy(), []
+    for part in wanted:
+        column = part.feature
+        code = codes[row.schema.lines[column.name]] = _nearest_code(part, row.code(column))
+        changes.append(
+            Change(column.name, str(part), row.value(column), row.text(column), column.value(code))
+        )
+    winner = predict(tree.router, codes[:, None].copy(), False, 1)[0][0]
+    return Counterfactual(tuple(changes), row.schema.classes[winner], proven)
+
+
+def _meets(part: Condition, code: float) -> bool:
+    return part.above < code <= part.up_to if part.codes is None else code in part.codes
+
+
+def _effort(part: Condition, code: float) -> float:
+    """How far a value has to move, as a share of its column's range. A new category counts 1."""
+    column = part.feature
+    if column.low is None or column.high is None or math.isnan(code):
+        return 1.0
+    return max(part.above - code, code - part.up_to) / (column.high - column.low or 1)
+
+
+def _ways_on(node: Node) -> Iterator[tuple[Node, Condition | None, bool]]:
+    """A node's branches, and the categories that stop at it. The flag says if the way ends."""
+    steps = [(child, child.condition) for child in node.branches]
+    yield from ((child, step, child.is_leaf) for child, step in steps)
+    first = steps[0][1]
+    if first and first.codes and not node.tree.unseen_as_gap:
+        taken = {code for _, step in steps if step for code in step.codes or ()}
+        if others := tuple(
+            code for code in range(len(first.feature.categories)) if code not in taken
+        ):
+            yield node, Condition(first.feature, codes=others), True
+
+
+def _nearest_other_answer(tree: Tree, row: Row) -> Wanted | None:
+    """Best first: the unmet conditions only grow in number and effort along a path."""
+    turn = count()
+    queue: list[tuple[int, float, int, Node, Wanted, Wanted, bool]] = [
+        (0, 0.0, next(turn), tree.root, (), (), tree.root.is_leaf)
+    ]
+    while queue:
+        _, _, _, node, conditions, unmet, ends = heapq.heappop(queue)
+        if ends:
+            if unmet and tree.router.outputs[node.index] != row.winner:
+                return unmet
+            continue
+        for child, step, stops in _ways_on(node):
+            path = merged(conditions, step)
+            if all(part.above < part.up_to and part.codes != () for part in path):
+                unmet = tuple(part for part in path if not _meets(part, row.code(part.feature)))
+                effort = sum(_effort(part, row.code(part.feature)) for part in unmet)
+                heapq.heappush(queue, (len(unmet), effort, next(turn), child, path, unmet, stops))
+    return None
+
+
+def _try_smaller(tree: Tree, row: Row, used: list[Column], size: int) -> tuple[Wanted | None, bool]:
+    """Try every set of fewer than ``size`` changes. The flag says if the budget was enough."""
+    options = {column: _options(tree, row, column) for column in used} if size > 1 else {}
+    codes = {
+        column: [_nearest_code(part, row.code(column)) for part in parts]
+        for column, parts in options.items()
+    }
+    budget = _BUDGET
+    for n_changes in range(1, size):
+        for columns in combinations(used, n_changes):
+            shape = [len(options[column]) for column in columns]
+            budget -= math.prod(shape) + 50
+            if budget < 0:
+                return None, False
+            picks = np.indices(shape).reshape(n_changes, -1)
+            values: Floats = np.repeat(row.codes[:, None], picks.shape[1], axis=1)
+            for column, picked in zip(columns, picks, strict=True):
+                values[row.schema.lines[column.name]] = np.take(codes[column], picked)
+            if (changed := predict(tree.router, values, False, 1)[0] != row.winner).any():
+                first = picks[:, changed.argmax()]
+                return tuple(
+                    options[column][pick] for column, pick in zip(columns, first, strict=True)
+                ), True
+    return None, True
+
+
+def _options(tree: Tree, row: Row, column: Column) -> list[Condition]:
+    """All the ranges or categories of a column that the tree tells apart, the nearest first."""
+    if column.categories:
+        return [Condition(column, codes=(code,)) for code in range(len(column.categories))]
+    nodes = tree.arrays.nodes
+    cuts = np.unique(nodes["threshold"][nodes["column"] == row.schema.lines[column.name]]).tolist()
+    ranges = [
+        Condition(column, *ends) for ends in zip([-math.inf, *cuts], [*cuts, math.inf], strict=True)
+    ]
+    return sorted(ranges, key=lambda part: _effort(part, row.code(column)))
+
+
+def _nearest_code(part: Condition, code: float) -> float:
+    if part.codes is not None:
+        return part.codes[0]
+    if part.above == -math.inf or code > part.up_to or (math.isnan(code) and part.up_to < math.inf):
+        return part.up_to
+    # Just above the threshold, in the last digit that it or the old value has.
+    places = [
+        int(Decimal(repr(number)).normalize().as_tuple().exponent)
+        for number in (part.above, code)
+        if number == number
+    ]
+    step = Decimal(1).scaleb(min(0, *places))
+    if part.feature.kind == "date" and part.above % _SECONDS_A_DAY == 0:
+        step = Decimal(_SECONDS_A_DAY)
+    return min(
+        part.up_to,
+        max(float(Decimal(repr(part.above)) + step), math.nextafter(part.above, math.inf)),
+    )

@@ -1,0 +1,152 @@
+"""The similar cases behind a neighbours model's answer."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from hedgerow._jit import Floats, Ints
+from hedgerow._text import aligned
+from hedgerow.errors import count
+from hedgerow.explain.base import Explanation, Row, code_text
+from hedgerow.neighbors.model import Neighbors
+from hedgerow.schema import Value, printable
+
+_SHOWN_CASES, _SHOWN_COLUMNS = 15, 8
+
+
+@dataclass(frozen=True)
+class Case:
+    row: int
+    """Its place in the training table, from 1."""
+    identifiers: dict[str, str | None]
+    target: Value
+    distance: float
+    vote: float
+    """Its share of the answer."""
+    values: dict[str, Any]
+    texts: dict[str, str]
+    distance_shares: dict[str, float]
+
+
+@dataclass(frozen=True, repr=False, kw_only=True)
+class NeighborsExplanation(Explanation):
+    k: int
+    values: dict[str, Any]
+    texts: dict[str, str]
+    neighbors: tuple[Case, ...]
+    """The nearest first. There are more than k where rows tie with the k-th."""
+    distance_shares: dict[str, float]
+    """Each column's share of the distance to a neighbour, averaged by vote. The largest first."""
+
+    def _reasons(self) -> list[str]:
+        columns, shown = list(self.distance_shares)[:_SHOWN_COLUMNS], self.neighbors[:_SHOWN_CASES]
+        names = list(shown[0].identifiers)
+        blank = [""] * (len(names) + 3)
+        rows = [list(map(printable, ["row", *names, self.target, "distance", "vote", *columns]))]
+        rows.append(["this row", *blank, *(self.texts[name] for name in columns)])
+        for case in shown:
+            heading = [
+                str(case.row),
+                *(printable(text or "") for text in case.identifiers.values()),
+                printable(case.target),
+            ]
+            rows.append(
+                [
+                    *heading,
+                    f"{case.distance:.4g}",
+                    f"{case.vote:.1%}",
+                    *(case.texts[name] for name in columns),
+                ]
+            )
+        rows.append(
+            [
+                "share of distance",
+                *blank,
+                *(f"{self.distance_shares[name]:.0%}" for name in columns),
+            ]
+        )
+        lines = [
+            f"From its {count(self.k, 'nearest neighbour')} among the training rows:",
+            aligned(rows, "<" * (len(names) + 2), "  "),
+        ]
+        if len(self.neighbors) > self.k:
+            lines.append("Rows tied with the last share the votes that are left.")
+        hidden = (
+            (len(self.neighbors) - len(shown), "more row"),
+            (len(self.texts) - len(columns), "more column"),
+        )
+        if left_out := [count(number, noun) for number, noun in hidden if number]:
+            lines.append(f"Not shown: {' and '.join(left_out)}. The JSON form has them all.")
+        return lines
+
+
+def explain_neighbors(model: Neighbors, row: Row, n_jobs: int | None) -> NeighborsExplanation:
+    rows, distances, votes = voters(model, row.codes, n_jobs)
+    space, classes = model.choices.space, model.schema.classes
+    columns = [model.schema.features[line] for line in model.used]
+    shares = _distance_shares(model, row.codes, rows)[:, np.argsort(space.lines)]
+    cases = []
+    for place, distance, vote, parts in zip(
+        rows.tolist(), distances.tolist(), votes.tolist(), shares.tolist(), strict=True
+    ):
+        codes = list(zip(columns, model.values[model.used, place].tolist(), strict=True))
+        cases.append(
+            Case(
+                int(model.rows[place]) + 1,
+                {name: cells[place] for name, cells in model.identifiers.items()},
+                classes[int(model.targets[place])] if classes else float(model.targets[place]),
+                distance,
+                vote,
+                {column.name: column.value(code) for column, code in codes},
+                {column.name: code_text(column, code) for column, code in codes},
+                {column.name: part for column, part in zip(columns, parts, strict=True)},
+            )
+        )
+    overall = votes @ shares
+    overall /= overall.sum() or 1
+    return NeighborsExplanation(
+        **row.verdict(),
+        k=model.choices.k,
+        values={column.name: row.value(column) for column in columns},
+        texts={column.name: row.text(column) for column in columns},
+        neighbors=tuple(cases),
+        distance_shares={
+            columns[place].name: float(overall[place])
+            for place in np.argsort(-overall, kind="stable")
+        },
+    )
+
+
+def voters(model: Neighbors, codes: Floats, n_jobs: int | None) -> tuple[Ints, Floats, Floats]:
+    """The training rows that answer for one row, their distances, and their shares of the vote."""
+    poll, k = model.poll(n_jobs), model.choices.k
+    *_, (_, found) = poll.search.nearest_points(poll.space.points(codes[:, None]), k, n_jobs)
+    groups = poll.search.groups
+    rows = np.concatenate(
+        [groups.rows[groups.starts[point] : groups.starts[point + 1]] for point in found.points]
+    )
+    distances = np.repeat(found.distances, poll.search.sizes[found.points])
+    order = np.lexsort((rows, distances))[: np.count_nonzero(distances <= distances[k - 1])]
+    rows, distances = rows[order], distances[order]
+    tied = distances == distances[-1]
+    votes = np.where(tied, (k - np.count_nonzero(~tied)) / np.count_nonzero(tied), 1.0)
+    if model.choices.weights == "distance":
+        votes *= np.divide(
+            distances[0], distances, out=np.ones(len(rows)), where=distances > distances[0]
+        )
+    if len(model.worths):
+        votes *= model.worths[model.targets[rows].astype(np.int64)]
+    return rows, distances, votes / votes.sum()
+
+
+def _distance_shares(model: Neighbors, codes: Floats, rows: Ints) -> Floats:
+    space = model.choices.space
+    metric = space.metric
+    with np.errstate(over="ignore"):
+        differences = np.abs(space.points(model.values[:, rows]) - space.points(codes[:, None]))
+        differences[:, metric.n_numbers :] = differences[:, metric.n_numbers :] > 0
+        differences = np.nan_to_num(differences * metric.factors)
+    largest = differences.max(axis=1, keepdims=True, initial=0)
+    terms = (differences / np.where(largest > 0, largest, 1)) ** metric.p
+    return terms / terms.sum(axis=1, keepdims=True).clip(1)

@@ -1,0 +1,58 @@
+"""Which rules a row met, and which decided."""
+
+from dataclasses import dataclass
+
+from hedgerow.explain.base import Check, Explanation, Row, checks_text
+from hedgerow.rules import RuleList
+from hedgerow.schema import Value, printable
+from hedgerow.tree.text import counts_text
+
+
+@dataclass(frozen=True)
+class Fired:
+    number: int
+    """From 1, as in the printed list."""
+    conditions: tuple[Check, ...]
+    output: Value
+    counts: dict[Value, float]
+
+
+@dataclass(frozen=True, repr=False, kw_only=True)
+class RulesExplanation(Explanation):
+    decided_by: int
+    fired: tuple[Fired, ...]
+    """The first decided. The default rule is listed only if no other fired."""
+
+    def _reasons(self) -> list[str]:
+        first, *others = self.fired
+        reason = (
+            "the first that this row meets"
+            if first.conditions
+            else "the default, as this row meets no other"
+        )
+        lines = [f"Rule {first.number} decides: {reason}.", *checks_text(first.conditions, "  ")]
+        lines.append(f"  Training rows that it decides: {counts_text(first.counts)}")
+        for rule in others:
+            lines += [
+                f"Rule {rule.number} also fired, for {printable(rule.output)}, but comes later.",
+                *checks_text(rule.conditions, "  "),
+            ]
+        lines += [
+            f"{printable(name)} is {printable(value)}, an unseen category, which counts as missing."
+            for name, value in self.unseen.items()
+        ]
+        return lines
+
+
+def explain_rules(model: RuleList, row: Row) -> RulesExplanation:
+    met = [place for place, rows in enumerate(model.met(row.codes[:, None])) if rows[0]]
+    fired = [
+        Fired(
+            place + 1,
+            tuple(Check.of(part, row) for part in rule.conditions),
+            rule.output,
+            rule.counts,
+        )
+        for place, rule in ((place, model.rules[place]) for place in met[:-1] or met)
+    ]
+    return RulesExplanation(**row.verdict(), decided_by=fired[0].number, fired=tuple(fired))

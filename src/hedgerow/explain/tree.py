@@ -1,0 +1,91 @@
+"""Why a tree answered as it did."""
+
+import math
+from dataclasses import dataclass
+
+from hedgerow.errors import count
+from hedgerow.explain.base import Check, Explanation, Row, checks_text
+from hedgerow.explain.changes import Counterfactual, fewest_changes
+from hedgerow.schema import Value, printable
+from hedgerow.tree import Condition, Node, Tree
+from hedgerow.tree.condition import merged
+from hedgerow.tree.text import counts_text
+
+_SHOWN_PATHS = 6
+
+
+@dataclass(frozen=True)
+class Path:
+    node: int
+    share: float
+    """How much of the row ends here: less than 1 where a gap spread it."""
+    conditions: tuple[Check, ...]
+    stopped_at: Check | None
+    """A test that has no branch for the row's category, if the path ends there."""
+    output: Value
+    counts: dict[Value, float]
+    probabilities: dict[Value, float]
+
+
+@dataclass(frozen=True, repr=False, kw_only=True)
+class TreeExplanation(Explanation):
+    paths: tuple[Path, ...]
+    """The largest share first. The answer is their probabilities, weighted by share."""
+    counterfactual: Counterfactual | None
+    """The fewest changes that would change the answer. None if none can."""
+
+    def _reasons(self) -> list[str]:
+        several, lines = len(self.paths) > 1, []
+        if several:
+            lines.append(
+                f"A value that a test cannot use spreads this row over {len(self.paths):,} leaves."
+            )
+        for path in self.paths[:_SHOWN_PATHS]:
+            lines.append(
+                f"{path.share:.1%} of it says {printable(path.output)}, where"
+                if several
+                else "Because"
+            )
+            lines += checks_text(path.conditions, "  ") or ["  no test comes before this answer"]
+            if stop := path.stopped_at:
+                lines.append(
+                    f"  the next test, on {printable(stop.column)}, has no branch for {stop.value_text}"
+                )
+            lines.append(f"  Training rows here: {counts_text(path.counts)}")
+        if rest := self.paths[_SHOWN_PATHS:]:
+            lines.append(
+                f"{sum(path.share for path in rest):.1%} goes to {count(len(rest), 'more leaf', 'more leaves')}."
+            )
+        return [
+            *lines,
+            str(self.counterfactual or "No change to this row would change the answer."),
+        ]
+
+
+def explain_tree(tree: Tree, row: Row) -> TreeExplanation:
+    _, nodes, shares = tree.endings(row.codes[:, None])
+    paths = [
+        _path(Node(tree, node), share, row)
+        for node, share in zip(nodes.tolist(), shares.tolist(), strict=True)
+    ]
+    paths.sort(key=lambda path: -path.share)
+    return TreeExplanation(
+        **row.verdict(), paths=tuple(paths), counterfactual=fewest_changes(tree, row)
+    )
+
+
+def _path(end: Node, share: float, row: Row) -> Path:
+    steps, node = [], end
+    while node.parent:
+        steps.append(node.condition)
+        node = node.parent
+    conditions: tuple[Condition, ...] = ()
+    for step in reversed(steps):
+        conditions = merged(conditions, step)
+    stop = None
+    if end.column is not None:
+        column = row.schema.features[row.schema.lines[end.column]]
+        assert not math.isnan(row.code(column))
+        stop = Check(column.name, "no branch", row.value(column), row.text(column))
+    checks = tuple(Check.of(condition, row) for condition in conditions)
+    return Path(end.index, share, checks, stop, end.output, end.counts, end.probabilities)

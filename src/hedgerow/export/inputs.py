@@ -1,0 +1,78 @@
+"""How an export reads a raw value, worked out here with the codebook's own rules.
+
+An export trims ASCII white space, lowers the ASCII letters unless case matters in the column,
+and looks the result up. The table holds each category in its other usual spellings as well.
+"""
+
+import math
+import string
+import unicodedata
+from dataclasses import dataclass
+
+from hedgerow._cells import as_text
+from hedgerow.codebook import Hints
+from hedgerow.codebook.spelling import GAP_MARKERS, NUMBER_GAP_MARKERS, Lookup, fold, tidy
+from hedgerow.errors import HedgerowError, quote
+from hedgerow.schema import UNSEEN, Column
+
+GAP = -2
+"""The code that a table of spellings gives a gap."""
+
+WHITE_SPACE = " \t\r\n"
+
+_LOWER = str.maketrans(string.ascii_uppercase, string.ascii_lowercase)
+
+
+@dataclass(frozen=True)
+class Input:
+    column: Column
+    trims: bool = True
+    lowers: bool = True
+    spellings: tuple[tuple[str, int], ...] = ()
+    """Sorted by their UTF-8 bytes. Any other text is an unseen category."""
+    gap_numbers: tuple[float, ...] = ()
+    """Numbers that mean a gap, such as -999."""
+
+    @property
+    def name(self) -> str:
+        return self.column.name
+
+
+def input_for(column: Column, hints: Hints) -> Input:
+    if "\0" in column.name or any("\0" in str(value) for value in column.categories):
+        raise HedgerowError(
+            f"Column {quote(column.name)} holds a NUL character, which no export can carry."
+        )
+    if column.kind != "category":
+        gaps = tuple((marker, GAP) for marker in sorted(NUMBER_GAP_MARKERS | hints.markers))
+        return Input(
+            column,
+            spellings=gaps,
+            gap_numbers=tuple(hints.number_markers) * (column.kind == "number"),
+        )
+    texts = list(map(as_text, column.categories))
+    trims, lowers = (len(set(map(form, texts))) == len(texts) for form in (tidy, fold))
+    spellings = {}
+    for text, code in all_spellings(column, hints.markers).items():
+        key = text.strip(WHITE_SPACE) if trims else text
+        spellings[key.translate(_LOWER) if lowers else key] = code
+    return Input(
+        column, trims, lowers, tuple(sorted(spellings.items(), key=lambda item: item[0].encode()))
+    )
+
+
+def all_spellings(column: Column, markers: frozenset[str]) -> dict[str, int]:
+    """Usual spellings of the categories and of gaps, each with the code that ``predict`` gives."""
+    lookup, found = Lookup(column.categories), {}
+    for value in (*sorted(GAP_MARKERS | markers), "NaN", *column.categories):
+        text = as_text(value)
+        forms = [text, tidy(text), text.replace(" ", "\xa0"), unicodedata.normalize("NFD", text)]
+        if isinstance(value, bool) or text.isdecimal() or not isinstance(value, str):
+            number = str(int(value)) if isinstance(value, bool) else text.lstrip("0") or "0"
+            forms += [number, f"{number}.0"]
+        for form in dict.fromkeys(forms):
+            for spelling in (form.lower(), form.upper(), form.title(), form.capitalize(), form):
+                code = lookup.code(spelling, markers)
+                if code != UNSEEN:
+                    found[spelling] = GAP if math.isnan(code) else int(code)
+    return found

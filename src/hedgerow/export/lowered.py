@@ -1,0 +1,162 @@
+"""The one form of a model that every exporter starts from, so that they cannot drift apart.
+
+It is a graph of nodes. A *test* reads one input as a number (a category is its code, and an
+unseen one is -1) and takes the first step whose limit is not below it; a gap goes to ``on_gap``.
+A *fork* takes all its steps, each with a share of the row. A step leads to a node, or to
+``~answer``. The result is the sum of the answers reached, weighted by share.
+"""
+
+import math
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from hedgerow._jit import Floats
+from hedgerow.codebook import Hints
+from hedgerow.decide import payoffs_of
+from hedgerow.export.inputs import Input, input_for
+from hedgerow.rules import RuleList
+from hedgerow.schema import UNSEEN, Value
+from hedgerow.tree import Condition, Tree
+from hedgerow.tree.nodes import LEAF
+
+FORK = -1
+
+Step = tuple[float, int]
+
+
+@dataclass(frozen=True)
+class Node:
+    input: int
+    """The input's place, or ``FORK``."""
+    on_gap: int
+    steps: tuple[Step, ...]
+    """Limits that rise to infinity, or shares, each with where it leads."""
+
+
+@dataclass(frozen=True)
+class Lowered:
+    inputs: tuple[Input, ...]
+    start: int
+    nodes: tuple[Node, ...]
+    classes: tuple[Value, ...]
+    """Sorted, as in ``classes_``."""
+    preference: tuple[int, ...]
+    """The classes in the order that settles ties."""
+    answers: Floats
+    """Each answer's probabilities and then, if errors have costs, each class's expected payoff.
+
+    The prediction is the first preferred class within 1e-6 of the best in the last of those parts.
+    """
+    outputs: tuple[int, ...]
+    """The prediction of each answer alone."""
+    premises: tuple[tuple[Condition, ...], ...] = ()
+    """For a list of rules: the conditions of each answer, for targets that can print them."""
+
+
+@dataclass
+class _Graph:
+    nodes: list[Node] = field(default_factory=list)
+
+    def add(self, node: Node) -> int:
+        self.nodes.append(node)
+        return len(self.nodes) - 1
+
+
+def lower(model: Tree | RuleList, hints: Hints) -> Lowered:
+    schema, graph = model.schema, _Graph()
+    lines = model.used or list(
+        range(min(1, len(schema.features)))
+    )  # ONNX needs one to count rows by
+    places = {line: place for place, line in enumerate(lines)}
+    if isinstance(model, Tree):
+        start, sources = _lower_tree(model, places, graph)
+        probabilities, outputs = model.probabilities[sources], model.router.outputs[sources]
+    else:
+        start, probabilities, outputs = (
+            _lower_rules(model, places, graph),
+            model.probabilities,
+            model.outputs,
+        )
+    order = np.argsort(np.array(schema.classes, object))
+    ranks = np.argsort(order)
+    parts = (
+        [probabilities, probabilities @ payoffs_of(model.costs)]
+        if len(model.costs)
+        else [probabilities]
+    )
+    return Lowered(
+        tuple(input_for(schema.features[line], hints) for line in lines),
+        start,
+        tuple(graph.nodes),
+        tuple(schema.classes[place] for place in order),
+        tuple(ranks.tolist()),
+        np.hstack([part[:, order] for part in parts]),
+        tuple(ranks[outputs].tolist()),
+        model.premises if isinstance(model, RuleList) else (),
+    )
+
+
+def _category_steps(targets: dict[int, int], otherwise: int) -> tuple[Step, ...]:
+    """Runs of codes that lead to one place. ``targets`` is in order of code."""
+    steps: list[Step] = [(UNSEEN, otherwise)]
+    for code, target in targets.items():
+        for limit, to in [(code - 1, otherwise)] * (steps[-1][0] < code - 1) + [(code, target)]:
+            if steps[-1][1] == to:
+                steps.pop()
+            steps.append((float(limit), to))
+    if steps[-1][1] == otherwise:
+        steps.pop()
+    return (*steps, (math.inf, otherwise))
+
+
+def _lower_tree(tree: Tree, places: dict[int, int], graph: _Graph) -> tuple[int, list[int]]:
+    """Each test is followed by the fork for its gaps. Also gives the tree's node for each answer."""
+    records, members, shares = tree.arrays.nodes, tree.arrays.members, tree.shares.tolist()
+    inner = records["column"] != LEAF
+    sources = np.flatnonzero(~inner).tolist()
+    targets = np.where(inner, 2 * (np.cumsum(inner) - 1), -np.cumsum(~inner)).tolist()
+    for index in np.flatnonzero(inner).tolist():
+        node, fork = records[index], targets[index] + 1
+        children = range(node.first_child, node.first_child + node.n_children)
+        steps: tuple[Step, ...] = (
+            (float(node.threshold), targets[children[0]]),
+            (math.inf, targets[children[1]]),
+        )
+        if node.n_members:
+            if not tree.unseen_as_gap:
+                sources.append(index)
+            own = members[node.first_member : node.first_member + node.n_members].tolist()
+            steps = _category_steps(
+                {code: targets[children[branch]] for code, branch in own},
+                fork if tree.unseen_as_gap else -len(sources),
+            )
+        graph.add(Node(places[node.column], fork, steps))
+        graph.add(Node(FORK, fork, tuple((shares[child], targets[child]) for child in children)))
+    return targets[0], sources
+
+
+def _lower_rules(model: RuleList, places: dict[int, int], graph: _Graph) -> int:
+    """From the last rule back: a condition that fails leads to the next rule."""
+    start = ~(len(model.premises) - 1)
+    for number in range(len(model.premises) - 2, -1, -1):
+        failed, start = start, ~number
+        for part in reversed(model.premises[number]):
+            on_gap = start if part.or_gap else failed
+            if part.codes is None:
+                steps = (
+                    *[(part.above, failed)] * (part.above > -math.inf),
+                    (part.up_to, start),
+                    *[(math.inf, failed)] * (part.up_to < math.inf),
+                )
+            else:
+                met = set(part.codes)
+                steps = _category_steps(
+                    {
+                        code: start if code in met else failed
+                        for code in range(len(part.feature.categories))
+                    },
+                    on_gap,
+                )
+            start = graph.add(Node(places[model.schema.lines[part.column]], on_gap, steps))
+    return start

@@ -1,0 +1,117 @@
+"""SQL for single values: literals, and reading a raw cell as the codebook would."""
+
+import math
+from decimal import Decimal
+from fractions import Fraction
+
+from hedgerow._cells import as_text
+from hedgerow.export.inputs import GAP, Input
+from hedgerow.schema import UNSEEN, Value
+
+DOUBLE = "DOUBLE PRECISION"
+NULL_CODE = "1.7976931348623157e308"
+"""Stands for a gap in joins, where NULL would match nothing."""
+
+
+def name(text: str) -> str:
+    return '"' + text.replace('"', '""') + '"'
+
+
+def text(value: str) -> str:
+    return "'" + value.replace("'", "''") + "'"
+
+
+def number(value: float) -> str:
+    """A literal that every database reads as this very float.
+
+    The exponent keeps DuckDB from making it a decimal. SQLite can misread a numeral that lies
+    almost halfway between two floats, so such a one gets more digits.
+    """
+    if math.isinf(value):
+        return NULL_CODE if value > 0 else f"-{NULL_CODE}"
+    if value.is_integer() and abs(value) < 1e15:
+        return str(int(value))
+    numeral = repr(value)
+    if abs(Fraction(Decimal(numeral)) - Fraction(value)) > Fraction(math.ulp(value)) * Fraction(
+        15, 32
+    ):
+        numeral = f"{value:.18g}"
+    return numeral if "e" in numeral else f"{numeral}e0"
+
+
+def label(value: Value) -> str:
+    if isinstance(value, bool):
+        return str(value).upper()
+    return (
+        text(value)
+        if isinstance(value, str)
+        else number(float(value))
+        if isinstance(value, float)
+        else str(value)
+    )
+
+
+def _key(item: Input, cell: str) -> str:
+    key = f"CAST({cell} AS TEXT)"
+    key = f"TRIM({key})" if item.trims else key
+    return f"LOWER({key})" if item.lowers else key
+
+
+def unseen_text(item: Input) -> str:
+    texts, marker = set(map(as_text, item.column.categories)), "(unseen)"
+    while marker in texts:
+        marker += "?"
+    return text(marker)
+
+
+def cleaned(item: Input, cell: str, dialect: str) -> str:
+    """A raw cell as a double, or as its category's own spelling. NULL for a gap."""
+    gaps = ", ".join(text(spelling) for spelling, code in item.spellings if code == GAP)
+    is_gap = f"{cell} IS NULL OR {_key(item, cell)} IN ({gaps})" if gaps else f"{cell} IS NULL"
+    if item.column.kind == "category":
+        texts = list(map(as_text, item.column.categories))
+        arms = [
+            f"WHEN {text(spelling)} THEN {text(texts[code])}"
+            for spelling, code in item.spellings
+            if code != GAP
+        ]
+        known = (
+            f"CASE {_key(item, cell)} {' '.join(arms)} ELSE {unseen_text(item)} END"
+            if arms
+            else unseen_text(item)
+        )
+    elif item.column.kind == "date":
+        known = f"CAST({_microseconds(cell, dialect)} AS {DOUBLE}) / 1000000"
+    else:
+        known = f"CAST({cell} AS {DOUBLE})"
+        for marker in item.gap_numbers:
+            known = f"NULLIF({known}, {number(marker)})"
+    return f"CASE WHEN {is_gap} THEN NULL ELSE {known} END"
+
+
+def coded(item: Input, clean: str) -> str:
+    """A cleaned cell as the number that the lowered form tests."""
+    if item.column.kind == "category":
+        arms = " ".join(
+            f"WHEN {text(as_text(value))} THEN {code}"
+            for code, value in enumerate(item.column.categories)
+        )
+        clean = (
+            f"CAST(CASE {clean} {arms} WHEN {unseen_text(item)} THEN {UNSEEN:.0f} END AS {DOUBLE})"
+        )
+    return f"COALESCE({clean}, {NULL_CODE})"
+
+
+def _microseconds(cell: str, dialect: str) -> str:
+    """Since 1970, from a date, a timestamp or ISO text. Without a zone it is UTC."""
+    if dialect == "sqlite":  # its own reading of fractions stops at milliseconds
+        whole = f"SUBSTR({cell}, 1, 19) || CASE WHEN SUBSTR({cell}, 20, 1) = '.' THEN LTRIM(SUBSTR({cell}, 20), '.0123456789') ELSE SUBSTR({cell}, 20) END"
+        part = f"CASE WHEN SUBSTR({cell}, 20, 1) = '.' THEN ROUND(CAST(SUBSTR({cell}, 20, 7) AS REAL) * 1000000) ELSE 0 END"
+        return f"CAST(STRFTIME('%s', {whole}) AS INTEGER) * 1000000 + CAST({part} AS INTEGER)"
+    spelled = f"CAST({cell} AS TEXT)"
+    zoned = " OR ".join(f"{spelled} LIKE '{pattern}'" for pattern in ("%:%+%", "%:%-%", "%Z"))
+    since = "EXTRACT(EPOCH FROM {}) * 1000000" if dialect == "postgres" else "EPOCH_US({})"
+    with_zone, without = (
+        since.format(f"CAST({spelled} AS {kind})") for kind in ("TIMESTAMPTZ", "TIMESTAMP")
+    )
+    return f"CASE WHEN {zoned} THEN {with_zone} ELSE {without} END"

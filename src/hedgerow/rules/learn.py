@@ -1,0 +1,155 @@
+"""A short list of rules from a tree, after Quinlan's C4.5rules.
+
+1. Each path of a pruned two-way tree is a candidate.
+2. A candidate drops conditions while its pessimistic error rate does not rise.
+3. Candidates are ranked by that rate, and a rule is kept if it saves more errors than it costs
+   to read.
+"""
+
+from dataclasses import dataclass, replace
+from itertools import compress
+
+import numpy as np
+
+from hedgerow._jit import Flags, Floats
+from hedgerow._progress import task
+from hedgerow._threads import Team
+from hedgerow.decide import EPSILON
+from hedgerow.rules.model import Premise, RuleList
+from hedgerow.rules.rowsets import Bits, RowSets
+from hedgerow.rules.rule import paths
+from hedgerow.schema import Schema
+from hedgerow.stakes import Stakes
+from hedgerow.tree import Tree
+from hedgerow.tree.learn import follow, two_way
+from hedgerow.tree.subtrees import within_budget
+from hedgerow.tree.workspace import Cases
+
+_Z = 0.6744897501960817
+"""The normal quantile of C4.5's usual confidence, 0.25."""
+_RULE_PRICE, _CONDITION_PRICE = 0.5, 0.25
+"""In training errors. Beyond ``_LARGE_TABLE`` rows they grow with the root of the size."""
+_LARGE_TABLE = 20_000
+_MOST_PATHS = 2_000
+_SWEEPS = 8
+
+
+@dataclass(frozen=True)
+class _Candidate:
+    premise: Premise
+    label: int
+    rows: Bits
+    rate: float
+
+
+def learn_rules(
+    schema: Schema, cases: Cases, stakes: Stakes, max_rules: int | None, team: Team
+) -> RuleList:
+    pressed = cases._replace(
+        weights=cases.weights * (stakes.worths * stakes.emphasis)[cases.labels]
+    )
+    sets = RowSets(schema, pressed)
+    found: dict[tuple[frozenset[object], int], _Candidate] = {}
+    starts = _paths(schema, cases, stakes, team)
+    with task("Simplifying rules", len(starts)) as advance:
+        for premise, label in starts:
+            candidate = _simplify(premise, label, sets)
+            found.setdefault((frozenset(candidate.premise), label), candidate)
+            advance(1)
+    ranked = sorted(found.values(), key=lambda rule: (round(rule.rate, 9), len(rule.premise)))
+    kept = _select(ranked, sets, float(pressed.weights.sum()), max_rules)
+    counts, waiting = [], sets.everything
+    for rows in [*(rule.rows for rule in kept), sets.everything]:
+        counts.append(sets.counts(rows & waiting) / stakes.emphasis)
+        waiting = waiting & ~rows
+    return RuleList(schema, (*(rule.premise for rule in kept), ()), np.array(counts), stakes.costs)
+
+
+def _paths(schema: Schema, cases: Cases, stakes: Stakes, team: Team) -> list[tuple[Premise, int]]:
+    nodes = follow(two_way(schema), schema, cases, stakes, team)
+    tree = within_budget(
+        Tree(schema, nodes._replace(counts=nodes.counts * stakes.emphasis)), _MOST_PATHS
+    )
+    return [
+        (premise, int(tree.router.outputs[leaf.index])) for leaf, premise in paths(tree) if premise
+    ]
+
+
+def _error_rates(counts: Floats, label: int) -> Floats:
+    """Wilson's upper bound, with a continuity correction."""
+    weight = np.maximum(counts.sum(axis=-1), EPSILON)
+    rate = np.minimum((weight - counts[..., label] + 0.5) / weight, 1)
+    spread = np.sqrt(rate * (1 - rate) / weight + _Z**2 / (4 * weight**2))
+    return (rate + _Z**2 / (2 * weight) + _Z * spread) / (1 + _Z**2 / weight)
+
+
+def _simplify(premise: Premise, label: int, sets: RowSets) -> _Candidate:
+    """Drop a condition, or let it take gaps, for as long as that does no harm."""
+    parts = list(premise)
+    while True:
+        met = np.array([sets.everything, *map(sets.meeting, parts), sets.everything])
+        before, after = np.bitwise_and.accumulate(met), np.bitwise_and.accumulate(met[::-1])[::-1]
+        without = before[:-2] & after[2:]
+        closed = [
+            place for place, part in enumerate(parts) if part.feature.gaps and not part.or_gap
+        ]
+        opened = [
+            without[place] & sets.meeting(replace(parts[place], or_gap=True)) for place in closed
+        ]
+        rates = _error_rates(sets.counts(np.array([before[-1], *without, *opened])), label).round(9)
+        drops, opens = rates[1 : 1 + len(parts)], rates[1 + len(parts) :]
+        if len(parts) > 1 and drops.min() <= min(rates[0], opens.min(initial=1)):
+            del parts[int(drops.argmin())]
+        elif closed and opens.min() < rates[0]:
+            place = closed[int(opens.argmin())]
+            parts[place] = replace(parts[place], or_gap=True)
+        else:
+            return _Candidate(tuple(parts), label, before[-1].copy(), float(rates[0]))
+
+
+def _select(
+    ranked: list[_Candidate], sets: RowSets, weight: float, max_rules: int | None
+) -> list[_Candidate]:
+    """Sweep down the ranking, switching each rule on or off, until nothing changes."""
+    scale = max(1.0, (weight / _LARGE_TABLE) ** 0.5)
+    prices = np.array(
+        [scale * (_RULE_PRICE + _CONDITION_PRICE * len(rule.premise)) for rule in ranked]
+    )
+    on, default = np.ones(len(ranked), np.bool_), int(sets.counts(sets.everything).argmax())
+    for _ in range(_SWEEPS):
+        before = on.tolist(), default
+        _, on, default = _sweep(ranked, on, prices, default, sets)
+        if (on.tolist(), default) == before:
+            break
+    kept = list(compress(ranked, on))
+    while max_rules is not None and len(kept) > max_rules:
+        on = np.ones(len(kept), np.bool_)
+        default = _sweep(kept, on, np.full(len(kept), -np.inf), default, sets)[2]
+        savings = _sweep(kept, on, np.full(len(kept), -np.inf), default, sets)[0]
+        on[np.argsort(savings, kind="stable")[: 1 + (len(kept) - max_rules) // 16]] = False
+        kept = list(compress(kept, on))
+    return kept
+
+
+def _sweep(
+    ranked: list[_Candidate], on: Flags, prices: Floats, default: int, sets: RowSets
+) -> tuple[Floats, Flags, int]:
+    """The errors that each rule saves, whether that is worth its price, and the best default."""
+    right = [sets.of_class(default)]  # from the end: the rows that the rest of the list gets right
+    for rule, used in zip(reversed(ranked), reversed(on), strict=True):
+        right.append(
+            rule.rows & sets.of_class(rule.label) | ~rule.rows & right[-1] if used else right[-1]
+        )
+    waiting, savings = sets.everything, np.empty(len(ranked))
+    for place, rule in enumerate(ranked):
+        rows = rule.rows & waiting
+        mine, theirs = sets.counts(np.array([rows, rows & right[-2 - place]]))
+        savings[place] = mine[rule.label] - theirs.sum()
+        if savings[place] - prices[place] > EPSILON:
+            waiting = waiting & ~rule.rows
+    left = sets.counts(waiting)
+    return (
+        savings,
+        savings - prices > EPSILON,
+        default if left[default] == left.max() else int(left.argmax()),
+    )

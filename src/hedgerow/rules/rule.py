@@ -1,0 +1,92 @@
+"""Rules as users read them, as text and as a table."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from hedgerow._jit import Floats
+from hedgerow.schema import Value, printable
+from hedgerow.tree import Condition, Node, Tree
+from hedgerow.tree.condition import merged
+from hedgerow.tree.text import counts_text
+
+
+@dataclass(frozen=True, repr=False)
+class Rule:
+    conditions: tuple[Condition, ...]
+    """At most one for each column. A default rule has none."""
+    output: Value
+    counts: dict[Value, float]
+    """The weight of each class among the training rows that this rule decides."""
+    probabilities: dict[Value, float]
+
+    @property
+    def premise(self) -> str:
+        # Brackets keep "or missing" with its own column.
+        several = len(self.conditions) > 1
+        return " and ".join(
+            f"({part})" if part.or_gap and several else str(part) for part in self.conditions
+        )
+
+    def __repr__(self) -> str:
+        start = f"if {self.premise} then" if self.conditions else "otherwise"
+        return f"{start} {printable(self.output)}  ({counts_text(self.counts)})"
+
+
+class Rules(Sequence[Rule]):
+    """A sequence of rules that prints as a numbered list."""
+
+    def __init__(self, rules: Sequence[Rule]) -> None:
+        self._rules = tuple(rules)
+
+    def __getitem__(self, place: Any) -> Any:
+        return self._rules[place]
+
+    def __len__(self) -> int:
+        return len(self._rules)
+
+    def __repr__(self) -> str:
+        width = len(str(len(self)))
+        return "\n".join(f"{number:>{width}}. {rule}" for number, rule in enumerate(self, 1))
+
+    def table(self, counts: Floats | None = None, totals: Floats | None = None) -> pa.Table:
+        """Each rule's figures, on the training rows or from ``counts`` of each class by rule."""
+        classes = list(self[0].counts)
+        counts = (
+            np.array([list(rule.counts.values()) for rule in self]) if counts is None else counts
+        )
+        totals = counts.sum(axis=0) if totals is None else totals
+        outputs, rows = [classes.index(rule.output) for rule in self], counts.sum(axis=1)
+        with np.errstate(invalid="ignore", divide="ignore"):
+            confidence = counts[np.arange(len(self)), outputs] / rows
+            lift = confidence / (totals[outputs] / totals.sum())
+        return pa.table(
+            {
+                "rule": np.arange(1, len(self) + 1),
+                "conditions": [rule.premise or "otherwise" for rule in self],
+                "prediction": [rule.output for rule in self],
+                "rows": rows,
+                "support": rows / totals.sum(),
+                "confidence": pa.array(confidence, from_pandas=True),
+                "lift": pa.array(lift, from_pandas=True),
+            }
+        )
+
+
+def paths(tree: Tree) -> Iterator[tuple[Node, tuple[Condition, ...]]]:
+    """Each leaf from top to bottom of the printed tree, with its path's conditions by column."""
+    stack: list[tuple[Node, tuple[Condition, ...]]] = [(tree.root, ())]
+    while stack:
+        node, conditions = stack.pop()
+        if node.is_leaf:
+            yield node, conditions
+        stack += [(child, merged(conditions, child.condition)) for child in reversed(node.branches)]
+
+
+def rules_of_tree(tree: Tree) -> Rules:
+    return Rules(
+        [Rule(path, leaf.output, leaf.counts, leaf.probabilities) for leaf, path in paths(tree)]
+    )

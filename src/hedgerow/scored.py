@@ -1,0 +1,155 @@
+"""Scored rows: a table with its predictions added, written as CSV, Parquet or JSON Lines."""
+
+import gzip
+import json
+import math
+import sys
+from collections.abc import Iterable
+from contextlib import ExitStack
+from pathlib import Path
+from typing import Any, BinaryIO
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from hedgerow._cells import as_text
+from hedgerow._files import replacing
+from hedgerow._threads import Team, slices
+from hedgerow.codebook import Tally
+from hedgerow.errors import HedgerowError, notify
+from hedgerow.estimators import Classifier, Estimator
+
+_FORMATS = {
+    ".parquet": "parquet",
+    ".pq": "parquet",
+    ".jsonl": "jsonl",
+    ".ndjson": "jsonl",
+    ".json": "jsonl",
+}
+_NOT_WRITTEN = (".xlsx", ".xls", ".ods", ".arff", ".tsv")
+_FORMULA = r"^[\s\x{a0}]*[-=+@\x{ff1d}\x{ff0b}\x{ff0d}\x{ff20}]|^[\t\r]"
+_HARMLESS = r"^ *[-+]([$€£¥₹]? ?[.,]?[0-9][0-9.,'’ \x{a0}\x{202f}]*([eE][-+]?[0-9]+)?[%$€£¥₹]?|(?i:inf|infinity))? *$"
+_CELLS_PER_PIECE = 1 << 20
+
+
+def scored(model: Estimator, table: pa.Table, tally: Tally) -> pa.Table:
+    """The table, then ``prediction`` and ``p_<class>`` for each class."""
+    first = not tally.n_rows
+    winners, answers = model._answer(model._encode(table, tally), True)
+    added = {"prediction": answers[:, 0]}
+    if isinstance(model, Classifier):
+        added = {"prediction": pa.array(model._labels).take(winners)}
+        added |= {
+            f"p_{as_text(model._labels[place])}": answers[:, place] for place in model._sorted
+        }
+    suffix = ""
+    while any(name + suffix in table.column_names for name in added):
+        suffix += "_new"
+    if suffix and first:
+        notify(f"The table has columns named like the new ones, so their names end in {suffix}.")
+    return pa.table(
+        [*table.columns, *added.values()], [*table.column_names, *(name + suffix for name in added)]
+    )
+
+
+def write_tables(tables: Iterable[pa.Table], path: Path | None, kind: str | None) -> None:
+    """Write tables of one schema, one after another, to a file or to standard output."""
+    suffix = Path(path.name.lower().removesuffix(".gz")).suffix if path else ""
+    if kind is None and suffix in _NOT_WRITTEN:
+        raise HedgerowError(
+            f"Output is CSV, Parquet or JSON Lines, not {suffix}. Use .csv, .parquet or .jsonl."
+        )
+    write = {"csv": _write_csv, "parquet": _write_parquet, "jsonl": _write_jsonl}[
+        kind or _FORMATS.get(suffix, "csv")
+    ]
+    with ExitStack() as stack:
+        stream: Any = stack.enter_context(replacing(path)) if path else sys.stdout.buffer
+        if path and path.suffix.lower() == ".gz":
+            stream = stack.enter_context(gzip.GzipFile("", "wb", 6, stream))
+        write(tables, stream)
+
+
+def _write_parquet(tables: Iterable[pa.Table], stream: BinaryIO) -> None:
+    import pyarrow.parquet
+
+    with ExitStack() as stack:
+        writer = None
+        for table in tables:
+            writer = writer or stack.enter_context(
+                pyarrow.parquet.ParquetWriter(stream, table.schema)
+            )
+            writer.write_table(table)
+
+
+def _write_jsonl(tables: Iterable[pa.Table], stream: BinaryIO) -> None:
+    encoder = json.JSONEncoder(ensure_ascii=False, default=as_text)
+
+    def plain(cell: Any) -> Any:
+        return (
+            cell
+            if not isinstance(cell, float) or math.isfinite(cell)
+            else None
+            if cell != cell
+            else str(cell)
+        )
+
+    for table in tables:
+        for batch in table.to_batches(5_000):
+            lines = (
+                encoder.encode({name: plain(cell) for name, cell in row.items()}) + "\n"
+                for row in batch.to_pylist()
+            )
+            stream.write("".join(lines).encode())
+
+
+def _write_csv(tables: Iterable[pa.Table], stream: BinaryIO) -> None:
+    """Arrow's own writer would put quotes round every number that was read as text."""
+    for number, table in enumerate(tables):
+        if not number:
+            stream.write(
+                (",".join(_csv_cells(pa.array(table.column_names)).to_pylist()) + "\n").encode()
+            )
+        with Team(None, table.num_rows * table.num_columns) as team:
+            size = min(1 + _CELLS_PER_PIECE // table.num_columns, 1 + len(table) // team.size)
+            for lines in team.map(_csv_lines, (table[rows] for rows in slices(len(table), size))):
+                stream.write(lines)
+
+
+def _csv_lines(table: pa.Table) -> pa.Buffer:
+    lines = pc.binary_join_element_wise(
+        *(_csv_cells(column.combine_chunks()) for column in table.columns), ","
+    )
+    return pc.binary_join(
+        pa.ListArray.from_arrays([0, len(lines) + 1], pa.concat_arrays([lines, pa.array([""])])),
+        "\n",
+    )[0].as_buffer()
+
+
+def _csv_cells(cells: pa.Array) -> pa.Array:
+    """A spreadsheet runs text that starts with = + - or @, so that gets an apostrophe in front."""
+    if pa.types.is_integer(cells.type) or pa.types.is_floating(cells.type):
+        return cells.cast(pa.string()).fill_null("")
+    if (
+        pa.types.is_nested(cells.type)
+        or "binary" in str(cells.type)
+        or isinstance(cells.type, pa.BaseExtensionType)
+    ):
+        cells = pa.array(
+            [None if cell is None else as_text(cell) for cell in cells.to_pylist()], pa.string()
+        )
+    texts = cells.cast(pa.string()).fill_null("")
+    present = np.zeros(256, np.bool_)
+    start, stop = np.frombuffer(texts.buffers()[1], np.int32)[
+        [texts.offset, texts.offset + len(texts)]
+    ]
+    present[np.frombuffer(texts.buffers()[2] or b"", np.uint8)[start:stop]] = True
+    if present[list(b"=+-@\t\r\xef")].any():  # most columns have none of these bytes at all
+        risky = pc.match_substring_regex(texts, _FORMULA)
+        if risky.true_count:
+            risky = pc.and_not(risky, pc.match_substring_regex(texts, _HARMLESS))
+            texts = pc.if_else(risky, pc.binary_join_element_wise("'", texts, ""), texts)
+    if present[list(b'",;\t\r\n')].any():
+        quoted = pc.binary_join_element_wise('"', pc.replace_substring(texts, '"', '""'), '"', "")
+        texts = pc.if_else(pc.match_substring_regex(texts, '[",;\t\r\n]'), quoted, texts)
+    return texts

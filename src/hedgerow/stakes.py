@@ -1,0 +1,124 @@
+"""Rare classes and the costs of errors."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from hedgerow._jit import Floats
+from hedgerow.codebook.spelling import Lookup
+from hedgerow.decide import no_costs
+from hedgerow.errors import HedgerowError, quote, quote_some
+from hedgerow.schema import Value
+
+_LEAST, _MOST = 1e-9, 1e12
+
+
+@dataclass(frozen=True)
+class Stakes:
+    """In the model's own order of classes."""
+
+    worths: Floats
+    """What a row of each class counts for. The rows' total weight stays as it was."""
+    costs: Floats
+    """The cost of answering each class (across) for each true class (down), or empty."""
+    emphasis: Floats
+    """A further weight for each class while learning: how dear its errors are (Ting 2002)."""
+
+    def losses(self) -> Floats:
+        """What each answer loses on a row of each class."""
+        return self.worths[:, None] * (
+            self.costs if len(self.costs) else 1 - np.eye(len(self.worths))
+        )
+
+    @property
+    def are_even(self) -> bool:
+        return not len(self.costs) and bool((self.worths == 1).all())
+
+
+def stakes_for(class_weight: Any, costs: Any, classes: tuple[Value, ...], totals: Floats) -> Stakes:
+    """Read the user's parameters. ``totals`` is the training weight of each class."""
+
+    def keeping_total(weights: Floats, totals: Floats) -> Floats:
+        weights = np.maximum(weights / (weights.max() or 1), _LEAST)
+        return (
+            np.ones(len(weights))
+            if (weights == weights[0]).all()
+            else weights * (totals.sum() / (weights @ totals))
+        )
+
+    worths = np.ones(len(classes))
+    if isinstance(class_weight, str) and class_weight == "balanced":
+        worths = 1 / np.where(totals > 0, totals, totals.max())
+    elif isinstance(class_weight, Mapping):
+        for label, weight in class_weight.items():
+            worths[_code(label, classes, "class_weight")] = _amounts(weight, (), "class_weight")
+    elif class_weight is not None:
+        raise HedgerowError(
+            f"class_weight must be None, 'balanced' or a dict, not {quote(class_weight)}."
+        )
+    worths = keeping_total(worths, totals)
+    if costs is None:
+        return Stakes(worths, no_costs(), np.ones(len(classes)))
+    matrix = _cost_matrix(costs, classes)
+    regrets = (matrix - matrix.diagonal()[:, None]).clip(0).sum(axis=1)
+    return Stakes(worths, matrix, keeping_total(regrets, totals * worths))
+
+
+def restricted(
+    class_weight: Any, costs: Any, classes: tuple[Value, ...], kept: list[int]
+) -> dict[str, Any]:
+    """The same parameters for a part of the table that has only some of the classes."""
+    if isinstance(class_weight, Mapping):
+        class_weight = {
+            key: w for key, w in class_weight.items() if _code(key, classes, "class_weight") in kept
+        }
+    if costs is not None:
+        matrix = _cost_matrix(costs, classes)
+        costs = {
+            (classes[true], classes[said]): matrix[true, said] for true in kept for said in kept
+        }
+    return {"class_weight": class_weight, "costs": costs}
+
+
+def _cost_matrix(costs: Any, classes: tuple[Value, ...]) -> Floats:
+    if hasattr(costs, "columns") and hasattr(costs, "index"):
+        costs = costs.to_dict("index")
+    if not isinstance(costs, Mapping):
+        ranks = np.argsort(np.argsort(np.array(classes, object)))
+        return _amounts(costs, (len(classes), len(classes)), "costs")[np.ix_(ranks, ranks)]
+    matrix = 1 - np.eye(len(classes))
+    for key, value in costs.items():
+        nested = isinstance(value, Mapping)
+        for pair, cost in (
+            [((key, said), cost) for said, cost in value.items()] if nested else [(key, value)]
+        ):
+            if not isinstance(pair, tuple) or len(pair) != 2:
+                raise HedgerowError(
+                    f"The keys of costs are (true, predicted) pairs, not {quote(pair)}."
+                )
+            matrix[_code(pair[0], classes, "costs"), _code(pair[1], classes, "costs")] = _amounts(
+                cost, (), "costs"
+            )
+    return matrix
+
+
+def _code(label: Any, classes: tuple[Value, ...], name: str) -> int:
+    code = Lookup(classes).code(label, frozenset())
+    if not code >= 0:
+        raise HedgerowError(
+            f"{name} names {quote(label)}, but the classes are {quote_some(classes, 10)}."
+        )
+    return int(code)
+
+
+def _amounts(given: Any, shape: tuple[int, ...], name: str) -> Floats:
+    try:
+        amounts = np.array(given, float)
+    except (TypeError, ValueError):
+        amounts = np.full(shape, np.nan)
+    if amounts.shape != shape or not ((amounts >= 0) & (amounts <= _MOST)).all():
+        what = f"a {shape[0]} by {shape[1]} matrix of numbers" if shape else "numbers"
+        raise HedgerowError(f"{name} must hold {what} from 0 to {_MOST:g}, not {quote(given)}.")
+    return amounts

@@ -1,0 +1,61 @@
+"""A list of rules to and from JSON and arrays."""
+
+import math
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from hedgerow.rules import RuleList
+from hedgerow.schema import Schema
+from hedgerow.store.archive import Archive
+from hedgerow.store.checks import field, items, require
+from hedgerow.store.schema import check_codes, read_costs, read_counts
+from hedgerow.tree import Condition
+
+
+def pack(model: RuleList) -> tuple[dict[str, Any], dict[str, NDArray[Any]]]:
+    def condition(part: Condition) -> dict[str, Any]:
+        bounds = {
+            name: bound if math.isfinite(bound) else None
+            for name, bound in (("above", part.above), ("up_to", part.up_to))
+        }
+        return {"column": part.column, **bounds, "codes": part.codes or (), "or_gap": part.or_gap}
+
+    rules = [{"conditions": list(map(condition, premise))} for premise in model.premises]
+    return {"rules": rules}, {"counts": model.counts, "costs": model.costs}
+
+
+def unpack(schema: Schema, details: dict[str, Any], archive: Archive) -> RuleList:
+    premises = tuple(
+        tuple(_condition(schema, part) for part in items(rule, "conditions", dict))
+        for rule in items(details, "rules", dict)
+    )
+    require(
+        premises and not premises[-1] and all(premises[:-1]),
+        "the last rule, and only it, must be the default",
+    )
+    return RuleList(
+        schema, premises, read_counts(schema, archive, len(premises)), read_costs(schema, archive)
+    )
+
+
+def _condition(schema: Schema, record: dict[str, Any]) -> Condition:
+    require(
+        field(record, "column", str) in schema.lines, "a rule tests a column that does not exist"
+    )
+    column, codes = schema.features[schema.lines[record["column"]]], items(record, "codes", int)
+    bounds = {
+        name: record[name]
+        for name in ("above", "up_to")
+        if field(record, name, float, None) is not None
+    }
+    by_category = column.kind == "category"
+    require(bool(codes) == by_category != bool(bounds), "a condition does not fit its column")
+    require(
+        list(codes) == sorted(set(codes))
+        and all(0 <= code < len(column.categories) for code in codes),
+        "a category is out of range",
+    )
+    check_codes(column, np.array(list(bounds.values())), "a threshold")
+    return Condition(column, **bounds, codes=codes or None, or_gap=field(record, "or_gap", bool))

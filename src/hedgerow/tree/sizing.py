@@ -1,0 +1,141 @@
+"""The recommended tree: its size and smoothing are chosen on held-back rows."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from hedgerow._jit import Flags, Floats, Indices
+from hedgerow._progress import task
+from hedgerow._threads import Team
+from hedgerow.folds import held_back_weights
+from hedgerow.schema import Schema
+from hedgerow.stakes import Stakes
+from hedgerow.tree.learn import Recipe, follow, two_way
+from hedgerow.tree.model import Tree
+from hedgerow.tree.nodes import compact
+from hedgerow.tree.predict import predict
+from hedgerow.tree.settings import BY_GAIN
+from hedgerow.tree.subtrees import cuts_at_price, leaf_losses, within_budget
+from hedgerow.tree.workspace import Cases
+
+_PRICES = np.array([0, 0.75, 1, *(base * 2.0**power for power in range(60) for base in (1.5, 2))])
+"""What a leaf must save, in training errors."""
+_SHRINKAGES = (2.0, 5.0, 10.0, 20.0, 40.0, 80.0)
+_USUAL_SHRINKAGE = 10.0
+_FOLD_SHARE = 0.9
+_SMALLEST_PROBABILITY = 1e-6
+
+
+@dataclass(frozen=True)
+class Trial:
+    """A tree, and rows that it was not grown from."""
+
+    tree: Tree
+    values: Floats
+    labels: Indices
+    weights: Floats
+
+    def losses(self, cut: Flags, probabilities: Floats, stakes: Stakes) -> Floats:
+        """The Brier score, log-loss, errors and weight, each summed over the rows."""
+        said, answers = predict(self.tree.router.cut_back(cut, probabilities), self.values, True, 1)
+        weights, rows = self.weights * stakes.worths[self.labels], np.arange(len(said))
+        log_loss = -weights @ np.log(answers[rows, self.labels].clip(_SMALLEST_PROBABILITY))
+        if len(
+            stakes.costs
+        ):  # judge the probabilities where the costs put the line between classes
+            answers *= stakes.emphasis
+            answers /= answers.sum(axis=1, keepdims=True)
+        answers[rows, self.labels] -= 1
+        brier = (weights * stakes.emphasis[self.labels]) @ np.einsum("ij,ij->i", answers, answers)
+        return np.array([brier, log_loss, self.weights @ (said != self.labels), self.weights.sum()])
+
+
+Grower = Callable[[Recipe], tuple[Tree, Sequence[Trial]]]
+"""Grows a recipe's tree on all the rows, and on each fold."""
+
+
+def recommended_tree(
+    grower: Grower,
+    schema: Schema,
+    stakes: Stakes,
+    max_leaves: int | None,
+    max_depth: int | None,
+    team: Team,
+) -> Tree:
+    tree, trials = grower(two_way(schema, max_depth))
+    sized, _ = _size(tree, trials, stakes, team)
+    if max_leaves is None or sized.n_leaves <= max_leaves:
+        return sized
+    # Gain ratio likes lopsided tests, which a tight budget may not afford. Plain gain competes.
+    rivals = []
+    for whole, folds in ((tree, trials), grower(two_way(schema, max_depth, BY_GAIN))):
+        folds = [replace(trial, tree=within_budget(trial.tree, max_leaves)) for trial in folds]
+        rivals.append(_size(within_budget(whole, max_leaves), folds, stakes, team))
+    by_gain = round(rivals[1][1], 6) < round(rivals[0][1], 6)
+    best = rivals[by_gain][0]
+    larger = tuple(size for size in sized.sizes if size[0] > max_leaves)
+    return replace(best, sizes=best.sizes + larger, by_gain=by_gain)
+
+
+def local_grower(schema: Schema, cases: Cases, stakes: Stakes, team: Team) -> Grower:
+    folds = held_back_weights(cases.values, cases.labels, cases.weights)
+
+    def grow_on(recipe: Recipe, cases: Cases, team: Team) -> Tree:
+        return Tree(
+            schema, follow(recipe, schema, cases, stakes, team), stakes.costs, unseen_as_gap=True
+        )
+
+    def grow_all(recipe: Recipe) -> tuple[Tree, list[Trial]]:
+        trials = []
+        with task("Choosing the tree's size", len(folds) + 1) as advance:
+            for held in folds:
+                rest, back = cases.weighted(cases.weights - held), cases.weighted(held)
+                trials.append(
+                    Trial(grow_on(recipe, rest, team), back.values, back.labels, back.weights)
+                )
+                advance(1)
+            return grow_on(recipe, cases, team), trials
+
+    return grow_all
+
+
+def _size(tree: Tree, trials: Sequence[Trial], stakes: Stakes, team: Team) -> tuple[Tree, float]:
+    """Prune a tree at the price that suits the trials best. Also gives their Brier score."""
+    if not trials:
+        return replace(tree, shrinkage=_USUAL_SHRINKAGE), 0.0
+    losses, cuts = leaf_losses(tree), list[tuple[Flags, int]]()
+    while not cuts or cuts[-1][1] > 1:
+        cuts.append(cuts_at_price(tree, losses, _PRICES[len(cuts)]))
+
+    def by_price(trial: Trial) -> list[Floats]:
+        own, probabilities = leaf_losses(trial.tree), trial.tree.shrunk(_USUAL_SHRINKAGE)
+        found: dict[int, Floats] = {}
+        sizes = []
+        for price in _PRICES[: len(cuts)]:
+            cut, n_leaves = cuts_at_price(trial.tree, own, _FOLD_SHARE * price)
+            if n_leaves not in found:
+                found[n_leaves] = trial.losses(cut, probabilities, stakes)
+            sizes.append(n_leaves)
+        return [found[n_leaves] for n_leaves in sizes]
+
+    brier, _, errors, weight = np.sum(team.map(by_price, trials), axis=0).T
+    best = int(np.flatnonzero(brier <= brier.min() * (1 + 1e-9))[-1])
+
+    def by_shrinkage(trial: Trial) -> list[Floats]:
+        cut = cuts_at_price(trial.tree, leaf_losses(trial.tree), _FOLD_SHARE * _PRICES[best])[0]
+        return [
+            trial.losses(cut, trial.tree.shrunk(shrinkage), stakes) for shrinkage in _SHRINKAGES
+        ]
+
+    log_loss = np.sum(team.map(by_shrinkage, trials), axis=0)[:, 1]
+    # Where several prices give one size, the table shows the price that was or would be chosen.
+    ranked = sorted(range(len(cuts)), key=lambda place: (place == best, -brier[place]))
+    sizes = {cuts[place][1]: float(1 - errors[place] / weight[place]) for place in ranked}
+    sized = replace(
+        tree,
+        arrays=compact(tree.arrays, cuts[best][0]),
+        shrinkage=_SHRINKAGES[int(log_loss.round(6).argmin())],
+        sizes=tuple(sorted(sizes.items())),
+    )
+    return sized, float(brier[best])
