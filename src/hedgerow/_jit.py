@@ -17,6 +17,7 @@ from numba.extending import is_jitted
 from numpy.typing import NDArray
 
 from hedgerow import _progress
+from hedgerow._linking import helper_options
 
 Floats = NDArray[np.float64]
 Ints = NDArray[np.int64]
@@ -32,6 +33,7 @@ Arguments = ParamSpec("Arguments")
 Result = TypeVar("Result")
 
 _OPTIONS = {"nogil": True, "error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
+_HELPER_OPTIONS = {**_OPTIONS, "no_cpython_wrapper": True, **helper_options()}
 
 _plain_steps_left = 150_000.0
 """About a second of plain Python. Compiling the kernels of a job takes ten."""
@@ -71,17 +73,17 @@ def kernel(function: Callable[Arguments, Result]) -> Callable[Arguments, Result]
 
 def helper(function: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
     """A compiled function that only other compiled functions call."""
-    return numba.njit(**_OPTIONS, no_cpython_wrapper=True)(function)
+    return numba.njit(**_HELPER_OPTIONS)(function)
 
 
 def inline(function: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
     """A helper that is called so often that the call itself would show."""
-    return numba.njit(**_OPTIONS, no_cpython_wrapper=True, forceinline=True)(function)
+    return numba.njit(**_HELPER_OPTIONS, forceinline=True)(function)
 
 
 def contracting(function: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
     """A helper that may fuse multiplying and adding. Its last bits must not reach an answer."""
-    return numba.njit(**_OPTIONS, no_cpython_wrapper=True, fastmath={"contract"})(function)
+    return numba.njit(**_HELPER_OPTIONS, fastmath={"contract"})(function)
 
 
 def expect(steps: float) -> None:

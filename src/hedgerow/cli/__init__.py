@@ -1,5 +1,6 @@
 """The command line. Commands import what they need when they run, so that --help is quick."""
 
+import gc
 import os
 import sys
 from collections.abc import Sequence
@@ -38,9 +39,7 @@ def run(arguments: Sequence[str]) -> int:
     """Run one command and give its exit status. A user's mistake is one message."""
     try:
         with terminal():
-            app(
-                list(arguments),
-                exit_on_error=False, print_error=False)
+            app(list(arguments), exit_on_error=False, print_error=False)
             sys.stdout.flush()
     except BrokenPipeError:
         # The reader has what it wanted. Python would complain of the pipe again as it exits.
@@ -64,4 +63,9 @@ def run(arguments: Sequence[str]) -> int:
 
 
 def main() -> None:
-    sys.exit(run(sys.argv[1:]))
+    # Imports and the compiler make millions of lasting objects, which the collector would go
+    # through again and again, and once more at exit.
+    gc.set_threshold(200_000, 20, 50)
+    status = run(sys.argv[1:])
+    gc.freeze()
+    sys.exit(status)

@@ -60,7 +60,7 @@ class Codebook(Mapping[str, Column]):
 
         A gap is NaN, and a category never seen is -1 or, with ``strict``, an error.
         """
-        return Encoder(self.schema).encode(table, Hints(strict=strict)).T
+        return Encoder(self.schema).encode(table, Hints(strict=strict)).T.copy()
 
     def decode(self, codes: ArrayLike) -> pa.Table:
         """The values of rows of codes."""

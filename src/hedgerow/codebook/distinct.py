@@ -13,7 +13,8 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from hedgerow._cells import as_text
-from hedgerow.codebook.frame import Cells, is_time
+from hedgerow.codebook.frame import Cells, is_text, is_time
+from hedgerow.codebook.strings import number_strings
 from hedgerow.schema import Value
 
 
@@ -22,10 +23,7 @@ class Distinct:
     values: pa.Array
     places: NDArray[Any]
     """For each row, its value's place. A gap has the place after the last."""
-
-    @cached_property
-    def counts(self) -> NDArray[np.int64]:
-        return np.bincount(self.places, minlength=len(self.values) + 1)[:-1]
+    counts: NDArray[np.int64]
 
     def as_list(self) -> list[Value | None]:
         values = self.values.to_pylist()
@@ -46,14 +44,17 @@ def distinct_of(cells: Cells) -> Distinct:
     data = cells.data
     if isinstance(data, np.ndarray):
         data = pa.chunked_array([pa.array(data, from_pandas=True)])
+    if is_text(data.type) and (numbered := number_strings(data)):
+        return Distinct(*numbered)
     if not pa.types.is_dictionary(data.type):
         data = pc.dictionary_encode(data)
     else:
         data = data.unify_dictionaries()
     if not data.num_chunks:
-        return Distinct(pa.array([], data.type.value_type), np.empty(0, np.int32))
+        return Distinct(
+            pa.array([], data.type.value_type), np.empty(0, np.int64), np.empty(0, np.int64)
+        )
     values = data.chunk(data.num_chunks - 1).dictionary
-    places = pa.chunked_array([chunk.indices for chunk in data.chunks]).cast(pa.int32())
-    return Distinct(
-        values, (places.fill_null(len(values)) if places.null_count else places).to_numpy()
-    )
+    indices = pa.chunked_array([chunk.indices for chunk in data.chunks]).cast(pa.int64())
+    places = (indices.fill_null(len(values)) if indices.null_count else indices).to_numpy()
+    return Distinct(values, places, np.bincount(places, minlength=len(values) + 1)[:-1])

@@ -58,6 +58,7 @@ class Encoder:
         self._owner = owner
         self._used = list(range(len(schema.features)) if used is None else used)
         self._columns = [schema.features[line] for line in self._used]
+        self._unused = sorted(set(range(len(schema.features))) - set(self._used))
         self._lookups = {
             column.name: Lookup(column.categories)
             for column in self._columns
@@ -80,7 +81,7 @@ class Encoder:
     def encode(
         self, table: Any, hints: Hints, n_jobs: int | None = None, tally: Tally | None = None
     ) -> NDArray[np.float64]:
-        """One line of codes per feature. Lines that the model does not use hold zeros.
+        """One line of codes per feature. Lines that the model does not use mean nothing.
 
         For a table in chunks, pass one ``tally`` with each and announce it at the end.
         """
@@ -95,9 +96,11 @@ class Encoder:
         if own.n_rows:
             frame = replace(frame, first_row=own.n_rows + 1)
         places = self._find(frame)
-        values = np.zeros((len(self.schema.features), frame.n_rows))
         with Team(n_jobs, frame.n_rows * len(places)) as team:
-            if not self._copy_matrix(frame, hints, values, team):
+            values = self._as_matrix(frame, places, hints, team)
+            if values is None:
+                values = np.empty((len(self.schema.features), frame.n_rows))
+                values[self._unused] = 0
                 self._read_columns(frame, places, hints, own, values, team)
         own.n_rows += frame.n_rows
         if tally is None:
@@ -170,19 +173,21 @@ class Encoder:
             )
         return self._places
 
-    def _copy_matrix(
-        self, frame: Frame, hints: Hints, values: NDArray[np.float64], team: Team
-    ) -> bool:
-        """The quick way for an array of finite numbers, in blocks that stay in the cache."""
-        matrix = frame.matrix
-        if matrix is None or not self._all_numbers or hints.markers:
-            return False
-
-        def copy(rows: slice) -> bool:
-            values[:, rows] = matrix[rows].T
-            return not np.isinf(matrix[rows]).any()
-
-        return all(team.map_evenly(copy, slices(len(matrix), 64 + 50_000 // len(values))))
+    def _as_matrix(
+        self, frame: Frame, places: list[int], hints: Hints, team: Team
+    ) -> NDArray[np.float64] | None:
+        """The quick way for one array of finite numbers: a view of it, where it is float64."""
+        if not self._all_numbers or hints.markers or places != self._places:
+            return None
+        matrix = frame.matrix()
+        if matrix is None or matrix.shape[1] != len(self.schema.features):
+            return None
+        matrix = np.asarray(matrix, np.float64)
+        cells = matrix.ravel("K")
+        infinite = team.map_evenly(
+            lambda part: np.isinf(cells[part]).any(), slices(len(cells), 1 << 19)
+        )
+        return None if any(infinite) else matrix.T
 
     def _read_columns(
         self,

@@ -49,8 +49,8 @@ class Frame:
     """Gives a column in the user's own library. Columns that nobody asks for are not touched."""
     named: bool = True
     delimiters: Sequence[bytes | None] | None = None
-    matrix: NDArray[Any] | None = None
-    """The whole table, if it came as one array of numbers."""
+    matrix: Callable[[], NDArray[Any] | None] = lambda: None
+    """Gives the whole table as one array, if it holds nothing but numbers."""
     first_row: int = 1
 
     def column(self, place: int) -> Cells:
@@ -162,7 +162,11 @@ def _from_pandas(table: Any) -> Frame:
     labels = table.columns.tolist()
     named = labels != list(range(len(labels)))
     names = [str(label) if named else f"x{label}" for label in labels]
-    return Frame(names, len(table), lambda place: table[labels[place]], named)
+
+    def matrix() -> NDArray[Any] | None:
+        return table.to_numpy() if all(kind == np.float64 for kind in table.dtypes) else None
+
+    return Frame(names, len(table), lambda place: table[labels[place]], named, matrix=matrix)
 
 
 def _from_columns(table: Mapping[Any, Any]) -> Frame:
@@ -201,7 +205,9 @@ def _from_array(table: Any) -> Frame:
     by_column = cache(lambda: np.asfortranarray(array))
     names = [f"x{place}" for place in range(array.shape[1])]
     matrix = array if array.dtype.kind in "fiu" else None
-    return Frame(names, len(array), lambda place: by_column()[:, place], False, matrix=matrix)
+    return Frame(
+        names, len(array), lambda place: by_column()[:, place], False, matrix=lambda: matrix
+    )
 
 
 def as_data(column: Any, name: str) -> NDArray[Any] | pa.ChunkedArray:

@@ -85,7 +85,7 @@ class Scan:
         self._grid = grid = design_grid(points, metric)
         cells = snap(grid, points, team)
         self._n_leading = min(grid.n_head, _BOX_AXES)
-        leading = cells[:, : self._n_leading].astype(np.float32)
+        leading = cells[:, : self._n_leading].astype(np.float64)
         self._tree = partition(leading, np.ones(self._n_leading), _BLOCK, team)
         order = self._tree.order
         lows, highs = (
@@ -107,7 +107,7 @@ class Scan:
 
     def search(self, queries: Floats, reaches: Floats, lists: Lists, team: Team) -> None:
         cells = snap(self._grid, queries, team)
-        order, homes = visiting_order(self._tree, cells[:, : self._n_leading].astype(np.float32))
+        order, homes = visiting_order(self._tree, cells[:, : self._n_leading].astype(np.float64))
 
         def search_part(part: slice) -> None:
             batch, turn = self._batch(order[part], homes[part], cells[order[part]]), 0

@@ -133,7 +133,7 @@ def _count_votes(
     """Take the list a distance at a time, and answer for each k that falls among those rows."""
     for label in range(len(count.sums)):
         count.sums[label], count.nearest[label] = 0.0, np.inf
-    place, stop, n_rows, done = lists.starts[query], lists.starts[query + 1], 0, 0
+    place, stop, n_rows, done = lists.starts[query], lists.starts[query + 1], 0, np.int64(0)
     closest, all_weight = -1.0, 0.0
     while place < stop and done < len(count.winners):
         distance, n_tied = lists.distances[place], 0

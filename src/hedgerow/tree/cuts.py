@@ -158,6 +158,14 @@ def _add_classes(entries: Ints, sample: Sample, left: Floats) -> None:
             lanes += 1 << (_LANE_BITS * np.int64(sample.labels[entries[place] & PLACE_MASK]) & 63)
         for label in range(len(left)):
             left[label] += lanes >> (_LANE_BITS * label) & _LANE_MASK
+    elif len(left) == 2:
+        first = second = 0.0
+        for place in range(len(entries)):
+            row = entries[place] & PLACE_MASK
+            part = sample.weights[row] * sample.labels[row]
+            first, second = first + (sample.weights[row] - part), second + part
+        left[0] += first
+        left[1] += second
     else:
         for place in range(len(entries)):
             row = entries[place] & PLACE_MASK

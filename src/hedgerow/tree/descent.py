@@ -115,28 +115,44 @@ def fill_slots(tree: Nodes, values: Floats, descent: Descent, visit: Record, sor
         descent.weights[visit.start : visit.stop],
     )
     column, n_slots = values[node.column], 1 + np.int64(node.n_children)
-    n_new = sorter.categories[0] = 0
-    if node.n_members == 0:
-        _fill_sides(column, node.threshold, rows, weights, sorter)
-        return n_slots
+    sorter.categories[0] = 0
+    if node.n_members:
+        n_slots = _fill_by_category(tree, node, column, rows, sorter)
+    else:
+        _fill_sides(column, node.threshold, rows, sorter)
     for slot in range(n_slots):
-        sorter.sizes[slot], sorter.totals[slot] = 0, 0.0
+        sorter.totals[slot] = 0.0
+    if sorter.sizes[0] or sorter.categories[0]:  # only gaps and new categories need the weights
+        for place in range(len(rows)):
+            sorter.totals[sorter.slots[place]] += weights[place]
+    return n_slots
+
+
+@inline
+def _fill_by_category(
+    tree: Nodes, node: Record, column: Floats, rows: Indices, sorter: Sorter
+) -> int:
     members = tree.members[node.first_member : node.first_member + node.n_members]
+    n_slots, n_new = 1 + np.int64(node.n_children), 0
+    for slot in range(n_slots):
+        sorter.sizes[slot] = 0
     for member in range(len(members)):
         sorter.slot_of[members[member].category] = members[member].branch + 1
+    for place in range(len(rows)):  # a loop of its own, so that many reads are under way at once
+        code = column[rows[place]]
+        sorter.slots[place] = int(code + 1 if code == code else 0)
     for place in range(len(rows)):
-        code, slot = column[rows[place]], np.uint32(0)
-        if code == code:
-            slot = sorter.slot_of[np.uint32(code)]
+        code, slot = np.int64(sorter.slots[place]) - 1, np.uint32(0)
+        if code >= 0:
+            slot = sorter.slot_of[code]
             if slot == 0:
                 slot = np.uint32(1 + heavier_branch(tree, node) if sorter.grouped else n_slots)
                 n_new += 1
-                sorter.slot_of[np.uint32(code)], sorter.categories[n_new] = slot, int(code)
+                sorter.slot_of[code], sorter.categories[n_new] = slot, code
                 if not sorter.grouped:
-                    sorter.sizes[slot], sorter.totals[slot], n_slots = 0, 0.0, n_slots + 1
+                    sorter.sizes[slot], n_slots = 0, n_slots + 1
         sorter.slots[place] = slot
         sorter.sizes[slot] += 1
-        sorter.totals[slot] += weights[place]
     for member in range(len(members)):
         sorter.slot_of[members[member].category] = 0
     for new in range(1, n_new + 1):
@@ -151,25 +167,18 @@ def heavier_branch(tree: Nodes, node: Record) -> int:
 
 
 @inline
-def _fill_sides(
-    column: Floats, threshold: float, rows: Indices, weights: Floats, sorter: Sorter
-) -> None:
+def _fill_sides(column: Floats, threshold: float, rows: Indices, sorter: Sorter) -> None:
     n_left = n_right = 0
-    left = right = 0.0
     for place in range(len(rows)):
-        is_left, is_right = (
-            int(column[rows[place]] <= threshold),
-            int(column[rows[place]] > threshold),
-        )
+        value = column[rows[place]]
+        is_left, is_right = int(value <= threshold), int(value > threshold)
         sorter.slots[place] = is_left + 2 * is_right
-        n_left, left = n_left + is_left, left + is_left * weights[place]
-        n_right, right = n_right + is_right, right + is_right * weights[place]
+        n_left, n_right = n_left + is_left, n_right + is_right
     sorter.sizes[0], sorter.sizes[1], sorter.sizes[2] = (
         len(rows) - n_left - n_right,
         n_left,
         n_right,
     )
-    sorter.totals[1], sorter.totals[2] = left, right
 
 
 @inline

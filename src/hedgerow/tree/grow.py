@@ -20,6 +20,8 @@ from hedgerow.tree.settings import Settings
 from hedgerow.tree.split import DONE, NEEDS_NODES, NEEDS_ROWS, move_entries, split_node
 from hedgerow.tree.workspace import UNSCORED, Cases, Columns, Moves, Rows, Scratch, Workspace
 
+_SCORE, _SPLIT, _MOVE, _EVERYTHING = 1, 2, 4, 7
+
 _CELLS_PER_CALL = 30_000_000
 """A kernel returns after about this much work, a tenth of a second, so that Ctrl-C is heard."""
 _LARGEST_BATCH = 4_000_000
@@ -52,7 +54,7 @@ def candidates_at_root(cases: Cases, settings: Settings) -> tuple[Records, int, 
     """The test that each column offers for these rows, the winner, and the least gain allowed."""
     _jit.expect(cases.values.size * 3)
     columns, work, _ = workspace.arrange(cases, Team())
-    run(score_columns, columns, settings, work, workspace.scratch_for(columns, work), 0, 1)
+    _Grower(columns, settings, work, Team(), lambda _amount: None)._run(_SCORE)
     return work.candidates, *run(verdict, work.candidates, cases.n_categories, settings)
 
 
@@ -89,9 +91,7 @@ class _Grower:
         while self.state.n_tasks:
             self.team.check()
             before = self._weight_to_go()
-            self._make_room(
-                run(_grow_some, self.columns, self.settings, self.work, self.moves, self.scratch[0])
-            )
+            self._make_room(self._run(_EVERYTHING))
             self.advance(before - self._weight_to_go())
         return self._tree()
 
@@ -117,30 +117,30 @@ class _Grower:
             )
         return graft(self._tree(), [(places, future.result()) for places, future in shoots])
 
+    def _run(self, stage: int, part: int = 0, n_parts: int = 1) -> int:
+        return run(
+            _work,
+            self.columns,
+            self.settings,
+            self.work,
+            self.moves,
+            self.scratch[part],
+            stage,
+            part,
+            n_parts,
+        )
+
+    def _run_together(self, stage: int) -> None:
+        while len(self.scratch) < self.team.size:
+            self.scratch.append(workspace.scratch_for(self.columns, self.work))
+        self.team.together(lambda part: self._run(stage, part, self.team.size))
+
     def _split_together(self) -> None:
-        columns, settings, n_parts = self.columns, self.settings, self.team.size
-
-        def scratch() -> list[Scratch]:
-            self.scratch += [
-                workspace.scratch_for(columns, self.work)
-                for _ in range(n_parts - len(self.scratch))
-            ]
-            return self.scratch
-
-        if self.work.tasks[self.state.n_tasks - 1].next_branch == UNSCORED:
-            rooms = scratch()
-            self.team.together(
-                lambda part: run(
-                    score_columns, columns, settings, self.work, rooms[part], part, n_parts
-                )
-            )
-        while (status := run(split_node, columns, settings, self.work, self.moves)) != DONE:
+        self._run_together(_SCORE)
+        while (status := self._run(_SPLIT)) != DONE:
             self._make_room(status)
-        if len(columns.numeric) and self.state.n_parts:
-            rooms = scratch()
-            self.team.together(
-                lambda part: run(move_entries, self.work, self.moves, rooms[part], part, n_parts)
-            )
+        if len(self.columns.numeric) and self.state.n_parts:
+            self._run_together(_MOVE)
 
     def _copy_out(self, batch: Records) -> Workspace:
         start, stop = int(batch[0].start), int(batch[-1].stop)
@@ -158,21 +158,32 @@ class _Grower:
 
 
 @kernel
-def _grow_some(
-    columns: Columns, settings: Settings, work: Workspace, moves: Moves, scratch: Scratch
+def _work(
+    columns: Columns,
+    settings: Settings,
+    work: Workspace,
+    moves: Moves,
+    scratch: Scratch,
+    stages: int,
+    part: int,
+    n_parts: int,
 ) -> int:
+    """Take the top task through some stages. Given all three, go on to the next task too.
+
+    One kernel serves both ways so that the stages are compiled only once.
+    """
     state, cells = work.state[0], 0
-    part, n_parts = (
-        np.int64(0),
-        np.int64(1),
-    )  # as plain literals, they would compile each step again
     while state.n_tasks > 0 and cells < _CELLS_PER_CALL:
         top = work.tasks[state.n_tasks - 1]
         cells += (top.stop - top.start + 16) * (len(columns.values) + 4)
-        if top.next_branch == UNSCORED:
+        if stages & _SCORE and top.next_branch == UNSCORED:
             score_columns(columns, settings, work, scratch, part, n_parts)
-        status = split_node(columns, settings, work, moves)
-        if status != DONE:
-            return status
-        move_entries(work, moves, scratch, part, n_parts)
+        if stages & _SPLIT:
+            status = split_node(columns, settings, work, moves)
+            if status != DONE:
+                return status
+        if stages & _MOVE:
+            move_entries(work, moves, scratch, part, n_parts)
+        if stages != _EVERYTHING:
+            break
     return DONE

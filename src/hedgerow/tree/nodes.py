@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from hedgerow._jit import Flags, Floats, Ints, Records, enlarged, inline, kernel, record, run
 from hedgerow.decide import majority
@@ -72,7 +73,14 @@ def compact(tree: Nodes, cut: Flags | None = None) -> Nodes:
     if cut is not None:
         inner &= ~cut
     order = np.zeros(len(inner), np.int64)
-    order = order[: run(_breadth_first, tree.nodes, inner, order)]
+    order = order[
+        : run(
+            _breadth_first,
+            tree.nodes["first_child"].copy(),
+            tree.nodes["n_children"] * inner,
+            order,
+        )
+    ]
     old, inner = tree.nodes.take(order), inner[order]
     nodes = np.zeros(len(order), NODE)
     for name, for_leaves in (
@@ -95,14 +103,14 @@ def link(nodes: Records) -> None:
 
 
 @kernel
-def _breadth_first(nodes: Records, inner: Flags, order: Ints) -> int:
+def _breadth_first(
+    first_child: NDArray[np.int32], n_children: NDArray[np.int32], order: Ints
+) -> int:
     done, size = 0, 1
     while done < size:
-        if inner[order[done]]:
-            node = nodes[order[done]]
-            for branch in range(node.n_children):
-                order[size] = node.first_child + branch
-                size += 1
+        for branch in range(n_children[order[done]]):
+            order[size] = first_child[order[done]] + branch
+            size += 1
         done += 1
     return size
 

@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from hedgerow import _jit
 from hedgerow._jit import (
@@ -18,17 +19,30 @@ from hedgerow._jit import (
     record,
     run,
 )
+from hedgerow._prefetch import prefetch
 from hedgerow._threads import Team, slices
 from hedgerow.decide import decide, decide_all
 from hedgerow.tree.nodes import LEAF, Nodes, clear
 
 NO_BRANCH = -1
 
-_STEP = record(column=np.uint32, first_route=np.uint32, by_category=np.bool_, threshold=np.float64)
+_STEP = record(column=np.uint32, first_route=np.uint32, threshold=np.float64)
+"""A step on a category has minus infinity for a threshold."""
 _PENDING = record(node=np.int64, weight=np.float64)
 _BLOCK = 256
 """Rows walk level by level in blocks of this many, so that their memory reads overlap."""
-_ROWS_PER_TASK = 32_768
+_UNDECIDED = -1
+_NARROW = 40
+_ROWS_PER_TASK = 16_384
+
+
+class _Table(NamedTuple):
+    """Encoded rows in either order, so that one kernel serves both with no copy."""
+
+    cells: Floats
+    column_stride: int
+    row_stride: int
+    n_columns: int
 
 
 class Router(NamedTuple):
@@ -41,8 +55,10 @@ class Router(NamedTuple):
     probabilities: Floats
     payoffs: Floats
     outputs: Ints
+    leaf_outputs: NDArray[np.int16]
+    """The same, but ``_UNDECIDED`` where the node is not a leaf."""
     steps: Records
-    routes: Ints
+    routes: NDArray[np.int32]
     """Where each outcome of a step leads: to a step, or to ``~node`` where quick walking ends.
 
     A step's outcomes are a gap, then either <= and >, or an unseen category and each code.
@@ -76,8 +92,8 @@ def router_for(
     sizes = np.where(tabled, width + 2, np.where(inner, 3, 0))
     steps = np.zeros(len(nodes), _STEP)
     steps["column"], steps["threshold"] = np.maximum(nodes["column"], 0), nodes["threshold"]
-    steps["by_category"], steps["first_route"] = tabled, np.cumsum(sizes) - sizes
-    routes = ~np.repeat(np.arange(len(nodes)), sizes)
+    steps["threshold"][tabled], steps["first_route"] = -np.inf, np.cumsum(sizes) - sizes
+    routes = ~np.repeat(np.arange(len(nodes), dtype=np.int32), sizes)
     targets = np.where(inner, np.arange(len(nodes)), ~np.arange(len(nodes)))
     tests = np.flatnonzero(inner & numeric)
     for branch in (0, 1):
@@ -96,6 +112,7 @@ def router_for(
         probabilities,
         payoffs,
         outputs,
+        np.where(inner, _UNDECIDED, outputs).astype(np.int16),
         steps,
         routes,
         most_pending,
@@ -112,13 +129,18 @@ def predict(
     probabilities = np.empty((n_rows if with_probabilities else 0, n_classes))
     _jit.expect(4 * n_rows)
 
+    by_row = not values.flags.c_contiguous
+    strides = (1, len(values)) if by_row else (n_rows, 1)
+    table = _Table(values.ravel("F" if by_row else "C"), *strides, len(values))
+    table.cells.flags.writeable = False
+
     def walk(rows: slice) -> None:
         scratch = (
             np.empty(_BLOCK, np.uint32),
             np.empty(router.most_pending, _PENDING),
             np.empty(n_classes),
         )
-        run(_predict_rows, router, values, rows.start, labels[rows], probabilities[rows], *scratch)
+        run(_predict_rows, router, table, rows.start, labels[rows], probabilities[rows], *scratch)
 
     if n_rows <= _ROWS_PER_TASK:
         walk(slice(0, n_rows))
@@ -131,7 +153,7 @@ def predict(
 @kernel
 def _predict_rows(
     router: Router,
-    values: Floats,
+    table: _Table,
     first_row: int,
     labels: Ints,
     probabilities: Floats,
@@ -140,12 +162,12 @@ def _predict_rows(
     mixture: Floats,
 ) -> None:
     for start in range(0, len(labels), _BLOCK):
-        _walk(router, values, first_row + start, labels[start : start + _BLOCK], walking)
+        _walk(router, table, first_row + start, labels[start : start + _BLOCK], walking)
     for row in range(len(labels)):
         node = ~labels[row]
-        answer, labels[row] = router.probabilities[node], router.outputs[node]
-        if router.nodes[node].column != LEAF or not len(router.routes):
-            _spread(router, values, first_row + row, node, pending, mixture)
+        answer, labels[row] = router.probabilities[node], router.leaf_outputs[node]
+        if labels[row] == _UNDECIDED or not len(router.routes):
+            _spread(router, table, first_row + row, node, pending, mixture)
             answer, labels[row] = mixture, decide(mixture, router.payoffs)
         if len(probabilities):
             for label in range(len(answer)):
@@ -153,23 +175,45 @@ def _predict_rows(
 
 
 @inline
-def _walk(router: Router, values: Floats, first_row: int, places: Ints, walking: Indices) -> None:
+def _walk(router: Router, table: _Table, first_row: int, places: Ints, walking: Indices) -> None:
     """Leave in ``places`` the ``~node`` where each row reaches a leaf or needs more care."""
     n_walking = len(places) if len(router.routes) else 0
     for row in range(len(places)):
         walking[row], places[row] = row, 0 if n_walking else ~0
+    _fetch_block(table, first_row, n_walking)
+    by_category = len(router.members) > 0
     while n_walking:
-        n_before, n_walking = n_walking, 0
-        for turn in range(n_before):
+        for turn in range(n_walking):
             row = walking[turn]
             step = router.steps[np.uint64(places[row])]
-            value = values[step.column, np.uint64(first_row + row)]
-            outcome = value + 2 if step.by_category else 1.0 + (value > step.threshold)
-            place = router.routes[
-                np.uint64(step.first_route + int(outcome if value == value else 0))
-            ]
-            places[row], walking[np.uint64(n_walking)] = place, row
-            n_walking += int(place >= 0)
+            value = _cell(table, step.column, first_row + row)
+            outcome = int(value == value) + int(value > step.threshold)
+            if by_category:
+                code = min(value, 2.0**30) if value == value else 0.0
+                outcome += int(max(code, -1.0)) * int(step.threshold == -np.inf)
+            places[row] = router.routes[np.uint64(step.first_route + outcome)]
+        # In a loop of its own: on some CPUs, reads wait until earlier writes know their address.
+        n_before, n_walking = n_walking, 0
+        for turn in range(n_before):
+            row = walking[np.uint64(n_walking)] = walking[turn]
+            n_walking += int(places[row] >= 0)
+
+
+@inline
+def _cell(table: _Table, column: int, row: int) -> float:
+    return table.cells[np.uint64(column * table.column_stride + row * table.row_stride)]
+
+
+@inline
+def _fetch_block(table: _Table, first_row: int, n_rows: int) -> None:
+    """The walk would meet a block's cells in no order. Unless most go unread, ask for all."""
+    if table.n_columns <= _NARROW and table.row_stride == 1:
+        for column in range(table.n_columns):
+            for row in range(first_row, first_row + n_rows, 8):
+                prefetch(table.cells, column * table.column_stride + row)
+    elif table.n_columns <= _NARROW:
+        for cell in range(first_row * table.n_columns, (first_row + n_rows) * table.n_columns, 8):
+            prefetch(table.cells, cell)
 
 
 @inline
@@ -189,7 +233,7 @@ def branch_of(members: Records, node: Record, value: float) -> int:
 
 @helper
 def _spread(
-    router: Router, values: Floats, row: int, start: int, pending: Records, mixture: Floats
+    router: Router, table: _Table, row: int, start: int, pending: Records, mixture: Floats
 ) -> None:
     """A gap follows every branch by its share. A category with no branch does too, or stops."""
     clear(mixture)
@@ -199,7 +243,7 @@ def _spread(
         index, weight = pending[n_pending].node, pending[n_pending].weight
         node = router.nodes[index]
         while node.column != LEAF:
-            value = values[node.column, row]
+            value = _cell(table, node.column, row)
             branch = branch_of(router.members, node, value) if value == value else NO_BRANCH
             if branch == NO_BRANCH and value == value and not router.unseen_as_gap:
                 break

@@ -16,11 +16,10 @@ from hedgerow.tree.settings import NO_LIMIT
 from hedgerow.tree.workspace import Cases
 
 _COLLAPSE_SLACK = 1e-3
-_WORTH_WAVES = 20_000
-_WAVES = (0.125, 0.6)
-"""Subtrees with up to these shares of the rows are pruned side by side, before the rest.
+_WAVES = ((0.08, 500_000), (0.6, 20_000))
+"""Subtrees with up to such a share of the rows are pruned side by side, from such a table size.
 
-They do not depend on the thread count, so neither does the order of any sum.
+Waves do not depend on the thread count, so neither does the order of any sum.
 """
 
 
@@ -48,8 +47,8 @@ def prune(tree: Nodes, cases: Cases, grouped: bool, confidence: float, team: Tea
     n_rows = len(cases.labels)
     pruner = _Pruner(tree, cases, grouped, confidence, team)
     with task("Pruning the tree", len(_WAVES) + 1) as advance:
-        for share in _WAVES:
-            if n_rows >= _WORTH_WAVES:
+        for share, fewest_rows in _WAVES:
+            if n_rows >= fewest_rows:
                 pruner.wave(int(share * n_rows))
             advance(1)
         pruner.finish()
@@ -59,15 +58,18 @@ def prune(tree: Nodes, cases: Cases, grouped: bool, confidence: float, team: Tea
 class _Pruner:
     def __init__(self, tree: Nodes, cases: Cases, grouped: bool, confidence: float, team: Team):
         self.cases, self.grouped, self.team = cases, grouped, team
-        self.n_nodes, self.n_members = len(tree.nodes), len(tree.members)
-        spare = 4 * self.n_members  # only tests on categories ever gain branches
-        tree = with_room(tree, spare, spare)
         marks = np.zeros(len(tree.nodes), raising.MARK)
-        self.pruning = Pruning(
+        pruning = Pruning(
             tree, marks, cases.values, cases.labels, cases.has_gaps, pessimism_at(confidence)
         )
-        self.spare_per_row = spare / (len(_WAVES) * 2 * len(cases.labels))
-        run(raising.settle_from_counts, self.pruning, self.n_nodes)
+        run(raising.settle_from_counts, pruning, len(marks))
+        self.n_nodes, self.n_members = len(tree.nodes), len(tree.members)
+        # Only tests on categories that are still there can gain branches.
+        spare = 3 * int(tree.nodes["n_members"][tree.nodes["column"] != LEAF].sum())
+        self.pruning = pruning._replace(
+            tree=with_room(tree, spare, spare), marks=enlarged(marks, len(marks) + spare)
+        )
+        self.spare_per_row = spare / (len(_WAVES) * 1.5 * len(cases.labels))
 
     def wave(self, most_rows: int) -> None:
         """Prune the subtrees of up to ``most_rows``. One that runs out of room is left for later."""

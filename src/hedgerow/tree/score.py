@@ -1,6 +1,7 @@
 """Scoring the columns at the node on top of the stack."""
 
-from hedgerow._jit import Floats, Indices, Record, helper, inline, kernel
+from hedgerow._jit import Floats, Indices, Record, helper, inline
+from hedgerow._prefetch import AHEAD, prefetch
 from hedgerow.tree.categories import score_branches
 from hedgerow.tree.cuts import Sample, score_cuts
 from hedgerow.tree.groups import score_groups
@@ -9,7 +10,7 @@ from hedgerow.tree.settings import Settings
 from hedgerow.tree.workspace import Columns, Scratch, Workspace
 
 
-@kernel
+@helper
 def score_columns(
     columns: Columns, settings: Settings, work: Workspace, scratch: Scratch, part: int, n_parts: int
 ) -> None:
@@ -73,7 +74,11 @@ def _number_present_classes(work: Workspace, task: Record, scratch: Scratch) -> 
 def _fill_histogram(
     columns: Columns, first: int, last: int, numbers: Indices, sample: Sample, histogram: Floats
 ) -> None:
+    width = columns.bins.shape[1]
     for place in range(len(numbers)):
+        coming = numbers[min(place + AHEAD, len(numbers) - 1)] * width
+        prefetch(columns.bins, coming + first)
+        prefetch(columns.bins, coming + last - 1)
         bins = columns.bins[numbers[place]][first:last]
         label, weight = sample.labels[place], sample.weights[place]
         for line in range(len(bins)):

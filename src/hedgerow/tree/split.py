@@ -8,12 +8,12 @@ another round. Rows of children that are leaves at once are dropped.
 
 import numpy as np
 
-from hedgerow._jit import Floats, Ints, Record, helper, inline, kernel
+from hedgerow._jit import Floats, Ints, Record, helper, inline
 from hedgerow.decide import EPSILON
 from hedgerow.tree.choose import verdict
 from hedgerow.tree.nodes import LEAF, Nodes, clear, errors, total
 from hedgerow.tree.settings import Settings
-from hedgerow.tree.sorting import PLACE_MASK
+from hedgerow.tree.sorting import GAP_ENTRY, PLACE_MASK
 from hedgerow.tree.workspace import UNSCORED, Columns, Moves, Rows, Scratch, Workspace
 
 DONE, NEEDS_NODES, NEEDS_ROWS = 0, 1, 2
@@ -28,7 +28,7 @@ def may_split(counts: Floats, depth: int, settings: Settings) -> bool:
     return heavy and errors(counts) - settings.few_errors >= EPSILON and depth < settings.max_depth
 
 
-@kernel
+@helper
 def split_node(columns: Columns, settings: Settings, work: Workspace, moves: Moves) -> int:
     """Choose a test and deal out the rows, or say what room is needed first.
 
@@ -78,16 +78,23 @@ def _set_test(columns: Columns, settings: Settings, work: Workspace, task: Recor
 @helper
 def _fill_slots(columns: Columns, work: Workspace, task: Record, moves: Moves) -> int:
     node = work.tree.nodes[task.node]
-    values, threshold = columns.values[node.column], node.threshold
-    n_categories = columns.n_categories[node.column]
+    n_categories, line = columns.n_categories[node.column], columns.line_of[node.column]
     rows = _rows_of(work.rows, task.start, task.stop)
+    # Both ways read what scoring has just brought into the cache, not the table's values.
+    if n_categories:
+        for place in range(len(rows.numbers)):
+            moves.slots[place] = (
+                columns.bins[rows.numbers[place], np.uint64(line)] - columns.first_bin[line]
+            )
+    else:
+        entries, cut = work.lists[line][task.start : task.stop], work.candidates[node.column].cut
+        for place in range(len(entries)):
+            moves.slots[entries[place] & PLACE_MASK] = (1 + int(place >= cut)) * int(
+                entries[place] < GAP_ENTRY
+            )
     for place in range(len(rows.numbers)):
-        value = values[rows.numbers[place]]
-        code = value if n_categories else 1.0 * (value > threshold)
-        slot = np.uint32(code + 1 if value == value else 0)
-        moves.slots[place] = slot
-        moves.slot_sizes[slot] += 1
-        moves.slot_counts[slot, rows.labels[place]] += rows.weights[place]
+        moves.slot_sizes[moves.slots[place]] += 1
+        moves.slot_counts[moves.slots[place], rows.labels[place]] += rows.weights[place]
     n_filled = 0
     for slot in range(1, 1 + max(n_categories, 2)):
         if moves.slot_sizes[slot]:
@@ -180,7 +187,7 @@ def _deal(settings: Settings, work: Workspace, task: Record, moves: Moves, n_fil
         moves.slot_parts[moves.filled[place]] = _DROPPED
 
     # Until they are summed, `part_starts[part + 1]` holds the size of a part.
-    n_parts, waiting = 1, node.n_children
+    n_parts, waiting = np.int64(1), node.n_children
     moves.part_starts[0], moves.part_starts[1] = 0, n_gaps
     for branch in range(node.n_children):
         child, slot = node.first_child + branch, _slot_of(tree, node, branch, settings)
@@ -270,7 +277,7 @@ def _copy_row(source: Rows, place: int, target: Rows, to: int, share: float) -> 
     target.weights[to] = source.weights[place] * share
 
 
-@kernel
+@helper
 def move_entries(work: Workspace, moves: Moves, scratch: Scratch, part: int, n_parts: int) -> None:
     """Make one share of the sorted lists follow the last split. Each part stays sorted."""
     state = work.state[0]

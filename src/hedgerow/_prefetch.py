@@ -1,0 +1,36 @@
+"""Asking the CPU for memory shortly before a kernel needs it."""
+
+from typing import Any
+
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.extending import intrinsic, overload
+from numpy.typing import NDArray
+
+AHEAD = 12
+"""How many rows ahead to ask."""
+
+
+def prefetch(array: NDArray[Any], place: Any) -> None:
+    """Fetch ``array.flat[place]`` of a contiguous array into the cache. It cannot fault."""
+
+
+@intrinsic  # type: ignore[untyped-decorator]
+def _prefetch(_context: Any, array: Any, _place: Any) -> Any:
+    def write(context: Any, build: ir.IRBuilder, _signature: Any, arguments: Any) -> Any:
+        address = build.gep(
+            context.make_array(array)(context, build, arguments[0]).data, [arguments[1]]
+        )
+        word = ir.IntType(32)
+        kind = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, word, word, word])
+        function = cgutils.get_or_insert_function(build.module, kind, "llvm.prefetch.p0")
+        build.call(function, [build.bitcast(address, cgutils.voidptr_t), word(0), word(3), word(1)])
+        return context.get_dummy_value()
+
+    return types.void(array, types.int64), write
+
+
+@overload(prefetch, jit_options={"_nrt": False, "forceinline": True})  # type: ignore[untyped-decorator]
+def _compiled_prefetch(array, place):  # type: ignore[no-untyped-def]  # noqa: ANN001, ANN202
+    return lambda array, place: _prefetch(array, place)
