@@ -4,9 +4,11 @@ Kernels allocate nothing: their callers own every array. So they compile without
 counting, which would otherwise cost an atomic operation per array per call.
 """
 
+import zlib
 from collections.abc import Callable
 from contextlib import suppress
 from functools import cache
+from pathlib import Path
 from types import FunctionType
 from typing import Any, ParamSpec, TypeVar
 
@@ -63,8 +65,18 @@ def enlarged(array: NDArray[Any], size: int) -> NDArray[Any]:
     return larger
 
 
+@cache
+def _stamp(folder: Path) -> str:
+    """Changes with any source file whose helpers a kernel in this folder may call."""
+    files = sorted({*folder.glob("*.py"), *Path(__file__).parent.glob("*.py")})
+    sources = b"".join(map(Path.read_bytes, files))
+    return f"{zlib.crc32(sources + str(numba.config.BOUNDSCHECK).encode()):08x}"
+
+
 def kernel(function: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
     """A compiled function that Python calls, through ``run``. It is cached on disk."""
+    # Numba names the cache after the function, and would miss a change in a helper's file.
+    function.__qualname__ += f"_{_stamp(Path(function.__code__.co_filename).parent)}"
     compiled = numba.njit(**_OPTIONS)(function)
     with suppress(RuntimeError):  # Numba found no folder that it may write to
         compiled.enable_caching()

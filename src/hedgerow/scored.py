@@ -16,7 +16,6 @@ import pyarrow.compute as pc
 from hedgerow._cells import as_text
 from hedgerow._files import replacing
 from hedgerow._threads import Team, slices
-from hedgerow.codebook import Tally
 from hedgerow.errors import HedgerowError, notify
 from hedgerow.estimators import Classifier, Estimator
 
@@ -33,10 +32,9 @@ _HARMLESS = r"^ *[-+]([$€£¥₹]? ?[.,]?[0-9][0-9.,'’ \x{a0}\x{202f}]*([eE]
 _CELLS_PER_PIECE = 1 << 20
 
 
-def scored(model: Estimator, table: pa.Table, tally: Tally) -> pa.Table:
-    """The table, then ``prediction`` and ``p_<class>`` for each class."""
-    first = not tally.n_rows
-    winners, answers = model._answer(model._encode(table, tally), True)
+def scored(model: Estimator, table: pa.Table, found: tuple[Any, Any]) -> pa.Table:
+    """The table, then ``prediction`` and ``p_<class>`` for each class, from the model's answers."""
+    winners, answers = found
     added = {"prediction": answers[:, 0]}
     if isinstance(model, Classifier):
         added = {"prediction": pa.array(model._labels).take(winners)}
@@ -46,7 +44,7 @@ def scored(model: Estimator, table: pa.Table, tally: Tally) -> pa.Table:
     suffix = ""
     while any(name + suffix in table.column_names for name in added):
         suffix += "_new"
-    if suffix and first:
+    if suffix:
         notify(f"The table has columns named like the new ones, so their names end in {suffix}.")
     return pa.table(
         [*table.columns, *added.values()], [*table.column_names, *(name + suffix for name in added)]

@@ -26,6 +26,11 @@ class Stakes:
     emphasis: Floats
     """A further weight for each class while learning: how dear its errors are (Ting 2002)."""
 
+    @property
+    def pressure(self) -> Floats:
+        """What a row of each class weighs while a model learns."""
+        return self.worths * self.emphasis
+
     def losses(self) -> Floats:
         """What each answer loses on a row of each class."""
         return self.worths[:, None] * (
@@ -49,6 +54,8 @@ def stakes_for(class_weight: Any, costs: Any, classes: tuple[Value, ...], totals
         )
 
     worths = np.ones(len(classes))
+    if class_weight is None and costs is None:
+        return Stakes(worths, no_costs(), worths)
     if isinstance(class_weight, str) and class_weight == "balanced":
         worths = 1 / np.where(totals > 0, totals, totals.max())
     elif isinstance(class_weight, Mapping):

@@ -2,12 +2,14 @@
 
 import os
 import sys
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from cyclopts import Parameter
 
+from hedgerow._progress import task
 from hedgerow.errors import HedgerowError, quote
 
 if TYPE_CHECKING:
@@ -52,10 +54,18 @@ class Reading:
             self.encoding, self.delimiter, self.sheet, self.header_row, tuple(self.skip_row)
         )
 
-    def table(self, data: str) -> "pa.Table":
-        from hedgerow.read import read_table
+    def chunks(self, data: str) -> Iterator["pa.Table"]:
+        from hedgerow.read.pieces import read_files
 
-        return read_table(data, **vars(self.layout()))
+        with task("Rows read", None) as advance:
+            for chunk in read_files(data, self.layout()):
+                yield chunk
+                advance(len(chunk))
+
+    def table(self, data: str) -> "pa.Table":
+        import pyarrow as pa
+
+        return pa.concat_tables(self.chunks(data))
 
     def parameters(self) -> dict[str, Any]:
         given = {
@@ -150,13 +160,24 @@ def amounts(texts: list[str], option: str) -> dict[str, float]:
         ) from None
 
 
-def check_output(output: Path | None, *inputs: str | Path | None) -> None:
+def check_output(
+    output: Path | None, *inputs: str | Path | None, may_be_folder: bool = False
+) -> None:
     """Refuse, before any work, an output that is an input or that has nowhere to go."""
     if output is None:
         return
-    if output.is_dir() or not output.absolute().parent.is_dir():
+    if (output.is_dir() and not may_be_folder) or not output.absolute().parent.is_dir():
         raise HedgerowError(f"Cannot write {output}: it is a folder, or its folder does not exist.")
-    for source in filter(None, inputs) if output.is_file() else ():
+    from hedgerow.read.pieces import files_of
+
+    names = [str(source) for source in inputs if source]
+    for name in names:
+        if Path(name).is_dir() and output.resolve().is_relative_to(Path(name).resolve()):
+            raise HedgerowError(
+                f"The output {output} is inside the input {name}. Choose another place."
+            )
+    files = (file for name in names for file in ([name] if Path(name).is_dir() else files_of(name)))
+    for source in files if output.is_file() else ():
         try:
             found = os.fstat(sys.stdin.fileno()) if source == "-" else Path(source).stat()
         except (OSError, ValueError):

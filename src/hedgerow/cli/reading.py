@@ -1,6 +1,7 @@
 """``show`` and ``explain``: reading a model and its reasons."""
 
 from dataclasses import asdict
+from itertools import islice
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -24,16 +25,16 @@ def _offering(model: "Estimator", method: str, refusal: str) -> Any:
 
 
 def model_text(model: "Estimator", most_lines: int | None = None) -> str:
+    from hedgerow.tree.text import tree_lines
+
     size, unit = model._size()
     heading = {
         "leaves": f"A tree with {count(size, 'leaf', 'leaves')}:",
         "rules": f"{count(size, 'rule')}; the first that a row meets decides:",
     }
-    lines = str(model).split("\n")
-    if most_lines and len(lines) > most_lines:
-        lines[most_lines:] = [
-            f"... and {len(lines) - most_lines:,} more lines, which hedgerow show prints."
-        ]
+    every = tree_lines(model._model) if unit == "leaves" else iter(str(model).split("\n"))
+    lines = list(islice(every, most_lines))
+    lines += ["... and more, which hedgerow show prints."] * (next(every, None) is not None)
     return "\n".join(([heading[unit]] if unit in heading else []) + lines)
 
 

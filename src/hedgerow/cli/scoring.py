@@ -1,15 +1,11 @@
 """``predict`` and ``evaluate``."""
 
-from collections.abc import Iterator
 from pathlib import Path
-from typing import TYPE_CHECKING, Literal
+from typing import Literal
 
-from hedgerow._progress import task
+from hedgerow.cli.cluster import Cluster
 from hedgerow.cli.options import AsJson, Data, Folds, Output, Reading, check_output
 from hedgerow.cli.terminal import print_json
-
-if TYPE_CHECKING:
-    import pyarrow as pa
 
 
 def predict(
@@ -21,6 +17,7 @@ def predict(
     format: Literal["csv", "parquet", "jsonl"] | None = None,
     strict: bool = False,
     reading: Reading | None = None,
+    cluster: Cluster | None = None,
 ) -> None:
     """Write each row with its prediction and probabilities.
 
@@ -29,30 +26,33 @@ def predict(
     model
         A saved model.
     data
-        The table, or - for standard input. It is read in chunks, so it may be of any length.
+        A file, folder or pattern, or - for standard input. It is read in chunks.
     output
-        The file to write, instead of standard output.
+        The file to write, instead of standard output. On a cluster, a name with no suffix is a
+        folder that the workers fill.
     format
         By default what the output's suffix says, or CSV.
     strict
         Refuse categories that training never saw.
     """
     from hedgerow.codebook import Tally
-    from hedgerow.read import read_chunks
     from hedgerow.scored import scored, write_tables
 
     reading = reading or Reading()
-    check_output(output, model, data)
+    check_output(output, model, data, may_be_folder=bool(cluster))
     estimator, tally = reading.load(model), Tally()
     estimator.strict = estimator.strict or strict
+    if cluster:
+        with cluster.reading(data, reading) as source:
+            from hedgerow.cli.scoring_across import score_across
 
-    def chunks() -> Iterator["pa.Table"]:
-        with task("Rows scored", None) as advance:
-            for chunk in read_chunks(data, reading.layout()):
-                yield scored(estimator, chunk, tally)
-                advance(len(chunk))
-
-    write_tables(chunks(), output, format)
+            score_across(estimator, source, output, format, tally)
+    else:
+        chunks = (
+            scored(estimator, chunk, estimator._answer(estimator._encode(chunk, tally), True))
+            for chunk in reading.chunks(data)
+        )
+        write_tables(chunks, output, format)
     tally.announce()
 
 

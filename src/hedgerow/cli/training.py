@@ -1,10 +1,12 @@
 """``train`` and ``compare``."""
 
+from contextlib import nullcontext
 from dataclasses import asdict, dataclass, field
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from cyclopts import Parameter
 
+from hedgerow.cli.cluster import Cluster
 from hedgerow.cli.options import (
     AsJson,
     Columns,
@@ -101,13 +103,15 @@ def train(
     columns: Columns | None = None,
     folds: Folds | None = None,
     reading: Reading | None = None,
+    cluster: Cluster | None = None,
 ) -> None:
     """Learn a model, and print the columns, the model and a cross-validated score.
 
     Parameters
     ----------
     data
-        A CSV, TSV, Parquet, ARFF, JSON Lines or Excel file, or - for standard input.
+        A CSV, TSV, Parquet, ARFF, JSON Lines or Excel file; a folder or pattern of them; or -
+        for standard input.
     target
         The column to predict.
     model
@@ -120,20 +124,27 @@ def train(
     from hedgerow.evaluation import evaluate
 
     columns, folds, reading = columns or Columns(), folds or Folds(), reading or Reading()
-    check_output(output, data)
+    check_output(output, data, may_be_folder=bool(cluster) and model.startswith("knn"))
+    if cluster and folds != Folds():
+        raise HedgerowError("--folds, --group, --time and --seed are not supported on a cluster.")
     columns.ignore += [folds.group] if folds.group else []
     estimator = _estimator(
         model, (settings or Settings()).parameters() | columns.parameters() | reading.parameters()
     )
-    table, result = reading.table(data), None
-    arguments = folds.arguments(len(table))
-    schema = estimator.fit(table, target)._model.schema
-    if not no_score and schema.n_rows > 1:
-        with quietly():
-            result = evaluate(estimator, table, target, **arguments)
-        estimator.scorecard_ = result.scorecard()
-    if output:
-        estimator.save(output)
+    result = None
+    with cluster.reading(data, reading) if cluster else nullcontext(reading.table(data)) as table:
+        arguments = {} if cluster else folds.arguments(len(table))
+        schema = estimator.fit(table, target)._model.schema
+        if cluster and not no_score:
+            say(
+                "note: There is no cross-validation on a cluster. Score the model on held-out rows with hedgerow evaluate."
+            )
+        elif not no_score and schema.n_rows > 1:
+            with quietly():
+                result = evaluate(estimator, table, target, **arguments)
+            estimator.scorecard_ = result.scorecard()
+        if output:
+            estimator.save(output)
     if as_json:
         print_json(described(estimator) | {"score": result and result.to_dict()})
     else:

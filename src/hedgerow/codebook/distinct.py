@@ -4,7 +4,6 @@ All cleaning and parsing then works on the distinct values alone.
 """
 
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -44,7 +43,7 @@ def distinct_of(cells: Cells) -> Distinct:
     data = cells.data
     if isinstance(data, np.ndarray):
         data = pa.chunked_array([pa.array(data, from_pandas=True)])
-    if is_text(data.type) and (numbered := number_strings(data)):
+    if is_text(data.type) and cells.repeats is None and (numbered := number_strings(data)):
         return Distinct(*numbered)
     if not pa.types.is_dictionary(data.type):
         data = pc.dictionary_encode(data)
@@ -57,4 +56,6 @@ def distinct_of(cells: Cells) -> Distinct:
     values = data.chunk(data.num_chunks - 1).dictionary
     indices = pa.chunked_array([chunk.indices for chunk in data.chunks]).cast(pa.int64())
     places = (indices.fill_null(len(values)) if indices.null_count else indices).to_numpy()
-    return Distinct(values, places, np.bincount(places, minlength=len(values) + 1)[:-1])
+    return Distinct(
+        values, places, np.bincount(places, cells.repeats, len(values) + 1)[:-1].astype(np.int64)
+    )

@@ -39,15 +39,26 @@ class Tally:
     """The decimal mark or date order of each column, proved or assumed."""
     assumptions: dict[str, str] = field(default_factory=dict)
 
+    def add(self, other: "Tally") -> None:
+        """Take in what another part of the table showed."""
+        self.unseen += other.unseen
+        self.examples = other.examples | self.examples
+        self.assumptions |= other.assumptions
+
+    def messages(self) -> list[str]:
+        unseen = [
+            f"Column {quote(name)}: unseen categories in {count(rows, 'row')}, such as "
+            f"{quote_some(self.examples[name])}. Training never saw them; strict=True or --strict "
+            "refuses them."
+            for name, rows in sorted(self.unseen.items())
+        ]
+        return unseen + [
+            f"Column {quote(name)}: {text}." for name, text in sorted(self.assumptions.items())
+        ]
+
     def announce(self) -> None:
-        for name, rows in sorted(self.unseen.items()):
-            notify(
-                f"Column {quote(name)}: unseen categories in {count(rows, 'row')}, such as "
-                f"{quote_some(self.examples[name][:_EXAMPLES])}. Training never saw them; "
-                "strict=True or --strict refuses them."
-            )
-        for name, assumption in sorted(self.assumptions.items()):
-            notify(f"Column {quote(name)}: {assumption}.")
+        for message in self.messages():
+            notify(message)
 
 
 class Encoder:
@@ -94,7 +105,7 @@ class Encoder:
         own = tally or Tally()
         frame = as_frame(table, one_row=True)
         if own.n_rows:
-            frame = replace(frame, first_row=own.n_rows + 1)
+            frame = replace(frame, numbers=range(own.n_rows + 1, own.n_rows + 1 + frame.n_rows))
         places = self._find(frame)
         with Team(n_jobs, frame.n_rows * len(places)) as team:
             values = self._as_matrix(frame, places, hints, team)

@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import cache
+from functools import cache, lru_cache
 from typing import Any, Self
 
 import numpy as np
@@ -27,6 +27,14 @@ class Cells:
     """What messages call each row: its place in the user's table, from 1."""
     delimiter: bytes | None = None
     """Set for a column from a file that states no types."""
+    repeats: NDArray[np.int64] | None = None
+    """For a summary of a larger column: how many rows each cell stands for."""
+
+    def count(self, chosen: NDArray[np.bool_] | None = None) -> int:
+        """The rows that some cells, or all, stand for."""
+        if self.repeats is None:
+            return len(self.data) if chosen is None else int(np.count_nonzero(chosen))
+        return int(self.repeats.sum() if chosen is None else self.repeats[chosen].sum())
 
     def value(self, row: int) -> Any:
         cell = self.data[row]
@@ -34,7 +42,8 @@ class Cells:
 
     def at(self, row: int) -> str:
         """The start of a message about one cell."""
-        return f"Column {quote(self.name)}, row {self.row_numbers[row]}: {quote(self.value(row))}"
+        place = f", row {self.row_numbers[row]}" if self.repeats is None else ""
+        return f"Column {quote(self.name)}{place}: {quote(self.value(row))}"
 
     def take(self, rows: NDArray[np.int64]) -> Self:
         numbers = np.asarray(self.row_numbers)[rows]
@@ -51,23 +60,30 @@ class Frame:
     delimiters: Sequence[bytes | None] | None = None
     matrix: Callable[[], NDArray[Any] | None] = lambda: None
     """Gives the whole table as one array, if it holds nothing but numbers."""
-    first_row: int = 1
+    numbers: Sequence[int] | NDArray[np.int64] | None = None
+    """What messages call the rows, if not 1, 2, 3 and so on."""
 
     def column(self, place: int) -> Cells:
         name = self.names[place]
-        numbers = range(self.first_row, self.first_row + self.n_rows)
         delimiter = self.delimiters[place] if self.delimiters else None
-        return Cells(name, as_data(self.fetch(place), name), numbers, delimiter)
+        return Cells(name, as_data(self.fetch(place), name), self.row_numbers, delimiter)
 
     def cached(self) -> "Frame":
         """The same table, converting each column only once."""
         return replace(self, fetch=cache(lambda place: self.column(place).data))
 
     def take(self, rows: NDArray[np.int64]) -> "Frame":
+        """Some rows. Messages still call them by their numbers in this table."""
+
         def fetch(place: int) -> Any:
             return self.column(place).data.take(rows)
 
-        return Frame(self.names, len(rows), fetch, self.named, self.delimiters)
+        numbers = rows + 1 if self.numbers is None else np.asarray(self.numbers)[rows]
+        return Frame(self.names, len(rows), fetch, self.named, self.delimiters, numbers=numbers)
+
+    @property
+    def row_numbers(self) -> Sequence[int] | NDArray[np.int64]:
+        return range(1, self.n_rows + 1) if self.numbers is None else self.numbers
 
     def find(self, wanted: Sequence[str], role: str = "column") -> list[int]:
         """Match names exactly, or else without regard to case and spacing."""
@@ -97,8 +113,18 @@ class Frame:
 
 def library_of(value: Any) -> str:
     """The library that a value's type comes from, found without importing any."""
-    packages = {kind.__module__.partition(".")[0] for kind in type(value).__mro__}
+    return _library(type(value))
+
+
+@lru_cache(256)
+def _library(cls: type) -> str:
+    packages = {kind.__module__.partition(".")[0] for kind in cls.__mro__}
     return next(iter(packages & {"pandas", "polars", "pyarrow", "scipy", "dask"}), "")
+
+
+def is_spread(table: Any) -> bool:
+    """Whether a table lies in partitions, for a cluster."""
+    return library_of(table) == "dask" or type(table).__module__ == "hedgerow.distributed.source"
 
 
 def as_frame(table: Any, *, one_row: bool = False) -> Frame:
@@ -131,6 +157,10 @@ def single_row(table: Any) -> dict[Any, Any] | list[Any] | None:
 
 def _wrap(table: Any, one_row: bool) -> Frame:
     library = library_of(table)
+    if library == "dask":
+        raise DataError(
+            "Only fit, predict and predict_proba take a Dask DataFrame. Here, give a part of it: call compute() or head()."
+        )
     if library == "scipy":
         raise DataError("A sparse matrix is not supported: call its toarray() first.")
     if library == "pandas" and table.ndim == 2:

@@ -50,19 +50,19 @@ def infer_column(
     reading = ordered.read_ordered(cells, kind, hints, prefer, out)
     if not given and reading.leading_zeros:
         return _as_categories(cells, distinct_of(cells), given, hints, out, "kept leading zeros")
-    if not given and reading.distinct and _is_mixed(reading, out):
+    if not given and reading.distinct and _is_mixed(reading, out, cells.count(~np.isnan(out))):
         notice = f"mixes {kind}s with other text, so it is read as categories"
         return _as_categories(cells, reading.distinct, given, hints, out, notice=notice)
     ordered.refuse_strays(cells, kind, reading, training=True)
 
     low, high = np.fmin.reduce(out), np.fmax.reduce(out)
     if np.isnan(low):
-        return _left_out(cells, "empty", gaps=len(out))
+        return _left_out(cells, "empty")
     if np.isinf(low) or np.isinf(high):
         ordered.refuse_infinity(cells, out)
-    gaps = int(np.count_nonzero(np.isnan(out)))
-    if not given and kind == "number" and _numbers_identify(cells, out, gaps):
-        return _left_out(cells, IDENTIFIER, gaps)
+    gaps = cells.count(np.isnan(out))
+    if not given and kind == "number" and _numbers_identify(cells, out):
+        return _left_out(cells, IDENTIFIER)
     column = Column(
         cells.name,
         kind,
@@ -76,27 +76,30 @@ def infer_column(
     return Inferred(column, doubtful_row=reading.doubtful_row)
 
 
-def _is_mixed(reading: ordered.Reading, values: NDArray[np.float64]) -> bool:
+def _is_mixed(reading: ordered.Reading, values: NDArray[np.float64], n_fitting: int) -> bool:
     """Whether text among numbers belongs there, as in 1, 2, 3+ or in ticket codes."""
     if reading.strays is None or reading.distinct is None:
         return False
     strays = reading.distinct.counts[reading.strays]
-    numbers = values[~np.isnan(values)]
-    n_rows, n_numbers = len(numbers) + strays.sum(), len(np.unique(numbers))
+    n_rows, n_numbers = n_fitting + strays.sum(), len(np.unique(values[~np.isnan(values)]))
     scale = n_numbers <= _FEW and strays.min() >= max(2, n_rows / 20)
     codes = len(strays) > _FEW and strays.sum() > n_rows / 10 and reading.style is None
-    return bool(scale or codes or (len(strays) >= n_numbers and strays.sum() >= len(numbers)))
+    return bool(scale or codes or (len(strays) >= n_numbers and strays.sum() >= n_fitting))
 
 
-def _numbers_identify(cells: Cells, values: NDArray[np.float64], gaps: int) -> bool:
-    if len(values) - gaps < _IDENTIFIER_ROWS or not _IDENTIFIER_NAME.fullmatch(cells.name.strip()):
+def named_like_identifier(name: str) -> bool:
+    return _IDENTIFIER_NAME.fullmatch(name.strip()) is not None
+
+
+def _numbers_identify(cells: Cells, values: NDArray[np.float64]) -> bool:
+    if not named_like_identifier(cells.name):
         return False
-    known = values[~np.isnan(values)]
-    if (known != np.floor(known)).any():
+    known, n_rows = values[~np.isnan(values)], cells.count(~np.isnan(values))
+    if n_rows < _IDENTIFIER_ROWS or (known != np.floor(known)).any():
         return False
     if np.abs(known).max() >= 2**53:  # too long for floats to tell apart
-        return len(distinct_of(cells).values) >= len(known)
-    return len(np.unique(known)) == len(known)
+        return len(distinct_of(cells).values) >= n_rows
+    return len(np.unique(known)) == n_rows
 
 
 def _texts_identify(distinct: Distinct, hints: Hints) -> bool:
@@ -123,7 +126,7 @@ def _as_categories(
     notice: str = "",
 ) -> Inferred:
     if not given and _texts_identify(distinct, hints):
-        return _left_out(cells, IDENTIFIER, len(out) - int(distinct.counts.sum()))
+        return _left_out(cells, IDENTIFIER)
     if len(distinct.values) > limits.CATEGORIES:
         raise DataError(
             f"Column {quote(cells.name)} has {len(distinct.values):,} categories; the limit is "
@@ -132,17 +135,17 @@ def _as_categories(
     found = find_categories(distinct, form_of(cells), hints)
     if np.inf in found.values or -np.inf in found.values:
         raise DataError(f"Column {quote(cells.name)} holds infinity. Use a gap or a word.")
-    gaps = len(out) - int(distinct.counts[~np.isnan(found.codes)].sum())
-    if gaps == len(out):
-        return _left_out(cells, "empty", gaps)
+    gaps = cells.count() - int(distinct.counts[~np.isnan(found.codes)].sum())
+    if gaps == cells.count():
+        return _left_out(cells, "empty")
     distinct.spread(found.codes, out)
     notices = tuple(filter(None, (notice, *found.notices)))
     notes = tuple(filter(None, (note, *notices, *found.notes)))
     return Inferred(Column(cells.name, "category", found.values, gaps=gaps, notes=notes), notices)
 
 
-def _left_out(cells: Cells, reason: str, gaps: int) -> Inferred:
+def _left_out(cells: Cells, reason: str) -> Inferred:
     notices: tuple[str, ...] = ()
     if reason == IDENTIFIER:
         notices = ("left out as an identifier. To use it, give its kind with kinds= or --kind",)
-    return Inferred(Column(cells.name, "ignore", gaps=gaps, notes=(reason,)), notices)
+    return Inferred(Column(cells.name, "ignore", notes=(reason,)), notices)

@@ -1,5 +1,6 @@
 """From a user's training table to its schema and its encoded columns."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any, Literal
 
@@ -11,7 +12,7 @@ from hedgerow._cells import as_text, is_gap
 from hedgerow._threads import Team
 from hedgerow.codebook import ordered
 from hedgerow.codebook.frame import Cells, Frame, as_frame
-from hedgerow.codebook.giveaway import giveaways
+from hedgerow.codebook.giveaway import giveaways, sampled_rows
 from hedgerow.codebook.hints import Hints
 from hedgerow.codebook.infer import Inferred, infer_column
 from hedgerow.codebook.target import find_classes, read_numbers, target_cells
@@ -36,19 +37,33 @@ class Training:
     """Counting rows without a label, too."""
     frame: Frame
 
+    @property
+    def totals(self) -> NDArray[np.float64]:
+        """The weight of each class."""
+        n_classes = len(self.schema.classes)
+        return (
+            np.bincount(self.labels.astype(np.int64), self.weights, n_classes)
+            if n_classes
+            else np.empty(0)
+        )
+
     def identifiers(self) -> dict[str, list[str | None]]:
         """The columns that name the rows, as text."""
-        names = [column.name for column in self.schema.columns if column.notes == (IDENTIFIER,)]
-        columns = (
-            self.frame.column(place).data.take(self.rows) for place in self.frame.find(names)
-        )
-        lists = (
-            data.tolist() if isinstance(data, np.ndarray) else data.to_pylist() for data in columns
-        )
-        return {
-            name: [None if is_gap(cell) else as_text(cell) for cell in cells]
-            for name, cells in zip(names, lists, strict=True)
-        }
+        return identifiers_of(self.frame, self.schema, self.rows)
+
+
+def identifiers_of(
+    frame: Frame, schema: Schema, rows: NDArray[np.int64]
+) -> dict[str, list[str | None]]:
+    names = [column.name for column in schema.columns if column.notes == (IDENTIFIER,)]
+    columns = (frame.column(place).data.take(rows) for place in frame.find(names))
+    lists = (
+        data.tolist() if isinstance(data, np.ndarray) else data.to_pylist() for data in columns
+    )
+    return {
+        name: [None if is_gap(cell) else as_text(cell) for cell in cells]
+        for name, cells in zip(names, lists, strict=True)
+    }
 
 
 def learn(
@@ -62,7 +77,7 @@ def learn(
     """Describe and encode a table. Without a ``task`` there is no target."""
     frame = as_frame(table)
     _check_size(frame)
-    kinds = _kinds_by_place(frame, hints, y)
+    kinds = kinds_by_place(frame, hints, y)
     weights = read_weights(frame, sample_weight, hints)
     places = list(range(len(frame.names)))
     if isinstance(sample_weight, str):
@@ -75,10 +90,8 @@ def learn(
             raise DataError(f"The table has no column but the target, {quote(target.name)}.")
     kept = ~np.isnan(labels) & (weights > 0)
     rows = np.flatnonzero(kept)
-    if target and not len(rows):
-        raise DataError(f"No row has a label: the target {quote(target.name)} is all gaps (NaN).")
-    if target and target.gaps:
-        notify(f"Left out {count(target.gaps, 'row')} with no label in {quote(target.name)}.")
+    if target:
+        check_labelled(target, len(rows))
 
     with Team(n_jobs, len(rows) * len(places)) as team:
         columns, values = _read_columns(
@@ -86,12 +99,31 @@ def learn(
         )
     schema = Schema(tuple(columns), target, frame.named, len(rows), fingerprint_of(labels[rows]))
     if target:
-        schema = _note_giveaways(schema, giveaways(values, labels[rows], len(target.classes)))
+        sample = sampled_rows(len(rows))
+        schema = note_giveaways(schema, values.take(sample, axis=1), labels[rows[sample]])
     return Training(schema, values, labels[rows], weights[rows], rows, float(weights.sum()), frame)
+
+
+def check_labelled(target: Target, n_rows: int) -> None:
+    if not n_rows:
+        raise DataError(f"No row has a label: the target {quote(target.name)} is all gaps (NaN).")
+    if target.gaps:
+        notify(f"Left out {count(target.gaps, 'row')} with no label in {quote(target.name)}.")
 
 
 def read_weights(frame: Frame, sample_weight: Any, hints: Hints) -> NDArray[np.float64]:
     """Weights are frequencies. If the positive ones average below 1, they are scaled up to."""
+    weights = given_weights(frame, sample_weight, hints)
+    return weights / weight_unit(float(weights.sum()), np.count_nonzero(weights))
+
+
+def weight_unit(total: float, n_positive: int) -> float:
+    if not n_positive:
+        raise DataError("Every sample_weight is zero; at least one weight must be non-zero.")
+    return min(1.0, total / n_positive)
+
+
+def given_weights(frame: Frame, sample_weight: Any, hints: Hints) -> NDArray[np.float64]:
     if sample_weight is None:
         return np.ones(frame.n_rows)
     if isinstance(sample_weight, str):
@@ -106,9 +138,7 @@ def read_weights(frame: Frame, sample_weight: Any, hints: Hints) -> NDArray[np.f
         raise DataError(
             f"sample_weight, row {row + 1}: {weights[row]} is not from 0 to {limits.WEIGHT:g}."
         )
-    if not weights.any():
-        raise DataError("Every sample_weight is zero; at least one weight must be non-zero.")
-    return weights / min(1.0, weights[weights > 0].mean())
+    return weights
 
 
 def _check_size(frame: Frame) -> None:
@@ -123,7 +153,7 @@ def _check_size(frame: Frame) -> None:
         raise DataError(f"The table has {frame.n_rows:,} rows; the limit is {limits.ROWS:,}.")
 
 
-def _kinds_by_place(frame: Frame, hints: Hints, y: Any) -> dict[int | None, Kind]:
+def kinds_by_place(frame: Frame, hints: Hints, y: Any) -> dict[int | None, Kind]:
     """The user's kinds. The key None is for a target that is not in the table."""
     kinds: dict[int | None, Kind] = {}
     outside = None if isinstance(y, str) else getattr(y, "name", None) or "y"
@@ -185,24 +215,9 @@ def _read_columns(
         cells = frame.column(places[line])
         return cells if rows is None else cells.take(rows)
 
-    def infer(line: int, prefer: str | None = None) -> Inferred:
-        given = kinds.get(places[line])
-        if given == "ignore":
-            return Inferred(Column(frame.names[places[line]], "ignore", notes=("as asked",)))
-        return infer_column(cells_of(line), given, hints, prefer, values[line])
-
-    found = team.map_evenly(infer, range(len(places)))
-    columns = [item.column for item in found]
-    for line, item in enumerate(found):
-        if item.doubtful_row is not None:
-            kind = item.column.kind
-            shown = {other.column.style for other in found if other.column.kind == kind}
-            if prefer := hints.style(kind) or ordered.style_of_table(shown):
-                columns[line] = infer(line, prefer).column
-            elif ordered.needs_settling(cells_of(line), kind, item.doubtful_row):
-                raise ordered.ambiguity(cells_of(line), kind, item.doubtful_row)
-        for notice in item.notices:
-            notify(f"Column {quote(item.column.name)}: {notice}.")
+    names, given = [frame.names[place] for place in places], [kinds.get(place) for place in places]
+    found = describe_columns(names, given, lambda line: (cells_of(line), values[line]), hints, team)
+    columns = announced(found)
     used = [line for line, column in enumerate(columns) if column.kind != "ignore"]
     for new, old in enumerate(used):
         if new != old:
@@ -210,8 +225,47 @@ def _read_columns(
     return columns, values[: len(used)]
 
 
-def _note_giveaways(schema: Schema, features: list[int]) -> Schema:
-    names = {schema.features[place].name for place in features}
+def describe_columns(
+    names: list[str],
+    kinds: list[Kind | None],
+    fetch: Callable[[int], tuple[Cells, NDArray[np.float64]]],
+    hints: Hints,
+    team: Team,
+) -> list[Inferred]:
+    """``fetch`` gives a column's cells, and the array that takes its codes."""
+
+    def infer(line: int, prefer: str | None = None) -> Inferred:
+        if kinds[line] == "ignore":
+            return Inferred(Column(names[line], "ignore", notes=("as asked",)))
+        cells, out = fetch(line)
+        return infer_column(cells, kinds[line], hints, prefer, out)
+
+    found = team.map_evenly(infer, range(len(names)))
+    shown = {
+        kind: {item.column.style for item in found if item.column.kind == kind}
+        for kind in ("number", "date")
+    }
+    for line, item in enumerate(found):
+        if (row := item.doubtful_row) is not None:
+            kind = item.column.kind
+            if prefer := hints.style(kind) or ordered.style_of_table(shown[kind]):
+                found[line] = infer(line, prefer)
+            elif ordered.needs_settling(cells := fetch(line)[0], kind, row):
+                raise ordered.ambiguity(cells, kind, row)
+    return found
+
+
+def announced(found: list[Inferred]) -> list[Column]:
+    for item in found:
+        for notice in item.notices:
+            notify(f"Column {quote(item.column.name)}: {notice}.")
+    return [item.column for item in found]
+
+
+def note_giveaways(
+    schema: Schema, values: NDArray[np.float64], targets: NDArray[np.float64]
+) -> Schema:
+    names = {schema.features[line].name for line in giveaways(values, targets, len(schema.classes))}
     columns = [
         replace(column, notes=(*column.notes, _GIVEAWAY)) if column.name in names else column
         for column in schema.columns

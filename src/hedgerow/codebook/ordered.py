@@ -76,7 +76,7 @@ def refuse_strays(cells: Cells, kind: Kind, reading: Reading, training: bool) ->
         return
     row = reading.distinct.first_row(reading.strays)
     advice = "Correct it, or if it means a gap say so with missing= or --missing."
-    if cells.row_numbers[row] == 1 and cells.delimiter is not None:
+    if cells.row_numbers[row] == 1 and cells.delimiter is not None and cells.repeats is None:
         advice += " If this is a row of units, leave it out with skip_rows=[1] or --skip-row 1."
     if training:
         advice += (
@@ -106,20 +106,23 @@ def ambiguity(cells: Cells, kind: Kind, row: int) -> DataError:
 def guess_kind(cells: Cells, hints: Hints) -> Kind:
     """What a spread of a text column's values looks like. Reading it all has the last word."""
     data, markers = cells.data, NUMBER_GAP_MARKERS | hints.markers
-    texts: list[str] = []
-    for sample in (lambda: _spread(data), lambda: _spread(pc.unique(data))):
-        texts = [text.strip() for text in sample() if text and text.strip().lower() not in markers]
-        if len(set(texts)) > 1:
-            break
-    distinct = set(texts)
-    for kind, looks_right in (
-        ("date", dates.looks_like_date),
-        ("number", numerals.looks_like_number),
-    ):
-        fitting = set(filter(looks_right, distinct))
-        if fitting and 3 * len(fitting) >= len(distinct):
-            return "date" if kind == "date" else "number"
-    return "category"
+
+    def words(texts: list[str | None]) -> set[str]:
+        return {text.strip() for text in texts if text and text.strip().lower() not in markers}
+
+    def fits(texts: set[str]) -> dict[Kind, int]:
+        return {
+            "date": sum(map(dates.looks_like_date, texts)),
+            "number": sum(map(numerals.looks_like_number, texts)),
+        }
+
+    sample = words(_spread(data))
+    if len(sample) < 2 or 0 < max(fits(sample).values()) < len(sample):
+        # A mixture is judged in a way that does not depend on the order of the rows.
+        sample = words(_spread(pc.unique(data).sort()))
+    return next(
+        (kind for kind, n in fits(sample).items() if n and 3 * n >= len(sample)), "category"
+    )
 
 
 def _spread(data: pa.Array | pa.ChunkedArray) -> list[str | None]:

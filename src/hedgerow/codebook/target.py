@@ -47,8 +47,7 @@ def target_cells(frame: Frame, y: Any) -> tuple[Cells, int | None]:
     if len(y) != frame.n_rows:
         raise DataError(f"The table has {count(frame.n_rows, 'row')}, but y has {len(y):,}.")
     name = name if isinstance(name, str) and name else "y"
-    numbers = range(frame.first_row, frame.first_row + frame.n_rows)
-    return Cells(name, as_data(y, name), numbers), None
+    return Cells(name, as_data(y, name), frame.row_numbers), None
 
 
 def read_numbers(cells: Cells, hints: Hints) -> NDArray[np.float64]:
@@ -95,7 +94,7 @@ def find_classes(
         notify(f"Target {quote(cells.name)}: {notice}.")
     n_declared = len(found.values if form == "declared" else classes)
     notes = found.notices + found.notes
-    gaps = int(np.count_nonzero(~known))
+    gaps = cells.count(~known)
     return Target(cells.name, classes, n_declared, _label_type(cells, classes), gaps, notes), codes
 
 
@@ -134,8 +133,9 @@ def _refuse_continuous(cells: Cells, values: NDArray[Any], in_table: bool) -> No
         raise DataError(f"The target {quote(cells.name)} holds infinity, which is not a class.")
     fractions = values[values != np.floor(values)]
     advice = "To predict a number, use the regressor: KNNRegressor, or --model knn-regressor."
-    many = len(values) > max(_MANY_CLASSES, 2 * len(cells.data) ** 0.5)
-    if len(fractions) or (many and in_table):
+    many = len(values) > max(_MANY_CLASSES, 2 * cells.count() ** 0.5)
+    numbered = np.ptp(values) < 2 * len(values) if many else True  # as codes of classes would be
+    if len(fractions) or (in_table and not numbered):
         example = as_text(fractions[0] if len(fractions) else values[0])
         raise ContinuousTargetError(
             f"Unknown label type: the target {quote(cells.name)} is continuous, with "

@@ -1,5 +1,8 @@
 """The scikit-learn estimators. They check parameters, and delegate everything else."""
 
+from dataclasses import replace
+from pathlib import Path
+
 from hedgerow import store
 from hedgerow._files import PathLike
 from hedgerow.errors import ModelFileError
@@ -41,7 +44,14 @@ def load(path: PathLike) -> Estimator:
     ModelFileError
         If the file is damaged, inconsistent, too large or from a newer release.
     """
-    saved = store.load(path)
+    is_folder = Path(path, store.INDEX).is_file()
+    saved = store.load(Path(path, store.INDEX) if is_folder else path)
+    if is_folder:
+        from hedgerow.distributed.folder import open_folder
+
+        saved = replace(saved, model=open_folder(path, saved))
+    elif saved.shards is not None:
+        raise ModelFileError(f"{path} is only the index of a model in shards. Open its folder.")
     cls = _ESTIMATORS.get(saved.estimator)
     try:
         if cls is None or not isinstance(saved.model, cls._model_type):

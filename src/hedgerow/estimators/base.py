@@ -13,14 +13,15 @@ from hedgerow import store
 from hedgerow._files import PathLike
 from hedgerow._jit import Floats, Ints
 from hedgerow._threads import thread_count
-from hedgerow.codebook import Codebook, Encoder, Hints, Tally, Training, as_frame
+from hedgerow.codebook import Codebook, Encoder, Hints, Tally, as_frame
+from hedgerow.codebook.frame import is_spread
 from hedgerow.codebook.learn import read_weights
 from hedgerow.codebook.target import encode_target, target_cells
 from hedgerow.draw.html import notebook_html
 from hedgerow.errors import DataError, quietly
 from hedgerow.explain import Explanation
 from hedgerow.explain.base import Row
-from hedgerow.schema import Kind
+from hedgerow.schema import Kind, Schema
 from hedgerow.scorecard import Scorecard
 from hedgerow.stakes import Stakes, stakes_for
 
@@ -104,6 +105,26 @@ class Estimator(BaseEstimator):
         """Each row's class and probabilities in the model's own order, or a column of numbers."""
         raise NotImplementedError
 
+    def _shown(self, winners: Ints, answers: Floats, with_probabilities: bool) -> NDArray[Any]:
+        """An answer as the user gets it."""
+        return answers[:, 0]
+
+    def _predict(self, X: Any, with_probabilities: bool) -> Any:
+        if is_spread(X):
+            from hedgerow.distributed.predict import predict_lazily
+
+            return predict_lazily(self, X, with_probabilities)
+        winners, answers = self._answer(self._encode(X), with_probabilities)
+        return self._shown(winners, answers, with_probabilities)
+
+    def _stakes(self, schema: Schema, totals: Floats) -> Stakes:
+        return stakes_for(
+            getattr(self, "class_weight", None),
+            getattr(self, "costs", None),
+            schema.classes,
+            totals,
+        )
+
     def _size(self) -> tuple[int, str]:
         """How much there is to read, and in what unit."""
         raise NotImplementedError
@@ -168,19 +189,23 @@ class Estimator(BaseEstimator):
         name = next(
             cls.__name__ for cls in type(self).__mro__ if cls.__module__.startswith("hedgerow.")
         )
-        store.save(
-            path, store.Saved(name, self.get_params(deep=False), self._fitted, self.scorecard_)
-        )
+        saved = store.Saved(name, self.get_params(deep=False), self._fitted, self.scorecard_)
+        if hasattr(saved.model, "shards"):
+            from hedgerow.distributed.folder import save_folder
+
+            save_folder(path, saved)
+        else:
+            store.save(path, saved)
 
 
 class Classifier(ClassifierMixin, Estimator):
     class_weight: Any
     costs: Any
 
-    def _stakes(self, training: Training) -> Stakes:
-        classes = training.schema.classes
-        totals = np.bincount(training.labels.astype(np.int64), training.weights, len(classes))
-        return stakes_for(self.class_weight, self.costs, classes, totals)
+    def _shown(self, winners: Ints, answers: Floats, with_probabilities: bool) -> NDArray[Any]:
+        return (
+            answers.take(self._sorted, axis=1) if with_probabilities else self._labels.take(winners)
+        )
 
     def _adopt(self, model: Any) -> Self:
         self._labels = np.array(model.schema.classes, model.schema.target.dtype)
@@ -189,13 +214,12 @@ class Classifier(ClassifierMixin, Estimator):
         return super()._adopt(model)
 
     def predict(self, X: Any) -> NDArray[Any]:
-        """The class of each row of a table, or of one dict."""
-        winners = self._answer(self._encode(X), False)[0]
-        return self._labels.take(winners)
+        """The class of each row of a table, or of one dict. For a Dask DataFrame it is lazy."""
+        return self._predict(X, False)
 
     def predict_proba(self, X: Any) -> Floats:
         """Each row's probabilities, in the order of ``classes_``."""
-        return self._answer(self._encode(X), True)[1].take(self._sorted, axis=1)
+        return self._predict(X, True)
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """The share of labelled rows that are predicted rightly. ``y`` may name a column."""

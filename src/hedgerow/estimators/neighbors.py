@@ -8,9 +8,10 @@ from sklearn.base import RegressorMixin
 
 from hedgerow._files import PathLike
 from hedgerow._jit import Floats, Ints
-from hedgerow.codebook import Training, learn
+from hedgerow._threads import Team
+from hedgerow.codebook import Frame, learn
+from hedgerow.codebook.frame import is_spread
 from hedgerow.codebook.learn import Task
-from hedgerow.decide import no_costs
 from hedgerow.draw import charts
 from hedgerow.draw.regions import regions_chart
 from hedgerow.errors import HedgerowError, quote
@@ -21,9 +22,9 @@ from hedgerow.explain.base import Row
 from hedgerow.neighbors.index import check_k
 from hedgerow.neighbors.metric import check_p
 from hedgerow.neighbors.model import Neighbors
-from hedgerow.neighbors.space import SCALES
+from hedgerow.neighbors.space import SCALES, spreads_of
 from hedgerow.neighbors.tune import Wishes, choose
-from hedgerow.stakes import Stakes
+from hedgerow.schema import Schema
 
 _PARAMETERS = """k
         How many neighbours answer, from 1 to the number of rows.
@@ -78,51 +79,55 @@ class NeighborsEstimator(Estimator):
         Parameters
         ----------
         X
-            A pandas, polars or pyarrow table, a NumPy array, or a list of dicts.
+            A pandas, polars, pyarrow or Dask table, a NumPy array, or a list of dicts.
         y
             The targets, or the name of the column that holds them.
         """
         self._check_parameters()
+        if is_spread(X):
+            from hedgerow.distributed.neighbors import fit_sharded
+            from hedgerow.distributed.table import read_spread
+
+            table = read_spread(X, y, self._task, self._hints(), None)
+            stakes = self._stakes(table.schema, table.survey.totals)
+            return self._adopt(fit_sharded(table, self._wishes(table.schema), stakes, self.n_jobs))
         training = learn(X, y, self._task, self._hints(), None, self.n_jobs)
-        wishes = Wishes(
-            None if _is_auto(self.k) else check_k(self.k, len(training.labels)),
+        schema, values, targets = training.schema, training.values, training.labels
+        wishes, stakes = self._wishes(schema), self._stakes(schema, training.totals)
+        with Team(self.n_jobs, values.size) as team:
+            spreads = spreads_of(values, schema.n_categories, team)
+        choices = choose(values, targets, spreads, wishes, stakes, self.n_jobs)
+        return self._adopt(
+            Neighbors(
+                schema,
+                values,
+                targets,
+                training.rows,
+                training.identifiers(),
+                stakes.worths,
+                stakes.costs,
+                choices,
+            )
+        )
+
+    def _wishes(self, schema: Schema) -> Wishes:
+        return Wishes(
+            None if _is_auto(self.k) else check_k(self.k, schema.n_rows),
             None if _is_auto(self.p) else check_p(self.p),
             None if _is_auto(self.weights) else self.weights,
             None if _is_auto(self.scale) else self.scale,
-            None if _is_auto(self.feature_weights) else self._given_feature_weights(training),
+            None if _is_auto(self.feature_weights) else self._given_feature_weights(schema),
         )
-        stakes = (
-            self._stakes(training)
-            if isinstance(self, Classifier)
-            else Stakes(np.ones(0), no_costs(), np.ones(0))
-        )
-        choices = choose(training, wishes, stakes, self.n_jobs)
-        model = Neighbors(
-            training.schema,
-            training.values,
-            training.labels,
-            training.rows,
-            training.identifiers(),
-            stakes.worths,
-            stakes.costs,
-            choices,
-        )
-        return self._adopt(model)
 
-    def _given_feature_weights(self, training: Training) -> Floats:
-        given, columns = self.feature_weights, training.schema.columns
+    def _given_feature_weights(self, schema: Schema) -> Floats:
+        given, columns = self.feature_weights, schema.columns
         if isinstance(given, str) or given is None:
-            return np.ones(len(training.values))
+            return np.ones(len(schema.features))
         if isinstance(given, Mapping) or hasattr(given, "to_dict"):
-            frame, given = training.frame, dict(given)
-            keys = [
-                frame.names[key] if key in range(len(frame.names)) else str(key) for key in given
-            ]
-            named = {
-                frame.names[place]: w
-                for place, w in zip(frame.find(keys), given.values(), strict=True)
-            }
-            given = [named.get(column.name, 1) for column in columns]
+            names, given = [column.name for column in columns], dict(given)
+            keys = [names[key] if key in range(len(names)) else str(key) for key in given]
+            by_place = dict(zip(Frame(names, 0, list).find(keys), given.values(), strict=True))
+            given = [by_place.get(place, 1) for place in range(len(names))]
         try:
             weights = np.array(given, float)
         except (TypeError, ValueError):
@@ -154,7 +159,7 @@ class NeighborsEstimator(Estimator):
         return self._model.answers(values, self.n_jobs)
 
     def _explain(self, row: Row) -> Explanation:
-        return explain_neighbors(self._model, row, self.n_jobs)
+        return explain_neighbors(self._model.around(row.codes), row, self.n_jobs)
 
     def plot_scores(self, path: PathLike | None = None) -> Any:
         """A matplotlib figure of the score against k, also written to ``path`` if one is given."""
@@ -169,6 +174,10 @@ class NeighborsEstimator(Estimator):
         columns: Sequence[str] | None = None,
     ) -> Any:
         """A matplotlib figure of one row, its neighbours and the decision regions, in two columns."""
+        if hasattr(self._fitted, "shards"):
+            raise HedgerowError(
+                "plot_neighbors is not supported for a model in shards. explain lists the neighbours."
+            )
         return charts.finished(
             regions_chart(self._fitted, self._rows(X, row)[0], columns, self.n_jobs), path
         )
@@ -186,9 +195,9 @@ class NeighborsEstimator(Estimator):
         The nearest comes first, and equal distances go by row number. ``k`` defaults to ``k_``.
         """
         model, values = self._fitted, self._encode(X)
-        poll, k = model.poll(self.n_jobs), check_k(self.k_ if k is None else k, len(model.rows))
-        distances, rows = poll.search.nearest_rows(poll.space.points(values), k, self.n_jobs)
-        return distances, model.rows[rows]
+        return model.nearest_rows(
+            values, check_k(self.k_ if k is None else k, model.n_rows), self.n_jobs
+        )
 
 
 @with_shared_docs
@@ -270,7 +279,7 @@ class KNNRegressor(RegressorMixin, NeighborsEstimator):
 
     def predict(self, X: Any) -> Floats:
         """The number for each row of a table, or for one dict."""
-        return self._answer(self._encode(X), False)[1][:, 0]
+        return self._predict(X, False)
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """R² on the rows that have a target. ``y`` may name a column."""

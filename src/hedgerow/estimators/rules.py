@@ -7,6 +7,8 @@ import numpy as np
 from hedgerow._jit import Floats, Ints
 from hedgerow._threads import Team
 from hedgerow.codebook import learn
+from hedgerow.codebook.frame import is_spread
+from hedgerow.errors import HedgerowError
 from hedgerow.estimators.base import Kinds, Missing
 from hedgerow.estimators.parameters import check_whole, with_shared_docs
 from hedgerow.estimators.readable import WithRules
@@ -70,13 +72,17 @@ class RuleClassifier(WithRules):
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Learn the rules. The arguments are those of a tree's ``fit``."""
         self._check_parameters()
+        if is_spread(X):
+            raise HedgerowError(
+                "RuleClassifier (--model rules) is not supported on a cluster. Fit it on a sample, or read a tree's rules."
+            )
         training = learn(X, y, "classes", self._hints(), sample_weight, self.n_jobs)
         with Team(self.n_jobs, training.values.size) as team:
             return self._adopt(
                 learn_rules(
                     training.schema,
                     cases_of(training),
-                    self._stakes(training),
+                    self._stakes(training.schema, training.totals),
                     self.max_rules,
                     team,
                 )

@@ -1,15 +1,18 @@
 """The tree estimators."""
 
-from typing import Any, Self
+from functools import partial
+from typing import TYPE_CHECKING, Any, Self
 from weakref import WeakKeyDictionary
 
 import numpy as np
 import pyarrow as pa
+from sklearn.base import clone
 
 from hedgerow._files import PathLike
 from hedgerow._jit import Floats, Ints
 from hedgerow._threads import Team
-from hedgerow.codebook import Encoder, Training, as_frame, learn
+from hedgerow.codebook import Encoder, as_frame, learn
+from hedgerow.codebook.frame import is_spread
 from hedgerow.codebook.learn import read_weights
 from hedgerow.draw import charts
 from hedgerow.draw.tree import Picture, tree_picture
@@ -27,13 +30,17 @@ from hedgerow.explain.base import Row
 from hedgerow.explain.working import Working, working
 from hedgerow.rules import Rules, rules_of_tree
 from hedgerow.schema import UNSEEN, Schema, fingerprint_of
-from hedgerow.stakes import Stakes, stakes_for
+from hedgerow.stakes import Stakes
 from hedgerow.tree import Tree
 from hedgerow.tree import learn as learners
 from hedgerow.tree.holdout import prune_on_holdout
 from hedgerow.tree.predict import predict
 from hedgerow.tree.settings import BY_C45, BY_GAIN
 from hedgerow.tree.sizing import local_grower, recommended_tree
+from hedgerow.tree.workspace import Cases
+
+if TYPE_CHECKING:
+    from hedgerow.distributed.trees import ClusterTrees
 
 _RULES: WeakKeyDictionary[Tree, Rules] = WeakKeyDictionary()
 
@@ -59,17 +66,16 @@ class TreeEstimator(WithRules):
     def _recipe(self, schema: Schema, total_weight: float, lightest_row: float) -> learners.Recipe:
         raise NotImplementedError
 
-    def _learn(self, training: Training, stakes: Stakes, team: Team) -> Tree:
-        schema, lightest = (
-            training.schema,
-            training.weights.min() * (stakes.worths * stakes.emphasis).min(),
+    def _learn(
+        self, schema: Schema, cases: Cases, stakes: Stakes, team: Team, total_weight: float
+    ) -> Tree:
+        recipe = self._recipe(
+            schema, total_weight, float(cases.weights.min() * stakes.pressure.min())
         )
-        recipe = self._recipe(schema, training.total_weight, float(lightest))
-        return Tree(
-            schema,
-            learners.follow(recipe, schema, learners.cases_of(training), stakes, team),
-            stakes.costs,
-        )
+        return Tree(schema, learners.follow(recipe, schema, cases, stakes, team), stakes.costs)
+
+    def _learn_across(self, cluster: "ClusterTrees", recipe: learners.Recipe) -> Tree:
+        return cluster.by_recipe(recipe)
 
     def _check_parameters(self) -> None:
         super()._check_parameters()
@@ -81,16 +87,35 @@ class TreeEstimator(WithRules):
         Parameters
         ----------
         X
-            A pandas, polars or pyarrow table, a NumPy array, or a list of dicts.
+            A pandas, polars, pyarrow or Dask table, a NumPy array, or a list of dicts.
         y
             The labels, or the name of the column that holds them.
         sample_weight
             How many times each row counts, or the name of the column that says so.
         """
         self._check_parameters()
+        if is_spread(X):
+            return self._adopt(self._fit_on_cluster(X, y, sample_weight))
         training = learn(X, y, "classes", self._hints(), sample_weight, self.n_jobs)
+        cases, stakes = learners.cases_of(training), self._stakes(training.schema, training.totals)
         with Team(self.n_jobs, training.values.size) as team:
-            return self._adopt(self._learn(training, self._stakes(training), team))
+            return self._adopt(
+                self._learn(training.schema, cases, stakes, team, training.total_weight)
+            )
+
+    def _fit_on_cluster(self, X: Any, y: Any, sample_weight: Any) -> Tree:
+        from hedgerow.distributed.table import read_spread
+        from hedgerow.distributed.trees import ClusterTrees
+
+        table = read_spread(X, y, "classes", self._hints(), sample_weight)
+        stakes = self._stakes(table.schema, table.survey.totals)
+        cluster = ClusterTrees(table, stakes, self.n_jobs)
+        if cluster.fits_a_worker:
+            return cluster.on_one_worker(
+                partial(clone(self)._learn, total_weight=table.total_weight)
+            )
+        lightest = float(table.survey.lightest * stakes.pressure.min())
+        return self._learn_across(cluster, self._recipe(table.schema, table.total_weight, lightest))
 
     def _adopt(self, model: Tree) -> Self:
         self.tree_, self.n_leaves_, self.depth_ = model, model.n_leaves, model.depth
@@ -132,17 +157,15 @@ class TreeEstimator(WithRules):
             raise DataError(
                 "The working needs the very table that the tree was trained on, and this is another."
             )
-        stakes = stakes_for(
-            self.class_weight,
-            self.costs,
-            schema.classes,
+        stakes = self._stakes(
+            schema,
             np.bincount(labels.astype(np.int64), weights),
         )
         cases = learners.cases_for(
             schema,
             values,
             labels,
-            weights * (stakes.worths * stakes.emphasis)[labels.astype(np.int64)],
+            weights * stakes.pressure[labels.astype(np.int64)],
         )
         total = float(read_weights(frame, sample_weight, self._hints()).sum())
         return working(
@@ -340,11 +363,14 @@ class TreeClassifier(TreeEstimator):
         by_gain = self.__sklearn_is_fitted__() and self.tree_.by_gain
         return learners.two_way(schema, self.max_depth, BY_GAIN if by_gain else BY_C45)
 
-    def _learn(self, training: Training, stakes: Stakes, team: Team) -> Tree:
-        grower = local_grower(training.schema, learners.cases_of(training), stakes, team)
-        return recommended_tree(
-            grower, training.schema, stakes, self.max_leaves, self.max_depth, team
-        )
+    def _learn(
+        self, schema: Schema, cases: Cases, stakes: Stakes, team: Team, total_weight: float
+    ) -> Tree:
+        grower = local_grower(schema, cases, stakes, team)
+        return recommended_tree(grower, schema, stakes, self.max_leaves, self.max_depth, team)
+
+    def _learn_across(self, cluster: "ClusterTrees", recipe: learners.Recipe) -> Tree:
+        return cluster.recommended(self.max_leaves, self.max_depth)
 
     def size_table(self) -> pa.Table:
         """The held-out ``accuracy`` at each number of ``leaves``, and which size was ``chosen``."""

@@ -120,15 +120,8 @@ def explain_neighbors(model: Neighbors, row: Row, n_jobs: int | None) -> Neighbo
 
 def voters(model: Neighbors, codes: Floats, n_jobs: int | None) -> tuple[Ints, Floats, Floats]:
     """The training rows that answer for one row, their distances, and their shares of the vote."""
-    poll, k = model.poll(n_jobs), model.choices.k
-    *_, (_, found) = poll.search.nearest_points(poll.space.points(codes[:, None]), k, n_jobs)
-    groups = poll.search.groups
-    rows = np.concatenate(
-        [groups.rows[groups.starts[point] : groups.starts[point + 1]] for point in found.points]
-    )
-    distances = np.repeat(found.distances, poll.search.sizes[found.points])
-    order = np.lexsort((rows, distances))[: np.count_nonzero(distances <= distances[k - 1])]
-    rows, distances = rows[order], distances[order]
+    k = model.choices.k
+    rows, distances = model.poll(n_jobs).rows_around(codes, k, n_jobs)
     tied = distances == distances[-1]
     votes = np.where(tied, (k - np.count_nonzero(~tied)) / np.count_nonzero(tied), 1.0)
     if model.choices.weights == "distance":

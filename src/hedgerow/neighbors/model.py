@@ -64,10 +64,27 @@ class Neighbors:
 
     def answers(self, values: Floats, n_jobs: int | None) -> tuple[Ints, Floats]:
         choices = self.choices
-        winners, answers = self.poll(n_jobs).answers(
-            values, choices.k, choices.weights == "distance", n_jobs
+        return self.decided(
+            *self.poll(n_jobs).answers(values, choices.k, choices.weights == "distance", n_jobs)
         )
+
+    def decided(self, winners: Ints, answers: Floats) -> tuple[Ints, Floats]:
+        """With costs, the least expected cost decides instead of the vote."""
         return decide_all(answers, payoffs_of(self.costs)) if len(self.costs) else winners, answers
+
+    @property
+    def n_rows(self) -> int:
+        return len(self.targets)
+
+    def nearest_rows(self, values: Floats, k: int, n_jobs: int | None) -> tuple[Floats, Ints]:
+        """Distances, and places in the user's table."""
+        poll = self.poll(n_jobs)
+        distances, rows = poll.search.nearest_rows(poll.space.points(values), k, n_jobs)
+        return distances, self.rows[rows]
+
+    def around(self, codes: Floats) -> "Neighbors":
+        """A model in this process that answers for one row as this one does."""
+        return self
 
     def __repr__(self) -> str:
         choices, p = self.choices, self.choices.space.p
@@ -79,7 +96,7 @@ class Neighbors:
             "scale": choices.scale,
             "feature_weights": self._weights_text(),
         }
-        lines = [f"Nearest neighbours among {count(len(self.targets), 'row')}"]
+        lines = [f"Nearest neighbours among {count(self.n_rows, 'row')}"]
         for name, text in settings.items():
             lines.append(f"  {name} = {text}" + ("  [auto]" if name in choices.chosen else ""))
         if len(choices.curve):

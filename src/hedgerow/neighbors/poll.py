@@ -22,13 +22,13 @@ class Poll:
         """``worths`` has a weight for each class, and is empty for regression."""
         self.space, self._targets = space, targets
         self.search = Search(space.points(values), space.metric, n_jobs)
-        self._ballots = ballots_for(self.search.groups, targets, worths)
+        self.ballots = ballots_for(self.search.groups, targets, worths)
 
     def answers(
         self, values: Floats, k: int, weighted: bool, n_jobs: int | None
     ) -> tuple[Ints, Floats]:
         """Each row's class and probabilities, or for regression a column of means."""
-        queries, ballots = self.space.points(values), self._ballots
+        queries, ballots = self.space.points(values), self.ballots
         winners, answers = (
             np.empty(len(queries), np.int64),
             np.empty((len(queries), max(1, len(ballots.worths)))),
@@ -52,12 +52,23 @@ class Poll:
         self._each_list(queries, k, count, n_jobs)
         return winners, answers
 
+    def rows_around(self, codes: Floats, k: int, n_jobs: int | None) -> tuple[Ints, Floats]:
+        """One row's ``k`` nearest rows and all that tie with the last, and their distances."""
+        *_, (_, found) = self.search.nearest_points(self.space.points(codes[:, None]), k, n_jobs)
+        groups = self.search.groups
+        rows = np.concatenate(
+            [groups.rows[groups.starts[point] : groups.starts[point + 1]] for point in found.points]
+        )
+        distances = np.repeat(found.distances, self.search.sizes[found.points])
+        order = np.lexsort((rows, distances))[: np.count_nonzero(distances <= distances[:k][-1])]
+        return rows[order], distances[order]
+
     def leave_one_out(
         self, rows: Ints, ks: range, votes: list[bool], n_jobs: int | None
     ) -> tuple[Ints, Floats]:
         """Winners and squared errors, by way of voting (weighted or not), row and k."""
         ballots, targets, points = (
-            self._ballots,
+            self.ballots,
             self._targets[rows],
             self.search.groups.point_of[rows],
         )
@@ -96,7 +107,7 @@ class Poll:
         count: Callable[[Lists, slice, Ints], None],
         n_jobs: int | None,
     ) -> None:
-        votes = k * (4 + len(self._ballots.worths))
+        votes = k * (4 + len(self.ballots.worths))
         _jit.expect(len(queries) * votes)
         with Team(n_jobs, len(queries) * votes) as team:
             for numbers, lists in self.search.nearest_points(queries, k, n_jobs):

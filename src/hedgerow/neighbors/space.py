@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -18,6 +19,7 @@ _CATEGORY_DISTANCE = {"standard": 1.5, "range": 1.0, "none": 1.0}
 class Spreads:
     """Statistics of each feature, taken from sorted values so that row order cannot show."""
 
+    n_categories: Ints
     fills: Floats
     """What stands in for a gap: the median, or for categories a code of its own."""
     deviations: Floats
@@ -25,21 +27,47 @@ class Spreads:
 
 
 def spreads_of(values: Floats, n_categories: Ints, team: Team) -> Spreads:
-    def measure(line: int) -> tuple[float, float, float]:
-        known = np.sort(values[line])
+    def measure(line: int) -> list[float]:
+        known = np.zeros(1) if n_categories[line] else np.sort(values[line])
         known = known[: np.searchsorted(known, np.inf)]
-        if n_categories[line] or not len(known):
-            return n_categories[line], 0.0, 0.0
-        low, high = known[(len(known) - 1) // 2], known[len(known) // 2]
-        median = low if low == high else low / 2 + high / 2
-        # Halving and dividing by a power of two are exact, and keep huge values from overflowing.
-        halves = known / 2 - median / 2
-        unit = 2.0 ** (np.frexp(np.abs(halves).max())[1] - 1) or 1.0
-        with np.errstate(over="ignore"):
-            return median, (halves / unit).std() * unit * 2, known[-1] - known[0]
+        marks = known[[0, (len(known) - 1) // 2, len(known) // 2, -1]]
+        return [*marks, *moments(known, *marks)]
 
-    measured = np.array(team.map_evenly(measure, range(len(values))), float).reshape(-1, 3)
-    return Spreads(*np.minimum(measured.T, np.finfo(float).max).copy())
+    return spreads_from(
+        np.array(team.map_evenly(measure, range(len(values)))).reshape(-1, 7), n_categories
+    )
+
+
+def _centre_and_unit(low: Any, left: Any, right: Any, high: Any) -> tuple[Any, Any]:
+    """The median, and a power of two near half the range. Halves keep huge values finite."""
+    return np.where(left == right, left, left / 2 + right / 2), np.ldexp(
+        0.5, np.frexp(high / 2 - low / 2)[1]
+    )
+
+
+def moments(known: Floats, low: float, left: float, right: float, high: float) -> Floats:
+    """The count, sum and sum of squares of some of a column's values. Those of parts add up.
+
+    The other arguments are the whole column's least, two middle and greatest values.
+    """
+    centre, unit = _centre_and_unit(low, left, right, high)
+    scaled = (known / 2 - centre / 2) / unit
+    return np.array([len(known), scaled.sum(), (scaled * scaled).sum()])
+
+
+def spreads_from(measured: Floats, n_categories: Ints) -> Spreads:
+    """``measured`` has for each feature the four marks and the three sums of ``moments``."""
+    low, left, right, high, size, sums, squares = measured.T
+    centre, unit = _centre_and_unit(low, left, right, high)
+    # Forty bits are plenty, and hide how the sums were split among machines.
+    fraction, exponent = np.frexp(np.sqrt((squares / size - (sums / size) ** 2).clip(0)))
+    with np.errstate(over="ignore"):
+        spreads = np.ldexp(np.rint(fraction * 2**40), exponent - 39) * unit, high - low
+    return Spreads(
+        n_categories,
+        np.where(n_categories, n_categories, centre),
+        *np.minimum(spreads, np.finfo(float).max),
+    )
 
 
 @dataclass(frozen=True, eq=False)
@@ -70,10 +98,9 @@ class Space:
         return points
 
 
-def space_for(
-    spreads: Spreads, n_categories: Ints, p: float, scale: str, feature_weights: Floats
-) -> Space:
+def space_for(spreads: Spreads, p: float, scale: str, feature_weights: Floats) -> Space:
     """A feature's weight multiplies its term: its scaled difference to the power ``p``."""
+    n_categories = spreads.n_categories
     units = {"standard": spreads.deviations, "range": spreads.ranges}.get(
         scale, np.ones(len(n_categories))
     )

@@ -12,13 +12,11 @@ import numpy as np
 
 from hedgerow._jit import Floats, Ints
 from hedgerow._progress import task
-from hedgerow._threads import Team
-from hedgerow.codebook import Training
 from hedgerow.folds import shuffled_rows
 from hedgerow.neighbors.model import Choices
 from hedgerow.neighbors.poll import Poll
 from hedgerow.neighbors.relevance import mutual_information
-from hedgerow.neighbors.space import Space, space_for, spreads_of
+from hedgerow.neighbors.space import Space, Spreads, space_for
 from hedgerow.stakes import Stakes
 
 _CONTEST_ROWS, _CONTEST_SCORED = 20_000, 1_500
@@ -40,10 +38,15 @@ class Wishes:
     feature_weights: Floats | None
 
 
-def choose(training: Training, wishes: Wishes, stakes: Stakes, n_jobs: int | None) -> Choices:
-    values, targets, n_categories = training.values, training.labels, training.schema.n_categories
-    with Team(n_jobs, values.size) as team:
-        spreads = spreads_of(values, n_categories, team)
+def choose(
+    values: Floats,
+    targets: Floats,
+    spreads: Spreads,
+    wishes: Wishes,
+    stakes: Stakes,
+    n_jobs: int | None,
+) -> Choices:
+    n_categories = spreads.n_categories
     chosen = tuple(name for name, wish in vars(wishes).items() if wish is None)
     order = shuffled_rows(values, targets) if chosen else np.arange(0)
     sample = order[: max(2_000, min(_CONTEST_ROWS, _CONTEST_CELLS // (1 + len(values))))]
@@ -60,7 +63,7 @@ def choose(training: Training, wishes: Wishes, stakes: Stakes, n_jobs: int | Non
     scales = [wishes.scale] if wishes.scale else ["standard", "range"]
     rivals = {}
     for weighting, scale, p in product(weightings, scales, [wishes.p] if wishes.p else [2.0, 1.0]):
-        space = space_for(spreads, n_categories, p, scale, weighting)
+        space = space_for(spreads, p, scale, weighting)
         start = Choices(
             wishes.k or 1,
             wishes.weights or "uniform",

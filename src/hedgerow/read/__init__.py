@@ -74,7 +74,7 @@ def read_chunks(path: PathLike, options: Options) -> Iterator[pa.Table]:
             options = replace(options, delimiter="\t")
         try:
             chunks = map(check_names, _READERS[source.format()](source, options))
-            yield from check_rows(chunks, options.skip_rows)
+            yield from check_rows(chunks, options.skip_rows, options.may_be_empty)
         except DataError as error:
             raise DataError(f"{source.name}: {error}") from None
         except UnicodeError as error:

@@ -22,7 +22,7 @@ _BLOCK_BYTES = 8 << 20
 
 
 @dataclass(frozen=True)
-class _Layout:
+class Layout:
     encoding: str
     delimiter: str
     header: list[str]
@@ -31,7 +31,7 @@ class _Layout:
 
 
 def read_delimited(source: Source, options: Options) -> Iterator[pa.Table]:
-    layout = _find_layout(source, options)
+    layout = find_layout(source, options)
     names = column_names(layout.header)
     # A column with no name and no values is only a spreadsheet's margin.
     margin = {place for place, name in enumerate(layout.header) if not name.strip()}
@@ -46,6 +46,7 @@ def read_delimited(source: Source, options: Options) -> Iterator[pa.Table]:
     mark = {UNTYPED: layout.delimiter.encode()}
     schema = pa.schema([pa.field(names[place], pa.string(), metadata=mark) for place in kept])
     quotes_checked = False
+    yield schema.empty_table()
     for chunk in _chunks(source, layout):
         # An unclosed quote in the last column swallows the rows below it, with no ragged row.
         if not quotes_checked and pc.any(pc.match_substring_regex(chunk[-1], "[\r\n]")).as_py():
@@ -54,7 +55,7 @@ def read_delimited(source: Source, options: Options) -> Iterator[pa.Table]:
         yield pa.Table.from_arrays(_without_blank_rows(chunk).select(kept).columns, schema=schema)
 
 
-def _find_layout(source: Source, options: Options) -> _Layout:
+def find_layout(source: Source, options: Options) -> Layout:
     encoding = source.encoding(options.encoding)
     with source.text(encoding) as text:
         lines = list(islice(text, (options.header_row or 0) + _HEAD_LINES))
@@ -73,9 +74,9 @@ def _find_layout(source: Source, options: Options) -> _Layout:
     rows, ends = zip(*[(row, above + reader.line_num) for row in reader], strict=True)
     if options.header_row == 0:
         names = [f"x{place}" for place in range(max(map(len, rows)))]
-        return _Layout(encoding, delimiter, names, int(not lines[0]))
+        return Layout(encoding, delimiter, names, int(not lines[0]))
     header = 0 if options.header_row else find_header(rows)
-    return _Layout(encoding, delimiter, rows[header] or [""], ends[header])
+    return Layout(encoding, delimiter, rows[header] or [""], ends[header])
 
 
 def _sniff(lines: list[str]) -> str:
@@ -84,7 +85,7 @@ def _sniff(lines: list[str]) -> str:
     return (dialect and dialect.delimiter) or ","
 
 
-def _chunks(source: Source, layout: _Layout) -> Iterator[pa.RecordBatch]:
+def _chunks(source: Source, layout: Layout) -> Iterator[pa.RecordBatch]:
     names = [str(place) for place in range(len(layout.header))]
     blank = f" \t\xa0{layout.delimiter}"
     try:
@@ -113,7 +114,7 @@ def _chunks(source: Source, layout: _Layout) -> Iterator[pa.RecordBatch]:
             raise
 
 
-def _refuse_bad_line(source: Source, layout: _Layout) -> int:
+def _refuse_bad_line(source: Source, layout: Layout) -> int:
     """Name the line with a stray quote or too few or many cells, or else count the rows."""
     n_rows, line = 0, layout.header_lines + 1
     with source.text(layout.encoding) as text:

@@ -54,7 +54,9 @@ def check_names(table: pa.Table) -> pa.Table:
     return table
 
 
-def check_rows(chunks: Iterator[pa.Table], skip_rows: Sequence[int]) -> Iterator[pa.Table]:
+def check_rows(
+    chunks: Iterator[pa.Table], skip_rows: Sequence[int], may_be_empty: bool
+) -> Iterator[pa.Table]:
     """Leave out the rows that the user names, and refuse no rows at all or a row of totals."""
     seen = 0
     held = None  # the latest chunk waits, as it may turn out to be the last
@@ -62,17 +64,17 @@ def check_rows(chunks: Iterator[pa.Table], skip_rows: Sequence[int]) -> Iterator
         numbers = np.arange(seen + 1, seen + 1 + len(chunk))
         seen += len(chunk)
         kept = chunk.filter(~np.isin(numbers, skip_rows)) if skip_rows else chunk
-        if len(kept):
-            if held is not None:
-                yield held
-            held = kept
-    if held is None:
+        if held and kept:
+            yield held
+        held = kept if kept or held is None else held
+    if held is None or not (held or may_be_empty):
         raise DataError("there are no data rows.")
     if beyond := [row for row in skip_rows if not 1 <= row <= seen]:
         raise DataError(f"cannot skip row {beyond[0]}: the data rows run from 1 to {seen:,}.")
     while seen in skip_rows:
         seen -= 1
-    _refuse_totals(held, seen)
+    if held:
+        _refuse_totals(held, seen)
     yield held
 
 

@@ -13,6 +13,7 @@ def read_parquet(source: Source, _options: Options) -> Iterator[pa.Table]:
 
     try:
         with pyarrow.parquet.ParquetFile(source.path, pre_buffer=False) as file:
+            yield file.schema_arrow.empty_table()
             for batch in file.iter_batches(CHUNK_ROWS):
                 yield pa.Table.from_batches([batch])
     except OSError as error:  # what Arrow raises for a damaged page

@@ -45,6 +45,8 @@ class Options:
     sheet: str | None = None
     header_row: int | None = None
     skip_rows: tuple[int, ...] = ()
+    may_be_empty: bool = False
+    """For one of several files."""
 
 
 @dataclass(frozen=True)

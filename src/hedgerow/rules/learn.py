@@ -45,9 +45,7 @@ class _Candidate:
 def learn_rules(
     schema: Schema, cases: Cases, stakes: Stakes, max_rules: int | None, team: Team
 ) -> RuleList:
-    pressed = cases._replace(
-        weights=cases.weights * (stakes.worths * stakes.emphasis)[cases.labels]
-    )
+    pressed = cases._replace(weights=cases.weights * stakes.pressure[cases.labels])
     sets = RowSets(schema, pressed)
     found: dict[tuple[frozenset[object], int], _Candidate] = {}
     starts = _paths(schema, cases, stakes, team)

@@ -19,6 +19,8 @@ from hedgerow.tree import Tree
 
 FORMAT = "hedgerow"
 VERSION = 1
+INDEX = "index.hedgerow"
+"""The file in a folder of shards that lists them."""
 
 Model = Tree | RuleList | Neighbors
 
@@ -35,6 +37,8 @@ class Saved:
     parameters: dict[str, Any]
     model: Model
     scorecard: Scorecard | None
+    shards: dict[str, Any] | None = None
+    """For the index of a model in shards: its k, and the files that hold its rows."""
 
 
 def save(path: PathLike, saved: Saved) -> None:
@@ -49,6 +53,7 @@ def save(path: PathLike, saved: Saved) -> None:
         "schema": schema.pack(saved.model.schema),
         "kind": kind,
         "model": details,
+        "shards": saved.shards,
         "scorecard": saved.scorecard and asdict(saved.scorecard),
     }
     write_archive(path, header, arrays)
@@ -80,6 +85,7 @@ def load(path: PathLike) -> Saved:
                 given,
                 model,
                 _scorecard(field(header, "scorecard", dict, None)),
+                field(header, "shards", dict, None),
             )
     except ModelFileError as error:
         raise ModelFileError(f"Cannot open the model {path}: {error}.") from None

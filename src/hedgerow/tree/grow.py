@@ -17,7 +17,7 @@ from hedgerow.tree.choose import verdict
 from hedgerow.tree.nodes import Nodes, graft
 from hedgerow.tree.score import score_columns
 from hedgerow.tree.settings import Settings
-from hedgerow.tree.split import DONE, NEEDS_NODES, NEEDS_ROWS, move_entries, split_node
+from hedgerow.tree.split import DONE, NEEDS_NODES, NEEDS_ROWS, may_split, move_entries, split_node
 from hedgerow.tree.workspace import UNSCORED, Cases, Columns, Moves, Rows, Scratch, Workspace
 
 _SCORE, _SPLIT, _MOVE, _EVERYTHING = 1, 2, 4, 7
@@ -39,7 +39,7 @@ def grow(cases: Cases, settings: Settings, team: Team) -> Grown:
     _jit.expect(cases.values.size * 12)
     columns, work, order = workspace.arrange(cases, team)
     counts, n_rows = work.tree.counts[0], len(cases.labels)
-    if settings.max_depth == 0 or np.count_nonzero(counts) < 2:
+    if not run(may_split, counts, 0, settings):
         work.state["n_tasks"] = 0
     batch_rows = min(
         n_rows // (3 * team.size), max(n_rows // 64, _LARGEST_BATCH // max(1, len(cases.values)))

@@ -1,11 +1,12 @@
 """The learners, each a setting of the one grower followed by its own finishing steps."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Literal
 
 import numpy as np
 
-from hedgerow._jit import Floats
+from hedgerow._jit import Floats, Indices
 from hedgerow._threads import Team
 from hedgerow.codebook import Training
 from hedgerow.schema import Schema
@@ -81,23 +82,51 @@ def cases_for(schema: Schema, values: Floats, labels: Floats, weights: Floats) -
     )
 
 
-def follow(recipe: Recipe, schema: Schema, cases: Cases, stakes: Stakes, team: Team) -> Nodes:
-    """Grow and finish a tree. Its counts hold the class weights, but not the costs' emphasis."""
+def follow(
+    recipe: Recipe,
+    schema: Schema,
+    cases: Cases,
+    stakes: Stakes,
+    team: Team,
+    seen: Mapping[int, Floats] | None = None,
+) -> Nodes:
+    """Grow and finish a tree. Its counts hold the class weights, but not the costs' emphasis.
+
+    Where the rows are part of a larger table, ``seen`` has the values of that table's columns.
+    """
     if not stakes.are_even:
-        cases = cases._replace(
-            weights=cases.weights * (stakes.worths * stakes.emphasis)[cases.labels]
-        )
+        cases = cases._replace(weights=cases.weights * stakes.pressure[cases.labels])
     tree, order = grow(cases, recipe.settings, team)
     tree = collapse(tree) if recipe.settings.priced else compact(tree)
-    if recipe.thresholds == "seen":
-        thresholds.move_to_seen_values(tree.nodes, cases.values, cases.n_categories, order)
-    elif recipe.thresholds == "round":
-        thresholds.move_to_round_values(
-            tree.nodes, np.array([c.kind == "date" for c in schema.features], np.bool_)
-        )
-    else:
-        thresholds.move_to_midpoints(tree.nodes)
+    place_thresholds(recipe, schema, tree, seen or {}, (cases.values, order))
     del order
     if recipe.confidence is not None:
         tree = prune(tree, cases, recipe.settings.grouped, recipe.confidence, team)
     return tree._replace(counts=tree.counts / stakes.emphasis) if len(stakes.costs) else tree
+
+
+def place_thresholds(
+    recipe: Recipe,
+    schema: Schema,
+    tree: Nodes,
+    seen: Mapping[int, Floats],
+    rows: tuple[Floats, Indices] | None,
+) -> None:
+    """``rows`` are the values and order of the rows that the tree was grown from, if at hand."""
+    tests = thresholds.tests_on_numbers(tree.nodes)
+    columns, below, above = (tree.nodes[name][tests] for name in ("column", "threshold", "above"))
+    if recipe.thresholds == "round":
+        is_date = np.array([column.kind == "date" for column in schema.features], np.bool_)
+        placed = thresholds.round_values(below, above, is_date[columns])
+    elif recipe.thresholds == "middle":
+        placed = thresholds.tidy_midpoints(below, above)
+    else:
+        middle = thresholds.midpoints(below, above)
+        placed = (
+            thresholds.seen_values(middle, columns, schema.n_categories, *rows) if rows else below
+        )
+        for line, values in seen.items():
+            placed[columns == line] = values[
+                np.searchsorted(values, middle[columns == line], "right") - 1
+            ]
+    tree.nodes["threshold"][tests] = placed

@@ -12,8 +12,8 @@ from hedgerow.decide import no_costs, payoffs_of
 from hedgerow.schema import Schema
 from hedgerow.tree.node import Node
 from hedgerow.tree.nodes import LEAF, Nodes
-from hedgerow.tree.predict import NO_BRANCH, Router, router_for
-from hedgerow.tree.text import tree_text
+from hedgerow.tree.predict import NO_BRANCH, Router, router_for, stops
+from hedgerow.tree.text import tree_lines
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -45,7 +45,7 @@ class Tree:
         return len(self.arrays.nodes)
 
     def __repr__(self) -> str:
-        return tree_text(self)
+        return "\n".join(tree_lines(self))
 
     @property
     def root(self) -> Node:
@@ -80,8 +80,10 @@ class Tree:
     def endings(self, values: Floats) -> tuple[Ints, Ints, Floats]:
         """Where encoded rows end: a row, a node, and the share of that row which ends there."""
         nodes, n_rows = self.arrays.nodes, values.shape[1]
-        rows, places, parts = np.arange(n_rows), np.zeros(n_rows, np.int64), np.ones(n_rows)
-        ended = [(rows[:0], places[:0], parts[:0])]
+        rows, places, parts = np.arange(n_rows), stops(self.router, values), np.ones(n_rows)
+        done = nodes["column"][places] == LEAF
+        ended = [(rows[done], places[done], parts[done])]
+        rows, places, parts = rows[~done], places[~done], parts[~done]
         while len(rows):
             columns = nodes["column"][places]
             inner = columns != LEAF

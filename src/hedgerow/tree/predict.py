@@ -120,6 +120,30 @@ def router_for(
     )
 
 
+def _table(values: Floats) -> _Table:
+    by_row = not values.flags.c_contiguous
+    strides = (1, len(values)) if by_row else (values.shape[1], 1)
+    cells = values.ravel("F" if by_row else "C")
+    cells.flags.writeable = False
+    return _Table(cells, *strides, len(values))
+
+
+def stops(router: Router, values: Floats) -> Ints:
+    """The node where each row reaches a leaf, or first meets a gap or the like."""
+    places = np.empty(values.shape[1], np.int64)
+    _jit.expect(4 * len(places))
+    run(_walk_rows, router, _table(values), 0, places, np.empty(_BLOCK, np.uint32))
+    return ~places
+
+
+@kernel
+def _walk_rows(
+    router: Router, table: _Table, first_row: int, places: Ints, walking: Indices
+) -> None:
+    for start in range(0, len(places), _BLOCK):
+        _walk(router, table, first_row + start, places[start : start + _BLOCK], walking)
+
+
 def predict(
     router: Router, values: Floats, with_probabilities: bool, n_jobs: int | None
 ) -> tuple[Ints, Floats]:
@@ -129,10 +153,7 @@ def predict(
     probabilities = np.empty((n_rows if with_probabilities else 0, n_classes))
     _jit.expect(4 * n_rows)
 
-    by_row = not values.flags.c_contiguous
-    strides = (1, len(values)) if by_row else (n_rows, 1)
-    table = _Table(values.ravel("F" if by_row else "C"), *strides, len(values))
-    table.cells.flags.writeable = False
+    table = _table(values)
 
     def walk(rows: slice) -> None:
         scratch = (
@@ -161,8 +182,7 @@ def _predict_rows(
     pending: Records,
     mixture: Floats,
 ) -> None:
-    for start in range(0, len(labels), _BLOCK):
-        _walk(router, table, first_row + start, labels[start : start + _BLOCK], walking)
+    _walk_rows(router, table, first_row, labels, walking)
     for row in range(len(labels)):
         node = ~labels[row]
         answer, labels[row] = router.probabilities[node], router.leaf_outputs[node]

@@ -55,6 +55,24 @@ def prune(tree: Nodes, cases: Cases, grouped: bool, confidence: float, team: Tea
     return compact(pruner.pruning.tree)
 
 
+def prune_by_counts(tree: Nodes, confidence: float) -> Nodes:
+    """Prune a compact tree without raising, which would need its rows."""
+    tree = with_room(tree, 0, 0)
+    no_rows = (
+        np.empty((0, 0)),
+        np.empty(0, np.uint32),
+        np.zeros(tree.nodes["column"].max() + 1, np.bool_),
+    )
+    marks = np.zeros(len(tree.nodes), raising.MARK)
+    run(
+        raising.settle_from_counts,
+        Pruning(tree, marks, *no_rows, pessimism_at(confidence)),
+        len(marks),
+        False,
+    )
+    return compact(tree)
+
+
 class _Pruner:
     def __init__(self, tree: Nodes, cases: Cases, grouped: bool, confidence: float, team: Team):
         self.cases, self.grouped, self.team = cases, grouped, team
@@ -62,7 +80,7 @@ class _Pruner:
         pruning = Pruning(
             tree, marks, cases.values, cases.labels, cases.has_gaps, pessimism_at(confidence)
         )
-        run(raising.settle_from_counts, pruning, len(marks))
+        run(raising.settle_from_counts, pruning, len(marks), True)
         self.n_nodes, self.n_members = len(tree.nodes), len(tree.members)
         # Only tests on categories that are still there can gain branches.
         spare = 3 * int(tree.nodes["n_members"][tree.nodes["column"] != LEAF].sum())

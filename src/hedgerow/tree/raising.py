@@ -72,11 +72,11 @@ class Job(NamedTuple):
 
 
 @kernel
-def settle_from_counts(pruning: Pruning, n_nodes: int) -> None:
+def settle_from_counts(pruning: Pruning, n_nodes: int, may_raise: bool) -> None:
     """Prune what needs no rows. Raising a branch that is a leaf is the same as making a leaf."""
     for index in range(n_nodes - 1, -1, -1):
         node, ready = pruning.tree.nodes[index], True
-        if node.column != LEAF:
+        if node.column != LEAF and may_raise:
             for child in range(node.first_child, node.first_child + node.n_children):
                 ready = ready and pruning.marks[child].settled
             ready = ready and pruning.tree.nodes[_largest_child(pruning.tree, node)].column == LEAF

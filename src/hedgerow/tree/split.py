@@ -8,7 +8,7 @@ another round. Rows of children that are leaves at once are dropped.
 
 import numpy as np
 
-from hedgerow._jit import Floats, Ints, Record, helper, inline
+from hedgerow._jit import Floats, Ints, Record, helper, inline, kernel
 from hedgerow.decide import EPSILON
 from hedgerow.tree.choose import verdict
 from hedgerow.tree.nodes import LEAF, Nodes, clear, errors, total
@@ -22,7 +22,7 @@ _STAYS, _LEAVES = 1, 2
 _DROPPED = -1
 
 
-@inline
+@kernel
 def may_split(counts: Floats, depth: int, settings: Settings) -> bool:
     heavy = 2 * settings.min_cases - total(counts) <= EPSILON
     return heavy and errors(counts) - settings.few_errors >= EPSILON and depth < settings.max_depth

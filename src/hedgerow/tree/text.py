@@ -1,6 +1,6 @@
 """The printed tree."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from typing import TYPE_CHECKING, Any
 
 import pyarrow as pa
@@ -41,13 +41,11 @@ def figures_text(table: pa.Table) -> list[list[str]]:
     return [table.column_names, *rows]
 
 
-def tree_text(tree: "Tree") -> str:
+def tree_lines(tree: "Tree") -> Iterator[str]:
     """A line for each branch. A leaf adds its class and its training counts."""
-    lines = []
     for node in tree.depth_first():
         line = "every row" if node.is_root else "|   " * (node.depth - 1) + str(node.condition)
         if node.is_leaf:
-            lines.append(f"{line}: {printable(node.output)}  ({counts_text(node.counts)})")
+            yield f"{line}: {printable(node.output)}  ({counts_text(node.counts)})"
         elif not node.is_root:
-            lines.append(line)
-    return "\n".join(lines)
+            yield line

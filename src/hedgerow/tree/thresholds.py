@@ -17,22 +17,22 @@ def midpoints(below: Floats, above: Floats) -> Floats:
     return np.where(middle < above, middle, below)
 
 
-def move_to_midpoints(nodes: Records) -> None:
+def tidy_midpoints(below: Floats, above: Floats) -> Floats:
     """As in the textbooks. 2.4499999999999997 becomes 2.45 where that parts the same values."""
-    tests = tests_on_numbers(nodes)
-    below, above = nodes["threshold"][tests], nodes["above"][tests]
     middle = midpoints(below, above)
     tidy = np.array([float(f"{value:.15g}") for value in middle.tolist()])
-    nodes["threshold"][tests] = np.where((below <= tidy) & (tidy < above), tidy, middle)
+    return np.where((below <= tidy) & (tidy < above), tidy, middle)
 
 
-def move_to_seen_values(nodes: Records, values: Floats, n_categories: Ints, order: Indices) -> None:
+def seen_values(
+    middle: Floats, columns: Ints, n_categories: Ints, values: Floats, order: Indices
+) -> Floats:
     """As in C4.5: the highest value in the whole training set that is not above the midpoint."""
-    tests = tests_on_numbers(nodes)
-    thresholds = midpoints(nodes["threshold"][tests], nodes["above"][tests])
-    columns = nodes["column"][tests].astype(np.int64)
-    run(_snap, thresholds, columns, np.cumsum(n_categories == 0) - 1, values, order)
-    nodes["threshold"][tests] = thresholds
+    thresholds = middle.copy()
+    run(
+        _snap, thresholds, columns.astype(np.int64), np.cumsum(n_categories == 0) - 1, values, order
+    )
+    return thresholds
 
 
 @kernel
@@ -49,16 +49,10 @@ def _snap(thresholds: Floats, columns: Ints, line_of: Ints, values: Floats, orde
         thresholds[test] = column[rows[low]]
 
 
-def move_to_round_values(nodes: Records, is_date: Flags) -> None:
+def round_values(below: Floats, above: Floats, dates: Flags) -> Floats:
     """The value with the fewest digits in each gap, and of those the nearest to its middle."""
-    tests = tests_on_numbers(nodes)
-    below, above, dates = (
-        nodes["threshold"][tests],
-        nodes["above"][tests],
-        is_date[nodes["column"][tests]],
-    )
     middle = midpoints(below, above)
-    chosen, left = middle.copy(), np.ones(len(tests), np.bool_)
+    chosen, left = middle.copy(), np.ones(len(middle), np.bool_)
 
     def settle(among: Flags, candidates: Floats) -> None:
         fits = left & among & (below <= candidates) & (candidates < above)
@@ -87,4 +81,4 @@ def move_to_round_values(nodes: Records, is_date: Flags) -> None:
     for test in np.flatnonzero(np.abs(top) > 7):  # there the powers may not have been exact
         tidy = float(f"{chosen[test]:.15g}")
         chosen[test] = tidy if below[test] <= tidy < above[test] else chosen[test]
-    nodes["threshold"][tests] = chosen
+    return chosen

@@ -1,0 +1,67 @@
+"""The options that put a command on a Dask cluster."""
+
+import logging
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+from cyclopts import Parameter
+
+from hedgerow.cli.options import Reading
+from hedgerow.errors import HedgerowError, needs
+
+if TYPE_CHECKING:
+    from hedgerow.distributed.source import Source
+
+
+@Parameter(name="*", group="On a cluster")
+@dataclass(kw_only=True)
+class Cluster:
+    scheduler: str | None = None
+    """The address of a Dask scheduler whose workers can read the files."""
+    workers: int | None = None
+    """Start this many worker processes on this machine."""
+    memory_limit: str | None = None
+    """With --workers: the memory of each, such as 4GB."""
+
+    def __bool__(self) -> bool:
+        if (self.scheduler and self.workers is not None) or (
+            self.memory_limit and self.workers is None
+        ):
+            raise HedgerowError(
+                "Give either --scheduler, or --workers with or without --memory-limit."
+            )
+        return self.scheduler is not None or self.workers is not None
+
+    @contextmanager
+    def reading(self, data: str, reading: Reading) -> Iterator["Source"]:
+        """Connect or start up, and give the files as partitions."""
+        distributed = needs("distributed", "dask")
+        from hedgerow.distributed.source import from_files
+        from hedgerow.read.pieces import files_of
+
+        if self.workers is not None and self.workers < 1:
+            raise HedgerowError("--workers must be at least 1.")
+        source = from_files(files_of(data), reading.layout())
+        local = {
+            "n_workers": self.workers,
+            "host": "127.0.0.1",
+            "dashboard_address": None,
+            "silence_logs": logging.ERROR,
+        }
+        try:
+            client = (
+                distributed.Client(self.scheduler)
+                if self.scheduler
+                else distributed.Client(**local, memory_limit=self.memory_limit or "auto")
+            )
+        except (OSError, ValueError, RuntimeError) as error:
+            raise HedgerowError(f"Cannot reach or start the cluster: {error}") from None
+        with client:
+            try:
+                yield source
+            except distributed.KilledWorker:
+                raise HedgerowError(
+                    "Workers kept dying on one task, most likely for lack of memory. Give them more."
+                ) from None

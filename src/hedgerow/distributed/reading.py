@@ -1,0 +1,115 @@
+"""What a worker does with one raw partition."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from hedgerow._jit import Floats, Ints
+from hedgerow.codebook import Encoder, Frame, Hints, as_frame
+from hedgerow.codebook.frame import form_of
+from hedgerow.codebook.learn import given_weights, identifiers_of
+from hedgerow.codebook.target import encode_target
+from hedgerow.distributed.summaries import Summary, summarise
+from hedgerow.errors import DataError
+from hedgerow.schema import UNSEEN, Schema, Target
+
+_GLIMPSE = 50
+
+
+@dataclass(frozen=True)
+class Part:
+    """The encoded rows of a partition that have a label and a weight."""
+
+    values: Floats
+    labels: Floats
+    weights: Floats
+    rows: Ints
+    """Their places in the partition."""
+    identifiers: dict[str, list[str | None]]
+
+
+@contextmanager
+def located(place: str) -> Iterator[None]:
+    """Rows are numbered within a partition, so errors say which."""
+    try:
+        yield
+    except DataError as error:
+        raise DataError(f"In {place}: {error}") from None
+
+
+@dataclass(frozen=True)
+class Reader:
+    hints: Hints
+    y: str
+    sample_weight: str | None
+    target: Target | None = None
+    weight_unit: float = 1.0
+
+    @property
+    def columns(self) -> list[str]:
+        return [self.y] if self.sample_weight is None else [self.y, self.sample_weight]
+
+    def labelled(self, frame: Frame) -> tuple[Floats, Floats, Ints]:
+        """The labels and weights of the rows that count, and their places."""
+        assert self.target
+        labels = encode_target(self.target, frame.column(frame.find([self.y])[0]), self.hints)
+        weights = given_weights(frame, self.sample_weight, self.hints) / self.weight_unit
+        rows = np.flatnonzero(
+            ~np.isnan(labels) & (weights > 0) & ((labels != UNSEEN) | (not self.target.classes))
+        )
+        return labels[rows], weights[rows], rows
+
+
+def summarise_target(
+    table: Any, reader: Reader, place: str, cap: int
+) -> tuple[list[Summary], Floats]:
+    """Summaries of all labels and of those that weigh something; and the rows' number and weights."""
+    with located(place):
+        frame = as_frame(table)
+        cells, weights = (
+            frame.column(frame.find([reader.y])[0]),
+            given_weights(frame, reader.sample_weight, reader.hints),
+        )
+        summaries = [summarise(cells, cap)]
+        summaries.append(
+            summaries[0] if weights.all() else summarise(cells.take(np.flatnonzero(weights)), cap)
+        )
+        return summaries, np.array([len(weights), weights.sum(), np.count_nonzero(weights)])
+
+
+def summarise_columns(
+    table: Any, reader: Reader, place: str, names: list[str], in_full: set[str], cap: int
+) -> list[Summary]:
+    """A column that is typed as numbers or dates needs only a glimpse, unless it is ``in_full``."""
+    with located(place):
+        frame = as_frame(table)
+        rows, summaries = reader.labelled(frame)[2], []
+        for name, column in zip(names, frame.find(names), strict=True):
+            cells = frame.column(column)
+            cells = cells if len(rows) == frame.n_rows else cells.take(rows)
+            if form_of(cells) in ("number", "date") and name not in in_full:
+                data = cells.data
+                known = (
+                    ~np.isnan(data)
+                    if isinstance(data, np.ndarray)
+                    else ~data.is_null(nan_is_null=True).to_numpy()
+                )
+                cells = cells.take(np.flatnonzero(known)[:_GLIMPSE])
+            summaries.append(summarise(cells, cap))
+        return summaries
+
+
+def encode_part(table: Any, shared: tuple[Reader, Schema], place: str, identify: bool) -> Part:
+    reader, schema = shared
+    with located(place):
+        frame = as_frame(table)
+        labels, weights, rows = reader.labelled(frame)
+        kept = frame if len(rows) == frame.n_rows else frame.take(rows)
+        hints = Hints(None, reader.hints.missing, reader.hints.decimal, reader.hints.date_order)
+        values = np.ascontiguousarray(Encoder(schema).encode(kept, hints, 1))
+        return Part(
+            values, labels, weights, rows, identifiers_of(frame, schema, rows) if identify else {}
+        )

@@ -1,0 +1,102 @@
+"""A table in partitions: a Dask DataFrame, or files."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import dask.dataframe as dd
+
+from hedgerow.codebook import as_frame
+from hedgerow.codebook.frame import library_of
+from hedgerow.distributed.passes import Lazy, later
+from hedgerow.errors import DataError
+from hedgerow.read import Options
+from hedgerow.read.pieces import pieces_of, read_piece
+
+WEIGHT = "hedgerow weight"
+
+
+@dataclass(frozen=True)
+class Source:
+    names: list[str]
+    places: list[str]
+    """What messages call each partition."""
+    load: Callable[[Sequence[str] | None], list[Lazy]]
+    """The partitions, with at least these columns."""
+    named: bool = True
+    target_in_table: bool = True
+
+
+def from_files(paths: Sequence[str], options: Options) -> Source:
+    pieces = [piece for path in paths for piece in pieces_of(path, options)]
+    names = read_piece(pieces[0], header_only=True).column_names
+
+    def load(columns: Sequence[str] | None) -> list[Lazy]:
+        return [later(read_piece, piece=piece, columns=columns) for piece in pieces]
+
+    return Source(names, [str(piece) for piece in pieces], load)
+
+
+def from_dask(table: Any, y: Any, sample_weight: Any) -> tuple[Source, str, str | None]:
+    """The source, and the names of its target and weight columns."""
+    if isinstance(table, Source):
+        return table, y, sample_weight
+    if getattr(table, "ndim", 2) != 2 or not hasattr(table, "columns"):
+        raise DataError("Of Dask's collections only a DataFrame is supported.")
+    frame = as_frame(table._meta)
+    table, in_table = (
+        table.rename(columns=dict(zip(table.columns, frame.names, strict=True))),
+        isinstance(y, str),
+    )
+    given = {"y": y, "sample_weight": sample_weight}
+    for role, column in given.items():
+        if isinstance(column, str) or (column is None and role != "y"):
+            continue
+        if library_of(column) != "dask" or not hasattr(column, "divisions") or column.ndim != 1:
+            raise DataError(f"On a cluster, {role} must be a column's name or a Dask Series.")
+        # A target that is a column of the table takes that column's place.
+        given[role] = (
+            WEIGHT
+            if role != "y"
+            else column.name
+            if isinstance(column.name, str) and column.name
+            else "y"
+        )
+        table = _with_column(table, given[role], column)
+
+    def load(columns: Sequence[str] | None) -> list[Lazy]:
+        return (table if columns is None else table[list(columns)]).to_delayed()
+
+    places = [f"partition {number}" for number in range(table.npartitions)]
+    return (
+        Source(list(table.columns), places, load, frame.named, in_table),
+        given["y"],
+        given["sample_weight"],
+    )
+
+
+def _with_column(table: Any, name: str, column: Any) -> Any:
+    """Pair rows by position, as on one machine, and not by their index."""
+    if column.npartitions != table.npartitions:
+        raise DataError(
+            f"The table has {table.npartitions} partitions, but {name!r} has {column.npartitions}."
+        )
+    pairs = zip(
+        table.to_delayed(optimize_graph=False), column.to_delayed(optimize_graph=False), strict=True
+    )
+    meta = table._meta.assign(**{name: column._meta})
+    return dd.from_delayed(
+        [later(_assigned, *pair, name=name) for pair in pairs], meta, verify_meta=False
+    )
+
+
+def _assigned(part: Any, column: Any, name: str) -> Any:
+    if len(part) != len(column):
+        raise DataError(
+            f"A partition has {len(part):,} rows, but its part of {name!r} has {len(column):,}."
+        )
+    if name in part and not part[name].array.equals(column.array):
+        raise DataError(
+            f"The table has a column {name!r} that differs from the target of that name. Rename one."
+        )
+    return part.assign(**{name: column.array})

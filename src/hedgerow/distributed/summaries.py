@@ -1,0 +1,104 @@
+"""A column's distinct cells with their counts: a summary that merges, and that the codebook reads.
+
+Beyond a cap, a summary keeps the cells with the lowest hashes, with exact counts. That is a fair
+sample, and is the same however the rows were partitioned.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from pandas.util import hash_array
+
+from hedgerow._cells import as_column, as_text
+from hedgerow._jit import Ints
+from hedgerow.codebook.frame import Cells, form_of
+
+CAP = 20_000
+
+
+@dataclass(frozen=True)
+class Summary:
+    values: pa.Array
+    """A null stands for the gaps."""
+    counts: Ints
+    declared: bool
+    whole: bool
+    """Whether every distinct cell is here."""
+    delimiter: bytes | None
+    dtype: str | None
+    """That of a column of NumPy numbers."""
+
+    def cells(self, name: str) -> Cells:
+        data = pa.chunked_array([self.values])
+        if self.declared:  # a declared category that never occurs has a count of 0
+            data = pc.dictionary_encode(data)
+        elif self.dtype:
+            data = self.values.to_numpy(zero_copy_only=False).astype(self.dtype)
+        return Cells(name, data, range(1, len(data) + 1), self.delimiter, self.counts)
+
+
+def summarise(cells: Cells, cap: int) -> Summary:
+    data, dtype = cells.data, None
+    if isinstance(data, np.ndarray):
+        data, dtype = pa.chunked_array([pa.array(data, from_pandas=True)]), data.dtype.name
+    declared = form_of(cells) == "declared"
+    parts = (
+        [(chunk.dictionary, np.zeros(len(chunk.dictionary), np.int64)) for chunk in data.chunks]
+        if declared
+        else []
+    )
+    counted = pc.value_counts(data.cast(data.type.value_type) if declared else data)
+    parts.append((counted.field("values"), counted.field("counts").to_numpy()))
+    return merge([Summary(*part, declared, True, cells.delimiter, dtype) for part in parts], cap)
+
+
+def merge(parts: list[Summary], cap: int) -> Summary:
+    filled = [part for part in parts if part.values.null_count < len(part.values)] or parts[:1]
+    kinds = {str(part.values.type).removeprefix("large_") for part in filled}
+    arrays = [part.values for part in parts]
+    if len(kinds) > 1:  # say, whole numbers in one partition and fractions or text in another
+        numeric = all(
+            pa.types.is_integer(p.values.type) or pa.types.is_floating(p.values.type)
+            for p in filled
+        )
+        arrays = [
+            a.cast(pa.float64(), safe=False)
+            if numeric
+            else as_column([None if v is None else as_text(v) for v in a.to_pylist()])
+            for a in arrays
+        ]
+    kind = next(a.type for a, part in zip(arrays, parts, strict=True) if part is filled[0])
+    arrays = [pa.nulls(len(a), kind) if a.null_count == len(a) else a.cast(kind) for a in arrays]
+    encoded = (
+        pc.dictionary_encode(pa.concat_arrays(arrays), null_encoding="encode")
+        if kind != pa.null()
+        else None
+    )
+    weights = np.concatenate([part.counts for part in parts])
+    values = pa.nulls(1, pa.string()) if encoded is None else encoded.dictionary
+    places = np.zeros(len(weights), np.int64) if encoded is None else encoded.indices.to_numpy()
+    counts, whole = (
+        np.bincount(places, weights, len(values)).astype(np.int64),
+        all(part.whole for part in parts),
+    )
+    declared = all(part.declared for part in filled)
+    if len(values) > cap and not declared:
+        kept = _lowest_hashes(values, cap)
+        values, counts, whole = values.take(kept), counts[kept], False
+    dtypes = [part.dtype for part in parts if len(part.values)]
+    dtype = np.result_type(*dtypes).name if dtypes and all(dtypes) else None
+    return Summary(values, counts, declared, whole, filled[0].delimiter, dtype)
+
+
+def _lowest_hashes(values: pa.Array, cap: int) -> Ints:
+    hashes = hash_array(values.to_numpy(zero_copy_only=False), categorize=False)
+    if pa.types.is_string(values.type) or pa.types.is_large_string(values.type):
+        # A single 02134 makes a column categorical, so such cells are kept before all others.
+        hashes[
+            pc.match_substring_regex(values, r"^\s*0[0-9]+\s*$")
+            .fill_null(False)
+            .to_numpy(zero_copy_only=False)
+        ] >>= np.uint64(40)
+    return np.sort(np.argpartition(hashes, cap)[:cap])

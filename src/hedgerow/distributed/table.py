@@ -1,0 +1,260 @@
+"""A training table on the workers, with the schema that one machine would give it."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from hedgerow import limits
+from hedgerow._jit import Ints
+from hedgerow._threads import Team
+from hedgerow.codebook import Frame, Hints, as_frame
+from hedgerow.codebook.giveaway import sampled_rows
+from hedgerow.codebook.infer import Inferred, named_like_identifier
+from hedgerow.codebook.learn import (
+    Task,
+    announced,
+    check_labelled,
+    describe_columns,
+    kinds_by_place,
+    note_giveaways,
+    weight_unit,
+)
+from hedgerow.codebook.target import find_classes
+from hedgerow.distributed import passes, summaries
+from hedgerow.distributed.bins import Survey, merge_surveys, survey
+from hedgerow.distributed.passes import Lazy, compute, later, reduced
+from hedgerow.distributed.reading import (
+    Part,
+    Reader,
+    encode_part,
+    summarise_columns,
+    summarise_target,
+)
+from hedgerow.distributed.source import WEIGHT, Source, from_dask
+from hedgerow.distributed.summaries import Summary
+from hedgerow.errors import DataError, quote
+from hedgerow.schema import IDENTIFIER, Column, Kind, Schema, Target
+
+
+@dataclass(frozen=True)
+class SpreadTable:
+    schema: Schema
+    source: Source
+    reader: Reader
+    survey: Survey
+    sizes: Ints
+    """The rows of each partition in the user's table. ``survey.sizes`` has those that count."""
+    total_weight: float
+
+    def parts(self, identify: bool = False) -> list[Lazy]:
+        """Each partition, read and encoded afresh."""
+        return _encoded(self.source, self.reader, self.schema, identify)
+
+    def sample(self, rows: Ints, parts: list[Lazy]) -> Lazy:
+        """These of the rows that count, in this order, as one part."""
+        starts = np.cumsum(self.survey.sizes) - self.survey.sizes
+        order = np.argsort(rows)
+        chosen = np.split(rows[order], np.searchsorted(rows[order], starts[1:]))
+        pieces = [
+            later(take, part, rows=some - start)
+            for part, some, start in zip(parts, chosen, starts, strict=True)
+            if len(some)
+        ]
+        return later(take, later(join, pieces), rows=np.argsort(order))
+
+
+def take(part: Part, rows: Ints) -> Part:
+    names = {name: [cells[row] for row in rows] for name, cells in part.identifiers.items()}
+    return Part(
+        part.values.take(rows, axis=1),
+        part.labels[rows],
+        part.weights[rows],
+        part.rows[rows],
+        names,
+    )
+
+
+def join(parts: list[Part]) -> Part:
+    arrays = (
+        np.concatenate([getattr(part, name) for part in parts], axis=-1)
+        for name in ("values", "labels", "weights", "rows")
+    )
+    return Part(
+        *arrays,
+        {
+            name: [cell for part in parts for cell in part.identifiers[name]]
+            for name in parts[0].identifiers
+        },
+    )
+
+
+def _encoded(source: Source, reader: Reader, schema: Schema, identify: bool) -> list[Lazy]:
+    shared = passes.shared((reader, replace(schema, named=True)))
+    return [
+        later(encode_part, table, shared, place=place, identify=identify)
+        for table, place in zip(source.load(None), source.places, strict=True)
+    ]
+
+
+def read_spread(table: Any, y: Any, task: Task, hints: Hints, sample_weight: Any) -> SpreadTable:
+    source, y, sample_weight = from_dask(table, y, sample_weight)
+    header = as_frame(Frame(source.names, 0, list))
+    kinds = kinds_by_place(header, hints, y)
+    target_place = header.find([y], "target column")[0]
+    weight_name = None if sample_weight is None else source.names[header.find([sample_weight])[0]]
+    reader = Reader(hints, source.names[target_place], weight_name)
+    reader, sizes, total_weight = _read_target(
+        source, reader, task, kinds.get(target_place) == "category"
+    )
+    given = {
+        name: "ignore" if name == weight_name else kinds.get(place)
+        for place, name in enumerate(source.names)
+    }
+    given = {name: kind for name, kind in given.items() if name not in (reader.y, WEIGHT)}
+    if not given:
+        raise DataError(f"The table has no column but the target, {quote(reader.y)}.")
+    found = _read_columns(source, reader, given, int(sizes.sum()))
+    schema = Schema(tuple(item.column for item in found), reader.target, source.named, 0)
+
+    parts = [
+        later(survey, part, n_classes=len(schema.classes), n_categories=schema.n_categories)
+        for part in _encoded(source, reader, schema, False)
+    ]
+    surveyed = compute("Surveying the values", reduced(merge_surveys, parts), parts)
+    n_rows = int(surveyed.sizes.sum())
+    assert reader.target
+    target = replace(
+        reader.target, gaps=reader.target.gaps if task == "classes" else int(sizes.sum()) - n_rows
+    )
+    check_labelled(target, n_rows)
+    announced(found)
+    schema = replace(
+        schema,
+        columns=tuple(_with_figures(schema, column, surveyed) for column in schema.columns),
+        target=target,
+        n_rows=n_rows,
+    )
+    return SpreadTable(schema, source, reader, surveyed, sizes, total_weight)
+
+
+def with_giveaways(spread: SpreadTable, parts: list[Lazy]) -> Lazy:
+    """The schema with its last notes, to be computed along with a pass over ``parts``."""
+    return later(
+        _noted, spread.sample(sampled_rows(spread.schema.n_rows), parts), schema=spread.schema
+    )
+
+
+def _noted(sample: Part, schema: Schema) -> Schema:
+    return note_giveaways(schema, sample.values, sample.labels)
+
+
+def _with_figures(schema: Schema, column: Column, surveyed: Survey) -> Column:
+    if column.kind in ("category", "ignore"):
+        return column
+    line = schema.lines[column.name]
+    return replace(
+        column,
+        low=float(surveyed.lows[line]),
+        high=float(surveyed.highs[line]),
+        gaps=int(surveyed.gaps[line]),
+    )
+
+
+def _merge_each(parts: list[list[Summary]], cap: int) -> list[Summary]:
+    return [summaries.merge(list(column), cap) for column in zip(*parts, strict=True)]
+
+
+def _read_target(
+    source: Source, reader: Reader, task: Task, forced: bool
+) -> tuple[Reader, Ints, float]:
+    cap = 10 * limits.CLASSES if task == "classes" else 1
+    tables = source.load(reader.columns)
+    parts = [
+        later(summarise_target, table, reader=reader, place=place, cap=cap)
+        for table, place in zip(tables, source.places, strict=True)
+    ]
+    merged = reduced(_merge_each, [part[0] for part in parts], cap=cap)
+    (every, weighing), *figures = compute(
+        "Reading the target", [merged, *(part[1] for part in parts)], parts
+    )
+    sizes, weights, n_positive = np.transpose(figures)
+    if not sizes.sum():
+        raise DataError("The table has no rows (0 samples) to learn from.")
+    unit, target = (
+        weight_unit(float(weights.sum()), int(n_positive.sum())),
+        Target(reader.y, dtype="float64"),
+    )
+    if task == "classes":
+        counted = np.isin(np.arange(len(every.values)), _places(weighing, every)) & (
+            every.counts > 0
+        )
+        target = find_classes(
+            every.cells(reader.y),
+            reader.hints,
+            forced=forced,
+            in_table=source.target_in_table,
+            counted=counted,
+        )[0]
+    return (
+        replace(reader, target=target, weight_unit=unit),
+        sizes.astype(np.int64),
+        float(weights.sum()) / unit,
+    )
+
+
+def _places(some: Summary, every: Summary) -> list[int]:
+    occurring = {
+        value for value, count in zip(some.values.to_pylist(), some.counts, strict=True) if count
+    }
+    return [place for place, value in enumerate(every.values.to_pylist()) if value in occurring]
+
+
+def _read_columns(
+    source: Source, reader: Reader, kinds: dict[str, Kind | None], n_rows: int
+) -> list[Inferred]:
+    """Columns whose sample shows that all their distinct cells are needed get a second pass."""
+    names = list(kinds)
+    wanted = [name for name in names if kinds[name] != "ignore"]
+    in_full = {
+        name
+        for name in wanted
+        if kinds[name] == "category" or (not kinds[name] and named_like_identifier(name))
+    }
+    known: dict[str, Summary] = {}
+
+    def fetch(line: int) -> Any:
+        cells = known[names[line]].cells(names[line])
+        return cells, np.empty(len(cells.data))
+
+    for cap in (summaries.CAP, 2 * limits.CATEGORIES):
+        tables = source.load([*wanted, *reader.columns])
+        settings = {"reader": reader, "names": wanted, "in_full": in_full, "cap": cap}
+        parts = [
+            later(summarise_columns, table, place=place, **settings)
+            for table, place in zip(tables, source.places, strict=True)
+        ]
+        known |= zip(
+            wanted,
+            compute("Reading the columns", reduced(_merge_each, parts, cap=cap), parts),
+            strict=True,
+        )
+        found = describe_columns(names, list(kinds.values()), fetch, reader.hints, Team())
+        unsure = [
+            item.column
+            for item in found
+            if item.column.name in known and not known[item.column.name].whole
+        ]
+        wanted = [
+            column.name
+            for column in unsure
+            if column.kind == "category"
+            or (
+                column.notes == (IDENTIFIER,)
+                and column.name in in_full
+                and n_rows <= 2 * limits.CATEGORIES
+            )
+        ]
+        if not wanted:
+            break
+    return found

@@ -1,0 +1,75 @@
+"""Generated tables that several tests share."""
+
+import datetime as dt
+
+import numpy as np
+import pandas as pd
+
+import hedgerow as hr
+
+TREES = (hr.ID3Classifier, hr.C45Classifier, hr.TreeClassifier)
+READABLE = (*TREES, hr.RuleClassifier)
+CLASSIFIERS = (*READABLE, hr.KNNClassifier)
+ESTIMATORS = (*CLASSIFIERS, hr.KNNRegressor)
+
+AWKWARD = [
+    "Leeds, UK", "O'Hara", "a:b", 'R&D <"net">', "two\nlines", "C:\\new\\N", "</script><b>", "*/ /* --",
+    "select", "Привет 日本語 😀", "$x$ ${y} %s {0}", "??/", "&amp;", "'); DROP TABLE t; --", "ends\\",
+]  # fmt: skip
+
+
+def mixed(n_rows=600, seed=0, gaps=0.1, n_classes=3, noise=0.15):
+    """Numbers with few and many values, a date, categories and gaps. The target is ``y``."""
+    random = np.random.default_rng(seed)
+    table = pd.DataFrame(
+        {
+            "size": random.normal(size=n_rows).round(2),
+            "count": random.integers(6, size=n_rows).astype(float),
+            "colour": random.choice(
+                ["red", "green", "blue", "grey"], n_rows, p=[0.5, 0.3, 0.17, 0.03]
+            ),
+            "day": pd.Timestamp("2024-01-01")
+            + pd.to_timedelta(random.integers(300, size=n_rows), "D"),
+            "shop": [f"shop {code}" for code in random.zipf(1.6, n_rows) % 12],
+        }
+    )
+    score = (
+        table["size"]
+        + (table["colour"] == "green")
+        - 0.3 * table["count"] * (table["shop"] < "shop 2")
+    )
+    score += table["day"] > "2024-06-01"
+    labels = np.searchsorted(score.quantile(np.arange(1, n_classes) / n_classes), score)
+    labels = np.where(
+        random.random(n_rows) < noise, random.integers(n_classes, size=n_rows), labels
+    )
+    return table.mask(random.random(table.shape) < gaps).assign(
+        y=[f"class {label}" for label in labels]
+    )
+
+
+def awkward(n_rows=400):
+    """Names, values and classes that would break a careless page, query or source file."""
+    random = np.random.default_rng(0)
+    codes, numbers = (
+        random.integers(len(AWKWARD), size=n_rows),
+        random.integers(10, size=(4, n_rows)),
+    )
+    labels = np.array(AWKWARD, object)[(codes + (numbers > 4).sum(axis=0) // 3) % len(AWKWARD)]
+    columns = {'the "kind" */\n</script>': np.array(AWKWARD, object)[codes]}
+    columns |= dict(zip(["order", "it's C:\\N", "prediction", "größe <b>"], numbers, strict=True))
+    return pd.DataFrame(columns | {"<y> & \\G": labels}), "<y> & \\G"
+
+
+def loans():
+    """Rows as lists of Python values, under a header. The answer depends on every column."""
+    random, rows = np.random.default_rng(1), []
+    for _ in range(120):
+        income, rate = float(random.integers(2_000, 180_000)) / 2, int(random.integers(1, 30))
+        day = dt.date(2024, 1, 1) + dt.timedelta(int(random.integers(300)))
+        sky = str(random.choice(["Sunny", "Très gris", "Rain"]))
+        good = (income > 40_000) + (day.month > 5) + (sky == "Sunny") + (rate < 12) >= 2
+        rows.append(
+            [None if random.random() < 0.08 else income, rate, day, sky, "good" if good else "bad"]
+        )
+    return ["income", "rate", "day", "sky", "status"], rows

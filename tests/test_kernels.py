@@ -1,0 +1,61 @@
+"""Kernels as plain Python, and compiled for other CPUs."""
+
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+from tables import ESTIMATORS, mixed
+
+from hedgerow import _jit
+
+
+@pytest.mark.parametrize("kind", ESTIMATORS)
+def test_plain_python_gives_the_same_bits(kind, monkeypatch):
+    table = mixed(70)
+    y = table.pop("y").str[-1].astype(int)
+
+    def answers():
+        model = kind(**({"p": 2, "scale": "range"} if "KNN" in kind.__name__ else {})).fit(table, y)
+        return getattr(model, "predict_proba", model.predict)(mixed(30, 1))
+
+    compiled = answers()
+    monkeypatch.setattr(_jit, "_plain_steps_left", 1e18)
+    np.testing.assert_array_equal(answers(), compiled)
+
+
+def test_search_built_for_a_generic_cpu():
+    tests = f"{Path(__file__).with_name('test_search.py')}::test_equals_naive"
+    command = [sys.executable, "-m", "pytest", "-q", "-p", "no:cacheprovider", tests]
+    done = subprocess.run(
+        command,
+        env=os.environ | {"NUMBA_CPU_NAME": "generic"},
+        capture_output=True,
+        text=True,
+        check=False,
+    )
+    assert done.returncode == 0, done.stdout
+
+
+_TILE = """if 1:
+    import sys
+    from numba.core.codegen import JITCPUCodegen
+
+    # The code is laid out for the CPU in question, but compiled for this one, which can run it.
+    real = JITCPUCodegen.magic_tuple
+    JITCPUCodegen.magic_tuple = lambda self: (real(self)[0], "", sys.argv[1])
+    import pytest
+    sys.exit(pytest.main(["-q", "-p", "no:cacheprovider", sys.argv[2]]))"""
+
+
+def test_search_laid_out_for_avx512():
+    tests = f"{Path(__file__).with_name('test_search.py')}::test_equals_naive"
+    done = subprocess.run(
+        [sys.executable, "-c", _TILE, "+avx512bw", tests],
+        capture_output=True,
+        text=True,
+        check=False,
+    )
+    assert done.returncode == 0, done.stdout

@@ -1,0 +1,156 @@
+"""Pictures, notebook displays and the report."""
+
+import os
+import re
+import shutil
+import subprocess
+from html.parser import HTMLParser
+from xml.etree import ElementTree
+
+import pytest
+from tables import AWKWARD, ESTIMATORS, awkward, mixed
+
+import hedgerow as hr
+from hedgerow.schema import printable
+
+
+def svg_text(svg):
+    return "".join(
+        element.text or "" for element in ElementTree.fromstring(svg).findall(".//{*}text")
+    )
+
+
+def squeezed(text):
+    return re.sub(r"\s", "", printable(text))
+
+
+class Page(HTMLParser):
+    def __init__(self, html):
+        super().__init__()
+        self.tags, self.text = [], ""
+        self.feed(html)
+
+    def handle_starttag(self, tag, attributes):
+        self.tags.append((tag, dict(attributes)))
+
+    def handle_data(self, data):
+        self.text += data
+
+
+def test_text_stays_text_in_a_drawn_tree(tmp_path):
+    table, y = awkward()
+    picture = hr.ID3Classifier(max_depth=1).fit(table, y).draw(tmp_path / "t.png")
+    shown = squeezed(svg_text(picture.render("svg")))
+    assert [text for text in (*AWKWARD, table.columns[0], y) if squeezed(text) not in shown] == []
+    assert (tmp_path / "t.png").read_bytes().startswith(b"\x89PNG")
+
+
+def test_a_path_is_highlighted_and_a_large_tree_folded(tennis):
+    model = hr.ID3Classifier().fit(tennis, "PlayTennis")
+    dot = model.draw(X={"Outlook": "Rain", "Wind": "Weak", "Humidity": None}).dot
+    assert re.findall(r"^  (n\d+) \[.*penwidth", dot, re.MULTILINE) == ["n0", "n2", "n5"]
+    large = hr.ID3Classifier().fit(mixed(3_000), "y")
+    text = svg_text(large.draw(max_leaves=20).render("svg"))
+    folded = [
+        int(number.replace(",", "")) for number in re.findall(r"rows([\d,]+) leaves folded", text)
+    ]
+    assert text.count("% of") <= 20
+    assert sum(folded) + text.count("% of") - len(folded) == large.n_leaves_
+
+
+@pytest.mark.filterwarnings("ignore:Glyph")
+def test_charts(tmp_path):
+    table, y = awkward()
+    model, tree = (
+        hr.KNNClassifier(feature_weights="none").fit(table, y),
+        hr.TreeClassifier().fit(mixed(), "y"),
+    )
+    assert model.plot_scores(tmp_path / "k.svg").axes[0].lines[0].get_ydata().tolist() == list(
+        model.k_scores_.values()
+    )
+    assert (
+        list(tree.plot_sizes(tmp_path / "s.png").axes[0].lines[0].get_xdata())
+        == tree.size_table()["leaves"].to_pylist()
+    )
+    axes = model.plot_neighbors(table, tmp_path / "n.png", columns=table.columns[:2]).axes[0]
+    assert axes.get_xlabel() == printable(table.columns[0])
+    assert not any(label.get_parse_math() for label in axes.get_xticklabels())
+    regressor = hr.KNNRegressor().fit(mixed().drop(columns="y"), "size")
+    assert (
+        regressor.plot_neighbors(mixed(), tmp_path / "r.png", columns=["day", "count"])
+        .axes[0]
+        .get_ylabel()
+        == "count"
+    )
+
+
+@pytest.mark.parametrize("kind", ESTIMATORS)
+def test_report_and_notebook(kind, tmp_path):
+    table, y = awkward()
+    y = "order" if kind is hr.KNNRegressor else y
+    model = kind().fit(table[:300], y)
+    hr.write_report(model, tmp_path / "r.html", table[300:])
+    report, notebook = (
+        Page((tmp_path / "r.html").read_text()),
+        Page(model._repr_mimebundle_()["text/html"]),
+    )
+    assert printable(table.columns[0]) in report.text
+    assert "Scored on 100 rows" in report.text
+    for page, n_scripts in ((report, 1), (notebook, 0)):
+        assert [tag for tag, _ in page.tags].count("script") == n_scripts
+        assert not any({"src", "href"} & attributes.keys() for _, attributes in page.tags)
+    assert kind.__name__ in kind()._repr_html_()
+
+
+def test_the_report_never_scores_a_model_on_its_training_rows(tmp_path):
+    hr.write_report(hr.ID3Classifier().fit(mixed(), "y"), tmp_path / "r.html", mixed())
+    assert re.findall("Scored on .*?: (.*?)\\.", (tmp_path / "r.html").read_text()) == [
+        "stratified 10-fold cross-validation"
+    ]
+
+
+_DRIVER = """<iframe src="r.html" width="1000" height="800"></iframe><script>
+onload = () => {
+  const page = frames[0].document, seen = [];
+  const look = () => seen.push([...page.querySelectorAll(".leaf")].filter(l => l.checkVisibility()).length);
+  const [unfold, fold] = page.querySelectorAll("button");
+  unfold.click(); look(); fold.click(); look(); page.querySelector("summary").click(); look();
+  document.body.textContent = JSON.stringify([seen, page.scripts.length, page.querySelector("h1").textContent]);
+};</script>"""
+
+
+@pytest.mark.skipif(not shutil.which("chromium"), reason="Chromium is not installed")
+def test_the_tree_folds_in_a_browser(tmp_path):
+    table, y = awkward()
+    model = hr.ID3Classifier().fit(table, y)
+    hr.write_report(model, tmp_path / "r.html")
+    (tmp_path / "driver.html").write_text(_DRIVER)
+    quiet = [
+        "--disable-gpu",
+        "--disable-quic",
+        "--no-first-run",
+        "--disable-background-networking",
+        "--disable-component-update",
+        "--disable-sync",
+    ]
+    as_root = ["--no-sandbox"] * (hasattr(os, "geteuid") and os.geteuid() == 0)
+    command = [
+        "chromium",
+        "--headless",
+        *quiet,
+        *as_root,
+        f"--user-data-dir={tmp_path / 'profile'}",
+        "--allow-file-access-from-files",
+        "--dump-dom",
+    ]
+    dom = subprocess.run(
+        [*command, (tmp_path / "driver.html").as_uri()],
+        capture_output=True,
+        text=True,
+        timeout=120,
+        check=True,
+    ).stdout
+    top_leaves = sum(node.is_leaf for node in model.tree_.root.branches)
+    assert (
+        Page(dom).text.strip() == f'[[{model.n_leaves_},{top_leaves},0],1,"Predicting <y> & \\\\G"]'
+    )
