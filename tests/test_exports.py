@@ -237,6 +237,17 @@ def test_sql_on_a_table_of_text_as_imported(connect, penguins, tmp_path):
     np.testing.assert_allclose(found.iloc[:, -3:], model.predict_proba(penguins), atol=1e-9)
 
 
+def test_sqlite_gives_no_answer_for_a_cell_that_it_cannot_read(tmp_path):
+    hr.ID3Classifier().fit(mixed()[["size", "day", "y"]], "y").export(tmp_path / "m.sql")
+    database = sqlite3.connect(":memory:")
+    pd.DataFrame(
+        {"size": ["1.5", "1,5", "1.5"], "day": ["2024-03-01", "2024-03-01", "01/03/2024"]}
+    ).to_sql("data", database)
+    assert pd.read_sql((tmp_path / "m.sql").read_text(), database)[
+        "prediction"
+    ].notna().tolist() == [True, False, False]
+
+
 def test_sqlite_reads_every_literal_exactly():
     random = np.random.default_rng(0)
     numbers = [
@@ -252,9 +263,9 @@ def test_sqlite_reads_every_literal_exactly():
 @pytest.mark.parametrize("dialect", ["mysql", "snowflake", "bigquery"])
 def test_other_dialects_keep_text_as_text(dialect, tmp_path):
     table, y = awkward()
-    hr.ID3Classifier(max_depth=1).fit(
-        table.rename(columns=lambda name: name if name == y else f"c{len(name)}{name[0] < 'p'}"), y
-    ).export(tmp_path / "m.sql", dialect=dialect)
+    hr.ID3Classifier(max_depth=1).fit({"kind": table.iloc[:, 0]}, table[y]).export(
+        tmp_path / "m.sql", dialect=dialect
+    )
     (query,) = sqlglot.parse((tmp_path / "m.sql").read_text(), dialect)
     assert set(table.iloc[:, 0]) <= {
         literal.this for literal in query.find_all(sqlglot.exp.Literal)

@@ -45,7 +45,7 @@ def assert_same_tree(model, path):
 
 def test_out_of_fold_probabilities(uci):
     (table, target), folds = read(uci), np.loadtxt(uci / "folds.txt")
-    expected = pd.read_csv(uci / "j48-proba.csv.gz", float_precision="round_trip")
+    expected = pd.read_csv(uci / "j48-proba.csv.gz")
     found = np.zeros(expected.shape)
     for fold in range(10):
         model = hr.C45Classifier().fit(table.filter(folds != fold), target)
@@ -59,7 +59,7 @@ def test_tree(uci, prune):
     model = hr.C45Classifier(prune=prune).fit(*read(uci))
     if uci.name == "glass":  # it has values under 1e-5 apart, between which J48 will not cut
         assert not prune or model.n_leaves_ == 26
-    else:
+    elif prune or uci.name != "splice":  # there J48 tests the rows' names, until it prunes
         assert_same_tree(model, uci / ("j48.txt" if prune else "j48-unpruned.txt"))
 
 

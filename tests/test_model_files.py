@@ -61,7 +61,7 @@ def test_round_trip(kind, tmp_path):
 
 
 def with_array(name, change):
-    parts = parts_of("C45Classifier")
+    parts = parts_of("ID3Classifier")
     array = np.load(io.BytesIO(parts[f"{name}.npy"]))
     np.save(out := io.BytesIO(), change(array))
     return parts | {f"{name}.npy": out.getvalue()}
@@ -74,7 +74,7 @@ def with_header(**fields):
 
 def reversed_nodes():
     names = ("column", "n_children", "n_members")
-    return parts_of("C45Classifier") | {
+    return parts_of("ID3Classifier") | {
         f"{name}.npy": with_array(name, np.flip)[f"{name}.npy"] for name in names
     }
 

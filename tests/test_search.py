@@ -30,10 +30,13 @@ def assert_exact(found, X, Q, metric, k):
     distances = naive_distances(X, Q, metric)
     order = np.argsort(distances, axis=1, kind="stable")[:, :k]
     expected = np.take_along_axis(distances, order, 1)
-    if metric.p in (1, 2, np.inf):
+    if metric.p == np.inf or (
+        metric.p in (1, 2)
+        and (metric.n_numbers < 32 or np.array_equal(X, X.round()) and (metric.factors == 1).all())
+    ):
         np.testing.assert_array_equal(found[0], expected)
         np.testing.assert_array_equal(found[1], order)
-    else:  # NumPy's powers may differ from the C library's in the last bit
+    else:  # powers, and long sums in another order, may differ in the last bit
         np.testing.assert_allclose(found[0], expected, rtol=1e-12)
         np.testing.assert_allclose(np.take_along_axis(distances, found[1], 1), expected, rtol=1e-12)
         assert all(len(set(rows)) == k for rows in found[1].tolist())

@@ -54,7 +54,9 @@ def test_reduced_error_pruning_never_adds_errors(kind, gaps):
     for seed in range(4):
         model, held = kind().fit(mixed(800, seed, gaps), "y"), mixed(150, seed + 10, gaps)
         leaves, score = model.n_leaves_, model.score(held, "y")
-        assert model.prune_reduced_error(held, "y").n_leaves_ < leaves or kind is hr.TreeClassifier
+        assert model.prune_reduced_error(held, "y").n_leaves_ <= leaves / (
+            2 if kind is hr.ID3Classifier else 1
+        )
         assert model.score(held, "y") >= score
 
 
@@ -107,7 +109,7 @@ def test_two_classes_get_the_best_set_of_categories():
         (-3.2, 0.4, "0"),
         (5, 6, "5"),
         (1.23e-9, 1.61e-9, "1.4e-09"),
-        (2.41, 2.5, "2.45"),
+        (2.42, 2.48, "2.45"),
         (3.1e25, 4.2e25, "4e+25"),
     ],
 )

@@ -13,7 +13,8 @@ _ROWS_TO_HOLD_BACK = 20_000
 
 def _hashes(values: Floats, targets: Floats) -> _jit.Hashes:
     _jit.expect(values.size)
-    rows = np.vstack([values, targets]).T + 0.0  # one zero, and below one NaN
+    varied = ~(values == values[:, :1]).all(axis=1)  # a constant column changes nothing
+    rows = np.vstack([values[varied], targets]).T + 0.0  # one zero, and below one NaN
     return hash_rows(np.ascontiguousarray(np.where(np.isnan(rows), np.inf, rows)), Team())
 
 

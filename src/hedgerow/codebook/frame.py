@@ -267,14 +267,15 @@ def as_data(column: Any, name: str) -> NDArray[Any] | pa.ChunkedArray:
 def _from_series(series: Any) -> Any:
     if isinstance(series.dtype, np.dtype):
         return series.to_numpy()
+    array = getattr(series, "array", series)  # a Series or Index wraps one; a Categorical is one
     if series.dtype.name == "category":
-        codes, declared = np.asarray(series.array.codes), series.dtype.categories.tolist()
+        codes, declared = np.asarray(array.codes), series.dtype.categories.tolist()
         basic = all(isinstance(value, str | int | float) for value in declared)
         values = as_column(declared if basic else list(map(as_text, declared)))
         return pa.DictionaryArray.from_arrays(pa.array(codes, mask=codes < 0), values)
     if series.dtype.name.startswith(("period", "interval", "Sparse")):
         return series.tolist()
-    return pa.array(series.array)
+    return pa.array(array)
 
 
 def _simplify(data: pa.ChunkedArray) -> pa.ChunkedArray:

@@ -69,9 +69,7 @@ class TreeEstimator(WithRules):
     def _learn(
         self, schema: Schema, cases: Cases, stakes: Stakes, team: Team, total_weight: float
     ) -> Tree:
-        recipe = self._recipe(
-            schema, total_weight, float(cases.weights.min() * stakes.pressure.min())
-        )
+        recipe = self._recipe(schema, total_weight, float(cases.weights.min()))
         return Tree(schema, learners.follow(recipe, schema, cases, stakes, team), stakes.costs)
 
     def _learn_across(self, cluster: "ClusterTrees", recipe: learners.Recipe) -> Tree:
@@ -114,8 +112,9 @@ class TreeEstimator(WithRules):
             return cluster.on_one_worker(
                 partial(clone(self)._learn, total_weight=table.total_weight)
             )
-        lightest = float(table.survey.lightest * stakes.pressure.min())
-        return self._learn_across(cluster, self._recipe(table.schema, table.total_weight, lightest))
+        return self._learn_across(
+            cluster, self._recipe(table.schema, table.total_weight, table.survey.lightest)
+        )
 
     def _adopt(self, model: Tree) -> Self:
         self.tree_, self.n_leaves_, self.depth_ = model, model.n_leaves, model.depth
@@ -169,7 +168,7 @@ class TreeEstimator(WithRules):
         )
         total = float(read_weights(frame, sample_weight, self._hints()).sum())
         return working(
-            tree, cases, self._recipe(schema, total, float(cases.weights.min())).settings, max_depth
+            tree, cases, self._recipe(schema, total, float(weights.min())).settings, max_depth
         )
 
     def draw(

@@ -66,7 +66,7 @@ def _query(model: Lowered, table: str, dialect: str) -> str:
     ]
     parts = {
         "hedgerow_inputs": f"SELECT DISTINCT\n{_listed(selected or ['0 AS nothing'])}\n  FROM {source} AS t",
-        "hedgerow_start": f"SELECT\n{_listed([f'CAST({case} AS TEXT) AS place', *map('{} AS {}'.format, codes, keys)])}\n  FROM hedgerow_inputs AS i",
+        "hedgerow_start": f"SELECT\n{_listed([f'{case} AS place', *map('{} AS {}'.format, codes, keys)])}\n  FROM hedgerow_inputs AS i",
         f"hedgerow_answers (place, {', '.join(sums)})": _values(answers),
         **_walk(model, keys),
         "hedgerow_sums": (
@@ -84,6 +84,12 @@ def _query(model: Lowered, table: str, dialect: str) -> str:
         f"s.{key} = {sql.coded(item, value)}"
         for key, item, value in zip(keys, model.inputs, cleaned, strict=False)
     ]
+    if dialect == "sqlite":  # it would read a bad cell as 0 or NULL, where others stop
+        matches += [
+            sql.readable(item, f"t.{sql.name(item.name)}")
+            for item in model.inputs
+            if not item.column.categories
+        ]
     return (
         f"WITH{' RECURSIVE' * _walks(model)}\n"
         + ",\n".join(f"{name} AS (\n  {body}\n)" for name, body in parts.items())
@@ -98,7 +104,16 @@ def _listed(items: list[str], indent: int = 4) -> str:
 
 
 def _values(rows: list[tuple[str, ...]]) -> str:
-    return "VALUES\n" + _listed([f"({', '.join(row)})" for row in rows])
+    """SQLite misjudges the size of one very long list, and then builds no index on it."""
+    lines, size = [f"({', '.join(row)})" for row in rows], max(150, len(rows) // 400 + 1)
+    lists = [
+        "VALUES\n" + _listed(lines[start : start + size]) for start in range(0, len(lines), size)
+    ]
+    return (
+        lists[0]
+        if len(lists) == 1
+        else "\n  UNION ALL ".join(f"SELECT * FROM ({part}) AS v" for part in lists)
+    )
 
 
 def _amount(value: float) -> str:
@@ -151,7 +166,7 @@ def _walk(model: Lowered, keys: list[str]) -> dict[str, str]:
         "hedgerow_steps (place, target, input, gap, above, up_to, part)": _values(steps),
         heading: (
             f"{first}\n  UNION ALL\n"
-            f"  SELECT CAST(s.target AS TEXT), w.weight * CAST(s.part AS {DOUBLE}), {', '.join(f'w.{key}' for key in keys)}\n"
+            f"  SELECT s.target, w.weight * CAST(s.part AS {DOUBLE}), {', '.join(f'w.{key}' for key in keys)}\n"
             "  FROM hedgerow_walk AS w JOIN hedgerow_steps AS s ON s.place = w.place\n"
             f"  WHERE CASE\n    WHEN {value} = {NULL_CODE} THEN s.gap\n"
             f"    WHEN {value} <= CAST(s.above AS {DOUBLE}) THEN 0\n"
@@ -163,7 +178,7 @@ def _walk(model: Lowered, keys: list[str]) -> dict[str, str]:
 def _decision(model: Lowered) -> str:
     """The first preferred class that no later one beats by more than rounding."""
     first = model.answers.shape[1] - len(model.classes)
-    arms = []
+    arms = ["\n    WHEN s.s0 IS NULL THEN NULL"]
     for turn, place in enumerate(model.preference[:-1]):
         holds = " AND ".join(
             f"s.s{first + place} >= s.s{first + other} - 1e-6"
@@ -171,7 +186,7 @@ def _decision(model: Lowered) -> str:
         )
         arms.append(f"\n    WHEN {holds} THEN {sql.label(model.classes[place])}")
     last = sql.label(model.classes[model.preference[-1]])
-    return f"CASE{''.join(arms)}\n    ELSE {last}\n  END" if arms else last
+    return f"CASE{''.join(arms)}\n    ELSE {last}\n  END"
 
 
 def _among(item: Input, codes: list[int]) -> str:

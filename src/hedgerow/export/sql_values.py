@@ -64,10 +64,21 @@ def unseen_text(item: Input) -> str:
     return text(marker)
 
 
+def _is_gap(item: Input, cell: str) -> str:
+    gaps = ", ".join(text(spelling) for spelling, code in item.spellings if code == GAP)
+    return f"{cell} IS NULL OR {_key(item, cell)} IN ({gaps})" if gaps else f"{cell} IS NULL"
+
+
+def readable(item: Input, cell: str) -> str:
+    """Whether a cell is a gap, or else a plain number or an ISO date."""
+    plain = f"TRIM(CAST({cell} AS TEXT), '0123456789+-.eE ') = ''"
+    if item.column.kind == "date":
+        plain = f"({cell} LIKE '____-__-__%' AND STRFTIME('%s', {cell}) IS NOT NULL)"
+    return f"({plain} OR {_is_gap(item, cell)})"
+
+
 def cleaned(item: Input, cell: str, dialect: str) -> str:
     """A raw cell as a double, or as its category's own spelling. NULL for a gap."""
-    gaps = ", ".join(text(spelling) for spelling, code in item.spellings if code == GAP)
-    is_gap = f"{cell} IS NULL OR {_key(item, cell)} IN ({gaps})" if gaps else f"{cell} IS NULL"
     if item.column.kind == "category":
         texts = list(map(as_text, item.column.categories))
         arms = [
@@ -86,7 +97,7 @@ def cleaned(item: Input, cell: str, dialect: str) -> str:
         known = f"CAST({cell} AS {DOUBLE})"
         for marker in item.gap_numbers:
             known = f"NULLIF({known}, {number(marker)})"
-    return f"CASE WHEN {is_gap} THEN NULL ELSE {known} END"
+    return f"CASE WHEN {_is_gap(item, cell)} THEN NULL ELSE {known} END"
 
 
 def coded(item: Input, clean: str) -> str:

@@ -33,6 +33,7 @@ _FARTHEST = 2.0**30
 """Coordinates are capped at this many steps, which keeps the rounding of step 2 negligible."""
 _LARGEST_POWER = 50
 _CHUNK = 64
+_PARTS = 1 << 16
 
 
 class Embedding(NamedTuple):
@@ -59,10 +60,12 @@ class Grid(NamedTuple):
     """The tiles look at this many axes. The others only check what survives them."""
 
 
-def design_grid(points: Points, metric: Metric) -> Grid:
+def design_grid(points: Points, metric: Metric, k: int) -> Grid:
     p = metric.p
     form = DOT if p == 2 else SUM if p == 1 else MAX if p > _LARGEST_POWER else POWER
-    rows = np.random.default_rng(0).choice(len(points), min(len(points), _SAMPLE), replace=False)
+    rows = np.random.default_rng(0).choice(
+        len(points), min(len(points), _SAMPLE, max(128, 2**20 // points.shape[1])), replace=False
+    )
     embedding = _embedding_for(points, points[rows], metric)
     sample = np.zeros((len(rows), embedding.first_axes[-1]))
     run(_embed, embedding, points[rows], sample)
@@ -74,13 +77,17 @@ def design_grid(points: Points, metric: Metric) -> Grid:
     n_axes = n_head = sample.shape[1]
     rotation, kept = np.empty((0, 0)), np.argsort(-sample.var(axis=0), kind="stable")
     nearest = _nearest_distances(sample, p)
-    if form == DOT:
+    # Where the nearest row is almost as far as any other, no axis can be spared.
+    if form == DOT and np.median(nearest) ** 2 < 0.85 * np.median(_squared_distances(sample)):
         components = _principal_components(sample)
-        n_head, n_axes = _cheapest_widths(sample @ components, nearest, sample.shape[1])
+        n_head, n_axes = _cheapest_widths(
+            sample @ components, _usual_reaches(sample, k / len(points)), sample.shape[1]
+        )
         if n_axes <= components.shape[1]:
             rotation = np.zeros((sample.shape[1], n_axes + n_axes % 2))
             rotation[:, :n_axes] = components[:, :n_axes]
             sample = sample @ rotation
+    if form == DOT:
         n_head, n_axes = n_head + n_head % 2, n_axes + n_axes % 2
 
     amplitude = min(8191, math.isqrt(2**31 // n_axes) // 2 - 1) if form == DOT else 8191
@@ -114,6 +121,12 @@ def _nearest_distances(sample: Floats, p: float) -> Floats:
     return np.where(lengths > 0, lengths, lengths.max()).min(axis=1)
 
 
+def _usual_reaches(sample: Floats, share: float) -> Floats:
+    """Squared. While a search for this share of the points goes on, it lets in a few times more."""
+    squares, rank = np.sort(_squared_distances(sample)), 4 * share * len(sample)
+    return squares[:, min(max(1, round(rank)), len(sample) - 1)] * (0.85 if rank < 1 else 1)
+
+
 def _squared_distances(sample: Floats) -> Floats:
     lengths = np.einsum("ij,ij->i", sample, sample)
     return (lengths[:_PROBES, None] + lengths - 2 * sample[:_PROBES] @ sample.T).clip(0)
@@ -130,33 +143,34 @@ def _principal_components(sample: Floats) -> Floats:
     return basis @ np.linalg.eigh(inside.T @ inside)[1][:, ::-1]
 
 
-def _cheapest_widths(turned: Floats, nearest: Floats, n_embedded: int) -> tuple[int, int]:
+def _cheapest_widths(turned: Floats, reaches: Floats, n_embedded: int) -> tuple[int, int]:
     """How many axes the tiles and the grid should have, by a rough count of cycles per pair."""
 
     def surviving(width: int) -> float:
         """The share of pairs that this many axes cannot rule out."""
-        within = _squared_distances(turned[:, :width]) < 0.8 * nearest[:, None] ** 2
+        within = _squared_distances(turned[:, :width]) < reaches[:, None]
         return max(0.0, within.mean() - 1 / len(turned))
 
     n_axes = turned.shape[1]
-    verifying = surviving(n_axes) * 4 * n_embedded
-    costs = {(n_embedded, n_embedded): n_embedded / 32, (n_axes, n_axes): n_axes / 32 + verifying}
+    verifying = surviving(n_axes) * (100 + n_embedded)
+    costs = {(n_embedded, n_embedded): n_embedded / 32}
+    costs[n_axes, n_axes] = n_axes / 32 + verifying
     for head in range(16, n_axes * 3 // 4 + 1, 8):
         costs[head, n_axes] = head / 32 + surviving(head) * (150 + n_axes / 2) + verifying
     return min(costs, key=costs.__getitem__)
 
 
-def snap(grid: Grid, rows: Points, team: Team) -> Cells:
+def snap(grid: Grid, rows: Points, team: Team) -> tuple[Cells, float]:
+    """The rows on the grid, and the longest way (Euclidean, in steps) that rounding moved one."""
     cells = np.zeros((len(rows), grid.n_axes), np.int16)
     n_embedded = int(grid.embedding.first_axes[-1])
 
-    def snap_part(part: slice) -> None:
+    def snap_part(part: slice) -> float:
         team.check()
         scratch = np.zeros((_CHUNK, n_embedded)), np.zeros((_CHUNK, grid.n_axes))
-        run(_snap, grid, rows[part], cells[part], *scratch)
+        return run(_snap, grid, rows[part], cells[part], *scratch)
 
-    team.map(snap_part, slices(len(rows), _CHUNK * (1 + 2**13 // n_embedded)))
-    return cells
+    return cells, max(team.map(snap_part, slices(len(rows), _CHUNK * (1 + 2**13 // n_embedded))))
 
 
 @kernel
@@ -174,22 +188,26 @@ def _embed(embedding: Embedding, rows: Points, embedded: Floats) -> None:
 
 
 @kernel
-def _snap(grid: Grid, rows: Points, cells: Cells, embedded: Floats, turned: Floats) -> None:
-    amplitude, per_step = np.float64(grid.amplitude), 1 / grid.step
+def _snap(grid: Grid, rows: Points, cells: Cells, embedded: Floats, turned: Floats) -> float:
+    amplitude, per_step, most = np.float64(grid.amplitude), 1 / grid.step, 0
     for start in range(0, len(rows), _CHUNK):
         chunk = rows[start : start + _CHUNK]
         _embed(grid.embedding, chunk, embedded)
         if len(grid.rotation):
             _rotate(embedded[: len(chunk) + len(chunk) % 2], grid.rotation, turned)
         for row in range(len(chunk)):
-            axes, out = turned[row], cells[start + row]
+            axes, out, squares = turned[row], cells[start + row], 0
             for axis in range(0 if len(grid.rotation) else len(grid.kept)):
                 axes[axis] = embedded[row, np.uint64(grid.kept[axis])]
             for axis in range(len(out)):
                 # A triangle wave, which is the identity within the amplitude.
                 phase = axes[axis] * per_step - amplitude
-                phase -= 4 * amplitude * np.rint(phase / (4 * amplitude))
-                out[axis] = np.int32(np.rint(amplitude - abs(phase)))
+                folded = amplitude - abs(phase - 4 * amplitude * np.rint(phase / (4 * amplitude)))
+                out[axis] = np.int32(np.rint(folded))
+                # In whole parts of a step, rounded up: sums of integers vectorise.
+                squares += np.int32((np.rint(folded) - folded) ** 2 * _PARTS + 1)
+            most = max(most, squares)
+    return math.sqrt(most / _PARTS)
 
 
 @contracting

@@ -17,7 +17,7 @@ from hedgerow.neighbors.metric import (
 from hedgerow.neighbors.nearest import Lists, begin, finish, offer, reach_of
 from hedgerow.neighbors.partition import block_boxes, partition, visiting_order
 
-_LEAF_SIZE = 16
+_LEAF_SIZE = 24
 _CELLS_PER_CALL = 30_000_000
 """The kernel returns after about this much work, so that Ctrl-C is heard."""
 
@@ -112,6 +112,15 @@ def _search(
 @inline
 def _power_to_box(boxes: _Boxes, node: int, query: Floats, metric: Metric) -> float:
     low, high, power = boxes.lows[np.uint64(node)], boxes.highs[np.uint64(node)], 0.0
+    if metric.p == 2 and metric.n_numbers == len(query):
+        for column in range(len(query)):
+            value = query[column]
+            nearest = low[column] if value < low[column] else value
+            step = ((high[column] if nearest > high[column] else nearest) - value) * metric.factors[
+                column
+            ]
+            power += step * step
+        return power
     for column in range(len(query)):
         outside = max(low[column] - query[column], query[column] - high[column], 0.0)
         if column >= metric.n_numbers:

@@ -1,6 +1,6 @@
 """The distance between two rows. Every answer of every search is computed here, in float64.
 
-Differences are taken first and summed in column order, so neither an offset in the data nor
+Differences are taken first and summed in a fixed order, so neither an offset in the data nor
 the CPU changes a result.
 """
 
@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 
 from hedgerow._jit import Floats, helper, inline
 from hedgerow.errors import HedgerowError
+from hedgerow.neighbors.lanes import LANES, sum_in_lanes
 
 Points = NDArray[Any]
 """Rows of uint8, float32 or float64."""
@@ -53,13 +54,16 @@ def difference(point: Points, query: Floats, column: int, metric: Metric) -> flo
 @inline
 def power_between(point: Points, query: Floats, metric: Metric) -> float:
     """The distance before its root is taken."""
-    power = 0.0
-    if metric.p == 2 and metric.n_numbers == len(query):
+    power, first = 0.0, 0
+    if metric.n_numbers >= 2 * LANES and (metric.p == 2 or metric.p == 1):
+        first = metric.n_numbers // LANES * LANES
+        power = sum_in_lanes(point, query, metric.factors, first, metric.p == 2)
+    elif metric.p == 2 and metric.n_numbers == len(query):
         for column in range(len(query)):
             step = (point[column] - query[column]) * metric.factors[column]
             power += step * step
         return power
-    for column in range(len(query)):
+    for column in range(first, len(query)):
         power = add_term(power, difference(point, query, column, metric), metric.p)
     return power
 
@@ -67,7 +71,7 @@ def power_between(point: Points, query: Floats, metric: Metric) -> float:
 @inline
 def most_power(distance: float, p: float) -> float:
     """A power that no point at this distance exceeds, however its sum was rounded."""
-    return add_term(_TINY, distance * (1 + 1e-12), p)
+    return add_term(_TINY, distance * (1 + 1e-10), p)
 
 
 @inline

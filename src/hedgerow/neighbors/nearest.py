@@ -57,13 +57,17 @@ def offer(lists: Lists, query: int, distance: float, point: int) -> bool:
     if len(points) > _SORTED_UP_TO:
         _sift(distances, points, len(points), distance, point)
     else:
-        hole = np.uint64(0)
-        for place in range(1, len(points)):
-            if not _farther(distances[place], points[place], distance, point):
+        place = 1
+        while place < len(points) and distances[np.uint64(place)] >= distance:
+            if distances[np.uint64(place)] == distance and points[np.uint64(place)] < point:
                 break
-            distances[hole], points[hole] = distances[place], points[place]
-            hole = np.uint64(place)
-        distances[hole], points[hole] = distance, point
+            before = np.uint64(place - 1)
+            distances[before], points[before] = (
+                distances[np.uint64(place)],
+                points[np.uint64(place)],
+            )
+            place += 1
+        distances[place - 1], points[place - 1] = distance, point
     lists.ties[query] = lists.ties[query] + int(last != NOBODY) if distances[0] == reach else 0
     return True
 

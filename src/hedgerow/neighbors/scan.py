@@ -44,9 +44,10 @@ _LARGEST_LIMIT = 2**31 - 1
 
 
 class _Blocks(NamedTuple):
+    """Everything is in the order of the blocks."""
+
     points: Points
     numbers: Ints
-    """The point at each place. All that follows is in the order of places."""
     cells: Cells
     """Empty if the panels hold every axis."""
     panels: Cells
@@ -55,7 +56,7 @@ class _Blocks(NamedTuple):
     lows: Singles
     highs: Singles
     form: int
-    step: float
+    steps_per_unit: float
     head_allowance: float
     allowance: float
     """How many steps rounding can add to a grid distance, over the head's axes and over all."""
@@ -79,11 +80,12 @@ class _Batch(NamedTuple):
 
 
 class Scan:
-    def __init__(self, points: Points, metric: Metric, team: Team) -> None:
+    def __init__(self, points: Points, metric: Metric, team: Team, k: int = 10) -> None:
+        """The grid is designed for this ``k``, and serves any."""
         _jit.expect(math.inf)  # the tiles have no plain form
         self._metric = metric
-        self._grid = grid = design_grid(points, metric)
-        cells = snap(grid, points, team)
+        self._grid = grid = design_grid(points, metric, k)
+        cells, self._moved = snap(grid, points, team)
         self._n_leading = min(grid.n_head, _BOX_AXES)
         leading = cells[:, : self._n_leading].astype(np.float64)
         self._tree = partition(leading, np.ones(self._n_leading), _BLOCK, team)
@@ -98,24 +100,42 @@ class Scan:
             np.zeros(n_panels * PANEL, np.int32),
         )
         run(_fill_panels, cells, grid.form, grid.amplitude, panels, bases)
-        # Two coordinates, each rounded by half a step, differ by at most one step more.
-        allowances = (1.01 * axes ** (1 / metric.p) for axes in (grid.n_head, grid.n_axes))
         tail = cells if grid.n_head < grid.n_axes else cells[:0].copy()
         self._blocks = _Blocks(
-            points, order, tail, panels, bases, lows, highs, grid.form, grid.step, *allowances
+            points.take(order, axis=0),
+            order,
+            tail,
+            panels,
+            bases,
+            lows,
+            highs,
+            grid.form,
+            1 / grid.step,
+            0.0,
+            0.0,
+        )
+
+    def _allowance(self, n_axes: int, moved: float) -> float:
+        """Rounding moves each end by at most half a step on each axis, and both by ``moved``."""
+        power = 1 / self._metric.p
+        return (
+            1.01 * min(n_axes**power, moved * n_axes ** max(0, power - 0.5)) + 0.01 * n_axes**power
         )
 
     def search(self, queries: Floats, reaches: Floats, lists: Lists, team: Team) -> None:
-        cells = snap(self._grid, queries, team)
+        cells, moved = snap(self._grid, queries, team)
+        head, every = (
+            self._allowance(axes, self._moved + moved)
+            for axes in (self._grid.n_head, self._grid.n_axes)
+        )
+        blocks = self._blocks._replace(head_allowance=head, allowance=every)
         order, homes = visiting_order(self._tree, cells[:, : self._n_leading].astype(np.float64))
 
         def search_part(part: slice) -> None:
             batch, turn = self._batch(order[part], homes[part], cells[order[part]]), 0
             while turn >= 0:
                 team.check()
-                turn = run(
-                    _search, self._blocks, self._metric, queries, reaches, batch, lists, turn
-                )
+                turn = run(_search, blocks, self._metric, queries, reaches, batch, lists, turn)
 
         size = min(_BATCH, TILE * (1 + len(order) // (2 * TILE * team.size)))
         team.map(search_part, slices(len(order), size))
@@ -204,7 +224,7 @@ def _search(
 @helper
 def _set_limits(blocks: _Blocks, p: float, batch: _Batch, query: int, reach: float) -> None:
     """Turn a query's true reach into what each filter may let through."""
-    steps = min(reach / blocks.step * (1 + 1e-9), 1e12)
+    steps = min(reach * blocks.steps_per_unit * (1 + 1e-9), 1e12)
     head = steps + blocks.head_allowance
     batch.full_limits[query] = (steps + blocks.allowance) ** 2
     batch.box_limits[query] = (head * head if 1 < p <= 2 else head) * (1 + 1e-5)
@@ -304,11 +324,11 @@ def _verify(
         and _squared_steps(blocks.cells[at], batch.cells[query]) > batch.full_limits[query]
     ):
         return
-    number, point = batch.numbers[query], blocks.numbers[at]
-    power = power_between(blocks.points[point], queries[number], metric)
-    if offer(
-        lists, number, distance_from(power, blocks.points[point], queries[number], metric), point
-    ):
+    number, point = batch.numbers[query], blocks.points[at]
+    distance = distance_from(
+        power_between(point, queries[number], metric), point, queries[number], metric
+    )
+    if offer(lists, number, distance, blocks.numbers[at]):
         _set_limits(blocks, metric.p, batch, query, reach_of(lists, number))
 
 

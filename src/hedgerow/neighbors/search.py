@@ -85,7 +85,7 @@ class Search:
             Team(n_jobs, work + 200 * self.points.size * (self._method is None)) as team,
             task("Finding neighbours", len(queries)) as advance,
         ):
-            self._prepare(work, team)
+            self._prepare(work, k, team)
             for part in slices(len(queries), size):
                 piece = np.array(queries[part], np.float64, order="C")
                 yield (
@@ -102,7 +102,7 @@ class Search:
         self._method.search(queries, reaches, lists, team)
         return lists
 
-    def _prepare(self, work: int, team: Team) -> None:
+    def _prepare(self, work: int, k: int, team: Team) -> None:
         global _cells_by_tree
         with self._lock:
             if isinstance(self._method, Scan):
@@ -120,6 +120,6 @@ class Search:
                 and self._cells > _WORTH_A_GRID
                 and max(_cells_by_tree, self._cells) > _WORTH_COMPILING
             ):
-                self._method = Scan(self.points, self.metric, team)
+                self._method = Scan(self.points, self.metric, team, k)
             elif self._method is None:
                 self._method = KDTree(self.points, self.metric, team)

@@ -33,7 +33,9 @@ def read_workbook(source: Source, options: Options) -> Iterator[pa.Table]:
 
 def _sheet_rows(book: CalamineWorkbook, wanted: str | None) -> Rows:
     def rows_of(name: str) -> Rows:
-        return book.get_sheet_by_name(name).to_python(skip_empty_area=False)
+        return book.get_sheet_by_name(name, load_merged_cells=False).to_python(
+            skip_empty_area=False
+        )
 
     if wanted is not None:
         if wanted not in book.sheet_names:

@@ -133,7 +133,7 @@ def _outer_cuts(entries: Ints, weights: Floats, side: float) -> tuple[int, int]:
     while last > 0 and (last == len(entries) or side - weight >= EPSILON):
         last -= 1
         weight += weights[entries[last] & PLACE_MASK]
-    if first > last or not _differ(entries, first - 1, last):
+    if first > last or first == 0 or not _differ(entries, first - 1, last):
         return 1, 0
     while not _differ(entries, first - 1, first):
         first += 1

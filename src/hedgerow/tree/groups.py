@@ -69,7 +69,10 @@ def score_groups(
     # The price is the bits that it takes to say which of all the splits was chosen.
     price = log2(2.0 ** (n_items - 1) - 1) if n_items < 50 else n_items - 1.0
     before, weight = information(known, table), total(counts)
-    if before <= price:
+    finest = 0.0  # no two sets can leave less information than a branch for each item
+    for item in range(n_items):
+        finest += information(items.counts[item][: len(known)], table)
+    if before - finest <= price:
         return
     _order_items(items, n_items, known)
     cost = _cut_order(items, n_items, known, left, table, settings.min_cases)

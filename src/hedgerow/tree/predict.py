@@ -67,11 +67,22 @@ class Router(NamedTuple):
     unseen_as_gap: bool
 
     def cut_back(self, cut: Flags, probabilities: Floats) -> "Router":
-        """A slower router for a pruned copy of the tree, which is quick to make."""
-        nodes = self.nodes.copy()
+        """The router of a pruned copy of the tree, made more quickly than afresh."""
+        nodes, routes = self.nodes.copy(), self.routes[: 0 if cut[0] else None]
         nodes["column"][cut] = LEAF
         nodes.flags.writeable = False
-        return self._replace(nodes=nodes, probabilities=probabilities, routes=self.routes[:0])
+        outputs = decide_all(probabilities, self.payoffs)
+        return self._replace(
+            nodes=nodes,
+            probabilities=probabilities,
+            outputs=outputs,
+            leaf_outputs=_leaf_outputs(nodes, outputs),
+            routes=np.where((routes >= 0) & cut[routes], ~routes, routes),
+        )
+
+
+def _leaf_outputs(nodes: Records, outputs: Ints) -> NDArray[np.int16]:
+    return np.where(nodes["column"] == LEAF, outputs, _UNDECIDED).astype(np.int16)
 
 
 def router_for(
@@ -112,7 +123,7 @@ def router_for(
         probabilities,
         payoffs,
         outputs,
-        np.where(inner, _UNDECIDED, outputs).astype(np.int16),
+        _leaf_outputs(nodes, outputs),
         steps,
         routes,
         most_pending,
@@ -186,7 +197,7 @@ def _predict_rows(
     for row in range(len(labels)):
         node = ~labels[row]
         answer, labels[row] = router.probabilities[node], router.leaf_outputs[node]
-        if labels[row] == _UNDECIDED or not len(router.routes):
+        if labels[row] == _UNDECIDED:
             _spread(router, table, first_row + row, node, pending, mixture)
             answer, labels[row] = mixture, decide(mixture, router.payoffs)
         if len(probabilities):

@@ -19,8 +19,6 @@ class Settings(NamedTuple):
     """As in C4.5: a test pays for the bits that describe it, and must gain more than that."""
     grouped: bool = False
     """Split categories into two sets, rather than a branch for each."""
-    few_errors: float = 0.0
-    """A node with no more training errors than this is a leaf."""
     n_declared: int = 1
     """The number of classes, counting declared ones that never occur."""
     many_values: float = float("inf")
