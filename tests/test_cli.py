@@ -241,7 +241,7 @@ def test_a_folder_of_files(cli, model):
 
 def test_standard_input_and_a_closed_pipe(cli, model):
     header, *lines = PENGUINS.read_bytes().splitlines(keepends=True)
-    pipes = {name: subprocess.PIPE for name in ("stdin", "stdout", "stderr")}
+    pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
     with subprocess.Popen([*HEDGEROW, "predict", model, "-"], **pipes) as child:
         child.stdin.write(header + b"".join(lines[:20]) * 200)
         child.stdin.close()

@@ -32,7 +32,7 @@ def assert_exact(found, X, Q, metric, k):
     expected = np.take_along_axis(distances, order, 1)
     if metric.p == np.inf or (
         metric.p in (1, 2)
-        and (metric.n_numbers < 32 or np.array_equal(X, X.round()) and (metric.factors == 1).all())
+        and (metric.n_numbers < 32 or (np.array_equal(X, X.round()) and (metric.factors == 1).all()))
     ):
         np.testing.assert_array_equal(found[0], expected)
         np.testing.assert_array_equal(found[1], order)

@@ -3,7 +3,7 @@
 import os
 import sys
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
@@ -54,18 +54,18 @@ class Reading:
             self.encoding, self.delimiter, self.sheet, self.header_row, tuple(self.skip_row)
         )
 
-    def chunks(self, data: str) -> Iterator["pa.Table"]:
+    def chunks(self, data: str, whole: bool = False) -> Iterator["pa.Table"]:
         from hedgerow.read.pieces import read_files
 
         with task("Rows read", None) as advance:
-            for chunk in read_files(data, self.layout()):
+            for chunk in read_files(data, replace(self.layout(), whole=whole)):
                 yield chunk
                 advance(len(chunk))
 
     def table(self, data: str) -> "pa.Table":
         import pyarrow as pa
 
-        return pa.concat_tables(self.chunks(data))
+        return pa.concat_tables(self.chunks(data, whole=True))
 
     def parameters(self) -> dict[str, Any]:
         given = {

@@ -1,6 +1,6 @@
 """Reading a column as numbers or dates, the same way for training and for scoring."""
 
-from contextlib import suppress
+import re
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -13,11 +13,12 @@ from hedgerow.codebook.distinct import Distinct, distinct_of
 from hedgerow.codebook.frame import Cells, as_data, form_of
 from hedgerow.codebook.hints import Hints
 from hedgerow.codebook.spelling import NUMBER_GAP_MARKERS
+from hedgerow.codebook.strings import number_strings
 from hedgerow.errors import DataError, quote
 from hedgerow.schema import Kind
 
 _PROBE = 200
-_TWO_WAYS = r"^[-+]?[1-9][0-9]{0,2}\.[0-9]{3}$"
+_TWO_WAYS = re.compile(r"[-+]?[1-9][0-9]{0,2}\.[0-9]{3}")
 
 
 @dataclass(frozen=True)
@@ -135,23 +136,32 @@ def _spread(data: pa.Array | pa.ChunkedArray) -> list[str | None]:
 
 def _read_clean(cells: Cells, kind: Kind, hints: Hints, out: NDArray[np.float64]) -> Reading | None:
     """The quick way, for plain numerals and ISO dates. None if the column needs more care."""
-    data, markers = cells.data, NUMBER_GAP_MARKERS | hints.markers
-    gaps = {text for text in _spread(data) if text is not None and text.strip().lower() in markers}
     if hints.markers and kind == "date":
         return None  # a marker may itself be a date
-    if gaps:
+    numbered, markers = number_strings(cells.data), NUMBER_GAP_MARKERS | hints.markers
+    data = pa.chunked_array([numbered[0]]) if numbered else cells.data
+    sample = [text for text in _spread(data) if text is not None]
+    if gaps := {text for text in sample if text.strip().lower() in markers}:
         data = pc.if_else(pc.is_in(data, pa.array(gaps, data.type)), None, data)
-    with suppress(pa.ArrowInvalid):
-        if kind == "date":
-            out[:] = dates.seconds_of(data.cast(pa.timestamp("us")))
-            return Reading()
-        out[:] = data.cast(pa.float64()).to_numpy()
-        if (np.isnan(out) | (out == np.floor(out))).all() and not _has_point(data):
-            return Reading(leading_zeros=numerals.has_leading_zeros(data))
-        marked = [text for text in _spread(data) if text and "." in text]
-        if not all(pc.match_substring_regex(pa.array(marked, pa.string()), _TWO_WAYS).to_pylist()):
-            return Reading(style=".")
-    return None
+    try:
+        values = (
+            dates.seconds_of(data.cast(pa.timestamp("us")))
+            if kind == "date"
+            else data.cast(pa.float64()).to_numpy()
+        )
+    except pa.ArrowInvalid:
+        return None
+    if kind == "date" or not _has_point(data):
+        reading = Reading(leading_zeros=kind == "number" and numerals.has_leading_zeros(data))
+    elif all(_TWO_WAYS.fullmatch(text) for text in sample if "." in text and text not in gaps):
+        return None
+    else:
+        reading = Reading(style=".")
+    if numbered:
+        Distinct(*numbered).spread(values, out)
+    else:
+        out[:] = values
+    return reading
 
 
 def _has_point(data: pa.ChunkedArray) -> bool:

@@ -26,32 +26,59 @@ def number_strings(data: pa.ChunkedArray) -> tuple[pa.Array, Ints, Ints] | None:
 
     None if the column is short, or has too many.
     """
-    if len(data) < _WORTH_IT:
+    if len(data) < _WORTH_IT or len(data[: 2 * _MOST].unique()) > _MOST:
         return None
-    texts = data.cast(pa.large_string())
-    texts = texts.chunk(0) if texts.num_chunks == 1 else texts.combine_chunks()
-    offsets = np.frombuffer(texts.buffers()[1], np.int64)[
-        texts.offset : texts.offset + len(texts) + 1
-    ]
-    offsets.flags.writeable = False
-    padded = np.empty(offsets[-1] - offsets[0] + 8, np.uint8)
-    padded[:-8] = np.frombuffer(texts.buffers()[2] or b"", np.uint8)[offsets[0] : offsets[-1]]
-    words = np.ndarray(len(padded) - 7, "<i8", padded, strides=(1,))  # one starts at every byte
-    gaps = (
-        texts.is_null().to_numpy(zero_copy_only=False)
-        if texts.null_count
-        else np.zeros(0, np.bool_)
-    )
-    places, firsts = np.empty(len(texts), np.int64), np.empty(_MOST, np.int64)
+    # The first bytes of `text` keep a copy of each distinct string. Each chunk follows in turn.
+    text, table = np.empty(0, np.uint8), np.zeros(1 << _SLOT_BITS, _SLOT)
+    places, strings, kept, done = np.empty(len(data), np.int64), list[str](), 0, 0
     _jit.expect(np.inf)
-    table = np.zeros(1 << _SLOT_BITS, _SLOT)
-    found = _number(words, offsets, gaps, table, places, firsts)
-    if found < 0:
-        return None
-    if len(gaps):
-        np.putmask(places, gaps, found)
+    for chunk in filter(len, data.chunks):
+        kind = np.int32 if pa.types.is_string(chunk.type) else np.int64
+        offsets = np.frombuffer(chunk.buffers()[1], kind)[
+            chunk.offset : chunk.offset + len(chunk) + 1
+        ]
+        offsets.flags.writeable, size = False, int(offsets[-1] - offsets[0])
+        if len(text) < kept + size + 8:
+            text = (
+                np.concatenate([text[:kept], np.empty(size + 8, np.uint8)])
+                if kept
+                else np.empty(size + 8, np.uint8)
+            )
+        text[kept : kept + size] = np.frombuffer(chunk.buffers()[2] or b"", np.uint8)[
+            offsets[0] : offsets[-1]
+        ]
+        words = np.ndarray(len(text) - 7, "<i8", text, strides=(1,))  # one starts at every byte
+        gaps = (
+            chunk.is_null().to_numpy(zero_copy_only=False)
+            if chunk.null_count
+            else np.zeros(0, np.bool_)
+        )
+        new = np.empty(_MOST - len(strings), np.int64)
+        n_new = _number(
+            words, kept, offsets, gaps, table, len(strings), places[done : done + len(chunk)], new
+        )
+        if n_new < 0:
+            return None
+        fresh = new[:n_new]
+        found = [
+            text[start : start + length].tobytes()
+            for start, length in zip(
+                table["start"][fresh].tolist(), table["length"][fresh].tolist(), strict=True
+            )
+        ]
+        joined = np.frombuffer(b"".join(found), np.uint8)
+        table["start"][fresh] = kept + np.cumsum(table["length"][fresh]) - table["length"][fresh]
+        text[kept : kept + len(joined)], kept = joined, kept + len(joined)
+        strings += map(bytes.decode, found)
+        done += len(chunk)
+    if data.null_count:
+        np.minimum(places, len(strings), out=places)
     used = np.flatnonzero(table["number"])
-    return texts.take(firsts[:found]), places, table["count"][used[table["number"][used].argsort()]]
+    return (
+        pa.array(strings, data.type),
+        places,
+        table["count"][used[table["number"][used].argsort()]],
+    )
 
 
 @inline
@@ -64,14 +91,25 @@ def _same_middle(words: NDArray[Any], start: int, other: int, length: int) -> bo
 
 @kernel
 def _number(
-    words: NDArray[Any], offsets: Ints, gaps: Flags, table: Records, places: Ints, firsts: Ints
+    words: NDArray[Any],
+    first: int,
+    offsets: NDArray[Any],
+    gaps: Flags,
+    table: Records,
+    n_known: int,
+    places: Ints,
+    new: Ints,
 ) -> int:
-    """A slot's number is 0 while it is free, and then its string's place plus 1."""
+    """Gives how many strings were new, with their slots in ``new``; or -1 for too many.
+
+    A slot's number is 0 while it is free, and then its string's place plus 1.
+    """
     found = probes = 0
     for row in range(len(places)):
         if len(gaps) and gaps[row]:
+            places[row] = _MOST
             continue
-        start, length = offsets[row] - offsets[0], offsets[row + 1] - offsets[row]
+        start, length = first + offsets[row] - offsets[0], np.int64(offsets[row + 1] - offsets[row])
         # Shifted in two halves, since a shift by all 64 bits is not defined.
         unused = 4 * max(0, 8 - length)
         head = words[np.uint64(start)] << unused << unused
@@ -87,19 +125,14 @@ def _number(
             index = (index + np.uint64(1)) & np.uint64(len(table) - 1)
             slot = table[index]
             probes += 1
-        if probes > 4 * len(places):  # long strings that differ only in the middle
+        if probes > 4 * len(places) + 10_000:  # long strings that differ only in the middle
             return -1
         if not slot.number:
-            if found == len(firsts):
+            if found == len(new):
                 return -1
-            firsts[found], found = row, found + 1
-            slot.head, slot.tail, slot.length, slot.start, slot.number = (
-                head,
-                tail,
-                length,
-                start,
-                found,
-            )
+            new[found], found = index, found + 1
+            slot.head, slot.tail, slot.length, slot.start = head, tail, length, start
+            slot.number = n_known + found
         places[row] = slot.number - 1
         slot.count += 1
     return found

@@ -63,7 +63,7 @@ def read_table(
     >>> import hedgerow as hr
     >>> table = hr.read_table("loans.csv")  # doctest: +SKIP
     """
-    options = Options(encoding, delimiter, sheet, header_row, tuple(skip_rows))
+    options = Options(encoding, delimiter, sheet, header_row, tuple(skip_rows), whole=True)
     return pa.concat_tables(read_chunks(path, options))
 
 

@@ -18,7 +18,7 @@ from hedgerow.read.source import Options, Source
 
 _HEAD_BYTES = 1 << 16
 _HEAD_LINES = 60
-_BLOCK_BYTES = 8 << 20
+_BLOCK_BYTES, _BLOCKS_PER_CHUNK = 2 << 20, 6
 
 
 @dataclass(frozen=True)
@@ -28,6 +28,7 @@ class Layout:
     header: list[str]
     header_lines: int
     """The lines up to and including the header."""
+    has_quotes: bool
 
 
 def read_delimited(source: Source, options: Options) -> Iterator[pa.Table]:
@@ -36,7 +37,7 @@ def read_delimited(source: Source, options: Options) -> Iterator[pa.Table]:
     # A column with no name and no values is only a spreadsheet's margin.
     margin = {place for place, name in enumerate(layout.header) if not name.strip()}
     if margin:
-        for chunk in _chunks(source, layout):
+        for chunk in _chunks(source, layout, options.whole):
             margin = {
                 place for place in margin if pc.all(_blank(chunk[place])).as_py() in (1, None)
             }
@@ -45,9 +46,9 @@ def read_delimited(source: Source, options: Options) -> Iterator[pa.Table]:
     kept = [place for place in range(len(names)) if place not in margin]
     mark = {UNTYPED: layout.delimiter.encode()}
     schema = pa.schema([pa.field(names[place], pa.string(), metadata=mark) for place in kept])
-    quotes_checked = False
+    quotes_checked = not layout.has_quotes
     yield schema.empty_table()
-    for chunk in _chunks(source, layout):
+    for chunk in _chunks(source, layout, options.whole):
         # An unclosed quote in the last column swallows the rows below it, with no ragged row.
         if not quotes_checked and pc.any(pc.match_substring_regex(chunk[-1], "[\r\n]")).as_py():
             _refuse_bad_line(source, layout)
@@ -74,9 +75,9 @@ def find_layout(source: Source, options: Options) -> Layout:
     rows, ends = zip(*[(row, above + reader.line_num) for row in reader], strict=True)
     if options.header_row == 0:
         names = [f"x{place}" for place in range(max(map(len, rows)))]
-        return Layout(encoding, delimiter, names, int(not lines[0]))
+        return Layout(encoding, delimiter, names, int(not lines[0]), source.has_quotes())
     header = 0 if options.header_row else find_header(rows)
-    return Layout(encoding, delimiter, rows[header] or [""], ends[header])
+    return Layout(encoding, delimiter, rows[header] or [""], ends[header], source.has_quotes())
 
 
 def _sniff(lines: list[str]) -> str:
@@ -85,30 +86,37 @@ def _sniff(lines: list[str]) -> str:
     return (dialect and dialect.delimiter) or ","
 
 
-def _chunks(source: Source, layout: Layout) -> Iterator[pa.RecordBatch]:
+def _chunks(source: Source, layout: Layout, whole: bool) -> Iterator[pa.Table]:
+    """A ``whole`` file is parsed on all cores. Otherwise only a few blocks are held at a time."""
     names = [str(place) for place in range(len(layout.header))]
     blank = f" \t\xa0{layout.delimiter}"
+    options = (
+        pyarrow.csv.ReadOptions(
+            column_names=names,
+            skip_rows=layout.header_lines,
+            encoding=layout.encoding,
+            block_size=max(_BLOCK_BYTES * (4 if whole else 1), 200 * len(names)),
+            use_threads=whole,
+        ),
+        pyarrow.csv.ParseOptions(
+            delimiter=layout.delimiter,
+            newlines_in_values=layout.has_quotes,
+            invalid_row_handler=lambda row: "error" if row.text.strip(blank) else "skip",
+        ),
+        pyarrow.csv.ConvertOptions(
+            column_types=dict.fromkeys(names, pa.string()),
+            null_values=[""],
+            strings_can_be_null=True,
+        ),
+    )
     try:
-        yield from pyarrow.csv.open_csv(
-            pa.OSFile(str(source.path)),
-            pyarrow.csv.ReadOptions(
-                column_names=names,
-                skip_rows=layout.header_lines,
-                encoding=layout.encoding,
-                block_size=_BLOCK_BYTES,
-                use_threads=False,
-            ),
-            pyarrow.csv.ParseOptions(
-                delimiter=layout.delimiter,
-                newlines_in_values=True,
-                invalid_row_handler=lambda row: "error" if row.text.strip(blank) else "skip",
-            ),
-            pyarrow.csv.ConvertOptions(
-                column_types=dict.fromkeys(names, pa.string()),
-                null_values=[""],
-                strings_can_be_null=True,
-            ),
-        )
+        with (pa.memory_map if whole else pa.OSFile)(str(source.path)) as file:
+            if whole:
+                yield pyarrow.csv.read_csv(file, *options)
+                return
+            blocks = pyarrow.csv.open_csv(file, *options)
+            while some := list(islice(blocks, _BLOCKS_PER_CHUNK)):
+                yield pa.Table.from_batches(some).combine_chunks()
     except pa.ArrowInvalid:
         if _refuse_bad_line(source, layout):
             raise
@@ -137,14 +145,14 @@ def _refuse_bad_line(source: Source, layout: Layout) -> int:
     return n_rows
 
 
-def _blank(cells: pa.Array) -> pa.Array:
+def _blank(cells: pa.ChunkedArray) -> pa.ChunkedArray:
     return pc.utf8_is_space(cells).fill_null(True)
 
 
-def _without_blank_rows(chunk: pa.RecordBatch) -> pa.RecordBatch:
+def _without_blank_rows(chunk: pa.Table) -> pa.Table:
     blank = _blank(chunk[0])
     for cells in chunk.columns[1:]:
-        if not blank.true_count:
+        if not pc.any(blank).as_py():
             return chunk
         blank = pc.and_(blank, _blank(cells))
     return chunk.filter(pc.invert(blank))

@@ -10,6 +10,7 @@ import zlib
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
+from functools import cached_property
 from io import BufferedIOBase
 from pathlib import Path
 from typing import BinaryIO, TextIO
@@ -22,7 +23,7 @@ from hedgerow.errors import DataError, notify
 
 CHUNK_ROWS = 100_000
 
-_BLOCK = 1 << 20
+_BLOCK = 1 << 18
 _SIGNATURES = {b"PAR1": "parquet", b"PK\x03\x04": "workbook", b"\xd0\xcf\x11\xe0": "workbook"}
 _SUFFIXES = {
     ".arff": "arff",
@@ -45,6 +46,8 @@ class Options:
     sheet: str | None = None
     header_row: int | None = None
     skip_rows: tuple[int, ...] = ()
+    whole: bool = False
+    """Whether the caller will hold all the rows at once anyway."""
     may_be_empty: bool = False
     """For one of several files."""
 
@@ -81,7 +84,7 @@ class Source:
             return codecs.lookup(given).name
         # A wider choice of encodings garbles small cp1252 files.
         match = charset_normalizer.from_bytes(
-            self._telling_lines(),
+            self._survey[0],
             cp_isolation=["utf_8", "utf_16", "cp1252"],
             threshold=1.0,
             preemptive_behaviour=False,
@@ -95,17 +98,26 @@ class Source:
             notify(f"Read {self.name} as cp1252. If accents look wrong, name its encoding.")
         return codecs.lookup(match.encoding).name
 
+    @cached_property
+    def _survey(self) -> tuple[bytes, bool]:
+        """The first lines that are not plain ASCII, and whether the file has a quote.
+
+        Only those lines say anything of the encoding.
+        """
+        telling, quoted = b"", False
+        with self.path.open("rb") as stream:
+            while not (telling and quoted) and (block := stream.read(_BLOCK)):
+                if not telling and not block.isascii():
+                    block += stream.readline(_BLOCK)
+                    telling = block = block + stream.read(len(block) % 2 if b"\0" in block else 0)
+                quoted = quoted or b'"' in block
+        return telling, quoted
+
+    def has_quotes(self) -> bool:
+        return self._survey[1]
+
     def text(self, encoding: str) -> TextIO:
         return self.path.open(encoding="utf-8-sig" if encoding == "utf-8" else encoding, newline="")
-
-    def _telling_lines(self) -> bytes:
-        """The first lines that are not plain ASCII: only they say anything of the encoding."""
-        with self.path.open("rb") as stream:
-            while block := stream.read(_BLOCK):
-                if not block.isascii():
-                    block += stream.readline(_BLOCK)
-                    return block + stream.read(len(block) % 2 if b"\0" in block else 0)
-        return b""
 
 
 @contextmanager
