@@ -1,6 +1,7 @@
 """Settings for every test, the examples in docstrings included."""
 
 import os
+from collections.abc import Generator
 
 # Kernels check no bounds in normal use. Under test, a stray index is an error.
 os.environ.setdefault("NUMBA_BOUNDSCHECK", "1")
@@ -21,7 +22,7 @@ settings.load_profile("quick")
 
 
 @pytest.hookimpl(wrapper=True)
-def pytest_runtest_makereport():
+def pytest_runtest_makereport() -> Generator[None, pytest.TestReport, pytest.TestReport]:
     """Where everything should be installed, a skipped test is a failure."""
     report = yield
     if report.skipped and os.environ.get("HEDGEROW_NO_SKIPS"):

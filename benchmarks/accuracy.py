@@ -55,10 +55,8 @@ _LINES = [
 
 def score_table(root: Path, name: str) -> dict[str, float]:
     warnings.simplefilter("ignore")
-    table, folds = (
-        hr.read_table(root / name / "data.arff.gz"),
-        np.loadtxt(root / name / "folds.txt"),
-    )
+    table = hr.read_table(root / name / "data.arff.gz")
+    folds = np.loadtxt(root / name / "folds.txt")
     figures = {}
     for key, kind in _OURS.items():
         result = hr.evaluate(kind(n_jobs=1), table, table.column_names[-1], cv=folds)

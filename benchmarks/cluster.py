@@ -128,7 +128,8 @@ def beyond_memory(folder: str) -> None:
     size = sum(file.stat().st_size for file in Path(folder, "large").iterdir())
     print_row(
         [
-            f"{n_files * _FILE_ROWS:,} rows, {size / 1e9:.1f} GB, on {_WORKERS} workers of {_MEMORY / 1e9} GB",
+            f"{n_files * _FILE_ROWS:,} rows, {size / 1e9:.1f} GB, "
+            f"on {_WORKERS} workers of {_MEMORY / 1e9} GB",
             "",
         ],
         heading=True,
@@ -140,7 +141,8 @@ def beyond_memory(folder: str) -> None:
         print_row(
             [
                 "`C45Classifier.fit`",
-                f"{seconds:.0f} s, {len(passes)} passes, {moved / 1e9:.2f} GB moved between workers",
+                f"{seconds:.0f} s, {len(passes)} passes, "
+                f"{moved / 1e9:.2f} GB moved between workers",
             ]
         )
         counting = [taken for title, taken in passes if title.startswith("Counting")]
@@ -152,7 +154,8 @@ def beyond_memory(folder: str) -> None:
         print_row(
             [
                 "the tree",
-                f"{model.n_leaves_:,} leaves, {model.score(*trees.numeric(seed=1)):.1%} right on new rows",
+                f"{model.n_leaves_:,} leaves, {model.score(*trees.numeric(seed=1)):.1%} "
+                "right on new rows",
             ]
         )
         counts, seconds, _, _ = measured(

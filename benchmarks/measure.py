@@ -58,6 +58,8 @@ def print_machine() -> None:
     info = Path("/proc/cpuinfo").read_text() if Path("/proc/cpuinfo").exists() else ""
     name = re.search(r"model name\s*: (.*)", info)
     vectors = [flag for flag in ("avx2", "avx512bw", "avx512_vnni", "asimd") if flag in info]
+    processor = name[1] if name else platform.machine()
     print(
-        f"{name[1] if name else platform.machine()}, {os.cpu_count()} cores, {', '.join(vectors)}; Python {platform.python_version()}\n"
+        f"{processor}, {os.cpu_count()} cores, {', '.join(vectors)}; "
+        f"Python {platform.python_version()}\n"
     )

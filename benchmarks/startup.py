@@ -16,8 +16,13 @@ from hedgerow.datasets import example_path
 
 _HEDGEROW = [sys.executable, "-m", "hedgerow"]
 _LONG_WORK = {
-    "fit": "model = hr.C45Classifier().fit(X[:50_000], y[:50_000]); print(flush=True); model.fit(X, y)",
-    "search": "index = hr.NeighborIndex(X[:500_000]); index.query(X[:999]); print(flush=True); index.query(X)",
+    "fit": (
+        "model = hr.C45Classifier().fit(X[:50_000], y[:50_000]); print(flush=True); model.fit(X, y)"
+    ),
+    "search": (
+        "index = hr.NeighborIndex(X[:500_000]); index.query(X[:999]); "
+        "print(flush=True); index.query(X)"
+    ),
 }
 
 
@@ -74,10 +79,8 @@ def main() -> None:
         }
         for number, (title, command) in enumerate(commands.items()):
             cache = str(Path(folder, str(number)))
-            cold, warm = (
-                seconds(command, cache),
-                statistics.median(seconds(command, cache) for _ in range(3)),
-            )
+            cold = seconds(command, cache)
+            warm = statistics.median(seconds(command, cache) for _ in range(3))
             print_row([title, f"{cold:.2f} s", f"{warm:.2f} s"])
     for name, work in _LONG_WORK.items():
         print_row(

@@ -56,13 +56,11 @@ class Naive:
         confidence=0.25,
         n_declared=None,
     ):
-        self.X, self.y, self.sizes, self.criterion, self.least = (
-            X.tolist(),
-            y.tolist(),
-            sizes,
-            criterion,
-            min_cases,
-        )
+        self.X = X.tolist()
+        self.y = y.tolist()
+        self.sizes = sizes
+        self.criterion = criterion
+        self.least = min_cases
         self.n_classes, self.confidence = y.max() + 1, confidence and float(np.float32(confidence))
         self.n_declared, self.n_raised = n_declared or self.n_classes, 0
         cases = list(enumerate([1.0] * len(y) if weights is None else weights))
@@ -205,11 +203,9 @@ class Naive:
         if as_leaf - (as_tree + 0.1) < EPS and as_leaf - (as_branch + 0.1) < EPS:
             node.column, node.children = None, []
         elif as_branch - (as_tree + 0.1) < EPS:
-            node.column, node.threshold, node.children = (
-                largest.column,
-                largest.threshold,
-                largest.children,
-            )
+            node.column = largest.column
+            node.threshold = largest.threshold
+            node.children = largest.children
             self.n_raised += 1
             self.prune(node, cases)
 

@@ -13,8 +13,9 @@ CLASSIFIERS = (*READABLE, hr.KNNClassifier)
 ESTIMATORS = (*CLASSIFIERS, hr.KNNRegressor)
 
 AWKWARD = [
-    "Leeds, UK", "O'Hara", "a:b", 'R&D <"net">', "two\nlines", "C:\\new\\N", "</script><b>", "*/ /* --",
-    "select", "Привет 日本語 😀", "$x$ ${y} %s {0}", "??/", "&amp;", "'); DROP TABLE t; --", "ends\\",
+    "Leeds, UK", "O'Hara", "a:b", 'R&D <"net">', "two\nlines", "C:\\new\\N", "</script><b>",
+    "*/ /* --", "select", "Привет 日本語 😀", "$x$ ${y} %s {0}", "??/", "&amp;",
+    "'); DROP TABLE t; --", "ends\\",
 ]  # fmt: skip
 
 
@@ -51,10 +52,8 @@ def mixed(n_rows=600, seed=0, gaps=0.1, n_classes=3, noise=0.15):
 def awkward(n_rows=400):
     """Names, values and classes that would break a careless page, query or source file."""
     random = np.random.default_rng(0)
-    codes, numbers = (
-        random.integers(len(AWKWARD), size=n_rows),
-        random.integers(10, size=(4, n_rows)),
-    )
+    codes = random.integers(len(AWKWARD), size=n_rows)
+    numbers = random.integers(10, size=(4, n_rows))
     labels = np.array(AWKWARD, object)[(codes + (numbers > 4).sum(axis=0) // 3) % len(AWKWARD)]
     columns = {'the "kind" */\n</script>': np.array(AWKWARD, object)[codes]}
     columns |= dict(zip(["order", "it's C:\\N", "prediction", "größe <b>"], numbers, strict=True))

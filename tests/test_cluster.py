@@ -199,10 +199,8 @@ def test_a_worker_dies_during_a_fit(client, table, during):
 
 def test_a_worker_dies_during_a_search(client, table, monkeypatch):
     monkeypatch.setattr("hedgerow.distributed.neighbors._VOTES_AT_ONCE", 200)
-    model, new = (
-        hr.KNNClassifier(5).fit(parted(table, list(range(200, 1_500, 200))), "y"),
-        mixed(300, 1),
-    )
+    model = hr.KNNClassifier(5).fit(parted(table, list(range(200, 1_500, 200))), "y")
+    new = mixed(300, 1)
     with killing_a_worker(client, "Finding neighbours"):
         found = model.predict_proba(new)
     np.testing.assert_array_equal(found, hr.KNNClassifier(5).fit(table, "y").predict_proba(new))
@@ -243,10 +241,8 @@ def test_the_command_line(client, table, cli, suffix, monkeypatch):
             index=False,
             **{"row_group_size": 200} if suffix == "parquet" else {},
         )
-    cluster, train = (
-        ["--scheduler", client.scheduler.address],
-        ["train", "data", "--target", "y", "--model", "c45", "--no-prune"],
-    )
+    cluster = ["--scheduler", client.scheduler.address]
+    train = ["train", "data", "--target", "y", "--model", "c45", "--no-prune"]
     assert cli(*train, *cluster, "-o", "m").out == cli(*train, "--no-score").out
     expected = cli("predict", "m", "data").out
     assert cli("predict", "m", f"data/*.{suffix}", *cluster).out == expected

@@ -122,10 +122,8 @@ def test_long_text_columns_take_the_quick_way_to_the_same_codes():
 )
 def test_labels_keep_their_type(labels, tmp_path):
     hr.ID3Classifier().fit([[0], [1]], labels).save(tmp_path / "m")
-    model, expected = (
-        hr.load(tmp_path / "m"),
-        np.asarray(labels, object if isinstance(labels[0], str) else None),
-    )
+    model = hr.load(tmp_path / "m")
+    expected = np.asarray(labels, object if isinstance(labels[0], str) else None)
     assert model.predict([[0], [1]]).tolist() == expected.tolist()
     assert (model.classes_.tolist(), model.classes_.dtype) == (
         sorted(expected.tolist()),

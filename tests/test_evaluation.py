@@ -39,10 +39,8 @@ def test_figures_equal_scikit_learn(kind):
 def test_regression_figures(penguins):
     table = penguins.to_pandas().query("body_mass_g != 'NA'")
     y, folds = table.pop("body_mass_g").astype(float), np.arange(len(table)) % 3
-    result, said = (
-        hr.evaluate(hr.KNNRegressor(), table, y, cv=folds),
-        cross_val_predict(hr.KNNRegressor(), table, y, cv=PredefinedSplit(folds)),
-    )
+    result = hr.evaluate(hr.KNNRegressor(), table, y, cv=folds)
+    said = cross_val_predict(hr.KNNRegressor(), table, y, cv=PredefinedSplit(folds))
     expected = [
         measure(y, said)
         for measure in (

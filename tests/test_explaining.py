@@ -50,7 +50,8 @@ def test_a_tree_explanation_as_text():
         "y": ["no", "no", "yes", "yes", "no", "no"] * 3,
     }
     assert str(hr.ID3Classifier().fit(table, "y").explain({"income": 29})) == (
-        "y: yes  (yes 100.0%)\nBecause\n  25 < income <= 45  this row: 29\n  Training rows here: yes: 6\n"
+        "y: yes  (yes 100.0%)\nBecause\n  25 < income <= 45  this row: 29\n"
+        "  Training rows here: yes: 6\n"
         "The answer would change to no if income <= 25 (now 29)."
     )
 

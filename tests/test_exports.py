@@ -214,9 +214,8 @@ def test_sql_on_a_table_of_text_as_imported(connect, penguins, tmp_path):
     model = hr.TreeClassifier().fit(penguins, "species")
     model.export(tmp_path / "m.sql", table='my "birds"')
     database = connect(":memory:")
-    database.execute(
-        f'CREATE TABLE "my ""birds""" (place INTEGER, {", ".join(f"{name} TEXT" for name in penguins.column_names)})'
-    )
+    columns = ", ".join(f"{name} TEXT" for name in penguins.column_names)
+    database.execute(f'CREATE TABLE "my ""birds""" (place INTEGER, {columns})')
     database.executemany(
         f'INSERT INTO "my ""birds""" VALUES (?{", ?" * 8})',
         [(place, *row.values()) for place, row in enumerate(penguins.to_pylist())],
@@ -274,7 +273,10 @@ def test_other_dialects_keep_text_as_text(dialect, tmp_path):
 
 def test_the_python_module_stands_alone(tennis, tmp_path):
     hr.ID3Classifier().fit(tennis, "PlayTennis").export(tmp_path / "tennis.py")
-    script = "import tennis; row = {'Outlook': None, 'Humidity': 'high', 'Wind': 'Weak'}; print(tennis.predict(row), round(tennis.predict_proba(row)['No'], 3))"
+    script = (
+        "import tennis; row = {'Outlook': None, 'Humidity': 'high', 'Wind': 'Weak'}; "
+        "print(tennis.predict(row), round(tennis.predict_proba(row)['No'], 3))"
+    )
     assert (
         subprocess.check_output([sys.executable, "-S", "-c", script], cwd=tmp_path, text=True)
         == "Yes 0.357\n"
@@ -288,7 +290,8 @@ def test_a_program_links_to_the_library(tennis, tmp_path):
     hr.ID3Classifier().fit(tennis, "PlayTennis").export(tmp_path / "libtennis.so", name="tennis")
     (tmp_path / "main.c").write_text(
         '#include <stdio.h>\n#include "libtennis.h"\nint main(void) {\n'
-        'tennis_value row[TENNIS_N_COLUMNS] = {{0, "Sunny"}, {0, "High"}, {0, NULL}};\nputs(tennis_classes[tennis_predict(row, NULL)]); }'
+        'tennis_value row[TENNIS_N_COLUMNS] = {{0, "Sunny"}, {0, "High"}, {0, NULL}};\n'
+        "puts(tennis_classes[tennis_predict(row, NULL)]); }"
     )
     subprocess.run(["gcc", "main.c", "./libtennis.so", "-o", "main"], cwd=tmp_path, check=True)
     assert subprocess.check_output(["./main"], cwd=tmp_path, text=True) == "No\n"

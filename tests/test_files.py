@@ -68,7 +68,11 @@ JSON_LINES = "".join(
     + "\n"
     for row in ROWS
 )
-ARFF = "% loans\n@relation r\n@attribute income real\n@ATTRIBUTE rate integer [1,30]\n@attribute day date 'yyyy-MM-dd'\n@attribute sky string\n@attribute status {bad, good}\n@data\n"
+ARFF = (
+    "% loans\n@relation r\n@attribute income real\n@ATTRIBUTE rate integer [1,30]\n"
+    "@attribute day date 'yyyy-MM-dd'\n@attribute sky string\n"
+    "@attribute status {bad, good}\n@data\n"
+)
 
 FORMS = {
     "semicolon.csv": text(";"),
@@ -142,10 +146,8 @@ def answers(output):
 
 @pytest.mark.parametrize("name", FORMS)
 def test_same_model_and_predictions(name, cli):
-    clean, other = (
-        hr.read_table(written("clean.csv", CLEAN)),
-        hr.read_table(written(name, FORMS[name])),
-    )
+    clean = hr.read_table(written("clean.csv", CLEAN))
+    other = hr.read_table(written(name, FORMS[name]))
     expected, model = (hr.ID3Classifier().fit(table, "status") for table in (clean, other))
     assert len(expected.tree_.used) == 4
     assert str(model).lower() == str(expected).lower()
@@ -263,7 +265,10 @@ def test_an_accent_far_down_a_file_settles_its_encoding(cli):
 
 
 def test_arff(cli):
-    header = "@relation r\n@attribute 'a b' {'?', \"x,y\", café}\n@attribute n integer\n@attribute s string\n@data\n"
+    header = (
+        "@relation r\n@attribute 'a b' {'?', \"x,y\", café}\n@attribute n integer\n"
+        "@attribute s string\n@data\n"
+    )
     table = hr.read_table(
         written(
             "a.arff",

@@ -175,10 +175,8 @@ def test_a_many_valued_column_may_stand_alone():
 def test_a_weight_is_a_number_of_copies(kind):
     table = mixed(200)
     weights = np.random.default_rng(0).integers(4, size=len(table))
-    weighted, copied = (
-        kind().fit(table, "y", weights),
-        kind().fit(table.loc[table.index.repeat(weights)], "y"),
-    )
+    weighted = kind().fit(table, "y", weights)
+    copied = kind().fit(table.loc[table.index.repeat(weights)], "y")
     np.testing.assert_allclose(
         weighted.predict_proba(table), copied.predict_proba(table), atol=1e-9
     )

@@ -203,7 +203,10 @@ def test_a_flipped_bit_or_a_cut_never_changes_an_answer(place, bit, tmp_path_fac
         )
 
 
-ARFF = "@relation r\n@attribute 'a b' {x,'y z'}\n@attribute n real\n@attribute d date \"yyyy-MM-dd\"\n@attribute s string\n@data\nx,1,2024-01-31,w\n{0 'y z', 1 2}\n"
+ARFF = (
+    "@relation r\n@attribute 'a b' {x,'y z'}\n@attribute n real\n@attribute d date \"yyyy-MM-dd\"\n"
+    "@attribute s string\n@data\nx,1,2024-01-31,w\n{0 'y z', 1 2}\n"
+)
 CSV = 'Title,,\n\na,"b c",y\n1,"x,""y",p\n2,z,q\n'
 PIECES = [
     "",

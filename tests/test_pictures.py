@@ -61,10 +61,8 @@ def test_a_path_is_highlighted_and_a_large_tree_folded(tennis):
 @pytest.mark.filterwarnings("ignore:Glyph")
 def test_charts(tmp_path):
     table, y = awkward()
-    model, tree = (
-        hr.KNNClassifier(feature_weights="none").fit(table, y),
-        hr.TreeClassifier().fit(mixed(), "y"),
-    )
+    model = hr.KNNClassifier(feature_weights="none").fit(table, y)
+    tree = hr.TreeClassifier().fit(mixed(), "y")
     assert model.plot_scores(tmp_path / "k.svg").axes[0].lines[0].get_ydata().tolist() == list(
         model.k_scores_.values()
     )
@@ -90,10 +88,8 @@ def test_report_and_notebook(kind, tmp_path):
     y = "order" if kind is hr.KNNRegressor else y
     model = kind().fit(table[:300], y)
     hr.write_report(model, tmp_path / "r.html", table[300:])
-    report, notebook = (
-        Page((tmp_path / "r.html").read_text()),
-        Page(model._repr_mimebundle_()["text/html"]),
-    )
+    report = Page((tmp_path / "r.html").read_text())
+    notebook = Page(model._repr_mimebundle_()["text/html"])
     assert printable(table.columns[0]) in report.text
     assert "Scored on 100 rows" in report.text
     for page, n_scripts in ((report, 1), (notebook, 0)):
@@ -112,10 +108,12 @@ def test_the_report_never_scores_a_model_on_its_training_rows(tmp_path):
 _DRIVER = """<iframe src="r.html" width="1000" height="800"></iframe><script>
 onload = () => {
   const page = frames[0].document, seen = [];
-  const look = () => seen.push([...page.querySelectorAll(".leaf")].filter(l => l.checkVisibility()).length);
+  const look = () => seen.push(
+    [...page.querySelectorAll(".leaf")].filter(l => l.checkVisibility()).length);
   const [unfold, fold] = page.querySelectorAll("button");
   unfold.click(); look(); fold.click(); look(); page.querySelector("summary").click(); look();
-  document.body.textContent = JSON.stringify([seen, page.scripts.length, page.querySelector("h1").textContent]);
+  document.body.textContent = JSON.stringify(
+    [seen, page.scripts.length, page.querySelector("h1").textContent]);
 };</script>"""
 
 

@@ -32,7 +32,9 @@ def assert_exact(found, X, Q, metric, k):
     expected = np.take_along_axis(distances, order, 1)
     if metric.p == np.inf or (
         metric.p in (1, 2)
-        and (metric.n_numbers < 32 or (np.array_equal(X, X.round()) and (metric.factors == 1).all()))
+        and (
+            metric.n_numbers < 32 or (np.array_equal(X, X.round()) and (metric.factors == 1).all())
+        )
     ):
         np.testing.assert_array_equal(found[0], expected)
         np.testing.assert_array_equal(found[1], order)
@@ -81,10 +83,8 @@ def test_equals_naive(turn, method, shape, n_rows, width, p, k, n_categorical, s
     Q[0, :width] += 1e3
     Q[1, width:] = -1
     factors = random.uniform(0.1, 3, rows.shape[1]) if n_categorical else np.ones(width)
-    metric, k = (
-        Metric(float(3 if p == 60 and shape == "timestamps" else p), factors, width),
-        min(k, n_rows),
-    )
+    metric = Metric(float(3 if p == 60 and shape == "timestamps" else p), factors, width)
+    k = min(k, n_rows)
     search = Search(X.copy(), metric, 2)
     search._method = method(search.points, metric, Team())
     search._prepare = lambda *_: None

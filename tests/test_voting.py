@@ -49,12 +49,10 @@ def small_grid(seed, n_rows):
 @given(**CASES)
 def test_predictions_equal_naive_in_any_row_order(seed, n_rows, p, weights):
     rows, y, random = small_grid(seed, n_rows)
-    X, Q, k, numbers = (
-        rows[:n_rows],
-        rows[n_rows:],
-        int(random.integers(1, n_rows + 1)),
-        random.normal(size=n_rows),
-    )
+    X = rows[:n_rows]
+    Q = rows[n_rows:]
+    k = int(random.integers(1, n_rows + 1))
+    numbers = random.normal(size=n_rows)
     order, distances = random.permutation(n_rows), np.linalg.norm(Q[:, None] - X, p, axis=2)
     model, shuffled = (
         hr.KNNClassifier(k, p, weights, **PLAIN).fit(X[rows], y[rows])
@@ -140,10 +138,8 @@ def test_row_numbers_count_rows_without_a_label():
 @pytest.mark.parametrize("n_rows", [300, 4_000])
 def test_tuning_ignores_row_order_and_threads(n_rows):
     table = mixed(n_rows)
-    one, other = (
-        hr.KNNClassifier(n_jobs=1).fit(table, "y"),
-        hr.KNNClassifier(n_jobs=3).fit(table.sample(frac=1, random_state=0), "y"),
-    )
+    one = hr.KNNClassifier(n_jobs=1).fit(table, "y")
+    other = hr.KNNClassifier(n_jobs=3).fit(table.sample(frac=1, random_state=0), "y")
     assert str(one) == str(other)
     np.testing.assert_array_equal(
         one.predict_proba(mixed(99, 1)), other.predict_proba(mixed(99, 1))

@@ -3,6 +3,8 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+from hedgerow._version import __version__ as __version__
+
 if TYPE_CHECKING:
     from hedgerow.codebook import Codebook
     from hedgerow.datasets import load_example
@@ -27,8 +29,6 @@ if TYPE_CHECKING:
     from hedgerow.neighbors import NeighborIndex
     from hedgerow.read import read_table
     from hedgerow.report import write_report
-
-__version__ = "0.1.0"
 
 __all__ = [
     "C45Classifier",

@@ -23,7 +23,7 @@ def is_gap(cell: Any) -> bool:
 
 def as_text(cell: Any) -> str:
     """Spell a value as a clean CSV file would, so that 2.0 and "2" are one category."""
-    if isinstance(cell, float | np.floating) and cell.is_integer() and abs(cell) < 1e16:
+    if isinstance(cell, float | np.floating) and cell.is_integer() and -1e16 < cell < 1e16:
         return str(int(cell))
     if isinstance(cell, dt.datetime) and cell.time() == dt.time() and not cell.tzinfo:
         return str(cell.date())

@@ -31,6 +31,6 @@ def _prefetch(_context: Any, array: Any, _place: Any) -> Any:
     return types.void(array, types.int64), write
 
 
-@overload(prefetch, jit_options={"_nrt": False, "forceinline": True})  # type: ignore[untyped-decorator]
+@overload(prefetch, jit_options={"_nrt": False, "forceinline": True})
 def _compiled_prefetch(array, place):  # type: ignore[no-untyped-def]  # noqa: ANN001, ANN202
     return lambda array, place: _prefetch(array, place)

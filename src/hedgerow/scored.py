@@ -28,7 +28,10 @@ _FORMATS = {
 }
 _NOT_WRITTEN = (".xlsx", ".xls", ".ods", ".arff", ".tsv")
 _FORMULA = r"^[\s\x{a0}]*[-=+@\x{ff1d}\x{ff0b}\x{ff0d}\x{ff20}]|^[\t\r]"
-_HARMLESS = r"^ *[-+]([$€£¥₹]? ?[.,]?[0-9][0-9.,'’ \x{a0}\x{202f}]*([eE][-+]?[0-9]+)?[%$€£¥₹]?|(?i:inf|infinity))? *$"
+_HARMLESS = (
+    r"^ *[-+]([$€£¥₹]? ?[.,]?[0-9][0-9.,'’ \x{a0}\x{202f}]*([eE][-+]?[0-9]+)?[%$€£¥₹]?"
+    r"|(?i:inf|infinity))? *$"
+)
 _CELLS_PER_PIECE = 1 << 20
 
 

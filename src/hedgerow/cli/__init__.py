@@ -3,11 +3,11 @@
 import gc
 import os
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from cyclopts import App, CycloptsError, Parameter
 
-from hedgerow import __version__
+from hedgerow._version import __version__
 from hedgerow.cli import demo, reading, scoring, shipping, training
 from hedgerow.cli.terminal import say, terminal
 from hedgerow.errors import HedgerowError
@@ -20,7 +20,7 @@ app = App(
     result_action="return_value",
     suppress_keyboard_interrupt=False,
 )
-_COMMANDS = (
+_COMMANDS: tuple[Callable[..., object], ...] = (
     training.train,
     scoring.predict,
     scoring.evaluate,

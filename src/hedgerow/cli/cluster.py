@@ -63,5 +63,6 @@ class Cluster:
                 yield source
             except distributed.KilledWorker:
                 raise HedgerowError(
-                    "Workers kept dying on one task, most likely for lack of memory. Give them more."
+                    "Workers kept dying on one task, most likely for lack of memory. "
+                    "Give them more."
                 ) from None

@@ -184,5 +184,6 @@ def check_output(
             continue
         if os.path.samestat(found, output.stat()):
             raise HedgerowError(
-                f"The output {output} is also an input, and would be overwritten. Choose another name."
+                f"The output {output} is also an input, and would be overwritten. "
+                "Choose another name."
             )

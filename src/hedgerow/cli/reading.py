@@ -110,7 +110,8 @@ def show(
     estimator: Any = reading.load(model)
     if rules + sizes + columns + working > 1 or (output and (rules or columns or working)):
         raise HedgerowError(
-            "Give one of --rules, --sizes, --columns and --working, and -o only alone or with --sizes."
+            "Give one of --rules, --sizes, --columns and --working, "
+            "and -o only alone or with --sizes."
         )
     if working != (data is not None):
         raise HedgerowError(

@@ -67,7 +67,8 @@ def evaluate(
     folds: Folds | None = None,
     reading: Reading | None = None,
 ) -> None:
-    """Score a saved model on labelled rows. With --folds, --group or --time, cross-validate its settings.
+    """Score a saved model on labelled rows. With --folds, --group or --time, cross-validate its
+    settings.
 
     Parameters
     ----------

@@ -81,5 +81,6 @@ def export(
     say(f"Wrote {output}.")
     if rows is not None:
         print(
-            f"Verified: the export gives the model's label and probabilities on {count(len(rows), 'row')}."
+            "Verified: the export gives the model's label and probabilities on "
+            f"{count(len(rows), 'row')}."
         )

@@ -68,10 +68,8 @@ class Settings:
 
     def parameters(self) -> dict[str, Any]:
         given = asdict(self)
-        given["prune"], weights = (
-            False if given.pop("no_prune") else None,
-            given.pop("feature_weight"),
-        )
+        given["prune"] = False if given.pop("no_prune") else None
+        weights = given.pop("feature_weight")
         given["feature_weights"] = (
             "none" if weights == ["none"] else amounts(weights, "--feature-weight") or None
         )
@@ -83,9 +81,8 @@ def _estimator(name: str, parameters: dict[str, Any]) -> "Estimator":
 
     model = getattr(estimators, _ESTIMATORS[name])()
     for parameter in sorted(parameters.keys() - model.get_params().keys()):
-        raise HedgerowError(
-            f"--{_FLAGS.get(parameter, parameter.replace('_', '-'))} does not apply to --model {name}."
-        )
+        flag = _FLAGS.get(parameter, parameter.replace("_", "-"))
+        raise HedgerowError(f"--{flag} does not apply to --model {name}.")
     model.set_params(**parameters)._check_parameters()
     return model
 
@@ -132,12 +129,14 @@ def train(
         model, (settings or Settings()).parameters() | columns.parameters() | reading.parameters()
     )
     result = None
+    table: Any
     with cluster.reading(data, reading) if cluster else nullcontext(reading.table(data)) as table:
         arguments = {} if cluster else folds.arguments(len(table))
         schema = estimator.fit(table, target)._model.schema
         if cluster and not no_score:
             say(
-                "note: There is no cross-validation on a cluster. Score the model on held-out rows with hedgerow evaluate."
+                "note: There is no cross-validation on a cluster. "
+                "Score the model on held-out rows with hedgerow evaluate."
             )
         elif not no_score and schema.n_rows > 1:
             with quietly():
@@ -149,7 +148,8 @@ def train(
         print_json(described(estimator) | {"score": result and result.to_dict()})
     else:
         print(
-            f"Trained on {count(schema.n_rows, 'row')}.\n\n{estimator.codebook_}\n\n{model_text(estimator, _LINES_AFTER_TRAINING)}"
+            f"Trained on {count(schema.n_rows, 'row')}.\n\n{estimator.codebook_}\n\n"
+            f"{model_text(estimator, _LINES_AFTER_TRAINING)}"
         )
         if estimator.scorecard_:
             print(f"\n{estimator.scorecard_.summary()}")
@@ -184,10 +184,8 @@ def compare(
     from hedgerow.evaluation import evaluate
 
     reading = reading or Reading()
-    table, parameters = (
-        reading.table(data),
-        (columns or Columns()).parameters() | reading.parameters(),
-    )
+    table = reading.table(data)
+    parameters = (columns or Columns()).parameters() | reading.parameters()
     arguments = (folds or Folds()).arguments(len(table))
 
     def scored(*names: str) -> dict[str, Any]:
@@ -228,6 +226,7 @@ def compare(
             ]
         )
     print(
-        f"{first.scorecard().heading}\n\n{aligned(rows, '<<')}\n\nThe baseline scores {dict(first.figures())['baseline']}."
+        f"{first.scorecard().heading}\n\n{aligned(rows, '<<')}\n\n"
+        f"The baseline scores {dict(first.figures())['baseline']}."
     )
     print("Sizes are means over the folds, and seconds are for a typical fold.")

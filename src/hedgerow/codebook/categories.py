@@ -62,7 +62,7 @@ def _merge(texts: list[str | None], counts: NDArray[np.int64], trim: bool) -> Ca
         notices.append("short codes that differ only in case are kept apart")
 
     groups: dict[str, dict[str, int]] = {}
-    keys = []
+    keys: list[str | None] = []
     for text, times in zip(texts, counts.tolist(), strict=True):
         if text is None or tidied[text] in markers:
             keys.append(None)

@@ -64,7 +64,9 @@ class Tally:
 class Encoder:
     """Encodes the features that a model uses. Several threads may share one."""
 
-    def __init__(self, schema: Schema, used: Sequence[int] | None = None, owner: str = "The model"):
+    def __init__(
+        self, schema: Schema, used: Sequence[int] | None = None, owner: str = "The model"
+    ) -> None:
         self.schema = schema
         self._owner = owner
         self._used = list(range(len(schema.features)) if used is None else used)
@@ -126,7 +128,7 @@ class Encoder:
         for line, column, place in zip(self._used, self._columns, self._find(frame), strict=True):
             if column.categories and (unseen := np.flatnonzero(values[line] == UNSEEN)).size:
                 cells = frame.column(place)
-                for turn in unseen:
+                for turn in unseen.tolist():
                     found[turn][column.name] = cells.value(rows[turn])
         return found
 
@@ -137,7 +139,7 @@ class Encoder:
         places = dict(
             zip((column.name for column in self._columns), self._find(frame), strict=True)
         )
-        columns = []
+        columns: list[list[Any]] = []
         for name in names:
             line = self.schema.lines[name]
             column = self.schema.features[line]
@@ -210,11 +212,9 @@ class Encoder:
         team: Team,
     ) -> None:
         def read(item: int, prefer: str | None = None) -> ordered.Reading:
-            column, cells, out = (
-                self._columns[item],
-                frame.column(places[item]),
-                values[self._used[item]],
-            )
+            column = self._columns[item]
+            cells = frame.column(places[item])
+            out = values[self._used[item]]
             if column.kind == "category":
                 self._read_categories(column, cells, hints, tally, out)
                 return ordered.Reading()
@@ -259,9 +259,10 @@ def _read_ordered(
     ordered.refuse_strays(cells, column.kind, reading, training=False)
     ordered.refuse_infinity(cells, out)
     if reading.style and tally.styles.setdefault(column.name, reading.style) != reading.style:
+        earlier = _STYLE_NAMES[tally.styles[column.name]]
         raise DataError(
             f"Column {quote(cells.name)} has {_STYLE_NAMES[reading.style]} from about row "
-            f"{cells.row_numbers[0]:,}, but was read with {_STYLE_NAMES[tally.styles[column.name]]} "
+            f"{cells.row_numbers[0]:,}, but was read with {earlier} "
             "above it. Spell it one way, or set decimal (--decimal) or date_order (--date-order)."
         )
     fractions = max(abs(column.low or 0), abs(column.high or 0)) <= 1
@@ -278,7 +279,7 @@ def _read_ordered(
 def _settle(
     column: Column, cells: Cells, row: int, hints: Hints, shown: set[str | None], tally: Tally
 ) -> str | None:
-    """How to read values that read two ways: as the user says, as this table shows, or as trained."""
+    """How to read two-way values: as the user says, as this table shows, or as trained."""
     style = (
         hints.style(column.kind) or tally.styles.get(column.name) or ordered.style_of_table(shown)
     )

@@ -21,7 +21,7 @@ class Cells:
     """One column as it came."""
 
     name: str
-    data: NDArray[Any] | pa.ChunkedArray
+    data: Any
     """A NumPy array of numbers, or Arrow data of any type."""
     row_numbers: Sequence[int] | NDArray[np.int64]
     """What messages call each row: its place in the user's table, from 1."""
@@ -113,7 +113,8 @@ class Frame:
 
 def library_of(value: Any) -> str:
     """The library that a value's type comes from, found without importing any."""
-    return _library(type(value))
+    cls: type = type(value)
+    return _library(cls)
 
 
 @lru_cache(256)
@@ -159,7 +160,8 @@ def _wrap(table: Any, one_row: bool) -> Frame:
     library = library_of(table)
     if library == "dask":
         raise DataError(
-            "Only fit, predict and predict_proba take a Dask DataFrame. Here, give a part of it: call compute() or head()."
+            "Only fit, predict and predict_proba take a Dask DataFrame. Here, give a part of it: "
+            "call compute() or head()."
         )
     if library == "scipy":
         raise DataError("A sparse matrix is not supported: call its toarray() first.")

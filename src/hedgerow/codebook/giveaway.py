@@ -22,7 +22,7 @@ def giveaways(
     """
     if n_classes:
         shares = np.bincount(sample.astype(np.int64)) / len(sample)
-        chance, unavoidable = 1 - shares @ shares, np.count_nonzero(shares) - 1
+        chance, unavoidable = 1 - shares @ shares, int(np.count_nonzero(shares)) - 1
         if chance * len(sample) < max(_FEWEST_ROWS / 2, 4 * unavoidable):
             return []
     else:

@@ -42,7 +42,7 @@ class Training:
         """The weight of each class."""
         n_classes = len(self.schema.classes)
         return (
-            np.bincount(self.labels.astype(np.int64), self.weights, n_classes)
+            np.bincount(self.labels.astype(np.int64), self.weights, n_classes).astype(float)
             if n_classes
             else np.empty(0)
         )
@@ -114,7 +114,7 @@ def check_labelled(target: Target, n_rows: int) -> None:
 def read_weights(frame: Frame, sample_weight: Any, hints: Hints) -> NDArray[np.float64]:
     """Weights are frequencies. If the positive ones average below 1, they are scaled up to."""
     weights = given_weights(frame, sample_weight, hints)
-    return weights / weight_unit(float(weights.sum()), np.count_nonzero(weights))
+    return weights / weight_unit(float(weights.sum()), int(np.count_nonzero(weights)))
 
 
 def weight_unit(total: float, n_positive: int) -> float:
@@ -198,7 +198,7 @@ def _read_target(
 def _same(one: Cells, other: Cells) -> bool:
     if isinstance(one.data, np.ndarray) and isinstance(other.data, np.ndarray):
         return np.array_equal(one.data, other.data, equal_nan=True)
-    return type(one.data) is type(other.data) and one.data.equals(other.data)  # type: ignore[union-attr]
+    return type(one.data) is type(other.data) and one.data.equals(other.data)
 
 
 def _read_columns(

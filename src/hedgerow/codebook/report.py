@@ -11,7 +11,7 @@ _SHOWN_LETTERS = 24
 
 def report_rows(schema: Schema) -> list[tuple[tuple[str, str, str, str], tuple[str, ...]]]:
     """For each column and then the target: the cells under ``HEADINGS``, and its notes."""
-    rows = [
+    rows: list[tuple[tuple[str, str, str, str], tuple[str, ...]]] = [
         (
             (printable(column.name), column.kind, f"{column.gaps:,}", _values(column)),
             column.notes,

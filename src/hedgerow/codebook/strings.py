@@ -109,7 +109,8 @@ def _number(
         if len(gaps) and gaps[row]:
             places[row] = _MOST
             continue
-        start, length = first + offsets[row] - offsets[0], np.int64(offsets[row + 1] - offsets[row])
+        start = first + offsets[row] - offsets[0]
+        length: Any = np.int64(offsets[row + 1] - offsets[row])
         # Shifted in two halves, since a shift by all 64 bits is not defined.
         unused = 4 * max(0, 8 - length)
         head = words[np.uint64(start)] << unused << unused

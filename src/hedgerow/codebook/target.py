@@ -150,7 +150,8 @@ def _refuse_continuous(cells: Cells, values: NDArray[Any], in_table: bool) -> No
 
 def _too_many(cells: Cells, n_classes: int) -> DataError:
     return DataError(
-        f"The target {quote(cells.name)} has {n_classes:,} classes; the limit is {limits.CLASSES:,}."
+        f"The target {quote(cells.name)} has {n_classes:,} classes; "
+        f"the limit is {limits.CLASSES:,}."
     )
 
 

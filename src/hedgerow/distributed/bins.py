@@ -43,7 +43,7 @@ def survey(part: Part, n_classes: int, n_categories: Ints) -> Survey:
         np.fmin.reduce(values, axis=1, initial=np.inf),
         np.fmax.reduce(values, axis=1, initial=-np.inf),
         np.isnan(values).sum(axis=1),
-        np.bincount(part.labels.astype(np.int64), part.weights, n_classes)
+        np.bincount(part.labels.astype(np.int64), part.weights, n_classes).astype(float)
         if n_classes
         else np.empty(0),
         float(part.weights.min(initial=np.inf)),
@@ -56,11 +56,8 @@ def merge_surveys(parts: list[Survey]) -> Survey:
     for column in zip(*(part.sketches for part in parts), strict=True):
         values, counts, exact = zip(*column, strict=True)
         distinct, places = np.unique(np.concatenate(values), return_inverse=True)
-        sketches.append(
-            _thinned(
-                distinct, np.bincount(places, np.concatenate(counts), len(distinct)), all(exact)
-            )
-        )
+        totals = np.bincount(places, np.concatenate(counts), len(distinct)).astype(float)
+        sketches.append(_thinned(distinct, totals, all(exact)))
     return Survey(
         np.concatenate([part.sizes for part in parts]),
         np.min([part.lows for part in parts], axis=0),

@@ -21,7 +21,8 @@ _SHARD_NAME = re.compile(r"shard-[0-9a-f]{8}-\d+\.hedgerow")
 def save_folder(path: PathLike, saved: store.Saved) -> None:
     """The workers write the shards, so they must see the folder at the same path.
 
-    New shards get new names, and the index is replaced last: a failure leaves an earlier model whole.
+    New shards get new names, and the index is replaced last: a failure leaves an earlier model
+    whole.
     """
     model, folder = saved.model, Path(path).absolute()
     assert isinstance(model, ShardedNeighbors)
@@ -67,14 +68,12 @@ def _save_shard(shard: Neighbors, path: Path, saved: store.Saved) -> int:
 
 
 def open_folder(path: PathLike, saved: store.Saved) -> ShardedNeighbors:
-    """``saved`` is the folder's index. Workers read and check the shards when they are first used."""
+    """``saved`` is the folder's index. Workers read and check the shards on first use."""
     index, folder = saved.model, Path(path).absolute()
     try:
-        names, sizes, k = (
-            items(saved.shards, "files", str),
-            items(saved.shards, "rows", int),
-            field(saved.shards, "k", int),
-        )
+        names = items(saved.shards, "files", str)
+        sizes = items(saved.shards, "rows", int)
+        k = field(saved.shards, "k", int)
         require(
             isinstance(index, Neighbors) and len(set(names)) == len(names) == len(sizes) > 0,
             "its list of shards is malformed",
@@ -93,7 +92,8 @@ def open_folder(path: PathLike, saved: store.Saved) -> ShardedNeighbors:
     except ModelFileError as error:
         raise ModelFileError(f"Cannot open the model {path}: {error}.") from None
     fields = {name: value for name, value in vars(index).items() if name != "_polls"}
-    model = ShardedNeighbors(**fields | {"choices": replace(index.choices, k=k)})
+    fields["choices"] = replace(index.choices, k=k)
+    model = ShardedNeighbors(**fields)
     bare = shared(model)
     return replace(
         model,

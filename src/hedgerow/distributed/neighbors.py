@@ -139,10 +139,8 @@ def fit_sharded(
 def _tune(
     sample: Part, schema: Schema, spreads: Spreads, wishes: Wishes, stakes: Stakes, n_jobs: int
 ) -> ShardedNeighbors:
-    choices, one = (
-        choose(sample.values, sample.labels, spreads, wishes, stakes, n_jobs),
-        take(sample, np.arange(1)),
-    )
+    choices = choose(sample.values, sample.labels, spreads, wishes, stakes, n_jobs)
+    one = take(sample, np.arange(1))
     return ShardedNeighbors(
         schema,
         one.values,
@@ -225,21 +223,17 @@ def _nearest_votes(parts: list[Votes], k: int) -> Votes:
 
 def _count(votes: Votes, values: Floats, model: Neighbors) -> tuple[Ints, Floats]:
     n_queries, places = values.shape[1], np.arange(len(votes.queries) + 1)
-    votes = Votes(*(np.require(array, requirements="CW") for array in votes))
+    votes = Votes._make(np.require(array, requirements=("C", "W")) for array in votes)
     lists = Lists(
         np.searchsorted(votes.queries, np.arange(n_queries + 1)),
         votes.distances,
         places[:-1],
         np.zeros(n_queries, np.int64),
     )
-    ballots, choices = (
-        Ballots(places, votes.labels, votes.amounts, votes.sizes, model.worths.copy()),
-        model.choices,
-    )
-    winners, answers = (
-        np.empty(n_queries, np.int64),
-        np.empty((n_queries, max(1, len(model.worths)))),
-    )
+    ballots = Ballots(places, votes.labels, votes.amounts, votes.sizes, model.worths.copy())
+    choices = model.choices
+    winners = np.empty(n_queries, np.int64)
+    answers = np.empty((n_queries, max(1, len(model.worths))))
     _jit.expect(4 * len(places))
     run(
         answer_all,

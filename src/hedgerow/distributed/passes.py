@@ -4,6 +4,8 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 import dask
+from dask.base import persist
+from dask.delayed import delayed
 from distributed import Client, as_completed, get_client
 
 from hedgerow._progress import task
@@ -31,11 +33,9 @@ class _Call:
     """Keeps Dask from searching the settings for collections, and workers from giving notices."""
 
     def __init__(self, function: Callable[..., Any], settings: dict[str, Any]) -> None:
-        self._function, self._settings, self.__name__ = (
-            function,
-            settings,
-            function.__name__.strip("_"),
-        )
+        self._function = function
+        self._settings = settings
+        self.__name__ = function.__name__.strip("_")
 
     def __call__(self, *arguments: Any) -> Any:
         with quietly():
@@ -43,7 +43,7 @@ class _Call:
 
 
 def later(function: Callable[..., Any], *lazy: Any, **settings: Any) -> Lazy:
-    return dask.delayed(_Call(function, settings), pure=False)(*lazy)
+    return delayed(_Call(function, settings), pure=False)(*lazy)
 
 
 def _same(value: Any) -> Any:
@@ -92,11 +92,14 @@ def compute(title: str, result: Any, steps: Sequence[Lazy]) -> Any:
 
 def kept(parts: Sequence[Lazy]) -> list[Lazy]:
     """Hold results on the workers, which move them to disk when memory is short."""
-    return list(dask.persist(*parts))
+    return list(persist(*parts))
 
 
 def rows_per_task(n_columns: int) -> int:
-    """How many rows a worker can work on at once. ``hedgerow.rows-per-task`` in Dask's config sets it."""
+    """How many rows a worker can work on at once.
+
+    ``hedgerow.rows-per-task`` in Dask's config sets it.
+    """
     if chosen := dask.config.get("hedgerow.rows-per-task", None):
         return int(chosen)
     connected = client()

@@ -20,7 +20,7 @@ from hedgerow.errors import DataError, Notice
 def answers_later(
     estimator: Any, tables: list[Lazy], places: list[str]
 ) -> tuple[Lazy, list[Lazy], list[Lazy]]:
-    """A copy of the estimator for the workers, and each partition's answers and tally of notices."""
+    """A copy of the estimator for the workers, and each partition's answers and notice tally."""
     light, model = copy(estimator), estimator._model
     light.n_jobs = estimator.n_jobs or 1
     if isinstance(model, ShardedNeighbors):

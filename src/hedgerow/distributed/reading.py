@@ -66,13 +66,11 @@ class Reader:
 def summarise_target(
     table: Any, reader: Reader, place: str, cap: int
 ) -> tuple[list[Summary], Floats]:
-    """Summaries of all labels and of those that weigh something; and the rows' number and weights."""
+    """Summaries of all labels and of those that weigh something; the rows' number and weights."""
     with located(place):
         frame = as_frame(table)
-        cells, weights = (
-            frame.column(frame.find([reader.y])[0]),
-            given_weights(frame, reader.sample_weight, reader.hints),
-        )
+        cells = frame.column(frame.find([reader.y])[0])
+        weights = given_weights(frame, reader.sample_weight, reader.hints)
         summaries = [summarise(cells, cap)]
         summaries.append(
             summaries[0] if weights.all() else summarise(cells.take(np.flatnonzero(weights)), cap)

@@ -44,10 +44,8 @@ def from_dask(table: Any, y: Any, sample_weight: Any) -> tuple[Source, str, str 
     if getattr(table, "ndim", 2) != 2 or not hasattr(table, "columns"):
         raise DataError("Of Dask's collections only a DataFrame is supported.")
     frame = as_frame(table._meta)
-    table, in_table = (
-        table.rename(columns=dict(zip(table.columns, frame.names, strict=True))),
-        isinstance(y, str),
-    )
+    table = table.rename(columns=dict(zip(table.columns, frame.names, strict=True)))
+    in_table = isinstance(y, str)
     given = {"y": y, "sample_weight": sample_weight}
     for role, column in given.items():
         if isinstance(column, str) or (column is None and role != "y"):
@@ -97,6 +95,7 @@ def _assigned(part: Any, column: Any, name: str) -> Any:
         )
     if name in part and not part[name].array.equals(column.array):
         raise DataError(
-            f"The table has a column {name!r} that differs from the target of that name. Rename one."
+            f"The table has a column {name!r} that differs from the target of that name. "
+            "Rename one."
         )
     return part.assign(**{name: column.array})

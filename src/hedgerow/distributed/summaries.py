@@ -79,10 +79,8 @@ def merge(parts: list[Summary], cap: int) -> Summary:
     weights = np.concatenate([part.counts for part in parts])
     values = pa.nulls(1, pa.string()) if encoded is None else encoded.dictionary
     places = np.zeros(len(weights), np.int64) if encoded is None else encoded.indices.to_numpy()
-    counts, whole = (
-        np.bincount(places, weights, len(values)).astype(np.int64),
-        all(part.whole for part in parts),
-    )
+    counts = np.bincount(places, weights, len(values)).astype(np.int64)
+    whole = all(part.whole for part in parts)
     declared = all(part.declared for part in filled)
     if len(values) > cap and not declared:
         kept = _lowest_hashes(values, cap)

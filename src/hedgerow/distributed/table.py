@@ -76,17 +76,15 @@ def take(part: Part, rows: Ints) -> Part:
 
 
 def join(parts: list[Part]) -> Part:
-    arrays = (
+    values, labels, weights, rows = (
         np.concatenate([getattr(part, name) for part in parts], axis=-1)
         for name in ("values", "labels", "weights", "rows")
     )
-    return Part(
-        *arrays,
-        {
-            name: [cell for part in parts for cell in part.identifiers[name]]
-            for name in parts[0].identifiers
-        },
-    )
+    identifiers = {
+        name: [cell for part in parts for cell in part.identifiers[name]]
+        for name in parts[0].identifiers
+    }
+    return Part(values, labels, weights, rows, identifiers)
 
 
 def _encoded(source: Source, reader: Reader, schema: Schema, identify: bool) -> list[Lazy]:
@@ -99,7 +97,7 @@ def _encoded(source: Source, reader: Reader, schema: Schema, identify: bool) -> 
 
 def read_spread(table: Any, y: Any, task: Task, hints: Hints, sample_weight: Any) -> SpreadTable:
     source, y, sample_weight = from_dask(table, y, sample_weight)
-    header = as_frame(Frame(source.names, 0, list))
+    header = as_frame(Frame(source.names, 0, lambda _: []))
     kinds = kinds_by_place(header, hints, y)
     target_place = header.find([y], "target column")[0]
     weight_name = None if sample_weight is None else source.names[header.find([sample_weight])[0]]
@@ -181,10 +179,8 @@ def _read_target(
     sizes, weights, n_positive = np.transpose(figures)
     if not sizes.sum():
         raise DataError("The table has no rows (0 samples) to learn from.")
-    unit, target = (
-        weight_unit(float(weights.sum()), int(n_positive.sum())),
-        Target(reader.y, dtype="float64"),
-    )
+    unit = weight_unit(float(weights.sum()), int(n_positive.sum()))
+    target = Target(reader.y, dtype="float64")
     if task == "classes":
         counted = np.isin(np.arange(len(every.values)), _places(weighing, every)) & (
             every.counts > 0

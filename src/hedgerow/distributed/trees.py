@@ -165,7 +165,7 @@ def _binned(part: Part, bins: Bins) -> Binned:
 def _deal(
     part: Part, plan: tuple[Upper, list[int]], weighing: _Weighing, number: int
 ) -> list[Part]:
-    """A partition's rows for each batch. In these parts, ``rows`` says which open leaf a row is for."""
+    """A partition's rows for each batch. In these parts, ``rows`` gives each row's open leaf."""
     upper, bounds = plan
     rows, slots, shares = routed(upper.tree, part.values, upper.open)
     weights = weighing(part.weights, part.labels.astype(np.int64), number)[rows] * shares

@@ -115,7 +115,7 @@ def _count(part: Binned, plan: tuple[Tree, Bins, Ints], weigh: Any, number: int)
     _jit.expect(len(rows) * len(values))
     run(
         _add_rows,
-        np.require(part.bins, requirements="CW"),
+        np.require(part.bins, requirements=("C", "W")),
         bins.starts,
         rows,
         slots,

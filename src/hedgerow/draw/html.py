@@ -73,17 +73,16 @@ def tree_html(tree: Tree) -> str:
             else f" &rarr; <b>{escape(printable(node.output))}</b>"
             + " (mostly; the tests below are not shown)" * (not node.is_leaf)
         )
-        line = (
-            f'<span class="test">{escape(str(node.condition or "All rows"))}{answer}</span>'
-            f"<small>{escape(counts_text(node.counts, 4))}</small>{bar(bar_parts(tree.arrays.counts[node.index], colours))}"
-        )
+        test = f'<span class="test">{escape(str(node.condition or "All rows"))}{answer}</span>'
+        counts = f"<small>{escape(counts_text(node.counts, 4))}</small>"
+        shares = bar(bar_parts(tree.arrays.counts[node.index], colours))
+        line = f'<span class="line">{test}{counts}{shares}</span>'
         if unfolds:
-            parts.append(
-                f'<details{" open" * (node.depth < max(1, open_levels))}><summary><span class="line">{line}</span></summary>'
-            )
+            state = " open" * (node.depth < max(1, open_levels))
+            parts.append(f"<details{state}><summary>{line}</summary>")
             stack += [None, *reversed(node.branches)]
         else:
-            parts.append(f'<div class="leaf"><span class="line">{line}</span></div>')
+            parts.append(f'<div class="leaf">{line}</div>')
     return "\n".join([*parts, "</div>"])
 
 

@@ -34,11 +34,9 @@ def regions_chart(
     winners, answers = model.answers(grid, n_jobs)
 
     figure = new_figure(7.5, 5.2)
-    axes, shape, random = (
-        figure.subplots(),
-        (len(ticks[1]), len(ticks[0])),
-        np.random.default_rng(0),
-    )
+    axes = figure.subplots()
+    shape = (len(ticks[1]), len(ticks[0]))
+    random = np.random.default_rng(0)
     style: dict[str, Any] = {
         "cmap": "cividis",
         "vmin": model.targets.min(),
@@ -92,7 +90,8 @@ def regions_chart(
     axes.set_title(f"{printable(verdict['target'])}: {answer}")
     if len(model.used) > 2:
         figure.supxlabel(
-            "Regions hold the other columns at this row's values. Neighbours are near in all columns.",
+            "Regions hold the other columns at this row's values. "
+            "Neighbours are near in all columns.",
             fontsize=9,
         )
     return figure
@@ -108,7 +107,8 @@ def _two_lines(model: Neighbors, names: Sequence[str] | None) -> list[int]:
         )[:2]
     if len(set(names)) != 2 or len(names) != 2 or not set(names) <= set(known):
         raise HedgerowError(
-            f"The picture needs two of the columns that the model uses: {quote_some(list(known), 20)}."
+            "The picture needs two of the columns that the model uses: "
+            f"{quote_some(list(known), 20)}."
         )
     return [known[name] for name in names]
 

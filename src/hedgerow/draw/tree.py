@@ -57,17 +57,20 @@ def tree_picture(tree: Tree, codes: Floats | None, max_leaves: int) -> Picture:
     taken = np.zeros(len(tree))
     if codes is not None:
         _, ends, shares = tree.endings(codes[:, None])
-        taken = _summed_upward(tree, np.bincount(ends, shares, len(tree)))
+        taken = _summed_upward(tree, np.bincount(ends, shares, len(tree)).astype(float))
     opened = _unfolded(tree, taken, max_leaves)
     leaves = _summed_upward(tree, tree.arrays.nodes["n_children"] == 0)
     colours = class_colours(tree.arrays.counts[0])
     n_ends = 1 + sum(len(shown) - 1 for shown in opened.values())
+    direction = "TB" if n_ends <= _WIDEST_DOWNWARD else "LR"
     lines = [
         "digraph tree {",
-        f"  graph [rankdir={'TB' if n_ends <= _WIDEST_DOWNWARD else 'LR'}, ordering=out, nodesep=0.2, ranksep=0.3, pad=0.15,",
+        f"  graph [rankdir={direction}, ordering=out, nodesep=0.2, ranksep=0.3, pad=0.15,",
         f'    fontname="{_FONT}", fontsize=11, labelloc=b, label={_legend(tree, colours)}];',
-        f'  node [shape=box, style="rounded,filled", fillcolor=white, color="#999999", margin="0.08,0.04", fontname="{_FONT}", fontsize=12, fontcolor="{INK}"];',
-        f'  edge [color="#999999", arrowsize=0.6, fontname="{_FONT}", fontsize=11, fontcolor="{INK}"];',
+        '  node [shape=box, style="rounded,filled", fillcolor=white, color="#999999", '
+        f'margin="0.08,0.04", fontname="{_FONT}", fontsize=12, fontcolor="{INK}"];',
+        '  edge [color="#999999", arrowsize=0.6, '
+        f'fontname="{_FONT}", fontsize=11, fontcolor="{INK}"];',
     ]
     for index in (0, *(child for shown in opened.values() for child in shown)):
         node, bold = Node(tree, index), f', color="{INK}", penwidth=2.5' * bool(taken[index])
@@ -78,14 +81,12 @@ def tree_picture(tree: Tree, codes: Floats | None, max_leaves: int) -> Picture:
         lines.append(f"  n{index} [label={_label(node, folded, colours)}{fill}{bold}];")
         if node.parent and node.condition:
             part = f"<br/><i>{taken[index]:.0%} of this row</i>" * bool(0 < taken[index] < 1 - 1e-9)
-            lines.append(
-                f"  n{node.parent.index} -> n{index} [label=<{_cells([_text(_branch(node.condition)) + part], 3)}>{bold}];"
-            )
+            label = _cells([_text(_branch(node.condition)) + part], 3)
+            lines.append(f"  n{node.parent.index} -> n{index} [label=<{label}>{bold}];")
     for index, shown in opened.items():
         if hidden := int(tree.arrays.nodes["n_children"][index]) - len(shown):
-            lines.append(
-                f'  more{index} [label="{count(hidden, "more branch", "more branches")}", style="rounded,dashed"];'
-            )
+            label = count(hidden, "more branch", "more branches")
+            lines.append(f'  more{index} [label="{label}", style="rounded,dashed"];')
             lines.append(f"  n{index} -> more{index} [style=dashed];")
     return Picture("\n".join([*lines, "}", ""]))
 
@@ -98,7 +99,7 @@ def _summed_upward(tree: Tree, amounts: Floats) -> Floats:
 
 
 def _unfolded(tree: Tree, taken: Floats, max_leaves: int) -> dict[int, list[int]]:
-    """The nodes that are shown open, each with its shown children: a row's way, then the heaviest."""
+    """The nodes shown open, each with its shown children: a row's way, then the heaviest."""
 
     def rank(index: int) -> tuple[float, float, int]:
         return -taken[index], -tree.weights[index], index
@@ -149,7 +150,10 @@ def _label(node: Node, folded: int, colours: list[str]) -> str:
         f'<td bgcolor="{colour}" width="{width}" height="8" fixedsize="true"></td>'
         for (colour, _), width in zip(parts, widths, strict=True)
     )
-    bar = f'<table border="0" cellspacing="0" cellpadding="0" fixedsize="true" width="{sum(widths)}" height="8"><tr>{cells}</tr></table>'
+    bar = (
+        '<table border="0" cellspacing="0" cellpadding="0" fixedsize="true" '
+        f'width="{sum(widths)}" height="8"><tr>{cells}</tr></table>'
+    )
     rows = f"{weight_text(node.weight)} row{'s' * (weight_text(node.weight) != '1')}"
     if node.is_leaf or folded:
         title = (
@@ -168,7 +172,9 @@ def _label(node: Node, folded: int, colours: list[str]) -> str:
 def _legend(tree: Tree, colours: list[str]) -> str:
     assert tree.schema.target
     keys = "".join(
-        f'<td bgcolor="{colour}" width="11" height="11" fixedsize="true"></td><td>{_text(name)}</td>'
+        f'<td bgcolor="{colour}" width="11" height="11" fixedsize="true"></td>'
+        f"<td>{_text(name)}</td>"
         for name, colour in legend(list(map(str, tree.schema.classes)), colours)
     )
-    return f'<<table border="0" cellspacing="4"><tr><td><b>{_text(tree.schema.target.name)}</b></td>{keys}</tr></table>>'
+    title = f"<td><b>{_text(tree.schema.target.name)}</b></td>"
+    return f'<<table border="0" cellspacing="4"><tr>{title}{keys}</tr></table>>'

@@ -75,7 +75,7 @@ class Estimator(BaseEstimator):
         self._model, self._encoder = model, Encoder(schema, model.used, type(self).__name__)
         self.codebook_, self.n_features_in_ = Codebook(schema), len(schema.columns)
         self.scorecard_: Scorecard | None = None
-        vars(self).pop("feature_names_in_", None)
+        self.__dict__.pop("feature_names_in_", None)
         if schema.named:
             self.feature_names_in_ = np.array([column.name for column in schema.columns], object)
         return self
@@ -185,7 +185,7 @@ class Estimator(BaseEstimator):
         return lambda: notebook_html(self._model)
 
     def save(self, path: PathLike) -> None:
-        """Write the model to a file for ``hedgerow.load``. A failure leaves any earlier file whole."""
+        """Write a model file for ``hedgerow.load``. A failure leaves any earlier file whole."""
         name = next(
             cls.__name__ for cls in type(self).__mro__ if cls.__module__.startswith("hedgerow.")
         )

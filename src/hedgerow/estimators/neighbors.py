@@ -126,7 +126,8 @@ class NeighborsEstimator(Estimator):
         if isinstance(given, Mapping) or hasattr(given, "to_dict"):
             names, given = [column.name for column in columns], dict(given)
             keys = [names[key] if key in range(len(names)) else str(key) for key in given]
-            by_place = dict(zip(Frame(names, 0, list).find(keys), given.values(), strict=True))
+            places = Frame(names, 0, lambda _: []).find(keys)
+            by_place = dict(zip(places, given.values(), strict=True))
             given = [by_place.get(place, 1) for place in range(len(names))]
         try:
             weights = np.array(given, float)
@@ -142,12 +143,10 @@ class NeighborsEstimator(Estimator):
     def _adopt(self, model: Neighbors) -> Self:
         super()._adopt(model)
         choices = model.choices
-        self.k_, self.p_, self.weights_, self.scale_ = (
-            choices.k,
-            choices.space.p,
-            choices.weights,
-            choices.scale,
-        )
+        self.k_ = choices.k
+        self.p_ = choices.space.p
+        self.weights_ = choices.weights
+        self.scale_ = choices.scale
         self.feature_weights_ = self._by_column(choices.feature_weights)
         self.k_scores_ = dict(enumerate(choices.curve.tolist(), 1))
         return self
@@ -173,10 +172,11 @@ class NeighborsEstimator(Estimator):
         row: int = 0,
         columns: Sequence[str] | None = None,
     ) -> Any:
-        """A matplotlib figure of one row, its neighbours and the decision regions, in two columns."""
+        """A matplotlib figure of a row, its neighbours and the decision regions, in two columns."""
         if hasattr(self._fitted, "shards"):
             raise HedgerowError(
-                "plot_neighbors is not supported for a model in shards. explain lists the neighbours."
+                "plot_neighbors is not supported for a model in shards. "
+                "explain lists the neighbours."
             )
         return charts.finished(
             regions_chart(self._fitted, self._rows(X, row)[0], columns, self.n_jobs), path
@@ -244,7 +244,9 @@ class KNNClassifier(NeighborsEstimator, Classifier):
 
 @with_shared_docs
 class KNNRegressor(RegressorMixin, NeighborsEstimator):
-    __doc__ = f"""The mean target of the nearest training rows. Settings at ``"auto"`` are chosen for you.
+    __doc__ = f"""The mean target of the nearest training rows.
+
+    Settings at ``"auto"`` are chosen for you.
 
     Parameters
     ----------

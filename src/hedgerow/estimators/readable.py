@@ -41,7 +41,8 @@ class WithRules(Classifier):
         codes = labels.astype(np.int64) % width
         counts = np.bincount(rules * width + codes[rows], parts, len(self.rules_) * width)
         return self.rules_.table(
-            counts.reshape(-1, width), np.bincount(codes, minlength=width).astype(float)
+            counts.reshape(-1, width).astype(float),
+            np.bincount(codes, minlength=width).astype(float),
         )
 
     def export(

@@ -74,7 +74,8 @@ class RuleClassifier(WithRules):
         self._check_parameters()
         if is_spread(X):
             raise HedgerowError(
-                "RuleClassifier (--model rules) is not supported on a cluster. Fit it on a sample, or read a tree's rules."
+                "RuleClassifier (--model rules) is not supported on a cluster. "
+                "Fit it on a sample, or read a tree's rules."
             )
         training = learn(X, y, "classes", self._hints(), sample_weight, self.n_jobs)
         with Team(self.n_jobs, training.values.size) as team:

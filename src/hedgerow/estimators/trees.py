@@ -154,12 +154,10 @@ class TreeEstimator(WithRules):
             or (values[schema.n_categories > 0] == UNSEEN).any()
         ):
             raise DataError(
-                "The working needs the very table that the tree was trained on, and this is another."
+                "The working needs the very table that the tree was trained on, "
+                "and this is another."
             )
-        stakes = self._stakes(
-            schema,
-            np.bincount(labels.astype(np.int64), weights),
-        )
+        stakes = self._stakes(schema, np.bincount(labels.astype(np.int64), weights).astype(float))
         cases = learners.cases_for(
             schema,
             values,
@@ -383,5 +381,5 @@ class TreeClassifier(TreeEstimator):
         )
 
     def plot_sizes(self, path: PathLike | None = None) -> Any:
-        """A matplotlib figure of accuracy against size, also written to ``path`` if one is given."""
+        """A matplotlib figure of accuracy against size, also written to ``path`` if given."""
         return charts.finished(charts.size_chart(self._fitted), path)

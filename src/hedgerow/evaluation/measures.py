@@ -92,7 +92,7 @@ def measure_numbers(predictions: Predictions) -> NumberEvaluation:
 
 
 def _by_group(values: Floats, groups: Ints | None) -> Floats:
-    return values if groups is None else np.bincount(groups, values)
+    return values if groups is None else np.bincount(groups, values).astype(float)
 
 
 def _leads(savings: Floats, groups: Ints | None, paired_ranks: bool = False) -> bool:

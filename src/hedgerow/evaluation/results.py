@@ -78,15 +78,11 @@ class ClassEvaluation(Evaluation):
     baseline_cost: float | None
 
     def figures(self) -> list[tuple[str, str]]:
+        low, high = self.interval
+        majority = printable(self.baseline_class)
         figures = [
-            (
-                "accuracy",
-                f"{self.accuracy:.1%} (95% interval {self.interval[0]:.1%} to {self.interval[1]:.1%})",
-            ),
-            (
-                "baseline",
-                f"{self.baseline:.1%} (always the majority class, {printable(self.baseline_class)})",
-            ),
+            ("accuracy", f"{self.accuracy:.1%} (95% interval {low:.1%} to {high:.1%})"),
+            ("baseline", f"{self.baseline:.1%} (always the majority class, {majority})"),
             ("log-loss", f"{self.log_loss:.3f}"),
             ("AUC", "-" if self.auc is None else f"{self.auc:.3f}"),
         ]

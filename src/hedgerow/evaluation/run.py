@@ -91,10 +91,8 @@ def evaluate(
 
 def _fold_keys(whole: Training, given: Any, role: str, hints: Hints) -> tuple[Floats, str]:
     cells = target_cells(whole.frame, given)[0].take(whole.rows)
-    cells, codes = (
-        replace(cells, name=role) if cells.name == "y" else cells,
-        np.empty(len(whole.rows)),
-    )
+    cells = replace(cells, name=role) if cells.name == "y" else cells
+    codes = np.empty(len(whole.rows))
     kind: Kind | None = (
         "category" if role == "groups" else "number" if form_of(cells) == "number" else None
     )
@@ -140,10 +138,8 @@ def _cross_validate(model: Estimator, whole: Training, y: Any, plan: splits.Spli
             else np.array(schema.classes, schema.target.dtype)[codes]
         )
     lookup, frame = Lookup(schema.classes), whole.frame.cached()
-    said, answers = (
-        np.zeros(len(labels), np.int64),
-        np.zeros((len(labels), max(1, len(schema.classes)))),
-    )
+    said = np.zeros(len(labels), np.int64)
+    answers = np.zeros((len(labels), max(1, len(schema.classes))))
     sizes, moments = [], [clock.perf_counter()]
     with quietly(), task("Cross-validating", len(pairs)) as advance:
         for train, test in pairs:
@@ -188,14 +184,16 @@ def _score_fitted(model: Estimator, frame: Frame, y: Any) -> Evaluation:
         ).all()
     ):
         raise DataError(
-            f"{cells.at(int(unseen.argmax()))} is not a class of this model, and nor is any other label."
+            f"{cells.at(int(unseen.argmax()))} is not a class of this model, "
+            "and nor is any other label."
         )
     said, answers = model._answer(values, True)
     method = "the fitted model, on the rows given"
     if looks_like_training(model._model, values, targets):
         method = "the fitted model, on what look like its own training rows"
         notify(
-            "These look like the rows that the model was trained on, so the score flatters it. Use new rows, or cross-validate."
+            "These look like the rows that the model was trained on, so the score flatters it. "
+            "Use new rows, or cross-validate."
         )
     predictions = Predictions(targets, said, answers, None, method)
     return replace(_measure(model, target.classes, predictions), size=model._size())

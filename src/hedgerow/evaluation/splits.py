@@ -43,10 +43,8 @@ def stratified(targets: Floats, are_classes: bool, n_folds: int, seed: int) -> S
     """Shuffle, sort by class, and deal the rows out."""
     if len(targets) < 2:
         raise DataError("Cross-validation needs at least 2 labelled rows.")
-    n_folds, order = (
-        min(n_folds, len(targets)),
-        np.random.default_rng(seed).permutation(len(targets)),
-    )
+    n_folds = min(n_folds, len(targets))
+    order = np.random.default_rng(seed).permutation(len(targets))
     if are_classes:
         order = order[np.argsort(targets[order], kind="stable")]
     folds = np.empty(len(order), np.int64)

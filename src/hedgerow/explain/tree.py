@@ -49,13 +49,13 @@ class TreeExplanation(Explanation):
             lines += checks_text(path.conditions, "  ") or ["  no test comes before this answer"]
             if stop := path.stopped_at:
                 lines.append(
-                    f"  the next test, on {printable(stop.column)}, has no branch for {stop.value_text}"
+                    f"  the next test, on {printable(stop.column)}, "
+                    f"has no branch for {stop.value_text}"
                 )
             lines.append(f"  Training rows here: {counts_text(path.counts)}")
         if rest := self.paths[_SHOWN_PATHS:]:
-            lines.append(
-                f"{sum(path.share for path in rest):.1%} goes to {count(len(rest), 'more leaf', 'more leaves')}."
-            )
+            share = sum(path.share for path in rest)
+            lines.append(f"{share:.1%} goes to {count(len(rest), 'more leaf', 'more leaves')}.")
         return [
             *lines,
             str(self.counterfactual or "No change to this row would change the answer."),

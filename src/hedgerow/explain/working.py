@@ -116,11 +116,9 @@ def _step(node: Node, path: str, cases: Cases, settings: Settings) -> Step:
     found, winner, floor = candidates_at_root(cases, settings)
     schema, candidates = node.tree.schema, []
     for line in np.flatnonzero(found["offered"]):
-        column, item, test = (
-            schema.features[line],
-            found[line],
-            printable(schema.features[line].name),
-        )
+        column = schema.features[line]
+        item = found[line]
+        test = printable(schema.features[line].name)
         if not column.categories:
             below, above = np.sort(cases.values[line])[item.cut - 1 : item.cut + 1].tolist()
             test += f", cut between {column.text(below)} and {column.text(above)}"

@@ -1,4 +1,4 @@
-"""Trees and rules as SQL, Python, C, a native library, C# or ONNX, and the proof that they agree."""
+"""Trees and rules as SQL, Python, C, a native library, C# or ONNX, and proof that they agree."""
 
 import re
 import tempfile
@@ -132,7 +132,8 @@ class Export:
                 zip((item.name for item in self.model.inputs), rows[numbers[0] - 1], strict=True)
             )
             raise MismatchError(
-                f"The {self.to} export differs from the model on {count(len(numbers), 'row')} of {len(rows):,}: "
-                f"row {quote_some(numbers, 20)}. The first is {quote(cells)}. It was not written.",
+                f"The {self.to} export differs from the model on {count(len(numbers), 'row')} "
+                f"of {len(rows):,}: row {quote_some(numbers, 20)}. The first is {quote(cells)}. "
+                "It was not written.",
                 numbers,
             )

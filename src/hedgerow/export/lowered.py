@@ -65,19 +65,16 @@ class _Graph:
 
 def lower(model: Tree | RuleList, hints: Hints) -> Lowered:
     schema, graph = model.schema, _Graph()
-    lines = model.used or list(
-        range(min(1, len(schema.features)))
-    )  # ONNX needs one to count rows by
+    # ONNX needs one column to count rows by.
+    lines = model.used or list(range(min(1, len(schema.features))))
     places = {line: place for place, line in enumerate(lines)}
     if isinstance(model, Tree):
         start, sources = _lower_tree(model, places, graph)
         probabilities, outputs = model.probabilities[sources], model.router.outputs[sources]
     else:
-        start, probabilities, outputs = (
-            _lower_rules(model, places, graph),
-            model.probabilities,
-            model.outputs,
-        )
+        start = _lower_rules(model, places, graph)
+        probabilities = model.probabilities
+        outputs = model.outputs
     order = np.argsort(np.array(schema.classes, object))
     ranks = np.argsort(order)
     parts = (
@@ -111,7 +108,7 @@ def _category_steps(targets: dict[int, int], otherwise: int) -> tuple[Step, ...]
 
 
 def _lower_tree(tree: Tree, places: dict[int, int], graph: _Graph) -> tuple[int, list[int]]:
-    """Each test is followed by the fork for its gaps. Also gives the tree's node for each answer."""
+    """Each test is followed by the fork for its gaps. Also gives each answer's tree node."""
     records, members, shares = tree.arrays.nodes, tree.arrays.members, tree.shares.tolist()
     inner = records["column"] != LEAF
     sources = np.flatnonzero(~inner).tolist()

@@ -127,7 +127,9 @@ def _tables(model: Lowered) -> dict[str, Any]:
     A node's routes are for a gap, then for each range of a number or each code of a category.
     """
     n_answers = len(model.answers)
-    rows = [(0, False, np.inf, np.inf, [answer] * 2, 1.0, -1, 0.0) for answer in range(n_answers)]
+    rows: list[tuple[Any, ...]] = [
+        (0, False, np.inf, np.inf, [answer] * 2, 1.0, -1, 0.0) for answer in range(n_answers)
+    ]
     later: list[Any] = []
 
     def number(target: int) -> int:
@@ -188,7 +190,8 @@ def _tables(model: Lowered) -> dict[str, Any]:
             )
         if (size := size + 4 * len(rows[-1][4])) > MOST_BYTES:
             raise HedgerowError(
-                f"This model's ONNX tables would pass the limit of {MOST_BYTES:,} bytes. Choose another target."
+                f"This model's ONNX tables would pass the limit of {MOST_BYTES:,} bytes. "
+                "Choose another target."
             )
     names = ("input", "by_category", "low", "high", "routes", "share", "second", "second_share")
     tables: dict[str, Any] = dict(zip(names, zip(*rows, *later, strict=True), strict=True))
@@ -209,7 +212,8 @@ def _walk(op: _Builder, model: Lowered, values: str) -> str:
     outer, op.nodes = op.nodes, []
     state = [op.fresh() for _ in range(5)]
     results = _step(op, model, tables, flat, *state[2:])
-    kinds, shapes = (_INT64, _BOOL, _INT64, _INT64, _DOUBLE), ([], [], [None], [None], [None])
+    kinds = (_INT64, _BOOL, _INT64, _INT64, _DOUBLE)
+    shapes: tuple[list[None], ...] = ([], [], [None], [None], [None])
     body = op.onnx.helper.make_graph(
         op.nodes,
         "step",

@@ -68,7 +68,8 @@ def run_library(model: Lowered, path: Path, name: str, rows: Rows) -> Results:
 def run_csharp(path: Path, name: str, rows: Rows) -> Results:
     if not (shutil.which("mcs") and shutil.which("mono")):
         raise MissingToolError(
-            "Running C# needs Mono's mcs and mono. Install them (on Debian or Ubuntu: apt install mono-mcs)."
+            "Running C# needs Mono's mcs and mono. Install them (on Debian or Ubuntu: "
+            "apt install mono-mcs)."
         )
 
     def spelled(cell: Any) -> str:
@@ -112,7 +113,8 @@ def run_sql(model: Lowered, query: str, table: str, dialect: str, rows: Rows) ->
     """In a database in memory. The query must have been written for ``table``."""
     if dialect not in ("sqlite", "duckdb"):
         raise MissingToolError(
-            f"hedgerow cannot run {dialect} SQL. It can run the sqlite and duckdb dialects, which have the same logic."
+            f"hedgerow cannot run {dialect} SQL. "
+            "It can run the sqlite and duckdb dialects, which have the same logic."
         )
     types = {
         "number": "DOUBLE",
@@ -124,22 +126,16 @@ def run_sql(model: Lowered, query: str, table: str, dialect: str, rows: Rows) ->
         (place, *(str(cell) if isinstance(cell, dt.datetime) else cell for cell in row))
         for place, row in enumerate(rows)
     ]
-    with closing(
-        (sqlite3 if dialect == "sqlite" else needs("duckdb", "export")).connect(":memory:")
-    ) as database:
-        database.execute(
-            f"CREATE TABLE {sql_values.name(table)} ({', '.join(['hedgerow_row INTEGER', *columns])})"
-        )
+    engine = sqlite3 if dialect == "sqlite" else needs("duckdb", "export")
+    name = sql_values.name(table)
+    with closing(engine.connect(":memory:")) as database:
+        database.execute(f"CREATE TABLE {name} ({', '.join(['hedgerow_row INTEGER', *columns])})")
         if dialect == "sqlite":
-            database.executemany(
-                f"INSERT INTO {sql_values.name(table)} VALUES (?{', ?' * len(columns)})", numbered
-            )
+            database.executemany(f"INSERT INTO {name} VALUES (?{', ?' * len(columns)})", numbered)
         else:
             lists = [list(cells) for cells in zip(*numbered, strict=True)]
-            database.execute(
-                f"INSERT INTO {sql_values.name(table)} SELECT UNNEST(?){', UNNEST(?)' * len(columns)}",
-                lists,
-            )
+            unnested = "UNNEST(?)" + ", UNNEST(?)" * len(columns)
+            database.execute(f"INSERT INTO {name} SELECT {unnested}", lists)
         found = [
             row[1 + len(columns) :]
             for row in sorted(database.execute(query).fetchall(), key=lambda row: row[0])

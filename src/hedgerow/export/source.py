@@ -37,13 +37,15 @@ def _number(infinity: str) -> Callable[[float], str]:
 def python_source(model: Lowered) -> str:
     number = _number("_INF")
     inputs = (
-        f"({item.name!a}, {item.column.kind!r}, {item.trims}, {item.lowers}, {dict(item.spellings)!a}, {item.gap_numbers})"
+        f"({item.name!a}, {item.column.kind!r}, {item.trims}, {item.lowers}, "
+        f"{dict(item.spellings)!a}, {item.gap_numbers})"
         for item in model.inputs
     )
-    nodes = (
-        f"({node.input}, {node.on_gap}, [{', '.join(number(limit) for limit, _ in node.steps)}], {[to for _, to in node.steps]})"
-        for node in model.nodes
-    )
+    nodes = []
+    for node in model.nodes:
+        limits = ", ".join(number(limit) for limit, _ in node.steps)
+        targets = [to for _, to in node.steps]
+        nodes.append(f"({node.input}, {node.on_gap}, [{limits}], {targets})")
     return _fill(
         "model.py.txt",
         classes=ascii(list(model.classes)),

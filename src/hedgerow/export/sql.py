@@ -64,15 +64,19 @@ def _query(model: Lowered, table: str, dialect: str) -> str:
         (sql.text(_place(model, ~answer)), *map(_amount, line))
         for answer, line in enumerate(model.answers.tolist())
     ]
+    distinct = _listed(selected or ["0 AS nothing"])
+    starts = [f"{case} AS place", *map("{} AS {}".format, codes, keys)]
+    walked = [f"w.{key}" for key in keys]
+    totals = [f"SUM(w.weight * CAST(a.{part} AS {DOUBLE})) AS {part}" for part in sums]
     parts = {
-        "hedgerow_inputs": f"SELECT DISTINCT\n{_listed(selected or ['0 AS nothing'])}\n  FROM {source} AS t",
-        "hedgerow_start": f"SELECT\n{_listed([f'{case} AS place', *map('{} AS {}'.format, codes, keys)])}\n  FROM hedgerow_inputs AS i",
+        "hedgerow_inputs": f"SELECT DISTINCT\n{distinct}\n  FROM {source} AS t",
+        "hedgerow_start": f"SELECT\n{_listed(starts)}\n  FROM hedgerow_inputs AS i",
         f"hedgerow_answers (place, {', '.join(sums)})": _values(answers),
         **_walk(model, keys),
         "hedgerow_sums": (
-            f"SELECT\n{_listed([*(f'w.{key}' for key in keys), *(f'SUM(w.weight * CAST(a.{part} AS {DOUBLE})) AS {part}' for part in sums)])}\n"
+            f"SELECT\n{_listed(walked + totals)}\n"
             "  FROM hedgerow_walk AS w JOIN hedgerow_answers AS a ON a.place = w.place\n"
-            f"  GROUP BY {', '.join(f'w.{key}' for key in keys)}"
+            f"  GROUP BY {', '.join(walked)}"
         ),
     }
     outputs = ["t.*", f"{_decision(model)} AS prediction"]
@@ -93,7 +97,8 @@ def _query(model: Lowered, table: str, dialect: str) -> str:
     return (
         f"WITH{' RECURSIVE' * _walks(model)}\n"
         + ",\n".join(f"{name} AS (\n  {body}\n)" for name, body in parts.items())
-        + f"\nSELECT\n{_listed(outputs, 2)}\nFROM {source} AS t\nLEFT JOIN hedgerow_sums AS s\n  ON "
+        + f"\nSELECT\n{_listed(outputs, 2)}\nFROM {source} AS t\n"
+        + "LEFT JOIN hedgerow_sums AS s\n  ON "
         + "\n  AND ".join(matches or ["s.v0 = 0"])
         + "\n"
     )
@@ -133,13 +138,11 @@ def _walks(model: Lowered) -> bool:
 
 
 def _walk(model: Lowered, keys: list[str]) -> dict[str, str]:
-    heading, first = (
-        f"hedgerow_walk (place, weight, {', '.join(keys)})",
-        f"SELECT place, CAST(1 AS {DOUBLE}), {', '.join(keys)} FROM hedgerow_start",
-    )
+    heading = f"hedgerow_walk (place, weight, {', '.join(keys)})"
+    first = f"SELECT place, CAST(1 AS {DOUBLE}), {', '.join(keys)} FROM hedgerow_start"
     if not _walks(model):
         return {heading: first}
-    steps = []
+    steps: list[tuple[str, ...]] = []
     for index, node in enumerate(model.nodes):
         # An infinite limit is written as the code of a gap, so the column `gap` tells them apart.
         ranges = [(-math.inf, math.inf, share, to, 0) for share, to in node.steps]
@@ -161,12 +164,14 @@ def _walk(model: Lowered, keys: list[str]) -> dict[str, str]:
                     _amount(share),
                 )
             )
-    value = f"CASE s.input {' '.join(f'WHEN {place} THEN w.{key}' for place, key in enumerate(keys))} ELSE 0 END"
+    arms = " ".join(f"WHEN {place} THEN w.{key}" for place, key in enumerate(keys))
+    value = f"CASE s.input {arms} ELSE 0 END"
+    walked = ", ".join(f"w.{key}" for key in keys)
     return {
         "hedgerow_steps (place, target, input, gap, above, up_to, part)": _values(steps),
         heading: (
             f"{first}\n  UNION ALL\n"
-            f"  SELECT s.target, w.weight * CAST(s.part AS {DOUBLE}), {', '.join(f'w.{key}' for key in keys)}\n"
+            f"  SELECT s.target, w.weight * CAST(s.part AS {DOUBLE}), {walked}\n"
             "  FROM hedgerow_walk AS w JOIN hedgerow_steps AS s ON s.place = w.place\n"
             f"  WHERE CASE\n    WHEN {value} = {NULL_CODE} THEN s.gap\n"
             f"    WHEN {value} <= CAST(s.above AS {DOUBLE}) THEN 0\n"
@@ -247,16 +252,12 @@ def _rules_case(model: Lowered) -> str:
     def holds(part: Condition) -> str:
         item, cell = inputs[part.column], f"i.{sql.name(part.column)}"
         if part.codes is not None:
-            test, unknown = (
-                f"{cell} {_among(item, list(part.codes))}",
-                f"{cell} IS NULL OR {cell} = {sql.unseen_text(item)}",
-            )
+            test = f"{cell} {_among(item, list(part.codes))}"
+            unknown = f"{cell} IS NULL OR {cell} = {sql.unseen_text(item)}"
         else:
             bounds = ((">", part.above), ("<=", part.up_to))
-            test, unknown = (
-                " AND ".join(_bound(item, *bound) for bound in bounds if math.isfinite(bound[1])),
-                f"{cell} IS NULL",
-            )
+            test = " AND ".join(_bound(item, *bound) for bound in bounds if math.isfinite(bound[1]))
+            unknown = f"{cell} IS NULL"
         return f"({test} OR {unknown})" if part.or_gap else test
 
     places = [sql.text(_place(model, ~number)) for number in range(len(model.premises))]

@@ -116,8 +116,12 @@ def coded(item: Input, clean: str) -> str:
 def _microseconds(cell: str, dialect: str) -> str:
     """Since 1970, from a date, a timestamp or ISO text. Without a zone it is UTC."""
     if dialect == "sqlite":  # its own reading of fractions stops at milliseconds
-        whole = f"SUBSTR({cell}, 1, 19) || CASE WHEN SUBSTR({cell}, 20, 1) = '.' THEN LTRIM(SUBSTR({cell}, 20), '.0123456789') ELSE SUBSTR({cell}, 20) END"
-        part = f"CASE WHEN SUBSTR({cell}, 20, 1) = '.' THEN ROUND(CAST(SUBSTR({cell}, 20, 7) AS REAL) * 1000000) ELSE 0 END"
+        has_fraction = f"SUBSTR({cell}, 20, 1) = '.'"
+        rest = f"SUBSTR({cell}, 20)"
+        zone = f"CASE WHEN {has_fraction} THEN LTRIM({rest}, '.0123456789') ELSE {rest} END"
+        whole = f"SUBSTR({cell}, 1, 19) || {zone}"
+        fraction = f"ROUND(CAST(SUBSTR({cell}, 20, 7) AS REAL) * 1000000)"
+        part = f"CASE WHEN {has_fraction} THEN {fraction} ELSE 0 END"
         return f"CAST(STRFTIME('%s', {whole}) AS INTEGER) * 1000000 + CAST({part} AS INTEGER)"
     spelled = f"CAST({cell} AS TEXT)"
     zoned = " OR ".join(f"{spelled} LIKE '{pattern}'" for pattern in ("%:%+%", "%:%-%", "%Z"))

@@ -12,7 +12,7 @@ The choices made here affect only speed.
 """
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -196,7 +196,8 @@ def _snap(grid: Grid, rows: Points, cells: Cells, embedded: Floats, turned: Floa
         if len(grid.rotation):
             _rotate(embedded[: len(chunk) + len(chunk) % 2], grid.rotation, turned)
         for row in range(len(chunk)):
-            axes, out, squares = turned[row], cells[start + row], 0
+            axes, out = turned[row], cells[start + row]
+            squares: Any = 0
             for axis in range(0 if len(grid.rotation) else len(grid.kept)):
                 axes[axis] = embedded[row, np.uint64(grid.kept[axis])]
             for axis in range(len(out)):
@@ -223,12 +224,10 @@ def _rotate(embedded: Floats, rotation: Floats, turned: Floats) -> None:
             b0, b1, b2, b3 = b[axis], b[axis + 1], b[axis + 2], b[axis + 3]
             if abs(a0) + abs(a1) + abs(a2) + abs(a3) + abs(b0) + abs(b1) + abs(b2) + abs(b3) == 0:
                 continue
-            r0, r1, r2, r3 = (
-                rotation[axis],
-                rotation[axis + 1],
-                rotation[axis + 2],
-                rotation[axis + 3],
-            )
+            r0 = rotation[axis]
+            r1 = rotation[axis + 1]
+            r2 = rotation[axis + 2]
+            r3 = rotation[axis + 3]
             for to in range(len(out_a)):
                 w0, w1, w2, w3 = r0[to], r1[to], r2[to], r3[to]
                 out_a[to] = out_a[to] + a0 * w0 + a1 * w1 + a2 * w2 + a3 * w3

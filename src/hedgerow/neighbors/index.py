@@ -91,7 +91,7 @@ def _finite_rows(values: ArrayLike, name: str) -> Points:
     ):
         row, column = np.argwhere(~np.isfinite(rows))[0]
         raise DataError(
-            f"{name}[{row}, {column}] is {rows[row, column]}: in that row and column there must be a "
-            "finite number, not NaN or infinity. KNNClassifier and KNNRegressor take gaps."
+            f"{name}[{row}, {column}] is {rows[row, column]}: in that row and column there must "
+            "be a finite number, not NaN or infinity. KNNClassifier and KNNRegressor take gaps."
         )
     return rows

@@ -76,7 +76,7 @@ def _search(
     nodes: Ints,
     powers: Floats,
 ) -> int:
-    """Gives the number of ``turns`` done. ``nodes`` and ``powers`` are a stack of boxes to visit."""
+    """Gives the number of ``turns`` done. ``nodes`` and ``powers`` stack the boxes to visit."""
     first_leaf, cells = len(boxes.lows) // 2, 0
     for turn in range(len(turns)):
         if cells > _CELLS_PER_CALL:

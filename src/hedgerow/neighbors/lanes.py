@@ -1,4 +1,4 @@
-"""Long sums in 16 interleaved lanes: an order that is fixed, and that vector instructions can keep."""
+"""Long sums in 16 interleaved lanes: a fixed order that vector instructions can keep."""
 
 from typing import Any
 
@@ -72,7 +72,7 @@ def _sum_in_lanes(
     return types.float64(point, query, factors, types.int64, types.boolean), write
 
 
-@overload(sum_in_lanes, jit_options={"_nrt": False, "forceinline": True})  # type: ignore[untyped-decorator]
+@overload(sum_in_lanes, jit_options={"_nrt": False, "forceinline": True})
 def _compiled(point, query, factors, n_columns, squared):  # type: ignore[no-untyped-def]  # noqa: ANN001, ANN202
     return lambda point, query, factors, n_columns, squared: _sum_in_lanes(
         point, query, factors, n_columns, squared

@@ -25,7 +25,7 @@ class Choices:
     feature_weights: Floats
     space: Space
     curve: Floats
-    """The leave-one-out accuracy, or root mean squared error, for k from 1. Empty if k was given."""
+    """Leave-one-out accuracy, or root mean squared error, for k from 1. Empty if k was given."""
     n_scored: int = 0
     """The rows that leave-one-out scored."""
     chosen: tuple[str, ...] = ()

@@ -62,10 +62,8 @@ def offer(lists: Lists, query: int, distance: float, point: int) -> bool:
             if distances[np.uint64(place)] == distance and points[np.uint64(place)] < point:
                 break
             before = np.uint64(place - 1)
-            distances[before], points[before] = (
-                distances[np.uint64(place)],
-                points[np.uint64(place)],
-            )
+            distances[before] = distances[np.uint64(place)]
+            points[before] = points[np.uint64(place)]
             place += 1
         distances[place - 1], points[place - 1] = distance, point
     lists.ties[query] = lists.ties[query] + int(last != NOBODY) if distances[0] == reach else 0

@@ -96,11 +96,9 @@ def _select(keys: Floats, order: Ints, rank: int) -> None:
     while high - low > 1:
         turn += 1  # moves the samples about, so that no regular pattern makes every pivot poor
         size = high - low
-        a, b, c = (
-            keys[low + turn * 7919 % size],
-            keys[low + size // 2],
-            keys[high - 1 - turn * 104729 % size],
-        )
+        a = keys[low + turn * 7919 % size]
+        b = keys[low + size // 2]
+        c = keys[high - 1 - turn * 104729 % size]
         pivot = max(min(a, b), min(max(a, b), c))
         below = low + _move_to_front(keys[low:high], order[low:high], pivot, False)
         if rank < below:
@@ -151,10 +149,8 @@ def _find_homes(tree: Partition, queries: Points, homes: Ints) -> None:
 def block_boxes(ordered: Points, block_size: int) -> tuple[Floats, Floats]:
     """The least and greatest value of each column in each block."""
     n_blocks = -(-len(ordered) // block_size)
-    lows, highs = (
-        np.full((n_blocks, ordered.shape[1]), np.inf),
-        np.full((n_blocks, ordered.shape[1]), -np.inf),
-    )
+    lows = np.full((n_blocks, ordered.shape[1]), np.inf)
+    highs = np.full((n_blocks, ordered.shape[1]), -np.inf)
     run(_stretch_boxes, ordered, block_size, lows, highs)
     return lows, highs
 
@@ -162,14 +158,10 @@ def block_boxes(ordered: Points, block_size: int) -> tuple[Floats, Floats]:
 @kernel
 def _stretch_boxes(ordered: Points, block_size: int, lows: Floats, highs: Floats) -> None:
     for block in range(len(lows)):
-        rows, low, high = (
-            ordered[block * block_size : (block + 1) * block_size],
-            lows[block],
-            highs[block],
-        )
+        rows = ordered[block * block_size : (block + 1) * block_size]
+        low = lows[block]
+        high = highs[block]
         for row in range(len(rows)):
             for column in range(len(low)):
-                low[column], high[column] = (
-                    min(low[column], rows[row, column]),
-                    max(high[column], rows[row, column]),
-                )
+                low[column] = min(low[column], rows[row, column])
+                high[column] = max(high[column], rows[row, column])

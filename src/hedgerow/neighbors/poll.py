@@ -1,6 +1,7 @@
 """A search joined to its rows' targets: predictions, and leave-one-out results for every k."""
 
 from collections.abc import Callable
+from functools import partial
 
 import numpy as np
 
@@ -29,10 +30,8 @@ class Poll:
     ) -> tuple[Ints, Floats]:
         """Each row's class and probabilities, or for regression a column of means."""
         queries, ballots = self.space.points(values), self.ballots
-        winners, answers = (
-            np.empty(len(queries), np.int64),
-            np.empty((len(queries), max(1, len(ballots.worths)))),
-        )
+        winners = np.empty(len(queries), np.int64)
+        answers = np.empty((len(queries), max(1, len(ballots.worths))))
 
         def count(lists: Lists, part: slice, numbers: Ints) -> None:
             run(
@@ -67,11 +66,9 @@ class Poll:
         self, rows: Ints, ks: range, votes: list[bool], n_jobs: int | None
     ) -> tuple[Ints, Floats]:
         """Winners and squared errors, by way of voting (weighted or not), row and k."""
-        ballots, targets, points = (
-            self.ballots,
-            self._targets[rows],
-            self.search.groups.point_of[rows],
-        )
+        ballots = self.ballots
+        targets = self._targets[rows]
+        points = self.search.groups.point_of[rows]
         if len(ballots.worths):
             absent = Absent(points, targets.astype(np.int64), np.ones(len(rows)))
         else:
@@ -107,11 +104,12 @@ class Poll:
         count: Callable[[Lists, slice, Ints], None],
         n_jobs: int | None,
     ) -> None:
+        def count_part(lists: Lists, numbers: Ints, part: slice) -> None:
+            count(lists, part, numbers)
+
         votes = k * (4 + len(self.ballots.worths))
         _jit.expect(len(queries) * votes)
         with Team(n_jobs, len(queries) * votes) as team:
             for numbers, lists in self.search.nearest_points(queries, k, n_jobs):
                 parts = slices(len(numbers), 1 + _VOTES_PER_TASK // votes)
-                team.map(
-                    lambda part, lists=lists, numbers=numbers: count(lists, part, numbers), parts
-                )  # type: ignore[misc]
+                team.map(partial(count_part, lists, numbers), parts)

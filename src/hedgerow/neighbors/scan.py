@@ -95,10 +95,8 @@ class Scan:
         )
         cells = cells.take(order, axis=0)
         n_panels = -(-len(points) // PANEL)
-        panels, bases = (
-            np.zeros((n_panels, grid.n_head * PANEL), np.int16),
-            np.zeros(n_panels * PANEL, np.int32),
-        )
+        panels = np.zeros((n_panels, grid.n_head * PANEL), np.int16)
+        bases = np.zeros(n_panels * PANEL, np.int32)
         run(_fill_panels, cells, grid.form, grid.amplitude, panels, bases)
         tail = cells if grid.n_head < grid.n_axes else cells[:0].copy()
         self._blocks = _Blocks(
@@ -247,11 +245,9 @@ def _choose_queries(blocks: _Blocks, p: float, batch: _Batch, block: int) -> int
     for query in range(len(gaps)):
         gaps[query] = zero
     for axis in range(len(batch.corners)):
-        low, high, corners = (
-            blocks.lows[block, axis],
-            blocks.highs[block, axis],
-            batch.corners[axis],
-        )
+        low = blocks.lows[block, axis]
+        high = blocks.highs[block, axis]
+        corners = batch.corners[axis]
         for query in range(len(gaps)):
             corner = corners[query]
             inside = low if corner < low else corner

@@ -1,4 +1,4 @@
-"""Exact search over rows: picks the method, and keeps memory bounded. It knows nothing of voting."""
+"""Exact search over rows: picks the method and bounds memory. It knows nothing of voting."""
 
 import threading
 from collections.abc import Iterator
@@ -45,10 +45,8 @@ class Search:
             if len(self.points) < self.n_rows:
                 points, found = found, lists_for(np.full(len(found.ties), k))
                 run(expand, points, self.groups, found)
-            distances[part], rows[part] = (
-                found.distances.reshape(-1, k),
-                found.points.reshape(-1, k),
-            )
+            distances[part] = found.distances.reshape(-1, k)
+            rows[part] = found.points.reshape(-1, k)
         return distances, rows
 
     def nearest_points(

@@ -4,7 +4,7 @@ Rows tied with the k-th share the votes that are left. With distance weights, ex
 all the weight. A tied vote goes to the class with the nearest member, then to the first class.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -82,7 +82,7 @@ def answer_all(
     answers: Floats,
     winners: Ints,
 ) -> None:
-    nobody = np.int64(-1)
+    nobody: Any = np.int64(-1)
     for query in range(first, last):
         _count_votes(lists, query, ballots, nobody, nobody, np.float64(0), k, weighted, count)
         winners[numbers[query]] = count.winners[0]
@@ -104,7 +104,7 @@ def score_all(
     winners: Ints,
     squares: Floats,
 ) -> None:
-    """Leave-one-out, for each k from ``least_k``: the winner, and the squared error or Brier score."""
+    """Leave-one-out, for each k from ``least_k``: the winner, and squared error or Brier score."""
     for query in range(first, last):
         row = numbers[query]
         own, amount = absent.labels[row], absent.amounts[row]
@@ -133,7 +133,8 @@ def _count_votes(
     """Take the list a distance at a time, and answer for each k that falls among those rows."""
     for label in range(len(count.sums)):
         count.sums[label], count.nearest[label] = 0.0, np.inf
-    place, stop, n_rows, done = lists.starts[query], lists.starts[query + 1], 0, np.int64(0)
+    place, stop, n_rows = lists.starts[query], lists.starts[query + 1], 0
+    done: Any = np.int64(0)
     closest, all_weight = -1.0, 0.0
     while place < stop and done < len(count.winners):
         distance, n_tied = lists.distances[place], 0
@@ -185,10 +186,8 @@ def _answer(
 ) -> None:
     answer, winner = count.answers[place], 0
     if not len(worths):
-        answer[0], count.winners[place] = (
-            (count.sums[0] + tied_weight * count.tied[0]) / all_weight,
-            0,
-        )
+        answer[0] = (count.sums[0] + tied_weight * count.tied[0]) / all_weight
+        count.winners[place] = 0
         return
     votes = 0.0
     for label in range(len(answer)):

@@ -59,7 +59,7 @@ def read_arff(source: Source, options: Options) -> Iterator[pa.Table]:
 
 
 def _header(lines: Lines) -> list[_Attribute]:
-    attributes = []
+    attributes: list[_Attribute] = []
     for number, line in lines:
         if line.lower().startswith("@data") and attributes:
             return attributes

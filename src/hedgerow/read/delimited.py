@@ -133,9 +133,10 @@ def _refuse_bad_line(source: Source, layout: Layout) -> int:
                 if any(map(str.strip, row)):
                     n_rows += 1
                     if len(row) != len(layout.header):
+                        shown = quote(layout.delimiter.join(row))
                         raise DataError(
                             f"line {line} is ragged: it has {count(len(row), 'cell')} where the "
-                            f"header has {len(layout.header)}: {quote(layout.delimiter.join(row))}. "
+                            f"header has {len(layout.header)}: {shown}. "
                             "Mend the line, or set header_row (--header-row) or delimiter "
                             "(--delimiter) if the header was misread."
                         )

@@ -155,9 +155,8 @@ def conformed(table: pa.Table, schema: pa.Schema, place: str) -> pa.Table:
     if table.schema.equals(schema):
         return table
     if sorted(table.column_names) != sorted(schema.names):
-        raise DataError(
-            f"{place} has other columns than the first file: {quote_some(sorted(set(table.column_names) ^ set(schema.names)))}."
-        )
+        differing = sorted(set(table.column_names) ^ set(schema.names))
+        raise DataError(f"{place} has other columns than the first file: {quote_some(differing)}.")
     try:
         return table.select(schema.names).cast(schema)
     except pa.ArrowException as error:

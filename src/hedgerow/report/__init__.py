@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from hedgerow import __version__
 from hedgerow._files import PathLike, replacing
+from hedgerow._version import __version__
 from hedgerow.codebook.report import HEADINGS, report_rows
 from hedgerow.draw import html
 from hedgerow.draw.colours import PALETTE
@@ -109,7 +109,8 @@ Trained on {count(schema.n_rows, "row")}. Made with hedgerow {__version__}.</p>
 def _scores(card: Scorecard) -> str:
     matrix = f"<h3>Confusion matrix</h3>{html.table(card.classes, '<')}" if card.classes else ""
     figures = html.table(card.figures, "<<", headed=False)
-    return f'<h3>{escape(card.heading)}</h3><p class="verdict">{escape(card.verdict)}</p>{figures}{matrix}'
+    verdict = f'<p class="verdict">{escape(card.verdict)}</p>'
+    return f"<h3>{escape(card.heading)}</h3>{verdict}{figures}{matrix}"
 
 
 def _tree(tree: Tree) -> str:
@@ -138,8 +139,9 @@ def _rules(model: WithRules, X: Any, y: Any) -> str:
         len(table) > _MOST_RULES
     )
     return (
-        f"<p>{order} Support is the share of the training rows that a rule decides, confidence is how "
-        "many of those it gets right, and lift is that confidence over the class's usual share.</p>"
+        f"<p>{order} Support is the share of the training rows that a rule decides, "
+        "confidence is how many of those it gets right, "
+        "and lift is that confidence over the class's usual share.</p>"
         f"{html.table(rows, sides)}{rest}"
     )
 
@@ -147,10 +149,8 @@ def _rules(model: WithRules, X: Any, y: Any) -> str:
 def _importances(model: Estimator) -> str:
     fitted = model._model
     if isinstance(fitted, Neighbors):
-        amounts, meaning = (
-            fitted.choices.feature_weights * (fitted.choices.space.factors > 0),
-            "weight in the distance",
-        )
+        amounts = fitted.choices.feature_weights * (fitted.choices.space.factors > 0)
+        meaning = "weight in the distance"
     elif isinstance(fitted, Tree):
         amounts, meaning = fitted.importances, "information that the tree's tests gain"
     else:
@@ -160,11 +160,12 @@ def _importances(model: Estimator) -> str:
         for line in np.argsort(-amounts, kind="stable")[:_MOST_IMPORTANCES]
         if amounts[line] > 0
     ]
-    rows = "".join(
-        f"<tr><td>{escape(printable(fitted.schema.features[line].name))}</td>"
-        f'<td>{html.bar([(PALETTE[0], amounts[line] / amounts.max())])}</td><td class="figure">{amounts[line] / amounts.sum():.1%}</td></tr>'
-        for line in lines
-    )
+    rows = ""
+    for line in lines:
+        name = escape(printable(fitted.schema.features[line].name))
+        bar = html.bar([(PALETTE[0], amounts[line] / amounts.max())])
+        share = amounts[line] / amounts.sum()
+        rows += f'<tr><td>{name}</td><td>{bar}</td><td class="figure">{share:.1%}</td></tr>'
     return f"<p>Each column's share of the {meaning}.</p><table>{rows}</table>" if rows else ""
 
 

@@ -6,8 +6,8 @@ A file is untrusted. Kernels check no bounds, so every index is checked here fir
 from dataclasses import asdict, dataclass
 from typing import Any
 
-from hedgerow import __version__
 from hedgerow._files import PathLike
+from hedgerow._version import __version__
 from hedgerow.errors import ModelFileError
 from hedgerow.neighbors.model import Neighbors
 from hedgerow.rules import RuleList

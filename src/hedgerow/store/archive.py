@@ -69,7 +69,8 @@ class Archive:
                 limits.MODEL_PACKED_BYTES, limits.MODEL_RATIO * part.compress_size
             ):
                 raise ModelFileError(
-                    f"{part.filename} unpacks to {part.file_size:,} bytes, over the limit for its size"
+                    f"{part.filename} unpacks to {part.file_size:,} bytes, "
+                    "over the limit for its size"
                 )
 
     def _open(self, name: str) -> IO[bytes]:

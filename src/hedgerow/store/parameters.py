@@ -10,7 +10,7 @@ from hedgerow.store.checks import field, require
 
 def pack(value: Any) -> Any:
     if isinstance(value, Mapping) or hasattr(value, "to_dict"):
-        pairs = value.T.items() if getattr(value, "ndim", 1) == 2 else value.items()  # type: ignore[union-attr]
+        pairs = value.T.items() if getattr(value, "ndim", 1) == 2 else value.items()
         return {"pairs": [[pack(key), pack(item)] for key, item in pairs]}
     if hasattr(value, "tolist"):
         value = value.tolist()

@@ -47,10 +47,8 @@ def unpack(schema: Schema, details: dict[str, Any], archive: Archive) -> Tree:
     for name in _MEMBER_FIELDS:
         members[name] = archive.array(name, np.int32, len(members))
     _check_members(nodes, members, schema)
-    shrinkage, sizes = (
-        field(details, "shrinkage", float),
-        archive.array("sizes", np.float64, None, 2),
-    )
+    shrinkage = field(details, "shrinkage", float)
+    sizes = archive.array("sizes", np.float64, None, 2)
     require(shrinkage == 0 or shrinkage >= 1, "the shrinkage is invalid")
     require(((sizes >= 0) & (sizes < 1e15)).all(), "the table of sizes is invalid")
     return Tree(

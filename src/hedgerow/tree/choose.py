@@ -44,7 +44,7 @@ def least_gain(candidates: Records, n_categories: Ints, settings: Settings) -> f
 
 @kernel
 def verdict(candidates: Records, n_categories: Ints, settings: Settings) -> tuple[int, float]:
-    """The winning column or ``LEAF``, and the least gain allowed. Of tied columns the first wins."""
+    """The winning column or ``LEAF``, and the least gain allowed. In a tie the first wins."""
     # ID3 takes even a test that gains nothing: the next one may, as in XOR.
     winner, best = LEAF, 0.0 if settings.priced else -1.0
     floor = least_gain(candidates, n_categories, settings) if settings.choice == BY_C45 else -1.0

@@ -67,10 +67,8 @@ class Condition:
 
     def text(self, most: int = _SHOWN_CATEGORIES) -> str:
         """In words, naming at most this many categories. ``value`` has them all."""
-        name, texts = (
-            printable(self.column),
-            list(map(self.feature.text, self._operands[: max(2, most)])),
-        )
+        name = printable(self.column)
+        texts = list(map(self.feature.text, self._operands[: max(2, most)]))
         if self.operator == "between":
             text = f"{texts[0]} < {name} <= {texts[1]}"
         elif self.operator == "in":

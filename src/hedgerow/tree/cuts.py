@@ -6,7 +6,7 @@ the others are scanned row by row. The answer is that of scanning them all.
 """
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -153,7 +153,7 @@ def _count_cuts(entries: Ints) -> int:
 @inline
 def _add_classes(entries: Ints, sample: Sample, left: Floats) -> None:
     if len(sample.table) and len(left) <= _LANES and len(entries) <= _LANE_MASK:
-        lanes = 0  # a counter for each class in one register, so no addition waits on memory
+        lanes: Any = 0  # a counter for each class in one register, so no addition waits on memory
         for place in range(len(entries)):
             lanes += 1 << (_LANE_BITS * np.int64(sample.labels[entries[place] & PLACE_MASK]) & 63)
         for label in range(len(left)):

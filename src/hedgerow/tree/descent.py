@@ -5,7 +5,7 @@ on entering it they are written, scaled by its share, over the rows just before 
 rows wait on a side stack, and leaving the child puts them back.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -69,7 +69,8 @@ def sorter_for(n_rows: int, n_categories: Ints, grouped: bool) -> Sorter:
         np.empty(n_rows),
         np.empty(n_rows, np.uint32),
         np.zeros(n_slots, np.uint32),
-        *np.empty((2, n_slots), np.int64),
+        np.empty(n_slots, np.int64),
+        np.empty(n_slots, np.int64),
         np.empty(n_slots),
         np.empty(n_slots, np.int64),
         grouped,
@@ -80,10 +81,8 @@ def sorter_for(n_rows: int, n_categories: Ints, grouped: bool) -> Sorter:
 def enter(descent: Descent, visit: Record) -> None:
     for gap in range(visit.n_gaps):
         place, saved = visit.start + gap, visit.side - visit.n_gaps + gap
-        descent.side_rows[saved], descent.side_weights[saved] = (
-            descent.rows[place],
-            descent.weights[place],
-        )
+        descent.side_rows[saved] = descent.rows[place]
+        descent.side_weights[saved] = descent.weights[place]
         descent.rows[place] = descent.side_rows[saved - visit.n_gaps]
         descent.weights[place] = descent.side_weights[saved - visit.n_gaps] * visit.share
 
@@ -92,10 +91,8 @@ def enter(descent: Descent, visit: Record) -> None:
 def leave(descent: Descent, visit: Record, values: Floats) -> None:
     if visit.n_gaps == 0:
         return
-    rows, weights = (
-        descent.rows[visit.start : visit.stop],
-        descent.weights[visit.start : visit.stop],
-    )
+    rows = descent.rows[visit.start : visit.stop]
+    weights = descent.weights[visit.start : visit.stop]
     column, to = values[visit.column], len(rows) - 1
     for place in range(len(rows) - 1, -1, -1):
         row = rows[place]
@@ -110,11 +107,10 @@ def leave(descent: Descent, visit: Record, values: Floats) -> None:
 def fill_slots(tree: Nodes, values: Floats, descent: Descent, visit: Record, sorter: Sorter) -> int:
     """Find each row's slot, and each slot's size and weight. Gives the number of slots."""
     node = tree.nodes[visit.node]
-    rows, weights = (
-        descent.rows[visit.start : visit.stop],
-        descent.weights[visit.start : visit.stop],
-    )
-    column, n_slots = values[node.column], 1 + np.int64(node.n_children)
+    rows = descent.rows[visit.start : visit.stop]
+    weights = descent.weights[visit.start : visit.stop]
+    column = values[node.column]
+    n_slots: Any = 1 + np.int64(node.n_children)
     sorter.categories[0] = 0
     if node.n_members:
         n_slots = _fill_by_category(tree, node, column, rows, sorter)
@@ -133,7 +129,9 @@ def _fill_by_category(
     tree: Nodes, node: Record, column: Floats, rows: Indices, sorter: Sorter
 ) -> int:
     members = tree.members[node.first_member : node.first_member + node.n_members]
-    n_slots, n_new = 1 + np.int64(node.n_children), 0
+    n_slots: Any = 1 + np.int64(node.n_children)
+    n_new = 0
+    slot: Any
     for slot in range(n_slots):
         sorter.sizes[slot] = 0
     for member in range(len(members)):
@@ -174,11 +172,8 @@ def _fill_sides(column: Floats, threshold: float, rows: Indices, sorter: Sorter)
         is_left, is_right = int(value <= threshold), int(value > threshold)
         sorter.slots[place] = is_left + 2 * is_right
         n_left, n_right = n_left + is_left, n_right + is_right
-    sorter.sizes[0], sorter.sizes[1], sorter.sizes[2] = (
-        len(rows) - n_left - n_right,
-        n_left,
-        n_right,
-    )
+    sorter.sizes[0] = len(rows) - n_left - n_right
+    sorter.sizes[1], sorter.sizes[2] = n_left, n_right
 
 
 @inline
@@ -216,12 +211,10 @@ def open_node(
         child.node = node.first_child + slot - 1 if slot <= node.n_children else NEW_BRANCH
         child.stop = start + sorter.cursors[slot]
         child.start = child.stop - sorter.sizes[slot] - n_gaps
-        child.n_gaps, child.column, child.side, child.stage = (
-            n_gaps,
-            node.column,
-            side + 2 * n_gaps,
-            0,
-        )
+        child.n_gaps = n_gaps
+        child.column = node.column
+        child.side = side + 2 * n_gaps
+        child.stage = 0
         share = sorter.totals[slot] / known if known > 0 else 1 / (n_slots - 1)
         child.share = share if share > EPSILON else 0.0
     return n_visits + n_slots - 1
@@ -229,9 +222,7 @@ def open_node(
 
 @inline
 def add_counts(descent: Descent, visit: Record, labels: Indices, counts: Floats) -> None:
-    rows, weights = (
-        descent.rows[visit.start : visit.stop],
-        descent.weights[visit.start : visit.stop],
-    )
+    rows = descent.rows[visit.start : visit.stop]
+    weights = descent.weights[visit.start : visit.stop]
     for place in range(len(rows)):
         counts[labels[rows[place]]] += weights[place]

@@ -41,7 +41,8 @@ class Items(NamedTuple):
 def items_for(n_categories: int, n_classes: int) -> Items:
     return Items(
         np.empty((n_categories, n_classes)),
-        *np.empty((2, n_categories)),
+        np.empty(n_categories),
+        np.empty(n_categories),
         np.empty(n_categories, np.int64),
         np.empty(n_categories, np.bool_),
         np.empty(n_categories, np.int64),
@@ -60,7 +61,10 @@ def score_groups(
     sides: Flags,
     candidate: Record,
 ) -> None:
-    """``bins`` and ``filled`` are as for ``score_branches``. ``sides[bin]`` says if it goes right."""
+    """``bins`` and ``filled`` are as for ``score_branches``.
+
+    ``sides[bin]`` says if it goes right.
+    """
     candidate.offered = False
     known, left = items.known[: len(counts)], items.left[: len(counts)]
     n_items = _gather(bins, filled, known, items)
@@ -114,11 +118,9 @@ def _gather(bins: Floats, filled: Indices, known: Floats, items: Items) -> int:
 
 @helper
 def _order_items(items: Items, n_items: int, known: Floats) -> None:
-    direction, turned, whole = (
-        items.direction[: len(known)],
-        items.turned[: len(known)],
-        total(known),
-    )
+    direction = items.direction[: len(known)]
+    turned = items.turned[: len(known)]
+    whole = total(known)
     for label in range(len(known)):
         direction[label] = 1 / (1.0 + label)
     for _ in range(_POWER_STEPS if len(known) > 2 and n_items > 2 else 1):

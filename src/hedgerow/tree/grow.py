@@ -63,7 +63,7 @@ class _Grower:
 
     def __init__(
         self, columns: Columns, settings: Settings, work: Workspace, team: Team, advance: Advance
-    ):
+    ) -> None:
         self.columns, self.settings, self.team, self.advance = columns, settings, team, advance
         self._adopt(work)
 
@@ -148,7 +148,7 @@ class _Grower:
         batch["node"] = np.arange(len(batch))
         batch["start"] -= start
         batch["stop"] -= start
-        rows = Rows(*(array[start:stop] for array in self.work.rows))
+        rows = Rows._make(array[start:stop] for array in self.work.rows)
         work = workspace.workspace_for(self.columns, counts, batch, rows)
         work.lists[:, : stop - start] = self.work.lists[:, start:stop]
         return work

@@ -96,10 +96,8 @@ class Tree:
             source = np.repeat(np.arange(len(rows)), copies)
             turns = np.arange(len(source)) - (np.cumsum(copies) - copies)[source]
             places = nodes["first_child"][places[source]] + branches[source].clip(0) + turns
-            rows, parts = (
-                rows[source],
-                parts[source] * np.where(spread[source], self.shares[places], 1),
-            )
+            rows = rows[source]
+            parts = parts[source] * np.where(spread[source], self.shares[places], 1)
         rows, places, parts = map(np.concatenate, zip(*ended, strict=True))
         return rows, places, parts
 
@@ -156,7 +154,7 @@ class Tree:
         return self.shrunk(self.shrinkage) if self.shrinkage else self.proportions
 
     def shrunk(self, shrinkage: float) -> Floats:
-        """Hierarchical shrinkage (Agarwal et al. 2022): a light node's tests move the answer less."""
+        """Hierarchical shrinkage (Agarwal et al. 2022): light nodes' tests move answers less."""
         counts, weights, parents = self.arrays.counts, self.weights, self.parents
         trust = weights / (weights + shrinkage)
         probabilities = (self.proportions - self.proportions[parents]) * trust[parents, None]

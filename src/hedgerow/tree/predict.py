@@ -133,7 +133,7 @@ def router_for(
 
 def _table(values: Floats) -> _Table:
     by_row = not values.flags.c_contiguous
-    strides = (1, len(values)) if by_row else (values.shape[1], 1)
+    strides: tuple[int, int] = (1, len(values)) if by_row else (values.shape[1], 1)
     cells = values.ravel("F" if by_row else "C")
     cells.flags.writeable = False
     return _Table(cells, *strides, len(values))
@@ -281,10 +281,8 @@ def _spread(
             index = node.first_child + max(branch, 0)
             if branch == NO_BRANCH:
                 for child in range(index + node.n_children - 1, index, -1):
-                    pending[n_pending].node, pending[n_pending].weight = (
-                        child,
-                        weight * router.shares[child],
-                    )
+                    pending[n_pending].node = child
+                    pending[n_pending].weight = weight * router.shares[child]
                     n_pending += 1
                 weight *= router.shares[index]
             node = router.nodes[index]

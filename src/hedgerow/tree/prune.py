@@ -74,7 +74,9 @@ def prune_by_counts(tree: Nodes, confidence: float) -> Nodes:
 
 
 class _Pruner:
-    def __init__(self, tree: Nodes, cases: Cases, grouped: bool, confidence: float, team: Team):
+    def __init__(
+        self, tree: Nodes, cases: Cases, grouped: bool, confidence: float, team: Team
+    ) -> None:
         self.cases, self.grouped, self.team = cases, grouped, team
         marks = np.zeros(len(tree.nodes), raising.MARK)
         pruning = Pruning(
@@ -90,7 +92,7 @@ class _Pruner:
         self.spare_per_row = spare / (len(_WAVES) * 1.5 * len(cases.labels))
 
     def wave(self, most_rows: int) -> None:
-        """Prune the subtrees of up to ``most_rows``. One that runs out of room is left for later."""
+        """Prune subtrees of up to ``most_rows``. One that runs out of room waits for later."""
         job = self._job(
             0, np.arange(len(self.cases.labels), dtype=np.uint32), self.cases.weights.copy(), 0.2
         )

@@ -2,7 +2,7 @@
 is replaced by its largest branch.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -43,7 +43,7 @@ STATE = record(
     next_member=np.int64,
     last_member=np.int64,
     most_rows=np.int64,  # a node with more rows is opened, but not decided
-    fewest_handed=np.int64,  # a node with at least this many, and not more than that, is handed over
+    fewest_handed=np.int64,  # a node with between this many and most_rows is handed over
 )
 
 _SLACK = 0.1
@@ -134,10 +134,8 @@ def _recount(pruning: Pruning, descent: Descent, visit: Record) -> None:
 @helper
 def _open(pruning: Pruning, job: Job, visit: Record) -> int:
     state, tree, mark = job.state[0], pruning.tree, pruning.marks[visit.node]
-    node, n_slots = (
-        tree.nodes[visit.node],
-        fill_slots(tree, pruning.values, job.descent, visit, job.sorter),
-    )
+    node = tree.nodes[visit.node]
+    n_slots = fill_slots(tree, pruning.values, job.descent, visit, job.sorter)
     n_new = 0
     for slot in range(node.n_children + 1, n_slots):
         n_new += int(job.sorter.totals[slot] >= EPSILON)
@@ -153,11 +151,9 @@ def _open(pruning: Pruning, job: Job, visit: Record) -> int:
         child = job.descent.visits[place]
         if child.node != NEW_BRANCH:
             below = pruning.marks[child.node]
-            below.start, below.stop, below.share = (
-                child.start + child.n_gaps,
-                child.stop,
-                child.share,
-            )
+            below.start = child.start + child.n_gaps
+            below.stop = child.stop
+            below.share = child.share
             below.recount = below.recount or mark.stale
     mark.stale = False
     return PAUSED
@@ -185,10 +181,8 @@ def _add_branches(pruning: Pruning, job: Job, node: Record, n_slots: int) -> int
         )
         place = size
         while place > 0 and members[place - 1].category > category:
-            members[place].category, children[place] = (
-                members[place - 1].category,
-                children[place - 1],
-            )
+            members[place].category = members[place - 1].category
+            children[place] = children[place - 1]
             place -= 1
         members[place].category, members[size].branch = category, size
         if is_new:
@@ -227,7 +221,8 @@ def _add_members(pruning: Pruning, job: Job, node: Record) -> int:
 @inline
 def _largest_child(tree: Nodes, node: Record) -> int:
     """Of tied branches the last wins, as in C4.5."""
-    largest, heaviest = np.int64(node.first_child), 0.0
+    largest: Any = np.int64(node.first_child)
+    heaviest = 0.0
     for child in range(node.first_child, node.first_child + node.n_children):
         weight = total(tree.counts[child])
         if heaviest - weight < EPSILON:
@@ -282,7 +277,8 @@ def _errors_if_raised(pruning: Pruning, job: Job, visit: Record) -> float:
     top.node, top.start, top.n_gaps, top.side = largest, 0, 0, 0
     top.stop = _copy_to_trial(pruning, job, visit, largest, on_top)
     estimate = pruning.marks[largest].estimate if on_top else 0.0
-    limit, n_visits = _errors_below(pruning, node) + 2 * _SLACK, np.int64(1)
+    limit = _errors_below(pruning, node) + 2 * _SLACK
+    n_visits: Any = np.int64(1)
     while n_visits > 0 and estimate <= limit:
         n_visits -= 1
         step = trial.visits[n_visits]

@@ -38,10 +38,8 @@ def score_columns(
     for line in range(first, last):
         bins = scratch.histogram[columns.first_bin[line] : columns.first_bin[line + 1]]
         filled = scratch.filled[: _list_filled(columns, line, numbers, bins, n_present, scratch)]
-        known, candidate = (
-            scratch.blocks.known[:n_present],
-            work.candidates[columns.categorical[line]],
-        )
+        known = scratch.blocks.known[:n_present]
+        candidate = work.candidates[columns.categorical[line]]
         if settings.grouped:
             sides = work.sides[columns.first_bin[line] :]
             score_groups(

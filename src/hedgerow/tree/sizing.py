@@ -41,9 +41,8 @@ class Trial:
         said, answers = predict(self.tree.router.cut_back(cut, probabilities), self.values, True, 1)
         weights, rows = self.weights * stakes.worths[self.labels], np.arange(len(said))
         log_loss = -weights @ np.log(answers[rows, self.labels].clip(_SMALLEST_PROBABILITY))
-        if len(
-            stakes.costs
-        ):  # judge the probabilities where the costs put the line between classes
+        if len(stakes.costs):
+            # Judge the probabilities where the costs put the line between classes.
             answers *= stakes.emphasis
             answers /= answers.sum(axis=1, keepdims=True)
         answers[rows, self.labels] -= 1

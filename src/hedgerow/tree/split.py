@@ -6,6 +6,8 @@ part. When those copies would more than double the rows, the later children wait
 another round. Rows of children that are leaves at once are dropped.
 """
 
+from typing import Any
+
 import numpy as np
 
 from hedgerow._jit import Floats, Ints, Record, helper, inline, kernel
@@ -122,10 +124,8 @@ def _merge_slots(
         if side != slot:
             sizes[side], sizes[slot] = sizes[side] + sizes[slot], 0
             for label in range(counts.shape[1]):
-                counts[side, label], counts[slot, label] = (
-                    counts[side, label] + counts[slot, label],
-                    0.0,
-                )
+                counts[side, label] += counts[slot, label]
+                counts[slot, label] = 0.0
     moves.slot_parts[0], moves.filled[0], moves.filled[1] = 0, 1, 2
     for place in range(task.stop - task.start):
         moves.slots[place] = moves.slot_parts[moves.slots[place]]
@@ -187,7 +187,8 @@ def _deal(settings: Settings, work: Workspace, task: Record, moves: Moves, n_fil
         moves.slot_parts[moves.filled[place]] = _DROPPED
 
     # Until they are summed, `part_starts[part + 1]` holds the size of a part.
-    n_parts, waiting = np.int64(1), node.n_children
+    n_parts: Any = np.int64(1)
+    waiting = node.n_children
     moves.part_starts[0], moves.part_starts[1] = 0, n_gaps
     for branch in range(node.n_children):
         child, slot = node.first_child + branch, _slot_of(tree, node, branch, settings)
@@ -242,12 +243,10 @@ def _move_rows(rows: Rows, start: int, stop: int, moves: Moves, n_parts: int) ->
 
     Dropped rows go to one more part, beyond the rest. ``slots`` ends up holding each row's part.
     """
-    old, spare, starts, cursors = (
-        _rows_of(rows, start, stop),
-        moves.spare,
-        moves.part_starts,
-        moves.cursors,
-    )
+    old = _rows_of(rows, start, stop)
+    spare = moves.spare
+    starts = moves.part_starts
+    cursors = moves.cursors
     for part in range(n_parts):
         cursors[part] = starts[part] + moves.slot_sizes[0]
     cursors[n_parts], n_gaps = starts[n_parts], 0
@@ -299,7 +298,7 @@ def _move_two_ways(entries: Ints, moves: Moves, leaving: Ints) -> None:
     """Each entry is written to both sides and counted where it belongs: no branch to mispredict."""
     n_staying = n_leaving = 0
     for place in range(len(entries)):
-        route = np.int64(moves.routes[entries[place] & PLACE_MASK])
+        route: Any = np.int64(moves.routes[entries[place] & PLACE_MASK])
         moved = entries[place] & ~PLACE_MASK | route >> 2
         entries[np.uint64(n_staying)] = leaving[np.uint64(n_leaving)] = moved
         n_staying += route & 1

@@ -56,15 +56,11 @@ def within_budget(tree: Tree, max_leaves: int) -> Tree:
         for taken, loss in enumerate(short):
             span = slice(taken + 1, taken + 1 + len(long))
             better = np.flatnonzero(loss + long < best[span] - EPSILON)
-            best[span][better], choice[span][better] = (
-                loss + long[better],
-                taken if short is left else better,
-            )
+            best[span][better] = loss + long[better]
+            choice[span][better] = taken if short is left else better
         least[node], to_left[node] = best[: room[node]], choice
-    cut, pending = (
-        np.ones(len(tree), np.bool_),
-        [(0, int(np.argmax(least[0] < least[0].min() + EPSILON)))],
-    )
+    cut = np.ones(len(tree), np.bool_)
+    pending = [(0, int(np.argmax(least[0] < least[0].min() + EPSILON)))]
     while pending:
         node, extra = pending.pop()
         if extra:

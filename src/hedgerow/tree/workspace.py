@@ -147,7 +147,7 @@ def arrange(cases: Cases, team: Team) -> tuple[Columns, Workspace, Indices]:
         np.concatenate([[0], np.cumsum(n_categories[categorical] + 1)]),
         np.zeros(n_rows + 1 if whole else 0),
     )
-    counts = np.bincount(cases.labels, cases.weights, cases.n_classes)[None]
+    counts = np.bincount(cases.labels, cases.weights, cases.n_classes).astype(float)[None]
     task = np.array([(0, 0, n_rows, 0, whole, UNSCORED, 0)], TASK)
     rows = Rows(np.arange(n_rows, dtype=np.uint32), cases.labels, cases.weights)
     work = workspace_for(columns, counts, task, rows)
@@ -196,8 +196,8 @@ def workspace_for(columns: Columns, counts: Floats, tasks: Records, rows: Rows) 
 
 def moves_for(columns: Columns, work: Workspace) -> Moves:
     capacity, n_slots = len(work.rows.numbers), _most_slots(columns)
-    return Moves(
-        Rows(*(np.empty(2 * capacity, array.dtype) for array in work.rows)),
+    return Moves(  # type: ignore[call-arg]
+        Rows._make(np.empty(2 * capacity, array.dtype) for array in work.rows),
         *np.empty((2, capacity), np.uint32),
         np.zeros((n_slots, work.tree.counts.shape[1])),
         *np.zeros((4, n_slots + 2), np.int64),
