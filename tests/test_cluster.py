@@ -129,6 +129,22 @@ def test_a_table_that_fits_a_worker_gives_the_local_tree(client, table):
         )
 
 
+def test_parquet_that_dask_reads(client, table, tmp_path):
+    parted(table, [300, 600, 900]).to_parquet(tmp_path / "t")
+    spread, model = dd.read_parquet(tmp_path / "t"), hr.C45Classifier(prune=False)
+    assert_same_tree(
+        model.fit(spread[["size", "shop"]], spread["y"]),
+        hr.C45Classifier(prune=False).fit(table[["size", "shop", "y"]], "y"),
+    )
+    assert (
+        model.fit(spread, "y")
+        .predict(spread[["size", "count", "colour", "day", "shop"]])
+        .compute()
+        .tolist()
+        == model.predict(table).tolist()
+    )
+
+
 def test_predictions_are_lazy(client, table):
     model, spread = hr.C45Classifier().fit(table, "y"), parted(table, [0, 600])
     labels, shares = model.predict(spread), model.predict_proba(spread)

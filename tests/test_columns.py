@@ -74,7 +74,10 @@ def test_declared_categories_are_taken_exactly():
     ("name", "cells"),
     [
         ("Day", [f"D{day}" for day in range(14)]),
-        *((name, range(7, 21)) for name in ("id", "loan_id", "CustomerID", "Unnamed: 0", "")),
+        *(
+            (name, range(7, 21))
+            for name in ("id", "loan_id", "CustomerID", "PASSENGERID", "Unnamed: 0", "")
+        ),
     ],
 )
 def test_identifiers_are_left_out(name, cells):
@@ -265,3 +268,52 @@ def test_percent_signs_on_a_column_of_fractions():
 def test_codes_that_a_spreadsheet_made_numbers():
     model = hr.ID3Classifier(strict=True).fit({"zip": ["02134", "10001"]}, ["a", "b"])
     assert model.predict({"zip": [2134.0, 10001.0]}).tolist() == ["a", "b"]
+
+
+def test_fractions_for_a_column_of_percentages_are_refused():
+    model = hr.ID3Classifier().fit({"rate": ["5%", "35%"]}, ["low", "high"])
+    assert model.predict({"rate": [5, 35, 0.5]}).tolist() == ["low", "high", "low"]
+    with pytest.raises(hr.DataError, match=r"0\.35 is ambiguous"):
+        model.predict({"rate": 0.35})
+
+
+@pytest.mark.parametrize(
+    ("cells", "options", "words"),
+    [
+        (["1.125", "2.125", "3.125", "2,5"], {}, "'2,5' is ambiguous"),
+        (["1.125", "2.125", "3.125", "2,5"], {"decimal": "."}, "row 4: '2,5' cannot be read"),
+        (["900 €", "1.050 €"], {}, "ambiguous"),
+        (["950", "1.050"], {}, "ambiguous"),
+        (["13/01/2024", "01/02/2024", "02/02/2024"], {"date_order": "mdy"}, "row 1: '13/01/2024'"),
+        ([f"15/03/{year}" for year in range(50, 90)], {}, "four digits"),
+        (["24-12-01", "24-01-05"], {}, "'ymd'"),
+    ],
+)
+def test_what_could_be_misread_is_refused(cells, options, words):
+    with pytest.raises(hr.DataError, match=words):
+        column(cells, **options)
+
+
+def test_typed_numbers_are_never_read_as_thousands():
+    assert decoded([1.125, "NA", 2.125], decimal=",") == [1.125, None, 2.125]
+
+
+def test_more_dates():
+    assert decoded(["24-12-01", "24-01-05"], date_order="ymd") == [
+        dt.datetime(2024, 12, 1),
+        dt.datetime(2024, 1, 5),
+    ]
+    assert decoded(["2020-01", "Tue, 16 Jan 2024 10:00:00 GMT"]) == [
+        dt.datetime(2020, 1, 1),
+        dt.datetime(2024, 1, 16, 10),
+    ]
+
+
+def test_float32_and_the_same_decimals_go_one_way():
+    model = hr.C45Classifier().fit({"a": np.float32([0.7] * 9 + [0.8] * 9)}, [0] * 9 + [1] * 9)
+    assert model.predict({"a": [0.7, 0.8, np.float32(0.7).item()]}).tolist() == [0, 1, 0]
+
+
+def test_booleans_match_ones_and_zeros():
+    model = hr.ID3Classifier(strict=True).fit({"a": ["True", "False"]}, ["yes", "no"])
+    assert model.predict({"a": ["0", "1"]}).tolist() == ["no", "yes"]

@@ -307,6 +307,12 @@ def test_verify_names_the_rows_that_differ(tennis, tmp_path, monkeypatch):
     assert (raised.value.rows, list(tmp_path.iterdir())) == ([3, 7, 12, 13], [])
 
 
+def test_a_notice_names_columns_that_need_converting(tmp_path):
+    model = hr.ID3Classifier().fit({"day": ["2024-01-31", "2024-03-31"]}, [0, 1])
+    with pytest.warns(hr.Notice, match="cannot read 'day' as spelled"):
+        model.export(tmp_path / "m.sql", verify={"day": ["31/01/2024"]})
+
+
 def test_refusals(tennis, tmp_path, monkeypatch):
     model = hr.ID3Classifier().fit(tennis, "PlayTennis")
     monkeypatch.setenv("CC", "no-such-compiler")

@@ -96,6 +96,7 @@ FORMS = {
     "bare-title.csv": "Loans 2024\nFrom: the bank, London\n\n" + text(";", income=swapped),
     "spaced.csv": text(header=[f" {name} " for name in HEADER]),
     "after-comma.csv": CLEAN.replace(",", ", "),
+    "spaced-quotes.csv": CLEAN.replace(",Rain", ', "Rain"').replace(",status", ', "status"'),
     "capitals.csv": text(header=[name.upper() for name in HEADER]),
     "comma.csv": text(";", income=lambda number: str(number).replace(".", ",")),
     "thousands.csv": text(income="{:,}".format),
@@ -200,6 +201,13 @@ AMBIGUOUS = {
         "row 1: 'EUR'.*--skip-row 1",
         ["--skip-row", "1"],
     ),
+    "footer.csv": (CLEAN + "99999,5,,Total,\n,,,Source: us,\n", "row 121.*totals", None),
+    "again.csv": (CLEAN + CLEAN, "row 121 repeats the header", None),
+    "headless.csv": (
+        "".join(LINES[1:]).replace(",2024-", ",1.").replace("-", ""),
+        "header_row",
+        None,
+    ),
     "twice.csv": (
         CLEAN.replace("rate", "income", 1),
         "columns 1 and 2 are both named 'income'",
@@ -241,6 +249,10 @@ def test_a_message_names_the_cause_and_the_option_settles_it(name, cli):
 def test_nothing_is_guessed_in_a_text_file(cli):
     table = hr.read_table(written("a.csv", 'zip,job,sex,note\n02134,None,F,"a,\n""b"""\n'))
     assert table.to_pylist() == [{"zip": "02134", "job": "None", "sex": "F", "note": 'a,\n"b"'}]
+
+
+def test_a_quoted_gap_in_a_single_column_is_a_row(cli):
+    assert hr.read_table(written("a.csv", 'a\n1\n""\n\n3\n'))["a"].to_pylist() == ["1", None, "3"]
 
 
 def test_layout_options(cli):

@@ -1,6 +1,7 @@
 """Python values as Arrow columns, and the marks that readers leave on a column."""
 
 import datetime as dt
+import re
 from collections.abc import Sequence
 from typing import Any
 
@@ -12,6 +13,9 @@ UNTYPED = b"hedgerow.untyped"
 
 Its value is the file's delimiter.
 """
+
+TWO_WAYS = re.compile(r"[-+]?[1-9][0-9]{0,2}\.[0-9]{3}")
+"""A numeral whose point may separate decimals or thousands."""
 
 
 def is_gap(cell: Any) -> bool:
@@ -30,6 +34,14 @@ def as_text(cell: Any) -> str:
     return cell.decode(errors="replace") if isinstance(cell, bytes) else str(cell)
 
 
+def among_text(cell: Any) -> str:
+    """Like ``as_text``, but a typed 1.125 becomes 1.1250, which nobody can read as thousands."""
+    text = as_text(cell)
+    return (
+        f"{text}0" if isinstance(cell, float | np.floating) and TWO_WAYS.fullmatch(text) else text
+    )
+
+
 def as_column(cells: Sequence[Any]) -> pa.Array:
     """Keep the cells' type if they share one, and otherwise turn them all into text."""
     types = set(map(type, cells))
@@ -40,5 +52,5 @@ def as_column(cells: Sequence[Any]) -> pa.Array:
             return pa.array(cells, from_pandas=True)
         except (pa.ArrowException, OverflowError, TypeError, ValueError):
             pass
-    texts = [None if is_gap(cell) else as_text(cell).encode(errors="replace") for cell in cells]
+    texts = [None if is_gap(cell) else among_text(cell).encode(errors="replace") for cell in cells]
     return pa.array(texts, pa.string())

@@ -42,7 +42,7 @@ class Reading:
     """Another value that means a gap. Repeatable."""
     decimal: Literal[".", ","] | None = None
     """The decimal mark, where 1,250 reads both ways."""
-    date_order: Literal["dmy", "mdy"] | None = None
+    date_order: Literal["dmy", "mdy", "ymd"] | None = None
     """The order of dates, where 01/02/2024 reads both ways."""
     jobs: int | None = None
     """The number of threads. By default, all usable cores."""

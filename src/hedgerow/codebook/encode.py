@@ -4,6 +4,7 @@ import math
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from decimal import Decimal
 from typing import Any
 
 import numpy as np
@@ -25,6 +26,7 @@ _STYLE_NAMES = {
     ",": "a decimal comma",
     "dmy": "the day first",
     "mdy": "the month first",
+    "ymd": "the year first",
 }
 
 
@@ -38,6 +40,8 @@ class Tally:
     styles: dict[str, str] = field(default_factory=dict)
     """The decimal mark or date order of each column, proved or assumed."""
     assumptions: dict[str, str] = field(default_factory=dict)
+    respelled: set[str] = field(default_factory=set)
+    """The columns whose text was more than plain numerals or ISO dates."""
 
     def add(self, other: "Tally") -> None:
         """Take in what another part of the table showed."""
@@ -79,17 +83,21 @@ class Encoder:
         }
         places = {column.name: place for place, column in enumerate(schema.columns)}
         self._places = [places[column.name] for column in self._columns]
-        # A date has no known values, so it always takes the careful way.
+        # A date or a percentage has no known values, so it always takes the careful way.
         self._plan = [
             (
                 line,
                 column.name,
                 place,
-                None if column.kind == "number" else Lookup(column.categories).exact,
+                None
+                if column.kind == "number" and not column.percent
+                else Lookup(column.categories).exact,
             )
             for line, column, place in zip(self._used, self._columns, self._places, strict=True)
         ]
-        self._all_numbers = all(column.kind == "number" for column in schema.columns)
+        self._all_numbers = all(
+            column.kind == "number" and not column.percent for column in schema.columns
+        )
 
     def encode(
         self, table: Any, hints: Hints, n_jobs: int | None = None, tally: Tally | None = None
@@ -265,15 +273,34 @@ def _read_ordered(
             f"{cells.row_numbers[0]:,}, but was read with {earlier} "
             "above it. Spell it one way, or set decimal (--decimal) or date_order (--date-order)."
         )
-    fractions = max(abs(column.low or 0), abs(column.high or 0)) <= 1
-    if reading.percent and not column.percent and fractions:
-        # Shifting the decimal point gives the float that 0.123 would; dividing may not.
-        out[:] = [
-            float(f"{value!r}e-2") if 1e-4 <= abs(value) < 1e16 else value / 100
-            for value in out.tolist()
-        ]
-        tally.assumptions[column.name] = "12% is read as 0.12, as training held fractions"
+    if column.kind == "number" and reading.percent != column.percent:
+        _match_percentages(column, cells, reading.percent, tally, out)
+    if reading.note:
+        tally.respelled.add(column.name)
     return reading
+
+
+def _match_percentages(
+    column: Column, cells: Cells, has_signs: bool, tally: Tally, out: NDArray[np.float64]
+) -> None:
+    """One table has percent signs and the other has none, where 12% may be 12 or 0.12."""
+    low, high, known = column.low or 0, column.high or 0, out[~np.isnan(out)]
+    largest = max(abs(low), abs(high))
+    if has_signs:
+        as_is, divided = (np.count_nonzero((low <= v) & (v <= high)) for v in (known, known / 100))
+        shifts = largest <= 1 or divided > as_is
+        if shifts:  # moving the decimal point gives the float that 0.123 would; dividing may not
+            out[:] = [float(Decimal(repr(value)).scaleb(-2)) for value in out.tolist()]
+        reading = f"12% is read as {0.12 if shifts else 12}, which suits the training values"
+        if tally.assumptions.setdefault(column.name, reading) != reading:
+            raise DataError(
+                f"Column {quote(column.name)}: cannot tell if 12% is 12 or 0.12. Remove the signs."
+            )
+    elif largest > 2 and np.abs(known).max(initial=0) <= 1 and (known % 1).any():
+        raise DataError(
+            f"{cells.at(int(np.argmax(out % 1 > 0)))} is ambiguous: training had percent signs, "
+            "and these look like fractions, as a workbook stores them. Add the percent signs."
+        )
 
 
 def _settle(

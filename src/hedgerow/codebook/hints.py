@@ -29,8 +29,10 @@ class Hints:
                 )
         if self.decimal not in (None, ".", ","):
             raise HedgerowError(f"decimal must be '.' or ',', not {quote(self.decimal)}.")
-        if self.date_order not in (None, "dmy", "mdy"):
-            raise HedgerowError(f"date_order must be 'dmy' or 'mdy', not {quote(self.date_order)}.")
+        if self.date_order not in (None, "dmy", "mdy", "ymd"):
+            raise HedgerowError(
+                f"date_order must be 'dmy', 'mdy' or 'ymd', not {quote(self.date_order)}."
+            )
 
     def style(self, kind: Kind) -> str | None:
         return self.decimal if kind == "number" else self.date_order

@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from hedgerow import limits
 from hedgerow.codebook import ordered
 from hedgerow.codebook.categories import find_categories
+from hedgerow.codebook.dates import looks_like_date
 from hedgerow.codebook.distinct import Distinct, distinct_of
 from hedgerow.codebook.frame import Cells, form_of
 from hedgerow.codebook.hints import Hints
@@ -23,7 +24,7 @@ _NEARLY_UNIQUE = 0.9
 _IDENTIFIER_NAME = re.compile(
     r"(?i:|#|unnamed: \d+|index|__index_level_\d+__|row(num|id|names?)?|no\.?|nr\.?|pk|key"
     r"|id[\W_].*|(.*[\W_])?(id|uid)|.*[\W_](no\.?|nr\.?|number|key)"
-    r"|(account|case|client|customer|employee|loan|member|order|patient|record|user)id)"
+    r"|(?!.*([aou]|br|gr|ap|ip|al|ol|um|ov|ac|b)id$).{3,}id)"
     r"|.*[a-z](Id|ID|No|Number|Key)"
 )
 _FEW = 10
@@ -50,7 +51,12 @@ def infer_column(
     reading = ordered.read_ordered(cells, kind, hints, prefer, out)
     if not given and reading.leading_zeros:
         return _as_categories(cells, distinct_of(cells), given, hints, out, "kept leading zeros")
-    if not given and reading.distinct and _is_mixed(reading, out, cells.count(~np.isnan(out))):
+    if (
+        not given
+        and reading.distinct
+        and not _all_dates(kind, reading)
+        and _is_mixed(reading, out, cells.count(~np.isnan(out)))
+    ):
         notice = f"mixes {kind}s with other text, so it is read as categories"
         return _as_categories(cells, reading.distinct, given, hints, out, notice=notice)
     ordered.refuse_strays(cells, kind, reading, training=True)
@@ -74,6 +80,14 @@ def infer_column(
         notes=(reading.note,) if reading.note else (),
     )
     return Inferred(column, doubtful_row=reading.doubtful_row)
+
+
+def _all_dates(kind: Kind, reading: ordered.Reading) -> bool:
+    """Whether the strays of a date column are meant as dates too, and so must not pass as words."""
+    if kind != "date" or reading.distinct is None or reading.strays is None:
+        return False
+    strays = reading.distinct.values.filter(reading.strays)[:100].to_pylist()
+    return all(looks_like_date(text.strip()) for text in strays)
 
 
 def _is_mixed(reading: ordered.Reading, values: NDArray[np.float64], n_fitting: int) -> bool:
@@ -147,5 +161,8 @@ def _as_categories(
 def _left_out(cells: Cells, reason: str) -> Inferred:
     notices: tuple[str, ...] = ()
     if reason == IDENTIFIER:
-        notices = ("left out as an identifier. To use it, give its kind with kinds= or --kind",)
+        notices = (
+            "left out as an identifier, as its rows (nearly) all differ. "
+            "To use it, give its kind with kinds= or --kind",
+        )
     return Inferred(Column(cells.name, "ignore", notes=(reason,)), notices)

@@ -40,8 +40,11 @@ def has_leading_zeros(texts: pa.Array | pa.ChunkedArray) -> bool:
     return bool(pc.any(pc.match_substring_regex(zeros, "^0[0-9]+$")).as_py())
 
 
-def parse_numbers(texts: pa.Array, prefer: str | None) -> Parsed:
-    """Read trimmed texts. ``prefer`` is the decimal mark to use if they show none."""
+def parse_numbers(texts: pa.Array, prefer: str | None, given: str | None) -> Parsed:
+    """Read trimmed texts. ``prefer`` is the decimal mark to use if they show none.
+
+    The user's own mark, ``given``, wins wherever some text reads both ways.
+    """
     parts = pc.extract_regex(texts, _PARTS)
 
     def part(name: str) -> pa.Array:
@@ -55,7 +58,16 @@ def parse_numbers(texts: pa.Array, prefer: str | None) -> Parsed:
     marked = _matches(body, "[.,]")
     proof = {mark: int((fits[mark] & ~fits[other] & marked).sum()) for mark, other in (".,", ",.")}
     style = max(proof, key=proof.__getitem__) if any(proof.values()) else None
-    mark = style or prefer or "."
+    two_ways, lone_commas = (
+        fits["."] & fits[","] & marked,
+        fits[","] & ~fits["."] & _matches(body, "^[0-9]*,"),
+    )
+    # One 2,5 among many like 1.125 may be a slip, and does not make thousands of them all.
+    thin = (
+        style == "," and proof[","] == lone_commas.sum() < (two_ways & _matches(body, "[.]")).sum()
+    )
+    style = given if given and two_ways.any() else None if thin else style
+    mark = style or prefer or ("," if thin else ".")
     good = fits[mark] & (_filled(part("open")) == _filled(part("close")))
 
     plain = pc.replace_substring_regex(body, f"[{'.' if mark == ',' else ','}'’]|{_SPACE}", "")
@@ -66,10 +78,9 @@ def parse_numbers(texts: pa.Array, prefer: str | None) -> Parsed:
     values[minus] *= -1
 
     unit = _common_unit(units, values)
-    doubtful = good & marked
-    said = ["a decimal comma"] * (mark == "," and bool(doubtful.any())) + [f"{unit} signs"] * bool(
-        unit
-    )
+    doubtful = lone_commas if thin else good & marked
+    said = ["a decimal comma"] * (mark == "," and bool(doubtful.any()))
+    said += [f"{unit} signs"] * bool(unit)
     if not said and not _matches(texts.filter(good), "^[-+0-9.eE]+$").all():
         said = ["separators or signs"]
     note = f"read as numbers with {' and '.join(said)}" if said else None

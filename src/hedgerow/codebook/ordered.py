@@ -8,6 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
+from hedgerow._cells import TWO_WAYS
 from hedgerow.codebook import dates, numerals
 from hedgerow.codebook.distinct import Distinct, distinct_of
 from hedgerow.codebook.frame import Cells, as_data, form_of
@@ -18,7 +19,6 @@ from hedgerow.errors import DataError, quote
 from hedgerow.schema import Kind
 
 _PROBE = 200
-_TWO_WAYS = re.compile(r"[-+]?[1-9][0-9]{0,2}\.[0-9]{3}")
 
 
 @dataclass(frozen=True)
@@ -77,6 +77,11 @@ def refuse_strays(cells: Cells, kind: Kind, reading: Reading, training: bool) ->
         return
     row = reading.distinct.first_row(reading.strays)
     advice = "Correct it, or if it means a gap say so with missing= or --missing."
+    if kind == "date" and dates.looks_like_date(str(cells.value(row)).strip()):
+        advice = (
+            "The day must exist, in the column's order, and years 45 to 68 need four digits. "
+            f"{advice}"
+        )
     if cells.row_numbers[row] == 1 and cells.delimiter is not None and cells.repeats is None:
         advice += " If this is a row of units, leave it out with skip_rows=[1] or --skip-row 1."
     if training:
@@ -84,19 +89,28 @@ def refuse_strays(cells: Cells, kind: Kind, reading: Reading, training: bool) ->
             f" If the column holds categories, say so with kinds={{{quote(cells.name)}: "
             f"'category'}} or --kind {quote(cells.name + '=category')}."
         )
-    raise DataError(f"{cells.at(row)} is not a {kind} like the rest of its column. {advice}")
+    raise DataError(f"{cells.at(row)} cannot be read as a {kind}. {advice}")
 
 
 def needs_settling(cells: Cells, kind: Kind, row: int) -> bool:
-    """1.250 is a plain decimal unless the file has semicolons, which go with decimal commas."""
-    return kind == "date" or cells.delimiter == b";" or "," in str(cells.value(row))
+    """1.250 is a plain decimal, unless something suggests a country with decimal commas.
+
+    That is a file with semicolons, a euro sign, or 950 beside 1.050, as no program writes them.
+    """
+    if kind == "date" or cells.delimiter == b";" or re.search("[,€]", str(cells.value(row))):
+        return True
+    texts = cells.data.cast(pa.large_string())
+    return all(
+        pc.any(pc.match_substring_regex(texts, sign)).as_py()
+        for sign in (r"^\s*[1-9]\d\d\s*$", r"\.\d\d0\s*$")
+    )
 
 
 def ambiguity(cells: Cells, kind: Kind, row: int) -> DataError:
     if kind == "date":
         return DataError(
-            f"{cells.at(row)} is ambiguous: every date in the column reads both day-first and "
-            "month-first. Set date_order (--date-order) to 'dmy' or 'mdy'."
+            f"{cells.at(row)} is ambiguous: every date in the column reads in two orders, such as "
+            "day-first and month-first. Set date_order (--date-order) to 'dmy', 'mdy' or 'ymd'."
         )
     return DataError(
         f"{cells.at(row)} is ambiguous: its mark may separate thousands or decimals. "
@@ -153,7 +167,7 @@ def _read_clean(cells: Cells, kind: Kind, hints: Hints, out: NDArray[np.float64]
         return None
     if kind == "date" or not _has_point(data):
         reading = Reading(leading_zeros=kind == "number" and numerals.has_leading_zeros(data))
-    elif all(_TWO_WAYS.fullmatch(text) for text in sample if "." in text and text not in gaps):
+    elif all(TWO_WAYS.fullmatch(text) for text in sample if "." in text and text not in gaps):
         return None
     else:
         reading = Reading(style=".")
@@ -177,7 +191,9 @@ def _read_text(
     markers = pa.array(NUMBER_GAP_MARKERS | hints.markers, texts.type)
     gaps = pc.is_in(pc.utf8_lower(texts), markers)
     texts = pc.if_else(gaps, pa.scalar("", texts.type), texts)
-    parsed = (dates.parse_dates if kind == "date" else numerals.parse_numbers)(texts, prefer)
+    parsed = (dates.parse_dates if kind == "date" else numerals.parse_numbers)(
+        texts, prefer, hints.style(kind)
+    )
     distinct.spread(parsed.values, out)
     strays = np.isnan(parsed.values) & ~gaps.to_numpy(zero_copy_only=False)
     return Reading(

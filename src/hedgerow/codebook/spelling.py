@@ -17,6 +17,7 @@ GAP_MARKERS = frozenset(
 NUMBER_GAP_MARKERS = GAP_MARKERS | {"none", "nat", "n.a.", "-nan"}
 
 _SHORT_CODE = 2
+_TRUTHS = {"false": Decimal(0), "true": Decimal(1)}
 _NUMERAL = re.compile(r"-?\d{1,30}([.,]\d{1,30})?")
 
 
@@ -67,9 +68,6 @@ class Lookup:
     def _loose_codes(self) -> list[dict[object, float]]:
         if self._loose is None:
             keys = [_keys(as_text(value)) for value in self._categories]
-            for code, value in enumerate(self._categories):
-                if isinstance(value, bool):  # as databases and some files write them
-                    keys[code] = (*keys[code][:2], Decimal(value))
             loose = []
             for level in range(len(_keys(""))):
                 pairs = [(key[level], float(code)) for code, key in enumerate(keys)]
@@ -83,5 +81,7 @@ class Lookup:
 def _keys(text: str) -> tuple[object, object, object]:
     """Ever looser forms of a value. The last finds 02134 after a spreadsheet made it 2134."""
     folded = fold(text)
-    number = Decimal(folded.replace(",", ".")) if _NUMERAL.fullmatch(folded) else None
+    number = (
+        Decimal(folded.replace(",", ".")) if _NUMERAL.fullmatch(folded) else _TRUTHS.get(folded)
+    )
     return tidy(text), folded, number

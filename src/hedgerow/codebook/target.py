@@ -90,6 +90,11 @@ def find_classes(
     classes = tuple(value for value, used in zip(found.values, occurs, strict=True) if used)
     if len(classes) > limits.CLASSES:
         raise _too_many(cells, len(classes))
+    if form != "number" and len(classes) > max(_MANY_CLASSES, cells.count() / 2):
+        notify(
+            f"The target {quote(cells.name)} has {len(classes):,} classes, most with one row. "
+            "Is it the right column?"
+        )
     for notice in found.notices:
         notify(f"Target {quote(cells.name)}: {notice}.")
     n_declared = len(found.values if form == "declared" else classes)

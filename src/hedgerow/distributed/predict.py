@@ -60,7 +60,7 @@ def predict_lazily(estimator: Any, table: Any, with_probabilities: bool) -> Any:
         with_probabilities,
     )
     estimator._encode(empty)  # an absent column is reported now, not when the result is computed
-    tables = table.to_delayed()
+    tables = table.to_delayed(optimize_graph=False)  # keeps the partitions as they are
     lazy, answers, tallies = answers_later(
         estimator, tables, [f"partition {number}" for number in range(len(tables))]
     )

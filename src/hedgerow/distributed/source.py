@@ -62,15 +62,11 @@ def from_dask(table: Any, y: Any, sample_weight: Any) -> tuple[Source, str, str 
         )
         table = _with_column(table, given[role], column)
 
-    def load(columns: Sequence[str] | None) -> list[Lazy]:
-        return (table if columns is None else table[list(columns)]).to_delayed()
-
-    places = [f"partition {number}" for number in range(table.npartitions)]
-    return (
-        Source(list(table.columns), places, load, frame.named, in_table),
-        given["y"],
-        given["sample_weight"],
-    )
+    # Every pass needs the same partitions, and Dask would merge them if it read fewer columns.
+    parts = table.to_delayed()
+    places = [f"partition {number}" for number in range(len(parts))]
+    source = Source(list(table.columns), places, lambda _columns: parts, frame.named, in_table)
+    return source, given["y"], given["sample_weight"]
 
 
 def _with_column(table: Any, name: str, column: Any) -> Any:

@@ -16,7 +16,7 @@ _SHARED = """kinds
     decimal
         ``"."`` or ``","``: the decimal mark, where text such as ``1,250`` reads both ways.
     date_order
-        ``"dmy"`` or ``"mdy"``, where dates such as ``01/02/2024`` read both ways.
+        ``"dmy"``, ``"mdy"`` or ``"ymd"``, where dates such as ``01/02/2024`` read two ways.
     strict
         Refuse a category that training never saw, instead of giving a notice.
     n_jobs

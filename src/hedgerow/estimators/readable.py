@@ -7,7 +7,8 @@ import pyarrow as pa
 
 from hedgerow._files import PathLike
 from hedgerow._jit import Floats, Ints
-from hedgerow.codebook import as_frame
+from hedgerow.codebook import Tally, as_frame
+from hedgerow.errors import notify, quote_some
 from hedgerow.estimators.base import Classifier
 from hedgerow.rules import Rules
 
@@ -81,12 +82,26 @@ class WithRules(Classifier):
         from hedgerow.export import Export
 
         export = Export.of(self._fitted, self._hints(), path, to, name, table, dialect)
+        tally, columns = Tally(), [item.column for item in export.model.inputs]
         if verify is not None:
             frame = as_frame(verify, one_row=True)
-            values = self._encode(frame)
+            values = self._encode(frame, tally)
+            tally.announce()
             winners, answers = self._answer(values, True)
             rows = self._encoder.raw_rows(
                 frame, values, [item.name for item in export.model.inputs]
             )
             export.verify(rows, (np.argsort(self._sorted)[winners], answers[:, self._sorted]))
         export.write(path)
+        respelled = [
+            column.name
+            for column in columns
+            if column.name in tally.respelled
+            or any(note.startswith("read as ") for note in column.notes)
+        ]
+        if respelled:
+            notify(
+                f"The export cannot read {quote_some(respelled)} as spelled in your table. Convert "
+                "them first: to plain numbers (12 for 12% if the model prints 12) "
+                "and to dates or ISO text."
+            )

@@ -106,7 +106,8 @@ def _fold_keys(whole: Training, given: Any, role: str, hints: Hints) -> tuple[Fl
     if found.column.gaps:
         row = 0 if found.column.kind == "ignore" else int(np.isnan(codes).argmax())
         raise DataError(
-            f"{cells.at(row)} is a gap, so that row has no fold. Fill it or drop the row."
+            f"Column {quote(cells.name)} has a gap in row {cells.row_numbers[row]}, so that row "
+            "has no fold. Fill it or drop the row."
         )
     return codes, cells.name
 
@@ -116,11 +117,15 @@ def _settled(model: Estimator, whole: Training) -> dict[str, Any]:
     schema = whole.schema
     kinds = {whole.frame.names[place]: "ignore" for place in range(len(whole.frame.names))}
     kinds |= {column.name: column.kind for column in schema.columns}
-    styles = {column.style for column in schema.columns}
+
+    def style_of(kind: Kind) -> str | None:
+        styles = {column.style for column in schema.columns if column.kind == kind} - {None}
+        return styles.pop() if len(styles) == 1 else None
+
     return {
         "kinds": kinds | ({} if "y" in kinds else {"y": "category"}),
-        "decimal": model.decimal or ("," if "," in styles else "."),
-        "date_order": model.date_order or ("mdy" if "mdy" in styles else "dmy"),
+        "decimal": model.decimal or style_of("number"),
+        "date_order": model.date_order or style_of("date"),
         "strict": False,
     }
 

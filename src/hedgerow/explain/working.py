@@ -56,9 +56,14 @@ class Working:
             * self.priced
         )
         return (
-            "\n\n".join([f"Figures are in bits.{note}", *blocks])
+            "\n\n".join(
+                [
+                    f"Figures are in bits. Split information counts gaps as one more branch.{note}",
+                    *blocks,
+                ]
+            )
             if blocks
-            else "The tree has no tests."
+            else "There are no tests to show."
         )
 
 

@@ -69,6 +69,10 @@ class Export:
             raise HedgerowError(
                 f"name must be ASCII letters, digits and underscores, not {quote(name)}."
             )
+        if to == "csharp" and not name[0].isupper():  # which also rules out every keyword
+            raise HedgerowError(
+                f"A C# class's name must start with a capital, and {quote(name)} does not."
+            )
         return cls(lower(model, hints), hints, to, name, table, dialect.lower())
 
     def paths(self, path: PathLike) -> list[Path]:

@@ -67,9 +67,9 @@ def all_spellings(column: Column, markers: frozenset[str]) -> dict[str, int]:
     for value in (*sorted(GAP_MARKERS | markers), "NaN", *column.categories):
         text = as_text(value)
         forms = [text, tidy(text), text.replace(" ", "\xa0"), unicodedata.normalize("NFD", text)]
-        if isinstance(value, bool) or text.isdecimal() or not isinstance(value, str):
-            number = str(int(value)) if isinstance(value, bool) else text.lstrip("0") or "0"
-            forms += [number, f"{number}.0"]
+        number = {"false": "0", "true": "1"}.get(text.lower()) or text.lstrip("0") or "0"
+        if number.removeprefix("-").isdecimal():
+            forms += [number, f"{number}.0", {"0": "false", "1": "true"}.get(number, number)]
         for form in dict.fromkeys(forms):
             for spelling in (form.lower(), form.upper(), form.title(), form.capitalize(), form):
                 code = lookup.code(spelling, markers)

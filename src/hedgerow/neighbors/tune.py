@@ -15,7 +15,7 @@ from hedgerow._progress import task
 from hedgerow.folds import shuffled_rows
 from hedgerow.neighbors.model import Choices
 from hedgerow.neighbors.poll import Poll
-from hedgerow.neighbors.relevance import mutual_information
+from hedgerow.neighbors.relevance import MOST_FLAGS, linear_effects, mutual_information
 from hedgerow.neighbors.space import Space, Spreads, space_for
 from hedgerow.stakes import Stakes
 
@@ -24,6 +24,8 @@ _CONTEST_CELLS = 2_000_000
 _FINAL_SCORED = 20_000
 _FINAL_WORK = 3e10
 """Rows scored, times rows, times columns."""
+_ROWS_FOR_MORE_RIVALS = 500
+_MOST_LINEAR_TERMS = 1_000
 _WEIGHTS = ("uniform", "distance")
 
 
@@ -60,8 +62,14 @@ def choose(
     if wishes.feature_weights is None and len(values) > 1:
         information = mutual_information(few, n_categories, their_targets, bool(len(stakes.worths)))
         weightings += [np.sqrt(information), information]
+        # Few rows of classes cannot tell many rivals apart.
+        enough = not len(stakes.worths) or len(sample) >= _ROWS_FOR_MORE_RIVALS
+        if enough and n_categories.clip(1, MOST_FLAGS).sum() <= _MOST_LINEAR_TERMS:
+            weightings.append(
+                linear_effects(few, n_categories, their_targets, bool(len(stakes.worths)))
+            )
     scales = [wishes.scale] if wishes.scale else ["standard", "range"]
-    rivals = {}
+    rivals: dict[tuple[float, bytes], Choices] = {}
     for weighting, scale, p in product(weightings, scales, [wishes.p] if wishes.p else [2.0, 1.0]):
         space = space_for(spreads, p, scale, weighting)
         start = Choices(
@@ -112,9 +120,8 @@ def _score(
     most = min(len(targets) - 1, max(40, math.isqrt(len(targets)) // 5))
     ks = range(wishes.k, wishes.k + 1) if wishes.k else range(1, most + 1)
     votes = [wishes.weights] if wishes.weights else list(_WEIGHTS)
-    unit = (
-        1.0 if len(stakes.worths) else 2.0 ** (np.frexp(np.abs(targets).max())[1] - 1)
-    )  # keeps squares finite
+    # Targets are divided by a power of two, which is exact and keeps their squares finite.
+    unit = 1.0 if len(stakes.worths) else 2.0 ** (np.frexp(np.abs(targets).max())[1] - 1)
     poll = Poll(choices.space, values, targets / unit, stakes.worths, n_jobs)
     winners, squares = poll.leave_one_out(rows, ks, [way == "distance" for way in votes], n_jobs)
     if len(stakes.worths):

@@ -8,6 +8,7 @@ from typing import Any
 
 import pyarrow as pa
 
+from hedgerow._cells import among_text
 from hedgerow.errors import DataError, quote
 from hedgerow.read.layout import column_names
 from hedgerow.read.source import CHUNK_ROWS, Options, Source
@@ -66,8 +67,11 @@ def _arrow_type(seen: set[type]) -> pa.DataType:
 
 def _column(cells: list[Any], kind: pa.DataType) -> pa.Array:
     if kind == pa.string():
-        cells = [
-            cell if cell is None or isinstance(cell, str) else json.dumps(cell, ensure_ascii=False)
-            for cell in cells
-        ]
+        cells = list(map(_as_text, cells))
     return pa.array(cells, kind)
+
+
+def _as_text(cell: Any) -> str | None:
+    if cell is None or isinstance(cell, str):
+        return cell
+    return among_text(cell) if isinstance(cell, float) else json.dumps(cell, ensure_ascii=False)

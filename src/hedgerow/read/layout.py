@@ -6,10 +6,13 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 import pyarrow as pa
+from numpy.typing import NDArray
 
 from hedgerow import limits
 from hedgerow.errors import DataError, notify, quote
 
+_NUMERAL = re.compile(r"\s*-?\d+([.,]\d+)?\s*")
+_FOOTER_ROWS = 4
 _TOTAL = re.compile(r"\s*((grand|sub)[ -]?)?(totals?|sum)\s*:?\s*", re.IGNORECASE)
 
 
@@ -30,6 +33,16 @@ def find_header(rows: Sequence[Sequence[str]]) -> int:
             break
     else:
         row = used[-1]
+    numerals = [cell for cell in rows[row] if _NUMERAL.fullmatch(cell)]
+    measured = any(
+        not cell.strip().isdecimal() for cell in numerals
+    )  # years and ranks may be names
+    if 2 * len(numerals) >= len(filled[row]) and (measured or (row and filled[row - 1])):
+        raise DataError(
+            f"line {row + 1} would be the header, but it holds numbers such as "
+            f"{quote(numerals[0])}. "
+            "Set header_row (--header-row) to the header's line, or to 0 if there is none."
+        )
     if row != used[0]:
         title = rows[used[0]][filled[used[0]][0]]
         notify(f"Took {quote(title)} for a title above the header. If it is not, set header_row.")
@@ -64,6 +77,7 @@ def check_rows(
         numbers = np.arange(seen + 1, seen + 1 + len(chunk))
         seen += len(chunk)
         kept = chunk.filter(~np.isin(numbers, skip_rows)) if skip_rows else chunk
+        _refuse_second_header(kept, numbers[~np.isin(numbers, skip_rows)] if skip_rows else numbers)
         if held and kept:
             yield held
         held = kept if kept or held is None else held
@@ -78,12 +92,32 @@ def check_rows(
     yield held
 
 
-def _refuse_totals(table: pa.Table, number: int) -> None:
-    for column in table.columns:
-        cell = column[-1].as_py() if pa.types.is_string(column.type) else None
-        # A category may be called "total", but then it seldom occurs in the last row alone.
-        if cell and _TOTAL.fullmatch(cell) and 0 < column.index(cell).as_py() == len(table) - 1:
+def _skip_advice(number: int) -> str:
+    return f"Delete it, or leave it out with skip_rows=[{number}] or --skip-row {number}."
+
+
+def _refuse_second_header(table: pa.Table, numbers: NDArray[np.int64]) -> None:
+    if table.num_columns > 1 and all(pa.types.is_string(kind) for kind in table.schema.types):
+        place = table[0].index(table.column_names[0]).as_py()
+        if place >= 0 and all(
+            column[place].as_py() == name
+            for name, column in zip(table.column_names, table.columns, strict=True)
+        ):
             raise DataError(
-                f"the last row, row {number}, says {quote(cell)} and looks like totals. Delete "
-                f"it, or leave it out with skip_rows=[{number}] or --skip-row {number}."
+                f"row {numbers[place]} repeats the header. {_skip_advice(numbers[place])}"
             )
+
+
+def _refuse_totals(table: pa.Table, last_number: int) -> None:
+    """Totals come last, or just above a footer with at most one cell in each row."""
+    texts = [column for column in table.columns if pa.types.is_string(column.type)]
+    for place in range(len(table) - 1, max(0, len(table) - 1 - _FOOTER_ROWS), -1):
+        for column in texts:
+            cell, number = column[place].as_py(), last_number - (len(table) - 1 - place)
+            # A category may be called "total", but then it seldom occurs at the very end alone.
+            if cell and _TOTAL.fullmatch(cell) and column.index(cell).as_py() == place:
+                raise DataError(
+                    f"row {number} says {quote(cell)} and looks like totals. {_skip_advice(number)}"
+                )
+        if sum(column[place].is_valid for column in table.columns) > 1:
+            return

@@ -79,7 +79,7 @@ def pieces_of(path: str, options: Options) -> list[Piece]:
     ):
         return [whole]
     layout = find_layout(source, options)
-    if "16" in layout.encoding or "32" in layout.encoding:
+    if layout.spaced or "16" in layout.encoding or "32" in layout.encoding:
         return [whole]
     options = replace(options, encoding=layout.encoding, delimiter=layout.delimiter)
     with source.path.open("rb") as stream:
@@ -154,6 +154,11 @@ def conformed(table: pa.Table, schema: pa.Schema, place: str) -> pa.Table:
     """A later part of a table, with the columns and types of the first."""
     if table.schema.equals(schema):
         return table
+    spelled = {name.casefold(): name for name in schema.names}
+    if len(spelled) == len(schema.names):
+        table = table.rename_columns(
+            [spelled.get(name.casefold(), name) for name in table.column_names]
+        )
     if sorted(table.column_names) != sorted(schema.names):
         differing = sorted(set(table.column_names) ^ set(schema.names))
         raise DataError(f"{place} has other columns than the first file: {quote_some(differing)}.")

@@ -12,7 +12,7 @@ from hedgerow.schema import Column, Kind, Schema, Target, Value
 from hedgerow.store.archive import Archive
 from hedgerow.store.checks import field, items, require
 
-_STYLES = {"number": (None, ".", ","), "date": (None, "dmy", "mdy")}
+_STYLES = {"number": (None, ".", ","), "date": (None, "dmy", "mdy", "ymd")}
 _LABEL_TYPES = {
     "object": (str, int, float, bool),
     "bool": (bool,),

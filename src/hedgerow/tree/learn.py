@@ -129,4 +129,5 @@ def place_thresholds(
             placed[columns == line] = values[
                 np.searchsorted(values, middle[columns == line], "right") - 1
             ]
+        placed = thresholds.covering_decimals(placed, above)
     tree.nodes["threshold"][tests] = placed

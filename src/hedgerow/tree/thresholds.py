@@ -82,3 +82,14 @@ def round_values(below: Floats, above: Floats, dates: Flags) -> Floats:
         tidy = float(f"{chosen[test]:.15g}")
         chosen[test] = tidy if below[test] <= tidy < above[test] else chosen[test]
     return chosen
+
+
+def covering_decimals(thresholds: Floats, above: Floats) -> Floats:
+    """A float32 0.7 is 0.69999999. Its threshold becomes 0.7, so that a plain 0.7 goes with it."""
+    with np.errstate(over="ignore"):
+        singles = thresholds.astype(np.float32)
+    places = np.flatnonzero((singles == thresholds) & (thresholds % 1 != 0))
+    decimals, covering = singles[places].astype(str).astype(float), thresholds.copy()
+    fits = (thresholds[places] < decimals) & (decimals < above[places])
+    covering[places[fits]] = decimals[fits]
+    return covering
