@@ -17,7 +17,8 @@ Lazy = Any
 _FAN_IN = 8
 _WORKING_COPIES = 6
 """A worker that grows a subtree holds about this many copies of its rows."""
-_SHARE_OF_MEMORY = 0.3
+_SHARE_OF_MEMORY = 0.15
+"""Dask lets results fill 70% of a worker's memory, and ends the worker at 95%."""
 _MOST_BYTES = 1 << 30
 
 

@@ -26,6 +26,8 @@ from hedgerow.tree.workspace import Cases
 LocalLearner = Callable[[Schema, Cases, Stakes, Team], Tree]
 
 _HELD_BACK = 0.1
+_SUBTREES_PER_BATCH = 3
+"""A batch is grown a subtree at a time, so its other rows are held only once."""
 _GOLDEN = 0.6180339887498949
 
 
@@ -129,7 +131,7 @@ class ClusterTrees:
         """Send each open leaf's rows to one worker. Small leaves travel in batches."""
         bounds, load = [0], 0.0
         for place, size in enumerate(upper.sizes[upper.open].tolist()):
-            if load + size > self._most_rows:
+            if load + size > _SUBTREES_PER_BATCH * self._most_rows:
                 bounds, load = [*bounds, place], 0.0
             load += size
         if not len(upper.open):
