@@ -162,7 +162,9 @@ def test_a_side_never_has_less_than_min_cases():
 def test_declared_classes_lower_the_least_side():
     X, y = np.arange(200.0)[:, None], ["a"] * 3 + ["b"] * 197
     declared = hr.C45Classifier().fit(X, pd.Categorical(y, list("abcdefghij")))
-    assert (declared.n_leaves_, hr.C45Classifier().fit(X, y).n_leaves_) == (2, 1)
+    # The least side is a tenth of the rows for each class: 2 with ten classes, and 10 with two.
+    assert str(declared.tree_.root.branches[0].condition) == "x0 <= 2"
+    assert str(hr.C45Classifier().fit(X, y).tree_.root.branches[0].condition) == "x0 <= 9"
     assert declared.classes_.tolist() == ["a", "b"]
 
 

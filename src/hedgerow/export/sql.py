@@ -71,8 +71,8 @@ def _query(model: Lowered, table: str, dialect: str) -> str:
     parts = {
         "hedgerow_inputs": f"SELECT DISTINCT\n{distinct}\n  FROM {source} AS t",
         "hedgerow_start": f"SELECT\n{_listed(starts)}\n  FROM hedgerow_inputs AS i",
-        f"hedgerow_answers (place, {', '.join(sums)})": _values(answers),
-        **_walk(model, keys),
+        f"hedgerow_answers (place, {', '.join(sums)})": _values(answers, dialect),
+        **_walk(model, keys, dialect),
         "hedgerow_sums": (
             f"SELECT\n{_listed(walked + totals)}\n"
             "  FROM hedgerow_walk AS w JOIN hedgerow_answers AS a ON a.place = w.place\n"
@@ -108,12 +108,17 @@ def _listed(items: list[str], indent: int = 4) -> str:
     return ",\n".join(" " * indent + item for item in items)
 
 
-def _values(rows: list[tuple[str, ...]]) -> str:
+def _values(rows: list[tuple[str, ...]], dialect: str) -> str:
     """SQLite misjudges the size of one very long list, and then builds no index on it."""
     lines, size = [f"({', '.join(row)})" for row in rows], max(150, len(rows) // 400 + 1)
     lists = [
         "VALUES\n" + _listed(lines[start : start + size]) for start in range(0, len(lines), size)
     ]
+    if dialect == "duckdb":  # other dialects are translated from it, and some need the names
+        names = ", ".join(f"c{place}" for place in range(len(rows[0])))
+        return "\n  UNION ALL ".join(
+            f"SELECT {names} FROM ({part}) AS v ({names})" for part in lists
+        )
     return (
         lists[0]
         if len(lists) == 1
@@ -137,7 +142,7 @@ def _walks(model: Lowered) -> bool:
     return bool(model.nodes) and not model.premises
 
 
-def _walk(model: Lowered, keys: list[str]) -> dict[str, str]:
+def _walk(model: Lowered, keys: list[str], dialect: str) -> dict[str, str]:
     heading = f"hedgerow_walk (place, weight, {', '.join(keys)})"
     first = f"SELECT place, CAST(1 AS {DOUBLE}), {', '.join(keys)} FROM hedgerow_start"
     if not _walks(model):
@@ -168,7 +173,7 @@ def _walk(model: Lowered, keys: list[str]) -> dict[str, str]:
     value = f"CASE s.input {arms} ELSE 0 END"
     walked = ", ".join(f"w.{key}" for key in keys)
     return {
-        "hedgerow_steps (place, target, input, gap, above, up_to, part)": _values(steps),
+        "hedgerow_steps (place, target, input, gap, above, up_to, part)": _values(steps, dialect),
         heading: (
             f"{first}\n  UNION ALL\n"
             f"  SELECT s.target, w.weight * CAST(s.part AS {DOUBLE}), {walked}\n"
