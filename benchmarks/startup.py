@@ -51,6 +51,7 @@ def seconds_to_stop(work: str, delay: float) -> float:
 
 
 def main() -> None:
+    signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job would ignore it
     print_machine()
     print_row(["command", "empty cache", "warm"], heading=True)
     with tempfile.TemporaryDirectory() as folder:
