@@ -7,6 +7,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from numba.core.codegen import get_host_cpu_features
 from tables import ESTIMATORS, mixed
 
 from hedgerow import _jit
@@ -26,12 +27,20 @@ def test_plain_python_gives_the_same_bits(kind, monkeypatch):
     np.testing.assert_array_equal(answers(), compiled)
 
 
-def test_search_built_for_a_generic_cpu():
-    tests = f"{Path(__file__).with_name('test_search.py')}::test_equals_naive"
-    command = [sys.executable, "-m", "pytest", "-q", "-p", "no:cacheprovider", tests]
+_HERE = set(get_host_cpu_features().split(","))
+_AVX2 = "+sse4.2,+avx,+avx2,+fma"
+
+
+@pytest.mark.parametrize(
+    "features", ["", _AVX2, f"{_AVX2},+avxvnni"], ids=["generic", "AVX2", "VNNI"]
+)
+def test_search_built_for_other_cpus(features):
+    """Features that this CPU lacks are left out. All other tests use all that it has."""
+    present = ",".join(feature for feature in features.split(",") if feature in _HERE)
+    tests = [str(Path(__file__).with_name("test_search.py")), "-k", "equals_naive or narrowest"]
     done = subprocess.run(
-        command,
-        env=os.environ | {"NUMBA_CPU_NAME": "generic"},
+        [sys.executable, "-m", "pytest", "-q", "-p", "no:cacheprovider", *tests],
+        env=os.environ | {"NUMBA_CPU_NAME": "generic", "NUMBA_CPU_FEATURES": present},
         capture_output=True,
         text=True,
         check=False,

@@ -13,6 +13,8 @@ from hedgerow.neighbors.kdtree import KDTree
 from hedgerow.neighbors.metric import Metric
 from hedgerow.neighbors.scan import Scan
 from hedgerow.neighbors.search import Search
+from hedgerow.neighbors.tiles import IN_BYTES
+from hedgerow.neighbors.vectors import multiplies_bytes
 
 POWERS = [1, 1.5, 2, 2, 3, 60, np.inf]
 
@@ -99,6 +101,22 @@ def test_large_searches_on_any_number_of_threads(dtype, width):
     one, many = (hr.NeighborIndex(X, n_jobs=n_jobs).query(Q, 5) for n_jobs in (1, 3))
     np.testing.assert_array_equal(one, many)
     assert_exact([part[:20] for part in one], X, Q[:20], Metric(2, np.ones(width), width), 5)
+
+
+@pytest.mark.parametrize("shape", ["plain", "ties", "timestamps", "outliers", "clusters", "flat"])
+@pytest.mark.parametrize("width", [49, 130, 1_999])
+@pytest.mark.parametrize("p", [1.0, 2.0])
+def test_the_narrowest_tiles_that_this_cpu_has(shape, width, p, monkeypatch):
+    """With VNNI they take 8 bits, here even for tables that they do not suit."""
+    if multiplies_bytes():
+        monkeypatch.setattr("hedgerow.neighbors.grid.cycles_in_bytes", lambda *_: 0)
+    rows = awkward_rows(shape, np.random.default_rng(width), 720, width)
+    rows[700] = -(rows[0] * 50)
+    X, Q, metric = rows[:700], rows[695:], Metric(p, np.ones(width), width)
+    search = Search(X.copy(), metric, 2)
+    search._method, search._prepare = Scan(search.points, metric, Team()), lambda *_: None
+    assert (search._method._grid.form in IN_BYTES) == multiplies_bytes()
+    assert_exact(search.nearest_rows(Q, 7, 2), X, Q, metric, 7)
 
 
 def test_an_offset_loses_nothing():

@@ -93,11 +93,6 @@ def inline(function: Callable[Arguments, Result]) -> Callable[Arguments, Result]
     return numba.njit(**_HELPER_OPTIONS, forceinline=True)(function)
 
 
-def contracting(function: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
-    """A helper that may fuse multiplying and adding. Its last bits must not reach an answer."""
-    return numba.njit(**_HELPER_OPTIONS, fastmath={"contract"})(function)
-
-
 def expect(steps: float) -> None:
     """Announce about this many inner-loop steps. Once they add up, kernels are compiled."""
     global _plain_steps_left

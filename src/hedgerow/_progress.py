@@ -13,10 +13,14 @@ _compile_listeners: list[Callable[[str], None]] = []
 """Not a context variable, since any thread may be the first to need a kernel."""
 
 
+def ignore(_amount: float) -> None:
+    """The ``Advance`` of work that nobody watches."""
+
+
 def task(title: str, total: float | None) -> AbstractContextManager[Advance]:
     """Open a piece of work. Any thread may call the result with an amount just done."""
     listener = _listener.get()
-    return listener(title, total) if listener else nullcontext(lambda _amount: None)
+    return listener(title, total) if listener else nullcontext(ignore)
 
 
 @contextmanager

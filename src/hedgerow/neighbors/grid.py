@@ -17,20 +17,31 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from hedgerow._jit import Floats, Ints, contracting, kernel, run
+from hedgerow._jit import Floats, Ints, kernel, run
 from hedgerow._threads import Team, slices
+from hedgerow.neighbors.costs import (
+    BYTE_AMPLITUDE,
+    PROBES,
+    cheapest_widths,
+    cycles_in_bytes,
+    squared_distances,
+    step_within,
+    tile_cycles,
+)
 from hedgerow.neighbors.metric import Metric, Points
-from hedgerow.neighbors.tiles import DOT, MAX, POWER, SUM, SUM_RUN
+from hedgerow.neighbors.rotation import AXES, in_strips, rotate
+from hedgerow.neighbors.tiles import BYTE_DOT, BYTE_SUM, DOT, IN_BYTES, MAX, POWER, SUM, SUM_RUN
 
 Cells = NDArray[np.int16]
 
-_SAMPLE, _PROBES = 1024, 24
+_SAMPLE = 1024
 _CATEGORY_AXES = 12
 _MOST_COMPONENTS = 128
 _STEPS_APART = 64
 """Near neighbours should differ by about this many grid steps on each axis."""
 _FARTHEST = 2.0**30
 """Coordinates are capped at this many steps, which keeps the rounding of step 2 negligible."""
+_SMALL_AMPLITUDE = 1_000
 _LARGEST_POWER = 50
 _CHUNK = 64
 _PARTS = 1 << 16
@@ -48,7 +59,7 @@ class Embedding(NamedTuple):
 class Grid(NamedTuple):
     embedding: Embedding
     rotation: Floats
-    """From the embedding's axes to the grid's, or empty."""
+    """From the embedding's axes to the grid's, in strips, or empty."""
     kept: Ints
     """Without a rotation: the embedding's axes, widest first."""
     step: float
@@ -58,6 +69,8 @@ class Grid(NamedTuple):
     n_axes: int
     n_head: int
     """The tiles look at this many axes. The others only check what survives them."""
+    coarseness: int
+    """How many of the grid's steps make one of the tiles'."""
 
 
 def design_grid(points: Points, metric: Metric, k: int) -> Grid:
@@ -75,28 +88,46 @@ def design_grid(points: Points, metric: Metric, k: int) -> Grid:
     sample /= np.maximum(unit, sizes / 8)[:, None]
 
     n_axes = n_head = sample.shape[1]
-    rotation, kept = np.empty((0, 0)), np.argsort(-sample.var(axis=0), kind="stable")
-    nearest = _nearest_distances(sample, p)
-    # Where the nearest row is almost as far as any other, no axis can be spared.
-    if form == DOT and np.median(nearest) ** 2 < 0.85 * np.median(_squared_distances(sample)):
-        components = _principal_components(sample)
-        n_head, n_axes = _cheapest_widths(
-            sample @ components, _usual_reaches(sample, k / len(points)), sample.shape[1]
-        )
-        if n_axes <= components.shape[1]:
-            rotation = np.zeros((sample.shape[1], n_axes + n_axes % 2))
-            rotation[:, :n_axes] = components[:, :n_axes]
-            sample = sample @ rotation
+    rotation, kept = np.empty((0, 0, AXES)), np.argsort(-sample.var(axis=0), kind="stable")
+    nearest, coarseness = float(np.median(_nearest_distances(sample, p))), 1
     if form == DOT:
+        components, cost = np.empty((n_axes, 0)), tile_cycles(n_axes)
+        # Where the nearest row is almost as far as any other, no axis can be spared.
+        if nearest**2 < 0.85 * np.median(squared_distances(sample)):
+            components = _principal_components(sample)
+            n_head, n_axes, cost = cheapest_widths(sample, components, k / len(points))
+        if cycles_in_bytes(sample, k, len(points)) < cost:
+            form, n_head, n_axes = BYTE_DOT, len(kept), len(kept)
+        elif n_axes <= components.shape[1]:
+            rotation = in_strips(components[:, :n_axes])
+            sample = sample @ components[:, :n_axes]
         n_head, n_axes = n_head + n_head % 2, n_axes + n_axes % 2
+    elif form == SUM and cycles_in_bytes(sample, k, len(points)) < tile_cycles(n_axes):
+        form = BYTE_SUM
 
-    amplitude = min(8191, math.isqrt(2**31 // n_axes) // 2 - 1) if form == DOT else 8191
-    amplitude = 2**15 // SUM_RUN - 1 if form == SUM else amplitude
-    usual = float(np.median(nearest)) / (_STEPS_APART * n_axes ** (1 / p))
-    step = unit * min(usual or np.inf, float(np.abs(sample).max()) / amplitude or 1.0)
-    step = min(max(step, 1e-290), 1e290)
+    amplitude = _amplitude(form, n_axes, n_head)
+    if form in IN_BYTES:
+        coarseness = amplitude // BYTE_AMPLITUDE
+        amplitude = coarseness * BYTE_AMPLITUDE
+        euclidean = float(np.median(_nearest_distances(sample, 2)))
+        step = step_within(sample, BYTE_AMPLITUDE, euclidean)[0] / coarseness
+    else:
+        usual = nearest / (_STEPS_APART * n_axes ** (1 / p))
+        step = min(usual or np.inf, float(np.abs(sample).max()) / amplitude or 1.0)
+        if form == DOT and amplitude < _SMALL_AMPLITUDE:
+            step = min(step, step_within(sample, amplitude, nearest)[0])
+    step = min(max(unit * step, 1e-290), 1e290)
     embedding = embedding._replace(cap=step * _FARTHEST)
-    return Grid(embedding, rotation, kept, step, amplitude, form, n_axes, n_head)
+    return Grid(embedding, rotation, kept, step, amplitude, form, n_axes, n_head, coarseness)
+
+
+def _amplitude(form: int, n_axes: int, n_head: int) -> int:
+    """The largest for which no sum overflows."""
+    if form in (DOT, BYTE_DOT):
+        # For each axis, a tile's score can reach 1.5 squared amplitudes, and a squared distance 4.
+        most = 1.5 if form == DOT and n_head == n_axes else 4
+        return min(8191, int(math.sqrt(2**31 / (most * n_axes))) - 1)
+    return 2**15 // SUM_RUN - 1 if form == SUM else 8191
 
 
 def _embedding_for(points: Points, sample: Points, metric: Metric) -> Embedding:
@@ -112,24 +143,13 @@ def _embedding_for(points: Points, sample: Points, metric: Metric) -> Embedding:
 def _nearest_distances(sample: Floats, p: float) -> Floats:
     """From each of the first rows of the sample to the nearest other."""
     if p == 2:
-        squares = _squared_distances(sample)
+        squares = squared_distances(sample)
         return np.sqrt(np.where(squares > 1e-12, squares, squares.max()).min(axis=1))
     few = sample[: max(64, 2**17 // sample.shape[1])]
     lengths = np.array(
-        [np.linalg.norm(few - row, p if p < 8 else np.inf, axis=1) for row in few[:_PROBES]]
+        [np.linalg.norm(few - row, p if p < 8 else np.inf, axis=1) for row in few[:PROBES]]
     )
     return np.where(lengths > 0, lengths, lengths.max()).min(axis=1)
-
-
-def _usual_reaches(sample: Floats, share: float) -> Floats:
-    """Squared. While a search for this share of the points goes on, it lets in a few times more."""
-    squares, rank = np.sort(_squared_distances(sample)), 4 * share * len(sample)
-    return squares[:, min(max(1, round(rank)), len(sample) - 1)] * (0.85 if rank < 1 else 1)
-
-
-def _squared_distances(sample: Floats) -> Floats:
-    lengths = np.einsum("ij,ij->i", sample, sample)
-    return (lengths[:_PROBES, None] + lengths - 2 * sample[:_PROBES] @ sample.T).clip(0)
 
 
 def _principal_components(sample: Floats) -> Floats:
@@ -143,23 +163,6 @@ def _principal_components(sample: Floats) -> Floats:
     return basis @ np.linalg.eigh(inside.T @ inside)[1][:, ::-1]
 
 
-def _cheapest_widths(turned: Floats, reaches: Floats, n_embedded: int) -> tuple[int, int]:
-    """How many axes the tiles and the grid should have, by a rough count of cycles per pair."""
-
-    def surviving(width: int) -> float:
-        """The share of pairs that this many axes cannot rule out."""
-        within = _squared_distances(turned[:, :width]) < reaches[:, None]
-        return max(0.0, within.mean() - 1 / len(turned))
-
-    n_axes = turned.shape[1]
-    verifying = surviving(n_axes) * (100 + n_embedded)
-    costs = {(n_embedded, n_embedded): n_embedded / 32}
-    costs[n_axes, n_axes] = n_axes / 32 + verifying
-    for head in range(16, n_axes * 3 // 4 + 1, 8):
-        costs[head, n_axes] = head / 32 + surviving(head) * (150 + n_axes / 2) + verifying
-    return min(costs, key=costs.__getitem__)
-
-
 def snap(grid: Grid, rows: Points, team: Team) -> tuple[Cells, float]:
     """The rows on the grid, and the longest way (Euclidean, in steps) that rounding moved one."""
     cells = np.zeros((len(rows), grid.n_axes), np.int16)
@@ -167,7 +170,7 @@ def snap(grid: Grid, rows: Points, team: Team) -> tuple[Cells, float]:
 
     def snap_part(part: slice) -> float:
         team.check()
-        scratch = np.zeros((_CHUNK, n_embedded)), np.zeros((_CHUNK, grid.n_axes))
+        scratch = np.zeros((_CHUNK, n_embedded)), np.zeros((_CHUNK, grid.n_axes + AXES))
         return run(_snap, grid, rows[part], cells[part], *scratch)
 
     return cells, max(team.map(snap_part, slices(len(rows), _CHUNK * (1 + 2**13 // n_embedded))))
@@ -194,7 +197,7 @@ def _snap(grid: Grid, rows: Points, cells: Cells, embedded: Floats, turned: Floa
         chunk = rows[start : start + _CHUNK]
         _embed(grid.embedding, chunk, embedded)
         if len(grid.rotation):
-            _rotate(embedded[: len(chunk) + len(chunk) % 2], grid.rotation, turned)
+            rotate(embedded, len(chunk), grid.rotation, turned)
         for row in range(len(chunk)):
             axes, out = turned[row], cells[start + row]
             squares: Any = 0
@@ -209,30 +212,3 @@ def _snap(grid: Grid, rows: Points, cells: Cells, embedded: Floats, turned: Floa
                 squares += np.int32((np.rint(folded) - folded) ** 2 * _PARTS + 1)
             most = max(most, squares)
     return math.sqrt(most / _PARTS)
-
-
-@contracting
-def _rotate(embedded: Floats, rotation: Floats, turned: Floats) -> None:
-    """A matrix product, two rows and four axes at a time. BLAS would bring threads of its own."""
-    n_fours = len(rotation) // 4 * 4
-    for row in range(0, len(embedded), 2):
-        a, b, out_a, out_b = embedded[row], embedded[row + 1], turned[row], turned[row + 1]
-        for to in range(len(out_a)):
-            out_a[to] = out_b[to] = 0.0
-        for axis in range(0, n_fours, 4):
-            a0, a1, a2, a3 = a[axis], a[axis + 1], a[axis + 2], a[axis + 3]
-            b0, b1, b2, b3 = b[axis], b[axis + 1], b[axis + 2], b[axis + 3]
-            if abs(a0) + abs(a1) + abs(a2) + abs(a3) + abs(b0) + abs(b1) + abs(b2) + abs(b3) == 0:
-                continue
-            r0 = rotation[axis]
-            r1 = rotation[axis + 1]
-            r2 = rotation[axis + 2]
-            r3 = rotation[axis + 3]
-            for to in range(len(out_a)):
-                w0, w1, w2, w3 = r0[to], r1[to], r2[to], r3[to]
-                out_a[to] = out_a[to] + a0 * w0 + a1 * w1 + a2 * w2 + a3 * w3
-                out_b[to] = out_b[to] + b0 * w0 + b1 * w1 + b2 * w2 + b3 * w3
-        for axis in range(n_fours, len(rotation)):
-            for to in range(len(out_a)):
-                out_a[to] += a[axis] * rotation[axis, to]
-                out_b[to] += b[axis] * rotation[axis, to]

@@ -75,7 +75,7 @@ def most_power(distance: float, p: float) -> float:
 
 
 @inline
-def _root(power: float, p: float) -> float:
+def root(power: float, p: float) -> float:
     if p == 2:
         return math.sqrt(power)
     return power if p == 1 or p == math.inf else power ** (1 / p)
@@ -84,7 +84,7 @@ def _root(power: float, p: float) -> float:
 @inline
 def distance_from(power: float, point: Points, query: Floats, metric: Metric) -> float:
     if _TINY <= power < math.inf:
-        return _root(power, metric.p)
+        return root(power, metric.p)
     return _rescaled_distance(point, query, metric)
 
 
@@ -100,4 +100,4 @@ def _rescaled_distance(point: Points, query: Floats, metric: Metric) -> float:
     unit = unit if unit > 0 else largest  # dividing by a power of two keeps ties exact
     for column in range(len(query)):
         power = add_term(power, difference(point, query, column, metric) / unit, metric.p)
-    return unit * _root(power, metric.p)
+    return unit * root(power, metric.p)

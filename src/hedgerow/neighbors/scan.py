@@ -12,18 +12,26 @@ from numpy.typing import NDArray
 
 from hedgerow import _jit
 from hedgerow._jit import Floats, Ints, helper, inline, kernel, run
+from hedgerow._prefetch import prefetch
+from hedgerow._progress import Advance
 from hedgerow._threads import Team, slices
-from hedgerow.neighbors.grid import Cells, Grid, design_grid, snap
+from hedgerow.neighbors.grid import Cells, design_grid, snap
 from hedgerow.neighbors.metric import Metric, Points, distance_from, power_between
 from hedgerow.neighbors.nearest import Lists, begin, finish, offer, reach_of
+from hedgerow.neighbors.panels import Heads, Words, heads_of, panels_of, words_of
 from hedgerow.neighbors.partition import block_boxes, partition, visiting_order
 from hedgerow.neighbors.tiles import (
+    BYTE_DOT,
+    BYTE_SUM,
     DOT,
+    IN_BYTES,
     MAX,
     PANEL,
     POWER,
     SUM,
     TILE,
+    byte_dot_tile,
+    byte_sum_tile,
     dot_tile,
     lowest_bit,
     max_tile,
@@ -31,12 +39,11 @@ from hedgerow.neighbors.tiles import (
     sum_tile,
 )
 
-Words = NDArray[np.int32]
 Singles = NDArray[np.float32]
 
-_BLOCK = 4 * PANEL
+_BLOCK = 2 * PANEL
 _BOX_AXES = 16
-_BATCH = 256
+_BATCH = 512
 """Queries that pass over a block together, while it is in the cache."""
 _WORK_PER_CALL = 200_000_000
 """In rough cycles. The kernel then returns, so that Ctrl-C is heard."""
@@ -44,12 +51,11 @@ _LARGEST_LIMIT = 2**31 - 1
 
 
 class _Blocks(NamedTuple):
-    """Everything is in the order of the blocks."""
-
     points: Points
-    numbers: Ints
     cells: Cells
-    """Empty if the panels hold every axis."""
+    """Empty if the panels hold all that they do."""
+    numbers: Ints
+    """The points in the order of the blocks, which all that follows is in."""
     panels: Cells
     bases: Words
     """The part of a tile's score that depends on the point alone."""
@@ -57,8 +63,9 @@ class _Blocks(NamedTuple):
     highs: Singles
     form: int
     steps_per_unit: float
-    head_allowance: float
-    allowance: float
+    coarseness: int
+    head_allowance: float = 0.0
+    allowance: float = 0.0
     """How many steps rounding can add to a grid distance, over the head's axes and over all."""
 
 
@@ -77,6 +84,8 @@ class _Batch(NamedTuple):
     gaps: Singles
     chosen: Ints
     masks: Ints
+    pairs: Ints
+    """A query and a point that have passed the filters so far."""
 
 
 class Scan:
@@ -93,24 +102,19 @@ class Scan:
         lows, highs = (
             box.astype(np.float32) for box in block_boxes(leading.take(order, axis=0), _BLOCK)
         )
-        cells = cells.take(order, axis=0)
-        n_panels = -(-len(points) // PANEL)
-        panels = np.zeros((n_panels, grid.n_head * PANEL), np.int16)
-        bases = np.zeros(n_panels * PANEL, np.int32)
-        run(_fill_panels, cells, grid.form, grid.amplitude, panels, bases)
-        tail = cells if grid.n_head < grid.n_axes else cells[:0].copy()
+        heads = heads_of(grid, cells, team)
+        self._coarsely_moved = heads.moved
+        checked = grid.n_head < grid.n_axes or grid.form in IN_BYTES
         self._blocks = _Blocks(
-            points.take(order, axis=0),
+            points,
+            cells if checked else cells[:0].copy(),
             order,
-            tail,
-            panels,
-            bases,
+            *panels_of(grid, heads, order, team),
             lows,
             highs,
             grid.form,
             1 / grid.step,
-            0.0,
-            0.0,
+            grid.coarseness,
         )
 
     def _allowance(self, n_axes: int, moved: float) -> float:
@@ -120,31 +124,36 @@ class Scan:
             1.01 * min(n_axes**power, moved * n_axes ** max(0, power - 0.5)) + 0.01 * n_axes**power
         )
 
-    def search(self, queries: Floats, reaches: Floats, lists: Lists, team: Team) -> None:
+    def search(
+        self, queries: Floats, reaches: Floats, lists: Lists, team: Team, advance: Advance
+    ) -> None:
         cells, moved = snap(self._grid, queries, team)
         head, every = (
             self._allowance(axes, self._moved + moved)
             for axes in (self._grid.n_head, self._grid.n_axes)
         )
+        heads = heads_of(self._grid, cells, team)
+        head += self._coarsely_moved + heads.moved
         blocks = self._blocks._replace(head_allowance=head, allowance=every)
         order, homes = visiting_order(self._tree, cells[:, : self._n_leading].astype(np.float64))
 
         def search_part(part: slice) -> None:
-            batch, turn = self._batch(order[part], homes[part], cells[order[part]]), 0
+            batch, turn = self._batch(order[part], homes[part], cells[order[part]], heads), 0
             while turn >= 0:
                 team.check()
                 turn = run(_search, blocks, self._metric, queries, reaches, batch, lists, turn)
+            advance(part.stop - part.start)
 
         size = min(_BATCH, TILE * (1 + len(order) // (2 * TILE * team.size)))
         team.map(search_part, slices(len(order), size))
 
-    def _batch(self, numbers: Ints, homes: Ints, cells: Cells) -> _Batch:
+    def _batch(self, numbers: Ints, homes: Ints, cells: Cells, heads: Heads) -> _Batch:
         size = len(numbers)
         return _Batch(
             numbers,
             homes,
             cells,
-            *_words_and_bases(self._grid, cells[:, : self._grid.n_head]),
+            *words_of(self._grid, heads, numbers),
             np.ascontiguousarray(cells[:, : self._n_leading].T, np.float32),
             np.empty(size, np.int32),
             np.empty(size, np.float32),
@@ -152,34 +161,8 @@ class Scan:
             np.empty(size, np.float32),
             np.empty(size + TILE, np.int64),
             np.empty(TILE, np.int64),
+            np.empty((size * PANEL, 2), np.int64),
         )
-
-
-def _words_and_bases(grid: Grid, head: Cells) -> tuple[Words, Ints]:
-    wide = head.astype(np.int64) + (grid.amplitude if grid.form == SUM else 0)
-    if grid.form == DOT:
-        return np.ascontiguousarray(head).view(np.int32), (wide * wide).sum(axis=1)
-    words = (
-        head.astype(np.float32) if grid.form == POWER else wide.astype(np.int16).repeat(2, axis=1)
-    )
-    return words.view(np.int32), wide.sum(axis=1)
-
-
-@kernel
-def _fill_panels(cells: Cells, form: int, amplitude: int, panels: Cells, bases: Words) -> None:
-    n_head, shift = panels.shape[1] // PANEL, amplitude if form == SUM else 0
-    for place in range(len(cells)):
-        row, panel, lane, base = cells[place], panels[place // PANEL], place % PANEL, 0
-        for axis in range(n_head):
-            value = row[axis] + shift
-            at = (
-                (axis >> 1) * 2 * PANEL + 2 * lane + (axis & 1)
-                if form == DOT
-                else axis * PANEL + lane
-            )
-            panel[np.uint64(at)] = value
-            base += value * value if form == DOT else value
-        bases[place] = base >> 1
 
 
 @kernel
@@ -224,12 +207,13 @@ def _set_limits(blocks: _Blocks, p: float, batch: _Batch, query: int, reach: flo
     """Turn a query's true reach into what each filter may let through."""
     steps = min(reach * blocks.steps_per_unit * (1 + 1e-9), 1e12)
     head = steps + blocks.head_allowance
-    batch.full_limits[query] = (steps + blocks.allowance) ** 2
+    batch.full_limits[query] = (steps + blocks.allowance) ** (1 if p == 1 else 2)
     batch.box_limits[query] = (head * head if 1 < p <= 2 else head) * (1 + 1e-5)
     if blocks.form == POWER:
         shift = np.float32((127 - p * (127 + math.log2(head))) * 2**23)
         batch.limits[query] = shift.view(np.int32)
     else:
+        head /= blocks.coarseness
         limit = (
             head
             if blocks.form == MAX
@@ -273,31 +257,76 @@ def _scan_block(
     block: int,
     n_chosen: int,
 ) -> int:
+    """Gives the work done."""
     for place in range(n_chosen, n_chosen + TILE):
         batch.chosen[place] = batch.chosen[n_chosen - 1]
     work = n_chosen * _BLOCK * (1 + batch.words.shape[1] // 2)
     first_panel = block * (_BLOCK // PANEL)
     for index in range(first_panel, min(first_panel + _BLOCK // PANEL, len(blocks.panels))):
-        panel, bases = blocks.panels[index], blocks.bases[index * PANEL :]
-        real = (1 << min(PANEL, len(blocks.numbers) - index * PANEL)) - 1
-        for first in range(0, n_chosen, TILE):
-            chosen = batch.chosen[first:]
-            if not _run_tile(blocks.form, panel, bases, batch, chosen, metric.p):
-                continue
-            for place in range(min(TILE, n_chosen - first)):
-                mask = batch.masks[place] & real
-                while mask:
-                    at = index * PANEL + lowest_bit(mask)
-                    mask &= mask - 1
-                    work += 4 * queries.shape[1]
-                    _verify(blocks, metric, queries, batch, lists, chosen[place], at)
+        n_pairs = _filter_panel(blocks, metric.p, batch, index, n_chosen)
+        if len(blocks.cells):
+            n_pairs = _filter_pairs(blocks, batch, n_pairs)
+        for pair in range(n_pairs):
+            _verify(
+                blocks, metric, queries, batch, lists, batch.pairs[pair, 0], batch.pairs[pair, 1]
+            )
+        work += 4 * n_pairs * queries.shape[1]
     return work
+
+
+@inline
+def _filter_panel(blocks: _Blocks, p: float, batch: _Batch, index: int, n_chosen: int) -> int:
+    """List the pairs that survive the tiles. What the next step reads is fetched meanwhile."""
+    panel, bases = blocks.panels[index], blocks.bases[index * PANEL :]
+    numbers, n_pairs = blocks.numbers[index * PANEL :], 0
+    real = (1 << len(numbers)) - 1 if len(numbers) < PANEL else -1
+    for first in range(0, n_chosen, TILE):
+        chosen = batch.chosen[first:]
+        if not _run_tile(blocks.form, panel, bases, batch, chosen, p):
+            continue
+        for place in range(min(TILE, n_chosen - first)):
+            mask = batch.masks[place] & real
+            while mask:
+                point = numbers[lowest_bit(mask)]
+                mask &= mask - 1
+                batch.pairs[n_pairs, 0], batch.pairs[n_pairs, 1] = chosen[place], point
+                n_pairs += 1
+                if len(blocks.cells):
+                    _fetch_row(blocks.cells, point)
+                else:
+                    _fetch_row(blocks.points, point)
+    return n_pairs
+
+
+@inline
+def _filter_pairs(blocks: _Blocks, batch: _Batch, n_pairs: int) -> int:
+    """Keep the pairs that are within reach on the whole grid."""
+    n_kept = 0
+    for pair in range(n_pairs):
+        query, point = batch.pairs[pair, 0], batch.pairs[pair, 1]
+        if _steps(blocks.cells[point], batch.cells[query], blocks.form) <= batch.full_limits[query]:
+            batch.pairs[n_kept, 0], batch.pairs[n_kept, 1] = query, point
+            n_kept += 1
+            _fetch_row(blocks.points, point)
+    return n_kept
+
+
+@inline
+def _fetch_row(rows: Points, row: int) -> None:
+    """Past its first few cache lines, the CPU follows a row by itself."""
+    per_line = 64 // rows.itemsize
+    for column in range(0, min(rows.shape[1] + per_line - 1, 9 * per_line), per_line):
+        prefetch(rows, row * rows.shape[1] + column)
 
 
 @inline
 def _run_tile(form: int, panel: Cells, bases: Words, batch: _Batch, chosen: Ints, p: float) -> int:
     if form == DOT:
         return dot_tile(panel, bases, batch.words, chosen, batch.limits, p, batch.masks)
+    if form == BYTE_DOT:
+        return byte_dot_tile(panel, bases, batch.words, chosen, batch.limits, p, batch.masks)
+    if form == BYTE_SUM:
+        return byte_sum_tile(panel, bases, batch.words, chosen, batch.limits, p, batch.masks)
     if form == SUM:
         return sum_tile(panel, bases, batch.words, chosen, batch.limits, p, batch.masks)
     if form == MAX:
@@ -313,26 +342,21 @@ def _verify(
     batch: _Batch,
     lists: Lists,
     query: int,
-    at: int,
+    point: int,
 ) -> None:
-    if (
-        len(blocks.cells)
-        and _squared_steps(blocks.cells[at], batch.cells[query]) > batch.full_limits[query]
-    ):
-        return
-    number, point = batch.numbers[query], blocks.points[at]
+    number, row = batch.numbers[query], blocks.points[point]
     distance = distance_from(
-        power_between(point, queries[number], metric), point, queries[number], metric
+        power_between(row, queries[number], metric), row, queries[number], metric
     )
-    if offer(lists, number, distance, blocks.numbers[at]):
+    if offer(lists, number, distance, point):
         _set_limits(blocks, metric.p, batch, query, reach_of(lists, number))
 
 
 @inline
-def _squared_steps(one: Cells, other: Cells) -> int:
-    """The grid's amplitude is chosen so that this fits 32 bits."""
-    squares = np.int32(0)
+def _steps(one: Cells, other: Cells, form: int) -> int:
+    """The grid distance, squared unless p is 1. The grid's amplitude keeps it within 32 bits."""
+    total = np.int32(0)
     for axis in range(len(one)):
-        steps = np.int16(one[axis] - other[axis])
-        squares = np.int32(squares + np.int32(steps) * np.int32(steps))
-    return int(squares)
+        steps = np.int32(np.int16(one[axis] - other[axis]))
+        total = np.int32(total + (abs(steps) if form == BYTE_SUM else steps * steps))
+    return int(total)

@@ -7,7 +7,7 @@ import numpy as np
 
 from hedgerow import _jit
 from hedgerow._jit import Floats, Ints, run
-from hedgerow._progress import task
+from hedgerow._progress import Advance, ignore, task
 from hedgerow._threads import Team, slices
 from hedgerow.neighbors.duplicates import distinct_points, expand
 from hedgerow.neighbors.kdtree import KDTree
@@ -45,8 +45,11 @@ class Search:
             if len(self.points) < self.n_rows:
                 points, found = found, lists_for(np.full(len(found.ties), k))
                 run(expand, points, self.groups, found)
-            distances[part] = found.distances.reshape(-1, k)
-            rows[part] = found.points.reshape(-1, k)
+            answers = found.distances.reshape(-1, k), found.points.reshape(-1, k)
+            if len(found.ties) == len(queries):
+                distances, rows = answers
+            else:
+                distances[part], rows[part] = answers
         return distances, rows
 
     def nearest_points(
@@ -75,10 +78,8 @@ class Search:
     ) -> Iterator[tuple[slice, Floats, Lists, Team]]:
         k, work = min(k, len(self.points)), len(queries) * self.points.size
         _jit.expect(work + len(queries) * k)
-        # Many pieces let a progress bar move; large ones keep neighbouring queries together.
-        size = min(
-            max(1, 2 * _CELLS_AT_ONCE // (k + queries.shape[1])), max(16_384, len(queries) // 20)
-        )
+        # Large pieces keep neighbouring queries together.
+        size = max(1, 2 * _CELLS_AT_ONCE // (k + queries.shape[1]))
         with (
             Team(n_jobs, work + 200 * self.points.size * (self._method is None)) as team,
             task("Finding neighbours", len(queries)) as advance,
@@ -86,18 +87,15 @@ class Search:
             self._prepare(work, k, team)
             for part in slices(len(queries), size):
                 piece = np.array(queries[part], np.float64, order="C")
-                yield (
-                    part,
-                    piece,
-                    self._fill(piece, np.full(len(piece), np.inf), np.full(len(piece), k), team),
-                    team,
-                )
-                advance(len(piece))
+                reaches, sizes = np.full(len(piece), np.inf), np.full(len(piece), k)
+                yield part, piece, self._fill(piece, reaches, sizes, team, advance), team
 
-    def _fill(self, queries: Floats, reaches: Floats, sizes: Ints, team: Team) -> Lists:
+    def _fill(
+        self, queries: Floats, reaches: Floats, sizes: Ints, team: Team, advance: Advance = ignore
+    ) -> Lists:
         assert self._method
         lists = lists_for(sizes)
-        self._method.search(queries, reaches, lists, team)
+        self._method.search(queries, reaches, lists, team, advance)
         return lists
 
     def _prepare(self, work: int, k: int, team: Team) -> None:

@@ -10,7 +10,7 @@ import numpy as np
 
 from hedgerow import _jit
 from hedgerow._jit import Indices, Ints, Records, kernel, run
-from hedgerow._progress import Advance, task
+from hedgerow._progress import Advance, ignore, task
 from hedgerow._threads import Team
 from hedgerow.tree import workspace
 from hedgerow.tree.choose import verdict
@@ -54,7 +54,7 @@ def candidates_at_root(cases: Cases, settings: Settings) -> tuple[Records, int, 
     """The test that each column offers for these rows, the winner, and the least gain allowed."""
     _jit.expect(cases.values.size * 3)
     columns, work, _ = workspace.arrange(cases, Team())
-    _Grower(columns, settings, work, Team(), lambda _amount: None)._run(_SCORE)
+    _Grower(columns, settings, work, Team(), ignore)._run(_SCORE)
     return work.candidates, *run(verdict, work.candidates, cases.n_categories, settings)
 
 
