@@ -255,3 +255,8 @@ def test_costs_give_the_least_expected_cost_and_keep_probabilities(kind):
     np.testing.assert_allclose(
         shares.mean(axis=0), table["y"].value_counts(normalize=True).sort_index(), atol=0.04
     )
+
+
+def test_no_threshold_is_minus_zero():
+    model = hr.C45Classifier().fit(np.repeat([-0.0, 1.0], 5)[:, None], np.repeat(["a", "b"], 5))
+    assert "-0" not in f"{model}{model.codebook_}"

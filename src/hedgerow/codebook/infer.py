@@ -72,8 +72,8 @@ def infer_column(
     column = Column(
         cells.name,
         kind,
-        low=float(low),
-        high=float(high),
+        low=float(low) + 0.0,  # never -0
+        high=float(high) + 0.0,
         gaps=gaps,
         style=reading.style or (prefer if reading.doubtful_row is not None else None),
         percent=reading.percent,

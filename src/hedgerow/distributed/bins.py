@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hedgerow._jit import Floats, Ints
+from hedgerow.distributed.passes import with_known_size
 from hedgerow.distributed.reading import Part
 from hedgerow.schema import Schema
 from hedgerow.tree.thresholds import round_values
@@ -19,6 +20,7 @@ Sketch = tuple[Floats, Floats, bool]
 """Rising values, the rows that each stands for, and whether they are all the values."""
 
 
+@with_known_size
 @dataclass(frozen=True)
 class Survey:
     sizes: Ints

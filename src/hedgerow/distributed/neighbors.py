@@ -9,7 +9,17 @@ import numpy as np
 from hedgerow import _jit
 from hedgerow._jit import Floats, Ints, run
 from hedgerow._threads import slices
-from hedgerow.distributed.passes import Lazy, compute, kept, later, reduced, rows_per_task, shared
+from hedgerow.distributed.passes import (
+    Lazy,
+    compute,
+    kept,
+    later,
+    reduced,
+    rows_per_task,
+    runs_within,
+    shared,
+    with_known_size,
+)
 from hedgerow.distributed.reading import Part
 from hedgerow.distributed.spreads import spreads_across
 from hedgerow.distributed.table import SpreadTable, join, take, with_giveaways
@@ -23,6 +33,8 @@ from hedgerow.stakes import Stakes
 
 _SAMPLE_ROWS, _SAMPLE_CELLS = 20_000, 2_000_000
 _VOTES_AT_ONCE = 1_000_000
+
+with_known_size(Neighbors)
 
 
 class Votes(NamedTuple):
@@ -120,11 +132,7 @@ def fit_sharded(
     )
     bare = compute("Choosing the settings", tuned, [tuned])
 
-    groups, load, most = list[list[int]](), np.inf, rows_per_task(n_features)
-    for number in np.flatnonzero(table.survey.sizes).tolist():
-        if (load := load + table.survey.sizes[number]) > most:
-            groups, load = [*groups, []], table.survey.sizes[number]
-        groups[-1].append(number)
+    groups = runs_within(table.survey.sizes, rows_per_task(n_features))
     starts, model = np.cumsum(table.sizes) - table.sizes, shared(bare)
     shards = kept(
         [

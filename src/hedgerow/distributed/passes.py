@@ -1,12 +1,16 @@
 """Running a pass over the partitions. Dask schedules it, and redoes what a lost worker held."""
 
 from collections.abc import Callable, Sequence
-from typing import Any
+from itertools import pairwise
+from typing import Any, TypeVar
 
 import dask
+import numpy as np
 from dask.base import persist
 from dask.delayed import delayed
+from dask.sizeof import sizeof
 from distributed import Client, as_completed, get_client
+from numpy.typing import NDArray
 
 from hedgerow._progress import task
 from hedgerow.errors import quietly
@@ -14,7 +18,8 @@ from hedgerow.errors import quietly
 Lazy = Any
 """A ``dask.delayed`` value."""
 
-_FAN_IN = 8
+Holder = TypeVar("Holder", bound=type)
+
 _WORKING_COPIES = 6
 """A worker that grows a subtree holds about this many copies of its rows."""
 _SHARE_OF_MEMORY = 0.15
@@ -28,6 +33,23 @@ def client() -> Client | None:
         return get_client()
     except ValueError:
         return None
+
+
+def with_known_size(kind: Holder) -> Holder:
+    """Let Dask weigh a dataclass of arrays, so that it moves them to disk before memory ends."""
+    sizeof.register(kind)(lambda value: sum(map(sizeof, vars(value).values())))
+    return kind
+
+
+def runs_within(sizes: NDArray[np.number], most: float) -> list[range]:
+    """Group neighbours so that a group's total passes ``most`` only if one item alone does."""
+    starts, load = [0], 0
+    for place, size in enumerate(sizes.tolist()):
+        if load and size and load + size > most:
+            starts.append(place)
+            load = 0
+        load += size
+    return [range(*ends) for ends in pairwise([*starts, len(sizes)])]
 
 
 class _Call:
@@ -56,12 +78,14 @@ def shared(value: Any) -> Lazy:
     return later(_same, value=value)
 
 
-def reduced(merge: Callable[..., Any], parts: Sequence[Lazy], **settings: Any) -> Lazy:
+def reduced(
+    merge: Callable[..., Any], parts: Sequence[Lazy], fan_in: int = 8, **settings: Any
+) -> Lazy:
     """Merge lists of neighbouring parts, always in the same order."""
     while len(parts) > 1:
         parts = [
-            later(merge, list(parts[start : start + _FAN_IN]), **settings)
-            for start in range(0, len(parts), _FAN_IN)
+            later(merge, list(parts[start : start + fan_in]), **settings)
+            for start in range(0, len(parts), fan_in)
         ]
     return parts[0]
 

@@ -12,6 +12,7 @@ from hedgerow.codebook import Encoder, Frame, Hints, as_frame
 from hedgerow.codebook.frame import form_of
 from hedgerow.codebook.learn import given_weights, identifiers_of
 from hedgerow.codebook.target import encode_target
+from hedgerow.distributed.passes import with_known_size
 from hedgerow.distributed.summaries import Summary, summarise
 from hedgerow.errors import DataError
 from hedgerow.schema import UNSEEN, Schema, Target
@@ -19,6 +20,7 @@ from hedgerow.schema import UNSEEN, Schema, Target
 _GLIMPSE = 50
 
 
+@with_known_size
 @dataclass(frozen=True)
 class Part:
     """The encoded rows of a partition that have a label and a weight."""

@@ -14,10 +14,12 @@ from pandas.util import hash_array
 from hedgerow._cells import as_column, as_text
 from hedgerow._jit import Ints
 from hedgerow.codebook.frame import Cells, form_of
+from hedgerow.distributed.passes import with_known_size
 
 CAP = 20_000
 
 
+@with_known_size
 @dataclass(frozen=True)
 class Summary:
     values: pa.Array

@@ -153,8 +153,8 @@ def _with_figures(schema: Schema, column: Column, surveyed: Survey) -> Column:
     line = schema.lines[column.name]
     return replace(
         column,
-        low=float(surveyed.lows[line]),
-        high=float(surveyed.highs[line]),
+        low=float(surveyed.lows[line]) + 0.0,  # never -0
+        high=float(surveyed.highs[line]) + 0.0,
         gaps=int(surveyed.gaps[line]),
     )
 

@@ -1,18 +1,20 @@
 """Growing a tree on a cluster: the upper levels from counts, and each subtree on one worker."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import replace
+from itertools import product
+from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from hedgerow._jit import Floats, Ints
 from hedgerow._threads import Team
-from hedgerow.distributed.bins import Bins, bins_for
-from hedgerow.distributed.passes import compute, kept, later, rows_per_task, shared
+from hedgerow.distributed.bins import bins_for
+from hedgerow.distributed.gather import batches_of, leaves_in
+from hedgerow.distributed.passes import compute, kept, later, rows_per_task, runs_within, shared
 from hedgerow.distributed.reading import Part
 from hedgerow.distributed.table import SpreadTable, join, take, with_giveaways
-from hedgerow.distributed.upper import Binned, Upper, grow_upper, routed
+from hedgerow.distributed.upper import Upper, Weighing, binned, grow_upper, held_back, join_binned
 from hedgerow.schema import Schema
 from hedgerow.stakes import Stakes, stakes_for
 from hedgerow.tree import Tree
@@ -26,26 +28,8 @@ from hedgerow.tree.workspace import Cases
 LocalLearner = Callable[[Schema, Cases, Stakes, Team], Tree]
 
 _HELD_BACK = 0.1
-_SUBTREES_PER_BATCH = 3
-"""A batch is grown a subtree at a time, so its other rows are held only once."""
-_GOLDEN = 0.6180339887498949
-
-
-@dataclass(frozen=True)
-class _Weighing:
-    """What a partition's rows weigh for one tree."""
-
-    pressure: Floats
-    starts: Ints
-    held_share: float
-
-    def held(self, n_rows: int, number: int) -> NDArray[np.bool_]:
-        """Spread evenly over the table, by a stride that follows no pattern in it."""
-        return (self.starts[number] + np.arange(n_rows)) * _GOLDEN % 1 < self.held_share
-
-    def __call__(self, weights: Floats, labels: NDArray[np.integer], number: int) -> Floats:
-        weights = weights * self.pressure[labels]
-        return weights * ~self.held(len(weights), number) if self.held_share else weights
+_BINNED_PER_TASK = 4
+"""Binned rows take a quarter of the room, so a task counts this many times more of them."""
 
 
 class ClusterTrees:
@@ -53,6 +37,7 @@ class ClusterTrees:
         """``n_jobs`` is the number of threads that one task may use."""
         self._table, self._stakes, self._n_jobs = table, stakes, n_jobs
         self._most_rows = rows_per_task(len(table.schema.features))
+        self._first_rows = np.cumsum(table.survey.sizes) - table.survey.sizes
 
     @property
     def fits_a_worker(self) -> bool:
@@ -71,27 +56,23 @@ class ClusterTrees:
         return compute("Growing the tree", tree, parts)
 
     def by_recipe(self, recipe: Recipe) -> Tree:
-        self._prepare()
-        return Tree(self._schema, self._grow(recipe, 0), self._stakes.costs)
+        (nodes,) = self._grow([(recipe, 0)])
+        return Tree(self._schema, nodes, self._stakes.costs)
 
     def recommended(self, max_leaves: int | None, max_depth: int | None) -> Tree:
         """Sized on one held-back part, which goes to a worker."""
-        self._prepare()
-        schema, share = self._schema, min(_HELD_BACK, self._most_rows / self._schema.n_rows)
-        recipes = [
-            two_way(schema, max_depth),
-            *[two_way(schema, max_depth, BY_GAIN)] * (max_leaves is not None),
-        ]
-        trees = {
-            recipe: [
-                Tree(schema, self._grow(recipe, held), self._stakes.costs, unseen_as_gap=True)
-                for held in (0, share)
-            ]
-            for recipe in recipes
-        }
+        schema = self._table.schema
+        share = min(_HELD_BACK, self._most_rows / schema.n_rows)
+        recipes = [two_way(schema, max_depth)]
+        if max_leaves is not None:
+            recipes.append(two_way(schema, max_depth, BY_GAIN))
+        wanted = list(product(recipes, (0, share)))
+        trees: dict[Recipe, list[Tree]] = {recipe: [] for recipe in recipes}
+        for (recipe, _), nodes in zip(wanted, self._grow(wanted), strict=True):
+            trees[recipe].append(Tree(self._schema, nodes, self._stakes.costs, unseen_as_gap=True))
         pieces = [
-            later(_held_back, part, weighing=self._weighing(share), number=number)
-            for number, part in enumerate(self._table.parts())
+            later(_held_back, part, share=share, first_row=int(first))
+            for part, first in zip(self._table.parts(), self._first_rows, strict=True)
         ]
         sized = later(
             _size,
@@ -106,49 +87,43 @@ class ClusterTrees:
     def _prepare(self) -> None:
         self._bins, parts = bins_for(self._table.schema, self._table.survey), self._table.parts()
         bins = shared(self._bins)
-        schema, *self._binned = kept(
-            [with_giveaways(self._table, parts), *(later(_binned, part, bins) for part in parts)]
-        )
+        small = [
+            later(binned, part, bins, first_row=int(first))
+            for part, first in zip(parts, self._first_rows, strict=True)
+        ]
+        runs = runs_within(self._table.survey.sizes, _BINNED_PER_TASK * self._most_rows)
+        joined = [later(join_binned, small[run.start : run.stop]) for run in runs]
+        schema, *self._binned = kept([with_giveaways(self._table, parts), *joined])
         self._schema = compute("Binning the values", schema, self._binned)
 
-    def _weighing(self, held_share: float) -> _Weighing:
-        sizes = self._table.survey.sizes
-        return _Weighing(self._stakes.pressure, np.cumsum(sizes) - sizes, held_share)
+    def _upper(self, recipe: Recipe, held_share: float) -> Upper:
+        weighing = Weighing(self._stakes.pressure, held_share)
+        return grow_upper(self._binned, self._schema, self._bins, recipe, weighing, self._most_rows)
 
-    def _grow(self, recipe: Recipe, held_share: float) -> Nodes:
-        schema, weighing = self._schema, self._weighing(held_share)
-        upper = grow_upper(
-            self._binned, schema, self._bins, recipe, weighing, schema.n_rows, self._most_rows
-        )
-        tree = compact(graft(upper.tree.arrays, self._subtrees(upper, recipe, weighing)))
+    def _grow(self, wanted: list[tuple[Recipe, float]]) -> list[Nodes]:
+        """A tree for each recipe and share of rows held back."""
+        self._prepare()
+        uppers = [self._upper(*each) for each in wanted]
+        self._binned.clear()  # the workers need their memory for the subtrees
+        return [
+            self._completed(upper, recipe)
+            for upper, (recipe, _) in zip(uppers, wanted, strict=True)
+        ]
+
+    def _completed(self, upper: Upper, recipe: Recipe) -> Nodes:
+        tree = compact(graft(upper.tree.arrays, self._subtrees(upper, recipe)))
         tree = collapse(tree) if recipe.settings.priced else tree
         tree = tree if recipe.confidence is None else prune_by_counts(tree, recipe.confidence)
         return tree._replace(counts=tree.counts / self._stakes.emphasis)
 
-    def _subtrees(
-        self, upper: Upper, recipe: Recipe, weighing: _Weighing
-    ) -> list[tuple[Ints, Nodes]]:
-        """Send each open leaf's rows to one worker. Small leaves travel in batches."""
-        bounds, load = [0], 0.0
-        for place, size in enumerate(upper.sizes[upper.open].tolist()):
-            if load + size > _SUBTREES_PER_BATCH * self._most_rows:
-                bounds, load = [*bounds, place], 0.0
-            load += size
+    def _subtrees(self, upper: Upper, recipe: Recipe) -> list[tuple[Ints, Nodes]]:
         if not len(upper.open):
             return []
-        bounds.append(len(upper.open))
-        plan = shared((upper, bounds))
-        dealt = [
-            later(_deal, part, plan, weighing=weighing, number=number)
-            for number, part in enumerate(self._table.parts())
-        ]
+        batches, steps = batches_of(self._table.parts(), self._first_rows, upper, self._most_rows)
         settings = shared((self._schema, recipe, self._bins.exact, upper.tree.depths[upper.open]))
-        batches = [
-            later(_finish, [pieces[batch] for pieces in dealt], settings, n_jobs=self._n_jobs or 1)
-            for batch in range(len(bounds) - 1)
-        ]
-        grown = compute("Growing the subtrees", batches, dealt + batches)
-        return [(upper.open[slot : slot + 1], nodes) for batch in grown for slot, nodes in batch]
+        finished = [later(_finish, batch, settings, n_jobs=self._n_jobs or 1) for batch in batches]
+        grown = compute("Growing the subtrees", finished, steps + finished)
+        return [(upper.open[leaf : leaf + 1], nodes) for batch in grown for leaf, nodes in batch]
 
 
 def _learn_locally(
@@ -160,62 +135,22 @@ def _learn_locally(
         )
 
 
-def _binned(part: Part, bins: Bins) -> Binned:
-    return Binned(bins.of(part.values), part.labels.astype(np.uint16), part.weights)
-
-
-def _deal(
-    part: Part, plan: tuple[Upper, list[int]], weighing: _Weighing, number: int
-) -> list[Part]:
-    """A partition's rows for each batch. In these parts, ``rows`` gives each row's open leaf."""
-    upper, bounds = plan
-    rows, slots, shares = routed(upper.tree, part.values, upper.open)
-    weights = weighing(part.weights, part.labels.astype(np.int64), number)[rows] * shares
-    order = np.lexsort((rows, slots))
-    order = order[weights[order] > 0]
-    pieces = np.split(order, np.searchsorted(slots[order], bounds[1:-1]))
-    return [
-        replace(take(part, rows[some]), weights=weights[some], rows=slots[some]) for some in pieces
-    ]
-
-
 def _finish(
-    pieces: list[Part], settings: tuple[Schema, Recipe, dict[int, Floats], Ints], n_jobs: int
+    batch: Any, settings: tuple[Schema, Recipe, dict[int, Floats], Ints], n_jobs: int
 ) -> list[tuple[int, Nodes]]:
     (schema, recipe, seen, depths), grown = settings, []
     even = stakes_for(None, None, schema.classes, np.empty(0))  # the rows came with their weights
-    for slot in np.unique(np.concatenate([piece.rows for piece in pieces])).tolist():
-        part = join(
-            [
-                take(piece, np.arange(*np.searchsorted(piece.rows, [slot, slot + 1])))
-                for piece in pieces
-            ]
-        )
-        below = replace(
-            recipe,
-            settings=recipe.settings._replace(
-                max_depth=recipe.settings.max_depth - int(depths[slot])
-            ),
-        )
+    for leaf, part in leaves_in(batch):
+        max_depth = recipe.settings.max_depth - int(depths[leaf])
+        below = replace(recipe, settings=recipe.settings._replace(max_depth=max_depth))
+        cases = cases_for(schema, part.values, part.labels, part.weights)
         with Team(n_jobs, part.values.size) as team:
-            grown.append(
-                (
-                    slot,
-                    follow(
-                        below,
-                        schema,
-                        cases_for(schema, part.values, part.labels, part.weights),
-                        even,
-                        team,
-                        seen,
-                    ),
-                )
-            )
+            grown.append((leaf, follow(below, schema, cases, even, team, seen)))
     return grown
 
 
-def _held_back(part: Part, weighing: _Weighing, number: int) -> Part:
-    return take(part, np.flatnonzero(weighing.held(len(part.labels), number)))
+def _held_back(part: Part, share: float, first_row: int) -> Part:
+    return take(part, np.flatnonzero(held_back(len(part.labels), first_row, share)))
 
 
 def _size(

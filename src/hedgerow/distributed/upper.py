@@ -11,10 +11,19 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hedgerow import _jit
-from hedgerow._jit import Floats, Ints, kernel, run
+from hedgerow._jit import Flags, Floats, Ints, kernel, run
 from hedgerow._threads import Team, slices
 from hedgerow.distributed.bins import Bins
-from hedgerow.distributed.passes import Lazy, compute, later, reduced, shared, summed
+from hedgerow.distributed.passes import (
+    Lazy,
+    compute,
+    later,
+    reduced,
+    shared,
+    summed,
+    with_known_size,
+)
+from hedgerow.distributed.reading import Part
 from hedgerow.schema import Schema
 from hedgerow.tree import Tree
 from hedgerow.tree.choose import CANDIDATE, verdict
@@ -25,15 +34,50 @@ from hedgerow.tree.settings import Settings
 from hedgerow.tree.split import may_split
 from hedgerow.tree.workspace import Cases
 
-_BYTES_PER_PASS = 24 << 20
-"""Of counts. A level with more nodes than this allows takes several passes."""
+_BYTES_PER_PASS = 16 << 20, 128 << 20
+"""The least and most room for counts. A level with more nodes than fit takes several passes."""
+_CELLS_AT_ONCE = 1 << 20
+_GOLDEN = 0.6180339887498949
 
 
+@with_known_size
 @dataclass(frozen=True)
 class Binned:
     bins: NDArray[Any]
     labels: NDArray[np.uint16]
     weights: Floats
+    first_row: int
+
+
+def binned(part: Part, bins: Bins, first_row: int) -> Binned:
+    return Binned(bins.of(part.values), part.labels.astype(np.uint16), part.weights, first_row)
+
+
+def join_binned(parts: list[Binned]) -> Binned:
+    bins, labels, weights = (
+        np.concatenate([getattr(part, name) for part in parts], axis=-1)
+        for name in ("bins", "labels", "weights")
+    )
+    return Binned(bins, labels, weights, parts[0].first_row)
+
+
+def held_back(n_rows: int, first_row: int, share: float) -> Flags:
+    """Spread evenly over the table, by a stride that follows no pattern in it."""
+    return (first_row + np.arange(n_rows)) * _GOLDEN % 1 < share
+
+
+@dataclass(frozen=True)
+class Weighing:
+    """What rows weigh for one tree."""
+
+    pressure: Floats
+    held_share: float
+
+    def __call__(self, weights: Floats, labels: NDArray[np.integer], first_row: int) -> Floats:
+        weights = weights * self.pressure[labels]
+        if self.held_share:
+            weights[held_back(len(weights), first_row, self.held_share)] = 0
+        return weights
 
 
 @dataclass(frozen=True)
@@ -45,6 +89,7 @@ class Upper:
     """The rows at each node, counting a row with a gap in every branch."""
     open: Ints
     """The leaves that may still be split."""
+    weighing: Weighing
 
 
 def grow_upper(
@@ -52,28 +97,23 @@ def grow_upper(
     schema: Schema,
     bins: Bins,
     recipe: Recipe,
-    weighing: Any,
-    n_rows: int,
+    weighing: Weighing,
     most_rows: int,
 ) -> Upper:
-    """Split every node with over ``most_rows``. ``weighing`` gives each partition's weights."""
+    """Split every node with over ``most_rows``."""
     n_classes, settings = len(schema.classes), recipe.settings
     nodes = blank(1, 0, n_classes)
     nodes.nodes["column"], nodes.counts[:] = LEAF, 1
-    sizes, depth, waiting, handed = np.array([float(n_rows)]), 0, np.array([0]), []
+    sizes, depth, waiting, handed = np.array([float(schema.n_rows)]), 0, np.array([0]), []
+    room = np.clip(8 * len(schema.features) * most_rows, *_BYTES_PER_PASS)
+    nodes_per_pass = max(1, int(room // (8 * (n_classes + 1) * max(1, bins.starts[-1]))))
     while len(waiting):
         # Children are added in the order of their parents, so compacting moves no earlier node.
         tree, shoots, new_sizes = Tree(schema, compact(nodes)), [], []
-        for some in slices(
-            len(waiting),
-            max(1, _BYTES_PER_PASS // (8 * (n_classes + 1) * max(1, int(bins.starts[-1])))),
-        ):
-            plan = shared((tree, bins, waiting[some]))
-            counted = [
-                later(_count, part, plan, weigh=weighing, number=number)
-                for number, part in enumerate(parts)
-            ]
-            sums = compute(f"Counting level {depth + 1}", reduced(summed, counted), counted)
+        for some in slices(len(waiting), nodes_per_pass):
+            plan = shared((tree, bins, waiting[some], weighing))
+            counted = [later(_count, part, plan) for part in parts]
+            sums = compute(f"Counting level {depth + 1}", reduced(summed, counted, 3), counted)
             for node, counts in zip(waiting[some], sums, strict=True):
                 stump, branch_sizes = _split(counts, schema, bins, recipe, depth)
                 nodes.counts[node] = stump.counts[0]
@@ -91,7 +131,7 @@ def grow_upper(
         )
         waiting = children[sizes[children] > most_rows]
         handed.append(children[sizes[children] <= most_rows])
-    return Upper(Tree(schema, nodes), sizes, np.concatenate(handed))
+    return Upper(Tree(schema, nodes), sizes, np.concatenate(handed), weighing)
 
 
 def routed(tree: Tree, values: Floats, wanted: Ints) -> tuple[Ints, Ints, Floats]:
@@ -103,26 +143,24 @@ def routed(tree: Tree, values: Floats, wanted: Ints) -> tuple[Ints, Ints, Floats
     return rows[kept], slot_of[nodes[kept]], shares[kept]
 
 
-def _count(part: Binned, plan: tuple[Tree, Bins, Ints], weigh: Any, number: int) -> Floats:
+def _count(part: Binned, plan: tuple[Tree, Bins, Ints, Weighing]) -> Floats:
     """For each waiting node and bin: the weight of each class, and then the number of rows."""
-    tree, bins, waiting = plan
-    values = np.empty(part.bins.shape)
-    for line in tree.used:
-        np.take(bins.tops[line], part.bins[line], out=values[line], mode="clip")
-    rows, slots, shares = routed(tree, values, waiting)
-    weights = weigh(part.weights, part.labels, number)[rows] * shares
+    tree, bins, waiting, weighing = plan
     counts = np.zeros((len(waiting), bins.starts[-1], len(tree.schema.classes) + 1))
-    _jit.expect(len(rows) * len(values))
-    run(
-        _add_rows,
-        np.require(part.bins, requirements=("C", "W")),
-        bins.starts,
-        rows,
-        slots,
-        part.labels[rows],
-        weights,
-        counts,
-    )
+    codes = np.require(part.bins, requirements=("C", "W"))
+    weights = weighing(part.weights, part.labels, part.first_row)
+    found = []
+    for some in slices(len(weights), 1 + _CELLS_AT_ONCE // len(codes)):
+        values = np.empty(codes[:, some].shape)
+        for line in tree.used:
+            np.take(bins.tops[line], codes[line, some], out=values[line], mode="clip")
+        rows, slots, shares = routed(tree, values, waiting)
+        found.append((rows + some.start, slots, shares))
+    if found:
+        rows, slots, shares = map(np.concatenate, zip(*found, strict=True))
+        _jit.expect(len(rows) * len(codes))
+        amounts = weights[rows] * shares
+        run(_add_rows, codes, bins.starts, rows, slots, part.labels[rows], amounts, counts)
     return counts
 
 

@@ -130,4 +130,4 @@ def place_thresholds(
                 np.searchsorted(values, middle[columns == line], "right") - 1
             ]
         placed = thresholds.covering_decimals(placed, above)
-    tree.nodes["threshold"][tests] = placed
+    tree.nodes["threshold"][tests] = placed + 0.0  # never -0
