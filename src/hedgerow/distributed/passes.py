@@ -6,11 +6,13 @@ from typing import Any, TypeVar
 
 import dask
 import numpy as np
+import pyarrow as pa
 from dask.base import persist
 from dask.delayed import delayed
 from dask.sizeof import sizeof
-from distributed import Client, as_completed, get_client
+from distributed import Client, Worker, WorkerPlugin, as_completed, get_client
 from numpy.typing import NDArray
+from tornado.ioloop import PeriodicCallback
 
 from hedgerow._progress import task
 from hedgerow.errors import quietly
@@ -94,6 +96,22 @@ def summed(parts: list[Any]) -> Any:
     return sum(parts[1:], parts[0])
 
 
+class _ReturningMemory(WorkerPlugin):
+    """Arrow keeps freed memory until it next allocates. Dask counts that memory, and would pause a
+    small worker for good.
+    """
+
+    name, idempotent = "hedgerow returning memory", True
+
+    def setup(self, worker: Worker) -> None:
+        worker.periodic_callbacks[self.name] = timer = PeriodicCallback(_return_memory, 200)
+        timer.start()
+
+
+def _return_memory() -> None:
+    pa.default_memory_pool().release_unused()
+
+
 def _nothing(_part: Any) -> None:
     return None
 
@@ -103,11 +121,13 @@ def compute(title: str, result: Any, steps: Sequence[Lazy]) -> Any:
     connected, whole = client(), later(_same, result)
     if connected is None:
         return whole.compute()
+    connected.register_plugin(_ReturningMemory())
     futures = connected.compute([whole, *(later(_nothing, step) for step in steps)])
     try:
         with task(title, len(futures)) as advance:
             for future in as_completed(futures):
-                future.result()  # raises a task's error at once
+                if future.status != "finished":
+                    future.result()  # raises a task's error at once
                 advance(1)
         return futures[0].result()
     finally:

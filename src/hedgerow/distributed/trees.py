@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from hedgerow import _jit
 from hedgerow._jit import Floats, Ints
 from hedgerow._threads import Team
 from hedgerow.distributed.bins import bins_for
@@ -111,8 +112,9 @@ class ClusterTrees:
         ]
 
     def _completed(self, upper: Upper, recipe: Recipe) -> Nodes:
-        tree = compact(graft(upper.tree.arrays, self._subtrees(upper, recipe)))
-        tree = collapse(tree) if recipe.settings.priced else tree
+        tree = graft(upper.tree.arrays, self._subtrees(upper, recipe))
+        _jit.expect(20 * len(tree.nodes))
+        tree = collapse(tree) if recipe.settings.priced else compact(tree)
         tree = tree if recipe.confidence is None else prune_by_counts(tree, recipe.confidence)
         return tree._replace(counts=tree.counts / self._stakes.emphasis)
 
@@ -140,7 +142,7 @@ def _finish(
 ) -> list[tuple[int, Nodes]]:
     (schema, recipe, seen, depths), grown = settings, []
     even = stakes_for(None, None, schema.classes, np.empty(0))  # the rows came with their weights
-    for leaf, part in leaves_in(batch):
+    for leaf, part in leaves_in(batch, len(schema.features)):
         max_depth = recipe.settings.max_depth - int(depths[leaf])
         below = replace(recipe, settings=recipe.settings._replace(max_depth=max_depth))
         cases = cases_for(schema, part.values, part.labels, part.weights)

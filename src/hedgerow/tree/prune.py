@@ -56,8 +56,7 @@ def prune(tree: Nodes, cases: Cases, grouped: bool, confidence: float, team: Tea
 
 
 def prune_by_counts(tree: Nodes, confidence: float) -> Nodes:
-    """Prune a compact tree without raising, which would need its rows."""
-    tree = with_room(tree, 0, 0)
+    """Prune a compact tree, which is given up, without raising. That would need its rows."""
     no_rows = (
         np.empty((0, 0)),
         np.empty(0, np.uint32),
@@ -70,6 +69,7 @@ def prune_by_counts(tree: Nodes, confidence: float) -> Nodes:
         len(marks),
         False,
     )
+    del marks
     return compact(tree)
 
 
