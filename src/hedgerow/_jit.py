@@ -61,8 +61,13 @@ def record(**fields: Any) -> np.dtype[Any]:
 def enlarged(array: NDArray[Any], size: int) -> NDArray[Any]:
     """A copy with zeros added, to give a kernel the room that it asked for."""
     larger = np.zeros((size, *array.shape[1:]), array.dtype)
-    larger[: len(array)] = array
+    copy_into(larger, array)
     return larger
+
+
+def copy_into(target: NDArray[Any], source: NDArray[Any]) -> None:
+    """To the start of ``target``, as bytes. NumPy would copy records a field at a time."""
+    target[: len(source)].view(np.uint8)[:] = np.ascontiguousarray(source).view(np.uint8)
 
 
 @cache

@@ -23,6 +23,9 @@ def score_branches(
     ``bins[0]`` holds the class weights of the gaps, and ``bins[code + 1]`` those of a category.
     ``filled`` lists the bins of the categories that occur.
     """
+    candidate.offered = False
+    if len(filled) < 2:
+        return
     clear(known)
     after = branches = 0.0
     n_heavy = 0
@@ -38,7 +41,6 @@ def score_branches(
         after += whole - terms
         branches += whole
         n_heavy += int(settings.min_cases - weight < EPSILON)
-    candidate.offered = False
     if n_heavy >= 2:
         weight, known_weight = total(counts), total(known)
         gain = information(known, table) - after

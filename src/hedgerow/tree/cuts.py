@@ -16,12 +16,12 @@ from hedgerow.tree.choose import offer
 from hedgerow.tree.entropy import information, log2, xlogx
 from hedgerow.tree.nodes import total
 from hedgerow.tree.settings import Settings
-from hedgerow.tree.sorting import GAP_ENTRY, PLACE_BITS, PLACE_MASK
+from hedgerow.tree.sorting import GAP_ENTRY, N_TAGS, PLACE_BITS, PLACE_MASK, TAG_SHIFT
 
 _SMALLEST_BLOCK = 12
 _LARGEST_SIDE = 25.0
 """C4.5 asks for a tenth of an average class on each side of a cut, but for no more than this."""
-_LANE_BITS, _LANES = 16, 4
+_LANE_BITS = 16
 _LANE_MASK = (1 << _LANE_BITS) - 1
 
 
@@ -33,6 +33,8 @@ class Sample(NamedTuple):
     counts: Floats
     table: Floats
     """For ``xlogx``."""
+    label_of: Indices
+    """From each class of the table to its number here."""
 
 
 class Blocks(NamedTuple):
@@ -91,13 +93,15 @@ def score_cuts(
     start = 0.0 if settings.priced else -weight
     margin, certain = 16 * step, False
     cut, gain, left = 0, 0.0, 0.0
+    # The first scan starts no lower than the price: if no cut beats that, none is offered.
+    floor = max(price if settings.priced else start, least - margin)
     while not certain:
-        floor = max(start, least - margin)
         cut, gain, left, certain = _scan(
             entries, sample, known, before, blocks, n_edges, floor, step
         )
         certain = certain or floor == start or cut == 0
         margin *= 16
+        floor = max(start, least - margin)
     if cut and (not settings.priced or gain - price > step):
         branches = xlogx(left, table) + xlogx(known_weight - left, table)
         split = xlogx(weight, table) - branches - xlogx(weight - known_weight, table)
@@ -152,12 +156,12 @@ def _count_cuts(entries: Ints) -> int:
 
 @inline
 def _add_classes(entries: Ints, sample: Sample, left: Floats) -> None:
-    if len(sample.table) and len(left) <= _LANES and len(entries) <= _LANE_MASK:
+    if len(sample.table) and len(sample.label_of) <= N_TAGS and len(entries) <= _LANE_MASK:
         lanes: Any = 0  # a counter for each class in one register, so no addition waits on memory
         for place in range(len(entries)):
-            lanes += 1 << (_LANE_BITS * np.int64(sample.labels[entries[place] & PLACE_MASK]) & 63)
-        for label in range(len(left)):
-            left[label] += lanes >> (_LANE_BITS * label) & _LANE_MASK
+            lanes += 1 << _LANE_BITS * (entries[place] >> TAG_SHIFT & N_TAGS - 1)
+        for tag in range(len(sample.label_of)):
+            left[sample.label_of[tag]] += lanes >> _LANE_BITS * tag & _LANE_MASK
     elif len(left) == 2:
         first = second = 0.0
         for place in range(len(entries)):

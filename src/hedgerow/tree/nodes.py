@@ -6,7 +6,18 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from hedgerow._jit import Flags, Floats, Ints, Records, enlarged, inline, kernel, record, run
+from hedgerow._jit import (
+    Flags,
+    Floats,
+    Ints,
+    Records,
+    copy_into,
+    enlarged,
+    inline,
+    kernel,
+    record,
+    run,
+)
 from hedgerow.decide import majority
 
 LEAF = -1
@@ -55,11 +66,11 @@ def graft(trunk: Nodes, shoots: Sequence[tuple[Ints, Nodes]]) -> Nodes:
     node = member = 0
     for part, places in zip(parts, [None, *(places for places, _ in shoots)], strict=True):
         nodes = tree.nodes[node : node + len(part.nodes)]
-        nodes[:] = part.nodes
+        copy_into(nodes, part.nodes)
         nodes["first_child"] += node
         nodes["first_member"] += member
         tree.counts[node : node + len(nodes)] = part.counts
-        tree.members[member : member + len(part.members)] = part.members
+        copy_into(tree.members[member:], part.members)
         if places is not None:
             tree.nodes[places] = nodes[: len(places)]
             nodes["column"][: len(places)] = LEAF
@@ -81,19 +92,13 @@ def compact(tree: Nodes, cut: Flags | None = None) -> Nodes:
             order,
         )
     ]
-    old, inner = tree.nodes.take(order), inner[order]
-    nodes = np.zeros(len(order), NODE)
-    for name, for_leaves in (
-        ("column", LEAF),
-        ("n_children", 0),
-        ("n_members", 0),
-        ("threshold", 0),
-        ("above", 0),
-    ):
-        nodes[name] = np.where(inner, old[name], for_leaves)
+    nodes, leaves = tree.nodes.take(order), np.flatnonzero(~inner[order])
+    nodes.put(leaves, np.array([(LEAF, 0, 0, 0, 0, 0, 0)], NODE))
+    old_firsts = nodes["first_member"].copy()
     link(nodes)
-    shifts = np.repeat(old["first_member"] - nodes["first_member"], nodes["n_members"])
-    return Nodes(nodes, tree.members.take(np.arange(len(shifts)) + shifts), tree.counts[order])
+    shifts = np.repeat(old_firsts - nodes["first_member"], nodes["n_members"])
+    members = tree.members.take(np.arange(len(shifts)) + shifts)
+    return Nodes(nodes, members, tree.counts.take(order, axis=0))
 
 
 def link(nodes: Records) -> None:

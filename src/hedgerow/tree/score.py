@@ -23,6 +23,7 @@ def score_columns(
         work.rows.weights[task.start : task.stop],
         scratch.counts[:n_present],
         columns.table[: len(columns.table) if task.whole else 0],
+        scratch.label_of,
     )
     for line in range(part, len(columns.numeric), n_parts):
         candidate = work.candidates[columns.numeric[line]]

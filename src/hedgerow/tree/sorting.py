@@ -1,15 +1,19 @@
 """Sorting each numeric column once, into the list of entries that the grower keeps in order.
 
 An entry packs a value's rank into its upper half and its row's place into its lower half, so
-entries compare by value, and two hold equal values when their upper halves are equal.
+entries compare by value, and two hold equal values when their upper halves are equal. Two bits of
+the lower half hold the row's class, if there are few, so that counting need not look it up.
 """
 
 import numpy as np
+from numpy.typing import NDArray
 
 from hedgerow._jit import Floats, Indices, Ints, inline, kernel, run
 
-PLACE_BITS = 32
-PLACE_MASK = (1 << PLACE_BITS) - 1
+Tags = NDArray[np.uint8]
+
+PLACE_BITS, TAG_SHIFT, N_TAGS = 32, 30, 4
+PLACE_MASK = (1 << TAG_SHIFT) - 1
 GAP_ENTRY = ((1 << 31) - 1) << PLACE_BITS
 """Gaps have the highest rank, so they sit at the end of every list."""
 
@@ -17,7 +21,7 @@ _MAGNITUDE = (1 << 63) - 1
 _INFINITY = 0x7FF << 52
 
 
-def sort_column(values: Floats, entries: Ints, order: Indices) -> None:
+def sort_column(values: Floats, tags: Tags, entries: Ints, order: Indices) -> None:
     """Fill ``entries``, and ``order`` with the rows from lowest value to highest.
 
     NumPy sorts integers with vector instructions, several times as fast as it finds an order.
@@ -26,9 +30,9 @@ def sort_column(values: Floats, entries: Ints, order: Indices) -> None:
     row_bits = len(values).bit_length()
     run(_pack_keys, values.view(np.int64), row_bits, entries)
     entries.sort()
-    if not run(_finish, values, (1 << row_bits) - 1, entries, order):
+    if not run(_finish, values, tags, row_bits, entries, order):
         entries[:] = np.argsort(values, kind="stable")
-        run(_finish, values, PLACE_MASK, entries, order)
+        run(_finish, values, tags, row_bits, entries, order)
 
 
 @inline
@@ -53,24 +57,26 @@ def _pack_keys(bits: Ints, row_bits: int, keys: Ints) -> None:
 
 
 @kernel
-def _finish(values: Floats, row_mask: int, entries: Ints, order: Indices) -> bool:
-    """Sort values that shared a key, and rank all. Gives up if too many are out of order."""
-    moves_left = 4 * len(values)
+def _finish(values: Floats, tags: Tags, row_bits: int, entries: Ints, order: Indices) -> bool:
+    """Sort values that shared a key, and rank all. Gives up if too many are out of order.
+
+    Values lie all over memory, so they are read only where keys are equal.
+    """
+    moves_left, previous = 4 * len(values), -1
     for place in range(len(values)):
-        row, hole = entries[place] & row_mask, place
-        while hole > 0 and values[order[hole - 1]] > values[row]:
+        key, row, hole = entries[place] >> row_bits, entries[place] & (1 << row_bits) - 1, place
+        while key == previous and hole > 0 and values[order[hole - 1]] > values[row]:
             order[hole] = order[hole - 1]
             hole -= 1
-        order[hole] = row
+        order[hole], previous = row, key
         moves_left -= place - hole
         if moves_left < 0:
             return False
-    rank, previous = 0, np.nan
+    rank, previous = 0, -1
     for place in range(len(values)):
-        value = values[order[place]]
-        rank += int(value != previous)
-        previous = value
-        entries[place] = (rank << PLACE_BITS if value == value else GAP_ENTRY) | np.int64(
-            order[place]
-        )
+        key, row = entries[place] >> row_bits, np.int64(order[place])
+        rank += int(key != previous or values[row] != values[order[place - 1]])
+        is_gap = key == entries[len(values) - 1] >> row_bits and values[row] != values[row]
+        tagged = np.int64(tags[row]) << TAG_SHIFT | row
+        entries[place], previous = (GAP_ENTRY if is_gap else rank << PLACE_BITS) | tagged, key
     return True

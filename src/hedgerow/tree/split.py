@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from hedgerow._jit import Floats, Ints, Record, helper, inline, kernel
+from hedgerow._prefetch import AHEAD, prefetch
 from hedgerow.decide import EPSILON
 from hedgerow.tree.choose import verdict
 from hedgerow.tree.nodes import LEAF, Nodes, clear, errors, total
@@ -22,6 +23,7 @@ DONE, NEEDS_NODES, NEEDS_ROWS = 0, 1, 2
 
 _STAYS, _LEAVES = 1, 2
 _DROPPED = -1
+_CACHED_ROUTES = 100_000
 
 
 @kernel
@@ -298,6 +300,8 @@ def _move_two_ways(entries: Ints, moves: Moves, leaving: Ints) -> None:
     """Each entry is written to both sides and counted where it belongs: no branch to mispredict."""
     n_staying = n_leaving = 0
     for place in range(len(entries)):
+        if len(entries) > _CACHED_ROUTES:
+            prefetch(moves.routes, entries[min(place + 4 * AHEAD, len(entries) - 1)] & PLACE_MASK)
         route: Any = np.int64(moves.routes[entries[place] & PLACE_MASK])
         moved = entries[place] & ~PLACE_MASK | route >> 2
         entries[np.uint64(n_staying)] = leaving[np.uint64(n_leaving)] = moved

@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from hedgerow._jit import Flags, Floats, Indices, Ints, Records, enlarged, kernel, record, run
 from hedgerow._threads import Team, slices
@@ -11,7 +12,7 @@ from hedgerow.tree.cuts import Blocks, blocks_for
 from hedgerow.tree.entropy import fill_table
 from hedgerow.tree.groups import Items, items_for
 from hedgerow.tree.nodes import LEAF, Nodes, blank, with_room
-from hedgerow.tree.sorting import sort_column
+from hedgerow.tree.sorting import N_TAGS, sort_column
 
 UNSCORED = -1
 
@@ -69,7 +70,7 @@ class Columns(NamedTuple):
     categorical: Ints
     line_of: Ints
     """A column's place in ``numeric`` or in ``categorical``."""
-    bins: Indices
+    bins: NDArray[np.unsignedinteger]
     """For each row, its histogram bin in each categorical column."""
     first_bin: Ints
     """Each categorical column's bins start here, with the one for gaps."""
@@ -137,14 +138,15 @@ def arrange(cases: Cases, team: Team) -> tuple[Columns, Workspace, Indices]:
     n_rows, n_categories = len(cases.labels), cases.n_categories
     numeric, categorical = np.flatnonzero(n_categories == 0), np.flatnonzero(n_categories)
     whole = bool((cases.weights == 1).all())
+    first_bin = np.concatenate([[0], np.cumsum(n_categories[categorical] + 1)])
     columns = Columns(
         cases.values,
         n_categories,
         numeric,
         categorical,
         np.where(n_categories, np.cumsum(n_categories > 0), np.cumsum(n_categories == 0)) - 1,
-        np.empty((n_rows, len(categorical)), np.uint32),
-        np.concatenate([[0], np.cumsum(n_categories[categorical] + 1)]),
+        np.empty((n_rows, len(categorical)), np.uint16 if first_bin[-1] <= 2**16 else np.uint32),
+        first_bin,
         np.zeros(n_rows + 1 if whole else 0),
     )
     counts = np.bincount(cases.labels, cases.weights, cases.n_classes).astype(float)[None]
@@ -152,9 +154,10 @@ def arrange(cases: Cases, team: Team) -> tuple[Columns, Workspace, Indices]:
     rows = Rows(np.arange(n_rows, dtype=np.uint32), cases.labels, cases.weights)
     work = workspace_for(columns, counts, task, rows)
     order = np.empty((len(numeric), n_rows), np.uint32)
+    tags = cases.labels.astype(np.uint8) & N_TAGS - 1
 
     def sort(line: int) -> None:
-        sort_column(cases.values[numeric[line]], work.lists[line, :n_rows], order[line])
+        sort_column(cases.values[numeric[line]], tags, work.lists[line, :n_rows], order[line])
 
     filling = team.submit(lambda table: run(fill_table, table), columns.table)
     team.map_evenly(sort, range(len(numeric)))
@@ -168,10 +171,12 @@ def arrange(cases: Cases, team: Team) -> tuple[Columns, Workspace, Indices]:
 
 @kernel
 def _fill_bins(columns: Columns, start: int, stop: int) -> None:
-    for row in range(start, stop):
+    for first in range(start, stop, 512):  # so that these rows' bins stay in the cache
+        bins = columns.bins[first : min(first + 512, stop)]
         for line in range(len(columns.categorical)):
-            code = columns.values[columns.categorical[line], row]
-            columns.bins[row, line] = columns.first_bin[line] + int(code + 1 if code == code else 0)
+            codes, gap = columns.values[columns.categorical[line]][first:], columns.first_bin[line]
+            for row in range(len(bins)):
+                bins[row, line] = gap + int(codes[row] + 1 if codes[row] == codes[row] else 0)
 
 
 def workspace_for(columns: Columns, counts: Floats, tasks: Records, rows: Rows) -> Workspace:
