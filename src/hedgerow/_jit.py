@@ -4,6 +4,7 @@ Kernels allocate nothing: their callers own every array. So they compile without
 counting, which would otherwise cost an atomic operation per array per call.
 """
 
+import gc
 import zlib
 from collections.abc import Callable
 from contextlib import suppress
@@ -19,7 +20,7 @@ from numba.extending import is_jitted
 from numpy.typing import NDArray
 
 from hedgerow import _progress
-from hedgerow._linking import helper_options
+from hedgerow._linking import compiler_options
 
 Floats = NDArray[np.float64]
 Ints = NDArray[np.int64]
@@ -35,19 +36,30 @@ Arguments = ParamSpec("Arguments")
 Result = TypeVar("Result")
 
 _OPTIONS = {"nogil": True, "error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
-_HELPER_OPTIONS = {**_OPTIONS, "no_cpython_wrapper": True, **helper_options()}
+_KERNEL_OPTIONS, _HELPER_OPTIONS = (_OPTIONS | more for more in compiler_options())
+_HELPER_OPTIONS["no_cpython_wrapper"] = True
 
 _plain_steps_left = 150_000.0
 """About a second of plain Python. Compiling the kernels of a job takes ten."""
 
 
 class _CompileListener(event.Listener):
+    """Announces compiling, and puts off full garbage collections, which would be a tenth of it.
+
+    Numba compiles one kernel at a time, with its helpers nested inside.
+    """
+
+    def __init__(self) -> None:
+        self._thresholds: list[tuple[int, int, int]] = []
+
     def on_start(self, started: Any) -> None:
+        self._thresholds.append(gc.get_threshold())
         if started.data["dispatcher"].py_func.__module__.startswith("hedgerow."):
             _progress.compiling()
+            gc.set_threshold(20_000, 10, 1_000)
 
     def on_end(self, _ended: Any) -> None:
-        pass
+        gc.set_threshold(*self._thresholds.pop())
 
 
 event.register("numba:compile", _CompileListener())
@@ -82,7 +94,7 @@ def kernel(function: Callable[Arguments, Result]) -> Callable[Arguments, Result]
     """A compiled function that Python calls, through ``run``. It is cached on disk."""
     # Numba names the cache after the function, and would miss a change in a helper's file.
     function.__qualname__ += f"_{_stamp(Path(function.__code__.co_filename).parent)}"
-    compiled = numba.njit(**_OPTIONS)(function)
+    compiled = numba.njit(**_KERNEL_OPTIONS)(function)
     with suppress(RuntimeError):  # Numba found no folder that it may write to
         compiled.enable_caching()
     return compiled

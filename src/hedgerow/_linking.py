@@ -1,8 +1,7 @@
-"""Keeps Numba from making machine code for helpers, which only ever run inside a kernel.
+"""Spares Numba the steps of compiling that our kernels do not need. They are most of its time.
 
-Numba would optimise and assemble each helper alone, and then again inside each of its callers.
-That is most of the time that compiling takes. Skipping it uses Numba's internals, so it is done
-only with the releases that it was tested on. With any other, compiling is just slower.
+That uses Numba's internals, so it is done only with the releases that it was tested on. With any
+other, compiling is just slower.
 """
 
 from typing import Any
@@ -12,15 +11,25 @@ import numba
 _TESTED = ((0, 68),)
 
 
-def helper_options() -> dict[str, Any]:
+def compiler_options() -> tuple[dict[str, Any], dict[str, Any]]:
+    """For kernels, and for their helpers."""
     if numba.version_info.short not in _TESTED:
-        return {}
+        return {}, {}
     from numba.core.codegen import JITCodeLibrary
     from numba.core.compiler import Compiler
 
-    class LinkOnly(JITCodeLibrary):
+    class OptimisedOnce(JITCodeLibrary):
+        """Numba's two earlier rounds serve reference counting, which kernels do without."""
+
         def _optimize_functions(self, module: Any) -> None:
             module.data_layout = self._codegen._data_layout
+
+        def _optimize_final_module(self) -> None:
+            passes, builder = self._codegen._module_pass_manager()
+            passes.run(self._final_module, builder)
+
+    class LinkOnly(OptimisedOnce):
+        """Numba would optimise and assemble a helper alone, and then again in each caller."""
 
         def _optimize_final_module(self) -> None:
             self._finalized = True
@@ -29,8 +38,13 @@ def helper_options() -> dict[str, Any]:
                 if not function.is_declaration:
                     function.linkage = "available_externally"  # so that none is assembled
 
-    class HelperCompiler(Compiler):
-        def __init__(self, typing: Any, target: Any, _library: Any, *rest: Any) -> None:
-            super().__init__(typing, target, LinkOnly(target.codegen(), "helper"), *rest)
+    def into(kind: type[JITCodeLibrary]) -> dict[str, Any]:
+        class Pipeline(Compiler):
+            def __init__(self, typing: Any, target: Any, _library: Any, *rest: Any) -> None:
+                library = kind(target.codegen(), "hedgerow")
+                library.enable_object_caching()
+                super().__init__(typing, target, library, *rest)
 
-    return {"pipeline_class": HelperCompiler}
+        return {"pipeline_class": Pipeline}
+
+    return into(OptimisedOnce), into(LinkOnly)

@@ -23,7 +23,13 @@ _WORTH_COMPILING = 500_000_000
 _CELLS_AT_ONCE = 1 << 22
 """Queries are converted, and lists are held, in pieces of about this size."""
 
-_cells_by_tree = 0
+_cells_foreseen = 0
+
+
+def foresee(cells: int) -> None:
+    """Announce searches of this many cell comparisons. Once they add up, grids are used."""
+    global _cells_foreseen
+    _cells_foreseen += cells
 
 
 class Search:
@@ -99,7 +105,6 @@ class Search:
         return lists
 
     def _prepare(self, work: int, k: int, team: Team) -> None:
-        global _cells_by_tree
         with self._lock:
             if isinstance(self._method, Scan):
                 return
@@ -110,11 +115,11 @@ class Search:
                 self.metric.n_numbers == n_columns or n_points < 4096
             )
             if not few:
-                _cells_by_tree += work
+                foresee(work)
             if (
                 not few
                 and self._cells > _WORTH_A_GRID
-                and max(_cells_by_tree, self._cells) > _WORTH_COMPILING
+                and max(_cells_foreseen, self._cells) > _WORTH_COMPILING
             ):
                 self._method = Scan(self.points, self.metric, team, k)
             elif self._method is None:

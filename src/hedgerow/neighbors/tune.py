@@ -16,6 +16,7 @@ from hedgerow.folds import shuffled_rows
 from hedgerow.neighbors.model import Choices
 from hedgerow.neighbors.poll import Poll
 from hedgerow.neighbors.relevance import MOST_FLAGS, linear_effects, mutual_information
+from hedgerow.neighbors.search import foresee
 from hedgerow.neighbors.space import Space, Spreads, space_for
 from hedgerow.stakes import Stakes
 
@@ -89,6 +90,7 @@ def choose(
 
     if len(rivals) > 1:
         scored, results = np.arange(min(len(sample), _CONTEST_SCORED)), []
+        foresee(len(rivals) * len(scored) * few.size)
         with task("Choosing the distance", len(rivals)) as advance:
             for rival in rivals.values():
                 results.append(_score(rival, few, their_targets, scored, wishes, stakes, n_jobs))
