@@ -1,10 +1,12 @@
 """Threads for kernels that release the interpreter's lock."""
 
-from collections.abc import Callable, Iterable, Sequence
+import threading
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import CancelledError, Future, ThreadPoolExecutor
+from contextlib import contextmanager
 from functools import cache
 from numbers import Integral
-from typing import Self, TypeVar
+from typing import Any, Self, TypeVar
 
 from hedgerow.errors import HedgerowError
 
@@ -13,6 +15,8 @@ Result = TypeVar("Result")
 
 _WORTH_THREADS = 200_000
 """Below this many cells of work, starting threads costs more than they save."""
+
+_limiting = threading.Lock()
 
 
 @cache
@@ -88,6 +92,26 @@ class Team:
         """Called by long tasks between kernels, so that Ctrl-C or an error ends them soon."""
         if self._ended:
             raise CancelledError
+
+
+@cache
+def _blas() -> Any:
+    from threadpoolctl import ThreadpoolController
+
+    return ThreadpoolController().select(user_api="blas")
+
+
+@contextmanager
+def blas_on_one_thread() -> Iterator[None]:
+    """After a product, BLAS's other threads spin for a while, on cores that a team needs."""
+    if not _limiting.acquire(blocking=False):  # two limits at once could restore each other's
+        yield
+        return
+    try:
+        with _blas().limit(limits=1):
+            yield
+    finally:
+        _limiting.release()
 
 
 def slices(total: int, size: int) -> list[slice]:

@@ -145,7 +145,7 @@ def _nearest_distances(sample: Floats, p: float) -> Floats:
     if p == 2:
         squares = squared_distances(sample)
         return np.sqrt(np.where(squares > 1e-12, squares, squares.max()).min(axis=1))
-    few = sample[: max(64, 2**17 // sample.shape[1])]
+    few = sample[: max(64, 2**16 // sample.shape[1])]
     lengths = np.array(
         [np.linalg.norm(few - row, p if p < 8 else np.inf, axis=1) for row in few[:PROBES]]
     )

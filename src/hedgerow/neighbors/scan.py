@@ -14,7 +14,7 @@ from hedgerow import _jit
 from hedgerow._jit import Floats, Ints, helper, inline, kernel, run
 from hedgerow._prefetch import prefetch
 from hedgerow._progress import Advance
-from hedgerow._threads import Team, slices
+from hedgerow._threads import Team, blas_on_one_thread, slices
 from hedgerow.neighbors.grid import Cells, design_grid, snap
 from hedgerow.neighbors.metric import Metric, Points, distance_from, power_between
 from hedgerow.neighbors.nearest import Lists, begin, finish, offer, reach_of
@@ -93,7 +93,8 @@ class Scan:
         """The grid is designed for this ``k``, and serves any."""
         _jit.expect(math.inf)  # the tiles have no plain form
         self._metric = metric
-        self._grid = grid = design_grid(points, metric, k)
+        with blas_on_one_thread():
+            self._grid = grid = design_grid(points, metric, k)
         cells, self._moved = snap(grid, points, team)
         self._n_leading = min(grid.n_head, _BOX_AXES)
         leading = cells[:, : self._n_leading].astype(np.float64)
