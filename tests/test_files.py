@@ -309,3 +309,17 @@ def test_limits(cli, monkeypatch):
         hr.read_table(written("bomb.csv.gz", gzip.compress(b"0" * 10**7)))
     with pytest.raises(hr.DataError, match="unpacks to over"):
         hr.read_table(written("big.xlsx", FORMS["book.xlsx"]))
+
+
+def test_formulas_that_were_never_calculated_are_not_gaps(tmp_path):
+    book = openpyxl.Workbook()
+    book.active.append(["=1+1"])
+    sheet = book.create_sheet("loans")
+    for row in (["income", "debt"], [1, 2], [3, None]):
+        sheet.append(row)
+    book.save(path := tmp_path / "t.xlsx")
+    assert hr.read_table(path)["debt"].to_pylist() == [2, None]
+    sheet["B3"] = "=A3*2"
+    book.save(path)
+    with pytest.raises(hr.DataError, match="B3 holds a formula that was never calculated"):
+        hr.read_table(path)

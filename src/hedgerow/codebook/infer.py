@@ -28,6 +28,8 @@ _IDENTIFIER_NAME = re.compile(
     r"|.*[a-z](Id|ID|No|Number|Key)"
 )
 _FEW = 10
+_EXACT = 2**53
+"""Floats cannot tell all whole numbers apart from here on."""
 
 
 @dataclass(frozen=True)
@@ -69,6 +71,9 @@ def infer_column(
     gaps = cells.count(np.isnan(out))
     if not given and kind == "number" and _numbers_identify(cells, out):
         return _left_out(cells, IDENTIFIER)
+    if not given and max(-low, high) >= _EXACT and _rounding_merges(distinct := distinct_of(cells)):
+        notice = "has too many digits to compare as numbers, so it is read as categories"
+        return _as_categories(cells, distinct, given, hints, out, notice=notice)
     column = Column(
         cells.name,
         kind,
@@ -101,6 +106,13 @@ def _is_mixed(reading: ordered.Reading, values: NDArray[np.float64], n_fitting: 
     return bool(scale or codes or (len(strays) >= n_numbers and strays.sum() >= n_fitting))
 
 
+def _rounding_merges(distinct: Distinct) -> bool:
+    """Whether long codes fall together as floats. A few timestamps in nanoseconds may."""
+    texts = distinct.values.filter(distinct.counts > 0).cast(pa.large_string())
+    codes = texts.filter(pc.match_substring_regex(texts, r"^-?[1-9][0-9]{15,}$"))
+    return len(pc.unique(codes.cast(pa.float64()))) < _NEARLY_UNIQUE * len(codes)
+
+
 def named_like_identifier(name: str) -> bool:
     return _IDENTIFIER_NAME.fullmatch(name.strip()) is not None
 
@@ -111,7 +123,7 @@ def _numbers_identify(cells: Cells, values: NDArray[np.float64]) -> bool:
     known, n_rows = values[~np.isnan(values)], cells.count(~np.isnan(values))
     if n_rows < _IDENTIFIER_ROWS or (known != np.floor(known)).any():
         return False
-    if np.abs(known).max() >= 2**53:  # too long for floats to tell apart
+    if np.abs(known).max() >= _EXACT:
         return len(distinct_of(cells).values) >= n_rows
     return len(np.unique(known)) == n_rows
 

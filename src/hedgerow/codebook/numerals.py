@@ -18,6 +18,12 @@ _PARTS = (
     rf"|(?i:inf|infinity)){_SPACE}?(?P<after>{_UNIT}?)(?P<close>\)?)$"
 )
 _SHAPE = re.compile(_PARTS)
+_ACCOUNTING = {
+    rf"^({_UNIT}){_SPACE}*\(": r"(\1",
+    rf"^({_UNIT}){_SPACE}*-$": r"\1 0",
+    rf"^({_UNIT}){_SPACE}+": r"\1",
+}
+"""A spreadsheet's accounting format pads the sign, and writes ``$ (5)`` and, for 0, ``$ -``."""
 
 
 def _grammar(mark: str, group: str) -> str:
@@ -31,6 +37,9 @@ _GRAMMARS = {".": _grammar(".", ","), ",": _grammar(",", ".")}
 
 
 def looks_like_number(text: str) -> bool:
+    if re.match(_UNIT, text):
+        for pattern, plain in _ACCOUNTING.items():
+            text = re.sub(pattern, plain, text)
     return _SHAPE.match(text) is not None
 
 
@@ -45,6 +54,9 @@ def parse_numbers(texts: pa.Array, prefer: str | None, given: str | None) -> Par
 
     The user's own mark, ``given``, wins wherever some text reads both ways.
     """
+    if _matches(texts, f"^{_UNIT}[^0-9]").any():
+        for pattern, plain in _ACCOUNTING.items():
+            texts = pc.replace_substring_regex(texts, pattern, plain)
     parts = pc.extract_regex(texts, _PARTS)
 
     def part(name: str) -> pa.Array:

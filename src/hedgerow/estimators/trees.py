@@ -40,6 +40,7 @@ from hedgerow.tree.sizing import local_grower, recommended_tree
 from hedgerow.tree.workspace import Cases
 
 if TYPE_CHECKING:
+    from hedgerow.distributed.table import SpreadTable
     from hedgerow.distributed.trees import ClusterTrees
 
 _RULES: WeakKeyDictionary[Tree, Rules] = WeakKeyDictionary()
@@ -72,7 +73,8 @@ class TreeEstimator(WithRules):
         recipe = self._recipe(schema, total_weight, float(cases.weights.min()))
         return Tree(schema, learners.follow(recipe, schema, cases, stakes, team), stakes.costs)
 
-    def _learn_across(self, cluster: "ClusterTrees", recipe: learners.Recipe) -> Tree:
+    def _learn_across(self, cluster: "ClusterTrees", table: "SpreadTable") -> Tree:
+        recipe = self._recipe(table.schema, table.total_weight, table.survey.lightest)
         return cluster.by_recipe(recipe)
 
     def _check_parameters(self) -> None:
@@ -112,9 +114,7 @@ class TreeEstimator(WithRules):
             return cluster.on_one_worker(
                 partial(clone(self)._learn, total_weight=table.total_weight)
             )
-        return self._learn_across(
-            cluster, self._recipe(table.schema, table.total_weight, table.survey.lightest)
-        )
+        return self._learn_across(cluster, table)
 
     def _adopt(self, model: Tree) -> Self:
         self.tree_, self.n_leaves_, self.depth_ = model, model.n_leaves, model.depth
@@ -366,7 +366,7 @@ class TreeClassifier(TreeEstimator):
         grower = local_grower(schema, cases, stakes, team)
         return recommended_tree(grower, schema, stakes, self.max_leaves, self.max_depth, team)
 
-    def _learn_across(self, cluster: "ClusterTrees", recipe: learners.Recipe) -> Tree:
+    def _learn_across(self, cluster: "ClusterTrees", table: "SpreadTable") -> Tree:
         return cluster.recommended(self.max_leaves, self.max_depth)
 
     def size_table(self) -> pa.Table:

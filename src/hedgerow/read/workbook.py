@@ -3,6 +3,7 @@
 import zipfile
 from collections.abc import Iterator
 from typing import Any
+from xml.etree.ElementTree import ParseError
 
 import pyarrow as pa
 from python_calamine import CalamineError, CalamineWorkbook, SheetTypeEnum, SheetVisibleEnum
@@ -10,6 +11,7 @@ from python_calamine import CalamineError, CalamineWorkbook, SheetTypeEnum, Shee
 from hedgerow import limits
 from hedgerow._cells import UNTYPED, as_column, as_text
 from hedgerow.errors import DataError, quote, quote_some
+from hedgerow.read.formulas import uncalculated_cell
 from hedgerow.read.layout import column_names, find_header
 from hedgerow.read.source import Options, Source
 
@@ -19,19 +21,33 @@ Rows = list[list[Any]]
 
 
 def read_workbook(source: Source, options: Options) -> Iterator[pa.Table]:
-    if zipfile.is_zipfile(source.path):
+    if zipped := zipfile.is_zipfile(source.path):
         with zipfile.ZipFile(source.path) as archive:
             if sum(part.file_size for part in archive.infolist()) > limits.WORKBOOK_BYTES:
                 raise DataError(f"it unpacks to over {limits.WORKBOOK_BYTES:,} bytes, the limit.")
     try:
         with source.path.open("rb") as stream:
-            rows = _sheet_rows(CalamineWorkbook.from_filelike(stream), options.sheet)
-    except CalamineError as error:
+            sheet, rows = _sheet_rows(CalamineWorkbook.from_filelike(stream), options.sheet)
+        header_row = options.header_row
+        if header_row is None:
+            header_row = 1 + find_header([list(map(as_text, row)) for row in rows[:_HEAD_ROWS]])
+        if zipped:
+            _refuse_uncalculated(source, sheet, header_row)
+    except (CalamineError, ParseError) as error:
         raise DataError(f"cannot be read as a workbook ({error}).") from error
-    yield _table(rows, options.header_row)
+    yield _table(rows, header_row)
 
 
-def _sheet_rows(book: CalamineWorkbook, wanted: str | None) -> Rows:
+def _refuse_uncalculated(source: Source, sheet: str, header_row: int) -> None:
+    with zipfile.ZipFile(source.path) as archive:
+        if cell := uncalculated_cell(archive, sheet, header_row):
+            raise DataError(
+                f"cell {cell} holds a formula that was never calculated. Open the workbook in a "
+                "spreadsheet program and save it."
+            )
+
+
+def _sheet_rows(book: CalamineWorkbook, wanted: str | None) -> tuple[str, Rows]:
     def rows_of(name: str) -> Rows:
         return book.get_sheet_by_name(name, load_merged_cells=False).to_python(
             skip_empty_area=False
@@ -40,7 +56,7 @@ def _sheet_rows(book: CalamineWorkbook, wanted: str | None) -> Rows:
     if wanted is not None:
         if wanted not in book.sheet_names:
             raise DataError(f"no sheet is called {quote(wanted)}: {quote_some(book.sheet_names)}.")
-        return rows_of(wanted)
+        return wanted, rows_of(wanted)
     sheets = {
         sheet.name: rows_of(sheet.name)
         for sheet in book.sheets_metadata
@@ -53,7 +69,7 @@ def _sheet_rows(book: CalamineWorkbook, wanted: str | None) -> Rows:
         raise DataError(
             f"several sheets hold tables: {quote_some(tables)}. Choose with sheet= or --sheet."
         )
-    return sheets[tables[0]] if tables else []
+    return (tables[0], sheets[tables[0]]) if tables else ("", [])
 
 
 def _filled(row: list[Any]) -> int:
@@ -64,9 +80,7 @@ def _is_blank(cell: Any) -> bool:
     return isinstance(cell, str) and not cell.strip()
 
 
-def _table(rows: Rows, header_row: int | None) -> pa.Table:
-    if header_row is None:
-        header_row = 1 + find_header([list(map(as_text, row)) for row in rows[:_HEAD_ROWS]])
+def _table(rows: Rows, header_row: int) -> pa.Table:
     body = [row for row in rows[header_row:] if _filled(row)]
     if not body:
         raise DataError("there are no data rows.")

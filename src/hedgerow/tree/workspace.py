@@ -154,7 +154,7 @@ def arrange(cases: Cases, team: Team) -> tuple[Columns, Workspace, Indices]:
     rows = Rows(np.arange(n_rows, dtype=np.uint32), cases.labels, cases.weights)
     work = workspace_for(columns, counts, task, rows)
     order = np.empty((len(numeric), n_rows), np.uint32)
-    tags = cases.labels.astype(np.uint8) & N_TAGS - 1
+    tags = (cases.labels & N_TAGS - 1).astype(np.uint8)
 
     def sort(line: int) -> None:
         sort_column(cases.values[numeric[line]], tags, work.lists[line, :n_rows], order[line])
