@@ -64,6 +64,12 @@ def test_short_codes_keep_their_case():
         assert column(["AA", "Aa", "aa"]).categories == ("AA", "Aa", "aa")
 
 
+@pytest.mark.parametrize("twin", ["paid.", "ｐａｉｄ"])
+def test_words_that_only_look_alike_are_pointed_out(twin):
+    with pytest.warns(hr.Notice, match="look alike"):
+        assert column(["paid", twin, "late"]).categories == ("late", "paid", twin)
+
+
 def test_declared_categories_are_taken_exactly():
     declared = ["low", "NA", "Low", "unused", "?"]
     assert column(pd.Categorical(["?", "Low", "NA", "low"], declared)).categories == tuple(declared)

@@ -9,7 +9,14 @@ from numpy.typing import NDArray
 from hedgerow._cells import as_text
 from hedgerow.codebook.distinct import Distinct
 from hedgerow.codebook.hints import Hints
-from hedgerow.codebook.spelling import GAP_MARKERS, are_short_codes, fold, na_is_a_code, tidy
+from hedgerow.codebook.spelling import (
+    GAP_MARKERS,
+    are_short_codes,
+    fold,
+    look_alikes,
+    na_is_a_code,
+    tidy,
+)
 from hedgerow.errors import quote, quote_some
 from hedgerow.schema import Value
 
@@ -79,6 +86,8 @@ def _merge(texts: list[str | None], counts: NDArray[np.int64], trim: bool) -> Ca
     ]
     if len(merges) > _NOTED_MERGES:
         merges[_NOTED_MERGES:] = [f"merged spellings of {len(merges) - _NOTED_MERGES:,} more"]
+    if twins := look_alikes(sorted(names.values())):
+        notices.append(f"{quote(twins[0])} and {quote(twins[1])} look alike, but are kept apart")
     found = [None if key is None else names[key] for key in keys]
     return _categories(
         found, sorted(names.values()), notes=(*notes, *merges), notices=tuple(notices)

@@ -32,6 +32,16 @@ def fold(text: str) -> str:
     return " ".join(tidy(text).split()).casefold()
 
 
+def look_alikes(words: Sequence[str]) -> tuple[str, str] | None:
+    """Two that differ only by a last full stop or the form of their letters, which may matter."""
+    seen: dict[str, str] = {}
+    for word in words:
+        other = seen.setdefault(unicodedata.normalize("NFKC", word).casefold().rstrip("."), word)
+        if other.casefold() != word.casefold():
+            return other, word
+    return None
+
+
 def are_short_codes(words: Sequence[str]) -> bool:
     """Whether case may carry meaning, as in AA, Aa and aa."""
     return all(len(word) <= _SHORT_CODE for word in words)
