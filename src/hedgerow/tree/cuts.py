@@ -187,7 +187,7 @@ def _count_blocks(
     blocks: Blocks,
 ) -> int:
     # The bound's slack stays well under the price of a cut while blocks are about this long.
-    size = max(_SMALLEST_BLOCK, int(0.7 * math.sqrt(len(entries))))
+    size = max(_SMALLEST_BLOCK, int(math.sqrt(len(entries))))
     left, table, known_weight = blocks.left[: len(known)], sample.table, total(known)
     for label in range(len(left)):
         left[label] = 0.0

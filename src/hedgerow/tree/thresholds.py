@@ -28,25 +28,25 @@ def seen_values(
     middle: Floats, columns: Ints, n_categories: Ints, values: Floats, order: Indices
 ) -> Floats:
     """As in C4.5: the highest value in the whole training set that is not above the midpoint."""
-    thresholds = middle.copy()
-    run(
-        _snap, thresholds, columns.astype(np.int64), np.cumsum(n_categories == 0) - 1, values, order
-    )
-    return thresholds
+    lines, places = (np.cumsum(n_categories == 0) - 1)[columns], np.zeros(len(middle), np.int64)
+    run(_find_places, middle, columns.astype(np.int64), lines, values, order, places)
+    return values[columns, order[lines, places]]
 
 
 @kernel
-def _snap(thresholds: Floats, columns: Ints, line_of: Ints, values: Floats, order: Indices) -> None:
-    for test in range(len(thresholds)):
-        column, rows = values[columns[test]], order[line_of[columns[test]]]
-        low, high = 0, len(rows)  # the value at `low` is never above the threshold
-        while high - low > 1:
-            middle = (low + high) // 2
-            if column[rows[middle]] <= thresholds[test]:
-                low = middle
-            else:
-                high = middle
-        thresholds[test] = column[rows[low]]
+def _find_places(
+    thresholds: Floats, columns: Ints, lines: Ints, values: Floats, order: Indices, places: Ints
+) -> None:
+    """Binary searches, all a step at a time so that their reads overlap."""
+    last, step = order.shape[1] - 1, 1
+    while step <= last:
+        step *= 2
+    while step > 1:
+        step //= 2
+        for test in range(len(places)):  # the value at a place is never above its threshold
+            place = min(places[test] + step, last)
+            within = values[columns[test], order[lines[test], place]] <= thresholds[test]
+            places[test] += (place - places[test]) * int(within)
 
 
 def round_values(below: Floats, above: Floats, dates: Flags) -> Floats:
