@@ -6,6 +6,7 @@ import os
 import sys
 import tempfile
 import time
+import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -14,6 +15,7 @@ from typing import Any
 
 import dask
 import dask.dataframe as dd
+import psutil
 from distributed import Client
 from measure import megabytes, print_machine, print_row, reset_peak
 from workloads import trees
@@ -45,10 +47,8 @@ def write_files(folder: str, name: str, n_files: int) -> None:
         )
 
 
-def measured(
-    client: Client, work: Callable[[], Any]
-) -> tuple[Any, float, list[tuple[str, float]], float]:
-    """The result, the seconds, each pass with its seconds, and the bytes sent between workers."""
+def measured(work: Callable[[], Any]) -> tuple[Any, float, list[tuple[str, float]], float]:
+    """The result, the seconds, each pass with its seconds, and the bytes sent on loopback."""
     passes = []
 
     @contextmanager
@@ -59,9 +59,8 @@ def measured(
             passes.append((title, time.perf_counter() - begun))
 
     def sent() -> int:
-        return sum(
-            client.run(lambda dask_worker: dask_worker.transfer_outgoing_bytes_total).values()
-        )
+        """Dask's own count leaves out its shuffle."""
+        return psutil.net_io_counters(pernic=True)["lo"].bytes_sent
 
     before, start = sent(), time.perf_counter()
     with _progress.reporting_to(listener):
@@ -70,6 +69,7 @@ def measured(
 
 
 def agreement(_folder: str) -> None:
+    warnings.filterwarnings("ignore", "Sending large graph")  # these tables start in the client
     print_row(["200,000 rows, 20,000 to a task", "model", "local", "cluster"], heading=True)
     with cluster("auto"), dask.config.set({"hedgerow.rows-per-task": 20_000}):
         for name, table in trees.WORKLOADS.items():
@@ -98,7 +98,7 @@ def overhead(folder: str) -> None:
         heading=True,
     )
     print_row(["local, 2 threads", f"{local:.1f}", "", "", ""])
-    with cluster("auto") as client:
+    with cluster("auto"):
         for title, rows in (
             ("warm-up", 20_000),
             ("cluster, which finds that it fits a worker", None),
@@ -108,7 +108,7 @@ def overhead(folder: str) -> None:
             files = files.partitions[:2] if title == "warm-up" else files
             with dask.config.set({"hedgerow.rows-per-task": rows}):
                 _, seconds, passes, moved = measured(
-                    client, lambda files=files: hr.C45Classifier().fit(files, "y")
+                    lambda files=files: hr.C45Classifier().fit(files, "y")
                 )
             if title != "warm-up":
                 print_row(
@@ -137,12 +137,11 @@ def beyond_memory(folder: str) -> None:
     with cluster(_MEMORY) as client:
         reset_peak()
         files, workers = dd.read_parquet(f"{folder}/large"), client.run(os.getpid)
-        model, seconds, passes, moved = measured(client, lambda: hr.C45Classifier().fit(files, "y"))
+        model, seconds, passes, moved = measured(lambda: hr.C45Classifier().fit(files, "y"))
         print_row(
             [
                 "`C45Classifier.fit`",
-                f"{seconds:.0f} s, {len(passes)} passes, "
-                f"{moved / 1e9:.2f} GB moved between workers",
+                f"{seconds:.0f} s, {len(passes)} passes, {moved / 1e9:.2f} GB moved",
             ]
         )
         counting = [taken for title, taken in passes if title.startswith("Counting")]
@@ -158,9 +157,7 @@ def beyond_memory(folder: str) -> None:
                 "right on new rows",
             ]
         )
-        counts, seconds, _, _ = measured(
-            client, lambda: model.predict(files).value_counts().compute()
-        )
+        counts, seconds, _, _ = measured(lambda: model.predict(files).value_counts().compute())
         print_row([f"`predict`, {counts.sum():,} rows", f"{seconds:.0f} s"])
         print_row(
             ["peak memory of the client, with the scheduler in it", f"{megabytes('VmHWM'):.0f} MB"]
