@@ -6,15 +6,14 @@ from typing import Any, TypeVar
 
 import dask
 import numpy as np
-import pyarrow as pa
 from dask.base import persist
 from dask.delayed import delayed
 from dask.sizeof import sizeof
-from distributed import Client, Worker, WorkerPlugin, as_completed, get_client
+from distributed import Client, as_completed, get_client
 from numpy.typing import NDArray
-from tornado.ioloop import PeriodicCallback
 
 from hedgerow._progress import task
+from hedgerow.distributed.memory import MindingMemory
 from hedgerow.errors import quietly
 
 Lazy = Any
@@ -96,22 +95,6 @@ def summed(parts: list[Any]) -> Any:
     return sum(parts[1:], parts[0])
 
 
-class _ReturningMemory(WorkerPlugin):
-    """Arrow keeps freed memory until it next allocates. Dask counts that memory, and would pause a
-    small worker for good.
-    """
-
-    name, idempotent = "hedgerow returning memory", True
-
-    def setup(self, worker: Worker) -> None:
-        worker.periodic_callbacks[self.name] = timer = PeriodicCallback(_return_memory, 200)
-        timer.start()
-
-
-def _return_memory() -> None:
-    pa.default_memory_pool().release_unused()
-
-
 def _nothing(_part: Any) -> None:
     return None
 
@@ -121,7 +104,7 @@ def compute(title: str, result: Any, steps: Sequence[Lazy]) -> Any:
     connected, whole = client(), later(_same, result)
     if connected is None:
         return whole.compute()
-    connected.register_plugin(_ReturningMemory())
+    connected.register_plugin(MindingMemory())
     futures = connected.compute([whole, *(later(_nothing, step) for step in steps)])
     try:
         with task(title, len(futures)) as advance:
