@@ -3,14 +3,19 @@
 import datetime as dt
 import pickle
 import re
+from collections import Counter
+from itertools import pairwise
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 from tables import AWKWARD, CLASSIFIERS, READABLE, TREES, mixed
 
 import hedgerow as hr
+from hedgerow.codebook.strings import number_strings
 
 
 def column(cells, name="a", **options):
@@ -327,3 +332,30 @@ def test_float32_and_the_same_decimals_go_one_way():
 def test_booleans_match_ones_and_zeros():
     model = hr.ID3Classifier(strict=True).fit({"a": ["True", "False"]}, ["yes", "no"])
     assert model.predict({"a": ["0", "1"]}).tolist() == ["no", "yes"]
+
+
+@given(
+    words=st.lists(
+        st.none()
+        | st.text("ab\0é", max_size=9)
+        | st.text("ab", max_size=2).map(lambda middle: f"{'x' * 9}{middle}{'y' * 9}"),
+        min_size=1,
+        max_size=40,
+    ),
+    cuts=st.lists(st.integers(0, 20_050), max_size=3).map(sorted),
+    kind=st.sampled_from([pa.string(), pa.large_string()]),
+)
+def test_long_columns_of_strings_are_numbered_as_python_would(words, cuts, kind):
+    cells = [words[place] for place in np.random.default_rng(0).integers(len(words), size=20_050)]
+    whole = pa.array(cells, kind)
+    chunks = [whole[start:stop] for start, stop in pairwise([0, *cuts, len(cells)])]
+    strings, places, counts = number_strings(pa.chunked_array(chunks))
+    assert np.array([*strings.to_pylist(), None], object)[places].tolist() == cells
+    assert list(zip(strings.to_pylist(), counts, strict=True)) == list(
+        Counter(cell for cell in cells if cell is not None).items()
+    )
+
+
+def test_too_many_or_too_long_strings_are_left_to_arrow():
+    for words in ([f"w{place}" for place in range(1_025)], ["a" * 200_000, "b" * 200_000]):
+        assert number_strings(pa.chunked_array([words + ["x"] * 20_000])) is None

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from hedgerow._cells import as_text
 from hedgerow.codebook.frame import Cells, is_text, is_time
-from hedgerow.codebook.strings import number_strings
+from hedgerow.codebook.strings import number_strings, spread_codes
 from hedgerow.schema import Value
 
 
@@ -32,7 +32,11 @@ class Distinct:
 
     def spread(self, codes: Any, out: NDArray[np.float64]) -> None:
         """Give each row the code of its value, and each gap NaN."""
-        np.take(np.append(np.asarray(codes, float), np.nan), self.places, out=out, mode="clip")
+        codes = np.append(np.asarray(codes, float), np.nan)
+        if self.places.dtype == np.uint16:
+            spread_codes(codes, self.places, out)
+        else:
+            np.take(codes, self.places, out=out, mode="clip")
 
     def first_row(self, chosen: NDArray[np.bool_]) -> int:
         return int(np.argmax(np.append(chosen, False)[self.places]))

@@ -8,6 +8,7 @@ rows wait on a side stack, and leaving the child puts them back.
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from hedgerow._jit import Floats, Indices, Ints, Record, Records, enlarged, helper, inline, record
 from hedgerow.decide import EPSILON
@@ -36,9 +37,18 @@ class Descent(NamedTuple):
     side_weights: Floats
 
 
+class Binned(NamedTuple):
+    """The categories as the grower packed them. A row's lie together, and so are quick to read."""
+
+    bins: NDArray[np.unsignedinteger]
+    line_of: Ints
+    first_bin: Ints
+
+
 class Sorter(NamedTuple):
     """Room to sort one node's rows in. Slot 0 is for gaps, and slot ``branch + 1`` for a branch."""
 
+    binned: Binned
     rows: Indices
     weights: Floats
     slots: Indices
@@ -62,9 +72,10 @@ def with_taller_stacks(descent: Descent) -> Descent:
     return Descent(descent.rows, descent.weights, *(enlarged(a, 2 * len(a)) for a in descent[2:]))
 
 
-def sorter_for(n_rows: int, n_categories: Ints, grouped: bool) -> Sorter:
+def sorter_for(n_rows: int, n_categories: Ints, binned: Binned, grouped: bool) -> Sorter:
     n_slots = 1 + int(n_categories.max(initial=2))
     return Sorter(
+        binned,
         np.empty(n_rows, np.uint32),
         np.empty(n_rows),
         np.empty(n_rows, np.uint32),
@@ -109,13 +120,12 @@ def fill_slots(tree: Nodes, values: Floats, descent: Descent, visit: Record, sor
     node = tree.nodes[visit.node]
     rows = descent.rows[visit.start : visit.stop]
     weights = descent.weights[visit.start : visit.stop]
-    column = values[node.column]
     n_slots: Any = 1 + np.int64(node.n_children)
     sorter.categories[0] = 0
     if node.n_members:
-        n_slots = _fill_by_category(tree, node, column, rows, sorter)
+        n_slots = _fill_by_category(tree, node, rows, sorter)
     else:
-        _fill_sides(column, node.threshold, rows, sorter)
+        _fill_sides(values[node.column], node.threshold, rows, sorter)
     for slot in range(n_slots):
         sorter.totals[slot] = 0.0
     if sorter.sizes[0] or sorter.categories[0]:  # only gaps and new categories need the weights
@@ -125,9 +135,7 @@ def fill_slots(tree: Nodes, values: Floats, descent: Descent, visit: Record, sor
 
 
 @inline
-def _fill_by_category(
-    tree: Nodes, node: Record, column: Floats, rows: Indices, sorter: Sorter
-) -> int:
+def _fill_by_category(tree: Nodes, node: Record, rows: Indices, sorter: Sorter) -> int:
     members = tree.members[node.first_member : node.first_member + node.n_members]
     n_slots: Any = 1 + np.int64(node.n_children)
     n_new = 0
@@ -136,9 +144,10 @@ def _fill_by_category(
         sorter.sizes[slot] = 0
     for member in range(len(members)):
         sorter.slot_of[members[member].category] = members[member].branch + 1
+    line = np.uint64(sorter.binned.line_of[node.column])
+    bins, gap = sorter.binned.bins, sorter.binned.first_bin[line]
     for place in range(len(rows)):  # a loop of its own, so that many reads are under way at once
-        code = column[rows[place]]
-        sorter.slots[place] = int(code + 1 if code == code else 0)
+        sorter.slots[place] = bins[rows[place], line] - gap
     for place in range(len(rows)):
         code, slot = np.int64(sorter.slots[place]) - 1, np.uint32(0)
         if code >= 0:

@@ -14,6 +14,7 @@ from hedgerow._progress import Advance, ignore, task
 from hedgerow._threads import Team
 from hedgerow.tree import workspace
 from hedgerow.tree.choose import verdict
+from hedgerow.tree.descent import Binned
 from hedgerow.tree.nodes import Nodes, graft
 from hedgerow.tree.score import score_columns
 from hedgerow.tree.settings import Settings
@@ -33,6 +34,7 @@ class Grown(NamedTuple):
     """Children come after their parents. Thresholds are the highest values that go left."""
     order: Indices
     """For each numeric column, the rows in order of value."""
+    binned: Binned
 
 
 def grow(cases: Cases, settings: Settings, team: Team) -> Grown:
@@ -47,7 +49,7 @@ def grow(cases: Cases, settings: Settings, team: Team) -> Grown:
     with task("Growing the tree", float(counts.sum())) as advance:
         grower = _Grower(columns, settings, work, team, advance)
         tree = grower.finish() if team.size == 1 else grower.share_out(batch_rows)
-    return Grown(tree, order)
+    return Grown(tree, order, Binned(columns.bins, columns.line_of, columns.first_bin))
 
 
 def candidates_at_root(cases: Cases, settings: Settings) -> tuple[Records, int, float]:

@@ -96,12 +96,12 @@ def follow(
     """
     if not stakes.are_even:
         cases = cases._replace(weights=cases.weights * stakes.pressure[cases.labels])
-    tree, order = grow(cases, recipe.settings, team)
+    tree, order, binned = grow(cases, recipe.settings, team)
     tree = collapse(tree) if recipe.settings.priced else compact(tree)
     place_thresholds(recipe, schema, tree, seen or {}, (cases.values, order))
     del order
     if recipe.confidence is not None:
-        tree = prune(tree, cases, recipe.settings.grouped, recipe.confidence, team)
+        tree = prune(tree, cases, binned, recipe.settings.grouped, recipe.confidence, team)
     return tree._replace(counts=tree.counts / stakes.emphasis) if len(stakes.costs) else tree
 
 

@@ -8,7 +8,7 @@ from hedgerow._jit import Flags, Floats, Indices, enlarged, kernel, run
 from hedgerow._progress import task
 from hedgerow._threads import Team
 from hedgerow.tree import raising
-from hedgerow.tree.descent import descent_for, sorter_for, with_taller_stacks
+from hedgerow.tree.descent import Binned, descent_for, sorter_for, with_taller_stacks
 from hedgerow.tree.nodes import LEAF, Nodes, compact, errors, with_room
 from hedgerow.tree.pessimism import pessimism_at
 from hedgerow.tree.raising import Job, Pruning
@@ -42,10 +42,12 @@ def _mark_useless(tree: Nodes, wrong: Floats, cut: Flags) -> None:
             cut[index], wrong[index] = below >= wrong[index] - _COLLAPSE_SLACK, below
 
 
-def prune(tree: Nodes, cases: Cases, grouped: bool, confidence: float, team: Team) -> Nodes:
+def prune(
+    tree: Nodes, cases: Cases, binned: Binned, grouped: bool, confidence: float, team: Team
+) -> Nodes:
     """Prune a compact tree on the rows that it was grown from, with subtree raising."""
     n_rows = len(cases.labels)
-    pruner = _Pruner(tree, cases, grouped, confidence, team)
+    pruner = _Pruner(tree, cases, binned, grouped, confidence, team)
     with task("Pruning the tree", len(_WAVES) + 1) as advance:
         for share, fewest_rows in _WAVES:
             if n_rows >= fewest_rows:
@@ -75,9 +77,15 @@ def prune_by_counts(tree: Nodes, confidence: float) -> Nodes:
 
 class _Pruner:
     def __init__(
-        self, tree: Nodes, cases: Cases, grouped: bool, confidence: float, team: Team
+        self,
+        tree: Nodes,
+        cases: Cases,
+        binned: Binned,
+        grouped: bool,
+        confidence: float,
+        team: Team,
     ) -> None:
-        self.cases, self.grouped, self.team = cases, grouped, team
+        self.cases, self.binned, self.grouped, self.team = cases, binned, grouped, team
         marks = np.zeros(len(tree.nodes), raising.MARK)
         pruning = Pruning(
             tree, marks, cases.values, cases.labels, cases.has_gaps, pessimism_at(confidence)
@@ -137,7 +145,7 @@ class _Pruner:
             np.array([(1, *ranges, NO_LIMIT, NO_LIMIT)], raising.STATE),
             descent_for(rows, weights),
             descent_for(np.empty_like(rows), np.empty_like(weights)),
-            sorter_for(size, self.cases.n_categories, self.grouped),
+            sorter_for(size, self.cases.n_categories, self.binned, self.grouped),
             np.empty(self.cases.n_classes),
         )
         job.descent.visits[0].node, job.descent.visits[0].stop = node, size
