@@ -1,9 +1,10 @@
 """Threads for kernels that release the interpreter's lock."""
 
 import threading
+from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import CancelledError, Future, ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import cache
 from numbers import Integral
 from typing import Any, Self, TypeVar
@@ -63,10 +64,26 @@ class Team:
         return future
 
     def map(self, task: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
-        items = list(items)
-        if not self._pool or len(items) == 1:
-            return [task(item) for item in items]
-        return list(self._pool.map(task, items))
+        """The caller works too, and so never waits for a thread to wake. The first error wins."""
+        jobs = list(items)
+        if not self._pool or len(jobs) == 1:
+            return [task(job) for job in jobs]
+        waiting, results, errors = deque(range(len(jobs))), {}, dict[int, Exception]()
+
+        def work(_part: int) -> None:
+            with suppress(IndexError):  # none is waiting
+                while not (errors or self._ended):
+                    turn = waiting.popleft()
+                    try:
+                        results[turn] = task(jobs[turn])
+                    except Exception as error:
+                        errors[turn] = error
+
+        self.together(work)
+        if errors:
+            raise errors[min(errors)]
+        self.check()
+        return [results[turn] for turn in range(len(jobs))]
 
     def map_evenly(self, task: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
         """Like ``map``, for many small items: each task takes a run of them."""
