@@ -32,6 +32,11 @@ class Survey:
     lightest: float
     sketches: list[Sketch]
 
+    @property
+    def first_rows(self) -> Ints:
+        """Where each partition begins among the rows that count."""
+        return np.cumsum(self.sizes) - self.sizes
+
 
 def survey(part: Part, n_classes: int, n_categories: Ints) -> Survey:
     values, sketches = part.values, []

@@ -53,7 +53,7 @@ class SpreadTable:
 
     def sample(self, rows: Ints, parts: list[Lazy]) -> Lazy:
         """These of the rows that count, in this order, as one part."""
-        starts = np.cumsum(self.survey.sizes) - self.survey.sizes
+        starts = self.survey.first_rows
         order = np.argsort(rows)
         chosen = np.split(rows[order], np.searchsorted(rows[order], starts[1:]))
         pieces = [

@@ -38,7 +38,7 @@ class ClusterTrees:
         """``n_jobs`` is the number of threads that one task may use."""
         self._table, self._stakes, self._n_jobs = table, stakes, n_jobs
         self._most_rows = rows_per_task(len(table.schema.features))
-        self._first_rows = np.cumsum(table.survey.sizes) - table.survey.sizes
+        self._first_rows = table.survey.first_rows
 
     @property
     def fits_a_worker(self) -> bool:

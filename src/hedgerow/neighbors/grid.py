@@ -109,7 +109,7 @@ def design_grid(points: Points, metric: Metric, k: int) -> Grid:
     if form in IN_BYTES:
         coarseness = amplitude // BYTE_AMPLITUDE
         amplitude = coarseness * BYTE_AMPLITUDE
-        euclidean = float(np.median(_nearest_distances(sample, 2)))
+        euclidean = nearest if p == 2 else float(np.median(_nearest_distances(sample, 2)))
         step = step_within(sample, BYTE_AMPLITUDE, euclidean)[0] / coarseness
     else:
         usual = nearest / (_STEPS_APART * n_axes ** (1 / p))
