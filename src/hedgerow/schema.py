@@ -108,7 +108,7 @@ class Schema:
 
 
 def fingerprint_of(targets: NDArray[np.float64]) -> int:
-    return zlib.crc32(targets.astype("<f8").tobytes())
+    return zlib.crc32(np.ascontiguousarray(targets, "<f8").data)
 
 
 def printable(value: object) -> str:

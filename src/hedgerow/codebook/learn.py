@@ -92,16 +92,18 @@ def learn(
     rows = np.flatnonzero(kept)
     if target:
         check_labelled(target, len(rows))
+    total_weight, some = float(weights.sum()), None if kept.all() else rows
+    if some is not None:
+        labels, weights = labels[rows], weights[rows]
 
     with Team(n_jobs, len(rows) * len(places)) as team:
-        columns, values = _read_columns(
-            frame, places, None if kept.all() else rows, kinds, hints, team
-        )
-    schema = Schema(tuple(columns), target, frame.named, len(rows), fingerprint_of(labels[rows]))
+        columns, values = _read_columns(frame, places, some, kinds, hints, team)
+    fingerprint = fingerprint_of(labels) if target else 0
+    schema = Schema(tuple(columns), target, frame.named, len(rows), fingerprint)
     if target:
         sample = sampled_rows(len(rows))
-        schema = note_giveaways(schema, values.take(sample, axis=1), labels[rows[sample]])
-    return Training(schema, values, labels[rows], weights[rows], rows, float(weights.sum()), frame)
+        schema = note_giveaways(schema, values.take(sample, axis=1), labels[sample])
+    return Training(schema, values, labels, weights, rows, total_weight, frame)
 
 
 def check_labelled(target: Target, n_rows: int) -> None:
@@ -114,7 +116,9 @@ def check_labelled(target: Target, n_rows: int) -> None:
 def read_weights(frame: Frame, sample_weight: Any, hints: Hints) -> NDArray[np.float64]:
     """Weights are frequencies. If the positive ones average below 1, they are scaled up to."""
     weights = given_weights(frame, sample_weight, hints)
-    return weights / weight_unit(float(weights.sum()), int(np.count_nonzero(weights)))
+    if sample_weight is not None:
+        weights /= weight_unit(float(weights.sum()), int(np.count_nonzero(weights)))
+    return weights
 
 
 def weight_unit(total: float, n_positive: int) -> float:

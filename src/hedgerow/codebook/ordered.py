@@ -123,7 +123,7 @@ def guess_kind(cells: Cells, hints: Hints) -> Kind:
     data, markers = cells.data, NUMBER_GAP_MARKERS | hints.markers
 
     def words(texts: list[str | None]) -> set[str]:
-        return {text.strip() for text in texts if text and text.strip().lower() not in markers}
+        return {text.strip() for text in set(texts) if text and text.strip().lower() not in markers}
 
     def fits(texts: set[str]) -> dict[Kind, int]:
         return {
@@ -131,13 +131,11 @@ def guess_kind(cells: Cells, hints: Hints) -> Kind:
             "number": sum(map(numerals.looks_like_number, texts)),
         }
 
-    sample = words(_spread(data))
-    if len(sample) < 2 or 0 < max(fits(sample).values()) < len(sample):
+    found = fits(sample := words(_spread(data)))
+    if len(sample) < 2 or 0 < max(found.values()) < len(sample):
         # A mixture is judged in a way that does not depend on the order of the rows.
-        sample = words(_spread(pc.unique(data).sort()))
-    return next(
-        (kind for kind, n in fits(sample).items() if n and 3 * n >= len(sample)), "category"
-    )
+        found = fits(sample := words(_spread(pc.unique(data).sort())))
+    return next((kind for kind, n in found.items() if n and 3 * n >= len(sample)), "category")
 
 
 def _spread(data: pa.Array | pa.ChunkedArray) -> list[str | None]:

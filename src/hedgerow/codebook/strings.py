@@ -12,13 +12,14 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from hedgerow import _jit
-from hedgerow._jit import Flags, Floats, Ints, Records, inline, kernel, record
+from hedgerow._jit import Flags, Floats, Ints, Records, helper, inline, kernel, record
 
 Bytes = NDArray[np.uint8]
 Places = NDArray[np.uint16]
 
 _SLOT = record(head=np.int64, tail=np.int64, length=np.int32, number=np.uint32, count=np.int64)
 _SLOT_BITS, _MOST, _MOST_BYTES = 12, 1024, 1 << 18
+_MOST_PROBES = 32
 _WORTH_IT = 20_000
 _ODD, _OTHER_ODD = 0x1E3779B97F4A7C15, 0x2545F4914F6CDD1D
 _MASKS = np.array([(1 << 8 * length) - 1 for length in range(8)] + [-1])
@@ -34,7 +35,7 @@ class _Piece(NamedTuple):
 
 class _Known(NamedTuple):
     table: Records
-    """A slot's number is 0 while it is free, and then its string's place plus 1."""
+    """A free slot has the length -1 and the number 0. Others have their string's place plus 1."""
     text: Bytes
     words: Ints
     """The distinct strings end to end, as bytes and as a word at every byte."""
@@ -49,7 +50,9 @@ def number_strings(data: pa.ChunkedArray) -> tuple[pa.Array, Places, Ints] | Non
     if len(data) < _WORTH_IT:
         return None
     text, starts = np.empty(_MOST_BYTES + 8, np.uint8), np.zeros(_MOST + 1, np.int64)
-    known = _Known(np.zeros(1 << _SLOT_BITS, _SLOT), text, _words_of(text), starts)
+    table = np.zeros((1 << _SLOT_BITS) + _MOST_PROBES, _SLOT)
+    table["length"] = -1
+    known = _Known(table, text, _words_of(text), starts)
     places, n_known, done = np.empty(len(data), np.uint16), 0, 0
     _jit.expect(np.inf)
     for piece in _pieces(data):
@@ -72,13 +75,21 @@ def _words_of(text: Bytes) -> Ints:
     return words
 
 
+def _gaps_of(chunk: pa.Array) -> Flags:
+    if not chunk.null_count:
+        return np.empty(0, np.bool_)
+    gaps = chunk.is_null()  # NumPy unpacks its bits many times as fast as Arrow
+    bits = np.unpackbits(np.frombuffer(gaps.buffers()[1], np.uint8), bitorder="little")
+    return bits[gaps.offset :][: len(gaps)].view(np.bool_)
+
+
 def _pieces(data: pa.ChunkedArray) -> Iterator[_Piece]:
     """A word read at one of a chunk's last strings would overrun it, so those are copied."""
     for chunk in filter(len, data.chunks):
         kind = np.int32 if pa.types.is_string(chunk.type) else np.int64
         offsets = np.frombuffer(chunk.buffers()[1], kind)[chunk.offset :][: len(chunk) + 1]
         text = np.frombuffer(chunk.buffers()[2] or b"", np.uint8)
-        gaps = (chunk.is_null() if chunk.null_count else chunk[:0].is_null()).to_numpy(False, True)
+        gaps = _gaps_of(chunk)
         n_safe = int(np.searchsorted(offsets[:-1], kind(len(text) - 9), "right"))
         end = np.concatenate([text[offsets[n_safe] : offsets[-1]], np.zeros(9, np.uint8)])
         for part, bounds, some in (
@@ -93,45 +104,59 @@ def _pieces(data: pa.ChunkedArray) -> Iterator[_Piece]:
 @kernel
 def _number(piece: _Piece, known: _Known, n_known: int, places: Places) -> int:
     """Gives how many strings are known now, or -1 for too many."""
-    words, offsets, table = piece.words, piece.offsets, known.table
-    probes_left = 4 * len(places) + 10_000  # long strings may differ only in the middle
-    for row in range(len(places)):
+    row: Any = np.int64(0)
+    while True:
+        row, index = _number_known(piece, known, row, places)
+        if row == len(places):
+            return n_known
+        start, length, head, tail = _string_at(piece, row)
+        if index < 0 or not _keep(piece.words, start, length, known, n_known):
+            return -1
+        slot, n_known = known.table[index], n_known + 1
+        slot.head, slot.tail, slot.length, slot.number = head, tail, length, n_known
+
+
+@helper
+def _number_known(piece: _Piece, known: _Known, first: int, places: Places) -> tuple[int, int]:
+    """Go as far as the next new string. Gives its row, and its free slot or else -1."""
+    for row in range(np.uint64(first), np.uint64(len(places))):
         if len(piece.gaps) and piece.gaps[row]:
             places[row] = _MOST
             continue
-        start: Any = np.int64(offsets[row])
-        length: Any = np.int64(offsets[row + 1]) - start
-        short = min(length, 8)
-        head = words[np.uint64(start)] & _MASKS[np.uint64(short)]
-        tail = words[np.uint64(start + length - short)] & _MASKS[np.uint64(short)]
-        index = np.uint64((head * _ODD + tail) * _OTHER_ODD) >> np.uint64(64 - _SLOT_BITS)
-        slot = table[index]
-        while (
-            (slot.head ^ head) | (slot.tail ^ tail) | (slot.length ^ length)
-            or not slot.number
-            or (length > 16 and _middle_differs(words, start, length, known, slot.number - 1))
+        start, length, head, tail = _string_at(piece, row)
+        home = index = np.uint64((head * _ODD + tail) * _OTHER_ODD) >> np.uint64(64 - _SLOT_BITS)
+        slot = known.table[index]
+        while (slot.head ^ head) | (slot.tail ^ tail) | (slot.length ^ length) or (
+            length > 16 and _middle_differs(piece.words, start, length, known, slot.number - 1)
         ):
-            if slot.number:
-                index = (index + np.uint64(1)) & np.uint64(len(table) - 1)
-                slot, probes_left = table[index], probes_left - 1
-                if probes_left < 0:
-                    return -1
-            elif _keep(words, start, length, known, n_known):
-                n_known += 1
-                slot.head, slot.tail, slot.length, slot.number = head, tail, length, n_known
-            else:
-                return -1
+            if not slot.number:
+                return np.int64(row), np.int64(index)
+            if index - home == _MOST_PROBES:  # long strings may differ only in the middle
+                return np.int64(row), -1
+            index += np.uint64(1)
+            slot = known.table[index]
         places[row] = slot.number - 1
         slot.count += 1
-    return n_known
+    return len(places), -1
+
+
+@inline
+def _string_at(piece: _Piece, row: int) -> tuple[int, int, int, int]:
+    """Its start and length, and its first and last eight bytes."""
+    start: Any = np.int64(piece.offsets[row])
+    length: Any = np.int64(piece.offsets[np.uint64(row + 1)]) - start
+    short = min(length, 8)
+    head = piece.words[np.uint64(start)] & _MASKS[np.uint64(short)]
+    tail = piece.words[np.uint64(start + length - short)] & _MASKS[np.uint64(short)]
+    return start, length, head, tail
 
 
 @inline
 def _middle_differs(words: Ints, start: int, length: int, known: _Known, place: int) -> bool:
-    other, bits = known.starts[place], 0
     for step in range(8, length - 8, 8):
-        bits |= words[np.uint64(start + step)] ^ known.words[np.uint64(other + step)]
-    return bits != 0
+        if words[np.uint64(start + step)] != known.words[np.uint64(known.starts[place] + step)]:
+            return True
+    return False
 
 
 @inline

@@ -156,6 +156,7 @@ def _chunks(source: Source, layout: Layout, whole: bool) -> Iterator[pa.Table]:
             column_types=dict.fromkeys(names, pa.string()),
             null_values=[""],
             strings_can_be_null=True,
+            check_utf8=not source.is_ascii(),
         ),
     )
     try:

@@ -113,6 +113,9 @@ class Source:
                 quoted = quoted or b'"' in block
         return telling, quoted
 
+    def is_ascii(self) -> bool:
+        return not self._survey[0]
+
     def has_quotes(self) -> bool:
         return self._survey[1]
 
