@@ -123,15 +123,15 @@ def run(
     if _plain_steps_left < 0:
         return function(*args, **kwargs)
     with np.errstate(all="ignore"):
-        return _plain(function)(*args, **kwargs)
+        return plain(function)(*args, **kwargs)
 
 
 @cache
-def _plain(compiled: Any) -> Any:
+def plain(compiled: Any) -> Any:
     """The Python original of a kernel, calling the originals of its helpers."""
     original = compiled.py_func
     scope = dict(original.__globals__)
     for name in original.__code__.co_names:
         if is_jitted(scope.get(name)):
-            scope[name] = _plain(scope[name])
+            scope[name] = plain(scope[name])
     return FunctionType(original.__code__, scope, original.__name__)

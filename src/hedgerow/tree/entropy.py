@@ -2,6 +2,8 @@
 
 import math
 
+import numpy as np
+
 from hedgerow._jit import Floats, inline, kernel
 from hedgerow.decide import EPSILON
 
@@ -17,7 +19,7 @@ def log2(x: float) -> float:
 def xlogx(x: float, table: Floats) -> float:
     """``x * log2(x)``. At a node whose rows all weigh 1, ``table`` has it; else it is empty."""
     if len(table):
-        return table[max(0, int(x))]
+        return table[np.uint32(x)]
     return x * log2(x) if x >= EPSILON else 0.0
 
 

@@ -14,6 +14,7 @@ from hedgerow.stakes import Stakes
 from hedgerow.tree import thresholds
 from hedgerow.tree.grow import grow
 from hedgerow.tree.nodes import Nodes, compact
+from hedgerow.tree.pessimism import never_worth_splitting
 from hedgerow.tree.prune import collapse, prune
 from hedgerow.tree.settings import BY_C45, BY_GAIN, BY_RATIO, NO_LIMIT, Settings
 from hedgerow.tree.workspace import Cases
@@ -50,16 +51,24 @@ def c45(
         priced=True,
         n_declared=schema.target.n_declared,
         many_values=_MANY_VALUES * total_weight,
+        few_errors=0.0 if confidence is None else never_worth_splitting(confidence, min_cases),
     )
     return Recipe(settings, "seen", confidence)
 
 
 def two_way(schema: Schema, max_depth: int | None = None, choice: int = BY_C45) -> Recipe:
     """C4.5 with sets of categories and round thresholds: the start of the recommended tree."""
+    min_cases, confidence = 2.0, 0.25
     settings = Settings(
-        choice, 2.0, _depth(max_depth), priced=True, grouped=True, n_declared=len(schema.classes)
+        choice,
+        min_cases,
+        _depth(max_depth),
+        priced=True,
+        grouped=True,
+        n_declared=len(schema.classes),
+        few_errors=never_worth_splitting(confidence, min_cases),
     )
-    return Recipe(settings, "round", 0.25)
+    return Recipe(settings, "round", confidence)
 
 
 def _depth(max_depth: int | None) -> int:

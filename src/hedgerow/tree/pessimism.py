@@ -6,9 +6,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from hedgerow._jit import Floats, helper, inline
+from hedgerow._jit import Floats, helper, inline, plain
 from hedgerow.decide import EPSILON
 from hedgerow.tree.nodes import errors, total
+
+SLACK = 0.1
+"""A simpler tree wins even if its estimated errors are this much higher."""
 
 
 class Pessimism(NamedTuple):
@@ -20,6 +23,27 @@ class Pessimism(NamedTuple):
 def pessimism_at(confidence: float) -> Pessimism:
     confidence = float(np.float32(confidence))  # as J48 holds it
     return Pessimism(confidence, -NormalDist().inv_cdf(min(max(confidence, 1e-300), 0.5)))
+
+
+def never_worth_splitting(confidence: float, min_cases: float) -> float:
+    """Pruning makes a leaf of every node with up to this many errors, so none need be grown.
+
+    Up to one error, estimates are linear in the errors. A leaf's is highest when it has endless
+    rows. A split's is lowest when two branches have ``min_cases`` each, and the errors are in one
+    of them or in a branch of their own.
+    """
+    if confidence > 0.5 or min_cases < 2:
+        return 0.0
+    pessimism = pessimism_at(confidence)
+
+    def estimate(weight: float, wrong: float) -> float:
+        return plain(upper_errors)(weight, wrong, pessimism)
+
+    pure = estimate(min_cases, 0)
+    splits = 2 * pure, pure + min(estimate(min_cases, 1), pure + estimate(1, 0))
+    # Half the slack is kept back for rounding.
+    with_none, with_one = (splits[wrong] + SLACK / 2 - estimate(1e9, wrong) for wrong in (0, 1))
+    return 0.0 if with_none <= 0 else with_none / (with_none - min(with_one, 0))
 
 
 @helper

@@ -21,7 +21,7 @@ from hedgerow.tree.descent import (
     open_node,
 )
 from hedgerow.tree.nodes import LEAF, Nodes, clear, total
-from hedgerow.tree.pessimism import Pessimism, estimated_errors
+from hedgerow.tree.pessimism import SLACK, Pessimism, estimated_errors
 
 PAUSED, NEEDS_STACK, NEEDS_NODES, HANDS_OVER = 0, 1, 2, 3
 NEW, ENTERED, OPENED, FINISHED = 0, 1, 2, 3
@@ -46,8 +46,6 @@ STATE = record(
     fewest_handed=np.int64,  # a node with between this many and most_rows is handed over
 )
 
-_SLACK = 0.1
-"""A simpler tree wins even if its estimated errors are this much higher."""
 _ROWS_PER_CALL = 10_000_000
 
 
@@ -245,9 +243,9 @@ def _decide(pruning: Pruning, index: int, if_raised: float) -> bool:
     as_leaf = estimated_errors(tree.counts[index], pruning.pessimism)
     as_tree = np.inf if node.column == LEAF else _errors_below(pruning, node)
     mark.gappy = mark.stale = False
-    if as_leaf - (min(as_tree, if_raised) + _SLACK) < EPSILON:
+    if as_leaf - (min(as_tree, if_raised) + SLACK) < EPSILON:
         node.column, mark.estimate = LEAF, as_leaf
-    elif if_raised - (as_tree + _SLACK) < EPSILON:
+    elif if_raised - (as_tree + SLACK) < EPSILON:
         tree.nodes[index] = tree.nodes[_largest_child(tree, node)]
         mark.stale = True
         return False
@@ -277,7 +275,7 @@ def _errors_if_raised(pruning: Pruning, job: Job, visit: Record) -> float:
     top.node, top.start, top.n_gaps, top.side = largest, 0, 0, 0
     top.stop = _copy_to_trial(pruning, job, visit, largest, on_top)
     estimate = pruning.marks[largest].estimate if on_top else 0.0
-    limit = _errors_below(pruning, node) + 2 * _SLACK
+    limit = _errors_below(pruning, node) + 2 * SLACK
     n_visits: Any = np.int64(1)
     while n_visits > 0 and estimate <= limit:
         n_visits -= 1

@@ -23,3 +23,5 @@ class Settings(NamedTuple):
     """The number of classes, counting declared ones that never occur."""
     many_values: float = float("inf")
     """A column with this many categories does not count towards C4.5's average gain."""
+    few_errors: float = 0.0
+    """A node with no more training errors than this stays a leaf."""

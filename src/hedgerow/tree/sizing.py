@@ -40,14 +40,20 @@ class Trial:
         """The Brier score, log-loss, errors and weight, each summed over the rows."""
         said, answers = predict(self.tree.router.cut_back(cut, probabilities), self.values, True, 1)
         weights, rows = self.weights * stakes.worths[self.labels], np.arange(len(said))
-        log_loss = -weights @ np.log(answers[rows, self.labels].clip(_SMALLEST_PROBABILITY))
+        log_loss = -_dot(weights, np.log(answers[rows, self.labels].clip(_SMALLEST_PROBABILITY)))
         if len(stakes.costs):
             # Judge the probabilities where the costs put the line between classes.
             answers *= stakes.emphasis
             answers /= answers.sum(axis=1, keepdims=True)
         answers[rows, self.labels] -= 1
-        brier = (weights * stakes.emphasis[self.labels]) @ np.einsum("ij,ij->i", answers, answers)
-        return np.array([brier, log_loss, self.weights @ (said != self.labels), self.weights.sum()])
+        brier = _dot(weights * stakes.emphasis[self.labels], np.einsum("ij,ij->i", answers, answers))
+        errors = _dot(self.weights, said != self.labels)
+        return np.array([brier, log_loss, errors, self.weights.sum()])
+
+
+def _dot(weights: Floats, values: Floats) -> float:
+    """``@`` would wake BLAS's threads, which then spin on the cores that the team needs."""
+    return float((weights * values).sum())
 
 
 Grower = Callable[[Recipe], tuple[Tree, Sequence[Trial]]]

@@ -29,7 +29,7 @@ _CACHED_ROUTES = 250_000
 @kernel
 def may_split(counts: Floats, depth: int, settings: Settings) -> bool:
     heavy = 2 * settings.min_cases - total(counts) <= EPSILON
-    return heavy and errors(counts) >= EPSILON and depth < settings.max_depth
+    return heavy and errors(counts) - settings.few_errors >= EPSILON and depth < settings.max_depth
 
 
 @helper
