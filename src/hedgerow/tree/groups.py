@@ -13,7 +13,8 @@ import numpy as np
 from hedgerow._jit import Flags, Floats, Indices, Ints, Record, helper, inline
 from hedgerow.decide import EPSILON
 from hedgerow.tree.choose import offer
-from hedgerow.tree.entropy import information, log2, xlogx
+from hedgerow.tree.entropy import information, xlogx
+from hedgerow.tree.histogram import Tally
 from hedgerow.tree.nodes import clear, total
 from hedgerow.tree.settings import Settings
 
@@ -21,6 +22,9 @@ _MANY, _RARE = 16, 3.0
 """Among more than 16 categories, those with a weight under 3 move as one."""
 _POWER_STEPS = 6
 _PASSES = 3
+_PRICES = np.log2(np.maximum(2.0 ** np.arange(-1, 49) - 1, 1))
+"""For a number of items, the bits that it takes to say which of all their splits was chosen."""
+_EMPTY = -1
 
 
 class Items(NamedTuple):
@@ -32,10 +36,10 @@ class Items(NamedTuple):
     order: Ints
     right: Flags
     item_of: Ints
-    known: Floats
+    deviations: Floats
+    """For each class, its share of each item less its share of all."""
     left: Floats
     direction: Floats
-    turned: Floats
 
 
 def items_for(n_categories: int, n_classes: int) -> Items:
@@ -46,101 +50,113 @@ def items_for(n_categories: int, n_classes: int) -> Items:
         np.empty(n_categories, np.int64),
         np.empty(n_categories, np.bool_),
         np.empty(n_categories, np.int64),
-        *np.empty((4, n_classes)),
+        np.empty((n_classes, n_categories)),
+        *np.empty((2, n_classes)),
     )
 
 
-@helper
+@inline
 def score_groups(
-    bins: Floats,
-    filled: Indices,
-    counts: Floats,
+    tally: Tally,
+    line: int,
+    known: Floats,
+    weight: float,
     table: Floats,
     settings: Settings,
     items: Items,
     sides: Flags,
     candidate: Record,
 ) -> None:
-    """``bins`` and ``filled`` are as for ``score_branches``.
-
-    ``sides[bin]`` says if it goes right.
-    """
+    """As ``score_branches``. ``sides[bin]`` says if it goes right."""
     candidate.offered = False
-    known, left = items.known[: len(counts)], items.left[: len(counts)]
-    n_items = _gather(bins, filled, known, items)
+    start, stop = tally.starts[line] + 1, tally.starts[line + 1]
+    finest, n_filled, n_common = 0.0, 0, 0
+    for place in range(start, stop):
+        finest += tally.information[place]
+        n_filled += int(tally.weights[place] > 0)
+        n_common += int(tally.weights[place] >= _RARE - EPSILON)
+    n_items = min(n_filled, n_common + 1) if n_filled > _MANY else n_filled
     if n_items < 2:
         return
-    # The price is the bits that it takes to say which of all the splits was chosen.
-    price = log2(2.0 ** (n_items - 1) - 1) if n_items < 50 else n_items - 1.0
-    before, weight = information(known, table), total(counts)
-    finest = 0.0  # no two sets can leave less information than a branch for each item
-    for item in range(n_items):
-        finest += information(items.counts[item][: len(known)], table)
-    if before - finest <= price:
+    price, before = (
+        _PRICES[n_items] if n_items < len(_PRICES) else n_items - 1.0,
+        information(known, table),
+    )
+    if before - finest <= price:  # no two sets leave less information than a branch for each
         return
-    _order_items(items, n_items, known)
-    cost = _cut_order(items, n_items, known, left, table, settings.min_cases)
-    if len(counts) > 2 and cost < math.inf:
-        cost = _move_items(items, n_items, known, left, table, settings.min_cases, cost)
+    _gather(tally, start, stop, n_filled > _MANY, len(known), items)
+    left = items.left[: len(known)]
+    cost = _divide(items, n_items, known, left, table, settings.min_cases)
     if before - cost - price > EPSILON * weight:
-        known_weight, left_weight = total(known), total(left)
-        branches = xlogx(left_weight, table) + xlogx(known_weight - left_weight, table)
-        split = xlogx(weight, table) - branches - xlogx(weight - known_weight, table)
+        gaps, left_weight = tally.weights[start - 1], total(left)
+        branches = xlogx(left_weight, table) + xlogx(weight - gaps - left_weight, table)
+        split = xlogx(weight, table) - branches - xlogx(gaps, table)
         offer(candidate, before - cost - price, split, weight)
-        first = 0  # the first category always goes left, so that the tree reads in order
-        for place in range(len(filled)):
-            first = place if filled[place] < filled[first] else first
-        for place in range(len(filled)):
-            sides[filled[place]] = (
-                items.right[items.item_of[place]] != items.right[items.item_of[first]]
-            )
-
-
-@inline
-def _gather(bins: Floats, filled: Indices, known: Floats, items: Items) -> int:
-    clear(known)
-    n_items, rare = 0, -1
-    for place in range(len(filled)):
-        counts = bins[filled[place]][: len(known)]
-        weight = total(counts)
-        is_rare = len(filled) > _MANY and _RARE - weight > EPSILON
-        item = rare if is_rare and rare >= 0 else n_items
-        if item == n_items:
-            clear(items.counts[item][: len(known)])
-            items.weights[item], n_items, rare = 0.0, n_items + 1, item if is_rare else rare
-        items.item_of[place] = item
-        items.weights[item] += weight
-        for label in range(len(known)):
-            items.counts[item, label] += counts[label]
-            known[label] += counts[label]
-    return n_items
+        _record_sides(tally.bins[start:stop], items, sides)
 
 
 @helper
+def _gather(tally: Tally, start: int, stop: int, merge: bool, n_classes: int, items: Items) -> None:
+    n_items, rare = 0, _EMPTY
+    for place in range(start, stop):
+        item, weight = _EMPTY, tally.weights[place]
+        if weight > 0:
+            is_rare = merge and weight < _RARE - EPSILON
+            item = rare if is_rare and rare != _EMPTY else n_items
+            counts, is_new = items.counts[item], item == n_items
+            for label in range(n_classes):
+                counts[label] = tally.counts[label, place] + (0.0 if is_new else counts[label])
+            items.weights[item] = weight + (0.0 if is_new else items.weights[item])
+            n_items, rare = n_items + int(is_new), item if is_rare else rare
+        items.item_of[place - start] = item
+
+
+@helper
+def _divide(
+    items: Items, n_items: int, known: Floats, left: Floats, table: Floats, least: float
+) -> float:
+    """Put each item on a side. Gives the information that remains."""
+    _order_items(items, n_items, known)
+    cost = _cut_order(items, n_items, known, left, table, least)
+    if len(known) > 2 and cost < math.inf:
+        cost = _move_items(items, n_items, known, left, table, least, cost)
+    return cost
+
+
+@inline
+def _record_sides(bins: Indices, items: Items, sides: Flags) -> None:
+    """The first category always goes left, so that the tree reads in order."""
+    first = -1
+    for place in range(len(bins)):
+        if items.item_of[place] != _EMPTY and (first < 0 or bins[place] < bins[first]):
+            first = place
+    for place in range(len(bins)):
+        item = items.item_of[place]
+        sides[bins[place]] = (
+            item != _EMPTY and items.right[item] != items.right[items.item_of[first]]
+        )
+
+
+@inline
 def _order_items(items: Items, n_items: int, known: Floats) -> None:
-    direction = items.direction[: len(known)]
-    turned = items.turned[: len(known)]
-    whole = total(known)
+    whole, keys, weights = total(known), items.keys[:n_items], items.weights
     for label in range(len(known)):
-        direction[label] = 1 / (1.0 + label)
-    for _ in range(_POWER_STEPS if len(known) > 2 and n_items > 2 else 1):
-        clear(turned)
+        items.direction[label], share = 1 / (1.0 + label), known[label] / whole
         for item in range(n_items):
-            key = 0.0
-            for label in range(len(known)):
-                key += direction[label] * (
-                    items.counts[item, label] / items.weights[item] - known[label] / whole
-                )
-            items.keys[item] = key
-            for label in range(len(known)):
-                turned[label] += key * (
-                    items.counts[item, label] - items.weights[item] * known[label] / whole
-                )
+            items.deviations[label, item] = items.counts[item, label] / weights[item] - share
+    for steps_left in range(_POWER_STEPS if len(known) > 2 and n_items > 2 else 1, 0, -1):
+        clear(keys)
+        for label in range(len(known)):
+            for item in range(n_items):
+                keys[item] += items.direction[label] * items.deviations[label, item]
         size = 1e-300
+        for label in range(len(known) if steps_left > 1 else 0):
+            turned = 0.0
+            for item in range(n_items):
+                turned += keys[item] * weights[item] * items.deviations[label, item]
+            items.direction[label], size = turned, size + abs(turned)
         for label in range(len(known)):
-            size += abs(turned[label])
-        for label in range(len(known)):
-            direction[label] = turned[label] / size
+            items.direction[label] /= size
     order, gap = items.order, n_items
     for item in range(n_items):
         order[item] = item

@@ -1,11 +1,11 @@
 """Scoring the columns at the node on top of the stack."""
 
-from hedgerow._jit import Floats, Indices, Record, helper, inline
-from hedgerow._prefetch import AHEAD, prefetch
+from hedgerow._jit import Record, helper, inline
 from hedgerow.tree.categories import score_branches
 from hedgerow.tree.cuts import Sample, score_cuts
 from hedgerow.tree.groups import score_groups
-from hedgerow.tree.nodes import clear, total
+from hedgerow.tree.histogram import count_categories
+from hedgerow.tree.nodes import total
 from hedgerow.tree.settings import Settings
 from hedgerow.tree.workspace import Columns, Scratch, Workspace
 
@@ -33,24 +33,21 @@ def score_columns(
 
     first = len(columns.categorical) * part // n_parts
     last = len(columns.categorical) * (part + 1) // n_parts
-    numbers = work.rows.numbers[task.start : task.stop]
-    if first < last:
-        _fill_histogram(columns, first, last, numbers, sample, scratch.histogram)
+    if first == last:
+        return
+    numbers, tally = work.rows.numbers[task.start : task.stop], scratch.tally
+    count_categories(columns.bins, columns.first_bin, first, last, numbers, sample, tally)
+    known, weight, table = scratch.blocks.known[:n_present], total(sample.counts), sample.table
     for line in range(first, last):
-        bins = scratch.histogram[columns.first_bin[line] : columns.first_bin[line + 1]]
-        filled = scratch.filled[: _list_filled(columns, line, numbers, bins, n_present, scratch)]
-        known = scratch.blocks.known[:n_present]
+        for label in range(n_present):
+            known[label] = sample.counts[label] - tally.counts[label, tally.starts[line]]
         candidate = work.candidates[columns.categorical[line]]
         if settings.grouped:
-            sides = work.sides[columns.first_bin[line] :]
             score_groups(
-                bins, filled, sample.counts, sample.table, settings, scratch.items, sides, candidate
+                tally, line, known, weight, table, settings, scratch.items, work.sides, candidate
             )
         else:
-            score_branches(bins, filled, sample.counts, sample.table, settings, known, candidate)
-        clear(bins[0][:n_present])
-        for place in range(len(filled)):
-            clear(bins[filled[place]][:n_present])
+            score_branches(tally, line, known, weight, table, settings, candidate)
 
 
 @inline
@@ -67,39 +64,3 @@ def _number_present_classes(work: Workspace, task: Record, scratch: Scratch) -> 
         for place in range(len(labels)):
             scratch.labels[place] = scratch.label_of[labels[place]]
     return n_present
-
-
-@helper
-def _fill_histogram(
-    columns: Columns, first: int, last: int, numbers: Indices, sample: Sample, histogram: Floats
-) -> None:
-    width = columns.bins.shape[1]
-    for place in range(len(numbers)):
-        coming = numbers[min(place + AHEAD, len(numbers) - 1)] * width
-        prefetch(columns.bins, coming + first)
-        prefetch(columns.bins, coming + last - 1)
-        bins = columns.bins[numbers[place]][first:last]
-        label, weight = sample.labels[place], sample.weights[place]
-        for line in range(len(bins)):
-            histogram[bins[line], label] += weight
-
-
-@inline
-def _list_filled(
-    columns: Columns, line: int, numbers: Indices, bins: Floats, n_present: int, scratch: Scratch
-) -> int:
-    """List the bins that hold weight, by way of the rows if those are fewer."""
-    filled, n_filled = scratch.filled, 0
-    if len(bins) <= 2 * len(numbers) + 8:
-        for slot in range(1, len(bins)):
-            filled[n_filled] = slot
-            n_filled += int(total(bins[slot][:n_present]) > 0)
-        return n_filled
-    for place in range(len(numbers)):
-        slot = columns.bins[numbers[place], line] - columns.first_bin[line]
-        if slot > 0 and not scratch.listed[slot]:
-            scratch.listed[slot], filled[n_filled] = True, slot
-            n_filled += 1
-    for place in range(n_filled):
-        scratch.listed[filled[place]] = False
-    return n_filled

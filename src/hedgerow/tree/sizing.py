@@ -46,7 +46,9 @@ class Trial:
             answers *= stakes.emphasis
             answers /= answers.sum(axis=1, keepdims=True)
         answers[rows, self.labels] -= 1
-        brier = _dot(weights * stakes.emphasis[self.labels], np.einsum("ij,ij->i", answers, answers))
+        brier = _dot(
+            weights * stakes.emphasis[self.labels], np.einsum("ij,ij->i", answers, answers)
+        )
         errors = _dot(self.weights, said != self.labels)
         return np.array([brier, log_loss, errors, self.weights.sum()])
 

@@ -207,6 +207,9 @@ def _deal(settings: Settings, work: Workspace, task: Record, moves: Moves, n_fil
             moves.slot_parts[slot] = 0
             moves.part_starts[1] += moves.slot_sizes[slot]
             waiting = waiting if branch == task.keeper else min(waiting, branch)
+    for place in range(n_filled):
+        if moves.slot_parts[moves.filled[place]] == _DROPPED:
+            moves.slot_parts[moves.filled[place]] = n_parts
     for part in range(n_parts):
         moves.part_starts[part + 1] += moves.part_starts[part]
     state.rows_wanted = task.start + moves.part_starts[n_parts]
@@ -245,27 +248,21 @@ def _move_rows(rows: Rows, start: int, stop: int, moves: Moves, n_parts: int) ->
 
     Dropped rows go to one more part, beyond the rest. ``slots`` ends up holding each row's part.
     """
-    old = _rows_of(rows, start, stop)
-    spare = moves.spare
-    starts = moves.part_starts
-    cursors = moves.cursors
+    old, spare = _rows_of(rows, start, stop), moves.spare
+    starts, next_routes, n_gaps = moves.part_starts, moves.cursors, moves.slot_sizes[0]
     for part in range(n_parts):
-        cursors[part] = starts[part] + moves.slot_sizes[0]
-    cursors[n_parts], n_gaps = starts[n_parts], 0
+        next_routes[part] = n_gaps << 2 | (_LEAVES if part else _STAYS)
+    next_routes[n_parts] = 0
+    gaps = moves.slot_parts[0] = n_parts + 1  # at first a part of their own, at the front of part 0
+    starts[gaps], next_routes[gaps] = 0, _STAYS | (_LEAVES if n_parts > 1 else 0)
     for place in range(len(old.numbers)):
-        if moves.slots[place] == 0:
-            for part in range(n_parts):
-                _copy_row(old, place, spare, starts[part] + n_gaps, moves.part_shares[part])
-            moves.routes[place] = n_gaps << 2 | _STAYS | (_LEAVES if n_parts > 1 else 0)
-            n_gaps += 1
-        else:
-            part = moves.slot_parts[moves.slots[place]]
-            bits = _STAYS * int(part == 0) | _LEAVES * int(part > 0)
-            part = n_parts if part == _DROPPED else part
-            moves.slots[place] = part
-            moves.routes[place] = (cursors[part] - starts[part]) << 2 | bits
-            _copy_row(old, place, spare, cursors[part], 1.0)
-            cursors[part] += 1
+        own: Any = np.uint64(moves.slot_parts[moves.slots[place]])
+        route = next_routes[own]
+        moves.slots[place], moves.routes[place], next_routes[own] = own, route, route + 4
+        _copy_row(old, place, spare, starts[own] + (route >> 2), 1.0)
+    for part in range(n_parts - 1, -1, -1):
+        for gap in range(n_gaps):
+            _copy_row(spare, gap, spare, starts[part] + gap, moves.part_shares[part])
     new = _rows_of(rows, start, start + starts[n_parts])
     for place in range(len(new.numbers)):
         _copy_row(spare, place, new, place, 1.0)

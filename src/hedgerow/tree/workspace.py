@@ -11,6 +11,7 @@ from hedgerow.tree.choose import CANDIDATE
 from hedgerow.tree.cuts import Blocks, blocks_for
 from hedgerow.tree.entropy import fill_table
 from hedgerow.tree.groups import Items, items_for
+from hedgerow.tree.histogram import Tally, tally_for
 from hedgerow.tree.nodes import LEAF, Nodes, blank, with_room
 from hedgerow.tree.sorting import N_TAGS, sort_column
 
@@ -123,9 +124,7 @@ class Scratch(NamedTuple):
 
     blocks: Blocks
     items: Items
-    histogram: Floats
-    filled: Indices
-    listed: Flags
+    tally: Tally
     labels: Indices
     label_of: Indices
     counts: Floats
@@ -215,10 +214,8 @@ def scratch_for(columns: Columns, work: Workspace) -> Scratch:
     capacity, n_classes = len(work.rows.numbers), work.tree.counts.shape[1]
     return Scratch(
         blocks_for(capacity, n_classes),
-        items_for(min(capacity, _most_slots(columns)), n_classes),
-        np.zeros((columns.first_bin[-1], n_classes)),
-        np.empty(_most_slots(columns), np.uint32),
-        np.zeros(_most_slots(columns), np.bool_),
+        items_for(_most_slots(columns), n_classes),
+        tally_for(columns.first_bin, n_classes),
         np.empty(capacity, np.uint32),
         np.empty(n_classes, np.uint32),
         np.empty(n_classes),
