@@ -10,19 +10,26 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from hedgerow._jit import Floats, Indices, Ints, Record, helper, inline
+from hedgerow._jit import Floats, Indices, Ints, Record, inline
 from hedgerow.decide import EPSILON
 from hedgerow.tree.choose import offer
 from hedgerow.tree.entropy import information, log2, xlogx
 from hedgerow.tree.nodes import total
+from hedgerow.tree.screen import Screen, narrowed, new_screen
 from hedgerow.tree.settings import Settings
-from hedgerow.tree.sorting import GAP_ENTRY, N_TAGS, PLACE_BITS, PLACE_MASK, TAG_SHIFT
+from hedgerow.tree.sorting import (
+    GAP_ENTRY,
+    LANE_BITS,
+    LANE_MASK,
+    N_TAGS,
+    PLACE_BITS,
+    PLACE_MASK,
+    lane_of,
+)
 
 _SMALLEST_BLOCK = 12
 _LARGEST_SIDE = 25.0
 """C4.5 asks for a tenth of an average class on each side of a cut, but for no more than this."""
-_LANE_BITS = 16
-_LANE_MASK = (1 << _LANE_BITS) - 1
 
 
 class Sample(NamedTuple):
@@ -51,6 +58,7 @@ class Blocks(NamedTuple):
     known: Floats
     left: Floats
     term: Floats
+    screen: Screen
 
 
 def blocks_for(n_rows: int, n_classes: int) -> Blocks:
@@ -60,14 +68,21 @@ def blocks_for(n_rows: int, n_classes: int) -> Blocks:
         *np.empty((2, n_edges)),
         *np.empty((2, n_edges, n_classes)),
         *np.empty((3, n_classes)),
+        screen=new_screen(),
     )
 
 
-@helper
+@inline
 def score_cuts(
-    entries: Ints, sample: Sample, settings: Settings, blocks: Blocks, candidate: Record
+    entries: Ints,
+    sample: Sample,
+    settings: Settings,
+    blocks: Blocks,
+    screened: bool,
+    candidate: Record,
 ) -> None:
-    candidate.offered = False
+    """``screened`` says that the screen has been set for this node."""
+    candidate.offered, screened = False, screened and entries[len(entries) - 1] < GAP_ENTRY
     known, table = blocks.known[: len(sample.counts)], sample.table
     entries = entries[: _count_known(entries, sample, known)]
     weight, known_weight = total(sample.counts), total(known)
@@ -80,6 +95,10 @@ def score_cuts(
 
     # C4.5 charges the bits that it takes to say which cut was chosen.
     price = log2(_count_cuts(entries[first - 1 : last + 1])) if settings.priced else 0.0
+    if screened:
+        first, last = narrowed(blocks.screen, entries, first, last, price)
+        if first > last:
+            return
     before, step = information(known, table), EPSILON * weight
     if settings.priced and before <= price:
         return
@@ -111,7 +130,7 @@ def score_cuts(
 
 @inline
 def _differ(entries: Ints, one: int, other: int) -> bool:
-    return (entries[one] ^ entries[other]) >> PLACE_BITS != 0
+    return (entries[np.uint64(one)] ^ entries[np.uint64(other)]) >> PLACE_BITS != 0
 
 
 @inline
@@ -156,12 +175,12 @@ def _count_cuts(entries: Ints) -> int:
 
 @inline
 def _add_classes(entries: Ints, sample: Sample, left: Floats) -> None:
-    if len(sample.table) and len(sample.label_of) <= N_TAGS and len(entries) <= _LANE_MASK:
-        lanes: Any = 0  # a counter for each class in one register, so no addition waits on memory
+    if len(sample.table) and len(sample.label_of) <= N_TAGS and len(entries) <= LANE_MASK:
+        lanes: Any = 0
         for place in range(len(entries)):
-            lanes += 1 << _LANE_BITS * (entries[place] >> TAG_SHIFT & N_TAGS - 1)
+            lanes += 1 << lane_of(entries[place])
         for tag in range(len(sample.label_of)):
-            left[sample.label_of[tag]] += lanes >> _LANE_BITS * tag & _LANE_MASK
+            left[sample.label_of[tag]] += lanes >> LANE_BITS * tag & LANE_MASK
     elif len(left) == 2:
         first = second = 0.0
         for place in range(len(entries)):
@@ -271,13 +290,13 @@ def _scan(
             at_cut = stop == place + 1
             place += int(at_cut)
             while not at_cut:
-                row = entries[place] & PLACE_MASK
+                row = entries[np.uint64(place)] & PLACE_MASK
                 label = sample.labels[row]
                 left[label] += sample.weights[row]
                 weight += sample.weights[row]
                 place += 1
                 at_cut = _differ(entries, place - 1, place)
-                if at_cut or label != sample.labels[entries[place] & PLACE_MASK]:
+                if at_cut or label != sample.labels[entries[np.uint64(place)] & PLACE_MASK]:
                     new = xlogx(left[label], table) + xlogx(known[label] - left[label], table)
                     terms, term[label] = terms + new - term[label], new
             if place < stop:

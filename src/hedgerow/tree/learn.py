@@ -107,7 +107,7 @@ def follow(
         cases = cases._replace(weights=cases.weights * stakes.pressure[cases.labels])
     tree, order, binned = grow(cases, recipe.settings, team)
     tree = collapse(tree) if recipe.settings.priced else compact(tree)
-    place_thresholds(recipe, schema, tree, seen or {}, (cases.values, order))
+    place_thresholds(recipe, schema, tree, seen or {}, (cases.values, order, team))
     del order
     if recipe.confidence is not None:
         tree = prune(tree, cases, binned, recipe.settings.grouped, recipe.confidence, team)
@@ -119,9 +119,9 @@ def place_thresholds(
     schema: Schema,
     tree: Nodes,
     seen: Mapping[int, Floats],
-    rows: tuple[Floats, Indices] | None,
+    rows: tuple[Floats, Indices, Team] | None,
 ) -> None:
-    """``rows`` are the values and order of the rows that the tree was grown from, if at hand."""
+    """``rows`` are the values and order of the training rows, and a team, if they are at hand."""
     tests = thresholds.tests_on_numbers(tree.nodes)
     columns, below, above = (tree.nodes[name][tests] for name in ("column", "threshold", "above"))
     if recipe.thresholds == "round":

@@ -6,7 +6,9 @@ from hedgerow.tree.cuts import Sample, score_cuts
 from hedgerow.tree.groups import score_groups
 from hedgerow.tree.histogram import count_categories
 from hedgerow.tree.nodes import total
+from hedgerow.tree.screen import MOST_ROWS, set_screen
 from hedgerow.tree.settings import Settings
+from hedgerow.tree.sorting import N_TAGS
 from hedgerow.tree.workspace import Columns, Scratch, Workspace
 
 
@@ -25,10 +27,24 @@ def score_columns(
         columns.table[: len(columns.table) if task.whole else 0],
         scratch.label_of,
     )
+    counts = work.tree.counts[task.node]
+    screened = (
+        task.whole
+        and len(counts) <= N_TAGS
+        and task.stop - task.start <= MOST_ROWS
+        and len(columns.numeric) > 0
+    )
+    if screened:
+        set_screen(scratch.blocks.screen, counts, columns.table)
     for line in range(part, len(columns.numeric), n_parts):
         candidate = work.candidates[columns.numeric[line]]
         score_cuts(
-            work.lists[line][task.start : task.stop], sample, settings, scratch.blocks, candidate
+            work.lists[line][task.start : task.stop],
+            sample,
+            settings,
+            scratch.blocks,
+            screened,
+            candidate,
         )
 
     first = len(columns.categorical) * part // n_parts

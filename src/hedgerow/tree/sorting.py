@@ -16,6 +16,8 @@ PLACE_BITS, TAG_SHIFT, N_TAGS = 32, 30, 4
 PLACE_MASK = (1 << TAG_SHIFT) - 1
 GAP_ENTRY = ((1 << 31) - 1) << PLACE_BITS
 """Gaps have the highest rank, so they sit at the end of every list."""
+LANE_BITS = 16
+LANE_MASK = (1 << LANE_BITS) - 1
 
 _MAGNITUDE = (1 << 63) - 1
 _INFINITY = 0x7FF << 52
@@ -33,6 +35,12 @@ def sort_column(values: Floats, tags: Tags, entries: Ints, order: Indices) -> No
     if not run(_finish, values, tags, row_bits, entries, order):
         entries[:] = np.argsort(values, kind="stable")
         run(_finish, values, tags, row_bits, entries, order)
+
+
+@inline
+def lane_of(entry: int) -> int:
+    """Counters for all tags share a register, so that none waits on memory. This is one's shift."""
+    return LANE_BITS * (entry >> TAG_SHIFT & N_TAGS - 1)
 
 
 @inline

@@ -320,8 +320,9 @@ def _move_many_ways(entries: Ints, moves: Moves, n_parts: int, scratch: Scratch)
                 scratch.entries[np.uint64(cursors[part])] = moved
                 cursors[part] += 1
         else:
-            scratch.entries[np.uint64(cursors[moves.slots[row]])] = moved
-            cursors[moves.slots[row]] += 1
+            own = moves.slots[row]
+            to = cursors[own]
+            scratch.entries[np.uint64(to)], cursors[own] = moved, to + 1
 
 
 @inline

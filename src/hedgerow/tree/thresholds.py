@@ -3,6 +3,7 @@
 import numpy as np
 
 from hedgerow._jit import Flags, Floats, Indices, Ints, Records, kernel, run
+from hedgerow._threads import Team, slices
 from hedgerow.tree.nodes import LEAF
 
 
@@ -25,11 +26,17 @@ def tidy_midpoints(below: Floats, above: Floats) -> Floats:
 
 
 def seen_values(
-    middle: Floats, columns: Ints, n_categories: Ints, values: Floats, order: Indices
+    middle: Floats, columns: Ints, n_categories: Ints, values: Floats, order: Indices, team: Team
 ) -> Floats:
     """As in C4.5: the highest value in the whole training set that is not above the midpoint."""
     lines, places = (np.cumsum(n_categories == 0) - 1)[columns], np.zeros(len(middle), np.int64)
-    run(_find_places, middle, columns.astype(np.int64), lines, values, order, places)
+    columns = columns.astype(np.int64)
+    team.map(
+        lambda some: run(
+            _find_places, middle[some], columns[some], lines[some], values, order, places[some]
+        ),
+        slices(len(middle), 1000),
+    )
     return values[columns, order[lines, places]]
 
 
