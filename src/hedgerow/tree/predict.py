@@ -13,6 +13,7 @@ from hedgerow._jit import (
     Ints,
     Record,
     Records,
+    enlarged,
     helper,
     inline,
     kernel,
@@ -68,7 +69,7 @@ class Router(NamedTuple):
 
     def cut_back(self, cut: Flags, probabilities: Floats) -> "Router":
         """The router of a pruned copy of the tree, made more quickly than afresh."""
-        nodes, routes = self.nodes.copy(), self.routes[: 0 if cut[0] else None]
+        nodes, routes = enlarged(self.nodes, len(cut)), self.routes[: 0 if cut[0] else None]
         nodes["column"][cut] = LEAF
         nodes.flags.writeable = False
         outputs = decide_all(probabilities, self.payoffs)

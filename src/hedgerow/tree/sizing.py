@@ -115,27 +115,12 @@ def _size(tree: Tree, trials: Sequence[Trial], stakes: Stakes, team: Team) -> tu
     while not cuts or cuts[-1][1] > 1:
         cuts.append(cuts_at_price(tree, losses, _PRICES[len(cuts)]))
 
-    def by_price(trial: Trial) -> list[Floats]:
-        own, probabilities = leaf_losses(trial.tree), trial.tree.shrunk(_USUAL_SHRINKAGE)
-        found: dict[int, Floats] = {}
-        sizes = []
-        for price in _PRICES[: len(cuts)]:
-            cut, n_leaves = cuts_at_price(trial.tree, own, _FOLD_SHARE * price)
-            if n_leaves not in found:
-                found[n_leaves] = trial.losses(cut, probabilities, stakes)
-            sizes.append(n_leaves)
-        return [found[n_leaves] for n_leaves in sizes]
-
-    brier, _, errors, weight = np.sum(team.map(by_price, trials), axis=0).T
+    prices = _FOLD_SHARE * _PRICES[: len(cuts)]
+    by_price = [_losses_by_price(trial, prices, stakes, team) for trial in trials]
+    brier, _, errors, weight = np.sum(by_price, axis=0).T
     best = int(np.flatnonzero(brier <= brier.min() * (1 + 1e-9))[-1])
-
-    def by_shrinkage(trial: Trial) -> list[Floats]:
-        cut = cuts_at_price(trial.tree, leaf_losses(trial.tree), _FOLD_SHARE * _PRICES[best])[0]
-        return [
-            trial.losses(cut, trial.tree.shrunk(shrinkage), stakes) for shrinkage in _SHRINKAGES
-        ]
-
-    log_loss = np.sum(team.map(by_shrinkage, trials), axis=0)[:, 1]
+    by_shrinkage = [_losses_by_shrinkage(trial, prices[best], stakes, team) for trial in trials]
+    log_loss = np.sum(by_shrinkage, axis=0)[:, 1]
     # Where several prices give one size, the table shows the price that was or would be chosen.
     ranked = sorted(range(len(cuts)), key=lambda place: (place == best, -brier[place]))
     sizes = {cuts[place][1]: float(1 - errors[place] / weight[place]) for place in ranked}
@@ -146,3 +131,19 @@ def _size(tree: Tree, trials: Sequence[Trial], stakes: Stakes, team: Team) -> tu
         sizes=tuple(sorted(sizes.items())),
     )
     return sized, float(brier[best])
+
+
+def _losses_by_price(trial: Trial, prices: Floats, stakes: Stakes, team: Team) -> list[Floats]:
+    own, probabilities = leaf_losses(trial.tree), trial.tree.shrunk(_USUAL_SHRINKAGE)
+    found = [cuts_at_price(trial.tree, own, price) for price in prices]
+    cuts = {n_leaves: cut for cut, n_leaves in reversed(found)}
+    losses = team.map(lambda cut: trial.losses(cut, probabilities, stakes), cuts.values())
+    by_size = dict(zip(cuts, losses, strict=True))
+    return [by_size[n_leaves] for _, n_leaves in found]
+
+
+def _losses_by_shrinkage(trial: Trial, price: float, stakes: Stakes, team: Team) -> list[Floats]:
+    cut = cuts_at_price(trial.tree, leaf_losses(trial.tree), price)[0]
+    return team.map(
+        lambda shrinkage: trial.losses(cut, trial.tree.shrunk(shrinkage), stakes), _SHRINKAGES
+    )
