@@ -356,6 +356,10 @@ def test_long_columns_of_strings_are_numbered_as_python_would(words, cuts, kind)
     )
 
 
-def test_too_many_or_too_long_strings_are_left_to_arrow():
-    for words in ([f"w{place}" for place in range(1_025)], ["a" * 200_000, "b" * 200_000]):
+def test_too_many_long_or_alike_strings_are_left_to_arrow():
+    for words in (
+        [f"w{place}" for place in range(1_025)],
+        ["a" * 200_000, "b" * 200_000],
+        [f"same head {place:02} same tail" for place in range(40)],
+    ):
         assert number_strings(pa.chunked_array([words + ["x"] * 20_000])) is None

@@ -5,10 +5,12 @@ import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from naive_trees import Naive
+from naive_trees import Naive, information
 from tables import READABLE, mixed
 
 import hedgerow as hr
+from hedgerow.tree.pessimism import SLACK, never_worth_splitting
+from hedgerow.tree.screen import MOST_ROWS
 
 
 def random_table(seed, n_rows, gaps):
@@ -56,7 +58,7 @@ TABLES = {
 @given(
     **TABLES,
     min_cases=st.sampled_from([1, 2, 2, 5, 30]),
-    confidence=st.sampled_from([None, 0.01, 0.25, 0.25, 0.5, 0.7]),
+    confidence=st.sampled_from([None, 0.01, 0.1, 0.25, 0.25, 0.5, 0.7]),
     weighted=st.booleans(),
 )
 def test_c45_equals_naive(seed, n_rows, gaps, min_cases, confidence, weighted):
@@ -84,6 +86,47 @@ def test_raising_equals_naive():
     assert raised > 20
 
 
+@pytest.mark.parametrize("n_rows", [MOST_ROWS, MOST_ROWS + 1])
+@pytest.mark.parametrize("n_classes", [2, 4, 5])
+def test_screened_and_unscreened_nodes_find_the_best_cut(n_rows, n_classes):
+    for seed in range(20):
+        random = np.random.default_rng(seed)
+        y = random.integers(n_classes, size=n_rows)
+        x = (random.normal(size=n_rows) + y * random.choice([0, 0.3])).round(seed % 4)
+        values = np.unique(x)
+        left = (x <= values[:-1, None]) @ np.eye(n_classes)[y]
+        costs = [information(side) + information(np.bincount(y) - side) for side in left]
+        root = hr.ID3Classifier(max_depth=1).fit(x[:, None], y).tree_.root
+        assert values[np.argmin(costs)] <= root.branches[0].condition.value
+        assert root.branches[0].condition.value < values[np.argmin(costs) + 1]
+
+
+@pytest.mark.parametrize("confidence", [0.01, 0.05, 0.1, 0.25, 0.5])
+@pytest.mark.parametrize("min_cases", [2, 3, 10])
+def test_pruning_would_undo_every_split_that_is_not_grown(confidence, min_cases):
+    naive = Naive(np.zeros((1, 1)), np.zeros(1, int), [0], confidence=confidence)
+    few, random = never_worth_splitting(confidence, min_cases), np.random.default_rng(0)
+    assert few == 1 or confidence < 0.25
+    for _ in range(2_000 if few else 0):
+        weights = 10 ** random.uniform(-3, 5, random.integers(2, 6))
+        weights[:2] += min_cases
+        wrong = np.minimum(few * random.dirichlet(np.full(len(weights), 0.2)), weights)
+        branches = np.column_stack([weights - wrong, wrong])
+        assert naive.estimate(branches.sum(axis=0)) <= sum(map(naive.estimate, branches)) + SLACK
+
+
+@pytest.mark.parametrize(("stray_is_alone", "n_leaves"), [(True, 2), (False, 1)])
+def test_a_split_that_pruning_undoes_may_still_save_its_parent(stray_is_alone, n_leaves):
+    """The first column saves an error only if the second can part one stray row from the rest."""
+    rows = [(0, 0, 0)] * 301 + [(0, 0, 1)] * 300 + [(1, 0, 0)] * 2000 + [(1, 1, 0)] * 50
+    rows = np.array([*rows, (1, 1 + stray_is_alone, 1)])
+    X, y = rows[:, :2].astype(float), rows[:, 2]
+    frame = pd.DataFrame(X, columns=["c0", "c1"]).astype("category")
+    model = hr.C45Classifier().fit(frame, y)
+    assert model.n_leaves_ == n_leaves
+    assert_agrees(model, Naive(X, y, [2, 3]), X, frame)
+
+
 def test_skipping_blocks_keeps_the_first_of_near_ties():
     """With so many rows, neighbouring cuts differ by less than the tolerance."""
     random = np.random.default_rng(0)
@@ -91,14 +134,12 @@ def test_skipping_blocks_keeps_the_first_of_near_ties():
     y = random.random(len(x)) < 0.45 + 0.1 * x / len(x)
     ones, left = np.cumsum(y)[:-1], x[1:]
 
-    def information(ones, total):
+    def bits(ones, total):
         return sum(part * np.log2(total / np.maximum(part, 1)) for part in (ones, total - ones))
 
-    gains = (
-        information(y.sum(), len(x))
-        - information(ones, left)
-        - information(y.sum() - ones, len(x) - left)
-    ) / len(x)
+    gains = (bits(y.sum(), len(x)) - bits(ones, left) - bits(y.sum() - ones, len(x) - left)) / len(
+        x
+    )
     best = 0
     for place, gain in enumerate(gains.tolist()):
         best = place if gain - gains[best] > 1e-6 else best

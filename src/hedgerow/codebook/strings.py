@@ -19,7 +19,7 @@ Places = NDArray[np.uint16]
 
 _SLOT = record(head=np.int64, tail=np.int64, length=np.int32, number=np.uint32, count=np.int64)
 _SLOT_BITS, _MOST, _MOST_BYTES = 12, 1024, 1 << 18
-_MOST_PROBES = 32
+_MOST_PROBES = 16
 _WORTH_IT = 20_000
 _ODD, _OTHER_ODD = 0x1E3779B97F4A7C15, 0x2545F4914F6CDD1D
 _MASKS = np.array([(1 << 8 * length) - 1 for length in range(8)] + [-1])
@@ -117,7 +117,7 @@ def _number(piece: _Piece, known: _Known, n_known: int, places: Places) -> int:
 
 
 @helper
-def _number_known(piece: _Piece, known: _Known, first: int, places: Places) -> tuple[int, int]:
+def _number_known(piece: _Piece, known: _Known, first: int, places: Places) -> tuple[Any, Any]:
     """Go as far as the next new string. Gives its row, and its free slot or else -1."""
     for row in range(np.uint64(first), np.uint64(len(places))):
         if len(piece.gaps) and piece.gaps[row]:

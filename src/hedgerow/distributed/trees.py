@@ -19,9 +19,10 @@ from hedgerow.distributed.upper import Upper, Weighing, binned, grow_upper, held
 from hedgerow.schema import Schema
 from hedgerow.stakes import Stakes, stakes_for
 from hedgerow.tree import Tree
+from hedgerow.tree.collapse import collapse
 from hedgerow.tree.learn import Recipe, cases_for, follow, two_way
 from hedgerow.tree.nodes import Nodes, compact, graft
-from hedgerow.tree.prune import collapse, prune_by_counts
+from hedgerow.tree.prune import prune_by_counts
 from hedgerow.tree.settings import BY_GAIN
 from hedgerow.tree.sizing import Trial, recommended_tree
 from hedgerow.tree.workspace import Cases

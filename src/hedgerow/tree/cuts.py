@@ -47,6 +47,7 @@ class Sample(NamedTuple):
 class Blocks(NamedTuple):
     """Room to work in. An edge is a cut where one block ends and the next begins."""
 
+    screen: Screen
     edges: Ints
     edge_weights: Floats
     """The weight left of each edge."""
@@ -58,17 +59,16 @@ class Blocks(NamedTuple):
     known: Floats
     left: Floats
     term: Floats
-    screen: Screen
 
 
 def blocks_for(n_rows: int, n_classes: int) -> Blocks:
     n_edges = 2 * math.isqrt(n_rows) + 8
     return Blocks(
+        new_screen(),
         np.empty(n_edges, np.int64),
         *np.empty((2, n_edges)),
         *np.empty((2, n_edges, n_classes)),
         *np.empty((3, n_classes)),
-        screen=new_screen(),
     )
 
 

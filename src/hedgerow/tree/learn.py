@@ -12,10 +12,11 @@ from hedgerow.codebook import Training
 from hedgerow.schema import Schema
 from hedgerow.stakes import Stakes
 from hedgerow.tree import thresholds
+from hedgerow.tree.collapse import collapse, needs_full_growth
 from hedgerow.tree.grow import grow
 from hedgerow.tree.nodes import Nodes, compact
 from hedgerow.tree.pessimism import never_worth_splitting
-from hedgerow.tree.prune import collapse, prune
+from hedgerow.tree.prune import prune
 from hedgerow.tree.settings import BY_C45, BY_GAIN, BY_RATIO, NO_LIMIT, Settings
 from hedgerow.tree.workspace import Cases
 
@@ -106,6 +107,9 @@ def follow(
     if not stakes.are_even:
         cases = cases._replace(weights=cases.weights * stakes.pressure[cases.labels])
     tree, order, binned = grow(cases, recipe.settings, team)
+    if recipe.confidence and needs_full_growth(tree, recipe.settings.few_errors, recipe.confidence):
+        del order, binned
+        tree, order, binned = grow(cases, recipe.settings._replace(few_errors=0.0), team)
     tree = collapse(tree) if recipe.settings.priced else compact(tree)
     place_thresholds(recipe, schema, tree, seen or {}, (cases.values, order, team))
     del order

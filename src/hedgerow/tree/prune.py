@@ -1,45 +1,25 @@
-"""C4.5's collapsing and error-based pruning."""
+"""C4.5's error-based pruning."""
 
 from concurrent.futures import Future
 
 import numpy as np
 
-from hedgerow._jit import Flags, Floats, Indices, enlarged, kernel, run
+from hedgerow._jit import Floats, Indices, enlarged, run
 from hedgerow._progress import task
 from hedgerow._threads import Team
 from hedgerow.tree import raising
 from hedgerow.tree.descent import Binned, descent_for, sorter_for, with_taller_stacks
-from hedgerow.tree.nodes import LEAF, Nodes, compact, errors, with_room
+from hedgerow.tree.nodes import LEAF, Nodes, compact, with_room
 from hedgerow.tree.pessimism import pessimism_at
 from hedgerow.tree.raising import Job, Pruning
 from hedgerow.tree.settings import NO_LIMIT
 from hedgerow.tree.workspace import Cases
 
-_COLLAPSE_SLACK = 1e-3
 _WAVES = ((0.08, 500_000), (0.6, 20_000))
 """Subtrees with up to such a share of the rows are pruned side by side, from such a table size.
 
 Waves do not depend on the thread count, so neither does the order of any sum.
 """
-
-
-def collapse(tree: Nodes) -> Nodes:
-    """Cut back every subtree that makes no fewer training errors than its top node."""
-    cut = np.zeros(len(tree.nodes), np.bool_)
-    run(_mark_useless, tree, np.empty(len(cut)), cut)
-    return compact(tree, cut)
-
-
-@kernel
-def _mark_useless(tree: Nodes, wrong: Floats, cut: Flags) -> None:
-    for index in range(len(tree.nodes) - 1, -1, -1):
-        node = tree.nodes[index]
-        wrong[index] = errors(tree.counts[index])
-        if node.column != LEAF:
-            below = 0.0
-            for child in range(node.first_child, node.first_child + node.n_children):
-                below += wrong[child]
-            cut[index], wrong[index] = below >= wrong[index] - _COLLAPSE_SLACK, below
 
 
 def prune(
