@@ -90,6 +90,7 @@ def agreement(_folder: str) -> None:
 
 def overhead(folder: str) -> None:
     write_files(f"{folder}/fits", "numeric", 10)
+    hr.C45Classifier().fit(dd.read_parquet(f"{folder}/fits").partitions[:2].compute(), "y")  # warm
     start = time.perf_counter()
     hr.C45Classifier().fit(dd.read_parquet(f"{folder}/fits").compute(), "y")
     local = time.perf_counter() - start
