@@ -102,7 +102,7 @@ def overhead(folder: str) -> None:
     with cluster("auto"):
         for title, rows in (
             ("warm-up", 20_000),
-            ("cluster, which finds that it fits a worker", None),
+            ("cluster, default settings", None),
             ("cluster, 250,000 rows to a task", 250_000),
         ):
             files = dd.read_parquet(f"{folder}/fits")
