@@ -116,6 +116,12 @@ def expect(steps: float) -> None:
     _plain_steps_left -= steps + 500
 
 
+def foresee(steps: float) -> None:
+    """If this many steps to come would add up, spend no time on the first of them in Python."""
+    if steps > _plain_steps_left:
+        expect(steps)
+
+
 def run(
     function: Callable[Arguments, Result], *args: Arguments.args, **kwargs: Arguments.kwargs
 ) -> Result:

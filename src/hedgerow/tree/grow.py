@@ -23,6 +23,7 @@ from hedgerow.tree.workspace import UNSCORED, Cases, Columns, Moves, Rows, Scrat
 
 _SCORE, _SPLIT, _MOVE, _EVERYTHING = 1, 2, 4, 7
 
+STEPS_PER_CELL = 12
 _CELLS_PER_CALL = 30_000_000
 """A kernel returns after about this much work, a tenth of a second, so that Ctrl-C is heard."""
 _LARGEST_BATCH = 4_000_000
@@ -38,7 +39,7 @@ class Grown(NamedTuple):
 
 
 def grow(cases: Cases, settings: Settings, team: Team) -> Grown:
-    _jit.expect(cases.values.size * 12)
+    _jit.expect(cases.values.size * STEPS_PER_CELL)
     columns, work, order = workspace.arrange(cases, team)
     counts, n_rows = work.tree.counts[0], len(cases.labels)
     if not run(may_split, counts, 0, settings):

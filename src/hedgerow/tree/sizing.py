@@ -5,12 +5,13 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from hedgerow._jit import Flags, Floats, Indices
+from hedgerow._jit import Flags, Floats, Indices, foresee
 from hedgerow._progress import task
 from hedgerow._threads import Team
 from hedgerow.folds import held_back_weights
 from hedgerow.schema import Schema
 from hedgerow.stakes import Stakes
+from hedgerow.tree.grow import STEPS_PER_CELL
 from hedgerow.tree.learn import Recipe, follow, two_way
 from hedgerow.tree.model import Tree
 from hedgerow.tree.nodes import compact
@@ -87,6 +88,7 @@ def recommended_tree(
 
 def local_grower(schema: Schema, cases: Cases, stakes: Stakes, team: Team) -> Grower:
     folds = held_back_weights(cases.values, cases.labels, cases.weights)
+    foresee(len(folds) * cases.values.size * STEPS_PER_CELL)
 
     def grow_on(recipe: Recipe, cases: Cases, team: Team) -> Tree:
         return Tree(
