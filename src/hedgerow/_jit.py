@@ -20,7 +20,6 @@ from numba.extending import is_jitted
 from numpy.typing import NDArray
 
 from hedgerow import _progress
-from hedgerow._linking import compiler_options
 
 Floats = NDArray[np.float64]
 Ints = NDArray[np.int64]
@@ -36,8 +35,13 @@ Arguments = ParamSpec("Arguments")
 Result = TypeVar("Result")
 
 _OPTIONS = {"nogil": True, "error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
-_KERNEL_OPTIONS, _HELPER_OPTIONS = (_OPTIONS | more for more in compiler_options())
-_HELPER_OPTIONS["no_cpython_wrapper"] = True
+_KERNEL_OPTIONS: dict[str, Any] = _OPTIONS.copy()
+_HELPER_OPTIONS: dict[str, Any] = _OPTIONS | {"no_cpython_wrapper": True}
+if numba.version_info.short == (0, 68):  # with a release that is not tested, compiling is slower
+    from hedgerow._pipelines import HelperPipeline, KernelPipeline
+
+    _KERNEL_OPTIONS |= {"pipeline_class": KernelPipeline, "no_rewrites": True}
+    _HELPER_OPTIONS |= {"pipeline_class": HelperPipeline, "no_rewrites": True}
 
 _plain_steps_left = 150_000.0
 """About a second of plain Python. Compiling the kernels of a job takes ten."""

@@ -1,0 +1,109 @@
+"""Numba's compiler without the steps that our kernels do not need. They are most of its time.
+
+This rests on Numba's internals, and on kernels having no reference counts and no closures.
+"""
+
+from collections import Counter
+from functools import cached_property
+from itertools import chain
+from typing import Any
+
+from numba.core import ir, typed_passes, untyped_passes
+from numba.core.analysis import must_use_alloca
+from numba.core.codegen import JITCodeLibrary
+from numba.core.compiler import Compiler, Flags
+from numba.core.compiler_machinery import register_pass
+from numba.core.lowering import Lower
+
+_WRAPPER = "_ZN7cpython"
+"""How the name begins of the function that unpacks a kernel's Python arguments."""
+
+
+class _OptimisedOnce(JITCodeLibrary):
+    """Numba's two earlier rounds serve reference counting."""
+
+    def _optimize_functions(self, module: Any) -> None:
+        module.data_layout = self._codegen._data_layout
+
+    def _optimize_final_module(self) -> None:
+        for function in self._final_module.functions:
+            if not function.is_declaration:
+                _mark(function)
+        passes, builder = self._codegen._module_pass_manager()
+        passes.run(self._final_module, builder)
+
+
+def _mark(function: Any) -> None:
+    """Keep LLVM from optimising any code twice, or in vain."""
+    if function.linkage.name == "linkonce_odr":
+        function.linkage = "internal"  # so that it is not passed the arrays that it never reads
+    if "hedgerow" in function.name and b"alwaysinline" not in b" ".join(function.attributes):
+        function.add_function_attribute("noinline")
+        if function.name.startswith(_WRAPPER):
+            function.add_function_attribute("optnone")
+
+
+class _LinkOnly(_OptimisedOnce):
+    """Numba would optimise and assemble a helper alone, and then again in each caller."""
+
+    def _optimize_final_module(self) -> None:
+        self._finalized = True
+        self._get_module_for_linking()  # takes the copy that callers link
+        for function in self._final_module.functions:
+            if not function.is_declaration:
+                function.linkage = "available_externally"  # so that none is assembled
+
+
+class _InRegisters(Lower):
+    """Numba would copy a whole tuple of arrays from the stack at each use of one field."""
+
+    def _find_singly_assigned_variable(self) -> None:
+        super()._find_singly_assigned_variable()
+        targets = {
+            label: [step.target.name for step in block.find_insts(ir.Assign)]
+            for label, block in self.blocks.items()
+        }
+        times = Counter(chain.from_iterable(targets.values()))
+        at_entry = {name for name in targets[min(targets)] if times[name] == 1}
+        self._singly_assigned_vars |= at_entry - must_use_alloca(self.blocks)
+
+
+@register_pass(mutates_CFG=True, analysis_only=False)
+class _Lowering(typed_passes.NativeLowering):
+    _name, lowering_class = "hedgerow_lowering", _InRegisters
+
+
+class _SettledFlags(Flags):
+    """Numba would list all options afresh whenever it looks an operator up."""
+
+    @cached_property
+    def _listed(self) -> dict[str, Any]:
+        return super().values()
+
+    def values(self) -> dict[str, Any]:
+        return self._listed
+
+
+class KernelPipeline(Compiler):
+    _library_type = _OptimisedOnce
+
+    def __init__(self, typing: Any, target: Any, _library: Any, *rest: Any) -> None:
+        library = self._library_type(target.codegen(), "hedgerow")
+        library.enable_object_caching()
+        super().__init__(typing, target, library, *rest)
+        self.state.flags = _SettledFlags(self.state.flags)
+
+    def define_pipelines(self) -> list[Any]:
+        (manager,) = super().define_pipelines()
+        manager.passes = [
+            (_Lowering if step is typed_passes.NativeLowering else step, title)
+            for step, title in manager.passes
+            # The second marks where references end.
+            if step not in (untyped_passes.InlineClosureLikes, typed_passes.IRLegalization)
+        ]
+        manager.finalize()
+        return [manager]
+
+
+class HelperPipeline(KernelPipeline):
+    _library_type = _LinkOnly
