@@ -280,6 +280,47 @@ def test_percent_signs_on_a_column_of_fractions():
         assert model.predict({"rate": ["12.3%", "12.4%"]}).tolist() == [0, 1]
 
 
+@pytest.mark.parametrize("spelling", ["{} kg", "{}°C", " {}\xa0km/h ", "-{} m²"])
+def test_measurements_with_a_unit_are_numbers(spelling, tmp_path):
+    values = np.arange(1, 41) / 4
+    cells, y = [*map(spelling.format, values), "n/a"], [*(values > 3), True]
+    hr.C45Classifier().fit({"x": cells}, y).save(tmp_path / "model")
+    model, sign = hr.load(tmp_path / "model"), -1 if "-" in spelling else 1
+    assert str(model) == str(hr.C45Classifier().fit({"x": [*(sign * values), None]}, y))
+    for new in ([spelling.format(2), spelling.format(700)], [sign * 2, sign * 700]):
+        assert model.predict({"x": new}).tolist() == [False, True]
+
+
+def test_a_unit_may_be_singular():
+    cells = ["1 year", *(f"{years} years" for years in range(2, 30))]
+    column = hr.ID3Classifier().fit({"x": cells}, np.arange(29) > 9).tree_.schema.columns[0]
+    assert (column.low, column.high, column.notes[0]) == (1, 29, "read as numbers in years")
+
+
+@pytest.mark.parametrize(("trained", "other"), [("{} kg", "5 lb"), ("{} g", "5 kg"), ("${}", "€5")])
+def test_another_unit_is_refused(trained, other):
+    cells, y = [trained.format(value) for value in range(40)], np.arange(40) > 9
+    with pytest.raises(hr.DataError, match=f"row 40: '{other}' cannot be read as a number. The"):
+        hr.C45Classifier().fit({"x": [*cells[1:], other]}, y)
+    with pytest.raises(hr.DataError, match=f"in {re.escape(trained.strip('{} '))}[.]"):
+        hr.C45Classifier().fit({"x": cells}, y).predict({"x": [other]})
+
+
+@pytest.mark.parametrize(
+    "words",
+    [
+        ["36 months", "60 months"],
+        [f"{row}{seat}" for row in range(1, 13) for seat in "AB"],
+        [f"{low}-{low + 4} years" for low in range(0, 80, 5)],
+        [f"{code:03}X" for code in range(20)],
+        [f"${amount}k" for amount in range(20)],
+    ],
+)
+def test_other_text_with_numbers_stays_categories(words):
+    model = hr.ID3Classifier().fit({"x": words * 3}, np.arange(3 * len(words)) % 2)
+    assert set(model.tree_.schema.columns[0].categories) == set(words)
+
+
 def test_codes_that_a_spreadsheet_made_numbers():
     model = hr.ID3Classifier(strict=True).fit({"zip": ["02134", "10001"]}, ["a", "b"])
     assert model.predict({"zip": [2134.0, 10001.0]}).tolist() == ["a", "b"]

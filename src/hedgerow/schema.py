@@ -37,8 +37,8 @@ class Column:
     gaps: int = 0
     style: str | None = None
     """The decimal mark or date order of the training text. It settles doubtful new values."""
-    percent: bool = False
-    """Whether the training text had percent signs."""
+    unit: str = ""
+    """The sign or word beside the numbers of the training text, such as %, $ or kg."""
     notes: tuple[str, ...] = ()
     """Everything that was merged, parsed or left out."""
 

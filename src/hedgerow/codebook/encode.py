@@ -90,13 +90,13 @@ class Encoder:
                 column.name,
                 place,
                 None
-                if column.kind == "number" and not column.percent
+                if column.kind == "number" and column.unit != "%"
                 else Lookup(column.categories).exact,
             )
             for line, column, place in zip(self._used, self._columns, self._places, strict=True)
         ]
         self._all_numbers = all(
-            column.kind == "number" and not column.percent for column in schema.columns
+            column.kind == "number" and column.unit != "%" for column in schema.columns
         )
 
     def encode(
@@ -263,7 +263,7 @@ def _read_ordered(
     tally: Tally,
     out: NDArray[np.float64],
 ) -> ordered.Reading:
-    reading = ordered.read_ordered(cells, column.kind, hints, prefer, out)
+    reading = ordered.read_ordered(cells, column.kind, hints, prefer, out, column.unit)
     ordered.refuse_strays(cells, column.kind, reading, training=False)
     ordered.refuse_infinity(cells, out)
     if reading.style and tally.styles.setdefault(column.name, reading.style) != reading.style:
@@ -273,8 +273,13 @@ def _read_ordered(
             f"{cells.row_numbers[0]:,}, but was read with {earlier} "
             "above it. Spell it one way, or set decimal (--decimal) or date_order (--date-order)."
         )
-    if column.kind == "number" and reading.percent != column.percent:
-        _match_percentages(column, cells, reading.percent, tally, out)
+    if reading.unit and column.unit and reading.unit != column.unit:
+        raise DataError(
+            f"Column {quote(cells.name)} is in {reading.unit}, but in training it was in "
+            f"{column.unit}. Convert the values."
+        )
+    if column.kind == "number" and (reading.unit == "%") != (column.unit == "%"):
+        _match_percentages(column, cells, reading.unit == "%", tally, out)
     if reading.note:
         tally.respelled.add(column.name)
     return reading

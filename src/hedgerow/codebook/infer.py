@@ -16,6 +16,7 @@ from hedgerow.codebook.distinct import Distinct, distinct_of
 from hedgerow.codebook.frame import Cells, form_of
 from hedgerow.codebook.hints import Hints
 from hedgerow.codebook.spelling import GAP_MARKERS
+from hedgerow.codebook.units import unit_of
 from hedgerow.errors import DataError, quote
 from hedgerow.schema import IDENTIFIER, Column, Kind
 
@@ -47,10 +48,25 @@ def infer_column(
     form = form_of(cells)
     guesses: dict[str, Kind] = {"number": "number", "date": "date"}
     kind = given or (ordered.guess_kind(cells, hints) if form == "text" else guesses.get(form))
-    if kind not in ("number", "date"):
-        return _as_categories(cells, distinct_of(cells), given, hints, out)
+    if kind in ("number", "date") and (given, form) != ("number", "text"):
+        return _as_ordered(cells, kind, "", given, hints, prefer, out)
+    distinct, may_measure = distinct_of(cells), form == "text" and given != "category"
+    unit = unit_of(distinct.values, hints.markers) if may_measure else ""
+    if unit or given == "number":
+        return _as_ordered(cells, "number", unit, given, hints, prefer, out)
+    return _as_categories(cells, distinct, given, hints, out)
 
-    reading = ordered.read_ordered(cells, kind, hints, prefer, out)
+
+def _as_ordered(
+    cells: Cells,
+    kind: Kind,
+    unit: str,
+    given: Kind | None,
+    hints: Hints,
+    prefer: str | None,
+    out: NDArray[np.float64],
+) -> Inferred:
+    reading = ordered.read_ordered(cells, kind, hints, prefer, out, unit)
     if not given and reading.leading_zeros:
         return _as_categories(cells, distinct_of(cells), given, hints, out, "kept leading zeros")
     if (
@@ -60,7 +76,7 @@ def infer_column(
         and _is_mixed(reading, out, cells.count(~np.isnan(out)))
     ):
         notice = f"mixes {kind}s with other text, so it is read as categories"
-        return _as_categories(cells, reading.distinct, given, hints, out, notice=notice)
+        return _as_categories(cells, distinct_of(cells), given, hints, out, notice=notice)
     ordered.refuse_strays(cells, kind, reading, training=True)
 
     low, high = np.fmin.reduce(out), np.fmax.reduce(out)
@@ -81,7 +97,7 @@ def infer_column(
         high=float(high) + 0.0,
         gaps=gaps,
         style=reading.style or (prefer if reading.doubtful_row is not None else None),
-        percent=reading.percent,
+        unit=reading.unit,
         notes=(reading.note,) if reading.note else (),
     )
     return Inferred(column, doubtful_row=reading.doubtful_row)

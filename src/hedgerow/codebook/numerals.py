@@ -11,7 +11,8 @@ from hedgerow.codebook.parsed import Parsed
 
 _SPACE = "[ \xa0\u202f\u2009]"
 _MINUS = "-\u2212\u2013"
-_UNIT = "[$€£¥₹%]"
+SIGNS = "$€£¥₹%"
+_UNIT = f"[{SIGNS}]"
 _PARTS = (
     rf"^(?P<open>\(?)(?P<sign>[{_MINUS}+]?)(?P<before>{_UNIT}?){_SPACE}?(?P<late>[{_MINUS}]?)"
     rf"(?P<body>[.,]?[0-9](?:(?:[0-9.,'’]|{_SPACE}[0-9])*)(?:[eE][{_MINUS}+]?[0-9]+)?"
@@ -96,9 +97,7 @@ def parse_numbers(texts: pa.Array, prefer: str | None, given: str | None) -> Par
     if not said and not _matches(texts.filter(good), "^[-+0-9.eE]+$").all():
         said = ["separators or signs"]
     note = f"read as numbers with {' and '.join(said)}" if said else None
-    return Parsed(
-        values, style, None if style or not doubtful.any() else doubtful, unit == "%", note
-    )
+    return Parsed(values, style, None if style or not doubtful.any() else doubtful, unit, note)
 
 
 def _common_unit(units: pa.Array, values: NDArray[np.float64]) -> str:

@@ -15,6 +15,7 @@ from hedgerow.codebook.frame import Cells, as_data, form_of
 from hedgerow.codebook.hints import Hints
 from hedgerow.codebook.spelling import NUMBER_GAP_MARKERS
 from hedgerow.codebook.strings import number_strings
+from hedgerow.codebook.units import without_unit
 from hedgerow.errors import DataError, quote
 from hedgerow.schema import Kind
 
@@ -28,7 +29,7 @@ class Reading:
     style: str | None = None
     doubtful_row: int | None = None
     """A row that reads two ways, if nothing in the column settles which."""
-    percent: bool = False
+    unit: str = ""
     note: str | None = None
     leading_zeros: bool = False
     distinct: Distinct | None = None
@@ -37,15 +38,27 @@ class Reading:
 
 
 def read_ordered(
-    cells: Cells, kind: Kind, hints: Hints, prefer: str | None, out: NDArray[np.float64]
+    cells: Cells,
+    kind: Kind,
+    hints: Hints,
+    prefer: str | None,
+    out: NDArray[np.float64],
+    unit: str = "",
 ) -> Reading:
-    """Write a column's numbers, or its dates as seconds, to ``out``."""
+    """Write a column's numbers, or its dates as seconds, to ``out``. ``unit`` may follow them."""
     if form_of(cells) == "declared":
         cells = replace(
             cells, data=as_data(cells.data.cast(cells.data.type.value_type), cells.name)
         )
     form, reading = form_of(cells), Reading()
-    if form == "text":
+    if form == "text" and unit and unit not in numerals.SIGNS:
+        reading = _read_text(without_unit(cells, unit), kind, hints, prefer, out)
+        if reading.unit:
+            raise DataError(
+                f"Column {quote(cells.name)} is in {unit}, but has {reading.unit} signs."
+            )
+        reading = replace(reading, unit=unit, note=f"{reading.note or 'read as numbers'} in {unit}")
+    elif form == "text":
         reading = _read_clean(cells, kind, hints, out) or _read_text(
             cells, kind, hints, prefer, out
         )
@@ -84,6 +97,8 @@ def refuse_strays(cells: Cells, kind: Kind, reading: Reading, training: bool) ->
         )
     if cells.row_numbers[row] == 1 and cells.delimiter is not None and cells.repeats is None:
         advice += " If this is a row of units, leave it out with skip_rows=[1] or --skip-row 1."
+    if reading.unit:
+        advice = f"The column is in {reading.unit}. {advice}"
     if training:
         advice += (
             f" If the column holds categories, say so with kinds={{{quote(cells.name)}: "
@@ -197,7 +212,7 @@ def _read_text(
     return Reading(
         parsed.style,
         None if parsed.doubtful is None else distinct.first_row(parsed.doubtful),
-        parsed.percent,
+        parsed.unit,
         parsed.note,
         kind == "number" and numerals.has_leading_zeros(texts),
         distinct,

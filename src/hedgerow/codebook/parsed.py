@@ -14,5 +14,5 @@ class Parsed:
     """The decimal mark or date order that the text itself proves, if it does."""
     doubtful: NDArray[np.bool_] | None = None
     """The texts that read two ways, if there are any and nothing in the column settles it."""
-    percent: bool = False
+    unit: str = ""
     note: str | None = None

@@ -2,6 +2,7 @@
 
 import codecs
 import gzip
+import math
 import re
 import shutil
 import sys
@@ -24,6 +25,8 @@ from hedgerow.errors import DataError, notify
 CHUNK_ROWS = 100_000
 
 _BLOCK = 1 << 18
+_ENCODINGS = ["utf_8", "utf_16", "cp1252"]
+"""The first that fits wins. The library's own ranking, or a wider choice, garbles some files."""
 _SIGNATURES = {b"PAR1": "parquet", b"PK\x03\x04": "workbook", b"\xd0\xcf\x11\xe0": "workbook"}
 _SUFFIXES = {
     ".arff": "arff",
@@ -82,13 +85,10 @@ class Source:
             except LookupError:
                 raise DataError(f"there is no text encoding called {given!r}.") from None
             return codecs.lookup(given).name
-        # A wider choice of encodings garbles small cp1252 files.
-        match = charset_normalizer.from_bytes(
-            self._survey[0],
-            cp_isolation=["utf_8", "utf_16", "cp1252"],
-            threshold=1.0,
-            preemptive_behaviour=False,
-        ).best()
+        matches = charset_normalizer.from_bytes(
+            self._survey[0], cp_isolation=_ENCODINGS, threshold=math.inf, preemptive_behaviour=False
+        )
+        match = min(matches, key=lambda match: _ENCODINGS.index(match.encoding), default=None)
         if match is None:
             raise DataError(
                 "this is not text in UTF-8, UTF-16 or cp1252. If it is a table, name its "

@@ -91,11 +91,15 @@ def _column(record: dict[str, Any]) -> Column:
         field(record, "high", float, None),
         field(record, "gaps", int),
         field(record, "style", str, None),
-        field(record, "percent", bool),
+        field(record, "unit", str),
         items(record, "notes", str),
     )
     ordered = column.kind in _STYLES
     require(column.kind in get_args(Kind), "a column's kind is unknown")
+    require(
+        len(column.unit) <= 12 and column.unit.isprintable() and "\\" not in column.unit,
+        "a column's unit is invalid",
+    )
     require(column.style in _STYLES.get(column.kind, (None,)), "a column's style is unknown")
     require(
         bool(column.categories) == (column.kind == "category"),

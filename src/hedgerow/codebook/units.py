@@ -1,0 +1,41 @@
+"""Measurements with their unit in every cell: 1.5 kg, 20°C."""
+
+from dataclasses import replace
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from hedgerow.codebook.frame import Cells
+from hedgerow.codebook.numerals import SIGNS, looks_like_number
+from hedgerow.codebook.spelling import NUMBER_GAP_MARKERS
+
+_MEASUREMENT = rf"^\s*(?P<number>[^\pL°{SIGNS}]*[0-9])\pZ?(?P<unit>[\pL°][\pL°²³/.]{{0,11}})\s*$"
+_FEW = 10
+"""With no more values than this, such as 36 months and 60 months, categories serve as well."""
+_MOST = 0.9
+_PROBE = 100
+
+
+def unit_of(values: pa.Array, markers: frozenset[str]) -> str:
+    """The unit that follows a number in nearly all of a column's distinct values, or nothing."""
+    if len(values) <= _FEW:
+        return ""
+    if not pc.any(pc.match_substring_regex(values[:_PROBE], _MEASUREMENT)).as_py():
+        return ""
+    words = pc.utf8_lower(pc.utf8_trim_whitespace(values))
+    gaps = pc.is_in(words, pa.array(NUMBER_GAP_MARKERS | markers, words.type))
+    parts = pc.extract_regex(values.filter(pc.invert(gaps)).drop_null(), _MEASUREMENT)
+    found = parts.drop_null()
+    counted = pc.value_counts(found.field("unit")).to_pylist()
+    times, unit = max(((item["counts"], item["values"]) for item in counted), default=(0, ""))
+    if times <= _FEW or times < _MOST * len(parts):
+        return ""
+    numbers = found.field("number").sort()[:: len(found) // _PROBE + 1].to_pylist()
+    return unit if sum(map(looks_like_number, numbers)) >= _MOST * len(numbers) else ""
+
+
+def without_unit(cells: Cells, unit: str) -> Cells:
+    """Cells in any other unit stay as they are, and so do not pass as numbers."""
+    singular = "?" if len(unit) > 2 and unit.endswith("s") else ""  # 1 year, but not 1 m for ms
+    ending = rf"([0-9])\pZ?\Q{unit}\E{singular}\s*$"
+    return replace(cells, data=pc.replace_substring_regex(cells.data, ending, r"\1"))
