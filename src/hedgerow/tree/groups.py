@@ -78,10 +78,8 @@ def score_groups(
     n_items = min(n_filled, n_common + 1) if n_filled > _MANY else n_filled
     if n_items < 2:
         return
-    price, before = (
-        _PRICES[n_items] if n_items < len(_PRICES) else n_items - 1.0,
-        information(known, table),
-    )
+    price = _PRICES[n_items] if n_items < len(_PRICES) else n_items - 1.0
+    before = information(known, table)
     if before - finest <= price:  # no two sets leave less information than a branch for each
         return
     _gather(tally, start, stop, n_filled > _MANY, len(known), items)
