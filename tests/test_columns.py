@@ -291,6 +291,21 @@ def test_measurements_with_a_unit_are_numbers(spelling, tmp_path):
         assert model.predict({"x": new}).tolist() == [False, True]
 
 
+@pytest.mark.parametrize(("n_values", "others"), [(11, ["1 kg"] * 21), (30, ["3", "4", "5"])])
+def test_folds_read_a_unit_as_the_whole_table_does(n_values, others):
+    cells = [f"{value} kg" for value in range(n_values)] + others
+    numbers = [float(cell.removesuffix(" kg")) for cell in cells]
+    with_unit, plain = (
+        hr.evaluate(hr.C45Classifier(), {"x": x}, np.array(numbers) > 3) for x in (cells, numbers)
+    )
+    assert with_unit.accuracy == plain.accuracy
+
+
+def test_one_stray_unit_is_refused_in_a_column_of_numbers():
+    with pytest.raises(hr.DataError, match="'3 kg' cannot be read"):
+        hr.ID3Classifier(kinds={"x": "number"}).fit({"x": ["1", "2", "3 kg"]}, [0, 1, 1])
+
+
 def test_a_unit_may_be_singular():
     cells = ["1 year", *(f"{years} years" for years in range(2, 30))]
     column = hr.ID3Classifier().fit({"x": cells}, np.arange(29) > 9).tree_.schema.columns[0]

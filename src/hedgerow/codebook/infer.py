@@ -48,11 +48,10 @@ def infer_column(
     form = form_of(cells)
     guesses: dict[str, Kind] = {"number": "number", "date": "date"}
     kind = given or (ordered.guess_kind(cells, hints) if form == "text" else guesses.get(form))
-    if kind in ("number", "date") and (given, form) != ("number", "text"):
+    if kind in ("number", "date"):
         return _as_ordered(cells, kind, "", given, hints, prefer, out)
-    distinct, may_measure = distinct_of(cells), form == "text" and given != "category"
-    unit = unit_of(distinct.values, hints.markers) if may_measure else ""
-    if unit or given == "number":
+    distinct = distinct_of(cells)
+    if form == "text" and not given and (unit := unit_of(distinct.values, hints.markers)):
         return _as_ordered(cells, "number", unit, given, hints, prefer, out)
     return _as_categories(cells, distinct, given, hints, out)
 
@@ -67,6 +66,13 @@ def _as_ordered(
     out: NDArray[np.float64],
 ) -> Inferred:
     reading = ordered.read_ordered(cells, kind, hints, prefer, out, unit)
+    if (
+        given == "number"
+        and reading.distinct
+        and reading.strays is not None
+        and (unit := unit_of(reading.distinct.values, hints.markers, are_numbers=True))
+    ):
+        reading = ordered.read_ordered(cells, kind, hints, prefer, out, unit)
     if not given and reading.leading_zeros:
         return _as_categories(cells, distinct_of(cells), given, hints, out, "kept leading zeros")
     if (

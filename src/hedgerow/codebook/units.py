@@ -16,9 +16,12 @@ _MOST = 0.9
 _PROBE = 100
 
 
-def unit_of(values: pa.Array, markers: frozenset[str]) -> str:
-    """The unit that follows a number in nearly all of a column's distinct values, or nothing."""
-    if len(values) <= _FEW:
+def unit_of(values: pa.Array, markers: frozenset[str], are_numbers: bool = False) -> str:
+    """The unit that follows a number in nearly all of a column's distinct values, or nothing.
+
+    Where the kind is settled, as in a fold of a larger table, more than half will do.
+    """
+    if len(values) <= _FEW and not are_numbers:
         return ""
     if not pc.any(pc.match_substring_regex(values[:_PROBE], _MEASUREMENT)).as_py():
         return ""
@@ -28,7 +31,8 @@ def unit_of(values: pa.Array, markers: frozenset[str]) -> str:
     found = parts.drop_null()
     counted = pc.value_counts(found.field("unit")).to_pylist()
     times, unit = max(((item["counts"], item["values"]) for item in counted), default=(0, ""))
-    if times <= _FEW or times < _MOST * len(parts):
+    enough = 2 * times > len(parts) if are_numbers else times > _FEW and times >= _MOST * len(parts)
+    if not enough:
         return ""
     numbers = found.field("number").sort()[:: len(found) // _PROBE + 1].to_pylist()
     return unit if sum(map(looks_like_number, numbers)) >= _MOST * len(numbers) else ""
