@@ -278,9 +278,10 @@ def test_an_accent_far_down_a_file_settles_its_encoding(cli):
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "cp1252"])
 @pytest.mark.parametrize("word", ["Ñ", "É", "\x1b[32mDrëam\x1b[0m", "½ ± €"])
-def test_odd_text_does_not_decide_the_encoding(word, encoding):
+def test_odd_text_does_not_decide_the_encoding(word, encoding, tmp_path):
     content = "a,b\n" + f"{word},#N/A\n{word},<5\nKöln,A1_b\n" * 100
-    assert hr.read_table(written("a.csv", content.encode(encoding)))["a"][0].as_py() == word
+    path = written(tmp_path / "a.csv", content.encode(encoding))
+    assert hr.read_table(path)["a"][0].as_py() == word
 
 
 def test_arff(cli):
