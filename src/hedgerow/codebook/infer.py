@@ -15,7 +15,7 @@ from hedgerow.codebook.dates import looks_like_date
 from hedgerow.codebook.distinct import Distinct, distinct_of
 from hedgerow.codebook.frame import Cells, form_of
 from hedgerow.codebook.hints import Hints
-from hedgerow.codebook.spelling import GAP_MARKERS
+from hedgerow.codebook.spelling import GAP_MARKERS, are_markers
 from hedgerow.codebook.units import unit_of
 from hedgerow.errors import DataError, quote
 from hedgerow.schema import IDENTIFIER, Column, Kind
@@ -154,9 +154,8 @@ def _texts_identify(distinct: Distinct, hints: Hints) -> bool:
     counts = distinct.counts
     if np.count_nonzero(counts) < _NEARLY_UNIQUE * _IDENTIFIER_ROWS:
         return False
-    words = pc.utf8_lower(pc.utf8_trim_whitespace(distinct.values.cast(pa.large_string())))
-    gaps = pc.is_in(words, pa.array(GAP_MARKERS | hints.markers, words.type))
-    counts = counts[~gaps.to_numpy(zero_copy_only=False)]
+    texts = distinct.values.cast(pa.large_string())
+    counts = counts[~are_markers(texts, GAP_MARKERS | hints.markers)]
     return bool(
         np.count_nonzero(counts)
         >= _NEARLY_UNIQUE * counts.sum()

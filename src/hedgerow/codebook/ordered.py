@@ -13,7 +13,7 @@ from hedgerow.codebook import dates, numerals
 from hedgerow.codebook.distinct import Distinct, distinct_of
 from hedgerow.codebook.frame import Cells, as_data, form_of
 from hedgerow.codebook.hints import Hints
-from hedgerow.codebook.spelling import NUMBER_GAP_MARKERS
+from hedgerow.codebook.spelling import NUMBER_GAP_MARKERS, are_markers
 from hedgerow.codebook.strings import number_strings
 from hedgerow.codebook.units import without_unit
 from hedgerow.errors import DataError, quote
@@ -201,14 +201,13 @@ def _read_text(
 ) -> Reading:
     distinct = distinct_of(cells)
     texts = pc.utf8_trim_whitespace(distinct.values)
-    markers = pa.array(NUMBER_GAP_MARKERS | hints.markers, texts.type)
-    gaps = pc.is_in(pc.utf8_lower(texts), markers)
+    gaps = are_markers(texts, NUMBER_GAP_MARKERS | hints.markers)
     texts = pc.if_else(gaps, pa.scalar("", texts.type), texts)
     parsed = (dates.parse_dates if kind == "date" else numerals.parse_numbers)(
         texts, prefer, hints.style(kind)
     )
     distinct.spread(parsed.values, out)
-    strays = np.isnan(parsed.values) & ~gaps.to_numpy(zero_copy_only=False)
+    strays = np.isnan(parsed.values) & ~gaps
     return Reading(
         parsed.style,
         None if parsed.doubtful is None else distinct.first_row(parsed.doubtful),

@@ -5,6 +5,11 @@ import unicodedata
 from collections.abc import Sequence
 from decimal import Decimal
 
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
 from hedgerow._cells import as_text
 from hedgerow.schema import UNSEEN, Value
 
@@ -30,6 +35,11 @@ def tidy(text: str) -> str:
 def fold(text: str) -> str:
     """What all spellings of one word have in common."""
     return " ".join(tidy(text).split()).casefold()
+
+
+def are_markers(texts: pa.Array, markers: frozenset[str]) -> NDArray[np.bool_]:
+    words = pc.utf8_lower(pc.utf8_trim_whitespace(texts))
+    return pc.is_in(words, pa.array(markers, words.type)).to_numpy(zero_copy_only=False)
 
 
 def look_alikes(words: Sequence[str]) -> tuple[str, str] | None:

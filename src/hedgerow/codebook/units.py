@@ -7,7 +7,7 @@ import pyarrow.compute as pc
 
 from hedgerow.codebook.frame import Cells
 from hedgerow.codebook.numerals import SIGNS, looks_like_number
-from hedgerow.codebook.spelling import NUMBER_GAP_MARKERS
+from hedgerow.codebook.spelling import NUMBER_GAP_MARKERS, are_markers
 
 _MEASUREMENT = rf"^\s*(?P<number>[^\pL°{SIGNS}]*[0-9])\pZ?(?P<unit>[\pL°][\pL°²³/.]{{0,11}})\s*$"
 _FEW = 10
@@ -25,9 +25,8 @@ def unit_of(values: pa.Array, markers: frozenset[str], are_numbers: bool = False
         return ""
     if not pc.any(pc.match_substring_regex(values[:_PROBE], _MEASUREMENT)).as_py():
         return ""
-    words = pc.utf8_lower(pc.utf8_trim_whitespace(values))
-    gaps = pc.is_in(words, pa.array(NUMBER_GAP_MARKERS | markers, words.type))
-    parts = pc.extract_regex(values.filter(pc.invert(gaps)).drop_null(), _MEASUREMENT)
+    gaps = are_markers(values, NUMBER_GAP_MARKERS | markers)
+    parts = pc.extract_regex(values.filter(~gaps).drop_null(), _MEASUREMENT)
     found = parts.drop_null()
     counted = pc.value_counts(found.field("unit")).to_pylist()
     times, unit = max(((item["counts"], item["values"]) for item in counted), default=(0, ""))

@@ -13,6 +13,7 @@ from hedgerow._jit import Flags, Floats, Indices, Ints, helper, inline
 from hedgerow._prefetch import AHEAD, prefetch
 from hedgerow.tree.cuts import Sample
 from hedgerow.tree.entropy import xlogx
+from hedgerow.tree.nodes import clear
 
 Bins = NDArray[np.unsignedinteger]
 
@@ -55,8 +56,7 @@ def count_categories(
     """Tally the categorical columns from ``first`` to ``last``."""
     _fill_histogram(bins, first, last, rows, sample, tally.histogram)
     size, table = _list_bins(bins, first_bin, first, last, rows, tally), sample.table
-    for place in range(size):
-        tally.weights[place] = 0.0
+    clear(tally.weights[:size])
     for label in range(len(sample.counts)):
         histogram, counts = tally.histogram[label], tally.counts[label]
         for place in range(size):

@@ -157,9 +157,8 @@ class Tree:
         """Hierarchical shrinkage (Agarwal et al. 2022): light nodes' tests move answers less."""
         counts, weights, parents = self.arrays.counts, self.weights, self.parents
         trust = weights / (weights + shrinkage)
-        probabilities = (self.proportions - self.proportions.take(parents, axis=0)) * trust[
-            parents, None
-        ]
+        moves = self.proportions - self.proportions.take(parents, axis=0)
+        probabilities = moves * trust[parents, None]
         probabilities[0] = (counts[0] + 1 / counts.shape[1]) / (weights[0] + 1)
         for level in self.levels[1:]:
             probabilities[level] += probabilities.take(parents[level], axis=0)
