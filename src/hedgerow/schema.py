@@ -9,6 +9,8 @@ from typing import Literal
 import numpy as np
 from numpy.typing import NDArray
 
+from hedgerow.row_sketch import RowSketch
+
 Value = str | int | float | bool
 Kind = Literal["number", "date", "category", "ignore"]
 
@@ -40,7 +42,9 @@ class Column:
     unit: str = ""
     """The sign or word beside the numbers of the training text, such as %, $ or kg."""
     notes: tuple[str, ...] = ()
-    """Everything that was merged, parsed or left out."""
+    """Everything that was merged, parsed or left out, in words. No decision rests on them."""
+    declared: bool = False
+    """Whether the table declared the categories and their order, as a categorical dtype does."""
 
     def __hash__(self) -> int:
         return hash(self.name)
@@ -74,6 +78,8 @@ class Target:
     """The NumPy type in which labels are returned."""
     gaps: int = 0
     notes: tuple[str, ...] = ()
+    declared: bool = False
+    """Whether the table declared the classes and their order, as a categorical dtype does."""
 
 
 @dataclass(frozen=True)
@@ -85,7 +91,9 @@ class Schema:
     """False for a table without column names, whose columns match by position."""
     n_rows: int
     fingerprint: int = field(default=0, compare=False)
-    """A checksum of the training targets, to recognise the training table by."""
+    """A checksum of the training targets, in the order of their rows."""
+    row_sketch: RowSketch | None = field(default=None, compare=False)
+    """What recognises the training rows in any order. A format 1 file has none."""
 
     @cached_property
     def features(self) -> tuple[Column, ...]:

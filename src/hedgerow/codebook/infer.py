@@ -188,7 +188,9 @@ def _as_categories(
     distinct.spread(found.codes, out)
     notices = tuple(filter(None, (notice, *found.notices)))
     notes = tuple(filter(None, (note, *notices, *found.notes)))
-    return Inferred(Column(cells.name, "category", found.values, gaps=gaps, notes=notes), notices)
+    declared = form_of(cells) == "declared"
+    column = Column(cells.name, "category", found.values, gaps=gaps, notes=notes, declared=declared)
+    return Inferred(column, notices)
 
 
 def _left_out(cells: Cells, reason: str) -> Inferred:

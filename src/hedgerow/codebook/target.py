@@ -100,7 +100,8 @@ def find_classes(
     n_declared = len(found.values if form == "declared" else classes)
     notes = found.notices + found.notes
     gaps = cells.count(~known)
-    return Target(cells.name, classes, n_declared, _label_type(cells, classes), gaps, notes), codes
+    dtype = _label_type(cells, classes)
+    return Target(cells.name, classes, n_declared, dtype, gaps, notes, form == "declared"), codes
 
 
 def encode_target(target: Target, cells: Cells, hints: Hints) -> NDArray[np.float64]:

@@ -93,6 +93,7 @@ def _column(record: dict[str, Any]) -> Column:
         field(record, "style", str, None),
         field(record, "unit", str),
         items(record, "notes", str),
+        record.get("declared") is True,
     )
     ordered = column.kind in _STYLES
     require(column.kind in get_args(Kind), "a column's kind is unknown")
@@ -130,4 +131,5 @@ def _target(record: dict[str, Any]) -> Target:
         dtype,
         field(record, "gaps", int),
         items(record, "notes", str),
+        record.get("declared") is True,
     )
