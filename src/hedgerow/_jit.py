@@ -5,6 +5,8 @@ counting, which would otherwise cost an atomic operation per array per call.
 """
 
 import gc
+import pickle
+import re
 import zlib
 from collections.abc import Callable
 from contextlib import suppress
@@ -15,11 +17,12 @@ from typing import Any, ParamSpec, TypeVar
 
 import numba
 import numpy as np
-from numba.core import event
+from numba.core import caching, event, serialize
 from numba.extending import is_jitted
 from numpy.typing import NDArray
 
 from hedgerow import _progress
+from hedgerow.errors import HedgerowError
 
 Floats = NDArray[np.float64]
 Ints = NDArray[np.int64]
@@ -43,6 +46,11 @@ if numba.version_info.short == (0, 68):  # with a release that is not tested, co
     _KERNEL_OPTIONS |= {"pipeline_class": KernelPipeline, "no_rewrites": True}
     _HELPER_OPTIONS |= {"pipeline_class": HelperPipeline, "no_rewrites": True}
 
+_PACKAGE = Path(__file__).parent
+_IMPORT = re.compile(
+    rb"\n *(?:from (hedgerow[\w.]*|\.[\w.]*) import (\([^)]*|.*)|import (hedgerow\S*))"
+)
+
 _plain_steps_left = 150_000.0
 """About a second of plain Python. Compiling the kernels of a job takes ten."""
 
@@ -57,13 +65,20 @@ class _CompileListener(event.Listener):
         self._thresholds: list[tuple[int, int, int]] = []
 
     def on_start(self, started: Any) -> None:
-        self._thresholds.append(gc.get_threshold())
-        if started.data["dispatcher"].py_func.__module__.startswith("hedgerow."):
+        if _is_ours(started):
+            self._thresholds.append(gc.get_threshold())
             _progress.compiling()
             gc.set_threshold(20_000, 10, 1_000)
 
-    def on_end(self, _ended: Any) -> None:
-        gc.set_threshold(*self._thresholds.pop())
+    def on_end(self, ended: Any) -> None:
+        if _is_ours(ended):
+            gc.set_threshold(*self._thresholds.pop())
+
+
+def _is_ours(compiling: Any) -> bool:
+    """Numba reports all compiling in the process, of functions with no module too."""
+    function = getattr(compiling.data.get("dispatcher"), "py_func", None)
+    return str(getattr(function, "__module__", "")).startswith("hedgerow.")
 
 
 event.register("numba:compile", _CompileListener())
@@ -87,20 +102,87 @@ def copy_into(target: NDArray[Any], source: NDArray[Any]) -> None:
 
 
 @cache
-def _stamp(folder: Path) -> str:
-    """Changes with any source file whose helpers a kernel in this folder may call."""
-    files = sorted({*folder.glob("*.py"), *Path(__file__).parent.glob("*.py")})
-    sources = b"".join(map(Path.read_bytes, files))
-    return f"{zlib.crc32(sources + str(numba.config.BOUNDSCHECK).encode()):08x}"
+def _scanned(file: Path) -> tuple[int, frozenset[Path]]:
+    """A source file's checksum, and the files of this package that it imports."""
+    source = file.read_bytes()
+    modules: set[Path] = set()
+    for found in _IMPORT.finditer(b"\n" + source):
+        name = (found[1] or found[3]).decode()
+        dots = len(name) - len(name.lstrip("."))
+        module = (file.parents[dots - 1] if dots else _PACKAGE.parent).joinpath(*name.split("."))
+        modules.add(module)
+        if module.is_dir():
+            modules |= {module / part for part in re.findall(r"\w+", (found[2] or b"").decode())}
+    files = {path / "__init__.py" if path.is_dir() else path.with_suffix(".py") for path in modules}
+    # The package's own __init__ names every module, for type checkers, and defines no kernel.
+    files.discard(_PACKAGE / "__init__.py")
+    return zlib.crc32(source), frozenset(filter(Path.is_file, files))
+
+
+@cache
+def _stamp(file: Path) -> str:
+    """Changes with any file from which this one may get a helper or a constant, at any remove."""
+    reached, waiting = {file}, [file]
+    while waiting:
+        new = _scanned(waiting.pop())[1] - reached
+        reached |= new
+        waiting += new
+    return f"{zlib.crc32(str(sorted(_scanned(path)[0] for path in reached)).encode()):08x}"
+
+
+class _Checksummed(caching.CompileResultCacheImpl):
+    """Numba would load damaged machine code, and the process would crash."""
+
+    def reduce(self, compiled: Any) -> tuple[int, bytes]:
+        content = serialize.dumps(super().reduce(compiled))
+        return zlib.crc32(content), content
+
+    def rebuild(self, context: Any, saved: tuple[int, bytes]) -> Any:
+        checksum, content = saved
+        if zlib.crc32(content) != checksum:
+            raise pickle.UnpicklingError("the checksum is wrong")
+        return super().rebuild(context, pickle.loads(content))
+
+
+class _KernelCache(caching.FunctionCache):
+    """A cache whose failures cost only the time to compile again."""
+
+    _impl_class = _Checksummed
+
+    def load_overload(self, signature: Any, context: Any) -> Any:
+        try:
+            return super().load_overload(signature, context)
+        except Exception:  # a damaged pickle can raise anything
+            self._remove(current=True)
+            return None
+
+    def save_overload(self, signature: Any, compiled: Any) -> None:
+        self._remove(current=False)
+        try:
+            super().save_overload(signature, compiled)
+        except Exception:  # a full disk, or a damaged index that could not be removed
+            self._remove(current=True)
+
+    def _remove(self, current: bool) -> None:
+        """Delete this kernel's files: the current ones, or those compiled from other sources."""
+        base = self._impl.filename_base  # module.function_stamp-line.python
+        name, python = base.rpartition("_")[0], base.rpartition(".")[2]
+        with suppress(OSError):
+            for file in Path(self.cache_path).glob(f"{name}_{'[0-9a-f]' * 8}-*.{python}.*nb[ic]"):
+                if file.name.startswith(f"{base}.") == current:
+                    file.unlink(missing_ok=True)
 
 
 def kernel(function: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
     """A compiled function that Python calls, through ``run``. It is cached on disk."""
+    if numba.config.DISABLE_JIT:
+        return function
     # Numba names the cache after the function, and would miss a change in a helper's file.
-    function.__qualname__ += f"_{_stamp(Path(function.__code__.co_filename).parent)}"
+    checked = "_checked" if numba.config.BOUNDSCHECK else ""
+    function.__qualname__ += f"{checked}_{_stamp(Path(function.__code__.co_filename))}"
     compiled = numba.njit(**_KERNEL_OPTIONS)(function)
     with suppress(RuntimeError):  # Numba found no folder that it may write to
-        compiled.enable_caching()
+        compiled._cache = _KernelCache(function)
     return compiled
 
 
@@ -130,15 +212,24 @@ def run(
     function: Callable[Arguments, Result], *args: Arguments.args, **kwargs: Arguments.kwargs
 ) -> Result:
     """Call a kernel. Compiled or plain, it gives the same bits."""
-    if _plain_steps_left < 0:
+    if _plain_steps_left < 0 and not numba.config.DISABLE_JIT:
         return function(*args, **kwargs)
-    with np.errstate(all="ignore"):
-        return plain(function)(*args, **kwargs)
+    try:
+        with np.errstate(all="ignore"):
+            return plain(function)(*args, **kwargs)
+    except NotImplementedError:  # what Numba's intrinsics raise in plain Python
+        if not numba.config.DISABLE_JIT:
+            raise
+        raise HedgerowError(
+            "This work uses vector instructions, so it must be compiled. Unset NUMBA_DISABLE_JIT."
+        ) from None
 
 
 @cache
 def plain(compiled: Any) -> Any:
     """The Python original of a kernel, calling the originals of its helpers."""
+    if not is_jitted(compiled):  # under NUMBA_DISABLE_JIT
+        return compiled
     original = compiled.py_func
     scope = dict(original.__globals__)
     for name in original.__code__.co_names:
