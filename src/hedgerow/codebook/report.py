@@ -1,5 +1,8 @@
 """The column report: what was made of each column."""
 
+from rich.cells import cell_len
+
+from hedgerow._text import aligned
 from hedgerow.errors import count
 from hedgerow.schema import Column, Schema, Target, Value, printable
 
@@ -29,11 +32,11 @@ def report_rows(schema: Schema) -> list[tuple[tuple[str, str, str, str], tuple[s
 
 def report_text(schema: Schema) -> str:
     rows = [(HEADINGS, ()), *report_rows(schema)]
-    name, kind, gaps = (max(len(cells[place]) for cells, _ in rows) for place in range(3))
-    lines = []
-    for cells, notes in rows:
-        lines.append(f"{cells[0]:<{name}}  {cells[1]:<{kind}}  {cells[2]:>{gaps}}  {cells[3]}")
-        lines += [f"{'':<{name + kind + gaps + 6}}note: {printable(note)}" for note in notes]
+    starts = aligned([cells[:3] for cells, _ in rows], "<<>").split("\n")
+    width, lines = len(starts[0]), []
+    for start, (cells, notes) in zip(starts, rows, strict=True):
+        lines.append(f"{start}{' ' * (width - cell_len(start))}  {cells[3]}")
+        lines += [f"{'':<{width}}  note: {printable(note)}" for note in notes]
     return "\n".join(lines)
 
 

@@ -1,5 +1,6 @@
 """Charts of how a model chose its size or its k."""
 
+import warnings
 from pathlib import Path
 from typing import Any
 
@@ -7,6 +8,7 @@ import numpy as np
 
 from hedgerow._files import PathLike, replacing
 from hedgerow.draw.colours import PALETTE
+from hedgerow.draw.fonts import fonts_for
 from hedgerow.errors import HedgerowError, needs, quote
 from hedgerow.neighbors.model import Neighbors
 from hedgerow.tree import Tree
@@ -22,15 +24,30 @@ def new_figure(width: float = 6.4, height: float = 4.0) -> Figure:
 
 def finished(figure: Figure, path: PathLike | None) -> Figure:
     """Write the figure, if there is a path, with users' dollar signs kept as text."""
-    for text in figure.findobj(needs("matplotlib.text", "plot").Text):
-        text.set(parse_math=False, usetex=False)
+    texts = figure.findobj(needs("matplotlib.text", "plot").Text)
+    fallbacks = _fallback_families("".join(text.get_text() for text in texts))
+    for text in texts:
+        text.set(parse_math=False, usetex=False, fontfamily=[*text.get_fontfamily(), *fallbacks])
     if path is not None:
         kind = Path(path).suffix.lower().removeprefix(".")
         if kind not in ("svg", "png", "pdf"):
             raise HedgerowError(f"A chart is drawn as .svg, .png or .pdf, not as {quote(kind)}.")
-        with replacing(path) as stream:
+        with replacing(path) as stream, warnings.catch_warnings():
+            warnings.filterwarnings("ignore", "Glyph .* missing from")  # one notice has said so
             figure.savefig(stream, format=kind, dpi=144)
     return figure
+
+
+def _fallback_families(text: str) -> list[str]:
+    """Installed fonts for the characters that the default lacks. Matplotlib seeks none itself."""
+    fonts = needs("matplotlib.font_manager", "plot")
+    default = fonts.findfont(fonts.FontProperties())
+    families = {
+        font.fname: font.name
+        for font in sorted(fonts.fontManager.ttflist, key=lambda font: font.fname)
+        if font.style == "normal" and font.weight == 400
+    }
+    return [families[file] for file in fonts_for(text, [default, *families]) if file != default]
 
 
 def curve(axes: Axes, xs: Any, ys: Any, chosen: int, label: str, percent: bool = True) -> None:

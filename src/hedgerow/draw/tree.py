@@ -12,6 +12,7 @@ import numpy as np
 from hedgerow._files import PathLike, replacing
 from hedgerow._jit import Floats
 from hedgerow.draw.colours import FAINT, INK, bar_parts, class_colours, legend
+from hedgerow.draw.fonts import fonts_for, system_fonts
 from hedgerow.errors import HedgerowError, count, needs, quote
 from hedgerow.schema import printable
 from hedgerow.tree import Condition, Node, Tree
@@ -40,6 +41,8 @@ class Picture:
         graph = needs("pygraphviz", "plot").AGraph(string=self.dot)
         if kind == "png":
             graph.graph_attr.update(dpi=144, size="100,100")
+            if not self.dot.replace("≤", "").isascii():
+                fonts_for(self.dot, system_fonts())
         return graph.draw(format=kind, prog="dot")
 
     def save(self, path: PathLike) -> None:
