@@ -1,6 +1,10 @@
 """Running a pass over the partitions. Dask schedules it, and redoes what a lost worker held."""
 
-from collections.abc import Callable, Sequence
+import threading
+import time
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import CancelledError
+from contextlib import contextmanager, suppress
 from itertools import pairwise
 from typing import Any, TypeVar
 
@@ -9,12 +13,13 @@ import numpy as np
 from dask.base import persist
 from dask.delayed import delayed
 from dask.sizeof import sizeof
-from distributed import Client, as_completed, get_client
+from dask.utils import parse_timedelta
+from distributed import Client, KilledWorker, as_completed, get_client, metrics
 from numpy.typing import NDArray
 
 from hedgerow._progress import task
 from hedgerow.distributed.memory import MindingMemory
-from hedgerow.errors import quietly
+from hedgerow.errors import HedgerowError, quietly
 
 Lazy = Any
 """A ``dask.delayed`` value."""
@@ -26,6 +31,11 @@ _WORKING_COPIES = 6
 _SHARE_OF_MEMORY = 0.15
 """Dask lets results fill 70% of a worker's memory, and ends the worker at 95%."""
 _MOST_BYTES = 1 << 30
+_POLL_SECONDS = 1.0
+_ADVICE = (
+    "The likeliest cause is lack of memory: give each worker more, or lower "
+    "hedgerow.rows-per-task in Dask's configuration. The workers' logs say more."
+)
 
 
 def client() -> Client | None:
@@ -45,9 +55,9 @@ def with_known_size(kind: Holder) -> Holder:
 def runs_within(sizes: NDArray[np.number], most: float) -> list[range]:
     """Group neighbours so that a group's total passes ``most`` only if one item alone does."""
     starts, load = [0], 0
-    for place, size in enumerate(sizes.tolist()):
+    for index, size in enumerate(sizes.tolist()):
         if load and size and load + size > most:
-            starts.append(place)
+            starts.append(index)
             load = 0
         load += size
     return [range(*ends) for ends in pairwise([*starts, len(sizes)])]
@@ -104,18 +114,111 @@ def compute(title: str, result: Any, steps: Sequence[Lazy]) -> Any:
     connected, whole = client(), later(_same, result)
     if connected is None:
         return whole.compute()
-    connected.register_plugin(MindingMemory())
+    # A worker that dies now cannot confirm the plugin, but its replacement still gets it.
+    with suppress(OSError):
+        connected.register_plugin(MindingMemory())
     futures = connected.compute([whole, *(later(_nothing, step) for step in steps)])
     try:
-        with task(title, len(futures)) as advance:
+        with task(title, len(futures)) as advance, watching(connected, futures) as progressed:
             for future in as_completed(futures):
-                if future.status != "finished":
+                if future.status in ("error", "cancelled"):
                     future.result()  # raises a task's error at once
+                progressed()
                 advance(1)
-        return futures[0].result()
+            return futures[0].result()
     finally:
         for future in futures:
             future.release()
+
+
+@contextmanager
+def watching(connected: Client, futures: Sequence[Any]) -> Iterator[Callable[[], None]]:
+    """End a wait for futures with an error if the cluster cannot finish them.
+
+    Dask gives up only on a task that was running on each of several workers as they died. It waits
+    for ever if no worker is left, and a local cluster stops replacing workers that die repeatedly.
+    Call the function that this yields whenever a step is done.
+    """
+    watchdog = _Watchdog(connected, futures)
+    watchdog.start()
+    try:
+        yield watchdog.progressed
+    except KilledWorker as error:
+        raise HedgerowError(f"Workers kept dying on one task. {_ADVICE}") from error
+    except (CancelledError, RuntimeError, OSError) as error:
+        # A shuffle that loses a worker at the wrong moment fails with one of these.
+        if verdict := watchdog.verdict or watchdog.cause_of_failure():
+            raise HedgerowError(verdict) from error
+        raise
+    finally:
+        watchdog.stopped.set()
+
+
+class _Watchdog(threading.Thread):
+    """Asks the scheduler about its workers, and cancels the futures once waiting is hopeless."""
+
+    def __init__(self, connected: Client, futures: Sequence[Any]) -> None:
+        super().__init__(daemon=True)
+        self._client, self._futures = connected, futures
+        self._timeout = parse_timedelta(dask.config.get("hedgerow.worker-timeout", "60s"))
+        self._most_losses = 2 * (1 + dask.config.get("distributed.scheduler.allowed-failures"))
+        self._began = self._last_progress = self._last_working = time.monotonic()
+        self._had_workers = False
+        self.stopped = threading.Event()
+        self.verdict: str | None = None
+
+    def progressed(self) -> None:
+        self._last_progress = time.monotonic()
+
+    def run(self) -> None:
+        while not self.stopped.wait(_POLL_SECONDS):
+            # Without a scheduler, the client cancels the futures itself.
+            with suppress(Exception):
+                if verdict := self._judge():
+                    self.verdict = verdict
+                    self._client.cancel(self._futures)
+                    return
+
+    def _judge(self) -> str | None:
+        n_workers, n_working, ages = self._client.run_on_scheduler(_health)
+        now = time.monotonic()
+        # Workers that die together, as when a machine is lost, are one loss.
+        losses = {int(age) for age in ages if age < now - self._last_progress}
+        if len(losses) >= self._most_losses:
+            return f"Workers kept dying, and the work made no progress in between. {_ADVICE}"
+        self._had_workers |= bool(n_workers or ages)
+        if n_working or not self._had_workers:  # the first workers may wait in a job queue
+            self._last_working = now
+        if now - self._last_working < self._timeout:
+            return None
+        state = "have all been paused" if n_workers else "are gone, and none has come back"
+        return (
+            f"The cluster's workers {state} for {self._timeout:g} seconds "
+            f"(hedgerow.worker-timeout in Dask's configuration). {_ADVICE}"
+        )
+
+    def cause_of_failure(self) -> str | None:
+        if self._client.status != "running":
+            return "The connection to the cluster's scheduler was lost."
+        with suppress(OSError):
+            ages = self._client.run_on_scheduler(_health)[2]
+            if any(age < time.monotonic() - self._began for age in ages):
+                return f"Workers were dying, and Dask could not redo their work. {_ADVICE}"
+        return None
+
+
+def _health(dask_scheduler: Any) -> tuple[int, int, list[float]]:
+    """The number of workers, the number not stuck in a pause, and the seconds since each death."""
+    workers = dask_scheduler.workers.values()
+    ages = [
+        metrics.time() - moment
+        for moment, event in dask_scheduler.get_events("all")
+        if isinstance(event, dict)
+        and event.get("action") == "remove-worker"
+        and not event.get("expected")
+    ]
+    working = [worker for worker in workers if worker.status.name != "paused" or worker.executing]
+    return len(workers), len(working), ages
 
 
 def kept(parts: Sequence[Lazy]) -> list[Lazy]:
