@@ -4,7 +4,7 @@ import gzip
 import json
 import math
 import sys
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from contextlib import ExitStack
 from pathlib import Path
 from typing import Any, BinaryIO
@@ -16,7 +16,7 @@ import pyarrow.compute as pc
 from hedgerow._cells import as_text
 from hedgerow._files import replacing
 from hedgerow._threads import Team, slices
-from hedgerow.errors import HedgerowError, notify
+from hedgerow.errors import HedgerowError, needs, notify
 from hedgerow.estimators import Classifier, Estimator
 
 _FORMATS = {
@@ -26,12 +26,13 @@ _FORMATS = {
     ".ndjson": "jsonl",
     ".json": "jsonl",
 }
-_NOT_WRITTEN = (".xlsx", ".xls", ".ods", ".arff", ".tsv")
+_NOT_WRITTEN = (".xlsx", ".xls", ".ods", ".arff", ".tsv", ".zip", ".bz2", ".xz", ".zst")
 _FORMULA = r"^[\s\x{a0}]*[-=+@\x{ff1d}\x{ff0b}\x{ff0d}\x{ff20}]|^[\t\r]"
 _HARMLESS = (
     r"^ *[-+]([$€£¥₹]? ?[.,]?[0-9][0-9.,'’ \x{a0}\x{202f}]*([eE][-+]?[0-9]+)?[%$€£¥₹]?"
-    r"|(?i:inf|infinity))? *$"
+    r"|[0-9]+h [0-9]+m [0-9.]+s|(?i:inf|infinity))? *$"
 )
+_TICKS_PER_SECOND = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}
 _CELLS_PER_PIECE = 1 << 20
 
 
@@ -42,7 +43,7 @@ def scored(model: Estimator, table: pa.Table, found: tuple[Any, Any]) -> pa.Tabl
     if isinstance(model, Classifier):
         added = {"prediction": pa.array(model._labels).take(winners)}
         added |= {
-            f"p_{as_text(model._labels[place])}": answers[:, place] for place in model._sorted
+            f"p_{as_text(model._labels[index])}": answers[:, index] for index in model._sorted
         }
     suffix = ""
     while any(name + suffix in table.column_names for name in added):
@@ -84,7 +85,7 @@ def _write_parquet(tables: Iterable[pa.Table], stream: BinaryIO) -> None:
 
 
 def _write_jsonl(tables: Iterable[pa.Table], stream: BinaryIO) -> None:
-    encoder = json.JSONEncoder(ensure_ascii=False, default=as_text)
+    encoder = json.JSONEncoder(ensure_ascii=False, default=_cell_text)
 
     def plain(cell: Any) -> Any:
         return (
@@ -96,7 +97,7 @@ def _write_jsonl(tables: Iterable[pa.Table], stream: BinaryIO) -> None:
         )
 
     for table in tables:
-        for batch in table.to_batches(5_000):
+        for batch in _spelled_out(table).to_batches(5_000):
             lines = (
                 encoder.encode({name: plain(cell) for name, cell in row.items()}) + "\n"
                 for row in batch.to_pylist()
@@ -119,7 +120,7 @@ def _write_csv(tables: Iterable[pa.Table], stream: BinaryIO) -> None:
 
 def _csv_lines(table: pa.Table) -> pa.Buffer:
     lines = pc.binary_join_element_wise(
-        *(_csv_cells(column.combine_chunks()) for column in table.columns), ","
+        *(_csv_cells(column.combine_chunks()) for column in _spelled_out(table).columns), ","
     )
     return pc.binary_join(
         pa.ListArray.from_arrays([0, len(lines) + 1], pa.concat_arrays([lines, pa.array([""])])),
@@ -137,7 +138,7 @@ def _csv_cells(cells: pa.Array) -> pa.Array:
         or isinstance(cells.type, pa.BaseExtensionType)
     ):
         cells = pa.array(
-            [None if cell is None else as_text(cell) for cell in cells.to_pylist()], pa.string()
+            [None if cell is None else _cell_text(cell) for cell in cells.to_pylist()], pa.string()
         )
     texts = cells.cast(pa.string()).fill_null("")
     present = np.zeros(256, np.bool_)
@@ -154,3 +155,64 @@ def _csv_cells(cells: pa.Array) -> pa.Array:
         quoted = pc.binary_join_element_wise('"', pc.replace_substring(texts, '"', '""'), '"', "")
         texts = pc.if_else(pc.match_substring_regex(texts, '[",;\t\r\n]'), quoted, texts)
     return texts
+
+
+def _cell_text(cell: Any) -> str:
+    return cell.decode(errors="backslashreplace") if isinstance(cell, bytes) else as_text(cell)
+
+
+def _spelled_out(table: pa.Table) -> pa.Table:
+    """The table with text for each column whose stored numbers would mean nothing to a reader."""
+    return pa.table(list(map(_spelled_column, table.schema, table.columns)), table.column_names)
+
+
+def _spelled_column(field: pa.Field, cells: pa.ChunkedArray) -> pa.ChunkedArray | pa.Array:
+    if pa.types.is_dictionary(cells.type):
+        cells = cells.cast(cells.type.value_type)
+    if pa.types.is_duration(cells.type):
+        return _duration_texts(cells)
+    if pa.types.is_time(cells.type):
+        return _without_trailing_zeros(cells.cast(pa.string()))
+    # Arrow knows pandas' types only once pandas has registered them. Until then the field has them.
+    if isinstance(cells.type, pa.ExtensionType):
+        name, settings = cells.type.extension_name, cells.type.__arrow_ext_serialize__()
+    else:
+        marks = field.metadata or {}
+        name = marks.get(b"ARROW:extension:name", b"").decode()
+        settings = marks.get(b"ARROW:extension:metadata", b"")
+    if name not in ("pandas.period", "pandas.interval"):
+        return cells
+    spell: Callable[..., str] = _period_text if name == "pandas.period" else _interval_text
+    options = json.loads(settings)
+    texts = [None if cell is None else spell(cell, options) for cell in cells.to_pylist()]
+    return pa.array(texts, pa.string())
+
+
+def _period_text(ordinal: int, options: dict[str, str]) -> str:
+    return str(needs("pandas", "dask").Period(ordinal=ordinal, freq=options["freq"]))
+
+
+def _interval_text(ends: dict[str, Any], options: dict[str, str]) -> str:
+    opening = "[" if options["closed"] in ("left", "both") else "("
+    closing = "]" if options["closed"] in ("right", "both") else ")"
+    return f"{opening}{ends['left']}, {ends['right']}{closing}"
+
+
+def _duration_texts(cells: pa.ChunkedArray) -> pa.Array:
+    """Such as ``-1h 30m 5.25s``. ``01:30:05`` could be a time of day, and ``30m`` a length."""
+    ticks = cells.cast(pa.int64()).fill_null(0).to_numpy()
+    per_second = _TICKS_PER_SECOND[cells.type.unit]
+    seconds, fraction = np.divmod(np.abs(ticks), per_second)
+    hours, minutes, whole, decimals = (
+        pa.array(part).cast(pa.string())
+        for part in (seconds // 3600, seconds // 60 % 60, seconds % 60, per_second + fraction)
+    )
+    exact = pc.binary_join_element_wise(whole, pc.utf8_slice_codeunits(decimals, 1), ".")
+    sign = pc.if_else(pc.less(cells.cast(pa.int64()), 0), "-", "")  # null where the cell is
+    return pc.binary_join_element_wise(
+        sign, hours, "h ", minutes, "m ", _without_trailing_zeros(exact), "s", ""
+    )
+
+
+def _without_trailing_zeros(texts: pa.Array) -> pa.Array:
+    return pc.replace_substring_regex(texts, r"\.0*$|(\.\d*[1-9])0+$", r"\1")
