@@ -1,7 +1,7 @@
 """The largest inputs that hedgerow takes. docs/tables.md states them for users."""
 
 ROWS = 500_000_000
-"""Training rows on one machine. The grower packs a row's place into 30 bits."""
+"""Training rows on one machine. The grower packs a row's index into 30 bits."""
 
 COLUMNS = 100_000
 CATEGORIES = 1_000_000
@@ -22,7 +22,7 @@ WORKBOOK_BYTES = 4 << 30
 
 GZIP_BYTES = 1 << 30
 GZIP_RATIO = 500
-"""A gzipped file may unpack to ``GZIP_BYTES``, or to this many times its size if that is more."""
+"""A compressed file may unpack to ``GZIP_BYTES``, or to this many times its size if more."""
 
 WEIGHT = 1e12
 """The weight of one row."""

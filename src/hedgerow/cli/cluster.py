@@ -38,12 +38,13 @@ class Cluster:
     def reading(self, data: str, reading: Reading) -> Iterator["Source"]:
         """Connect or start up, and give the files as partitions."""
         distributed = needs("distributed", "dask")
+        import dask
+
         from hedgerow.distributed.source import from_files
-        from hedgerow.read.pieces import files_of
 
         if self.workers is not None and self.workers < 1:
             raise HedgerowError("--workers must be at least 1.")
-        source = from_files(files_of(data), reading.layout())
+        source = from_files(data, reading.layout())
         local = {
             "n_workers": self.workers,
             "host": "127.0.0.1",
@@ -58,11 +59,7 @@ class Cluster:
             )
         except (OSError, ValueError, RuntimeError) as error:
             raise HedgerowError(f"Cannot reach or start the cluster: {error}") from None
-        with client:
-            try:
-                yield source
-            except distributed.KilledWorker:
-                raise HedgerowError(
-                    "Workers kept dying on one task, most likely for lack of memory. "
-                    "Give them more."
-                ) from None
+        # A local cluster gives a worker up for good if it is absent 15 seconds after a death, as
+        # one is that restarts slowly or has just died again.
+        with client, dask.config.set({"distributed.deploy.lost-worker-timeout": "1h"}):
+            yield source

@@ -39,7 +39,7 @@ class Reading:
     missing: Annotated[list[str], Parameter(allow_leading_hyphen=True)] = field(
         default_factory=list
     )
-    """Another value that means a gap. Repeatable."""
+    """Another value that means missing. Repeatable."""
     decimal: Literal[".", ","] | None = None
     """The decimal mark, where 1,250 reads both ways."""
     date_order: Literal["dmy", "mdy", "ymd"] | None = None
@@ -55,7 +55,7 @@ class Reading:
         )
 
     def chunks(self, data: str, whole: bool = False) -> Iterator["pa.Table"]:
-        from hedgerow.read.pieces import read_files
+        from hedgerow.read import read_files
 
         with task("Rows read", None) as advance:
             for chunk in read_files(data, replace(self.layout(), whole=whole)):
@@ -93,7 +93,7 @@ class Reading:
 @dataclass(kw_only=True)
 class Columns:
     kind: list[str] = field(default_factory=list)
-    """COLUMN=number, date, category or ignore. Repeatable."""
+    """COLUMN=number, date, time, duration, category, exact or ignore. Repeatable."""
     ignore: list[str] = field(default_factory=list)
     """A column to leave out. Repeatable."""
     class_weight: list[str] = field(default_factory=list)
@@ -168,7 +168,7 @@ def check_output(
         return
     if (output.is_dir() and not may_be_folder) or not output.absolute().parent.is_dir():
         raise HedgerowError(f"Cannot write {output}: it is a folder, or its folder does not exist.")
-    from hedgerow.read.pieces import files_of
+    from hedgerow.read.files import files_of
 
     names = [str(source) for source in inputs if source]
     for name in names:

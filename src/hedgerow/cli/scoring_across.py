@@ -12,12 +12,12 @@ from distributed import get_client
 
 from hedgerow._progress import task
 from hedgerow.codebook import Tally
-from hedgerow.distributed.passes import Lazy, compute, later
+from hedgerow.distributed.passes import Lazy, compute, later, watching
 from hedgerow.distributed.predict import answers_later
 from hedgerow.distributed.source import Source
 from hedgerow.errors import HedgerowError
 from hedgerow.estimators import Estimator
-from hedgerow.read.pieces import conformed
+from hedgerow.read.files import conformed
 from hedgerow.scored import scored, write_tables
 
 _AHEAD = 4
@@ -61,14 +61,16 @@ def _write(table: pa.Table, tally: Tally, path: Path) -> Tally:
 
 
 def _in_order(
-    parts: list[Lazy], tallies: list[Lazy], places: list[str], tally: Tally
+    parts: list[Lazy], tallies: list[Lazy], names: list[str], tally: Tally
 ) -> Iterator[pa.Table]:
     client, waiting, schema = get_client(), deque[Any](), None
     with task("Scoring", len(parts)) as advance:
-        for number, place in enumerate(places):
+        for number, name in enumerate(names):
             for coming in range(number + len(waiting), min(number + _AHEAD, len(parts))):
                 waiting.append(client.compute([parts[coming], tallies[coming]]))
-            table, own = client.gather(waiting.popleft())
+            futures = waiting.popleft()
+            with watching(client, futures):
+                table, own = client.gather(futures)
             tally.add(own)
-            yield conformed(table, schema := schema or table.schema, place)
+            yield conformed(table, schema := schema or table.schema, name)
             advance(1)

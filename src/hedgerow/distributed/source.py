@@ -27,8 +27,9 @@ class Source:
     target_in_table: bool = True
 
 
-def from_files(paths: Sequence[str], options: Options) -> Source:
-    pieces = [piece for path in paths for piece in pieces_of(path, options)]
+def from_files(path: str, options: Options) -> Source:
+    """``path`` is a file, a folder or a pattern."""
+    pieces = pieces_of(path, options)
     names = read_piece(pieces[0], header_only=True).column_names
 
     def load(columns: Sequence[str] | None) -> list[Lazy]:

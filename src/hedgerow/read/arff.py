@@ -14,6 +14,10 @@ from hedgerow.read.source import Options, Source
 
 _QUOTED = r"""'(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+\""""
 _TOKEN = re.compile(rf"{_QUOTED}|%.*|[{{}},]|[^\s{{}},%]+(?: +[^\s{{}},%'\"]+)*")
+"""Unlike Weka's, these tokens may be several bare words, such as ``light rain``."""
+_WEKA_TOKEN = re.compile(rf"{_QUOTED}|%.*|[{{}},]|[^\s{{}},%]+")
+_UNCLEAR_YEARS = range(2045, 2069)
+"""What ``strptime`` makes of the two-digit years that could be in either century."""
 _ATTRIBUTE = re.compile(rf"@attribute\s+({_QUOTED}|[^\s{{]++)\s*(.+)", re.IGNORECASE)
 _ESCAPES = {"n": "\n", "r": "\r", "t": "\t"}
 _JAVA_DATE_PARTS = {
@@ -74,7 +78,8 @@ def _header(lines: Lines) -> list[_Attribute]:
 
 
 def _attribute(name: str, declaration: str) -> _Attribute:
-    tokens = _tokens(declaration)
+    with_commas = "," in _TOKEN.findall(declaration)
+    tokens = _tokens(declaration, _TOKEN if with_commas else _WEKA_TOKEN)
     if tokens[:1] == ["{"] and tokens[-1] == "}":
         values = [_unquote(token) for token in tokens[1:-1]]
         codes = {value: code for code, value in enumerate(values)}
@@ -91,7 +96,13 @@ def _attribute(name: str, declaration: str) -> _Attribute:
         pattern = re.sub(r"'([^']*)'|([A-Za-z])\2*", _date_part, java)
 
         def parse(text: str) -> dt.datetime:
-            return dt.datetime.strptime(text, pattern)
+            date = dt.datetime.strptime(text, pattern)
+            if "%y" in pattern and date.year in _UNCLEAR_YEARS:
+                raise DataError(
+                    f"has {quote(text)} for {quote(name)}, which could be in {date.year - 100} or "
+                    f"{date.year}. Write the year in four digits."
+                )
+            return date
 
         return _Attribute(name, parse, pa.timestamp("us"), f"a date like {java}")
     raise DataError(f"gives {quote(name)} the type {quote(declaration)}, which is not supported.")
@@ -103,8 +114,8 @@ def _date_part(part: re.Match[str]) -> str:
     return _JAVA_DATE_PARTS[part[0]] if part[1] is None else part[1]
 
 
-def _tokens(text: str) -> list[str]:
-    return [token for token in _TOKEN.findall(text) if token[0] not in ",%"]
+def _tokens(text: str, pattern: re.Pattern[str] = _TOKEN) -> list[str]:
+    return [token for token in pattern.findall(text) if token[0] not in ",%"]
 
 
 def _unquote(token: str) -> str:
@@ -122,8 +133,8 @@ def _row(line: str, width: int) -> list[str | None]:
     tokens = _tokens(line)
     if "{" in tokens:
         raise DataError("gives its row a weight. Put weights in a column of their own.")
-    if len(tokens) != width and "," not in line:
-        tokens = re.findall(rf"{_QUOTED}|\S+", line)
+    if len(tokens) < width:
+        tokens = _tokens(line, _WEKA_TOKEN)
     if len(tokens) != width:
         raise DataError(f"is ragged: it has {count(len(tokens), 'value')} for {width} attributes.")
     return list(tokens)
@@ -150,6 +161,8 @@ def _cell(attribute: _Attribute, token: str | None) -> Any:
     text = _unquote(token)
     try:
         return attribute.parse(text)
+    except DataError:
+        raise
     except (KeyError, ValueError, re.error):
         raise DataError(
             f"has {quote(text)} for {quote(attribute.name)}, which is not {attribute.expects}."

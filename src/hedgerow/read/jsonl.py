@@ -1,9 +1,9 @@
-"""JSON Lines: an object on each line."""
+"""JSON: an object on each line, or one array of objects."""
 
 import json
 from collections import defaultdict
-from collections.abc import Iterator
-from itertools import islice
+from collections.abc import Iterable, Iterator
+from itertools import chain, islice
 from typing import Any
 
 import pyarrow as pa
@@ -18,21 +18,57 @@ _EXACT_INTEGERS = 2**53
 
 def read_jsonl(source: Source, options: Options) -> Iterator[pa.Table]:
     encoding = source.encoding(options.encoding)
+    array = _array(source, encoding)
     # A first pass finds every key and its type, so that all chunks share a schema.
     found: dict[str, set[type]] = defaultdict(set)
-    for record in _records(source, encoding):
+    for record in _lines(source, encoding) if array is None else array:
         for key, cell in record.items():
             huge = type(cell) is int and abs(cell) > _EXACT_INTEGERS
             found[key].add(str if huge else type(cell))
     types = {key: _arrow_type(seen - {type(None)}) for key, seen in found.items()}
     names = column_names(list(types))
-    records = _records(source, encoding)
+    records = _lines(source, encoding) if array is None else iter(array)
     while chunk := list(islice(records, CHUNK_ROWS)):
         columns = [_column([row.get(key) for row in chunk], kind) for key, kind in types.items()]
         yield pa.Table.from_arrays(columns, names)
 
 
-def _records(source: Source, encoding: str) -> Iterator[dict[str, Any]]:
+def _array(source: Source, encoding: str) -> list[dict[str, Any]] | None:
+    """The records of a file that is one JSON array, or None for any other file."""
+    with source.text(encoding) as text:
+        while (first := text.read(1)).isspace():
+            pass
+        if first != "[":
+            return None
+        text.seek(0)
+        try:
+            records = json.load(text, object_pairs_hook=_without_repeats)
+        except UnicodeError:
+            raise
+        except (ValueError, RecursionError) as error:
+            raise DataError(f"this is not one JSON array of objects ({error}).") from None
+    for number, record in enumerate(records, 1):
+        if not isinstance(record, dict):
+            raise DataError(f"item {number} of the array is not a JSON object: {quote(record)}.")
+    return records
+
+
+def _lines(source: Source, encoding: str) -> Iterator[dict[str, Any]]:
+    records = _objects(source, encoding)
+    first = list(islice(records, 2))
+    if len(first) == 1 and _all_nested(first[0].values()):
+        raise DataError(
+            "this is one JSON object of nested values, not an object for each row. From pandas, "
+            'write it with to_json(orient="records", date_format="iso").'
+        )
+    return chain(first, records)
+
+
+def _all_nested(cells: Iterable[Any]) -> bool:
+    return {isinstance(cell, dict | list) for cell in cells} == {True}
+
+
+def _objects(source: Source, encoding: str) -> Iterator[dict[str, Any]]:
     decoder = json.JSONDecoder(object_pairs_hook=_without_repeats)
     with source.text(encoding) as text:
         for number, line in enumerate(text, 1):

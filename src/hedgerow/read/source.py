@@ -1,32 +1,43 @@
 """Where a table's bytes come from, what format they are in, and how they become text."""
 
+import bz2
 import codecs
 import gzip
-import math
+import lzma
 import re
 import shutil
 import sys
 import tempfile
+import zipfile
 import zlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from functools import cached_property
-from io import BufferedIOBase
 from pathlib import Path
-from typing import BinaryIO, TextIO
+from typing import IO, Any, TextIO
 
-import charset_normalizer
+import chardet
+import pyarrow as pa
 
 from hedgerow import limits
 from hedgerow._files import PathLike
-from hedgerow.errors import DataError, notify
+from hedgerow.errors import DataError, notify, quote_some
 
 CHUNK_ROWS = 100_000
 
 _BLOCK = 1 << 18
-_ENCODINGS = ["utf_8", "utf_16", "cp1252"]
-"""The first that fits wins. The library's own ranking, or a wider choice, garbles some files."""
+_ENCODINGS = ["utf-8", "utf-8-sig", "utf-16", "cp1252"]
+"""With a wider choice, small cp1252 files are taken for other code pages."""
+_UTF8_IN_CP1252 = re.compile(rb"[\xc2\xc3][\x80-\xbf]|\xe2(?:\x80[\x80-\xbf]|\x82\xac)")
+"""The UTF-8 forms of cp1252's accents and punctuation, which cp1252 shows as Ã© or â€™."""
+_DECOMPRESSORS: dict[bytes, Callable[[Path], Any]] = {
+    rb"\x1f\x8b": gzip.open,
+    rb"BZh[1-9]1AY&SY": bz2.open,
+    rb"\xfd7zXZ": lzma.open,
+    rb"\x28\xb5\x2f\xfd": lambda path: pa.input_stream(path, "zstd"),
+}
+_WORKBOOK_PARTS = {"[Content_Types].xml", "xl/workbook.xml", "content.xml"}
 _SIGNATURES = {b"PAR1": "parquet", b"PK\x03\x04": "workbook", b"\xd0\xcf\x11\xe0": "workbook"}
 _SUFFIXES = {
     ".arff": "arff",
@@ -55,16 +66,22 @@ class Options:
     """For one of several files."""
 
 
+def uncompressed_name(name: str) -> str:
+    return re.sub(r"\.(gz|bz2|xz|zst|zip)$", "", name, flags=re.IGNORECASE)
+
+
 @dataclass(frozen=True)
 class Source:
     """An unpacked file that can be read more than once."""
 
     path: Path
     name: str
+    member: str = ""
+    """The file's name inside a zip archive."""
 
     @property
     def suffix(self) -> str:
-        return Path(self.name.lower().removesuffix(".gz")).suffix
+        return Path(self.member or uncompressed_name(self.name)).suffix.lower()
 
     def format(self) -> str:
         with self.path.open("rb") as stream:
@@ -76,7 +93,7 @@ class Source:
         start = start.removeprefix(codecs.BOM_UTF8).lstrip()
         if re.match(rb"(%[^\n]*+\s*+)*+@relation", start, re.IGNORECASE):
             return "arff"
-        return "jsonl" if start.startswith(b"{") else "csv"
+        return "jsonl" if re.match(rb"(\[\s*)?{", start) else "csv"
 
     def encoding(self, given: str | None) -> str:
         if given is not None:
@@ -85,18 +102,35 @@ class Source:
             except LookupError:
                 raise DataError(f"there is no text encoding called {given!r}.") from None
             return codecs.lookup(given).name
-        matches = charset_normalizer.from_bytes(
-            self._survey[0], cp_isolation=_ENCODINGS, threshold=math.inf, preemptive_behaviour=False
-        )
-        match = min(matches, key=lambda match: _ENCODINGS.index(match.encoding), default=None)
-        if match is None:
+        # The escape characters of a terminal's colours would make the text count as binary.
+        sample = self._survey[0].replace(b"\x1b", b" ")
+        found = chardet.detect(sample, max_bytes=3 * _BLOCK, include_encodings=_ENCODINGS)[
+            "encoding"
+        ]
+        if found is None:
             raise DataError(
                 "this is not text in UTF-8, UTF-16 or cp1252. If it is a table, name its "
                 "encoding with encoding= or --encoding."
             )
-        if match.encoding == "cp1252":
+        encoding = codecs.lookup(found).name.removesuffix("-sig")
+        if encoding == "cp1252":
+            self._refuse_utf8_lines()
             notify(f"Read {self.name} as cp1252. If accents look wrong, name its encoding.")
-        return codecs.lookup(match.encoding).name
+        return encoding
+
+    def _refuse_utf8_lines(self) -> None:
+        """Decoding as cp1252 seldom fails, so it would garble rows appended in UTF-8."""
+        line = 1
+        with self.path.open("rb") as stream:
+            while block := stream.read(_BLOCK) + stream.readline(_BLOCK):
+                if found := _UTF8_IN_CP1252.search(block):
+                    line += block.count(b"\n", 0, found.start())
+                    raise DataError(
+                        f"line {line} has {found[0].decode()!r} in UTF-8, but other text is not "
+                        "UTF-8. Save the file in one encoding, or name it with encoding= or "
+                        "--encoding."
+                    )
+                line += block.count(b"\n")
 
     @cached_property
     def _survey(self) -> tuple[bytes, bool]:
@@ -119,38 +153,87 @@ class Source:
     def has_quotes(self) -> bool:
         return self._survey[1]
 
+    def is_compressed(self) -> bool:
+        return _decompressor(self.path) is not None
+
     def text(self, encoding: str) -> TextIO:
         return self.path.open(encoding="utf-8-sig" if encoding == "utf-8" else encoding, newline="")
 
 
 @contextmanager
 def open_source(path: PathLike) -> Iterator[Source]:
-    """Standard input, pipes and gzipped files are copied to a temporary file first."""
+    """Standard input, pipes and compressed files are copied to a temporary file first."""
     name = "standard input" if path == "-" else str(path)
     with ExitStack() as stack:
 
         def draft() -> Path:
             return Path(stack.enter_context(tempfile.TemporaryDirectory())) / "table"
 
-        found = Path(path)
+        found, member = Path(path), ""
         if path == "-" or not found.is_file():
             stream = sys.stdin.buffer if path == "-" else stack.enter_context(found.open("rb"))
             with (found := draft()).open("wb") as copy:
                 shutil.copyfileobj(stream, copy)
-        with found.open("rb") as start:
-            packed = start.read(2) == b"\x1f\x8b"
-        if packed:
+        if decompressor := _decompressor(found):
             most = max(limits.GZIP_BYTES, limits.GZIP_RATIO * found.stat().st_size)
-            with gzip.open(found) as inside, (found := draft()).open("wb") as copy:
-                _unpack(inside, copy, most, name)
-        yield Source(found, name)
+            with _errors_of_unpacking(name), decompressor(found) as inside:
+                member = inside.name if isinstance(inside, zipfile.ZipExtFile) else ""
+                _copy(inside, found := draft(), most)
+        yield Source(found, name, member)
 
 
-def _unpack(packed: BufferedIOBase, copy: BinaryIO, most: int, name: str) -> None:
-    try:
+def _decompressor(path: Path) -> Callable[[Path], Any] | None:
+    with path.open("rb") as stream:
+        start = stream.read(10)
+    if start.startswith(b"PK\x03\x04"):
+        try:
+            with zipfile.ZipFile(path) as archive:
+                return _open_member if _WORKBOOK_PARTS.isdisjoint(archive.namelist()) else None
+        except (zipfile.BadZipFile, NotImplementedError, UnicodeError):
+            return _open_member  # which fails in the same way, where the error is reported
+    return next((opener for mark, opener in _DECOMPRESSORS.items() if re.match(mark, start)), None)
+
+
+def _open_member(path: Path) -> IO[bytes]:
+    """Open the one file in a zip archive. Hidden files, such as macOS adds, do not count."""
+    with zipfile.ZipFile(path) as archive:
+        members = [
+            member
+            for member in archive.infolist()
+            if not member.is_dir() and not Path(member.filename).name.startswith(".")
+        ]
+        if len(members) != 1:
+            names = quote_some([member.filename for member in members]) or "no files"
+            raise DataError(f"is an archive of {names}, not of one table. Unpack it first.")
+        if members[0].flag_bits & 1:
+            raise DataError("is protected by a password. Unpack it first.")
+        return archive.open(members[0])
+
+
+def _copy(packed: IO[bytes], path: Path, most: int) -> None:
+    with path.open("wb") as copy:
         while block := packed.read(_BLOCK):
             copy.write(block)
             if copy.tell() > most:
-                raise DataError(f"{name} unpacks to over {most:,} bytes, the limit for its size.")
-    except (gzip.BadGzipFile, EOFError, zlib.error) as error:
-        raise DataError(f"{name} is a damaged or cut-off gzip file ({error}).") from None
+                raise DataError(f"unpacks to over {most:,} bytes, the limit for its size.")
+
+
+@contextmanager
+def _errors_of_unpacking(name: str) -> Iterator[None]:
+    try:
+        yield
+    except DataError as error:
+        raise DataError(f"{name} {error}") from None
+    except NotImplementedError as error:
+        raise DataError(f"{name} cannot be unpacked ({error}). Unpack it first.") from None
+    except (
+        OSError,
+        EOFError,
+        UnicodeError,
+        lzma.LZMAError,
+        zipfile.BadZipFile,
+        zlib.error,
+    ) as error:
+        if getattr(error, "errno", None):  # a full disk, say, and no fault of the file
+            raise
+        raise DataError(f"{name} cannot be read: it is damaged or cut-off ({error}).") from None

@@ -16,6 +16,8 @@ from hedgerow.read.layout import column_names, find_header
 from hedgerow.read.source import Options, Source
 
 _HEAD_ROWS = 60
+_ENCRYPTED = "EncryptedPackage".encode("utf-16-le")
+"""The name of the stream in which Excel keeps a workbook that has a password."""
 
 Rows = list[list[Any]]
 
@@ -34,7 +36,11 @@ def read_workbook(source: Source, options: Options) -> Iterator[pa.Table]:
         if zipped:
             _refuse_uncalculated(source, sheet, header_row)
     except (CalamineError, ParseError) as error:
-        raise DataError(f"cannot be read as a workbook ({error}).") from error
+        if not zipped and _ENCRYPTED in source.path.read_bytes():
+            raise DataError("it is protected by a password. Save a copy without one.") from None
+        raise DataError(
+            f"cannot be read as a workbook ({error}). It may be damaged, or have a password."
+        ) from error
     yield _table(rows, header_row)
 
 
