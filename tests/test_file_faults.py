@@ -100,6 +100,7 @@ REFUSED = {
     "utf8-first.csv": (b"a,b\ncaf\xc3\xa9,x\n" + FILLER + b"caf\xe9,x\n", "mixes encodings"),
     "cp1252-first.csv": (b"a,b\ncaf\xe9,x\n" + FILLER + b"caf\xc3\xa9,x\n", "line 60003 has 'é'"),
     "both.csv": (b"a,b\ncaf\xc3\xa9,x\ncaf\xe9,x\n", "line 2 has 'é' in UTF-8"),
+    "cyrillic.csv": ("a,b\nМосква,1\n".encode("cp1251"), "line 2 is not UTF-8.*--encoding"),
     "after.csv": ('a,b\n1,x\n2,"Big" Al\n', "line 3 has a quote"),
     "opening.csv": ('a,b,c\n1,"5,x\n2,"6,y\n', "line 2 has a quote"),
     "commas.csv": ("price,label\n1,5,x\n7,5,y\n3,25,x\n4,5,y\n9,5,y\n", "line 2 is ragged"),
@@ -133,6 +134,7 @@ def test_the_encoding_of_a_tiny_file(name, word, encoding):
     [
         ('n\tsize\tk\n1\t"5\tx\n2\t6"\ty\n', ['"5', '6"']),
         ('n\tsize\n1\t"5\n2\t6"\n', ['"5', '6"']),
+        ('n|size\n1|"5\n2|6"\n', ['"5', '6"']),
         ('n\tsize\n1\t"Big" Al\n2\t"6\n', ['"Big" Al', '"6']),
         ('n\tsize\n1\t"two\nlines"\n2\t"a ""b"""\n', ["two\nlines", 'a "b"']),
         ('n,size\n1,"12 High St\nLeeds, UK"\n2,x\n', ["12 High St\nLeeds, UK", "x"]),
@@ -275,6 +277,30 @@ def test_folders_that_are_not_one_table():
     written("u/year=1/a.csv.gz", gzip.compress(CLEAN.encode()))
     with pytest.raises(hr.DataError, match="read twice"):
         hr.read_table("u/year=1")
+
+
+def test_a_folder_loses_nothing_in_silence():
+    Path("t").mkdir()
+    written("t/a.jsonl", '{"zip": 10001}')
+    written("t/c.xlsx", FORMS["book.xlsx"])
+    with pytest.warns(hr.Notice, match=r"Passed over 'c\.xlsx'"):
+        hr.read_table("t")
+    written("t/b.jsonl", '{"zip": "02134"}')
+    with pytest.raises(hr.DataError, match="leading zero in 'zip'"):
+        hr.read_table("t")
+
+
+def test_a_folder_that_pandas_partitions():
+    frame = pd.DataFrame(
+        {
+            "grade": pd.Categorical(["b", "a"], ["b", "a", "c"], ordered=True),
+            "quarter": pd.period_range("1998Q1", periods=2, freq="Q"),
+            "at": pd.date_range("2024-01-01", periods=2, tz="Europe/Paris"),
+            "key": ["p", "q"],
+        }
+    )
+    frame.to_parquet("t", partition_cols=["key"], index=False)
+    pd.testing.assert_frame_equal(hr.read_table("t").to_pandas(), frame)
 
 
 @pytest.fixture

@@ -26,6 +26,7 @@ from hedgerow.read.layout import column_names, find_header
 from hedgerow.read.source import Options, Source
 
 _HEAD_LINES = 60
+_OFTEN_UNQUOTED = "\t|"
 _SAMPLE_BYTES, _LINES_PER_BLOCK = 1 << 18, 1_000
 _BLOCK_BYTES, _BLOCKS_PER_CHUNK = 2 << 20, 6
 
@@ -121,7 +122,7 @@ def find_layout(source: Source, options: Options) -> Layout:
     if not source.has_quotes():
         return layout
     regular, multiline = survey_quotes(_blocks(source, layout), dialect.delimiter)
-    if not regular or (multiline and dialect.delimiter == "\t"):
+    if not regular or (multiline and dialect.delimiter in _OFTEN_UNQUOTED):
         layout = _with_fitting_quotes(source, layout, lines, options.header_row)
     if layout.dialect.quotes == "literal":
         return layout
@@ -138,7 +139,7 @@ def _header(lines: list[str], dialect: Dialect, header_row: int | None) -> tuple
     index = 0 if header_row else find_header(rows)
     header, end = rows[index] or [""], ends[index]
     # The last of many rows may be cut short inside a quoted cell.
-    body = rows[index + 1 : -1] or rows[index + 1 :]
+    body = rows[index + 1 : -1 if len(lines) >= _HEAD_LINES else None]
     if body and has_row_names([header, *body], lines[end], dialect.delimiter):
         notify("The header is one cell short, so the first column was taken for row names.")
         return ["", *header], end
@@ -168,12 +169,13 @@ def _with_fitting_quotes(
 ) -> Layout:
     """The first reading of the file's quotes that gives each row its cells, or else an error.
 
-    Many programs write tab-separated text with no quoting at all. There a quote is only text, if
+    Many programs write tabs or bars with no quoting at all. There a quote is only text, if
     each line is a whole row and a reading with quotes fails or would join such lines.
     """
     dialects = [layout.dialect, replace(layout.dialect, quotes="escaped")]
-    if layout.dialect.delimiter == "\t" and '"' not in "".join(lines[: layout.header_lines]):
-        dialects.append(Dialect("\t", quotes="literal"))
+    delimiter = layout.dialect.delimiter
+    if delimiter in _OFTEN_UNQUOTED and '"' not in "".join(lines[: layout.header_lines]):
+        dialects.append(Dialect(delimiter, quotes="literal"))
     fitting: list[tuple[int, Layout]] = []
     errors = []
     for dialect in dialects:

@@ -6,13 +6,15 @@ import zipfile
 import zlib
 from collections import Counter
 from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from hedgerow._files import PathLike
-from hedgerow.errors import DataError, HedgerowError, quote_some
+from hedgerow.errors import DataError, HedgerowError, notify, quote, quote_some
 from hedgerow.read.arff import read_arff
 from hedgerow.read.delimited import read_delimited
 from hedgerow.read.jsonl import read_jsonl
@@ -22,10 +24,11 @@ from hedgerow.read.source import Options, Source, open_source, uncompressed_name
 from hedgerow.read.workbook import read_workbook
 
 _TABLE_SUFFIXES = (".parquet", ".pq", ".csv", ".tsv", ".jsonl", ".ndjson")
+_OTHER_SUFFIXES = (".xlsx", ".xls", ".ods", ".arff", ".json")
 _TABLE_LOGS = {
     "_delta_log": "a Delta Lake",
     "metadata/*.metadata.json*": "an Iceberg",
-    ".hoodie": "a Hudi",
+    ".hoodie/hoodie.properties": "a Hudi",
 }
 _READERS: dict[str, Callable[[Source, Options], Iterator[pa.Table]]] = {
     "arff": read_arff,
@@ -52,34 +55,42 @@ def read_files(path: str, options: Options) -> Iterator[pa.Table]:
 
 def read_chunks(path: PathLike, options: Options) -> Iterator[pa.Table]:
     """Read a file as tables of one schema. Workbooks and ARFF files come in one piece."""
-    with open_source(path) as source:
+    with open_source(path) as source, errors_of(source.name):
         if source.suffix == ".tsv" and options.delimiter is None:
             options = replace(options, delimiter="\t")
-        try:
-            chunks = map(check_names, _READERS[source.format()](source, options))
-            yield from check_rows(chunks, options.skip_rows, options.may_be_empty)
-        except DataError as error:
-            raise DataError(f"{source.name}: {error}") from None
-        except UnicodeError as error:
-            raise DataError(
-                f"{source.name}: the text is not in the encoding that it was read with ({error}). "
-                "Name the right one with encoding= or --encoding. If the file mixes encodings, "
-                "save it in one."
-            ) from None
-        except (pa.ArrowException, csv.Error, zipfile.BadZipFile, zlib.error, EOFError) as error:
-            raise DataError(f"{source.name}: cannot be read as a table ({error}).") from error
+        chunks = map(check_names, _READERS[source.format()](source, options))
+        yield from check_rows(chunks, options.skip_rows, options.may_be_empty)
+
+
+@contextmanager
+def errors_of(name: str) -> Iterator[None]:
+    """Turn what goes wrong in reading a file into an error that names it."""
+    try:
+        yield
+    except DataError as error:
+        raise DataError(f"{name}: {error}") from None
+    except UnicodeError as error:
+        raise DataError(
+            f"{name}: the text is not in the encoding that it was read with ({error}). "
+            "Name the right one with encoding= or --encoding. If the file mixes encodings, "
+            "save it in one."
+        ) from None
+    except (pa.ArrowException, csv.Error, zipfile.BadZipFile, zlib.error, EOFError) as error:
+        raise DataError(f"{name}: cannot be read as a table ({error}).") from error
 
 
 def files_of(path: str) -> list[str]:
     """The files that a folder or a pattern stands for, in order of name; or the one file."""
     if path != "-" and Path(path).is_dir():
-        found = [
+        visible = sorted(
             file
             for file in Path(path).rglob("*")
-            if uncompressed_name(file.name).lower().endswith(_TABLE_SUFFIXES)
-            and not any(_is_hidden(name) for name in file.relative_to(path).parts)
-        ]
+            if not any(_is_hidden(name) for name in file.relative_to(path).parts)
+        )
+        found = [file for file in visible if _suffix(file) in _TABLE_SUFFIXES]
         _refuse_versioned({Path(path)})
+        if others := [file.name for file in visible if _suffix(file) in _OTHER_SUFFIXES]:
+            notify(f"Passed over {quote_some(others)} in {path}. A pattern of files can read them.")
     elif not Path(path).exists() and any(sign in path for sign in "*?["):
         found = list(map(Path, glob.glob(path, recursive=True)))  # noqa: PTH207
     else:
@@ -94,6 +105,10 @@ def files_of(path: str) -> list[str]:
             "would be read twice. Remove one, or give a pattern of files."
         )
     return files
+
+
+def _suffix(file: Path) -> str:
+    return Path(uncompressed_name(file.name)).suffix.lower()
 
 
 def _is_hidden(name: str) -> bool:
@@ -139,6 +154,16 @@ def conformed(table: pa.Table, schema: pa.Schema, name: str) -> pa.Table:
     if sorted(table.column_names) != sorted(schema.names):
         differing = sorted(set(table.column_names) ^ set(schema.names))
         raise DataError(f"{name} has other columns than the first file: {quote_some(differing)}.")
+    for field in schema:
+        cells = table[field.name]
+        text_as_number = pa.types.is_string(cells.type) and (
+            pa.types.is_integer(field.type) or pa.types.is_floating(field.type)
+        )
+        if text_as_number and pc.any(pc.match_substring_regex(cells, r"^0\d")).as_py():
+            raise DataError(
+                f"{name} has codes with a leading zero in {quote(field.name)}, where the first "
+                "file has numbers. Give that column one type in all the files."
+            )
     try:
         return table.select(schema.names).cast(schema)
     except pa.ArrowException as error:

@@ -1,4 +1,4 @@
-"""Formulas that were never calculated, as programs write them. Calamine takes them for gaps."""
+"""Formulas that were never calculated, as programs write them. Calamine reads them as empty."""
 
 import posixpath
 import re

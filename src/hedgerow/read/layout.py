@@ -17,9 +17,9 @@ _TOTAL = re.compile(r"\s*((grand|sub)[ -]?)?(totals?|sum)\s*:?\s*", re.IGNORECAS
 
 
 def find_header(rows: Sequence[Sequence[str]]) -> int:
-    """The place of the header among a file's first rows, below any titles and blank rows."""
-    filled = [[place for place, cell in enumerate(row) if cell.strip()] for row in rows]
-    used = [row for row, places in enumerate(filled) if places]
+    """The index of the header among a file's first rows, below any titles and blank rows."""
+    filled = [[index for index, cell in enumerate(row) if cell.strip()] for row in rows]
+    used = [row for row, indices in enumerate(filled) if indices]
     if not used:
         raise DataError("there are no data rows.")
     sizes = sorted(len(filled[row]) for row in used)
@@ -53,15 +53,15 @@ def column_names(header: Sequence[str]) -> list[str]:
     """Trim the names, and call a column without one what pandas calls it."""
     if len(header) > limits.COLUMNS:
         raise DataError(f"there are {len(header):,} columns; the limit is {limits.COLUMNS:,}.")
-    return [name.strip() or f"Unnamed: {place}" for place, name in enumerate(header)]
+    return [name.strip() or f"Unnamed: {index}" for index, name in enumerate(header)]
 
 
 def check_names(table: pa.Table) -> pa.Table:
     for name, times in Counter(table.column_names).items():
         if times > 1:
-            places = [place + 1 for place in table.schema.get_all_field_indices(name)]
+            indices = [index + 1 for index in table.schema.get_all_field_indices(name)]
             raise DataError(
-                f"columns {places[0]} and {places[1]} are both named {quote(name)}, a duplicate. "
+                f"columns {indices[0]} and {indices[1]} are both named {quote(name)}, a duplicate. "
                 "Rename one, or set header_row (--header-row) if this is not the header."
             )
     return table
@@ -98,26 +98,26 @@ def _skip_advice(number: int) -> str:
 
 def _refuse_second_header(table: pa.Table, numbers: NDArray[np.int64]) -> None:
     if table.num_columns > 1 and all(pa.types.is_string(kind) for kind in table.schema.types):
-        place = table[0].index(table.column_names[0]).as_py()
-        if place >= 0 and all(
-            column[place].as_py() == name
+        index = table[0].index(table.column_names[0]).as_py()
+        if index >= 0 and all(
+            column[index].as_py() == name
             for name, column in zip(table.column_names, table.columns, strict=True)
         ):
             raise DataError(
-                f"row {numbers[place]} repeats the header. {_skip_advice(numbers[place])}"
+                f"row {numbers[index]} repeats the header. {_skip_advice(numbers[index])}"
             )
 
 
 def _refuse_totals(table: pa.Table, last_number: int) -> None:
     """Totals come last, or just above a footer with at most one cell in each row."""
     texts = [column for column in table.columns if pa.types.is_string(column.type)]
-    for place in range(len(table) - 1, max(0, len(table) - 1 - _FOOTER_ROWS), -1):
+    for index in range(len(table) - 1, max(0, len(table) - 1 - _FOOTER_ROWS), -1):
         for column in texts:
-            cell, number = column[place].as_py(), last_number - (len(table) - 1 - place)
+            cell, number = column[index].as_py(), last_number - (len(table) - 1 - index)
             # A category may be called "total", but then it seldom occurs at the very end alone.
-            if cell and _TOTAL.fullmatch(cell) and column.index(cell).as_py() == place:
+            if cell and _TOTAL.fullmatch(cell) and column.index(cell).as_py() == index:
                 raise DataError(
                     f"row {number} says {quote(cell)} and looks like totals. {_skip_advice(number)}"
                 )
-        if sum(column[place].is_valid for column in table.columns) > 1:
+        if sum(column[index].is_valid for column in table.columns) > 1:
             return

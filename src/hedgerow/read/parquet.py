@@ -13,6 +13,8 @@ from hedgerow._cells import UNTYPED
 from hedgerow.errors import DataError
 from hedgerow.read.source import CHUNK_ROWS, Options, Source
 
+_RUN_BYTES = 16 << 20
+
 
 def read_parquet(source: Source, _options: Options) -> Iterator[pa.Table]:
     import pyarrow.parquet
@@ -60,11 +62,12 @@ class Part:
         return pa.Table.from_arrays(arrays, schema=schema)
 
     def chunks(self) -> Iterator[pa.Table]:
-        """One row group is held at a time. Arrow's scanner would read far ahead."""
+        """A few row groups are held at a time. Arrow's scanner would read far ahead."""
         yield self.schema.empty_table()
-        for group in self.split(1):
-            for batch in group.table(use_threads=True).to_batches():
-                yield pa.Table.from_batches([batch])
+        for run in self.split(_RUN_BYTES):
+            table = run.table(use_threads=True)
+            for start in range(0, len(table), CHUNK_ROWS):
+                yield table.slice(start, CHUNK_ROWS)
 
 
 def partition_keys(files: Sequence[str], folder: str | None) -> list[str]:

@@ -10,7 +10,7 @@ import pyarrow as pa
 
 from hedgerow.errors import DataError, HedgerowError, quietly
 from hedgerow.read.delimited import find_layout
-from hedgerow.read.files import files_of, parquet_parts, read_chunks
+from hedgerow.read.files import errors_of, files_of, parquet_parts, read_chunks
 from hedgerow.read.parquet import Part, dataset_parts
 from hedgerow.read.source import Options, Source
 
@@ -60,13 +60,14 @@ def _file_pieces(path: str, options: Options) -> list[Piece]:
         return _parquet_pieces(parts[0], options)
     source = Source(Path(path).absolute(), path)
     whole = Piece(str(source.path), options)
-    if (
-        source.format() != "csv"
-        or source.is_compressed()
-        or source.path.stat().st_size < 2 * _PIECE_BYTES
-    ):
+    if source.is_compressed() or source.path.stat().st_size < 2 * _PIECE_BYTES:
         return [whole]
-    layout = find_layout(source, options)
+    if source.format() != "csv":
+        return [whole]
+    if source.suffix == ".tsv" and options.delimiter is None:
+        options = replace(options, delimiter="\t")
+    with errors_of(path):
+        layout = find_layout(source, options)
     if not layout.dialect.is_standard or "16" in layout.encoding or "32" in layout.encoding:
         return [whole]
     options = replace(options, encoding=layout.encoding, delimiter=layout.dialect.delimiter)

@@ -90,7 +90,7 @@ def _table(rows: Rows, header_row: int) -> pa.Table:
     body = [row for row in rows[header_row:] if _filled(row)]
     if not body:
         raise DataError("there are no data rows.")
-    unnamed = [f"x{place}" for place in range(len(body[0]))]
+    unnamed = [f"x{index}" for index in range(len(body[0]))]
     header = list(map(as_text, rows[header_row - 1])) if header_row else unnamed
     fields, columns = [], []
     for title, name, *cells in zip(header, column_names(header), *body, strict=True):
