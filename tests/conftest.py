@@ -43,13 +43,13 @@ class Outcome:
 
 @pytest.fixture
 def cli(capfd, tmp_path, monkeypatch):
-    """Run a command in this process, in an empty folder."""
+    """Run a command in this process, in an empty folder. ``fails=None`` allows either end."""
     monkeypatch.chdir(tmp_path)
 
     def command(*arguments, fails=False):
         capfd.readouterr()
         outcome = Outcome(run(list(map(str, arguments))), *capfd.readouterr())
-        assert bool(outcome.status) == fails, outcome.err
+        assert fails in (None, bool(outcome.status)), outcome.err
         return outcome
 
     return command

@@ -49,6 +49,22 @@ def mixed(n_rows=600, seed=0, gaps=0.1, n_classes=3, noise=0.15):
     )
 
 
+def calls(n_rows=400):
+    """A time of day, a duration and two kinds of category. ``score`` depends on all four."""
+    random = np.random.default_rng(2)
+    start, wait = random.integers(86_400 * 10**6, size=n_rows), random.integers(-50, 900, n_rows)
+    table = pd.DataFrame(
+        {
+            "start": (pd.Timestamp(0) + pd.to_timedelta(start, "us")).time,
+            "wait": pd.to_timedelta(wait * 307_250, "ms"),
+            "code": random.choice(["ABC", "abc", " ABC", "NA", "?"], n_rows),
+            "plan": random.choice(["basic", "gold"], n_rows),
+        }
+    )
+    parts = start > 15 * 3.6e9, wait > 300, table["code"].isin(["abc", "NA"]), table["plan"] > "c"
+    return table.assign(score=np.sum(parts, axis=0))
+
+
 def awkward(n_rows=400):
     """Names, values and classes that would break a careless page, query or source file."""
     random = np.random.default_rng(0)

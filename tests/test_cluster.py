@@ -11,7 +11,8 @@ import numpy as np
 import pandas as pd
 import pytest
 from distributed import Client
-from tables import mixed
+from sklearn.base import clone
+from tables import calls, mixed
 
 import hedgerow as hr
 from hedgerow import _jit, _progress
@@ -127,6 +128,26 @@ def test_a_table_that_fits_a_worker_gives_the_local_tree(client, table):
         assert_same_tree(
             hr.TreeClassifier().fit(parted(table, [600]), "y"), hr.TreeClassifier().fit(table, "y")
         )
+
+
+def test_times_durations_and_exact_labels(client):
+    table = calls().assign(y=lambda rows: np.array(["hid", "hId", "NA", "?", "Hid"])[rows["score"]])
+    table = table.drop(columns="score").astype({"start": str}).assign(size=np.float32(0.3))
+    spread, model = parted(table, [100, 250]), hr.ID3Classifier(kinds={"code": "exact"})
+    local = clone(model).fit(table.drop(columns="y"), table["y"])
+    assert_same_tree(model.fit(spread.drop(columns="y"), spread["y"]), local)
+    assert model.predict(spread).compute().tolist() == table["y"].tolist()
+
+
+def test_partitions_read_text_as_one_table_does(client):
+    trained = pd.DataFrame({"day": ["31/01/2024", "31/05/2024"], "rate": [0, 3], "y": [0, 1]})
+    new = pd.DataFrame({"day": ["01/07/2024", "07/01/2024", "01/31/2024"], "rate": "2%"})
+    model = hr.ID3Classifier().fit(trained[["day", "y"]], "y")
+    assert model.predict(parted(new, [2])).compute().tolist() == [1, 0, 0]
+    with pytest.raises(hr.DataError, match=r"partition 1.*'01/31/2024'"):
+        model.predict(parted(new, [1])).compute()
+    with pytest.raises(hr.DataError, match="'2%' is ambiguous"):
+        model.fit(trained[["rate", "y"]], "y").predict(parted(new, [1])).compute()
 
 
 def test_parquet_that_dask_reads(client, table, tmp_path):

@@ -265,7 +265,9 @@ def test_doubtful_new_values_are_read_as_in_training_or_refused():
     )
     with pytest.warns(hr.Notice, match="day first"):
         assert day_first.predict({"day": "01/12/2024"}) == "late"
-    assert day_first.predict({"day": ["01/12/2024", "01/31/2024"]}).tolist() == ["early", "early"]
+    with pytest.raises(hr.DataError, match=r"'01/31/2024' cannot be read.*day first.*date_order"):
+        day_first.predict({"day": ["01/12/2024", "01/31/2024"]})
+    assert iso.predict({"day": ["01/12/2024", "01/31/2024"]}).tolist() == ["early", "early"]
     with pytest.raises(hr.DataError, match="date_order"):
         iso.predict({"day": "01/12/2024"})
     with pytest.raises(hr.DataError, match="decimal"):
@@ -328,7 +330,8 @@ def test_another_unit_is_refused(trained, other):
         [f"{row}{seat}" for row in range(1, 13) for seat in "AB"],
         [f"{low}-{low + 4} years" for low in range(0, 80, 5)],
         [f"{code:03}X" for code in range(20)],
-        [f"${amount}k" for amount in range(20)],
+        ["401k", "IRA", "Roth"],
+        ["1:10", "1:20", "1:100", "1:200"],
     ],
 )
 def test_other_text_with_numbers_stays_categories(words):

@@ -1,6 +1,5 @@
 """Every export, in its real runtime, gives the model's answers."""
 
-import datetime as dt
 import os
 import runpy
 import shutil
@@ -15,7 +14,7 @@ import pandas as pd
 import pyarrow as pa
 import pytest
 import sqlglot
-from tables import READABLE, awkward, mixed
+from tables import READABLE, awkward, calls, mixed
 from test_explaining import assert_explanations_agree
 
 import hedgerow as hr
@@ -44,8 +43,11 @@ TARGETS = [
 def in_postgres(model, query, table, _dialect, rows):
     import psycopg
 
-    types = {"number": "float8", "category": "text", "date": "timestamp"}
-    columns = [f"{sql_values.name(item.name)} {types[item.column.kind]}" for item in model.inputs]
+    types = {"number": "float8", "date": "timestamp", "time": "time", "duration": "interval"}
+    columns = [
+        f"{sql_values.name(item.name)} {types.get(item.column.kind, 'text')}"
+        for item in model.inputs
+    ]
     with psycopg.connect(POSTGRES) as database:
         database.execute("SET TIME ZONE 'Asia/Tokyo'")
         database.execute(f"CREATE TEMPORARY TABLE {table} ({', '.join(['place int', *columns])})")
@@ -97,7 +99,7 @@ def hard_rows(model, table, most=400):
     every = book.decode(book.encode(table)).to_pandas().astype(object)
     every = every.where(every.notna(), None)
     plain = every.iloc[random.permutation(len(every))[:most]].reset_index(drop=True)
-    by_category = np.array([book[name].kind == "category" for name in plain])
+    by_category = np.array([bool(book[name].categories) for name in plain])
     parts = [
         plain,
         plain.mask(random.random(plain.shape) < 0.2, None),
@@ -113,11 +115,8 @@ def hard_rows(model, table, most=400):
         row = every.iloc[meeting.argmax()].to_dict()
         for part in rule.conditions:
             for bound in (bound for bound in (part.above, part.up_to) if np.isfinite(bound)):
-                if part.feature.kind == "date":
-                    sides = [
-                        part.feature.value(bound) + dt.timedelta(microseconds=step)
-                        for step in (-1, 0, 1)
-                    ]
+                if part.feature.is_temporal:
+                    sides = [part.feature.value(bound + step) for step in (-1e-6, 0, 1e-6)]
                 else:
                     sides = [np.nextafter(bound, -np.inf), bound, np.nextafter(bound, np.inf)]
                 edges.append(((part.column, bound), [row | {part.column: side} for side in sides]))
@@ -172,6 +171,16 @@ def test_dates_gaps_costs_and_other_spellings(kind, target, verify):
     )
     respelled.loc[::3, "colour"], respelled.loc[1::7, "shop"] = "N/A", "Dunno"
     verify(model, target, pd.concat([hard_rows(model, table), respelled]))
+
+
+@pytest.mark.parametrize("target", TARGETS)
+@pytest.mark.parametrize("kind", [hr.ID3Classifier, hr.TreeClassifier, hr.RuleClassifier])
+def test_times_durations_and_exact_categories(kind, target, verify):
+    table = calls()
+    model = kind(kinds={"code": "exact"}).fit(table, pd.cut(table.pop("score"), [-1, 1, 2, 10]))
+    assert len(model._model.used) == 4
+    others = table[:40].assign(code=["Abc", "ABC ", "", "na"] * 10, plan=table["plan"][:40] + ".")
+    verify(model, target, pd.concat([hard_rows(model, table), others]))
 
 
 @pytest.mark.parametrize("target", TARGETS)

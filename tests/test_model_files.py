@@ -34,6 +34,19 @@ def test_every_format_version_opens_whole(path):
     )
 
 
+@pytest.mark.parametrize("name", ["TreeClassifier", "KNNClassifier"])
+def test_format_1_reads_typed_columns_as_it_did(name, tmp_path):
+    """It took float32 values, durations and periods for the numbers that store them."""
+    folder = SAMPLES / "v1" / "typed"
+    expected = json.loads((folder / f"{name}.json").read_text())
+    model, rows = hr.load(folder / f"{name}.hedgerow"), hr.read_table(folder / "rows.parquet")
+    model.save(tmp_path / "again")
+    for copy in (model, hr.load(tmp_path / "again")):
+        np.testing.assert_allclose(copy.predict_proba(rows), expected, atol=1e-12)
+        assert [column.converted for column in copy.codebook_.columns][-2:] == [True, False]
+        assert copy.codebook_["name"].identifier
+
+
 @pytest.mark.parametrize("kind", ESTIMATORS)
 def test_round_trip(kind, tmp_path):
     table, y = mixed(), np.arange(600) % 3
@@ -82,7 +95,7 @@ def reversed_nodes():
 @pytest.mark.parametrize(
     ("parts", "words"),
     [
-        (lambda: with_header(version=2), "newer.*Upgrade"),
+        (lambda: with_header(version=3), "newer.*Upgrade"),
         (lambda: with_header(estimator="os.system"), "does not hold"),
         (
             lambda: with_array("branch", lambda branches: branches + np.int32(40)),

@@ -31,7 +31,7 @@ def as_text(cell: Any) -> str:
         return str(int(cell))
     if isinstance(cell, dt.datetime) and cell.time() == dt.time() and not cell.tzinfo:
         return str(cell.date())
-    return cell.decode(errors="replace") if isinstance(cell, bytes) else str(cell)
+    return cell.decode(errors="backslashreplace") if isinstance(cell, bytes) else str(cell)
 
 
 def among_text(cell: Any) -> str:

@@ -33,6 +33,16 @@ class MismatchError(HedgerowError):
         self.rows = list(rows)
 
 
+def raise_together(errors: Sequence[DataError], most: int = 20) -> None:
+    """One refusal for all the columns that cannot be read, so that one run tells of them all."""
+    if len(errors) > 1:
+        lines = [f"- {error}" for error in errors[:most]]
+        lines += [f"- and {len(errors) - most:,} more."] * (len(errors) > most)
+        raise DataError("\n".join([f"{len(errors):,} columns cannot be read:", *lines]))
+    if errors:
+        raise errors[0]
+
+
 def needs(module: str, extra: str) -> Any:
     """Import an optional dependency."""
     try:

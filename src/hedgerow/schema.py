@@ -4,7 +4,7 @@ import datetime as dt
 import zlib
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,13 +12,24 @@ from numpy.typing import NDArray
 from hedgerow.row_sketch import RowSketch
 
 Value = str | int | float | bool
-Kind = Literal["number", "date", "category", "ignore"]
+Label = Any
+"""A class as the user gave it: a ``Value``, or bytes, a date, a pandas interval and the like."""
+Kind = Literal["number", "date", "time", "duration", "category", "exact", "ignore"]
+
+CATEGORICAL_KINDS = ("category", "exact")
+TEMPORAL_KINDS = ("date", "time", "duration")
+"""Their codes are seconds: since 1970 (UTC), since midnight, or of length."""
+ORDERED_KINDS = ("number", *TEMPORAL_KINDS)
+
+SECONDS_A_DAY = 86_400
+CODE_RANGES = {
+    "date": (-62_135_596_800.0, 253_402_300_799.0),  # the years 1 to 9999
+    "time": (0.0, SECONDS_A_DAY - 1e-6),
+    "duration": (-9e12, 9e12),  # what 64 bits hold as microseconds
+}
 
 UNSEEN = -1.0
-"""The code of a category that training never saw. The code of a gap is NaN."""
-
-IDENTIFIER = "an identifier"
-"""The note on a column that was left out because it names its rows."""
+"""The code of a category that training never saw. The code of a missing value is NaN."""
 
 _EPOCH = dt.datetime(1970, 1, 1)
 
@@ -27,8 +38,9 @@ _EPOCH = dt.datetime(1970, 1, 1)
 class Column:
     """One column of the training table.
 
-    A number is its own code, a date's code is its seconds since 1970 (UTC), and a category's
-    code is its place in ``categories``.
+    A number is its own code, and a category's code is its index in ``categories``. The code of a
+    date is its seconds since 1970 (UTC), of a time its seconds since midnight, and of a duration
+    its seconds.
     """
 
     name: str
@@ -38,30 +50,46 @@ class Column:
     high: float | None = None
     gaps: int = 0
     style: str | None = None
-    """The decimal mark or date order of the training text. It settles doubtful new values."""
+    """How training read text that reads two ways, such as 1,250, 01/02/2024 or a duration 12:30.
+
+    It is a decimal mark, a date order, ``"h:m"`` or ``"m:s"``. None where training left it open.
+    """
     unit: str = ""
     """The sign or word beside the numbers of the training text, such as %, $ or kg."""
     notes: tuple[str, ...] = ()
     """Everything that was merged, parsed or left out, in words. No decision rests on them."""
     declared: bool = False
     """Whether the table declared the categories and their order, as a categorical dtype does."""
+    identifier: bool = False
+    """Whether the column was left out because it names its rows."""
+    converted: bool = False
+    """Whether the training text was more than plain numerals or ISO dates and times."""
 
     def __hash__(self) -> int:
         return hash(self.name)
 
-    def value(self, code: float) -> Value | dt.datetime | None:
-        """The user's value for a code. None for a gap or an unseen category."""
+    @property
+    def is_temporal(self) -> bool:
+        """Whether the codes are seconds."""
+        return self.kind in TEMPORAL_KINDS
+
+    def value(self, code: float) -> Value | dt.datetime | dt.time | dt.timedelta | None:
+        """The user's value for a code. None for a missing value or an unseen category."""
         if code != code:
             return None
-        if self.kind == "category":
+        if self.categories:
             return None if code == UNSEEN else self.categories[int(code)]
-        return _EPOCH + dt.timedelta(seconds=code) if self.kind == "date" else float(code)
+        if not self.is_temporal:
+            return float(code)
+        low, high = CODE_RANGES[self.kind]
+        length = dt.timedelta(seconds=min(max(code, low), high))
+        if self.kind == "duration":
+            return length
+        return _EPOCH + length if self.kind == "date" else (_EPOCH + length).time()
 
     def text(self, code: float) -> str:
         """A code as it is printed. A number keeps every digit that tells it from another."""
         value = self.value(code)
-        if isinstance(value, dt.datetime):
-            return str(value).removesuffix(" 00:00:00")
         return repr(value).removesuffix(".0") if self.kind == "number" else printable(value)
 
 
@@ -70,7 +98,7 @@ class Target:
     """What a model predicts: one of ``classes``, or a number if there are none."""
 
     name: str
-    classes: tuple[Value, ...] = ()
+    classes: tuple[Label, ...] = ()
     """The classes that occur, in the order that settles ties: as declared, or else sorted."""
     n_declared: int = 0
     """The number of classes, counting those that were declared and never occur."""
@@ -94,6 +122,11 @@ class Schema:
     """A checksum of the training targets, in the order of their rows."""
     row_sketch: RowSketch | None = field(default=None, compare=False)
     """What recognises the training rows in any order. A format 1 file has none."""
+    stored_numbers: bool = False
+    """Whether float32 values, durations and Arrow's periods are the numbers that store them.
+
+    Models from format 1 files were trained so, and their thresholds mean nothing else.
+    """
 
     @cached_property
     def features(self) -> tuple[Column, ...]:
@@ -106,12 +139,12 @@ class Schema:
         return {column.name: line for line, column in enumerate(self.features)}
 
     @property
-    def classes(self) -> tuple[Value, ...]:
+    def classes(self) -> tuple[Label, ...]:
         return self.target.classes if self.target else ()
 
     @property
     def n_categories(self) -> NDArray[np.int64]:
-        """For each feature; 0 for a number or a date."""
+        """For each feature; 0 for one that is ordered."""
         return np.array([len(column.categories) for column in self.features], np.int64)
 
 
@@ -119,9 +152,39 @@ def fingerprint_of(targets: NDArray[np.float64]) -> int:
     return zlib.crc32(np.ascontiguousarray(targets, "<f8").data)
 
 
+def duration_text(length: dt.timedelta) -> str:
+    """Such as "1d 2h 30m" or "-0.5s", leaving out the parts that are zero."""
+    size = abs(length)
+    seconds = f"{size.seconds % 60}.{size.microseconds:06}".rstrip("0").rstrip(".")
+    parts = (
+        f"{size.days}d",
+        f"{size.seconds // 3600}h",
+        f"{size.seconds // 60 % 60}m",
+        f"{seconds}s",
+    )
+    text = " ".join(part for part in parts if part[:-1] != "0") or "0s"
+    return f"-{text}" if length < dt.timedelta(0) else text
+
+
+def value_text(value: object) -> str:
+    """A value as people write it, without a date's midnight or a time's zero seconds."""
+    if isinstance(value, dt.datetime):
+        return str(value).removesuffix(" 00:00:00")
+    if isinstance(value, dt.time):
+        return value.isoformat("auto" if value.second or value.microsecond else "minutes")
+    if isinstance(value, dt.timedelta):
+        return duration_text(value)
+    return value.decode(errors="backslashreplace") if isinstance(value, bytes) else str(value)
+
+
+def plain_label(label: Label) -> Value:
+    """A class as JSON, Arrow and the exports can hold it."""
+    return label if isinstance(label, str | int | float) else value_text(label)
+
+
 def printable(value: object) -> str:
     """A value on one line, with newlines and terminal control characters escaped."""
-    text = str(value)
+    text = value_text(value)
     if text.isprintable():
         return text
     return "".join(letter if letter.isprintable() else repr(letter)[1:-1] for letter in text)

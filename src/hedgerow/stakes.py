@@ -59,8 +59,11 @@ def stakes_for(class_weight: Any, costs: Any, classes: tuple[Value, ...], totals
     if isinstance(class_weight, str) and class_weight == "balanced":
         worths = 1 / np.where(totals > 0, totals, totals.max())
     elif isinstance(class_weight, Mapping):
+        codes = _codes(list(class_weight), classes, "class_weight")
         for label, weight in class_weight.items():
-            worths[_code(label, classes, "class_weight")] = _amounts(weight, (), "class_weight")
+            amount = _amounts(weight, (), "class_weight")
+            if label in codes:
+                worths[codes[label]] = amount
     elif class_weight is not None:
         raise HedgerowError(
             f"class_weight must be None, 'balanced' or a dict, not {quote(class_weight)}."
@@ -78,9 +81,8 @@ def restricted(
 ) -> dict[str, Any]:
     """The same parameters for a part of the table that has only some of the classes."""
     if isinstance(class_weight, Mapping):
-        class_weight = {
-            key: w for key, w in class_weight.items() if _code(key, classes, "class_weight") in kept
-        }
+        codes = _codes(list(class_weight), classes, "class_weight")
+        class_weight = {key: w for key, w in class_weight.items() if codes.get(key) in kept}
     if costs is not None:
         matrix = _cost_matrix(costs, classes)
         costs = {
@@ -95,29 +97,39 @@ def _cost_matrix(costs: Any, classes: tuple[Value, ...]) -> Floats:
     if not isinstance(costs, Mapping):
         ranks = np.argsort(np.argsort(np.array(classes, object)))
         return _amounts(costs, (len(classes), len(classes)), "costs")[np.ix_(ranks, ranks)]
-    matrix = 1 - np.eye(len(classes))
+    pairs: dict[Any, Any] = {}
     for key, value in costs.items():
         nested = isinstance(value, Mapping)
-        for pair, cost in (
-            [((key, said), cost) for said, cost in value.items()] if nested else [(key, value)]
-        ):
-            if not isinstance(pair, tuple) or len(pair) != 2:
-                raise HedgerowError(
-                    f"The keys of costs are (true, predicted) pairs, not {quote(pair)}."
-                )
-            matrix[_code(pair[0], classes, "costs"), _code(pair[1], classes, "costs")] = _amounts(
-                cost, (), "costs"
+        pairs |= {(key, said): cost for said, cost in value.items()} if nested else {key: value}
+    for pair in pairs:
+        if not isinstance(pair, tuple) or len(pair) != 2:
+            raise HedgerowError(
+                f"The keys of costs are (true, predicted) pairs, not {quote(pair)}."
             )
+    matrix = 1 - np.eye(len(classes))
+    codes = _codes([label for pair in pairs for label in pair], classes, "costs")
+    for (true, said), cost in pairs.items():
+        amount = _amounts(cost, (), "costs")
+        if true in codes and said in codes:
+            matrix[codes[true], codes[said]] = amount
     return matrix
 
 
-def _code(label: Any, classes: tuple[Value, ...], name: str) -> int:
-    code = Lookup(classes).code(label, frozenset())
-    if not code >= 0:
+def _codes(labels: list[Any], classes: tuple[Value, ...], name: str) -> dict[Any, int]:
+    """The codes of those labels that are classes.
+
+    As in scikit-learn, others are allowed where every class is named: a fold may lack a class.
+    Otherwise they are likely to be misspelt.
+    """
+    lookup = Lookup(classes)
+    codes = {label: int(code) for label in labels if (code := lookup.code(label)) >= 0}
+    unknown = [label for label in labels if label not in codes]
+    if unknown and len(set(codes.values())) < len(classes):
         raise HedgerowError(
-            f"{name} names {quote(label)}, but the classes are {quote_some(classes, 10)}."
+            f"{name} names {quote(unknown[0])}, but the classes are {quote_some(classes, 10)}. "
+            "To name a class that some training rows may lack, name all the others too."
         )
-    return int(code)
+    return codes
 
 
 def _amounts(given: Any, shape: tuple[int, ...], name: str) -> Floats:

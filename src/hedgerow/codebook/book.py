@@ -69,7 +69,7 @@ class Codebook(Mapping[str, Column]):
             raise DataError(f"Expected rows of {len(features)} codes, got shape {lines.T.shape}.")
         for column, line in zip(features, lines, strict=True):
             known = np.isnan(line) | np.isin(line, np.arange(UNSEEN, len(column.categories)))
-            if column.kind == "category" and not known.all():
+            if column.categories and not known.all():
                 raise DataError(f"Column {quote(column.name)} has no code {line[known.argmin()]}.")
         pairs = zip(features, lines.tolist(), strict=True)
         return pa.table({column.name: list(map(column.value, line)) for column, line in pairs})

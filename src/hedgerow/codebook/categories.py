@@ -8,10 +8,10 @@ from numpy.typing import NDArray
 
 from hedgerow._cells import as_text
 from hedgerow.codebook.distinct import Distinct
-from hedgerow.codebook.hints import Hints
 from hedgerow.codebook.spelling import (
     GAP_MARKERS,
     are_short_codes,
+    case_key,
     fold,
     look_alikes,
     na_is_a_code,
@@ -33,17 +33,19 @@ class Categories:
     """Notes that the user should hear at once."""
 
 
-def find_categories(distinct: Distinct, form: str, hints: Hints, trim: bool = True) -> Categories:
+def find_categories(
+    distinct: Distinct, form: str, markers: frozenset[str], exact: bool = False, trim: bool = True
+) -> Categories:
     """Declared values stay as they are. Others are sorted, and text is merged by spelling.
 
-    Without ``trim``, a category keeps its commonest spelling exactly.
+    ``exact`` merges nothing. Without ``trim``, a category keeps its commonest spelling exactly.
     """
     found: list[Any] = distinct.as_list()
-    if hints.markers:
-        found = [None if as_text(cell).strip().lower() in hints.markers else cell for cell in found]
-    if form == "text":
+    if markers:
+        found = [None if as_text(cell).strip().lower() in markers else cell for cell in found]
+    if form == "text" and not exact:
         return _merge(found, distinct.counts, trim)
-    kept = [cell for cell in dict.fromkeys(found) if cell is not None]
+    kept = [cell for cell in dict.fromkeys(found) if cell is not None and (cell != "" or not exact)]
     return _categories(found, kept if form == "declared" else sorted(kept))
 
 
@@ -58,14 +60,14 @@ def _merge(texts: list[str | None], counts: NDArray[np.int64], trim: bool) -> Ca
     markers = {word for word in tidied.values() if word.lower() in GAP_MARKERS}
     words = list(set(tidied.values()) - markers)
     notes, notices = [], []
-    if (codes := {word for word in markers if word.lower() == "na"}) and na_is_a_code(words):
+    if codes := {word for word in markers if word.lower() == "na" and na_is_a_code(word, words)}:
         markers -= codes
         words += codes
         notices.append(f"{quote(min(codes))} is taken for a code like the others, not for a gap")
     if markers - {""}:
         notes.append(f"read {quote_some(sorted(markers - {''}))} as gaps")
     by_case = are_short_codes(words)
-    if by_case and len(set(map(fold, words))) < len(words):
+    if codes_differ_in_case := by_case and len(set(map(fold, words))) < len(words):
         notices.append("short codes that differ only in case are kept apart")
 
     groups: dict[str, dict[str, int]] = {}
@@ -74,7 +76,7 @@ def _merge(texts: list[str | None], counts: NDArray[np.int64], trim: bool) -> Ca
         if text is None or tidied[text] in markers:
             keys.append(None)
             continue
-        key = tidied[text] if by_case else fold(text)
+        key = tidied[text] if by_case else case_key(text)
         spellings, spelling = groups.setdefault(key, {}), tidied[text] if trim else text
         spellings[spelling] = spellings.get(spelling, 0) + times
         keys.append(key)
@@ -86,7 +88,7 @@ def _merge(texts: list[str | None], counts: NDArray[np.int64], trim: bool) -> Ca
     ]
     if len(merges) > _NOTED_MERGES:
         merges[_NOTED_MERGES:] = [f"merged spellings of {len(merges) - _NOTED_MERGES:,} more"]
-    if twins := look_alikes(sorted(names.values())):
+    if not codes_differ_in_case and (twins := look_alikes(sorted(names.values()))):
         notices.append(f"{quote(twins[0])} and {quote(twins[1])} look alike, but are kept apart")
     found = [None if key is None else names[key] for key in keys]
     return _categories(

@@ -1,7 +1,6 @@
 """Dates as people write them, read as seconds since 1970 (UTC)."""
 
 import re
-from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -9,12 +8,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from hedgerow.codebook.parsed import Parsed
+from hedgerow.codebook.parsed import CELLS_PER_PROOF, STYLE_NAMES, Known, Parsed
 
-FIRST_SECOND, LAST_SECOND = -62_135_596_800, 253_402_300_799
-"""The years 1 to 9999."""
-ORDERS = {"dmy": "day", "mdy": "month", "ymd": "year"}
-
+_ORDERS = ("dmy", "mdy", "ymd")
 _MONTHS = [
     "january", "february", "march", "april", "may", "june", "july", "august", "september",
     "october", "november", "december",
@@ -42,6 +38,10 @@ _FORMS = [
         rf"{_YEAR}-(?P<month>0[1-9]|1[0-2])",
         rf"(?:[a-z]{{3,9}}, )?{_DAY}{_TH}[-. /]+{_NAME}[-, /]+{_SHORT_YEAR}",
         rf"(?:[a-z]+day,? )?{_NAME}[- ]{_DAY}{_TH}[-, ]+{_YEAR}",
+        rf"{_NAME}[- ]{_YEAR}",
+        rf"{_YEAR}[- /]?q(?P<quarter>[1-4])",
+        rf"q(?P<quarter>[1-4])[- /]?{_YEAR}",
+        rf"{_YEAR}-{_MONTH}-{_DAY}/[0-9]{{4}}-[0-9]{{2}}-[0-9]{{2}}",  # a week, as pandas writes it
     )
 ]
 _SHAPES = [re.compile(form) for form in (_EITHER_ORDER, *_FORMS)]
@@ -53,61 +53,57 @@ def looks_like_date(text: str) -> bool:
     return any(shape.match(text.lower()) for shape in _SHAPES)
 
 
-def seconds_of(times: pa.Array | pa.ChunkedArray) -> NDArray[np.float64]:
-    zone = getattr(times.type, "tz", None)
-    micros = times.cast(pa.timestamp("us", zone), safe=False).cast(pa.int64())
-    return micros.to_numpy(zero_copy_only=False) / 1e6
-
-
-def parse_dates(texts: pa.Array, prefer: str | None, given: str | None) -> Parsed:
-    """Read trimmed texts. ``prefer`` is the order to use if they show none.
-
-    The user's own order, ``given``, wins wherever some text reads in more than one.
-    """
+def parse_dates(texts: pa.Array, counts: NDArray[np.int64], known: Known) -> Parsed:
+    """Read trimmed texts, each of which stands for ``counts`` rows. A period is its first day."""
     texts = pc.replace_substring_regex(pc.utf8_lower(texts), "[\xa0\u202f]", " ")
-    orders = {order: np.full(len(texts), np.nan) for order in ORDERS}
+    readings = _in_each_order(texts, year_first=known.style == "ymd")
+    fits = {order: ~np.isnan(seconds) for order, seconds in readings.items()}
+    leader = max(_ORDERS, key=lambda order: counts[fits[order]].sum())
+    every = np.array(list(readings.values()))
+    two_way = np.fmax.reduce(every) > np.fmin.reduce(every)
+    proofs = {order: fits[leader] & ~fits[order] for order in _ORDERS if order != leader}
+    n_proofs = {order: counts[proof].sum() for order, proof in proofs.items()}
+    proved = all(
+        counts[fits[leader] & fits[order] & (readings[order] != readings[leader])].sum()
+        <= CELLS_PER_PROOF * n_proofs[order]
+        for order in proofs
+    )
+
+    style = leader if proved and (two_way.any() or all(n_proofs.values())) else None
+    if two_way.any():
+        style = known.style or style or known.fallback
+    iso = pc.all(pc.match_substring_regex(texts, r"^(\d{4}-\d\d-\d\d([t ]|$)|$)")).as_py()
+    return Parsed(
+        readings[style or leader],
+        style,
+        two_way=two_way if two_way.any() and not (proved and style == leader) else None,
+        in_doubt=style is None and bool(two_way.any()),
+        proofs=np.logical_and(*proofs.values()) if style in (leader, None) else None,
+        note=None if iso else "read as dates" + (f" with {STYLE_NAMES[style]}" if style else ""),
+    )
+
+
+def _in_each_order(texts: pa.Array, year_first: bool) -> dict[str, NDArray[np.float64]]:
+    """Each text's seconds in each order, or NaN. 24/12/01 has the year first only if expected."""
+    readings = {order: np.full(len(texts), np.nan) for order in _ORDERS}
     left = np.arange(len(texts))
     for form in (_EITHER_ORDER, *_FORMS):
         parts = pc.extract_regex(texts.take(left), form)
         fits = parts.is_valid().to_numpy(zero_copy_only=False)
-        if fits.any():
-            fields, places = _fields(parts.filter(fits)), left[fits]
-            for seconds in orders.values():
-                seconds[places] = _seconds(fields)
-            if form == _EITHER_ORDER:
-                orders["mdy"][places] = _seconds(
-                    fields | {"day": fields["month"], "month": fields["day"]}
-                )
-                backward = _seconds(fields | {"day": fields["year"], "year": fields["day"]})
-                pattern = (
-                    r"^\d\d[-/]\d\d[-/]\d\d(\D|$)" if given == "ymd" else r"^\d\d-\d\d-\d\d(\D|$)"
-                )
-                short = pc.match_substring_regex(texts.take(places), pattern).to_numpy(
-                    zero_copy_only=False
-                )
-                orders["ymd"][places] = np.where(short, backward, np.nan)
-            left = left[~fits]
-    read = {order: int((~np.isnan(seconds)).sum()) for order, seconds in orders.items()}
-    best = [order for order in ORDERS if read[order] == max(read.values())]
-
-    def differing(among: Iterable[str]) -> NDArray[np.bool_]:
-        readings = np.array([orders[order] for order in among])
-        return np.fmax.reduce(readings) > np.fmin.reduce(readings)
-
-    style = given if given and differing(ORDERS).any() else best[0] if len(best) == 1 else None
-    order, differ = style or (prefer if prefer in best else None) or best[0], differing(best)
-    note = (
-        f"read as dates with the {ORDERS[order]} first"
-        if style or differ.any()
-        else "read as dates"
-    )
-    plain = pc.all(pc.match_substring_regex(texts, r"^(\d{4}-\d\d-\d\d|$)")).as_py()
-    return Parsed(
-        orders[order],
-        style,
-        None if style or not differ.any() else differ,
-        note=None if plain else note,
-    )
+        if not fits.any():
+            continue
+        fields, found, left = _fields(parts.filter(fits)), left[fits], left[~fits]
+        seconds = _seconds(fields)
+        for reading in readings.values():
+            reading[found] = seconds
+        if form == _EITHER_ORDER:
+            day, month, year = fields["day"], fields["month"], fields["year"]
+            readings["mdy"][found] = _seconds(fields | {"day": month, "month": day})
+            mark = "[-/]" if year_first else "-"
+            short = pc.match_substring_regex(texts.take(found), rf"^\d\d({mark}\d\d){{2}}(\D|$)")
+            backward = _seconds(fields | {"day": year, "year": day})
+            readings["ymd"][found] = np.where(np.asarray(short), backward, np.nan)
+    return readings
 
 
 def _fields(parts: pa.StructArray) -> dict[str, NDArray[Any]]:
@@ -128,6 +124,8 @@ def _fields(parts: pa.StructArray) -> dict[str, NDArray[Any]]:
     texts["micro"] = pc.utf8_rpad(texts["micro"], 6, "0")
     for name, digits in texts.items():
         fields[name] = pc.utf8_lpad(digits, 1, "0").cast(pa.int64()).to_numpy()
+    if "quarter" in fields:
+        fields["month"] = 3 * fields["quarter"] - 2
     fields.setdefault("day", np.ones(len(parts), np.int64))
     fields["short"] = pc.binary_length(texts["year"]).to_numpy() == 2
     return fields

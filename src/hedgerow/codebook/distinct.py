@@ -12,7 +12,7 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from hedgerow._cells import as_text
-from hedgerow.codebook.frame import Cells, is_text, is_time
+from hedgerow.codebook.cells import Cells, is_text
 from hedgerow.codebook.strings import number_strings, spread_codes
 from hedgerow.schema import Value
 
@@ -26,7 +26,7 @@ class Distinct:
 
     def as_list(self) -> list[Value | None]:
         values = self.values.to_pylist()
-        if is_time(self.values.type):
+        if pa.types.is_temporal(self.values.type):
             return [as_text(value) for value in values]
         return [None if value != value else value for value in values]
 
@@ -37,6 +37,12 @@ class Distinct:
             spread_codes(codes, self.places, out)
         else:
             np.take(codes, self.places, out=out, mode="clip")
+
+    def some_rows(self) -> NDArray[np.int64]:
+        """For each value that occurs, one of the rows that hold it."""
+        rows = np.zeros(len(self.values) + 1, np.int64)
+        rows[self.places] = np.arange(len(self.places))
+        return rows
 
     def first_row(self, chosen: NDArray[np.bool_]) -> int:
         return int(np.argmax(np.append(chosen, False)[self.places]))

@@ -24,7 +24,7 @@ class Hints:
         for name, kind in (self.kinds or {}).items():
             if kind not in get_args(Kind):
                 raise HedgerowError(
-                    f"The kind of {quote(name)} must be number, date, category or ignore, "
+                    f"The kind of {quote(name)} must be one of {', '.join(get_args(Kind))}, "
                     f"not {quote(kind)}."
                 )
         if self.decimal not in (None, ".", ","):
@@ -35,7 +35,8 @@ class Hints:
             )
 
     def style(self, kind: Kind) -> str | None:
-        return self.decimal if kind == "number" else self.date_order
+        """The user's option for text of this kind that reads two ways."""
+        return {"number": self.decimal, "date": self.date_order}.get(kind)
 
     @cached_property
     def markers(self) -> frozenset[str]:

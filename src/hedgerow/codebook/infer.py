@@ -1,7 +1,8 @@
 """Deciding what one column of a training table is, and encoding it."""
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -11,23 +12,26 @@ from numpy.typing import NDArray
 from hedgerow import limits
 from hedgerow.codebook import ordered
 from hedgerow.codebook.categories import find_categories
+from hedgerow.codebook.cells import Cells, form_of
 from hedgerow.codebook.dates import looks_like_date
 from hedgerow.codebook.distinct import Distinct, distinct_of
-from hedgerow.codebook.frame import Cells, form_of
 from hedgerow.codebook.hints import Hints
+from hedgerow.codebook.parsed import Known
 from hedgerow.codebook.spelling import GAP_MARKERS, are_markers
 from hedgerow.codebook.units import unit_of
 from hedgerow.errors import DataError, quote
-from hedgerow.schema import IDENTIFIER, Column, Kind
+from hedgerow.schema import ORDERED_KINDS, Column, Kind
 
 _IDENTIFIER_ROWS = 10
 _NEARLY_UNIQUE = 0.9
 _IDENTIFIER_NAME = re.compile(
-    r"(?i:|#|unnamed: \d+|index|__index_level_\d+__|row(num|id|names?)?|no\.?|nr\.?|pk|key"
+    r"(?i:|#|unnamed: \d+|index|row(num|id|names?)?|no\.?|nr\.?|pk|key"
     r"|id[\W_].*|(.*[\W_])?(id|uid)|.*[\W_](no\.?|nr\.?|number|key)"
     r"|(?!.*([aou]|br|gr|ap|ip|al|ol|um|ov|ac|b)id$).{3,}id)"
     r"|.*[a-z](Id|ID|No|Number|Key)"
 )
+_PANDAS_INDEX = re.compile(r"__index_level_\d+__")
+"""What Arrow and Parquet call a pandas index that has no name."""
 _FEW = 10
 _EXACT = 2**53
 """Floats cannot tell all whole numbers apart from here on."""
@@ -37,43 +41,54 @@ _EXACT = 2**53
 class Inferred:
     column: Column
     notices: tuple[str, ...] = ()
-    doubtful_row: int | None = None
-    """A row that reads two ways. The rest of the table or the user has to settle it."""
+    doubt: DataError | None = None
+    """Set where text reads two ways. Other columns or the user have to settle it."""
+    n_two_way: int = 0
+    """The rows that are in doubt."""
+    shown: tuple[str, int] | None = None
+    """The style that the column's own text proves, and by how many distinct texts."""
 
 
 def infer_column(
-    cells: Cells, given: Kind | None, hints: Hints, prefer: str | None, out: NDArray[np.float64]
+    cells: Cells, given: Kind | None, hints: Hints, fallback: str | None, out: NDArray[np.float64]
 ) -> Inferred:
-    """Describe a column and write its codes to ``out``. ``given`` is the user's choice of kind."""
-    form = form_of(cells)
-    guesses: dict[str, Kind] = {"number": "number", "date": "date"}
-    kind = given or (ordered.guess_kind(cells, hints) if form == "text" else guesses.get(form))
-    if kind in ("number", "date"):
-        return _as_ordered(cells, kind, "", given, hints, prefer, out)
+    """Describe a column and write its codes to ``out``.
+
+    ``given`` is the user's choice of kind, and ``fallback`` the style that other columns prove.
+    """
+    form, known = form_of(cells), Known(fallback=fallback)
+    if not given and _PANDAS_INDEX.fullmatch(cells.name):
+        return _left_out(cells, "a pandas index")
+    kind: Any = given or (ordered.guess_kind(cells, hints) if form == "text" else form)
+    if kind in ORDERED_KINDS:
+        return _as_ordered(cells, kind, given, hints, known, out)
     distinct = distinct_of(cells)
     if form == "text" and not given and (unit := unit_of(distinct.values, hints.markers)):
-        return _as_ordered(cells, "number", unit, given, hints, prefer, out)
+        return _as_ordered(cells, "number", given, hints, replace(known, unit=unit), out)
     return _as_categories(cells, distinct, given, hints, out)
 
 
 def _as_ordered(
     cells: Cells,
     kind: Kind,
-    unit: str,
     given: Kind | None,
     hints: Hints,
-    prefer: str | None,
+    known: Known,
     out: NDArray[np.float64],
 ) -> Inferred:
-    reading = ordered.read_ordered(cells, kind, hints, prefer, out, unit)
+    reading = ordered.read_ordered(cells, kind, hints, known, out)
     if (
         given == "number"
         and reading.distinct
         and reading.strays is not None
         and (unit := unit_of(reading.distinct.values, hints.markers, are_numbers=True))
     ):
-        reading = ordered.read_ordered(cells, kind, hints, prefer, out, unit)
-    if not given and reading.leading_zeros:
+        reading = ordered.read_ordered(cells, kind, hints, replace(known, unit=unit), out)
+    if (
+        not given
+        and reading.leading_zeros
+        and _are_padded_codes(reading.distinct or distinct_of(cells))
+    ):
         return _as_categories(cells, distinct_of(cells), given, hints, out, "kept leading zeros")
     if (
         not given
@@ -90,23 +105,49 @@ def _as_ordered(
         return _left_out(cells, "empty")
     if np.isinf(low) or np.isinf(high):
         ordered.refuse_infinity(cells, out)
-    gaps = cells.count(np.isnan(out))
-    if not given and kind == "number" and _numbers_identify(cells, out):
-        return _left_out(cells, IDENTIFIER)
-    if not given and max(-low, high) >= _EXACT and _rounding_merges(distinct := distinct_of(cells)):
-        notice = "has too many digits to compare as numbers, so it is read as categories"
-        return _as_categories(cells, distinct, given, hints, out, notice=notice)
+    if not given and kind == "number":
+        if _numbers_identify(cells, out):
+            return _identifier(cells)
+        if max(-low, high) >= _EXACT and _rounding_merges(distinct := distinct_of(cells)):
+            notice = "has too many digits to compare as numbers, so it is read as categories"
+            return _as_categories(cells, distinct, given, hints, out, notice=notice)
+    parsed = reading.parsed
     column = Column(
         cells.name,
         kind,
         low=float(low) + 0.0,  # never -0
         high=float(high) + 0.0,
-        gaps=gaps,
-        style=reading.style or (prefer if reading.doubtful_row is not None else None),
-        unit=reading.unit,
-        notes=(reading.note,) if reading.note else (),
+        gaps=cells.count(np.isnan(out)),
+        style=parsed.style if parsed.lasting else None,
+        unit=parsed.unit,
+        notes=(parsed.note,) if parsed.note else (),
+        converted=parsed.note is not None,
     )
-    return Inferred(column, doubtful_row=reading.doubtful_row)
+    proved = parsed.style is not None and parsed.two_way is None
+    n_proofs = 0 if parsed.proofs is None else int(parsed.proofs.sum())
+    return Inferred(
+        column,
+        column.notes if kind == "duration" and parsed.two_way is not None else (),
+        ordered.doubt_of(cells, kind, reading),
+        reading.n_rows(parsed.two_way),
+        (parsed.style, n_proofs) if proved and parsed.style else None,
+    )
+
+
+def _are_padded_codes(distinct: Distinct) -> bool:
+    """Whether leading zeros fill codes out to one width, as in 02134, and are no mere slips."""
+    texts = pc.utf8_trim_whitespace(distinct.values.cast(pa.large_string()))
+    whole, padded = (
+        np.asarray(pc.match_substring_regex(texts, form)) for form in ("^[0-9]+$", "^0[0-9]+$")
+    )
+    if not padded.any():
+        return False
+    lengths = pc.binary_length(texts).to_numpy()
+    width = lengths[padded].min()
+    n_short = distinct.counts[whole & (lengths < width)].sum()
+    if width == 2:  # months run from 01, but ages may start at 09
+        return bool(not n_short and (padded.sum() > 1 or len(texts) <= _FEW))
+    return bool(n_short <= distinct.counts[padded].sum())
 
 
 def _all_dates(kind: Kind, reading: ordered.Reading) -> bool:
@@ -124,7 +165,7 @@ def _is_mixed(reading: ordered.Reading, values: NDArray[np.float64], n_fitting: 
     strays = reading.distinct.counts[reading.strays]
     n_rows, n_numbers = n_fitting + strays.sum(), len(np.unique(values[~np.isnan(values)]))
     scale = n_numbers <= _FEW and strays.min() >= max(2, n_rows / 20)
-    codes = len(strays) > _FEW and strays.sum() > n_rows / 10 and reading.style is None
+    codes = len(strays) > _FEW and strays.sum() > n_rows / 10 and reading.parsed.style is None
     return bool(scale or codes or (len(strays) >= n_numbers and strays.sum() >= n_fitting))
 
 
@@ -173,13 +214,16 @@ def _as_categories(
     notice: str = "",
 ) -> Inferred:
     if not given and _texts_identify(distinct, hints):
-        return _left_out(cells, IDENTIFIER)
+        return _identifier(cells)
     if len(distinct.values) > limits.CATEGORIES:
         raise DataError(
             f"Column {quote(cells.name)} has {len(distinct.values):,} categories; the limit is "
             f"{limits.CATEGORIES:,}. Give it the kind 'ignore' (kinds= or --ignore)."
         )
-    found = find_categories(distinct, form_of(cells), hints)
+    exact = given == "exact"
+    found = find_categories(
+        distinct, form_of(cells), frozenset() if exact else hints.markers, exact
+    )
     if np.inf in found.values or -np.inf in found.values:
         raise DataError(f"Column {quote(cells.name)} holds infinity. Use a gap or a word.")
     gaps = cells.count() - int(distinct.counts[~np.isnan(found.codes)].sum())
@@ -189,15 +233,20 @@ def _as_categories(
     notices = tuple(filter(None, (notice, *found.notices)))
     notes = tuple(filter(None, (note, *notices, *found.notes)))
     declared = form_of(cells) == "declared"
-    column = Column(cells.name, "category", found.values, gaps=gaps, notes=notes, declared=declared)
+    column = Column(
+        cells.name, given or "category", found.values, gaps=gaps, notes=notes, declared=declared
+    )
     return Inferred(column, notices)
 
 
 def _left_out(cells: Cells, reason: str) -> Inferred:
-    notices: tuple[str, ...] = ()
-    if reason == IDENTIFIER:
-        notices = (
-            "left out as an identifier, as its rows (nearly) all differ. "
-            "To use it, give its kind with kinds= or --kind",
-        )
-    return Inferred(Column(cells.name, "ignore", notes=(reason,)), notices)
+    return Inferred(Column(cells.name, "ignore", notes=(reason,)))
+
+
+def _identifier(cells: Cells) -> Inferred:
+    notice = (
+        "left out as an identifier, as its rows (nearly) all differ. "
+        "To use it, give its kind with kinds= or --kind"
+    )
+    column = Column(cells.name, "ignore", notes=("an identifier",), identifier=True)
+    return Inferred(column, (notice,))

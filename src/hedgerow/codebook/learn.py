@@ -1,5 +1,6 @@
 """From a user's training table to its schema and its encoded columns."""
 
+from collections import Counter, defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any, Literal
@@ -10,17 +11,19 @@ from numpy.typing import NDArray
 from hedgerow import limits
 from hedgerow._cells import as_text, is_gap
 from hedgerow._threads import Team
-from hedgerow.codebook import ordered
-from hedgerow.codebook.frame import Cells, Frame, as_frame
+from hedgerow.codebook.cells import Cells
+from hedgerow.codebook.frame import Frame, as_frame
 from hedgerow.codebook.giveaway import giveaways, sampled_rows
 from hedgerow.codebook.hints import Hints
 from hedgerow.codebook.infer import Inferred, infer_column
+from hedgerow.codebook.parsed import CELLS_PER_PROOF
 from hedgerow.codebook.target import find_classes, read_numbers, target_cells
-from hedgerow.errors import DataError, count, notify, quote
-from hedgerow.schema import IDENTIFIER, Column, Kind, Schema, Target, fingerprint_of
+from hedgerow.errors import DataError, count, notify, quote, raise_together
+from hedgerow.schema import Column, Kind, Schema, Target, fingerprint_of
 
 Task = Literal["classes", "numbers"]
 
+_ENOUGH_PROOFS = 10
 _GIVEAWAY = "alone all but gives the target away; check that it is known before the target is"
 
 
@@ -55,7 +58,7 @@ class Training:
 def identifiers_of(
     frame: Frame, schema: Schema, rows: NDArray[np.int64]
 ) -> dict[str, list[str | None]]:
-    names = [column.name for column in schema.columns if column.notes == (IDENTIFIER,)]
+    names = [column.name for column in schema.columns if column.identifier]
     columns = (frame.column(place).data.take(rows) for place in frame.find(names))
     lists = (
         data.tolist() if isinstance(data, np.ndarray) else data.to_pylist() for data in columns
@@ -184,16 +187,11 @@ def _read_target(
         labels = read_numbers(cells, hints)
         target = Target(cells.name, dtype="float64", gaps=int(np.isnan(labels).sum()))
     else:
-        target, labels = find_classes(
-            cells,
-            hints,
-            forced=kinds.get(place) == "category",
-            in_table=place is not None,
-            counted=None if weights.all() else weights > 0,
-        )
+        counted = None if weights.all() else weights > 0
+        target, labels = find_classes(cells, hints, kinds.get(place), counted)
     if place is None and cells.name in frame.names:
         twin = frame.names.index(cells.name)
-        if twin not in kinds and _same(frame.column(twin), cells):
+        if twin not in kinds and _same(target_cells(frame, cells.name)[0], cells):
             kinds[twin] = "ignore"
             notify(f"Column {quote(cells.name)} is the target itself, so it is left out.")
     return target, labels, place
@@ -238,25 +236,38 @@ def describe_columns(
 ) -> list[Inferred]:
     """``fetch`` gives a column's cells, and the array that takes its codes."""
 
-    def infer(line: int, prefer: str | None = None) -> Inferred:
+    def infer(line: int, fallback: str | None = None) -> Inferred | DataError:
         if kinds[line] == "ignore":
             return Inferred(Column(names[line], "ignore", notes=("as asked",)))
-        cells, out = fetch(line)
-        return infer_column(cells, kinds[line], hints, prefer, out)
+        try:
+            cells, out = fetch(line)
+            return infer_column(cells, kinds[line], hints, fallback, out)
+        except DataError as error:
+            return error
 
     found = team.map_evenly(infer, range(len(names)))
-    shown = {
-        kind: {item.column.style for item in found if item.column.kind == kind}
-        for kind in ("number", "date")
-    }
+    shown: dict[Kind, Counter[str]] = defaultdict(Counter)
+    for item in found:
+        if isinstance(item, Inferred) and item.shown:
+            shown[item.column.kind][item.shown[0]] += item.shown[1]
     for line, item in enumerate(found):
-        if (row := item.doubtful_row) is not None:
-            kind = item.column.kind
-            if prefer := hints.style(kind) or ordered.style_of_table(shown[kind]):
-                found[line] = infer(line, prefer)
-            elif ordered.needs_settling(cells := fetch(line)[0], kind, row):
-                raise ordered.ambiguity(cells, kind, row)
-    return found
+        if isinstance(item, Inferred) and item.doubt:
+            style = _style_of_table(shown[item.column.kind], item.n_two_way)
+            found[line] = infer(line, style) if style else item
+    outcomes = [(item.doubt or item) if isinstance(item, Inferred) else item for item in found]
+    raise_together([item for item in outcomes if isinstance(item, DataError)])
+    return [item for item in outcomes if isinstance(item, Inferred)]
+
+
+def _style_of_table(proofs: Counter[str], n_two_way: int) -> str | None:
+    """The style of the other columns, if they agree and show it in more than an odd 1,2.
+
+    A decimal point elsewhere does not settle 1,250: programs write one in every country.
+    """
+    if len(proofs) != 1 or "." in proofs:
+        return None
+    ((style, n_proofs),) = proofs.items()
+    return style if n_proofs >= min(_ENOUGH_PROOFS, n_two_way / CELLS_PER_PROOF) else None
 
 
 def announced(found: list[Inferred]) -> list[Column]:

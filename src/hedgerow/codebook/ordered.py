@@ -1,6 +1,5 @@
-"""Reading a column as numbers or dates, the same way for training and for scoring."""
+"""Reading a column as numbers, dates, times or durations, the same for training and scoring."""
 
-import re
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -9,73 +8,107 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from hedgerow._cells import TWO_WAYS
-from hedgerow.codebook import dates, numerals
+from hedgerow.codebook import dates, numerals, times
+from hedgerow.codebook.cells import Cells, as_data, form_of, seconds_of
 from hedgerow.codebook.distinct import Distinct, distinct_of
-from hedgerow.codebook.frame import Cells, as_data, form_of
 from hedgerow.codebook.hints import Hints
+from hedgerow.codebook.parsed import CELLS_PER_PROOF, STYLE_NAMES, Known, Parsed
 from hedgerow.codebook.spelling import NUMBER_GAP_MARKERS, are_markers
 from hedgerow.codebook.strings import number_strings
 from hedgerow.codebook.units import without_unit
-from hedgerow.errors import DataError, quote
-from hedgerow.schema import Kind
+from hedgerow.errors import DataError, count, quote, quote_some
+from hedgerow.schema import CODE_RANGES, Kind
 
 _PROBE = 200
+_FEW = 10
+_PARSERS = {
+    "number": numerals.parse_numbers,
+    "date": dates.parse_dates,
+    "time": times.parse_times,
+    "duration": times.parse_durations,
+}
+_SETTLING = {
+    "number": "Set decimal (--decimal) to the decimal mark, '.' or ','.",
+    "date": "Set date_order (--date-order) to 'dmy', 'mdy' or 'ymd'.",
+    "duration": "Write hours, minutes and seconds, as in 0:12:30.",
+}
+_TWO_WAYS = {
+    "number": "its mark may separate thousands or decimals",
+    "date": "every date in the column reads in two orders, such as day-first and month-first",
+    "duration": "it may be hours and minutes, or minutes and seconds",
+}
 
 
 @dataclass(frozen=True)
 class Reading:
-    """What came of reading a column. The values themselves are in the caller's array."""
+    """What came of reading a column. The rows' values are in the caller's array."""
 
-    style: str | None = None
-    doubtful_row: int | None = None
-    """A row that reads two ways, if nothing in the column settles which."""
-    unit: str = ""
-    note: str | None = None
-    leading_zeros: bool = False
+    parsed: Parsed = Parsed(np.empty(0))  # noqa: RUF009
     distinct: Distinct | None = None
+    """The texts that ``parsed`` describes. None where they were all plain, or were not text."""
     strays: NDArray[np.bool_] | None = None
-    """Which of the distinct texts are neither gaps nor of the wanted kind, if any are."""
+    """Which of those are neither missing values nor of the wanted kind, if any are."""
+    leading_zeros: bool = False
+
+    def first_row(self, chosen: NDArray[np.bool_] | None) -> int:
+        assert self.distinct
+        assert chosen is not None
+        return self.distinct.first_row(chosen)
+
+    def n_rows(self, chosen: NDArray[np.bool_] | None) -> int:
+        return 0 if chosen is None or not self.distinct else int(self.distinct.counts[chosen].sum())
 
 
 def read_ordered(
-    cells: Cells,
-    kind: Kind,
-    hints: Hints,
-    prefer: str | None,
-    out: NDArray[np.float64],
-    unit: str = "",
+    cells: Cells, kind: Kind, hints: Hints, known: Known, out: NDArray[np.float64]
 ) -> Reading:
-    """Write a column's numbers, or its dates as seconds, to ``out``. ``unit`` may follow them."""
+    """Write a column's codes to ``out``. The caller refuses strays and doubt."""
+    known = replace(
+        known, style=hints.style(kind) or known.style, semicolons=cells.delimiter == b";"
+    )
     if form_of(cells) == "declared":
         cells = replace(
             cells, data=as_data(cells.data.cast(cells.data.type.value_type), cells.name)
         )
-    form, reading = form_of(cells), Reading()
-    if form == "text" and unit and unit not in numerals.SIGNS:
-        reading = _read_text(without_unit(cells, unit), kind, hints, prefer, out)
-        if reading.unit:
-            raise DataError(
-                f"Column {quote(cells.name)} is in {unit}, but has {reading.unit} signs."
-            )
-        reading = replace(reading, unit=unit, note=f"{reading.note or 'read as numbers'} in {unit}")
-    elif form == "text":
-        reading = _read_clean(cells, kind, hints, out) or _read_text(
-            cells, kind, hints, prefer, out
-        )
-    elif isinstance(cells.data, np.ndarray):
-        out[:] = cells.data
-    elif form == "date":
-        out[:] = dates.seconds_of(cells.data)
+    reading = Reading()
+    if form_of(cells) != "text":
+        _read_typed(cells, kind, out)
+    elif (unit := known.unit) and unit not in numerals.SIGNS:
+        reading = _read_text(without_unit(cells, unit), kind, hints, known, out)
+        if sign := reading.parsed.unit:
+            raise DataError(f"Column {quote(cells.name)} is in {unit}, but has {sign} signs.")
+        note = f"{reading.parsed.note or 'read as numbers'} in {unit}"
+        reading = replace(reading, parsed=replace(reading.parsed, unit=unit, note=note))
     else:
-        out[:] = cells.data.cast(pa.float64(), safe=False).to_numpy()
-    if form != "text" and (form == "date") != (kind == "date") and not np.isnan(out).all():
-        raise DataError(f"{cells.at(int(np.argmin(np.isnan(out))))} is not a {kind}.")
+        reading = _read_clean(cells, kind, hints, known, out) or _read_text(
+            cells, kind, hints, known, out
+        )
+
     if kind == "number" and hints.number_markers:
         out[np.isin(out, hints.number_markers)] = np.nan
-    if kind == "date" and (far := (out < dates.FIRST_SECOND) | (out > dates.LAST_SECOND)).any():
-        row = cells.row_numbers[int(far.argmax())]
-        raise DataError(f"Column {quote(cells.name)}, row {row}: the year is not from 1 to 9999.")
+    if kind in CODE_RANGES:
+        low, high = CODE_RANGES[kind]
+        if (far := (out < low) | (out > high)).any():
+            limit = (
+                "the year is not from 1 to 9999" if kind == "date" else f"it is too long a {kind}"
+            )
+            row = cells.row_numbers[int(far.argmax())]
+            raise DataError(f"Column {quote(cells.name)}, row {row}: {limit}.")
     return reading
+
+
+def _read_typed(cells: Cells, kind: Kind, out: NDArray[np.float64]) -> None:
+    form = form_of(cells)
+    if isinstance(cells.data, np.ndarray):
+        out[:] = cells.data
+    elif form in ("number", "boolean"):
+        form, out[:] = "number", cells.data.cast(pa.float64(), safe=False).to_numpy()
+    else:
+        out[:] = seconds_of(cells.data)
+    # A workbook may hold either of these as the other.
+    alike = {form, kind} == {"time", "duration"}
+    if form != kind and not alike and not np.isnan(out).all():
+        raise DataError(f"{cells.at(int(np.argmin(np.isnan(out))))} is not a {kind}.")
 
 
 def refuse_infinity(cells: Cells, values: NDArray[np.float64]) -> None:
@@ -88,48 +121,48 @@ def refuse_infinity(cells: Cells, values: NDArray[np.float64]) -> None:
 def refuse_strays(cells: Cells, kind: Kind, reading: Reading, training: bool) -> None:
     if reading.strays is None or reading.distinct is None:
         return
-    row = reading.distinct.first_row(reading.strays)
-    advice = "Correct it, or if it means a gap say so with missing= or --missing."
-    if kind == "date" and dates.looks_like_date(str(cells.value(row)).strip()):
-        advice = (
-            "The day must exist, in the column's order, and years 45 to 68 need four digits. "
-            f"{advice}"
+    row, parsed = reading.first_row(reading.strays), reading.parsed
+    cell, advice = str(cells.value(row)).strip(), []
+    strays = reading.distinct.values.filter(reading.strays).to_pylist()
+    if others := [text for text in strays if text.strip() != cell]:
+        advice.append(f"Nor can {quote_some(others)}.")
+    if parsed.unit:
+        advice.append(f"The column is in {parsed.unit}.")
+    if parsed.style and parsed.two_way is not None:
+        example = quote(cells.value(reading.first_row(parsed.two_way)))
+        source = "as asked" if training else "as asked or as in training"
+        advice.append(
+            f"The column is read with {STYLE_NAMES[parsed.style]}, {source}, because {example} "
+            f"reads two ways. If that is wrong: {_SETTLING[kind]}"
         )
+    elif kind == "date" and dates.looks_like_date(cell):
+        advice.append(
+            "The day must exist, in the column's order, and years 45 to 68 need four digits."
+        )
+    advice.append("Correct it, or if it means a gap say so with missing= or --missing.")
     if cells.row_numbers[row] == 1 and cells.delimiter is not None and cells.repeats is None:
-        advice += " If this is a row of units, leave it out with skip_rows=[1] or --skip-row 1."
-    if reading.unit:
-        advice = f"The column is in {reading.unit}. {advice}"
+        advice.append("If this is a row of units, leave it out with skip_rows=[1] or --skip-row 1.")
     if training:
-        advice += (
-            f" If the column holds categories, say so with kinds={{{quote(cells.name)}: "
+        advice.append(
+            f"If the column holds categories, say so with kinds={{{quote(cells.name)}: "
             f"'category'}} or --kind {quote(cells.name + '=category')}."
         )
-    raise DataError(f"{cells.at(row)} cannot be read as a {kind}. {advice}")
+    raise DataError(f"{cells.at(row)} cannot be read as a {kind}. {' '.join(advice)}")
 
 
-def needs_settling(cells: Cells, kind: Kind, row: int) -> bool:
-    """1.250 is a plain decimal, unless something suggests a country with decimal commas.
-
-    That is a file with semicolons, a euro sign, or 950 beside 1.050, as no program writes them.
-    """
-    if kind == "date" or cells.delimiter == b";" or re.search("[,€]", str(cells.value(row))):
-        return True
-    texts = cells.data.cast(pa.large_string())
-    return all(
-        pc.any(pc.match_substring_regex(texts, sign)).as_py()
-        for sign in (r"^\s*[1-9]\d\d\s*$", r"\.\d\d0\s*$")
-    )
-
-
-def ambiguity(cells: Cells, kind: Kind, row: int) -> DataError:
-    if kind == "date":
-        return DataError(
-            f"{cells.at(row)} is ambiguous: every date in the column reads in two orders, such as "
-            "day-first and month-first. Set date_order (--date-order) to 'dmy', 'mdy' or 'ymd'."
-        )
+def doubt_of(cells: Cells, kind: Kind, reading: Reading) -> DataError | None:
+    """The refusal of text that reads two ways, if nothing settles it."""
+    parsed = reading.parsed
+    if not parsed.in_doubt:
+        return None
+    row = reading.first_row(parsed.two_way)
+    if not (n_proofs := reading.n_rows(parsed.proofs)):
+        return DataError(f"{cells.at(row)} is ambiguous: {_TWO_WAYS[kind]}. {_SETTLING[kind]}")
     return DataError(
-        f"{cells.at(row)} is ambiguous: its mark may separate thousands or decimals. "
-        "Set decimal (--decimal) to the decimal mark, '.' or ','."
+        f"{cells.at(reading.first_row(parsed.proofs))} is ambiguous: it may be a slip, and "
+        f"{count(n_proofs, 'such cell')} cannot settle how to read "
+        f"{count(reading.n_rows(parsed.two_way), 'cell')} such as {quote(cells.value(row))}. "
+        f"Correct it. Or: {_SETTLING[kind]}"
     )
 
 
@@ -147,10 +180,13 @@ def guess_kind(cells: Cells, hints: Hints) -> Kind:
         }
 
     found = fits(sample := words(_spread(data)))
-    if len(sample) < 2 or 0 < max(found.values()) < len(sample):
+    if len(sample) < 2 or 0 < max(found.values()) < len(sample) or times.temporal_kind(sample):
         # A mixture is judged in a way that does not depend on the order of the rows.
         found = fits(sample := words(_spread(pc.unique(data).sort())))
-    return next((kind for kind, n in found.items() if n and 3 * n >= len(sample)), "category")
+    if found["number"] < len(sample) <= _FEW:  # beside a few words, 401k is a word too
+        found["number"] = fits({text for text in sample if text[-1] != "k"})["number"]
+    guesses = (kind for kind, n in found.items() if n and 3 * n >= len(sample))
+    return next(guesses, None) or times.temporal_kind(sample) or "category"
 
 
 def _spread(data: pa.Array | pa.ChunkedArray) -> list[str | None]:
@@ -161,10 +197,12 @@ def _spread(data: pa.Array | pa.ChunkedArray) -> list[str | None]:
     return [text for start in starts for text in data.slice(start, _PROBE // 8).to_pylist()]
 
 
-def _read_clean(cells: Cells, kind: Kind, hints: Hints, out: NDArray[np.float64]) -> Reading | None:
+def _read_clean(
+    cells: Cells, kind: Kind, hints: Hints, known: Known, out: NDArray[np.float64]
+) -> Reading | None:
     """The quick way, for plain numerals and ISO dates. None if the column needs more care."""
-    if hints.markers and kind == "date":
-        return None  # a marker may itself be a date
+    if kind != "number" and (kind != "date" or hints.markers):  # a marker may itself be a date
+        return None
     numbered, markers = number_strings(cells.data), NUMBER_GAP_MARKERS | hints.markers
     data = pa.chunked_array([numbered[0]]) if numbered else cells.data
     sample = [text for text in _spread(data) if text is not None]
@@ -172,18 +210,19 @@ def _read_clean(cells: Cells, kind: Kind, hints: Hints, out: NDArray[np.float64]
         data = pc.if_else(pc.is_in(data, pa.array(gaps, data.type)), None, data)
     try:
         values = (
-            dates.seconds_of(data.cast(pa.timestamp("us")))
+            seconds_of(data.cast(pa.timestamp("us")))
             if kind == "date"
             else data.cast(pa.float64()).to_numpy()
         )
     except pa.ArrowInvalid:
         return None
-    if kind == "date" or not _has_point(data):
-        reading = Reading(leading_zeros=kind == "number" and numerals.has_leading_zeros(data))
-    elif all(TWO_WAYS.fullmatch(text) for text in sample if "." in text and text not in gaps):
-        return None
-    else:
-        reading = Reading(style=".")
+    reading = Reading(leading_zeros=kind == "number" and numerals.has_leading_zeros(data))
+    if kind == "number" and _has_point(data):
+        decimals = [text for text in sample if "." in text and text not in gaps]
+        n_proofs = sum(not TWO_WAYS.fullmatch(text) for text in decimals)
+        if known.style == "," or CELLS_PER_PROOF * n_proofs <= len(decimals):
+            return None
+        reading = Reading(Parsed(np.empty(0), ".", lasting=False))
     if numbered:
         Distinct(*numbered).spread(values, out)
     else:
@@ -197,32 +236,14 @@ def _has_point(data: pa.ChunkedArray) -> bool:
 
 
 def _read_text(
-    cells: Cells, kind: Kind, hints: Hints, prefer: str | None, out: NDArray[np.float64]
+    cells: Cells, kind: Kind, hints: Hints, known: Known, out: NDArray[np.float64]
 ) -> Reading:
     distinct = distinct_of(cells)
     texts = pc.utf8_trim_whitespace(distinct.values)
     gaps = are_markers(texts, NUMBER_GAP_MARKERS | hints.markers)
     texts = pc.if_else(gaps, pa.scalar("", texts.type), texts)
-    parsed = (dates.parse_dates if kind == "date" else numerals.parse_numbers)(
-        texts, prefer, hints.style(kind)
-    )
+    parsed = _PARSERS[kind](texts, distinct.counts, known)
     distinct.spread(parsed.values, out)
     strays = np.isnan(parsed.values) & ~gaps
-    return Reading(
-        parsed.style,
-        None if parsed.doubtful is None else distinct.first_row(parsed.doubtful),
-        parsed.unit,
-        parsed.note,
-        kind == "number" and numerals.has_leading_zeros(texts),
-        distinct,
-        strays if strays.any() else None,
-    )
-
-
-def style_of_table(shown: set[str | None]) -> str | None:
-    """The style that a table's other columns prove, if they agree.
-
-    A decimal point elsewhere does not settle 1,250: programs write one in every country.
-    """
-    styles = shown - {None}
-    return styles.pop() if len(styles) == 1 and styles != {"."} else None
+    leading_zeros = kind == "number" and numerals.has_leading_zeros(texts)
+    return Reading(parsed, distinct, strays if strays.any() else None, leading_zeros)

@@ -1,9 +1,11 @@
 """The many spellings of one category, and of a gap."""
 
+import math
 import re
 import unicodedata
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from decimal import Decimal
+from functools import cached_property
 
 import numpy as np
 import pyarrow as pa
@@ -11,7 +13,7 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from hedgerow._cells import as_text
-from hedgerow.schema import UNSEEN, Value
+from hedgerow.schema import UNSEEN, Label
 
 GAP_MARKERS = frozenset(
     {"", "?", "na", "n/a", "nan", "null", "<na>", "\\n"}
@@ -23,7 +25,10 @@ NUMBER_GAP_MARKERS = GAP_MARKERS | {"none", "nat", "n.a.", "-nan"}
 
 _SHORT_CODE = 2
 _TRUTHS = {"false": Decimal(0), "true": Decimal(1)}
-_NUMERAL = re.compile(r"-?\d{1,30}([.,]\d{1,30})?")
+_NUMERAL = re.compile(r"(?!-?[1-9]\d{0,2},\d{3}$)-?\d{1,30}([.,]\d{1,30})?")
+_LETTERS = re.compile(r"[^\W\d_]+")
+_CODE = re.compile(r"(?!YES$|TRUE$|FALSE$)[A-Z][A-Z0-9]{1,4}")
+_MOSTLY = 2 / 3
 
 
 def tidy(text: str) -> str:
@@ -37,17 +42,24 @@ def fold(text: str) -> str:
     return " ".join(tidy(text).split()).casefold()
 
 
+def case_key(text: str) -> str:
+    """What the lower, UPPER and Title forms of a word have in common. hId has no such twins."""
+    words = _LETTERS.findall(text := tidy(text))
+    usual = all(word in (word.lower(), word.upper(), word.capitalize()) for word in words)
+    return fold(text) if usual else " ".join(text.split())
+
+
 def are_markers(texts: pa.Array, markers: frozenset[str]) -> NDArray[np.bool_]:
     words = pc.utf8_lower(pc.utf8_trim_whitespace(texts))
     return pc.is_in(words, pa.array(markers, words.type)).to_numpy(zero_copy_only=False)
 
 
 def look_alikes(words: Sequence[str]) -> tuple[str, str] | None:
-    """Two that differ only by a last full stop or the form of their letters, which may matter."""
+    """Two that differ only in case, a last full stop or the form of their letters."""
     seen: dict[str, str] = {}
     for word in words:
         other = seen.setdefault(unicodedata.normalize("NFKC", word).casefold().rstrip("."), word)
-        if other.casefold() != word.casefold():
+        if other != word:
             return other, word
     return None
 
@@ -57,51 +69,73 @@ def are_short_codes(words: Sequence[str]) -> bool:
     return all(len(word) <= _SHORT_CODE for word in words)
 
 
-def na_is_a_code(words: Sequence[str]) -> bool:
-    """Whether NA, beside these other words, is a code like NO and DE rather than a gap."""
+def na_is_a_code(marker: str, words: Sequence[str]) -> bool:
+    """Whether this spelling of NA is a code like the other words: NO and DE, or EMEA and APAC."""
     two_letters = [word for word in words if len(word) == _SHORT_CODE and word.isalpha()]
-    return are_short_codes(words) and len(two_letters) >= max(2, len(words) / 2)
+    if are_short_codes(words) and len(two_letters) >= max(2, len(words) / 2):
+        return True
+    n_codes = sum(_CODE.fullmatch(word) is not None for word in words)
+    return marker == "NA" and n_codes >= max(1, _MOSTLY * len(words))
 
 
 class Lookup:
-    """Finds the code of a new value among a column's categories, however it is spelled."""
+    """Finds the code of a new value among a column's categories, however it is spelled.
 
-    def __init__(self, categories: Sequence[Value]) -> None:
-        self.exact: dict[object, float] = {
+    With ``exact``, only the very letters match, and only empty text is a missing value.
+    """
+
+    def __init__(self, categories: Sequence[Label], exact: bool = False) -> None:
+        self.codes: dict[object, float] = {
             value: float(code) for code, value in enumerate(categories)
         }
-        self._categories = categories
-        self._loose: list[dict[object, float]] | None = None
+        self._categories, self._exact = categories, exact
 
-    def code(self, value: object, markers: frozenset[str]) -> float:
-        """The category's code, NaN for a gap, or ``UNSEEN``."""
+    def code(self, value: object, markers: frozenset[str] = frozenset()) -> float:
+        """The category's code, NaN for a missing value, or ``UNSEEN``."""
+        return self.match(value, markers)[0]
+
+    def match(self, value: object, markers: frozenset[str]) -> tuple[float, bool]:
+        """The code, and whether it rests on a likeness that training would not have merged."""
         text = as_text(value)
-        if markers and text.strip().lower() in markers:
-            return float("nan")
-        if value in self.exact:
-            return self.exact[value]
-        for key, codes in zip(_keys(text), self._loose_codes(), strict=True):
-            if key in codes:
-                return codes[key]
-        return float("nan") if fold(text) in GAP_MARKERS else UNSEEN
+        if markers and not self._exact and text.strip().lower() in markers:
+            return math.nan, False
+        if value in self.codes:
+            return self.codes[value], False
+        for form, codes in self._by_form:
+            code = codes.get(form(text))
+            if code is not None and not self._differs_in_decimals(value, code):
+                return code, form in (fold, _without_full_stop)
+        missing = not text if self._exact else fold(text) in GAP_MARKERS
+        return math.nan if missing else UNSEEN, False
 
-    def _loose_codes(self) -> list[dict[object, float]]:
-        if self._loose is None:
-            keys = [_keys(as_text(value)) for value in self._categories]
-            loose = []
-            for level in range(len(_keys(""))):
-                pairs = [(key[level], float(code)) for code, key in enumerate(keys)]
-                pairs = [pair for pair in pairs if pair[0] is not None]
-                # Where two categories differ only in this way, the difference has a meaning.
-                loose.append(dict(pairs) if len(dict(pairs)) == len(pairs) else {})
-            self._loose = loose
-        return self._loose
+    def _differs_in_decimals(self, value: object, code: float) -> bool:
+        """As text, 3.1 and 3.10 may be two versions. 2 and 2.0 are one."""
+        category = self._categories[int(code)]
+        if not (isinstance(value, str) and isinstance(category, str)):
+            return False
+        new, old = _number(value), _number(category)
+        return bool(new and old and new != new.to_integral_value() and str(new) != str(old))
+
+    @cached_property
+    def _by_form(self) -> list[tuple[Callable[[str], object], dict[object, float]]]:
+        """Ever looser forms of the categories. ``_number`` finds 02134 after it became 2134."""
+        forms: list[Callable[[str], object]] = [str]
+        forms += [] if self._exact else [tidy, case_key, fold, _number, _without_full_stop]
+        texts, usable = list(map(as_text, self._categories)), []
+        for form in forms:
+            keys = [(form(text), float(code)) for code, text in enumerate(texts)]
+            pairs = [pair for pair in keys if pair[0] is not None]
+            # Where two categories differ only in this way, the difference has a meaning.
+            if len(codes := dict(pairs)) == len(pairs):
+                usable.append((form, codes))
+        return usable
 
 
-def _keys(text: str) -> tuple[object, object, object]:
-    """Ever looser forms of a value. The last finds 02134 after a spreadsheet made it 2134."""
+def _number(text: str) -> Decimal | None:
     folded = fold(text)
-    number = (
-        Decimal(folded.replace(",", ".")) if _NUMERAL.fullmatch(folded) else _TRUTHS.get(folded)
-    )
-    return tidy(text), folded, number
+    return Decimal(folded.replace(",", ".")) if _NUMERAL.fullmatch(folded) else _TRUTHS.get(folded)
+
+
+def _without_full_stop(text: str) -> str | None:
+    word = fold(text).removesuffix(".")
+    return None if word in GAP_MARKERS else word

@@ -11,12 +11,15 @@ from hedgerow import limits
 from hedgerow._cells import as_text
 from hedgerow.codebook import ordered
 from hedgerow.codebook.categories import find_categories
+from hedgerow.codebook.cells import Cells, as_data, form_of, library_of, seconds_of
 from hedgerow.codebook.distinct import distinct_of
-from hedgerow.codebook.frame import Cells, Frame, as_data, form_of, library_of
+from hedgerow.codebook.frame import Frame
 from hedgerow.codebook.hints import Hints
-from hedgerow.codebook.spelling import Lookup
-from hedgerow.errors import DataError, count, notify, quote
-from hedgerow.schema import Target
+from hedgerow.codebook.labels import label_type, labels_as_given
+from hedgerow.codebook.parsed import Known
+from hedgerow.codebook.spelling import GAP_MARKERS, Lookup, na_is_a_code
+from hedgerow.errors import DataError, count, notify, quote, quote_some
+from hedgerow.schema import CATEGORICAL_KINDS, UNSEEN, Kind, Target
 
 _MANY_CLASSES = 20
 
@@ -31,7 +34,8 @@ def target_cells(frame: Frame, y: Any) -> tuple[Cells, int | None]:
         raise DataError("This model requires y to be passed, but the target y is None.")
     if isinstance(y, str):
         place = frame.find([y], "target column")[0]
-        return frame.column(place), place
+        cells = frame.column(place)
+        return _labels(cells, frame.fetch(place)), place
     name = getattr(y, "name", None)
     if not library_of(y) or len(getattr(y, "shape", ())) > 1:
         array = np.asarray(y, object if isinstance(y, list | tuple) else None)
@@ -47,71 +51,104 @@ def target_cells(frame: Frame, y: Any) -> tuple[Cells, int | None]:
     if len(y) != frame.n_rows:
         raise DataError(f"The table has {count(frame.n_rows, 'row')}, but y has {len(y):,}.")
     name = name if isinstance(name, str) and name else "y"
-    return Cells(name, as_data(y, name), frame.row_numbers), None
+    return _labels(Cells(name, as_data(y, name), frame.row_numbers, exact=True), y), None
+
+
+def _labels(cells: Cells, source: Any) -> Cells:
+    single = isinstance(cells.data, np.ndarray) and getattr(source, "dtype", None) == "float32"
+    return replace(cells, data=np.asarray(source) if single else cells.data, source=source)
 
 
 def read_numbers(cells: Cells, hints: Hints) -> NDArray[np.float64]:
     """A regression target, or weights."""
+    if form_of(cells) == "duration":
+        return seconds_of(cells.data)
     values = np.empty(len(cells.data))
-    reading = ordered.read_ordered(cells, "number", hints, hints.decimal, values)
+    reading = ordered.read_ordered(cells, "number", hints, Known(), values)
     if reading.strays is not None and np.isnan(values).all():
         raise DataError(f"Column {quote(cells.name)} holds no numbers. Classes need a classifier.")
     ordered.refuse_strays(cells, "number", reading, training=False)
-    row = reading.doubtful_row
-    if row is not None and not hints.decimal and ordered.needs_settling(cells, "number", row):
-        raise ordered.ambiguity(cells, "number", row)
+    if doubt := ordered.doubt_of(cells, "number", reading):
+        raise doubt
     ordered.refuse_infinity(cells, values)
     return values
 
 
 def find_classes(
-    cells: Cells, hints: Hints, *, forced: bool, in_table: bool, counted: NDArray[np.bool_] | None
+    cells: Cells, hints: Hints, kind: Kind | None, counted: NDArray[np.bool_] | None
 ) -> tuple[Target, NDArray[np.float64]]:
-    """The classes, and each row's code.
+    """The classes, and each row's code. ``counted`` marks the rows that have a weight.
 
-    ``forced`` makes classes even of continuous values. Only ``counted`` rows bring classes.
+    A categorical ``kind`` makes classes even of continuous values.
     """
+    forced, exact = kind in CATEGORICAL_KINDS, cells.exact or kind == "exact"
     if cells.delimiter is not None and not forced:
         cells = _typed(cells, hints)
     form, distinct = form_of(cells), distinct_of(cells)
     if form == "number" and not forced:
-        _refuse_continuous(cells, distinct.values.to_numpy(zero_copy_only=False), in_table)
+        _refuse_continuous(cells, distinct.values.to_numpy(zero_copy_only=False))
     if len(distinct.values) > limits.CATEGORIES:
         raise _too_many(cells, len(distinct.values))
-    found = find_categories(distinct, form, hints, trim=cells.delimiter is not None)
+    found = find_categories(distinct, form, hints.markers, exact, trim=cells.delimiter is not None)
+
+    # A declared class may never occur.
+    labelled = ~np.isnan(found.codes) & (distinct.counts > 0)
+    occurring, firsts = np.unique(found.codes[labelled], return_index=True)
+    if len(occurring) > limits.CLASSES:
+        raise _too_many(cells, len(occurring))
     codes = np.empty(len(cells.data))
-    distinct.spread(found.codes, codes)
-    known = ~np.isnan(codes)
-    labels = codes[known if counted is None else known & counted].astype(np.int64)
-    occurs = np.bincount(labels, minlength=len(found.values)) > 0
-    if not occurs.all():
-        renumbered = np.append(np.where(occurs, np.cumsum(occurs) - 1, np.nan), np.nan)
-        codes = renumbered[np.where(known, codes, -1).astype(np.int64)]
-    classes = tuple(value for value, used in zip(found.values, occurs, strict=True) if used)
-    if len(classes) > limits.CLASSES:
-        raise _too_many(cells, len(classes))
+    distinct.spread(np.where(labelled, np.searchsorted(occurring, found.codes), np.nan), codes)
+    classes = tuple(found.values[int(code)] for code in occurring)
+    if classes and isinstance(classes[0], str):
+        rows = distinct.some_rows()[np.flatnonzero(labelled)[firsts]]
+        classes = labels_as_given(cells, rows.tolist()) or classes
+
+    notices = found.notices + (_markers_taken(classes) if cells.exact and kind is None else ())
+    for notice in notices:
+        notify(f"Target {quote(cells.name)}: {notice}.")
     if form != "number" and len(classes) > max(_MANY_CLASSES, cells.count() / 2):
         notify(
             f"The target {quote(cells.name)} has {len(classes):,} classes, most with one row. "
             "Is it the right column?"
         )
-    for notice in found.notices:
-        notify(f"Target {quote(cells.name)}: {notice}.")
-    n_declared = len(found.values if form == "declared" else classes)
-    notes = found.notices + found.notes
-    gaps = cells.count(~known)
-    dtype = _label_type(cells, classes)
-    return Target(cells.name, classes, n_declared, dtype, gaps, notes, form == "declared"), codes
+    known = ~np.isnan(codes)
+    weighing = classes if counted is None else np.unique(codes[known & counted])
+    return Target(
+        cells.name,
+        classes,
+        len(found.values if form == "declared" else weighing),
+        label_type(cells, classes),
+        cells.count(~known),
+        notices + found.notes,
+        form == "declared",
+    ), codes
+
+
+def _markers_taken(classes: tuple[Any, ...]) -> tuple[str, ...]:
+    words = [label for label in classes if isinstance(label, str)]
+    markers = [word for word in words if word.strip().lower() in GAP_MARKERS]
+    others = [word for word in words if word not in markers]
+    if markers := [word for word in markers if word != "NA" or not na_is_a_code(word, others)]:
+        return (
+            f"labels given as y are taken exactly, so {quote_some(markers)} is a class. If it "
+            "means a missing label, say so with missing=",
+        )
+    return ()
 
 
 def encode_target(target: Target, cells: Cells, hints: Hints) -> NDArray[np.float64]:
     """New labels as codes, with ``UNSEEN`` for a class that training never saw."""
     if not target.classes:
         return read_numbers(cells, hints)
-    lookup, distinct = Lookup(target.classes), distinct_of(cells)
-    codes = np.empty(len(cells.data))
-    found = [np.nan if v is None else lookup.code(v, hints.markers) for v in distinct.as_list()]
-    distinct.spread(found, codes)
+    lookup, distinct, found = Lookup(target.classes), distinct_of(cells), []
+    for label in distinct.as_list():
+        code, loosely = (np.nan, False) if label is None else lookup.match(label, hints.markers)
+        if loosely:
+            matched = quote(target.classes[int(code)])
+            notify(f"Target {quote(cells.name)}: {quote(label)} is taken for the class {matched}.")
+        taken = cells.exact and label and as_text(label).strip().lower() not in hints.markers
+        found.append(UNSEEN if taken and np.isnan(code) else code)
+    distinct.spread(found, codes := np.empty(len(cells.data)))
     return codes
 
 
@@ -120,20 +157,22 @@ def _typed(cells: Cells, hints: Hints) -> Cells:
     if form_of(cells) != "text" or ordered.guess_kind(cells, hints) != "number":
         return cells
     values = np.empty(len(cells.data))
-    reading = ordered.read_ordered(cells, "number", hints, hints.decimal, values)
+    reading = ordered.read_ordered(cells, "number", hints, Known(), values)
     if reading.strays is not None or reading.leading_zeros:
         return cells
     known = values[~np.isnan(values)]
     if (known != np.floor(known)).any() or np.isinf(known).any():
         return replace(cells, data=values)
-    if (reading.note and len(np.unique(known)) <= _MANY_CLASSES) or (np.abs(known) > 2**53).any():
+    if (reading.parsed.note and len(np.unique(known)) <= _MANY_CLASSES) or (
+        np.abs(known) > 2**53
+    ).any():
         return cells  # 10% and 20% are names
     return replace(
         cells, data=pa.chunked_array([pa.array(values, from_pandas=True).cast(pa.int64())])
     )
 
 
-def _refuse_continuous(cells: Cells, values: NDArray[Any], in_table: bool) -> None:
+def _refuse_continuous(cells: Cells, values: NDArray[Any]) -> None:
     values = values[~np.isnan(values)]
     if np.isinf(values).any():
         raise DataError(f"The target {quote(cells.name)} holds infinity, which is not a class.")
@@ -141,7 +180,7 @@ def _refuse_continuous(cells: Cells, values: NDArray[Any], in_table: bool) -> No
     advice = "To predict a number, use the regressor: KNNRegressor, or --model knn-regressor."
     many = len(values) > max(_MANY_CLASSES, 2 * cells.count() ** 0.5)
     numbered = np.ptp(values) < 2 * len(values) if many else True  # as codes of classes would be
-    if len(fractions) or (in_table and not numbered):
+    if len(fractions) or not numbered:
         example = as_text(fractions[0] if len(fractions) else values[0])
         raise ContinuousTargetError(
             f"Unknown label type: the target {quote(cells.name)} is continuous, with "
@@ -159,11 +198,3 @@ def _too_many(cells: Cells, n_classes: int) -> DataError:
         f"The target {quote(cells.name)} has {n_classes:,} classes; "
         f"the limit is {limits.CLASSES:,}."
     )
-
-
-def _label_type(cells: Cells, classes: tuple[Any, ...]) -> str:
-    if isinstance(cells.data, np.ndarray):
-        return cells.data.dtype.name
-    if any(isinstance(value, str) for value in classes):
-        return "object"
-    return np.array(classes).dtype.name

@@ -5,9 +5,10 @@ from dataclasses import replace
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from hedgerow.codebook.frame import Cells
-from hedgerow.codebook.numerals import SIGNS, looks_like_number
+from hedgerow.codebook.cells import Cells
+from hedgerow.codebook.numerals import MAY_BE_MULTIPLES, SIGNS, looks_like_number
 from hedgerow.codebook.spelling import NUMBER_GAP_MARKERS, are_markers
+from hedgerow.errors import DataError, quote
 
 _MEASUREMENT = rf"^\s*(?P<number>[^\pL°{SIGNS}]*[0-9])\pZ?(?P<unit>[\pL°][\pL°²³/.]{{0,11}})\s*$"
 _FEW = 10
@@ -41,4 +42,13 @@ def without_unit(cells: Cells, unit: str) -> Cells:
     """Cells in any other unit stay as they are, and so do not pass as numbers."""
     singular = "?" if len(unit) > 2 and unit.endswith("s") else ""  # 1 year, but not 1 m for ms
     ending = rf"([0-9])\pZ?\Q{unit}\E{singular}\s*$"
+    if unit in MAY_BE_MULTIPLES and _has(cells, ending) and _has(cells, r"[1-9][0.,]*\s*$"):
+        raise DataError(
+            f"Column {quote(cells.name)} has numbers with {unit} and numbers without, and {unit} "
+            "may be a unit or a multiple. Write them all one way."
+        )
     return replace(cells, data=pc.replace_substring_regex(cells.data, ending, r"\1"))
+
+
+def _has(cells: Cells, pattern: str) -> bool:
+    return bool(pc.any(pc.match_substring_regex(cells.data, pattern)).as_py())

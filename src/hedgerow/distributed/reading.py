@@ -9,13 +9,13 @@ import numpy as np
 
 from hedgerow._jit import Floats, Ints
 from hedgerow.codebook import Encoder, Frame, Hints, as_frame
-from hedgerow.codebook.frame import form_of
+from hedgerow.codebook.cells import form_of
 from hedgerow.codebook.learn import given_weights, identifiers_of
 from hedgerow.codebook.target import encode_target
 from hedgerow.distributed.passes import with_known_size
 from hedgerow.distributed.summaries import Summary, summarise
 from hedgerow.errors import DataError
-from hedgerow.schema import UNSEEN, Schema, Target
+from hedgerow.schema import ORDERED_KINDS, UNSEEN, Schema, Target
 
 _GLIMPSE = 50
 
@@ -90,7 +90,7 @@ def summarise_columns(
         for name, column in zip(names, frame.find(names), strict=True):
             cells = frame.column(column)
             cells = cells if len(rows) == frame.n_rows else cells.take(rows)
-            if form_of(cells) in ("number", "date") and name not in in_full:
+            if form_of(cells) in ORDERED_KINDS and name not in in_full:
                 data = cells.data
                 known = (
                     ~np.isnan(data)

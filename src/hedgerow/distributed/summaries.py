@@ -13,7 +13,7 @@ from pandas.util import hash_array
 
 from hedgerow._cells import as_column, as_text
 from hedgerow._jit import Ints
-from hedgerow.codebook.frame import Cells, form_of
+from hedgerow.codebook.cells import Cells, form_of
 from hedgerow.distributed.passes import with_known_size
 
 CAP = 20_000

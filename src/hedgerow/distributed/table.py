@@ -34,7 +34,7 @@ from hedgerow.distributed.reading import (
 from hedgerow.distributed.source import WEIGHT, Source, from_dask
 from hedgerow.distributed.summaries import Summary
 from hedgerow.errors import DataError, quote
-from hedgerow.schema import IDENTIFIER, Column, Kind, Schema, Target
+from hedgerow.schema import CATEGORICAL_KINDS, Column, Kind, Schema, Target
 
 
 @dataclass(frozen=True)
@@ -102,9 +102,7 @@ def read_spread(table: Any, y: Any, task: Task, hints: Hints, sample_weight: Any
     target_place = header.find([y], "target column")[0]
     weight_name = None if sample_weight is None else source.names[header.find([sample_weight])[0]]
     reader = Reader(hints, source.names[target_place], weight_name)
-    reader, sizes, total_weight = _read_target(
-        source, reader, task, kinds.get(target_place) == "category"
-    )
+    reader, sizes, total_weight = _read_target(source, reader, task, kinds.get(target_place))
     given = {
         name: "ignore" if name == weight_name else kinds.get(place)
         for place, name in enumerate(source.names)
@@ -148,7 +146,7 @@ def _noted(sample: Part, schema: Schema) -> Schema:
 
 
 def _with_figures(schema: Schema, column: Column, surveyed: Survey) -> Column:
-    if column.kind in ("category", "ignore"):
+    if column.low is None:
         return column
     line = schema.lines[column.name]
     return replace(
@@ -164,7 +162,7 @@ def _merge_each(parts: list[list[Summary]], cap: int) -> list[Summary]:
 
 
 def _read_target(
-    source: Source, reader: Reader, task: Task, forced: bool
+    source: Source, reader: Reader, task: Task, kind: Kind | None
 ) -> tuple[Reader, Ints, float]:
     cap = 10 * limits.CLASSES if task == "classes" else 1
     tables = source.load(reader.columns)
@@ -185,13 +183,8 @@ def _read_target(
         counted = np.isin(np.arange(len(every.values)), _places(weighing, every)) & (
             every.counts > 0
         )
-        target = find_classes(
-            every.cells(reader.y),
-            reader.hints,
-            forced=forced,
-            in_table=source.target_in_table,
-            counted=counted,
-        )[0]
+        cells = replace(every.cells(reader.y), exact=not source.target_in_table)
+        target = find_classes(cells, reader.hints, kind, counted)[0]
     return (
         replace(reader, target=target, weight_unit=unit),
         sizes.astype(np.int64),
@@ -215,7 +208,7 @@ def _read_columns(
     in_full = {
         name
         for name in wanted
-        if kinds[name] == "category" or (not kinds[name] and named_like_identifier(name))
+        if kinds[name] in CATEGORICAL_KINDS or (not kinds[name] and named_like_identifier(name))
     }
     known: dict[str, Summary] = {}
 
@@ -244,12 +237,8 @@ def _read_columns(
         wanted = [
             column.name
             for column in unsure
-            if column.kind == "category"
-            or (
-                column.notes == (IDENTIFIER,)
-                and column.name in in_full
-                and n_rows <= 2 * limits.CATEGORIES
-            )
+            if column.categories
+            or (column.identifier and column.name in in_full and n_rows <= 2 * limits.CATEGORIES)
         ]
         if not wanted:
             break

@@ -138,3 +138,8 @@ def _name_axis(axis: Axes, column: Column, ticks: Floats) -> None:
         axis.set_ticks(
             codes, [column.text(code)[: 10 if np.ptp(ticks) > 864_000 else 16] for code in codes]
         )
+    elif column.is_temporal:
+        codes = ticks[_GRID // 10 :: _GRID // 4]
+        unit = next((unit for unit in (3_600, 60, 1) if np.ptp(ticks) > 10 * unit), 1e-3)
+        codes = (codes / unit).round() * unit
+        axis.set_ticks(codes, list(map(column.text, codes)))

@@ -9,8 +9,9 @@ from hedgerow.errors import HedgerowError, quote
 Class = TypeVar("Class", bound=type)
 
 _SHARED = """kinds
-        Overrides what is made of a column, by name or place: ``"number"``, ``"date"``,
-        ``"category"`` or ``"ignore"``, as in ``{"zip": "category", "notes": "ignore"}``.
+        Overrides what is made of a column, by name or place: ``"number"``, ``"date"``, ``"time"``,
+        ``"duration"``, ``"category"``, ``"exact"`` (categories taken letter for letter) or
+        ``"ignore"``, as in ``{"zip": "category", "notes": "ignore"}``.
     missing
         More values that mean a gap, such as ``["unknown", -999]``.
     decimal

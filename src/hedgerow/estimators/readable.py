@@ -94,14 +94,11 @@ class WithRules(Classifier):
             export.verify(rows, (np.argsort(self._sorted)[winners], answers[:, self._sorted]))
         export.write(path)
         respelled = [
-            column.name
-            for column in columns
-            if column.name in tally.respelled
-            or any(note.startswith("read as ") for note in column.notes)
+            column.name for column in columns if column.converted or column.name in tally.converted
         ]
         if respelled:
             notify(
                 f"The export cannot read {quote_some(respelled)} as spelled in your table. Convert "
                 "them first: to plain numbers (12 for 12% if the model prints 12) "
-                "and to dates or ISO text."
+                "and to typed dates, times and durations."
             )

@@ -1,6 +1,5 @@
 """What every explanation has: the answer, and the row as the model read it."""
 
-import datetime as dt
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, fields, is_dataclass
@@ -9,7 +8,7 @@ from typing import Any
 
 from hedgerow._jit import Floats
 from hedgerow._text import aligned
-from hedgerow.schema import UNSEEN, Column, Schema, Value, printable
+from hedgerow.schema import UNSEEN, Column, Schema, Value, plain_label, printable
 from hedgerow.tree import Condition
 
 _SHOWN_CLASSES = 8
@@ -50,7 +49,7 @@ class Row:
 
 
 def code_text(column: Column, code: float) -> str:
-    unknown = math.isnan(code) or (column.kind == "category" and code == UNSEEN)
+    unknown = math.isnan(code) or (column.categories and code == UNSEEN)
     return "missing" if unknown else column.text(code)
 
 
@@ -106,9 +105,9 @@ def _plain(value: Any) -> Any:
     if is_dataclass(value):
         return {part.name: _plain(getattr(value, part.name)) for part in fields(value)}
     if isinstance(value, dict):
-        return {key: _plain(item) for key, item in value.items()}
+        return {plain_label(key): _plain(item) for key, item in value.items()}
     if isinstance(value, list | tuple):
         return [_plain(item) for item in value]
     if isinstance(value, float) and not math.isfinite(value):
         return str(value)
-    return str(value).removesuffix(" 00:00:00") if isinstance(value, dt.datetime) else value
+    return None if value is None else plain_label(value)

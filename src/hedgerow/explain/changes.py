@@ -17,14 +17,13 @@ import numpy as np
 
 from hedgerow._jit import Floats
 from hedgerow.explain.base import Row
-from hedgerow.schema import Column, Value, printable
+from hedgerow.schema import SECONDS_A_DAY, Column, Value, printable
 from hedgerow.tree import Condition, Node, Tree
 from hedgerow.tree.condition import merged
 from hedgerow.tree.predict import predict
 
 _BUDGET = 100_000
 """Changed rows to try."""
-_SECONDS_A_DAY = 86_400
 
 Wanted = tuple[Condition, ...]
 
@@ -173,8 +172,9 @@ def _nearest_code(part: Condition, code: float) -> float:
         if number == number
     ]
     step = Decimal(1).scaleb(min(0, *places))
-    if part.feature.kind == "date" and part.above % _SECONDS_A_DAY == 0:
-        step = Decimal(_SECONDS_A_DAY)
+    if part.feature.is_temporal:
+        units = (SECONDS_A_DAY, 60) if part.feature.kind == "date" else (60,)
+        step = next((Decimal(unit) for unit in units if part.above % unit == 0), step)
     return min(
         part.up_to,
         max(float(Decimal(repr(part.above)) + step), math.nextafter(part.above, math.inf)),

@@ -43,7 +43,7 @@ def input_for(column: Column, hints: Hints) -> Input:
         raise HedgerowError(
             f"Column {quote(column.name)} holds a NUL character, which no export can carry."
         )
-    if column.kind != "category":
+    if not column.categories:
         gaps = tuple((marker, GAP) for marker in sorted(NUMBER_GAP_MARKERS | hints.markers))
         return Input(
             column,
@@ -51,7 +51,9 @@ def input_for(column: Column, hints: Hints) -> Input:
             gap_numbers=tuple(hints.number_markers) * (column.kind == "number"),
         )
     texts = list(map(as_text, column.categories))
-    trims, lowers = (len(set(map(form, texts))) == len(texts) for form in (tidy, fold))
+    trims, lowers = (
+        column.kind != "exact" and len(set(map(form, texts))) == len(texts) for form in (tidy, fold)
+    )
     spellings = {}
     for text, code in all_spellings(column, hints.markers).items():
         key = text.strip(WHITE_SPACE) if trims else text
@@ -63,10 +65,11 @@ def input_for(column: Column, hints: Hints) -> Input:
 
 def all_spellings(column: Column, markers: frozenset[str]) -> dict[str, int]:
     """Usual spellings of the categories and of gaps, each with the code that ``predict`` gives."""
-    lookup, found = Lookup(column.categories), {}
+    lookup, found = Lookup(column.categories, column.kind == "exact"), {}
     for value in (*sorted(GAP_MARKERS | markers), "NaN", *column.categories):
         text = as_text(value)
         forms = [text, tidy(text), text.replace(" ", "\xa0"), unicodedata.normalize("NFD", text)]
+        forms.append(text[:-1] if text.endswith(".") else f"{text}.")
         number = {"false": "0", "true": "1"}.get(text.lower()) or text.lstrip("0") or "0"
         if number.removeprefix("-").isdecimal():
             forms += [number, f"{number}.0", {"0": "false", "1": "true"}.get(number, number)]

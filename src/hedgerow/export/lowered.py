@@ -16,7 +16,7 @@ from hedgerow.codebook import Hints
 from hedgerow.decide import payoffs_of
 from hedgerow.export.inputs import Input, input_for
 from hedgerow.rules import RuleList
-from hedgerow.schema import UNSEEN, Value
+from hedgerow.schema import UNSEEN, Value, plain_label
 from hedgerow.tree import Condition, Tree
 from hedgerow.tree.nodes import LEAF
 
@@ -86,7 +86,7 @@ def lower(model: Tree | RuleList, hints: Hints) -> Lowered:
         tuple(input_for(schema.features[line], hints) for line in lines),
         start,
         tuple(graph.nodes),
-        tuple(schema.classes[place] for place in order),
+        tuple(plain_label(schema.classes[place]) for place in order),
         tuple(ranks.tolist()),
         np.hstack([part[:, order] for part in parts]),
         tuple(ranks[outputs].tolist()),

@@ -20,7 +20,7 @@ from hedgerow.export.native import run_tool
 from hedgerow.export.source import csharp_harness
 
 Rows = list[tuple[Any, ...]]
-"""A cell for each input: None, a float, a datetime in UTC, or a category's text."""
+"""A cell for each input: None, a float, a datetime in UTC, a time, a timedelta, or text."""
 Results = tuple[Ints, Floats]
 """Each row's place in the sorted classes, and its probabilities."""
 
@@ -28,9 +28,15 @@ _EPOCH, _MICROSECOND = dt.datetime(1970, 1, 1), dt.timedelta(microseconds=1)
 _ONNX_ROWS = 2_000
 
 
+def _microseconds(cell: dt.datetime | dt.time | dt.timedelta) -> int:
+    if isinstance(cell, dt.time):
+        cell = dt.datetime.combine(_EPOCH, cell)
+    return (cell - _EPOCH if isinstance(cell, dt.datetime) else cell) // _MICROSECOND
+
+
 def _as_number(cell: Any) -> float:
-    if isinstance(cell, dt.datetime):
-        return float((cell - _EPOCH) // _MICROSECOND) / 1e6
+    if isinstance(cell, dt.datetime | dt.time | dt.timedelta):
+        return float(_microseconds(cell)) / 1e6
     return cell if isinstance(cell, float) else np.nan
 
 
@@ -75,8 +81,8 @@ def run_csharp(path: Path, name: str, rows: Rows) -> Results:
     def spelled(cell: Any) -> str:
         if isinstance(cell, str):
             return f"t{base64.b64encode(cell.encode()).decode()}"
-        if isinstance(cell, dt.datetime):
-            return f"d{(cell - _EPOCH) // _MICROSECOND}"
+        if isinstance(cell, dt.datetime | dt.time | dt.timedelta):
+            return f"{'d' if isinstance(cell, dt.datetime) else 's'}{_microseconds(cell)}"
         return "-" if cell is None else f"n{np.float64(cell).view(np.int64)}"
 
     harness, program = path.with_name("Harness.cs"), path.with_name("Harness.exe")
@@ -116,16 +122,20 @@ def run_sql(model: Lowered, query: str, table: str, dialect: str, rows: Rows) ->
             f"hedgerow cannot run {dialect} SQL. "
             "It can run the sqlite and duckdb dialects, which have the same logic."
         )
-    types = {
-        "number": "DOUBLE",
-        "category": "TEXT",
-        "date": "TEXT" if dialect == "sqlite" else "TIMESTAMP",
-    }
-    columns = [f"{sql_values.name(item.name)} {types[item.column.kind]}" for item in model.inputs]
-    numbered = [
-        (place, *(str(cell) if isinstance(cell, dt.datetime) else cell for cell in row))
-        for place, row in enumerate(rows)
+    types = {"number": "DOUBLE", "date": "TIMESTAMP", "time": "TIME", "duration": "INTERVAL"}
+    if dialect == "sqlite":
+        types = {"number": "DOUBLE", "duration": "DOUBLE"}
+    columns = [
+        f"{sql_values.name(item.name)} {types.get(item.column.kind, 'TEXT')}"
+        for item in model.inputs
     ]
+
+    def bound(cell: Any) -> Any:
+        if isinstance(cell, dt.timedelta):
+            return _as_number(cell) if dialect == "sqlite" else cell
+        return str(cell) if isinstance(cell, dt.datetime | dt.time) else cell
+
+    numbered = [(place, *map(bound, row)) for place, row in enumerate(rows)]
     engine = sqlite3 if dialect == "sqlite" else needs("duckdb", "export")
     name = sql_values.name(table)
     with closing(engine.connect(":memory:")) as database:

@@ -9,7 +9,7 @@ from string import Template
 from hedgerow._cells import as_text
 from hedgerow.export.lowered import Lowered
 
-_KINDS = {"number": 0, "date": 1, "category": 2}
+_KINDS = {"number": 0, "date": 1, "category": 2, "exact": 2, "time": 3, "duration": 3}
 
 
 def _fill(template: str, **parts: object) -> str:

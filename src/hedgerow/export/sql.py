@@ -205,14 +205,14 @@ def _among(item: Input, codes: list[int]) -> str:
 
 
 def _bound(item: Input, operator: str, limit: float) -> str:
-    remark = f" /* {item.column.text(limit)} */" if item.column.kind == "date" else ""
+    remark = f" /* {item.column.text(limit)} */" if item.column.is_temporal else ""
     return f"i.{sql.name(item.name)} {operator} {sql.number(limit)}{remark}"
 
 
 def _arms(item: Input, node: Node) -> list[tuple[str, int]]:
     """Each condition of a test and where it leads. The last has none: it is the ELSE."""
     cell = f"i.{sql.name(item.name)}"
-    if item.column.kind != "category":
+    if not item.column.categories:
         (limit, left), (_, right) = node.steps
         return [
             (_bound(item, "<=", limit), left),

@@ -70,16 +70,18 @@ def _is_gap(item: Input, cell: str) -> str:
 
 
 def readable(item: Input, cell: str) -> str:
-    """Whether a cell is a gap, or else a plain number or an ISO date."""
+    """Whether a cell is a gap, or else a plain number or an ISO date or time."""
     plain = f"TRIM(CAST({cell} AS TEXT), '0123456789+-.eE ') = ''"
     if item.column.kind == "date":
         plain = f"({cell} LIKE '____-__-__%' AND STRFTIME('%s', {cell}) IS NOT NULL)"
+    elif item.column.kind == "time":
+        plain = f"({cell} LIKE '__:__%' AND STRFTIME('%s', {cell}) IS NOT NULL)"
     return f"({plain} OR {_is_gap(item, cell)})"
 
 
 def cleaned(item: Input, cell: str, dialect: str) -> str:
     """A raw cell as a double, or as its category's own spelling. NULL for a gap."""
-    if item.column.kind == "category":
+    if item.column.categories:
         texts = list(map(as_text, item.column.categories))
         arms = [
             f"WHEN {text(spelling)} THEN {text(texts[code])}"
@@ -93,7 +95,9 @@ def cleaned(item: Input, cell: str, dialect: str) -> str:
         )
     elif item.column.kind == "date":
         known = f"CAST({_microseconds(cell, dialect)} AS {DOUBLE}) / 1000000"
-    else:
+    elif item.column.kind == "time" or (item.column.kind == "duration" and dialect != "sqlite"):
+        known = f"CAST({_microseconds_of_length(cell, dialect)} AS {DOUBLE}) / 1000000"
+    else:  # SQLite has no type for durations, so there they are seconds
         known = f"CAST({cell} AS {DOUBLE})"
         for marker in item.gap_numbers:
             known = f"NULLIF({known}, {number(marker)})"
@@ -102,7 +106,7 @@ def cleaned(item: Input, cell: str, dialect: str) -> str:
 
 def coded(item: Input, clean: str) -> str:
     """A cleaned cell as the number that the lowered form tests."""
-    if item.column.kind == "category":
+    if item.column.categories:
         arms = " ".join(
             f"WHEN {text(as_text(value))} THEN {code}"
             for code, value in enumerate(item.column.categories)
@@ -111,6 +115,18 @@ def coded(item: Input, clean: str) -> str:
             f"CAST(CASE {clean} {arms} WHEN {unseen_text(item)} THEN {UNSEEN:.0f} END AS {DOUBLE})"
         )
     return f"COALESCE({clean}, {NULL_CODE})"
+
+
+def _microseconds_of_length(cell: str, dialect: str) -> str:
+    """Since midnight for a time of day, and in all for an interval. Text may stand for either."""
+    if dialect == "sqlite":
+        return _microseconds(f"('1970-01-01 ' || {cell})", dialect)
+    length = f"CAST(CAST({cell} AS TEXT) AS INTERVAL)"
+    return (
+        f"EXTRACT(EPOCH FROM {length}) * 1000000"
+        if dialect == "postgres"
+        else f"EPOCH_US({length})"
+    )
 
 
 def _microseconds(cell: str, dialect: str) -> str:

@@ -1,20 +1,31 @@
 """A schema to and from JSON."""
 
-from dataclasses import asdict
 from typing import Any, get_args
 
 import numpy as np
 from numpy.typing import NDArray
 
 from hedgerow import limits
-from hedgerow.codebook.dates import FIRST_SECOND, LAST_SECOND
-from hedgerow.schema import Column, Kind, Schema, Target, Value
+from hedgerow.schema import (
+    CATEGORICAL_KINDS,
+    CODE_RANGES,
+    ORDERED_KINDS,
+    Column,
+    Kind,
+    Schema,
+    Target,
+    Value,
+)
+from hedgerow.store import labels
 from hedgerow.store.archive import Archive
 from hedgerow.store.checks import field, items, require
 
-_STYLES = {"number": (None, ".", ","), "date": (None, "dmy", "mdy", "ymd")}
+_STYLES = {"number": (".", ","), "date": ("dmy", "mdy", "ymd"), "duration": ("h:m", "m:s")}
+_VALUE_TYPES = (str, int, float, bool)
 _LABEL_TYPES = {
-    "object": (str, int, float, bool),
+    "object": (*_VALUE_TYPES, dict),
+    "datetime64[us]": (dict,),
+    "timedelta64[us]": (dict,),
     "bool": (bool,),
     **{f"{sign}int{bits}": (int,) for sign in ("", "u") for bits in (8, 16, 32, 64)},
     **{f"float{bits}": (float,) for bits in (16, 32, 64)},
@@ -26,10 +37,11 @@ def pack(schema: Schema) -> dict[str, Any]:
     columns = [vars(column) for column in schema.columns]
     return {
         "columns": columns,
-        "target": asdict(schema.target),
+        "target": vars(schema.target) | {"classes": list(map(labels.pack, schema.classes))},
         "named": schema.named,
         "n_rows": schema.n_rows,
         "fingerprint": schema.fingerprint,
+        "stored_numbers": schema.stored_numbers,
     }
 
 
@@ -42,6 +54,7 @@ def unpack(record: dict[str, Any]) -> Schema:
         field(record, "named", bool),
         field(record, "n_rows", int),
         field(record, "fingerprint", int),
+        stored_numbers=field(record, "stored_numbers", bool),
     )
     require(
         len({column.name for column in schema.columns}) == len(columns), "two columns have one name"
@@ -50,8 +63,8 @@ def unpack(record: dict[str, Any]) -> Schema:
 
 
 def check_codes(column: Column, codes: Any, what: str) -> None:
-    """Codes of numbers or dates must be finite, and dates printable."""
-    low, high = (FIRST_SECOND, LAST_SECOND) if column.kind == "date" else (-np.inf, np.inf)
+    """Codes of ordered values must be finite, and those of dates and times printable."""
+    low, high = CODE_RANGES.get(column.kind, (-np.inf, np.inf))
     require(
         np.all(np.isfinite(codes) & (codes >= low) & (codes <= high)), f"{what} is out of range"
     )
@@ -75,7 +88,7 @@ def read_costs(schema: Schema, archive: Archive) -> NDArray[np.float64]:
 def _values(
     record: dict[str, Any], name: str, most: int, kinds: tuple[type, ...]
 ) -> tuple[Value, ...]:
-    values = items(record, name, *kinds)
+    values = tuple(map(labels.unpack, items(record, name, *kinds)))
     require(
         len(values) <= most and len(set(values)) == len(values), f"{name} repeat or are too many"
     )
@@ -86,24 +99,26 @@ def _column(record: dict[str, Any]) -> Column:
     column = Column(
         field(record, "name", str),
         field(record, "kind", str),
-        _values(record, "categories", limits.CATEGORIES, _LABEL_TYPES["object"]),
+        _values(record, "categories", limits.CATEGORIES, _VALUE_TYPES),
         field(record, "low", float, None),
         field(record, "high", float, None),
         field(record, "gaps", int),
         field(record, "style", str, None),
         field(record, "unit", str),
         items(record, "notes", str),
-        record.get("declared") is True,
+        field(record, "declared", bool),
+        field(record, "identifier", bool),
+        field(record, "converted", bool),
     )
-    ordered = column.kind in _STYLES
+    ordered = column.kind in ORDERED_KINDS
     require(column.kind in get_args(Kind), "a column's kind is unknown")
     require(
         len(column.unit) <= 12 and column.unit.isprintable() and "\\" not in column.unit,
         "a column's unit is invalid",
     )
-    require(column.style in _STYLES.get(column.kind, (None,)), "a column's style is unknown")
+    require(column.style in (None, *_STYLES.get(column.kind, ())), "a column's style is unknown")
     require(
-        bool(column.categories) == (column.kind == "category"),
+        bool(column.categories) == (column.kind in CATEGORICAL_KINDS),
         "a column's categories do not fit its kind",
     )
     require(
@@ -119,9 +134,9 @@ def _target(record: dict[str, Any]) -> Target:
     dtype = field(record, "dtype", str)
     require(dtype in _LABEL_TYPES, "the labels' type is unknown")
     classes = _values(record, "classes", limits.CLASSES, _LABEL_TYPES[dtype])
-    labels = np.array(classes, dtype)
+    typed = np.array(classes, dtype)
     require(
-        tuple(np.sort(labels)[np.argsort(labels).argsort()].tolist()) == classes,
+        tuple(np.sort(typed)[np.argsort(typed).argsort()].tolist()) == classes,
         "the classes do not fit their type",
     )
     return Target(
@@ -131,5 +146,5 @@ def _target(record: dict[str, Any]) -> Target:
         dtype,
         field(record, "gaps", int),
         items(record, "notes", str),
-        record.get("declared") is True,
+        field(record, "declared", bool),
     )

@@ -1,0 +1,195 @@
+"""One column of any dataframe library, reduced to the few forms that the codebook reads."""
+
+import json
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import lru_cache
+from typing import Any, Literal, Self
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from hedgerow._cells import as_column, as_text
+from hedgerow.codebook.float32 import widened
+from hedgerow.errors import DataError, quote
+
+Form = Literal["number", "date", "time", "duration", "text", "boolean", "declared"]
+_PERIOD = "pandas.period"
+
+
+@dataclass(frozen=True)
+class Cells:
+    """One column as it came."""
+
+    name: str
+    data: Any
+    """A NumPy array of numbers, or Arrow data of any type."""
+    row_numbers: Sequence[int] | NDArray[np.int64]
+    """What messages call each row: its place in the user's table, from 1."""
+    delimiter: bytes | None = None
+    """Set for a column from a file that states no types."""
+    repeats: NDArray[np.int64] | None = None
+    """For a summary of a larger column: how many rows each cell stands for."""
+    exact: bool = False
+    """Whether the cells are labels given apart from the table, which are taken exactly."""
+    source: Any = None
+    """For labels: the column in the user's own library."""
+
+    def count(self, chosen: NDArray[np.bool_] | None = None) -> int:
+        """The rows that some cells, or all, stand for."""
+        if self.repeats is None:
+            return len(self.data) if chosen is None else int(np.count_nonzero(chosen))
+        return int(self.repeats.sum() if chosen is None else self.repeats[chosen].sum())
+
+    def value(self, row: int) -> Any:
+        cell = self.data[row]
+        return cell.item() if isinstance(cell, np.generic) else cell.as_py()
+
+    def at(self, row: int) -> str:
+        """The start of a message about one cell."""
+        place = f", row {self.row_numbers[row]}" if self.repeats is None else ""
+        return f"Column {quote(self.name)}{place}: {quote(self.value(row))}"
+
+    def take(self, rows: NDArray[np.int64]) -> Self:
+        numbers = np.asarray(self.row_numbers)[rows]
+        return replace(self, data=self.data.take(rows), row_numbers=numbers, source=None)
+
+
+def library_of(value: Any) -> str:
+    """The library that a value's type comes from, found without importing any."""
+    cls: type = type(value)
+    return _library(cls)
+
+
+@lru_cache(256)
+def _library(cls: type) -> str:
+    packages = {kind.__module__.partition(".")[0] for kind in cls.__mro__}
+    return next(iter(packages & {"pandas", "polars", "pyarrow", "scipy", "dask"}), "")
+
+
+@dataclass(frozen=True)
+class _Periods:
+    """pandas' periods as Arrow holds them. They are read by their text, such as 1998Q1."""
+
+    ordinals: Any
+    frequency: str
+
+
+def as_data(column: Any, name: str, stored_numbers: bool = False) -> Any:
+    """A column of any library as NumPy numbers or as Arrow data.
+
+    ``stored_numbers`` keeps float32 values, durations and Arrow's periods as the stored numbers.
+    """
+    library = library_of(column)
+    if library == "pandas":
+        column = _from_series(column)
+    elif library == "polars":
+        # Unlike an Enum, a polars Categorical declares neither its values nor their order.
+        loose = type(column.dtype).__name__ == "Categorical"
+        column = (column.cast(str) if loose else column).to_arrow()
+    elif library == "pyarrow" and getattr(column.type, "extension_name", None) == _PERIOD:
+        column = _Periods(column.cast(pa.int64()), column.type.freq)
+    if isinstance(column, _Periods):
+        column = column.ordinals if stored_numbers else _period_texts(column, name)
+
+    if isinstance(column, np.ndarray):
+        if column.dtype.kind == "c":
+            raise DataError(f"Complex data not supported, as in column {quote(name)}.")
+        if column.dtype.kind in "fiu" and np.ma.isMaskedArray(column):
+            column = pa.array(np.ma.getdata(column), mask=np.ma.getmaskarray(column))
+        elif column.dtype.kind in "fiu":
+            return widened(column) if column.dtype == np.float32 and not stored_numbers else column
+        elif column.dtype.kind in "Mm":
+            column = pa.array(column.astype(f"{column.dtype.kind}8[us]"))
+        else:
+            column = column.tolist()
+    if not isinstance(column, pa.Array | pa.ChunkedArray):
+        column = as_column(list(column))
+    data = pa.chunked_array([column]) if isinstance(column, pa.Array) else column
+    if stored_numbers and pa.types.is_duration(data.type):
+        return seconds_of(data)
+    if not stored_numbers and pa.types.is_float32(data.type):
+        return widened(data.to_numpy())
+    return _simplify(data)
+
+
+def arrow_column(table: pa.Table | pa.RecordBatch, index: int) -> Any:
+    """Until pandas has told Arrow of its periods, only a field's metadata marks them."""
+    column, marks = table.column(index), table.schema.field(index).metadata or {}
+    if marks.get(b"ARROW:extension:name") != _PERIOD.encode():
+        return column
+    return _Periods(column, json.loads(marks[b"ARROW:extension:metadata"])["freq"])
+
+
+def _period_texts(periods: _Periods, name: str) -> list[Any]:
+    try:
+        import pandas
+    except ImportError:
+        raise DataError(f"Column {quote(name)} holds periods. Install pandas to read it.") from None
+    ordinals = np.asarray(periods.ordinals.fill_null(pandas.NaT.value))
+    return pandas.PeriodIndex.from_ordinals(ordinals, freq=periods.frequency).tolist()
+
+
+def _from_series(series: Any) -> Any:
+    if isinstance(series.dtype, np.dtype):
+        return series.to_numpy()
+    array = getattr(series, "array", series)  # a Series or Index wraps one; a Categorical is one
+    if series.dtype.name == "category":
+        codes, declared = np.asarray(array.codes), series.dtype.categories.tolist()
+        basic = all(isinstance(value, str | int | float) for value in declared)
+        values = as_column(declared if basic else list(map(as_text, declared)))
+        return pa.DictionaryArray.from_arrays(pa.array(codes, mask=codes < 0), values)
+    if series.dtype.name.startswith(("period", "interval", "Sparse")):
+        return series.tolist()
+    return pa.array(array)
+
+
+def _simplify(data: pa.ChunkedArray) -> pa.ChunkedArray:
+    """Reduce Arrow's many types to those that have a ``Form``."""
+    kind, types = data.type, pa.types
+    if types.is_string_view(kind):
+        return data.cast(pa.large_string())
+    if types.is_decimal(kind):  # through text, which rounds correctly
+        return data.cast(pa.string()).cast(pa.float64())
+    if types.is_time(kind) or types.is_duration(kind):
+        return data.cast(pa.time64("us") if types.is_time(kind) else pa.duration("us"), safe=False)
+    simple = (types.is_integer, types.is_floating, types.is_boolean, types.is_dictionary)
+    if is_text(kind) or _is_date(kind) or any(test(kind) for test in simple):
+        return data
+    texts = [None if cell is None else as_text(cell) for cell in data.to_pylist()]
+    return pa.chunked_array([pa.array(texts, pa.string())])
+
+
+def is_text(kind: pa.DataType) -> bool:
+    return pa.types.is_string(kind) or pa.types.is_large_string(kind)
+
+
+def _is_date(kind: pa.DataType) -> bool:
+    return pa.types.is_timestamp(kind) or pa.types.is_date(kind)
+
+
+def form_of(cells: Cells) -> Form:
+    """How a column is held."""
+    if isinstance(cells.data, np.ndarray):
+        return "number"
+    return next((form for form, test in _FORMS.items() if test(cells.data.type)), "number")
+
+
+_FORMS: dict[Form, Any] = {
+    "text": is_text,
+    "declared": pa.types.is_dictionary,
+    "date": _is_date,
+    "time": pa.types.is_time,
+    "duration": pa.types.is_duration,
+    "boolean": pa.types.is_boolean,
+}
+
+
+def seconds_of(data: pa.Array | pa.ChunkedArray) -> NDArray[np.float64]:
+    """The codes of dates, times of day or durations."""
+    if _is_date(data.type):
+        data = data.cast(pa.timestamp("us", getattr(data.type, "tz", None)), safe=False)
+    elif pa.types.is_duration(data.type):
+        data = data.cast(pa.duration("us"), safe=False)
+    return data.cast(pa.int64()).to_numpy(zero_copy_only=False) / 1e6

@@ -1,0 +1,51 @@
+"""Classes to and from JSON. Those that JSON has no type for are records that name their type."""
+
+import datetime as dt
+from typing import Any
+
+from hedgerow.errors import ModelFileError
+from hedgerow.schema import Label, Value
+from hedgerow.store.checks import field, require
+from hedgerow.store.parameters import pack as pack_number
+from hedgerow.store.parameters import unpack as unpack_number
+
+_ISO: dict[str, Any] = {"datetime": dt.datetime, "date": dt.date, "time": dt.time}
+_MICROSECOND = dt.timedelta(microseconds=1)
+
+
+def pack(label: Label) -> Any:
+    if isinstance(label, Value):
+        return label
+    kind = type(label).__name__
+    if isinstance(label, bytes):
+        return {"type": kind, "value": label.hex()}
+    if isinstance(label, dt.timedelta):
+        return {"type": kind, "value": label // _MICROSECOND}
+    if kind == "Interval":
+        ends = pack_number([label.left, label.right])
+        return {"type": kind, "value": ends, "closed": label.closed}
+    if kind == "Period":
+        return {"type": kind, "value": label.ordinal, "frequency": label.freqstr}
+    return {"type": kind, "value": label.isoformat()}
+
+
+def unpack(record: Any) -> Label:
+    if not isinstance(record, dict):
+        return record
+    kind = field(record, "type", str)
+    if kind in _ISO:
+        return _ISO[kind].fromisoformat(field(record, "value", str))
+    if kind == "bytes":
+        return bytes.fromhex(field(record, "value", str))
+    if kind == "timedelta":
+        return field(record, "value", int) * _MICROSECOND
+    require(kind in ("Interval", "Period"), "a class has an unknown type")
+    try:
+        import pandas
+    except ImportError:
+        raise ModelFileError("its classes are pandas objects. Install pandas") from None
+    if kind == "Period":
+        frequency = field(record, "frequency", str)
+        return pandas.Period(ordinal=field(record, "value", int), freq=frequency)
+    left, right = unpack_number(field(record, "value", list))
+    return pandas.Interval(left, right, field(record, "closed", str))

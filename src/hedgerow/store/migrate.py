@@ -1,0 +1,19 @@
+"""Bringing the header of an earlier format up to the current one."""
+
+from typing import Any
+
+from hedgerow.store.checks import field, items
+
+
+def from_format_1(header: dict[str, Any]) -> None:
+    """Add the typed fields of format 2. Format 1 had only its notes, whose wording is fixed."""
+    schema = field(header, "schema", dict)
+    schema["stored_numbers"] = True
+    target = field(schema, "target", dict)
+    target["declared"] = field(target, "n_declared", int) > len(field(target, "classes", list))
+    for column in items(schema, "columns", dict):
+        notes = items(column, "notes", str)
+        converted = any(note.startswith("read as ") for note in notes)
+        column.update(declared=False, identifier=notes == ("an identifier",), converted=converted)
+        if column.get("style") == "." and not converted:  # plain decimals say nothing of 1,250
+            column["style"] = None
