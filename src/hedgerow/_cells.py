@@ -1,12 +1,15 @@
 """Python values as Arrow columns, and the marks that readers leave on a column."""
 
 import datetime as dt
+import json
 import re
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
+
+from hedgerow.errors import DataError, quote
 
 UNTYPED = b"hedgerow.untyped"
 """Field metadata on a column from a text file, whose type nobody has stated.
@@ -40,6 +43,29 @@ def among_text(cell: Any) -> str:
     return (
         f"{text}0" if isinstance(cell, float | np.floating) and TWO_WAYS.fullmatch(text) else text
     )
+
+
+def pandas_cells(cells: pa.Array | pa.ChunkedArray, field: pa.Field) -> list[Any] | None:
+    """pandas' periods or intervals, which Arrow holds as numbers. None for any other column."""
+    if isinstance(cells.type, pa.ExtensionType):
+        name, settings = cells.type.extension_name.encode(), cells.type.__arrow_ext_serialize__()
+    else:  # until pandas has told Arrow of its types, only the field's metadata marks them
+        marks = field.metadata or {}
+        name, settings = marks.get(b"ARROW:extension:name"), marks.get(b"ARROW:extension:metadata")
+    if name not in (b"pandas.period", b"pandas.interval"):
+        return None
+    try:
+        import pandas
+    except ImportError:
+        raise DataError(f"Column {quote(field.name)} can only be read with pandas.") from None
+    options = json.loads(settings)
+
+    def rebuilt(cell: Any) -> Any:
+        if name == b"pandas.period":
+            return pandas.Period(ordinal=cell, freq=options["freq"])
+        return pandas.Interval(cell["left"], cell["right"], options["closed"])
+
+    return [None if cell is None else rebuilt(cell) for cell in cells.to_pylist()]
 
 
 def as_column(cells: Sequence[Any]) -> pa.Array:

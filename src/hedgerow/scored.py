@@ -4,7 +4,7 @@ import gzip
 import json
 import math
 import sys
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from contextlib import ExitStack
 from pathlib import Path
 from typing import Any, BinaryIO
@@ -13,11 +13,12 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from hedgerow._cells import as_text
+from hedgerow._cells import as_text, pandas_cells
 from hedgerow._files import replacing
 from hedgerow._threads import Team, slices
-from hedgerow.errors import HedgerowError, needs, notify
+from hedgerow.errors import HedgerowError, notify
 from hedgerow.estimators import Classifier, Estimator
+from hedgerow.schema import plain_label
 
 _FORMATS = {
     ".parquet": "parquet",
@@ -41,10 +42,14 @@ def scored(model: Estimator, table: pa.Table, found: tuple[Any, Any]) -> pa.Tabl
     winners, answers = found
     added = {"prediction": answers[:, 0]}
     if isinstance(model, Classifier):
-        added = {"prediction": pa.array(model._labels).take(winners)}
-        added |= {
-            f"p_{as_text(model._labels[index])}": answers[:, index] for index in model._sorted
-        }
+        labels = model._labels
+        labels = (
+            np.array(list(map(plain_label, labels.tolist())), object)
+            if labels.dtype.kind in "OMm"
+            else labels
+        )
+        added = {"prediction": pa.array(labels).take(winners)}
+        added |= {f"p_{as_text(labels[index])}": answers[:, index] for index in model._sorted}
     suffix = ""
     while any(name + suffix in table.column_names for name in added):
         suffix += "_new"
@@ -85,7 +90,7 @@ def _write_parquet(tables: Iterable[pa.Table], stream: BinaryIO) -> None:
 
 
 def _write_jsonl(tables: Iterable[pa.Table], stream: BinaryIO) -> None:
-    encoder = json.JSONEncoder(ensure_ascii=False, default=_cell_text)
+    encoder = json.JSONEncoder(ensure_ascii=False, default=as_text)
 
     def plain(cell: Any) -> Any:
         return (
@@ -138,7 +143,7 @@ def _csv_cells(cells: pa.Array) -> pa.Array:
         or isinstance(cells.type, pa.BaseExtensionType)
     ):
         cells = pa.array(
-            [None if cell is None else _cell_text(cell) for cell in cells.to_pylist()], pa.string()
+            [None if cell is None else as_text(cell) for cell in cells.to_pylist()], pa.string()
         )
     texts = cells.cast(pa.string()).fill_null("")
     present = np.zeros(256, np.bool_)
@@ -157,10 +162,6 @@ def _csv_cells(cells: pa.Array) -> pa.Array:
     return texts
 
 
-def _cell_text(cell: Any) -> str:
-    return cell.decode(errors="backslashreplace") if isinstance(cell, bytes) else as_text(cell)
-
-
 def _spelled_out(table: pa.Table) -> pa.Table:
     """The table with text for each column whose stored numbers would mean nothing to a reader."""
     return pa.table(list(map(_spelled_column, table.schema, table.columns)), table.column_names)
@@ -173,29 +174,9 @@ def _spelled_column(field: pa.Field, cells: pa.ChunkedArray) -> pa.ChunkedArray 
         return _duration_texts(cells)
     if pa.types.is_time(cells.type):
         return _without_trailing_zeros(cells.cast(pa.string()))
-    # Arrow knows pandas' types only once pandas has registered them. Until then the field has them.
-    if isinstance(cells.type, pa.ExtensionType):
-        name, settings = cells.type.extension_name, cells.type.__arrow_ext_serialize__()
-    else:
-        marks = field.metadata or {}
-        name = marks.get(b"ARROW:extension:name", b"").decode()
-        settings = marks.get(b"ARROW:extension:metadata", b"")
-    if name not in ("pandas.period", "pandas.interval"):
+    if (objects := pandas_cells(cells, field)) is None:
         return cells
-    spell: Callable[..., str] = _period_text if name == "pandas.period" else _interval_text
-    options = json.loads(settings)
-    texts = [None if cell is None else spell(cell, options) for cell in cells.to_pylist()]
-    return pa.array(texts, pa.string())
-
-
-def _period_text(ordinal: int, options: dict[str, str]) -> str:
-    return str(needs("pandas", "dask").Period(ordinal=ordinal, freq=options["freq"]))
-
-
-def _interval_text(ends: dict[str, Any], options: dict[str, str]) -> str:
-    opening = "[" if options["closed"] in ("left", "both") else "("
-    closing = "]" if options["closed"] in ("right", "both") else ")"
-    return f"{opening}{ends['left']}, {ends['right']}{closing}"
+    return pa.array([None if cell is None else str(cell) for cell in objects], pa.string())
 
 
 def _duration_texts(cells: pa.ChunkedArray) -> pa.Array:

@@ -1,21 +1,19 @@
 """One column of any dataframe library, reduced to the few forms that the codebook reads."""
 
-import json
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import lru_cache
-from typing import Any, Literal, Self
+from typing import Any, Literal, NamedTuple, Self
 
 import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from hedgerow._cells import as_column, as_text
+from hedgerow._cells import as_column, as_text, pandas_cells
 from hedgerow.codebook.float32 import widened
 from hedgerow.errors import DataError, quote
 
 Form = Literal["number", "date", "time", "duration", "text", "boolean", "declared"]
-_PERIOD = "pandas.period"
 
 
 @dataclass(frozen=True)
@@ -68,12 +66,11 @@ def _library(cls: type) -> str:
     return next(iter(packages & {"pandas", "polars", "pyarrow", "scipy", "dask"}), "")
 
 
-@dataclass(frozen=True)
-class _Periods:
-    """pandas' periods as Arrow holds them. They are read by their text, such as 1998Q1."""
+class ArrowColumn(NamedTuple):
+    """A column of an Arrow table, whose field may say more of it than its type does."""
 
-    ordinals: Any
-    frequency: str
+    cells: pa.Array | pa.ChunkedArray
+    field: pa.Field
 
 
 def as_data(column: Any, name: str, stored_numbers: bool = False) -> Any:
@@ -88,10 +85,9 @@ def as_data(column: Any, name: str, stored_numbers: bool = False) -> Any:
         # Unlike an Enum, a polars Categorical declares neither its values nor their order.
         loose = type(column.dtype).__name__ == "Categorical"
         column = (column.cast(str) if loose else column).to_arrow()
-    elif library == "pyarrow" and getattr(column.type, "extension_name", None) == _PERIOD:
-        column = _Periods(column.cast(pa.int64()), column.type.freq)
-    if isinstance(column, _Periods):
-        column = column.ordinals if stored_numbers else _period_texts(column, name)
+    elif library == "pyarrow" or isinstance(column, ArrowColumn):
+        column, field = (column, pa.field(name, column.type)) if library else column
+        column = (None if stored_numbers else pandas_cells(column, field)) or column
 
     if isinstance(column, np.ndarray):
         if column.dtype.kind == "c":
@@ -112,23 +108,6 @@ def as_data(column: Any, name: str, stored_numbers: bool = False) -> Any:
     if not stored_numbers and pa.types.is_float32(data.type):
         return widened(data.to_numpy())
     return _simplify(data)
-
-
-def arrow_column(table: pa.Table | pa.RecordBatch, index: int) -> Any:
-    """Until pandas has told Arrow of its periods, only a field's metadata marks them."""
-    column, marks = table.column(index), table.schema.field(index).metadata or {}
-    if marks.get(b"ARROW:extension:name") != _PERIOD.encode():
-        return column
-    return _Periods(column, json.loads(marks[b"ARROW:extension:metadata"])["freq"])
-
-
-def _period_texts(periods: _Periods, name: str) -> list[Any]:
-    try:
-        import pandas
-    except ImportError:
-        raise DataError(f"Column {quote(name)} holds periods. Install pandas to read it.") from None
-    ordinals = np.asarray(periods.ordinals.fill_null(pandas.NaT.value))
-    return pandas.PeriodIndex.from_ordinals(ordinals, freq=periods.frequency).tolist()
 
 
 def _from_series(series: Any) -> Any:

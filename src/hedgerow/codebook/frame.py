@@ -4,7 +4,7 @@ import math
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import cache, partial
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from hedgerow import limits
 from hedgerow._cells import UNTYPED
-from hedgerow.codebook.cells import Cells, arrow_column, as_data, library_of
+from hedgerow.codebook.cells import ArrowColumn, Cells, as_data, library_of
 from hedgerow.codebook.float32 import widened
 from hedgerow.codebook.spelling import fold
 from hedgerow.errors import DataError, quote, quote_some
@@ -152,9 +152,8 @@ def _wrap(table: Any, one_row: bool) -> Frame:
         return Frame(table.columns, table.height, table.to_series)
     if isinstance(table, pa.Table | pa.RecordBatch):
         marks = [(field.metadata or {}).get(UNTYPED) for field in table.schema]
-        return Frame(
-            table.schema.names, table.num_rows, partial(arrow_column, table), delimiters=marks
-        )
+        columns = list(map(ArrowColumn, table.columns, table.schema))
+        return Frame(table.schema.names, table.num_rows, columns.__getitem__, delimiters=marks)
     if isinstance(table, Mapping):
         if not any(map(_is_sequence, table.values())):
             return _from_records([table])

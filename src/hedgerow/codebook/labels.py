@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from hedgerow.codebook.cells import Cells, form_of, library_of
+from hedgerow.codebook.cells import ArrowColumn, Cells, form_of, library_of
 from hedgerow.schema import TEMPORAL_KINDS, Label
 
 _TYPES = (bytes, dt.date, dt.time, dt.timedelta)
@@ -18,7 +18,8 @@ def labels_as_given(cells: Cells, rows: list[int]) -> tuple[Label, ...] | None:
     elif cells.source is None:
         return None
     else:
-        column = getattr(cells.source, "array", cells.source)  # pandas' index is not positions
+        column = cells.source.cells if isinstance(cells.source, ArrowColumn) else cells.source
+        column = getattr(column, "array", column)  # pandas' index is not positions
         column = column if hasattr(column, "__getitem__") else list(column)
         labels = [_standard(column[row]) for row in rows]
     if len(set(map(type, labels))) != 1 or not all(map(_is_kept, labels)):

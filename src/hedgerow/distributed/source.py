@@ -7,7 +7,7 @@ from typing import Any
 import dask.dataframe as dd
 
 from hedgerow.codebook import as_frame
-from hedgerow.codebook.frame import library_of
+from hedgerow.codebook.cells import library_of
 from hedgerow.distributed.passes import Lazy, later
 from hedgerow.errors import DataError
 from hedgerow.read import Options

@@ -29,10 +29,6 @@ CHUNK_ROWS = 100_000
 _BLOCK = 1 << 18
 _ENCODINGS = ["utf-8", "utf-8-sig", "utf-16", "cp1252"]
 """With a wider choice, small cp1252 files are taken for other code pages."""
-_UTF8_IN_CP1252 = re.compile(rb"[\xc2\xc3][\x80-\xbf]|\xe2(?:\x80[\x80-\xbf]|\x82\xac)")
-"""The UTF-8 forms of cp1252's accents and punctuation, which cp1252 shows as Ã© or â€™."""
-_OTHER_SCRIPT = re.compile(rb"[\xc0-\xff]{4}")
-"""Four accented letters in a row, which is what cp1252 makes of Cyrillic, Greek or Chinese."""
 _DECOMPRESSORS: dict[bytes, Callable[[Path], Any]] = {
     rb"\x1f\x8b": gzip.open,
     rb"BZh[1-9]1AY&SY": bz2.open,
@@ -116,30 +112,8 @@ class Source:
             )
         encoding = codecs.lookup(found).name.removesuffix("-sig")
         if encoding == "cp1252":
-            self._refuse_garbled_text()
-            notify(f"Read {self.name} as cp1252. If accents look wrong, name its encoding.")
+            notify(f"Read {self.name} as cp1252. If letters look wrong, name its encoding.")
         return encoding
-
-    def _refuse_garbled_text(self) -> None:
-        """Decoding as cp1252 seldom fails, even on rows appended in UTF-8 or in another script."""
-        line = 1
-        with self.path.open("rb") as stream:
-            while block := stream.read(_BLOCK) + stream.readline(_BLOCK):
-                if found := _UTF8_IN_CP1252.search(block):
-                    line += block.count(b"\n", 0, found.start())
-                    raise DataError(
-                        f"line {line} has {found[0].decode()!r} in UTF-8, but other text is not "
-                        "UTF-8. Save the file in one encoding, or name it with encoding= or "
-                        "--encoding."
-                    )
-                if found := _OTHER_SCRIPT.search(block):
-                    line += block.count(b"\n", 0, found.start())
-                    raise DataError(
-                        f"line {line} is not UTF-8, and as cp1252 it has "
-                        f"{found[0].decode('cp1252')!r}. Name the encoding, such as cp1251 or "
-                        "gb18030, with encoding= or --encoding."
-                    )
-                line += block.count(b"\n")
 
     @cached_property
     def _survey(self) -> tuple[bytes, bool]:
