@@ -1,14 +1,50 @@
-"""A hash of each row's bytes."""
+"""Hashes of rows: of their bytes, or of the values that they hold."""
 
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from hedgerow._jit import Hashes, kernel, run
+from hedgerow._jit import Floats, Hashes, kernel, run
 from hedgerow._threads import Team, slices
 
 _HALF, _MIX = np.uint64(32), np.uint64(0x9E3779B97F4A7C15)
+_NAN_BITS = np.uint64(0x7FF8 << 48)
+
+
+def scrambled(words: Hashes) -> Hashes:
+    """A one-to-one mixing, after which every bit depends on all the others."""
+    for _ in range(2):
+        words = (words ^ words >> _HALF) * _MIX
+    return words ^ words >> _HALF
+
+
+def hash_cells(cells: Floats, feature: int, ignored_bits: int = 0) -> Hashes:
+    """A feature's term in the hash of each row. The terms of any set of features add up.
+
+    All zeros are alike, and so are all missing values. ``ignored_bits`` of each value are rounded
+    away. Model files keep these hashes, so they must never change.
+    """
+    words = (cells + 0.0).view(np.uint64)
+    if (missing := np.isnan(cells)).any():
+        words[missing] = _NAN_BITS
+    if ignored_bits:
+        words += np.uint64(1 << ignored_bits - 1)
+        words >>= np.uint64(ignored_bits)
+    words ^= words >> _HALF
+    words *= scrambled(np.array([feature + 2], np.uint64))[0] | np.uint64(1)
+    return words
+
+
+def hash_labelled(
+    values: Floats, targets: Floats, features: Iterable[int], ignored_bits: int = 0
+) -> Hashes:
+    """A hash of each row's target and of its values in some features."""
+    sums = hash_cells(targets, -1, ignored_bits)
+    for feature in features:
+        sums += hash_cells(values[feature], feature, ignored_bits)
+    return scrambled(sums + _MIX)
 
 
 def words_of(rows: NDArray[Any]) -> NDArray[Any]:
