@@ -66,6 +66,7 @@ def test_shuffled_labels_show_no_skill(kind):
 def test_groups_are_held_out_whole():
     people = mixed(120, noise=1).assign(person=[f"p{number}" for number in range(120)])
     visits = people.loc[people.index.repeat(6)]
+    visits = visits.assign(size=visits["size"].fillna(0) + np.arange(720) * 1e-6)  # not copies
     assert hr.evaluate(hr.KNNClassifier(1), visits, "y").accuracy > 0.95
     by_person = hr.evaluate(hr.KNNClassifier(1), visits, "y", groups="person")
     assert not by_person.beats_baseline

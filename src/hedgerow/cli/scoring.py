@@ -79,17 +79,24 @@ def evaluate(
     target
         The column of true answers, if its name differs from that in training.
     rules
-        Also measure each rule on these rows.
+        Also measure each rule on the rows that the saved model is scored on.
     """
     from hedgerow import evaluation
     from hedgerow._text import aligned
     from hedgerow.cli.reading import with_rules
+    from hedgerow.errors import quietly
+    from hedgerow.evaluation.overlap import read_given
     from hedgerow.tree.text import figures_text
 
     reading, folds = reading or Reading(), folds or Folds()
     estimator, table = reading.load(model), reading.table(data)
     target = target or estimator._model.schema.target.name
-    measured = with_rules(estimator).rule_table(table, target) if rules else None
+    measured = None
+    if rules:
+        readable = with_rules(estimator)
+        with quietly():
+            rows, labels = read_given(estimator, table, target).scored_table(target)
+            measured = readable.rule_table(rows, labels)
     refit = folds.folds is not None or folds.group or folds.time
     result = evaluation.evaluate(
         estimator, table, target, **(folds.arguments(len(table)) if refit else {"cv": None})

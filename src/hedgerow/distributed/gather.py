@@ -13,7 +13,7 @@ import pyarrow as pa
 from hedgerow._jit import Ints, Records
 from hedgerow.distributed.passes import Lazy, later, runs_within, shared
 from hedgerow.distributed.reading import Part
-from hedgerow.distributed.upper import Upper, routed
+from hedgerow.distributed.upper import Upper, draw_lots, routed
 
 
 def batches_of(
@@ -50,7 +50,8 @@ def _frame(records: Records, batches: Ints) -> pd.DataFrame:
 def _deal(part: Part, plan: tuple[Upper, Ints], first_row: int) -> pd.DataFrame:
     upper, batch_of = plan
     rows, leaves, shares = routed(upper.tree, part.values, upper.open)
-    weights = upper.weighing(part.weights, part.labels.astype(np.int64), first_row)[rows] * shares
+    lots = draw_lots(part, first_row, upper.weighing.by_content)
+    weights = upper.weighing(part.weights, part.labels.astype(np.int64), lots)[rows] * shares
     kept = weights > 0
     rows, records = rows[kept], np.empty(np.count_nonzero(kept), _packed(len(part.values)))
     for line, codes in enumerate(part.values):

@@ -21,6 +21,7 @@ from hedgerow.distributed.passes import (
     with_known_size,
 )
 from hedgerow.distributed.reading import Part
+from hedgerow.distributed.sketch import with_sketch_across
 from hedgerow.distributed.spreads import spreads_across
 from hedgerow.distributed.table import SpreadTable, join, take, with_giveaways
 from hedgerow.neighbors.model import Neighbors
@@ -141,7 +142,7 @@ def fit_sharded(
         ]
     )
     compute("Making shards", None, shards)
-    return replace(bare, shards=tuple(shards))
+    return replace(with_sketch_across(bare, table, parts), shards=tuple(shards))
 
 
 def _tune(

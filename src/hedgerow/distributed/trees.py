@@ -11,11 +11,13 @@ from hedgerow import _jit
 from hedgerow._jit import Floats, Ints
 from hedgerow._threads import Team
 from hedgerow.distributed.bins import bins_for
+from hedgerow.distributed.copies import Copying, copying_across
 from hedgerow.distributed.gather import batches_of, leaves_in
 from hedgerow.distributed.passes import compute, kept, later, rows_per_task, runs_within, shared
 from hedgerow.distributed.reading import Part
 from hedgerow.distributed.table import SpreadTable, join, take, with_giveaways
-from hedgerow.distributed.upper import Upper, Weighing, binned, grow_upper, held_back, join_binned
+from hedgerow.distributed.upper import Upper, Weighing, binned, draw_lots, grow_upper, join_binned
+from hedgerow.recognition import with_sketch
 from hedgerow.schema import Schema
 from hedgerow.stakes import Stakes, stakes_for
 from hedgerow.tree import Tree
@@ -24,7 +26,7 @@ from hedgerow.tree.learn import Recipe, cases_for, follow, two_way
 from hedgerow.tree.nodes import Nodes, compact, graft
 from hedgerow.tree.prune import prune_by_counts
 from hedgerow.tree.settings import BY_GAIN
-from hedgerow.tree.sizing import Trial, recommended_tree
+from hedgerow.tree.sizing import Trial, recommended_tree, with_row_weight
 from hedgerow.tree.workspace import Cases
 
 LocalLearner = Callable[[Schema, Cases, Stakes, Team], Tree]
@@ -40,6 +42,7 @@ class ClusterTrees:
         self._table, self._stakes, self._n_jobs = table, stakes, n_jobs
         self._most_rows = rows_per_task(len(table.schema.features))
         self._first_rows = table.survey.first_rows
+        self._copying = Copying()
 
     @property
     def fits_a_worker(self) -> bool:
@@ -64,6 +67,8 @@ class ClusterTrees:
     def recommended(self, max_leaves: int | None, max_depth: int | None) -> Tree:
         """Sized on one held-back part, which goes to a worker."""
         schema = self._table.schema
+        self._copying = copying_across(self._table, self._table.parts())
+        row_weight, by_content, _ = self._copying
         share = min(_HELD_BACK, self._most_rows / schema.n_rows)
         recipes = [two_way(schema, max_depth)]
         if max_leaves is not None:
@@ -73,7 +78,7 @@ class ClusterTrees:
         for (recipe, _), nodes in zip(wanted, self._grow(wanted), strict=True):
             trees[recipe].append(Tree(self._schema, nodes, self._stakes.costs, unseen_as_gap=True))
         pieces = [
-            later(_held_back, part, share=share, first_row=int(first))
+            later(_held_back, part, share=share, first_row=int(first), by_content=by_content)
             for part, first in zip(self._table.parts(), self._first_rows, strict=True)
         ]
         sized = later(
@@ -84,13 +89,13 @@ class ClusterTrees:
             max_leaves=max_leaves,
             max_depth=max_depth,
         )
-        return compute("Choosing the tree's size", sized, pieces)
+        return with_row_weight(compute("Choosing the tree's size", sized, pieces), row_weight)
 
     def _prepare(self) -> None:
         self._bins, parts = bins_for(self._table.schema, self._table.survey), self._table.parts()
         bins = shared(self._bins)
         small = [
-            later(binned, part, bins, first_row=int(first))
+            later(binned, part, bins, first_row=int(first), by_content=self._copying.repeats_rows)
             for part, first in zip(parts, self._first_rows, strict=True)
         ]
         runs = runs_within(self._table.survey.sizes, _BINNED_PER_TASK * self._most_rows)
@@ -99,7 +104,8 @@ class ClusterTrees:
         self._schema = compute("Binning the values", schema, self._binned)
 
     def _upper(self, recipe: Recipe, held_share: float) -> Upper:
-        weighing = Weighing(self._stakes.pressure, held_share)
+        row_weight, by_content, _ = self._copying
+        weighing = Weighing(self._stakes.pressure / row_weight, held_share, by_content)
         return grow_upper(self._binned, self._schema, self._bins, recipe, weighing, self._most_rows)
 
     def _grow(self, wanted: list[tuple[Recipe, float]]) -> list[Nodes]:
@@ -133,9 +139,10 @@ def _learn_locally(
     part: Part, schema: Schema, learner: LocalLearner, stakes: Stakes, n_jobs: int | None
 ) -> Tree:
     with Team(n_jobs, part.values.size) as team:
-        return learner(
+        tree = learner(
             schema, cases_for(schema, part.values, part.labels, part.weights), stakes, team
         )
+    return with_sketch(tree, part.values, part.labels)
 
 
 def _finish(
@@ -152,8 +159,8 @@ def _finish(
     return grown
 
 
-def _held_back(part: Part, share: float, first_row: int) -> Part:
-    return take(part, np.flatnonzero(held_back(len(part.labels), first_row, share)))
+def _held_back(part: Part, share: float, first_row: int, by_content: bool) -> Part:
+    return take(part, np.flatnonzero(draw_lots(part, first_row, by_content) < share))
 
 
 def _size(

@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hedgerow import _jit
-from hedgerow._jit import Flags, Floats, Ints, kernel, run
+from hedgerow._jit import Floats, Ints, kernel, run
 from hedgerow._threads import Team, slices
 from hedgerow.distributed.bins import Bins
 from hedgerow.distributed.passes import (
@@ -24,6 +24,7 @@ from hedgerow.distributed.passes import (
     with_known_size,
 )
 from hedgerow.distributed.reading import Part
+from hedgerow.hashing import hash_labelled
 from hedgerow.schema import Schema
 from hedgerow.tree import Tree
 from hedgerow.tree.choose import CANDIDATE, verdict
@@ -33,6 +34,8 @@ from hedgerow.tree.nodes import LEAF, Nodes, blank, compact, graft
 from hedgerow.tree.settings import Settings
 from hedgerow.tree.split import may_split
 from hedgerow.tree.workspace import Cases
+
+Lots = NDArray[np.float32]
 
 _BYTES_PER_PASS = 16 << 20, 128 << 20
 """The least and most room for counts. A level with more nodes than fit takes several passes."""
@@ -46,24 +49,33 @@ class Binned:
     bins: NDArray[Any]
     labels: NDArray[np.uint16]
     weights: Floats
-    first_row: int
+    lots: Lots
 
 
-def binned(part: Part, bins: Bins, first_row: int) -> Binned:
-    return Binned(bins.of(part.values), part.labels.astype(np.uint16), part.weights, first_row)
+def binned(part: Part, bins: Bins, first_row: int, by_content: bool) -> Binned:
+    lots = draw_lots(part, first_row, by_content)
+    return Binned(bins.of(part.values), part.labels.astype(np.uint16), part.weights, lots)
 
 
 def join_binned(parts: list[Binned]) -> Binned:
-    bins, labels, weights = (
+    bins, labels, weights, lots = (
         np.concatenate([getattr(part, name) for part in parts], axis=-1)
-        for name in ("bins", "labels", "weights")
+        for name in ("bins", "labels", "weights", "lots")
     )
-    return Binned(bins, labels, weights, parts[0].first_row)
+    return Binned(bins, labels, weights, lots)
 
 
-def held_back(n_rows: int, first_row: int, share: float) -> Flags:
-    """Spread evenly over the table, by a stride that follows no pattern in it."""
-    return (first_row + np.arange(n_rows)) * _GOLDEN % 1 < share
+def draw_lots(part: Part, first_row: int, by_content: bool) -> Lots:
+    """A number from 0 to 1 for each row. Those with the lowest are held back.
+
+    By content, equal rows get the same. By position, they are spread evenly over the table, with
+    a stride that follows no pattern in it.
+    """
+    n_rows = len(part.labels)
+    if by_content:
+        hashes = hash_labelled(part.values, np.zeros(n_rows), range(len(part.values)))
+        return (hashes / 2.0**64).astype(np.float32)
+    return ((first_row + np.arange(n_rows)) * _GOLDEN % 1).astype(np.float32)
 
 
 @dataclass(frozen=True)
@@ -72,12 +84,11 @@ class Weighing:
 
     pressure: Floats
     held_share: float
+    by_content: bool
+    """Whether rows are held back by what they hold, so that copies go together."""
 
-    def __call__(self, weights: Floats, labels: NDArray[np.integer], first_row: int) -> Floats:
-        weights = weights * self.pressure[labels]
-        if self.held_share:
-            weights[held_back(len(weights), first_row, self.held_share)] = 0
-        return weights
+    def __call__(self, weights: Floats, labels: NDArray[np.integer], lots: Lots) -> Floats:
+        return np.where(lots < self.held_share, 0, weights * self.pressure[labels])
 
 
 @dataclass(frozen=True)
@@ -148,7 +159,7 @@ def _count(part: Binned, plan: tuple[Tree, Bins, Ints, Weighing]) -> Floats:
     tree, bins, waiting, weighing = plan
     counts = np.zeros((len(waiting), bins.starts[-1], len(tree.schema.classes) + 1))
     codes = np.require(part.bins, requirements=("C", "W"))
-    weights = weighing(part.weights, part.labels, part.first_row)
+    weights = weighing(part.weights, part.labels, part.lots)
     found = []
     for some in slices(len(weights), 1 + _CELLS_AT_ONCE // len(codes)):
         values = np.empty(codes[:, some].shape)

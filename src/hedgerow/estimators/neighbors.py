@@ -9,7 +9,7 @@ from sklearn.base import RegressorMixin
 from hedgerow._files import PathLike
 from hedgerow._jit import Floats, Ints
 from hedgerow._threads import Team
-from hedgerow.codebook import Frame, learn
+from hedgerow.codebook import Frame, Training, learn
 from hedgerow.codebook.frame import is_spread
 from hedgerow.codebook.learn import Task
 from hedgerow.draw import charts
@@ -24,6 +24,7 @@ from hedgerow.neighbors.metric import check_p
 from hedgerow.neighbors.model import Neighbors
 from hedgerow.neighbors.space import SCALES, spreads_of
 from hedgerow.neighbors.tune import Wishes, choose
+from hedgerow.recognition import with_sketch
 from hedgerow.schema import Schema
 
 _PARAMETERS = """k
@@ -92,22 +93,24 @@ class NeighborsEstimator(Estimator):
             stakes = self._stakes(table.schema, table.survey.totals)
             return self._adopt(fit_sharded(table, self._wishes(table.schema), stakes, self.n_jobs))
         training = learn(X, y, self._task, self._hints(), None, self.n_jobs)
+        model = self._fit_encoded(training)
+        return self._adopt(with_sketch(model, training.values, training.labels))
+
+    def _fit_encoded(self, training: Training, may_have_copies: bool = True) -> Neighbors:
         schema, values, targets = training.schema, training.values, training.labels
         wishes, stakes = self._wishes(schema), self._stakes(schema, training.totals)
         with Team(self.n_jobs, values.size) as team:
             spreads = spreads_of(values, schema.n_categories, team)
-        choices = choose(values, targets, spreads, wishes, stakes, self.n_jobs)
-        return self._adopt(
-            Neighbors(
-                schema,
-                values,
-                targets,
-                training.rows,
-                training.identifiers(),
-                stakes.worths,
-                stakes.costs,
-                choices,
-            )
+        choices = choose(values, targets, spreads, wishes, stakes, self.n_jobs, may_have_copies)
+        return Neighbors(
+            schema,
+            values,
+            targets,
+            training.rows,
+            training.identifiers(),
+            stakes.worths,
+            stakes.costs,
+            choices,
         )
 
     def _wishes(self, schema: Schema) -> Wishes:

@@ -6,7 +6,7 @@ import numpy as np
 
 from hedgerow._jit import Floats, Ints
 from hedgerow._threads import Team
-from hedgerow.codebook import learn
+from hedgerow.codebook import Training, learn
 from hedgerow.codebook.frame import is_spread
 from hedgerow.errors import HedgerowError
 from hedgerow.estimators.base import Kinds, Missing
@@ -14,8 +14,10 @@ from hedgerow.estimators.parameters import check_whole, with_shared_docs
 from hedgerow.estimators.readable import WithRules
 from hedgerow.explain import Explanation, explain_rules
 from hedgerow.explain.base import Row
+from hedgerow.recognition import with_sketch
 from hedgerow.rules import RuleList, Rules
 from hedgerow.rules.learn import learn_rules
+from hedgerow.tree.evidence import Evidence, evidence_in
 from hedgerow.tree.learn import cases_of
 
 
@@ -78,16 +80,14 @@ class RuleClassifier(WithRules):
                 "Fit it on a sample, or read a tree's rules."
             )
         training = learn(X, y, "classes", self._hints(), sample_weight, self.n_jobs)
+        rules = self._fit_encoded(training)
+        return self._adopt(with_sketch(rules, training.values, training.labels))
+
+    def _fit_encoded(self, training: Training, may_have_copies: bool = True) -> RuleList:
+        cases, stakes = cases_of(training), self._stakes(training.schema, training.totals)
+        evidence = evidence_in(cases) if may_have_copies else Evidence(cases)
         with Team(self.n_jobs, training.values.size) as team:
-            return self._adopt(
-                learn_rules(
-                    training.schema,
-                    cases_of(training),
-                    self._stakes(training.schema, training.totals),
-                    self.max_rules,
-                    team,
-                )
-            )
+            return learn_rules(training.schema, evidence, stakes, self.max_rules, team)
 
     @property
     def rules_(self) -> Rules:

@@ -11,7 +11,7 @@ from sklearn.base import clone
 from hedgerow._files import PathLike
 from hedgerow._jit import Floats, Ints
 from hedgerow._threads import Team
-from hedgerow.codebook import Encoder, as_frame, learn
+from hedgerow.codebook import Encoder, Training, as_frame, learn
 from hedgerow.codebook.frame import is_spread
 from hedgerow.codebook.learn import read_weights
 from hedgerow.draw import charts
@@ -28,15 +28,17 @@ from hedgerow.estimators.readable import WithRules
 from hedgerow.explain import Explanation, explain_tree
 from hedgerow.explain.base import Row
 from hedgerow.explain.working import Working, working
+from hedgerow.recognition import is_training_table, with_sketch
 from hedgerow.rules import Rules, rules_of_tree
 from hedgerow.schema import UNSEEN, Schema, fingerprint_of
 from hedgerow.stakes import Stakes
 from hedgerow.tree import Tree
 from hedgerow.tree import learn as learners
+from hedgerow.tree.evidence import Evidence, evidence_in
 from hedgerow.tree.holdout import prune_on_holdout
 from hedgerow.tree.predict import predict
 from hedgerow.tree.settings import BY_C45, BY_GAIN
-from hedgerow.tree.sizing import local_grower, recommended_tree
+from hedgerow.tree.sizing import local_grower, recommended_tree, with_row_weight
 from hedgerow.tree.workspace import Cases
 
 if TYPE_CHECKING:
@@ -44,6 +46,13 @@ if TYPE_CHECKING:
     from hedgerow.distributed.trees import ClusterTrees
 
 _RULES: WeakKeyDictionary[Tree, Rules] = WeakKeyDictionary()
+
+
+def _was_trained_on(schema: Schema, values: Floats, labels: Floats) -> bool:
+    if schema.row_sketch:
+        return is_training_table(schema.row_sketch.filters[0], values, labels)
+    unseen = (values[schema.n_categories > 0] == UNSEEN).any()
+    return fingerprint_of(labels) == schema.fingerprint and not unseen
 
 
 class TreeEstimator(WithRules):
@@ -68,7 +77,13 @@ class TreeEstimator(WithRules):
         raise NotImplementedError
 
     def _learn(
-        self, schema: Schema, cases: Cases, stakes: Stakes, team: Team, total_weight: float
+        self,
+        schema: Schema,
+        cases: Cases,
+        stakes: Stakes,
+        team: Team,
+        total_weight: float,
+        may_have_copies: bool = True,
     ) -> Tree:
         recipe = self._recipe(schema, total_weight, float(cases.weights.min()))
         return Tree(schema, learners.follow(recipe, schema, cases, stakes, team), stakes.costs)
@@ -97,13 +112,18 @@ class TreeEstimator(WithRules):
         if is_spread(X):
             return self._adopt(self._fit_on_cluster(X, y, sample_weight))
         training = learn(X, y, "classes", self._hints(), sample_weight, self.n_jobs)
+        tree = self._fit_encoded(training)
+        return self._adopt(with_sketch(tree, training.values, training.labels))
+
+    def _fit_encoded(self, training: Training, may_have_copies: bool = True) -> Tree:
         cases, stakes = learners.cases_of(training), self._stakes(training.schema, training.totals)
         with Team(self.n_jobs, training.values.size) as team:
-            return self._adopt(
-                self._learn(training.schema, cases, stakes, team, training.total_weight)
+            return self._learn(
+                training.schema, cases, stakes, team, training.total_weight, may_have_copies
             )
 
     def _fit_on_cluster(self, X: Any, y: Any, sample_weight: Any) -> Tree:
+        from hedgerow.distributed.sketch import with_sketch_across
         from hedgerow.distributed.table import read_spread
         from hedgerow.distributed.trees import ClusterTrees
 
@@ -114,7 +134,7 @@ class TreeEstimator(WithRules):
             return cluster.on_one_worker(
                 partial(clone(self)._learn, total_weight=table.total_weight)
             )
-        return self._learn_across(cluster, table)
+        return with_sketch_across(self._learn_across(cluster, table), table, table.parts())
 
     def _adopt(self, model: Tree) -> Self:
         self.tree_, self.n_leaves_, self.depth_ = model, model.n_leaves, model.depth
@@ -142,28 +162,23 @@ class TreeEstimator(WithRules):
     ) -> Working:
         """For teaching: each node's entropy and candidate tests, and why the winner won.
 
-        The arguments are those that ``fit`` had. ``max_depth`` stops the account early.
+        The arguments are those that ``fit`` had, with the rows in any order. ``max_depth`` stops
+        the account early.
         """
         tree, schema, frame = self._fitted, self._fitted.schema, as_frame(X)
         encoder = Encoder(schema, None, type(self).__name__)
         values, labels, weights = self._labelled(
             frame, schema.target.name if y is None else y, sample_weight, encoder
         )
-        if (
-            fingerprint_of(labels) != schema.fingerprint
-            or (values[schema.n_categories > 0] == UNSEEN).any()
-        ):
+        if not _was_trained_on(schema, values, labels):
             raise DataError(
                 "The working needs the very table that the tree was trained on, "
                 "and this is another."
             )
-        stakes = self._stakes(schema, np.bincount(labels.astype(np.int64), weights).astype(float))
-        cases = learners.cases_for(
-            schema,
-            values,
-            labels,
-            weights * stakes.pressure[labels.astype(np.int64)],
-        )
+        codes = labels.astype(np.int64)
+        totals = np.bincount(codes, weights, len(schema.classes)).astype(float)
+        evidence = weights * self._stakes(schema, totals).pressure[codes] / tree.row_weight
+        cases = learners.cases_for(schema, values, labels, evidence)
         total = float(read_weights(frame, sample_weight, self._hints()).sum())
         return working(
             tree, cases, self._recipe(schema, total, float(weights.min())).settings, max_depth
@@ -316,7 +331,8 @@ class TreeClassifier(TreeEstimator):
     """The recommended tree: small, with smoothed probabilities, and it tunes itself.
 
     Tests are two-way, on sets of categories or at round thresholds. Its size is chosen by
-    cross-validation within the training rows.
+    cross-validation within the training rows. Copies of a row, and large sample weights, do not
+    count as more evidence.
 
     Parameters
     ----------
@@ -361,10 +377,18 @@ class TreeClassifier(TreeEstimator):
         return learners.two_way(schema, self.max_depth, BY_GAIN if by_gain else BY_C45)
 
     def _learn(
-        self, schema: Schema, cases: Cases, stakes: Stakes, team: Team, total_weight: float
+        self,
+        schema: Schema,
+        cases: Cases,
+        stakes: Stakes,
+        team: Team,
+        total_weight: float,
+        may_have_copies: bool = True,
     ) -> Tree:
-        grower = local_grower(schema, cases, stakes, team)
-        return recommended_tree(grower, schema, stakes, self.max_leaves, self.max_depth, team)
+        evidence = evidence_in(cases) if may_have_copies else Evidence(cases)
+        grower = local_grower(schema, evidence, stakes, team)
+        tree = recommended_tree(grower, schema, stakes, self.max_leaves, self.max_depth, team)
+        return with_row_weight(tree, evidence.row_weight)
 
     def _learn_across(self, cluster: "ClusterTrees", table: "SpreadTable") -> Tree:
         return cluster.recommended(self.max_leaves, self.max_depth)

@@ -24,6 +24,17 @@ class Predictions(NamedTuple):
     answers: Floats
     groups: Ints | None
     method: str
+    originals: Ints | None = None
+    """If there are copies: for each row, a number that its copies share."""
+
+    @property
+    def draws(self) -> Ints | None:
+        """Rows with the same number are one draw, and not independent evidence."""
+        return self.originals if self.groups is None else self.groups
+
+    @property
+    def n_copies(self) -> int:
+        return 0 if self.originals is None else len(self.originals) - len(np.unique(self.originals))
 
 
 def measure_classes(
@@ -57,9 +68,10 @@ def measure_classes(
     return ClassEvaluation(
         method=predictions.method,
         n_rows=n_rows,
-        beats_baseline=_leads(losses[truth, constant] - losses[truth, said], predictions.groups),
+        n_copies=predictions.n_copies,
+        beats_baseline=_leads(losses[truth, constant] - losses[truth, said], predictions),
         accuracy=float(right.mean()),
-        interval=_wilson(float(right.mean()), _effective_rows(right, predictions.groups)),
+        interval=_wilson(float(right.mean()), _effective_rows(right, predictions)),
         baseline=float(totals.max() / n_rows),
         baseline_class=names[int(totals.argmax())],
         log_loss=float(
@@ -82,7 +94,8 @@ def measure_numbers(predictions: Predictions) -> NumberEvaluation:
     return NumberEvaluation(
         method=predictions.method,
         n_rows=len(truth),
-        beats_baseline=_leads(spread**2 - errors**2, predictions.groups, paired_ranks=True),
+        n_copies=predictions.n_copies,
+        beats_baseline=_leads(spread**2 - errors**2, predictions, paired_ranks=True),
         mae=unit * float(np.abs(errors).mean()),
         rmse=unit * math.sqrt((errors**2).mean()),
         r2=float(1 - errors @ errors / (spread @ spread)) if spread.any() else None,
@@ -92,16 +105,21 @@ def measure_numbers(predictions: Predictions) -> NumberEvaluation:
 
 
 def _by_group(values: Floats, groups: Ints | None) -> Floats:
-    return values if groups is None else np.bincount(groups, values).astype(float)
+    return (
+        values
+        if groups is None
+        else np.bincount(np.unique(groups, return_inverse=True)[1], values).astype(float)
+    )
 
 
-def _leads(savings: Floats, groups: Ints | None, paired_ranks: bool = False) -> bool:
+def _leads(savings: Floats, predictions: Predictions, paired_ranks: bool = False) -> bool:
     """Whether the model's savings over the baseline, row by row, are clearly above zero.
 
-    It is McNemar's test when savings are 1, 0 or -1. Groups count as one draw each. Squared
-    errors are so skewed that a few rows would settle it, so their signed ranks are tested.
+    It is McNemar's test when savings are 1, 0 or -1. A group is one draw, and so is a row with its
+    copies. Squared errors are so skewed that a few rows would settle it, so their signed ranks are
+    tested.
     """
-    sums = _by_group(savings, groups)
+    sums, groups = _by_group(savings, predictions.draws), predictions.groups
     if sums.sum() <= 0:
         return False
     if paired_ranks:
@@ -112,17 +130,18 @@ def _leads(savings: Floats, groups: Ints | None, paired_ranks: bool = False) -> 
     return bool(sums.sum() > needed * math.sqrt(sums @ sums))
 
 
-def _effective_rows(right: Flags, groups: Ints | None) -> float:
+def _effective_rows(right: Flags, predictions: Predictions) -> float:
     """Rows of one group tend to be right or wrong together, and so count for less."""
-    if groups is None:
+    if predictions.draws is None:
         return len(right)
     deviations = right - right.mean()
-    sums = _by_group(deviations, groups)
+    sums = _by_group(deviations, predictions.draws)
     if not sums.any():
         return len(sums)
-    return float(
-        np.clip(len(right) * (deviations @ deviations) / (sums @ sums), len(sums), len(right))
-    )
+    # Originals that are copied unevenly count for less than their number.
+    least = 1 if predictions.groups is None else len(sums)
+    effective = len(right) * (deviations @ deviations) / (sums @ sums)
+    return float(np.clip(effective, least, len(right) - predictions.n_copies))
 
 
 def _wilson(share: float, n_rows: float) -> tuple[float, float]:

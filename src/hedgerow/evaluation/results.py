@@ -25,6 +25,12 @@ class Evaluation:
     """Such as ``(12.5, "leaves")``: the mean over the folds."""
     seconds: float | None = None
     """To fit and score one fold: the median, which leaves compiling out."""
+    n_copies: int = 0
+    """How many of the scored rows are copies of others, and so add no evidence."""
+    n_training_rows: int = 0
+    """With ``cv=None``, how many of the rows given were recognised as the model's training rows."""
+    on_training_rows: bool = False
+    """Whether those were scored, for want of others. The figures then flatter the model."""
 
     def to_dict(self) -> dict[str, Any]:
         """Plain values, ready for JSON."""
@@ -39,6 +45,8 @@ class Evaluation:
 
     @property
     def verdict(self) -> str:
+        if self.on_training_rows:
+            return "These rows trained the model, so they cannot show if it beats the baseline."
         if self.beats_baseline:
             return "The model is clearly better than the baseline."
         return "The model is no better than the baseline: any lead could be chance."
@@ -48,6 +56,9 @@ class Evaluation:
 
     def scorecard(self) -> Scorecard:
         heading = f"Scored on {count(self.n_rows, 'row')}: {printable(self.method)}."
+        if self.n_copies:
+            copies = count(self.n_copies, "row is a copy", "rows are copies")
+            heading += f" {copies} of others; a row and its copies count once as evidence."
         return Scorecard(
             heading, tuple(self.figures()), self.verdict, tuple(map(tuple, self.class_rows()))
         )

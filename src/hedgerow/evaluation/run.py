@@ -9,18 +9,20 @@ from sklearn.base import clone
 
 from hedgerow._jit import Floats, Ints
 from hedgerow._progress import task
-from hedgerow.codebook import Frame, Hints, Training, as_frame, learn
+from hedgerow.codebook import Hints, Training, as_frame, learn
 from hedgerow.codebook.frame import form_of
 from hedgerow.codebook.infer import infer_column
 from hedgerow.codebook.ordered import ambiguity
-from hedgerow.codebook.spelling import Lookup
-from hedgerow.codebook.target import encode_target, target_cells
-from hedgerow.errors import DataError, HedgerowError, notify, quietly, quote
+from hedgerow.codebook.subset import subset_of
+from hedgerow.codebook.target import target_cells
+from hedgerow.copies import find_copies
+from hedgerow.errors import DataError, HedgerowError, count, notify, quietly, quote
 from hedgerow.estimators import Classifier, Estimator
 from hedgerow.evaluation import splits
 from hedgerow.evaluation.measures import Predictions, measure_classes, measure_numbers
+from hedgerow.evaluation.overlap import GivenRows, read_given
 from hedgerow.evaluation.results import Evaluation
-from hedgerow.schema import UNSEEN, Kind, fingerprint_of
+from hedgerow.schema import UNSEEN, Kind
 from hedgerow.stakes import restricted, stakes_for
 
 
@@ -36,7 +38,8 @@ def evaluate(
 ) -> Evaluation:
     """Score a model on rows that it has not seen. Print the result to read it.
 
-    Each fold fits a fresh copy, so all tuning and encoding happen inside the fold.
+    Each fold fits a fresh copy, so all tuning and encoding happen inside the fold. Copies of a
+    row are never in training while it is held out, and count once as evidence.
 
     Parameters
     ----------
@@ -45,7 +48,8 @@ def evaluate(
     X, y
         As for ``fit``.
     cv
-        The number of folds, or each row's fold. None scores a fitted model as it is.
+        The number of folds, or each row's fold. None scores a fitted model as it is, on those
+        of the rows that it was not trained on.
     groups
         A column's name, or a value for each row. Rows of one group are held out together, and
         the column is not given to the model.
@@ -68,7 +72,7 @@ def evaluate(
     if (groups is not None) + (time is not None) + (cv is None or np.ndim(cv) > 0) > 1:
         raise HedgerowError("Give only one of groups, time, and cv=None or a fold for each row.")
     if cv is None:
-        return _score_fitted(model, frame, y)
+        return score_fitted(model, read_given(model, frame, y), y)
     model._check_parameters()
     hints, are_classes = model._hints(), isinstance(model, Classifier)
     if isinstance(groups, str):
@@ -76,6 +80,7 @@ def evaluate(
             hints, kinds={**(hints.kinds or {}), frame.names[frame.find([groups])[0]]: "ignore"}
         )
     whole = learn(frame, y, "classes" if are_classes else "numbers", hints, None, model.n_jobs)
+    originals = _originals(whole.values, whole.schema.n_categories, whole.labels, are_classes)
     if np.ndim(cv):
         plan = splits.given(cv, frame.n_rows, whole.rows)
     elif groups is not None:
@@ -85,8 +90,17 @@ def evaluate(
     elif time is not None:
         plan = splits.by_time(*_fold_keys(whole, time, "time", hints), splits.check_folds(cv))
     else:
-        plan = splits.stratified(whole.labels, are_classes, splits.check_folds(cv), seed)
-    return _cross_validate(model, whole, y, plan)
+        plan = splits.by_original(
+            whole.labels, are_classes, splits.check_folds(cv), seed, originals
+        )
+    return _cross_validate(model, whole, plan.minding_copies(originals))
+
+
+def _originals(
+    values: Floats, n_categories: Ints, targets: Floats, are_classes: bool
+) -> Ints | None:
+    copies = find_copies(values, n_categories, targets, are_classes)
+    return None if copies is None else copies.originals()
 
 
 def _fold_keys(whole: Training, given: Any, role: str, hints: Hints) -> tuple[Floats, str]:
@@ -112,104 +126,84 @@ def _fold_keys(whole: Training, given: Any, role: str, hints: Hints) -> tuple[Fl
     return codes, cells.name
 
 
-def _settled(model: Estimator, whole: Training) -> dict[str, Any]:
-    """Parameters that read a fold's columns as the whole table's were. The target plays no part."""
-    schema = whole.schema
-    kinds = {whole.frame.names[place]: "ignore" for place in range(len(whole.frame.names))}
-    kinds |= {column.name: column.kind for column in schema.columns}
-
-    def style_of(kind: Kind) -> str | None:
-        styles = {column.style for column in schema.columns if column.kind == kind} - {None}
-        return styles.pop() if len(styles) == 1 else None
-
-    return {
-        "kinds": kinds | ({} if "y" in kinds else {"y": "category"}),
-        "decimal": model.decimal or style_of("number"),
-        "date_order": model.date_order or style_of("date"),
-        "strict": False,
-    }
-
-
-def _cross_validate(model: Estimator, whole: Training, y: Any, plan: splits.Splits) -> Evaluation:
-    schema, pairs, settings = whole.schema, plan.pairs(), _settled(model, whole)
-    assert schema.target
-    labels: Any = whole.labels
-    if isinstance(model, Classifier):
-        cells, codes = target_cells(whole.frame, y)[0], whole.labels.astype(np.int64)
-        declared = form_of(cells) == "declared"
-        labels = (
-            cells.data.take(whole.rows)
-            if declared
-            else np.array(schema.classes, schema.target.dtype)[codes]
-        )
-    lookup, frame = Lookup(schema.classes), whole.frame.cached()
-    said = np.zeros(len(labels), np.int64)
-    answers = np.zeros((len(labels), max(1, len(schema.classes))))
+def _cross_validate(model: Estimator, whole: Training, plan: splits.Splits) -> Evaluation:
+    classes, pairs = whole.schema.classes, plan.pairs()
+    whole = replace(whole, frame=whole.frame.cached())
+    said = np.zeros(len(whole.labels), np.int64)
+    answers = np.zeros((len(whole.labels), max(1, len(classes))))
     sizes, moments = [], [clock.perf_counter()]
     with quietly(), task("Cross-validating", len(pairs)) as advance:
         for train, test in pairs:
+            subset, fitted = subset_of(whole, train), clone(model)
             if isinstance(model, Classifier):
-                settings |= restricted(
-                    model.class_weight,
-                    model.costs,
-                    schema.classes,
-                    np.unique(codes[train]).tolist(),
-                )
-            fitted = clone(model).set_params(**settings)
+                kept = subset.classes.tolist()
+                fitted.set_params(**restricted(model.class_weight, model.costs, classes, kept))
             if isinstance(getattr(model, "k", None), int | np.integer):
                 fitted.k = min(fitted.k, len(train))
-            fitted.fit(frame.take(whole.rows[train]), labels.take(train))
-            winners, found = fitted._answer(fitted._encode(frame.take(whole.rows[test])), True)
-            places = np.array(
-                [lookup.code(label, frozenset()) for label in fitted._model.schema.classes] or [0],
-                np.int64,
-            )
-            said[test], answers[np.ix_(test, places)] = places[winners], found
+            # A fold has copies only if the whole table has, in which case the score says so.
+            fitted._adopt(fitted._fit_encoded(subset.training, plan.originals is not None))
+            winners, found = fitted._answer(subset.encode(whole, test), True)
+            said[test], answers[np.ix_(test, subset.classes)] = subset.classes[winners], found
             sizes.append(fitted._size())
             moments.append(clock.perf_counter())
             advance(1)
     tested: Ints = np.sort(np.concatenate([test for _, test in pairs]))
-    groups = None if plan.groups is None else plan.groups[tested]
-    predictions = Predictions(
-        whole.labels[tested], said[tested], answers[tested], groups, plan.method
+    groups, originals = (
+        None if ids is None else ids[tested] for ids in (plan.groups, plan.originals)
     )
-    result = _measure(model, schema.classes, predictions)
+    predictions = Predictions(
+        whole.labels[tested], said[tested], answers[tested], groups, plan.method, originals
+    )
+    result = _measure(model, classes, predictions)
     size = (float(np.mean([number for number, _ in sizes])), sizes[0][1])
     return replace(result, size=size, seconds=float(np.median(np.diff(moments))))
 
 
-def _score_fitted(model: Estimator, frame: Frame, y: Any) -> Evaluation:
-    values, targets, _ = model._labelled(frame, y)
-    target = model._model.schema.target
-    if (
-        target.classes
-        and (
-            unseen := encode_target(target, (cells := target_cells(frame, y)[0]), model._hints())
-            == UNSEEN
-        ).all()
-    ):
+def score_fitted(model: Estimator, given: GivenRows, y: Any) -> Evaluation:
+    schema, overlap, scored = model._model.schema, given.overlap, given.scored
+    if schema.classes and (given.targets == UNSEEN).all():
         raise DataError(
-            f"{cells.at(int(unseen.argmax()))} is not a class of this model, "
-            "and nor is any other label."
+            f"{target_cells(given.frame, y)[0].at(int(given.rows[0]))} is not a class of this "
+            "model, and nor is any other label."
         )
-    said, answers = model._answer(values, True)
-    method = "the fitted model, on the rows given"
-    if looks_like_training(model._model, values, targets):
-        method = "the fitted model, on what look like its own training rows"
-        notify(
-            "These look like the rows that the model was trained on, so the score flatters it. "
-            "Use new rows, or cross-validate."
-        )
-    predictions = Predictions(targets, said, answers, None, method)
-    return replace(_measure(model, target.classes, predictions), size=model._size())
-
-
-def looks_like_training(model: Any, values: Floats, targets: Floats) -> bool:
-    columns = ((model.schema.features[line], values[line]) for line in model.used)
-    same_ranges = all(
-        column.high is None or column.high == np.fmax.reduce(codes) for column, codes in columns
+    values, targets, features = (
+        given.values.take(scored, axis=1),
+        given.targets[scored],
+        list(given.features),
     )
-    return same_ranges and fingerprint_of(targets) == model.schema.fingerprint
+    originals = _originals(
+        values[features], schema.n_categories[features], targets, bool(schema.classes)
+    )
+    predictions = Predictions(
+        targets, *model._answer(values, True), None, _announce_overlap(given), originals
+    )
+    result = _measure(model, schema.classes, predictions)
+    return replace(
+        result,
+        size=model._size(),
+        n_training_rows=overlap.n_rows if overlap else 0,
+        on_training_rows=given.are_all_training,
+    )
+
+
+def _announce_overlap(given: GivenRows) -> str:
+    """Give a notice of any training rows, and say what is scored."""
+    if given.overlap is None:
+        return "the fitted model, on the rows given"
+    if given.are_all_training:
+        notify(
+            f"These {len(given.rows):,} look like rows that the model was trained on, so the score "
+            "flatters it. Use new rows, or cross-validate."
+        )
+        return "the fitted model, on what look like its own training rows"
+    about, sample = ("", "") if given.overlap.is_exact else ("about ", "a sample of ")
+    notify(
+        f"Of the {len(given.rows):,} rows given, {about}{given.overlap.n_rows:,} look like rows "
+        f"that the model was trained on. A score on those flatters it, so only {sample}the others "
+        "are scored."
+    )
+    left_out = count(given.overlap.n_rows, "row")
+    return f"the fitted model, leaving out {about}{left_out} that look like its own training rows"
 
 
 def _measure(model: Estimator, classes: tuple[Any, ...], predictions: Predictions) -> Evaluation:

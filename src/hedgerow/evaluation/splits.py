@@ -1,6 +1,6 @@
 """Which rows are held out together."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from numbers import Integral
 from typing import Any
 
@@ -18,17 +18,37 @@ class Splits:
     by_time: bool = False
     """Whether a fold is predicted from the earlier ones alone. The first is then never tested."""
     groups: Ints | None = None
+    originals: Ints | None = None
+    """If the table has copies: for each row, a number from 0 that its copies share."""
 
     def pairs(self) -> list[tuple[Ints, Ints]]:
-        """The training rows and the test rows of each fold."""
-        folds = self.folds
-        return [
-            (
-                np.flatnonzero(folds < fold if self.by_time else folds != fold),
-                np.flatnonzero(folds == fold),
-            )
-            for fold in np.unique(folds)[int(self.by_time) :]
-        ]
+        """The training rows and the test rows of each fold. No test row has a copy in training."""
+        folds, pairs = self.folds, []
+        for fold in np.unique(folds)[int(self.by_time) :]:
+            train, test = folds < fold if self.by_time else folds != fold, folds == fold
+            if self.originals is not None:
+                train &= ~np.isin(self.originals, self.originals[test])
+            if not train.any():
+                raise DataError(
+                    "Every training row of a fold is a copy of a row that the fold holds out, so "
+                    "there is nothing to learn from. Drop the copies, or choose other folds."
+                )
+            pairs.append((np.flatnonzero(train), np.flatnonzero(test)))
+        return pairs
+
+    def minding_copies(self, originals: Ints | None) -> "Splits":
+        """The same folds, each without the copies of its test rows."""
+        if originals is None:
+            return self
+        firsts = np.unique(originals, return_index=True)[1][originals]
+        straddle = (self.folds != self.folds[firsts]).any()
+        return replace(
+            self,
+            method=self.method
+            + ", with copies of held-out rows left out of training" * int(straddle),
+            groups=None if self.groups is None else self.groups[firsts],
+            originals=originals,
+        )
 
 
 def check_folds(cv: Any) -> int:
@@ -50,6 +70,38 @@ def stratified(targets: Floats, are_classes: bool, n_folds: int, seed: int) -> S
     folds = np.empty(len(order), np.int64)
     folds[order] = np.arange(len(order)) % n_folds
     return Splits(folds, f"{'stratified ' * are_classes}{n_folds}-fold cross-validation")
+
+
+def by_original(
+    targets: Floats, are_classes: bool, n_folds: int, seed: int, originals: Ints | None
+) -> Splits:
+    """Stratified folds in which each row's copies go with it.
+
+    A row without copies keeps its usual fold while that has room, so a few copies change little.
+    """
+    usual = stratified(targets, are_classes, n_folds, seed)
+    if originals is None:
+        return usual
+    _, firsts, sizes = np.unique(originals, return_index=True, return_counts=True)
+    if len(firsts) < 2:
+        raise DataError("Cross-validation needs at least 2 rows that are not copies of each other.")
+    plan = stratified(targets[firsts], are_classes, n_folds, seed)
+    strata = targets[firsts].astype(np.int64) if are_classes else np.zeros(len(firsts), np.int64)
+    folds, width = usual.folds[firsts], usual.folds.max() + 1
+    slots, wanted = strata * width + plan.folds, strata * width + folds
+    room, stays = np.bincount(slots, minlength=wanted.max() + 1), sizes == 1
+    stays[stays] = _ranks_among_equals(wanted[stays]) < room[wanted[stays]]
+    is_free = _ranks_among_equals(slots) >= np.bincount(wanted[stays], minlength=len(room))[slots]
+    order = np.argsort(strata, kind="stable")
+    folds[order[~stays[order]]] = plan.folds[order[is_free[order]]]
+    return Splits(folds[originals], f"{plan.method}, with copies held out together")
+
+
+def _ranks_among_equals(keys: Ints) -> Ints:
+    """How many earlier items have each item's key."""
+    order, ranks = np.argsort(keys, kind="stable"), np.empty(len(keys), np.int64)
+    ranks[order] = np.arange(len(keys)) - np.searchsorted(keys[order], keys[order])
+    return ranks
 
 
 def given(folds: Any, n_rows: int, rows: Ints) -> Splits:

@@ -10,6 +10,7 @@ from hedgerow.decide import EPSILON
 from hedgerow.errors import DataError
 from hedgerow.schema import Value, printable
 from hedgerow.tree import Node, Tree
+from hedgerow.tree.evidence import as_sample_weights
 from hedgerow.tree.grow import candidates_at_root
 from hedgerow.tree.holdout import branch_rows
 from hedgerow.tree.settings import BY_C45, BY_GAIN, Settings
@@ -148,7 +149,8 @@ def _step(node: Node, path: str, cases: Cases, settings: Settings) -> Step:
             if (scores >= scores.max() - EPSILON).sum() > 1
             else "."
         )
-    counts = np.bincount(cases.labels, cases.weights, cases.n_classes)
+    evidence = np.bincount(cases.labels, cases.weights, cases.n_classes).astype(float)
+    counts = as_sample_weights(evidence, node.tree.row_weight)
     shares = counts[counts > 0] / counts.sum()
     entropy = float(0.0 - shares @ np.log2(shares))
     return Step(

@@ -30,6 +30,8 @@ class Choices:
     """The rows that leave-one-out scored."""
     chosen: tuple[str, ...] = ()
     """The settings that were left to "auto"."""
+    n_copies: int = 0
+    """The copies of other rows, which leave-one-out set aside."""
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -102,8 +104,10 @@ class Neighbors:
         if len(choices.curve):
             score = choices.curve[choices.k - 1]
             measure = f"accuracy {score:.1%}" if self.schema.classes else f"RMSE {score:.4g}"
+            copies = f", leaving out {count(choices.n_copies, 'copy', 'copies')}"
             lines.append(
-                f"Leave-one-out {measure} on {count(choices.n_scored, 'row')}. "
+                f"Leave-one-out {measure} on {count(choices.n_scored, 'row')}"
+                f"{copies if choices.n_copies else ''}. "
                 "It guided these choices, so it flatters them."
             )
         return "\n".join(lines)

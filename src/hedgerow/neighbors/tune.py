@@ -12,6 +12,7 @@ import numpy as np
 
 from hedgerow._jit import Floats, Ints
 from hedgerow._progress import task
+from hedgerow.copies import find_copies
 from hedgerow.folds import shuffled_rows
 from hedgerow.neighbors.model import Choices
 from hedgerow.neighbors.poll import Poll
@@ -42,6 +43,47 @@ class Wishes:
 
 
 def choose(
+    values: Floats,
+    targets: Floats,
+    spreads: Spreads,
+    wishes: Wishes,
+    stakes: Stakes,
+    n_jobs: int | None,
+    may_have_copies: bool = True,
+) -> Choices:
+    """A row's copies would answer for it in leave-one-out, so only originals take part.
+
+    The model keeps the copies. Its k is therefore larger by the mean number of rows per original.
+    """
+    are_classes, copies = bool(len(stakes.worths)), None
+    if may_have_copies and any(wish is None for wish in vars(wishes).values()):
+        copies = find_copies(values, spreads.n_categories, targets, are_classes)
+    if copies is None:
+        return _choose(values, targets, spreads, wishes, stakes, n_jobs)
+    rows, factor = (
+        np.repeat(copies.first_rows, copies.n_originals.astype(np.int64)),
+        copies.row_weight,
+    )
+    if are_classes:  # a class that was copied more has that many more votes
+        labels, n_classes = targets.astype(np.int64), len(stakes.worths)
+        every, originals = (
+            np.bincount(some, minlength=n_classes) for some in (labels, labels[rows])
+        )
+        stakes = replace(
+            stakes, worths=stakes.worths * (every.clip(1) / originals.clip(1) / factor)
+        )
+    scaled = replace(wishes, k=wishes.k and max(1, round(wishes.k / factor)))
+    best = _choose(values.take(rows, axis=1), targets[rows], spreads, scaled, stakes, n_jobs)
+    ks = np.arange(1, round(len(best.curve) * factor) + 1)
+    return replace(
+        best,
+        k=wishes.k or round(best.k * factor),
+        curve=best.curve[(ks / factor).round().astype(np.int64).clip(1) - 1],
+        n_copies=len(targets) - len(rows),
+    )
+
+
+def _choose(
     values: Floats,
     targets: Floats,
     spreads: Spreads,

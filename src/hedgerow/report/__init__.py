@@ -16,7 +16,8 @@ from hedgerow.errors import count, quietly
 from hedgerow.estimators import Estimator
 from hedgerow.estimators.readable import WithRules
 from hedgerow.evaluation import evaluate
-from hedgerow.evaluation.run import looks_like_training
+from hedgerow.evaluation.overlap import read_given
+from hedgerow.evaluation.run import score_fitted
 from hedgerow.neighbors.model import Neighbors
 from hedgerow.schema import printable
 from hedgerow.scorecard import Scorecard
@@ -48,17 +49,20 @@ def write_report(model: Estimator, path: PathLike, X: Any = None, y: Any = None)
         The HTML file to write. It loads nothing from anywhere.
     X, y
         Labelled rows to score it on. If they are its training rows, it is cross-validated on them
-        instead. ``y`` defaults to the column with the target's name.
+        instead; if only some are, those are left out. ``y`` defaults to the column with the
+        target's name.
     """
-    fitted, cards = model._fitted, [model.scorecard_]
+    fitted, cards, adjective = model._fitted, [model.scorecard_], "new"
     if X is not None:
         y = fitted.schema.target.name if y is None else y
-        values, targets, _ = model._labelled(X, y)
+        given = read_given(model, X, y)
         with quietly():
-            if not looks_like_training(fitted, values, targets):
-                cards.insert(0, evaluate(model, X, y, cv=None).scorecard())
-            else:
+            if given.are_all_training:
                 cards, X = [model.scorecard_ or evaluate(model, X, y).scorecard()], None
+            else:
+                cards.insert(0, score_fitted(model, given, y).scorecard())
+                X, y = given.scored_table(y)
+                adjective = "new" if given.overlap or given.are_recognisable else "given"
     with quietly():
         sections = {
             "Scores": "".join(_scores(card) for card in cards if card)
@@ -67,7 +71,7 @@ def write_report(model: Estimator, path: PathLike, X: Any = None, y: Any = None)
             "Settings": f"<pre>{escape(str(fitted))}</pre>"
             if isinstance(fitted, Neighbors)
             else "",
-            "Rules": _rules(model, X, y) if isinstance(model, WithRules) else "",
+            "Rules": _rules(model, X, y, adjective) if isinstance(model, WithRules) else "",
             "Column importances": _importances(model),
             "Columns": _columns(model),
         }
@@ -121,15 +125,13 @@ def _tree(tree: Tree) -> str:
     ) + html.tree_html(tree)
 
 
-def _rules(model: WithRules, X: Any, y: Any) -> str:
+def _rules(model: WithRules, X: Any, y: Any, adjective: str) -> str:
     table, sides = model.rule_table(), "><<"
     rows = figures_text(table[:_MOST_RULES])
     if X is not None:
         new = figures_text(model.rule_table(X, y).select(["rows", "confidence"])[:_MOST_RULES])
-        rows = [
-            old + cells
-            for old, cells in zip(rows, [["new rows", "new confidence"], *new[1:]], strict=True)
-        ]
+        new[0] = [f"{adjective} rows", f"{adjective} confidence"]
+        rows = [old + cells for old, cells in zip(rows, new, strict=True)]
     order = (
         "There is one for each leaf."
         if isinstance(model._model, Tree)

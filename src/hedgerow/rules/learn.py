@@ -21,6 +21,7 @@ from hedgerow.rules.rule import paths
 from hedgerow.schema import Schema
 from hedgerow.stakes import Stakes
 from hedgerow.tree import Tree
+from hedgerow.tree.evidence import Evidence, as_sample_weights
 from hedgerow.tree.learn import follow, two_way
 from hedgerow.tree.subtrees import within_budget
 from hedgerow.tree.workspace import Cases
@@ -43,8 +44,9 @@ class _Candidate:
 
 
 def learn_rules(
-    schema: Schema, cases: Cases, stakes: Stakes, max_rules: int | None, team: Team
+    schema: Schema, evidence: Evidence, stakes: Stakes, max_rules: int | None, team: Team
 ) -> RuleList:
+    cases, row_weight, _ = evidence
     pressed = cases._replace(weights=cases.weights * stakes.pressure[cases.labels])
     sets = RowSets(schema, pressed)
     found: dict[tuple[frozenset[object], int], _Candidate] = {}
@@ -60,7 +62,9 @@ def learn_rules(
     for rows in [*(rule.rows for rule in kept), sets.everything]:
         counts.append(sets.counts(rows & waiting) / stakes.emphasis)
         waiting = waiting & ~rows
-    return RuleList(schema, (*(rule.premise for rule in kept), ()), np.array(counts), stakes.costs)
+    premises = (*(rule.premise for rule in kept), ())
+    weights = as_sample_weights(np.array(counts), row_weight)
+    return RuleList(schema, premises, weights, stakes.costs, row_weight)
 
 
 def _paths(schema: Schema, cases: Cases, stakes: Stakes, team: Team) -> list[tuple[Premise, int]]:

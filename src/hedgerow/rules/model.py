@@ -26,12 +26,15 @@ class RuleList:
     counts: Floats
     """The class weights of the training rows that each rule decides."""
     costs: Floats
+    row_weight: float = 1.0
+    """The weight in the counts that is one row of evidence: above 1 if rows had copies."""
 
     @cached_property
     def probabilities(self) -> Floats:
         """Each rule's counts, with one more row shared out like the whole table's."""
-        prior = (self.counts.sum(axis=0) + 1 / self.counts.shape[1]) / (self.counts.sum() + 1)
-        return (self.counts + prior) / (self.counts.sum(axis=1, keepdims=True) + 1)
+        counts = self.counts / self.row_weight
+        prior = (counts.sum(axis=0) + 1 / counts.shape[1]) / (counts.sum() + 1)
+        return (counts + prior) / (counts.sum(axis=1, keepdims=True) + 1)
 
     @cached_property
     def outputs(self) -> Ints:

@@ -3,7 +3,7 @@
 A file is untrusted. Kernels check no bounds, so every index is checked here first.
 """
 
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from typing import Any
 
 from hedgerow._files import PathLike
@@ -12,13 +12,13 @@ from hedgerow.errors import ModelFileError
 from hedgerow.neighbors.model import Neighbors
 from hedgerow.rules import RuleList
 from hedgerow.scorecard import Scorecard
-from hedgerow.store import neighbors, parameters, rules, schema, tree
+from hedgerow.store import neighbors, parameters, row_sketch, rules, schema, tree
 from hedgerow.store.archive import open_archive, write_archive
 from hedgerow.store.checks import field, items, require
 from hedgerow.tree import Tree
 
 FORMAT = "hedgerow"
-VERSION = 1
+VERSION = 2
 INDEX = "index.hedgerow"
 """The file in a folder of shards that lists them."""
 
@@ -44,6 +44,7 @@ class Saved:
 def save(path: PathLike, saved: Saved) -> None:
     kind = next(kind for kind, (cls, _) in _KINDS.items() if isinstance(saved.model, cls))
     details, arrays = _KINDS[kind][1].pack(saved.model)
+    sketch, filters = row_sketch.pack(saved.model.schema.row_sketch)
     header = {
         "format": FORMAT,
         "version": VERSION,
@@ -51,12 +52,13 @@ def save(path: PathLike, saved: Saved) -> None:
         "estimator": saved.estimator,
         "parameters": {name: parameters.pack(value) for name, value in saved.parameters.items()},
         "schema": schema.pack(saved.model.schema),
+        "row_sketch": sketch,
         "kind": kind,
         "model": details,
         "shards": saved.shards,
         "scorecard": saved.scorecard and asdict(saved.scorecard),
     }
-    write_archive(path, header, arrays)
+    write_archive(path, header, arrays | filters)
 
 
 def load(path: PathLike) -> Saved:
@@ -75,6 +77,8 @@ def load(path: PathLike) -> Saved:
                 "its version or kind is unknown",
             )
             columns = schema.unpack(field(header, "schema", dict))
+            sketch = row_sketch.unpack(columns, header.get("row_sketch"), archive)
+            columns = replace(columns, row_sketch=sketch)
             model = _KINDS[header["kind"]][1].unpack(columns, field(header, "model", dict), archive)
             given = {
                 name: parameters.unpack(value)

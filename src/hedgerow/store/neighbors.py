@@ -17,7 +17,8 @@ from hedgerow.store.schema import check_codes, read_costs
 def pack(model: Neighbors) -> tuple[dict[str, Any], dict[str, NDArray[Any]]]:
     choices = model.choices
     details = {
-        name: getattr(choices, name) for name in ("k", "weights", "scale", "n_scored", "chosen")
+        name: getattr(choices, name)
+        for name in ("k", "weights", "scale", "n_scored", "chosen", "n_copies")
     }
     details |= {"p": parameters.pack(choices.space.p), "identifiers": model.identifiers}
     arrays = {
@@ -77,6 +78,7 @@ def _choices(schema: Schema, details: dict[str, Any], archive: Archive, n_rows: 
         archive.array("curve", np.float64, None),
         field(details, "n_scored", int),
         items(details, "chosen", str),
+        field(details, "n_copies", int) if "n_copies" in details else 0,
     )
     require(1 <= choices.k <= min(n_rows, len(choices.curve) or n_rows), "k is out of range")
     require(

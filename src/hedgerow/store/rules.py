@@ -11,6 +11,7 @@ from hedgerow.schema import Schema
 from hedgerow.store.archive import Archive
 from hedgerow.store.checks import field, items, require
 from hedgerow.store.schema import check_codes, read_costs, read_counts
+from hedgerow.store.tree import read_row_weight
 from hedgerow.tree import Condition
 
 
@@ -23,7 +24,8 @@ def pack(model: RuleList) -> tuple[dict[str, Any], dict[str, NDArray[Any]]]:
         return {"column": part.column, **bounds, "codes": part.codes or (), "or_gap": part.or_gap}
 
     rules = [{"conditions": list(map(condition, premise))} for premise in model.premises]
-    return {"rules": rules}, {"counts": model.counts, "costs": model.costs}
+    details = {"rules": rules, "row_weight": model.row_weight}
+    return details, {"counts": model.counts, "costs": model.costs}
 
 
 def unpack(schema: Schema, details: dict[str, Any], archive: Archive) -> RuleList:
@@ -35,9 +37,8 @@ def unpack(schema: Schema, details: dict[str, Any], archive: Archive) -> RuleLis
         premises and not premises[-1] and all(premises[:-1]),
         "the last rule, and only it, must be the default",
     )
-    return RuleList(
-        schema, premises, read_counts(schema, archive, len(premises)), read_costs(schema, archive)
-    )
+    counts, costs = read_counts(schema, archive, len(premises)), read_costs(schema, archive)
+    return RuleList(schema, premises, counts, costs, read_row_weight(details))
 
 
 def _condition(schema: Schema, record: dict[str, Any]) -> Condition:

@@ -29,6 +29,7 @@ def pack(tree: Tree) -> tuple[dict[str, Any], dict[str, NDArray[Any]]]:
         "shrinkage": tree.shrinkage,
         "unseen_as_gap": tree.unseen_as_gap,
         "by_gain": tree.by_gain,
+        "row_weight": tree.row_weight,
     }
     sizes = np.array(tree.sizes, np.float64).reshape(-1, 2)
     return details, arrays | {"counts": counts, "costs": tree.costs, "sizes": sizes}
@@ -59,7 +60,15 @@ def unpack(schema: Schema, details: dict[str, Any], archive: Archive) -> Tree:
         field(details, "unseen_as_gap", bool),
         tuple((int(leaves), accuracy) for leaves, accuracy in sizes.tolist()),
         field(details, "by_gain", bool),
+        read_row_weight(details),
     )
+
+
+def read_row_weight(details: dict[str, Any]) -> float:
+    """Format 1 has none."""
+    row_weight = field(details, "row_weight", float) if "row_weight" in details else 1.0
+    require(1e-100 < row_weight < 1e100, "the row weight is invalid")
+    return row_weight
 
 
 def _check_shape(nodes: NDArray[Any], schema: Schema) -> None:

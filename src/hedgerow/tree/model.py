@@ -33,6 +33,8 @@ class Tree:
     """For a tree that chose its own size: the held-out accuracy at each number of leaves."""
     by_gain: bool = False
     """For such a tree: whether plain gain beat gain ratio within its budget of leaves."""
+    row_weight: float = 1.0
+    """The weight in the counts that is one row of evidence: above 1 if rows had copies."""
 
     def __post_init__(self) -> None:
         for array in self.arrays:
@@ -156,10 +158,11 @@ class Tree:
     def shrunk(self, shrinkage: float) -> Floats:
         """Hierarchical shrinkage (Agarwal et al. 2022): light nodes' tests move answers less."""
         counts, weights, parents = self.arrays.counts, self.weights, self.parents
-        trust = weights / (weights + shrinkage)
+        trust = weights / (weights + shrinkage * self.row_weight)
         moves = self.proportions - self.proportions.take(parents, axis=0)
         probabilities = moves * trust[parents, None]
-        probabilities[0] = (counts[0] + 1 / counts.shape[1]) / (weights[0] + 1)
+        prior = self.row_weight / counts.shape[1]
+        probabilities[0] = (counts[0] + prior) / (weights[0] + self.row_weight)
         for level in self.levels[1:]:
             probabilities[level] += probabilities.take(parents[level], axis=0)
         return probabilities.clip(0)

@@ -8,9 +8,9 @@ import numpy as np
 from hedgerow._jit import Flags, Floats, Indices, foresee
 from hedgerow._progress import task
 from hedgerow._threads import Team
-from hedgerow.folds import held_back_weights
 from hedgerow.schema import Schema
 from hedgerow.stakes import Stakes
+from hedgerow.tree.evidence import Evidence, as_sample_weights
 from hedgerow.tree.grow import STEPS_PER_CELL
 from hedgerow.tree.learn import Recipe, follow, two_way
 from hedgerow.tree.model import Tree
@@ -86,8 +86,14 @@ def recommended_tree(
     return replace(best, sizes=best.sizes + larger, by_gain=by_gain)
 
 
-def local_grower(schema: Schema, cases: Cases, stakes: Stakes, team: Team) -> Grower:
-    folds = held_back_weights(cases.values, cases.labels, cases.weights)
+def with_row_weight(tree: Tree, row_weight: float) -> Tree:
+    """A tree that was grown on evidence, with the same answers and the data's own counts."""
+    counts = as_sample_weights(tree.arrays.counts, row_weight)
+    return replace(tree, arrays=tree.arrays._replace(counts=counts), row_weight=row_weight)
+
+
+def local_grower(schema: Schema, evidence: Evidence, stakes: Stakes, team: Team) -> Grower:
+    cases, folds = evidence.cases, evidence.held_back_weights()
     foresee(len(folds) * cases.values.size * STEPS_PER_CELL)
 
     def grow_on(recipe: Recipe, cases: Cases, team: Team) -> Tree:
