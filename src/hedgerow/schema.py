@@ -1,8 +1,9 @@
 """What a model knows of its table: each column's meaning, and the target's."""
 
 import datetime as dt
+import math
 import zlib
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields, is_dataclass
 from functools import cached_property
 from typing import Any, Literal
 
@@ -180,6 +181,21 @@ def value_text(value: object) -> str:
 def plain_label(label: Label) -> Value:
     """A class as JSON, Arrow and the exports can hold it."""
     return label if isinstance(label, str | int | float) else value_text(label)
+
+
+def plain_data(value: Any) -> Any:
+    """Dataclasses, dicts, sequences and arrays of values, as JSON can hold them."""
+    if is_dataclass(value):
+        return {part.name: plain_data(getattr(value, part.name)) for part in fields(value)}
+    if isinstance(value, dict):
+        return {plain_label(key): plain_data(item) for key, item in value.items()}
+    if isinstance(value, np.ndarray | np.generic):
+        return plain_data(value.tolist())
+    if isinstance(value, list | tuple):
+        return [plain_data(item) for item in value]
+    if isinstance(value, float) and not math.isfinite(value):
+        return str(value)
+    return None if value is None else plain_label(value)
 
 
 def printable(value: object) -> str:

@@ -1,6 +1,5 @@
 """``show`` and ``explain``: reading a model and its reasons."""
 
-from dataclasses import asdict
 from itertools import islice
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -40,11 +39,12 @@ def model_text(model: "Estimator", most_lines: int | None = None) -> str:
 
 def described(model: Any) -> dict[str, Any]:
     """A model as plain values."""
+    from hedgerow.schema import plain_data
     from hedgerow.store.parameters import pack
 
     schema, (size, unit) = model.codebook_.schema, model._size()
     found = {"model": type(model).__name__, "rows": schema.n_rows, unit: size, "text": str(model)}
-    found |= {"target": asdict(schema.target), "columns": list(map(vars, schema.columns))}
+    found |= {"target": plain_data(schema.target), "columns": list(map(vars, schema.columns))}
     if unit == "neighbours":
         return (
             found

@@ -126,7 +126,7 @@ def bins_for(schema: Schema, surveyed: Survey) -> Bins:
             places = _quantile_places(counts, MOST_BINS)
             places = places[places < len(values) - 1]
             edges = round_values(
-                values[places], values[places + 1], np.full(len(places), column.kind == "date")
+                values[places], values[places + 1], np.full(len(places), column.is_temporal)
             )
             values = np.append(edges, surveyed.highs[line])
         tops.append(np.append(np.nan, values))

@@ -160,7 +160,9 @@ def _label(node: Node, folded: int, colours: list[str]) -> str:
     rows = f"{weight_text(node.weight)} row{'s' * (weight_text(node.weight) != '1')}"
     if node.is_leaf or folded:
         title = (
-            f"<b>{_text(str(node.output))}</b>" if node.is_leaf else _text(f"mostly {node.output}")
+            f"<b>{_text(printable(node.output))}</b>"
+            if node.is_leaf
+            else _text(f"mostly {printable(node.output)}")
         )
         rows = (
             f"{node.counts[node.output] / (node.weight or 1):.0%} of {rows}"
@@ -177,7 +179,7 @@ def _legend(tree: Tree, colours: list[str]) -> str:
     keys = "".join(
         f'<td bgcolor="{colour}" width="11" height="11" fixedsize="true"></td>'
         f"<td>{_text(name)}</td>"
-        for name, colour in legend(list(map(str, tree.schema.classes)), colours)
+        for name, colour in legend(list(map(printable, tree.schema.classes)), colours)
     )
     title = f"<td><b>{_text(tree.schema.target.name)}</b></td>"
     return f'<<table border="0" cellspacing="4"><tr>{title}{keys}</tr></table>>'

@@ -1,11 +1,11 @@
 """The results of an evaluation, as figures and as text."""
 
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from typing import Any
 
 from hedgerow._jit import Ints
 from hedgerow.errors import count
-from hedgerow.schema import Value, printable
+from hedgerow.schema import Value, plain_data, printable
 from hedgerow.scorecard import Scorecard
 
 _WIDEST_MATRIX = 30
@@ -34,10 +34,7 @@ class Evaluation:
 
     def to_dict(self) -> dict[str, Any]:
         """Plain values, ready for JSON."""
-        return {
-            name: value.tolist() if hasattr(value, "tolist") else value
-            for name, value in asdict(self).items()
-        }
+        return plain_data(self)
 
     def figures(self) -> list[tuple[str, str]]:
         """The headline figures, each with its name."""

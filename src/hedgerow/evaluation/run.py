@@ -10,9 +10,8 @@ from sklearn.base import clone
 from hedgerow._jit import Floats, Ints
 from hedgerow._progress import task
 from hedgerow.codebook import Hints, Training, as_frame, learn
-from hedgerow.codebook.frame import form_of
+from hedgerow.codebook.cells import form_of
 from hedgerow.codebook.infer import infer_column
-from hedgerow.codebook.ordered import ambiguity
 from hedgerow.codebook.subset import subset_of
 from hedgerow.codebook.target import target_cells
 from hedgerow.copies import find_copies
@@ -22,7 +21,7 @@ from hedgerow.evaluation import splits
 from hedgerow.evaluation.measures import Predictions, measure_classes, measure_numbers
 from hedgerow.evaluation.overlap import GivenRows, read_given
 from hedgerow.evaluation.results import Evaluation
-from hedgerow.schema import UNSEEN, Kind
+from hedgerow.schema import ORDERED_KINDS, UNSEEN, Kind
 from hedgerow.stakes import restricted, stakes_for
 
 
@@ -110,13 +109,13 @@ def _fold_keys(whole: Training, given: Any, role: str, hints: Hints) -> tuple[Fl
     kind: Kind | None = (
         "category" if role == "groups" else "number" if form_of(cells) == "number" else None
     )
-    found = infer_column(cells, kind, hints, hints.date_order, codes)
-    if role == "time" and found.column.kind not in ("number", "date"):
+    found = infer_column(cells, kind, hints, None, codes)
+    if role == "time" and found.column.kind not in ORDERED_KINDS:
         raise DataError(
             f"Folds by time need dates or numbers, which {quote(cells.name)} does not hold."
         )
-    if found.column.kind == "date" and found.doubtful_row is not None and not hints.date_order:
-        raise ambiguity(cells, "date", found.doubtful_row)
+    if found.doubt:
+        raise found.doubt
     if found.column.gaps:
         row = 0 if found.column.kind == "ignore" else int(np.isnan(codes).argmax())
         raise DataError(

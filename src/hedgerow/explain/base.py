@@ -2,13 +2,13 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, fields, is_dataclass
+from dataclasses import dataclass
 from html import escape
 from typing import Any
 
 from hedgerow._jit import Floats
 from hedgerow._text import aligned
-from hedgerow.schema import UNSEEN, Column, Schema, Value, plain_label, printable
+from hedgerow.schema import UNSEEN, Column, Schema, Value, plain_data, printable
 from hedgerow.tree import Condition
 
 _SHOWN_CLASSES = 8
@@ -84,7 +84,7 @@ class Explanation:
     """The row's values that training never saw, by column."""
 
     def to_dict(self) -> dict[str, Any]:
-        return _plain(self)
+        return plain_data(self)
 
     def _reasons(self) -> list[str]:
         raise NotImplementedError
@@ -99,15 +99,3 @@ class Explanation:
 
     def _repr_html_(self) -> str:
         return f"<pre>{escape(str(self))}</pre>"
-
-
-def _plain(value: Any) -> Any:
-    if is_dataclass(value):
-        return {part.name: _plain(getattr(value, part.name)) for part in fields(value)}
-    if isinstance(value, dict):
-        return {plain_label(key): _plain(item) for key, item in value.items()}
-    if isinstance(value, list | tuple):
-        return [_plain(item) for item in value]
-    if isinstance(value, float) and not math.isfinite(value):
-        return str(value)
-    return None if value is None else plain_label(value)

@@ -1,6 +1,6 @@
 """A tree's working, for teaching: every candidate test at every node, and why one won."""
 
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -8,7 +8,7 @@ import numpy as np
 from hedgerow._text import aligned
 from hedgerow.decide import EPSILON
 from hedgerow.errors import DataError
-from hedgerow.schema import Value, printable
+from hedgerow.schema import Value, plain_data, printable
 from hedgerow.tree import Node, Tree
 from hedgerow.tree.evidence import as_sample_weights
 from hedgerow.tree.grow import candidates_at_root
@@ -46,7 +46,7 @@ class Working:
     priced: bool
 
     def to_dict(self) -> dict[str, Any]:
-        return asdict(self)
+        return plain_data(self)
 
     def __repr__(self) -> str:
         blocks = [

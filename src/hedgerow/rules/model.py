@@ -33,7 +33,8 @@ class RuleList:
     def probabilities(self) -> Floats:
         """Each rule's counts, with one more row shared out like the whole table's."""
         counts = self.counts / self.row_weight
-        prior = (counts.sum(axis=0) + 1 / counts.shape[1]) / (counts.sum() + 1)
+        totals = counts.sum(axis=0)
+        prior = (totals + (totals > 0) / max(1, np.count_nonzero(totals))) / (counts.sum() + 1)
         return (counts + prior) / (counts.sum(axis=1, keepdims=True) + 1)
 
     @cached_property

@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 
 from hedgerow._jit import Floats
-from hedgerow.schema import Value, printable
+from hedgerow.schema import Value, plain_label, printable
 from hedgerow.tree import Condition, Node, Tree
 from hedgerow.tree.condition import merged
 from hedgerow.tree.text import counts_text
@@ -67,7 +67,7 @@ class Rules(Sequence[Rule]):
             {
                 "rule": np.arange(1, len(self) + 1),
                 "conditions": [rule.premise or "otherwise" for rule in self],
-                "prediction": [rule.output for rule in self],
+                "prediction": [plain_label(rule.output) for rule in self],
                 "rows": rows,
                 "support": rows / totals.sum(),
                 "confidence": pa.array(confidence, from_pandas=True),

@@ -12,7 +12,7 @@ from hedgerow.errors import ModelFileError
 from hedgerow.neighbors.model import Neighbors
 from hedgerow.rules import RuleList
 from hedgerow.scorecard import Scorecard
-from hedgerow.store import neighbors, parameters, row_sketch, rules, schema, tree
+from hedgerow.store import migrate, neighbors, parameters, row_sketch, rules, schema, tree
 from hedgerow.store.archive import open_archive, write_archive
 from hedgerow.store.checks import field, items, require
 from hedgerow.tree import Tree
@@ -76,8 +76,10 @@ def load(path: PathLike) -> Saved:
                 version >= 1 and field(header, "kind", str) in _KINDS,
                 "its version or kind is unknown",
             )
+            if version == 1:
+                migrate.from_format_1(header)
             columns = schema.unpack(field(header, "schema", dict))
-            sketch = row_sketch.unpack(columns, header.get("row_sketch"), archive)
+            sketch = row_sketch.unpack(columns, field(header, "row_sketch", list, None), archive)
             columns = replace(columns, row_sketch=sketch)
             model = _KINDS[header["kind"]][1].unpack(columns, field(header, "model", dict), archive)
             given = {

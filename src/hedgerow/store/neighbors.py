@@ -37,7 +37,7 @@ def unpack(schema: Schema, details: dict[str, Any], archive: Archive) -> Neighbo
     choices = _choices(schema, details, archive, n_rows)
     for column, line, fill in zip(schema.features, values, choices.space.fills, strict=True):
         known = line[~np.isnan(line)]
-        if column.kind == "category":
+        if column.categories:
             fits = np.isin(known, np.arange(len(column.categories))).all() and fill == len(
                 column.categories
             )
@@ -78,7 +78,7 @@ def _choices(schema: Schema, details: dict[str, Any], archive: Archive, n_rows: 
         archive.array("curve", np.float64, None),
         field(details, "n_scored", int),
         items(details, "chosen", str),
-        field(details, "n_copies", int) if "n_copies" in details else 0,
+        field(details, "n_copies", int),
     )
     require(1 <= choices.k <= min(n_rows, len(choices.curve) or n_rows), "k is out of range")
     require(

@@ -51,7 +51,7 @@ def _condition(schema: Schema, record: dict[str, Any]) -> Condition:
         for name in ("above", "up_to")
         if field(record, name, float, None) is not None
     }
-    by_category = column.kind == "category"
+    by_category = bool(column.categories)
     require(bool(codes) == by_category != bool(bounds), "a condition does not fit its column")
     require(
         list(codes) == sorted(set(codes))

@@ -65,8 +65,7 @@ def unpack(schema: Schema, details: dict[str, Any], archive: Archive) -> Tree:
 
 
 def read_row_weight(details: dict[str, Any]) -> float:
-    """Format 1 has none."""
-    row_weight = field(details, "row_weight", float) if "row_weight" in details else 1.0
+    row_weight = field(details, "row_weight", float)
     require(1e-100 < row_weight < 1e100, "the row weight is invalid")
     return row_weight
 
@@ -91,7 +90,7 @@ def _check_shape(nodes: NDArray[Any], schema: Schema) -> None:
     )
     require(np.isfinite(nodes["threshold"]).all(), "a threshold is not a finite number")
     for line, column in enumerate(schema.features):
-        if column.kind == "date":
+        if column.is_temporal:
             check_codes(column, nodes["threshold"][columns == line], "a threshold")
 
 

@@ -59,6 +59,7 @@ def c45(
 
 def two_way(schema: Schema, max_depth: int | None = None, choice: int = BY_C45) -> Recipe:
     """C4.5 with sets of categories and round thresholds: the start of the recommended tree."""
+    assert schema.target
     min_cases, confidence = 2.0, 0.25
     settings = Settings(
         choice,
@@ -66,7 +67,7 @@ def two_way(schema: Schema, max_depth: int | None = None, choice: int = BY_C45) 
         _depth(max_depth),
         priced=True,
         grouped=True,
-        n_declared=len(schema.classes),
+        n_declared=min(len(schema.classes), schema.target.n_declared),
         few_errors=never_worth_splitting(confidence, min_cases),
     )
     return Recipe(settings, "round", confidence)
@@ -129,8 +130,8 @@ def place_thresholds(
     tests = thresholds.tests_on_numbers(tree.nodes)
     columns, below, above = (tree.nodes[name][tests] for name in ("column", "threshold", "above"))
     if recipe.thresholds == "round":
-        is_date = np.array([column.kind == "date" for column in schema.features], np.bool_)
-        placed = thresholds.round_values(below, above, is_date[columns])
+        in_seconds = np.array([column.is_temporal for column in schema.features], np.bool_)
+        placed = thresholds.round_values(below, above, in_seconds[columns])
     elif recipe.thresholds == "middle":
         placed = thresholds.tidy_midpoints(below, above)
     else:

@@ -161,7 +161,7 @@ class Tree:
         trust = weights / (weights + shrinkage * self.row_weight)
         moves = self.proportions - self.proportions.take(parents, axis=0)
         probabilities = moves * trust[parents, None]
-        prior = self.row_weight / counts.shape[1]
+        prior = self.row_weight * (counts[0] > 0) / np.count_nonzero(counts[0])
         probabilities[0] = (counts[0] + prior) / (weights[0] + self.row_weight)
         for level in self.levels[1:]:
             probabilities[level] += probabilities.take(parents[level], axis=0)
