@@ -13,11 +13,12 @@ import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from tables import ESTIMATORS, mixed
+from tables import ESTIMATORS, calls, mixed
 
 import hedgerow as hr
 
 pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")
+ROWS = mixed(40, 5).join(calls(40))
 
 NUMBERS = st.one_of(
     st.floats(),
@@ -106,8 +107,10 @@ def test_odd_tables(kind, training, new, tmp_path_factory):
 
 
 @cache
-def parts_of(name):
-    with zipfile.ZipFile(Path(__file__).with_name("models") / "v1" / f"{name}.hedgerow") as archive:
+def parts_of(name, version="v1"):
+    with zipfile.ZipFile(
+        Path(__file__).with_name("models") / version / f"{name}.hedgerow"
+    ) as archive:
         return {part: archive.read(part) for part in archive.namelist()}
 
 
@@ -179,7 +182,7 @@ def mutate_array(data, content):
 @pytest.mark.parametrize("header", [True, False])
 @given(data=st.data())
 def test_mutated_model_files(name, header, data, tmp_path_factory):
-    parts = dict(parts_of(name))
+    parts = dict(parts_of(name, data.draw(st.sampled_from(["v1", "v2"]))))
     if header:
         mutate_json(data, content := json.loads(parts["model.json"]))
         parts["model.json"] = json.dumps(content)
@@ -187,7 +190,7 @@ def test_mutated_model_files(name, header, data, tmp_path_factory):
         part = data.draw(st.sampled_from(sorted(set(parts) - {"model.json"})))
         parts[part] = mutate_array(data, parts[part])
     with contextlib.suppress(hr.HedgerowError), np.errstate(all="ignore"):
-        use(hr.load(repacked(tmp_path_factory.getbasetemp() / "mutant", parts)), mixed(40, 5))
+        use(hr.load(repacked(tmp_path_factory.getbasetemp() / "mutant", parts)), ROWS)
 
 
 @given(place=st.floats(0, 1, exclude_max=True), bit=st.integers(0, 8))

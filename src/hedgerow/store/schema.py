@@ -73,7 +73,7 @@ def check_codes(column: Column, codes: Any, what: str) -> None:
 def read_counts(schema: Schema, archive: Archive, n_lines: int | None) -> NDArray[np.float64]:
     counts = archive.array("counts", np.float64, n_lines, len(schema.classes))
     require(
-        counts.size and ((counts >= 0) & (counts < 1e100)).all(), "the class counts are invalid"
+        counts.any() and ((counts >= 0) & (counts < 1e100)).all(), "the class counts are invalid"
     )
     return counts
 
