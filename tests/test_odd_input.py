@@ -160,7 +160,8 @@ def mutate_array(data, content):
         values = [-2, -1, 0, 1, 2, 3, 99, 2**31 - 1] + [np.nan, np.inf, 1e300, 1e-320, 0.5] * (
             array.dtype.kind == "f"
         )
-        array.flat[data.draw(st.integers(0, array.size - 1))] = data.draw(st.sampled_from(values))
+        value = np.array(data.draw(st.sampled_from(values))).astype(array.dtype)
+        array.flat[data.draw(st.integers(0, array.size - 1))] = value
     else:
         array = data.draw(
             st.sampled_from(
