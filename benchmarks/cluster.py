@@ -21,7 +21,7 @@ from measure import megabytes, print_machine, print_row, reset_peak
 from workloads import trees
 
 import hedgerow as hr
-from hedgerow import _progress
+from hedgerow._runtime import progress
 
 _WORKERS, _MEMORY = 2, 900_000_000
 _FILE_ROWS = 200_000
@@ -52,7 +52,7 @@ def measured(work: Callable[[], Any]) -> tuple[Any, float, list[tuple[str, float
     passes = []
 
     @contextmanager
-    def listener(title: str, _total: float | None) -> Iterator[_progress.Advance]:
+    def listener(title: str, _total: float | None) -> Iterator[progress.Advance]:
         begun = time.perf_counter()
         yield lambda _amount: None
         if title != "Growing the tree" or time.perf_counter() - begun > 0.1:
@@ -63,7 +63,7 @@ def measured(work: Callable[[], Any]) -> tuple[Any, float, list[tuple[str, float
         return psutil.net_io_counters(pernic=True)["lo"].bytes_sent
 
     before, start = sent(), time.perf_counter()
-    with _progress.reporting_to(listener):
+    with progress.reporting_to(listener):
         result = work()
     return result, time.perf_counter() - start, passes, sent() - before
 

@@ -5,10 +5,10 @@ from pathlib import Path
 import pytest
 
 import hedgerow as hr
-from hedgerow import _jit
+from hedgerow._runtime import jit
 from hedgerow.cli import run
 
-_jit.expect(float("inf"))  # test the compiled kernels; test_kernels.py covers the plain ones
+jit.expect(float("inf"))  # test the compiled kernels; test_kernels.py covers the plain ones
 
 
 def pytest_generate_tests(metafunc):

@@ -4,15 +4,13 @@ import contextlib
 import datetime as dt
 import io
 import json
-import zipfile
-from functools import cache
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from model_parts import SAMPLES, parts_of, repacked
 from tables import ESTIMATORS, calls, mixed
 
 import hedgerow as hr
@@ -106,21 +104,6 @@ def test_odd_tables(kind, training, new, tmp_path_factory):
         assert str(hr.evaluate(kind(), *training, cv=2))
 
 
-@cache
-def parts_of(name, version="v1"):
-    with zipfile.ZipFile(
-        Path(__file__).with_name("models") / version / f"{name}.hedgerow"
-    ) as archive:
-        return {part: archive.read(part) for part in archive.namelist()}
-
-
-def repacked(path, parts):
-    with zipfile.ZipFile(path, "w") as archive:
-        for name, content in parts.items():
-            archive.writestr(name, content)
-    return path
-
-
 def mutate_json(data, node):
     """Replace or remove one value, somewhere below ``node``."""
     key = data.draw(st.sampled_from(list(node) if isinstance(node, dict) else range(len(node))))
@@ -196,7 +179,7 @@ def test_mutated_model_files(name, header, data, tmp_path_factory):
 
 @given(place=st.floats(0, 1, exclude_max=True), bit=st.integers(0, 8))
 def test_a_flipped_bit_or_a_cut_never_changes_an_answer(place, bit, tmp_path_factory):
-    original = Path(__file__).with_name("models") / "v1" / "C45Classifier.hedgerow"
+    original = SAMPLES / "v1" / "C45Classifier.hedgerow"
     content, path = bytearray(original.read_bytes()), tmp_path_factory.getbasetemp() / "flipped"
     place = int(place * len(content))
     content[place] ^= 1 << bit & 255

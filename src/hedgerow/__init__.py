@@ -26,8 +26,8 @@ if TYPE_CHECKING:
         load,
     )
     from hedgerow.evaluation import evaluate
+    from hedgerow.io.read import read_table
     from hedgerow.neighbors import NeighborIndex
-    from hedgerow.read import read_table
     from hedgerow.report import write_report
 
 __all__ = [
@@ -75,7 +75,7 @@ _HOMES = {
     ),
     "evaluation": ("evaluate",),
     "neighbors": ("NeighborIndex",),
-    "read": ("read_table",),
+    "io.read": ("read_table",),
     "report": ("write_report",),
 }
 

@@ -10,8 +10,6 @@ from typing import Any, Literal
 import numpy as np
 from numpy.typing import NDArray
 
-from hedgerow.row_sketch import RowSketch
-
 Value = str | int | float | bool
 Label = Any
 """A class as the user gave it: a ``Value``, or bytes, a date, a pandas interval and the like."""
@@ -112,6 +110,23 @@ class Target:
 
 
 @dataclass(frozen=True)
+class RowFilter:
+    """A Bloom filter of the training rows, each taken as its target and some of its features.
+
+    It holds no values. It can only say that a given row was probably, or surely not, among them.
+    """
+
+    features: tuple[int, ...]
+    checksum: int
+    """Of all the rows, in any order."""
+    bits: bytes
+    highest_hash: int
+    """A large table's filter covers only the rows with a hash up to this: a random sample."""
+    repeat_rate: float
+    """The chance that a new row equals a training row."""
+
+
+@dataclass(frozen=True)
 class Schema:
     columns: tuple[Column, ...]
     """Every column but the target, with those left out."""
@@ -121,8 +136,9 @@ class Schema:
     n_rows: int
     fingerprint: int = field(default=0, compare=False)
     """A checksum of the training targets, in the order of their rows."""
-    row_sketch: RowSketch | None = field(default=None, compare=False)
-    """What recognises the training rows in any order. A format 1 file has none."""
+    row_filters: tuple[RowFilter, ...] = field(default=(), compare=False)
+    """What recognises the training rows: a filter of all the features and, since a table to be
+    scored may lack those that the model does not use, one of the others. Format 1 has none."""
     stored_numbers: bool = False
     """Whether float32 values, durations and Arrow's periods are the numbers that store them.
 
@@ -135,7 +151,7 @@ class Schema:
         return tuple(column for column in self.columns if column.kind != "ignore")
 
     @cached_property
-    def lines(self) -> dict[str, int]:
+    def feature_index(self) -> dict[str, int]:
         """Each feature's place in the encoded table."""
         return {column.name: line for line, column in enumerate(self.features)}
 

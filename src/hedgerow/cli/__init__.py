@@ -8,7 +8,7 @@ from collections.abc import Callable, Sequence
 from cyclopts import App, CycloptsError, Parameter
 
 from hedgerow._version import __version__
-from hedgerow.cli import demo, reading, scoring, shipping, training
+from hedgerow.cli import demo, scoring, shipping, showing, training
 from hedgerow.cli.terminal import say, terminal
 from hedgerow.errors import HedgerowError
 
@@ -25,8 +25,8 @@ _COMMANDS: tuple[Callable[..., object], ...] = (
     scoring.predict,
     scoring.evaluate,
     training.compare,
-    reading.show,
-    reading.explain,
+    showing.show,
+    showing.explain,
     shipping.report,
     shipping.export,
     demo.demo,

@@ -8,16 +8,16 @@ from typing import TYPE_CHECKING
 
 from cyclopts import Parameter
 
-from hedgerow.cli.options import Reading
+from hedgerow.cli.options import ReadingOptions
 from hedgerow.errors import HedgerowError, needs
 
 if TYPE_CHECKING:
-    from hedgerow.distributed.source import Source
+    from hedgerow.distributed.source import PartitionSource
 
 
 @Parameter(name="*", group="On a cluster")
 @dataclass(kw_only=True)
-class Cluster:
+class ClusterOptions:
     scheduler: str | None = None
     """The address of a Dask scheduler whose workers can read the files."""
     workers: int | None = None
@@ -35,7 +35,7 @@ class Cluster:
         return self.scheduler is not None or self.workers is not None
 
     @contextmanager
-    def reading(self, data: str, reading: Reading) -> Iterator["Source"]:
+    def reading(self, data: str, reading: ReadingOptions) -> Iterator["PartitionSource"]:
         """Connect or start up, and give the files as partitions."""
         distributed = needs("distributed", "dask")
         import dask

@@ -26,8 +26,8 @@ def demo(name: Literal["tennis", "digits"], /, *, output: Output = None) -> None
 
 def _tennis(output: Path | None) -> None:
     import hedgerow as hr
-    from hedgerow._text import aligned
     from hedgerow.explain.working import step_text
+    from hedgerow.io.text import aligned
 
     days = hr.load_example("tennis")
     model = hr.ID3Classifier().fit(days, "PlayTennis")

@@ -9,14 +9,14 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from cyclopts import Parameter
 
-from hedgerow._progress import task
+from hedgerow._runtime.progress import task
 from hedgerow.errors import HedgerowError, quote
 
 if TYPE_CHECKING:
     import pyarrow as pa
 
     from hedgerow.estimators import Estimator
-    from hedgerow.read import Options
+    from hedgerow.io.read import Options
 
 Data = Annotated[str, Parameter(allow_leading_hyphen=True)]
 Output = Annotated[Path | None, Parameter(name=["--output", "-o"])]
@@ -25,7 +25,7 @@ AsJson = Annotated[bool, Parameter(name="--json", help="Print JSON instead of te
 
 @Parameter(name="*", group="Reading the table")
 @dataclass(kw_only=True)
-class Reading:
+class ReadingOptions:
     encoding: str | None = None
     """The text encoding, if not UTF-8, UTF-16 or cp1252."""
     delimiter: str | None = None
@@ -48,14 +48,14 @@ class Reading:
     """The number of threads. By default, all usable cores."""
 
     def layout(self) -> "Options":
-        from hedgerow.read import Options
+        from hedgerow.io.read import Options
 
         return Options(
             self.encoding, self.delimiter, self.sheet, self.header_row, tuple(self.skip_row)
         )
 
     def chunks(self, data: str, whole: bool = False) -> Iterator["pa.Table"]:
-        from hedgerow.read import read_files
+        from hedgerow.io.read import read_files
 
         with task("Rows read", None) as advance:
             for chunk in read_files(data, replace(self.layout(), whole=whole)):
@@ -91,7 +91,7 @@ class Reading:
 
 @Parameter(name="*", group="Columns and classes")
 @dataclass(kw_only=True)
-class Columns:
+class ColumnOptions:
     kind: list[str] = field(default_factory=list)
     """COLUMN=number, date, time, duration, category, exact or ignore. Repeatable."""
     ignore: list[str] = field(default_factory=list)
@@ -122,7 +122,7 @@ class Columns:
 
 @Parameter(name="*", group="Cross-validation")
 @dataclass(kw_only=True)
-class Folds:
+class FoldOptions:
     folds: int | None = None
     """The number of folds: by default 10, or 5 from 20,000 rows."""
     group: str | None = None
@@ -168,7 +168,7 @@ def check_output(
         return
     if (output.is_dir() and not may_be_folder) or not output.absolute().parent.is_dir():
         raise HedgerowError(f"Cannot write {output}: it is a folder, or its folder does not exist.")
-    from hedgerow.read.files import files_of
+    from hedgerow.io.read.files import files_of
 
     names = [str(source) for source in inputs if source]
     for name in names:

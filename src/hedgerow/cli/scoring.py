@@ -3,8 +3,8 @@
 from pathlib import Path
 from typing import Literal
 
-from hedgerow.cli.cluster import Cluster
-from hedgerow.cli.options import AsJson, Data, Folds, Output, Reading, check_output
+from hedgerow.cli.cluster import ClusterOptions
+from hedgerow.cli.options import AsJson, Data, FoldOptions, Output, ReadingOptions, check_output
 from hedgerow.cli.terminal import print_json
 
 
@@ -16,8 +16,8 @@ def predict(
     output: Output = None,
     format: Literal["csv", "parquet", "jsonl"] | None = None,
     strict: bool = False,
-    reading: Reading | None = None,
-    cluster: Cluster | None = None,
+    reading: ReadingOptions | None = None,
+    cluster: ClusterOptions | None = None,
 ) -> None:
     """Write each row with its prediction and probabilities.
 
@@ -36,17 +36,17 @@ def predict(
         Refuse categories that training never saw.
     """
     from hedgerow.codebook import Tally
-    from hedgerow.scored import scored, write_tables
+    from hedgerow.io.scored import scored, write_tables
 
-    reading = reading or Reading()
+    reading = reading or ReadingOptions()
     check_output(output, model, data, may_be_folder=bool(cluster))
     estimator, tally = reading.load(model), Tally()
     estimator.strict = estimator.strict or strict
     if cluster:
         with cluster.reading(data, reading) as source:
-            from hedgerow.cli.scoring_across import score_across
+            from hedgerow.cli.scoring_distributed import score_distributed
 
-            score_across(estimator, source, output, format, tally)
+            score_distributed(estimator, source, output, format, tally)
     else:
         chunks = (
             scored(estimator, chunk, estimator._answer(estimator._encode(chunk, tally), True))
@@ -64,8 +64,8 @@ def evaluate(
     target: str | None = None,
     rules: bool = False,
     as_json: AsJson = False,
-    folds: Folds | None = None,
-    reading: Reading | None = None,
+    folds: FoldOptions | None = None,
+    reading: ReadingOptions | None = None,
 ) -> None:
     """Score a saved model on labelled rows. With --folds, --group or --time, cross-validate its
     settings.
@@ -82,13 +82,13 @@ def evaluate(
         Also measure each rule on the rows that the saved model is scored on.
     """
     from hedgerow import evaluation
-    from hedgerow._text import aligned
-    from hedgerow.cli.reading import with_rules
+    from hedgerow.cli.showing import with_rules
     from hedgerow.errors import quietly
     from hedgerow.evaluation.overlap import read_given
+    from hedgerow.io.text import aligned
     from hedgerow.tree.text import figures_text
 
-    reading, folds = reading or Reading(), folds or Folds()
+    reading, folds = reading or ReadingOptions(), folds or FoldOptions()
     estimator, table = reading.load(model), reading.table(data)
     target = target or estimator._model.schema.target.name
     measured = None

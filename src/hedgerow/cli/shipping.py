@@ -5,7 +5,7 @@ from typing import Annotated, Any, Literal
 
 from cyclopts import Parameter
 
-from hedgerow.cli.options import Data, Reading, check_output
+from hedgerow.cli.options import Data, ReadingOptions, check_output
 from hedgerow.cli.terminal import say
 from hedgerow.errors import MissingToolError, count
 
@@ -13,7 +13,12 @@ Required = Annotated[Path, Parameter(name=["--output", "-o"])]
 
 
 def report(
-    model: Path, data: Data | None = None, /, *, output: Required, reading: Reading | None = None
+    model: Path,
+    data: Data | None = None,
+    /,
+    *,
+    output: Required,
+    reading: ReadingOptions | None = None,
 ) -> None:
     """Write one offline HTML page: scores, the model, its rules and its columns.
 
@@ -28,7 +33,7 @@ def report(
     """
     from hedgerow.report import write_report
 
-    reading = reading or Reading()
+    reading = reading or ReadingOptions()
     check_output(output, model, data)
     write_report(reading.load(model), output, None if data is None else reading.table(data))
     say(f"Wrote {output}.")
@@ -44,7 +49,7 @@ def export(
     dialect: str = "sqlite",
     name: str | None = None,
     verify: Data | None = None,
-    reading: Reading | None = None,
+    reading: ReadingOptions | None = None,
 ) -> None:
     """Write a tree or rules as a program that gives the same answers.
 
@@ -65,7 +70,7 @@ def export(
     verify
         Run the export on this table first, and fail if any row differs from the model.
     """
-    reading = reading or Reading()
+    reading = reading or ReadingOptions()
     check_output(output, model, verify)
     if to == "native" or (to is None and output.suffix.lower() in (".so", ".dylib", ".dll")):
         check_output(output.with_suffix(".h"), model, verify)

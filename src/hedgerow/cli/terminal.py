@@ -10,7 +10,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
-from hedgerow import _progress
+from hedgerow._runtime import progress
 from hedgerow.errors import Notice
 
 _PATIENCE = 1.0
@@ -40,8 +40,8 @@ def terminal() -> Iterator[None]:
         sys.stdout.reconfigure(errors="backslashreplace")
     with (
         warnings.catch_warnings(),
-        _progress.reporting_to(_Bars().task),
-        _progress.announcing_compiles(say),
+        progress.reporting_to(_Bars().task),
+        progress.announcing_compiles(say),
     ):
         warnings.simplefilter("always", Notice)
         warnings.showwarning = show_once  # type: ignore[assignment]
@@ -55,7 +55,7 @@ class _Bars:
         self._busy = False
 
     @contextmanager
-    def task(self, title: str, total: float | None) -> Iterator[_progress.Advance]:
+    def task(self, title: str, total: float | None) -> Iterator[progress.Advance]:
         if self._busy:
             yield lambda _amount: None
             return

@@ -6,18 +6,18 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from cyclopts import Parameter
 
-from hedgerow.cli.cluster import Cluster
+from hedgerow.cli.cluster import ClusterOptions
 from hedgerow.cli.options import (
     AsJson,
-    Columns,
+    ColumnOptions,
     Data,
-    Folds,
+    FoldOptions,
     Output,
-    Reading,
+    ReadingOptions,
     amounts,
     check_output,
 )
-from hedgerow.cli.reading import described, model_text
+from hedgerow.cli.showing import described, model_text
 from hedgerow.cli.terminal import print_json, say
 from hedgerow.errors import HedgerowError, count, quietly
 
@@ -40,7 +40,7 @@ _LINES_AFTER_TRAINING = 200
 
 @Parameter(name="*", group="Settings of the models")
 @dataclass(kw_only=True)
-class Settings:
+class ModelOptions:
     max_leaves: int | None = None
     """tree: the best tree with at most this many leaves."""
     max_depth: int | None = None
@@ -96,11 +96,11 @@ def train(
     output: Output = None,
     no_score: bool = False,
     as_json: AsJson = False,
-    settings: Settings | None = None,
-    columns: Columns | None = None,
-    folds: Folds | None = None,
-    reading: Reading | None = None,
-    cluster: Cluster | None = None,
+    settings: ModelOptions | None = None,
+    columns: ColumnOptions | None = None,
+    folds: FoldOptions | None = None,
+    reading: ReadingOptions | None = None,
+    cluster: ClusterOptions | None = None,
 ) -> None:
     """Learn a model, and print the columns, the model and a cross-validated score.
 
@@ -120,13 +120,18 @@ def train(
     """
     from hedgerow.evaluation import evaluate
 
-    columns, folds, reading = columns or Columns(), folds or Folds(), reading or Reading()
+    columns, folds, reading = (
+        columns or ColumnOptions(),
+        folds or FoldOptions(),
+        reading or ReadingOptions(),
+    )
     check_output(output, data, may_be_folder=bool(cluster) and model.startswith("knn"))
-    if cluster and folds != Folds():
+    if cluster and folds != FoldOptions():
         raise HedgerowError("--folds, --group, --time and --seed are not supported on a cluster.")
     columns.ignore += [folds.group] if folds.group else []
     estimator = _estimator(
-        model, (settings or Settings()).parameters() | columns.parameters() | reading.parameters()
+        model,
+        (settings or ModelOptions()).parameters() | columns.parameters() | reading.parameters(),
     )
     result = None
     table: Any
@@ -166,9 +171,9 @@ def compare(
     *,
     target: Annotated[str, Parameter(name=["--target", "-t"])],
     as_json: AsJson = False,
-    columns: Columns | None = None,
-    folds: Folds | None = None,
-    reading: Reading | None = None,
+    columns: ColumnOptions | None = None,
+    folds: FoldOptions | None = None,
+    reading: ReadingOptions | None = None,
 ) -> None:
     """Cross-validate every kind of model on the same folds, with its size and time.
 
@@ -179,14 +184,14 @@ def compare(
     target
         The column to predict. If it is continuous, only the regressor applies.
     """
-    from hedgerow._text import aligned
     from hedgerow.codebook.target import ContinuousTargetError
     from hedgerow.evaluation import evaluate
+    from hedgerow.io.text import aligned
 
-    reading = reading or Reading()
+    reading = reading or ReadingOptions()
     table = reading.table(data)
-    parameters = (columns or Columns()).parameters() | reading.parameters()
-    arguments = (folds or Folds()).arguments(len(table))
+    parameters = (columns or ColumnOptions()).parameters() | reading.parameters()
+    arguments = (folds or FoldOptions()).arguments(len(table))
 
     def scored(*names: str) -> dict[str, Any]:
         return {

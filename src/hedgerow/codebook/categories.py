@@ -6,10 +6,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from hedgerow._cells import as_text
 from hedgerow.codebook.distinct import Distinct
-from hedgerow.codebook.spelling import (
-    GAP_MARKERS,
+from hedgerow.codebook.parse.spellings import (
+    MISSING_MARKERS,
     are_short_codes,
     case_key,
     fold,
@@ -18,6 +17,7 @@ from hedgerow.codebook.spelling import (
     tidy,
 )
 from hedgerow.errors import quote, quote_some
+from hedgerow.io.cells import as_text
 from hedgerow.schema import Value
 
 _NOTED_MERGES = 20
@@ -57,7 +57,7 @@ def _categories(found: list[Any], values: list[Any], **said: tuple[str, ...]) ->
 
 def _merge(texts: list[str | None], counts: NDArray[np.int64], trim: bool) -> Categories:
     tidied = {text: tidy(text) for text in texts if text is not None}
-    markers = {word for word in tidied.values() if word.lower() in GAP_MARKERS}
+    markers = {word for word in tidied.values() if word.lower() in MISSING_MARKERS}
     words = list(set(tidied.values()) - markers)
     notes, notices = [], []
     if codes := {word for word in markers if word.lower() == "na" and na_is_a_code(word, words)}:

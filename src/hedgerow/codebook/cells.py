@@ -9,9 +9,9 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from hedgerow._cells import as_column, as_text, pandas_cells
-from hedgerow.codebook.float32 import widened
+from hedgerow.codebook.parse.float32 import widened
 from hedgerow.errors import DataError, quote
+from hedgerow.io.cells import as_column, as_text, pandas_cells
 
 Form = Literal["number", "date", "time", "duration", "text", "boolean", "declared"]
 

@@ -11,9 +11,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from hedgerow._cells import as_text
 from hedgerow.codebook.cells import Cells, is_text
-from hedgerow.codebook.strings import number_strings, spread_codes
+from hedgerow.codebook.parse.strings import number_strings, spread_codes
+from hedgerow.io.cells import as_text
 from hedgerow.schema import Value
 
 

@@ -8,14 +8,14 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from hedgerow._cells import as_text
-from hedgerow._threads import Team, slices
+from hedgerow._runtime.threads import ThreadPool, slices
 from hedgerow.codebook.distinct import distinct_of
 from hedgerow.codebook.frame import Frame, as_frame, single_row
 from hedgerow.codebook.hints import Hints
 from hedgerow.codebook.new_values import Tally, read_categories, read_ordered
-from hedgerow.codebook.spelling import Lookup
+from hedgerow.codebook.parse.spellings import Lookup
 from hedgerow.errors import DataError, raise_together
+from hedgerow.io.cells import as_text
 from hedgerow.schema import UNSEEN, Schema
 
 
@@ -71,12 +71,12 @@ class Encoder:
         if own.n_rows:
             frame = replace(frame, numbers=range(own.n_rows + 1, own.n_rows + 1 + frame.n_rows))
         places = self._find(frame)
-        with Team(n_jobs, frame.n_rows * len(places)) as team:
-            values = self._as_matrix(frame, places, hints, team)
+        with ThreadPool(n_jobs, frame.n_rows * len(places)) as pool:
+            values = self._as_matrix(frame, places, hints, pool)
             if values is None:
                 values = np.empty((len(self.schema.features), frame.n_rows))
                 values[self._unused] = 0
-                self._read_columns(frame, places, hints, own, values, team)
+                self._read_columns(frame, places, hints, own, values, pool)
         own.n_rows += frame.n_rows
         if tally is None:
             own.announce()
@@ -103,7 +103,7 @@ class Encoder:
         )
         columns: list[list[Any]] = []
         for name in names:
-            line = self.schema.lines[name]
+            line = self.schema.feature_index[name]
             column = self.schema.features[line]
             if name not in places:
                 columns.append([None] * frame.n_rows)
@@ -154,7 +154,7 @@ class Encoder:
         return self._places
 
     def _as_matrix(
-        self, frame: Frame, places: list[int], hints: Hints, team: Team
+        self, frame: Frame, places: list[int], hints: Hints, pool: ThreadPool
     ) -> NDArray[np.float64] | None:
         """The quick way for one array of finite numbers: a view of it, where it is float64."""
         if not self._all_numbers or hints.markers or places != self._places:
@@ -163,7 +163,7 @@ class Encoder:
         if matrix is None or matrix.shape[1] != len(self.schema.features):
             return None
         cells = matrix.ravel("K")
-        infinite = team.map_evenly(
+        infinite = pool.map_evenly(
             lambda part: np.isinf(cells[part]).any(), slices(len(cells), 1 << 19)
         )
         return None if any(infinite) else matrix.T
@@ -175,7 +175,7 @@ class Encoder:
         hints: Hints,
         tally: Tally,
         values: NDArray[np.float64],
-        team: Team,
+        pool: ThreadPool,
     ) -> None:
         def read(item: int) -> DataError | None:
             column, out = self._columns[item], values[self._used[item]]
@@ -189,4 +189,4 @@ class Encoder:
                 return error
             return None
 
-        raise_together(list(filter(None, team.map_evenly(read, range(len(places))))))
+        raise_together(list(filter(None, pool.map_evenly(read, range(len(places))))))

@@ -12,11 +12,11 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from hedgerow import limits
-from hedgerow._cells import UNTYPED
 from hedgerow.codebook.cells import ArrowColumn, Cells, as_data, library_of
-from hedgerow.codebook.float32 import widened
-from hedgerow.codebook.spelling import fold
+from hedgerow.codebook.parse.float32 import widened
+from hedgerow.codebook.parse.spellings import fold
 from hedgerow.errors import DataError, quote, quote_some
+from hedgerow.io.cells import UNTYPED
 
 
 @dataclass(frozen=True)
@@ -90,7 +90,7 @@ class Frame:
         return [places[match[0]] for match in matches]
 
 
-def is_spread(table: Any) -> bool:
+def is_distributed(table: Any) -> bool:
     """Whether a table lies in partitions, for a cluster."""
     return library_of(table) == "dask" or type(table).__module__ == "hedgerow.distributed.source"
 

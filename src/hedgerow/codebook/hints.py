@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, get_args
 
-from hedgerow._cells import as_text
 from hedgerow.errors import HedgerowError, quote
+from hedgerow.io.cells import as_text
 from hedgerow.schema import Kind
 
 

@@ -10,15 +10,15 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from hedgerow import limits
-from hedgerow.codebook import ordered
 from hedgerow.codebook.categories import find_categories
 from hedgerow.codebook.cells import Cells, form_of
-from hedgerow.codebook.dates import looks_like_date
 from hedgerow.codebook.distinct import Distinct, distinct_of
 from hedgerow.codebook.hints import Hints
-from hedgerow.codebook.parsed import Known
-from hedgerow.codebook.spelling import GAP_MARKERS, are_markers
-from hedgerow.codebook.units import unit_of
+from hedgerow.codebook.parse import ordered
+from hedgerow.codebook.parse.dates import looks_like_date
+from hedgerow.codebook.parse.spellings import MISSING_MARKERS, are_markers
+from hedgerow.codebook.parse.styles import Known
+from hedgerow.codebook.parse.units import unit_of
 from hedgerow.errors import DataError, quote
 from hedgerow.schema import ORDERED_KINDS, Column, Kind
 
@@ -196,7 +196,7 @@ def _texts_identify(distinct: Distinct, hints: Hints) -> bool:
     if np.count_nonzero(counts) < _NEARLY_UNIQUE * _IDENTIFIER_ROWS:
         return False
     texts = distinct.values.cast(pa.large_string())
-    counts = counts[~are_markers(texts, GAP_MARKERS | hints.markers)]
+    counts = counts[~are_markers(texts, MISSING_MARKERS | hints.markers)]
     return bool(
         np.count_nonzero(counts)
         >= _NEARLY_UNIQUE * counts.sum()

@@ -9,16 +9,16 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hedgerow import limits
-from hedgerow._cells import as_text, is_gap
-from hedgerow._threads import Team
+from hedgerow._runtime.threads import ThreadPool
 from hedgerow.codebook.cells import Cells
 from hedgerow.codebook.frame import Frame, as_frame
 from hedgerow.codebook.giveaway import giveaways, sampled_rows
 from hedgerow.codebook.hints import Hints
 from hedgerow.codebook.infer import Inferred, infer_column
-from hedgerow.codebook.parsed import CELLS_PER_PROOF
+from hedgerow.codebook.parse.styles import CELLS_PER_PROOF
 from hedgerow.codebook.target import find_classes, read_numbers, target_cells
 from hedgerow.errors import DataError, count, notify, quote, raise_together
+from hedgerow.io.cells import as_text, is_missing
 from hedgerow.schema import Column, Kind, Schema, Target, fingerprint_of
 
 Task = Literal["classes", "numbers"]
@@ -64,7 +64,7 @@ def identifiers_of(
         data.tolist() if isinstance(data, np.ndarray) else data.to_pylist() for data in columns
     )
     return {
-        name: [None if is_gap(cell) else as_text(cell) for cell in cells]
+        name: [None if is_missing(cell) else as_text(cell) for cell in cells]
         for name, cells in zip(names, lists, strict=True)
     }
 
@@ -99,8 +99,8 @@ def learn(
     if some is not None:
         labels, weights = labels[rows], weights[rows]
 
-    with Team(n_jobs, len(rows) * len(places)) as team:
-        columns, values = _read_columns(frame, places, some, kinds, hints, team)
+    with ThreadPool(n_jobs, len(rows) * len(places)) as pool:
+        columns, values = _read_columns(frame, places, some, kinds, hints, pool)
     fingerprint = fingerprint_of(labels) if target else 0
     schema = Schema(tuple(columns), target, frame.named, len(rows), fingerprint)
     if target:
@@ -209,7 +209,7 @@ def _read_columns(
     rows: NDArray[np.int64] | None,
     kinds: dict[int | None, Kind],
     hints: Hints,
-    team: Team,
+    pool: ThreadPool,
 ) -> tuple[list[Column], NDArray[np.float64]]:
     values = np.empty((len(places), frame.n_rows if rows is None else len(rows)))
 
@@ -218,7 +218,7 @@ def _read_columns(
         return cells if rows is None else cells.take(rows)
 
     names, given = [frame.names[place] for place in places], [kinds.get(place) for place in places]
-    found = describe_columns(names, given, lambda line: (cells_of(line), values[line]), hints, team)
+    found = describe_columns(names, given, lambda line: (cells_of(line), values[line]), hints, pool)
     columns = announced(found)
     used = [line for line, column in enumerate(columns) if column.kind != "ignore"]
     for new, old in enumerate(used):
@@ -232,7 +232,7 @@ def describe_columns(
     kinds: list[Kind | None],
     fetch: Callable[[int], tuple[Cells, NDArray[np.float64]]],
     hints: Hints,
-    team: Team,
+    pool: ThreadPool,
 ) -> list[Inferred]:
     """``fetch`` gives a column's cells, and the array that takes its codes."""
 
@@ -245,7 +245,7 @@ def describe_columns(
         except DataError as error:
             return error
 
-    found = team.map_evenly(infer, range(len(names)))
+    found = pool.map_evenly(infer, range(len(names)))
     shown: dict[Kind, Counter[str]] = defaultdict(Counter)
     for item in found:
         if isinstance(item, Inferred) and item.shown:

@@ -11,12 +11,12 @@ from decimal import Decimal
 import numpy as np
 from numpy.typing import NDArray
 
-from hedgerow.codebook import ordered
 from hedgerow.codebook.cells import Cells
 from hedgerow.codebook.distinct import distinct_of
 from hedgerow.codebook.hints import Hints
-from hedgerow.codebook.parsed import STYLE_NAMES, Known
-from hedgerow.codebook.spelling import Lookup
+from hedgerow.codebook.parse import ordered
+from hedgerow.codebook.parse.spellings import Lookup
+from hedgerow.codebook.parse.styles import STYLE_NAMES, Known
 from hedgerow.errors import DataError, count, notify, quote, quote_some
 from hedgerow.schema import UNSEEN, Column
 

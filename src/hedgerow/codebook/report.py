@@ -2,8 +2,8 @@
 
 from rich.cells import cell_len
 
-from hedgerow._text import aligned
 from hedgerow.errors import count
+from hedgerow.io.text import aligned
 from hedgerow.schema import Column, Schema, Target, Value, printable
 
 HEADINGS = ("column", "kind", "gaps", "values")

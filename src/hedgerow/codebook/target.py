@@ -8,17 +8,17 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from hedgerow import limits
-from hedgerow._cells import as_text
-from hedgerow.codebook import ordered
 from hedgerow.codebook.categories import find_categories
 from hedgerow.codebook.cells import Cells, as_data, form_of, library_of, seconds_of
 from hedgerow.codebook.distinct import distinct_of
 from hedgerow.codebook.frame import Frame
 from hedgerow.codebook.hints import Hints
 from hedgerow.codebook.labels import label_type, labels_as_given
-from hedgerow.codebook.parsed import Known
-from hedgerow.codebook.spelling import GAP_MARKERS, Lookup, na_is_a_code
+from hedgerow.codebook.parse import ordered
+from hedgerow.codebook.parse.spellings import MISSING_MARKERS, Lookup, na_is_a_code
+from hedgerow.codebook.parse.styles import Known
 from hedgerow.errors import DataError, count, notify, quote, quote_some
+from hedgerow.io.cells import as_text
 from hedgerow.schema import CATEGORICAL_KINDS, UNSEEN, Kind, Target
 
 _MANY_CLASSES = 20
@@ -126,7 +126,7 @@ def find_classes(
 
 def _markers_taken(classes: tuple[Any, ...]) -> tuple[str, ...]:
     words = [label for label in classes if isinstance(label, str)]
-    markers = [word for word in words if word.strip().lower() in GAP_MARKERS]
+    markers = [word for word in words if word.strip().lower() in MISSING_MARKERS]
     others = [word for word in words if word not in markers]
     if markers := [word for word in markers if word != "NA" or not na_is_a_code(word, others)]:
         return (

@@ -5,7 +5,7 @@ from pathlib import Path
 import pyarrow as pa
 
 from hedgerow.errors import HedgerowError
-from hedgerow.read import read_table
+from hedgerow.io.read import read_table
 
 NAMES = ("penguins", "tennis")
 

@@ -4,15 +4,15 @@ from typing import NamedTuple
 
 import numpy as np
 
-from hedgerow._jit import Floats
-from hedgerow.copies import find_copies
-from hedgerow.copies.detect import is_listed_by_chance
+from hedgerow._runtime.hashing import hash_labelled
+from hedgerow._runtime.jit import Floats
 from hedgerow.distributed.passes import Lazy, compute, later, reduced
-from hedgerow.distributed.reading import Part
-from hedgerow.distributed.table import SpreadTable
-from hedgerow.hashing import hash_labelled
-from hedgerow.recognition import repeat_rate
+from hedgerow.distributed.reading import Partition
+from hedgerow.distributed.table import DistributedTable
 from hedgerow.schema import Schema
+from hedgerow.tasks.copies import find_copies
+from hedgerow.tasks.copies.detect import is_listed_by_chance
+from hedgerow.tasks.recognition import repeat_rate
 
 _SAMPLE_CELLS, _LEAST_ROWS = 500_000, 1_000
 
@@ -34,7 +34,7 @@ class _Sample(NamedTuple):
     """How many rows of the table each stands for."""
 
 
-def copying_across(table: SpreadTable, parts: list[Lazy]) -> Copying:
+def distributed_copying(table: DistributedTable, parts: list[Lazy]) -> Copying:
     size = max(_LEAST_ROWS, _SAMPLE_CELLS // (len(table.schema.features) + 3))
     sampled = [later(_sample, part, size=size) for part in parts]
     found = later(
@@ -46,7 +46,7 @@ def copying_across(table: SpreadTable, parts: list[Lazy]) -> Copying:
     return compute("Looking for copies", found, sampled)
 
 
-def _sample(part: Part, size: int) -> _Sample:
+def _sample(part: Partition, size: int) -> _Sample:
     return _merge(
         [_Sample(part.values, part.labels, part.weights, np.ones(len(part.labels)))], size
     )

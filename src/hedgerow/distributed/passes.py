@@ -17,7 +17,7 @@ from dask.utils import parse_timedelta
 from distributed import Client, KilledWorker, as_completed, get_client, metrics
 from numpy.typing import NDArray
 
-from hedgerow._progress import task
+from hedgerow._runtime.progress import task
 from hedgerow.distributed.memory import MindingMemory
 from hedgerow.errors import HedgerowError, quietly
 

@@ -9,9 +9,9 @@ import distributed
 import numpy as np
 import pandas as pd
 
-from hedgerow._jit import Floats
+from hedgerow._runtime.jit import Floats
 from hedgerow.codebook import Tally
-from hedgerow.distributed.neighbors import ShardedNeighbors
+from hedgerow.distributed.neighbors.sharded import ShardedNeighbors
 from hedgerow.distributed.passes import Lazy, later, shared
 from hedgerow.distributed.reading import located
 from hedgerow.errors import DataError, Notice

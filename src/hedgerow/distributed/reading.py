@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from hedgerow._jit import Floats, Ints
+from hedgerow._runtime.jit import Floats, Ints
 from hedgerow.codebook import Encoder, Frame, Hints, as_frame
 from hedgerow.codebook.cells import form_of
 from hedgerow.codebook.learn import given_weights, identifiers_of
@@ -22,7 +22,7 @@ _GLIMPSE = 50
 
 @with_known_size
 @dataclass(frozen=True)
-class Part:
+class Partition:
     """The encoded rows of a partition that have a label and a weight."""
 
     values: Floats
@@ -102,7 +102,7 @@ def summarise_columns(
         return summaries
 
 
-def encode_part(table: Any, shared: tuple[Reader, Schema], place: str, identify: bool) -> Part:
+def encode_part(table: Any, shared: tuple[Reader, Schema], place: str, identify: bool) -> Partition:
     reader, schema = shared
     with located(place):
         frame = as_frame(table)
@@ -110,6 +110,6 @@ def encode_part(table: Any, shared: tuple[Reader, Schema], place: str, identify:
         kept = frame if len(rows) == frame.n_rows else frame.take(rows)
         hints = Hints(None, reader.hints.missing, reader.hints.decimal, reader.hints.date_order)
         values = np.ascontiguousarray(Encoder(schema).encode(kept, hints, 1))
-        return Part(
+        return Partition(
             values, labels, weights, rows, identifiers_of(frame, schema, rows) if identify else {}
         )

@@ -10,14 +10,14 @@ from hedgerow.codebook import as_frame
 from hedgerow.codebook.cells import library_of
 from hedgerow.distributed.passes import Lazy, later
 from hedgerow.errors import DataError
-from hedgerow.read import Options
-from hedgerow.read.pieces import pieces_of, read_piece
+from hedgerow.io.read import Options
+from hedgerow.io.read.pieces import pieces_of, read_piece
 
 WEIGHT = "hedgerow weight"
 
 
 @dataclass(frozen=True)
-class Source:
+class PartitionSource:
     names: list[str]
     places: list[str]
     """What messages call each partition."""
@@ -27,7 +27,7 @@ class Source:
     target_in_table: bool = True
 
 
-def from_files(path: str, options: Options) -> Source:
+def from_files(path: str, options: Options) -> PartitionSource:
     """``path`` is a file, a folder or a pattern."""
     pieces = pieces_of(path, options)
     names = read_piece(pieces[0], header_only=True).column_names
@@ -35,12 +35,12 @@ def from_files(path: str, options: Options) -> Source:
     def load(columns: Sequence[str] | None) -> list[Lazy]:
         return [later(read_piece, piece=piece, columns=columns) for piece in pieces]
 
-    return Source(names, [str(piece) for piece in pieces], load)
+    return PartitionSource(names, [str(piece) for piece in pieces], load)
 
 
-def from_dask(table: Any, y: Any, sample_weight: Any) -> tuple[Source, str, str | None]:
+def from_dask(table: Any, y: Any, sample_weight: Any) -> tuple[PartitionSource, str, str | None]:
     """The source, and the names of its target and weight columns."""
-    if isinstance(table, Source):
+    if isinstance(table, PartitionSource):
         return table, y, sample_weight
     if getattr(table, "ndim", 2) != 2 or not hasattr(table, "columns"):
         raise DataError("Of Dask's collections only a DataFrame is supported.")
@@ -66,7 +66,9 @@ def from_dask(table: Any, y: Any, sample_weight: Any) -> tuple[Source, str, str 
     # Every pass needs the same partitions, and Dask would merge them if it read fewer columns.
     parts = table.to_delayed()
     places = [f"partition {number}" for number in range(len(parts))]
-    source = Source(list(table.columns), places, lambda _columns: parts, frame.named, in_table)
+    source = PartitionSource(
+        list(table.columns), places, lambda _columns: parts, frame.named, in_table
+    )
     return source, given["y"], given["sample_weight"]
 
 

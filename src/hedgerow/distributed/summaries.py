@@ -11,10 +11,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from pandas.util import hash_array
 
-from hedgerow._cells import as_column, as_text
-from hedgerow._jit import Ints
+from hedgerow._runtime.jit import Ints
 from hedgerow.codebook.cells import Cells, form_of
 from hedgerow.distributed.passes import with_known_size
+from hedgerow.io.cells import as_column, as_text
 
 CAP = 20_000
 

@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 
 from hedgerow import limits
-from hedgerow._jit import Ints
-from hedgerow._threads import Team
+from hedgerow._runtime.jit import Ints
+from hedgerow._runtime.threads import ThreadPool
 from hedgerow.codebook import Frame, Hints, as_frame
 from hedgerow.codebook.giveaway import sampled_rows
 from hedgerow.codebook.infer import Inferred, named_like_identifier
@@ -22,25 +22,25 @@ from hedgerow.codebook.learn import (
 )
 from hedgerow.codebook.target import find_classes
 from hedgerow.distributed import passes, summaries
-from hedgerow.distributed.bins import Survey, merge_surveys, survey
 from hedgerow.distributed.passes import Lazy, compute, later, reduced
 from hedgerow.distributed.reading import (
-    Part,
+    Partition,
     Reader,
     encode_part,
     summarise_columns,
     summarise_target,
 )
-from hedgerow.distributed.source import WEIGHT, Source, from_dask
+from hedgerow.distributed.source import WEIGHT, PartitionSource, from_dask
 from hedgerow.distributed.summaries import Summary
+from hedgerow.distributed.trees.bins import Survey, merge_surveys, survey
 from hedgerow.errors import DataError, quote
 from hedgerow.schema import CATEGORICAL_KINDS, Column, Kind, Schema, Target
 
 
 @dataclass(frozen=True)
-class SpreadTable:
+class DistributedTable:
     schema: Schema
-    source: Source
+    source: PartitionSource
     reader: Reader
     survey: Survey
     sizes: Ints
@@ -64,9 +64,9 @@ class SpreadTable:
         return later(take, later(join, pieces), rows=np.argsort(order))
 
 
-def take(part: Part, rows: Ints) -> Part:
+def take(part: Partition, rows: Ints) -> Partition:
     names = {name: [cells[row] for row in rows] for name, cells in part.identifiers.items()}
-    return Part(
+    return Partition(
         part.values.take(rows, axis=1),
         part.labels[rows],
         part.weights[rows],
@@ -75,7 +75,7 @@ def take(part: Part, rows: Ints) -> Part:
     )
 
 
-def join(parts: list[Part]) -> Part:
+def join(parts: list[Partition]) -> Partition:
     values, labels, weights, rows = (
         np.concatenate([getattr(part, name) for part in parts], axis=-1)
         for name in ("values", "labels", "weights", "rows")
@@ -84,10 +84,10 @@ def join(parts: list[Part]) -> Part:
         name: [cell for part in parts for cell in part.identifiers[name]]
         for name in parts[0].identifiers
     }
-    return Part(values, labels, weights, rows, identifiers)
+    return Partition(values, labels, weights, rows, identifiers)
 
 
-def _encoded(source: Source, reader: Reader, schema: Schema, identify: bool) -> list[Lazy]:
+def _encoded(source: PartitionSource, reader: Reader, schema: Schema, identify: bool) -> list[Lazy]:
     shared = passes.shared((reader, replace(schema, named=True)))
     return [
         later(encode_part, table, shared, place=place, identify=identify)
@@ -95,7 +95,9 @@ def _encoded(source: Source, reader: Reader, schema: Schema, identify: bool) -> 
     ]
 
 
-def read_spread(table: Any, y: Any, task: Task, hints: Hints, sample_weight: Any) -> SpreadTable:
+def read_distributed(
+    table: Any, y: Any, task: Task, hints: Hints, sample_weight: Any
+) -> DistributedTable:
     source, y, sample_weight = from_dask(table, y, sample_weight)
     header = as_frame(Frame(source.names, 0, lambda _: []))
     kinds = kinds_by_place(header, hints, y)
@@ -131,24 +133,24 @@ def read_spread(table: Any, y: Any, task: Task, hints: Hints, sample_weight: Any
         target=target,
         n_rows=n_rows,
     )
-    return SpreadTable(schema, source, reader, surveyed, sizes, total_weight)
+    return DistributedTable(schema, source, reader, surveyed, sizes, total_weight)
 
 
-def with_giveaways(spread: SpreadTable, parts: list[Lazy]) -> Lazy:
+def with_giveaways(spread: DistributedTable, parts: list[Lazy]) -> Lazy:
     """The schema with its last notes, to be computed along with a pass over ``parts``."""
     return later(
         _noted, spread.sample(sampled_rows(spread.schema.n_rows), parts), schema=spread.schema
     )
 
 
-def _noted(sample: Part, schema: Schema) -> Schema:
+def _noted(sample: Partition, schema: Schema) -> Schema:
     return note_giveaways(schema, sample.values, sample.labels)
 
 
 def _with_figures(schema: Schema, column: Column, surveyed: Survey) -> Column:
     if column.low is None:
         return column
-    line = schema.lines[column.name]
+    line = schema.feature_index[column.name]
     return replace(
         column,
         low=float(surveyed.lows[line]) + 0.0,  # never -0
@@ -162,7 +164,7 @@ def _merge_each(parts: list[list[Summary]], cap: int) -> list[Summary]:
 
 
 def _read_target(
-    source: Source, reader: Reader, task: Task, kind: Kind | None
+    source: PartitionSource, reader: Reader, task: Task, kind: Kind | None
 ) -> tuple[Reader, Ints, float]:
     cap = 10 * limits.CLASSES if task == "classes" else 1
     tables = source.load(reader.columns)
@@ -200,7 +202,7 @@ def _places(some: Summary, every: Summary) -> list[int]:
 
 
 def _read_columns(
-    source: Source, reader: Reader, kinds: dict[str, Kind | None], n_rows: int
+    source: PartitionSource, reader: Reader, kinds: dict[str, Kind | None], n_rows: int
 ) -> list[Inferred]:
     """Columns whose sample shows that all their distinct cells are needed get a second pass."""
     names = list(kinds)
@@ -228,7 +230,7 @@ def _read_columns(
             compute("Reading the columns", reduced(_merge_each, parts, cap=cap), parts),
             strict=True,
         )
-        found = describe_columns(names, list(kinds.values()), fetch, reader.hints, Team())
+        found = describe_columns(names, list(kinds.values()), fetch, reader.hints, ThreadPool())
         unsure = [
             item.column
             for item in found

@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from hedgerow._files import PathLike, replacing
 from hedgerow.draw.colours import PALETTE
 from hedgerow.draw.fonts import fonts_for
 from hedgerow.errors import HedgerowError, needs, quote
+from hedgerow.io.atomic import PathLike, replacing
 from hedgerow.neighbors.model import Neighbors
 from hedgerow.tree import Tree
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from hedgerow._jit import Floats
+from hedgerow._runtime.jit import Floats
 
 PALETTE = ("#0072B2", "#E69F00", "#009E73", "#CC79A7", "#56B4E9", "#D55E00", "#F0E442")
 OTHER = "#999999"

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from hedgerow._jit import Floats
+from hedgerow._runtime.jit import Floats
 from hedgerow.draw.charts import Axes, Figure, new_figure
 from hedgerow.draw.colours import INK, class_colours, legend
 from hedgerow.errors import HedgerowError, needs, quote_some

@@ -9,11 +9,11 @@ from pathlib import Path
 
 import numpy as np
 
-from hedgerow._files import PathLike, replacing
-from hedgerow._jit import Floats
+from hedgerow._runtime.jit import Floats
 from hedgerow.draw.colours import FAINT, INK, bar_parts, class_colours, legend
 from hedgerow.draw.fonts import fonts_for, system_fonts
 from hedgerow.errors import HedgerowError, count, needs, quote
+from hedgerow.io.atomic import PathLike, replacing
 from hedgerow.schema import printable
 from hedgerow.tree import Condition, Node, Tree
 from hedgerow.tree.text import weight_text

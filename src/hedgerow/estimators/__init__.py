@@ -4,12 +4,12 @@ from dataclasses import replace
 from pathlib import Path
 
 from hedgerow import store
-from hedgerow._files import PathLike
 from hedgerow.errors import ModelFileError
 from hedgerow.estimators.base import Classifier, Estimator
 from hedgerow.estimators.neighbors import KNNClassifier, KNNRegressor
 from hedgerow.estimators.rules import RuleClassifier
 from hedgerow.estimators.trees import C45Classifier, ID3Classifier, TreeClassifier
+from hedgerow.io.atomic import PathLike
 
 __all__ = [
     "C45Classifier",
@@ -47,7 +47,7 @@ def load(path: PathLike) -> Estimator:
     is_folder = Path(path, store.INDEX).is_file()
     saved = store.load(Path(path, store.INDEX) if is_folder else path)
     if is_folder:
-        from hedgerow.distributed.folder import open_folder
+        from hedgerow.distributed.neighbors.folder import open_folder
 
         saved = replace(saved, model=open_folder(path, saved))
     elif saved.shards is not None:

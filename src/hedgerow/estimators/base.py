@@ -10,20 +10,20 @@ from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.exceptions import NotFittedError
 
 from hedgerow import store
-from hedgerow._files import PathLike
-from hedgerow._jit import Floats, Ints
-from hedgerow._threads import thread_count
+from hedgerow._runtime.jit import Floats, Ints
+from hedgerow._runtime.threads import thread_count
 from hedgerow.codebook import Codebook, Encoder, Hints, Tally, as_frame
-from hedgerow.codebook.frame import is_spread
+from hedgerow.codebook.frame import is_distributed
 from hedgerow.codebook.learn import read_weights
 from hedgerow.codebook.target import encode_target, target_cells
 from hedgerow.draw.html import notebook_html
 from hedgerow.errors import DataError, quietly
 from hedgerow.explain import Explanation
 from hedgerow.explain.base import Row
+from hedgerow.io.atomic import PathLike
 from hedgerow.schema import Kind, Schema
-from hedgerow.scorecard import Scorecard
-from hedgerow.stakes import Stakes, stakes_for
+from hedgerow.tasks.scorecard import Scorecard
+from hedgerow.tasks.weights import Weighting, weighting_for
 
 Kinds = Mapping[str | int, Kind] | None
 Missing = Iterable[Any] | None
@@ -110,15 +110,15 @@ class Estimator(BaseEstimator):
         return answers[:, 0]
 
     def _predict(self, X: Any, with_probabilities: bool) -> Any:
-        if is_spread(X):
+        if is_distributed(X):
             from hedgerow.distributed.predict import predict_lazily
 
             return predict_lazily(self, X, with_probabilities)
         winners, answers = self._answer(self._encode(X), with_probabilities)
         return self._shown(winners, answers, with_probabilities)
 
-    def _stakes(self, schema: Schema, totals: Floats) -> Stakes:
-        return stakes_for(
+    def _stakes(self, schema: Schema, totals: Floats) -> Weighting:
+        return weighting_for(
             getattr(self, "class_weight", None),
             getattr(self, "costs", None),
             schema.classes,
@@ -191,7 +191,7 @@ class Estimator(BaseEstimator):
         )
         saved = store.Saved(name, self.get_params(deep=False), self._fitted, self.scorecard_)
         if hasattr(saved.model, "shards"):
-            from hedgerow.distributed.folder import save_folder
+            from hedgerow.distributed.neighbors.folder import save_folder
 
             save_folder(path, saved)
         else:

@@ -6,11 +6,10 @@ from typing import Any, ClassVar, NoReturn, Self
 import numpy as np
 from sklearn.base import RegressorMixin
 
-from hedgerow._files import PathLike
-from hedgerow._jit import Floats, Ints
-from hedgerow._threads import Team
+from hedgerow._runtime.jit import Floats, Ints
+from hedgerow._runtime.threads import ThreadPool
 from hedgerow.codebook import Frame, Training, learn
-from hedgerow.codebook.frame import is_spread
+from hedgerow.codebook.frame import is_distributed
 from hedgerow.codebook.learn import Task
 from hedgerow.draw import charts
 from hedgerow.draw.regions import regions_chart
@@ -19,13 +18,14 @@ from hedgerow.estimators.base import Classifier, Estimator, Kinds, Missing
 from hedgerow.estimators.parameters import check_choice, with_shared_docs
 from hedgerow.explain import Explanation, explain_neighbors
 from hedgerow.explain.base import Row
-from hedgerow.neighbors.index import check_k
-from hedgerow.neighbors.metric import check_p
+from hedgerow.io.atomic import PathLike
 from hedgerow.neighbors.model import Neighbors
+from hedgerow.neighbors.search.index import check_k
+from hedgerow.neighbors.search.metric import check_p
 from hedgerow.neighbors.space import SCALES, spreads_of
-from hedgerow.neighbors.tune import Wishes, choose
-from hedgerow.recognition import with_sketch
+from hedgerow.neighbors.tuning import UserSettings, choose
 from hedgerow.schema import Schema
+from hedgerow.tasks.recognition import with_sketch
 
 _PARAMETERS = """k
         How many neighbours answer, from 1 to the number of rows.
@@ -85,36 +85,40 @@ class NeighborsEstimator(Estimator):
             The targets, or the name of the column that holds them.
         """
         self._check_parameters()
-        if is_spread(X):
-            from hedgerow.distributed.neighbors import fit_sharded
-            from hedgerow.distributed.table import read_spread
+        if is_distributed(X):
+            from hedgerow.distributed.neighbors.sharded import fit_sharded
+            from hedgerow.distributed.table import read_distributed
 
-            table = read_spread(X, y, self._task, self._hints(), None)
-            stakes = self._stakes(table.schema, table.survey.totals)
-            return self._adopt(fit_sharded(table, self._wishes(table.schema), stakes, self.n_jobs))
+            table = read_distributed(X, y, self._task, self._hints(), None)
+            weighting = self._stakes(table.schema, table.survey.totals)
+            return self._adopt(
+                fit_sharded(table, self._wishes(table.schema), weighting, self.n_jobs)
+            )
         training = learn(X, y, self._task, self._hints(), None, self.n_jobs)
         model = self._fit_encoded(training)
         return self._adopt(with_sketch(model, training.values, training.labels))
 
     def _fit_encoded(self, training: Training, may_have_copies: bool = True) -> Neighbors:
         schema, values, targets = training.schema, training.values, training.labels
-        wishes, stakes = self._wishes(schema), self._stakes(schema, training.totals)
-        with Team(self.n_jobs, values.size) as team:
-            spreads = spreads_of(values, schema.n_categories, team)
-        choices = choose(values, targets, spreads, wishes, stakes, self.n_jobs, may_have_copies)
+        user_settings, weighting = self._wishes(schema), self._stakes(schema, training.totals)
+        with ThreadPool(self.n_jobs, values.size) as pool:
+            spreads = spreads_of(values, schema.n_categories, pool)
+        choices = choose(
+            values, targets, spreads, user_settings, weighting, self.n_jobs, may_have_copies
+        )
         return Neighbors(
             schema,
             values,
             targets,
             training.rows,
             training.identifiers(),
-            stakes.worths,
-            stakes.costs,
+            weighting.class_weights,
+            weighting.costs,
             choices,
         )
 
-    def _wishes(self, schema: Schema) -> Wishes:
-        return Wishes(
+    def _wishes(self, schema: Schema) -> UserSettings:
+        return UserSettings(
             None if _is_auto(self.k) else check_k(self.k, schema.n_rows),
             None if _is_auto(self.p) else check_p(self.p),
             None if _is_auto(self.weights) else self.weights,
@@ -213,7 +217,7 @@ class KNNClassifier(NeighborsEstimator, Classifier):
     Parameters
     ----------
     {_PARAMETERS}
-    {{stakes}}
+    {{weighting}}
     {{shared}}
 
     Examples

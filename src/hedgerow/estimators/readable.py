@@ -5,11 +5,11 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from hedgerow._files import PathLike
-from hedgerow._jit import Floats, Ints
+from hedgerow._runtime.jit import Floats, Ints
 from hedgerow.codebook import Tally, as_frame
 from hedgerow.errors import notify, quote_some
 from hedgerow.estimators.base import Classifier
+from hedgerow.io.atomic import PathLike
 from hedgerow.rules import Rules
 
 

@@ -4,21 +4,21 @@ from typing import Any, Self
 
 import numpy as np
 
-from hedgerow._jit import Floats, Ints
-from hedgerow._threads import Team
+from hedgerow._runtime.jit import Floats, Ints
+from hedgerow._runtime.threads import ThreadPool
 from hedgerow.codebook import Training, learn
-from hedgerow.codebook.frame import is_spread
+from hedgerow.codebook.frame import is_distributed
 from hedgerow.errors import HedgerowError
 from hedgerow.estimators.base import Kinds, Missing
 from hedgerow.estimators.parameters import check_whole, with_shared_docs
 from hedgerow.estimators.readable import WithRules
 from hedgerow.explain import Explanation, explain_rules
 from hedgerow.explain.base import Row
-from hedgerow.recognition import with_sketch
 from hedgerow.rules import RuleList, Rules
 from hedgerow.rules.learn import learn_rules
+from hedgerow.tasks.recognition import with_sketch
 from hedgerow.tree.evidence import Evidence, evidence_in
-from hedgerow.tree.learn import cases_of
+from hedgerow.tree.fit import samples_of
 
 
 @with_shared_docs
@@ -74,7 +74,7 @@ class RuleClassifier(WithRules):
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Learn the rules. The arguments are those of a tree's ``fit``."""
         self._check_parameters()
-        if is_spread(X):
+        if is_distributed(X):
             raise HedgerowError(
                 "RuleClassifier (--model rules) is not supported on a cluster. "
                 "Fit it on a sample, or read a tree's rules."
@@ -84,10 +84,10 @@ class RuleClassifier(WithRules):
         return self._adopt(with_sketch(rules, training.values, training.labels))
 
     def _fit_encoded(self, training: Training, may_have_copies: bool = True) -> RuleList:
-        cases, stakes = cases_of(training), self._stakes(training.schema, training.totals)
-        evidence = evidence_in(cases) if may_have_copies else Evidence(cases)
-        with Team(self.n_jobs, training.values.size) as team:
-            return learn_rules(training.schema, evidence, stakes, self.max_rules, team)
+        samples, weighting = samples_of(training), self._stakes(training.schema, training.totals)
+        evidence = evidence_in(samples) if may_have_copies else Evidence(samples)
+        with ThreadPool(self.n_jobs, training.values.size) as pool:
+            return learn_rules(training.schema, evidence, weighting, self.max_rules, pool)
 
     @property
     def rules_(self) -> Rules:

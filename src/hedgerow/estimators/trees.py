@@ -8,11 +8,10 @@ import numpy as np
 import pyarrow as pa
 from sklearn.base import clone
 
-from hedgerow._files import PathLike
-from hedgerow._jit import Floats, Ints
-from hedgerow._threads import Team
+from hedgerow._runtime.jit import Floats, Ints
+from hedgerow._runtime.threads import ThreadPool
 from hedgerow.codebook import Encoder, Training, as_frame, learn
-from hedgerow.codebook.frame import is_spread
+from hedgerow.codebook.frame import is_distributed
 from hedgerow.codebook.learn import read_weights
 from hedgerow.draw import charts
 from hedgerow.draw.tree import Picture, tree_picture
@@ -28,29 +27,30 @@ from hedgerow.estimators.readable import WithRules
 from hedgerow.explain import Explanation, explain_tree
 from hedgerow.explain.base import Row
 from hedgerow.explain.working import Working, working
-from hedgerow.recognition import is_training_table, with_sketch
+from hedgerow.io.atomic import PathLike
 from hedgerow.rules import Rules, rules_of_tree
 from hedgerow.schema import UNSEEN, Schema, fingerprint_of
-from hedgerow.stakes import Stakes
+from hedgerow.tasks.recognition import is_training_table, with_sketch
+from hedgerow.tasks.weights import Weighting
 from hedgerow.tree import Tree
-from hedgerow.tree import learn as learners
+from hedgerow.tree import fit as learners
 from hedgerow.tree.evidence import Evidence, evidence_in
-from hedgerow.tree.holdout import prune_on_holdout
+from hedgerow.tree.grow.settings import BY_C45, BY_GAIN
+from hedgerow.tree.grow.workspace import Samples
 from hedgerow.tree.predict import predict
-from hedgerow.tree.settings import BY_C45, BY_GAIN
+from hedgerow.tree.prune.reduced_error import prune_on_holdout
 from hedgerow.tree.sizing import local_grower, recommended_tree, with_row_weight
-from hedgerow.tree.workspace import Cases
 
 if TYPE_CHECKING:
-    from hedgerow.distributed.table import SpreadTable
-    from hedgerow.distributed.trees import ClusterTrees
+    from hedgerow.distributed.table import DistributedTable
+    from hedgerow.distributed.trees.growing import ClusterTrees
 
 _RULES: WeakKeyDictionary[Tree, Rules] = WeakKeyDictionary()
 
 
 def _was_trained_on(schema: Schema, values: Floats, labels: Floats) -> bool:
-    if schema.row_sketch:
-        return is_training_table(schema.row_sketch.filters[0], values, labels)
+    if schema.row_filters:
+        return is_training_table(schema.row_filters[0], values, labels)
     unseen = (values[schema.n_categories > 0] == UNSEEN).any()
     return fingerprint_of(labels) == schema.fingerprint and not unseen
 
@@ -79,16 +79,18 @@ class TreeEstimator(WithRules):
     def _learn(
         self,
         schema: Schema,
-        cases: Cases,
-        stakes: Stakes,
-        team: Team,
+        samples: Samples,
+        weighting: Weighting,
+        pool: ThreadPool,
         total_weight: float,
         may_have_copies: bool = True,
     ) -> Tree:
-        recipe = self._recipe(schema, total_weight, float(cases.weights.min()))
-        return Tree(schema, learners.follow(recipe, schema, cases, stakes, team), stakes.costs)
+        recipe = self._recipe(schema, total_weight, float(samples.weights.min()))
+        return Tree(
+            schema, learners.fit_nodes(recipe, schema, samples, weighting, pool), weighting.costs
+        )
 
-    def _learn_across(self, cluster: "ClusterTrees", table: "SpreadTable") -> Tree:
+    def _learn_across(self, cluster: "ClusterTrees", table: "DistributedTable") -> Tree:
         recipe = self._recipe(table.schema, table.total_weight, table.survey.lightest)
         return cluster.by_recipe(recipe)
 
@@ -109,32 +111,35 @@ class TreeEstimator(WithRules):
             How many times each row counts, or the name of the column that says so.
         """
         self._check_parameters()
-        if is_spread(X):
+        if is_distributed(X):
             return self._adopt(self._fit_on_cluster(X, y, sample_weight))
         training = learn(X, y, "classes", self._hints(), sample_weight, self.n_jobs)
         tree = self._fit_encoded(training)
         return self._adopt(with_sketch(tree, training.values, training.labels))
 
     def _fit_encoded(self, training: Training, may_have_copies: bool = True) -> Tree:
-        cases, stakes = learners.cases_of(training), self._stakes(training.schema, training.totals)
-        with Team(self.n_jobs, training.values.size) as team:
+        samples, weighting = (
+            learners.samples_of(training),
+            self._stakes(training.schema, training.totals),
+        )
+        with ThreadPool(self.n_jobs, training.values.size) as pool:
             return self._learn(
-                training.schema, cases, stakes, team, training.total_weight, may_have_copies
+                training.schema, samples, weighting, pool, training.total_weight, may_have_copies
             )
 
     def _fit_on_cluster(self, X: Any, y: Any, sample_weight: Any) -> Tree:
-        from hedgerow.distributed.sketch import with_sketch_across
-        from hedgerow.distributed.table import read_spread
-        from hedgerow.distributed.trees import ClusterTrees
+        from hedgerow.distributed.sketch import with_distributed_sketch
+        from hedgerow.distributed.table import read_distributed
+        from hedgerow.distributed.trees.growing import ClusterTrees
 
-        table = read_spread(X, y, "classes", self._hints(), sample_weight)
-        stakes = self._stakes(table.schema, table.survey.totals)
-        cluster = ClusterTrees(table, stakes, self.n_jobs)
+        table = read_distributed(X, y, "classes", self._hints(), sample_weight)
+        weighting = self._stakes(table.schema, table.survey.totals)
+        cluster = ClusterTrees(table, weighting, self.n_jobs)
         if cluster.fits_a_worker:
             return cluster.on_one_worker(
                 partial(clone(self)._learn, total_weight=table.total_weight)
             )
-        return with_sketch_across(self._learn_across(cluster, table), table, table.parts())
+        return with_distributed_sketch(self._learn_across(cluster, table), table, table.parts())
 
     def _adopt(self, model: Tree) -> Self:
         self.tree_, self.n_leaves_, self.depth_ = model, model.n_leaves, model.depth
@@ -177,11 +182,11 @@ class TreeEstimator(WithRules):
             )
         codes = labels.astype(np.int64)
         totals = np.bincount(codes, weights, len(schema.classes)).astype(float)
-        evidence = weights * self._stakes(schema, totals).pressure[codes] / tree.row_weight
-        cases = learners.cases_for(schema, values, labels, evidence)
+        evidence = weights * self._stakes(schema, totals).training_weights[codes] / tree.row_weight
+        samples = learners.samples_for(schema, values, labels, evidence)
         total = float(read_weights(frame, sample_weight, self._hints()).sum())
         return working(
-            tree, cases, self._recipe(schema, total, float(weights.min())).settings, max_depth
+            tree, samples, self._recipe(schema, total, float(weights.min())).settings, max_depth
         )
 
     def draw(
@@ -379,18 +384,18 @@ class TreeClassifier(TreeEstimator):
     def _learn(
         self,
         schema: Schema,
-        cases: Cases,
-        stakes: Stakes,
-        team: Team,
+        samples: Samples,
+        weighting: Weighting,
+        pool: ThreadPool,
         total_weight: float,
         may_have_copies: bool = True,
     ) -> Tree:
-        evidence = evidence_in(cases) if may_have_copies else Evidence(cases)
-        grower = local_grower(schema, evidence, stakes, team)
-        tree = recommended_tree(grower, schema, stakes, self.max_leaves, self.max_depth, team)
+        evidence = evidence_in(samples) if may_have_copies else Evidence(samples)
+        grower = local_grower(schema, evidence, weighting, pool)
+        tree = recommended_tree(grower, schema, weighting, self.max_leaves, self.max_depth, pool)
         return with_row_weight(tree, evidence.row_weight)
 
-    def _learn_across(self, cluster: "ClusterTrees", table: "SpreadTable") -> Tree:
+    def _learn_across(self, cluster: "ClusterTrees", table: "DistributedTable") -> Tree:
         return cluster.recommended(self.max_leaves, self.max_depth)
 
     def size_table(self) -> pa.Table:

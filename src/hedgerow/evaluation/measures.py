@@ -5,10 +5,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from hedgerow._jit import Flags, Floats, Ints
+from hedgerow._runtime.jit import Flags, Floats, Ints
 from hedgerow.evaluation.results import ClassEvaluation, NumberEvaluation
 from hedgerow.schema import Value
-from hedgerow.stakes import Stakes
+from hedgerow.tasks.weights import Weighting
 
 _Z95 = 1.959963984540054
 _CLEAR_LEAD = 3.0
@@ -38,7 +38,7 @@ class Predictions(NamedTuple):
 
 
 def measure_classes(
-    predictions: Predictions, classes: tuple[Value, ...], stakes: Stakes
+    predictions: Predictions, classes: tuple[Value, ...], weighting: Weighting
 ) -> ClassEvaluation:
     order = np.argsort(np.array(classes, object))
     ranks = np.append(np.argsort(order), len(classes))
@@ -49,7 +49,7 @@ def measure_classes(
     confusion = np.bincount(truth * width + said, minlength=width**2).reshape(width, width)
     totals, hits = confusion.sum(axis=1), confusion.diagonal()
     losses = np.pad(
-        stakes.losses()[np.ix_(order, order)],
+        weighting.losses()[np.ix_(order, order)],
         ((0, width - len(classes)), (0, 0)),
         constant_values=1,
     )
@@ -82,8 +82,8 @@ def measure_classes(
         confusion=confusion,
         precision=shares(confusion.sum(axis=0)),
         recall=shares(totals),
-        cost=None if stakes.are_even else float(losses[truth, said].mean()),
-        baseline_cost=None if stakes.are_even else float(losses[truth, constant].mean()),
+        cost=None if weighting.are_even else float(losses[truth, said].mean()),
+        baseline_cost=None if weighting.are_even else float(losses[truth, constant].mean()),
     )
 
 

@@ -7,13 +7,13 @@ from typing import Any
 
 import numpy as np
 
-from hedgerow._jit import Floats, Ints
+from hedgerow._runtime.jit import Floats, Ints
 from hedgerow.codebook import Encoder, Frame, as_frame
 from hedgerow.codebook.target import encode_target, target_cells
 from hedgerow.errors import DataError, quietly
 from hedgerow.estimators import Estimator
-from hedgerow.recognition import MANY_REPEATS, Overlap, find_overlap
 from hedgerow.schema import fingerprint_of
+from hedgerow.tasks.recognition import MANY_REPEATS, Overlap, find_overlap
 
 _MOSTLY_REPEATS = 0.5
 
@@ -64,11 +64,11 @@ def read_given(model: Estimator, X: Any, y: Any) -> GivenRows:
             hints = replace(model._hints(), strict=False)
             values = Encoder(schema).encode(frame, hints, model.n_jobs).compress(labelled, axis=1)
             given = replace(given, values=values, features=range(len(schema.features)))
-    if schema.row_sketch is None:
+    if not schema.row_filters:
         same = _has_fingerprint(model._model, values, targets)
         overlap = Overlap(len(targets), np.zeros(len(targets), np.bool_)) if same else None
         return replace(given, overlap=overlap)
-    filters = [each for each in schema.row_sketch.filters if {*each.features} <= {*given.features}]
+    filters = [each for each in schema.row_filters if {*each.features} <= {*given.features}]
     # Where all the features can be read, the used ones alone count only if they seldom repeat.
     filters[1:] = [each for each in filters[1:] if each.repeat_rate < MANY_REPEATS]
     overlaps = (find_overlap(each, values, targets) for each in filters)

@@ -3,10 +3,10 @@
 from dataclasses import dataclass
 from typing import Any
 
-from hedgerow._jit import Ints
+from hedgerow._runtime.jit import Ints
 from hedgerow.errors import count
 from hedgerow.schema import Value, plain_data, printable
-from hedgerow.scorecard import Scorecard
+from hedgerow.tasks.scorecard import Scorecard
 
 _WIDEST_MATRIX = 30
 

@@ -7,14 +7,13 @@ from typing import Any
 import numpy as np
 from sklearn.base import clone
 
-from hedgerow._jit import Floats, Ints
-from hedgerow._progress import task
+from hedgerow._runtime.jit import Floats, Ints
+from hedgerow._runtime.progress import task
 from hedgerow.codebook import Hints, Training, as_frame, learn
 from hedgerow.codebook.cells import form_of
 from hedgerow.codebook.infer import infer_column
 from hedgerow.codebook.subset import subset_of
 from hedgerow.codebook.target import target_cells
-from hedgerow.copies import find_copies
 from hedgerow.errors import DataError, HedgerowError, count, notify, quietly, quote
 from hedgerow.estimators import Classifier, Estimator
 from hedgerow.evaluation import splits
@@ -22,7 +21,8 @@ from hedgerow.evaluation.measures import Predictions, measure_classes, measure_n
 from hedgerow.evaluation.overlap import GivenRows, read_given
 from hedgerow.evaluation.results import Evaluation
 from hedgerow.schema import ORDERED_KINDS, UNSEEN, Kind
-from hedgerow.stakes import restricted, stakes_for
+from hedgerow.tasks.copies import find_copies
+from hedgerow.tasks.weights import restricted, weighting_for
 
 
 def evaluate(
@@ -211,5 +211,5 @@ def _measure(model: Estimator, classes: tuple[Any, ...], predictions: Prediction
     known = predictions.targets[predictions.targets >= 0].astype(np.int64)
     totals = np.bincount(known, minlength=len(classes)).astype(float)
     return measure_classes(
-        predictions, classes, stakes_for(model.class_weight, model.costs, classes, totals)
+        predictions, classes, weighting_for(model.class_weight, model.costs, classes, totals)
     )

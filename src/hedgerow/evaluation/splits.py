@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from hedgerow._jit import Floats, Ints
+from hedgerow._runtime.jit import Floats, Ints
 from hedgerow.errors import DataError, HedgerowError, count
 
 

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from html import escape
 from typing import Any
 
-from hedgerow._jit import Floats
-from hedgerow._text import aligned
+from hedgerow._runtime.jit import Floats
+from hedgerow.io.text import aligned
 from hedgerow.schema import UNSEEN, Column, Schema, Value, plain_data, printable
 from hedgerow.tree import Condition
 
@@ -26,7 +26,7 @@ class Row:
     answer: Floats
 
     def code(self, column: Column) -> float:
-        return float(self.codes[self.schema.lines[column.name]])
+        return float(self.codes[self.schema.feature_index[column.name]])
 
     def value(self, column: Column) -> Any:
         return self.unseen.get(column.name, column.value(self.code(column)))

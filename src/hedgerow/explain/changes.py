@@ -15,7 +15,7 @@ from typing import Any
 
 import numpy as np
 
-from hedgerow._jit import Floats
+from hedgerow._runtime.jit import Floats
 from hedgerow.explain.base import Row
 from hedgerow.schema import SECONDS_A_DAY, Column, Value, printable
 from hedgerow.tree import Condition, Node, Tree
@@ -58,7 +58,7 @@ def fewest_changes(tree: Tree, row: Row) -> Counterfactual | None:
     used = [row.schema.features[line] for line in tree.used]
     if wanted and any(
         math.isnan(row.code(column))
-        or (column.categories and (tree.unseen_as_gap or column.name in row.unseen))
+        or (column.categories and (tree.unseen_as_missing or column.name in row.unseen))
         for column in used
     ):
         smaller, proven = _try_smaller(tree, row, used, len(wanted))
@@ -68,7 +68,7 @@ def fewest_changes(tree: Tree, row: Row) -> Counterfactual | None:
     codes, changes = row.codes.copy(), []
     for part in wanted:
         column = part.feature
-        code = codes[row.schema.lines[column.name]] = _nearest_code(part, row.code(column))
+        code = codes[row.schema.feature_index[column.name]] = _nearest_code(part, row.code(column))
         changes.append(
             Change(column.name, str(part), row.value(column), row.text(column), column.value(code))
         )
@@ -93,7 +93,7 @@ def _ways_on(node: Node) -> Iterator[tuple[Node, Condition | None, bool]]:
     steps = [(child, child.condition) for child in node.branches]
     yield from ((child, step, child.is_leaf) for child, step in steps)
     first = steps[0][1]
-    if first and first.codes and not node.tree.unseen_as_gap:
+    if first and first.codes and not node.tree.unseen_as_missing:
         taken = {code for _, step in steps if step for code in step.codes or ()}
         if others := tuple(
             code for code in range(len(first.feature.categories)) if code not in taken
@@ -139,7 +139,7 @@ def _try_smaller(tree: Tree, row: Row, used: list[Column], size: int) -> tuple[W
             picks = np.indices(shape).reshape(n_changes, -1)
             values: Floats = np.repeat(row.codes[:, None], picks.shape[1], axis=1)
             for column, picked in zip(columns, picks, strict=True):
-                values[row.schema.lines[column.name]] = np.take(codes[column], picked)
+                values[row.schema.feature_index[column.name]] = np.take(codes[column], picked)
             if (changed := predict(tree.router, values, False, 1)[0] != row.winner).any():
                 first = picks[:, changed.argmax()]
                 return tuple(
@@ -153,7 +153,9 @@ def _options(tree: Tree, row: Row, column: Column) -> list[Condition]:
     if column.categories:
         return [Condition(column, codes=(code,)) for code in range(len(column.categories))]
     nodes = tree.arrays.nodes
-    cuts = np.unique(nodes["threshold"][nodes["column"] == row.schema.lines[column.name]]).tolist()
+    cuts = np.unique(
+        nodes["threshold"][nodes["column"] == row.schema.feature_index[column.name]]
+    ).tolist()
     ranges = [
         Condition(column, *ends) for ends in zip([-math.inf, *cuts], [*cuts, math.inf], strict=True)
     ]

@@ -5,10 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from hedgerow._jit import Floats, Ints
-from hedgerow._text import aligned
+from hedgerow._runtime.jit import Floats, Ints
 from hedgerow.errors import count
 from hedgerow.explain.base import Explanation, Row, code_text
+from hedgerow.io.text import aligned
 from hedgerow.neighbors.model import Neighbors
 from hedgerow.schema import Value, printable
 
@@ -121,15 +121,15 @@ def explain_neighbors(model: Neighbors, row: Row, n_jobs: int | None) -> Neighbo
 def voters(model: Neighbors, codes: Floats, n_jobs: int | None) -> tuple[Ints, Floats, Floats]:
     """The training rows that answer for one row, their distances, and their shares of the vote."""
     k = model.choices.k
-    rows, distances = model.poll(n_jobs).rows_around(codes, k, n_jobs)
+    rows, distances = model.voting(n_jobs).rows_around(codes, k, n_jobs)
     tied = distances == distances[-1]
     votes = np.where(tied, (k - np.count_nonzero(~tied)) / np.count_nonzero(tied), 1.0)
     if model.choices.weights == "distance":
         votes *= np.divide(
             distances[0], distances, out=np.ones(len(rows)), where=distances > distances[0]
         )
-    if len(model.worths):
-        votes *= model.worths[model.targets[rows].astype(np.int64)]
+    if len(model.class_weights):
+        votes *= model.class_weights[model.targets[rows].astype(np.int64)]
     return rows, distances, votes / votes.sum()
 
 

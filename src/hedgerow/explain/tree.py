@@ -84,7 +84,7 @@ def _path(end: Node, share: float, row: Row) -> Path:
         conditions = merged(conditions, step)
     stop = None
     if end.column is not None:
-        column = row.schema.features[row.schema.lines[end.column]]
+        column = row.schema.features[row.schema.feature_index[end.column]]
         assert not math.isnan(row.code(column))
         stop = Check(column.name, "no branch", row.value(column), row.text(column))
     checks = tuple(Check.of(condition, row) for condition in conditions)

@@ -5,17 +5,17 @@ from typing import Any
 
 import numpy as np
 
-from hedgerow._text import aligned
-from hedgerow.decide import EPSILON
 from hedgerow.errors import DataError
+from hedgerow.io.text import aligned
 from hedgerow.schema import Value, plain_data, printable
+from hedgerow.tasks.decisions import EPSILON
 from hedgerow.tree import Node, Tree
 from hedgerow.tree.evidence import as_sample_weights
-from hedgerow.tree.grow import candidates_at_root
-from hedgerow.tree.holdout import branch_rows
-from hedgerow.tree.settings import BY_C45, BY_GAIN, Settings
+from hedgerow.tree.grow.grower import candidates_at_root
+from hedgerow.tree.grow.settings import BY_C45, BY_GAIN, GrowSettings
+from hedgerow.tree.grow.workspace import Samples
+from hedgerow.tree.prune.reduced_error import branch_rows
 from hedgerow.tree.text import counts_text
-from hedgerow.tree.workspace import Cases
 
 
 @dataclass(frozen=True)
@@ -86,23 +86,23 @@ def step_text(step: Step) -> str:
     return f"  entropy {step.entropy:.3f}\n{aligned(rows, '<>>><', '  ')}\n  {step.reason}"
 
 
-def working(tree: Tree, cases: Cases, settings: Settings, max_depth: int | None) -> Working:
+def working(tree: Tree, samples: Samples, settings: GrowSettings, max_depth: int | None) -> Working:
     """Score the columns again, with the grower's own kernels, on the rows at each node."""
     steps = []
-    stack = [(tree.root, "All rows", np.arange(len(cases.labels)), cases.weights)]
+    stack = [(tree.root, "All rows", np.arange(len(samples.labels)), samples.weights)]
     while stack:
         node, path, rows, weights = stack.pop()
         if node.is_leaf or (max_depth is not None and node.depth >= max_depth):
             continue
-        here = cases._replace(
-            values=cases.values.take(rows, axis=1), labels=cases.labels[rows]
+        here = samples._replace(
+            values=samples.values.take(rows, axis=1), labels=samples.labels[rows]
         ).weighted(weights)
         if not len(here.labels):
             raise DataError(
                 "No row reaches one of the tree's tests, so this is not its training table."
             )
         steps.append(_step(node, path, here, settings))
-        for child, places, parts in branch_rows(tree, node.index, cases.values, rows, weights)[1]:
+        for child, places, parts in branch_rows(tree, node.index, samples.values, rows, weights)[1]:
             below = Node(tree, child)
             stack.append(
                 (
@@ -118,15 +118,15 @@ def working(tree: Tree, cases: Cases, settings: Settings, max_depth: int | None)
     )
 
 
-def _step(node: Node, path: str, cases: Cases, settings: Settings) -> Step:
-    found, winner, floor = candidates_at_root(cases, settings)
+def _step(node: Node, path: str, samples: Samples, settings: GrowSettings) -> Step:
+    found, winner, floor = candidates_at_root(samples, settings)
     schema, candidates = node.tree.schema, []
     for line in np.flatnonzero(found["offered"]):
         column = schema.features[line]
         item = found[line]
         test = printable(schema.features[line].name)
         if not column.categories:
-            below, above = np.sort(cases.values[line])[item.cut - 1 : item.cut + 1].tolist()
+            below, above = np.sort(samples.values[line])[item.cut - 1 : item.cut + 1].tolist()
             test += f", cut between {column.text(below)} and {column.text(above)}"
         elif settings.grouped:
             test += ", in two sets"
@@ -134,7 +134,7 @@ def _step(node: Node, path: str, cases: Cases, settings: Settings) -> Step:
         candidates.append(Candidate(column.name, test, *figures, bool(item.gain >= floor)))
     assert node.column is not None
     name = printable(node.column)
-    if winner != schema.lines[node.column]:
+    if winner != schema.feature_index[node.column]:
         reason = f"{name} did not win on these rows: it won lower down, and pruning raised it."
     else:
         scores = found["gain" if settings.choice == BY_GAIN else "ratio"][
@@ -149,7 +149,7 @@ def _step(node: Node, path: str, cases: Cases, settings: Settings) -> Step:
             if (scores >= scores.max() - EPSILON).sum() > 1
             else "."
         )
-    evidence = np.bincount(cases.labels, cases.weights, cases.n_classes).astype(float)
+    evidence = np.bincount(samples.labels, samples.weights, samples.n_classes).astype(float)
     counts = as_sample_weights(evidence, node.tree.row_weight)
     shares = counts[counts > 0] / counts.sum()
     entropy = float(0.0 - shares @ np.log2(shares))

@@ -7,15 +7,16 @@ from pathlib import Path
 
 import numpy as np
 
-from hedgerow._files import PathLike, replacing
 from hedgerow.codebook import Hints
 from hedgerow.errors import HedgerowError, MismatchError, count, quote, quote_some
-from hedgerow.export import runners, source
+from hedgerow.export import runners
 from hedgerow.export.lowered import Lowered, lower
-from hedgerow.export.native import build_library
-from hedgerow.export.onnx_graph import onnx_bytes
 from hedgerow.export.runners import Results, Rows
-from hedgerow.export.sql import sql_source
+from hedgerow.export.targets import source
+from hedgerow.export.targets.native import build_library
+from hedgerow.export.targets.onnx_graph import onnx_bytes
+from hedgerow.export.targets.sql import sql_source
+from hedgerow.io.atomic import PathLike, replacing
 from hedgerow.rules import RuleList
 from hedgerow.tree import Tree
 

@@ -9,10 +9,16 @@ import string
 import unicodedata
 from dataclasses import dataclass
 
-from hedgerow._cells import as_text
 from hedgerow.codebook import Hints
-from hedgerow.codebook.spelling import GAP_MARKERS, NUMBER_GAP_MARKERS, Lookup, fold, tidy
+from hedgerow.codebook.parse.spellings import (
+    MISSING_MARKERS,
+    NUMBER_MISSING_MARKERS,
+    Lookup,
+    fold,
+    tidy,
+)
 from hedgerow.errors import HedgerowError, quote
+from hedgerow.io.cells import as_text
 from hedgerow.schema import UNSEEN, Column
 
 GAP = -2
@@ -44,7 +50,7 @@ def input_for(column: Column, hints: Hints) -> Input:
             f"Column {quote(column.name)} holds a NUL character, which no export can carry."
         )
     if not column.categories:
-        gaps = tuple((marker, GAP) for marker in sorted(NUMBER_GAP_MARKERS | hints.markers))
+        gaps = tuple((marker, GAP) for marker in sorted(NUMBER_MISSING_MARKERS | hints.markers))
         return Input(
             column,
             spellings=gaps,
@@ -66,7 +72,7 @@ def input_for(column: Column, hints: Hints) -> Input:
 def all_spellings(column: Column, markers: frozenset[str]) -> dict[str, int]:
     """Usual spellings of the categories and of gaps, each with the code that ``predict`` gives."""
     lookup, found = Lookup(column.categories, column.kind == "exact"), {}
-    for value in (*sorted(GAP_MARKERS | markers), "NaN", *column.categories):
+    for value in (*sorted(MISSING_MARKERS | markers), "NaN", *column.categories):
         text = as_text(value)
         forms = [text, tidy(text), text.replace(" ", "\xa0"), unicodedata.normalize("NFD", text)]
         forms.append(text[:-1] if text.endswith(".") else f"{text}.")

@@ -11,14 +11,14 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from hedgerow._jit import Floats
+from hedgerow._runtime.jit import Floats
 from hedgerow.codebook import Hints
-from hedgerow.decide import payoffs_of
 from hedgerow.export.inputs import Input, input_for
 from hedgerow.rules import RuleList
 from hedgerow.schema import UNSEEN, Value, plain_label
+from hedgerow.tasks.decisions import payoffs_of
 from hedgerow.tree import Condition, Tree
-from hedgerow.tree.nodes import LEAF
+from hedgerow.tree.arrays import LEAF
 
 FORK = -1
 
@@ -26,7 +26,7 @@ Step = tuple[float, int]
 
 
 @dataclass(frozen=True)
-class Node:
+class GraphNode:
     input: int
     """The input's place, or ``FORK``."""
     on_gap: int
@@ -38,7 +38,7 @@ class Node:
 class Lowered:
     inputs: tuple[Input, ...]
     start: int
-    nodes: tuple[Node, ...]
+    nodes: tuple[GraphNode, ...]
     classes: tuple[Value, ...]
     """Sorted, as in ``classes_``."""
     preference: tuple[int, ...]
@@ -56,9 +56,9 @@ class Lowered:
 
 @dataclass
 class _Graph:
-    nodes: list[Node] = field(default_factory=list)
+    nodes: list[GraphNode] = field(default_factory=list)
 
-    def add(self, node: Node) -> int:
+    def add(self, node: GraphNode) -> int:
         self.nodes.append(node)
         return len(self.nodes) - 1
 
@@ -121,15 +121,17 @@ def _lower_tree(tree: Tree, places: dict[int, int], graph: _Graph) -> tuple[int,
             (math.inf, targets[children[1]]),
         )
         if node.n_members:
-            if not tree.unseen_as_gap:
+            if not tree.unseen_as_missing:
                 sources.append(index)
             own = members[node.first_member : node.first_member + node.n_members].tolist()
             steps = _category_steps(
                 {code: targets[children[branch]] for code, branch in own},
-                fork if tree.unseen_as_gap else -len(sources),
+                fork if tree.unseen_as_missing else -len(sources),
             )
-        graph.add(Node(places[node.column], fork, steps))
-        graph.add(Node(FORK, fork, tuple((shares[child], targets[child]) for child in children)))
+        graph.add(GraphNode(places[node.column], fork, steps))
+        graph.add(
+            GraphNode(FORK, fork, tuple((shares[child], targets[child]) for child in children))
+        )
     return targets[0], sources
 
 
@@ -155,5 +157,7 @@ def _lower_rules(model: RuleList, places: dict[int, int], graph: _Graph) -> int:
                     },
                     on_gap,
                 )
-            start = graph.add(Node(places[model.schema.lines[part.column]], on_gap, steps))
+            start = graph.add(
+                GraphNode(places[model.schema.feature_index[part.column]], on_gap, steps)
+            )
     return start

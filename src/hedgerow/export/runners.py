@@ -12,12 +12,12 @@ from typing import Any
 
 import numpy as np
 
-from hedgerow._jit import Floats, Ints
+from hedgerow._runtime.jit import Floats, Ints
 from hedgerow.errors import MissingToolError, needs
-from hedgerow.export import sql_values
 from hedgerow.export.lowered import Lowered
-from hedgerow.export.native import run_tool
-from hedgerow.export.source import csharp_harness
+from hedgerow.export.targets import sql_values
+from hedgerow.export.targets.native import run_tool
+from hedgerow.export.targets.source import csharp_harness
 
 Rows = list[tuple[Any, ...]]
 """A cell for each input: None, a float, a datetime in UTC, a time, a timedelta, or text."""

@@ -5,12 +5,12 @@ from typing import Any
 
 import numpy as np
 
-from hedgerow._jit import Floats, Ints
-from hedgerow.decide import decide_all, payoffs_of
+from hedgerow._runtime.jit import Floats, Ints
 from hedgerow.errors import count
-from hedgerow.neighbors.poll import Poll
 from hedgerow.neighbors.space import Space
+from hedgerow.neighbors.voting import Voting
 from hedgerow.schema import Schema, printable
+from hedgerow.tasks.decisions import decide_all, payoffs_of
 
 _SHOWN_WEIGHTS = 12
 
@@ -42,32 +42,32 @@ class Neighbors:
     rows: Ints
     """Each row's place in the user's table, in which rows without a label also count."""
     identifiers: dict[str, list[str | None]]
-    worths: Floats
+    class_weights: Floats
     """What a vote for each class counts for. Empty for regression."""
     costs: Floats
     """The cost of answering each class (across) for each true class (down), or empty."""
     choices: Choices
-    _polls: list[Poll] = field(default_factory=list, init=False)
+    _votings: list[Voting] = field(default_factory=list, init=False)
 
     def __getstate__(self) -> dict[str, Any]:
-        return self.__dict__ | {"_polls": []}
+        return self.__dict__ | {"_votings": []}
 
     @property
     def used(self) -> list[int]:
         return np.flatnonzero(self.choices.space.factors).tolist()
 
-    def poll(self, n_jobs: int | None) -> Poll:
+    def voting(self, n_jobs: int | None) -> Voting:
         """Built on first use, and not saved."""
-        if not self._polls:
-            self._polls.append(
-                Poll(self.choices.space, self.values, self.targets, self.worths, n_jobs)
+        if not self._votings:
+            self._votings.append(
+                Voting(self.choices.space, self.values, self.targets, self.class_weights, n_jobs)
             )
-        return self._polls[0]
+        return self._votings[0]
 
     def answers(self, values: Floats, n_jobs: int | None) -> tuple[Ints, Floats]:
         choices = self.choices
         return self.decided(
-            *self.poll(n_jobs).answers(values, choices.k, choices.weights == "distance", n_jobs)
+            *self.voting(n_jobs).answers(values, choices.k, choices.weights == "distance", n_jobs)
         )
 
     def decided(self, winners: Ints, answers: Floats) -> tuple[Ints, Floats]:
@@ -80,8 +80,8 @@ class Neighbors:
 
     def nearest_rows(self, values: Floats, k: int, n_jobs: int | None) -> tuple[Floats, Ints]:
         """Distances, and places in the user's table."""
-        poll = self.poll(n_jobs)
-        distances, rows = poll.search.nearest_rows(poll.space.points(values), k, n_jobs)
+        voting = self.voting(n_jobs)
+        distances, rows = voting.search.nearest_rows(voting.space.points(values), k, n_jobs)
         return distances, self.rows[rows]
 
     def around(self, codes: Floats) -> "Neighbors":

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from hedgerow._jit import Floats, Ints
+from hedgerow._runtime.jit import Floats, Ints
 
 _BINS = 8
 _RIDGE = 0.3

@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from hedgerow._jit import Floats, Ints
-from hedgerow._threads import Team, slices
-from hedgerow.neighbors.metric import Metric
+from hedgerow._runtime.jit import Floats, Ints
+from hedgerow._runtime.threads import ThreadPool, slices
+from hedgerow.neighbors.search.metric import Metric
 
 SCALES = ("standard", "range", "none")
 
@@ -26,7 +26,7 @@ class Spreads:
     ranges: Floats
 
 
-def spreads_of(values: Floats, n_categories: Ints, team: Team) -> Spreads:
+def spreads_of(values: Floats, n_categories: Ints, pool: ThreadPool) -> Spreads:
     def measure(line: int) -> list[float]:
         known = np.zeros(1) if n_categories[line] else np.sort(values[line])
         known = known[: np.searchsorted(known, np.inf)]
@@ -34,7 +34,7 @@ def spreads_of(values: Floats, n_categories: Ints, team: Team) -> Spreads:
         return [*marks, *moments(known, *marks)]
 
     return spreads_from(
-        np.array(team.map_evenly(measure, range(len(values)))).reshape(-1, 7), n_categories
+        np.array(pool.map_evenly(measure, range(len(values)))).reshape(-1, 7), n_categories
     )
 
 

@@ -7,7 +7,6 @@ from typing import Any
 
 import numpy as np
 
-from hedgerow._files import PathLike, replacing
 from hedgerow._version import __version__
 from hedgerow.codebook.report import HEADINGS, report_rows
 from hedgerow.draw import html
@@ -18,9 +17,10 @@ from hedgerow.estimators.readable import WithRules
 from hedgerow.evaluation import evaluate
 from hedgerow.evaluation.overlap import read_given
 from hedgerow.evaluation.run import score_fitted
+from hedgerow.io.atomic import PathLike, replacing
 from hedgerow.neighbors.model import Neighbors
 from hedgerow.schema import printable
-from hedgerow.scorecard import Scorecard
+from hedgerow.tasks.scorecard import Scorecard
 from hedgerow.tree import Tree
 from hedgerow.tree.text import figures_text
 

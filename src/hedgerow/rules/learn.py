@@ -11,20 +11,20 @@ from itertools import compress
 
 import numpy as np
 
-from hedgerow._jit import Flags, Floats
-from hedgerow._progress import task
-from hedgerow._threads import Team
-from hedgerow.decide import EPSILON
+from hedgerow._runtime.jit import Flags, Floats
+from hedgerow._runtime.progress import task
+from hedgerow._runtime.threads import ThreadPool
 from hedgerow.rules.model import Premise, RuleList
 from hedgerow.rules.rowsets import Bits, RowSets
 from hedgerow.rules.rule import paths
 from hedgerow.schema import Schema
-from hedgerow.stakes import Stakes
+from hedgerow.tasks.decisions import EPSILON
+from hedgerow.tasks.weights import Weighting
 from hedgerow.tree import Tree
 from hedgerow.tree.evidence import Evidence, as_sample_weights
-from hedgerow.tree.learn import follow, two_way
-from hedgerow.tree.subtrees import within_budget
-from hedgerow.tree.workspace import Cases
+from hedgerow.tree.fit import fit_nodes, two_way
+from hedgerow.tree.grow.workspace import Samples
+from hedgerow.tree.prune.cost_complexity import within_budget
 
 _Z = 0.6744897501960817
 """The normal quantile of C4.5's usual confidence, 0.25."""
@@ -44,13 +44,17 @@ class _Candidate:
 
 
 def learn_rules(
-    schema: Schema, evidence: Evidence, stakes: Stakes, max_rules: int | None, team: Team
+    schema: Schema,
+    evidence: Evidence,
+    weighting: Weighting,
+    max_rules: int | None,
+    pool: ThreadPool,
 ) -> RuleList:
-    cases, row_weight, _ = evidence
-    pressed = cases._replace(weights=cases.weights * stakes.pressure[cases.labels])
+    samples, row_weight, _ = evidence
+    pressed = samples._replace(weights=samples.weights * weighting.training_weights[samples.labels])
     sets = RowSets(schema, pressed)
     found: dict[tuple[frozenset[object], int], _Candidate] = {}
-    starts = _paths(schema, cases, stakes, team)
+    starts = _paths(schema, samples, weighting, pool)
     with task("Simplifying rules", len(starts)) as advance:
         for premise, label in starts:
             candidate = _simplify(premise, label, sets)
@@ -60,17 +64,19 @@ def learn_rules(
     kept = _select(ranked, sets, float(pressed.weights.sum()), max_rules)
     counts, waiting = [], sets.everything
     for rows in [*(rule.rows for rule in kept), sets.everything]:
-        counts.append(sets.counts(rows & waiting) / stakes.emphasis)
+        counts.append(sets.counts(rows & waiting) / weighting.cost_weights)
         waiting = waiting & ~rows
     premises = (*(rule.premise for rule in kept), ())
     weights = as_sample_weights(np.array(counts), row_weight)
-    return RuleList(schema, premises, weights, stakes.costs, row_weight)
+    return RuleList(schema, premises, weights, weighting.costs, row_weight)
 
 
-def _paths(schema: Schema, cases: Cases, stakes: Stakes, team: Team) -> list[tuple[Premise, int]]:
-    nodes = follow(two_way(schema), schema, cases, stakes, team)
+def _paths(
+    schema: Schema, samples: Samples, weighting: Weighting, pool: ThreadPool
+) -> list[tuple[Premise, int]]:
+    nodes = fit_nodes(two_way(schema), schema, samples, weighting, pool)
     tree = within_budget(
-        Tree(schema, nodes._replace(counts=nodes.counts * stakes.emphasis)), _MOST_PATHS
+        Tree(schema, nodes._replace(counts=nodes.counts * weighting.cost_weights)), _MOST_PATHS
     )
     return [
         (premise, int(tree.router.outputs[leaf.index])) for leaf, premise in paths(tree) if premise

@@ -6,11 +6,11 @@ from functools import cached_property
 
 import numpy as np
 
-from hedgerow._jit import Flags, Floats, Ints
-from hedgerow._threads import Team, slices
-from hedgerow.decide import decide_all, payoffs_of
+from hedgerow._runtime.jit import Flags, Floats, Ints
+from hedgerow._runtime.threads import ThreadPool, slices
 from hedgerow.rules.rule import Rule, Rules
 from hedgerow.schema import Schema
+from hedgerow.tasks.decisions import decide_all, payoffs_of
 from hedgerow.tree import Condition
 
 Premise = tuple[Condition, ...]
@@ -44,7 +44,11 @@ class RuleList:
     @cached_property
     def used(self) -> list[int]:
         return sorted(
-            {self.schema.lines[part.column] for premise in self.premises for part in premise}
+            {
+                self.schema.feature_index[part.column]
+                for premise in self.premises
+                for part in premise
+            }
         )
 
     @cached_property
@@ -53,7 +57,7 @@ class RuleList:
         totals = np.zeros(len(self.schema.features))
         for premise, weight in zip(self.premises, self.counts.sum(axis=1), strict=True):
             for part in premise:
-                totals[self.schema.lines[part.column]] += weight / len(premise)
+                totals[self.schema.feature_index[part.column]] += weight / len(premise)
         return totals / (totals.sum() or 1)
 
     @cached_property
@@ -83,7 +87,7 @@ class RuleList:
         for premise in self.premises:
             rows = np.ones(values.shape[1], np.bool_)
             for part in premise:
-                rows &= part.holds(values[self.schema.lines[part.column]])
+                rows &= part.holds(values[self.schema.feature_index[part.column]])
                 if not rows.any():
                     break
             yield rows
@@ -99,8 +103,8 @@ class RuleList:
                 if not waiting.any():
                     break
 
-        with Team(n_jobs, len(deciding)) as team:
-            team.map(decide, slices(len(deciding), _ROWS_PER_TASK))
+        with ThreadPool(n_jobs, len(deciding)) as pool:
+            pool.map(decide, slices(len(deciding), _ROWS_PER_TASK))
         return deciding
 
     def __repr__(self) -> str:

@@ -3,10 +3,10 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from hedgerow._jit import Flags, Floats
+from hedgerow._runtime.jit import Flags, Floats
 from hedgerow.schema import Schema
 from hedgerow.tree import Condition
-from hedgerow.tree.workspace import Cases
+from hedgerow.tree.grow.workspace import Samples
 
 Bits = NDArray[np.uint64]
 
@@ -16,24 +16,24 @@ _REMEMBERED_BYTES = 256 << 20
 class RowSets:
     """Rows are ordered by class, and each class starts at a new word."""
 
-    def __init__(self, schema: Schema, cases: Cases) -> None:
-        sizes = np.bincount(cases.labels, minlength=cases.n_classes)
+    def __init__(self, schema: Schema, samples: Samples) -> None:
+        sizes = np.bincount(samples.labels, minlength=samples.n_classes)
         words = sizes // 64 + 1
         self._starts = np.cumsum(words) - words
-        order = np.argsort(cases.labels, kind="stable")
+        order = np.argsort(samples.labels, kind="stable")
         places = np.arange(len(order)) + np.repeat(
             64 * self._starts - (np.cumsum(sizes) - sizes), sizes
         )
-        self._values = np.full((len(cases.values), 64 * words.sum()), np.nan)
-        self._values[:, places] = cases.values[:, order]
+        self._values = np.full((len(samples.values), 64 * words.sum()), np.nan)
+        self._values[:, places] = samples.values[:, order]
         self._weights = np.zeros(64 * words.sum())
-        self._weights[places] = cases.weights[order]
-        self._lines, self._known = schema.lines, dict[Condition, Bits]()
-        self._word_labels = np.repeat(np.arange(cases.n_classes), words)
+        self._weights[places] = samples.weights[order]
+        self._lines, self._known = schema.feature_index, dict[Condition, Bits]()
+        self._word_labels = np.repeat(np.arange(samples.n_classes), words)
         self.everything = self._pack(self._weights > 0)
         # Where a class's rows all weigh the same, counting bits is enough.
         self._class_weights = self._weights[64 * self._starts]
-        self._even = bool((self._class_weights[cases.labels] == cases.weights).all())
+        self._even = bool((self._class_weights[samples.labels] == samples.weights).all())
 
     @staticmethod
     def _pack(flags: Flags) -> Bits:

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from hedgerow._jit import Floats
+from hedgerow._runtime.jit import Floats
 from hedgerow.schema import Value, plain_label, printable
 from hedgerow.tree import Condition, Node, Tree
 from hedgerow.tree.condition import merged

@@ -3,18 +3,18 @@
 A file is untrusted. Kernels check no bounds, so every index is checked here first.
 """
 
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, dataclass
 from typing import Any
 
-from hedgerow._files import PathLike
 from hedgerow._version import __version__
 from hedgerow.errors import ModelFileError
+from hedgerow.io.atomic import PathLike
 from hedgerow.neighbors.model import Neighbors
 from hedgerow.rules import RuleList
-from hedgerow.scorecard import Scorecard
 from hedgerow.store import migrate, neighbors, parameters, row_sketch, rules, schema, tree
 from hedgerow.store.archive import open_archive, write_archive
 from hedgerow.store.checks import field, items, require
+from hedgerow.tasks.scorecard import Scorecard
 from hedgerow.tree import Tree
 
 FORMAT = "hedgerow"
@@ -44,7 +44,7 @@ class Saved:
 def save(path: PathLike, saved: Saved) -> None:
     kind = next(kind for kind, (cls, _) in _KINDS.items() if isinstance(saved.model, cls))
     details, arrays = _KINDS[kind][1].pack(saved.model)
-    sketch, filters = row_sketch.pack(saved.model.schema.row_sketch)
+    sketch, filters = row_sketch.pack(saved.model.schema)
     header = {
         "format": FORMAT,
         "version": VERSION,
@@ -79,8 +79,7 @@ def load(path: PathLike) -> Saved:
             if version == 1:
                 migrate.from_format_1(header)
             columns = schema.unpack(field(header, "schema", dict))
-            sketch = row_sketch.unpack(columns, field(header, "row_sketch", list, None), archive)
-            columns = replace(columns, row_sketch=sketch)
+            columns = row_sketch.unpack(columns, items(header, "row_sketch", dict), archive)
             model = _KINDS[header["kind"]][1].unpack(columns, field(header, "model", dict), archive)
             given = {
                 name: parameters.unpack(value)

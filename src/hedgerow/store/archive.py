@@ -15,8 +15,8 @@ from numpy.lib import format as npy
 from numpy.typing import NDArray
 
 from hedgerow import limits
-from hedgerow._files import PathLike, replacing
 from hedgerow.errors import ModelFileError
+from hedgerow.io.atomic import PathLike, replacing
 from hedgerow.store.checks import require
 
 _HEADER = "model.json"

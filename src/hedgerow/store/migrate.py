@@ -7,7 +7,7 @@ from hedgerow.store.checks import field, items
 
 def from_format_1(header: dict[str, Any]) -> None:
     """Add the typed fields of format 2. Format 1 had only its notes, whose wording is fixed."""
-    header["row_sketch"] = None
+    header["row_sketch"] = []
     field(header, "model", dict).update(row_weight=1.0, n_copies=0)
     schema = field(header, "schema", dict)
     schema["stored_numbers"] = True

@@ -21,9 +21,8 @@ def pack(model: Neighbors) -> tuple[dict[str, Any], dict[str, NDArray[Any]]]:
         for name in ("k", "weights", "scale", "n_scored", "chosen", "n_copies")
     }
     details |= {"p": parameters.pack(choices.space.p), "identifiers": model.identifiers}
-    arrays = {
-        name: getattr(model, name) for name in ("values", "targets", "rows", "worths", "costs")
-    }
+    arrays = {name: getattr(model, name) for name in ("values", "targets", "rows", "costs")}
+    arrays["worths"] = model.class_weights
     arrays |= {"fills": choices.space.fills, "factors": choices.space.factors}
     return details, arrays | {"feature_weights": choices.feature_weights, "curve": choices.curve}
 
@@ -44,8 +43,10 @@ def unpack(schema: Schema, details: dict[str, Any], archive: Archive) -> Neighbo
             require(fits, "a row's category is out of range")
         else:
             check_codes(column, np.append(known, fill), "a row's value")
-    worths = archive.array("worths", np.float64, n_classes)
-    require(((worths > 1e-100) & (worths < 1e100)).all(), "the class weights are invalid")
+    class_weights = archive.array("worths", np.float64, n_classes)
+    require(
+        ((class_weights > 1e-100) & (class_weights < 1e100)).all(), "the class weights are invalid"
+    )
     named = field(details, "identifiers", dict)
     identifiers = {name: list(items(named, name, str, None)) for name in named}
     require(
@@ -54,7 +55,14 @@ def unpack(schema: Schema, details: dict[str, Any], archive: Archive) -> Neighbo
     )
     rows = archive.array("rows", np.int64, n_rows)
     return Neighbors(
-        schema, values, targets, rows, identifiers, worths, read_costs(schema, archive), choices
+        schema,
+        values,
+        targets,
+        rows,
+        identifiers,
+        class_weights,
+        read_costs(schema, archive),
+        choices,
     )
 
 

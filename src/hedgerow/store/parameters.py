@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterable, Mapping
 from typing import Any
 
-from hedgerow._cells import as_text
+from hedgerow.io.cells import as_text
 from hedgerow.store.checks import field, require
 
 

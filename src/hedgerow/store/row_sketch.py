@@ -1,20 +1,19 @@
 """A row sketch to and from JSON and arrays."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from hedgerow.row_sketch import MOST_FILTER_BYTES, RowFilter, RowSketch
-from hedgerow.schema import Schema
+from hedgerow.schema import RowFilter, Schema
 from hedgerow.store.archive import Archive
-from hedgerow.store.checks import field, is_a, items, require
+from hedgerow.store.checks import field, items, require
+from hedgerow.tasks.recognition import MOST_FILTER_BYTES
 
 
-def pack(sketch: RowSketch | None) -> tuple[list[dict[str, Any]] | None, dict[str, NDArray[Any]]]:
-    if sketch is None:
-        return None, {}
-    records = [vars(row_filter).copy() for row_filter in sketch.filters]
+def pack(schema: Schema) -> tuple[list[dict[str, Any]], dict[str, NDArray[Any]]]:
+    records = [vars(row_filter).copy() for row_filter in schema.row_filters]
     arrays = {
         f"row_filter_{index}": np.frombuffer(record.pop("bits"), np.uint8)
         for index, record in enumerate(records)
@@ -22,16 +21,17 @@ def pack(sketch: RowSketch | None) -> tuple[list[dict[str, Any]] | None, dict[st
     return records, arrays
 
 
-def unpack(schema: Schema, records: Any, archive: Archive) -> RowSketch | None:
-    if records is None:
-        return None
-    require(is_a(records, list) and len(records) in (1, 2), "the row sketch is malformed")
+def unpack(schema: Schema, records: tuple[Any, ...], archive: Archive) -> Schema:
+    require(len(records) <= 2, "the row sketch is malformed")
     filters = tuple(
         _filter(schema, record, archive.array(f"row_filter_{index}", np.uint8, None))
         for index, record in enumerate(records)
     )
-    require(len(filters[0].features) == len(schema.features), "the row sketch lacks features")
-    return RowSketch(filters)
+    require(
+        not filters or len(filters[0].features) == len(schema.features),
+        "the row sketch lacks features",
+    )
+    return replace(schema, row_filters=filters)
 
 
 def _filter(schema: Schema, record: dict[str, Any], bits: NDArray[np.uint8]) -> RowFilter:

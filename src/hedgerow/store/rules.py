@@ -43,9 +43,13 @@ def unpack(schema: Schema, details: dict[str, Any], archive: Archive) -> RuleLis
 
 def _condition(schema: Schema, record: dict[str, Any]) -> Condition:
     require(
-        field(record, "column", str) in schema.lines, "a rule tests a column that does not exist"
+        field(record, "column", str) in schema.feature_index,
+        "a rule tests a column that does not exist",
     )
-    column, codes = schema.features[schema.lines[record["column"]]], items(record, "codes", int)
+    column, codes = (
+        schema.features[schema.feature_index[record["column"]]],
+        items(record, "codes", int),
+    )
     bounds = {
         name: record[name]
         for name in ("above", "up_to")

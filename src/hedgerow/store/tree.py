@@ -14,7 +14,7 @@ from hedgerow.store.archive import Archive
 from hedgerow.store.checks import field, require
 from hedgerow.store.schema import check_codes, read_costs, read_counts
 from hedgerow.tree import Tree
-from hedgerow.tree.nodes import LEAF, MEMBER, NODE, Nodes, link
+from hedgerow.tree.arrays import LEAF, MEMBER, NODE, Nodes, link
 
 _NODE_FIELDS = ("column", "n_children", "n_members", "threshold")
 _MEMBER_FIELDS = ("category", "branch")
@@ -27,7 +27,7 @@ def pack(tree: Tree) -> tuple[dict[str, Any], dict[str, NDArray[Any]]]:
     }
     details = {
         "shrinkage": tree.shrinkage,
-        "unseen_as_gap": tree.unseen_as_gap,
+        "unseen_as_gap": tree.unseen_as_missing,
         "by_gain": tree.by_gain,
         "row_weight": tree.row_weight,
     }

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from hedgerow._jit import Flags, Floats
+from hedgerow._runtime.jit import Flags, Floats
 from hedgerow.schema import UNSEEN, Column, printable
 
 _SHOWN_CATEGORIES = 20

@@ -4,38 +4,40 @@ from typing import NamedTuple
 
 import numpy as np
 
-from hedgerow._jit import Floats
-from hedgerow.copies import find_copies
-from hedgerow.folds import held_back_weights
-from hedgerow.tree.workspace import Cases
+from hedgerow._runtime.jit import Floats
+from hedgerow.tasks.copies import find_copies
+from hedgerow.tasks.folds import held_back_weights
+from hedgerow.tree.grow.workspace import Samples
 
 
 class Evidence(NamedTuple):
-    cases: Cases
+    samples: Samples
     """With copies, equal rows are merged, and the weights add up to the number of originals."""
     row_weight: float = 1.0
-    """The sample weight that a weight of 1 in ``cases`` stands for."""
+    """The sample weight that a weight of 1 in ``samples`` stands for."""
     n_originals: Floats | None = None
 
     def held_back_weights(self) -> list[Floats]:
         """For each inner fold, how much of each row it holds back. Copies go together."""
-        values, labels, weights = self.cases.values, self.cases.labels, self.cases.weights
+        values, labels, weights = self.samples.values, self.samples.labels, self.samples.weights
         if self.n_originals is None:
             return held_back_weights(values, labels, weights)
         folds = held_back_weights(values, labels, self.n_originals)
         return [weights * (held / self.n_originals) for held in folds]
 
 
-def evidence_in(cases: Cases) -> Evidence:
+def evidence_in(samples: Samples) -> Evidence:
     copies = find_copies(
-        cases.values, cases.n_categories, cases.labels.astype(float), True, cases.weights
+        samples.values, samples.n_categories, samples.labels.astype(float), True, samples.weights
     )
     if copies is None:
-        return Evidence(cases)
+        return Evidence(samples)
     rows, row_weight = copies.first_rows, copies.row_weight
-    merged = cases._replace(
-        values=cases.values if len(rows) == len(cases.labels) else cases.values.take(rows, axis=1),
-        labels=cases.labels[rows],
+    merged = samples._replace(
+        values=samples.values
+        if len(rows) == len(samples.labels)
+        else samples.values.take(rows, axis=1),
+        labels=samples.labels[rows],
         weights=copies.weights / row_weight,
     )
     return Evidence(merged, row_weight, copies.n_originals)

@@ -7,11 +7,11 @@ from itertools import pairwise
 
 import numpy as np
 
-from hedgerow._jit import Floats, Ints
-from hedgerow.decide import no_costs, payoffs_of
+from hedgerow._runtime.jit import Floats, Ints
 from hedgerow.schema import Schema
+from hedgerow.tasks.decisions import no_costs, payoffs_of
+from hedgerow.tree.arrays import LEAF, Nodes
 from hedgerow.tree.node import Node
-from hedgerow.tree.nodes import LEAF, Nodes
 from hedgerow.tree.predict import NO_BRANCH, Router, router_for, stops
 from hedgerow.tree.text import tree_lines
 
@@ -27,7 +27,7 @@ class Tree:
     """The cost of answering each class (across) for each true class (down), or empty."""
     shrinkage: float = 0.0
     """How many rows' worth of pull an ancestor has on a node's probabilities."""
-    unseen_as_gap: bool = False
+    unseen_as_missing: bool = False
     """Whether a category with no branch at a node is spread like a gap, or stops there."""
     sizes: tuple[tuple[int, float], ...] = ()
     """For a tree that chose its own size: the held-out accuracy at each number of leaves."""
@@ -92,7 +92,7 @@ class Tree:
             codes = np.full(len(rows), np.nan)
             codes[inner] = values[columns[inner], rows[inner]]
             branches = self.branches_of(places, codes)
-            spread = inner & (branches < 0) & (np.isnan(codes) | self.unseen_as_gap)
+            spread = inner & (branches < 0) & (np.isnan(codes) | self.unseen_as_missing)
             copies = np.where(spread, nodes["n_children"][places], inner & (branches >= 0))
             ended.append((rows[copies == 0], places[copies == 0], parts[copies == 0]))
             source = np.repeat(np.arange(len(rows)), copies)
@@ -200,5 +200,5 @@ class Tree:
             payoffs,
             n_categories,
             most_pending,
-            self.unseen_as_gap,
+            self.unseen_as_missing,
         )

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 from hedgerow.schema import Column, Value
+from hedgerow.tree.arrays import LEAF
 from hedgerow.tree.condition import Condition
-from hedgerow.tree.nodes import LEAF
 
 if TYPE_CHECKING:
     from hedgerow.tree.model import Tree

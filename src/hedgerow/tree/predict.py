@@ -5,8 +5,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from hedgerow import _jit
-from hedgerow._jit import (
+from hedgerow._runtime import jit
+from hedgerow._runtime.jit import (
     Flags,
     Floats,
     Indices,
@@ -20,10 +20,10 @@ from hedgerow._jit import (
     record,
     run,
 )
-from hedgerow._prefetch import prefetch
-from hedgerow._threads import Team, slices
-from hedgerow.decide import decide, decide_all
-from hedgerow.tree.nodes import LEAF, Nodes, clear
+from hedgerow._runtime.prefetch import prefetch
+from hedgerow._runtime.threads import ThreadPool, slices
+from hedgerow.tasks.decisions import decide, decide_all
+from hedgerow.tree.arrays import LEAF, Nodes, clear
 
 NO_BRANCH = -1
 
@@ -65,7 +65,7 @@ class Router(NamedTuple):
     A step's outcomes are a gap, then either <= and >, or an unseen category and each code.
     """
     most_pending: int
-    unseen_as_gap: bool
+    unseen_as_missing: bool
 
     def cut_back(self, cut: Flags, probabilities: Floats) -> "Router":
         """The router of a pruned copy of the tree, made more quickly than afresh."""
@@ -93,7 +93,7 @@ def router_for(
     payoffs: Floats,
     n_categories: Ints,
     most_pending: int,
-    unseen_as_gap: bool,
+    unseen_as_missing: bool,
 ) -> Router:
     nodes = tree.nodes
     inner, numeric = nodes["column"] != LEAF, nodes["n_members"] == 0
@@ -128,7 +128,7 @@ def router_for(
         steps,
         routes,
         most_pending,
-        unseen_as_gap,
+        unseen_as_missing,
     )
 
 
@@ -143,7 +143,7 @@ def _table(values: Floats) -> _Table:
 def stops(router: Router, values: Floats) -> Ints:
     """The node where each row reaches a leaf, or first meets a gap or the like."""
     places = np.empty(values.shape[1], np.int64)
-    _jit.expect(4 * len(places))
+    jit.expect(4 * len(places))
     run(_walk_rows, router, _table(values), 0, places, np.empty(_BLOCK, np.uint32))
     return ~places
 
@@ -163,7 +163,7 @@ def predict(
     n_rows, n_classes = values.shape[1], router.probabilities.shape[1]
     labels = np.empty(n_rows, np.int64)
     probabilities = np.empty((n_rows if with_probabilities else 0, n_classes))
-    _jit.expect(4 * n_rows)
+    jit.expect(4 * n_rows)
 
     table = _table(values)
 
@@ -178,8 +178,8 @@ def predict(
     if n_rows <= _ROWS_PER_TASK:
         walk(slice(0, n_rows))
     else:
-        with Team(n_jobs) as team:
-            team.map(walk, slices(n_rows, _ROWS_PER_TASK))
+        with ThreadPool(n_jobs) as pool:
+            pool.map(walk, slices(n_rows, _ROWS_PER_TASK))
     return labels, probabilities
 
 
@@ -277,7 +277,7 @@ def _spread(
         while node.column != LEAF:
             value = _cell(table, node.column, row)
             branch = branch_of(router.members, node, value) if value == value else NO_BRANCH
-            if branch == NO_BRANCH and value == value and not router.unseen_as_gap:
+            if branch == NO_BRANCH and value == value and not router.unseen_as_missing:
                 break
             index = node.first_child + max(branch, 0)
             if branch == NO_BRANCH:

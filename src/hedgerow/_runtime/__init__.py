@@ -1,0 +1,1 @@
+"""Compiling, threads, progress and hashing. Nothing here knows of tables or models."""

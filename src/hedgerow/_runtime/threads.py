@@ -1,0 +1,136 @@
+"""Threads for kernels that release the interpreter's lock."""
+
+import threading
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import CancelledError, Future, ThreadPoolExecutor
+from contextlib import contextmanager, suppress
+from functools import cache
+from numbers import Integral
+from typing import Any, Self, TypeVar
+
+from hedgerow.errors import HedgerowError
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+_WORTH_THREADS = 200_000
+"""Below this many cells of work, starting threads costs more than they save."""
+
+_limiting = threading.Lock()
+
+
+@cache
+def _usable_cores() -> int:
+    import joblib
+
+    return joblib.cpu_count()  # heeds affinity masks and container quotas
+
+
+def thread_count(n_jobs: int | None) -> int:
+    """Read ``n_jobs``: None and -1 mean all usable cores, -2 all but one, and so on."""
+    if n_jobs is None:
+        return _usable_cores()
+    if not isinstance(n_jobs, Integral) or n_jobs == 0:
+        raise HedgerowError(f"n_jobs must be None or a whole number other than 0, not {n_jobs!r}.")
+    return int(n_jobs if n_jobs > 0 else max(1, _usable_cores() + 1 + n_jobs))
+
+
+class ThreadPool:
+    """The threads of one job. They end with it, so a forked process inherits none.
+
+    With one thread, or little work, tasks run in the caller's thread.
+    """
+
+    def __init__(self, n_jobs: int | None = 1, cells: float = float("inf")) -> None:
+        threads = thread_count(n_jobs)
+        self.size = threads if cells >= _WORTH_THREADS else 1
+        self._pool = ThreadPoolExecutor(self.size, "hedgerow") if self.size > 1 else None
+        self._ended = False
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_error: object) -> None:
+        self._ended = True
+        if self._pool:
+            self._pool.shutdown(cancel_futures=True)
+
+    def submit(self, task: Callable[[Item], Result], item: Item) -> Future[Result]:
+        if self._pool:
+            return self._pool.submit(task, item)
+        future: Future[Result] = Future()
+        future.set_result(task(item))
+        return future
+
+    def map(self, task: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
+        """The caller works too, and so never waits for a thread to wake. The first error wins."""
+        jobs = list(items)
+        if not self._pool or len(jobs) == 1:
+            return [task(job) for job in jobs]
+        waiting, results, errors = deque(range(len(jobs))), {}, dict[int, Exception]()
+
+        def work(_part: int) -> None:
+            with suppress(IndexError):  # none is waiting
+                while not (errors or self._ended):
+                    turn = waiting.popleft()
+                    try:
+                        results[turn] = task(jobs[turn])
+                    except Exception as error:
+                        errors[turn] = error
+
+        self.together(work)
+        if errors:
+            raise errors[min(errors)]
+        self.check()
+        return [results[turn] for turn in range(len(jobs))]
+
+    def map_evenly(self, task: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
+        """Like ``map``, for many small items: each task takes a run of them."""
+
+        def do_run(run: slice) -> list[Result]:
+            self.check()
+            return [task(item) for item in items[run]]
+
+        runs = slices(len(items), len(items) // (16 * self.size) + 1)
+        return [result for results in self.map(do_run, runs) for result in results]
+
+    def together(self, task: Callable[[int], object]) -> None:
+        """Run one short task per thread, given its number. The caller does any that would wait."""
+        futures = [self.submit(task, part) for part in range(1, self.size)]
+        task(0)
+        for part, future in enumerate(futures, 1):
+            if future.cancel():
+                task(part)
+            else:
+                future.result()
+
+    def check(self) -> None:
+        """Called by long tasks between kernels, so that Ctrl-C or an error ends them soon."""
+        if self._ended:
+            raise CancelledError
+
+
+@cache
+def _blas() -> Any:
+    from threadpoolctl import ThreadpoolController
+
+    return ThreadpoolController().select(user_api="blas")
+
+
+@contextmanager
+def blas_on_one_thread() -> Iterator[None]:
+    """After a product, BLAS's other threads spin for a while, on cores that a team needs."""
+    if not _limiting.acquire(blocking=False):  # two limits at once could restore each other's
+        yield
+        return
+    try:
+        with _blas().limit(limits=1):
+            yield
+    finally:
+        _limiting.release()
+
+
+def slices(total: int, size: int) -> list[slice]:
+    """Cut ``range(total)`` into pieces of at most ``size``."""
+    return [slice(start, min(start + size, total)) for start in range(0, total, size)]

@@ -1,0 +1,76 @@
+"""``predict`` on a cluster."""
+
+import secrets
+import shutil
+from collections import deque
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import pyarrow as pa
+from distributed import get_client
+
+from hedgerow._runtime.progress import task
+from hedgerow.codebook import Tally
+from hedgerow.distributed.passes import Lazy, compute, later, watching
+from hedgerow.distributed.predict import answers_later
+from hedgerow.distributed.source import PartitionSource
+from hedgerow.errors import HedgerowError
+from hedgerow.estimators import Estimator
+from hedgerow.io.read.files import conformed
+from hedgerow.io.scored import scored, write_tables
+
+_AHEAD = 4
+"""Partitions that may be scored before their turn to be written."""
+
+
+def score_distributed(
+    model: Estimator, source: PartitionSource, output: Path | None, kind: str | None, tally: Tally
+) -> None:
+    """An output with no suffix is a folder, which the workers fill. Any other goes through here."""
+    tables = source.load(None)
+    shared, answers, tallies = answers_later(model, tables, source.places)
+    parts = [
+        later(scored, shared, table, found) for table, found in zip(tables, answers, strict=True)
+    ]
+    if output is None or (output.suffix and not output.is_dir()):
+        write_tables(_in_order(parts, tallies, source.places, tally), output, kind)
+        return
+    if output.exists() and (not output.is_dir() or any(output.iterdir())):
+        raise HedgerowError(
+            f"{output} is already there, and is not an empty folder. Choose another name."
+        )
+    draft = output.absolute().with_name(f".{output.name}.{secrets.token_hex(4)}.part")
+    paths = [draft / f"part-{number:06}.{kind or 'parquet'}" for number in range(len(parts))]
+    draft.mkdir()
+    try:
+        written = [
+            later(_write, part, own, path=path)
+            for part, own, path in zip(parts, tallies, paths, strict=True)
+        ]
+        for own in compute("Scoring", written, written):
+            tally.add(own)
+        draft.replace(output)
+    finally:
+        shutil.rmtree(draft, ignore_errors=True)
+
+
+def _write(table: pa.Table, tally: Tally, path: Path) -> Tally:
+    write_tables([table], path, None)
+    return tally
+
+
+def _in_order(
+    parts: list[Lazy], tallies: list[Lazy], names: list[str], tally: Tally
+) -> Iterator[pa.Table]:
+    client, waiting, schema = get_client(), deque[Any](), None
+    with task("Scoring", len(parts)) as advance:
+        for number, name in enumerate(names):
+            for coming in range(number + len(waiting), min(number + _AHEAD, len(parts))):
+                waiting.append(client.compute([parts[coming], tallies[coming]]))
+            futures = waiting.popleft()
+            with watching(client, futures):
+                table, own = client.gather(futures)
+            tally.add(own)
+            yield conformed(table, schema := schema or table.schema, name)
+            advance(1)

@@ -1,0 +1,1 @@
+"""Numbers, dates, times and categories as people spell them."""

@@ -1,0 +1,149 @@
+"""Dates as people write them, read as seconds since 1970 (UTC)."""
+
+import re
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
+from hedgerow.codebook.parse.styles import CELLS_PER_PROOF, STYLE_NAMES, Known, Parsed
+
+_ORDERS = ("dmy", "mdy", "ymd")
+_MONTHS = [
+    "january", "february", "march", "april", "may", "june", "july", "august", "september",
+    "october", "november", "december",
+]  # fmt: skip
+_MONTH_NUMBERS = {
+    spelling: number
+    for number, month in enumerate(_MONTHS, 1)
+    for spelling in (month, month[:3], month[:4])
+}
+_DAY, _MONTH, _YEAR = r"(?P<day>[0-9]{1,2})", r"(?P<month>[0-9]{1,2})", r"(?P<year>[0-9]{4})"
+_SHORT_YEAR = r"(?P<year>[0-9]{4}|[0-9]{2})"
+_NAME, _TH = rf"(?P<name>{'|'.join(_MONTH_NUMBERS)})\.?", "(?:st|nd|rd|th)?"
+_TIME = (
+    r"(?:(?:t|,? +)(?P<hour>[0-9]{1,2}):(?P<minute>[0-9]{2})"
+    r"(?::(?P<second>[0-9]{2})(?:[.,](?P<micro>[0-9]{1,6})[0-9]*)?)? ?(?P<half>am|pm)?"
+    r" ?(?:z|utc|gmt)?(?:(?P<east>[-+])(?P<zone_hour>[0-9]{2}):?(?P<zone_minute>[0-9]{2})?)?)?"
+)
+_EITHER_ORDER = rf"^{_DAY}[-/]{_MONTH}[-/]{_SHORT_YEAR}{_TIME}$"
+_FORMS = [
+    f"^{date}{_TIME}$"
+    for date in (
+        rf"{_YEAR}[-/.]{_MONTH}[-/.]{_DAY}",
+        rf"{_DAY}\. ?{_MONTH}\. ?{_YEAR}",  # nobody writes the month first with dots
+        r"(?P<day>[0-9]{2})\.(?P<month>[0-9]{2})\.(?P<year>[0-9]{2})",
+        rf"{_YEAR}-(?P<month>0[1-9]|1[0-2])",
+        rf"(?:[a-z]{{3,9}}, )?{_DAY}{_TH}[-. /]+{_NAME}[-, /]+{_SHORT_YEAR}",
+        rf"(?:[a-z]+day,? )?{_NAME}[- ]{_DAY}{_TH}[-, ]+{_YEAR}",
+        rf"{_NAME}[- ]{_YEAR}",
+        rf"{_YEAR}[- /]?q(?P<quarter>[1-4])",
+        rf"q(?P<quarter>[1-4])[- /]?{_YEAR}",
+        rf"{_YEAR}-{_MONTH}-{_DAY}/[0-9]{{4}}-[0-9]{{2}}-[0-9]{{2}}",  # a week, as pandas writes it
+    )
+]
+_SHAPES = [re.compile(form) for form in (_EITHER_ORDER, *_FORMS)]
+_UNCLEAR_YEARS = range(45, 69)
+"""Two-digit years below these are 20xx, and above them 19xx. These may be births or due dates."""
+
+
+def looks_like_date(text: str) -> bool:
+    return any(shape.match(text.lower()) for shape in _SHAPES)
+
+
+def parse_dates(texts: pa.Array, counts: NDArray[np.int64], known: Known) -> Parsed:
+    """Read trimmed texts, each of which stands for ``counts`` rows. A period is its first day."""
+    texts = pc.replace_substring_regex(pc.utf8_lower(texts), "[\xa0\u202f]", " ")
+    readings = _in_each_order(texts, year_first=known.style == "ymd")
+    fits = {order: ~np.isnan(seconds) for order, seconds in readings.items()}
+    leader = max(_ORDERS, key=lambda order: counts[fits[order]].sum())
+    every = np.array(list(readings.values()))
+    two_way = np.fmax.reduce(every) > np.fmin.reduce(every)
+    proofs = {order: fits[leader] & ~fits[order] for order in _ORDERS if order != leader}
+    n_proofs = {order: counts[proof].sum() for order, proof in proofs.items()}
+    proved = all(
+        counts[fits[leader] & fits[order] & (readings[order] != readings[leader])].sum()
+        <= CELLS_PER_PROOF * n_proofs[order]
+        for order in proofs
+    )
+
+    style = leader if proved and (two_way.any() or all(n_proofs.values())) else None
+    if two_way.any():
+        style = known.style or style or known.fallback
+    iso = pc.all(pc.match_substring_regex(texts, r"^(\d{4}-\d\d-\d\d([t ]|$)|$)")).as_py()
+    return Parsed(
+        readings[style or leader],
+        style,
+        two_way=two_way if two_way.any() and not (proved and style == leader) else None,
+        in_doubt=style is None and bool(two_way.any()),
+        proofs=np.logical_and(*proofs.values()) if style in (leader, None) else None,
+        note=None if iso else "read as dates" + (f" with {STYLE_NAMES[style]}" if style else ""),
+    )
+
+
+def _in_each_order(texts: pa.Array, year_first: bool) -> dict[str, NDArray[np.float64]]:
+    """Each text's seconds in each order, or NaN. 24/12/01 has the year first only if expected."""
+    readings = {order: np.full(len(texts), np.nan) for order in _ORDERS}
+    left = np.arange(len(texts))
+    for form in (_EITHER_ORDER, *_FORMS):
+        parts = pc.extract_regex(texts.take(left), form)
+        fits = parts.is_valid().to_numpy(zero_copy_only=False)
+        if not fits.any():
+            continue
+        fields, found, left = _fields(parts.filter(fits)), left[fits], left[~fits]
+        seconds = _seconds(fields)
+        for reading in readings.values():
+            reading[found] = seconds
+        if form == _EITHER_ORDER:
+            day, month, year = fields["day"], fields["month"], fields["year"]
+            readings["mdy"][found] = _seconds(fields | {"day": month, "month": day})
+            mark = "[-/]" if year_first else "-"
+            short = pc.match_substring_regex(texts.take(found), rf"^\d\d({mark}\d\d){{2}}(\D|$)")
+            backward = _seconds(fields | {"day": year, "year": day})
+            readings["ymd"][found] = np.where(np.asarray(short), backward, np.nan)
+    return readings
+
+
+def _fields(parts: pa.StructArray) -> dict[str, NDArray[Any]]:
+    texts = {field.name: parts.field(field.name) for field in parts.type}
+
+    def place_in(name: str, words: list[str]) -> NDArray[np.int64]:
+        places = pc.index_in(texts.pop(name), pa.array(words, parts.type[0].type))
+        return places.to_numpy().astype(np.int64)
+
+    fields = {
+        "half": place_in("half", ["", "am", "pm"]),
+        "east": place_in("east", ["-", "", "+"]) - 1,
+    }
+    if "name" in texts:
+        fields["month"] = np.array(list(_MONTH_NUMBERS.values()))[
+            place_in("name", list(_MONTH_NUMBERS))
+        ]
+    texts["micro"] = pc.utf8_rpad(texts["micro"], 6, "0")
+    for name, digits in texts.items():
+        fields[name] = pc.utf8_lpad(digits, 1, "0").cast(pa.int64()).to_numpy()
+    if "quarter" in fields:
+        fields["month"] = 3 * fields["quarter"] - 2
+    fields.setdefault("day", np.ones(len(parts), np.int64))
+    fields["short"] = pc.binary_length(texts["year"]).to_numpy() == 2
+    return fields
+
+
+def _seconds(fields: dict[str, NDArray[Any]]) -> NDArray[np.float64]:
+    """NaN where there is no such day or time."""
+    year, month, day, hour = (fields[name] for name in ("year", "month", "day", "hour"))
+    clear = ~fields["short"] | (year < _UNCLEAR_YEARS.start) | (year >= _UNCLEAR_YEARS.stop)
+    year = year + fields["short"] * np.where(year < _UNCLEAR_YEARS.start, 2000, 1900)
+    start = ((year - 1970) * 12 + month - 1).astype("M8[M]")
+    date = start.astype("M8[D]") + (day - 1)
+    real = clear & (year > 0) & (month >= 1) & (month <= 12) & (date.astype("M8[M]") == start)
+    real &= (hour < np.where(fields["half"], 13, 24)) & (fields["minute"] < 60)
+    real &= fields["second"] <= 60
+    hour = np.where(fields["half"], hour % 12 + 12 * (fields["half"] - 1), hour)
+    offset = fields["east"] * (60 * fields["zone_hour"] + fields["zone_minute"])
+    minutes = (date.astype(np.int64) * 24 + hour) * 60 + fields["minute"] - offset
+    return np.where(
+        real, ((minutes * 60 + fields["second"]) * 10**6 + fields["micro"]) / 1e6, np.nan
+    )

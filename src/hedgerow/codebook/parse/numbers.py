@@ -1,0 +1,198 @@
+"""Numbers as people write them: 1875,25 and 52 000.5 and $1,200 and 12% and $18k."""
+
+import re
+from collections.abc import Callable
+from dataclasses import replace
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
+from hedgerow.codebook.parse.styles import CELLS_PER_PROOF, Known, Parsed
+
+_SPACE = "[ \xa0\u202f\u2009]"
+_MINUS = "-\u2212\u2013"
+SIGNS = "$€£¥₹%"
+_UNIT = f"[{SIGNS}]"
+_POWERS = {"k": "e3", "K": "e3", "M": "e6", "m": "e6", "mn": "e6", "B": "e9", "bn": "e9"}
+"""All but k count only beside a currency sign. Elsewhere they may be kelvins, metres or bytes."""
+MAY_BE_MULTIPLES = frozenset(_POWERS) - {"m"}
+_FEW = 5
+_PARTS = (
+    rf"^(?P<open>\(?)(?P<sign>[{_MINUS}+]?)(?P<before>{_UNIT}?){_SPACE}?(?P<late>[{_MINUS}]?)"
+    rf"(?P<body>[.,]?[0-9](?:(?:[0-9.,'’]|{_SPACE}[0-9])*)(?:[eE][{_MINUS}+]?[0-9]+)?"
+    rf"|(?i:inf|infinity))(?:{_SPACE}?(?P<scale>{'|'.join(_POWERS)}))?"
+    rf"{_SPACE}?(?P<after>{_UNIT}?)(?P<close>\)?)$"
+)
+_SHAPE = re.compile(_PARTS)
+_ACCOUNTING = {
+    rf"^({_UNIT}){_SPACE}*\(": r"(\1",
+    rf"^({_UNIT}){_SPACE}*-$": r"\1 0",
+    rf"^({_UNIT}){_SPACE}+": r"\1",
+}
+"""A spreadsheet's accounting format pads the sign, and writes ``$ (5)`` and, for 0, ``$ -``."""
+
+
+def _grammar(mark: str, group: str) -> str:
+    grouped = rf"[1-9][0-9]{{0,2}}(?:(?:[{group}'’]|{_SPACE})[0-9]{{3}})+"
+    lakhs = rf"[1-9][0-9]?(?:[{group}][0-9]{{2}})+[{group}][0-9]{{3}}" if group == "," else grouped
+    digits = rf"(?:[0-9]+|{grouped}|{lakhs})(?:[{mark}][0-9]*)?|[{mark}][0-9]+"
+    return rf"^(?:(?:{digits})(?:[eE][{_MINUS}+]?[0-9]+)?|(?i:inf|infinity))$"
+
+
+_GRAMMARS = {".": _grammar(".", ","), ",": _grammar(",", ".")}
+
+
+def looks_like_number(text: str) -> bool:
+    if re.match(_UNIT, text):
+        for pattern, plain in _ACCOUNTING.items():
+            text = re.sub(pattern, plain, text)
+    parts = _SHAPE.match(text)
+    return bool(parts and (parts["scale"] in (None, "k") or parts["before"] or parts["after"]))
+
+
+def has_leading_zeros(texts: pa.Array | pa.ChunkedArray) -> bool:
+    """Whether some text is like 02134, whose zero a number would lose."""
+    zeros = texts.filter(pc.starts_with(texts, "0"))
+    return bool(pc.any(pc.match_substring_regex(zeros, "^0[0-9]+$")).as_py())
+
+
+def parse_numbers(texts: pa.Array, counts: NDArray[np.int64], known: Known) -> Parsed:
+    """Read trimmed texts, each of which stands for ``counts`` rows."""
+    if _matches(texts, f"^{_UNIT}[^0-9]").any():
+        for pattern, plain in _ACCOUNTING.items():
+            texts = pc.replace_substring_regex(texts, pattern, plain)
+    parts = pc.extract_regex(texts, _PARTS)
+
+    def part(name: str) -> pa.Array:
+        return pc.struct_field(parts, name).fill_null("")
+
+    body, scale = part("body"), part("scale")
+    units = _joined(part("before"), part("after"))
+    valid = _filled(part("open")) == _filled(part("close"))
+    if (scaled := _filled(scale)).any():
+        multiple = _matches(units, "[^%]") | (_matches(scale, "k") & ~_filled(units))
+        valid &= ~scaled | (multiple & ~_matches(body, "[a-zA-Z]"))
+        powers = pa.array(_POWERS.values(), body.type)
+        scale = powers.take(pc.index_in(scale, pa.array(_POWERS, body.type))).fill_null("")
+    fits = {mark: valid & _matches(body, grammar) for mark, grammar in _GRAMMARS.items()}
+    if known.style != ",":  # these signs go with a decimal point, so $1,200 is not in doubt
+        fits[","] &= ~(fits["."] & _matches(units, "[$£¥₹]"))
+    minus = _matches(part("sign"), f"[{_MINUS}]") | _filled(part("late")) | _filled(part("open"))
+
+    def values_with(mark: str) -> NDArray[np.float64]:
+        plain = pc.replace_substring_regex(body, f"[{'.' if mark == ',' else ','}'’]|{_SPACE}", "")
+        plain = pc.replace_substring_regex(pc.replace_substring(plain, ",", "."), "[−–]", "-")
+        values = np.full(len(texts), np.nan)
+        values[fits[mark]] = _joined(plain, scale).filter(fits[mark]).cast(pa.float64()).to_numpy()
+        return np.where(minus, -values, values)
+
+    parsed = _with_decimal_mark(body, units, fits, counts, known, values_with)
+    unit = _common_unit(units, parsed.values)
+    said = ["a decimal comma"] * (parsed.style == ",") + [f"{unit} signs"] * bool(unit)
+    said += ["letters such as k for thousands"] * bool((scaled & ~np.isnan(parsed.values)).any())
+    if not said and not _matches(texts.filter(~np.isnan(parsed.values)), "^[-+0-9.eE]+$").all():
+        said = ["separators or signs"]
+    note = f"read as numbers with {' and '.join(said)}" if said else None
+    return replace(parsed, unit=unit, note=note)
+
+
+def _with_decimal_mark(
+    body: pa.Array,
+    units: pa.Array,
+    fits: dict[str, NDArray[np.bool_]],
+    counts: NDArray[np.int64],
+    known: Known,
+    values_with: Callable[[str], NDArray[np.float64]],
+) -> Parsed:
+    """Choose the decimal mark. ``fits`` has the texts that are numbers with each."""
+    commas, points = _matches(body, ","), _matches(body, "[.]")
+    two_way = fits["."] & fits[","] & (commas | points)
+    proofs = {mark: fit & ~two_way & (commas | points) for mark, fit in fits.items()}
+    leader = max(proofs, key=lambda mark: counts[proofs[mark]].sum())
+    proof, with_point = proofs[leader], values_with(".")
+
+    # Alone, such a cell is a plain decimal. So among new rows no other cell may make it thousands.
+    plain = two_way & points & ~_may_be_thousands(with_point, units, known)
+    grouped = bool((proof & (commas if leader == "." else points)).any())
+    proved = _settles(
+        counts[proof].sum(), counts[two_way].sum(), leader, grouped, bool(plain.any())
+    )
+    if proved and known.training_range and two_way.any():
+        inside = {mark: _inside(values_with(mark), known)[two_way].sum() for mark in fits}
+        proved = inside[leader] == max(inside.values()) and not (leader == "," and plain.any())
+
+    style: str | None = leader if proved else None
+    if two_way.any():
+        fallback = None if known.fallback == "," and plain.any() else known.fallback
+        style = known.style or style or fallback
+    all_plain = not (two_way & ~plain).any()
+    in_doubt = style is None and two_way.any()
+    if in_doubt and all_plain and leader == "." and not _lacks_thousands(body):
+        return Parsed(with_point, ".", lasting=False)
+    mark = style or leader
+    return Parsed(
+        with_point if mark == "." else values_with(mark),
+        style,
+        lasting=mark == "," or not all_plain or bool((commas & fits["."]).any()),
+        two_way=two_way if two_way.any() and not (proved and mark == leader) else None,
+        in_doubt=bool(in_doubt),
+        proofs=proof if mark == leader else None,
+    )
+
+
+def _settles(n_proofs: int, n_two_way: int, mark: str, grouped: bool, plain: bool) -> bool:
+    """Whether cells that need this decimal ``mark`` are enough to settle the others.
+
+    ``grouped`` says that some separate thousands, and ``plain`` that the others are plain decimals.
+    """
+    if not n_proofs:
+        return False
+    if mark == "." and grouped:  # no slip turns a decimal comma into 1,250,000
+        return True
+    if mark == "," and plain and not grouped:
+        return n_proofs >= n_two_way
+    return n_two_way <= (_FEW if n_proofs == 1 else CELLS_PER_PROOF * n_proofs)
+
+
+def _may_be_thousands(
+    values: NDArray[np.float64], units: pa.Array, known: Known
+) -> NDArray[np.bool_]:
+    """Whether 1.250 is in doubt: after semicolons, with €, or where only 1250 suits training."""
+    as_thousands = ~_inside(values, known) & _inside(1e3 * values.clip(-1e3, 1e3), known)
+    return _matches(units, "€") | known.semicolons | as_thousands
+
+
+def _inside(values: NDArray[np.float64], known: Known) -> NDArray[np.bool_]:
+    low, high = known.training_range or (-np.inf, np.inf)
+    return (low <= values) & (values <= high)
+
+
+def _lacks_thousands(body: pa.Array) -> bool:
+    """No program writes 950 beside 1.050, unless the point separates thousands."""
+    return all(_matches(body, sign).any() for sign in (r"^[1-9]\d\d$", r"\.\d\d0$"))
+
+
+def _common_unit(units: pa.Array, values: NDArray[np.float64]) -> str:
+    """The column's sign, such as $. Values in another unit become NaN: they do not compare."""
+    found = pc.value_counts(units.filter(_filled(units) & ~np.isnan(values))).to_pylist()
+    if not found:
+        return ""
+    unit = max(found, key=lambda item: item["counts"])["values"]
+    other = ~pc.equal(units, unit).to_numpy(zero_copy_only=False)
+    # Beside 12%, a bare 0.15 may be 15% or 0.15%. Beside $12, a bare 15 is $15.
+    values[other & ((values != 0) if unit == "%" else _filled(units))] = np.nan
+    return unit
+
+
+def _matches(texts: pa.Array, pattern: str) -> NDArray[np.bool_]:
+    return pc.match_substring_regex(texts, pattern).to_numpy(zero_copy_only=False).copy()
+
+
+def _joined(first: pa.Array, second: pa.Array) -> pa.Array:
+    return pc.binary_join_element_wise(first, second, pa.scalar("", first.type))
+
+
+def _filled(texts: pa.Array) -> NDArray[np.bool_]:
+    return pc.binary_length(texts).to_numpy() > 0

@@ -1,0 +1,249 @@
+"""Reading a column as numbers, dates, times or durations, the same for training and scoring."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
+from hedgerow.codebook.cells import Cells, as_data, form_of, seconds_of
+from hedgerow.codebook.distinct import Distinct, distinct_of
+from hedgerow.codebook.hints import Hints
+from hedgerow.codebook.parse import dates, numbers, times
+from hedgerow.codebook.parse.spellings import NUMBER_MISSING_MARKERS, are_markers
+from hedgerow.codebook.parse.strings import number_strings
+from hedgerow.codebook.parse.styles import CELLS_PER_PROOF, STYLE_NAMES, Known, Parsed
+from hedgerow.codebook.parse.units import without_unit
+from hedgerow.errors import DataError, count, quote, quote_some
+from hedgerow.io.cells import TWO_WAYS
+from hedgerow.schema import CODE_RANGES, Kind
+
+_PROBE = 200
+_FEW = 10
+_PARSERS = {
+    "number": numbers.parse_numbers,
+    "date": dates.parse_dates,
+    "time": times.parse_times,
+    "duration": times.parse_durations,
+}
+_SETTLING = {
+    "number": "Set decimal (--decimal) to the decimal mark, '.' or ','.",
+    "date": "Set date_order (--date-order) to 'dmy', 'mdy' or 'ymd'.",
+    "duration": "Write hours, minutes and seconds, as in 0:12:30.",
+}
+_TWO_WAYS = {
+    "number": "its mark may separate thousands or decimals",
+    "date": "every date in the column reads in two orders, such as day-first and month-first",
+    "duration": "it may be hours and minutes, or minutes and seconds",
+}
+
+
+@dataclass(frozen=True)
+class Reading:
+    """What came of reading a column. The rows' values are in the caller's array."""
+
+    parsed: Parsed = Parsed(np.empty(0))  # noqa: RUF009
+    distinct: Distinct | None = None
+    """The texts that ``parsed`` describes. None where they were all plain, or were not text."""
+    strays: NDArray[np.bool_] | None = None
+    """Which of those are neither missing values nor of the wanted kind, if any are."""
+    leading_zeros: bool = False
+
+    def first_row(self, chosen: NDArray[np.bool_] | None) -> int:
+        assert self.distinct
+        assert chosen is not None
+        return self.distinct.first_row(chosen)
+
+    def n_rows(self, chosen: NDArray[np.bool_] | None) -> int:
+        return 0 if chosen is None or not self.distinct else int(self.distinct.counts[chosen].sum())
+
+
+def read_ordered(
+    cells: Cells, kind: Kind, hints: Hints, known: Known, out: NDArray[np.float64]
+) -> Reading:
+    """Write a column's codes to ``out``. The caller refuses strays and doubt."""
+    known = replace(
+        known, style=hints.style(kind) or known.style, semicolons=cells.delimiter == b";"
+    )
+    if form_of(cells) == "declared":
+        cells = replace(
+            cells, data=as_data(cells.data.cast(cells.data.type.value_type), cells.name)
+        )
+    reading = Reading()
+    if form_of(cells) != "text":
+        _read_typed(cells, kind, out)
+    elif (unit := known.unit) and unit not in numbers.SIGNS:
+        reading = _read_text(without_unit(cells, unit), kind, hints, known, out)
+        if sign := reading.parsed.unit:
+            raise DataError(f"Column {quote(cells.name)} is in {unit}, but has {sign} signs.")
+        note = f"{reading.parsed.note or 'read as numbers'} in {unit}"
+        reading = replace(reading, parsed=replace(reading.parsed, unit=unit, note=note))
+    else:
+        reading = _read_clean(cells, kind, hints, known, out) or _read_text(
+            cells, kind, hints, known, out
+        )
+
+    if kind == "number" and hints.number_markers:
+        out[np.isin(out, hints.number_markers)] = np.nan
+    if kind in CODE_RANGES:
+        low, high = CODE_RANGES[kind]
+        if (far := (out < low) | (out > high)).any():
+            limit = (
+                "the year is not from 1 to 9999" if kind == "date" else f"it is too long a {kind}"
+            )
+            row = cells.row_numbers[int(far.argmax())]
+            raise DataError(f"Column {quote(cells.name)}, row {row}: {limit}.")
+    return reading
+
+
+def _read_typed(cells: Cells, kind: Kind, out: NDArray[np.float64]) -> None:
+    form = form_of(cells)
+    if isinstance(cells.data, np.ndarray):
+        out[:] = cells.data
+    elif form in ("number", "boolean"):
+        form, out[:] = "number", cells.data.cast(pa.float64(), safe=False).to_numpy()
+    else:
+        out[:] = seconds_of(cells.data)
+    # A workbook may hold either of these as the other.
+    alike = {form, kind} == {"time", "duration"}
+    if form != kind and not alike and not np.isnan(out).all():
+        raise DataError(f"{cells.at(int(np.argmin(np.isnan(out))))} is not a {kind}.")
+
+
+def refuse_infinity(cells: Cells, values: NDArray[np.float64]) -> None:
+    if (infinite := np.isinf(values)).any():
+        raise DataError(
+            f"{cells.at(int(infinite.argmax()))} is infinity. Use a large number or a gap."
+        )
+
+
+def refuse_strays(cells: Cells, kind: Kind, reading: Reading, training: bool) -> None:
+    if reading.strays is None or reading.distinct is None:
+        return
+    row, parsed = reading.first_row(reading.strays), reading.parsed
+    cell, advice = str(cells.value(row)).strip(), []
+    strays = reading.distinct.values.filter(reading.strays).to_pylist()
+    if others := [text for text in strays if text.strip() != cell]:
+        advice.append(f"Nor can {quote_some(others)}.")
+    if parsed.unit:
+        advice.append(f"The column is in {parsed.unit}.")
+    if parsed.style and parsed.two_way is not None:
+        example = quote(cells.value(reading.first_row(parsed.two_way)))
+        source = "as asked" if training else "as asked or as in training"
+        advice.append(
+            f"The column is read with {STYLE_NAMES[parsed.style]}, {source}, because {example} "
+            f"reads two ways. If that is wrong: {_SETTLING[kind]}"
+        )
+    elif kind == "date" and dates.looks_like_date(cell):
+        advice.append(
+            "The day must exist, in the column's order, and years 45 to 68 need four digits."
+        )
+    advice.append("Correct it, or if it means a gap say so with missing= or --missing.")
+    if cells.row_numbers[row] == 1 and cells.delimiter is not None and cells.repeats is None:
+        advice.append("If this is a row of units, leave it out with skip_rows=[1] or --skip-row 1.")
+    if training:
+        advice.append(
+            f"If the column holds categories, say so with kinds={{{quote(cells.name)}: "
+            f"'category'}} or --kind {quote(cells.name + '=category')}."
+        )
+    raise DataError(f"{cells.at(row)} cannot be read as a {kind}. {' '.join(advice)}")
+
+
+def doubt_of(cells: Cells, kind: Kind, reading: Reading) -> DataError | None:
+    """The refusal of text that reads two ways, if nothing settles it."""
+    parsed = reading.parsed
+    if not parsed.in_doubt:
+        return None
+    row = reading.first_row(parsed.two_way)
+    if not (n_proofs := reading.n_rows(parsed.proofs)):
+        return DataError(f"{cells.at(row)} is ambiguous: {_TWO_WAYS[kind]}. {_SETTLING[kind]}")
+    return DataError(
+        f"{cells.at(reading.first_row(parsed.proofs))} is ambiguous: it may be a slip, and "
+        f"{count(n_proofs, 'such cell')} cannot settle how to read "
+        f"{count(reading.n_rows(parsed.two_way), 'cell')} such as {quote(cells.value(row))}. "
+        f"Correct it. Or: {_SETTLING[kind]}"
+    )
+
+
+def guess_kind(cells: Cells, hints: Hints) -> Kind:
+    """What a spread of a text column's values looks like. Reading it all has the last word."""
+    data, markers = cells.data, NUMBER_MISSING_MARKERS | hints.markers
+
+    def words(texts: list[str | None]) -> set[str]:
+        return {text.strip() for text in set(texts) if text and text.strip().lower() not in markers}
+
+    def fits(texts: set[str]) -> dict[Kind, int]:
+        return {
+            "date": sum(map(dates.looks_like_date, texts)),
+            "number": sum(map(numbers.looks_like_number, texts)),
+        }
+
+    found = fits(sample := words(_spread(data)))
+    if len(sample) < 2 or 0 < max(found.values()) < len(sample) or times.temporal_kind(sample):
+        # A mixture is judged in a way that does not depend on the order of the rows.
+        found = fits(sample := words(_spread(pc.unique(data).sort())))
+    if found["number"] < len(sample) <= _FEW:  # beside a few words, 401k is a word too
+        found["number"] = fits({text for text in sample if text[-1] != "k"})["number"]
+    guesses = (kind for kind, n in found.items() if n and 3 * n >= len(sample))
+    return next(guesses, None) or times.temporal_kind(sample) or "category"
+
+
+def _spread(data: pa.Array | pa.ChunkedArray) -> list[str | None]:
+    """A few short runs from all over a column. Arrow's ``take`` would first join its chunks."""
+    if len(data) <= _PROBE:
+        return data.to_pylist()
+    starts = range(0, len(data), len(data) // 8 + 1)
+    return [text for start in starts for text in data.slice(start, _PROBE // 8).to_pylist()]
+
+
+def _read_clean(
+    cells: Cells, kind: Kind, hints: Hints, known: Known, out: NDArray[np.float64]
+) -> Reading | None:
+    """The quick way, for plain numerals and ISO dates. None if the column needs more care."""
+    if kind != "number" and (kind != "date" or hints.markers):  # a marker may itself be a date
+        return None
+    numbered, markers = number_strings(cells.data), NUMBER_MISSING_MARKERS | hints.markers
+    data = pa.chunked_array([numbered[0]]) if numbered else cells.data
+    sample = [text for text in _spread(data) if text is not None]
+    if gaps := {text for text in sample if text.strip().lower() in markers}:
+        data = pc.if_else(pc.is_in(data, pa.array(gaps, data.type)), None, data)
+    try:
+        values = (
+            seconds_of(data.cast(pa.timestamp("us")))
+            if kind == "date"
+            else data.cast(pa.float64()).to_numpy()
+        )
+    except pa.ArrowInvalid:
+        return None
+    reading = Reading(leading_zeros=kind == "number" and numbers.has_leading_zeros(data))
+    if kind == "number" and _has_point(data):
+        decimals = [text for text in sample if "." in text and text not in gaps]
+        n_proofs = sum(not TWO_WAYS.fullmatch(text) for text in decimals)
+        if known.style == "," or CELLS_PER_PROOF * n_proofs <= len(decimals):
+            return None
+        reading = Reading(Parsed(np.empty(0), ".", lasting=False))
+    if numbered:
+        Distinct(*numbered).spread(values, out)
+    else:
+        out[:] = values
+    return reading
+
+
+def _has_point(data: pa.ChunkedArray) -> bool:
+    texts = (chunk.buffers()[2] for chunk in data.chunks)
+    return any(text and (np.frombuffer(text, np.uint8) == ord(".")).any() for text in texts)
+
+
+def _read_text(
+    cells: Cells, kind: Kind, hints: Hints, known: Known, out: NDArray[np.float64]
+) -> Reading:
+    distinct = distinct_of(cells)
+    texts = pc.utf8_trim_whitespace(distinct.values)
+    gaps = are_markers(texts, NUMBER_MISSING_MARKERS | hints.markers)
+    texts = pc.if_else(gaps, pa.scalar("", texts.type), texts)
+    parsed = _PARSERS[kind](texts, distinct.counts, known)
+    distinct.spread(parsed.values, out)
+    strays = np.isnan(parsed.values) & ~gaps
+    leading_zeros = kind == "number" and numbers.has_leading_zeros(texts)
+    return Reading(parsed, distinct, strays if strays.any() else None, leading_zeros)

@@ -1,0 +1,1 @@
+"""Nearest neighbours whose training rows stay on the workers."""

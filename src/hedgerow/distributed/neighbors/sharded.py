@@ -1,0 +1,281 @@
+"""Nearest neighbours whose training rows stay on the workers, in shards with an index each."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from hedgerow._runtime import jit
+from hedgerow._runtime.jit import Floats, Ints, run
+from hedgerow._runtime.threads import slices
+from hedgerow.distributed.neighbors.spreads import distributed_spreads
+from hedgerow.distributed.passes import (
+    Lazy,
+    compute,
+    kept,
+    later,
+    reduced,
+    rows_per_task,
+    runs_within,
+    shared,
+    with_known_size,
+)
+from hedgerow.distributed.reading import Partition
+from hedgerow.distributed.sketch import with_distributed_sketch
+from hedgerow.distributed.table import DistributedTable, join, take, with_giveaways
+from hedgerow.neighbors.ballots import Ballots, answer_all, count_for
+from hedgerow.neighbors.model import Neighbors
+from hedgerow.neighbors.search.nearest import Lists
+from hedgerow.neighbors.space import Spreads
+from hedgerow.neighbors.tuning import UserSettings, choose
+from hedgerow.schema import Schema
+from hedgerow.tasks.weights import Weighting
+
+_SAMPLE_ROWS, _SAMPLE_CELLS = 20_000, 2_000_000
+_VOTES_AT_ONCE = 1_000_000
+
+with_known_size(Neighbors)
+
+
+class Votes(NamedTuple):
+    """Ballots, in order of query and then of distance."""
+
+    queries: Ints
+    distances: Floats
+    labels: Ints
+    amounts: Floats
+    sizes: Ints
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class ShardedNeighbors(Neighbors):
+    """It holds just one training row itself. Each shard is an ordinary model of some of them."""
+
+    shards: tuple[Lazy, ...] = ()
+
+    @cached_property
+    def held(self) -> list[Lazy]:
+        return kept(self.shards)
+
+    @property
+    def n_rows(self) -> int:
+        return self.schema.n_rows
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in super().__getstate__().items() if name != "held"}
+
+    def bare(self) -> "ShardedNeighbors":
+        return replace(self, shards=())
+
+    def answers_later(self, values: Lazy, n_jobs: int | None) -> Lazy:
+        k = self.choices.k
+        found = [later(_shard_votes, shard, values, k=k, n_jobs=n_jobs or 1) for shard in self.held]
+        return later(_count, reduced(_nearest_votes, found, k=k), values, model=self.bare())
+
+    def answers(self, values: Floats, n_jobs: int | None) -> tuple[Ints, Floats]:
+        pieces = slices(values.shape[1], 1 + _VOTES_AT_ONCE // (8 + self.choices.k)) or [
+            slice(0, 0)
+        ]
+        parts = [self.answers_later(shared(values[:, rows]), n_jobs) for rows in pieces]
+        winners, answers = zip(*compute("Finding neighbours", parts, parts), strict=True)
+        return np.concatenate(winners), np.concatenate(answers)
+
+    def nearest_rows(self, values: Floats, k: int, n_jobs: int | None) -> tuple[Floats, Ints]:
+        queries = shared(values)
+        found = [later(_shard_rows, shard, queries, k=k, n_jobs=n_jobs or 1) for shard in self.held]
+        return compute("Finding neighbours", reduced(_nearest_rows, found, k=k), found)
+
+    def around(self, codes: Floats) -> Neighbors:
+        found = [later(_shard_voters, shard, codes=codes, k=self.choices.k) for shard in self.held]
+        return with_rows(self, join(compute("Finding neighbours", found, found)))
+
+
+def with_rows(model: Neighbors, part: Partition) -> Neighbors:
+    """An ordinary model of some rows, with a k that they can meet."""
+    choices = replace(model.choices, k=min(model.choices.k, len(part.labels)))
+    return Neighbors(
+        model.schema,
+        part.values,
+        part.labels,
+        part.rows,
+        part.identifiers,
+        model.class_weights,
+        model.costs,
+        choices,
+    )
+
+
+def _rows_of(model: Neighbors) -> Partition:
+    return Partition(
+        model.values, model.targets, np.ones(len(model.targets)), model.rows, model.identifiers
+    )
+
+
+def fit_sharded(
+    table: DistributedTable, user_settings: UserSettings, weighting: Weighting, n_jobs: int | None
+) -> ShardedNeighbors:
+    n_rows, n_features = table.schema.n_rows, len(table.schema.features)
+    parts = kept(table.parts(identify=True))
+    spreads = distributed_spreads(table, parts)
+    size = max(_SAMPLE_ROWS, _SAMPLE_CELLS // (1 + n_features), (user_settings.k or 0) + 1)
+    sample = table.sample(
+        np.sort(np.random.default_rng(0).choice(n_rows, min(n_rows, size), replace=False)), parts
+    )
+    tuned = later(
+        _tune,
+        sample,
+        with_giveaways(table, parts),
+        spreads=spreads,
+        user_settings=user_settings,
+        weighting=weighting,
+        n_jobs=n_jobs or 1,
+    )
+    bare = compute("Choosing the settings", tuned, [tuned])
+
+    groups = runs_within(table.survey.sizes, rows_per_task(n_features))
+    starts, model = np.cumsum(table.sizes) - table.sizes, shared(bare)
+    shards = kept(
+        [
+            later(_shard, [parts[number] for number in group], model, starts=starts[group])
+            for group in groups
+        ]
+    )
+    compute("Making shards", None, shards)
+    return replace(with_distributed_sketch(bare, table, parts), shards=tuple(shards))
+
+
+def _tune(
+    sample: Partition,
+    schema: Schema,
+    spreads: Spreads,
+    user_settings: UserSettings,
+    weighting: Weighting,
+    n_jobs: int,
+) -> ShardedNeighbors:
+    choices = choose(sample.values, sample.labels, spreads, user_settings, weighting, n_jobs)
+    one = take(sample, np.arange(1))
+    return ShardedNeighbors(
+        schema,
+        one.values,
+        one.labels,
+        one.rows,
+        one.identifiers,
+        weighting.class_weights,
+        weighting.costs,
+        choices,
+    )
+
+
+def _shard(parts: list[Partition], model: Neighbors, starts: Ints) -> Neighbors:
+    return with_rows(
+        model,
+        join(
+            [
+                replace(part, rows=part.rows + start)
+                for part, start in zip(parts, starts, strict=True)
+            ]
+        ),
+    )
+
+
+def _shard_votes(shard: Neighbors, values: Floats, k: int, n_jobs: int) -> Votes:
+    voting, parts = shard.voting(n_jobs), []
+    latest, ballots = np.zeros(values.shape[1], np.int64), voting.ballots
+    for turn, (numbers, found) in enumerate(
+        voting.search.nearest_points(voting.space.points(values), k, n_jobs)
+    ):
+        latest[numbers] = turn
+        parts.append(
+            (
+                np.repeat(numbers, np.diff(found.starts)),
+                found.distances,
+                found.points,
+                np.full(len(found.points), turn),
+            )
+        )
+    queries, distances, points, turns = map(
+        np.concatenate, zip(*parts, (latest[:0], np.empty(0), latest[:0], latest[:0]), strict=True)
+    )
+    current = np.flatnonzero(turns == latest[queries])  # a later list replaces an earlier
+    copies = np.diff(ballots.starts)[points[current]]
+    source = np.repeat(current, copies)
+    places = (
+        ballots.starts[points[source]]
+        + np.arange(len(source))
+        - np.repeat(np.cumsum(copies) - copies, copies)
+    )
+    sizes = (
+        ballots.amounts[places].astype(np.int64)
+        if len(ballots.class_weights)
+        else ballots.sizes[places]
+    )
+    return _nearest_votes(
+        [
+            Votes(
+                queries[source],
+                distances[source],
+                ballots.labels[places],
+                ballots.amounts[places],
+                sizes,
+            )
+        ],
+        k,
+    )
+
+
+def _nearest_votes(parts: list[Votes], k: int) -> Votes:
+    """Keep each query's ballots up to its k-th row, and all that tie with that."""
+    votes = Votes(*map(np.concatenate, zip(*parts, strict=True)))
+    order = np.lexsort((votes.distances, votes.queries))
+    queries, distances, sizes = votes.queries[order], votes.distances[order], votes.sizes[order]
+    before = np.cumsum(sizes) - sizes
+    begins = np.append(True, (queries[1:] != queries[:-1]) | (distances[1:] != distances[:-1]))[
+        : len(order)
+    ]
+    nearer = np.maximum.accumulate(before * begins) - before[np.searchsorted(queries, queries)]
+    return Votes(*(array[order[nearer < k]] for array in votes))
+
+
+def _count(votes: Votes, values: Floats, model: Neighbors) -> tuple[Ints, Floats]:
+    n_queries, places = values.shape[1], np.arange(len(votes.queries) + 1)
+    votes = Votes._make(np.require(array, requirements=("C", "W")) for array in votes)
+    lists = Lists(
+        np.searchsorted(votes.queries, np.arange(n_queries + 1)),
+        votes.distances,
+        places[:-1],
+        np.zeros(n_queries, np.int64),
+    )
+    ballots = Ballots(places, votes.labels, votes.amounts, votes.sizes, model.class_weights.copy())
+    choices = model.choices
+    winners = np.empty(n_queries, np.int64)
+    answers = np.empty((n_queries, max(1, len(model.class_weights))))
+    jit.expect(4 * len(places))
+    run(
+        answer_all,
+        lists,
+        0,
+        n_queries,
+        np.arange(n_queries),
+        ballots,
+        choices.k,
+        choices.weights == "distance",
+        count_for(ballots, 1),
+        answers,
+        winners,
+    )
+    return model.decided(winners, answers)
+
+
+def _shard_rows(shard: Neighbors, values: Floats, k: int, n_jobs: int) -> tuple[Floats, Ints]:
+    return shard.nearest_rows(values, min(k, shard.n_rows), n_jobs)
+
+
+def _nearest_rows(parts: list[tuple[Floats, Ints]], k: int) -> tuple[Floats, Ints]:
+    distances, rows = map(np.hstack, zip(*parts, strict=True))
+    order = np.lexsort((rows, distances))[:, :k]
+    return np.take_along_axis(distances, order, 1), np.take_along_axis(rows, order, 1)
+
+
+def _shard_voters(shard: Neighbors, codes: Floats, k: int) -> Partition:
+    return take(_rows_of(shard), np.sort(shard.voting(1).rows_around(codes, k, 1)[0]))

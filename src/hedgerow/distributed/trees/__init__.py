@@ -1,0 +1,1 @@
+"""Growing a tree on a cluster."""

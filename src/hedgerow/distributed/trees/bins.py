@@ -1,0 +1,133 @@
+"""The ranges of the encoded columns, and the bins that the upper levels of a tree count in."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from hedgerow._runtime.jit import Floats, Ints
+from hedgerow.distributed.passes import with_known_size
+from hedgerow.distributed.reading import Partition
+from hedgerow.schema import Schema
+from hedgerow.tree.grow.thresholds import round_values
+
+MOST_BINS = 1_024
+"""A column with no more distinct values than this has a bin for each, and so is exact."""
+
+_QUANTILES = 4 * MOST_BINS
+
+Sketch = tuple[Floats, Floats, bool]
+"""Rising values, the rows that each stands for, and whether they are all the values."""
+
+
+@with_known_size
+@dataclass(frozen=True)
+class Survey:
+    sizes: Ints
+    lows: Floats
+    highs: Floats
+    gaps: Ints
+    totals: Floats
+    """The weight of each class."""
+    lightest: float
+    sketches: list[Sketch]
+
+    @property
+    def first_rows(self) -> Ints:
+        """Where each partition begins among the rows that count."""
+        return np.cumsum(self.sizes) - self.sizes
+
+
+def survey(part: Partition, n_classes: int, n_categories: Ints) -> Survey:
+    values, sketches = part.values, []
+    for line, codes in enumerate(values):
+        distinct, counts = np.unique(
+            codes[:0] if n_categories[line] else codes[~np.isnan(codes)], return_counts=True
+        )
+        sketches.append(_thinned(distinct, counts.astype(float), True))
+    return Survey(
+        np.array([len(part.labels)]),
+        np.fmin.reduce(values, axis=1, initial=np.inf),
+        np.fmax.reduce(values, axis=1, initial=-np.inf),
+        np.isnan(values).sum(axis=1),
+        np.bincount(part.labels.astype(np.int64), part.weights, n_classes).astype(float)
+        if n_classes
+        else np.empty(0),
+        float(part.weights.min(initial=np.inf)),
+        sketches,
+    )
+
+
+def merge_surveys(parts: list[Survey]) -> Survey:
+    sketches = []
+    for column in zip(*(part.sketches for part in parts), strict=True):
+        values, counts, exact = zip(*column, strict=True)
+        distinct, places = np.unique(np.concatenate(values), return_inverse=True)
+        totals = np.bincount(places, np.concatenate(counts), len(distinct)).astype(float)
+        sketches.append(_thinned(distinct, totals, all(exact)))
+    return Survey(
+        np.concatenate([part.sizes for part in parts]),
+        np.min([part.lows for part in parts], axis=0),
+        np.max([part.highs for part in parts], axis=0),
+        np.sum([part.gaps for part in parts], axis=0),
+        np.sum([part.totals for part in parts], axis=0),
+        min(part.lightest for part in parts),
+        sketches,
+    )
+
+
+def _quantile_places(counts: Floats, n_quantiles: int) -> Ints:
+    running = np.cumsum(counts)
+    return np.unique(
+        np.searchsorted(running, np.arange(1, n_quantiles + 1) * (running[-1] / n_quantiles)).clip(
+            max=len(counts) - 1
+        )
+    )
+
+
+def _thinned(values: Floats, counts: Floats, exact: bool) -> Sketch:
+    if len(values) <= _QUANTILES:
+        return values, counts, exact
+    kept = _quantile_places(counts, _QUANTILES)
+    return values[kept], np.diff(np.cumsum(counts)[kept], prepend=0), False
+
+
+@dataclass(frozen=True)
+class Bins:
+    """Bin 0 of a column is for gaps. Bin ``b`` holds the values up to ``tops[column][b]``."""
+
+    tops: list[Floats]
+    exact: dict[int, Floats]
+    """The values of each numeric column that has a bin for each."""
+
+    @property
+    def starts(self) -> Ints:
+        return np.cumsum([0, *map(len, self.tops)])
+
+    def of(self, values: Floats) -> NDArray[np.unsignedinteger]:
+        binned = np.empty(
+            values.shape, np.uint16 if max(map(len, self.tops), default=0) < 2**16 else np.uint32
+        )
+        for line, (tops, codes) in enumerate(zip(self.tops, values, strict=True)):
+            binned[line] = (1 + np.searchsorted(tops[1:], codes)) % (len(tops))  # NaN sorts last
+        return binned
+
+
+def bins_for(schema: Schema, surveyed: Survey) -> Bins:
+    tops, exact = [], {}
+    for line, (column, (values, counts, whole)) in enumerate(
+        zip(schema.features, surveyed.sketches, strict=True)
+    ):
+        if column.categories:
+            values = np.arange(len(column.categories), dtype=float)
+        elif whole and len(values) <= MOST_BINS:
+            exact[line] = values
+        else:  # round numbers near the quantiles, which read well as thresholds
+            places = _quantile_places(counts, MOST_BINS)
+            places = places[places < len(values) - 1]
+            edges = round_values(
+                values[places], values[places + 1], np.full(len(places), column.is_temporal)
+            )
+            values = np.append(edges, surveyed.highs[line])
+        tops.append(np.append(np.nan, values))
+    return Bins(tops, exact)

@@ -1,0 +1,76 @@
+"""Bringing each open leaf's rows together, with Dask's shuffle.
+
+That shuffle goes through the workers' disks, and takes one task for each partition and each batch.
+"""
+
+from collections.abc import Iterator
+
+import dask.dataframe as dd
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+
+from hedgerow._runtime.jit import Ints, Records
+from hedgerow.distributed.passes import Lazy, later, runs_within, shared
+from hedgerow.distributed.reading import Partition
+from hedgerow.distributed.trees.upper import Upper, draw_lots, routed
+
+
+def batches_of(
+    parts: list[Lazy], first_rows: Ints, upper: Upper, most_rows: int
+) -> tuple[list[Lazy], list[Lazy]]:
+    """Batches that each hold all the rows of some open leaves, and the steps that lead to them."""
+    runs = runs_within(upper.sizes[upper.open], 1.5 * most_rows)
+    batch_of = np.repeat(np.arange(len(runs)), [len(run) for run in runs])
+    plan = shared((upper, batch_of))
+    dealt = [
+        later(_deal, part, plan, first_row=int(first))
+        for part, first in zip(parts, first_rows, strict=True)
+    ]
+    empty = _frame(np.empty(0, _packed(len(upper.tree.schema.features))), batch_of[:0])
+    frame = dd.from_delayed(dealt, empty, verify_meta=False)
+    return frame.set_index("batch", divisions=list(range(len(runs) + 1))).to_delayed(), dealt
+
+
+def _packed(n_features: int) -> np.dtype[np.void]:
+    """A row travels as one cell of bytes. The shuffle pays for every column of every piece."""
+    extras = {"weight": np.float64, "row": np.int64, "leaf": np.uint32, "label": np.uint32}
+    return np.dtype([("values", np.float64, (n_features,)), *extras.items()])
+
+
+def _frame(records: Records, batches: Ints) -> pd.DataFrame:
+    starts = np.arange(len(records) + 1) * records.itemsize
+    buffers = [None, pa.py_buffer(starts), pa.py_buffer(records.view(np.uint8))]
+    cells = pa.Array.from_buffers(pa.large_binary(), len(records), buffers)
+    return pd.DataFrame(
+        {"packed": pd.arrays.ArrowExtensionArray(cells), "batch": batches}, copy=False
+    )
+
+
+def _deal(part: Partition, plan: tuple[Upper, Ints], first_row: int) -> pd.DataFrame:
+    upper, batch_of = plan
+    rows, leaves, shares = routed(upper.tree, part.values, upper.open)
+    lots = draw_lots(part, first_row, upper.weighing.by_content)
+    weights = upper.weighing(part.weights, part.labels.astype(np.int64), lots)[rows] * shares
+    kept = weights > 0
+    rows, records = rows[kept], np.empty(np.count_nonzero(kept), _packed(len(part.values)))
+    for line, codes in enumerate(part.values):
+        records["values"][:, line] = codes[rows]
+    records["weight"], records["row"] = weights[kept], first_row + rows
+    records["leaf"], records["label"] = leaves[kept], part.labels[rows]
+    return _frame(records, batch_of[leaves[kept]])
+
+
+def leaves_in(batch: pd.DataFrame, n_features: int) -> Iterator[tuple[int, Partition]]:
+    """Each leaf's place among the open ones, with its rows in the order of the table."""
+    if not len(batch):
+        return
+    kind = _packed(n_features)
+    cells = pa.table(batch[["packed"]])["packed"].cast(pa.binary(kind.itemsize)).combine_chunks()
+    records = np.frombuffer(cells.buffers()[1], kind)[cells.offset :][: len(cells)]
+    order = np.lexsort((records["row"], records["leaf"]))
+    found, starts = np.unique(records["leaf"][order], return_index=True)
+    for leaf, some in zip(found.tolist(), np.split(order, starts[1:]), strict=True):
+        values = np.stack([codes[some] for codes in records["values"].T])
+        labels, weights, rows = (records[name][some] for name in ("label", "weight", "row"))
+        yield leaf, Partition(values, labels.astype(float), weights, rows, {})

@@ -1,0 +1,266 @@
+"""A model as an ONNX graph of standard operators.
+
+ONNX's own tree operator sends a gap down one branch, where ours follows them all. So a loop moves
+a list of (row, node, weight) triples one step at a time, and a fork adds triples.
+"""
+
+from itertools import count
+from typing import Any
+
+import numpy as np
+
+from hedgerow.codebook import Hints
+from hedgerow.errors import HedgerowError, needs
+from hedgerow.export.inputs import GAP, Input, all_spellings
+from hedgerow.export.lowered import FORK, Lowered
+from hedgerow.io.cells import as_text
+from hedgerow.schema import UNSEEN
+
+MOST_BYTES = 1 << 30
+"""Of tables in the graph. An ONNX file cannot pass 2 GB."""
+
+_OPSET, _ML_OPSET, _IR_VERSION = 18, 2, 8
+_DOUBLE, _INT64, _BOOL, _STRING = 11, 7, 9, 8
+
+
+class _Builder:
+    """Writes operators, giving each result a name that no column has."""
+
+    def __init__(self, onnx: Any, prefix: str) -> None:
+        self.onnx, self.nodes, self._prefix, self._numbers = onnx, list[Any](), prefix, count()
+
+    def fresh(self) -> str:
+        return f"{self._prefix}{next(self._numbers)}"
+
+    def __call__(self, operator: str, *inputs: Any, name: str = "", **attributes: Any) -> str:
+        names = [item if isinstance(item, str) else self.constant(item) for item in inputs]
+        name, domain = name or self.fresh(), "ai.onnx.ml" if operator == "LabelEncoder" else ""
+        self.nodes.append(
+            self.onnx.helper.make_node(operator, names, [name], domain=domain, **attributes)
+        )
+        return name
+
+    def constant(self, value: Any) -> str:
+        return self("Constant", value=self.onnx.numpy_helper.from_array(np.asarray(value)))
+
+    def declare(self, name: str, kind: int, shape: list[Any]) -> Any:
+        return self.onnx.helper.make_tensor_value_info(name, kind, shape)
+
+
+def output_names(model: Lowered) -> list[str]:
+    """``prediction`` and ``probabilities``, with underscores added if a column has the name."""
+    names, taken = ["prediction", "probabilities"], {item.name for item in model.inputs}
+    while taken.intersection(names):
+        names = [f"{name}_" for name in names]
+    return names
+
+
+def onnx_bytes(model: Lowered, hints: Hints) -> bytes:
+    onnx = needs("onnx", "export")
+    if not model.inputs or not all(item.name for item in model.inputs):
+        raise HedgerowError("An ONNX model needs at least one column, and a name for each.")
+    prefix = "hedgerow/"
+    while any(item.name.startswith(prefix) for item in model.inputs):
+        prefix += "/"
+    op = _Builder(onnx, prefix)
+    columns = [op("Unsqueeze", _encoded(op, item, hints), [1]) for item in model.inputs]
+    sums = _walk(op, model, op("Concat", *columns, axis=1))
+    n_classes, (label_name, shares_name) = len(model.classes), output_names(model)
+    op("Slice", sums, [0], [n_classes], [1], name=shares_name)
+    scores = op(
+        "Gather", sums, model.answers.shape[1] - n_classes + np.array(model.preference), axis=1
+    )
+    best = op("GreaterOrEqual", scores, op("Sub", op("ReduceMax", scores, [1]), 1e-6))
+    first = op("ArgMax", op("Cast", best, to=onnx.TensorProto.INT32), axis=1, keepdims=0)
+    labels = np.array(
+        [model.classes[place] for place in model.preference],
+        object if isinstance(model.classes[0], str) else None,
+    )
+    op("Gather", labels, first, name=label_name)
+    inputs = [
+        op.declare(item.name, _STRING if item.column.categories else _DOUBLE, ["rows"])
+        for item in model.inputs
+    ]
+    outputs = [
+        op.declare(label_name, onnx.helper.np_dtype_to_tensor_dtype(labels.dtype), ["rows"]),
+        op.declare(shares_name, _DOUBLE, ["rows", n_classes]),
+    ]
+    opsets = [
+        onnx.helper.make_opsetid("", _OPSET),
+        onnx.helper.make_opsetid("ai.onnx.ml", _ML_OPSET),
+    ]
+    graph = onnx.helper.make_graph(op.nodes, "hedgerow", inputs, outputs)
+    proto = onnx.helper.make_model(
+        graph, opset_imports=opsets, ir_version=_IR_VERSION, producer_name="hedgerow"
+    )
+    onnx.helper.set_model_props(
+        proto, {f"class {place}": as_text(label) for place, label in enumerate(model.classes)}
+    )
+    return proto.SerializeToString()
+
+
+def _encoded(op: _Builder, item: Input, hints: Hints) -> str:
+    """A column as doubles, with NaN for gaps. ONNX cannot trim text, so padding is listed too."""
+    values, gaps = item.name, item.gap_numbers
+    if item.column.categories:
+        spellings = all_spellings(item.column, hints.markers)
+        pads = ("{} ", " {}", " {} ") if item.trims else ()
+        spellings = {
+            pad.format(text): code for pad in pads for text, code in spellings.items()
+        } | spellings
+        codes = op(
+            "LabelEncoder",
+            values,
+            keys_strings=list(spellings),
+            values_int64s=list(spellings.values()),
+            default_int64=int(UNSEEN),
+        )
+        values, gaps = op("Cast", codes, to=_DOUBLE), (float(GAP),)
+    for marker in gaps:
+        values = op("Where", op("Equal", values, marker), np.nan, values)
+    return values
+
+
+def _tables(model: Lowered) -> dict[str, Any]:
+    """Renumber the graph: answers first, each leading to itself, then tests and two-way forks.
+
+    A node's routes are for a gap, then for each range of a number or each code of a category.
+    """
+    n_answers = len(model.answers)
+    rows: list[tuple[Any, ...]] = [
+        (0, False, np.inf, np.inf, [answer] * 2, 1.0, -1, 0.0) for answer in range(n_answers)
+    ]
+    later: list[Any] = []
+
+    def number(target: int) -> int:
+        return ~target if target < 0 else n_answers + target
+
+    def fork(steps: tuple[tuple[float, int], ...]) -> Any:
+        halves = []
+        for half in (steps[: len(steps) // 2], steps[len(steps) // 2 :]):
+            if len(half) > 1:
+                later.append(fork(half))
+            halves.append(
+                (1.0, n_answers + len(model.nodes) + len(later) - 1)
+                if len(half) > 1
+                else (half[0][0], number(half[0][1]))
+            )
+        return (
+            0,
+            False,
+            np.inf,
+            np.inf,
+            [halves[0][1]] * 2,
+            halves[0][0],
+            halves[1][1],
+            halves[1][0],
+        )
+
+    size = model.answers.nbytes
+    for node in model.nodes:
+        limits, targets = [limit for limit, _ in node.steps], [number(to) for _, to in node.steps]
+        if node.input == FORK:
+            rows.append(fork(node.steps))
+        elif n_categories := len(model.inputs[node.input].column.categories):
+            routes = np.take(targets, np.searchsorted(limits, np.arange(UNSEEN, n_categories)))
+            rows.append(
+                (
+                    node.input,
+                    True,
+                    np.inf,
+                    np.inf,
+                    np.append(number(node.on_gap), routes).astype(np.int32),
+                    1.0,
+                    -1,
+                    0.0,
+                )
+            )
+        else:
+            rows.append(
+                (
+                    node.input,
+                    False,
+                    limits[0],
+                    limits[1],
+                    [number(node.on_gap), *targets],
+                    1.0,
+                    -1,
+                    0.0,
+                )
+            )
+        if (size := size + 4 * len(rows[-1][4])) > MOST_BYTES:
+            raise HedgerowError(
+                f"This model's ONNX tables would pass the limit of {MOST_BYTES:,} bytes. "
+                "Choose another target."
+            )
+    names = ("input", "by_category", "low", "high", "routes", "share", "second", "second_share")
+    tables: dict[str, Any] = dict(zip(names, zip(*rows, *later, strict=True), strict=True))
+    sizes = np.array(list(map(len, tables["routes"])))
+    return tables | {
+        "first_route": np.cumsum(sizes) - sizes,
+        "routes": np.concatenate(tables["routes"], dtype=np.int32),
+        "start": number(model.start),
+    }
+
+
+def _walk(op: _Builder, model: Lowered, values: str) -> str:
+    tables = {name: op.constant(table) for name, table in _tables(model).items()}
+    n_rows = op("Shape", values, end=1)
+    flat = op("Reshape", values, [-1])
+    rows = op("Range", 0, op("Squeeze", n_rows), 1)
+    first = [rows, op("Expand", tables["start"], n_rows), op("Expand", 1.0, n_rows)]
+    outer, op.nodes = op.nodes, []
+    state = [op.fresh() for _ in range(5)]
+    results = _step(op, model, tables, flat, *state[2:])
+    kinds = (_INT64, _BOOL, _INT64, _INT64, _DOUBLE)
+    shapes: tuple[list[None], ...] = ([], [], [None], [None], [None])
+    body = op.onnx.helper.make_graph(
+        op.nodes,
+        "step",
+        list(map(op.declare, state, kinds, shapes)),
+        list(map(op.declare, results, kinds[1:], shapes[1:])),
+    )
+    op.nodes = outer
+    rows, nodes, weights = ends = [op.fresh() for _ in range(3)]
+    op.nodes.append(
+        op.onnx.helper.make_node("Loop", ["", op.constant(True), *first], ends, body=body)
+    )
+    width = model.answers.shape[1]
+    parts = op("Mul", op("Gather", model.answers, nodes), op("Unsqueeze", weights, [1]))
+    zeros = op("Expand", 0.0, op("Concat", n_rows, [width], axis=0))
+    # ScatterElements, as onnxruntime's ScatterND loses updates when threads share a row.
+    places = op("Expand", op("Unsqueeze", rows, [1]), [1, width])
+    return op("ScatterElements", zeros, places, parts, axis=0, reduction="add")
+
+
+def _step(
+    op: _Builder,
+    model: Lowered,
+    tables: dict[str, str],
+    values: str,
+    rows: str,
+    nodes: str,
+    weights: str,
+) -> list[str]:
+    def of(name: str) -> str:
+        return op("Gather", tables[name], nodes)
+
+    value = op("Gather", values, op("Add", op("Mul", rows, len(model.inputs)), of("input")))
+    low, high = (op("Cast", op("Greater", value, of(name)), to=_DOUBLE) for name in ("low", "high"))
+    outcome = op(
+        "Where", of("by_category"), op("Add", value, 2.0), op("Add", op("Add", low, high), 1.0)
+    )
+    outcome = op("Cast", op("Where", op("Equal", value, value), outcome, 0.0), to=_INT64)
+    first = op(
+        "Cast", op("Gather", tables["routes"], op("Add", of("first_route"), outcome)), to=_INT64
+    )
+    second = of("second")
+    forks = op("GreaterOrEqual", second, 0)
+    pairs = [
+        (rows, rows),
+        (first, second),
+        (op("Mul", weights, of("share")), op("Mul", weights, of("second_share"))),
+    ]
+    moved = [op("Concat", kept, op("Compress", added, forks), axis=0) for kept, added in pairs]
+    furthest = op("ReduceMax", op("Concat", moved[1], [0], axis=0), keepdims=0)
+    return [op("GreaterOrEqual", furthest, len(model.answers)), *moved]

@@ -1,0 +1,113 @@
+"""JSON: an object on each line, or one array of objects."""
+
+import json
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from itertools import chain, islice
+from typing import Any
+
+import pyarrow as pa
+
+from hedgerow.errors import DataError, quote
+from hedgerow.io.cells import among_text
+from hedgerow.io.read.layout import column_names
+from hedgerow.io.read.source import CHUNK_ROWS, Options, Source
+
+_EXACT_INTEGERS = 2**53
+
+
+def read_jsonl(source: Source, options: Options) -> Iterator[pa.Table]:
+    encoding = source.encoding(options.encoding)
+    array = _array(source, encoding)
+    # A first pass finds every key and its type, so that all chunks share a schema.
+    found: dict[str, set[type]] = defaultdict(set)
+    for record in _lines(source, encoding) if array is None else array:
+        for key, cell in record.items():
+            huge = type(cell) is int and abs(cell) > _EXACT_INTEGERS
+            found[key].add(str if huge else type(cell))
+    types = {key: _arrow_type(seen - {type(None)}) for key, seen in found.items()}
+    names = column_names(list(types))
+    records = _lines(source, encoding) if array is None else iter(array)
+    while chunk := list(islice(records, CHUNK_ROWS)):
+        columns = [_column([row.get(key) for row in chunk], kind) for key, kind in types.items()]
+        yield pa.Table.from_arrays(columns, names)
+
+
+def _array(source: Source, encoding: str) -> list[dict[str, Any]] | None:
+    """The records of a file that is one JSON array, or None for any other file."""
+    with source.text(encoding) as text:
+        while (first := text.read(1)).isspace():
+            pass
+        if first != "[":
+            return None
+        text.seek(0)
+        try:
+            records = json.load(text, object_pairs_hook=_without_repeats)
+        except UnicodeError:
+            raise
+        except (ValueError, RecursionError) as error:
+            raise DataError(f"this is not one JSON array of objects ({error}).") from None
+    for number, record in enumerate(records, 1):
+        if not isinstance(record, dict):
+            raise DataError(f"item {number} of the array is not a JSON object: {quote(record)}.")
+    return records
+
+
+def _lines(source: Source, encoding: str) -> Iterator[dict[str, Any]]:
+    records = _objects(source, encoding)
+    first = list(islice(records, 2))
+    if len(first) == 1 and _all_nested(first[0].values()):
+        raise DataError(
+            "this is one JSON object of nested values, not an object for each row. From pandas, "
+            'write it with to_json(orient="records", date_format="iso").'
+        )
+    return chain(first, records)
+
+
+def _all_nested(cells: Iterable[Any]) -> bool:
+    return {isinstance(cell, dict | list) for cell in cells} == {True}
+
+
+def _objects(source: Source, encoding: str) -> Iterator[dict[str, Any]]:
+    decoder = json.JSONDecoder(object_pairs_hook=_without_repeats)
+    with source.text(encoding) as text:
+        for number, line in enumerate(text, 1):
+            if not line.strip():
+                continue
+            try:
+                record = decoder.decode(line)
+                if not isinstance(record, dict):
+                    raise ValueError("JSON Lines has one {...} on each line")
+            except (ValueError, RecursionError) as error:
+                reason = getattr(error, "msg", error)
+                raise DataError(
+                    f"line {number} is not one JSON object ({reason}): {quote(line.strip())}."
+                ) from None
+            yield record
+
+
+def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    record = dict(pairs)
+    if len(record) < len(pairs):
+        raise ValueError("it has two keys of one name")
+    return record
+
+
+def _arrow_type(seen: set[type]) -> pa.DataType:
+    if seen == {bool}:
+        return pa.bool_()
+    if seen == {int}:
+        return pa.int64()
+    return pa.float64() if seen and seen <= {int, float} else pa.string()
+
+
+def _column(cells: list[Any], kind: pa.DataType) -> pa.Array:
+    if kind == pa.string():
+        cells = list(map(_as_text, cells))
+    return pa.array(cells, kind)
+
+
+def _as_text(cell: Any) -> str | None:
+    if cell is None or isinstance(cell, str):
+        return cell
+    return among_text(cell) if isinstance(cell, float) else json.dumps(cell, ensure_ascii=False)

@@ -1,0 +1,162 @@
+"""Parquet files, and folders of them as one dataset."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any, Self
+from urllib.parse import unquote
+
+import pyarrow as pa
+
+from hedgerow.errors import DataError
+from hedgerow.io.cells import UNTYPED
+from hedgerow.io.read.source import CHUNK_ROWS, Options, Source
+
+_RUN_BYTES = 16 << 20
+
+
+def read_parquet(source: Source, _options: Options) -> Iterator[pa.Table]:
+    import pyarrow.parquet
+
+    try:
+        with pyarrow.parquet.ParquetFile(source.path, pre_buffer=False) as file:
+            yield file.schema_arrow.empty_table()
+            for batch in file.iter_batches(CHUNK_ROWS):
+                yield pa.Table.from_batches([batch])
+    except OSError as error:  # what Arrow raises for a damaged page
+        raise DataError(f"cannot be read as Parquet ({error}).") from error
+
+
+@dataclass(frozen=True)
+class Part:
+    """Some or all row groups of one file of a dataset."""
+
+    fragment: Any
+    schema: pa.Schema
+    """The schema of the whole dataset, with its partition keys."""
+    empty: frozenset[str]
+    """The columns that are all null in this file, where their type may be any."""
+
+    def split(self, most_bytes: int) -> list[Self]:
+        """Runs of row groups that each take about this much memory as float64."""
+        runs, size = [list[int]()], 0
+        for group in self.fragment.row_groups:
+            if size >= most_bytes:
+                runs, size = [*runs, []], 0
+            runs[-1].append(group.id)
+            size += 8 * group.num_rows * len(self.schema)
+        return [replace(self, fragment=self.fragment.subset(row_group_ids=run)) for run in runs]
+
+    def table(self, columns: Sequence[str] | None = None, use_threads: bool = False) -> pa.Table:
+        schema = self.schema if columns is None else pa.schema(map(self.schema.field, columns))
+        stored = [name for name in schema.names if name not in self.empty]
+        with _errors_of(self.fragment.path):
+            table = self.fragment.to_table(
+                self.schema, stored, batch_size=CHUNK_ROWS, use_threads=use_threads
+            )
+        arrays = [
+            pa.nulls(len(table), field.type) if field.name in self.empty else table[field.name]
+            for field in schema
+        ]
+        return pa.Table.from_arrays(arrays, schema=schema)
+
+    def chunks(self) -> Iterator[pa.Table]:
+        """A few row groups are held at a time. Arrow's scanner would read far ahead."""
+        yield self.schema.empty_table()
+        for run in self.split(_RUN_BYTES):
+            table = run.table(use_threads=True)
+            for start in range(0, len(table), CHUNK_ROWS):
+                yield table.slice(start, CHUNK_ROWS)
+
+
+def partition_keys(files: Sequence[str], folder: str | None) -> list[str]:
+    """The columns that hive partitioning keeps in the names of subfolders, as in ``year=2024``."""
+    if folder is None:
+        return []
+    names = (name for file in files for name in Path(file).relative_to(folder).parts[:-1])
+    return list(dict.fromkeys(unquote(name.partition("=")[0]) for name in names if "=" in name))
+
+
+def dataset_parts(files: Sequence[str], folder: str | None) -> list[Part]:
+    """A part for each file, or none unless all are Parquet files that can share a schema."""
+    if not all(map(_is_parquet, files)):
+        return []
+    import pyarrow.dataset
+
+    paths = [Path(file).absolute().as_posix() for file in files]
+    schemas, empties = zip(*map(_survey, paths), strict=True)
+    if (schema := _unified(schemas, empties)) is None:
+        return []
+    # Keys stay text, as the cells of a CSV file do. Arrow would read zip=02134 as 2134.
+    keys = [
+        pa.field(key, pa.string(), metadata={UNTYPED: b""})
+        for key in partition_keys(files, folder)
+        if key not in schema.names
+    ]
+    with _errors_of(folder or files[0]):
+        dataset = pyarrow.dataset.dataset(
+            paths,
+            pa.schema([*schema, *keys], schema.metadata),
+            pyarrow.dataset.ParquetFileFormat(pre_buffer=False),
+            partitioning=pyarrow.dataset.HivePartitioning(pa.schema(keys)),
+            partition_base_dir=folder and Path(folder).absolute().as_posix(),
+        )
+    return [
+        Part(
+            fragment,
+            dataset.schema,
+            frozenset(name for name in empty if own.field(name).type != schema.field(name).type),
+        )
+        for fragment, own, empty in zip(dataset.get_fragments(), schemas, empties, strict=True)
+    ]
+
+
+def _is_parquet(file: str) -> bool:
+    with Path(file).open("rb") as stream:
+        return stream.read(4) == b"PAR1"
+
+
+def _survey(path: str) -> tuple[pa.Schema, set[str]]:
+    """A file's schema, and the columns that its statistics show to be all null."""
+    import pyarrow.parquet
+
+    with _errors_of(path), pyarrow.parquet.ParquetFile(path) as file:
+        metadata, schema = file.metadata, file.schema_arrow
+    groups = [metadata.row_group(index) for index in range(metadata.num_row_groups)]
+    empty = {
+        metadata.schema.column(index).path
+        for index in range(metadata.num_columns)
+        if all(
+            getattr(group.column(index).statistics, "null_count", 0) == group.num_rows
+            for group in groups
+        )
+    }
+    return schema, empty.intersection(schema.names)
+
+
+def _unified(schemas: Sequence[pa.Schema], empties: Sequence[set[str]]) -> pa.Schema | None:
+    """A column that is all null in one file takes its type from the others."""
+    first = schemas[0]
+    if len(set(first.names)) < len(first) or len({frozenset(own.names) for own in schemas}) > 1:
+        return None
+    filled = [
+        pa.schema(field for field in own if field.name not in empty)
+        for own, empty in zip(schemas, empties, strict=True)
+    ]
+    try:
+        types = pa.unify_schemas(filled, promote_options="permissive")
+    except pa.ArrowException:
+        return None
+    fields = {field.name: field for field in [*first, *types]}
+    return pa.schema([field.with_nullable(True) for field in fields.values()], first.metadata)
+
+
+@contextmanager
+def _errors_of(path: str) -> Iterator[None]:
+    try:
+        yield
+    except MemoryError:
+        raise
+    except (pa.ArrowException, OSError) as error:
+        raise DataError(f"{path}: cannot be read as Parquet ({error}).") from error

@@ -1,0 +1,107 @@
+"""Large files in pieces that can be read side by side."""
+
+import tempfile
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from itertools import islice
+from pathlib import Path
+
+import pyarrow as pa
+
+from hedgerow.errors import DataError, HedgerowError, quietly
+from hedgerow.io.read.delimited import find_layout
+from hedgerow.io.read.files import errors_of, files_of, parquet_parts, read_chunks
+from hedgerow.io.read.parquet import Part, dataset_parts
+from hedgerow.io.read.source import Options, Source
+
+_PIECE_BYTES = 32 << 20
+
+
+@dataclass(frozen=True)
+class Piece:
+    path: str
+    options: Options
+    part: Part | None = None
+    """For part of a Parquet file: its row groups."""
+    first_group: int = 0
+    span: tuple[int, int, int] | None = None
+    """For part of a CSV file: the bytes in its header, and where its lines start and stop."""
+
+    def __str__(self) -> str:
+        if self.span:
+            return f"{self.path} from byte {self.span[1]:,}"
+        return f"{self.path} from row group {self.first_group}" if self.first_group else self.path
+
+
+def pieces_of(path: str, options: Options) -> list[Piece]:
+    """The pieces of a file, a folder or a pattern, in the order of their rows."""
+    if path == "-" or options.skip_rows:
+        raise HedgerowError("Standard input and --skip-row are not supported on a cluster.")
+    files = files_of(path)
+    if parts := parquet_parts(path, files):
+        return [piece for part in parts for piece in _parquet_pieces(part, options)]
+    return [piece for file in files for piece in _file_pieces(file, options)]
+
+
+def _parquet_pieces(whole: Part, options: Options) -> list[Piece]:
+    return [
+        Piece(
+            whole.fragment.path,
+            options,
+            part,
+            min((group.id for group in part.fragment.row_groups), default=0),
+        )
+        for part in whole.split(_PIECE_BYTES)
+    ]
+
+
+def _file_pieces(path: str, options: Options) -> list[Piece]:
+    if parts := dataset_parts([path], None):
+        return _parquet_pieces(parts[0], options)
+    source = Source(Path(path).absolute(), path)
+    whole = Piece(str(source.path), options)
+    if source.is_compressed() or source.path.stat().st_size < 2 * _PIECE_BYTES:
+        return [whole]
+    if source.format() != "csv":
+        return [whole]
+    if source.suffix == ".tsv" and options.delimiter is None:
+        options = replace(options, delimiter="\t")
+    with errors_of(path):
+        layout = find_layout(source, options)
+    if not layout.dialect.is_standard or "16" in layout.encoding or "32" in layout.encoding:
+        return [whole]
+    options = replace(options, encoding=layout.encoding, delimiter=layout.dialect.delimiter)
+    with source.path.open("rb") as stream:
+        starts, quotes = [sum(map(len, islice(stream, layout.header_lines)))], 0
+        while block := stream.read(_PIECE_BYTES) + stream.readline():
+            # A piece must not end inside a quoted cell.
+            if (quotes := quotes + block.count(b'"')) % 2 == 0:
+                starts.append(stream.tell())
+        stops = sorted({*starts[1:], stream.tell()})
+    return [
+        Piece(whole.path, options, span=(starts[0], start, stop))
+        for start, stop in zip(starts, stops, strict=False)
+    ]
+
+
+def read_piece(
+    piece: Piece, columns: Sequence[str] | None = None, header_only: bool = False
+) -> pa.Table:
+    """``columns`` may spare reading the others. A piece with no rows is no error."""
+    if part := piece.part:
+        known = columns is not None and set(columns) <= set(part.schema.names)
+        wanted = list(dict.fromkeys(columns)) if columns and known else None
+        return part.schema.empty_table() if header_only else part.table(wanted)
+    with quietly(), tempfile.TemporaryDirectory() as folder:
+        path = piece.path
+        if piece.span:
+            path, (header, start, stop) = str(Path(folder, "piece.csv")), piece.span
+            with Path(piece.path).open("rb") as stream, Path(path).open("wb") as copy:
+                copy.write(stream.read(header))
+                stream.seek(start)
+                copy.write(stream.read(stop - start))
+        try:
+            chunks = read_chunks(path, replace(piece.options, may_be_empty=True))
+            return next(chunks)[:0] if header_only else pa.concat_tables(chunks)
+        except DataError as error:
+            raise DataError(str(error).replace(path, str(piece))) from None

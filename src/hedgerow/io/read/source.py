@@ -1,0 +1,222 @@
+"""Where a table's bytes come from, what format they are in, and how they become text."""
+
+import bz2
+import codecs
+import gzip
+import lzma
+import re
+import shutil
+import sys
+import tempfile
+import zipfile
+import zlib
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import IO, Any, TextIO
+
+import chardet
+import pyarrow as pa
+
+from hedgerow import limits
+from hedgerow.errors import DataError, notify, quote_some
+from hedgerow.io.atomic import PathLike
+
+CHUNK_ROWS = 100_000
+
+_BLOCK = 1 << 18
+_ENCODINGS = ["utf-8", "utf-8-sig", "utf-16", "cp1252"]
+"""With a wider choice, small cp1252 files are taken for other code pages."""
+_DECOMPRESSORS: dict[bytes, Callable[[Path], Any]] = {
+    rb"\x1f\x8b": gzip.open,
+    rb"BZh[1-9]1AY&SY": bz2.open,
+    rb"\xfd7zXZ": lzma.open,
+    rb"\x28\xb5\x2f\xfd": lambda path: pa.input_stream(path, "zstd"),
+}
+_WORKBOOK_PARTS = {"[Content_Types].xml", "xl/workbook.xml", "content.xml"}
+_SIGNATURES = {b"PAR1": "parquet", b"PK\x03\x04": "workbook", b"\xd0\xcf\x11\xe0": "workbook"}
+_SUFFIXES = {
+    ".arff": "arff",
+    ".csv": "csv",
+    ".tsv": "csv",
+    ".json": "jsonl",
+    ".jsonl": "jsonl",
+    ".ndjson": "jsonl",
+    ".parquet": "parquet",
+    ".xlsx": "workbook",
+}
+
+
+@dataclass(frozen=True)
+class Options:
+    """What the user says about a file's layout. ``read_table`` describes each."""
+
+    encoding: str | None = None
+    delimiter: str | None = None
+    sheet: str | None = None
+    header_row: int | None = None
+    skip_rows: tuple[int, ...] = ()
+    whole: bool = False
+    """Whether the caller will hold all the rows at once anyway."""
+    may_be_empty: bool = False
+    """For one of several files."""
+
+
+def uncompressed_name(name: str) -> str:
+    return re.sub(r"\.(gz|bz2|xz|zst|zip)$", "", name, flags=re.IGNORECASE)
+
+
+@dataclass(frozen=True)
+class Source:
+    """An unpacked file that can be read more than once."""
+
+    path: Path
+    name: str
+    member: str = ""
+    """The file's name inside a zip archive."""
+
+    @property
+    def suffix(self) -> str:
+        return Path(self.member or uncompressed_name(self.name)).suffix.lower()
+
+    def format(self) -> str:
+        with self.path.open("rb") as stream:
+            start = stream.read(_BLOCK)
+        if not start:
+            raise DataError("the file is empty: it has no data rows.")
+        if known := _SIGNATURES.get(start[:4]) or _SUFFIXES.get(self.suffix):
+            return known
+        start = start.removeprefix(codecs.BOM_UTF8).lstrip()
+        if re.match(rb"(%[^\n]*+\s*+)*+@relation", start, re.IGNORECASE):
+            return "arff"
+        return "jsonl" if re.match(rb"(\[\s*)?{", start) else "csv"
+
+    def encoding(self, given: str | None) -> str:
+        if given is not None:
+            try:
+                "".encode(given)
+            except LookupError:
+                raise DataError(f"there is no text encoding called {given!r}.") from None
+            return codecs.lookup(given).name
+        # The escape characters of a terminal's colours would make the text count as binary.
+        sample = self._survey[0].replace(b"\x1b", b" ")
+        found = chardet.detect(sample, max_bytes=3 * _BLOCK, include_encodings=_ENCODINGS)[
+            "encoding"
+        ]
+        if found is None:
+            raise DataError(
+                "this is not text in UTF-8, UTF-16 or cp1252. If it is a table, name its "
+                "encoding with encoding= or --encoding."
+            )
+        encoding = codecs.lookup(found).name.removesuffix("-sig")
+        if encoding == "cp1252":
+            notify(f"Read {self.name} as cp1252. If letters look wrong, name its encoding.")
+        return encoding
+
+    @cached_property
+    def _survey(self) -> tuple[bytes, bool]:
+        """The first lines that are not plain ASCII, and whether the file has a quote.
+
+        Only those lines say anything of the encoding.
+        """
+        telling, quoted = b"", False
+        with self.path.open("rb") as stream:
+            while not (telling and quoted) and (block := stream.read(_BLOCK)):
+                if not telling and not block.isascii():
+                    block += stream.readline(_BLOCK)
+                    telling = block = block + stream.read(len(block) % 2 if b"\0" in block else 0)
+                quoted = quoted or b'"' in block
+        return telling, quoted
+
+    def is_ascii(self) -> bool:
+        return not self._survey[0]
+
+    def has_quotes(self) -> bool:
+        return self._survey[1]
+
+    def is_compressed(self) -> bool:
+        return _decompressor(self.path) is not None
+
+    def text(self, encoding: str) -> TextIO:
+        return self.path.open(encoding="utf-8-sig" if encoding == "utf-8" else encoding, newline="")
+
+
+@contextmanager
+def open_source(path: PathLike) -> Iterator[Source]:
+    """Standard input, pipes and compressed files are copied to a temporary file first."""
+    name = "standard input" if path == "-" else str(path)
+    with ExitStack() as stack:
+
+        def draft() -> Path:
+            return Path(stack.enter_context(tempfile.TemporaryDirectory())) / "table"
+
+        found, member = Path(path), ""
+        if path == "-" or not found.is_file():
+            stream = sys.stdin.buffer if path == "-" else stack.enter_context(found.open("rb"))
+            with (found := draft()).open("wb") as copy:
+                shutil.copyfileobj(stream, copy)
+        if decompressor := _decompressor(found):
+            most = max(limits.GZIP_BYTES, limits.GZIP_RATIO * found.stat().st_size)
+            with _errors_of_unpacking(name), decompressor(found) as inside:
+                member = inside.name if isinstance(inside, zipfile.ZipExtFile) else ""
+                _copy(inside, found := draft(), most)
+        yield Source(found, name, member)
+
+
+def _decompressor(path: Path) -> Callable[[Path], Any] | None:
+    with path.open("rb") as stream:
+        start = stream.read(10)
+    if start.startswith(b"PK\x03\x04"):
+        try:
+            with zipfile.ZipFile(path) as archive:
+                return _open_member if _WORKBOOK_PARTS.isdisjoint(archive.namelist()) else None
+        except (zipfile.BadZipFile, NotImplementedError, UnicodeError):
+            return _open_member  # which fails in the same way, where the error is reported
+    return next((opener for mark, opener in _DECOMPRESSORS.items() if re.match(mark, start)), None)
+
+
+def _open_member(path: Path) -> IO[bytes]:
+    """Open the one file in a zip archive. Hidden files, such as macOS adds, do not count."""
+    with zipfile.ZipFile(path) as archive:
+        members = [
+            member
+            for member in archive.infolist()
+            if not member.is_dir() and not Path(member.filename).name.startswith(".")
+        ]
+        if len(members) != 1:
+            names = quote_some([member.filename for member in members]) or "no files"
+            raise DataError(f"is an archive of {names}, not of one table. Unpack it first.")
+        if members[0].flag_bits & 1:
+            raise DataError("is protected by a password. Unpack it first.")
+        return archive.open(members[0])
+
+
+def _copy(packed: IO[bytes], path: Path, most: int) -> None:
+    with path.open("wb") as copy:
+        while block := packed.read(_BLOCK):
+            copy.write(block)
+            if copy.tell() > most:
+                raise DataError(f"unpacks to over {most:,} bytes, the limit for its size.")
+
+
+@contextmanager
+def _errors_of_unpacking(name: str) -> Iterator[None]:
+    try:
+        yield
+    except DataError as error:
+        raise DataError(f"{name} {error}") from None
+    except NotImplementedError as error:
+        raise DataError(f"{name} cannot be unpacked ({error}). Unpack it first.") from None
+    except (
+        OSError,
+        EOFError,
+        UnicodeError,
+        lzma.LZMAError,
+        zipfile.BadZipFile,
+        zlib.error,
+    ) as error:
+        if getattr(error, "errno", None):  # a full disk, say, and no fault of the file
+            raise
+        raise DataError(f"{name} cannot be read: it is damaged or cut-off ({error}).") from None

@@ -1,0 +1,199 @@
+"""Scored rows: a table with its predictions added, written as CSV, Parquet or JSON Lines."""
+
+import gzip
+import json
+import math
+import sys
+from collections.abc import Iterable
+from contextlib import ExitStack
+from pathlib import Path
+from typing import Any, BinaryIO
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from hedgerow._runtime.threads import ThreadPool, slices
+from hedgerow.errors import HedgerowError, notify
+from hedgerow.estimators import Classifier, Estimator
+from hedgerow.io.atomic import replacing
+from hedgerow.io.cells import as_text, pandas_cells
+from hedgerow.schema import plain_label
+
+_FORMATS = {
+    ".parquet": "parquet",
+    ".pq": "parquet",
+    ".jsonl": "jsonl",
+    ".ndjson": "jsonl",
+    ".json": "jsonl",
+}
+_NOT_WRITTEN = (".xlsx", ".xls", ".ods", ".arff", ".tsv", ".zip", ".bz2", ".xz", ".zst")
+_FORMULA = r"^[\s\x{a0}]*[-=+@\x{ff1d}\x{ff0b}\x{ff0d}\x{ff20}]|^[\t\r]"
+_HARMLESS = (
+    r"^ *[-+]([$€£¥₹]? ?[.,]?[0-9][0-9.,'’ \x{a0}\x{202f}]*([eE][-+]?[0-9]+)?[%$€£¥₹]?"
+    r"|[0-9]+h [0-9]+m [0-9.]+s|(?i:inf|infinity))? *$"
+)
+_TICKS_PER_SECOND = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}
+_CELLS_PER_PIECE = 1 << 20
+
+
+def scored(model: Estimator, table: pa.Table, found: tuple[Any, Any]) -> pa.Table:
+    """The table, then ``prediction`` and ``p_<class>`` for each class, from the model's answers."""
+    winners, answers = found
+    added = {"prediction": answers[:, 0]}
+    if isinstance(model, Classifier):
+        labels = model._labels
+        labels = (
+            np.array(list(map(plain_label, labels.tolist())), object)
+            if labels.dtype.kind in "OMm"
+            else labels
+        )
+        added = {"prediction": pa.array(labels).take(winners)}
+        added |= {f"p_{as_text(labels[index])}": answers[:, index] for index in model._sorted}
+    suffix = ""
+    while any(name + suffix in table.column_names for name in added):
+        suffix += "_new"
+    if suffix:
+        notify(f"The table has columns named like the new ones, so their names end in {suffix}.")
+    return pa.table(
+        [*table.columns, *added.values()], [*table.column_names, *(name + suffix for name in added)]
+    )
+
+
+def write_tables(tables: Iterable[pa.Table], path: Path | None, kind: str | None) -> None:
+    """Write tables of one schema, one after another, to a file or to standard output."""
+    suffix = Path(path.name.lower().removesuffix(".gz")).suffix if path else ""
+    if kind is None and suffix in _NOT_WRITTEN:
+        raise HedgerowError(
+            f"Output is CSV, Parquet or JSON Lines, not {suffix}. Use .csv, .parquet or .jsonl."
+        )
+    write = {"csv": _write_csv, "parquet": _write_parquet, "jsonl": _write_jsonl}[
+        kind or _FORMATS.get(suffix, "csv")
+    ]
+    with ExitStack() as stack:
+        stream: Any = stack.enter_context(replacing(path)) if path else sys.stdout.buffer
+        if path and path.suffix.lower() == ".gz":
+            stream = stack.enter_context(gzip.GzipFile("", "wb", 6, stream))
+        write(tables, stream)
+
+
+def _write_parquet(tables: Iterable[pa.Table], stream: BinaryIO) -> None:
+    import pyarrow.parquet
+
+    with ExitStack() as stack:
+        writer = None
+        for table in tables:
+            writer = writer or stack.enter_context(
+                pyarrow.parquet.ParquetWriter(stream, table.schema)
+            )
+            writer.write_table(table)
+
+
+def _write_jsonl(tables: Iterable[pa.Table], stream: BinaryIO) -> None:
+    encoder = json.JSONEncoder(ensure_ascii=False, default=as_text)
+
+    def plain(cell: Any) -> Any:
+        return (
+            cell
+            if not isinstance(cell, float) or math.isfinite(cell)
+            else None
+            if cell != cell
+            else str(cell)
+        )
+
+    for table in tables:
+        for batch in _spelled_out(table).to_batches(5_000):
+            lines = (
+                encoder.encode({name: plain(cell) for name, cell in row.items()}) + "\n"
+                for row in batch.to_pylist()
+            )
+            stream.write("".join(lines).encode())
+
+
+def _write_csv(tables: Iterable[pa.Table], stream: BinaryIO) -> None:
+    """Arrow's own writer would put quotes round every number that was read as text."""
+    for number, table in enumerate(tables):
+        if not number:
+            stream.write(
+                (",".join(_csv_cells(pa.array(table.column_names)).to_pylist()) + "\n").encode()
+            )
+        with ThreadPool(None, table.num_rows * table.num_columns) as pool:
+            size = min(1 + _CELLS_PER_PIECE // table.num_columns, 1 + len(table) // pool.size)
+            for lines in pool.map(_csv_lines, (table[rows] for rows in slices(len(table), size))):
+                stream.write(lines)
+
+
+def _csv_lines(table: pa.Table) -> pa.Buffer:
+    lines = pc.binary_join_element_wise(
+        *(_csv_cells(column.combine_chunks()) for column in _spelled_out(table).columns), ","
+    )
+    return pc.binary_join(
+        pa.ListArray.from_arrays([0, len(lines) + 1], pa.concat_arrays([lines, pa.array([""])])),
+        "\n",
+    )[0].as_buffer()
+
+
+def _csv_cells(cells: pa.Array) -> pa.Array:
+    """A spreadsheet runs text that starts with = + - or @, so that gets an apostrophe in front."""
+    if pa.types.is_integer(cells.type) or pa.types.is_floating(cells.type):
+        return cells.cast(pa.string()).fill_null("")
+    if (
+        pa.types.is_nested(cells.type)
+        or "binary" in str(cells.type)
+        or isinstance(cells.type, pa.BaseExtensionType)
+    ):
+        cells = pa.array(
+            [None if cell is None else as_text(cell) for cell in cells.to_pylist()], pa.string()
+        )
+    texts = cells.cast(pa.string()).fill_null("")
+    present = np.zeros(256, np.bool_)
+    start, stop = np.frombuffer(texts.buffers()[1], np.int32)[
+        [texts.offset, texts.offset + len(texts)]
+    ]
+    present[np.frombuffer(texts.buffers()[2] or b"", np.uint8)[start:stop]] = True
+    if present[list(b"=+-@\t\r\xef")].any():  # most columns have none of these bytes at all
+        risky = pc.match_substring_regex(texts, _FORMULA)
+        if risky.true_count:
+            risky = pc.and_not(risky, pc.match_substring_regex(texts, _HARMLESS))
+            texts = pc.if_else(risky, pc.binary_join_element_wise("'", texts, ""), texts)
+    if present[list(b'",;\t\r\n')].any():
+        quoted = pc.binary_join_element_wise('"', pc.replace_substring(texts, '"', '""'), '"', "")
+        texts = pc.if_else(pc.match_substring_regex(texts, '[",;\t\r\n]'), quoted, texts)
+    return texts
+
+
+def _spelled_out(table: pa.Table) -> pa.Table:
+    """The table with text for each column whose stored numbers would mean nothing to a reader."""
+    return pa.table(list(map(_spelled_column, table.schema, table.columns)), table.column_names)
+
+
+def _spelled_column(field: pa.Field, cells: pa.ChunkedArray) -> pa.ChunkedArray | pa.Array:
+    if pa.types.is_dictionary(cells.type):
+        cells = cells.cast(cells.type.value_type)
+    if pa.types.is_duration(cells.type):
+        return _duration_texts(cells)
+    if pa.types.is_time(cells.type):
+        return _without_trailing_zeros(cells.cast(pa.string()))
+    if (objects := pandas_cells(cells, field)) is None:
+        return cells
+    return pa.array([None if cell is None else str(cell) for cell in objects], pa.string())
+
+
+def _duration_texts(cells: pa.ChunkedArray) -> pa.Array:
+    """Such as ``-1h 30m 5.25s``. ``01:30:05`` could be a time of day, and ``30m`` a length."""
+    ticks = cells.cast(pa.int64()).fill_null(0).to_numpy()
+    per_second = _TICKS_PER_SECOND[cells.type.unit]
+    seconds, fraction = np.divmod(np.abs(ticks), per_second)
+    hours, minutes, whole, decimals = (
+        pa.array(part).cast(pa.string())
+        for part in (seconds // 3600, seconds // 60 % 60, seconds % 60, per_second + fraction)
+    )
+    exact = pc.binary_join_element_wise(whole, pc.utf8_slice_codeunits(decimals, 1), ".")
+    sign = pc.if_else(pc.less(cells.cast(pa.int64()), 0), "-", "")  # null where the cell is
+    return pc.binary_join_element_wise(
+        sign, hours, "h ", minutes, "m ", _without_trailing_zeros(exact), "s", ""
+    )
+
+
+def _without_trailing_zeros(texts: pa.Array) -> pa.Array:
+    return pc.replace_substring_regex(texts, r"\.0*$|(\.\d*[1-9])0+$", r"\1")

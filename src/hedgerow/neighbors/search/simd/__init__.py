@@ -1,0 +1,1 @@
+"""The vector instructions of the brute-force scan."""

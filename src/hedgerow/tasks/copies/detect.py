@@ -1,0 +1,206 @@
+"""Deciding how many independent observations, or originals, each distinct row stands for.
+
+1. Weights that cannot be counts of rows are survey weights. Only the rows themselves count.
+2. A factor that all the counts share comes from copying the whole table.
+3. A row is copied if it repeats far more than chance explains, or if it is rare and belongs to a
+   class whose rows do so as a whole. A common row then stands for as many originals as the rate
+   of copying in its class suggests, unless the copying has spared such rows.
+
+Rows are taken in the order of their hashes, so their order in the table plays no part.
+"""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from hedgerow._runtime.hashing import hash_labelled
+from hedgerow._runtime.jit import Flags, Floats, Ints
+from hedgerow.tasks.copies import chance
+from hedgerow.tasks.copies.chance import DistinctRows
+
+_FALSE_DISCOVERY_RATE = 0.001
+_CLEAR = 3.0
+"""In standard errors."""
+_FAR_MORE = 1.5
+_SINGLES_WITHOUT_COPYING = 1 / 3
+"""If more of a class's other rare rows than this occur once, only some rows were copied."""
+_MOST_GRADES = 10
+"""A numeric target with no more values than this is judged as classes are."""
+_ROWS_TO_SHOW_A_PATTERN = 30
+"""A smaller table may well be written by hand, with round counts."""
+
+
+@dataclass(frozen=True)
+class Copies:
+    """The distinct rows of a table that has copies, in the order in which they first occur."""
+
+    distinct: Ints
+    """For each row of the table, the index of the distinct row that it equals."""
+    first_rows: Ints
+    weights: Floats
+    """The total sample weight of each distinct row."""
+    n_originals: Floats
+    """How many independent observations each distinct row stands for: a whole number from 1."""
+
+    @property
+    def row_weight(self) -> float:
+        """The mean weight of an original together with its copies."""
+        return float(np.sort(self.weights).sum() / self.n_originals.sum())
+
+    def originals(self) -> Ints:
+        """For each row of an unweighted table, a number from 0 that its copies share."""
+        sizes, n_originals = np.bincount(self.distinct), self.n_originals.astype(np.int64)
+        ranks = np.empty(len(self.distinct), np.int64)
+        ranks[np.argsort(self.distinct, kind="stable")] = np.arange(len(ranks))
+        ranks -= (np.cumsum(sizes) - sizes)[self.distinct]
+        starts = np.cumsum(n_originals) - n_originals
+        return starts[self.distinct] + ranks * n_originals[self.distinct] // sizes[self.distinct]
+
+
+def find_copies(
+    values: Floats,
+    n_categories: Ints,
+    targets: Floats,
+    are_classes: bool,
+    weights: Floats | None = None,
+    coverage: float = 1.0,
+) -> Copies | None:
+    """The copies among encoded rows, or None if chance explains all that repeat.
+
+    The rows may be a sample of a table's distinct rows, that makes up ``coverage`` of it.
+    """
+    hashes = hash_labelled(values, targets, range(len(values)))
+    weights = np.ones(len(hashes)) if weights is None else weights
+    ordered = np.sort(hashes)
+    if not len(values) or (weights.max() <= 1 and (ordered[1:] != ordered[:-1]).all()):
+        return None
+    order = np.lexsort((weights, hashes)) if np.ptp(weights) else np.argsort(hashes)
+    starts = np.flatnonzero(np.append(True, ordered[1:] != ordered[:-1]))
+    firsts, totals = np.minimum.reduceat(order, starts), np.add.reduceat(weights[order], starts)
+    listings = np.diff(starts, append=len(order))
+
+    cells, is_numeric = values.take(firsts, axis=1), n_categories == 0
+    labels, classes = np.unique(targets[firsts], return_inverse=True)
+    if not are_classes and len(labels) > _MOST_GRADES:
+        classes = np.zeros(len(firsts), np.int64)
+        cells, is_numeric = np.vstack([cells, targets[firsts]]), np.append(is_numeric, True)
+    table = DistinctRows(cells, is_numeric, classes, totals, coverage)
+    if _are_survey_weights(weights, listings, table):
+        table = replace(table, counts=listings.astype(float))
+    n_originals = _count_originals(table)
+    if (n_originals == table.counts).all() and totals.sum() <= table.counts.sum() * (1 + 1e-9):
+        return None
+
+    by_first = np.argsort(firsts)
+    distinct = np.empty(len(order), np.int64)
+    distinct[order] = np.repeat(np.argsort(by_first), listings)
+    return Copies(
+        distinct, firsts[by_first], totals[by_first], n_originals.round().clip(1)[by_first]
+    )
+
+
+def _are_survey_weights(weights: Floats, listings: Ints, table: DistinctRows) -> bool:
+    """Whether the table is a sample with weights, rather than a table of frequencies.
+
+    A table of frequencies lists its rows equally often, and usually under each class. A sample
+    lists some rows more often than others. Whole numbers that go down to 1 are always counts.
+    """
+    are_whole = bool((weights == np.floor(weights)).all())
+    if len(weights) < _ROWS_TO_SHOW_A_PATTERN or (are_whole and weights.min() == 1):
+        return False
+    if is_listed_by_chance(listings):
+        return True
+    return not are_whole and bool((chance.in_any_class(table) > table.counts).mean() < 0.5)
+
+
+def is_listed_by_chance(listings: Ints | Floats) -> bool:
+    """Whether the times that each distinct row is listed vary as in a random sample."""
+    repeats = listings - 1
+    return bool(repeats.sum() >= _CLEAR**2 and repeats.var() > repeats.mean() / 2)
+
+
+def _count_originals(table: DistinctRows) -> Floats:
+    counts = table.counts / _common_factor(table.counts)
+    if counts.max() <= 1:
+        return counts
+    table = chance.without_one_hot(replace(table, counts=counts))
+    expected, improbable, copied_classes = _judge(table)
+    n_originals = counts.copy()
+    for label in np.union1d(table.classes[improbable], np.flatnonzero(copied_classes)):
+        rows = table.classes == label
+        n_originals[rows] = _originals_in_class(counts[rows], expected[rows], improbable[rows])
+    return n_originals.clip(np.minimum(counts, 1), counts)
+
+
+def _originals_in_class(counts: Floats, expected: Floats, improbable: Flags) -> Floats:
+    """For a class that has copies. Its rarest rows show how often a row was copied."""
+    rate = max(1.0, _rarer_half(counts, expected).mean())
+    is_rare = improbable | (expected < rate - 1)  # among the originals, it expects under one twin
+    if not improbable.all():
+        others = _rarer_half(counts[~improbable], expected[~improbable])
+        if (others <= 1).mean() > _SINGLES_WITHOUT_COPYING:
+            return np.where(is_rare, 1, counts)
+    return np.where(is_rare, 1, (counts / rate).round())
+
+
+def _rarer_half(counts: Floats, expected: Floats) -> Floats:
+    return counts[expected <= np.median(expected)]
+
+
+def _common_factor(counts: Floats) -> int:
+    if len(counts) < _ROWS_TO_SHOW_A_PATTERN or (counts % 1).any() or counts.max() > 2**53:
+        return 1
+    levels = np.unique(counts).astype(np.int64)
+    factor = int(np.gcd.reduce(levels))
+    # A sample's counts run on from each other. Round figures such as 100 and 900 do not.
+    return factor if len(levels) == 1 or np.diff(levels).min() == factor else 1
+
+
+def _judge(table: DistinctRows) -> tuple[Floats, Flags, Flags]:
+    """Each row's expected twins, whether it has improbably more, and which classes do overall."""
+    counts, classes, in_any_class = table.counts, table.classes, chance.in_any_class(table)
+    # Copies keep their label, so features that occur under two labels do repeat by chance.
+    twins = np.where(in_any_class > counts, 0, (counts - 1).clip(0))
+
+    def exceed(estimate: Floats, margin: float) -> Flags:
+        """For each class: do its rows have far more twins, by this many standard errors?"""
+        excess = counts / counts.max() * (in_any_class - 1 - _FAR_MORE * estimate)
+        return np.bincount(classes, excess) > margin * np.sqrt(np.bincount(classes, excess**2))
+
+    expected, alone = chance.twins_by_frequency(table)
+    exceeding, improbable = exceed(expected, _CLEAR), _improbable(twins, expected)
+    if not alone[counts > 1].all():  # no other row can clear one with a value of its own
+        estimates = chance.twins_by_near_rows(table)
+        while (exceeding.any() or improbable.any()) and (near := next(estimates, None)) is not None:
+            expected = np.maximum(expected, near)
+            exceeding &= exceed(near, 1)  # a noisy estimate, which need only agree
+            improbable = _improbable(twins, expected)
+        estimates, anchored = chance.twins_by_anchor(table), expected
+        while (improbable & ~alone).any() and (near := next(estimates, None)) is not None:
+            anchored = np.maximum(anchored, np.where(alone, 0, near))
+            improbable = _improbable(twins, anchored)
+    lacking = [_lacks_singles(counts[classes == label]) for label in range(len(exceeding))]
+    return expected, improbable, exceeding | np.array(lacking)
+
+
+def _improbable(twins: Floats, expected: Floats) -> Flags:
+    """The rows with too many twins, by the procedure of Benjamini and Hochberg.
+
+    The expectation is rough, so the tail is the geometric one and not the thinner Poisson.
+    """
+    chances = (expected / (1 + expected)) ** twins
+    ranked = np.sort(chances)
+    passed = ranked[ranked <= _FALSE_DISCOVERY_RATE * np.arange(1, len(ranked) + 1) / len(ranked)]
+    return chances <= passed.max(initial=-1)
+
+
+def _lacks_singles(counts: Floats) -> bool:
+    """Whether more rows occur twice than any distribution allows, given those once and thrice.
+
+    By chance each row's count is Poisson, with some mean ``m``. Summing ``(m - t)² m exp(-m)``
+    over the rows shows that ``t² f1 - 4 t f2 + 6 f3`` is expected to be positive for every ``t``,
+    where ``fk`` rows occur ``k`` times.
+    """
+    frequencies = np.array([np.count_nonzero(counts == times) for times in (1, 2, 3)])
+    terms = np.array([[t * t, -4 * t, 6] for t in (2, 4, 8)])
+    return bool((terms @ frequencies < -(_CLEAR + 1) * np.sqrt(terms**2 @ frequencies)).any())

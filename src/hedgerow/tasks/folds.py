@@ -1,0 +1,59 @@
+"""Parts of the training rows that a model holds back while it tunes itself."""
+
+import numpy as np
+
+from hedgerow._runtime import jit
+from hedgerow._runtime.hashing import hash_rows
+from hedgerow._runtime.jit import Floats, Ints
+from hedgerow._runtime.threads import ThreadPool
+
+_ROWS_FOR_ALL_FOLDS = 5_000
+_ROWS_TO_HOLD_BACK = 20_000
+
+
+def _hashes(values: Floats, targets: Floats) -> jit.Hashes:
+    jit.expect(values.size)
+    varied = ~(values == values[:, :1]).all(axis=1)  # a constant column changes nothing
+    rows = np.vstack([values[varied], targets]).T + 0.0  # one zero, and below one NaN
+    return hash_rows(np.ascontiguousarray(np.where(np.isnan(rows), np.inf, rows)), ThreadPool())
+
+
+def shuffled_rows(values: Floats, targets: Floats) -> Ints:
+    """The rows in an order that looks random, and that depends on what they hold, not where."""
+    hashes = _hashes(values, targets)
+    order = np.argsort(hashes)
+    # Equal rows would stay together. Numbering the copies scatters them.
+    copies = np.arange(len(order)) - np.searchsorted(hashes[order], hashes[order])
+    return order[
+        np.argsort(hashes[order] + copies.astype(np.uint64) * np.uint64(0x9E3779B97F4A7C15))
+    ]
+
+
+def held_back_weights(
+    values: Floats, labels: jit.Indices, weights: Floats, n_folds: int = 10
+) -> list[Floats]:
+    """For each stratified fold, how much of each row it holds back.
+
+    A whole-number weight is dealt out like that many rows. Large tables get fewer of the folds,
+    since one part of many rows judges well enough.
+    """
+    n_rows = len(labels)
+    if n_rows > _ROWS_TO_HOLD_BACK:
+        shuffled = np.random.default_rng(0).permutation(n_rows)
+        order = shuffled[np.argsort(labels[shuffled].astype(np.uint16), kind="stable")]
+    else:
+        order = np.lexsort((weights, _hashes(values, labels.astype(float)), labels))
+    copies = weights[order] if (weights == np.floor(weights)).all() else np.ones(n_rows)
+    stops, folds = np.cumsum(copies), []
+    n_folds = int(min(n_folds, stops[-1]))
+    n_used = (
+        min(n_folds, -(-n_folds * _ROWS_FOR_ALL_FOLDS // n_rows))
+        if n_rows <= 2.5 * _ROWS_TO_HOLD_BACK
+        else 1
+    )
+    for fold in range(n_used if n_folds > 1 else 0):
+        dealt = np.ceil((stops - fold) / n_folds)
+        held = np.empty(n_rows)
+        held[order] = np.diff(dealt, prepend=0) * (weights[order] / copies)
+        folds.append(held)
+    return folds

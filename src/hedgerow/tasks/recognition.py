@@ -1,0 +1,163 @@
+"""Making a model's row sketch, and finding its training rows in another table."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any, ClassVar, NamedTuple, Protocol, TypeVar
+
+import numpy as np
+
+from hedgerow._runtime.hashing import hash_labelled, scrambled
+from hedgerow._runtime.jit import Flags, Floats, Hashes, Ints
+from hedgerow.schema import RowFilter, Schema
+from hedgerow.tasks.copies import find_copies
+
+
+class _Fitted(Protocol):
+    __dataclass_fields__: ClassVar[dict[str, Any]]
+
+    @property
+    def schema(self) -> Schema: ...
+
+    @property
+    def used(self) -> list[int]: ...
+
+
+Model = TypeVar("Model", bound=_Fitted)
+"""A tree, a rule list or a neighbours model."""
+
+MOST_FILTER_BYTES = 24_000
+N_PROBES = 7
+"""The bits that each row sets."""
+_IGNORED_BITS = 12
+"""A number that went through a text file may differ in its last bits."""
+_BITS_PER_ROW, _LEAST_BITS_PER_ROW = 24, 10
+_MOST_ROWS = 8 * MOST_FILTER_BYTES // _LEAST_BITS_PER_ROW
+_EVERY_HASH = 2**64 - 1
+MANY_REPEATS = 0.2
+"""With fewer, it hardly matters to the repeat rate whether they are copies."""
+_SIGNIFICANCE = 1e-4
+
+
+class HashSample(NamedTuple):
+    """The lowest distinct hashes of some rows. Samples of a table's parts merge into its own."""
+
+    hashes: Hashes
+    counts: Floats
+    checksum: int
+
+
+def row_hashes(values: Floats, targets: Floats, features: Sequence[int]) -> Hashes:
+    return hash_labelled(values, targets, features, _IGNORED_BITS)
+
+
+def sample_hashes(hashes: Hashes, counts: Floats | None = None) -> HashSample:
+    """Each row counts once, unless ``counts`` says otherwise."""
+    distinct, times = np.unique(hashes, return_counts=True)
+    if counts is not None:
+        times = np.bincount(np.searchsorted(distinct, hashes), counts).round(6)
+    return HashSample(distinct[:_MOST_ROWS], times[:_MOST_ROWS].astype(float), int(hashes.sum()))
+
+
+def merge_samples(samples: Sequence[HashSample]) -> HashSample:
+    hashes, counts, checksums = zip(*samples, strict=True)
+    merged = sample_hashes(np.concatenate(hashes), np.concatenate(counts))
+    return merged._replace(checksum=sum(checksums) % 2**64)
+
+
+def feature_sets(schema: Schema, used: Sequence[int]) -> list[tuple[int, ...]]:
+    """The features of each filter in a model's sketch."""
+    every = tuple(range(len(schema.features)))
+    return [every, tuple(used)] if 0 < len(used) < len(every) else [every]
+
+
+def filter_of(sample: HashSample, features: tuple[int, ...]) -> RowFilter:
+    n_bytes = min(MOST_FILTER_BYTES, max(16, len(sample.hashes) * _BITS_PER_ROW // 8))
+    bits = np.zeros(8 * n_bytes, np.bool_)
+    bits[_probes(sample.hashes, len(bits))] = True
+    highest = int(sample.hashes[-1]) if len(sample.hashes) == _MOST_ROWS else _EVERY_HASH
+    packed = np.packbits(bits).tobytes()
+    return RowFilter(features, sample.checksum, packed, highest, repeat_rate(sample.counts))
+
+
+def repeat_rate(counts: Floats) -> float:
+    """After Good and Turing: a new row is unlike all others as often as a training row was."""
+    return round(float(max(0.0, 1 - np.count_nonzero(counts <= 1) / (counts.sum() + 1))), 9)
+
+
+def _probes(hashes: Hashes, n_bits: int) -> Ints:
+    salts = scrambled(np.arange(1, N_PROBES + 1, dtype=np.uint64))
+    return (scrambled(hashes ^ salts[:, None]) % np.uint64(n_bits)).view(np.int64)
+
+
+def with_sketch(model: Model, values: Floats, targets: Floats) -> Model:
+    """The same model, with a sketch of its training rows in its schema."""
+    schema = model.schema
+    sets = feature_sets(schema, model.used)
+    hashes = [row_hashes(values, targets, features) for features in sets]
+    samples = [sample_hashes(each) for each in hashes]
+    if len(samples[0].hashes) < (1 - MANY_REPEATS) * samples[0].counts.sum() and (
+        copies := find_copies(values, schema.n_categories, targets, bool(schema.classes))
+    ):
+        # Copies say nothing of how often rows repeat by chance.
+        shares = (copies.n_originals / copies.weights)[copies.distinct]
+        samples = [sample_hashes(each, shares) for each in hashes]
+    return with_filters(model, tuple(map(filter_of, samples, sets)))
+
+
+def with_filters(model: Model, filters: tuple[RowFilter, ...]) -> Model:
+    return replace(model, schema=replace(model.schema, row_filters=filters))
+
+
+def is_training_table(row_filter: RowFilter, values: Floats, targets: Floats) -> bool:
+    """Whether these are all the training rows and no others, in any order."""
+    return int(row_hashes(values, targets, row_filter.features).sum()) == row_filter.checksum
+
+
+@dataclass(frozen=True)
+class Overlap:
+    """The training rows among the rows of a table."""
+
+    n_rows: int
+    is_new: Flags
+    """The rows that surely are not training rows."""
+    is_exact: bool = True
+    """False if ``n_rows`` is estimated from a sample, in which all the new rows then lie."""
+
+
+def find_overlap(row_filter: RowFilter, values: Floats, targets: Floats) -> Overlap | None:
+    """None unless clearly more rows match the training rows than new rows would by chance."""
+    hashes = row_hashes(values, targets, row_filter.features)
+    if int(hashes.sum()) == row_filter.checksum:
+        return Overlap(len(hashes), np.zeros(len(hashes), np.bool_))
+    covered = np.flatnonzero(hashes <= np.uint64(row_filter.highest_hash))
+    distinct, inverse = np.unique(hashes[covered], return_inverse=True)
+    bits = np.unpackbits(np.frombuffer(row_filter.bits, np.uint8)).view(np.bool_)
+    found = np.logical_and.reduce(bits[_probes(distinct, len(bits))])
+    false_rate = float(bits.mean()) ** N_PROBES
+    chance = row_filter.repeat_rate + (1 - row_filter.repeat_rate) * false_rate
+    # The distinct rows must show it too, so that one much-repeated row cannot settle it. Where
+    # many repeat by chance they cannot, since the rate is that of rows and not of distinct ones.
+    matches = found[inverse]
+    if not _exceeds(int(matches.sum()), len(matches), chance) or not (
+        chance > MANY_REPEATS or _exceeds(int(found.sum()), len(found), chance)
+    ):
+        return None
+    is_new = np.zeros(len(hashes), np.bool_)
+    is_new[covered[~matches]] = True
+    n_rows = max(1, round(len(hashes) * (1 - (1 - matches.mean()) / (1 - false_rate))))
+    if row_filter.highest_hash == _EVERY_HASH:
+        return Overlap(int(matches.sum()), is_new)
+    return Overlap(n_rows, is_new, is_exact=False)
+
+
+def _exceeds(n_matches: int, n_rows: int, chance: float) -> bool:
+    """By Chernoff's bound. The chance is an estimate, so its odds are first doubled."""
+    chance = 2 * chance / (1 + chance)
+    if n_matches <= chance * n_rows:
+        return False
+    share = n_matches / n_rows
+    divergence = share * math.log(share / chance)
+    if share < 1:
+        divergence += (1 - share) * math.log((1 - share) / (1 - chance))
+    return n_rows * divergence > -math.log(_SIGNIFICANCE)

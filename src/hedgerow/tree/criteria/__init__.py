@@ -1,0 +1,1 @@
+"""Split criteria: how good each feature's best split is at a node."""

@@ -1,0 +1,1 @@
+"""The one grower behind every tree."""

@@ -1,0 +1,69 @@
+"""The best subtrees of a tree, by their training losses."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from hedgerow._runtime import jit
+from hedgerow._runtime.jit import Flags, Floats, Ints, Records, kernel, run
+from hedgerow.tasks.decisions import EPSILON
+from hedgerow.tree.arrays import LEAF, compact
+from hedgerow.tree.model import Tree
+
+
+def leaf_losses(tree: Tree) -> Floats:
+    """The training errors of each node as a leaf. With costs, an average error counts as 1."""
+    counts = tree.arrays.counts
+    if not len(tree.costs):
+        return tree.weights - counts.max(axis=1)
+    average = (counts[0] @ tree.costs).sum() / tree.weights[0] / max(1, len(tree.costs) - 1)
+    return (counts @ tree.costs).min(axis=1) / (average or 1)
+
+
+def cuts_at_price(tree: Tree, losses: Floats, price: float) -> tuple[Flags, int]:
+    """The nodes to cut so that losses plus a ``price`` per leaf are least, and the leaves left."""
+    cut, leaves = np.zeros(len(tree), np.bool_), np.ones(len(tree), np.int64)
+    jit.expect(len(tree))
+    run(_cut, tree.arrays.nodes, losses + price, cut, leaves)
+    return cut, int(leaves[0])
+
+
+@kernel
+def _cut(nodes: Records, costs: Floats, cut: Flags, leaves: Ints) -> None:
+    for index in range(len(nodes) - 1, -1, -1):
+        node, below, n_leaves = nodes[index], 0.0, 0
+        for child in range(node.first_child, node.first_child + node.n_children):
+            below, n_leaves = below + costs[child], n_leaves + leaves[child]
+        cut[index] = node.column == LEAF or costs[index] - below < EPSILON
+        if not cut[index]:
+            costs[index], leaves[index] = below, n_leaves
+
+
+def within_budget(tree: Tree, max_leaves: int) -> Tree:
+    """The subtree of a two-way tree with the least loss in at most this many leaves."""
+    if tree.n_leaves <= max_leaves:
+        return tree
+    losses, first = leaf_losses(tree), tree.arrays.nodes["first_child"].tolist()
+    room = max_leaves - tree.depths  # each ancestor's other branch takes a leaf
+    # least[node][n] is the least loss with n + 1 leaves, of which to_left[node][n] + 1 go left.
+    least: list[Floats] = list(losses[:, None])
+    to_left: dict[int, Ints] = {}
+    for node in np.flatnonzero((tree.arrays.nodes["column"] != LEAF) & (room > 1))[::-1].tolist():
+        left, right = least[first[node]], least[first[node] + 1]
+        best = np.full(len(left) + len(right), np.inf)
+        best[0], choice = losses[node], np.zeros(len(best), np.int64)
+        short, long = sorted((left, right), key=len)
+        for taken, loss in enumerate(short):
+            span = slice(taken + 1, taken + 1 + len(long))
+            better = np.flatnonzero(loss + long < best[span] - EPSILON)
+            best[span][better] = loss + long[better]
+            choice[span][better] = taken if short is left else better
+        least[node], to_left[node] = best[: room[node]], choice
+    cut = np.ones(len(tree), np.bool_)
+    pending = [(0, int(np.argmax(least[0] < least[0].min() + EPSILON)))]
+    while pending:
+        node, extra = pending.pop()
+        if extra:
+            cut[node], given = False, int(to_left[node][extra])
+            pending += [(first[node], given), (first[node] + 1, extra - 1 - given)]
+    return replace(tree, arrays=compact(tree.arrays, cut))

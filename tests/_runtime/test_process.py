@@ -1,0 +1,151 @@
+"""hedgerow shares its process with other code, and outlives a damaged cache or a missing font."""
+
+import os
+import shutil
+import subprocess
+import sys
+import warnings
+from pathlib import Path
+
+import numba
+import pytest
+from rich.cells import cell_len
+
+import hedgerow as hr
+from hedgerow._runtime import jit
+from hedgerow.draw import charts, tree
+
+
+def python(code, **variables):
+    done = subprocess.run(
+        [sys.executable, "-B", "-c", code],
+        env=os.environ | {name: str(value) for name, value in variables.items()},
+        capture_output=True,
+        text=True,
+        check=False,
+    )
+    assert done.returncode == 0, done.stderr
+    return done.stdout.strip()
+
+
+def test_other_code_compiles_untouched():
+    scope = {}
+    exec("def double(x): return 2 * x", scope)
+    assert numba.njit(scope["double"])(2) == 4
+
+
+def test_without_the_compiler():
+    code = """if 1:
+        import numpy as np, hedgerow as hr
+        from hedgerow._runtime import jit
+        _jit.expect(float("inf"))
+        for model in hr.TreeClassifier(), hr.RuleClassifier(), hr.KNNClassifier():
+            model.fit({"x": range(40), "y": ["a"] * 20 + ["b"] * 20}, "y")
+            print(model.predict({"x": [35]}))
+        rows = np.random.default_rng(0).normal(size=(3_000, 64))
+        try:
+            hr.NeighborIndex(rows).query(rows, 1)
+        except hr.HedgerowError as error:
+            print(error)"""
+    *answers, message = python(code, NUMBA_DISABLE_JIT=1).splitlines()
+    assert answers == ["['b']"] * 3
+    assert "Unset NUMBA_DISABLE_JIT" in message
+
+
+@pytest.fixture
+def package(tmp_path):
+    """A small package with the real compiling code, whose kernel reaches two other folders."""
+    root = tmp_path / "hedgerow"
+    sources = {
+        "__init__.py": "",
+        "a/__init__.py": "",
+        "a/top.py": "from hedgerow._runtime.jit import kernel\n"
+        "from hedgerow.b import (\n    middle,\n)\n"
+        "@kernel\ndef answer(x):\n    return middle.add(x)\n",
+        "b/__init__.py": "",
+        "b/middle.py": "from hedgerow._runtime.jit import helper\nfrom hedgerow.c import STEP\n"
+        "@helper\ndef add(x):\n    return x + STEP\n",
+        "c/__init__.py": "from .constants import STEP\n",
+        "c/constants.py": "STEP = 1\n",
+        "unrelated.py": "",
+    }
+    for name, source in sources.items():
+        (root / name).parent.mkdir(exist_ok=True)
+        (root / name).write_text(source)
+    shutil.copytree(runtime := Path(jit.__file__).parent, root / runtime.name)
+    shutil.copy(runtime.with_name("errors.py"), root)
+    return root
+
+
+def answer(package, before=""):
+    """The kernel's answer in a new process, and whether it came from the cache."""
+    code = f"""from hedgerow.a.top import answer\n{before}
+print(answer(1), "cached" if answer.stats.cache_hits else "compiled")"""
+    return python(code, PYTHONPATH=package.parent, NUMBA_CACHE_DIR=package.parent / "cache")
+
+
+def test_the_cache_follows_every_file_that_a_kernel_reaches(package):
+    assert answer(package) == "2 compiled"
+    (package / "unrelated.py").write_text("x = 1")
+    assert answer(package) == "2 cached"
+    (package / "c/constants.py").write_text("STEP = 5\n")
+    assert answer(package) == "6 compiled"
+    assert sorted(file.suffix for file in package.parent.rglob("*.nb?")) == [".nbc", ".nbi"]
+
+
+def test_a_damaged_cache_heals(package):
+    def zeroed(content):
+        start = content.index(b"\x7fELF" if b"\x7fELF" in content else b"answer")
+        return content[:start] + bytes(200) + content[start + 200 :]
+
+    answer(package)
+    for suffix, damage in (
+        ("nbi", lambda _: b""),
+        ("nbi", lambda _: b"garbage"),
+        ("nbc", lambda content: content[:100]),
+        ("nbc", zeroed),
+    ):
+        (file,) = package.parent.rglob(f"*.{suffix}")
+        file.write_bytes(damage(file.read_bytes()))
+        assert answer(package) == "2 compiled"
+        assert answer(package) == "2 cached"
+
+
+@pytest.mark.skipif(os.name == "nt", reason="Windows has no limit on the size of a file")
+def test_a_cache_that_cannot_be_written(package):
+    full = "import resource; resource.setrlimit(resource.RLIMIT_FSIZE, (2_000, 2_000))"
+    assert answer(package, full) == "2 compiled"
+    assert not list(package.parent.rglob("*.nb?*"))
+
+
+def test_wide_names_line_up_in_the_column_report():
+    book = hr.Codebook.from_table({"年收入金额": [1.5, 2.5], "age": [3.5, 4.5]})
+    starts = [line.partition("number")[0] for line in str(book).splitlines() if "number" in line]
+    assert list(map(cell_len, starts)) == [12, 12]
+
+
+UNDRAWABLE = "\U00018b00"  # Khitan, which only a specialist's font has
+
+
+def test_a_tree_with_characters_that_no_font_has(tmp_path, monkeypatch):
+    fonts = Path(pytest.importorskip("matplotlib").get_data_path(), "fonts", "ttf")
+    monkeypatch.setattr(tree, "system_fonts", lambda: list(map(str, fonts.glob("*.ttf"))))
+    model = hr.ID3Classifier().fit({"收入": [1, 2], "y": ["é", "Ж"]}, "y")
+    with pytest.warns(hr.Notice, match="No installed font has characters such as '收入'"):
+        model.draw(tmp_path / "t.png")
+    with warnings.catch_warnings(action="error"):
+        model.draw(tmp_path / "t.svg")
+
+
+def test_a_chart_uses_any_installed_font_and_names_what_none_has(tmp_path):
+    def draw(title):
+        figure = charts.new_figure()
+        figure.suptitle(title)
+        return charts.finished(figure, tmp_path / "c.png")
+
+    with warnings.catch_warnings(action="error"):
+        # Of matplotlib's own fonts, STIX has this letter and the default does not.
+        draw("\u24b6").savefig(tmp_path / "again.png")
+    with pytest.warns(hr.Notice, match="No installed font") as given:
+        draw(UNDRAWABLE)
+    assert len(given) == 1

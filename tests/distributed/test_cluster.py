@@ -1,0 +1,289 @@
+"""Training and scoring on a real cluster of worker processes, on loopback."""
+
+import os
+import signal
+from contextlib import contextmanager
+from pathlib import Path
+
+import dask
+import dask.dataframe as dd
+import numpy as np
+import pandas as pd
+import pytest
+from distributed import Client
+from sklearn.base import clone
+from tables import calls, mixed
+
+import hedgerow as hr
+from hedgerow._runtime import jit, progress
+from hedgerow.io.read import pieces
+
+
+@pytest.fixture(scope="module")
+def client():
+    local = {
+        "n_workers": 2,
+        "threads_per_worker": 1,
+        "host": "127.0.0.1",
+        "dashboard_address": None,
+    }
+    with dask.config.set({"hedgerow.rows-per-task": 250}), Client(**local) as connected:
+        connected.run(jit.expect, float("inf"))
+        yield connected
+
+
+@pytest.fixture(scope="module")
+def table():
+    """Its last rows alone hold one category and one class."""
+    rows = mixed(1_500).assign(id=range(1_500))
+    rows.loc[1_490:, ["colour", "y"]] = "violet", "last class"
+    rows.loc[::50, "y"] = None
+    return rows
+
+
+def parted(table, cuts):
+    parts = [
+        dask.delayed(table[start:stop])
+        for start, stop in zip([0, *cuts], [*cuts, len(table)], strict=True)
+    ]
+    return dd.from_delayed(parts, table[:0], verify_meta=False)
+
+
+def assert_same_tree(found, expected):
+    assert found.codebook_.schema == expected.codebook_.schema
+    for name in ("column", "n_children", "n_members", "threshold"):
+        np.testing.assert_array_equal(
+            found.tree_.arrays.nodes[name], expected.tree_.arrays.nodes[name]
+        )
+    np.testing.assert_array_equal(found.tree_.arrays.members, expected.tree_.arrays.members)
+    np.testing.assert_allclose(found.tree_.arrays.counts, expected.tree_.arrays.counts, atol=1e-9)
+
+
+@pytest.mark.parametrize("cuts", [[], [0, 1, 700, 700, 1_490]])
+@pytest.mark.parametrize(
+    "model",
+    [
+        hr.ID3Classifier(),
+        hr.C45Classifier(prune=False),
+        hr.C45Classifier(prune=False, max_depth=4, class_weight="balanced"),
+    ],
+    ids=repr,
+)
+def test_unpruned_trees_equal_the_local_ones(client, table, model, cuts):
+    local = type(model)(**model.get_params()).fit(table, "y")
+    assert_same_tree(model.fit(parted(table, cuts), "y"), local)
+
+
+def test_series_for_the_target_and_the_weights(client, table):
+    weighted = table.assign(w=np.arange(len(table)) % 3)
+    spread = parted(weighted, [400, 900])
+    found = hr.C45Classifier(prune=False).fit(
+        spread.drop(columns=["y", "w"]), spread["y"], spread["w"]
+    )
+    assert_same_tree(
+        found, hr.C45Classifier(prune=False).fit(table.drop(columns="y"), table["y"], weighted["w"])
+    )
+
+
+def test_the_codebook_of_messy_text_equals_the_local_one(client, monkeypatch):
+    monkeypatch.setattr("hedgerow.distributed.summaries.CAP", 40)
+    rows = np.arange(600)
+    table = pd.DataFrame(
+        {
+            "price": ["1,250"] * 300 + [f"{row},5" for row in rows[:300]],
+            "when": [f"{1 + row // 24}/01/2024" for row in rows],
+            "sky": ["sunny"] * 200 + ["Sunny", " RAIN", "?", "Sunny"] * 100,
+            "zip": [str(10_000 + row % 90) for row in rows[:-1]] + ["02134"],
+            "name": [f"n{row}" for row in rows],
+            "shop_id": rows % 599,
+            "late": [None] * 599 + ["x"],
+            "grade": pd.Categorical(rows % 2, [2, 1, 0]),
+            "leak": rows % 3 * 1.5,
+            "y": rows % 3,
+        }
+    )
+    assert (
+        hr.ID3Classifier(max_depth=0).fit(parted(table, [150, 300]), "y").codebook_.schema
+        == hr.ID3Classifier(max_depth=0).fit(table, "y").codebook_.schema
+    )
+
+
+@pytest.mark.parametrize(
+    "model", [hr.C45Classifier(), hr.TreeClassifier(), hr.TreeClassifier(max_leaves=6)], ids=repr
+)
+def test_pruned_trees_on_inexact_columns(client, model, tmp_path):
+    table, new = (mixed(n_rows, seed, 0.03) for n_rows, seed in ((24_000, 0), (20_000, 1)))
+    table["size"] += np.random.default_rng(0).uniform(0, 1e-3, len(table))
+    local = type(model)(**model.get_params()).fit(table, "y")
+    with dask.config.set({"hedgerow.rows-per-task": 6_000}):
+        model.fit(parted(table, [9_000, 15_000]), "y")
+    assert model.score(new, "y") > local.score(new, "y") - 0.01
+    assert model.n_leaves_ <= (model.get_params().get("max_leaves") or 2 * local.n_leaves_)
+    model.save(tmp_path / "m")
+    hr.load(tmp_path / "m").export(tmp_path / "m.py", verify=new[:200])
+
+
+def test_a_table_that_fits_a_worker_gives_the_local_tree(client, table):
+    with dask.config.set({"hedgerow.rows-per-task": None}):
+        assert_same_tree(
+            hr.TreeClassifier().fit(parted(table, [600]), "y"), hr.TreeClassifier().fit(table, "y")
+        )
+
+
+def test_times_durations_and_exact_labels(client):
+    table = calls().assign(y=lambda rows: np.array(["hid", "hId", "NA", "?", "Hid"])[rows["score"]])
+    table = table.drop(columns="score").astype({"start": str}).assign(size=np.float32(0.3))
+    spread, model = parted(table, [100, 250]), hr.ID3Classifier(kinds={"code": "exact"})
+    local = clone(model).fit(table.drop(columns="y"), table["y"])
+    assert_same_tree(model.fit(spread.drop(columns="y"), spread["y"]), local)
+    assert model.predict(spread).compute().tolist() == table["y"].tolist()
+
+
+def test_partitions_read_text_as_one_table_does(client):
+    trained = pd.DataFrame({"day": ["31/01/2024", "31/05/2024"], "rate": [0, 3], "y": [0, 1]})
+    new = pd.DataFrame({"day": ["01/07/2024", "07/01/2024", "01/31/2024"], "rate": "2%"})
+    model = hr.ID3Classifier().fit(trained[["day", "y"]], "y")
+    assert model.predict(parted(new, [2])).compute().tolist() == [1, 0, 0]
+    with pytest.raises(hr.DataError, match=r"partition 1.*'01/31/2024'"):
+        model.predict(parted(new, [1])).compute()
+    with pytest.raises(hr.DataError, match="'2%' is ambiguous"):
+        model.fit(trained[["rate", "y"]], "y").predict(parted(new, [1])).compute()
+
+
+def test_parquet_that_dask_reads(client, table, tmp_path):
+    parted(table, [300, 600, 900]).to_parquet(tmp_path / "t")
+    spread, model = dd.read_parquet(tmp_path / "t"), hr.C45Classifier(prune=False)
+    assert_same_tree(
+        model.fit(spread[["size", "shop"]], spread["y"]),
+        hr.C45Classifier(prune=False).fit(table[["size", "shop", "y"]], "y"),
+    )
+    assert (
+        model.fit(spread, "y")
+        .predict(spread[["size", "count", "colour", "day", "shop"]])
+        .compute()
+        .tolist()
+        == model.predict(table).tolist()
+    )
+
+
+def test_predictions_are_lazy(client, table):
+    model, spread = hr.C45Classifier().fit(table, "y"), parted(table, [0, 600])
+    labels, shares = model.predict(spread), model.predict_proba(spread)
+    assert (type(labels), type(shares)) == (dd.Series, dd.DataFrame)
+    assert labels.compute().tolist() == model.predict(table).tolist()
+    pd.testing.assert_frame_equal(
+        shares.compute(), pd.DataFrame(model.predict_proba(table), table.index, model.classes_)
+    )
+
+
+@pytest.mark.parametrize(
+    "model",
+    [
+        hr.KNNClassifier(),
+        hr.KNNClassifier(400, 1, "uniform", "none", {"size": 0, "day": 0}),
+        hr.KNNRegressor(7),
+    ],
+    ids=repr,
+)
+def test_neighbours_equal_the_local_ones(client, table, model, tmp_path):
+    y, new = "count" if isinstance(model, hr.KNNRegressor) else "y", mixed(120, 1)
+    local = type(model)(**model.get_params()).fit(table, y)
+    model.fit(parted(table, [0, 3, 400, 800, 1_490]), y).save(tmp_path / "m")
+    model.save(tmp_path / "m")
+    assert len(list((tmp_path / "m").iterdir())) == 1 + len(model._model.shards) > 3
+    answer = "predict_proba" if y == "y" else "predict"
+    for found in (model, hr.load(tmp_path / "m")):
+        assert str(found) == str(local)
+        np.testing.assert_allclose(
+            getattr(found, answer)(parted(new, [0, 50])).compute(),
+            getattr(local, answer)(new),
+            rtol=1e-14,
+        )
+    assert y != "y" or model.predict(new).tolist() == local.predict(new).tolist()
+    np.testing.assert_array_equal(model.kneighbors(new), local.kneighbors(new))
+    assert str(model.explain(new, 0)) == str(local.explain(new, 0))
+    next((tmp_path / "m").glob("shard*")).unlink()
+    with pytest.raises(hr.ModelFileError, match="is missing"):
+        hr.load(tmp_path / "m")
+
+
+@contextmanager
+def killing_a_worker(client, during):
+    """Kill one of this test's workers once the named pass is under way."""
+    victims = list(client.run(os.getpid).values())[:1]
+
+    @contextmanager
+    def listener(title, _total):
+        def advance(_amount):
+            while victims and title == during:
+                os.kill(victims.pop(), getattr(signal, "SIGKILL", signal.SIGTERM))
+
+        yield advance
+
+    with progress.reporting_to(listener):
+        yield
+    assert not victims
+    client.wait_for_workers(2)
+
+
+@pytest.mark.parametrize("during", ["Counting level 2", "Growing the subtrees"])
+def test_a_worker_dies_during_a_fit(client, table, during):
+    spread = parted(table, list(range(100, 1_500, 100)))
+    with killing_a_worker(client, during):
+        found = hr.C45Classifier(prune=False).fit(spread, "y")
+    assert_same_tree(found, hr.C45Classifier(prune=False).fit(table, "y"))
+
+
+def test_a_worker_dies_during_a_search(client, table, monkeypatch):
+    monkeypatch.setattr("hedgerow.distributed.neighbors.sharded._VOTES_AT_ONCE", 200)
+    model = hr.KNNClassifier(5).fit(parted(table, list(range(200, 1_500, 200))), "y")
+    new = mixed(300, 1)
+    with killing_a_worker(client, "Finding neighbours"):
+        found = model.predict_proba(new)
+    np.testing.assert_array_equal(found, hr.KNNClassifier(5).fit(table, "y").predict_proba(new))
+
+
+def test_what_a_cluster_cannot_do_is_refused_by_name(client, table):
+    spread = parted(table, [600])
+    for refused, words in (
+        (lambda: hr.RuleClassifier().fit(spread, "y"), "RuleClassifier"),
+        (
+            lambda: hr.C45Classifier().fit(spread, table["y"]),
+            "y must be a column's name or a Dask Series",
+        ),
+        (lambda: hr.C45Classifier().fit(spread, "y", np.ones(len(table))), "sample_weight must be"),
+        (
+            lambda: hr.evaluate(hr.C45Classifier(), spread, "y"),
+            "Only fit, predict and predict_proba",
+        ),
+        (
+            lambda: hr.C45Classifier().fit(
+                parted(table.assign(size=[1.0] * 1_499 + [np.inf]), [600]), "y"
+            ),
+            "partition 1.*'size', row 900",
+        ),
+    ):
+        with pytest.raises(hr.HedgerowError, match=words):
+            refused()
+
+
+@pytest.mark.parametrize("suffix", ["csv", "parquet"])
+def test_the_command_line(client, table, cli, suffix, monkeypatch):
+    monkeypatch.setattr(pieces, "_PIECE_BYTES", 8_000)
+    Path("data").mkdir()
+    table = table.replace({"colour": {"grey": 'grey,\n"or not"'}})
+    for name, rows in (("a", table[:1_000]), ("b", table[:0]), ("c", table[1_000:])):
+        getattr(rows, f"to_{suffix}")(
+            f"data/{name}.{suffix}",
+            index=False,
+            **{"row_group_size": 200} if suffix == "parquet" else {},
+        )
+    cluster = ["--scheduler", client.scheduler.address]
+    train = ["train", "data", "--target", "y", "--model", "c45", "--no-prune"]
+    assert cli(*train, *cluster, "-o", "m").out == cli(*train, "--no-score").out
+    expected = cli("predict", "m", "data").out
+    assert cli("predict", "m", f"data/*.{suffix}", *cluster).out == expected
+    cli("predict", "m", "data", *(cluster if suffix == "csv" else ["--workers", 1]), "-o", "scored")
+    found = pd.concat(map(pd.read_parquet, sorted(Path("scored").iterdir())))
+    assert found["prediction"].tolist() == hr.load("m").predict(table).tolist()
+    assert "--folds" in cli(*train, *cluster, "--folds", 3, fails=True).err

@@ -1,0 +1,348 @@
+"""Every export, in its real runtime, gives the model's answers."""
+
+import os
+import runpy
+import shutil
+import sqlite3
+import subprocess
+import sys
+
+import duckdb
+import numpy as np
+import onnx
+import pandas as pd
+import pyarrow as pa
+import pytest
+import sqlglot
+from naive_explanations import assert_explanations_agree
+from tables import READABLE, awkward, calls, mixed
+
+import hedgerow as hr
+from hedgerow.export import Export, runners
+from hedgerow.export.targets import sql_values
+
+POSTGRES = os.environ.get("HEDGEROW_POSTGRES")
+NEEDS_GCC = pytest.mark.skipif(not shutil.which("gcc"), reason="gcc is not installed")
+TARGETS = [
+    "python",
+    "onnx",
+    "sqlite",
+    "duckdb",
+    pytest.param(
+        "postgres",
+        marks=pytest.mark.skipif(not POSTGRES, reason="HEDGEROW_POSTGRES names no database"),
+    ),
+    pytest.param("c", marks=NEEDS_GCC),
+    pytest.param("native", marks=NEEDS_GCC),
+    pytest.param(
+        "csharp",
+        marks=pytest.mark.skipif(not shutil.which("mcs"), reason="Mono's mcs is not installed"),
+    ),
+]
+
+
+def in_postgres(model, query, table, _dialect, rows):
+    import psycopg
+
+    types = {"number": "float8", "date": "timestamp", "time": "time", "duration": "interval"}
+    columns = [
+        f"{sql_values.name(item.name)} {types.get(item.column.kind, 'text')}"
+        for item in model.inputs
+    ]
+    with psycopg.connect(POSTGRES) as database:
+        database.execute("SET TIME ZONE 'Asia/Tokyo'")
+        database.execute(f"CREATE TEMPORARY TABLE {table} ({', '.join(['place int', *columns])})")
+        with database.cursor().copy(f"COPY {table} FROM STDIN") as copy:
+            for place, row in enumerate(rows):
+                copy.write_row((place, *row))
+        found = [
+            row[1 + len(columns) :]
+            for row in sorted(database.execute(query), key=lambda row: row[0])
+        ]
+    return np.array([model.classes.index(row[0]) for row in found]), np.array(
+        [row[1:] for row in found]
+    )
+
+
+@pytest.fixture
+def verify(tmp_path, monkeypatch):
+    def check(model, target, table):
+        if target == "postgres":
+            monkeypatch.setattr(runners, "run_sql", in_postgres)
+        to = "sql" if target in ("sqlite", "duckdb", "postgres") else target
+        model.export(
+            path := tmp_path / f"model.{to}",
+            to,
+            dialect=target if to == "sql" else "sqlite",
+            verify=table,
+        )
+        if to == "c":
+            strict = [
+                "-std=c99",
+                "-Wall",
+                "-Wextra",
+                "-Wpedantic",
+                "-Wshadow",
+                "-Wconversion",
+                "-Werror",
+                "-O2",
+            ]
+            subprocess.run(["gcc", *strict, "-c", path, "-o", tmp_path / "model.o"], check=True)
+        if to == "onnx":
+            onnx.checker.check_model(path, full_check=True)
+
+    return check
+
+
+def hard_rows(model, table, most=400):
+    """Rows as they are, with gaps, with unseen categories, and on each side of each threshold."""
+    random, book = np.random.default_rng(0), model.codebook_
+    every = book.decode(book.encode(table)).to_pandas().astype(object)
+    every = every.where(every.notna(), None)
+    plain = every.iloc[random.permutation(len(every))[:most]].reset_index(drop=True)
+    by_category = np.array([bool(book[name].categories) for name in plain])
+    parts = [
+        plain,
+        plain.mask(random.random(plain.shape) < 0.2, None),
+        plain.mask((random.random(plain.shape) < 0.2) & by_category, "never seen"),
+    ]
+    codes, edges = book.encode(table).T, []
+    for rule in model.rules_:
+        meeting = np.all(
+            [part.holds(codes[book.schema.feature_index[part.column]]) for part in rule.conditions]
+            or [[True]],
+            axis=0,
+        )
+        row = every.iloc[meeting.argmax()].to_dict()
+        for part in rule.conditions:
+            for bound in (bound for bound in (part.above, part.up_to) if np.isfinite(bound)):
+                if part.feature.is_temporal:
+                    sides = [part.feature.value(bound + step) for step in (-1e-6, 0, 1e-6)]
+                else:
+                    sides = [np.nextafter(bound, -np.inf), bound, np.nextafter(bound, np.inf)]
+                edges.append(((part.column, bound), [row | {part.column: side} for side in sides]))
+    return pd.concat(
+        [
+            *parts,
+            pd.DataFrame(
+                [row for rows in dict(edges).values() for row in rows],
+                columns=plain.columns,
+                dtype=object,
+            ),
+        ]
+    )
+
+
+@pytest.fixture(scope="module")
+def uci_models():
+    return {}
+
+
+def models_of(uci, cache):
+    if uci not in cache:
+        table = hr.read_table(uci / "data.arff.gz")
+        models = [kind().fit(table, table.column_names[-1]) for kind in READABLE[1:]]
+        cache[uci] = [(model, hard_rows(model, table, 150)) for model in models]
+    return cache[uci]
+
+
+@pytest.mark.parametrize("target", [target for target in TARGETS if target is not TARGETS[6]])
+def test_uci_tables(uci, target, verify, uci_models):
+    """The C target is verified by building and loading the native library, so it covers both."""
+    for model, rows in models_of(uci, uci_models):
+        verify(model, target, rows)
+
+
+def test_uci_explanations(uci, uci_models):
+    for model, rows in models_of(uci, uci_models):
+        assert_explanations_agree(model, rows.sample(min(25, len(rows)), random_state=0))
+
+
+@pytest.mark.parametrize("target", TARGETS)
+@pytest.mark.parametrize("kind", READABLE)
+def test_dates_gaps_costs_and_other_spellings(kind, target, verify):
+    table = mixed(500)
+    table["day"] += pd.to_timedelta(np.arange(500) * 1_234_567, "us")
+    model = kind(
+        costs={("class 0", "class 1"): 3} if kind is not hr.ID3Classifier else None,
+        missing=[-9, "dunno"],
+    ).fit(table, "y")
+    respelled = table.assign(
+        colour=table["colour"].str.upper(), shop=" " + table["shop"].str.title()
+    )
+    respelled.loc[::3, "colour"], respelled.loc[1::7, "shop"] = "N/A", "Dunno"
+    verify(model, target, pd.concat([hard_rows(model, table), respelled]))
+
+
+@pytest.mark.parametrize("target", TARGETS)
+@pytest.mark.parametrize("kind", [hr.ID3Classifier, hr.TreeClassifier, hr.RuleClassifier])
+def test_times_durations_and_exact_categories(kind, target, verify):
+    table = calls()
+    model = kind(kinds={"code": "exact"}).fit(table, pd.cut(table.pop("score"), [-1, 1, 2, 10]))
+    assert len(model._model.used) == 4
+    others = table[:40].assign(code=["Abc", "ABC ", "", "na"] * 10, plan=table["plan"][:40] + ".")
+    verify(model, target, pd.concat([hard_rows(model, table), others]))
+
+
+@pytest.mark.parametrize("target", TARGETS)
+@pytest.mark.parametrize("kind", [hr.ID3Classifier, hr.RuleClassifier])
+def test_text_stays_text(kind, target, verify):
+    table, y = awkward()
+    model = kind().fit(table, y)
+    assert len(model._model.used) == 5
+    verify(model, target, hard_rows(model, table))
+
+
+@pytest.mark.parametrize("target", TARGETS)
+@pytest.mark.parametrize("y", [[7, 7, 7, 7], [True, False, True, False], [1.0, 2.0, 3.0, 1.0]])
+def test_small_models_with_other_types(target, y, verify):
+    table = pd.DataFrame(
+        {
+            "flag": [True, False, True, False],
+            "code": pd.Categorical([1, 1, 2, 2]),
+            "gene": ["AA", "Aa", "aa", "aa"],
+        }
+    )
+    for columns in (["flag", "code"], ["gene"]):
+        verify(hr.ID3Classifier().fit(table[columns], y), target, table)
+
+
+@pytest.mark.parametrize("target", TARGETS)
+def test_ten_thousand_leaves(target, verify, large_tree):
+    verify(large_tree, target, mixed(300, 1, gaps=0.02))
+
+
+@pytest.fixture(scope="module")
+def large_tree():
+    model = hr.ID3Classifier().fit(mixed(22_000, gaps=0, noise=0.8), "y")
+    assert model.n_leaves_ >= 10_000
+    return model
+
+
+@pytest.mark.parametrize("connect", [sqlite3.connect, duckdb.connect])
+def test_sql_on_a_table_of_text_as_imported(connect, penguins, tmp_path):
+    model = hr.TreeClassifier().fit(penguins, "species")
+    model.export(tmp_path / "m.sql", table='my "birds"')
+    database = connect(":memory:")
+    columns = ", ".join(f"{name} TEXT" for name in penguins.column_names)
+    database.execute(f'CREATE TABLE "my ""birds""" (place INTEGER, {columns})')
+    database.executemany(
+        f'INSERT INTO "my ""birds""" VALUES (?{", ?" * 8})',
+        [(place, *row.values()) for place, row in enumerate(penguins.to_pylist())],
+    )
+    cursor = database.execute((tmp_path / "m.sql").read_text())
+    found = pd.DataFrame(
+        cursor.fetchall(), columns=[item[0] for item in cursor.description]
+    ).sort_values("place")
+    assert list(found) == [
+        "place",
+        *penguins.column_names,
+        "prediction",
+        "p_Adelie",
+        "p_Chinstrap",
+        "p_Gentoo",
+    ]
+    assert found["prediction"].tolist() == model.predict(penguins).tolist()
+    np.testing.assert_allclose(found.iloc[:, -3:], model.predict_proba(penguins), atol=1e-9)
+
+
+def test_sqlite_gives_no_answer_for_a_cell_that_it_cannot_read(tmp_path):
+    hr.ID3Classifier().fit(mixed()[["size", "day", "y"]], "y").export(tmp_path / "m.sql")
+    database = sqlite3.connect(":memory:")
+    pd.DataFrame(
+        {"size": ["1.5", "1,5", "1.5"], "day": ["2024-03-01", "2024-03-01", "01/03/2024"]}
+    ).to_sql("data", database)
+    assert pd.read_sql((tmp_path / "m.sql").read_text(), database)[
+        "prediction"
+    ].notna().tolist() == [True, False, False]
+
+
+def test_sqlite_reads_every_literal_exactly():
+    random = np.random.default_rng(0)
+    numbers = [
+        *(random.integers(10**7, size=20_000) / 10.0 ** random.integers(9, size=20_000)).tolist(),
+        *random.normal(size=5_000).tolist(),
+    ]
+    database = sqlite3.connect(":memory:")
+    assert [
+        database.execute(f"SELECT {sql_values.number(number)}").fetchone()[0] for number in numbers
+    ] == numbers
+
+
+@pytest.mark.parametrize("dialect", ["mysql", "snowflake", "bigquery"])
+def test_other_dialects_keep_text_as_text(dialect, tmp_path):
+    table, y = awkward()
+    hr.ID3Classifier(max_depth=1).fit({"kind": table.iloc[:, 0]}, table[y]).export(
+        tmp_path / "m.sql", dialect=dialect
+    )
+    (query,) = sqlglot.parse((tmp_path / "m.sql").read_text(), dialect)
+    assert set(table.iloc[:, 0]) <= {
+        literal.this for literal in query.find_all(sqlglot.exp.Literal)
+    }
+
+
+def test_the_python_module_stands_alone(tennis, tmp_path):
+    hr.ID3Classifier().fit(tennis, "PlayTennis").export(tmp_path / "tennis.py")
+    script = (
+        "import tennis; row = {'Outlook': None, 'Humidity': 'high', 'Wind': 'Weak'}; "
+        "print(tennis.predict(row), round(tennis.predict_proba(row)['No'], 3))"
+    )
+    assert (
+        subprocess.check_output([sys.executable, "-S", "-c", script], cwd=tmp_path, text=True)
+        == "Yes 0.357\n"
+    )
+    with pytest.raises(ValueError, match="no column 'Outlook'"):
+        runpy.run_path(str(tmp_path / "tennis.py"))["predict"]({})
+
+
+@NEEDS_GCC
+def test_a_program_links_to_the_library(tennis, tmp_path):
+    hr.ID3Classifier().fit(tennis, "PlayTennis").export(tmp_path / "libtennis.so", name="tennis")
+    (tmp_path / "main.c").write_text(
+        '#include <stdio.h>\n#include "libtennis.h"\nint main(void) {\n'
+        'tennis_value row[TENNIS_N_COLUMNS] = {{0, "Sunny"}, {0, "High"}, {0, NULL}};\n'
+        "puts(tennis_classes[tennis_predict(row, NULL)]); }"
+    )
+    subprocess.run(["gcc", "main.c", "./libtennis.so", "-o", "main"], cwd=tmp_path, check=True)
+    assert subprocess.check_output(["./main"], cwd=tmp_path, text=True) == "No\n"
+
+
+def test_verify_names_the_rows_that_differ(tennis, tmp_path, monkeypatch):
+    model, content = hr.ID3Classifier().fit(tennis, "PlayTennis"), Export._content
+    monkeypatch.setattr(
+        Export, "_content", lambda *given: content(*given).replace(b"'overcast'", b"'cloudy'")
+    )
+    with pytest.raises(hr.MismatchError, match="row 3, 7, 12, 13") as raised:
+        model.export(tmp_path / "m.py", verify=tennis)
+    assert (raised.value.rows, list(tmp_path.iterdir())) == ([3, 7, 12, 13], [])
+
+
+def test_a_notice_names_columns_that_need_converting(tmp_path):
+    model = hr.ID3Classifier().fit({"day": ["2024-01-31", "2024-03-31"]}, [0, 1])
+    with pytest.warns(hr.Notice, match="cannot read 'day' as spelled"):
+        model.export(tmp_path / "m.sql", verify={"day": ["31/01/2024"]})
+
+
+def test_refusals(tennis, tmp_path, monkeypatch):
+    model = hr.ID3Classifier().fit(tennis, "PlayTennis")
+    monkeypatch.setenv("CC", "no-such-compiler")
+    monkeypatch.setitem(sys.modules, "onnx", None)
+    many = hr.ID3Classifier().fit(pa.table({"x": range(201)}), [f"c{row}" for row in range(201)])
+    for refused, words in (
+        (lambda: model.export(tmp_path / "m.so"), "Install gcc"),
+        (lambda: model.export(tmp_path / "m.onnx"), r"pip install.*\[export\]"),
+        (lambda: model.export(tmp_path / "m.sql", dialect="oracle9"), "no SQL dialect"),
+        (
+            lambda: model.export(tmp_path / "m.sql", dialect="postgres", verify=tennis),
+            "cannot run postgres",
+        ),
+        (lambda: model.export(tmp_path / "m.c", name="a; b"), "name must be"),
+        (lambda: many.export(tmp_path / "m.sql"), "limited to"),
+        (
+            lambda: hr.KNNClassifier().fit(tennis, "PlayTennis").export(tmp_path / "m.sql"),
+            "its training rows",
+        ),
+    ):
+        with pytest.raises(hr.HedgerowError, match=words):
+            refused()
+    assert not list(tmp_path.iterdir())

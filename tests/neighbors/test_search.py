@@ -1,0 +1,167 @@
+"""Every search method against a naive search."""
+
+import pickle
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+import hedgerow as hr
+from hedgerow._runtime.threads import ThreadPool
+from hedgerow.neighbors.search.exact import Search
+from hedgerow.neighbors.search.kdtree import KDTree
+from hedgerow.neighbors.search.metric import Metric
+from hedgerow.neighbors.search.scan import Scan
+from hedgerow.neighbors.search.simd.tiles import IN_BYTES
+from hedgerow.neighbors.search.simd.vectors import multiplies_bytes
+
+POWERS = [1, 1.5, 2, 2, 3, 60, np.inf]
+
+
+def naive_distances(X, Q, metric):
+    total = np.zeros((len(Q), len(X)))
+    for column, factor in enumerate(metric.factors):
+        step = np.abs(X[:, column].astype(float) - Q[:, column, None].astype(float))
+        step = (step if column < metric.n_numbers else step > 0) * factor
+        total = np.maximum(total, step) if metric.p == np.inf else total + step**metric.p
+    return total if metric.p == np.inf else total ** (1 / metric.p)
+
+
+def assert_exact(found, X, Q, metric, k):
+    distances = naive_distances(X, Q, metric)
+    order = np.argsort(distances, axis=1, kind="stable")[:, :k]
+    expected = np.take_along_axis(distances, order, 1)
+    if metric.p == np.inf or (
+        metric.p in (1, 2)
+        and (
+            metric.n_numbers < 32 or (np.array_equal(X, X.round()) and (metric.factors == 1).all())
+        )
+    ):
+        np.testing.assert_array_equal(found[0], expected)
+        np.testing.assert_array_equal(found[1], order)
+    else:  # powers, and long sums in another order, may differ in the last bit
+        np.testing.assert_allclose(found[0], expected, rtol=1e-12)
+        np.testing.assert_allclose(np.take_along_axis(distances, found[1], 1), expected, rtol=1e-12)
+        assert all(len(set(rows)) == k for rows in found[1].tolist())
+
+
+def awkward_rows(shape, random, n_rows, width):
+    normal = random.normal(size=(n_rows, width))
+    return {
+        "plain": lambda: normal,
+        "ties": lambda: random.integers(3, size=normal.shape).astype(float),
+        "duplicates": lambda: normal[random.integers(1 + n_rows // 20, size=n_rows)],
+        "offset": lambda: 1.7e9 + random.integers(5, size=normal.shape),
+        "timestamps": lambda: np.column_stack(
+            [1.7e9 + random.integers(10**7, size=n_rows), normal[:, 1:]]
+        ),
+        "outliers": lambda: np.where(random.random(normal.shape) < 0.02, normal * 1e4, normal),
+        "clusters": lambda: normal * 1e-2 + 1e4 * random.integers(2, size=(n_rows, 1)),
+        "flat": lambda: normal[:, :2] @ random.normal(size=(min(2, width), width)) + 1e-3 * normal,
+    }[shape]()
+
+
+@given(
+    method=st.sampled_from([KDTree, Scan, Scan]),
+    shape=st.sampled_from(
+        ["plain", "ties", "duplicates", "offset", "timestamps", "outliers", "clusters", "flat"]
+    ),
+    n_rows=st.sampled_from([1, 2, 17, 33, 129, 700, 2_000]),
+    width=st.sampled_from([1, 2, 3, 7, 16, 33, 70, 300]),
+    p=st.sampled_from(POWERS),
+    k=st.sampled_from([1, 2, 10, 60, 10**6]),
+    n_categorical=st.sampled_from([0, 0, 0, 1, 3]),
+    seed=st.integers(0, 10**6),
+)
+@pytest.mark.parametrize("turn", range(3))
+def test_equals_naive(turn, method, shape, n_rows, width, p, k, n_categorical, seed):
+    random = np.random.default_rng([seed, turn])
+    rows = awkward_rows(shape, random, n_rows + 21, width)
+    rows = np.hstack(
+        [rows, random.integers(random.choice([2, 40]), size=(len(rows), n_categorical))]
+    )
+    X, Q = rows[:n_rows], np.vstack([rows[n_rows:], rows[:2]])
+    Q[0, :width] += 1e3
+    Q[1, width:] = -1
+    factors = random.uniform(0.1, 3, rows.shape[1]) if n_categorical else np.ones(width)
+    metric = Metric(float(3 if p == 60 and shape == "timestamps" else p), factors, width)
+    k = min(k, n_rows)
+    search = Search(X.copy(), metric, 2)
+    search._method = method(search.points, metric, ThreadPool())
+    search._prepare = lambda *_: None
+    assert_exact(search.nearest_rows(Q, k, 2), X, Q, metric, k)
+
+
+@pytest.mark.parametrize("dtype", [np.uint8, np.int16, np.float32, np.float64])
+@pytest.mark.parametrize("width", [3, 40])
+def test_large_searches_on_any_number_of_threads(dtype, width):
+    rows = np.random.default_rng(0).integers(200, size=(70_000, width)).astype(dtype)
+    X, Q = rows[300:], rows[:300]
+    one, many = (hr.NeighborIndex(X, n_jobs=n_jobs).query(Q, 5) for n_jobs in (1, 3))
+    np.testing.assert_array_equal(one, many)
+    assert_exact([part[:20] for part in one], X, Q[:20], Metric(2, np.ones(width), width), 5)
+
+
+@pytest.mark.parametrize("shape", ["plain", "ties", "timestamps", "outliers", "clusters", "flat"])
+@pytest.mark.parametrize("width", [49, 130, 1_999])
+@pytest.mark.parametrize("p", [1.0, 2.0])
+def test_the_narrowest_tiles_that_this_cpu_has(shape, width, p, monkeypatch):
+    """With VNNI they take 8 bits, here even for tables that they do not suit."""
+    if multiplies_bytes():
+        monkeypatch.setattr("hedgerow.neighbors.search.grid.cycles_in_bytes", lambda *_: 0)
+    rows = awkward_rows(shape, np.random.default_rng(width), 720, width)
+    rows[700] = -(rows[0] * 50)
+    X, Q, metric = rows[:700], rows[695:], Metric(p, np.ones(width), width)
+    search = Search(X.copy(), metric, 2)
+    search._method, search._prepare = Scan(search.points, metric, ThreadPool()), lambda *_: None
+    assert (search._method._grid.form in IN_BYTES) == multiplies_bytes()
+    assert_exact(search.nearest_rows(Q, 7, 2), X, Q, metric, 7)
+
+
+def test_an_offset_loses_nothing():
+    X = 1.7e9 + np.arange(4.0)[:, None]
+    distances, rows = hr.NeighborIndex(X).query(X[3:], 2)
+    assert (distances.tolist(), rows.tolist()) == ([[0, 1]], [[3, 2]])
+
+
+@pytest.mark.parametrize("method", [KDTree, Scan])
+@pytest.mark.parametrize("unit", [2.0**-1000, 2.0**-600, 2.0**600, 2.0**1000])
+@pytest.mark.parametrize("p", [1.0, 2.0, 3.0])
+def test_huge_and_tiny_numbers(method, unit, p):
+    X = np.random.default_rng(0).normal(size=(300, 8))
+    search = Search(X * unit, Metric(p, np.ones(8), 8), 1)
+    search._method, search._prepare = (
+        method(search.points, search.metric, ThreadPool()),
+        lambda *_: None,
+    )
+    distances, rows = search.nearest_rows(X[:9] * unit, 4, 1)
+    expected = hr.NeighborIndex(X, p).query(X[:9], 4)
+    np.testing.assert_array_equal(rows, expected[1])
+    np.testing.assert_allclose(distances / unit, expected[0], rtol=1e-12)
+
+
+def test_the_index_keeps_its_own_copy_and_pickles():
+    X = np.array([[0.0], [5.0], [5.0]])
+    index = hr.NeighborIndex(X)
+    X[:] = 9
+    assert pickle.loads(pickle.dumps(index)).query([[4]], 3)[1].tolist() == [[1, 2, 0]]
+    assert index.query(np.empty((0, 1)), 2)[0].shape == (0, 2)
+
+
+@pytest.mark.parametrize(
+    ("X", "p", "Q", "k", "words"),
+    [
+        ([[0, np.nan]], 2, [[0, 0]], 1, r"X\[0, 1\] is nan"),
+        ([[0]], 2, [[np.inf]], 1, r"Q\[0, 0\] is inf"),
+        ([[0]], 0.5, [[0]], 1, "p must be"),
+        ([[0]], 2, [[0]], 2, "only 1 row"),
+        ([[0]], 2, [[0]], 0, "k must be"),
+        ([[0]], 2, [[0, 0]], 1, "2 columns"),
+        ([["a"]], 2, [[0]], 1, "only numbers"),
+        ([0, 1], 2, [[0]], 1, "2D"),
+    ],
+)
+def test_bad_input(X, p, Q, k, words):
+    with pytest.raises(hr.HedgerowError, match=words):
+        hr.NeighborIndex(X, p).query(Q, k)
