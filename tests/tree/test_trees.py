@@ -226,7 +226,7 @@ def rare_class(seed):
 
 @pytest.mark.parametrize("kind", CLASSIFIERS[1:])
 @pytest.mark.parametrize(
-    "stakes",
+    "weighting",
     [
         {"class_weight": "balanced"},
         {"class_weight": {"fraud": 12}},

@@ -1,1 +1,1 @@
-"""What all kinds of model share: learners and models, class weights, decisions, folds and copies."""
+"""What all kinds of model share: learners, class weights, decisions, folds and copies."""
