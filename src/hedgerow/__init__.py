@@ -23,12 +23,12 @@ if TYPE_CHECKING:
         KNNRegressor,
         RuleClassifier,
         TreeClassifier,
+        evaluate,
         load,
+        write_report,
     )
-    from hedgerow.evaluation import evaluate
     from hedgerow.io.read import read_table
     from hedgerow.neighbors import NeighborIndex
-    from hedgerow.report import write_report
 
 __all__ = [
     "C45Classifier",
@@ -52,40 +52,21 @@ __all__ = [
     "write_report",
 ]
 
-# Names load on first use, because scikit-learn and Numba take over a second to import.
 _HOMES = {
-    "codebook": ("Codebook",),
-    "datasets": ("load_example",),
-    "errors": (
-        "DataError",
-        "HedgerowError",
-        "MismatchError",
-        "MissingToolError",
-        "ModelFileError",
-        "Notice",
-    ),
-    "estimators": (
-        "C45Classifier",
-        "ID3Classifier",
-        "KNNClassifier",
-        "KNNRegressor",
-        "RuleClassifier",
-        "TreeClassifier",
-        "load",
-    ),
-    "evaluation": ("evaluate",),
-    "neighbors": ("NeighborIndex",),
-    "io.read": ("read_table",),
-    "report": ("write_report",),
+    "Codebook": "codebook",
+    "NeighborIndex": "neighbors",
+    "load_example": "datasets",
+    "read_table": "io.read",
 }
 
 
 def __getattr__(name: str) -> Any:
-    for module, names in _HOMES.items():
-        if name in names:
-            globals()[name] = getattr(import_module(f"hedgerow.{module}"), name)
-            return globals()[name]
-    raise AttributeError(f"module 'hedgerow' has no attribute {name!r}")
+    """Names load on first use, because scikit-learn and Numba take over a second to import."""
+    if name not in __all__:
+        raise AttributeError(f"module 'hedgerow' has no attribute {name!r}")
+    home = _HOMES.get(name, "errors" if name.endswith(("Error", "Notice")) else "estimators")
+    globals()[name] = getattr(import_module(f"hedgerow.{home}"), name)
+    return globals()[name]
 
 
 def __dir__() -> list[str]:

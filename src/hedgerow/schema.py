@@ -155,6 +155,12 @@ class Schema:
         """Each feature's place in the encoded table."""
         return {column.name: line for line, column in enumerate(self.features)}
 
+    def by_column(self, by_feature: NDArray[np.float64]) -> NDArray[np.float64]:
+        """A figure for each of the table's columns, with 0 for those that are left out."""
+        figures = np.zeros(len(self.columns))
+        figures[[column.kind != "ignore" for column in self.columns]] = by_feature
+        return figures
+
     @property
     def classes(self) -> tuple[Label, ...]:
         return self.target.classes if self.target else ()

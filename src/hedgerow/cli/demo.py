@@ -93,7 +93,7 @@ def _draw_digits(
         "Ten test digits",
         [(new[row], f"said {predicted[row]}\ntruly {truth[row]}") for row in range(_SAMPLES)],
     )
-    charts.k_chart(model._model, middle.subplots())
+    charts.k_chart(model.to_fitted().model, middle.subplots())
     distances, rows = model.kneighbors(new[:1], 7)
     near = [
         (known[row], f"a {labels[row]}\nat {far:.1f}")

@@ -15,8 +15,8 @@ from hedgerow.errors import HedgerowError, quote
 if TYPE_CHECKING:
     import pyarrow as pa
 
-    from hedgerow.estimators import Estimator
     from hedgerow.io.read import Options
+    from hedgerow.tasks.fitted import Fitted
 
 Data = Annotated[str, Parameter(allow_leading_hyphen=True)]
 Output = Annotated[Path | None, Parameter(name=["--output", "-o"])]
@@ -76,16 +76,17 @@ class ReadingOptions:
         }
         return {name: value for name, value in given.items() if value not in (None, [])}
 
-    def load(self, path: Path) -> "Estimator":
-        """A saved model, set to read this table. Its own markers of gaps still hold."""
-        from hedgerow.estimators import load
+    def load(self, path: Path) -> "Fitted":
+        """A saved model, set to read this table. Its own markers of missing values still hold."""
+        from hedgerow.dispatch import load
 
-        model = load(path)
-        missing = sorted(model._hints().markers) + self.missing
-        return model.set_params(
-            **{"n_jobs": None, "decimal": None, "date_order": None}
-            | self.parameters()
-            | {"missing": missing or None}
+        fitted = load(path)
+        missing = sorted(fitted.learner.hints.markers) + self.missing
+        return fitted.with_settings(
+            missing=missing or None,
+            decimal=self.decimal,
+            date_order=self.date_order,
+            n_jobs=self.jobs,
         )
 
 

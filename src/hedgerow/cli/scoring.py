@@ -6,6 +6,7 @@ from typing import Literal
 from hedgerow.cli.cluster import ClusterOptions
 from hedgerow.cli.options import AsJson, Data, FoldOptions, Output, ReadingOptions, check_output
 from hedgerow.cli.terminal import print_json
+from hedgerow.errors import quietly
 
 
 def predict(
@@ -40,16 +41,16 @@ def predict(
 
     reading = reading or ReadingOptions()
     check_output(output, model, data, may_be_folder=bool(cluster))
-    estimator, tally = reading.load(model), Tally()
-    estimator.strict = estimator.strict or strict
+    fitted, tally = reading.load(model), Tally()
+    fitted = fitted.with_settings(strict=fitted.learner.strict or strict)
     if cluster:
         with cluster.reading(data, reading) as source:
             from hedgerow.cli.scoring_distributed import score_distributed
 
-            score_distributed(estimator, source, output, format, tally)
+            score_distributed(fitted, source, output, format, tally)
     else:
         chunks = (
-            scored(estimator, chunk, estimator._answer(estimator._encode(chunk, tally), True))
+            scored(chunk, fitted.output_columns(fitted.predict(fitted.encode(chunk, tally))))
             for chunk in reading.chunks(data)
         )
         write_tables(chunks, output, format)
@@ -81,26 +82,22 @@ def evaluate(
     rules
         Also measure each rule on the rows that the saved model is scored on.
     """
-    from hedgerow import evaluation
-    from hedgerow.cli.showing import with_rules
-    from hedgerow.errors import quietly
+    from hedgerow.evaluation import cross_validate, score_fitted
     from hedgerow.evaluation.overlap import read_given
     from hedgerow.io.text import aligned
+    from hedgerow.rules.table import rule_table
     from hedgerow.tree.text import figures_text
 
     reading, folds = reading or ReadingOptions(), folds or FoldOptions()
-    estimator, table = reading.load(model), reading.table(data)
-    target = target or estimator._model.schema.target.name
-    measured = None
+    fitted, table = reading.load(model), reading.table(data)
+    target, measured = target or fitted.target.name, None
     if rules:
-        readable = with_rules(estimator)
         with quietly():
-            rows, labels = read_given(estimator, table, target).scored_table(target)
-            measured = readable.rule_table(rows, labels)
-    refit = folds.folds is not None or folds.group or folds.time
-    result = evaluation.evaluate(
-        estimator, table, target, **(folds.arguments(len(table)) if refit else {"cv": None})
-    )
+            measured = rule_table(fitted, *read_given(fitted, table, target).scored_table())
+    if folds.folds is not None or folds.group or folds.time:
+        result = cross_validate(fitted.learner, table, target, **folds.arguments(len(table)))
+    else:
+        result = score_fitted(fitted, read_given(fitted, table, target))
     if as_json:
         print_json(result.to_dict() | ({} if measured is None else {"rules": measured.to_pylist()}))
     else:

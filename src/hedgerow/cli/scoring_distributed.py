@@ -13,25 +13,26 @@ from distributed import get_client
 from hedgerow._runtime.progress import task
 from hedgerow.codebook import Tally
 from hedgerow.distributed.passes import Lazy, compute, later, watching
-from hedgerow.distributed.predict import answers_later
+from hedgerow.distributed.predict import predictions_later
 from hedgerow.distributed.source import PartitionSource
 from hedgerow.errors import HedgerowError
-from hedgerow.estimators import Estimator
 from hedgerow.io.read.files import conformed
 from hedgerow.io.scored import scored, write_tables
+from hedgerow.tasks.fitted import Fitted
 
 _AHEAD = 4
 """Partitions that may be scored before their turn to be written."""
 
 
 def score_distributed(
-    model: Estimator, source: PartitionSource, output: Path | None, kind: str | None, tally: Tally
+    fitted: Fitted, source: PartitionSource, output: Path | None, kind: str | None, tally: Tally
 ) -> None:
     """An output with no suffix is a folder, which the workers fill. Any other goes through here."""
     tables = source.load(None)
-    shared, answers, tallies = answers_later(model, tables, source.places)
+    shared, answers, tallies = predictions_later(fitted, tables, source.places)
     parts = [
-        later(scored, shared, table, found) for table, found in zip(tables, answers, strict=True)
+        later(scored, table, later(Fitted.output_columns, shared, found))
+        for table, found in zip(tables, answers, strict=True)
     ]
     if output is None or (output.suffix and not output.is_dir()):
         write_tables(_in_order(parts, tallies, source.places, tally), output, kind)

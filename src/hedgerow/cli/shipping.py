@@ -1,7 +1,7 @@
 """``report`` and ``export``."""
 
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated
 
 from cyclopts import Parameter
 
@@ -31,11 +31,11 @@ def report(
     output
         The HTML file to write.
     """
-    from hedgerow.report import write_report
+    from hedgerow.report import write_page
 
     reading = reading or ReadingOptions()
     check_output(output, model, data)
-    write_report(reading.load(model), output, None if data is None else reading.table(data))
+    write_page(reading.load(model), output, None if data is None else reading.table(data))
     say(f"Wrote {output}.")
 
 
@@ -44,7 +44,7 @@ def export(
     /,
     *,
     output: Required,
-    to: Literal["sql", "python", "c", "native", "csharp", "onnx"] | None = None,
+    to: str | None = None,
     table: str = "data",
     dialect: str = "sqlite",
     name: str | None = None,
@@ -60,7 +60,7 @@ def export(
     output
         The file to write.
     to
-        The target. By default, what the output's suffix suggests.
+        sql, python, c, native, csharp or onnx. By default, what the output's suffix suggests.
     table
         sql: the table to select from (data).
     dialect
@@ -70,18 +70,19 @@ def export(
     verify
         Run the export on this table first, and fail if any row differs from the model.
     """
+    from hedgerow.export import export as write
+    from hedgerow.export import files_written
+
     reading = reading or ReadingOptions()
-    check_output(output, model, verify)
-    if to == "native" or (to is None and output.suffix.lower() in (".so", ".dylib", ".dll")):
-        check_output(output.with_suffix(".h"), model, verify)
-    estimator: Any = reading.load(model)
-    rows = None if verify is None else reading.table(verify)
+    for path in files_written(output, to):
+        check_output(path, model, verify)
+    fitted, rows = reading.load(model), None if verify is None else reading.table(verify)
     try:
-        estimator.export(output, to, table=table, dialect=dialect, name=name, verify=rows)
+        write(fitted, output, to, table, dialect, name, rows)
     except MissingToolError as error:
         if rows is None:
             raise
-        estimator.export(output, to, table=table, dialect=dialect, name=name)
+        write(fitted, output, to, table, dialect, name)
         raise MissingToolError(f"Wrote {output}, but could not verify it. {error}") from None
     say(f"Wrote {output}.")
     if rows is not None:

@@ -6,62 +6,39 @@ from typing import TYPE_CHECKING, Any
 
 from hedgerow.cli.options import AsJson, Data, Output, ReadingOptions, check_output
 from hedgerow.cli.terminal import print_json, say
-from hedgerow.errors import HedgerowError, count
+from hedgerow.errors import HedgerowError
 
 if TYPE_CHECKING:
-    from hedgerow.estimators import Estimator
-    from hedgerow.estimators.readable import WithRules
+    from hedgerow.tasks.fitted import Fitted
 
 
-def with_rules(model: "Estimator") -> "WithRules":
-    return _offering(model, "rule_table", "Only trees and rule lists have rules")
+def model_text(fitted: "Fitted", most_lines: int | None = None) -> str:
+    """``most_lines`` does not count the heading."""
+    every = fitted.model.text_lines()
+    lines = [next(every), *islice(every, most_lines)]
+    return "\n".join(
+        lines + ["... and more, which hedgerow show prints."] * (next(every, None) is not None)
+    )
 
 
-def _offering(model: "Estimator", method: str, refusal: str) -> Any:
-    if not hasattr(type(model), method):
-        raise HedgerowError(f"{refusal}, and this is a {type(model).__name__}.")
-    return model
-
-
-def model_text(model: "Estimator", most_lines: int | None = None) -> str:
-    from hedgerow.tree.text import tree_lines
-
-    size, unit = model._size()
-    heading = {
-        "leaves": f"A tree with {count(size, 'leaf', 'leaves')}:",
-        "rules": f"{count(size, 'rule')}; the first that a row meets decides:",
-    }
-    every = tree_lines(model._model) if unit == "leaves" else iter(str(model).split("\n"))
-    lines = list(islice(every, most_lines))
-    lines += ["... and more, which hedgerow show prints."] * (next(every, None) is not None)
-    return "\n".join(([heading[unit]] if unit in heading else []) + lines)
-
-
-def described(model: Any) -> dict[str, Any]:
+def described(fitted: "Fitted") -> dict[str, Any]:
     """A model as plain values."""
+    from hedgerow.rules.table import rules_of
     from hedgerow.schema import plain_data
     from hedgerow.store.parameters import pack
 
-    schema, (size, unit) = model.codebook_.schema, model._size()
-    found = {"model": type(model).__name__, "rows": schema.n_rows, unit: size, "text": str(model)}
+    model, schema, (size, unit) = fitted.model, fitted.schema, fitted.model.size
+    found = {"model": fitted.learner.name, "rows": schema.n_rows, unit: size, "text": str(model)}
     found |= {"target": plain_data(schema.target), "columns": list(map(vars, schema.columns))}
-    if unit == "neighbours":
-        return (
-            found
-            | {
-                name: pack(getattr(model, f"{name}_"))
-                for name in ("k", "p", "weights", "scale", "feature_weights")
-            }
-            | {"k_scores": model.k_scores_}
-        )
-    importances = dict(
-        zip(
-            (column.name for column in schema.columns),
-            model.feature_importances_.tolist(),
-            strict=True,
-        )
-    )
-    return found | {"importances": importances, "rule_table": model.rule_table().to_pylist()}
+    found |= {
+        name: value if isinstance(value, dict) else pack(value)
+        for name, value in model.settings().items()
+    }
+    if rules := rules_of(model):
+        shares = zip(schema.columns, schema.by_column(model.importances).tolist(), strict=True)
+        found["importances"] = {column.name: share for column, share in shares}
+        found["rule_table"] = rules.table().to_pylist()
+    return found
 
 
 def show(
@@ -102,12 +79,17 @@ def show(
     max_leaves
         Fold a drawn tree to this many leaves (40).
     """
+    from hedgerow.codebook import Codebook
+    from hedgerow.draw import charts
+    from hedgerow.draw.models import draw_model
+    from hedgerow.explain.working import working as working_of
     from hedgerow.io.text import aligned
+    from hedgerow.rules.table import rule_table
     from hedgerow.tree.text import figures_text
 
     reading = reading or ReadingOptions()
     check_output(output, model, data)
-    estimator: Any = reading.load(model)
+    fitted = reading.load(model)
     if rules + sizes + columns + working > 1 or (output and (rules or columns or working)):
         raise HedgerowError(
             "Give one of --rules, --sizes, --columns and --working, "
@@ -117,31 +99,29 @@ def show(
         raise HedgerowError(
             "--working and the training table go together: hedgerow show MODEL DATA --working."
         )
-    if sizes:
-        _offering(estimator, "size_table", "Only --model tree chooses its own size")
+    if sizes and "max_leaves" not in fitted.learner.parameter_names():
+        raise HedgerowError(
+            f"Only --model tree chooses its own size, and this is a {fitted.learner.name}."
+        )
     if output:
-        if sizes or hasattr(estimator, "plot_scores"):
-            (estimator.plot_sizes if sizes else estimator.plot_scores)(output)
+        if sizes:
+            charts.finished(charts.size_chart(fitted.model), output)
         else:
-            _offering(estimator, "draw", "Only trees and neighbours are drawn").draw(
-                output, max_leaves=max_leaves
-            )
+            draw_model(fitted.model, output, None, max_leaves, None)
         say(f"Drew {output}.")
     elif data is not None:
-        account = _offering(estimator, "working", "Only trees have working").working(
-            reading.table(data), max_depth=depth
-        )
+        account = working_of(fitted, reading.table(data), max_depth=depth)
         print_json(account.to_dict()) if as_json else print(account)
     elif rules or sizes:
-        table = estimator.size_table() if sizes else with_rules(estimator).rule_table()
-        print_json(table.to_pylist()) if as_json else print(
-            aligned(figures_text(table), ">" if sizes else "><<")
+        table, sides = (
+            (charts.size_table(fitted.model), ">") if sizes else (rule_table(fitted), "><<")
         )
+        print_json(table.to_pylist()) if as_json else print(aligned(figures_text(table), sides))
     elif as_json:
-        print_json(described(estimator))
+        print_json(described(fitted))
     else:
-        score = f"\n\n{estimator.scorecard_.summary()}" if estimator.scorecard_ else ""
-        print(estimator.codebook_ if columns else model_text(estimator) + score)
+        score = f"\n\n{fitted.scorecard.summary()}" if fitted.scorecard else ""
+        print(Codebook(fitted.schema) if columns else model_text(fitted) + score)
 
 
 def explain(
@@ -170,19 +150,19 @@ def explain(
     axes
         The two columns to draw neighbours in.
     """
+    from hedgerow.draw.models import draw_model
+    from hedgerow.explain import explain_row, explained_rows
+
     reading = reading or ReadingOptions()
     check_output(output, model, data)
-    estimator: Any = reading.load(model)
+    fitted = reading.load(model)
     table = reading.table(data)
     if not 1 <= row <= len(table):
         raise HedgerowError(
             f"There is no row {row}. Rows count from 1, and the last is {len(table):,}."
         )
-    explanation = estimator.explain(table, row - 1)
-    if output and hasattr(estimator, "plot_neighbors"):
-        estimator.plot_neighbors(table, output, row=row - 1, columns=axes)
-    elif output:
-        _offering(estimator, "draw", "Only trees and neighbours are drawn").draw(
-            output, X=table, row=row - 1
-        )
+    (query,) = explained_rows(fitted, table, row - 1)
+    explanation = explain_row(fitted.model, query, fitted.learner.n_jobs)
+    if output:
+        draw_model(fitted.model, output, query, 40, axes)
     print_json({"row": row} | explanation.to_dict()) if as_json else print(explanation)

@@ -1,7 +1,7 @@
 """``train`` and ``compare``."""
 
 from contextlib import nullcontext
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from cyclopts import Parameter
@@ -22,7 +22,7 @@ from hedgerow.cli.terminal import print_json, say
 from hedgerow.errors import HedgerowError, count, quietly
 
 if TYPE_CHECKING:
-    from hedgerow.estimators import Estimator
+    from hedgerow.tasks.learner import Learner
 
 ModelName = Literal["tree", "c45", "id3", "rules", "knn", "knn-regressor"]
 
@@ -76,15 +76,14 @@ class ModelOptions:
         return {name: value for name, value in given.items() if value is not None}
 
 
-def _estimator(name: str, parameters: dict[str, Any]) -> "Estimator":
-    from hedgerow import estimators
+def _learner(name: str, parameters: dict[str, Any]) -> "Learner":
+    from hedgerow.store import LEARNERS
 
-    model = getattr(estimators, _ESTIMATORS[name])()
-    for parameter in sorted(parameters.keys() - model.get_params().keys()):
+    learner = LEARNERS[_ESTIMATORS[name]]
+    for parameter in sorted(parameters.keys() - learner.parameter_names()):
         flag = _FLAGS.get(parameter, parameter.replace("_", "-"))
         raise HedgerowError(f"--{flag} does not apply to --model {name}.")
-    model.set_params(**parameters)._check_parameters()
-    return model
+    return learner(**parameters)
 
 
 def train(
@@ -118,7 +117,9 @@ def train(
     no_score
         Skip the cross-validation.
     """
-    from hedgerow.evaluation import evaluate
+    from hedgerow import dispatch, store
+    from hedgerow.codebook import Codebook
+    from hedgerow.evaluation import cross_validate
 
     columns, folds, reading = (
         columns or ColumnOptions(),
@@ -129,7 +130,7 @@ def train(
     if cluster and folds != FoldOptions():
         raise HedgerowError("--folds, --group, --time and --seed are not supported on a cluster.")
     columns.ignore += [folds.group] if folds.group else []
-    estimator = _estimator(
+    learner = _learner(
         model,
         (settings or ModelOptions()).parameters() | columns.parameters() | reading.parameters(),
     )
@@ -137,27 +138,27 @@ def train(
     table: Any
     with cluster.reading(data, reading) if cluster else nullcontext(reading.table(data)) as table:
         arguments = {} if cluster else folds.arguments(len(table))
-        schema = estimator.fit(table, target)._model.schema
+        fitted = dispatch.fit(learner, table, target)
         if cluster and not no_score:
             say(
                 "note: There is no cross-validation on a cluster. "
                 "Score the model on held-out rows with hedgerow evaluate."
             )
-        elif not no_score and schema.n_rows > 1:
+        elif not no_score and fitted.schema.n_rows > 1:
             with quietly():
-                result = evaluate(estimator, table, target, **arguments)
-            estimator.scorecard_ = result.scorecard()
+                result = cross_validate(learner, table, target, **arguments)
+            fitted = replace(fitted, scorecard=result.scorecard())
         if output:
-            estimator.save(output)
+            store.save(fitted, output)
     if as_json:
-        print_json(described(estimator) | {"score": result and result.to_dict()})
+        print_json(described(fitted) | {"score": result and result.to_dict()})
     else:
         print(
-            f"Trained on {count(schema.n_rows, 'row')}.\n\n{estimator.codebook_}\n\n"
-            f"{model_text(estimator, _LINES_AFTER_TRAINING)}"
+            f"Trained on {count(fitted.schema.n_rows, 'row')}.\n\n{Codebook(fitted.schema)}\n\n"
+            f"{model_text(fitted, _LINES_AFTER_TRAINING)}"
         )
-        if estimator.scorecard_:
-            print(f"\n{estimator.scorecard_.summary()}")
+        if fitted.scorecard:
+            print(f"\n{fitted.scorecard.summary()}")
     say(
         f"Saved the model to {output}."
         if output
@@ -185,7 +186,7 @@ def compare(
         The column to predict. If it is continuous, only the regressor applies.
     """
     from hedgerow.codebook.target import ContinuousTargetError
-    from hedgerow.evaluation import evaluate
+    from hedgerow.evaluation import cross_validate
     from hedgerow.io.text import aligned
 
     reading = reading or ReadingOptions()
@@ -195,7 +196,7 @@ def compare(
 
     def scored(*names: str) -> dict[str, Any]:
         return {
-            name: evaluate(_estimator(name, parameters), table, target, **arguments)
+            name: cross_validate(_learner(name, parameters), table, target, **arguments)
             for name in names
         }
 

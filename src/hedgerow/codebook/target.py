@@ -40,9 +40,7 @@ def target_cells(frame: Frame, y: Any) -> tuple[Cells, int | None]:
     if not library_of(y) or len(getattr(y, "shape", ())) > 1:
         array = np.asarray(y, object if isinstance(y, list | tuple) else None)
         if array.ndim == 2 and array.shape[1] == 1:
-            from sklearn.utils import column_or_1d
-
-            array = column_or_1d(array, warn=True)
+            array = array[:, 0]
         if array.ndim != 1:
             raise DataError(
                 f"y should be a 1d array or a column's name, not of shape {array.shape}."

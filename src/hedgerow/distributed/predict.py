@@ -1,6 +1,8 @@
 """Lazy predictions for a table in partitions."""
 
-from copy import copy
+from collections.abc import Callable
+from dataclasses import replace
+from functools import singledispatch
 from typing import Any
 
 import dask
@@ -8,6 +10,7 @@ import dask.dataframe as dd
 import distributed
 import numpy as np
 import pandas as pd
+from dask.dataframe.dispatch import make_meta
 
 from hedgerow._runtime.jit import Floats
 from hedgerow.codebook import Tally
@@ -15,75 +18,73 @@ from hedgerow.distributed.neighbors.sharded import ShardedNeighbors
 from hedgerow.distributed.passes import Lazy, later, shared
 from hedgerow.distributed.reading import located
 from hedgerow.errors import DataError, Notice
+from hedgerow.tasks.fitted import Fitted
+from hedgerow.tasks.model import Model, Predictions
+
+Sent = tuple[Lazy, Callable[[Lazy], Lazy]]
+"""The fitted model as the workers have it, and what predicts from lazily encoded rows."""
 
 
-def answers_later(
-    estimator: Any, tables: list[Lazy], places: list[str]
+@singledispatch
+def _send(model: Model, fitted: Fitted) -> Sent:
+    lazy = shared(fitted)
+    return lazy, lambda values: later(Fitted.predict, lazy, values)
+
+
+@_send.register
+def _send_without_shards(model: ShardedNeighbors, fitted: Fitted) -> Sent:
+    lazy = shared(replace(fitted, model=model.bare()))
+    return lazy, lambda values: model.predict_later(values, fitted.learner.n_jobs)
+
+
+def predictions_later(
+    fitted: Fitted, tables: list[Lazy], names: list[str]
 ) -> tuple[Lazy, list[Lazy], list[Lazy]]:
-    """A copy of the estimator for the workers, and each partition's answers and notice tally."""
-    light, model = copy(estimator), estimator._model
-    light.n_jobs = estimator.n_jobs or 1
-    if isinstance(model, ShardedNeighbors):
-        light._model = model.bare()
-    lazy = shared(light)
+    """The fitted model as the workers have it, and each partition's predictions and tally."""
+    lazy, predict = _send(fitted.model, fitted.with_settings(n_jobs=fitted.learner.n_jobs or 1))
     encoded = [
-        later(_encode, table, lazy, place=place)
-        for table, place in zip(tables, places, strict=True)
+        later(_encode, table, lazy, location=name)
+        for table, name in zip(tables, names, strict=True)
     ]
-    if isinstance(model, ShardedNeighbors):
-        return (
-            lazy,
-            [model.answers_later(part[0], light.n_jobs) for part in encoded],
-            [part[1] for part in encoded],
-        )
-    return lazy, [later(_answer, part[0], lazy) for part in encoded], [part[1] for part in encoded]
+    return lazy, [predict(part[0]) for part in encoded], [part[1] for part in encoded]
 
 
-def _encode(table: Any, estimator: Any, place: str) -> tuple[Floats, Tally]:
-    with located(place):
-        return estimator._encode(table, tally := Tally()), tally
+def _encode(table: Any, fitted: Fitted, location: str) -> tuple[Floats, Tally]:
+    with located(location):
+        return fitted.encode(table, tally := Tally()), tally
 
 
-def _answer(values: Floats, estimator: Any) -> Any:
-    return estimator._answer(values, True)
-
-
-def predict_lazily(estimator: Any, table: Any, with_probabilities: bool) -> Any:
+def predict_lazily(fitted: Fitted, table: Any, as_probabilities: bool) -> Any:
     """A Dask Series of predictions, or a DataFrame with a column for each class."""
-    if not hasattr(table, "columns"):
+    if not isinstance(table, dd.DataFrame):
         raise DataError("Of Dask's collections only a DataFrame is supported.")
-    empty = table._meta
+    empty, width = make_meta(table), max(1, len(fitted.labels))
     meta = _framed(
-        empty,
-        (np.empty(0, np.int64), np.empty((0, max(1, len(estimator._fitted.schema.classes))))),
-        estimator,
-        with_probabilities,
+        empty, Predictions(np.empty(0, np.int64), np.empty((0, width))), fitted, as_probabilities
     )
-    estimator._encode(empty)  # an absent column is reported now, not when the result is computed
+    fitted.encode(empty)  # an absent column is reported now, not when the result is computed
     tables = table.to_delayed(optimize_graph=False)  # keeps the partitions as they are
-    lazy, answers, tallies = answers_later(
-        estimator, tables, [f"partition {number}" for number in range(len(tables))]
-    )
+    names = [f"partition {number}" for number in range(len(tables))]
+    lazy, predictions, tallies = predictions_later(fitted, tables, names)
     parts = [
-        later(_announced, *lazies, lazy, with_probabilities=with_probabilities)
-        for lazies in zip(tables, answers, tallies, strict=True)
+        later(_announced, *lazies, lazy, as_probabilities=as_probabilities)
+        for lazies in zip(tables, predictions, tallies, strict=True)
     ]
     with dask.config.set({"dataframe.convert-string": False}):
-        return dd.from_delayed(
-            parts, meta, table.divisions if table.known_divisions else None, verify_meta=False
-        )
+        divisions = table.divisions if table.known_divisions else None
+        return dd.from_delayed(parts, meta, divisions, verify_meta=False)
 
 
 def _announced(
-    table: Any, answers: Any, tally: Tally, estimator: Any, with_probabilities: bool
+    table: Any, predictions: Predictions, tally: Tally, fitted: Fitted, as_probabilities: bool
 ) -> Any:
     for message in tally.messages():
         distributed.warn(message, Notice)  # reaches the client
-    return _framed(table, answers, estimator, with_probabilities)
+    return _framed(table, predictions, fitted, as_probabilities)
 
 
-def _framed(table: Any, answers: Any, estimator: Any, with_probabilities: bool) -> Any:
-    found = estimator._shown(*answers, with_probabilities)
-    if with_probabilities:
-        return pd.DataFrame(found, table.index, estimator.classes_)
+def _framed(table: Any, predictions: Predictions, fitted: Fitted, as_probabilities: bool) -> Any:
+    found = fitted.as_output(predictions, as_probabilities)
+    if as_probabilities:
+        return pd.DataFrame(found, table.index, fitted.labels[fitted.class_order])
     return pd.Series(found, table.index, found.dtype, "prediction")

@@ -8,8 +8,8 @@ from hedgerow.distributed.reading import Partition
 from hedgerow.distributed.table import DistributedTable
 from hedgerow.tasks.recognition import (
     MANY_REPEATS,
+    AnyModel,
     HashSample,
-    Model,
     feature_sets,
     filter_of,
     merge_samples,
@@ -19,7 +19,9 @@ from hedgerow.tasks.recognition import (
 )
 
 
-def with_distributed_sketch(model: Model, table: DistributedTable, parts: list[Lazy]) -> Model:
+def with_distributed_sketch(
+    model: AnyModel, table: DistributedTable, parts: list[Lazy]
+) -> AnyModel:
     sets = feature_sets(model.schema, model.used)
     sampled = [later(_sample, part, sets=sets) for part in parts]
     samples = compute("Sketching the rows", reduced(_merge, sampled), sampled)

@@ -5,13 +5,14 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
 
 from hedgerow.draw.colours import PALETTE
 from hedgerow.draw.fonts import fonts_for
 from hedgerow.errors import HedgerowError, needs, quote
 from hedgerow.io.atomic import PathLike, replacing
 from hedgerow.neighbors.model import Neighbors
-from hedgerow.tree import Tree
+from hedgerow.tasks.model import Model
 
 Figure = Any
 Axes = Any
@@ -62,12 +63,20 @@ def curve(axes: Axes, xs: Any, ys: Any, chosen: int, label: str, percent: bool =
     axes.legend(frameon=False)
 
 
-def size_chart(tree: Tree) -> Figure:
-    if not tree.sizes:
+def size_table(model: Model) -> pa.Table:
+    """The held-out accuracy at each size that a model tried."""
+    leaves = pa.array([size for size, _ in model.sizes], pa.int64())
+    accuracy = pa.array([score for _, score in model.sizes], pa.float64())
+    chosen = pa.array([size == model.size[0] for size, _ in model.sizes], pa.bool_())
+    return pa.table({"leaves": leaves, "accuracy": accuracy, "chosen": chosen})
+
+
+def size_chart(model: Model) -> Figure:
+    if not model.sizes:
         raise HedgerowError("Only a TreeClassifier that chose its own size has sizes to show.")
-    figure = new_figure()
-    axes, (leaves, accuracy) = figure.subplots(), zip(*tree.sizes, strict=True)
-    curve(axes, leaves, accuracy, tree.n_leaves, f"chosen: {tree.n_leaves:,} leaves")
+    figure, (chosen, unit) = new_figure(), model.size
+    axes, (leaves, accuracy) = figure.subplots(), zip(*model.sizes, strict=True)
+    curve(axes, leaves, accuracy, chosen, f"chosen: {chosen:,} {unit}")
     if leaves[-1] > 30:
         ticks = [
             int(base * 10**power)

@@ -1,15 +1,16 @@
-"""Models as HTML that needs no script, for notebooks and the report. All text is escaped here."""
+"""Models as HTML that needs no script, for notebooks and the report.
 
-from collections.abc import Iterable, Sequence
-from html import escape
-from importlib.resources import files
+Pages come from Jinja2 templates, which escape every value that is put into them.
+"""
+
+from functools import cache, singledispatch
+from typing import Any
 
 from hedgerow.draw.colours import bar_parts, class_colours, legend
 from hedgerow.errors import count
-from hedgerow.neighbors.model import Neighbors
-from hedgerow.rules import RuleList
 from hedgerow.schema import printable
-from hedgerow.tree import Node, Tree
+from hedgerow.tasks.model import Model
+from hedgerow.tree import Tree
 from hedgerow.tree.text import counts_text
 
 _MOST_NODES, _DEEPEST = 5_000, 100
@@ -17,77 +18,45 @@ _MOST_NODES, _DEEPEST = 5_000, 100
 _OPEN_NODES = 60
 
 
-def style() -> str:
-    return files(__package__).joinpath("style.css").read_text("utf-8")
+@cache
+def _environment() -> Any:
+    import jinja2
 
-
-def table(rows: Iterable[Sequence[object]], sides: str, headed: bool = True) -> str:
-    """``sides`` has < for each of the first columns that holds text. The others hold figures."""
-    lines = []
-    for number, row in enumerate(rows):
-        tag = "th" if headed and not number else "td"
-        marks = (
-            "" if sides[place : place + 1] == "<" else ' class="figure"'
-            for place in range(len(row))
-        )
-        lines.append(
-            "<tr>"
-            + "".join(
-                f"<{tag}{mark}>{escape(str(cell))}</{tag}>"
-                for mark, cell in zip(marks, row, strict=True)
-            )
-            + "</tr>"
-        )
-    return '<div class="wide"><table>' + "\n".join(lines) + "</table></div>"
-
-
-def bar(parts: Iterable[tuple[str, float]]) -> str:
-    spans = "".join(
-        f'<i style="background:{colour};width:{share:.1%}"></i>' for colour, share in parts
+    environment = jinja2.Environment(
+        loader=jinja2.PackageLoader(__package__),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
     )
-    return f'<span class="bar">{spans}</span>'
+    environment.filters |= {"printable": printable, "counted": count, "counts_text": counts_text}
+    environment.filters["percent"] = "{:.1%}".format
+    return environment
 
 
-def tree_html(tree: Tree) -> str:
+def render(template: str, **values: Any) -> str:
+    return _environment().get_template(template).render(values)
+
+
+@singledispatch
+def diagram(model: Model) -> dict[str, Any] | None:
+    """What the ``tree`` macro needs, for a model that can be shown as a tree."""
+    return None
+
+
+@diagram.register
+def _tree_diagram(tree: Tree) -> dict[str, Any]:
     colours = class_colours(tree.arrays.counts[0])
-    keys = legend(list(map(printable, tree.schema.classes)), colours)
-    parts = [
-        '<p class="legend">',
-        *(
-            f'<span><i style="background:{colour}"></i>{escape(name)}</span> '
-            for name, colour in keys
+    return {
+        "root": tree.root,
+        "legend": legend(list(map(printable, tree.schema.classes)), colours),
+        "open_levels": max(1, sum(level.stop <= _OPEN_NODES for level in tree.levels) - 1),
+        "unfolds": lambda node: (
+            node.branches and node.index < _MOST_NODES and node.depth < _DEEPEST
         ),
-        '</p><div class="tree">',
-    ]
-    open_levels = sum(level.stop <= _OPEN_NODES for level in tree.levels) - 1
-    stack: list[Node | None] = [tree.root]
-    while stack:
-        node = stack.pop()
-        if node is None:
-            parts.append("</details>")
-            continue
-        unfolds = not node.is_leaf and node.index < _MOST_NODES and node.depth < _DEEPEST
-        answer = (
-            ""
-            if unfolds
-            else f" &rarr; <b>{escape(printable(node.output))}</b>"
-            + " (mostly; the tests below are not shown)" * (not node.is_leaf)
-        )
-        test = f'<span class="test">{escape(str(node.condition or "All rows"))}{answer}</span>'
-        counts = f"<small>{escape(counts_text(node.counts, 4))}</small>"
-        shares = bar(bar_parts(tree.arrays.counts[node.index], colours))
-        line = f'<span class="line">{test}{counts}{shares}</span>'
-        if unfolds:
-            state = " open" * (node.depth < max(1, open_levels))
-            parts.append(f"<details{state}><summary>{line}</summary>")
-            stack += [None, *reversed(node.branches)]
-        else:
-            parts.append(f'<div class="leaf">{line}</div>')
-    return "\n".join([*parts, "</div>"])
+        "bar": lambda node: bar_parts(tree.arrays.counts[node.index], colours),
+    }
 
 
-def notebook_html(model: Tree | RuleList | Neighbors) -> str:
-    body = f"<pre>{escape(str(model))}</pre>"
-    if isinstance(model, Tree):
-        body = f"<p>A tree with {count(model.n_leaves, 'leaf', 'leaves')}</p>{tree_html(model)}"
-    return f'<style>{style()}</style><div class="hedgerow">{body}</div>'
+def notebook_html(model: Model) -> str:
+    return render("notebook.html", model=model, diagram=diagram(model))

@@ -21,6 +21,10 @@ _MOST_POINTS, _MOST_TICKS = 3_000, 20
 def regions_chart(
     model: Neighbors, row: Row, names: Sequence[str] | None, n_jobs: int | None
 ) -> Figure:
+    if model.n_rows > len(model.targets):
+        raise HedgerowError(
+            "plot_neighbors is not supported for a model in shards. explain lists the neighbours."
+        )
     lines, schema = _two_lines(model, names), model.schema
     columns, fills = [schema.features[line] for line in lines], model.choices.space.fills[lines]
     points = np.where(np.isnan(model.values[lines]), fills[:, None], model.values[lines])
@@ -31,7 +35,7 @@ def regions_chart(
     ]
     grid = np.repeat(row.codes[:, None], len(ticks[0]) * len(ticks[1]), axis=1)
     grid[lines] = np.reshape(np.meshgrid(*ticks), (2, -1))
-    winners, answers = model.answers(grid, n_jobs)
+    winners, answers = model.predict(grid, True, n_jobs)
 
     figure = new_figure(7.5, 5.2)
     axes = figure.subplots()

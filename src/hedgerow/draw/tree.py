@@ -15,6 +15,7 @@ from hedgerow.draw.fonts import fonts_for, system_fonts
 from hedgerow.errors import HedgerowError, count, needs, quote
 from hedgerow.io.atomic import PathLike, replacing
 from hedgerow.schema import printable
+from hedgerow.tasks.learner import check_whole
 from hedgerow.tree import Condition, Node, Tree
 from hedgerow.tree.text import weight_text
 
@@ -28,12 +29,27 @@ _FONT = "Helvetica,Arial,sans-serif"
 
 @dataclass(frozen=True, repr=False)
 class Picture:
-    """It shows itself in a notebook."""
+    """A drawing of a tree, as ``draw`` gives it. It shows itself in a notebook.
+
+    Attributes
+    ----------
+    dot : str
+        The drawing in Graphviz's DOT language.
+    """
 
     dot: str
 
     def render(self, kind: str) -> bytes:
-        """As ``"svg"``, ``"png"`` or ``"dot"``."""
+        """Give the content of a picture file.
+
+        Parameters
+        ----------
+        kind : {"svg", "png", "dot"}
+
+        Returns
+        -------
+        bytes
+        """
         if kind in ("dot", "gv"):
             return self.dot.encode()
         if kind not in ("svg", "png"):
@@ -46,6 +62,13 @@ class Picture:
         return graph.draw(format=kind, prog="dot")
 
     def save(self, path: PathLike) -> None:
+        """Write the picture.
+
+        Parameters
+        ----------
+        path : str or path
+            Its suffix chooses the format: ``.svg``, ``.png`` or ``.dot``.
+        """
         content = self.render(Path(path).suffix.lower().removeprefix("."))
         with replacing(path) as stream:
             stream.write(content)
@@ -57,12 +80,13 @@ class Picture:
 
 def tree_picture(tree: Tree, codes: Floats | None, max_leaves: int) -> Picture:
     """``codes`` is an encoded row whose way through the tree is highlighted."""
+    check_whole("max_leaves", max_leaves, 1)
     taken = np.zeros(len(tree))
     if codes is not None:
         _, ends, shares = tree.endings(codes[:, None])
-        taken = _summed_upward(tree, np.bincount(ends, shares, len(tree)).astype(float))
+        taken = tree.subtree_sums(np.bincount(ends, shares, len(tree)).astype(float))
     opened = _unfolded(tree, taken, max_leaves)
-    leaves = _summed_upward(tree, tree.arrays.nodes["n_children"] == 0)
+    leaves = tree.subtree_sums(tree.is_leaf)
     colours = class_colours(tree.arrays.counts[0])
     n_ends = 1 + sum(len(shown) - 1 for shown in opened.values())
     direction = "TB" if n_ends <= _WIDEST_DOWNWARD else "LR"
@@ -76,7 +100,7 @@ def tree_picture(tree: Tree, codes: Floats | None, max_leaves: int) -> Picture:
         f'fontname="{_FONT}", fontsize=11, fontcolor="{INK}"];',
     ]
     for index in (0, *(child for shown in opened.values() for child in shown)):
-        node, bold = Node(tree, index), f', color="{INK}", penwidth=2.5' * bool(taken[index])
+        node, bold = tree.node(index), f', color="{INK}", penwidth=2.5' * bool(taken[index])
         folded = 0 if node.is_leaf or index in opened else int(leaves[index])
         fill = (
             ', style="rounded,filled,dashed"' if folded else ', fillcolor="#F2F2F2"' * node.is_leaf
@@ -94,13 +118,6 @@ def tree_picture(tree: Tree, codes: Floats | None, max_leaves: int) -> Picture:
     return Picture("\n".join([*lines, "}", ""]))
 
 
-def _summed_upward(tree: Tree, amounts: Floats) -> Floats:
-    sums = amounts.astype(float)
-    for level in reversed(tree.levels[1:]):
-        np.add.at(sums, tree.parents[level], sums[level].copy())
-    return sums
-
-
 def _unfolded(tree: Tree, taken: Floats, max_leaves: int) -> dict[int, list[int]]:
     """The nodes shown open, each with its shown children: a row's way, then the heaviest."""
 
@@ -110,7 +127,7 @@ def _unfolded(tree: Tree, taken: Floats, max_leaves: int) -> dict[int, list[int]
     opened, queue, n_ends = {}, [rank(0)], 1
     while queue:
         index = heapq.heappop(queue)[2]
-        children = [child.index for child in Node(tree, index).branches]
+        children = [child.index for child in tree.node(index).branches]
         shown = sorted(sorted(children, key=rank)[:_MOST_BRANCHES])
         if (
             shown

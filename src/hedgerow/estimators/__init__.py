@@ -1,66 +1,120 @@
-"""The scikit-learn estimators. They check parameters, and delegate everything else."""
+"""The scikit-learn estimators, and the functions that take or give one."""
 
-from dataclasses import replace
-from pathlib import Path
+from typing import Any, get_args
 
-from hedgerow import store
-from hedgerow.errors import ModelFileError
-from hedgerow.estimators.base import Classifier, Estimator
+from hedgerow import dispatch
+from hedgerow.errors import HedgerowError, quote
+from hedgerow.estimators.base import Estimator
 from hedgerow.estimators.neighbors import KNNClassifier, KNNRegressor
 from hedgerow.estimators.rules import RuleClassifier
 from hedgerow.estimators.trees import C45Classifier, ID3Classifier, TreeClassifier
+from hedgerow.evaluation import Evaluation, cross_validate, score_fitted
+from hedgerow.evaluation.overlap import read_given
 from hedgerow.io.atomic import PathLike
+from hedgerow.report import write_page
 
 __all__ = [
     "C45Classifier",
-    "Classifier",
-    "Estimator",
     "ID3Classifier",
     "KNNClassifier",
     "KNNRegressor",
     "RuleClassifier",
     "TreeClassifier",
+    "evaluate",
     "load",
+    "write_report",
 ]
 
-_ESTIMATORS = {
-    cls.__name__: cls
-    for cls in (
-        C45Classifier,
-        ID3Classifier,
-        KNNClassifier,
-        KNNRegressor,
-        RuleClassifier,
-        TreeClassifier,
-    )
-}
+AnyEstimator = (
+    TreeClassifier | C45Classifier | ID3Classifier | RuleClassifier | KNNClassifier | KNNRegressor
+)
 
 
-def load(path: PathLike) -> Estimator:
+def load(path: PathLike) -> AnyEstimator:
     """Open a model that ``save`` wrote. The file holds no code, and none is run.
+
+    Parameters
+    ----------
+    path : str or path
+
+    Returns
+    -------
+    estimator
+        Fitted, and of the class that was saved.
 
     Raises
     ------
     ModelFileError
         If the file is damaged, inconsistent, too large or from a newer release.
     """
-    is_folder = Path(path, store.INDEX).is_file()
-    saved = store.load(Path(path, store.INDEX) if is_folder else path)
-    if is_folder:
-        from hedgerow.distributed.neighbors.folder import open_folder
+    fitted, classes = dispatch.load(path), {cls.__name__: cls for cls in get_args(AnyEstimator)}
+    return classes[fitted.learner.name].from_fitted(fitted)
 
-        saved = replace(saved, model=open_folder(path, saved))
-    elif saved.shards is not None:
-        raise ModelFileError(f"{path} is only the index of a model in shards. Open its folder.")
-    cls = _ESTIMATORS.get(saved.estimator)
-    try:
-        if cls is None or not isinstance(saved.model, cls._model_type):
-            raise ValueError(f"it does not hold a {saved.estimator!r}")
-        if issubclass(cls, Classifier) != bool(saved.model.schema.classes):
-            raise ValueError("its target does not fit its estimator")
-        estimator = cls().set_params(**saved.parameters)
-        estimator._check_parameters()
-    except (TypeError, ValueError) as error:
-        raise ModelFileError(f"Cannot open the model {path}: it is inconsistent: {error}") from None
-    estimator._adopt(saved.model).scorecard_ = saved.scorecard
-    return estimator
+
+def evaluate(
+    model: Estimator[Any],
+    X: Any,
+    y: Any,
+    *,
+    cv: Any = 10,
+    groups: Any = None,
+    time: Any = None,
+    seed: int = 0,
+) -> Evaluation:
+    """Score a model on rows that it has not seen. Print the result to read it.
+
+    Each fold fits a fresh copy, so all tuning and encoding happen inside the fold. Copies of a
+    row are never in training while it is held out, and count once as evidence.
+
+    Parameters
+    ----------
+    model : estimator
+        A hedgerow estimator. It is not changed.
+    X, y
+        As for ``fit``.
+    cv : int, array or None, default=10
+        The number of folds, or each row's fold. None scores a fitted model as it is, on those
+        of the rows that it was not trained on.
+    groups : str or array, optional
+        A column's name, or a value for each row. Rows of one group are held out together, and
+        the column is not given to the model.
+    time : str or array, optional
+        A column's name, or a date or number for each row. Each period is predicted from the
+        rows before it.
+    seed : int, default=0
+        For shuffling the rows into folds.
+
+    Returns
+    -------
+    Evaluation
+
+    Examples
+    --------
+    >>> import hedgerow as hr
+    >>> result = hr.evaluate(hr.C45Classifier(), hr.load_example("penguins"), "species")
+    >>> result.accuracy > 0.9 > result.baseline, result.beats_baseline
+    (True, True)
+    """
+    if not isinstance(model, Estimator):
+        raise HedgerowError(f"evaluate takes a hedgerow estimator, not {quote(model)}.")
+    if cv is None and groups is None and time is None:
+        return score_fitted(model.to_fitted(), read_given(model.to_fitted(), X, y))
+    return cross_validate(model.to_learner(), X, y, cv, groups, time, seed)
+
+
+def write_report(model: Estimator[Any], path: PathLike, X: Any = None, y: Any = None) -> None:
+    """Write a page with the scores, the model, its rules, the importances and the columns.
+
+    Parameters
+    ----------
+    model : estimator
+        A fitted estimator.
+    path : str or path
+        The HTML file to write. It loads nothing from anywhere.
+    X : table, optional
+        Labelled rows to score it on. If they are its training rows, it is cross-validated on them
+        instead; if only some are, those are left out.
+    y : array or str, optional
+        Their targets. By default, the column with the target's name.
+    """
+    write_page(model.to_fitted(), path, X, y)

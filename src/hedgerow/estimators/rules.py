@@ -1,44 +1,59 @@
 """The rule-list estimator."""
 
-from typing import Any, Self
+from typing import Any
 
-import numpy as np
-
-from hedgerow._runtime.jit import Floats, Ints
-from hedgerow._runtime.threads import ThreadPool
-from hedgerow.codebook import Training, learn
-from hedgerow.codebook.frame import is_distributed
-from hedgerow.errors import HedgerowError
-from hedgerow.estimators.base import Kinds, Missing
-from hedgerow.estimators.parameters import check_whole, with_shared_docs
+from hedgerow.estimators.base import Classifier, Kinds, Missing
 from hedgerow.estimators.readable import WithRules
-from hedgerow.explain import Explanation, explain_rules
-from hedgerow.explain.base import Row
-from hedgerow.rules import RuleList, Rules
-from hedgerow.rules.learn import learn_rules
-from hedgerow.tasks.recognition import with_sketch
-from hedgerow.tree.evidence import Evidence, evidence_in
-from hedgerow.tree.fit import samples_of
+from hedgerow.explain import RulesExplanation
+from hedgerow.rules.learn import RuleLearner
 
 
-@with_shared_docs
-class RuleClassifier(WithRules):
+class RuleClassifier(WithRules[RulesExplanation], Classifier[RulesExplanation]):
     """A short list of simplified rules, ending in a default class.
 
-    The first rule that a row meets decides. A gap meets only a condition that says "or missing",
-    and a category that training never saw counts as a gap.
+    The first rule that a row meets decides. A missing value meets only a condition that says "or
+    missing", and a category that training never saw counts as missing.
 
     Parameters
     ----------
-    max_rules
+    max_rules : int, optional
         A budget for the number of rules, not counting the default.
-    {stakes}
-    {shared}
+    class_weight : "balanced" or dict, optional
+        How much a row of each class counts. It moves the probabilities, and so the decisions.
+    costs : dict or array, optional
+        What errors cost: ``{(true, predicted): cost}``, where others cost 1, or a matrix in the
+        order of ``classes_`` with a row for each true class. The model answers the class of least
+        expected cost, and its probabilities stay true to the data.
+    kinds : dict, optional
+        Overrides what is made of a column, by name or position: ``"number"``, ``"date"``,
+        ``"time"``, ``"duration"``, ``"category"``, ``"exact"`` (categories taken letter for letter)
+        or ``"ignore"``, as in ``{"zip": "category", "notes": "ignore"}``.
+    missing : list, optional
+        More values that mean a missing value, such as ``["unknown", -999]``.
+    decimal : {".", ","}, optional
+        The decimal mark, where text such as ``1,250`` reads both ways.
+    date_order : {"dmy", "mdy", "ymd"}, optional
+        The order of dates, where ``01/02/2024`` reads two ways.
+    strict : bool, default=False
+        Refuse a category that training never saw, instead of giving a notice.
+    n_jobs : int, optional
+        The number of threads; by default, all usable cores. It never changes a result.
 
     Attributes
     ----------
     rules_ : sequence of Rule
         In order. The last has no conditions.
+    feature_importances_ : ndarray
+        Each rule's training rows, shared evenly among its columns.
+    classes_ : ndarray
+        The classes, sorted.
+    codebook_ : Codebook
+        What was made of each column.
+    n_features_in_ : int
+    feature_names_in_ : ndarray of str
+        Only if the table's columns have names.
+    scorecard_ : Scorecard or None
+        A score that the model file keeps. ``hedgerow train`` sets it.
 
     Examples
     --------
@@ -48,9 +63,7 @@ class RuleClassifier(WithRules):
     ()
     """
 
-    _model_type = RuleList
-
-    max_rules: int | None
+    _learner_type = RuleLearner
 
     def __init__(
         self,
@@ -66,43 +79,3 @@ class RuleClassifier(WithRules):
         n_jobs: int | None = None,
     ) -> None:
         self._keep(locals())
-
-    def _check_parameters(self) -> None:
-        super()._check_parameters()
-        check_whole("max_rules", self.max_rules, 0)
-
-    def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
-        """Learn the rules. The arguments are those of a tree's ``fit``."""
-        self._check_parameters()
-        if is_distributed(X):
-            raise HedgerowError(
-                "RuleClassifier (--model rules) is not supported on a cluster. "
-                "Fit it on a sample, or read a tree's rules."
-            )
-        training = learn(X, y, "classes", self._hints(), sample_weight, self.n_jobs)
-        rules = self._fit_encoded(training)
-        return self._adopt(with_sketch(rules, training.values, training.labels))
-
-    def _fit_encoded(self, training: Training, may_have_copies: bool = True) -> RuleList:
-        samples, weighting = samples_of(training), self._stakes(training.schema, training.totals)
-        evidence = evidence_in(samples) if may_have_copies else Evidence(samples)
-        with ThreadPool(self.n_jobs, training.values.size) as pool:
-            return learn_rules(training.schema, evidence, weighting, self.max_rules, pool)
-
-    @property
-    def rules_(self) -> Rules:
-        return self._fitted.rules
-
-    def _rules_taken(self, values: Floats) -> tuple[Ints, Ints, Floats]:
-        deciding = self._model.deciding_rules(values, self.n_jobs)
-        return np.arange(len(deciding)), deciding, np.ones(len(deciding))
-
-    def _explain(self, row: Row) -> Explanation:
-        return explain_rules(self._model, row)
-
-    def _size(self) -> tuple[int, str]:
-        return len(self._model.premises), "rules"
-
-    def _answer(self, values: Floats, with_probabilities: bool) -> tuple[Ints, Floats]:
-        deciding = self._model.deciding_rules(values, self.n_jobs)
-        return self._model.outputs[deciding], self._model.probabilities[deciding]

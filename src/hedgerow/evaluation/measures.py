@@ -17,11 +17,14 @@ _SMALLEST_PROBABILITY = 1e-6
 _OTHER = "(other)"
 
 
-class Predictions(NamedTuple):
+class Outcomes(NamedTuple):
+    """The scored rows' targets beside the predictions for them."""
+
     targets: Floats
     """Numbers, or codes of classes with -1 for one that the model never saw."""
-    said: Ints
-    answers: Floats
+    predicted: Ints
+    values: Floats
+    """Probabilities, or a column of predicted numbers."""
     groups: Ints | None
     method: str
     originals: Ints | None = None
@@ -38,15 +41,15 @@ class Predictions(NamedTuple):
 
 
 def measure_classes(
-    predictions: Predictions, classes: tuple[Value, ...], weighting: Weighting
+    outcomes: Outcomes, classes: tuple[Value, ...], weighting: Weighting
 ) -> ClassEvaluation:
     order = np.argsort(np.array(classes, object))
     ranks = np.append(np.argsort(order), len(classes))
-    truth, said = ranks[predictions.targets.astype(np.int64)], ranks[predictions.said]
-    names = [classes[place] for place in order] + [_OTHER] * bool((predictions.targets < 0).any())
-    width, n_rows, right = len(names), len(truth), truth == said
-    answers = np.pad(predictions.answers[:, order], ((0, 0), (0, width - len(classes))))
-    confusion = np.bincount(truth * width + said, minlength=width**2).reshape(width, width)
+    truth, predicted = ranks[outcomes.targets.astype(np.int64)], ranks[outcomes.predicted]
+    names = [classes[place] for place in order] + [_OTHER] * bool((outcomes.targets < 0).any())
+    width, n_rows, right = len(names), len(truth), truth == predicted
+    answers = np.pad(outcomes.values[:, order], ((0, 0), (0, width - len(classes))))
+    confusion = np.bincount(truth * width + predicted, minlength=width**2).reshape(width, width)
     totals, hits = confusion.sum(axis=1), confusion.diagonal()
     losses = np.pad(
         weighting.losses()[np.ix_(order, order)],
@@ -66,12 +69,12 @@ def measure_classes(
         }
 
     return ClassEvaluation(
-        method=predictions.method,
+        method=outcomes.method,
         n_rows=n_rows,
-        n_copies=predictions.n_copies,
-        beats_baseline=_leads(losses[truth, constant] - losses[truth, said], predictions),
+        n_copies=outcomes.n_copies,
+        beats_baseline=_leads(losses[truth, constant] - losses[truth, predicted], outcomes),
         accuracy=float(right.mean()),
-        interval=_wilson(float(right.mean()), _effective_rows(right, predictions)),
+        interval=_wilson(float(right.mean()), _effective_rows(right, outcomes)),
         baseline=float(totals.max() / n_rows),
         baseline_class=names[int(totals.argmax())],
         log_loss=float(
@@ -82,20 +85,20 @@ def measure_classes(
         confusion=confusion,
         precision=shares(confusion.sum(axis=0)),
         recall=shares(totals),
-        cost=None if weighting.are_even else float(losses[truth, said].mean()),
+        cost=None if weighting.are_even else float(losses[truth, predicted].mean()),
         baseline_cost=None if weighting.are_even else float(losses[truth, constant].mean()),
     )
 
 
-def measure_numbers(predictions: Predictions) -> NumberEvaluation:
-    unit = float(np.abs(predictions.targets).max()) or 1.0  # keeps squares finite
-    truth = predictions.targets / unit
-    errors, spread = predictions.answers[:, 0] / unit - truth, truth - truth.mean()
+def measure_numbers(outcomes: Outcomes) -> NumberEvaluation:
+    unit = float(np.abs(outcomes.targets).max()) or 1.0  # keeps squares finite
+    truth = outcomes.targets / unit
+    errors, spread = outcomes.values[:, 0] / unit - truth, truth - truth.mean()
     return NumberEvaluation(
-        method=predictions.method,
+        method=outcomes.method,
         n_rows=len(truth),
-        n_copies=predictions.n_copies,
-        beats_baseline=_leads(spread**2 - errors**2, predictions, paired_ranks=True),
+        n_copies=outcomes.n_copies,
+        beats_baseline=_leads(spread**2 - errors**2, outcomes, paired_ranks=True),
         mae=unit * float(np.abs(errors).mean()),
         rmse=unit * math.sqrt((errors**2).mean()),
         r2=float(1 - errors @ errors / (spread @ spread)) if spread.any() else None,
@@ -112,14 +115,14 @@ def _by_group(values: Floats, groups: Ints | None) -> Floats:
     )
 
 
-def _leads(savings: Floats, predictions: Predictions, paired_ranks: bool = False) -> bool:
+def _leads(savings: Floats, outcomes: Outcomes, paired_ranks: bool = False) -> bool:
     """Whether the model's savings over the baseline, row by row, are clearly above zero.
 
     It is McNemar's test when savings are 1, 0 or -1. A group is one draw, and so is a row with its
     copies. Squared errors are so skewed that a few rows would settle it, so their signed ranks are
     tested.
     """
-    sums, groups = _by_group(savings, predictions.draws), predictions.groups
+    sums, groups = _by_group(savings, outcomes.draws), outcomes.groups
     if sums.sum() <= 0:
         return False
     if paired_ranks:
@@ -130,18 +133,18 @@ def _leads(savings: Floats, predictions: Predictions, paired_ranks: bool = False
     return bool(sums.sum() > needed * math.sqrt(sums @ sums))
 
 
-def _effective_rows(right: Flags, predictions: Predictions) -> float:
+def _effective_rows(right: Flags, outcomes: Outcomes) -> float:
     """Rows of one group tend to be right or wrong together, and so count for less."""
-    if predictions.draws is None:
+    if outcomes.draws is None:
         return len(right)
     deviations = right - right.mean()
-    sums = _by_group(deviations, predictions.draws)
+    sums = _by_group(deviations, outcomes.draws)
     if not sums.any():
         return len(sums)
     # Originals that are copied unevenly count for less than their number.
-    least = 1 if predictions.groups is None else len(sums)
+    least = 1 if outcomes.groups is None else len(sums)
     effective = len(right) * (deviations @ deviations) / (sums @ sums)
-    return float(np.clip(effective, least, len(right) - predictions.n_copies))
+    return float(np.clip(effective, least, len(right) - outcomes.n_copies))
 
 
 def _wilson(share: float, n_rows: float) -> tuple[float, float]:

@@ -8,12 +8,11 @@ from typing import Any
 import numpy as np
 
 from hedgerow._runtime.jit import Floats, Ints
-from hedgerow.codebook import Encoder, Frame, as_frame
-from hedgerow.codebook.target import encode_target, target_cells
+from hedgerow.codebook import Frame, as_frame
+from hedgerow.codebook.target import target_cells
 from hedgerow.errors import DataError, quietly
-from hedgerow.estimators import Estimator
-from hedgerow.schema import fingerprint_of
-from hedgerow.tasks.recognition import MANY_REPEATS, Overlap, find_overlap
+from hedgerow.tasks.fitted import Fitted
+from hedgerow.tasks.recognition import MANY_REPEATS, Overlap, find_overlap, is_training_table
 
 _MOSTLY_REPEATS = 0.5
 
@@ -23,6 +22,7 @@ class GivenRows:
     """The labelled rows of a table, as a fitted model reads them."""
 
     frame: Frame
+    y: Any
     rows: Ints
     """Their indices in the table."""
     values: Floats
@@ -44,28 +44,25 @@ class GivenRows:
             return np.arange(len(self.rows))
         return np.flatnonzero(self.overlap.is_new)
 
-    def scored_table(self, y: Any) -> tuple[Frame, Any]:
+    def scored_table(self) -> tuple[Frame, Any]:
         """Those rows of the table, and their labels."""
-        rows = self.rows[self.scored]
+        rows, y = self.rows[self.scored], self.y
         labels = y if isinstance(y, str) else target_cells(self.frame, y)[0].data.take(rows)
         return self.frame.take(rows), labels
 
 
-def read_given(model: Estimator, X: Any, y: Any) -> GivenRows:
-    frame, schema = as_frame(X), model._fitted.schema
-    values, targets, _ = model._labelled(frame, y)
-    labelled = ~np.isnan(encode_target(schema.target, target_cells(frame, y)[0], model._hints()))
-    given = GivenRows(frame, np.flatnonzero(labelled), values, targets, model._model.used)
+def read_given(fitted: Fitted, X: Any, y: Any = None) -> GivenRows:
+    """``y`` defaults to the column with the target's name."""
+    frame, schema, y = as_frame(X), fitted.schema, fitted.target.name if y is None else y
+    values, targets, _, rows = fitted.labelled(frame, y)
+    given = GivenRows(frame, y, rows, values, targets, fitted.model.used)
     if len(given.features) < len(schema.features):
-        with (
-            suppress(DataError),
-            quietly(),
-        ):  # the columns that the model does not use may be absent
-            hints = replace(model._hints(), strict=False)
-            values = Encoder(schema).encode(frame, hints, model.n_jobs).compress(labelled, axis=1)
+        # The columns that the model does not use may be absent.
+        with suppress(DataError), quietly():
+            values = fitted.with_settings(strict=False).labelled(frame, y, all_features=True).values
             given = replace(given, values=values, features=range(len(schema.features)))
     if not schema.row_filters:
-        same = _has_fingerprint(model._model, values, targets)
+        same = is_training_table(schema, values, targets, fitted.model.used)
         overlap = Overlap(len(targets), np.zeros(len(targets), np.bool_)) if same else None
         return replace(given, overlap=overlap)
     filters = [each for each in schema.row_filters if {*each.features} <= {*given.features}]
@@ -77,12 +74,3 @@ def read_given(model: Estimator, X: Any, y: Any) -> GivenRows:
         overlap=next(filter(None, overlaps), None),
         are_recognisable=any(each.repeat_rate < _MOSTLY_REPEATS for each in filters),
     )
-
-
-def _has_fingerprint(model: Any, values: Floats, targets: Floats) -> bool:
-    """A model from a format 1 file knows its training rows only whole and in their order."""
-    columns = ((model.schema.features[feature], values[feature]) for feature in model.used)
-    same_ranges = all(
-        column.high is None or column.high == np.fmax.reduce(codes) for column, codes in columns
-    )
-    return same_ranges and fingerprint_of(targets) == model.schema.fingerprint

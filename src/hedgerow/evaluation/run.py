@@ -5,7 +5,6 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
-from sklearn.base import clone
 
 from hedgerow._runtime.jit import Floats, Ints
 from hedgerow._runtime.progress import task
@@ -15,70 +14,34 @@ from hedgerow.codebook.infer import infer_column
 from hedgerow.codebook.subset import subset_of
 from hedgerow.codebook.target import target_cells
 from hedgerow.errors import DataError, HedgerowError, count, notify, quietly, quote
-from hedgerow.estimators import Classifier, Estimator
 from hedgerow.evaluation import splits
-from hedgerow.evaluation.measures import Predictions, measure_classes, measure_numbers
-from hedgerow.evaluation.overlap import GivenRows, read_given
+from hedgerow.evaluation.measures import Outcomes, measure_classes, measure_numbers
+from hedgerow.evaluation.overlap import GivenRows
 from hedgerow.evaluation.results import Evaluation
 from hedgerow.schema import ORDERED_KINDS, UNSEEN, Kind
 from hedgerow.tasks.copies import find_copies
-from hedgerow.tasks.weights import restricted, weighting_for
+from hedgerow.tasks.fitted import Fitted
+from hedgerow.tasks.learner import Learner
 
 
-def evaluate(
-    model: Estimator,
+def cross_validate(
+    learner: Learner,
     X: Any,
     y: Any,
-    *,
     cv: Any = 10,
     groups: Any = None,
     time: Any = None,
     seed: int = 0,
 ) -> Evaluation:
-    """Score a model on rows that it has not seen. Print the result to read it.
-
-    Each fold fits a fresh copy, so all tuning and encoding happen inside the fold. Copies of a
-    row are never in training while it is held out, and count once as evidence.
-
-    Parameters
-    ----------
-    model
-        A hedgerow estimator. It is not changed.
-    X, y
-        As for ``fit``.
-    cv
-        The number of folds, or each row's fold. None scores a fitted model as it is, on those
-        of the rows that it was not trained on.
-    groups
-        A column's name, or a value for each row. Rows of one group are held out together, and
-        the column is not given to the model.
-    time
-        A column's name, or a date or number for each row. Each period is predicted from the
-        rows before it.
-    seed
-        For shuffling the rows into folds.
-
-    Examples
-    --------
-    >>> import hedgerow as hr
-    >>> result = hr.evaluate(hr.C45Classifier(), hr.load_example("penguins"), "species")
-    >>> result.accuracy > 0.9 > result.baseline, result.beats_baseline
-    (True, True)
-    """
-    if not isinstance(model, Estimator):
-        raise HedgerowError(f"evaluate takes a hedgerow estimator, not {quote(model)}.")
-    frame = as_frame(X)
+    """The arguments are those of ``hedgerow.evaluate``."""
     if (groups is not None) + (time is not None) + (cv is None or np.ndim(cv) > 0) > 1:
         raise HedgerowError("Give only one of groups, time, and cv=None or a fold for each row.")
-    if cv is None:
-        return score_fitted(model, read_given(model, frame, y), y)
-    model._check_parameters()
-    hints, are_classes = model._hints(), isinstance(model, Classifier)
+    frame, hints, are_classes = as_frame(X), learner.hints, learner.task == "classes"
     if isinstance(groups, str):
         hints = replace(
             hints, kinds={**(hints.kinds or {}), frame.names[frame.find([groups])[0]]: "ignore"}
         )
-    whole = learn(frame, y, "classes" if are_classes else "numbers", hints, None, model.n_jobs)
+    whole = learn(frame, y, learner.task, hints, None, learner.n_jobs)
     originals = _originals(whole.values, whole.schema.n_categories, whole.labels, are_classes)
     if np.ndim(cv):
         plan = splits.given(cv, frame.n_rows, whole.rows)
@@ -92,7 +55,7 @@ def evaluate(
         plan = splits.by_original(
             whole.labels, are_classes, splits.check_folds(cv), seed, originals
         )
-    return _cross_validate(model, whole, plan.minding_copies(originals))
+    return _score_folds(learner, whole, plan.minding_copies(originals))
 
 
 def _originals(
@@ -125,45 +88,42 @@ def _fold_keys(whole: Training, given: Any, role: str, hints: Hints) -> tuple[Fl
     return codes, cells.name
 
 
-def _cross_validate(model: Estimator, whole: Training, plan: splits.Splits) -> Evaluation:
+def _score_folds(learner: Learner, whole: Training, plan: splits.Splits) -> Evaluation:
     classes, pairs = whole.schema.classes, plan.pairs()
     whole = replace(whole, frame=whole.frame.cached())
-    said = np.zeros(len(whole.labels), np.int64)
+    predicted = np.zeros(len(whole.labels), np.int64)
     answers = np.zeros((len(whole.labels), max(1, len(classes))))
     sizes, moments = [], [clock.perf_counter()]
     with quietly(), task("Cross-validating", len(pairs)) as advance:
         for train, test in pairs:
-            subset, fitted = subset_of(whole, train), clone(model)
-            if isinstance(model, Classifier):
-                kept = subset.classes.tolist()
-                fitted.set_params(**restricted(model.class_weight, model.costs, classes, kept))
-            if isinstance(getattr(model, "k", None), int | np.integer):
-                fitted.k = min(fitted.k, len(train))
+            subset = subset_of(whole, train)
+            settings = learner.for_fold(classes, subset.classes.tolist(), len(train))
             # A fold has copies only if the whole table has, in which case the score says so.
-            fitted._adopt(fitted._fit_encoded(subset.training, plan.originals is not None))
-            winners, found = fitted._answer(subset.encode(whole, test), True)
-            said[test], answers[np.ix_(test, subset.classes)] = subset.classes[winners], found
-            sizes.append(fitted._size())
+            model = settings.fit(subset.training, plan.originals is not None)
+            winners, found = model.predict(subset.encode(whole, test), True, learner.n_jobs)
+            predicted[test], answers[np.ix_(test, subset.classes)] = subset.classes[winners], found
+            sizes.append(model.size)
             moments.append(clock.perf_counter())
             advance(1)
     tested: Ints = np.sort(np.concatenate([test for _, test in pairs]))
     groups, originals = (
         None if ids is None else ids[tested] for ids in (plan.groups, plan.originals)
     )
-    predictions = Predictions(
-        whole.labels[tested], said[tested], answers[tested], groups, plan.method, originals
+    outcomes = Outcomes(
+        whole.labels[tested], predicted[tested], answers[tested], groups, plan.method, originals
     )
-    result = _measure(model, classes, predictions)
+    result = _measure(learner, classes, outcomes)
     size = (float(np.mean([number for number, _ in sizes])), sizes[0][1])
     return replace(result, size=size, seconds=float(np.median(np.diff(moments))))
 
 
-def score_fitted(model: Estimator, given: GivenRows, y: Any) -> Evaluation:
-    schema, overlap, scored = model._model.schema, given.overlap, given.scored
+def score_fitted(fitted: Fitted, given: GivenRows) -> Evaluation:
+    """Score a model as it is, on those of the rows that it was not trained on."""
+    schema, overlap, scored = fitted.schema, given.overlap, given.scored
     if schema.classes and (given.targets == UNSEEN).all():
         raise DataError(
-            f"{target_cells(given.frame, y)[0].at(int(given.rows[0]))} is not a class of this "
-            "model, and nor is any other label."
+            f"{target_cells(given.frame, given.y)[0].at(int(given.rows[0]))} is not a class of "
+            "this model, and nor is any other label."
         )
     values, targets, features = (
         given.values.take(scored, axis=1),
@@ -173,13 +133,11 @@ def score_fitted(model: Estimator, given: GivenRows, y: Any) -> Evaluation:
     originals = _originals(
         values[features], schema.n_categories[features], targets, bool(schema.classes)
     )
-    predictions = Predictions(
-        targets, *model._answer(values, True), None, _announce_overlap(given), originals
-    )
-    result = _measure(model, schema.classes, predictions)
+    outcomes = Outcomes(targets, *fitted.predict(values), None, _announce_overlap(given), originals)
+    result = _measure(fitted.learner, schema.classes, outcomes)
     return replace(
         result,
-        size=model._size(),
+        size=fitted.model.size,
         n_training_rows=overlap.n_rows if overlap else 0,
         on_training_rows=given.are_all_training,
     )
@@ -205,11 +163,9 @@ def _announce_overlap(given: GivenRows) -> str:
     return f"the fitted model, leaving out {about}{left_out} that look like its own training rows"
 
 
-def _measure(model: Estimator, classes: tuple[Any, ...], predictions: Predictions) -> Evaluation:
-    if not isinstance(model, Classifier):
-        return measure_numbers(predictions)
-    known = predictions.targets[predictions.targets >= 0].astype(np.int64)
+def _measure(learner: Learner, classes: tuple[Any, ...], outcomes: Outcomes) -> Evaluation:
+    if not classes:
+        return measure_numbers(outcomes)
+    known = outcomes.targets[outcomes.targets >= 0].astype(np.int64)
     totals = np.bincount(known, minlength=len(classes)).astype(float)
-    return measure_classes(
-        predictions, classes, weighting_for(model.class_weight, model.costs, classes, totals)
-    )
+    return measure_classes(outcomes, classes, learner.weighting(classes, totals))

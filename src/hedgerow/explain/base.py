@@ -3,12 +3,18 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import singledispatch
 from html import escape
+from itertools import repeat
 from typing import Any
 
 from hedgerow._runtime.jit import Floats
+from hedgerow.codebook import as_frame
+from hedgerow.errors import DataError, quietly
 from hedgerow.io.text import aligned
 from hedgerow.schema import UNSEEN, Column, Schema, Value, plain_data, printable
+from hedgerow.tasks.fitted import Fitted
+from hedgerow.tasks.model import Model
 from hedgerow.tree import Condition
 
 _SHOWN_CLASSES = 8
@@ -53,6 +59,19 @@ def code_text(column: Column, code: float) -> str:
     return "missing" if unknown else column.text(code)
 
 
+def explained_rows(fitted: Fitted, X: Any, row: int | None = None) -> list[Row]:
+    """The rows of a table, or just one, as the model reads and answers them."""
+    frame = as_frame(X, one_row=True)
+    if row is not None and row not in range(frame.n_rows):
+        raise DataError(f"There is no row {row}: the rows run from 0 to {frame.n_rows - 1}.")
+    rows = range(frame.n_rows) if row is None else [row]
+    # The whole table is read, as other rows may settle how this one's dates are written.
+    with quietly():
+        values = fitted.encode(frame).take(rows, axis=1)
+    unseen = fitted.encoder.unseen_values(frame, values, rows)
+    return list(map(Row, repeat(fitted.schema), values.T.copy(), unseen, *fitted.predict(values)))
+
+
 @dataclass(frozen=True)
 class Check:
     """A condition beside the row's own value."""
@@ -75,15 +94,32 @@ def checks_text(checks: Sequence[Check], indent: str) -> list[str]:
 
 @dataclass(frozen=True, repr=False, kw_only=True)
 class Explanation:
-    """Print it to read it, or call ``to_dict`` for plain values that suit JSON."""
+    """The reason for one row's answer. Print it to read it.
+
+    Attributes
+    ----------
+    target : str
+        The name of what is predicted.
+    prediction : label or float
+    probabilities : dict
+        The probability of each class. It is empty for a numeric target.
+    unseen : dict
+        The row's values that training never saw, by column.
+    """
 
     target: str
     prediction: Value
     probabilities: dict[Value, float]
     unseen: dict[str, Any]
-    """The row's values that training never saw, by column."""
 
     def to_dict(self) -> dict[str, Any]:
+        """Give all the fields as plain values.
+
+        Returns
+        -------
+        dict
+            It suits ``json.dumps``. Dates, times and durations are text.
+        """
         return plain_data(self)
 
     def _reasons(self) -> list[str]:
@@ -99,3 +135,9 @@ class Explanation:
 
     def _repr_html_(self) -> str:
         return f"<pre>{escape(str(self))}</pre>"
+
+
+@singledispatch
+def explain_row(model: Model, row: Row, n_jobs: int | None) -> Explanation:
+    """Each kind of model registers its own."""
+    raise NotImplementedError

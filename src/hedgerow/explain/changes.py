@@ -20,7 +20,6 @@ from hedgerow.explain.base import Row
 from hedgerow.schema import SECONDS_A_DAY, Column, Value, printable
 from hedgerow.tree import Condition, Node, Tree
 from hedgerow.tree.condition import merged
-from hedgerow.tree.predict import predict
 
 _BUDGET = 100_000
 """Changed rows to try."""
@@ -72,7 +71,7 @@ def fewest_changes(tree: Tree, row: Row) -> Counterfactual | None:
         changes.append(
             Change(column.name, str(part), row.value(column), row.text(column), column.value(code))
         )
-    winner = predict(tree.router, codes[:, None].copy(), False, 1)[0][0]
+    winner = tree.predict(codes[:, None].copy(), False, 1).classes[0]
     return Counterfactual(tuple(changes), row.schema.classes[winner], proven)
 
 
@@ -88,12 +87,12 @@ def _effort(part: Condition, code: float) -> float:
     return max(part.above - code, code - part.up_to) / (column.high - column.low or 1)
 
 
-def _ways_on(node: Node) -> Iterator[tuple[Node, Condition | None, bool]]:
+def _ways_on(tree: Tree, node: Node) -> Iterator[tuple[Node, Condition | None, bool]]:
     """A node's branches, and the categories that stop at it. The flag says if the way ends."""
     steps = [(child, child.condition) for child in node.branches]
     yield from ((child, step, child.is_leaf) for child, step in steps)
     first = steps[0][1]
-    if first and first.codes and not node.tree.unseen_as_missing:
+    if first and first.codes and not tree.unseen_as_missing:
         taken = {code for _, step in steps if step for code in step.codes or ()}
         if others := tuple(
             code for code in range(len(first.feature.categories)) if code not in taken
@@ -110,10 +109,10 @@ def _nearest_other_answer(tree: Tree, row: Row) -> Wanted | None:
     while queue:
         _, _, _, node, conditions, unmet, ends = heapq.heappop(queue)
         if ends:
-            if unmet and tree.router.outputs[node.index] != row.winner:
+            if unmet and tree.answers.classes[node.index] != row.winner:
                 return unmet
             continue
-        for child, step, stops in _ways_on(node):
+        for child, step, stops in _ways_on(tree, node):
             path = merged(conditions, step)
             if all(part.above < part.up_to and part.codes != () for part in path):
                 unmet = tuple(part for part in path if not _meets(part, row.code(part.feature)))
@@ -140,7 +139,7 @@ def _try_smaller(tree: Tree, row: Row, used: list[Column], size: int) -> tuple[W
             values: Floats = np.repeat(row.codes[:, None], picks.shape[1], axis=1)
             for column, picked in zip(columns, picks, strict=True):
                 values[row.schema.feature_index[column.name]] = np.take(codes[column], picked)
-            if (changed := predict(tree.router, values, False, 1)[0] != row.winner).any():
+            if (changed := tree.predict(values, False, 1).classes != row.winner).any():
                 first = picks[:, changed.argmax()]
                 return tuple(
                     options[column][pick] for column, pick in zip(columns, first, strict=True)

@@ -7,7 +7,7 @@ import numpy as np
 
 from hedgerow._runtime.jit import Floats, Ints
 from hedgerow.errors import count
-from hedgerow.explain.base import Explanation, Row, code_text
+from hedgerow.explain.base import Explanation, Row, code_text, explain_row
 from hedgerow.io.text import aligned
 from hedgerow.neighbors.model import Neighbors
 from hedgerow.schema import Value, printable
@@ -31,13 +31,25 @@ class Case:
 
 @dataclass(frozen=True, repr=False, kw_only=True)
 class NeighborsExplanation(Explanation):
+    """The training rows that answered, beside the fields of every ``Explanation``.
+
+    Attributes
+    ----------
+    k : int
+    values, texts : dict
+        The row's own values by column, and the same as they are printed.
+    neighbors : tuple of Case
+        The nearest first, each with ``row``, ``identifiers``, ``target``, ``distance``, ``vote``,
+        ``values`` and ``distance_shares``. There are more than k where rows tie with the k-th.
+    distance_shares : dict
+        Each column's share of the distance to a neighbour, averaged by vote. The largest first.
+    """
+
     k: int
     values: dict[str, Any]
     texts: dict[str, str]
     neighbors: tuple[Case, ...]
-    """The nearest first. There are more than k where rows tie with the k-th."""
     distance_shares: dict[str, float]
-    """Each column's share of the distance to a neighbour, averaged by vote. The largest first."""
 
     def _reasons(self) -> list[str]:
         columns, shown = list(self.distance_shares)[:_SHOWN_COLUMNS], self.neighbors[:_SHOWN_CASES]
@@ -81,7 +93,9 @@ class NeighborsExplanation(Explanation):
         return lines
 
 
-def explain_neighbors(model: Neighbors, row: Row, n_jobs: int | None) -> NeighborsExplanation:
+@explain_row.register
+def _explain(model: Neighbors, row: Row, n_jobs: int | None) -> NeighborsExplanation:
+    model = model.around(row.codes)
     rows, distances, votes = voters(model, row.codes, n_jobs)
     space, classes = model.choices.space, model.schema.classes
     columns = [model.schema.features[line] for line in model.used]

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from hedgerow.explain.base import Check, Explanation, Row, checks_text
+from hedgerow.explain.base import Check, Explanation, Row, checks_text, explain_row
 from hedgerow.rules import RuleList
 from hedgerow.schema import Value, printable
 from hedgerow.tree.text import counts_text
@@ -19,9 +19,19 @@ class Fired:
 
 @dataclass(frozen=True, repr=False, kw_only=True)
 class RulesExplanation(Explanation):
+    """The rules that a row meets, beside the fields of every ``Explanation``.
+
+    Attributes
+    ----------
+    decided_by : int
+        The number of the deciding rule, from 1.
+    fired : tuple of Fired
+        Each with ``number``, ``conditions``, ``output`` and ``counts``. The first decided. The
+        default rule is listed only if no other fired.
+    """
+
     decided_by: int
     fired: tuple[Fired, ...]
-    """The first decided. The default rule is listed only if no other fired."""
 
     def _reasons(self) -> list[str]:
         first, *others = self.fired
@@ -44,7 +54,8 @@ class RulesExplanation(Explanation):
         return lines
 
 
-def explain_rules(model: RuleList, row: Row) -> RulesExplanation:
+@explain_row.register
+def _explain(model: RuleList, row: Row, n_jobs: int | None) -> RulesExplanation:
     met = [place for place, rows in enumerate(model.met(row.codes[:, None])) if rows[0]]
     fired = [
         Fired(

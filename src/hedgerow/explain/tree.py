@@ -4,7 +4,7 @@ import math
 from dataclasses import dataclass
 
 from hedgerow.errors import count
-from hedgerow.explain.base import Check, Explanation, Row, checks_text
+from hedgerow.explain.base import Check, Explanation, Row, checks_text, explain_row
 from hedgerow.explain.changes import Counterfactual, fewest_changes
 from hedgerow.schema import Value, printable
 from hedgerow.tree import Condition, Node, Tree
@@ -29,10 +29,19 @@ class Path:
 
 @dataclass(frozen=True, repr=False, kw_only=True)
 class TreeExplanation(Explanation):
+    """A row's way through a tree, beside the fields of every ``Explanation``.
+
+    Attributes
+    ----------
+    paths : tuple of Path
+        Each with its ``share`` of the row, ``conditions``, ``output``, ``counts`` and
+        ``probabilities``. The largest share is first, and the answer is their weighted mean.
+    counterfactual : Counterfactual or None
+        The fewest ``changes`` that would change the answer. None if none can.
+    """
+
     paths: tuple[Path, ...]
-    """The largest share first. The answer is their probabilities, weighted by share."""
     counterfactual: Counterfactual | None
-    """The fewest changes that would change the answer. None if none can."""
 
     def _reasons(self) -> list[str]:
         several, lines = len(self.paths) > 1, []
@@ -62,10 +71,11 @@ class TreeExplanation(Explanation):
         ]
 
 
-def explain_tree(tree: Tree, row: Row) -> TreeExplanation:
+@explain_row.register
+def _explain(tree: Tree, row: Row, n_jobs: int | None) -> TreeExplanation:
     _, nodes, shares = tree.endings(row.codes[:, None])
     paths = [
-        _path(Node(tree, node), share, row)
+        _path(tree.node(node), share, row)
         for node, share in zip(nodes.tolist(), shares.tolist(), strict=True)
     ]
     paths.sort(key=lambda path: -path.share)

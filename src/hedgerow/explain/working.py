@@ -1,20 +1,28 @@
 """A tree's working, for teaching: every candidate test at every node, and why one won."""
 
 from dataclasses import dataclass
-from typing import Any
+from functools import singledispatch
+from typing import Any, cast
 
 import numpy as np
 
-from hedgerow.errors import DataError
+from hedgerow.codebook import Frame, as_frame
+from hedgerow.codebook.learn import read_weights
+from hedgerow.errors import DataError, HedgerowError
 from hedgerow.io.text import aligned
 from hedgerow.schema import Value, plain_data, printable
 from hedgerow.tasks.decisions import EPSILON
+from hedgerow.tasks.fitted import Fitted
+from hedgerow.tasks.learner import Learner
+from hedgerow.tasks.recognition import is_training_table
 from hedgerow.tree import Node, Tree
+from hedgerow.tree.arrivals import Arrivals
 from hedgerow.tree.evidence import as_sample_weights
+from hedgerow.tree.fit import samples_for
 from hedgerow.tree.grow.grower import candidates_at_root
 from hedgerow.tree.grow.settings import BY_C45, BY_GAIN, GrowSettings
 from hedgerow.tree.grow.workspace import Samples
-from hedgerow.tree.prune.reduced_error import branch_rows
+from hedgerow.tree.learners import TreeLearner
 from hedgerow.tree.text import counts_text
 
 
@@ -41,11 +49,28 @@ class Step:
 
 @dataclass(frozen=True, repr=False)
 class Working:
+    """Why each split of a tree won. Print it to read it.
+
+    Attributes
+    ----------
+    steps : tuple of Step
+        One for each split, in the order of the printed tree, with its ``path``, ``counts``,
+        ``entropy``, ``candidates``, ``winner`` and ``reason``.
+    priced : bool
+        Whether gains are net of C4.5's penalty for describing a split.
+    """
+
     steps: tuple[Step, ...]
-    """One for each node that tests something, in the order of the printed tree."""
     priced: bool
 
     def to_dict(self) -> dict[str, Any]:
+        """Give all the steps as plain values.
+
+        Returns
+        -------
+        dict
+            It suits ``json.dumps``.
+        """
         return plain_data(self)
 
     def __repr__(self) -> str:
@@ -86,39 +111,62 @@ def step_text(step: Step) -> str:
     return f"  entropy {step.entropy:.3f}\n{aligned(rows, '<>>><', '  ')}\n  {step.reason}"
 
 
-def working(tree: Tree, samples: Samples, settings: GrowSettings, max_depth: int | None) -> Working:
-    """Score the columns again, with the grower's own kernels, on the rows at each node."""
-    steps = []
-    stack = [(tree.root, "All rows", np.arange(len(samples.labels)), samples.weights)]
-    while stack:
-        node, path, rows, weights = stack.pop()
+def working(
+    fitted: Fitted, X: Any, y: Any = None, sample_weight: Any = None, max_depth: int | None = None
+) -> Working:
+    """Score the features again, with the grower's own kernels, on the rows at each node."""
+    return _working(fitted.learner, fitted, as_frame(X), y, sample_weight, max_depth)
+
+
+@singledispatch
+def _working(learner: Learner, *_arguments: Any) -> Working:
+    raise HedgerowError(f"Only trees have working, and this is a {learner.name}.")
+
+
+@_working.register
+def _tree_working(
+    learner: TreeLearner,
+    fitted: Fitted,
+    frame: Frame,
+    y: Any,
+    sample_weight: Any,
+    max_depth: int | None,
+) -> Working:
+    tree, schema = cast(Tree, fitted.model), fitted.schema
+    values, labels, weights, _ = fitted.labelled(frame, y, sample_weight, all_features=True)
+    if not is_training_table(schema, values, labels, range(len(values))):
+        raise DataError(
+            "The working needs the very table that the tree was trained on, and this is another."
+        )
+    total = float(read_weights(frame, sample_weight, learner.hints).sum())
+    settings = learner.recipe(schema, total, float(weights.min())).settings
+    settings = settings._replace(choice=BY_GAIN) if tree.by_gain else settings
+    codes = labels.astype(np.int64)
+    totals = np.bincount(codes, weights, len(schema.classes)).astype(float)
+    weights = weights * learner.weighting(schema.classes, totals).training_weights[codes]
+
+    arrivals, steps, paths = Arrivals(tree, values), [], {0: "All rows"}
+    for node in tree.depth_first():
         if node.is_leaf or (max_depth is not None and node.depth >= max_depth):
             continue
-        here = samples._replace(
-            values=samples.values.take(rows, axis=1), labels=samples.labels[rows]
-        ).weighted(weights)
-        if not len(here.labels):
+        span, rows, owners = arrivals.below(node.index)
+        evidence = weights[rows] * np.bincount(owners, arrivals.shares[span]) / tree.row_weight
+        here = samples_for(schema, values.take(rows, axis=1), labels[rows], evidence)
+        if not evidence.any():
             raise DataError(
-                "No row reaches one of the tree's tests, so this is not its training table."
+                "No row reaches one of the tree's splits, so this is not its training table."
             )
-        steps.append(_step(node, path, here, settings))
-        for child, places, parts in branch_rows(tree, node.index, samples.values, rows, weights)[1]:
-            below = Node(tree, child)
-            stack.append(
-                (
-                    below,
-                    str(below.condition) if node.is_root else f"{path}, {below.condition}",
-                    rows[places],
-                    parts,
-                )
-            )
+        path = paths.pop(node.index)
+        steps.append(_step(tree, node, path, here.weighted(evidence), settings))
+        above = "" if node.is_root else f"{path}, "
+        paths |= {child.index: f"{above}{child.condition}" for child in node.branches}
     return Working(
         tuple(steps),
         settings.priced and any(" " in item.test for step in steps for item in step.candidates),
     )
 
 
-def _step(node: Node, path: str, samples: Samples, settings: GrowSettings) -> Step:
+def _step(tree: Tree, node: Node, path: str, samples: Samples, settings: GrowSettings) -> Step:
     found, winner, floor = candidates_at_root(samples, settings)
     schema, candidates = node.tree.schema, []
     for line in np.flatnonzero(found["offered"]):
@@ -150,7 +198,7 @@ def _step(node: Node, path: str, samples: Samples, settings: GrowSettings) -> St
             else "."
         )
     evidence = np.bincount(samples.labels, samples.weights, samples.n_classes).astype(float)
-    counts = as_sample_weights(evidence, node.tree.row_weight)
+    counts = as_sample_weights(evidence, tree.row_weight)
     shares = counts[counts > 0] / counts.sum()
     entropy = float(0.0 - shares @ np.log2(shares))
     return Step(

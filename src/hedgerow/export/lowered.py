@@ -7,16 +7,20 @@ A *fork* takes all its steps, each with a share of the row. A step leads to a no
 """
 
 import math
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from functools import singledispatch
+from typing import NamedTuple
 
 import numpy as np
 
 from hedgerow._runtime.jit import Floats
 from hedgerow.codebook import Hints
+from hedgerow.errors import HedgerowError
 from hedgerow.export.inputs import Input, input_for
 from hedgerow.rules import RuleList
 from hedgerow.schema import UNSEEN, Value, plain_label
-from hedgerow.tasks.decisions import payoffs_of
+from hedgerow.tasks.decisions import Answers, payoffs_of
+from hedgerow.tasks.model import Model
 from hedgerow.tree import Condition, Tree
 from hedgerow.tree.arrays import LEAF
 
@@ -63,34 +67,42 @@ class _Graph:
         return len(self.nodes) - 1
 
 
-def lower(model: Tree | RuleList, hints: Hints) -> Lowered:
+class _Entry(NamedTuple):
+    """Where a model's graph starts, and the answers that it leads to."""
+
+    start: int
+    answers: Answers
+    premises: tuple[tuple[Condition, ...], ...] = ()
+
+
+def lower(model: Model, hints: Hints) -> Lowered:
     schema, graph = model.schema, _Graph()
     # ONNX needs one column to count rows by.
-    lines = model.used or list(range(min(1, len(schema.features))))
-    places = {line: place for place, line in enumerate(lines)}
-    if isinstance(model, Tree):
-        start, sources = _lower_tree(model, places, graph)
-        probabilities, outputs = model.probabilities[sources], model.router.outputs[sources]
-    else:
-        start = _lower_rules(model, places, graph)
-        probabilities = model.probabilities
-        outputs = model.outputs
-    order = np.argsort(np.array(schema.classes, object))
-    ranks = np.argsort(order)
-    parts = (
-        [probabilities, probabilities @ payoffs_of(model.costs)]
-        if len(model.costs)
-        else [probabilities]
+    features = model.used or list(range(min(1, len(schema.features))))
+    start, answers, premises = _lower(
+        model, {feature: index for index, feature in enumerate(features)}, graph
     )
+    order = np.argsort(np.array(schema.classes, object))
+    ranks, parts = np.argsort(order), [answers.probabilities]
+    if len(answers.costs):
+        parts.append(answers.probabilities @ payoffs_of(answers.costs))
     return Lowered(
-        tuple(input_for(schema.features[line], hints) for line in lines),
+        tuple(input_for(schema.features[feature], hints) for feature in features),
         start,
         tuple(graph.nodes),
-        tuple(plain_label(schema.classes[place]) for place in order),
+        tuple(plain_label(schema.classes[code]) for code in order),
         tuple(ranks.tolist()),
         np.hstack([part[:, order] for part in parts]),
-        tuple(ranks[outputs].tolist()),
-        model.premises if isinstance(model, RuleList) else (),
+        tuple(ranks[answers.classes].tolist()),
+        premises,
+    )
+
+
+@singledispatch
+def _lower(model: Model, places: dict[int, int], graph: _Graph) -> _Entry:
+    raise HedgerowError(
+        "A nearest-neighbours model cannot be exported: it is its training rows. Ship the "
+        "model file, if those rows may be shared, or train a tree or rules."
     )
 
 
@@ -107,8 +119,9 @@ def _category_steps(targets: dict[int, int], otherwise: int) -> tuple[Step, ...]
     return (*steps, (math.inf, otherwise))
 
 
-def _lower_tree(tree: Tree, places: dict[int, int], graph: _Graph) -> tuple[int, list[int]]:
-    """Each test is followed by the fork for its gaps. Also gives each answer's tree node."""
+@_lower.register
+def _lower_tree(tree: Tree, places: dict[int, int], graph: _Graph) -> _Entry:
+    """Each test is followed by the fork for its gaps."""
     records, members, shares = tree.arrays.nodes, tree.arrays.members, tree.shares.tolist()
     inner = records["column"] != LEAF
     sources = np.flatnonzero(~inner).tolist()
@@ -132,10 +145,13 @@ def _lower_tree(tree: Tree, places: dict[int, int], graph: _Graph) -> tuple[int,
         graph.add(
             GraphNode(FORK, fork, tuple((shares[child], targets[child]) for child in children))
         )
-    return targets[0], sources
+    return _Entry(
+        targets[0], replace(tree.answers, probabilities=tree.answers.probabilities[sources])
+    )
 
 
-def _lower_rules(model: RuleList, places: dict[int, int], graph: _Graph) -> int:
+@_lower.register
+def _lower_rules(model: RuleList, places: dict[int, int], graph: _Graph) -> _Entry:
     """From the last rule back: a condition that fails leads to the next rule."""
     start = ~(len(model.premises) - 1)
     for number in range(len(model.premises) - 2, -1, -1):
@@ -160,4 +176,4 @@ def _lower_rules(model: RuleList, places: dict[int, int], graph: _Graph) -> int:
             start = graph.add(
                 GraphNode(places[model.schema.feature_index[part.column]], on_gap, steps)
             )
-    return start
+    return _Entry(start, model.answers, model.premises)

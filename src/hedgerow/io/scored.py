@@ -15,10 +15,8 @@ import pyarrow.compute as pc
 
 from hedgerow._runtime.threads import ThreadPool, slices
 from hedgerow.errors import HedgerowError, notify
-from hedgerow.estimators import Classifier, Estimator
 from hedgerow.io.atomic import replacing
 from hedgerow.io.cells import as_text, pandas_cells
-from hedgerow.schema import plain_label
 
 _FORMATS = {
     ".parquet": "parquet",
@@ -37,19 +35,8 @@ _TICKS_PER_SECOND = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}
 _CELLS_PER_PIECE = 1 << 20
 
 
-def scored(model: Estimator, table: pa.Table, found: tuple[Any, Any]) -> pa.Table:
-    """The table, then ``prediction`` and ``p_<class>`` for each class, from the model's answers."""
-    winners, answers = found
-    added = {"prediction": answers[:, 0]}
-    if isinstance(model, Classifier):
-        labels = model._labels
-        labels = (
-            np.array(list(map(plain_label, labels.tolist())), object)
-            if labels.dtype.kind in "OMm"
-            else labels
-        )
-        added = {"prediction": pa.array(labels).take(winners)}
-        added |= {f"p_{as_text(labels[index])}": answers[:, index] for index in model._sorted}
+def scored(table: pa.Table, added: dict[str, Any]) -> pa.Table:
+    """The table with the added columns after its own, under names that it does not have."""
     suffix = ""
     while any(name + suffix in table.column_names for name in added):
         suffix += "_new"

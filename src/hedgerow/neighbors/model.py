@@ -1,7 +1,8 @@
-"""A finished neighbours model: the training rows, and how they are compared and polled."""
+"""A finished neighbours model: the training rows, and how they are compared and vote."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -11,6 +12,7 @@ from hedgerow.neighbors.space import Space
 from hedgerow.neighbors.voting import Voting
 from hedgerow.schema import Schema, printable
 from hedgerow.tasks.decisions import decide_all, payoffs_of
+from hedgerow.tasks.model import Predictions
 
 _SHOWN_WEIGHTS = 12
 
@@ -64,15 +66,36 @@ class Neighbors:
             )
         return self._votings[0]
 
-    def answers(self, values: Floats, n_jobs: int | None) -> tuple[Ints, Floats]:
-        choices = self.choices
-        return self.decided(
-            *self.voting(n_jobs).answers(values, choices.k, choices.weights == "distance", n_jobs)
-        )
+    importance_meaning: ClassVar[str] = "weight in the distance"
+    sizes: ClassVar[tuple[tuple[int, float], ...]] = ()
 
-    def decided(self, winners: Ints, answers: Floats) -> tuple[Ints, Floats]:
+    @property
+    def importances(self) -> Floats:
+        weights = self.choices.feature_weights * (self.choices.space.factors > 0)
+        return weights / (weights.sum() or 1)
+
+    @property
+    def size(self) -> tuple[int, str]:
+        return self.choices.k, "neighbours"
+
+    def settings(self) -> dict[str, Any]:
+        return {
+            "k": self.choices.k,
+            "p": self.choices.space.p,
+            "weights": self.choices.weights,
+            "scale": self.choices.scale,
+            "feature_weights": self.schema.by_column(self.choices.feature_weights),
+            "k_scores": dict(enumerate(self.choices.curve.tolist(), 1)),
+        }
+
+    def predict(self, values: Floats, with_probabilities: bool, n_jobs: int | None) -> Predictions:
+        k, weighted = self.choices.k, self.choices.weights == "distance"
+        return self.decided(*self.voting(n_jobs).answers(values, k, weighted, n_jobs))
+
+    def decided(self, winners: Ints, answers: Floats) -> Predictions:
         """With costs, the least expected cost decides instead of the vote."""
-        return decide_all(answers, payoffs_of(self.costs)) if len(self.costs) else winners, answers
+        cheapest = decide_all(answers, payoffs_of(self.costs)) if len(self.costs) else winners
+        return Predictions(cheapest, answers)
 
     @property
     def n_rows(self) -> int:
@@ -89,6 +112,9 @@ class Neighbors:
         return self
 
     def __repr__(self) -> str:
+        return "\n".join(self.text_lines())
+
+    def text_lines(self) -> Iterator[str]:
         choices, p = self.choices, self.choices.space.p
         metric = {1: "Manhattan", 2: "Euclidean", np.inf: "largest difference"}.get(p, "Minkowski")
         settings = {
@@ -110,7 +136,7 @@ class Neighbors:
                 f"{copies if choices.n_copies else ''}. "
                 "It guided these choices, so it flatters them."
             )
-        return "\n".join(lines)
+        return iter(lines)
 
     def _weights_text(self) -> str:
         weights = self.choices.feature_weights

@@ -8,22 +8,25 @@
 
 from dataclasses import dataclass, replace
 from itertools import compress
+from typing import ClassVar
 
 import numpy as np
 
 from hedgerow._runtime.jit import Flags, Floats
 from hedgerow._runtime.progress import task
 from hedgerow._runtime.threads import ThreadPool
-from hedgerow.rules.model import Premise, RuleList
+from hedgerow.codebook import Training
+from hedgerow.rules.model import Premise, RuleList, smoothed
 from hedgerow.rules.rowsets import Bits, RowSets
 from hedgerow.rules.rule import paths
 from hedgerow.schema import Schema
-from hedgerow.tasks.decisions import EPSILON
+from hedgerow.tasks.decisions import EPSILON, Answers
+from hedgerow.tasks.learner import ClassLearner, check_whole
 from hedgerow.tasks.weights import Weighting
-from hedgerow.tree import Tree
-from hedgerow.tree.evidence import Evidence, as_sample_weights
-from hedgerow.tree.fit import fit_nodes, two_way
+from hedgerow.tree.evidence import Evidence, as_sample_weights, evidence_in
+from hedgerow.tree.fit import fit_nodes, samples_of, two_way
 from hedgerow.tree.grow.workspace import Samples
+from hedgerow.tree.model import textbook_tree
 from hedgerow.tree.prune.cost_complexity import within_budget
 
 _Z = 0.6744897501960817
@@ -43,7 +46,25 @@ class _Candidate:
     rate: float
 
 
-def learn_rules(
+@dataclass(frozen=True, kw_only=True, eq=False)
+class RuleLearner(ClassLearner):
+    name: ClassVar[str] = "RuleClassifier"
+    model_kind: ClassVar[str] = "rules"
+
+    max_rules: int | None = None
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        check_whole("max_rules", self.max_rules, 0)
+
+    def fit(self, training: Training, may_have_copies: bool = True) -> RuleList:
+        evidence = evidence_in(samples_of(training), may_have_copies)
+        weighting = self.weighting(training.schema.classes, training.totals)
+        with ThreadPool(self.n_jobs, training.values.size) as pool:
+            return _learn_rules(training.schema, evidence, weighting, self.max_rules, pool)
+
+
+def _learn_rules(
     schema: Schema,
     evidence: Evidence,
     weighting: Weighting,
@@ -68,7 +89,9 @@ def learn_rules(
         waiting = waiting & ~rows
     premises = (*(rule.premise for rule in kept), ())
     weights = as_sample_weights(np.array(counts), row_weight)
-    return RuleList(schema, premises, weights, weighting.costs, row_weight)
+    return RuleList(
+        schema, premises, weights, Answers(smoothed(weights / row_weight), weighting.costs)
+    )
 
 
 def _paths(
@@ -76,10 +99,11 @@ def _paths(
 ) -> list[tuple[Premise, int]]:
     nodes = fit_nodes(two_way(schema), schema, samples, weighting, pool)
     tree = within_budget(
-        Tree(schema, nodes._replace(counts=nodes.counts * weighting.cost_weights)), _MOST_PATHS
+        textbook_tree(schema, nodes._replace(counts=nodes.counts * weighting.cost_weights)),
+        _MOST_PATHS,
     )
     return [
-        (premise, int(tree.router.outputs[leaf.index])) for leaf, premise in paths(tree) if premise
+        (premise, int(tree.answers.classes[leaf.index])) for leaf, premise in paths(tree) if premise
     ]
 
 

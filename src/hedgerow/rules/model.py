@@ -3,19 +3,29 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any, ClassVar
 
 import numpy as np
 
 from hedgerow._runtime.jit import Flags, Floats, Ints
 from hedgerow._runtime.threads import ThreadPool, slices
+from hedgerow.errors import count
 from hedgerow.rules.rule import Rule, Rules
 from hedgerow.schema import Schema
-from hedgerow.tasks.decisions import decide_all, payoffs_of
+from hedgerow.tasks.decisions import Answers
+from hedgerow.tasks.model import Predictions
 from hedgerow.tree import Condition
 
 Premise = tuple[Condition, ...]
 
 _ROWS_PER_TASK = 1 << 16
+
+
+def smoothed(counts: Floats) -> Floats:
+    """Each rule's class probabilities: its counts, with one more row shared like the table's."""
+    totals = counts.sum(axis=0)
+    prior = (totals + (totals > 0) / np.count_nonzero(totals)) / (counts.sum() + 1)
+    return (counts + prior) / (counts.sum(axis=1, keepdims=True) + 1)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -24,22 +34,26 @@ class RuleList:
     premises: tuple[Premise, ...]
     """The last is empty: it is the default rule."""
     counts: Floats
-    """The class weights of the training rows that each rule decides."""
-    costs: Floats
-    row_weight: float = 1.0
-    """The weight in the counts that is one row of evidence: above 1 if rows had copies."""
+    """The weight of each class among the training rows that each rule decides."""
+    answers: Answers
 
-    @cached_property
-    def probabilities(self) -> Floats:
-        """Each rule's counts, with one more row shared out like the whole table's."""
-        counts = self.counts / self.row_weight
-        totals = counts.sum(axis=0)
-        prior = (totals + (totals > 0) / max(1, np.count_nonzero(totals))) / (counts.sum() + 1)
-        return (counts + prior) / (counts.sum(axis=1, keepdims=True) + 1)
+    importance_meaning: ClassVar[str] = "use in rules, by the rows that each rule decides"
+    sizes: ClassVar[tuple[tuple[int, float], ...]] = ()
 
-    @cached_property
-    def outputs(self) -> Ints:
-        return decide_all(self.probabilities, payoffs_of(self.costs))
+    @property
+    def size(self) -> tuple[int, str]:
+        return len(self.premises), "rules"
+
+    def text_lines(self) -> Iterator[str]:
+        yield f"{count(len(self.premises), 'rule')}; the first that a row meets decides:"
+        yield from str(self).split("\n")
+
+    def settings(self) -> dict[str, Any]:
+        return {}
+
+    def predict(self, values: Floats, with_probabilities: bool, n_jobs: int | None) -> Predictions:
+        deciding = self.deciding_rules(values, n_jobs)
+        return Predictions(self.answers.classes[deciding], self.answers.probabilities[deciding])
 
     @cached_property
     def used(self) -> list[int]:
@@ -65,9 +79,9 @@ class RuleList:
         classes = self.schema.classes
         figures = zip(
             self.premises,
-            self.outputs,
+            self.answers.classes,
             self.counts.tolist(),
-            self.probabilities.tolist(),
+            self.answers.probabilities.tolist(),
             strict=True,
         )
         return Rules(

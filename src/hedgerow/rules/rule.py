@@ -16,11 +16,25 @@ from hedgerow.tree.text import counts_text
 
 @dataclass(frozen=True, repr=False)
 class Rule:
+    """One rule, which prints as a sentence.
+
+    Attributes
+    ----------
+    conditions : tuple of Condition
+        At most one for each column. A default rule has none.
+    premise : str
+        The conditions in words.
+    counts : dict
+        The weight of each class among the training rows that the rule decides.
+    probabilities : dict
+        The probability that it gives each class.
+    output : label
+        The class that it answers.
+    """
+
     conditions: tuple[Condition, ...]
-    """At most one for each column. A default rule has none."""
     output: Value
     counts: dict[Value, float]
-    """The weight of each class among the training rows that this rule decides."""
     probabilities: dict[Value, float]
 
     @property
@@ -84,9 +98,3 @@ def paths(tree: Tree) -> Iterator[tuple[Node, tuple[Condition, ...]]]:
         if node.is_leaf:
             yield node, conditions
         stack += [(child, merged(conditions, child.condition)) for child in reversed(node.branches)]
-
-
-def rules_of_tree(tree: Tree) -> Rules:
-    return Rules(
-        [Rule(path, leaf.output, leaf.counts, leaf.probabilities) for leaf, path in paths(tree)]
-    )

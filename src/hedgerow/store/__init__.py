@@ -3,65 +3,79 @@
 A file is untrusted. Kernels check no bounds, so every index is checked here first.
 """
 
-from dataclasses import asdict, dataclass
+from dataclasses import asdict
+from functools import singledispatch
 from typing import Any
 
 from hedgerow._version import __version__
-from hedgerow.errors import ModelFileError
+from hedgerow.errors import HedgerowError, ModelFileError
 from hedgerow.io.atomic import PathLike
-from hedgerow.neighbors.model import Neighbors
-from hedgerow.rules import RuleList
+from hedgerow.neighbors.learners import NeighborsLearner, VotingNeighborsLearner
+from hedgerow.rules.learn import RuleLearner
 from hedgerow.store import migrate, neighbors, parameters, row_sketch, rules, schema, tree
 from hedgerow.store.archive import open_archive, write_archive
 from hedgerow.store.checks import field, items, require
+from hedgerow.tasks.fitted import Fitted
+from hedgerow.tasks.learner import Learner
+from hedgerow.tasks.model import Model
 from hedgerow.tasks.scorecard import Scorecard
-from hedgerow.tree import Tree
+from hedgerow.tree.learners import C45Learner, ID3Learner, SelfSizingLearner
 
 FORMAT = "hedgerow"
 VERSION = 2
 INDEX = "index.hedgerow"
 """The file in a folder of shards that lists them."""
 
-Model = Tree | RuleList | Neighbors
-
-_KINDS: dict[str, tuple[type, Any]] = {
-    "tree": (Tree, tree),
-    "rules": (RuleList, rules),
-    "neighbors": (Neighbors, neighbors),
+LEARNERS: dict[str, type[Learner]] = {
+    learner.name: learner
+    for learner in (
+        SelfSizingLearner,
+        C45Learner,
+        ID3Learner,
+        RuleLearner,
+        VotingNeighborsLearner,
+        NeighborsLearner,
+    )
 }
+_KINDS: dict[str, Any] = {"tree": tree, "rules": rules, "neighbors": neighbors}
+"""Each module has ``pack`` and ``unpack``."""
 
 
-@dataclass(frozen=True)
-class Saved:
-    estimator: str
-    parameters: dict[str, Any]
-    model: Model
-    scorecard: Scorecard | None
-    shards: dict[str, Any] | None = None
-    """For the index of a model in shards: its k, and the files that hold its rows."""
+def save(fitted: Fitted, path: PathLike) -> None:
+    save_model(fitted.model, fitted, path)
 
 
-def save(path: PathLike, saved: Saved) -> None:
-    kind = next(kind for kind, (cls, _) in _KINDS.items() if isinstance(saved.model, cls))
-    details, arrays = _KINDS[kind][1].pack(saved.model)
-    sketch, filters = row_sketch.pack(saved.model.schema)
+@singledispatch
+def save_model(model: Model, fitted: Fitted, path: PathLike) -> None:
+    """A model that takes more than one file registers its own way."""
+    write(fitted, path)
+
+
+def write(fitted: Fitted, path: PathLike, shards: dict[str, Any] | None = None) -> None:
+    """``shards`` is for the index of a model in shards: its k, and the files that hold its rows."""
+    learner = fitted.learner
+    details, arrays = _KINDS[learner.model_kind].pack(fitted.model)
+    sketch, filters = row_sketch.pack(fitted.schema)
     header = {
         "format": FORMAT,
         "version": VERSION,
         "written_by": __version__,
-        "estimator": saved.estimator,
-        "parameters": {name: parameters.pack(value) for name, value in saved.parameters.items()},
-        "schema": schema.pack(saved.model.schema),
+        "estimator": learner.name,
+        "parameters": {
+            name: parameters.pack(getattr(learner, name)) for name in learner.parameter_names()
+        },
+        "schema": schema.pack(fitted.schema),
         "row_sketch": sketch,
-        "kind": kind,
+        "kind": learner.model_kind,
         "model": details,
-        "shards": saved.shards,
-        "scorecard": saved.scorecard and asdict(saved.scorecard),
+        "shards": shards,
+        "scorecard": fitted.scorecard and asdict(fitted.scorecard),
     }
     write_archive(path, header, arrays | filters)
 
 
-def load(path: PathLike) -> Saved:
+def read(path: PathLike) -> tuple[Fitted, dict[str, Any] | None]:
+    """The model in one file, and the list of shards if the file is an index."""
     try:
         with open_archive(path) as archive:
             header = archive.header()
@@ -72,28 +86,34 @@ def load(path: PathLike) -> Saved:
                     f"it has format version {version}, which is newer than this release reads "
                     f"({VERSION}). Upgrade hedgerow"
                 )
-            require(
-                version >= 1 and field(header, "kind", str) in _KINDS,
-                "its version or kind is unknown",
-            )
+            require(version >= 1, "its version is unknown")
             if version == 1:
                 migrate.from_format_1(header)
-            columns = schema.unpack(field(header, "schema", dict))
-            columns = row_sketch.unpack(columns, items(header, "row_sketch", dict), archive)
-            model = _KINDS[header["kind"]][1].unpack(columns, field(header, "model", dict), archive)
-            given = {
-                name: parameters.unpack(value)
-                for name, value in field(header, "parameters", dict).items()
-            }
-            return Saved(
-                field(header, "estimator", str),
-                given,
-                model,
-                _scorecard(field(header, "scorecard", dict, None)),
-                field(header, "shards", dict, None),
+            learner, columns = _learner(header), schema.unpack(field(header, "schema", dict))
+            require(
+                (learner.task == "classes") == bool(columns.classes),
+                "its target does not fit its estimator",
             )
+            columns = row_sketch.unpack(columns, items(header, "row_sketch", dict), archive)
+            model = _KINDS[learner.model_kind].unpack(
+                columns, field(header, "model", dict), archive
+            )
+            scorecard = _scorecard(field(header, "scorecard", dict, None))
+            return Fitted(learner, model, scorecard), field(header, "shards", dict, None)
     except ModelFileError as error:
         raise ModelFileError(f"Cannot open the model {path}: {error}.") from None
+
+
+def _learner(header: dict[str, Any]) -> Learner:
+    name, given = field(header, "estimator", str), field(header, "parameters", dict)
+    require(
+        name in LEARNERS and LEARNERS[name].model_kind == field(header, "kind", str),
+        f"it does not hold a {name!r}",
+    )
+    try:
+        return LEARNERS[name](**{key: parameters.unpack(value) for key, value in given.items()})
+    except (TypeError, HedgerowError) as error:
+        raise ModelFileError(f"it is inconsistent: {error}") from None
 
 
 def _scorecard(record: dict[str, Any] | None) -> Scorecard | None:

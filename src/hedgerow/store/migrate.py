@@ -8,7 +8,9 @@ from hedgerow.store.checks import field, items
 def from_format_1(header: dict[str, Any]) -> None:
     """Add the typed fields of format 2. Format 1 had only its notes, whose wording is fixed."""
     header["row_sketch"] = []
-    field(header, "model", dict).update(row_weight=1.0, n_copies=0)
+    details = field(header, "model", dict)
+    details.update(row_weight=1.0, n_copies=0, from_counts=True)
+    details["unseen_as_missing"] = details.get("unseen_as_gap")
     schema = field(header, "schema", dict)
     schema["stored_numbers"] = True
     target = field(schema, "target", dict)

@@ -7,11 +7,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hedgerow.rules import RuleList
+from hedgerow.rules.model import smoothed
 from hedgerow.schema import Schema
 from hedgerow.store.archive import Archive
 from hedgerow.store.checks import field, items, require
-from hedgerow.store.schema import check_codes, read_costs, read_counts
-from hedgerow.store.tree import read_row_weight
+from hedgerow.store.schema import answer_arrays, check_codes, read_answers, read_counts
 from hedgerow.tree import Condition
 
 
@@ -24,8 +24,7 @@ def pack(model: RuleList) -> tuple[dict[str, Any], dict[str, NDArray[Any]]]:
         return {"column": part.column, **bounds, "codes": part.codes or (), "or_gap": part.or_gap}
 
     rules = [{"conditions": list(map(condition, premise))} for premise in model.premises]
-    details = {"rules": rules, "row_weight": model.row_weight}
-    return details, {"counts": model.counts, "costs": model.costs}
+    return {"rules": rules}, {"counts": model.counts} | answer_arrays(model.answers)
 
 
 def unpack(schema: Schema, details: dict[str, Any], archive: Archive) -> RuleList:
@@ -37,8 +36,11 @@ def unpack(schema: Schema, details: dict[str, Any], archive: Archive) -> RuleLis
         premises and not premises[-1] and all(premises[:-1]),
         "the last rule, and only it, must be the default",
     )
-    counts, costs = read_counts(schema, archive, len(premises)), read_costs(schema, archive)
-    return RuleList(schema, premises, counts, costs, read_row_weight(details))
+    counts = read_counts(schema, archive, len(premises))
+    probabilities = smoothed(counts) if details.get("from_counts") else None
+    return RuleList(
+        schema, premises, counts, read_answers(schema, archive, len(counts), probabilities)
+    )
 
 
 def _condition(schema: Schema, record: dict[str, Any]) -> Condition:

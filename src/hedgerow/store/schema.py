@@ -19,6 +19,7 @@ from hedgerow.schema import (
 from hedgerow.store import labels
 from hedgerow.store.archive import Archive
 from hedgerow.store.checks import field, items, require
+from hedgerow.tasks.decisions import Answers
 
 _STYLES = {"number": (".", ","), "date": ("dmy", "mdy", "ymd"), "duration": ("h:m", "m:s")}
 _VALUE_TYPES = (str, int, float, bool)
@@ -76,6 +77,23 @@ def read_counts(schema: Schema, archive: Archive, n_lines: int | None) -> NDArra
         counts.any() and ((counts >= 0) & (counts < 1e100)).all(), "the class counts are invalid"
     )
     return counts
+
+
+def answer_arrays(answers: Answers) -> dict[str, NDArray[np.float64]]:
+    return {"probabilities": answers.probabilities, "costs": answers.costs}
+
+
+def read_answers(
+    schema: Schema, archive: Archive, size: int, probabilities: NDArray[np.float64] | None
+) -> Answers:
+    """``probabilities`` are given for a format 1 file, which does not hold them."""
+    if probabilities is None:
+        probabilities = archive.array("probabilities", np.float64, size, len(schema.classes))
+        valid = ((probabilities >= 0) & (probabilities < 2)).all()
+        require(
+            valid and np.allclose(probabilities.sum(axis=1), 1, 1e-8), "the answers are invalid"
+        )
+    return Answers(probabilities, read_costs(schema, archive))
 
 
 def read_costs(schema: Schema, archive: Archive) -> NDArray[np.float64]:

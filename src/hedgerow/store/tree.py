@@ -12,9 +12,10 @@ from numpy.typing import NDArray
 from hedgerow.schema import Schema
 from hedgerow.store.archive import Archive
 from hedgerow.store.checks import field, require
-from hedgerow.store.schema import check_codes, read_costs, read_counts
+from hedgerow.store.schema import answer_arrays, check_codes, read_answers, read_counts
 from hedgerow.tree import Tree
 from hedgerow.tree.arrays import LEAF, MEMBER, NODE, Nodes, link
+from hedgerow.tree.structure import Structure
 
 _NODE_FIELDS = ("column", "n_children", "n_members", "threshold")
 _MEMBER_FIELDS = ("category", "branch")
@@ -26,13 +27,12 @@ def pack(tree: Tree) -> tuple[dict[str, Any], dict[str, NDArray[Any]]]:
         name: members[name] for name in _MEMBER_FIELDS
     }
     details = {
-        "shrinkage": tree.shrinkage,
-        "unseen_as_gap": tree.unseen_as_missing,
+        "unseen_as_missing": tree.unseen_as_missing,
         "by_gain": tree.by_gain,
         "row_weight": tree.row_weight,
     }
     sizes = np.array(tree.sizes, np.float64).reshape(-1, 2)
-    return details, arrays | {"counts": counts, "costs": tree.costs, "sizes": sizes}
+    return details, arrays | {"counts": counts, "sizes": sizes} | answer_arrays(tree.answers)
 
 
 def unpack(schema: Schema, details: dict[str, Any], archive: Archive) -> Tree:
@@ -48,26 +48,26 @@ def unpack(schema: Schema, details: dict[str, Any], archive: Archive) -> Tree:
     for name in _MEMBER_FIELDS:
         members[name] = archive.array(name, np.int32, len(members))
     _check_members(nodes, members, schema)
-    shrinkage = field(details, "shrinkage", float)
-    sizes = archive.array("sizes", np.float64, None, 2)
-    require(shrinkage == 0 or shrinkage >= 1, "the shrinkage is invalid")
+    sizes, row_weight = (
+        archive.array("sizes", np.float64, None, 2),
+        field(details, "row_weight", float),
+    )
     require(((sizes >= 0) & (sizes < 1e15)).all(), "the table of sizes is invalid")
+    require(1e-100 < row_weight < 1e100, "the row weight is invalid")
+    structure, probabilities = Structure(schema, Nodes(nodes, members, counts)), None
+    if "shrinkage" in details:  # format 1 has this instead of the probabilities
+        shrinkage = field(details, "shrinkage", float)
+        require(shrinkage == 0 or shrinkage >= 1, "the shrinkage is invalid")
+        probabilities = structure.shrunk(shrinkage) if shrinkage else structure.proportions
     return Tree(
         schema,
-        Nodes(nodes, members, counts),
-        read_costs(schema, archive),
-        shrinkage,
-        field(details, "unseen_as_gap", bool),
+        structure.arrays,
+        read_answers(schema, archive, len(nodes), probabilities),
+        field(details, "unseen_as_missing", bool),
         tuple((int(leaves), accuracy) for leaves, accuracy in sizes.tolist()),
         field(details, "by_gain", bool),
-        read_row_weight(details),
+        row_weight,
     )
-
-
-def read_row_weight(details: dict[str, Any]) -> float:
-    row_weight = field(details, "row_weight", float)
-    require(1e-100 < row_weight < 1e100, "the row weight is invalid")
-    return row_weight
 
 
 def _check_shape(nodes: NDArray[Any], schema: Schema) -> None:

@@ -1,5 +1,8 @@
 """From class weights or probabilities to one class, with or without costs of errors."""
 
+from dataclasses import dataclass
+from functools import cached_property
+
 import numpy as np
 
 from hedgerow._runtime import jit
@@ -7,6 +10,19 @@ from hedgerow._runtime.jit import Floats, Ints, inline, kernel, run
 
 EPSILON = 1e-6
 """As in C4.5, two weights, gains or probabilities this close count as equal."""
+
+
+@dataclass(frozen=True, eq=False)
+class Answers:
+    """What each node of a tree, or each rule, answers. That need not follow from its counts."""
+
+    probabilities: Floats
+    costs: Floats
+    """The cost of answering each class (columns) for each true class (rows), or empty."""
+
+    @cached_property
+    def classes(self) -> Ints:
+        return decide_all(self.probabilities, payoffs_of(self.costs))
 
 
 def no_costs() -> Floats:

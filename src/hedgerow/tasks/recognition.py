@@ -3,28 +3,17 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Any, ClassVar, NamedTuple, Protocol, TypeVar
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 
 from hedgerow._runtime.hashing import hash_labelled, scrambled
 from hedgerow._runtime.jit import Flags, Floats, Hashes, Ints
-from hedgerow.schema import RowFilter, Schema
+from hedgerow.schema import UNSEEN, RowFilter, Schema, fingerprint_of
 from hedgerow.tasks.copies import find_copies
+from hedgerow.tasks.model import Model
 
-
-class _Fitted(Protocol):
-    __dataclass_fields__: ClassVar[dict[str, Any]]
-
-    @property
-    def schema(self) -> Schema: ...
-
-    @property
-    def used(self) -> list[int]: ...
-
-
-Model = TypeVar("Model", bound=_Fitted)
-"""A tree, a rule list or a neighbours model."""
+AnyModel = TypeVar("AnyModel", bound=Model)
 
 MOST_FILTER_BYTES = 24_000
 N_PROBES = 7
@@ -90,7 +79,7 @@ def _probes(hashes: Hashes, n_bits: int) -> Ints:
     return (scrambled(hashes ^ salts[:, None]) % np.uint64(n_bits)).view(np.int64)
 
 
-def with_sketch(model: Model, values: Floats, targets: Floats) -> Model:
+def with_sketch(model: AnyModel, values: Floats, targets: Floats) -> AnyModel:
     """The same model, with a sketch of its training rows in its schema."""
     schema = model.schema
     sets = feature_sets(schema, model.used)
@@ -105,13 +94,27 @@ def with_sketch(model: Model, values: Floats, targets: Floats) -> Model:
     return with_filters(model, tuple(map(filter_of, samples, sets)))
 
 
-def with_filters(model: Model, filters: tuple[RowFilter, ...]) -> Model:
+def with_filters(model: AnyModel, filters: tuple[RowFilter, ...]) -> AnyModel:
     return replace(model, schema=replace(model.schema, row_filters=filters))
 
 
-def is_training_table(row_filter: RowFilter, values: Floats, targets: Floats) -> bool:
-    """Whether these are all the training rows and no others, in any order."""
-    return int(row_hashes(values, targets, row_filter.features).sum()) == row_filter.checksum
+def is_training_table(
+    schema: Schema, values: Floats, targets: Floats, features: Sequence[int]
+) -> bool:
+    """Whether these are all the training rows and no others, in any order.
+
+    A model from a format 1 file knows only its targets in their order, and its features' ranges.
+    """
+    if schema.row_filters:
+        every = schema.row_filters[0]
+        return int(row_hashes(values, targets, every.features).sum()) == every.checksum
+    return fingerprint_of(targets) == schema.fingerprint and all(
+        UNSEEN not in values[feature]
+        if column.categories
+        else column.high == np.nanmax(values[feature], initial=-np.inf)
+        for feature, column in enumerate(schema.features)
+        if feature in features
+    )
 
 
 @dataclass(frozen=True)

@@ -26,7 +26,9 @@ class Evidence(NamedTuple):
         return [weights * (held / self.n_originals) for held in folds]
 
 
-def evidence_in(samples: Samples) -> Evidence:
+def evidence_in(samples: Samples, may_have_copies: bool) -> Evidence:
+    if not may_have_copies:
+        return Evidence(samples)
     copies = find_copies(
         samples.values, samples.n_categories, samples.labels.astype(float), True, samples.weights
     )

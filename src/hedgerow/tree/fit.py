@@ -1,4 +1,4 @@
-"""The learners, each a setting of the one grower followed by its own finishing steps."""
+"""Growing and finishing a tree by a recipe: the grower's settings, thresholds and pruning."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -14,13 +14,11 @@ from hedgerow.tasks.weights import Weighting
 from hedgerow.tree.arrays import Nodes, compact
 from hedgerow.tree.grow import thresholds
 from hedgerow.tree.grow.grower import grow
-from hedgerow.tree.grow.settings import BY_C45, BY_GAIN, BY_RATIO, NO_LIMIT, GrowSettings
+from hedgerow.tree.grow.settings import BY_C45, NO_LIMIT, GrowSettings
 from hedgerow.tree.grow.workspace import Samples
 from hedgerow.tree.prune.collapse import collapse, needs_full_growth
 from hedgerow.tree.prune.error_based import prune
 from hedgerow.tree.prune.pessimism import never_worth_splitting
-
-_MANY_VALUES = 0.3
 
 
 @dataclass(frozen=True)
@@ -31,32 +29,6 @@ class Recipe:
     """That of error-based pruning, or None for none."""
 
 
-def id3(criterion: str, max_depth: int | None, lightest_row: float) -> Recipe:
-    # A test must part whole rows. Fractions of rows with gaps could be split without end.
-    choice = BY_GAIN if criterion == "gain" else BY_RATIO
-    return Recipe(GrowSettings(choice, min(1.0, lightest_row), _depth(max_depth)), "middle")
-
-
-def c45(
-    schema: Schema,
-    total_weight: float,
-    min_cases: float,
-    max_depth: int | None,
-    confidence: float | None,
-) -> Recipe:
-    assert schema.target
-    settings = GrowSettings(
-        BY_C45,
-        float(min_cases),
-        _depth(max_depth),
-        priced=True,
-        n_declared=schema.target.n_declared,
-        many_values=_MANY_VALUES * total_weight,
-        few_errors=0.0 if confidence is None else never_worth_splitting(confidence, min_cases),
-    )
-    return Recipe(settings, "seen", confidence)
-
-
 def two_way(schema: Schema, max_depth: int | None = None, choice: int = BY_C45) -> Recipe:
     """C4.5 with sets of categories and round thresholds: the start of the recommended tree."""
     assert schema.target
@@ -64,7 +36,7 @@ def two_way(schema: Schema, max_depth: int | None = None, choice: int = BY_C45) 
     settings = GrowSettings(
         choice,
         min_cases,
-        _depth(max_depth),
+        depth_limit(max_depth),
         priced=True,
         grouped=True,
         n_declared=min(len(schema.classes), schema.target.n_declared),
@@ -73,7 +45,7 @@ def two_way(schema: Schema, max_depth: int | None = None, choice: int = BY_C45) 
     return Recipe(settings, "round", confidence)
 
 
-def _depth(max_depth: int | None) -> int:
+def depth_limit(max_depth: int | None) -> int:
     return NO_LIMIT if max_depth is None else int(max_depth)
 
 

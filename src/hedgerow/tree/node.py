@@ -2,23 +2,48 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-from hedgerow.schema import Column, Value
+from hedgerow.schema import Column, Label
+from hedgerow.tasks.decisions import Answers
 from hedgerow.tree.arrays import LEAF
 from hedgerow.tree.condition import Condition
-
-if TYPE_CHECKING:
-    from hedgerow.tree.model import Tree
+from hedgerow.tree.structure import Structure
 
 
 @dataclass(frozen=True, repr=False)
 class Node:
-    """A read-only view of one node."""
+    """A read-only view of one node of a tree.
 
-    tree: "Tree"
+    Attributes
+    ----------
+    is_root, is_leaf : bool
+    depth : int
+        The number of splits above it.
+    parent : Node or None
+    branches : tuple of Node
+        Its children.
+    column : str or None
+        The column that it splits on.
+    condition : Condition or None
+        What a row meets to come here from the parent.
+    counts : dict
+        What was counted: the training weight of each class.
+    weight, entropy : float
+        The sum of the counts, and their entropy in bits.
+    probabilities : dict
+        What it answers, which smoothing may have moved away from the counts.
+    output : label
+        The class that it answers, or would as a leaf.
+    """
+
+    tree: Structure
+    answers: Answers
     index: int
-    """The node's place in breadth-first order."""
+    """The node's position in breadth-first order."""
+
+    def _node(self, index: int) -> "Node":
+        return Node(self.tree, self.answers, int(index))
 
     def _field(self, name: str) -> Any:
         return self.tree.arrays.nodes[name][self.index].item()
@@ -37,21 +62,21 @@ class Node:
 
     @property
     def parent(self) -> "Node | None":
-        return None if self.is_root else Node(self.tree, int(self.tree.parents[self.index]))
+        return None if self.is_root else self._node(self.tree.parents[self.index])
 
     @property
     def branches(self) -> tuple["Node", ...]:
         """The children. Each has the ``condition`` that leads to it."""
         first = self._field("first_child")
-        return tuple(Node(self.tree, first + branch) for branch in range(self._field("n_children")))
+        return tuple(self._node(first + branch) for branch in range(self._field("n_children")))
 
     @property
     def column(self) -> str | None:
         """The name of the column that this node tests."""
-        return None if self.is_leaf else self._tested.name
+        return None if self.is_leaf else self._feature.name
 
     @property
-    def _tested(self) -> Column:
+    def _feature(self) -> Column:
         return self.tree.schema.features[self._field("column")]
 
     @property
@@ -63,35 +88,39 @@ class Node:
         branch, first = self.index - parent._field("first_child"), parent._field("first_member")
         members = self.tree.arrays.members[first : first + parent._field("n_members")]
         if len(members) == parent._field("n_children") and members["branch"][branch] == branch:
-            return Condition(parent._tested, codes=(int(members["category"][branch]),))
+            return Condition(parent._feature, codes=(int(members["category"][branch]),))
         if len(members):
             return Condition(
-                parent._tested,
+                parent._feature,
                 codes=tuple(members["category"][members["branch"] == branch].tolist()),
             )
         threshold = parent._field("threshold")
         return (
-            Condition(parent._tested, above=threshold)
+            Condition(parent._feature, above=threshold)
             if branch
-            else Condition(parent._tested, up_to=threshold)
+            else Condition(parent._feature, up_to=threshold)
         )
 
     @property
-    def output(self) -> Value:
+    def output(self) -> Label:
         """The class that this node answers, or would as a leaf."""
-        return self.tree.schema.classes[self.tree.router.outputs[self.index]]
+        return self.tree.schema.classes[self.answers.classes[self.index]]
 
     @property
-    def counts(self) -> dict[Value, float]:
+    def counts(self) -> dict[Label, float]:
         """The training weight of each class here. Rows with gaps arrive in fractions."""
         return dict(
             zip(self.tree.schema.classes, self.tree.arrays.counts[self.index].tolist(), strict=True)
         )
 
     @property
-    def probabilities(self) -> dict[Value, float]:
+    def probabilities(self) -> dict[Label, float]:
         return dict(
-            zip(self.tree.schema.classes, self.tree.probabilities[self.index].tolist(), strict=True)
+            zip(
+                self.tree.schema.classes,
+                self.answers.probabilities[self.index].tolist(),
+                strict=True,
+            )
         )
 
     @property

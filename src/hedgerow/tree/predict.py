@@ -1,6 +1,17 @@
-"""Sending encoded rows down a finished tree."""
+"""Sending encoded rows down a finished tree.
 
-from typing import NamedTuple
+Most rows have a branch at every split that they meet. They walk in blocks, one level at a time,
+through two flat arrays::
+
+    step = steps[node]
+    node = routes[step.first_route + outcome(row[step.feature])]
+
+A negative route ``~node`` ends the walk, at a leaf or at a split that has no single branch for the
+row. From there ``_next_ending`` takes over. It is the one place that says where missing values
+and unseen categories go, for predictions, explanations, pruning and counting on a cluster alike.
+"""
+
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -22,8 +33,10 @@ from hedgerow._runtime.jit import (
 )
 from hedgerow._runtime.prefetch import prefetch
 from hedgerow._runtime.threads import ThreadPool, slices
-from hedgerow.tasks.decisions import decide, decide_all
-from hedgerow.tree.arrays import LEAF, Nodes, clear
+from hedgerow.tasks.decisions import Answers, decide, decide_all, payoffs_of
+from hedgerow.tasks.model import Predictions
+from hedgerow.tree.arrays import LEAF, clear
+from hedgerow.tree.structure import Structure
 
 NO_BRANCH = -1
 
@@ -55,9 +68,8 @@ class Router(NamedTuple):
     """Each node's share of its parent's weight."""
     probabilities: Floats
     payoffs: Floats
-    outputs: Ints
     leaf_outputs: NDArray[np.int16]
-    """The same, but ``_UNDECIDED`` where the node is not a leaf."""
+    """Each leaf's class, and ``_UNDECIDED`` for other nodes."""
     steps: Records
     routes: NDArray[np.int32]
     """Where each outcome of a step leads: to a step, or to ``~node`` where quick walking ends.
@@ -65,6 +77,7 @@ class Router(NamedTuple):
     A step's outcomes are a gap, then either <= and >, or an unseen category and each code.
     """
     most_pending: int
+    """The most branches that can wait their turn while one row goes down several."""
     unseen_as_missing: bool
 
     def cut_back(self, cut: Flags, probabilities: Floats) -> "Router":
@@ -72,12 +85,10 @@ class Router(NamedTuple):
         nodes, routes = enlarged(self.nodes, len(cut)), self.routes[: 0 if cut[0] else None]
         nodes["column"][cut] = LEAF
         nodes.flags.writeable = False
-        outputs = decide_all(probabilities, self.payoffs)
         return self._replace(
             nodes=nodes,
             probabilities=probabilities,
-            outputs=outputs,
-            leaf_outputs=_leaf_outputs(nodes, outputs),
+            leaf_outputs=_leaf_outputs(nodes, decide_all(probabilities, self.payoffs)),
             routes=np.where((routes >= 0) & cut[routes], ~routes, routes),
         )
 
@@ -86,20 +97,12 @@ def _leaf_outputs(nodes: Records, outputs: Ints) -> NDArray[np.int16]:
     return np.where(nodes["column"] == LEAF, outputs, _UNDECIDED).astype(np.int16)
 
 
-def router_for(
-    tree: Nodes,
-    probabilities: Floats,
-    shares: Floats,
-    payoffs: Floats,
-    n_categories: Ints,
-    most_pending: int,
-    unseen_as_missing: bool,
-) -> Router:
-    nodes = tree.nodes
+def router_for(tree: Structure, answers: Answers, unseen_as_missing: bool) -> Router:
+    nodes, members, n_categories = tree.arrays.nodes, tree.arrays.members, tree.schema.n_categories
     inner, numeric = nodes["column"] != LEAF, nodes["n_members"] == 0
     width = np.append(n_categories, 0)[nodes["column"]]
     # A table for a node with few of very many categories would be mostly empty. Such a node
-    # gets a numeric step that leads only to itself, and so leaves its rows to `_spread`.
+    # gets a numeric step that leads only to itself, and so leaves its rows to `_next_ending`.
     tabled = ~numeric & (width <= 64 + 8 * nodes["n_members"])
     sizes = np.where(tabled, width + 2, np.where(inner, 3, 0))
     steps = np.zeros(len(nodes), _STEP)
@@ -113,21 +116,19 @@ def router_for(
             nodes["first_child"][tests] + branch
         ]
     owners = np.repeat(np.arange(len(nodes)), nodes["n_members"])
-    members, owners = tree.members[tabled[owners]], owners[tabled[owners]]
-    children = nodes["first_child"][owners] + members["branch"]
-    routes[steps["first_route"][owners] + 2 + members["category"]] = targets[children]
-    outputs = decide_all(probabilities, payoffs)
+    listed, owners = members[tabled[owners]], owners[tabled[owners]]
+    children = nodes["first_child"][owners] + listed["branch"]
+    routes[steps["first_route"][owners] + 2 + listed["category"]] = targets[children]
     return Router(
         nodes,
-        tree.members,
-        shares,
-        probabilities,
-        payoffs,
-        outputs,
-        _leaf_outputs(nodes, outputs),
+        members,
+        tree.shares,
+        answers.probabilities,
+        payoffs_of(answers.costs),
+        _leaf_outputs(nodes, answers.classes),
         steps,
         routes,
-        most_pending,
+        1 + sum(int(nodes["n_children"][level].max()) for level in tree.levels),
         unseen_as_missing,
     )
 
@@ -140,25 +141,53 @@ def _table(values: Floats) -> _Table:
     return _Table(cells, *strides, len(values))
 
 
-def stops(router: Router, values: Floats) -> Ints:
-    """The node where each row reaches a leaf, or first meets a gap or the like."""
-    places = np.empty(values.shape[1], np.int64)
-    jit.expect(4 * len(places))
-    run(_walk_rows, router, _table(values), 0, places, np.empty(_BLOCK, np.uint32))
-    return ~places
+class Endings(NamedTuple):
+    """Where rows end, in their order. One with a missing value may end in several nodes."""
+
+    rows: Ints
+    nodes: Ints
+    shares: Floats
+
+
+def endings(router: Router, values: Floats) -> Endings:
+    table, stops = _table(values), np.empty(values.shape[1], np.int64)
+    jit.expect(8 * len(stops))
+    run(_walk_rows, router, table, 0, stops, np.empty(_BLOCK, np.uint32))
+    pending, size = np.empty(router.most_pending, _PENDING), len(stops)
+    while True:
+        found = Endings(np.empty(size, np.int64), np.empty(size, np.int64), np.empty(size))
+        if (size := run(_list_endings, router, table, stops, pending, found)) == len(found.rows):
+            return found
+
+
+@kernel
+def _list_endings(
+    router: Router, table: _Table, stops: Ints, pending: Records, found: Endings
+) -> int:
+    """The number of endings. As many as there is room for are written to ``found``."""
+    size = 0
+    for row in range(len(stops)):
+        pending[0].node, pending[0].weight, n_pending = ~stops[row], 1.0, np.int64(1)
+        while n_pending:
+            node, share, n_pending = _next_ending(router, table, row, pending, n_pending)
+            if size < len(found.rows):
+                found.rows[size], found.nodes[size], found.shares[size] = row, node, share
+            size += 1
+    return size
 
 
 @kernel
 def _walk_rows(
-    router: Router, table: _Table, first_row: int, places: Ints, walking: Indices
+    router: Router, table: _Table, first_row: int, stops: Ints, walking: Indices
 ) -> None:
-    for start in range(0, len(places), _BLOCK):
-        _walk(router, table, first_row + start, places[start : start + _BLOCK], walking)
+    """``_walk`` for any number of rows, a block at a time."""
+    for start in range(0, len(stops), _BLOCK):
+        _walk(router, table, first_row + start, stops[start : start + _BLOCK], walking)
 
 
 def predict(
     router: Router, values: Floats, with_probabilities: bool, n_jobs: int | None
-) -> tuple[Ints, Floats]:
+) -> Predictions:
     """Each row's class and, if asked for, its probabilities."""
     n_rows, n_classes = values.shape[1], router.probabilities.shape[1]
     labels = np.empty(n_rows, np.int64)
@@ -180,7 +209,7 @@ def predict(
     else:
         with ThreadPool(n_jobs) as pool:
             pool.map(walk, slices(n_rows, _ROWS_PER_TASK))
-    return labels, probabilities
+    return Predictions(labels, probabilities)
 
 
 @kernel
@@ -194,12 +223,13 @@ def _predict_rows(
     pending: Records,
     mixture: Floats,
 ) -> None:
+    """The class of each row from ``first_row`` on, and its probabilities if there is room."""
     _walk_rows(router, table, first_row, labels, walking)
     for row in range(len(labels)):
         node = ~labels[row]
         answer, labels[row] = router.probabilities[node], router.leaf_outputs[node]
         if labels[row] == _UNDECIDED:
-            _spread(router, table, first_row + row, node, pending, mixture)
+            _mix(router, table, first_row + row, node, pending, mixture)
             answer, labels[row] = mixture, decide(mixture, router.payoffs)
         if len(probabilities):
             for label in range(len(answer)):
@@ -207,32 +237,33 @@ def _predict_rows(
 
 
 @inline
-def _walk(router: Router, table: _Table, first_row: int, places: Ints, walking: Indices) -> None:
-    """Leave in ``places`` the ``~node`` where each row reaches a leaf or needs more care."""
-    n_walking = len(places) if len(router.routes) else 0
-    for row in range(len(places)):
-        walking[row], places[row] = row, 0 if n_walking else ~0
+def _walk(router: Router, table: _Table, first_row: int, stops: Ints, walking: Indices) -> None:
+    """Leave in ``stops`` the ``~node`` where each row reaches a leaf or needs more care."""
+    n_walking = len(stops) if len(router.routes) else 0
+    for row in range(len(stops)):
+        walking[row], stops[row] = row, 0 if n_walking else ~0
     _fetch_block(table, first_row, n_walking)
     by_category = len(router.members) > 0
     while n_walking:
         for turn in range(n_walking):
             row = walking[turn]
-            step = router.steps[np.uint64(places[row])]
+            step = router.steps[np.uint64(stops[row])]
             value = _cell(table, step.column, first_row + row)
             outcome = int(value == value) + int(value > step.threshold)
             if by_category:
                 code = min(value, 2.0**30) if value == value else 0.0
                 outcome += int(max(code, -1.0)) * int(step.threshold == -np.inf)
-            places[row] = router.routes[np.uint64(step.first_route + outcome)]
+            stops[row] = router.routes[np.uint64(step.first_route + outcome)]
         # In a loop of its own: on some CPUs, reads wait until earlier writes know their address.
         n_before, n_walking = n_walking, 0
         for turn in range(n_before):
             row = walking[np.uint64(n_walking)] = walking[turn]
-            n_walking += int(places[row] >= 0)
+            n_walking += int(stops[row] >= 0)
 
 
 @inline
 def _cell(table: _Table, column: int, row: int) -> float:
+    """The code of one row in one feature."""
     return table.cells[np.uint64(column * table.column_stride + row * table.row_stride)]
 
 
@@ -264,28 +295,41 @@ def branch_of(members: Records, node: Record, value: float) -> int:
 
 
 @helper
-def _spread(
+def _mix(
     router: Router, table: _Table, row: int, start: int, pending: Records, mixture: Floats
 ) -> None:
-    """A gap follows every branch by its share. A category with no branch does too, or stops."""
+    """The probabilities of the nodes below ``start`` where a row ends, weighted by its shares."""
     clear(mixture)
-    pending[0].node, pending[0].weight, n_pending = start, 1.0, 1
+    pending[0].node, pending[0].weight, n_pending = start, 1.0, np.int64(1)
     while n_pending:
-        n_pending -= 1
-        index, weight = pending[n_pending].node, pending[n_pending].weight
-        node = router.nodes[index]
-        while node.column != LEAF:
-            value = _cell(table, node.column, row)
-            branch = branch_of(router.members, node, value) if value == value else NO_BRANCH
-            if branch == NO_BRANCH and value == value and not router.unseen_as_missing:
-                break
-            index = node.first_child + max(branch, 0)
-            if branch == NO_BRANCH:
-                for child in range(index + node.n_children - 1, index, -1):
-                    pending[n_pending].node = child
-                    pending[n_pending].weight = weight * router.shares[child]
-                    n_pending += 1
-                weight *= router.shares[index]
-            node = router.nodes[index]
+        node, share, n_pending = _next_ending(router, table, row, pending, n_pending)
         for label in range(len(mixture)):
-            mixture[label] += weight * router.probabilities[index, label]
+            mixture[label] += share * router.probabilities[node, label]
+
+
+@inline
+def _next_ending(
+    router: Router, table: _Table, row: int, pending: Records, n_pending: Any
+) -> tuple[int, float, Any]:
+    """Follow the top of the stack ``pending`` down: the node, the row's share, the stack's size.
+
+    A missing value takes every branch by its share, and the later branches go on the stack. A
+    category with no branch does the same, or stops.
+    """
+    n_pending -= 1
+    index, weight = pending[n_pending].node, pending[n_pending].weight
+    node = router.nodes[index]
+    while node.column != LEAF:
+        value = _cell(table, node.column, row)
+        branch = branch_of(router.members, node, value) if value == value else NO_BRANCH
+        if branch == NO_BRANCH and value == value and not router.unseen_as_missing:
+            break
+        index = node.first_child + max(branch, 0)
+        if branch == NO_BRANCH:
+            for child in range(index + node.n_children - 1, index, -1):
+                pending[n_pending].node = child
+                pending[n_pending].weight = weight * router.shares[child]
+                n_pending += 1
+            weight *= router.shares[index]
+        node = router.nodes[index]
+    return index, weight, n_pending

@@ -1,7 +1,8 @@
-"""The recommended tree: its size and smoothing are chosen on held-back rows."""
+"""The recommended tree: its size and smoothing are chosen on inner folds."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 
@@ -10,18 +11,17 @@ from hedgerow._runtime.progress import task
 from hedgerow._runtime.threads import ThreadPool
 from hedgerow.schema import Schema
 from hedgerow.tasks.weights import Weighting
-from hedgerow.tree.arrays import compact
 from hedgerow.tree.evidence import Evidence, as_sample_weights
 from hedgerow.tree.fit import Recipe, fit_nodes, two_way
 from hedgerow.tree.grow.grower import STEPS_PER_CELL
 from hedgerow.tree.grow.settings import BY_GAIN
 from hedgerow.tree.grow.workspace import Samples
-from hedgerow.tree.model import Tree
+from hedgerow.tree.model import Tree, textbook_tree
 from hedgerow.tree.predict import predict
-from hedgerow.tree.prune.cost_complexity import cuts_at_price, leaf_losses, within_budget
+from hedgerow.tree.prune.cost_complexity import collapsed_at, leaf_losses, within_budget
 
-_PRICES = np.array([0, 0.75, 1, *(base * 2.0**power for power in range(60) for base in (1.5, 2))])
-"""What a leaf must save, in training errors."""
+_ALPHAS = np.array([0, 0.75, 1, *(base * 2.0**power for power in range(60) for base in (1.5, 2))])
+"""The penalties per leaf that are tried, in training errors."""
 _SHRINKAGES = (2.0, 5.0, 10.0, 20.0, 40.0, 80.0)
 _USUAL_SHRINKAGE = 10.0
 _FOLD_SHARE = 0.9
@@ -37,10 +37,15 @@ class Trial:
     labels: Indices
     weights: Floats
 
-    def losses(self, cut: Flags, probabilities: Floats, weighting: Weighting) -> Floats:
+    def losses(self, collapsed: Flags, probabilities: Floats, weighting: Weighting) -> Floats:
         """The Brier score, log-loss, errors and weight, each summed over the rows."""
-        said, answers = predict(self.tree.router.cut_back(cut, probabilities), self.values, True, 1)
-        weights, rows = self.weights * weighting.class_weights[self.labels], np.arange(len(said))
+        predicted, answers = predict(
+            self.tree.router.cut_back(collapsed, probabilities), self.values, True, 1
+        )
+        weights, rows = (
+            self.weights * weighting.class_weights[self.labels],
+            np.arange(len(predicted)),
+        )
         log_loss = -_dot(weights, np.log(answers[rows, self.labels].clip(_SMALLEST_PROBABILITY)))
         if len(weighting.costs):
             # Judge the probabilities where the costs put the line between classes.
@@ -50,7 +55,7 @@ class Trial:
         brier = _dot(
             weights * weighting.cost_weights[self.labels], np.einsum("ij,ij->i", answers, answers)
         )
-        errors = _dot(self.weights, said != self.labels)
+        errors = _dot(self.weights, predicted != self.labels)
         return np.array([brier, log_loss, errors, self.weights.sum()])
 
 
@@ -63,33 +68,38 @@ Grower = Callable[[Recipe], tuple[Tree, Sequence[Trial]]]
 """Grows a recipe's tree on all the rows, and on each fold."""
 
 
+class _Sized(NamedTuple):
+    tree: Tree
+    shrinkage: float
+    brier: float
+
+
 def recommended_tree(
     grower: Grower,
     schema: Schema,
     weighting: Weighting,
     max_leaves: int | None,
     max_depth: int | None,
+    row_weight: float,
     pool: ThreadPool,
 ) -> Tree:
-    tree, trials = grower(two_way(schema, max_depth))
-    sized, _ = _size(tree, trials, weighting, pool)
-    if max_leaves is None or sized.n_leaves <= max_leaves:
-        return sized
-    # Gain ratio likes lopsided tests, which a tight budget may not afford. Plain gain competes.
-    rivals = []
-    for whole, folds in ((tree, trials), grower(two_way(schema, max_depth, BY_GAIN))):
-        folds = [replace(trial, tree=within_budget(trial.tree, max_leaves)) for trial in folds]
-        rivals.append(_size(within_budget(whole, max_leaves), folds, weighting, pool))
-    by_gain = round(rivals[1][1], 6) < round(rivals[0][1], 6)
-    best = rivals[by_gain][0]
-    larger = tuple(size for size in sized.sizes if size[0] > max_leaves)
-    return replace(best, sizes=best.sizes + larger, by_gain=by_gain)
-
-
-def with_row_weight(tree: Tree, row_weight: float) -> Tree:
-    """A tree that was grown on evidence, with the same answers and the data's own counts."""
+    """The grower's weights count evidence. The tree's counts are ``row_weight`` times those."""
+    full, trials = grower(two_way(schema, max_depth))
+    tree, shrinkage, _ = _size(full, trials, weighting, pool)
+    if max_leaves is not None and tree.n_leaves > max_leaves:
+        # Gain ratio likes lopsided splits, which a tight budget may not afford. Gain competes.
+        candidates = []
+        for whole, folds in ((full, trials), grower(two_way(schema, max_depth, BY_GAIN))):
+            folds = [replace(trial, tree=within_budget(trial.tree, max_leaves)) for trial in folds]
+            candidates.append(_size(within_budget(whole, max_leaves), folds, weighting, pool))
+        by_gain = round(candidates[1].brier, 6) < round(candidates[0].brier, 6)
+        larger = tuple(size for size in tree.sizes if size[0] > max_leaves)
+        tree, shrinkage, _ = candidates[by_gain]
+        tree = replace(tree, sizes=tree.sizes + larger, by_gain=by_gain)
     counts = as_sample_weights(tree.arrays.counts, row_weight)
-    return replace(tree, arrays=tree.arrays._replace(counts=counts), row_weight=row_weight)
+    tree = replace(tree, arrays=tree.arrays._replace(counts=counts), row_weight=row_weight)
+    answers = replace(tree.answers, probabilities=tree.shrunk(shrinkage, row_weight))
+    return replace(tree, answers=answers)
 
 
 def local_grower(
@@ -99,12 +109,8 @@ def local_grower(
     foresee(len(folds) * samples.values.size * STEPS_PER_CELL)
 
     def grow_on(recipe: Recipe, samples: Samples, pool: ThreadPool) -> Tree:
-        return Tree(
-            schema,
-            fit_nodes(recipe, schema, samples, weighting, pool),
-            weighting.costs,
-            unseen_as_missing=True,
-        )
+        nodes = fit_nodes(recipe, schema, samples, weighting, pool)
+        return textbook_tree(schema, nodes, weighting.costs, unseen_as_missing=True)
 
     def grow_all(recipe: Recipe) -> tuple[Tree, list[Trial]]:
         trials = []
@@ -120,49 +126,44 @@ def local_grower(
     return grow_all
 
 
-def _size(
-    tree: Tree, trials: Sequence[Trial], weighting: Weighting, pool: ThreadPool
-) -> tuple[Tree, float]:
-    """Prune a tree at the price that suits the trials best. Also gives their Brier score."""
+def _size(tree: Tree, trials: Sequence[Trial], weighting: Weighting, pool: ThreadPool) -> _Sized:
+    """Prune a tree at the alpha that suits the trials best."""
     if not trials:
-        return replace(tree, shrinkage=_USUAL_SHRINKAGE), 0.0
-    losses, cuts = leaf_losses(tree), list[tuple[Flags, int]]()
-    while not cuts or cuts[-1][1] > 1:
-        cuts.append(cuts_at_price(tree, losses, _PRICES[len(cuts)]))
-
-    prices = _FOLD_SHARE * _PRICES[: len(cuts)]
-    by_price = [_losses_by_price(trial, prices, weighting, pool) for trial in trials]
-    brier, _, errors, weight = np.sum(by_price, axis=0).T
+        return _Sized(tree, _USUAL_SHRINKAGE, 0.0)
+    losses, path = leaf_losses(tree), list[tuple[Flags, int]]()
+    while not path or path[-1][1] > 1:
+        path.append(collapsed_at(tree, losses, _ALPHAS[len(path)]))
+    alphas = _FOLD_SHARE * _ALPHAS[: len(path)]
+    by_alpha = [_losses_by_alpha(trial, alphas, weighting, pool) for trial in trials]
+    brier, _, errors, weight = np.sum(by_alpha, axis=0).T
     best = int(np.flatnonzero(brier <= brier.min() * (1 + 1e-9))[-1])
-    by_shrinkage = [_losses_by_shrinkage(trial, prices[best], weighting, pool) for trial in trials]
+    by_shrinkage = [_losses_by_shrinkage(trial, alphas[best], weighting, pool) for trial in trials]
     log_loss = np.sum(by_shrinkage, axis=0)[:, 1]
-    # Where several prices give one size, the table shows the price that was or would be chosen.
-    ranked = sorted(range(len(cuts)), key=lambda place: (place == best, -brier[place]))
-    sizes = {cuts[place][1]: float(1 - errors[place] / weight[place]) for place in ranked}
-    sized = replace(
-        tree,
-        arrays=compact(tree.arrays, cuts[best][0]),
-        shrinkage=_SHRINKAGES[int(log_loss.round(6).argmin())],
-        sizes=tuple(sorted(sizes.items())),
-    )
-    return sized, float(brier[best])
+    # Where several alphas give one size, the table shows the one that was or would be chosen.
+    ranked = sorted(range(len(path)), key=lambda index: (index == best, -brier[index]))
+    sizes = {path[index][1]: float(1 - errors[index] / weight[index]) for index in ranked}
+    pruned = replace(tree.pruned(path[best][0]), sizes=tuple(sorted(sizes.items())))
+    return _Sized(pruned, _SHRINKAGES[int(log_loss.round(6).argmin())], float(brier[best]))
 
 
-def _losses_by_price(
-    trial: Trial, prices: Floats, weighting: Weighting, pool: ThreadPool
+def _losses_by_alpha(
+    trial: Trial, alphas: Floats, weighting: Weighting, pool: ThreadPool
 ) -> list[Floats]:
     own, probabilities = leaf_losses(trial.tree), trial.tree.shrunk(_USUAL_SHRINKAGE)
-    found = [cuts_at_price(trial.tree, own, price) for price in prices]
-    cuts = {n_leaves: cut for cut, n_leaves in reversed(found)}
-    losses = pool.map(lambda cut: trial.losses(cut, probabilities, weighting), cuts.values())
-    by_size = dict(zip(cuts, losses, strict=True))
+    found = [collapsed_at(trial.tree, own, alpha) for alpha in alphas]
+    subtrees = {n_leaves: collapsed for collapsed, n_leaves in reversed(found)}
+    losses = pool.map(
+        lambda collapsed: trial.losses(collapsed, probabilities, weighting), subtrees.values()
+    )
+    by_size = dict(zip(subtrees, losses, strict=True))
     return [by_size[n_leaves] for _, n_leaves in found]
 
 
 def _losses_by_shrinkage(
-    trial: Trial, price: float, weighting: Weighting, pool: ThreadPool
+    trial: Trial, alpha: float, weighting: Weighting, pool: ThreadPool
 ) -> list[Floats]:
-    cut = cuts_at_price(trial.tree, leaf_losses(trial.tree), price)[0]
+    collapsed = collapsed_at(trial.tree, leaf_losses(trial.tree), alpha)[0]
     return pool.map(
-        lambda shrinkage: trial.losses(cut, trial.tree.shrunk(shrinkage), weighting), _SHRINKAGES
+        lambda shrinkage: trial.losses(collapsed, trial.tree.shrunk(shrinkage), weighting),
+        _SHRINKAGES,
     )

@@ -1,14 +1,12 @@
 """The printed tree."""
 
 from collections.abc import Callable, Iterator, Mapping
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import pyarrow as pa
 
 from hedgerow.schema import Value, printable
-
-if TYPE_CHECKING:
-    from hedgerow.tree.model import Tree
+from hedgerow.tree.node import Node
 
 
 def weight_text(weight: float) -> str:
@@ -41,9 +39,9 @@ def figures_text(table: pa.Table) -> list[list[str]]:
     return [table.column_names, *rows]
 
 
-def tree_lines(tree: "Tree") -> Iterator[str]:
+def tree_lines(root: Node) -> Iterator[str]:
     """A line for each branch. A leaf adds its class and its training counts."""
-    for node in tree.depth_first():
+    for node in root.depth_first():
         line = "every row" if node.is_root else "|   " * (node.depth - 1) + str(node.condition)
         if node.is_leaf:
             yield f"{line}: {printable(node.output)}  ({counts_text(node.counts)})"

@@ -3,7 +3,7 @@
 import re
 import secrets
 from collections.abc import Callable
-from dataclasses import replace
+from dataclasses import fields, replace
 from pathlib import Path
 
 from hedgerow import store
@@ -14,18 +14,19 @@ from hedgerow.io.atomic import PathLike
 from hedgerow.neighbors.model import Neighbors
 from hedgerow.store import INDEX
 from hedgerow.store.checks import field, items, require
+from hedgerow.tasks.fitted import Fitted
 
 _SHARD_NAME = re.compile(r"shard-[0-9a-f]{8}-\d+\.hedgerow")
 
 
-def save_folder(path: PathLike, saved: store.Saved) -> None:
+@store.save_model.register
+def _save_folder(model: ShardedNeighbors, fitted: Fitted, path: PathLike) -> None:
     """The workers write the shards, so they must see the folder at the same path.
 
     New shards get new names, and the index is replaced last: a failure leaves an earlier model
     whole.
     """
-    model, folder = saved.model, Path(path).absolute()
-    assert isinstance(model, ShardedNeighbors)
+    folder = Path(path).absolute()
     if folder.is_file() or (
         folder.is_dir() and not (folder / INDEX).exists() and any(folder.iterdir())
     ):
@@ -33,23 +34,19 @@ def save_folder(path: PathLike, saved: store.Saved) -> None:
             f"A model in shards is saved as a folder of its own, and {path} is something else."
         )
     folder.mkdir(exist_ok=True)
-    mark, bare = secrets.token_hex(4), replace(saved, model=model.bare())
+    mark, bare = secrets.token_hex(4), replace(fitted, model=model.bare())
     names = [f"shard-{mark}-{number}.hedgerow" for number in range(len(model.shards))]
     try:
         written = [
-            later(_save_shard, shard, path=folder / name, saved=bare)
+            later(_save_shard, shard, path=folder / name, fitted=bare)
             for shard, name in zip(model.held, names, strict=True)
         ]
         sizes = compute("Saving the shards", written, written)
         if not all((folder / name).exists() for name in names):
             raise HedgerowError(f"The workers do not share the folder {folder} with this machine.")
         index = replace(model.bare(), choices=replace(model.choices, k=1))
-        store.save(
-            folder / INDEX,
-            replace(
-                saved, model=index, shards={"k": model.choices.k, "files": names, "rows": sizes}
-            ),
-        )
+        shards = {"k": model.choices.k, "files": names, "rows": sizes}
+        store.write(replace(fitted, model=index), folder / INDEX, shards)
     except BaseException:
         _remove_shards(folder, lambda name: name in names)
         raise
@@ -62,18 +59,19 @@ def _remove_shards(folder: Path, chosen: Callable[[str], bool]) -> None:
             file.unlink(missing_ok=True)
 
 
-def _save_shard(shard: Neighbors, path: Path, saved: store.Saved) -> int:
-    store.save(path, replace(saved, model=shard))
+def _save_shard(shard: Neighbors, path: Path, fitted: Fitted) -> int:
+    store.write(replace(fitted, model=shard), path)
     return shard.n_rows
 
 
-def open_folder(path: PathLike, saved: store.Saved) -> ShardedNeighbors:
-    """``saved`` is the folder's index. Workers read and check the shards on first use."""
-    index, folder = saved.model, Path(path).absolute()
+def open_folder(path: PathLike) -> Fitted:
+    """Workers read and check the shards on first use."""
+    fitted, listing = store.read(Path(path, INDEX))
+    index, folder = fitted.model, Path(path).absolute()
     try:
-        names = items(saved.shards, "files", str)
-        sizes = items(saved.shards, "rows", int)
-        k = field(saved.shards, "k", int)
+        names = items(listing, "files", str)
+        sizes = items(listing, "rows", int)
+        k = field(listing, "k", int)
         require(
             isinstance(index, Neighbors) and len(set(names)) == len(names) == len(sizes) > 0,
             "its list of shards is malformed",
@@ -91,21 +89,18 @@ def open_folder(path: PathLike, saved: store.Saved) -> ShardedNeighbors:
             )
     except ModelFileError as error:
         raise ModelFileError(f"Cannot open the model {path}: {error}.") from None
-    fields = {name: value for name, value in vars(index).items() if name != "_votings"}
-    fields["choices"] = replace(index.choices, k=k)
-    model = ShardedNeighbors(**fields)
+    parts = {part.name: getattr(index, part.name) for part in fields(index) if part.init}
+    model = replace(ShardedNeighbors(**parts), choices=replace(index.choices, k=k))
     bare = shared(model)
-    return replace(
-        model,
-        shards=tuple(
-            later(_load_shard, bare, path=folder / name, n_rows=size)
-            for name, size in zip(names, sizes, strict=True)
-        ),
+    shards = tuple(
+        later(_load_shard, bare, path=folder / name, n_rows=size)
+        for name, size in zip(names, sizes, strict=True)
     )
+    return replace(fitted, model=replace(model, shards=shards))
 
 
 def _load_shard(index: Neighbors, path: Path, n_rows: int) -> Neighbors:
-    shard = store.load(path).model
+    shard = store.read(path)[0].model
     if not (
         isinstance(shard, Neighbors)
         and shard.schema == index.schema

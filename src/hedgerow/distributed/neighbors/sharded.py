@@ -30,6 +30,7 @@ from hedgerow.neighbors.search.nearest import Lists
 from hedgerow.neighbors.space import Spreads
 from hedgerow.neighbors.tuning import UserSettings, choose
 from hedgerow.schema import Schema
+from hedgerow.tasks.model import Predictions
 from hedgerow.tasks.weights import Weighting
 
 _SAMPLE_ROWS, _SAMPLE_CELLS = 20_000, 2_000_000
@@ -68,18 +69,18 @@ class ShardedNeighbors(Neighbors):
     def bare(self) -> "ShardedNeighbors":
         return replace(self, shards=())
 
-    def answers_later(self, values: Lazy, n_jobs: int | None) -> Lazy:
+    def predict_later(self, values: Lazy, n_jobs: int | None) -> Lazy:
         k = self.choices.k
         found = [later(_shard_votes, shard, values, k=k, n_jobs=n_jobs or 1) for shard in self.held]
         return later(_count, reduced(_nearest_votes, found, k=k), values, model=self.bare())
 
-    def answers(self, values: Floats, n_jobs: int | None) -> tuple[Ints, Floats]:
+    def predict(self, values: Floats, with_probabilities: bool, n_jobs: int | None) -> Predictions:
         pieces = slices(values.shape[1], 1 + _VOTES_AT_ONCE // (8 + self.choices.k)) or [
             slice(0, 0)
         ]
-        parts = [self.answers_later(shared(values[:, rows]), n_jobs) for rows in pieces]
+        parts = [self.predict_later(shared(values[:, rows]), n_jobs) for rows in pieces]
         winners, answers = zip(*compute("Finding neighbours", parts, parts), strict=True)
-        return np.concatenate(winners), np.concatenate(answers)
+        return Predictions(np.concatenate(winners), np.concatenate(answers))
 
     def nearest_rows(self, values: Floats, k: int, n_jobs: int | None) -> tuple[Floats, Ints]:
         queries = shared(values)
@@ -237,7 +238,7 @@ def _nearest_votes(parts: list[Votes], k: int) -> Votes:
     return Votes(*(array[order[nearer < k]] for array in votes))
 
 
-def _count(votes: Votes, values: Floats, model: Neighbors) -> tuple[Ints, Floats]:
+def _count(votes: Votes, values: Floats, model: Neighbors) -> Predictions:
     n_queries, places = values.shape[1], np.arange(len(votes.queries) + 1)
     votes = Votes._make(np.require(array, requirements=("C", "W")) for array in votes)
     lists = Lists(

@@ -1,6 +1,5 @@
 """Growing a tree on a cluster: the upper levels from counts, and each subtree on one worker."""
 
-from collections.abc import Callable
 from dataclasses import replace
 from itertools import product
 from typing import Any
@@ -25,18 +24,14 @@ from hedgerow.distributed.trees.upper import (
     join_binned,
 )
 from hedgerow.schema import Schema
-from hedgerow.tasks.recognition import with_sketch
 from hedgerow.tasks.weights import Weighting, weighting_for
-from hedgerow.tree import Tree
 from hedgerow.tree.arrays import Nodes, compact, graft
 from hedgerow.tree.fit import Recipe, fit_nodes, samples_for, two_way
 from hedgerow.tree.grow.settings import BY_GAIN
-from hedgerow.tree.grow.workspace import Samples
+from hedgerow.tree.model import Tree, textbook_tree
 from hedgerow.tree.prune.collapse import collapse
 from hedgerow.tree.prune.error_based import prune_by_counts
-from hedgerow.tree.sizing import Trial, recommended_tree, with_row_weight
-
-LocalLearner = Callable[[Schema, Samples, Weighting, ThreadPool], Tree]
+from hedgerow.tree.sizing import Trial, recommended_tree
 
 _HELD_BACK = 0.1
 _BINNED_PER_TASK = 4
@@ -46,30 +41,14 @@ _BINNED_PER_TASK = 4
 class ClusterTrees:
     def __init__(self, table: DistributedTable, weighting: Weighting, n_jobs: int | None) -> None:
         """``n_jobs`` is the number of threads that one task may use."""
-        self._table, self._stakes, self._n_jobs = table, weighting, n_jobs
+        self._table, self._weighting, self._n_jobs = table, weighting, n_jobs
         self._most_rows = rows_per_task(len(table.schema.features))
         self._first_rows = table.survey.first_rows
         self._copying = Copying()
 
-    @property
-    def fits_a_worker(self) -> bool:
-        return self._table.schema.n_rows <= self._most_rows or not self._table.schema.features
-
-    def on_one_worker(self, learner: LocalLearner) -> Tree:
-        parts = self._table.parts()
-        tree = later(
-            _learn_locally,
-            later(join, parts),
-            with_giveaways(self._table, parts),
-            learner=learner,
-            weighting=self._stakes,
-            n_jobs=self._n_jobs,
-        )
-        return compute("Growing the tree", tree, parts)
-
     def by_recipe(self, recipe: Recipe) -> Tree:
         (nodes,) = self._grow([(recipe, 0)])
-        return Tree(self._schema, nodes, self._stakes.costs)
+        return textbook_tree(self._schema, nodes, self._weighting.costs)
 
     def recommended(self, max_leaves: int | None, max_depth: int | None) -> Tree:
         """Sized on one held-back part, which goes to a worker."""
@@ -84,7 +63,7 @@ class ClusterTrees:
         trees: dict[Recipe, list[Tree]] = {recipe: [] for recipe in recipes}
         for (recipe, _), nodes in zip(wanted, self._grow(wanted), strict=True):
             trees[recipe].append(
-                Tree(self._schema, nodes, self._stakes.costs, unseen_as_missing=True)
+                textbook_tree(self._schema, nodes, self._weighting.costs, unseen_as_missing=True)
             )
         pieces = [
             later(_held_back, part, share=share, first_row=int(first), by_content=by_content)
@@ -94,11 +73,12 @@ class ClusterTrees:
             _size,
             later(join, pieces),
             trees=trees,
-            weighting=self._stakes,
+            weighting=self._weighting,
             max_leaves=max_leaves,
             max_depth=max_depth,
+            row_weight=row_weight,
         )
-        return with_row_weight(compute("Choosing the tree's size", sized, pieces), row_weight)
+        return compute("Choosing the tree's size", sized, pieces)
 
     def _prepare(self) -> None:
         self._bins, parts = bins_for(self._table.schema, self._table.survey), self._table.parts()
@@ -114,7 +94,7 @@ class ClusterTrees:
 
     def _upper(self, recipe: Recipe, held_share: float) -> Upper:
         row_weight, by_content, _ = self._copying
-        weighing = Weighing(self._stakes.training_weights / row_weight, held_share, by_content)
+        weighing = Weighing(self._weighting.training_weights / row_weight, held_share, by_content)
         return grow_upper(self._binned, self._schema, self._bins, recipe, weighing, self._most_rows)
 
     def _grow(self, wanted: list[tuple[Recipe, float]]) -> list[Nodes]:
@@ -132,7 +112,7 @@ class ClusterTrees:
         jit.expect(20 * len(tree.nodes))
         tree = collapse(tree) if recipe.settings.priced else compact(tree)
         tree = tree if recipe.confidence is None else prune_by_counts(tree, recipe.confidence)
-        return tree._replace(counts=tree.counts / self._stakes.cost_weights)
+        return tree._replace(counts=tree.counts / self._weighting.cost_weights)
 
     def _subtrees(self, upper: Upper, recipe: Recipe) -> list[tuple[Ints, Nodes]]:
         if not len(upper.open):
@@ -142,16 +122,6 @@ class ClusterTrees:
         finished = [later(_finish, batch, settings, n_jobs=self._n_jobs or 1) for batch in batches]
         grown = compute("Growing the subtrees", finished, steps + finished)
         return [(upper.open[leaf : leaf + 1], nodes) for batch in grown for leaf, nodes in batch]
-
-
-def _learn_locally(
-    part: Partition, schema: Schema, learner: LocalLearner, weighting: Weighting, n_jobs: int | None
-) -> Tree:
-    with ThreadPool(n_jobs, part.values.size) as pool:
-        tree = learner(
-            schema, samples_for(schema, part.values, part.labels, part.weights), weighting, pool
-        )
-    return with_sketch(tree, part.values, part.labels)
 
 
 def _finish(
@@ -180,6 +150,7 @@ def _size(
     weighting: Weighting,
     max_leaves: int | None,
     max_depth: int | None,
+    row_weight: float,
 ) -> Tree:
     def grower(recipe: Recipe) -> tuple[Tree, list[Trial]]:
         whole, trial = trees[recipe]
@@ -187,6 +158,7 @@ def _size(
             Trial(trial, held.values, held.labels.astype(np.uint32), held.weights)
         ] * bool(len(held.labels))
 
+    schema = next(iter(trees.values()))[0].schema
     return recommended_tree(
-        grower, next(iter(trees.values()))[0].schema, weighting, max_leaves, max_depth, ThreadPool()
+        grower, schema, weighting, max_leaves, max_depth, row_weight, ThreadPool()
     )

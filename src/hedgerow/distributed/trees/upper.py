@@ -26,7 +26,6 @@ from hedgerow.distributed.passes import (
 from hedgerow.distributed.reading import Partition
 from hedgerow.distributed.trees.bins import Bins
 from hedgerow.schema import Schema
-from hedgerow.tree import Tree
 from hedgerow.tree.arrays import LEAF, Nodes, blank, compact, graft
 from hedgerow.tree.fit import Recipe, place_thresholds
 from hedgerow.tree.grow.candidates import CANDIDATE, verdict
@@ -34,6 +33,7 @@ from hedgerow.tree.grow.grower import candidates_at_root, grow
 from hedgerow.tree.grow.partition import may_split
 from hedgerow.tree.grow.settings import GrowSettings
 from hedgerow.tree.grow.workspace import Samples
+from hedgerow.tree.model import Tree, textbook_tree
 
 Lots = NDArray[np.float32]
 
@@ -120,7 +120,7 @@ def grow_upper(
     nodes_per_pass = max(1, int(room // (8 * (n_classes + 1) * max(1, bins.starts[-1]))))
     while len(waiting):
         # Children are added in the order of their parents, so compacting moves no earlier node.
-        tree, shoots, new_sizes = Tree(schema, compact(nodes)), [], []
+        tree, shoots, new_sizes = textbook_tree(schema, compact(nodes)), [], []
         for some in slices(len(waiting), nodes_per_pass):
             plan = shared((tree, bins, waiting[some], weighing))
             counted = [later(_count, part, plan) for part in parts]
@@ -142,7 +142,7 @@ def grow_upper(
         )
         waiting = children[sizes[children] > most_rows]
         handed.append(children[sizes[children] <= most_rows])
-    return Upper(Tree(schema, nodes), sizes, np.concatenate(handed), weighing)
+    return Upper(textbook_tree(schema, nodes), sizes, np.concatenate(handed), weighing)
 
 
 def routed(tree: Tree, values: Floats, wanted: Ints) -> tuple[Ints, Ints, Floats]:

@@ -1,1 +1,12 @@
-"""One module for each language that a model is exported to."""
+"""The export targets. Each has a module, and an entry in this table."""
+
+from hedgerow.export.targets import c, csharp, onnx_graph, python, sql
+
+TARGETS = {
+    "sql": sql.TARGET,
+    "python": python.TARGET,
+    "c": c.SOURCE,
+    "native": c.LIBRARY,
+    "csharp": csharp.TARGET,
+    "onnx": onnx_graph.TARGET,
+}

@@ -5,6 +5,7 @@ a list of (row, node, weight) triples one step at a time, and a fork adds triple
 """
 
 from itertools import count
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -13,9 +14,18 @@ from hedgerow.codebook import Hints
 from hedgerow.errors import HedgerowError, needs
 from hedgerow.export.inputs import GAP, Input, all_spellings
 from hedgerow.export.lowered import FORK, Lowered
+from hedgerow.export.targets.base import (
+    ExportTarget,
+    Request,
+    Results,
+    Rows,
+    as_number,
+    results,
+)
 from hedgerow.io.cells import as_text
 from hedgerow.schema import UNSEEN
 
+_ROWS_PER_RUN = 2_000
 MOST_BYTES = 1 << 30
 """Of tables in the graph. An ONNX file cannot pass 2 GB."""
 
@@ -264,3 +274,26 @@ def _step(
     moved = [op("Concat", kept, op("Compress", added, forks), axis=0) for kept, added in pairs]
     furthest = op("ReduceMax", op("Concat", moved[1], [0], axis=0), keepdims=0)
     return [op("GreaterOrEqual", furthest, len(model.answers)), *moved]
+
+
+def _run(request: Request, path: Path, rows: Rows) -> Results:
+    session = needs("onnxruntime", "export").InferenceSession(
+        str(path), providers=["CPUExecutionProvider"]
+    )
+    model, parts = request.model, []
+    for start in range(0, len(rows), _ROWS_PER_RUN):
+        columns = zip(
+            model.inputs, zip(*rows[start : start + _ROWS_PER_RUN], strict=True), strict=True
+        )
+        feed = {
+            item.name: np.array([cell or "" for cell in cells], object)
+            if item.column.categories
+            else np.array(list(map(as_number, cells)))
+            for item, cells in columns
+        }
+        parts.append(session.run(None, feed))
+    labels, probabilities = map(np.concatenate, zip(*parts, strict=True))
+    return results(model, labels.tolist(), probabilities)
+
+
+TARGET = ExportTarget((".onnx",), lambda request: onnx_bytes(request.model, request.hints), _run)

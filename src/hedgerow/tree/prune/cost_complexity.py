@@ -1,41 +1,40 @@
-"""The best subtrees of a tree, by their training losses."""
-
-from dataclasses import replace
+"""Cost-complexity pruning: the subtrees with the least training loss for their size."""
 
 import numpy as np
 
 from hedgerow._runtime import jit
 from hedgerow._runtime.jit import Flags, Floats, Ints, Records, kernel, run
 from hedgerow.tasks.decisions import EPSILON
-from hedgerow.tree.arrays import LEAF, compact
+from hedgerow.tree.arrays import LEAF
 from hedgerow.tree.model import Tree
 
 
 def leaf_losses(tree: Tree) -> Floats:
     """The training errors of each node as a leaf. With costs, an average error counts as 1."""
-    counts = tree.arrays.counts
-    if not len(tree.costs):
+    counts, costs = tree.arrays.counts, tree.answers.costs
+    if not len(costs):
         return tree.weights - counts.max(axis=1)
-    average = (counts[0] @ tree.costs).sum() / tree.weights[0] / max(1, len(tree.costs) - 1)
-    return (counts @ tree.costs).min(axis=1) / (average or 1)
+    average = (counts[0] @ costs).sum() / tree.weights[0] / max(1, len(costs) - 1)
+    return (counts @ costs).min(axis=1) / (average or 1)
 
 
-def cuts_at_price(tree: Tree, losses: Floats, price: float) -> tuple[Flags, int]:
-    """The nodes to cut so that losses plus a ``price`` per leaf are least, and the leaves left."""
-    cut, leaves = np.zeros(len(tree), np.bool_), np.ones(len(tree), np.int64)
+def collapsed_at(tree: Tree, losses: Floats, alpha: float) -> tuple[Flags, int]:
+    """The nodes to collapse so that losses plus ``alpha`` per leaf are least; the leaves left."""
+    collapsed, leaves = np.zeros(len(tree), np.bool_), np.ones(len(tree), np.int64)
     jit.expect(len(tree))
-    run(_cut, tree.arrays.nodes, losses + price, cut, leaves)
-    return cut, int(leaves[0])
+    run(_least_costs, tree.arrays.nodes, losses + alpha, collapsed, leaves)
+    return collapsed, int(leaves[0])
 
 
 @kernel
-def _cut(nodes: Records, costs: Floats, cut: Flags, leaves: Ints) -> None:
+def _least_costs(nodes: Records, costs: Floats, collapsed: Flags, leaves: Ints) -> None:
+    """From the leaves up: each subtree's least cost, whether a leaf has it, and its leaves."""
     for index in range(len(nodes) - 1, -1, -1):
         node, below, n_leaves = nodes[index], 0.0, 0
         for child in range(node.first_child, node.first_child + node.n_children):
             below, n_leaves = below + costs[child], n_leaves + leaves[child]
-        cut[index] = node.column == LEAF or costs[index] - below < EPSILON
-        if not cut[index]:
+        collapsed[index] = node.column == LEAF or costs[index] - below < EPSILON
+        if not collapsed[index]:
             costs[index], leaves[index] = below, n_leaves
 
 
@@ -59,11 +58,11 @@ def within_budget(tree: Tree, max_leaves: int) -> Tree:
             best[span][better] = loss + long[better]
             choice[span][better] = taken if short is left else better
         least[node], to_left[node] = best[: room[node]], choice
-    cut = np.ones(len(tree), np.bool_)
+    collapsed = np.ones(len(tree), np.bool_)
     pending = [(0, int(np.argmax(least[0] < least[0].min() + EPSILON)))]
     while pending:
         node, extra = pending.pop()
         if extra:
-            cut[node], given = False, int(to_left[node][extra])
+            collapsed[node], given = False, int(to_left[node][extra])
             pending += [(first[node], given), (first[node] + 1, extra - 1 - given)]
-    return replace(tree, arrays=compact(tree.arrays, cut))
+    return tree.pruned(collapsed)

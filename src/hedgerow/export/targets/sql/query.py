@@ -11,8 +11,8 @@ import math
 from hedgerow.errors import HedgerowError, needs, quote
 from hedgerow.export.inputs import Input
 from hedgerow.export.lowered import FORK, GraphNode, Lowered
-from hedgerow.export.targets import sql_values as sql
-from hedgerow.export.targets.sql_values import DOUBLE, NULL_CODE
+from hedgerow.export.targets.sql import values as sql
+from hedgerow.export.targets.sql.values import DOUBLE, NULL_CODE
 from hedgerow.io.cells import as_text
 from hedgerow.schema import printable
 from hedgerow.tree import Condition

@@ -1,0 +1,30 @@
+"""Fitting and opening a model, on this machine or on a cluster. Dask is imported only for that."""
+
+from pathlib import Path
+from typing import Any
+
+from hedgerow import store
+from hedgerow.codebook.frame import is_distributed
+from hedgerow.errors import ModelFileError
+from hedgerow.io.atomic import PathLike
+from hedgerow.tasks.fitted import Fitted, fit_table
+from hedgerow.tasks.learner import Learner
+
+
+def fit(learner: Learner, X: Any, y: Any, sample_weight: Any = None) -> Fitted:
+    if not is_distributed(X):
+        return fit_table(learner, X, y, sample_weight)
+    from hedgerow.distributed.fit import fit_distributed
+
+    return Fitted(learner, fit_distributed(learner, X, y, sample_weight))
+
+
+def load(path: PathLike) -> Fitted:
+    if Path(path, store.INDEX).is_file():
+        from hedgerow.distributed.neighbors.folder import open_folder
+
+        return open_folder(path)
+    fitted, shards = store.read(path)
+    if shards is not None:
+        raise ModelFileError(f"{path} is only the index of a model in shards. Open its folder.")
+    return fitted

@@ -1,0 +1,33 @@
+"""The picture that suits each kind of model, alone or with one row."""
+
+from collections.abc import Sequence
+from functools import singledispatch
+
+from hedgerow.draw import charts
+from hedgerow.draw.regions import regions_chart
+from hedgerow.draw.tree import tree_picture
+from hedgerow.errors import HedgerowError
+from hedgerow.explain.base import Row
+from hedgerow.io.atomic import PathLike
+from hedgerow.neighbors.model import Neighbors
+from hedgerow.tasks.model import Model
+from hedgerow.tree import Tree
+
+Axes = Sequence[str] | None
+
+
+@singledispatch
+def draw_model(model: Model, path: PathLike, row: Row | None, max_leaves: int, axes: Axes) -> None:
+    raise HedgerowError("Only trees and neighbours are drawn.")
+
+
+@draw_model.register
+def _draw_tree(model: Tree, path: PathLike, row: Row | None, max_leaves: int, axes: Axes) -> None:
+    tree_picture(model, None if row is None else row.codes, max_leaves).save(path)
+
+
+@draw_model.register
+def _draw_neighbors(
+    model: Neighbors, path: PathLike, row: Row | None, max_leaves: int, axes: Axes
+) -> None:
+    charts.finished(regions_chart(model, row, axes, None) if row else charts.k_chart(model), path)

@@ -1,0 +1,92 @@
+"""C source, and a shared library built from it with the system's compiler."""
+
+import ctypes
+import os
+import shlex
+import shutil
+import tempfile
+from pathlib import Path
+
+import numpy as np
+
+from hedgerow.errors import MissingToolError
+from hedgerow.export.targets.base import (
+    ExportTarget,
+    Request,
+    Results,
+    Rows,
+    as_number,
+    run_tool,
+)
+from hedgerow.export.targets.source import fill, tables
+
+
+def _c_text(text: str) -> str:
+    """Octal escapes keep the file ASCII, and leave no quote, trigraph or comment mark."""
+    plain = "".join(
+        chr(byte) if 32 <= byte < 127 and chr(byte) not in '"\\?*' else f"\\{byte:03o}"
+        for byte in text.encode()
+    )
+    return f'"{plain}"'
+
+
+def _header(request: Request) -> str:
+    model, name = request.model, request.name or "model"
+    order = "\n".join(
+        f" *   row[{place}]  {item.column.kind:<8}  {_c_text(item.name)}"
+        for place, item in enumerate(model.inputs)
+    )
+    return fill(
+        "model.h.txt",
+        name=name,
+        NAME=name.upper(),
+        order=order,
+        n_columns=len(model.inputs),
+        n_classes=len(model.classes),
+    )
+
+
+def _source(request: Request) -> bytes:
+    name, arrays = request.name or "model", tables(request.model, _c_text, "HUGE_VAL", 4)
+    return (_header(request) + fill("model.c.txt", name=name, NAME=name.upper(), **arrays)).encode()
+
+
+def _library(request: Request) -> bytes:
+    with tempfile.TemporaryDirectory() as folder:
+        (source := Path(folder, "model.c")).write_bytes(_source(request))
+        return _compiled(source).read_bytes()
+
+
+def _compiled(source: Path) -> Path:
+    """The compiler is the one in ``CC``, or else the first usual one that is installed."""
+    chosen, library = shlex.split(os.environ.get("CC", "")), source.with_suffix(".so")
+    for compiler in [chosen] if chosen else [["cc"], ["gcc"], ["clang"]]:
+        if shutil.which(compiler[0]):
+            options = ["-std=c99", "-O2", "-ffp-contract=off", "-fPIC", "-shared"]
+            run_tool([*compiler, *options, "-o", str(library), str(source)])
+            return library
+    raise MissingToolError(
+        "No C compiler was found. Install gcc or clang (on Debian or Ubuntu: apt install gcc), "
+        "or name one in the CC variable."
+    )
+
+
+class _Value(ctypes.Structure):
+    _fields_ = (("number", ctypes.c_double), ("text", ctypes.c_char_p))
+
+
+def _run(request: Request, path: Path, rows: Rows) -> Results:
+    model, name = request.model, request.name or "model"
+    predict = getattr(ctypes.CDLL(str(path)), f"{name}_predict")
+    labels, probabilities = np.empty(len(rows), np.int64), np.empty((len(rows), len(model.classes)))
+    for place, row in enumerate(rows):
+        texts = [cell.encode() if isinstance(cell, str) else None for cell in row]
+        values = (_Value * len(row))(*map(_Value, map(as_number, row), texts))
+        labels[place] = predict(values, ctypes.c_void_p(probabilities[place].ctypes.data))
+    return labels, probabilities
+
+
+SOURCE = ExportTarget(
+    (".c",), _source, lambda request, path, rows: _run(request, _compiled(path), rows)
+)
+LIBRARY = ExportTarget((".so", ".dylib", ".dll"), _library, _run, _header)

@@ -1,0 +1,110 @@
+"""The nearest-neighbour learners."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from numbers import Integral
+from typing import Any, ClassVar, Self
+
+import numpy as np
+
+from hedgerow._runtime.jit import Floats
+from hedgerow._runtime.threads import ThreadPool
+from hedgerow.codebook import Frame, Training
+from hedgerow.codebook.learn import Task
+from hedgerow.errors import HedgerowError, quote
+from hedgerow.neighbors.model import Neighbors
+from hedgerow.neighbors.search.index import check_k
+from hedgerow.neighbors.search.metric import check_p
+from hedgerow.neighbors.space import SCALES, spreads_of
+from hedgerow.neighbors.tuning import UserSettings, choose
+from hedgerow.schema import Label, Schema
+from hedgerow.tasks.learner import ClassLearner, Learner, check_choice
+
+
+def _is_auto(value: Any) -> bool:
+    return isinstance(value, str) and value == "auto"
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class NeighborsLearner(Learner):
+    """It averages a numeric target."""
+
+    name: ClassVar[str] = "KNNRegressor"
+    model_kind: ClassVar[str] = "neighbors"
+
+    k: Any = "auto"
+    p: Any = "auto"
+    weights: str = "auto"
+    scale: str = "auto"
+    feature_weights: Any = "auto"
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        check_choice("weights", self.weights, ("auto", "uniform", "distance"))
+        check_choice("scale", self.scale, ("auto", *SCALES))
+        if isinstance(self.feature_weights, str):
+            check_choice("feature_weights", self.feature_weights, ("auto", "none"))
+        if not _is_auto(self.p):
+            check_p(self.p)
+
+    def for_fold(self, classes: tuple[Label, ...], kept: list[int], n_rows: int) -> Self:
+        learner = super().for_fold(classes, kept, n_rows)
+        return replace(learner, k=min(self.k, n_rows)) if isinstance(self.k, Integral) else learner
+
+    def fit(self, training: Training, may_have_copies: bool = True) -> Neighbors:
+        schema, values, targets = training.schema, training.values, training.labels
+        user_settings, weighting = (
+            self.user_settings(schema),
+            self.weighting(schema.classes, training.totals),
+        )
+        with ThreadPool(self.n_jobs, values.size) as pool:
+            spreads = spreads_of(values, schema.n_categories, pool)
+        choices = choose(
+            values, targets, spreads, user_settings, weighting, self.n_jobs, may_have_copies
+        )
+        return Neighbors(
+            schema,
+            values,
+            targets,
+            training.rows,
+            training.identifiers(),
+            weighting.class_weights,
+            weighting.costs,
+            choices,
+        )
+
+    def user_settings(self, schema: Schema) -> UserSettings:
+        return UserSettings(
+            None if _is_auto(self.k) else check_k(self.k, schema.n_rows),
+            None if _is_auto(self.p) else check_p(self.p),
+            None if _is_auto(self.weights) else self.weights,
+            None if _is_auto(self.scale) else self.scale,
+            None if _is_auto(self.feature_weights) else self._given_feature_weights(schema),
+        )
+
+    def _given_feature_weights(self, schema: Schema) -> Floats:
+        given, columns = self.feature_weights, schema.columns
+        if isinstance(given, str) or given is None:
+            return np.ones(len(schema.features))
+        if isinstance(given, Mapping) or hasattr(given, "to_dict"):
+            names, given = [column.name for column in columns], dict(given)
+            keys = [names[key] if key in range(len(names)) else str(key) for key in given]
+            places = Frame(names, 0, lambda _: []).find(keys)
+            by_place = dict(zip(places, given.values(), strict=True))
+            given = [by_place.get(place, 1) for place in range(len(names))]
+        try:
+            weights = np.array(given, float)
+        except (TypeError, ValueError):
+            weights = np.full(0, np.nan)
+        if weights.shape != (len(columns),) or not (np.isfinite(weights) & (weights >= 0)).all():
+            raise HedgerowError(
+                f"feature_weights must give a number of at least 0 for each of the {len(columns)} "
+                f"columns, not {quote(self.feature_weights)}."
+            )
+        return weights[[column.kind != "ignore" for column in columns]]
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class VotingNeighborsLearner(NeighborsLearner, ClassLearner):
+    name: ClassVar[str] = "KNNClassifier"
+    task: ClassVar[Task] = "classes"

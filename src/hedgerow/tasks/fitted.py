@@ -1,0 +1,111 @@
+"""A model with the learner that made it, which together can answer a user's own table."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from hedgerow._runtime.jit import Floats, Ints
+from hedgerow.codebook import Encoder, Tally, as_frame, learn
+from hedgerow.codebook.learn import read_weights
+from hedgerow.codebook.target import encode_target, target_cells
+from hedgerow.errors import DataError
+from hedgerow.io.cells import as_text
+from hedgerow.schema import Schema, Target, plain_label
+from hedgerow.tasks.learner import Learner
+from hedgerow.tasks.model import Model, Predictions
+from hedgerow.tasks.recognition import with_sketch
+from hedgerow.tasks.scorecard import Scorecard
+
+
+class Labelled(NamedTuple):
+    """The encoded rows of a table that have a target and a weight."""
+
+    values: Floats
+    targets: Floats
+    weights: Floats
+    rows: Ints
+    """Their indices in the table."""
+
+
+@dataclass(frozen=True, eq=False)
+class Fitted:
+    """The learner's settings say how new rows are read. Several threads may share one."""
+
+    learner: Learner
+    model: Model
+    scorecard: Scorecard | None = None
+
+    @property
+    def schema(self) -> Schema:
+        return self.model.schema
+
+    @cached_property
+    def target(self) -> Target:
+        assert self.schema.target
+        return self.schema.target
+
+    @cached_property
+    def encoder(self) -> Encoder:
+        return Encoder(self.schema, self.model.used, self.learner.name)
+
+    @cached_property
+    def labels(self) -> NDArray[Any]:
+        """The classes in the user's type and the schema's order."""
+        return np.array(self.target.classes, self.target.dtype)
+
+    @cached_property
+    def class_order(self) -> Ints:
+        """The class codes in the sorted order in which users get probabilities."""
+        return np.argsort(self.labels)
+
+    def with_settings(self, **settings: Any) -> "Fitted":
+        return replace(self, learner=replace(self.learner, **settings))
+
+    def encode(self, X: Any, tally: Tally | None = None) -> Floats:
+        return self.encoder.encode(X, self.learner.hints, self.learner.n_jobs, tally)
+
+    def predict(self, values: Floats, with_probabilities: bool = True) -> Predictions:
+        return self.model.predict(values, with_probabilities, self.learner.n_jobs)
+
+    def as_output(self, predictions: Predictions, as_probabilities: bool) -> NDArray[Any]:
+        """Predictions as the user gets them: labels, probabilities or numbers."""
+        if as_probabilities:
+            return predictions.values.take(self.class_order, axis=1)
+        if self.target.classes:
+            return self.labels.take(predictions.classes)
+        return predictions.values[:, 0]
+
+    def output_columns(self, predictions: Predictions) -> dict[str, Any]:
+        """``prediction``, and ``p_<class>`` for each class."""
+        if not self.target.classes:
+            return {"prediction": predictions.values[:, 0]}
+        labels = list(map(plain_label, self.target.classes))
+        columns = {"prediction": pa.array(labels).take(predictions.classes)}
+        return columns | {
+            f"p_{as_text(labels[code])}": predictions.values[:, code] for code in self.class_order
+        }
+
+    def labelled(
+        self, X: Any, y: Any = None, sample_weight: Any = None, all_features: bool = False
+    ) -> Labelled:
+        """Read rows with their targets. ``y`` defaults to the column with the target's name."""
+        frame, hints = as_frame(X), self.learner.hints
+        cells = target_cells(frame, self.target.name if y is None else y)[0]
+        targets = encode_target(self.target, cells, hints)
+        weights = read_weights(frame, sample_weight, hints)
+        rows = np.flatnonzero(~np.isnan(targets) & (weights > 0))
+        if not len(rows):
+            raise DataError(f"No row has a value for the target, {self.target.name!r}.")
+        encoder = Encoder(self.schema, None, self.learner.name) if all_features else self.encoder
+        values = encoder.encode(frame, hints, self.learner.n_jobs)
+        return Labelled(values.take(rows, axis=1), targets[rows], weights[rows], rows)
+
+
+def fit_table(learner: Learner, X: Any, y: Any, sample_weight: Any = None) -> Fitted:
+    """Learn from a table on this machine."""
+    training = learn(X, y, learner.task, learner.hints, sample_weight, learner.n_jobs)
+    return Fitted(learner, with_sketch(learner.fit(training), training.values, training.labels))

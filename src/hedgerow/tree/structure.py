@@ -1,0 +1,132 @@
+"""A tree's splits and training statistics, and the figures that follow from those alone."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import pairwise
+
+import numpy as np
+
+from hedgerow._runtime.jit import Flags, Floats, Ints
+from hedgerow.schema import Schema
+from hedgerow.tree.arrays import LEAF, Nodes
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Structure:
+    """Every array here has an item for each node, in breadth-first order."""
+
+    schema: Schema
+    arrays: Nodes
+
+    def __post_init__(self) -> None:
+        for array in self.arrays:
+            array.flags.writeable = False
+
+    def __len__(self) -> int:
+        return len(self.arrays.nodes)
+
+    @cached_property
+    def is_leaf(self) -> Flags:
+        return self.arrays.nodes["column"] == LEAF
+
+    @cached_property
+    def n_leaves(self) -> int:
+        return int(np.count_nonzero(self.is_leaf))
+
+    @property
+    def depth(self) -> int:
+        """The number of tests on the longest path."""
+        return len(self.levels) - 1
+
+    @cached_property
+    def levels(self) -> list[slice]:
+        """The nodes at each depth."""
+        first_child, starts = self.arrays.nodes["first_child"], [0]
+        while starts[-1] < len(self):
+            starts.append(int(first_child[starts[-1]]))
+        return [slice(start, stop) for start, stop in pairwise(starts)]
+
+    @cached_property
+    def depths(self) -> Ints:
+        return np.repeat(np.arange(len(self.levels)), [s.stop - s.start for s in self.levels])
+
+    @cached_property
+    def parents(self) -> Ints:
+        """The root counts as its own parent."""
+        return np.append(0, np.repeat(np.arange(len(self)), self.arrays.nodes["n_children"]))
+
+    @cached_property
+    def weights(self) -> Floats:
+        return self.arrays.counts.sum(axis=1)
+
+    @cached_property
+    def shares(self) -> Floats:
+        """The part of a row with a gap that goes from each node's parent to it."""
+        parents, weights = self.parents[1:], self.weights[1:]
+        totals = np.bincount(parents, weights, len(self))[parents]
+        even = 1 / self.arrays.nodes["n_children"][parents]
+        return np.append(1.0, np.divide(weights, totals, out=even, where=totals > 0))
+
+    @cached_property
+    def proportions(self) -> Floats:
+        """Of the classes at each node. A node with no weight has its parent's."""
+        weights = self.weights
+        proportions = self.arrays.counts / np.where(weights > 0, weights, 1)[:, None]
+        for index in np.flatnonzero(weights == 0):
+            proportions[index] = proportions[self.parents[index]]
+        return proportions
+
+    def subtree_sums(self, amounts: Floats | Flags) -> Floats:
+        """Each node's amount plus those of all the nodes below it."""
+        sums = amounts.astype(float)
+        for level in reversed(self.levels[1:]):
+            np.add.at(sums, self.parents[level], sums[level].copy())
+        return sums
+
+    @cached_property
+    def depth_first_ranges(self) -> tuple[Ints, Ints]:
+        """Each node's position in depth-first order, and the position after its subtree."""
+        sizes = self.subtree_sums(np.ones(len(self))).astype(np.int64)
+        before = np.cumsum(sizes) - sizes
+        starts = np.append(
+            0, 1 + before[1:] - before[self.arrays.nodes["first_child"][self.parents[1:]]]
+        )
+        for level in self.levels[1:]:
+            starts[level] += starts[self.parents[level]]
+        return starts, starts + sizes
+
+    def shrunk(self, shrinkage: float, row_weight: float = 1.0) -> Floats:
+        """Class probabilities by hierarchical shrinkage (Agarwal et al. 2022).
+
+        A split moves them less the lighter its node is. ``shrinkage`` is in rows of ``row_weight``.
+        """
+        counts, weights, parents = self.arrays.counts, self.weights, self.parents
+        trust = weights / (weights + shrinkage * row_weight)
+        moves = self.proportions - self.proportions.take(parents, axis=0)
+        probabilities = moves * trust[parents, None]
+        prior = row_weight * (counts[0] > 0) / np.count_nonzero(counts[0])
+        probabilities[0] = (counts[0] + prior) / (weights[0] + row_weight)
+        for level in self.levels[1:]:
+            probabilities[level] += probabilities.take(parents[level], axis=0)
+        return probabilities.clip(0)
+
+    @cached_property
+    def entropies(self) -> Floats:
+        """In bits."""
+        shares = self.proportions
+        return 0.0 - (shares * np.log2(np.where(shares > 0, shares, 1))).sum(axis=1)
+
+    @cached_property
+    def importances(self) -> Floats:
+        """Each feature's share of the information that the tree's tests gain."""
+        information, columns = self.weights * self.entropies, self.arrays.nodes["column"]
+        gains = information - np.bincount(self.parents[1:], information[1:], len(self))
+        inner = columns != LEAF
+        totals = np.bincount(columns[inner], gains[inner].clip(0), len(self.schema.features))
+        return totals / (totals.sum() or 1)
+
+    @cached_property
+    def used(self) -> list[int]:
+        """The features that some node tests."""
+        columns = self.arrays.nodes["column"]
+        return np.unique(columns[columns != LEAF]).tolist()
