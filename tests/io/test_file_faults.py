@@ -8,6 +8,7 @@ import io
 import json
 import lzma
 import zipfile
+from collections import Counter
 from decimal import Decimal
 from pathlib import Path
 
@@ -44,7 +45,7 @@ def as_r_writes(delimiter, row_names):
 
 
 def padded():
-    rows = csv.reader(io.StringIO(text(gap="?")))
+    rows = csv.reader(io.StringIO(text(missing="?")))
     quoted = ([f'"{cell}"' if " " in cell else cell for cell in row] for row in rows)
     return "".join("".join(f"{cell:>15}" for cell in row) + " \n" for row in quoted)
 
@@ -146,7 +147,8 @@ def test_quotes(content, cells):
 
 def test_a_quoted_line_break_far_down_a_file():
     rows = "a,b\n" + '"p","q"\n' * 400_000
-    assert read(rows + '"c\nd","e"\n' * 400_000)["a"][-1] == "c\nd"
+    cells = read(rows + '"c\nd","e"\n' * 400_000)["a"]
+    assert Counter(cells) == {"p": 400_000, "c\nd": 400_000}
 
 
 @pytest.mark.parametrize(
@@ -157,7 +159,7 @@ def test_one_column_with_spaces_stays_one(content):
     assert read(content) == {name: cells}
 
 
-def test_bare_na_is_missing_only_where_all_text_is_quoted(cli):
+def test_unquoted_na_is_missing_only_where_all_text_is_quoted(cli):
     assert read('"x","g"\n1,"WW"\n2,NA\nNA,NA\n,\n3,"NA"\n4,""\n') == {
         "x": ["1", "2", None, "3", "4"],
         "g": ["WW", None, None, "NA", None],
@@ -217,6 +219,8 @@ def test_parquet_parts_with_other_types(cli, monkeypatch):
     last = {"s": "u", "d": day, "c": "p", "e": day}
     expected = {"x": [1, 2, 2.5]} | {name: [None, None, cell] for name, cell in last.items()}
     assert_reads_as(path, expected, cli)
+    names = [Path(str(piece)).name for piece in pieces.pieces_of(path, Options())]
+    assert names == ["0.parquet", "0.parquet from row group 1", "1.parquet", "2.parquet"]
 
 
 def test_hive_keys_lose_nothing(cli):

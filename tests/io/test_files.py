@@ -16,16 +16,17 @@ from tables import loans
 
 import hedgerow as hr
 from hedgerow import limits
+from hedgerow.io.read import Options, read_files
 
 HEADER, ROWS = loans()
 
 
-def text(delimiter=",", header=HEADER, gap="", rows=ROWS, **spellings):
+def text(delimiter=",", header=HEADER, missing="", rows=ROWS, **spellings):
     """The loans as CSV. A keyword gives the function that spells that column's values."""
     out = io.StringIO()
     body = [
         [
-            gap if cell is None else spellings.get(name, str)(cell)
+            missing if cell is None else spellings.get(name, str)(cell)
             for name, cell in zip(HEADER, row, strict=True)
         ]
         for row in rows
@@ -117,8 +118,8 @@ FORMS = {
     "no-break.csv": text(sky=lambda word: word.replace(" ", "\xa0") + "\xa0"),
     "decomposed.csv": text(sky=lambda word: unicodedata.normalize("NFD", word)),
     **{
-        f"gap{number}.csv": text(gap=gap)
-        for number, gap in enumerate(["?", "NA", "n/a", "NaN", "null", "#N/A", "#DIV/0!"])
+        f"missing{number}.csv": text(missing=missing)
+        for number, missing in enumerate(["?", "NA", "n/a", "NaN", "null", "#N/A", "#DIV/0!"])
     },
     "book.xlsx": workbook([HEADER, *ROWS]),
     "titled.xlsx": workbook(
@@ -132,7 +133,7 @@ FORMS = {
     "lines.jsonl.gz": gzip.compress(JSON_LINES.replace("\n", "\r\n\n").encode("utf-8-sig")),
     "typed.parquet": parquet(),
     "typed.parquet.gz": gzip.compress(parquet()),
-    "weka.arff": ARFF + text(gap="?", sky="'{}'".format).partition("\n")[2],
+    "weka.arff": ARFF + text(missing="?", sky="'{}'".format).partition("\n")[2],
 }
 
 
@@ -160,6 +161,7 @@ def test_same_model_and_predictions(name, cli):
         answers(cli("predict", *files).out)
         for files in (("clean", "clean.csv"), ("clean", name), ("other", "clean.csv"))
     ]
+    assert len(outputs[0]) == 1 + len(ROWS)
     assert outputs[0] == outputs[1] == outputs[2]
 
 
@@ -236,14 +238,19 @@ AMBIGUOUS = {
 
 
 @pytest.mark.parametrize("name", AMBIGUOUS)
-def test_a_message_names_the_cause_and_the_option_settles_it(name, cli):
-    content, words, options = AMBIGUOUS[name]
+def test_a_message_names_the_cause(name, cli):
+    content, words, _ = AMBIGUOUS[name]
     with pytest.raises(hr.DataError, match=words) as raised:
         hr.C45Classifier().fit(hr.read_table(written(name, content)), "status")
     train = ["train", name, "--target", "status", "--model", "c45"]
     assert cli(*train, fails=True).err.endswith(f"error: {raised.value}\n")
-    if options:
-        assert "accuracy" in cli(*train, *options).out
+
+
+@pytest.mark.parametrize("name", [name for name, (*_, options) in AMBIGUOUS.items() if options])
+def test_the_option_that_a_message_names_settles_it(name, cli):
+    content, _, options = AMBIGUOUS[name]
+    train = ["train", written(name, content), "--target", "status", "--model", "c45"]
+    assert "accuracy" in cli(*train, *options).out
 
 
 def test_nothing_is_guessed_in_a_text_file(cli):
@@ -251,8 +258,20 @@ def test_nothing_is_guessed_in_a_text_file(cli):
     assert table.to_pylist() == [{"zip": "02134", "job": "None", "sex": "F", "note": 'a,\n"b"'}]
 
 
-def test_a_quoted_gap_in_a_single_column_is_a_row(cli):
+def test_a_quoted_empty_cell_in_a_single_column_is_a_row(cli):
     assert hr.read_table(written("a.csv", 'a\n1\n""\n\n3\n'))["a"].to_pylist() == ["1", None, "3"]
+
+
+def test_only_columns_without_a_name_or_values_are_dropped(cli, monkeypatch):
+    monkeypatch.setattr("hedgerow.io.read.delimited._BLOCK_BYTES", 100)
+    path = written("a.csv", "a,b,c,d,,\n" + "p,q,r,, ,\n" * 2_000 + "p,q,r,,,late\n")
+    for whole in (True, False):
+        table = pa.concat_tables(read_files(path, Options(whole=whole)))
+        assert table.column_names == ["a", "b", "c", "d", "Unnamed: 5"]
+
+
+def test_a_tsv_file_is_split_at_tabs_whatever_else_it_holds(cli):
+    assert hr.read_table(written("a.tsv", "a,b\n1,2\n3,4\n")).column_names == ["a,b"]
 
 
 def test_layout_options(cli):
@@ -319,7 +338,7 @@ def test_limits(cli, monkeypatch):
         hr.read_table(written("big.xlsx", FORMS["book.xlsx"]))
 
 
-def test_formulas_that_were_never_calculated_are_not_gaps(tmp_path):
+def test_formulas_that_were_never_calculated_are_not_missing_values(tmp_path):
     book = openpyxl.Workbook()
     book.active.append(["=1+1"])
     sheet = book.create_sheet("loans")

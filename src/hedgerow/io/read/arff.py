@@ -14,7 +14,7 @@ from hedgerow.io.read.source import Options, Source
 
 _QUOTED = r"""'(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+\""""
 _TOKEN = re.compile(rf"{_QUOTED}|%.*|[{{}},]|[^\s{{}},%]+(?: +[^\s{{}},%'\"]+)*")
-"""Unlike Weka's, these tokens may be several bare words, such as ``light rain``."""
+"""Unlike Weka's, these tokens may be several unquoted words, such as ``light rain``."""
 _WEKA_TOKEN = re.compile(rf"{_QUOTED}|%.*|[{{}},]|[^\s{{}},%]+")
 _UNCLEAR_YEARS = range(2045, 2069)
 """What ``strptime`` makes of the two-digit years that could be in either century."""
@@ -30,7 +30,7 @@ Lines = Iterator[tuple[int, str]]
 
 
 @dataclass(frozen=True)
-class _Attribute:
+class _ArffAttribute:
     name: str
     parse: Callable[[str], Any]
     type: pa.DataType
@@ -53,17 +53,17 @@ def read_arff(source: Source, options: Options) -> Iterator[pa.Table]:
         columns: list[list[Any]] = [[] for _ in attributes]
         for number, line in lines:
             try:
-                for attribute, token, cells in zip(
-                    attributes, _row(line, len(attributes)), columns, strict=True
-                ):
+                tokens = _row(line, len(attributes))
+                for attribute, token, cells in zip(attributes, tokens, columns, strict=True):
                     cells.append(_cell(attribute, token))
             except DataError as error:
                 raise DataError(f"line {number} {error}") from None
-    yield pa.Table.from_arrays(list(map(_Attribute.column, attributes, columns)), names)
+    yield pa.Table.from_arrays(list(map(_ArffAttribute.column, attributes, columns)), names)
 
 
-def _header(lines: Lines) -> list[_Attribute]:
-    attributes: list[_Attribute] = []
+def _header(lines: Lines) -> list[_ArffAttribute]:
+    """The attributes that the header declares. It consumes ``lines`` through ``@data``."""
+    attributes: list[_ArffAttribute] = []
     for number, line in lines:
         if line.lower().startswith("@data") and attributes:
             return attributes
@@ -77,7 +77,7 @@ def _header(lines: Lines) -> list[_Attribute]:
     raise DataError("the ARFF header has no @data line, so there are no data rows.")
 
 
-def _attribute(name: str, declaration: str) -> _Attribute:
+def _attribute(name: str, declaration: str) -> _ArffAttribute:
     with_commas = "," in _TOKEN.findall(declaration)
     tokens = _tokens(declaration, _TOKEN if with_commas else _WEKA_TOKEN)
     if tokens[:1] == ["{"] and tokens[-1] == "}":
@@ -85,12 +85,12 @@ def _attribute(name: str, declaration: str) -> _Attribute:
         codes = {value: code for code, value in enumerate(values)}
         if len(codes) < len(values):
             raise DataError(f"declares a value of {quote(name)} twice.")
-        return _Attribute(name, codes.__getitem__, pa.int32(), "a declared value", values)
+        return _ArffAttribute(name, codes.__getitem__, pa.int32(), "a declared value", values)
     kind, rest = re.split(r"[^A-Za-z]", declaration + " ", maxsplit=1)
     if kind.lower() in ("numeric", "real", "integer"):
-        return _Attribute(name, float, pa.float64(), "a number")
+        return _ArffAttribute(name, float, pa.float64(), "a number")
     if kind.lower() == "string":
-        return _Attribute(name, str, pa.string(), "text")
+        return _ArffAttribute(name, str, pa.string(), "text")
     if kind.lower() == "date":
         java = _unquote(next(iter(_tokens(rest)), "yyyy-MM-dd'T'HH:mm:ss"))
         pattern = re.sub(r"'([^']*)'|([A-Za-z])\2*", _date_part, java)
@@ -104,11 +104,12 @@ def _attribute(name: str, declaration: str) -> _Attribute:
                 )
             return date
 
-        return _Attribute(name, parse, pa.timestamp("us"), f"a date like {java}")
+        return _ArffAttribute(name, parse, pa.timestamp("us"), f"a date like {java}")
     raise DataError(f"gives {quote(name)} the type {quote(declaration)}, which is not supported.")
 
 
 def _date_part(part: re.Match[str]) -> str:
+    """One field or quoted literal of a Java date format, in ``strptime``'s notation."""
     if part[1] is None and part[0] not in _JAVA_DATE_PARTS:
         raise DataError(f"has a date format with {part[0]!r}, which is not supported.")
     return _JAVA_DATE_PARTS[part[0]] if part[1] is None else part[1]
@@ -153,10 +154,11 @@ def _sparse_row(line: str, width: int) -> list[str | None]:
     return row
 
 
-def _cell(attribute: _Attribute, token: str | None) -> Any:
+def _cell(attribute: _ArffAttribute, token: str | None) -> Any:
+    """A token's value, or None if it is missing."""
     if token is None:  # zero, or the first declared value
         return None if attribute.type == pa.string() or attribute.nominal == [] else 0
-    if token == "?":  # only when bare: a quoted '?' is a value
+    if token == "?":  # only when unquoted: a quoted '?' is a value
         return None
     text = _unquote(token)
     try:

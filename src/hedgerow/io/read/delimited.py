@@ -1,4 +1,9 @@
-"""CSV and its relatives, with every cell as text."""
+"""CSV and its relatives, with every cell as text.
+
+``find_layout`` works out the encoding, dialect and header from the first lines, and checks the
+quoting of the whole file. Arrow then parses it. A dialect that Arrow cannot parse is first
+rewritten as standard CSV, and Python's ``csv`` module names the line at fault if parsing fails.
+"""
 
 import codecs
 import csv
@@ -20,86 +25,89 @@ from hedgerow.io.read.dialect import (
     find_dialect,
     has_row_names,
     quotes_all_text,
-    survey_quotes,
+    scan_quotes,
 )
 from hedgerow.io.read.layout import column_names, find_header
 from hedgerow.io.read.source import Options, Source
 
 _HEAD_LINES = 60
+_DELIMITER_NAMES = {"\\t": "\t", "tab": "\t", "space": " "}
 _OFTEN_UNQUOTED = "\t|"
 _SAMPLE_BYTES, _LINES_PER_BLOCK = 1 << 18, 1_000
 _BLOCK_BYTES, _BLOCKS_PER_CHUNK = 2 << 20, 6
 
 
 @dataclass(frozen=True)
-class Layout:
+class CsvLayout:
+    """All that must be known of a file to parse it."""
+
     encoding: str
     dialect: Dialect
     header: list[str]
     header_lines: int
-    """The lines up to and including the header."""
+    """The number of lines up to and including the header."""
     multiline: bool = False
     """Whether a quoted cell may hold a line break."""
-    bare_na: bool = False
+    unquoted_na: bool = False
     """Whether all text is quoted, so that NA without quotes is a missing value."""
 
 
 def read_delimited(source: Source, options: Options) -> Iterator[pa.Table]:
     layout = find_layout(source, options)
-    if not layout.dialect.spaced and layout.dialect.quotes != "escaped":
-        yield from _tables(source, layout, options.whole)
+    if not layout.dialect.padded and layout.dialect.quotes != "escaped":
+        yield from _read_tables(source, layout, options.whole)
         return
     # Arrow skips no padding, and its escape character would swallow every backslash.
     with tempfile.TemporaryDirectory() as folder:
         copy = Source(Path(folder, "table"), source.name)
-        yield from _tables(copy, _write_standard(source, layout, copy.path), options.whole)
+        yield from _read_tables(copy, _write_standard(source, layout, copy.path), options.whole)
 
 
-def _tables(source: Source, layout: Layout, whole: bool) -> Iterator[pa.Table]:
+def _read_tables(source: Source, layout: CsvLayout, whole: bool) -> Iterator[pa.Table]:
+    """The file's chunks with their column names, and without blank rows or unused columns."""
     names = column_names(layout.header)
-    # A column with no name and no values is only a spreadsheet's margin.
-    margin = {index for index, name in enumerate(layout.header) if not name.strip()}
-    if margin:
-        for chunk in _chunks(source, layout, whole):
-            margin = {
-                index
-                for index in margin
-                if pc.all(_blank(chunk[index], layout)).as_py() in (1, None)
-            }
-            if not margin:
-                break
-    kept = [index for index in range(len(names)) if index not in margin]
-    mark = {UNTYPED: layout.dialect.delimiter.encode()}
-    schema = pa.schema([pa.field(names[index], pa.string(), metadata=mark) for index in kept])
+    unused = _unused_columns(source, layout, whole)
+    kept = [index for index in range(len(names)) if index not in unused]
+    metadata = {UNTYPED: layout.dialect.delimiter.encode()}
+    schema = pa.schema([pa.field(names[index], pa.string(), metadata=metadata) for index in kept])
     n_blank = 0
     yield schema.empty_table()
-    for chunk in _chunks(source, layout, whole):
+    for chunk in _parse(source, layout, whole):
         filled = _without_blank_rows(chunk, layout)
         n_blank += len(chunk) - len(filled)
         columns = filled.select(kept).columns
-        if layout.bare_na:
+        if layout.unquoted_na:
             columns = list(map(_empty_as_null, columns))
         yield pa.Table.from_arrays(columns, schema=schema)
     if n_blank:
-        notify(
-            f"Passed over {count(n_blank, 'row')} of {source.name} with nothing but empty cells."
-        )
+        rows = count(n_blank, "row")
+        notify(f"Passed over {rows} of {source.name} with nothing but empty cells.")
 
 
-def _write_standard(source: Source, layout: Layout, path: Path) -> Layout:
+def _unused_columns(source: Source, layout: CsvLayout, whole: bool) -> set[int]:
+    """The columns with no name and no values, such as spreadsheets leave beside a table."""
+    unused = {index for index, name in enumerate(layout.header) if not name.strip()}
+    chunks = _parse(source, layout, whole)
+    while unused and (chunk := next(chunks, None)) is not None:
+        unused = {i for i in unused if pc.all(_is_blank(chunk[i], layout), min_count=0).as_py()}
+    return unused
+
+
+def _write_standard(source: Source, layout: CsvLayout, path: Path) -> CsvLayout:
     """Write the file again with doubled quotes and no padding, and give the copy's layout."""
     dialect = layout.dialect
     with source.text(layout.encoding) as text, path.open("w", encoding="utf-8", newline="") as copy:
         copy.write("\n" * layout.header_lines)  # so that messages count lines as in the original
         lines = islice(text, layout.header_lines, None)
-        if dialect.spaced:
+        if dialect.padded:
             csv.writer(copy, delimiter=dialect.delimiter).writerows(dialect.reader(lines))
         else:
             copy.writelines(dialect.with_doubled_quotes(lines))
     return replace(layout, encoding="utf-8", dialect=Dialect(dialect.delimiter))
 
 
-def find_layout(source: Source, options: Options) -> Layout:
+def find_layout(source: Source, options: Options) -> CsvLayout:
+    """Detect whatever ``options`` leaves open: the encoding, the dialect and the header."""
     encoding = source.encoding(options.encoding)
     with source.text(encoding) as text:
         lines = list(islice(text, (options.header_row or 0) + _HEAD_LINES))
@@ -107,26 +115,25 @@ def find_layout(source: Source, options: Options) -> Layout:
         raise DataError(
             "this is not a text table: it has NUL bytes. If it is UTF-16, say so with --encoding."
         )
-    delimiter = {"\\t": "\t", "tab": "\t", "space": " "}.get(
-        options.delimiter or "", options.delimiter
-    )
+    delimiter = "\t" if options.delimiter is None and source.suffix == ".tsv" else options.delimiter
+    delimiter = _DELIMITER_NAMES.get(delimiter or "", delimiter)
     if lines and (stated := re.fullmatch(r'"?sep=(.)"?[,;\s]*', lines[0], re.IGNORECASE)):
         delimiter, lines[0] = delimiter or stated[1], ""
-    if max(0, (options.header_row or 0) - 1) >= len(lines):
+    if (n_above := max(0, (options.header_row or 0) - 1)) >= len(lines):
         raise DataError(f"there are no data rows: the file has {count(len(lines), 'line')}.")
     if delimiter and (len(delimiter.encode()) != 1 or delimiter in '"\r\n'):
         raise DataError(f"the delimiter must be one ASCII character, not {delimiter!r}.")
     csv.field_size_limit(max(csv.field_size_limit(), _BLOCK_BYTES))
-    dialect = find_dialect(lines[max(0, (options.header_row or 0) - 1) :], delimiter)
-    layout = Layout(encoding, dialect, *_header(lines, dialect, options.header_row))
+    dialect = find_dialect(lines[n_above:], delimiter)
+    layout = CsvLayout(encoding, dialect, *_header(lines, dialect, options.header_row))
     if not source.has_quotes():
         return layout
-    regular, multiline = survey_quotes(_blocks(source, layout), dialect.delimiter)
+    regular, multiline = scan_quotes(_body_blocks(source, layout), dialect.delimiter)
     if not regular or (multiline and dialect.delimiter in _OFTEN_UNQUOTED):
-        layout = _with_fitting_quotes(source, layout, lines, options.header_row)
+        layout = _choose_quoting(source, layout, lines, options.header_row)
     if layout.dialect.quotes == "literal":
         return layout
-    return replace(layout, multiline=multiline, bare_na=_has_bare_na(source, layout))
+    return replace(layout, multiline=multiline, unquoted_na=_has_unquoted_na(source, layout))
 
 
 def _header(lines: list[str], dialect: Dialect, header_row: int | None) -> tuple[list[str], int]:
@@ -146,7 +153,7 @@ def _header(lines: list[str], dialect: Dialect, header_row: int | None) -> tuple
     return header, end
 
 
-def _blocks(source: Source, layout: Layout) -> Iterator[bytes]:
+def _body_blocks(source: Source, layout: CsvLayout) -> Iterator[bytes]:
     """The lines below the header, in blocks where a byte below 128 is that ASCII character."""
     if layout.encoding not in ("utf-8", "cp1252"):
         with source.text(layout.encoding) as text:
@@ -164,51 +171,48 @@ def _blocks(source: Source, layout: Layout) -> Iterator[bytes]:
             yield block
 
 
-def _with_fitting_quotes(
-    source: Source, layout: Layout, lines: list[str], header_row: int | None
-) -> Layout:
-    """The first reading of the file's quotes that gives each row its cells, or else an error.
+def _choose_quoting(
+    source: Source, layout: CsvLayout, lines: list[str], header_row: int | None
+) -> CsvLayout:
+    """The layout whose style of quoting gives every row the right number of cells, or an error.
 
-    Many programs write tabs or bars with no quoting at all. There a quote is only text, if
-    each line is a whole row and a reading with quotes fails or would join such lines.
+    Many programs write tabs or bars with no quoting at all. There a quote is only text, if each
+    line is a whole row and parsing with quotes fails or would join such lines.
     """
+    delimiter, fitting, errors = layout.dialect.delimiter, list[tuple[int, CsvLayout]](), []
     dialects = [layout.dialect, replace(layout.dialect, quotes="escaped")]
-    delimiter = layout.dialect.delimiter
     if delimiter in _OFTEN_UNQUOTED and '"' not in "".join(lines[: layout.header_lines]):
         dialects.append(Dialect(delimiter, quotes="literal"))
-    fitting: list[tuple[int, Layout]] = []
-    errors = []
     for dialect in dialects:
         if fitting and (dialect.quotes == "escaped" or len(layout.header) == 1):
             continue
         try:
-            candidate = layout
-            if dialect != layout.dialect:
-                with quietly():
-                    candidate = Layout(
-                        layout.encoding, dialect, *_header(lines, dialect, header_row)
-                    )
-            fitting.append((_refuse_bad_line(source, candidate), candidate))
+            with quietly():
+                candidate = CsvLayout(
+                    layout.encoding, dialect, *_header(lines, dialect, header_row)
+                )
+            fitting.append((_count_valid_rows(source, candidate), candidate))
         except DataError as error:
             errors.append(error)
     if not fitting:
         raise errors[0]
-    chosen = max(fitting, key=lambda fit: fit[0])[1]
+    _, chosen = max(fitting, key=lambda fit: fit[0])  # the one with the most rows
     if chosen.dialect.quotes == "literal":
         notify(f"The quotes in {source.name} do not enclose cells, so they were kept as text.")
     return chosen
 
 
-def _has_bare_na(source: Source, layout: Layout) -> bool:
+def _has_unquoted_na(source: Source, layout: CsvLayout) -> bool:
+    """Whether the file quotes all its text, as R does, so that an unquoted NA is missing."""
     with source.text(layout.encoding) as text:
         lines = text.readlines(_SAMPLE_BYTES)[max(0, layout.header_lines - 1) :]
     sample = "".join(layout.dialect.with_doubled_quotes(lines))
     # The copy of a padded file keeps only the quotes that it needs.
-    return not layout.dialect.spaced and quotes_all_text(sample, layout.dialect.delimiter)
+    return not layout.dialect.padded and quotes_all_text(sample, layout.dialect.delimiter)
 
 
-def _chunks(source: Source, layout: Layout, whole: bool) -> Iterator[pa.Table]:
-    """A ``whole`` file is parsed on all cores. Otherwise only a few blocks are held at a time."""
+def _parse(source: Source, layout: CsvLayout, whole: bool) -> Iterator[pa.Table]:
+    """Arrow's chunks. A ``whole`` file is parsed on all cores, and any other is streamed."""
     names = [str(index) for index in range(len(layout.header))]
     blank = f" \t\xa0{layout.dialect.delimiter}"
     options = (
@@ -227,9 +231,9 @@ def _chunks(source: Source, layout: Layout, whole: bool) -> Iterator[pa.Table]:
         ),
         pyarrow.csv.ConvertOptions(
             column_types=dict.fromkeys(names, pa.string()),
-            null_values=["NA" if layout.bare_na else ""],
+            null_values=["NA" if layout.unquoted_na else ""],
             strings_can_be_null=True,
-            quoted_strings_can_be_null=not layout.bare_na,
+            quoted_strings_can_be_null=not layout.unquoted_na,
             check_utf8=not source.is_ascii(),
         ),
     )
@@ -242,12 +246,12 @@ def _chunks(source: Source, layout: Layout, whole: bool) -> Iterator[pa.Table]:
             while some := list(islice(blocks, _BLOCKS_PER_CHUNK)):
                 yield pa.Table.from_batches(some).combine_chunks()
     except pa.ArrowInvalid:
-        if _refuse_bad_line(source, layout):
+        if _count_valid_rows(source, layout):
             raise
 
 
-def _refuse_bad_line(source: Source, layout: Layout) -> int:
-    """Name the line with a stray quote or too few or many cells, or else count the rows."""
+def _count_valid_rows(source: Source, layout: CsvLayout) -> int:
+    """Count the data rows, or raise an error at a line with a stray quote or the wrong width."""
     n_rows, line = 0, layout.header_lines + 1
     with source.text(layout.encoding) as text:
         lines = islice(text, layout.header_lines, None)
@@ -273,8 +277,9 @@ def _refuse_bad_line(source: Source, layout: Layout) -> int:
     return n_rows
 
 
-def _blank(cells: pa.ChunkedArray, layout: Layout) -> pa.ChunkedArray:
-    if layout.bare_na:  # a null was written as NA, and so is no blank
+def _is_blank(cells: pa.ChunkedArray, layout: CsvLayout) -> pa.ChunkedArray:
+    """Whether each cell is empty or only white space."""
+    if layout.unquoted_na:  # a null was written as NA, and so is not blank
         return pc.or_(pc.utf8_is_space(cells), pc.equal(cells, "")).fill_null(False)
     return pc.utf8_is_space(cells).fill_null(True)
 
@@ -284,12 +289,12 @@ def _empty_as_null(cells: pa.ChunkedArray) -> pa.ChunkedArray:
     return pc.if_else(empty, None, cells) if pc.any(empty).as_py() else cells
 
 
-def _without_blank_rows(chunk: pa.Table, layout: Layout) -> pa.Table:
+def _without_blank_rows(chunk: pa.Table, layout: CsvLayout) -> pa.Table:
     if chunk.num_columns == 1:  # empty lines are gone already, so a null was written as ""
         return chunk.filter(pc.invert(pc.utf8_is_space(chunk[0]).fill_null(False)))
-    blank = _blank(chunk[0], layout)
+    blank = _is_blank(chunk[0], layout)
     for cells in chunk.columns[1:]:
         if not pc.any(blank).as_py():
             return chunk
-        blank = pc.and_(blank, _blank(cells, layout))
+        blank = pc.and_(blank, _is_blank(cells, layout))
     return chunk.filter(pc.invert(blank))

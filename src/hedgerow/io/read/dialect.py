@@ -15,22 +15,23 @@ from hedgerow.errors import DataError, notify
 _SAMPLE_CHARACTERS = 1 << 16
 _QUOTED = re.compile(r'"(?:[^"]|"")*+(?:"|\Z)')
 _NUMBER = re.compile(r"[-+]?\.?\d[\d.]*([eE][-+]?\d+)?|NA|\?")
-_BARE_WORD = re.compile(r"(?<![\w.])(?!(?:NA|(?i:nan|inf|true|false))\b)[^\W\d_]")
+_UNQUOTED_WORD = re.compile(r"(?<![\w.])(?!(?:NA|(?i:nan|inf|true|false))\b)[^\W\d_]")
 
 
 @dataclass(frozen=True)
 class Dialect:
     delimiter: str
-    spaced: bool = False
+    padded: bool = False
     """Whether spaces after a delimiter are padding, as in ``1, "Leeds, UK"``."""
     quotes: Literal["doubled", "escaped", "literal"] = "doubled"
     """A quote inside quotes is doubled or follows a backslash; or all quotes are only text."""
 
     @property
     def is_standard(self) -> bool:
-        return not self.spaced and self.quotes == "doubled"
+        return not self.padded and self.quotes == "doubled"
 
     def with_doubled_quotes(self, lines: Iterable[str]) -> Iterable[str]:
+        """The lines, with each backslash-escaped quote rewritten as a doubled one."""
         if self.quotes != "escaped":
             return lines
         # Only a quote's backslash goes. R writes the others, as in C:\data, without escaping them.
@@ -41,17 +42,15 @@ class Dialect:
     def reader(self, lines: Iterable[str], strict: bool = False) -> Any:
         """A ``csv.reader``. A strict one refuses any text but spaces after a closing quote."""
         lines = self.with_doubled_quotes(lines)
-        if self.delimiter == " ":
-            lines = (
-                (re.sub(r" +(?=[\r\n]*$)", "", line) for line in lines) if self.spaced else lines
-            )
-        elif strict:
+        if self.delimiter == " " and self.padded:
+            lines = (re.sub(r" +(?=[\r\n]*$)", "", line) for line in lines)
+        elif self.delimiter != " " and strict:
             padding = re.compile(rf'" +(?={re.escape(self.delimiter)}|[\r\n]*$)')
             lines = (padding.sub('"', line) for line in lines)
         return csv.reader(
             lines,
             delimiter=self.delimiter,
-            skipinitialspace=self.spaced,
+            skipinitialspace=self.padded,
             quoting=csv.QUOTE_NONE if self.quotes == "literal" else csv.QUOTE_MINIMAL,
             strict=strict,
         )
@@ -63,14 +62,15 @@ def find_dialect(lines: list[str], delimiter: str | None) -> Dialect:
     if not delimiter and _is_space_separated(filled):
         notify("Took spaces for the delimiter. If they are not, set delimiter (--delimiter).")
         delimiter = " "
-    delimiter = delimiter or _sniff(filled)
+    delimiter = delimiter or _sniff_delimiter(filled)
     if delimiter == " ":
-        return Dialect(" ", spaced=not _is_table(filled, Dialect(" ")))
+        return Dialect(" ", padded=not _is_table(filled, Dialect(" ")))
     cells = (cell for row in Dialect(delimiter).reader(lines) for cell in row)
-    return Dialect(delimiter, spaced=any(re.match(' +"', cell) for cell in cells))
+    return Dialect(delimiter, padded=any(re.match(' +"', cell) for cell in cells))
 
 
-def _sniff(lines: list[str]) -> str:
+def _sniff_delimiter(lines: list[str]) -> str:
+    """Comma, semicolon, tab or bar: whichever splits the lines most consistently."""
     sample = "".join(lines)[:_SAMPLE_CHARACTERS]
     dialect = clevercsv.Detector().detect(sample, delimiters=list(",;\t|"), method="consistency")
     delimiter = (dialect and dialect.delimiter) or ","
@@ -87,7 +87,7 @@ def _is_space_separated(lines: list[str]) -> bool:
     delimited = [bool(re.search("[,;\t|]", _QUOTED.sub("", line))) for line in lines]
     if len(lines) < 2 or delimited[0] or all(delimited[1:]):
         return False
-    for dialect in (Dialect(" "), Dialect(" ", spaced=True)):
+    for dialect in (Dialect(" "), Dialect(" ", padded=True)):
         if _is_table(lines, dialect):
             columns = list(zip(*list(dialect.reader(lines))[1:], strict=False))
             numeric = any(all(map(_NUMBER.fullmatch, cells)) for cells in columns)
@@ -119,29 +119,29 @@ def has_row_names(rows: Sequence[Sequence[str]], first_line: str, delimiter: str
     ):
         return False
     # A decimal comma or a space in a name also adds a cell, so those delimiters need more proof.
-    counted = len(names) > 2 and all(
+    consecutive = len(names) > 2 and all(
         one.isdecimal() and len(one) < 19 and other == str(int(one) + 1)
         for one, other in pairwise(names)
     )
-    return delimiter not in ", " or first_line.startswith('"') or counted
+    return delimiter not in ", " or first_line.startswith('"') or consecutive
 
 
 def quotes_all_text(sample: str, delimiter: str) -> bool:
     """Whether text is quoted even where nothing in it needs quotes, as by R's ``write.csv``."""
     needed = re.compile(rf'[{re.escape(delimiter)}"\r\n]|^$')
-    return not _BARE_WORD.search(_QUOTED.sub("", sample)) and any(
+    return not _UNQUOTED_WORD.search(_QUOTED.sub("", sample)) and any(
         not needed.search(cell[1:-1]) for cell in _QUOTED.findall(sample)
     )
 
 
-def survey_quotes(blocks: Iterator[bytes], delimiter: str) -> tuple[bool, bool]:
+def scan_quotes(blocks: Iterator[bytes], delimiter: str) -> tuple[bool, bool]:
     """Whether all quotes follow RFC 4180, and whether a quoted cell may hold a line break.
 
     Under RFC 4180 quotes open and close in turn. The byte before one that opens, and after one that
     closes, is a delimiter, a line break or a quote. Blocks should end where lines do.
     """
-    beside = np.zeros(256, np.bool_)
-    beside[list(f'{delimiter}"\r\n'.encode())] = True
+    allowed = np.zeros(256, np.bool_)
+    allowed[list(f'{delimiter}"\r\n'.encode())] = True
     inside, multiline = 0, False
     for block in blocks:
         if b'"' not in block:
@@ -149,7 +149,7 @@ def survey_quotes(blocks: Iterator[bytes], delimiter: str) -> tuple[bool, bool]:
         codes = np.frombuffer(b"\n" + block + b"\n", np.uint8)
         quotes = np.flatnonzero(codes == ord('"'))
         opening, closing = quotes[inside::2], quotes[1 - inside :: 2]
-        if not (beside[codes[opening - 1]].all() and beside[codes[closing + 1]].all()):
+        if not (allowed[codes[opening - 1]].all() and allowed[codes[closing + 1]].all()):
             return False, True
         if not multiline:
             breaks = np.flatnonzero((codes == ord("\n")) | (codes == ord("\r")))

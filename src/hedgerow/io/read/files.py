@@ -19,7 +19,7 @@ from hedgerow.io.read.arff import read_arff
 from hedgerow.io.read.delimited import read_delimited
 from hedgerow.io.read.jsonl import read_jsonl
 from hedgerow.io.read.layout import check_names, check_rows
-from hedgerow.io.read.parquet import Part, dataset_parts, partition_keys, read_parquet
+from hedgerow.io.read.parquet import ParquetPart, dataset_parts, partition_keys, read_parquet
 from hedgerow.io.read.source import Options, Source, open_source, uncompressed_name
 from hedgerow.io.read.workbook import read_workbook
 
@@ -55,15 +55,13 @@ def read_files(path: str, options: Options) -> Iterator[pa.Table]:
 
 def read_chunks(path: PathLike, options: Options) -> Iterator[pa.Table]:
     """Read a file as tables of one schema. Workbooks and ARFF files come in one piece."""
-    with open_source(path) as source, errors_of(source.name):
-        if source.suffix == ".tsv" and options.delimiter is None:
-            options = replace(options, delimiter="\t")
+    with open_source(path) as source, reading_errors(source.name):
         chunks = map(check_names, _READERS[source.format()](source, options))
         yield from check_rows(chunks, options.skip_rows, options.may_be_empty)
 
 
 @contextmanager
-def errors_of(name: str) -> Iterator[None]:
+def reading_errors(name: str) -> Iterator[None]:
     """Turn what goes wrong in reading a file into an error that names it."""
     try:
         yield
@@ -116,7 +114,7 @@ def _is_hidden(name: str) -> bool:
 
 
 def _refuse_versioned(folders: set[Path]) -> None:
-    """Only the log of such a table says which of its files hold the current rows."""
+    """Refuse Delta Lake, Iceberg and Hudi tables: only their logs say which rows are current."""
     resolved = {folder.resolve() for folder in folders}
     for folder in sorted(resolved.union(*(folder.parents for folder in resolved))):
         for log, kind in _TABLE_LOGS.items():
@@ -127,7 +125,7 @@ def _refuse_versioned(folders: set[Path]) -> None:
                 )
 
 
-def parquet_parts(path: str, files: list[str]) -> list[Part]:
+def parquet_parts(path: str, files: list[str]) -> list[ParquetPart]:
     """The files of a folder or pattern as one Parquet dataset, or none if they are not one."""
     if files == [path]:
         return []
@@ -143,13 +141,13 @@ def parquet_parts(path: str, files: list[str]) -> list[Part]:
 
 
 def conformed(table: pa.Table, schema: pa.Schema, name: str) -> pa.Table:
-    """A later part of a table, with the columns and types of the first."""
+    """A later chunk of a table, with the column order and types of the first."""
     if table.schema.equals(schema):
         return table
-    spelled = {column.casefold(): column for column in schema.names}
-    if len(spelled) == len(schema.names):
+    spellings = {column.casefold(): column for column in schema.names}
+    if len(spellings) == len(schema.names):
         table = table.rename_columns(
-            [spelled.get(column.casefold(), column) for column in table.column_names]
+            [spellings.get(column.casefold(), column) for column in table.column_names]
         )
     if sorted(table.column_names) != sorted(schema.names):
         differing = sorted(set(table.column_names) ^ set(schema.names))

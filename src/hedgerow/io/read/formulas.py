@@ -3,6 +3,7 @@
 import posixpath
 import re
 import zipfile
+from pathlib import Path
 from xml.etree import ElementTree
 
 _INDEX, _LINKS = "xl/workbook.xml", "xl/_rels/workbook.xml.rels"
@@ -13,17 +14,16 @@ _UNCALCULATED = re.compile(
 )
 
 
-def uncalculated_cell(archive: zipfile.ZipFile, sheet: str, first_row: int) -> str | None:
-    """The first such cell of an xlsx file's sheet, such as B2, from this row on."""
-    if not {_INDEX, _LINKS} <= set(archive.namelist()):
-        return None
-    index, links = (ElementTree.fromstring(archive.read(part)) for part in (_INDEX, _LINKS))
-    entries = (item for item in index.iterfind(".//{*}sheet") if item.get("name") == sheet)
-    ids = {value for entry in entries for key, value in entry.items() if key.endswith("}id")}
-    target = next((item.get("Target", "") for item in links if item.get("Id") in ids), "")
-    part = posixpath.normpath(posixpath.join("/xl", target)).lstrip("/")
-    text = archive.read(part) if part in archive.namelist() else b""
-    cells = (
-        found[1].decode() for found in _UNCALCULATED.finditer(text if b"</f>" in text else b"")
-    )
+def uncalculated_cell(path: Path, sheet: str, first_row: int) -> str | None:
+    """The address of a sheet's first uncalculated formula from ``first_row`` on, such as B2."""
+    with zipfile.ZipFile(path) as archive:
+        if not {_INDEX, _LINKS} <= set(archive.namelist()):
+            return None
+        index, links = (ElementTree.fromstring(archive.read(part)) for part in (_INDEX, _LINKS))
+        entries = (item for item in index.iterfind(".//{*}sheet") if item.get("name") == sheet)
+        ids = {value for entry in entries for key, value in entry.items() if key.endswith("}id")}
+        target = next((item.get("Target", "") for item in links if item.get("Id") in ids), "")
+        part = posixpath.normpath(posixpath.join("/xl", target)).lstrip("/")
+        xml = archive.read(part) if part in archive.namelist() else b""
+    cells = (found[1].decode() for found in _UNCALCULATED.finditer(xml if b"</f>" in xml else b""))
     return next((cell for cell in cells if int(re.sub(r"\D", "", cell)) >= first_row), None)

@@ -2,7 +2,7 @@
 
 import json
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from itertools import chain, islice
 from typing import Any
 
@@ -18,22 +18,22 @@ _EXACT_INTEGERS = 2**53
 
 def read_jsonl(source: Source, options: Options) -> Iterator[pa.Table]:
     encoding = source.encoding(options.encoding)
-    array = _array(source, encoding)
+    array = _array_records(source, encoding)
     # A first pass finds every key and its type, so that all chunks share a schema.
     found: dict[str, set[type]] = defaultdict(set)
-    for record in _lines(source, encoding) if array is None else array:
+    for record in _line_records(source, encoding) if array is None else array:
         for key, cell in record.items():
             huge = type(cell) is int and abs(cell) > _EXACT_INTEGERS
             found[key].add(str if huge else type(cell))
     types = {key: _arrow_type(seen - {type(None)}) for key, seen in found.items()}
     names = column_names(list(types))
-    records = _lines(source, encoding) if array is None else iter(array)
+    records = _line_records(source, encoding) if array is None else iter(array)
     while chunk := list(islice(records, CHUNK_ROWS)):
         columns = [_column([row.get(key) for row in chunk], kind) for key, kind in types.items()]
         yield pa.Table.from_arrays(columns, names)
 
 
-def _array(source: Source, encoding: str) -> list[dict[str, Any]] | None:
+def _array_records(source: Source, encoding: str) -> list[dict[str, Any]] | None:
     """The records of a file that is one JSON array, or None for any other file."""
     with source.text(encoding) as text:
         while (first := text.read(1)).isspace():
@@ -42,7 +42,7 @@ def _array(source: Source, encoding: str) -> list[dict[str, Any]] | None:
             return None
         text.seek(0)
         try:
-            records = json.load(text, object_pairs_hook=_without_repeats)
+            records = json.load(text, object_pairs_hook=_unique_keys)
         except UnicodeError:
             raise
         except (ValueError, RecursionError) as error:
@@ -53,10 +53,12 @@ def _array(source: Source, encoding: str) -> list[dict[str, Any]] | None:
     return records
 
 
-def _lines(source: Source, encoding: str) -> Iterator[dict[str, Any]]:
-    records = _objects(source, encoding)
+def _line_records(source: Source, encoding: str) -> Iterator[dict[str, Any]]:
+    """The records of a JSON Lines file. A file of one object of nested values is refused."""
+    records = _decode_lines(source, encoding)
     first = list(islice(records, 2))
-    if len(first) == 1 and _all_nested(first[0].values()):
+    cells = list(first[0].values()) if len(first) == 1 else []
+    if cells and all(isinstance(cell, dict | list) for cell in cells):
         raise DataError(
             "this is one JSON object of nested values, not an object for each row. From pandas, "
             'write it with to_json(orient="records", date_format="iso").'
@@ -64,12 +66,8 @@ def _lines(source: Source, encoding: str) -> Iterator[dict[str, Any]]:
     return chain(first, records)
 
 
-def _all_nested(cells: Iterable[Any]) -> bool:
-    return {isinstance(cell, dict | list) for cell in cells} == {True}
-
-
-def _objects(source: Source, encoding: str) -> Iterator[dict[str, Any]]:
-    decoder = json.JSONDecoder(object_pairs_hook=_without_repeats)
+def _decode_lines(source: Source, encoding: str) -> Iterator[dict[str, Any]]:
+    decoder = json.JSONDecoder(object_pairs_hook=_unique_keys)
     with source.text(encoding) as text:
         for number, line in enumerate(text, 1):
             if not line.strip():
@@ -86,7 +84,7 @@ def _objects(source: Source, encoding: str) -> Iterator[dict[str, Any]]:
             yield record
 
 
-def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+def _unique_keys(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     record = dict(pairs)
     if len(record) < len(pairs):
         raise ValueError("it has two keys of one name")
@@ -94,6 +92,7 @@ def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
 
 
 def _arrow_type(seen: set[type]) -> pa.DataType:
+    """The type for a column whose values have these Python types. A mixture becomes text."""
     if seen == {bool}:
         return pa.bool_()
     if seen == {int}:
@@ -102,9 +101,7 @@ def _arrow_type(seen: set[type]) -> pa.DataType:
 
 
 def _column(cells: list[Any], kind: pa.DataType) -> pa.Array:
-    if kind == pa.string():
-        cells = list(map(_as_text, cells))
-    return pa.array(cells, kind)
+    return pa.array(list(map(_as_text, cells)) if kind == pa.string() else cells, kind)
 
 
 def _as_text(cell: Any) -> str | None:

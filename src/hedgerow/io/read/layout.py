@@ -34,10 +34,9 @@ def find_header(rows: Sequence[Sequence[str]]) -> int:
     else:
         row = used[-1]
     numerals = [cell for cell in rows[row] if _NUMERAL.fullmatch(cell)]
-    measured = any(
-        not cell.strip().isdecimal() for cell in numerals
-    )  # years and ranks may be names
-    if 2 * len(numerals) >= len(filled[row]) and (measured or (row and filled[row - 1])):
+    # Whole numbers, such as years and ranks, may be names.
+    has_measurements = not all(cell.strip().isdecimal() for cell in numerals)
+    if 2 * len(numerals) >= len(filled[row]) and (has_measurements or (row and filled[row - 1])):
         raise DataError(
             f"line {row + 1} would be the header, but it holds numbers such as "
             f"{quote(numerals[0])}. "
@@ -57,6 +56,7 @@ def column_names(header: Sequence[str]) -> list[str]:
 
 
 def check_names(table: pa.Table) -> pa.Table:
+    """The table itself, unless two of its columns share a name."""
     for name, times in Counter(table.column_names).items():
         if times > 1:
             indices = [index + 1 for index in table.schema.get_all_field_indices(name)]
@@ -72,24 +72,26 @@ def check_rows(
 ) -> Iterator[pa.Table]:
     """Leave out the rows that the user names, and refuse no rows at all or a row of totals."""
     seen = 0
-    held = None  # the latest chunk waits, as it may turn out to be the last
+    pending = None  # the latest chunk waits, as it may turn out to be the last
     for chunk in chunks:
         numbers = np.arange(seen + 1, seen + 1 + len(chunk))
         seen += len(chunk)
-        kept = chunk.filter(~np.isin(numbers, skip_rows)) if skip_rows else chunk
-        _refuse_second_header(kept, numbers[~np.isin(numbers, skip_rows)] if skip_rows else numbers)
-        if held and kept:
-            yield held
-        held = kept if kept or held is None else held
-    if held is None or not (held or may_be_empty):
+        if skip_rows:
+            keep = ~np.isin(numbers, skip_rows)
+            chunk, numbers = chunk.filter(keep), numbers[keep]
+        _refuse_second_header(chunk, numbers)
+        if pending and chunk:
+            yield pending
+        pending = chunk if chunk or pending is None else pending
+    if pending is None or not (pending or may_be_empty):
         raise DataError("there are no data rows.")
     if beyond := [row for row in skip_rows if not 1 <= row <= seen]:
         raise DataError(f"cannot skip row {beyond[0]}: the data rows run from 1 to {seen:,}.")
     while seen in skip_rows:
         seen -= 1
-    if held:
-        _refuse_totals(held, seen)
-    yield held
+    if pending:
+        _refuse_totals(pending, seen)
+    yield pending
 
 
 def _skip_advice(number: int) -> str:
@@ -97,19 +99,19 @@ def _skip_advice(number: int) -> str:
 
 
 def _refuse_second_header(table: pa.Table, numbers: NDArray[np.int64]) -> None:
+    """Raise an error if a row repeats the header. ``numbers`` holds the rows' numbers, from 1."""
     if table.num_columns > 1 and all(pa.types.is_string(kind) for kind in table.schema.types):
         index = table[0].index(table.column_names[0]).as_py()
         if index >= 0 and all(
             column[index].as_py() == name
             for name, column in zip(table.column_names, table.columns, strict=True)
         ):
-            raise DataError(
-                f"row {numbers[index]} repeats the header. {_skip_advice(numbers[index])}"
-            )
+            number = numbers[index]
+            raise DataError(f"row {number} repeats the header. {_skip_advice(number)}")
 
 
 def _refuse_totals(table: pa.Table, last_number: int) -> None:
-    """Totals come last, or just above a footer with at most one cell in each row."""
+    """Raise an error if the last row, or the last above a short footer, looks like totals."""
     texts = [column for column in table.columns if pa.types.is_string(column.type)]
     for index in range(len(table) - 1, max(0, len(table) - 1 - _FOOTER_ROWS), -1):
         for column in texts:

@@ -11,7 +11,7 @@ import pyarrow as pa
 
 from hedgerow.errors import DataError
 from hedgerow.io.cells import UNTYPED
-from hedgerow.io.read.source import CHUNK_ROWS, Options, Source
+from hedgerow.io.read.source import CHUNK_ROWS, Options, Source, first_bytes
 
 _RUN_BYTES = 16 << 20
 
@@ -29,40 +29,43 @@ def read_parquet(source: Source, _options: Options) -> Iterator[pa.Table]:
 
 
 @dataclass(frozen=True)
-class Part:
+class ParquetPart:
     """Some or all row groups of one file of a dataset."""
 
     fragment: Any
     schema: pa.Schema
     """The schema of the whole dataset, with its partition keys."""
-    empty: frozenset[str]
-    """The columns that are all null in this file, where their type may be any."""
+    null_columns: frozenset[str]
+    """The columns that are all null in this file, and have another type than in the dataset."""
 
-    def split(self, most_bytes: int) -> list[Self]:
-        """Runs of row groups that each take about this much memory as float64."""
+    def split(self, max_bytes: int) -> list[Self]:
+        """Split into runs of row groups that each take about ``max_bytes`` as float64."""
         runs, size = [list[int]()], 0
         for group in self.fragment.row_groups:
-            if size >= most_bytes:
+            if size >= max_bytes:
                 runs, size = [*runs, []], 0
             runs[-1].append(group.id)
             size += 8 * group.num_rows * len(self.schema)
         return [replace(self, fragment=self.fragment.subset(row_group_ids=run)) for run in runs]
 
     def table(self, columns: Sequence[str] | None = None, use_threads: bool = False) -> pa.Table:
+        """Read these row groups, with the dataset's types."""
         schema = self.schema if columns is None else pa.schema(map(self.schema.field, columns))
-        stored = [name for name in schema.names if name not in self.empty]
-        with _errors_of(self.fragment.path):
+        stored = [name for name in schema.names if name not in self.null_columns]
+        with _parquet_errors(self.fragment.path):
             table = self.fragment.to_table(
                 self.schema, stored, batch_size=CHUNK_ROWS, use_threads=use_threads
             )
         arrays = [
-            pa.nulls(len(table), field.type) if field.name in self.empty else table[field.name]
+            pa.nulls(len(table), field.type)
+            if field.name in self.null_columns
+            else table[field.name]
             for field in schema
         ]
         return pa.Table.from_arrays(arrays, schema=schema)
 
     def chunks(self) -> Iterator[pa.Table]:
-        """A few row groups are held at a time. Arrow's scanner would read far ahead."""
+        """Stream the rows, a few row groups at a time. Arrow's scanner would read far ahead."""
         yield self.schema.empty_table()
         for run in self.split(_RUN_BYTES):
             table = run.table(use_threads=True)
@@ -78,15 +81,15 @@ def partition_keys(files: Sequence[str], folder: str | None) -> list[str]:
     return list(dict.fromkeys(unquote(name.partition("=")[0]) for name in names if "=" in name))
 
 
-def dataset_parts(files: Sequence[str], folder: str | None) -> list[Part]:
+def dataset_parts(files: Sequence[str], folder: str | None) -> list[ParquetPart]:
     """A part for each file, or none unless all are Parquet files that can share a schema."""
-    if not all(map(_is_parquet, files)):
+    if not all(first_bytes(Path(file), 4) == b"PAR1" for file in files):
         return []
     import pyarrow.dataset
 
     paths = [Path(file).absolute().as_posix() for file in files]
-    schemas, empties = zip(*map(_survey, paths), strict=True)
-    if (schema := _unified(schemas, empties)) is None:
+    schemas, null_sets = zip(*map(_schema_and_null_columns, paths), strict=True)
+    if (schema := _unify_schemas(schemas, null_sets)) is None:
         return []
     # Keys stay text, as the cells of a CSV file do. Arrow would read zip=02134 as 2134.
     keys = [
@@ -94,7 +97,7 @@ def dataset_parts(files: Sequence[str], folder: str | None) -> list[Part]:
         for key in partition_keys(files, folder)
         if key not in schema.names
     ]
-    with _errors_of(folder or files[0]):
+    with _parquet_errors(folder or files[0]):
         dataset = pyarrow.dataset.dataset(
             paths,
             pa.schema([*schema, *keys], schema.metadata),
@@ -102,29 +105,21 @@ def dataset_parts(files: Sequence[str], folder: str | None) -> list[Part]:
             partitioning=pyarrow.dataset.HivePartitioning(pa.schema(keys)),
             partition_base_dir=folder and Path(folder).absolute().as_posix(),
         )
-    return [
-        Part(
-            fragment,
-            dataset.schema,
-            frozenset(name for name in empty if own.field(name).type != schema.field(name).type),
-        )
-        for fragment, own, empty in zip(dataset.get_fragments(), schemas, empties, strict=True)
-    ]
+    parts = []
+    for fragment, own, all_null in zip(dataset.get_fragments(), schemas, null_sets, strict=True):
+        mistyped = (name for name in all_null if own.field(name).type != schema.field(name).type)
+        parts.append(ParquetPart(fragment, dataset.schema, frozenset(mistyped)))
+    return parts
 
 
-def _is_parquet(file: str) -> bool:
-    with Path(file).open("rb") as stream:
-        return stream.read(4) == b"PAR1"
-
-
-def _survey(path: str) -> tuple[pa.Schema, set[str]]:
+def _schema_and_null_columns(path: str) -> tuple[pa.Schema, set[str]]:
     """A file's schema, and the columns that its statistics show to be all null."""
     import pyarrow.parquet
 
-    with _errors_of(path), pyarrow.parquet.ParquetFile(path) as file:
+    with _parquet_errors(path), pyarrow.parquet.ParquetFile(path) as file:
         metadata, schema = file.metadata, file.schema_arrow
     groups = [metadata.row_group(index) for index in range(metadata.num_row_groups)]
-    empty = {
+    all_null = {
         metadata.schema.column(index).path
         for index in range(metadata.num_columns)
         if all(
@@ -132,17 +127,17 @@ def _survey(path: str) -> tuple[pa.Schema, set[str]]:
             for group in groups
         )
     }
-    return schema, empty.intersection(schema.names)
+    return schema, all_null.intersection(schema.names)
 
 
-def _unified(schemas: Sequence[pa.Schema], empties: Sequence[set[str]]) -> pa.Schema | None:
-    """A column that is all null in one file takes its type from the others."""
+def _unify_schemas(schemas: Sequence[pa.Schema], null_sets: Sequence[set[str]]) -> pa.Schema | None:
+    """The files' common schema, or None. A column's type is ignored where it is all null."""
     first = schemas[0]
     if len(set(first.names)) < len(first) or len({frozenset(own.names) for own in schemas}) > 1:
         return None
     filled = [
-        pa.schema(field for field in own if field.name not in empty)
-        for own, empty in zip(schemas, empties, strict=True)
+        pa.schema(field for field in own if field.name not in all_null)
+        for own, all_null in zip(schemas, null_sets, strict=True)
     ]
     try:
         types = pa.unify_schemas(filled, promote_options="permissive")
@@ -153,7 +148,7 @@ def _unified(schemas: Sequence[pa.Schema], empties: Sequence[set[str]]) -> pa.Sc
 
 
 @contextmanager
-def _errors_of(path: str) -> Iterator[None]:
+def _parquet_errors(path: str) -> Iterator[None]:
     try:
         yield
     except MemoryError:

@@ -1,4 +1,7 @@
-"""Large files in pieces that can be read side by side."""
+"""Splitting files into *pieces* that a cluster's workers can read in parallel.
+
+A piece is a run of a Parquet file's row groups, a byte range of a large CSV file, or a whole file.
+"""
 
 import tempfile
 from collections.abc import Sequence
@@ -10,8 +13,8 @@ import pyarrow as pa
 
 from hedgerow.errors import DataError, HedgerowError, quietly
 from hedgerow.io.read.delimited import find_layout
-from hedgerow.io.read.files import errors_of, files_of, parquet_parts, read_chunks
-from hedgerow.io.read.parquet import Part, dataset_parts
+from hedgerow.io.read.files import files_of, parquet_parts, read_chunks, reading_errors
+from hedgerow.io.read.parquet import ParquetPart, dataset_parts
 from hedgerow.io.read.source import Options, Source
 
 _PIECE_BYTES = 32 << 20
@@ -19,18 +22,21 @@ _PIECE_BYTES = 32 << 20
 
 @dataclass(frozen=True)
 class Piece:
+    """What one worker reads, as one partition of the table."""
+
     path: str
     options: Options
-    part: Part | None = None
+    part: ParquetPart | None = None
     """For part of a Parquet file: its row groups."""
-    first_group: int = 0
     span: tuple[int, int, int] | None = None
     """For part of a CSV file: the bytes in its header, and where its lines start and stop."""
 
     def __str__(self) -> str:
         if self.span:
             return f"{self.path} from byte {self.span[1]:,}"
-        return f"{self.path} from row group {self.first_group}" if self.first_group else self.path
+        groups = self.part.fragment.row_groups if self.part else []
+        first = min((group.id for group in groups), default=0)
+        return f"{self.path} from row group {first}" if first else self.path
 
 
 def pieces_of(path: str, options: Options) -> list[Piece]:
@@ -39,34 +45,25 @@ def pieces_of(path: str, options: Options) -> list[Piece]:
         raise HedgerowError("Standard input and --skip-row are not supported on a cluster.")
     files = files_of(path)
     if parts := parquet_parts(path, files):
-        return [piece for part in parts for piece in _parquet_pieces(part, options)]
+        return _parquet_pieces(parts, options)
     return [piece for file in files for piece in _file_pieces(file, options)]
 
 
-def _parquet_pieces(whole: Part, options: Options) -> list[Piece]:
-    return [
-        Piece(
-            whole.fragment.path,
-            options,
-            part,
-            min((group.id for group in part.fragment.row_groups), default=0),
-        )
-        for part in whole.split(_PIECE_BYTES)
-    ]
+def _parquet_pieces(parts: list[ParquetPart], options: Options) -> list[Piece]:
+    runs = (run for part in parts for run in part.split(_PIECE_BYTES))
+    return [Piece(run.fragment.path, options, run) for run in runs]
 
 
 def _file_pieces(path: str, options: Options) -> list[Piece]:
+    """The pieces of one file. It stays whole unless it can be cut at row boundaries."""
     if parts := dataset_parts([path], None):
-        return _parquet_pieces(parts[0], options)
+        return _parquet_pieces(parts, options)
     source = Source(Path(path).absolute(), path)
     whole = Piece(str(source.path), options)
-    if source.is_compressed() or source.path.stat().st_size < 2 * _PIECE_BYTES:
+    is_small = source.path.stat().st_size < 2 * _PIECE_BYTES
+    if source.is_compressed() or is_small or source.format() != "csv":
         return [whole]
-    if source.format() != "csv":
-        return [whole]
-    if source.suffix == ".tsv" and options.delimiter is None:
-        options = replace(options, delimiter="\t")
-    with errors_of(path):
+    with reading_errors(path):
         layout = find_layout(source, options)
     if not layout.dialect.is_standard or "16" in layout.encoding or "32" in layout.encoding:
         return [whole]
@@ -87,7 +84,7 @@ def _file_pieces(path: str, options: Options) -> list[Piece]:
 def read_piece(
     piece: Piece, columns: Sequence[str] | None = None, header_only: bool = False
 ) -> pa.Table:
-    """``columns`` may spare reading the others. A piece with no rows is no error."""
+    """Read a piece, which may have no rows. Columns other than ``columns`` may be left out."""
     if part := piece.part:
         known = columns is not None and set(columns) <= set(part.schema.names)
         wanted = list(dict.fromkeys(columns)) if columns and known else None

@@ -26,7 +26,7 @@ from hedgerow.io.atomic import PathLike
 
 CHUNK_ROWS = 100_000
 
-_BLOCK = 1 << 18
+_BLOCK_BYTES = 1 << 18
 _ENCODINGS = ["utf-8", "utf-8-sig", "utf-16", "cp1252"]
 """With a wider choice, small cp1252 files are taken for other code pages."""
 _DECOMPRESSORS: dict[bytes, Callable[[Path], Any]] = {
@@ -35,6 +35,7 @@ _DECOMPRESSORS: dict[bytes, Callable[[Path], Any]] = {
     rb"\xfd7zXZ": lzma.open,
     rb"\x28\xb5\x2f\xfd": lambda path: pa.input_stream(path, "zstd"),
 }
+_DAMAGE_ERRORS = OSError, EOFError, UnicodeError, lzma.LZMAError, zipfile.BadZipFile, zlib.error
 _WORKBOOK_PARTS = {"[Content_Types].xml", "xl/workbook.xml", "content.xml"}
 _SIGNATURES = {b"PAR1": "parquet", b"PK\x03\x04": "workbook", b"\xd0\xcf\x11\xe0": "workbook"}
 _SUFFIXES = {
@@ -59,9 +60,14 @@ class Options:
     header_row: int | None = None
     skip_rows: tuple[int, ...] = ()
     whole: bool = False
-    """Whether the caller will hold all the rows at once anyway."""
+    """Whether the caller will hold all the rows anyway, so that they need not be streamed."""
     may_be_empty: bool = False
-    """For one of several files."""
+    """Whether a file without data rows is accepted, as it is among several."""
+
+
+def first_bytes(path: Path, size: int) -> bytes:
+    with path.open("rb") as stream:
+        return stream.read(size)
 
 
 def uncompressed_name(name: str) -> str:
@@ -82,9 +88,8 @@ class Source:
         return Path(self.member or uncompressed_name(self.name)).suffix.lower()
 
     def format(self) -> str:
-        with self.path.open("rb") as stream:
-            start = stream.read(_BLOCK)
-        if not start:
+        """The file's format, judged by its magic bytes, its suffix, or how it starts."""
+        if not (start := first_bytes(self.path, _BLOCK_BYTES)):
             raise DataError("the file is empty: it has no data rows.")
         if known := _SIGNATURES.get(start[:4]) or _SUFFIXES.get(self.suffix):
             return known
@@ -94,6 +99,7 @@ class Source:
         return "jsonl" if re.match(rb"(\[\s*)?{", start) else "csv"
 
     def encoding(self, given: str | None) -> str:
+        """The canonical name of the ``given`` encoding, or else of the detected one."""
         if given is not None:
             try:
                 "".encode(given)
@@ -101,11 +107,9 @@ class Source:
                 raise DataError(f"there is no text encoding called {given!r}.") from None
             return codecs.lookup(given).name
         # The escape characters of a terminal's colours would make the text count as binary.
-        sample = self._survey[0].replace(b"\x1b", b" ")
-        found = chardet.detect(sample, max_bytes=3 * _BLOCK, include_encodings=_ENCODINGS)[
-            "encoding"
-        ]
-        if found is None:
+        sample = self._sample_and_quotes[0].replace(b"\x1b", b" ")
+        detected = chardet.detect(sample, max_bytes=3 * _BLOCK_BYTES, include_encodings=_ENCODINGS)
+        if (found := detected["encoding"]) is None:
             raise DataError(
                 "this is not text in UTF-8, UTF-16 or cp1252. If it is a table, name its "
                 "encoding with encoding= or --encoding."
@@ -116,65 +120,68 @@ class Source:
         return encoding
 
     @cached_property
-    def _survey(self) -> tuple[bytes, bool]:
-        """The first lines that are not plain ASCII, and whether the file has a quote.
+    def _sample_and_quotes(self) -> tuple[bytes, bool]:
+        """The first block that is not plain ASCII, and whether the file has a double quote.
 
-        Only those lines say anything of the encoding.
+        Only such a block says anything about the encoding.
         """
-        telling, quoted = b"", False
+        non_ascii, quoted = b"", False
         with self.path.open("rb") as stream:
-            while not (telling and quoted) and (block := stream.read(_BLOCK)):
-                if not telling and not block.isascii():
-                    block += stream.readline(_BLOCK)
-                    telling = block = block + stream.read(len(block) % 2 if b"\0" in block else 0)
+            while not (non_ascii and quoted) and (block := stream.read(_BLOCK_BYTES)):
+                if not non_ascii and not block.isascii():
+                    block += stream.readline(_BLOCK_BYTES)
+                    non_ascii = block = block + stream.read(len(block) % 2 if b"\0" in block else 0)
                 quoted = quoted or b'"' in block
-        return telling, quoted
+        return non_ascii, quoted
 
     def is_ascii(self) -> bool:
-        return not self._survey[0]
+        return not self._sample_and_quotes[0]
 
     def has_quotes(self) -> bool:
-        return self._survey[1]
+        return self._sample_and_quotes[1]
 
     def is_compressed(self) -> bool:
         return _decompressor(self.path) is not None
 
     def text(self, encoding: str) -> TextIO:
+        """Open the file as text, without a byte order mark and with its own line endings."""
         return self.path.open(encoding="utf-8-sig" if encoding == "utf-8" else encoding, newline="")
 
 
 @contextmanager
 def open_source(path: PathLike) -> Iterator[Source]:
-    """Standard input, pipes and compressed files are copied to a temporary file first."""
+    """A path as a ``Source``. Pipes and compressed files are first copied to a temporary file."""
     name = "standard input" if path == "-" else str(path)
     with ExitStack() as stack:
 
-        def draft() -> Path:
+        def temporary_path() -> Path:
             return Path(stack.enter_context(tempfile.TemporaryDirectory())) / "table"
 
         found, member = Path(path), ""
         if path == "-" or not found.is_file():
             stream = sys.stdin.buffer if path == "-" else stack.enter_context(found.open("rb"))
-            with (found := draft()).open("wb") as copy:
+            with (found := temporary_path()).open("wb") as copy:
                 shutil.copyfileobj(stream, copy)
         if decompressor := _decompressor(found):
-            most = max(limits.GZIP_BYTES, limits.GZIP_RATIO * found.stat().st_size)
-            with _errors_of_unpacking(name), decompressor(found) as inside:
+            max_bytes = max(limits.GZIP_BYTES, limits.GZIP_RATIO * found.stat().st_size)
+            with _unpacking_errors(name), decompressor(found) as inside:
                 member = inside.name if isinstance(inside, zipfile.ZipExtFile) else ""
-                _copy(inside, found := draft(), most)
+                _copy_limited(inside, found := temporary_path(), max_bytes)
         yield Source(found, name, member)
 
 
 def _decompressor(path: Path) -> Callable[[Path], Any] | None:
-    with path.open("rb") as stream:
-        start = stream.read(10)
+    """The function that opens a compressed file, or None if it is not compressed."""
+    start = first_bytes(path, 10)
     if start.startswith(b"PK\x03\x04"):
         try:
             with zipfile.ZipFile(path) as archive:
                 return _open_member if _WORKBOOK_PARTS.isdisjoint(archive.namelist()) else None
         except (zipfile.BadZipFile, NotImplementedError, UnicodeError):
             return _open_member  # which fails in the same way, where the error is reported
-    return next((opener for mark, opener in _DECOMPRESSORS.items() if re.match(mark, start)), None)
+    return next(
+        (opener for magic, opener in _DECOMPRESSORS.items() if re.match(magic, start)), None
+    )
 
 
 def _open_member(path: Path) -> IO[bytes]:
@@ -193,30 +200,25 @@ def _open_member(path: Path) -> IO[bytes]:
         return archive.open(members[0])
 
 
-def _copy(packed: IO[bytes], path: Path, most: int) -> None:
+def _copy_limited(packed: IO[bytes], path: Path, max_bytes: int) -> None:
+    """Copy a decompressing stream to ``path``, and refuse more than ``max_bytes``."""
     with path.open("wb") as copy:
-        while block := packed.read(_BLOCK):
+        while block := packed.read(_BLOCK_BYTES):
             copy.write(block)
-            if copy.tell() > most:
-                raise DataError(f"unpacks to over {most:,} bytes, the limit for its size.")
+            if copy.tell() > max_bytes:
+                raise DataError(f"unpacks to over {max_bytes:,} bytes, the limit for its size.")
 
 
 @contextmanager
-def _errors_of_unpacking(name: str) -> Iterator[None]:
+def _unpacking_errors(name: str) -> Iterator[None]:
+    """Turn what goes wrong in decompressing a file into an error that names it."""
     try:
         yield
     except DataError as error:
         raise DataError(f"{name} {error}") from None
     except NotImplementedError as error:
         raise DataError(f"{name} cannot be unpacked ({error}). Unpack it first.") from None
-    except (
-        OSError,
-        EOFError,
-        UnicodeError,
-        lzma.LZMAError,
-        zipfile.BadZipFile,
-        zlib.error,
-    ) as error:
+    except _DAMAGE_ERRORS as error:
         if getattr(error, "errno", None):  # a full disk, say, and no fault of the file
             raise
         raise DataError(f"{name} cannot be read: it is damaged or cut-off ({error}).") from None

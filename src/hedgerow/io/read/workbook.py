@@ -33,8 +33,11 @@ def read_workbook(source: Source, options: Options) -> Iterator[pa.Table]:
         header_row = options.header_row
         if header_row is None:
             header_row = 1 + find_header([list(map(as_text, row)) for row in rows[:_HEAD_ROWS]])
-        if zipped:
-            _refuse_uncalculated(source, sheet, header_row)
+        if zipped and (cell := uncalculated_cell(source.path, sheet, header_row)):
+            raise DataError(
+                f"cell {cell} holds a formula that was never calculated. Open the workbook in a "
+                "spreadsheet program and save it."
+            )
     except (CalamineError, ParseError) as error:
         if not zipped and _ENCRYPTED in source.path.read_bytes():
             raise DataError("it is protected by a password. Save a copy without one.") from None
@@ -44,20 +47,12 @@ def read_workbook(source: Source, options: Options) -> Iterator[pa.Table]:
     yield _table(rows, header_row)
 
 
-def _refuse_uncalculated(source: Source, sheet: str, header_row: int) -> None:
-    with zipfile.ZipFile(source.path) as archive:
-        if cell := uncalculated_cell(archive, sheet, header_row):
-            raise DataError(
-                f"cell {cell} holds a formula that was never calculated. Open the workbook in a "
-                "spreadsheet program and save it."
-            )
-
-
 def _sheet_rows(book: CalamineWorkbook, wanted: str | None) -> tuple[str, Rows]:
+    """The name and rows of the ``wanted`` sheet, or else of the only one that holds a table."""
+
     def rows_of(name: str) -> Rows:
-        return book.get_sheet_by_name(name, load_merged_cells=False).to_python(
-            skip_empty_area=False
-        )
+        sheet = book.get_sheet_by_name(name, load_merged_cells=False)
+        return sheet.to_python(skip_empty_area=False)
 
     if wanted is not None:
         if wanted not in book.sheet_names:
@@ -69,7 +64,7 @@ def _sheet_rows(book: CalamineWorkbook, wanted: str | None) -> tuple[str, Rows]:
         if sheet.typ == SheetTypeEnum.WorkSheet and sheet.visible == SheetVisibleEnum.Visible
     }
     # A sheet of notes has no two rows of two cells, and counts only if there is nothing else.
-    tables = [name for name in sheets if sum(_filled(row) > 1 for row in sheets[name]) > 1]
+    tables = [name for name in sheets if sum(_n_filled(row) > 1 for row in sheets[name]) > 1]
     tables = tables or [name for name in sheets if sheets[name]]
     if len(tables) > 1:
         raise DataError(
@@ -78,30 +73,28 @@ def _sheet_rows(book: CalamineWorkbook, wanted: str | None) -> tuple[str, Rows]:
     return (tables[0], sheets[tables[0]]) if tables else ("", [])
 
 
-def _filled(row: list[Any]) -> int:
-    return sum(not _is_blank(cell) for cell in row)
-
-
-def _is_blank(cell: Any) -> bool:
-    return isinstance(cell, str) and not cell.strip()
+def _n_filled(row: list[Any]) -> int:
+    """The number of cells that are not blank."""
+    return sum(not isinstance(cell, str) or bool(cell.strip()) for cell in row)
 
 
 def _table(rows: Rows, header_row: int) -> pa.Table:
-    body = [row for row in rows[header_row:] if _filled(row)]
+    """The rows below the header as a table, without blank rows or unused columns."""
+    body = [row for row in rows[header_row:] if _n_filled(row)]
     if not body:
         raise DataError("there are no data rows.")
     unnamed = [f"x{index}" for index in range(len(body[0]))]
     header = list(map(as_text, rows[header_row - 1])) if header_row else unnamed
     fields, columns = [], []
     for title, name, *cells in zip(header, column_names(header), *body, strict=True):
-        if title.strip() or _filled(cells):
-            columns.append(as_column([_plain(cell) for cell in cells]))
+        if title.strip() or _n_filled(cells):
+            columns.append(as_column([_cell_value(cell) for cell in cells]))
             fields.append(pa.field(name, columns[-1].type, metadata={UNTYPED: b""}))
     return pa.Table.from_arrays(columns, schema=pa.schema(fields))
 
 
-def _plain(cell: Any) -> Any:
-    """A workbook stores 2 as 2.0, and an empty or error cell as empty text."""
+def _cell_value(cell: Any) -> Any:
+    """A cell's value. A workbook stores 2 as 2.0, and an empty or error cell as empty text."""
     if isinstance(cell, float) and cell.is_integer() and abs(cell) <= 2**53:
         return int(cell)
     return None if cell == "" else cell
