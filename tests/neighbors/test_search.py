@@ -12,9 +12,10 @@ from hedgerow._runtime.threads import ThreadPool
 from hedgerow.neighbors.search.exact import Search
 from hedgerow.neighbors.search.kdtree import KDTree
 from hedgerow.neighbors.search.metric import Metric
-from hedgerow.neighbors.search.scan import Scan
-from hedgerow.neighbors.search.simd.tiles import IN_BYTES
-from hedgerow.neighbors.search.simd.vectors import multiplies_bytes
+from hedgerow.neighbors.search.quantizer import train_quantizer
+from hedgerow.neighbors.search.scan import QuantizedScan
+from hedgerow.neighbors.search.simd import tiles
+from hedgerow.neighbors.search.simd.vectors import has_vnni
 
 POWERS = [1, 1.5, 2, 2, 3, 60, np.inf]
 
@@ -46,6 +47,12 @@ def assert_exact(found, X, Q, metric, k):
         assert all(len(set(rows)) == k for rows in found[1].tolist())
 
 
+def search_with(method, X, metric):
+    search = Search(X.copy(), metric, 2)
+    search.use(method(search.points, metric, ThreadPool()))
+    return search
+
+
 def awkward_rows(shape, random, n_rows, width):
     normal = random.normal(size=(n_rows, width))
     return {
@@ -63,7 +70,7 @@ def awkward_rows(shape, random, n_rows, width):
 
 
 @given(
-    method=st.sampled_from([KDTree, Scan, Scan]),
+    method=st.sampled_from([KDTree, QuantizedScan, QuantizedScan]),
     shape=st.sampled_from(
         ["plain", "ties", "duplicates", "offset", "timestamps", "outliers", "clusters", "flat"]
     ),
@@ -74,9 +81,9 @@ def awkward_rows(shape, random, n_rows, width):
     n_categorical=st.sampled_from([0, 0, 0, 1, 3]),
     seed=st.integers(0, 10**6),
 )
-@pytest.mark.parametrize("turn", range(3))
-def test_equals_naive(turn, method, shape, n_rows, width, p, k, n_categorical, seed):
-    random = np.random.default_rng([seed, turn])
+@pytest.mark.parametrize("repeat", range(3))
+def test_equals_naive(repeat, method, shape, n_rows, width, p, k, n_categorical, seed):
+    random = np.random.default_rng([seed, repeat])
     rows = awkward_rows(shape, random, n_rows + 21, width)
     rows = np.hstack(
         [rows, random.integers(random.choice([2, 40]), size=(len(rows), n_categorical))]
@@ -87,18 +94,23 @@ def test_equals_naive(turn, method, shape, n_rows, width, p, k, n_categorical, s
     factors = random.uniform(0.1, 3, rows.shape[1]) if n_categorical else np.ones(width)
     metric = Metric(float(3 if p == 60 and shape == "timestamps" else p), factors, width)
     k = min(k, n_rows)
-    search = Search(X.copy(), metric, 2)
-    search._method = method(search.points, metric, ThreadPool())
-    search._prepare = lambda *_: None
-    assert_exact(search.nearest_rows(Q, k, 2), X, Q, metric, k)
+    assert_exact(search_with(method, X, metric).nearest_rows(Q, k, 2), X, Q, metric, k)
 
 
 @pytest.mark.parametrize("dtype", [np.uint8, np.int16, np.float32, np.float64])
 @pytest.mark.parametrize("width", [3, 40])
-def test_large_searches_on_any_number_of_threads(dtype, width):
+def test_large_searches_on_any_number_of_threads(dtype, width, monkeypatch):
+    """Few columns take the kd-tree and many take the scan, whatever ran before."""
+    monkeypatch.setattr("hedgerow.neighbors.search.exact._announced_work", 0)
+    scans = []
+    monkeypatch.setattr(
+        "hedgerow.neighbors.search.exact.QuantizedScan",
+        lambda *arguments: scans.append(QuantizedScan(*arguments)) or scans[-1],
+    )
     rows = np.random.default_rng(0).integers(200, size=(70_000, width)).astype(dtype)
     X, Q = rows[300:], rows[:300]
     one, many = (hr.NeighborIndex(X, n_jobs=n_jobs).query(Q, 5) for n_jobs in (1, 3))
+    assert len(scans) == (2 if width == 40 else 0)
     np.testing.assert_array_equal(one, many)
     assert_exact([part[:20] for part in one], X, Q[:20], Metric(2, np.ones(width), width), 5)
 
@@ -108,15 +120,13 @@ def test_large_searches_on_any_number_of_threads(dtype, width):
 @pytest.mark.parametrize("p", [1.0, 2.0])
 def test_the_narrowest_tiles_that_this_cpu_has(shape, width, p, monkeypatch):
     """With VNNI they take 8 bits, here even for tables that they do not suit."""
-    if multiplies_bytes():
-        monkeypatch.setattr("hedgerow.neighbors.search.grid.cycles_in_bytes", lambda *_: 0)
+    if has_vnni():
+        monkeypatch.setattr("hedgerow.neighbors.search.cost_model.byte_tile_cycles", lambda *_: 0)
     rows = awkward_rows(shape, np.random.default_rng(width), 720, width)
     rows[700] = -(rows[0] * 50)
     X, Q, metric = rows[:700], rows[695:], Metric(p, np.ones(width), width)
-    search = Search(X.copy(), metric, 2)
-    search._method, search._prepare = Scan(search.points, metric, ThreadPool()), lambda *_: None
-    assert (search._method._grid.form in IN_BYTES) == multiplies_bytes()
-    assert_exact(search.nearest_rows(Q, 7, 2), X, Q, metric, 7)
+    assert (train_quantizer(X, metric, 10).tile_kind in tiles.EIGHT_BIT) == has_vnni()
+    assert_exact(search_with(QuantizedScan, X, metric).nearest_rows(Q, 7, 2), X, Q, metric, 7)
 
 
 def test_an_offset_loses_nothing():
@@ -125,26 +135,23 @@ def test_an_offset_loses_nothing():
     assert (distances.tolist(), rows.tolist()) == ([[0, 1]], [[3, 2]])
 
 
-@pytest.mark.parametrize("method", [KDTree, Scan])
+@pytest.mark.parametrize("method", [KDTree, QuantizedScan])
 @pytest.mark.parametrize("unit", [2.0**-1000, 2.0**-600, 2.0**600, 2.0**1000])
 @pytest.mark.parametrize("p", [1.0, 2.0, 3.0])
 def test_huge_and_tiny_numbers(method, unit, p):
     X = np.random.default_rng(0).normal(size=(300, 8))
-    search = Search(X * unit, Metric(p, np.ones(8), 8), 1)
-    search._method, search._prepare = (
-        method(search.points, search.metric, ThreadPool()),
-        lambda *_: None,
-    )
-    distances, rows = search.nearest_rows(X[:9] * unit, 4, 1)
-    expected = hr.NeighborIndex(X, p).query(X[:9], 4)
-    np.testing.assert_array_equal(rows, expected[1])
-    np.testing.assert_allclose(distances / unit, expected[0], rtol=1e-12)
+    metric = Metric(p, np.ones(8), 8)
+    distances, rows = search_with(method, X * unit, metric).nearest_rows(X[:9] * unit, 4, 1)
+    expected = naive_distances(X, X[:9], metric)
+    np.testing.assert_array_equal(rows, expected.argsort()[:, :4])
+    np.testing.assert_allclose(distances / unit, np.sort(expected)[:, :4], rtol=1e-12)
 
 
 def test_the_index_keeps_its_own_copy_and_pickles():
     X = np.array([[0.0], [5.0], [5.0]])
     index = hr.NeighborIndex(X)
     X[:] = 9
+    assert index.query([[4]], 3)[0].tolist() == [[1, 1, 4]]
     assert pickle.loads(pickle.dumps(index)).query([[4]], 3)[1].tolist() == [[1, 2, 0]]
     assert index.query(np.empty((0, 1)), 2)[0].shape == (0, 2)
 

@@ -58,7 +58,9 @@ def test_predictions_equal_naive_in_any_row_order(seed, n_rows, p, weights):
         hr.KNNClassifier(k, p, weights, **PLAIN).fit(X[rows], y[rows])
         for rows in (slice(None), order)
     )
-    labels, shares = zip(*(naive_class(line, y, k, weights) for line in distances), strict=True)
+    labels, shares = zip(
+        *(naive_class(row_distances, y, k, weights) for row_distances in distances), strict=True
+    )
     assert model.predict(Q).tolist() == shuffled.predict(Q).tolist() == list(labels)
     np.testing.assert_allclose(model.predict_proba(Q), shares, atol=1e-12)
     np.testing.assert_array_equal(model.predict_proba(Q), shuffled.predict_proba(Q))
@@ -67,7 +69,9 @@ def test_predictions_equal_naive_in_any_row_order(seed, n_rows, p, weights):
         for rows in (slice(None), order)
     )
     np.testing.assert_allclose(
-        means, [naive_votes(line, k, weights) @ numbers for line in distances], atol=1e-12
+        means,
+        [naive_votes(row_distances, k, weights) @ numbers for row_distances in distances],
+        atol=1e-12,
     )
     np.testing.assert_array_equal(means, again)
 
@@ -89,20 +93,25 @@ def test_the_curve_is_leave_one_out(seed, n_rows, p, weights):
         assert classes[k] == pytest.approx(
             np.mean([naive_class(*other, k, weights)[0] for other in others] == y)
         )
-        means = [naive_votes(line, k, weights) @ labels for line, labels in others]
+        means = [
+            naive_votes(row_distances, k, weights) @ labels for row_distances, labels in others
+        ]
         assert numbers[k] == pytest.approx(np.sqrt(np.mean((means - y) ** 2)), abs=1e-12)
 
 
-@pytest.mark.parametrize(("scale", "apart"), [("standard", 1.5), ("range", 1), ("none", 1)])
+@pytest.mark.parametrize(
+    ("scale", "category_distance"), [("standard", 1.5), ("range", 1), ("none", 1)]
+)
 @pytest.mark.parametrize("p", [1, 2, 3])
-def test_mixed_columns_and_gaps(scale, apart, p):
+def test_mixed_columns_and_missing_values(scale, category_distance, p):
     table, new = mixed(200).drop(columns="day"), mixed(30, 1)
     new.loc[0, "colour"] = "never seen"
     total = np.zeros((len(new), len(table)))
     for name, weight in (("size", 4), ("count", 1), ("colour", 0.5)):
         if name == "colour":
-            steps = apart * (
-                new[name].fillna("gap").to_numpy()[:, None] != table[name].fillna("gap").to_numpy()
+            steps = category_distance * (
+                new[name].fillna("missing").to_numpy()[:, None]
+                != table[name].fillna("missing").to_numpy()
             )
         else:
             unit = {
@@ -146,9 +155,12 @@ def test_tuning_ignores_row_order_and_threads(n_rows):
     )
 
 
-@pytest.mark.parametrize("given", [{"k": 3}, {"p": 1.5}, {"weights": "uniform"}, {"scale": "none"}])
-def test_a_given_setting_is_obeyed(given):
-    model, ((name, value),) = hr.KNNClassifier(**given).fit(mixed(), "y"), given.items()
+@pytest.mark.parametrize(
+    ("name", "value"),
+    [("k", 3), ("p", 1.5), ("weights", "uniform"), ("weights", "distance"), ("scale", "none")],
+)
+def test_a_given_setting_is_obeyed(name, value):
+    model = hr.KNNClassifier(**{name: value}).fit(mixed(), "y")
     assert getattr(model, f"{name}_") == value
     assert str(model).count("[auto]") == 4
 
@@ -164,8 +176,8 @@ def test_irrelevant_columns_are_weighed_down(kind):
     assert tuned.feature_weights_[2:].max() < tuned.feature_weights_[:2].min()
 
 
-def test_ties_beyond_one_piece_of_memory(monkeypatch):
-    monkeypatch.setattr("hedgerow.neighbors.search.exact._CELLS_AT_ONCE", 50)
+def test_ties_beyond_one_chunk_of_results(monkeypatch):
+    monkeypatch.setattr("hedgerow.neighbors.search.exact._VALUES_PER_CHUNK", 50)
     table = pd.DataFrame({"a": pd.Categorical(np.arange(300) // 2), "y": np.arange(300) % 4 == 0})
     model = hr.KNNClassifier(5, 2, "uniform", **PLAIN).fit(table, "y")
     np.testing.assert_allclose(model.predict_proba({"a": [-1] * 40}), [[0.75, 0.25]] * 40)

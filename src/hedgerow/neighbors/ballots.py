@@ -1,7 +1,17 @@
-"""Votes and means from lists of neighbours. Nothing here depends on the order of rows.
+"""Class votes and regression means from lists of neighbours.
 
-Rows tied with the k-th share the votes that are left. With distance weights, exact matches take
-all the weight. A tied vote goes to the class with the nearest member, then to the first class.
+The search merges duplicate rows into one *point*, so a neighbour may stand for several rows.
+``Ballots`` holds each point's class counts, or its sum of targets. One pass over a query's list
+answers for a whole range of k::
+
+    for each distinct distance in the list, nearest first:
+        add up the votes of the rows at that distance
+        for each k that falls among those rows:
+            answer = the nearer rows' votes + these votes * (k - nearer rows) / rows here
+
+So rows tied with the k-th share the votes that are left, and nothing depends on the order of rows.
+With distance weights, exact matches take all the weight. A tied vote goes to the class with the
+nearest member, and then to the first class.
 """
 
 from typing import Any, NamedTuple
@@ -9,66 +19,70 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from hedgerow._runtime.jit import Floats, Ints, helper, inline, kernel
-from hedgerow.neighbors.search.duplicates import Groups
+from hedgerow.neighbors.search.duplicates import DuplicateGroups
 from hedgerow.neighbors.search.nearest import Lists
 
-_TIED = 1e-12
+_TIE_TOLERANCE = 1e-12
+"""Probabilities that differ by no more than this are tied."""
 
 
 class Ballots(NamedTuple):
-    """What each point brings: an amount for each of its classes, or the sum of its targets."""
+    """The targets of the training rows, summed for each point, laid out like a CSR matrix."""
 
     starts: Ints
+    """Point ``p`` has the entries from ``starts[p]`` to ``starts[p + 1]``."""
     labels: Ints
     amounts: Floats
+    """A class and its number of rows. For regression: 0, and the sum of the rows' targets."""
     sizes: Ints
     """The number of rows at each point."""
     class_weights: Floats
-    """What a vote for each class counts for. Empty for regression."""
+    """The weight of a vote for each class. Empty for regression."""
 
 
-class Absent(NamedTuple):
-    """For each query, the training row that must not vote. The point is -1 for none."""
+class HeldOutRows(NamedTuple):
+    """For each leave-one-out query, the training row that must not vote."""
 
     points: Ints
     labels: Ints
     amounts: Floats
+    """The row's own part of its point's entry: 1, or for regression its target."""
 
 
-class Count(NamedTuple):
-    """Room for counting one query's votes."""
+class VoteScratch(NamedTuple):
+    """Scratch arrays and results for one query. Regression uses them as if with one class."""
 
     answers: Floats
     """For each k asked for: the probabilities, or the mean."""
     winners: Ints
     sums: Floats
+    """For each class: the weighted votes of the rows nearer than the current distance."""
     tied: Floats
     rounding: Floats
+    """The unweighted votes at the current distance, and the rounding error of that sum."""
     nearest: Floats
+    """The distance of each class's nearest row."""
 
 
-def ballots_for(groups: Groups, targets: Floats, class_weights: Floats) -> Ballots:
-    sizes, regression = np.diff(groups.starts), not len(class_weights)
-    if regression:
-        order = (
-            groups.rows if len(sizes) == len(targets) else np.lexsort((targets, groups.point_of))
-        )
-        sums = np.add.reduceat(targets[order], groups.starts[:-1])
-        return Ballots(
-            np.arange(len(sizes) + 1), np.zeros(len(sizes), np.int64), sums, sizes, class_weights
-        )
-    pairs, amounts = np.unique(
-        groups.point_of * len(class_weights) + targets.astype(np.int64), return_counts=True
-    )
-    starts = np.searchsorted(pairs, np.arange(len(sizes) + 1) * len(class_weights))
-    return Ballots(
-        starts, pairs % len(class_weights), amounts.astype(np.float64), sizes, class_weights
-    )
+def point_targets(groups: DuplicateGroups, y: Floats, class_weights: Floats) -> Ballots:
+    """Sum the targets ``y`` of each point's rows. ``class_weights`` is empty for regression."""
+    sizes, n_classes = np.diff(groups.starts), len(class_weights)
+    points = np.arange(len(sizes) + 1)
+    if not n_classes:
+        # Duplicates are summed in order of target, so that row order cannot change a sum.
+        order = np.lexsort((y, groups.point_of)) if len(sizes) < len(y) else groups.rows
+        sums = np.add.reduceat(y[order], groups.starts[:-1])
+        return Ballots(points, np.zeros(len(sizes), np.int64), sums, sizes, class_weights)
+    pairs = groups.point_of * n_classes + y.astype(np.int64)
+    pairs, counts = np.unique(pairs, return_counts=True)
+    starts = np.searchsorted(pairs, points * n_classes)
+    return Ballots(starts, pairs % n_classes, counts.astype(np.float64), sizes, class_weights)
 
 
-def count_for(ballots: Ballots, n_ks: int) -> Count:
-    width = max(1, len(ballots.class_weights))
-    return Count(np.empty((n_ks, width)), np.empty(n_ks, np.int64), *np.empty((4, width)))
+def count_for(targets: Ballots, n_ks: int) -> VoteScratch:
+    """Scratch arrays for answering one query at ``n_ks`` consecutive values of k."""
+    width = max(1, len(targets.class_weights))
+    return VoteScratch(np.empty((n_ks, width)), np.empty(n_ks, np.int64), *np.empty((4, width)))
 
 
 @kernel
@@ -76,128 +90,135 @@ def answer_all(
     lists: Lists,
     first: int,
     last: int,
-    numbers: Ints,
-    ballots: Ballots,
+    query_ids: Ints,
+    targets: Ballots,
     k: int,
     weighted: bool,
-    count: Count,
+    scratch: VoteScratch,
     answers: Floats,
     winners: Ints,
 ) -> None:
-    nobody: Any = np.int64(-1)
+    """Predict from the lists ``first:last``: probabilities or a mean, and the winning class.
+
+    The results of list ``q`` go to row ``query_ids[q]`` of ``answers`` and ``winners``.
+    """
+    none: Any = np.int64(-1)
     for query in range(first, last):
-        _count_votes(lists, query, ballots, nobody, nobody, np.float64(0), k, weighted, count)
-        winners[numbers[query]] = count.winners[0]
+        _count_votes(lists, query, targets, none, none, np.float64(0), k, weighted, scratch)
+        winners[query_ids[query]] = scratch.winners[0]
         for label in range(answers.shape[1]):
-            answers[numbers[query], label] = count.answers[0, label]
+            answers[query_ids[query], label] = scratch.answers[0, label]
 
 
 @kernel
-def score_all(
+def score_held_out(
     lists: Lists,
     first: int,
     last: int,
-    numbers: Ints,
-    ballots: Ballots,
-    absent: Absent,
-    least_k: int,
+    query_ids: Ints,
+    targets: Ballots,
+    held_out: HeldOutRows,
+    min_k: int,
     weighted: bool,
-    count: Count,
+    scratch: VoteScratch,
     winners: Ints,
-    squares: Floats,
+    squared_errors: Floats,
 ) -> None:
-    """Leave-one-out, for each k from ``least_k``: the winner, and squared error or Brier score."""
+    """Score the lists ``first:last`` without each query's own row, for each k from ``min_k``.
+
+    It writes the winning class, and the squared error or Brier score, with shape (query, k).
+    """
     for query in range(first, last):
-        row = numbers[query]
-        own, amount = absent.labels[row], absent.amounts[row]
-        _count_votes(
-            lists, query, ballots, absent.points[row], own, amount, least_k, weighted, count
-        )
-        for place in range(len(count.winners)):
-            square = 0.0
-            for label in range(len(count.sums)):
-                square += (count.answers[place, label] - (amount if label == own else 0.0)) ** 2
-            winners[row, place], squares[row, place] = count.winners[place], square
+        row = query_ids[query]
+        point, own, amount = held_out.points[row], held_out.labels[row], held_out.amounts[row]
+        _count_votes(lists, query, targets, point, own, amount, min_k, weighted, scratch)
+        for i in range(len(scratch.winners)):
+            error = 0.0
+            for label in range(len(scratch.sums)):
+                error += (scratch.answers[i, label] - (amount if label == own else 0.0)) ** 2
+            winners[row, i], squared_errors[row, i] = scratch.winners[i], error
 
 
 @helper
 def _count_votes(
     lists: Lists,
     query: int,
-    ballots: Ballots,
+    targets: Ballots,
     own_point: int,
     own_label: int,
     own_amount: float,
-    least_k: int,
+    min_k: int,
     weighted: bool,
-    count: Count,
+    scratch: VoteScratch,
 ) -> None:
-    """Take the list a distance at a time, and answer for each k that falls among those rows."""
-    for label in range(len(count.sums)):
-        count.sums[label], count.nearest[label] = 0.0, np.inf
-    place, stop, n_rows = lists.starts[query], lists.starts[query + 1], 0
-    done: Any = np.int64(0)
-    closest, all_weight = -1.0, 0.0
-    while place < stop and done < len(count.winners):
-        distance, n_tied = lists.distances[place], 0
-        for label in range(len(count.sums)):
-            count.tied[label] = count.rounding[label] = 0.0
-        while place < stop and lists.distances[place] == distance:
-            point = lists.points[place]
-            n_tied += ballots.sizes[point] - int(point == own_point)
-            for ballot in range(ballots.starts[point], ballots.starts[point + 1]):
-                label = ballots.labels[ballot]
+    """Set ``scratch.answers`` and ``scratch.winners`` for one query, for each k from ``min_k``.
+
+    The ``own`` arguments describe a row to leave out. ``own_point`` is -1 if there is none.
+    """
+    for label in range(len(scratch.sums)):
+        scratch.sums[label], scratch.nearest[label] = 0.0, np.inf
+    i, stop, n_rows = lists.starts[query], lists.starts[query + 1], 0
+    n_done: Any = np.int64(0)
+    closest, total_weight = -1.0, 0.0
+    while i < stop and n_done < len(scratch.winners):
+        distance, n_tied = lists.distances[i], 0
+        for label in range(len(scratch.sums)):
+            scratch.tied[label] = scratch.rounding[label] = 0.0
+        while i < stop and lists.distances[i] == distance:
+            point = lists.points[i]
+            n_tied += targets.sizes[point] - int(point == own_point)
+            for entry in range(targets.starts[point], targets.starts[point + 1]):
+                label = targets.labels[entry]
                 own = own_amount if point == own_point and label == own_label else 0.0
-                _add_exactly(count, label, ballots.amounts[ballot] - own)
-            place += 1
-        if n_tied == 0:
+                _add_compensated(scratch, label, targets.amounts[entry] - own)
+            i += 1
+        if n_tied == 0:  # only the held-out row was at this distance
             continue
         closest = distance if closest < 0 else closest
+        # Inverse distance, relative to the closest row. If that is at 0, all others weigh 0.
         weight = closest / distance if weighted and distance > closest else 1.0
-        for label in range(len(count.sums)):
-            count.tied[label] += count.rounding[label]
-            if count.tied[label] != 0:
-                count.nearest[label] = min(count.nearest[label], distance)
-        while done < len(count.winners) and least_k + done <= n_rows + n_tied:
-            n_voting = least_k + done - n_rows
-            _answer(
-                ballots.class_weights,
-                count,
-                done,
-                weight * (n_voting / n_tied),
-                all_weight + weight * n_voting,
-            )
-            done += 1
-        for label in range(len(count.sums)):
-            count.sums[label] += weight * count.tied[label]
-        n_rows, all_weight = n_rows + n_tied, all_weight + weight * n_tied
+        for label in range(len(scratch.sums)):
+            scratch.tied[label] += scratch.rounding[label]
+            if scratch.tied[label] != 0:
+                scratch.nearest[label] = min(scratch.nearest[label], distance)
+        while n_done < len(scratch.winners) and min_k + n_done <= n_rows + n_tied:
+            n_voting = min_k + n_done - n_rows
+            tied_weight, total = weight * (n_voting / n_tied), total_weight + weight * n_voting
+            _predict(targets.class_weights, scratch, n_done, tied_weight, total)
+            n_done += 1
+        for label in range(len(scratch.sums)):
+            scratch.sums[label] += weight * scratch.tied[label]
+        n_rows, total_weight = n_rows + n_tied, total_weight + weight * n_tied
 
 
 @inline
-def _add_exactly(count: Count, label: int, amount: float) -> None:
-    """Keep what each addition rounds away, so that the order of tied points cannot show."""
-    before = count.tied[label]
-    count.tied[label] = before + amount
-    taken = count.tied[label] - before
-    count.rounding[label] += (before - (count.tied[label] - taken)) + (amount - taken)
+def _add_compensated(scratch: VoteScratch, label: int, amount: float) -> None:
+    """Add to a class's tied votes with Knuth's two-sum, so that the points' order cannot show."""
+    before = scratch.tied[label]
+    scratch.tied[label] = before + amount
+    taken = scratch.tied[label] - before
+    scratch.rounding[label] += (before - (scratch.tied[label] - taken)) + (amount - taken)
 
 
 @inline
-def _answer(
-    class_weights: Floats, count: Count, place: int, tied_weight: float, all_weight: float
+def _predict(
+    class_weights: Floats, scratch: VoteScratch, i: int, tied_weight: float, total_weight: float
 ) -> None:
-    answer, winner = count.answers[place], 0
+    """Set the ``i``-th answer and winner, with each tied row's vote weighing ``tied_weight``."""
+    answer, winner = scratch.answers[i], 0
     if not len(class_weights):
-        answer[0] = (count.sums[0] + tied_weight * count.tied[0]) / all_weight
-        count.winners[place] = 0
+        answer[0] = (scratch.sums[0] + tied_weight * scratch.tied[0]) / total_weight
+        scratch.winners[i] = 0
         return
     votes = 0.0
     for label in range(len(answer)):
-        answer[label] = (count.sums[label] + tied_weight * count.tied[label]) * class_weights[label]
+        class_votes = scratch.sums[label] + tied_weight * scratch.tied[label]
+        answer[label] = class_votes * class_weights[label]
         votes += answer[label]
     for label in range(len(answer)):
         answer[label] /= votes
         lead = answer[label] - answer[winner]
-        if lead > _TIED or (lead >= -_TIED and count.nearest[label] < count.nearest[winner]):
+        is_nearer = scratch.nearest[label] < scratch.nearest[winner]
+        if lead > _TIE_TOLERANCE or (lead >= -_TIE_TOLERANCE and is_nearer):
             winner = label
-    count.winners[place] = winner
+    scratch.winners[i] = winner

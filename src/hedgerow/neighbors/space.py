@@ -1,4 +1,8 @@
-"""How a table's columns, with their gaps and categories, become points with a distance."""
+"""Imputing and scaling: how the rows of an encoded table become points with a distance.
+
+``values`` is an encoded table with shape (feature, row), in which a missing value is NaN.
+``n_categories`` is 0 for a numeric feature.
+"""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -13,65 +17,67 @@ from hedgerow.neighbors.search.metric import Metric
 SCALES = ("standard", "range", "none")
 
 _CATEGORY_DISTANCE = {"standard": 1.5, "range": 1.0, "none": 1.0}
+"""The distance between two different categories, under each way of scaling."""
 
 
 @dataclass(frozen=True)
 class Spreads:
-    """Statistics of each feature, taken from sorted values so that row order cannot show."""
+    """Column statistics. They are computed from sorted values, so row order cannot change them."""
 
     n_categories: Ints
     fills: Floats
-    """What stands in for a gap: the median, or for categories a code of its own."""
+    """The value imputed for a missing one: the median, or for categories a code of its own."""
     deviations: Floats
     ranges: Floats
+    """The standard deviation, and the maximum less the minimum."""
 
 
 def spreads_of(values: Floats, n_categories: Ints, pool: ThreadPool) -> Spreads:
-    def measure(line: int) -> list[float]:
-        known = np.zeros(1) if n_categories[line] else np.sort(values[line])
+    """The column statistics of a table in memory."""
+
+    def measure(feature: int) -> list[float]:
+        known = np.zeros(1) if n_categories[feature] else np.sort(values[feature])
         known = known[: np.searchsorted(known, np.inf)]
-        marks = known[[0, (len(known) - 1) // 2, len(known) // 2, -1]]
-        return [*marks, *moments(known, *marks)]
+        order_stats = known[[0, (len(known) - 1) // 2, len(known) // 2, -1]]
+        return [*order_stats, *moments(known, *order_stats)]
 
-    return spreads_from(
-        np.array(pool.map_evenly(measure, range(len(values)))).reshape(-1, 7), n_categories
-    )
+    measured = np.array(pool.map_evenly(measure, range(len(values)))).reshape(-1, 7)
+    return spreads_from(measured, n_categories)
 
 
-def _centre_and_unit(low: Any, left: Any, right: Any, high: Any) -> tuple[Any, Any]:
+def _median_and_unit(low: Any, left: Any, right: Any, high: Any) -> tuple[Any, Any]:
     """The median, and a power of two near half the range. Halves keep huge values finite."""
-    return np.where(left == right, left, left / 2 + right / 2), np.ldexp(
-        0.5, np.frexp(high / 2 - low / 2)[1]
-    )
+    median = np.where(left == right, left, left / 2 + right / 2)
+    return median, np.ldexp(0.5, np.frexp(high / 2 - low / 2)[1])
 
 
 def moments(known: Floats, low: float, left: float, right: float, high: float) -> Floats:
-    """The count, sum and sum of squares of some of a column's values. Those of parts add up.
+    """The count, sum and sum of squares of some of a column's values, centred and scaled.
 
-    The other arguments are the whole column's least, two middle and greatest values.
+    The moments of partitions add up. The other arguments are the whole column's order statistics:
+    its minimum, its two middle values and its maximum.
     """
-    centre, unit = _centre_and_unit(low, left, right, high)
-    scaled = (known / 2 - centre / 2) / unit
+    median, unit = _median_and_unit(low, left, right, high)
+    scaled = (known / 2 - median / 2) / unit
     return np.array([len(known), scaled.sum(), (scaled * scaled).sum()])
 
 
 def spreads_from(measured: Floats, n_categories: Ints) -> Spreads:
-    """``measured`` has for each feature the four marks and the three sums of ``moments``."""
+    """Column statistics, from each feature's four order statistics and three ``moments``."""
     low, left, right, high, size, sums, squares = measured.T
-    centre, unit = _centre_and_unit(low, left, right, high)
-    # Forty bits are plenty, and hide how the sums were split among machines.
+    median, unit = _median_and_unit(low, left, right, high)
+    # Rounding to forty bits hides how the sums were partitioned among machines.
     fraction, exponent = np.frexp(np.sqrt((squares / size - (sums / size) ** 2).clip(0)))
     with np.errstate(over="ignore"):
-        spreads = np.ldexp(np.rint(fraction * 2**40), exponent - 39) * unit, high - low
-    return Spreads(
-        n_categories,
-        np.where(n_categories, n_categories, centre),
-        *np.minimum(spreads, np.finfo(float).max),
-    )
+        scales = np.ldexp(np.rint(fraction * 2**40), exponent - 39) * unit, high - low
+    imputed = np.where(n_categories, n_categories, median)
+    return Spreads(n_categories, imputed, *np.minimum(scales, np.finfo(float).max))
 
 
 @dataclass(frozen=True, eq=False)
 class Space:
+    """The imputation, scaling and distance that a neighbours model compares rows by."""
+
     p: float
     n_categories: Ints
     fills: Floats
@@ -80,32 +86,34 @@ class Space:
 
     @cached_property
     def lines(self) -> Ints:
-        """The features that make up a point: the numbers, then the categories."""
+        """The indices of the features that make up a point: numeric first, then categorical."""
         used = np.flatnonzero(self.factors)
         return used[np.argsort(self.n_categories[used] > 0, kind="stable")]
 
     @cached_property
     def metric(self) -> Metric:
-        return Metric(
-            self.p, self.factors[self.lines], int((self.n_categories[self.lines] == 0).sum())
-        )
+        n_numeric = int((self.n_categories[self.lines] == 0).sum())
+        return Metric(self.p, self.factors[self.lines], n_numeric)
 
     def points(self, values: Floats) -> Floats:
-        points, fills = np.empty((values.shape[1], len(self.lines))), self.fills[self.lines]
-        for rows in slices(len(points), 16 + 2**16 // (1 + len(fills))):
+        """The rows as points with shape (row, used feature), with missing values imputed."""
+        points, imputed = np.empty((values.shape[1], len(self.lines))), self.fills[self.lines]
+        for rows in slices(len(points), 16 + 2**16 // (1 + len(imputed))):
             block = values[self.lines, rows].T
-            points[rows] = np.where(np.isnan(block), fills, block)
+            points[rows] = np.where(np.isnan(block), imputed, block)
         return points
 
 
-def space_for(spreads: Spreads, p: float, scale: str, feature_weights: Floats) -> Space:
-    """A feature's weight multiplies its term: its scaled difference to the power ``p``."""
-    n_categories = spreads.n_categories
-    units = {"standard": spreads.deviations, "range": spreads.ranges}.get(
-        scale, np.ones(len(n_categories))
-    )
+def space_for(stats: Spreads, p: float, scale: str, feature_weights: Floats) -> Space:
+    """The space for a way of scaling, which is one of ``SCALES``.
+
+    A feature's weight multiplies its term of the distance: its scaled difference to the power p.
+    """
+    n_categories = stats.n_categories
+    by_scale = {"standard": stats.deviations, "range": stats.ranges}
+    units = by_scale.get(scale, np.ones(len(n_categories)))
     factors = np.where(units > 0, 1 / np.maximum(units, 1e-300), 0.0)
     factors[n_categories > 0] = _CATEGORY_DISTANCE[scale]
     with np.errstate(over="ignore"):
         factors *= feature_weights ** (1 / p if p < np.inf else 1)
-    return Space(p, n_categories, spreads.fills, np.minimum(factors, np.finfo(float).max))
+    return Space(p, n_categories, stats.fills, np.minimum(factors, np.finfo(float).max))

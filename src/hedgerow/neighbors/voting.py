@@ -1,22 +1,35 @@
-"""A search joined to its rows' targets: predictions, and leave-one-out results for every k."""
+"""A neighbour search joined to the training targets: predictions, and leave-one-out for every k.
+
+``values`` is an encoded table with shape (feature, row). The voting rules are in ``ballots``.
+"""
 
 from collections.abc import Callable
-from functools import partial
 
 import numpy as np
 
 from hedgerow._runtime import jit
 from hedgerow._runtime.jit import Floats, Ints, run
 from hedgerow._runtime.threads import ThreadPool, slices
-from hedgerow.neighbors.ballots import Absent, answer_all, ballots_for, count_for, score_all
+from hedgerow.neighbors.ballots import (
+    HeldOutRows,
+    answer_all,
+    count_for,
+    point_targets,
+    score_held_out,
+)
 from hedgerow.neighbors.search.exact import Search
 from hedgerow.neighbors.search.nearest import Lists
 from hedgerow.neighbors.space import Space
 
-_VOTES_PER_TASK = 1 << 20
+_WORK_PER_TASK = 1 << 20
+
+_ListBatch = tuple[Lists, int, int, Ints]
+"""Neighbour lists, the start and stop of those to process, and the query index of each list."""
 
 
 class Voting:
+    """Finds the neighbours of queries among the training rows, and counts their votes."""
+
     def __init__(
         self,
         space: Space,
@@ -28,93 +41,66 @@ class Voting:
         """``class_weights`` has a weight for each class, and is empty for regression."""
         self.space, self._targets = space, targets
         self.search = Search(space.points(values), space.metric, n_jobs)
-        self.ballots = ballots_for(self.search.groups, targets, class_weights)
+        self.ballots = point_targets(self.search.groups, targets, class_weights)
 
     def answers(
         self, values: Floats, k: int, weighted: bool, n_jobs: int | None
     ) -> tuple[Ints, Floats]:
-        """Each row's class and probabilities, or for regression a column of means."""
+        """Each row's winning class and its probabilities, or for regression a column of means."""
         queries, ballots = self.space.points(values), self.ballots
         winners = np.empty(len(queries), np.int64)
         answers = np.empty((len(queries), max(1, len(ballots.class_weights))))
 
-        def count(lists: Lists, part: slice, numbers: Ints) -> None:
-            run(
-                answer_all,
-                lists,
-                part.start,
-                part.stop,
-                numbers,
-                ballots,
-                k,
-                weighted,
-                count_for(ballots, 1),
-                answers,
-                winners,
-            )
+        def predict(batch: _ListBatch) -> None:
+            run(answer_all, *batch, ballots, k, weighted, count_for(ballots, 1), answers, winners)
 
-        self._each_list(queries, k, count, n_jobs)
+        self._map_neighbor_lists(queries, k, predict, n_jobs)
         return winners, answers
 
     def rows_around(self, codes: Floats, k: int, n_jobs: int | None) -> tuple[Ints, Floats]:
-        """One row's ``k`` nearest rows and all that tie with the last, and their distances."""
+        """The indices and distances of one row's ``k`` nearest rows, and any tied with them."""
         *_, (_, found) = self.search.nearest_points(self.space.points(codes[:, None]), k, n_jobs)
         groups = self.search.groups
         rows = np.concatenate(
             [groups.rows[groups.starts[point] : groups.starts[point + 1]] for point in found.points]
         )
-        distances = np.repeat(found.distances, self.search.sizes[found.points])
+        distances = np.repeat(found.distances, self.search.rows_per_point[found.points])
         order = np.lexsort((rows, distances))[: np.count_nonzero(distances <= distances[:k][-1])]
         return rows[order], distances[order]
 
     def leave_one_out(
         self, rows: Ints, ks: range, votes: list[bool], n_jobs: int | None
     ) -> tuple[Ints, Floats]:
-        """Winners and squared errors, by way of voting (weighted or not), row and k."""
+        """The winning class and squared error of each of ``rows``, predicted from all the others.
+
+        ``votes`` says for each variant whether votes are weighted by distance. Both results have
+        the shape (variant, row, k). For classes, the squared error is the Brier score.
+        """
         ballots = self.ballots
         targets = self._targets[rows]
         points = self.search.groups.point_of[rows]
         if len(ballots.class_weights):
-            absent = Absent(points, targets.astype(np.int64), np.ones(len(rows)))
+            held_out = HeldOutRows(points, targets.astype(np.int64), np.ones(len(rows)))
         else:
-            absent = Absent(points, np.zeros(len(rows), np.int64), targets)
+            held_out = HeldOutRows(points, np.zeros(len(rows), np.int64), targets)
         shape = (len(votes), len(rows), len(ks))
-        winners, squares = np.empty(shape, np.int64), np.empty(shape)
+        winners, squared_errors = np.empty(shape, np.int64), np.empty(shape)
 
-        def count(lists: Lists, part: slice, numbers: Ints) -> None:
-            room = count_for(ballots, len(ks))
-            for way, weighted in enumerate(votes):
-                run(
-                    score_all,
-                    lists,
-                    part.start,
-                    part.stop,
-                    numbers,
-                    ballots,
-                    absent,
-                    ks[0],
-                    weighted,
-                    room,
-                    winners[way],
-                    squares[way],
-                )
+        def score(batch: _ListBatch) -> None:
+            inputs, scratch = (*batch, ballots, held_out, ks[0]), count_for(ballots, len(ks))
+            for i, weighted in enumerate(votes):
+                run(score_held_out, *inputs, weighted, scratch, winners[i], squared_errors[i])
 
-        self._each_list(self.search.points[points], ks[-1] + 1, count, n_jobs)
-        return winners, squares
+        self._map_neighbor_lists(self.search.points[points], ks[-1] + 1, score, n_jobs)
+        return winners, squared_errors
 
-    def _each_list(
-        self,
-        queries: Floats,
-        k: int,
-        count: Callable[[Lists, slice, Ints], None],
-        n_jobs: int | None,
+    def _map_neighbor_lists(
+        self, queries: Floats, k: int, task: Callable[[_ListBatch], None], n_jobs: int | None
     ) -> None:
-        def count_part(lists: Lists, numbers: Ints, part: slice) -> None:
-            count(lists, part, numbers)
-
-        votes = k * (4 + len(self.ballots.class_weights))
-        jit.expect(len(queries) * votes)
-        with ThreadPool(n_jobs, len(queries) * votes) as pool:
-            for numbers, lists in self.search.nearest_points(queries, k, n_jobs):
-                parts = slices(len(numbers), 1 + _VOTES_PER_TASK // votes)
-                pool.map(partial(count_part, lists, numbers), parts)
+        """Search, and run ``task`` on batches of the neighbour lists in a pool of threads."""
+        work_per_query = k * (4 + len(self.ballots.class_weights))
+        jit.expect(len(queries) * work_per_query)
+        with ThreadPool(n_jobs, len(queries) * work_per_query) as pool:
+            for query_ids, lists in self.search.nearest_points(queries, k, n_jobs):
+                parts = slices(len(query_ids), 1 + _WORK_PER_TASK // work_per_query)
+                pool.map(task, [(lists, part.start, part.stop, query_ids) for part in parts])

@@ -1,1 +1,10 @@
-"""Exact nearest-neighbour search over points. It knows nothing of voting."""
+"""Exact nearest-neighbour search over points. It knows nothing of voting.
+
+Read ``exact`` first: it merges duplicate rows and chooses between the two methods.
+
+- Shared by both: ``metric`` (the distance), ``nearest`` (each query's heap of results) and
+  ``split_tree`` (an ordering that keeps nearby points together).
+- For few columns: ``kdtree``, with ``candidates``.
+- For many columns: ``scan``, with ``quantizer``, ``cost_model``, ``rotation``, ``packing`` and the
+  micro-kernels in ``simd``.
+"""

@@ -1,4 +1,8 @@
-"""Equal rows become one point, so that a mass of duplicates is searched once."""
+"""Merging duplicate rows into one *point*, so that a mass of duplicates is searched once.
+
+Rows are hashed. If no two hashes are equal, every row is its own point. Otherwise a hash table
+compares the rows bit for bit.
+"""
 
 from typing import Any, NamedTuple
 
@@ -9,38 +13,40 @@ from hedgerow._runtime.hashing import hash_rows, words_of
 from hedgerow._runtime.jit import Ints, kernel, run
 from hedgerow._runtime.threads import ThreadPool
 from hedgerow.neighbors.search.metric import Points
-from hedgerow.neighbors.search.nearest import Lists, begin, finish, offer
+from hedgerow.neighbors.search.nearest import Lists, heap_push, heap_reset, heap_sort
 
 
-class Groups(NamedTuple):
+class DuplicateGroups(NamedTuple):
     """The rows at each point. Points are numbered in the order of their first rows."""
 
     starts: Ints
     rows: Ints
+    """Point ``p`` has the rows ``rows[starts[p] : starts[p + 1]]``, in ascending order."""
     point_of: Ints
+    """Each row's point."""
 
 
-def distinct_points(rows: Points, pool: ThreadPool) -> tuple[Points, Groups]:
-    hashes, everyone = hash_rows(rows, pool), np.arange(len(rows) + 1)
+def distinct_points(rows: Points, pool: ThreadPool) -> tuple[Points, DuplicateGroups]:
+    """The distinct rows, and which of the original rows each one stands for."""
+    hashes, indices = hash_rows(rows, pool), np.arange(len(rows) + 1)
     ordered = np.sort(hashes)
     if (ordered[1:] != ordered[:-1]).all():
-        return rows, Groups(everyone, everyone[:-1], everyone[:-1])
+        return rows, DuplicateGroups(indices, indices[:-1], indices[:-1])
     point_of, table = np.empty(len(rows), np.int64), np.full(2 << len(rows).bit_length(), -1)
-    run(
-        _number_points,
-        words_of(rows),
-        (hashes % np.uint64(len(table))).view(np.int64),
-        table,
-        point_of,
-    )
-    members = np.sort(point_of << 32 | everyone[:-1]) & 0xFFFFFFFF
+    slots = (hashes % np.uint64(len(table))).view(np.int64)
+    run(_assign_points, words_of(rows), slots, table, point_of)
+    members = np.sort(point_of << 32 | indices[:-1]) & 0xFFFFFFFF
     starts = np.concatenate([[0], np.cumsum(np.bincount(point_of))])
-    return rows[members[starts[:-1]]], Groups(starts, members, point_of)
+    return rows[members[starts[:-1]]], DuplicateGroups(starts, members, point_of)
 
 
 @kernel
-def _number_points(words: NDArray[Any], slots: Ints, table: Ints, point_of: Ints) -> None:
-    """``table`` holds the first row of each point, at or just after its slot."""
+def _assign_points(words: NDArray[Any], slots: Ints, table: Ints, point_of: Ints) -> None:
+    """Set each row's point index in ``point_of``.
+
+    ``words`` holds the rows' bits and ``slots`` their hash slots. ``table`` is a hash table with
+    linear probing, which holds the first row of each point, or -1 in a free slot.
+    """
     n_points = 0
     for row in range(len(words)):
         slot, same = slots[row], False
@@ -57,13 +63,13 @@ def _number_points(words: NDArray[Any], slots: Ints, table: Ints, point_of: Ints
 
 
 @kernel
-def expand(found: Lists, groups: Groups, rows: Lists) -> None:
-    """From each query's nearest points to its nearest rows."""
-    for query in range(len(found.ties)):
-        begin(rows, query, np.inf)
-        for place in range(found.starts[query], found.starts[query + 1]):
-            point = found.points[place]
+def expand_to_rows(found: Lists, groups: DuplicateGroups, rows: Lists) -> None:
+    """Fill ``rows`` with each query's nearest rows, given its nearest points in ``found``."""
+    for query in range(len(found.n_ties)):
+        heap_reset(rows, query, np.inf)
+        for i in range(found.starts[query], found.starts[query + 1]):
+            point = found.points[i]
             for member in range(groups.starts[point], groups.starts[point + 1]):
-                if not offer(rows, query, found.distances[place], groups.rows[member]):
+                if not heap_push(rows, query, found.distances[i], groups.rows[member]):
                     break
-        finish(rows, query)
+        heap_sort(rows, query)

@@ -14,21 +14,50 @@ from hedgerow.neighbors.search.metric import Metric, Points, check_p
 
 
 class NeighborIndex:
-    """Exact search: the answers are those of computing every distance in float64.
+    """An index for exact k-nearest-neighbour search over an array of numbers.
+
+    The results are those of computing every distance in float64, whatever the CPU or the number
+    of threads. The search method is chosen for you, and built at the first query. An index can be
+    pickled, and several threads may query it at once.
 
     Parameters
     ----------
-    X
-        Finite numbers, a row for each point. The index keeps a copy.
-    p
-        The Minkowski distance, from 1 (Manhattan) through 2 (Euclidean) to ``inf``.
-    n_jobs
-        The number of threads. By default, all the cores that this process may use.
+    X : array-like of shape (n_samples, n_features)
+        Finite numbers, with a row for each point. The index keeps a copy.
+    p : float, default=2
+        The power of the Minkowski distance, from 1 (Manhattan) through 2 (Euclidean) to ``inf``
+        (Chebyshev).
+    n_jobs : int or None, default=None
+        The number of threads. None and -1 mean all the cores that this process may use, -2 all
+        but one, and so on.
+
+    Attributes
+    ----------
+    shape : tuple of (int, int)
+        The shape of ``X``.
+    p : float
+        The power of the Minkowski distance.
+    n_jobs : int or None
+        The number of threads, as given.
+
+    Raises
+    ------
+    DataError
+        If ``X`` is empty, is not two-dimensional, or holds anything but finite real numbers.
+    HedgerowError
+        If ``p`` is not a number of at least 1, or ``n_jobs`` is 0 or not a whole number.
+
+    See Also
+    --------
+    KNNClassifier, KNNRegressor : Models that also take categories and missing values.
 
     Examples
     --------
-    >>> distances, indices = NeighborIndex([[0, 0], [3, 4], [6, 8]]).query([[3, 4]], k=3)
-    >>> distances, indices
+    >>> import hedgerow as hr
+    >>> index = hr.NeighborIndex([[0, 0], [3, 4], [6, 8]])
+    >>> index
+    <NeighborIndex of 3 rows by 2, p=2>
+    >>> index.query([[3, 4]], k=3)
     (array([[0., 5., 5.]]), array([[1, 0, 2]]))
     """
 
@@ -42,9 +71,39 @@ class NeighborIndex:
         self._search = Search(rows, Metric(self.p, np.ones(rows.shape[1]), rows.shape[1]), n_jobs)
 
     def query(self, Q: ArrayLike, k: int = 1) -> tuple[Floats, Ints]:
-        """The distances and row numbers of each query's ``k`` nearest rows.
+        """Find the ``k`` nearest rows of ``X`` to each query.
 
-        The nearest comes first, and equal distances go by row number.
+        Parameters
+        ----------
+        Q : array-like of shape (n_queries, n_features)
+            Finite numbers, with a row for each query.
+        k : int, default=1
+            The number of neighbours, from 1 to the number of rows in ``X``.
+
+        Returns
+        -------
+        distances : ndarray of shape (n_queries, k), dtype float64
+            The distances to each query's neighbours, nearest first.
+        indices : ndarray of shape (n_queries, k), dtype int64
+            The neighbours' row indices in ``X``. Among equal distances, the lower index is first.
+
+        Raises
+        ------
+        DataError
+            If ``Q`` is not two-dimensional, has another number of columns than ``X``, or holds
+            anything but finite real numbers.
+        HedgerowError
+            If ``k`` is not a whole number from 1 to the number of rows in ``X``.
+
+        Examples
+        --------
+        >>> import hedgerow as hr
+        >>> index = hr.NeighborIndex([[0, 0], [3, 4], [6, 8]], p=1)
+        >>> distances, indices = index.query([[0, 1], [6, 6]], k=2)
+        >>> distances.tolist()
+        [[1.0, 6.0], [2.0, 5.0]]
+        >>> indices.tolist()
+        [[0, 1], [2, 1]]
         """
         queries = _finite_rows(Q, "Q")
         if queries.shape[1] != self.shape[1]:
@@ -62,6 +121,7 @@ class NeighborIndex:
 
 
 def check_k(k: Any, n_rows: int) -> int:
+    """``k`` as an int, or an error unless it is a whole number from 1 to ``n_rows``."""
     if isinstance(k, bool) or not isinstance(k, Integral) or int(k) < 1:
         raise HedgerowError(f"k must be a whole number of at least 1, not {k!r}.")
     if int(k) > n_rows:
@@ -72,6 +132,7 @@ def check_k(k: Any, n_rows: int) -> int:
 
 
 def _finite_rows(values: ArrayLike, name: str) -> Points:
+    """``values`` as a finite 2D array of a type that the kernels take, or an error."""
     rows = np.asarray(values)
     if rows.dtype.kind == "c" or np.ma.is_masked(values):
         raise DataError(f"{name} must hold real numbers, with none masked.")
@@ -84,14 +145,11 @@ def _finite_rows(values: ArrayLike, name: str) -> Points:
         raise DataError(
             f"{name} must be a 2D array with a row for each point, not of shape {rows.shape}."
         )
-    if (
-        rows.size
-        and rows.dtype.kind == "f"
-        and not (np.isfinite(rows.min()) and np.isfinite(rows.max()))
-    ):
+    if rows.size and rows.dtype.kind == "f" and not np.isfinite([rows.min(), rows.max()]).all():
         row, column = np.argwhere(~np.isfinite(rows))[0]
         raise DataError(
             f"{name}[{row}, {column}] is {rows[row, column]}: in that row and column there must "
-            "be a finite number, not NaN or infinity. KNNClassifier and KNNRegressor take gaps."
+            "be a finite number, not NaN or infinity. KNNClassifier and KNNRegressor accept "
+            "missing values."
         )
     return rows

@@ -1,4 +1,17 @@
-"""A kd-tree: the search for few columns, and for small jobs."""
+"""A kd-tree: the search method for few columns, and for small jobs.
+
+The tree is implicit: node 1 is the root and node ``n`` has children ``2n`` and ``2n + 1``. Each
+node has a bounding box, and each leaf holds 32 points. A query is searched from the bottom up::
+
+    start at the leaf that contains the query
+    for each ancestor of that leaf whose splitting plane is within the radius:
+        search its other child depth first, nearer box first, skipping boxes beyond the radius
+    at each leaf: add its points within the radius to a candidate list, and shrink the radius
+    push the remaining candidates on the query's heap, with their exact distances
+
+Comparisons use the reduced distance, ``rdist``: the distance before its p-th root is taken.
+``limit`` is the radius as a reduced distance, rounded up so that no true neighbour is lost.
+"""
 
 from typing import NamedTuple
 
@@ -8,212 +21,217 @@ from hedgerow._runtime.jit import Floats, Ints, helper, inline, kernel, run
 from hedgerow._runtime.prefetch import prefetch
 from hedgerow._runtime.progress import Advance
 from hedgerow._runtime.threads import ThreadPool, slices
-from hedgerow.neighbors.search import shortlist
-from hedgerow.neighbors.search.metric import (
-    Metric,
-    Points,
-    add_term,
-    distance_from,
-    most_power,
-    power_between,
+from hedgerow.neighbors.search.candidates import (
+    CandidateList,
+    add_candidates,
+    allocate_candidates,
+    kth_rdist_bound,
+    sort_candidates,
 )
-from hedgerow.neighbors.search.nearest import Lists, begin, finish, offer, reach_of
-from hedgerow.neighbors.search.partition import block_boxes, partition, visiting_order
-from hedgerow.neighbors.search.shortlist import Shortlist, add_within, crowded, in_order, tightened
+from hedgerow.neighbors.search.metric import Metric, Points, add_term, exact_distance, rdist_bound
+from hedgerow.neighbors.search.nearest import Lists, heap_push, heap_radius, heap_reset, heap_sort
+from hedgerow.neighbors.search.split_tree import bounding_boxes, build_split_tree, sort_by_leaf
 
 _LEAF_SIZE = 32
-_CELLS_PER_CALL = 30_000_000
-"""The kernel returns after about this much work, so that Ctrl-C is heard."""
+_WORK_PER_CALL = 30_000_000
+"""The kernel returns after comparing about this many values, so that Ctrl-C is heard."""
 
 
-class _Boxes(NamedTuple):
+class _KDArrays(NamedTuple):
     points: Points
-    numbers: Ints
-    """The points in the tree's order."""
+    order: Ints
+    """The points' indices, leaf by leaf."""
     leaves: Points
-    """For each leaf and column, a line of its points' values."""
+    """The points' values, with shape (leaf, column, position in the leaf)."""
     lows: Floats
     highs: Floats
+    """The corners of each node's bounding box, with shape (node, column)."""
     columns: Ints
     thresholds: Floats
+    """Each inner node's split."""
 
 
-class _Turns(NamedTuple):
-    numbers: Ints
-    homes: Ints
-    """The leaf that each query falls in."""
+class _QueryOrder(NamedTuple):
+    ids: Ints
+    """Indices of queries, in the order in which they are searched."""
+    leaves: Ints
+    """The leaf that contains each of them."""
 
 
-class _Scratch(NamedTuple):
-    nodes: Ints
-    powers: Floats
-    """A stack of the boxes to visit, and how far each is."""
-    leaf_powers: Floats
-    found: Shortlist
+class _KDScratch(NamedTuple):
+    stack_nodes: Ints
+    stack_rdists: Floats
+    """The nodes still to visit, and the reduced distance to the box of each."""
+    leaf_rdists: Floats
+    candidates: CandidateList
 
 
 class KDTree:
+    """Builds the tree, and runs the search kernel on a pool of threads."""
+
     def __init__(self, points: Points, metric: Metric, pool: ThreadPool) -> None:
         self._metric = metric
-        self._tree = tree = partition(points, metric.factors, _LEAF_SIZE, pool)
+        self._tree = tree = build_split_tree(points, metric.factors, _LEAF_SIZE, pool)
         n_leaves, first_leaf = -(-len(points) // _LEAF_SIZE), 1 << tree.height
         padded = np.pad(tree.order, (0, n_leaves * _LEAF_SIZE - len(points)), "edge")
         ordered = points.take(padded, axis=0)
         shape = (2 * first_leaf, points.shape[1])
         lows, highs = np.full(shape, np.inf), np.full(shape, -np.inf)
         filled = slice(first_leaf, first_leaf + n_leaves)
-        lows[filled], highs[filled] = block_boxes(ordered, _LEAF_SIZE)
-        for level in range(tree.height, 0, -1):
+        lows[filled], highs[filled] = bounding_boxes(ordered, _LEAF_SIZE)
+        for level in range(tree.height, 0, -1):  # a parent's box encloses its children's
             start = 1 << level
             for bounds, outer in ((lows, np.minimum), (highs, np.maximum)):
                 left, right = bounds[start : 2 * start : 2], bounds[start + 1 : 2 * start : 2]
                 outer(left, right, out=bounds[start // 2 : start])
         leaves = ordered.reshape(n_leaves, _LEAF_SIZE, points.shape[1]).transpose(0, 2, 1).copy()
-        self._boxes = _Boxes(points, tree.order, leaves, lows, highs, tree.columns, tree.thresholds)
+        self._kd = _KDArrays(points, tree.order, leaves, lows, highs, tree.columns, tree.thresholds)
 
     def search(
-        self, queries: Floats, reaches: Floats, lists: Lists, pool: ThreadPool, advance: Advance
+        self, queries: Floats, radii: Floats, lists: Lists, pool: ThreadPool, advance: Advance
     ) -> None:
-        order, homes = visiting_order(self._tree, queries)  # neighbouring queries share the cache
+        """Fill each query's list with the nearest points within its radius."""
+        ids, leaves = sort_by_leaf(self._tree, queries)  # nearby queries then share the cache
 
         def search_part(part: slice) -> None:
-            stack = np.empty(64, np.int64), np.empty(64)
-            scratch, start = _Scratch(*stack, np.empty(_LEAF_SIZE), shortlist.empty()), part.start
+            stack, start = (np.empty(64, np.int64), np.empty(64)), part.start
+            scratch = _KDScratch(*stack, np.empty(_LEAF_SIZE), allocate_candidates())
             while start < part.stop:
                 pool.check()
-                turns = _Turns(order[start : part.stop], homes[start : part.stop])
-                done = run(
-                    _search, self._boxes, self._metric, queries, reaches, turns, lists, scratch
-                )
-                start += done
-                advance(done)
+                order = _QueryOrder(ids[start : part.stop], leaves[start : part.stop])
+                n_done = run(_search, self._kd, self._metric, queries, radii, order, lists, scratch)
+                start += n_done
+                advance(n_done)
 
-        pool.map(search_part, slices(len(order), 16 + len(order) // (16 * pool.size)))
+        pool.map(search_part, slices(len(ids), 16 + len(ids) // (16 * pool.size)))
 
 
 @kernel
 def _search(
-    boxes: _Boxes,
+    tree: _KDArrays,
     metric: Metric,
     queries: Floats,
-    reaches: Floats,
-    turns: _Turns,
+    radii: Floats,
+    order: _QueryOrder,
     lists: Lists,
-    scratch: _Scratch,
+    scratch: _KDScratch,
 ) -> int:
-    """Gives the number of turns done."""
-    cells = 0
-    for turn in range(len(turns.numbers)):
-        if cells > _CELLS_PER_CALL:
-            return turn
-        _fetch_ahead(queries, reaches, turns.numbers, turn, lists)
-        number = turns.numbers[turn]
-        begin(lists, number, reaches[number])
-        n_leaves = _climb(boxes, metric, queries[number], number, turns.homes[turn], lists, scratch)
-        finish(lists, number)
-        cells += n_leaves * _LEAF_SIZE * (queries.shape[1] + 1)
-    return len(turns.numbers)
+    """Fill the lists of the first queries in ``order``, and return how many were done."""
+    work = 0
+    for i in range(len(order.ids)):
+        if work > _WORK_PER_CALL:
+            return i
+        _prefetch_queries(queries, radii, order.ids, i, lists)
+        query_id, leaf = order.ids[i], order.leaves[i]
+        heap_reset(lists, query_id, radii[query_id])
+        n_leaves = _search_one(tree, metric, queries[query_id], query_id, leaf, lists, scratch)
+        heap_sort(lists, query_id)
+        work += n_leaves * _LEAF_SIZE * (queries.shape[1] + 1)
+    return len(order.ids)
 
 
 @inline
-def _fetch_ahead(queries: Floats, reaches: Floats, numbers: Ints, turn: int, lists: Lists) -> None:
-    """Queries are taken out of order, so what belongs to each lies all over memory."""
-    prefetch(lists.starts, numbers[min(turn + 4, len(numbers) - 1)])
-    number = numbers[min(turn + 2, len(numbers) - 1)]
-    prefetch(queries, number * queries.shape[1])
-    prefetch(reaches, number)
-    prefetch(lists.ties, number)
-    first, last = lists.starts[number], lists.starts[number + 1] - 1
-    for place in (first, (first + last) // 2, last):
-        prefetch(lists.distances, place)
-        prefetch(lists.points, place)
+def _prefetch_queries(queries: Floats, radii: Floats, ids: Ints, i: int, lists: Lists) -> None:
+    """Prefetch the data of the queries that follow ``ids[i]``, which is scattered in memory."""
+    prefetch(lists.starts, ids[min(i + 4, len(ids) - 1)])
+    query_id = ids[min(i + 2, len(ids) - 1)]
+    prefetch(queries, query_id * queries.shape[1])
+    prefetch(radii, query_id)
+    prefetch(lists.n_ties, query_id)
+    first, last = lists.starts[query_id], lists.starts[query_id + 1] - 1
+    for position in (first, (first + last) // 2, last):
+        prefetch(lists.distances, position)
+        prefetch(lists.points, position)
 
 
 @inline
-def _climb(
-    boxes: _Boxes,
+def _search_one(
+    tree: _KDArrays,
     metric: Metric,
     query: Floats,
-    number: int,
-    home: int,
+    query_id: int,
+    own_leaf: int,
     lists: Lists,
-    scratch: _Scratch,
+    scratch: _KDScratch,
 ) -> int:
-    """Search a query's own leaf, then the sibling of each node above. Counts the leaves seen."""
-    first_leaf, found = len(boxes.lows) // 2, scratch.found
-    k = lists.starts[number + 1] - lists.starts[number]
-    limit, top = most_power(reach_of(lists, number), metric.p), first_leaf + home
-    scratch.nodes[0], scratch.powers[0], depth = top, 0.0, 1
+    """Push one query's nearest points on its heap, and return the number of leaves visited."""
+    first_leaf, candidates = len(tree.lows) // 2, scratch.candidates
+    k = lists.starts[query_id + 1] - lists.starts[query_id]
+    limit, ancestor = rdist_bound(heap_radius(lists, query_id), metric.p), first_leaf + own_leaf
+    scratch.stack_nodes[0], scratch.stack_rdists[0], depth = ancestor, 0.0, 1
     n_leaves = n_found = 0
-    for place in range(min(k, len(found.least))):
-        found.least[place] = np.inf
+    for i in range(min(k, len(candidates.smallest))):
+        candidates.smallest[i] = np.inf
     while depth:
         depth -= 1
-        node, power = scratch.nodes[depth], scratch.powers[depth]
-        while node < first_leaf and power <= limit:
-            left = _power_to_box(boxes, 2 * node, query, metric)
-            right = _power_to_box(boxes, 2 * node + 1, query, metric)
-            node, power = 2 * node + int(right < left), min(left, right)
-            scratch.nodes[depth], scratch.powers[depth] = node ^ 1, max(left, right)
-            depth += int(scratch.powers[depth] <= limit)
+        node, rdist = scratch.stack_nodes[depth], scratch.stack_rdists[depth]
+        # Descend to the nearer child, and stack the farther one. ``node ^ 1`` is a node's sibling.
+        while node < first_leaf and rdist <= limit:
+            left = _rdist_to_box(tree, 2 * node, query, metric)
+            right = _rdist_to_box(tree, 2 * node + 1, query, metric)
+            node, rdist = 2 * node + int(right < left), min(left, right)
+            scratch.stack_nodes[depth], scratch.stack_rdists[depth] = node ^ 1, max(left, right)
+            depth += int(scratch.stack_rdists[depth] <= limit)
         leaf = node - first_leaf
-        if power <= limit and leaf < len(boxes.leaves):
-            _fill_powers(boxes.leaves[leaf], query, metric, scratch.leaf_powers)
+        if rdist <= limit and leaf < len(tree.leaves):
+            _leaf_rdists(tree.leaves[leaf], query, metric, scratch.leaf_rdists)
             start, n_before = leaf * _LEAF_SIZE, n_found
-            powers = scratch.leaf_powers[: len(boxes.numbers) - start]
-            n_found = add_within(found, n_found, powers, start, limit)
-            limit = min(limit, tightened(found, n_before, n_found, k, metric.p))
+            rdists = scratch.leaf_rdists[: len(tree.order) - start]
+            n_found = add_candidates(candidates, n_found, rdists, start, limit)
+            limit = min(limit, kth_rdist_bound(candidates, n_before, n_found, k, metric.p))
             n_leaves += 1
-        while not depth and top > 1:
-            if _power_to_plane(boxes, top >> 1, query, metric) <= limit:
-                scratch.nodes[0], depth = top ^ 1, 1
-                scratch.powers[0] = _power_to_box(boxes, top ^ 1, query, metric)
-            top >>= 1
-        if not depth or crowded(found, n_found + _LEAF_SIZE):
-            for place in found.ordered[: in_order(found, n_found, limit)]:
-                point = boxes.points[boxes.numbers[place]]
-                distance = distance_from(power_between(point, query, metric), point, query, metric)
-                offer(lists, number, distance, boxes.numbers[place])
-            limit, n_found = min(limit, most_power(reach_of(lists, number), metric.p)), 0
+        # Once the stack is empty, climb to the next ancestor whose other side is within the limit.
+        while not depth and ancestor > 1:
+            if _rdist_to_plane(tree, ancestor >> 1, query, metric) <= limit:
+                scratch.stack_nodes[0], depth = ancestor ^ 1, 1
+                scratch.stack_rdists[0] = _rdist_to_box(tree, ancestor ^ 1, query, metric)
+            ancestor >>= 1
+        # Move the candidates to the heap at the end, or if another leaf's might not fit.
+        if not depth or n_found + _LEAF_SIZE > len(candidates.positions):
+            for position in candidates.nearest_first[: sort_candidates(candidates, n_found, limit)]:
+                point = tree.order[position]
+                heap_push(lists, query_id, exact_distance(tree.points[point], query, metric), point)
+            limit, n_found = min(limit, rdist_bound(heap_radius(lists, query_id), metric.p)), 0
     return n_leaves
 
 
 @helper
-def _fill_powers(leaf: Points, query: Floats, metric: Metric, powers: Floats) -> None:
-    """A column at a time, so that vector instructions take many points at once."""
-    for place in range(_LEAF_SIZE):
-        powers[place] = 0.0
+def _leaf_rdists(leaf: Points, query: Floats, metric: Metric, rdists: Floats) -> None:
+    """The reduced distance to each point of a leaf, a column at a time so that it vectorises."""
+    for i in range(_LEAF_SIZE):
+        rdists[i] = 0.0
     for column in range(len(query)):
         values, value, factor = leaf[column], query[column], metric.factors[column]
-        most = np.inf if column < metric.n_numbers else 1.0  # codes are whole numbers
+        cap = np.inf if column < metric.n_numbers else 1.0  # unequal categories differ by 1
         if metric.p == 2:
-            for place in range(_LEAF_SIZE):
-                step = min(abs(values[place] - value), most) * factor
-                powers[place] += step * step
+            for i in range(_LEAF_SIZE):
+                difference = min(abs(values[i] - value), cap) * factor
+                rdists[i] += difference * difference
         else:
-            for place in range(_LEAF_SIZE):
-                step = min(abs(values[place] - value), most) * factor
-                powers[place] = add_term(powers[place], step, metric.p)
+            for i in range(_LEAF_SIZE):
+                difference = min(abs(values[i] - value), cap) * factor
+                rdists[i] = add_term(rdists[i], difference, metric.p)
 
 
 @inline
-def _power_to_plane(boxes: _Boxes, node: int, query: Floats, metric: Metric) -> float:
-    """No point beyond a node's split, on the side away from the query, is nearer than this."""
-    column = boxes.columns[np.uint64(node)]
-    outside = abs(boxes.thresholds[np.uint64(node)] - query[column])
+def _rdist_to_plane(tree: _KDArrays, node: int, query: Floats, metric: Metric) -> float:
+    """The reduced distance to a node's splitting plane: a lower bound for the points beyond it."""
+    column = tree.columns[np.uint64(node)]
+    difference = abs(tree.thresholds[np.uint64(node)] - query[column])
     if column >= metric.n_numbers:
-        outside = min(outside, 1.0)
-    return add_term(0.0, outside * metric.factors[column], metric.p)
+        difference = min(difference, 1.0)
+    return add_term(0.0, difference * metric.factors[column], metric.p)
 
 
 @helper
-def _power_to_box(boxes: _Boxes, node: int, query: Floats, metric: Metric) -> float:
-    low, high, power = boxes.lows[np.uint64(node)], boxes.highs[np.uint64(node)], 0.0
+def _rdist_to_box(tree: _KDArrays, node: int, query: Floats, metric: Metric) -> float:
+    """The reduced distance to a node's bounding box: a lower bound for the points inside it."""
+    low, high, rdist = tree.lows[np.uint64(node)], tree.highs[np.uint64(node)], 0.0
     for column in range(len(query)):
         value = query[column]
-        nearest = low[column] if value < low[column] else value
-        outside = abs((high[column] if nearest > high[column] else nearest) - value)
+        clipped = low[column] if value < low[column] else value
+        difference = abs((high[column] if clipped > high[column] else clipped) - value)
         if column >= metric.n_numbers:
-            outside = min(outside, 1.0)
-        power = add_term(power, outside * metric.factors[column], metric.p)
-    return power
+            difference = min(difference, 1.0)
+        rdist = add_term(rdist, difference * metric.factors[column], metric.p)
+    return rdist

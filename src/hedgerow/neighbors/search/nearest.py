@@ -1,4 +1,13 @@
-"""Each query's list of the nearest points so far, ordered by distance and then by number."""
+"""Each query's nearest points so far, in a max-heap of fixed size.
+
+The heaps of all queries lie end to end in flat arrays, like the rows of a CSR matrix. Entries are
+ordered by distance and then by index, so the result does not depend on the order of the pushes.
+The top entry's distance is the query's *radius*: no farther point can enter. A search runs::
+
+    heap_reset(lists, query, radius)
+    heap_push(lists, query, distance, point)    # for each candidate
+    heap_sort(lists, query)                     # the list is now nearest first
+"""
 
 from typing import NamedTuple
 
@@ -6,79 +15,85 @@ import numpy as np
 
 from hedgerow._runtime.jit import Floats, Ints, helper, inline
 
-NOBODY = 2**62
+_NO_POINT = 2**62
+"""The index in an unfilled position. It loses a tie with any real point."""
 
-_SORTED_UP_TO = 48
-"""A short list is kept sorted, farthest first. A longer one is a heap, also farthest first."""
+_MAX_SORTED_LENGTH = 48
+"""Up to this length a list is kept sorted, farthest first, which is quicker than a heap."""
 
 
 class Lists(NamedTuple):
+    """The neighbour lists of many queries: heaps during a search, and sorted after it."""
+
     starts: Ints
-    """Query ``q`` has the places from ``starts[q]`` to ``starts[q + 1]``."""
+    """Query ``q`` has the positions from ``starts[q]`` to ``starts[q + 1]``."""
     distances: Floats
     points: Ints
-    ties: Ints
-    """For each query, how many points at its last distance did not fit."""
+    n_ties: Ints
+    """For each query, how many more points lie at exactly its radius but did not fit."""
 
 
-def lists_for(sizes: Ints) -> Lists:
+def allocate_lists(sizes: Ints) -> Lists:
+    """Uninitialised lists, with room for ``sizes[q]`` neighbours of query ``q``."""
     starts = np.concatenate([[0], np.cumsum(sizes)])
-    return Lists(
-        starts, np.empty(starts[-1]), np.empty(starts[-1], np.int64), np.zeros(len(sizes), np.int64)
-    )
+    distances, points = np.empty(starts[-1]), np.empty(starts[-1], np.int64)
+    return Lists(starts, distances, points, np.zeros(len(sizes), np.int64))
 
 
 @inline
-def begin(lists: Lists, query: int, reach: float) -> None:
-    """Start a list that takes only points within ``reach``."""
-    for place in range(lists.starts[query], lists.starts[query + 1]):
-        lists.distances[place], lists.points[place] = reach, NOBODY
+def heap_reset(lists: Lists, query: int, radius: float) -> None:
+    """Empty a query's heap, so that it accepts only points within ``radius``."""
+    for i in range(lists.starts[query], lists.starts[query + 1]):
+        lists.distances[i], lists.points[i] = radius, _NO_POINT
 
 
 @inline
-def reach_of(lists: Lists, query: int) -> float:
+def heap_radius(lists: Lists, query: int) -> float:
+    """The distance of a query's k-th nearest point so far, or its initial radius."""
     return lists.distances[lists.starts[query]]
 
 
 @inline
 def _farther(distance: float, point: int, other_distance: float, other: int) -> bool:
+    """Whether ``(distance, point)`` sorts after ``(other_distance, other)``."""
     return distance > other_distance or (distance == other_distance and point > other)
 
 
 @inline
-def offer(lists: Lists, query: int, distance: float, point: int) -> bool:
-    """Keep a point if it is among the nearest."""
+def heap_push(lists: Lists, query: int, distance: float, point: int) -> bool:
+    """Replace a query's farthest neighbour if this point is nearer, and return whether it was."""
     start, stop = lists.starts[query], lists.starts[query + 1]
     distances, points = lists.distances[start:stop], lists.points[start:stop]
-    reach, last = distances[0], points[0]
-    if _farther(distance, point, reach, last):
-        lists.ties[query] += int(distance == reach)
+    radius, evicted = distances[0], points[0]
+    if _farther(distance, point, radius, evicted):
+        lists.n_ties[query] += int(distance == radius)
         return False
-    if len(points) > _SORTED_UP_TO:
-        _sift(distances, points, len(points), distance, point)
+    if len(points) > _MAX_SORTED_LENGTH:
+        _sift_down(distances, points, len(points), distance, point)
     else:
-        place = 1
-        while place < len(points) and distances[np.uint64(place)] >= distance:
-            if distances[np.uint64(place)] == distance and points[np.uint64(place)] < point:
+        i = 1
+        while i < len(points) and distances[np.uint64(i)] >= distance:
+            if distances[np.uint64(i)] == distance and points[np.uint64(i)] < point:
                 break
-            before = np.uint64(place - 1)
-            distances[before] = distances[np.uint64(place)]
-            points[before] = points[np.uint64(place)]
-            place += 1
-        distances[place - 1], points[place - 1] = distance, point
-    lists.ties[query] = lists.ties[query] + int(last != NOBODY) if distances[0] == reach else 0
+            before = np.uint64(i - 1)
+            distances[before] = distances[np.uint64(i)]
+            points[before] = points[np.uint64(i)]
+            i += 1
+        distances[i - 1], points[i - 1] = distance, point
+    # The evicted point is one more tie if the radius is unchanged. A smaller radius has none yet.
+    n_ties = lists.n_ties[query] + int(evicted != _NO_POINT) if distances[0] == radius else 0
+    lists.n_ties[query] = n_ties
     return True
 
 
 @helper
-def _sift(distances: Floats, points: Ints, size: int, distance: float, point: int) -> None:
-    """Put a point in place of a heap's top."""
+def _sift_down(distances: Floats, points: Ints, size: int, distance: float, point: int) -> None:
+    """Replace the top of a heap of ``size`` entries with this point, and restore heap order."""
     hole, child = 0, 1
     while child < size:
-        if child + 1 < size:
-            child += int(
-                _farther(distances[child + 1], points[child + 1], distances[child], points[child])
-            )
+        right = child + 1
+        if right < size:
+            child += int(_farther(distances[right], points[right], distances[child], points[child]))
         if not _farther(distances[child], points[child], distance, point):
             break
         distances[hole], points[hole] = distances[child], points[child]
@@ -87,15 +102,15 @@ def _sift(distances: Floats, points: Ints, size: int, distance: float, point: in
 
 
 @helper
-def finish(lists: Lists, query: int) -> None:
-    """Put a list in order, nearest first."""
+def heap_sort(lists: Lists, query: int) -> None:
+    """Sort a query's heap in place, nearest first."""
     start, stop = lists.starts[query], lists.starts[query + 1]
     distances, points = lists.distances[start:stop], lists.points[start:stop]
-    if len(points) > _SORTED_UP_TO:
+    if len(points) > _MAX_SORTED_LENGTH:
         for size in range(len(points) - 1, 0, -1):
             distance, point = distances[size], points[size]
             distances[size], points[size] = distances[0], points[0]
-            _sift(distances, points, size, distance, point)
+            _sift_down(distances, points, size, distance, point)
         return
     for low in range(len(points) // 2):
         high = len(points) - 1 - low

@@ -1,7 +1,26 @@
-"""Filter, then verify: the search for many columns.
+"""The quantised scan: the search method for many columns. It filters cheaply, then verifies.
 
-Points are snapped to a grid and ordered into compact blocks. A query skips each block whose box
-is out of reach, runs the tiles over the others, and computes true distances only to survivors.
+Each point is quantised to a *code* of 16-bit integers, one for each *axis* (see ``quantizer``).
+Distances between codes are measured in quantisation *steps*. The points are ordered so that nearby
+ones share a *block* of 128, which is packed as two *panels* of 64 (see ``packing``). A *tile* is
+the micro-kernel that compares 4 queries with one panel (see ``simd.tiles``). A query's *radius* is
+the distance of its k-th nearest point so far. For each batch of queries::
+
+    scan each query's own block, to start with a small radius
+    for each block, outward from the middle of the batch:
+        1. select the queries whose radius meets the block's bounding box
+        2. run the tiles, on the codes' leading axes or at 8 bits, to list (query, point) pairs
+        3. if the tiles saw less than the whole codes, drop the pairs that those rule out
+        4. compute the exact distance of each remaining pair, and push it on the query's heap
+
+Why the answer is exact: but for rounding, the quantiser never lengthens a distance, and ``slack``
+bounds what rounding can add. So for every pair::
+
+    distance between codes <= true distance / step + slack
+
+Filters 1 to 3 each test a lower bound of the left side against ``radius / step + slack``, so they
+drop only points that are strictly beyond the radius. Every distance that is returned comes from
+step 4, in float64. A poor quantiser lets more pairs through, and costs only time.
 """
 
 import math
@@ -15,349 +34,346 @@ from hedgerow._runtime.jit import Floats, Ints, helper, inline, kernel, run
 from hedgerow._runtime.prefetch import prefetch
 from hedgerow._runtime.progress import Advance
 from hedgerow._runtime.threads import ThreadPool, blas_on_one_thread, slices
-from hedgerow.neighbors.search.grid import Cells, design_grid, snap
-from hedgerow.neighbors.search.metric import Metric, Points, distance_from, power_between
-from hedgerow.neighbors.search.nearest import Lists, begin, finish, offer, reach_of
-from hedgerow.neighbors.search.panels import Heads, Words, heads_of, panels_of, words_of
-from hedgerow.neighbors.search.partition import block_boxes, partition, visiting_order
-from hedgerow.neighbors.search.simd.tiles import (
-    BYTE_DOT,
-    BYTE_SUM,
-    DOT,
-    IN_BYTES,
-    MAX,
-    PANEL,
-    POWER,
-    SUM,
-    TILE,
-    byte_dot_tile,
-    byte_sum_tile,
-    dot_tile,
-    lowest_bit,
-    max_tile,
-    power_tile,
-    sum_tile,
-)
+from hedgerow.neighbors.search import packing
+from hedgerow.neighbors.search.metric import Metric, Points, exact_distance
+from hedgerow.neighbors.search.nearest import Lists, heap_push, heap_radius, heap_reset, heap_sort
+from hedgerow.neighbors.search.packing import Int32s, TileCodes
+from hedgerow.neighbors.search.quantizer import Codes, quantize, train_quantizer
+from hedgerow.neighbors.search.simd import tiles
+from hedgerow.neighbors.search.simd.tiles import PANEL_POINTS, TILE_QUERIES
+from hedgerow.neighbors.search.split_tree import bounding_boxes, build_split_tree, sort_by_leaf
 
-Singles = NDArray[np.float32]
+Float32s = NDArray[np.float32]
 
-_BLOCK = 2 * PANEL
-_BOX_AXES = 16
-_BATCH = 512
-"""Queries that pass over a block together, while it is in the cache."""
+_BLOCK_PANELS = 2
+_BLOCK_POINTS = _BLOCK_PANELS * PANEL_POINTS
+_MAX_BOX_AXES = 16
+_BATCH_QUERIES = 512
+"""This many queries pass over a block together, while it is in the cache."""
 _WORK_PER_CALL = 200_000_000
-"""In rough cycles. The kernel then returns, so that Ctrl-C is heard."""
-_LARGEST_LIMIT = 2**31 - 1
+"""The kernel returns after roughly this many cycles, so that Ctrl-C is heard."""
+_INT32_MAX = 2**31 - 1
 
 
-class _Blocks(NamedTuple):
+class _ScanIndex(NamedTuple):
     points: Points
-    cells: Cells
-    """Empty if the panels hold all that they do."""
-    numbers: Ints
-    """The points in the order of the blocks, which all that follows is in."""
-    panels: Cells
-    bases: Words
-    """The part of a tile's score that depends on the point alone."""
-    lows: Singles
-    highs: Singles
-    form: int
+    codes: Codes
+    """For filter 3. Empty if the panels hold the whole codes."""
+    order: Ints
+    """The points' indices, block by block. The next four arrays are in this order."""
+    panels: Codes
+    point_terms: Int32s
+    """The term of a tile's score that depends on the point alone."""
+    lows: Float32s
+    highs: Float32s
+    """The corners of each block's bounding box, with shape (block, leading axis)."""
+    tile_kind: int
     steps_per_unit: float
-    coarseness: int
-    head_allowance: float = 0.0
-    allowance: float = 0.0
-    """How many steps rounding can add to a grid distance, over the head's axes and over all."""
+    tile_step: int
+    """One unit of the tiles' coordinates, in steps. It is above 1 for 8-bit tiles."""
+    tile_slack: float = 0.0
+    code_slack: float = 0.0
+    """The most steps that rounding adds to a distance: in the tiles, and between whole codes."""
 
 
-class _Batch(NamedTuple):
-    numbers: Ints
-    homes: Ints
-    cells: Cells
-    words: Words
-    bases: Ints
-    corners: Singles
-    """The queries' leading axes, an axis at a time."""
-    limits: Words
-    """For the tiles."""
-    box_limits: Singles
-    full_limits: Floats
-    gaps: Singles
-    chosen: Ints
+class _QueryBatch(NamedTuple):
+    """Some queries, and the scratch arrays for scanning them."""
+
+    ids: Ints
+    """Each query's index among all the queries."""
+    own_blocks: Ints
+    codes: Codes
+    words: Int32s
+    """The queries as the tiles read them."""
+    query_terms: Ints
+    """The term of a tile's score that depends on the query alone."""
+    box_coordinates: Float32s
+    """The codes' leading axes, with shape (axis, query)."""
+    tile_limits: Int32s
+    box_limits: Float32s
+    code_limits: Floats
+    """Each query's radius, converted to the largest value that passes each filter."""
+    box_distances: Float32s
+    selected: Ints
+    """The queries that passed filter 1 for the current block."""
     masks: Ints
+    """A tile's output: for each of its queries, a bit for each point that passed."""
     pairs: Ints
-    """A query and a point that have passed the filters so far."""
+    """The (query, point) pairs of the current panel that have passed the filters so far."""
 
 
-class Scan:
+class QuantizedScan:
+    """Quantises and packs the points, and runs the scan kernel on a pool of threads."""
+
     def __init__(self, points: Points, metric: Metric, pool: ThreadPool, k: int = 10) -> None:
-        """The grid is designed for this ``k``, and serves any."""
-        jit.expect(math.inf)  # the tiles have no plain form
+        """The quantiser is tuned for ``k`` neighbours, but serves any number."""
+        jit.expect(math.inf)  # the tiles cannot run as plain Python
         self._metric = metric
         with blas_on_one_thread():
-            self._grid = grid = design_grid(points, metric, k)
-        cells, self._moved = snap(grid, points, pool)
-        self._n_leading = min(grid.n_head, _BOX_AXES)
-        leading = cells[:, : self._n_leading].astype(np.float64)
-        self._tree = partition(leading, np.ones(self._n_leading), _BLOCK, pool)
+            self._quantizer = quantizer = train_quantizer(points, metric, k)
+        codes, self._code_error = quantize(quantizer, points, pool)
+        self._n_box_axes = min(quantizer.n_tile_axes, _MAX_BOX_AXES)
+        leading = codes[:, : self._n_box_axes].astype(np.float64)
+        self._tree = build_split_tree(leading, np.ones(self._n_box_axes), _BLOCK_POINTS, pool)
         order = self._tree.order
-        lows, highs = (
-            box.astype(np.float32) for box in block_boxes(leading.take(order, axis=0), _BLOCK)
-        )
-        heads = heads_of(grid, cells, pool)
-        self._coarsely_moved = heads.moved
-        checked = grid.n_head < grid.n_axes or grid.form in IN_BYTES
-        self._blocks = _Blocks(
+        lows, highs = bounding_boxes(leading.take(order, axis=0), _BLOCK_POINTS)
+        tile_codes = packing.narrow_codes(quantizer, codes, pool)
+        self._tile_error = tile_codes.max_error
+        partial = quantizer.n_tile_axes < quantizer.n_axes or quantizer.tile_kind in tiles.EIGHT_BIT
+        self._index = _ScanIndex(
             points,
-            cells if checked else cells[:0].copy(),
+            codes if partial else codes[:0].copy(),
             order,
-            *panels_of(grid, heads, order, pool),
-            lows,
-            highs,
-            grid.form,
-            1 / grid.step,
-            grid.coarseness,
+            *packing.pack_points(quantizer, tile_codes, order, pool),
+            lows.astype(np.float32),
+            highs.astype(np.float32),
+            quantizer.tile_kind,
+            1 / quantizer.step,
+            quantizer.tile_step,
         )
 
-    def _allowance(self, n_axes: int, moved: float) -> float:
-        """Rounding moves each end by at most half a step on each axis, and both by ``moved``."""
-        power = 1 / self._metric.p
-        return (
-            1.01 * min(n_axes**power, moved * n_axes ** max(0, power - 0.5)) + 0.01 * n_axes**power
-        )
+    def _slack(self, n_axes: int, error: float) -> float:
+        """The most steps that rounding to codes can add to a distance over ``n_axes`` axes.
+
+        There are two bounds. Point and query each move by at most half a step on each axis, and
+        together by at most the Euclidean length ``error``. A margin covers floating-point error.
+        """
+        exponent = 1 / self._metric.p
+        bound = min(n_axes**exponent, error * n_axes ** max(0, exponent - 0.5))
+        return 1.01 * bound + 0.01 * n_axes**exponent
 
     def search(
-        self, queries: Floats, reaches: Floats, lists: Lists, pool: ThreadPool, advance: Advance
+        self, queries: Floats, radii: Floats, lists: Lists, pool: ThreadPool, advance: Advance
     ) -> None:
-        cells, moved = snap(self._grid, queries, pool)
-        head, every = (
-            self._allowance(axes, self._moved + moved)
-            for axes in (self._grid.n_head, self._grid.n_axes)
-        )
-        heads = heads_of(self._grid, cells, pool)
-        head += self._coarsely_moved + heads.moved
-        blocks = self._blocks._replace(head_allowance=head, allowance=every)
-        order, homes = visiting_order(self._tree, cells[:, : self._n_leading].astype(np.float64))
+        """Fill each query's list with the nearest points within its radius."""
+        quantizer = self._quantizer
+        codes, error = quantize(quantizer, queries, pool)
+        tile_codes = packing.narrow_codes(quantizer, codes, pool)
+        tile_slack = self._slack(quantizer.n_tile_axes, self._code_error + error)
+        tile_slack += self._tile_error + tile_codes.max_error
+        code_slack = self._slack(quantizer.n_axes, self._code_error + error)
+        index = self._index._replace(tile_slack=tile_slack, code_slack=code_slack)
+        ids, own_blocks = sort_by_leaf(self._tree, codes[:, : self._n_box_axes].astype(np.float64))
 
         def search_part(part: slice) -> None:
-            batch, turn = self._batch(order[part], homes[part], cells[order[part]], heads), 0
-            while turn >= 0:
+            batch, visit = self._batch(ids[part], own_blocks[part], codes[ids[part]], tile_codes), 0
+            while visit >= 0:
                 pool.check()
-                turn = run(_search, blocks, self._metric, queries, reaches, batch, lists, turn)
+                visit = run(_search, index, self._metric, queries, radii, batch, lists, visit)
             advance(part.stop - part.start)
 
-        size = min(_BATCH, TILE * (1 + len(order) // (2 * TILE * pool.size)))
-        pool.map(search_part, slices(len(order), size))
+        size = min(_BATCH_QUERIES, TILE_QUERIES * (1 + len(ids) // (2 * TILE_QUERIES * pool.size)))
+        pool.map(search_part, slices(len(ids), size))
 
-    def _batch(self, numbers: Ints, homes: Ints, cells: Cells, heads: Heads) -> _Batch:
-        size = len(numbers)
-        return _Batch(
-            numbers,
-            homes,
-            cells,
-            *words_of(self._grid, heads, numbers),
-            np.ascontiguousarray(cells[:, : self._n_leading].T, np.float32),
-            np.empty(size, np.int32),
-            np.empty(size, np.float32),
-            np.empty(size),
-            np.empty(size, np.float32),
-            np.empty(size + TILE, np.int64),
-            np.empty(TILE, np.int64),
-            np.empty((size * PANEL, 2), np.int64),
+    def _batch(self, ids: Ints, blocks: Ints, codes: Codes, tile_codes: TileCodes) -> _QueryBatch:
+        size = len(ids)
+        return _QueryBatch(
+            ids,
+            blocks,
+            codes,
+            *packing.pack_queries(self._quantizer, tile_codes, ids),
+            box_coordinates=np.ascontiguousarray(codes[:, : self._n_box_axes].T, np.float32),
+            tile_limits=np.empty(size, np.int32),
+            box_limits=np.empty(size, np.float32),
+            code_limits=np.empty(size),
+            box_distances=np.empty(size, np.float32),
+            selected=np.empty(size + TILE_QUERIES, np.int64),
+            masks=np.empty(TILE_QUERIES, np.int64),
+            pairs=np.empty((size * PANEL_POINTS, 2), np.int64),
         )
 
 
 @kernel
 def _search(
-    blocks: _Blocks,
+    index: _ScanIndex,
     metric: Metric,
     queries: Floats,
-    reaches: Floats,
-    batch: _Batch,
+    radii: Floats,
+    batch: _QueryBatch,
     lists: Lists,
-    first_turn: int,
+    first_visit: int,
 ) -> int:
-    """Gives the turn to resume from, or -1.
+    """Fill the lists of a batch's queries. Returns the visit to resume from, or -1 when done.
 
-    The first turns scan each query's own block, which sets a tight reach. Later ones take the
-    blocks outward from the batch's middle.
+    Each visit scans one block. There is first a visit for each query, to its own block. The rest
+    alternate to the right and left of the middle query's block, and serve the whole batch.
     """
-    size, n_blocks, work = len(batch.numbers), len(blocks.lows), 0
-    middle = batch.homes[size // 2]
-    for turn in range(first_turn, size + 2 * max(middle + 1, n_blocks - middle)):
+    size, n_blocks, work = len(batch.ids), len(index.lows), 0
+    middle = batch.own_blocks[size // 2]
+    for visit in range(first_visit, size + 2 * max(middle + 1, n_blocks - middle)):
         if work > _WORK_PER_CALL:
-            return turn
-        if turn < size:
-            begin(lists, batch.numbers[turn], reaches[batch.numbers[turn]])
-            _set_limits(blocks, metric.p, batch, turn, reaches[batch.numbers[turn]])
-            block, batch.chosen[0], n_chosen = batch.homes[turn], turn, 1
+            return visit
+        if visit < size:
+            heap_reset(lists, batch.ids[visit], radii[batch.ids[visit]])
+            _set_limits(index, metric.p, batch, visit, radii[batch.ids[visit]])
+            block, batch.selected[0], n_selected = batch.own_blocks[visit], visit, 1
         else:
-            away = turn - size
-            block = middle + (away // 2 if away % 2 == 0 else -(away + 1) // 2)
-            n_chosen = (
-                _choose_queries(blocks, metric.p, batch, block) if 0 <= block < n_blocks else 0
-            )
-        if n_chosen:
-            work += _scan_block(blocks, metric, queries, batch, lists, block, n_chosen)
+            offset = visit - size
+            block = middle + (offset // 2 if offset % 2 == 0 else -(offset + 1) // 2)
+            exists = 0 <= block < n_blocks
+            n_selected = _filter_by_box(index, metric.p, batch, block) if exists else 0
+        if n_selected:
+            work += _scan_block(index, metric, queries, batch, lists, block, n_selected)
     for query in range(size):
-        finish(lists, batch.numbers[query])
+        heap_sort(lists, batch.ids[query])
     return -1
 
 
 @helper
-def _set_limits(blocks: _Blocks, p: float, batch: _Batch, query: int, reach: float) -> None:
-    """Turn a query's true reach into what each filter may let through."""
-    steps = min(reach * blocks.steps_per_unit * (1 + 1e-9), 1e12)
-    head = steps + blocks.head_allowance
-    batch.full_limits[query] = (steps + blocks.allowance) ** (1 if p == 1 else 2)
-    batch.box_limits[query] = (head * head if 1 < p <= 2 else head) * (1 + 1e-5)
-    if blocks.form == POWER:
-        shift = np.float32((127 - p * (127 + math.log2(head))) * 2**23)
-        batch.limits[query] = shift.view(np.int32)
+def _set_limits(index: _ScanIndex, p: float, batch: _QueryBatch, query: int, radius: float) -> None:
+    """Convert a query's radius to the largest value that passes each of the three filters."""
+    steps = min(radius * index.steps_per_unit * (1 + 1e-9), 1e12)
+    bound = steps + index.tile_slack
+    batch.code_limits[query] = (steps + index.code_slack) ** (1 if p == 1 else 2)
+    batch.box_limits[query] = (bound * bound if 1 < p <= 2 else bound) * (1 + 1e-5)
+    if index.tile_kind == tiles.POWER:
+        # This tile takes the offset that divides its terms by ``bound ** p``, as a float's bits.
+        log_offset = np.float32((127 - p * (127 + math.log2(bound))) * 2**23)
+        batch.tile_limits[query] = log_offset.view(np.int32)
     else:
-        head /= blocks.coarseness
-        limit = (
-            head
-            if blocks.form == MAX
-            else ((head * head if p == 2 else head) - batch.bases[query]) / 2
-        )
-        batch.limits[query] = min(math.floor(min(limit, 1e12)) + 1, _LARGEST_LIMIT)
+        bound /= index.tile_step
+        if index.tile_kind != tiles.MAX:  # the score is (reduced distance - query term) / 2
+            bound = ((bound * bound if p == 2 else bound) - batch.query_terms[query]) / 2
+        batch.tile_limits[query] = min(math.floor(min(bound, 1e12)) + 1, _INT32_MAX)
 
 
 @helper
-def _choose_queries(blocks: _Blocks, p: float, batch: _Batch, block: int) -> int:
-    """List the queries that can reach a block's box, in a norm that is never above theirs."""
-    gaps, zero = batch.gaps, np.float32(0)
-    for query in range(len(gaps)):
-        gaps[query] = zero
-    for axis in range(len(batch.corners)):
-        low = blocks.lows[block, axis]
-        high = blocks.highs[block, axis]
-        corners = batch.corners[axis]
-        for query in range(len(gaps)):
-            corner = corners[query]
-            inside = low if corner < low else corner
-            gap = abs(corner - (high if inside > high else inside))
+def _filter_by_box(index: _ScanIndex, p: float, batch: _QueryBatch, block: int) -> int:
+    """Filter 1: select the queries whose radius meets a block's box, and return their number.
+
+    The distance to the box is taken in the 1-norm, the squared 2-norm or the maximum norm:
+    the first of them that never exceeds the p-norm. A query's own block has been scanned already.
+    """
+    distances, zero = batch.box_distances, np.float32(0)
+    for query in range(len(distances)):
+        distances[query] = zero
+    for axis in range(len(batch.box_coordinates)):
+        low = index.lows[block, axis]
+        high = index.highs[block, axis]
+        values = batch.box_coordinates[axis]
+        for query in range(len(distances)):
+            value = values[query]
+            clipped = low if value < low else value
+            excess = abs(value - (high if clipped > high else clipped))
             if p > 2:
-                gaps[query] = gap if gap > gaps[query] else gaps[query]
+                distances[query] = excess if excess > distances[query] else distances[query]
             else:
-                gaps[query] += gap if p == 1 else gap * gap
-    n_chosen = 0
-    for query in range(len(gaps)):
-        batch.chosen[np.uint64(n_chosen)] = query
-        n_chosen += int(gaps[query] <= batch.box_limits[query]) & int(batch.homes[query] != block)
-    return n_chosen
+                distances[query] += excess if p == 1 else excess * excess
+    n_selected = 0
+    for query in range(len(distances)):
+        batch.selected[np.uint64(n_selected)] = query
+        is_near = distances[query] <= batch.box_limits[query]
+        n_selected += int(is_near) & int(batch.own_blocks[query] != block)
+    return n_selected
 
 
 @inline
 def _scan_block(
-    blocks: _Blocks,
+    index: _ScanIndex,
     metric: Metric,
     queries: Floats,
-    batch: _Batch,
+    batch: _QueryBatch,
     lists: Lists,
     block: int,
-    n_chosen: int,
+    n_selected: int,
 ) -> int:
-    """Gives the work done."""
-    for place in range(n_chosen, n_chosen + TILE):
-        batch.chosen[place] = batch.chosen[n_chosen - 1]
-    work = n_chosen * _BLOCK * (1 + batch.words.shape[1] // 2)
-    first_panel = block * (_BLOCK // PANEL)
-    for index in range(first_panel, min(first_panel + _BLOCK // PANEL, len(blocks.panels))):
-        n_pairs = _filter_panel(blocks, metric.p, batch, index, n_chosen)
-        if len(blocks.cells):
-            n_pairs = _filter_pairs(blocks, batch, n_pairs)
+    """Steps 2 to 4, for one block and the selected queries. Returns the rough cycles spent."""
+    for i in range(n_selected, n_selected + TILE_QUERIES):  # pad the last tile
+        batch.selected[i] = batch.selected[n_selected - 1]
+    work = n_selected * _BLOCK_POINTS * (1 + batch.words.shape[1] // 2)
+    first_panel = block * _BLOCK_PANELS
+    for panel in range(first_panel, min(first_panel + _BLOCK_PANELS, len(index.panels))):
+        n_pairs = _filter_by_tiles(index, metric.p, batch, panel, n_selected)
+        if len(index.codes):
+            n_pairs = _filter_by_codes(index, batch, n_pairs)
         for pair in range(n_pairs):
-            _verify(
-                blocks, metric, queries, batch, lists, batch.pairs[pair, 0], batch.pairs[pair, 1]
-            )
+            query, point = batch.pairs[pair, 0], batch.pairs[pair, 1]
+            query_id = batch.ids[query]
+            distance = exact_distance(index.points[point], queries[query_id], metric)
+            if heap_push(lists, query_id, distance, point):
+                _set_limits(index, metric.p, batch, query, heap_radius(lists, query_id))
         work += 4 * n_pairs * queries.shape[1]
     return work
 
 
 @inline
-def _filter_panel(blocks: _Blocks, p: float, batch: _Batch, index: int, n_chosen: int) -> int:
-    """List the pairs that survive the tiles. What the next step reads is fetched meanwhile."""
-    panel, bases = blocks.panels[index], blocks.bases[index * PANEL :]
-    numbers, n_pairs = blocks.numbers[index * PANEL :], 0
-    real = (1 << len(numbers)) - 1 if len(numbers) < PANEL else -1
-    for first in range(0, n_chosen, TILE):
-        chosen = batch.chosen[first:]
-        if not _run_tile(blocks.form, panel, bases, batch, chosen, p):
+def _filter_by_tiles(
+    index: _ScanIndex, p: float, batch: _QueryBatch, panel: int, n_selected: int
+) -> int:
+    """Filter 2: list the pairs that pass the tiles, and return their number.
+
+    It also prefetches the rows that the next step will read.
+    """
+    packed, terms = index.panels[panel], index.point_terms[panel * PANEL_POINTS :]
+    point_ids, n_pairs = index.order[panel * PANEL_POINTS :], 0
+    not_padding = (1 << len(point_ids)) - 1 if len(point_ids) < PANEL_POINTS else -1
+    for first in range(0, n_selected, TILE_QUERIES):
+        selected = batch.selected[first:]
+        if not _run_tile(index.tile_kind, packed, terms, batch, selected, p):
             continue
-        for place in range(min(TILE, n_chosen - first)):
-            mask = batch.masks[place] & real
+        for i in range(min(TILE_QUERIES, n_selected - first)):
+            mask = batch.masks[i] & not_padding
             while mask:
-                point = numbers[lowest_bit(mask)]
+                point = point_ids[tiles.trailing_zeros(mask)]
                 mask &= mask - 1
-                batch.pairs[n_pairs, 0], batch.pairs[n_pairs, 1] = chosen[place], point
+                batch.pairs[n_pairs, 0], batch.pairs[n_pairs, 1] = selected[i], point
                 n_pairs += 1
-                if len(blocks.cells):
-                    _fetch_row(blocks.cells, point)
+                if len(index.codes):
+                    _prefetch_row(index.codes, point)
                 else:
-                    _fetch_row(blocks.points, point)
+                    _prefetch_row(index.points, point)
     return n_pairs
 
 
 @inline
-def _filter_pairs(blocks: _Blocks, batch: _Batch, n_pairs: int) -> int:
-    """Keep the pairs that are within reach on the whole grid."""
+def _filter_by_codes(index: _ScanIndex, batch: _QueryBatch, n_pairs: int) -> int:
+    """Filter 3: keep the pairs whose whole codes are within the limit, and return their number."""
     n_kept = 0
     for pair in range(n_pairs):
         query, point = batch.pairs[pair, 0], batch.pairs[pair, 1]
-        if _steps(blocks.cells[point], batch.cells[query], blocks.form) <= batch.full_limits[query]:
+        distance = _code_distance(index.codes[point], batch.codes[query], index.tile_kind)
+        if distance <= batch.code_limits[query]:
             batch.pairs[n_kept, 0], batch.pairs[n_kept, 1] = query, point
             n_kept += 1
-            _fetch_row(blocks.points, point)
+            _prefetch_row(index.points, point)
     return n_kept
 
 
 @inline
-def _fetch_row(rows: Points, row: int) -> None:
-    """Past its first few cache lines, the CPU follows a row by itself."""
+def _prefetch_row(rows: Points, row: int) -> None:
+    """Prefetch a row's first cache lines. The CPU's own prefetcher follows on from there."""
     per_line = 64 // rows.itemsize
     for column in range(0, min(rows.shape[1] + per_line - 1, 9 * per_line), per_line):
         prefetch(rows, row * rows.shape[1] + column)
 
 
 @inline
-def _run_tile(form: int, panel: Cells, bases: Words, batch: _Batch, chosen: Ints, p: float) -> int:
-    if form == DOT:
-        return dot_tile(panel, bases, batch.words, chosen, batch.limits, p, batch.masks)
-    if form == BYTE_DOT:
-        return byte_dot_tile(panel, bases, batch.words, chosen, batch.limits, p, batch.masks)
-    if form == BYTE_SUM:
-        return byte_sum_tile(panel, bases, batch.words, chosen, batch.limits, p, batch.masks)
-    if form == SUM:
-        return sum_tile(panel, bases, batch.words, chosen, batch.limits, p, batch.masks)
-    if form == MAX:
-        return max_tile(panel, bases, batch.words, chosen, batch.limits, p, batch.masks)
-    return power_tile(panel, bases, batch.words, chosen, batch.limits, p, batch.masks)
+def _run_tile(
+    kind: int, panel: Codes, terms: Int32s, batch: _QueryBatch, selected: Ints, p: float
+) -> int:
+    """Set ``batch.masks`` for the first 4 selected queries, and return the masks' union."""
+    words, limits, masks = batch.words, batch.tile_limits, batch.masks
+    if kind == tiles.DOT:
+        return tiles.dot_tile(panel, terms, words, selected, limits, p, masks)
+    if kind == tiles.BYTE_DOT:
+        return tiles.byte_dot_tile(panel, terms, words, selected, limits, p, masks)
+    if kind == tiles.BYTE_SUM:
+        return tiles.byte_sum_tile(panel, terms, words, selected, limits, p, masks)
+    if kind == tiles.SUM:
+        return tiles.sum_tile(panel, terms, words, selected, limits, p, masks)
+    if kind == tiles.MAX:
+        return tiles.max_tile(panel, terms, words, selected, limits, p, masks)
+    return tiles.power_tile(panel, terms, words, selected, limits, p, masks)
 
 
 @inline
-def _verify(
-    blocks: _Blocks,
-    metric: Metric,
-    queries: Floats,
-    batch: _Batch,
-    lists: Lists,
-    query: int,
-    point: int,
-) -> None:
-    number, row = batch.numbers[query], blocks.points[point]
-    distance = distance_from(
-        power_between(row, queries[number], metric), row, queries[number], metric
-    )
-    if offer(lists, number, distance, point):
-        _set_limits(blocks, metric.p, batch, query, reach_of(lists, number))
+def _code_distance(one: Codes, other: Codes, tile_kind: int) -> int:
+    """The Manhattan distance between two codes for p = 1, or else the squared Euclidean one.
 
-
-@inline
-def _steps(one: Cells, other: Cells, form: int) -> int:
-    """The grid distance, squared unless p is 1. The grid's amplitude keeps it within 32 bits."""
+    The quantiser's ``max_code`` keeps the sum within 32 bits.
+    """
     total = np.int32(0)
     for axis in range(len(one)):
         steps = np.int32(np.int16(one[axis] - other[axis]))
-        total = np.int32(total + (abs(steps) if form == BYTE_SUM else steps * steps))
+        total = np.int32(total + (abs(steps) if tile_kind == tiles.BYTE_SUM else steps * steps))
     return int(total)

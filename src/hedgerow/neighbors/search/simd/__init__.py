@@ -1,1 +1,1 @@
-"""The vector instructions of the brute-force scan."""
+"""Inner loops written in LLVM's vector types, where Numba would not vectorise them well."""

@@ -1,10 +1,15 @@
-"""Shorthand for writing loops in LLVM's vector types, which serve every CPU."""
+"""Shorthand for writing loops in LLVM's vector types, which LLVM lowers for any CPU.
+
+A *lane* is one element of a vector. A vector may be wider than a register, and then takes several.
+"""
 
 import math
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 from llvmlite import ir
+from numba.core import cgutils
 from numba.core.registry import cpu_target
 from numpy.typing import DTypeLike, NDArray
 
@@ -12,69 +17,79 @@ I16, I32, I64, F32 = ir.IntType(16), ir.IntType(32), ir.IntType(64), ir.FloatTyp
 I8, F64 = ir.IntType(8), ir.DoubleType()
 
 Value = Any
+"""An LLVM value."""
 
 
 def _target() -> tuple[str, str, str]:
+    """The triple, CPU name and feature flags that Numba compiles for."""
     return cpu_target.target_context.codegen().magic_tuple()
 
 
-def multiplies_bytes() -> bool:
-    """Whether the CPU that is compiled for has VNNI."""
+def has_vnni() -> bool:
+    """Whether the target CPU has VNNI, x86's instructions for dot products of bytes."""
     return bool({"+avx512vnni", "+avxvnni"} & set(_target()[2].split(",")))
 
 
 def register_bits() -> int:
-    """Of the CPU that is compiled for. Arm's 32 registers of 128 bits count as 16 of 256."""
+    """The width of the target CPU's vector registers. Arm's 32 of 128 bits count as 16 of 256."""
     triple, _, features = _target()
     if "+avx512bw" in features:
         return 512
     return 256 if "+avx2" in features or "x86" not in triple else 128
 
 
-def aligned(shape: tuple[int, ...], dtype: DTypeLike) -> NDArray[Any]:
-    """Zeros that start on a cache line, so that no vector is read from two."""
+def aligned_zeros(shape: tuple[int, ...], dtype: DTypeLike) -> NDArray[Any]:
+    """Zeros that start on a cache line, so that no vector load straddles two."""
     size = math.prod(shape) * np.dtype(dtype).itemsize
-    room = np.zeros(size + 64, np.uint8)
-    start = -room.ctypes.data % 64
-    return room[start : start + size].view(dtype).reshape(shape)
+    buffer = np.zeros(size + 64, np.uint8)
+    start = -buffer.ctypes.data % 64
+    return buffer[start : start + size].view(dtype).reshape(shape)
 
 
-class Vectors:
+class VectorBuilder:
+    """An LLVM IR builder, ``build``, with operations on vectors of ``lanes`` elements."""
+
     def __init__(self, builder: ir.IRBuilder, lanes: int) -> None:
         self.build, self.lanes = builder, lanes
 
-    def of(self, kind: ir.Type, times: int = 1) -> ir.VectorType:
+    def type_of(self, kind: ir.Type, times: int = 1) -> ir.VectorType:
+        """The type of a vector of ``lanes * times`` elements."""
         return ir.VectorType(kind, self.lanes * times)
 
     def constant(self, kind: ir.Type, value: float) -> Value:
-        return ir.Constant(self.of(kind), [value] * self.lanes)
+        """A vector with a constant in every lane."""
+        return ir.Constant(self.type_of(kind), [value] * self.lanes)
 
-    def load(self, pointer: Value, offset: Value, kind: ir.VectorType) -> Value:
+    def accumulator(self, kind: ir.Type) -> Value:
+        """A pointer to a new vector variable that holds zeros. LLVM keeps it in registers."""
+        return cgutils.alloca_once_value(self.build, self.constant(kind, 0))
+
+    def load(self, pointer: Value, offset: Value, kind: ir.VectorType, align: int = 2) -> Value:
+        """The vector that starts ``offset`` elements after ``pointer``."""
         address = self.build.bitcast(self.build.gep(pointer, [offset]), kind.as_pointer())
-        return self.build.load(address, align=2, typ=kind)
+        return self.build.load(address, align=align, typ=kind)
 
-    def pick(self, vector: Value, places: Any) -> Value:
-        places = list(places)
-        return self.build.shuffle_vector(
-            vector, vector, ir.Constant(ir.VectorType(I32, len(places)), places)
-        )
+    def shuffle(self, vector: Value, indices: Sequence[int], second: Value = None) -> Value:
+        """The lanes at ``indices``, counted through ``vector`` and then through ``second``."""
+        mask = ir.Constant(ir.VectorType(I32, len(indices)), list(indices))
+        return self.build.shuffle_vector(vector, vector if second is None else second, mask)
 
-    def join(self, parts: list[Value]) -> Value:
-        """End to end. Their number is a power of two."""
+    def concatenate(self, parts: list[Value]) -> Value:
+        """Vectors joined end to end. Their number must be a power of two."""
         if len(parts) == 1:
             return parts[0]
-        left, right = self.join(parts[: len(parts) // 2]), self.join(parts[len(parts) // 2 :])
-        places = list(range(2 * left.type.count))
-        return self.build.shuffle_vector(
-            left, right, ir.Constant(ir.VectorType(I32, len(places)), places)
+        left, right = (
+            self.concatenate(parts[: len(parts) // 2]),
+            self.concatenate(parts[len(parts) // 2 :]),
         )
+        return self.shuffle(left, range(2 * left.type.count), right)
 
     def broadcast(self, value: Value, lanes: int = 0) -> Value:
-        one = self.build.insert_element(
-            ir.Constant(ir.VectorType(value.type, 1), None), value, I32(0)
-        )
-        return self.pick(one, [0] * (lanes or self.lanes))
+        """A vector with a scalar in every lane."""
+        one = self.build.insert_element(ir.VectorType(value.type, 1)(None), value, I32(0))
+        return self.shuffle(one, [0] * (lanes or self.lanes))
 
-    def choose(self, test: str, one: Value, other: Value) -> Value:
+    def min_or_max(self, comparison: str, one: Value, other: Value) -> Value:
+        """The lane-wise minimum for ``"<"``, or maximum for ``">"``."""
         compare = self.build.fcmp_ordered if one.type.element == F32 else self.build.icmp_signed
-        return self.build.select(compare(test, one, other), one, other)
+        return self.build.select(compare(comparison, one, other), one, other)
