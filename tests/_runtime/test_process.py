@@ -38,7 +38,7 @@ def test_without_the_compiler():
     code = """if 1:
         import numpy as np, hedgerow as hr
         from hedgerow._runtime import jit
-        _jit.expect(float("inf"))
+        jit.expect(float("inf"))
         for model in hr.TreeClassifier(), hr.RuleClassifier(), hr.KNNClassifier():
             model.fit({"x": range(40), "y": ["a"] * 20 + ["b"] * 20}, "y")
             print(model.predict({"x": [35]}))
@@ -72,15 +72,16 @@ def package(tmp_path):
     for name, source in sources.items():
         (root / name).parent.mkdir(exist_ok=True)
         (root / name).write_text(source)
-    shutil.copytree(runtime := Path(jit.__file__).parent, root / runtime.name)
+    runtime = Path(jit.__file__).parent
+    shutil.copytree(runtime, root / runtime.name, ignore=shutil.ignore_patterns("__pycache__"))
     shutil.copy(runtime.with_name("errors.py"), root)
     return root
 
 
-def answer(package, before=""):
+def answer(package, before="", argument="1"):
     """The kernel's answer in a new process, and whether it came from the cache."""
-    code = f"""from hedgerow.a.top import answer\n{before}
-print(answer(1), "cached" if answer.stats.cache_hits else "compiled")"""
+    code = f"""{before}\nfrom hedgerow.a.top import answer
+print(answer({argument}), "cached" if answer.stats.cache_hits else "compiled")"""
     return python(code, PYTHONPATH=package.parent, NUMBA_CACHE_DIR=package.parent / "cache")
 
 
@@ -91,6 +92,40 @@ def test_the_cache_follows_every_file_that_a_kernel_reaches(package):
     (package / "c/constants.py").write_text("STEP = 5\n")
     assert answer(package) == "6 compiled"
     assert sorted(file.suffix for file in package.parent.rglob("*.nb?")) == [".nbc", ".nbi"]
+
+
+def test_the_cache_is_separate_for_stock_numba(package, monkeypatch):
+    monkeypatch.delenv("HEDGEROW_STOCK_NUMBA", raising=False)
+    assert answer(package) == "2 compiled"
+    stock = "import os; os.environ['HEDGEROW_STOCK_NUMBA'] = '1'"
+    tested_release = numba.version_info.short == (0, 68)
+    assert answer(package, stock) == ("2 compiled" if tested_release else "2 cached")
+    assert answer(package) == "2 cached"
+
+
+def test_the_cache_follows_each_class_that_a_kernel_dispatches_on(package):
+    """The kernel's module imports neither class."""
+    (package / "a/top.py").write_text(
+        "from hedgerow._runtime.jit import dispatched, kernel\n"
+        "def step(self): ...\nstep = dispatched(step)\n"
+        "@kernel\ndef answer(x):\n    return step(x)\n"
+    )
+
+    def define(name, step):
+        (package / f"{name.lower()}.py").write_text(
+            "from typing import NamedTuple\nfrom hedgerow._runtime.jit import inline\n"
+            f"class {name}(NamedTuple):\n    @inline\n    def step(self):\n        return {step}\n"
+        )
+
+    def answer_for(name):
+        return answer(package, f"from hedgerow.{name.lower()} import {name}", f"{name}()")
+
+    define("Small", 1)
+    define("Large", 10)
+    assert (answer_for("Small"), answer_for("Large")) == ("1 compiled", "10 compiled")
+    define("Large", 20)
+    assert (answer_for("Large"), answer_for("Small")) == ("20 compiled", "1 cached")
+    assert answer_for("Large") == "20 cached"
 
 
 def test_a_damaged_cache_heals(package):

@@ -2,198 +2,108 @@
 
 Kernels allocate nothing: their callers own every array. So they compile without reference
 counting, which would otherwise cost an atomic operation per array per call.
+
+This module also exports the array types, so that a module of kernels needs no other import.
 """
 
-import gc
-import pickle
-import re
-import zlib
+import os
 from collections.abc import Callable
-from contextlib import suppress
 from functools import cache
-from pathlib import Path
 from types import FunctionType
 from typing import Any, ParamSpec, TypeVar
 
 import numba
 import numpy as np
-from numba.core import caching, event, serialize
-from numba.extending import is_jitted
-from numpy.typing import NDArray
+from numba.core import event
+from numba.extending import is_jitted, overload
 
-from hedgerow._runtime import progress
+from hedgerow._runtime.arrays import (
+    Flags,
+    Floats,
+    Hashes,
+    Indices,
+    Ints,
+    Record,
+    Records,
+    copy_into,
+    enlarged,
+    record,
+)  # fmt: skip
+from hedgerow._runtime.cache import KernelCache, source_checksums
+from hedgerow._runtime.compile_events import CompileListener
 from hedgerow.errors import HedgerowError
 
-Floats = NDArray[np.float64]
-Ints = NDArray[np.int64]
-Indices = NDArray[np.uint32]
-"""Unsigned, so that Numba does not test each index for counting from the end."""
-Hashes = NDArray[np.uint64]
-Flags = NDArray[np.bool_]
-Records = NDArray[Any]
-"""An array made with a ``record`` type."""
-Record = Any
+__all__ = ["Flags", "Floats", "Hashes", "Indices", "Ints", "Record", "Records"]
+__all__ += ["copy_into", "enlarged", "record"]
+__all__ += ["dispatched", "expect", "foresee", "helper", "inline", "kernel", "plain", "run"]
 
 Arguments = ParamSpec("Arguments")
 Result = TypeVar("Result")
 
+_STOCK_NUMBA = numba.version_info.short != (0, 68) or bool(os.environ.get("HEDGEROW_STOCK_NUMBA"))
+"""Whether to do without ``pipelines``, which is used only with the release it was tested on."""
+
 _OPTIONS = {"nogil": True, "error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
 _KERNEL_OPTIONS: dict[str, Any] = _OPTIONS.copy()
 _HELPER_OPTIONS: dict[str, Any] = _OPTIONS | {"no_cpython_wrapper": True}
-if numba.version_info.short == (0, 68):  # with a release that is not tested, compiling is slower
+if not _STOCK_NUMBA:
     from hedgerow._runtime.pipelines import HelperPipeline, KernelPipeline
 
     _KERNEL_OPTIONS |= {"pipeline_class": KernelPipeline, "no_rewrites": True}
     _HELPER_OPTIONS |= {"pipeline_class": HelperPipeline, "no_rewrites": True}
-
-_PACKAGE = Path(__file__).parents[1]
-_IMPORT = re.compile(
-    rb"\n *(?:from (hedgerow[\w.]*|\.[\w.]*) import (\([^)]*|.*)|import (hedgerow\S*))"
-)
+_INLINE_OPTIONS = _HELPER_OPTIONS | {"forceinline": True}
 
 _plain_steps_left = 150_000.0
 """About a second of plain Python. Compiling the kernels of a job takes ten."""
 
-
-class _CompileListener(event.Listener):
-    """Announces compiling, and puts off full garbage collections, which would be a tenth of it.
-
-    Numba compiles one kernel at a time, with its helpers nested inside.
-    """
-
-    def __init__(self) -> None:
-        self._thresholds: list[tuple[int, int, int]] = []
-
-    def on_start(self, started: Any) -> None:
-        if _is_ours(started):
-            self._thresholds.append(gc.get_threshold())
-            progress.compiling()
-            gc.set_threshold(20_000, 10, 1_000)
-
-    def on_end(self, ended: Any) -> None:
-        if _is_ours(ended):
-            gc.set_threshold(*self._thresholds.pop())
+event.register("numba:compile", CompileListener())
 
 
-def _is_ours(compiling: Any) -> bool:
-    """Numba reports all compiling in the process, of functions with no module too."""
-    function = getattr(compiling.data.get("dispatcher"), "py_func", None)
-    return str(getattr(function, "__module__", "")).startswith("hedgerow.")
-
-
-event.register("numba:compile", _CompileListener())
-
-
-def record(**fields: Any) -> np.dtype[Any]:
-    """The type of an array whose items have named fields, in kernels and in plain Python."""
-    return np.dtype((np.record, np.dtype(list(fields.items()), align=True)))
-
-
-def enlarged(array: NDArray[Any], size: int) -> NDArray[Any]:
-    """A copy with zeros added, to give a kernel the room that it asked for."""
-    larger = np.zeros((size, *array.shape[1:]), array.dtype)
-    copy_into(larger, array)
-    return larger
-
-
-def copy_into(target: NDArray[Any], source: NDArray[Any]) -> None:
-    """To the start of ``target``, as bytes. NumPy would copy records a field at a time."""
-    target[: len(source)].view(np.uint8)[:] = np.ascontiguousarray(source).view(np.uint8)
-
-
-@cache
-def _scanned(file: Path) -> tuple[int, frozenset[Path]]:
-    """A source file's checksum, and the files of this package that it imports."""
-    source = file.read_bytes()
-    modules: set[Path] = set()
-    for found in _IMPORT.finditer(b"\n" + source):
-        name = (found[1] or found[3]).decode()
-        dots = len(name) - len(name.lstrip("."))
-        module = (file.parents[dots - 1] if dots else _PACKAGE.parent).joinpath(*name.split("."))
-        modules.add(module)
-        if module.is_dir():
-            modules |= {module / part for part in re.findall(r"\w+", (found[2] or b"").decode())}
-    files = {path / "__init__.py" if path.is_dir() else path.with_suffix(".py") for path in modules}
-    # The package's own __init__ names every module, for type checkers, and defines no kernel.
-    files.discard(_PACKAGE / "__init__.py")
-    return zlib.crc32(source), frozenset(filter(Path.is_file, files))
-
-
-@cache
-def _stamp(file: Path) -> str:
-    """Changes with any file from which this one may get a helper or a constant, at any remove."""
-    reached, waiting = {file}, [file]
-    while waiting:
-        new = _scanned(waiting.pop())[1] - reached
-        reached |= new
-        waiting += new
-    return f"{zlib.crc32(str(sorted(_scanned(path)[0] for path in reached)).encode()):08x}"
-
-
-class _Checksummed(caching.CompileResultCacheImpl):
-    """Numba would load damaged machine code, and the process would crash."""
-
-    def reduce(self, compiled: Any) -> tuple[int, bytes]:
-        content = serialize.dumps(super().reduce(compiled))
-        return zlib.crc32(content), content
-
-    def rebuild(self, context: Any, saved: tuple[int, bytes]) -> Any:
-        checksum, content = saved
-        if zlib.crc32(content) != checksum:
-            raise pickle.UnpicklingError("the checksum is wrong")
-        return super().rebuild(context, pickle.loads(content))
-
-
-class _KernelCache(caching.FunctionCache):
-    """A cache whose failures cost only the time to compile again."""
-
-    _impl_class = _Checksummed
-
-    def load_overload(self, signature: Any, context: Any) -> Any:
-        try:
-            return super().load_overload(signature, context)
-        except Exception:  # a damaged pickle can raise anything
-            self._remove(current=True)
-            return None
-
-    def save_overload(self, signature: Any, compiled: Any) -> None:
-        self._remove(current=False)
-        try:
-            super().save_overload(signature, compiled)
-        except Exception:  # a full disk, or a damaged index that could not be removed
-            self._remove(current=True)
-
-    def _remove(self, current: bool) -> None:
-        """Delete this kernel's files: the current ones, or those compiled from other sources."""
-        base = self._impl.filename_base  # module.function_stamp-line.python
-        name, python = base.rpartition("_")[0], base.rpartition(".")[2]
-        with suppress(OSError):
-            for file in Path(self.cache_path).glob(f"{name}_{'[0-9a-f]' * 8}-*.{python}.*nb[ic]"):
-                if file.name.startswith(f"{base}.") == current:
-                    file.unlink(missing_ok=True)
+def _compiled(function: Any, options: dict[str, Any]) -> Any:
+    source_checksums(function.__code__.co_filename)  # of the sources as they are imported
+    return numba.njit(**options)(function)
 
 
 def kernel(function: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
     """A compiled function that Python calls, through ``run``. It is cached on disk."""
-    if numba.config.DISABLE_JIT:
-        return function
-    # Numba names the cache after the function, and would miss a change in a helper's file.
-    checked = "_checked" if numba.config.BOUNDSCHECK else ""
-    function.__qualname__ += f"{checked}_{_stamp(Path(function.__code__.co_filename))}"
-    compiled = numba.njit(**_KERNEL_OPTIONS)(function)
-    with suppress(RuntimeError):  # Numba found no folder that it may write to
-        compiled._cache = _KernelCache(function)
+    compiled = _compiled(function, _KERNEL_OPTIONS)
+    mode = "_checked" * bool(numba.config.BOUNDSCHECK) + "_stock" * _STOCK_NUMBA
+    compiled._cache = KernelCache(function, mode)
     return compiled
 
 
 def helper(function: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
     """A compiled function that only other compiled functions call."""
-    return numba.njit(**_HELPER_OPTIONS)(function)
+    return _compiled(function, _HELPER_OPTIONS)
 
 
 def inline(function: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
     """A helper that is called so often that the call itself would show."""
-    return numba.njit(**_HELPER_OPTIONS, forceinline=True)(function)
+    return _compiled(function, _INLINE_OPTIONS)
+
+
+def dispatched(declaration: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
+    """A function through which kernels call a method of a named tuple, which Numba cannot do.
+
+    After ``area = dispatched(Shape.area)``, ``area(shape)`` means ``shape.area()``. Each class
+    marks its own ``area`` as ``helper`` or ``inline``. The method is chosen while compiling, so
+    the call costs nothing extra, and a kernel is compiled and cached apart for each class.
+    """
+
+    def call(*args: Any) -> Any:
+        return plain(getattr(type(args[0]), declaration.__name__))(*args)
+
+    def register(options: dict[str, Any]) -> None:
+        def choose(*types: Any) -> Any:
+            method = getattr(types[0].instance_class, declaration.__name__)
+            is_match = method.targetoptions.get("forceinline") == options.get("forceinline")
+            return method.py_func if is_match else None
+
+        overload(call, jit_options=options, strict=False)(choose)
+
+    register(_HELPER_OPTIONS)
+    register(_INLINE_OPTIONS)
+    return call  # type: ignore[return-value]
 
 
 def expect(steps: float) -> None:
@@ -235,4 +145,4 @@ def plain(compiled: Any) -> Any:
     for name in original.__code__.co_names:
         if is_jitted(scope.get(name)):
             scope[name] = plain(scope[name])
-    return FunctionType(original.__code__, scope, original.__name__)
+    return FunctionType(original.__code__, scope, original.__name__, original.__defaults__)

@@ -1,6 +1,7 @@
 """Numba's compiler without the steps that our kernels do not need. They are most of its time.
 
 This rests on Numba's internals, and on kernels having no reference counts and no closures.
+Setting ``HEDGEROW_STOCK_NUMBA=1`` switches it off.
 """
 
 from collections import Counter

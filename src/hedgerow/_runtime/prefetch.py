@@ -12,12 +12,12 @@ AHEAD = 12
 """How many rows ahead to ask."""
 
 
-def prefetch(array: NDArray[Any], place: Any) -> None:
-    """Fetch ``array.flat[place]`` of a contiguous array into the cache. It cannot fault."""
+def prefetch(array: NDArray[Any], index: Any) -> None:
+    """Fetch ``array.flat[index]`` of a contiguous array into the cache. It cannot fault."""
 
 
 @intrinsic  # type: ignore[untyped-decorator]
-def _prefetch(_context: Any, array: Any, _place: Any) -> Any:
+def _prefetch(_context: Any, array: Any, _index: Any) -> Any:
     def write(context: Any, build: ir.IRBuilder, _signature: Any, arguments: Any) -> Any:
         address = build.gep(
             context.make_array(array)(context, build, arguments[0]).data, [arguments[1]]
@@ -32,5 +32,5 @@ def _prefetch(_context: Any, array: Any, _place: Any) -> Any:
 
 
 @overload(prefetch, jit_options={"_nrt": False, "forceinline": True})
-def _compiled_prefetch(array, place):  # type: ignore[no-untyped-def]  # noqa: ANN001, ANN202
-    return lambda array, place: _prefetch(array, place)
+def _compiled_prefetch(array, index):  # type: ignore[no-untyped-def]  # noqa: ANN001, ANN202
+    return lambda array, index: _prefetch(array, index)

@@ -70,20 +70,20 @@ class ThreadPool:
             return [task(job) for job in jobs]
         waiting, results, errors = deque(range(len(jobs))), {}, dict[int, Exception]()
 
-        def work(_part: int) -> None:
+        def work(_thread: int) -> None:
             with suppress(IndexError):  # none is waiting
                 while not (errors or self._ended):
-                    turn = waiting.popleft()
+                    index = waiting.popleft()
                     try:
-                        results[turn] = task(jobs[turn])
+                        results[index] = task(jobs[index])
                     except Exception as error:
-                        errors[turn] = error
+                        errors[index] = error
 
         self.together(work)
         if errors:
             raise errors[min(errors)]
         self.check()
-        return [results[turn] for turn in range(len(jobs))]
+        return [results[index] for index in range(len(jobs))]
 
     def map_evenly(self, task: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
         """Like ``map``, for many small items: each task takes a run of them."""
@@ -97,11 +97,11 @@ class ThreadPool:
 
     def together(self, task: Callable[[int], object]) -> None:
         """Run one short task per thread, given its number. The caller does any that would wait."""
-        futures = [self.submit(task, part) for part in range(1, self.size)]
+        futures = [self.submit(task, thread) for thread in range(1, self.size)]
         task(0)
-        for part, future in enumerate(futures, 1):
+        for thread, future in enumerate(futures, 1):
             if future.cancel():
-                task(part)
+                task(thread)
             else:
                 future.result()
 
@@ -120,7 +120,7 @@ def _blas() -> Any:
 
 @contextmanager
 def blas_on_one_thread() -> Iterator[None]:
-    """After a product, BLAS's other threads spin for a while, on cores that a team needs."""
+    """After a product, BLAS's other threads spin for a while, on cores that a pool needs."""
     if not _limiting.acquire(blocking=False):  # two limits at once could restore each other's
         yield
         return

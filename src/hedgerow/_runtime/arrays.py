@@ -1,0 +1,33 @@
+"""The types of the arrays that kernels work in, and how their callers enlarge them."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+Floats = NDArray[np.float64]
+Ints = NDArray[np.int64]
+Indices = NDArray[np.uint32]
+"""Unsigned, so that Numba does not test each index for counting from the end."""
+Hashes = NDArray[np.uint64]
+Flags = NDArray[np.bool_]
+Records = NDArray[Any]
+"""An array made with a ``record`` type."""
+Record = Any
+
+
+def record(**fields: Any) -> np.dtype[Any]:
+    """The type of an array whose items have named fields, in kernels and in plain Python."""
+    return np.dtype((np.record, np.dtype(list(fields.items()), align=True)))
+
+
+def enlarged(array: NDArray[Any], size: int) -> NDArray[Any]:
+    """A copy with zeros added, to give a kernel the room that it asked for."""
+    larger = np.zeros((size, *array.shape[1:]), array.dtype)
+    copy_into(larger, array)
+    return larger
+
+
+def copy_into(target: NDArray[Any], source: NDArray[Any]) -> None:
+    """To the start of ``target``, as bytes. NumPy would copy records a field at a time."""
+    target[: len(source)].view(np.uint8)[:] = np.ascontiguousarray(source).view(np.uint8)

@@ -1,0 +1,34 @@
+"""What happens around the compiling of a kernel."""
+
+import gc
+from typing import Any
+
+from numba.core import event
+
+from hedgerow._runtime import progress
+
+
+class CompileListener(event.Listener):
+    """Announces compiling, and puts off full garbage collections, which would be a tenth of it.
+
+    Numba compiles one kernel at a time, with its helpers nested inside.
+    """
+
+    def __init__(self) -> None:
+        self._thresholds: list[tuple[int, int, int]] = []
+
+    def on_start(self, started: Any) -> None:
+        if _is_ours(started):
+            self._thresholds.append(gc.get_threshold())
+            progress.compiling()
+            gc.set_threshold(20_000, 10, 1_000)
+
+    def on_end(self, ended: Any) -> None:
+        if _is_ours(ended):
+            gc.set_threshold(*self._thresholds.pop())
+
+
+def _is_ours(compiling: Any) -> bool:
+    """Numba reports all compiling in the process, of functions with no module too."""
+    function = getattr(compiling.data.get("dispatcher"), "py_func", None)
+    return str(getattr(function, "__module__", "")).startswith("hedgerow.")
