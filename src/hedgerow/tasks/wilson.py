@@ -1,0 +1,18 @@
+"""Wilson's score interval for a proportion (Wilson 1927)."""
+
+from typing import Any
+
+import numpy as np
+
+from hedgerow._runtime.jit import inline
+
+
+@inline
+def wilson_bound(rate: Any, n: Any, z: float, scale: float = 1.0) -> Any:
+    """``scale`` times a confidence bound for a proportion seen to be ``rate`` in ``n`` trials.
+
+    ``z`` is a standard normal quantile: positive for the upper bound, negative for the lower.
+    Outside kernels, call ``plain(wilson_bound)``, which takes floats or NumPy arrays.
+    """
+    deviation = np.sqrt(rate * (1 - rate) / n + z * z / (4 * n * n))
+    return scale * (rate + z * z / (2 * n) + z * deviation) / (1 + z * z / n)
