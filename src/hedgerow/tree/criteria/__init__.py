@@ -1,1 +1,1 @@
-"""Split criteria: how good each feature's best split is at a node."""
+"""Split criteria, which score splits for the grower. ``interface`` says what one must provide."""

@@ -1,1 +1,1 @@
-"""The one grower behind every tree."""
+"""The one grower behind every tree. It reaches a split criterion through ``criteria.interface``."""

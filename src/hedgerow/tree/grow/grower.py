@@ -1,5 +1,12 @@
-"""Growing a tree: threads share the columns of large nodes, and take small subtrees whole.
+"""Growing a tree depth first, from features that are sorted once. The loop is::
 
+    while the stack is not empty:
+        score:      the criterion finds each feature's best split of the node on top
+        split:      choose a feature, add the children, partition the rows, and push the children
+        partition:  partition each numeric feature's sorted entries in the same way
+
+``workspace`` describes the arrays. Threads share the features of a large node, in the first and
+last stages. Small nodes are copied out in batches; one thread grows all the subtrees of a batch.
 Every sum runs over one node's rows in one order, so the tree is the same for any thread count.
 """
 
@@ -13,58 +20,52 @@ from hedgerow._runtime.jit import Indices, Ints, Records, kernel, run
 from hedgerow._runtime.progress import Advance, ignore, task
 from hedgerow._runtime.threads import ThreadPool
 from hedgerow.tree.arrays import Nodes, graft
-from hedgerow.tree.criteria.scoring import score_columns
-from hedgerow.tree.grow import workspace
+from hedgerow.tree.criteria import interface
+from hedgerow.tree.criteria.interface import FeatureSet, NodeView, SplitRules, score_features
+from hedgerow.tree.grow import partition, workspace
 from hedgerow.tree.grow.candidates import verdict
-from hedgerow.tree.grow.partition import (
-    DONE,
-    NEEDS_NODES,
-    NEEDS_ROWS,
-    may_split,
-    move_entries,
-    split_node,
-)
+from hedgerow.tree.grow.partition import DONE, partition_entries, row_range, split_node
 from hedgerow.tree.grow.settings import GrowSettings
-from hedgerow.tree.grow.workspace import UNSCORED, Columns, Moves, Rows, Samples, Scratch, Workspace
-from hedgerow.tree.prune.descent import Binned
+from hedgerow.tree.grow.workspace import UNSCORED, Binned, Samples, SplitPlan, Workspace
 
-_SCORE, _SPLIT, _MOVE, _EVERYTHING = 1, 2, 4, 7
+_SCORE, _SPLIT, _PARTITION, _ALL_STAGES = 1, 2, 4, 7
 
 STEPS_PER_CELL = 12
+"""About how many inner-loop steps growing takes for each cell: one feature of one row."""
 _CELLS_PER_CALL = 30_000_000
 """A kernel returns after about this much work, a tenth of a second, so that Ctrl-C is heard."""
-_LARGEST_BATCH = 4_000_000
-"""In cells. Batches are copies, and this keeps them small beside a large table."""
+_MAX_BATCH_CELLS = 4_000_000
+"""Batches are copies, and this keeps them small beside a large training set."""
 
 
 class Grown(NamedTuple):
     tree: Nodes
     """Children come after their parents. Thresholds are the highest values that go left."""
     order: Indices
-    """For each numeric column, the rows in order of value."""
+    """For each numeric feature, the rows in order of value."""
     binned: Binned
 
 
 def grow(samples: Samples, settings: GrowSettings, pool: ThreadPool) -> Grown:
+    """Grow a full tree with ``settings.criterion``, whose statistics become its ``counts``."""
     jit.expect(samples.values.size * STEPS_PER_CELL)
-    columns, work, order = workspace.arrange(samples, pool)
-    counts, n_rows = work.tree.counts[0], len(samples.labels)
-    if not run(may_split, counts, 0, settings):
-        work.state["n_tasks"] = 0
-    batch_rows = min(
-        n_rows // (3 * pool.size), max(n_rows // 64, _LARGEST_BATCH // max(1, len(samples.values)))
-    )
-    with task("Growing the tree", float(counts.sum())) as advance:
-        grower = _Grower(columns, settings, work, pool, advance)
-        tree = grower.finish() if pool.size == 1 else grower.share_out(batch_rows)
-    return Grown(tree, order, Binned(columns.bins, columns.line_of, columns.first_bin))
+    features, work, order = workspace.start_tree(samples, settings.criterion, pool)
+    stats, (n_features, n_rows) = work.tree.counts[0], samples.values.shape
+    if not run(partition.may_split, stats, 0, settings):
+        work.state["stack_size"] = 0
+    max_batch_rows = max(n_rows // 64, _MAX_BATCH_CELLS // max(1, n_features))
+    batch_rows = min(n_rows // (3 * pool.size), max_batch_rows)
+    with task("Growing the tree", float(interface.weight_of(settings.criterion, stats))) as advance:
+        grower = _Grower(features, settings, work, pool, advance)
+        tree = grower.grow_serially() if pool.size == 1 else grower.grow_in_parallel(batch_rows)
+    return Grown(tree, order, Binned(features.bins, features.index_in_kind, features.first_bin))
 
 
 def candidates_at_root(samples: Samples, settings: GrowSettings) -> tuple[Records, int, float]:
-    """The test that each column offers for these rows, the winner, and the least gain allowed."""
+    """Each feature's best split of these rows, the best feature, and the minimum gain."""
     jit.expect(samples.values.size * 3)
-    columns, work, _ = workspace.arrange(samples, ThreadPool())
-    _Grower(columns, settings, work, ThreadPool(), ignore)._run(_SCORE)
+    features, work, _ = workspace.start_tree(samples, settings.criterion, ThreadPool())
+    _Grower(features, settings, work, ThreadPool(), ignore).run_stages(_SCORE)
     return work.candidates, *run(verdict, work.candidates, samples.n_categories, settings)
 
 
@@ -73,132 +74,129 @@ class _Grower:
 
     def __init__(
         self,
-        columns: Columns,
+        features: FeatureSet,
         settings: GrowSettings,
         work: Workspace,
         pool: ThreadPool,
         advance: Advance,
     ) -> None:
-        self.columns, self.settings, self.pool, self.advance = columns, settings, pool, advance
-        self._adopt(work)
+        self.features, self.settings, self.pool, self.advance = features, settings, pool, advance
+        self._use(work)
 
-    def _adopt(self, work: Workspace) -> None:
+    def _use(self, work: Workspace) -> None:
         self.work, self.state = work, work.state[0]
-        self.moves = workspace.moves_for(self.columns, work)
-        self.scratch = [workspace.scratch_for(self.columns, work)]
+        self.plan = workspace.new_plan(self.features, work)
+        self.scratch = [workspace.new_scratch(self.features, self.settings.criterion, work)]
 
     def _make_room(self, status: int) -> None:
-        if status == NEEDS_NODES:
-            self.work = workspace.with_more_nodes(self.columns, self.work)
-        elif status == NEEDS_ROWS:
-            self._adopt(workspace.with_more_rows(self.work))
+        if status == partition.NEEDS_NODES:
+            self.work = workspace.with_more_nodes(self.features, self.work)
+        elif status == partition.NEEDS_ROWS:
+            self._use(workspace.with_more_rows(self.work))
 
     def _tree(self) -> Nodes:
-        nodes, members, counts = self.work.tree
-        n_nodes = self.state.n_nodes
-        return Nodes(nodes[:n_nodes], members[: self.state.n_members], counts[:n_nodes])
+        (nodes, members, stats), n_nodes = self.work.tree, self.state.n_nodes
+        return Nodes(nodes[:n_nodes], members[: self.state.n_members], stats[:n_nodes])
 
-    def _weight_to_go(self) -> float:
-        return float(self.work.tree.counts[self.work.tasks["node"][: self.state.n_tasks]].sum())
+    def _weight_on_stack(self) -> float:
+        stats = self.work.tree.counts[self.work.stack["node"][: self.state.stack_size]]
+        return float(interface.weight_of(self.settings.criterion, stats.sum(axis=0)))
 
-    def finish(self) -> Nodes:
+    def grow_serially(self) -> Nodes:
         """Grow everything in this thread."""
-        while self.state.n_tasks:
+        while self.state.stack_size:
             self.pool.check()
-            before = self._weight_to_go()
-            self._make_room(self._run(_EVERYTHING))
-            self.advance(before - self._weight_to_go())
+            before = self._weight_on_stack()
+            self._make_room(self.run_stages(_ALL_STAGES))
+            self.advance(before - self._weight_on_stack())
         return self._tree()
 
-    def share_out(self, batch_rows: int) -> Nodes:
-        """Split nodes of over ``batch_rows`` with the whole team, and hand out the rest."""
-        shoots: list[tuple[Ints, Future[Nodes]]] = []
-        while self.state.n_tasks:
-            tasks = self.work.tasks[: self.state.n_tasks]
-            fits = (tasks["start"] >= tasks[-1].stop - batch_rows) & (
-                tasks["next_branch"] == UNSCORED
-            )
+    def grow_in_parallel(self, batch_rows: int) -> Nodes:
+        """Split nodes of over ``batch_rows`` with all threads, and submit the rest in batches."""
+        subtrees: list[tuple[Ints, Future[Nodes]]] = []
+        while self.state.stack_size:
+            stack = self.work.stack[: self.state.stack_size]
+            fits = stack["start"] >= stack[-1].stop - batch_rows
+            fits &= stack["next_branch"] == UNSCORED
             n_small = int(np.logical_and.accumulate(fits[::-1]).sum())
             if not n_small:
-                self._split_together()
+                self._split_in_parallel()
                 continue
-            waiting = [future for _, future in shoots if not future.done()]
+            waiting = [future for _, future in subtrees if not future.done()]
             if len(waiting) > self.pool.size:
                 waiting[-self.pool.size - 1].result()
-            batch = tasks[-n_small:].copy()
-            self.state.n_tasks -= n_small
-            shoots.append(
-                (batch["node"].copy(), self.pool.submit(self._finish_batch, self._copy_out(batch)))
-            )
-        return graft(self._tree(), [(places, future.result()) for places, future in shoots])
+            self.state.stack_size -= n_small
+            roots, work = stack["node"][-n_small:].copy(), self._copy_out(stack[-n_small:].copy())
+            subtrees.append((roots, self.pool.submit(self._grow_batch, work)))
+        return graft(self._tree(), [(roots, future.result()) for roots, future in subtrees])
 
-    def _run(self, stage: int, part: int = 0, n_parts: int = 1) -> int:
-        return run(
-            _work,
-            self.columns,
-            self.settings,
-            self.work,
-            self.moves,
-            self.scratch[part],
-            stage,
-            part,
-            n_parts,
-        )
+    def run_stages(self, stages: int, thread: int = 0, n_threads: int = 1) -> int:
+        arrays = self.features, self.work, self.plan, self.scratch[thread]
+        return run(_grow_nodes, self.settings, *arrays, stages, thread, n_threads)
 
-    def _run_together(self, stage: int) -> None:
+    def _run_in_parallel(self, stage: int) -> None:
+        criterion = self.settings.criterion
         while len(self.scratch) < self.pool.size:
-            self.scratch.append(workspace.scratch_for(self.columns, self.work))
-        self.pool.together(lambda part: self._run(stage, part, self.pool.size))
+            self.scratch.append(workspace.new_scratch(self.features, criterion, self.work))
+        self.pool.together(lambda thread: self.run_stages(stage, thread, self.pool.size))
 
-    def _split_together(self) -> None:
-        self._run_together(_SCORE)
-        while (status := self._run(_SPLIT)) != DONE:
+    def _split_in_parallel(self) -> None:
+        self._run_in_parallel(_SCORE)
+        while (status := self.run_stages(_SPLIT)) != DONE:
             self._make_room(status)
-        if len(self.columns.numeric) and self.state.n_parts:
-            self._run_together(_MOVE)
+        if len(self.features.numeric) and self.state.n_segments:
+            self._run_in_parallel(_PARTITION)
 
     def _copy_out(self, batch: Records) -> Workspace:
+        """A workspace of their own for some stack records, which are renumbered to suit it."""
         start, stop = int(batch[0].start), int(batch[-1].stop)
-        counts = self.work.tree.counts[batch["node"]]
+        stats = self.work.tree.counts[batch["node"]]
         batch["node"] = np.arange(len(batch))
         batch["start"] -= start
         batch["stop"] -= start
-        rows = Rows._make(array[start:stop] for array in self.work.rows)
-        work = workspace.workspace_for(self.columns, counts, batch, rows)
-        work.lists[:, : stop - start] = self.work.lists[:, start:stop]
+        rows = jit.plain(row_range)(self.work.rows, start, stop)
+        work = workspace.new_workspace(self.features, stats, batch, rows)
+        work.entries[:, : stop - start] = self.work.entries[:, start:stop]
         return work
 
-    def _finish_batch(self, work: Workspace) -> Nodes:
-        return _Grower(self.columns, self.settings, work, self.pool, self.advance).finish()
+    def _grow_batch(self, work: Workspace) -> Nodes:
+        return _Grower(self.features, self.settings, work, self.pool, self.advance).grow_serially()
 
 
 @kernel
-def _work(
-    columns: Columns,
+def _grow_nodes(
     settings: GrowSettings,
+    features: FeatureSet,
     work: Workspace,
-    moves: Moves,
-    scratch: Scratch,
+    plan: SplitPlan,
+    scratch: workspace.ThreadScratch,
     stages: int,
-    part: int,
-    n_parts: int,
+    thread: int,
+    n_threads: int,
 ) -> int:
-    """Take the top task through some stages. Given all three, go on to the next task too.
+    """Take the top node through some stages. Given all three, go on to further nodes too.
 
-    One kernel serves both ways so that the stages are compiled only once.
+    Returns ``DONE``, or the status that says which arrays must be enlarged. One kernel serves
+    serial and parallel growing so that the stages are compiled only once.
     """
     state, cells = work.state[0], 0
-    while state.n_tasks > 0 and cells < _CELLS_PER_CALL:
-        top = work.tasks[state.n_tasks - 1]
-        cells += (top.stop - top.start + 16) * (len(columns.values) + 4)
+    rules = SplitRules(settings.min_cases, settings.priced, settings.grouped, settings.n_declared)
+    while state.stack_size > 0 and cells < _CELLS_PER_CALL:
+        top = work.stack[state.stack_size - 1]
+        cells += (top.stop - top.start + 16) * (len(features.values) + 4)
         if stages & _SCORE and top.next_branch == UNSCORED:
-            score_columns(columns, settings, work, scratch, part, n_parts)
+            stats, rows = work.tree.counts[top.node], row_range(work.rows, top.start, top.stop)
+            node = NodeView(
+                features, rules, stats, rows, top.unit_weights,
+                work.entries, top.start, top.stop, work.candidates, work.goes_right,
+            )  # fmt: skip
+            score_features(settings.criterion, node, scratch.for_criterion, thread, n_threads)
         if stages & _SPLIT:
-            status = split_node(columns, settings, work, moves)
+            status = split_node(features, settings, work, plan)
             if status != DONE:
                 return status
-        if stages & _MOVE:
-            move_entries(work, moves, scratch, part, n_parts)
-        if stages != _EVERYTHING:
+        if stages & _PARTITION:
+            partition_entries(work, plan, scratch, thread, n_threads)
+        if stages != _ALL_STAGES:
             break
     return DONE

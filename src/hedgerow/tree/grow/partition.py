@@ -1,9 +1,20 @@
-"""Splitting the node on top of the stack: its test, its children, and their rows.
+"""Splitting the node on top of the stack, and partitioning its rows among its children::
 
-The rows are dealt into parts. Part 0 stays where the node's rows began and goes to the largest
-child, so that a split which peels off a few rows moves few. A row with a gap goes into every
-part. When those copies would more than double the rows, the later children wait in part 0 for
-another round. Rows of children that are leaves at once are dropped.
+    choose the best of the features' candidates
+    put each row in a *bucket*: 0 if its value is missing, else 1 plus its category or side
+    add a child for each bucket that has rows; share out the statistics of bucket 0 among them
+    give each child that may be split again a *segment*: a range of positions for its rows
+    move the rows to their segments, and replace the node on the stack by those children
+    partition each numeric feature's sorted entries in the same way, keeping their order
+
+Segment 0 begins where the node's rows began and goes to the largest child, so that a split which
+peels off a few rows moves few. The rows of children that are leaves at once are dropped.
+
+A row with a missing value is copied into every segment, with that child's share of its weight.
+When those copies would more than double the rows, the later children wait in segment 0, and the
+node stays on the stack for another round.
+
+A categorical split is stored as *members*: pairs of a category and the branch that it takes.
 """
 
 from typing import Any
@@ -13,326 +24,333 @@ import numpy as np
 from hedgerow._runtime.jit import Floats, Ints, Record, helper, inline, kernel
 from hedgerow._runtime.prefetch import AHEAD, prefetch
 from hedgerow.tasks.decisions import EPSILON
-from hedgerow.tree.arrays import LEAF, Nodes, clear, errors, total
+from hedgerow.tree.arrays import LEAF, clear
+from hedgerow.tree.criteria.entries import MISSING_ENTRY, ROW_MASK
+from hedgerow.tree.criteria.interface import FeatureSet, RowArrays, add_row, is_impure, weight_of
 from hedgerow.tree.grow.candidates import verdict
 from hedgerow.tree.grow.settings import GrowSettings
-from hedgerow.tree.grow.sorting import GAP_ENTRY, PLACE_MASK
-from hedgerow.tree.grow.workspace import UNSCORED, Columns, Moves, Rows, Scratch, Workspace
+from hedgerow.tree.grow.workspace import UNSCORED, SplitPlan, ThreadScratch, Workspace
 
 DONE, NEEDS_NODES, NEEDS_ROWS = 0, 1, 2
 
-_STAYS, _LEAVES = 1, 2
+_IN_FIRST, _IN_LATER = 1, 2
+"""The two low bits of a route, which say what segments the row goes to."""
 _DROPPED = -1
 _CACHED_ROUTES = 250_000
+"""More routes than this do not fit in the CPU's cache, and are prefetched."""
 
 
 @kernel
-def may_split(counts: Floats, depth: int, settings: GrowSettings) -> bool:
-    heavy = 2 * settings.min_cases - total(counts) <= EPSILON
-    return heavy and errors(counts) - settings.few_errors >= EPSILON and depth < settings.max_depth
+def may_split(stats: Floats, depth: int, settings: GrowSettings) -> bool:
+    """Whether a node is heavy, impure and shallow enough to be split."""
+    criterion = settings.criterion
+    heavy = 2 * settings.min_cases - weight_of(criterion, stats) <= EPSILON
+    return heavy and is_impure(criterion, stats, settings.few_errors) and depth < settings.max_depth
+
+
+@inline
+def row_range(rows: RowArrays, start: int, stop: int) -> RowArrays:
+    """A view of the rows at some positions."""
+    return RowArrays(rows.indices[start:stop], rows.targets[start:stop], rows.weights[start:stop])
 
 
 @helper
-def split_node(columns: Columns, settings: GrowSettings, work: Workspace, moves: Moves) -> int:
-    """Choose a test and deal out the rows, or say what room is needed first.
+def split_node(
+    features: FeatureSet, settings: GrowSettings, work: Workspace, plan: SplitPlan
+) -> int:
+    """Split the top node and partition its rows, or return what room is needed first.
 
-    ``move_entries`` must follow, for every list.
+    ``partition_entries`` must follow.
     """
     state = work.state[0]
-    task = work.tasks[state.n_tasks - 1]
-    state.n_parts = 0
-    if task.next_branch == UNSCORED and not _set_test(columns, settings, work, task):
-        state.n_tasks -= 1
+    top = work.stack[state.stack_size - 1]
+    state.n_segments, node, is_new = 0, work.tree.nodes[top.node], top.next_branch == UNSCORED
+    if is_new:
+        node.column = verdict(work.candidates, features.n_categories, settings)[0]
+        node.first_member = state.n_members
+    if node.column == LEAF:
+        state.stack_size -= 1
         return DONE
-    n_filled = _fill_slots(columns, work, task, moves)
+    if is_new and features.n_categories[node.column] == 0:
+        pos, values = work.candidates[node.column].cut, features.values[node.column]
+        entries = work.entries[features.index_in_kind[node.column]][top.start :]
+        node.threshold = values[work.rows.indices[top.start + (entries[pos - 1] & ROW_MASK)]]
+        node.above = values[work.rows.indices[top.start + (entries[pos] & ROW_MASK)]]
+    n_filled = _fill_buckets(features, settings, work, top, plan)
     status = NEEDS_NODES
     if (
         state.n_nodes + n_filled <= len(work.tree.nodes)
         and state.n_members + n_filled <= len(work.tree.members)
-        and state.n_tasks + n_filled <= len(work.tasks)
+        and state.stack_size + n_filled <= len(work.stack)
     ):
-        node = work.tree.nodes[task.node]
-        if task.next_branch == UNSCORED:
-            node.first_member = state.n_members
-        if settings.grouped and columns.n_categories[node.column]:
-            n_filled = _merge_slots(columns, work, task, moves, n_filled)
-        if task.next_branch == UNSCORED:
-            _add_children(columns, settings, work, task, moves, n_filled)
-        status = _deal(settings, work, task, moves, n_filled)
-    moves.slot_sizes[0] = 0
-    clear(moves.slot_counts[0])
-    for place in range(n_filled):
-        moves.slot_sizes[moves.filled[place]] = 0
-        clear(moves.slot_counts[moves.filled[place]])
+        is_categorical = features.n_categories[node.column] > 0
+        if is_categorical and settings.grouped:
+            n_filled = _merge_buckets(features, work, top, plan, n_filled)
+        if is_new:
+            _add_children(settings, work, plan, n_filled, is_categorical and not settings.grouped)
+        status = _partition_rows(settings, work, top, plan, n_filled)
+    plan.bucket_sizes[0] = 0
+    clear(plan.bucket_stats[0])
+    for i in range(n_filled):
+        plan.bucket_sizes[plan.filled[i]] = 0
+        clear(plan.bucket_stats[plan.filled[i]])
     return status
 
 
-@inline
-def _set_test(columns: Columns, settings: GrowSettings, work: Workspace, task: Record) -> bool:
-    node = work.tree.nodes[task.node]
-    node.column = verdict(work.candidates, columns.n_categories, settings)[0]
-    if node.column != LEAF and columns.n_categories[node.column] == 0:
-        cut = task.start + work.candidates[node.column].cut
-        entries, values = work.lists[columns.line_of[node.column]], columns.values[node.column]
-        node.threshold = values[work.rows.numbers[task.start + (entries[cut - 1] & PLACE_MASK)]]
-        node.above = values[work.rows.numbers[task.start + (entries[cut] & PLACE_MASK)]]
-    return node.column != LEAF
-
-
 @helper
-def _fill_slots(columns: Columns, work: Workspace, task: Record, moves: Moves) -> int:
-    node = work.tree.nodes[task.node]
-    n_categories, line = columns.n_categories[node.column], columns.line_of[node.column]
-    rows = _rows_of(work.rows, task.start, task.stop)
-    # Both ways read what scoring has just brought into the cache, not the table's values.
+def _fill_buckets(
+    features: FeatureSet, settings: GrowSettings, work: Workspace, top: Record, plan: SplitPlan
+) -> int:
+    """Find each row's bucket and each bucket's statistics. Returns the length of ``filled``."""
+    feature, rows = work.tree.nodes[top.node].column, row_range(work.rows, top.start, top.stop)
+    n_categories, in_kind = features.n_categories[feature], features.index_in_kind[feature]
+    # Both ways read what scoring has just brought into the cache, not the feature's values.
     if n_categories:
-        for place in range(len(rows.numbers)):
-            moves.slots[place] = (
-                columns.bins[rows.numbers[place], np.uint64(line)] - columns.first_bin[line]
-            )
+        for row in range(len(rows.indices)):
+            row_bin = features.bins[rows.indices[row], np.uint64(in_kind)]
+            plan.buckets[row] = row_bin - features.first_bin[in_kind]
     else:
-        entries, cut = work.lists[line][task.start : task.stop], work.candidates[node.column].cut
-        for place in range(len(entries)):
-            moves.slots[entries[place] & PLACE_MASK] = (1 + int(place >= cut)) * int(
-                entries[place] < GAP_ENTRY
-            )
-    for place in range(len(rows.numbers)):
-        moves.slot_sizes[moves.slots[place]] += 1
-        moves.slot_counts[moves.slots[place], rows.labels[place]] += rows.weights[place]
+        entries, pos = work.entries[in_kind][top.start : top.stop], work.candidates[feature].cut
+        for i in range(len(entries)):
+            is_known = int(entries[i] < MISSING_ENTRY)
+            plan.buckets[entries[i] & ROW_MASK] = (1 + int(i >= pos)) * is_known
+    for row in range(len(rows.indices)):
+        bucket = plan.buckets[row]
+        plan.bucket_sizes[bucket] += 1
+        add_row(settings.criterion, plan.bucket_stats[bucket], rows.targets[row], rows.weights[row])
     n_filled = 0
-    for slot in range(1, 1 + max(n_categories, 2)):
-        if moves.slot_sizes[slot]:
-            moves.filled[n_filled] = slot
+    for nonmissing in range(1, 1 + max(n_categories, 2)):
+        if plan.bucket_sizes[nonmissing]:
+            plan.filled[n_filled] = nonmissing
             n_filled += 1
     return n_filled
 
 
 @helper
-def _merge_slots(
-    columns: Columns, work: Workspace, task: Record, moves: Moves, n_filled: int
+def _merge_buckets(
+    features: FeatureSet, work: Workspace, top: Record, plan: SplitPlan, n_filled: int
 ) -> int:
-    """Turn a slot for each category into one for each side, and record the sides as members."""
-    state, counts, sizes = work.state[0], moves.slot_counts, moves.slot_sizes
-    sides = work.sides[columns.first_bin[columns.line_of[work.tree.nodes[task.node].column]] :]
-    for place in range(n_filled):
-        slot = moves.filled[place]
-        # Slots come in order and the first goes left, so a slot only ever moves down or stays.
-        side = 1 + int(sides[slot] and place > 0)
-        moves.slot_parts[slot] = side
-        if task.next_branch == UNSCORED:
+    """Merge the categories' buckets into one for each side, record the members, and return 2."""
+    state, stats, sizes = work.state[0], plan.bucket_stats, plan.bucket_sizes
+    first_bin = features.first_bin[features.index_in_kind[work.tree.nodes[top.node].column]]
+    merged_into = plan.bucket_segments  # which is not in use yet
+    for i in range(n_filled):
+        bucket = plan.filled[i]
+        # Buckets come in order and the first goes left, so a bucket only moves down or stays.
+        side = merged_into[bucket] = 1 + int(work.goes_right[first_bin + bucket] and i > 0)
+        if top.next_branch == UNSCORED:
             member = work.tree.members[state.n_members]
-            member.category, member.branch = slot - 1, side - 1
+            member.category, member.branch = bucket - 1, side - 1
             state.n_members += 1
-        if side != slot:
-            sizes[side], sizes[slot] = sizes[side] + sizes[slot], 0
-            for label in range(counts.shape[1]):
-                counts[side, label] += counts[slot, label]
-                counts[slot, label] = 0.0
-    moves.slot_parts[0], moves.filled[0], moves.filled[1] = 0, 1, 2
-    for place in range(task.stop - task.start):
-        moves.slots[place] = moves.slot_parts[moves.slots[place]]
+        if side != bucket:
+            sizes[side], sizes[bucket] = sizes[side] + sizes[bucket], 0
+            for k in range(stats.shape[1]):
+                stats[side, k], stats[bucket, k] = stats[side, k] + stats[bucket, k], 0.0
+    merged_into[0], plan.filled[0], plan.filled[1] = 0, 1, 2
+    for row in range(top.stop - top.start):
+        plan.buckets[row] = merged_into[plan.buckets[row]]
     return 2
-
-
-@inline
-def _rows_of(rows: Rows, start: int, stop: int) -> Rows:
-    return Rows(rows.numbers[start:stop], rows.labels[start:stop], rows.weights[start:stop])
 
 
 @helper
 def _add_children(
-    columns: Columns,
-    settings: GrowSettings,
-    work: Workspace,
-    task: Record,
-    moves: Moves,
-    n_filled: int,
+    settings: GrowSettings, work: Workspace, plan: SplitPlan, n_filled: int, is_multiway: bool
 ) -> None:
-    state, tree, counts = work.state[0], work.tree, moves.slot_counts
-    node = tree.nodes[task.node]
-    node.first_child = state.n_nodes
-    known = 0.0
-    for place in range(n_filled):
-        known += total(counts[moves.filled[place]])
-    task.next_branch, task.keeper, largest = 0, -1, 0
-    for place in range(n_filled):
-        slot, child = moves.filled[place], state.n_nodes
-        weight = total(counts[slot])
-        if columns.n_categories[node.column] and not settings.grouped:
+    """Add a leaf for each filled bucket, with its statistics and its share of the missing rows'."""
+    state, tree, stats = work.state[0], work.tree, plan.bucket_stats
+    top = work.stack[state.stack_size - 1]
+    node, known_weight = tree.nodes[top.node], 0.0
+    for i in range(n_filled):
+        known_weight += weight_of(settings.criterion, stats[plan.filled[i]])
+    node.first_child, top.next_branch, top.largest_branch, largest = state.n_nodes, 0, -1, 0
+    for i in range(n_filled):
+        bucket, child = plan.filled[i], state.n_nodes
+        weight, size = weight_of(settings.criterion, stats[bucket]), plan.bucket_sizes[bucket]
+        if is_multiway:
             if weight < EPSILON:
                 continue
             member = tree.members[state.n_members]
-            member.category, member.branch = slot - 1, child - node.first_child
+            member.category, member.branch = bucket - 1, child - node.first_child
             state.n_members += 1
-        share = weight / known if weight / known > EPSILON else 0.0
-        for label in range(counts.shape[1]):
-            tree.counts[child, label] = counts[slot, label] + share * counts[0, label]
+        share = _share(weight, known_weight)
+        for k in range(stats.shape[1]):
+            tree.counts[child, k] = stats[bucket, k] + share * stats[0, k]
         tree.nodes[child].column = LEAF
         state.n_nodes += 1
-        if moves.slot_sizes[slot] > largest and may_split(
-            tree.counts[child], task.depth + 1, settings
-        ):
-            task.keeper, largest = child - node.first_child, moves.slot_sizes[slot]
+        if size > largest and may_split(tree.counts[child], top.depth + 1, settings):
+            top.largest_branch, largest = child - node.first_child, size
     node.n_children = state.n_nodes - node.first_child
     node.n_members = state.n_members - node.first_member
 
 
 @inline
-def _slot_of(tree: Nodes, node: Record, branch: int, settings: GrowSettings) -> int:
-    by_category = node.n_members > 0 and not settings.grouped
-    return 1 + (tree.members[node.first_member + branch].category if by_category else branch)
+def _share(weight: float, total_weight: float) -> float:
+    """The fraction of a missing row that a child gets: its fraction of the weight, unless tiny."""
+    return weight / total_weight if weight / total_weight > EPSILON else 0.0
 
 
 @helper
-def _deal(
-    settings: GrowSettings, work: Workspace, task: Record, moves: Moves, n_filled: int
+def _partition_rows(
+    settings: GrowSettings, work: Workspace, top: Record, plan: SplitPlan, n_filled: int
 ) -> int:
-    state, tree = work.state[0], work.tree
-    node, size, n_gaps = tree.nodes[task.node], task.stop - task.start, moves.slot_sizes[0]
-    if task.keeper < 0:
-        state.n_tasks -= 1
+    """Lay out the segments, move the rows and push the children. Returns a status."""
+    state, tree, starts, criterion = (
+        work.state[0],
+        work.tree,
+        plan.segment_starts,
+        settings.criterion,
+    )
+    node, size, n_missing = tree.nodes[top.node], top.stop - top.start, plan.bucket_sizes[0]
+    if top.largest_branch < 0:  # every child is a leaf
+        state.stack_size -= 1
         return DONE
-    for place in range(n_filled):
-        moves.slot_parts[moves.filled[place]] = _DROPPED
+    for i in range(n_filled):
+        plan.bucket_segments[plan.filled[i]] = _DROPPED
 
-    # Until they are summed, `part_starts[part + 1]` holds the size of a part.
-    n_parts: Any = np.int64(1)
-    waiting = node.n_children
-    moves.part_starts[0], moves.part_starts[1] = 0, n_gaps
+    # Until they are summed, `starts[segment + 1]` holds the size of a segment.
+    n_segments: Any = np.int64(1)
+    first_waiting, weight = node.n_children, weight_of(criterion, tree.counts[top.node])
+    starts[0], starts[1], depth = 0, n_missing, top.depth + 1
     for branch in range(node.n_children):
-        child, slot = node.first_child + branch, _slot_of(tree, node, branch, settings)
-        is_open = branch >= task.next_branch and may_split(
-            tree.counts[child], task.depth + 1, settings
-        )
-        if is_open and branch != task.keeper and n_parts * n_gaps <= size:
-            moves.slot_parts[slot] = n_parts
-            moves.part_starts[n_parts + 1] = n_gaps + moves.slot_sizes[slot]
-            moves.part_shares[n_parts] = _share(tree, task.node, child)
-            work.tasks[state.n_tasks - 1 + n_parts].node = child
-            n_parts += 1
-        elif is_open or branch == task.keeper:
-            moves.slot_parts[slot] = 0
-            moves.part_starts[1] += moves.slot_sizes[slot]
-            waiting = waiting if branch == task.keeper else min(waiting, branch)
-    for place in range(n_filled):
-        if moves.slot_parts[moves.filled[place]] == _DROPPED:
-            moves.slot_parts[moves.filled[place]] = n_parts
-    for part in range(n_parts):
-        moves.part_starts[part + 1] += moves.part_starts[part]
-    state.rows_wanted = task.start + moves.part_starts[n_parts]
-    if state.rows_wanted > len(work.rows.numbers):
+        child, bucket = node.first_child + branch, 1 + branch
+        if node.n_members > 0 and not settings.grouped:
+            bucket = 1 + tree.members[node.first_member + branch].category
+        is_open = branch >= top.next_branch and may_split(tree.counts[child], depth, settings)
+        if is_open and branch != top.largest_branch and n_segments * n_missing <= size:
+            plan.bucket_segments[bucket] = n_segments
+            starts[n_segments + 1] = n_missing + plan.bucket_sizes[bucket]
+            child_weight = weight_of(criterion, tree.counts[child])
+            plan.missing_shares[n_segments] = _share(child_weight, weight)
+            work.stack[state.stack_size - 1 + n_segments].node = child
+            n_segments += 1
+        elif is_open or branch == top.largest_branch:
+            plan.bucket_segments[bucket] = 0
+            starts[1] += plan.bucket_sizes[bucket]
+            if branch != top.largest_branch:
+                first_waiting = min(first_waiting, branch)
+    for i in range(n_filled):
+        if plan.bucket_segments[plan.filled[i]] == _DROPPED:
+            plan.bucket_segments[plan.filled[i]] = n_segments
+    for segment in range(n_segments):
+        starts[segment + 1] += starts[segment]
+    state.rows_needed = top.start + starts[n_segments]
+    if state.rows_needed > len(work.rows.indices):
         return NEEDS_ROWS
 
-    keeper, last_round = node.first_child + task.keeper, waiting == node.n_children
-    moves.part_shares[0] = _share(tree, task.node, keeper) if last_round else 1.0
-    state.start, state.stop, state.n_parts = task.start, task.stop, n_parts
-    _move_rows(work.rows, task.start, task.stop, moves, n_parts)
-    depth, whole = task.depth + 1, task.whole and n_gaps == 0
-    for part in range(n_parts):
-        new = work.tasks[state.n_tasks - 1 + part]
-        new.start = state.start + moves.part_starts[part]
-        new.stop = state.start + moves.part_starts[part + 1]
-        if part > 0 or last_round:
-            new.depth, new.whole, new.next_branch = depth, whole, UNSCORED
-    if last_round:
-        task.node = keeper
+    is_last_round = first_waiting == node.n_children
+    if is_last_round:  # the largest child takes the node's record
+        top.node = node.first_child + top.largest_branch
+        plan.missing_shares[0] = _share(weight_of(criterion, tree.counts[top.node]), weight)
     else:
-        task.next_branch = waiting
-    state.n_tasks += n_parts - 1
+        top.next_branch, plan.missing_shares[0] = first_waiting, 1.0
+    state.start, state.stop, state.n_segments = top.start, top.stop, n_segments
+    _move_rows(work.rows, top.start, top.stop, plan, n_segments)
+    unit_weights = top.unit_weights and n_missing == 0
+    for segment in range(n_segments):
+        pushed = work.stack[state.stack_size - 1 + segment]
+        pushed.start, pushed.stop = state.start + starts[segment], state.start + starts[segment + 1]
+        if segment > 0 or is_last_round:
+            pushed.depth, pushed.unit_weights, pushed.next_branch = depth, unit_weights, UNSCORED
+    state.stack_size += n_segments - 1
     return DONE
 
 
-@inline
-def _share(tree: Nodes, parent: int, child: int) -> float:
-    """A child's share of the gaps is its share of the known rows, and so of all rows."""
-    share = total(tree.counts[child]) / total(tree.counts[parent])
-    return share if share > EPSILON else 0.0
-
-
 @helper
-def _move_rows(rows: Rows, start: int, stop: int, moves: Moves, n_parts: int) -> None:
-    """Gaps go first in every part, so that each has the same place in all of them.
+def _move_rows(rows: RowArrays, start: int, stop: int, plan: SplitPlan, n_segments: int) -> None:
+    """Move the rows to their segments, and record each row's route and segment.
 
-    Dropped rows go to one more part, beyond the rest. ``slots`` ends up holding each row's part.
+    Rows with a missing value go first in every segment, so that each has the same position in all
+    of them. Dropped rows go to one more segment, beyond the rest.
     """
-    old, spare = _rows_of(rows, start, stop), moves.spare
-    starts, next_routes, n_gaps = moves.part_starts, moves.cursors, moves.slot_sizes[0]
-    for part in range(n_parts):
-        next_routes[part] = n_gaps << 2 | (_LEAVES if part else _STAYS)
-    next_routes[n_parts] = 0
-    gaps = moves.slot_parts[0] = n_parts + 1  # at first a part of their own, at the front of part 0
-    starts[gaps], next_routes[gaps] = 0, _STAYS | (_LEAVES if n_parts > 1 else 0)
-    for place in range(len(old.numbers)):
-        own: Any = np.uint64(moves.slot_parts[moves.slots[place]])
+    old, spare = row_range(rows, start, stop), plan.spare_rows
+    starts, next_routes, n_missing = plan.segment_starts, plan.cursors, plan.bucket_sizes[0]
+    for segment in range(n_segments):
+        next_routes[segment] = n_missing << 2 | (_IN_LATER if segment else _IN_FIRST)
+    next_routes[n_segments] = 0
+    # At first the missing rows are a segment of their own, at the front of segment 0.
+    missing = plan.bucket_segments[0] = n_segments + 1
+    starts[missing], next_routes[missing] = 0, _IN_FIRST | (_IN_LATER if n_segments > 1 else 0)
+    for row in range(len(old.indices)):
+        own: Any = np.uint64(plan.bucket_segments[plan.buckets[row]])
         route = next_routes[own]
-        moves.slots[place], moves.routes[place], next_routes[own] = own, route, route + 4
-        _copy_row(old, place, spare, starts[own] + (route >> 2), 1.0)
-    for part in range(n_parts - 1, -1, -1):
-        for gap in range(n_gaps):
-            _copy_row(spare, gap, spare, starts[part] + gap, moves.part_shares[part])
-    new = _rows_of(rows, start, start + starts[n_parts])
-    for place in range(len(new.numbers)):
-        _copy_row(spare, place, new, place, 1.0)
+        plan.buckets[row], plan.routes[row], next_routes[own] = own, route, route + 4
+        _copy_row(old, row, spare, starts[own] + (route >> 2), 1.0)
+    for segment in range(n_segments - 1, -1, -1):
+        for row in range(n_missing):
+            _copy_row(spare, row, spare, starts[segment] + row, plan.missing_shares[segment])
+    new = row_range(rows, start, start + starts[n_segments])
+    for row in range(len(new.indices)):
+        _copy_row(spare, row, new, row, 1.0)
 
 
 @inline
-def _copy_row(source: Rows, place: int, target: Rows, to: int, share: float) -> None:
+def _copy_row(source: RowArrays, row: int, out: RowArrays, to: int, share: float) -> None:
+    """Copy one row to position ``to``, with its weight multiplied by ``share``."""
     to = np.uint64(to)  # type: ignore[assignment]
-    target.numbers[to], target.labels[to] = source.numbers[place], source.labels[place]
-    target.weights[to] = source.weights[place] * share
+    out.indices[to], out.targets[to] = source.indices[row], source.targets[row]
+    out.weights[to] = source.weights[row] * share
 
 
 @helper
-def move_entries(work: Workspace, moves: Moves, scratch: Scratch, part: int, n_parts: int) -> None:
-    """Make one share of the sorted lists follow the last split. Each part stays sorted."""
+def partition_entries(
+    work: Workspace, plan: SplitPlan, scratch: ThreadScratch, thread: int, n_threads: int
+) -> None:
+    """Partition the sorted entries of one thread's features as the rows were last partitioned."""
     state = work.state[0]
-    if state.n_parts == 0:
+    if state.n_segments == 0:
         return
-    size, new_size = state.stop - state.start, moves.part_starts[state.n_parts]
-    for line in range(part, len(work.lists), n_parts):
-        entries = work.lists[line][state.start :]
-        if state.n_parts <= 2:
-            _move_two_ways(entries[:size], moves, scratch.entries)
-            _copy(scratch.entries, entries[moves.part_starts[1] : new_size])
+    size, new_size = state.stop - state.start, plan.segment_starts[state.n_segments]
+    for i in range(thread, len(work.entries), n_threads):
+        entries = work.entries[i][state.start :]
+        if state.n_segments <= 2:
+            _partition_two_ways(entries[:size], plan, scratch.entries)
+            _copy(scratch.entries, entries[plan.segment_starts[1] : new_size])
         else:
-            _move_many_ways(entries[:size], moves, state.n_parts, scratch)
+            _partition_many_ways(entries[:size], plan, state.n_segments, scratch)
             _copy(scratch.entries, entries[:new_size])
 
 
 @inline
-def _move_two_ways(entries: Ints, moves: Moves, leaving: Ints) -> None:
-    """Each entry is written to both sides and counted where it belongs: no branch to mispredict."""
-    n_staying = n_leaving = 0
-    for place in range(len(entries)):
+def _partition_two_ways(entries: Ints, plan: SplitPlan, second: Ints) -> None:
+    """Pack segment 0's entries at the front of ``entries``, and write segment 1's to ``second``.
+
+    Each entry is written to both and counted where it belongs: there is no branch to mispredict.
+    """
+    n_first = n_second = 0
+    for i in range(len(entries)):
         if len(entries) > _CACHED_ROUTES:
-            prefetch(moves.routes, entries[min(place + 4 * AHEAD, len(entries) - 1)] & PLACE_MASK)
-        route: Any = np.int64(moves.routes[entries[place] & PLACE_MASK])
-        moved = entries[place] & ~PLACE_MASK | route >> 2
-        entries[np.uint64(n_staying)] = leaving[np.uint64(n_leaving)] = moved
-        n_staying += route & 1
-        n_leaving += route >> 1 & 1
+            prefetch(plan.routes, entries[min(i + 4 * AHEAD, len(entries) - 1)] & ROW_MASK)
+        route: Any = np.int64(plan.routes[entries[i] & ROW_MASK])
+        moved = entries[i] & ~ROW_MASK | route >> 2
+        entries[np.uint64(n_first)] = second[np.uint64(n_second)] = moved
+        n_first += route & 1
+        n_second += route >> 1 & 1
 
 
 @inline
-def _move_many_ways(entries: Ints, moves: Moves, n_parts: int, scratch: Scratch) -> None:
-    cursors = scratch.cursors
-    for part in range(n_parts + 1):
-        cursors[part] = moves.part_starts[part]
-    for place in range(len(entries)):
-        row = entries[place] & PLACE_MASK
-        route = np.int64(moves.routes[row])
-        moved = entries[place] & ~PLACE_MASK | route >> 2
-        if route & 3 == _STAYS | _LEAVES:
-            for part in range(n_parts):
-                scratch.entries[np.uint64(cursors[part])] = moved
-                cursors[part] += 1
+def _partition_many_ways(
+    entries: Ints, plan: SplitPlan, n_segments: int, out: ThreadScratch
+) -> None:
+    """Write the entries of all segments to ``out.entries``."""
+    cursors = out.cursors
+    for segment in range(n_segments + 1):
+        cursors[segment] = plan.segment_starts[segment]
+    for i in range(len(entries)):
+        row = entries[i] & ROW_MASK
+        route = np.int64(plan.routes[row])
+        moved = entries[i] & ~ROW_MASK | route >> 2
+        if route & 3 == _IN_FIRST | _IN_LATER:  # the value is missing
+            for segment in range(n_segments):
+                out.entries[np.uint64(cursors[segment])] = moved
+                cursors[segment] += 1
         else:
-            own = moves.slots[row]
+            own = plan.buckets[row]
             to = cursors[own]
-            scratch.entries[np.uint64(to)], cursors[own] = moved, to + 1
+            out.entries[np.uint64(to)], cursors[own] = moved, to + 1
 
 
 @inline
-def _copy(source: Ints, target: Ints) -> None:
-    for place in range(len(target)):
-        target[place] = source[place]
+def _copy(source: Ints, out: Ints) -> None:
+    """Fill ``out`` from the start of ``source``. Assigning a slice could allocate."""
+    for i in range(len(out)):
+        out[i] = source[i]

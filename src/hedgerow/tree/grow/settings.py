@@ -2,26 +2,31 @@
 
 from typing import NamedTuple
 
+from hedgerow.tree.criteria.entropy.criterion import Entropy
+from hedgerow.tree.criteria.interface import Criterion
+
 BY_GAIN = 0
 BY_RATIO = 1
 BY_C45 = 2
-"""The best gain ratio among tests of at least average gain."""
+"""The best gain ratio among splits of at least average gain."""
 
 NO_LIMIT = 2**62
 
 
 class GrowSettings(NamedTuple):
     choice: int
+    """How the best feature is chosen: ``BY_GAIN``, ``BY_RATIO`` or ``BY_C45``."""
     min_cases: float
-    """The weight that at least two branches of a test must each receive."""
+    """The weight that at least two branches of a split must each receive."""
     max_depth: int = NO_LIMIT
     priced: bool = False
-    """As in C4.5: a test pays for the bits that describe it, and must gain more than that."""
+    """Subtract C4.5's MDL penalty, the bits that describe a split, and require a positive gain."""
     grouped: bool = False
     """Split categories into two sets, rather than a branch for each."""
     n_declared: int = 1
-    """The number of classes, counting declared ones that never occur."""
+    """For the criterion: the number of classes, counting declared ones that never occur."""
     many_values: float = float("inf")
-    """A column with this many categories does not count towards C4.5's average gain."""
+    """A feature with this many categories does not count towards C4.5's average gain."""
     few_errors: float = 0.0
-    """A node with no more training errors than this stays a leaf."""
+    """A node whose training error, as the criterion measures it, is at most this stays a leaf."""
+    criterion: Criterion = Entropy()

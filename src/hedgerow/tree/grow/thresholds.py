@@ -1,4 +1,9 @@
-"""Where in the gap between two neighbouring values a threshold goes."""
+"""Choosing each split's threshold between two neighbouring training values.
+
+The grower leaves ``below``, the highest value that goes left, and ``above``, the lowest that goes
+right. Any threshold from ``below`` up to but excluding ``above`` splits the node's rows alike.
+Each function here takes arrays with one element per split.
+"""
 
 import numpy as np
 
@@ -8,10 +13,12 @@ from hedgerow.tree.arrays import LEAF
 
 
 def tests_on_numbers(nodes: Records) -> Ints:
+    """The indices of the nodes that split on a numeric feature."""
     return np.flatnonzero((nodes["column"] != LEAF) & (nodes["n_members"] == 0))
 
 
 def midpoints(below: Floats, above: Floats) -> Floats:
+    """The midpoints, without overflow, or ``below`` where no float lies between the two."""
     with np.errstate(over="ignore"):
         middle = (below + above) / 2
     middle = np.where(np.isinf(middle), below / 2 + above / 2, middle)
@@ -19,7 +26,7 @@ def midpoints(below: Floats, above: Floats) -> Floats:
 
 
 def tidy_midpoints(below: Floats, above: Floats) -> Floats:
-    """As in the textbooks. 2.4499999999999997 becomes 2.45 where that parts the same values."""
+    """As in the textbooks. 2.4499999999999997 becomes 2.45 where that splits the rows alike."""
     middle = midpoints(below, above)
     tidy = np.array([float(f"{value:.15g}") for value in middle.tolist()])
     return np.where((below <= tidy) & (tidy < above), tidy, middle)
@@ -27,48 +34,50 @@ def tidy_midpoints(below: Floats, above: Floats) -> Floats:
 
 def seen_values(
     middle: Floats,
-    columns: Ints,
+    features: Ints,
     n_categories: Ints,
     values: Floats,
     order: Indices,
     pool: ThreadPool,
 ) -> Floats:
-    """As in C4.5: the highest value in the whole training set that is not above the midpoint."""
-    lines, places = (np.cumsum(n_categories == 0) - 1)[columns], np.zeros(len(middle), np.int64)
-    columns = columns.astype(np.int64)
+    """As in C4.5: the highest value in the whole training set that is not above each midpoint."""
+    in_kind, features = (np.cumsum(n_categories == 0) - 1)[features], features.astype(np.int64)
+    found = np.zeros(len(middle), np.int64)
     pool.map(
-        lambda some: run(
-            _find_places, middle[some], columns[some], lines[some], values, order, places[some]
-        ),
+        lambda s: run(_search_sorted, middle[s], features[s], in_kind[s], values, order, found[s]),
         slices(len(middle), 1000),
     )
-    return values[columns, order[lines, places]]
+    return values[features, order[in_kind, found]]
 
 
 @kernel
-def _find_places(
-    thresholds: Floats, columns: Ints, lines: Ints, values: Floats, order: Indices, places: Ints
+def _search_sorted(
+    thresholds: Floats, features: Ints, in_kind: Ints, values: Floats, order: Indices, found: Ints
 ) -> None:
-    """Binary searches, all a step at a time so that their reads overlap."""
+    """For each split, find the last position in ``order`` whose value is within its threshold.
+
+    ``in_kind`` is each feature's index among the numeric ones. The binary searches all advance a
+    step at a time, so that their memory reads overlap.
+    """
     last, step = order.shape[1] - 1, 1
     while step <= last:
         step *= 2
     while step > 1:
         step //= 2
-        for test in range(len(places)):  # the value at a place is never above its threshold
-            place = min(places[test] + step, last)
-            within = values[columns[test], order[lines[test], place]] <= thresholds[test]
-            places[test] += (place - places[test]) * int(within)
+        for split in range(len(found)):
+            position = min(found[split] + step, last)
+            within = values[features[split], order[in_kind[split], position]] <= thresholds[split]
+            found[split] += (position - found[split]) * int(within)
 
 
 def round_values(below: Floats, above: Floats, dates: Flags) -> Floats:
-    """The value with the fewest digits in each gap, and of those the nearest to its middle."""
+    """The value with the fewest digits in each interval, and of those the nearest to its middle."""
     middle = midpoints(below, above)
-    chosen, left = middle.copy(), np.ones(len(middle), np.bool_)
+    chosen, pending = middle.copy(), np.ones(len(middle), np.bool_)
 
     def settle(among: Flags, candidates: Floats) -> None:
-        fits = left & among & (below <= candidates) & (candidates < above)
-        chosen[fits], left[fits] = candidates[fits] + 0.0, False
+        fits = pending & among & (below <= candidates) & (candidates < above)
+        chosen[fits], pending[fits] = candidates[fits] + 0.0, False
 
     with np.errstate(all="ignore"):
         for seconds in (86_400, 3_600, 60):
@@ -80,19 +89,13 @@ def round_values(below: Floats, above: Floats, dates: Flags) -> Floats:
             exponent = top - digits
             power = 10.0 ** np.abs(exponent)
             for rounding in (np.rint, np.floor):
-                settle(
-                    left,
-                    np.where(
-                        exponent < 0,
-                        rounding(middle * power) / power,
-                        rounding(middle / power) * power,
-                    ),
-                )
-            if not left.any():
+                fine, coarse = rounding(middle * power) / power, rounding(middle / power) * power
+                settle(pending, np.where(exponent < 0, fine, coarse))
+            if not pending.any():
                 break
-    for test in np.flatnonzero(np.abs(top) > 7):  # there the powers may not have been exact
-        tidy = float(f"{chosen[test]:.15g}")
-        chosen[test] = tidy if below[test] <= tidy < above[test] else chosen[test]
+    for split in np.flatnonzero(np.abs(top) > 7):  # there the powers may not have been exact
+        tidy = float(f"{chosen[split]:.15g}")
+        chosen[split] = tidy if below[split] <= tidy < above[split] else chosen[split]
     return chosen
 
 
@@ -100,8 +103,8 @@ def covering_decimals(thresholds: Floats, above: Floats) -> Floats:
     """A float32 0.7 is 0.69999999. Its threshold becomes 0.7, so that a plain 0.7 goes with it."""
     with np.errstate(over="ignore"):
         singles = thresholds.astype(np.float32)
-    places = np.flatnonzero((singles == thresholds) & (thresholds % 1 != 0))
-    decimals, covering = singles[places].astype(str).astype(float), thresholds.copy()
-    fits = (thresholds[places] < decimals) & (decimals < above[places])
-    covering[places[fits]] = decimals[fits]
+    inexact = np.flatnonzero((singles == thresholds) & (thresholds % 1 != 0))
+    decimals, covering = singles[inexact].astype(str).astype(float), thresholds.copy()
+    fits = (thresholds[inexact] < decimals) & (decimals < above[inexact])
+    covering[inexact[fits]] = decimals[fits]
     return covering

@@ -1,50 +1,50 @@
-"""The arrays that the grower works in. Python makes and enlarges them; kernels fill them."""
+"""The arrays that the grower works in. Python makes and enlarges them; kernels fill them.
 
-from typing import NamedTuple
+The nodes that are still to be split form a stack. Each owns one range of positions, the same in
+the row arrays and in every numeric feature's sorted entries, above that of the node below it::
+
+    stack        | node 4          | node 9    | node 10 |  <- top
+    rows         | . . . . . . . . | . . . . . | . . . . |  free ...
+    entries[0]   | . . . . . . . . | . . . . . | . . . . |  free ...
+    entries[1]   | . . . . . . . . | . . . . . | . . . . |  free ...
+
+A row whose split feature is missing goes to every child with a fraction of its weight, as in
+C4.5. So the children may need more positions than their parent, and take them from the free end.
+"""
+
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from hedgerow._runtime.jit import (
-    Flags,
-    Floats,
-    Indices,
-    Ints,
-    Records,
-    enlarged,
-    kernel,
-    record,
-    run,
-)
+from hedgerow._runtime import jit
+from hedgerow._runtime.jit import Flags, Floats, Indices, Ints, Records, enlarged, kernel, run
 from hedgerow._runtime.threads import ThreadPool, slices
 from hedgerow.tree.arrays import LEAF, Nodes, blank, with_room
-from hedgerow.tree.criteria.entropy import fill_table
-from hedgerow.tree.criteria.histogram import Histogram, tally_for
-from hedgerow.tree.criteria.numeric import Blocks, blocks_for
-from hedgerow.tree.criteria.subsets import Items, items_for
+from hedgerow.tree.criteria.interface import Criterion, FeatureSet, RowArrays, Targets
 from hedgerow.tree.grow.candidates import CANDIDATE
-from hedgerow.tree.grow.sorting import N_TAGS, sort_column
+from hedgerow.tree.grow.sorting import sort_feature
 
 UNSCORED = -1
 
-TASK = record(
+_STACK_RECORD = jit.record(
     node=np.int64,
-    start=np.int64,  # the node's rows are start to stop in `rows` and in every list
+    start=np.int64,  # the node's range of positions
     stop=np.int64,
     depth=np.int64,
-    whole=np.bool_,  # whether every row weighs 1
+    unit_weights=np.bool_,  # whether every row weighs 1
     next_branch=np.int64,  # UNSCORED, or the first branch that has not been given its rows
-    keeper=np.int64,  # the branch whose rows stay where they are
+    largest_branch=np.int64,  # of those to be split further; its rows stay at `start`
 )
-STATE = record(
-    n_tasks=np.int64,
+_STATE = jit.record(
+    stack_size=np.int64,
     n_nodes=np.int64,
     n_members=np.int64,
-    rows_wanted=np.int64,
-    # The last split, which the lists have yet to follow:
+    rows_needed=np.int64,
+    # The last split, by which the sorted entries have yet to be partitioned:
     start=np.int64,
     stop=np.int64,
-    n_parts=np.int64,
+    n_segments=np.int64,
 )
 
 
@@ -52,16 +52,17 @@ class Samples(NamedTuple):
     """The training set."""
 
     values: Floats
-    """A line of codes for each column."""
+    """The encoded features, of shape (n_features, n_rows)."""
     n_categories: Ints
-    """0 for a numeric column."""
+    """0 for a numeric feature."""
     has_missing: Flags
-    labels: Indices
+    labels: Targets
     weights: Floats
     n_classes: int
+    """For the criterion. It is 0 where the target is a number."""
 
     def weighted(self, weights: Floats) -> "Samples":
-        """With other weights, and without the rows that then weigh nothing."""
+        """A copy with other weights, and without the rows that then weigh nothing."""
         kept = weights > 0
         if kept.all():
             return self._replace(weights=weights)
@@ -71,187 +72,161 @@ class Samples(NamedTuple):
         )
 
 
-class Columns(NamedTuple):
-    """The training table, arranged for growing. It never changes, and all threads share it."""
+class Binned(NamedTuple):
+    """The categorical part of a ``FeatureSet``, which pruning reuses as it is quick to read."""
 
-    values: Floats
-    n_categories: Ints
-    numeric: Ints
-    """The numeric columns, in the order of a workspace's lists."""
-    categorical: Ints
-    line_of: Ints
-    """A column's place in ``numeric`` or in ``categorical``."""
     bins: NDArray[np.unsignedinteger]
-    """For each row, its histogram bin in each categorical column."""
+    index_in_kind: Ints
     first_bin: Ints
-    """Each categorical column's bins start here, with the one for gaps."""
-    table: Floats
-    """For ``xlogx``."""
-
-
-class Rows(NamedTuple):
-    numbers: Indices
-    labels: Indices
-    weights: Floats
 
 
 class Workspace(NamedTuple):
-    """A tree being grown, and a stack of the nodes that are still to be split.
-
-    Each task's rows lie above those of the task below it. A row with a gap is in several.
-    """
+    """A tree being grown, and the stack of its nodes that are still to be split."""
 
     tree: Nodes
+    """Its ``counts`` are the criterion's statistics."""
     state: Records
-    tasks: Records
-    rows: Rows
-    lists: Ints
-    """For each numeric column, each task's rows as sorted entries."""
+    stack: Records
+    rows: RowArrays
+    entries: Ints
+    """Of shape (n_numeric, capacity)."""
     candidates: Records
-    sides: Flags
-    """For each bin: whether its column's two-way candidate sends it right."""
+    goes_right: Flags
+    """For each bin: whether its feature's candidate, if that has two sets, sends it right."""
 
 
-class Moves(NamedTuple):
-    """Where a split sends each row. A slot is 0 for a gap, else a category or side plus 1."""
+class SplitPlan(NamedTuple):
+    """Where the current split sends each row. ``partition`` describes buckets and segments."""
 
-    spare: Rows
-    slots: Indices
+    spare_rows: RowArrays
+    buckets: Indices
+    """Each row's bucket and, once the rows have moved, its segment."""
     routes: Indices
-    """A row's new place times 4, plus 1 if it is in part 0, plus 2 if it is in a later part."""
-    slot_counts: Floats
-    slot_sizes: Ints
-    slot_parts: Ints
+    """Each row's position in its segment times 4, plus 1 if in segment 0, plus 2 if in a later."""
+    bucket_stats: Floats
+    bucket_sizes: Ints
+    bucket_segments: Ints
     filled: Ints
-    """The slots that hold rows."""
-    part_starts: Ints
-    part_shares: Floats
+    """The buckets that hold rows, without the one for missing values."""
+    segment_starts: Ints
+    missing_shares: Floats
+    """For each segment, the factor on the weight of a row whose value is missing."""
     cursors: Ints
 
 
-class Scratch(NamedTuple):
-    """What one thread needs to score columns and to move their entries."""
+class ThreadScratch(NamedTuple):
+    """What one thread needs to score features and to partition their entries."""
 
-    blocks: Blocks
-    items: Items
-    tally: Histogram
-    labels: Indices
-    label_of: Indices
-    counts: Floats
+    for_criterion: Any
     entries: Ints
     cursors: Ints
 
 
-def arrange(samples: Samples, pool: ThreadPool) -> tuple[Columns, Workspace, Indices]:
-    """Set up the root. Also gives each numeric column's rows in order of value."""
-    n_rows, n_categories = len(samples.labels), samples.n_categories
+def start_tree(
+    samples: Samples, criterion: Criterion, pool: ThreadPool
+) -> tuple[FeatureSet, Workspace, Indices]:
+    """Sort and bin the features, and put the root on the stack.
+
+    The last result is, for each numeric feature, the rows in order of value.
+    """
+    values, targets, n_categories = samples.values, samples.labels, samples.n_categories
     numeric, categorical = np.flatnonzero(n_categories == 0), np.flatnonzero(n_categories)
-    whole = bool((samples.weights == 1).all())
+    in_kind = np.where(n_categories, np.cumsum(n_categories > 0), np.cumsum(n_categories == 0)) - 1
+    n_rows, unit_weights = len(targets), bool((samples.weights == 1).all())
     first_bin = np.concatenate([[0], np.cumsum(n_categories[categorical] + 1)])
-    columns = Columns(
-        samples.values,
-        n_categories,
-        numeric,
-        categorical,
-        np.where(n_categories, np.cumsum(n_categories > 0), np.cumsum(n_categories == 0)) - 1,
-        np.empty((n_rows, len(categorical)), np.uint16 if first_bin[-1] <= 2**16 else np.uint32),
-        first_bin,
-        np.zeros(n_rows + 1 if whole else 0),
+    bins = np.empty((n_rows, len(categorical)), np.uint16 if first_bin[-1] <= 2**16 else np.uint32)
+    features = FeatureSet(
+        values, n_categories, numeric, categorical, in_kind, bins, first_bin, None
     )
-    counts = np.bincount(samples.labels, samples.weights, samples.n_classes).astype(float)[None]
-    task = np.array([(0, 0, n_rows, 0, whole, UNSCORED, 0)], TASK)
-    rows = Rows(np.arange(n_rows, dtype=np.uint32), samples.labels, samples.weights)
-    work = workspace_for(columns, counts, task, rows)
-    order = np.empty((len(numeric), n_rows), np.uint32)
-    tags = (samples.labels & N_TAGS - 1).astype(np.uint8)
 
-    def sort(line: int) -> None:
-        sort_column(samples.values[numeric[line]], tags, work.lists[line, :n_rows], order[line])
+    stats = criterion.root_stats(targets, samples.weights, samples.n_classes)
+    root = np.array([(0, 0, n_rows, 0, unit_weights, UNSCORED, 0)], _STACK_RECORD)
+    rows = RowArrays(np.arange(n_rows, dtype=np.uint32), targets, samples.weights)
+    work = new_workspace(features, stats[None], root, rows)
+    order, tags = np.empty((len(numeric), n_rows), np.uint32), criterion.row_tags(targets)
 
-    filling = pool.submit(lambda table: run(fill_table, table), columns.table)
+    def sort(i: int) -> None:
+        sort_feature(values[numeric[i]], tags, work.entries[i, :n_rows], order[i])
+
+    precomputed = pool.submit(lambda size: criterion.precompute(size, unit_weights), n_rows)
     pool.map_evenly(sort, range(len(numeric)))
     if len(categorical):
-        pool.map(
-            lambda part: run(_fill_bins, columns, part.start, part.stop), slices(n_rows, 50_000)
-        )
-    filling.result()
-    return columns, work, order
+        pool.map(lambda s: run(_fill_bins, features, s.start, s.stop), slices(n_rows, 50_000))
+    return features._replace(precomputed=precomputed.result()), work, order
 
 
 @kernel
-def _fill_bins(columns: Columns, start: int, stop: int) -> None:
+def _fill_bins(features: FeatureSet, start: int, stop: int) -> None:
+    """Compute the histogram bin of some rows in each categorical feature."""
     for first in range(start, stop, 512):  # so that these rows' bins stay in the cache
-        bins = columns.bins[first : min(first + 512, stop)]
-        for line in range(len(columns.categorical)):
-            codes, gap = columns.values[columns.categorical[line]][first:], columns.first_bin[line]
+        bins = features.bins[first : min(first + 512, stop)]
+        for i in range(len(features.categorical)):
+            codes, offset = features.values[features.categorical[i]][first:], features.first_bin[i]
             for row in range(len(bins)):
-                bins[row, line] = gap + int(codes[row] + 1 if codes[row] == codes[row] else 0)
+                bins[row, i] = offset + int(codes[row] + 1 if codes[row] == codes[row] else 0)
 
 
-def workspace_for(columns: Columns, counts: Floats, tasks: Records, rows: Rows) -> Workspace:
-    """A workspace whose first nodes have these counts and tasks. Its lists are left to fill."""
-    size, spare = len(rows.numbers), 64 + len(rows.numbers) // 16
-    tree = blank(len(tasks) + spare, spare, counts.shape[1])
-    tree.counts[: len(tasks)] = counts
-    tree.nodes["column"][: len(tasks)] = LEAF
-    state = np.zeros(1, STATE)
-    state["n_tasks"] = state["n_nodes"] = len(tasks)
-    capacity = size + size // 4  # for copies of rows with gaps; untouched pages cost nothing
+def new_workspace(
+    features: FeatureSet, stats: Floats, stack: Records, rows: RowArrays
+) -> Workspace:
+    """A workspace whose first nodes have these statistics. The caller fills its entries."""
+    size, spare = len(rows.indices), 64 + len(rows.indices) // 16
+    tree = blank(len(stack) + spare, spare, stats.shape[1])
+    tree.counts[: len(stack)] = stats
+    tree.nodes["column"][: len(stack)] = LEAF
+    state = np.zeros(1, _STATE)
+    state["stack_size"] = state["n_nodes"] = len(stack)
+    capacity = size + size // 4  # for rows with missing values; untouched pages cost nothing
     return Workspace(
         tree,
         state,
-        enlarged(tasks, len(tasks) + 64),
-        Rows(*(enlarged(array, capacity) for array in rows)),
-        np.empty((len(columns.numeric), capacity), np.int64),
-        np.zeros(len(columns.values), CANDIDATE),
-        np.zeros(columns.first_bin[-1], np.bool_),
+        enlarged(stack, len(stack) + 64),
+        RowArrays(*(enlarged(array, capacity) for array in rows)),
+        np.empty((len(features.numeric), capacity), np.int64),
+        np.zeros(len(features.values), CANDIDATE),
+        np.zeros(features.first_bin[-1], np.bool_),
     )
 
 
-def moves_for(columns: Columns, work: Workspace) -> Moves:
-    capacity, n_slots = len(work.rows.numbers), _most_slots(columns)
-    return Moves(  # type: ignore[call-arg]
-        Rows._make(np.empty(2 * capacity, array.dtype) for array in work.rows),
+def new_plan(features: FeatureSet, work: Workspace) -> SplitPlan:
+    capacity, n_buckets = len(work.rows.indices), _max_buckets(features)
+    return SplitPlan(  # type: ignore[call-arg]
+        RowArrays._make(np.empty(2 * capacity, array.dtype) for array in work.rows),
         *np.empty((2, capacity), np.uint32),
-        np.zeros((n_slots, work.tree.counts.shape[1])),
-        *np.zeros((4, n_slots + 2), np.int64),
-        np.empty(n_slots + 2),
-        np.empty(n_slots + 2, np.int64),
+        np.zeros((n_buckets, work.tree.counts.shape[1])),
+        *np.zeros((4, n_buckets + 2), np.int64),
+        np.empty(n_buckets + 2),
+        np.empty(n_buckets + 2, np.int64),
     )
 
 
-def scratch_for(columns: Columns, work: Workspace) -> Scratch:
-    capacity, n_classes = len(work.rows.numbers), work.tree.counts.shape[1]
-    return Scratch(
-        blocks_for(capacity, n_classes),
-        items_for(_most_slots(columns), n_classes),
-        tally_for(columns.first_bin, n_classes),
-        np.empty(capacity, np.uint32),
-        np.empty(n_classes, np.uint32),
-        np.empty(n_classes),
-        np.empty(2 * capacity + 1 if len(columns.numeric) else 0, np.int64),
-        np.empty(_most_slots(columns) + 2, np.int64),
+def new_scratch(features: FeatureSet, criterion: Criterion, work: Workspace) -> ThreadScratch:
+    capacity = len(work.rows.indices)
+    return ThreadScratch(
+        criterion.new_scratch(features, capacity, work.tree.counts.shape[1]),
+        np.empty(2 * capacity + 1 if len(features.numeric) else 0, np.int64),
+        np.empty(_max_buckets(features) + 2, np.int64),
     )
 
 
-def _most_slots(columns: Columns) -> int:
-    return 1 + int(columns.n_categories.max(initial=2))
+def _max_buckets(features: FeatureSet) -> int:
+    return 1 + int(features.n_categories.max(initial=2))
 
 
-def with_more_nodes(columns: Columns, work: Workspace) -> Workspace:
-    """Enough for any one split, and in proportion to what there is."""
-    extra, state = _most_slots(columns), work.state[0]
-    tree, tasks = work.tree, work.tasks
-    if state.n_tasks + extra > len(tasks):
-        tasks = enlarged(tasks, 2 * len(tasks) + extra)
+def with_more_nodes(features: FeatureSet, work: Workspace) -> Workspace:
+    """The workspace with room for any one split, and in proportion to what it holds."""
+    extra, state, tree, stack = _max_buckets(features), work.state[0], work.tree, work.stack
+    if state.stack_size + extra > len(stack):
+        stack = enlarged(stack, 2 * len(stack) + extra)
     if state.n_nodes + extra > len(tree.nodes) or state.n_members + extra > len(tree.members):
         tree = with_room(tree, state.n_nodes + extra, state.n_members + extra)
-    return work._replace(tree=tree, tasks=tasks)
+    return work._replace(tree=tree, stack=stack)
 
 
 def with_more_rows(work: Workspace) -> Workspace:
-    wanted, used = work.state[0].rows_wanted, work.tasks[work.state[0].n_tasks - 1].stop
-    capacity = wanted + wanted // 4
-    lists = np.empty((len(work.lists), capacity), np.int64)
-    lists[:, :used] = work.lists[:, :used]
-    return work._replace(rows=Rows(*(enlarged(a[:used], capacity) for a in work.rows)), lists=lists)
+    """The workspace with room for ``state.rows_needed`` rows, and a quarter more."""
+    needed, used = work.state[0].rows_needed, work.stack[work.state[0].stack_size - 1].stop
+    entries = np.empty((len(work.entries), needed + needed // 4), np.int64)
+    entries[:, :used] = work.entries[:, :used]
+    rows = RowArrays(*(enlarged(array[:used], entries.shape[1]) for array in work.rows))
+    return work._replace(rows=rows, entries=entries)

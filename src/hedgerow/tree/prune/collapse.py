@@ -1,4 +1,7 @@
-"""C4.5's collapsing: a subtree that makes no fewer training errors than its top node is cut."""
+"""C4.5's collapsing: a *useless* subtree, which saves no training errors, becomes a leaf.
+
+Children come after their parents in the node array, so one backward pass works from the leaves up.
+"""
 
 import numpy as np
 
@@ -7,51 +10,63 @@ from hedgerow.tasks.decisions import EPSILON
 from hedgerow.tree.arrays import LEAF, Nodes, compact, errors
 from hedgerow.tree.prune.pessimism import SLACK, Pessimism, estimated_errors, pessimism_at
 
-_FEWEST_SAVED = 1e-3
+_MIN_ERRORS_SAVED = 1e-3
 
 
 def collapse(tree: Nodes) -> Nodes:
-    return compact(tree, _useless(tree))
+    """A compact copy of the tree in which every useless subtree is a leaf."""
+    return compact(tree, useless_subtrees(tree))
 
 
-def needs_full_growth(tree: Nodes, few_errors: float, confidence: float) -> bool:
+def needs_full_growth(
+    tree: Nodes, few_errors: float, confidence: float, useless: Flags | None = None
+) -> bool:
     """Whether the nodes left ungrown for having few errors might change the pruned tree.
 
     Grown, they might have saved an error, and so kept a subtree above them from collapsing. That
     matters only where pruning would keep it too: a large, evenly mixed leaf beside a pure one.
+
+    A caller that has ``useless_subtrees(tree)`` passes it here, and then to ``compact``.
     """
+    useless = useless_subtrees(tree) if useless is None else useless
     ungrown = np.zeros(len(tree.nodes), np.bool_)
-    return run(_find_doubt, tree, _useless(tree), few_errors, pessimism_at(confidence), ungrown)
+    return run(_ungrown_matter, tree, useless, few_errors, pessimism_at(confidence), ungrown)
 
 
-def _useless(tree: Nodes) -> Flags:
-    cut = np.zeros(len(tree.nodes), np.bool_)
-    run(_mark_useless, tree, np.empty(len(cut)), cut)
-    return cut
+def useless_subtrees(tree: Nodes) -> Flags:
+    """For each node, whether it is the root of a useless subtree."""
+    useless = np.zeros(len(tree.nodes), np.bool_)
+    run(_mark_useless, tree, np.empty(len(useless)), useless)
+    return useless
 
 
 @kernel
-def _mark_useless(tree: Nodes, wrong: Floats, cut: Flags) -> None:
+def _mark_useless(tree: Nodes, n_errors: Floats, useless: Flags) -> None:
+    """Sum the training errors of the leaves below each node, and compare with its own."""
     for index in range(len(tree.nodes) - 1, -1, -1):
         node = tree.nodes[index]
-        wrong[index] = errors(tree.counts[index])
+        n_errors[index] = errors(tree.counts[index])
         if node.column != LEAF:
             below = 0.0
             for child in range(node.first_child, node.first_child + node.n_children):
-                below += wrong[child]
-            cut[index], wrong[index] = below >= wrong[index] - _FEWEST_SAVED, below
+                below += n_errors[child]
+            useless[index] = below >= n_errors[index] - _MIN_ERRORS_SAVED
+            n_errors[index] = below
 
 
 @kernel
-def _find_doubt(
-    tree: Nodes, cut: Flags, few_errors: float, pessimism: Pessimism, ungrown: Flags
+def _ungrown_matter(
+    tree: Nodes, useless: Flags, few_errors: float, pessimism: Pessimism, ungrown: Flags
 ) -> bool:
-    """Below a node that is cut, all are. So pruning would find its children to be leaves."""
+    """Whether pruning would keep some useless subtree that has an ungrown leaf.
+
+    Below a useless node all are useless, so pruning would find its children to be leaves.
+    """
     for index in range(len(tree.nodes) - 1, -1, -1):
         node = tree.nodes[index]
         if node.column == LEAF:
             ungrown[index] = EPSILON <= errors(tree.counts[index]) < few_errors + EPSILON
-        elif cut[index]:
+        elif useless[index]:
             as_tree = 0.0
             for child in range(node.first_child, node.first_child + node.n_children):
                 ungrown[index] = ungrown[index] or ungrown[child]

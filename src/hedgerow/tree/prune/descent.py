@@ -1,247 +1,251 @@
 """Sending training rows down an existing tree, in place and without recursion.
 
-Opening a node sorts its rows into gaps, then each branch in turn. A child needs the gaps too, so
-on entering it they are written, scaled by its share, over the rows just before its own. Those
-rows wait on a side stack, and leaving the child puts them back.
+A *visit* is a node and the range of positions that its rows occupy. Visits wait on a stack.
+Opening a node sorts its rows into *buckets*: first those whose split feature is missing, then
+those of each branch in turn. Every child also needs the missing rows, with its share of their
+weight. So they are written over the rows just before its own, which are saved meanwhile::
+
+    open_node      | missing | branch 0           | branch 1 |     saved: missing
+    enter_child 1  | missing | branch 0 | missing | branch 1 |     saved: missing, end of branch 0
+    leave_child 1  | missing | branch 0           | branch 1 |     saved: missing
+
+A categorical split is stored as *members*: pairs of a category and the branch that it takes.
 """
 
 from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
-from hedgerow._runtime.jit import (
-    Floats,
-    Indices,
-    Ints,
-    Record,
-    Records,
-    enlarged,
-    helper,
-    inline,
-    record,
-)
+from hedgerow._runtime import jit
+from hedgerow._runtime.jit import Floats, Indices, Ints, Record, Records, enlarged, helper, inline
 from hedgerow.tasks.decisions import EPSILON
 from hedgerow.tree.arrays import Nodes, total
+from hedgerow.tree.grow.workspace import Binned
 
 NEW_BRANCH = -1
-"""The node of a visit whose rows have a category that the test has no branch for."""
+"""The node of a visit whose rows have a category that the split has no branch for."""
 
-VISIT = record(
+VISIT = jit.record(
     node=np.int64,
-    start=np.int64,  # the parent's gaps take the first n_gaps places
+    start=np.int64,  # the first n_missing positions are for the parent's missing rows
     stop=np.int64,
-    n_gaps=np.int64,
-    share=np.float64,
-    column=np.int64,  # that of the parent's test
-    side=np.int64,  # the side stack is free from here, with 2 * n_gaps places just below
-    stage=np.int64,
+    n_missing=np.int64,
+    share=np.float64,  # the factor on the weights of those rows
+    feature=np.int64,  # that of the parent's split
+    n_saved=np.int64,  # the height of the saved stack, whose top 2 * n_missing are this visit's
+    stage=np.int64,  # for the caller's use
 )
 
 
 class Descent(NamedTuple):
+    """Rows on their way down a tree, the stack of visits, and the stack of saved rows."""
+
     rows: Indices
     weights: Floats
     visits: Records
-    side_rows: Indices
-    side_weights: Floats
+    saved_rows: Indices
+    saved_weights: Floats
 
 
-class Binned(NamedTuple):
-    """The categories as the grower packed them. A row's lie together, and so are quick to read."""
-
-    bins: NDArray[np.unsignedinteger]
-    line_of: Ints
-    first_bin: Ints
-
-
-class Sorter(NamedTuple):
-    """Room to sort one node's rows in. Slot 0 is for gaps, and slot ``branch + 1`` for a branch."""
+class RowSorter(NamedTuple):
+    """Working arrays for sorting one node's rows by bucket."""
 
     binned: Binned
     rows: Indices
     weights: Floats
-    slots: Indices
-    slot_of: Indices
-    """For each category: 0, or while a node is being sorted its slot."""
-    categories: Ints
-    """The categories that the node has not met, from place 1. Place 0 holds their number."""
+    buckets: Indices
+    """Each row's bucket."""
+    bucket_of: Indices
+    """For each category: 0, or while a node is being sorted its bucket."""
+    unseen: Ints
+    """The categories that the split has no branch for, from index 1. Index 0 holds their number."""
     sizes: Ints
+    """The number of rows in each bucket."""
     totals: Floats
+    """The weight of each bucket."""
     cursors: Ints
-    grouped: bool
-    """Whether a category that a node has not met joins its heavier branch, or gets its own."""
+    two_way: bool
+    """Whether splits have two sets of categories. Then an unseen one joins the heavier branch."""
 
 
-def descent_for(rows: Indices, weights: Floats) -> Descent:
-    side = 64 + len(rows) // 2
-    return Descent(rows, weights, np.zeros(256, VISIT), np.empty(side, np.uint32), np.empty(side))
+def new_descent(rows: Indices, weights: Floats) -> Descent:
+    size = 64 + len(rows) // 2
+    return Descent(rows, weights, np.zeros(256, VISIT), np.empty(size, np.uint32), np.empty(size))
 
 
-def with_taller_stacks(descent: Descent) -> Descent:
+def with_larger_stacks(descent: Descent) -> Descent:
     return Descent(descent.rows, descent.weights, *(enlarged(a, 2 * len(a)) for a in descent[2:]))
 
 
-def sorter_for(n_rows: int, n_categories: Ints, binned: Binned, grouped: bool) -> Sorter:
-    n_slots = 1 + int(n_categories.max(initial=2))
-    return Sorter(
+def new_sorter(n_rows: int, n_categories: Ints, binned: Binned, two_way: bool) -> RowSorter:
+    n_buckets = 1 + int(n_categories.max(initial=2))
+    return RowSorter(
         binned,
         np.empty(n_rows, np.uint32),
         np.empty(n_rows),
         np.empty(n_rows, np.uint32),
-        np.zeros(n_slots, np.uint32),
-        np.empty(n_slots, np.int64),
-        np.empty(n_slots, np.int64),
-        np.empty(n_slots),
-        np.empty(n_slots, np.int64),
-        grouped,
+        np.zeros(n_buckets, np.uint32),
+        np.empty(n_buckets, np.int64),
+        np.empty(n_buckets, np.int64),
+        np.empty(n_buckets),
+        np.empty(n_buckets, np.int64),
+        two_way,
     )
 
 
 @inline
-def enter(descent: Descent, visit: Record) -> None:
-    for gap in range(visit.n_gaps):
-        place, saved = visit.start + gap, visit.side - visit.n_gaps + gap
-        descent.side_rows[saved] = descent.rows[place]
-        descent.side_weights[saved] = descent.weights[place]
-        descent.rows[place] = descent.side_rows[saved - visit.n_gaps]
-        descent.weights[place] = descent.side_weights[saved - visit.n_gaps] * visit.share
+def enter_child(descent: Descent, visit: Record) -> None:
+    """Save the rows just before a child's own, and write the parent's missing rows over them."""
+    for i in range(visit.n_missing):
+        position, saved = visit.start + i, visit.n_saved - visit.n_missing + i
+        descent.saved_rows[saved] = descent.rows[position]
+        descent.saved_weights[saved] = descent.weights[position]
+        descent.rows[position] = descent.saved_rows[saved - visit.n_missing]
+        descent.weights[position] = descent.saved_weights[saved - visit.n_missing] * visit.share
 
 
 @helper
-def leave(descent: Descent, visit: Record, values: Floats) -> None:
-    if visit.n_gaps == 0:
+def leave_child(descent: Descent, visit: Record, values: Floats) -> None:
+    """Undo ``enter_child``: drop the missing rows, wherever they now lie, and restore the saved."""
+    if visit.n_missing == 0:
         return
     rows = descent.rows[visit.start : visit.stop]
     weights = descent.weights[visit.start : visit.stop]
-    column, to = values[visit.column], len(rows) - 1
-    for place in range(len(rows) - 1, -1, -1):
-        row = rows[place]
-        rows[to], weights[to] = row, weights[place]
+    column, to = values[visit.feature], len(rows) - 1
+    for i in range(len(rows) - 1, -1, -1):
+        row = rows[i]
+        rows[to], weights[to] = row, weights[i]
         to -= int(column[row] == column[row])
-    for gap in range(visit.n_gaps):
-        saved = visit.side - visit.n_gaps + gap
-        rows[gap], weights[gap] = descent.side_rows[saved], descent.side_weights[saved]
+    for i in range(visit.n_missing):
+        saved = visit.n_saved - visit.n_missing + i
+        rows[i], weights[i] = descent.saved_rows[saved], descent.saved_weights[saved]
 
 
 @helper
-def fill_slots(tree: Nodes, values: Floats, descent: Descent, visit: Record, sorter: Sorter) -> int:
-    """Find each row's slot, and each slot's size and weight. Gives the number of slots."""
+def fill_buckets(
+    tree: Nodes, values: Floats, descent: Descent, visit: Record, sorter: RowSorter
+) -> int:
+    """Find each row's bucket, and each bucket's size and weight. Returns the number of buckets."""
     node = tree.nodes[visit.node]
     rows = descent.rows[visit.start : visit.stop]
     weights = descent.weights[visit.start : visit.stop]
-    n_slots: Any = 1 + np.int64(node.n_children)
-    sorter.categories[0] = 0
+    n_buckets: Any = 1 + np.int64(node.n_children)
+    sorter.unseen[0] = 0
     if node.n_members:
-        n_slots = _fill_by_category(tree, node, rows, sorter)
+        n_buckets = _fill_by_category(tree, node, rows, sorter)
     else:
-        _fill_sides(values[node.column], node.threshold, rows, sorter)
-    for slot in range(n_slots):
-        sorter.totals[slot] = 0.0
-    if sorter.sizes[0] or sorter.categories[0]:  # only gaps and new categories need the weights
-        for place in range(len(rows)):
-            sorter.totals[sorter.slots[place]] += weights[place]
-    return n_slots
+        _fill_by_threshold(values[node.column], node.threshold, rows, sorter)
+    for bucket in range(n_buckets):
+        sorter.totals[bucket] = 0.0
+    if sorter.sizes[0] or sorter.unseen[0]:  # only missing and unseen values need the weights
+        for i in range(len(rows)):
+            sorter.totals[sorter.buckets[i]] += weights[i]
+    return n_buckets
 
 
 @inline
-def _fill_by_category(tree: Nodes, node: Record, rows: Indices, sorter: Sorter) -> int:
+def _fill_by_category(tree: Nodes, node: Record, rows: Indices, sorter: RowSorter) -> int:
+    """Fill the buckets of a categorical split, list unseen categories, and count the buckets."""
     members = tree.members[node.first_member : node.first_member + node.n_members]
-    n_slots: Any = 1 + np.int64(node.n_children)
+    n_buckets: Any = 1 + np.int64(node.n_children)
     n_new = 0
-    slot: Any
-    for slot in range(n_slots):
-        sorter.sizes[slot] = 0
+    bucket: Any
+    for bucket in range(n_buckets):
+        sorter.sizes[bucket] = 0
     for member in range(len(members)):
-        sorter.slot_of[members[member].category] = members[member].branch + 1
-    line = np.uint64(sorter.binned.line_of[node.column])
-    bins, gap = sorter.binned.bins, sorter.binned.first_bin[line]
-    for place in range(len(rows)):  # a loop of its own, so that many reads are under way at once
-        sorter.slots[place] = bins[rows[place], line] - gap
-    for place in range(len(rows)):
-        code, slot = np.int64(sorter.slots[place]) - 1, np.uint32(0)
+        sorter.bucket_of[members[member].category] = members[member].branch + 1
+    in_kind = np.uint64(sorter.binned.index_in_kind[node.column])
+    bins, first_bin = sorter.binned.bins, sorter.binned.first_bin[in_kind]
+    for i in range(len(rows)):  # a loop of its own, so that many reads are under way at once
+        sorter.buckets[i] = bins[rows[i], in_kind] - first_bin
+    for i in range(len(rows)):
+        code, bucket = np.int64(sorter.buckets[i]) - 1, np.uint32(0)
         if code >= 0:
-            slot = sorter.slot_of[code]
-            if slot == 0:
-                slot = np.uint32(1 + heavier_branch(tree, node) if sorter.grouped else n_slots)
+            bucket = sorter.bucket_of[code]
+            if bucket == 0:
+                bucket = np.uint32(1 + heavier_branch(tree, node) if sorter.two_way else n_buckets)
                 n_new += 1
-                sorter.slot_of[code], sorter.categories[n_new] = slot, code
-                if not sorter.grouped:
-                    sorter.sizes[slot], n_slots = 0, n_slots + 1
-        sorter.slots[place] = slot
-        sorter.sizes[slot] += 1
+                sorter.bucket_of[code], sorter.unseen[n_new] = bucket, code
+                if not sorter.two_way:
+                    sorter.sizes[bucket], n_buckets = 0, n_buckets + 1
+        sorter.buckets[i] = bucket
+        sorter.sizes[bucket] += 1
     for member in range(len(members)):
-        sorter.slot_of[members[member].category] = 0
+        sorter.bucket_of[members[member].category] = 0
     for new in range(1, n_new + 1):
-        sorter.slot_of[sorter.categories[new]] = 0
-    sorter.categories[0] = n_new
-    return n_slots
+        sorter.bucket_of[sorter.unseen[new]] = 0
+    sorter.unseen[0] = n_new
+    return n_buckets
 
 
 @inline
 def heavier_branch(tree: Nodes, node: Record) -> int:
+    """The branch of a two-way split with more training weight. In a tie it is the first."""
     return int(total(tree.counts[node.first_child + 1]) > total(tree.counts[node.first_child]))
 
 
 @inline
-def _fill_sides(column: Floats, threshold: float, rows: Indices, sorter: Sorter) -> None:
+def _fill_by_threshold(column: Floats, threshold: float, rows: Indices, sorter: RowSorter) -> None:
+    """Fill the three buckets of a numeric split: missing, left and right."""
     n_left = n_right = 0
-    for place in range(len(rows)):
-        value = column[rows[place]]
+    for i in range(len(rows)):
+        value = column[rows[i]]
         is_left, is_right = int(value <= threshold), int(value > threshold)
-        sorter.slots[place] = is_left + 2 * is_right
+        sorter.buckets[i] = is_left + 2 * is_right
         n_left, n_right = n_left + is_left, n_right + is_right
     sorter.sizes[0] = len(rows) - n_left - n_right
     sorter.sizes[1], sorter.sizes[2] = n_left, n_right
 
 
 @inline
-def has_room(descent: Descent, n_visits: int, visit: Record, sorter: Sorter, n_slots: int) -> bool:
-    side_needed = visit.side + 2 * sorter.sizes[0]
-    return n_visits + n_slots <= len(descent.visits) and side_needed <= len(descent.side_rows)
+def has_room(
+    descent: Descent, n_visits: int, visit: Record, sorter: RowSorter, n_buckets: int
+) -> bool:
+    """Whether both stacks can hold what ``open_node`` would push."""
+    n_saved = visit.n_saved + 2 * sorter.sizes[0]
+    return n_visits + n_buckets <= len(descent.visits) and n_saved <= len(descent.saved_rows)
 
 
 @helper
 def open_node(
-    tree: Nodes, descent: Descent, n_visits: int, visit: Record, sorter: Sorter, n_slots: int
+    tree: Nodes, descent: Descent, n_visits: int, visit: Record, sorter: RowSorter, n_buckets: int
 ) -> int:
-    """Sort rows by their slots, and push a visit for each branch, the first on top.
+    """Sort the rows by bucket, and push a visit for each branch, the first on top.
 
-    ``visit`` may be the top one or lie in the place above it. Gives the new number of visits.
+    ``visit`` may be the top one or lie just above it. Returns the new number of visits.
     """
-    node, start, side, n_gaps = tree.nodes[visit.node], visit.start, visit.side, sorter.sizes[0]
+    node, start, n_saved = tree.nodes[visit.node], visit.start, visit.n_saved
     rows, weights = descent.rows[start : visit.stop], descent.weights[start : visit.stop]
-    known, size = 0.0, n_gaps
-    sorter.cursors[0] = 0
-    for slot in range(1, n_slots):
-        sorter.cursors[slot] = size
-        known, size = known + sorter.totals[slot], size + sorter.sizes[slot]
-    for place in range(len(rows)):
-        to = np.uint64(sorter.cursors[sorter.slots[place]])
-        sorter.cursors[sorter.slots[place]] += 1
-        sorter.rows[to], sorter.weights[to] = rows[place], weights[place]
-    for place in range(len(rows)):
-        rows[place], weights[place] = sorter.rows[place], sorter.weights[place]
-    for gap in range(n_gaps):
-        descent.side_rows[side + gap], descent.side_weights[side + gap] = rows[gap], weights[gap]
+    n_missing = size = sorter.sizes[0]
+    known_weight, sorter.cursors[0] = 0.0, 0
+    for bucket in range(1, n_buckets):
+        sorter.cursors[bucket] = size
+        known_weight, size = known_weight + sorter.totals[bucket], size + sorter.sizes[bucket]
+    for i in range(len(rows)):
+        to = np.uint64(sorter.cursors[sorter.buckets[i]])
+        sorter.cursors[sorter.buckets[i]] += 1
+        sorter.rows[to], sorter.weights[to] = rows[i], weights[i]
+    for i in range(len(rows)):
+        rows[i], weights[i] = sorter.rows[i], sorter.weights[i]
+    for i in range(n_missing):
+        descent.saved_rows[n_saved + i], descent.saved_weights[n_saved + i] = rows[i], weights[i]
 
-    for slot in range(n_slots - 1, 0, -1):
-        child = descent.visits[n_visits + n_slots - 1 - slot]
-        child.node = node.first_child + slot - 1 if slot <= node.n_children else NEW_BRANCH
-        child.stop = start + sorter.cursors[slot]
-        child.start = child.stop - sorter.sizes[slot] - n_gaps
-        child.n_gaps = n_gaps
-        child.column = node.column
-        child.side = side + 2 * n_gaps
-        child.stage = 0
-        share = sorter.totals[slot] / known if known > 0 else 1 / (n_slots - 1)
+    for bucket in range(n_buckets - 1, 0, -1):
+        child = descent.visits[n_visits + n_buckets - 1 - bucket]
+        child.node = node.first_child + bucket - 1 if bucket <= node.n_children else NEW_BRANCH
+        child.stop = start + sorter.cursors[bucket]
+        child.start = child.stop - sorter.sizes[bucket] - n_missing
+        child.n_missing, child.n_saved = n_missing, n_saved + 2 * n_missing
+        child.feature, child.stage = node.column, 0
+        share = sorter.totals[bucket] / known_weight if known_weight > 0 else 1 / (n_buckets - 1)
         child.share = share if share > EPSILON else 0.0
-    return n_visits + n_slots - 1
+    return n_visits + n_buckets - 1
 
 
 @inline
 def add_counts(descent: Descent, visit: Record, labels: Indices, counts: Floats) -> None:
+    """Add the weight of each class among a visit's rows to ``counts``."""
     rows = descent.rows[visit.start : visit.stop]
     weights = descent.weights[visit.start : visit.stop]
-    for place in range(len(rows)):
-        counts[labels[rows[place]]] += weights[place]
+    for i in range(len(rows)):
+        counts[labels[rows[i]]] += weights[i]

@@ -1,6 +1,9 @@
-"""C4.5's estimate of the errors that a leaf will make on new rows."""
+"""C4.5's estimate of the errors that a leaf will make on new rows.
 
-import math
+It is an upper confidence bound on the training errors: the exact binomial bound for no errors,
+Wilson's bound from one error up, and a straight line between the two.
+"""
+
 from statistics import NormalDist
 from typing import NamedTuple
 
@@ -8,6 +11,7 @@ import numpy as np
 
 from hedgerow._runtime.jit import Floats, helper, inline, plain
 from hedgerow.tasks.decisions import EPSILON
+from hedgerow.tasks.wilson import wilson_bound
 from hedgerow.tree.arrays import errors, total
 
 SLACK = 0.1
@@ -15,6 +19,8 @@ SLACK = 0.1
 
 
 class Pessimism(NamedTuple):
+    """C4.5's confidence factor. The lower it is, the more is pruned."""
+
     confidence: float
     z: float
     """The standard normal quantile at ``1 - confidence``."""
@@ -26,7 +32,7 @@ def pessimism_at(confidence: float) -> Pessimism:
 
 
 def never_worth_splitting(confidence: float, min_cases: float) -> float:
-    """Pruning makes a leaf of every node with up to this many errors, so none need be grown.
+    """The number of errors up to which pruning makes every node a leaf, so none need be grown.
 
     Up to one error, estimates are linear in the errors. A leaf's is highest when it has endless
     rows. A split's is lowest when two branches have ``min_cases`` each, and the errors are in one
@@ -36,39 +42,41 @@ def never_worth_splitting(confidence: float, min_cases: float) -> float:
         return 0.0
     pessimism = pessimism_at(confidence)
 
-    def estimate(weight: float, wrong: float) -> float:
-        return plain(upper_errors)(weight, wrong, pessimism)
+    def estimate(weight: float, n_errors: float) -> float:
+        return float(plain(_error_bound)(weight, n_errors, pessimism))
 
     pure = estimate(min_cases, 0)
     splits = 2 * pure, pure + min(estimate(min_cases, 1), pure + estimate(1, 0))
     # Half the slack is kept back for rounding.
-    with_none, with_one = (splits[wrong] + SLACK / 2 - estimate(1e9, wrong) for wrong in (0, 1))
+    with_none, with_one = (splits[n] + SLACK / 2 - estimate(1e9, n) for n in (0, 1))
     return 0.0 if with_none <= 0 else with_none / (with_none - min(with_one, 0))
 
 
 @helper
 def estimated_errors(counts: Floats, pessimism: Pessimism) -> float:
-    """It never falls when rows are added, which lets a sum of these stop early."""
-    return upper_errors(total(counts), errors(counts), pessimism)
+    """The estimated errors of a leaf with these class weights.
+
+    It never falls when rows are added, which lets a sum of these stop early.
+    """
+    return _error_bound(total(counts), errors(counts), pessimism)
 
 
 @inline
-def upper_errors(weight: float, wrong: float, pessimism: Pessimism) -> float:
+def _error_bound(weight: float, n_errors: float, pessimism: Pessimism) -> float:
+    """The upper confidence bound on the errors of a leaf with ``n_errors`` in ``weight``."""
     if weight < EPSILON:
         return 0.0
     if pessimism.confidence > 0.5:
-        return wrong
-    if wrong >= 1:
-        return wrong + _extra(weight, wrong, pessimism.z)
-    none_wrong = weight * (1 - pessimism.confidence ** (1 / weight))
-    return wrong + none_wrong + wrong * (_extra(weight, 1.0, pessimism.z) - none_wrong)
+        return n_errors
+    if n_errors >= 1:
+        return n_errors + _wilson_excess(weight, n_errors, pessimism.z)
+    if_pure = weight * (1 - pessimism.confidence ** (1 / weight))
+    return n_errors + if_pure + n_errors * (_wilson_excess(weight, 1.0, pessimism.z) - if_pure)
 
 
 @inline
-def _extra(weight: float, wrong: float, z: float) -> float:
-    """How far Wilson's upper bound, with a continuity correction, is above ``wrong``."""
-    if wrong + 0.5 >= weight:
-        return max(weight - wrong, 0.0)
-    rate = (wrong + 0.5) / weight
-    spread = math.sqrt(rate * (1 - rate) / weight + z * z / (4 * weight * weight))
-    return weight * (rate + z * z / (2 * weight) + z * spread) / (1 + z * z / weight) - wrong
+def _wilson_excess(weight: float, n_errors: float, z: float) -> float:
+    """How far Wilson's upper bound, with a continuity correction, is above ``n_errors``."""
+    if n_errors + 0.5 >= weight:
+        return max(weight - n_errors, 0.0)
+    return wilson_bound((n_errors + 0.5) / weight, weight, z, weight) - n_errors

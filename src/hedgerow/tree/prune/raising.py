@@ -1,59 +1,62 @@
-"""The kernels of error-based pruning: from the leaves up, each node stays, becomes a leaf, or
-is replaced by its largest branch.
+"""The kernels of C4.5's error-based pruning, with subtree raising (Quinlan 1993, chapter 4)::
+
+    prune(node, rows):
+        prune each child with its rows
+        estimate the errors of the node as a leaf, as it is, and if all its rows went down its
+            largest branch
+        take the simplest that is within ``SLACK`` of the rest
+        if that is the largest branch: raise it to replace the node, and prune(node, rows) again
+
+The recursion runs on a stack of visits, so that it can pause and resume. ``descent`` describes
+visits, buckets and members. A raised subtree gets rows that it was not grown on, so its nodes are
+counted again, and its categorical splits may gain categories.
 """
 
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from hedgerow._runtime.jit import (
-    Flags,
-    Floats,
-    Indices,
-    Record,
-    Records,
-    helper,
-    inline,
-    kernel,
-    record,
-)
+from hedgerow._runtime import jit
+from hedgerow._runtime.jit import Flags, Floats, Indices, Record, Records, helper, inline, kernel
 from hedgerow.tasks.decisions import EPSILON
 from hedgerow.tree.arrays import LEAF, Nodes, clear, total
 from hedgerow.tree.prune.descent import (
     NEW_BRANCH,
     Descent,
-    Sorter,
+    RowSorter,
     add_counts,
-    enter,
-    fill_slots,
+    enter_child,
+    fill_buckets,
     has_room,
     heavier_branch,
-    leave,
+    leave_child,
     open_node,
 )
 from hedgerow.tree.prune.pessimism import SLACK, Pessimism, estimated_errors
 
-PAUSED, NEEDS_STACK, NEEDS_NODES, HANDS_OVER = 0, 1, 2, 3
+PAUSED, NEEDS_STACK, NEEDS_NODES, DELEGATES = 0, 1, 2, 3
+"""Why ``prune_some`` returned. With the last, the top visit is for another thread to prune."""
 NEW, ENTERED, OPENED, FINISHED = 0, 1, 2, 3
+"""The stages of a visit."""
 
-MARK = record(
-    settled=np.bool_,  # the node and all below it are pruned
-    stale=np.bool_,  # raising has sent it other rows, so its children must be counted again
-    gappy=np.bool_,  # some test at or below it is on a column with gaps
-    recount=np.bool_,  # its own counts are out of date
+NODE_STATE = jit.record(
+    is_pruned=np.bool_,  # the node and all below it are pruned
+    rows_changed=np.bool_,  # raising has sent it other rows, so its children must be counted again
+    has_missing=np.bool_,  # some split at or below it is on a feature with missing values
+    needs_recount=np.bool_,  # its own counts are out of date
     estimate=np.float64,  # the estimated errors of the leaves below it
-    start=np.int64,  # while its parent is open: where its rows are, without the parent's gaps
+    start=np.int64,  # while its parent is open: its rows, without the parent's missing rows
     stop=np.int64,
-    share=np.float64,
+    share=np.float64,  # its share of the parent's missing rows
 )
-STATE = record(
+JOB_STATE = jit.record(
     n_visits=np.int64,
     next_node=np.int64,  # new branches go in these ranges of the tree's arrays
-    last_node=np.int64,
+    node_stop=np.int64,
     next_member=np.int64,
-    last_member=np.int64,
-    most_rows=np.int64,  # a node with more rows is opened, but not decided
-    fewest_handed=np.int64,  # a node with between this many and most_rows is handed over
+    member_stop=np.int64,
+    max_rows=np.int64,  # a node with more rows is opened, but not decided
+    min_delegated=np.int64,  # a node with from this many to max_rows goes to another thread
 )
 
 _ROWS_PER_CALL = 10_000_000
@@ -63,37 +66,39 @@ class Pruning(NamedTuple):
     """What all threads share. Each works on subtrees of its own."""
 
     tree: Nodes
-    marks: Records
+    node_states: Records
     values: Floats
     labels: Indices
     has_missing: Flags
     pessimism: Pessimism
 
 
-class Job(NamedTuple):
+class PruneJob(NamedTuple):
+    """One thread's arrays for pruning one subtree."""
+
     state: Records
     descent: Descent
     trial: Descent
     """For trying a node's rows on its largest branch."""
-    sorter: Sorter
+    sorter: RowSorter
     counts: Floats
 
 
 @kernel
-def settle_from_counts(pruning: Pruning, n_nodes: int, may_raise: bool) -> None:
+def prune_from_counts(pruning: Pruning, n_nodes: int, may_raise: bool) -> None:
     """Prune what needs no rows. Raising a branch that is a leaf is the same as making a leaf."""
     for index in range(n_nodes - 1, -1, -1):
         node, ready = pruning.tree.nodes[index], True
         if node.column != LEAF and may_raise:
             for child in range(node.first_child, node.first_child + node.n_children):
-                ready = ready and pruning.marks[child].settled
+                ready = ready and pruning.node_states[child].is_pruned
             ready = ready and pruning.tree.nodes[_largest_child(pruning.tree, node)].column == LEAF
         if ready:
             _decide(pruning, index, np.inf)
 
 
 @kernel
-def prune_some(pruning: Pruning, job: Job) -> int:
+def prune_some(pruning: Pruning, job: PruneJob) -> int:
     """Work through the job's visits. Every return leaves a state that a new call can resume."""
     state, descent, tree = job.state[0], job.descent, pruning.tree
     rows_seen = 0
@@ -101,23 +106,22 @@ def prune_some(pruning: Pruning, job: Job) -> int:
         visit = descent.visits[state.n_visits - 1]
         size = visit.stop - visit.start
         if visit.stage == NEW:
-            if visit.node == NEW_BRANCH or (
-                pruning.marks[visit.node].settled and not pruning.marks[visit.node].recount
-            ):
+            own = pruning.node_states[max(visit.node, 0)]
+            if visit.node == NEW_BRANCH or (own.is_pruned and not own.needs_recount):
                 state.n_visits -= 1
                 continue
-            enter(descent, visit)
+            enter_child(descent, visit)
             _recount(pruning, descent, visit)
             visit.stage = ENTERED if tree.nodes[visit.node].column != LEAF else OPENED
-            if visit.stage == ENTERED and state.fewest_handed <= size <= state.most_rows:
-                return HANDS_OVER
+            if visit.stage == ENTERED and state.min_delegated <= size <= state.max_rows:
+                return DELEGATES
         elif visit.stage == ENTERED:
             rows_seen += size
-            status = _open(pruning, job, visit)
+            status = _open_visit(pruning, job, visit)
             if status != PAUSED:
                 return status
         elif visit.stage == OPENED and (
-            size <= state.most_rows or tree.nodes[visit.node].column == LEAF
+            size <= state.max_rows or tree.nodes[visit.node].column == LEAF
         ):
             rows_seen += 8 * size
             if_raised = _errors_if_raised(pruning, job, visit)
@@ -125,78 +129,75 @@ def prune_some(pruning: Pruning, job: Job) -> int:
                 return NEEDS_STACK
             visit.stage = FINISHED if _decide(pruning, visit.node, if_raised) else ENTERED
         else:
-            leave(descent, visit, pruning.values)
+            leave_child(descent, visit, pruning.values)
             state.n_visits -= 1
     return PAUSED
 
 
 @inline
 def _recount(pruning: Pruning, descent: Descent, visit: Record) -> None:
-    mark = pruning.marks[visit.node]
-    if mark.recount:
+    """Count a node's classes afresh, if raising has changed the rows that reach it."""
+    own = pruning.node_states[visit.node]
+    if own.needs_recount:
         clear(pruning.tree.counts[visit.node])
         add_counts(descent, visit, pruning.labels, pruning.tree.counts[visit.node])
-        mark.recount, mark.stale, mark.settled = False, True, False
+        own.needs_recount, own.rows_changed, own.is_pruned = False, True, False
 
 
 @helper
-def _open(pruning: Pruning, job: Job, visit: Record) -> int:
-    state, tree, mark = job.state[0], pruning.tree, pruning.marks[visit.node]
+def _open_visit(pruning: Pruning, job: PruneJob, visit: Record) -> int:
+    """Push visits to a node's children, or first give it branches for any unseen categories."""
+    state, tree, own = job.state[0], pruning.tree, pruning.node_states[visit.node]
     node = tree.nodes[visit.node]
-    n_slots = fill_slots(tree, pruning.values, job.descent, visit, job.sorter)
+    n_buckets = fill_buckets(tree, pruning.values, job.descent, visit, job.sorter)
     n_new = 0
-    for slot in range(node.n_children + 1, n_slots):
-        n_new += int(job.sorter.totals[slot] >= EPSILON)
-    if mark.stale and n_new:  # the visit stays as it is, to be opened again with these branches
-        return _add_branches(pruning, job, node, n_slots)
-    if job.sorter.grouped and job.sorter.categories[0]:
+    for bucket in range(node.n_children + 1, n_buckets):
+        n_new += int(job.sorter.totals[bucket] >= EPSILON)
+    if own.rows_changed and n_new:  # the visit stays, to be opened again with these branches
+        return _add_branches(pruning, job, node, n_buckets)
+    if job.sorter.two_way and job.sorter.unseen[0]:
         return _add_members(pruning, job, node)
-    if not has_room(job.descent, state.n_visits, visit, job.sorter, n_slots):
+    if not has_room(job.descent, state.n_visits, visit, job.sorter, n_buckets):
         return NEEDS_STACK
     visit.stage, first = OPENED, state.n_visits
-    state.n_visits = open_node(tree, job.descent, first, visit, job.sorter, n_slots)
-    for place in range(first, state.n_visits):
-        child = job.descent.visits[place]
+    state.n_visits = open_node(tree, job.descent, first, visit, job.sorter, n_buckets)
+    for i in range(first, state.n_visits):
+        child = job.descent.visits[i]
         if child.node != NEW_BRANCH:
-            below = pruning.marks[child.node]
-            below.start = child.start + child.n_gaps
-            below.stop = child.stop
+            below = pruning.node_states[child.node]
+            below.start, below.stop = child.start + child.n_missing, child.stop
             below.share = child.share
-            below.recount = below.recount or mark.stale
-    mark.stale = False
+            below.needs_recount = below.needs_recount or own.rows_changed
+    own.rows_changed = False
     return PAUSED
 
 
 @helper
-def _add_branches(pruning: Pruning, job: Job, node: Record, n_slots: int) -> int:
-    """Move a node's children to free places, with a leaf for each category that is new to it."""
+def _add_branches(pruning: Pruning, job: PruneJob, node: Record, n_buckets: int) -> int:
+    """Move a multiway split's children to free nodes, with a leaf for each unseen category."""
     state, tree = job.state[0], pruning.tree
-    if (
-        state.next_node + n_slots > state.last_node
-        or state.next_member + n_slots > state.last_member
-    ):
+    if n_buckets > min(state.node_stop - state.next_node, state.member_stop - state.next_member):
         return NEEDS_NODES
     children, members = tree.nodes[state.next_node :], tree.members[state.next_member :]
     size = 0
-    for slot in range(1, n_slots):
-        is_new = slot > node.n_children
-        if is_new and job.sorter.totals[slot] < EPSILON:
+    for bucket in range(1, n_buckets):
+        is_new = bucket > node.n_children
+        if is_new and job.sorter.totals[bucket] < EPSILON:
             continue
-        category = (
-            job.sorter.categories[slot - node.n_children]
-            if is_new
-            else tree.members[node.first_member + slot - 1].category
-        )
-        place = size
-        while place > 0 and members[place - 1].category > category:
-            members[place].category = members[place - 1].category
-            children[place] = children[place - 1]
-            place -= 1
-        members[place].category, members[size].branch = category, size
         if is_new:
-            children[place].column = LEAF
+            category = job.sorter.unseen[bucket - node.n_children]
         else:
-            children[place] = tree.nodes[node.first_child + slot - 1]
+            category = tree.members[node.first_member + bucket - 1].category
+        i = size
+        while i > 0 and members[i - 1].category > category:
+            members[i].category = members[i - 1].category
+            children[i] = children[i - 1]
+            i -= 1
+        members[i].category, members[size].branch = category, size
+        if is_new:
+            children[i].column = LEAF
+        else:
+            children[i] = tree.nodes[node.first_child + bucket - 1]
         size += 1
     node.first_child, node.first_member = state.next_node, state.next_member
     node.n_children = node.n_members = size
@@ -206,29 +207,29 @@ def _add_branches(pruning: Pruning, job: Job, node: Record, n_slots: int) -> int
 
 
 @helper
-def _add_members(pruning: Pruning, job: Job, node: Record) -> int:
-    """Move a two-way test's members to free places, with the categories that are new to it."""
-    state, members, slot_of = job.state[0], pruning.tree.members, job.sorter.slot_of
-    new = job.sorter.categories[1 : 1 + job.sorter.categories[0]]
-    if state.next_member + node.n_members + len(new) > state.last_member:
+def _add_members(pruning: Pruning, job: PruneJob, node: Record) -> int:
+    """Move a two-way split's members to free room, adding unseen categories to its heavier side."""
+    state, members, bucket_of = job.state[0], pruning.tree.members, job.sorter.bucket_of
+    new = job.sorter.unseen[1 : 1 + job.sorter.unseen[0]]
+    if state.next_member + node.n_members + len(new) > state.member_stop:
         return NEEDS_NODES
-    for place in range(node.first_member, node.first_member + node.n_members):
-        slot_of[members[place].category] = members[place].branch + 1
-    for place in range(len(new)):
-        slot_of[new[place]] = heavier_branch(pruning.tree, node) + 1
-    node.first_member, node.n_members, category = state.next_member, node.n_members + len(new), 0
+    for i in range(node.first_member, node.first_member + node.n_members):
+        bucket_of[members[i].category] = members[i].branch + 1
+    for i in range(len(new)):
+        bucket_of[new[i]] = heavier_branch(pruning.tree, node) + 1
+    node.first_member, node.n_members, code = state.next_member, node.n_members + len(new), 0
     while state.next_member < node.first_member + node.n_members:
-        if slot_of[category]:
+        if bucket_of[code]:
             member = members[state.next_member]
-            member.category, member.branch, slot_of[category] = category, slot_of[category] - 1, 0
+            member.category, member.branch, bucket_of[code] = code, bucket_of[code] - 1, 0
             state.next_member += 1
-        category += 1
+        code += 1
     return PAUSED
 
 
 @inline
 def _largest_child(tree: Nodes, node: Record) -> int:
-    """Of tied branches the last wins, as in C4.5."""
+    """The index of the child with the most weight. Of tied ones the last wins, as in C4.5."""
     largest: Any = np.int64(node.first_child)
     heaviest = 0.0
     for child in range(node.first_child, node.first_child + node.n_children):
@@ -240,35 +241,39 @@ def _largest_child(tree: Nodes, node: Record) -> int:
 
 @inline
 def _errors_below(pruning: Pruning, node: Record) -> float:
+    """The estimated errors of a node's subtree, whose children are already pruned."""
     estimate = 0.0
     for child in range(node.first_child, node.first_child + node.n_children):
-        estimate += pruning.marks[child].estimate
+        estimate += pruning.node_states[child].estimate
     return estimate
 
 
 @helper
 def _decide(pruning: Pruning, index: int, if_raised: float) -> bool:
-    """Settle a node whose children are settled, or raise its largest branch and give False."""
-    tree, mark, node = pruning.tree, pruning.marks[index], pruning.tree.nodes[index]
+    """Keep a node or make it a leaf and return True, or raise its largest branch.
+
+    Its children must be pruned already. ``if_raised`` is the estimated errors after raising.
+    """
+    tree, own, node = pruning.tree, pruning.node_states[index], pruning.tree.nodes[index]
     as_leaf = estimated_errors(tree.counts[index], pruning.pessimism)
     as_tree = np.inf if node.column == LEAF else _errors_below(pruning, node)
-    mark.gappy = mark.stale = False
+    own.has_missing = own.rows_changed = False
     if as_leaf - (min(as_tree, if_raised) + SLACK) < EPSILON:
-        node.column, mark.estimate = LEAF, as_leaf
+        node.column, own.estimate = LEAF, as_leaf
     elif if_raised - (as_tree + SLACK) < EPSILON:
         tree.nodes[index] = tree.nodes[_largest_child(tree, node)]
-        mark.stale = True
+        own.rows_changed = True
         return False
     else:
-        mark.estimate, mark.gappy = as_tree, pruning.has_missing[node.column]
+        own.estimate, own.has_missing = as_tree, pruning.has_missing[node.column]
         for child in range(node.first_child, node.first_child + node.n_children):
-            mark.gappy = mark.gappy or pruning.marks[child].gappy
-    mark.settled = True
+            own.has_missing = own.has_missing or pruning.node_states[child].has_missing
+    own.is_pruned = True
     return True
 
 
 @helper
-def _errors_if_raised(pruning: Pruning, job: Job, visit: Record) -> float:
+def _errors_if_raised(pruning: Pruning, job: PruneJob, visit: Record) -> float:
     """The estimated errors if all of a node's rows went down its largest branch.
 
     Infinity once raising has clearly lost, and -1 if the trial needs more room.
@@ -279,12 +284,12 @@ def _errors_if_raised(pruning: Pruning, job: Job, visit: Record) -> float:
     largest = _largest_child(tree, node)
     if tree.nodes[largest].column == LEAF:
         return np.inf
-    # Where no gaps are shared out, the branch's own rows end where they did: send just the others.
-    on_top = not pruning.marks[largest].gappy
+    # Without missing values below, the branch's own rows end where they did: send just the others.
+    only_new = not pruning.node_states[largest].has_missing
     top = trial.visits[0]
-    top.node, top.start, top.n_gaps, top.side = largest, 0, 0, 0
-    top.stop = _copy_to_trial(pruning, job, visit, largest, on_top)
-    estimate = pruning.marks[largest].estimate if on_top else 0.0
+    top.node, top.start, top.n_missing, top.n_saved = largest, 0, 0, 0
+    top.stop = _copy_to_trial(pruning, job, visit, largest, only_new)
+    estimate = pruning.node_states[largest].estimate if only_new else 0.0
     limit = _errors_below(pruning, node) + 2 * SLACK
     n_visits: Any = np.int64(1)
     while n_visits > 0 and estimate <= limit:
@@ -292,16 +297,16 @@ def _errors_if_raised(pruning: Pruning, job: Job, visit: Record) -> float:
         step = trial.visits[n_visits]
         if step.start == step.stop:
             continue
-        enter(trial, step)
+        enter_child(trial, step)
         if step.node != NEW_BRANCH and tree.nodes[step.node].column != LEAF:
-            n_slots = fill_slots(tree, pruning.values, trial, step, job.sorter)
-            if not has_room(trial, n_visits, step, job.sorter, n_slots):
+            n_buckets = fill_buckets(tree, pruning.values, trial, step, job.sorter)
+            if not has_room(trial, n_visits, step, job.sorter, n_buckets):
                 return -1.0
-            n_visits = open_node(tree, trial, n_visits, step, job.sorter, n_slots)
+            n_visits = open_node(tree, trial, n_visits, step, job.sorter, n_buckets)
             continue
         clear(job.counts)
-        if on_top and step.node != NEW_BRANCH:
-            estimate -= pruning.marks[step.node].estimate
+        if only_new and step.node != NEW_BRANCH:
+            estimate -= pruning.node_states[step.node].estimate
             for label in range(len(job.counts)):
                 job.counts[label] = tree.counts[step.node, label]
         add_counts(trial, step, pruning.labels, job.counts)
@@ -310,17 +315,23 @@ def _errors_if_raised(pruning: Pruning, job: Job, visit: Record) -> float:
 
 
 @inline
-def _copy_to_trial(pruning: Pruning, job: Job, visit: Record, largest: int, on_top: bool) -> int:
-    mark, descent, size = pruning.marks[largest], job.descent, 0
-    gaps_stop = pruning.marks[pruning.tree.nodes[visit.node].first_child].start
+def _copy_to_trial(
+    pruning: Pruning, job: PruneJob, visit: Record, largest: int, only_new: bool
+) -> int:
+    """Copy a node's rows for the trial, and return their number.
+
+    ``only_new`` leaves out the rows and weight that the largest branch has already.
+    """
+    branch, descent, size = pruning.node_states[largest], job.descent, 0
+    missing_stop = pruning.node_states[pruning.tree.nodes[visit.node].first_child].start
     for start, stop, share in (
-        (visit.start, gaps_stop, 1 - mark.share if on_top else 1.0),
-        (gaps_stop, mark.start if on_top else mark.stop, 1.0),
-        (mark.stop, visit.stop, 1.0),
+        (visit.start, missing_stop, 1 - branch.share if only_new else 1.0),
+        (missing_stop, branch.start if only_new else branch.stop, 1.0),
+        (branch.stop, visit.stop, 1.0),
     ):
         rows, weights = descent.rows[start:stop], descent.weights[start:stop]
         new_rows, new_weights = job.trial.rows[size:], job.trial.weights[size:]
-        for place in range(len(rows)):
-            new_rows[place], new_weights[place] = rows[place], weights[place] * share
+        for i in range(len(rows)):
+            new_rows[i], new_weights[i] = rows[i], weights[i] * share
         size += len(rows)
     return size

@@ -1,0 +1,27 @@
+"""The format of the presorted numeric features that the grower keeps and criteria read.
+
+For each numeric feature, a node has one int64 *entry* per row, in order of value::
+
+    bits 32-62   the rank of the value; missing values have the highest rank
+    bits 30-31   a tag of the criterion's choosing, such as the row's class
+    bits 0-29    the row's position in the node's ``RowArrays``
+
+So a scan for the best threshold never reads the values themselves. *Split position* ``pos`` sends
+``entries[:pos]`` left and the rest right. It is valid where entries ``pos - 1`` and ``pos`` differ
+in value.
+"""
+
+import numpy as np
+
+from hedgerow._runtime.jit import Ints, inline
+
+RANK_SHIFT, TAG_SHIFT, N_TAGS = 32, 30, 4
+ROW_MASK = (1 << TAG_SHIFT) - 1
+MISSING_ENTRY = ((1 << 31) - 1) << RANK_SHIFT
+"""The entry of a missing value is at least this, and all others are less."""
+
+
+@inline
+def values_differ(entries: Ints, i: int, j: int) -> bool:
+    """Whether two entries stand for different feature values."""
+    return (entries[np.uint64(i)] ^ entries[np.uint64(j)]) >> RANK_SHIFT != 0
