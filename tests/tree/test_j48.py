@@ -1,6 +1,7 @@
 """C4.5 and ID3 against the output of Weka on the UCI tables."""
 
 import re
+from collections import deque
 
 import numpy as np
 import pandas as pd
@@ -23,24 +24,39 @@ def weka_branches(path):
     return [line for line in lines if line[5] != "0.0" and line[4] != "null"]
 
 
-def assert_same_tree(model, path):
-    nodes = [
+def assert_same_tree(model, path, differs=lambda branch: False):
+    """Compare branch by branch. Returns the number of subtrees skipped.
+
+    A subtree is skipped, in both trees, if ``differs`` is true of the first of Weka's branches
+    at its root.
+    """
+    branches, skipped = deque(weka_branches(path)), 0
+    nodes = deque(
         node
         for node in model.tree_.depth_first()
         if not node.is_root and not (node.is_leaf and node.weight < 0.005)
-    ]
-    expected = weka_branches(path)
-    assert len(nodes) == len(expected)
-    for node, (depth, column, operator, value, label, weight, wrong) in zip(
-        nodes, expected, strict=True
-    ):
-        test = node.condition
-        assert (node.depth, test.column, test.operator) == (depth, column, operator)
-        assert test.value == (value if operator == "=" else pytest.approx(float(value), abs=1e-6))
+    )
+    assert branches
+    while branches:
+        node = nodes.popleft()
+        depth, column, operator, value, label, weight, n_errors = branches.popleft()
+        split = node.condition
+        assert (node.depth, split.column, split.operator) == (depth, column, operator)
+        assert split.value == (value if operator == "=" else pytest.approx(float(value), abs=1e-6))
+        if label is None and differs(branches[0]):
+            skipped += 1
+            while branches and branches[0][0] > depth:
+                branches.popleft()
+            while nodes and nodes[0].depth > depth:
+                nodes.popleft()
+            continue
         assert (node.output if node.is_leaf else None) == label
         if weight:
             assert node.weight == pytest.approx(float(weight), abs=0.011)
-            assert node.weight - node.counts[label] == pytest.approx(float(wrong or 0), abs=0.011)
+            errors = node.weight - node.counts[label]
+            assert errors == pytest.approx(float(n_errors or 0), abs=0.011)
+    assert not nodes
+    return skipped
 
 
 def test_out_of_fold_probabilities(uci):
@@ -49,18 +65,25 @@ def test_out_of_fold_probabilities(uci):
     found = np.zeros(expected.shape)
     for fold in range(10):
         model = hr.C45Classifier().fit(table.filter(folds != fold), target)
-        places = expected.columns.get_indexer(model.classes_)
-        found[np.ix_(folds == fold, places)] = model.predict_proba(table.filter(folds == fold))
+        columns = expected.columns.get_indexer(model.classes_)
+        found[np.ix_(folds == fold, columns)] = model.predict_proba(table.filter(folds == fold))
     assert np.abs(found - expected.to_numpy()).max() < 1e-9
 
 
 @pytest.mark.parametrize("prune", [True, False])
 def test_tree(uci, prune):
     model = hr.C45Classifier(prune=prune).fit(*read(uci))
-    if uci.name == "glass":  # it has values under 1e-5 apart, between which J48 will not cut
-        assert not prune or model.n_leaves_ == 26
-    elif prune or uci.name != "splice":  # there J48 tests the rows' names, until it prunes
-        assert_same_tree(model, uci / ("j48.txt" if prune else "j48-unpruned.txt"))
+    path = uci / ("j48.txt" if prune else "j48-unpruned.txt")
+    if uci.name == "glass":  # it has values under 1e-5 apart, between which J48 will not split
+        assert (
+            assert_same_tree(model, path, lambda branch: branch[1:4] == ("RI", "<=", "1.51732"))
+            == 1
+        )
+        assert model.n_leaves_ == 26
+    elif uci.name == "splice" and not prune:  # J48 splits on the rows' names, which we leave out
+        assert assert_same_tree(model, path, lambda branch: branch[1] == "Instance_name") == 1
+    else:
+        assert_same_tree(model, path)
 
 
 def test_id3(uci):
