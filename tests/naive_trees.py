@@ -64,7 +64,7 @@ class Naive:
         self.n_classes, self.confidence = y.max() + 1, confidence and float(np.float32(confidence))
         self.n_declared, self.n_raised = n_declared or self.n_classes, 0
         samples = list(enumerate([1.0] * len(y) if weights is None else weights))
-        self.many_values = 0.3 * sum(weight for _, weight in samples)
+        self.many_categories = 0.3 * sum(weight for _, weight in samples)
         self.root = self.grow(samples)
         if criterion == "c45":
             self.collapse(self.root)
@@ -150,7 +150,7 @@ class Naive:
             gains = [
                 candidate[0]
                 for c, candidate in candidates.items()
-                if not self.n_categories[c] or self.many_values - self.n_categories[c] > EPS
+                if not self.n_categories[c] or self.many_categories - self.n_categories[c] > EPS
             ]
             average = np.mean(gains or [candidate[0] for candidate in candidates.values()])
             node.feature = running_best(

@@ -152,8 +152,8 @@ class Schema:
 
     @cached_property
     def feature_index(self) -> dict[str, int]:
-        """Each feature's place in the encoded table."""
-        return {column.name: line for line, column in enumerate(self.features)}
+        """Each feature's position in the encoded table."""
+        return {column.name: feature for feature, column in enumerate(self.features)}
 
     def by_column(self, by_feature: NDArray[np.float64]) -> NDArray[np.float64]:
         """A figure for each of the table's columns, with 0 for those that are left out."""

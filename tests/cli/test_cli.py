@@ -94,7 +94,7 @@ def test_every_command_on_every_model(kind, cli):
 def test_show(cli, model):
     assert "confidence" in cli("show", model, "--rules").out
     assert "chosen" in cli("show", model, "--sizes").out
-    assert "read 'NA' as gaps" in cli("show", model, "--columns").out
+    assert "read 'NA' as missing values" in cli("show", model, "--columns").out
     assert "split information" in cli("show", model, "--working", PENGUINS).out
     assert "lift" in cli("evaluate", model, PENGUINS, "--rules").out
 

@@ -15,7 +15,7 @@ from hypothesis import strategies as st
 from tables import AWKWARD, CLASSIFIERS, READABLE, TREES, mixed
 
 import hedgerow as hr
-from hedgerow.codebook.parse.strings import number_strings
+from hedgerow.codebook.parse.strings import dictionary_encode_strings
 
 
 def column(cells, name="a", **options):
@@ -408,7 +408,7 @@ def test_long_columns_of_strings_are_numbered_as_python_would(words, cuts, kind)
     cells = [words[place] for place in np.random.default_rng(0).integers(len(words), size=20_050)]
     whole = pa.array(cells, kind)
     chunks = [whole[start:stop] for start, stop in pairwise([0, *cuts, len(cells)])]
-    strings, places, counts = number_strings(pa.chunked_array(chunks))
+    strings, places, counts = dictionary_encode_strings(pa.chunked_array(chunks))
     assert np.array([*strings.to_pylist(), None], object)[places].tolist() == cells
     assert list(zip(strings.to_pylist(), counts, strict=True)) == list(
         Counter(cell for cell in cells if cell is not None).items()
@@ -421,4 +421,4 @@ def test_too_many_long_or_alike_strings_are_left_to_arrow():
         ["a" * 200_000, "b" * 200_000],
         [f"same head {place:02} same tail" for place in range(40)],
     ):
-        assert number_strings(pa.chunked_array([words + ["x"] * 20_000])) is None
+        assert dictionary_encode_strings(pa.chunked_array([words + ["x"] * 20_000])) is None

@@ -272,7 +272,9 @@ def test_no_row_has_two_answers(kind):
         for batch in [*([row] for row in range(20)), *batches]:
             with contextlib.suppress(hr.DataError):
                 table = [rows[row] for row in batch] if len(batch) > 1 else rows[batch[0]]
-                for row, found in zip(batch, model._encode(table).T.tolist(), strict=True):
+                for row, found in zip(
+                    batch, model.to_fitted().encode(table).T.tolist(), strict=True
+                ):
                     answers[row].add(tuple(found))
                     alone |= {row: found} if len(batch) == 1 else {}
                     n_compared.append(row in alone and len(batch) > 1)

@@ -56,7 +56,7 @@ def assert_same_tree(found, expected):
             found.tree_.arrays.nodes[name], expected.tree_.arrays.nodes[name]
         )
     np.testing.assert_array_equal(found.tree_.arrays.members, expected.tree_.arrays.members)
-    np.testing.assert_allclose(found.tree_.arrays.counts, expected.tree_.arrays.counts, atol=1e-9)
+    np.testing.assert_allclose(found.tree_.arrays.stats, expected.tree_.arrays.stats, atol=1e-9)
 
 
 @pytest.mark.parametrize("cuts", [[], [0, 1, 700, 700, 1_490]])
@@ -190,7 +190,7 @@ def test_neighbours_equal_the_local_ones(client, table, model, tmp_path):
     local = type(model)(**model.get_params()).fit(table, y)
     model.fit(parted(table, [0, 3, 400, 800, 1_490]), y).save(tmp_path / "m")
     model.save(tmp_path / "m")
-    assert len(list((tmp_path / "m").iterdir())) == 1 + len(model._model.shards) > 3
+    assert len(list((tmp_path / "m").iterdir())) == 1 + len(model.to_fitted().model.shards) > 3
     answer = "predict_proba" if y == "y" else "predict"
     for found in (model, hr.load(tmp_path / "m")):
         assert str(found) == str(local)

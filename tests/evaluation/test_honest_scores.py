@@ -15,6 +15,9 @@ from hedgerow.codebook import Encoder, Hints, learn
 from hedgerow.codebook.subset import subset_of
 from hedgerow.evaluation import splits
 from hedgerow.tasks.copies import find_copies
+from hedgerow.tasks.fitted import Fitted
+from hedgerow.tasks.recognition import with_filters
+from hedgerow.tree.learners import ID3Learner
 
 SELF_TUNING = (hr.TreeClassifier, hr.RuleClassifier)
 
@@ -284,7 +287,7 @@ def test_a_damaged_sketch_is_refused(change, tmp_path):
 def test_a_model_without_a_sketch_knows_its_rows_in_order():
     table = noise()
     tree = hr.ID3Classifier().fit(table, "y").tree_
-    model = hr.ID3Classifier()._adopt(replace(tree, schema=replace(tree.schema, row_filters=())))
+    model = hr.ID3Classifier.from_fitted(Fitted(ID3Learner(), with_filters(tree, ())))
     assert hr.evaluate(model, table, "y", cv=None).on_training_rows
     assert model.working(table).steps
 

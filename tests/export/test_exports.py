@@ -6,6 +6,7 @@ import shutil
 import sqlite3
 import subprocess
 import sys
+from dataclasses import replace
 
 import duckdb
 import numpy as np
@@ -18,8 +19,8 @@ from naive_explanations import assert_explanations_agree
 from tables import READABLE, awkward, calls, mixed
 
 import hedgerow as hr
-from hedgerow.export import Export, runners
-from hedgerow.export.targets import sql_values
+from hedgerow.export import targets
+from hedgerow.export.targets.sql import values as sql_values
 
 POSTGRES = os.environ.get("HEDGEROW_POSTGRES")
 NEEDS_GCC = pytest.mark.skipif(not shutil.which("gcc"), reason="gcc is not installed")
@@ -41,9 +42,10 @@ TARGETS = [
 ]
 
 
-def in_postgres(model, query, table, _dialect, rows):
+def in_postgres(request, path, rows):
     import psycopg
 
+    model, table, query = request.model, request.table, path.read_text()
     types = {"number": "float8", "date": "timestamp", "time": "time", "duration": "interval"}
     columns = [
         f"{sql_values.name(item.name)} {types.get(item.column.kind, 'text')}"
@@ -68,7 +70,9 @@ def in_postgres(model, query, table, _dialect, rows):
 def verify(tmp_path, monkeypatch):
     def check(model, target, table):
         if target == "postgres":
-            monkeypatch.setattr(runners, "run_sql", in_postgres)
+            monkeypatch.setitem(
+                targets.TARGETS, "sql", replace(targets.TARGETS["sql"], run=in_postgres)
+            )
         to = "sql" if target in ("sqlite", "duckdb", "postgres") else target
         model.export(
             path := tmp_path / f"model.{to}",
@@ -179,7 +183,7 @@ def test_dates_gaps_costs_and_other_spellings(kind, target, verify):
 def test_times_durations_and_exact_categories(kind, target, verify):
     table = calls()
     model = kind(kinds={"code": "exact"}).fit(table, pd.cut(table.pop("score"), [-1, 1, 2, 10]))
-    assert len(model._model.used) == 4
+    assert len(model.to_fitted().model.used) == 4
     others = table[:40].assign(code=["Abc", "ABC ", "", "na"] * 10, plan=table["plan"][:40] + ".")
     verify(model, target, pd.concat([hard_rows(model, table), others]))
 
@@ -189,7 +193,7 @@ def test_times_durations_and_exact_categories(kind, target, verify):
 def test_text_stays_text(kind, target, verify):
     table, y = awkward()
     model = kind().fit(table, y)
-    assert len(model._model.used) == 5
+    assert len(model.to_fitted().model.used) == 5
     verify(model, target, hard_rows(model, table))
 
 
@@ -308,10 +312,11 @@ def test_a_program_links_to_the_library(tennis, tmp_path):
 
 
 def test_verify_names_the_rows_that_differ(tennis, tmp_path, monkeypatch):
-    model, content = hr.ID3Classifier().fit(tennis, "PlayTennis"), Export._content
-    monkeypatch.setattr(
-        Export, "_content", lambda *given: content(*given).replace(b"'overcast'", b"'cloudy'")
+    model, target = hr.ID3Classifier().fit(tennis, "PlayTennis"), targets.TARGETS["python"]
+    faulty = replace(
+        target, render=lambda request: target.render(request).replace(b"'overcast'", b"'cloudy'")
     )
+    monkeypatch.setitem(targets.TARGETS, "python", faulty)
     with pytest.raises(hr.MismatchError, match="row 3, 7, 12, 13") as raised:
         model.export(tmp_path / "m.py", verify=tennis)
     assert (raised.value.rows, list(tmp_path.iterdir())) == ([3, 7, 12, 13], [])

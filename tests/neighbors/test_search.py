@@ -24,7 +24,7 @@ def naive_distances(X, Q, metric):
     total = np.zeros((len(Q), len(X)))
     for column, factor in enumerate(metric.factors):
         step = np.abs(X[:, column].astype(float) - Q[:, column, None].astype(float))
-        step = (step if column < metric.n_numbers else step > 0) * factor
+        step = (step if column < metric.n_numeric else step > 0) * factor
         total = np.maximum(total, step) if metric.p == np.inf else total + step**metric.p
     return total if metric.p == np.inf else total ** (1 / metric.p)
 
@@ -36,7 +36,7 @@ def assert_exact(found, X, Q, metric, k):
     if metric.p == np.inf or (
         metric.p in (1, 2)
         and (
-            metric.n_numbers < 32 or (np.array_equal(X, X.round()) and (metric.factors == 1).all())
+            metric.n_numeric < 32 or (np.array_equal(X, X.round()) and (metric.factors == 1).all())
         )
     ):
         np.testing.assert_array_equal(found[0], expected)

@@ -64,7 +64,7 @@ class Variance(NamedTuple):
                 add_row(self, known, rows.targets[row], rows.weights[row])
                 n_known += 1
             candidate, best = node.candidates[node.features.numeric[i]], 0.0
-            candidate.offered = False
+            candidate.is_valid = False
             for pos in range(1, n_known):
                 row = entries[pos - 1] & ROW_MASK
                 add_row(self, left, rows.targets[row], rows.weights[row])
@@ -74,12 +74,12 @@ class Variance(NamedTuple):
                     difference = left[1] / left[0] - (known[1] - left[1]) / right
                     removed = difference**2 * left[0] * right / known[0]
                     if removed > best:
-                        best, candidate.cut, weight = removed, pos, node.stats[0]
+                        best, candidate.split_pos, weight = removed, pos, node.stats[0]
                         gain = weight * removed / squared_error(node.stats)
                         set_candidate(candidate, gain, 0.0, weight)
 
 
-SETTINGS = GrowSettings(BY_GAIN, min_cases=20.0, max_depth=6, criterion=Variance())
+SETTINGS = GrowSettings(BY_GAIN, min_branch_weight=20.0, max_depth=6, criterion=Variance())
 
 
 def regression_samples(n_rows, weighted=False, missing_rate=0.0):
@@ -100,7 +100,7 @@ def predict(tree, row):
     index = 0
     while (node := tree.nodes[index]).column != LEAF:
         index = node.first_child + (row[node.column] > node.threshold)
-    return tree.counts[index, 1] / tree.counts[index, 0]
+    return tree.stats[index, 1] / tree.stats[index, 0]
 
 
 @pytest.mark.parametrize("weighted", [False, True])
@@ -122,7 +122,7 @@ def test_rows_with_missing_values_are_shared_among_the_children():
     while waiting:
         index, weights = waiting.pop()
         expected = Variance().root_stats(samples.labels, weights, 0)
-        np.testing.assert_allclose(tree.counts[index], expected, atol=1e-9)
+        np.testing.assert_allclose(tree.stats[index], expected, atol=1e-9)
         node = tree.nodes[index]
         n_leaves += node.column == LEAF
         values = samples.values[node.column]
@@ -141,4 +141,4 @@ def test_threads_and_plain_python_change_no_bit(monkeypatch):
     assert len(compiled.nodes) > 20
     for other in threaded, grown(samples):
         assert other.nodes.tolist() == compiled.nodes.tolist()
-        assert other.counts.tolist() == compiled.counts.tolist()
+        assert other.stats.tolist() == compiled.stats.tolist()

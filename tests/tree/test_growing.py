@@ -14,7 +14,7 @@ import hedgerow as hr
 from hedgerow._runtime.jit import plain
 from hedgerow.tasks.wilson import wilson_bound
 from hedgerow.tree.criteria.entropy.screen import MAX_SCREENED_ROWS
-from hedgerow.tree.prune.pessimism import SLACK, never_worth_splitting
+from hedgerow.tree.prune.pessimism import SLACK, max_errors_always_pruned
 
 
 def random_table(seed, n_rows, missing_rate):
@@ -111,7 +111,7 @@ def test_screened_and_unscreened_nodes_find_the_best_threshold(n_rows, n_classes
 
 @pytest.mark.parametrize(("confidence", "min_cases"), [(0.01, 2), (0.25, 1), (0.7, 2)])
 def test_every_impure_node_is_grown_where_pruning_might_keep_any_split(confidence, min_cases):
-    assert never_worth_splitting(confidence, min_cases) == 0
+    assert max_errors_always_pruned(confidence, min_cases) == 0
 
 
 @pytest.mark.parametrize(
@@ -120,7 +120,7 @@ def test_every_impure_node_is_grown_where_pruning_might_keep_any_split(confidenc
 )
 def test_pruning_would_undo_every_split_that_is_not_grown(confidence, min_cases):
     naive = Naive(np.zeros((1, 1)), np.zeros(1, int), [0], confidence=confidence)
-    max_errors, random = never_worth_splitting(confidence, min_cases), np.random.default_rng(0)
+    max_errors, random = max_errors_always_pruned(confidence, min_cases), np.random.default_rng(0)
     assert max_errors == 1 if confidence >= 0.25 else 0 < max_errors <= 1
     for _ in range(2_000):
         weights = 10 ** random.uniform(-3, 5, random.integers(2, 6))

@@ -31,8 +31,8 @@ _COMMANDS: tuple[Callable[..., object], ...] = (
     shipping.export,
     demo.demo,
 )
-for _place, _command in enumerate(_COMMANDS):
-    app.command(_command, sort_key=_place)
+for _position, _command in enumerate(_COMMANDS):
+    app.command(_command, sort_key=_position)
 
 
 def run(arguments: Sequence[str]) -> int:

@@ -16,7 +16,7 @@ from hedgerow.distributed.passes import Lazy, compute, later, watching
 from hedgerow.distributed.predict import predictions_later
 from hedgerow.distributed.source import PartitionSource
 from hedgerow.errors import HedgerowError
-from hedgerow.io.read.files import conformed
+from hedgerow.io.read.files import conform_to_schema
 from hedgerow.io.scored import scored, write_tables
 from hedgerow.tasks.fitted import Fitted
 
@@ -29,13 +29,13 @@ def score_distributed(
 ) -> None:
     """An output with no suffix is a folder, which the workers fill. Any other goes through here."""
     tables = source.load(None)
-    shared, answers, tallies = predictions_later(fitted, tables, source.places)
+    shared, answers, tallies = predictions_later(fitted, tables, source.locations)
     parts = [
         later(scored, table, later(Fitted.output_columns, shared, found))
         for table, found in zip(tables, answers, strict=True)
     ]
     if output is None or (output.suffix and not output.is_dir()):
-        write_tables(_in_order(parts, tallies, source.places, tally), output, kind)
+        write_tables(_in_order(parts, tallies, source.locations, tally), output, kind)
         return
     if output.exists() and (not output.is_dir() or any(output.iterdir())):
         raise HedgerowError(
@@ -73,5 +73,5 @@ def _in_order(
             with watching(client, futures):
                 table, own = client.gather(futures)
             tally.add(own)
-            yield conformed(table, schema := schema or table.schema, name)
+            yield conform_to_schema(table, schema := schema or table.schema, name)
             advance(1)

@@ -71,7 +71,7 @@ def show(
     columns
         What was made of each column.
     working
-        Each node's entropy and candidate tests, and why the winner won.
+        Each node's entropy and candidate splits, and why the winner won.
     depth
         Stop the working at this depth.
     output

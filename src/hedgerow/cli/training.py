@@ -44,15 +44,15 @@ class ModelOptions:
     max_leaves: int | None = None
     """tree: the best tree with at most this many leaves."""
     max_depth: int | None = None
-    """tree, c45, id3: the most tests on any path."""
+    """tree, c45, id3: the most splits on any path."""
     confidence: float | None = None
     """c45: lower prunes harder (0.25)."""
     min_cases: float | None = None
-    """c45: the least weight in two branches of a test (2)."""
+    """c45: the least weight in two branches of a split (2)."""
     no_prune: bool = False
     """c45: do not prune."""
     criterion: Literal["gain", "gain_ratio"] | None = None
-    """id3: what chooses a test (gain)."""
+    """id3: what chooses a split (gain)."""
     max_rules: int | None = None
     """rules: the most rules."""
     k: Annotated[int | None, Parameter(name=["--k", "-k"])] = None

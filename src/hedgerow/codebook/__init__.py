@@ -1,4 +1,4 @@
-"""The only place that decides what is a number, a date, a category or a gap."""
+"""The only place that decides what is a number, a date, a category or a missing value."""
 
 from hedgerow.codebook.book import Codebook
 from hedgerow.codebook.encode import Encoder

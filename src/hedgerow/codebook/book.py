@@ -58,21 +58,25 @@ class Codebook(Mapping[str, Column]):
     def encode(self, table: Any, *, strict: bool = False) -> NDArray[np.float64]:
         """A row of codes for each row, without the columns that are left out.
 
-        A gap is NaN, and a category never seen is -1 or, with ``strict``, an error.
+        A missing value is NaN, and a category never seen is -1 or, with ``strict``, an error.
         """
         return Encoder(self.schema).encode(table, Hints(strict=strict)).T.copy()
 
     def decode(self, codes: ArrayLike) -> pa.Table:
         """The values of rows of codes."""
-        lines, features = np.asarray(codes, float).T, self.schema.features
-        if lines.ndim != 2 or len(lines) != len(features):
-            raise DataError(f"Expected rows of {len(features)} codes, got shape {lines.T.shape}.")
-        for column, line in zip(features, lines, strict=True):
-            known = np.isnan(line) | np.isin(line, np.arange(UNSEEN, len(column.categories)))
+        by_feature, features = np.asarray(codes, float).T, self.schema.features
+        if by_feature.ndim != 2 or len(by_feature) != len(features):
+            raise DataError(
+                f"Expected rows of {len(features)} codes, got shape {by_feature.T.shape}."
+            )
+        for column, values in zip(features, by_feature, strict=True):
+            known = np.isnan(values) | np.isin(values, np.arange(UNSEEN, len(column.categories)))
             if column.categories and not known.all():
-                raise DataError(f"Column {quote(column.name)} has no code {line[known.argmin()]}.")
-        pairs = zip(features, lines.tolist(), strict=True)
-        return pa.table({column.name: list(map(column.value, line)) for column, line in pairs})
+                raise DataError(
+                    f"Column {quote(column.name)} has no code {values[known.argmin()]}."
+                )
+        pairs = zip(features, by_feature.tolist(), strict=True)
+        return pa.table({column.name: list(map(column.value, values)) for column, values in pairs})
 
     def __getitem__(self, name: str) -> Column:
         return self._by_name[name]

@@ -27,7 +27,7 @@ _NOTED_MERGES = 20
 class Categories:
     values: tuple[Value, ...]
     codes: NDArray[np.float64]
-    """The category of each distinct value, or NaN for one that means a gap."""
+    """The category of each distinct value, or NaN for one that means a missing value."""
     notes: tuple[str, ...] = ()
     notices: tuple[str, ...] = ()
     """Notes that the user should hear at once."""
@@ -50,8 +50,8 @@ def find_categories(
 
 
 def _categories(found: list[Any], values: list[Any], **said: tuple[str, ...]) -> Categories:
-    places = {value: place for place, value in enumerate(values)}
-    codes = np.array([places.get(cell, np.nan) for cell in found], float)
+    positions = {value: position for position, value in enumerate(values)}
+    codes = np.array([positions.get(cell, np.nan) for cell in found], float)
     return Categories(tuple(values), codes, **said)
 
 
@@ -63,9 +63,11 @@ def _merge(texts: list[str | None], counts: NDArray[np.int64], trim: bool) -> Ca
     if codes := {word for word in markers if word.lower() == "na" and na_is_a_code(word, words)}:
         markers -= codes
         words += codes
-        notices.append(f"{quote(min(codes))} is taken for a code like the others, not for a gap")
+        notices.append(
+            f"{quote(min(codes))} is taken for a code like the others, not for a missing value"
+        )
     if markers - {""}:
-        notes.append(f"read {quote_some(sorted(markers - {''}))} as gaps")
+        notes.append(f"read {quote_some(sorted(markers - {''}))} as missing values")
     by_case = are_short_codes(words)
     if codes_differ_in_case := by_case and len(set(map(fold, words))) < len(words):
         notices.append("short codes that differ only in case are kept apart")

@@ -24,7 +24,7 @@ class Cells:
     data: Any
     """A NumPy array of numbers, or Arrow data of any type."""
     row_numbers: Sequence[int] | NDArray[np.int64]
-    """What messages call each row: its place in the user's table, from 1."""
+    """What messages call each row: its position in the user's table, from 1."""
     delimiter: bytes | None = None
     """Set for a column from a file that states no types."""
     repeats: NDArray[np.int64] | None = None
@@ -46,8 +46,8 @@ class Cells:
 
     def at(self, row: int) -> str:
         """The start of a message about one cell."""
-        place = f", row {self.row_numbers[row]}" if self.repeats is None else ""
-        return f"Column {quote(self.name)}{place}: {quote(self.value(row))}"
+        position = f", row {self.row_numbers[row]}" if self.repeats is None else ""
+        return f"Column {quote(self.name)}{position}: {quote(self.value(row))}"
 
     def take(self, rows: NDArray[np.int64]) -> Self:
         numbers = np.asarray(self.row_numbers)[rows]

@@ -12,7 +12,7 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from hedgerow.codebook.cells import Cells, is_text
-from hedgerow.codebook.parse.strings import number_strings, spread_codes
+from hedgerow.codebook.parse.strings import dictionary_encode_strings, take_codes
 from hedgerow.io.cells import as_text
 from hedgerow.schema import Value
 
@@ -20,8 +20,8 @@ from hedgerow.schema import Value
 @dataclass(frozen=True)
 class Distinct:
     values: pa.Array
-    places: NDArray[Any]
-    """For each row, its value's place. A gap has the place after the last."""
+    positions: NDArray[Any]
+    """For each row, its value's position. A missing value has the position after the last."""
     counts: NDArray[np.int64]
 
     def as_list(self) -> list[Value | None]:
@@ -30,22 +30,22 @@ class Distinct:
             return [as_text(value) for value in values]
         return [None if value != value else value for value in values]
 
-    def spread(self, codes: Any, out: NDArray[np.float64]) -> None:
-        """Give each row the code of its value, and each gap NaN."""
+    def expand(self, codes: Any, out: NDArray[np.float64]) -> None:
+        """Give each row the code of its value, and each missing value NaN."""
         codes = np.append(np.asarray(codes, float), np.nan)
-        if self.places.dtype == np.uint16:
-            spread_codes(codes, self.places, out)
+        if self.positions.dtype == np.uint16:
+            take_codes(codes, self.positions, out)
         else:
-            np.take(codes, self.places, out=out, mode="clip")
+            np.take(codes, self.positions, out=out, mode="clip")
 
     def some_rows(self) -> NDArray[np.int64]:
         """For each value that occurs, one of the rows that hold it."""
         rows = np.zeros(len(self.values) + 1, np.int64)
-        rows[self.places] = np.arange(len(self.places))
+        rows[self.positions] = np.arange(len(self.positions))
         return rows
 
     def first_row(self, chosen: NDArray[np.bool_]) -> int:
-        return int(np.argmax(np.append(chosen, False)[self.places]))
+        return int(np.argmax(np.append(chosen, False)[self.positions]))
 
 
 def distinct_of(cells: Cells) -> Distinct:
@@ -53,7 +53,11 @@ def distinct_of(cells: Cells) -> Distinct:
     data = cells.data
     if isinstance(data, np.ndarray):
         data = pa.chunked_array([pa.array(data, from_pandas=True)])
-    if is_text(data.type) and cells.repeats is None and (numbered := number_strings(data)):
+    if (
+        is_text(data.type)
+        and cells.repeats is None
+        and (numbered := dictionary_encode_strings(data))
+    ):
         return Distinct(*numbered)
     if not pa.types.is_dictionary(data.type):
         data = pc.dictionary_encode(data)
@@ -65,7 +69,9 @@ def distinct_of(cells: Cells) -> Distinct:
         )
     values = data.chunk(data.num_chunks - 1).dictionary
     indices = pa.chunked_array([chunk.indices for chunk in data.chunks]).cast(pa.int64())
-    places = (indices.fill_null(len(values)) if indices.null_count else indices).to_numpy()
+    positions = (indices.fill_null(len(values)) if indices.null_count else indices).to_numpy()
     return Distinct(
-        values, places, np.bincount(places, cells.repeats, len(values) + 1)[:-1].astype(np.int64)
+        values,
+        positions,
+        np.bincount(positions, cells.repeats, len(values) + 1)[:-1].astype(np.int64),
     )

@@ -28,26 +28,28 @@ class Encoder:
         self.schema = schema
         self._owner = owner
         self._used = list(range(len(schema.features)) if used is None else used)
-        self._columns = [schema.features[line] for line in self._used]
+        self._columns = [schema.features[feature] for feature in self._used]
         self._unused = sorted(set(range(len(schema.features))) - set(self._used))
         self._lookups = {
             column.name: Lookup(column.categories, column.kind == "exact")
             for column in self._columns
             if column.categories
         }
-        places = {column.name: place for place, column in enumerate(schema.columns)}
-        self._places = [places[column.name] for column in self._columns]
+        positions = {column.name: position for position, column in enumerate(schema.columns)}
+        self._positions = [positions[column.name] for column in self._columns]
         # A date, a time or a percentage has no known values, so it always takes the careful way.
         self._plan = [
             (
-                line,
+                feature,
                 column.name,
-                place,
+                position,
                 None
                 if column.kind == "number" and column.unit != "%"
                 else Lookup(column.categories).codes,
             )
-            for line, column, place in zip(self._used, self._columns, self._places, strict=True)
+            for feature, column, position in zip(
+                self._used, self._columns, self._positions, strict=True
+            )
         ]
         self._all_numbers = all(
             column.kind == "number" and column.unit != "%" for column in schema.columns
@@ -56,7 +58,7 @@ class Encoder:
     def encode(
         self, table: Any, hints: Hints, n_jobs: int | None = None, tally: Tally | None = None
     ) -> NDArray[np.float64]:
-        """One line of codes per feature. Lines that the model does not use mean nothing.
+        """One row of codes per feature. Those that the model does not use mean nothing.
 
         For a table in chunks, pass one ``tally`` with each and announce it at the end.
         """
@@ -70,13 +72,13 @@ class Encoder:
         frame = self._as_stored(as_frame(table, one_row=True))
         if own.n_rows:
             frame = replace(frame, numbers=range(own.n_rows + 1, own.n_rows + 1 + frame.n_rows))
-        places = self._find(frame)
-        with ThreadPool(n_jobs, frame.n_rows * len(places)) as pool:
-            values = self._as_matrix(frame, places, hints, pool)
+        positions = self._find(frame)
+        with ThreadPool(n_jobs, frame.n_rows * len(positions)) as pool:
+            values = self._as_matrix(frame, positions, hints, pool)
             if values is None:
                 values = np.empty((len(self.schema.features), frame.n_rows))
                 values[self._unused] = 0
-                self._read_columns(frame, places, hints, own, values, pool)
+                self._read_columns(frame, positions, hints, own, values, pool)
         own.n_rows += frame.n_rows
         if tally is None:
             own.announce()
@@ -87,9 +89,11 @@ class Encoder:
     ) -> list[dict[str, Any]]:
         """For these rows of a table and their codes: what each has that training never saw."""
         found: list[dict[str, Any]] = [{} for _ in rows]
-        for line, column, place in zip(self._used, self._columns, self._find(frame), strict=True):
-            if column.categories and (unseen := np.flatnonzero(values[line] == UNSEEN)).size:
-                cells = self._as_stored(frame).column(place)
+        for feature, column, position in zip(
+            self._used, self._columns, self._find(frame), strict=True
+        ):
+            if column.categories and (unseen := np.flatnonzero(values[feature] == UNSEEN)).size:
+                cells = self._as_stored(frame).column(position)
                 for turn in unseen.tolist():
                     found[turn][column.name] = cells.value(rows[turn])
         return found
@@ -98,21 +102,21 @@ class Encoder:
         self, frame: Frame, values: NDArray[np.float64], names: Sequence[str]
     ) -> list[tuple[Any, ...]]:
         """Rows as a program would hold them: numbers and dates typed, categories as they came."""
-        places = dict(
+        positions = dict(
             zip((column.name for column in self._columns), self._find(frame), strict=True)
         )
         columns: list[list[Any]] = []
         for name in names:
-            line = self.schema.feature_index[name]
-            column = self.schema.features[line]
-            if name not in places:
+            feature = self.schema.feature_index[name]
+            column = self.schema.features[feature]
+            if name not in positions:
                 columns.append([None] * frame.n_rows)
             elif column.categories:
-                distinct = distinct_of(self._as_stored(frame).column(places[name]))
+                distinct = distinct_of(self._as_stored(frame).column(positions[name]))
                 texts = [None if value is None else as_text(value) for value in distinct.as_list()]
-                columns.append(np.array([*texts, None], object)[distinct.places].tolist())
+                columns.append(np.array([*texts, None], object)[distinct.positions].tolist())
             else:
-                columns.append(list(map(column.value, values[line].tolist())))
+                columns.append(list(map(column.value, values[feature].tolist())))
         return list(zip(*columns, strict=True)) if columns else [()] * frame.n_rows
 
     def _as_stored(self, frame: Frame) -> Frame:
@@ -129,14 +133,14 @@ class Encoder:
         if not by_name and len(cells) != len(self.schema.columns):
             return None
         try:
-            for line, name, place, known in self._plan:
-                cell = cells[name if by_name else place]  # type: ignore[index]
+            for feature, name, position, known in self._plan:
+                cell = cells[name if by_name else position]  # type: ignore[index]
                 if cell is None or (type(cell) is float and cell != cell):
-                    codes[line] = math.nan
+                    codes[feature] = math.nan
                 elif known is not None:
-                    codes[line] = known[cell]
+                    codes[feature] = known[cell]
                 elif isinstance(cell, float | int) and math.isfinite(cell):
-                    codes[line] = cell
+                    codes[feature] = cell
                 else:
                     return None
         except (KeyError, TypeError, OverflowError):
@@ -151,13 +155,13 @@ class Encoder:
                 f"X has {len(frame.names)} features, but {self._owner} is expecting "
                 f"{len(self.schema.columns)} features as input."
             )
-        return self._places
+        return self._positions
 
     def _as_matrix(
-        self, frame: Frame, places: list[int], hints: Hints, pool: ThreadPool
+        self, frame: Frame, positions: list[int], hints: Hints, pool: ThreadPool
     ) -> NDArray[np.float64] | None:
         """The quick way for one array of finite numbers: a view of it, where it is float64."""
-        if not self._all_numbers or hints.markers or places != self._places:
+        if not self._all_numbers or hints.markers or positions != self._positions:
             return None
         matrix = frame.float_matrix()
         if matrix is None or matrix.shape[1] != len(self.schema.features):
@@ -171,7 +175,7 @@ class Encoder:
     def _read_columns(
         self,
         frame: Frame,
-        places: list[int],
+        positions: list[int],
         hints: Hints,
         tally: Tally,
         values: NDArray[np.float64],
@@ -180,7 +184,7 @@ class Encoder:
         def read(item: int) -> DataError | None:
             column, out = self._columns[item], values[self._used[item]]
             try:
-                cells = frame.column(places[item])
+                cells = frame.column(positions[item])
                 if column.categories:
                     read_categories(column, self._lookups[column.name], cells, hints, tally, out)
                 else:
@@ -189,4 +193,4 @@ class Encoder:
                 return error
             return None
 
-        raise_together(list(filter(None, pool.map_evenly(read, range(len(places))))))
+        raise_together(list(filter(None, pool.map_evenly(read, range(len(positions))))))

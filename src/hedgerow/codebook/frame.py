@@ -34,10 +34,10 @@ class Frame:
     stored_numbers: bool = False
     """As in ``Schema``."""
 
-    def column(self, place: int) -> Cells:
-        name = self.names[place]
-        delimiter = self.delimiters[place] if self.delimiters else None
-        data = as_data(self.fetch(place), name, self.stored_numbers)
+    def column(self, position: int) -> Cells:
+        name = self.names[position]
+        delimiter = self.delimiters[position] if self.delimiters else None
+        data = as_data(self.fetch(position), name, self.stored_numbers)
         return Cells(name, data, self.row_numbers, delimiter)
 
     def float_matrix(self) -> NDArray[np.float64] | None:
@@ -49,13 +49,13 @@ class Frame:
 
     def cached(self) -> "Frame":
         """The same table, converting each column only once."""
-        return replace(self, fetch=cache(lambda place: self.column(place).data))
+        return replace(self, fetch=cache(lambda position: self.column(position).data))
 
     def take(self, rows: NDArray[np.int64]) -> "Frame":
         """Some rows. Messages still call them by their numbers in this table."""
 
-        def fetch(place: int) -> Any:
-            return self.column(place).data.take(rows)
+        def fetch(position: int) -> Any:
+            return self.column(position).data.take(rows)
 
         numbers = rows + 1 if self.numbers is None else np.asarray(self.numbers)[rows]
         return replace(self, n_rows=len(rows), fetch=fetch, matrix=lambda: None, numbers=numbers)
@@ -66,15 +66,15 @@ class Frame:
 
     def find(self, wanted: Sequence[str], role: str = "column") -> list[int]:
         """Match names exactly, or else without regard to case and spacing."""
-        places = {name: place for place, name in enumerate(self.names)}
-        if all(name in places for name in wanted):
-            return [places[name] for name in wanted]
+        positions = {name: position for position, name in enumerate(self.names)}
+        if all(name in positions for name in wanted):
+            return [positions[name] for name in wanted]
         taken = set(wanted)
         loose: dict[str, list[str]] = {}
         for name in self.names:
             if name not in taken:
                 loose.setdefault(fold(name), []).append(name)
-        matches = [[name] if name in places else loose.get(fold(name), []) for name in wanted]
+        matches = [[name] if name in positions else loose.get(fold(name), []) for name in wanted]
         if absent := [name for name, match in zip(wanted, matches, strict=True) if not match]:
             raise DataError(
                 f"The table has no {role} {quote_some(absent)}. "
@@ -87,7 +87,7 @@ class Frame:
                     f"Cannot tell which column is {quote(name)}: names such as "
                     f"{quote_some(match)} differ only in case or spacing. Rename them."
                 )
-        return [places[match[0]] for match in matches]
+        return [positions[match[0]] for match in matches]
 
 
 def is_distributed(table: Any) -> bool:
@@ -109,7 +109,7 @@ def as_frame(table: Any, *, one_row: bool = False) -> Frame:
 
 
 def single_row(table: Any, stored_numbers: bool) -> dict[Any, Any] | list[Any] | None:
-    """The cells of a table of one row, by name or by place, where they are quick to get."""
+    """The cells of a table of one row, by name or by position, where they are quick to get."""
     if type(table) is dict:
         return table
     if type(table) is np.ndarray:
@@ -177,7 +177,7 @@ def _from_pandas(table: Any) -> Frame:
     def matrix() -> NDArray[Any] | None:
         return table.to_numpy() if all(kind == np.float64 for kind in table.dtypes) else None
 
-    return Frame(names, len(table), lambda place: table[labels[place]], named, matrix=matrix)
+    return Frame(names, len(table), lambda position: table[labels[position]], named, matrix=matrix)
 
 
 def _from_columns(table: Mapping[Any, Any]) -> Frame:
@@ -195,8 +195,8 @@ def _from_records(records: Sequence[Any]) -> Frame:
             raise DataError(f"Row {number} should be a dict like row 1, not {quote(record)}.")
     keys = list({key: None for record in records for key in record})
 
-    def fetch(place: int) -> list[Any]:
-        return [record.get(keys[place]) for record in records]
+    def fetch(position: int) -> list[Any]:
+        return [record.get(keys[position]) for record in records]
 
     return Frame(list(map(str, keys)), len(records), fetch)
 
@@ -205,7 +205,7 @@ def _from_array(table: Any) -> Frame:
     if isinstance(table, np.ma.MaskedArray) and table.ndim == 2:
         names = [f"x{index}" for index in range(table.shape[1])]
         return Frame(names, len(table), table.T.__getitem__, False)
-    # Asked to choose, NumPy would turn a list's numbers and gaps into text.
+    # Asked to choose, NumPy would turn a list's numbers and missing values into text.
     array = np.asarray(table, object if isinstance(table, list | tuple) else None)
     if array.dtype.names:
         return _from_columns({name: array[name] for name in array.dtype.names})
@@ -215,8 +215,8 @@ def _from_array(table: Any) -> Frame:
             "your data: reshape(-1, 1) makes one column, and reshape(1, -1) one row."
         )
     by_column = cache(lambda: np.asfortranarray(array))
-    names = [f"x{place}" for place in range(array.shape[1])]
+    names = [f"x{position}" for position in range(array.shape[1])]
     matrix = array if array.dtype.kind in "fiu" else None
     return Frame(
-        names, len(array), lambda place: by_column()[:, place], False, matrix=lambda: matrix
+        names, len(array), lambda position: by_column()[:, position], False, matrix=lambda: matrix
     )

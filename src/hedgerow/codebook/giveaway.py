@@ -31,9 +31,9 @@ def giveaways(
         if len(sample) < _FEWEST_ROWS or chance == 0:
             return []
     found = []
-    for place, column in enumerate(values):
+    for position, column in enumerate(values):
         steps = np.diff(sample[np.argsort(np.nan_to_num(column, nan=np.inf))])
         changes = np.count_nonzero(steps) if n_classes else steps @ steps
         if changes - unavoidable < _SUSPICIOUS * chance * len(sample):
-            found.append(place)
+            found.append(position)
     return found

@@ -40,7 +40,7 @@ class Hints:
 
     @cached_property
     def markers(self) -> frozenset[str]:
-        """The user's own words for a gap, in lower case."""
+        """The user's own words for a missing value, in lower case."""
         given = () if self.missing is None else self.missing
         many = isinstance(given, Iterable) and not isinstance(given, str)
         return frozenset(as_text(mark).strip().lower() for mark in (given if many else [given]))

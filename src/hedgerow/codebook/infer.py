@@ -163,10 +163,10 @@ def _is_mixed(reading: ordered.Reading, values: NDArray[np.float64], n_fitting: 
     if reading.strays is None or reading.distinct is None:
         return False
     strays = reading.distinct.counts[reading.strays]
-    n_rows, n_numbers = n_fitting + strays.sum(), len(np.unique(values[~np.isnan(values)]))
-    scale = n_numbers <= _FEW and strays.min() >= max(2, n_rows / 20)
+    n_rows, n_numeric = n_fitting + strays.sum(), len(np.unique(values[~np.isnan(values)]))
+    scale = n_numeric <= _FEW and strays.min() >= max(2, n_rows / 20)
     codes = len(strays) > _FEW and strays.sum() > n_rows / 10 and reading.parsed.style is None
-    return bool(scale or codes or (len(strays) >= n_numbers and strays.sum() >= n_fitting))
+    return bool(scale or codes or (len(strays) >= n_numeric and strays.sum() >= n_fitting))
 
 
 def _rounding_merges(distinct: Distinct) -> bool:
@@ -225,11 +225,13 @@ def _as_categories(
         distinct, form_of(cells), frozenset() if exact else hints.markers, exact
     )
     if np.inf in found.values or -np.inf in found.values:
-        raise DataError(f"Column {quote(cells.name)} holds infinity. Use a gap or a word.")
+        raise DataError(
+            f"Column {quote(cells.name)} holds infinity. Use a missing value or a word."
+        )
     gaps = cells.count() - int(distinct.counts[~np.isnan(found.codes)].sum())
     if gaps == cells.count():
         return _left_out(cells, "empty")
-    distinct.spread(found.codes, out)
+    distinct.expand(found.codes, out)
     notices = tuple(filter(None, (notice, *found.notices)))
     notes = tuple(filter(None, (note, *notices, *found.notes)))
     declared = form_of(cells) == "declared"

@@ -31,11 +31,11 @@ _GIVEAWAY = "alone all but gives the target away; check that it is known before 
 class Training:
     schema: Schema
     values: NDArray[np.float64]
-    """One line of codes for each of the schema's features."""
+    """One row of codes for each of the schema's features."""
     labels: NDArray[np.float64]
     weights: NDArray[np.float64]
     rows: NDArray[np.int64]
-    """The places in the user's table of the rows that have a label and a weight."""
+    """The positions in the user's table of the rows that have a label and a weight."""
     total_weight: float
     """Counting rows without a label, too."""
     frame: Frame
@@ -59,7 +59,7 @@ def identifiers_of(
     frame: Frame, schema: Schema, rows: NDArray[np.int64]
 ) -> dict[str, list[str | None]]:
     names = [column.name for column in schema.columns if column.identifier]
-    columns = (frame.column(place).data.take(rows) for place in frame.find(names))
+    columns = (frame.column(position).data.take(rows) for position in frame.find(names))
     lists = (
         data.tolist() if isinstance(data, np.ndarray) else data.to_pylist() for data in columns
     )
@@ -80,16 +80,16 @@ def learn(
     """Describe and encode a table. Without a ``task`` there is no target."""
     frame = as_frame(table)
     _check_size(frame)
-    kinds = kinds_by_place(frame, hints, y)
+    kinds = kinds_by_position(frame, hints, y)
     weights = read_weights(frame, sample_weight, hints)
-    places = list(range(len(frame.names)))
+    positions = list(range(len(frame.names)))
     if isinstance(sample_weight, str):
         kinds[frame.find([sample_weight])[0]] = "ignore"
     target, labels = None, np.zeros(frame.n_rows)
     if task:
-        target, labels, place = _read_target(frame, y, task, hints, kinds, weights)
-        places = [other for other in places if other != place]
-        if not places:
+        target, labels, position = _read_target(frame, y, task, hints, kinds, weights)
+        positions = [other for other in positions if other != position]
+        if not positions:
             raise DataError(f"The table has no column but the target, {quote(target.name)}.")
     kept = ~np.isnan(labels) & (weights > 0)
     rows = np.flatnonzero(kept)
@@ -99,8 +99,8 @@ def learn(
     if some is not None:
         labels, weights = labels[rows], weights[rows]
 
-    with ThreadPool(n_jobs, len(rows) * len(places)) as pool:
-        columns, values = _read_columns(frame, places, some, kinds, hints, pool)
+    with ThreadPool(n_jobs, len(rows) * len(positions)) as pool:
+        columns, values = _read_columns(frame, positions, some, kinds, hints, pool)
     fingerprint = fingerprint_of(labels) if target else 0
     schema = Schema(tuple(columns), target, frame.named, len(rows), fingerprint)
     if target:
@@ -111,7 +111,9 @@ def learn(
 
 def check_labelled(target: Target, n_rows: int) -> None:
     if not n_rows:
-        raise DataError(f"No row has a label: the target {quote(target.name)} is all gaps (NaN).")
+        raise DataError(
+            f"No row has a label: the target {quote(target.name)} is all missing values (NaN)."
+        )
     if target.gaps:
         notify(f"Left out {count(target.gaps, 'row')} with no label in {quote(target.name)}.")
 
@@ -160,7 +162,7 @@ def _check_size(frame: Frame) -> None:
         raise DataError(f"The table has {frame.n_rows:,} rows; the limit is {limits.ROWS:,}.")
 
 
-def kinds_by_place(frame: Frame, hints: Hints, y: Any) -> dict[int | None, Kind]:
+def kinds_by_position(frame: Frame, hints: Hints, y: Any) -> dict[int | None, Kind]:
     """The user's kinds. The key None is for a target that is not in the table."""
     kinds: dict[int | None, Kind] = {}
     outside = None if isinstance(y, str) else getattr(y, "name", None) or "y"
@@ -182,19 +184,19 @@ def _read_target(
     kinds: dict[int | None, Kind],
     weights: NDArray[np.float64],
 ) -> tuple[Target, NDArray[np.float64], int | None]:
-    cells, place = target_cells(frame, y)
+    cells, position = target_cells(frame, y)
     if task == "numbers":
         labels = read_numbers(cells, hints)
         target = Target(cells.name, dtype="float64", gaps=int(np.isnan(labels).sum()))
     else:
         counted = None if weights.all() else weights > 0
-        target, labels = find_classes(cells, hints, kinds.get(place), counted)
-    if place is None and cells.name in frame.names:
+        target, labels = find_classes(cells, hints, kinds.get(position), counted)
+    if position is None and cells.name in frame.names:
         twin = frame.names.index(cells.name)
         if twin not in kinds and _same(target_cells(frame, cells.name)[0], cells):
             kinds[twin] = "ignore"
             notify(f"Column {quote(cells.name)} is the target itself, so it is left out.")
-    return target, labels, place
+    return target, labels, position
 
 
 def _same(one: Cells, other: Cells) -> bool:
@@ -205,22 +207,27 @@ def _same(one: Cells, other: Cells) -> bool:
 
 def _read_columns(
     frame: Frame,
-    places: list[int],
+    positions: list[int],
     rows: NDArray[np.int64] | None,
     kinds: dict[int | None, Kind],
     hints: Hints,
     pool: ThreadPool,
 ) -> tuple[list[Column], NDArray[np.float64]]:
-    values = np.empty((len(places), frame.n_rows if rows is None else len(rows)))
+    values = np.empty((len(positions), frame.n_rows if rows is None else len(rows)))
 
-    def cells_of(line: int) -> Cells:
-        cells = frame.column(places[line])
+    def cells_of(index: int) -> Cells:
+        cells = frame.column(positions[index])
         return cells if rows is None else cells.take(rows)
 
-    names, given = [frame.names[place] for place in places], [kinds.get(place) for place in places]
-    found = describe_columns(names, given, lambda line: (cells_of(line), values[line]), hints, pool)
+    names, given = (
+        [frame.names[position] for position in positions],
+        [kinds.get(position) for position in positions],
+    )
+    found = describe_columns(
+        names, given, lambda index: (cells_of(index), values[index]), hints, pool
+    )
     columns = announced(found)
-    used = [line for line, column in enumerate(columns) if column.kind != "ignore"]
+    used = [index for index, column in enumerate(columns) if column.kind != "ignore"]
     for new, old in enumerate(used):
         if new != old:
             values[new] = values[old]
@@ -236,12 +243,12 @@ def describe_columns(
 ) -> list[Inferred]:
     """``fetch`` gives a column's cells, and the array that takes its codes."""
 
-    def infer(line: int, fallback: str | None = None) -> Inferred | DataError:
-        if kinds[line] == "ignore":
-            return Inferred(Column(names[line], "ignore", notes=("as asked",)))
+    def infer(index: int, fallback: str | None = None) -> Inferred | DataError:
+        if kinds[index] == "ignore":
+            return Inferred(Column(names[index], "ignore", notes=("as asked",)))
         try:
-            cells, out = fetch(line)
-            return infer_column(cells, kinds[line], hints, fallback, out)
+            cells, out = fetch(index)
+            return infer_column(cells, kinds[index], hints, fallback, out)
         except DataError as error:
             return error
 
@@ -250,10 +257,10 @@ def describe_columns(
     for item in found:
         if isinstance(item, Inferred) and item.shown:
             shown[item.column.kind][item.shown[0]] += item.shown[1]
-    for line, item in enumerate(found):
+    for index, item in enumerate(found):
         if isinstance(item, Inferred) and item.doubt:
             style = _style_of_table(shown[item.column.kind], item.n_two_way)
-            found[line] = infer(line, style) if style else item
+            found[index] = infer(index, style) if style else item
     outcomes = [(item.doubt or item) if isinstance(item, Inferred) else item for item in found]
     raise_together([item for item in outcomes if isinstance(item, DataError)])
     return [item for item in outcomes if isinstance(item, Inferred)]
@@ -280,7 +287,9 @@ def announced(found: list[Inferred]) -> list[Column]:
 def note_giveaways(
     schema: Schema, values: NDArray[np.float64], targets: NDArray[np.float64]
 ) -> Schema:
-    names = {schema.features[line].name for line in giveaways(values, targets, len(schema.classes))}
+    names = {
+        schema.features[index].name for index in giveaways(values, targets, len(schema.classes))
+    }
     columns = [
         replace(column, notes=(*column.notes, _GIVEAWAY)) if column.name in names else column
         for column in schema.columns

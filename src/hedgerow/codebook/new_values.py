@@ -78,7 +78,7 @@ def read_categories(
                 tally.assumptions.setdefault(
                     column.name, f"values such as {quote(value)} are taken for {category}"
                 )
-    distinct.spread(codes, out)
+    distinct.expand(codes, out)
     if UNSEEN in codes and (unseen := (codes == UNSEEN) & (distinct.counts > 0)).any():
         if hints.strict:
             raise DataError(

@@ -29,13 +29,13 @@ class ContinuousTargetError(DataError):
 
 
 def target_cells(frame: Frame, y: Any) -> tuple[Cells, int | None]:
-    """The target's cells, and their place in the table if ``y`` names a column."""
+    """The target's cells, and their position in the table if ``y`` names a column."""
     if y is None:
         raise DataError("This model requires y to be passed, but the target y is None.")
     if isinstance(y, str):
-        place = frame.find([y], "target column")[0]
-        cells = frame.column(place)
-        return _labels(cells, frame.fetch(place)), place
+        position = frame.find([y], "target column")[0]
+        cells = frame.column(position)
+        return _labels(cells, frame.fetch(position)), position
     name = getattr(y, "name", None)
     if not library_of(y) or len(getattr(y, "shape", ())) > 1:
         array = np.asarray(y, object if isinstance(y, list | tuple) else None)
@@ -95,7 +95,7 @@ def find_classes(
     if len(occurring) > limits.CLASSES:
         raise _too_many(cells, len(occurring))
     codes = np.empty(len(cells.data))
-    distinct.spread(np.where(labelled, np.searchsorted(occurring, found.codes), np.nan), codes)
+    distinct.expand(np.where(labelled, np.searchsorted(occurring, found.codes), np.nan), codes)
     classes = tuple(found.values[int(code)] for code in occurring)
     if classes and isinstance(classes[0], str):
         rows = distinct.some_rows()[np.flatnonzero(labelled)[firsts]]
@@ -146,7 +146,7 @@ def encode_target(target: Target, cells: Cells, hints: Hints) -> NDArray[np.floa
             notify(f"Target {quote(cells.name)}: {quote(label)} is taken for the class {matched}.")
         taken = cells.exact and label and as_text(label).strip().lower() not in hints.markers
         found.append(UNSEEN if taken and np.isnan(code) else code)
-    distinct.spread(found, codes := np.empty(len(cells.data)))
+    distinct.expand(found, codes := np.empty(len(cells.data)))
     return codes
 
 

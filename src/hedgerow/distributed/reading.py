@@ -29,17 +29,17 @@ class Partition:
     labels: Floats
     weights: Floats
     rows: Ints
-    """Their places in the partition."""
+    """Their positions in the partition."""
     identifiers: dict[str, list[str | None]]
 
 
 @contextmanager
-def located(place: str) -> Iterator[None]:
+def located(location: str) -> Iterator[None]:
     """Rows are numbered within a partition, so errors say which."""
     try:
         yield
     except DataError as error:
-        raise DataError(f"In {place}: {error}") from None
+        raise DataError(f"In {location}: {error}") from None
 
 
 @dataclass(frozen=True)
@@ -55,7 +55,7 @@ class Reader:
         return [self.y] if self.sample_weight is None else [self.y, self.sample_weight]
 
     def labelled(self, frame: Frame) -> tuple[Floats, Floats, Ints]:
-        """The labels and weights of the rows that count, and their places."""
+        """The labels and weights of the rows that count, and their positions."""
         assert self.target
         labels = encode_target(self.target, frame.column(frame.find([self.y])[0]), self.hints)
         weights = given_weights(frame, self.sample_weight, self.hints) / self.weight_unit
@@ -66,10 +66,10 @@ class Reader:
 
 
 def summarise_target(
-    table: Any, reader: Reader, place: str, cap: int
+    table: Any, reader: Reader, location: str, cap: int
 ) -> tuple[list[Summary], Floats]:
     """Summaries of all labels and of those that weigh something; the rows' number and weights."""
-    with located(place):
+    with located(location):
         frame = as_frame(table)
         cells = frame.column(frame.find([reader.y])[0])
         weights = given_weights(frame, reader.sample_weight, reader.hints)
@@ -81,10 +81,10 @@ def summarise_target(
 
 
 def summarise_columns(
-    table: Any, reader: Reader, place: str, names: list[str], in_full: set[str], cap: int
+    table: Any, reader: Reader, location: str, names: list[str], in_full: set[str], cap: int
 ) -> list[Summary]:
     """A column that is typed as numbers or dates needs only a glimpse, unless it is ``in_full``."""
-    with located(place):
+    with located(location):
         frame = as_frame(table)
         rows, summaries = reader.labelled(frame)[2], []
         for name, column in zip(names, frame.find(names), strict=True):
@@ -102,9 +102,11 @@ def summarise_columns(
         return summaries
 
 
-def encode_part(table: Any, shared: tuple[Reader, Schema], place: str, identify: bool) -> Partition:
+def encode_part(
+    table: Any, shared: tuple[Reader, Schema], location: str, identify: bool
+) -> Partition:
     reader, schema = shared
-    with located(place):
+    with located(location):
         frame = as_frame(table)
         labels, weights, rows = reader.labelled(frame)
         kept = frame if len(rows) == frame.n_rows else frame.take(rows)

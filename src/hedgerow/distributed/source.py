@@ -19,7 +19,7 @@ WEIGHT = "hedgerow weight"
 @dataclass(frozen=True)
 class PartitionSource:
     names: list[str]
-    places: list[str]
+    locations: list[str]
     """What messages call each partition."""
     load: Callable[[Sequence[str] | None], list[Lazy]]
     """The partitions, with at least these columns."""
@@ -65,9 +65,9 @@ def from_dask(table: Any, y: Any, sample_weight: Any) -> tuple[PartitionSource, 
 
     # Every pass needs the same partitions, and Dask would merge them if it read fewer columns.
     parts = table.to_delayed()
-    places = [f"partition {number}" for number in range(len(parts))]
+    locations = [f"partition {number}" for number in range(len(parts))]
     source = PartitionSource(
-        list(table.columns), places, lambda _columns: parts, frame.named, in_table
+        list(table.columns), locations, lambda _columns: parts, frame.named, in_table
     )
     return source, given["y"], given["sample_weight"]
 

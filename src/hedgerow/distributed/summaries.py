@@ -23,7 +23,7 @@ CAP = 20_000
 @dataclass(frozen=True)
 class Summary:
     values: pa.Array
-    """A null stands for the gaps."""
+    """A null stands for the missing values."""
     counts: Ints
     declared: bool
     whole: bool
@@ -80,8 +80,8 @@ def merge(parts: list[Summary], cap: int) -> Summary:
     )
     weights = np.concatenate([part.counts for part in parts])
     values = pa.nulls(1, pa.string()) if encoded is None else encoded.dictionary
-    places = np.zeros(len(weights), np.int64) if encoded is None else encoded.indices.to_numpy()
-    counts = np.bincount(places, weights, len(values)).astype(np.int64)
+    indices = np.zeros(len(weights), np.int64) if encoded is None else encoded.indices.to_numpy()
+    counts = np.bincount(indices, weights, len(values)).astype(np.int64)
     whole = all(part.whole for part in parts)
     declared = all(part.declared for part in filled)
     if len(values) > cap and not declared:

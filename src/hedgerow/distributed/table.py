@@ -16,7 +16,7 @@ from hedgerow.codebook.learn import (
     announced,
     check_labelled,
     describe_columns,
-    kinds_by_place,
+    kinds_by_position,
     note_giveaways,
     weight_unit,
 )
@@ -90,8 +90,8 @@ def join(parts: list[Partition]) -> Partition:
 def _encoded(source: PartitionSource, reader: Reader, schema: Schema, identify: bool) -> list[Lazy]:
     shared = passes.shared((reader, replace(schema, named=True)))
     return [
-        later(encode_part, table, shared, place=place, identify=identify)
-        for table, place in zip(source.load(None), source.places, strict=True)
+        later(encode_part, table, shared, location=location, identify=identify)
+        for table, location in zip(source.load(None), source.locations, strict=True)
     ]
 
 
@@ -100,14 +100,14 @@ def read_distributed(
 ) -> DistributedTable:
     source, y, sample_weight = from_dask(table, y, sample_weight)
     header = as_frame(Frame(source.names, 0, lambda _: []))
-    kinds = kinds_by_place(header, hints, y)
-    target_place = header.find([y], "target column")[0]
+    kinds = kinds_by_position(header, hints, y)
+    target_position = header.find([y], "target column")[0]
     weight_name = None if sample_weight is None else source.names[header.find([sample_weight])[0]]
-    reader = Reader(hints, source.names[target_place], weight_name)
-    reader, sizes, total_weight = _read_target(source, reader, task, kinds.get(target_place))
+    reader = Reader(hints, source.names[target_position], weight_name)
+    reader, sizes, total_weight = _read_target(source, reader, task, kinds.get(target_position))
     given = {
-        name: "ignore" if name == weight_name else kinds.get(place)
-        for place, name in enumerate(source.names)
+        name: "ignore" if name == weight_name else kinds.get(position)
+        for position, name in enumerate(source.names)
     }
     given = {name: kind for name, kind in given.items() if name not in (reader.y, WEIGHT)}
     if not given:
@@ -136,10 +136,10 @@ def read_distributed(
     return DistributedTable(schema, source, reader, surveyed, sizes, total_weight)
 
 
-def with_giveaways(spread: DistributedTable, parts: list[Lazy]) -> Lazy:
+def with_giveaways(table: DistributedTable, parts: list[Lazy]) -> Lazy:
     """The schema with its last notes, to be computed along with a pass over ``parts``."""
     return later(
-        _noted, spread.sample(sampled_rows(spread.schema.n_rows), parts), schema=spread.schema
+        _noted, table.sample(sampled_rows(table.schema.n_rows), parts), schema=table.schema
     )
 
 
@@ -150,12 +150,12 @@ def _noted(sample: Partition, schema: Schema) -> Schema:
 def _with_figures(schema: Schema, column: Column, surveyed: Survey) -> Column:
     if column.low is None:
         return column
-    line = schema.feature_index[column.name]
+    feature = schema.feature_index[column.name]
     return replace(
         column,
-        low=float(surveyed.lows[line]) + 0.0,  # never -0
-        high=float(surveyed.highs[line]) + 0.0,
-        gaps=int(surveyed.gaps[line]),
+        low=float(surveyed.lows[feature]) + 0.0,  # never -0
+        high=float(surveyed.highs[feature]) + 0.0,
+        gaps=int(surveyed.n_missing[feature]),
     )
 
 
@@ -169,8 +169,8 @@ def _read_target(
     cap = 10 * limits.CLASSES if task == "classes" else 1
     tables = source.load(reader.columns)
     parts = [
-        later(summarise_target, table, reader=reader, place=place, cap=cap)
-        for table, place in zip(tables, source.places, strict=True)
+        later(summarise_target, table, reader=reader, location=location, cap=cap)
+        for table, location in zip(tables, source.locations, strict=True)
     ]
     merged = reduced(_merge_each, [part[0] for part in parts], cap=cap)
     (every, weighing), *figures = compute(
@@ -182,7 +182,7 @@ def _read_target(
     unit = weight_unit(float(weights.sum()), int(n_positive.sum()))
     target = Target(reader.y, dtype="float64")
     if task == "classes":
-        counted = np.isin(np.arange(len(every.values)), _places(weighing, every)) & (
+        counted = np.isin(np.arange(len(every.values)), _codes_in(weighing, every)) & (
             every.counts > 0
         )
         cells = replace(every.cells(reader.y), exact=not source.target_in_table)
@@ -194,11 +194,11 @@ def _read_target(
     )
 
 
-def _places(some: Summary, every: Summary) -> list[int]:
+def _codes_in(some: Summary, every: Summary) -> list[int]:
     occurring = {
         value for value, count in zip(some.values.to_pylist(), some.counts, strict=True) if count
     }
-    return [place for place, value in enumerate(every.values.to_pylist()) if value in occurring]
+    return [code for code, value in enumerate(every.values.to_pylist()) if value in occurring]
 
 
 def _read_columns(
@@ -214,16 +214,16 @@ def _read_columns(
     }
     known: dict[str, Summary] = {}
 
-    def fetch(line: int) -> Any:
-        cells = known[names[line]].cells(names[line])
+    def fetch(feature: int) -> Any:
+        cells = known[names[feature]].cells(names[feature])
         return cells, np.empty(len(cells.data))
 
     for cap in (summaries.CAP, 2 * limits.CATEGORIES):
         tables = source.load([*wanted, *reader.columns])
         settings = {"reader": reader, "names": wanted, "in_full": in_full, "cap": cap}
         parts = [
-            later(summarise_columns, table, place=place, **settings)
-            for table, place in zip(tables, source.places, strict=True)
+            later(summarise_columns, table, location=location, **settings)
+            for table, location in zip(tables, source.locations, strict=True)
         ]
         known |= zip(
             wanted,

@@ -46,7 +46,7 @@ def diagram(model: Model) -> dict[str, Any] | None:
 
 @diagram.register
 def _tree_diagram(tree: Tree) -> dict[str, Any]:
-    colours = class_colours(tree.arrays.counts[0])
+    colours = class_colours(tree.arrays.stats[0])
     return {
         "root": tree.root,
         "legend": legend(list(map(printable, tree.schema.classes)), colours),
@@ -54,7 +54,7 @@ def _tree_diagram(tree: Tree) -> dict[str, Any]:
         "unfolds": lambda node: (
             node.branches and node.index < _MOST_NODES and node.depth < _DEEPEST
         ),
-        "bar": lambda node: bar_parts(tree.arrays.counts[node.index], colours),
+        "bar": lambda node: bar_parts(tree.arrays.stats[node.index], colours),
     }
 
 

@@ -25,16 +25,19 @@ def regions_chart(
         raise HedgerowError(
             "plot_neighbors is not supported for a model in shards. explain lists the neighbours."
         )
-    lines, schema = _two_lines(model, names), model.schema
-    columns, fills = [schema.features[line] for line in lines], model.choices.space.fills[lines]
-    points = np.where(np.isnan(model.values[lines]), fills[:, None], model.values[lines])
-    here = np.where(np.isnan(row.codes[lines]), fills, row.codes[lines])
+    features, schema = _two_features(model, names), model.schema
+    columns, imputed = (
+        [schema.features[feature] for feature in features],
+        model.choices.space.imputed[features],
+    )
+    points = np.where(np.isnan(model.values[features]), imputed[:, None], model.values[features])
+    here = np.where(np.isnan(row.codes[features]), imputed, row.codes[features])
     ticks = [
         _ticks(column, np.append(along, at))
         for column, along, at in zip(columns, points, here, strict=True)
     ]
     grid = np.repeat(row.codes[:, None], len(ticks[0]) * len(ticks[1]), axis=1)
-    grid[lines] = np.reshape(np.meshgrid(*ticks), (2, -1))
+    grid[features] = np.reshape(np.meshgrid(*ticks), (2, -1))
     winners, answers = model.predict(grid, True, n_jobs)
 
     figure = new_figure(7.5, 5.2)
@@ -101,10 +104,10 @@ def regions_chart(
     return figure
 
 
-def _two_lines(model: Neighbors, names: Sequence[str] | None) -> list[int]:
+def _two_features(model: Neighbors, names: Sequence[str] | None) -> list[int]:
     """The user's choice, or else the weightiest columns, numbers first."""
     schema, weights = model.schema, model.choices.feature_weights
-    known = {schema.features[line].name: line for line in model.used}
+    known = {schema.features[feature].name: feature for feature in model.used}
     if names is None:
         names = sorted(
             known, key=lambda name: (bool(schema.n_categories[known[name]]), -weights[known[name]])

@@ -87,7 +87,7 @@ def tree_picture(tree: Tree, codes: Floats | None, max_leaves: int) -> Picture:
         taken = tree.subtree_sums(np.bincount(ends, shares, len(tree)).astype(float))
     opened = _unfolded(tree, taken, max_leaves)
     leaves = tree.subtree_sums(tree.is_leaf)
-    colours = class_colours(tree.arrays.counts[0])
+    colours = class_colours(tree.arrays.stats[0])
     n_ends = 1 + sum(len(shown) - 1 for shown in opened.values())
     direction = "TB" if n_ends <= _WIDEST_DOWNWARD else "LR"
     lines = [
@@ -164,7 +164,7 @@ def _branch(condition: Condition) -> str:
 
 
 def _label(node: Node, folded: int, colours: list[str]) -> str:
-    parts = bar_parts(node.tree.arrays.counts[node.index], colours)
+    parts = bar_parts(node.tree.arrays.stats[node.index], colours)
     widths = [max(1, round(_BAR * share)) for _, share in parts]
     cells = "".join(
         f'<td bgcolor="{colour}" width="{width}" height="8" fixedsize="true"></td>'

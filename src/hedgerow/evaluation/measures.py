@@ -5,10 +5,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from hedgerow._runtime.jit import Flags, Floats, Ints
+from hedgerow._runtime.jit import Flags, Floats, Ints, plain
 from hedgerow.evaluation.results import ClassEvaluation, NumberEvaluation
 from hedgerow.schema import Value
 from hedgerow.tasks.weights import Weighting
+from hedgerow.tasks.wilson import wilson_bound
 
 _Z95 = 1.959963984540054
 _CLEAR_LEAD = 3.0
@@ -46,7 +47,9 @@ def measure_classes(
     order = np.argsort(np.array(classes, object))
     ranks = np.append(np.argsort(order), len(classes))
     truth, predicted = ranks[outcomes.targets.astype(np.int64)], ranks[outcomes.predicted]
-    names = [classes[place] for place in order] + [_OTHER] * bool((outcomes.targets < 0).any())
+    names = [classes[position] for position in order] + [_OTHER] * bool(
+        (outcomes.targets < 0).any()
+    )
     width, n_rows, right = len(names), len(truth), truth == predicted
     answers = np.pad(outcomes.values[:, order], ((0, 0), (0, width - len(classes))))
     confusion = np.bincount(truth * width + predicted, minlength=width**2).reshape(width, width)
@@ -93,17 +96,17 @@ def measure_classes(
 def measure_numbers(outcomes: Outcomes) -> NumberEvaluation:
     unit = float(np.abs(outcomes.targets).max()) or 1.0  # keeps squares finite
     truth = outcomes.targets / unit
-    errors, spread = outcomes.values[:, 0] / unit - truth, truth - truth.mean()
+    errors, deviations = outcomes.values[:, 0] / unit - truth, truth - truth.mean()
     return NumberEvaluation(
         method=outcomes.method,
         n_rows=len(truth),
         n_copies=outcomes.n_copies,
-        beats_baseline=_leads(spread**2 - errors**2, outcomes, paired_ranks=True),
+        beats_baseline=_leads(deviations**2 - errors**2, outcomes, paired_ranks=True),
         mae=unit * float(np.abs(errors).mean()),
         rmse=unit * math.sqrt((errors**2).mean()),
-        r2=float(1 - errors @ errors / (spread @ spread)) if spread.any() else None,
-        baseline_mae=unit * float(np.abs(spread).mean()),
-        baseline_rmse=unit * math.sqrt((spread**2).mean()),
+        r2=float(1 - errors @ errors / (deviations @ deviations)) if deviations.any() else None,
+        baseline_mae=unit * float(np.abs(deviations).mean()),
+        baseline_rmse=unit * math.sqrt((deviations**2).mean()),
     )
 
 
@@ -148,18 +151,14 @@ def _effective_rows(right: Flags, outcomes: Outcomes) -> float:
 
 
 def _wilson(share: float, n_rows: float) -> tuple[float, float]:
-    centre = share + _Z95**2 / (2 * n_rows)
-    spread = _Z95 * math.sqrt(share * (1 - share) / n_rows + _Z95**2 / (4 * n_rows**2))
-    scale = 1 + _Z95**2 / n_rows
-    return min(share, max(0.0, (centre - spread) / scale)), max(
-        share, min(1.0, (centre + spread) / scale)
-    )
+    low, high = (float(plain(wilson_bound)(share, n_rows, z)) for z in (-_Z95, _Z95))
+    return min(share, max(0.0, low)), max(share, min(1.0, high))
 
 
 def _ranks(values: Floats) -> Floats:
     """From 1, with ties sharing their mean."""
-    _, places, counts = np.unique(values, return_inverse=True, return_counts=True)
-    return (np.cumsum(counts) - (counts - 1) / 2)[places]
+    _, positions, counts = np.unique(values, return_inverse=True, return_counts=True)
+    return (np.cumsum(counts) - (counts - 1) / 2)[positions]
 
 
 def _auc(scores: Floats, positive: Flags) -> float:

@@ -115,8 +115,8 @@ class ClassEvaluation(Evaluation):
                 "recall",
             ]
         ]
-        for name, label, line in zip(names, self.classes, self.confusion.tolist(), strict=True):
-            counts = [f"{number:,}" for number in (*line[:shown], sum(line))]
+        for name, label, cells in zip(names, self.classes, self.confusion.tolist(), strict=True):
+            counts = [f"{number:,}" for number in (*cells[:shown], sum(cells))]
             rows.append(
                 [name, *counts, percent(self.precision[label]), percent(self.recall[label])]
             )

@@ -82,8 +82,8 @@ def _fold_keys(whole: Training, given: Any, role: str, hints: Hints) -> tuple[Fl
     if found.column.gaps:
         row = 0 if found.column.kind == "ignore" else int(np.isnan(codes).argmax())
         raise DataError(
-            f"Column {quote(cells.name)} has a gap in row {cells.row_numbers[row]}, so that row "
-            "has no fold. Fill it or drop the row."
+            f"Column {quote(cells.name)} has a missing value in row {cells.row_numbers[row]}, "
+            "so that row has no fold. Fill it or drop the row."
         )
     return codes, cells.name
 

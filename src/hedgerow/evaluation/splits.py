@@ -60,7 +60,7 @@ def check_folds(cv: Any) -> int:
 
 
 def stratified(targets: Floats, are_classes: bool, n_folds: int, seed: int) -> Splits:
-    """Shuffle, sort by class, and deal the rows out."""
+    """Shuffle, sort by class, and give the rows to the folds in turn."""
     if len(targets) < 2:
         raise DataError("Cross-validation needs at least 2 labelled rows.")
     n_folds = min(n_folds, len(targets))

@@ -1,8 +1,8 @@
 """The fewest changes to a row that would change a tree's answer.
 
-For a row whose values every test can use, the tree is searched for the nearest node with another
-answer, which is exact. Gaps mix the answers of many leaves, so for such rows smaller sets of
-changes are then tried one by one, as far as a budget allows.
+For a row whose values every split can use, the tree is searched for the nearest node with another
+answer, which is exact. Missing values mix the answers of many leaves, so for such rows smaller sets
+of changes are then tried one by one, as far as a budget allows.
 """
 
 import heapq
@@ -54,7 +54,7 @@ class Counterfactual:
 
 def fewest_changes(tree: Tree, row: Row) -> Counterfactual | None:
     wanted, proven = _nearest_other_answer(tree, row), True
-    used = [row.schema.features[line] for line in tree.used]
+    used = [row.schema.features[feature] for feature in tree.used]
     if wanted and any(
         math.isnan(row.code(column))
         or (column.categories and (tree.unseen_as_missing or column.name in row.unseen))
@@ -152,11 +152,12 @@ def _options(tree: Tree, row: Row, column: Column) -> list[Condition]:
     if column.categories:
         return [Condition(column, codes=(code,)) for code in range(len(column.categories))]
     nodes = tree.arrays.nodes
-    cuts = np.unique(
+    thresholds = np.unique(
         nodes["threshold"][nodes["column"] == row.schema.feature_index[column.name]]
     ).tolist()
     ranges = [
-        Condition(column, *ends) for ends in zip([-math.inf, *cuts], [*cuts, math.inf], strict=True)
+        Condition(column, *ends)
+        for ends in zip([-math.inf, *thresholds], [*thresholds, math.inf], strict=True)
     ]
     return sorted(ranges, key=lambda part: _effort(part, row.code(column)))
 
@@ -167,12 +168,12 @@ def _nearest_code(part: Condition, code: float) -> float:
     if part.above == -math.inf or code > part.up_to or (math.isnan(code) and part.up_to < math.inf):
         return part.up_to
     # Just above the threshold, in the last digit that it or the old value has.
-    places = [
+    positions = [
         int(Decimal(repr(number)).normalize().as_tuple().exponent)
         for number in (part.above, code)
         if number == number
     ]
-    step = Decimal(1).scaleb(min(0, *places))
+    step = Decimal(1).scaleb(min(0, *positions))
     if part.feature.is_temporal:
         units = (SECONDS_A_DAY, 60) if part.feature.kind == "date" else (60,)
         step = next((Decimal(unit) for unit in units if part.above % unit == 0), step)

@@ -18,7 +18,7 @@ _SHOWN_CASES, _SHOWN_COLUMNS = 15, 8
 @dataclass(frozen=True)
 class Case:
     row: int
-    """Its place in the training table, from 1."""
+    """Its position in the training table, from 1."""
     identifiers: dict[str, str | None]
     target: Value
     distance: float
@@ -98,18 +98,20 @@ def _explain(model: Neighbors, row: Row, n_jobs: int | None) -> NeighborsExplana
     model = model.around(row.codes)
     rows, distances, votes = voters(model, row.codes, n_jobs)
     space, classes = model.choices.space, model.schema.classes
-    columns = [model.schema.features[line] for line in model.used]
-    shares = _distance_shares(model, row.codes, rows)[:, np.argsort(space.lines)]
+    columns = [model.schema.features[feature] for feature in model.used]
+    shares = _distance_shares(model, row.codes, rows)[:, np.argsort(space.features)]
     cases = []
-    for place, distance, vote, parts in zip(
+    for position, distance, vote, parts in zip(
         rows.tolist(), distances.tolist(), votes.tolist(), shares.tolist(), strict=True
     ):
-        codes = list(zip(columns, model.values[model.used, place].tolist(), strict=True))
+        codes = list(zip(columns, model.values[model.used, position].tolist(), strict=True))
         cases.append(
             Case(
-                int(model.rows[place]) + 1,
-                {name: cells[place] for name, cells in model.identifiers.items()},
-                classes[int(model.targets[place])] if classes else float(model.targets[place]),
+                int(model.rows[position]) + 1,
+                {name: cells[position] for name, cells in model.identifiers.items()},
+                classes[int(model.targets[position])]
+                if classes
+                else float(model.targets[position]),
                 distance,
                 vote,
                 {column.name: column.value(code) for column, code in codes},
@@ -126,8 +128,8 @@ def _explain(model: Neighbors, row: Row, n_jobs: int | None) -> NeighborsExplana
         texts={column.name: row.text(column) for column in columns},
         neighbors=tuple(cases),
         distance_shares={
-            columns[place].name: float(overall[place])
-            for place in np.argsort(-overall, kind="stable")
+            columns[position].name: float(overall[position])
+            for position in np.argsort(-overall, kind="stable")
         },
     )
 
@@ -135,7 +137,7 @@ def _explain(model: Neighbors, row: Row, n_jobs: int | None) -> NeighborsExplana
 def voters(model: Neighbors, codes: Floats, n_jobs: int | None) -> tuple[Ints, Floats, Floats]:
     """The training rows that answer for one row, their distances, and their shares of the vote."""
     k = model.choices.k
-    rows, distances = model.voting(n_jobs).rows_around(codes, k, n_jobs)
+    rows, distances = model.voting(n_jobs).nearest_rows_with_ties(codes, k, n_jobs)
     tied = distances == distances[-1]
     votes = np.where(tied, (k - np.count_nonzero(~tied)) / np.count_nonzero(tied), 1.0)
     if model.choices.weights == "distance":
@@ -152,7 +154,7 @@ def _distance_shares(model: Neighbors, codes: Floats, rows: Ints) -> Floats:
     metric = space.metric
     with np.errstate(over="ignore"):
         differences = np.abs(space.points(model.values[:, rows]) - space.points(codes[:, None]))
-        differences[:, metric.n_numbers :] = differences[:, metric.n_numbers :] > 0
+        differences[:, metric.n_numeric :] = differences[:, metric.n_numeric :] > 0
         differences = np.nan_to_num(differences * metric.factors)
     largest = differences.max(axis=1, keepdims=True, initial=0)
     terms = (differences / np.where(largest > 0, largest, 1)) ** metric.p

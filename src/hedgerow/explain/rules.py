@@ -56,14 +56,14 @@ class RulesExplanation(Explanation):
 
 @explain_row.register
 def _explain(model: RuleList, row: Row, n_jobs: int | None) -> RulesExplanation:
-    met = [place for place, rows in enumerate(model.met(row.codes[:, None])) if rows[0]]
+    met = [position for position, rows in enumerate(model.met(row.codes[:, None])) if rows[0]]
     fired = [
         Fired(
-            place + 1,
+            position + 1,
             tuple(Check.of(part, row) for part in rule.conditions),
             rule.output,
             rule.counts,
         )
-        for place, rule in ((place, model.rules[place]) for place in met[:-1] or met)
+        for position, rule in ((position, model.rules[position]) for position in met[:-1] or met)
     ]
     return RulesExplanation(**row.verdict(), decided_by=fired[0].number, fired=tuple(fired))

@@ -18,10 +18,10 @@ _SHOWN_PATHS = 6
 class Path:
     node: int
     share: float
-    """How much of the row ends here: less than 1 where a gap spread it."""
+    """How much of the row ends here: less than 1 where a missing value spread it."""
     conditions: tuple[Check, ...]
     stopped_at: Check | None
-    """A test that has no branch for the row's category, if the path ends there."""
+    """A split that has no branch for the row's category, if the path ends there."""
     output: Value
     counts: dict[Value, float]
     probabilities: dict[Value, float]
@@ -47,7 +47,7 @@ class TreeExplanation(Explanation):
         several, lines = len(self.paths) > 1, []
         if several:
             lines.append(
-                f"A value that a test cannot use spreads this row over {len(self.paths):,} leaves."
+                f"A value that a split cannot use spreads this row over {len(self.paths):,} leaves."
             )
         for path in self.paths[:_SHOWN_PATHS]:
             lines.append(
@@ -55,10 +55,10 @@ class TreeExplanation(Explanation):
                 if several
                 else "Because"
             )
-            lines += checks_text(path.conditions, "  ") or ["  no test comes before this answer"]
+            lines += checks_text(path.conditions, "  ") or ["  no split comes before this answer"]
             if stop := path.stopped_at:
                 lines.append(
-                    f"  the next test, on {printable(stop.column)}, "
+                    f"  the next split, on {printable(stop.column)}, "
                     f"has no branch for {stop.value_text}"
                 )
             lines.append(f"  Training rows here: {counts_text(path.counts)}")

@@ -1,4 +1,4 @@
-"""A tree's working, for teaching: every candidate test at every node, and why one won."""
+"""A tree's working, for teaching: every candidate split at every node, and why one won."""
 
 from dataclasses import dataclass
 from functools import singledispatch
@@ -34,7 +34,7 @@ class Candidate:
     split_information: float
     gain_ratio: float
     eligible: bool
-    """False where C4.5 passes a test over for having less than the average gain."""
+    """False where C4.5 passes a split over for having less than the average gain."""
 
 
 @dataclass(frozen=True)
@@ -78,18 +78,19 @@ class Working:
             f"{step.path}  ({counts_text(step.counts)})\n{step_text(step)}" for step in self.steps
         ]
         note = (
-            "\nA test on a number or a set has already paid the bits that describe it, as in C4.5."
+            "\nA split on a number or a set has already paid the bits that describe it, as in C4.5."
             * self.priced
         )
         return (
             "\n\n".join(
                 [
-                    f"Figures are in bits. Split information counts gaps as one more branch.{note}",
+                    "Figures are in bits. "
+                    f"Split information counts missing values as one more branch.{note}",
                     *blocks,
                 ]
             )
             if blocks
-            else "There are no tests to show."
+            else "There are no splits to show."
         )
 
 
@@ -140,7 +141,7 @@ def _tree_working(
         )
     total = float(read_weights(frame, sample_weight, learner.hints).sum())
     settings = learner.recipe(schema, total, float(weights.min())).settings
-    settings = settings._replace(choice=BY_GAIN) if tree.by_gain else settings
+    settings = settings._replace(selection=BY_GAIN) if tree.by_gain else settings
     codes = labels.astype(np.int64)
     totals = np.bincount(codes, weights, len(schema.classes)).astype(float)
     weights = weights * learner.weighting(schema.classes, totals).training_weights[codes]
@@ -162,21 +163,24 @@ def _tree_working(
         paths |= {child.index: f"{above}{child.condition}" for child in node.branches}
     return Working(
         tuple(steps),
-        settings.priced and any(" " in item.test for step in steps for item in step.candidates),
+        settings.mdl_penalty
+        and any(" " in item.test for step in steps for item in step.candidates),
     )
 
 
 def _step(tree: Tree, node: Node, path: str, samples: Samples, settings: GrowSettings) -> Step:
     found, winner, floor = candidates_at_root(samples, settings)
     schema, candidates = node.tree.schema, []
-    for line in np.flatnonzero(found["offered"]):
-        column = schema.features[line]
-        item = found[line]
-        test = printable(schema.features[line].name)
+    for feature in np.flatnonzero(found["is_valid"]):
+        column = schema.features[feature]
+        item = found[feature]
+        test = printable(schema.features[feature].name)
         if not column.categories:
-            below, above = np.sort(samples.values[line])[item.cut - 1 : item.cut + 1].tolist()
-            test += f", cut between {column.text(below)} and {column.text(above)}"
-        elif settings.grouped:
+            below, above = np.sort(samples.values[feature])[
+                item.split_pos - 1 : item.split_pos + 1
+            ].tolist()
+            test += f", threshold between {column.text(below)} and {column.text(above)}"
+        elif settings.category_subsets:
             test += ", in two sets"
         figures = (float(item.gain), float(item.split_information), float(item.ratio))
         candidates.append(Candidate(column.name, test, *figures, bool(item.gain >= floor)))
@@ -185,13 +189,11 @@ def _step(tree: Tree, node: Node, path: str, samples: Samples, settings: GrowSet
     if winner != schema.feature_index[node.column]:
         reason = f"{name} did not win on these rows: it won lower down, and pruning raised it."
     else:
-        scores = found["gain" if settings.choice == BY_GAIN else "ratio"][
-            found["offered"] & (found["gain"] >= floor)
+        scores = found["gain" if settings.selection == BY_GAIN else "ratio"][
+            found["is_valid"] & (found["gain"] >= floor)
         ]
-        reason = (
-            f"{name} wins with the highest {'gain' if settings.choice == BY_GAIN else 'gain ratio'}"
-        )
-        reason += " among tests of at least average gain" * (settings.choice == BY_C45)
+        reason = f"{name} wins with the highest gain" + " ratio" * (settings.selection != BY_GAIN)
+        reason += " among splits of at least average gain" * (settings.selection == BY_C45)
         reason += (
             ", and is the first of those that tie."
             if (scores >= scores.max() - EPSILON).sum() > 1

@@ -21,8 +21,8 @@ from hedgerow.errors import HedgerowError, quote
 from hedgerow.io.cells import as_text
 from hedgerow.schema import UNSEEN, Column
 
-GAP = -2
-"""The code that a table of spellings gives a gap."""
+MISSING = -2
+"""The code that a table of spellings gives a missing value."""
 
 WHITE_SPACE = " \t\r\n"
 
@@ -36,8 +36,8 @@ class Input:
     lowers: bool = True
     spellings: tuple[tuple[str, int], ...] = ()
     """Sorted by their UTF-8 bytes. Any other text is an unseen category."""
-    gap_numbers: tuple[float, ...] = ()
-    """Numbers that mean a gap, such as -999."""
+    missing_numbers: tuple[float, ...] = ()
+    """Numbers that mean a missing value, such as -999."""
 
     @property
     def name(self) -> str:
@@ -50,11 +50,13 @@ def input_for(column: Column, hints: Hints) -> Input:
             f"Column {quote(column.name)} holds a NUL character, which no export can carry."
         )
     if not column.categories:
-        gaps = tuple((marker, GAP) for marker in sorted(NUMBER_MISSING_MARKERS | hints.markers))
+        missing = tuple(
+            (marker, MISSING) for marker in sorted(NUMBER_MISSING_MARKERS | hints.markers)
+        )
         return Input(
             column,
-            spellings=gaps,
-            gap_numbers=tuple(hints.number_markers) * (column.kind == "number"),
+            spellings=missing,
+            missing_numbers=tuple(hints.number_markers) * (column.kind == "number"),
         )
     texts = list(map(as_text, column.categories))
     trims, lowers = (
@@ -70,7 +72,7 @@ def input_for(column: Column, hints: Hints) -> Input:
 
 
 def all_spellings(column: Column, markers: frozenset[str]) -> dict[str, int]:
-    """Usual spellings of the categories and of gaps, each with the code that ``predict`` gives."""
+    """Usual spellings of the categories and of missing values, with their codes."""
     lookup, found = Lookup(column.categories, column.kind == "exact"), {}
     for value in (*sorted(MISSING_MARKERS | markers), "NaN", *column.categories):
         text = as_text(value)
@@ -83,5 +85,5 @@ def all_spellings(column: Column, markers: frozenset[str]) -> dict[str, int]:
             for spelling in (form.lower(), form.upper(), form.title(), form.capitalize(), form):
                 code = lookup.code(spelling, markers)
                 if code != UNSEEN:
-                    found[spelling] = GAP if math.isnan(code) else int(code)
+                    found[spelling] = MISSING if math.isnan(code) else int(code)
     return found

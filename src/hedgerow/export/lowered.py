@@ -1,9 +1,9 @@
 """The one form of a model that every exporter starts from, so that they cannot drift apart.
 
-It is a graph of nodes. A *test* reads one input as a number (a category is its code, and an
-unseen one is -1) and takes the first step whose limit is not below it; a gap goes to ``on_gap``.
-A *fork* takes all its steps, each with a share of the row. A step leads to a node, or to
-``~answer``. The result is the sum of the answers reached, weighted by share.
+It is a graph of nodes. A *split* reads one input as a number (a category is its code, and an
+unseen one is -1) and takes the first step whose limit is not below it; a missing value goes to
+``on_missing``. A *fork* takes all its steps, each with a share of the row. A step leads to a node,
+or to ``~answer``. The result is the sum of the answers reached, weighted by share.
 """
 
 import math
@@ -32,8 +32,8 @@ Step = tuple[float, int]
 @dataclass(frozen=True)
 class GraphNode:
     input: int
-    """The input's place, or ``FORK``."""
-    on_gap: int
+    """The input's index, or ``FORK``."""
+    on_missing: int
     steps: tuple[Step, ...]
     """Limits that rise to infinity, or shares, each with where it leads."""
 
@@ -99,7 +99,7 @@ def lower(model: Model, hints: Hints) -> Lowered:
 
 
 @singledispatch
-def _lower(model: Model, places: dict[int, int], graph: _Graph) -> _Entry:
+def _lower(model: Model, positions: dict[int, int], graph: _Graph) -> _Entry:
     raise HedgerowError(
         "A nearest-neighbours model cannot be exported: it is its training rows. Ship the "
         "model file, if those rows may be shared, or train a tree or rules."
@@ -107,7 +107,7 @@ def _lower(model: Model, places: dict[int, int], graph: _Graph) -> _Entry:
 
 
 def _category_steps(targets: dict[int, int], otherwise: int) -> tuple[Step, ...]:
-    """Runs of codes that lead to one place. ``targets`` is in order of code."""
+    """Runs of codes that lead to one node. ``targets`` is in order of code."""
     steps: list[Step] = [(UNSEEN, otherwise)]
     for code, target in targets.items():
         for limit, to in [(code - 1, otherwise)] * (steps[-1][0] < code - 1) + [(code, target)]:
@@ -120,8 +120,8 @@ def _category_steps(targets: dict[int, int], otherwise: int) -> tuple[Step, ...]
 
 
 @_lower.register
-def _lower_tree(tree: Tree, places: dict[int, int], graph: _Graph) -> _Entry:
-    """Each test is followed by the fork for its gaps."""
+def _lower_tree(tree: Tree, positions: dict[int, int], graph: _Graph) -> _Entry:
+    """Each split is followed by the fork for its missing values."""
     records, members, shares = tree.arrays.nodes, tree.arrays.members, tree.shares.tolist()
     inner = records["column"] != LEAF
     sources = np.flatnonzero(~inner).tolist()
@@ -141,7 +141,7 @@ def _lower_tree(tree: Tree, places: dict[int, int], graph: _Graph) -> _Entry:
                 {code: targets[children[branch]] for code, branch in own},
                 fork if tree.unseen_as_missing else -len(sources),
             )
-        graph.add(GraphNode(places[node.column], fork, steps))
+        graph.add(GraphNode(positions[node.column], fork, steps))
         graph.add(
             GraphNode(FORK, fork, tuple((shares[child], targets[child]) for child in children))
         )
@@ -151,13 +151,13 @@ def _lower_tree(tree: Tree, places: dict[int, int], graph: _Graph) -> _Entry:
 
 
 @_lower.register
-def _lower_rules(model: RuleList, places: dict[int, int], graph: _Graph) -> _Entry:
+def _lower_rules(model: RuleList, positions: dict[int, int], graph: _Graph) -> _Entry:
     """From the last rule back: a condition that fails leads to the next rule."""
     start = ~(len(model.premises) - 1)
     for number in range(len(model.premises) - 2, -1, -1):
         failed, start = start, ~number
         for part in reversed(model.premises[number]):
-            on_gap = start if part.or_gap else failed
+            on_missing = start if part.or_gap else failed
             if part.codes is None:
                 steps = (
                     *[(part.above, failed)] * (part.above > -math.inf),
@@ -171,9 +171,9 @@ def _lower_rules(model: RuleList, places: dict[int, int], graph: _Graph) -> _Ent
                         code: start if code in met else failed
                         for code in range(len(part.feature.categories))
                     },
-                    on_gap,
+                    on_missing,
                 )
             start = graph.add(
-                GraphNode(places[model.schema.feature_index[part.column]], on_gap, steps)
+                GraphNode(positions[model.schema.feature_index[part.column]], on_missing, steps)
             )
     return _Entry(start, model.answers, model.premises)

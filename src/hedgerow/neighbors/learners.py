@@ -15,7 +15,7 @@ from hedgerow.errors import HedgerowError, quote
 from hedgerow.neighbors.model import Neighbors
 from hedgerow.neighbors.search.index import check_k
 from hedgerow.neighbors.search.metric import check_p
-from hedgerow.neighbors.space import SCALES, spreads_of
+from hedgerow.neighbors.space import SCALES, column_stats
 from hedgerow.neighbors.tuning import UserSettings, choose
 from hedgerow.schema import Label, Schema
 from hedgerow.tasks.learner import ClassLearner, Learner, check_choice
@@ -58,9 +58,9 @@ class NeighborsLearner(Learner):
             self.weighting(schema.classes, training.totals),
         )
         with ThreadPool(self.n_jobs, values.size) as pool:
-            spreads = spreads_of(values, schema.n_categories, pool)
+            stats = column_stats(values, schema.n_categories, pool)
         choices = choose(
-            values, targets, spreads, user_settings, weighting, self.n_jobs, may_have_copies
+            values, targets, stats, user_settings, weighting, self.n_jobs, may_have_copies
         )
         return Neighbors(
             schema,
@@ -89,9 +89,9 @@ class NeighborsLearner(Learner):
         if isinstance(given, Mapping) or hasattr(given, "to_dict"):
             names, given = [column.name for column in columns], dict(given)
             keys = [names[key] if key in range(len(names)) else str(key) for key in given]
-            places = Frame(names, 0, lambda _: []).find(keys)
-            by_place = dict(zip(places, given.values(), strict=True))
-            given = [by_place.get(place, 1) for place in range(len(names))]
+            positions = Frame(names, 0, lambda _: []).find(keys)
+            by_position = dict(zip(positions, given.values(), strict=True))
+            given = [by_position.get(position, 1) for position in range(len(names))]
         try:
             weights = np.array(given, float)
         except (TypeError, ValueError):

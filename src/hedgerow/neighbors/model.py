@@ -42,12 +42,12 @@ class Neighbors:
     values: Floats
     targets: Floats
     rows: Ints
-    """Each row's place in the user's table, in which rows without a label also count."""
+    """Each row's position in the user's table, in which rows without a label also count."""
     identifiers: dict[str, list[str | None]]
     class_weights: Floats
     """What a vote for each class counts for. Empty for regression."""
     costs: Floats
-    """The cost of answering each class (across) for each true class (down), or empty."""
+    """The cost of answering each class (columns) for each true class (rows), or empty."""
     choices: Choices
     _votings: list[Voting] = field(default_factory=list, init=False)
 
@@ -102,7 +102,7 @@ class Neighbors:
         return len(self.targets)
 
     def nearest_rows(self, values: Floats, k: int, n_jobs: int | None) -> tuple[Floats, Ints]:
-        """Distances, and places in the user's table."""
+        """Distances, and positions in the user's table."""
         voting = self.voting(n_jobs)
         distances, rows = voting.search.nearest_rows(voting.space.points(values), k, n_jobs)
         return distances, self.rows[rows]
@@ -144,7 +144,8 @@ class Neighbors:
             return "none"
         heaviest = np.argsort(-weights, kind="stable")[:_SHOWN_WEIGHTS]
         shown = [
-            f"{printable(self.schema.features[line].name)} {weights[line]:.2g}" for line in heaviest
+            f"{printable(self.schema.features[feature].name)} {weights[feature]:.2g}"
+            for feature in heaviest
         ]
         return ", ".join(
             shown + [f"and {len(weights) - len(shown):,} lighter"] * (len(weights) > len(shown))

@@ -10,7 +10,7 @@ from hedgerow._runtime.jit import Floats, Ints
 
 _BINS = 8
 _RIDGE_ALPHA = 0.3
-MOST_FLAGS = 24
+MAX_ONE_HOT = 24
 """The most categories of one feature that are one-hot encoded for the ridge regression."""
 
 
@@ -69,7 +69,7 @@ def _standardized(codes: Floats, is_category: bool) -> Floats:
     """
     if is_category:
         _, inverse, counts = np.unique(codes, return_inverse=True, return_counts=True)
-        block = 1.0 * (inverse[:, None] == np.argsort(-counts, kind="stable")[:MOST_FLAGS])
+        block = 1.0 * (inverse[:, None] == np.argsort(-counts, kind="stable")[:MAX_ONE_HOT])
     else:
         known = ~np.isnan(codes)
         scaled = np.where(known, codes, 0) / (np.abs(codes[known]).max(initial=0) or 1)

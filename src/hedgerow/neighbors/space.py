@@ -21,18 +21,18 @@ _CATEGORY_DISTANCE = {"standard": 1.5, "range": 1.0, "none": 1.0}
 
 
 @dataclass(frozen=True)
-class Spreads:
+class ColumnStats:
     """Column statistics. They are computed from sorted values, so row order cannot change them."""
 
     n_categories: Ints
-    fills: Floats
+    imputed: Floats
     """The value imputed for a missing one: the median, or for categories a code of its own."""
     deviations: Floats
     ranges: Floats
     """The standard deviation, and the maximum less the minimum."""
 
 
-def spreads_of(values: Floats, n_categories: Ints, pool: ThreadPool) -> Spreads:
+def column_stats(values: Floats, n_categories: Ints, pool: ThreadPool) -> ColumnStats:
     """The column statistics of a table in memory."""
 
     def measure(feature: int) -> list[float]:
@@ -42,7 +42,7 @@ def spreads_of(values: Floats, n_categories: Ints, pool: ThreadPool) -> Spreads:
         return [*order_stats, *moments(known, *order_stats)]
 
     measured = np.array(pool.map_evenly(measure, range(len(values)))).reshape(-1, 7)
-    return spreads_from(measured, n_categories)
+    return column_stats_from(measured, n_categories)
 
 
 def _median_and_unit(low: Any, left: Any, right: Any, high: Any) -> tuple[Any, Any]:
@@ -62,7 +62,7 @@ def moments(known: Floats, low: float, left: float, right: float, high: float) -
     return np.array([len(known), scaled.sum(), (scaled * scaled).sum()])
 
 
-def spreads_from(measured: Floats, n_categories: Ints) -> Spreads:
+def column_stats_from(measured: Floats, n_categories: Ints) -> ColumnStats:
     """Column statistics, from each feature's four order statistics and three ``moments``."""
     low, left, right, high, size, sums, squares = measured.T
     median, unit = _median_and_unit(low, left, right, high)
@@ -71,7 +71,7 @@ def spreads_from(measured: Floats, n_categories: Ints) -> Spreads:
     with np.errstate(over="ignore"):
         scales = np.ldexp(np.rint(fraction * 2**40), exponent - 39) * unit, high - low
     imputed = np.where(n_categories, n_categories, median)
-    return Spreads(n_categories, imputed, *np.minimum(scales, np.finfo(float).max))
+    return ColumnStats(n_categories, imputed, *np.minimum(scales, np.finfo(float).max))
 
 
 @dataclass(frozen=True, eq=False)
@@ -80,31 +80,34 @@ class Space:
 
     p: float
     n_categories: Ints
-    fills: Floats
+    imputed: Floats
     factors: Floats
     """For each feature, what its difference is multiplied by. With 0 it is not used."""
 
     @cached_property
-    def lines(self) -> Ints:
+    def features(self) -> Ints:
         """The indices of the features that make up a point: numeric first, then categorical."""
         used = np.flatnonzero(self.factors)
         return used[np.argsort(self.n_categories[used] > 0, kind="stable")]
 
     @cached_property
     def metric(self) -> Metric:
-        n_numeric = int((self.n_categories[self.lines] == 0).sum())
-        return Metric(self.p, self.factors[self.lines], n_numeric)
+        n_numeric = int((self.n_categories[self.features] == 0).sum())
+        return Metric(self.p, self.factors[self.features], n_numeric)
 
     def points(self, values: Floats) -> Floats:
         """The rows as points with shape (row, used feature), with missing values imputed."""
-        points, imputed = np.empty((values.shape[1], len(self.lines))), self.fills[self.lines]
+        points, imputed = (
+            np.empty((values.shape[1], len(self.features))),
+            self.imputed[self.features],
+        )
         for rows in slices(len(points), 16 + 2**16 // (1 + len(imputed))):
-            block = values[self.lines, rows].T
+            block = values[self.features, rows].T
             points[rows] = np.where(np.isnan(block), imputed, block)
         return points
 
 
-def space_for(stats: Spreads, p: float, scale: str, feature_weights: Floats) -> Space:
+def space_for(stats: ColumnStats, p: float, scale: str, feature_weights: Floats) -> Space:
     """The space for a way of scaling, which is one of ``SCALES``.
 
     A feature's weight multiplies its term of the distance: its scaled difference to the power p.
@@ -116,4 +119,4 @@ def space_for(stats: Spreads, p: float, scale: str, feature_weights: Floats) -> 
     factors[n_categories > 0] = _CATEGORY_DISTANCE[scale]
     with np.errstate(over="ignore"):
         factors *= feature_weights ** (1 / p if p < np.inf else 1)
-    return Space(p, n_categories, stats.fills, np.minimum(factors, np.finfo(float).max))
+    return Space(p, n_categories, stats.imputed, np.minimum(factors, np.finfo(float).max))

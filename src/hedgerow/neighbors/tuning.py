@@ -13,9 +13,9 @@ import numpy as np
 from hedgerow._runtime.jit import Floats, Ints
 from hedgerow._runtime.progress import task
 from hedgerow.neighbors.model import Choices
-from hedgerow.neighbors.relevance import MOST_FLAGS, linear_effects, mutual_information
-from hedgerow.neighbors.search.exact import foresee
-from hedgerow.neighbors.space import Space, Spreads, space_for
+from hedgerow.neighbors.relevance import MAX_ONE_HOT, linear_effects, mutual_information
+from hedgerow.neighbors.search.exact import announce_work
+from hedgerow.neighbors.space import ColumnStats, Space, space_for
 from hedgerow.neighbors.voting import Voting
 from hedgerow.tasks.copies import find_copies
 from hedgerow.tasks.folds import shuffled_rows
@@ -45,7 +45,7 @@ class UserSettings:
 def choose(
     values: Floats,
     targets: Floats,
-    spreads: Spreads,
+    stats: ColumnStats,
     user_settings: UserSettings,
     weighting: Weighting,
     n_jobs: int | None,
@@ -57,9 +57,9 @@ def choose(
     """
     are_classes, copies = bool(len(weighting.class_weights)), None
     if may_have_copies and any(wish is None for wish in vars(user_settings).values()):
-        copies = find_copies(values, spreads.n_categories, targets, are_classes)
+        copies = find_copies(values, stats.n_categories, targets, are_classes)
     if copies is None:
-        return _choose(values, targets, spreads, user_settings, weighting, n_jobs)
+        return _choose(values, targets, stats, user_settings, weighting, n_jobs)
     rows, factor = (
         np.repeat(copies.first_rows, copies.n_originals.astype(np.int64)),
         copies.row_weight,
@@ -74,7 +74,7 @@ def choose(
             class_weights=weighting.class_weights * (every.clip(1) / originals.clip(1) / factor),
         )
     scaled = replace(user_settings, k=user_settings.k and max(1, round(user_settings.k / factor)))
-    best = _choose(values.take(rows, axis=1), targets[rows], spreads, scaled, weighting, n_jobs)
+    best = _choose(values.take(rows, axis=1), targets[rows], stats, scaled, weighting, n_jobs)
     ks = np.arange(1, round(len(best.curve) * factor) + 1)
     return replace(
         best,
@@ -87,12 +87,12 @@ def choose(
 def _choose(
     values: Floats,
     targets: Floats,
-    spreads: Spreads,
+    stats: ColumnStats,
     user_settings: UserSettings,
     weighting: Weighting,
     n_jobs: int | None,
 ) -> Choices:
-    n_categories = spreads.n_categories
+    n_categories = stats.n_categories
     chosen = tuple(name for name, wish in vars(user_settings).items() if wish is None)
     order = shuffled_rows(values, targets) if chosen else np.arange(0)
     sample = order[: max(2_000, min(_CONTEST_ROWS, _CONTEST_CELLS // (1 + len(values))))]
@@ -110,18 +110,18 @@ def _choose(
             few, n_categories, their_targets, bool(len(weighting.class_weights))
         )
         weight_candidates += [np.sqrt(information), information]
-        # Few rows of classes cannot tell many rivals apart.
+        # Few rows of classes cannot tell many candidates apart.
         enough = not len(weighting.class_weights) or len(sample) >= _ROWS_FOR_MORE_RIVALS
-        if enough and n_categories.clip(1, MOST_FLAGS).sum() <= _MOST_LINEAR_TERMS:
+        if enough and n_categories.clip(1, MAX_ONE_HOT).sum() <= _MOST_LINEAR_TERMS:
             weight_candidates.append(
                 linear_effects(few, n_categories, their_targets, bool(len(weighting.class_weights)))
             )
     scales = [user_settings.scale] if user_settings.scale else ["standard", "range"]
-    rivals: dict[tuple[float, bytes], Choices] = {}
+    candidates: dict[tuple[float, bytes], Choices] = {}
     for feature_weights, scale, p in product(
         weight_candidates, scales, [user_settings.p] if user_settings.p else [2.0, 1.0]
     ):
-        space = space_for(spreads, p, scale, feature_weights)
+        space = space_for(stats, p, scale, feature_weights)
         start = Choices(
             user_settings.k or 1,
             user_settings.weights or "uniform",
@@ -132,18 +132,18 @@ def _choose(
             0,
             chosen,
         )
-        rivals.setdefault(_fingerprint(space), start)
-    best = next(iter(rivals.values()))
+        candidates.setdefault(_fingerprint(space), start)
+    best = next(iter(candidates.values()))
     if not chosen or len(targets) <= (user_settings.k or 1):
         return best
 
-    if len(rivals) > 1:
+    if len(candidates) > 1:
         scored, results = np.arange(min(len(sample), _CONTEST_SCORED)), []
-        foresee(len(rivals) * len(scored) * few.size)
-        with task("Choosing the distance", len(rivals)) as advance:
-            for rival in rivals.values():
+        announce_work(len(candidates) * len(scored) * few.size)
+        with task("Choosing the distance", len(candidates)) as advance:
+            for candidate in candidates.values():
                 results.append(
-                    _score(rival, few, their_targets, scored, user_settings, weighting, n_jobs)
+                    _score(candidate, few, their_targets, scored, user_settings, weighting, n_jobs)
                 )
                 advance(1)
         best = min(results, key=lambda result: result[0])[1]
@@ -187,8 +187,8 @@ def _score(
     else:
         losses = squares.mean(axis=1)
         curves = np.sqrt(losses) * unit
-    way, place = np.unravel_index(losses.argmin(), losses.shape)
+    way, position = np.unravel_index(losses.argmin(), losses.shape)
     curve = np.empty(0) if user_settings.k else curves[way]
-    return float(losses[way, place]), replace(
-        choices, k=ks[place], weights=votes[way], curve=curve, n_scored=len(rows)
+    return float(losses[way, position]), replace(
+        choices, k=ks[position], weights=votes[way], curve=curve, n_scored=len(rows)
     )

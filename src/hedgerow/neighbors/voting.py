@@ -1,6 +1,6 @@
 """A neighbour search joined to the training targets: predictions, and leave-one-out for every k.
 
-``values`` is an encoded table with shape (feature, row). The voting rules are in ``ballots``.
+``values`` is an encoded table with shape (feature, row). The voting rules are in ``point_targets``.
 """
 
 from collections.abc import Callable
@@ -10,20 +10,20 @@ import numpy as np
 from hedgerow._runtime import jit
 from hedgerow._runtime.jit import Floats, Ints, run
 from hedgerow._runtime.threads import ThreadPool, slices
-from hedgerow.neighbors.ballots import (
-    HeldOutRows,
-    answer_all,
-    count_for,
-    point_targets,
-    score_held_out,
-)
 from hedgerow.neighbors.search.exact import Search
-from hedgerow.neighbors.search.nearest import Lists
+from hedgerow.neighbors.search.nearest import NeighborLists
 from hedgerow.neighbors.space import Space
+from hedgerow.neighbors.vote_kernels import (
+    HeldOutRows,
+    allocate_vote_scratch,
+    predict_from_lists,
+    score_held_out,
+    sum_targets,
+)
 
 _WORK_PER_TASK = 1 << 20
 
-_ListBatch = tuple[Lists, int, int, Ints]
+_ListBatch = tuple[NeighborLists, int, int, Ints]
 """Neighbour lists, the start and stop of those to process, and the query index of each list."""
 
 
@@ -41,23 +41,34 @@ class Voting:
         """``class_weights`` has a weight for each class, and is empty for regression."""
         self.space, self._targets = space, targets
         self.search = Search(space.points(values), space.metric, n_jobs)
-        self.ballots = point_targets(self.search.groups, targets, class_weights)
+        self.point_targets = sum_targets(self.search.groups, targets, class_weights)
 
     def answers(
         self, values: Floats, k: int, weighted: bool, n_jobs: int | None
     ) -> tuple[Ints, Floats]:
         """Each row's winning class and its probabilities, or for regression a column of means."""
-        queries, ballots = self.space.points(values), self.ballots
+        queries, point_targets = self.space.points(values), self.point_targets
         winners = np.empty(len(queries), np.int64)
-        answers = np.empty((len(queries), max(1, len(ballots.class_weights))))
+        answers = np.empty((len(queries), max(1, len(point_targets.class_weights))))
 
         def predict(batch: _ListBatch) -> None:
-            run(answer_all, *batch, ballots, k, weighted, count_for(ballots, 1), answers, winners)
+            run(
+                predict_from_lists,
+                *batch,
+                point_targets,
+                k,
+                weighted,
+                allocate_vote_scratch(point_targets, 1),
+                answers,
+                winners,
+            )
 
         self._map_neighbor_lists(queries, k, predict, n_jobs)
         return winners, answers
 
-    def rows_around(self, codes: Floats, k: int, n_jobs: int | None) -> tuple[Ints, Floats]:
+    def nearest_rows_with_ties(
+        self, codes: Floats, k: int, n_jobs: int | None
+    ) -> tuple[Ints, Floats]:
         """The indices and distances of one row's ``k`` nearest rows, and any tied with them."""
         *_, (_, found) = self.search.nearest_points(self.space.points(codes[:, None]), k, n_jobs)
         groups = self.search.groups
@@ -76,10 +87,10 @@ class Voting:
         ``votes`` says for each variant whether votes are weighted by distance. Both results have
         the shape (variant, row, k). For classes, the squared error is the Brier score.
         """
-        ballots = self.ballots
+        point_targets = self.point_targets
         targets = self._targets[rows]
         points = self.search.groups.point_of[rows]
-        if len(ballots.class_weights):
+        if len(point_targets.class_weights):
             held_out = HeldOutRows(points, targets.astype(np.int64), np.ones(len(rows)))
         else:
             held_out = HeldOutRows(points, np.zeros(len(rows), np.int64), targets)
@@ -87,7 +98,10 @@ class Voting:
         winners, squared_errors = np.empty(shape, np.int64), np.empty(shape)
 
         def score(batch: _ListBatch) -> None:
-            inputs, scratch = (*batch, ballots, held_out, ks[0]), count_for(ballots, len(ks))
+            inputs, scratch = (
+                (*batch, point_targets, held_out, ks[0]),
+                allocate_vote_scratch(point_targets, len(ks)),
+            )
             for i, weighted in enumerate(votes):
                 run(score_held_out, *inputs, weighted, scratch, winners[i], squared_errors[i])
 
@@ -98,7 +112,7 @@ class Voting:
         self, queries: Floats, k: int, task: Callable[[_ListBatch], None], n_jobs: int | None
     ) -> None:
         """Search, and run ``task`` on batches of the neighbour lists in a pool of threads."""
-        work_per_query = k * (4 + len(self.ballots.class_weights))
+        work_per_query = k * (4 + len(self.point_targets.class_weights))
         jit.expect(len(queries) * work_per_query)
         with ThreadPool(n_jobs, len(queries) * work_per_query) as pool:
             for query_ids, lists in self.search.nearest_points(queries, k, n_jobs):

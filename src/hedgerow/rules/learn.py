@@ -12,7 +12,7 @@ from typing import ClassVar
 
 import numpy as np
 
-from hedgerow._runtime.jit import Flags, Floats
+from hedgerow._runtime.jit import Flags, Floats, plain
 from hedgerow._runtime.progress import task
 from hedgerow._runtime.threads import ThreadPool
 from hedgerow.codebook import Training
@@ -23,6 +23,7 @@ from hedgerow.schema import Schema
 from hedgerow.tasks.decisions import EPSILON, Answers
 from hedgerow.tasks.learner import ClassLearner, check_whole
 from hedgerow.tasks.weights import Weighting
+from hedgerow.tasks.wilson import wilson_bound
 from hedgerow.tree.evidence import Evidence, as_sample_weights, evidence_in
 from hedgerow.tree.fit import fit_nodes, samples_of, two_way
 from hedgerow.tree.grow.workspace import Samples
@@ -39,7 +40,7 @@ _SWEEPS = 8
 
 
 @dataclass(frozen=True)
-class _Candidate:
+class _RankedRule:
     premise: Premise
     label: int
     rows: Bits
@@ -74,7 +75,7 @@ def _learn_rules(
     samples, row_weight, _ = evidence
     pressed = samples._replace(weights=samples.weights * weighting.training_weights[samples.labels])
     sets = RowSets(schema, pressed)
-    found: dict[tuple[frozenset[object], int], _Candidate] = {}
+    found: dict[tuple[frozenset[object], int], _RankedRule] = {}
     starts = _paths(schema, samples, weighting, pool)
     with task("Simplifying rules", len(starts)) as advance:
         for premise, label in starts:
@@ -99,7 +100,7 @@ def _paths(
 ) -> list[tuple[Premise, int]]:
     nodes = fit_nodes(two_way(schema), schema, samples, weighting, pool)
     tree = within_budget(
-        textbook_tree(schema, nodes._replace(counts=nodes.counts * weighting.cost_weights)),
+        textbook_tree(schema, nodes._replace(stats=nodes.stats * weighting.cost_weights)),
         _MOST_PATHS,
     )
     return [
@@ -111,46 +112,46 @@ def _error_rates(counts: Floats, label: int) -> Floats:
     """Wilson's upper bound, with a continuity correction."""
     weight = np.maximum(counts.sum(axis=-1), EPSILON)
     rate = np.minimum((weight - counts[..., label] + 0.5) / weight, 1)
-    spread = np.sqrt(rate * (1 - rate) / weight + _Z**2 / (4 * weight**2))
-    return (rate + _Z**2 / (2 * weight) + _Z * spread) / (1 + _Z**2 / weight)
+    return plain(wilson_bound)(rate, weight, _Z)
 
 
-def _simplify(premise: Premise, label: int, sets: RowSets) -> _Candidate:
-    """Drop a condition, or let it take gaps, for as long as that does no harm."""
+def _simplify(premise: Premise, label: int, sets: RowSets) -> _RankedRule:
+    """Drop a condition, or let it take missing values, for as long as that does no harm."""
     parts = list(premise)
     while True:
         met = np.array([sets.everything, *map(sets.meeting, parts), sets.everything])
         before, after = np.bitwise_and.accumulate(met), np.bitwise_and.accumulate(met[::-1])[::-1]
         without = before[:-2] & after[2:]
         closed = [
-            place for place, part in enumerate(parts) if part.feature.gaps and not part.or_gap
+            position for position, part in enumerate(parts) if part.feature.gaps and not part.or_gap
         ]
         opened = [
-            without[place] & sets.meeting(replace(parts[place], or_gap=True)) for place in closed
+            without[position] & sets.meeting(replace(parts[position], or_gap=True))
+            for position in closed
         ]
         rates = _error_rates(sets.counts(np.array([before[-1], *without, *opened])), label).round(9)
         drops, opens = rates[1 : 1 + len(parts)], rates[1 + len(parts) :]
         if len(parts) > 1 and drops.min() <= min(rates[0], opens.min(initial=1)):
             del parts[int(drops.argmin())]
         elif closed and opens.min() < rates[0]:
-            place = closed[int(opens.argmin())]
-            parts[place] = replace(parts[place], or_gap=True)
+            position = closed[int(opens.argmin())]
+            parts[position] = replace(parts[position], or_gap=True)
         else:
-            return _Candidate(tuple(parts), label, before[-1].copy(), float(rates[0]))
+            return _RankedRule(tuple(parts), label, before[-1].copy(), float(rates[0]))
 
 
 def _select(
-    ranked: list[_Candidate], sets: RowSets, weight: float, max_rules: int | None
-) -> list[_Candidate]:
+    ranked: list[_RankedRule], sets: RowSets, weight: float, max_rules: int | None
+) -> list[_RankedRule]:
     """Sweep down the ranking, switching each rule on or off, until nothing changes."""
     scale = max(1.0, (weight / _LARGE_TABLE) ** 0.5)
-    prices = np.array(
+    penalties = np.array(
         [scale * (_RULE_PRICE + _CONDITION_PRICE * len(rule.premise)) for rule in ranked]
     )
     on, default = np.ones(len(ranked), np.bool_), int(sets.counts(sets.everything).argmax())
     for _ in range(_SWEEPS):
         before = on.tolist(), default
-        _, on, default = _sweep(ranked, on, prices, default, sets)
+        _, on, default = _sweep(ranked, on, penalties, default, sets)
         if (on.tolist(), default) == before:
             break
     kept = list(compress(ranked, on))
@@ -164,24 +165,24 @@ def _select(
 
 
 def _sweep(
-    ranked: list[_Candidate], on: Flags, prices: Floats, default: int, sets: RowSets
+    ranked: list[_RankedRule], on: Flags, penalties: Floats, default: int, sets: RowSets
 ) -> tuple[Floats, Flags, int]:
-    """The errors that each rule saves, whether that is worth its price, and the best default."""
+    """The errors that each rule saves, whether that exceeds its penalty, and the best default."""
     right = [sets.of_class(default)]  # from the end: the rows that the rest of the list gets right
     for rule, used in zip(reversed(ranked), reversed(on), strict=True):
         right.append(
             rule.rows & sets.of_class(rule.label) | ~rule.rows & right[-1] if used else right[-1]
         )
     waiting, savings = sets.everything, np.empty(len(ranked))
-    for place, rule in enumerate(ranked):
+    for position, rule in enumerate(ranked):
         rows = rule.rows & waiting
-        mine, theirs = sets.counts(np.array([rows, rows & right[-2 - place]]))
-        savings[place] = mine[rule.label] - theirs.sum()
-        if savings[place] - prices[place] > EPSILON:
+        mine, theirs = sets.counts(np.array([rows, rows & right[-2 - position]]))
+        savings[position] = mine[rule.label] - theirs.sum()
+        if savings[position] - penalties[position] > EPSILON:
             waiting = waiting & ~rule.rows
     left = sets.counts(waiting)
     return (
         savings,
-        savings - prices > EPSILON,
+        savings - penalties > EPSILON,
         default if left[default] == left.max() else int(left.argmax()),
     )

@@ -21,13 +21,13 @@ class RowSets:
         words = sizes // 64 + 1
         self._starts = np.cumsum(words) - words
         order = np.argsort(samples.labels, kind="stable")
-        places = np.arange(len(order)) + np.repeat(
+        positions = np.arange(len(order)) + np.repeat(
             64 * self._starts - (np.cumsum(sizes) - sizes), sizes
         )
         self._values = np.full((len(samples.values), 64 * words.sum()), np.nan)
-        self._values[:, places] = samples.values[:, order]
+        self._values[:, positions] = samples.values[:, order]
         self._weights = np.zeros(64 * words.sum())
-        self._weights[places] = samples.weights[order]
+        self._weights[positions] = samples.weights[order]
         self._lines, self._known = schema.feature_index, dict[Condition, Bits]()
         self._word_labels = np.repeat(np.arange(samples.n_classes), words)
         self.everything = self._pack(self._weights > 0)

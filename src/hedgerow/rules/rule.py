@@ -56,8 +56,8 @@ class Rules(Sequence[Rule]):
     def __init__(self, rules: Sequence[Rule]) -> None:
         self._rules = tuple(rules)
 
-    def __getitem__(self, place: Any) -> Any:
-        return self._rules[place]
+    def __getitem__(self, position: Any) -> Any:
+        return self._rules[position]
 
     def __len__(self) -> int:
         return len(self._rules)

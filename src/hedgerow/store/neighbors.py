@@ -23,7 +23,7 @@ def pack(model: Neighbors) -> tuple[dict[str, Any], dict[str, NDArray[Any]]]:
     details |= {"p": parameters.pack(choices.space.p), "identifiers": model.identifiers}
     arrays = {name: getattr(model, name) for name in ("values", "targets", "rows", "costs")}
     arrays["worths"] = model.class_weights
-    arrays |= {"fills": choices.space.fills, "factors": choices.space.factors}
+    arrays |= {"fills": choices.space.imputed, "factors": choices.space.factors}
     return details, arrays | {"feature_weights": choices.feature_weights, "curve": choices.curve}
 
 
@@ -34,8 +34,8 @@ def unpack(schema: Schema, details: dict[str, Any], archive: Archive) -> Neighbo
     require(n_rows and valid.all(), "the targets are invalid")
     values = archive.array("values", np.float64, len(schema.features), n_rows)
     choices = _choices(schema, details, archive, n_rows)
-    for column, line, fill in zip(schema.features, values, choices.space.fills, strict=True):
-        known = line[~np.isnan(line)]
+    for column, codes, fill in zip(schema.features, values, choices.space.imputed, strict=True):
+        known = codes[~np.isnan(codes)]
         if column.categories:
             fits = np.isin(known, np.arange(len(column.categories))).all() and fill == len(
                 column.categories
@@ -67,7 +67,7 @@ def unpack(schema: Schema, details: dict[str, Any], archive: Archive) -> Neighbo
 
 
 def _choices(schema: Schema, details: dict[str, Any], archive: Archive, n_rows: int) -> Choices:
-    fills, factors, feature_weights = (
+    imputed, factors, feature_weights = (
         archive.array(name, np.float64, len(schema.features))
         for name in ("fills", "factors", "feature_weights")
     )
@@ -82,7 +82,7 @@ def _choices(schema: Schema, details: dict[str, Any], archive: Archive, n_rows: 
         field(details, "weights", str),
         field(details, "scale", str),
         feature_weights,
-        Space(p, schema.n_categories, fills, factors),
+        Space(p, schema.n_categories, imputed, factors),
         archive.array("curve", np.float64, None),
         field(details, "n_scored", int),
         items(details, "chosen", str),

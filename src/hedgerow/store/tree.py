@@ -74,7 +74,7 @@ def _check_shape(nodes: NDArray[Any], schema: Schema) -> None:
     columns, n_children, n_members = nodes["column"], nodes["n_children"], nodes["n_members"]
     require(
         ((columns >= LEAF) & (columns < len(schema.features))).all(),
-        "a node tests a column that does not exist",
+        "a node splits on a column that does not exist",
     )
     leaves, on_category = columns == LEAF, np.append(schema.n_categories, 0)[columns] > 0
     fits = np.where(
@@ -82,16 +82,16 @@ def _check_shape(nodes: NDArray[Any], schema: Schema) -> None:
         (n_children >= 2) & (n_members >= n_children),
         (n_members == 0) & (n_children == np.where(leaves, 0, 2)),
     )
-    require(fits.all(), "a node's branches do not fit its test")
+    require(fits.all(), "a node's branches do not fit its split")
     require(n_children.sum() == len(nodes) - 1, "a child is out of range, or a node has no parent")
     link(nodes)
     require(
         (leaves | (nodes["first_child"] > np.arange(len(nodes)))).all(), "the nodes form a cycle"
     )
     require(np.isfinite(nodes["threshold"]).all(), "a threshold is not a finite number")
-    for line, column in enumerate(schema.features):
+    for feature, column in enumerate(schema.features):
         if column.is_temporal:
-            check_codes(column, nodes["threshold"][columns == line], "a threshold")
+            check_codes(column, nodes["threshold"][columns == feature], "a threshold")
 
 
 def _check_members(nodes: NDArray[Any], members: NDArray[Any], schema: Schema) -> None:
@@ -99,7 +99,7 @@ def _check_members(nodes: NDArray[Any], members: NDArray[Any], schema: Schema) -
     categories, branches = members["category"], members["branch"]
     known = (categories >= 0) & (categories < schema.n_categories[nodes["column"][owners]])
     ordered = (np.diff(categories) > 0) | (np.diff(owners) > 0)
-    require(known.all() and ordered.all(), "a test's categories are out of range or order")
+    require(known.all() and ordered.all(), "a split's categories are out of range or order")
     require(
         ((branches >= 0) & (branches < nodes["n_children"][owners])).all(),
         "a child is out of range",

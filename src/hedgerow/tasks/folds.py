@@ -34,8 +34,8 @@ def held_back_weights(
 ) -> list[Floats]:
     """For each stratified fold, how much of each row it holds back.
 
-    A whole-number weight is dealt out like that many rows. Large tables get fewer of the folds,
-    since one part of many rows judges well enough.
+    A whole-number weight is shared among the folds like that many rows. Large tables get fewer of
+    the folds, since one part of many rows judges well enough.
     """
     n_rows = len(labels)
     if n_rows > _ROWS_TO_HOLD_BACK:
@@ -52,8 +52,8 @@ def held_back_weights(
         else 1
     )
     for fold in range(n_used if n_folds > 1 else 0):
-        dealt = np.ceil((stops - fold) / n_folds)
+        n_held = np.ceil((stops - fold) / n_folds)
         held = np.empty(n_rows)
-        held[order] = np.diff(dealt, prepend=0) * (weights[order] / copies)
+        held[order] = np.diff(n_held, prepend=0) * (weights[order] / copies)
         folds.append(held)
     return folds

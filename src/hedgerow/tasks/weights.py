@@ -22,7 +22,7 @@ class Weighting:
     class_weights: Floats
     """What a row of each class counts for. The rows' total weight stays as it was."""
     costs: Floats
-    """The cost of answering each class (across) for each true class (down), or empty."""
+    """The cost of answering each class (columns) for each true class (rows), or empty."""
     cost_weights: Floats
     """A further weight for each class while learning: how dear its errors are (Ting 2002)."""
 

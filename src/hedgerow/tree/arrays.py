@@ -27,7 +27,7 @@ NODE = record(
     first_child=np.int32,  # a node's children are neighbours in the array
     n_children=np.int32,
     first_member=np.int32,
-    n_members=np.int32,  # 0 for a test on a number, whose children are <= and >
+    n_members=np.int32,  # 0 for a split on a number, whose children are <= and >
     threshold=np.float64,
     above=np.float64,  # while growing: the least value at the node above the threshold
 )
@@ -40,8 +40,8 @@ class Nodes(NamedTuple):
 
     nodes: Records
     members: Records
-    counts: Floats
-    """The weight of each class at each node."""
+    stats: Floats
+    """Each node's training statistics: for classes, the weight of each."""
 
 
 def blank(n_nodes: int, n_members: int, n_classes: int) -> Nodes:
@@ -54,35 +54,35 @@ def with_room(tree: Nodes, n_nodes: int, n_members: int) -> Nodes:
     """A copy with this many more nodes and members."""
     size = len(tree.nodes) + n_nodes
     members = enlarged(tree.members, len(tree.members) + n_members)
-    return Nodes(enlarged(tree.nodes, size), members, enlarged(tree.counts, size))
+    return Nodes(enlarged(tree.nodes, size), members, enlarged(tree.stats, size))
 
 
 def graft(trunk: Nodes, shoots: Sequence[tuple[Ints, Nodes]]) -> Nodes:
     """Join subtrees on. Each shoot's first nodes take the places in the trunk that it names."""
     parts = [trunk, *(shoot for _, shoot in shoots)]
     tree = blank(
-        sum(len(p.nodes) for p in parts), sum(len(p.members) for p in parts), trunk.counts.shape[1]
+        sum(len(p.nodes) for p in parts), sum(len(p.members) for p in parts), trunk.stats.shape[1]
     )
     node = member = 0
-    for part, places in zip(parts, [None, *(places for places, _ in shoots)], strict=True):
+    for part, positions in zip(parts, [None, *(positions for positions, _ in shoots)], strict=True):
         nodes = tree.nodes[node : node + len(part.nodes)]
         copy_into(nodes, part.nodes)
         nodes["first_child"] += node
         nodes["first_member"] += member
-        tree.counts[node : node + len(nodes)] = part.counts
+        tree.stats[node : node + len(nodes)] = part.stats
         copy_into(tree.members[member:], part.members)
-        if places is not None:
-            tree.nodes[places] = nodes[: len(places)]
-            nodes["column"][: len(places)] = LEAF
+        if positions is not None:
+            tree.nodes[positions] = nodes[: len(positions)]
+            nodes["column"][: len(positions)] = LEAF
         node, member = node + len(nodes), member + len(part.members)
     return tree
 
 
-def compact(tree: Nodes, cut: Flags | None = None) -> Nodes:
-    """What hangs from the root, in breadth-first order. Nodes marked ``cut`` become leaves."""
+def compact(tree: Nodes, collapsed: Flags | None = None) -> Nodes:
+    """What hangs from the root, in breadth-first order. ``collapsed`` nodes become leaves."""
     inner = tree.nodes["column"] != LEAF
-    if cut is not None:
-        inner &= ~cut
+    if collapsed is not None:
+        inner &= ~collapsed
     order = np.zeros(len(inner), np.int64)
     order = order[
         : run(
@@ -98,7 +98,7 @@ def compact(tree: Nodes, cut: Flags | None = None) -> Nodes:
     link(nodes)
     shifts = np.repeat(old_firsts - nodes["first_member"], nodes["n_members"])
     members = tree.members.take(np.arange(len(shifts)) + shifts)
-    return Nodes(nodes, members, tree.counts.take(order, axis=0))
+    return Nodes(nodes, members, tree.stats.take(order, axis=0))
 
 
 def link(nodes: Records) -> None:

@@ -22,7 +22,7 @@ class Condition:
     up_to: float = math.inf
     codes: tuple[int, ...] | None = None
     or_gap: bool = False
-    """Whether a gap, or a category that training never saw, meets it too."""
+    """Whether a missing value, or a category that training never saw, meets it too."""
 
     def holds(self, values: Floats) -> Flags:
         """Which of a column's codes meet it."""
@@ -85,7 +85,7 @@ def merged(conditions: tuple[Condition, ...], new: Condition | None) -> tuple[Co
     """Add a condition, joining it with any on the same column into one range or set."""
     if new is None:
         return conditions
-    for place, old in enumerate(conditions):
+    for position, old in enumerate(conditions):
         if old.column == new.column:
             codes = (
                 None if new.codes is None else tuple(sorted(set(new.codes) & set(old.codes or ())))
@@ -93,5 +93,5 @@ def merged(conditions: tuple[Condition, ...], new: Condition | None) -> tuple[Co
             both = replace(
                 old, above=max(old.above, new.above), up_to=min(old.up_to, new.up_to), codes=codes
             )
-            return (*conditions[:place], both, *conditions[place + 1 :])
+            return (*conditions[:position], both, *conditions[position + 1 :])
     return (*conditions, new)

@@ -16,9 +16,9 @@ from hedgerow.tree.grow import thresholds
 from hedgerow.tree.grow.grower import grow
 from hedgerow.tree.grow.settings import BY_C45, NO_LIMIT, GrowSettings
 from hedgerow.tree.grow.workspace import Samples
-from hedgerow.tree.prune.collapse import collapse, needs_full_growth
+from hedgerow.tree.prune.collapse import needs_full_growth, useless_subtrees
 from hedgerow.tree.prune.error_based import prune
-from hedgerow.tree.prune.pessimism import never_worth_splitting
+from hedgerow.tree.prune.pessimism import max_errors_always_pruned
 
 
 @dataclass(frozen=True)
@@ -29,18 +29,18 @@ class Recipe:
     """That of error-based pruning, or None for none."""
 
 
-def two_way(schema: Schema, max_depth: int | None = None, choice: int = BY_C45) -> Recipe:
+def two_way(schema: Schema, max_depth: int | None = None, selection: int = BY_C45) -> Recipe:
     """C4.5 with sets of categories and round thresholds: the start of the recommended tree."""
     assert schema.target
     min_cases, confidence = 2.0, 0.25
     settings = GrowSettings(
-        choice,
+        selection,
         min_cases,
         depth_limit(max_depth),
-        priced=True,
-        grouped=True,
-        n_declared=min(len(schema.classes), schema.target.n_declared),
-        few_errors=never_worth_splitting(confidence, min_cases),
+        mdl_penalty=True,
+        category_subsets=True,
+        n_declared_classes=min(len(schema.classes), schema.target.n_declared),
+        max_leaf_errors=max_errors_always_pruned(confidence, min_cases),
     )
     return Recipe(settings, "round", confidence)
 
@@ -73,7 +73,7 @@ def fit_nodes(
     pool: ThreadPool,
     seen: Mapping[int, Floats] | None = None,
 ) -> Nodes:
-    """Grow and finish a tree. Its counts hold the class weights, but not the costs' emphasis.
+    """Grow and finish a tree. Its counts hold the class weights, but not the cost weights.
 
     Where the rows are part of a larger table, ``seen`` has the values of that table's columns.
     """
@@ -82,42 +82,52 @@ def fit_nodes(
             weights=samples.weights * weighting.training_weights[samples.labels]
         )
     tree, order, binned = grow(samples, recipe.settings, pool)
-    if recipe.confidence and needs_full_growth(tree, recipe.settings.few_errors, recipe.confidence):
+    useless = useless_subtrees(tree) if recipe.settings.mdl_penalty else None
+    if (
+        useless is not None
+        and recipe.confidence
+        and needs_full_growth(tree, useless, recipe.settings.max_leaf_errors, recipe.confidence)
+    ):
         del order, binned
-        tree, order, binned = grow(samples, recipe.settings._replace(few_errors=0.0), pool)
-    tree = collapse(tree) if recipe.settings.priced else compact(tree)
-    place_thresholds(recipe, schema, tree, seen or {}, (samples.values, order, pool))
+        tree, order, binned = grow(samples, recipe.settings._replace(max_leaf_errors=0.0), pool)
+        useless = useless_subtrees(tree)
+    tree = compact(tree, useless)
+    set_thresholds(recipe, schema, tree, seen or {}, (samples.values, order, pool))
     del order
     if recipe.confidence is not None:
-        tree = prune(tree, samples, binned, recipe.settings.grouped, recipe.confidence, pool)
+        tree = prune(
+            tree, samples, binned, recipe.settings.category_subsets, recipe.confidence, pool
+        )
     return (
-        tree._replace(counts=tree.counts / weighting.cost_weights) if len(weighting.costs) else tree
+        tree._replace(stats=tree.stats / weighting.cost_weights) if len(weighting.costs) else tree
     )
 
 
-def place_thresholds(
+def set_thresholds(
     recipe: Recipe,
     schema: Schema,
     tree: Nodes,
     seen: Mapping[int, Floats],
     rows: tuple[Floats, Indices, ThreadPool] | None,
 ) -> None:
-    """``rows`` are the values and order of the training rows, and a team, if they are at hand."""
-    tests = thresholds.tests_on_numbers(tree.nodes)
-    columns, below, above = (tree.nodes[name][tests] for name in ("column", "threshold", "above"))
+    """``rows`` are the values and order of the training rows, and a thread pool, if at hand."""
+    splits = thresholds.numeric_splits(tree.nodes)
+    columns, below, above = (tree.nodes[name][splits] for name in ("column", "threshold", "above"))
     if recipe.thresholds == "round":
         in_seconds = np.array([column.is_temporal for column in schema.features], np.bool_)
-        placed = thresholds.round_values(below, above, in_seconds[columns])
+        placed = thresholds.round_thresholds(below, above, in_seconds[columns])
     elif recipe.thresholds == "middle":
         placed = thresholds.tidy_midpoints(below, above)
     else:
         middle = thresholds.midpoints(below, above)
         placed = (
-            thresholds.seen_values(middle, columns, schema.n_categories, *rows) if rows else below
+            thresholds.observed_thresholds(middle, columns, schema.n_categories, *rows)
+            if rows
+            else below
         )
-        for line, values in seen.items():
-            placed[columns == line] = values[
-                np.searchsorted(values, middle[columns == line], "right") - 1
+        for feature, values in seen.items():
+            placed[columns == feature] = values[
+                np.searchsorted(values, middle[columns == feature], "right") - 1
             ]
         placed = thresholds.covering_decimals(placed, above)
-    tree.nodes["threshold"][tests] = placed + 0.0  # never -0
+    tree.nodes["threshold"][splits] = placed + 0.0  # never -0

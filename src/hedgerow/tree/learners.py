@@ -11,9 +11,9 @@ from hedgerow.schema import Schema
 from hedgerow.tasks.learner import ClassLearner, check_between, check_choice, check_whole
 from hedgerow.tree.evidence import evidence_in
 from hedgerow.tree.fit import Recipe, depth_limit, fit_nodes, samples_of, two_way
-from hedgerow.tree.grow.settings import BY_C45, BY_GAIN, BY_RATIO, GrowSettings
+from hedgerow.tree.grow.settings import BY_C45, BY_GAIN, BY_GAIN_RATIO, GrowSettings
 from hedgerow.tree.model import Tree, textbook_tree
-from hedgerow.tree.prune.pessimism import never_worth_splitting
+from hedgerow.tree.prune.pessimism import max_errors_always_pruned
 from hedgerow.tree.sizing import local_grower, recommended_tree
 
 _MANY_VALUES = 0.3
@@ -55,8 +55,8 @@ class ID3Learner(TreeLearner):
 
     def recipe(self, schema: Schema, total_weight: float, lightest_row: float) -> Recipe:
         # A split must separate whole rows. Fractions of rows could be split without end.
-        choice = BY_GAIN if self.criterion == "gain" else BY_RATIO
-        settings = GrowSettings(choice, min(1.0, lightest_row), depth_limit(self.max_depth))
+        selection = BY_GAIN if self.criterion == "gain" else BY_GAIN_RATIO
+        settings = GrowSettings(selection, min(1.0, lightest_row), depth_limit(self.max_depth))
         return Recipe(settings, "middle")
 
 
@@ -80,10 +80,10 @@ class C45Learner(TreeLearner):
             BY_C45,
             float(self.min_cases),
             depth_limit(self.max_depth),
-            priced=True,
-            n_declared=schema.target.n_declared,
-            many_values=_MANY_VALUES * total_weight,
-            few_errors=never_worth_splitting(self.confidence, self.min_cases)
+            mdl_penalty=True,
+            n_declared_classes=schema.target.n_declared,
+            many_categories=_MANY_VALUES * total_weight,
+            max_leaf_errors=max_errors_always_pruned(self.confidence, self.min_cases)
             if self.prune
             else 0.0,
         )

@@ -72,7 +72,7 @@ class Node:
 
     @property
     def column(self) -> str | None:
-        """The name of the column that this node tests."""
+        """The name of the column that this node splits on."""
         return None if self.is_leaf else self._feature.name
 
     @property
@@ -108,9 +108,9 @@ class Node:
 
     @property
     def counts(self) -> dict[Label, float]:
-        """The training weight of each class here. Rows with gaps arrive in fractions."""
+        """The training weight of each class here. Rows with missing values arrive in fractions."""
         return dict(
-            zip(self.tree.schema.classes, self.tree.arrays.counts[self.index].tolist(), strict=True)
+            zip(self.tree.schema.classes, self.tree.arrays.stats[self.index].tolist(), strict=True)
         )
 
     @property

@@ -74,22 +74,26 @@ class Router(NamedTuple):
     routes: NDArray[np.int32]
     """Where each outcome of a step leads: to a step, or to ``~node`` where quick walking ends.
 
-    A step's outcomes are a gap, then either <= and >, or an unseen category and each code.
+    A step's outcomes are a missing value, then either <= and >, or an unseen category and each
+    code.
     """
     most_pending: int
     """The most branches that can wait their turn while one row goes down several."""
     unseen_as_missing: bool
 
-    def cut_back(self, cut: Flags, probabilities: Floats) -> "Router":
+    def pruned(self, collapsed: Flags, probabilities: Floats) -> "Router":
         """The router of a pruned copy of the tree, made more quickly than afresh."""
-        nodes, routes = enlarged(self.nodes, len(cut)), self.routes[: 0 if cut[0] else None]
-        nodes["column"][cut] = LEAF
+        nodes, routes = (
+            enlarged(self.nodes, len(collapsed)),
+            self.routes[: 0 if collapsed[0] else None],
+        )
+        nodes["column"][collapsed] = LEAF
         nodes.flags.writeable = False
         return self._replace(
             nodes=nodes,
             probabilities=probabilities,
             leaf_outputs=_leaf_outputs(nodes, decide_all(probabilities, self.payoffs)),
-            routes=np.where((routes >= 0) & cut[routes], ~routes, routes),
+            routes=np.where((routes >= 0) & collapsed[routes], ~routes, routes),
         )
 
 
@@ -110,10 +114,10 @@ def router_for(tree: Structure, answers: Answers, unseen_as_missing: bool) -> Ro
     steps["threshold"][tabled], steps["first_route"] = -np.inf, np.cumsum(sizes) - sizes
     routes = ~np.repeat(np.arange(len(nodes), dtype=np.int32), sizes)
     targets = np.where(inner, np.arange(len(nodes)), ~np.arange(len(nodes)))
-    tests = np.flatnonzero(inner & numeric)
+    splits = np.flatnonzero(inner & numeric)
     for branch in (0, 1):
-        routes[steps["first_route"][tests] + 1 + branch] = targets[
-            nodes["first_child"][tests] + branch
+        routes[steps["first_route"][splits] + 1 + branch] = targets[
+            nodes["first_child"][splits] + branch
         ]
     owners = np.repeat(np.arange(len(nodes)), nodes["n_members"])
     listed, owners = members[tabled[owners]], owners[tabled[owners]]

@@ -40,7 +40,7 @@ class Trial:
     def losses(self, collapsed: Flags, probabilities: Floats, weighting: Weighting) -> Floats:
         """The Brier score, log-loss, errors and weight, each summed over the rows."""
         predicted, answers = predict(
-            self.tree.router.cut_back(collapsed, probabilities), self.values, True, 1
+            self.tree.router.pruned(collapsed, probabilities), self.values, True, 1
         )
         weights, rows = (
             self.weights * weighting.class_weights[self.labels],
@@ -60,7 +60,7 @@ class Trial:
 
 
 def _dot(weights: Floats, values: Floats) -> float:
-    """``@`` would wake BLAS's threads, which then spin on the cores that the team needs."""
+    """``@`` would wake BLAS's threads, which then spin on the cores that the pool needs."""
     return float((weights * values).sum())
 
 
@@ -96,8 +96,8 @@ def recommended_tree(
         larger = tuple(size for size in tree.sizes if size[0] > max_leaves)
         tree, shrinkage, _ = candidates[by_gain]
         tree = replace(tree, sizes=tree.sizes + larger, by_gain=by_gain)
-    counts = as_sample_weights(tree.arrays.counts, row_weight)
-    tree = replace(tree, arrays=tree.arrays._replace(counts=counts), row_weight=row_weight)
+    counts = as_sample_weights(tree.arrays.stats, row_weight)
+    tree = replace(tree, arrays=tree.arrays._replace(stats=counts), row_weight=row_weight)
     answers = replace(tree.answers, probabilities=tree.shrunk(shrinkage, row_weight))
     return replace(tree, answers=answers)
 

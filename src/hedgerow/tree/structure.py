@@ -35,7 +35,7 @@ class Structure:
 
     @property
     def depth(self) -> int:
-        """The number of tests on the longest path."""
+        """The number of splits on the longest path."""
         return len(self.levels) - 1
 
     @cached_property
@@ -57,11 +57,11 @@ class Structure:
 
     @cached_property
     def weights(self) -> Floats:
-        return self.arrays.counts.sum(axis=1)
+        return self.arrays.stats.sum(axis=1)
 
     @cached_property
     def shares(self) -> Floats:
-        """The part of a row with a gap that goes from each node's parent to it."""
+        """The part of a row with a missing value that goes from each node's parent to it."""
         parents, weights = self.parents[1:], self.weights[1:]
         totals = np.bincount(parents, weights, len(self))[parents]
         even = 1 / self.arrays.nodes["n_children"][parents]
@@ -71,7 +71,7 @@ class Structure:
     def proportions(self) -> Floats:
         """Of the classes at each node. A node with no weight has its parent's."""
         weights = self.weights
-        proportions = self.arrays.counts / np.where(weights > 0, weights, 1)[:, None]
+        proportions = self.arrays.stats / np.where(weights > 0, weights, 1)[:, None]
         for index in np.flatnonzero(weights == 0):
             proportions[index] = proportions[self.parents[index]]
         return proportions
@@ -100,7 +100,7 @@ class Structure:
 
         A split moves them less the lighter its node is. ``shrinkage`` is in rows of ``row_weight``.
         """
-        counts, weights, parents = self.arrays.counts, self.weights, self.parents
+        counts, weights, parents = self.arrays.stats, self.weights, self.parents
         trust = weights / (weights + shrinkage * row_weight)
         moves = self.proportions - self.proportions.take(parents, axis=0)
         probabilities = moves * trust[parents, None]
@@ -118,7 +118,7 @@ class Structure:
 
     @cached_property
     def importances(self) -> Floats:
-        """Each feature's share of the information that the tree's tests gain."""
+        """Each feature's share of the information that the tree's splits gain."""
         information, columns = self.weights * self.entropies, self.arrays.nodes["column"]
         gains = information - np.bincount(self.parents[1:], information[1:], len(self))
         inner = columns != LEAF
@@ -127,6 +127,6 @@ class Structure:
 
     @cached_property
     def used(self) -> list[int]:
-        """The features that some node tests."""
+        """The features that some node splits on."""
         columns = self.arrays.nodes["column"]
         return np.unique(columns[columns != LEAF]).tolist()

@@ -109,17 +109,17 @@ def _in_each_order(texts: pa.Array, year_first: bool) -> dict[str, NDArray[np.fl
 def _fields(parts: pa.StructArray) -> dict[str, NDArray[Any]]:
     texts = {field.name: parts.field(field.name) for field in parts.type}
 
-    def place_in(name: str, words: list[str]) -> NDArray[np.int64]:
-        places = pc.index_in(texts.pop(name), pa.array(words, parts.type[0].type))
-        return places.to_numpy().astype(np.int64)
+    def position_in(name: str, words: list[str]) -> NDArray[np.int64]:
+        positions = pc.index_in(texts.pop(name), pa.array(words, parts.type[0].type))
+        return positions.to_numpy().astype(np.int64)
 
     fields = {
-        "half": place_in("half", ["", "am", "pm"]),
-        "east": place_in("east", ["-", "", "+"]) - 1,
+        "half": position_in("half", ["", "am", "pm"]),
+        "east": position_in("east", ["-", "", "+"]) - 1,
     }
     if "name" in texts:
         fields["month"] = np.array(list(_MONTH_NUMBERS.values()))[
-            place_in("name", list(_MONTH_NUMBERS))
+            position_in("name", list(_MONTH_NUMBERS))
         ]
     texts["micro"] = pc.utf8_rpad(texts["micro"], 6, "0")
     for name, digits in texts.items():

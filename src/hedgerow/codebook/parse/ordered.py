@@ -12,7 +12,7 @@ from hedgerow.codebook.distinct import Distinct, distinct_of
 from hedgerow.codebook.hints import Hints
 from hedgerow.codebook.parse import dates, numbers, times
 from hedgerow.codebook.parse.spellings import NUMBER_MISSING_MARKERS, are_markers
-from hedgerow.codebook.parse.strings import number_strings
+from hedgerow.codebook.parse.strings import dictionary_encode_strings
 from hedgerow.codebook.parse.styles import CELLS_PER_PROOF, STYLE_NAMES, Known, Parsed
 from hedgerow.codebook.parse.units import without_unit
 from hedgerow.errors import DataError, count, quote, quote_some
@@ -114,7 +114,7 @@ def _read_typed(cells: Cells, kind: Kind, out: NDArray[np.float64]) -> None:
 def refuse_infinity(cells: Cells, values: NDArray[np.float64]) -> None:
     if (infinite := np.isinf(values)).any():
         raise DataError(
-            f"{cells.at(int(infinite.argmax()))} is infinity. Use a large number or a gap."
+            f"{cells.at(int(infinite.argmax()))} is infinity. Use a large number or no value."
         )
 
 
@@ -139,7 +139,7 @@ def refuse_strays(cells: Cells, kind: Kind, reading: Reading, training: bool) ->
         advice.append(
             "The day must exist, in the column's order, and years 45 to 68 need four digits."
         )
-    advice.append("Correct it, or if it means a gap say so with missing= or --missing.")
+    advice.append("Correct it, or if it means a missing value say so with missing= or --missing.")
     if cells.row_numbers[row] == 1 and cells.delimiter is not None and cells.repeats is None:
         advice.append("If this is a row of units, leave it out with skip_rows=[1] or --skip-row 1.")
     if training:
@@ -167,7 +167,7 @@ def doubt_of(cells: Cells, kind: Kind, reading: Reading) -> DataError | None:
 
 
 def guess_kind(cells: Cells, hints: Hints) -> Kind:
-    """What a spread of a text column's values looks like. Reading it all has the last word."""
+    """What a sample of a text column's values looks like. Reading it all has the last word."""
     data, markers = cells.data, NUMBER_MISSING_MARKERS | hints.markers
 
     def words(texts: list[str | None]) -> set[str]:
@@ -203,11 +203,14 @@ def _read_clean(
     """The quick way, for plain numerals and ISO dates. None if the column needs more care."""
     if kind != "number" and (kind != "date" or hints.markers):  # a marker may itself be a date
         return None
-    numbered, markers = number_strings(cells.data), NUMBER_MISSING_MARKERS | hints.markers
+    numbered, markers = (
+        dictionary_encode_strings(cells.data),
+        NUMBER_MISSING_MARKERS | hints.markers,
+    )
     data = pa.chunked_array([numbered[0]]) if numbered else cells.data
     sample = [text for text in _spread(data) if text is not None]
-    if gaps := {text for text in sample if text.strip().lower() in markers}:
-        data = pc.if_else(pc.is_in(data, pa.array(gaps, data.type)), None, data)
+    if missing := {text for text in sample if text.strip().lower() in markers}:
+        data = pc.if_else(pc.is_in(data, pa.array(missing, data.type)), None, data)
     try:
         values = (
             seconds_of(data.cast(pa.timestamp("us")))
@@ -218,13 +221,13 @@ def _read_clean(
         return None
     reading = Reading(leading_zeros=kind == "number" and numbers.has_leading_zeros(data))
     if kind == "number" and _has_point(data):
-        decimals = [text for text in sample if "." in text and text not in gaps]
+        decimals = [text for text in sample if "." in text and text not in missing]
         n_proofs = sum(not TWO_WAYS.fullmatch(text) for text in decimals)
         if known.style == "," or CELLS_PER_PROOF * n_proofs <= len(decimals):
             return None
         reading = Reading(Parsed(np.empty(0), ".", lasting=False))
     if numbered:
-        Distinct(*numbered).spread(values, out)
+        Distinct(*numbered).expand(values, out)
     else:
         out[:] = values
     return reading
@@ -240,10 +243,10 @@ def _read_text(
 ) -> Reading:
     distinct = distinct_of(cells)
     texts = pc.utf8_trim_whitespace(distinct.values)
-    gaps = are_markers(texts, NUMBER_MISSING_MARKERS | hints.markers)
-    texts = pc.if_else(gaps, pa.scalar("", texts.type), texts)
+    missing = are_markers(texts, NUMBER_MISSING_MARKERS | hints.markers)
+    texts = pc.if_else(missing, pa.scalar("", texts.type), texts)
     parsed = _PARSERS[kind](texts, distinct.counts, known)
-    distinct.spread(parsed.values, out)
-    strays = np.isnan(parsed.values) & ~gaps
+    distinct.expand(parsed.values, out)
+    strays = np.isnan(parsed.values) & ~missing
     leading_zeros = kind == "number" and numbers.has_leading_zeros(texts)
     return Reading(parsed, distinct, strays if strays.any() else None, leading_zeros)

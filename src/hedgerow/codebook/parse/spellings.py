@@ -1,4 +1,4 @@
-"""The many spellings of one category, and of a gap."""
+"""The many spellings of one category, and of a missing value."""
 
 import math
 import re

@@ -53,7 +53,7 @@ class _StringTable(NamedTuple):
     starts: Ints
 
 
-def number_strings(data: pa.ChunkedArray) -> tuple[pa.Array, Indices16, Ints] | None:
+def dictionary_encode_strings(data: pa.ChunkedArray) -> tuple[pa.Array, Indices16, Ints] | None:
     """The distinct strings, each row's index among them, and the count of each.
 
     A missing value gets the index after the last. The result is None if the column is too short to
@@ -197,7 +197,7 @@ def _append(words: Ints, start: int, length: int, seen: _StringTable, n_seen: in
 
 
 @kernel
-def spread_codes(codes: Floats, indices: Indices16, out: Floats) -> None:
+def take_codes(codes: Floats, indices: Indices16, out: Floats) -> None:
     """Set ``out`` to ``codes[indices]``. NumPy's ``take`` would first widen the indices."""
     for row in range(len(indices)):
         out[row] = codes[indices[row]]

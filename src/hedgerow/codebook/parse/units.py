@@ -26,8 +26,8 @@ def unit_of(values: pa.Array, markers: frozenset[str], are_numbers: bool = False
         return ""
     if not pc.any(pc.match_substring_regex(values[:_PROBE], _MEASUREMENT)).as_py():
         return ""
-    gaps = are_markers(values, NUMBER_MISSING_MARKERS | markers)
-    parts = pc.extract_regex(values.filter(~gaps).drop_null(), _MEASUREMENT)
+    missing = are_markers(values, NUMBER_MISSING_MARKERS | markers)
+    parts = pc.extract_regex(values.filter(~missing).drop_null(), _MEASUREMENT)
     found = parts.drop_null()
     counted = pc.value_counts(found.field("unit")).to_pylist()
     times, unit = max(((item["counts"], item["values"]) for item in counted), default=(0, ""))

@@ -9,7 +9,7 @@ import numpy as np
 from hedgerow._runtime import jit
 from hedgerow._runtime.jit import Floats, Ints, run
 from hedgerow._runtime.threads import slices
-from hedgerow.distributed.neighbors.spreads import distributed_spreads
+from hedgerow.distributed.neighbors.column_stats import distributed_column_stats
 from hedgerow.distributed.passes import (
     Lazy,
     compute,
@@ -24,11 +24,11 @@ from hedgerow.distributed.passes import (
 from hedgerow.distributed.reading import Partition
 from hedgerow.distributed.sketch import with_distributed_sketch
 from hedgerow.distributed.table import DistributedTable, join, take, with_giveaways
-from hedgerow.neighbors.ballots import Ballots, answer_all, count_for
 from hedgerow.neighbors.model import Neighbors
-from hedgerow.neighbors.search.nearest import Lists
-from hedgerow.neighbors.space import Spreads
+from hedgerow.neighbors.search.nearest import NeighborLists
+from hedgerow.neighbors.space import ColumnStats
 from hedgerow.neighbors.tuning import UserSettings, choose
+from hedgerow.neighbors.vote_kernels import PointTargets, allocate_vote_scratch, predict_from_lists
 from hedgerow.schema import Schema
 from hedgerow.tasks.model import Predictions
 from hedgerow.tasks.weights import Weighting
@@ -40,7 +40,7 @@ with_known_size(Neighbors)
 
 
 class Votes(NamedTuple):
-    """Ballots, in order of query and then of distance."""
+    """Neighbours' targets, in order of query and then of distance."""
 
     queries: Ints
     distances: Floats
@@ -118,7 +118,7 @@ def fit_sharded(
 ) -> ShardedNeighbors:
     n_rows, n_features = table.schema.n_rows, len(table.schema.features)
     parts = kept(table.parts(identify=True))
-    spreads = distributed_spreads(table, parts)
+    stats = distributed_column_stats(table, parts)
     size = max(_SAMPLE_ROWS, _SAMPLE_CELLS // (1 + n_features), (user_settings.k or 0) + 1)
     sample = table.sample(
         np.sort(np.random.default_rng(0).choice(n_rows, min(n_rows, size), replace=False)), parts
@@ -127,7 +127,7 @@ def fit_sharded(
         _tune,
         sample,
         with_giveaways(table, parts),
-        spreads=spreads,
+        stats=stats,
         user_settings=user_settings,
         weighting=weighting,
         n_jobs=n_jobs or 1,
@@ -149,12 +149,12 @@ def fit_sharded(
 def _tune(
     sample: Partition,
     schema: Schema,
-    spreads: Spreads,
+    stats: ColumnStats,
     user_settings: UserSettings,
     weighting: Weighting,
     n_jobs: int,
 ) -> ShardedNeighbors:
-    choices = choose(sample.values, sample.labels, spreads, user_settings, weighting, n_jobs)
+    choices = choose(sample.values, sample.labels, stats, user_settings, weighting, n_jobs)
     one = take(sample, np.arange(1))
     return ShardedNeighbors(
         schema,
@@ -182,7 +182,7 @@ def _shard(parts: list[Partition], model: Neighbors, starts: Ints) -> Neighbors:
 
 def _shard_votes(shard: Neighbors, values: Floats, k: int, n_jobs: int) -> Votes:
     voting, parts = shard.voting(n_jobs), []
-    latest, ballots = np.zeros(values.shape[1], np.int64), voting.ballots
+    latest, point_targets = np.zeros(values.shape[1], np.int64), voting.point_targets
     for turn, (numbers, found) in enumerate(
         voting.search.nearest_points(voting.space.points(values), k, n_jobs)
     ):
@@ -199,25 +199,25 @@ def _shard_votes(shard: Neighbors, values: Floats, k: int, n_jobs: int) -> Votes
         np.concatenate, zip(*parts, (latest[:0], np.empty(0), latest[:0], latest[:0]), strict=True)
     )
     current = np.flatnonzero(turns == latest[queries])  # a later list replaces an earlier
-    copies = np.diff(ballots.starts)[points[current]]
+    copies = np.diff(point_targets.starts)[points[current]]
     source = np.repeat(current, copies)
-    places = (
-        ballots.starts[points[source]]
+    positions = (
+        point_targets.starts[points[source]]
         + np.arange(len(source))
         - np.repeat(np.cumsum(copies) - copies, copies)
     )
     sizes = (
-        ballots.amounts[places].astype(np.int64)
-        if len(ballots.class_weights)
-        else ballots.sizes[places]
+        point_targets.amounts[positions].astype(np.int64)
+        if len(point_targets.class_weights)
+        else point_targets.sizes[positions]
     )
     return _nearest_votes(
         [
             Votes(
                 queries[source],
                 distances[source],
-                ballots.labels[places],
-                ballots.amounts[places],
+                point_targets.labels[positions],
+                point_targets.amounts[positions],
                 sizes,
             )
         ],
@@ -226,7 +226,7 @@ def _shard_votes(shard: Neighbors, values: Floats, k: int, n_jobs: int) -> Votes
 
 
 def _nearest_votes(parts: list[Votes], k: int) -> Votes:
-    """Keep each query's ballots up to its k-th row, and all that tie with that."""
+    """Keep each query's votes up to its k-th row, and all that tie with that."""
     votes = Votes(*map(np.concatenate, zip(*parts, strict=True)))
     order = np.lexsort((votes.distances, votes.queries))
     queries, distances, sizes = votes.queries[order], votes.distances[order], votes.sizes[order]
@@ -239,29 +239,31 @@ def _nearest_votes(parts: list[Votes], k: int) -> Votes:
 
 
 def _count(votes: Votes, values: Floats, model: Neighbors) -> Predictions:
-    n_queries, places = values.shape[1], np.arange(len(votes.queries) + 1)
+    n_queries, positions = values.shape[1], np.arange(len(votes.queries) + 1)
     votes = Votes._make(np.require(array, requirements=("C", "W")) for array in votes)
-    lists = Lists(
+    lists = NeighborLists(
         np.searchsorted(votes.queries, np.arange(n_queries + 1)),
         votes.distances,
-        places[:-1],
+        positions[:-1],
         np.zeros(n_queries, np.int64),
     )
-    ballots = Ballots(places, votes.labels, votes.amounts, votes.sizes, model.class_weights.copy())
+    point_targets = PointTargets(
+        positions, votes.labels, votes.amounts, votes.sizes, model.class_weights.copy()
+    )
     choices = model.choices
     winners = np.empty(n_queries, np.int64)
     answers = np.empty((n_queries, max(1, len(model.class_weights))))
-    jit.expect(4 * len(places))
+    jit.expect(4 * len(positions))
     run(
-        answer_all,
+        predict_from_lists,
         lists,
         0,
         n_queries,
         np.arange(n_queries),
-        ballots,
+        point_targets,
         choices.k,
         choices.weights == "distance",
-        count_for(ballots, 1),
+        allocate_vote_scratch(point_targets, 1),
         answers,
         winners,
     )
@@ -279,4 +281,4 @@ def _nearest_rows(parts: list[tuple[Floats, Ints]], k: int) -> tuple[Floats, Int
 
 
 def _shard_voters(shard: Neighbors, codes: Floats, k: int) -> Partition:
-    return take(_rows_of(shard), np.sort(shard.voting(1).rows_around(codes, k, 1)[0]))
+    return take(_rows_of(shard), np.sort(shard.voting(1).nearest_rows_with_ties(codes, k, 1)[0]))

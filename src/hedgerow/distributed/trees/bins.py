@@ -9,7 +9,7 @@ from hedgerow._runtime.jit import Floats, Ints
 from hedgerow.distributed.passes import with_known_size
 from hedgerow.distributed.reading import Partition
 from hedgerow.schema import Schema
-from hedgerow.tree.grow.thresholds import round_values
+from hedgerow.tree.grow.thresholds import round_thresholds
 
 MOST_BINS = 1_024
 """A column with no more distinct values than this has a bin for each, and so is exact."""
@@ -26,7 +26,7 @@ class Survey:
     sizes: Ints
     lows: Floats
     highs: Floats
-    gaps: Ints
+    n_missing: Ints
     totals: Floats
     """The weight of each class."""
     lightest: float
@@ -40,9 +40,9 @@ class Survey:
 
 def survey(part: Partition, n_classes: int, n_categories: Ints) -> Survey:
     values, sketches = part.values, []
-    for line, codes in enumerate(values):
+    for feature, codes in enumerate(values):
         distinct, counts = np.unique(
-            codes[:0] if n_categories[line] else codes[~np.isnan(codes)], return_counts=True
+            codes[:0] if n_categories[feature] else codes[~np.isnan(codes)], return_counts=True
         )
         sketches.append(_thinned(distinct, counts.astype(float), True))
     return Survey(
@@ -62,21 +62,21 @@ def merge_surveys(parts: list[Survey]) -> Survey:
     sketches = []
     for column in zip(*(part.sketches for part in parts), strict=True):
         values, counts, exact = zip(*column, strict=True)
-        distinct, places = np.unique(np.concatenate(values), return_inverse=True)
-        totals = np.bincount(places, np.concatenate(counts), len(distinct)).astype(float)
+        distinct, positions = np.unique(np.concatenate(values), return_inverse=True)
+        totals = np.bincount(positions, np.concatenate(counts), len(distinct)).astype(float)
         sketches.append(_thinned(distinct, totals, all(exact)))
     return Survey(
         np.concatenate([part.sizes for part in parts]),
         np.min([part.lows for part in parts], axis=0),
         np.max([part.highs for part in parts], axis=0),
-        np.sum([part.gaps for part in parts], axis=0),
+        np.sum([part.n_missing for part in parts], axis=0),
         np.sum([part.totals for part in parts], axis=0),
         min(part.lightest for part in parts),
         sketches,
     )
 
 
-def _quantile_places(counts: Floats, n_quantiles: int) -> Ints:
+def _quantile_positions(counts: Floats, n_quantiles: int) -> Ints:
     running = np.cumsum(counts)
     return np.unique(
         np.searchsorted(running, np.arange(1, n_quantiles + 1) * (running[-1] / n_quantiles)).clip(
@@ -88,13 +88,13 @@ def _quantile_places(counts: Floats, n_quantiles: int) -> Ints:
 def _thinned(values: Floats, counts: Floats, exact: bool) -> Sketch:
     if len(values) <= _QUANTILES:
         return values, counts, exact
-    kept = _quantile_places(counts, _QUANTILES)
+    kept = _quantile_positions(counts, _QUANTILES)
     return values[kept], np.diff(np.cumsum(counts)[kept], prepend=0), False
 
 
 @dataclass(frozen=True)
 class Bins:
-    """Bin 0 of a column is for gaps. Bin ``b`` holds the values up to ``tops[column][b]``."""
+    """Bin 0 is for missing values. Bin ``b`` holds a column's values up to ``tops[column][b]``."""
 
     tops: list[Floats]
     exact: dict[int, Floats]
@@ -108,26 +108,28 @@ class Bins:
         binned = np.empty(
             values.shape, np.uint16 if max(map(len, self.tops), default=0) < 2**16 else np.uint32
         )
-        for line, (tops, codes) in enumerate(zip(self.tops, values, strict=True)):
-            binned[line] = (1 + np.searchsorted(tops[1:], codes)) % (len(tops))  # NaN sorts last
+        for feature, (tops, codes) in enumerate(zip(self.tops, values, strict=True)):
+            binned[feature] = (1 + np.searchsorted(tops[1:], codes)) % (len(tops))  # NaN sorts last
         return binned
 
 
 def bins_for(schema: Schema, surveyed: Survey) -> Bins:
     tops, exact = [], {}
-    for line, (column, (values, counts, whole)) in enumerate(
+    for feature, (column, (values, counts, whole)) in enumerate(
         zip(schema.features, surveyed.sketches, strict=True)
     ):
         if column.categories:
             values = np.arange(len(column.categories), dtype=float)
         elif whole and len(values) <= MOST_BINS:
-            exact[line] = values
+            exact[feature] = values
         else:  # round numbers near the quantiles, which read well as thresholds
-            places = _quantile_places(counts, MOST_BINS)
-            places = places[places < len(values) - 1]
-            edges = round_values(
-                values[places], values[places + 1], np.full(len(places), column.is_temporal)
+            positions = _quantile_positions(counts, MOST_BINS)
+            positions = positions[positions < len(values) - 1]
+            edges = round_thresholds(
+                values[positions],
+                values[positions + 1],
+                np.full(len(positions), column.is_temporal),
             )
-            values = np.append(edges, surveyed.highs[line])
+            values = np.append(edges, surveyed.highs[feature])
         tops.append(np.append(np.nan, values))
     return Bins(tops, exact)

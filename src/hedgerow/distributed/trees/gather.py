@@ -23,13 +23,13 @@ def batches_of(
     runs = runs_within(upper.sizes[upper.open], 1.5 * most_rows)
     batch_of = np.repeat(np.arange(len(runs)), [len(run) for run in runs])
     plan = shared((upper, batch_of))
-    dealt = [
+    labelled = [
         later(_deal, part, plan, first_row=int(first))
         for part, first in zip(parts, first_rows, strict=True)
     ]
     empty = _frame(np.empty(0, _packed(len(upper.tree.schema.features))), batch_of[:0])
-    frame = dd.from_delayed(dealt, empty, verify_meta=False)
-    return frame.set_index("batch", divisions=list(range(len(runs) + 1))).to_delayed(), dealt
+    frame = dd.from_delayed(labelled, empty, verify_meta=False)
+    return frame.set_index("batch", divisions=list(range(len(runs) + 1))).to_delayed(), labelled
 
 
 def _packed(n_features: int) -> np.dtype[np.void]:
@@ -54,15 +54,15 @@ def _deal(part: Partition, plan: tuple[Upper, Ints], first_row: int) -> pd.DataF
     weights = upper.weighing(part.weights, part.labels.astype(np.int64), lots)[rows] * shares
     kept = weights > 0
     rows, records = rows[kept], np.empty(np.count_nonzero(kept), _packed(len(part.values)))
-    for line, codes in enumerate(part.values):
-        records["values"][:, line] = codes[rows]
+    for feature, codes in enumerate(part.values):
+        records["values"][:, feature] = codes[rows]
     records["weight"], records["row"] = weights[kept], first_row + rows
     records["leaf"], records["label"] = leaves[kept], part.labels[rows]
     return _frame(records, batch_of[leaves[kept]])
 
 
 def leaves_in(batch: pd.DataFrame, n_features: int) -> Iterator[tuple[int, Partition]]:
-    """Each leaf's place among the open ones, with its rows in the order of the table."""
+    """Each leaf's position among the open ones, with its rows in the order of the table."""
     if not len(batch):
         return
     kind = _packed(n_features)

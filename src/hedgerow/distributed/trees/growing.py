@@ -110,9 +110,9 @@ class ClusterTrees:
     def _completed(self, upper: Upper, recipe: Recipe) -> Nodes:
         tree = graft(upper.tree.arrays, self._subtrees(upper, recipe))
         jit.expect(20 * len(tree.nodes))
-        tree = collapse(tree) if recipe.settings.priced else compact(tree)
+        tree = collapse(tree) if recipe.settings.mdl_penalty else compact(tree)
         tree = tree if recipe.confidence is None else prune_by_counts(tree, recipe.confidence)
-        return tree._replace(counts=tree.counts / self._weighting.cost_weights)
+        return tree._replace(stats=tree.stats / self._weighting.cost_weights)
 
     def _subtrees(self, upper: Upper, recipe: Recipe) -> list[tuple[Ints, Nodes]]:
         if not len(upper.open):

@@ -27,8 +27,8 @@ from hedgerow.distributed.reading import Partition
 from hedgerow.distributed.trees.bins import Bins
 from hedgerow.schema import Schema
 from hedgerow.tree.arrays import LEAF, Nodes, blank, compact, graft
-from hedgerow.tree.fit import Recipe, place_thresholds
-from hedgerow.tree.grow.candidates import CANDIDATE, verdict
+from hedgerow.tree.fit import Recipe, set_thresholds
+from hedgerow.tree.grow.candidates import CANDIDATE, choose_feature
 from hedgerow.tree.grow.grower import candidates_at_root, grow
 from hedgerow.tree.grow.partition import may_split
 from hedgerow.tree.grow.settings import GrowSettings
@@ -97,7 +97,7 @@ class Upper:
 
     tree: Tree
     sizes: Floats
-    """The rows at each node, counting a row with a gap in every branch."""
+    """The rows at each node, counting a row with a missing value in every branch."""
     open: Ints
     """The leaves that may still be split."""
     weighing: Weighing
@@ -114,7 +114,7 @@ def grow_upper(
     """Split every node with over ``most_rows``."""
     n_classes, settings = len(schema.classes), recipe.settings
     nodes = blank(1, 0, n_classes)
-    nodes.nodes["column"], nodes.counts[:] = LEAF, 1
+    nodes.nodes["column"], nodes.stats[:] = LEAF, 1
     sizes, depth, waiting, handed = np.array([float(schema.n_rows)]), 0, np.array([0]), []
     room = np.clip(8 * len(schema.features) * most_rows, *_BYTES_PER_PASS)
     nodes_per_pass = max(1, int(room // (8 * (n_classes + 1) * max(1, bins.starts[-1]))))
@@ -127,7 +127,7 @@ def grow_upper(
             sums = compute(f"Counting level {depth + 1}", reduced(summed, counted, 3), counted)
             for node, counts in zip(waiting[some], sums, strict=True):
                 stump, branch_sizes = _split(counts, schema, bins, recipe, depth)
-                nodes.counts[node] = stump.counts[0]
+                nodes.stats[node] = stump.stats[0]
                 shoots.append((np.array([node]), stump))
                 new_sizes.append(branch_sizes)
         nodes, first, depth = compact(graft(nodes, shoots)), len(sizes), depth + 1
@@ -136,7 +136,7 @@ def grow_upper(
             [
                 child
                 for child in range(first, len(sizes))
-                if run(may_split, nodes.counts[child], depth, settings)
+                if run(may_split, nodes.stats[child], depth, settings)
             ],
             np.int64,
         )
@@ -146,7 +146,7 @@ def grow_upper(
 
 
 def routed(tree: Tree, values: Floats, wanted: Ints) -> tuple[Ints, Ints, Floats]:
-    """The rows that reach some leaves: a row, a place in ``wanted``, and the row's share."""
+    """The rows that reach some leaves: a row, a position in ``wanted``, and the row's share."""
     slot_of = np.full(len(tree), -1)
     slot_of[wanted] = np.arange(len(wanted))
     rows, nodes, shares = tree.endings(values)
@@ -163,8 +163,8 @@ def _count(part: BinnedRows, plan: tuple[Tree, Bins, Ints, Weighing]) -> Floats:
     found = []
     for some in slices(len(weights), 1 + _CELLS_AT_ONCE // len(codes)):
         values = np.empty(codes[:, some].shape)
-        for line in tree.used:
-            np.take(bins.tops[line], codes[line, some], out=values[line], mode="clip")
+        for feature in tree.used:
+            np.take(bins.tops[feature], codes[feature, some], out=values[feature], mode="clip")
         rows, slots, shares = routed(tree, values, waiting)
         found.append((rows + some.start, slots, shares))
     if found:
@@ -185,22 +185,22 @@ def _add_rows(
     weights: Floats,
     counts: Floats,
 ) -> None:
-    for line in range(len(bins)):
-        for place in range(len(rows)):
-            cell = counts[slots[place], starts[line] + bins[line, rows[place]]]
-            cell[labels[place]] += weights[place]
-            cell[len(cell) - 1] += weights[place] > 0
+    for feature in range(len(bins)):
+        for position in range(len(rows)):
+            cell = counts[slots[position], starts[feature] + bins[feature, rows[position]]]
+            cell[labels[position]] += weights[position]
+            cell[len(cell) - 1] += weights[position] > 0
 
 
 def _as_cases(counts: Floats, tops: Floats, n_categories: int) -> Samples:
-    places, labels = np.nonzero(counts[:, :-1])
-    has_missing = np.array([not places.all()])
+    positions, labels = np.nonzero(counts[:, :-1])
+    has_missing = np.array([not positions.all()])
     return Samples(
-        tops[places][None],
+        tops[positions][None],
         np.array([n_categories]),
         has_missing,
         labels.astype(np.uint32),
-        counts[places, labels],
+        counts[positions, labels],
         counts.shape[1] - 1,
     )
 
@@ -217,23 +217,23 @@ def _split(
     candidates = np.concatenate(
         [candidates_at_root(column, settings)[0] for column in samples], dtype=CANDIDATE
     )
-    line = run(verdict, candidates, n_categories, settings)[0]
+    feature = run(choose_feature, candidates, n_categories, settings)[0]
     stump = compact(
         grow(
-            samples[max(line, 0)],
-            settings._replace(max_depth=0) if line == LEAF else settings,
+            samples[max(feature, 0)],
+            settings._replace(max_depth=0) if feature == LEAF else settings,
             ThreadPool(),
         ).tree
     )
     root = stump.nodes[0]
     if root.column == LEAF:
         return stump, np.empty(0)
-    root.column, rows = line, columns[line][:, -1]
-    if n_categories[line]:
+    root.column, rows = feature, columns[feature][:, -1]
+    if n_categories[feature]:
         return stump, rows[0] + np.bincount(
             stump.members["branch"], rows[stump.members["category"] + 1]
         )
-    left = rows[bins.tops[line] <= root.threshold].sum()
-    if line in bins.exact:  # any other threshold has to stay on the edge of a bin
-        place_thresholds(recipe, schema, stump, bins.exact, None)
+    left = rows[bins.tops[feature] <= root.threshold].sum()
+    if feature in bins.exact:  # any other threshold has to stay on the edge of a bin
+        set_thresholds(recipe, schema, stump, bins.exact, None)
     return stump, np.array([rows[0] + left, rows.sum() - left])

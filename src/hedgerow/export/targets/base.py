@@ -17,7 +17,7 @@ from hedgerow.export.lowered import Lowered
 Rows = list[tuple[Any, ...]]
 """A cell for each input: None, a float, a datetime in UTC, a time, a timedelta, or text."""
 Results = tuple[Ints, Floats]
-"""Each row's place in the sorted classes, and its probabilities."""
+"""Each row's position in the sorted classes, and its probabilities."""
 
 _EPOCH, _MICROSECOND = dt.datetime(1970, 1, 1), dt.timedelta(microseconds=1)
 
@@ -56,8 +56,8 @@ def as_number(cell: Any) -> float:
 
 
 def results(model: Lowered, labels: Any, probabilities: Any) -> Results:
-    places = {label: place for place, label in enumerate(model.classes)}
-    return np.array([places.get(label, -1) for label in labels]), np.array(probabilities, float)
+    positions = {label: position for position, label in enumerate(model.classes)}
+    return np.array([positions.get(label, -1) for label in labels]), np.array(probabilities, float)
 
 
 def run_tool(command: list[str], given: str = "") -> str:

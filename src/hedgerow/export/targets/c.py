@@ -33,8 +33,8 @@ def _c_text(text: str) -> str:
 def _header(request: Request) -> str:
     model, name = request.model, request.name or "model"
     order = "\n".join(
-        f" *   row[{place}]  {item.column.kind:<8}  {_c_text(item.name)}"
-        for place, item in enumerate(model.inputs)
+        f" *   row[{position}]  {item.column.kind:<8}  {_c_text(item.name)}"
+        for position, item in enumerate(model.inputs)
     )
     return fill(
         "model.h.txt",
@@ -79,10 +79,10 @@ def _run(request: Request, path: Path, rows: Rows) -> Results:
     model, name = request.model, request.name or "model"
     predict = getattr(ctypes.CDLL(str(path)), f"{name}_predict")
     labels, probabilities = np.empty(len(rows), np.int64), np.empty((len(rows), len(model.classes)))
-    for place, row in enumerate(rows):
+    for position, row in enumerate(rows):
         texts = [cell.encode() if isinstance(cell, str) else None for cell in row]
         values = (_Value * len(row))(*map(_Value, map(as_number, row), texts))
-        labels[place] = predict(values, ctypes.c_void_p(probabilities[place].ctypes.data))
+        labels[position] = predict(values, ctypes.c_void_p(probabilities[position].ctypes.data))
     return labels, probabilities
 
 

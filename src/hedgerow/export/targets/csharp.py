@@ -22,7 +22,7 @@ from hedgerow.export.targets.source import fill, tables
 
 def _csharp_text(text: str) -> str:
     units = text.encode("utf-16-be")
-    codes = (int.from_bytes(units[place : place + 2]) for place in range(0, len(units), 2))
+    codes = (int.from_bytes(units[position : position + 2]) for position in range(0, len(units), 2))
     return (
         '"'
         + "".join(

@@ -1,7 +1,7 @@
 """A model as an ONNX graph of standard operators.
 
-ONNX's own tree operator sends a gap down one branch, where ours follows them all. So a loop moves
-a list of (row, node, weight) triples one step at a time, and a fork adds triples.
+ONNX's own tree operator sends a missing value down one branch, where ours follows them all. So a
+loop moves a list of (row, node, weight) triples one step at a time, and a fork adds triples.
 """
 
 from itertools import count
@@ -12,7 +12,7 @@ import numpy as np
 
 from hedgerow.codebook import Hints
 from hedgerow.errors import HedgerowError, needs
-from hedgerow.export.inputs import GAP, Input, all_spellings
+from hedgerow.export.inputs import MISSING, Input, all_spellings
 from hedgerow.export.lowered import FORK, Lowered
 from hedgerow.export.targets.base import (
     ExportTarget,
@@ -83,7 +83,7 @@ def onnx_bytes(model: Lowered, hints: Hints) -> bytes:
     best = op("GreaterOrEqual", scores, op("Sub", op("ReduceMax", scores, [1]), 1e-6))
     first = op("ArgMax", op("Cast", best, to=onnx.TensorProto.INT32), axis=1, keepdims=0)
     labels = np.array(
-        [model.classes[place] for place in model.preference],
+        [model.classes[position] for position in model.preference],
         object if isinstance(model.classes[0], str) else None,
     )
     op("Gather", labels, first, name=label_name)
@@ -104,14 +104,14 @@ def onnx_bytes(model: Lowered, hints: Hints) -> bytes:
         graph, opset_imports=opsets, ir_version=_IR_VERSION, producer_name="hedgerow"
     )
     onnx.helper.set_model_props(
-        proto, {f"class {place}": as_text(label) for place, label in enumerate(model.classes)}
+        proto, {f"class {position}": as_text(label) for position, label in enumerate(model.classes)}
     )
     return proto.SerializeToString()
 
 
 def _encoded(op: _Builder, item: Input, hints: Hints) -> str:
-    """A column as doubles, with NaN for gaps. ONNX cannot trim text, so padding is listed too."""
-    values, gaps = item.name, item.gap_numbers
+    """A column as doubles, NaN if missing. ONNX cannot trim text, so padding is listed too."""
+    values, missing = item.name, item.missing_numbers
     if item.column.categories:
         spellings = all_spellings(item.column, hints.markers)
         pads = ("{} ", " {}", " {} ") if item.trims else ()
@@ -125,16 +125,17 @@ def _encoded(op: _Builder, item: Input, hints: Hints) -> str:
             values_int64s=list(spellings.values()),
             default_int64=int(UNSEEN),
         )
-        values, gaps = op("Cast", codes, to=_DOUBLE), (float(GAP),)
-    for marker in gaps:
+        values, missing = op("Cast", codes, to=_DOUBLE), (float(MISSING),)
+    for marker in missing:
         values = op("Where", op("Equal", values, marker), np.nan, values)
     return values
 
 
 def _tables(model: Lowered) -> dict[str, Any]:
-    """Renumber the graph: answers first, each leading to itself, then tests and two-way forks.
+    """Renumber the graph: answers first, each leading to itself, then splits and two-way forks.
 
-    A node's routes are for a gap, then for each range of a number or each code of a category.
+    A node's routes are for a missing value, then for each range of a number or each code of a
+    category.
     """
     n_answers = len(model.answers)
     rows: list[tuple[Any, ...]] = [
@@ -179,7 +180,7 @@ def _tables(model: Lowered) -> dict[str, Any]:
                     True,
                     np.inf,
                     np.inf,
-                    np.append(number(node.on_gap), routes).astype(np.int32),
+                    np.append(number(node.on_missing), routes).astype(np.int32),
                     1.0,
                     -1,
                     0.0,
@@ -192,7 +193,7 @@ def _tables(model: Lowered) -> dict[str, Any]:
                     False,
                     limits[0],
                     limits[1],
-                    [number(node.on_gap), *targets],
+                    [number(node.on_missing), *targets],
                     1.0,
                     -1,
                     0.0,
@@ -239,8 +240,8 @@ def _walk(op: _Builder, model: Lowered, values: str) -> str:
     parts = op("Mul", op("Gather", model.answers, nodes), op("Unsqueeze", weights, [1]))
     zeros = op("Expand", 0.0, op("Concat", n_rows, [width], axis=0))
     # ScatterElements, as onnxruntime's ScatterND loses updates when threads share a row.
-    places = op("Expand", op("Unsqueeze", rows, [1]), [1, width])
-    return op("ScatterElements", zeros, places, parts, axis=0, reduction="add")
+    positions = op("Expand", op("Unsqueeze", rows, [1]), [1, width])
+    return op("ScatterElements", zeros, positions, parts, axis=0, reduction="add")
 
 
 def _step(

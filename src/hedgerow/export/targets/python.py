@@ -17,14 +17,14 @@ def _render(request: Request) -> bytes:
     model, number = request.model, number_writer("_INF")
     inputs = (
         f"({item.name!a}, {item.column.kind!r}, {item.trims}, {item.lowers}, "
-        f"{dict(item.spellings)!a}, {item.gap_numbers})"
+        f"{dict(item.spellings)!a}, {item.missing_numbers})"
         for item in model.inputs
     )
     nodes = []
     for node in model.nodes:
         limits = ", ".join(number(limit) for limit, _ in node.steps)
         targets = [to for _, to in node.steps]
-        nodes.append(f"({node.input}, {node.on_gap}, [{limits}], {targets})")
+        nodes.append(f"({node.input}, {node.on_missing}, [{limits}], {targets})")
     return fill(
         "model.py.txt",
         classes=ascii(list(model.classes)),

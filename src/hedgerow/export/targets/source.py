@@ -44,10 +44,12 @@ def tables(
         "cleaning": [item.trims + 2 * item.lowers for item in inputs],
         "first_spelling": accumulate((len(item.spellings) for item in inputs), initial=0),
         "codes": [code for item in inputs for _, code in item.spellings],
-        "first_gap_number": accumulate((len(item.gap_numbers) for item in inputs), initial=0),
-        "gap_numbers": [number(value) for item in inputs for value in item.gap_numbers],
+        "first_missing_number": accumulate(
+            (len(item.missing_numbers) for item in inputs), initial=0
+        ),
+        "missing_numbers": [number(value) for item in inputs for value in item.missing_numbers],
         "node_input": [node.input for node in nodes],
-        "node_on_gap": [node.on_gap for node in nodes],
+        "node_on_missing": [node.on_missing for node in nodes],
         "first_step": accumulate((len(node.steps) for node in nodes), initial=0),
         "step_number": [number(value) for node in nodes for value, _ in node.steps],
         "step_target": [to for node in nodes for _, to in node.steps],

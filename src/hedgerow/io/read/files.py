@@ -50,7 +50,7 @@ def read_files(path: str, options: Options) -> Iterator[pa.Table]:
         return
     for file in files:
         for chunk in read_chunks(file, replace(options, may_be_empty=len(files) > 1)):
-            yield conformed(chunk, schema := schema or chunk.schema, file)
+            yield conform_to_schema(chunk, schema := schema or chunk.schema, file)
 
 
 def read_chunks(path: PathLike, options: Options) -> Iterator[pa.Table]:
@@ -140,7 +140,7 @@ def parquet_parts(path: str, files: list[str]) -> list[ParquetPart]:
     return parts
 
 
-def conformed(table: pa.Table, schema: pa.Schema, name: str) -> pa.Table:
+def conform_to_schema(table: pa.Table, schema: pa.Schema, name: str) -> pa.Table:
     """A later chunk of a table, with the column order and types of the first."""
     if table.schema.equals(schema):
         return table

@@ -13,7 +13,7 @@ from hedgerow._runtime.hashing import hash_rows, words_of
 from hedgerow._runtime.jit import Ints, kernel, run
 from hedgerow._runtime.threads import ThreadPool
 from hedgerow.neighbors.search.metric import Points
-from hedgerow.neighbors.search.nearest import Lists, heap_push, heap_reset, heap_sort
+from hedgerow.neighbors.search.nearest import NeighborLists, heap_push, heap_reset, heap_sort
 
 
 class DuplicateGroups(NamedTuple):
@@ -63,7 +63,7 @@ def _assign_points(words: NDArray[Any], slots: Ints, table: Ints, point_of: Ints
 
 
 @kernel
-def expand_to_rows(found: Lists, groups: DuplicateGroups, rows: Lists) -> None:
+def expand_to_rows(found: NeighborLists, groups: DuplicateGroups, rows: NeighborLists) -> None:
     """Fill ``rows`` with each query's nearest rows, given its nearest points in ``found``."""
     for query in range(len(found.n_ties)):
         heap_reset(rows, query, np.inf)

@@ -19,7 +19,7 @@ from hedgerow._runtime.threads import ThreadPool, slices
 from hedgerow.neighbors.search.duplicates import distinct_points, expand_to_rows
 from hedgerow.neighbors.search.kdtree import KDTree
 from hedgerow.neighbors.search.metric import Metric, Points
-from hedgerow.neighbors.search.nearest import Lists, allocate_lists
+from hedgerow.neighbors.search.nearest import NeighborLists, allocate_lists
 from hedgerow.neighbors.search.scan import QuantizedScan
 
 _MAX_KDTREE_COLUMNS = 5
@@ -33,7 +33,7 @@ _VALUES_PER_CHUNK = 1 << 22
 _announced_work = 0
 
 
-def foresee(work: int) -> None:
+def announce_work(work: int) -> None:
     """Announce this much work to come. Once enough adds up, the scan is worth compiling."""
     global _announced_work
     _announced_work += work
@@ -73,7 +73,7 @@ class Search:
 
     def nearest_points(
         self, queries: Points, k: int, n_jobs: int | None
-    ) -> Iterator[tuple[Ints, Lists]]:
+    ) -> Iterator[tuple[Ints, NeighborLists]]:
         """The points of each query's ``k`` nearest rows, and every point tied with the k-th row.
 
         Yields query indices and their neighbour lists, a chunk at a time. A query whose ties did
@@ -97,7 +97,7 @@ class Search:
 
     def _search_chunks(
         self, queries: Points, k: int, n_jobs: int | None
-    ) -> Iterator[tuple[slice, Floats, Lists, ThreadPool]]:
+    ) -> Iterator[tuple[slice, Floats, NeighborLists, ThreadPool]]:
         """For each chunk: its slice, its queries in float64, their nearest points, and the pool."""
         k, work = min(k, len(self.points)), len(queries) * self.points.size
         jit.expect(work + len(queries) * k)
@@ -120,7 +120,7 @@ class Search:
         sizes: Ints,
         pool: ThreadPool,
         advance: Advance = ignore,
-    ) -> Lists:
+    ) -> NeighborLists:
         """The ``sizes[q]`` nearest points within ``radii[q]`` of each query ``q``."""
         assert self._method
         lists = allocate_lists(sizes)
@@ -135,9 +135,9 @@ class Search:
             n_points, n_columns = self.points.shape
             self._work += work * (1 if self.metric.p in (1, 2, np.inf) else 20)
             # A kd-tree prunes well only if it can split each column several times.
-            all_numeric = self.metric.n_numbers == n_columns
+            all_numeric = self.metric.n_numeric == n_columns
             if n_columns > _MAX_KDTREE_COLUMNS or not (all_numeric or n_points < 4096):
-                foresee(work)
+                announce_work(work)
                 worth_compiling = max(_announced_work, self._work) > _MIN_WORK_TO_COMPILE
                 if worth_compiling and self._work > _MIN_WORK_TO_QUANTIZE:
                     self.use(QuantizedScan(self.points, self.metric, pool, k))

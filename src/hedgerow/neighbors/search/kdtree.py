@@ -29,7 +29,13 @@ from hedgerow.neighbors.search.candidates import (
     sort_candidates,
 )
 from hedgerow.neighbors.search.metric import Metric, Points, add_term, exact_distance, rdist_bound
-from hedgerow.neighbors.search.nearest import Lists, heap_push, heap_radius, heap_reset, heap_sort
+from hedgerow.neighbors.search.nearest import (
+    NeighborLists,
+    heap_push,
+    heap_radius,
+    heap_reset,
+    heap_sort,
+)
 from hedgerow.neighbors.search.split_tree import bounding_boxes, build_split_tree, sort_by_leaf
 
 _LEAF_SIZE = 32
@@ -88,7 +94,12 @@ class KDTree:
         self._kd = _KDArrays(points, tree.order, leaves, lows, highs, tree.columns, tree.thresholds)
 
     def search(
-        self, queries: Floats, radii: Floats, lists: Lists, pool: ThreadPool, advance: Advance
+        self,
+        queries: Floats,
+        radii: Floats,
+        lists: NeighborLists,
+        pool: ThreadPool,
+        advance: Advance,
     ) -> None:
         """Fill each query's list with the nearest points within its radius."""
         ids, leaves = sort_by_leaf(self._tree, queries)  # nearby queries then share the cache
@@ -113,7 +124,7 @@ def _search(
     queries: Floats,
     radii: Floats,
     order: _QueryOrder,
-    lists: Lists,
+    lists: NeighborLists,
     scratch: _KDScratch,
 ) -> int:
     """Fill the lists of the first queries in ``order``, and return how many were done."""
@@ -131,7 +142,9 @@ def _search(
 
 
 @inline
-def _prefetch_queries(queries: Floats, radii: Floats, ids: Ints, i: int, lists: Lists) -> None:
+def _prefetch_queries(
+    queries: Floats, radii: Floats, ids: Ints, i: int, lists: NeighborLists
+) -> None:
     """Prefetch the data of the queries that follow ``ids[i]``, which is scattered in memory."""
     prefetch(lists.starts, ids[min(i + 4, len(ids) - 1)])
     query_id = ids[min(i + 2, len(ids) - 1)]
@@ -151,7 +164,7 @@ def _search_one(
     query: Floats,
     query_id: int,
     own_leaf: int,
-    lists: Lists,
+    lists: NeighborLists,
     scratch: _KDScratch,
 ) -> int:
     """Push one query's nearest points on its heap, and return the number of leaves visited."""
@@ -202,7 +215,7 @@ def _leaf_rdists(leaf: Points, query: Floats, metric: Metric, rdists: Floats) ->
         rdists[i] = 0.0
     for column in range(len(query)):
         values, value, factor = leaf[column], query[column], metric.factors[column]
-        cap = np.inf if column < metric.n_numbers else 1.0  # unequal categories differ by 1
+        cap = np.inf if column < metric.n_numeric else 1.0  # unequal categories differ by 1
         if metric.p == 2:
             for i in range(_LEAF_SIZE):
                 difference = min(abs(values[i] - value), cap) * factor
@@ -218,7 +231,7 @@ def _rdist_to_plane(tree: _KDArrays, node: int, query: Floats, metric: Metric) -
     """The reduced distance to a node's splitting plane: a lower bound for the points beyond it."""
     column = tree.columns[np.uint64(node)]
     difference = abs(tree.thresholds[np.uint64(node)] - query[column])
-    if column >= metric.n_numbers:
+    if column >= metric.n_numeric:
         difference = min(difference, 1.0)
     return add_term(0.0, difference * metric.factors[column], metric.p)
 
@@ -231,7 +244,7 @@ def _rdist_to_box(tree: _KDArrays, node: int, query: Floats, metric: Metric) -> 
         value = query[column]
         clipped = low[column] if value < low[column] else value
         difference = abs((high[column] if clipped > high[column] else clipped) - value)
-        if column >= metric.n_numbers:
+        if column >= metric.n_numeric:
             difference = min(difference, 1.0)
         rdist = add_term(rdist, difference * metric.factors[column], metric.p)
     return rdist

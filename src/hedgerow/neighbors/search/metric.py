@@ -31,7 +31,7 @@ class Metric(NamedTuple):
     p: float
     factors: Floats
     """For each column, above 0: the scale of its differences, or the distance of two categories."""
-    n_numbers: int
+    n_numeric: int
     """The number of numeric columns. They come first, and the others hold category codes."""
 
 
@@ -55,7 +55,7 @@ def add_term(rdist: float, difference: float, p: float) -> float:
 @inline
 def _difference(point: Points, query: Floats, column: int, metric: Metric) -> float:
     """The scaled absolute difference between a point and a query in one column."""
-    if column < metric.n_numbers:
+    if column < metric.n_numeric:
         return abs(point[column] - query[column]) * metric.factors[column]
     return metric.factors[column] if point[column] != query[column] else 0.0
 
@@ -64,10 +64,10 @@ def _difference(point: Points, query: Floats, column: int, metric: Metric) -> fl
 def _reduced_distance(point: Points, query: Floats, metric: Metric) -> float:
     """The distance between a point and a query before its p-th root is taken."""
     rdist, n_summed = 0.0, 0
-    if metric.n_numbers >= 2 * LANES and (metric.p == 2 or metric.p == 1):
-        n_summed = metric.n_numbers // LANES * LANES
+    if metric.n_numeric >= 2 * LANES and (metric.p == 2 or metric.p == 1):
+        n_summed = metric.n_numeric // LANES * LANES
         rdist = sum_in_lanes(point, query, metric.factors, n_summed, metric.p == 2)
-    elif metric.p == 2 and metric.n_numbers == len(query):
+    elif metric.p == 2 and metric.n_numeric == len(query):
         for column in range(len(query)):
             scaled = (point[column] - query[column]) * metric.factors[column]
             rdist += scaled * scaled

@@ -22,7 +22,7 @@ _MAX_SORTED_LENGTH = 48
 """Up to this length a list is kept sorted, farthest first, which is quicker than a heap."""
 
 
-class Lists(NamedTuple):
+class NeighborLists(NamedTuple):
     """The neighbour lists of many queries: heaps during a search, and sorted after it."""
 
     starts: Ints
@@ -33,22 +33,22 @@ class Lists(NamedTuple):
     """For each query, how many more points lie at exactly its radius but did not fit."""
 
 
-def allocate_lists(sizes: Ints) -> Lists:
+def allocate_lists(sizes: Ints) -> NeighborLists:
     """Uninitialised lists, with room for ``sizes[q]`` neighbours of query ``q``."""
     starts = np.concatenate([[0], np.cumsum(sizes)])
     distances, points = np.empty(starts[-1]), np.empty(starts[-1], np.int64)
-    return Lists(starts, distances, points, np.zeros(len(sizes), np.int64))
+    return NeighborLists(starts, distances, points, np.zeros(len(sizes), np.int64))
 
 
 @inline
-def heap_reset(lists: Lists, query: int, radius: float) -> None:
+def heap_reset(lists: NeighborLists, query: int, radius: float) -> None:
     """Empty a query's heap, so that it accepts only points within ``radius``."""
     for i in range(lists.starts[query], lists.starts[query + 1]):
         lists.distances[i], lists.points[i] = radius, _NO_POINT
 
 
 @inline
-def heap_radius(lists: Lists, query: int) -> float:
+def heap_radius(lists: NeighborLists, query: int) -> float:
     """The distance of a query's k-th nearest point so far, or its initial radius."""
     return lists.distances[lists.starts[query]]
 
@@ -60,7 +60,7 @@ def _farther(distance: float, point: int, other_distance: float, other: int) -> 
 
 
 @inline
-def heap_push(lists: Lists, query: int, distance: float, point: int) -> bool:
+def heap_push(lists: NeighborLists, query: int, distance: float, point: int) -> bool:
     """Replace a query's farthest neighbour if this point is nearer, and return whether it was."""
     start, stop = lists.starts[query], lists.starts[query + 1]
     distances, points = lists.distances[start:stop], lists.points[start:stop]
@@ -102,7 +102,7 @@ def _sift_down(distances: Floats, points: Ints, size: int, distance: float, poin
 
 
 @helper
-def heap_sort(lists: Lists, query: int) -> None:
+def heap_sort(lists: NeighborLists, query: int) -> None:
     """Sort a query's heap in place, nearest first."""
     start, stop = lists.starts[query], lists.starts[query + 1]
     distances, points = lists.distances[start:stop], lists.points[start:stop]

@@ -51,7 +51,7 @@ class Embedding(NamedTuple):
     scales: Floats
     first_axes: Ints
     """Column ``c`` has the axes from ``first_axes[c]`` to ``first_axes[c + 1]``."""
-    n_numbers: int
+    n_numeric: int
     cap: float
     """Coordinates are clipped to this magnitude."""
 
@@ -141,7 +141,7 @@ def _max_code(kind: int, n_axes: int, n_tile_axes: int) -> int:
 
 def _fit_embedding(points: Points, sample: Points, metric: Metric) -> Embedding:
     """An embedding that is centred on the sample's medians, and does not clip yet."""
-    n_numeric = metric.n_numbers
+    n_numeric = metric.n_numeric
     n_categories = points[:, n_numeric:].max(axis=0).astype(np.int64) + 1
     widths = np.append(np.ones(n_numeric, np.int64), n_categories.clip(1, _MAX_CATEGORY_AXES))
     scales = metric.factors.copy()
@@ -193,9 +193,9 @@ def _embed(embedding: Embedding, rows: Points, embedded: Floats) -> None:
     centres, scales, cap = embedding.centres, embedding.scales, embedding.cap
     for row in range(len(rows)):
         values, axes = rows[row], embedded[row]
-        for column in range(embedding.n_numbers):
+        for column in range(embedding.n_numeric):
             axes[column] = min(max((values[column] - centres[column]) * scales[column], -cap), cap)
-        for column in range(embedding.n_numbers, len(values)):
+        for column in range(embedding.n_numeric, len(values)):
             one_hot = axes[embedding.first_axes[column] : embedding.first_axes[column + 1]]
             for axis in range(len(one_hot)):
                 one_hot[axis] = 0.0

@@ -36,7 +36,13 @@ from hedgerow._runtime.progress import Advance
 from hedgerow._runtime.threads import ThreadPool, blas_on_one_thread, slices
 from hedgerow.neighbors.search import packing
 from hedgerow.neighbors.search.metric import Metric, Points, exact_distance
-from hedgerow.neighbors.search.nearest import Lists, heap_push, heap_radius, heap_reset, heap_sort
+from hedgerow.neighbors.search.nearest import (
+    NeighborLists,
+    heap_push,
+    heap_radius,
+    heap_reset,
+    heap_sort,
+)
 from hedgerow.neighbors.search.packing import Int32s, TileCodes
 from hedgerow.neighbors.search.quantizer import Codes, quantize, train_quantizer
 from hedgerow.neighbors.search.simd import tiles
@@ -143,7 +149,12 @@ class QuantizedScan:
         return 1.01 * bound + 0.01 * n_axes**exponent
 
     def search(
-        self, queries: Floats, radii: Floats, lists: Lists, pool: ThreadPool, advance: Advance
+        self,
+        queries: Floats,
+        radii: Floats,
+        lists: NeighborLists,
+        pool: ThreadPool,
+        advance: Advance,
     ) -> None:
         """Fill each query's list with the nearest points within its radius."""
         quantizer = self._quantizer
@@ -190,7 +201,7 @@ def _search(
     queries: Floats,
     radii: Floats,
     batch: _QueryBatch,
-    lists: Lists,
+    lists: NeighborLists,
     first_visit: int,
 ) -> int:
     """Fill the lists of a batch's queries. Returns the visit to resume from, or -1 when done.
@@ -273,7 +284,7 @@ def _scan_block(
     metric: Metric,
     queries: Floats,
     batch: _QueryBatch,
-    lists: Lists,
+    lists: NeighborLists,
     block: int,
     n_selected: int,
 ) -> int:

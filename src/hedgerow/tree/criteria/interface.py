@@ -73,20 +73,20 @@ class NodeView(NamedTuple):
     start: int
     stop: int
     candidates: Records
-    """Output: each feature's best split. Call ``set_candidate``, or set ``offered`` to False."""
+    """Output: each feature's best split. Call ``set_candidate``, or set ``is_valid`` to False."""
     goes_right: Flags
     """Output, under ``category_subsets``: each bin's side. The lowest bin with rows goes left."""
 
 
 @inline
 def set_candidate(candidate: Record, gain: float, split_info: float, weight: float) -> None:
-    """Record a feature's best split. For a numeric feature, also set ``candidate.cut``.
+    """Record a feature's best split. For a numeric feature, also set ``candidate.split_pos``.
 
     ``gain`` and ``split_info``, the denominator of the gain ratio, come multiplied by the node's
     ``weight``. Gains per unit weight tie within ``EPSILON``, so they must not depend on the unit
     of the target.
     """
-    candidate.offered = True
+    candidate.is_valid = True
     candidate.gain, candidate.split_information = gain / weight, split_info / weight
     candidate.ratio = gain / split_info if split_info >= EPSILON else 0.0
 

@@ -8,11 +8,11 @@ from hedgerow.tree.arrays import LEAF
 from hedgerow.tree.grow.settings import BY_C45, BY_GAIN, GrowSettings
 
 CANDIDATE = record(
-    offered=np.bool_,  # whether the feature has a valid split; if not, the rest means nothing
+    is_valid=np.bool_,  # whether the feature has a valid split; if not, the rest means nothing
     gain=np.float64,  # per unit of the node's weight
     split_information=np.float64,
     ratio=np.float64,  # gain over split information
-    cut=np.int64,  # for a numeric feature: how many of the sorted rows go left
+    split_pos=np.int64,  # for a numeric feature: how many of the sorted rows go left
 )
 
 _AVERAGE_SLACK = 1e-3
@@ -24,25 +24,30 @@ def _average_gain(candidates: Records, n_categories: Ints, settings: GrowSetting
     all_gains = few_gains = 0.0
     n_all = n_few = 0
     for feature in range(len(candidates)):
-        if candidates[feature].offered:
+        if candidates[feature].is_valid:
             all_gains += candidates[feature].gain
             n_all += 1
-            if n_categories[feature] == 0 or settings.many_values - n_categories[feature] > EPSILON:
+            if (
+                n_categories[feature] == 0
+                or settings.many_categories - n_categories[feature] > EPSILON
+            ):
                 few_gains += candidates[feature].gain
                 n_few += 1
     return few_gains / n_few if n_few else all_gains / max(n_all, 1)
 
 
 @kernel
-def verdict(candidates: Records, n_categories: Ints, settings: GrowSettings) -> tuple[int, float]:
+def choose_feature(
+    candidates: Records, n_categories: Ints, settings: GrowSettings
+) -> tuple[int, float]:
     """The best feature or ``LEAF``, and the minimum gain that applied. In a tie the first wins."""
     # ID3 takes even a split that gains nothing: the next one may, as in XOR.
-    best_feature, best_score, min_gain = LEAF, 0.0 if settings.priced else -1.0, -1.0
-    if settings.choice == BY_C45:
+    best_feature, best_score, min_gain = LEAF, 0.0 if settings.mdl_penalty else -1.0, -1.0
+    if settings.selection == BY_C45:
         min_gain = _average_gain(candidates, n_categories, settings) - _AVERAGE_SLACK
     for feature in range(len(candidates)):
         candidate = candidates[feature]
-        score = candidate.gain if settings.choice == BY_GAIN else candidate.ratio
-        if candidate.offered and candidate.gain >= min_gain and score - best_score > EPSILON:
+        score = candidate.gain if settings.selection == BY_GAIN else candidate.ratio
+        if candidate.is_valid and candidate.gain >= min_gain and score - best_score > EPSILON:
             best_feature, best_score = feature, score
     return best_feature, min_gain

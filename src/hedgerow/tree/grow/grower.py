@@ -23,7 +23,7 @@ from hedgerow.tree.arrays import Nodes, graft
 from hedgerow.tree.criteria import interface
 from hedgerow.tree.criteria.interface import FeatureSet, NodeView, SplitRules, score_features
 from hedgerow.tree.grow import partition, workspace
-from hedgerow.tree.grow.candidates import verdict
+from hedgerow.tree.grow.candidates import choose_feature
 from hedgerow.tree.grow.partition import DONE, partition_entries, row_range, split_node
 from hedgerow.tree.grow.settings import GrowSettings
 from hedgerow.tree.grow.workspace import UNSCORED, Binned, Samples, SplitPlan, Workspace
@@ -50,7 +50,7 @@ def grow(samples: Samples, settings: GrowSettings, pool: ThreadPool) -> Grown:
     """Grow a full tree with ``settings.criterion``, whose statistics become its ``counts``."""
     jit.expect(samples.values.size * STEPS_PER_CELL)
     features, work, order = workspace.start_tree(samples, settings.criterion, pool)
-    stats, (n_features, n_rows) = work.tree.counts[0], samples.values.shape
+    stats, (n_features, n_rows) = work.tree.stats[0], samples.values.shape
     if not run(partition.may_split, stats, 0, settings):
         work.state["stack_size"] = 0
     max_batch_rows = max(n_rows // 64, _MAX_BATCH_CELLS // max(1, n_features))
@@ -66,7 +66,7 @@ def candidates_at_root(samples: Samples, settings: GrowSettings) -> tuple[Record
     jit.expect(samples.values.size * 3)
     features, work, _ = workspace.start_tree(samples, settings.criterion, ThreadPool())
     _Grower(features, settings, work, ThreadPool(), ignore).run_stages(_SCORE)
-    return work.candidates, *run(verdict, work.candidates, samples.n_categories, settings)
+    return work.candidates, *run(choose_feature, work.candidates, samples.n_categories, settings)
 
 
 class _Grower:
@@ -99,7 +99,7 @@ class _Grower:
         return Nodes(nodes[:n_nodes], members[: self.state.n_members], stats[:n_nodes])
 
     def _weight_on_stack(self) -> float:
-        stats = self.work.tree.counts[self.work.stack["node"][: self.state.stack_size]]
+        stats = self.work.tree.stats[self.work.stack["node"][: self.state.stack_size]]
         return float(interface.weight_of(self.settings.criterion, stats.sum(axis=0)))
 
     def grow_serially(self) -> Nodes:
@@ -150,7 +150,7 @@ class _Grower:
     def _copy_out(self, batch: Records) -> Workspace:
         """A workspace of their own for some stack records, which are renumbered to suit it."""
         start, stop = int(batch[0].start), int(batch[-1].stop)
-        stats = self.work.tree.counts[batch["node"]]
+        stats = self.work.tree.stats[batch["node"]]
         batch["node"] = np.arange(len(batch))
         batch["start"] -= start
         batch["stop"] -= start
@@ -180,12 +180,17 @@ def _grow_nodes(
     serial and parallel growing so that the stages are compiled only once.
     """
     state, cells = work.state[0], 0
-    rules = SplitRules(settings.min_cases, settings.priced, settings.grouped, settings.n_declared)
+    rules = SplitRules(
+        settings.min_branch_weight,
+        settings.mdl_penalty,
+        settings.category_subsets,
+        settings.n_declared_classes,
+    )
     while state.stack_size > 0 and cells < _CELLS_PER_CALL:
         top = work.stack[state.stack_size - 1]
         cells += (top.stop - top.start + 16) * (len(features.values) + 4)
         if stages & _SCORE and top.next_branch == UNSCORED:
-            stats, rows = work.tree.counts[top.node], row_range(work.rows, top.start, top.stop)
+            stats, rows = work.tree.stats[top.node], row_range(work.rows, top.start, top.stop)
             node = NodeView(
                 features, rules, stats, rows, top.unit_weights,
                 work.entries, top.start, top.stop, work.candidates, work.goes_right,

@@ -27,7 +27,7 @@ from hedgerow.tasks.decisions import EPSILON
 from hedgerow.tree.arrays import LEAF, clear
 from hedgerow.tree.criteria.entries import MISSING_ENTRY, ROW_MASK
 from hedgerow.tree.criteria.interface import FeatureSet, RowArrays, add_row, is_impure, weight_of
-from hedgerow.tree.grow.candidates import verdict
+from hedgerow.tree.grow.candidates import choose_feature
 from hedgerow.tree.grow.settings import GrowSettings
 from hedgerow.tree.grow.workspace import UNSCORED, SplitPlan, ThreadScratch, Workspace
 
@@ -44,8 +44,12 @@ _CACHED_ROUTES = 250_000
 def may_split(stats: Floats, depth: int, settings: GrowSettings) -> bool:
     """Whether a node is heavy, impure and shallow enough to be split."""
     criterion = settings.criterion
-    heavy = 2 * settings.min_cases - weight_of(criterion, stats) <= EPSILON
-    return heavy and is_impure(criterion, stats, settings.few_errors) and depth < settings.max_depth
+    heavy = 2 * settings.min_branch_weight - weight_of(criterion, stats) <= EPSILON
+    return (
+        heavy
+        and is_impure(criterion, stats, settings.max_leaf_errors)
+        and depth < settings.max_depth
+    )
 
 
 @inline
@@ -66,13 +70,13 @@ def split_node(
     top = work.stack[state.stack_size - 1]
     state.n_segments, node, is_new = 0, work.tree.nodes[top.node], top.next_branch == UNSCORED
     if is_new:
-        node.column = verdict(work.candidates, features.n_categories, settings)[0]
+        node.column = choose_feature(work.candidates, features.n_categories, settings)[0]
         node.first_member = state.n_members
     if node.column == LEAF:
         state.stack_size -= 1
         return DONE
     if is_new and features.n_categories[node.column] == 0:
-        pos, values = work.candidates[node.column].cut, features.values[node.column]
+        pos, values = work.candidates[node.column].split_pos, features.values[node.column]
         entries = work.entries[features.index_in_kind[node.column]][top.start :]
         node.threshold = values[work.rows.indices[top.start + (entries[pos - 1] & ROW_MASK)]]
         node.above = values[work.rows.indices[top.start + (entries[pos] & ROW_MASK)]]
@@ -84,10 +88,12 @@ def split_node(
         and state.stack_size + n_filled <= len(work.stack)
     ):
         is_categorical = features.n_categories[node.column] > 0
-        if is_categorical and settings.grouped:
+        if is_categorical and settings.category_subsets:
             n_filled = _merge_buckets(features, work, top, plan, n_filled)
         if is_new:
-            _add_children(settings, work, plan, n_filled, is_categorical and not settings.grouped)
+            _add_children(
+                settings, work, plan, n_filled, is_categorical and not settings.category_subsets
+            )
         status = _partition_rows(settings, work, top, plan, n_filled)
     plan.bucket_sizes[0] = 0
     clear(plan.bucket_stats[0])
@@ -110,7 +116,10 @@ def _fill_buckets(
             row_bin = features.bins[rows.indices[row], np.uint64(in_kind)]
             plan.buckets[row] = row_bin - features.first_bin[in_kind]
     else:
-        entries, pos = work.entries[in_kind][top.start : top.stop], work.candidates[feature].cut
+        entries, pos = (
+            work.entries[in_kind][top.start : top.stop],
+            work.candidates[feature].split_pos,
+        )
         for i in range(len(entries)):
             is_known = int(entries[i] < MISSING_ENTRY)
             plan.buckets[entries[i] & ROW_MASK] = (1 + int(i >= pos)) * is_known
@@ -174,10 +183,10 @@ def _add_children(
             state.n_members += 1
         share = _share(weight, known_weight)
         for k in range(stats.shape[1]):
-            tree.counts[child, k] = stats[bucket, k] + share * stats[0, k]
+            tree.stats[child, k] = stats[bucket, k] + share * stats[0, k]
         tree.nodes[child].column = LEAF
         state.n_nodes += 1
-        if size > largest and may_split(tree.counts[child], top.depth + 1, settings):
+        if size > largest and may_split(tree.stats[child], top.depth + 1, settings):
             top.largest_branch, largest = child - node.first_child, size
     node.n_children = state.n_nodes - node.first_child
     node.n_members = state.n_members - node.first_member
@@ -209,17 +218,17 @@ def _partition_rows(
 
     # Until they are summed, `starts[segment + 1]` holds the size of a segment.
     n_segments: Any = np.int64(1)
-    first_waiting, weight = node.n_children, weight_of(criterion, tree.counts[top.node])
+    first_waiting, weight = node.n_children, weight_of(criterion, tree.stats[top.node])
     starts[0], starts[1], depth = 0, n_missing, top.depth + 1
     for branch in range(node.n_children):
         child, bucket = node.first_child + branch, 1 + branch
-        if node.n_members > 0 and not settings.grouped:
+        if node.n_members > 0 and not settings.category_subsets:
             bucket = 1 + tree.members[node.first_member + branch].category
-        is_open = branch >= top.next_branch and may_split(tree.counts[child], depth, settings)
+        is_open = branch >= top.next_branch and may_split(tree.stats[child], depth, settings)
         if is_open and branch != top.largest_branch and n_segments * n_missing <= size:
             plan.bucket_segments[bucket] = n_segments
             starts[n_segments + 1] = n_missing + plan.bucket_sizes[bucket]
-            child_weight = weight_of(criterion, tree.counts[child])
+            child_weight = weight_of(criterion, tree.stats[child])
             plan.missing_shares[n_segments] = _share(child_weight, weight)
             work.stack[state.stack_size - 1 + n_segments].node = child
             n_segments += 1
@@ -240,7 +249,7 @@ def _partition_rows(
     is_last_round = first_waiting == node.n_children
     if is_last_round:  # the largest child takes the node's record
         top.node = node.first_child + top.largest_branch
-        plan.missing_shares[0] = _share(weight_of(criterion, tree.counts[top.node]), weight)
+        plan.missing_shares[0] = _share(weight_of(criterion, tree.stats[top.node]), weight)
     else:
         top.next_branch, plan.missing_shares[0] = first_waiting, 1.0
     state.start, state.stop, state.n_segments = top.start, top.stop, n_segments

@@ -6,7 +6,7 @@ from hedgerow.tree.criteria.entropy.criterion import Entropy
 from hedgerow.tree.criteria.interface import Criterion
 
 BY_GAIN = 0
-BY_RATIO = 1
+BY_GAIN_RATIO = 1
 BY_C45 = 2
 """The best gain ratio among splits of at least average gain."""
 
@@ -14,19 +14,19 @@ NO_LIMIT = 2**62
 
 
 class GrowSettings(NamedTuple):
-    choice: int
-    """How the best feature is chosen: ``BY_GAIN``, ``BY_RATIO`` or ``BY_C45``."""
-    min_cases: float
+    selection: int
+    """How the best feature is chosen: ``BY_GAIN``, ``BY_GAIN_RATIO`` or ``BY_C45``."""
+    min_branch_weight: float
     """The weight that at least two branches of a split must each receive."""
     max_depth: int = NO_LIMIT
-    priced: bool = False
+    mdl_penalty: bool = False
     """Subtract C4.5's MDL penalty, the bits that describe a split, and require a positive gain."""
-    grouped: bool = False
+    category_subsets: bool = False
     """Split categories into two sets, rather than a branch for each."""
-    n_declared: int = 1
+    n_declared_classes: int = 1
     """For the criterion: the number of classes, counting declared ones that never occur."""
-    many_values: float = float("inf")
+    many_categories: float = float("inf")
     """A feature with this many categories does not count towards C4.5's average gain."""
-    few_errors: float = 0.0
+    max_leaf_errors: float = 0.0
     """A node whose training error, as the criterion measures it, is at most this stays a leaf."""
     criterion: Criterion = Entropy()

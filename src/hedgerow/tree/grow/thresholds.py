@@ -12,7 +12,7 @@ from hedgerow._runtime.threads import ThreadPool, slices
 from hedgerow.tree.arrays import LEAF
 
 
-def tests_on_numbers(nodes: Records) -> Ints:
+def numeric_splits(nodes: Records) -> Ints:
     """The indices of the nodes that split on a numeric feature."""
     return np.flatnonzero((nodes["column"] != LEAF) & (nodes["n_members"] == 0))
 
@@ -32,7 +32,7 @@ def tidy_midpoints(below: Floats, above: Floats) -> Floats:
     return np.where((below <= tidy) & (tidy < above), tidy, middle)
 
 
-def seen_values(
+def observed_thresholds(
     middle: Floats,
     features: Ints,
     n_categories: Ints,
@@ -70,7 +70,7 @@ def _search_sorted(
             found[split] += (position - found[split]) * int(within)
 
 
-def round_values(below: Floats, above: Floats, dates: Flags) -> Floats:
+def round_thresholds(below: Floats, above: Floats, dates: Flags) -> Floats:
     """The value with the fewest digits in each interval, and of those the nearest to its middle."""
     middle = midpoints(below, above)
     chosen, pending = middle.copy(), np.ones(len(middle), np.bool_)

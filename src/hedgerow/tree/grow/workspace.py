@@ -172,7 +172,7 @@ def new_workspace(
     """A workspace whose first nodes have these statistics. The caller fills its entries."""
     size, spare = len(rows.indices), 64 + len(rows.indices) // 16
     tree = blank(len(stack) + spare, spare, stats.shape[1])
-    tree.counts[: len(stack)] = stats
+    tree.stats[: len(stack)] = stats
     tree.nodes["column"][: len(stack)] = LEAF
     state = np.zeros(1, _STATE)
     state["stack_size"] = state["n_nodes"] = len(stack)
@@ -193,7 +193,7 @@ def new_plan(features: FeatureSet, work: Workspace) -> SplitPlan:
     return SplitPlan(  # type: ignore[call-arg]
         RowArrays._make(np.empty(2 * capacity, array.dtype) for array in work.rows),
         *np.empty((2, capacity), np.uint32),
-        np.zeros((n_buckets, work.tree.counts.shape[1])),
+        np.zeros((n_buckets, work.tree.stats.shape[1])),
         *np.zeros((4, n_buckets + 2), np.int64),
         np.empty(n_buckets + 2),
         np.empty(n_buckets + 2, np.int64),
@@ -203,7 +203,7 @@ def new_plan(features: FeatureSet, work: Workspace) -> SplitPlan:
 def new_scratch(features: FeatureSet, criterion: Criterion, work: Workspace) -> ThreadScratch:
     capacity = len(work.rows.indices)
     return ThreadScratch(
-        criterion.new_scratch(features, capacity, work.tree.counts.shape[1]),
+        criterion.new_scratch(features, capacity, work.tree.stats.shape[1]),
         np.empty(2 * capacity + 1 if len(features.numeric) else 0, np.int64),
         np.empty(_max_buckets(features) + 2, np.int64),
     )

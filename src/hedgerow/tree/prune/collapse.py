@@ -19,18 +19,15 @@ def collapse(tree: Nodes) -> Nodes:
 
 
 def needs_full_growth(
-    tree: Nodes, few_errors: float, confidence: float, useless: Flags | None = None
+    tree: Nodes, useless: Flags, max_leaf_errors: float, confidence: float
 ) -> bool:
     """Whether the nodes left ungrown for having few errors might change the pruned tree.
 
     Grown, they might have saved an error, and so kept a subtree above them from collapsing. That
     matters only where pruning would keep it too: a large, evenly mixed leaf beside a pure one.
-
-    A caller that has ``useless_subtrees(tree)`` passes it here, and then to ``compact``.
     """
-    useless = useless_subtrees(tree) if useless is None else useless
     ungrown = np.zeros(len(tree.nodes), np.bool_)
-    return run(_ungrown_matter, tree, useless, few_errors, pessimism_at(confidence), ungrown)
+    return run(_ungrown_matter, tree, useless, max_leaf_errors, pessimism_at(confidence), ungrown)
 
 
 def useless_subtrees(tree: Nodes) -> Flags:
@@ -45,7 +42,7 @@ def _mark_useless(tree: Nodes, n_errors: Floats, useless: Flags) -> None:
     """Sum the training errors of the leaves below each node, and compare with its own."""
     for index in range(len(tree.nodes) - 1, -1, -1):
         node = tree.nodes[index]
-        n_errors[index] = errors(tree.counts[index])
+        n_errors[index] = errors(tree.stats[index])
         if node.column != LEAF:
             below = 0.0
             for child in range(node.first_child, node.first_child + node.n_children):
@@ -56,7 +53,7 @@ def _mark_useless(tree: Nodes, n_errors: Floats, useless: Flags) -> None:
 
 @kernel
 def _ungrown_matter(
-    tree: Nodes, useless: Flags, few_errors: float, pessimism: Pessimism, ungrown: Flags
+    tree: Nodes, useless: Flags, max_leaf_errors: float, pessimism: Pessimism, ungrown: Flags
 ) -> bool:
     """Whether pruning would keep some useless subtree that has an ungrown leaf.
 
@@ -65,12 +62,12 @@ def _ungrown_matter(
     for index in range(len(tree.nodes) - 1, -1, -1):
         node = tree.nodes[index]
         if node.column == LEAF:
-            ungrown[index] = EPSILON <= errors(tree.counts[index]) < few_errors + EPSILON
+            ungrown[index] = EPSILON <= errors(tree.stats[index]) < max_leaf_errors + EPSILON
         elif useless[index]:
             as_tree = 0.0
             for child in range(node.first_child, node.first_child + node.n_children):
                 ungrown[index] = ungrown[index] or ungrown[child]
-                as_tree += estimated_errors(tree.counts[child], pessimism)
-            if ungrown[index] and estimated_errors(tree.counts[index], pessimism) > as_tree + SLACK:
+                as_tree += estimated_errors(tree.stats[child], pessimism)
+            if ungrown[index] and estimated_errors(tree.stats[index], pessimism) > as_tree + SLACK:
                 return True
     return False

@@ -11,7 +11,7 @@ from hedgerow.tree.model import Tree
 
 def leaf_losses(tree: Tree) -> Floats:
     """The training errors of each node as a leaf. With costs, an average error counts as 1."""
-    counts, costs = tree.arrays.counts, tree.answers.costs
+    counts, costs = tree.arrays.stats, tree.answers.costs
     if not len(costs):
         return tree.weights - counts.max(axis=1)
     average = (counts[0] @ costs).sum() / tree.weights[0] / max(1, len(costs) - 1)
@@ -50,14 +50,14 @@ def within_budget(tree: Tree, max_leaves: int) -> Tree:
     for node in np.flatnonzero((tree.arrays.nodes["column"] != LEAF) & (room > 1))[::-1].tolist():
         left, right = least[first[node]], least[first[node] + 1]
         best = np.full(len(left) + len(right), np.inf)
-        best[0], choice = losses[node], np.zeros(len(best), np.int64)
+        best[0], selection = losses[node], np.zeros(len(best), np.int64)
         short, long = sorted((left, right), key=len)
         for taken, loss in enumerate(short):
             span = slice(taken + 1, taken + 1 + len(long))
             better = np.flatnonzero(loss + long < best[span] - EPSILON)
             best[span][better] = loss + long[better]
-            choice[span][better] = taken if short is left else better
-        least[node], to_left[node] = best[: room[node]], choice
+            selection[span][better] = taken if short is left else better
+        least[node], to_left[node] = best[: room[node]], selection
     collapsed = np.ones(len(tree), np.bool_)
     pending = [(0, int(np.argmax(least[0] < least[0].min() + EPSILON)))]
     while pending:

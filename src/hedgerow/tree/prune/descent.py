@@ -181,7 +181,7 @@ def _fill_by_category(tree: Nodes, node: Record, rows: Indices, sorter: RowSorte
 @inline
 def heavier_branch(tree: Nodes, node: Record) -> int:
     """The branch of a two-way split with more training weight. In a tie it is the first."""
-    return int(total(tree.counts[node.first_child + 1]) > total(tree.counts[node.first_child]))
+    return int(total(tree.stats[node.first_child + 1]) > total(tree.stats[node.first_child]))
 
 
 @inline

@@ -31,7 +31,7 @@ def pessimism_at(confidence: float) -> Pessimism:
     return Pessimism(confidence, -NormalDist().inv_cdf(min(max(confidence, 1e-300), 0.5)))
 
 
-def never_worth_splitting(confidence: float, min_cases: float) -> float:
+def max_errors_always_pruned(confidence: float, min_cases: float) -> float:
     """The number of errors up to which pruning makes every node a leaf, so none need be grown.
 
     Up to one error, estimates are linear in the errors. A leaf's is highest when it has endless

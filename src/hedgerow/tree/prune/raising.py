@@ -139,8 +139,8 @@ def _recount(pruning: Pruning, descent: Descent, visit: Record) -> None:
     """Count a node's classes afresh, if raising has changed the rows that reach it."""
     own = pruning.node_states[visit.node]
     if own.needs_recount:
-        clear(pruning.tree.counts[visit.node])
-        add_counts(descent, visit, pruning.labels, pruning.tree.counts[visit.node])
+        clear(pruning.tree.stats[visit.node])
+        add_counts(descent, visit, pruning.labels, pruning.tree.stats[visit.node])
         own.needs_recount, own.rows_changed, own.is_pruned = False, True, False
 
 
@@ -233,7 +233,7 @@ def _largest_child(tree: Nodes, node: Record) -> int:
     largest: Any = np.int64(node.first_child)
     heaviest = 0.0
     for child in range(node.first_child, node.first_child + node.n_children):
-        weight = total(tree.counts[child])
+        weight = total(tree.stats[child])
         if heaviest - weight < EPSILON:
             largest, heaviest = child, weight
     return largest
@@ -255,7 +255,7 @@ def _decide(pruning: Pruning, index: int, if_raised: float) -> bool:
     Its children must be pruned already. ``if_raised`` is the estimated errors after raising.
     """
     tree, own, node = pruning.tree, pruning.node_states[index], pruning.tree.nodes[index]
-    as_leaf = estimated_errors(tree.counts[index], pruning.pessimism)
+    as_leaf = estimated_errors(tree.stats[index], pruning.pessimism)
     as_tree = np.inf if node.column == LEAF else _errors_below(pruning, node)
     own.has_missing = own.rows_changed = False
     if as_leaf - (min(as_tree, if_raised) + SLACK) < EPSILON:
@@ -308,7 +308,7 @@ def _errors_if_raised(pruning: Pruning, job: PruneJob, visit: Record) -> float:
         if only_new and step.node != NEW_BRANCH:
             estimate -= pruning.node_states[step.node].estimate
             for label in range(len(job.counts)):
-                job.counts[label] = tree.counts[step.node, label]
+                job.counts[label] = tree.stats[step.node, label]
         add_counts(trial, step, pruning.labels, job.counts)
         estimate += estimated_errors(job.counts, pruning.pessimism)
     return max(estimate, 0.0) if estimate <= limit else np.inf

@@ -44,7 +44,7 @@ def _run(request: Request, _path: Path, rows: Rows) -> Results:
             return as_number(cell) if dialect == "sqlite" else cell
         return str(cell) if isinstance(cell, dt.datetime | dt.time) else cell
 
-    numbered = [(place, *map(bound, row)) for place, row in enumerate(rows)]
+    numbered = [(position, *map(bound, row)) for position, row in enumerate(rows)]
     engine = sqlite3 if dialect == "sqlite" else needs("duckdb", "export")
     name = sql_values.name(table)
     with closing(engine.connect(":memory:")) as database:

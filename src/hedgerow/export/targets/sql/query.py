@@ -1,8 +1,8 @@
 """A model as one SELECT.
 
 Each different combination of inputs is scored once and joined back to the table. A CASE, which a
-person can read against the printed model, takes it as far as it can go without a gap. From there
-a recursive walk over a table of the tree's steps shares it out among the leaves.
+person can read against the printed model, takes it as far as it can go without a missing value.
+From there a recursive walk over a table of the tree's steps shares it out among the leaves.
 """
 
 import csv
@@ -52,37 +52,37 @@ def sql_source(model: Lowered, table: str, dialect: str) -> str:
 def _query(model: Lowered, table: str, dialect: str) -> str:
     source = ".".join(map(sql.name, next(csv.reader([table or "."], delimiter="."))))
     cleaned = [sql.cleaned(item, f"t.{sql.name(item.name)}", dialect) for item in model.inputs]
-    keys = [f"v{place}" for place in range(len(model.inputs))] or ["v0"]
+    keys = [f"v{position}" for position in range(len(model.inputs))] or ["v0"]
     codes = [sql.coded(item, f"i.{sql.name(item.name)}") for item in model.inputs] or ["0"]
     selected = [
         f"{value} AS {sql.name(item.name)}"
         for value, item in zip(cleaned, model.inputs, strict=True)
     ]
     case = _rules_case(model) if model.premises else _tree_case(model)
-    sums = [f"s{place}" for place in range(model.answers.shape[1])]
+    sums = [f"s{position}" for position in range(model.answers.shape[1])]
     answers = [
-        (sql.text(_place(model, ~answer)), *map(_amount, line))
+        (sql.text(_node_name(model, ~answer)), *map(_amount, line))
         for answer, line in enumerate(model.answers.tolist())
     ]
     distinct = _listed(selected or ["0 AS nothing"])
-    starts = [f"{case} AS place", *map("{} AS {}".format, codes, keys)]
+    starts = [f"{case} AS node", *map("{} AS {}".format, codes, keys)]
     walked = [f"w.{key}" for key in keys]
     totals = [f"SUM(w.weight * CAST(a.{part} AS {DOUBLE})) AS {part}" for part in sums]
     parts = {
         "hedgerow_inputs": f"SELECT DISTINCT\n{distinct}\n  FROM {source} AS t",
         "hedgerow_start": f"SELECT\n{_listed(starts)}\n  FROM hedgerow_inputs AS i",
-        f"hedgerow_answers (place, {', '.join(sums)})": _values(answers, dialect),
+        f"hedgerow_answers (node, {', '.join(sums)})": _values(answers, dialect),
         **_walk(model, keys, dialect),
         "hedgerow_sums": (
             f"SELECT\n{_listed(walked + totals)}\n"
-            "  FROM hedgerow_walk AS w JOIN hedgerow_answers AS a ON a.place = w.place\n"
+            "  FROM hedgerow_walk AS w JOIN hedgerow_answers AS a ON a.node = w.node\n"
             f"  GROUP BY {', '.join(walked)}"
         ),
     }
     outputs = ["t.*", f"{_decision(model)} AS prediction"]
     outputs += [
-        f"s.s{place} AS {sql.name(f'p_{as_text(label)}')}"
-        for place, label in enumerate(model.classes)
+        f"s.s{position} AS {sql.name(f'p_{as_text(label)}')}"
+        for position, label in enumerate(model.classes)
     ]
     matches = [
         f"s.{key} = {sql.coded(item, value)}"
@@ -115,7 +115,7 @@ def _values(rows: list[tuple[str, ...]], dialect: str) -> str:
         "VALUES\n" + _listed(lines[start : start + size]) for start in range(0, len(lines), size)
     ]
     if dialect == "duckdb":  # other dialects are translated from it, and some need the names
-        names = ", ".join(f"c{place}" for place in range(len(rows[0])))
+        names = ", ".join(f"c{position}" for position in range(len(rows[0])))
         return "\n  UNION ALL ".join(
             f"SELECT {names} FROM ({part}) AS v ({names})" for part in lists
         )
@@ -131,9 +131,9 @@ def _amount(value: float) -> str:
     return repr(value) if "e" in repr(value) else f"{value!r}e0"
 
 
-def _place(model: Lowered, target: int) -> str:
+def _node_name(model: Lowered, target: int) -> str:
     if target >= 0:
-        return f"{'spread' if model.nodes[target].input == FORK else 'test'} {target // 2 + 1}"
+        return f"{'fork' if model.nodes[target].input == FORK else 'split'} {target // 2 + 1}"
     answer = printable(as_text(model.classes[model.outputs[~target]]))[:40]
     return f"{'rule' if model.premises else 'leaf'} {~target + 1}: {answer}"
 
@@ -143,44 +143,46 @@ def _walks(model: Lowered) -> bool:
 
 
 def _walk(model: Lowered, keys: list[str], dialect: str) -> dict[str, str]:
-    heading = f"hedgerow_walk (place, weight, {', '.join(keys)})"
-    first = f"SELECT place, CAST(1 AS {DOUBLE}), {', '.join(keys)} FROM hedgerow_start"
+    heading = f"hedgerow_walk (node, weight, {', '.join(keys)})"
+    first = f"SELECT node, CAST(1 AS {DOUBLE}), {', '.join(keys)} FROM hedgerow_start"
     if not _walks(model):
         return {heading: first}
     steps: list[tuple[str, ...]] = []
     for index, node in enumerate(model.nodes):
-        # An infinite limit is written as the code of a gap, so the column `gap` tells them apart.
+        # An infinite limit is written as a missing value's code, so `on_missing` tells them apart.
         ranges = [(-math.inf, math.inf, share, to, 0) for share, to in node.steps]
         if node.input != FORK:
             lows = [-math.inf, *(limit for limit, _ in node.steps)]
             ranges = [
                 (low, high, 1.0, to, 0) for low, (high, to) in zip(lows, node.steps, strict=False)
             ]
-            ranges.append((-math.inf, math.inf, 1.0, node.on_gap, 1))
-        for low, high, share, to, gap in ranges:
-            places = (sql.text(_place(model, index)), sql.text(_place(model, to)))
+            ranges.append((-math.inf, math.inf, 1.0, node.on_missing, 1))
+        for low, high, share, to, missing in ranges:
+            positions = (sql.text(_node_name(model, index)), sql.text(_node_name(model, to)))
             steps.append(
                 (
-                    *places,
+                    *positions,
                     str(node.input),
-                    str(gap),
+                    str(missing),
                     sql.number(low),
                     sql.number(high),
                     _amount(share),
                 )
             )
-    arms = " ".join(f"WHEN {place} THEN w.{key}" for place, key in enumerate(keys))
+    arms = " ".join(f"WHEN {position} THEN w.{key}" for position, key in enumerate(keys))
     value = f"CASE s.input {arms} ELSE 0 END"
     walked = ", ".join(f"w.{key}" for key in keys)
     return {
-        "hedgerow_steps (place, target, input, gap, above, up_to, part)": _values(steps, dialect),
+        "hedgerow_steps (node, target, input, on_missing, above, up_to, part)": _values(
+            steps, dialect
+        ),
         heading: (
             f"{first}\n  UNION ALL\n"
             f"  SELECT s.target, w.weight * CAST(s.part AS {DOUBLE}), {walked}\n"
-            "  FROM hedgerow_walk AS w JOIN hedgerow_steps AS s ON s.place = w.place\n"
-            f"  WHERE CASE\n    WHEN {value} = {NULL_CODE} THEN s.gap\n"
+            "  FROM hedgerow_walk AS w JOIN hedgerow_steps AS s ON s.node = w.node\n"
+            f"  WHERE CASE\n    WHEN {value} = {NULL_CODE} THEN s.on_missing\n"
             f"    WHEN {value} <= CAST(s.above AS {DOUBLE}) THEN 0\n"
-            f"    WHEN {value} <= CAST(s.up_to AS {DOUBLE}) THEN 1 - s.gap\n  END = 1"
+            f"    WHEN {value} <= CAST(s.up_to AS {DOUBLE}) THEN 1 - s.on_missing\n  END = 1"
         ),
     }
 
@@ -189,12 +191,12 @@ def _decision(model: Lowered) -> str:
     """The first preferred class that no later one beats by more than rounding."""
     first = model.answers.shape[1] - len(model.classes)
     arms = ["\n    WHEN s.s0 IS NULL THEN NULL"]
-    for turn, place in enumerate(model.preference[:-1]):
+    for turn, position in enumerate(model.preference[:-1]):
         holds = " AND ".join(
-            f"s.s{first + place} >= s.s{first + other} - 1e-6"
+            f"s.s{first + position} >= s.s{first + other} - 1e-6"
             for other in model.preference[turn + 1 :]
         )
-        arms.append(f"\n    WHEN {holds} THEN {sql.label(model.classes[place])}")
+        arms.append(f"\n    WHEN {holds} THEN {sql.label(model.classes[position])}")
     last = sql.label(model.classes[model.preference[-1]])
     return f"CASE{''.join(arms)}\n    ELSE {last}\n  END"
 
@@ -210,14 +212,14 @@ def _bound(item: Input, operator: str, limit: float) -> str:
 
 
 def _arms(item: Input, node: GraphNode) -> list[tuple[str, int]]:
-    """Each condition of a test and where it leads. The last has none: it is the ELSE."""
+    """Each condition of a split and where it leads. The last has none: it is the ELSE."""
     cell = f"i.{sql.name(item.name)}"
     if not item.column.categories:
         (limit, left), (_, right) = node.steps
         return [
             (_bound(item, "<=", limit), left),
             (_bound(item, ">", limit), right),
-            ("", node.on_gap),
+            ("", node.on_missing),
         ]
     otherwise, low, codes = node.steps[-1][1], 0, dict[int, list[int]]()
     for limit, to in node.steps[:-1]:
@@ -227,24 +229,24 @@ def _arms(item: Input, node: GraphNode) -> list[tuple[str, int]]:
     arms = [(f"{cell} {_among(item, listed)}", to) for to, listed in codes.items()]
     return [
         *arms,
-        *[(f"{cell} IS NOT NULL", otherwise)] * (otherwise != node.on_gap),
-        ("", node.on_gap),
+        *[(f"{cell} IS NOT NULL", otherwise)] * (otherwise != node.on_missing),
+        ("", node.on_missing),
     ]
 
 
 def _tree_case(model: Lowered) -> str:
     def case(target: int, depth: int) -> str:
-        # Tests are in breadth-first order, so the first of them are the top of the tree.
+        # Splits are in breadth-first order, so the first of them are the top of the tree.
         if (
             not 0 <= target < 2 * _CASE_TESTS
             or model.nodes[target].input == FORK
             or depth == _CASE_DEPTH
         ):
-            return sql.text(_place(model, target))
+            return sql.text(_node_name(model, target))
         node, margin = model.nodes[target], "\n" + "  " * (depth + 2)
         arms = (
-            f"{margin}  {f'WHEN {test} THEN' if test else 'ELSE'} {case(to, depth + 1)}"
-            for test, to in _arms(model.inputs[node.input], node)
+            f"{margin}  {f'WHEN {condition} THEN' if condition else 'ELSE'} {case(to, depth + 1)}"
+            for condition, to in _arms(model.inputs[node.input], node)
         )
         return f"CASE{''.join(arms)}{margin}END"
 
@@ -257,17 +259,19 @@ def _rules_case(model: Lowered) -> str:
     def holds(part: Condition) -> str:
         item, cell = inputs[part.column], f"i.{sql.name(part.column)}"
         if part.codes is not None:
-            test = f"{cell} {_among(item, list(part.codes))}"
+            condition = f"{cell} {_among(item, list(part.codes))}"
             unknown = f"{cell} IS NULL OR {cell} = {sql.unseen_text(item)}"
         else:
             bounds = ((">", part.above), ("<=", part.up_to))
-            test = " AND ".join(_bound(item, *bound) for bound in bounds if math.isfinite(bound[1]))
+            condition = " AND ".join(
+                _bound(item, *bound) for bound in bounds if math.isfinite(bound[1])
+            )
             unknown = f"{cell} IS NULL"
-        return f"({test} OR {unknown})" if part.or_gap else test
+        return f"({condition} OR {unknown})" if part.or_gap else condition
 
-    places = [sql.text(_place(model, ~number)) for number in range(len(model.premises))]
+    positions = [sql.text(_node_name(model, ~number)) for number in range(len(model.premises))]
     arms = [
-        f"\n      WHEN {' AND '.join(map(holds, premise))} THEN {place}"
-        for premise, place in zip(model.premises[:-1], places, strict=False)
+        f"\n      WHEN {' AND '.join(map(holds, premise))} THEN {position}"
+        for premise, position in zip(model.premises[:-1], positions, strict=False)
     ]
-    return f"CASE{''.join(arms)}\n      ELSE {places[-1]}\n    END" if arms else places[-1]
+    return f"CASE{''.join(arms)}\n      ELSE {positions[-1]}\n    END" if arms else positions[-1]

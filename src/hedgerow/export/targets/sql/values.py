@@ -4,13 +4,13 @@ import math
 from decimal import Decimal
 from fractions import Fraction
 
-from hedgerow.export.inputs import GAP, Input
+from hedgerow.export.inputs import MISSING, Input
 from hedgerow.io.cells import as_text
 from hedgerow.schema import UNSEEN, Value
 
 DOUBLE = "DOUBLE PRECISION"
 NULL_CODE = "1.7976931348623157e308"
-"""Stands for a gap in joins, where NULL would match nothing."""
+"""Stands for a missing value in joins, where NULL would match nothing."""
 
 
 def name(text: str) -> str:
@@ -64,29 +64,29 @@ def unseen_text(item: Input) -> str:
     return text(marker)
 
 
-def _is_gap(item: Input, cell: str) -> str:
-    gaps = ", ".join(text(spelling) for spelling, code in item.spellings if code == GAP)
-    return f"{cell} IS NULL OR {_key(item, cell)} IN ({gaps})" if gaps else f"{cell} IS NULL"
+def _is_missing_word(item: Input, cell: str) -> str:
+    missing = ", ".join(text(spelling) for spelling, code in item.spellings if code == MISSING)
+    return f"{cell} IS NULL OR {_key(item, cell)} IN ({missing})" if missing else f"{cell} IS NULL"
 
 
 def readable(item: Input, cell: str) -> str:
-    """Whether a cell is a gap, or else a plain number or an ISO date or time."""
+    """Whether a cell is a missing value, or else a plain number or an ISO date or time."""
     plain = f"TRIM(CAST({cell} AS TEXT), '0123456789+-.eE ') = ''"
     if item.column.kind == "date":
         plain = f"({cell} LIKE '____-__-__%' AND STRFTIME('%s', {cell}) IS NOT NULL)"
     elif item.column.kind == "time":
         plain = f"({cell} LIKE '__:__%' AND STRFTIME('%s', {cell}) IS NOT NULL)"
-    return f"({plain} OR {_is_gap(item, cell)})"
+    return f"({plain} OR {_is_missing_word(item, cell)})"
 
 
 def cleaned(item: Input, cell: str, dialect: str) -> str:
-    """A raw cell as a double, or as its category's own spelling. NULL for a gap."""
+    """A raw cell as a double, or as its category's own spelling. NULL for a missing value."""
     if item.column.categories:
         texts = list(map(as_text, item.column.categories))
         arms = [
             f"WHEN {text(spelling)} THEN {text(texts[code])}"
             for spelling, code in item.spellings
-            if code != GAP
+            if code != MISSING
         ]
         known = (
             f"CASE {_key(item, cell)} {' '.join(arms)} ELSE {unseen_text(item)} END"
@@ -99,9 +99,9 @@ def cleaned(item: Input, cell: str, dialect: str) -> str:
         known = f"CAST({_microseconds_of_length(cell, dialect)} AS {DOUBLE}) / 1000000"
     else:  # SQLite has no type for durations, so there they are seconds
         known = f"CAST({cell} AS {DOUBLE})"
-        for marker in item.gap_numbers:
+        for marker in item.missing_numbers:
             known = f"NULLIF({known}, {number(marker)})"
-    return f"CASE WHEN {_is_gap(item, cell)} THEN NULL ELSE {known} END"
+    return f"CASE WHEN {_is_missing_word(item, cell)} THEN NULL ELSE {known} END"
 
 
 def coded(item: Input, clean: str) -> str:

@@ -20,7 +20,7 @@ def score_multiway(
 
     The split is valid if at least two branches have the minimum weight.
     """
-    candidate.offered = False
+    candidate.is_valid = False
     after, branch_terms, n_heavy = 0.0, 0.0, 0
     for i in range(histogram.starts[feature] + 1, histogram.starts[feature + 1]):
         after += histogram.information[i]

@@ -68,7 +68,7 @@ def score_numeric(
     entries: Ints, node: NodeClasses, blocks: Blocks, screened: bool, candidate: Record
 ) -> None:
     """Record the best split position and its gain. ``screened`` says that the screen is ready."""
-    candidate.offered, screened = False, screened and entries[len(entries) - 1] < MISSING_ENTRY
+    candidate.is_valid, screened = False, screened and entries[len(entries) - 1] < MISSING_ENTRY
     lookup, penalised = node.xlogx_table, node.rules.mdl_penalty
     entries = entries[: _count_known(entries, node)]
     weight, known_weight = total(node.counts), total(node.known)
@@ -110,7 +110,7 @@ def score_numeric(
         branch_terms = xlogx(left, lookup) + xlogx(known_weight - left, lookup)
         split_info = xlogx(weight, lookup) - branch_terms - xlogx(weight - known_weight, lookup)
         set_candidate(candidate, max(gain - penalty, 0.0), split_info, weight)
-        candidate.cut = pos
+        candidate.split_pos = pos
 
 
 @inline

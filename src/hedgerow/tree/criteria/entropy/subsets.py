@@ -73,7 +73,7 @@ def score_subsets(
     candidate: Record,
 ) -> None:
     """Record the penalised gain of ``categorical[feature]``, and the side of each of its bins."""
-    candidate.offered, lookup = False, node.xlogx_table
+    candidate.is_valid, lookup = False, node.xlogx_table
     start, stop = histogram.starts[feature] + 1, histogram.starts[feature + 1]
     multiway, n_present, n_common = 0.0, 0, 0
     for i in range(start, stop):

@@ -1,8 +1,8 @@
 """Class votes and regression means from lists of neighbours.
 
 The search merges duplicate rows into one *point*, so a neighbour may stand for several rows.
-``Ballots`` holds each point's class counts, or its sum of targets. One pass over a query's list
-answers for a whole range of k::
+``PointTargets`` holds each point's class counts, or its sum of targets. One pass over a query's
+list answers for a whole range of k::
 
     for each distinct distance in the list, nearest first:
         add up the votes of the rows at that distance
@@ -20,13 +20,13 @@ import numpy as np
 
 from hedgerow._runtime.jit import Floats, Ints, helper, inline, kernel
 from hedgerow.neighbors.search.duplicates import DuplicateGroups
-from hedgerow.neighbors.search.nearest import Lists
+from hedgerow.neighbors.search.nearest import NeighborLists
 
 _TIE_TOLERANCE = 1e-12
 """Probabilities that differ by no more than this are tied."""
 
 
-class Ballots(NamedTuple):
+class PointTargets(NamedTuple):
     """The targets of the training rows, summed for each point, laid out like a CSR matrix."""
 
     starts: Ints
@@ -64,7 +64,7 @@ class VoteScratch(NamedTuple):
     """The distance of each class's nearest row."""
 
 
-def point_targets(groups: DuplicateGroups, y: Floats, class_weights: Floats) -> Ballots:
+def sum_targets(groups: DuplicateGroups, y: Floats, class_weights: Floats) -> PointTargets:
     """Sum the targets ``y`` of each point's rows. ``class_weights`` is empty for regression."""
     sizes, n_classes = np.diff(groups.starts), len(class_weights)
     points = np.arange(len(sizes) + 1)
@@ -72,26 +72,26 @@ def point_targets(groups: DuplicateGroups, y: Floats, class_weights: Floats) -> 
         # Duplicates are summed in order of target, so that row order cannot change a sum.
         order = np.lexsort((y, groups.point_of)) if len(sizes) < len(y) else groups.rows
         sums = np.add.reduceat(y[order], groups.starts[:-1])
-        return Ballots(points, np.zeros(len(sizes), np.int64), sums, sizes, class_weights)
+        return PointTargets(points, np.zeros(len(sizes), np.int64), sums, sizes, class_weights)
     pairs = groups.point_of * n_classes + y.astype(np.int64)
     pairs, counts = np.unique(pairs, return_counts=True)
     starts = np.searchsorted(pairs, points * n_classes)
-    return Ballots(starts, pairs % n_classes, counts.astype(np.float64), sizes, class_weights)
+    return PointTargets(starts, pairs % n_classes, counts.astype(np.float64), sizes, class_weights)
 
 
-def count_for(targets: Ballots, n_ks: int) -> VoteScratch:
+def allocate_vote_scratch(targets: PointTargets, n_ks: int) -> VoteScratch:
     """Scratch arrays for answering one query at ``n_ks`` consecutive values of k."""
     width = max(1, len(targets.class_weights))
     return VoteScratch(np.empty((n_ks, width)), np.empty(n_ks, np.int64), *np.empty((4, width)))
 
 
 @kernel
-def answer_all(
-    lists: Lists,
+def predict_from_lists(
+    lists: NeighborLists,
     first: int,
     last: int,
     query_ids: Ints,
-    targets: Ballots,
+    targets: PointTargets,
     k: int,
     weighted: bool,
     scratch: VoteScratch,
@@ -112,11 +112,11 @@ def answer_all(
 
 @kernel
 def score_held_out(
-    lists: Lists,
+    lists: NeighborLists,
     first: int,
     last: int,
     query_ids: Ints,
-    targets: Ballots,
+    targets: PointTargets,
     held_out: HeldOutRows,
     min_k: int,
     weighted: bool,
@@ -141,9 +141,9 @@ def score_held_out(
 
 @helper
 def _count_votes(
-    lists: Lists,
+    lists: NeighborLists,
     query: int,
-    targets: Ballots,
+    targets: PointTargets,
     own_point: int,
     own_label: int,
     own_amount: float,
