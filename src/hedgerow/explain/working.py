@@ -179,7 +179,7 @@ def _step(tree: Tree, node: Node, path: str, samples: Samples, settings: GrowSet
             below, above = np.sort(samples.values[feature])[
                 item.split_pos - 1 : item.split_pos + 1
             ].tolist()
-            test += f", threshold between {column.text(below)} and {column.text(above)}"
+            test += f", between {column.text(below)} and {column.text(above)}"
         elif settings.category_subsets:
             test += ", in two sets"
         figures = (float(item.gain), float(item.split_information), float(item.ratio))

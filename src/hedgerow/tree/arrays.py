@@ -28,6 +28,9 @@ NODE = record(
     n_children=np.int32,
     first_member=np.int32,
     n_members=np.int32,  # 0 for a split on a number, whose children are <= and >
+    # In a two-way tree whose rows each take one path:
+    missing_branch=np.int16,  # the branch of a missing value
+    other_branch=np.int16,  # the branch of any category that is not a member
     threshold=np.float64,
     above=np.float64,  # while growing: the least value at the node above the threshold
 )
@@ -93,7 +96,7 @@ def compact(tree: Nodes, collapsed: Flags | None = None) -> Nodes:
         )
     ]
     nodes, leaves = tree.nodes.take(order), np.flatnonzero(~inner[order])
-    nodes.put(leaves, np.array([(LEAF, 0, 0, 0, 0, 0, 0)], NODE))
+    nodes.put(leaves, np.array([(LEAF, 0, 0, 0, 0, 0, 0, 0, 0)], NODE))
     old_firsts = nodes["first_member"].copy()
     link(nodes)
     shifts = np.repeat(old_firsts - nodes["first_member"], nodes["n_members"])

@@ -14,7 +14,11 @@ A row with a missing value is copied into every segment, with that child's share
 When those copies would more than double the rows, the later children wait in segment 0, and the
 node stays on the stack for another round.
 
-A categorical split is stored as *members*: pairs of a category and the branch that it takes.
+A *candidate* is one feature's best split. A categorical split is stored as *members*: pairs of a
+category and the branch that it takes. An *entry* is an integer that packs a row's position with the
+rank of its value; missing values sort last. A row's *route* is its new position in its segment,
+times 4, plus two flags. A *bin* numbers a category across all the categorical features, and
+``index_in_kind`` is a feature's index among the numeric ones or among the categorical ones.
 """
 
 from typing import Any

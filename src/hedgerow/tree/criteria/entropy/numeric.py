@@ -1,18 +1,22 @@
 """The threshold with the highest information gain, for one numeric feature at one node.
 
-The input is the node's rows in order of value (see ``entries.py``). Split position ``pos`` sends
-the first ``pos`` of them left. The result is that of C4.5's scan from left to right, in which a
-position must beat the best so far by a tolerance. But most positions are never evaluated::
+The input is the node's *entries*: its rows in order of value, each an integer that packs the row's
+position, the rank of its value and a *tag*, which is its class if there are only ``N_TAGS``. Split
+position ``pos`` sends the first ``pos`` of them left. The result is that of C4.5's scan from left
+to right, in which a position must beat the best so far by a tolerance. But most positions are never
+evaluated::
 
     set aside the rows whose value is missing
     find the first and last positions that leave enough weight on both sides
-    in a small node, narrow that range with approximate gains (see screen.py)
+    in a small node, narrow that range by a *screen*: a quick pass with approximate gains
     divide the range into blocks, and compute the exact gain at each block's edges
     for each block:
         if an upper bound on the gains inside it beats the best so far:
             scan it row by row
 
-Gains are in bits times weight. ``lookup`` is always the node's table for ``xlogx``.
+*Information* is entropy times weight, so gains are in bits times weight. ``lookup`` is always the
+node's table for ``xlogx``, which is n·log2(n). ``local_label`` renumbers the classes without those
+that the node lacks.
 """
 
 import math
@@ -31,7 +35,7 @@ from hedgerow.tree.criteria.interface import set_candidate
 
 _MIN_BLOCK_SIZE = 12
 _MIN_SIDE_CAP = 25.0
-"""C4.5 asks for a tenth of an average class on each side, but never for more weight than this."""
+"""C4.5 wants 0.1 * weight / n_classes on each side, counting absent classes, up to this cap."""
 
 
 class Blocks(NamedTuple):
