@@ -59,6 +59,8 @@ class Column:
     """Everything that was merged, parsed or left out, in words. No decision rests on them."""
     declared: bool = False
     """Whether the table declared the categories and their order, as a categorical dtype does."""
+    ordered: bool = False
+    """Whether it also declared that the order ranks them, as from small to large."""
     identifier: bool = False
     """Whether the column was left out because it names its rows."""
     converted: bool = False
@@ -107,6 +109,8 @@ class Target:
     notes: tuple[str, ...] = ()
     declared: bool = False
     """Whether the table declared the classes and their order, as a categorical dtype does."""
+    positive: int | None = None
+    """Of two classes, the code of the one that rates and cut-offs refer to."""
 
 
 @dataclass(frozen=True)

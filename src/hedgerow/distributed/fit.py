@@ -31,10 +31,11 @@ def fit_distributed(learner: Learner, X: Any, y: Any, sample_weight: Any) -> Mod
 @fit_distributed.register
 def _fit_neighbors(
     learner: NeighborsLearner, X: Any, y: Any, sample_weight: Any
-) -> ShardedNeighbors:
+) -> Model:
     table = read_distributed(X, y, learner.task, learner.hints, None)
     weighting = learner.weighting(table.schema.classes, table.survey.totals)
-    return fit_sharded(table, learner.user_settings(table.schema), weighting, learner.n_jobs)
+    model = fit_sharded(table, learner.user_settings(table.schema), weighting, learner.n_jobs)
+    return learner.finished(model, table.survey.totals)
 
 
 @fit_distributed.register
@@ -47,7 +48,8 @@ def _fit_tree(learner: TreeLearner, X: Any, y: Any, sample_weight: Any) -> Model
         return compute("Growing the tree", tree, parts)
     weighting = learner.weighting(schema.classes, table.survey.totals)
     cluster = ClusterTrees(table, weighting, learner.n_jobs)
-    return with_distributed_sketch(_grow(learner, cluster, table), table, table.parts())
+    model = learner.finished(_grow(learner, cluster, table), table.survey.totals)
+    return with_distributed_sketch(model, table, table.parts())
 
 
 def _fit_on_one_worker(

@@ -6,6 +6,7 @@ from typing import Any, cast
 
 import numpy as np
 
+from hedgerow.tasks.weights import rescaled
 from hedgerow.codebook import Frame, as_frame
 from hedgerow.codebook.learn import read_weights
 from hedgerow.errors import DataError, HedgerowError
@@ -17,7 +18,6 @@ from hedgerow.tasks.learner import Learner
 from hedgerow.tasks.recognition import is_training_table
 from hedgerow.tree import Node, Tree
 from hedgerow.tree.arrivals import Arrivals
-from hedgerow.tree.evidence import as_sample_weights
 from hedgerow.tree.fit import samples_for
 from hedgerow.tree.grow.grower import candidates_at_root
 from hedgerow.tree.grow.settings import BY_C45, BY_GAIN, GrowSettings
@@ -200,7 +200,7 @@ def _step(tree: Tree, node: Node, path: str, samples: Samples, settings: GrowSet
             else "."
         )
     evidence = np.bincount(samples.labels, samples.weights, samples.n_classes).astype(float)
-    counts = as_sample_weights(evidence, tree.row_weight)
+    counts = rescaled(evidence, tree.row_weight)
     shares = counts[counts > 0] / counts.sum()
     entropy = float(0.0 - shares @ np.log2(shares))
     return Step(

@@ -84,8 +84,8 @@ def lower(model: Model, hints: Hints) -> Lowered:
     )
     order = np.argsort(np.array(schema.classes, object))
     ranks, parts = np.argsort(order), [answers.probabilities]
-    if len(answers.costs):
-        parts.append(answers.probabilities @ payoffs_of(answers.costs))
+    if len(answers.payoffs):
+        parts.append(answers.probabilities @ answers.payoffs)
     return Lowered(
         tuple(input_for(schema.features[feature], hints) for feature in features),
         start,
@@ -171,7 +171,7 @@ def _lower_rules(model: RuleList, positions: dict[int, int], graph: _Graph) -> _
                         code: start if code in met else failed
                         for code in range(len(part.feature.categories))
                     },
-                    on_missing,
+                    start if part.or_unseen else failed,
                 )
             start = graph.add(
                 GraphNode(positions[model.schema.feature_index[part.column]], on_missing, steps)

@@ -51,7 +51,7 @@ class NeighborsLearner(Learner):
         learner = super().for_fold(classes, kept, n_rows)
         return replace(learner, k=min(self.k, n_rows)) if isinstance(self.k, Integral) else learner
 
-    def fit(self, training: Training, may_have_copies: bool = True) -> Neighbors:
+    def _learn(self, training: Training, may_have_copies: bool) -> Neighbors:
         schema, values, targets = training.schema, training.values, training.labels
         user_settings, weighting = (
             self.user_settings(schema),

@@ -1,7 +1,7 @@
 """A finished neighbours model: the training rows, and how they are compared and vote."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, ClassVar
 
 import numpy as np
@@ -11,7 +11,7 @@ from hedgerow.errors import count
 from hedgerow.neighbors.space import Space
 from hedgerow.neighbors.voting import Voting
 from hedgerow.schema import Schema, printable
-from hedgerow.tasks.decisions import decide_all, payoffs_of
+from hedgerow.tasks.decisions import Cutoff, decide_all, payoffs_of
 from hedgerow.tasks.model import Predictions
 
 _SHOWN_WEIGHTS = 12
@@ -49,6 +49,7 @@ class Neighbors:
     costs: Floats
     """The cost of answering each class (columns) for each true class (rows), or empty."""
     choices: Choices
+    cutoff: Cutoff | None = field(default=None, kw_only=True)
     _votings: list[Voting] = field(default_factory=list, init=False)
 
     def __getstate__(self) -> dict[str, Any]:
@@ -78,6 +79,9 @@ class Neighbors:
     def size(self) -> tuple[int, str]:
         return self.choices.k, "neighbours"
 
+    def with_cutoff(self, cutoff: Cutoff | None) -> "Neighbors":
+        return replace(self, cutoff=cutoff)
+
     def settings(self) -> dict[str, Any]:
         return {
             "k": self.choices.k,
@@ -93,9 +97,9 @@ class Neighbors:
         return self.decided(*self.voting(n_jobs).answers(values, k, weighted, n_jobs))
 
     def decided(self, winners: Ints, answers: Floats) -> Predictions:
-        """With costs, the least expected cost decides instead of the vote."""
-        cheapest = decide_all(answers, payoffs_of(self.costs)) if len(self.costs) else winners
-        return Predictions(cheapest, answers)
+        """A cut-off, or the least expected cost, decides instead of the vote."""
+        payoffs = payoffs_of(self.costs, self.cutoff)
+        return Predictions(decide_all(answers, payoffs) if len(payoffs) else winners, answers)
 
     @property
     def n_rows(self) -> int:

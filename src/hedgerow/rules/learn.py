@@ -12,6 +12,7 @@ from typing import ClassVar
 
 import numpy as np
 
+from hedgerow.tasks.weights import rescaled
 from hedgerow._runtime.jit import Flags, Floats, plain
 from hedgerow._runtime.progress import task
 from hedgerow._runtime.threads import ThreadPool
@@ -24,7 +25,7 @@ from hedgerow.tasks.decisions import EPSILON, Answers
 from hedgerow.tasks.learner import ClassLearner, check_whole
 from hedgerow.tasks.weights import Weighting
 from hedgerow.tasks.wilson import wilson_bound
-from hedgerow.tree.evidence import Evidence, as_sample_weights, evidence_in
+from hedgerow.tree.evidence import Evidence, evidence_in
 from hedgerow.tree.fit import fit_nodes, samples_of, two_way
 from hedgerow.tree.grow.workspace import Samples
 from hedgerow.tree.model import textbook_tree
@@ -58,7 +59,7 @@ class RuleLearner(ClassLearner):
         super().__post_init__()
         check_whole("max_rules", self.max_rules, 0)
 
-    def fit(self, training: Training, may_have_copies: bool = True) -> RuleList:
+    def _learn(self, training: Training, may_have_copies: bool) -> RuleList:
         evidence = evidence_in(samples_of(training), may_have_copies)
         weighting = self.weighting(training.schema.classes, training.totals)
         with ThreadPool(self.n_jobs, training.values.size) as pool:
@@ -89,7 +90,7 @@ def _learn_rules(
         counts.append(sets.counts(rows & waiting) / weighting.cost_weights)
         waiting = waiting & ~rows
     premises = (*(rule.premise for rule in kept), ())
-    weights = as_sample_weights(np.array(counts), row_weight)
+    weights = rescaled(np.array(counts), row_weight)
     return RuleList(
         schema, premises, weights, Answers(smoothed(weights / row_weight), weighting.costs)
     )
@@ -126,7 +127,7 @@ def _simplify(premise: Premise, label: int, sets: RowSets) -> _RankedRule:
             position for position, part in enumerate(parts) if part.feature.gaps and not part.or_gap
         ]
         opened = [
-            without[position] & sets.meeting(replace(parts[position], or_gap=True))
+            without[position] & sets.meeting(replace(parts[position], or_gap=True, or_unseen=True))
             for position in closed
         ]
         rates = _error_rates(sets.counts(np.array([before[-1], *without, *opened])), label).round(9)
@@ -135,7 +136,7 @@ def _simplify(premise: Premise, label: int, sets: RowSets) -> _RankedRule:
             del parts[int(drops.argmin())]
         elif closed and opens.min() < rates[0]:
             position = closed[int(opens.argmin())]
-            parts[position] = replace(parts[position], or_gap=True)
+            parts[position] = replace(parts[position], or_gap=True, or_unseen=True)
         else:
             return _RankedRule(tuple(parts), label, before[-1].copy(), float(rates[0]))
 

@@ -1,7 +1,7 @@
 """A finished list of rules. The first rule that a row meets decides."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, ClassVar
 
@@ -12,7 +12,7 @@ from hedgerow._runtime.threads import ThreadPool, slices
 from hedgerow.errors import count
 from hedgerow.rules.rule import Rule, Rules
 from hedgerow.schema import Schema
-from hedgerow.tasks.decisions import Answers
+from hedgerow.tasks.decisions import Answers, Cutoff
 from hedgerow.tasks.model import Predictions
 from hedgerow.tree import Condition
 
@@ -47,6 +47,13 @@ class RuleList:
     def text_lines(self) -> Iterator[str]:
         yield f"{count(len(self.premises), 'rule')}; the first that a row meets decides:"
         yield from str(self).split("\n")
+
+    @property
+    def cutoff(self) -> Cutoff | None:
+        return self.answers.cutoff
+
+    def with_cutoff(self, cutoff: Cutoff | None) -> "RuleList":
+        return replace(self, answers=replace(self.answers, cutoff=cutoff))
 
     def settings(self) -> dict[str, Any]:
         return {}

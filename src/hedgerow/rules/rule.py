@@ -42,7 +42,7 @@ class Rule:
         # Brackets keep "or missing" with its own column.
         several = len(self.conditions) > 1
         return " and ".join(
-            f"({part})" if part.or_gap and several else str(part) for part in self.conditions
+            f"({part})" if part.names_missing and several else str(part) for part in self.conditions
         )
 
     def __repr__(self) -> str:

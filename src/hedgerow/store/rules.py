@@ -65,4 +65,5 @@ def _condition(schema: Schema, record: dict[str, Any]) -> Condition:
         "a category is out of range",
     )
     check_codes(column, np.array(list(bounds.values())), "a threshold")
-    return Condition(column, **bounds, codes=codes or None, or_gap=field(record, "or_gap", bool))
+    or_gap = field(record, "or_gap", bool)
+    return Condition(column, **bounds, codes=codes or None, or_gap=or_gap, or_unseen=or_gap)

@@ -1,6 +1,7 @@
 """From class weights or probabilities to one class, with or without costs of errors."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from typing import NamedTuple
 from functools import cached_property
 
 import numpy as np
@@ -12,6 +13,13 @@ EPSILON = 1e-6
 """As in C4.5, two weights, gains or probabilities this close count as equal."""
 
 
+class Cutoff(NamedTuple):
+    """Of two classes, answer the positive one from this probability up."""
+
+    positive: int
+    probability: float
+
+
 @dataclass(frozen=True, eq=False)
 class Answers:
     """What each node of a tree, or each rule, answers. That need not follow from its counts."""
@@ -19,19 +27,58 @@ class Answers:
     probabilities: Floats
     costs: Floats
     """The cost of answering each class (columns) for each true class (rows), or empty."""
+    class_weights: Floats = field(default_factory=lambda: np.empty(0))
+    """Those that have moved the probabilities, or empty."""
+    cutoff: Cutoff | None = None
+
+    @cached_property
+    def payoffs(self) -> Floats:
+        return payoffs_of(self.costs, self.cutoff)
 
     @cached_property
     def classes(self) -> Ints:
-        return decide_all(self.probabilities, payoffs_of(self.costs))
+        return decide_all(self.probabilities, self.payoffs)
+
+    def departure(self, answer: int, probabilities: Floats, counts: Floats) -> str | None:
+        """What made ``answer`` differ from the commonest class in ``counts``, if it does."""
+        if counts[answer] >= counts.max() * (1 - EPSILON):
+            return None
+        if cause := overruling(answer, probabilities, self.cutoff):
+            return cause
+        weighted = counts * self.class_weights if len(self.class_weights) else counts
+        return "smoothing" if weighted.argmax() == counts.argmax() else "the class weights"
+
+
+def overruling(answer: int, probabilities: Floats, cutoff: Cutoff | None) -> str | None:
+    """What made ``answer`` differ from the likeliest class, if it does."""
+    if probabilities[answer] >= probabilities.max() - 2 * EPSILON:
+        return None
+    return f"the cut-off of {100 * cutoff.probability:.6g}%" if cutoff else "the costs"
+
+
+def reweighted(probabilities: Floats, class_weights: Floats) -> Floats:
+    """Each row's probabilities if every class were commoner by its weight (Bayes's rule)."""
+    if not len(class_weights) or (class_weights == 1).all():
+        return probabilities
+    weighted = probabilities * class_weights
+    return weighted / weighted.sum(axis=1, keepdims=True)
 
 
 def no_costs() -> Floats:
     return np.empty((0, 0))
 
 
-def payoffs_of(costs: Floats) -> Floats:
-    """Costs as gains from 0 to 1, so that the best answer is the highest, as without costs."""
-    return 1 - costs / (costs.max(initial=0) or 1)
+def payoffs_of(costs: Floats, cutoff: Cutoff | None = None) -> Floats:
+    """Costs as gains from 0 to 1, so that the best answer is the highest, as without costs.
+
+    Under a cut-off the positive class pays its probability, and the other pays just under the
+    cut-off, less the tolerance by which ``decide`` favours the first class.
+    """
+    if cutoff is None:
+        return 1 - costs / (costs.max(initial=0) or 1)
+    payoffs = np.eye(2)
+    payoffs[:, 1 - cutoff.positive] = cutoff.probability - 1e-12 + EPSILON * (1 - 2 * cutoff.positive)
+    return payoffs
 
 
 @inline
@@ -45,7 +92,7 @@ def majority(counts: Floats) -> int:
 
 
 @inline
-def _worth(probabilities: Floats, payoffs: Floats, answer: int) -> float:
+def _expected_payoff(probabilities: Floats, payoffs: Floats, answer: int) -> float:
     if not len(payoffs):
         return probabilities[answer]
     expected = 0.0
@@ -59,9 +106,9 @@ def decide(probabilities: Floats, payoffs: Floats) -> int:
     """The first class within rounding of the likeliest, or of the highest expected payoff."""
     highest = 0.0
     for answer in range(len(probabilities)):
-        highest = max(highest, _worth(probabilities, payoffs, answer))
+        highest = max(highest, _expected_payoff(probabilities, payoffs, answer))
     for answer in range(len(probabilities)):
-        if _worth(probabilities, payoffs, answer) >= highest - EPSILON:
+        if _expected_payoff(probabilities, payoffs, answer) >= highest - EPSILON:
             return answer
     return 0
 

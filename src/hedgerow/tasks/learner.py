@@ -12,7 +12,9 @@ from hedgerow._runtime.jit import Floats
 from hedgerow._runtime.threads import thread_count
 from hedgerow.codebook import Hints
 from hedgerow.codebook.learn import Task, Training
-from hedgerow.errors import HedgerowError, quote
+from hedgerow.errors import HedgerowError, quote, quote_some
+from hedgerow.codebook.parse.spellings import Lookup
+from hedgerow.tasks.decisions import Cutoff
 from hedgerow.schema import Kind, Label
 from hedgerow.tasks.model import Model
 from hedgerow.tasks.weights import Weighting, restricted, weighting_for
@@ -53,7 +55,18 @@ class Learner:
 
     def fit(self, training: Training, may_have_copies: bool = True) -> Model:
         """Learn from encoded rows. The folds of a table without copies need not look for any."""
+        return self.finished(self._learn(training, may_have_copies), training.totals)
+
+    def _learn(self, training: Training, may_have_copies: bool) -> Model:
         raise NotImplementedError
+
+    def finished(self, model: Model, totals: Floats) -> Model:
+        """The model with the settings that play no part in learning it."""
+        return model
+
+    def positive_code(self, classes: tuple[Label, ...], totals: Floats) -> int:
+        """The class that rates refer to: the rarest, and the last of those that tie."""
+        return len(totals) - 1 - int(totals[::-1].argmin())
 
     def weighting(self, classes: tuple[Label, ...], totals: Floats) -> Weighting:
         """The class weights and costs, given the total sample weight of each class."""
@@ -70,6 +83,30 @@ class ClassLearner(Learner):
 
     class_weight: Any = None
     costs: Any = None
+    positive: Any = None
+    cutoff: float | None = None
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.cutoff is not None:
+            check_share("cutoff", self.cutoff)
+
+    def positive_code(self, classes: tuple[Label, ...], totals: Floats) -> int:
+        if self.positive is None:
+            return super().positive_code(classes, totals)
+        if not (code := Lookup(classes).code(self.positive)) >= 0:
+            raise HedgerowError(f"positive is {quote(self.positive)}, but the classes are {quote_some(classes, 10)}.")
+        return int(code)
+
+    def finished(self, model: Model, totals: Floats) -> Model:
+        schema = model.schema
+        if len(schema.classes) > 2 and not (self.positive is self.cutoff is None):
+            raise HedgerowError(f"A positive class or a cut-off needs two classes, and there are {len(schema.classes)}.")
+        if len(schema.classes) != 2 or not schema.target:
+            return model
+        positive = self.positive_code(schema.classes, totals)
+        model = replace(model, schema=replace(schema, target=replace(schema.target, positive=positive)))
+        return model if self.cutoff is None else model.with_cutoff(Cutoff(positive, float(self.cutoff)))
 
     def weighting(self, classes: tuple[Label, ...], totals: Floats) -> Weighting:
         return weighting_for(self.class_weight, self.costs, classes, totals)
@@ -95,6 +132,16 @@ def check_whole(name: str, value: Any, least: int) -> None:
         raise HedgerowError(
             f"{name} must be a whole number of at least {least}, not {quote(value)}."
         )
+
+
+def check_share(name: str, value: Any) -> None:
+    if isinstance(value, bool) or not isinstance(value, Real) or not 0 <= float(value) <= 1:
+        raise HedgerowError(f"{name} must be a number from 0 to 1, not {quote(value)}.")
+
+
+def check_min_leaf(value: Any) -> None:
+    if isinstance(value, bool) or not isinstance(value, Real | None) or not (value is None or 0 < float(value) < 2**62):
+        raise HedgerowError(f"min_leaf must be a number of rows, or a share below 1, not {quote(value)}.")
 
 
 def check_between(name: str, value: Any, low: float, high: float) -> None:

@@ -9,6 +9,7 @@ from typing import Any, ClassVar, NamedTuple, Protocol
 
 from hedgerow._runtime.jit import Floats, Ints
 from hedgerow.schema import Schema
+from hedgerow.tasks.decisions import Cutoff
 
 
 class Predictions(NamedTuple):
@@ -45,6 +46,12 @@ class Model(Protocol):
     @property
     def importances(self) -> Floats:
         """A share for each feature."""
+
+    @property
+    def cutoff(self) -> Cutoff | None: ...
+
+    def with_cutoff(self, cutoff: Cutoff | None) -> "Model":
+        """A copy that decides by this cut-off, and no longer by any costs."""
 
     def predict(self, values: Floats, with_probabilities: bool, n_jobs: int | None) -> Predictions:
         """Answer encoded rows, given as an array with a row for each feature."""

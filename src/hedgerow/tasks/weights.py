@@ -143,3 +143,11 @@ def _amounts(given: Any, shape: tuple[int, ...], name: str) -> Floats:
         what = f"a {shape[0]} by {shape[1]} matrix of numbers" if shape else "numbers"
         raise HedgerowError(f"{name} must hold {what} from 0 to {_MOST:g}, not {quote(given)}.")
     return amounts
+
+
+def rescaled(counts: Floats, factors: Floats | float) -> Floats:
+    """Counts in other units, with whole numbers whole again."""
+    if np.all(factors == 1):
+        return counts
+    scaled = counts * factors
+    return np.where(np.isclose(scaled, scaled.round(), rtol=1e-11, atol=0), scaled.round(), scaled)

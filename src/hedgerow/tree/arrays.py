@@ -21,6 +21,11 @@ from hedgerow._runtime.jit import (
 from hedgerow.tasks.decisions import majority
 
 LEAF = -1
+ANY_VALUE = float(np.finfo(float).max)
+"""With this for a threshold, or its negative, a split parts missing values from all others."""
+STOP, SHARE, ONE_PATH = 0, 1, 2
+"""The kinds of routing. Under the first two a missing value takes every branch by its share, and a
+category with no branch stops, or is shared too. Under the last, each split names their branches."""
 
 NODE = record(
     column=np.int32,  # LEAF for a leaf

@@ -11,31 +11,50 @@ from hedgerow._runtime.jit import Flags, Floats
 from hedgerow.schema import UNSEEN, Column, printable
 
 _SHOWN_CATEGORIES = 20
+_ALWAYS_LISTED = 4
+"""A longer set is named by what it leaves out, if that is shorter and as true."""
 
 
 @dataclass(frozen=True, repr=False)
 class Condition:
-    """A range of a number or date, or a set of categories. ``str`` gives it in words."""
+    """A range of a number or date, or a set of categories. ``str`` gives it in words.
+
+    Attributes
+    ----------
+    column : str
+    operator : {"=", "in", "<=", ">", "between", "is missing", "is not missing"}
+    value : object
+        The category or threshold; a tuple of them for ``in`` and ``between``.
+    or_gap : bool
+        Whether a missing value meets it too.
+    or_unseen : bool
+        Whether a category that training never saw does.
+    """
 
     feature: Column
     above: float = -math.inf
     up_to: float = math.inf
     codes: tuple[int, ...] | None = None
     or_gap: bool = False
-    """Whether a missing value, or a category that training never saw, meets it too."""
+    or_unseen: bool = False
 
     def holds(self, values: Floats) -> Flags:
         """Which of a column's codes meet it."""
         if self.codes is None:
             met = (values > self.above) & (values <= self.up_to)
             return met | np.isnan(values) if self.or_gap else met
-        return self._by_code[np.fmax(values, UNSEEN).astype(np.int64)]
+        return self._by_code[np.fmax(values, UNSEEN - 1).astype(np.int64)]
 
     @cached_property
     def _by_code(self) -> Flags:
-        met = np.zeros(len(self.feature.categories) + 1, np.bool_)
-        met[list(self.codes or ())], met[-1] = True, self.or_gap
+        met = np.zeros(len(self.feature.categories) + 2, np.bool_)
+        met[list(self.codes or ())], met[-2:] = True, (self.or_gap, self.or_unseen)
         return met
+
+    @property
+    def takes_no_value(self) -> bool:
+        """Whether no known value meets it."""
+        return self.codes == () or self.above >= self.up_to
 
     @property
     def column(self) -> str:
@@ -43,21 +62,23 @@ class Condition:
 
     @property
     def operator(self) -> str:
-        """One of ``=``, ``in``, ``<=``, ``>`` and ``between``."""
-        if self.codes is not None:
+        if self.takes_no_value:
+            return "is missing"
+        if self.codes is not None and (self.or_gap or len(self.codes) < len(self.feature.categories)):
             return "=" if len(self.codes) == 1 else "in"
         if self.above == -math.inf:
-            return "<="
+            return "is not missing" if self.up_to == math.inf else "<="
         return ">" if self.up_to == math.inf else "between"
 
     @property
     def value(self) -> Any:
-        """The category or threshold; a tuple of them for ``in`` and ``between``."""
         values = tuple(map(self.feature.value, self._operands))
         return values[0] if len(values) == 1 else values
 
     @property
     def _operands(self) -> tuple[float, ...]:
+        if self.operator.startswith("is"):
+            return ()
         if self.codes is not None:
             return self.codes
         return tuple(bound for bound in (self.above, self.up_to) if math.isfinite(bound))
@@ -67,18 +88,29 @@ class Condition:
 
     def text(self, most: int = _SHOWN_CATEGORIES) -> str:
         """In words, naming at most this many categories. ``value`` has them all."""
-        name = printable(self.column)
-        texts = list(map(self.feature.text, self._operands[: max(2, most)]))
-        if self.operator == "between":
+        name, operator, operands = printable(self.column), self.operator, self._operands
+        if not operands:
+            return f"{name} {operator}"
+        n_others = len(self.feature.categories) - len(operands)
+        if self.or_unseen and 0 < n_others < len(operands) > _ALWAYS_LISTED:
+            operands = tuple(np.flatnonzero(~self._by_code[:-2]).tolist())
+            operator = "!=" if n_others == 1 else "not in"
+        texts = list(map(self.feature.text, operands[: max(2, most)]))
+        if operator == "between":
             text = f"{texts[0]} < {name} <= {texts[1]}"
-        elif self.operator == "in":
+        elif operator.endswith("in"):
             texts = [repr(text) if "," in text else text for text in texts]
-            if (more := len(self._operands) - len(texts)) > 0:
+            if (more := len(operands) - len(texts)) > 0:
                 texts.append(f"and {more:,} more")
-            text = f"{name} in {{{', '.join(texts)}}}"
+            text = f"{name} {operator} {{{', '.join(texts)}}}"
         else:
-            text = f"{name} {self.operator} {texts[0]}"
-        return f"{text} or missing" if self.or_gap else text
+            text = f"{name} {operator} {texts[0]}"
+        return f"{text} or missing" if self.names_missing else text
+
+    @property
+    def names_missing(self) -> bool:
+        """Whether it says "or missing". It does not where training had no missing value."""
+        return self.or_gap and self.feature.gaps > 0 and not self.takes_no_value
 
 
 def merged(conditions: tuple[Condition, ...], new: Condition | None) -> tuple[Condition, ...]:
@@ -87,11 +119,13 @@ def merged(conditions: tuple[Condition, ...], new: Condition | None) -> tuple[Co
         return conditions
     for position, old in enumerate(conditions):
         if old.column == new.column:
-            codes = (
-                None if new.codes is None else tuple(sorted(set(new.codes) & set(old.codes or ())))
-            )
-            both = replace(
-                old, above=max(old.above, new.above), up_to=min(old.up_to, new.up_to), codes=codes
+            both = Condition(
+                old.feature,
+                max(old.above, new.above),
+                min(old.up_to, new.up_to),
+                None if new.codes is None else tuple(sorted({*new.codes} & {*(old.codes or ())})),
+                old.or_gap and new.or_gap,
+                old.or_unseen and new.or_unseen,
             )
             return (*conditions[:position], both, *conditions[position + 1 :])
     return (*conditions, new)

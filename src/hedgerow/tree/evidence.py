@@ -45,9 +45,3 @@ def evidence_in(samples: Samples, may_have_copies: bool) -> Evidence:
     return Evidence(merged, row_weight, copies.n_originals)
 
 
-def as_sample_weights(counts: Floats, row_weight: float) -> Floats:
-    """Counts of evidence in the data's own weights, with whole numbers whole again."""
-    if row_weight == 1:
-        return counts
-    scaled = counts * row_weight
-    return np.where(np.isclose(scaled, scaled.round(), rtol=1e-11, atol=0), scaled.round(), scaled)

@@ -12,7 +12,7 @@ from hedgerow.tasks.learner import ClassLearner, check_between, check_choice, ch
 from hedgerow.tree.evidence import evidence_in
 from hedgerow.tree.fit import Recipe, depth_limit, fit_nodes, samples_of, two_way
 from hedgerow.tree.grow.settings import BY_C45, BY_GAIN, BY_GAIN_RATIO, GrowSettings
-from hedgerow.tree.model import Tree, textbook_tree
+from hedgerow.tree.model import Tree, textbook_tree, with_true_counts
 from hedgerow.tree.prune.pessimism import max_errors_always_pruned
 from hedgerow.tree.sizing import local_grower, recommended_tree
 
@@ -32,7 +32,7 @@ class TreeLearner(ClassLearner):
     def recipe(self, schema: Schema, total_weight: float, lightest_row: float) -> Recipe:
         raise NotImplementedError
 
-    def fit(self, training: Training, may_have_copies: bool = True) -> Tree:
+    def _learn(self, training: Training, may_have_copies: bool) -> Tree:
         schema, weighting = (
             training.schema,
             self.weighting(training.schema.classes, training.totals),
@@ -40,7 +40,7 @@ class TreeLearner(ClassLearner):
         recipe = self.recipe(schema, training.total_weight, float(training.weights.min()))
         with ThreadPool(self.n_jobs, training.values.size) as pool:
             nodes = fit_nodes(recipe, schema, samples_of(training), weighting, pool)
-        return textbook_tree(schema, nodes, weighting.costs)
+        return with_true_counts(textbook_tree(schema, nodes, weighting.costs), weighting.class_weights)
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -103,7 +103,7 @@ class SelfSizingLearner(TreeLearner):
     def recipe(self, schema: Schema, total_weight: float, lightest_row: float) -> Recipe:
         return two_way(schema, self.max_depth)
 
-    def fit(self, training: Training, may_have_copies: bool = True) -> Tree:
+    def _learn(self, training: Training, may_have_copies: bool) -> Tree:
         schema, weighting = (
             training.schema,
             self.weighting(training.schema.classes, training.totals),

@@ -2,17 +2,18 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, fields, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, ClassVar
 
 import numpy as np
 
-from hedgerow._runtime.jit import Flags, Floats
+from hedgerow.tasks.weights import rescaled
+from hedgerow._runtime.jit import Flags, Floats, Ints
 from hedgerow.errors import count
 from hedgerow.schema import Schema
-from hedgerow.tasks.decisions import Answers, no_costs
+from hedgerow.tasks.decisions import Answers, Cutoff, no_costs
 from hedgerow.tasks.model import Predictions
-from hedgerow.tree.arrays import Nodes, compact
+from hedgerow.tree.arrays import SHARE, STOP, Nodes, compact
 from hedgerow.tree.node import Node
 from hedgerow.tree.predict import Endings, Router, endings, predict, router_for
 from hedgerow.tree.structure import Structure
@@ -42,17 +43,15 @@ class Tree(Structure):
     importance_meaning: ClassVar[str] = "information that the tree's splits gain"
 
     answers: Answers
-    unseen_as_missing: bool = False
-    """Whether a category with no branch at a node goes as a missing value does, or stops there."""
     sizes: tuple[tuple[int, float], ...] = ()
     """For a tree that chose its own size: the held-out accuracy at each number of leaves."""
-    by_gain: bool = False
-    """For such a tree: whether plain gain beat gain ratio within its budget of leaves."""
+    recipe: int = 0
+    """For such a tree: which of its learner's recipes did best."""
     row_weight: float = 1.0
     """The weight in the counts that is one row of evidence: above 1 if rows had copies."""
 
-    def __reduce__(self) -> tuple[type["Tree"], tuple[object, ...]]:
-        return Tree, tuple(getattr(self, part.name) for part in fields(self))
+    def __reduce__(self) -> tuple[Any, ...]:
+        return partial(Tree, **{part.name: getattr(self, part.name) for part in fields(self)}), ()
 
     def __repr__(self) -> str:
         return "\n".join(tree_lines(self.root))
@@ -91,12 +90,42 @@ class Tree(Structure):
         yield f"A tree with {count(self.n_leaves, 'leaf', 'leaves')}:"
         yield from tree_lines(self.root)
 
+    @property
+    def cutoff(self) -> Cutoff | None:
+        return self.answers.cutoff
+
+    def with_cutoff(self, cutoff: Cutoff | None) -> "Tree":
+        return replace(self, answers=replace(self.answers, cutoff=cutoff))
+
     def settings(self) -> dict[str, Any]:
         return {}
 
     @cached_property
     def router(self) -> Router:
-        return router_for(self, self.answers, self.unseen_as_missing)
+        return router_for(self, self.answers)
+
+    @cached_property
+    def _weighted(self) -> Structure:
+        """The tree with its counts multiplied by the class weights, if there are any."""
+        weights, stats = self.answers.class_weights, self.arrays.stats
+        return Structure(self.schema, self.arrays._replace(stats=stats * weights if len(weights) else stats))
+
+    @cached_property
+    def shares(self) -> Floats:
+        return self._weighted.shares
+
+    @cached_property
+    def importances(self) -> Floats:
+        return self._weighted.importances
+
+    def leaves_of(self, values: Floats) -> Ints:
+        """Each row's leaf. A row that is shared out gets the first with its largest share."""
+        router = self.router._replace(routing=SHARE) if self.routing == STOP else self.router
+        rows, nodes, shares = endings(router, values)
+        if len(rows) == values.shape[1]:
+            return nodes
+        order = np.lexsort((-shares.round(12), rows))
+        return nodes[order[np.searchsorted(rows, np.arange(values.shape[1]))]]
 
     def predict(self, values: Floats, with_probabilities: bool, n_jobs: int | None) -> Predictions:
         return predict(self.router, values, with_probabilities, n_jobs)
@@ -114,8 +143,16 @@ class Tree(Structure):
 
 
 def textbook_tree(
-    schema: Schema, arrays: Nodes, costs: Floats | None = None, unseen_as_missing: bool = False
+    schema: Schema, arrays: Nodes, costs: Floats | None = None, routing: int = STOP
 ) -> Tree:
     """A tree whose nodes answer with their own class proportions."""
     answers = Answers(Structure(schema, arrays).proportions, no_costs() if costs is None else costs)
-    return Tree(schema, arrays, answers, unseen_as_missing)
+    return Tree(schema, arrays, answers, routing=routing)
+
+
+def with_true_counts(tree: Tree, class_weights: Floats) -> Tree:
+    """The same answers, over counts from which the class weights have been taken out again."""
+    if (class_weights == 1).all():
+        return tree
+    arrays = tree.arrays._replace(stats=rescaled(tree.arrays.stats, 1 / class_weights))
+    return replace(tree, arrays=arrays, answers=replace(tree.answers, class_weights=class_weights))

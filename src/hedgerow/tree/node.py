@@ -3,10 +3,13 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
+import math
+
+import numpy as np
 
 from hedgerow.schema import Column, Label
 from hedgerow.tasks.decisions import Answers
-from hedgerow.tree.arrays import LEAF
+from hedgerow.tree.arrays import ANY_VALUE, LEAF, ONE_PATH
 from hedgerow.tree.condition import Condition
 from hedgerow.tree.structure import Structure
 
@@ -20,6 +23,8 @@ class Node:
     is_root, is_leaf : bool
     depth : int
         The number of splits above it.
+    number : int or None
+        A leaf's number, as ``apply`` gives it.
     parent : Node or None
     branches : tuple of Node
         Its children.
@@ -87,19 +92,25 @@ class Node:
             return None
         branch, first = self.index - parent._field("first_child"), parent._field("first_member")
         members = self.tree.arrays.members[first : first + parent._field("n_members")]
+        feature, one_path = parent._feature, self.tree.routing == ONE_PATH
+        or_gap = one_path and parent._field("missing_branch") == branch
+        if not len(members):
+            threshold = parent._field("threshold")
+            threshold = threshold * math.inf if abs(threshold) == ANY_VALUE else threshold
+            bounds = (threshold, math.inf) if branch else (-math.inf, threshold)
+            return Condition(feature, *bounds, or_gap=or_gap)
+        if one_path and parent._field("other_branch") == branch:
+            codes = np.delete(np.arange(len(feature.categories)), members["category"][members["branch"] != branch])
+            return Condition(feature, codes=tuple(codes.tolist()), or_gap=or_gap, or_unseen=True)
         if len(members) == parent._field("n_children") and members["branch"][branch] == branch:
-            return Condition(parent._feature, codes=(int(members["category"][branch]),))
-        if len(members):
-            return Condition(
-                parent._feature,
-                codes=tuple(members["category"][members["branch"] == branch].tolist()),
-            )
-        threshold = parent._field("threshold")
-        return (
-            Condition(parent._feature, above=threshold)
-            if branch
-            else Condition(parent._feature, up_to=threshold)
-        )
+            members = members[branch : branch + 1]  # spares a search among very many branches
+        codes = members["category"][members["branch"] == branch]
+        return Condition(feature, codes=tuple(codes.tolist()), or_gap=or_gap)
+
+    @property
+    def number(self) -> int | None:
+        """A leaf's number, from 1 in printed order."""
+        return int(self.tree.leaf_numbers[self.index]) or None
 
     @property
     def output(self) -> Label:
@@ -108,7 +119,7 @@ class Node:
 
     @property
     def counts(self) -> dict[Label, float]:
-        """The training weight of each class here. Rows with missing values arrive in fractions."""
+        """The training weight of each class here. In C4.5 and ID3, rows may arrive in fractions."""
         return dict(
             zip(self.tree.schema.classes, self.tree.arrays.stats[self.index].tolist(), strict=True)
         )

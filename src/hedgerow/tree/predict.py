@@ -35,7 +35,7 @@ from hedgerow._runtime.prefetch import prefetch
 from hedgerow._runtime.threads import ThreadPool, slices
 from hedgerow.tasks.decisions import Answers, decide, decide_all, payoffs_of
 from hedgerow.tasks.model import Predictions
-from hedgerow.tree.arrays import LEAF, clear
+from hedgerow.tree.arrays import LEAF, ONE_PATH, STOP, clear
 from hedgerow.tree.structure import Structure
 
 NO_BRANCH = -1
@@ -79,29 +79,10 @@ class Router(NamedTuple):
     """
     most_pending: int
     """The most branches that can wait their turn while one row goes down several."""
-    unseen_as_missing: bool
-
-    def pruned(self, collapsed: Flags, probabilities: Floats) -> "Router":
-        """The router of a pruned copy of the tree, made more quickly than afresh."""
-        nodes, routes = (
-            enlarged(self.nodes, len(collapsed)),
-            self.routes[: 0 if collapsed[0] else None],
-        )
-        nodes["column"][collapsed] = LEAF
-        nodes.flags.writeable = False
-        return self._replace(
-            nodes=nodes,
-            probabilities=probabilities,
-            leaf_outputs=_leaf_outputs(nodes, decide_all(probabilities, self.payoffs)),
-            routes=np.where((routes >= 0) & collapsed[routes], ~routes, routes),
-        )
+    routing: int
 
 
-def _leaf_outputs(nodes: Records, outputs: Ints) -> NDArray[np.int16]:
-    return np.where(nodes["column"] == LEAF, outputs, _UNDECIDED).astype(np.int16)
-
-
-def router_for(tree: Structure, answers: Answers, unseen_as_missing: bool) -> Router:
+def router_for(tree: Structure, answers: Answers) -> Router:
     nodes, members, n_categories = tree.arrays.nodes, tree.arrays.members, tree.schema.n_categories
     inner, numeric = nodes["column"] != LEAF, nodes["n_members"] == 0
     width = np.append(n_categories, 0)[nodes["column"]]
@@ -114,6 +95,10 @@ def router_for(tree: Structure, answers: Answers, unseen_as_missing: bool) -> Ro
     steps["threshold"][tabled], steps["first_route"] = -np.inf, np.cumsum(sizes) - sizes
     routes = ~np.repeat(np.arange(len(nodes), dtype=np.int32), sizes)
     targets = np.where(inner, np.arange(len(nodes)), ~np.arange(len(nodes)))
+    if tree.routing == ONE_PATH:
+        others = targets[(nodes["first_child"] + nodes["other_branch"]) * inner]
+        routes = np.where(np.repeat(tabled, sizes), np.repeat(others, sizes), routes).astype(np.int32)
+        routes[steps["first_route"][inner]] = targets[(nodes["first_child"] + nodes["missing_branch"])[inner]]
     splits = np.flatnonzero(inner & numeric)
     for branch in (0, 1):
         routes[steps["first_route"][splits] + 1 + branch] = targets[
@@ -128,12 +113,12 @@ def router_for(tree: Structure, answers: Answers, unseen_as_missing: bool) -> Ro
         members,
         tree.shares,
         answers.probabilities,
-        payoffs_of(answers.costs),
-        _leaf_outputs(nodes, answers.classes),
+        answers.payoffs,
+        np.where(inner, _UNDECIDED, answers.classes).astype(np.int16),
         steps,
         routes,
         1 + sum(int(nodes["n_children"][level].max()) for level in tree.levels),
-        unseen_as_missing,
+        tree.routing,
     )
 
 
@@ -317,8 +302,7 @@ def _next_ending(
 ) -> tuple[int, float, Any]:
     """Follow the top of the stack ``pending`` down: the node, the row's share, the stack's size.
 
-    A missing value takes every branch by its share, and the later branches go on the stack. A
-    category with no branch does the same, or stops.
+    Where a value takes every branch, the later ones go on the stack.
     """
     n_pending -= 1
     index, weight = pending[n_pending].node, pending[n_pending].weight
@@ -326,7 +310,9 @@ def _next_ending(
     while node.column != LEAF:
         value = _cell(table, node.column, row)
         branch = branch_of(router.members, node, value) if value == value else NO_BRANCH
-        if branch == NO_BRANCH and value == value and not router.unseen_as_missing:
+        if branch == NO_BRANCH and router.routing == ONE_PATH:
+            branch = node.other_branch if value == value else node.missing_branch
+        if branch == NO_BRANCH and value == value and router.routing == STOP:
             break
         index = node.first_child + max(branch, 0)
         if branch == NO_BRANCH:

@@ -6,12 +6,13 @@ from typing import NamedTuple
 
 import numpy as np
 
+from hedgerow.tasks.weights import rescaled
 from hedgerow._runtime.jit import Flags, Floats, Indices, foresee
 from hedgerow._runtime.progress import task
 from hedgerow._runtime.threads import ThreadPool
 from hedgerow.schema import Schema
 from hedgerow.tasks.weights import Weighting
-from hedgerow.tree.evidence import Evidence, as_sample_weights
+from hedgerow.tree.evidence import Evidence
 from hedgerow.tree.fit import Recipe, fit_nodes, two_way
 from hedgerow.tree.grow.grower import STEPS_PER_CELL
 from hedgerow.tree.grow.settings import BY_GAIN
@@ -96,7 +97,7 @@ def recommended_tree(
         larger = tuple(size for size in tree.sizes if size[0] > max_leaves)
         tree, shrinkage, _ = candidates[by_gain]
         tree = replace(tree, sizes=tree.sizes + larger, by_gain=by_gain)
-    counts = as_sample_weights(tree.arrays.stats, row_weight)
+    counts = rescaled(tree.arrays.stats, row_weight)
     tree = replace(tree, arrays=tree.arrays._replace(stats=counts), row_weight=row_weight)
     answers = replace(tree.answers, probabilities=tree.shrunk(shrinkage, row_weight))
     return replace(tree, answers=answers)
@@ -110,7 +111,7 @@ def local_grower(
 
     def grow_on(recipe: Recipe, samples: Samples, pool: ThreadPool) -> Tree:
         nodes = fit_nodes(recipe, schema, samples, weighting, pool)
-        return textbook_tree(schema, nodes, weighting.costs, unseen_as_missing=True)
+        return textbook_tree(schema, nodes, weighting.costs, routing=2)
 
     def grow_all(recipe: Recipe) -> tuple[Tree, list[Trial]]:
         trials = []

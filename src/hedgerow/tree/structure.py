@@ -1,14 +1,15 @@
 """A tree's splits and training statistics, and the figures that follow from those alone."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import pairwise
 
 import numpy as np
 
-from hedgerow._runtime.jit import Flags, Floats, Ints
+from hedgerow._runtime import jit
+from hedgerow._runtime.jit import Flags, Floats, Ints, kernel, run
 from hedgerow.schema import Schema
-from hedgerow.tree.arrays import LEAF, Nodes
+from hedgerow.tree.arrays import LEAF, STOP, Nodes
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -17,6 +18,7 @@ class Structure:
 
     schema: Schema
     arrays: Nodes
+    routing: int = field(default=STOP, kw_only=True)
 
     def __post_init__(self) -> None:
         for array in self.arrays:
@@ -77,10 +79,10 @@ class Structure:
         return proportions
 
     def subtree_sums(self, amounts: Floats | Flags) -> Floats:
-        """Each node's amount plus those of all the nodes below it."""
-        sums = amounts.astype(float)
-        for level in reversed(self.levels[1:]):
-            np.add.at(sums, self.parents[level], sums[level].copy())
+        """Each node's amount, or row of amounts, plus those of all the nodes below it."""
+        sums = amounts.astype(float, "C")
+        jit.expect(sums.size)
+        run(_sum_upward, self.parents, sums.reshape(len(self), -1))
         return sums
 
     @cached_property
@@ -94,6 +96,12 @@ class Structure:
         for level in self.levels[1:]:
             starts[level] += starts[self.parents[level]]
         return starts, starts + sizes
+
+    @cached_property
+    def leaf_numbers(self) -> Ints:
+        """From 1, in depth-first order. An inner node has 0."""
+        positions = self.depth_first_ranges[0]
+        return (1 + np.searchsorted(np.sort(positions[self.is_leaf]), positions)) * self.is_leaf
 
     def shrunk(self, shrinkage: float, row_weight: float = 1.0) -> Floats:
         """Class probabilities by hierarchical shrinkage (Agarwal et al. 2022).
@@ -130,3 +138,10 @@ class Structure:
         """The features that some node splits on."""
         columns = self.arrays.nodes["column"]
         return np.unique(columns[columns != LEAF]).tolist()
+
+
+@kernel
+def _sum_upward(parents: Ints, sums: Floats) -> None:
+    for node in range(len(parents) - 1, 0, -1):
+        for index in range(sums.shape[1]):
+            sums[parents[node], index] += sums[node, index]

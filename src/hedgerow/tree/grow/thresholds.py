@@ -9,7 +9,7 @@ import numpy as np
 
 from hedgerow._runtime.jit import Flags, Floats, Indices, Ints, Records, kernel, run
 from hedgerow._runtime.threads import ThreadPool, slices
-from hedgerow.tree.arrays import LEAF
+from hedgerow.tree.arrays import ANY_VALUE, LEAF
 
 
 def numeric_splits(nodes: Records) -> Ints:
@@ -96,7 +96,9 @@ def round_thresholds(below: Floats, above: Floats, dates: Flags) -> Floats:
     for split in np.flatnonzero(np.abs(top) > 7):  # there the powers may not have been exact
         tidy = float(f"{chosen[split]:.15g}")
         chosen[split] = tidy if below[split] <= tidy < above[split] else chosen[split]
-    return chosen
+    # Next to the stand-in for a missing value, the threshold stays as near to that as it can.
+    chosen[above == ANY_VALUE] = np.nextafter(ANY_VALUE, 0)
+    return np.where(below == -ANY_VALUE, below, chosen)
 
 
 def covering_decimals(thresholds: Floats, above: Floats) -> Floats:

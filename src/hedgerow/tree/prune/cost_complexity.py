@@ -5,7 +5,8 @@ import numpy as np
 from hedgerow._runtime import jit
 from hedgerow._runtime.jit import Flags, Floats, Ints, Records, kernel, run
 from hedgerow.tasks.decisions import EPSILON
-from hedgerow.tree.arrays import LEAF
+from hedgerow.tree.arrays import LEAF, clear
+from hedgerow.tree.structure import Structure
 from hedgerow.tree.model import Tree
 
 
@@ -36,6 +37,34 @@ def _least_costs(nodes: Records, costs: Floats, collapsed: Flags, leaves: Ints) 
         collapsed[index] = node.column == LEAF or costs[index] - below < EPSILON
         if not collapsed[index]:
             costs[index], leaves[index] = below, n_leaves
+
+
+def sums_by_alpha(tree: Structure, losses: Floats, alphas: Floats, amounts: Floats) -> Floats:
+    """For each alpha: the sum of the rows of ``amounts`` over the leaves that pruning leaves."""
+    found = np.empty((len(alphas), amounts.shape[1]))
+    jit.expect(len(alphas) * amounts.size)
+    collapsed, leaves = np.zeros(len(tree), np.bool_), np.ones(len(tree), np.int64)
+    scratch = np.empty(len(tree)), collapsed, leaves
+    run(_sum_leaves, tree.arrays.nodes, losses, alphas, np.ascontiguousarray(amounts), *scratch, found)
+    return found
+
+
+@kernel
+def _sum_leaves(
+    nodes: Records, losses: Floats, alphas: Floats, amounts: Floats, costs: Floats, collapsed: Flags, queue: Ints, found: Floats
+) -> None:
+    for turn in range(len(alphas)):
+        for index in range(len(nodes)):
+            costs[index], queue[index] = losses[index] + alphas[turn], 1
+        _least_costs(nodes, costs, collapsed, queue)
+        clear(found[turn])
+        queue[0], done, size = 0, 0, 1
+        while done < size:
+            index, done = queue[done], done + 1
+            for column in range(amounts.shape[1] if collapsed[index] else 0):
+                found[turn, column] += amounts[index, column]
+            for branch in range(0 if collapsed[index] else nodes[index].n_children):
+                queue[size], size = nodes[index].first_child + branch, size + 1
 
 
 def within_budget(tree: Tree, max_leaves: int) -> Tree:

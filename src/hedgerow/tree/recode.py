@@ -1,0 +1,148 @@
+"""Features recoded so that the grower sees no missing value, and each row takes one path.
+
+======================  ===================================================================
+a number or date        If it has missing values, two copies: in one they are below every
+                        value, in the other above (Twala, Jones and Hand 2008)
+ordered categories      Their codes, as a number
+other categories        A missing value is one more category. So are all the rare ones
+======================  ===================================================================
+
+``restore`` turns a tree on the recoded features into one on the user's own.
+"""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from hedgerow._runtime.jit import Floats, Ints, Records
+from hedgerow.schema import Column, Schema
+from hedgerow.tree.arrays import ANY_VALUE, LEAF, MEMBER, Nodes, link
+
+_MANY_CATEGORIES = 32
+_RARE_SHARE, _RARE_RANGE = 0.005, (5.0, 30.0)
+"""Among many categories, one is rare below this share of the rows, kept within this range."""
+_POOLED, _MISSING = -1, -2
+
+
+@dataclass(frozen=True, eq=False)
+class Recoding:
+    original: Schema
+    sources: Ints
+    """For each recoded feature, the original one."""
+    fills: Floats
+    """For each recoded feature, what stands in for a missing value."""
+    meanings: Mapping[int, Ints]
+    """By original feature: the category of each new code, or ``_POOLED`` or ``_MISSING``."""
+
+    @cached_property
+    def schema(self) -> Schema:
+        """That of the recoded features."""
+        columns = []
+        for source in self.sources.tolist():
+            column, n_codes = self.original.features[source], len(self.meanings.get(source, ()))
+            kind = "number" if column.categories and not n_codes else column.kind
+            columns.append(Column(column.name, kind, tuple(range(n_codes))))
+        return replace(self.original, columns=tuple(columns))
+
+    def apply(self, values: Floats) -> Floats:
+        """The same array, if nothing needs recoding."""
+        features = self.original.features
+        changed = [
+            index
+            for index, source in enumerate(self.sources.tolist())
+            if features[source].gaps or _POOLED in self.meanings.get(source, ())
+        ]
+        recoded = values.take(self.sources, axis=0) if changed else values
+        for index in changed:
+            codes, meanings = recoded[index], self.meanings.get(self.sources[index])
+            is_missing = np.isnan(codes)
+            if meanings is not None and _POOLED in meanings:
+                kept = meanings[meanings >= 0]
+                new_codes = np.full(len(features[self.sources[index]].categories), len(kept))
+                new_codes[kept] = np.arange(len(kept))
+                codes[:] = new_codes[np.fmax(codes, 0).astype(np.int64)]
+            codes[is_missing] = self.fills[index]
+        return recoded
+
+    def restore(self, tree: Nodes, weights: Floats) -> Nodes:
+        """The same tree, node for node, on the original features. ``weights`` are its nodes'."""
+        nodes, stats = tree.nodes.copy(), tree.stats
+        inner = np.flatnonzero(nodes["column"] != LEAF)
+        firsts, fills = nodes["first_child"][inner], self.fills[nodes["column"][inner]]
+        heavier = weights[firsts + 1] > weights[firsts]
+        nodes["column"][inner] = self.sources[nodes["column"][inner]]
+        nodes["other_branch"][inner] = heavier
+        nodes["missing_branch"][inner] = np.where(np.abs(fills) == ANY_VALUE, fills > 0, heavier)
+        members = self._members(nodes, tree.members)
+        # A split of the missing values from all others keeps them where the grower put them.
+        extreme = np.abs(nodes["threshold"][inner]) >= np.nextafter(ANY_VALUE, 0)
+        apart = inner[extreme & (np.abs(fills) == ANY_VALUE)]
+        nodes["threshold"][apart] = np.copysign(ANY_VALUE, nodes["threshold"][apart])
+        nodes["threshold"][nodes["n_members"] > 0] = 0.0
+        link(nodes)
+        return Nodes(nodes, members, stats)
+
+    def _members(self, nodes: Records, members: Records) -> Records:
+        """The members in original codes. This also sets the nodes' sizes and default branches."""
+        owners = np.repeat(np.arange(len(nodes)), nodes["n_members"])
+        categories, branches = members["category"].astype(np.int64), members["branch"]
+        features = nodes["column"][owners]
+        for feature in np.unique(features).tolist():
+            categories[features == feature] = self.meanings[feature][categories[features == feature]]
+        is_missing, is_pooled = categories == _MISSING, categories == _POOLED
+        nodes["missing_branch"][owners[is_missing]] = branches[is_missing]
+        alone = np.bincount(2 * owners + branches, minlength=2 * len(nodes))[2 * owners + branches] == 1
+        nodes["other_branch"][owners[is_missing & alone]] = 1 - branches[is_missing & alone]
+        nodes["other_branch"][owners[is_pooled]] = branches[is_pooled]
+        # One rare category stands for the pool, so that a split always has a member.
+        for index in np.flatnonzero(is_pooled):
+            categories[index] = self._first_pooled[features[index]]
+        parts = [(owners[~is_missing], categories[~is_missing], branches[~is_missing])]
+        n_categories = np.append(self.original.n_categories, 0)[nodes["column"]]
+        for node in np.flatnonzero((n_categories > 0) & (nodes["n_members"] == 0)):
+            codes = np.arange(n_categories[node])
+            parts.append((np.full(len(codes), node), codes, codes > nodes["threshold"][node]))
+            if np.ptp(parts[-1][2].astype(int)) == 0:
+                nodes["other_branch"][node] = parts[-1][2][0]
+        owners, categories, branches = map(np.concatenate, zip(*parts, strict=True))
+        order, restored = np.lexsort((categories, owners)), np.empty(len(owners), MEMBER)
+        restored["category"], restored["branch"] = categories[order], branches[order]
+        nodes["n_members"] = np.bincount(owners, minlength=len(nodes))
+        return restored
+
+    @cached_property
+    def _first_pooled(self) -> dict[int, int]:
+        return {
+            feature: int(np.argmax(meanings != np.arange(len(meanings))))
+            for feature, meanings in self.meanings.items()
+        }
+
+
+def category_weights(values: Floats, weights: Floats, n_categories: Ints) -> dict[int, Floats]:
+    """The weight of each category, in those features that have many."""
+    return {
+        feature: np.bincount(
+            np.fmax(values[feature] + 1, 0).astype(np.int64), weights, n_categories[feature] + 1
+        )[1:].astype(float)
+        for feature in np.flatnonzero(n_categories > _MANY_CATEGORIES).tolist()
+    }
+
+
+def recoding_for(schema: Schema, weights: Mapping[int, Floats]) -> Recoding:
+    """``weights`` is the result of ``category_weights``."""
+    sources, fills, meanings = list[int](), list[float](), dict[int, Ints]()
+    for feature, column in enumerate(schema.features):
+        own = [-ANY_VALUE, ANY_VALUE] if column.gaps else [0.0]
+        if column.categories and not column.ordered:
+            kept = np.arange(len(column.categories))
+            if feature in weights:
+                least = np.clip(_RARE_SHARE * weights[feature].sum(), *_RARE_RANGE)
+                kept = kept[weights[feature].round(6) >= least]
+            extra = [_POOLED] * (len(kept) < len(column.categories)) + [_MISSING] * bool(column.gaps)
+            meanings[feature] = np.append(kept, extra).astype(np.int64)
+            own = [len(meanings[feature]) - 1.0]
+        sources += [feature] * len(own)
+        fills += own
+    return Recoding(schema, np.array(sources, np.int64), np.array(fills), meanings)
