@@ -14,6 +14,7 @@ from hedgerow._runtime.progress import task
 from hedgerow.codebook import Tally
 from hedgerow.distributed.passes import Lazy, compute, later, watching
 from hedgerow.distributed.predict import predictions_later
+from hedgerow.distributed.reading import located
 from hedgerow.distributed.source import PartitionSource
 from hedgerow.errors import HedgerowError
 from hedgerow.io.read.files import conform_to_schema
@@ -49,8 +50,9 @@ def score_distributed(
             later(_write, part, own, path=path)
             for part, own, path in zip(parts, tallies, paths, strict=True)
         ]
-        for own in compute("Scoring", written, written):
-            tally.add(own)
+        for own, name in zip(compute("Scoring", written, written), source.locations, strict=True):
+            with located(name):
+                tally.add(own)
         draft.replace(output)
     finally:
         shutil.rmtree(draft, ignore_errors=True)
@@ -72,6 +74,7 @@ def _in_order(
             futures = waiting.popleft()
             with watching(client, futures):
                 table, own = client.gather(futures)
-            tally.add(own)
+            with located(name):
+                tally.add(own)
             yield conform_to_schema(table, schema := schema or table.schema, name)
             advance(1)

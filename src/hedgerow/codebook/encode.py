@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hedgerow._runtime.threads import ThreadPool, slices
+from hedgerow.codebook.cells import form_of
 from hedgerow.codebook.distinct import distinct_of
 from hedgerow.codebook.frame import Frame, as_frame, single_row
 from hedgerow.codebook.hints import Hints
@@ -31,7 +32,7 @@ class Encoder:
         self._columns = [schema.features[feature] for feature in self._used]
         self._unused = sorted(set(range(len(schema.features))) - set(self._used))
         self._lookups = {
-            column.name: Lookup(column.categories, column.kind == "exact")
+            column.name: Lookup(column.categories, column.kind == "exact", schema.stored_numbers)
             for column in self._columns
             if column.categories
         }
@@ -83,6 +84,14 @@ class Encoder:
         if tally is None:
             own.announce()
         return values
+
+    def parses_text(self, table: Any) -> bool:
+        """Whether the table holds an ordered feature as text, whose style may vary by chunk."""
+        frame = as_frame(table)
+        return any(
+            not column.categories and form_of(frame.column(position)) in ("text", "declared")
+            for column, position in zip(self._columns, self._find(frame), strict=True)
+        )
 
     def unseen_values(
         self, frame: Frame, values: NDArray[np.float64], rows: Sequence[int]

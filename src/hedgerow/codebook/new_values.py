@@ -39,7 +39,13 @@ class Tally:
     """The columns whose text was more than plain numerals or ISO dates."""
 
     def add(self, other: "Tally") -> None:
-        """Take in what another part of the table showed."""
+        """Take in what another part of the table showed, unless it was read in another style."""
+        for name, style in other.styles.items():
+            if self.styles.setdefault(name, style) != style:
+                raise DataError(
+                    f"Column {quote(name)} has {STYLE_NAMES[style]}, but was read with "
+                    f"{STYLE_NAMES[self.styles[name]]} in an earlier partition. Spell it one way."
+                )
         self.unseen += other.unseen
         self.examples = other.examples | self.examples
         self.assumptions |= other.assumptions

@@ -2,8 +2,9 @@
 
 from collections.abc import Callable
 from dataclasses import replace
-from functools import singledispatch
+from functools import partial, singledispatch
 from typing import Any
+from uuid import uuid4
 
 import dask
 import dask.dataframe as dd
@@ -72,7 +73,41 @@ def predict_lazily(fitted: Fitted, table: Any, as_probabilities: bool) -> Any:
     ]
     with dask.config.set({"dataframe.convert-string": False}):
         divisions = table.divisions if table.known_divisions else None
-        return dd.from_delayed(parts, meta, divisions, verify_meta=False)
+        if not fitted.encoder.parses_text(empty):
+            return dd.from_delayed(parts, meta, divisions, verify_meta=False)
+        graph, keys = _in_one_style(parts, tallies, names)
+        return dd.from_graph(graph, meta, table.divisions, keys, "predictions")
+
+
+def _in_one_style(
+    parts: list[Lazy], tallies: list[Lazy], names: list[str]
+) -> tuple[dict[Any, Any], list[Any]]:
+    """A graph, and the keys in it of parts whose text was read as that of all earlier parts was.
+
+    Only finished predictions wait, and only for earlier partitions. A chain of delayed values
+    would copy the graph at every link.
+    """
+    graph, token = dict(later(list, parts).dask), uuid4().hex
+    keys = [(f"agreed-{token}", number) for number in range(len(parts))]
+    earlier: list[Any] = []
+    for key, part, tally, name in zip(keys, parts, tallies, names, strict=True):
+        styles = (f"styles-{token}", key[1])
+        graph[styles] = (partial(_styles_so_far, name), *earlier, tally.key)
+        graph[key] = (_after, part.key, styles)
+        earlier = [styles]
+    return graph, keys
+
+
+def _styles_so_far(location: str, *tallies: Tally) -> Tally:
+    total = Tally()
+    with located(location):
+        for tally in tallies:
+            total.add(Tally(styles=tally.styles))
+    return total
+
+
+def _after(part: Any, _styles: Tally) -> Any:
+    return part
 
 
 def _announced(

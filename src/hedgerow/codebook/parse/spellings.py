@@ -25,7 +25,8 @@ NUMBER_MISSING_MARKERS = MISSING_MARKERS | {"none", "nat", "n.a.", "-nan"}
 
 _SHORT_CODE = 2
 _TRUTHS = {"false": Decimal(0), "true": Decimal(1)}
-_NUMERAL = re.compile(r"(?!-?[1-9]\d{0,2},\d{3}$)-?\d{1,30}([.,]\d{1,30})?")
+_NUMERAL = re.compile(r"-?\d{1,30}([.,]\d{1,30})?")
+_THOUSANDS = re.compile(r"-?[1-9]\d{0,2},\d{3}")
 _LETTERS = re.compile(r"[^\W\d_]+")
 _CODE = re.compile(r"(?!YES$|TRUE$|FALSE$)[A-Z][A-Z0-9]{1,4}")
 _MOSTLY = 2 / 3
@@ -82,13 +83,16 @@ class Lookup:
     """Finds the code of a new value among a column's categories, however it is spelled.
 
     With ``exact``, only the very letters match, and only empty text is a missing value.
+    With ``format_1``, values match as they did in the release that wrote such model files.
     """
 
-    def __init__(self, categories: Sequence[Label], exact: bool = False) -> None:
+    def __init__(
+        self, categories: Sequence[Label], exact: bool = False, format_1: bool = False
+    ) -> None:
         self.codes: dict[object, float] = {
             value: float(code) for code, value in enumerate(categories)
         }
-        self._categories, self._exact = categories, exact
+        self._categories, self._exact, self._format_1 = categories, exact, format_1
 
     def code(self, value: object, markers: frozenset[str] = frozenset()) -> float:
         """The category's code, NaN for a missing value, or ``UNSEEN``."""
@@ -103,6 +107,8 @@ class Lookup:
             return self.codes[value], False
         for form, codes in self._by_form:
             code = codes.get(form(text))
+            if code is not None and self._format_1:
+                return code, False
             if code is not None and not self._differs_in_decimals(value, code):
                 return code, form in (fold, _without_full_stop)
         missing = not text if self._exact else fold(text) in MISSING_MARKERS
@@ -121,6 +127,7 @@ class Lookup:
         """Ever looser forms of the categories. ``_number`` finds 02134 after it became 2134."""
         forms: list[Callable[[str], object]] = [str]
         forms += [] if self._exact else [tidy, case_key, fold, _number, _without_full_stop]
+        forms = [tidy, fold, _any_number] if self._format_1 else forms
         texts, usable = list(map(as_text, self._categories)), []
         for form in forms:
             keys = [(form(text), float(code)) for code, text in enumerate(texts)]
@@ -132,6 +139,10 @@ class Lookup:
 
 
 def _number(text: str) -> Decimal | None:
+    return None if _THOUSANDS.fullmatch(fold(text)) else _any_number(text)
+
+
+def _any_number(text: str) -> Decimal | None:
     folded = fold(text)
     return Decimal(folded.replace(",", ".")) if _NUMERAL.fullmatch(folded) else _TRUTHS.get(folded)
 
