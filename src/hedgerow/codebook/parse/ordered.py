@@ -30,7 +30,8 @@ _PARSERS = {
 _SETTLING = {
     "number": "Set decimal (--decimal) to the decimal mark, '.' or ','.",
     "date": "Set date_order (--date-order) to 'dmy', 'mdy' or 'ymd'.",
-    "duration": "Write hours, minutes and seconds, as in 0:12:30.",
+    "duration": "Write hours, minutes and seconds, as in 0:12:30. To train on times of day, "
+    "give the column the kind 'time' (kinds= or --kind).",
 }
 _TWO_WAYS = {
     "number": "its mark may separate thousands or decimals",
@@ -186,7 +187,8 @@ def guess_kind(cells: Cells, hints: Hints) -> Kind:
     if found["number"] < len(sample) <= _FEW:  # beside a few words, 401k is a word too
         found["number"] = fits({text for text in sample if text[-1] != "k"})["number"]
     guesses = (kind for kind, n in found.items() if n and 3 * n >= len(sample))
-    return next(guesses, None) or times.temporal_kind(sample) or "category"
+    kind = next(guesses, None) or times.temporal_kind(sample) or "category"
+    return "category" if kind in ("time", "duration") and times.are_codes(pc.unique(data)) else kind
 
 
 def _spread(data: pa.Array | pa.ChunkedArray) -> list[str | None]:

@@ -7,7 +7,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from hedgerow.codebook.parse.styles import STYLE_NAMES, Known, Parsed
+from hedgerow.codebook.parse.styles import CELLS_PER_PROOF, STYLE_NAMES, Known, Parsed
 from hedgerow.schema import SECONDS_A_DAY, Kind
 
 _SIXTY, _AMOUNT = "[0-5][0-9]", r"[0-9]{1,12}(?:\.[0-9]+)?"
@@ -49,6 +49,9 @@ _DURATIONS = (
 _DURATION_SHAPES = [re.compile(form) for form in (*_DURATIONS, _SHORT_CLOCK["h:m"])]
 _EARLY, _NOON = 6, 12
 _MOST = 2 / 3
+_FAR = 10
+"""12:30 is not minutes and seconds if every cell that shows its seconds is this much longer."""
+_PAIR = "^(?P<left>[0-9]{1,9}):(?P<right>[0-9]{1,9})$"
 
 
 def temporal_kind(texts: set[str]) -> Kind | None:
@@ -70,6 +73,25 @@ def temporal_kind(texts: set[str]) -> Kind | None:
     return "duration" if len(durations) > _MOST * n_texts and not in_one_unit else None
 
 
+def are_codes(texts: pa.Array) -> bool:
+    """Whether a column's distinct texts only look like times: 1W and 3M, 70:30, or 3:5."""
+    texts = pc.utf8_trim_whitespace(texts.filter(pc.match_substring_regex(texts, "[0-9]")))
+
+    def has(pattern: str) -> NDArray[np.bool_]:
+        return np.asarray(pc.match_substring_regex(texts, pattern))
+
+    if has(_PAIR).all():
+        pairs = pc.extract_regex(texts, _PAIR)
+        left, right = (pairs.field(side).cast(pa.int64()).to_numpy() for side in range(2))
+        no_clock = not has(f":{_SIXTY}$").all() and not has("^0[0-9]").any()  # 09:15 is a clock
+        return no_clock or bool((left + right == 100).all())
+    with_m, with_days, with_hours = (
+        has(f"(?i)[0-9] ?{unit}").any() for unit in ("m([^a-z]|$)", "[dw]", "([hs:]|ms)")
+    )
+    may_be_months = with_m and with_days and not with_hours and not has("(?i)^-?p").any()
+    return bool(may_be_months or has(f"^{_AMOUNT} ?[A-Z]$").mean() > _MOST)
+
+
 def parse_times(texts: pa.Array, _counts: NDArray[np.int64], _known: Known) -> Parsed:
     """Read trimmed texts such as 15:27, 15:27:03.5 and 3 pm."""
     texts = _lowered(texts)
@@ -84,25 +106,32 @@ def parse_times(texts: pa.Array, _counts: NDArray[np.int64], _known: Known) -> P
     return Parsed(np.rint(seconds * 1e6) / 1e6, note=None if iso else "read as times of day")
 
 
-def parse_durations(texts: pa.Array, _counts: NDArray[np.int64], known: Known) -> Parsed:
+def parse_durations(texts: pa.Array, counts: NDArray[np.int64], known: Known) -> Parsed:
     """Read trimmed texts such as 02:55:10, 10h 10m, 2 days 03:00:00 and PT1H30M.
 
-    12:30 reads two ways. Beside 1:02:33 or 12:30.5 it is minutes and seconds. Otherwise training
-    takes it for hours and minutes, as spreadsheets do, which orders the values the same.
+    12:30 reads two ways. Beside enough cells such as 1:02:33 or 12:30.5 it is minutes and seconds.
+    Beside none, training takes it for hours and minutes, as spreadsheets do, which orders the
+    values the same.
     """
     texts = _lowered(texts)
     seconds = np.fmax.reduce([_seconds(texts, form) for form in _DURATIONS])
     two_way = np.asarray(pc.match_substring_regex(texts, _SHORT_CLOCK["h:m"]))
     if not two_way.any():
         return Parsed(seconds, note="read as durations")
-    with_seconds = np.asarray(pc.match_substring_regex(texts, ":"))[~np.isnan(seconds)].any()
-    style = known.style or ("m:s" if with_seconds else known.fallback)
-    in_doubt = style is None and known.training_range is not None
+    proofs = np.asarray(pc.match_substring(texts, ":")) & ~np.isnan(seconds)
+    longest = np.abs(_seconds(texts, _SHORT_CLOCK["m:s"])[two_way]).max()
+    proved = (
+        counts[two_way].sum() <= CELLS_PER_PROOF * counts[proofs].sum()
+        and (np.abs(seconds[proofs]) <= _FAR * longest).any()
+    )
+    style = known.style or ("m:s" if proved else known.fallback)
+    in_doubt = style is None and (known.training_range is not None or bool(proofs.any()))
     return Parsed(
         np.fmax(seconds, _seconds(texts, _SHORT_CLOCK[style or "h:m"])),
         style or "h:m",
-        two_way=None if with_seconds and style == "m:s" else two_way,
+        two_way=None if proved and style == "m:s" else two_way,
         in_doubt=in_doubt,
+        proofs=proofs if in_doubt else None,  # they say nothing of other columns
         note=f"read as durations, with 12:30 for {STYLE_NAMES[style or 'h:m']}",
     )
 
