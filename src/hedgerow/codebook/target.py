@@ -15,10 +15,10 @@ from hedgerow.codebook.frame import Frame
 from hedgerow.codebook.hints import Hints
 from hedgerow.codebook.labels import label_type, labels_as_given
 from hedgerow.codebook.parse import ordered
-from hedgerow.codebook.parse.spellings import MISSING_MARKERS, Lookup, na_is_a_code
+from hedgerow.codebook.parse.spellings import MISSING_MARKERS, Lookup, fold, na_is_a_code
 from hedgerow.codebook.parse.styles import Known
 from hedgerow.errors import DataError, count, notify, quote, quote_some
-from hedgerow.io.cells import as_text
+from hedgerow.io.cells import among_text, as_text, is_missing
 from hedgerow.schema import CATEGORICAL_KINDS, UNSEEN, Kind, Target
 
 _MANY_CLASSES = 20
@@ -58,18 +58,29 @@ def _labels(cells: Cells, source: Any) -> Cells:
 
 
 def read_numbers(cells: Cells, hints: Hints) -> NDArray[np.float64]:
-    """A regression target, or weights."""
+    """A regression target, or weights. Durations are their seconds."""
     if form_of(cells) == "duration":
         return seconds_of(cells.data)
-    values = np.empty(len(cells.data))
-    reading = ordered.read_ordered(cells, "number", hints, Known(), values)
+    kind: Kind = "number"
+    known, values = Known(), np.empty(len(cells.data))
+    if form_of(cells) == "text" and (
+        _kind_given(cells.name, hints) or ordered.guess_kind(cells, hints)
+    ) in ("time", "duration"):
+        # A target keeps no style, so 12:30 is in doubt as it is in new rows.
+        kind, known = "duration", Known(training_range=(-np.inf, np.inf))
+    reading = ordered.read_ordered(cells, kind, hints, known, values)
     if reading.strays is not None and np.isnan(values).all():
         raise DataError(f"Column {quote(cells.name)} holds no numbers. Classes need a classifier.")
-    ordered.refuse_strays(cells, "number", reading, training=False)
-    if doubt := ordered.doubt_of(cells, "number", reading):
+    ordered.refuse_strays(cells, kind, reading, training=False)
+    if doubt := ordered.doubt_of(cells, kind, reading):
         raise doubt
     ordered.refuse_infinity(cells, values)
     return values
+
+
+def _kind_given(name: str, hints: Hints) -> Kind | None:
+    kinds = (hints.kinds or {}).items()
+    return next((kind for key, kind in kinds if fold(str(key)) == fold(name)), None)
 
 
 def find_classes(
@@ -83,6 +94,8 @@ def find_classes(
     if cells.delimiter is not None and not forced:
         cells = _typed(cells, hints)
     form, distinct = form_of(cells), distinct_of(cells)
+    if form == "text" and exact:
+        _refuse_twins(cells)
     if form == "number" and not forced:
         _refuse_continuous(cells, distinct.values.to_numpy(zero_copy_only=False))
     if len(distinct.values) > limits.CATEGORIES:
@@ -122,6 +135,18 @@ def find_classes(
     ), codes
 
 
+def _refuse_twins(cells: Cells) -> None:
+    """Labels of mixed types are read as text, which would make one class of 1 and "1"."""
+    labels = cells.source if str(getattr(cells.source, "dtype", "")) == "object" else ()
+    texts = {label for label in labels if isinstance(label, str)}
+    for label in labels if texts else ():
+        if not isinstance(label, str) and not is_missing(label) and among_text(label) in texts:
+            raise DataError(
+                f"The target {quote(cells.name)} has both {label} as {type(label).__name__} and "
+                f"{quote(among_text(label))} as text. Give the labels one type."
+            )
+
+
 def _markers_taken(classes: tuple[Any, ...]) -> tuple[str, ...]:
     words = [label for label in classes if isinstance(label, str)]
     markers = [word for word in words if word.strip().lower() in MISSING_MARKERS]
@@ -139,12 +164,22 @@ def encode_target(target: Target, cells: Cells, hints: Hints) -> NDArray[np.floa
     if not target.classes:
         return read_numbers(cells, hints)
     lookup, distinct, found = Lookup(target.classes), distinct_of(cells), []
+    exact = cells.exact or _kind_given(target.name, hints) == "exact"
     for label in distinct.as_list():
         code, loosely = (np.nan, False) if label is None else lookup.match(label, hints.markers)
-        if loosely:
-            matched = quote(target.classes[int(code)])
-            notify(f"Target {quote(cells.name)}: {quote(label)} is taken for the class {matched}.")
-        taken = cells.exact and label and as_text(label).strip().lower() not in hints.markers
+        match = target.classes[int(code)] if code >= 0 else None
+        both_text = isinstance(label, str) and isinstance(match, str | bytes)
+        if exact and both_text and label != as_text(match):
+            code = UNSEEN
+            notify(
+                f"Target {quote(cells.name)}: labels are taken exactly, so {quote(label)} is not "
+                f"the class {quote(match)}."
+            )
+        elif loosely:
+            notify(
+                f"Target {quote(cells.name)}: {quote(label)} is taken for the class {quote(match)}."
+            )
+        taken = exact and label and as_text(label).strip().lower() not in hints.markers
         found.append(UNSEEN if taken and np.isnan(code) else code)
     distinct.expand(found, codes := np.empty(len(cells.data)))
     return codes
