@@ -33,13 +33,13 @@ def test_one_new_cell_with_seconds_does_not_settle_the_others(stray):
     "cells",
     [
         ["1W", "2W", "1M", "3M", "6M"],
-        ["1w", "2w", "1m", "3m", "6m", "1y"],
+        ["1w", "2w", "1m", "3m", "6m"],
         ["1D", "1W", "1M"],
         ["20M", "21W", "35M"],
         ["1D", "3H", "7S"],
         ["1W", "2S"],
         ["50:50", "60:40", "70:30", "80:20", "90:10"],
-        ["1:10", "2:11", "3:12", "4:13", "3:5"],
+        [f"{left}:{left + 9}" for left in range(1, 21)] + ["3:5"],
         [f"{left}:{right}" for left in range(1, 21) for right in range(10, 60)] + ["3:5"],
     ],
 )
