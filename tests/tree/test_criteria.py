@@ -1,144 +1,169 @@
-"""The grower with a criterion that it has never heard of: variance, for numeric features."""
-
-from typing import NamedTuple
+"""The criteria for numeric targets, against a naive grower and against scikit-learn."""
 
 import numpy as np
 import pytest
+from sklearn.metrics import mean_poisson_deviance, mean_squared_error
 from sklearn.tree import DecisionTreeRegressor
 
 from hedgerow._runtime import jit
-from hedgerow._runtime.jit import helper, inline
 from hedgerow._runtime.threads import ThreadPool
+from hedgerow.tasks.decisions import EPSILON
 from hedgerow.tree.arrays import LEAF, compact
-from hedgerow.tree.criteria.entries import MISSING_ENTRY, ROW_MASK, values_differ
-from hedgerow.tree.criteria.interface import add_row, set_candidate
-from hedgerow.tree.grow.grower import candidates_at_root, grow
+from hedgerow.tree.criteria.deviance import Poisson, SquaredError
+from hedgerow.tree.grow.grower import grow
 from hedgerow.tree.grow.settings import BY_GAIN, GrowSettings
 from hedgerow.tree.grow.workspace import Samples
 
-
-@inline
-def squared_error(stats):
-    return stats[2] - stats[1] ** 2 / stats[0]
-
-
-class Variance(NamedTuple):
-    """The statistics are the sums of w, w*y and w*y*y."""
-
-    def root_stats(self, targets, weights, n_classes):
-        return np.array([weights.sum(), weights @ targets, weights @ targets**2])
-
-    def row_tags(self, targets):
-        return np.zeros(len(targets), np.uint8)
-
-    def precompute(self, n_rows, unit_weights):
-        return None
-
-    def new_scratch(self, features, max_rows, n_stats):
-        return np.empty((2, n_stats))
-
-    @inline
-    def add_row(self, stats, target, weight):
-        stats[0] += weight
-        stats[1] += weight * target
-        stats[2] += weight * target * target
-
-    @inline
-    def weight_of(self, stats):
-        return stats[0]
-
-    @inline
-    def is_impure(self, stats, tolerance):
-        return squared_error(stats) > tolerance + 1e-12 * stats[2]
-
-    @helper
-    def score_features(self, node, scratch, thread, n_threads):
-        """The gain is the share of the node's squared error that a split removes."""
-        left, known, rows = scratch[0], scratch[1], node.rows
-        for i in range(thread, len(node.features.numeric), n_threads):
-            entries, n_known = node.entries[i][node.start : node.stop], 0
-            for k in range(3):
-                left[k] = known[k] = 0.0
-            while n_known < len(entries) and entries[n_known] < MISSING_ENTRY:
-                row = entries[n_known] & ROW_MASK
-                add_row(self, known, rows.targets[row], rows.weights[row])
-                n_known += 1
-            candidate, best = node.candidates[node.features.numeric[i]], 0.0
-            candidate.is_valid = False
-            for pos in range(1, n_known):
-                row = entries[pos - 1] & ROW_MASK
-                add_row(self, left, rows.targets[row], rows.weights[row])
-                right = known[0] - left[0]
-                heavy = min(left[0], right) >= node.rules.min_branch_weight
-                if heavy and values_differ(entries, pos - 1, pos):
-                    difference = left[1] / left[0] - (known[1] - left[1]) / right
-                    removed = difference**2 * left[0] * right / known[0]
-                    if removed > best:
-                        best, candidate.split_pos, weight = removed, pos, node.stats[0]
-                        gain = weight * removed / squared_error(node.stats)
-                        set_candidate(candidate, gain, 0.0, weight)
+each_criterion = pytest.mark.parametrize(
+    "criterion", [SquaredError(), Poisson()], ids=["squared", "poisson"]
+)
 
 
-SETTINGS = GrowSettings(BY_GAIN, min_branch_weight=20.0, max_depth=6, criterion=Variance())
+def settings_for(criterion, min_branch_weight=20.0, **others):
+    return GrowSettings(
+        BY_GAIN, min_branch_weight, category_subsets=True, criterion=criterion, **others
+    )
 
 
-def regression_samples(n_rows, weighted=False, missing_rate=0.0):
-    random = np.random.default_rng(0)
-    values = random.normal(size=(4, n_rows)).round(2)
-    targets = np.sin(2 * values[0]) + values[1] * values[2] + random.normal(0, 0.3, n_rows)
-    values[random.random(values.shape) < missing_rate] = np.nan
+def random_samples(criterion, n_rows, seed=0, weighted=False, n_categories=(), missing_rate=0.0):
+    """Four numeric features with ties, then the categorical ones."""
+    random = np.random.default_rng(seed)
+    values = random.normal(size=(4, n_rows)).round(seed % 3)
+    signal = np.sin(2 * values[0]) + values[1] * values[2] / 2
+    for size in n_categories:
+        codes = random.integers(size, size=n_rows)
+        values, signal = np.vstack([values, codes]), signal + random.normal(0, 0.7, size)[codes]
     weights = random.uniform(0.5, 3, n_rows) if weighted else np.ones(n_rows)
-    return Samples(values, np.zeros(4, np.int64), np.isnan(values).any(axis=1), targets, weights, 0)
+    targets = signal + random.normal(0, 0.3, n_rows)
+    if isinstance(criterion, Poisson):
+        targets = np.exp(targets) * (random.random(n_rows) < 0.9)
+    values[random.random(values.shape) < missing_rate] = np.nan
+    sizes = np.array([0, 0, 0, 0, *n_categories])
+    return Samples(values, sizes, np.isnan(values).any(axis=1), targets, weights, 0)
 
 
-def grown(samples, n_jobs=1):
+def grown(samples, settings, n_jobs=1):
     with ThreadPool(n_jobs) as pool:
-        return compact(grow(samples, SETTINGS, pool).tree)
+        return compact(grow(samples, settings, pool).tree)
 
 
-def predict(tree, row):
-    index = 0
-    while (node := tree.nodes[index]).column != LEAF:
-        index = node.first_child + (row[node.column] > node.threshold)
-    return tree.stats[index, 1] / tree.stats[index, 0]
+def partition_of(tree, samples, index=0, rows=None):
+    """The tree as nested (feature, left, right), with each leaf as the list of its rows."""
+    node, rows = tree.nodes[index], np.arange(len(samples.labels)) if rows is None else rows
+    if node.column == LEAF:
+        return rows.tolist()
+    values, members = samples.values[node.column, rows], tree.members[node.first_member :]
+    right = values > node.threshold
+    if node.n_members:
+        members = members[: node.n_members]
+        right = np.isin(values, members["category"][members["branch"] == 1])
+    sides = enumerate([rows[~right], rows[right]], node.first_child)
+    return node.column, *(partition_of(tree, samples, child, side) for child, side in sides)
 
 
+def naive_deviance(criterion, y, w):
+    mean = np.average(y, weights=w)
+    if isinstance(criterion, SquaredError):
+        return w @ (y - mean) ** 2
+    return 2 * w[y > 0] @ (y[y > 0] * np.log(y[y > 0] / mean))
+
+
+def naive_partition(samples, settings, rows):
+    y, w, criterion = samples.labels[rows], samples.weights[rows], settings.criterion
+    if np.ptp(y) == 0:
+        return rows.tolist()
+    mean, before = np.average(y, weights=w), naive_deviance(criterion, y, w)
+    pearson, n_rows = w @ (y - mean) ** 2, w.sum()
+    if isinstance(criterion, Poisson):
+        pearson, n_rows = pearson / mean, len(rows)
+    best, best_gain = None, 0.0
+    for feature, x in enumerate(samples.values[:, rows]):
+        levels = list(np.unique(x))
+        if samples.n_categories[feature]:
+            prior = 5 * w.sum() / n_rows
+            levels.sort(key=lambda c: (w * (y - mean))[x == c].sum() / (w[x == c].sum() + prior))
+        heads = [np.isin(x, levels[:size]) for size in range(1, len(levels))]
+        heads = [h for h in heads if min(w[h].sum(), w[~h].sum()) >= settings.min_branch_weight]
+        if not heads:
+            continue
+        after = [sum(naive_deviance(criterion, y[s], w[s]) for s in (h, ~h)) for h in heads]
+        head = heads[np.argmax(after <= min(after) + 1e-10 * before)]
+        choices = 2.0 ** (len(levels) - 2) if samples.n_categories[feature] else len(heads)
+        gain = (before - min(after)) / pearson - settings.mdl_penalty * np.log(choices) / n_rows
+        if gain > best_gain + EPSILON:
+            best, best_gain = (feature, head == head[x.argmin()]), gain
+    if best is None:
+        return rows.tolist()
+    return best[0], *(naive_partition(samples, settings, rows[s]) for s in (best[1], ~best[1]))
+
+
+@each_criterion
+@pytest.mark.parametrize("seed", range(24))
+def test_the_tree_is_that_of_a_naive_grower(criterion, seed):
+    samples = random_samples(criterion, 120, seed, seed % 2, n_categories=(2, 6, 40))
+    settings = settings_for(criterion, [1.0, 3.0, 8.0][seed // 8], mdl_penalty=seed % 4 < 2)
+    tree = grown(samples, settings)
+    assert len(tree.nodes) > 1
+    assert partition_of(tree, samples) == naive_partition(samples, settings, np.arange(120))
+
+
+@each_criterion
 @pytest.mark.parametrize("weighted", [False, True])
-def test_variance_grows_the_tree_that_scikit_learn_does(weighted):
-    samples = regression_samples(3_000, weighted)
-    X, tree = samples.values.T, grown(samples)
+def test_the_tree_is_that_of_scikit_learn(criterion, weighted):
+    samples = random_samples(criterion, 3_000, 2, weighted)
+    X, y, weights = samples.values.T, samples.labels, samples.weights
+    tree, is_poisson = (
+        grown(samples, settings_for(criterion, max_depth=6)),
+        type(criterion) is Poisson,
+    )
     expected = DecisionTreeRegressor(
-        max_depth=6, min_weight_fraction_leaf=(20 - 1e-9) / samples.weights.sum(), random_state=0
-    ).fit(X, samples.labels, samples.weights)
+        criterion="poisson" if is_poisson else "squared_error",
+        max_depth=6,
+        min_weight_fraction_leaf=(20 - 1e-9) / weights.sum(),
+        random_state=0,
+    ).fit(X, y, weights)
     assert len(tree.nodes) == expected.tree_.node_count > 50
-    np.testing.assert_allclose([predict(tree, row) for row in X], expected.predict(X), atol=1e-9)
-    assert candidates_at_root(samples, SETTINGS)[1] == expected.tree_.feature[0]
+    leaves = tree.stats[tree.nodes["column"] == LEAF]
+    means = expected.tree_.value[expected.tree_.children_left < 0].ravel()
+    np.testing.assert_allclose(np.sort(leaves[:, 1] / leaves[:, 0]), np.sort(means), atol=1e-9)
+    loss = mean_poisson_deviance if is_poisson else mean_squared_error
+    deviance = weights.sum() * loss(y, expected.predict(X), sample_weight=weights)
+    assert criterion.deviance(leaves).sum() == pytest.approx(deviance)
 
 
-def test_rows_with_missing_values_are_shared_among_the_children():
-    samples = regression_samples(1_000, weighted=True, missing_rate=0.2)
-    tree = grown(samples)
-    waiting, n_leaves = [(0, samples.weights)], 0
-    while waiting:
-        index, weights = waiting.pop()
-        expected = Variance().root_stats(samples.labels, weights, 0)
-        np.testing.assert_allclose(tree.stats[index], expected, atol=1e-9)
-        node = tree.nodes[index]
-        n_leaves += node.column == LEAF
-        values = samples.values[node.column]
-        sides = values <= node.threshold, values > node.threshold
-        for branch in range(node.n_children):
-            share = weights[sides[branch]].sum() / weights[~np.isnan(values)].sum()
-            shares = np.where(np.isnan(values), share, sides[branch])
-            waiting.append((node.first_child + branch, weights * shares))
-    assert n_leaves > 20
+@each_criterion
+@pytest.mark.parametrize("unit", [1e-9, 1e9])
+def test_the_unit_of_the_target_changes_no_split(criterion, unit):
+    samples = random_samples(criterion, 500, 1, True, (5,))
+    settings = settings_for(criterion, 5.0, mdl_penalty=True)
+    scaled = grown(samples._replace(labels=samples.labels * unit), settings)
+    assert scaled.nodes.tolist() == grown(samples, settings).nodes.tolist()
 
 
-def test_threads_and_plain_python_change_no_bit(monkeypatch):
-    samples = regression_samples(400, weighted=True, missing_rate=0.1)
-    compiled, threaded = grown(samples), grown(samples, n_jobs=3)
+@each_criterion
+@pytest.mark.parametrize("value", [0.0, 0.1, 1.0])
+def test_a_constant_target_gives_one_leaf(criterion, value):
+    samples = random_samples(criterion, 200, 1, True)._replace(labels=np.full(200, value))
+    tree = grown(samples, settings_for(criterion))
+    assert len(tree.nodes) == 1
+    assert criterion.deviance(tree.stats) == pytest.approx([0], abs=1e-9)
+
+
+def test_a_poisson_child_may_have_no_events():
+    samples = random_samples(Poisson(), 200, 2)
+    samples = samples._replace(labels=2.0 * (samples.values[3] > 0))
+    tree = grown(samples, settings_for(Poisson(), mdl_penalty=True))
+    assert tree.nodes["column"].tolist() == [3, LEAF, LEAF]
+    assert tree.stats[1, 1] == 0
+
+
+@each_criterion
+def test_threads_and_plain_python_change_no_bit(criterion, monkeypatch):
+    samples = random_samples(criterion, 400, 2, True, (3, 30), missing_rate=0.1)
+    settings = settings_for(criterion, max_depth=6)
+    compiled, threaded = grown(samples, settings), grown(samples, settings, n_jobs=3)
     monkeypatch.setattr(jit, "_plain_steps_left", 1e18)
     assert len(compiled.nodes) > 20
-    for other in threaded, grown(samples):
+    for other in threaded, grown(samples, settings):
         assert other.nodes.tolist() == compiled.nodes.tolist()
         assert other.stats.tolist() == compiled.stats.tolist()

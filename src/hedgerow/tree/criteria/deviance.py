@@ -1,0 +1,312 @@
+"""The criteria for a numeric target: squared error, and Poisson deviance for a rate.
+
+A node's statistics are the sums of w, w*y and one more term: w*y*y for squared error, and
+w*y*ln(y) for Poisson, where w is the exposure. Scoring a node goes as follows::
+
+    find each row's *excess*: its weight times its distance above the node's mean
+    for each numeric feature:       scan the sorted entries
+    sum the weight and the excess in each category of each categorical feature
+    for each categorical feature:   sort the categories by their shrunk means, and scan those
+
+The deviance that a split removes follows from the weight and the excess on its left. The MDL
+penalty is the node's *dispersion* (for squared error, its variance) times the logarithm of the
+number of splits to choose from. A gain is what remains, as a share of the node's Pearson statistic
+(for squared error, its deviance), and so has no unit.
+
+Categories always form two sets. Rows with a missing value are scored as if they went right.
+"""
+
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from hedgerow._runtime.jit import Floats, Ints, Record, dispatched, helper, inline
+from hedgerow._runtime.prefetch import AHEAD, prefetch
+from hedgerow.tasks.decisions import EPSILON
+from hedgerow.tree.criteria.entries import MISSING_ENTRY, ROW_MASK, values_differ
+from hedgerow.tree.criteria.interface import FeatureSet, NodeView, set_candidate
+
+_PRIOR_ROWS = 5.0
+"""Categories are ordered as if each had this many more rows, at the node's mean."""
+_ROUNDING = 1e-12
+"""A share of a sum that may be no more than rounding error."""
+_TIE = 1 + 1e-9
+"""A later split of a feature must beat an earlier one by this factor."""
+
+
+class _Scratch(NamedTuple):
+    """One thread's working arrays."""
+
+    excess: Floats
+    """For each of the node's rows."""
+    histogram: Floats
+    """Of shape (n_bins, 2): each bin's weight and excess. Between nodes it is all zero."""
+    listed: Floats
+    """Of shape (n_categories, 3): the weight, excess and sort key of the categories present."""
+    bins: Ints
+    """The bin of each listed category."""
+    order: Ints
+
+
+class _Totals(NamedTuple):
+    """What scoring needs to know of the whole node."""
+
+    weight: float
+    mean: float
+    min_side: float
+    pearson: float
+    """The sum of w * (y - mean)², over the variance function at the mean."""
+    n_rows: float
+
+
+class _Deviance(NamedTuple):
+    """What the two criteria share. ``Criterion`` describes the methods."""
+
+    def row_tags(self, targets: Floats) -> NDArray[np.uint8]:
+        return np.zeros(len(targets), np.uint8)
+
+    def precompute(self, n_rows: int, unit_weights: bool) -> None:
+        return None
+
+    def new_scratch(self, features: FeatureSet, max_rows: int, n_stats: int) -> _Scratch:
+        size = int(features.n_categories.max(initial=0))
+        histogram = np.zeros((features.first_bin[-1], 2))
+        bins, order = np.empty((2, size), np.int64)
+        return _Scratch(np.empty(max_rows), histogram, np.empty((size, 3)), bins, order)
+
+    @inline
+    def weight_of(self, stats: Floats) -> float:
+        """The first statistic."""
+        return stats[0]
+
+    @helper
+    def score_features(self, node: NodeView, scratch: Any, thread: int, n_threads: int) -> None:
+        """Find the split that removes the most deviance for each of this thread's features."""
+        features, rows, weight = node.features, node.rows, node.stats[0]
+        mean, squares = node.stats[1] / weight, 0.0
+        for row in range(len(rows.targets)):
+            excess = scratch.excess[row] = rows.weights[row] * (rows.targets[row] - mean)
+            squares += excess * (rows.targets[row] - mean)
+        pearson, n_rows = _spread(self, squares, mean, weight, len(rows.targets))
+        min_side = max(node.rules.min_branch_weight - EPSILON, _ROUNDING * weight)
+        totals = _Totals(weight, mean, min_side, pearson, n_rows)
+
+        for i in range(thread, len(features.numeric), n_threads):
+            candidate = node.candidates[features.numeric[i]]
+            entries = node.entries[i][node.start : node.stop]
+            removed, candidate.split_pos, n_cuts = _scan(
+                self, entries, scratch.excess, rows.weights, node.unit_weights, totals
+            )
+            _offer(candidate, removed, math.log(max(n_cuts, 1)) * node.rules.mdl_penalty, totals)
+
+        first = len(features.categorical) * thread // n_threads
+        stop = len(features.categorical) * (thread + 1) // n_threads
+        if first < stop:
+            _fill_histogram(node, first, stop, scratch)
+        for i in range(first, stop):
+            size = _list_categories(node, i, _PRIOR_ROWS * weight / n_rows, scratch)
+            removed = _split_categories(self, node, size, scratch, totals)
+            penalty = (size - 2) * math.log(2.0) * node.rules.mdl_penalty
+            _offer(node.candidates[features.categorical[i]], removed, penalty, totals)
+
+
+class SquaredError(_Deviance):
+    """For float64 targets, which should be centred. A weight counts as that many rows."""
+
+    def root_stats(self, targets: Floats, weights: Floats, n_classes: int) -> Floats:
+        weighted = weights * targets
+        return np.array([weights.sum(), weighted.sum(), (weighted * targets).sum()])
+
+    def deviance(self, stats: Floats) -> Floats:
+        """The squared error, as a leaf, of each row of an (n_nodes, 3) array."""
+        weight, total, squares = stats.T
+        return np.maximum(squares - total * total / np.where(weight > 0, weight, 1), 0)
+
+    @inline
+    def add_row(self, stats: Floats, target: float, weight: float) -> None:
+        """Add w, w*y and w*y*y."""
+        stats[0] += weight
+        stats[1] += weight * target
+        stats[2] += weight * target * target
+
+    @inline
+    def is_impure(self, stats: Floats, tolerance: float) -> bool:
+        """Whether the squared error is above ``tolerance``."""
+        return stats[2] - stats[1] * stats[1] / stats[0] > tolerance + _ROUNDING * stats[2]
+
+    @inline
+    def spread(self, squares: float, mean: float, weight: float, size: int) -> tuple[float, float]:
+        """The node's Pearson statistic, and the number of rows that it is spread over."""
+        return squares, weight
+
+    @inline
+    def may_beat(self, best: float, left: float, excess: float, node: _Totals) -> bool:
+        """A quick test, which every split that removes more than ``best`` passes."""
+        return excess * excess * node.weight > best * left * (node.weight - left)
+
+    @inline
+    def removed(self, left: float, excess: float, node: _Totals) -> float:
+        """The deviance removed by a split with this weight and excess on its left."""
+        return excess * excess * node.weight / (left * (node.weight - left))
+
+
+class Poisson(_Deviance):
+    """For float64 rates. A weight is an exposure, in any unit, so rows are counted apart."""
+
+    def root_stats(self, targets: Floats, weights: Floats, n_classes: int) -> Floats:
+        events, logs = weights * targets, np.log(np.where(targets > 0, targets, 1))
+        return np.array([weights.sum(), events.sum(), (events * logs).sum()])
+
+    def deviance(self, stats: Floats) -> Floats:
+        """The Poisson deviance, as a leaf, of each row of an (n_nodes, 3) array."""
+        exposure, events, logs = stats.T
+        rate = np.divide(events, exposure, out=np.ones_like(events), where=events > 0)
+        return np.maximum(2 * (logs - events * np.log(rate)), 0)
+
+    @inline
+    def add_row(self, stats: Floats, target: float, weight: float) -> None:
+        """Add w, w*y and w*y*ln(y)."""
+        stats[0] += weight
+        stats[1] += weight * target
+        stats[2] += _log_term(weight * target, weight)
+
+    @inline
+    def is_impure(self, stats: Floats, tolerance: float) -> bool:
+        """Whether the deviance is above ``tolerance``."""
+        deviance = 2 * (stats[2] - _log_term(stats[1], stats[0]))
+        return deviance > tolerance + _ROUNDING * (stats[1] + abs(stats[2]))
+
+    @inline
+    def spread(self, squares: float, mean: float, weight: float, size: int) -> tuple[float, float]:
+        """As for squared error. Where events are rare, the deviance understates the dispersion."""
+        return squares / mean, float(size)
+
+    @inline
+    def may_beat(self, best: float, left: float, excess: float, node: _Totals) -> bool:
+        """Spares the logarithms, by KL(p, q) <= (p - q)² / (2 min(p (1 - p), q (1 - q)))."""
+        events, expected = node.mean * node.weight, node.mean * left
+        observed = expected + excess
+        least = min(expected * (events - expected), observed * (events - observed))
+        return excess * excess * events > best * least
+
+    @inline
+    def removed(self, left: float, excess: float, node: _Totals) -> float:
+        """As for squared error."""
+        on_left, on_right = node.mean * left, node.mean * (node.weight - left)
+        return 2 * (_log_term(on_left + excess, on_left) + _log_term(on_right - excess, on_right))
+
+
+_spread: Any = dispatched(SquaredError.spread)
+_may_beat: Any = dispatched(SquaredError.may_beat)
+_removed: Any = dispatched(SquaredError.removed)
+
+
+@inline
+def _log_term(observed: float, expected: float) -> float:
+    """x ln(x / m), which is 0 where there are no events."""
+    return observed * math.log(observed / expected) if observed > 0 else 0.0
+
+
+@inline
+def _offer(candidate: Record, removed: float, penalty: float, node: _Totals) -> None:
+    """Record a split if it is worth its penalty, which comes in units of the dispersion."""
+    candidate.is_valid = False
+    gain = removed / node.pearson - penalty / node.n_rows
+    if removed > 0 and gain > _ROUNDING:
+        set_candidate(candidate, gain * node.weight, 0.0, node.weight)
+
+
+@helper
+def _scan(
+    loss: Any, entries: Ints, excess: Floats, weights: Floats, unit_weights: bool, node: _Totals
+) -> tuple[float, int, int]:
+    """The most deviance that a threshold removes, its split position, and the number allowed."""
+    n_known = len(entries)
+    while n_known > 0 and entries[n_known - 1] >= MISSING_ENTRY:
+        n_known -= 1
+    best, best_pos, n_cuts = 0.0, 0, 0
+    if n_known < 2 or not values_differ(entries, 0, n_known - 1):
+        return best, best_pos, n_cuts
+    left, left_excess, to_beat, max_left = 0.0, 0.0, 0.0, node.weight - node.min_side
+    for pos in range(1, n_known):
+        row = np.uint64(entries[np.uint64(pos - 1)] & ROW_MASK)
+        left += 1.0 if unit_weights else weights[row]
+        left_excess += excess[row]
+        if left > max_left:
+            break
+        if left >= node.min_side:
+            is_cut = values_differ(entries, pos - 1, pos)
+            n_cuts += int(is_cut)
+            if is_cut & _may_beat(loss, to_beat, left, left_excess, node):
+                removed = _removed(loss, left, left_excess, node)
+                if removed > to_beat:
+                    best, best_pos, to_beat = removed, pos, removed * _TIE
+    return best, best_pos, n_cuts
+
+
+@helper
+def _fill_histogram(node: NodeView, first: int, stop: int, scratch: _Scratch) -> None:
+    """Add each row's weight and excess to its bin in each of ``categorical[first:stop]``."""
+    rows, bins, histogram = node.rows.indices, node.features.bins, scratch.histogram
+    for i in range(len(rows)):
+        prefetch(bins, rows[np.uint64(min(i + AHEAD, len(rows) - 1))] * bins.shape[1] + first)
+        row_bins, weight, excess = bins[rows[i]], node.rows.weights[i], scratch.excess[i]
+        for feature in range(np.uint64(first), np.uint64(stop)):
+            histogram[row_bins[feature], 0] += weight
+            histogram[row_bins[feature], 1] += excess
+
+
+@helper
+def _list_categories(node: NodeView, feature: int, prior: float, scratch: _Scratch) -> int:
+    """Move the categories of ``categorical[feature]`` that have rows to the list, and count them.
+
+    They are found through the rows where those are fewer than the categories.
+    """
+    rows, histogram, listed = node.rows.indices, scratch.histogram, scratch.listed
+    missing_bin, size = node.features.first_bin[feature], 0
+    n_categories = node.features.first_bin[feature + 1] - missing_bin - 1
+    histogram[missing_bin, 0] = histogram[missing_bin, 1] = 0.0
+    for i in range(min(n_categories, len(rows))):
+        found = missing_bin + 1 + i
+        if len(rows) < n_categories:
+            found = np.int64(node.features.bins[rows[i], feature])
+        weight, excess = histogram[found, 0], histogram[found, 1]
+        histogram[found, 0] = histogram[found, 1] = 0.0
+        if weight > 0:
+            listed[size, 0], listed[size, 1] = weight, excess
+            listed[size, 2], scratch.bins[size] = excess / (weight + prior), found
+            size += 1
+    return size
+
+
+@helper
+def _split_categories(
+    loss: Any, node: NodeView, size: int, scratch: _Scratch, totals: _Totals
+) -> float:
+    """Set each listed bin's side, and return the deviance that this removes."""
+    listed, bins, order, stride = scratch.listed, scratch.bins, scratch.order, size
+    for i in range(size):
+        order[i] = i
+    while stride > 1:  # Shell sort, which allocates nothing
+        stride = max(1, stride * 3 // 7)
+        for i in range(stride, size):
+            item, hole = order[i], i
+            while hole >= stride:
+                other = order[hole - stride]
+                if (listed[other, 2], bins[other]) < (listed[item, 2], bins[item]):
+                    break
+                order[hole], hole = other, hole - stride
+            order[hole] = item
+    best, n_head, left, excess, lowest = 0.0, 0, 0.0, 0.0, 0
+    for i in range(1, size):
+        left, excess = left + listed[order[i - 1], 0], excess + listed[order[i - 1], 1]
+        lowest = i if bins[order[i]] < bins[order[lowest]] else lowest
+        if min(left, totals.weight - left) >= totals.min_side:
+            removed = _removed(loss, left, excess, totals)
+            if removed > best * _TIE:
+                best, n_head = removed, i
+    for i in range(size):
+        node.goes_right[bins[order[i]]] = (i < n_head) != (lowest < n_head)
+    return best
