@@ -111,6 +111,8 @@ class Target:
     """Whether the table declared the classes and their order, as a categorical dtype does."""
     positive: int | None = None
     """Of two classes, the code of the one that rates and cut-offs refer to."""
+    exact: bool = False
+    """Whether training took the labels letter for letter."""
 
 
 @dataclass(frozen=True)
@@ -158,6 +160,10 @@ class Schema:
     def feature_index(self) -> dict[str, int]:
         """Each feature's position in the encoded table."""
         return {column.name: feature for feature, column in enumerate(self.features)}
+
+    @property
+    def positive(self) -> int | None:
+        return self.target.positive if self.target else None
 
     def by_column(self, by_feature: NDArray[np.float64]) -> NDArray[np.float64]:
         """A figure for each of the table's columns, with 0 for those that are left out."""

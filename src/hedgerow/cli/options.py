@@ -101,6 +101,8 @@ class ColumnOptions:
     """balanced, or CLASS=WEIGHT. Repeatable."""
     cost: list[str] = field(default_factory=list)
     """TRUE:PREDICTED=COST, the cost of one kind of error; others cost 1. Repeatable."""
+    positive: Annotated[str | None, Parameter(allow_leading_hyphen=True)] = None
+    """Of two classes, the one that rates and curves refer to. By default the rarer."""
 
     def parameters(self) -> dict[str, Any]:
         given: dict[str, Any] = {
@@ -111,7 +113,7 @@ class ColumnOptions:
         given["class_weight"] = (
             "balanced" if balanced else amounts(self.class_weight, "--class-weight")
         )
-        given["costs"] = {}
+        given["costs"], given["positive"] = {}, self.positive
         for classes, cost in amounts(self.cost, "--cost").items():
             if classes.count(":") != 1:
                 raise HedgerowError(

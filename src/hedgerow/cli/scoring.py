@@ -1,7 +1,7 @@
 """``predict`` and ``evaluate``."""
 
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
 from hedgerow.cli.cluster import ClusterOptions
 from hedgerow.cli.options import AsJson, Data, FoldOptions, Output, ReadingOptions, check_output
@@ -16,6 +16,7 @@ def predict(
     *,
     output: Output = None,
     format: Literal["csv", "parquet", "jsonl"] | None = None,
+    reasons: bool = False,
     strict: bool = False,
     reading: ReadingOptions | None = None,
     cluster: ClusterOptions | None = None,
@@ -33,11 +34,14 @@ def predict(
         folder that the workers fill.
     format
         By default what the output's suffix says, or CSV.
+    reasons
+        Add each row's leaf or rule, and the conditions that lead there.
     strict
         Refuse categories that training never saw.
     """
     from hedgerow.codebook import Tally
     from hedgerow.io.scored import scored, write_tables
+    from hedgerow.rules.table import added_columns
 
     reading = reading or ReadingOptions()
     check_output(output, model, data, may_be_folder=bool(cluster))
@@ -47,13 +51,16 @@ def predict(
         with cluster.reading(data, reading) as source:
             from hedgerow.cli.scoring_distributed import score_distributed
 
-            score_distributed(fitted, source, output, format, tally)
+            score_distributed(fitted, source, output, format, tally, reasons)
     else:
-        chunks = (
-            scored(chunk, fitted.output_columns(fitted.predict(fitted.encode(chunk, tally))))
-            for chunk in reading.chunks(data)
-        )
-        write_tables(chunks, output, format)
+
+        def score(chunk: Any) -> Any:
+            values = fitted.encode(chunk, tally)
+            return scored(
+                chunk, added_columns(fitted, fitted.predict(values), values if reasons else None)
+            )
+
+        write_tables(map(score, reading.chunks(data)), output, format)
     tally.announce()
 
 

@@ -19,6 +19,7 @@ from hedgerow.distributed.source import PartitionSource
 from hedgerow.errors import HedgerowError
 from hedgerow.io.read.files import conform_to_schema
 from hedgerow.io.scored import scored, write_tables
+from hedgerow.rules.table import added_columns
 from hedgerow.tasks.fitted import Fitted
 
 _AHEAD = 4
@@ -26,14 +27,19 @@ _AHEAD = 4
 
 
 def score_distributed(
-    fitted: Fitted, source: PartitionSource, output: Path | None, kind: str | None, tally: Tally
+    fitted: Fitted,
+    source: PartitionSource,
+    output: Path | None,
+    kind: str | None,
+    tally: Tally,
+    reasons: bool,
 ) -> None:
     """An output with no suffix is a folder, which the workers fill. Any other goes through here."""
     tables = source.load(None)
-    shared, answers, tallies = predictions_later(fitted, tables, source.locations)
+    shared, values, answers, tallies = predictions_later(fitted, tables, source.locations)
     parts = [
-        later(scored, table, later(Fitted.output_columns, shared, found))
-        for table, found in zip(tables, answers, strict=True)
+        later(scored, table, later(added_columns, shared, found, codes if reasons else None))
+        for table, codes, found in zip(tables, values, answers, strict=True)
     ]
     if output is None or (output.suffix and not output.is_dir()):
         write_tables(_in_order(parts, tallies, source.locations, tally), output, kind)

@@ -45,6 +45,8 @@ class ModelOptions:
     """tree: the best tree with at most this many leaves."""
     max_depth: int | None = None
     """tree, c45, id3: the most splits on any path."""
+    min_leaf: float | None = None
+    """tree, rules: the least rows in a leaf, or a share of the rows if below 1."""
     confidence: float | None = None
     """c45: lower prunes harder (0.25)."""
     min_cases: float | None = None

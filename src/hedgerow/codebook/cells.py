@@ -118,7 +118,9 @@ def _from_series(series: Any) -> Any:
         codes, declared = np.asarray(array.codes), series.dtype.categories.tolist()
         basic = all(isinstance(value, str | int | float) for value in declared)
         values = as_column(declared if basic else list(map(as_text, declared)))
-        return pa.DictionaryArray.from_arrays(pa.array(codes, mask=codes < 0), values)
+        return pa.DictionaryArray.from_arrays(
+            pa.array(codes, mask=codes < 0), values, ordered=bool(series.dtype.ordered)
+        )
     if series.dtype.name.startswith(("period", "interval", "Sparse")):
         return series.tolist()
     return pa.array(array)

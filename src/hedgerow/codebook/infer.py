@@ -236,7 +236,13 @@ def _as_categories(
     notes = tuple(filter(None, (note, *notices, *found.notes)))
     declared = form_of(cells) == "declared"
     column = Column(
-        cells.name, given or "category", found.values, gaps=gaps, notes=notes, declared=declared
+        cells.name,
+        given or "category",
+        found.values,
+        gaps=gaps,
+        notes=notes,
+        declared=declared,
+        ordered=declared and cells.data.type.ordered,
     )
     return Inferred(column, notices)
 

@@ -132,6 +132,7 @@ def find_classes(
         cells.count(~known),
         notices + found.notes,
         form == "declared",
+        exact=exact,
     ), codes
 
 
@@ -164,12 +165,12 @@ def encode_target(target: Target, cells: Cells, hints: Hints) -> NDArray[np.floa
     if not target.classes:
         return read_numbers(cells, hints)
     lookup, distinct, found = Lookup(target.classes), distinct_of(cells), []
-    exact = cells.exact or _kind_given(target.name, hints) == "exact"
+    as_given = cells.exact or _kind_given(target.name, hints) == "exact"
     for label in distinct.as_list():
         code, loosely = (np.nan, False) if label is None else lookup.match(label, hints.markers)
         match = target.classes[int(code)] if code >= 0 else None
         both_text = isinstance(label, str) and isinstance(match, str | bytes)
-        if exact and both_text and label != as_text(match):
+        if as_given and target.exact and both_text and label != as_text(match):
             code = UNSEEN
             notify(
                 f"Target {quote(cells.name)}: labels are taken exactly, so {quote(label)} is not "
@@ -179,7 +180,7 @@ def encode_target(target: Target, cells: Cells, hints: Hints) -> NDArray[np.floa
             notify(
                 f"Target {quote(cells.name)}: {quote(label)} is taken for the class {quote(match)}."
             )
-        taken = exact and label and as_text(label).strip().lower() not in hints.markers
+        taken = as_given and label and as_text(label).strip().lower() not in hints.markers
         found.append(UNSEEN if taken and np.isnan(code) else code)
     distinct.expand(found, codes := np.empty(len(cells.data)))
     return codes

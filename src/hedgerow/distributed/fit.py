@@ -1,15 +1,19 @@
 """Fitting a learner on a table whose rows stay on the workers."""
 
+from dataclasses import replace
 from functools import singledispatch
 from typing import Any
 
 from hedgerow.codebook import Frame, Training
-from hedgerow.distributed.neighbors.sharded import ShardedNeighbors, fit_sharded
+from hedgerow.distributed.copies import distributed_copying
+from hedgerow.distributed.neighbors.sharded import fit_sharded
 from hedgerow.distributed.passes import compute, later, rows_per_task
 from hedgerow.distributed.reading import Partition
 from hedgerow.distributed.sketch import with_distributed_sketch
 from hedgerow.distributed.table import DistributedTable, join, read_distributed, with_giveaways
-from hedgerow.distributed.trees.growing import ClusterTrees
+from hedgerow.distributed.trees.growing import ClusterGrower
+from hedgerow.distributed.trees.sizing import sized_on_cluster
+from hedgerow.distributed.trees.upper import Weighing
 from hedgerow.errors import HedgerowError
 from hedgerow.neighbors.learners import NeighborsLearner
 from hedgerow.schema import Schema
@@ -17,7 +21,8 @@ from hedgerow.tasks.learner import Learner
 from hedgerow.tasks.model import Model
 from hedgerow.tasks.recognition import with_sketch
 from hedgerow.tree import Tree
-from hedgerow.tree.learners import SelfSizingLearner, TreeLearner
+from hedgerow.tree.learners import ClassTreeLearner, SelfSizingLearner, TextbookLearner
+from hedgerow.tree.model import textbook_tree, with_true_counts
 
 
 @singledispatch
@@ -29,26 +34,24 @@ def fit_distributed(learner: Learner, X: Any, y: Any, sample_weight: Any) -> Mod
 
 
 @fit_distributed.register
-def _fit_neighbors(
-    learner: NeighborsLearner, X: Any, y: Any, sample_weight: Any
-) -> Model:
+def _fit_neighbors(learner: NeighborsLearner, X: Any, y: Any, sample_weight: Any) -> Model:
     table = read_distributed(X, y, learner.task, learner.hints, None)
     weighting = learner.weighting(table.schema.classes, table.survey.totals)
     model = fit_sharded(table, learner.user_settings(table.schema), weighting, learner.n_jobs)
     return learner.finished(model, table.survey.totals)
 
 
-@fit_distributed.register
-def _fit_tree(learner: TreeLearner, X: Any, y: Any, sample_weight: Any) -> Model:
+@fit_distributed.register(TextbookLearner)
+@fit_distributed.register(SelfSizingLearner)
+def _fit_tree(learner: Learner, X: Any, y: Any, sample_weight: Any) -> Model:
     table = read_distributed(X, y, learner.task, learner.hints, sample_weight)
     schema, parts = table.schema, table.parts()
     if schema.n_rows <= rows_per_task(len(schema.features)) or not schema.features:
         whole = later(join, parts), with_giveaways(table, parts)
         tree = later(_fit_on_one_worker, *whole, learner=learner, total_weight=table.total_weight)
         return compute("Growing the tree", tree, parts)
-    weighting = learner.weighting(schema.classes, table.survey.totals)
-    cluster = ClusterTrees(table, weighting, learner.n_jobs)
-    model = learner.finished(_grow(learner, cluster, table), table.survey.totals)
+    noted = compute("Looking for giveaways", with_giveaways(table, parts), parts)
+    model = learner.finished(replace(_grow(learner, table), schema=noted), table.survey.totals)
     return with_distributed_sketch(model, table, table.parts())
 
 
@@ -63,14 +66,23 @@ def _fit_on_one_worker(
 
 
 @singledispatch
-def _grow(learner: TreeLearner, cluster: ClusterTrees, table: DistributedTable) -> Tree:
-    return cluster.by_recipe(
-        learner.recipe(table.schema, table.total_weight, table.survey.lightest)
-    )
+def _grow(learner: Learner, table: DistributedTable) -> Tree:
+    raise NotImplementedError
 
 
 @_grow.register
-def _grow_and_size(
-    learner: SelfSizingLearner, cluster: ClusterTrees, table: DistributedTable
-) -> Tree:
-    return cluster.recommended(learner.max_leaves, learner.max_depth)
+def _grow_textbook(learner: TextbookLearner, table: DistributedTable) -> Tree:
+    schema, surveyed = table.schema, table.survey
+    weighting = learner.weighting(schema.classes, surveyed.totals)
+    recipe = learner.recipe(schema, table.total_weight, surveyed.lightest)
+    grower = ClusterGrower(schema, surveyed, table.parts, learner.n_jobs)
+    (nodes,) = grower.grow([(recipe, Weighing(weighting.training_weights, 0.0, False))])
+    nodes = nodes._replace(stats=nodes.stats / weighting.cost_weights)
+    return with_true_counts(textbook_tree(schema, nodes, weighting.costs), weighting.class_weights)
+
+
+@_grow.register
+def _grow_for_classes(learner: ClassTreeLearner, table: DistributedTable) -> Tree:
+    totals, copying = table.survey.totals, distributed_copying(table, table.parts())
+    sized = sized_on_cluster(learner, table, learner.objective(table.schema, totals), copying)
+    return learner.answering(sized, totals, copying.row_weight)

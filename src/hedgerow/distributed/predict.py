@@ -40,14 +40,15 @@ def _send_without_shards(model: ShardedNeighbors, fitted: Fitted) -> Sent:
 
 def predictions_later(
     fitted: Fitted, tables: list[Lazy], names: list[str]
-) -> tuple[Lazy, list[Lazy], list[Lazy]]:
-    """The fitted model as the workers have it, and each partition's predictions and tally."""
+) -> tuple[Lazy, list[Lazy], list[Lazy], list[Lazy]]:
+    """The model as the workers have it, and each partition's codes, predictions and tally."""
     lazy, predict = _send(fitted.model, fitted.with_settings(n_jobs=fitted.learner.n_jobs or 1))
     encoded = [
         later(_encode, table, lazy, location=name)
         for table, name in zip(tables, names, strict=True)
     ]
-    return lazy, [predict(part[0]) for part in encoded], [part[1] for part in encoded]
+    values = [part[0] for part in encoded]
+    return lazy, values, list(map(predict, values)), [part[1] for part in encoded]
 
 
 def _encode(table: Any, fitted: Fitted, location: str) -> tuple[Floats, Tally]:
@@ -66,7 +67,7 @@ def predict_lazily(fitted: Fitted, table: Any, as_probabilities: bool) -> Any:
     fitted.encode(empty)  # an absent column is reported now, not when the result is computed
     tables = table.to_delayed(optimize_graph=False)  # keeps the partitions as they are
     names = [f"partition {number}" for number in range(len(tables))]
-    lazy, predictions, tallies = predictions_later(fitted, tables, names)
+    lazy, _, predictions, tallies = predictions_later(fitted, tables, names)
     parts = [
         later(_announced, *lazies, lazy, as_probabilities=as_probabilities)
         for lazies in zip(tables, predictions, tallies, strict=True)

@@ -31,11 +31,19 @@ class Summary:
     delimiter: bytes | None
     dtype: str | None
     """That of a column of NumPy numbers."""
+    ordered: bool = False
 
     def cells(self, name: str) -> Cells:
         data = pa.chunked_array([self.values])
         if self.declared:  # a declared category that never occurs has a count of 0
-            data = pc.dictionary_encode(data)
+            codes = pc.dictionary_encode(self.values)
+            data = pa.chunked_array(
+                [
+                    pa.DictionaryArray.from_arrays(
+                        codes.indices, codes.dictionary, ordered=self.ordered
+                    )
+                ]
+            )
         elif self.dtype:
             data = self.values.to_numpy(zero_copy_only=False).astype(self.dtype)
         return Cells(name, data, range(1, len(data) + 1), self.delimiter, self.counts)
@@ -53,7 +61,13 @@ def summarise(cells: Cells, cap: int) -> Summary:
     )
     counted = pc.value_counts(data.cast(data.type.value_type) if declared else data)
     parts.append((counted.field("values"), counted.field("counts").to_numpy()))
-    return merge([Summary(*part, declared, True, cells.delimiter, dtype) for part in parts], cap)
+    return merge(
+        [
+            Summary(*part, declared, True, cells.delimiter, dtype, declared and data.type.ordered)
+            for part in parts
+        ],
+        cap,
+    )
 
 
 def merge(parts: list[Summary], cap: int) -> Summary:
@@ -89,7 +103,15 @@ def merge(parts: list[Summary], cap: int) -> Summary:
         values, counts, whole = values.take(kept), counts[kept], False
     dtypes = [part.dtype for part in parts if len(part.values)]
     dtype = np.result_type(*dtypes).name if dtypes and all(dtypes) else None
-    return Summary(values, counts, declared, whole, filled[0].delimiter, dtype)
+    return Summary(
+        values,
+        counts,
+        declared,
+        whole,
+        filled[0].delimiter,
+        dtype,
+        all(part.ordered for part in filled),
+    )
 
 
 def _lowest_hashes(values: pa.Array, cap: int) -> Ints:

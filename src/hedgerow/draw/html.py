@@ -11,7 +11,7 @@ from hedgerow.errors import count
 from hedgerow.schema import printable
 from hedgerow.tasks.model import Model
 from hedgerow.tree import Tree
-from hedgerow.tree.text import counts_text
+from hedgerow.tree.text import node_figures
 
 _MOST_NODES, _DEEPEST = 5_000, 100
 """Browsers flatten very deep nesting. Subtrees beyond these limits are summarised."""
@@ -29,7 +29,7 @@ def _environment() -> Any:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.filters |= {"printable": printable, "counted": count, "counts_text": counts_text}
+    environment.filters |= {"printable": printable, "counted": count, "figures": node_figures}
     environment.filters["percent"] = "{:.1%}".format
     return environment
 

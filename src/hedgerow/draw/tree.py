@@ -17,7 +17,7 @@ from hedgerow.io.atomic import PathLike, replacing
 from hedgerow.schema import printable
 from hedgerow.tasks.learner import check_whole
 from hedgerow.tree import Condition, Node, Tree
-from hedgerow.tree.text import weight_text
+from hedgerow.tree.text import rates_text, weight_text
 
 _MOST_BRANCHES, _DEEPEST = 16, 40
 _WIDEST_DOWNWARD = 8
@@ -181,12 +181,15 @@ def _label(node: Node, folded: int, colours: list[str]) -> str:
             if node.is_leaf
             else _text(f"mostly {printable(node.output)}")
         )
-        rows = (
-            f"{node.counts[node.output] / (node.weight or 1):.0%} of {rows}"
-            + f"<br/>{folded:,} leaves folded" * bool(folded)
-        )
+        rows = f"{node.counts[node.output] / (node.weight or 1):.0%} of {rows}"
     else:
         title = _text(f"{node.column}")
+    if (positive := node.tree.schema.positive) is not None:
+        rows = _text(rates_text(node.counts, positive))
+    if folded or node.is_leaf:
+        rows += f"<br/>{folded:,} leaves folded" if folded else f"<br/>leaf {node.number}"
+    if node.is_leaf and node.departure:
+        rows += f"<br/>{_text(f'by {node.departure}')}"
     small = f'<font point-size="10" color="{FAINT}">{rows}</font>'
     return f"<{_cells([title, bar, small])}>"
 

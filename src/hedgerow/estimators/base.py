@@ -19,6 +19,7 @@ from hedgerow.codebook.frame import is_distributed
 from hedgerow.draw.html import notebook_html
 from hedgerow.explain import Explanation, explain_row, explained_rows
 from hedgerow.io.atomic import PathLike
+from hedgerow.rules.cutoff import with_cutoff
 from hedgerow.schema import Kind
 from hedgerow.tasks.fitted import Fitted
 from hedgerow.tasks.learner import Learner
@@ -181,6 +182,30 @@ class Estimator(BaseEstimator, Generic[Reason]):
 
 class Classifier(ClassifierMixin, Estimator[Reason]):
     """An estimator whose target is classes."""
+
+    def with_cutoff(
+        self, p: float | None = None, *, share: float | None = None, X: Any = None
+    ) -> Self:
+        """Make a copy that answers the positive class from some probability up.
+
+        Nothing is learned again, and the probabilities stay as they are.
+
+        Parameters
+        ----------
+        p : float, optional
+            The probability. It takes the place of any costs.
+        share : float, optional
+            Instead of ``p``: flag as many rows as can be, up to this share. Rows with equal
+            probabilities, such as those of one leaf, are flagged together or not at all.
+        X : table, optional
+            The rows that ``share`` is of. By default, the training rows as the leaves count them.
+
+        Returns
+        -------
+        estimator
+            Its parameter ``cutoff`` is the probability.
+        """
+        return self.from_fitted(with_cutoff(self.to_fitted(), p, share, X))
 
     def predict(self, X: Any) -> NDArray[Any]:
         """Give the class of each row.

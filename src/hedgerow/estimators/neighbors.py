@@ -139,6 +139,10 @@ class KNNClassifier(NeighborsEstimator, Classifier[NeighborsExplanation]):
         What errors cost: ``{(true, predicted): cost}``, where others cost 1, or a matrix in the
         order of ``classes_`` with a row for each true class. The model answers the class of least
         expected cost, and its probabilities stay true to the data.
+    positive : label, optional
+        Of two classes, the one that rates, curves and cut-offs refer to. By default the rarer.
+    cutoff : float, optional
+        Answer the positive class from this probability up. ``with_cutoff`` sets it without a fit.
     kinds : dict, optional
         Overrides what is made of a column, by name or position: ``"number"``, ``"date"``,
         ``"time"``, ``"duration"``, ``"category"``, ``"exact"`` (categories taken letter for letter)
@@ -189,6 +193,8 @@ class KNNClassifier(NeighborsEstimator, Classifier[NeighborsExplanation]):
         *,
         class_weight: Any = None,
         costs: Any = None,
+        positive: Any = None,
+        cutoff: float | None = None,
         kinds: Kinds = None,
         missing: Missing = None,
         decimal: str | None = None,

@@ -4,11 +4,11 @@ from typing import Any, Self
 
 import pyarrow as pa
 
-from hedgerow._runtime.jit import Floats
+from hedgerow._runtime.jit import Floats, Ints
 from hedgerow.estimators.base import Estimator, Reason
 from hedgerow.io.atomic import PathLike
 from hedgerow.rules import Rules
-from hedgerow.rules.table import rule_table, rules_of
+from hedgerow.rules.table import rule_numbers, rule_table, rules_of
 
 
 class WithRules(Estimator[Reason]):
@@ -42,6 +42,21 @@ class WithRules(Estimator[Reason]):
         """A share for each column of the training table."""
         model = self.to_fitted().model
         return model.schema.by_column(model.importances)
+
+    def apply(self, X: Any) -> Ints:
+        """Give the number of each row's leaf or rule, as it is printed.
+
+        Parameters
+        ----------
+        X : table or dict
+
+        Returns
+        -------
+        ndarray of shape (n_rows,)
+            From 1. A row that ID3 or C4.5 shares out gets the leaf with its largest share.
+        """
+        fitted = self.to_fitted()
+        return rule_numbers(fitted.model, fitted.encode(X))
 
     def rule_table(self, X: Any = None, y: Any = None) -> pa.Table:
         """List each rule with its figures, in training or on new rows.

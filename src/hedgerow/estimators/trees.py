@@ -13,7 +13,7 @@ from hedgerow.explain.working import Working, working
 from hedgerow.io.atomic import PathLike
 from hedgerow.tasks.fitted import Fitted
 from hedgerow.tree import Tree
-from hedgerow.tree.learners import C45Learner, ID3Learner, SelfSizingLearner
+from hedgerow.tree.learners import C45Learner, ClassTreeLearner, ID3Learner
 from hedgerow.tree.prune.reduced_error import prune_on_holdout
 
 
@@ -114,6 +114,10 @@ class ID3Classifier(ClassificationTree):
         What errors cost: ``{(true, predicted): cost}``, where others cost 1, or a matrix in the
         order of ``classes_`` with a row for each true class. The model answers the class of least
         expected cost, and its probabilities stay true to the data.
+    positive : label, optional
+        Of two classes, the one that rates, curves and cut-offs refer to. By default the rarer.
+    cutoff : float, optional
+        Answer the positive class from this probability up. ``with_cutoff`` sets it without a fit.
     kinds : dict, optional
         Overrides what is made of a column, by name or position: ``"number"``, ``"date"``,
         ``"time"``, ``"duration"``, ``"category"``, ``"exact"`` (categories taken letter for letter)
@@ -165,6 +169,8 @@ class ID3Classifier(ClassificationTree):
         *,
         class_weight: Any = None,
         costs: Any = None,
+        positive: Any = None,
+        cutoff: float | None = None,
         kinds: Kinds = None,
         missing: Missing = None,
         decimal: str | None = None,
@@ -194,6 +200,10 @@ class C45Classifier(ClassificationTree):
         What errors cost: ``{(true, predicted): cost}``, where others cost 1, or a matrix in the
         order of ``classes_`` with a row for each true class. The model answers the class of least
         expected cost, and its probabilities stay true to the data.
+    positive : label, optional
+        Of two classes, the one that rates, curves and cut-offs refer to. By default the rarer.
+    cutoff : float, optional
+        Answer the positive class from this probability up. ``with_cutoff`` sets it without a fit.
     kinds : dict, optional
         Overrides what is made of a column, by name or position: ``"number"``, ``"date"``,
         ``"time"``, ``"duration"``, ``"category"``, ``"exact"`` (categories taken letter for letter)
@@ -247,6 +257,8 @@ class C45Classifier(ClassificationTree):
         *,
         class_weight: Any = None,
         costs: Any = None,
+        positive: Any = None,
+        cutoff: float | None = None,
         kinds: Kinds = None,
         missing: Missing = None,
         decimal: str | None = None,
@@ -260,22 +272,30 @@ class C45Classifier(ClassificationTree):
 class TreeClassifier(ClassificationTree):
     """The recommended tree: small, with smoothed probabilities, and it tunes itself.
 
-    Splits are two-way, on sets of categories or at round thresholds. Its size is chosen by
-    cross-validation within the training rows. Copies of a row, and large sample weights, do not
-    count as more evidence.
+    Splits are two-way, on sets of categories or at round thresholds. A missing value takes the
+    branch that suits the data, so each row has one leaf. Its size is chosen by cross-validation
+    within the training rows. Copies of a row, and large sample weights, do not count as more
+    evidence.
 
     Parameters
     ----------
     max_leaves : int, optional
         A budget: the best tree with at most this many leaves. ``size_table()`` helps choose it.
     max_depth : int, optional
-        The most splits on any path.
+        The most splits on any path. A stump, of depth 1 or 2 leaves, is never pruned to one leaf.
+    min_leaf : float, optional
+        The least rows in a leaf, or a share of the rows if below 1. By default chosen for the
+        table.
     class_weight : "balanced" or dict, optional
         How much a row of each class counts. It moves the probabilities, and so the decisions.
     costs : dict or array, optional
         What errors cost: ``{(true, predicted): cost}``, where others cost 1, or a matrix in the
         order of ``classes_`` with a row for each true class. The model answers the class of least
         expected cost, and its probabilities stay true to the data.
+    positive : label, optional
+        Of two classes, the one that rates, curves and cut-offs refer to. By default the rarer.
+    cutoff : float, optional
+        Answer the positive class from this probability up. ``with_cutoff`` sets it without a fit.
     kinds : dict, optional
         Overrides what is made of a column, by name or position: ``"number"``, ``"date"``,
         ``"time"``, ``"duration"``, ``"category"``, ``"exact"`` (categories taken letter for letter)
@@ -317,15 +337,18 @@ class TreeClassifier(ClassificationTree):
     3
     """
 
-    _learner_type = SelfSizingLearner
+    _learner_type = ClassTreeLearner
 
     def __init__(
         self,
         max_leaves: int | None = None,
         max_depth: int | None = None,
         *,
+        min_leaf: float | None = None,
         class_weight: Any = None,
         costs: Any = None,
+        positive: Any = None,
+        cutoff: float | None = None,
         kinds: Kinds = None,
         missing: Missing = None,
         decimal: str | None = None,

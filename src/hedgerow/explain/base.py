@@ -13,6 +13,7 @@ from hedgerow.codebook import as_frame
 from hedgerow.errors import DataError, quietly
 from hedgerow.io.text import aligned
 from hedgerow.schema import UNSEEN, Column, Schema, Value, plain_data, printable
+from hedgerow.tasks.decisions import Cutoff, overruling
 from hedgerow.tasks.fitted import Fitted
 from hedgerow.tasks.model import Model
 from hedgerow.tree import Condition
@@ -30,6 +31,7 @@ class Row:
     """The row's own value in each column where training never saw it."""
     winner: int
     answer: Floats
+    cutoff: Cutoff | None
 
     def code(self, column: Column) -> float:
         return float(self.codes[self.schema.feature_index[column.name]])
@@ -51,6 +53,7 @@ class Row:
             "prediction": classes[self.winner] if classes else float(self.answer[0]),
             "probabilities": dict(sorted(zip(classes, self.answer.tolist(), strict=False))),
             "unseen": self.unseen,
+            "overruled_by": overruling(self.winner, self.answer, self.cutoff) if classes else None,
         }
 
 
@@ -69,7 +72,16 @@ def explained_rows(fitted: Fitted, X: Any, row: int | None = None) -> list[Row]:
     with quietly():
         values = fitted.encode(frame).take(rows, axis=1)
     unseen = fitted.encoder.unseen_values(frame, values, rows)
-    return list(map(Row, repeat(fitted.schema), values.T.copy(), unseen, *fitted.predict(values)))
+    return list(
+        map(
+            Row,
+            repeat(fitted.schema),
+            values.T.copy(),
+            unseen,
+            *fitted.predict(values),
+            repeat(fitted.model.cutoff),
+        )
+    )
 
 
 @dataclass(frozen=True)
@@ -84,7 +96,9 @@ class Check:
     @classmethod
     def of(cls, condition: Condition, row: Row) -> "Check":
         column = condition.feature
-        return cls(column.name, str(condition), row.value(column), row.text(column))
+        is_missing = math.isnan(row.code(column)) and not column.gaps and condition.or_gap
+        note = ", which no training row was, so it takes the larger branch" * is_missing
+        return cls(column.name, str(condition), row.value(column), row.text(column) + note)
 
 
 def checks_text(checks: Sequence[Check], indent: str) -> list[str]:
@@ -105,12 +119,15 @@ class Explanation:
         The probability of each class. It is empty for a numeric target.
     unseen : dict
         The row's values that training never saw, by column.
+    overruled_by : str or None
+        The costs or the cut-off, if that made the answer other than the likeliest class.
     """
 
     target: str
     prediction: Value
     probabilities: dict[Value, float]
     unseen: dict[str, Any]
+    overruled_by: str | None
 
     def to_dict(self) -> dict[str, Any]:
         """Give all the fields as plain values.
@@ -131,7 +148,10 @@ class Explanation:
             f"{printable(label)} {share:.1%}" for label, share in ranked if share >= 0.0005
         )
         answer = f"{printable(self.prediction)}  ({shares})" if ranked else f"{self.prediction:.6g}"
-        return "\n".join([f"{printable(self.target)}: {answer}", *self._reasons()])
+        why = [f"It is not the likeliest class, because of {self.overruled_by}."] * bool(
+            self.overruled_by
+        )
+        return "\n".join([f"{printable(self.target)}: {answer}", *why, *self._reasons()])
 
     def _repr_html_(self) -> str:
         return f"<pre>{escape(str(self))}</pre>"

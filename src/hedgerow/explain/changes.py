@@ -19,6 +19,7 @@ from hedgerow._runtime.jit import Floats
 from hedgerow.explain.base import Row
 from hedgerow.schema import SECONDS_A_DAY, Column, Value, printable
 from hedgerow.tree import Condition, Node, Tree
+from hedgerow.tree.arrays import ONE_PATH, SHARE, STOP
 from hedgerow.tree.condition import merged
 
 _BUDGET = 100_000
@@ -55,10 +56,14 @@ class Counterfactual:
 def fewest_changes(tree: Tree, row: Row) -> Counterfactual | None:
     wanted, proven = _nearest_other_answer(tree, row), True
     used = [row.schema.features[feature] for feature in tree.used]
-    if wanted and any(
-        math.isnan(row.code(column))
-        or (column.categories and (tree.unseen_as_missing or column.name in row.unseen))
-        for column in used
+    if (
+        wanted
+        and tree.routing != ONE_PATH
+        and any(
+            math.isnan(row.code(column))
+            or (column.categories and (tree.routing == SHARE or column.name in row.unseen))
+            for column in used
+        )
     ):
         smaller, proven = _try_smaller(tree, row, used, len(wanted))
         wanted = smaller or wanted
@@ -76,13 +81,13 @@ def fewest_changes(tree: Tree, row: Row) -> Counterfactual | None:
 
 
 def _meets(part: Condition, code: float) -> bool:
-    return part.above < code <= part.up_to if part.codes is None else code in part.codes
+    return bool(part.holds(np.array([code]))[0])
 
 
 def _effort(part: Condition, code: float) -> float:
     """How far a value has to move, as a share of its column's range. A new category counts 1."""
     column = part.feature
-    if column.low is None or column.high is None or math.isnan(code):
+    if column.low is None or column.high is None or math.isnan(code) or part.takes_no_value:
         return 1.0
     return max(part.above - code, code - part.up_to) / (column.high - column.low or 1)
 
@@ -92,7 +97,7 @@ def _ways_on(tree: Tree, node: Node) -> Iterator[tuple[Node, Condition | None, b
     steps = [(child, child.condition) for child in node.branches]
     yield from ((child, step, child.is_leaf) for child, step in steps)
     first = steps[0][1]
-    if first and first.codes and not tree.unseen_as_missing:
+    if first and first.codes and tree.routing == STOP:
         taken = {code for _, step in steps if step for code in step.codes or ()}
         if others := tuple(
             code for code in range(len(first.feature.categories)) if code not in taken
@@ -114,7 +119,7 @@ def _nearest_other_answer(tree: Tree, row: Row) -> Wanted | None:
             continue
         for child, step, stops in _ways_on(tree, node):
             path = merged(conditions, step)
-            if all(part.above < part.up_to and part.codes != () for part in path):
+            if all(part.or_gap or not part.takes_no_value for part in path):
                 unmet = tuple(part for part in path if not _meets(part, row.code(part.feature)))
                 effort = sum(_effort(part, row.code(part.feature)) for part in unmet)
                 heapq.heappush(queue, (len(unmet), effort, next(turn), child, path, unmet, stops))
@@ -163,8 +168,12 @@ def _options(tree: Tree, row: Row, column: Column) -> list[Condition]:
 
 
 def _nearest_code(part: Condition, code: float) -> float:
+    if part.takes_no_value:
+        return math.nan
     if part.codes is not None:
         return part.codes[0]
+    if part.operator == "is not missing":
+        return part.feature.low or 0.0
     if part.above == -math.inf or code > part.up_to or (math.isnan(code) and part.up_to < math.inf):
         return part.up_to
     # Just above the threshold, in the last digit that it or the old value has.

@@ -9,7 +9,7 @@ from hedgerow.explain.changes import Counterfactual, fewest_changes
 from hedgerow.schema import Value, printable
 from hedgerow.tree import Condition, Node, Tree
 from hedgerow.tree.condition import merged
-from hedgerow.tree.text import counts_text
+from hedgerow.tree.text import node_figures
 
 _SHOWN_PATHS = 6
 
@@ -17,6 +17,8 @@ _SHOWN_PATHS = 6
 @dataclass(frozen=True)
 class Path:
     node: int
+    leaf: int | None
+    """Its number, if the path ends at a leaf."""
     share: float
     """How much of the row ends here: less than 1 where a missing value spread it."""
     conditions: tuple[Check, ...]
@@ -25,6 +27,8 @@ class Path:
     output: Value
     counts: dict[Value, float]
     probabilities: dict[Value, float]
+    figures: str
+    """The counts in words."""
 
 
 @dataclass(frozen=True, repr=False, kw_only=True)
@@ -61,7 +65,9 @@ class TreeExplanation(Explanation):
                     f"  the next split, on {printable(stop.column)}, "
                     f"has no branch for {stop.value_text}"
                 )
-            lines.append(f"  Training rows here: {counts_text(path.counts)}")
+            lines.append(
+                f"  Training rows {f'in leaf {path.leaf}' if path.leaf else 'here'}: {path.figures}"
+            )
         if rest := self.paths[_SHOWN_PATHS:]:
             share = sum(path.share for path in rest)
             lines.append(f"{share:.1%} goes to {count(len(rest), 'more leaf', 'more leaves')}.")
@@ -98,4 +104,14 @@ def _path(end: Node, share: float, row: Row) -> Path:
         assert not math.isnan(row.code(column))
         stop = Check(column.name, "no branch", row.value(column), row.text(column))
     checks = tuple(Check.of(condition, row) for condition in conditions)
-    return Path(end.index, share, checks, stop, end.output, end.counts, end.probabilities)
+    return Path(
+        end.index,
+        end.number,
+        share,
+        checks,
+        stop,
+        end.output,
+        end.counts,
+        end.probabilities,
+        node_figures(end),
+    )

@@ -2,12 +2,12 @@
 
 from dataclasses import dataclass
 from functools import singledispatch
-from typing import Any, cast
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 
-from hedgerow.tasks.weights import rescaled
-from hedgerow.codebook import Frame, as_frame
+from hedgerow._runtime.jit import Ints
+from hedgerow.codebook import as_frame
 from hedgerow.codebook.learn import read_weights
 from hedgerow.errors import DataError, HedgerowError
 from hedgerow.io.text import aligned
@@ -16,13 +16,16 @@ from hedgerow.tasks.decisions import EPSILON
 from hedgerow.tasks.fitted import Fitted
 from hedgerow.tasks.learner import Learner
 from hedgerow.tasks.recognition import is_training_table
+from hedgerow.tasks.weights import rescaled
 from hedgerow.tree import Node, Tree
+from hedgerow.tree.arrays import ANY_VALUE, ONE_PATH
 from hedgerow.tree.arrivals import Arrivals
-from hedgerow.tree.fit import samples_for
+from hedgerow.tree.fit import samples_for, two_way
 from hedgerow.tree.grow.grower import candidates_at_root
 from hedgerow.tree.grow.settings import BY_C45, BY_GAIN, GrowSettings
 from hedgerow.tree.grow.workspace import Samples
-from hedgerow.tree.learners import TreeLearner
+from hedgerow.tree.learners import ClassTreeLearner, TextbookLearner
+from hedgerow.tree.recode import category_weights, recoding_for
 from hedgerow.tree.text import counts_text
 
 
@@ -112,27 +115,64 @@ def step_text(step: Step) -> str:
     return f"  entropy {step.entropy:.3f}\n{aligned(rows, '<>>><', '  ')}\n  {step.reason}"
 
 
+class _Setup(NamedTuple):
+    """How a tree was grown."""
+
+    settings: GrowSettings
+    samples: Samples
+    """As the grower saw them."""
+    sources: Ints
+    """The feature behind each of theirs."""
+
+
+@singledispatch
+def _setup(learner: Learner, tree: Tree, samples: Samples, total_weight: float) -> _Setup:
+    raise NotImplementedError
+
+
+@_setup.register
+def _textbook_setup(
+    learner: TextbookLearner, tree: Tree, samples: Samples, total_weight: float
+) -> _Setup:
+    settings = learner.recipe(tree.schema, total_weight, float(samples.weights.min())).settings
+    totals = np.bincount(samples.labels, samples.weights, samples.n_classes).astype(float)
+    weights = learner.weighting(tree.schema.classes, totals).training_weights[samples.labels]
+    return _Setup(
+        settings,
+        samples._replace(weights=samples.weights * weights),
+        np.arange(len(samples.values)),
+    )
+
+
+@_setup.register
+def _self_sizing_setup(
+    learner: ClassTreeLearner, tree: Tree, samples: Samples, total_weight: float
+) -> _Setup:
+    schema, samples = tree.schema, samples._replace(weights=samples.weights / tree.row_weight)
+    if tree.routing != ONE_PATH:  # from a format 1 file
+        return _Setup(
+            two_way(schema, None, tree.selection).settings, samples, np.arange(len(samples.values))
+        )
+    recoding = recoding_for(
+        schema, category_weights(samples.values, samples.weights, samples.n_categories)
+    )
+    plan = learner.plan(
+        learner.objective(schema, tree.arrays.stats[0]),
+        recoding,
+        float(samples.weights.sum()),
+        tree.row_weight,
+    )
+    settings = plan.settings(tree.selection) if tree.sizes else plan.stump_settings()
+    return _Setup(settings, recoding.samples(samples), recoding.sources)
+
+
 def working(
     fitted: Fitted, X: Any, y: Any = None, sample_weight: Any = None, max_depth: int | None = None
 ) -> Working:
     """Score the features again, with the grower's own kernels, on the rows at each node."""
-    return _working(fitted.learner, fitted, as_frame(X), y, sample_weight, max_depth)
-
-
-@singledispatch
-def _working(learner: Learner, *_arguments: Any) -> Working:
-    raise HedgerowError(f"Only trees have working, and this is a {learner.name}.")
-
-
-@_working.register
-def _tree_working(
-    learner: TreeLearner,
-    fitted: Fitted,
-    frame: Frame,
-    y: Any,
-    sample_weight: Any,
-    max_depth: int | None,
-) -> Working:
+    learner, frame = fitted.learner, as_frame(X)
+    if learner.model_kind != "tree":
+        raise HedgerowError(f"Only trees have working, and this is a {learner.name}.")
     tree, schema = cast(Tree, fitted.model), fitted.schema
     values, labels, weights, _ = fitted.labelled(frame, y, sample_weight, all_features=True)
     if not is_training_table(schema, values, labels, range(len(values))):
@@ -140,25 +180,24 @@ def _tree_working(
             "The working needs the very table that the tree was trained on, and this is another."
         )
     total = float(read_weights(frame, sample_weight, learner.hints).sum())
-    settings = learner.recipe(schema, total, float(weights.min())).settings
-    settings = settings._replace(selection=BY_GAIN) if tree.by_gain else settings
-    codes = labels.astype(np.int64)
-    totals = np.bincount(codes, weights, len(schema.classes)).astype(float)
-    weights = weights * learner.weighting(schema.classes, totals).training_weights[codes]
-
+    settings, samples, sources = _setup(
+        learner, tree, samples_for(schema, values, labels, weights), total
+    )
     arrivals, steps, paths = Arrivals(tree, values), [], {0: "All rows"}
     for node in tree.depth_first():
         if node.is_leaf or (max_depth is not None and node.depth >= max_depth):
             continue
         span, rows, owners = arrivals.below(node.index)
-        evidence = weights[rows] * np.bincount(owners, arrivals.shares[span]) / tree.row_weight
-        here = samples_for(schema, values.take(rows, axis=1), labels[rows], evidence)
+        evidence = samples.weights[rows] * np.bincount(owners, arrivals.shares[span])
+        here = samples._replace(
+            values=samples.values.take(rows, axis=1), labels=samples.labels[rows]
+        )
         if not evidence.any():
             raise DataError(
                 "No row reaches one of the tree's splits, so this is not its training table."
             )
         path = paths.pop(node.index)
-        steps.append(_step(tree, node, path, here.weighted(evidence), settings))
+        steps.append(_step(tree, node, path, _Setup(settings, here.weighted(evidence), sources)))
         above = "" if node.is_root else f"{path}, "
         paths |= {child.index: f"{above}{child.condition}" for child in node.branches}
     return Working(
@@ -168,30 +207,48 @@ def _tree_working(
     )
 
 
-def _step(tree: Tree, node: Node, path: str, samples: Samples, settings: GrowSettings) -> Step:
+def _step(tree: Tree, node: Node, path: str, setup: _Setup) -> Step:
+    settings, samples, sources = setup
     found, winner, floor = candidates_at_root(samples, settings)
     schema, candidates = node.tree.schema, []
-    for feature in np.flatnonzero(found["is_valid"]):
-        column = schema.features[feature]
-        item = found[feature]
-        test = printable(schema.features[feature].name)
-        if not column.categories:
+    # A feature with missing values has a candidate for each side that they may take.
+    scores = np.where(
+        found["is_valid"], found["gain" if settings.selection == BY_GAIN else "ratio"], -np.inf
+    )
+    scores[found["gain"] < floor] -= 1e6
+    best = {
+        sources[index]: index
+        for index in np.argsort(-scores, kind="stable")[::-1]
+        if found["is_valid"][index]
+    }
+    for source, feature in sorted(best.items()):
+        column, item = schema.features[source], found[feature]
+        test = printable(column.name)
+        if not samples.n_categories[feature]:
             below, above = np.sort(samples.values[feature])[
                 item.split_pos - 1 : item.split_pos + 1
             ].tolist()
-            test += f", between {column.text(below)} and {column.text(above)}"
+            apart = ANY_VALUE in (-below, above)
+            test += (
+                ", missing or not"
+                if apart
+                else f", between {column.text(below)} and {column.text(above)}"
+            )
         elif settings.category_subsets:
             test += ", in two sets"
         figures = (float(item.gain), float(item.split_information), float(item.ratio))
         candidates.append(Candidate(column.name, test, *figures, bool(item.gain >= floor)))
     assert node.column is not None
     name = printable(node.column)
-    if winner != schema.feature_index[node.column]:
-        reason = f"{name} did not win on these rows: it won lower down, and pruning raised it."
+    if winner < 0 or sources[winner] != schema.feature_index[node.column]:
+        cause = (
+            "it pays off in the split after it"
+            if tree.routing == ONE_PATH
+            else "it won lower down, and pruning raised it"
+        )
+        reason = f"{name} did not win on these rows: {cause}."
     else:
-        scores = found["gain" if settings.selection == BY_GAIN else "ratio"][
-            found["is_valid"] & (found["gain"] >= floor)
-        ]
+        scores = scores[list(best.values())]
         reason = f"{name} wins with the highest gain" + " ratio" * (settings.selection != BY_GAIN)
         reason += " among splits of at least average gain" * (settings.selection == BY_C45)
         reason += (

@@ -44,7 +44,7 @@ class Input:
         return self.column.name
 
 
-def input_for(column: Column, hints: Hints) -> Input:
+def input_for(column: Column, hints: Hints, format_1: bool) -> Input:
     if "\0" in column.name or any("\0" in str(value) for value in column.categories):
         raise HedgerowError(
             f"Column {quote(column.name)} holds a NUL character, which no export can carry."
@@ -63,7 +63,7 @@ def input_for(column: Column, hints: Hints) -> Input:
         column.kind != "exact" and len(set(map(form, texts))) == len(texts) for form in (tidy, fold)
     )
     spellings = {}
-    for text, code in all_spellings(column, hints.markers).items():
+    for text, code in all_spellings(column, hints.markers, format_1).items():
         key = text.strip(WHITE_SPACE) if trims else text
         spellings[key.translate(_LOWER) if lowers else key] = code
     return Input(
@@ -71,9 +71,11 @@ def input_for(column: Column, hints: Hints) -> Input:
     )
 
 
-def all_spellings(column: Column, markers: frozenset[str]) -> dict[str, int]:
+def all_spellings(
+    column: Column, markers: frozenset[str], format_1: bool = False
+) -> dict[str, int]:
     """Usual spellings of the categories and of missing values, with their codes."""
-    lookup, found = Lookup(column.categories, column.kind == "exact"), {}
+    lookup, found = Lookup(column.categories, column.kind == "exact", format_1), {}
     for value in (*sorted(MISSING_MARKERS | markers), "NaN", *column.categories):
         text = as_text(value)
         forms = [text, tidy(text), text.replace(" ", "\xa0"), unicodedata.normalize("NFD", text)]

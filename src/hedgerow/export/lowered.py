@@ -19,10 +19,10 @@ from hedgerow.errors import HedgerowError
 from hedgerow.export.inputs import Input, input_for
 from hedgerow.rules import RuleList
 from hedgerow.schema import UNSEEN, Value, plain_label
-from hedgerow.tasks.decisions import Answers, payoffs_of
+from hedgerow.tasks.decisions import Answers
 from hedgerow.tasks.model import Model
 from hedgerow.tree import Condition, Tree
-from hedgerow.tree.arrays import LEAF
+from hedgerow.tree.arrays import ANY_VALUE, LEAF, ONE_PATH, STOP
 
 FORK = -1
 
@@ -87,7 +87,10 @@ def lower(model: Model, hints: Hints) -> Lowered:
     if len(answers.payoffs):
         parts.append(answers.probabilities @ answers.payoffs)
     return Lowered(
-        tuple(input_for(schema.features[feature], hints) for feature in features),
+        tuple(
+            input_for(schema.features[feature], hints, schema.stored_numbers)
+            for feature in features
+        ),
         start,
         tuple(graph.nodes),
         tuple(plain_label(schema.classes[code]) for code in order),
@@ -124,27 +127,26 @@ def _lower_tree(tree: Tree, positions: dict[int, int], graph: _Graph) -> _Entry:
     """Each split is followed by the fork for its missing values."""
     records, members, shares = tree.arrays.nodes, tree.arrays.members, tree.shares.tolist()
     inner = records["column"] != LEAF
-    sources = np.flatnonzero(~inner).tolist()
-    targets = np.where(inner, 2 * (np.cumsum(inner) - 1), -np.cumsum(~inner)).tolist()
+    sources = np.argsort(tree.leaf_numbers)[np.count_nonzero(inner) :].tolist()
+    targets = np.where(inner, 2 * (np.cumsum(inner) - 1), -tree.leaf_numbers).tolist()
     for index in np.flatnonzero(inner).tolist():
         node, fork = records[index], targets[index] + 1
-        children = range(node.first_child, node.first_child + node.n_children)
-        steps: tuple[Step, ...] = (
-            (float(node.threshold), targets[children[0]]),
-            (math.inf, targets[children[1]]),
-        )
+        children = targets[node.first_child : node.first_child + node.n_children]
+        on_missing = otherwise = fork
+        if tree.routing == ONE_PATH:
+            on_missing, otherwise = children[node.missing_branch], children[node.other_branch]
+        elif tree.routing == STOP and node.n_members:
+            sources.append(index)
+            otherwise = -len(sources)
+        steps: tuple[Step, ...] = ((float(node.threshold), children[0]), (math.inf, children[1]))
         if node.n_members:
-            if not tree.unseen_as_missing:
-                sources.append(index)
             own = members[node.first_member : node.first_member + node.n_members].tolist()
-            steps = _category_steps(
-                {code: targets[children[branch]] for code, branch in own},
-                fork if tree.unseen_as_missing else -len(sources),
-            )
-        graph.add(GraphNode(positions[node.column], fork, steps))
-        graph.add(
-            GraphNode(FORK, fork, tuple((shares[child], targets[child]) for child in children))
-        )
+            steps = _category_steps({code: children[branch] for code, branch in own}, otherwise)
+        elif abs(node.threshold) == ANY_VALUE:
+            steps = ((math.inf, children[int(node.threshold < 0)]),)
+        graph.add(GraphNode(positions[node.column], on_missing, steps))
+        own_shares = shares[node.first_child : node.first_child + node.n_children]
+        graph.add(GraphNode(FORK, fork, tuple(zip(own_shares, children, strict=True))))
     return _Entry(
         targets[0], replace(tree.answers, probabilities=tree.answers.probabilities[sources])
     )

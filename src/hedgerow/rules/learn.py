@@ -12,7 +12,6 @@ from typing import ClassVar
 
 import numpy as np
 
-from hedgerow.tasks.weights import rescaled
 from hedgerow._runtime.jit import Flags, Floats, plain
 from hedgerow._runtime.progress import task
 from hedgerow._runtime.threads import ThreadPool
@@ -23,7 +22,7 @@ from hedgerow.rules.rule import paths
 from hedgerow.schema import Schema
 from hedgerow.tasks.decisions import EPSILON, Answers
 from hedgerow.tasks.learner import ClassLearner, check_whole
-from hedgerow.tasks.weights import Weighting
+from hedgerow.tasks.weights import Weighting, rescaled
 from hedgerow.tasks.wilson import wilson_bound
 from hedgerow.tree.evidence import Evidence, evidence_in
 from hedgerow.tree.fit import fit_nodes, samples_of, two_way

@@ -6,13 +6,14 @@ from weakref import WeakKeyDictionary
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
-from hedgerow._runtime.jit import Floats
+from hedgerow._runtime.jit import Floats, Ints
 from hedgerow.errors import HedgerowError
 from hedgerow.rules.model import RuleList
 from hedgerow.rules.rule import Rule, Rules, paths
 from hedgerow.tasks.fitted import Fitted
-from hedgerow.tasks.model import Model
+from hedgerow.tasks.model import Model, Predictions
 from hedgerow.tree import Tree
 from hedgerow.tree.predict import Endings
 
@@ -54,13 +55,48 @@ def _deciding_rules(model: RuleList, values: Floats) -> Endings:
 
 @_deciding.register
 def _deciding_leaves(tree: Tree, values: Floats) -> Endings:
-    positions = tree.depth_first_ranges[0]
     rows, nodes, shares = tree.endings(values)
-    rules, kept = (
-        np.searchsorted(np.sort(positions[tree.is_leaf]), positions[nodes]),
-        tree.is_leaf[nodes],
-    )
-    return Endings(rows[kept], rules[kept], shares[kept])
+    kept = tree.is_leaf[nodes]
+    return Endings(rows[kept], tree.leaf_numbers[nodes[kept]] - 1, shares[kept])
+
+
+@singledispatch
+def rule_numbers(model: Model, values: Floats) -> Ints:
+    """The number, from 1, of each row's rule or leaf."""
+    raise HedgerowError("Only trees and rule lists have leaves and reasons. See explain.")
+
+
+@rule_numbers.register
+def _rule_numbers(model: RuleList, values: Floats) -> Ints:
+    return model.deciding_rules(values) + 1
+
+
+@rule_numbers.register
+def _leaf_numbers(tree: Tree, values: Floats) -> Ints:
+    return tree.leaf_numbers[tree.leaves_of(values)]
+
+
+def added_columns(
+    fitted: Fitted, predictions: Predictions, values: Floats | None
+) -> dict[str, Any]:
+    """The columns that scoring adds to a table, with reasons if the encoded rows are given."""
+    reasons = {} if values is None else _reason_columns(fitted.model, values)
+    return fitted.output_columns(predictions) | reasons
+
+
+def _reason_columns(model: Model, values: Floats) -> dict[str, Any]:
+    """``leaf``, and its conditions as ``reason``."""
+    numbers, rules = rule_numbers(model, values), rules_of(model)
+    occurring, positions = np.unique(numbers, return_inverse=True)
+    default = "no earlier rule applies" if len(rules) > 1 else "every row"
+    reasons = pa.array([rules[number - 1].premise or default for number in occurring], pa.string())
+    rows, deciding, shares = _deciding(model, values)
+    whole = np.bincount(rows, shares * (deciding + 1 == numbers[rows]), len(numbers)) > 1 - 1e-9
+    texts = reasons.take(positions)
+    return {
+        "leaf": numbers,
+        "reason": pc.if_else(whole, texts, pc.binary_join_element_wise("mostly: ", texts, "")),
+    }
 
 
 def rule_table(fitted: Fitted, X: Any = None, y: Any = None) -> pa.Table:

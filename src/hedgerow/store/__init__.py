@@ -15,11 +15,12 @@ from hedgerow.rules.learn import RuleLearner
 from hedgerow.store import migrate, neighbors, parameters, row_sketch, rules, schema, tree
 from hedgerow.store.archive import open_archive, write_archive
 from hedgerow.store.checks import field, items, require
+from hedgerow.tasks.decisions import Cutoff
 from hedgerow.tasks.fitted import Fitted
 from hedgerow.tasks.learner import Learner
 from hedgerow.tasks.model import Model
 from hedgerow.tasks.scorecard import Scorecard
-from hedgerow.tree.learners import C45Learner, ID3Learner, SelfSizingLearner
+from hedgerow.tree.learners import C45Learner, ClassTreeLearner, ID3Learner
 
 FORMAT = "hedgerow"
 VERSION = 2
@@ -29,7 +30,7 @@ INDEX = "index.hedgerow"
 LEARNERS: dict[str, type[Learner]] = {
     learner.name: learner
     for learner in (
-        SelfSizingLearner,
+        ClassTreeLearner,
         C45Learner,
         ID3Learner,
         RuleLearner,
@@ -68,6 +69,7 @@ def write(fitted: Fitted, path: PathLike, shards: dict[str, Any] | None = None) 
         "row_sketch": sketch,
         "kind": learner.model_kind,
         "model": details,
+        "cutoff": fitted.model.cutoff and fitted.model.cutoff.probability,
         "shards": shards,
         "scorecard": fitted.scorecard and asdict(fitted.scorecard),
     }
@@ -98,6 +100,10 @@ def read(path: PathLike) -> tuple[Fitted, dict[str, Any] | None]:
             model = _KINDS[learner.model_kind].unpack(
                 columns, field(header, "model", dict), archive
             )
+            if (cutoff := field(header, "cutoff", float, None)) is not None:
+                positive = columns.positive
+                require(positive is not None and 0 <= cutoff <= 1, "its cut-off is invalid")
+                model = model.with_cutoff(Cutoff(positive or 0, cutoff))
             scorecard = _scorecard(field(header, "scorecard", dict, None))
             return Fitted(learner, model, scorecard), field(header, "shards", dict, None)
     except ModelFileError as error:

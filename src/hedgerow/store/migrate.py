@@ -7,17 +7,23 @@ from hedgerow.store.checks import field, items
 
 def from_format_1(header: dict[str, Any]) -> None:
     """Add the typed fields of format 2. Format 1 had only its notes, whose wording is fixed."""
-    header["row_sketch"] = []
+    header.update(row_sketch=[], cutoff=None)
     details = field(header, "model", dict)
     details.update(row_weight=1.0, n_copies=0, from_counts=True)
-    details["unseen_as_missing"] = details.get("unseen_as_gap")
+    details["routing"] = "share" if details.get("unseen_as_gap") else "stop"
     schema = field(header, "schema", dict)
     schema["stored_numbers"] = True
     target = field(schema, "target", dict)
     target["declared"] = field(target, "n_declared", int) > len(field(target, "classes", list))
+    target.update(positive=None, exact=False)
     for column in items(schema, "columns", dict):
         notes = items(column, "notes", str)
         converted = any(note.startswith("read as ") for note in notes)
-        column.update(declared=False, identifier=notes == ("an identifier",), converted=converted)
+        column.update(
+            declared=False,
+            ordered=False,
+            identifier=notes == ("an identifier",),
+            converted=converted,
+        )
         if column.get("style") == "." and not converted:  # plain decimals say nothing of 1,250
             column["style"] = None

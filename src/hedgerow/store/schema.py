@@ -80,20 +80,26 @@ def read_counts(schema: Schema, archive: Archive, n_lines: int | None) -> NDArra
 
 
 def answer_arrays(answers: Answers) -> dict[str, NDArray[np.float64]]:
-    return {"probabilities": answers.probabilities, "costs": answers.costs}
+    return {name: getattr(answers, name) for name in ("probabilities", "costs", "class_weights")}
 
 
 def read_answers(
     schema: Schema, archive: Archive, size: int, probabilities: NDArray[np.float64] | None
 ) -> Answers:
     """``probabilities`` are given for a format 1 file, which does not hold them."""
+    weights = np.empty(0)
     if probabilities is None:
+        weights = archive.array("class_weights", np.float64, None)
+        in_range = ((weights > 0) & (weights < 1e100)).all()
+        require(
+            in_range and len(weights) in (0, len(schema.classes)), "the class weights are invalid"
+        )
         probabilities = archive.array("probabilities", np.float64, size, len(schema.classes))
         valid = ((probabilities >= 0) & (probabilities < 2)).all()
         require(
             valid and np.allclose(probabilities.sum(axis=1), 1, 1e-8), "the answers are invalid"
         )
-    return Answers(probabilities, read_costs(schema, archive))
+    return Answers(probabilities, read_costs(schema, archive), weights)
 
 
 def read_costs(schema: Schema, archive: Archive) -> NDArray[np.float64]:
@@ -125,6 +131,7 @@ def _column(record: dict[str, Any]) -> Column:
         field(record, "unit", str),
         items(record, "notes", str),
         field(record, "declared", bool),
+        field(record, "ordered", bool),
         field(record, "identifier", bool),
         field(record, "converted", bool),
     )
@@ -157,6 +164,11 @@ def _target(record: dict[str, Any]) -> Target:
         tuple(np.sort(typed)[np.argsort(typed).argsort()].tolist()) == classes,
         "the classes do not fit their type",
     )
+    positive = field(record, "positive", int, None)
+    require(
+        positive is None or (len(classes) == 2 and positive in (0, 1)),
+        "the positive class is invalid",
+    )
     return Target(
         field(record, "name", str),
         classes,
@@ -165,4 +177,6 @@ def _target(record: dict[str, Any]) -> Target:
         field(record, "gaps", int),
         items(record, "notes", str),
         field(record, "declared", bool),
+        positive,
+        field(record, "exact", bool),
     )

@@ -14,21 +14,25 @@ from hedgerow.store.archive import Archive
 from hedgerow.store.checks import field, require
 from hedgerow.store.schema import answer_arrays, check_codes, read_answers, read_counts
 from hedgerow.tree import Tree
-from hedgerow.tree.arrays import LEAF, MEMBER, NODE, Nodes, link
+from hedgerow.tree.arrays import ANY_VALUE, LEAF, MEMBER, NODE, ONE_PATH, Nodes, link
+from hedgerow.tree.grow.settings import BY_C45, BY_GAIN
 from hedgerow.tree.structure import Structure
 
 _NODE_FIELDS = ("column", "n_children", "n_members", "threshold")
+_ONE_PATH_FIELDS = ("missing_branch", "other_branch")
+_ROUTINGS = ("stop", "share", "one_path")
 _MEMBER_FIELDS = ("category", "branch")
 
 
 def pack(tree: Tree) -> tuple[dict[str, Any], dict[str, NDArray[Any]]]:
     nodes, members, counts = tree.arrays
-    arrays = {name: nodes[name] for name in _NODE_FIELDS} | {
+    names = _NODE_FIELDS + _ONE_PATH_FIELDS * (tree.routing == ONE_PATH)
+    arrays = {name: nodes[name] for name in names} | {
         name: members[name] for name in _MEMBER_FIELDS
     }
     details = {
-        "unseen_as_missing": tree.unseen_as_missing,
-        "by_gain": tree.by_gain,
+        "routing": _ROUTINGS[tree.routing],
+        "by_gain": tree.selection == BY_GAIN,
         "row_weight": tree.row_weight,
     }
     sizes = np.array(tree.sizes, np.float64).reshape(-1, 2)
@@ -39,15 +43,17 @@ def unpack(schema: Schema, details: dict[str, Any], archive: Archive) -> Tree:
     counts = read_counts(schema, archive, None)
     require(counts[0].any(), "the root has no weight")
     nodes = np.zeros(len(counts), NODE)
-    for name in _NODE_FIELDS:
+    require(field(details, "routing", str) in _ROUTINGS, "its routing is unknown")
+    routing = _ROUTINGS.index(details["routing"])
+    for name in _NODE_FIELDS + _ONE_PATH_FIELDS * (routing == ONE_PATH):
         nodes[name] = archive.array(name, NODE[name].type, len(nodes))
-    _check_shape(nodes, schema)
+    _check_shape(nodes, schema, routing)
     members = np.zeros(
         len(archive.array("branch", np.int32, int(nodes["n_members"].sum()))), MEMBER
     )
     for name in _MEMBER_FIELDS:
         members[name] = archive.array(name, np.int32, len(members))
-    _check_members(nodes, members, schema)
+    _check_members(nodes, members, schema, routing)
     sizes, row_weight = (
         archive.array("sizes", np.float64, None, 2),
         field(details, "row_weight", float),
@@ -63,14 +69,14 @@ def unpack(schema: Schema, details: dict[str, Any], archive: Archive) -> Tree:
         schema,
         structure.arrays,
         read_answers(schema, archive, len(nodes), probabilities),
-        field(details, "unseen_as_missing", bool),
         tuple((int(leaves), accuracy) for leaves, accuracy in sizes.tolist()),
-        field(details, "by_gain", bool),
+        BY_GAIN if field(details, "by_gain", bool) else BY_C45,
         row_weight,
+        routing=routing,
     )
 
 
-def _check_shape(nodes: NDArray[Any], schema: Schema) -> None:
+def _check_shape(nodes: NDArray[Any], schema: Schema, routing: int) -> None:
     columns, n_children, n_members = nodes["column"], nodes["n_children"], nodes["n_members"]
     require(
         ((columns >= LEAF) & (columns < len(schema.features))).all(),
@@ -79,9 +85,13 @@ def _check_shape(nodes: NDArray[Any], schema: Schema) -> None:
     leaves, on_category = columns == LEAF, np.append(schema.n_categories, 0)[columns] > 0
     fits = np.where(
         on_category,
-        (n_children >= 2) & (n_members >= n_children),
+        (n_children == 2) & (n_members > 0)
+        if routing == ONE_PATH
+        else (n_children >= 2) & (n_members >= n_children),
         (n_members == 0) & (n_children == np.where(leaves, 0, 2)),
     )
+    for name in _ONE_PATH_FIELDS:
+        fits &= (nodes[name] == 0) | (nodes[name] == 1)
     require(fits.all(), "a node's branches do not fit its split")
     require(n_children.sum() == len(nodes) - 1, "a child is out of range, or a node has no parent")
     link(nodes)
@@ -91,10 +101,13 @@ def _check_shape(nodes: NDArray[Any], schema: Schema) -> None:
     require(np.isfinite(nodes["threshold"]).all(), "a threshold is not a finite number")
     for feature, column in enumerate(schema.features):
         if column.is_temporal:
-            check_codes(column, nodes["threshold"][columns == feature], "a threshold")
+            thresholds = nodes["threshold"][columns == feature]
+            check_codes(column, thresholds[np.abs(thresholds) != ANY_VALUE], "a threshold")
 
 
-def _check_members(nodes: NDArray[Any], members: NDArray[Any], schema: Schema) -> None:
+def _check_members(
+    nodes: NDArray[Any], members: NDArray[Any], schema: Schema, routing: int
+) -> None:
     owners = np.repeat(np.arange(len(nodes)), nodes["n_members"])
     categories, branches = members["category"], members["branch"]
     known = (categories >= 0) & (categories < schema.n_categories[nodes["column"][owners]])
@@ -106,6 +119,6 @@ def _check_members(nodes: NDArray[Any], members: NDArray[Any], schema: Schema) -
     )
     reached = np.unique(nodes["first_child"][owners] + branches)
     require(
-        len(reached) == nodes["n_children"][nodes["n_members"] > 0].sum(),
+        routing == ONE_PATH or len(reached) == nodes["n_children"][nodes["n_members"] > 0].sum(),
         "a branch has no category",
     )

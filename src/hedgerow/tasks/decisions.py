@@ -1,8 +1,8 @@
 """From class weights or probabilities to one class, with or without costs of errors."""
 
 from dataclasses import dataclass, field
-from typing import NamedTuple
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
@@ -77,7 +77,9 @@ def payoffs_of(costs: Floats, cutoff: Cutoff | None = None) -> Floats:
     if cutoff is None:
         return 1 - costs / (costs.max(initial=0) or 1)
     payoffs = np.eye(2)
-    payoffs[:, 1 - cutoff.positive] = cutoff.probability - 1e-12 + EPSILON * (1 - 2 * cutoff.positive)
+    payoffs[:, 1 - cutoff.positive] = (
+        cutoff.probability - 1e-12 + EPSILON * (1 - 2 * cutoff.positive)
+    )
     return payoffs
 
 

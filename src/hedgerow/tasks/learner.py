@@ -12,10 +12,10 @@ from hedgerow._runtime.jit import Floats
 from hedgerow._runtime.threads import thread_count
 from hedgerow.codebook import Hints
 from hedgerow.codebook.learn import Task, Training
-from hedgerow.errors import HedgerowError, quote, quote_some
 from hedgerow.codebook.parse.spellings import Lookup
-from hedgerow.tasks.decisions import Cutoff
+from hedgerow.errors import HedgerowError, quote, quote_some
 from hedgerow.schema import Kind, Label
+from hedgerow.tasks.decisions import Cutoff
 from hedgerow.tasks.model import Model
 from hedgerow.tasks.weights import Weighting, restricted, weighting_for
 
@@ -95,18 +95,27 @@ class ClassLearner(Learner):
         if self.positive is None:
             return super().positive_code(classes, totals)
         if not (code := Lookup(classes).code(self.positive)) >= 0:
-            raise HedgerowError(f"positive is {quote(self.positive)}, but the classes are {quote_some(classes, 10)}.")
+            raise HedgerowError(
+                f"positive is {quote(self.positive)}, "
+                f"but the classes are {quote_some(classes, 10)}."
+            )
         return int(code)
 
     def finished(self, model: Model, totals: Floats) -> Model:
         schema = model.schema
         if len(schema.classes) > 2 and not (self.positive is self.cutoff is None):
-            raise HedgerowError(f"A positive class or a cut-off needs two classes, and there are {len(schema.classes)}.")
+            raise HedgerowError(f"positive and cutoff need two classes, not {len(schema.classes)}.")
         if len(schema.classes) != 2 or not schema.target:
             return model
         positive = self.positive_code(schema.classes, totals)
-        model = replace(model, schema=replace(schema, target=replace(schema.target, positive=positive)))
-        return model if self.cutoff is None else model.with_cutoff(Cutoff(positive, float(self.cutoff)))
+        model = replace(
+            model, schema=replace(schema, target=replace(schema.target, positive=positive))
+        )
+        return (
+            model
+            if self.cutoff is None
+            else model.with_cutoff(Cutoff(positive, float(self.cutoff)))
+        )
 
     def weighting(self, classes: tuple[Label, ...], totals: Floats) -> Weighting:
         return weighting_for(self.class_weight, self.costs, classes, totals)
@@ -140,8 +149,14 @@ def check_share(name: str, value: Any) -> None:
 
 
 def check_min_leaf(value: Any) -> None:
-    if isinstance(value, bool) or not isinstance(value, Real | None) or not (value is None or 0 < float(value) < 2**62):
-        raise HedgerowError(f"min_leaf must be a number of rows, or a share below 1, not {quote(value)}.")
+    if (
+        isinstance(value, bool)
+        or not isinstance(value, Real | None)
+        or not (value is None or 0 < float(value) < 2**62)
+    ):
+        raise HedgerowError(
+            f"min_leaf must be a number of rows, or a share below 1, not {quote(value)}."
+        )
 
 
 def check_between(name: str, value: Any, low: float, high: float) -> None:

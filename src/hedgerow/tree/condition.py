@@ -1,7 +1,7 @@
 """What a branch or a rule asks of one column."""
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
@@ -64,7 +64,9 @@ class Condition:
     def operator(self) -> str:
         if self.takes_no_value:
             return "is missing"
-        if self.codes is not None and (self.or_gap or len(self.codes) < len(self.feature.categories)):
+        if self.codes is not None and (
+            self.or_gap or len(self.codes) < len(self.feature.categories)
+        ):
             return "=" if len(self.codes) == 1 else "in"
         if self.above == -math.inf:
             return "is not missing" if self.up_to == math.inf else "<="

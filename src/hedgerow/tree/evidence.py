@@ -27,21 +27,31 @@ class Evidence(NamedTuple):
 
 
 def evidence_in(samples: Samples, may_have_copies: bool) -> Evidence:
-    if not may_have_copies:
-        return Evidence(samples)
-    copies = find_copies(
-        samples.values, samples.n_categories, samples.labels.astype(float), True, samples.weights
+    """Uneven fractional weights count as their effective sample size (Kish 1965)."""
+    values, labels, weights = samples.values, samples.labels, samples.weights
+    are_classes, are_whole = samples.n_classes > 0, (weights == np.floor(weights)).all()
+    copies = (
+        find_copies(values, samples.n_categories, labels.astype(float), are_classes, weights)
+        if may_have_copies
+        else None
     )
-    if copies is None:
+    if copies is None and (are_whole or weights.mean() > 1):
         return Evidence(samples)
+    if copies is None:
+        row_weight = float(np.average(weights, weights=weights / weights.max()))
+        return Evidence(samples._replace(weights=weights / row_weight), row_weight)
     rows, row_weight = copies.first_rows, copies.row_weight
+    if not are_whole:
+        row_weight = float(
+            np.average(copies.weights / copies.n_originals, weights=copies.weights / weights.max())
+        )
+    values = values if len(rows) == len(labels) else values.take(rows, axis=1)
     merged = samples._replace(
-        values=samples.values
-        if len(rows) == len(samples.labels)
-        else samples.values.take(rows, axis=1),
-        labels=samples.labels[rows],
-        weights=copies.weights / row_weight,
+        values=values, labels=labels[rows], weights=copies.weights / row_weight
     )
     return Evidence(merged, row_weight, copies.n_originals)
 
 
+def leaf_weight(min_leaf: float | None, total: float, row_weight: float) -> float | None:
+    """``min_leaf``, a share or a sample weight, in rows of evidence that add up to ``total``."""
+    return min_leaf and float(min_leaf * total if min_leaf < 1 else min_leaf / row_weight)

@@ -27,10 +27,12 @@ class Recipe:
     thresholds: Literal["middle", "seen", "round"]
     confidence: float | None = None
     """That of error-based pruning, or None for none."""
+    collapses: bool = False
+    """Whether subtrees that save no training errors go."""
 
 
 def two_way(schema: Schema, max_depth: int | None = None, selection: int = BY_C45) -> Recipe:
-    """C4.5 with sets of categories and round thresholds: the start of the recommended tree."""
+    """C4.5 with sets of categories and round thresholds: the start of a rule list."""
     assert schema.target
     min_cases, confidence = 2.0, 0.25
     settings = GrowSettings(
@@ -42,7 +44,7 @@ def two_way(schema: Schema, max_depth: int | None = None, selection: int = BY_C4
         n_declared_classes=min(len(schema.classes), schema.target.n_declared),
         max_leaf_errors=max_errors_always_pruned(confidence, min_cases),
     )
-    return Recipe(settings, "round", confidence)
+    return Recipe(settings, "round", confidence, collapses=True)
 
 
 def depth_limit(max_depth: int | None) -> int:
@@ -59,7 +61,7 @@ def samples_for(schema: Schema, values: Floats, labels: Floats, weights: Floats)
         values,
         schema.n_categories,
         has_missing,
-        labels.astype(np.uint32),
+        labels.astype(np.uint32) if schema.classes else labels,
         weights,
         len(schema.classes),
     )
@@ -82,7 +84,7 @@ def fit_nodes(
             weights=samples.weights * weighting.training_weights[samples.labels]
         )
     tree, order, binned = grow(samples, recipe.settings, pool)
-    useless = useless_subtrees(tree) if recipe.settings.mdl_penalty else None
+    useless = useless_subtrees(tree) if recipe.collapses else None
     if (
         useless is not None
         and recipe.confidence

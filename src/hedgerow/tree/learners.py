@@ -1,26 +1,40 @@
 """The tree learners. Each is a recipe for the one grower."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import ClassVar
 
 import numpy as np
 
+from hedgerow._runtime.jit import Floats
 from hedgerow._runtime.threads import ThreadPool
 from hedgerow.codebook import Training
+from hedgerow.codebook.learn import Task
 from hedgerow.schema import Schema
-from hedgerow.tasks.learner import ClassLearner, check_between, check_choice, check_whole
-from hedgerow.tree.evidence import evidence_in
-from hedgerow.tree.fit import Recipe, depth_limit, fit_nodes, samples_of, two_way
+from hedgerow.tasks.decisions import Answers, reweighted
+from hedgerow.tasks.learner import (
+    ClassLearner,
+    Learner,
+    check_between,
+    check_choice,
+    check_min_leaf,
+    check_whole,
+)
+from hedgerow.tasks.weights import rescaled
+from hedgerow.tree.evidence import Evidence, evidence_in, leaf_weight
+from hedgerow.tree.fit import Recipe, depth_limit, fit_nodes, samples_of
 from hedgerow.tree.grow.settings import BY_C45, BY_GAIN, BY_GAIN_RATIO, GrowSettings
 from hedgerow.tree.model import Tree, textbook_tree, with_true_counts
+from hedgerow.tree.objectives import ClassObjective, Objective
+from hedgerow.tree.one_path import Plan, sized_locally
 from hedgerow.tree.prune.pessimism import max_errors_always_pruned
-from hedgerow.tree.sizing import local_grower, recommended_tree
+from hedgerow.tree.recode import Recoding, category_weights, recoding_for
+from hedgerow.tree.sizing import Sized
 
 _MANY_VALUES = 0.3
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
-class TreeLearner(ClassLearner):
+class TextbookLearner(ClassLearner):
     model_kind: ClassVar[str] = "tree"
 
     max_depth: int | None = None
@@ -40,11 +54,13 @@ class TreeLearner(ClassLearner):
         recipe = self.recipe(schema, training.total_weight, float(training.weights.min()))
         with ThreadPool(self.n_jobs, training.values.size) as pool:
             nodes = fit_nodes(recipe, schema, samples_of(training), weighting, pool)
-        return with_true_counts(textbook_tree(schema, nodes, weighting.costs), weighting.class_weights)
+        return with_true_counts(
+            textbook_tree(schema, nodes, weighting.costs), weighting.class_weights
+        )
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
-class ID3Learner(TreeLearner):
+class ID3Learner(TextbookLearner):
     name: ClassVar[str] = "ID3Classifier"
 
     criterion: str = "gain"
@@ -61,7 +77,7 @@ class ID3Learner(TreeLearner):
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
-class C45Learner(TreeLearner):
+class C45Learner(TextbookLearner):
     name: ClassVar[str] = "C45Classifier"
 
     confidence: float = 0.25
@@ -87,29 +103,66 @@ class C45Learner(TreeLearner):
             if self.prune
             else 0.0,
         )
-        return Recipe(settings, "seen", self.confidence if self.prune else None)
+        return Recipe(settings, "seen", self.confidence if self.prune else None, collapses=True)
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
-class SelfSizingLearner(TreeLearner):
-    name: ClassVar[str] = "TreeClassifier"
+class SelfSizingLearner(Learner):
+    """What the recommended trees share, whatever their target."""
+
+    model_kind: ClassVar[str] = "tree"
 
     max_leaves: int | None = None
+    max_depth: int | None = None
+    min_leaf: float | None = None
 
     def __post_init__(self) -> None:
         super().__post_init__()
         check_whole("max_leaves", self.max_leaves, 1)
+        check_whole("max_depth", self.max_depth, 0)
+        check_min_leaf(self.min_leaf)
 
-    def recipe(self, schema: Schema, total_weight: float, lightest_row: float) -> Recipe:
-        return two_way(schema, self.max_depth)
+    def plan(
+        self, objective: Objective, recoding: Recoding, total: float, row_weight: float
+    ) -> Plan:
+        """``total`` is the weight of the evidence, one row of which has ``row_weight``."""
+        min_weight = leaf_weight(self.min_leaf, total, row_weight)
+        return Plan(objective, recoding, self.max_leaves, self.max_depth, min_weight)
+
+    def _sized(self, schema: Schema, evidence: Evidence, objective: Objective) -> Sized:
+        samples = evidence.samples
+        recoding = recoding_for(
+            schema, category_weights(samples.values, samples.weights, samples.n_categories)
+        )
+        plan = self.plan(objective, recoding, float(samples.weights.sum()), evidence.row_weight)
+        with ThreadPool(self.n_jobs, samples.values.size) as pool:
+            return sized_locally(plan, evidence, pool)
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class ClassTreeLearner(SelfSizingLearner, ClassLearner):
+    """It grows on the rows as they are. Class weights and costs then move the answers."""
+
+    name: ClassVar[str] = "TreeClassifier"
+    task: ClassVar[Task] = "classes"
+
+    def objective(self, schema: Schema, totals: Floats) -> Objective:
+        """With two classes, weights move no row past another, so they cannot bear on the size."""
+        weights = self.weighting(schema.classes, totals).training_weights
+        return ClassObjective(schema, weights if len(weights) > 2 else np.ones(len(weights)))
 
     def _learn(self, training: Training, may_have_copies: bool) -> Tree:
-        schema, weighting = (
-            training.schema,
-            self.weighting(training.schema.classes, training.totals),
-        )
+        schema, totals = training.schema, training.totals
         evidence = evidence_in(samples_of(training), may_have_copies)
-        with ThreadPool(self.n_jobs, training.values.size) as pool:
-            grower = local_grower(schema, evidence, weighting, pool)
-            limits = self.max_leaves, self.max_depth
-            return recommended_tree(grower, schema, weighting, *limits, evidence.row_weight, pool)
+        sized = self._sized(schema, evidence, self.objective(schema, totals))
+        return self.answering(sized, totals, evidence.row_weight)
+
+    def answering(self, sized: Sized, totals: Floats, row_weight: float) -> Tree:
+        """The tree with its final answers, and with counts in the user's own weights."""
+        tree, weighting = sized.tree, self.weighting(sized.tree.schema.classes, totals)
+        weights = weighting.class_weights[: 0 if (weighting.class_weights == 1).all() else None]
+        answers = Answers(
+            reweighted(tree.shrunk(sized.shrinkage), weights), weighting.costs, weights
+        )
+        arrays = tree.arrays._replace(stats=rescaled(tree.arrays.stats, row_weight))
+        return replace(tree, arrays=arrays, answers=answers, row_weight=row_weight)

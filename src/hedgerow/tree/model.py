@@ -3,17 +3,19 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, fields, replace
 from functools import cached_property, partial
+from itertools import islice
 from typing import Any, ClassVar
 
 import numpy as np
 
-from hedgerow.tasks.weights import rescaled
 from hedgerow._runtime.jit import Flags, Floats, Ints
 from hedgerow.errors import count
 from hedgerow.schema import Schema
 from hedgerow.tasks.decisions import Answers, Cutoff, no_costs
 from hedgerow.tasks.model import Predictions
-from hedgerow.tree.arrays import SHARE, STOP, Nodes, compact
+from hedgerow.tasks.weights import rescaled
+from hedgerow.tree.arrays import ONE_PATH, SHARE, STOP, Nodes, compact
+from hedgerow.tree.grow.settings import BY_C45
 from hedgerow.tree.node import Node
 from hedgerow.tree.predict import Endings, Router, endings, predict, router_for
 from hedgerow.tree.structure import Structure
@@ -45,8 +47,8 @@ class Tree(Structure):
     answers: Answers
     sizes: tuple[tuple[int, float], ...] = ()
     """For a tree that chose its own size: the held-out accuracy at each number of leaves."""
-    recipe: int = 0
-    """For such a tree: which of its learner's recipes did best."""
+    selection: int = BY_C45
+    """For such a tree: how its splits were chosen."""
     row_weight: float = 1.0
     """The weight in the counts that is one row of evidence: above 1 if rows had copies."""
 
@@ -54,7 +56,7 @@ class Tree(Structure):
         return partial(Tree, **{part.name: getattr(self, part.name) for part in fields(self)}), ()
 
     def __repr__(self) -> str:
-        return "\n".join(tree_lines(self.root))
+        return "\n".join(islice(self.text_lines(), 1, None))
 
     @property
     def root(self) -> Node:
@@ -89,6 +91,8 @@ class Tree(Structure):
     def text_lines(self) -> Iterator[str]:
         yield f"A tree with {count(self.n_leaves, 'leaf', 'leaves')}:"
         yield from tree_lines(self.root)
+        if self.routing == ONE_PATH and len(self) > 1:
+            yield "A missing value or new category that no branch names takes the larger branch."
 
     @property
     def cutoff(self) -> Cutoff | None:
@@ -108,7 +112,9 @@ class Tree(Structure):
     def _weighted(self) -> Structure:
         """The tree with its counts multiplied by the class weights, if there are any."""
         weights, stats = self.answers.class_weights, self.arrays.stats
-        return Structure(self.schema, self.arrays._replace(stats=stats * weights if len(weights) else stats))
+        return Structure(
+            self.schema, self.arrays._replace(stats=stats * weights if len(weights) else stats)
+        )
 
     @cached_property
     def shares(self) -> Floats:

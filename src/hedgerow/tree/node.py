@@ -1,9 +1,9 @@
 """A tree's nodes as users read them, in their own column names and values."""
 
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
-import math
 
 import numpy as np
 
@@ -97,10 +97,12 @@ class Node:
         if not len(members):
             threshold = parent._field("threshold")
             threshold = threshold * math.inf if abs(threshold) == ANY_VALUE else threshold
-            bounds = (threshold, math.inf) if branch else (-math.inf, threshold)
-            return Condition(feature, *bounds, or_gap=or_gap)
+            above, up_to = (threshold, math.inf) if branch else (-math.inf, threshold)
+            return Condition(feature, above, up_to, or_gap=or_gap)
         if one_path and parent._field("other_branch") == branch:
-            codes = np.delete(np.arange(len(feature.categories)), members["category"][members["branch"] != branch])
+            codes = np.delete(
+                np.arange(len(feature.categories)), members["category"][members["branch"] != branch]
+            )
             return Condition(feature, codes=tuple(codes.tolist()), or_gap=or_gap, or_unseen=True)
         if len(members) == parent._field("n_children") and members["branch"][branch] == branch:
             members = members[branch : branch + 1]  # spares a search among very many branches
@@ -116,6 +118,14 @@ class Node:
     def output(self) -> Label:
         """The class that this node answers, or would as a leaf."""
         return self.tree.schema.classes[self.answers.classes[self.index]]
+
+    @property
+    def departure(self) -> str | None:
+        """What made the answer differ from the commonest class here, if it does."""
+        answers, index = self.answers, self.index
+        return answers.departure(
+            answers.classes[index], answers.probabilities[index], self.tree.arrays.stats[index]
+        )
 
     @property
     def counts(self) -> dict[Label, float]:

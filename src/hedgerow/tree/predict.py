@@ -18,13 +18,11 @@ from numpy.typing import NDArray
 
 from hedgerow._runtime import jit
 from hedgerow._runtime.jit import (
-    Flags,
     Floats,
     Indices,
     Ints,
     Record,
     Records,
-    enlarged,
     helper,
     inline,
     kernel,
@@ -33,7 +31,7 @@ from hedgerow._runtime.jit import (
 )
 from hedgerow._runtime.prefetch import prefetch
 from hedgerow._runtime.threads import ThreadPool, slices
-from hedgerow.tasks.decisions import Answers, decide, decide_all, payoffs_of
+from hedgerow.tasks.decisions import Answers, decide
 from hedgerow.tasks.model import Predictions
 from hedgerow.tree.arrays import LEAF, ONE_PATH, STOP, clear
 from hedgerow.tree.structure import Structure
@@ -97,8 +95,12 @@ def router_for(tree: Structure, answers: Answers) -> Router:
     targets = np.where(inner, np.arange(len(nodes)), ~np.arange(len(nodes)))
     if tree.routing == ONE_PATH:
         others = targets[(nodes["first_child"] + nodes["other_branch"]) * inner]
-        routes = np.where(np.repeat(tabled, sizes), np.repeat(others, sizes), routes).astype(np.int32)
-        routes[steps["first_route"][inner]] = targets[(nodes["first_child"] + nodes["missing_branch"])[inner]]
+        routes = np.where(np.repeat(tabled, sizes), np.repeat(others, sizes), routes).astype(
+            np.int32
+        )
+        routes[steps["first_route"][inner]] = targets[
+            (nodes["first_child"] + nodes["missing_branch"])[inner]
+        ]
     splits = np.flatnonzero(inner & numeric)
     for branch in (0, 1):
         routes[steps["first_route"][splits] + 1 + branch] = targets[

@@ -1,8 +1,8 @@
 """Features recoded so that the grower sees no missing value, and each row takes one path.
 
 ======================  ===================================================================
-a number or date        If it has missing values, two copies: in one they are below every
-                        value, in the other above (Twala, Jones and Hand 2008)
+a number or date        If it has missing values: a flag for those, a copy in which they are
+                        below every value, and one in which they are above (Twala et al. 2008)
 ordered categories      Their codes, as a number
 other categories        A missing value is one more category. So are all the rare ones
 ======================  ===================================================================
@@ -17,8 +17,9 @@ from functools import cached_property
 import numpy as np
 
 from hedgerow._runtime.jit import Floats, Ints, Records
-from hedgerow.schema import Column, Schema
+from hedgerow.schema import Column, Kind, Schema
 from hedgerow.tree.arrays import ANY_VALUE, LEAF, MEMBER, Nodes, link
+from hedgerow.tree.grow.workspace import Samples
 
 _MANY_CATEGORIES = 32
 _RARE_SHARE, _RARE_RANGE = 0.005, (5.0, 30.0)
@@ -42,7 +43,7 @@ class Recoding:
         columns = []
         for source in self.sources.tolist():
             column, n_codes = self.original.features[source], len(self.meanings.get(source, ()))
-            kind = "number" if column.categories and not n_codes else column.kind
+            kind: Kind = "number" if column.categories and not n_codes else column.kind
             columns.append(Column(column.name, kind, tuple(range(n_codes))))
         return replace(self.original, columns=tuple(columns))
 
@@ -63,8 +64,18 @@ class Recoding:
                 new_codes = np.full(len(features[self.sources[index]].categories), len(kept))
                 new_codes[kept] = np.arange(len(kept))
                 codes[:] = new_codes[np.fmax(codes, 0).astype(np.int64)]
+            if self.fills[index] == -ANY_VALUE == self.fills[index + 1]:
+                codes[:] = 0.0  # the flag, which pays no penalty for the choice of a threshold
             codes[is_missing] = self.fills[index]
         return recoded
+
+    def samples(self, samples: Samples) -> Samples:
+        none_missing = np.zeros(len(self.sources), np.bool_)
+        return samples._replace(
+            values=self.apply(samples.values),
+            n_categories=self.schema.n_categories,
+            has_missing=none_missing,
+        )
 
     def restore(self, tree: Nodes, weights: Floats) -> Nodes:
         """The same tree, node for node, on the original features. ``weights`` are its nodes'."""
@@ -90,10 +101,14 @@ class Recoding:
         categories, branches = members["category"].astype(np.int64), members["branch"]
         features = nodes["column"][owners]
         for feature in np.unique(features).tolist():
-            categories[features == feature] = self.meanings[feature][categories[features == feature]]
+            categories[features == feature] = self.meanings[feature][
+                categories[features == feature]
+            ]
         is_missing, is_pooled = categories == _MISSING, categories == _POOLED
         nodes["missing_branch"][owners[is_missing]] = branches[is_missing]
-        alone = np.bincount(2 * owners + branches, minlength=2 * len(nodes))[2 * owners + branches] == 1
+        alone = (
+            np.bincount(2 * owners + branches, minlength=2 * len(nodes))[2 * owners + branches] == 1
+        )
         nodes["other_branch"][owners[is_missing & alone]] = 1 - branches[is_missing & alone]
         nodes["other_branch"][owners[is_pooled]] = branches[is_pooled]
         # One rare category stands for the pool, so that a split always has a member.
@@ -134,13 +149,15 @@ def recoding_for(schema: Schema, weights: Mapping[int, Floats]) -> Recoding:
     """``weights`` is the result of ``category_weights``."""
     sources, fills, meanings = list[int](), list[float](), dict[int, Ints]()
     for feature, column in enumerate(schema.features):
-        own = [-ANY_VALUE, ANY_VALUE] if column.gaps else [0.0]
+        own = [-ANY_VALUE, -ANY_VALUE, ANY_VALUE] if column.gaps else [0.0]
         if column.categories and not column.ordered:
             kept = np.arange(len(column.categories))
             if feature in weights:
                 least = np.clip(_RARE_SHARE * weights[feature].sum(), *_RARE_RANGE)
                 kept = kept[weights[feature].round(6) >= least]
-            extra = [_POOLED] * (len(kept) < len(column.categories)) + [_MISSING] * bool(column.gaps)
+            extra = [_POOLED] * (len(kept) < len(column.categories)) + [_MISSING] * bool(
+                column.gaps
+            )
             meanings[feature] = np.append(kept, extra).astype(np.int64)
             own = [len(meanings[feature]) - 1.0]
         sources += [feature] * len(own)

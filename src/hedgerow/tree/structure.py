@@ -103,19 +103,19 @@ class Structure:
         positions = self.depth_first_ranges[0]
         return (1 + np.searchsorted(np.sort(positions[self.is_leaf]), positions)) * self.is_leaf
 
-    def shrunk(self, shrinkage: float, row_weight: float = 1.0) -> Floats:
+    def shrunk(self, shrinkage: float) -> Floats:
         """Class probabilities by hierarchical shrinkage (Agarwal et al. 2022).
 
-        A split moves them less the lighter its node is. ``shrinkage`` is in rows of ``row_weight``.
+        A split moves them less the lighter its node is. ``shrinkage`` is a weight.
         """
         counts, weights, parents = self.arrays.stats, self.weights, self.parents
-        trust = weights / (weights + shrinkage * row_weight)
+        trust = weights / (weights + shrinkage)
         moves = self.proportions - self.proportions.take(parents, axis=0)
         probabilities = moves * trust[parents, None]
-        prior = row_weight * (counts[0] > 0) / np.count_nonzero(counts[0])
-        probabilities[0] = (counts[0] + prior) / (weights[0] + row_weight)
-        for level in self.levels[1:]:
-            probabilities[level] += probabilities.take(parents[level], axis=0)
+        prior = (counts[0] > 0) / np.count_nonzero(counts[0])
+        probabilities[0] = (counts[0] + prior) / (weights[0] + 1)
+        jit.expect(probabilities.size)
+        run(_sum_downward, parents, probabilities)
         return probabilities.clip(0)
 
     @cached_property
@@ -125,9 +125,14 @@ class Structure:
         return 0.0 - (shares * np.log2(np.where(shares > 0, shares, 1))).sum(axis=1)
 
     @cached_property
+    def losses(self) -> Floats:
+        """Each node's training loss as a leaf: its weight times its entropy."""
+        return self.weights * self.entropies
+
+    @cached_property
     def importances(self) -> Floats:
         """Each feature's share of the information that the tree's splits gain."""
-        information, columns = self.weights * self.entropies, self.arrays.nodes["column"]
+        information, columns = self.losses, self.arrays.nodes["column"]
         gains = information - np.bincount(self.parents[1:], information[1:], len(self))
         inner = columns != LEAF
         totals = np.bincount(columns[inner], gains[inner].clip(0), len(self.schema.features))
@@ -145,3 +150,10 @@ def _sum_upward(parents: Ints, sums: Floats) -> None:
     for node in range(len(parents) - 1, 0, -1):
         for index in range(sums.shape[1]):
             sums[parents[node], index] += sums[node, index]
+
+
+@kernel
+def _sum_downward(parents: Ints, sums: Floats) -> None:
+    for node in range(1, len(parents)):
+        for index in range(sums.shape[1]):
+            sums[node, index] += sums[parents[node], index]

@@ -47,14 +47,21 @@ _GOLDEN = 0.6180339887498949
 @dataclass(frozen=True)
 class BinnedRows:
     bins: NDArray[Any]
-    labels: NDArray[np.uint16]
+    labels: NDArray[Any]
     weights: Floats
     lots: Lots
 
 
-def binned(part: Partition, bins: Bins, first_row: int, by_content: bool) -> BinnedRows:
+def binned(
+    part: Partition, bins: Bins, first_row: int, by_content: bool, n_classes: int
+) -> BinnedRows:
     lots = draw_lots(part, first_row, by_content)
-    return BinnedRows(bins.of(part.values), part.labels.astype(np.uint16), part.weights, lots)
+    return BinnedRows(
+        bins.of(part.values),
+        part.labels.astype(np.uint16) if n_classes else part.labels,
+        part.weights,
+        lots,
+    )
 
 
 def join_binned(parts: list[BinnedRows]) -> BinnedRows:

@@ -6,57 +6,62 @@ from hedgerow._runtime import jit
 from hedgerow._runtime.jit import Flags, Floats, Ints, Records, kernel, run
 from hedgerow.tasks.decisions import EPSILON
 from hedgerow.tree.arrays import LEAF, clear
-from hedgerow.tree.structure import Structure
 from hedgerow.tree.model import Tree
+from hedgerow.tree.structure import Structure
 
 
-def leaf_losses(tree: Tree) -> Floats:
-    """The training errors of each node as a leaf. With costs, an average error counts as 1."""
-    counts, costs = tree.arrays.stats, tree.answers.costs
-    if not len(costs):
-        return tree.weights - counts.max(axis=1)
-    average = (counts[0] @ costs).sum() / tree.weights[0] / max(1, len(costs) - 1)
-    return (counts @ costs).min(axis=1) / (average or 1)
-
-
-def collapsed_at(tree: Tree, losses: Floats, alpha: float) -> tuple[Flags, int]:
-    """The nodes to collapse so that losses plus ``alpha`` per leaf are least; the leaves left."""
-    collapsed, leaves = np.zeros(len(tree), np.bool_), np.ones(len(tree), np.int64)
+def collapsed_at(tree: Structure, alpha: float) -> Flags:
+    """The nodes to collapse so that the training loss plus ``alpha`` per leaf is least."""
+    collapsed = np.zeros(len(tree), np.bool_)
     jit.expect(len(tree))
-    run(_least_costs, tree.arrays.nodes, losses + alpha, collapsed, leaves)
-    return collapsed, int(leaves[0])
+    run(_least_costs, tree.arrays.nodes, tree.losses + alpha, collapsed)
+    return collapsed
 
 
 @kernel
-def _least_costs(nodes: Records, costs: Floats, collapsed: Flags, leaves: Ints) -> None:
-    """From the leaves up: each subtree's least cost, whether a leaf has it, and its leaves."""
+def _least_costs(nodes: Records, costs: Floats, collapsed: Flags) -> None:
+    """From the leaves up: each subtree's least cost, and whether a leaf has it."""
     for index in range(len(nodes) - 1, -1, -1):
-        node, below, n_leaves = nodes[index], 0.0, 0
+        node, below = nodes[index], 0.0
         for child in range(node.first_child, node.first_child + node.n_children):
-            below, n_leaves = below + costs[child], n_leaves + leaves[child]
+            below += costs[child]
         collapsed[index] = node.column == LEAF or costs[index] - below < EPSILON
         if not collapsed[index]:
-            costs[index], leaves[index] = below, n_leaves
+            costs[index] = below
 
 
-def sums_by_alpha(tree: Structure, losses: Floats, alphas: Floats, amounts: Floats) -> Floats:
+def sums_by_alpha(tree: Structure, alphas: Floats, amounts: Floats) -> Floats:
     """For each alpha: the sum of the rows of ``amounts`` over the leaves that pruning leaves."""
     found = np.empty((len(alphas), amounts.shape[1]))
     jit.expect(len(alphas) * amounts.size)
-    collapsed, leaves = np.zeros(len(tree), np.bool_), np.ones(len(tree), np.int64)
-    scratch = np.empty(len(tree)), collapsed, leaves
-    run(_sum_leaves, tree.arrays.nodes, losses, alphas, np.ascontiguousarray(amounts), *scratch, found)
+    scratch = np.empty(len(tree)), np.empty(len(tree), np.bool_), np.empty(len(tree), np.int64)
+    run(
+        _sum_leaves,
+        tree.arrays.nodes,
+        tree.losses,
+        alphas,
+        np.ascontiguousarray(amounts),
+        *scratch,
+        found,
+    )
     return found
 
 
 @kernel
 def _sum_leaves(
-    nodes: Records, losses: Floats, alphas: Floats, amounts: Floats, costs: Floats, collapsed: Flags, queue: Ints, found: Floats
+    nodes: Records,
+    losses: Floats,
+    alphas: Floats,
+    amounts: Floats,
+    costs: Floats,
+    collapsed: Flags,
+    queue: Ints,
+    found: Floats,
 ) -> None:
     for turn in range(len(alphas)):
         for index in range(len(nodes)):
-            costs[index], queue[index] = losses[index] + alphas[turn], 1
-        _least_costs(nodes, costs, collapsed, queue)
+            costs[index] = losses[index] + alphas[turn]
+        _least_costs(nodes, costs, collapsed)
         clear(found[turn])
         queue[0], done, size = 0, 0, 1
         while done < size:
@@ -71,7 +76,7 @@ def within_budget(tree: Tree, max_leaves: int) -> Tree:
     """The subtree of a two-way tree with the least loss in at most this many leaves."""
     if tree.n_leaves <= max_leaves:
         return tree
-    losses, first = leaf_losses(tree), tree.arrays.nodes["first_child"].tolist()
+    losses, first = tree.losses, tree.arrays.nodes["first_child"].tolist()
     room = max_leaves - tree.depths  # each ancestor's other branch takes a leaf
     # least[node][n] is the least loss with n + 1 leaves, of which to_left[node][n] + 1 go left.
     least: list[Floats] = list(losses[:, None])
@@ -79,14 +84,14 @@ def within_budget(tree: Tree, max_leaves: int) -> Tree:
     for node in np.flatnonzero((tree.arrays.nodes["column"] != LEAF) & (room > 1))[::-1].tolist():
         left, right = least[first[node]], least[first[node] + 1]
         best = np.full(len(left) + len(right), np.inf)
-        best[0], selection = losses[node], np.zeros(len(best), np.int64)
+        best[0], split_of = losses[node], np.zeros(len(best), np.int64)
         short, long = sorted((left, right), key=len)
         for taken, loss in enumerate(short):
             span = slice(taken + 1, taken + 1 + len(long))
             better = np.flatnonzero(loss + long < best[span] - EPSILON)
             best[span][better] = loss + long[better]
-            selection[span][better] = taken if short is left else better
-        least[node], to_left[node] = best[: room[node]], selection
+            split_of[span][better] = taken if short is left else better
+        least[node], to_left[node] = best[: room[node]], split_of
     collapsed = np.ones(len(tree), np.bool_)
     pending = [(0, int(np.argmax(least[0] < least[0].min() + EPSILON)))]
     while pending:

@@ -214,7 +214,7 @@ def _bound(item: Input, operator: str, limit: float) -> str:
 def _arms(item: Input, node: GraphNode) -> list[tuple[str, int]]:
     """Each condition of a split and where it leads. The last has none: it is the ELSE."""
     cell = f"i.{sql.name(item.name)}"
-    if not item.column.categories:
+    if not item.column.categories and len(node.steps) == 2:
         (limit, left), (_, right) = node.steps
         return [
             (_bound(item, "<=", limit), left),

@@ -84,6 +84,7 @@ def score_subsets(
     if n_groups < 2:
         return
     penalty = _PENALTIES[n_groups] if n_groups < len(_PENALTIES) else n_groups - 1.0
+    penalty *= node.rules.mdl_penalty
     before = information(node.known, lookup)
     if before - multiway <= penalty:  # two sets never gain more than a branch for each category
         return

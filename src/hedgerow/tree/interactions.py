@@ -1,0 +1,111 @@
+"""A first split that pays only after a second, as in XOR, which no greedy search would make.
+
+Each feature is halved, at its median or into its commonest category and the rest. One matrix
+product then gives a z-score for the product of every two halvings. If the best pair stands far
+above chance, and above any single feature, the first split is that of one of the two, found among
+the rows in one half of the other.
+"""
+
+import math
+
+import numpy as np
+
+from hedgerow._runtime.jit import Flags, Floats
+from hedgerow._runtime.threads import ThreadPool
+from hedgerow.tree.arrays import LEAF, MEMBER, Nodes, compact, graft, link
+from hedgerow.tree.grow.grower import grow
+from hedgerow.tree.grow.settings import BY_GAIN, GrowSettings
+from hedgerow.tree.grow.thresholds import midpoints
+from hedgerow.tree.grow.workspace import Samples
+
+_MOST_FEATURES, _MOST_ROWS = 100, 20_000
+_CLEAR = 12.0
+"""How far a squared z-score must exceed the largest that chance gives among so many pairs."""
+
+
+def interacting_split(samples: Samples, settings: GrowSettings) -> Nodes | None:
+    """A tree of one split, without statistics. ``samples`` must have no missing value."""
+    n_features, stride = len(samples.values), 1 + (len(samples.labels) - 1) // _MOST_ROWS
+    if not 2 <= n_features <= _MOST_FEATURES or settings.max_depth < 2:
+        return None
+    values, targets, weights = (
+        samples.values[:, ::stride],
+        samples.labels[::stride],
+        samples.weights[::stride],
+    )
+    halves = np.array(
+        [_half(*column, weights) for column in zip(values, samples.n_categories, strict=True)]
+    )
+    outcome = _half(targets.astype(float), samples.n_classes, weights)
+    centred, residuals = (
+        flags - (flags * weights).sum(-1, keepdims=True) / weights.sum()
+        for flags in (halves, outcome)
+    )
+    effects, variances = centred * (weights * residuals), centred**2 * (weights * residuals**2)
+    alone = effects.sum(axis=1) ** 2 / (variances.sum(axis=1) + 1e-9)
+    together = np.einsum("ir,jr->ij", effects, centred) ** 2
+    together = np.triu(together / (np.einsum("ir,jr->ij", variances, centred**2) + 1e-9), 1).round(
+        6
+    )
+    if together.max() <= max(_CLEAR + 4 * math.log(n_features), 2 * alone.max()):
+        return None
+    feature, partner = divmod(int(together.argmax()), n_features)
+    alone_in_half = Samples(
+        np.ascontiguousarray(values[feature, None]),
+        samples.n_categories[feature, None].copy(),
+        np.zeros(1, np.bool_),
+        targets.copy(),
+        weights,
+        samples.n_classes,
+    ).weighted(weights * halves[partner])
+    stump = compact(
+        grow(alone_in_half, settings._replace(selection=BY_GAIN, max_depth=1), ThreadPool()).tree
+    )
+    if stump.nodes[0].column == LEAF:
+        return None
+    stump.nodes[0].column = feature
+    return stump
+
+
+def _half(codes: Floats, n_categories: int, weights: Floats) -> Flags:
+    if n_categories:
+        return codes == np.bincount(codes.astype(np.int64), weights).argmax()
+    uneven = weights if np.ptp(weights) else None
+    median = np.quantile(codes, 0.5, weights=uneven, method="inverted_cdf")
+    return codes <= median if median < codes.max() else codes < median
+
+
+def grown_below(
+    stump: Nodes, samples: Samples, settings: GrowSettings, pool: ThreadPool
+) -> Nodes | None:
+    """A tree whose first split is given, or None if that would leave a side too light."""
+    nodes, members = stump.nodes.copy(), stump.members
+    root = nodes[0]
+    codes = samples.values[root.column]
+    if root.n_members:
+        on_right = members["category"][members["branch"] == 1]
+        present, goes_right = np.unique(codes), np.isin(codes, on_right)
+        members = np.empty(len(present), MEMBER)
+        members["category"], members["branch"], root.n_members = (
+            present,
+            np.isin(present, on_right),
+            len(present),
+        )
+    else:
+        goes_right = codes > midpoints(nodes["threshold"], nodes["above"])[0]
+        root.threshold, root.above = (
+            codes[~goes_right].max(initial=-np.inf),
+            codes[goes_right].min(initial=np.inf),
+        )
+    sides = [samples.weighted(samples.weights * side) for side in (~goes_right, goes_right)]
+    if min(side.weights.sum() for side in sides) < settings.min_branch_weight:
+        return None
+    below = settings._replace(max_depth=settings.max_depth - 1)
+    shoots = [
+        (np.array([1 + index]), grow(side, below, pool).tree) for index, side in enumerate(sides)
+    ]
+    link(nodes)
+    tree = graft(Nodes(nodes, members, np.zeros_like(stump.stats)), shoots)
+    tree.stats[1:3] = [shoot.stats[0] for _, shoot in shoots]
+    tree.stats[0] = tree.stats[1] + tree.stats[2]
+    return tree

@@ -1,0 +1,116 @@
+"""Growing two-way trees in which every row takes one path, and choosing their size."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from hedgerow._runtime.jit import Floats, foresee
+from hedgerow._runtime.progress import task
+from hedgerow._runtime.threads import ThreadPool
+from hedgerow.tasks.decisions import Answers, no_costs
+from hedgerow.tree.arrays import ONE_PATH, Nodes, compact
+from hedgerow.tree.evidence import Evidence
+from hedgerow.tree.fit import Recipe, depth_limit, set_thresholds
+from hedgerow.tree.grow.grower import STEPS_PER_CELL, grow
+from hedgerow.tree.grow.settings import BY_GAIN, GrowSettings
+from hedgerow.tree.grow.workspace import Samples
+from hedgerow.tree.interactions import grown_below, interacting_split
+from hedgerow.tree.model import Tree
+from hedgerow.tree.objectives import Objective
+from hedgerow.tree.recode import Recoding
+from hedgerow.tree.sizing import USUAL_SHRINKAGE, Sized, Trial, sized_tree
+from hedgerow.tree.structure import Structure
+
+_LIGHTEST_BRANCH = 1e-4
+
+
+@dataclass(frozen=True)
+class Plan:
+    """All that it takes to grow such a tree, on one machine or on a cluster."""
+
+    objective: Objective
+    recoding: Recoding
+    max_leaves: int | None
+    max_depth: int | None
+    min_weight: float | None
+    """Of a leaf, in rows of evidence."""
+
+    def settings(self, selection: int) -> GrowSettings:
+        settings = self.objective.settings(selection, self.min_weight)
+        return settings._replace(max_depth=depth_limit(self.max_depth))
+
+    def stump_settings(self) -> GrowSettings:
+        """Any split will do: boosting stops at a stump that is a single leaf."""
+        settings = self.objective.settings(BY_GAIN, self.min_weight or _LIGHTEST_BRANCH)
+        return settings._replace(max_depth=1, mdl_penalty=False)
+
+    def tree_of(self, nodes: Nodes, settings: GrowSettings) -> Tree:
+        """A grown tree in the user's own features. Its answers are its nodes' own."""
+        nodes, schema = self.objective.summarised(nodes), self.recoding.original
+        structure = Structure(schema, nodes)
+        arrays = self.recoding.restore(nodes, structure.weights)
+        answers = Answers(structure.proportions, no_costs())
+        return Tree(schema, arrays, answers, routing=ONE_PATH, selection=settings.selection)
+
+    def sized(self, size: Callable[[], Sized], stump: Callable[[], Tree]) -> Sized:
+        """A stump is never pruned."""
+        limit = self.max_leaves or 2
+        sized = None if self.max_depth == 1 and limit > 1 else size()
+        if sized is None or (self.max_leaves == 2 and self.max_depth != 0 and len(sized.tree) == 1):
+            return Sized(stump(), USUAL_SHRINKAGE, 0.0, [], 0.0)
+        return sized
+
+
+def sized_locally(plan: Plan, evidence: Evidence, pool: ThreadPool) -> Sized:
+    original, schema = evidence.samples, plan.recoding.schema
+    samples = plan.recoding.samples(original)
+    foresee(10 * samples.values.size * STEPS_PER_CELL)
+
+    def grow_on(rows: Samples, settings: GrowSettings, first: Nodes | None) -> Tree:
+        nodes = first and grown_below(first, rows, settings, pool)
+        nodes = compact(nodes or grow(rows, settings, pool).tree)
+        set_thresholds(Recipe(settings, "round"), schema, nodes, {}, None)
+        return plan.tree_of(nodes, settings)
+
+    def grow_all(selection: int) -> tuple[Tree, list[Trial]]:
+        settings, folds, trials = plan.settings(selection), evidence.held_back_weights(), []
+        first = interacting_split(samples, settings)
+        with task("Choosing the tree's size", len(folds) + 1) as advance:
+            for held in folds:
+                tree, back = (
+                    grow_on(samples.weighted(samples.weights - held), settings, first),
+                    original.weighted(held),
+                )
+                trials.append(Trial(tree, back.values, back.labels, back.weights))
+                advance(1)
+            return grow_on(samples, settings, first), trials
+
+    sized = plan.sized(
+        lambda: sized_tree(grow_all, plan.objective, plan.max_leaves),
+        lambda: grow_on(samples, plan.stump_settings(), None),
+    )
+    n_missing = missing_at_splits(sized.tree, original.values)
+    return sized._replace(tree=with_larger_defaults(sized.tree, n_missing))
+
+
+def missing_at_splits(tree: Tree, values: Floats) -> Floats:
+    """For each node, how many of these rows reach it and lack the feature that it splits on."""
+    counts, columns = np.zeros(len(tree)), tree.arrays.nodes["column"]
+    features = [feature for feature in tree.used if tree.schema.features[feature].gaps]
+    leaves = tree.leaves_of(values) if features else columns[:0]
+    for feature in features:
+        below = tree.subtree_sums(
+            np.bincount(leaves, np.isnan(values[feature]), len(tree)).astype(float)
+        )
+        counts[columns == feature] = below[columns == feature]
+    return counts
+
+
+def with_larger_defaults(tree: Tree, n_missing: Floats) -> Tree:
+    """Where training had no missing value to learn from, one takes the larger branch."""
+    nodes = tree.arrays.nodes.copy()
+    unlearned = np.flatnonzero(~tree.is_leaf & (n_missing == 0))
+    firsts = nodes["first_child"][unlearned]
+    nodes["missing_branch"][unlearned] = tree.weights[firsts + 1] > tree.weights[firsts]
+    return replace(tree, arrays=tree.arrays._replace(nodes=nodes))
