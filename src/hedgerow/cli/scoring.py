@@ -5,7 +5,7 @@ from typing import Any, Literal
 
 from hedgerow.cli.cluster import ClusterOptions
 from hedgerow.cli.options import AsJson, Data, FoldOptions, Output, ReadingOptions, check_output
-from hedgerow.cli.terminal import print_json
+from hedgerow.cli.terminal import print_json, say
 from hedgerow.errors import quietly
 
 
@@ -71,6 +71,8 @@ def evaluate(
     *,
     target: str | None = None,
     rules: bool = False,
+    gains: bool = False,
+    output: Output = None,
     as_json: AsJson = False,
     folds: FoldOptions | None = None,
     reading: ReadingOptions | None = None,
@@ -88,14 +90,22 @@ def evaluate(
         The column of true answers, if its name differs from that in training.
     rules
         Also measure each rule on the rows that the saved model is scored on.
+    gains
+        For two classes, also give the gains and lift by tenths.
+    output
+        An .svg, .png or .pdf file for the ROC, precision-recall, calibration and gains curves, or
+        for predicted against actual numbers.
     """
     from hedgerow.evaluation import cross_validate, score_fitted
     from hedgerow.evaluation.overlap import read_given
+    from hedgerow.evaluation.ranking import gains_text
     from hedgerow.io.text import aligned
     from hedgerow.rules.table import rule_table
+    from hedgerow.schema import printable
     from hedgerow.tree.text import figures_text
 
     reading, folds = reading or ReadingOptions(), folds or FoldOptions()
+    check_output(output, model, data)
     fitted, table = reading.load(model), reading.table(data)
     target, measured = target or fitted.target.name, None
     if rules:
@@ -105,9 +115,19 @@ def evaluate(
         result = cross_validate(fitted.learner, table, target, **folds.arguments(len(table)))
     else:
         result = score_fitted(fitted, read_given(fitted, table, target))
+    record, parts = result.to_dict(), [str(result)]
+    if gains:
+        tenths = result.gains()
+        record["gains"] = tenths.to_pylist()
+        heading = f"Gains and lift for {printable(record['positive'])}"
+        parts.append(f"{heading}\n{aligned(gains_text(tenths), '', '  ')}")
+    if measured is not None:
+        record["rules"] = measured.to_pylist()
+        parts.append(aligned(figures_text(measured), "><<"))
+    if output:
+        result.plot(output)
+        say(f"Drew {output}.")
     if as_json:
-        print_json(result.to_dict() | ({} if measured is None else {"rules": measured.to_pylist()}))
+        print_json(record)
     else:
-        print(
-            result if measured is None else f"{result}\n\n{aligned(figures_text(measured), '><<')}"
-        )
+        print("\n\n".join(parts))

@@ -1,50 +1,28 @@
 """Figures from predictions."""
 
 import math
-from typing import NamedTuple
 
 import numpy as np
 
-from hedgerow._runtime.jit import Flags, Floats, Ints, plain
-from hedgerow.evaluation.results import ClassEvaluation, NumberEvaluation
+from hedgerow._runtime.jit import Floats, Ints
+from hedgerow.evaluation.evidence import accuracy_interval, leads, ranks_above_chance
+from hedgerow.evaluation.outcomes import Outcomes
+from hedgerow.evaluation.ranking import auc, average_precision
+from hedgerow.evaluation.results import ClassEvaluation, Measure, NumberEvaluation
 from hedgerow.schema import Value
 from hedgerow.tasks.weights import Weighting
-from hedgerow.tasks.wilson import wilson_bound
 
-_Z95 = 1.959963984540054
-_CLEAR_LEAD = 3.0
-"""In standard errors. Folds share training rows, so the usual 2 would be fooled too often."""
 _SMALLEST_PROBABILITY = 1e-6
+_SLIGHT_EXCESS = 1.05
+"""The baseline knows the scored rows' own mean, so even a constant model loses a little more."""
 _OTHER = "(other)"
 
 
-class Outcomes(NamedTuple):
-    """The scored rows' targets beside the predictions for them."""
-
-    targets: Floats
-    """Numbers, or codes of classes with -1 for one that the model never saw."""
-    predicted: Ints
-    values: Floats
-    """Probabilities, or a column of predicted numbers."""
-    groups: Ints | None
-    method: str
-    originals: Ints | None = None
-    """If there are copies: for each row, a number that its copies share."""
-
-    @property
-    def draws(self) -> Ints | None:
-        """Rows with the same number are one draw, and not independent evidence."""
-        return self.originals if self.groups is None else self.groups
-
-    @property
-    def n_copies(self) -> int:
-        return 0 if self.originals is None else len(self.originals) - len(np.unique(self.originals))
-
-
 def measure_classes(
-    outcomes: Outcomes, classes: tuple[Value, ...], weighting: Weighting
+    outcomes: Outcomes, weighting: Weighting, positive: int | None
 ) -> ClassEvaluation:
-    order = np.argsort(np.array(classes, object))
+    """Score a classifier. ``positive`` is the code of the positive class, if there are two."""
+    classes, order, present = outcomes.classes, outcomes.class_order, outcomes.present
     ranks = np.append(np.argsort(order), len(classes))
     truth, predicted = ranks[outcomes.targets.astype(np.int64)], ranks[outcomes.predicted]
     names = [classes[position] for position in order] + [_OTHER] * bool(
@@ -60,10 +38,23 @@ def measure_classes(
         constant_values=1,
     )
     constant = int((totals @ losses).argmin())
-    aucs = [
-        _auc(answers[:, label], truth == label)
-        for label in np.flatnonzero((totals > 0) & (totals < n_rows))
-    ]
+    of_truth = answers[np.arange(n_rows), truth]
+    log_losses = 0.0 - np.log(of_truth.clip(_SMALLEST_PROBABILITY))
+    prior_losses = 0.0 - np.log(totals[truth] / n_rows)
+    skill = float(1 - log_losses.sum() / prior_losses.sum()) if prior_losses.any() else None
+    squared_errors = (answers**2).sum(axis=1) - 2 * of_truth + 1
+
+    label: Measure = "accuracy" if weighting.are_even else "cost"
+    savings = losses[truth, constant] - losses[truth, predicted]
+    can_rank, loses_labels = ranks_above_chance(outcomes), leads(-savings, outcomes)
+    better_by: Measure | None = None
+    if leads(savings, outcomes):
+        better_by = label
+    elif can_rank and (not loses_labels or (skill or 0) > 0):  # a low cut-off gives up accuracy
+        better_by = "AUC"
+    elif _trails(prior_losses, log_losses, outcomes):  # as when folds are too small to rank in
+        better_by = "log-loss"
+    loses_probabilities = skill is not None and _trails(log_losses, prior_losses, outcomes)
 
     def shares(of: Ints) -> dict[Value, float | None]:
         return {
@@ -72,18 +63,28 @@ def measure_classes(
         }
 
     return ClassEvaluation(
+        _outcomes=outcomes,
         method=outcomes.method,
         n_rows=n_rows,
         n_copies=outcomes.n_copies,
-        beats_baseline=_leads(losses[truth, constant] - losses[truth, predicted], outcomes),
+        beats_baseline=better_by is not None,
+        better_by=better_by,
+        worse_by=label if loses_labels else "log-loss" if loses_probabilities else None,
+        ranks_above_chance=can_rank,
         accuracy=float(right.mean()),
-        interval=_wilson(float(right.mean()), _effective_rows(right, outcomes)),
+        interval=accuracy_interval(right, outcomes),
         baseline=float(totals.max() / n_rows),
         baseline_class=names[int(totals.argmax())],
-        log_loss=float(
-            0.0 - np.log(answers[np.arange(n_rows), truth].clip(_SMALLEST_PROBABILITY)).mean()
-        ),
-        auc=float(np.mean(aucs)) if aucs else None,
+        log_loss=float(log_losses.mean()),
+        skill=skill,
+        brier=float(squared_errors.mean() / (2 if len(classes) == 2 else 1)),
+        auc=float(np.mean([auc(*outcomes.against_rest(code)) for code in present]))
+        if present
+        else None,
+        positive=None if positive is None else classes[positive],
+        average_precision=average_precision(*outcomes.against_rest(positive))
+        if positive is not None and positive in present
+        else None,
         classes=tuple(names),
         confusion=confusion,
         precision=shares(confusion.sum(axis=0)),
@@ -94,14 +95,20 @@ def measure_classes(
 
 
 def measure_numbers(outcomes: Outcomes) -> NumberEvaluation:
+    """Score a regressor."""
     unit = float(np.abs(outcomes.targets).max()) or 1.0  # keeps squares finite
     truth = outcomes.targets / unit
     errors, deviations = outcomes.values[:, 0] / unit - truth, truth - truth.mean()
+    is_better = leads(deviations**2 - errors**2, outcomes, paired_ranks=True)
+    is_worse = _trails(errors**2, deviations**2, outcomes, paired_ranks=True)
     return NumberEvaluation(
+        _outcomes=outcomes,
         method=outcomes.method,
         n_rows=len(truth),
         n_copies=outcomes.n_copies,
-        beats_baseline=_leads(deviations**2 - errors**2, outcomes, paired_ranks=True),
+        beats_baseline=is_better,
+        better_by="RMSE" if is_better else None,
+        worse_by="RMSE" if is_worse and deviations.any() else None,
         mae=unit * float(np.abs(errors).mean()),
         rmse=unit * math.sqrt((errors**2).mean()),
         r2=float(1 - errors @ errors / (deviations @ deviations)) if deviations.any() else None,
@@ -110,59 +117,7 @@ def measure_numbers(outcomes: Outcomes) -> NumberEvaluation:
     )
 
 
-def _by_group(values: Floats, groups: Ints | None) -> Floats:
-    return (
-        values
-        if groups is None
-        else np.bincount(np.unique(groups, return_inverse=True)[1], values).astype(float)
-    )
-
-
-def _leads(savings: Floats, outcomes: Outcomes, paired_ranks: bool = False) -> bool:
-    """Whether the model's savings over the baseline, row by row, are clearly above zero.
-
-    It is McNemar's test when savings are 1, 0 or -1. A group is one draw, and so is a row with its
-    copies. Squared errors are so skewed that a few rows would settle it, so their signed ranks are
-    tested.
-    """
-    sums, groups = _by_group(savings, outcomes.draws), outcomes.groups
-    if sums.sum() <= 0:
-        return False
-    if paired_ranks:
-        sums = np.sign(sums) * _ranks(np.abs(sums))
-    needed = (
-        _CLEAR_LEAD if groups is None else min(_CLEAR_LEAD, max(_Z95, 0.8 * math.sqrt(len(sums))))
-    )
-    return bool(sums.sum() > needed * math.sqrt(sums @ sums))
-
-
-def _effective_rows(right: Flags, outcomes: Outcomes) -> float:
-    """Rows of one group tend to be right or wrong together, and so count for less."""
-    if outcomes.draws is None:
-        return len(right)
-    deviations = right - right.mean()
-    sums = _by_group(deviations, outcomes.draws)
-    if not sums.any():
-        return len(sums)
-    # Originals that are copied unevenly count for less than their number.
-    least = 1 if outcomes.groups is None else len(sums)
-    effective = len(right) * (deviations @ deviations) / (sums @ sums)
-    return float(np.clip(effective, least, len(right) - outcomes.n_copies))
-
-
-def _wilson(share: float, n_rows: float) -> tuple[float, float]:
-    low, high = (float(plain(wilson_bound)(share, n_rows, z)) for z in (-_Z95, _Z95))
-    return min(share, max(0.0, low)), max(share, min(1.0, high))
-
-
-def _ranks(values: Floats) -> Floats:
-    """From 1, with ties sharing their mean."""
-    _, positions, counts = np.unique(values, return_inverse=True, return_counts=True)
-    return (np.cumsum(counts) - (counts - 1) / 2)[positions]
-
-
-def _auc(scores: Floats, positive: Flags) -> float:
-    n_positive = int(positive.sum())
-    return float(
-        (_ranks(scores)[positive].mean() - (n_positive + 1) / 2) / (len(scores) - n_positive)
-    )
+def _trails(losses: Floats, rival: Floats, outcomes: Outcomes, paired_ranks: bool = False) -> bool:
+    """Say whether the losses exceed a rival's clearly, and more than slightly."""
+    is_large = bool(losses.sum() > _SLIGHT_EXCESS * rival.sum())
+    return is_large and leads(losses - rival, outcomes, paired_ranks)

@@ -15,7 +15,8 @@ from hedgerow.codebook.subset import subset_of
 from hedgerow.codebook.target import target_cells
 from hedgerow.errors import DataError, HedgerowError, count, notify, quietly, quote
 from hedgerow.evaluation import splits
-from hedgerow.evaluation.measures import Outcomes, measure_classes, measure_numbers
+from hedgerow.evaluation.measures import measure_classes, measure_numbers
+from hedgerow.evaluation.outcomes import Outcomes
 from hedgerow.evaluation.overlap import GivenRows
 from hedgerow.evaluation.results import Evaluation
 from hedgerow.schema import ORDERED_KINDS, UNSEEN, Kind
@@ -110,9 +111,18 @@ def _score_folds(learner: Learner, whole: Training, plan: splits.Splits) -> Eval
         None if ids is None else ids[tested] for ids in (plan.groups, plan.originals)
     )
     outcomes = Outcomes(
-        whole.labels[tested], predicted[tested], answers[tested], groups, plan.method, originals
+        targets=whole.labels[tested],
+        predicted=predicted[tested],
+        values=answers[tested],
+        classes=classes,
+        method=plan.method,
+        folds=plan.folds[tested],
+        rows=whole.rows[tested],
+        n_table_rows=whole.frame.n_rows,
+        groups=groups,
+        originals=originals,
     )
-    result = _measure(learner, classes, outcomes)
+    result = _measure(learner, outcomes, _class_totals(whole.labels, len(classes)))
     size = (float(np.mean([number for number, _ in sizes])), sizes[0][1])
     return replace(result, size=size, seconds=float(np.median(np.diff(moments))))
 
@@ -133,8 +143,17 @@ def score_fitted(fitted: Fitted, given: GivenRows) -> Evaluation:
     originals = _originals(
         values[features], schema.n_categories[features], targets, bool(schema.classes)
     )
-    outcomes = Outcomes(targets, *fitted.predict(values), None, _announce_overlap(given), originals)
-    result = _measure(fitted.learner, schema.classes, outcomes)
+    outcomes = Outcomes(
+        targets,
+        *fitted.predict(values),
+        classes=schema.classes,
+        method=_announce_overlap(given),
+        folds=np.zeros(len(scored), np.int64),
+        rows=given.rows[scored],
+        n_table_rows=given.frame.n_rows,
+        originals=originals,
+    )
+    result = _measure(fitted.learner, outcomes, _class_totals(given.targets, len(schema.classes)))
     return replace(
         result,
         size=fitted.model.size,
@@ -163,9 +182,15 @@ def _announce_overlap(given: GivenRows) -> str:
     return f"the fitted model, leaving out {about}{left_out} that look like its own training rows"
 
 
-def _measure(learner: Learner, classes: tuple[Any, ...], outcomes: Outcomes) -> Evaluation:
+def _class_totals(targets: Floats, n_classes: int) -> Floats:
+    return np.array([np.count_nonzero(targets == code) for code in range(n_classes)], float)
+
+
+def _measure(learner: Learner, outcomes: Outcomes, totals: Floats) -> Evaluation:
+    """Score the outcomes. The rows of each class in ``totals`` decide which is positive."""
+    classes = outcomes.classes
     if not classes:
         return measure_numbers(outcomes)
-    known = outcomes.targets[outcomes.targets >= 0].astype(np.int64)
-    totals = np.bincount(known, minlength=len(classes)).astype(float)
-    return measure_classes(outcomes, classes, learner.weighting(classes, totals))
+    weighting = learner.weighting(classes, _class_totals(outcomes.targets, len(classes)))
+    positive = learner.positive_code(classes, totals) if len(classes) == 2 else None
+    return measure_classes(outcomes, weighting, positive)

@@ -1,8 +1,21 @@
-"""Tables as plain text."""
+"""Tables and numbers as plain text."""
 
+import math
 from collections.abc import Sequence
 
 from rich.cells import cell_len
+
+
+def number_text(value: float) -> str:
+    """Write four significant digits, or every whole digit, as in 0.01235, 12.35 and 28,013.
+
+    Only magnitudes below 1e-9 or from 1e15 get an exponent.
+    """
+    if not 1e-9 <= abs(value) < 1e15:
+        return f"{value + 0.0:.4g}"
+    decimals = max(0, 3 - math.floor(math.log10(abs(value))))
+    text = f"{value:,.{decimals}f}"
+    return text.rstrip("0").rstrip(".") if decimals else text
 
 
 def aligned(rows: Sequence[Sequence[str]], sides: str = "<", indent: str = "") -> str:

@@ -11,13 +11,13 @@ from hedgerow.codebook.report import HEADINGS, report_rows
 from hedgerow.draw.colours import PALETTE
 from hedgerow.draw.html import diagram, render
 from hedgerow.errors import quietly
-from hedgerow.evaluation import cross_validate, score_fitted
+from hedgerow.evaluation import ClassEvaluation, Evaluation, cross_validate, score_fitted
 from hedgerow.evaluation.overlap import GivenRows, read_given
+from hedgerow.evaluation.ranking import gains_text
 from hedgerow.io.atomic import PathLike, replacing
 from hedgerow.rules.table import rule_table, rules_of
 from hedgerow.schema import printable
 from hedgerow.tasks.fitted import Fitted
-from hedgerow.tasks.scorecard import Scorecard
 from hedgerow.tree.text import figures_text
 
 _MOST_RULES, _MOST_IMPORTANCES = 500, 30
@@ -34,11 +34,13 @@ def write_page(fitted: Fitted, path: PathLike, X: Any = None, y: Any = None) -> 
         (*cells, "; ".join(map(printable, notes))) for cells, notes in report_rows(model.schema)
     ]
     with quietly():
+        result = _evaluate(fitted, given)
         page = render(
             "report.html",
             fitted=fitted,
             model=model,
-            cards=_scorecards(fitted, given),
+            cards=[card for card in (result and result.scorecard(), fitted.scorecard) if card],
+            gains=_gains(result),
             diagram=diagram(model),
             rules=_rule_rows(fitted, given) if n_rules else [],
             n_hidden_rules=n_rules - _MOST_RULES,
@@ -54,13 +56,19 @@ def write_page(fitted: Fitted, path: PathLike, X: Any = None, y: Any = None) -> 
         stream.write(page.encode())
 
 
-def _scorecards(fitted: Fitted, given: GivenRows | None) -> list[Scorecard]:
-    saved = [fitted.scorecard] if fitted.scorecard else []
+def _evaluate(fitted: Fitted, given: GivenRows | None) -> Evaluation | None:
+    """Score the model on held-out rows. A saved score, with the user's own folds, is not redone."""
     if given is None:
-        return saved
+        return None
     if given.are_all_training:
-        return saved or [cross_validate(fitted.learner, given.frame, given.y).scorecard()]
-    return [score_fitted(fitted, given).scorecard(), *saved]
+        return None if fitted.scorecard else cross_validate(fitted.learner, given.frame, given.y)
+    return score_fitted(fitted, given)
+
+
+def _gains(result: Evaluation | None) -> dict[str, Any] | None:
+    if not isinstance(result, ClassEvaluation) or result.average_precision is None:
+        return None
+    return {"positive": result.positive, "rows": gains_text(result.gains())}
 
 
 def _rule_rows(fitted: Fitted, given: GivenRows | None) -> list[list[str]]:
