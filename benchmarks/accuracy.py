@@ -1,12 +1,13 @@
-"""Accuracy and size with no tuning: ``python benchmarks/accuracy.py FOLDER``.
+"""Accuracy and size with no tuning: ``python benchmarks/accuracy.py --uci FOLDER --tables FOLDER``.
 
-FOLDER holds the UCI tables, each with ``data.arff.gz`` and ``folds.txt``, and ``accuracy.csv``
-with the peers' figures on the same folds.
+docs/accuracy.md describes the folders. Each model is fitted on the training rows of each fold as
+they stand, as the peers were.
 """
 
 import argparse
 import os
 import warnings
+from collections.abc import Callable, Iterable
 from concurrent.futures import ProcessPoolExecutor
 from functools import partial
 from pathlib import Path
@@ -14,154 +15,153 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet as pq
 from measure import print_row
-from sklearn import datasets
-from sklearn.compose import make_column_transformer
-from sklearn.ensemble import RandomForestClassifier
-from sklearn.model_selection import (
-    GridSearchCV,
-    KFold,
-    PredefinedSplit,
-    cross_val_predict,
-    cross_val_score,
-)
-from sklearn.neighbors import KNeighborsRegressor
-from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import OneHotEncoder, StandardScaler
+from sklearn.metrics import r2_score, roc_auc_score
 
 import hedgerow as hr
 
 _FEWEST_ROWS = 30
 """Smaller tables are teaching examples."""
-_OURS = {
-    "tree": hr.TreeClassifier,
-    "c45": hr.C45Classifier,
-    "rules": hr.RuleClassifier,
-    "knn": hr.KNNClassifier,
+_MODELS = {
+    "uci": ["TreeClassifier", "C45Classifier", "RuleClassifier", "KNNClassifier"],
+    "rare": ["TreeClassifier", "RuleClassifier", "KNNClassifier"],
+    "numeric": ["TreeRegressor", "LinearTreeRegressor", "KNNRegressor"],
 }
-_LINES = [
-    ("`TreeClassifier`", "tree", "leaves", "c50_tree_leaves"),
-    ("`C45Classifier`", "c45", "leaves", "c50_tree_leaves"),
-    ("C5.0 tree", "c50_tree", "leaves", "c50_tree_leaves"),
-    ("scikit-learn tree, `ccp_alpha` tuned", "sklearn_tree_tuned", "leaves", "c50_tree_leaves"),
-    ("`RuleClassifier`", "rules", "rules", "c50_rules_rules"),
-    ("C5.0 rules", "c50_rules", "rules", "c50_rules_rules"),
-    ("Weka's PART", "part", "rules", "c50_rules_rules"),
-    ("`KNNClassifier`", "knn", None, None),
-    ("scikit-learn neighbours, k tuned", "sklearn_knn_tuned", None, None),
-    ("random forest, 100 trees", "forest", None, None),
-]
+_UCI_PEERS = {
+    "C5.0 tree": ("c50_tree", "leaves"),
+    "scikit-learn tree, `ccp_alpha` tuned": ("sklearn_tree_tuned", "leaves"),
+    "C5.0 rules": ("c50_rules", "rules"),
+    "Weka's PART": ("part", "rules"),
+    "scikit-learn neighbours, k tuned": ("sklearn_knn_tuned", None),
+}
+_FORMATS = {"accuracy": ".2%", "coverage": ".1%", "size": ".1f", "terms": ".1f", "one leaf": ".0%"}
+
+Figures = dict[str, float]
 
 
-def score_table(root: Path, name: str) -> dict[str, float]:
+def _folds(name: str, table: pa.Table, folds: np.ndarray) -> Iterable[tuple[Any, pa.Table, Any]]:
+    """For each fold: the fitted model, the held-out rows and their targets."""
     warnings.simplefilter("ignore")
-    table = hr.read_table(root / name / "data.arff.gz")
-    folds = np.loadtxt(root / name / "folds.txt")
-    figures = {}
-    for key, kind in _OURS.items():
-        result = hr.evaluate(kind(n_jobs=1), table, table.column_names[-1], cv=folds)
-        figures |= {
-            f"{key}_acc": result.accuracy,
-            f"{key}_{result.size[1]}": result.size[0],
-            f"{key}_loss": result.log_loss,
-        }
-    X = table.to_pandas()
-    y, texts = X.pop(X.columns[-1]).astype(str), X.select_dtypes("category").columns
-    encoder = make_column_transformer(
-        (OneHotEncoder(handle_unknown="ignore", sparse_output=False), texts),
-        remainder="passthrough",
-    )
-    forest = make_pipeline(encoder, RandomForestClassifier(random_state=0))
-    return figures | {
-        "forest_acc": np.mean(cross_val_predict(forest, X, y, cv=PredefinedSplit(folds)) == y)
+    target = table.column_names[-1]
+    for fold in np.unique(folds):
+        held = table.filter(folds == fold)
+        model = getattr(hr, name)(n_jobs=1).fit(table.filter(folds != fold), target)
+        yield model, held, np.array(held[target].to_pylist())
+
+
+def _size(model: Any) -> float:
+    size, unit = model.to_fitted().model.size
+    return np.nan if unit == "neighbours" else size
+
+
+def _classes(name: str, table: pa.Table, folds: np.ndarray) -> Figures:
+    right, losses, aucs, sizes = [], [], [], []
+    for model, held, truth in _folds(name, table, folds):
+        probabilities, is_true = model.predict_proba(held), truth[:, None] == model.classes_
+        right.append(model.predict(held) == truth)
+        losses.append(-np.log((probabilities * is_true).sum(axis=1).clip(1e-6)))
+        if len(model.classes_) == 2 and 0 < is_true[:, 1].mean() < 1:
+            aucs.append(roc_auc_score(is_true[:, 1], probabilities[:, 1]))
+        sizes.append(_size(model))
+    shares = pd.Series(table.columns[-1].to_pylist()).value_counts(normalize=True)
+    loss = np.concatenate(losses).mean()
+    return {
+        "accuracy": np.concatenate(right).mean(),
+        "log-loss": loss,
+        "auc": np.mean(aucs or [np.nan]),
+        "skill": 1 + loss / (shares @ np.log(shares)),
+        "size": np.mean(sizes),
+        "one leaf": np.mean(np.array(sizes) == 1),
     }
 
 
-def classification(root: Path) -> None:
+def _numbers(name: str, table: pa.Table, folds: np.ndarray) -> Figures:
+    pairs, covered, sizes, terms = [], [], [], []
+    for model, held, truth in _folds(name, table, folds):
+        low, high = model.predict_interval(held, 0.9).T
+        pairs.append([truth, model.predict(held)])
+        covered.append((low <= truth) & (truth <= high))
+        sizes.append(_size(model))
+        terms.append(np.mean(getattr(model, "n_terms_", np.nan)))
+    return {
+        "r2": r2_score(*np.hstack(pairs)),
+        "size": np.mean(sizes),
+        "terms": np.mean(terms),
+        "coverage": np.concatenate(covered).mean(),
+    }
+
+
+def _score(measure: Callable[..., Figures], models: list[str], path: Path) -> list[dict[str, Any]]:
+    if path.is_dir():
+        table, folds = hr.read_table(path / "data.arff.gz"), np.loadtxt(path / "folds.txt")
+    else:
+        table = pq.read_table(path)
+        table, folds = table.drop(["fold"]), table["fold"].to_numpy()
+    return [
+        {"table": path.stem, "model": f"`{name}`", **measure(name, table, folds)} for name in models
+    ]
+
+
+def _run(measure: Callable[..., Figures], models: list[str], paths: list[Path]) -> pd.DataFrame:
+    with ProcessPoolExecutor() as pool:
+        found = pool.map(partial(_score, measure, models), paths)
+        return pd.DataFrame([row for rows in found for row in rows])
+
+
+def _print(figures: pd.DataFrame, columns: list[str], per_table: bool) -> None:
+    def cell(name: str, value: float) -> str:
+        return "" if np.isnan(value) else format(value, _FORMATS.get(name, ".4f"))
+
+    print_row([f"mean of {figures['table'].nunique()} tables", *columns], heading=True)
+    for model, rows in figures.groupby("model", sort=False):
+        means = {
+            name: np.exp(np.log(rows[name]).mean()) if "size" in name else rows[name].mean()
+            for name in columns
+        }
+        print_row([model, *(cell(*item) for item in means.items())])
+    print()
+    if per_table:
+        ours = figures[figures["model"].str.startswith("`")]
+        print(ours.set_index(["table", "model"])[columns].round(3).to_string(), end="\n\n")
+
+
+def uci(root: Path, models: list[str], per_table: bool) -> None:
     peers = pd.read_csv(root / "accuracy.csv", index_col="dataset").query(f"rows >= {_FEWEST_ROWS}")
     names = peers.sort_values("rows", ascending=False).index
-    with ProcessPoolExecutor() as pool:
-        figures = peers.join(pd.DataFrame(pool.map(partial(score_table, root), names), names))
-    print_row(
-        [f"mean of {len(figures)} tables", "accuracy", "size against C5.0", "log-loss"],
-        heading=True,
+    parts = [_run(_classes, models, [root / name for name in names])]
+    for title, (key, unit) in _UCI_PEERS.items():
+        sizes = peers[f"{key}_{unit}"] if unit else np.nan
+        columns = {"model": title, "accuracy": peers[f"{key}_acc"], "size": sizes}
+        parts.append(pd.DataFrame(columns).reset_index(names="table"))
+    figures = pd.concat(parts, ignore_index=True)
+    are_rules = figures["model"].str.contains("ule|PART")
+    yardsticks = peers.loc[figures["table"], ["c50_rules_rules", "c50_tree_leaves"]].to_numpy()
+    figures["size against C5.0"] = figures["size"] / np.where(are_rules, *yardsticks.T)
+    _print(figures, ["accuracy", "size against C5.0", "log-loss"], per_table)
+
+
+def real_tables(folder: Path, models: list[str], per_table: bool) -> None:
+    are_classes = folder.name == "rare"
+    ours = _run(_classes if are_classes else _numbers, models, sorted(folder.glob("*.parquet")))
+    peers = pd.read_csv(folder / "peers.csv").rename(columns={"peer": "model", "leaves": "size"})
+    columns = (
+        ["auc", "skill", "size", "one leaf"] if are_classes else ["r2", "size", "terms", "coverage"]
     )
-    for title, key, unit, yardstick in _LINES:
-        size = (
-            f"{np.exp(np.log(figures[f'{key}_{unit}'] / figures[yardstick]).mean()):.3f}"
-            if unit
-            else ""
-        )
-        loss = f"{figures[f'{key}_loss'].mean():.3f}" if key in _OURS else ""
-        print_row([title, f"{figures[f'{key}_acc'].mean():.2%}", size, loss])
-    print()
-    columns = {
-        "tree": "leaves",
-        "c50_tree": "leaves",
-        "rules": "rules",
-        "c50_rules": "rules",
-        "knn": None,
-        "forest": None,
-    }
-    print_row(
-        ["table", "tree (leaves)", "C5.0", "rules (rules)", "C5.0", "neighbours", "forest"],
-        heading=True,
-    )
-    for name, row in figures.iterrows():
-        print_row(
-            [
-                name,
-                *(
-                    f"{row[f'{key}_acc']:.1%}" + (f" ({row[f'{key}_{unit}']:.0f})" if unit else "")
-                    for key, unit in columns.items()
-                ),
-            ]
-        )
-
-
-def _product(n_rows: int) -> tuple[Any, Any]:
-    X = np.random.default_rng(0).uniform(-1, 1, (n_rows, 12))
-    return X, X[:, 0] * X[:, 1] + 0.05 * np.random.default_rng(1).normal(size=n_rows)
-
-
-def regression() -> None:
-    tables = {
-        "diabetes": datasets.load_diabetes(return_X_y=True),
-        "Friedman 1, 15 of 20 columns irrelevant": datasets.make_friedman1(
-            1_000, 20, noise=1, random_state=0
-        ),
-        "linear, 25 of 30 columns irrelevant": datasets.make_regression(
-            1_000, 30, n_informative=5, noise=10, random_state=0
-        ),
-        "a product of 2 of 12 columns": _product(1_000),
-    }
-    tuned = GridSearchCV(
-        make_pipeline(StandardScaler(), KNeighborsRegressor()),
-        {"kneighborsregressor__n_neighbors": range(1, 31)},
-    )
-    folds = KFold(10, shuffle=True, random_state=0)
-    print_row(["R², 10 folds", "`KNNRegressor`", "scikit-learn, k tuned"], heading=True)
-    for name, (X, y) in tables.items():
-        print_row(
-            [
-                name,
-                *(
-                    f"{cross_val_score(model, X, y, cv=folds, n_jobs=-1).mean():.3f}"
-                    for model in (hr.KNNRegressor(n_jobs=1), tuned)
-                ),
-            ]
-        )
+    _print(pd.concat([ours, peers], ignore_index=True), columns, per_table)
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument(
-        "folder",
-        nargs="?",
-        default=os.environ.get("HEDGEROW_UCI"),
-        help="without it, only regression is run",
-    )
-    if folder := parser.parse_args().folder:
-        classification(Path(folder))
-        print()
-    regression()
+    parser.add_argument("--uci", type=Path, default=os.environ.get("HEDGEROW_UCI"))
+    parser.add_argument("--tables", type=Path, default=os.environ.get("HEDGEROW_TABLES"))
+    parser.add_argument("--only", nargs="+", help="run only these estimators")
+    parser.add_argument("--per-table", action="store_true", help="also print each table's figures")
+    options = parser.parse_args()
+    for group, known in _MODELS.items():
+        chosen = [name for name in known if name in (options.only or known)]
+        if chosen and group == "uci" and options.uci:
+            uci(options.uci, chosen, options.per_table)
+        elif chosen and group != "uci" and options.tables:
+            real_tables(options.tables / group, chosen, options.per_table)

@@ -153,7 +153,10 @@ def score_fitted(fitted: Fitted, given: GivenRows) -> Evaluation:
         n_table_rows=given.frame.n_rows,
         originals=originals,
     )
-    result = _measure(fitted.learner, outcomes, _class_totals(given.targets, len(schema.classes)))
+    learner = fitted.learner
+    if schema.positive is not None:
+        learner = fitted.with_settings(positive=schema.classes[schema.positive]).learner
+    result = _measure(learner, outcomes, _class_totals(given.targets, len(schema.classes)))
     return replace(
         result,
         size=fitted.model.size,

@@ -40,7 +40,15 @@ class Answers:
         return decide_all(self.probabilities, self.payoffs)
 
     def departure(self, answer: int, probabilities: Floats, counts: Floats) -> str | None:
-        """What made ``answer`` differ from the commonest class in ``counts``, if it does."""
+        """What made ``answer`` differ from the commonest class in ``counts``, if it does.
+
+        Under a cut-off, also what moved the counted rate across it.
+        """
+        if self.cutoff and counts.any():
+            positive, least = self.cutoff
+            if (counts[positive] >= least * counts.sum()) != (answer == positive):
+                cause = "the class weights" if len(self.class_weights) else "smoothing"
+                return f"{cause}, to {probabilities[positive]:.1%}"
         if counts[answer] >= counts.max() * (1 - EPSILON):
             return None
         if cause := overruling(answer, probabilities, self.cutoff):

@@ -72,10 +72,6 @@ class Learner:
         """The class weights and costs, given the total sample weight of each class."""
         return weighting_for(None, None, classes, totals)
 
-    def positive_code(self, classes: tuple[Label, ...], totals: Floats) -> int:
-        """The code of the positive class of two: the rarer, or the later in a tie."""
-        return int(totals[1] <= totals[0])
-
     def for_fold(self, classes: tuple[Label, ...], kept: list[int], n_rows: int) -> Self:
         """These settings for a fold with ``n_rows``, which has only the ``kept`` classes."""
         return self
