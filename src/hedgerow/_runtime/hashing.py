@@ -55,10 +55,8 @@ def words_of(rows: NDArray[Any]) -> NDArray[Any]:
 def hash_rows(rows: NDArray[Any], pool: ThreadPool) -> Hashes:
     words, hashes = words_of(rows), np.empty(len(rows), np.uint64)
     keys = np.random.default_rng(0).integers(0, 2**64, words.shape[1], np.uint64) | np.uint64(1)
-    pool.map(
-        lambda part: run(_hash, words[part], keys, hashes[part]),
-        slices(len(rows), 1 + 2**21 // (len(keys) + 1)),
-    )
+    parts = slices(len(rows), 1 + 2**21 // (len(keys) + 1))
+    pool.map(lambda part: run(_hash, words[part], keys, hashes[part]), parts)
     return hashes
 
 

@@ -28,7 +28,7 @@ from hedgerow._runtime.arrays import (
     copy_into,
     enlarged,
     record,
-)  # fmt: skip
+)
 from hedgerow._runtime.cache import KernelCache, source_checksums
 from hedgerow._runtime.compile_events import CompileListener
 from hedgerow.errors import HedgerowError

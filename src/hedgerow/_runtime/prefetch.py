@@ -19,9 +19,8 @@ def prefetch(array: NDArray[Any], index: Any) -> None:
 @intrinsic  # type: ignore[untyped-decorator]
 def _prefetch(_context: Any, array: Any, _index: Any) -> Any:
     def write(context: Any, build: ir.IRBuilder, _signature: Any, arguments: Any) -> Any:
-        address = build.gep(
-            context.make_array(array)(context, build, arguments[0]).data, [arguments[1]]
-        )
+        data = context.make_array(array)(context, build, arguments[0]).data
+        address = build.gep(data, [arguments[1]])
         word = ir.IntType(32)
         kind = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, word, word, word])
         function = cgutils.get_or_insert_function(build.module, kind, "llvm.prefetch.p0")

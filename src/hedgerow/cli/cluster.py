@@ -26,13 +26,12 @@ class ClusterOptions:
     """With --workers: the memory of each, such as 4GB."""
 
     def __bool__(self) -> bool:
-        if (self.scheduler and self.workers is not None) or (
-            self.memory_limit and self.workers is None
-        ):
+        is_local = self.workers is not None
+        if (self.scheduler and is_local) or (self.memory_limit and not is_local):
             raise HedgerowError(
                 "Give either --scheduler, or --workers with or without --memory-limit."
             )
-        return self.scheduler is not None or self.workers is not None
+        return self.scheduler is not None or is_local
 
     @contextmanager
     def reading(self, data: str, reading: ReadingOptions) -> Iterator["PartitionSource"]:
@@ -45,18 +44,17 @@ class ClusterOptions:
         if self.workers is not None and self.workers < 1:
             raise HedgerowError("--workers must be at least 1.")
         source = from_files(data, reading.layout())
-        local = {
-            "n_workers": self.workers,
-            "host": "127.0.0.1",
-            "dashboard_address": None,
-            "silence_logs": logging.ERROR,
-        }
         try:
-            client = (
-                distributed.Client(self.scheduler)
-                if self.scheduler
-                else distributed.Client(**local, memory_limit=self.memory_limit or "auto")
-            )
+            if self.scheduler:
+                client = distributed.Client(self.scheduler)
+            else:
+                client = distributed.Client(
+                    n_workers=self.workers,
+                    host="127.0.0.1",
+                    dashboard_address=None,
+                    silence_logs=logging.ERROR,
+                    memory_limit=self.memory_limit or "auto",
+                )
         except (OSError, ValueError, RuntimeError) as error:
             raise HedgerowError(f"Cannot reach or start the cluster: {error}") from None
         # A local cluster gives a worker up for good if it is absent 15 seconds after a death, as

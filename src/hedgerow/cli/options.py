@@ -50,9 +50,8 @@ class ReadingOptions:
     def layout(self) -> "Options":
         from hedgerow.io.read import Options
 
-        return Options(
-            self.encoding, self.delimiter, self.sheet, self.header_row, tuple(self.skip_row)
-        )
+        skip_rows = tuple(self.skip_row)
+        return Options(self.encoding, self.delimiter, self.sheet, self.header_row, skip_rows)
 
     def chunks(self, data: str, whole: bool = False) -> Iterator["pa.Table"]:
         from hedgerow.io.read import read_files
@@ -105,21 +104,23 @@ class ColumnOptions:
     """Of two classes, the one that rates and curves refer to. By default the rarer."""
 
     def parameters(self) -> dict[str, Any]:
-        given: dict[str, Any] = {
-            "kinds": dict(pair(text, "--kind") for text in self.kind)
-            | dict.fromkeys(self.ignore, "ignore")
-        }
+        kinds = dict(pair(text, "--kind") for text in self.kind)
+        kinds |= dict.fromkeys(self.ignore, "ignore")
         balanced = self.class_weight == ["balanced"]
-        given["class_weight"] = (
-            "balanced" if balanced else amounts(self.class_weight, "--class-weight")
-        )
-        given["costs"], given["positive"] = {}, self.positive
+        class_weight = "balanced" if balanced else amounts(self.class_weight, "--class-weight")
+        costs = {}
         for classes, cost in amounts(self.cost, "--cost").items():
             if classes.count(":") != 1:
                 raise HedgerowError(
                     f"--cost takes TRUE:PREDICTED=COST, with one colon, not {quote(classes)}."
                 )
-            given["costs"][tuple(classes.split(":"))] = cost
+            costs[tuple(classes.split(":"))] = cost
+        given = {
+            "kinds": kinds,
+            "class_weight": class_weight,
+            "costs": costs,
+            "positive": self.positive,
+        }
         return {name: value for name, value in given.items() if value}
 
 
@@ -138,12 +139,8 @@ class FoldOptions:
     def arguments(self, n_rows: int) -> dict[str, Any]:
         if (self.folds is not None and self.folds < 2) or self.seed < 0:
             raise HedgerowError("--folds must be at least 2, and --seed at least 0.")
-        return {
-            "cv": self.folds or (10 if n_rows < 20_000 else 5),
-            "groups": self.group,
-            "time": self.time,
-            "seed": self.seed,
-        }
+        folds = self.folds or (10 if n_rows < 20_000 else 5)
+        return {"cv": folds, "groups": self.group, "time": self.time, "seed": self.seed}
 
 
 def pair(text: str, option: str) -> tuple[str, str]:

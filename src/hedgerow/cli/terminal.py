@@ -57,7 +57,7 @@ class _Bars:
     @contextmanager
     def task(self, title: str, total: float | None) -> Iterator[progress.Advance]:
         if self._busy:
-            yield lambda _amount: None
+            yield progress.ignore
             return
         from rich.console import Console
         from rich.progress import Progress
@@ -70,11 +70,8 @@ class _Bars:
             bar.advance(item, amount)
             if not bar.console.is_terminal and time.monotonic() - logged > _LOG_EVERY:
                 logged, state = time.monotonic(), bar.tasks[0]
-                say(
-                    f"{title}: {state.percentage:.0f}%"
-                    if total
-                    else f"{title}: {state.completed:,.0f}"
-                )
+                done = f"{state.percentage:.0f}%" if total else f"{state.completed:,.0f}"
+                say(f"{title}: {done}")
 
         timer, self._busy = threading.Timer(_PATIENCE, bar.start), True
         if bar.console.is_terminal:

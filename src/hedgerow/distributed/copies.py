@@ -37,19 +37,14 @@ class _Sample(NamedTuple):
 def distributed_copying(table: DistributedTable, parts: list[Lazy]) -> Copying:
     size = max(_LEAST_ROWS, _SAMPLE_CELLS // (len(table.schema.features) + 3))
     sampled = [later(_sample, part, size=size) for part in parts]
-    found = later(
-        _copying,
-        reduced(_merge, sampled, size=size),
-        schema=table.schema,
-        lightest=table.survey.lightest,
-    )
+    merged = reduced(_merge, sampled, size=size)
+    found = later(_copying, merged, schema=table.schema, lightest=table.survey.lightest)
     return compute("Looking for copies", found, sampled)
 
 
 def _sample(part: Partition, size: int) -> _Sample:
-    return _merge(
-        [_Sample(part.values, part.labels, part.weights, np.ones(len(part.labels)))], size
-    )
+    every_row = _Sample(part.values, part.labels, part.weights, np.ones(len(part.labels)))
+    return _merge([every_row], size)
 
 
 def _merge(samples: list[_Sample], size: int) -> _Sample:
@@ -66,18 +61,13 @@ def _merge(samples: list[_Sample], size: int) -> _Sample:
 
 
 def _copying(sample: _Sample, schema: Schema, lightest: float) -> Copying:
-    is_survey = lightest != 1 and is_listed_by_chance(sample.listings)
-    counts, n_listed = sample.listings if is_survey else sample.weights, sample.listings.sum()
-    copies = find_copies(
-        sample.values,
-        schema.n_categories,
-        sample.labels,
-        bool(schema.classes),
-        counts,
-        n_listed / schema.n_rows,
-    )
+    values, labels, weights, listings = sample
+    is_survey = lightest != 1 and is_listed_by_chance(listings)
+    counts, n_listed = listings if is_survey else weights, listings.sum()
+    are_classes, coverage = bool(schema.classes), n_listed / schema.n_rows
+    copies = find_copies(values, schema.n_categories, labels, are_classes, counts, coverage)
     if copies is None and not is_survey:
         return Copying()
-    originals = sample.listings if copies is None else copies.n_originals
-    row_weight = float(sample.weights.sum() / originals.sum())
+    originals = listings if copies is None else copies.n_originals
+    row_weight = float(weights.sum() / originals.sum())
     return Copying(row_weight, bool(originals.sum() < n_listed), repeat_rate(originals))

@@ -235,11 +235,8 @@ def rows_per_task(n_columns: int) -> int:
         return int(chosen)
     connected = client()
     workers = connected.run_on_scheduler(_worker_sizes) if connected else []
-    sizes = [
-        _SHARE_OF_MEMORY * memory / threads / _WORKING_COPIES
-        for memory, threads in workers
-        if memory
-    ]
+    per_thread = [_SHARE_OF_MEMORY * memory / threads for memory, threads in workers if memory]
+    sizes = [size / _WORKING_COPIES for size in per_thread]
     return max(1_000, int(min([_MOST_BYTES, *sizes])) // (8 * (n_columns + 3)))
 
 

@@ -59,9 +59,8 @@ class Reader:
         assert self.target
         labels = encode_target(self.target, frame.column(frame.find([self.y])[0]), self.hints)
         weights = given_weights(frame, self.sample_weight, self.hints) / self.weight_unit
-        rows = np.flatnonzero(
-            ~np.isnan(labels) & (weights > 0) & ((labels != UNSEEN) | (not self.target.classes))
-        )
+        has_label = ~np.isnan(labels) & ((labels != UNSEEN) | (not self.target.classes))
+        rows = np.flatnonzero(has_label & (weights > 0))
         return labels[rows], weights[rows], rows
 
 
@@ -73,11 +72,9 @@ def summarise_target(
         frame = as_frame(table)
         cells = frame.column(frame.find([reader.y])[0])
         weights = given_weights(frame, reader.sample_weight, reader.hints)
-        summaries = [summarise(cells, cap)]
-        summaries.append(
-            summaries[0] if weights.all() else summarise(cells.take(np.flatnonzero(weights)), cap)
-        )
-        return summaries, np.array([len(weights), weights.sum(), np.count_nonzero(weights)])
+        every = summarise(cells, cap)
+        weighing = every if weights.all() else summarise(cells.take(np.flatnonzero(weights)), cap)
+        return [every, weighing], np.array([len(weights), weights.sum(), np.count_nonzero(weights)])
 
 
 def summarise_columns(
@@ -91,13 +88,11 @@ def summarise_columns(
             cells = frame.column(column)
             cells = cells if len(rows) == frame.n_rows else cells.take(rows)
             if form_of(cells) in ORDERED_KINDS and name not in in_full:
-                data = cells.data
-                known = (
-                    ~np.isnan(data)
-                    if isinstance(data, np.ndarray)
-                    else ~data.is_null(nan_is_null=True).to_numpy()
-                )
-                cells = cells.take(np.flatnonzero(known)[:_GLIMPSE])
+                if isinstance(cells.data, np.ndarray):
+                    missing = np.isnan(cells.data)
+                else:
+                    missing = cells.data.is_null(nan_is_null=True).to_numpy()
+                cells = cells.take(np.flatnonzero(~missing)[:_GLIMPSE])
             summaries.append(summarise(cells, cap))
         return summaries
 
@@ -112,6 +107,5 @@ def encode_part(
         kept = frame if len(rows) == frame.n_rows else frame.take(rows)
         hints = Hints(None, reader.hints.missing, reader.hints.decimal, reader.hints.date_order)
         values = np.ascontiguousarray(Encoder(schema).encode(kept, hints, 1))
-        return Partition(
-            values, labels, weights, rows, identifiers_of(frame, schema, rows) if identify else {}
-        )
+        identifiers = identifiers_of(frame, schema, rows) if identify else {}
+        return Partition(values, labels, weights, rows, identifiers)

@@ -54,21 +54,15 @@ def from_dask(table: Any, y: Any, sample_weight: Any) -> tuple[PartitionSource, 
         if library_of(column) != "dask" or not hasattr(column, "divisions") or column.ndim != 1:
             raise DataError(f"On a cluster, {role} must be a column's name or a Dask Series.")
         # A target that is a column of the table takes that column's place.
-        given[role] = (
-            WEIGHT
-            if role != "y"
-            else column.name
-            if isinstance(column.name, str) and column.name
-            else "y"
-        )
+        own_name = column.name if isinstance(column.name, str) and column.name else "y"
+        given[role] = own_name if role == "y" else WEIGHT
         table = _with_column(table, given[role], column)
 
     # Every pass needs the same partitions, and Dask would merge them if it read fewer columns.
     parts = table.to_delayed()
     locations = [f"partition {number}" for number in range(len(parts))]
-    source = PartitionSource(
-        list(table.columns), locations, lambda _columns: parts, frame.named, in_table
-    )
+    names = list(table.columns)
+    source = PartitionSource(names, locations, lambda _columns: parts, frame.named, in_table)
     return source, given["y"], given["sample_weight"]
 
 
@@ -78,13 +72,9 @@ def _with_column(table: Any, name: str, column: Any) -> Any:
         raise DataError(
             f"The table has {table.npartitions} partitions, but {name!r} has {column.npartitions}."
         )
-    pairs = zip(
-        table.to_delayed(optimize_graph=False), column.to_delayed(optimize_graph=False), strict=True
-    )
-    meta = table._meta.assign(**{name: column._meta})
-    return dd.from_delayed(
-        [later(_assigned, *pair, name=name) for pair in pairs], meta, verify_meta=False
-    )
+    tables, columns = (each.to_delayed(optimize_graph=False) for each in (table, column))
+    parts = [later(_assigned, *pair, name=name) for pair in zip(tables, columns, strict=True)]
+    return dd.from_delayed(parts, table._meta.assign(**{name: column._meta}), verify_meta=False)
 
 
 def _assigned(part: Any, column: Any, name: str) -> Any:

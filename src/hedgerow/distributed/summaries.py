@@ -54,11 +54,8 @@ def summarise(cells: Cells, cap: int) -> Summary:
     if isinstance(data, np.ndarray):
         data, dtype = pa.chunked_array([pa.array(data, from_pandas=True)]), data.dtype.name
     declared = form_of(cells) == "declared"
-    parts = (
-        [(chunk.dictionary, np.zeros(len(chunk.dictionary), np.int64)) for chunk in data.chunks]
-        if declared
-        else []
-    )
+    dictionaries = [chunk.dictionary for chunk in data.chunks] if declared else []
+    parts = [(values, np.zeros(len(values), np.int64)) for values in dictionaries]
     counted = pc.value_counts(data.cast(data.type.value_type) if declared else data)
     parts.append((counted.field("values"), counted.field("counts").to_numpy()))
     return merge(
@@ -75,26 +72,19 @@ def merge(parts: list[Summary], cap: int) -> Summary:
     kinds = {str(part.values.type).removeprefix("large_") for part in filled}
     arrays = [part.values for part in parts]
     if len(kinds) > 1:  # say, whole numbers in one partition and fractions or text in another
-        numeric = all(
-            pa.types.is_integer(p.values.type) or pa.types.is_floating(p.values.type)
-            for p in filled
-        )
-        arrays = [
-            a.cast(pa.float64(), safe=False)
-            if numeric
-            else as_column([None if v is None else as_text(v) for v in a.to_pylist()])
-            for a in arrays
-        ]
+        types = [part.values.type for part in filled]
+        if all(pa.types.is_integer(kind) or pa.types.is_floating(kind) for kind in types):
+            arrays = [array.cast(pa.float64(), safe=False) for array in arrays]
+        else:
+            arrays = list(map(_as_texts, arrays))
     kind = next(a.type for a, part in zip(arrays, parts, strict=True) if part is filled[0])
     arrays = [pa.nulls(len(a), kind) if a.null_count == len(a) else a.cast(kind) for a in arrays]
-    encoded = (
-        pc.dictionary_encode(pa.concat_arrays(arrays), null_encoding="encode")
-        if kind != pa.null()
-        else None
-    )
     weights = np.concatenate([part.counts for part in parts])
-    values = pa.nulls(1, pa.string()) if encoded is None else encoded.dictionary
-    indices = np.zeros(len(weights), np.int64) if encoded is None else encoded.indices.to_numpy()
+    if kind == pa.null():
+        values, indices = pa.nulls(1, pa.string()), np.zeros(len(weights), np.int64)
+    else:
+        encoded = pc.dictionary_encode(pa.concat_arrays(arrays), null_encoding="encode")
+        values, indices = encoded.dictionary, encoded.indices.to_numpy()
     counts = np.bincount(indices, weights, len(values)).astype(np.int64)
     whole = all(part.whole for part in parts)
     declared = all(part.declared for part in filled)
@@ -114,13 +104,14 @@ def merge(parts: list[Summary], cap: int) -> Summary:
     )
 
 
+def _as_texts(cells: pa.Array) -> pa.Array:
+    return as_column([None if cell is None else as_text(cell) for cell in cells.to_pylist()])
+
+
 def _lowest_hashes(values: pa.Array, cap: int) -> Ints:
     hashes = hash_array(values.to_numpy(zero_copy_only=False), categorize=False)
     if pa.types.is_string(values.type) or pa.types.is_large_string(values.type):
         # A single 02134 makes a column categorical, so such cells are kept before all others.
-        hashes[
-            pc.match_substring_regex(values, r"^\s*0[0-9]+\s*$")
-            .fill_null(False)
-            .to_numpy(zero_copy_only=False)
-        ] >>= np.uint64(40)
+        zero_led = pc.match_substring_regex(values, r"^\s*0[0-9]+\s*$").fill_null(False)
+        hashes[zero_led.to_numpy(zero_copy_only=False)] >>= np.uint64(40)
     return np.sort(np.argpartition(hashes, cap)[:cap])

@@ -1,6 +1,7 @@
 """A training table on the workers, with the schema that one machine would give it."""
 
 from dataclasses import dataclass, replace
+from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -21,15 +22,9 @@ from hedgerow.codebook.learn import (
     weight_unit,
 )
 from hedgerow.codebook.target import find_classes
-from hedgerow.distributed import passes, summaries
+from hedgerow.distributed import passes, reading, summaries
 from hedgerow.distributed.passes import Lazy, compute, later, reduced
-from hedgerow.distributed.reading import (
-    Partition,
-    Reader,
-    encode_part,
-    summarise_columns,
-    summarise_target,
-)
+from hedgerow.distributed.reading import Partition, Reader
 from hedgerow.distributed.source import WEIGHT, PartitionSource, from_dask
 from hedgerow.distributed.summaries import Summary
 from hedgerow.distributed.trees.bins import Survey, merge_surveys, survey
@@ -66,13 +61,8 @@ class DistributedTable:
 
 def take(part: Partition, rows: Ints) -> Partition:
     names = {name: [cells[row] for row in rows] for name, cells in part.identifiers.items()}
-    return Partition(
-        part.values.take(rows, axis=1),
-        part.labels[rows],
-        part.weights[rows],
-        part.rows[rows],
-        names,
-    )
+    values = part.values.take(rows, axis=1)
+    return Partition(values, part.labels[rows], part.weights[rows], part.rows[rows], names)
 
 
 def join(parts: list[Partition]) -> Partition:
@@ -90,7 +80,7 @@ def join(parts: list[Partition]) -> Partition:
 def _encoded(source: PartitionSource, reader: Reader, schema: Schema, identify: bool) -> list[Lazy]:
     shared = passes.shared((reader, replace(schema, named=True)))
     return [
-        later(encode_part, table, shared, location=location, identify=identify)
+        later(reading.encode_part, table, shared, location=location, identify=identify)
         for table, location in zip(source.load(None), source.locations, strict=True)
     ]
 
@@ -122,25 +112,19 @@ def read_distributed(
     surveyed = compute("Surveying the values", reduced(merge_surveys, parts), parts)
     n_rows = int(surveyed.sizes.sum())
     assert reader.target
-    target = replace(
-        reader.target, gaps=reader.target.gaps if task == "classes" else int(sizes.sum()) - n_rows
-    )
+    gaps = reader.target.gaps if task == "classes" else int(sizes.sum()) - n_rows
+    target = replace(reader.target, gaps=gaps)
     check_labelled(target, n_rows)
     announced(found)
-    schema = replace(
-        schema,
-        columns=tuple(_with_figures(schema, column, surveyed) for column in schema.columns),
-        target=target,
-        n_rows=n_rows,
-    )
+    columns = tuple(_with_figures(schema, column, surveyed) for column in schema.columns)
+    schema = replace(schema, columns=columns, target=target, n_rows=n_rows)
     return DistributedTable(schema, source, reader, surveyed, sizes, total_weight)
 
 
 def with_giveaways(table: DistributedTable, parts: list[Lazy]) -> Lazy:
     """The schema with its last notes, to be computed along with a pass over ``parts``."""
-    return later(
-        _noted, table.sample(sampled_rows(table.schema.n_rows), parts), schema=table.schema
-    )
+    sample = table.sample(sampled_rows(table.schema.n_rows), parts)
+    return later(_noted, sample, schema=table.schema)
 
 
 def _noted(sample: Partition, schema: Schema) -> Schema:
@@ -169,35 +153,27 @@ def _read_target(
     cap = 10 * limits.CLASSES if task == "classes" else 1
     tables = source.load(reader.columns)
     parts = [
-        later(summarise_target, table, reader=reader, location=location, cap=cap)
+        later(reading.summarise_target, table, reader=reader, location=location, cap=cap)
         for table, location in zip(tables, source.locations, strict=True)
     ]
     merged = reduced(_merge_each, [part[0] for part in parts], cap=cap)
-    (every, weighing), *figures = compute(
-        "Reading the target", [merged, *(part[1] for part in parts)], parts
-    )
+    results = [merged, *(part[1] for part in parts)]
+    (every, weighing), *figures = compute("Reading the target", results, parts)
     sizes, weights, n_positive = np.transpose(figures)
     if not sizes.sum():
         raise DataError("The table has no rows (0 samples) to learn from.")
     unit = weight_unit(float(weights.sum()), int(n_positive.sum()))
     target = Target(reader.y, dtype="float64")
     if task == "classes":
-        counted = np.isin(np.arange(len(every.values)), _codes_in(weighing, every)) & (
-            every.counts > 0
-        )
+        weighs = np.isin(np.arange(len(every.values)), _codes_in(weighing, every))
         cells = replace(every.cells(reader.y), exact=not source.target_in_table)
-        target = find_classes(cells, reader.hints, kind, counted)[0]
-    return (
-        replace(reader, target=target, weight_unit=unit),
-        sizes.astype(np.int64),
-        float(weights.sum()) / unit,
-    )
+        target = find_classes(cells, reader.hints, kind, weighs & (every.counts > 0))[0]
+    reader = replace(reader, target=target, weight_unit=unit)
+    return reader, sizes.astype(np.int64), float(weights.sum()) / unit
 
 
 def _codes_in(some: Summary, every: Summary) -> list[int]:
-    occurring = {
-        value for value, count in zip(some.values.to_pylist(), some.counts, strict=True) if count
-    }
+    occurring = set(compress(some.values.to_pylist(), some.counts))
     return [code for code, value in enumerate(every.values.to_pylist()) if value in occurring]
 
 
@@ -222,20 +198,14 @@ def _read_columns(
         tables = source.load([*wanted, *reader.columns])
         settings = {"reader": reader, "names": wanted, "in_full": in_full, "cap": cap}
         parts = [
-            later(summarise_columns, table, location=location, **settings)
+            later(reading.summarise_columns, table, location=location, **settings)
             for table, location in zip(tables, source.locations, strict=True)
         ]
-        known |= zip(
-            wanted,
-            compute("Reading the columns", reduced(_merge_each, parts, cap=cap), parts),
-            strict=True,
-        )
+        merged = compute("Reading the columns", reduced(_merge_each, parts, cap=cap), parts)
+        known |= zip(wanted, merged, strict=True)
         found = describe_columns(names, list(kinds.values()), fetch, reader.hints, ThreadPool())
-        unsure = [
-            item.column
-            for item in found
-            if item.column.name in known and not known[item.column.name].whole
-        ]
+        sampled = {name for name, summary in known.items() if not summary.whole}
+        unsure = [item.column for item in found if item.column.name in sampled]
         wanted = [
             column.name
             for column in unsure

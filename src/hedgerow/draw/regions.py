@@ -12,7 +12,7 @@ from hedgerow.errors import HedgerowError, needs, quote_some
 from hedgerow.explain.base import Row
 from hedgerow.explain.neighbors import voters
 from hedgerow.neighbors.model import Neighbors
-from hedgerow.schema import Column, printable
+from hedgerow.schema import UNSEEN, Column, printable
 
 _GRID = 120
 _MOST_POINTS, _MOST_TICKS = 3_000, 20
@@ -26,70 +26,45 @@ def regions_chart(
             "plot_neighbors is not supported for a model in shards. explain lists the neighbours."
         )
     features, schema = _two_features(model, names), model.schema
-    columns, imputed = (
-        [schema.features[feature] for feature in features],
-        model.choices.space.imputed[features],
-    )
+    columns = [schema.features[feature] for feature in features]
+    imputed = model.choices.space.imputed[features]
     points = np.where(np.isnan(model.values[features]), imputed[:, None], model.values[features])
     here = np.where(np.isnan(row.codes[features]), imputed, row.codes[features])
-    ticks = [
-        _ticks(column, np.append(along, at))
-        for column, along, at in zip(columns, points, here, strict=True)
-    ]
+    spans = np.column_stack([points, here])
+    ticks = [_ticks(column, codes) for column, codes in zip(columns, spans, strict=True)]
     grid = np.repeat(row.codes[:, None], len(ticks[0]) * len(ticks[1]), axis=1)
     grid[features] = np.reshape(np.meshgrid(*ticks), (2, -1))
     winners, answers = model.predict(grid, True, n_jobs)
 
     figure = new_figure(7.5, 5.2)
     axes = figure.subplots()
-    shape = (len(ticks[1]), len(ticks[0]))
-    random = np.random.default_rng(0)
-    style: dict[str, Any] = {
-        "cmap": "cividis",
-        "vmin": model.targets.min(),
-        "vmax": model.targets.max(),
-    }
+    random, targets = np.random.default_rng(0), model.targets
+    style: dict[str, Any] = {"cmap": "cividis", "vmin": targets.min(), "vmax": targets.max()}
     if schema.classes:
-        colours = class_colours(
-            np.bincount(model.targets.astype(np.int64), minlength=len(schema.classes)).astype(float)
-        )
-        style = {
-            "cmap": needs("matplotlib.colors", "plot").ListedColormap(colours),
-            "vmin": -0.5,
-            "vmax": len(colours) - 0.5,
-        }
-    field = winners if schema.classes else answers[:, 0]
-    axes.pcolormesh(
-        *ticks, field.reshape(shape), alpha=0.25, shading="nearest", rasterized=True, **style
-    )
+        counts = np.bincount(targets.astype(np.int64), minlength=len(schema.classes))
+        colours = class_colours(counts.astype(float))
+        colour_map = needs("matplotlib.colors", "plot").ListedColormap(colours)
+        style = {"cmap": colour_map, "vmin": -0.5, "vmax": len(colours) - 0.5}
+    field = (winners if schema.classes else answers[:, 0]).reshape(len(ticks[1]), len(ticks[0]))
+    axes.pcolormesh(*ticks, field, alpha=0.25, shading="nearest", rasterized=True, **style)
     for along, column in zip(points, columns, strict=True):
         along += random.uniform(-0.3, 0.3, len(along)) * bool(column.categories)
-    some = random.permutation(len(model.targets))[:_MOST_POINTS]
+    some = random.permutation(len(targets))[:_MOST_POINTS]
     near = voters(model, row.codes, n_jobs)[0][:_MOST_POINTS]
-    dots = axes.scatter(*points[:, some], c=model.targets[some], s=12, linewidths=0, **style)
+    dots = axes.scatter(*points[:, some], c=targets[some], s=12, linewidths=0, **style)
     for point in points[:, near[:100]].T:
         axes.plot(*np.transpose([here, point]), color=INK, linewidth=0.5, zorder=2)
-    axes.scatter(*points[:, near], c=model.targets[near], s=45, edgecolors=INK, zorder=3, **style)
-    entries = [
-        (
-            "this row",
-            axes.scatter(*here, marker="*", s=260, color="white", edgecolors=INK, zorder=4),
-        ),
-        ("its neighbours", axes.scatter([], [], s=45, color="white", edgecolors=INK)),
-    ]
+    axes.scatter(*points[:, near], c=targets[near], s=45, edgecolors=INK, zorder=3, **style)
+    star = axes.scatter(*here, marker="*", s=260, color="white", edgecolors=INK, zorder=4)
+    ring = axes.scatter([], [], s=45, color="white", edgecolors=INK)
+    keys, labels = [star, ring], [" this row", " its neighbours"]
     if schema.classes:
-        entries += [
-            (name, axes.scatter([], [], color=colour, s=25))
-            for name, colour in legend([printable(label)[:30] for label in schema.classes], colours)
-        ]
+        for name, colour in legend([printable(label)[:30] for label in schema.classes], colours):
+            keys.append(axes.scatter([], [], color=colour, s=25))
+            labels.append(f" {name}")
     else:
         figure.colorbar(dots, ax=axes)
-    figure.legend(
-        [key for _, key in entries],
-        [f" {name}" for name, _ in entries],
-        loc="outside right upper",
-        frameon=False,
-    )
+    figure.legend(keys, labels, loc="outside right upper", frameon=False)
     for axis, column, along in zip((axes.xaxis, axes.yaxis), columns, ticks, strict=True):
         _name_axis(axis, column, along)
     verdict = row.verdict()
@@ -131,20 +106,13 @@ def _name_axis(axis: Axes, column: Column, ticks: Floats) -> None:
     axis.set_label_text(printable(column.name)[:60])
     if column.categories:
         codes = ticks[:: 1 + len(ticks) // _MOST_TICKS]
-        words = [
-            "(unseen)"
-            if code < 0
-            else "(missing)"
-            if code == len(column.categories)
-            else column.text(code)[:20]
-            for code in codes
-        ]
+        special = {UNSEEN: "(unseen)", len(column.categories): "(missing)"}
+        words = [special.get(code) or column.text(code)[:20] for code in codes]
         axis.set_ticks(codes, words, parse_math=False)
     elif column.kind == "date":
         codes = ticks[_GRID // 10 :: _GRID // 4]
-        axis.set_ticks(
-            codes, [column.text(code)[: 10 if np.ptp(ticks) > 864_000 else 16] for code in codes]
-        )
+        length = 10 if np.ptp(ticks) > 864_000 else 16  # over ten days, the time is left off
+        axis.set_ticks(codes, [column.text(code)[:length] for code in codes])
     elif column.is_temporal:
         codes = ticks[_GRID // 10 :: _GRID // 4]
         unit = next((unit for unit in (3_600, 60, 1) if np.ptp(ticks) > 10 * unit), 1e-3)

@@ -17,13 +17,31 @@ _SHOWN_CASES, _SHOWN_COLUMNS = 15, 8
 
 @dataclass(frozen=True)
 class Case:
+    """One of the training rows in a ``NeighborsExplanation``.
+
+    Attributes
+    ----------
+    row : int
+        Its position in the training table, from 1.
+    identifiers : dict
+        Its text in each column that identifies rows, or None where that is missing.
+    target : label or float
+        Its class, or its value of a numeric target.
+    distance : float
+        How far it is from the explained row, after scaling and weighting the columns.
+    vote : float
+        Its share of the answer. The votes of all the neighbours add up to 1.
+    values, texts : dict
+        Its values in the columns that the model uses, and the same as they are printed.
+    distance_shares : dict
+        Each column's share of ``distance ** p``. All are 0 for an exact match.
+    """
+
     row: int
-    """Its position in the training table, from 1."""
     identifiers: dict[str, str | None]
     target: Value
     distance: float
     vote: float
-    """Its share of the answer."""
     values: dict[str, Any]
     texts: dict[str, str]
     distance_shares: dict[str, float]
@@ -36,6 +54,7 @@ class NeighborsExplanation(Explanation):
     Attributes
     ----------
     k : int
+        The number of neighbours that the model asks for.
     values, texts : dict
         The row's own values by column, and the same as they are printed.
     neighbors : tuple of Case
@@ -58,36 +77,20 @@ class NeighborsExplanation(Explanation):
         rows = [list(map(printable, ["row", *names, self.target, "distance", "vote", *columns]))]
         rows.append(["this row", *blank, *(self.texts[name] for name in columns)])
         for case in shown:
-            heading = [
-                str(case.row),
-                *(printable(text or "") for text in case.identifiers.values()),
-                printable(case.target),
-            ]
-            rows.append(
-                [
-                    *heading,
-                    f"{case.distance:.4g}",
-                    f"{case.vote:.1%}",
-                    *(case.texts[name] for name in columns),
-                ]
-            )
-        rows.append(
-            [
-                "share of distance",
-                *blank,
-                *(f"{self.distance_shares[name]:.0%}" for name in columns),
-            ]
-        )
+            identifiers = [printable(text or "") for text in case.identifiers.values()]
+            figures = [printable(case.target), f"{case.distance:.4g}", f"{case.vote:.1%}"]
+            texts = [case.texts[name] for name in columns]
+            rows.append([str(case.row), *identifiers, *figures, *texts])
+        shares = [f"{self.distance_shares[name]:.0%}" for name in columns]
+        rows.append(["share of distance", *blank, *shares])
         lines = [
             f"From its {count(self.k, 'nearest neighbour')} among the training rows:",
             aligned(rows, "<" * (len(names) + 2), "  "),
         ]
         if len(self.neighbors) > self.k:
             lines.append("Rows tied with the last share the votes that are left.")
-        hidden = (
-            (len(self.neighbors) - len(shown), "more row"),
-            (len(self.texts) - len(columns), "more column"),
-        )
+        n_rows, n_columns = len(self.neighbors) - len(shown), len(self.texts) - len(columns)
+        hidden = (n_rows, "more row"), (n_columns, "more column")
         if left_out := [count(number, noun) for number, noun in hidden if number]:
             lines.append(f"Not shown: {' and '.join(left_out)}. The JSON form has them all.")
         return lines
@@ -105,32 +108,28 @@ def _explain(model: Neighbors, row: Row, n_jobs: int | None) -> NeighborsExplana
         rows.tolist(), distances.tolist(), votes.tolist(), shares.tolist(), strict=True
     ):
         codes = list(zip(columns, model.values[model.used, position].tolist(), strict=True))
-        cases.append(
-            Case(
-                int(model.rows[position]) + 1,
-                {name: cells[position] for name, cells in model.identifiers.items()},
-                classes[int(model.targets[position])]
-                if classes
-                else float(model.targets[position]),
-                distance,
-                vote,
-                {column.name: column.value(code) for column, code in codes},
-                {column.name: code_text(column, code) for column, code in codes},
-                {column.name: part for column, part in zip(columns, parts, strict=True)},
-            )
+        target = float(model.targets[position])
+        case = Case(
+            int(model.rows[position]) + 1,
+            {name: cells[position] for name, cells in model.identifiers.items()},
+            classes[int(target)] if classes else target,
+            distance,
+            vote,
+            {column.name: column.value(code) for column, code in codes},
+            {column.name: code_text(column, code) for column, code in codes},
+            {column.name: part for column, part in zip(columns, parts, strict=True)},
         )
+        cases.append(case)
     overall = votes @ shares
     overall /= overall.sum() or 1
+    largest_first = np.argsort(-overall, kind="stable")
     return NeighborsExplanation(
         **row.verdict(),
         k=model.choices.k,
         values={column.name: row.value(column) for column in columns},
         texts={column.name: row.text(column) for column in columns},
         neighbors=tuple(cases),
-        distance_shares={
-            columns[position].name: float(overall[position])
-            for position in np.argsort(-overall, kind="stable")
-        },
+        distance_shares={columns[index].name: float(overall[index]) for index in largest_first},
     )
 
 
@@ -141,9 +140,8 @@ def voters(model: Neighbors, codes: Floats, n_jobs: int | None) -> tuple[Ints, F
     tied = distances == distances[-1]
     votes = np.where(tied, (k - np.count_nonzero(~tied)) / np.count_nonzero(tied), 1.0)
     if model.choices.weights == "distance":
-        votes *= np.divide(
-            distances[0], distances, out=np.ones(len(rows)), where=distances > distances[0]
-        )
+        closest = distances[0]
+        votes *= np.divide(closest, distances, out=np.ones(len(rows)), where=distances > closest)
     if len(model.class_weights):
         votes *= model.class_weights[model.targets[rows].astype(np.int64)]
     return rows, distances, votes / votes.sum()

@@ -50,14 +50,10 @@ def input_for(column: Column, hints: Hints, format_1: bool) -> Input:
             f"Column {quote(column.name)} holds a NUL character, which no export can carry."
         )
     if not column.categories:
-        missing = tuple(
-            (marker, MISSING) for marker in sorted(NUMBER_MISSING_MARKERS | hints.markers)
-        )
-        return Input(
-            column,
-            spellings=missing,
-            missing_numbers=tuple(hints.number_markers) * (column.kind == "number"),
-        )
+        markers = sorted(NUMBER_MISSING_MARKERS | hints.markers)
+        missing = tuple((marker, MISSING) for marker in markers)
+        numbers = tuple(hints.number_markers) if column.kind == "number" else ()
+        return Input(column, spellings=missing, missing_numbers=numbers)
     texts = list(map(as_text, column.categories))
     trims, lowers = (
         column.kind != "exact" and len(set(map(form, texts))) == len(texts) for form in (tidy, fold)
@@ -66,9 +62,8 @@ def input_for(column: Column, hints: Hints, format_1: bool) -> Input:
     for text, code in all_spellings(column, hints.markers, format_1).items():
         key = text.strip(WHITE_SPACE) if trims else text
         spellings[key.translate(_LOWER) if lowers else key] = code
-    return Input(
-        column, trims, lowers, tuple(sorted(spellings.items(), key=lambda item: item[0].encode()))
-    )
+    in_byte_order = sorted(spellings.items(), key=lambda item: item[0].encode())
+    return Input(column, trims, lowers, tuple(in_byte_order))
 
 
 def all_spellings(

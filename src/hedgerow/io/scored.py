@@ -42,9 +42,8 @@ def scored(table: pa.Table, added: dict[str, Any]) -> pa.Table:
         suffix += "_new"
     if suffix:
         notify(f"The table has columns named like the new ones, so their names end in {suffix}.")
-    return pa.table(
-        [*table.columns, *added.values()], [*table.column_names, *(name + suffix for name in added)]
-    )
+    names = [*table.column_names, *(name + suffix for name in added)]
+    return pa.table([*table.columns, *added.values()], names)
 
 
 def write_tables(tables: Iterable[pa.Table], path: Path | None, kind: str | None) -> None:
@@ -54,9 +53,8 @@ def write_tables(tables: Iterable[pa.Table], path: Path | None, kind: str | None
         raise HedgerowError(
             f"Output is CSV, Parquet or JSON Lines, not {suffix}. Use .csv, .parquet or .jsonl."
         )
-    write = {"csv": _write_csv, "parquet": _write_parquet, "jsonl": _write_jsonl}[
-        kind or _FORMATS.get(suffix, "csv")
-    ]
+    writers = {"csv": _write_csv, "parquet": _write_parquet, "jsonl": _write_jsonl}
+    write = writers[kind or _FORMATS.get(suffix, "csv")]
     with ExitStack() as stack:
         stream: Any = stack.enter_context(replacing(path)) if path else sys.stdout.buffer
         if path and path.suffix.lower() == ".gz":
@@ -65,14 +63,12 @@ def write_tables(tables: Iterable[pa.Table], path: Path | None, kind: str | None
 
 
 def _write_parquet(tables: Iterable[pa.Table], stream: BinaryIO) -> None:
-    import pyarrow.parquet
+    from pyarrow.parquet import ParquetWriter
 
     with ExitStack() as stack:
         writer = None
         for table in tables:
-            writer = writer or stack.enter_context(
-                pyarrow.parquet.ParquetWriter(stream, table.schema)
-            )
+            writer = writer or stack.enter_context(ParquetWriter(stream, table.schema))
             writer.write_table(table)
 
 
@@ -80,13 +76,9 @@ def _write_jsonl(tables: Iterable[pa.Table], stream: BinaryIO) -> None:
     encoder = json.JSONEncoder(ensure_ascii=False, default=as_text)
 
     def plain(cell: Any) -> Any:
-        return (
-            cell
-            if not isinstance(cell, float) or math.isfinite(cell)
-            else None
-            if cell != cell
-            else str(cell)
-        )
+        if not isinstance(cell, float) or math.isfinite(cell):
+            return cell
+        return None if math.isnan(cell) else str(cell)
 
     for table in tables:
         for batch in _spelled_out(table).to_batches(5_000):
@@ -101,9 +93,8 @@ def _write_csv(tables: Iterable[pa.Table], stream: BinaryIO) -> None:
     """Arrow's own writer would put quotes round every number that was read as text."""
     for number, table in enumerate(tables):
         if not number:
-            stream.write(
-                (",".join(_csv_cells(pa.array(table.column_names)).to_pylist()) + "\n").encode()
-            )
+            names = _csv_cells(pa.array(table.column_names)).to_pylist()
+            stream.write((",".join(names) + "\n").encode())
         with ThreadPool(None, table.num_rows * table.num_columns) as pool:
             size = min(1 + _CELLS_PER_PIECE // table.num_columns, 1 + len(table) // pool.size)
             for lines in pool.map(_csv_lines, (table[rows] for rows in slices(len(table), size))):
@@ -111,32 +102,23 @@ def _write_csv(tables: Iterable[pa.Table], stream: BinaryIO) -> None:
 
 
 def _csv_lines(table: pa.Table) -> pa.Buffer:
-    lines = pc.binary_join_element_wise(
-        *(_csv_cells(column.combine_chunks()) for column in _spelled_out(table).columns), ","
-    )
-    return pc.binary_join(
-        pa.ListArray.from_arrays([0, len(lines) + 1], pa.concat_arrays([lines, pa.array([""])])),
-        "\n",
-    )[0].as_buffer()
+    columns = (_csv_cells(column.combine_chunks()) for column in _spelled_out(table).columns)
+    lines = pa.concat_arrays([pc.binary_join_element_wise(*columns, ","), pa.array([""])])
+    return pc.binary_join(pa.ListArray.from_arrays([0, len(lines)], lines), "\n")[0].as_buffer()
 
 
 def _csv_cells(cells: pa.Array) -> pa.Array:
     """A spreadsheet runs text that starts with = + - or @, so that gets an apostrophe in front."""
-    if pa.types.is_integer(cells.type) or pa.types.is_floating(cells.type):
+    kind = cells.type
+    if pa.types.is_integer(kind) or pa.types.is_floating(kind):
         return cells.cast(pa.string()).fill_null("")
-    if (
-        pa.types.is_nested(cells.type)
-        or "binary" in str(cells.type)
-        or isinstance(cells.type, pa.BaseExtensionType)
-    ):
-        cells = pa.array(
-            [None if cell is None else as_text(cell) for cell in cells.to_pylist()], pa.string()
-        )
+    if pa.types.is_nested(kind) or "binary" in str(kind) or isinstance(kind, pa.BaseExtensionType):
+        spelled = [None if cell is None else as_text(cell) for cell in cells.to_pylist()]
+        cells = pa.array(spelled, pa.string())
     texts = cells.cast(pa.string()).fill_null("")
     present = np.zeros(256, np.bool_)
-    start, stop = np.frombuffer(texts.buffers()[1], np.int32)[
-        [texts.offset, texts.offset + len(texts)]
-    ]
+    offsets = np.frombuffer(texts.buffers()[1], np.int32)
+    start, stop = offsets[texts.offset], offsets[texts.offset + len(texts)]
     present[np.frombuffer(texts.buffers()[2] or b"", np.uint8)[start:stop]] = True
     if present[list(b"=+-@\t\r\xef")].any():  # most columns have none of these bytes at all
         risky = pc.match_substring_regex(texts, _FORMULA)

@@ -53,25 +53,14 @@ class NeighborsLearner(Learner):
 
     def _learn(self, training: Training, may_have_copies: bool) -> Neighbors:
         schema, values, targets = training.schema, training.values, training.labels
-        user_settings, weighting = (
-            self.user_settings(schema),
-            self.weighting(schema.classes, training.totals),
-        )
+        settings = self.user_settings(schema)
+        weighting = self.weighting(schema.classes, training.totals)
         with ThreadPool(self.n_jobs, values.size) as pool:
             stats = column_stats(values, schema.n_categories, pool)
-        choices = choose(
-            values, targets, stats, user_settings, weighting, self.n_jobs, may_have_copies
-        )
-        return Neighbors(
-            schema,
-            values,
-            targets,
-            training.rows,
-            training.identifiers(),
-            weighting.class_weights,
-            weighting.costs,
-            choices,
-        )
+        choices = choose(values, targets, stats, settings, weighting, self.n_jobs, may_have_copies)
+        rows, identifiers = training.rows, training.identifiers()
+        class_weights, costs = weighting.class_weights, weighting.costs
+        return Neighbors(schema, values, targets, rows, identifiers, class_weights, costs, choices)
 
     def user_settings(self, schema: Schema) -> UserSettings:
         return UserSettings(

@@ -62,9 +62,10 @@ class Neighbors:
     def voting(self, n_jobs: int | None) -> Voting:
         """Built on first use, and not saved."""
         if not self._votings:
-            self._votings.append(
-                Voting(self.choices.space, self.values, self.targets, self.class_weights, n_jobs)
+            voting = Voting(
+                self.choices.space, self.values, self.targets, self.class_weights, n_jobs
             )
+            self._votings.append(voting)
         return self._votings[0]
 
     importance_meaning: ClassVar[str] = "weight in the distance"
@@ -143,14 +144,11 @@ class Neighbors:
         return iter(lines)
 
     def _weights_text(self) -> str:
-        weights = self.choices.feature_weights
+        weights, features = self.choices.feature_weights, self.schema.features
         if (weights == 1).all():
             return "none"
         heaviest = np.argsort(-weights, kind="stable")[:_SHOWN_WEIGHTS]
-        shown = [
-            f"{printable(self.schema.features[feature].name)} {weights[feature]:.2g}"
-            for feature in heaviest
-        ]
-        return ", ".join(
-            shown + [f"and {len(weights) - len(shown):,} lighter"] * (len(weights) > len(shown))
-        )
+        shown = [f"{printable(features[index].name)} {weights[index]:.2g}" for index in heaviest]
+        if n_hidden := len(weights) - len(shown):
+            shown.append(f"and {n_hidden:,} lighter")
+        return ", ".join(shown)

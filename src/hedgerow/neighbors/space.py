@@ -97,10 +97,8 @@ class Space:
 
     def points(self, values: Floats) -> Floats:
         """The rows as points with shape (row, used feature), with missing values imputed."""
-        points, imputed = (
-            np.empty((values.shape[1], len(self.features))),
-            self.imputed[self.features],
-        )
+        points = np.empty((values.shape[1], len(self.features)))
+        imputed = self.imputed[self.features]
         for rows in slices(len(points), 16 + 2**16 // (1 + len(imputed))):
             block = values[self.features, rows].T
             points[rows] = np.where(np.isnan(block), imputed, block)

@@ -46,7 +46,7 @@ def choose(
     values: Floats,
     targets: Floats,
     stats: ColumnStats,
-    user_settings: UserSettings,
+    settings: UserSettings,
     weighting: Weighting,
     n_jobs: int | None,
     may_have_copies: bool = True,
@@ -56,29 +56,24 @@ def choose(
     The model keeps the copies. Its k is therefore larger by the mean number of rows per original.
     """
     are_classes, copies = bool(len(weighting.class_weights)), None
-    if may_have_copies and any(wish is None for wish in vars(user_settings).values()):
+    if may_have_copies and any(wish is None for wish in vars(settings).values()):
         copies = find_copies(values, stats.n_categories, targets, are_classes)
     if copies is None:
-        return _choose(values, targets, stats, user_settings, weighting, n_jobs)
-    rows, factor = (
-        np.repeat(copies.first_rows, copies.n_originals.astype(np.int64)),
-        copies.row_weight,
-    )
+        return _choose(values, targets, stats, settings, weighting, n_jobs)
+    rows = np.repeat(copies.first_rows, copies.n_originals.astype(np.int64))
+    factor = copies.row_weight
     if are_classes:  # a class that was copied more has that many more votes
         labels, n_classes = targets.astype(np.int64), len(weighting.class_weights)
-        every, originals = (
-            np.bincount(some, minlength=n_classes) for some in (labels, labels[rows])
-        )
-        weighting = replace(
-            weighting,
-            class_weights=weighting.class_weights * (every.clip(1) / originals.clip(1) / factor),
-        )
-    scaled = replace(user_settings, k=user_settings.k and max(1, round(user_settings.k / factor)))
+        every = np.bincount(labels, minlength=n_classes)
+        originals = np.bincount(labels[rows], minlength=n_classes)
+        votes = every.clip(1) / originals.clip(1) / factor
+        weighting = replace(weighting, class_weights=weighting.class_weights * votes)
+    scaled = replace(settings, k=settings.k and max(1, round(settings.k / factor)))
     best = _choose(values.take(rows, axis=1), targets[rows], stats, scaled, weighting, n_jobs)
     ks = np.arange(1, round(len(best.curve) * factor) + 1)
     return replace(
         best,
-        k=user_settings.k or round(best.k * factor),
+        k=settings.k or round(best.k * factor),
         curve=best.curve[(ks / factor).round().astype(np.int64).clip(1) - 1],
         n_copies=len(targets) - len(rows),
     )
@@ -88,71 +83,65 @@ def _choose(
     values: Floats,
     targets: Floats,
     stats: ColumnStats,
-    user_settings: UserSettings,
+    settings: UserSettings,
     weighting: Weighting,
     n_jobs: int | None,
 ) -> Choices:
-    n_categories = stats.n_categories
-    chosen = tuple(name for name, wish in vars(user_settings).items() if wish is None)
+    chosen = tuple(name for name, wish in vars(settings).items() if wish is None)
     order = shuffled_rows(values, targets) if chosen else np.arange(0)
     sample = order[: max(2_000, min(_CONTEST_ROWS, _CONTEST_CELLS // (1 + len(values))))]
-    if user_settings.k and len(sample) <= user_settings.k:
+    if settings.k and len(sample) <= settings.k:
         sample = order
     few, their_targets = values.take(sample, axis=1), targets[sample]
 
-    weight_candidates = [
-        np.ones(len(values))
-        if user_settings.feature_weights is None
-        else user_settings.feature_weights
-    ]
-    if user_settings.feature_weights is None and len(values) > 1:
-        information = mutual_information(
-            few, n_categories, their_targets, bool(len(weighting.class_weights))
-        )
-        weight_candidates += [np.sqrt(information), information]
-        # Few rows of classes cannot tell many candidates apart.
-        enough = not len(weighting.class_weights) or len(sample) >= _ROWS_FOR_MORE_RIVALS
-        if enough and n_categories.clip(1, MAX_ONE_HOT).sum() <= _MOST_LINEAR_TERMS:
-            weight_candidates.append(
-                linear_effects(few, n_categories, their_targets, bool(len(weighting.class_weights)))
-            )
-    scales = [user_settings.scale] if user_settings.scale else ["standard", "range"]
+    if settings.feature_weights is None:
+        are_classes = bool(len(weighting.class_weights))
+        weight_candidates = _weight_candidates(few, stats.n_categories, their_targets, are_classes)
+    else:
+        weight_candidates = [settings.feature_weights]
+    scales = [settings.scale] if settings.scale else ["standard", "range"]
+    powers = [settings.p] if settings.p else [2.0, 1.0]
+    k, votes = settings.k or 1, settings.weights or "uniform"
     candidates: dict[tuple[float, bytes], Choices] = {}
-    for feature_weights, scale, p in product(
-        weight_candidates, scales, [user_settings.p] if user_settings.p else [2.0, 1.0]
-    ):
+    for feature_weights, scale, p in product(weight_candidates, scales, powers):
         space = space_for(stats, p, scale, feature_weights)
-        start = Choices(
-            user_settings.k or 1,
-            user_settings.weights or "uniform",
-            scale,
-            feature_weights,
-            space,
-            np.empty(0),
-            0,
-            chosen,
-        )
+        start = Choices(k, votes, scale, feature_weights, space, np.empty(0), chosen=chosen)
         candidates.setdefault(_fingerprint(space), start)
     best = next(iter(candidates.values()))
-    if not chosen or len(targets) <= (user_settings.k or 1):
+    if not chosen or len(targets) <= k:
         return best
 
     if len(candidates) > 1:
         scored, results = np.arange(min(len(sample), _CONTEST_SCORED)), []
         announce_work(len(candidates) * len(scored) * few.size)
         with task("Choosing the distance", len(candidates)) as advance:
-            for candidate in candidates.values():
+            for each in candidates.values():
                 results.append(
-                    _score(candidate, few, their_targets, scored, user_settings, weighting, n_jobs)
+                    _score(each, few, their_targets, scored, settings, weighting, n_jobs)
                 )
                 advance(1)
         best = min(results, key=lambda result: result[0])[1]
         if len(scored) == len(targets):
             return best
-    if user_settings.k and user_settings.weights:
+    if settings.k and settings.weights:
         return best
     n_scored = int(min(_FINAL_SCORED, max(_CONTEST_SCORED, _FINAL_WORK / (1 + values.size))))
-    return _score(best, values, targets, order[:n_scored], user_settings, weighting, n_jobs)[1]
+    return _score(best, values, targets, order[:n_scored], settings, weighting, n_jobs)[1]
+
+
+def _weight_candidates(
+    values: Floats, n_categories: Ints, targets: Floats, are_classes: bool
+) -> list[Floats]:
+    """The feature weights that are worth trying, equal ones first."""
+    candidates = [np.ones(len(values))]
+    if len(values) > 1:
+        information = mutual_information(values, n_categories, targets, are_classes)
+        candidates += [np.sqrt(information), information]
+        # Few rows of classes cannot tell many candidates apart.
+        enough = not are_classes or len(targets) >= _ROWS_FOR_MORE_RIVALS
+        if enough and n_categories.clip(1, MAX_ONE_HOT).sum() <= _MOST_LINEAR_TERMS:
+            candidates.append(linear_effects(values, n_categories, targets, are_classes))
+    return candidates
 
 
 def _fingerprint(space: Space) -> tuple[float, bytes]:
@@ -165,14 +154,14 @@ def _score(
     values: Floats,
     targets: Floats,
     rows: Ints,
-    user_settings: UserSettings,
+    settings: UserSettings,
     weighting: Weighting,
     n_jobs: int | None,
 ) -> tuple[float, Choices]:
     """The least loss of a distance, and the k and votes that give it."""
     most = min(len(targets) - 1, max(40, math.isqrt(len(targets)) // 5))
-    ks = range(user_settings.k, user_settings.k + 1) if user_settings.k else range(1, most + 1)
-    votes = [user_settings.weights] if user_settings.weights else list(_WEIGHTS)
+    ks = range(settings.k, settings.k + 1) if settings.k else range(1, most + 1)
+    votes = [settings.weights] if settings.weights else list(_WEIGHTS)
     # Targets are divided by a power of two, which is exact and keeps their squares finite.
     unit = 1.0 if len(weighting.class_weights) else 2.0 ** (np.frexp(np.abs(targets).max())[1] - 1)
     voting = Voting(choices.space, values, targets / unit, weighting.class_weights, n_jobs)
@@ -188,7 +177,6 @@ def _score(
         losses = squares.mean(axis=1)
         curves = np.sqrt(losses) * unit
     way, position = np.unravel_index(losses.argmin(), losses.shape)
-    curve = np.empty(0) if user_settings.k else curves[way]
-    return float(losses[way, position]), replace(
-        choices, k=ks[position], weights=votes[way], curve=curve, n_scored=len(rows)
-    )
+    curve = np.empty(0) if settings.k else curves[way]
+    best = replace(choices, k=ks[position], weights=votes[way], curve=curve, n_scored=len(rows))
+    return float(losses[way, position]), best

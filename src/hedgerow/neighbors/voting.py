@@ -1,6 +1,6 @@
 """A neighbour search joined to the training targets: predictions, and leave-one-out for every k.
 
-``values`` is an encoded table with shape (feature, row). The voting rules are in ``point_targets``.
+``values`` is an encoded table with shape (feature, row). The voting rules are in ``vote_kernels``.
 """
 
 from collections.abc import Callable
@@ -52,16 +52,8 @@ class Voting:
         answers = np.empty((len(queries), max(1, len(point_targets.class_weights))))
 
         def predict(batch: _ListBatch) -> None:
-            run(
-                predict_from_lists,
-                *batch,
-                point_targets,
-                k,
-                weighted,
-                allocate_vote_scratch(point_targets, 1),
-                answers,
-                winners,
-            )
+            scratch = allocate_vote_scratch(point_targets, 1)
+            run(predict_from_lists, *batch, point_targets, k, weighted, scratch, answers, winners)
 
         self._map_neighbor_lists(queries, k, predict, n_jobs)
         return winners, answers
@@ -98,10 +90,8 @@ class Voting:
         winners, squared_errors = np.empty(shape, np.int64), np.empty(shape)
 
         def score(batch: _ListBatch) -> None:
-            inputs, scratch = (
-                (*batch, point_targets, held_out, ks[0]),
-                allocate_vote_scratch(point_targets, len(ks)),
-            )
+            inputs = (*batch, point_targets, held_out, ks[0])
+            scratch = allocate_vote_scratch(point_targets, len(ks))
             for i, weighted in enumerate(votes):
                 run(score_held_out, *inputs, weighted, scratch, winners[i], squared_errors[i])
 

@@ -61,13 +61,10 @@ class Archive:
         if sum(part.file_size for part in parts) > limits.MODEL_BYTES:
             raise ModelFileError(f"it unpacks to over {limits.MODEL_BYTES:,} bytes, the limit")
         for part in parts:
-            packed = part.compress_type == zipfile.ZIP_DEFLATED
-            require(
-                packed or part.compress_type == zipfile.ZIP_STORED, "its compression is unknown"
-            )
-            if part.file_size > max(
-                limits.MODEL_PACKED_BYTES, limits.MODEL_RATIO * part.compress_size
-            ):
+            is_known = part.compress_type in (zipfile.ZIP_DEFLATED, zipfile.ZIP_STORED)
+            require(is_known, "its compression is unknown")
+            most = max(limits.MODEL_PACKED_BYTES, limits.MODEL_RATIO * part.compress_size)
+            if part.file_size > most:
                 raise ModelFileError(
                     f"{part.filename} unpacks to {part.file_size:,} bytes, "
                     "over the limit for its size"
@@ -78,12 +75,11 @@ class Archive:
         return self._archive.open(name)
 
     def header(self) -> Any:
+        most = limits.MODEL_HEADER_BYTES
         with self._open(_HEADER) as member:
-            if self._archive.getinfo(_HEADER).file_size > limits.MODEL_HEADER_BYTES:
-                raise ModelFileError(
-                    f"its header is over {limits.MODEL_HEADER_BYTES:,} bytes, the limit"
-                )
-            return json.loads(member.read(limits.MODEL_HEADER_BYTES))
+            if self._archive.getinfo(_HEADER).file_size > most:
+                raise ModelFileError(f"its header is over {most:,} bytes, the limit")
+            return json.loads(member.read(most))
 
     def array(self, name: str, kind: type[np.generic], *shape: int | None) -> NDArray[Any]:
         """Read an array of this type and shape. None allows any length."""
@@ -93,14 +89,11 @@ class Archive:
             fits = len(found) == len(shape) and all(
                 n >= 0 and want in (None, n) for want, n in zip(shape, found, strict=True)
             )
-            require(
-                fits and dtype == np.dtype(kind).newbyteorder("<"),
-                f"{name} has the wrong shape or type",
-            )
+            has_type = dtype == np.dtype(kind).newbyteorder("<")
+            require(fits and has_type, f"{name} has the wrong shape or type")
             size = member.tell() + math.prod(found) * dtype.itemsize
-            require(
-                size == self._archive.getinfo(f"{name}.npy").file_size, f"{name} has the wrong size"
-            )
+            stored_size = self._archive.getinfo(f"{name}.npy").file_size
+            require(size == stored_size, f"{name} has the wrong size")
             member.seek(0)
             return np.ascontiguousarray(npy.read_array(member, allow_pickle=False), kind)
 

@@ -28,7 +28,6 @@ def field(record: Any, name: str, *kinds: type | None) -> Any:
 
 def items(record: Any, name: str, *kinds: type | None) -> tuple[Any, ...]:
     values = tuple(field(record, name, list))
-    require(
-        all(is_a(value, *kinds) for value in values), f"{name!r} holds a value of the wrong type"
-    )
+    are_right = all(is_a(value, *kinds) for value in values)
+    require(are_right, f"{name!r} holds a value of the wrong type")
     return values

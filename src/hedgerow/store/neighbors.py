@@ -16,10 +16,8 @@ from hedgerow.store.schema import check_codes, read_costs
 
 def pack(model: Neighbors) -> tuple[dict[str, Any], dict[str, NDArray[Any]]]:
     choices = model.choices
-    details = {
-        name: getattr(choices, name)
-        for name in ("k", "weights", "scale", "n_scored", "chosen", "n_copies")
-    }
+    plain = ("k", "weights", "scale", "n_scored", "chosen", "n_copies")
+    details = {name: getattr(choices, name) for name in plain}
     details |= {"p": parameters.pack(choices.space.p), "identifiers": model.identifiers}
     arrays = {name: getattr(model, name) for name in ("values", "targets", "rows", "costs")}
     arrays["worths"] = model.class_weights
@@ -36,34 +34,20 @@ def unpack(schema: Schema, details: dict[str, Any], archive: Archive) -> Neighbo
     choices = _choices(schema, details, archive, n_rows)
     for column, codes, fill in zip(schema.features, values, choices.space.imputed, strict=True):
         known = codes[~np.isnan(codes)]
-        if column.categories:
-            fits = np.isin(known, np.arange(len(column.categories))).all() and fill == len(
-                column.categories
-            )
+        if n_categories := len(column.categories):
+            fits = np.isin(known, np.arange(n_categories)).all() and fill == n_categories
             require(fits, "a row's category is out of range")
         else:
             check_codes(column, np.append(known, fill), "a row's value")
     class_weights = archive.array("worths", np.float64, n_classes)
-    require(
-        ((class_weights > 1e-100) & (class_weights < 1e100)).all(), "the class weights are invalid"
-    )
+    in_range = (class_weights > 1e-100) & (class_weights < 1e100)
+    require(in_range.all(), "the class weights are invalid")
     named = field(details, "identifiers", dict)
     identifiers = {name: list(items(named, name, str, None)) for name in named}
-    require(
-        all(len(cells) == n_rows for cells in identifiers.values()),
-        "the identifiers do not fit the rows",
-    )
-    rows = archive.array("rows", np.int64, n_rows)
-    return Neighbors(
-        schema,
-        values,
-        targets,
-        rows,
-        identifiers,
-        class_weights,
-        read_costs(schema, archive),
-        choices,
-    )
+    one_each = all(len(cells) == n_rows for cells in identifiers.values())
+    require(one_each, "the identifiers do not fit the rows")
+    rows, costs = archive.array("rows", np.int64, n_rows), read_costs(schema, archive)
+    return Neighbors(schema, values, targets, rows, identifiers, class_weights, costs, choices)
 
 
 def _choices(schema: Schema, details: dict[str, Any], archive: Archive, n_rows: int) -> Choices:
@@ -71,10 +55,8 @@ def _choices(schema: Schema, details: dict[str, Any], archive: Archive, n_rows: 
         archive.array(name, np.float64, len(schema.features))
         for name in ("fills", "factors", "feature_weights")
     )
-    require(
-        all((np.isfinite(a) & (a >= 0)).all() for a in (factors, feature_weights)),
-        "the column weights are invalid",
-    )
+    for weights in (factors, feature_weights):
+        require((np.isfinite(weights) & (weights >= 0)).all(), "the column weights are invalid")
     p = parameters.unpack(field(details, "p", float, dict))
     require(isinstance(p, float) and p >= 1, "p is invalid")
     choices = Choices(
@@ -89,8 +71,6 @@ def _choices(schema: Schema, details: dict[str, Any], archive: Archive, n_rows: 
         field(details, "n_copies", int),
     )
     require(1 <= choices.k <= min(n_rows, len(choices.curve) or n_rows), "k is out of range")
-    require(
-        choices.weights in ("uniform", "distance") and choices.scale in SCALES,
-        "a setting is unknown",
-    )
+    are_known = choices.weights in ("uniform", "distance") and choices.scale in SCALES
+    require(are_known, "a setting is unknown")
     return choices

@@ -31,7 +31,6 @@ def unpack(value: Any) -> Any:
     if "number" in value:
         return float(field(value, "number", str))
     pairs = unpack(field(value, "pairs", list))
-    require(
-        all(isinstance(pair, list) and len(pair) == 2 for pair in pairs), "a parameter is malformed"
-    )
+    are_pairs = all(isinstance(pair, list) and len(pair) == 2 for pair in pairs)
+    require(are_pairs, "a parameter is malformed")
     return {tuple(key) if isinstance(key, list) else key: item for key, item in pairs}

@@ -27,10 +27,8 @@ def unpack(schema: Schema, records: tuple[Any, ...], archive: Archive) -> Schema
         _filter(schema, record, archive.array(f"row_filter_{index}", np.uint8, None))
         for index, record in enumerate(records)
     )
-    require(
-        not filters or len(filters[0].features) == len(schema.features),
-        "the row sketch lacks features",
-    )
+    if filters:
+        require(len(filters[0].features) == len(schema.features), "the row sketch lacks features")
     return replace(schema, row_filters=filters)
 
 
@@ -43,10 +41,8 @@ def _filter(schema: Schema, record: dict[str, Any], bits: NDArray[np.uint8]) -> 
         field(record, "repeat_rate", float),
     )
     features = list(row_filter.features)
-    require(
-        features == sorted(set(features).intersection(range(len(schema.features)))),
-        "the row sketch names a feature that does not exist",
-    )
+    existing = sorted(set(features).intersection(range(len(schema.features))))
+    require(features == existing, "the row sketch names a feature that does not exist")
     require(
         len(bits) <= MOST_FILTER_BYTES
         and bits.any()

@@ -47,8 +47,8 @@ class Answers:
         if self.cutoff and counts.any():
             positive, least = self.cutoff
             if (counts[positive] >= least * counts.sum()) != (answer == positive):
-                cause = "the class weights" if len(self.class_weights) else "smoothing"
-                return f"{cause}, to {probabilities[positive]:.1%}"
+                mover = "the class weights" if len(self.class_weights) else "smoothing"
+                return f"{mover}, to {probabilities[positive]:.1%}"
         if counts[answer] >= counts.max() * (1 - EPSILON):
             return None
         if cause := overruling(answer, probabilities, self.cutoff):

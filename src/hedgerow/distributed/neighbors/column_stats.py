@@ -22,17 +22,14 @@ def distributed_column_stats(table: DistributedTable, parts: list[Lazy]) -> Colu
         middle = _at_ranks(parts, features, np.column_stack([(known - 1) // 2, known // 2]))
         marks = np.column_stack([survey.lows[features], middle, survey.highs[features]])
         sums = [later(_moments, part, features=features, marks=marks) for part in parts]
-        measured[features] = np.hstack(
-            [marks, compute("Measuring deviations", reduced(summed, sums), sums)]
-        )
+        totals = compute("Measuring deviations", reduced(summed, sums), sums)
+        measured[features] = np.hstack([marks, totals])
     return column_stats_from(measured, n_categories)
 
 
 def _moments(part: Partition, features: Ints, marks: Floats) -> Floats:
-    columns = (part.values[feature] for feature in features)
-    return np.array(
-        [moments(codes[~np.isnan(codes)], *own) for codes, own in zip(columns, marks, strict=True)]
-    )
+    columns = zip((part.values[feature] for feature in features), marks, strict=True)
+    return np.array([moments(codes[~np.isnan(codes)], *own) for codes, own in columns])
 
 
 def _at_ranks(parts: list[Lazy], features: Ints, ranks: Ints) -> Floats:

@@ -27,9 +27,8 @@ def _save_folder(model: ShardedNeighbors, fitted: Fitted, path: PathLike) -> Non
     whole.
     """
     folder = Path(path).absolute()
-    if folder.is_file() or (
-        folder.is_dir() and not (folder / INDEX).exists() and any(folder.iterdir())
-    ):
+    holds_others = folder.is_dir() and not (folder / INDEX).exists() and any(folder.iterdir())
+    if folder.is_file() or holds_others:
         raise HedgerowError(
             f"A model in shards is saved as a folder of its own, and {path} is something else."
         )
@@ -72,21 +71,14 @@ def open_folder(path: PathLike) -> Fitted:
         names = items(listing, "files", str)
         sizes = items(listing, "rows", int)
         k = field(listing, "k", int)
-        require(
-            isinstance(index, Neighbors) and len(set(names)) == len(names) == len(sizes) > 0,
-            "its list of shards is malformed",
-        )
+        is_listed = len(set(names)) == len(names) == len(sizes) > 0
+        require(isinstance(index, Neighbors) and is_listed, "its list of shards is malformed")
         assert isinstance(index, Neighbors)
-        require(
-            1 <= k <= min(sum(sizes), len(index.choices.curve) or k)
-            and sum(sizes) == index.schema.n_rows,
-            "its shards do not hold its rows",
-        )
+        k_fits = 1 <= k <= min(sum(sizes), len(index.choices.curve) or k)
+        require(k_fits and sum(sizes) == index.schema.n_rows, "its shards do not hold its rows")
         for name in names:
-            require(
-                _SHARD_NAME.fullmatch(name) and (folder / name).is_file(),
-                f"the shard {name!r} is missing",
-            )
+            is_there = _SHARD_NAME.fullmatch(name) and (folder / name).is_file()
+            require(is_there, f"the shard {name!r} is missing")
     except ModelFileError as error:
         raise ModelFileError(f"Cannot open the model {path}: {error}.") from None
     parts = {part.name: getattr(index, part.name) for part in fields(index) if part.init}
@@ -108,8 +100,5 @@ def _load_shard(index: Neighbors, path: Path, n_rows: int) -> Neighbors:
         and shard.identifiers.keys() == index.identifiers.keys()
     ):
         raise ModelFileError(f"Cannot open the shard {path}: it belongs to another model.")
-    return replace(
-        shard,
-        class_weights=index.class_weights,
-        choices=replace(index.choices, k=min(n_rows, index.choices.k)),
-    )
+    choices = replace(index.choices, k=min(n_rows, index.choices.k))
+    return replace(shard, class_weights=index.class_weights, choices=choices)

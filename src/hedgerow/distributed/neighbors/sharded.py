@@ -9,18 +9,9 @@ import numpy as np
 from hedgerow._runtime import jit
 from hedgerow._runtime.jit import Floats, Ints, run
 from hedgerow._runtime.threads import slices
+from hedgerow.distributed import passes
 from hedgerow.distributed.neighbors.column_stats import distributed_column_stats
-from hedgerow.distributed.passes import (
-    Lazy,
-    compute,
-    kept,
-    later,
-    reduced,
-    rows_per_task,
-    runs_within,
-    shared,
-    with_known_size,
-)
+from hedgerow.distributed.passes import Lazy, compute, kept, later, reduced, shared, with_known_size
 from hedgerow.distributed.reading import Partition
 from hedgerow.distributed.sketch import with_distributed_sketch
 from hedgerow.distributed.table import DistributedTable, join, take, with_giveaways
@@ -75,9 +66,8 @@ class ShardedNeighbors(Neighbors):
         return later(_count, reduced(_nearest_votes, found, k=k), values, model=self.bare())
 
     def predict(self, values: Floats, with_probabilities: bool, n_jobs: int | None) -> Predictions:
-        pieces = slices(values.shape[1], 1 + _VOTES_AT_ONCE // (8 + self.choices.k)) or [
-            slice(0, 0)
-        ]
+        size = 1 + _VOTES_AT_ONCE // (8 + self.choices.k)
+        pieces = slices(values.shape[1], size) or [slice(0, 0)]
         parts = [self.predict_later(shared(values[:, rows]), n_jobs) for rows in pieces]
         winners, answers = zip(*compute("Finding neighbours", parts, parts), strict=True)
         return Predictions(np.concatenate(winners), np.concatenate(answers))
@@ -95,22 +85,13 @@ class ShardedNeighbors(Neighbors):
 def with_rows(model: Neighbors, part: Partition) -> Neighbors:
     """An ordinary model of some rows, with a k that they can meet."""
     choices = replace(model.choices, k=min(model.choices.k, len(part.labels)))
-    return Neighbors(
-        model.schema,
-        part.values,
-        part.labels,
-        part.rows,
-        part.identifiers,
-        model.class_weights,
-        model.costs,
-        choices,
-    )
+    rows = part.values, part.labels, part.rows, part.identifiers
+    return Neighbors(model.schema, *rows, model.class_weights, model.costs, choices)
 
 
 def _rows_of(model: Neighbors) -> Partition:
-    return Partition(
-        model.values, model.targets, np.ones(len(model.targets)), model.rows, model.identifiers
-    )
+    weights = np.ones(len(model.targets))
+    return Partition(model.values, model.targets, weights, model.rows, model.identifiers)
 
 
 def fit_sharded(
@@ -120,9 +101,8 @@ def fit_sharded(
     parts = kept(table.parts(identify=True))
     stats = distributed_column_stats(table, parts)
     size = max(_SAMPLE_ROWS, _SAMPLE_CELLS // (1 + n_features), (user_settings.k or 0) + 1)
-    sample = table.sample(
-        np.sort(np.random.default_rng(0).choice(n_rows, min(n_rows, size), replace=False)), parts
-    )
+    rows = np.random.default_rng(0).choice(n_rows, min(n_rows, size), replace=False)
+    sample = table.sample(np.sort(rows), parts)
     tuned = later(
         _tune,
         sample,
@@ -134,14 +114,10 @@ def fit_sharded(
     )
     bare = compute("Choosing the settings", tuned, [tuned])
 
-    groups = runs_within(table.survey.sizes, rows_per_task(n_features))
+    groups = passes.runs_within(table.survey.sizes, passes.rows_per_task(n_features))
     starts, model = np.cumsum(table.sizes) - table.sizes, shared(bare)
-    shards = kept(
-        [
-            later(_shard, [parts[number] for number in group], model, starts=starts[group])
-            for group in groups
-        ]
-    )
+    shards = [later(_shard, [parts[i] for i in ids], model, starts=starts[ids]) for ids in groups]
+    shards = kept(shards)
     compute("Making shards", None, shards)
     return replace(with_distributed_sketch(bare, table, parts), shards=tuple(shards))
 
@@ -156,73 +132,34 @@ def _tune(
 ) -> ShardedNeighbors:
     choices = choose(sample.values, sample.labels, stats, user_settings, weighting, n_jobs)
     one = take(sample, np.arange(1))
-    return ShardedNeighbors(
-        schema,
-        one.values,
-        one.labels,
-        one.rows,
-        one.identifiers,
-        weighting.class_weights,
-        weighting.costs,
-        choices,
-    )
+    rows = one.values, one.labels, one.rows, one.identifiers
+    return ShardedNeighbors(schema, *rows, weighting.class_weights, weighting.costs, choices)
 
 
 def _shard(parts: list[Partition], model: Neighbors, starts: Ints) -> Neighbors:
-    return with_rows(
-        model,
-        join(
-            [
-                replace(part, rows=part.rows + start)
-                for part, start in zip(parts, starts, strict=True)
-            ]
-        ),
-    )
+    pairs = zip(parts, starts, strict=True)
+    renumbered = [replace(part, rows=part.rows + start) for part, start in pairs]
+    return with_rows(model, join(renumbered))
 
 
 def _shard_votes(shard: Neighbors, values: Floats, k: int, n_jobs: int) -> Votes:
     voting, parts = shard.voting(n_jobs), []
-    latest, point_targets = np.zeros(values.shape[1], np.int64), voting.point_targets
-    for turn, (numbers, found) in enumerate(
-        voting.search.nearest_points(voting.space.points(values), k, n_jobs)
-    ):
+    latest, targets = np.zeros(values.shape[1], np.int64), voting.point_targets
+    searches = voting.search.nearest_points(voting.space.points(values), k, n_jobs)
+    for turn, (numbers, found) in enumerate(searches):
         latest[numbers] = turn
-        parts.append(
-            (
-                np.repeat(numbers, np.diff(found.starts)),
-                found.distances,
-                found.points,
-                np.full(len(found.points), turn),
-            )
-        )
-    queries, distances, points, turns = map(
-        np.concatenate, zip(*parts, (latest[:0], np.empty(0), latest[:0], latest[:0]), strict=True)
-    )
+        askers = np.repeat(numbers, np.diff(found.starts))
+        parts.append((askers, found.distances, found.points, np.full(len(found.points), turn)))
+    empty = latest[:0], np.empty(0), latest[:0], latest[:0]
+    queries, distances, points, turns = map(np.concatenate, zip(*parts, empty, strict=True))
     current = np.flatnonzero(turns == latest[queries])  # a later list replaces an earlier
-    copies = np.diff(point_targets.starts)[points[current]]
+    copies = np.diff(targets.starts)[points[current]]
     source = np.repeat(current, copies)
-    positions = (
-        point_targets.starts[points[source]]
-        + np.arange(len(source))
-        - np.repeat(np.cumsum(copies) - copies, copies)
-    )
-    sizes = (
-        point_targets.amounts[positions].astype(np.int64)
-        if len(point_targets.class_weights)
-        else point_targets.sizes[positions]
-    )
-    return _nearest_votes(
-        [
-            Votes(
-                queries[source],
-                distances[source],
-                point_targets.labels[positions],
-                point_targets.amounts[positions],
-                sizes,
-            )
-        ],
-        k,
-    )
+    within_point = np.arange(len(source)) - np.repeat(np.cumsum(copies) - copies, copies)
+    positions = targets.starts[points[source]] + within_point
+    labels, amounts = targets.labels[positions], targets.amounts[positions]
+    sizes = amounts.astype(np.int64) if len(targets.class_weights) else targets.sizes[positions]
+    return _nearest_votes([Votes(queries[source], distances[source], labels, amounts, sizes)], k)
 
 
 def _nearest_votes(parts: list[Votes], k: int) -> Votes:
@@ -231,9 +168,8 @@ def _nearest_votes(parts: list[Votes], k: int) -> Votes:
     order = np.lexsort((votes.distances, votes.queries))
     queries, distances, sizes = votes.queries[order], votes.distances[order], votes.sizes[order]
     before = np.cumsum(sizes) - sizes
-    begins = np.append(True, (queries[1:] != queries[:-1]) | (distances[1:] != distances[:-1]))[
-        : len(order)
-    ]
+    changes = (queries[1:] != queries[:-1]) | (distances[1:] != distances[:-1])
+    begins = np.append(True, changes)[: len(order)]
     nearer = np.maximum.accumulate(before * begins) - before[np.searchsorted(queries, queries)]
     return Votes(*(array[order[nearer < k]] for array in votes))
 
@@ -241,32 +177,16 @@ def _nearest_votes(parts: list[Votes], k: int) -> Votes:
 def _count(votes: Votes, values: Floats, model: Neighbors) -> Predictions:
     n_queries, positions = values.shape[1], np.arange(len(votes.queries) + 1)
     votes = Votes._make(np.require(array, requirements=("C", "W")) for array in votes)
-    lists = NeighborLists(
-        np.searchsorted(votes.queries, np.arange(n_queries + 1)),
-        votes.distances,
-        positions[:-1],
-        np.zeros(n_queries, np.int64),
-    )
-    point_targets = PointTargets(
-        positions, votes.labels, votes.amounts, votes.sizes, model.class_weights.copy()
-    )
-    choices = model.choices
+    starts = np.searchsorted(votes.queries, np.arange(n_queries + 1))
+    lists = NeighborLists(starts, votes.distances, positions[:-1], np.zeros(n_queries, np.int64))
+    class_weights = model.class_weights.copy()
+    targets = PointTargets(positions, votes.labels, votes.amounts, votes.sizes, class_weights)
+    k, weighted = model.choices.k, model.choices.weights == "distance"
     winners = np.empty(n_queries, np.int64)
-    answers = np.empty((n_queries, max(1, len(model.class_weights))))
+    answers = np.empty((n_queries, max(1, len(class_weights))))
+    batch, scratch = (lists, 0, n_queries, np.arange(n_queries)), allocate_vote_scratch(targets, 1)
     jit.expect(4 * len(positions))
-    run(
-        predict_from_lists,
-        lists,
-        0,
-        n_queries,
-        np.arange(n_queries),
-        point_targets,
-        choices.k,
-        choices.weights == "distance",
-        allocate_vote_scratch(point_targets, 1),
-        answers,
-        winners,
-    )
+    run(predict_from_lists, *batch, targets, k, weighted, scratch, answers, winners)
     return model.decided(winners, answers)
 
 

@@ -188,9 +188,8 @@ def _choose_quoting(
             continue
         try:
             with quietly():
-                candidate = CsvLayout(
-                    layout.encoding, dialect, *_header(lines, dialect, header_row)
-                )
+                header, header_lines = _header(lines, dialect, header_row)
+            candidate = CsvLayout(layout.encoding, dialect, header, header_lines)
             fitting.append((_count_valid_rows(source, candidate), candidate))
         except DataError as error:
             errors.append(error)

@@ -146,9 +146,8 @@ def conform_to_schema(table: pa.Table, schema: pa.Schema, name: str) -> pa.Table
         return table
     spellings = {column.casefold(): column for column in schema.names}
     if len(spellings) == len(schema.names):
-        table = table.rename_columns(
-            [spellings.get(column.casefold(), column) for column in table.column_names]
-        )
+        respelled = [spellings.get(column.casefold(), column) for column in table.column_names]
+        table = table.rename_columns(respelled)
     if sorted(table.column_names) != sorted(schema.names):
         differing = sorted(set(table.column_names) ^ set(schema.names))
         raise DataError(f"{name} has other columns than the first file: {quote_some(differing)}.")

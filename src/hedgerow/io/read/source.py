@@ -179,19 +179,15 @@ def _decompressor(path: Path) -> Callable[[Path], Any] | None:
                 return _open_member if _WORKBOOK_PARTS.isdisjoint(archive.namelist()) else None
         except (zipfile.BadZipFile, NotImplementedError, UnicodeError):
             return _open_member  # which fails in the same way, where the error is reported
-    return next(
-        (opener for magic, opener in _DECOMPRESSORS.items() if re.match(magic, start)), None
-    )
+    openers = (opener for magic, opener in _DECOMPRESSORS.items() if re.match(magic, start))
+    return next(openers, None)
 
 
 def _open_member(path: Path) -> IO[bytes]:
     """Open the one file in a zip archive. Hidden files, such as macOS adds, do not count."""
     with zipfile.ZipFile(path) as archive:
-        members = [
-            member
-            for member in archive.infolist()
-            if not member.is_dir() and not Path(member.filename).name.startswith(".")
-        ]
+        files = (member for member in archive.infolist() if not member.is_dir())
+        members = [file for file in files if not Path(file.filename).name.startswith(".")]
         if len(members) != 1:
             names = quote_some([member.filename for member in members]) or "no files"
             raise DataError(f"is an archive of {names}, not of one table. Unpack it first.")

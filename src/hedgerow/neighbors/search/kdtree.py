@@ -1,7 +1,9 @@
 """A kd-tree: the search method for few columns, and for small jobs.
 
 The tree is implicit: node 1 is the root and node ``n`` has children ``2n`` and ``2n + 1``. Each
-node has a bounding box, and each leaf holds 32 points. A query is searched from the bottom up::
+node has a bounding box, and each leaf holds 32 points. A query's *radius* is the distance of its
+k-th nearest point so far, so it shrinks as the search goes on. A query is searched from the bottom
+up::
 
     start at the leaf that contains the query
     for each ancestor of that leaf whose splitting plane is within the radius:
@@ -11,6 +13,7 @@ node has a bounding box, and each leaf holds 32 points. A query is searched from
 
 Comparisons use the reduced distance, ``rdist``: the distance before its p-th root is taken.
 ``limit`` is the radius as a reduced distance, rounded up so that no true neighbour is lost.
+``metric.factors`` holds what each column's difference is multiplied by: its scaling and its weight.
 """
 
 from typing import NamedTuple

@@ -1,10 +1,22 @@
 """The quantised scan: the search method for many columns. It filters cheaply, then verifies.
 
-Each point is quantised to a *code* of 16-bit integers, one for each *axis* (see ``quantizer``).
-Distances between codes are measured in quantisation *steps*. The points are ordered so that nearby
-ones share a *block* of 128, which is packed as two *panels* of 64 (see ``packing``). A *tile* is
-the micro-kernel that compares 4 queries with one panel (see ``simd.tiles``). A query's *radius* is
-the distance of its k-th nearest point so far. For each batch of queries::
+Each point is quantised to a *code* of 16-bit integers, one for each *axis* (see ``quantizer``). An
+axis is a scaled numeric column, one of a categorical column's one-hot indicators or, for p = 2, a
+principal component of those. Axes are in order of decreasing variance, so the first or *leading*
+ones say most about a distance. Distances between codes are measured in quantisation *steps*.
+
+The points are ordered so that nearby ones share a *block* of 128, which is packed as two *panels*
+of 64 (see ``packing``). A *tile* is the micro-kernel that compares 4 queries with one panel (see
+``simd.tiles``). It gives each pair a *score*, which grows with the distance between their codes,
+and passes those within the query's limit. ``tile_kind`` says which tile is used: ``DOT`` for
+p = 2, ``SUM`` for p = 1, ``MAX`` for p above 50 and ``POWER`` for any other p. ``BYTE_DOT`` and
+``BYTE_SUM`` are 8-bit forms of the first two. ``narrow_codes`` prepares codes for the tile: it
+rounds them to 8 bits if need be, and sums the part of the score that depends on one row alone.
+
+Tiles exist only as machine code. So the scan calls ``jit.expect(math.inf)``, which announces
+endless work: from then on, kernels are compiled and never run as plain Python.
+
+A query's *radius* is the distance of its k-th nearest point so far. For each batch of queries::
 
     scan each query's own block, to start with a small radius
     for each block, outward from the middle of the batch:

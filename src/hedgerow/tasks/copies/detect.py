@@ -94,9 +94,8 @@ def find_copies(
     by_first = np.argsort(firsts)
     distinct = np.empty(len(order), np.int64)
     distinct[order] = np.repeat(np.argsort(by_first), listings)
-    return Copies(
-        distinct, firsts[by_first], totals[by_first], n_originals.round().clip(1)[by_first]
-    )
+    n_originals = n_originals.round().clip(1)
+    return Copies(distinct, firsts[by_first], totals[by_first], n_originals[by_first])
 
 
 def _are_survey_weights(weights: Floats, listings: Ints, table: DistinctRows) -> bool:

@@ -7,9 +7,20 @@
         take the simplest that is within ``SLACK`` of the rest
         if that is the largest branch: raise it to replace the node, and prune(node, rows) again
 
-The recursion runs on a stack of visits, so that it can pause and resume. ``descent`` describes
-visits, buckets and members. A raised subtree gets rows that it was not grown on, so its nodes are
-counted again, and its categorical splits may gain categories.
+``SLACK`` is C4.5's margin of 0.1 estimated errors in favour of the simpler tree. ``Pessimism`` is
+the confidence factor, which sets how far an estimate lies above the training errors.
+
+The recursion runs on a stack, so that it can pause and resume. A *visit* is one call on that stack:
+a node, and the range of rows that reach it. A ``Descent`` holds the stack and those rows. A visit
+starts ``NEW``, is ``ENTERED`` once its rows are in place and counted, ``OPENED`` once its
+children's visits are pushed, and ``FINISHED`` once its node is decided.
+
+Opening a node sorts its rows into *buckets*: one for missing values, and one for each branch. A
+*member* of a categorical split is a category together with the branch that it takes.
+
+A raised subtree gets rows that it was not grown on, so its nodes are counted again, and its
+categorical splits may gain categories. A visit with the rows of a category that has no branch yet
+has ``NEW_BRANCH`` in place of a node. ``descent`` shows how the rows are moved.
 """
 
 from typing import Any, NamedTuple

@@ -32,9 +32,8 @@ def number(value: float) -> str:
     if value.is_integer() and abs(value) < 1e15:
         return str(int(value))
     numeral = repr(value)
-    if abs(Fraction(Decimal(numeral)) - Fraction(value)) > Fraction(math.ulp(value)) * Fraction(
-        15, 32
-    ):
+    error = abs(Fraction(Decimal(numeral)) - Fraction(value))
+    if error > Fraction(math.ulp(value)) * Fraction(15, 32):
         numeral = f"{value:.18g}"
     return numeral if "e" in numeral else f"{numeral}e0"
 
@@ -42,13 +41,9 @@ def number(value: float) -> str:
 def label(value: Value) -> str:
     if isinstance(value, bool):
         return str(value).upper()
-    return (
-        text(value)
-        if isinstance(value, str)
-        else number(float(value))
-        if isinstance(value, float)
-        else str(value)
-    )
+    if isinstance(value, str):
+        return text(value)
+    return number(float(value)) if isinstance(value, float) else str(value)
 
 
 def _key(item: Input, cell: str) -> str:
@@ -83,16 +78,13 @@ def cleaned(item: Input, cell: str, dialect: str) -> str:
     """A raw cell as a double, or as its category's own spelling. NULL for a missing value."""
     if item.column.categories:
         texts = list(map(as_text, item.column.categories))
-        arms = [
+        arms = " ".join(
             f"WHEN {text(spelling)} THEN {text(texts[code])}"
             for spelling, code in item.spellings
             if code != MISSING
-        ]
-        known = (
-            f"CASE {_key(item, cell)} {' '.join(arms)} ELSE {unseen_text(item)} END"
-            if arms
-            else unseen_text(item)
         )
+        unseen = unseen_text(item)
+        known = f"CASE {_key(item, cell)} {arms} ELSE {unseen} END" if arms else unseen
     elif item.column.kind == "date":
         known = f"CAST({_microseconds(cell, dialect)} AS {DOUBLE}) / 1000000"
     elif item.column.kind == "time" or (item.column.kind == "duration" and dialect != "sqlite"):
@@ -111,22 +103,23 @@ def coded(item: Input, clean: str) -> str:
             f"WHEN {text(as_text(value))} THEN {code}"
             for code, value in enumerate(item.column.categories)
         )
-        clean = (
-            f"CAST(CASE {clean} {arms} WHEN {unseen_text(item)} THEN {UNSEEN:.0f} END AS {DOUBLE})"
-        )
+        unseen = f"WHEN {unseen_text(item)} THEN {UNSEEN:.0f}"
+        clean = f"CAST(CASE {clean} {arms} {unseen} END AS {DOUBLE})"
     return f"COALESCE({clean}, {NULL_CODE})"
+
+
+def _epoch(value: str, dialect: str) -> str:
+    """A timestamp or an interval in microseconds, in PostgreSQL or DuckDB."""
+    if dialect == "postgres":
+        return f"EXTRACT(EPOCH FROM {value}) * 1000000"
+    return f"EPOCH_US({value})"
 
 
 def _microseconds_of_length(cell: str, dialect: str) -> str:
     """Since midnight for a time of day, and in all for an interval. Text may stand for either."""
     if dialect == "sqlite":
         return _microseconds(f"('1970-01-01 ' || {cell})", dialect)
-    length = f"CAST(CAST({cell} AS TEXT) AS INTERVAL)"
-    return (
-        f"EXTRACT(EPOCH FROM {length}) * 1000000"
-        if dialect == "postgres"
-        else f"EPOCH_US({length})"
-    )
+    return _epoch(f"CAST(CAST({cell} AS TEXT) AS INTERVAL)", dialect)
 
 
 def _microseconds(cell: str, dialect: str) -> str:
@@ -141,8 +134,6 @@ def _microseconds(cell: str, dialect: str) -> str:
         return f"CAST(STRFTIME('%s', {whole}) AS INTEGER) * 1000000 + CAST({part} AS INTEGER)"
     spelled = f"CAST({cell} AS TEXT)"
     zoned = " OR ".join(f"{spelled} LIKE '{pattern}'" for pattern in ("%:%+%", "%:%-%", "%Z"))
-    since = "EXTRACT(EPOCH FROM {}) * 1000000" if dialect == "postgres" else "EPOCH_US({})"
-    with_zone, without = (
-        since.format(f"CAST({spelled} AS {kind})") for kind in ("TIMESTAMPTZ", "TIMESTAMP")
-    )
+    with_zone = _epoch(f"CAST({spelled} AS TIMESTAMPTZ)", dialect)
+    without = _epoch(f"CAST({spelled} AS TIMESTAMP)", dialect)
     return f"CASE WHEN {zoned} THEN {with_zone} ELSE {without} END"

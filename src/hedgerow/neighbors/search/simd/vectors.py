@@ -78,10 +78,8 @@ class VectorBuilder:
         """Vectors joined end to end. Their number must be a power of two."""
         if len(parts) == 1:
             return parts[0]
-        left, right = (
-            self.concatenate(parts[: len(parts) // 2]),
-            self.concatenate(parts[len(parts) // 2 :]),
-        )
+        half = len(parts) // 2
+        left, right = self.concatenate(parts[:half]), self.concatenate(parts[half:])
         return self.shuffle(left, range(2 * left.type.count), right)
 
     def broadcast(self, value: Value, lanes: int = 0) -> Value:
