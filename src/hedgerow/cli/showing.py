@@ -99,7 +99,7 @@ def show(
         raise HedgerowError(
             "--working and the training table go together: hedgerow show MODEL DATA --working."
         )
-    if sizes and "max_leaves" not in fitted.learner.parameter_names():
+    if sizes and not fitted.model.sizes:
         raise HedgerowError(
             f"Only --model tree chooses its own size, and this is a {fitted.learner.name}."
         )

@@ -24,16 +24,17 @@ from hedgerow.errors import HedgerowError, count, quietly
 if TYPE_CHECKING:
     from hedgerow.tasks.learner import Learner
 
-ModelName = Literal["tree", "c45", "id3", "rules", "knn", "knn-regressor"]
+ModelName = Literal["tree", "c45", "id3", "rules", "knn", "knn-regressor", "linear-tree"]
 
-_ESTIMATORS = {
+_CLASSIFIERS = {
     "tree": "TreeClassifier",
     "c45": "C45Classifier",
     "id3": "ID3Classifier",
     "rules": "RuleClassifier",
     "knn": "KNNClassifier",
-    "knn-regressor": "KNNRegressor",
 }
+_REGRESSORS = {"tree": "TreeRegressor", "knn": "KNNRegressor"}
+_FOR_CLASSES = {"class_weight", "costs", "positive"}
 _FLAGS = {"prune": "no-prune", "costs": "cost", "feature_weights": "feature-weight"}
 _LINES_AFTER_TRAINING = 200
 
@@ -47,6 +48,8 @@ class ModelOptions:
     """tree, c45, id3: the most splits on any path."""
     min_leaf: float | None = None
     """tree, rules: the least rows in a leaf, or a share of the rows if below 1."""
+    loss: Literal["squared", "poisson"] | None = None
+    """tree, for numbers: poisson suits counts (squared)."""
     confidence: float | None = None
     """c45: lower prunes harder (0.25)."""
     min_cases: float | None = None
@@ -78,14 +81,29 @@ class ModelOptions:
         return {name: value for name, value in given.items() if value is not None}
 
 
-def _learner(name: str, parameters: dict[str, Any]) -> "Learner":
+def _learner(name: str, for_numbers: bool, parameters: dict[str, Any]) -> "Learner":
     from hedgerow.store import LEARNERS
 
-    learner = LEARNERS[_ESTIMATORS[name]]
+    names = _CLASSIFIERS | _REGRESSORS if for_numbers else _REGRESSORS | _CLASSIFIERS
+    learner = LEARNERS[(names | {"knn-regressor": "KNNRegressor"})[name]]
     for parameter in sorted(parameters.keys() - learner.parameter_names()):
         flag = _FLAGS.get(parameter, parameter.replace("_", "-"))
-        raise HedgerowError(f"--{flag} does not apply to --model {name}.")
+        raise HedgerowError(
+            f"--{flag} does not apply to --model {name}{' for numbers' * for_numbers}."
+        )
     return learner(**parameters)
+
+
+def _is_numeric(table: Any, target: str, parameters: dict[str, Any]) -> bool:
+    """Whether to predict numbers. An option that only classes or only numbers have settles it."""
+    from hedgerow.codebook import as_frame
+    from hedgerow.codebook.target import holds_numbers
+    from hedgerow.tasks.learner import Learner
+
+    if "loss" in parameters or _FOR_CLASSES & parameters.keys():
+        return "loss" in parameters
+    reading = {name: parameters[name] for name in Learner.parameter_names() if name in parameters}
+    return holds_numbers(as_frame(table), target, Learner(**reading).hints)
 
 
 def train(
@@ -113,7 +131,7 @@ def train(
     target
         The column to predict.
     model
-        The kind of model.
+        The kind of model. tree and knn follow the target: classes or numbers.
     output
         Where to save the model.
     no_score
@@ -122,6 +140,7 @@ def train(
     from hedgerow import dispatch, store
     from hedgerow.codebook import Codebook
     from hedgerow.evaluation import cross_validate
+    from hedgerow.schema import printable
 
     columns, folds, reading = (
         columns or ColumnOptions(),
@@ -132,14 +151,22 @@ def train(
     if cluster and folds != FoldOptions():
         raise HedgerowError("--folds, --group, --time and --seed are not supported on a cluster.")
     columns.ignore += [folds.group] if folds.group else []
-    learner = _learner(
-        model,
-        (settings or ModelOptions()).parameters() | columns.parameters() | reading.parameters(),
+    parameters = (
+        (settings or ModelOptions()).parameters() | columns.parameters() | reading.parameters()
     )
     result = None
     table: Any
     with cluster.reading(data, reading) if cluster else nullcontext(reading.table(data)) as table:
         arguments = {} if cluster else folds.arguments(len(table))
+        # On a cluster the first rows decide.
+        rows = next(reading.chunks(data)) if cluster else table
+        for_numbers = model in _REGRESSORS and _is_numeric(rows, target, parameters)
+        learner = _learner(model, for_numbers, parameters)
+        if for_numbers and model in _CLASSIFIERS:
+            say(
+                f"note: The target holds numbers, so this is a regression ({learner.name}). "
+                f"For classes, add --kind {printable(target)}=category."
+            )
         fitted = dispatch.fit(learner, table, target)
         if cluster and not no_score:
             say(
@@ -185,9 +212,8 @@ def compare(
     data
         The table, or - for standard input.
     target
-        The column to predict. If it is continuous, only the regressor applies.
+        The column to predict. If it holds numbers, the regressors are compared.
     """
-    from hedgerow.codebook.target import ContinuousTargetError
     from hedgerow.evaluation import cross_validate
     from hedgerow.io.text import aligned
 
@@ -196,16 +222,11 @@ def compare(
     parameters = (columns or ColumnOptions()).parameters() | reading.parameters()
     arguments = (folds or FoldOptions()).arguments(len(table))
 
-    def scored(*names: str) -> dict[str, Any]:
-        return {
-            name: cross_validate(_learner(name, parameters), table, target, **arguments)
-            for name in names
-        }
-
-    try:
-        results = scored("tree", "c45", "id3", "rules", "knn")
-    except ContinuousTargetError:
-        results = scored("knn-regressor")
+    for_numbers = _is_numeric(table, target, parameters)
+    results = {
+        name: cross_validate(_learner(name, for_numbers, parameters), table, target, **arguments)
+        for name in (_REGRESSORS if for_numbers else _CLASSIFIERS)
+    }
     if as_json:
         print_json({name: result.to_dict() for name, result in results.items()})
         return

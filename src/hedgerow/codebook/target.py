@@ -211,7 +211,7 @@ def _refuse_continuous(cells: Cells, values: NDArray[Any]) -> None:
     if np.isinf(values).any():
         raise DataError(f"The target {quote(cells.name)} holds infinity, which is not a class.")
     fractions = values[values != np.floor(values)]
-    advice = "To predict a number, use the regressor: KNNRegressor, or --model knn-regressor."
+    advice = "To predict a number, use a regressor: TreeRegressor, or --model tree."
     many = len(values) > max(_MANY_CLASSES, 2 * cells.count() ** 0.5)
     numbered = np.ptp(values) < 2 * len(values) if many else True  # as codes of classes would be
     if len(fractions) or not numbered:
@@ -232,3 +232,29 @@ def _too_many(cells: Cells, n_classes: int) -> DataError:
         f"The target {quote(cells.name)} has {n_classes:,} classes; "
         f"the limit is {limits.CLASSES:,}."
     )
+
+
+def holds_numbers(frame: Frame, name: str, hints: Hints) -> bool:
+    """Whether a target is an amount: one with fractions, many whole numbers, or durations."""
+    cells = target_cells(frame, name)[0]
+    if (kind := _kind_given(cells.name, hints)) is not None:
+        return kind in ("number", "duration")
+    if form_of(cells) not in ("number", "text", "duration"):
+        return False
+    try:
+        if form_of(cells) == "text" and ordered.guess_kind(cells, hints) not in (
+            "number",
+            "duration",
+        ):
+            return False
+        if (
+            form_of(cells) == "text"
+            and form_of(_typed(cells, hints)) == "text"
+            and len(distinct_of(cells).values) <= _MANY_CLASSES
+        ):
+            return False
+        values = read_numbers(cells, hints)
+    except DataError:  # many numbers with a stray among them are still numbers, and are refused so
+        return len(distinct_of(cells).values) > _MANY_CLASSES
+    known = np.unique(values[~np.isnan(values)])
+    return len(known) > _MANY_CLASSES or bool((known != np.floor(known)).any())

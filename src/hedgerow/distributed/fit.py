@@ -1,11 +1,15 @@
 """Fitting a learner on a table whose rows stay on the workers."""
 
+import math
 from dataclasses import replace
 from functools import singledispatch
 from typing import Any
 
+import numpy as np
+
+from hedgerow._runtime.jit import Floats
 from hedgerow.codebook import Frame, Training
-from hedgerow.distributed.copies import distributed_copying
+from hedgerow.distributed.copies import Copying, distributed_copying
 from hedgerow.distributed.neighbors.sharded import fit_sharded
 from hedgerow.distributed.passes import compute, later, rows_per_task
 from hedgerow.distributed.reading import Partition
@@ -23,6 +27,8 @@ from hedgerow.tasks.recognition import with_sketch
 from hedgerow.tree import Tree
 from hedgerow.tree.learners import ClassTreeLearner, SelfSizingLearner, TextbookLearner
 from hedgerow.tree.model import textbook_tree, with_true_counts
+from hedgerow.tree.regressors import NumberTreeLearner, target_moments
+from hedgerow.tree.sizing import Trial
 
 
 @singledispatch
@@ -84,5 +90,44 @@ def _grow_textbook(learner: TextbookLearner, table: DistributedTable) -> Tree:
 @_grow.register
 def _grow_for_classes(learner: ClassTreeLearner, table: DistributedTable) -> Tree:
     totals, copying = table.survey.totals, distributed_copying(table, table.parts())
-    sized = sized_on_cluster(learner, table, learner.objective(table.schema, totals), copying)
+    sized = sized_on_cluster(
+        learner, table, learner.objective(table.schema, totals), copying, totals.sum()
+    )
     return learner.answering(sized, totals, copying.row_weight)
+
+
+@_grow.register
+def _grow_for_numbers(learner: NumberTreeLearner, table: DistributedTable) -> Tree:
+    measured = [later(_target_figures, part) for part in table.parts()]
+    weights, lows, means, deviations = np.hstack(
+        compute("Measuring the target", measured, measured)
+    )
+    mean, between = target_moments(means, weights)
+    deviation = math.hypot(between, *(deviations * np.sqrt(weights / weights.sum())))
+    objective = learner.objective(table.schema, lows.min(), mean, deviation)
+    copying = (
+        Copying(weights.sum() / table.schema.n_rows)
+        if objective.is_poisson
+        else distributed_copying(table, table.parts())
+    )
+    sized = sized_on_cluster(learner, table, objective, copying, weights.sum())
+    if not sized.trials:
+        rows = np.arange(0, table.schema.n_rows, 1 + table.schema.n_rows // 20_000)
+        some = compute("Sampling the rows", table.sample(rows, table.parts()), [])
+        trial = Trial(
+            sized.tree,
+            some.values,
+            objective.scaled(some.labels),
+            some.weights / copying.row_weight,
+        )
+        sized = sized._replace(trials=[trial])
+    return learner.answering(sized, objective, copying.row_weight)
+
+
+def _target_figures(part: Partition) -> Floats:
+    """The weight, the lowest target, the mean and the deviation as a column, if there are rows."""
+    if not len(part.labels):
+        return np.empty((4, 0))
+    return np.array(
+        [[part.weights.sum(), part.labels.min(), *target_moments(part.labels, part.weights)]]
+    ).T

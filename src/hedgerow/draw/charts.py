@@ -68,15 +68,17 @@ def size_table(model: Model) -> pa.Table:
     leaves = pa.array([size for size, _ in model.sizes], pa.int64())
     accuracy = pa.array([score for _, score in model.sizes], pa.float64())
     chosen = pa.array([size == model.size[0] for size, _ in model.sizes], pa.bool_())
-    return pa.table({"leaves": leaves, "accuracy": accuracy, "chosen": chosen})
+    return pa.table(
+        {"leaves": leaves, "accuracy" if model.schema.classes else "r2": accuracy, "chosen": chosen}
+    )
 
 
 def size_chart(model: Model) -> Figure:
     if not model.sizes:
-        raise HedgerowError("Only a TreeClassifier that chose its own size has sizes to show.")
+        raise HedgerowError("Only a tree that chose its own size has sizes to show.")
     figure, (chosen, unit) = new_figure(), model.size
     axes, (leaves, accuracy) = figure.subplots(), zip(*model.sizes, strict=True)
-    curve(axes, leaves, accuracy, chosen, f"chosen: {chosen:,} {unit}")
+    curve(axes, leaves, accuracy, chosen, f"chosen: {chosen:,} {unit}", bool(model.schema.classes))
     if leaves[-1] > 30:
         ticks = [
             int(base * 10**power)
@@ -87,7 +89,10 @@ def size_chart(model: Model) -> Figure:
         axes.set_xscale("log")
         axes.set_xticks(ticks, list(map(str, ticks)))
         axes.minorticks_off()
-    axes.set(xlabel="leaves", ylabel="accuracy on held-back rows", title="Accuracy against size")
+    measure = "Accuracy" if model.schema.classes else "R²"
+    axes.set(
+        xlabel="leaves", ylabel=f"{measure} on held-back rows", title=f"{measure} against size"
+    )
     return figure
 
 

@@ -1,11 +1,16 @@
 """Colours for classes, from Okabe and Ito's set for colour-blind readers."""
 
+from collections.abc import Callable
+
 import numpy as np
 
 from hedgerow._runtime.jit import Floats
+from hedgerow.io.text import number_text
+from hedgerow.schema import printable
+from hedgerow.tree import Tree
 
 PALETTE = ("#0072B2", "#E69F00", "#009E73", "#CC79A7", "#56B4E9", "#D55E00", "#F0E442")
-OTHER = "#999999"
+OTHER, _EMPTY = "#999999", "#DDDDDD"
 INK, FAINT = "#222222", "#666666"
 
 
@@ -29,3 +34,16 @@ def bar_parts(counts: Floats, colours: list[str]) -> list[tuple[str, float]]:
 def legend(names: list[str], colours: list[str]) -> list[tuple[str, str]]:
     own = [(name, colour) for name, colour in zip(names, colours, strict=True) if colour != OTHER]
     return own + [(f"{len(names) - len(own):,} more", OTHER)] * (len(own) < len(names))
+
+
+def node_bars(tree: Tree) -> tuple[list[tuple[str, str]], Callable[[int], list[tuple[str, float]]]]:
+    """A tree's legend, and the parts of each node's bar: its classes, or how high its mean is."""
+    if classes := tree.schema.classes:
+        colours = class_colours(tree.arrays.stats[0])
+        keys = legend(list(map(printable, classes)), colours)
+        return keys, lambda node: bar_parts(tree.arrays.stats[node], colours)
+    means = tree.proportions[:, 0]
+    low, high = means.min(), means.max()
+    shares = (means - low) / (high - low or 1)
+    keys = [(f"mean, from {number_text(low)} to {number_text(high)}", PALETTE[0])]
+    return keys, lambda node: [(PALETTE[0], shares[node]), (_EMPTY, 1 - shares[node])]

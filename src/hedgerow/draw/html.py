@@ -6,12 +6,11 @@ Pages come from Jinja2 templates, which escape every value that is put into them
 from functools import cache, singledispatch
 from typing import Any
 
-from hedgerow.draw.colours import bar_parts, class_colours, legend
+from hedgerow.draw.colours import node_bars
 from hedgerow.errors import count
 from hedgerow.schema import printable
 from hedgerow.tasks.model import Model
 from hedgerow.tree import Tree
-from hedgerow.tree.text import node_figures
 
 _MOST_NODES, _DEEPEST = 5_000, 100
 """Browsers flatten very deep nesting. Subtrees beyond these limits are summarised."""
@@ -29,8 +28,7 @@ def _environment() -> Any:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.filters |= {"printable": printable, "counted": count, "figures": node_figures}
-    environment.filters["percent"] = "{:.1%}".format
+    environment.filters |= {"printable": printable, "counted": count, "percent": "{:.1%}".format}
     return environment
 
 
@@ -46,15 +44,16 @@ def diagram(model: Model) -> dict[str, Any] | None:
 
 @diagram.register
 def _tree_diagram(tree: Tree) -> dict[str, Any]:
-    colours = class_colours(tree.arrays.stats[0])
+    legend, bar = node_bars(tree)
     return {
         "root": tree.root,
-        "legend": legend(list(map(printable, tree.schema.classes)), colours),
+        "legend": legend,
+        "routing": tree.routing_text,
         "open_levels": max(1, sum(level.stop <= _OPEN_NODES for level in tree.levels) - 1),
         "unfolds": lambda node: (
             node.branches and node.index < _MOST_NODES and node.depth < _DEEPEST
         ),
-        "bar": lambda node: bar_parts(tree.arrays.stats[node.index], colours),
+        "bar": lambda node: bar(node.index),
     }
 
 

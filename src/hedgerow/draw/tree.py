@@ -10,20 +10,20 @@ from pathlib import Path
 import numpy as np
 
 from hedgerow._runtime.jit import Floats
-from hedgerow.draw.colours import FAINT, INK, bar_parts, class_colours, legend
+from hedgerow.draw.colours import FAINT, INK, node_bars
 from hedgerow.draw.fonts import fonts_for, system_fonts
 from hedgerow.errors import HedgerowError, count, needs, quote
 from hedgerow.io.atomic import PathLike, replacing
 from hedgerow.schema import printable
 from hedgerow.tasks.learner import check_whole
 from hedgerow.tree import Condition, Node, Tree
-from hedgerow.tree.text import rates_text, weight_text
+from hedgerow.tree.figures import rates_text, rows_text
 
 _MOST_BRANCHES, _DEEPEST = 16, 40
 _WIDEST_DOWNWARD = 8
 """A tree with more leaves than this is drawn left to right, where labels have room."""
 _BAR = 96
-_LINE, _LINES = 26, 5
+_LINE, _LINES, _FORMULA_LINES = 26, 5, 16
 _FONT = "Helvetica,Arial,sans-serif"
 
 
@@ -87,13 +87,13 @@ def tree_picture(tree: Tree, codes: Floats | None, max_leaves: int) -> Picture:
         taken = tree.subtree_sums(np.bincount(ends, shares, len(tree)).astype(float))
     opened = _unfolded(tree, taken, max_leaves)
     leaves = tree.subtree_sums(tree.is_leaf)
-    colours = class_colours(tree.arrays.stats[0])
+    keys, bar = node_bars(tree)
     n_ends = 1 + sum(len(shown) - 1 for shown in opened.values())
     direction = "TB" if n_ends <= _WIDEST_DOWNWARD else "LR"
     lines = [
         "digraph tree {",
         f"  graph [rankdir={direction}, ordering=out, nodesep=0.2, ranksep=0.3, pad=0.15,",
-        f'    fontname="{_FONT}", fontsize=11, labelloc=b, label={_legend(tree, colours)}];',
+        f'    fontname="{_FONT}", fontsize=11, labelloc=b, label={_legend(tree, keys)}];',
         '  node [shape=box, style="rounded,filled", fillcolor=white, color="#999999", '
         f'margin="0.08,0.04", fontname="{_FONT}", fontsize=12, fontcolor="{INK}"];',
         '  edge [color="#999999", arrowsize=0.6, '
@@ -105,7 +105,7 @@ def tree_picture(tree: Tree, codes: Floats | None, max_leaves: int) -> Picture:
         fill = (
             ', style="rounded,filled,dashed"' if folded else ', fillcolor="#F2F2F2"' * node.is_leaf
         )
-        lines.append(f"  n{index} [label={_label(node, folded, colours)}{fill}{bold}];")
+        lines.append(f"  n{index} [label={_label(node, folded, bar(index))}{fill}{bold}];")
         if node.parent and node.condition:
             part = f"<br/><i>{taken[index]:.0%} of this row</i>" * bool(0 < taken[index] < 1 - 1e-9)
             label = _cells([_text(_branch(node.condition)) + part], 3)
@@ -140,9 +140,9 @@ def _unfolded(tree: Tree, taken: Floats, max_leaves: int) -> dict[int, list[int]
     return opened
 
 
-def _text(text: str) -> str:
+def _text(text: str, most_lines: int = _LINES) -> str:
     """A user's text, wrapped, for one of Graphviz's HTML labels."""
-    lines = textwrap.wrap(printable(text), _LINE, max_lines=_LINES, placeholder=" ...") or [" "]
+    lines = textwrap.wrap(printable(text), _LINE, max_lines=most_lines, placeholder=" ...") or [" "]
     # Graphviz would put a name in place of \N, \G and the like. A tag parts the two letters.
     return "<br/>".join(re.sub(r"\\(?=.)", r"<font>\\</font>", escape(line)) for line in lines)
 
@@ -156,15 +156,12 @@ def _branch(condition: Condition) -> str:
     """The condition without its column, which the node above names."""
     text = condition.text(8).removeprefix(printable(condition.column))
     text = text.removeprefix(" = ").strip()
-    return (
-        text[4:-1]
-        if condition.operator == "in"
-        else text.replace("<=", "≤", condition.operator == "<=")
-    )
+    if text.startswith("in {"):
+        return "".join(text.removeprefix("in {").rsplit("}", 1))
+    return text.replace("<=", "≤", condition.operator == "<=")
 
 
-def _label(node: Node, folded: int, colours: list[str]) -> str:
-    parts = bar_parts(node.tree.arrays.stats[node.index], colours)
+def _label(node: Node, folded: int, parts: list[tuple[str, float]]) -> str:
     widths = [max(1, round(_BAR * share)) for _, share in parts]
     cells = "".join(
         f'<td bgcolor="{colour}" width="{width}" height="8" fixedsize="true"></td>'
@@ -174,18 +171,17 @@ def _label(node: Node, folded: int, colours: list[str]) -> str:
         '<table border="0" cellspacing="0" cellpadding="0" fixedsize="true" '
         f'width="{sum(widths)}" height="8"><tr>{cells}</tr></table>'
     )
-    rows = f"{weight_text(node.weight)} row{'s' * (weight_text(node.weight) != '1')}"
-    if node.is_leaf or folded:
-        title = (
-            f"<b>{_text(printable(node.output))}</b>"
-            if node.is_leaf
-            else _text(f"mostly {printable(node.output)}")
-        )
+    schema, rows, title = node.tree.schema, rows_text(node.weight), _text(f"{node.column}")
+    if node.is_leaf:
+        title = f"<b>{_text(node.answer_text, _FORMULA_LINES)}</b>"
+    elif folded:
+        title = _text(f"{'mostly' if schema.classes else 'about'} {node.answer_text}")
+    if not schema.classes:
+        rows = _text(node.figures())
+    elif schema.positive is not None:
+        rows = _text(rates_text(node.counts, schema.positive))
+    elif node.is_leaf or folded:
         rows = f"{node.counts[node.output] / (node.weight or 1):.0%} of {rows}"
-    else:
-        title = _text(f"{node.column}")
-    if (positive := node.tree.schema.positive) is not None:
-        rows = _text(rates_text(node.counts, positive))
     if folded or node.is_leaf:
         rows += f"<br/>{folded:,} leaves folded" if folded else f"<br/>leaf {node.number}"
     if node.is_leaf and node.departure:
@@ -194,12 +190,12 @@ def _label(node: Node, folded: int, colours: list[str]) -> str:
     return f"<{_cells([title, bar, small])}>"
 
 
-def _legend(tree: Tree, colours: list[str]) -> str:
+def _legend(tree: Tree, legend: list[tuple[str, str]]) -> str:
     assert tree.schema.target
     keys = "".join(
         f'<td bgcolor="{colour}" width="11" height="11" fixedsize="true"></td>'
         f"<td>{_text(name)}</td>"
-        for name, colour in legend(list(map(printable, tree.schema.classes)), colours)
+        for name, colour in legend
     )
     title = f"<td><b>{_text(tree.schema.target.name)}</b></td>"
     return f'<<table border="0" cellspacing="4"><tr>{title}{keys}</tr></table>>'

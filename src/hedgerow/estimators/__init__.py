@@ -6,6 +6,7 @@ from hedgerow import dispatch
 from hedgerow.errors import HedgerowError, quote
 from hedgerow.estimators.base import Estimator
 from hedgerow.estimators.neighbors import KNNClassifier, KNNRegressor
+from hedgerow.estimators.regressors import TreeRegressor
 from hedgerow.estimators.rules import RuleClassifier
 from hedgerow.estimators.trees import C45Classifier, ID3Classifier, TreeClassifier
 from hedgerow.evaluation import Evaluation, cross_validate, score_fitted
@@ -20,13 +21,20 @@ __all__ = [
     "KNNRegressor",
     "RuleClassifier",
     "TreeClassifier",
+    "TreeRegressor",
     "evaluate",
     "load",
     "write_report",
 ]
 
 AnyEstimator = (
-    TreeClassifier | C45Classifier | ID3Classifier | RuleClassifier | KNNClassifier | KNNRegressor
+    TreeClassifier
+    | C45Classifier
+    | ID3Classifier
+    | RuleClassifier
+    | KNNClassifier
+    | KNNRegressor
+    | TreeRegressor
 )
 
 

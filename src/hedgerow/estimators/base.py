@@ -22,6 +22,7 @@ from hedgerow.io.atomic import PathLike
 from hedgerow.rules.cutoff import with_cutoff
 from hedgerow.schema import Kind
 from hedgerow.tasks.fitted import Fitted
+from hedgerow.tasks.intervals import NumberModel
 from hedgerow.tasks.learner import Learner
 from hedgerow.tasks.scorecard import Scorecard
 
@@ -258,6 +259,27 @@ class Classifier(ClassifierMixin, Estimator[Reason]):
 
 class Regressor(RegressorMixin, Estimator[Reason]):
     """An estimator whose target is a number."""
+
+    def predict_interval(self, X: Any, coverage: float = 0.9) -> Floats:
+        """Give a range for each row, from the errors on rows held out in training.
+
+        In a tree it is wider in leaves where those errors were larger.
+
+        Parameters
+        ----------
+        X : table or dict
+        coverage : float, default=0.9
+            The share of new rows that should fall in their ranges, if they are like the old.
+
+        Returns
+        -------
+        ndarray of shape (n_rows, 2)
+            The lower and upper bounds.
+        """
+        fitted = self.to_fitted()
+        return cast(NumberModel, fitted.model).interval(
+            fitted.encode(X), coverage, fitted.learner.n_jobs
+        )
 
     def predict(self, X: Any) -> Floats:
         """Give the number for each row.

@@ -1,79 +1,17 @@
-"""The tree estimators."""
+"""The tree classifiers."""
 
-from typing import Any, Self, cast
+from typing import Any, Self
 
-import pyarrow as pa
-
-from hedgerow.draw import charts
-from hedgerow.draw.tree import Picture, tree_picture
+from hedgerow.estimators.any_tree import SelfSizingTree, TreeEstimator
 from hedgerow.estimators.base import Classifier, Kinds, Missing
-from hedgerow.estimators.readable import WithRules
-from hedgerow.explain import TreeExplanation, explained_rows
-from hedgerow.explain.working import Working, working
-from hedgerow.io.atomic import PathLike
+from hedgerow.explain import TreeExplanation
 from hedgerow.tasks.fitted import Fitted
-from hedgerow.tree import Tree
 from hedgerow.tree.learners import C45Learner, ClassTreeLearner, ID3Learner
 from hedgerow.tree.prune.reduced_error import prune_on_holdout
 
 
-class TreeEstimator(WithRules[TreeExplanation]):
-    """What all trees offer."""
-
-    def _adopt(self, fitted: Fitted) -> Self:
-        self.tree_ = cast(Tree, fitted.model)
-        self.n_leaves_, self.depth_ = self.tree_.n_leaves, self.tree_.depth
-        return super()._adopt(fitted)
-
-    def draw(
-        self, path: PathLike | None = None, X: Any = None, row: int = 0, max_leaves: int = 40
-    ) -> Picture:
-        """Draw the tree.
-
-        Parameters
-        ----------
-        path : str or path, optional
-            Also write the picture there, as ``.svg``, ``.png`` or ``.dot``.
-        X : dict or table, optional
-            A row whose path through the tree is highlighted.
-        row : int, default=0
-            Which row of ``X``, if it is a table.
-        max_leaves : int, default=40
-            Beyond this many, the lightest subtrees are folded.
-
-        Returns
-        -------
-        Picture
-        """
-        fitted = self.to_fitted()
-        codes = None if X is None else explained_rows(fitted, X, row)[0].codes
-        picture = tree_picture(self.tree_, codes, max_leaves)
-        if path is not None:
-            picture.save(path)
-        return picture
-
-
-class ClassificationTree(TreeEstimator, Classifier[TreeExplanation]):
+class ClassificationTree(TreeEstimator[TreeExplanation], Classifier[TreeExplanation]):
     """What all trees of classes offer."""
-
-    def working(
-        self, X: Any, y: Any = None, sample_weight: Any = None, max_depth: int | None = None
-    ) -> Working:
-        """Show each node's entropy and candidate splits, and why the winner won, for teaching.
-
-        Parameters
-        ----------
-        X, y, sample_weight
-            What ``fit`` was given, with the rows in any order. ``y`` may be left out if it was
-            a column's name.
-        max_depth : int, optional
-            Stop the account at this depth.
-
-        Returns
-        -------
-        Working
-        """
-        return working(self.to_fitted(), X, y, sample_weight, max_depth)
 
     def prune_reduced_error(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Prune this tree on rows that it was not trained on.
@@ -269,7 +207,7 @@ class C45Classifier(ClassificationTree):
         self._keep(locals())
 
 
-class TreeClassifier(ClassificationTree):
+class TreeClassifier(ClassificationTree, SelfSizingTree[TreeExplanation]):
     """The recommended tree: small, with smoothed probabilities, and it tunes itself.
 
     Splits are two-way, on sets of categories or at round thresholds. A missing value takes the
@@ -357,27 +295,3 @@ class TreeClassifier(ClassificationTree):
         n_jobs: int | None = None,
     ) -> None:
         self._keep(locals())
-
-    def size_table(self) -> pa.Table:
-        """List the sizes that were tried.
-
-        Returns
-        -------
-        pyarrow.Table
-            The held-out ``accuracy`` at each number of ``leaves``, and which size was ``chosen``.
-        """
-        return charts.size_table(self.to_fitted().model)
-
-    def plot_sizes(self, path: PathLike | None = None) -> Any:
-        """Plot ``size_table()``.
-
-        Parameters
-        ----------
-        path : str or path, optional
-            Also write the figure there, as ``.svg``, ``.png`` or ``.pdf``.
-
-        Returns
-        -------
-        matplotlib.figure.Figure
-        """
-        return charts.finished(charts.size_chart(self.to_fitted().model), path)

@@ -2,12 +2,14 @@
 
 from hedgerow.explain.base import Explanation, explain_row, explained_rows
 from hedgerow.explain.neighbors import NeighborsExplanation
+from hedgerow.explain.regression import RegressionExplanation
 from hedgerow.explain.rules import RulesExplanation
 from hedgerow.explain.tree import TreeExplanation
 
 __all__ = [
     "Explanation",
     "NeighborsExplanation",
+    "RegressionExplanation",
     "RulesExplanation",
     "TreeExplanation",
     "explain_row",

@@ -11,7 +11,7 @@ from typing import Any
 from hedgerow._runtime.jit import Floats
 from hedgerow.codebook import as_frame
 from hedgerow.errors import DataError, quietly
-from hedgerow.io.text import aligned
+from hedgerow.io.text import aligned, number_text
 from hedgerow.schema import UNSEEN, Column, Schema, Value, plain_data, printable
 from hedgerow.tasks.decisions import Cutoff, overruling
 from hedgerow.tasks.fitted import Fitted
@@ -147,7 +147,11 @@ class Explanation:
         shares = ", ".join(
             f"{printable(label)} {share:.1%}" for label, share in ranked if share >= 0.0005
         )
-        answer = f"{printable(self.prediction)}  ({shares})" if ranked else f"{self.prediction:.6g}"
+        answer = (
+            f"{printable(self.prediction)}  ({shares})"
+            if ranked
+            else number_text(float(self.prediction))
+        )
         why = [f"It is not the likeliest class, because of {self.overruled_by}."] * bool(
             self.overruled_by
         )

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from hedgerow.explain.base import Check, Explanation, Row, checks_text, explain_row
 from hedgerow.rules import RuleList
 from hedgerow.schema import Value, printable
-from hedgerow.tree.text import counts_text
+from hedgerow.tree.figures import counts_text
 
 
 @dataclass(frozen=True)

@@ -9,7 +9,6 @@ from hedgerow.explain.changes import Counterfactual, fewest_changes
 from hedgerow.schema import Value, printable
 from hedgerow.tree import Condition, Node, Tree
 from hedgerow.tree.condition import merged
-from hedgerow.tree.text import node_figures
 
 _SHOWN_PATHS = 6
 
@@ -113,5 +112,5 @@ def _path(end: Node, share: float, row: Row) -> Path:
         end.output,
         end.counts,
         end.probabilities,
-        node_figures(end),
+        end.figures(),
     )

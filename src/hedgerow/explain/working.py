@@ -20,13 +20,15 @@ from hedgerow.tasks.weights import rescaled
 from hedgerow.tree import Node, Tree
 from hedgerow.tree.arrays import ANY_VALUE, ONE_PATH
 from hedgerow.tree.arrivals import Arrivals
+from hedgerow.tree.figures import counts_text
 from hedgerow.tree.fit import samples_for, two_way
 from hedgerow.tree.grow.grower import candidates_at_root
 from hedgerow.tree.grow.settings import BY_C45, BY_GAIN, GrowSettings
 from hedgerow.tree.grow.workspace import Samples
-from hedgerow.tree.learners import ClassTreeLearner, TextbookLearner
+from hedgerow.tree.learners import ClassTreeLearner, SelfSizingLearner, TextbookLearner
+from hedgerow.tree.objectives import Objective
 from hedgerow.tree.recode import category_weights, recoding_for
-from hedgerow.tree.text import counts_text
+from hedgerow.tree.regressors import NumberTreeLearner, target_moments
 
 
 @dataclass(frozen=True)
@@ -44,7 +46,9 @@ class Candidate:
 class Step:
     path: str
     counts: dict[Value, float]
-    entropy: float
+    entropy: float | None
+    """None for a numeric target, whose gains are shares of the node's error."""
+    figures: str
     candidates: tuple[Candidate, ...]
     winner: str
     reason: str
@@ -77,23 +81,16 @@ class Working:
         return plain_data(self)
 
     def __repr__(self) -> str:
-        blocks = [
-            f"{step.path}  ({counts_text(step.counts)})\n{step_text(step)}" for step in self.steps
-        ]
-        note = (
-            "\nA split on a number or a set has already paid the bits that describe it, as in C4.5."
-            * self.priced
-        )
-        return (
-            "\n\n".join(
-                [
-                    "Figures are in bits. "
-                    f"Split information counts missing values as one more branch.{note}",
-                    *blocks,
-                ]
-            )
-            if blocks
-            else "There are no splits to show."
+        if not self.steps:
+            return "There are no splits to show."
+        key = "Figures are in bits. Split information counts missing values as one more branch."
+        if self.steps[0].entropy is None:
+            key = "A gain is the share of the node's error that a split removes, less a penalty."
+        elif self.priced:
+            key += "\nA split on a number or a set has already paid the bits that describe it, "
+            key += "as in C4.5."
+        return "\n\n".join(
+            [key, *(f"{step.path}  ({step.figures})\n{step_text(step)}" for step in self.steps)]
         )
 
 
@@ -112,6 +109,8 @@ def step_text(step: Step) -> str:
                 remark,
             ]
         )
+    if step.entropy is None:
+        return f"{aligned([[*row[:2], row[4]] for row in rows], '<><', '  ')}\n  {step.reason}"
     return f"  entropy {step.entropy:.3f}\n{aligned(rows, '<>>><', '  ')}\n  {step.reason}"
 
 
@@ -148,16 +147,23 @@ def _textbook_setup(
 def _self_sizing_setup(
     learner: ClassTreeLearner, tree: Tree, samples: Samples, total_weight: float
 ) -> _Setup:
-    schema, samples = tree.schema, samples._replace(weights=samples.weights / tree.row_weight)
-    if tree.routing != ONE_PATH:  # from a format 1 file
-        return _Setup(
-            two_way(schema, None, tree.selection).settings, samples, np.arange(len(samples.values))
+    if tree.routing == ONE_PATH:
+        return _one_path_setup(
+            learner, learner.objective(tree.schema, tree.arrays.stats[0]), tree, samples
         )
+    settings = two_way(tree.schema, None, tree.selection).settings  # as in a format 1 file
+    return _Setup(settings, samples, np.arange(len(samples.values)))
+
+
+def _one_path_setup(
+    learner: SelfSizingLearner, objective: Objective, tree: Tree, samples: Samples
+) -> _Setup:
+    schema, samples = tree.schema, samples._replace(weights=samples.weights / tree.row_weight)
     recoding = recoding_for(
         schema, category_weights(samples.values, samples.weights, samples.n_categories)
     )
     plan = learner.plan(
-        learner.objective(schema, tree.arrays.stats[0]),
+        objective,
         recoding,
         float(samples.weights.sum()),
         tree.row_weight,
@@ -166,12 +172,24 @@ def _self_sizing_setup(
     return _Setup(settings, recoding.samples(samples), recoding.sources)
 
 
+@_setup.register
+def _regression_setup(
+    learner: NumberTreeLearner, tree: Tree, samples: Samples, total_weight: float
+) -> _Setup:
+    objective = learner.objective(
+        tree.schema, 0.0, *target_moments(samples.labels, samples.weights)
+    )
+    return _one_path_setup(
+        learner, objective, tree, samples._replace(labels=objective.scaled(samples.labels))
+    )
+
+
 def working(
     fitted: Fitted, X: Any, y: Any = None, sample_weight: Any = None, max_depth: int | None = None
 ) -> Working:
     """Score the features again, with the grower's own kernels, on the rows at each node."""
     learner, frame = fitted.learner, as_frame(X)
-    if learner.model_kind != "tree":
+    if _setup.dispatch(type(learner)) is _setup.dispatch(Learner):
         raise HedgerowError(f"Only trees have working, and this is a {learner.name}.")
     tree, schema = cast(Tree, fitted.model), fitted.schema
     values, labels, weights, _ = fitted.labelled(frame, y, sample_weight, all_features=True)
@@ -256,15 +274,22 @@ def _step(tree: Tree, node: Node, path: str, setup: _Setup) -> Step:
             if (scores >= scores.max() - EPSILON).sum() > 1
             else "."
         )
-    evidence = np.bincount(samples.labels, samples.weights, samples.n_classes).astype(float)
-    counts = rescaled(evidence, tree.row_weight)
-    shares = counts[counts > 0] / counts.sum()
-    entropy = float(0.0 - shares @ np.log2(shares))
     return Step(
-        path,
-        dict(zip(schema.classes, counts.tolist(), strict=True)),
-        entropy,
-        tuple(candidates),
-        node.column,
-        reason,
+        path, *_figures(node, samples, tree.row_weight), tuple(candidates), node.column, reason
     )
+
+
+def _figures(
+    node: Node, samples: Samples, row_weight: float
+) -> tuple[dict[Value, float], float | None, str]:
+    """The counts that the grower saw, their entropy, and both in words."""
+    if not samples.n_classes:
+        return {}, None, f"{node.answer_text}; {node.figures()}"
+    counts = rescaled(
+        np.bincount(samples.labels, samples.weights, samples.n_classes).astype(float), row_weight
+    )
+    shares, named = (
+        counts[counts > 0] / counts.sum(),
+        dict(zip(node.tree.schema.classes, counts.tolist(), strict=True)),
+    )
+    return named, float(0.0 - shares @ np.log2(shares)), counts_text(named)

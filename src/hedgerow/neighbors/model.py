@@ -2,19 +2,24 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any, ClassVar
 
 import numpy as np
 
+from hedgerow._runtime.hashing import hash_labelled
 from hedgerow._runtime.jit import Floats, Ints
-from hedgerow.errors import count
+from hedgerow.errors import HedgerowError, count
+from hedgerow.io.text import number_text
 from hedgerow.neighbors.space import Space
 from hedgerow.neighbors.voting import Voting
 from hedgerow.schema import Schema, printable
 from hedgerow.tasks.decisions import Cutoff, decide_all, payoffs_of
+from hedgerow.tasks.intervals import ErrorBands, error_quantiles
 from hedgerow.tasks.model import Predictions
 
 _SHOWN_WEIGHTS = 12
+_FOLDS, _ERRORS_WANTED = 10, 2_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -97,6 +102,44 @@ class Neighbors:
         k, weighted = self.choices.k, self.choices.weights == "distance"
         return self.decided(*self.voting(n_jobs).answers(values, k, weighted, n_jobs))
 
+    def interval(self, values: Floats, coverage: float, n_jobs: int | None) -> Floats:
+        """The same width for every row."""
+        predicted = self.predict(values, True, n_jobs).values[:, 0]
+        return self._bands.around(predicted, np.zeros(len(predicted), np.int64), coverage)
+
+    @cached_property
+    def _bands(self) -> ErrorBands:
+        """From the errors on held-out folds. Rows with equal features share a fold."""
+        if self.n_rows > len(self.targets):
+            raise HedgerowError("predict_interval is not supported for a model in shards.")
+        hashes, errors = (
+            hash_labelled(self.values, np.zeros(self.n_rows), range(len(self.values))),
+            [],
+        )
+        folds = np.unique(hashes, return_inverse=True)[1] % _FOLDS
+        if not folds.any():
+            errors.append(self.targets - self.targets.mean())
+        for fold in (
+            np.unique(folds)[: 1 + _ERRORS_WANTED * _FOLDS // self.n_rows] if folds.any() else ()
+        ):
+            rest, held = (
+                np.flatnonzero(folds != fold),
+                np.flatnonzero(folds == fold)[: 2 * _ERRORS_WANTED],
+            )
+            choices = replace(self.choices, k=min(self.choices.k, len(rest)))
+            model = replace(
+                self,
+                values=self.values.take(rest, axis=1),
+                targets=self.targets[rest],
+                choices=choices,
+            )
+            errors.append(
+                self.targets[held]
+                - model.predict(self.values.take(held, axis=1), True, None).values[:, 0]
+            )
+        found = np.concatenate(errors)
+        return ErrorBands(np.ones(1), error_quantiles(found, np.ones(len(found))))
+
     def decided(self, winners: Ints, answers: Floats) -> Predictions:
         """A cut-off, or the least expected cost, decides instead of the vote."""
         payoffs = payoffs_of(self.costs, self.cutoff)
@@ -134,7 +177,9 @@ class Neighbors:
             lines.append(f"  {name} = {text}" + ("  [auto]" if name in choices.chosen else ""))
         if len(choices.curve):
             score = choices.curve[choices.k - 1]
-            measure = f"accuracy {score:.1%}" if self.schema.classes else f"RMSE {score:.4g}"
+            measure = (
+                f"accuracy {score:.1%}" if self.schema.classes else f"RMSE {number_text(score)}"
+            )
             copies = f", leaving out {count(choices.n_copies, 'copy', 'copies')}"
             lines.append(
                 f"Leave-one-out {measure} on {count(choices.n_scored, 'row')}"

@@ -76,7 +76,8 @@ def _rule_rows(fitted: Fitted, given: GivenRows | None) -> list[list[str]]:
     if given is None or given.are_all_training:
         return rows
     adjective = "new" if given.overlap or given.are_recognisable else "given"
+    names = ["rows", "confidence"] if fitted.schema.classes else ["rows", "mean", "rmse"]
     table = rule_table(fitted, *given.scored_table())
-    new = figures_text(table.select(["rows", "confidence"])[:_MOST_RULES])
-    new[0] = [f"{adjective} rows", f"{adjective} confidence"]
+    new = figures_text(table.select(names)[:_MOST_RULES])
+    new[0] = [f"{adjective} {name}" for name in names]
     return [old + cells for old, cells in zip(rows, new, strict=True)]

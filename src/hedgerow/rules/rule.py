@@ -11,7 +11,7 @@ from hedgerow._runtime.jit import Floats
 from hedgerow.schema import Value, plain_label, printable
 from hedgerow.tree import Condition, Node, Tree
 from hedgerow.tree.condition import merged
-from hedgerow.tree.text import counts_text
+from hedgerow.tree.figures import counts_text
 
 
 @dataclass(frozen=True, repr=False)

@@ -1,7 +1,7 @@
 """Any model that can be read as rules, with each rule's figures."""
 
 from functools import singledispatch
-from typing import Any
+from typing import Any, cast
 from weakref import WeakKeyDictionary
 
 import numpy as np
@@ -11,11 +11,13 @@ import pyarrow.compute as pc
 from hedgerow._runtime.jit import Floats, Ints
 from hedgerow.errors import HedgerowError
 from hedgerow.rules.model import RuleList
+from hedgerow.rules.numbers import NumberRule, NumberRules
 from hedgerow.rules.rule import Rule, Rules, paths
 from hedgerow.tasks.fitted import Fitted
 from hedgerow.tasks.model import Model, Predictions
 from hedgerow.tree import Tree
 from hedgerow.tree.predict import Endings
+from hedgerow.tree.regression import RegressionTree
 
 _RULES: WeakKeyDictionary[Tree, Rules] = WeakKeyDictionary()
 
@@ -38,6 +40,16 @@ def _rules_of_tree(tree: Tree) -> Rules:
             Rule(path, leaf.output, leaf.counts, leaf.probabilities) for leaf, path in paths(tree)
         ]
         _RULES[tree] = Rules(rules)
+    return _RULES[tree]
+
+
+@rules_of.register
+def _rules_of_numbers(tree: RegressionTree) -> Rules:
+    if tree not in _RULES:
+        leaves = ((tree.node(leaf.index), path) for leaf, path in paths(tree))
+        _RULES[tree] = NumberRules(
+            [NumberRule(path, leaf.output, {}, {}, leaf) for leaf, path in leaves]
+        )
     return _RULES[tree]
 
 
@@ -109,6 +121,10 @@ def rule_table(fitted: Fitted, X: Any = None, y: Any = None) -> pa.Table:
         return rules.table()
     values, labels, _, _ = fitted.labelled(X, y)
     rows, deciding, shares = _deciding(fitted.model, values)
+    if not fitted.schema.classes:
+        return cast(NumberRules, rules).measured(
+            deciding, labels, fitted.predict(values).values[:, 0]
+        )
     width = len(fitted.labels) + 1  # the last is for classes that training never saw
     codes = labels.astype(np.int64) % width
     counts = np.bincount(deciding * width + codes[rows], shares, len(rules) * width)

@@ -12,7 +12,16 @@ from hedgerow.errors import HedgerowError, ModelFileError
 from hedgerow.io.atomic import PathLike
 from hedgerow.neighbors.learners import NeighborsLearner, VotingNeighborsLearner
 from hedgerow.rules.learn import RuleLearner
-from hedgerow.store import migrate, neighbors, parameters, row_sketch, rules, schema, tree
+from hedgerow.store import (
+    migrate,
+    neighbors,
+    parameters,
+    regression,
+    row_sketch,
+    rules,
+    schema,
+    tree,
+)
 from hedgerow.store.archive import open_archive, write_archive
 from hedgerow.store.checks import field, items, require
 from hedgerow.tasks.decisions import Cutoff
@@ -21,6 +30,7 @@ from hedgerow.tasks.learner import Learner
 from hedgerow.tasks.model import Model
 from hedgerow.tasks.scorecard import Scorecard
 from hedgerow.tree.learners import C45Learner, ClassTreeLearner, ID3Learner
+from hedgerow.tree.regressors import NumberTreeLearner
 
 FORMAT = "hedgerow"
 VERSION = 2
@@ -31,6 +41,7 @@ LEARNERS: dict[str, type[Learner]] = {
     learner.name: learner
     for learner in (
         ClassTreeLearner,
+        NumberTreeLearner,
         C45Learner,
         ID3Learner,
         RuleLearner,
@@ -38,7 +49,12 @@ LEARNERS: dict[str, type[Learner]] = {
         NeighborsLearner,
     )
 }
-_KINDS: dict[str, Any] = {"tree": tree, "rules": rules, "neighbors": neighbors}
+_KINDS: dict[str, Any] = {
+    "tree": tree,
+    "regression_tree": regression,
+    "rules": rules,
+    "neighbors": neighbors,
+}
 """Each module has ``pack`` and ``unpack``."""
 
 

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from hedgerow._runtime.jit import Floats
 from hedgerow.schema import Schema
 from hedgerow.store.archive import Archive
 from hedgerow.store.checks import field, require
@@ -25,7 +26,13 @@ _MEMBER_FIELDS = ("category", "branch")
 
 
 def pack(tree: Tree) -> tuple[dict[str, Any], dict[str, NDArray[Any]]]:
-    nodes, members, counts = tree.arrays
+    details, arrays = pack_splits(tree)
+    return details, arrays | {"counts": tree.arrays.stats} | answer_arrays(tree.answers)
+
+
+def pack_splits(tree: Tree) -> tuple[dict[str, Any], dict[str, NDArray[Any]]]:
+    """All but the statistics and the answers."""
+    nodes, members, _ = tree.arrays
     names = _NODE_FIELDS + _ONE_PATH_FIELDS * (tree.routing == ONE_PATH)
     arrays = {name: nodes[name] for name in names} | {
         name: members[name] for name in _MEMBER_FIELDS
@@ -36,13 +43,28 @@ def pack(tree: Tree) -> tuple[dict[str, Any], dict[str, NDArray[Any]]]:
         "row_weight": tree.row_weight,
     }
     sizes = np.array(tree.sizes, np.float64).reshape(-1, 2)
-    return details, arrays | {"counts": counts, "sizes": sizes} | answer_arrays(tree.answers)
+    return details, arrays | {"sizes": sizes}
 
 
 def unpack(schema: Schema, details: dict[str, Any], archive: Archive) -> Tree:
     counts = read_counts(schema, archive, None)
     require(counts[0].any(), "the root has no weight")
-    nodes = np.zeros(len(counts), NODE)
+    parts, probabilities = unpack_splits(schema, details, archive, counts), None
+    if "shrinkage" in details:  # format 1 has this instead of the probabilities
+        shrinkage, structure = (
+            field(details, "shrinkage", float),
+            Structure(schema, parts["arrays"]),
+        )
+        require(shrinkage == 0 or shrinkage >= 1, "the shrinkage is invalid")
+        probabilities = structure.shrunk(shrinkage) if shrinkage else structure.proportions
+    return Tree(answers=read_answers(schema, archive, len(counts), probabilities), **parts)
+
+
+def unpack_splits(
+    schema: Schema, details: dict[str, Any], archive: Archive, stats: Floats
+) -> dict[str, Any]:
+    """The fields of a ``Tree``, but for its answers."""
+    nodes = np.zeros(len(stats), NODE)
     require(field(details, "routing", str) in _ROUTINGS, "its routing is unknown")
     routing = _ROUTINGS.index(details["routing"])
     for name in _NODE_FIELDS + _ONE_PATH_FIELDS * (routing == ONE_PATH):
@@ -58,22 +80,16 @@ def unpack(schema: Schema, details: dict[str, Any], archive: Archive) -> Tree:
         archive.array("sizes", np.float64, None, 2),
         field(details, "row_weight", float),
     )
-    require(((sizes >= 0) & (sizes < 1e15)).all(), "the table of sizes is invalid")
+    require((np.abs(sizes) < 1e15).all(), "the table of sizes is invalid")
     require(1e-100 < row_weight < 1e100, "the row weight is invalid")
-    structure, probabilities = Structure(schema, Nodes(nodes, members, counts)), None
-    if "shrinkage" in details:  # format 1 has this instead of the probabilities
-        shrinkage = field(details, "shrinkage", float)
-        require(shrinkage == 0 or shrinkage >= 1, "the shrinkage is invalid")
-        probabilities = structure.shrunk(shrinkage) if shrinkage else structure.proportions
-    return Tree(
-        schema,
-        structure.arrays,
-        read_answers(schema, archive, len(nodes), probabilities),
-        tuple((int(leaves), accuracy) for leaves, accuracy in sizes.tolist()),
-        BY_GAIN if field(details, "by_gain", bool) else BY_C45,
-        row_weight,
-        routing=routing,
-    )
+    return {
+        "schema": schema,
+        "arrays": Nodes(nodes, members, stats),
+        "sizes": tuple((int(leaves), score) for leaves, score in sizes.tolist()),
+        "selection": BY_GAIN if field(details, "by_gain", bool) else BY_C45,
+        "row_weight": row_weight,
+        "routing": routing,
+    }
 
 
 def _check_shape(nodes: NDArray[Any], schema: Schema, routing: int) -> None:

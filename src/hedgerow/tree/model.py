@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, fields, replace
 from functools import cached_property, partial
 from itertools import islice
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Self
 
 import numpy as np
 
@@ -53,7 +53,9 @@ class Tree(Structure):
     """The weight in the counts that is one row of evidence: above 1 if rows had copies."""
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return partial(Tree, **{part.name: getattr(self, part.name) for part in fields(self)}), ()
+        return partial(
+            type(self), **{part.name: getattr(self, part.name) for part in fields(self)}
+        ), ()
 
     def __repr__(self) -> str:
         return "\n".join(islice(self.text_lines(), 1, None))
@@ -92,7 +94,13 @@ class Tree(Structure):
         yield f"A tree with {count(self.n_leaves, 'leaf', 'leaves')}:"
         yield from tree_lines(self.root)
         if self.routing == ONE_PATH and len(self) > 1:
-            yield "A missing value or new category that no branch names takes the larger branch."
+            yield self.routing_text
+
+    @property
+    def routing_text(self) -> str:
+        if self.routing == ONE_PATH:
+            return "A missing value or new category that no branch names takes the larger branch."
+        return "A missing value follows every branch, in proportion."
 
     @property
     def cutoff(self) -> Cutoff | None:
@@ -110,19 +118,20 @@ class Tree(Structure):
 
     @cached_property
     def _weighted(self) -> Structure:
-        """The tree with its counts multiplied by the class weights, if there are any."""
-        weights, stats = self.answers.class_weights, self.arrays.stats
+        """The tree with its counts multiplied by the class weights."""
         return Structure(
-            self.schema, self.arrays._replace(stats=stats * weights if len(weights) else stats)
+            self.schema, self.arrays._replace(stats=self.arrays.stats * self.answers.class_weights)
         )
 
     @cached_property
     def shares(self) -> Floats:
-        return self._weighted.shares
+        return self._weighted.shares if len(self.answers.class_weights) else super().shares
 
     @cached_property
     def importances(self) -> Floats:
-        return self._weighted.importances
+        return (
+            self._weighted.importances if len(self.answers.class_weights) else super().importances
+        )
 
     def leaves_of(self, values: Floats) -> Ints:
         """Each row's leaf. A row that is shared out gets the first with its largest share."""
@@ -139,7 +148,7 @@ class Tree(Structure):
     def endings(self, values: Floats) -> Endings:
         return endings(self.router, values)
 
-    def pruned(self, collapsed: Flags) -> "Tree":
+    def pruned(self, collapsed: Flags) -> Self:
         """A copy in which these nodes are leaves. Every node that is left keeps its answer."""
         kept = np.ones(len(self), np.bool_)
         for level in self.levels[1:]:

@@ -7,10 +7,11 @@ from typing import Any
 
 import numpy as np
 
-from hedgerow.schema import Column, Label
+from hedgerow.schema import Column, Label, printable
 from hedgerow.tasks.decisions import Answers
 from hedgerow.tree.arrays import ANY_VALUE, LEAF, ONE_PATH
 from hedgerow.tree.condition import Condition
+from hedgerow.tree.figures import counts_text, rates_text
 from hedgerow.tree.structure import Structure
 
 
@@ -48,7 +49,7 @@ class Node:
     """The node's position in breadth-first order."""
 
     def _node(self, index: int) -> "Node":
-        return Node(self.tree, self.answers, int(index))
+        return type(self)(self.tree, self.answers, int(index))
 
     def _field(self, name: str) -> Any:
         return self.tree.arrays.nodes[name][self.index].item()
@@ -128,10 +129,22 @@ class Node:
         )
 
     @property
+    def answer_text(self) -> str:
+        return printable(self.output)
+
+    def figures(self, most: int = 10) -> str:
+        """What was counted here, and why a leaf does not answer its commonest class, in words."""
+        if self.tree.routing == ONE_PATH:
+            text = rates_text(self.counts, self.tree.schema.positive, min(most, 6))
+        else:
+            text = counts_text(self.counts, most)
+        return f"{text}; by {self.departure}" if self.is_leaf and self.departure else text
+
+    @property
     def counts(self) -> dict[Label, float]:
         """The training weight of each class here. In C4.5 and ID3, rows may arrive in fractions."""
         return dict(
-            zip(self.tree.schema.classes, self.tree.arrays.stats[self.index].tolist(), strict=True)
+            zip(self.tree.schema.classes, self.tree.arrays.stats[self.index].tolist(), strict=False)
         )
 
     @property
@@ -140,7 +153,7 @@ class Node:
             zip(
                 self.tree.schema.classes,
                 self.answers.probabilities[self.index].tolist(),
-                strict=True,
+                strict=False,
             )
         )
 

@@ -1,15 +1,19 @@
 """What differs between kinds of target while a tree chooses its own size."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import ClassVar, Protocol
 
 import numpy as np
 
 from hedgerow._runtime.jit import Floats, Ints
 from hedgerow.schema import Schema
-from hedgerow.tasks.decisions import reweighted
-from hedgerow.tree.arrays import Nodes
+from hedgerow.tasks.decisions import Answers, no_costs, reweighted
+from hedgerow.tasks.weights import rescaled
+from hedgerow.tree.arrays import ONE_PATH, Nodes
+from hedgerow.tree.criteria.deviance import Poisson, SquaredError
 from hedgerow.tree.grow.settings import BY_C45, BY_GAIN, GrowSettings
+from hedgerow.tree.model import Tree
+from hedgerow.tree.regression import RegressionTree
 from hedgerow.tree.structure import Structure
 
 _SMALLEST_PROBABILITY = 1e-6
@@ -26,8 +30,8 @@ class Objective(Protocol):
 
     def settings(self, selection: int, min_weight: float | None) -> GrowSettings: ...
 
-    def summarised(self, nodes: Nodes) -> Nodes:
-        """A grown tree with the statistics that a ``Structure`` expects."""
+    def tree(self, nodes: Nodes) -> Tree:
+        """A grown tree as a model, whose answers are still to be set."""
 
     def alphas(self, root_loss: float) -> Floats:
         """The rising penalties per leaf to try. The last leaves only the root."""
@@ -55,7 +59,7 @@ class ClassObjective:
 
     selections: ClassVar[tuple[int, ...]] = BY_C45, BY_GAIN
     usual_alpha: ClassVar[float] = 6.0
-    _NATS_PER_DOUBLING: ClassVar[float] = 8.0
+    _NATS_PER_DOUBLING: ClassVar[float] = 5.0
     _NATS_PER_LEAF: ClassVar[float] = 1 / 3
 
     def settings(self, selection: int, min_weight: float | None) -> GrowSettings:
@@ -71,8 +75,8 @@ class ClassObjective:
     def scaled(self, targets: Floats) -> Floats:
         return targets
 
-    def summarised(self, nodes: Nodes) -> Nodes:
-        return nodes
+    def tree(self, nodes: Nodes) -> Tree:
+        return Tree(self.schema, nodes, Answers(nodes.stats, no_costs()), routing=ONE_PATH)
 
     def alphas(self, root_loss: float) -> Floats:
         """In bits."""
@@ -109,3 +113,111 @@ class ClassObjective:
     def score(self, losses: Floats, weight: float) -> Floats:
         """The accuracy."""
         return 1 - losses[:, 2] / weight
+
+
+@dataclass(frozen=True)
+class NumberObjective:
+    """Trees grow on a target with no unit, and are pruned and judged by their deviance."""
+
+    schema: Schema
+    is_poisson: bool
+    centre: float
+    scale: float
+
+    selections: ClassVar[tuple[int, ...]] = (BY_GAIN,)
+    usual_alpha: ClassVar[float] = 0.0
+    _SLIGHT: ClassVar[float] = 0.02
+    """A smaller tree may give up this share of the best tree's gain over the mean."""
+
+    @classmethod
+    def of(
+        cls, schema: Schema, is_poisson: bool, mean: float, deviation: float
+    ) -> "NumberObjective":
+        """``mean`` and ``deviation`` are those of the training targets."""
+        return (
+            cls(schema, True, 0.0, mean or 1.0)
+            if is_poisson
+            else cls(schema, False, mean, deviation or 1.0)
+        )
+
+    @property
+    def _criterion(self) -> Poisson | SquaredError:
+        return Poisson() if self.is_poisson else SquaredError()
+
+    def scaled(self, targets: Floats) -> Floats:
+        return (targets - self.centre) / self.scale
+
+    def settings(self, selection: int, min_weight: float | None) -> GrowSettings:
+        return GrowSettings(
+            selection,
+            min_weight or 5.0,
+            mdl_penalty=True,
+            category_subsets=True,
+            criterion=self._criterion,
+        )
+
+    def tree(self, nodes: Nodes) -> Tree:
+        weights, sums, _ = nodes.stats.T
+        deviations = np.sqrt(self._criterion.deviance(nodes.stats) / weights)
+        stats = np.column_stack([weights, sums / weights, deviations])
+        answers = Answers(stats[:, 1:2].copy(), no_costs())
+        return RegressionTree(
+            self.schema,
+            nodes._replace(stats=stats),
+            answers,
+            routing=ONE_PATH,
+            is_poisson=self.is_poisson,
+        )
+
+    def in_own_units(
+        self, tree: RegressionTree, shrinkage: float, row_weight: float
+    ) -> RegressionTree:
+        """The tree with its final answers, and with figures in the user's units and weights."""
+        weights, means, deviations = tree.arrays.stats.T
+        spread = self.scale**0.5 if self.is_poisson else self.scale
+        stats = np.column_stack(
+            [rescaled(weights, row_weight), self.centre + self.scale * means, spread * deviations]
+        )
+        answers = Answers(self.centre + self.scale * tree.shrunk(shrinkage), no_costs())
+        bands = replace(tree.bands, scales=self.scale * tree.bands.scales)
+        return replace(
+            tree,
+            arrays=tree.arrays._replace(stats=stats),
+            answers=answers,
+            bands=bands,
+            row_weight=row_weight,
+        )
+
+    def alphas(self, root_loss: float) -> Floats:
+        """In units of the target's variance, from a millionth of that."""
+        return 2.0 ** np.arange(-20, np.log2(max(root_loss, 1)) + 1, 0.5)
+
+    def node_stats(self, tree: Structure, leaves: Ints, targets: Floats, weights: Floats) -> Floats:
+        """The criterion's three sums."""
+        factors = np.log(np.where(targets > 0, targets, 1)) if self.is_poisson else targets
+        terms = weights, weights * targets, weights * targets * factors
+        return tree.subtree_sums(
+            np.column_stack([np.bincount(leaves, term, len(tree)) for term in terms])
+        )
+
+    def held_out_losses(self, answers: Floats, stats: Floats) -> Floats:
+        """The deviance, for all three."""
+        (weights, sums, last), answer = stats.T, answers[:, 0]
+        if self.is_poisson:
+            deviance = 2 * (last - sums * np.log(answer.clip(1e-9)) - sums + weights * answer)
+        else:
+            deviance = last - 2 * answer * sums + weights * answer**2
+        return np.column_stack([deviance] * 3)
+
+    def choose(self, losses: Floats, alphas: Floats, n_leaves: Floats) -> int:
+        """The smallest tree that is only slightly worse than the best.
+
+        Where the best leaves little error, that error limits what may be given up.
+        """
+        deviance, best = losses[:, 0], losses[:, 0].min()
+        allowed = min(self._SLIGHT * (deviance[-1] - best), 0.25 * best) + 1e-9 * deviance[-1]
+        return int(np.flatnonzero(deviance <= best + max(allowed, 0))[-1])
+
+    def score(self, losses: Floats, weight: float) -> Floats:
+        """R², or for Poisson loss the share of the deviance that the tree accounts for."""
+        return 1 - losses[:, 0] / losses[-1, 0] if losses[-1, 0] > 0 else np.zeros(len(losses))

@@ -8,8 +8,7 @@ import numpy as np
 from hedgerow._runtime.jit import Floats, foresee
 from hedgerow._runtime.progress import task
 from hedgerow._runtime.threads import ThreadPool
-from hedgerow.tasks.decisions import Answers, no_costs
-from hedgerow.tree.arrays import ONE_PATH, Nodes, compact
+from hedgerow.tree.arrays import Nodes, compact
 from hedgerow.tree.evidence import Evidence
 from hedgerow.tree.fit import Recipe, depth_limit, set_thresholds
 from hedgerow.tree.grow.grower import STEPS_PER_CELL, grow
@@ -20,7 +19,6 @@ from hedgerow.tree.model import Tree
 from hedgerow.tree.objectives import Objective
 from hedgerow.tree.recode import Recoding
 from hedgerow.tree.sizing import USUAL_SHRINKAGE, Sized, Trial, sized_tree
-from hedgerow.tree.structure import Structure
 
 _LIGHTEST_BRANCH = 1e-4
 
@@ -46,12 +44,13 @@ class Plan:
         return settings._replace(max_depth=1, mdl_penalty=False)
 
     def tree_of(self, nodes: Nodes, settings: GrowSettings) -> Tree:
-        """A grown tree in the user's own features. Its answers are its nodes' own."""
-        nodes, schema = self.objective.summarised(nodes), self.recoding.original
-        structure = Structure(schema, nodes)
-        arrays = self.recoding.restore(nodes, structure.weights)
-        answers = Answers(structure.proportions, no_costs())
-        return Tree(schema, arrays, answers, routing=ONE_PATH, selection=settings.selection)
+        """A grown tree in the user's own features. Its answers are still to be set."""
+        tree = self.objective.tree(nodes)
+        return replace(
+            tree,
+            arrays=self.recoding.restore(tree.arrays, tree.weights),
+            selection=settings.selection,
+        )
 
     def sized(self, size: Callable[[], Sized], stump: Callable[[], Tree]) -> Sized:
         """A stump is never pruned."""
@@ -64,6 +63,7 @@ class Plan:
 
 def sized_locally(plan: Plan, evidence: Evidence, pool: ThreadPool) -> Sized:
     original, schema = evidence.samples, plan.recoding.schema
+    original = original._replace(labels=plan.objective.scaled(original.labels))
     samples = plan.recoding.samples(original)
     foresee(10 * samples.values.size * STEPS_PER_CELL)
 

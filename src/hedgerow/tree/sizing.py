@@ -15,12 +15,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from hedgerow._runtime.jit import Floats
+from hedgerow._runtime.jit import Floats, Ints
 from hedgerow.tree.model import Tree
 from hedgerow.tree.objectives import Objective
 from hedgerow.tree.prune.cost_complexity import collapsed_at, sums_by_alpha, within_budget
 
-_SHRINKAGES = (2.0, 5.0, 10.0, 20.0, 40.0, 80.0, 160.0)
+_SHRINKAGES = (3.0, 6.0, 12.0, 25.0, 50.0, 100.0, 200.0)
 USUAL_SHRINKAGE = 10.0
 _FOLD_SHARE = 0.9
 
@@ -97,3 +97,14 @@ def _losses(trial: Trial, alphas: Floats, objective: Objective) -> Floats:
     stats = objective.node_stats(tree, tree.leaves_of(trial.values), trial.targets, trial.weights)
     losses = [objective.held_out_losses(tree.shrunk(each), stats) for each in _SHRINKAGES]
     return sums_by_alpha(tree, alphas, np.hstack(losses)).reshape(len(alphas), -1, 3)
+
+
+def held_out_errors(sized: Sized) -> tuple[Ints, Floats, Floats]:
+    """For the trials' rows: their leaves in the final tree, their errors and their weights."""
+    parts = []
+    for trial in sized.trials:
+        tree = trial.tree.pruned(collapsed_at(trial.tree, sized.alpha))
+        errors = trial.targets - tree.shrunk(sized.shrinkage)[tree.leaves_of(trial.values), 0]
+        parts.append((sized.tree.leaves_of(trial.values), errors, trial.weights))
+    leaves, errors, weights = map(np.concatenate, zip(*parts, strict=True))
+    return leaves, errors, weights

@@ -78,7 +78,7 @@ class Structure:
             proportions[index] = proportions[self.parents[index]]
         return proportions
 
-    def subtree_sums(self, amounts: Floats | Flags) -> Floats:
+    def subtree_sums(self, amounts: Floats | Flags | Ints) -> Floats:
         """Each node's amount, or row of amounts, plus those of all the nodes below it."""
         sums = amounts.astype(float, "C")
         jit.expect(sums.size)
@@ -108,15 +108,19 @@ class Structure:
 
         A split moves them less the lighter its node is. ``shrinkage`` is a weight.
         """
-        counts, weights, parents = self.arrays.stats, self.weights, self.parents
-        trust = weights / (weights + shrinkage)
-        moves = self.proportions - self.proportions.take(parents, axis=0)
-        probabilities = moves * trust[parents, None]
-        prior = (counts[0] > 0) / np.count_nonzero(counts[0])
-        probabilities[0] = (counts[0] + prior) / (weights[0] + 1)
-        jit.expect(probabilities.size)
-        run(_sum_downward, parents, probabilities)
-        return probabilities.clip(0)
+        counts = self.arrays.stats[0]
+        root = (counts + (counts > 0) / np.count_nonzero(counts)) / (self.weights[0] + 1)
+        return self.shrunk_toward(root, shrinkage).clip(0)
+
+    def shrunk_toward(self, root: Floats, shrinkage: float) -> Floats:
+        trust = self.weights / (self.weights + shrinkage)
+        answers = (self.proportions - self.proportions.take(self.parents, axis=0)) * trust[
+            self.parents, None
+        ]
+        answers[0] = root
+        jit.expect(answers.size)
+        run(_sum_downward, self.parents, answers)
+        return answers
 
     @cached_property
     def entropies(self) -> Floats:

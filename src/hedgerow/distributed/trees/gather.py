@@ -34,7 +34,7 @@ def batches_of(
 
 def _packed(n_features: int) -> np.dtype[np.void]:
     """A row travels as one cell of bytes. The shuffle pays for every column of every piece."""
-    extras = {"weight": np.float64, "row": np.int64, "leaf": np.uint32, "label": np.uint32}
+    extras = {"weight": np.float64, "row": np.int64, "leaf": np.uint32, "label": np.float64}
     return np.dtype([("values", np.float64, (n_features,)), *extras.items()])
 
 
@@ -51,7 +51,7 @@ def _deal(part: Partition, plan: tuple[Upper, Ints], first_row: int) -> pd.DataF
     upper, batch_of = plan
     rows, leaves, shares = routed(upper.tree, part.values, upper.open)
     lots = draw_lots(part, first_row, upper.weighing.by_content)
-    weights = upper.weighing(part.weights, part.labels.astype(np.int64), lots)[rows] * shares
+    weights = upper.weighing(part.weights, part.labels, lots)[rows] * shares
     kept = weights > 0
     rows, records = rows[kept], np.empty(np.count_nonzero(kept), _packed(len(part.values)))
     for feature, codes in enumerate(part.values):

@@ -22,13 +22,18 @@ from hedgerow.tree.recode import Recoding, category_weights, recoding_for
 from hedgerow.tree.sizing import Sized, Trial, sized_tree
 
 _HELD_BACK = 0.1
+_ROWS_FOR_ERRORS = 50_000
 
 
 def sized_on_cluster(
-    learner: SelfSizingLearner, table: DistributedTable, objective: Objective, copying: Copying
+    learner: SelfSizingLearner,
+    table: DistributedTable,
+    objective: Objective,
+    copying: Copying,
+    total_weight: float,
 ) -> Sized:
     schema, (row_weight, by_content, _) = table.schema, copying
-    total = float(table.survey.totals.sum()) / row_weight
+    total = total_weight / row_weight
     plan = learner.plan(objective, _recoding(table, row_weight), total, row_weight)
     grower, share = (
         _grower(table, plan, learner.n_jobs),
@@ -121,4 +126,15 @@ def _size(
         rows = held.values, plan.objective.scaled(held.labels), held.weights / row_weight
         return whole, [Trial(trial, *rows)] * bool(len(held.labels))
 
-    return sized_tree(grower, plan.objective, plan.max_leaves)
+    sized = sized_tree(grower, plan.objective, plan.max_leaves)
+    return sized._replace(
+        trials=[] if plan.recoding.original.classes else list(map(_thinned, sized.trials))
+    )
+
+
+def _thinned(trial: Trial) -> Trial:
+    """Few enough rows to go back to the client, and enough to measure the errors by."""
+    rows = np.arange(0, len(trial.targets), 1 + len(trial.targets) // _ROWS_FOR_ERRORS)
+    return Trial(
+        trial.tree, trial.values.take(rows, axis=1), trial.targets[rows], trial.weights[rows]
+    )

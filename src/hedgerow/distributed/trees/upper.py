@@ -1,7 +1,7 @@
-"""The upper levels of a tree, grown from class counts that the workers sum.
+"""The upper levels of a tree, grown from sums that the workers add up.
 
-A bin's count for a class acts as one row of that weight. Those rows go to the local grower, so
-there is one way of choosing and making a split, not two.
+A bin's count for a class acts as one row of that weight, and its sums of a number as two rows.
+Those rows go to the local grower, so there is one way of choosing and making a split, not two.
 """
 
 from dataclasses import dataclass
@@ -26,6 +26,7 @@ from hedgerow.distributed.passes import (
 from hedgerow.distributed.reading import Partition
 from hedgerow.distributed.trees.bins import Bins
 from hedgerow.schema import Schema
+from hedgerow.tasks.decisions import Answers, no_costs
 from hedgerow.tree.arrays import LEAF, Nodes, blank, compact, graft
 from hedgerow.tree.fit import Recipe, set_thresholds
 from hedgerow.tree.grow.candidates import CANDIDATE, choose_feature
@@ -33,7 +34,7 @@ from hedgerow.tree.grow.grower import candidates_at_root, grow
 from hedgerow.tree.grow.partition import may_split
 from hedgerow.tree.grow.settings import GrowSettings
 from hedgerow.tree.grow.workspace import Samples
-from hedgerow.tree.model import Tree, textbook_tree
+from hedgerow.tree.model import Tree
 
 Lots = NDArray[np.float32]
 
@@ -90,12 +91,15 @@ class Weighing:
     """What rows weigh for one tree."""
 
     training_weights: Floats
+    """For each class, or just one for a numeric target."""
     held_share: float
     by_content: bool
     """Whether rows are held back by what they hold, so that copies go together."""
 
-    def __call__(self, weights: Floats, labels: NDArray[np.integer], lots: Lots) -> Floats:
-        return np.where(lots < self.held_share, 0, weights * self.training_weights[labels])
+    def __call__(self, weights: Floats, labels: NDArray[Any], lots: Lots) -> Floats:
+        factors = self.training_weights
+        by_class = factors[labels.astype(np.int64)] if len(factors) > 1 else factors[0]
+        return np.where(lots < self.held_share, 0, weights * by_class)
 
 
 @dataclass(frozen=True)
@@ -110,6 +114,11 @@ class Upper:
     weighing: Weighing
 
 
+def _routing(schema: Schema, nodes: Nodes) -> Tree:
+    """A tree that serves only to send rows down."""
+    return Tree(schema, nodes, Answers(np.ones((len(nodes.nodes), 1)), no_costs()))
+
+
 def grow_upper(
     parts: list[Lazy],
     schema: Schema,
@@ -119,15 +128,15 @@ def grow_upper(
     most_rows: int,
 ) -> Upper:
     """Split every node with over ``most_rows``."""
-    n_classes, settings = len(schema.classes), recipe.settings
-    nodes = blank(1, 0, n_classes)
+    n_stats, settings = len(schema.classes) or 3, recipe.settings
+    nodes = blank(1, 0, n_stats)
     nodes.nodes["column"], nodes.stats[:] = LEAF, 1
     sizes, depth, waiting, handed = np.array([float(schema.n_rows)]), 0, np.array([0]), []
     room = np.clip(8 * len(schema.features) * most_rows, *_BYTES_PER_PASS)
-    nodes_per_pass = max(1, int(room // (8 * (n_classes + 1) * max(1, bins.starts[-1]))))
+    nodes_per_pass = max(1, int(room // (8 * (n_stats + 1) * max(1, bins.starts[-1]))))
     while len(waiting):
         # Children are added in the order of their parents, so compacting moves no earlier node.
-        tree, shoots, new_sizes = textbook_tree(schema, compact(nodes)), [], []
+        tree, shoots, new_sizes = _routing(schema, compact(nodes)), [], []
         for some in slices(len(waiting), nodes_per_pass):
             plan = shared((tree, bins, waiting[some], weighing))
             counted = [later(_count, part, plan) for part in parts]
@@ -149,7 +158,7 @@ def grow_upper(
         )
         waiting = children[sizes[children] > most_rows]
         handed.append(children[sizes[children] <= most_rows])
-    return Upper(textbook_tree(schema, nodes), sizes, np.concatenate(handed), weighing)
+    return Upper(_routing(schema, nodes), sizes, np.concatenate(handed), weighing)
 
 
 def routed(tree: Tree, values: Floats, wanted: Ints) -> tuple[Ints, Ints, Floats]:
@@ -162,9 +171,9 @@ def routed(tree: Tree, values: Floats, wanted: Ints) -> tuple[Ints, Ints, Floats
 
 
 def _count(part: BinnedRows, plan: tuple[Tree, Bins, Ints, Weighing]) -> Floats:
-    """For each waiting node and bin: the weight of each class, and then the number of rows."""
+    """For each waiting node and bin: its sums, and then the number of rows."""
     tree, bins, waiting, weighing = plan
-    counts = np.zeros((len(waiting), bins.starts[-1], len(tree.schema.classes) + 1))
+    counts = np.zeros((len(waiting), bins.starts[-1], tree.arrays.stats.shape[1] + 1))
     codes = np.require(part.bins, requirements=("C", "W"))
     weights = weighing(part.weights, part.labels, part.lots)
     found = []
@@ -178,7 +187,8 @@ def _count(part: BinnedRows, plan: tuple[Tree, Bins, Ints, Weighing]) -> Floats:
         rows, slots, shares = map(np.concatenate, zip(*found, strict=True))
         jit.expect(len(rows) * len(codes))
         amounts = weights[rows] * shares
-        run(_add_rows, codes, bins.starts, rows, slots, part.labels[rows], amounts, counts)
+        labels, n_classes = part.labels[rows].astype(float), len(tree.schema.classes)
+        run(_add_rows, codes, bins.starts, rows, slots, labels, amounts, n_classes, counts)
     return counts
 
 
@@ -188,14 +198,22 @@ def _add_rows(
     starts: Ints,
     rows: Ints,
     slots: Ints,
-    labels: NDArray[np.uint16],
+    labels: Floats,
     weights: Floats,
+    n_classes: int,
     counts: Floats,
 ) -> None:
+    """Sum the weight of each class or, for a numeric target, w, w*y and w*y*y."""
     for feature in range(len(bins)):
         for position in range(len(rows)):
             cell = counts[slots[position], starts[feature] + bins[feature, rows[position]]]
-            cell[labels[position]] += weights[position]
+            label, weight = labels[position], weights[position]
+            if n_classes:
+                cell[int(label)] += weight
+            else:
+                cell[0] += weight
+                cell[1] += weight * label
+                cell[2] += weight * label * label
             cell[len(cell) - 1] += weights[position] > 0
 
 
@@ -212,14 +230,37 @@ def _as_cases(counts: Floats, tops: Floats, n_categories: int) -> Samples:
     )
 
 
+def _as_number_cases(sums: Floats, tops: Floats, n_categories: int) -> Samples:
+    """Two rows with each bin's weight, mean and variance, and from 0 up if the mean is."""
+    filled = np.flatnonzero(sums[:, 0] > 0)
+    weights, means, squares = sums[filled, 0], *(sums[filled, 1:3] / sums[filled, :1]).T
+    deviations = np.sqrt((squares - means**2).clip(0))
+    down = np.where(means > 0, np.minimum(deviations, means), deviations)
+    up = np.divide(deviations**2, down, out=np.zeros(len(down)), where=down > 0)
+    low_shares = np.divide(up, up + down, out=np.ones(len(up)), where=up > 0)
+    samples = Samples(
+        np.tile(tops[filled], 2)[None],
+        np.array([n_categories]),
+        np.zeros(1, np.bool_),
+        np.concatenate([means - down, means + up]),
+        np.concatenate([weights * low_shares, weights * (1 - low_shares)]),
+        0,
+    )
+    return samples.weighted(samples.weights)
+
+
 def _split(
     counts: Floats, schema: Schema, bins: Bins, recipe: Recipe, depth: int
 ) -> tuple[Nodes, Floats]:
     """A node with its children, if it gets any, and the number of rows in each child."""
     n_categories, columns = schema.n_categories, np.split(counts, bins.starts[1:-1])
-    samples = list(map(_as_cases, columns, bins.tops, n_categories))
+    samples = list(
+        map(_as_cases if schema.classes else _as_number_cases, columns, bins.tops, n_categories)
+    )
     settings: GrowSettings = recipe.settings._replace(
-        max_depth=min(1, recipe.settings.max_depth - depth)
+        max_depth=min(1, recipe.settings.max_depth - depth),
+        # The penalty for numbers may go by the number of rows, which these are not.
+        mdl_penalty=recipe.settings.mdl_penalty and bool(schema.classes),
     )
     candidates = np.concatenate(
         [candidates_at_root(column, settings)[0] for column in samples], dtype=CANDIDATE

@@ -1,0 +1,99 @@
+"""What tree estimators share, whatever their target."""
+
+from typing import Any, Self, cast
+
+import pyarrow as pa
+
+from hedgerow.draw import charts
+from hedgerow.draw.tree import Picture, tree_picture
+from hedgerow.estimators.base import Reason
+from hedgerow.estimators.readable import WithRules
+from hedgerow.explain import explained_rows
+from hedgerow.explain.working import Working, working
+from hedgerow.io.atomic import PathLike
+from hedgerow.tasks.fitted import Fitted
+from hedgerow.tree import Tree
+
+
+class TreeEstimator(WithRules[Reason]):
+    """What all trees offer."""
+
+    def _adopt(self, fitted: Fitted) -> Self:
+        self.tree_ = cast(Tree, fitted.model)
+        self.n_leaves_, self.depth_ = self.tree_.n_leaves, self.tree_.depth
+        return super()._adopt(fitted)
+
+    def draw(
+        self, path: PathLike | None = None, X: Any = None, row: int = 0, max_leaves: int = 40
+    ) -> Picture:
+        """Draw the tree.
+
+        Parameters
+        ----------
+        path : str or path, optional
+            Also write the picture there, as ``.svg``, ``.png`` or ``.dot``.
+        X : dict or table, optional
+            A row whose path through the tree is highlighted.
+        row : int, default=0
+            Which row of ``X``, if it is a table.
+        max_leaves : int, default=40
+            Beyond this many, the lightest subtrees are folded.
+
+        Returns
+        -------
+        Picture
+        """
+        fitted = self.to_fitted()
+        codes = None if X is None else explained_rows(fitted, X, row)[0].codes
+        picture = tree_picture(self.tree_, codes, max_leaves)
+        if path is not None:
+            picture.save(path)
+        return picture
+
+    def working(
+        self, X: Any, y: Any = None, sample_weight: Any = None, max_depth: int | None = None
+    ) -> Working:
+        """Show each node's candidate splits, and why the winner won, for teaching.
+
+        Parameters
+        ----------
+        X, y, sample_weight
+            What ``fit`` was given, with the rows in any order. ``y`` may be left out if it was
+            a column's name.
+        max_depth : int, optional
+            Stop the account at this depth.
+
+        Returns
+        -------
+        Working
+        """
+        return working(self.to_fitted(), X, y, sample_weight, max_depth)
+
+
+class SelfSizingTree(TreeEstimator[Reason]):
+    """A tree that chooses its own size on inner folds."""
+
+    def size_table(self) -> pa.Table:
+        """List the sizes that were tried.
+
+        Returns
+        -------
+        pyarrow.Table
+            The held-out ``accuracy`` or ``r2`` at each number of ``leaves``, and which was
+            ``chosen``.
+        """
+        return charts.size_table(self.to_fitted().model)
+
+    def plot_sizes(self, path: PathLike | None = None) -> Any:
+        """Plot ``size_table()``.
+
+        Parameters
+        ----------
+        path : str or path, optional
+            Also write the figure there, as ``.svg``, ``.png`` or ``.pdf``.
+
+        Returns
+        -------
+        matplotlib.figure.Figure
+        """
+        return charts.finished(charts.size_chart(self.to_fitted().model), path)

@@ -1,0 +1,81 @@
+"""The tree regressors."""
+
+from hedgerow.estimators.any_tree import SelfSizingTree
+from hedgerow.estimators.base import Kinds, Missing, Regressor
+from hedgerow.explain import RegressionExplanation
+from hedgerow.tree.regressors import NumberTreeLearner
+
+
+class TreeRegressor(SelfSizingTree[RegressionExplanation], Regressor[RegressionExplanation]):
+    """A tree with a number in each leaf, which chooses its own size.
+
+    Its splits are those of ``TreeClassifier``. A leaf's mean is shrunk toward its ancestors'. The
+    target's unit and offset change nothing but the answers' own.
+
+    Parameters
+    ----------
+    max_leaves : int, optional
+        A budget for the number of leaves.
+    max_depth : int, optional
+        The most splits on any path.
+    min_leaf : float, optional
+        The least rows in a leaf, or a share of the rows if below 1. By default chosen for the
+        table.
+    loss : {"squared", "poisson"}, default="squared"
+        For ``"poisson"`` the target is a count, or a rate with its exposure as ``sample_weight``.
+    kinds : dict, optional
+        Overrides what is made of a column, by name or position: ``"number"``, ``"date"``,
+        ``"time"``, ``"duration"``, ``"category"``, ``"exact"`` (categories taken letter for letter)
+        or ``"ignore"``, as in ``{"zip": "category", "notes": "ignore"}``.
+    missing : list, optional
+        More values that mean a missing value, such as ``["unknown", -999]``.
+    decimal : {".", ","}, optional
+        The decimal mark, where text such as ``1,250`` reads both ways.
+    date_order : {"dmy", "mdy", "ymd"}, optional
+        The order of dates, where ``01/02/2024`` reads two ways.
+    strict : bool, default=False
+        Refuse a category that training never saw, instead of giving a notice.
+    n_jobs : int, optional
+        The number of threads; by default, all usable cores. It never changes a result.
+
+    Attributes
+    ----------
+    tree_ : RegressionTree
+        The nodes, from ``tree_.root``.
+    n_leaves_, depth_ : int
+    rules_ : sequence of Rule
+        One for each leaf.
+    feature_importances_ : ndarray
+        For each column, its share of the error that the model removes.
+    codebook_ : Codebook
+        What was made of each column.
+    n_features_in_ : int
+    feature_names_in_ : ndarray of str
+        Only if the table's columns have names.
+    scorecard_ : Scorecard or None
+        A score that the model file keeps. ``hedgerow train`` sets it.
+
+    Examples
+    --------
+    >>> import hedgerow as hr
+    >>> hr.TreeRegressor(max_leaves=3).fit(hr.load_example("penguins"), "body_mass_g").n_leaves_
+    3
+    """
+
+    _learner_type = NumberTreeLearner
+
+    def __init__(
+        self,
+        max_leaves: int | None = None,
+        max_depth: int | None = None,
+        *,
+        min_leaf: float | None = None,
+        loss: str = "squared",
+        kinds: Kinds = None,
+        missing: Missing = None,
+        decimal: str | None = None,
+        date_order: str | None = None,
+        strict: bool = False,
+        n_jobs: int | None = None,
+    ) -> None:
+        self._keep(locals())

@@ -1,0 +1,63 @@
+"""The leaves of a regression tree as rules, and their table."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow as pa
+
+from hedgerow._runtime.jit import Floats, Ints
+from hedgerow.rules.rule import Rule, Rules
+from hedgerow.tree.regression import NumberNode
+
+
+@dataclass(frozen=True, repr=False)
+class NumberRule(Rule):
+    """A rule that answers a number. Its ``counts`` and ``probabilities`` are empty.
+
+    Attributes
+    ----------
+    leaf : NumberNode
+        With the ``weight``, ``mean`` and ``deviation`` of the training rows that it decides.
+    """
+
+    leaf: NumberNode
+
+    def __repr__(self) -> str:
+        start = f"if {self.premise} then" if self.conditions else "otherwise"
+        return f"{start} {self.leaf.answer_text}  ({self.leaf.figures()})"
+
+
+class NumberRules(Rules):
+    def table(self, counts: Floats | None = None, totals: Floats | None = None) -> pa.Table:
+        """Each rule's figures on the training rows."""
+        figures = [
+            (rule.leaf.weight, rule.leaf.mean, rule.leaf.training_error) for rule in self.leaf_rules
+        ]
+        return self._table(*np.array(figures).T)
+
+    def measured(self, rules: Ints, targets: Floats, predicted: Floats) -> pa.Table:
+        """Each rule's figures on other rows, given the index of each row's rule."""
+        unit = np.abs(targets - predicted).max() or 1.0  # keeps squares finite
+        rows, sums, squares = (
+            np.bincount(rules, amounts, len(self)).astype(float)
+            for amounts in (None, targets, ((targets - predicted) / unit) ** 2)
+        )
+        with np.errstate(invalid="ignore"):
+            return self._table(rows, sums / rows, unit * np.sqrt(squares / rows))
+
+    @property
+    def leaf_rules(self) -> list[NumberRule]:
+        return list(self[:])
+
+    def _table(self, rows: Floats, means: Floats, errors: Floats) -> pa.Table:
+        return pa.table(
+            {
+                "rule": np.arange(1, len(self) + 1),
+                "conditions": [rule.premise or "otherwise" for rule in self],
+                "prediction": [rule.leaf.answer for rule in self.leaf_rules],
+                "rows": rows,
+                "support": rows / rows.sum(),
+                "mean": pa.array(means, from_pandas=True),
+                "rmse": pa.array(errors, from_pandas=True),
+            }
+        )

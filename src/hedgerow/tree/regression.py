@@ -1,0 +1,138 @@
+"""A tree with a number in each leaf."""
+
+import math
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import ClassVar, Self
+
+import numpy as np
+
+from hedgerow._runtime.jit import Floats, Ints
+from hedgerow.io.text import number_text
+from hedgerow.tasks.intervals import ErrorBands, error_quantiles
+from hedgerow.tasks.model import Predictions
+from hedgerow.tree.figures import rows_text
+from hedgerow.tree.model import Tree
+from hedgerow.tree.node import Node
+
+WEIGHT, MEAN, DEVIATION = range(3)
+"""The columns of a node's statistics. The last is the root of its mean deviance."""
+
+_ROWS_FOR_A_SCALE = 20.0
+"""A node's typical error counts its parent's as this many rows."""
+
+
+@dataclass(frozen=True, repr=False)
+class NumberNode(Node):
+    """A node of a regression tree. It has no classes, and these beside a ``Node``'s attributes.
+
+    Attributes
+    ----------
+    mean, deviation : float
+        Of the training targets here. Under Poisson loss, the root of the mean deviance.
+    output : float
+        The number that it answers: its mean, shrunk toward those of its ancestors.
+    """
+
+    tree: "RegressionTree"
+
+    @property
+    def mean(self) -> float:
+        return float(self.tree.arrays.stats[self.index, MEAN])
+
+    @property
+    def deviation(self) -> float:
+        return float(self.tree.arrays.stats[self.index, DEVIATION])
+
+    @property
+    def output(self) -> float:
+        return float(self.answers.probabilities[self.index, 0])
+
+    @property
+    def answer(self) -> float | str:
+        """What a table of rules gives as its prediction."""
+        return self.output
+
+    @property
+    def training_error(self) -> float:
+        """The root mean squared error of its answer on its training rows, or NaN if unknown."""
+        return (
+            math.nan
+            if self.tree.is_poisson
+            else math.hypot(self.deviation, self.mean - self.output)
+        )
+
+    @property
+    def departure(self) -> None:
+        return None
+
+    @property
+    def answer_text(self) -> str:
+        return self.tree.text_of(self.output)
+
+    def figures(self, most: int = 10) -> str:
+        """What was counted here, in words."""
+        if self.tree.is_poisson:
+            return f"exposure {number_text(self.weight)}, rate {number_text(self.mean)}"
+        return f"{rows_text(self.weight)}, sd {number_text(self.deviation)}"
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class RegressionTree(Tree):
+    """A regression tree, as a fitted estimator's ``tree_`` holds it. See ``Tree``."""
+
+    importance_meaning: ClassVar[str] = "error that the tree's splits remove"
+
+    is_poisson: bool = False
+    bands: ErrorBands = field(default_factory=lambda: ErrorBands(np.empty(0), np.empty(0)))
+
+    def node(self, index: int) -> NumberNode:
+        return NumberNode(self, self.answers, index)
+
+    def text_of(self, number: float) -> str:
+        """A target with enough digits to tell the leaves apart, however far from 0 they lie."""
+        spread = self.arrays.stats[0, DEVIATION]
+        if self.is_poisson or not 1e-9 < spread < abs(number) / 100 < 1e13:
+            return number_text(number)
+        return f"{number:,.{max(0, 2 - int(np.floor(np.log10(spread))))}f}"
+
+    @cached_property
+    def weights(self) -> Floats:
+        return self.arrays.stats[:, WEIGHT]
+
+    @cached_property
+    def proportions(self) -> Floats:
+        """The means, as one column."""
+        return self.arrays.stats[:, MEAN, None].copy()
+
+    @cached_property
+    def losses(self) -> Floats:
+        """Each node's deviance as a leaf, in units of the root's mean deviance."""
+        deviations = self.arrays.stats[:, DEVIATION]
+        return self.weights * (deviations / (deviations[0] or 1)) ** 2
+
+    def shrunk(self, shrinkage: float) -> Floats:
+        return self.shrunk_toward(self.proportions[0], shrinkage)
+
+    def predict(self, values: Floats, with_probabilities: bool, n_jobs: int | None) -> Predictions:
+        return super().predict(values, True, n_jobs)
+
+    def interval(self, values: Floats, coverage: float, n_jobs: int | None) -> Floats:
+        predicted = self.predict(values, True, n_jobs).values[:, 0]
+        bounds = self.bands.around(predicted, self.leaves_of(values), coverage)
+        return bounds.clip(0) if self.is_poisson else bounds
+
+    def with_bands(self, leaves: Ints, errors: Floats, weights: Floats) -> Self:
+        """A copy that knows the held-out errors of some rows, which fall in these leaves."""
+        sizes = weights * np.abs(errors)
+        by_leaf = [np.bincount(leaves, amounts, len(self)) for amounts in (sizes, weights)]
+        sums, counts = self.subtree_sums(np.column_stack(by_leaf)).T
+        scales = np.full(len(self), sums[0] / counts[0])
+        for level in self.levels[1:]:
+            prior = _ROWS_FOR_A_SCALE * scales[self.parents[level]]
+            scales[level] = (sums[level] + prior) / (counts[level] + _ROWS_FOR_A_SCALE)
+        # Each error is measured against a scale that it had no part in.
+        total, one = counts[leaves] + _ROWS_FOR_A_SCALE, np.minimum(weights, 1)
+        others = (scales[leaves] * total - one * np.abs(errors)) / (total - one)
+        ratios = np.divide(errors, others, out=np.zeros(len(errors)), where=others > 0)
+        return replace(self, bands=ErrorBands(scales, error_quantiles(ratios, weights)))

@@ -1,0 +1,79 @@
+"""The learners of regression trees."""
+
+from dataclasses import dataclass
+from typing import ClassVar, cast
+
+import numpy as np
+
+from hedgerow._runtime.jit import Floats
+from hedgerow.codebook import Training
+from hedgerow.errors import DataError, quote
+from hedgerow.schema import Schema
+from hedgerow.tasks.learner import check_choice
+from hedgerow.tree.evidence import Evidence, evidence_in
+from hedgerow.tree.fit import samples_of
+from hedgerow.tree.grow.workspace import Samples
+from hedgerow.tree.learners import SelfSizingLearner
+from hedgerow.tree.objectives import NumberObjective
+from hedgerow.tree.regression import RegressionTree
+from hedgerow.tree.sizing import Sized, Trial, held_out_errors
+
+
+def target_moments(targets: Floats, weights: Floats) -> tuple[float, float]:
+    """The mean and the standard deviation, whatever the order of the rows and the unit."""
+    order, low = np.lexsort((weights, targets)), targets.min()
+    span = float(targets.max() - low) or 1.0
+    if not span < 1e300:
+        raise DataError("The target's values are too far apart to average. Rescale it.")
+    shares, offsets = weights[order] / weights[order].sum(), (targets[order] - low) / span
+    mean = (shares * offsets).sum()
+    return float(low + span * mean), span * float((shares * (offsets - mean) ** 2).sum()) ** 0.5
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class NumberTreeLearner(SelfSizingLearner):
+    name: ClassVar[str] = "TreeRegressor"
+    model_kind: ClassVar[str] = "regression_tree"
+
+    loss: str = "squared"
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        check_choice("loss", self.loss, ("squared", "poisson"))
+
+    def objective(
+        self, schema: Schema, lowest: float, mean: float, deviation: float
+    ) -> NumberObjective:
+        """The last three describe the training targets."""
+        if self.loss == "poisson" and lowest < 0 and schema.target:
+            raise DataError(
+                f"Poisson loss needs rates or counts from 0, "
+                f"and the target {quote(schema.target.name)} goes down to {lowest:g}."
+            )
+        return NumberObjective.of(schema, self.loss == "poisson", mean, deviation)
+
+    def evidence(self, samples: Samples, may_have_copies: bool) -> Evidence:
+        """Under Poisson loss a weight is an exposure, in any unit, and not a number of rows."""
+        if self.loss != "poisson":
+            return evidence_in(samples, may_have_copies)
+        row_weight = float(samples.weights.mean())
+        return Evidence(samples._replace(weights=samples.weights / row_weight), row_weight)
+
+    def _learn(self, training: Training, may_have_copies: bool) -> RegressionTree:
+        evidence = self.evidence(samples_of(training), may_have_copies)
+        targets, weights = evidence.samples.labels, evidence.samples.weights
+        objective = self.objective(
+            training.schema, targets.min(), *target_moments(targets, weights)
+        )
+        sized = self._sized(training.schema, evidence, objective)
+        rows = Trial(sized.tree, evidence.samples.values, objective.scaled(targets), weights)
+        return self.answering(
+            sized._replace(trials=sized.trials or [rows]), objective, evidence.row_weight
+        )
+
+    def answering(
+        self, sized: Sized, objective: NumberObjective, row_weight: float
+    ) -> RegressionTree:
+        """A stump has no trials of its own, and must be given some of its training rows."""
+        tree = cast(RegressionTree, sized.tree).with_bands(*held_out_errors(sized))
+        return objective.in_own_units(tree, sized.shrinkage, row_weight)
