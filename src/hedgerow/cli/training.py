@@ -33,7 +33,7 @@ _CLASSIFIERS = {
     "rules": "RuleClassifier",
     "knn": "KNNClassifier",
 }
-_REGRESSORS = {"tree": "TreeRegressor", "knn": "KNNRegressor"}
+_REGRESSORS = {"tree": "TreeRegressor", "linear-tree": "LinearTreeRegressor", "knn": "KNNRegressor"}
 _FOR_CLASSES = {"class_weight", "costs", "positive"}
 _FLAGS = {"prune": "no-prune", "costs": "cost", "feature_weights": "feature-weight"}
 _LINES_AFTER_TRAINING = 200
@@ -43,13 +43,15 @@ _LINES_AFTER_TRAINING = 200
 @dataclass(kw_only=True)
 class ModelOptions:
     max_leaves: int | None = None
-    """tree: the best tree with at most this many leaves."""
+    """tree, linear-tree: the best tree with at most this many leaves."""
     max_depth: int | None = None
-    """tree, c45, id3: the most splits on any path."""
+    """Any tree: the most splits on any path."""
     min_leaf: float | None = None
-    """tree, rules: the least rows in a leaf, or a share of the rows if below 1."""
+    """tree, linear-tree, rules: the least rows in a leaf, or a share of the rows if below 1."""
     loss: Literal["squared", "poisson"] | None = None
     """tree, for numbers: poisson suits counts (squared)."""
+    max_terms: int | None = None
+    """linear-tree: the most columns in a formula."""
     confidence: float | None = None
     """c45: lower prunes harder (0.25)."""
     min_cases: float | None = None

@@ -27,15 +27,16 @@ from hedgerow.tasks.recognition import with_sketch
 from hedgerow.tree import Tree
 from hedgerow.tree.learners import ClassTreeLearner, SelfSizingLearner, TextbookLearner
 from hedgerow.tree.model import textbook_tree, with_true_counts
-from hedgerow.tree.regressors import NumberTreeLearner, target_moments
+from hedgerow.tree.regression import target_moments
+from hedgerow.tree.regressors import NumberTreeLearner
 from hedgerow.tree.sizing import Trial
 
 
 @singledispatch
 def fit_distributed(learner: Learner, X: Any, y: Any, sample_weight: Any) -> Model:
     raise HedgerowError(
-        f"{learner.name} (--model {learner.model_kind}) is not supported on a cluster. "
-        "Fit it on a sample, or read a tree's rules."
+        f"{learner.name} (--model {learner.model_kind.replace('_', '-')}) is not supported on a "
+        "cluster. Fit it on a sample, or use a tree."
     )
 
 

@@ -6,7 +6,7 @@ from hedgerow import dispatch
 from hedgerow.errors import HedgerowError, quote
 from hedgerow.estimators.base import Estimator
 from hedgerow.estimators.neighbors import KNNClassifier, KNNRegressor
-from hedgerow.estimators.regressors import TreeRegressor
+from hedgerow.estimators.regressors import LinearTreeRegressor, TreeRegressor
 from hedgerow.estimators.rules import RuleClassifier
 from hedgerow.estimators.trees import C45Classifier, ID3Classifier, TreeClassifier
 from hedgerow.evaluation import Evaluation, cross_validate, score_fitted
@@ -19,6 +19,7 @@ __all__ = [
     "ID3Classifier",
     "KNNClassifier",
     "KNNRegressor",
+    "LinearTreeRegressor",
     "RuleClassifier",
     "TreeClassifier",
     "TreeRegressor",
@@ -35,6 +36,7 @@ AnyEstimator = (
     | KNNClassifier
     | KNNRegressor
     | TreeRegressor
+    | LinearTreeRegressor
 )
 
 

@@ -1,8 +1,13 @@
 """The tree regressors."""
 
-from hedgerow.estimators.any_tree import SelfSizingTree
+from typing import cast
+
+from hedgerow._runtime.jit import Ints
+from hedgerow.estimators.any_tree import SelfSizingTree, TreeEstimator
 from hedgerow.estimators.base import Kinds, Missing, Regressor
 from hedgerow.explain import RegressionExplanation
+from hedgerow.tree.linear.learner import LinearTreeLearner
+from hedgerow.tree.linear.model import LinearTree
 from hedgerow.tree.regressors import NumberTreeLearner
 
 
@@ -79,3 +84,85 @@ class TreeRegressor(SelfSizingTree[RegressionExplanation], Regressor[RegressionE
         n_jobs: int | None = None,
     ) -> None:
         self._keep(locals())
+
+
+class LinearTreeRegressor(TreeEstimator[RegressionExplanation], Regressor[RegressionExplanation]):
+    """A small tree with a short formula in each leaf.
+
+    What is printed is what is computed. Each input is first clipped to its range among the leaf's
+    training rows, and so is the answer.
+
+    Parameters
+    ----------
+    max_leaves : int, optional
+        A budget for the number of leaves.
+    max_depth : int, optional
+        The most splits on any path.
+    min_leaf : float, optional
+        The least rows in a leaf, or a share of the rows if below 1. By default chosen for the
+        table.
+    max_terms : int, optional
+        The most columns in a formula.
+    kinds : dict, optional
+        Overrides what is made of a column, by name or position: ``"number"``, ``"date"``,
+        ``"time"``, ``"duration"``, ``"category"``, ``"exact"`` (categories taken letter for letter)
+        or ``"ignore"``, as in ``{"zip": "category", "notes": "ignore"}``.
+    missing : list, optional
+        More values that mean a missing value, such as ``["unknown", -999]``.
+    decimal : {".", ","}, optional
+        The decimal mark, where text such as ``1,250`` reads both ways.
+    date_order : {"dmy", "mdy", "ymd"}, optional
+        The order of dates, where ``01/02/2024`` reads two ways.
+    strict : bool, default=False
+        Refuse a category that training never saw, instead of giving a notice.
+    n_jobs : int, optional
+        The number of threads; by default, all usable cores. It never changes a result.
+
+    Attributes
+    ----------
+    tree_ : RegressionTree
+        The nodes, from ``tree_.root``.
+    n_leaves_, depth_ : int
+    n_terms_ : ndarray
+        The number of columns in each leaf's formula.
+    rules_ : sequence of Rule
+        One for each leaf.
+    feature_importances_ : ndarray
+        For each column, its share of the error that the model removes.
+    codebook_ : Codebook
+        What was made of each column.
+    n_features_in_ : int
+    feature_names_in_ : ndarray of str
+        Only if the table's columns have names.
+    scorecard_ : Scorecard or None
+        A score that the model file keeps. ``hedgerow train`` sets it.
+
+    Examples
+    --------
+    >>> import hedgerow as hr
+    >>> hr.LinearTreeRegressor().fit({"x": range(50)}, [3 * x + 7 for x in range(50)]).predict({"x":
+    10}) array([37.])
+    """
+
+    _learner_type = LinearTreeLearner
+
+    def __init__(
+        self,
+        max_leaves: int | None = None,
+        max_depth: int | None = None,
+        *,
+        min_leaf: float | None = None,
+        max_terms: int | None = None,
+        kinds: Kinds = None,
+        missing: Missing = None,
+        decimal: str | None = None,
+        date_order: str | None = None,
+        strict: bool = False,
+        n_jobs: int | None = None,
+    ) -> None:
+        self._keep(locals())
+
+    @property
+    def n_terms_(self) -> Ints:
+        """The number of columns in each leaf's formula."""
+        return cast(LinearTree, self.to_fitted().model).n_terms

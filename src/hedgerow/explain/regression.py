@@ -1,12 +1,15 @@
 """Why a regression tree gave its number: the average, and what each condition adds."""
 
-from dataclasses import dataclass
+import math
+from dataclasses import dataclass, replace
 from itertools import pairwise
 
 from hedgerow.explain.base import Check, Explanation, Row, explain_row
 from hedgerow.io.text import aligned, number_text
 from hedgerow.tree import Condition
 from hedgerow.tree.condition import merged
+from hedgerow.tree.linear.model import LinearTree
+from hedgerow.tree.linear.text import effect_text, exact_text, variable_text
 from hedgerow.tree.regression import RegressionTree
 
 
@@ -34,19 +37,27 @@ class RegressionExplanation(Explanation):
         The number of the row's leaf.
     figures : str
         That leaf's training rows, in words.
+    formula : str or None
+        Its formula, in a linear tree.
     """
 
     average: float
     contributions: tuple[Contribution, ...]
     leaf: int
     figures: str
+    formula: str | None = None
 
     def _reasons(self) -> list[str]:
         rows = [(number_text(self.average), "the average", "")]
         for part in self.contributions:
             amount = f"{'-' if part.amount < 0 else '+'} {number_text(abs(part.amount))}"
             rows.append((amount, part.text, part.value_text and f"this row: {part.value_text}"))
-        return [aligned(rows, "><<", "  "), f"  Training rows in leaf {self.leaf}: {self.figures}"]
+        formula = [f"  Its formula: {self.formula}"] * bool(self.formula)
+        return [
+            aligned(rows, "><<", "  "),
+            f"  Training rows in leaf {self.leaf}: {self.figures}",
+            *formula,
+        ]
 
 
 @explain_row.register
@@ -72,3 +83,41 @@ def explain_path(tree: RegressionTree, row: Row, n_jobs: int | None) -> Regressi
         leaf=leaf.number or 0,
         figures=leaf.figures(),
     )
+
+
+@explain_row.register
+def _explain_formula(tree: LinearTree, row: Row, n_jobs: int | None) -> RegressionExplanation:
+    """The conditions lead to the leaf's answer for typical values, from which the terms depart."""
+    path, schema = explain_path(tree, row, n_jobs), tree.schema
+    leaf, parts = tree.node(int(tree.leaves_of(row.codes[:, None])[0])), list(path.contributions)
+    for term in leaf.formula.terms:
+        column, code, typical = (
+            schema.features[term["feature"]],
+            row.codes[term["feature"]],
+            term["fill"],
+        )
+        taken = typical if math.isnan(code) else min(max(code, term["low"]), term["high"])
+        note = "" if taken == code else f", taken as {column.text(taken)}"
+        text = f"{exact_text(term['coefficient'])} * {variable_text(term, schema)}"
+        text += f", against a typical {column.text(typical)}"
+        amount = float(term["coefficient"] * ((taken - typical) / term["unit"]))
+        parts.append(Contribution(column.name, text, row.text(column) + note, amount))
+    for effect in leaf.formula.effects:
+        if row.codes[effect["feature"]] == effect["category"]:
+            column = schema.features[effect["feature"]]
+            parts.append(
+                Contribution(
+                    column.name,
+                    effect_text(effect, schema),
+                    row.text(column),
+                    float(effect["effect"]),
+                )
+            )
+    average, answer = float(tree.proportions[0, 0]), float(row.answer[0])
+    if leaf.is_root:
+        parts.insert(0, Contribution(None, "typical values", "", leaf.output - average))
+    rest = answer - average - sum(part.amount for part in parts)
+    if abs(rest) > 1e-9 * (abs(average) + sum(abs(part.amount) for part in parts)):
+        low, high = exact_text(leaf.formula.low), exact_text(leaf.formula.high)
+        parts.append(Contribution(None, f"keeping the answer from {low} to {high}", "", rest))
+    return replace(path, average=average, contributions=tuple(parts), formula=leaf.answer_text)

@@ -28,7 +28,8 @@ from hedgerow.tree.grow.workspace import Samples
 from hedgerow.tree.learners import ClassTreeLearner, SelfSizingLearner, TextbookLearner
 from hedgerow.tree.objectives import Objective
 from hedgerow.tree.recode import category_weights, recoding_for
-from hedgerow.tree.regressors import NumberTreeLearner, target_moments
+from hedgerow.tree.regression import target_moments
+from hedgerow.tree.regressors import NumberTreeLearner
 
 
 @dataclass(frozen=True)
@@ -190,7 +191,9 @@ def working(
     """Score the features again, with the grower's own kernels, on the rows at each node."""
     learner, frame = fitted.learner, as_frame(X)
     if _setup.dispatch(type(learner)) is _setup.dispatch(Learner):
-        raise HedgerowError(f"Only trees have working, and this is a {learner.name}.")
+        raise HedgerowError(
+            f"Only trees with one answer in each leaf have working, and this is a {learner.name}."
+        )
     tree, schema = cast(Tree, fitted.model), fitted.schema
     values, labels, weights, _ = fitted.labelled(frame, y, sample_weight, all_features=True)
     if not is_training_table(schema, values, labels, range(len(values))):

@@ -13,6 +13,7 @@ from hedgerow.io.atomic import PathLike
 from hedgerow.neighbors.learners import NeighborsLearner, VotingNeighborsLearner
 from hedgerow.rules.learn import RuleLearner
 from hedgerow.store import (
+    linear,
     migrate,
     neighbors,
     parameters,
@@ -30,6 +31,7 @@ from hedgerow.tasks.learner import Learner
 from hedgerow.tasks.model import Model
 from hedgerow.tasks.scorecard import Scorecard
 from hedgerow.tree.learners import C45Learner, ClassTreeLearner, ID3Learner
+from hedgerow.tree.linear.learner import LinearTreeLearner
 from hedgerow.tree.regressors import NumberTreeLearner
 
 FORMAT = "hedgerow"
@@ -42,6 +44,7 @@ LEARNERS: dict[str, type[Learner]] = {
     for learner in (
         ClassTreeLearner,
         NumberTreeLearner,
+        LinearTreeLearner,
         C45Learner,
         ID3Learner,
         RuleLearner,
@@ -52,6 +55,7 @@ LEARNERS: dict[str, type[Learner]] = {
 _KINDS: dict[str, Any] = {
     "tree": tree,
     "regression_tree": regression,
+    "linear_tree": linear,
     "rules": rules,
     "neighbors": neighbors,
 }

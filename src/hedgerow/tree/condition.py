@@ -12,7 +12,7 @@ from hedgerow.schema import UNSEEN, Column, printable
 
 _SHOWN_CATEGORIES = 20
 _ALWAYS_LISTED = 4
-"""A longer set is named by what it leaves out, if that is shorter and as true."""
+"""A longer set is named by what it leaves out, on the branch that takes all others."""
 
 
 @dataclass(frozen=True, repr=False)
@@ -94,7 +94,8 @@ class Condition:
         if not operands:
             return f"{name} {operator}"
         n_others = len(self.feature.categories) - len(operands)
-        if self.or_unseen and 0 < n_others < len(operands) > _ALWAYS_LISTED:
+        is_long = n_others < len(operands) > _ALWAYS_LISTED or n_others > _SHOWN_CATEGORIES
+        if self.or_unseen and n_others and is_long:
             operands = tuple(np.flatnonzero(~self._by_code[:-2]).tolist())
             operator = "!=" if n_others == 1 else "not in"
         texts = list(map(self.feature.text, operands[: max(2, most)]))

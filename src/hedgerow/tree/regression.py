@@ -8,6 +8,7 @@ from typing import ClassVar, Self
 import numpy as np
 
 from hedgerow._runtime.jit import Floats, Ints
+from hedgerow.errors import DataError
 from hedgerow.io.text import number_text
 from hedgerow.tasks.intervals import ErrorBands, error_quantiles
 from hedgerow.tasks.model import Predictions
@@ -136,3 +137,14 @@ class RegressionTree(Tree):
         others = (scales[leaves] * total - one * np.abs(errors)) / (total - one)
         ratios = np.divide(errors, others, out=np.zeros(len(errors)), where=others > 0)
         return replace(self, bands=ErrorBands(scales, error_quantiles(ratios, weights)))
+
+
+def target_moments(targets: Floats, weights: Floats) -> tuple[float, float]:
+    """The mean and the standard deviation, whatever the order of the rows and the unit."""
+    order, low = np.lexsort((weights, targets)), targets.min()
+    span = float(targets.max() - low) or 1.0
+    if not span < 1e300:
+        raise DataError("The target's values are too far apart to average. Rescale it.")
+    shares, offsets = weights[order] / weights[order].sum(), (targets[order] - low) / span
+    mean = (shares * offsets).sum()
+    return float(low + span * mean), span * float((shares * (offsets - mean) ** 2).sum()) ** 0.5

@@ -3,9 +3,6 @@
 from dataclasses import dataclass
 from typing import ClassVar, cast
 
-import numpy as np
-
-from hedgerow._runtime.jit import Floats
 from hedgerow.codebook import Training
 from hedgerow.errors import DataError, quote
 from hedgerow.schema import Schema
@@ -15,19 +12,8 @@ from hedgerow.tree.fit import samples_of
 from hedgerow.tree.grow.workspace import Samples
 from hedgerow.tree.learners import SelfSizingLearner
 from hedgerow.tree.objectives import NumberObjective
-from hedgerow.tree.regression import RegressionTree
+from hedgerow.tree.regression import RegressionTree, target_moments
 from hedgerow.tree.sizing import Sized, Trial, held_out_errors
-
-
-def target_moments(targets: Floats, weights: Floats) -> tuple[float, float]:
-    """The mean and the standard deviation, whatever the order of the rows and the unit."""
-    order, low = np.lexsort((weights, targets)), targets.min()
-    span = float(targets.max() - low) or 1.0
-    if not span < 1e300:
-        raise DataError("The target's values are too far apart to average. Rescale it.")
-    shares, offsets = weights[order] / weights[order].sum(), (targets[order] - low) / span
-    mean = (shares * offsets).sum()
-    return float(low + span * mean), span * float((shares * (offsets - mean) ** 2).sum()) ** 0.5
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)

@@ -1,0 +1,6 @@
+"""Learning a tree with a short formula in each leaf. ``grower`` describes the method."""
+
+from hedgerow.tree.linear.formulas import Formulas
+from hedgerow.tree.linear.grower import Limits, grow_linear
+
+__all__ = ["Formulas", "Limits", "grow_linear"]

@@ -1,0 +1,115 @@
+"""The leaves' formulas as flat arrays, and the one way to compute them::
+
+    answer = intercept
+    for each numeric term, in order:
+        x = fill if the value is missing, else min(max(value, low), high)
+        answer += coefficient * ((x - origin) / unit)
+    for each effect, in order:
+        answer += effect if the row has that category
+    answer = min(max(answer, low), high)
+
+Everything is in the user's own units, and already rounded as it is to be printed.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from hedgerow._runtime import jit
+from hedgerow._runtime.jit import Floats, Ints, Records, kernel, record, run
+from hedgerow._runtime.threads import slices
+
+TERM = record(
+    feature=np.int64,
+    coefficient=np.float64,
+    low=np.float64,
+    high=np.float64,
+    fill=np.float64,  # stands in for a missing value
+    origin=np.float64,  # 0, or for a temporal feature a midnight
+    unit=np.float64,  # 1, or for a temporal feature the seconds in a day
+)
+EFFECT = record(feature=np.int64, category=np.int64, effect=np.float64)
+
+
+class Formula(NamedTuple):
+    """One node's formula. The default is that of an inner node, which is never used."""
+
+    intercept: float = 0.0
+    low: float = 0.0
+    high: float = 0.0
+    terms: Records = np.zeros(0, TERM)
+    effects: Records = np.zeros(0, EFFECT)
+
+
+@dataclass(frozen=True, eq=False)
+class Formulas:
+    """Indexed by node. Node ``i`` has ``terms[first_term[i] : first_term[i + 1]]``, and so on."""
+
+    intercepts: Floats
+    lows: Floats
+    highs: Floats
+    first_term: Ints
+    terms: Records
+    """A node's are in order of feature."""
+    first_effect: Ints
+    effects: Records
+    """A node's are in order of feature, then of category."""
+
+    @classmethod
+    def of(cls, formulas: Sequence[Formula]) -> Self:
+        intercepts, lows, highs, terms, effects = zip(*formulas, strict=True)
+        return cls(
+            np.array(intercepts),
+            np.array(lows),
+            np.array(highs),
+            np.cumsum([0, *map(len, terms)]),
+            np.concatenate(terms, dtype=TERM),
+            np.cumsum([0, *map(len, effects)]),
+            np.concatenate(effects, dtype=EFFECT),
+        )
+
+    def __getitem__(self, node: int) -> Formula:
+        return Formula(
+            float(self.intercepts[node]),
+            float(self.lows[node]),
+            float(self.highs[node]),
+            self.terms[self.first_term[node] : self.first_term[node + 1]],
+            self.effects[self.first_effect[node] : self.first_effect[node + 1]],
+        )
+
+    def predict(self, values: Floats, leaves: Ints) -> Floats:
+        """The answer for each row of (n_features, n_rows) values, given its leaf's node index."""
+        jit.expect(len(leaves) * 10)
+        values, leaves = np.require(values, float, "CW"), np.require(leaves, np.int64, "CW")
+        answers = self.intercepts[leaves]
+        arrays = self.first_term, self.terms, self.first_effect, self.effects
+        for part in slices(len(leaves), 1_000_000):
+            run(_add_terms, *arrays, values, leaves, part.start, part.stop, answers)
+        return np.clip(answers, self.lows[leaves], self.highs[leaves], out=answers)
+
+
+@kernel
+def _add_terms(
+    first_term: Ints,
+    terms: Records,
+    first_effect: Ints,
+    effects: Records,
+    values: Floats,
+    leaves: Ints,
+    start: int,
+    stop: int,
+    answers: Floats,
+) -> None:
+    for row in range(start, stop):
+        leaf, answer = leaves[row], answers[row]
+        for i in range(first_term[leaf], first_term[leaf + 1]):
+            term = terms[i]
+            value = values[term.feature, row]
+            value = min(max(value, term.low), term.high) if value == value else term.fill
+            answer += term.coefficient * ((value - term.origin) / term.unit)
+        for i in range(first_effect[leaf], first_effect[leaf + 1]):
+            if values[effects[i].feature, row] == effects[i].category:
+                answer += effects[i].effect
+        answers[row] = answer

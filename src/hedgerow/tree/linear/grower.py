@@ -1,0 +1,169 @@
+"""Growing a tree with a formula in each leaf, best split first and with no inner folds::
+
+    fit the root's formula                                                      (regression)
+    while some leaf has a split that is worth its cost:                         (splits)
+        take the split that removes the most squared error
+        fit each child's own formula, drawn toward its parent's                 (regression)
+    undo the splits that do not clearly lower the leave-one-out errors
+    round each leaf's formula, and estimate its errors on new rows              (rounding)
+
+A weight counts as that many rows throughout. Fitting sees the target standardised.
+"""
+
+import math
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+import numpy as np
+
+from hedgerow._runtime import jit
+from hedgerow._runtime.jit import Flags, Floats, Ints
+from hedgerow._runtime.threads import ThreadPool
+from hedgerow.tasks.decisions import EPSILON
+from hedgerow.tree.arrays import LEAF, MEMBER, NODE, Nodes, link
+from hedgerow.tree.criteria.deviance import SquaredError
+from hedgerow.tree.grow.thresholds import round_thresholds
+from hedgerow.tree.grow.workspace import Samples
+from hedgerow.tree.linear.formulas import Formula, Formulas
+from hedgerow.tree.linear.regression import Fit, fit_formula, spread
+from hedgerow.tree.linear.rounding import answers, rounded_formula
+from hedgerow.tree.linear.splits import Split, best_split, bin_features
+
+_MAX_TERMS = 12
+_MIN_LEAF, _MAX_LEAVES = 25.0, 400
+"""By default a leaf weighs at least 25, and at least a 400th of the whole."""
+_MIN_SHARE = 0.004
+"""However many the rows, a split must remove this share of the tree's RSS to be worth reading."""
+
+
+class Limits(NamedTuple):
+    """None leaves each to the grower."""
+
+    max_leaves: int | None = None
+    max_depth: int | None = None
+    min_leaf_weight: float | None = None
+    max_terms: int | None = None
+    """The features in one formula."""
+
+
+@dataclass(eq=False)
+class _Node:
+    rows: Ints
+    depth: int
+    fit: Fit
+    rss: float
+    split: Split | None
+    children: list["_Node"] = field(default_factory=list)
+
+
+def grow_linear(
+    samples: Samples, limits: Limits, pool: ThreadPool, is_temporal: Flags | None = None
+) -> tuple[Nodes, Formulas, Floats]:
+    """The tree, its formulas, and each row's held-out error: its target less its prediction.
+
+    Every weight must be positive. The statistics are those of the target less its mean.
+    """
+    if is_temporal is None:
+        is_temporal = np.zeros(len(samples.values), np.bool_)
+    y, weights = samples.labels, samples.weights
+    centred = y - (y[0] + np.average(y - y[0], weights=weights))
+    peak = float(np.abs(centred).max()) or 1.0
+    scale = peak * math.sqrt(spread(centred / peak, weights) / weights.sum()) or 1.0
+    standard = samples._replace(labels=centred / scale)
+    jit.foresee(samples.values.size * 100)
+    order = [_grow(standard, limits, pool)]
+    _prune(order[0], standard, np.zeros(len(y)))
+    for node in order:
+        order += node.children
+
+    formulas, errors = [Formula()] * len(order), np.empty(len(y))
+    for index, node in enumerate(order):
+        if not node.children:
+            own = _subset(samples, node.rows)
+            formula = formulas[index] = rounded_formula(node.fit, own, scale, is_temporal)
+            errors[node.rows] = node.fit.held_out(own.labels - answers(formula, own), own.weights)
+    tree = _as_nodes(order, samples._replace(labels=centred), is_temporal)
+    return tree, Formulas.of(formulas), errors
+
+
+def _subset(samples: Samples, rows: Ints) -> Samples:
+    values = samples.values.take(rows, axis=1)
+    return samples._replace(
+        values=values, labels=samples.labels[rows], weights=samples.weights[rows]
+    )
+
+
+def _grow(samples: Samples, limits: Limits, pool: ThreadPool) -> _Node:
+    bins, weight = bin_features(samples), float(samples.weights.sum())
+    max_terms = _MAX_TERMS if limits.max_terms is None else int(limits.max_terms)
+    min_leaf = max(_MIN_LEAF, weight / _MAX_LEAVES)
+    if limits.min_leaf_weight is not None:
+        min_leaf = max(float(limits.min_leaf_weight), 1.0)
+
+    def new_node(rows: Ints, depth: int, inherited: Ints, prior: Floats | None) -> _Node:
+        pool.check()
+        own, split = _subset(samples, rows), None
+        fit = fit_formula(own, inherited, prior, max_terms)
+        rss = spread(own.labels - fit.predictions, own.weights)
+        is_heavy = own.weights.sum() >= 2 * min_leaf - EPSILON
+        if is_heavy and depth != limits.max_depth and rss > 1e-9 * weight:
+            split = best_split(own, bins.take(rows, axis=1), fit, min_leaf, max_terms, pool)
+        return _Node(rows, depth, fit, rss, split)
+
+    root = new_node(np.arange(len(samples.labels)), 0, np.zeros(0, np.int64), None)
+    leaves = [root]
+    while len(leaves) != limits.max_leaves:
+        node = max(leaves, key=lambda leaf: leaf.split.saved if leaf.split else 0.0)
+        if not node.split or node.split.saved <= _MIN_SHARE * sum(leaf.rss for leaf in leaves):
+            break
+        node.children = [
+            new_node(node.rows[side], node.depth + 1, node.fit.chosen, node.fit.predictions[side])
+            for side in (~node.split.goes_right, node.split.goes_right)
+        ]
+        leaves.remove(node)
+        leaves += node.children
+    return root
+
+
+def _prune(node: _Node, samples: Samples, losses: Floats) -> None:
+    """Keep a subtree if it lowers the leave-one-out ``losses`` by more than a standard error.
+
+    The BIC assumes even, normal noise. This undoes the splits that only fit a few wild rows.
+    """
+    weights, residuals = (
+        samples.weights[node.rows],
+        samples.labels[node.rows] - node.fit.predictions,
+    )
+    as_leaf = node.fit.held_out(residuals, np.minimum(weights, 1)) ** 2
+    for child in node.children:
+        _prune(child, samples, losses)
+    gains = as_leaf - losses[node.rows]
+    if not node.children or (weights * gains).sum() <= math.sqrt(spread(gains, weights)):
+        node.children, losses[node.rows] = [], as_leaf
+
+
+def _as_nodes(order: list[_Node], samples: Samples, is_temporal: Flags) -> Nodes:
+    """The arrays of nodes in breadth-first order."""
+    nodes, members, stats = np.zeros(len(order), NODE), [], np.empty((len(order), 3))
+    nodes["column"] = LEAF
+    for index, node in enumerate(order):
+        weights, out = samples.weights[node.rows], nodes[index]
+        stats[index] = SquaredError().root_stats(samples.labels[node.rows], weights, 0)
+        if not (node.children and node.split):
+            continue
+        feature, right = node.split.feature, node.split.goes_right
+        values = samples.values[feature, node.rows]
+        known, heavier = ~np.isnan(values), weights[right].sum() > weights[~right].sum()
+        out["column"], out["n_children"], out["other_branch"] = feature, 2, heavier
+        out["missing_branch"] = heavier if known.all() else right[known.argmin()]
+        if samples.n_categories[feature]:
+            categories, firsts = np.unique(values[known], return_index=True)
+            members += zip(categories, right[known][firsts], strict=True)
+            out["n_members"] = len(categories)
+        else:
+            below = values[known & ~right].max(keepdims=True)
+            above = values[known & right].min(keepdims=True)
+            out["threshold"] = round_thresholds(below, above, is_temporal[[feature]])[0]
+            out["above"] = above[0]
+    link(nodes)
+    return Nodes(nodes, np.array(members, MEMBER), stats)

@@ -1,0 +1,105 @@
+"""A regression tree with a formula in each leaf."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import ClassVar
+
+import numpy as np
+
+from hedgerow._runtime.jit import Floats, Ints
+from hedgerow.io.text import number_text
+from hedgerow.tasks.model import Predictions
+from hedgerow.tree.figures import rows_text
+from hedgerow.tree.linear.formulas import Formula, Formulas
+from hedgerow.tree.linear.text import formula_text, limits_text
+from hedgerow.tree.regression import NumberNode, RegressionTree
+
+
+@dataclass(frozen=True, repr=False)
+class LinearNode(NumberNode):
+    """A node of a linear tree, with these beside a ``NumberNode``'s attributes.
+
+    Attributes
+    ----------
+    formula : Formula
+        A leaf's ``intercept``, ``terms`` and ``effects``, and its answer's ``low`` and ``high``.
+    output : float
+        An inner node's mean, or a leaf's answer for a row whose values are all missing.
+    """
+
+    tree: "LinearTree"
+
+    @property
+    def formula(self) -> Formula:
+        return self.tree.formulas[self.index]
+
+    @property
+    def answer_text(self) -> str:
+        return formula_text(self.formula, self.tree.schema) if self.is_leaf else super().answer_text
+
+    @property
+    def answer(self) -> str:
+        return self.answer_text
+
+    @property
+    def training_error(self) -> float:
+        return float(self.tree.training_errors[self.index])
+
+    def figures(self, most: int = 10) -> str:
+        if not self.is_leaf:
+            return super().figures()
+        return f"{rows_text(self.weight)}, rmse {number_text(self.training_error)}"
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class LinearTree(RegressionTree):
+    """A linear tree, as a fitted estimator's ``tree_`` holds it. See ``Tree``."""
+
+    importance_meaning: ClassVar[str] = "variance that the splits and the formulas account for"
+
+    formulas: Formulas = field(kw_only=True)
+    training_errors: Floats = field(kw_only=True)
+    """Each leaf's root mean squared error on its training rows."""
+    term_variances: Floats = field(kw_only=True)
+    """For each feature, how much its terms vary within the leaves, in the units of ``losses``."""
+
+    def node(self, index: int) -> LinearNode:
+        return LinearNode(self, self.answers, index)
+
+    @cached_property
+    def used(self) -> list[int]:
+        in_formulas = self.formulas.terms["feature"], self.formulas.effects["feature"]
+        return np.unique(np.concatenate([np.array(super().used, np.int64), *in_formulas])).tolist()
+
+    @cached_property
+    def importances(self) -> Floats:
+        by_splits = (self.losses[0] - self.losses[self.is_leaf].sum()) * super().importances
+        totals = by_splits.clip(0) + self.term_variances
+        return totals / (totals.sum() or 1)
+
+    @property
+    def leaves(self) -> list[LinearNode]:
+        """In the order of their numbers."""
+        return list(map(self.node, np.argsort(self.leaf_numbers)[-self.n_leaves :].tolist()))
+
+    @property
+    def n_terms(self) -> Ints:
+        formulas = (leaf.formula for leaf in self.leaves)
+        return np.array([len(each.terms) + len({*each.effects["feature"]}) for each in formulas])
+
+    def predict(self, values: Floats, with_probabilities: bool, n_jobs: int | None) -> Predictions:
+        answers = self.formulas.predict(values, self.leaves_of(values))
+        return Predictions(np.zeros(len(answers), np.int64), answers[:, None])
+
+    def text_lines(self) -> Iterator[str]:
+        yield from super().text_lines()
+        if len(self.formulas.effects):
+            yield "A number before [a category] is added for rows of that category."
+        if leaves := [
+            leaf for leaf in self.leaves if len(leaf.formula.terms) + len(leaf.formula.effects)
+        ]:
+            yield "Each formula keeps its inputs, and then its answer, within these ranges:"
+            yield from (
+                f"  [{leaf.number}] {limits_text(leaf.formula, self.schema)}" for leaf in leaves
+            )

@@ -1,0 +1,74 @@
+"""Turning a leaf's fit into a formula in the user's units, with numbers short enough to print.
+
+Coefficients and effects get three significant digits, or four where three would show in the
+errors. Ranges are rounded outward. The intercept is fitted last, to make up for the rounding.
+"""
+
+import math
+
+import numpy as np
+
+from hedgerow._runtime.jit import Flags, Floats
+from hedgerow.tree.grow.workspace import Samples
+from hedgerow.tree.linear.columns import NUMERIC
+from hedgerow.tree.linear.formulas import EFFECT, TERM, Formula, Formulas
+from hedgerow.tree.linear.regression import Fit, spread
+
+_DAY = 86_400.0
+_TOLERANCE = 1.005
+"""The factor by which rounding to three digits may raise the RSS."""
+
+
+def rounded_formula(fit: Fit, samples: Samples, scale: float, is_temporal: Flags) -> Formula:
+    """``samples`` has the user's targets, and ``fit`` saw them centred and divided by ``scale``."""
+    y, weights = samples.labels, samples.weights
+    allowed = _TOLERANCE * spread(y / scale - fit.predictions, weights)
+    for digits in 3, 4:
+        formula = _terms(fit, scale, is_temporal, digits)
+        residuals = y - answers(formula, samples)
+        if (rss := spread(residuals / scale, weights)) <= allowed:
+            break
+    low, high = float(y.min()), float(y.max())
+    if low == high:
+        return Formula(low, low, high)
+    error = max(scale * math.sqrt(rss / weights.sum()), 1e-9 * (high - low))
+    intercept = round(float(np.average(residuals, weights=weights)), _decimals(error))
+    low, high = _outward(low, high, _decimals(high - low))
+    return formula._replace(intercept=intercept + 0.0, low=low, high=high)
+
+
+def answers(formula: Formula, samples: Samples) -> Floats:
+    return Formulas.of([formula]).predict(samples.values, np.zeros(len(samples.labels), np.int64))
+
+
+def _terms(fit: Fit, scale: float, is_temporal: Flags, digits: int) -> Formula:
+    """The formula without its intercept, and with no bounds on its answer."""
+    terms, effects = [], []
+    for column, coefficient in zip(fit.chosen, scale * fit.coefficients[1:], strict=True):
+        feature, category, low, high, mean, deviation = (a[column].item() for a in fit.columns)
+        if category != NUMERIC:
+            effects.append((feature, category, float(f"{coefficient:.{digits}g}")))
+            continue
+        decimals, origin, unit = _decimals(high - low), 0.0, 1.0
+        if is_temporal[feature]:
+            origin, unit = low // _DAY * _DAY, _DAY
+        if is_temporal[feature] and high - low > 600:
+            step = _DAY if high - low > 10 * _DAY else 60.0
+            low, high, fill = low // step * step, -(-high // step) * step, round(mean / step) * step
+        else:
+            low, high = _outward(low, high, decimals)
+            fill = round(mean, decimals) + 0.0
+        slope = float(f"{coefficient / deviation * unit:.{digits}g}")
+        terms.append((feature, slope, low, high, fill, origin, unit))
+    return Formula(0.0, -math.inf, math.inf, np.array(terms, TERM), np.array(effects, EFFECT))
+
+
+def _decimals(size: float) -> int:
+    """The decimal places that give a number of this size three significant digits."""
+    return 2 - int(f"{size:e}".partition("e")[2])
+
+
+def _outward(low: float, high: float, decimals: int) -> tuple[float, float]:
+    below, above, step = round(low, decimals), round(high, decimals), 10.0**-decimals
+    below, above = below - step * (below > low), above + step * (above < high)
+    return round(below, decimals) + 0.0, round(above, decimals) + 0.0

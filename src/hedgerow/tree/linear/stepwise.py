@@ -1,0 +1,170 @@
+"""Stepwise least squares on Gram matrices.
+
+A *design* has a row of the array for each of its columns: first the constant 1, then the inputs,
+and last the target. Its *Gram matrix* holds the weighted sum of the products of each pair, so the
+matrices of groups of rows add up.
+
+*Sweeping* a column (Goodnight 1979) puts it into the regression, and sweeping it again takes it
+out. In a swept matrix, the last row holds the coefficients of the columns that are in, and ends
+with the residual sum of squares (RSS). Those columns' block is the negated inverse of what it was.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from hedgerow._runtime import jit
+from hedgerow._runtime.jit import Flags, Floats, Ints, helper, kernel, run
+from hedgerow._runtime.threads import slices
+
+_COLLINEAR = 1e-8
+"""A column stays out if no more than this much of it is unexplained. Columns are of size 1."""
+_EXACT = 1e-11
+"""Added to the target's mean square, which is about 1, to drown rounding error."""
+_TIE = 1 + 1e-6
+
+
+class Selection(NamedTuple):
+    """The rules of a stepwise regression, and its working arrays. All are indexed by column."""
+
+    costs: Floats
+    """How many times the residual variance the column must save."""
+    openings: Floats
+    """And how many more, if it is the only column of its term."""
+    terms: Ints
+    """The term that the column is part of, numbered below the number of columns."""
+    max_terms: int
+    max_columns: int
+    chosen: Flags
+    sizes: Ints
+    """For each term, the number of its columns that are chosen."""
+    floors: Floats
+
+
+def new_selection(
+    costs: Floats, openings: Floats, terms: Ints, max_terms: int, max_columns: int
+) -> Selection:
+    """The arrays come without places for the constant and the target."""
+    size = len(costs) + 1
+    return Selection(
+        np.append(0.0, costs),
+        np.append(0.0, openings),
+        np.append(0, terms),
+        max_terms,
+        max_columns,
+        np.zeros(size, np.bool_),
+        np.zeros(size, np.int64),
+        np.zeros(size),
+    )
+
+
+def gram_matrices(design: Floats, weights: Floats, groups: Ints, n_groups: int) -> Floats:
+    """The Gram matrix of each group of rows. Only the lower triangles are right."""
+    size = len(design)
+    jit.expect(design.size * size / 2)
+    grams, row = np.zeros((n_groups, size, size)), np.empty(size)
+    for part in slices(len(weights), 1 + 200_000_000 // size**2):
+        run(_add_products, design, weights, groups, part.start, part.stop, row, grams)
+    return grams
+
+
+def combine(design: Floats, used: Ints, coefficients: Floats) -> Floats:
+    """A product of a vector and a matrix that, unlike BLAS, sums in one order on every CPU."""
+    total = np.zeros(design.shape[1])
+    for column, coefficient in zip(used, coefficients, strict=True):
+        total += coefficient * design[column]
+    return total
+
+
+def leverages(design: Floats, swept: Floats, used: Ints) -> Floats:
+    """The diagonal of the hat matrix, per unit of each row's weight."""
+    out, step = np.zeros(design.shape[1]), 1 + 100_000_000 // len(used) ** 2
+    jit.expect(len(out) * len(used) ** 2 / 2)
+    for part in slices(len(out), step):
+        run(_add_leverages, design, swept, used, part.start, part.stop, out)
+    return out
+
+
+@kernel
+def _add_leverages(
+    design: Floats, swept: Floats, used: Ints, start: int, stop: int, out: Floats
+) -> None:
+    for first in range(start, stop, 512):  # so that these rows stay in the cache
+        part = out[first : min(first + 512, stop)]
+        for i in range(len(used)):
+            for j in range(i + 1):
+                x, z = design[used[i]][first:], design[used[j]][first:]
+                factor = swept[used[i], used[j]] * (1 if i == j else 2)
+                for row in range(len(part)):
+                    part[row] -= factor * x[row] * z[row]
+
+
+@kernel
+def _add_products(
+    design: Floats, weights: Floats, groups: Ints, start: int, stop: int, row: Floats, grams: Floats
+) -> None:
+    for at in range(start, stop):
+        gram = grams[groups[at]]
+        for i in range(len(row)):
+            row[i] = design[i, at]
+            weighted = row[i] * weights[at]
+            if weighted != 0:
+                for j in range(i + 1):
+                    gram[i, j] += weighted * row[j]
+
+
+@kernel
+def select(gram: Floats, rules: Selection) -> tuple[float, float]:
+    """Sweep the columns that are worth their cost. Returns the RSS, and the sum of those costs.
+
+    Each step drops a column that no longer pays, or else adds the one that pays best. It reads and
+    writes only the lower triangle.
+    """
+    last, weight, chosen, sizes = len(gram) - 1, gram[0, 0], rules.chosen, rules.sizes
+    for i in range(last):
+        chosen[i], sizes[i], rules.floors[i] = i == 0, 0, _COLLINEAR * (gram[i, i] + weight)
+    gram[last, last] += _EXACT * (gram[last, last] + weight)
+    _sweep(gram, np.int64(0), 1.0)
+    n_terms, n_columns, total_cost = 0, 1, 0.0
+    for _ in range(3 * last):
+        best, best_gain, best_cost, rss = 0, 0.0, 0.0, gram[last, last]
+        has_room = n_columns <= rules.max_columns and weight > 2 * n_columns + 1
+        for i in range(1, last):
+            saved, others = gram[last, i] * gram[last, i] / abs(gram[i, i]), sizes[rules.terms[i]]
+            cost = rules.costs[i] + (rules.openings[i] if others == int(chosen[i]) else 0.0)
+            gain = 0.0
+            if chosen[i]:
+                gain = cost * rss / (weight - n_columns) - saved * _TIE
+                gain = rss + gain if gain > 0 else 0.0
+            elif (
+                has_room and gram[i, i] > rules.floors[i] and (others or n_terms < rules.max_terms)
+            ):
+                gain = saved - cost * (rss - saved) / (weight - n_columns - 1)
+            if gain > best_gain * _TIE:
+                best, best_gain, best_cost = i, gain, cost
+        if best == 0:
+            break
+        term, step = rules.terms[best], -1 if chosen[best] else 1
+        _sweep(gram, best, float(step))
+        n_terms += int(sizes[term] + step > 0) - int(sizes[term] > 0)
+        chosen[best], sizes[term] = step > 0, sizes[term] + step
+        n_columns, total_cost = n_columns + step, total_cost + step * best_cost
+    return max(gram[last, last], 1e-300), total_cost
+
+
+@helper
+def _sweep(gram: Floats, pivot: int, sign: float) -> None:
+    """Sweep a column in, or with a ``sign`` of -1 out. Row 0 is scratch above the diagonal."""
+    scale, column = 1 / gram[pivot, pivot], gram[0]
+    first = gram[pivot, 0]
+    for i in range(1, len(gram)):
+        column[i] = gram[max(i, pivot), min(i, pivot)]
+    gram[0, 0] -= first * first * scale
+    for i in range(1, len(gram)):
+        factor, row = column[i] * scale, gram[i]
+        row[0] -= factor * first
+        for j in range(1, i + 1):
+            row[j] -= factor * column[j]
+    for i in range(len(gram)):
+        gram[max(i, pivot), min(i, pivot)] = sign * scale * (column[i] if i else first)
+    gram[pivot, pivot] = -scale
