@@ -112,7 +112,9 @@ def evaluate(
         with quietly():
             measured = rule_table(fitted, *read_given(fitted, table, target).scored_table())
     if folds.folds is not None or folds.group or folds.time:
-        result = cross_validate(fitted.learner, table, target, **folds.arguments(len(table)))
+        result = cross_validate(
+            fitted.learner_to_validate(), table, target, **folds.arguments(len(table))
+        )
     else:
         result = score_fitted(fitted, read_given(fitted, table, target))
     record, parts = result.to_dict(), [str(result)]

@@ -16,6 +16,7 @@ from hedgerow.cli.options import (
     ReadingOptions,
     amounts,
     check_output,
+    pair,
 )
 from hedgerow.cli.showing import described, model_text
 from hedgerow.cli.terminal import print_json, say
@@ -48,6 +49,8 @@ class ModelOptions:
     """Any tree: the most splits on any path."""
     min_leaf: float | None = None
     """tree, linear-tree, rules: the least rows in a leaf, or a share of the rows if below 1."""
+    monotone: list[str] = field(default_factory=list)
+    """tree: COLUMN=up or down, the only way the answer may move as it rises. Repeatable."""
     loss: Literal["squared", "poisson"] | None = None
     """tree, for numbers: poisson suits counts (squared)."""
     max_terms: int | None = None
@@ -76,6 +79,10 @@ class ModelOptions:
     def parameters(self) -> dict[str, Any]:
         given = asdict(self)
         given["prune"] = False if given.pop("no_prune") else None
+        ways = dict(pair(text, "--monotone") for text in self.monotone)
+        if not {*ways.values()} <= {"up", "down"}:
+            raise HedgerowError("--monotone takes COLUMN=up or COLUMN=down.")
+        given["monotone"] = {name: 1 if way == "up" else -1 for name, way in ways.items()} or None
         weights = given.pop("feature_weight")
         given["feature_weights"] = (
             "none" if weights == ["none"] else amounts(weights, "--feature-weight") or None

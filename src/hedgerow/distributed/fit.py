@@ -91,10 +91,9 @@ def _grow_textbook(learner: TextbookLearner, table: DistributedTable) -> Tree:
 @_grow.register
 def _grow_for_classes(learner: ClassTreeLearner, table: DistributedTable) -> Tree:
     totals, copying = table.survey.totals, distributed_copying(table, table.parts())
-    sized = sized_on_cluster(
-        learner, table, learner.objective(table.schema, totals), copying, totals.sum()
-    )
-    return learner.answering(sized, totals, copying.row_weight)
+    objective = learner.objective(table.schema, totals)
+    sized = sized_on_cluster(learner, table, objective, copying, totals.sum())
+    return learner.answering(sized, objective, copying.row_weight)
 
 
 @_grow.register

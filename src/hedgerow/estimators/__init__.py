@@ -109,7 +109,9 @@ def evaluate(
         raise HedgerowError(f"evaluate takes a hedgerow estimator, not {quote(model)}.")
     if cv is None and groups is None and time is None:
         return score_fitted(model.to_fitted(), read_given(model.to_fitted(), X, y))
-    return cross_validate(model.to_learner(), X, y, cv, groups, time, seed)
+    is_fitted = model.__sklearn_is_fitted__()
+    learner = model.to_fitted().learner_to_validate() if is_fitted else model.to_learner()
+    return cross_validate(learner, X, y, cv, groups, time, seed)
 
 
 def write_report(model: Estimator[Any], path: PathLike, X: Any = None, y: Any = None) -> None:

@@ -4,6 +4,7 @@ from typing import Any, Self, cast
 
 import pyarrow as pa
 
+from hedgerow import edit
 from hedgerow.draw import charts
 from hedgerow.draw.tree import Picture, tree_picture
 from hedgerow.estimators.base import Reason
@@ -71,7 +72,68 @@ class TreeEstimator(WithRules[Reason]):
 
 
 class SelfSizingTree(TreeEstimator[Reason]):
-    """A tree that chooses its own size on inner folds."""
+    """A tree that chooses its own size on inner folds, and can then be edited."""
+
+    def split(
+        self,
+        node: Any,
+        X: Any,
+        y: Any,
+        column: str | int,
+        at: Any = None,
+        sample_weight: Any = None,
+    ) -> Self:
+        """Make a copy in which a node splits on this column.
+
+        Parameters
+        ----------
+        node : Node, int or pair of int
+            A node, a leaf's number, or the first and last leaves below an inner node. What is
+            below an inner node stays if it splits on this column already, and otherwise goes.
+        X, y, sample_weight
+            The rows from which all the counts and answers are worked out again, as for ``fit``.
+        column : str or int
+        at : threshold or list of categories, optional
+            By default, the best split of the column.
+
+        Returns
+        -------
+        estimator
+
+        Raises
+        ------
+        HedgerowError
+            If a branch would be empty, or the edit would break ``min_leaf`` or ``monotone``.
+        """
+        return self.from_fitted(edit.split(self.to_fitted(), node, X, y, column, at, sample_weight))
+
+    def merge(self, node: Any) -> Self:
+        """Make a copy in which all the leaves below a node are one.
+
+        Parameters
+        ----------
+        node : Node, int or pair of int
+            As for ``split``. A leaf stands for its parent.
+
+        Returns
+        -------
+        estimator
+        """
+        return self.from_fitted(edit.merge(self.to_fitted(), node))
+
+    def refit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Make a copy with the same splits, and with counts and answers from these rows.
+
+        Parameters
+        ----------
+        X, y, sample_weight
+            As for ``fit``. Every leaf must get a row.
+
+        Returns
+        -------
+        estimator
+        """
+        return self.from_fitted(edit.refit(self.to_fitted(), X, y, sample_weight))
 
     def size_table(self) -> pa.Table:
         """List the sizes that were tried.

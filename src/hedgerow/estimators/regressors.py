@@ -1,6 +1,6 @@
 """The tree regressors."""
 
-from typing import cast
+from typing import Any, cast
 
 from hedgerow._runtime.jit import Ints
 from hedgerow.estimators.any_tree import SelfSizingTree, TreeEstimator
@@ -26,6 +26,9 @@ class TreeRegressor(SelfSizingTree[RegressionExplanation], Regressor[RegressionE
     min_leaf : float, optional
         The least rows in a leaf, or a share of the rows if below 1. By default chosen for the
         table.
+    monotone : dict, optional
+        ``{column: 1 or -1}``. The prediction never falls (1), or never rises (-1), as that number,
+        date or ordered category rises, whatever the other columns hold.
     loss : {"squared", "poisson"}, default="squared"
         For ``"poisson"`` the target is a count, or a rate with its exposure as ``sample_weight``.
     kinds : dict, optional
@@ -75,6 +78,7 @@ class TreeRegressor(SelfSizingTree[RegressionExplanation], Regressor[RegressionE
         max_depth: int | None = None,
         *,
         min_leaf: float | None = None,
+        monotone: dict[Any, int] | None = None,
         loss: str = "squared",
         kinds: Kinds = None,
         missing: Missing = None,

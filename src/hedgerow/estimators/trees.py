@@ -7,6 +7,7 @@ from hedgerow.estimators.base import Classifier, Kinds, Missing
 from hedgerow.explain import TreeExplanation
 from hedgerow.tasks.fitted import Fitted
 from hedgerow.tree.learners import C45Learner, ClassTreeLearner, ID3Learner
+from hedgerow.tree.monotone import constrained
 from hedgerow.tree.prune.reduced_error import prune_on_holdout
 
 
@@ -30,9 +31,8 @@ class ClassificationTree(TreeEstimator[TreeExplanation], Classifier[TreeExplanat
         """
         fitted = self.to_fitted()
         values, labels, weights, _ = fitted.labelled(X, y, sample_weight)
-        return self._adopt(
-            Fitted(fitted.learner, prune_on_holdout(self.tree_, values, labels, weights))
-        )
+        pruned = constrained(prune_on_holdout(self.tree_, values, labels, weights))
+        return self._adopt(Fitted(fitted.learner, pruned))
 
 
 class ID3Classifier(ClassificationTree):
@@ -224,6 +224,9 @@ class TreeClassifier(ClassificationTree, SelfSizingTree[TreeExplanation]):
     min_leaf : float, optional
         The least rows in a leaf, or a share of the rows if below 1. By default chosen for the
         table.
+    monotone : dict, optional
+        ``{column: 1 or -1}``. The positive class's probability never falls (1), or never rises
+        (-1), as that number, date or ordered category rises, whatever the other columns hold.
     class_weight : "balanced" or dict, optional
         How much a row of each class counts. It moves the probabilities, and so the decisions.
     costs : dict or array, optional
@@ -283,6 +286,7 @@ class TreeClassifier(ClassificationTree, SelfSizingTree[TreeExplanation]):
         max_depth: int | None = None,
         *,
         min_leaf: float | None = None,
+        monotone: dict[Any, int] | None = None,
         class_weight: Any = None,
         costs: Any = None,
         positive: Any = None,

@@ -92,6 +92,8 @@ def _fold_keys(whole: Training, given: Any, role: str, hints: Hints) -> tuple[Fl
 def _score_folds(learner: Learner, whole: Training, plan: splits.Splits) -> Evaluation:
     classes, pairs = whole.schema.classes, plan.pairs()
     whole = replace(whole, frame=whole.frame.cached())
+    if len(classes) == 2:  # in a fold the other class might be the rarer
+        learner = learner.with_positive(classes[learner.positive_code(classes, whole.totals)])
     predicted = np.zeros(len(whole.labels), np.int64)
     answers = np.zeros((len(whole.labels), max(1, len(classes))))
     sizes, moments = [], [clock.perf_counter()]
@@ -155,7 +157,7 @@ def score_fitted(fitted: Fitted, given: GivenRows) -> Evaluation:
     )
     learner = fitted.learner
     if schema.positive is not None:
-        learner = fitted.with_settings(positive=schema.classes[schema.positive]).learner
+        learner = learner.with_positive(schema.classes[schema.positive])
     result = _measure(learner, outcomes, _class_totals(given.targets, len(schema.classes)))
     return replace(
         result,

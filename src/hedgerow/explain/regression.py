@@ -94,7 +94,7 @@ def _explain_formula(tree: LinearTree, row: Row, n_jobs: int | None) -> Regressi
         column, code, typical = (
             schema.features[term["feature"]],
             row.codes[term["feature"]],
-            term["fill"],
+            term["if_missing"],
         )
         taken = typical if math.isnan(code) else min(max(code, term["low"]), term["high"])
         note = "" if taken == code else f", taken as {column.text(taken)}"

@@ -74,6 +74,7 @@ class Neighbors:
         return self._votings[0]
 
     importance_meaning: ClassVar[str] = "weight in the distance"
+    edits: ClassVar[tuple[str, ...]] = ()
     sizes: ClassVar[tuple[tuple[int, float], ...]] = ()
 
     @property

@@ -38,6 +38,7 @@ class RuleList:
     answers: Answers
 
     importance_meaning: ClassVar[str] = "use in rules, by the rows that each rule decides"
+    edits: ClassVar[tuple[str, ...]] = ()
     sizes: ClassVar[tuple[tuple[int, float], ...]] = ()
 
     @property

@@ -39,7 +39,7 @@ def unpack(schema: Schema, details: dict[str, Any], archive: Archive) -> LinearT
     numeric = (n_categories[terms["feature"]] == 0) & (terms["unit"] > 0)
     require(known.all() and numeric.all(), "a term does not fit its column")
     for feature in np.unique(terms["feature"]):
-        for name in ("low", "high", "fill"):
+        for name in ("low", "high", "if_missing"):
             check_codes(
                 schema.features[feature], terms[name][terms["feature"] == feature], "a term's range"
             )

@@ -37,8 +37,9 @@ def unpack(schema: Schema, details: dict[str, Any], archive: Archive) -> Regress
     )
     parts = tree.unpack_splits(schema, details, archive, stats)
     require(parts["routing"] == ONE_PATH, "its routing does not fit a regression tree")
+    answers = Answers(finite(archive, "answers", len(stats), 1), no_costs())
     return RegressionTree(
-        answers=Answers(finite(archive, "answers", len(stats), 1), no_costs()),
+        answers=tree.with_constrained(answers, schema, details),
         is_poisson=field(details, "is_poisson", bool),
         bands=ErrorBands(
             finite(archive, "error_scales", len(stats)),

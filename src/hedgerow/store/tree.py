@@ -4,6 +4,7 @@ Nodes are in breadth-first order and only their numbers of children are stored. 
 cannot express a shared node, and the checks below leave no cycle or child out of range.
 """
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -12,8 +13,9 @@ from numpy.typing import NDArray
 from hedgerow._runtime.jit import Floats
 from hedgerow.schema import Schema
 from hedgerow.store.archive import Archive
-from hedgerow.store.checks import field, require
+from hedgerow.store.checks import field, items, require
 from hedgerow.store.schema import answer_arrays, check_codes, read_answers, read_counts
+from hedgerow.tasks.decisions import Answers
 from hedgerow.tree import Tree
 from hedgerow.tree.arrays import ANY_VALUE, LEAF, MEMBER, NODE, ONE_PATH, Nodes, link
 from hedgerow.tree.grow.settings import BY_C45, BY_GAIN
@@ -41,6 +43,11 @@ def pack_splits(tree: Tree) -> tuple[dict[str, Any], dict[str, NDArray[Any]]]:
         "routing": _ROUTINGS[tree.routing],
         "by_gain": tree.selection == BY_GAIN,
         "row_weight": tree.row_weight,
+        "smoothing": float(tree.shrinkage),
+        "rising": [feature for feature, direction in tree.monotone if direction > 0],
+        "falling": [feature for feature, direction in tree.monotone if direction < 0],
+        "constrained": np.flatnonzero(tree.answers.constrained).tolist(),
+        "edits": tree.edits,
     }
     sizes = np.array(tree.sizes, np.float64).reshape(-1, 2)
     return details, arrays | {"sizes": sizes}
@@ -57,7 +64,19 @@ def unpack(schema: Schema, details: dict[str, Any], archive: Archive) -> Tree:
         )
         require(shrinkage == 0 or shrinkage >= 1, "the shrinkage is invalid")
         probabilities = structure.shrunk(shrinkage) if shrinkage else structure.proportions
-    return Tree(answers=read_answers(schema, archive, len(counts), probabilities), **parts)
+    answers = read_answers(schema, archive, len(counts), probabilities)
+    return Tree(answers=with_constrained(answers, schema, details), **parts)
+
+
+def with_constrained(answers: Answers, schema: Schema, details: dict[str, Any]) -> Answers:
+    if not (nodes := items(details, "constrained", int)):
+        return answers
+    require(not schema.classes or schema.positive is not None, "a constraint has no positive class")
+    require(
+        0 <= min(nodes) <= max(nodes) < len(answers.probabilities),
+        "a constrained node is out of range",
+    )
+    return replace(answers, constrained=np.isin(np.arange(len(answers.probabilities)), nodes))
 
 
 def unpack_splits(
@@ -82,7 +101,24 @@ def unpack_splits(
     )
     require((np.abs(sizes) < 1e15).all(), "the table of sizes is invalid")
     require(1e-100 < row_weight < 1e100, "the row weight is invalid")
+    monotone = [
+        (feature, sign)
+        for name, sign in (("rising", 1), ("falling", -1))
+        for feature in items(details, name, int)
+    ]
+    edits, shrinkage = items(details, "edits", str), field(details, "smoothing", float)
+    require(
+        all(0 <= feature < len(schema.features) for feature, _ in monotone),
+        "a constraint is invalid",
+    )
+    require(
+        all(edit.isprintable() for edit in edits) and 0 <= shrinkage < 1e9,
+        "its edits or its shrinkage are invalid",
+    )
     return {
+        "monotone": tuple(sorted(monotone)),
+        "edits": edits,
+        "shrinkage": shrinkage,
         "schema": schema,
         "arrays": Nodes(nodes, members, stats),
         "sizes": tuple((int(leaves), score) for leaves, score in sizes.tolist()),

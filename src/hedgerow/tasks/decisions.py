@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from hedgerow._runtime import jit
-from hedgerow._runtime.jit import Floats, Ints, inline, kernel, run
+from hedgerow._runtime.jit import Flags, Floats, Ints, inline, kernel, run
 
 EPSILON = 1e-6
 """As in C4.5, two weights, gains or probabilities this close count as equal."""
@@ -30,6 +30,8 @@ class Answers:
     class_weights: Floats = field(default_factory=lambda: np.empty(0))
     """Those that have moved the probabilities, or empty."""
     cutoff: Cutoff | None = None
+    constrained: Flags = field(default_factory=lambda: np.empty(0, np.bool_))
+    """Which answers a monotone constraint has moved, or empty."""
 
     @cached_property
     def payoffs(self) -> Floats:

@@ -12,7 +12,7 @@ from hedgerow._runtime.jit import Floats, Ints
 from hedgerow.codebook import Encoder, Tally, as_frame, learn
 from hedgerow.codebook.learn import read_weights
 from hedgerow.codebook.target import encode_target, target_cells
-from hedgerow.errors import DataError
+from hedgerow.errors import DataError, HedgerowError
 from hedgerow.io.cells import as_text
 from hedgerow.schema import Schema, Target, plain_label
 from hedgerow.tasks.learner import Learner
@@ -64,6 +64,15 @@ class Fitted:
 
     def with_settings(self, **settings: Any) -> "Fitted":
         return replace(self, learner=replace(self.learner, **settings))
+
+    def learner_to_validate(self) -> Learner:
+        """The learner, unless fitting it again would give another kind of model than this."""
+        if self.model.edits:
+            raise HedgerowError(
+                "This tree was edited by hand, and cross-validation would score trees without the "
+                "edits. Score it on new rows: with cv=None, or without --folds, --group and --time."
+            )
+        return self.learner
 
     def encode(self, X: Any, tally: Tally | None = None) -> Floats:
         return self.encoder.encode(X, self.learner.hints, self.learner.n_jobs, tally)

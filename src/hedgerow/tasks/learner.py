@@ -68,6 +68,9 @@ class Learner:
         """The class that rates refer to: the rarest, and the last of those that tie."""
         return len(totals) - 1 - int(totals[::-1].argmin())
 
+    def with_positive(self, label: Label) -> Self:
+        return self
+
     def weighting(self, classes: tuple[Label, ...], totals: Floats) -> Weighting:
         """The class weights and costs, given the total sample weight of each class."""
         return weighting_for(None, None, classes, totals)
@@ -116,6 +119,9 @@ class ClassLearner(Learner):
             if self.cutoff is None
             else model.with_cutoff(Cutoff(positive, float(self.cutoff)))
         )
+
+    def with_positive(self, label: Label) -> Self:
+        return replace(self, positive=label)
 
     def weighting(self, classes: tuple[Label, ...], totals: Floats) -> Weighting:
         return weighting_for(self.class_weight, self.costs, classes, totals)

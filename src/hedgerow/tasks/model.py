@@ -48,6 +48,10 @@ class Model(Protocol):
         """A share for each feature."""
 
     @property
+    def edits(self) -> tuple[str, ...]:
+        """What was changed by hand, which its learner would not do again."""
+
+    @property
     def cutoff(self) -> Cutoff | None: ...
 
     def with_cutoff(self, cutoff: Cutoff | None) -> "Model":

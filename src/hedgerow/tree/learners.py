@@ -1,7 +1,7 @@
 """The tree learners. Each is a recipe for the one grower."""
 
 from dataclasses import dataclass, replace
-from typing import ClassVar
+from typing import Any, ClassVar, cast
 
 import numpy as np
 
@@ -9,6 +9,7 @@ from hedgerow._runtime.jit import Floats
 from hedgerow._runtime.threads import ThreadPool
 from hedgerow.codebook import Training
 from hedgerow.codebook.learn import Task
+from hedgerow.errors import HedgerowError
 from hedgerow.schema import Schema
 from hedgerow.tasks.decisions import Answers, reweighted
 from hedgerow.tasks.learner import (
@@ -19,16 +20,19 @@ from hedgerow.tasks.learner import (
     check_min_leaf,
     check_whole,
 )
+from hedgerow.tasks.model import Model
 from hedgerow.tasks.weights import rescaled
 from hedgerow.tree.evidence import Evidence, evidence_in, leaf_weight
 from hedgerow.tree.fit import Recipe, depth_limit, fit_nodes, samples_of
 from hedgerow.tree.grow.settings import BY_C45, BY_GAIN, BY_GAIN_RATIO, GrowSettings
+from hedgerow.tree.grow.workspace import Samples
 from hedgerow.tree.model import Tree, textbook_tree, with_true_counts
+from hedgerow.tree.monotone import check_monotone, constrained, directions_of, without_idle_splits
 from hedgerow.tree.objectives import ClassObjective, Objective
 from hedgerow.tree.one_path import Plan, sized_locally
 from hedgerow.tree.prune.pessimism import max_errors_always_pruned
 from hedgerow.tree.recode import Recoding, category_weights, recoding_for
-from hedgerow.tree.sizing import Sized
+from hedgerow.tree.sizing import Sized, Trial
 
 _MANY_VALUES = 0.3
 
@@ -115,12 +119,48 @@ class SelfSizingLearner(Learner):
     max_leaves: int | None = None
     max_depth: int | None = None
     min_leaf: float | None = None
+    monotone: Any = None
 
     def __post_init__(self) -> None:
         super().__post_init__()
         check_whole("max_leaves", self.max_leaves, 1)
         check_whole("max_depth", self.max_depth, 0)
         check_min_leaf(self.min_leaf)
+        check_monotone(self.monotone)
+
+    def finished(self, model: Model, totals: Floats) -> Model:
+        tree = cast(Tree, super().finished(model, totals))
+        if not self.monotone or tree.monotone:
+            return tree
+        if len(tree.schema.classes) > 2:
+            raise HedgerowError(f"monotone needs two classes, not {len(tree.schema.classes)}.")
+        return without_idle_splits(
+            constrained(replace(tree, monotone=directions_of(self.monotone, tree.schema)))
+        )
+
+    def evidence(self, samples: Samples, may_have_copies: bool) -> Evidence:
+        return evidence_in(samples, may_have_copies)
+
+    def objective_for(self, schema: Schema, evidence: Evidence) -> Objective:
+        raise NotImplementedError
+
+    def answering(self, sized: Sized, objective: Objective, row_weight: float) -> Tree:
+        """The tree with its final answers, and with figures in the user's own units and weights."""
+        raise NotImplementedError
+
+    def _learn(self, training: Training, may_have_copies: bool) -> Tree:
+        schema, evidence = training.schema, self.evidence(samples_of(training), may_have_copies)
+        objective, samples = self.objective_for(schema, evidence), evidence.samples
+        recoding = recoding_for(
+            schema, category_weights(samples.values, samples.weights, samples.n_categories)
+        )
+        plan = self.plan(objective, recoding, float(samples.weights.sum()), evidence.row_weight)
+        with ThreadPool(self.n_jobs, samples.values.size) as pool:
+            sized = sized_locally(plan, evidence, pool)
+        rows = Trial(sized.tree, samples.values, objective.scaled(samples.labels), samples.weights)
+        return self.answering(
+            sized._replace(trials=sized.trials or [rows]), objective, evidence.row_weight
+        )
 
     def plan(
         self, objective: Objective, recoding: Recoding, total: float, row_weight: float
@@ -128,15 +168,6 @@ class SelfSizingLearner(Learner):
         """``total`` is the weight of the evidence, one row of which has ``row_weight``."""
         min_weight = leaf_weight(self.min_leaf, total, row_weight)
         return Plan(objective, recoding, self.max_leaves, self.max_depth, min_weight)
-
-    def _sized(self, schema: Schema, evidence: Evidence, objective: Objective) -> Sized:
-        samples = evidence.samples
-        recoding = recoding_for(
-            schema, category_weights(samples.values, samples.weights, samples.n_categories)
-        )
-        plan = self.plan(objective, recoding, float(samples.weights.sum()), evidence.row_weight)
-        with ThreadPool(self.n_jobs, samples.values.size) as pool:
-            return sized_locally(plan, evidence, pool)
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -151,18 +182,22 @@ class ClassTreeLearner(SelfSizingLearner, ClassLearner):
         weights = self.weighting(schema.classes, totals).training_weights
         return ClassObjective(schema, weights if len(weights) > 2 else np.ones(len(weights)))
 
-    def _learn(self, training: Training, may_have_copies: bool) -> Tree:
-        schema, totals = training.schema, training.totals
-        evidence = evidence_in(samples_of(training), may_have_copies)
-        sized = self._sized(schema, evidence, self.objective(schema, totals))
-        return self.answering(sized, totals, evidence.row_weight)
+    def objective_for(self, schema: Schema, evidence: Evidence) -> Objective:
+        samples = evidence.samples
+        return self.objective(
+            schema, np.bincount(samples.labels, samples.weights, samples.n_classes).astype(float)
+        )
 
-    def answering(self, sized: Sized, totals: Floats, row_weight: float) -> Tree:
-        """The tree with its final answers, and with counts in the user's own weights."""
-        tree, weighting = sized.tree, self.weighting(sized.tree.schema.classes, totals)
+    def answering(self, sized: Sized, objective: Objective, row_weight: float) -> Tree:
+        tree, weighting = (
+            sized.tree,
+            self.weighting(sized.tree.schema.classes, sized.tree.arrays.stats[0]),
+        )
         weights = weighting.class_weights[: 0 if (weighting.class_weights == 1).all() else None]
         answers = Answers(
             reweighted(tree.shrunk(sized.shrinkage), weights), weighting.costs, weights
         )
         arrays = tree.arrays._replace(stats=rescaled(tree.arrays.stats, row_weight))
-        return replace(tree, arrays=arrays, answers=answers, row_weight=row_weight)
+        return replace(
+            tree, arrays=arrays, answers=answers, row_weight=row_weight, shrinkage=sized.shrinkage
+        )

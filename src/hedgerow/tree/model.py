@@ -10,11 +10,12 @@ import numpy as np
 
 from hedgerow._runtime.jit import Flags, Floats, Ints
 from hedgerow.errors import count
-from hedgerow.schema import Schema
+from hedgerow.schema import Schema, printable
 from hedgerow.tasks.decisions import Answers, Cutoff, no_costs
 from hedgerow.tasks.model import Predictions
 from hedgerow.tasks.weights import rescaled
 from hedgerow.tree.arrays import ONE_PATH, SHARE, STOP, Nodes, compact
+from hedgerow.tree.condition import Condition, merged
 from hedgerow.tree.grow.settings import BY_C45
 from hedgerow.tree.node import Node
 from hedgerow.tree.predict import Endings, Router, endings, predict, router_for
@@ -52,6 +53,13 @@ class Tree(Structure):
     row_weight: float = 1.0
     """The weight in the counts that is one row of evidence: above 1 if rows had copies."""
 
+    shrinkage: float = 0.0
+    """For such a tree: how far its answers are shrunk, in rows of evidence."""
+    monotone: tuple[tuple[int, int], ...] = ()
+    """Features, each with 1 if the answer never falls as it rises, or -1 if it never rises."""
+    edits: tuple[str, ...] = ()
+    """What was changed by hand, in words."""
+
     def __reduce__(self) -> tuple[Any, ...]:
         return partial(
             type(self), **{part.name: getattr(self, part.name) for part in fields(self)}
@@ -86,6 +94,17 @@ class Tree(Structure):
         """
         return self.root.depth_first()
 
+    def paths(self) -> Iterator[tuple[Node, tuple[Condition, ...]]]:
+        """Each leaf in printed order, with its path's conditions merged by column."""
+        stack: list[tuple[Node, tuple[Condition, ...]]] = [(self.root, ())]
+        while stack:
+            node, conditions = stack.pop()
+            if node.is_leaf:
+                yield node, conditions
+            stack += [
+                (child, merged(conditions, child.condition)) for child in reversed(node.branches)
+            ]
+
     @property
     def size(self) -> tuple[int, str]:
         return self.n_leaves, "leaves"
@@ -95,6 +114,28 @@ class Tree(Structure):
         yield from tree_lines(self.root)
         if self.routing == ONE_PATH and len(self) > 1:
             yield self.routing_text
+        yield from self.notes()
+
+    def notes(self) -> list[str]:
+        """Its constraints, cut-off and edits, in sentences."""
+        schema, notes = self.schema, []
+        for feature, direction in self.monotone:
+            subject = (
+                f"probability of {printable(schema.classes[schema.positive or 0])}"
+                if schema.classes
+                else "prediction"
+            )
+            name = printable(schema.features[feature].name)
+            notes.append(
+                f"The {subject} never {'falls' if direction > 0 else 'rises'} as {name} rises."
+            )
+        if self.cutoff:
+            label, share = (
+                printable(schema.classes[self.cutoff.positive]),
+                100 * self.cutoff.probability,
+            )
+            notes.append(f"It answers {label} from a probability of {share:.6g}% up.")
+        return notes + [f"Edit {number}: {edit}." for number, edit in enumerate(self.edits, 1)]
 
     @property
     def routing_text(self) -> str:
@@ -153,8 +194,17 @@ class Tree(Structure):
         kept = np.ones(len(self), np.bool_)
         for level in self.levels[1:]:
             kept[level] = kept[self.parents[level]] & ~collapsed[self.parents[level]]
-        answers = replace(self.answers, probabilities=self.answers.probabilities[kept])
-        return replace(self, arrays=compact(self.arrays, collapsed), answers=answers)
+        return self.rearranged(compact(self.arrays, collapsed), np.flatnonzero(kept))
+
+    def rearranged(self, arrays: Nodes, sources: Ints) -> Self:
+        """A copy with these nodes, each of which takes the answer of its source in this tree."""
+        probabilities, moved = self.answers.probabilities[sources], self.answers.constrained
+        answers = replace(
+            self.answers,
+            probabilities=probabilities,
+            constrained=moved[sources] if len(moved) else moved,
+        )
+        return replace(self, arrays=arrays, answers=answers)
 
 
 def textbook_tree(

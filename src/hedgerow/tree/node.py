@@ -129,6 +129,11 @@ class Node:
         )
 
     @property
+    def is_constrained(self) -> bool:
+        """Whether a monotone constraint has moved its answer."""
+        return bool(self.answers.constrained[self.index : self.index + 1].any())
+
+    @property
     def answer_text(self) -> str:
         return printable(self.output)
 
@@ -138,6 +143,9 @@ class Node:
             text = rates_text(self.counts, self.tree.schema.positive, min(most, 6))
         else:
             text = counts_text(self.counts, most)
+        if self.is_constrained:
+            probability = self.answers.probabilities[self.index, self.tree.schema.positive]
+            return f"{text}; held to {probability:.1%} by the constraints"
         return f"{text}; by {self.departure}" if self.is_leaf and self.departure else text
 
     @property

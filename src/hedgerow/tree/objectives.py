@@ -1,7 +1,7 @@
 """What differs between kinds of target while a tree chooses its own size."""
 
 from dataclasses import dataclass, replace
-from typing import ClassVar, Protocol
+from typing import Any, ClassVar, Protocol
 
 import numpy as np
 
@@ -20,6 +20,7 @@ _SMALLEST_PROBABILITY = 1e-6
 
 
 class Objective(Protocol):
+    __dataclass_fields__: ClassVar[dict[str, Any]]
     selections: ClassVar[tuple[int, ...]]
     """How splits are chosen. Those after the first compete only under a budget of leaves."""
     usual_alpha: ClassVar[float]
@@ -185,6 +186,7 @@ class NumberObjective:
             arrays=tree.arrays._replace(stats=stats),
             answers=answers,
             bands=bands,
+            shrinkage=shrinkage,
             row_weight=row_weight,
         )
 

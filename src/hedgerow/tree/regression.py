@@ -12,6 +12,7 @@ from hedgerow.errors import DataError
 from hedgerow.io.text import number_text
 from hedgerow.tasks.intervals import ErrorBands, error_quantiles
 from hedgerow.tasks.model import Predictions
+from hedgerow.tree.arrays import Nodes
 from hedgerow.tree.figures import rows_text
 from hedgerow.tree.model import Tree
 from hedgerow.tree.node import Node
@@ -75,7 +76,10 @@ class NumberNode(Node):
         """What was counted here, in words."""
         if self.tree.is_poisson:
             return f"exposure {number_text(self.weight)}, rate {number_text(self.mean)}"
-        return f"{rows_text(self.weight)}, sd {number_text(self.deviation)}"
+        text = f"{rows_text(self.weight)}, sd {number_text(self.deviation)}"
+        if self.is_constrained:
+            return f"{text}; moved from a mean of {self.tree.text_of(self.mean)} by the constraints"
+        return text
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -117,6 +121,11 @@ class RegressionTree(Tree):
 
     def predict(self, values: Floats, with_probabilities: bool, n_jobs: int | None) -> Predictions:
         return super().predict(values, True, n_jobs)
+
+    def rearranged(self, arrays: Nodes, sources: Ints) -> Self:
+        scales = self.bands.scales
+        bands = replace(self.bands, scales=scales[sources] if len(scales) else scales)
+        return replace(super().rearranged(arrays, sources), bands=bands)
 
     def interval(self, values: Floats, coverage: float, n_jobs: int | None) -> Floats:
         predicted = self.predict(values, True, n_jobs).values[:, 0]

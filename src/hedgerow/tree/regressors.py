@@ -3,17 +3,15 @@
 from dataclasses import dataclass
 from typing import ClassVar, cast
 
-from hedgerow.codebook import Training
 from hedgerow.errors import DataError, quote
 from hedgerow.schema import Schema
 from hedgerow.tasks.learner import check_choice
 from hedgerow.tree.evidence import Evidence, evidence_in
-from hedgerow.tree.fit import samples_of
 from hedgerow.tree.grow.workspace import Samples
 from hedgerow.tree.learners import SelfSizingLearner
-from hedgerow.tree.objectives import NumberObjective
+from hedgerow.tree.objectives import NumberObjective, Objective
 from hedgerow.tree.regression import RegressionTree, target_moments
-from hedgerow.tree.sizing import Sized, Trial, held_out_errors
+from hedgerow.tree.sizing import Sized, held_out_errors
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -45,21 +43,11 @@ class NumberTreeLearner(SelfSizingLearner):
         row_weight = float(samples.weights.mean())
         return Evidence(samples._replace(weights=samples.weights / row_weight), row_weight)
 
-    def _learn(self, training: Training, may_have_copies: bool) -> RegressionTree:
-        evidence = self.evidence(samples_of(training), may_have_copies)
+    def objective_for(self, schema: Schema, evidence: Evidence) -> NumberObjective:
         targets, weights = evidence.samples.labels, evidence.samples.weights
-        objective = self.objective(
-            training.schema, targets.min(), *target_moments(targets, weights)
-        )
-        sized = self._sized(training.schema, evidence, objective)
-        rows = Trial(sized.tree, evidence.samples.values, objective.scaled(targets), weights)
-        return self.answering(
-            sized._replace(trials=sized.trials or [rows]), objective, evidence.row_weight
-        )
+        return self.objective(schema, targets.min(), *target_moments(targets, weights))
 
-    def answering(
-        self, sized: Sized, objective: NumberObjective, row_weight: float
-    ) -> RegressionTree:
+    def answering(self, sized: Sized, objective: Objective, row_weight: float) -> RegressionTree:
         """A stump has no trials of its own, and must be given some of its training rows."""
         tree = cast(RegressionTree, sized.tree).with_bands(*held_out_errors(sized))
-        return objective.in_own_units(tree, sized.shrinkage, row_weight)
+        return cast(NumberObjective, objective).in_own_units(tree, sized.shrinkage, row_weight)

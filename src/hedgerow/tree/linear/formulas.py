@@ -2,7 +2,7 @@
 
     answer = intercept
     for each numeric term, in order:
-        x = fill if the value is missing, else min(max(value, low), high)
+        x = if_missing if the value is missing, else min(max(value, low), high)
         answer += coefficient * ((x - origin) / unit)
     for each effect, in order:
         answer += effect if the row has that category
@@ -26,7 +26,7 @@ TERM = record(
     coefficient=np.float64,
     low=np.float64,
     high=np.float64,
-    fill=np.float64,  # stands in for a missing value
+    if_missing=np.float64,  # stands in for a missing value
     origin=np.float64,  # 0, or for a temporal feature a midnight
     unit=np.float64,  # 1, or for a temporal feature the seconds in a day
 )
@@ -82,7 +82,10 @@ class Formulas:
     def predict(self, values: Floats, leaves: Ints) -> Floats:
         """The answer for each row of (n_features, n_rows) values, given its leaf's node index."""
         jit.expect(len(leaves) * 10)
-        values, leaves = np.require(values, float, "CW"), np.require(leaves, np.int64, "CW")
+        values, leaves = (
+            np.require(values, float, ["C", "W"]),
+            np.require(leaves, np.int64, ["C", "W"]),
+        )
         answers = self.intercepts[leaves]
         arrays = self.first_term, self.terms, self.first_effect, self.effects
         for part in slices(len(leaves), 1_000_000):
@@ -107,7 +110,7 @@ def _add_terms(
         for i in range(first_term[leaf], first_term[leaf + 1]):
             term = terms[i]
             value = values[term.feature, row]
-            value = min(max(value, term.low), term.high) if value == value else term.fill
+            value = min(max(value, term.low), term.high) if value == value else term.if_missing
             answer += term.coefficient * ((value - term.origin) / term.unit)
         for i in range(first_effect[leaf], first_effect[leaf + 1]):
             if values[effects[i].feature, row] == effects[i].category:

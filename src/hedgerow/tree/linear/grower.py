@@ -34,6 +34,8 @@ _MIN_LEAF, _MAX_LEAVES = 25.0, 400
 """By default a leaf weighs at least 25, and at least a 400th of the whole."""
 _MIN_SHARE = 0.004
 """However many the rows, a split must remove this share of the tree's RSS to be worth reading."""
+_OPTIMISM = 2.0
+"""Leaving a row out does not undo the splits. Each one above a leaf fits about this many rows."""
 
 
 class Limits(NamedTuple):
@@ -81,7 +83,8 @@ def grow_linear(
         if not node.children:
             own = _subset(samples, node.rows)
             formula = formulas[index] = rounded_formula(node.fit, own, scale, is_temporal)
-            errors[node.rows] = node.fit.held_out(own.labels - answers(formula, own), own.weights)
+            held_out = node.fit.held_out(own.labels - answers(formula, own), own.weights)
+            errors[node.rows] = held_out * (1 + _OPTIMISM * node.depth / own.weights.sum())
     tree = _as_nodes(order, samples._replace(labels=centred), is_temporal)
     return tree, Formulas.of(formulas), errors
 
@@ -144,7 +147,8 @@ def _prune(node: _Node, samples: Samples, losses: Floats) -> None:
 
 def _as_nodes(order: list[_Node], samples: Samples, is_temporal: Flags) -> Nodes:
     """The arrays of nodes in breadth-first order."""
-    nodes, members, stats = np.zeros(len(order), NODE), [], np.empty((len(order), 3))
+    nodes, stats = np.zeros(len(order), NODE), np.empty((len(order), 3))
+    members: list[tuple[float, bool]] = []
     nodes["column"] = LEAF
     for index, node in enumerate(order):
         weights, out = samples.weights[node.rows], nodes[index]

@@ -89,7 +89,7 @@ def _term_variances(formulas: Formulas, samples: Samples, leaves: Ints, unit: fl
         weights, added = samples.weights[rows], dict[int, Floats]()
         for term in formula.terms:
             codes = samples.values[term["feature"], rows].clip(term["low"], term["high"])
-            added[term["feature"]] = np.nan_to_num(codes - term["fill"]) * (
+            added[term["feature"]] = np.nan_to_num(codes - term["if_missing"]) * (
                 term["coefficient"] / term["unit"]
             )
         for feature, category, effect in formula.effects.tolist():

@@ -57,7 +57,7 @@ def _terms(fit: Fit, scale: float, is_temporal: Flags, digits: int) -> Formula:
             low, high, fill = low // step * step, -(-high // step) * step, round(mean / step) * step
         else:
             low, high = _outward(low, high, decimals)
-            fill = round(mean, decimals) + 0.0
+            fill = round(round(mean, decimals + 6), decimals) + 0.0  # halves all go one way
         slope = float(f"{coefficient / deviation * unit:.{digits}g}")
         terms.append((feature, slope, low, high, fill, origin, unit))
     return Formula(0.0, -math.inf, math.inf, np.array(terms, TERM), np.array(effects, EFFECT))

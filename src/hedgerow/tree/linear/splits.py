@@ -61,7 +61,7 @@ def bin_features(samples: Samples) -> Bins:
         elif len(known):
             levels, level_of = np.unique(values[known], return_inverse=True)
             if len(levels) > _BINS:
-                weights = np.bincount(level_of, samples.weights[known])
+                weights = np.bincount(level_of, samples.weights[known]).astype(float)
                 level_of = _quantiles(weights, _BINS)[level_of]
             out[known] = level_of + 1
     return bins
@@ -116,7 +116,9 @@ def best_split(
     feature, groups = grouping.feature, grouping.group_of[bins[grouping.feature]]
     goes_right = np.where(groups == 0, missing_right, groups > cut)
     after, _, sides = regress(goes_right.astype(np.int64), 2)
-    if not samples.n_categories[feature]:
+    if samples.n_categories[feature]:  # the first category goes left, so the tree reads in order
+        goes_right ^= goes_right[np.nanargmin(samples.values[feature])]
+    else:
         left, right = ((samples.labels - side) ** 2 for side in sides)
         regrets = (left - right) / (after / weight * log_n)
         _move_threshold(samples.values[feature], weights, regrets, min_leaf, goes_right)
@@ -133,7 +135,7 @@ def _group(
     feature: int, bins: Bins, weights: Floats, excess: Floats, is_categorical: bool
 ) -> _Grouping:
     """Cut a feature's bins at some quantiles, and at the best step in the residuals."""
-    sizes, sums = np.bincount(bins, weights), np.bincount(bins, excess)
+    sizes, sums = np.bincount(bins, weights).astype(float), np.bincount(bins, excess)
     group_of, order = np.zeros(len(sizes), np.int64), 1 + np.flatnonzero(sizes[1:])
     if len(order) < 2:
         return _Grouping(feature, group_of, 0.0, 0.0)
@@ -203,7 +205,7 @@ def _move_threshold(
 ) -> None:
     """Move the cut to the least sum of the left rows' ``regrets``, if that saves more than 1."""
     missing = np.isnan(values)
-    levels, level_of = np.unique(values[~missing], return_inverse=True)
+    level_of = np.unique(values[~missing], return_inverse=True)[1]
     left = np.cumsum(np.bincount(level_of, weights[~missing]))[:-1]
     left += weights[missing & ~goes_right].sum()
     losses = np.cumsum(np.bincount(level_of, (weights * regrets)[~missing]))[:-1]

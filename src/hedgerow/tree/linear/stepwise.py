@@ -124,7 +124,7 @@ def select(gram: Floats, rules: Selection) -> tuple[float, float]:
     for i in range(last):
         chosen[i], sizes[i], rules.floors[i] = i == 0, 0, _COLLINEAR * (gram[i, i] + weight)
     gram[last, last] += _EXACT * (gram[last, last] + weight)
-    _sweep(gram, np.int64(0), 1.0)
+    _sweep(gram, np.int64(0), 1.0)  # type: ignore[arg-type]
     n_terms, n_columns, total_cost = 0, 1, 0.0
     for _ in range(3 * last):
         best, best_gain, best_cost, rss = 0, 0.0, 0.0, gram[last, last]

@@ -46,7 +46,7 @@ def limits_text(formula: Formula, schema: Schema) -> str:
     parts = []
     for term in formula.terms:
         column = schema.features[term["feature"]]
-        low, high, fill = (column.text(term[name]) for name in ("low", "high", "fill"))
+        low, high, fill = (column.text(term[name]) for name in ("low", "high", "if_missing"))
         parts.append(f"{printable(column.name)} {low} to {high} (if missing, {fill})")
     return "; ".join(
         [*parts, f"the answer {exact_text(formula.low)} to {exact_text(formula.high)}"]

@@ -1,0 +1,74 @@
+"""The rows that an edit is given, and a tree's counts and answers worked out from them."""
+
+from dataclasses import dataclass, replace
+from typing import Any, cast
+
+import numpy as np
+
+from hedgerow.errors import DataError, HedgerowError
+from hedgerow.schema import UNSEEN
+from hedgerow.tasks.fitted import Fitted, Labelled
+from hedgerow.tasks.recognition import is_training_table, with_filters, with_sketch
+from hedgerow.tree import Tree
+from hedgerow.tree.evidence import Evidence
+from hedgerow.tree.fit import samples_for
+from hedgerow.tree.learners import SelfSizingLearner
+from hedgerow.tree.objectives import Objective
+from hedgerow.tree.regression import RegressionTree
+from hedgerow.tree.sizing import USUAL_SHRINKAGE, Sized, Trial
+
+
+@dataclass(frozen=True)
+class EditRows:
+    learner: SelfSizingLearner
+    labelled: Labelled
+    evidence: Evidence
+    objective: Objective
+    are_training_rows: bool
+
+    def recounted(self, tree: Tree) -> Tree:
+        """The same splits with new statistics and answers, which are not yet constrained."""
+        samples, objective = self.evidence.samples, self.objective
+        targets, leaves = objective.scaled(samples.labels), tree.leaves_of(samples.values)
+        if len(
+            empty := np.flatnonzero(
+                tree.subtree_sums(np.bincount(leaves, minlength=len(tree))) == 0
+            )
+        ):
+            raise HedgerowError(
+                f"That leaves a branch empty: no row reaches {tree.node(int(empty[0])).condition}. "
+                "Merge it first, or give other rows."
+            )
+        stats = objective.node_stats(tree, leaves, targets, samples.weights)
+        counted = objective.tree(tree.arrays._replace(stats=stats))
+        trial = Trial(counted, samples.values, targets, samples.weights)
+        sized = Sized(counted, tree.shrinkage or USUAL_SHRINKAGE, 0.0, [trial], 0.0)
+        new = self.learner.answering(sized, objective, self.evidence.row_weight)
+        new = replace(new, selection=tree.selection, monotone=tree.monotone, edits=tree.edits)
+        if self.are_training_rows and not tree.schema.classes:
+            # Errors on these rows would flatter it, so it keeps those that were held out.
+            return replace(cast(RegressionTree, new), bands=cast(RegressionTree, tree).bands)
+        return new.with_cutoff(tree.cutoff)
+
+    def remembered(self, tree: Tree) -> Tree:
+        """The tree, knowing these rows for training rows as well as its first ones."""
+        if self.are_training_rows:
+            return tree
+        first = tree.schema.row_filters[:1]
+        tree = replace(tree, schema=replace(tree.schema, n_rows=len(self.labelled.rows)))
+        tree = with_sketch(tree, self.labelled.values, self.labelled.targets)
+        return with_filters(tree, tree.schema.row_filters[:1] + first)
+
+
+def read_rows(
+    fitted: Fitted, learner: SelfSizingLearner, X: Any, y: Any, sample_weight: Any
+) -> EditRows:
+    schema, labelled = fitted.schema, fitted.labelled(X, y, sample_weight, all_features=True)
+    values, targets, weights, rows = labelled
+    if schema.classes and (unseen := rows[targets == UNSEEN]).size:
+        raise DataError(
+            f"Row {unseen[0] + 1} has a class that this tree does not know. Train a new one."
+        )
+    evidence = learner.evidence(samples_for(schema, values, targets, weights), True)
+    is_same = is_training_table(schema, values, targets, range(len(values)))
+    return EditRows(learner, labelled, evidence, learner.objective_for(schema, evidence), is_same)
