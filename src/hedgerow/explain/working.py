@@ -169,7 +169,7 @@ def _one_path_setup(
         float(samples.weights.sum()),
         tree.row_weight,
     )
-    settings = plan.settings(tree.selection) if tree.sizes else plan.stump_settings()
+    settings = plan.settings(tree.selection) if tree.sizes or tree.edits else plan.stump_settings()
     return _Setup(settings, recoding.samples(samples), recoding.sources)
 
 
@@ -267,6 +267,7 @@ def _step(tree: Tree, node: Node, path: str, setup: _Setup) -> Step:
             if tree.routing == ONE_PATH
             else "it won lower down, and pruning raised it"
         )
+        cause = "the tree was edited by hand" if tree.edits else cause
         reason = f"{name} did not win on these rows: {cause}."
     else:
         scores = scores[list(best.values())]
