@@ -24,6 +24,7 @@ from hedgerow.schema import Schema
 from hedgerow.tasks.learner import Learner
 from hedgerow.tasks.model import Model
 from hedgerow.tasks.recognition import with_sketch
+from hedgerow.tasks.weights import rescaled
 from hedgerow.tree import Tree
 from hedgerow.tree.learners import ClassTreeLearner, SelfSizingLearner, TextbookLearner
 from hedgerow.tree.model import textbook_tree, with_true_counts
@@ -84,7 +85,7 @@ def _grow_textbook(learner: TextbookLearner, table: DistributedTable) -> Tree:
     recipe = learner.recipe(schema, table.total_weight, surveyed.lightest)
     grower = ClusterGrower(schema, surveyed, table.parts, learner.n_jobs)
     (nodes,) = grower.grow([(recipe, Weighing(weighting.training_weights, 0.0, False))])
-    nodes = nodes._replace(stats=nodes.stats / weighting.cost_weights)
+    nodes = nodes._replace(stats=rescaled(nodes.stats, 1 / weighting.cost_weights))
     return with_true_counts(textbook_tree(schema, nodes, weighting.costs), weighting.class_weights)
 
 

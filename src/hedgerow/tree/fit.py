@@ -10,7 +10,7 @@ from hedgerow._runtime.jit import Floats, Indices
 from hedgerow._runtime.threads import ThreadPool
 from hedgerow.codebook import Training
 from hedgerow.schema import Schema
-from hedgerow.tasks.weights import Weighting
+from hedgerow.tasks.weights import Weighting, rescaled
 from hedgerow.tree.arrays import Nodes, compact
 from hedgerow.tree.grow import thresholds
 from hedgerow.tree.grow.grower import grow
@@ -100,9 +100,7 @@ def fit_nodes(
         tree = prune(
             tree, samples, binned, recipe.settings.category_subsets, recipe.confidence, pool
         )
-    return (
-        tree._replace(stats=tree.stats / weighting.cost_weights) if len(weighting.costs) else tree
-    )
+    return tree._replace(stats=rescaled(tree.stats, 1 / weighting.cost_weights))
 
 
 def set_thresholds(
