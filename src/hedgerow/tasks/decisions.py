@@ -55,8 +55,9 @@ class Answers:
             return None
         if cause := overruling(answer, probabilities, self.cutoff):
             return cause
-        weighted = counts * self.class_weights if len(self.class_weights) else counts
-        return "smoothing" if weighted.argmax() == counts.argmax() else "the class weights"
+        smoothed = probabilities / self.class_weights if len(self.class_weights) else probabilities
+        suffices = smoothed[answer] >= smoothed.max() - 2 * EPSILON
+        return "smoothing" if suffices else "the class weights"
 
 
 def overruling(answer: int, probabilities: Floats, cutoff: Cutoff | None) -> str | None:
