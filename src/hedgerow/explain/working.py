@@ -6,7 +6,7 @@ from typing import Any, NamedTuple, cast
 
 import numpy as np
 
-from hedgerow._runtime.jit import Ints
+from hedgerow._runtime.jit import Floats, Ints
 from hedgerow.codebook import as_frame
 from hedgerow.codebook.learn import read_weights
 from hedgerow.errors import DataError, HedgerowError
@@ -66,10 +66,13 @@ class Working:
         ``entropy``, ``candidates``, ``winner`` and ``reason``.
     priced : bool
         Whether gains are net of C4.5's penalty for describing a split.
+    weighted : bool
+        Whether class weights or costs bear on entropies and gains. They never do on the counts.
     """
 
     steps: tuple[Step, ...]
     priced: bool
+    weighted: bool = False
 
     def to_dict(self) -> dict[str, Any]:
         """Give all the steps as plain values.
@@ -90,6 +93,7 @@ class Working:
         elif self.priced:
             key += "\nA split on a number or a set has already paid the bits that describe it, "
             key += "as in C4.5."
+        key += "\nEntropies and gains follow the class weights and costs." * self.weighted
         return "\n\n".join(
             [key, *(f"{step.path}  ({step.figures})\n{step_text(step)}" for step in self.steps)]
         )
@@ -123,6 +127,8 @@ class _Setup(NamedTuple):
     """As the grower saw them."""
     sources: Ints
     """The feature behind each of theirs."""
+    class_weights: Floats | float = 1.0
+    """Those that their weights include, for class weights and costs."""
 
 
 @singledispatch
@@ -136,11 +142,12 @@ def _textbook_setup(
 ) -> _Setup:
     settings = learner.recipe(tree.schema, total_weight, float(samples.weights.min())).settings
     totals = np.bincount(samples.labels, samples.weights, samples.n_classes).astype(float)
-    weights = learner.weighting(tree.schema.classes, totals).training_weights[samples.labels]
+    weights = learner.weighting(tree.schema.classes, totals).training_weights
     return _Setup(
         settings,
-        samples._replace(weights=samples.weights * weights),
+        samples._replace(weights=samples.weights * weights[samples.labels]),
         np.arange(len(samples.values)),
+        weights,
     )
 
 
@@ -201,9 +208,8 @@ def working(
             "The working needs the very table that the tree was trained on, and this is another."
         )
     total = float(read_weights(frame, sample_weight, learner.hints).sum())
-    settings, samples, sources = _setup(
-        learner, tree, samples_for(schema, values, labels, weights), total
-    )
+    setup = _setup(learner, tree, samples_for(schema, values, labels, weights), total)
+    settings, samples = setup.settings, setup.samples
     arrivals, steps, paths = Arrivals(tree, values), [], {0: "All rows"}
     for node in tree.depth_first():
         if node.is_leaf or (max_depth is not None and node.depth >= max_depth):
@@ -218,18 +224,19 @@ def working(
                 "No row reaches one of the tree's splits, so this is not its training table."
             )
         path = paths.pop(node.index)
-        steps.append(_step(tree, node, path, _Setup(settings, here.weighted(evidence), sources)))
+        steps.append(_step(tree, node, path, setup._replace(samples=here.weighted(evidence))))
         above = "" if node.is_root else f"{path}, "
         paths |= {child.index: f"{above}{child.condition}" for child in node.branches}
     return Working(
         tuple(steps),
         settings.mdl_penalty
         and any(" " in item.test for step in steps for item in step.candidates),
+        bool(np.any(setup.class_weights != 1)),
     )
 
 
 def _step(tree: Tree, node: Node, path: str, setup: _Setup) -> Step:
-    settings, samples, sources = setup
+    settings, samples, sources, class_weights = setup
     found, winner, floor = candidates_at_root(samples, settings)
     schema, candidates = node.tree.schema, []
     # A feature with missing values has a candidate for each side that they may take.
@@ -279,21 +286,17 @@ def _step(tree: Tree, node: Node, path: str, setup: _Setup) -> Step:
             else "."
         )
     return Step(
-        path, *_figures(node, samples, tree.row_weight), tuple(candidates), node.column, reason
+        path, *_figures(node, samples, tree.row_weight / class_weights), tuple(candidates), node.column, reason
     )
 
 
 def _figures(
-    node: Node, samples: Samples, row_weight: float
+    node: Node, samples: Samples, factors: Floats | float
 ) -> tuple[dict[Value, float], float | None, str]:
-    """The counts that the grower saw, their entropy, and both in words."""
+    """The true counts, the entropy that the grower saw, and the counts in words."""
     if not samples.n_classes:
         return {}, None, f"{node.answer_text}; {node.figures()}"
-    counts = rescaled(
-        np.bincount(samples.labels, samples.weights, samples.n_classes).astype(float), row_weight
-    )
-    shares, named = (
-        counts[counts > 0] / counts.sum(),
-        dict(zip(node.tree.schema.classes, counts.tolist(), strict=True)),
-    )
-    return named, float(0.0 - shares @ np.log2(shares)), counts_text(named)
+    seen = np.bincount(samples.labels, samples.weights, samples.n_classes).astype(float)
+    counts = dict(zip(node.tree.schema.classes, rescaled(seen, factors).tolist(), strict=True))
+    shares = seen[seen > 0] / seen.sum()
+    return counts, float(0.0 - shares @ np.log2(shares)), counts_text(counts)
