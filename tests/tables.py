@@ -88,3 +88,35 @@ def loans():
             [None if random.random() < 0.08 else income, rate, day, sky, "good" if good else "bad"]
         )
     return ["income", "rate", "day", "sky", "status"], rows
+
+
+GRADES = ["poor", "fair", "good", "fine", "best"]
+
+
+def risks(n_rows=1_500, seed=0, gaps=0.1):
+    """A rare class, ``bad``, that depends on ordered, pooled and missing values and on a date."""
+    random = np.random.default_rng(seed)
+    grades, codes = random.integers(5, size=n_rows), random.zipf(1.3, n_rows) % 150
+    table = pd.DataFrame(
+        {
+            "income": random.normal(50, 15, n_rows).round(1),
+            "grade": pd.Categorical.from_codes(grades, GRADES, ordered=True),
+            "branch": [f"b{code}" for code in codes],
+            "region": random.choice(["north", "south", "east", "west", "isles", "city"], n_rows),
+            "opened": pd.Timestamp("2024-01-01")
+            + pd.to_timedelta(random.integers(300, size=n_rows), "D"),
+        }
+    )
+    table = table.mask(random.random(table.shape) < gaps * random.integers(1, 3, 5))
+    table["age"] = random.integers(18, 80, n_rows).astype(float)
+    causes = [
+        table["income"] < 38,
+        table["grade"] < "good",
+        table["branch"].isin(["b2", "b3"]) if seed % 2 else codes > 25,
+        table["region"].isin(["south", "isles"]),
+        table["opened"] > "2024-08-01",
+        table["age"] < 30,
+        table.iloc[:, seed % 5].isna(),
+    ]
+    odds = np.exp(2.2 * np.sum(causes, axis=0) - 6.5)
+    return table.assign(y=np.where(random.random(n_rows) < odds / (1 + odds), "bad", "good"))

@@ -8,7 +8,7 @@ import sys
 from pathlib import Path
 
 import pytest
-from tables import mixed
+from tables import mixed, risks
 
 import hedgerow as hr
 from hedgerow.datasets import example_path
@@ -36,7 +36,7 @@ def test_demo_tennis(cli):
         "Strong PlayTennis: No",
     ):
         assert expected in words
-    assert "Overcast: Yes (Yes: 4) Outlook = Rain | Wind = Strong: No" in words
+    assert "Overcast: Yes (Yes: 4) [1] Outlook = Rain | Wind = Strong: No" in words
     assert "Outlook = Sunny | Humidity = High: No" in words
 
 
@@ -97,6 +97,32 @@ def test_show(cli, model):
     assert "read 'NA' as missing values" in cli("show", model, "--columns").out
     assert "split information" in cli("show", model, "--working", PENGUINS).out
     assert "lift" in cli("evaluate", model, PENGUINS, "--rules").out
+
+
+@pytest.mark.parametrize("kind", ["tree", "c45"])
+def test_predict_with_reasons(kind, cli):
+    risks(300).to_csv("loans.csv", index=False)
+    table = hr.read_table("loans.csv")
+    options = ["--model", kind, "--class-weight", "balanced", "--no-score"]
+    cli("train", "loans.csv", "--target", "y", *options, "-o", "m")
+    model = hr.load("m")
+    rows = list(csv.DictReader(io.StringIO(cli("predict", "m", "loans.csv", "--reasons").out)))
+    leaves = model.apply(table).tolist()
+    assert [int(row["leaf"]) for row in rows] == leaves
+    for row, leaf, item in zip(rows, leaves, model.explain(table), strict=True):
+        shared_out = len(item.paths) > 1
+        assert row["reason"] == "mostly: " * shared_out + model.rules_[leaf - 1].premise
+
+
+def test_the_positive_class_and_the_least_leaf(cli):
+    risks(600).to_csv("loans.csv", index=False)
+    train = ["train", "loans.csv", "--target", "y", "--no-score", "-o", "m"]
+    for least, rows in ((70, 70), (0.2, 120)):
+        assert "% good" in cli(*train, "--positive", "good", "--min-leaf", least).out
+        assert min(hr.load("m").rule_table()["rows"].to_pylist()) >= rows
+    assert "'awful'" in cli(*train, "--positive", "awful", fails=True).err
+    cli(*train, "--model", "knn")
+    assert "Only trees" in cli("predict", "m", "loans.csv", "--reasons", fails=True).err
 
 
 def test_compare_uses_the_same_folds(cli):

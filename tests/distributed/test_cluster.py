@@ -11,8 +11,10 @@ import numpy as np
 import pandas as pd
 import pytest
 from distributed import Client
+from naive_paths import assert_counts_are_the_rows, assert_unlearned_values_take_the_larger_branch
 from sklearn.base import clone
-from tables import calls, mixed
+from sklearn.metrics import roc_auc_score
+from tables import calls, mixed, risks
 
 import hedgerow as hr
 from hedgerow._runtime import jit, progress
@@ -121,6 +123,62 @@ def test_pruned_trees_on_inexact_columns(client, model, tmp_path):
     assert model.n_leaves_ <= (model.get_params().get("max_leaves") or 2 * local.n_leaves_)
     model.save(tmp_path / "m")
     hr.load(tmp_path / "m").export(tmp_path / "m.py", verify=new[:200])
+
+
+@pytest.mark.parametrize(
+    ("seed", "gaps", "settings"),
+    [
+        (0, 0.1, {}),
+        (1, 0.1, {"max_leaves": 5, "class_weight": "balanced"}),
+        (2, 0.1, {"max_depth": 1}),
+        (3, 0.1, {"max_leaves": 2, "positive": "good", "cutoff": 0.8}),
+        (4, 0.1, {"min_leaf": 0.05, "costs": {("bad", "good"): 5}}),
+        (6, 0, {"min_leaf": 30}),
+    ],
+    ids=str,
+)
+def test_each_row_takes_one_path(client, seed, gaps, settings, tmp_path):
+    rows = risks(9_000, seed, gaps)
+    table, new = rows[:6_000], rows[6_000:]
+    with dask.config.set({"hedgerow.rows-per-task": 1_500}):
+        hr.TreeClassifier(**settings).fit(parted(table, [0, 2_000, 4_500]), "y").save(
+            tmp_path / "m"
+        )
+    model, local = hr.load(tmp_path / "m"), hr.TreeClassifier(**settings).fit(table, "y")
+    assert_counts_are_the_rows(model, table)
+    assert_unlearned_values_take_the_larger_branch(model, table)
+    assert 1 < model.n_leaves_ <= settings.get("max_leaves", 2 * local.n_leaves_)
+    assert model.depth_ <= settings.get("max_depth", np.inf)
+    least = settings.get("min_leaf", 1)
+    assert np.bincount(model.apply(table))[1:].min() >= (least * len(table) if least < 1 else least)
+    found, expected = (roc_auc_score(new["y"], m.predict_proba(new)[:, 1]) for m in (model, local))
+    assert found > expected - 0.03
+    assert model.tree_.cutoff == local.tree_.cutoff
+    assert model.predict(parted(table, [500])).compute().tolist() == model.predict(table).tolist()
+
+
+@pytest.mark.parametrize("column", ["income", "opened", "grade", "branch"])
+def test_being_missing_is_a_split(client, column):
+    table = risks(1_500)[[column]].assign(y=lambda rows: rows[column].isna())
+    model = hr.TreeClassifier().fit(parted(table, [700]), "y")
+    assert {rule.premise: rule.output for rule in model.rules_} == {
+        f"{column} is missing": True,
+        f"{column} is not missing": False,
+    }
+
+
+def test_reasons_from_the_command_line(client, cli):
+    table, cluster = risks(), ["--scheduler", client.scheduler.address]
+    table.to_csv("data.csv", index=False)
+    options = ["--target", "y", "--min-leaf", 40, "--positive", "good"]
+    assert "% good" in cli("train", "data.csv", *options, *cluster, "-o", "m").out
+    predict = ["predict", "m", "data.csv", "--reasons"]
+    assert cli(*predict, *cluster).out == cli(*predict).out
+    cli(*predict, *cluster, "-o", "scored")
+    found, model = pd.concat(map(pd.read_parquet, sorted(Path("scored").iterdir()))), hr.load("m")
+    assert found["leaf"].tolist() == model.apply(table).tolist()
+    assert found["reason"].tolist() == [model.rules_[leaf - 1].premise for leaf in found["leaf"]]
+    assert found["leaf"].value_counts().min() >= 40
 
 
 def test_a_table_that_fits_a_worker_gives_the_local_tree(client, table):

@@ -29,7 +29,7 @@ def test_a_tree_explanation_as_text():
     }
     assert str(hr.ID3Classifier().fit(table, "y").explain({"income": 29})) == (
         "y: yes  (yes 100.0%)\nBecause\n  25 < income <= 45  this row: 29\n"
-        "  Training rows here: yes: 6\n"
+        "  Training rows in leaf 2: yes: 6\n"
         "The answer would change to no if income <= 25 (now 29)."
     )
 

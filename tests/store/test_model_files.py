@@ -2,6 +2,7 @@
 
 import io
 import json
+import re
 import zipfile
 
 import numpy as np
@@ -21,7 +22,10 @@ from hedgerow import limits
 def test_every_format_version_opens_whole(path):
     expected, model = json.loads(path.with_suffix(".json").read_text()), hr.load(path)
     rows = hr.read_table(path.with_name("rows.csv"))
-    assert (str(model), str(model.codebook_), str(model.scorecard_)) == (
+    text = str(model)
+    if path.parent.name == "v1":  # its leaves were printed without their numbers
+        text = re.sub(r"  \[\d+\]$", "", text, flags=re.MULTILINE)
+    assert (text, str(model.codebook_), str(model.scorecard_)) == (
         expected["text"],
         expected["columns"],
         expected["scorecard"],

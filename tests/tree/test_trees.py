@@ -5,7 +5,8 @@ import itertools
 import numpy as np
 import pandas as pd
 import pytest
-from sklearn.metrics import recall_score
+from naive_paths import meets
+from sklearn.metrics import log_loss, recall_score
 from tables import CLASSIFIERS, READABLE, TREES, mixed
 
 import hedgerow as hr
@@ -126,16 +127,21 @@ def test_thousands_of_categories():
     )
     model = hr.TreeClassifier().fit(table[:30_000], "y")
     assert model.n_leaves_ < 30
-    assert model.score(table[30_000:], "y") > 0.9
+    common = table["shop"].map(table["shop"][:30_000].value_counts()) >= 30  # the rest are pooled
+    assert model.score(table[30_000:][common[30_000:]], "y") > 0.99
+    assert model.score(table[30_000:], "y") > 0.8
     assert max(map(len, str(model).splitlines())) < 400
 
 
-def test_a_budget_gives_the_subtree_with_fewest_errors():
+def test_a_budget_gives_the_subtree_with_least_entropy():
     tree = hr.TreeClassifier().fit(mixed(1_500, noise=0.02), "y").tree_
 
+    def bits(node):
+        return -sum(rows * np.log2(rows / node.weight) for rows in node.counts.values() if rows)
+
     def subtrees(node):
-        """The fewest errors for each number of leaves."""
-        best = {1: node.weight - max(node.counts.values())}
+        """The least entropy for each number of leaves."""
+        best = {1: bits(node)}
         for (m, left), (n, right) in (
             itertools.product(*(subtrees(child).items() for child in node.branches))
             if node.branches
@@ -148,36 +154,21 @@ def test_a_budget_gives_the_subtree_with_fewest_errors():
     for budget in (1, 2, 5, 12):
         leaves = [node for node in within_budget(tree, budget).breadth_first() if node.is_leaf]
         assert len(leaves) <= budget
-        least = min(wrong for size, wrong in subtrees(tree.root).items() if size <= budget)
-        assert sum(leaf.weight - max(leaf.counts.values()) for leaf in leaves) == pytest.approx(
-            least
-        )
+        least = min(loss for size, loss in subtrees(tree.root).items() if size <= budget)
+        assert sum(map(bits, leaves)) == pytest.approx(least)
 
 
 def test_the_recommended_tree_is_small_and_smooth():
     table, new = mixed(2_000, noise=0.4), mixed(4_000, 1, noise=0.4)
     model, textbook = hr.TreeClassifier().fit(table, "y"), hr.C45Classifier().fit(table, "y")
-    assert model.n_leaves_ < textbook.n_leaves_ / 3
+    assert model.n_leaves_ < textbook.n_leaves_ * 0.7
+    losses = [log_loss(new["y"], tree.predict_proba(new)) for tree in (model, textbook)]
+    assert losses[0] < losses[1] - 0.03
     assert model.score(new, "y") > textbook.score(new, "y")
     assert model.predict_proba(new).min() > 0
     sizes = model.size_table().to_pandas()
     assert sizes["leaves"][sizes["chosen"]].tolist() == [model.n_leaves_]
     assert hr.TreeClassifier(max_leaves=4).fit(table, "y").n_leaves_ <= 4
-
-
-def meets(row, condition):
-    value = row[condition.column]
-    if pd.isna(value):
-        return condition.or_gap
-    bound = condition.value
-    tests = {
-        "=": lambda: value == bound,
-        "in": lambda: value in bound,
-        "<=": lambda: value <= bound,
-        ">": lambda: value > bound,
-        "between": lambda: bound[0] < value <= bound[1],
-    }
-    return tests[condition.operator]()
 
 
 @pytest.mark.parametrize("kind", READABLE)
