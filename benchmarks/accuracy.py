@@ -152,11 +152,45 @@ def real_tables(folder: Path, models: list[str], per_table: bool) -> None:
     _print(pd.concat([ours, peers], ignore_index=True), columns, per_table)
 
 
+def _constraint_cost(path: Path) -> tuple[str, float, float]:
+    """A table's score, free and with its three clearest numeric trends made constraints."""
+    warnings.simplefilter("ignore")
+    X = pd.read_parquet(path)
+    folds, y, are_classes = X.pop("fold"), X.pop(X.columns[-1]), path.parent.name == "rare"
+    y = y == y.value_counts().idxmin() if are_classes else y
+    truth, answers = y.to_numpy(float), np.empty((2, len(y)))
+    for fold in folds.unique():
+        train, held = folds != fold, folds == fold
+        trends = X[train].select_dtypes("number").rank().corrwith(y[train].rank()).dropna()
+        clearest = np.sign(trends[trends.abs().nlargest(3).index]).astype(int).to_dict()
+        for index, monotone in enumerate((None, clearest)):
+            kind = hr.TreeClassifier if are_classes else hr.TreeRegressor
+            model = kind(monotone=monotone, n_jobs=1).fit(X[train], y[train])
+            found = model.predict_proba(X[held])[:, 1] if are_classes else model.predict(X[held])
+            answers[index, held] = found
+    parts = [(folds == fold).to_numpy() for fold in folds.unique()]
+    scores = [
+        np.mean([roc_auc_score(truth[rows], each[rows]) for rows in parts])
+        if are_classes
+        else r2_score(truth, each)
+        for each in answers
+    ]
+    return "AUC" if are_classes else "R²", *scores
+
+
+def constraints(root: Path) -> None:
+    with ProcessPoolExecutor() as pool:
+        found = list(pool.map(_constraint_cost, sorted(root.glob("*/*.parquet"))))
+    print_row(["mean", "free", "monotone"], heading=True)
+    for measure, row in pd.DataFrame(found).groupby(0).mean().iterrows():
+        print_row([measure, *(f"{score:.4f}" for score in row)])
+
+
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--uci", type=Path, default=os.environ.get("HEDGEROW_UCI"))
     parser.add_argument("--tables", type=Path, default=os.environ.get("HEDGEROW_TABLES"))
-    parser.add_argument("--only", nargs="+", help="run only these estimators")
+    parser.add_argument("--only", nargs="+", help="run only these estimators, or monotone")
     parser.add_argument("--per-table", action="store_true", help="also print each table's figures")
     options = parser.parse_args()
     for group, known in _MODELS.items():
@@ -165,3 +199,5 @@ if __name__ == "__main__":
             uci(options.uci, chosen, options.per_table)
         elif chosen and group != "uci" and options.tables:
             real_tables(options.tables / group, chosen, options.per_table)
+    if options.tables and "monotone" in (options.only or ["monotone"]):
+        constraints(options.tables)

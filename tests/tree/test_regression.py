@@ -95,6 +95,7 @@ def test_poisson_finds_rates_whatever_the_unit_of_exposure():
     model = hr.TreeRegressor(loss="poisson").fit(X, claims / years, years)
     np.testing.assert_allclose(model.predict([[-1, 0, 0], [2, 0, 0]]), [0.05, 0.3], rtol=0.15)
     assert model.predict(X) @ years == pytest.approx(claims.sum(), rel=0.01)
+    assert sum(model.rule_table()["rows"].to_pylist()) == pytest.approx(years.sum())
     by_day = hr.TreeRegressor(loss="poisson").fit(X, claims / years / 365, years * 365)
     np.testing.assert_allclose(365 * by_day.predict(X), model.predict(X))
     assert model.predict_interval(X).min() >= 0

@@ -17,6 +17,8 @@ class Hints:
     decimal: str | None = None
     date_order: str | None = None
     strict: bool = False
+    exposures: bool = False
+    """Whether sample weights have a unit of their own, and so are never rescaled."""
 
     def __post_init__(self) -> None:
         if self.kinds is not None and not isinstance(self.kinds, Mapping):

@@ -121,7 +121,7 @@ def check_labelled(target: Target, n_rows: int) -> None:
 def read_weights(frame: Frame, sample_weight: Any, hints: Hints) -> NDArray[np.float64]:
     """Weights are frequencies. If the positive ones average below 1, they are scaled up to."""
     weights = given_weights(frame, sample_weight, hints)
-    if sample_weight is not None:
+    if sample_weight is not None and not hints.exposures:
         weights /= weight_unit(float(weights.sum()), int(np.count_nonzero(weights)))
     return weights
 

@@ -1,4 +1,4 @@
-"""Two small tables to try things on. README.md in this folder credits their authors."""
+"""Small tables to try things on. README.md in this folder credits their authors."""
 
 from pathlib import Path
 
@@ -7,7 +7,7 @@ import pyarrow as pa
 from hedgerow.errors import HedgerowError
 from hedgerow.io.read import read_table
 
-NAMES = ("penguins", "tennis")
+NAMES = ("penguins", "tennis", "loans")
 
 
 def example_path(name: str) -> Path:
@@ -17,7 +17,16 @@ def example_path(name: str) -> Path:
 
 
 def load_example(name: str) -> pa.Table:
-    """Read ``"penguins"`` (target ``species``) or ``"tennis"`` (target ``PlayTennis``).
+    """Read one of the bundled tables.
+
+    Parameters
+    ----------
+    name : {"penguins", "tennis", "loans"}
+        Their targets are ``species``, ``PlayTennis`` and ``status``. The loans are made up.
+
+    Returns
+    -------
+    pyarrow.Table
 
     Examples
     --------

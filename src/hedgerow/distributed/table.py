@@ -168,6 +168,7 @@ def _read_target(
         weighs = np.isin(np.arange(len(every.values)), _codes_in(weighing, every))
         cells = replace(every.cells(reader.y), exact=not source.target_in_table)
         target = find_classes(cells, reader.hints, kind, weighs & (every.counts > 0))[0]
+    unit = 1.0 if reader.hints.exposures else unit
     reader = replace(reader, target=target, weight_unit=unit)
     return reader, sizes.astype(np.int64), float(weights.sum()) / unit
 

@@ -286,7 +286,11 @@ def _step(tree: Tree, node: Node, path: str, setup: _Setup) -> Step:
             else "."
         )
     return Step(
-        path, *_figures(node, samples, tree.row_weight / class_weights), tuple(candidates), node.column, reason
+        path,
+        *_figures(node, samples, tree.row_weight / class_weights),
+        tuple(candidates),
+        node.column,
+        reason,
     )
 
 

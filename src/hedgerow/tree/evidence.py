@@ -35,7 +35,7 @@ def evidence_in(samples: Samples, may_have_copies: bool) -> Evidence:
         if may_have_copies
         else None
     )
-    if copies is None and (are_whole or weights.mean() > 1):
+    if copies is None and (are_whole or weights.mean() > 1 + 1e-9):
         return Evidence(samples)
     if copies is None:
         row_weight = float(np.average(weights, weights=weights / weights.max()))

@@ -1,8 +1,10 @@
 """The learners of regression trees."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import ClassVar, cast
 
+from hedgerow.codebook import Hints
 from hedgerow.errors import DataError, quote
 from hedgerow.schema import Schema
 from hedgerow.tasks.learner import check_choice
@@ -22,8 +24,12 @@ class NumberTreeLearner(SelfSizingLearner):
     loss: str = "squared"
 
     def __post_init__(self) -> None:
-        super().__post_init__()
         check_choice("loss", self.loss, ("squared", "poisson"))
+        super().__post_init__()
+
+    @cached_property
+    def hints(self) -> Hints:
+        return replace(super().hints, exposures=self.loss == "poisson")
 
     def objective(
         self, schema: Schema, lowest: float, mean: float, deviation: float
