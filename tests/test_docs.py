@@ -17,7 +17,8 @@ WITH_EXAMPLES = [page for page in PAGES if re.search("```(pycon|console)", page.
 
 @pytest.mark.parametrize("page", WITH_EXAMPLES, ids=lambda page: page.name)
 def test_examples(page, cli):
-    shutil.copy(example_path("penguins"), ".")
+    for name in "penguins", "loans":
+        shutil.copy(example_path(name), ".")
     names, checker = {}, doctest.OutputChecker()
     for kind, block in re.findall(
         r"```(pycon|console)\n(.*?)```", page.read_text("utf-8"), re.DOTALL

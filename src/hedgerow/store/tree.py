@@ -63,7 +63,7 @@ def unpack(schema: Schema, details: dict[str, Any], archive: Archive) -> Tree:
             Structure(schema, parts["arrays"]),
         )
         require(shrinkage == 0 or shrinkage >= 1, "the shrinkage is invalid")
-        probabilities = structure.shrunk(shrinkage) if shrinkage else structure.proportions
+        probabilities = structure.shrunk(shrinkage, 0.0) if shrinkage else structure.proportions
     answers = read_answers(schema, archive, len(counts), probabilities)
     return Tree(answers=with_constrained(answers, schema, details), **parts)
 

@@ -94,7 +94,7 @@ class Node:
         branch, first = self.index - parent._field("first_child"), parent._field("first_member")
         members = self.tree.arrays.members[first : first + parent._field("n_members")]
         feature, one_path = parent._feature, self.tree.routing == ONE_PATH
-        or_gap = one_path and parent._field("missing_branch") == branch
+        or_gap = one_path and self._takes_missing(parent._field("column"))
         if not len(members):
             threshold = parent._field("threshold")
             threshold = threshold * math.inf if abs(threshold) == ANY_VALUE else threshold
@@ -109,6 +109,20 @@ class Node:
             members = members[branch : branch + 1]  # spares a search among very many branches
         codes = members["category"][members["branch"] == branch]
         return Condition(feature, codes=tuple(codes.tolist()), or_gap=or_gap)
+
+    def _takes_missing(self, feature: int) -> bool:
+        """Whether every split on this feature above the node sends a missing value its way."""
+        nodes, index = self.tree.arrays.nodes, self.index
+        while index:
+            parent = self.tree.parents[index]
+            split = nodes[parent]
+            if (
+                split["column"] == feature
+                and split["first_child"] + split["missing_branch"] != index
+            ):
+                return False
+            index = parent
+        return True
 
     @property
     def number(self) -> int | None:

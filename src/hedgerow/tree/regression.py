@@ -116,8 +116,8 @@ class RegressionTree(Tree):
         deviations = self.arrays.stats[:, DEVIATION]
         return self.weights * (deviations / (deviations[0] or 1)) ** 2
 
-    def shrunk(self, shrinkage: float) -> Floats:
-        return self.shrunk_toward(self.proportions[0], shrinkage)
+    def shrunk(self, shrinkage: float, own: float = 0.0) -> Floats:
+        return self.shrunk_toward(self.proportions[0], shrinkage, own)
 
     def predict(self, values: Floats, with_probabilities: bool, n_jobs: int | None) -> Predictions:
         return super().predict(values, True, n_jobs)

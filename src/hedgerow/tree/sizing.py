@@ -20,7 +20,7 @@ from hedgerow.tree.model import Tree
 from hedgerow.tree.objectives import Objective
 from hedgerow.tree.prune.cost_complexity import collapsed_at, sums_by_alpha, within_budget
 
-_SHRINKAGES = (3.0, 6.0, 12.0, 25.0, 50.0, 100.0, 200.0)
+_SHRINKAGES = (2.0, 5.0, 10.0, 20.0, 40.0, 80.0, 160.0)
 USUAL_SHRINKAGE = 10.0
 _FOLD_SHARE = 0.9
 

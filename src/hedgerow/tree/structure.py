@@ -11,6 +11,8 @@ from hedgerow._runtime.jit import Flags, Floats, Ints, kernel, run
 from hedgerow.schema import Schema
 from hedgerow.tree.arrays import LEAF, STOP, Nodes
 
+_OWN_SHRINKAGE = 0.5
+
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Structure:
@@ -103,20 +105,23 @@ class Structure:
         positions = self.depth_first_ranges[0]
         return (1 + np.searchsorted(np.sort(positions[self.is_leaf]), positions)) * self.is_leaf
 
-    def shrunk(self, shrinkage: float) -> Floats:
+    def shrunk(self, shrinkage: float, own: float = _OWN_SHRINKAGE) -> Floats:
         """Class probabilities by hierarchical shrinkage (Agarwal et al. 2022).
 
-        A split moves them less the lighter its node is. ``shrinkage`` is a weight.
+        A split moves them less the lighter its node is. ``shrinkage`` is a weight, and so
+        is ``own``, by which a light child also stays nearer its parent.
         """
         counts = self.arrays.stats[0]
         root = (counts + (counts > 0) / np.count_nonzero(counts)) / (self.weights[0] + 1)
-        return self.shrunk_toward(root, shrinkage).clip(0)
+        return self.shrunk_toward(root, shrinkage, own).clip(0)
 
-    def shrunk_toward(self, root: Floats, shrinkage: float) -> Floats:
+    def shrunk_toward(self, root: Floats, shrinkage: float, own: float = 0.0) -> Floats:
         trust = self.weights / (self.weights + shrinkage)
         answers = (self.proportions - self.proportions.take(self.parents, axis=0)) * trust[
             self.parents, None
         ]
+        if own:
+            answers *= (self.weights / (self.weights + own))[:, None]
         answers[0] = root
         jit.expect(answers.size)
         run(_sum_downward, self.parents, answers)
