@@ -192,7 +192,7 @@ def _tables(model: Lowered) -> dict[str, Any]:
                     node.input,
                     False,
                     limits[0],
-                    limits[1],
+                    limits[:2][-1],  # a split on being missing has one step
                     [number(node.on_missing), *targets],
                     1.0,
                     -1,
