@@ -201,7 +201,11 @@ def test_partitions_read_text_as_one_table_does(client):
     trained = pd.DataFrame({"day": ["31/01/2024", "31/05/2024"], "rate": [0, 3], "y": [0, 1]})
     new = pd.DataFrame({"day": ["01/07/2024", "07/01/2024", "01/31/2024"], "rate": "2%"})
     model = hr.ID3Classifier().fit(trained[["day", "y"]], "y")
-    assert model.predict(parted(new, [2])).compute().tolist() == [1, 0, 0]
+    assert model.predict(parted(new[:2], [1])).compute().tolist() == [1, 0]
+    with pytest.raises(hr.DataError):
+        model.predict(new)
+    with pytest.raises(hr.DataError, match="partition 1"):
+        model.predict(parted(new, [2])).compute()
     with pytest.raises(hr.DataError, match=r"partition 1.*'01/31/2024'"):
         model.predict(parted(new, [1])).compute()
     with pytest.raises(hr.DataError, match="'2%' is ambiguous"):
@@ -213,7 +217,7 @@ def test_parquet_that_dask_reads(client, table, tmp_path):
     spread, model = dd.read_parquet(tmp_path / "t"), hr.C45Classifier(prune=False)
     assert_same_tree(
         model.fit(spread[["size", "shop"]], spread["y"]),
-        hr.C45Classifier(prune=False).fit(table[["size", "shop", "y"]], "y"),
+        hr.C45Classifier(prune=False).fit(table[["size", "shop"]], table["y"]),
     )
     assert (
         model.fit(spread, "y")

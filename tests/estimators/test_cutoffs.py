@@ -99,10 +99,8 @@ def test_every_fold_flags_the_same_class():
 @pytest.mark.parametrize("kind", READABLE[:2])
 def test_a_share_of_training_rows_that_were_shared_out(kind):
     """A row with a missing value has no leaf's probability, but a mean of several."""
-    for share in (0.1, 0.2, 0.33, 0.5):
-        assert (
-            fitted(kind, "bad").with_cutoff(share=share).predict(TABLE) == "bad"
-        ).mean() <= share
+    with pytest.raises(hr.HedgerowError, match="a share needs rows"):
+        fitted(kind, "bad").with_cutoff(share=0.33)
 
 
 @EITHER
@@ -150,7 +148,7 @@ def test_refusals():
         (lambda: model.with_cutoff(np.nan), "from 0 to 1"),
         (lambda: model.with_cutoff(share="0.1"), "from 0 to 1"),
         (lambda: model.with_cutoff(share=0.1, X=NEW[:0]), "no rows"),
-        (lambda: fitted(hr.KNNClassifier, "bad").with_cutoff(share=0.1), "need rows X"),
+        (lambda: fitted(hr.KNNClassifier, "bad").with_cutoff(share=0.1), "a share needs rows"),
         (lambda: hr.TreeClassifier().fit(mixed(90), "y").with_cutoff(0.1), "two classes"),
         (lambda: hr.TreeClassifier(positive="class 0").fit(mixed(90), "y"), "two classes"),
         (lambda: hr.TreeClassifier(positive="awful").fit(NEW, "y"), "'awful'.*'bad'"),

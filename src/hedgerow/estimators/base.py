@@ -199,7 +199,8 @@ class Classifier(ClassifierMixin, Estimator[Reason]):
             Instead of ``p``: flag as many rows as can be, up to this share. Rows with equal
             probabilities, such as those of one leaf, are flagged together or not at all.
         X : table, optional
-            The rows that ``share`` is of. By default, the training rows as the leaves count them.
+            The rows that ``share`` is of. By default the training rows, though neighbours need it,
+            and so do ID3 and C4.5 where they shared rows out.
 
         Returns
         -------

@@ -6,7 +6,7 @@ import numpy as np
 
 from hedgerow._runtime.jit import Floats
 from hedgerow.errors import HedgerowError, notify
-from hedgerow.rules.table import rules_of
+from hedgerow.rules.table import counts_whole_rows, rules_of
 from hedgerow.schema import plain_label
 from hedgerow.tasks.fitted import Fitted
 from hedgerow.tasks.learner import check_share
@@ -32,12 +32,13 @@ def with_cutoff(fitted: Fitted, p: float | None, share: float | None, X: Any) ->
         if X is not None:
             scores = fitted.predict(fitted.encode(X)).values[:, positive]
             p = _cutoff_for(share, scores, np.ones(len(scores)))
-        elif rules:
+        elif counts_whole_rows(fitted.model):
             scores = np.array([rule.probabilities[classes[positive]] for rule in rules])
             p = _cutoff_for(share, scores, counts.sum(axis=1))
         else:
             raise HedgerowError(
-                "Neighbours need rows X for a share, as a training row finds itself."
+                "This model keeps no count of its training rows by answer, so a share needs rows: "
+                "give X, or DATA on the command line."
             )
     learner = fitted.with_settings(positive=plain_label(classes[positive]), cutoff=p).learner
     return Fitted(learner, learner.finished(fitted.model, counts.sum(axis=0)))

@@ -16,6 +16,7 @@ from hedgerow.rules.rule import Rule, Rules, paths
 from hedgerow.tasks.fitted import Fitted
 from hedgerow.tasks.model import Model, Predictions
 from hedgerow.tree import Tree
+from hedgerow.tree.arrays import ONE_PATH
 from hedgerow.tree.predict import Endings
 from hedgerow.tree.regression import RegressionTree
 
@@ -70,6 +71,19 @@ def _deciding_leaves(tree: Tree, values: Floats) -> Endings:
     rows, nodes, shares = tree.endings(values)
     kept = tree.is_leaf[nodes]
     return Endings(rows[kept], tree.leaf_numbers[nodes[kept]] - 1, shares[kept])
+
+
+@singledispatch
+def counts_whole_rows(model: Model) -> bool:
+    """Whether each training row had the very answer of the rule that counts it."""
+    return bool(rules_of(model))
+
+
+@counts_whole_rows.register
+def _has_one_path(tree: Tree) -> bool:
+    return tree.routing == ONE_PATH or not any(
+        tree.schema.features[feature].gaps for feature in tree.used
+    )
 
 
 @singledispatch

@@ -10,6 +10,8 @@ import numpy as np
 from hedgerow._runtime.jit import Flags, Floats
 from hedgerow.schema import UNSEEN, Column, printable
 
+MANY_CATEGORIES = 32
+"""Among more, rare ones may be pooled, and the branch that takes all others may be the smaller."""
 _SHOWN_CATEGORIES = 20
 _ALWAYS_LISTED = 4
 """A longer set is named by what it leaves out, on the branch that takes all others."""
@@ -94,7 +96,10 @@ class Condition:
         if not operands:
             return f"{name} {operator}"
         n_others = len(self.feature.categories) - len(operands)
-        is_long = n_others < len(operands) > _ALWAYS_LISTED or n_others > _SHOWN_CATEGORIES
+        is_long = (
+            n_others < len(operands) > _ALWAYS_LISTED
+            or len(self.feature.categories) > MANY_CATEGORIES
+        )
         if self.or_unseen and n_others and is_long:
             operands = tuple(np.flatnonzero(~self._by_code[:-2]).tolist())
             operator = "!=" if n_others == 1 else "not in"

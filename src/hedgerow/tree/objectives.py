@@ -61,6 +61,8 @@ class ClassObjective:
     selections: ClassVar[tuple[int, ...]] = BY_C45, BY_GAIN
     usual_alpha: ClassVar[float] = 6.0
     _NATS_PER_DOUBLING: ClassVar[float] = 5.0
+    _CLEAR_NATS: ClassVar[float] = 3.0
+    _BITS_BY_CHANCE: ClassVar[float] = 8.0
     _NATS_PER_LEAF: ClassVar[float] = 1 / 3
 
     def settings(self, selection: int, min_weight: float | None) -> GrowSettings:
@@ -101,14 +103,14 @@ class ClassObjective:
         """The least Brier score, scaled to nats of log-loss, with a charge for each leaf.
 
         Few held-out rows judge noisily, so straying from the usual alpha is charged too. The root
-        wins if no tree beats it.
+        wins unless a tree beats it: clearly, or with splits that gain more than chance's do.
         """
-        brier = losses[:, 0]
-        if brier[-1] <= brier.min() * (1 + 1e-9):
-            return len(alphas) - 1
-        costs = brier * (losses[:, 1].min() / (brier.min() or 1)) + self._NATS_PER_LEAF * n_leaves
+        nats = losses[:, 0] * (losses[:, 1].min() / (losses[:, 0].min() or 1))
+        costs = nats + self._NATS_PER_LEAF * n_leaves
         costs += self._NATS_PER_DOUBLING * np.abs(np.log2(alphas / self.usual_alpha))
-        costs[brier >= brier[-1] * (1 - 1e-9)] = np.inf
+        is_strong = n_leaves[np.searchsorted(alphas, self._BITS_BY_CHANCE)] > n_leaves[-1]
+        lead = 1e-9 * nats[-1] if is_strong else min(self._CLEAR_NATS, nats[-1] / 10)
+        costs[nats >= nats[-1] - lead] = np.inf
         return int(np.flatnonzero(costs <= costs.min() * (1 + 1e-9))[-1])
 
     def score(self, losses: Floats, weight: float) -> Floats:

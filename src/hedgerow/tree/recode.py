@@ -19,9 +19,9 @@ import numpy as np
 from hedgerow._runtime.jit import Floats, Ints, Records
 from hedgerow.schema import Column, Kind, Schema
 from hedgerow.tree.arrays import ANY_VALUE, LEAF, MEMBER, Nodes, link
+from hedgerow.tree.condition import MANY_CATEGORIES
 from hedgerow.tree.grow.workspace import Samples
 
-_MANY_CATEGORIES = 32
 _RARE_SHARE, _RARE_RANGE = 0.005, (5.0, 30.0)
 """Among many categories, one is rare below this share of the rows, kept within this range."""
 _POOLED, _MISSING = -1, -2
@@ -141,7 +141,7 @@ def category_weights(values: Floats, weights: Floats, n_categories: Ints) -> dic
         feature: np.bincount(
             np.fmax(values[feature] + 1, 0).astype(np.int64), weights, n_categories[feature] + 1
         )[1:].astype(float)
-        for feature in np.flatnonzero(n_categories > _MANY_CATEGORIES).tolist()
+        for feature in np.flatnonzero(n_categories > MANY_CATEGORIES).tolist()
     }
 
 
