@@ -170,6 +170,12 @@ def test_ties_and_rare_categories():
     assert sorted(hr.drift(model, changed).drifted) == ["flag", "shop"]
 
 
+def test_an_outlier_does_not_hide_a_changed_unit():
+    rows = loans(500).assign(code=[666] + [1] * 450 + [0] * 49)
+    model = hr.C45Classifier().fit(rows, "status")
+    assert hr.drift(model, rows.assign(code=rows.code * 60)).drifted == ["code"]
+
+
 def test_predict_is_silent_on_samples_few_rows_and_unused_columns():
     rows = loans(30_000).sort_values("income")
     model = hr.TreeClassifier(max_leaves=8).fit(rows, "status")

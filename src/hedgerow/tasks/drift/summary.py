@@ -59,17 +59,21 @@ def _histogram(column: Column, ordered: Floats) -> Histogram:
 
 
 def _decile_edges(known: Floats) -> list[float]:
-    """Split sorted values near their deciles, midway between two distinct ones.
+    """Split sorted values near their deciles, between two distinct ones.
 
-    A value that a tenth of the rows have gets a bin to itself.
+    A value that a tenth of the rows have gets a narrow bin to itself.
     """
     if not len(known):
         return []
     deciles = known[np.arange(1, 10) * len(known) // 10]
     starts, stops = known.searchsorted(deciles), known.searchsorted(deciles, "right")
-    splits = np.concatenate([stops, starts[10 * (stops - starts) >= len(known)]])
-    splits = splits[(splits > 0) & (splits < len(known))]
-    return sorted(set((known[splits - 1] / 2 + known[splits] / 2).tolist()))
+    is_common = 10 * (stops - starts) >= len(known)
+    splits = np.concatenate([stops, starts[is_common]])
+    # How far each edge lies from the value below it toward the value above.
+    parts = np.concatenate([np.where(is_common, 0.001, 0.5), np.full(is_common.sum(), 0.999)])
+    inner = (splits > 0) & (splits < len(known))
+    splits, parts = splits[inner], parts[inner]
+    return sorted(set((known[splits - 1] * (1 - parts) + known[splits] * parts).tolist()))
 
 
 def _binning(column: Column, edges: Sequence[float]) -> tuple[Floats, Ints]:
