@@ -73,6 +73,11 @@ def _deciding_leaves(tree: Tree, values: Floats) -> Endings:
     return Endings(rows[kept], tree.leaf_numbers[nodes[kept]] - 1, shares[kept])
 
 
+def rule_shares(model: Model, values: Floats) -> Endings:
+    """Give rows with their rules' indices and shares, as the training rows were counted."""
+    return _deciding(model, values)
+
+
 @singledispatch
 def counts_whole_rows(model: Model) -> bool:
     """Whether each training row had the very answer of the rule that counts it."""
