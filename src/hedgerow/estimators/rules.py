@@ -11,13 +11,19 @@ from hedgerow.rules.learn import RuleLearner
 class RuleClassifier(WithRules[RulesExplanation], Classifier[RulesExplanation]):
     """A short list of simplified rules, ending in a default class.
 
-    The first rule that a row meets decides. A missing value meets only a condition that says "or
-    missing", and a category that training never saw counts as missing.
+    The first rule that a row meets decides. The list chooses its own length, and keeps a rule that
+    sets apart a group of higher or lower risk even if no label changes. A missing value meets only
+    "is missing" and "or missing". An unseen category meets only "!=", "not in" and "is not
+    missing".
 
     Parameters
     ----------
     max_rules : int, optional
-        A budget for the number of rules, not counting the default.
+        A budget for the number of rules, not counting the default. The rules then pick out groups
+        that are rich in the positive class (or, of more classes, in any but the commonest), and
+        the default is the rest.
+    min_leaf : float, optional
+        The least rows that a rule decides, or a share of the rows if below 1. By default 3.
     class_weight : "balanced" or dict, optional
         How much a row of each class counts. It moves the probabilities, and so the decisions.
     costs : dict or array, optional
@@ -73,6 +79,7 @@ class RuleClassifier(WithRules[RulesExplanation], Classifier[RulesExplanation]):
         self,
         max_rules: int | None = None,
         *,
+        min_leaf: float | None = None,
         class_weight: Any = None,
         costs: Any = None,
         positive: Any = None,

@@ -15,6 +15,8 @@ class Fired:
     conditions: tuple[Check, ...]
     output: Value
     counts: dict[Value, float]
+    departure: str | None
+    """What made ``output`` differ from the commonest class in ``counts``, if it does."""
 
 
 @dataclass(frozen=True, repr=False, kw_only=True)
@@ -26,8 +28,8 @@ class RulesExplanation(Explanation):
     decided_by : int
         The number of the deciding rule, from 1.
     fired : tuple of Fired
-        Each with ``number``, ``conditions``, ``output`` and ``counts``. The first decided. The
-        default rule is listed only if no other fired.
+        Each with ``number``, ``conditions``, ``output``, ``counts`` and ``departure``. The first
+        decided. The default rule is listed only if no other fired.
     """
 
     decided_by: int
@@ -42,13 +44,15 @@ class RulesExplanation(Explanation):
         )
         lines = [f"Rule {first.number} decides: {reason}.", *checks_text(first.conditions, "  ")]
         lines.append(f"  Training rows that it decides: {counts_text(first.counts)}")
+        if first.departure:
+            lines.append(f"  It answers {printable(first.output)} because of {first.departure}.")
         for rule in others:
             lines += [
                 f"Rule {rule.number} also fired, for {printable(rule.output)}, but comes later.",
                 *checks_text(rule.conditions, "  "),
             ]
         lines += [
-            f"{printable(name)} is {printable(value)}, an unseen category, which counts as missing."
+            f"{printable(name)} is {printable(value)}, an unseen category."
             for name, value in self.unseen.items()
         ]
         return lines
@@ -63,6 +67,7 @@ def _explain(model: RuleList, row: Row, n_jobs: int | None) -> RulesExplanation:
             tuple(Check.of(part, row) for part in rule.conditions),
             rule.output,
             rule.counts,
+            model.departure(position),
         )
         for position, rule in ((position, model.rules[position]) for position in met[:-1] or met)
     ]

@@ -160,7 +160,9 @@ def _lower_rules(model: RuleList, positions: dict[int, int], graph: _Graph) -> _
         failed, start = start, ~number
         for part in reversed(model.premises[number]):
             on_missing = start if part.or_gap else failed
-            if part.codes is None:
+            if part.takes_no_value:
+                steps: tuple[Step, ...] = ((math.inf, failed),)
+            elif part.codes is None:
                 steps = (
                     *[(part.above, failed)] * (part.above > -math.inf),
                     (part.up_to, start),

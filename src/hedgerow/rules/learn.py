@@ -1,188 +1,146 @@
-"""A short list of rules from a tree, after Quinlan's C4.5rules.
+"""Learning a list of rules that chooses its own length.
 
-1. Each path of a pruned two-way tree is a candidate.
-2. A candidate drops conditions while its pessimistic error rate does not rise.
-3. Candidates are ranked by that rate, and a rule is kept if it saves more errors than it costs
-   to read.
+::
+
+    grow and size the default tree, and keep the trees of its inner folds
+    for each fold:  build lists from its tree's paths at falling prices, and score the fold's rows
+    build the list of all the rows down to the best price, and smooth its answers
 """
 
-from dataclasses import dataclass, replace
-from itertools import compress
+from dataclasses import dataclass
 from typing import ClassVar
 
 import numpy as np
 
-from hedgerow._runtime.jit import Flags, Floats, plain
+from hedgerow._runtime.jit import Floats
 from hedgerow._runtime.progress import task
 from hedgerow._runtime.threads import ThreadPool
 from hedgerow.codebook import Training
-from hedgerow.rules.model import Premise, RuleList, smoothed
-from hedgerow.rules.rowsets import Bits, RowSets
-from hedgerow.rules.rule import paths
+from hedgerow.rules.candidates import Candidates
+from hedgerow.rules.draft import MOST_RULES, NO_CLASS, Limits
+from hedgerow.rules.model import RuleList, smoothed
+from hedgerow.rules.search import drafts
 from hedgerow.schema import Schema
-from hedgerow.tasks.decisions import EPSILON, Answers
-from hedgerow.tasks.learner import ClassLearner, check_whole
-from hedgerow.tasks.weights import Weighting, rescaled
-from hedgerow.tasks.wilson import wilson_bound
-from hedgerow.tree.evidence import Evidence, evidence_in
-from hedgerow.tree.fit import fit_nodes, samples_of, two_way
-from hedgerow.tree.grow.workspace import Samples
-from hedgerow.tree.model import textbook_tree
-from hedgerow.tree.prune.cost_complexity import within_budget
+from hedgerow.tasks.decisions import Answers, reweighted
+from hedgerow.tasks.learner import ClassLearner, check_min_leaf, check_whole
+from hedgerow.tasks.weights import rescaled
+from hedgerow.tree import Tree
+from hedgerow.tree.evidence import Evidence, evidence_in, leaf_weight
+from hedgerow.tree.fit import samples_of
+from hedgerow.tree.learners import ClassTreeLearner
+from hedgerow.tree.objectives import Objective
+from hedgerow.tree.one_path import Plan, sized_locally
+from hedgerow.tree.prune.cost_complexity import collapsed_at, within_budget
+from hedgerow.tree.recode import category_weights, recoding_for
 
-_Z = 0.6744897501960817
-"""The normal quantile of C4.5's usual confidence, 0.25."""
-_RULE_PRICE, _CONDITION_PRICE = 0.5, 0.25
-"""In training errors. Beyond ``_LARGE_TABLE`` rows they grow with the root of the size."""
-_LARGE_TABLE = 20_000
-_MOST_PATHS = 2_000
-_SWEEPS = 8
-
-
-@dataclass(frozen=True)
-class _RankedRule:
-    premise: Premise
-    label: int
-    rows: Bits
-    rate: float
+_PRICES = np.array([np.inf, 64, 32, 16, 12, 8, 6, 4, 3, 2])
+"""Of a rule, in bits. The first leaves only the default."""
+_SMOOTHINGS = (1.0, 2.0, 4.0, 8.0, 16.0, 32.0, 64.0)
+_USUAL_PRICE, _NATS_PER_DOUBLING, _NATS_PER_RULE = 3.0, 4.0, 1.5
+_USUAL_MIN_WEIGHT = 3.0
+_TREES_IN_POOL = 3
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class RuleLearner(ClassLearner):
+    """It learns from the rows as they are. Class weights and costs then move the answers."""
+
     name: ClassVar[str] = "RuleClassifier"
     model_kind: ClassVar[str] = "rules"
 
     max_rules: int | None = None
+    min_leaf: float | None = None
 
     def __post_init__(self) -> None:
         super().__post_init__()
         check_whole("max_rules", self.max_rules, 0)
+        check_min_leaf(self.min_leaf)
 
     def _learn(self, training: Training, may_have_copies: bool) -> RuleList:
+        schema, totals = training.schema, training.totals
         evidence = evidence_in(samples_of(training), may_have_copies)
-        weighting = self.weighting(training.schema.classes, training.totals)
-        with ThreadPool(self.n_jobs, training.values.size) as pool:
-            return _learn_rules(training.schema, evidence, weighting, self.max_rules, pool)
-
-
-def _learn_rules(
-    schema: Schema,
-    evidence: Evidence,
-    weighting: Weighting,
-    max_rules: int | None,
-    pool: ThreadPool,
-) -> RuleList:
-    samples, row_weight, _ = evidence
-    pressed = samples._replace(weights=samples.weights * weighting.training_weights[samples.labels])
-    sets = RowSets(schema, pressed)
-    found: dict[tuple[frozenset[object], int], _RankedRule] = {}
-    starts = _paths(schema, samples, weighting, pool)
-    with task("Simplifying rules", len(starts)) as advance:
-        for premise, label in starts:
-            candidate = _simplify(premise, label, sets)
-            found.setdefault((frozenset(candidate.premise), label), candidate)
-            advance(1)
-    ranked = sorted(found.values(), key=lambda rule: (round(rule.rate, 9), len(rule.premise)))
-    kept = _select(ranked, sets, float(pressed.weights.sum()), max_rules)
-    counts, waiting = [], sets.everything
-    for rows in [*(rule.rows for rule in kept), sets.everything]:
-        counts.append(sets.counts(rows & waiting) / weighting.cost_weights)
-        waiting = waiting & ~rows
-    premises = (*(rule.premise for rule in kept), ())
-    weights = rescaled(np.array(counts), row_weight)
-    return RuleList(
-        schema, premises, weights, Answers(smoothed(weights / row_weight), weighting.costs)
-    )
-
-
-def _paths(
-    schema: Schema, samples: Samples, weighting: Weighting, pool: ThreadPool
-) -> list[tuple[Premise, int]]:
-    nodes = fit_nodes(two_way(schema), schema, samples, weighting, pool)
-    tree = within_budget(
-        textbook_tree(schema, nodes._replace(stats=nodes.stats * weighting.cost_weights)),
-        _MOST_PATHS,
-    )
-    return [
-        (premise, int(tree.answers.classes[leaf.index])) for leaf, premise in paths(tree) if premise
-    ]
-
-
-def _error_rates(counts: Floats, label: int) -> Floats:
-    """Wilson's upper bound, with a continuity correction."""
-    weight = np.maximum(counts.sum(axis=-1), EPSILON)
-    rate = np.minimum((weight - counts[..., label] + 0.5) / weight, 1)
-    return plain(wilson_bound)(rate, weight, _Z)
-
-
-def _simplify(premise: Premise, label: int, sets: RowSets) -> _RankedRule:
-    """Drop a condition, or let it take missing values, for as long as that does no harm."""
-    parts = list(premise)
-    while True:
-        met = np.array([sets.everything, *map(sets.meeting, parts), sets.everything])
-        before, after = np.bitwise_and.accumulate(met), np.bitwise_and.accumulate(met[::-1])[::-1]
-        without = before[:-2] & after[2:]
-        closed = [
-            position for position, part in enumerate(parts) if part.feature.gaps and not part.or_gap
-        ]
-        opened = [
-            without[position] & sets.meeting(replace(parts[position], or_gap=True, or_unseen=True))
-            for position in closed
-        ]
-        rates = _error_rates(sets.counts(np.array([before[-1], *without, *opened])), label).round(9)
-        drops, opens = rates[1 : 1 + len(parts)], rates[1 + len(parts) :]
-        if len(parts) > 1 and drops.min() <= min(rates[0], opens.min(initial=1)):
-            del parts[int(drops.argmin())]
-        elif closed and opens.min() < rates[0]:
-            position = closed[int(opens.argmin())]
-            parts[position] = replace(parts[position], or_gap=True, or_unseen=True)
-        else:
-            return _RankedRule(tuple(parts), label, before[-1].copy(), float(rates[0]))
-
-
-def _select(
-    ranked: list[_RankedRule], sets: RowSets, weight: float, max_rules: int | None
-) -> list[_RankedRule]:
-    """Sweep down the ranking, switching each rule on or off, until nothing changes."""
-    scale = max(1.0, (weight / _LARGE_TABLE) ** 0.5)
-    penalties = np.array(
-        [scale * (_RULE_PRICE + _CONDITION_PRICE * len(rule.premise)) for rule in ranked]
-    )
-    on, default = np.ones(len(ranked), np.bool_), int(sets.counts(sets.everything).argmax())
-    for _ in range(_SWEEPS):
-        before = on.tolist(), default
-        _, on, default = _sweep(ranked, on, penalties, default, sets)
-        if (on.tolist(), default) == before:
-            break
-    kept = list(compress(ranked, on))
-    while max_rules is not None and len(kept) > max_rules:
-        on = np.ones(len(kept), np.bool_)
-        default = _sweep(kept, on, np.full(len(kept), -np.inf), default, sets)[2]
-        savings = _sweep(kept, on, np.full(len(kept), -np.inf), default, sets)[0]
-        on[np.argsort(savings, kind="stable")[: 1 + (len(kept) - max_rules) // 16]] = False
-        kept = list(compress(kept, on))
-    return kept
-
-
-def _sweep(
-    ranked: list[_RankedRule], on: Flags, penalties: Floats, default: int, sets: RowSets
-) -> tuple[Floats, Flags, int]:
-    """The errors that each rule saves, whether that exceeds its penalty, and the best default."""
-    right = [sets.of_class(default)]  # from the end: the rows that the rest of the list gets right
-    for rule, used in zip(reversed(ranked), reversed(on), strict=True):
-        right.append(
-            rule.rows & sets.of_class(rule.label) | ~rule.rows & right[-1] if used else right[-1]
+        samples, row_weight = evidence.samples, evidence.row_weight
+        min_weight = leaf_weight(self.min_leaf, float(samples.weights.sum()), row_weight)
+        limits = Limits(
+            MOST_RULES if self.max_rules is None else min(int(self.max_rules), MOST_RULES),
+            min_weight or _USUAL_MIN_WEIGHT,
+            self._rest(schema, totals),
         )
-    waiting, savings = sets.everything, np.empty(len(ranked))
-    for position, rule in enumerate(ranked):
-        rows = rule.rows & waiting
-        mine, theirs = sets.counts(np.array([rows, rows & right[-2 - position]]))
-        savings[position] = mine[rule.label] - theirs.sum()
-        if savings[position] - penalties[position] > EPSILON:
-            waiting = waiting & ~rule.rows
-    left = sets.counts(waiting)
-    return (
-        savings,
-        savings - penalties > EPSILON,
-        default if left[default] == left.max() else int(left.argmax()),
-    )
+        tree_learner = ClassTreeLearner(class_weight=self.class_weight, costs=self.costs)
+        objective = tree_learner.objective(schema, totals)
+        trees = self._trees(schema, evidence, objective, min_weight)
+        candidates = Candidates(trees, samples.values)
+        losses = _held_out_losses(candidates, trees[1:], evidence, objective, limits)
+        best, smoothing = _choose(losses)
+        # A rule with fewer rows than its smoothing would answer more like the table than like them.
+        limits = limits._replace(min_weight=min_weight or max(_USUAL_MIN_WEIGHT, smoothing))
+        pool = candidates.pool(trees[:_TREES_IN_POOL], samples)
+        *_, draft = drafts(pool, candidates.bits, samples, limits, _PRICES[: best + 1])
+        counts, weighting = draft.counts(samples.weights), self.weighting(schema.classes, totals)
+        weights = weighting.class_weights[: 0 if (weighting.class_weights == 1).all() else None]
+        return RuleList(
+            schema,
+            (*map(candidates.premise, draft.premises), ()),
+            rescaled(counts, row_weight),
+            Answers(reweighted(smoothed(counts, smoothing), weights), weighting.costs, weights),
+        )
+
+    def _rest(self, schema: Schema, totals: Floats) -> int:
+        """The class that a budget leaves to the default: the negative one, or the commonest."""
+        if self.max_rules is None:
+            return NO_CLASS
+        if len(totals) == 2:
+            return 1 - self.positive_code(schema.classes, totals)
+        return int(totals.argmax())
+
+    def _trees(
+        self, schema: Schema, evidence: Evidence, objective: Objective, min_weight: float | None
+    ) -> list[Tree]:
+        """The default tree, and then that of each inner fold, pruned alike."""
+        samples = evidence.samples
+        weights = category_weights(samples.values, samples.weights, samples.n_categories)
+        plan = Plan(objective, recoding_for(schema, weights), None, None, min_weight)
+        with ThreadPool(self.n_jobs, samples.values.size) as pool:
+            sized = sized_locally(plan, evidence, pool)
+        others = [
+            trial.tree.pruned(collapsed_at(trial.tree, sized.alpha)) for trial in sized.trials
+        ]
+        return [within_budget(tree, MOST_RULES) for tree in (sized.tree, *others)]
+
+
+def _held_out_losses(
+    candidates: Candidates,
+    trees: list[Tree],
+    evidence: Evidence,
+    objective: Objective,
+    limits: Limits,
+) -> Floats:
+    """By price and smoothing, summed over the folds: the log-loss and the length."""
+    samples, losses = evidence.samples, np.zeros((len(_PRICES), len(_SMOOTHINGS), 2))
+    with task("Choosing the number of rules", len(trees)) as advance:
+        for tree, held in zip(trees, evidence.held_back_weights(), strict=True):
+            rows = samples._replace(weights=samples.weights - held)
+            lists = drafts(candidates.pool([tree], rows), candidates.bits, rows, limits, _PRICES)
+            for loss, draft in zip(losses, lists, strict=True):
+                counts, back = draft.counts(rows.weights), draft.counts(held)
+                answers = np.vstack([smoothed(counts, each) for each in _SMOOTHINGS])
+                found = objective.held_out_losses(answers, np.tile(back, (len(_SMOOTHINGS), 1)))
+                loss[:, 0] += found[:, 1].reshape(len(_SMOOTHINGS), -1).sum(axis=1)
+                loss[:, 1] += len(counts) * held.sum() / samples.weights.sum()
+            advance(1)
+    return losses
+
+
+def _choose(losses: Floats) -> tuple[int, float]:
+    """The index of the best price, and its smoothing.
+
+    As with a tree, each rule is charged, and so is straying from the usual price, since few
+    held-out rows judge noisily. The default stands alone if no list beats it.
+    """
+    log_loss, n_rules = losses.min(axis=1).T
+    costs = log_loss + _NATS_PER_RULE * n_rules
+    costs += _NATS_PER_DOUBLING * np.abs(np.log2(_PRICES / _USUAL_PRICE))
+    if losses.any():
+        costs[log_loss >= log_loss[0] * (1 - 1e-9)] = np.inf
+    best = int(costs.round(6).argmin())
+    return best, _SMOOTHINGS[losses[best, :, 0].round(6).argmin()]

@@ -11,7 +11,7 @@ from hedgerow._runtime.jit import Flags, Floats, Ints
 from hedgerow._runtime.threads import ThreadPool, slices
 from hedgerow.errors import count
 from hedgerow.rules.rule import Rule, Rules
-from hedgerow.schema import Schema
+from hedgerow.schema import Column, Schema
 from hedgerow.tasks.decisions import Answers, Cutoff
 from hedgerow.tasks.model import Predictions
 from hedgerow.tree import Condition
@@ -21,11 +21,18 @@ Premise = tuple[Condition, ...]
 _ROWS_PER_TASK = 1 << 16
 
 
-def smoothed(counts: Floats) -> Floats:
-    """Each rule's class probabilities: its counts, with one more row shared like the table's."""
+def only_missing(column: Column) -> Condition:
+    """The one form that "is missing" has in a list."""
+    if column.categories:
+        return Condition(column, codes=(), or_gap=True)
+    return Condition(column, above=np.inf, or_gap=True)
+
+
+def smoothed(counts: Floats, n_rows: float = 1.0) -> Floats:
+    """Each rule's class probabilities: its counts, with more rows shared like the table's."""
     totals = counts.sum(axis=0)
     prior = (totals + (totals > 0) / np.count_nonzero(totals)) / (counts.sum() + 1)
-    return (counts + prior) / (counts.sum(axis=1, keepdims=True) + 1)
+    return (counts + n_rows * prior) / (counts.sum(axis=1, keepdims=True) + n_rows)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -101,6 +108,13 @@ class RuleList:
                 )
                 for premise, output, counts, shares in figures
             ]
+        )
+
+    def departure(self, index: int) -> str | None:
+        """What made a rule's answer differ from the commonest class of its rows, if it does."""
+        answers = self.answers
+        return answers.departure(
+            answers.classes[index], answers.probabilities[index], self.counts[index]
         )
 
     def met(self, values: Floats) -> Iterator[Flags]:

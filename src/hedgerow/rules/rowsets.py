@@ -1,63 +1,45 @@
-"""Sets of training rows as bits, so that a rule is tried on 64 rows at a time."""
+"""Sets of training rows as bits, so that a premise is tried on 64 rows at a time.
+
+Conditions are numbered, and ``bits[number]`` holds the rows that meet one. Every row meets
+condition 0. Kernels take premises as the rows of one array, filled up with zeros.
+"""
+
+from collections.abc import Sequence
 
 import numpy as np
-from numpy.typing import NDArray
 
-from hedgerow._runtime.jit import Flags, Floats
-from hedgerow.schema import Schema
-from hedgerow.tree import Condition
-from hedgerow.tree.grow.workspace import Samples
+from hedgerow._runtime.jit import Flags, Hashes, Ints, inline
 
-Bits = NDArray[np.uint64]
+Parts = tuple[int, ...]
+"""A premise, as the numbers of its conditions."""
 
-_REMEMBERED_BYTES = 256 << 20
+NO_ROWS, ONE = np.uint64(0), np.uint64(1)
+_DE_BRUIJN, _SHIFT = np.uint64(0x03F79D71B4CB0A89), np.uint64(58)
+_BIT_NUMBERS = np.argsort(_DE_BRUIJN << np.arange(64, dtype=np.uint64) >> _SHIFT)
 
 
-class RowSets:
-    """Rows are ordered by class, and each class starts at a new word."""
+def packed(flags: Flags) -> Hashes:
+    whole_words = np.append(flags, np.zeros(-len(flags) % 64, np.bool_))
+    return np.packbits(whole_words, bitorder="little").view("<u8")
 
-    def __init__(self, schema: Schema, samples: Samples) -> None:
-        sizes = np.bincount(samples.labels, minlength=samples.n_classes)
-        words = sizes // 64 + 1
-        self._starts = np.cumsum(words) - words
-        order = np.argsort(samples.labels, kind="stable")
-        positions = np.arange(len(order)) + np.repeat(
-            64 * self._starts - (np.cumsum(sizes) - sizes), sizes
-        )
-        self._values = np.full((len(samples.values), 64 * words.sum()), np.nan)
-        self._values[:, positions] = samples.values[:, order]
-        self._weights = np.zeros(64 * words.sum())
-        self._weights[positions] = samples.weights[order]
-        self._lines, self._known = schema.feature_index, dict[Condition, Bits]()
-        self._word_labels = np.repeat(np.arange(samples.n_classes), words)
-        self.everything = self._pack(self._weights > 0)
-        # Where a class's rows all weigh the same, counting bits is enough.
-        self._class_weights = self._weights[64 * self._starts]
-        self._even = bool((self._class_weights[samples.labels] == samples.weights).all())
 
-    @staticmethod
-    def _pack(flags: Flags) -> Bits:
-        return np.packbits(flags).view(np.uint64)
+def padded(premises: Sequence[Parts], width: int) -> Ints:
+    rows = [parts + (0,) * (width - len(parts)) for parts in premises]
+    return np.array(rows, np.int64).reshape(-1, width)
 
-    def meeting(self, condition: Condition) -> Bits:
-        if condition not in self._known:
-            if len(self._known) * self.everything.nbytes > _REMEMBERED_BYTES:
-                self._known.clear()
-            self._known[condition] = (
-                self._pack(condition.holds(self._values[self._lines[condition.column]]))
-                & self.everything
-            )
-        return self._known[condition]
 
-    def of_class(self, label: int) -> Bits:
-        return np.where(self._word_labels == label, self.everything, np.uint64(0))
+@inline
+def meeting(bits: Hashes, premises: Ints, index: int, word: int) -> np.uint64:
+    """The rows in one word that meet a premise."""
+    met = bits[premises[index, 0], word]
+    for part in range(1, premises.shape[1]):
+        if met == NO_ROWS or premises[index, part] == 0:
+            break
+        met &= bits[premises[index, part], word]
+    return met
 
-    def counts(self, sets: Bits) -> Floats:
-        """The weight of each class in a set, or in each of several."""
-        if self._even:
-            return (
-                np.add.reduceat(np.bitwise_count(sets), self._starts, axis=-1, dtype=np.int64)
-                * self._class_weights
-            )
-        flags = np.unpackbits(sets.view(np.uint8), axis=-1)
-        return np.add.reduceat(flags * self._weights, 64 * self._starts, axis=-1)
+
+@inline
+def first_row(word: int, rows: np.uint64) -> int:
+    """The lowest bit, found by a de Bruijn sequence. ``rows &= rows - ONE`` clears it."""
+    return 64 * word + _BIT_NUMBERS[(rows & (~rows + ONE)) * _DE_BRUIJN >> _SHIFT]

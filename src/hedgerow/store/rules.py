@@ -1,4 +1,8 @@
-"""A list of rules to and from JSON and arrays."""
+"""A list of rules to and from JSON and arrays.
+
+A condition with neither bounds nor codes is "is missing" if it has ``or_gap``, and otherwise
+"is not missing".
+"""
 
 import math
 from typing import Any
@@ -7,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hedgerow.rules import RuleList
-from hedgerow.rules.model import smoothed
+from hedgerow.rules.model import only_missing, smoothed
 from hedgerow.schema import Schema
 from hedgerow.store.archive import Archive
 from hedgerow.store.checks import field, items, require
@@ -21,7 +25,13 @@ def pack(model: RuleList) -> tuple[dict[str, Any], dict[str, NDArray[Any]]]:
             name: bound if math.isfinite(bound) else None
             for name, bound in (("above", part.above), ("up_to", part.up_to))
         }
-        return {"column": part.column, **bounds, "codes": part.codes or (), "or_gap": part.or_gap}
+        return {
+            "column": part.column,
+            **bounds,
+            "codes": part.codes or (),
+            "or_gap": part.or_gap,
+            "or_unseen": part.or_unseen,
+        }
 
     rules = [{"conditions": list(map(condition, premise))} for premise in model.premises]
     return {"rules": rules}, {"counts": model.counts} | answer_arrays(model.answers)
@@ -57,13 +67,17 @@ def _condition(schema: Schema, record: dict[str, Any]) -> Condition:
         for name in ("above", "up_to")
         if field(record, name, float, None) is not None
     }
-    by_category = bool(column.categories)
-    require(bool(codes) == by_category != bool(bounds), "a condition does not fit its column")
+    or_gap = field(record, "or_gap", bool)
+    if or_gap and not codes and not bounds:
+        return only_missing(column)
+    fits = codes and not bounds if column.categories else not codes
+    require(fits, "a condition does not fit its column")
     require(
         list(codes) == sorted(set(codes))
         and all(0 <= code < len(column.categories) for code in codes),
         "a category is out of range",
     )
     check_codes(column, np.array(list(bounds.values())), "a threshold")
-    or_gap = field(record, "or_gap", bool)
-    return Condition(column, **bounds, codes=codes or None, or_gap=or_gap, or_unseen=or_gap)
+    # In earlier files, an unseen category counts as missing.
+    or_unseen = field(record, "or_unseen", bool) if "or_unseen" in record else or_gap
+    return Condition(column, **bounds, codes=codes or None, or_gap=or_gap, or_unseen=or_unseen)

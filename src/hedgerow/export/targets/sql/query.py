@@ -258,16 +258,20 @@ def _rules_case(model: Lowered) -> str:
 
     def holds(part: Condition) -> str:
         item, cell = inputs[part.column], f"i.{sql.name(part.column)}"
+        if part.takes_no_value:
+            return f"{cell} IS NULL"
+        if part.operator == "is not missing" and (part.codes is None or part.or_unseen):
+            return f"{cell} IS NOT NULL"
         if part.codes is not None:
-            condition = f"{cell} {_among(item, list(part.codes))}"
-            unknown = f"{cell} IS NULL OR {cell} = {sql.unseen_text(item)}"
+            options = [f"{cell} {_among(item, list(part.codes))}"]
+            options += [f"{cell} = {sql.unseen_text(item)}"] * part.or_unseen
         else:
             bounds = ((">", part.above), ("<=", part.up_to))
-            condition = " AND ".join(
-                _bound(item, *bound) for bound in bounds if math.isfinite(bound[1])
-            )
-            unknown = f"{cell} IS NULL"
-        return f"({condition} OR {unknown})" if part.or_gap else condition
+            options = [
+                " AND ".join(_bound(item, *bound) for bound in bounds if math.isfinite(bound[1]))
+            ]
+        options += [f"{cell} IS NULL"] * part.or_gap
+        return f"({' OR '.join(options)})" if len(options) > 1 else options[0]
 
     positions = [sql.text(_node_name(model, ~number)) for number in range(len(model.premises))]
     arms = [

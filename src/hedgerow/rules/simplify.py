@@ -1,0 +1,82 @@
+"""Making the paths of a tree more general, as Quinlan's C4.5rules does.
+
+A premise stands for a class, and drops conditions for as long as its pessimistic error rate does
+not rise. One pass over its rows, and those that fail just one condition, judges every drop.
+"""
+
+import numpy as np
+
+from hedgerow._runtime import jit
+from hedgerow._runtime.jit import Floats, Hashes, Indices, Ints, helper, inline, kernel, run
+from hedgerow._runtime.threads import slices
+from hedgerow.rules.rowsets import NO_ROWS, ONE, Parts, first_row, padded
+from hedgerow.tasks.decisions import EPSILON
+from hedgerow.tasks.wilson import wilson_bound
+from hedgerow.tree.grow.workspace import Samples
+
+_Z = 0.6744897501960817
+"""The normal quantile of C4.5's usual confidence, 0.25."""
+_ROWS_PER_CALL = 1 << 26
+
+
+def simplified(claims: list[tuple[Parts, int]], bits: Hashes, samples: Samples) -> list[Parts]:
+    """Each claim is a premise and its class."""
+    width = max((len(parts) for parts, _ in claims), default=1)
+    premises = padded([parts for parts, _ in claims], width)
+    classes, counts = np.array([label for _, label in claims], np.int64), np.empty((width + 1, 2))
+    jit.expect(premises.size * len(samples.labels))
+    for some in slices(len(claims), 1 + _ROWS_PER_CALL // len(samples.labels)):
+        run(_simplify, bits, samples.labels, samples.weights, premises[some], classes[some], counts)
+    return [tuple(filter(None, parts)) for parts in premises.tolist()]
+
+
+@kernel
+def _simplify(
+    bits: Hashes, labels: Indices, weights: Floats, premises: Ints, classes: Ints, counts: Floats
+) -> None:
+    for index in range(len(premises)):
+        parts, size = premises[index], 0
+        for number in parts:
+            size += number > 0
+        while size > 1:
+            _count(bits, labels, weights, parts[:size], classes[index], counts)
+            least, dropped = _error_rate(counts[size, 0], counts[size, 1]) + 2e-9, -1
+            for part in range(size):
+                rate = _error_rate(
+                    counts[size, 0] + counts[part, 0], counts[size, 1] + counts[part, 1]
+                )
+                if rate < least - 1e-9:
+                    least, dropped = rate, part
+            if dropped < 0:
+                break
+            size -= 1
+            for part in range(dropped, size):
+                parts[part] = parts[part + 1]
+            parts[size] = 0
+
+
+@helper
+def _count(
+    bits: Hashes, labels: Indices, weights: Floats, parts: Ints, label: int, counts: Floats
+) -> None:
+    """The wrong and right rows among those that fail only each part, and then that fail none."""
+    for part in range(len(counts)):
+        counts[part, 0], counts[part, 1] = 0.0, 0.0
+    for word in range(bits.shape[1]):
+        met, near = bits[0, word], NO_ROWS
+        for number in parts:
+            near = near & bits[number, word] | met & ~bits[number, word]
+            met &= bits[number, word]
+        for part in range(len(parts) + 1 if near | met else 0):
+            rows = near & ~bits[parts[part], word] if part < len(parts) else met
+            while rows != NO_ROWS:
+                row = first_row(word, rows)
+                counts[part, 1 if labels[row] == label else 0] += weights[row]
+                rows &= rows - ONE
+
+
+@inline
+def _error_rate(wrong: float, right: float) -> float:
+    """Wilson's upper bound, with a continuity correction."""
+    weight = max(wrong + right, EPSILON)
+    return wilson_bound(min((wrong + 0.5) / weight, 1.0), weight, _Z, 1.0)
