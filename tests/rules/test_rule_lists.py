@@ -163,7 +163,8 @@ def test_uneven_weights_do_not_lengthen_the_list(scale):
         X, y = risks(seed)
         weights = scale * np.random.default_rng(seed + 50).lognormal(size=len(y))
         model = hr.RuleClassifier().fit(X, y, sample_weight=weights)
-        assert counts_of(model, "bad")[0].sum() == pytest.approx(weights[y == "bad"].sum())
+        found, rows = counts_of(model, "bad").sum(axis=1)
+        assert found / rows == pytest.approx(np.average(y == "bad", weights=weights))
         weighted += len(model.rules_)
         plain += len(hr.RuleClassifier().fit(X, y).rules_)
     assert weighted <= plain + 2

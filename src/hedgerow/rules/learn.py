@@ -135,12 +135,12 @@ def _choose(losses: Floats) -> tuple[int, float]:
     """The index of the best price, and its smoothing.
 
     As with a tree, each rule is charged, and so is straying from the usual price, since few
-    held-out rows judge noisily. The default stands alone if no list beats it.
+    held-out rows judge noisily. The default stands alone if no list pays for its rules.
     """
     log_loss, n_rules = losses.min(axis=1).T
     costs = log_loss + _NATS_PER_RULE * n_rules
-    costs += _NATS_PER_DOUBLING * np.abs(np.log2(_PRICES / _USUAL_PRICE))
     if losses.any():
-        costs[log_loss >= log_loss[0] * (1 - 1e-9)] = np.inf
+        costs[costs >= costs[0] * (1 - 1e-9)] = np.inf
+    costs += _NATS_PER_DOUBLING * np.abs(np.log2(_PRICES / _USUAL_PRICE))
     best = int(costs.round(6).argmin())
     return best, _SMOOTHINGS[losses[best, :, 0].round(6).argmin()]
