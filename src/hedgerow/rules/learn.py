@@ -72,8 +72,6 @@ class RuleLearner(ClassLearner):
         candidates = Candidates(trees, samples.values)
         losses = _held_out_losses(candidates, trees[1:], evidence, objective, limits)
         best, smoothing = _choose(losses)
-        # A rule with fewer rows than its smoothing would answer more like the table than like them.
-        limits = limits._replace(min_weight=min_weight or max(_USUAL_MIN_WEIGHT, smoothing))
         pool = candidates.pool(trees[:_TREES_IN_POOL], samples)
         *_, draft = drafts(pool, candidates.bits, samples, limits, _PRICES[: best + 1])
         counts, weighting = draft.counts(samples.weights), self.weighting(schema.classes, totals)
