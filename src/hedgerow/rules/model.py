@@ -11,21 +11,29 @@ from hedgerow._runtime.jit import Flags, Floats, Ints
 from hedgerow._runtime.threads import ThreadPool, slices
 from hedgerow.errors import count
 from hedgerow.rules.rule import Rule, Rules
-from hedgerow.schema import Schema
+from hedgerow.schema import Column, Schema
 from hedgerow.tasks.decisions import Answers, Cutoff
 from hedgerow.tasks.model import Predictions
 from hedgerow.tree import Condition
+from hedgerow.tree.figures import rates_text
 
 Premise = tuple[Condition, ...]
 
 _ROWS_PER_TASK = 1 << 16
 
 
-def smoothed(counts: Floats) -> Floats:
-    """Each rule's class probabilities: its counts, with one more row shared like the table's."""
+def only_missing(column: Column) -> Condition:
+    """The one form that "is missing" has in a list."""
+    if column.categories:
+        return Condition(column, codes=(), or_gap=True)
+    return Condition(column, above=np.inf, or_gap=True)
+
+
+def smoothed(counts: Floats, n_rows: float = 1.0) -> Floats:
+    """Each rule's class probabilities: its counts, with more rows shared like the table's."""
     totals = counts.sum(axis=0)
     prior = (totals + (totals > 0) / np.count_nonzero(totals)) / (counts.sum() + 1)
-    return (counts + prior) / (counts.sum(axis=1, keepdims=True) + 1)
+    return (counts + n_rows * prior) / (counts.sum(axis=1, keepdims=True) + n_rows)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -84,24 +92,24 @@ class RuleList:
 
     @cached_property
     def rules(self) -> Rules:
-        classes = self.schema.classes
-        figures = zip(
-            self.premises,
-            self.answers.classes,
-            self.counts.tolist(),
-            self.answers.probabilities.tolist(),
-            strict=True,
+        return Rules(list(map(self._rule, range(len(self.premises)))))
+
+    def _rule(self, index: int) -> Rule:
+        classes, cause = self.schema.classes, self.departure(index)
+        counts, shares = (
+            dict(zip(classes, figures[index].tolist(), strict=True))
+            for figures in (self.counts, self.answers.probabilities)
         )
-        return Rules(
-            [
-                Rule(
-                    premise,
-                    classes[output],
-                    dict(zip(classes, counts, strict=True)),
-                    dict(zip(classes, shares, strict=True)),
-                )
-                for premise, output, counts, shares in figures
-            ]
+        text = rates_text(counts, self.schema.positive) + f"; by {cause}" * bool(cause)
+        return Rule(
+            self.premises[index], classes[self.answers.classes[index]], counts, shares, text
+        )
+
+    def departure(self, index: int) -> str | None:
+        """What made a rule's answer differ from the commonest class of its rows, if it does."""
+        answers = self.answers
+        return answers.departure(
+            answers.classes[index], answers.probabilities[index], self.counts[index]
         )
 
     def met(self, values: Floats) -> Iterator[Flags]:

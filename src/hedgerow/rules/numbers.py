@@ -24,7 +24,7 @@ class NumberRule(Rule):
 
     def __repr__(self) -> str:
         start = f"if {self.premise} then" if self.conditions else "otherwise"
-        return f"{start} {self.leaf.answer_text}  ({self.leaf.figures()})"
+        return f"{start} {self.leaf.answer_text}  ({self.figures})"
 
 
 class NumberRules(Rules):

@@ -1,6 +1,6 @@
 """Rules as users read them, as text and as a table."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -9,9 +9,7 @@ import pyarrow as pa
 
 from hedgerow._runtime.jit import Floats
 from hedgerow.schema import Value, plain_label, printable
-from hedgerow.tree import Condition, Node, Tree
-from hedgerow.tree.condition import merged
-from hedgerow.tree.figures import counts_text
+from hedgerow.tree import Condition
 
 
 @dataclass(frozen=True, repr=False)
@@ -30,12 +28,15 @@ class Rule:
         The probability that it gives each class.
     output : label
         The class that it answers.
+    figures : str
+        The counts in words, with the reason if it does not answer their commonest class.
     """
 
     conditions: tuple[Condition, ...]
     output: Value
     counts: dict[Value, float]
     probabilities: dict[Value, float]
+    figures: str
 
     @property
     def premise(self) -> str:
@@ -47,7 +48,7 @@ class Rule:
 
     def __repr__(self) -> str:
         start = f"if {self.premise} then" if self.conditions else "otherwise"
-        return f"{start} {printable(self.output)}  ({counts_text(self.counts)})"
+        return f"{start} {printable(self.output)}  ({self.figures})"
 
 
 class Rules(Sequence[Rule]):
@@ -88,13 +89,3 @@ class Rules(Sequence[Rule]):
                 "lift": pa.array(lift, from_pandas=True),
             }
         )
-
-
-def paths(tree: Tree) -> Iterator[tuple[Node, tuple[Condition, ...]]]:
-    """Each leaf from top to bottom of the printed tree, with its path's conditions by column."""
-    stack: list[tuple[Node, tuple[Condition, ...]]] = [(tree.root, ())]
-    while stack:
-        node, conditions = stack.pop()
-        if node.is_leaf:
-            yield node, conditions
-        stack += [(child, merged(conditions, child.condition)) for child in reversed(node.branches)]

@@ -12,7 +12,7 @@ from hedgerow._runtime.jit import Floats, Ints
 from hedgerow.errors import HedgerowError
 from hedgerow.rules.model import RuleList
 from hedgerow.rules.numbers import NumberRule, NumberRules
-from hedgerow.rules.rule import Rule, Rules, paths
+from hedgerow.rules.rule import Rule, Rules
 from hedgerow.tasks.fitted import Fitted
 from hedgerow.tasks.model import Model, Predictions
 from hedgerow.tree import Tree
@@ -38,7 +38,8 @@ def _rules_of_list(model: RuleList) -> Rules:
 def _rules_of_tree(tree: Tree) -> Rules:
     if tree not in _RULES:
         rules = [
-            Rule(path, leaf.output, leaf.counts, leaf.probabilities) for leaf, path in paths(tree)
+            Rule(path, leaf.output, leaf.counts, leaf.probabilities, leaf.figures())
+            for leaf, path in tree.paths()
         ]
         _RULES[tree] = Rules(rules)
     return _RULES[tree]
@@ -47,9 +48,9 @@ def _rules_of_tree(tree: Tree) -> Rules:
 @rules_of.register
 def _rules_of_numbers(tree: RegressionTree) -> Rules:
     if tree not in _RULES:
-        leaves = ((tree.node(leaf.index), path) for leaf, path in paths(tree))
+        leaves = ((tree.node(leaf.index), path) for leaf, path in tree.paths())
         _RULES[tree] = NumberRules(
-            [NumberRule(path, leaf.output, {}, {}, leaf) for leaf, path in leaves]
+            [NumberRule(path, leaf.output, {}, {}, leaf.figures(), leaf) for leaf, path in leaves]
         )
     return _RULES[tree]
 
