@@ -3,8 +3,8 @@
 ::
 
     grow and size the default tree, and keep the trees of its inner folds
-    for each fold:  build lists from its tree's paths at falling penalties, and score the fold's rows
-    build the list of all the rows down to the best price, and smooth its answers
+    for each fold:  build lists from its tree at falling penalties, and score the fold's rows
+    build the list of all the rows down to the best penalty, and smooth its answers
 """
 
 from dataclasses import dataclass
@@ -33,7 +33,7 @@ from hedgerow.tree.one_path import Plan, sized_locally
 from hedgerow.tree.prune.cost_complexity import collapsed_at, within_budget
 from hedgerow.tree.recode import category_weights, recoding_for
 
-_PRICES = np.array([np.inf, 64, 32, 16, 12, 8, 6, 4, 3, 2])
+_PENALTIES = np.array([np.inf, 64, 32, 16, 12, 8, 6, 4, 3, 2])
 """Of a rule, in bits. The first leaves only the default."""
 _SMOOTHINGS = (1.0, 2.0, 4.0, 8.0, 16.0, 32.0, 64.0)
 _USUAL_PRICE, _NATS_PER_DOUBLING, _NATS_PER_RULE = 3.0, 4.0, 1.5
@@ -73,7 +73,7 @@ class RuleLearner(ClassLearner):
         losses = _held_out_losses(candidates, trees[1:], evidence, objective, limits)
         best, smoothing = _choose(losses)
         pool = candidates.pool(trees[:_TREES_IN_POOL], samples)
-        *_, draft = drafts(pool, candidates.bits, samples, limits, _PRICES[: best + 1])
+        *_, draft = drafts(pool, candidates.bits, samples, limits, _PENALTIES[: best + 1])
         counts, weighting = draft.counts(samples.weights), self.weighting(schema.classes, totals)
         weights = weighting.class_weights[: 0 if (weighting.class_weights == 1).all() else None]
         return RuleList(
@@ -113,12 +113,12 @@ def _held_out_losses(
     objective: Objective,
     limits: Limits,
 ) -> Floats:
-    """By price and smoothing, summed over the folds: the log-loss and the length."""
-    samples, losses = evidence.samples, np.zeros((len(_PRICES), len(_SMOOTHINGS), 2))
+    """By penalty and smoothing, summed over the folds: the log-loss and the length."""
+    samples, losses = evidence.samples, np.zeros((len(_PENALTIES), len(_SMOOTHINGS), 2))
     with task("Choosing the number of rules", len(trees)) as advance:
         for tree, held in zip(trees, evidence.held_back_weights(), strict=True):
             rows = samples._replace(weights=samples.weights - held)
-            lists = drafts(candidates.pool([tree], rows), candidates.bits, rows, limits, _PRICES)
+            lists = drafts(candidates.pool([tree], rows), candidates.bits, rows, limits, _PENALTIES)
             for loss, draft in zip(losses, lists, strict=True):
                 counts, back = draft.counts(rows.weights), draft.counts(held)
                 answers = np.vstack([smoothed(counts, each) for each in _SMOOTHINGS])
@@ -130,15 +130,15 @@ def _held_out_losses(
 
 
 def _choose(losses: Floats) -> tuple[int, float]:
-    """The index of the best price, and its smoothing.
+    """The index of the best penalty, and its smoothing.
 
-    As with a tree, each rule is charged, and so is straying from the usual price, since few
+    As with a tree, each rule is charged, and so is straying from the usual penalty, since few
     held-out rows judge noisily. The default stands alone if no list pays for its rules.
     """
     log_loss, n_rules = losses.min(axis=1).T
     costs = log_loss + _NATS_PER_RULE * n_rules
     if losses.any():
         costs[costs >= costs[0] * (1 - 1e-9)] = np.inf
-    costs += _NATS_PER_DOUBLING * np.abs(np.log2(_PRICES / _USUAL_PRICE))
+    costs += _NATS_PER_DOUBLING * np.abs(np.log2(_PENALTIES / _USUAL_PRICE))
     best = int(costs.round(6).argmin())
     return best, _SMOOTHINGS[losses[best, :, 0].round(6).argmin()]

@@ -1,8 +1,8 @@
-"""Building a list from candidate premises, as the price of a rule falls.
+"""Building a list from candidate premises, as the penalty of a rule falls.
 
 ::
 
-    at each price:
+    at each penalty:
         insert the candidate that saves most for its size, while one saves more than it costs
         take out each rule in turn, and put it back where it saves most, if it still pays
 
@@ -20,30 +20,30 @@ from hedgerow.rules.rowsets import Parts, padded
 from hedgerow.tree.grow.workspace import Samples
 
 _CONDITION_PRICE = 0.4
-"""Of each condition after the first, as a share of a rule's price."""
+"""Of each condition after the first, as a share of a rule's penalty."""
 _TRIED_AT_ONCE = 4
 
 
 def drafts(
-    pool: list[Parts], bits: Hashes, samples: Samples, limits: Limits, prices: Floats
+    pool: list[Parts], bits: Hashes, samples: Samples, limits: Limits, penalties: Floats
 ) -> Iterator[Draft]:
-    """One draft, as it stands at each of the falling prices."""
+    """One draft, as it stands at each of the falling penalties."""
     premises = padded(pool, max(map(len, pool), default=1))
     draft = Draft(bits, samples, premises.shape[1], limits)
     sizes = np.array([_size(parts) for parts in pool])
     worth = draft.savings(premises)[0] / sizes
-    for price in prices.tolist():
+    for penalty in penalties.tolist():
         before = list(draft.premises)
-        while len(draft.premises) < limits.max_rules and worth.max(initial=0) > price:
+        while len(draft.premises) < limits.max_rules and worth.max(initial=0) > penalty:
             tried = np.argsort(-worth, kind="stable")[:_TRIED_AT_ONCE]
             worth[tried] = draft.savings(premises[tried])[0] / sizes[tried]
-            if (best := int(worth.argmax())) in tried and worth[best] > price:
-                _offer(draft, pool[best], price)
+            if (best := int(worth.argmax())) in tried and worth[best] > penalty:
+                _offer(draft, pool[best], penalty)
                 worth[best] = 0
         if draft.premises != before:
             for parts in draft.premises[::-1]:
                 draft.remove(draft.premises.index(parts))
-                _offer(draft, parts, price)
+                _offer(draft, parts, penalty)
             draft.enforce_limits()
             worth = draft.savings(premises)[0] / sizes
         yield draft
@@ -53,13 +53,13 @@ def _size(parts: Parts) -> float:
     return 1 + _CONDITION_PRICE * (len(parts) - 1)
 
 
-def _offer(draft: Draft, parts: Parts, price: float) -> None:
+def _offer(draft: Draft, parts: Parts, penalty: float) -> None:
     """Insert a rule if it pays, without those of its conditions that do not."""
     while True:
         shorter = [parts[:index] + parts[index + 1 :] for index in range(len(parts))]
         options = [parts, *shorter] if len(parts) > 1 else [parts]
         savings, positions = draft.savings(padded(options, len(parts)))
-        profits = savings - price * np.array([_size(option) for option in options])
+        profits = savings - penalty * np.array([_size(option) for option in options])
         if not (best := int(profits.argmax())):
             break
         parts = options[best]
