@@ -27,7 +27,7 @@ def report(
     model
         A saved model.
     data
-        Labelled rows to score it on as well.
+        New rows, to check for drift and, if they have labels, to score it on as well.
     output
         The HTML file to write.
     """

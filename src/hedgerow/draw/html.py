@@ -3,6 +3,8 @@
 Pages come from Jinja2 templates, which escape every value that is put into them.
 """
 
+import re
+from collections.abc import Sequence
 from functools import cache, singledispatch
 from typing import Any
 
@@ -15,6 +17,8 @@ from hedgerow.tree import Tree
 _MOST_NODES, _DEEPEST = 5_000, 100
 """Browsers flatten very deep nesting. Subtrees beyond these limits are summarised."""
 _OPEN_NODES = 60
+_AFTER_JOINER = re.compile(r"(?<=[^\W_][_.])(?=[^\W\d_])")
+"""Where a line may end within a name such as ``total_day_minutes``, but never within a number."""
 
 
 @cache
@@ -28,8 +32,22 @@ def _environment() -> Any:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.filters |= {"printable": printable, "counted": count, "percent": "{:.1%}".format}
+    environment.filters |= {
+        "printable": printable,
+        "counted": count,
+        "percent": "{:.1%}".format,
+        "pieces": _AFTER_JOINER.split,
+        "sides": _sides,
+    }
     return environment
+
+
+def _sides(rows: Sequence[Sequence[str]]) -> str:
+    """For each column under its heading: < if it holds words, and > if it holds only figures."""
+    return "".join(
+        "<" if any(map(str.isalpha, "".join(cells))) else ">"
+        for _, *cells in zip(*rows, strict=True)
+    )
 
 
 def render(template: str, **values: Any) -> str:

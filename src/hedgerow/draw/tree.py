@@ -85,7 +85,7 @@ def tree_picture(tree: Tree, codes: Floats | None, max_leaves: int) -> Picture:
     if codes is not None:
         _, ends, shares = tree.endings(codes[:, None])
         taken = tree.subtree_sums(np.bincount(ends, shares, len(tree)).astype(float))
-    opened = _unfolded(tree, taken, max_leaves)
+    opened = unfolded_nodes(tree, taken, max_leaves)
     leaves = tree.subtree_sums(tree.is_leaf)
     keys, bar = node_bars(tree)
     n_ends = 1 + sum(len(shown) - 1 for shown in opened.values())
@@ -118,8 +118,11 @@ def tree_picture(tree: Tree, codes: Floats | None, max_leaves: int) -> Picture:
     return Picture("\n".join([*lines, "}", ""]))
 
 
-def _unfolded(tree: Tree, taken: Floats, max_leaves: int) -> dict[int, list[int]]:
+def unfolded_nodes(
+    tree: Tree, row_shares: Floats | None, max_leaves: int, max_depth: int = _DEEPEST
+) -> dict[int, list[int]]:
     """The nodes shown open, each with its shown children: a row's way, then the heaviest."""
+    taken = np.zeros(len(tree)) if row_shares is None else row_shares
 
     def rank(index: int) -> tuple[float, float, int]:
         return -taken[index], -tree.weights[index], index
@@ -131,7 +134,7 @@ def _unfolded(tree: Tree, taken: Floats, max_leaves: int) -> dict[int, list[int]
         shown = sorted(sorted(children, key=rank)[:_MOST_BRANCHES])
         if (
             shown
-            and tree.depths[index] < _DEEPEST
+            and tree.depths[index] < max_depth
             and (n_ends + len(shown) - 1 <= max_leaves or taken[index] >= 0.2)
         ):
             opened[index], n_ends = shown, n_ends + len(shown) - 1

@@ -122,8 +122,8 @@ def write_report(model: Estimator[Any], path: PathLike, X: Any = None, y: Any = 
     path : str or path
         The HTML file to write. It loads nothing from anywhere.
     X : table, optional
-        Labelled rows to score it on. If they are its training rows, it is cross-validated on them
-        instead; if only some are, those are left out.
+        New rows, to check for drift and, if they have labels, to score it on. If they are its
+        training rows, it is cross-validated on them instead; if only some are, those are left out.
     y : array or str, optional
         Their targets. By default, the column with the target's name.
     """

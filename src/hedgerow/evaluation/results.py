@@ -10,12 +10,13 @@ from hedgerow._runtime.jit import Ints
 from hedgerow.draw.charts import Figure, finished
 from hedgerow.draw.curves import MOST_CLASSES, class_chart, number_chart
 from hedgerow.errors import DataError, HedgerowError, count, quote
+from hedgerow.evaluation.held_out import summarise_classes, summarise_numbers
 from hedgerow.evaluation.outcomes import Outcomes
 from hedgerow.evaluation.ranking import curves_of, gains_table
 from hedgerow.io.atomic import PathLike
 from hedgerow.io.text import number_text
 from hedgerow.schema import Value, plain_data, printable
-from hedgerow.tasks.scorecard import Scorecard
+from hedgerow.tasks.scorecard import HeldOut, Scorecard
 
 Measure = Literal["accuracy", "cost", "AUC", "log-loss", "RMSE"]
 
@@ -188,7 +189,15 @@ class Evaluation:
             copies = count(self.n_copies, "row is a copy", "rows are copies")
             heading += f" {copies} of others; a row and its copies count once as evidence."
         figures = (*self.figures(), *self._details())
-        return Scorecard(heading, figures, self.verdict, tuple(map(tuple, self.class_rows())))
+        classes = tuple(map(tuple, self.class_rows()))
+        return Scorecard(heading, figures, self.verdict, classes, self._held_out)
+
+    @cached_property
+    def _held_out(self) -> HeldOut | None:
+        return None if self.on_training_rows else self._summarise()
+
+    def _summarise(self) -> HeldOut:
+        raise NotImplementedError
 
     def __repr__(self) -> str:
         return str(self.scorecard())
@@ -334,6 +343,11 @@ class ClassEvaluation(Evaluation):
             ("positive", f"{printable(self.positive)} ({share:.1%} of the rows)"),
         ]
 
+    def _summarise(self) -> HeldOut:
+        return summarise_classes(
+            self._outcomes, self.positive, self.accuracy, self.baseline, self.beats_baseline
+        )
+
     def _lead(self) -> str:
         if self.better_by != "AUC":
             return super()._lead()
@@ -405,6 +419,9 @@ class NumberEvaluation(Evaluation):
             ("R²", _decimal(self.r2)),
             ("baseline", f"MAE {mae}, RMSE {rmse} (always the mean)"),
         ]
+
+    def _summarise(self) -> HeldOut:
+        return summarise_numbers(self._outcomes, self.mae, self.baseline_mae, self.beats_baseline)
 
     def _tested(self) -> str:
         return "RMSE"

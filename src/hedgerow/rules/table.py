@@ -120,13 +120,19 @@ def rule_table(fitted: Fitted, X: Any = None, y: Any = None) -> pa.Table:
     if X is None:
         return rules.table()
     values, labels, _, _ = fitted.labelled(X, y)
-    rows, deciding, shares = _deciding(fitted.model, values)
     if not fitted.schema.classes:
+        _, deciding, _ = _deciding(fitted.model, values)
         return cast(NumberRules, rules).measured(
             deciding, labels, fitted.predict(values).values[:, 0]
         )
+    return rules.table(*rule_counts(fitted, values, labels))
+
+
+def rule_counts(fitted: Fitted, values: Floats, labels: Floats) -> tuple[Floats, Floats]:
+    """Count the encoded rows of each class that each rule decides, and those in all."""
+    rules, (rows, deciding, shares) = rules_of(fitted.model), _deciding(fitted.model, values)
     width = len(fitted.labels) + 1  # the last is for classes that training never saw
     codes = labels.astype(np.int64) % width
     counts = np.bincount(deciding * width + codes[rows], shares, len(rules) * width)
     totals = np.bincount(codes, minlength=width)
-    return rules.table(counts.reshape(-1, width).astype(float), totals.astype(float))
+    return counts.reshape(-1, width).astype(float), totals.astype(float)

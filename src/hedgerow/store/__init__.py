@@ -21,6 +21,7 @@ from hedgerow.store import (
     row_sketch,
     rules,
     schema,
+    scorecard,
     tree,
 )
 from hedgerow.store.archive import open_archive, write_archive
@@ -29,7 +30,6 @@ from hedgerow.tasks.decisions import Cutoff
 from hedgerow.tasks.fitted import Fitted
 from hedgerow.tasks.learner import Learner
 from hedgerow.tasks.model import Model
-from hedgerow.tasks.scorecard import Scorecard
 from hedgerow.tree.learners import C45Learner, ClassTreeLearner, ID3Learner
 from hedgerow.tree.linear.learner import LinearTreeLearner
 from hedgerow.tree.regressors import NumberTreeLearner
@@ -124,8 +124,8 @@ def read(path: PathLike) -> tuple[Fitted, dict[str, Any] | None]:
                 positive = columns.positive
                 require(positive is not None and 0 <= cutoff <= 1, "its cut-off is invalid")
                 model = model.with_cutoff(Cutoff(positive or 0, cutoff))
-            scorecard = _scorecard(field(header, "scorecard", dict, None))
-            return Fitted(learner, model, scorecard), field(header, "shards", dict, None)
+            card = scorecard.unpack(field(header, "scorecard", dict, None))
+            return Fitted(learner, model, card), field(header, "shards", dict, None)
     except ModelFileError as error:
         raise ModelFileError(f"Cannot open the model {path}: {error}.") from None
 
@@ -140,19 +140,3 @@ def _learner(header: dict[str, Any]) -> Learner:
         return LEARNERS[name](**{key: parameters.unpack(value) for key, value in given.items()})
     except (TypeError, HedgerowError) as error:
         raise ModelFileError(f"it is inconsistent: {error}") from None
-
-
-def _scorecard(record: dict[str, Any] | None) -> Scorecard | None:
-    if record is None:
-        return None
-    figures, classes = (
-        tuple(map(tuple, items(record, name, list))) for name in ("figures", "classes")
-    )
-    card = Scorecard(field(record, "heading", str), figures, field(record, "verdict", str), classes)
-    cells = [card.heading, card.verdict, *(cell for row in figures + classes for cell in row)]
-    even = set(map(len, figures)) == {2} and len(set(map(len, classes))) <= 1 and all(classes)
-    require(
-        even and all(isinstance(cell, str) and cell.isprintable() for cell in cells),
-        "the scorecard is malformed",
-    )
-    return card

@@ -51,6 +51,7 @@ class Tree(Structure):
     """For such a tree: how its splits were chosen."""
     row_weight: float = 1.0
     """The weight in the counts that is one row of evidence: above 1 if rows had copies."""
+    edits: tuple[str, ...] = ()
 
     def __reduce__(self) -> tuple[Any, ...]:
         return partial(
@@ -95,6 +96,9 @@ class Tree(Structure):
         yield from tree_lines(self.root)
         if self.routing == ONE_PATH and len(self) > 1:
             yield self.routing_text
+
+    def notes(self) -> list[str]:
+        return []
 
     @property
     def routing_text(self) -> str:

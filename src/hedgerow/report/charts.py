@@ -1,0 +1,141 @@
+"""The charts of held-out answers, as shapes in a unit square for a template to draw in SVG."""
+
+import math
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from hedgerow.draw.colours import PALETTE
+from hedgerow.errors import count
+from hedgerow.io.text import number_text
+from hedgerow.tasks.scorecard import SCATTER_BINS, HeldOut, Ranking, Scatter
+
+Point = tuple[float, float]
+Ticks = list[tuple[float, str]]
+
+
+class Line(NamedTuple):
+    name: str
+    colour: str
+    points: list[Point]
+
+
+class Chart(NamedTuple):
+    """A square chart whose axes share a scale, so that its diagonal means something."""
+
+    key: str
+    title: str
+    caption: str
+    x_label: str
+    y_label: str
+    ticks: Ticks
+    lines: Sequence[Line] = ()
+    has_dots: bool = False
+    cells: Sequence[tuple[float, float, float]] = ()
+    """The centre and the opacity of each cell of a histogram."""
+    cell_size: float = 1 / SCATTER_BINS
+
+
+def charts_of(held_out: HeldOut) -> list[Chart]:
+    if held_out.scatter:
+        return _number_charts(held_out.scatter)
+    return _class_charts(held_out.rankings)
+
+
+def _class_charts(rankings: Sequence[Ranking]) -> list[Chart]:
+    highest = min(1, 1.05 * max(max(each.predicted + each.actual) for each in rankings)) or 1
+    gains, roc, calibration = [], [], []
+    for each, colour in zip(rankings, PALETTE, strict=False):
+        rows, hits = np.array([0, *each.rows], float), np.array([0, *each.hits], float)
+        recall, others = hits / hits[-1], rows - hits
+        gains.append(Line(each.name, colour, _points(rows / rows[-1], recall)))
+        roc.append(Line(each.name, colour, _points(others / others[-1], recall)))
+        calibration.append(Line(each.name, colour, _points(each.predicted, each.actual, 0, highest)))
+    return [
+        Chart(
+            "gains",
+            "Gains",
+            "How much of the class is found by taking the likeliest rows first. "
+            "The dashed line is chance.",
+            "rows taken",
+            "share of the class found",
+            _percent_ticks(1),
+            gains,
+        ),
+        Chart(
+            "roc",
+            "ROC",
+            "Finds against false alarms at each cut-off. Nearer the top left is better.",
+            "false positive rate",
+            "true positive rate",
+            _percent_ticks(1),
+            roc,
+        ),
+        Chart(
+            "calibration",
+            "Calibration",
+            "Each dot is a tenth of the rows. On the dashed line, probabilities come true.",
+            "predicted rate",
+            "actual rate",
+            _percent_ticks(highest),
+            calibration,
+            has_dots=True,
+        ),
+    ]
+
+
+def _number_charts(scatter: Scatter) -> list[Chart]:
+    low, high, most = scatter.low, scatter.high, max(scatter.counts)
+    cells = [
+        (
+            (cell % SCATTER_BINS + 0.5) / SCATTER_BINS,
+            (cell // SCATTER_BINS + 0.5) / SCATTER_BINS,
+            0.15 + 0.85 * math.sqrt(rows / most),
+        )
+        for cell, rows in zip(scatter.cells, scatter.counts, strict=True)
+    ]
+    outside = count(scatter.n_outside, "extreme row lies", "extreme rows lie")
+    caption = "Darker cells hold more rows. On the dashed line, the prediction is exact."
+    caption += f" {outside} outside the chart." * bool(scatter.n_outside)
+    ticks = _number_ticks(low, high)
+    means = Line("", PALETTE[0], _points(scatter.predicted, scatter.actual, low, high))
+    return [
+        Chart(
+            "scatter", "Predicted against actual", caption, "predicted", "actual", ticks, cells=cells
+        ),
+        Chart(
+            "calibration",
+            "Calibration",
+            "Each dot is about a tenth of the rows. On the dashed line, predictions are right "
+            "on average.",
+            "mean predicted",
+            "mean actual",
+            ticks,
+            [means],
+            has_dots=True,
+        ),
+    ]
+
+
+def _points(
+    xs: Iterable[float], ys: Iterable[float], low: float = 0, high: float = 1
+) -> list[Point]:
+    pairs = (((x - low) / (high - low), (y - low) / (high - low)) for x, y in zip(xs, ys, strict=True))
+    return [(x, y) for x, y in pairs if -1e-9 <= min(x, y) and max(x, y) <= 1 + 1e-9]
+
+
+def _round_values(low: float, high: float, most: int) -> list[float]:
+    """The multiples in a range of the least round step that cuts it into at most so many parts."""
+    power = 10.0 ** math.floor(math.log10((high - low) / most))
+    step = next(n * power for n in (1, 2, 2.5, 5, 10, 20) if n * power * most >= high - low)
+    return [n * step for n in range(math.ceil(low / step), math.floor(high / step + 1e-9) + 1)]
+
+
+def _percent_ticks(high: float) -> Ticks:
+    return [(value / high, f"{number_text(100 * value)}%") for value in _round_values(0, high, 5)]
+
+
+def _number_ticks(low: float, high: float) -> Ticks:
+    values = _round_values(low, high, 5 if max(-low, high) < 1e6 else 4)
+    return [((value - low) / (high - low), f"{value:,.12g}") for value in values]

@@ -1,0 +1,95 @@
+"""The top of a tree as boxes and lines that fit the width of a page."""
+
+from functools import singledispatch
+from typing import NamedTuple
+
+from hedgerow.draw.colours import node_bars
+from hedgerow.draw.tree import unfolded_nodes
+from hedgerow.io.text import number_text
+from hedgerow.tasks.model import Model
+from hedgerow.tree import Node, Tree
+from hedgerow.tree.figures import rates_text, rows_text
+from hedgerow.tree.linear.model import LinearNode
+from hedgerow.tree.regression import NumberNode
+
+_MOST_ENDS, _MOST_LEVELS, _NAMED_CATEGORIES = 14, 5, 6
+
+
+class Box(NamedTuple):
+    condition: str
+    figures: str
+    bar: list[tuple[str, float]]
+    answer: str
+    """A leaf's answer, and otherwise empty."""
+    leaves: str
+    """The numbers of the leaves that it stands for, if nothing is drawn below it."""
+    branches: list["Box"]
+    n_hidden_branches: int
+
+
+class Drawing(NamedTuple):
+    root: Box
+    legend: list[tuple[str, str]]
+    n_levels: int
+    is_whole: bool
+
+
+@singledispatch
+def drawing_of(model: Model) -> Drawing | None:
+    return None
+
+
+@drawing_of.register
+def _tree_drawing(tree: Tree) -> Drawing:
+    opened = unfolded_nodes(tree, None, max(_MOST_ENDS, len(tree.root.branches)), _MOST_LEVELS)
+    shown = [0, *(child for children in opened.values() for child in children)]
+    legend, bar = node_bars(tree)
+
+    def box(index: int) -> Box:
+        node, children = tree.node(index), opened.get(index, [])
+        return Box(
+            node.condition.text(_NAMED_CATEGORIES) if node.condition else "All training rows",
+            _figures(node),
+            bar(index),
+            short_answer(node) if node.is_leaf else "",
+            "" if children else _leaves_text(node),
+            list(map(box, children)),
+            len(node.branches) - len(children) if children else 0,
+        )
+
+    return Drawing(box(0), legend, max(1, int(tree.depths[shown].max())), len(shown) == len(tree))
+
+
+def _leaves_text(node: Node) -> str:
+    first = last = node
+    while not first.is_leaf:
+        first = first.branches[0]
+    while not last.is_leaf:
+        last = last.branches[-1]
+    return f"leaf {node.number}" if node.is_leaf else f"leaves {first.number} to {last.number}"
+
+
+@singledispatch
+def _figures(node: Node) -> str:
+    reason = f"; by {node.departure}" if node.is_leaf and node.departure else ""
+    return rates_text(node.counts, node.tree.schema.positive, 2) + reason
+
+
+@_figures.register
+def _number_figures(node: NumberNode) -> str:
+    if node.tree.is_poisson:
+        return node.figures()
+    return f"{rows_text(node.weight)}, mean {node.tree.text_of(node.mean)}"
+
+
+@singledispatch
+def short_answer(leaf: Node) -> str:
+    """A leaf's answer, or a reference to it if it is a formula."""
+    return leaf.answer_text
+
+
+@short_answer.register
+def _formula_answer(leaf: LinearNode) -> str:
+    if len(leaf.formula.terms) + len(leaf.formula.effects):
+        return f"formula {leaf.number}"
+    return number_text(leaf.output)

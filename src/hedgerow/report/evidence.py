@@ -1,0 +1,81 @@
+"""What the saved score and the table given can honestly say about a model."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from hedgerow.codebook import Frame, as_frame
+from hedgerow.codebook.target import encode_target, target_cells
+from hedgerow.errors import DataError, quietly
+from hedgerow.evaluation import cross_validate, score_fitted
+from hedgerow.evaluation.drift import Drift, measure_drift
+from hedgerow.evaluation.overlap import GivenRows, read_given
+from hedgerow.report.opening import is_edited
+from hedgerow.tasks.fitted import Fitted
+from hedgerow.tasks.scorecard import Scorecard
+
+
+@dataclass(frozen=True)
+class Evidence:
+    cards: list[Scorecard]
+    """The score on the rows given, if there is one, and then the saved score."""
+    is_edited: bool
+    labelled: GivenRows | None = None
+    """The rows given, if they have labels and are not all training rows."""
+    drift: Drift | None = None
+    lacks_labels: bool = False
+
+    @property
+    def charted(self) -> Scorecard | None:
+        """The first score that has something to draw."""
+        for card in self.cards:
+            if card.held_out and (card.held_out.rankings or card.held_out.scatter):
+                return card
+        return None
+
+    @property
+    def headline(self) -> str:
+        """How well the model does, in one sentence."""
+        if not self.cards:
+            return f"It {'was edited by hand, and ' * self.is_edited}has no held-out score yet."
+        card = self.cards[0]
+        return card.held_out.headline if card.held_out else card.verdict
+
+
+def gather_evidence(fitted: Fitted, X: Any, y: Any) -> Evidence:
+    """A saved score, with the user's own folds, is not redone."""
+    edited = is_edited(fitted.model)
+    saved = [fitted.scorecard] if fitted.scorecard and not edited else []
+    if X is None:
+        return Evidence(saved, edited)
+    frame = as_frame(X)
+    if y is None and not _has_labels(fitted, frame):
+        with quietly():
+            return Evidence(saved, edited, drift=measure_drift(fitted, frame), lacks_labels=True)
+    given = read_given(fitted, frame, y)
+    with quietly():
+        if not given.are_all_training:
+            cards = [score_fitted(fitted, given).scorecard(), *saved]
+            return Evidence(cards, edited, given, measure_drift(fitted, _new_rows(given)))
+        if saved or edited:
+            return Evidence(saved, edited)
+        return Evidence([cross_validate(fitted.learner, frame, given.y).scorecard()], edited)
+
+
+def _has_labels(fitted: Fitted, frame: Frame) -> bool:
+    try:
+        frame.find([fitted.target.name])
+    except DataError:
+        return False
+    with quietly():
+        cells = target_cells(frame, fitted.target.name)[0]
+        return not np.isnan(encode_target(fitted.target, cells, fitted.learner.hints)).all()
+
+
+def _new_rows(given: GivenRows) -> Frame:
+    """Leave out any training rows, which would hide drift."""
+    if given.overlap is None:
+        return given.frame
+    training = np.delete(given.rows, given.scored)
+    return given.frame.take(np.delete(np.arange(given.frame.n_rows), training))

@@ -1,0 +1,26 @@
+"""A confusion matrix, cut into blocks that fit the width of a page."""
+
+from collections.abc import Sequence
+
+from rich.cells import cell_len
+
+_PAGE_WIDTH, _LONGEST_WORD = 100, 24
+"""In characters of the small type that matrices are set in."""
+
+
+def matrix_blocks(rows: Sequence[Sequence[str]]) -> list[list[list[str]]]:
+    """Each block repeats the first column, which names the true classes."""
+    names, *columns = zip(*rows, strict=True)
+    blocks: list[list[Sequence[str]]] = []
+    room = 0
+    for column in columns:
+        if _width(column) > room:
+            blocks.append([names])
+            room = _PAGE_WIDTH - _width(names)
+        blocks[-1].append(column)
+        room -= _width(column)
+    return [list(map(list, zip(*block, strict=True))) for block in blocks]
+
+
+def _width(column: Sequence[str]) -> int:
+    return 2 + min(_LONGEST_WORD, max(map(cell_len, column)))

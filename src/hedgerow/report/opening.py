@@ -1,0 +1,83 @@
+"""What the model does, in one sentence, and what was done to it by hand."""
+
+from functools import singledispatch
+
+import numpy as np
+
+from hedgerow.errors import count
+from hedgerow.neighbors.model import Neighbors
+from hedgerow.rules import RuleList
+from hedgerow.schema import printable
+from hedgerow.tasks.fitted import Fitted
+from hedgerow.tasks.model import Model
+from hedgerow.tree import Tree
+from hedgerow.tree.linear.model import LinearTree
+
+_NAMED_COLUMNS = 3
+
+
+def purpose_text(fitted: Fitted) -> str:
+    model, schema, target = fitted.model, fitted.schema, printable(fitted.target.name)
+    if schema.positive is not None:
+        target = f"whether {target} is “{printable(schema.classes[schema.positive])}”"
+    elif schema.classes:
+        target = f"{target}, one of {count(len(schema.classes), 'class', 'classes')},"
+    if not model.used:
+        return f"This model predicts {target} from no column: every row gets the same answer."
+    used = np.array(model.used)
+    heaviest = used[np.argsort(-model.importances[used], kind="stable")[:_NAMED_COLUMNS]]
+    *others, last = (printable(schema.features[index].name) for index in heaviest)
+    columns = f"{', '.join(others)} and {last}" if others else last
+    if len(used) > _NAMED_COLUMNS:
+        is_even = np.ptp(model.importances[used]) < 1e-9
+        columns = f"{len(used):,} columns" + ("" if is_even else f", chiefly {columns}")
+    return f"This model predicts {target} {_method(model)}, using {columns}."
+
+
+@singledispatch
+def _method(model: Model) -> str:
+    return "with {:,} {}".format(*model.size)
+
+
+@_method.register
+def _tree_method(tree: Tree) -> str:
+    return f"by sorting rows into {count(tree.n_leaves, 'segment')}"
+
+
+@_method.register
+def _linear_method(tree: LinearTree) -> str:
+    if tree.n_leaves == 1:
+        return "with one formula"
+    return f"with a formula for each of {tree.n_leaves:,} segments"
+
+
+@_method.register
+def _rules_method(model: RuleList) -> str:
+    return f"with a list of {count(model.size[0], 'rule')}"
+
+
+@_method.register
+def _neighbors_method(model: Neighbors) -> str:
+    return f"from the {count(model.size[0], 'most similar training row')}"
+
+
+@singledispatch
+def notes_of(model: Model) -> list[str]:
+    """Sentences about a model's edits and constraints."""
+    return []
+
+
+@notes_of.register
+def _tree_notes(tree: Tree) -> list[str]:
+    return tree.notes()
+
+
+@singledispatch
+def is_edited(model: Model) -> bool:
+    """Whether a model was changed by hand, so that its learner's score is not its own."""
+    return False
+
+
+@is_edited.register
+def _is_tree_edited(tree: Tree) -> bool:
+    return bool(tree.edits)

@@ -1,0 +1,130 @@
+"""Leaves or rules as segments, sorted by rate or value, with training beside held-out rows."""
+
+from typing import Any, NamedTuple, cast
+
+import numpy as np
+
+from hedgerow.evaluation.overlap import GivenRows
+from hedgerow.io.text import number_text
+from hedgerow.report.drawing import short_answer
+from hedgerow.rules.numbers import NumberRule
+from hedgerow.rules.rule import Rule
+from hedgerow.rules.table import rule_counts, rule_table, rules_of
+from hedgerow.schema import printable
+from hedgerow.tasks.fitted import Fitted
+from hedgerow.tree.figures import weight_text
+
+_MOST_SEGMENTS = 500
+
+
+class Measured(NamedTuple):
+    """One segment's figures on one set of rows."""
+
+    rows: str
+    support: float
+    value: str
+    bar: float
+    """The value as a share of the range that the bars span."""
+    detail: str
+
+
+class Segment(NamedTuple):
+    number: int
+    premise: str
+    conditions: list[str]
+    answer: str
+    measured: list[Measured]
+
+
+class Segments(NamedTuple):
+    listed: list[Segment]
+    n_hidden: int
+    sources: list[str]
+    """What each set of rows is called."""
+    measure: str
+    detail: str
+
+
+def segments_of(fitted: Fitted, given: GivenRows | None) -> Segments | None:
+    rules, schema = rules_of(fitted.model), fitted.schema
+    if not rules:
+        return None
+    tables = {"training rows": _figures(fitted, None)}
+    if given:
+        source = "new rows" if given.overlap or given.are_recognisable else "given rows"
+        tables[source] = _figures(fitted, given)
+    values = [[row["value"] for row in table] for table in tables.values()]
+    training, by_class = tables["training rows"], schema.classes and schema.positive is None
+    largest = sorted(range(len(rules)), key=lambda index: -training[index]["rows"])
+    order = sorted(
+        largest[:_MOST_SEGMENTS],
+        key=lambda index: (
+            rules[index].output if by_class else 0,
+            values[0][index] is None,
+            -(values[0][index] or 0),
+        ),
+    )
+    known = [0.0, *(each[index] or 0.0 for each in values for index in order)]
+    span = min(known), max(known)
+    columns = [
+        [_measured(table[index], bool(schema.classes), *span) for index in order]
+        for table in tables.values()
+    ]
+    listed = [
+        Segment(
+            index + 1,
+            rules[index].premise or "otherwise",
+            list(map(str, rules[index].conditions)) or ["otherwise" if rules[1:] else "every row"],
+            _answer(fitted, rules[index]),
+            measured,
+        )
+        for index, *measured in zip(order, *columns, strict=True)
+    ]
+    if schema.positive is not None:
+        measure = f"“{printable(schema.classes[schema.positive])}”"
+    else:
+        measure = "right" if schema.classes else "mean"
+    detail = "lift" if schema.classes else "rmse"
+    return Segments(listed, len(rules) - len(order), list(tables), measure, detail)
+
+
+def _answer(fitted: Fitted, rule: Rule) -> str:
+    if fitted.schema.classes:
+        return printable(rule.output)
+    return short_answer(cast(NumberRule, rule).leaf)
+
+
+def _figures(fitted: Fitted, given: GivenRows | None) -> list[dict[str, Any]]:
+    """Each rule's figures. ``value`` is its mean, its positive rate, or how often it is right."""
+    rules, positive = rules_of(fitted.model), fitted.schema.positive
+    if not fitted.schema.classes:
+        table = rule_table(fitted, *given.scored_table()) if given else rules.table()
+        return [row | {"value": row["mean"], "detail": row["rmse"]} for row in table.to_pylist()]
+    if given:
+        values, targets = given.values.take(given.scored, axis=1), given.targets[given.scored]
+        counts, totals = rule_counts(fitted, values, targets)
+    else:
+        counts = np.array([list(rule.counts.values()) for rule in rules])
+        totals = counts.sum(axis=0)
+    rows = rules.table(counts, totals).to_pylist()
+    if positive is None:
+        return [row | {"value": row["confidence"], "detail": row["lift"]} for row in rows]
+    usual = totals[positive] / totals.sum()
+    for row, found in zip(rows, counts[:, positive], strict=True):
+        row["value"] = found / row["rows"] if row["rows"] else None
+        row["detail"] = row["value"] / usual if row["rows"] and usual else None
+    return rows
+
+
+def _measured(row: dict[str, Any], are_classes: bool, low: float, high: float) -> Measured:
+    value, detail, rows = row["value"], row["detail"], row["rows"]
+    value_text, detail_text = (
+        ("{:.1%}".format, "{:.2f}".format) if are_classes else (number_text, number_text)
+    )
+    return Measured(
+        f"{rows:,.0f}" if rows >= 100 else weight_text(rows),
+        row["support"],
+        "-" if value is None else value_text(value),
+        0 if value is None else (value - low) / (high - low or 1),
+        "-" if detail is None else detail_text(detail),
+    )
