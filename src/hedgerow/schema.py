@@ -133,6 +133,18 @@ class RowFilter:
 
 
 @dataclass(frozen=True)
+class Histogram:
+    """How one feature was distributed in the training rows, or in a sample of a large table."""
+
+    edges: tuple[float, ...]
+    """The upper bounds of the bins but the last, or the codes of the categories with a bin each."""
+    counts: tuple[int, ...]
+    """The rows in each bin, in the order that ``tasks.drift.summary`` names."""
+    n_singletons: int
+    """The number of categories that occurred once."""
+
+
+@dataclass(frozen=True)
 class Schema:
     columns: tuple[Column, ...]
     """Every column but the target, with those left out."""
@@ -150,6 +162,8 @@ class Schema:
 
     Models from format 1 files were trained so, and their thresholds mean nothing else.
     """
+    summary: tuple[Histogram, ...] = field(default=(), compare=False)
+    """A histogram of each feature, to measure drift against. Format 1 has none."""
 
     @cached_property
     def features(self) -> tuple[Column, ...]:

@@ -8,7 +8,7 @@ from collections.abc import Callable, Sequence
 from cyclopts import App, CycloptsError, Parameter
 
 from hedgerow._version import __version__
-from hedgerow.cli import demo, scoring, shipping, showing, training
+from hedgerow.cli import demo, monitoring, scoring, shipping, showing, training
 from hedgerow.cli.terminal import say, terminal
 from hedgerow.errors import HedgerowError
 
@@ -24,6 +24,7 @@ _COMMANDS: tuple[Callable[..., object], ...] = (
     training.train,
     scoring.predict,
     scoring.evaluate,
+    monitoring.drift,
     training.compare,
     showing.show,
     showing.explain,
@@ -37,9 +38,10 @@ for _position, _command in enumerate(_COMMANDS):
 
 def run(arguments: Sequence[str]) -> int:
     """Run one command and give its exit status. A user's mistake is one message."""
+    status = None
     try:
         with terminal():
-            app(list(arguments), exit_on_error=False, print_error=False)
+            status = app(list(arguments), exit_on_error=False, print_error=False)
             sys.stdout.flush()
     except BrokenPipeError:
         # The reader has what it wanted. Python would complain of the pipe again as it exits.
@@ -59,7 +61,7 @@ def run(arguments: Sequence[str]) -> int:
     except KeyboardInterrupt:
         say("Interrupted.")
         return 130
-    return 0
+    return status or 0
 
 
 def main() -> None:

@@ -42,26 +42,30 @@ def predict(
     from hedgerow.codebook import Tally
     from hedgerow.io.scored import scored, write_tables
     from hedgerow.rules.table import added_columns
+    from hedgerow.tasks.drift.watch import Watch
 
     reading = reading or ReadingOptions()
     check_output(output, model, data, may_be_folder=bool(cluster))
     fitted, tally = reading.load(model), Tally()
     fitted = fitted.with_settings(strict=fitted.learner.strict or strict)
+    watch = Watch()
     if cluster:
         with cluster.reading(data, reading) as source:
             from hedgerow.cli.scoring_distributed import score_distributed
 
-            score_distributed(fitted, source, output, format, tally, reasons)
+            score_distributed(fitted, source, output, format, tally, watch, reasons)
     else:
 
         def score(chunk: Any) -> Any:
             values = fitted.encode(chunk, tally)
+            watch.add(Watch.of(fitted.baseline, values))
             return scored(
                 chunk, added_columns(fitted, fitted.predict(values), values if reasons else None)
             )
 
         write_tables(map(score, reading.chunks(data)), output, format)
     tally.announce()
+    watch.announce(fitted.baseline)
 
 
 def evaluate(

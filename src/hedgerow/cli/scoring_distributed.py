@@ -20,6 +20,7 @@ from hedgerow.errors import HedgerowError
 from hedgerow.io.read.files import conform_to_schema
 from hedgerow.io.scored import scored, write_tables
 from hedgerow.rules.table import added_columns
+from hedgerow.tasks.drift.watch import Watch
 from hedgerow.tasks.fitted import Fitted
 
 _AHEAD = 4
@@ -32,6 +33,7 @@ def score_distributed(
     output: Path | None,
     kind: str | None,
     tally: Tally,
+    watch: Watch,
     reasons: bool,
 ) -> None:
     """An output with no suffix is a folder, which the workers fill. Any other goes through here."""
@@ -41,8 +43,9 @@ def score_distributed(
         later(scored, table, later(added_columns, shared, found, codes if reasons else None))
         for table, codes, found in zip(tables, values, answers, strict=True)
     ]
+    seen = [later(_seen, shared, *pair) for pair in zip(values, tallies, strict=True)]
     if output is None or (output.suffix and not output.is_dir()):
-        write_tables(_in_order(parts, tallies, source.locations, tally), output, kind)
+        write_tables(_in_order(parts, seen, source.locations, tally, watch), output, kind)
         return
     if output.exists() and (not output.is_dir() or any(output.iterdir())):
         raise HedgerowError(
@@ -54,33 +57,39 @@ def score_distributed(
     try:
         written = [
             later(_write, part, own, path=path)
-            for part, own, path in zip(parts, tallies, paths, strict=True)
+            for part, own, path in zip(parts, seen, paths, strict=True)
         ]
         for own, name in zip(compute("Scoring", written, written), source.locations, strict=True):
             with located(name):
-                tally.add(own)
+                tally.add(own[0])
+            watch.add(own[1])
         draft.replace(output)
     finally:
         shutil.rmtree(draft, ignore_errors=True)
 
 
-def _write(table: pa.Table, tally: Tally, path: Path) -> Tally:
+def _seen(fitted: Fitted, values: Any, tally: Tally) -> tuple[Tally, Watch]:
+    return tally, Watch.of(fitted.baseline, values)
+
+
+def _write(table: pa.Table, seen: tuple[Tally, Watch], path: Path) -> tuple[Tally, Watch]:
     write_tables([table], path, None)
-    return tally
+    return seen
 
 
 def _in_order(
-    parts: list[Lazy], tallies: list[Lazy], names: list[str], tally: Tally
+    parts: list[Lazy], seen: list[Lazy], names: list[str], tally: Tally, watch: Watch
 ) -> Iterator[pa.Table]:
     client, waiting, schema = get_client(), deque[Any](), None
     with task("Scoring", len(parts)) as advance:
         for number, name in enumerate(names):
             for coming in range(number + len(waiting), min(number + _AHEAD, len(parts))):
-                waiting.append(client.compute([parts[coming], tallies[coming]]))
+                waiting.append(client.compute([parts[coming], seen[coming]]))
             futures = waiting.popleft()
             with watching(client, futures):
                 table, own = client.gather(futures)
             with located(name):
-                tally.add(own)
+                tally.add(own[0])
+            watch.add(own[1])
             yield conform_to_schema(table, schema := schema or table.schema, name)
             advance(1)

@@ -1,4 +1,4 @@
-"""The row sketch of a model whose training rows are on the workers."""
+"""The row sketch and the summary of a model whose training rows are on the workers."""
 
 from dataclasses import replace
 
@@ -6,6 +6,8 @@ from hedgerow.distributed.copies import distributed_copying
 from hedgerow.distributed.passes import Lazy, compute, later, reduced
 from hedgerow.distributed.reading import Partition
 from hedgerow.distributed.table import DistributedTable
+from hedgerow.schema import Histogram, Schema
+from hedgerow.tasks.drift.summary import SUMMARY_ROWS, sample_rows, summarise, with_summary
 from hedgerow.tasks.recognition import (
     MANY_REPEATS,
     AnyModel,
@@ -24,12 +26,18 @@ def with_distributed_sketch(
 ) -> AnyModel:
     sets = feature_sets(model.schema, model.used)
     sampled = [later(_sample, part, sets=sets) for part in parts]
-    samples = compute("Sketching the rows", reduced(_merge, sampled), sampled)
+    some = table.sample(sample_rows(model.schema.n_rows, SUMMARY_ROWS), parts)
+    both = [reduced(_merge, sampled), later(_summarise, some, schema=model.schema)]
+    samples, summary = compute("Sketching the rows", both, sampled)
     every, *others = map(filter_of, samples, sets)
     if every.repeat_rate > MANY_REPEATS:  # copies say nothing of how often rows repeat by chance
         by_chance = distributed_copying(table, parts).repeat_rate
         every = replace(every, repeat_rate=min(every.repeat_rate, by_chance))
-    return with_filters(model, (every, *others))
+    return with_filters(with_summary(model, summary), (every, *others))
+
+
+def _summarise(part: Partition, schema: Schema) -> tuple[Histogram, ...]:
+    return summarise(schema, part.values)
 
 
 def _sample(part: Partition, sets: list[tuple[int, ...]]) -> list[HashSample]:

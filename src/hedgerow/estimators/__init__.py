@@ -10,6 +10,7 @@ from hedgerow.estimators.regressors import LinearTreeRegressor, TreeRegressor
 from hedgerow.estimators.rules import RuleClassifier
 from hedgerow.estimators.trees import C45Classifier, ID3Classifier, TreeClassifier
 from hedgerow.evaluation import Evaluation, cross_validate, score_fitted
+from hedgerow.evaluation.drift import Drift, measure_drift
 from hedgerow.evaluation.overlap import read_given
 from hedgerow.io.atomic import PathLike
 from hedgerow.report import write_page
@@ -23,6 +24,7 @@ __all__ = [
     "RuleClassifier",
     "TreeClassifier",
     "TreeRegressor",
+    "drift",
     "evaluate",
     "load",
     "write_report",
@@ -59,6 +61,45 @@ def load(path: PathLike) -> AnyEstimator:
     """
     fitted, classes = dispatch.load(path), {cls.__name__: cls for cls in get_args(AnyEstimator)}
     return classes[fitted.learner.name].from_fitted(fitted)
+
+
+def drift(model: Estimator[Any], X: Any, y: Any = None) -> Drift:
+    """Compare new rows with those that a model was trained on. Print the result to read it.
+
+    A column has drifted if it changed by much, and by more than chance would for so many rows.
+
+    Parameters
+    ----------
+    model : estimator
+        A fitted estimator.
+    X : table, str or path
+        The new rows. A file, folder or pattern is read in chunks.
+    y : array or str, optional
+        Their targets, for each leaf's rate then and now. By default, the column with the target's
+        name, if there is one.
+
+    Returns
+    -------
+    Drift
+
+    Raises
+    ------
+    DataError
+        If a column that the model uses is absent or cannot be read.
+
+    Examples
+    --------
+    >>> import hedgerow as hr
+    >>> penguins = hr.load_example("penguins")
+    >>> model = hr.C45Classifier().fit(penguins, "species")
+    >>> hr.drift(model, penguins).drifted
+    []
+    >>> "island" in hr.drift(model, penguins.slice(0, 100)).drifted
+    True
+    """
+    if not isinstance(model, Estimator):
+        raise HedgerowError(f"drift takes a hedgerow estimator, not {quote(model)}.")
+    return measure_drift(model.to_fitted(), X, y)
 
 
 def evaluate(

@@ -128,7 +128,7 @@ class Estimator(BaseEstimator, Generic[Reason]):
 
             return predict_lazily(fitted, X, as_probabilities)
         return fitted.as_output(
-            fitted.predict(fitted.encode(X), as_probabilities), as_probabilities
+            fitted.predict(fitted.encode_batch(X), as_probabilities), as_probabilities
         )
 
     @overload
@@ -278,7 +278,7 @@ class Regressor(RegressorMixin, Estimator[Reason]):
         """
         fitted = self.to_fitted()
         return cast(NumberModel, fitted.model).interval(
-            fitted.encode(X), coverage, fitted.learner.n_jobs
+            fitted.encode_batch(X), coverage, fitted.learner.n_jobs
         )
 
     def predict(self, X: Any) -> Floats:

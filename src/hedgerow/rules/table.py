@@ -72,6 +72,11 @@ def _deciding_leaves(tree: Tree, values: Floats) -> Endings:
     return Endings(rows[kept], tree.leaf_numbers[nodes[kept]] - 1, shares[kept])
 
 
+def rule_shares(model: Model, values: Floats) -> Endings:
+    """Give rows with their rules' indices and shares, as the training rows were counted."""
+    return _deciding(model, values)
+
+
 @singledispatch
 def rule_numbers(model: Model, values: Floats) -> Ints:
     """The number, from 1, of each row's rule or leaf."""

@@ -22,6 +22,7 @@ from hedgerow.store import (
     rules,
     schema,
     scorecard,
+    summary,
     tree,
 )
 from hedgerow.store.archive import open_archive, write_archive
@@ -87,6 +88,7 @@ def write(fitted: Fitted, path: PathLike, shards: dict[str, Any] | None = None) 
         },
         "schema": schema.pack(fitted.schema),
         "row_sketch": sketch,
+        "summary": summary.pack(fitted.schema),
         "kind": learner.model_kind,
         "model": details,
         "cutoff": fitted.model.cutoff and fitted.model.cutoff.probability,
@@ -117,6 +119,7 @@ def read(path: PathLike) -> tuple[Fitted, dict[str, Any] | None]:
                 "its target does not fit its estimator",
             )
             columns = row_sketch.unpack(columns, items(header, "row_sketch", dict), archive)
+            columns = summary.unpack(columns, header)
             model = _KINDS[learner.model_kind].unpack(
                 columns, field(header, "model", dict), archive
             )

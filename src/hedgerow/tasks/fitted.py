@@ -15,6 +15,8 @@ from hedgerow.codebook.target import encode_target, target_cells
 from hedgerow.errors import DataError
 from hedgerow.io.cells import as_text
 from hedgerow.schema import Schema, Target, plain_label
+from hedgerow.tasks.drift.summary import Baseline
+from hedgerow.tasks.drift.watch import LEAST_ROWS, Watch
 from hedgerow.tasks.learner import Learner
 from hedgerow.tasks.model import Model, Predictions
 from hedgerow.tasks.recognition import with_sketch
@@ -53,6 +55,11 @@ class Fitted:
         return Encoder(self.schema, self.model.used, self.learner.name)
 
     @cached_property
+    def baseline(self) -> Baseline:
+        """The training histograms of the features that the model uses."""
+        return Baseline(self.schema, self.model.used)
+
+    @cached_property
     def labels(self) -> NDArray[Any]:
         """The classes in the user's type and the schema's order."""
         return np.array(self.target.classes, self.target.dtype)
@@ -67,6 +74,13 @@ class Fitted:
 
     def encode(self, X: Any, tally: Tally | None = None) -> Floats:
         return self.encoder.encode(X, self.learner.hints, self.learner.n_jobs, tally)
+
+    def encode_batch(self, X: Any) -> Floats:
+        """Encode a whole batch, with a notice if it is far from the training rows."""
+        values = self.encode(X)
+        if values.shape[1] >= LEAST_ROWS:
+            Watch.of(self.baseline, values).announce(self.baseline)
+        return values
 
     def predict(self, values: Floats, with_probabilities: bool = True) -> Predictions:
         return self.model.predict(values, with_probabilities, self.learner.n_jobs)

@@ -11,6 +11,7 @@ from hedgerow._runtime.hashing import hash_labelled, scrambled
 from hedgerow._runtime.jit import Flags, Floats, Hashes, Ints
 from hedgerow.schema import UNSEEN, RowFilter, Schema, fingerprint_of
 from hedgerow.tasks.copies import find_copies
+from hedgerow.tasks.drift.summary import summarise, with_summary
 from hedgerow.tasks.model import Model
 
 AnyModel = TypeVar("AnyModel", bound=Model)
@@ -80,8 +81,9 @@ def _probes(hashes: Hashes, n_bits: int) -> Ints:
 
 
 def with_sketch(model: AnyModel, values: Floats, targets: Floats) -> AnyModel:
-    """The same model, with a sketch of its training rows in its schema."""
+    """The same model, with a sketch and a summary of its training rows in its schema."""
     schema = model.schema
+    model = with_summary(model, summarise(schema, values))
     sets = feature_sets(schema, model.used)
     hashes = [row_hashes(values, targets, features) for features in sets]
     samples = [sample_hashes(each) for each in hashes]

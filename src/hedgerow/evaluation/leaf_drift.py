@@ -1,0 +1,106 @@
+"""Each leaf's or rule's share of the rows and its rate, in training and in new rows."""
+
+import math
+from dataclasses import dataclass
+from typing import cast
+
+import numpy as np
+
+from hedgerow._runtime.jit import Floats
+from hedgerow.rules.numbers import NumberRule
+from hedgerow.rules.table import rule_shares, rules_of
+from hedgerow.schema import printable
+from hedgerow.tasks.drift.shift import stability_index
+from hedgerow.tasks.fitted import Fitted
+
+
+@dataclass(frozen=True)
+class LeafDrift:
+    """One leaf or rule, in training and in the new rows.
+
+    Attributes
+    ----------
+    number : int
+    rows_now : float
+        A row that C4.5 spreads over several leaves counts in part in each.
+    share_then, share_now : float
+    rate_then, rate_now : float or None
+        The share of the positive class, or with more classes of the leaf's own, or the mean of a
+        numeric target. None where there is no labelled row.
+    """
+
+    number: int
+    rows_now: float
+    share_then: float
+    share_now: float
+    rate_then: float | None
+    rate_now: float | None
+
+
+class LeafCounts:
+    """Sums by leaf over the chunks of a table. Training's come from the model's own counts."""
+
+    def __init__(self, fitted: Fitted) -> None:
+        self._fitted, classes = fitted, fitted.schema.classes
+        rules = list(rules_of(fitted.model))
+        self._n_rows = 0
+        self._rows, self._labelled, self._sums = np.zeros((3, len(rules)))
+        if not classes:
+            leaves = [cast(NumberRule, rule).leaf for rule in rules]
+            self._weights = np.array([leaf.weight for leaf in leaves])
+            self._rates = np.array([leaf.mean for leaf in leaves])
+            return
+        counts = np.array([[rule.counts.get(label, 0.0) for label in classes] for rule in rules])
+        counts = counts.reshape(len(rules), len(classes))
+        self._weights = counts.sum(axis=1)
+        # The class whose share is each leaf's rate.
+        self._codes = np.array([classes.index(rule.output) for rule in rules], np.int64)
+        if len(classes) == 2:
+            positive, totals = fitted.schema.positive, counts.sum(axis=0)
+            self._codes[:] = int(totals[1] <= totals[0]) if positive is None else positive
+        self._rates = _ratios(counts[np.arange(len(rules)), self._codes], self._weights)
+
+    def add(self, values: Floats, targets: Floats | None) -> None:
+        self._n_rows += values.shape[1]
+        if not (size := len(self._rows)) or not values.shape[1]:
+            return
+        rows, leaves, shares = rule_shares(self._fitted.model, values)
+        self._rows += np.bincount(leaves, shares, size)
+        if targets is not None:
+            known = ~np.isnan(targets[rows])
+            outcomes, leaves, shares = targets[rows[known]], leaves[known], shares[known]
+            if self._fitted.schema.classes:
+                outcomes = outcomes == self._codes[leaves]
+            self._labelled += np.bincount(leaves, shares, size)
+            self._sums += np.bincount(leaves, shares * outcomes, size)
+
+    def drifts(self) -> tuple[LeafDrift, ...]:
+        shares = self._weights / (self._weights.sum() or 1), self._rows / self._n_rows
+        rates = self._rates, _ratios(self._sums, self._labelled)
+        figures = np.column_stack([self._rows, *shares, *rates]).tolist()
+        return tuple(
+            LeafDrift(number, rows, then, now, _or_none(rate_then), _or_none(rate_now))
+            for number, (rows, then, now, rate_then, rate_now) in enumerate(figures, 1)
+        )
+
+    def psi(self) -> float | None:
+        return float(stability_index(self._weights, self._rows)) if len(self._rows) else None
+
+    def rate_meaning(self) -> str | None:
+        """Say what the rates are, unless no new row had a label."""
+        target = self._fitted.target
+        if not self._labelled.any():
+            return None
+        if len(target.classes) == 2:
+            return f"the rate of {printable(target.classes[self._codes[0]])}"
+        return (
+            "the rate of its own class" if target.classes else f"the mean {printable(target.name)}"
+        )
+
+
+def _ratios(sums: Floats, weights: Floats) -> Floats:
+    return np.divide(sums, weights, out=np.full(len(sums), np.nan), where=weights > 0)
+
+
+def _or_none(value: float) -> float | None:
+    return None if math.isnan(value) else value

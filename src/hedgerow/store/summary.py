@@ -1,0 +1,43 @@
+"""The summary of the training columns to and from JSON."""
+
+from dataclasses import replace
+from typing import Any
+
+from hedgerow.schema import Column, Histogram, Schema
+from hedgerow.store.checks import field, items, require
+from hedgerow.tasks.drift.summary import FIRST, MOST_EDGES, SUMMARY_ROWS
+
+
+def pack(schema: Schema) -> list[dict[str, Any]]:
+    return [vars(histogram) for histogram in schema.summary]
+
+
+def unpack(schema: Schema, header: dict[str, Any]) -> Schema:
+    """A file need not have a summary, but one that it has must cover every feature."""
+    if "summary" not in header or not (records := items(header, "summary", dict)):
+        return schema
+    require(len(records) == len(schema.features), "the summary does not fit the columns")
+    summary = tuple(map(_histogram, schema.features, records))
+    require(len({sum(each.counts) for each in summary}) == 1, "the summary's totals differ")
+    return replace(schema, summary=summary)
+
+
+def _histogram(column: Column, record: dict[str, Any]) -> Histogram:
+    edges, counts = items(record, "edges", float), items(record, "counts", int)
+    n_singletons, n_categories = field(record, "n_singletons", int), len(column.categories)
+    require(
+        len(edges) <= MOST_EDGES and list(edges) == sorted(set(edges)),
+        "the summary's bins are out of order or too many",
+    )
+    require(
+        not n_categories or all(edge.is_integer() and 0 <= edge < n_categories for edge in edges),
+        "the summary names a category that does not exist",
+    )
+    require(
+        len(counts) == FIRST + len(edges) + 1
+        and min(counts) >= 0
+        and 0 < sum(counts) <= SUMMARY_ROWS
+        and 0 <= n_singletons <= min(n_categories, counts[FIRST]),
+        "the summary's counts are invalid",
+    )
+    return Histogram(edges, counts, n_singletons)

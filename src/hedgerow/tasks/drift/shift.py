@@ -1,0 +1,106 @@
+"""How far new counts are from those of training, and whether chance could account for it."""
+
+from statistics import NormalDist
+from typing import NamedTuple
+
+import numpy as np
+
+from hedgerow._runtime.jit import Flags, Floats
+from hedgerow.tasks.drift.summary import ABOVE, BELOW, FIRST, MISSING, NEW, Baseline
+
+_LEAST_SHARE = 0.001
+"""What an empty bin counts as, since the index takes logarithms."""
+
+
+class Threshold(NamedTuple):
+    """What a change must reach to count."""
+
+    psi: float
+    rate: float
+    """The change in the share of rows that are missing, out of range or unseen."""
+    significance: float
+    """For all the columns together."""
+
+
+DRIFTED = Threshold(0.1, 0.05, 0.01)
+FAR = Threshold(0.25, 0.2, 1e-9)
+
+
+class Shift(NamedTuple):
+    """One column's new rows against its training rows. Rates are shares of all rows."""
+
+    psi: float
+    missing_then: float
+    missing_now: float
+    out_of_range: float
+    unseen: float
+    finding: str
+    """What changed, in words. It is empty unless the change reaches the threshold."""
+
+
+def stability_index(then: Floats, now: Floats) -> Floats:
+    """Give the population stability index, the sum of (q - p) ln(q / p), along the last axis."""
+    p, q = (np.maximum(_shares(counts), _LEAST_SHARE) for counts in (then, now))
+    return ((q - p) * np.log(q / p)).sum(axis=-1)
+
+
+def find_shifts(baseline: Baseline, counts: Floats, threshold: Threshold) -> dict[int, Shift]:
+    """Compare each row of counts with the baseline's, and key the result by feature.
+
+    A change counts if it is both large and significant, after Bonferroni's correction.
+    """
+    # New rows are bound to bring some new categories, so the index takes those as rare ones.
+    then, now = pooled = np.stack([baseline.counts, counts])
+    pooled[..., FIRST] += pooled[..., NEW]
+    pooled[..., NEW] = 0
+    psi, totals = stability_index(then, now), pooled.sum(axis=-1)[..., None]
+    events = np.stack(
+        [
+            np.column_stack([each[:, MISSING], each[:, BELOW] + each[:, ABOVE], each[:, NEW]])
+            for each in (baseline.counts, counts)
+        ]
+    )
+    # After Good and Turing, a category is new as often as one occurred once in training.
+    events[0, :, 2] += baseline.n_singletons
+    rates_then, rates_now = events / totals
+    changes = rates_now - rates_then
+    changes[:, 0] = np.abs(changes[:, 0])
+    changed = np.column_stack([changes >= threshold.rate, psi >= threshold.psi])
+    if changed.any():
+        z = -NormalDist().inv_cdf(threshold.significance / changed.size)
+        either_way = np.stack([events, (totals - events).clip(0)], axis=-1)
+        changed &= np.column_stack([_differ(either_way, z), _differ(pooled, z)])
+    figures = np.column_stack([psi, rates_then[:, 0], rates_now]).tolist()
+    shifts = (Shift._make([*row, ""]) for row in figures)
+    return {
+        feature: _described(shift, flags.index(True)) if any(flags) else shift
+        for feature, shift, flags in zip(baseline.features, shifts, changed.tolist(), strict=True)
+    }
+
+
+def _described(shift: Shift, cause: int) -> Shift:
+    findings = (
+        f"missing in {shift.missing_now:.0%} of rows, against {shift.missing_then:.0%} in training",
+        f"outside the training range in {shift.out_of_range:.0%} of rows",
+        f"unseen categories in {shift.unseen:.0%} of rows",
+        f"its distribution has shifted, PSI {shift.psi:.2f}",
+    )
+    return shift._replace(finding=findings[cause])
+
+
+def _shares(counts: Floats) -> Floats:
+    return counts / np.maximum(counts.sum(axis=-1, keepdims=True), 1e-300)
+
+
+def _differ(counts: Floats, z: float) -> Flags:
+    """Run the G-test of homogeneity on two samples (first axis) over some bins (last axis).
+
+    The chi-squared quantile for the normal quantile ``z`` is Wilson and Hilferty's (1931).
+    """
+    both = counts.sum(axis=0)
+    expected = _shares(both) * counts.sum(axis=-1, keepdims=True)
+    ratios = np.divide(counts, expected, out=np.ones_like(counts), where=counts > 0)
+    g = 2 * (counts * np.log(ratios)).sum(axis=(0, -1))
+    degrees = np.maximum(np.count_nonzero(both, axis=-1) - 1, 1)
+    variance = 2 / (9 * degrees)
+    return g > degrees * (1 - variance + z * np.sqrt(variance)) ** 3

@@ -1,0 +1,122 @@
+"""A histogram of each feature in training, and the counting of new rows in the same bins."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import TypeVar
+
+import numpy as np
+
+from hedgerow._runtime.jit import Floats, Ints
+from hedgerow.schema import UNSEEN, Column, Histogram, Schema
+from hedgerow.tasks.model import Model
+
+AnyModel = TypeVar("AnyModel", bound=Model)
+
+MISSING, BELOW, ABOVE, NEW, FIRST = range(5)
+"""The bins of missing values, of values out of range, of unseen categories, and the first of the
+rest. For categories that first bin holds all the rare ones."""
+MOST_EDGES = 20
+N_BINS = FIRST + MOST_EDGES + 1
+SUMMARY_ROWS = 10_000
+_LEAST_CATEGORY_ROWS = 10
+
+
+def sample_rows(n_rows: int, size: int, seed: int = 0) -> Ints:
+    """Choose at most ``size`` row indices at random, in order."""
+    if n_rows <= size:
+        return np.arange(n_rows)
+    return np.sort(np.random.default_rng(seed).choice(n_rows, size, replace=False, shuffle=False))
+
+
+def summarise(schema: Schema, values: Floats) -> tuple[Histogram, ...]:
+    """Make each feature's histogram, from a sample if there are many rows."""
+    rows = sample_rows(values.shape[1], SUMMARY_ROWS)
+    return tuple(
+        _histogram(column, np.sort(codes[rows]))
+        for column, codes in zip(schema.features, values, strict=True)
+    )
+
+
+def with_summary(model: AnyModel, summary: tuple[Histogram, ...]) -> AnyModel:
+    return replace(model, schema=replace(model.schema, summary=summary))
+
+
+def _histogram(column: Column, ordered: Floats) -> Histogram:
+    known, n_singletons = ordered[: ordered.searchsorted(np.nan)], 0
+    if column.categories:
+        sizes = np.diff(known.searchsorted(np.arange(len(column.categories) + 1)))
+        commonest = np.argsort(-sizes, kind="stable")[:MOST_EDGES]
+        edges = np.sort(commonest[sizes[commonest] >= _LEAST_CATEGORY_ROWS]).astype(float).tolist()
+        n_singletons = int(np.count_nonzero(sizes == 1))
+    else:
+        edges = _decile_edges(known)
+    bounds, bins = _binning(column, edges)
+    stops = ordered.searchsorted(bounds, "right")
+    counts = np.bincount(bins, np.diff(np.concatenate([[0], stops, [len(ordered)]])), N_BINS)
+    used_bins = counts[: FIRST + len(edges) + 1].astype(np.int64)
+    return Histogram(tuple(edges), tuple(used_bins.tolist()), n_singletons)
+
+
+def _decile_edges(known: Floats) -> list[float]:
+    """Split sorted values near their deciles, midway between two distinct ones.
+
+    A value that a tenth of the rows have gets a bin to itself.
+    """
+    if not len(known):
+        return []
+    deciles = known[np.arange(1, 10) * len(known) // 10]
+    starts, stops = known.searchsorted(deciles), known.searchsorted(deciles, "right")
+    splits = np.concatenate([stops, starts[10 * (stops - starts) >= len(known)]])
+    splits = splits[(splits > 0) & (splits < len(known))]
+    return sorted(set((known[splits - 1] / 2 + known[splits] / 2).tolist()))
+
+
+def _binning(column: Column, edges: Sequence[float]) -> tuple[Floats, Ints]:
+    """Give bounds and bins, such that a code's bin is ``bins[bounds.searchsorted(code)]``."""
+    if column.categories:
+        bins = np.full(len(column.categories) + 2, FIRST)
+        bins[0], bins[-1] = NEW, MISSING
+        bins[np.array(edges, np.int64) + 1] = FIRST + 1 + np.arange(len(edges))
+        return np.arange(UNSEEN, len(column.categories)), bins
+    low, high = column.low or 0.0, column.high or 0.0
+    # A value that went through float32 or a text file is not out of range for that.
+    margin = (high / 2 - low / 2) * 2e-6
+    low, high = math.nextafter(low - margin, -math.inf), high + margin
+    bounds = [low, *(min(max(edge, low), high) for edge in edges), high, math.inf]
+    return np.array(bounds), np.array(
+        [BELOW, *range(FIRST, FIRST + len(edges) + 1), ABOVE, MISSING]
+    )
+
+
+def _from_schema(column: Column, n_rows: int) -> Histogram:
+    """Make do with what a format 1 file has: the missing values, and the range or categories."""
+    n_missing = max(column.gaps, 0)
+    n_known = max(n_rows - n_missing, int(not n_missing))
+    return Histogram((), (n_missing, 0, 0, 0, n_known), min(len(column.categories), n_known))
+
+
+class Baseline:
+    """The training histograms of some features, as arrays with a row for each."""
+
+    def __init__(self, schema: Schema, features: Sequence[int]) -> None:
+        self.features = list(features)
+        self.columns = [schema.features[feature] for feature in features]
+        self.counts = np.zeros((len(features), N_BINS))
+        self.n_singletons = np.zeros(len(features))
+        self._binnings = []
+        for index, (feature, column) in enumerate(zip(features, self.columns, strict=True)):
+            found = (
+                schema.summary[feature] if schema.summary else _from_schema(column, schema.n_rows)
+            )
+            self.counts[index, : len(found.counts)] = found.counts
+            self.n_singletons[index] = found.n_singletons
+            self._binnings.append(_binning(column, found.edges))
+
+    def count(self, values: Floats, rows: Ints | slice = slice(None)) -> Floats:
+        """Count encoded rows in the training bins."""
+        counts = np.empty_like(self.counts)
+        for index, (bounds, bins) in enumerate(self._binnings):
+            codes = values[self.features[index]][rows]
+            counts[index] = np.bincount(bins[bounds.searchsorted(codes)], minlength=N_BINS)
+        return counts
