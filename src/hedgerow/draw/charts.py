@@ -20,7 +20,10 @@ Axes = Any
 
 def new_figure(width: float = 6.4, height: float = 4.0) -> Figure:
     """Made without pyplot, so that no window opens and no global state changes."""
-    return needs("matplotlib.figure", "plot").Figure((width, height), layout="constrained")
+    needs("matplotlib.figure", "plot")
+    from hedgerow.draw.figure import NotebookFigure
+
+    return NotebookFigure((width, height), layout="constrained")
 
 
 def finished(figure: Figure, path: PathLike | None) -> Figure:

@@ -9,6 +9,7 @@ import numpy as np
 from hedgerow._runtime.jit import Floats
 from hedgerow.draw.charts import Axes, Figure, new_figure
 from hedgerow.draw.colours import FAINT, PALETTE
+from hedgerow.draw.wrapping import wrapped
 from hedgerow.errors import needs
 from hedgerow.io.text import number_text
 
@@ -34,7 +35,8 @@ def class_chart(classes: Sequence[Curves], title: str) -> Figure:
     figure = new_figure(8.4, 8.4)
     roc, precision, calibration, gains = panels = figure.subplots(2, 2).ravel()
     for curves, colour in zip(classes, PALETTE, strict=False):
-        roc.plot(*curves.roc, color=colour, label=f" {curves.name[:30]}")  # "_x" would be hidden
+        name = "\n".join(wrapped(curves.name, 30, 2))
+        roc.plot(*curves.roc, color=colour, label=f" {name}")  # "_x" would be hidden
         precision.plot(*curves.precision_recall, color=colour, drawstyle="steps-pre")
         precision.axhline(curves.rate, **_GUIDE | ({"color": colour} if classes[1:] else {}))
         calibration.plot(*curves.calibration, color=colour, marker="o", markersize=4)

@@ -8,6 +8,7 @@ import numpy as np
 from hedgerow._runtime.jit import Floats
 from hedgerow.draw.charts import Axes, Figure, new_figure
 from hedgerow.draw.colours import INK, class_colours, legend
+from hedgerow.draw.wrapping import label_text, wrapped
 from hedgerow.errors import HedgerowError, needs, quote_some
 from hedgerow.explain.base import Row
 from hedgerow.explain.neighbors import voters
@@ -42,7 +43,7 @@ def regions_chart(
     style: dict[str, Any] = {"cmap": "cividis", "vmin": targets.min(), "vmax": targets.max()}
     if schema.classes:
         counts = np.bincount(targets.astype(np.int64), minlength=len(schema.classes))
-        colours = class_colours(counts.astype(float))
+        colours = class_colours(counts.astype(float), row.winner)
         colour_map = needs("matplotlib.colors", "plot").ListedColormap(colours)
         style = {"cmap": colour_map, "vmin": -0.5, "vmax": len(colours) - 0.5}
     field = (winners if schema.classes else answers[:, 0]).reshape(len(ticks[1]), len(ticks[0]))
@@ -59,7 +60,7 @@ def regions_chart(
     ring = axes.scatter([], [], s=45, color="white", edgecolors=INK)
     keys, labels = [star, ring], [" this row", " its neighbours"]
     if schema.classes:
-        for name, colour in legend([printable(label)[:30] for label in schema.classes], colours):
+        for name, colour in legend([label_text(label) for label in schema.classes], colours):
             keys.append(axes.scatter([], [], color=colour, s=25))
             labels.append(f" {name}")
     else:
@@ -103,11 +104,13 @@ def _ticks(column: Column, codes: Floats) -> Floats:
 
 
 def _name_axis(axis: Axes, column: Column, ticks: Floats) -> None:
-    axis.set_label_text(printable(column.name)[:60])
+    axis.set_label_text(label_text(column.name, 60))
     if column.categories:
         codes = ticks[:: 1 + len(ticks) // _MOST_TICKS]
         special = {UNSEEN: "(unseen)", len(column.categories): "(missing)"}
-        words = [special.get(code) or column.text(code)[:20] for code in codes]
+        words = [
+            special.get(code) or "\n".join(wrapped(column.text(code), 20, 1)) for code in codes
+        ]
         axis.set_ticks(codes, words, parse_math=False)
     elif column.kind == "date":
         codes = ticks[_GRID // 10 :: _GRID // 4]

@@ -2,7 +2,6 @@
 
 import heapq
 import re
-import textwrap
 from dataclasses import dataclass
 from html import escape
 from pathlib import Path
@@ -10,8 +9,9 @@ from pathlib import Path
 import numpy as np
 
 from hedgerow._runtime.jit import Floats
-from hedgerow.draw.colours import FAINT, INK, node_bars
+from hedgerow.draw.colours import FAINT, INK, OTHER, node_bars
 from hedgerow.draw.fonts import fonts_for, system_fonts
+from hedgerow.draw.wrapping import wrapped
 from hedgerow.errors import HedgerowError, count, needs, quote
 from hedgerow.io.atomic import PathLike, replacing
 from hedgerow.schema import printable
@@ -22,7 +22,7 @@ from hedgerow.tree.figures import rates_text, rows_text
 _MOST_BRANCHES, _DEEPEST = 16, 40
 _WIDEST_DOWNWARD = 8
 """A tree with more leaves than this is drawn left to right, where labels have room."""
-_BAR = 96
+_BAR, _KEYS_IN_A_ROW = 96, 4
 _LINE, _LINES, _FORMULA_LINES = 26, 5, 16
 _FONT = "Helvetica,Arial,sans-serif"
 
@@ -81,13 +81,15 @@ class Picture:
 def tree_picture(tree: Tree, codes: Floats | None, max_leaves: int) -> Picture:
     """``codes`` is an encoded row whose way through the tree is highlighted."""
     check_whole("max_leaves", max_leaves, 1)
-    taken = np.zeros(len(tree))
+    taken, predicted = np.zeros(len(tree)), None
     if codes is not None:
+        predicted = int(tree.predict(codes[:, None], False, 1).classes[0])
         _, ends, shares = tree.endings(codes[:, None])
         taken = tree.subtree_sums(np.bincount(ends, shares, len(tree)).astype(float))
     opened = unfolded_nodes(tree, taken, max_leaves)
     leaves = tree.subtree_sums(tree.is_leaf)
-    keys, bar = node_bars(tree)
+    drawn = [0, *(child for shown in opened.values() for child in shown)]
+    keys, bar = node_bars(tree, [index for index in drawn if index not in opened], predicted)
     n_ends = 1 + sum(len(shown) - 1 for shown in opened.values())
     direction = "TB" if n_ends <= _WIDEST_DOWNWARD else "LR"
     lines = [
@@ -99,7 +101,7 @@ def tree_picture(tree: Tree, codes: Floats | None, max_leaves: int) -> Picture:
         '  edge [color="#999999", arrowsize=0.6, '
         f'fontname="{_FONT}", fontsize=11, fontcolor="{INK}"];',
     ]
-    for index in (0, *(child for shown in opened.values() for child in shown)):
+    for index in drawn:
         node, bold = tree.node(index), f', color="{INK}", penwidth=2.5' * bool(taken[index])
         folded = 0 if node.is_leaf or index in opened else int(leaves[index])
         fill = (
@@ -143,9 +145,9 @@ def unfolded_nodes(
     return opened
 
 
-def _text(text: str, most_lines: int = _LINES) -> str:
-    """A user's text, wrapped, for one of Graphviz's HTML labels."""
-    lines = textwrap.wrap(printable(text), _LINE, max_lines=most_lines, placeholder=" ...") or [" "]
+def _text(text: str, most_lines: int | None = _LINES) -> str:
+    """A user's text, wrapped between words, for one of Graphviz's HTML labels."""
+    lines = wrapped(printable(text), _LINE, most_lines) or [" "]
     # Graphviz would put a name in place of \N, \G and the like. A tag parts the two letters.
     return "<br/>".join(re.sub(r"\\(?=.)", r"<font>\\</font>", escape(line)) for line in lines)
 
@@ -195,10 +197,14 @@ def _label(node: Node, folded: int, parts: list[tuple[str, float]]) -> str:
 
 def _legend(tree: Tree, legend: list[tuple[str, str]]) -> str:
     assert tree.schema.target
-    keys = "".join(
-        f'<td bgcolor="{colour}" width="11" height="11" fixedsize="true"></td>'
-        f"<td>{_text(name)}</td>"
+    # A cell grows with its row, so each swatch is a table of its own inside one.
+    keys = [
+        '<td><table border="0" cellspacing="0" cellpadding="0" fixedsize="true" width="11" '
+        f'height="11"><tr><td bgcolor="{colour}"></td></tr></table></td>'
+        f'<td align="left" balign="left">{_text(name, None if colour == OTHER else _LINES)}</td>'
         for name, colour in legend
-    )
+    ]
+    rows = ["".join(keys[i : i + _KEYS_IN_A_ROW]) for i in range(0, len(keys), _KEYS_IN_A_ROW)]
     title = f"<td><b>{_text(tree.schema.target.name)}</b></td>"
-    return f'<<table border="0" cellspacing="4"><tr>{title}{keys}</tr></table>>'
+    cells = "</tr><tr><td></td>".join(rows)
+    return f'<<table border="0" cellspacing="4"><tr>{title}{cells}</tr></table>>'

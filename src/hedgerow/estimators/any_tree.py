@@ -5,6 +5,7 @@ from typing import Any, Self, cast
 import pyarrow as pa
 
 from hedgerow.draw import charts
+from hedgerow.draw.tables import displayed
 from hedgerow.draw.tree import Picture, tree_picture
 from hedgerow.estimators.base import Reason
 from hedgerow.estimators.readable import WithRules
@@ -82,7 +83,7 @@ class SelfSizingTree(TreeEstimator[Reason]):
             The held-out ``accuracy`` or ``r2`` at each number of ``leaves``, and which was
             ``chosen``.
         """
-        return charts.size_table(self.to_fitted().model)
+        return displayed(charts.size_table(self.to_fitted().model))
 
     def plot_sizes(self, path: PathLike | None = None) -> Any:
         """Plot ``size_table()``.

@@ -5,6 +5,7 @@ from typing import Any, Self
 import pyarrow as pa
 
 from hedgerow._runtime.jit import Floats, Ints
+from hedgerow.draw.tables import displayed
 from hedgerow.estimators.base import Estimator, Reason
 from hedgerow.io.atomic import PathLike
 from hedgerow.rules import Rules
@@ -74,7 +75,7 @@ class WithRules(Estimator[Reason]):
             ``support`` is the share of all rows that the rule decides, ``confidence`` the share of
             those that it gets right, and ``lift`` is confidence over that class's usual share.
         """
-        return rule_table(self.to_fitted(), X, y)
+        return displayed(rule_table(self.to_fitted(), X, y))
 
     def export(
         self,

@@ -4,14 +4,14 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import singledispatch
-from html import escape
 from itertools import repeat
 from typing import Any
 
 from hedgerow._runtime.jit import Floats
 from hedgerow.codebook import as_frame
 from hedgerow.errors import DataError, quietly
-from hedgerow.io.text import aligned, number_text
+from hedgerow.explain.layout import Grid, Line, lines_html
+from hedgerow.io.text import number_text
 from hedgerow.schema import UNSEEN, Column, Schema, Value, plain_data, printable
 from hedgerow.tasks.decisions import Cutoff, overruling
 from hedgerow.tasks.fitted import Fitted
@@ -101,9 +101,9 @@ class Check:
         return cls(column.name, str(condition), row.value(column), row.text(column) + note)
 
 
-def checks_text(checks: Sequence[Check], indent: str) -> list[str]:
+def checks_text(checks: Sequence[Check], indent: str) -> list[Line]:
     rows = [(check.condition, f"this row: {check.value_text}") for check in checks]
-    return [aligned(rows, "<<", indent)] if rows else []
+    return [Grid(rows, "<<", indent)] if rows else []
 
 
 @dataclass(frozen=True, repr=False, kw_only=True)
@@ -139,10 +139,10 @@ class Explanation:
         """
         return plain_data(self)
 
-    def _reasons(self) -> list[str]:
+    def _reasons(self) -> Sequence[Line]:
         raise NotImplementedError
 
-    def __repr__(self) -> str:
+    def _lines(self) -> list[Line]:
         ranked = sorted(self.probabilities.items(), key=lambda item: -item[1])[:_SHOWN_CLASSES]
         shares = ", ".join(
             f"{printable(label)} {share:.1%}" for label, share in ranked if share >= 0.0005
@@ -155,10 +155,13 @@ class Explanation:
         why = [f"It is not the likeliest class, because of {self.overruled_by}."] * bool(
             self.overruled_by
         )
-        return "\n".join([f"{printable(self.target)}: {answer}", *why, *self._reasons()])
+        return [f"{printable(self.target)}: {answer}", *why, *self._reasons()]
+
+    def __repr__(self) -> str:
+        return "\n".join(map(str, self._lines()))
 
     def _repr_html_(self) -> str:
-        return f"<pre>{escape(str(self))}</pre>"
+        return lines_html(self._lines())
 
 
 @singledispatch

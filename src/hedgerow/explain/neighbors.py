@@ -8,7 +8,7 @@ import numpy as np
 from hedgerow._runtime.jit import Floats, Ints
 from hedgerow.errors import count
 from hedgerow.explain.base import Explanation, Row, code_text, explain_row
-from hedgerow.io.text import aligned
+from hedgerow.explain.layout import Grid, Line
 from hedgerow.neighbors.model import Neighbors
 from hedgerow.schema import Value, printable
 
@@ -70,7 +70,7 @@ class NeighborsExplanation(Explanation):
     neighbors: tuple[Case, ...]
     distance_shares: dict[str, float]
 
-    def _reasons(self) -> list[str]:
+    def _reasons(self) -> list[Line]:
         columns, shown = list(self.distance_shares)[:_SHOWN_COLUMNS], self.neighbors[:_SHOWN_CASES]
         names = list(shown[0].identifiers)
         blank = [""] * (len(names) + 3)
@@ -83,9 +83,9 @@ class NeighborsExplanation(Explanation):
             rows.append([str(case.row), *identifiers, *figures, *texts])
         shares = [f"{self.distance_shares[name]:.0%}" for name in columns]
         rows.append(["share of distance", *blank, *shares])
-        lines = [
+        lines: list[Line] = [
             f"From its {count(self.k, 'nearest neighbour')} among the training rows:",
-            aligned(rows, "<" * (len(names) + 2), "  "),
+            Grid(rows, "<" * (len(names) + 2), "  ", is_headed=True),
         ]
         if len(self.neighbors) > self.k:
             lines.append("Rows tied with the last share the votes that are left.")

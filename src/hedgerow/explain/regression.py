@@ -5,7 +5,8 @@ from dataclasses import dataclass, replace
 from itertools import pairwise
 
 from hedgerow.explain.base import Check, Explanation, Row, explain_row
-from hedgerow.io.text import aligned, number_text
+from hedgerow.explain.layout import Grid, Line
+from hedgerow.io.text import number_text
 from hedgerow.tree import Condition
 from hedgerow.tree.condition import merged
 from hedgerow.tree.linear.model import LinearTree
@@ -47,14 +48,14 @@ class RegressionExplanation(Explanation):
     figures: str
     formula: str | None = None
 
-    def _reasons(self) -> list[str]:
+    def _reasons(self) -> list[Line]:
         rows = [(number_text(self.average), "the average", "")]
         for part in self.contributions:
             amount = f"{'-' if part.amount < 0 else '+'} {number_text(abs(part.amount))}"
             rows.append((amount, part.text, part.value_text and f"this row: {part.value_text}"))
         formula = [f"  Its formula: {self.formula}"] * bool(self.formula)
         return [
-            aligned(rows, "><<", "  "),
+            Grid(rows, "><<", "  "),
             f"  Training rows in leaf {self.leaf}: {self.figures}",
             *formula,
         ]

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 from hedgerow.explain.base import Check, Explanation, Row, checks_text, explain_row
+from hedgerow.explain.layout import Line
 from hedgerow.rules import RuleList
 from hedgerow.schema import Value, printable
 from hedgerow.tree.figures import counts_text
@@ -33,7 +34,7 @@ class RulesExplanation(Explanation):
     decided_by: int
     fired: tuple[Fired, ...]
 
-    def _reasons(self) -> list[str]:
+    def _reasons(self) -> list[Line]:
         first, *others = self.fired
         reason = (
             "the first that this row meets"

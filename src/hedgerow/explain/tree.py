@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from hedgerow.errors import count
 from hedgerow.explain.base import Check, Explanation, Row, checks_text, explain_row
 from hedgerow.explain.changes import Counterfactual, fewest_changes
+from hedgerow.explain.layout import Line
 from hedgerow.schema import Value, printable
 from hedgerow.tree import Condition, Node, Tree
 from hedgerow.tree.condition import merged
@@ -46,8 +47,9 @@ class TreeExplanation(Explanation):
     paths: tuple[Path, ...]
     counterfactual: Counterfactual | None
 
-    def _reasons(self) -> list[str]:
-        several, lines = len(self.paths) > 1, []
+    def _reasons(self) -> list[Line]:
+        several = len(self.paths) > 1
+        lines: list[Line] = []
         if several:
             lines.append(
                 f"A value that a split cannot use spreads this row over {len(self.paths):,} leaves."

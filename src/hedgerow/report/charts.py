@@ -51,7 +51,9 @@ def _class_charts(rankings: Sequence[Ranking]) -> list[Chart]:
         recall, others = hits / hits[-1], rows - hits
         gains.append(Line(each.name, colour, _points(rows / rows[-1], recall)))
         roc.append(Line(each.name, colour, _points(others / others[-1], recall)))
-        calibration.append(Line(each.name, colour, _points(each.predicted, each.actual, 0, highest)))
+        calibration.append(
+            Line(each.name, colour, _points(each.predicted, each.actual, 0, highest))
+        )
     return [
         Chart(
             "gains",
@@ -102,7 +104,13 @@ def _number_charts(scatter: Scatter) -> list[Chart]:
     means = Line("", PALETTE[0], _points(scatter.predicted, scatter.actual, low, high))
     return [
         Chart(
-            "scatter", "Predicted against actual", caption, "predicted", "actual", ticks, cells=cells
+            "scatter",
+            "Predicted against actual",
+            caption,
+            "predicted",
+            "actual",
+            ticks,
+            cells=cells,
         ),
         Chart(
             "calibration",
@@ -121,8 +129,10 @@ def _number_charts(scatter: Scatter) -> list[Chart]:
 def _points(
     xs: Iterable[float], ys: Iterable[float], low: float = 0, high: float = 1
 ) -> list[Point]:
-    pairs = (((x - low) / (high - low), (y - low) / (high - low)) for x, y in zip(xs, ys, strict=True))
-    return [(x, y) for x, y in pairs if -1e-9 <= min(x, y) and max(x, y) <= 1 + 1e-9]
+    pairs = (
+        ((x - low) / (high - low), (y - low) / (high - low)) for x, y in zip(xs, ys, strict=True)
+    )
+    return [(x, y) for x, y in pairs if min(x, y) >= -1e-9 and max(x, y) <= 1 + 1e-9]
 
 
 def _round_values(low: float, high: float, most: int) -> list[float]:

@@ -43,7 +43,7 @@ def drawing_of(model: Model) -> Drawing | None:
 def _tree_drawing(tree: Tree) -> Drawing:
     opened = unfolded_nodes(tree, None, max(_MOST_ENDS, len(tree.root.branches)), _MOST_LEVELS)
     shown = [0, *(child for children in opened.values() for child in children)]
-    legend, bar = node_bars(tree)
+    legend, bar = node_bars(tree, [index for index in shown if tree.is_leaf[index]])
 
     def box(index: int) -> Box:
         node, children = tree.node(index), opened.get(index, [])

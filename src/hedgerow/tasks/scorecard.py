@@ -4,7 +4,6 @@ from dataclasses import dataclass, field
 
 from hedgerow.io.text import aligned
 
-
 SCATTER_BINS = 48
 
 

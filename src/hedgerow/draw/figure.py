@@ -1,0 +1,14 @@
+"""A Matplotlib figure that shows itself. Importing this module imports Matplotlib."""
+
+from io import BytesIO
+
+from matplotlib.figure import Figure
+
+
+class NotebookFigure(Figure):
+    """A notebook draws a plain figure only once pyplot has been set up."""
+
+    def _repr_png_(self) -> bytes:
+        stream = BytesIO()
+        self.savefig(stream, format="png")
+        return stream.getvalue()
