@@ -1,12 +1,11 @@
 """Pictures, notebook displays and the report."""
 
-import os
 import re
-import shutil
-import subprocess
 from html.parser import HTMLParser
 from xml.etree import ElementTree
 
+import numpy as np
+import pandas as pd
 import pytest
 from tables import AWKWARD, ESTIMATORS, awkward, mixed
 
@@ -105,50 +104,37 @@ def test_the_report_never_scores_a_model_on_its_training_rows(tmp_path):
     ]
 
 
-_DRIVER = """<iframe src="r.html" width="1000" height="800"></iframe><script>
-onload = () => {
-  const page = frames[0].document, seen = [];
-  const look = () => seen.push(
-    [...page.querySelectorAll(".leaf")].filter(l => l.checkVisibility()).length);
-  const [unfold, fold] = page.querySelectorAll("button");
-  unfold.click(); look(); fold.click(); look(); page.querySelector("summary").click(); look();
-  document.body.textContent = JSON.stringify(
-    [seen, page.scripts.length, page.querySelector("h1").textContent]);
-};</script>"""
+def twelve_classes():
+    """The last class is the rarest, and has the longest name."""
+    codes = np.repeat(np.arange(12), np.arange(32, 20, -1))
+    names = np.array([*(f"class{code:02}" for code in range(11)), "the_rarest-and_longest_" * 2])
+    name = "number_of_customer_service_calls-last_year"
+    return pd.DataFrame({name: codes, "z": codes * 2, "y": names[codes]}), name
 
 
-@pytest.mark.skipif(not shutil.which("chromium"), reason="Chromium is not installed")
-def test_the_tree_folds_in_a_browser(tmp_path):
-    table, y = awkward()
-    model = hr.ID3Classifier().fit(table, y)
-    hr.write_report(model, tmp_path / "r.html")
-    (tmp_path / "driver.html").write_text(_DRIVER)
-    quiet = [
-        "--disable-gpu",
-        "--disable-quic",
-        "--no-first-run",
-        "--disable-background-networking",
-        "--disable-component-update",
-        "--disable-sync",
+def svg_lines(picture):
+    return [
+        each.text for each in ElementTree.fromstring(picture.render("svg")).findall(".//{*}text")
     ]
-    as_root = ["--no-sandbox"] * (hasattr(os, "geteuid") and os.geteuid() == 0)
-    command = [
-        "chromium",
-        "--headless",
-        *quiet,
-        *as_root,
-        f"--user-data-dir={tmp_path / 'profile'}",
-        "--allow-file-access-from-files",
-        "--dump-dom",
-    ]
-    dom = subprocess.run(
-        [*command, (tmp_path / "driver.html").as_uri()],
-        capture_output=True,
-        text=True,
-        timeout=120,
-        check=True,
-    ).stdout
-    top_leaves = sum(node.is_leaf for node in model.tree_.root.branches)
-    assert (
-        Page(dom).text.strip() == f'[[{model.n_leaves_},{top_leaves},0],1,"Predicting <y> & \\\\G"]'
-    )
+
+
+def test_pictures_keep_names_whole_and_answers_in_the_legend():
+    table, name = twelve_classes()
+    model, rarest = hr.C45Classifier().fit(table.drop(columns="z"), "y"), table["y"].iloc[-1]
+    assert {name, rarest} <= set(svg_lines(model.draw()))
+    legend = model.draw().dot.split("\n")[2]
+    assert [label for label in model.classes_ if label not in legend] == []
+    legend = model.draw(X=table, row=len(table) - 1, max_leaves=2).dot.split("\n")[2]
+    assert "#999999" not in legend.partition(rarest)[0]
+    figure = hr.KNNClassifier(3).fit(table, "y").plot_neighbors(table[-1:], columns=[name, "z"])
+    assert rarest in [text.get_text().strip() for text in figure.legends[0].get_texts()]
+
+
+def test_a_swatch_stays_square_beside_wrapped_text(tennis):
+    table = tennis.to_pandas().replace({"Yes": "a class whose name takes up several lines " * 2})
+    svg = ElementTree.fromstring(hr.ID3Classifier().fit(table, "PlayTennis").draw().render("svg"))
+    swatches = [each for each in svg.findall("{*}g/{*}polygon") if each.get("fill")[0] == "#"]
+    assert len(swatches) == 2
+    for swatch in swatches:
+        corners = np.array([point.split(",") for point in swatch.get("points").split()], float)
+        assert np.ptp(corners, axis=0) == pytest.approx([11, 11])

@@ -301,7 +301,7 @@ def test_the_report_never_calls_training_rows_new(tmp_path):
     rules = []
     for given in (table[400:], table):
         hr.write_report(model, page, given.drop(columns="y"), given["y"].to_numpy())
-        rules.append(page.read_text().partition("<h2>Rules")[2])
+        rules.append(page.read_text().partition("<h2>Segments")[2].partition("<h2>")[0])
     assert "new rows" in rules[0]
     assert rules[0] == rules[1]
     assert "leaving out 400 rows" in page.read_text()

@@ -12,7 +12,7 @@ from hedgerow.tree.figures import rates_text, rows_text
 from hedgerow.tree.linear.model import LinearNode
 from hedgerow.tree.regression import NumberNode
 
-_MOST_ENDS, _MOST_LEVELS, _NAMED_CATEGORIES = 14, 5, 6
+_MOST_ENDS, _MOST_LEVELS, _NAMED_CATEGORIES = 12, 5, 6
 
 
 class Box(NamedTuple):
@@ -72,7 +72,7 @@ def _leaves_text(node: Node) -> str:
 @singledispatch
 def _figures(node: Node) -> str:
     reason = f"; by {node.departure}" if node.is_leaf and node.departure else ""
-    return rates_text(node.counts, node.tree.schema.positive, 2) + reason
+    return rates_text(node.counts, node.tree.schema.positive, 1) + reason
 
 
 @_figures.register

@@ -4,11 +4,26 @@ from collections.abc import Sequence
 
 from rich.cells import cell_len
 
-_PAGE_WIDTH, _LONGEST_WORD = 100, 24
+_PAGE_WIDTH, _LONGEST_WORD = 104, 32
 """In characters of the small type that matrices are set in."""
 
 
 def matrix_blocks(rows: Sequence[Sequence[str]]) -> list[list[list[str]]]:
+    """The classes are numbered if their names do not fit across one block."""
+    if len(blocks := _blocks(rows)) == 1:
+        return blocks
+    headings, *body = rows
+    numbers = [str(number) for number in range(1, len(body) + 1)]
+    if list(headings[1 : len(body) + 1]) != [row[0] for row in body]:
+        return blocks
+    numbered = [
+        [f"{number}. {name}", *("·" if cell == "0" else cell for cell in cells)]
+        for number, (name, *cells) in zip(numbers, body, strict=True)
+    ]
+    return _blocks([[headings[0], *numbers, *headings[len(body) + 1 :]], *numbered])
+
+
+def _blocks(rows: Sequence[Sequence[str]]) -> list[list[list[str]]]:
     """Each block repeats the first column, which names the true classes."""
     names, *columns = zip(*rows, strict=True)
     blocks: list[list[Sequence[str]]] = []
@@ -23,4 +38,4 @@ def matrix_blocks(rows: Sequence[Sequence[str]]) -> list[list[list[str]]]:
 
 
 def _width(column: Sequence[str]) -> int:
-    return 2 + min(_LONGEST_WORD, max(map(cell_len, column)))
+    return 1 + min(_LONGEST_WORD, max(map(cell_len, column)))

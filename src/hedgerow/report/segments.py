@@ -74,7 +74,7 @@ def segments_of(fitted: Fitted, given: GivenRows | None) -> Segments | None:
         Segment(
             index + 1,
             rules[index].premise or "otherwise",
-            list(map(str, rules[index].conditions)) or ["otherwise" if rules[1:] else "every row"],
+            _conditions(rules[index]) or ["otherwise" if len(rules) > 1 else "every row"],
             _answer(fitted, rules[index]),
             measured,
         )
@@ -86,6 +86,14 @@ def segments_of(fitted: Fitted, given: GivenRows | None) -> Segments | None:
         measure = "right" if schema.classes else "mean"
     detail = "lift" if schema.classes else "rmse"
     return Segments(listed, len(rules) - len(order), list(tables), measure, detail)
+
+
+def _conditions(rule: Rule) -> list[str]:
+    """Brackets keep "or missing" with its own column."""
+    several = len(rule.conditions) > 1
+    return [
+        f"({part})" if part.names_missing and several else str(part) for part in rule.conditions
+    ]
 
 
 def _answer(fitted: Fitted, rule: Rule) -> str:

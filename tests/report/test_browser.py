@@ -1,0 +1,130 @@
+"""The report in headless Chromium, offline: at three widths, with the slider moved, and printed."""
+
+import re
+import shutil
+
+import numpy as np
+import pytest
+from sklearn.metrics import precision_score, recall_score
+from tables import awkward, mixed
+
+import hedgerow as hr
+
+playwright, pdfium = pytest.importorskip("playwright.sync_api"), pytest.importorskip("pypdfium2")
+pytestmark = pytest.mark.skipif(not shutil.which("chromium"), reason="Chromium is not installed")
+
+_PRINTED_WIDTH = 680
+"""A4 less its margins, in CSS pixels."""
+_CUT_OFF = """scrolling => [...document.querySelectorAll("body *")].filter(each => {
+  if (!each.checkVisibility() || (scrolling && each.closest("#scores .dense"))) return false;
+  const own = each.getBoundingClientRect(), frame = each.closest("svg")?.getBoundingClientRect();
+  const spills = each.matches("td, th, .box > *, .long") && each.scrollWidth > each.clientWidth + 1;
+  const [left, right] = frame ? [frame.left, frame.right] : [0, innerWidth];
+  return spills || (own.width && (own.left < left - 1 || own.right > right + 1));
+}).map(each => each.outerHTML.slice(0, 100))"""
+
+
+def rare(n_rows=2_000):
+    table = mixed(n_rows, n_classes=8, noise=0.1)
+    table["y"] = np.where(table["y"] == "class 7", "bad", "good")
+    return table.rename(columns={"size": "number_of_customer_service_calls_last_year"})
+
+
+def prices():
+    table = mixed(1_200).drop(columns="y")
+    slope = np.where(table["colour"] == "red", 9e4, -4e4)
+    noise = np.random.default_rng(0).normal(0, 2e4, len(table))
+    return table.assign(y=1e6 + slope * table["size"].fillna(0) + noise)
+
+
+CASES = {
+    "rare class": (hr.TreeClassifier(), rare),
+    "rules": (hr.RuleClassifier(), rare),
+    "neighbours": (hr.KNNClassifier(15), rare),
+    "many classes": (hr.C45Classifier(min_cases=15), lambda: mixed(1_500, n_classes=25)),
+    "regression": (hr.TreeRegressor(), prices),
+    "formulas": (hr.LinearTreeRegressor(), prices),
+}
+
+
+@pytest.fixture(scope="module")
+def browser():
+    with playwright.sync_playwright() as driver:
+        yield driver.chromium.launch(executable_path=shutil.which("chromium"))
+
+
+@pytest.fixture
+def opened(browser, tmp_path):
+    """Open a model's report, which must load nothing and raise no error."""
+    context, events = browser.new_context(offline=True), []
+    page, path = context.new_page(), tmp_path / "report.html"
+    for event in ("console", "pageerror"):
+        page.on(event, lambda message: events.append(message))
+    page.on("request", lambda request: request.url == path.as_uri() or events.append(request))
+
+    def open_report(model, *table):
+        hr.write_report(model, path, *table)
+        page.goto(path.as_uri())
+        return page
+
+    yield open_report
+    context.close()
+    assert events == []
+
+
+@pytest.mark.parametrize("case", CASES)
+def test_nothing_is_cut_off_on_screen_or_paper(case, opened):
+    model, table = CASES[case][0], CASES[case][1]()
+    page = opened(model.fit(table[::2], "y"), table[1::2])
+    assert page.locator("svg").count() == (2 if case in ("regression", "formulas") else 3)
+    for width in (400, 800, 1_600):
+        page.set_viewport_size({"width": width, "height": 900})
+        # Only a matrix of many classes may scroll sideways, and only on a phone.
+        assert page.evaluate(_CUT_OFF, width == 400) == []
+    page.emulate_media(media="print")
+    page.set_viewport_size({"width": _PRINTED_WIDTH, "height": 900})
+    assert page.evaluate(_CUT_OFF, False) == []
+    sheets = list(pdfium.PdfDocument(page.pdf(prefer_css_page_size=True)))
+    assert sheets[0].get_size() == pytest.approx((595, 842), abs=1.5)
+    printed = "".join("".join(sheet.get_textpage().get_text_range() for sheet in sheets).split())
+    cells = page.locator("td.figure, h2, output").all_text_contents()
+    assert [word for cell in cells for word in cell.split() if word not in printed] == []
+
+
+@pytest.mark.parametrize("case", ["rare class", "rules", "neighbours"])
+def test_the_slider_shows_what_that_cut_off_would_do(case, opened):
+    table = rare()
+    model, new = CASES[case][0].fit(table[::2], "y").with_cutoff(0.2345), table[1::2]
+    page, is_bad = opened(model, new), new["y"] == "bad"
+    slider, seen = page.locator("#cutoff"), []
+    last = int(slider.get_attribute("max"))
+    for position in (slider.input_value(), 0, last // 2, last):
+        slider.fill(str(position))
+        shown = page.locator("output").evaluate_all(
+            "all => Object.fromEntries(all.map(each => [each.name, each.value]))"
+        )
+        flagged = model.with_cutoff(float(shown["cutoff"][:-1]) / 100).predict(new) == "bad"
+        assert shown["flagged"] == f"{flagged.sum():,}"
+        assert shown["precision"] == f"{precision_score(is_bad, flagged):.1%}"
+        assert shown["recall"] == f"{recall_score(is_bad, flagged):.1%}"
+        marker = float(page.get_attribute("#gains .marker", "cx"))
+        assert marker == pytest.approx(200 * flagged.mean(), abs=0.1)
+        seen.append(shown)
+    assert (seen[0]["cutoff"], seen[1]["share"]) == ("23.45%", "100.0%")
+    assert seen[1] != seen[3]
+
+
+def test_the_outline_folds_and_text_stays_text(opened):
+    table, y = awkward()
+    model = hr.ID3Classifier().fit(table, y)
+    page, leaves = opened(model), ".tree .leaf:visible"
+    page.click(".outline > summary")
+    page.click("button[value=open]")
+    assert page.locator(leaves).count() == model.n_leaves_
+    page.click("button[value=closed]")
+    assert page.locator(leaves).count() == sum(node.is_leaf for node in model.tree_.root.branches)
+    assert page.inner_text("h1") == "Predicting <y> & \\\\G"
+    two = table.assign(**{y: np.where(table["order"] > 7, "</script>'\"<b>", "no")})
+    page = opened(hr.ID3Classifier().fit(two[:300], y), two[300:])
+    assert re.search("“</script>'\"<b>” is at least", page.inner_text(".slider label"))
+    assert page.locator("script").count() == 1

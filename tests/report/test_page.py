@@ -1,0 +1,151 @@
+"""What the report says, and what a model file keeps for it."""
+
+import html
+import json
+import re
+from dataclasses import asdict, replace
+
+import numpy as np
+import pytest
+from tables import mixed
+
+import hedgerow as hr
+from hedgerow.errors import ModelFileError
+from hedgerow.store.scorecard import unpack
+from hedgerow.tasks.scorecard import SCATTER_BINS
+from hedgerow.tree import Tree
+
+
+@pytest.fixture
+def report(tmp_path):
+    def written(model, *table):
+        hr.write_report(model, tmp_path / "page.html", *table)
+        return (tmp_path / "page.html").read_text(encoding="utf-8")
+
+    return written
+
+
+def text_of(markup):
+    return " ".join(html.unescape(re.sub("<.*?>", "", markup)).split())
+
+
+def section(page, name):
+    return page.partition(f'<section id="{name}">')[2].partition("</section>")[0]
+
+
+def rows_of(markup):
+    rows = (re.findall("<td.*?</td>", row, re.DOTALL) for row in markup.split("<tr>"))
+    return [list(map(text_of, cells)) for cells in rows if cells]
+
+
+def test_a_trained_file_has_charts_with_or_without_its_table(cli, tmp_path):
+    mixed(n_classes=2).to_csv("old.csv", index=False)
+    cli("train", "old.csv", "-t", "y", "-o", "model")
+    cli("report", "model", "-o", "alone.html")
+    cli("report", "model", "old.csv", "-o", "with.html")
+    page = (tmp_path / "alone.html").read_text(encoding="utf-8")
+    assert page == (tmp_path / "with.html").read_text(encoding="utf-8")
+    assert (page.count("<svg"), page.count('type="range"')) == (3, 1)
+    assert "On 600 held-out rows it was right for" in page
+
+
+@pytest.mark.parametrize("kind", [hr.TreeClassifier, hr.RuleClassifier])
+def test_segments_are_sorted_by_rate_with_held_out_rates_beside(kind, report):
+    old, new = mixed(1_500, n_classes=2), mixed(900, 1, n_classes=2)
+    model = kind(positive="class 1").fit(old, "y")
+    rows = rows_of(section(report(model, new), "segments"))
+    for table, column in ((old, 4), (new, 7)):
+        rates = (table["y"] == "class 1").groupby(model.apply(table)).mean()
+        shown = {int(row[0]): row[column] for row in rows if row[column] != "-"}
+        assert shown == {leaf: f"{rate:.1%}" for leaf, rate in rates.items()}
+    rates = [float(row[4][:-1]) for row in rows if row[4] != "-"]
+    assert rates == sorted(rates, reverse=True)
+
+
+def test_formulas_can_be_worked_by_hand(report):
+    a, b = np.random.default_rng(0).uniform(0, 10, (2, 500)).round(1)
+    model = hr.LinearTreeRegressor(max_leaves=1).fit({"a": a, "b": b}, 3 * a - 2 * b + 7)
+    (start, *_), *terms = rows_of(section(report(model), "formulas"))
+    total, row = float(start), {"a": 25.0, "b": None}
+    for amount, name, limits, fill in terms:
+        value = row[name.removeprefix("× ")] or float(fill)
+        clipped = np.clip(value, *map(float, limits.split(" to ")))
+        total += float(amount.replace("−", "-").replace(" ", "")) * clipped
+    assert total == pytest.approx(model.predict(row)[0])
+
+
+def test_rows_without_labels_show_drift_and_no_score(report):
+    model, new = hr.TreeClassifier().fit(mixed(), "y"), mixed(seed=1)
+    new["size"] *= 60
+    for table in (new.drop(columns="y"), new.assign(y=None)):
+        page = report(model, table)
+        assert re.search("has drifted.*size", text_of(page.partition("<section")[0]))
+        assert "size" in [row[0] for row in rows_of(section(page, "drift"))]
+        assert "Scored on" not in page
+    assert "Scored on 600 rows" in report(model, new)
+    assert not section(report(model, mixed()), "drift")
+    with pytest.raises(hr.DataError, match="no target column"):
+        report(model, new, "label")
+
+
+def test_an_edited_tree_never_borrows_a_score(report, monkeypatch):
+    monkeypatch.setattr(Tree, "notes", lambda tree: list(tree.edits))
+    fitted = hr.TreeClassifier().fit(mixed(), "y").to_fitted()
+    edited = replace(fitted, model=replace(fitted.model, edits=("Leaf <2> was split by hand.",)))
+    old_score = hr.evaluate(hr.TreeClassifier(), mixed(), "y", cv=2).scorecard()
+    for card in (None, old_score):
+        model = hr.TreeClassifier.from_fitted(replace(edited, scorecard=card))
+        page = report(model, mixed())
+        assert "has no held-out score yet" in page
+        assert "Leaf &lt;2&gt; was split by hand." in page.partition("<section")[0]
+        assert "Scored on" not in page
+        assert report(model, mixed(seed=1)).count("<h3>Scored on") == 1
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_the_summary_is_small_and_its_counts_exact(seed):
+    table = mixed(3_000, seed, n_classes=2)
+    result = hr.evaluate(hr.KNNClassifier(25, weights="distance"), table, "y", cv=2)
+    card = result.scorecard()
+    (ranking,) = card.held_out.rankings
+    scores = result.out_of_fold[f"p_{ranking.name}"].to_numpy()
+    reached = scores >= np.array(ranking.cutoffs)[:, None] - 1e-12
+    assert reached.sum(axis=1).tolist() == list(ranking.rows)
+    assert (reached @ (table["y"] == ranking.name).to_numpy(int)).tolist() == list(ranking.hits)
+    assert ranking.rows[-1] == len(table)
+    assert len(saved := json.dumps(asdict(card))) < 8_000
+    assert unpack(json.loads(saved)) == card
+
+
+def test_the_scatter_counts_every_row():
+    table = mixed(2_000, gaps=0).drop(columns="y")
+    result = hr.evaluate(hr.KNNRegressor(5), table, "size", cv=2)
+    scatter = result.scorecard().held_out.scatter
+    assert sum(scatter.counts) + scatter.n_outside == len(table)
+    step = (scatter.high - scatter.low) / SCATTER_BINS
+    truths = table["size"], result.out_of_fold["prediction"].to_numpy()
+    for bins, truth in zip(np.divmod(scatter.cells, SCATTER_BINS), truths, strict=True):
+        squares = (scatter.low + step * (bins + 0.5)) ** 2
+        assert np.average(squares, weights=scatter.counts) == pytest.approx(
+            np.mean(truth**2), rel=0.08
+        )
+
+
+@pytest.mark.parametrize(
+    "damage", [{"rows": []}, {"hits": ["1"]}, {"answered": [1, 2]}, {"name": "a\nb"}]
+)
+def test_a_damaged_summary_is_refused(damage):
+    card = hr.evaluate(hr.C45Classifier(), mixed(200, n_classes=2), "y", cv=2).scorecard()
+    record = json.loads(json.dumps(asdict(card)))
+    record["held_out"]["rankings"][0] |= damage
+    with pytest.raises(ModelFileError, match="damaged"):
+        unpack(record)
+
+
+@pytest.mark.parametrize("scale", [0, 1e-200, 1e-9, 1e100])
+def test_targets_of_any_size_give_a_page(scale, report):
+    table = mixed(200, gaps=0).drop(columns="y")
+    table["size"] *= scale
+    page = report(hr.TreeRegressor().fit(table, "size"), table)
+    assert page.count("<svg") == (2 if scale else 0)
+    assert not re.search(r"\b(nan|inf)\b", section(page, "charts"))
