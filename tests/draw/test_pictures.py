@@ -99,7 +99,7 @@ def test_report_and_notebook(kind, tmp_path):
 
 def test_the_report_never_scores_a_model_on_its_training_rows(tmp_path):
     hr.write_report(hr.ID3Classifier().fit(mixed(), "y"), tmp_path / "r.html", mixed())
-    assert re.findall("Scored on .*?: (.*?)\\.", (tmp_path / "r.html").read_text()) == [
+    assert re.findall("<h3>Scored on .*?: (.*?)\\.", (tmp_path / "r.html").read_text()) == [
         "stratified 10-fold cross-validation"
     ]
 

@@ -123,7 +123,7 @@ def test_the_outline_folds_and_text_stays_text(opened):
     assert page.locator(leaves).count() == model.n_leaves_
     page.click("button[value=closed]")
     assert page.locator(leaves).count() == sum(node.is_leaf for node in model.tree_.root.branches)
-    assert page.inner_text("h1") == "Predicting <y> & \\\\G"
+    assert page.inner_text("h1") == "Predicting <y> & \\G"
     two = table.assign(**{y: np.where(table["order"] > 7, "</script>'\"<b>", "no")})
     page = opened(hr.ID3Classifier().fit(two[:300], y), two[300:])
     assert re.search("“</script>'\"<b>” is at least", page.inner_text(".slider label"))

@@ -200,7 +200,7 @@ def _legend(tree: Tree, legend: list[tuple[str, str]]) -> str:
     # A cell grows with its row, so each swatch is a table of its own inside one.
     keys = [
         '<td><table border="0" cellspacing="0" cellpadding="0" fixedsize="true" width="11" '
-        f'height="11"><tr><td bgcolor="{colour}"></td></tr></table></td>'
+        f'height="11"><tr><td bgcolor="{colour}" width="11" height="11"></td></tr></table></td>'
         f'<td align="left" balign="left">{_text(name, None if colour == OTHER else _LINES)}</td>'
         for name, colour in legend
     ]

@@ -34,6 +34,7 @@ def write_page(fitted: Fitted, path: PathLike, X: Any = None, y: Any = None) -> 
     """The arguments are those of ``hedgerow.write_report``."""
     model, evidence = fitted.model, gather_evidence(fitted, X, y)
     held_out = evidence.charted.held_out if evidence.charted else None
+    drawing = drawing_of(model)
     columns = [
         (*cells, "; ".join(map(printable, notes))) for cells, notes in report_rows(model.schema)
     ]
@@ -45,13 +46,13 @@ def write_page(fitted: Fitted, path: PathLike, X: Any = None, y: Any = None) -> 
             purpose=purpose_text(fitted),
             notes=notes_of(model),
             evidence=evidence,
-            drawing=drawing_of(model),
+            drawing=drawing,
             diagram=diagram(model),
             segments=segments_of(fitted, evidence.labelled),
             formulas=formulas_of(model),
             matrix_blocks=matrix_blocks,
             held_out=held_out,
-            charts=charts_of(held_out) if held_out else [],
+            charts=charts_of(held_out, drawing.legend if drawing else ()) if held_out else [],
             slider=slider_of(held_out, model.cutoff) if held_out else None,
             importances=_importances(model),
             bar_colour=PALETTE[0],

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterable, Sequence
+from itertools import cycle
 from typing import NamedTuple
 
 import numpy as np
@@ -37,16 +38,20 @@ class Chart(NamedTuple):
     cell_size: float = 1 / SCATTER_BINS
 
 
-def charts_of(held_out: HeldOut) -> list[Chart]:
+def charts_of(held_out: HeldOut, legend: Sequence[tuple[str, str]]) -> list[Chart]:
+    """Classes keep the colours that they have in the ``legend`` of a drawn tree."""
     if held_out.scatter:
         return _number_charts(held_out.scatter)
-    return _class_charts(held_out.rankings)
+    names = [each.name for each in held_out.rankings]
+    kept = {name: colour for name, colour in legend if name in names and colour in PALETTE}
+    spare = cycle([colour for colour in PALETTE if colour not in kept.values()] or PALETTE)
+    return _class_charts(held_out.rankings, [kept.get(name) or next(spare) for name in names])
 
 
-def _class_charts(rankings: Sequence[Ranking]) -> list[Chart]:
+def _class_charts(rankings: Sequence[Ranking], colours: list[str]) -> list[Chart]:
     highest = min(1, 1.05 * max(max(each.predicted + each.actual) for each in rankings)) or 1
     gains, roc, calibration = [], [], []
-    for each, colour in zip(rankings, PALETTE, strict=False):
+    for each, colour in zip(rankings, colours, strict=True):
         rows, hits = np.array([0, *each.rows], float), np.array([0, *each.hits], float)
         recall, others = hits / hits[-1], rows - hits
         gains.append(Line(each.name, colour, _points(rows / rows[-1], recall)))

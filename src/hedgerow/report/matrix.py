@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from rich.cells import cell_len
 
-_PAGE_WIDTH, _LONGEST_WORD = 104, 32
+_PAGE_WIDTH, _LONGEST_WORD = 85, 32
 """In characters of the small type that matrices are set in."""
 
 
@@ -27,7 +27,7 @@ def _blocks(rows: Sequence[Sequence[str]]) -> list[list[list[str]]]:
     """Each block repeats the first column, which names the true classes."""
     names, *columns = zip(*rows, strict=True)
     blocks: list[list[Sequence[str]]] = []
-    room = 0
+    room = 0.0
     for column in columns:
         if _width(column) > room:
             blocks.append([names])
@@ -37,5 +37,5 @@ def _blocks(rows: Sequence[Sequence[str]]) -> list[list[list[str]]]:
     return [list(map(list, zip(*block, strict=True))) for block in blocks]
 
 
-def _width(column: Sequence[str]) -> int:
-    return 1 + min(_LONGEST_WORD, max(map(cell_len, column)))
+def _width(column: Sequence[str]) -> float:
+    return 1.5 + min(_LONGEST_WORD, max(map(cell_len, column)))
