@@ -17,7 +17,7 @@ from hedgerow.tree import Tree
 _MOST_NODES, _DEEPEST = 5_000, 100
 """Browsers flatten very deep nesting. Subtrees beyond these limits are summarised."""
 _OPEN_NODES = 60
-_AFTER_JOINER = re.compile(r"(?<=[^\W_][_.])(?=[^\W\d_])")
+_AFTER_JOINER = re.compile(r"(?<=[^\W_][_.])(?=[^\W\d_])|(?<=[a-z]{3})(?=[A-Z][a-z])")
 """Where a line may end within a name such as ``total_day_minutes``, but never within a number."""
 
 

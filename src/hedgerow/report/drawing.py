@@ -12,7 +12,7 @@ from hedgerow.tree.figures import rates_text, rows_text
 from hedgerow.tree.linear.model import LinearNode
 from hedgerow.tree.regression import NumberNode
 
-_MOST_ENDS, _MOST_LEVELS, _NAMED_CATEGORIES = 12, 5, 6
+_MOST_ENDS, _MOST_LEVELS, _NAMED_CATEGORIES = 12, 5, 4
 
 
 class Box(NamedTuple):

@@ -27,6 +27,12 @@ class Evidence:
     lacks_labels: bool = False
 
     @property
+    def may_be_training_rows(self) -> bool:
+        """Whether the rows given were scored as new only because nothing can tell."""
+        given = self.labelled
+        return given is not None and not (given.overlap or given.are_recognisable)
+
+    @property
     def charted(self) -> Scorecard | None:
         """The first score that has something to draw."""
         for card in self.cards:
