@@ -30,7 +30,7 @@ from hedgerow.tree.learners import ClassTreeLearner, SelfSizingLearner, Textbook
 from hedgerow.tree.model import textbook_tree, with_true_counts
 from hedgerow.tree.regression import target_moments
 from hedgerow.tree.regressors import NumberTreeLearner
-from hedgerow.tree.sizing import Trial
+from hedgerow.tree.tuning.sizing import Trial
 
 
 @singledispatch

@@ -13,9 +13,9 @@ from hedgerow.tree import Tree
 from hedgerow.tree.evidence import Evidence
 from hedgerow.tree.fit import samples_for
 from hedgerow.tree.learners import SelfSizingLearner
-from hedgerow.tree.objectives import Objective
 from hedgerow.tree.regression import RegressionTree
-from hedgerow.tree.sizing import USUAL_SHRINKAGE, Sized, Trial
+from hedgerow.tree.tuning.objectives import Objective
+from hedgerow.tree.tuning.sizing import USUAL_SHRINKAGE, Sized, Trial
 
 
 @dataclass(frozen=True)

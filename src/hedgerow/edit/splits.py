@@ -15,8 +15,8 @@ from hedgerow.tree import Tree
 from hedgerow.tree.arrays import LEAF, Nodes, blank, compact, graft, link
 from hedgerow.tree.evidence import Evidence
 from hedgerow.tree.grow.workspace import Samples
-from hedgerow.tree.one_path import sized_locally
-from hedgerow.tree.recode import category_weights, recoding_for
+from hedgerow.tree.tuning.one_path import sized_locally
+from hedgerow.tree.tuning.recode import category_weights, recoding_for
 
 
 def feature_named(schema: Schema, column: Any) -> int:

@@ -26,10 +26,10 @@ from hedgerow.tree.grow.grower import candidates_at_root
 from hedgerow.tree.grow.settings import BY_C45, BY_GAIN, GrowSettings
 from hedgerow.tree.grow.workspace import Samples
 from hedgerow.tree.learners import ClassTreeLearner, SelfSizingLearner, TextbookLearner
-from hedgerow.tree.objectives import Objective
-from hedgerow.tree.recode import category_weights, recoding_for
 from hedgerow.tree.regression import target_moments
 from hedgerow.tree.regressors import NumberTreeLearner
+from hedgerow.tree.tuning.objectives import Objective
+from hedgerow.tree.tuning.recode import category_weights, recoding_for
 
 
 @dataclass(frozen=True)

@@ -28,10 +28,10 @@ from hedgerow.tree import Tree
 from hedgerow.tree.evidence import Evidence, evidence_in, leaf_weight
 from hedgerow.tree.fit import samples_of
 from hedgerow.tree.learners import ClassTreeLearner
-from hedgerow.tree.objectives import Objective
-from hedgerow.tree.one_path import Plan, sized_locally
 from hedgerow.tree.prune.cost_complexity import collapsed_at, within_budget
-from hedgerow.tree.recode import category_weights, recoding_for
+from hedgerow.tree.tuning.objectives import Objective
+from hedgerow.tree.tuning.one_path import Plan, sized_locally
+from hedgerow.tree.tuning.recode import category_weights, recoding_for
 
 _PENALTIES = np.array([np.inf, 64, 32, 16, 12, 8, 6, 4, 3, 2])
 """Of a rule, in bits. The first leaves only the default."""

@@ -28,11 +28,11 @@ from hedgerow.tree.grow.settings import BY_C45, BY_GAIN, BY_GAIN_RATIO, GrowSett
 from hedgerow.tree.grow.workspace import Samples
 from hedgerow.tree.model import Tree, textbook_tree, with_true_counts
 from hedgerow.tree.monotone import check_monotone, constrained, directions_of, without_idle_splits
-from hedgerow.tree.objectives import ClassObjective, Objective
-from hedgerow.tree.one_path import Plan, sized_locally
 from hedgerow.tree.prune.pessimism import max_errors_always_pruned
-from hedgerow.tree.recode import Recoding, category_weights, recoding_for
-from hedgerow.tree.sizing import Sized, Trial
+from hedgerow.tree.tuning.objectives import ClassObjective, Objective
+from hedgerow.tree.tuning.one_path import Plan, sized_locally
+from hedgerow.tree.tuning.recode import Recoding, category_weights, recoding_for
+from hedgerow.tree.tuning.sizing import Sized, Trial
 
 _MANY_VALUES = 0.3
 

@@ -52,7 +52,6 @@ class Tree(Structure):
     """For such a tree: how its splits were chosen."""
     row_weight: float = 1.0
     """The weight in the counts that is one row of evidence: above 1 if rows had copies."""
-
     shrinkage: float = 0.0
     """For such a tree: how far its answers are shrunk, in rows of evidence."""
     monotone: tuple[tuple[int, int], ...] = ()

@@ -11,9 +11,9 @@ from hedgerow.tasks.learner import check_choice
 from hedgerow.tree.evidence import Evidence, evidence_in
 from hedgerow.tree.grow.workspace import Samples
 from hedgerow.tree.learners import SelfSizingLearner
-from hedgerow.tree.objectives import NumberObjective, Objective
 from hedgerow.tree.regression import RegressionTree, target_moments
-from hedgerow.tree.sizing import Sized, held_out_errors
+from hedgerow.tree.tuning.objectives import NumberObjective, Objective
+from hedgerow.tree.tuning.sizing import Sized, held_out_errors
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)

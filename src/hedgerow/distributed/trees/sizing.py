@@ -16,10 +16,10 @@ from hedgerow.distributed.trees.upper import Weighing, draw_lots
 from hedgerow.tree.fit import Recipe
 from hedgerow.tree.learners import SelfSizingLearner
 from hedgerow.tree.model import Tree
-from hedgerow.tree.objectives import Objective
-from hedgerow.tree.one_path import Plan, missing_at_splits, with_larger_defaults
-from hedgerow.tree.recode import Recoding, category_weights, recoding_for
-from hedgerow.tree.sizing import Sized, Trial, sized_tree
+from hedgerow.tree.tuning.objectives import Objective
+from hedgerow.tree.tuning.one_path import Plan, missing_at_splits, with_larger_defaults
+from hedgerow.tree.tuning.recode import Recoding, category_weights, recoding_for
+from hedgerow.tree.tuning.sizing import Sized, Trial, sized_tree
 
 _HELD_BACK = 0.1
 _ROWS_FOR_ERRORS = 50_000

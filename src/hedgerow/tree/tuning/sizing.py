@@ -17,8 +17,8 @@ import numpy as np
 
 from hedgerow._runtime.jit import Floats, Ints
 from hedgerow.tree.model import Tree
-from hedgerow.tree.objectives import Objective
 from hedgerow.tree.prune.cost_complexity import collapsed_at, sums_by_alpha, within_budget
+from hedgerow.tree.tuning.objectives import Objective
 
 _SHRINKAGES = (2.0, 5.0, 10.0, 20.0, 40.0, 80.0, 160.0)
 USUAL_SHRINKAGE = 10.0

@@ -14,11 +14,11 @@ from hedgerow.tree.fit import Recipe, depth_limit, set_thresholds
 from hedgerow.tree.grow.grower import STEPS_PER_CELL, grow
 from hedgerow.tree.grow.settings import BY_GAIN, GrowSettings
 from hedgerow.tree.grow.workspace import Samples
-from hedgerow.tree.interactions import grown_below, interacting_split
 from hedgerow.tree.model import Tree
-from hedgerow.tree.objectives import Objective
-from hedgerow.tree.recode import Recoding
-from hedgerow.tree.sizing import USUAL_SHRINKAGE, Sized, Trial, sized_tree
+from hedgerow.tree.tuning.interactions import grown_below, interacting_split
+from hedgerow.tree.tuning.objectives import Objective
+from hedgerow.tree.tuning.recode import Recoding
+from hedgerow.tree.tuning.sizing import USUAL_SHRINKAGE, Sized, Trial, sized_tree
 
 _LIGHTEST_BRANCH = 1e-4
 
