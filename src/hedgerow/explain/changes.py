@@ -8,7 +8,7 @@ of changes are then tried one by one, as far as a budget allows.
 import heapq
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from decimal import Decimal
 from itertools import combinations, count
 from typing import Any
@@ -71,7 +71,7 @@ def fewest_changes(tree: Tree, row: Row) -> Counterfactual | None:
         return None
     codes, changes = row.codes.copy(), []
     for part in wanted:
-        column = part.feature
+        column, part = part.feature, replace(part, or_gap=part.takes_no_value)
         code = codes[row.schema.feature_index[column.name]] = _nearest_code(part, row.code(column))
         changes.append(
             Change(column.name, str(part), row.value(column), row.text(column), column.value(code))

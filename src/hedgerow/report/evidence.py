@@ -11,7 +11,6 @@ from hedgerow.errors import DataError, quietly
 from hedgerow.evaluation import cross_validate, score_fitted
 from hedgerow.evaluation.drift import Drift, measure_drift
 from hedgerow.evaluation.overlap import GivenRows, read_given
-from hedgerow.report.opening import is_edited
 from hedgerow.tasks.fitted import Fitted
 from hedgerow.tasks.scorecard import Scorecard
 
@@ -51,7 +50,7 @@ class Evidence:
 
 def gather_evidence(fitted: Fitted, X: Any, y: Any) -> Evidence:
     """A saved score, with the user's own folds, is not redone."""
-    edited = is_edited(fitted.model)
+    edited = fitted.model.edits
     saved = [fitted.scorecard] if fitted.scorecard and not edited else []
     if X is None:
         return Evidence(saved, edited)

@@ -70,14 +70,3 @@ def notes_of(model: Model) -> list[str]:
 @notes_of.register
 def _tree_notes(tree: Tree) -> list[str]:
     return tree.notes()
-
-
-@singledispatch
-def is_edited(model: Model) -> bool:
-    """Whether a model was changed by hand, so that its learner's score is not its own."""
-    return False
-
-
-@is_edited.register
-def _is_tree_edited(tree: Tree) -> bool:
-    return bool(tree.edits)
