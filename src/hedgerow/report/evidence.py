@@ -50,7 +50,7 @@ class Evidence:
 
 def gather_evidence(fitted: Fitted, X: Any, y: Any) -> Evidence:
     """A saved score, with the user's own folds, is not redone."""
-    edited = fitted.model.edits
+    edited = bool(fitted.model.edits)
     saved = [fitted.scorecard] if fitted.scorecard and not edited else []
     if X is None:
         return Evidence(saved, edited)

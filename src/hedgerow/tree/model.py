@@ -114,9 +114,13 @@ class Tree(Structure):
         if self.routing == ONE_PATH and len(self) > 1:
             yield self.routing_text
         yield from self.notes()
+        if self.cutoff:
+            label = printable(self.schema.classes[self.cutoff.positive])
+            percent = 100 * self.cutoff.probability
+            yield f"It answers {label} from a probability of {percent:.6g}% up."
 
     def notes(self) -> list[str]:
-        """Its constraints, cut-off and edits, in sentences."""
+        """Its constraints and edits, in sentences."""
         schema, notes = self.schema, []
         for feature, direction in self.monotone:
             subject = (
@@ -128,12 +132,6 @@ class Tree(Structure):
             notes.append(
                 f"The {subject} never {'falls' if direction > 0 else 'rises'} as {name} rises."
             )
-        if self.cutoff:
-            label, share = (
-                printable(schema.classes[self.cutoff.positive]),
-                100 * self.cutoff.probability,
-            )
-            notes.append(f"It answers {label} from a probability of {share:.6g}% up.")
         return notes + [f"Edit {number}: {edit}." for number, edit in enumerate(self.edits, 1)]
 
     @property
