@@ -8,7 +8,6 @@ import subprocess
 import sys
 from dataclasses import replace
 
-import duckdb
 import numpy as np
 import onnx
 import pandas as pd
@@ -20,7 +19,8 @@ from tables import READABLE, awkward, calls, mixed
 
 import hedgerow as hr
 from hedgerow.export import targets
-from hedgerow.export.targets.sql import values as sql_values
+from hedgerow.export.targets.base import results
+from hedgerow.export.targets.sql.dialects import DIALECTS, numeral
 
 POSTGRES = os.environ.get("HEDGEROW_POSTGRES")
 NEEDS_GCC = pytest.mark.skipif(not shutil.which("gcc"), reason="gcc is not installed")
@@ -48,7 +48,7 @@ def in_postgres(request, path, rows):
     model, table, query = request.model, request.table, path.read_text()
     types = {"number": "float8", "date": "timestamp", "time": "time", "duration": "interval"}
     columns = [
-        f"{sql_values.name(item.name)} {types.get(item.column.kind, 'text')}"
+        f"{DIALECTS['postgres'].name(item.name)} {types.get(item.column.kind, 'text')}"
         for item in model.inputs
     ]
     with psycopg.connect(POSTGRES) as database:
@@ -61,9 +61,7 @@ def in_postgres(request, path, rows):
             row[1 + len(columns) :]
             for row in sorted(database.execute(query), key=lambda row: row[0])
         ]
-    return np.array([model.classes.index(row[0]) for row in found]), np.array(
-        [row[1:] for row in found]
-    )
+    return results(model, *zip(*((row[0], row[1:-1], row[-1]) for row in found), strict=True))
 
 
 @pytest.fixture
@@ -216,6 +214,26 @@ def test_ten_thousand_leaves(target, verify, large_tree):
     verify(large_tree, target, mixed(300, 1, gaps=0.02))
 
 
+@pytest.mark.parametrize("target", TARGETS)
+@pytest.mark.parametrize("kind", [hr.TreeRegressor, hr.LinearTreeRegressor])
+def test_regressors(kind, target, verify):
+    table = mixed(900).drop(columns="y")
+    size, days = table["size"].fillna(0), table["day"].dt.dayofyear.fillna(99)
+    y = np.where(size > 0, 40 * size, -9 * size) + days / 7 + 12 * (table["colour"] == "red")
+    model = kind(max_leaves=6).fit(table, y * 1e9)
+    assert model.n_leaves_ > 1
+    verify(model, target, pd.concat([hard_rows(model, table), table.assign(size=size * 50)]))
+
+
+@pytest.mark.parametrize("target", TARGETS)
+@pytest.mark.parametrize("kind", READABLE)
+def test_cutoffs_and_splits_on_being_missing(kind, target, verify):
+    table = mixed(500, n_classes=2, gaps=0.2)
+    table.loc[table["count"].isna() | table["shop"].isna(), "y"] = "class 0"
+    model = kind().fit(table, "y").with_cutoff(0.2)
+    verify(model, target, hard_rows(model, table))
+
+
 @pytest.fixture(scope="module")
 def large_tree():
     model = hr.ID3Classifier().fit(mixed(22_000, gaps=0, noise=0.8), "y")
@@ -223,7 +241,7 @@ def large_tree():
     return model
 
 
-@pytest.mark.parametrize("connect", [sqlite3.connect, duckdb.connect])
+@pytest.mark.parametrize("connect", [sqlite3.connect])
 def test_sql_on_a_table_of_text_as_imported(connect, penguins, tmp_path):
     model = hr.TreeClassifier().fit(penguins, "species")
     model.export(tmp_path / "m.sql", table='my "birds"')
@@ -245,9 +263,10 @@ def test_sql_on_a_table_of_text_as_imported(connect, penguins, tmp_path):
         "p_Adelie",
         "p_Chinstrap",
         "p_Gentoo",
+        "leaf",
     ]
     assert found["prediction"].tolist() == model.predict(penguins).tolist()
-    np.testing.assert_allclose(found.iloc[:, -3:], model.predict_proba(penguins), atol=1e-9)
+    np.testing.assert_allclose(found.iloc[:, -4:-1], model.predict_proba(penguins), atol=1e-9)
 
 
 def test_sqlite_gives_no_answer_for_a_cell_that_it_cannot_read(tmp_path):
@@ -269,11 +288,13 @@ def test_sqlite_reads_every_literal_exactly():
     ]
     database = sqlite3.connect(":memory:")
     assert [
-        database.execute(f"SELECT {sql_values.number(number)}").fetchone()[0] for number in numbers
+        database.execute(f"SELECT {numeral(number)}").fetchone()[0] for number in numbers
     ] == numbers
 
 
-@pytest.mark.parametrize("dialect", ["mysql", "snowflake", "bigquery"])
+@pytest.mark.parametrize(
+    "dialect", ["snowflake", "bigquery", "tsql", "oracle", "redshift", "trino"]
+)
 def test_other_dialects_keep_text_as_text(dialect, tmp_path):
     table, y = awkward()
     hr.ID3Classifier(max_depth=1).fit({"kind": table.iloc[:, 0]}, table[y]).export(

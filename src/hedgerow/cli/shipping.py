@@ -86,7 +86,5 @@ def export(
         raise MissingToolError(f"Wrote {output}, but could not verify it. {error}") from None
     say(f"Wrote {output}.")
     if rows is not None:
-        print(
-            "Verified: the export gives the model's label and probabilities on "
-            f"{count(len(rows), 'row')}."
-        )
+        answers = "label and probabilities" if fitted.target.classes else "number"
+        print(f"Verified: the export gives the model's {answers} on {count(len(rows), 'row')}.")

@@ -7,12 +7,22 @@ from typing import Any
 
 import numpy as np
 
+from hedgerow._runtime.jit import Floats
 from hedgerow.codebook import Tally, as_frame
-from hedgerow.errors import HedgerowError, MismatchError, count, notify, quote, quote_some
+from hedgerow.errors import (
+    HedgerowError,
+    MismatchError,
+    MissingToolError,
+    count,
+    notify,
+    quote,
+    quote_some,
+)
 from hedgerow.export.lowered import lower
 from hedgerow.export.targets import TARGETS
-from hedgerow.export.targets.base import Request
+from hedgerow.export.targets.base import Request, Results
 from hedgerow.io.atomic import PathLike, replacing
+from hedgerow.rules.table import rule_numbers
 from hedgerow.tasks.fitted import Fitted
 
 _TOLERANCE = 1e-9
@@ -29,7 +39,8 @@ def export(
 ) -> None:
     """The arguments are those of an estimator's ``export``."""
     hints, tally = fitted.learner.hints, Tally()
-    request = Request(lower(fitted.model, hints), hints, name, table, dialect.lower())
+    model, columns = lower(fitted.model, hints), tuple(item.name for item in fitted.schema.columns)
+    request = Request(model, hints, name, table, dialect.lower(), Path(path).name, columns)
     to, paths = _target_name(path, to), files_written(path, to)
     if name and not re.fullmatch(r"[A-Za-z][A-Za-z0-9_]*", name):
         raise HedgerowError(
@@ -41,7 +52,7 @@ def export(
         *([target.header(request).encode()] if target.header else []),
     ]
     if verify is not None:
-        _verify(fitted, request, to, contents[0], verify, tally)
+        _verify(fitted, request, to, contents[0], verify, tally, checking_file(path))
     for file, content in zip(paths, contents, strict=True):
         with replacing(file) as stream:
             stream.write(content)
@@ -64,6 +75,11 @@ def files_written(path: PathLike, to: str | None) -> list[Path]:
     return [Path(path), Path(path).with_suffix(".h")]
 
 
+def checking_file(path: PathLike) -> Path:
+    """Where the query goes that checks SQL in a database that hedgerow cannot run."""
+    return Path(path).with_suffix(".check.sql")
+
+
 def _target_name(path: PathLike, to: str | None) -> str:
     for name, target in TARGETS.items():
         if to == name or (not to and Path(path).suffix.lower() in target.suffixes):
@@ -73,8 +89,16 @@ def _target_name(path: PathLike, to: str | None) -> str:
     )
 
 
+def _expected(fitted: Fitted, values: Floats) -> Results:
+    predictions, leaves = fitted.predict(values), rule_numbers(fitted.model, values)
+    if not fitted.target.classes:
+        return Results(np.zeros_like(leaves), predictions.values, leaves)
+    classes = np.argsort(fitted.class_order)[predictions.classes]
+    return Results(classes, fitted.as_output(predictions, True), leaves)
+
+
 def _verify(
-    fitted: Fitted, request: Request, to: str, content: bytes, X: Any, tally: Tally
+    fitted: Fitted, request: Request, to: str, content: bytes, X: Any, tally: Tally, check: Path
 ) -> None:
     """Run the export on a table's raw values, and compare it with the model."""
     frame, names = as_frame(X, one_row=True), [item.name for item in request.model.inputs]
@@ -82,12 +106,23 @@ def _verify(
     tally.announce()
     if not (rows := fitted.encoder.raw_rows(frame, values, names)):
         raise HedgerowError("There are no rows to verify the export on.")
-    with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
-        (path := Path(folder, f"model{TARGETS[to].suffixes[0]}")).write_bytes(content)
-        labels, probabilities = TARGETS[to].run(request, path, rows)
-    expected = fitted.predict(values)
-    close = np.abs(probabilities - fitted.as_output(expected, True)) <= _TOLERANCE
-    differs = (labels != np.argsort(fitted.class_order)[expected.classes]) | ~close.all(axis=1)
+    target, expected = TARGETS[to], _expected(fitted, values)
+    try:
+        with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
+            (path := Path(folder, f"model{target.suffixes[0]}")).write_bytes(content)
+            found = target.run(request, path, rows)
+    except MissingToolError as error:
+        if not target.check:
+            raise
+        with replacing(check) as stream:
+            stream.write(target.check(request, rows, expected).encode())
+        raise MissingToolError(
+            f"{error} Run {check} in your database: it holds some of your rows with the "
+            "model's answers, and returns those that differ."
+        ) from None
+    tolerances = (0, _TOLERANCE) if request.model.classes else (_TOLERANCE, request.model.rounding)
+    differs = ~np.isclose(found.values, expected.values, *tolerances).all(axis=1)
+    differs |= (found.classes != expected.classes) | (found.leaves != expected.leaves)
     if numbers := (np.flatnonzero(differs) + 1).tolist():
         cells = dict(zip(names, rows[numbers[0] - 1], strict=True))
         raise MismatchError(

@@ -1,10 +1,12 @@
 """How an export reads a raw value, worked out here with the codebook's own rules.
 
-An export trims ASCII white space, lowers the ASCII letters unless case matters in the column,
-and looks the result up. The table holds each category in its other usual spellings as well.
+An export trims ASCII white space, joins runs of spaces, lowers the ASCII letters unless case
+matters in the column, and looks the result up. The table holds each category in its other usual
+spellings as well.
 """
 
 import math
+import re
 import string
 import unicodedata
 from dataclasses import dataclass
@@ -38,6 +40,10 @@ class Input:
     """Sorted by their UTF-8 bytes. Any other text is an unseen category."""
     missing_numbers: tuple[float, ...] = ()
     """Numbers that mean a missing value, such as -999."""
+    beyond_ascii: tuple[tuple[str, int], ...] = ()
+    """Spellings with capitals beyond ASCII, not lowered, for targets that would lower those."""
+    missing_categories: frozenset[str] = frozenset()
+    """Categories that the user has since declared to mean a missing value."""
 
     @property
     def name(self) -> str:
@@ -58,12 +64,27 @@ def input_for(column: Column, hints: Hints, format_1: bool) -> Input:
     trims, lowers = (
         column.kind != "exact" and len(set(map(form, texts))) == len(texts) for form in (tidy, fold)
     )
-    spellings = {}
-    for text, code in all_spellings(column, hints.markers, format_1).items():
-        key = text.strip(WHITE_SPACE) if trims else text
+    spellings, beyond_ascii = {}, {}
+    found = all_spellings(column, hints.markers, format_1)
+    for text, code in found.items():
+        key = re.sub(" +", " ", text.strip(WHITE_SPACE)) if trims else text
         spellings[key.translate(_LOWER) if lowers else key] = code
-    in_byte_order = sorted(spellings.items(), key=lambda item: item[0].encode())
-    return Input(column, trims, lowers, tuple(in_byte_order))
+        if lowers and key.lower() != key.translate(_LOWER):
+            beyond_ascii[key] = code
+    return Input(
+        column,
+        trims,
+        lowers,
+        tuple(sorted(spellings.items(), key=lambda item: item[0].encode())),
+        beyond_ascii=tuple(beyond_ascii.items()),
+        missing_categories=frozenset(text for text in texts if found.get(text) == MISSING),
+    )
+
+
+def widened(text: str) -> list[str]:
+    """The text with one or all of its spaces doubled, for targets that cannot join spaces."""
+    spaces = [found.start() for found in re.finditer(" ", text)]
+    return [text.replace(" ", "  "), *(f"{text[:at]} {text[at:]}" for at in spaces)]
 
 
 def all_spellings(

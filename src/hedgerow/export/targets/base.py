@@ -5,7 +5,7 @@ import subprocess
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -16,10 +16,18 @@ from hedgerow.export.lowered import Lowered
 
 Rows = list[tuple[Any, ...]]
 """A cell for each input: None, a float, a datetime in UTC, a time, a timedelta, or text."""
-Results = tuple[Ints, Floats]
-"""Each row's position in the sorted classes, and its probabilities."""
 
 _EPOCH, _MICROSECOND = dt.datetime(1970, 1, 1), dt.timedelta(microseconds=1)
+
+
+class Results(NamedTuple):
+    """What an export answers for some rows."""
+
+    classes: Ints
+    """Each row's position in the sorted classes, or 0 from a regressor."""
+    values: Floats
+    """Each row's probabilities, or its one number."""
+    leaves: Ints
 
 
 @dataclass(frozen=True)
@@ -31,6 +39,9 @@ class Request:
     name: str | None
     table: str
     dialect: str
+    file_name: str
+    columns: tuple[str, ...]
+    """The names of all the training columns, which the table to be scored may have too."""
 
 
 @dataclass(frozen=True)
@@ -41,6 +52,8 @@ class ExportTarget:
     """Score rows with a rendered file, in its real runtime. The file's folder is scratch space."""
     header: Callable[[Request], str] | None = None
     """The text of a ``.h`` file that goes beside it."""
+    check: Callable[[Request, Rows, Results], str] | None = None
+    """Where it cannot be run: a program that holds rows and their answers, to run elsewhere."""
 
 
 def microseconds(cell: dt.datetime | dt.time | dt.timedelta) -> int:
@@ -55,9 +68,14 @@ def as_number(cell: Any) -> float:
     return cell if isinstance(cell, float) else np.nan
 
 
-def results(model: Lowered, labels: Any, probabilities: Any) -> Results:
+def results(model: Lowered, predictions: Any, probabilities: Any, leaves: Any) -> Results:
+    """Results from the outputs as a user gets them, in which None is no answer."""
+    numbers = np.nan_to_num(np.array(leaves, float)).astype(np.int64)
+    if not model.classes:
+        return Results(np.zeros_like(numbers), np.array(predictions, float)[:, None], numbers)
     positions = {label: position for position, label in enumerate(model.classes)}
-    return np.array([positions.get(label, -1) for label in labels]), np.array(probabilities, float)
+    classes = np.array([positions.get(label, -1) for label in predictions])
+    return Results(classes, np.array(probabilities, float), numbers)
 
 
 def run_tool(command: list[str], given: str = "") -> str:

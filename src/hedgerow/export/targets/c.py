@@ -4,6 +4,7 @@ import ctypes
 import os
 import shlex
 import shutil
+import sys
 import tempfile
 from pathlib import Path
 
@@ -54,15 +55,19 @@ def _source(request: Request) -> bytes:
 def _library(request: Request) -> bytes:
     with tempfile.TemporaryDirectory() as folder:
         (source := Path(folder, "model.c")).write_bytes(_source(request))
-        return _compiled(source).read_bytes()
+        return _compiled(source, request.file_name).read_bytes()
 
 
-def _compiled(source: Path) -> Path:
+def _compiled(source: Path, file_name: str = "model.so") -> Path:
     """The compiler is the one in ``CC``, or else the first usual one that is installed."""
-    chosen, library = shlex.split(os.environ.get("CC", "")), source.with_suffix(".so")
+    words = shlex.shlex(os.environ.get("CC", ""), posix=True)
+    words.whitespace_split, words.escape, words.commenters = True, "", ""  # for Windows paths
+    chosen, library = list(words), source.with_suffix(".so")
     for compiler in [chosen] if chosen else [["cc"], ["gcc"], ["clang"]]:
         if shutil.which(compiler[0]):
             options = ["-std=c99", "-O2", "-ffp-contract=off", "-fPIC", "-shared"]
+            if sys.platform == "darwin":  # or programs would look for it in the scratch folder
+                options += ["-install_name", f"@rpath/{file_name}"]
             run_tool([*compiler, *options, "-o", str(library), str(source)])
             return library
     raise MissingToolError(
@@ -77,13 +82,20 @@ class _Value(ctypes.Structure):
 
 def _run(request: Request, path: Path, rows: Rows) -> Results:
     model, name = request.model, request.name or "model"
-    predict = getattr(ctypes.CDLL(str(path)), f"{name}_predict")
-    labels, probabilities = np.empty(len(rows), np.int64), np.empty((len(rows), len(model.classes)))
+    library = ctypes.CDLL(str(path))
+    predict, leaf = library[f"{name}_predict"], library[f"{name}_leaf"]
+    predict.restype = ctypes.c_int if model.classes else ctypes.c_double
+    classes, leaves = np.zeros((2, len(rows)), np.int64)
+    answers = np.empty((len(rows), len(model.classes) or 1))
     for position, row in enumerate(rows):
         texts = [cell.encode() if isinstance(cell, str) else None for cell in row]
         values = (_Value * len(row))(*map(_Value, map(as_number, row), texts))
-        labels[position] = predict(values, ctypes.c_void_p(probabilities[position].ctypes.data))
-    return labels, probabilities
+        leaves[position] = leaf(values)
+        if model.classes:
+            classes[position] = predict(values, ctypes.c_void_p(answers[position].ctypes.data))
+        else:
+            answers[position] = predict(values)
+    return Results(classes, answers, leaves)
 
 
 SOURCE = ExportTarget(

@@ -57,13 +57,14 @@ def _run(request: Request, path: Path, rows: Rows) -> Results:
         return "-" if cell is None else f"n{np.float64(cell).view(np.int64)}"
 
     harness, program = path.with_name("Harness.cs"), path.with_name("Harness.exe")
-    harness.write_text(fill("harness.cs.txt", name=request.name or "Model"), "ascii")
+    name, n_classes = request.name or "Model", len(request.model.classes)
+    harness.write_text(fill("harness.cs.txt", name=name, n_classes=n_classes), "ascii")
     run_tool(["mcs", f"-out:{program}", str(path), str(harness)])
     lines = run_tool(
         ["mono", str(program)], "".join(" ".join(map(spelled, row)) + "\n" for row in rows)
     )
     found = np.array(lines.split(), np.int64).reshape(len(rows), -1)
-    return found[:, 0], found[:, 1:].copy().view(np.float64)
+    return Results(found[:, 1], found[:, 2:].copy().view(np.float64), found[:, 0])
 
 
 TARGET = ExportTarget((".cs",), _render, _run)

@@ -4,7 +4,7 @@ ONNX's own tree operator sends a missing value down one branch, where ours follo
 loop moves a list of (row, node, weight) triples one step at a time, and a fork adds triples.
 """
 
-from itertools import count
+from itertools import count, zip_longest
 from pathlib import Path
 from typing import Any
 
@@ -12,8 +12,8 @@ import numpy as np
 
 from hedgerow.codebook import Hints
 from hedgerow.errors import HedgerowError, needs
-from hedgerow.export.inputs import MISSING, Input, all_spellings
-from hedgerow.export.lowered import FORK, Lowered
+from hedgerow.export.inputs import MISSING, Input, all_spellings, widened
+from hedgerow.export.lowered import FORK, Lowered, without_stops
 from hedgerow.export.targets.base import (
     ExportTarget,
     Request,
@@ -22,6 +22,7 @@ from hedgerow.export.targets.base import (
     as_number,
     results,
 )
+from hedgerow.export.targets.source import formula_terms
 from hedgerow.io.cells import as_text
 from hedgerow.schema import UNSEEN
 
@@ -58,8 +59,9 @@ class _Builder:
 
 
 def output_names(model: Lowered) -> list[str]:
-    """``prediction`` and ``probabilities``, with underscores added if a column has the name."""
-    names, taken = ["prediction", "probabilities"], {item.name for item in model.inputs}
+    """The names of the outputs, with underscores added if a column has the name."""
+    names = ["prediction", *["probabilities"] * bool(model.classes), "leaf"]
+    taken = {item.name for item in model.inputs}
     while taken.intersection(names):
         names = [f"{name}_" for name in names]
     return names
@@ -74,26 +76,23 @@ def onnx_bytes(model: Lowered, hints: Hints) -> bytes:
         prefix += "/"
     op = _Builder(onnx, prefix)
     columns = [op("Unsqueeze", _encoded(op, item, hints), [1]) for item in model.inputs]
-    sums = _walk(op, model, op("Concat", *columns, axis=1))
-    n_classes, (label_name, shares_name) = len(model.classes), output_names(model)
-    op("Slice", sums, [0], [n_classes], [1], name=shares_name)
-    scores = op(
-        "Gather", sums, model.answers.shape[1] - n_classes + np.array(model.preference), axis=1
-    )
-    best = op("GreaterOrEqual", scores, op("Sub", op("ReduceMax", scores, [1]), 1e-6))
-    first = op("ArgMax", op("Cast", best, to=onnx.TensorProto.INT32), axis=1, keepdims=0)
-    labels = np.array(
-        [model.classes[position] for position in model.preference],
-        object if isinstance(model.classes[0], str) else None,
-    )
-    op("Gather", labels, first, name=label_name)
+    values, names = op("Concat", *columns, axis=1), output_names(model)
+    ends = _walk(op, model, values)
+    leaves = _leaves(op, model, values, ends)
+    op("Add", leaves, 1, name=names[-1])
+    if model.classes:
+        outputs = _classify(op, model, _sums(op, model, values, ends), *names[:2])
+    else:
+        numbers = (
+            _formulas(op, model, values, leaves)
+            if model.formulas
+            else op("Gather", model.answers[:, 0], leaves)
+        )
+        outputs = [op.declare(op("Identity", numbers, name=names[0]), _DOUBLE, ["rows"])]
+    outputs.append(op.declare(names[-1], _INT64, ["rows"]))
     inputs = [
         op.declare(item.name, _STRING if item.column.categories else _DOUBLE, ["rows"])
         for item in model.inputs
-    ]
-    outputs = [
-        op.declare(label_name, onnx.helper.np_dtype_to_tensor_dtype(labels.dtype), ["rows"]),
-        op.declare(shares_name, _DOUBLE, ["rows", n_classes]),
     ]
     opsets = [
         onnx.helper.make_opsetid("", _OPSET),
@@ -109,11 +108,73 @@ def onnx_bytes(model: Lowered, hints: Hints) -> bytes:
     return proto.SerializeToString()
 
 
+def _classify(
+    op: _Builder, model: Lowered, sums: str, label_name: str, shares_name: str
+) -> list[Any]:
+    n_classes = len(model.classes)
+    op("Slice", sums, [0], [n_classes], [1], name=shares_name)
+    scores = op(
+        "Gather", sums, model.answers.shape[1] - n_classes + np.array(model.preference), axis=1
+    )
+    best = op("GreaterOrEqual", scores, op("Sub", op("ReduceMax", scores, [1]), 1e-6))
+    first = op("ArgMax", op("Cast", best, to=op.onnx.TensorProto.INT32), axis=1, keepdims=0)
+    labels = np.array(
+        [model.classes[position] for position in model.preference],
+        object if isinstance(model.classes[0], str) else None,
+    )
+    op("Gather", labels, first, name=label_name)
+    return [
+        op.declare(label_name, op.onnx.helper.np_dtype_to_tensor_dtype(labels.dtype), ["rows"]),
+        op.declare(shares_name, _DOUBLE, ["rows", n_classes]),
+    ]
+
+
+def _formulas(op: _Builder, model: Lowered, values: str, leaves: str) -> str:
+    """Add every leaf's first term, then its second, and so on. Short formulas are padded."""
+    terms = list(map(formula_terms, model.formulas))
+    by_category = np.array([bool(item.column.categories) for item in model.inputs])
+
+    def of_leaf(table: Any) -> list[str]:
+        return [op("Gather", column, leaves) for column in np.array(table, float).T]
+
+    answer, lowest, highest = of_leaf([formula[:3] for formula in model.formulas])
+    for turn in zip_longest(*terms, fillvalue=(0, 0, 0, 0, 0, 0, 1)):
+        position, coefficient, low, high, fill, origin, unit = of_leaf(turn)
+        position = op("Cast", position, to=_INT64)
+        value = op("GatherElements", values, op("Unsqueeze", position, [1]), axis=1)
+        value = op("Squeeze", value, [1])
+        held = op("Where", op("Equal", value, value), op("Min", op("Max", value, low), high), fill)
+        amount = op(
+            "Where",
+            op("Gather", by_category, position),
+            op("Cast", op("Equal", value, low), to=_DOUBLE),
+            op("Div", op("Sub", held, origin), unit),
+        )
+        answer = op("Add", answer, op("Mul", coefficient, amount))
+    return op("Min", op("Max", answer, lowest), highest)
+
+
+def _leaves(op: _Builder, model: Lowered, values: str, ends: list[str]) -> str:
+    """The index of each row's first leaf with the largest share."""
+    if not model.spreads:
+        return ends[1]
+    rows, nodes, weights = _walk(op, without_stops(model), values) if model.resumes else ends
+    n_rows = op("Shape", values, end=1)
+    largest = op("ScatterElements", op("Expand", 0.0, n_rows), rows, weights, reduction="max")
+    ties = op("GreaterOrEqual", weights, op("Sub", op("Gather", largest, rows), 1e-12))
+    nowhere, tied = op("Expand", model.n_leaves, n_rows), op("Where", ties, nodes, model.n_leaves)
+    return op("ScatterElements", nowhere, rows, tied, reduction="min")
+
+
 def _encoded(op: _Builder, item: Input, hints: Hints) -> str:
     """A column as doubles, NaN if missing. ONNX cannot trim text, so padding is listed too."""
     values, missing = item.name, item.missing_numbers
     if item.column.categories:
         spellings = all_spellings(item.column, hints.markers)
+        if item.trims:
+            spellings = {
+                wider: code for text, code in spellings.items() for wider in widened(text)
+            } | spellings
         pads = ("{} ", " {}", " {} ") if item.trims else ()
         spellings = {
             pad.format(text): code for pad in pads for text, code in spellings.items()
@@ -192,7 +253,7 @@ def _tables(model: Lowered) -> dict[str, Any]:
                     node.input,
                     False,
                     limits[0],
-                    limits[1],
+                    limits[min(1, len(limits) - 1)],
                     [number(node.on_missing), *targets],
                     1.0,
                     -1,
@@ -214,7 +275,8 @@ def _tables(model: Lowered) -> dict[str, Any]:
     }
 
 
-def _walk(op: _Builder, model: Lowered, values: str) -> str:
+def _walk(op: _Builder, model: Lowered, values: str) -> list[str]:
+    """The rows, answers and weights at which the walk ends."""
     tables = {name: op.constant(table) for name, table in _tables(model).items()}
     n_rows = op("Shape", values, end=1)
     flat = op("Reshape", values, [-1])
@@ -232,11 +294,16 @@ def _walk(op: _Builder, model: Lowered, values: str) -> str:
         list(map(op.declare, results, kinds[1:], shapes[1:])),
     )
     op.nodes = outer
-    rows, nodes, weights = ends = [op.fresh() for _ in range(3)]
+    ends = [op.fresh() for _ in range(3)]
     op.nodes.append(
         op.onnx.helper.make_node("Loop", ["", op.constant(True), *first], ends, body=body)
     )
-    width = model.answers.shape[1]
+    return ends
+
+
+def _sums(op: _Builder, model: Lowered, values: str, ends: list[str]) -> str:
+    (rows, nodes, weights), width = ends, model.answers.shape[1]
+    n_rows = op("Shape", values, end=1)
     parts = op("Mul", op("Gather", model.answers, nodes), op("Unsqueeze", weights, [1]))
     zeros = op("Expand", 0.0, op("Concat", n_rows, [width], axis=0))
     # ScatterElements, as onnxruntime's ScatterND loses updates when threads share a row.
@@ -293,8 +360,8 @@ def _run(request: Request, path: Path, rows: Rows) -> Results:
             for item, cells in columns
         }
         parts.append(session.run(None, feed))
-    labels, probabilities = map(np.concatenate, zip(*parts, strict=True))
-    return results(model, labels.tolist(), probabilities)
+    outputs = list(map(np.concatenate, zip(*parts, strict=True)))
+    return results(model, outputs[0].tolist(), outputs[1], outputs[-1])
 
 
 TARGET = ExportTarget((".onnx",), lambda request: onnx_bytes(request.model, request.hints), _run)

@@ -1,21 +1,39 @@
 """What exports as source code share: the lowered form as tables, which a short loop walks."""
 
-import math
 from collections.abc import Callable, Iterable
 from importlib.resources import files
 from itertools import accumulate
-from string import Template
+
+from jinja2 import Environment, StrictUndefined
 
 from hedgerow.export.lowered import Lowered
 from hedgerow.io.cells import as_text
+from hedgerow.tree.linear.formulas import Formula
 
 _KINDS = {"number": 0, "date": 1, "category": 2, "exact": 2, "time": 3, "duration": 3}
 
 
+_TEMPLATES = Environment(
+    variable_start_string="${",
+    variable_end_string="}",
+    line_statement_prefix="%%",
+    keep_trailing_newline=True,
+    undefined=StrictUndefined,
+)
+
+
 def fill(template: str, **parts: object) -> str:
-    return Template(
-        files(__package__).joinpath("templates", template).read_text("ascii")
-    ).substitute(parts)
+    source = files(__package__).joinpath("templates", template).read_text("ascii")
+    return _TEMPLATES.from_string(source).render(parts)
+
+
+def formula_terms(formula: Formula) -> list[tuple[float, ...]]:
+    """Each term's input, coefficient, low, high, fill, origin and unit.
+
+    A category's effect is a term too, with the category's code as its low.
+    """
+    effects = formula.effects.tolist()
+    return formula.terms.tolist() + [(at, size, code, 0, 0, 0, 1) for at, code, size in effects]
 
 
 def listed(items: Iterable[str], indent: int = 4) -> str:
@@ -31,7 +49,7 @@ def _wrapped(numbers: Iterable[object], indent: int = 4) -> str:
 
 
 def number_writer(infinity: str) -> Callable[[float], str]:
-    return lambda value: infinity if value == math.inf else repr(float(value))
+    return lambda value: repr(float(value)).replace("inf", infinity)
 
 
 def tables(
@@ -39,6 +57,7 @@ def tables(
 ) -> dict[str, object]:
     """The arrays that the C and C# templates share."""
     inputs, nodes, number = model.inputs, model.nodes, number_writer(infinity)
+    terms = list(map(formula_terms, model.formulas))
     numbers = {
         "kinds": [_KINDS[item.column.kind] for item in inputs],
         "cleaning": [item.trims + 2 * item.lowers for item in inputs],
@@ -55,6 +74,10 @@ def tables(
         "step_target": [to for node in nodes for _, to in node.steps],
         "answers": model.answers.ravel().tolist(),
         "preference": model.preference,
+        "resumes": model.resumes,
+        "first_term": accumulate(map(len, terms), initial=0),
+        "terms": [number(value) for own in terms for term in own for value in term],
+        "bounds": [number(value) for formula in model.formulas for value in formula[:3]],
     }
     texts = {
         "columns": [item.name for item in inputs],
@@ -67,5 +90,7 @@ def tables(
         "n_columns": len(inputs),
         "n_classes": len(model.classes),
         "width": model.answers.shape[1],
+        "n_leaves": model.n_leaves,
+        "linear": bool(model.formulas),
         "start": model.start,
     }

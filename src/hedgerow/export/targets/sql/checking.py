@@ -1,0 +1,69 @@
+"""A query that checks an export in a database that hedgerow cannot reach.
+
+It holds sample rows with the model's answers, scores them, and returns the rows that differ.
+"""
+
+import datetime as dt
+from dataclasses import replace
+from typing import Any
+
+from hedgerow.export.targets.base import Request, Results, Rows, as_number, microseconds
+from hedgerow.export.targets.sql.dialects import Dialect, numeral
+from hedgerow.export.targets.sql.query import select, statement, table_of
+
+MOST_ROWS = 200
+
+
+def checking_query(request: Request, dialect: Dialect, rows: Rows, expected: Results) -> str:
+    model, chosen = request.model, _varied(rows, expected)
+    # The sample's columns get plain names, so that none can clash with an answer's.
+    names = {item.name: f"input_{at}" for at, item in enumerate(model.inputs, 1)}
+    inner = replace(dialect, quoted=names.__getitem__)
+    sample = {"table_row": [str(row + 1) for row in chosen]}
+    for at, item in enumerate(model.inputs):
+        cells = [_literal(dialect, item.column.kind, rows[row][at]) for row in chosen]
+        sample[names[item.name]] = cells
+    numbers = [f"p_{at + 1}" for at in range(len(model.classes))] or ["prediction"]
+    tests = ["leaf = expected_leaf"]
+    sample["expected_leaf"] = list(map(str, expected.leaves[chosen].tolist()))
+    if model.classes:
+        labels = [model.classes[position] for position in expected.classes[chosen]]
+        sample["expected_prediction"] = list(map(dialect.label, labels))
+        tests.append("prediction = expected_prediction")
+    for name, values in zip(numbers, expected.values[chosen].T.tolist(), strict=True):
+        sample[f"expected_{name}"] = list(map(dialect.amount, values))
+        scale = "" if model.classes else f" * ABS(expected_{name}) + {model.rounding!r}"
+        tests.append(f"ABS({name} - expected_{name}) <= 1e-9{scale}")
+    outputs = ["prediction", *numbers * bool(model.classes), "leaf"]
+    named, body = select(request, inner, "hedgerow_sample", outputs)
+    named = [table_of(dialect, "hedgerow_sample", sample), *named, f"hedgerow_scored AS ({body})"]
+    agrees = "\n  AND ".join(tests)
+    return "-- Returns the sample rows on which the export differs from the model.\n" + statement(
+        named, f"SELECT * FROM hedgerow_scored\nWHERE CASE WHEN {agrees} THEN 0 ELSE 1 END = 1"
+    )
+
+
+def _varied(rows: Rows, expected: Results) -> list[int]:
+    """First a row for each leaf, then for each pattern of missing values in it, then any."""
+    by_leaf, by_pattern = dict[int, int](), dict[tuple[Any, ...], int]()
+    for position, (row, leaf) in enumerate(zip(rows, expected.leaves.tolist(), strict=True)):
+        by_leaf.setdefault(leaf, position)
+        by_pattern.setdefault((leaf, *(cell is None for cell in row)), position)
+    ranked = dict.fromkeys([*by_leaf.values(), *by_pattern.values(), *range(len(rows))])
+    return sorted(list(ranked)[:MOST_ROWS])
+
+
+def _literal(dialect: Dialect, kind: str, cell: Any) -> str:
+    if kind in ("category", "exact"):
+        return dialect.as_text.format("NULL") if cell is None else dialect.text(cell)
+    column_type = dialect.types.get(kind, dialect.double)
+    if cell is None:
+        return f"CAST(NULL AS {column_type})"
+    if kind not in dialect.types:
+        digits = numeral(as_number(cell))
+        return digits + (dialect.suffix or "e0" * ("e" not in digits))
+    if isinstance(cell, dt.timedelta):
+        return f"INTERVAL '{microseconds(cell)} microseconds'"
+    if column_type == "TIMESTAMP":
+        return f"TIMESTAMP '{cell}'"
+    return f"CAST('{cell}' AS {column_type})"

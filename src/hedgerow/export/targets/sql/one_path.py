@@ -1,0 +1,71 @@
+"""SQL for a model whose rows each reach one leaf or rule: a flat CASE, and any formulas."""
+
+from collections.abc import Iterator
+
+from hedgerow.export.branches import branches_of
+from hedgerow.export.lowered import Lowered
+from hedgerow.export.targets.sql.columns import Columns
+from hedgerow.io.cells import as_text
+from hedgerow.tree import Condition
+from hedgerow.tree.condition import merged
+from hedgerow.tree.linear.formulas import Formula
+
+
+def leaf_case(model: Lowered, columns: Columns) -> str:
+    """An arm for each leaf or rule, in printed order. The first that a row meets decides."""
+    *earlier, (last, _) = enumerate(model.premises, 1) if model.premises else _leaves(model)
+    arms = [f"WHEN {columns.readable} IS NULL THEN NULL"] if columns.readable else []
+    arms += [
+        f"WHEN {' AND '.join(map(columns.holds, premise)) or '1 = 1'} THEN {number}"
+        for number, premise in earlier
+    ]
+    return "\n  ".join(["CASE", *arms, f"ELSE {last}\nEND"]) if arms else str(last)
+
+
+def _leaves(model: Lowered) -> Iterator[tuple[int, tuple[Condition, ...]]]:
+    """A split's last branch needs no condition, as the arms before it have taken all other rows."""
+    branches = branches_of(model)
+    pending: list[tuple[int, tuple[Condition, ...]]] = [(model.start, ())]
+    while pending:
+        node, premise = pending.pop()
+        if node < 0:
+            yield -node, premise
+            continue
+        *earlier, last = branches[node]
+        pending.append((last.target, premise))
+        pending += [(branch.target, merged(premise, branch.condition)) for branch in earlier[::-1]]
+
+
+def formula_case(model: Lowered, columns: Columns, leaf: str) -> str:
+    """A linear tree's answer, given the name of the leaf's number."""
+    arms = [
+        f"WHEN {number} THEN {_formula(formula, columns)}"
+        for number, formula in enumerate(model.formulas, 1)
+    ]
+    return "\n  ".join([f"CASE {leaf}", *arms]) + "\nEND"
+
+
+def _formula(formula: Formula, columns: Columns) -> str:
+    dialect, amount = columns.dialect, columns.dialect.amount
+
+    def within(value: str, low: float, high: float) -> str:
+        return dialect.least([dialect.greatest([value, amount(low)]), amount(high)])
+
+    parts = [amount(formula.intercept)]
+    for position, coefficient, low, high, fill, origin, unit in formula.terms.tolist():
+        name = columns.names[columns.inputs[position].name]
+        value = within(f"COALESCE({name}, {amount(fill)})", low, high)
+        if not low <= fill <= high:
+            value = f"CASE WHEN {name} IS NULL THEN {amount(fill)} ELSE {value} END"
+        if (origin, unit) != (0, 1):
+            value = f"(({value} - {amount(origin)}) / {amount(unit)})"
+        parts.append(f"{amount(coefficient)} * {value}")
+    effects = dict[int, list[str]]()
+    for position, code, effect in formula.effects.tolist():
+        category = dialect.text(as_text(columns.inputs[position].column.categories[code]))
+        effects.setdefault(position, []).append(f"WHEN {category} THEN {amount(effect)}")
+    parts += [
+        f"CASE {columns.names[columns.inputs[position].name]} {' '.join(arms)} ELSE 0 END"
+        for position, arms in effects.items()
+    ]
+    return within("\n    + ".join(parts), formula.low, formula.high)
