@@ -1,6 +1,5 @@
 """Every export, in its real runtime, gives the model's answers."""
 
-import os
 import runpy
 import shutil
 import sqlite3
@@ -8,6 +7,7 @@ import subprocess
 import sys
 from dataclasses import replace
 
+import engines
 import numpy as np
 import onnx
 import pandas as pd
@@ -19,20 +19,16 @@ from tables import READABLE, awkward, calls, mixed
 
 import hedgerow as hr
 from hedgerow.export import targets
-from hedgerow.export.targets.base import results
 from hedgerow.export.targets.sql.dialects import DIALECTS, numeral
 
-POSTGRES = os.environ.get("HEDGEROW_POSTGRES")
+TEXTBOOK = (hr.ID3Classifier, hr.C45Classifier)
 NEEDS_GCC = pytest.mark.skipif(not shutil.which("gcc"), reason="gcc is not installed")
 TARGETS = [
     "python",
     "onnx",
     "sqlite",
     "duckdb",
-    pytest.param(
-        "postgres",
-        marks=pytest.mark.skipif(not POSTGRES, reason="HEDGEROW_POSTGRES names no database"),
-    ),
+    engines.IN_POSTGRES,
     pytest.param("c", marks=NEEDS_GCC),
     pytest.param("native", marks=NEEDS_GCC),
     pytest.param(
@@ -42,36 +38,23 @@ TARGETS = [
 ]
 
 
-def in_postgres(request, path, rows):
-    import psycopg
-
-    model, table, query = request.model, request.table, path.read_text()
-    types = {"number": "float8", "date": "timestamp", "time": "time", "duration": "interval"}
-    columns = [
-        f"{DIALECTS['postgres'].name(item.name)} {types.get(item.column.kind, 'text')}"
-        for item in model.inputs
-    ]
-    with psycopg.connect(POSTGRES) as database:
-        database.execute("SET TIME ZONE 'Asia/Tokyo'")
-        database.execute(f"CREATE TEMPORARY TABLE {table} ({', '.join(['place int', *columns])})")
-        with database.cursor().copy(f"COPY {table} FROM STDIN") as copy:
-            for place, row in enumerate(rows):
-                copy.write_row((place, *row))
-        found = [
-            row[1 + len(columns) :]
-            for row in sorted(database.execute(query), key=lambda row: row[0])
-        ]
-    return results(model, *zip(*((row[0], row[1:-1], row[-1]) for row in found), strict=True))
+TARGETS += [engines.IN_MYSQL, engines.IN_PMML]
+WITH_SPARK = [*TARGETS, engines.IN_SPARK]
+"""Spark takes seconds over each query, so it joins only some tests."""
 
 
 @pytest.fixture
 def verify(tmp_path, monkeypatch):
     def check(model, target, table):
-        if target == "postgres":
+        if target in engines.ENGINES:
             monkeypatch.setitem(
-                targets.TARGETS, "sql", replace(targets.TARGETS["sql"], run=in_postgres)
+                targets.TARGETS, "sql", replace(targets.TARGETS["sql"], run=engines.run)
             )
-        to = "sql" if target in ("sqlite", "duckdb", "postgres") else target
+        to = "sql" if target in DIALECTS else target
+        if to == "pmml" and getattr(model, "n_leaves_", 1) > 1 and type(model) in TEXTBOOK:
+            with pytest.raises(hr.HedgerowError, match="PMML cannot give"):
+                model.export(tmp_path / "model.pmml")
+            return
         model.export(
             path := tmp_path / f"model.{to}",
             to,
@@ -176,7 +159,7 @@ def test_dates_gaps_costs_and_other_spellings(kind, target, verify):
     verify(model, target, pd.concat([hard_rows(model, table), respelled]))
 
 
-@pytest.mark.parametrize("target", TARGETS)
+@pytest.mark.parametrize("target", WITH_SPARK)
 @pytest.mark.parametrize("kind", [hr.ID3Classifier, hr.TreeClassifier, hr.RuleClassifier])
 def test_times_durations_and_exact_categories(kind, target, verify):
     table = calls()
@@ -186,7 +169,7 @@ def test_times_durations_and_exact_categories(kind, target, verify):
     verify(model, target, pd.concat([hard_rows(model, table), others]))
 
 
-@pytest.mark.parametrize("target", TARGETS)
+@pytest.mark.parametrize("target", WITH_SPARK)
 @pytest.mark.parametrize("kind", [hr.ID3Classifier, hr.RuleClassifier])
 def test_text_stays_text(kind, target, verify):
     table, y = awkward()
@@ -214,7 +197,7 @@ def test_ten_thousand_leaves(target, verify, large_tree):
     verify(large_tree, target, mixed(300, 1, gaps=0.02))
 
 
-@pytest.mark.parametrize("target", TARGETS)
+@pytest.mark.parametrize("target", WITH_SPARK)
 @pytest.mark.parametrize("kind", [hr.TreeRegressor, hr.LinearTreeRegressor])
 def test_regressors(kind, target, verify):
     table = mixed(900).drop(columns="y")
@@ -297,12 +280,12 @@ def test_sqlite_reads_every_literal_exactly():
 )
 def test_other_dialects_keep_text_as_text(dialect, tmp_path):
     table, y = awkward()
-    hr.ID3Classifier(max_depth=1).fit({"kind": table.iloc[:, 0]}, table[y]).export(
+    hr.ID3Classifier(max_depth=1).fit({"kind": table.iloc[:, 0]}, pd.factorize(table[y])[0]).export(
         tmp_path / "m.sql", dialect=dialect
     )
     (query,) = sqlglot.parse((tmp_path / "m.sql").read_text(), dialect)
     assert set(table.iloc[:, 0]) <= {
-        literal.this for literal in query.find_all(sqlglot.exp.Literal)
+        literal.this for literal in query.find_all(sqlglot.exp.Literal, sqlglot.exp.National)
     }
 
 
@@ -371,4 +354,4 @@ def test_refusals(tennis, tmp_path, monkeypatch):
     ):
         with pytest.raises(hr.HedgerowError, match=words):
             refused()
-    assert not list(tmp_path.iterdir())
+    assert [path.name for path in tmp_path.iterdir()] == ["m.check.sql"]

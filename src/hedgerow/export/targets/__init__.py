@@ -1,6 +1,6 @@
 """The export targets. Each has a module, and an entry in this table."""
 
-from hedgerow.export.targets import c, csharp, onnx_graph, python, sql
+from hedgerow.export.targets import c, csharp, onnx_graph, pmml, python, sql
 
 TARGETS = {
     "sql": sql.TARGET,
@@ -9,4 +9,5 @@ TARGETS = {
     "native": c.LIBRARY,
     "csharp": csharp.TARGET,
     "onnx": onnx_graph.TARGET,
+    "pmml": pmml.TARGET,
 }
