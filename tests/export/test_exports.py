@@ -1,5 +1,6 @@
 """Every export, in its real runtime, gives the model's answers."""
 
+import re
 import runpy
 import shutil
 import sqlite3
@@ -173,6 +174,8 @@ def test_times_durations_and_exact_categories(kind, target, verify):
 @pytest.mark.parametrize("kind", [hr.ID3Classifier, hr.RuleClassifier])
 def test_text_stays_text(kind, target, verify):
     table, y = awkward()
+    if target in ("mysql", "spark"):  # what their names cannot hold, as p_<class> would
+        table[y] = table[y].str.replace(r"😀|\$\{", "!", regex=True)
     model = kind().fit(table, y)
     assert len(model.to_fitted().model.used) == 5
     verify(model, target, hard_rows(model, table))
@@ -201,7 +204,7 @@ def test_ten_thousand_leaves(target, verify, large_tree):
 @pytest.mark.parametrize("kind", [hr.TreeRegressor, hr.LinearTreeRegressor])
 def test_regressors(kind, target, verify):
     table = mixed(900).drop(columns="y")
-    size, days = table["size"].fillna(0), table["day"].dt.dayofyear.fillna(99)
+    size, days = table["size"].fillna(0), table["day"].dt.day_of_year.fillna(99)
     y = np.where(size > 0, 40 * size, -9 * size) + days / 7 + 12 * (table["colour"] == "red")
     model = kind(max_leaves=6).fit(table, y * 1e9)
     assert model.n_leaves_ > 1
@@ -224,11 +227,10 @@ def large_tree():
     return model
 
 
-@pytest.mark.parametrize("connect", [sqlite3.connect])
-def test_sql_on_a_table_of_text_as_imported(connect, penguins, tmp_path):
+def test_sqlite_on_a_table_of_text_as_imported(penguins, tmp_path):
     model = hr.TreeClassifier().fit(penguins, "species")
     model.export(tmp_path / "m.sql", table='my "birds"')
-    database = connect(":memory:")
+    database = sqlite3.connect(":memory:")
     columns = ", ".join(f"{name} TEXT" for name in penguins.column_names)
     database.execute(f'CREATE TABLE "my ""birds""" (place INTEGER, {columns})')
     database.executemany(
@@ -326,10 +328,91 @@ def test_verify_names_the_rows_that_differ(tennis, tmp_path, monkeypatch):
     assert (raised.value.rows, list(tmp_path.iterdir())) == ([3, 7, 12, 13], [])
 
 
-def test_a_notice_names_columns_that_need_converting(tmp_path):
-    model = hr.ID3Classifier().fit({"day": ["2024-01-31", "2024-03-31"]}, [0, 1])
-    with pytest.warns(hr.Notice, match="cannot read 'day' as spelled"):
+def test_columns_that_need_converting_are_named_and_do_not_verify(tmp_path):
+    model = hr.ID3Classifier().fit({"day": ["31/01/2024", "31/03/2024"]}, [0, 1])
+    with pytest.raises(hr.MismatchError, match="cannot read 'day' as spelled"):
         model.export(tmp_path / "m.sql", verify={"day": ["31/01/2024"]})
+    with pytest.warns(hr.Notice, match="cannot read 'day' as spelled"):
+        model.export(tmp_path / "m.sql", verify={"day": ["2024-01-31"]})
+
+
+def test_float32_is_verified_as_a_database_would_widen_it(tmp_path):
+    model = hr.ID3Classifier().fit({"x": [0.2, 0.4]}, [0, 1])
+    model.export(tmp_path / "m.sql", verify={"x": np.float32([0.2, 0.4])})
+    with pytest.raises(hr.MismatchError, match="row 1"):
+        model.export(tmp_path / "m.sql", verify={"x": np.float32([0.3])})
+
+
+@pytest.mark.parametrize("target", WITH_SPARK)
+def test_categories_that_databases_would_merge_or_lose(target, verify):
+    towns = ["İzmir", "ΒΟΛΟΣ", "Peña", "Pena", "Jan  1", "Jan 12"]
+    table = pd.DataFrame([(town, gene) for town in towns for gene in ("AA", "Aa", "aa")] * 20)
+    table.columns = ["town", "gene"]
+    model = hr.TreeClassifier(min_leaf=1).fit(table, [f"c{row % 18}" for row in range(360)])
+    assert model.n_leaves_ == 18
+    verify(
+        model, target, pd.concat([table[:18], table[:18].assign(town=table["town"].str.upper())])
+    )
+
+
+@pytest.mark.parametrize("dialect", [engines.IN_POSTGRES, engines.IN_MYSQL, engines.IN_SPARK])
+@pytest.mark.parametrize("kind", [hr.C45Classifier, hr.LinearTreeRegressor])
+def test_the_checking_query_returns_the_rows_that_differ(kind, dialect, tmp_path):
+    table = calls(120).assign(day=mixed(120)["day"])
+    table["score"] += table["day"] > "2024-06-01"
+    model = kind(max_depth=3).fit(table, "score")
+    with pytest.raises(hr.MissingToolError, match=r"m\.check\.sql"):
+        model.export(tmp_path / "m.sql", dialect=dialect, verify=table)
+    query = (tmp_path / "m.check.sql").read_text()
+    faulty = query.replace("leaf = expected_leaf", "leaf = expected_leaf AND leaf > 1")
+    found = engines.ENGINES[dialect](faulty, [("unused", "number")], [(0.0,)])
+    assert sorted(row[0] - 1 for row in found) == np.flatnonzero(model.apply(table) == 1).tolist()
+
+
+@pytest.mark.parametrize("dialect", ["bigquery", "snowflake", "tsql", "oracle", "redshift"])
+@pytest.mark.parametrize("kind", [hr.C45Classifier, hr.TreeClassifier])
+def test_dialects_that_were_not_run_say_so_and_parse(kind, dialect, tmp_path):
+    model = kind(max_depth=3).fit(mixed(), "y")
+    with pytest.warns(hr.Notice, match="has not been run"):
+        model.export(tmp_path / "m.sql", dialect=dialect)
+    # sqlglot does not know the suffix of Oracle's BINARY_DOUBLE literals.
+    query = re.sub(r"(?<=\d)d\b", "", (tmp_path / "m.sql").read_text())
+    assert sqlglot.parse_one(query, dialect).named_selects[-1] in (
+        "leaf",
+        "LEAF",
+    )
+
+
+@pytest.mark.parametrize("dialect", ["sqlite", "duckdb", "postgres", "spark"])
+def test_the_sql_of_a_small_tree_is_short_and_plain(dialect, penguins, tmp_path):
+    model = hr.TreeClassifier(max_leaves=8, min_leaf=1).fit(penguins, "species")
+    model.export(tmp_path / "m.sql", dialect=dialect)
+    query = (tmp_path / "m.sql").read_text()
+    assert query.count("\n") < 60
+    assert len(query) < 4_000
+    assert "RECURSIVE" not in query
+    assert "DISTINCT" not in query
+
+
+@pytest.mark.parametrize("kind", READABLE)
+def test_sqlite_gives_no_answer_for_text_that_starts_like_a_number(kind, tmp_path):
+    kind().fit({"x": range(60)}, np.arange(60) > 30).export(tmp_path / "m.sql")
+    database = sqlite3.connect(":memory:")
+    pd.DataFrame({"x": ["52 000", "-", "e", "52", "NA"]}).to_sql("data", database)
+    found = pd.read_sql((tmp_path / "m.sql").read_text(), database)
+    assert found["prediction"].isna().tolist() == [True, True, True, False, False]
+
+
+@NEEDS_GCC
+def test_c_refuses_fast_math_and_takes_a_compiler_with_backslashes(tennis, tmp_path, monkeypatch):
+    (compiler := tmp_path / "tools\\gcc").write_text('#!/bin/sh\nexec gcc "$@"\n')
+    compiler.chmod(0o755)
+    model = hr.ID3Classifier().fit(tennis, "PlayTennis")
+    monkeypatch.setenv("CC", str(compiler))
+    model.export(tmp_path / "m.so", verify=tennis)
+    monkeypatch.setenv("CC", "gcc -ffast-math")
+    with pytest.raises(hr.HedgerowError, match="without -Ofast"):
+        model.export(tmp_path / "m.so")
 
 
 def test_refusals(tennis, tmp_path, monkeypatch):

@@ -60,21 +60,23 @@ def export(
     output
         The file to write.
     to
-        sql, python, c, native, csharp or onnx. By default, what the output's suffix suggests.
+        sql, python, c, native, csharp, onnx or pmml. By default, what the output's suffix suggests.
     table
         sql: the table to select from (data).
     dialect
-        sql: sqlite (the default), duckdb, postgres, or another that sqlglot knows.
+        sql: sqlite (the default), duckdb, postgres, mysql, spark, bigquery, snowflake, tsql,
+        oracle or redshift.
     name
         c, native: the prefix of its names (model). csharp: the class's name (Model).
     verify
         Run the export on this table first, and fail if any row differs from the model.
+        For a database that cannot be run here, write a query that checks the export there.
     """
+    from hedgerow.export import checking_file, files_written
     from hedgerow.export import export as write
-    from hedgerow.export import files_written
 
     reading = reading or ReadingOptions()
-    for path in files_written(output, to):
+    for path in [*files_written(output, to), checking_file(output)]:
         check_output(path, model, verify)
     fitted, rows = reading.load(model), None if verify is None else reading.table(verify)
     try:

@@ -86,13 +86,13 @@ class WithRules(Estimator[Reason]):
         name: str | None = None,
         verify: Any = None,
     ) -> None:
-        """Write the model as a program that gives the same labels and probabilities.
+        """Write the model as a program that gives the same answers and leaf numbers.
 
         Parameters
         ----------
         path : str or path
             The file to write. A native library gets a header beside it.
-        to : {"sql", "python", "c", "native", "csharp", "onnx"}, optional
+        to : {"sql", "python", "c", "native", "csharp", "onnx", "pmml"}, optional
             By default, what the file's suffix suggests.
         table, dialect : str
             For SQL: the table to select from, and the kind of database.

@@ -1,14 +1,17 @@
-"""Trees and rules as SQL, Python, C, a native library, C# or ONNX, and proof that they agree."""
+"""Trees and rules as SQL, Python, C, a native library, C#, ONNX or PMML, and proof of each."""
 
 import re
 import tempfile
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
 
 from hedgerow._runtime.jit import Floats
 from hedgerow.codebook import Tally, as_frame
+from hedgerow.codebook.frame import Frame
 from hedgerow.errors import (
     HedgerowError,
     MismatchError,
@@ -56,15 +59,16 @@ def export(
     for file, content in zip(paths, contents, strict=True):
         with replacing(file) as stream:
             stream.write(content)
-    inputs = request.model.inputs
-    if respelled := [
-        item.name for item in inputs if item.column.converted or item.name in tally.converted
-    ]:
-        notify(
-            f"The export cannot read {quote_some(respelled)} as spelled in your table. Convert "
-            "them first: to plain numbers (12 for 12% if the model prints 12) "
-            "and to typed dates, times and durations."
-        )
+    if respelled := [item.name for item in model.inputs if item.column.converted]:
+        notify(_cannot_read(respelled))
+
+
+def _cannot_read(names: list[str]) -> str:
+    return (
+        f"The export cannot read {quote_some(names)} as spelled in your table. Convert "
+        "them first: to plain numbers (12 for 12% if the model prints 12) "
+        "and to typed dates, times and durations."
+    )
 
 
 def files_written(path: PathLike, to: str | None) -> list[Path]:
@@ -89,6 +93,20 @@ def _target_name(path: PathLike, to: str | None) -> str:
     )
 
 
+def _as_stored(fitted: Fitted, frame: Frame, values: Floats) -> Floats:
+    """The model reads a float32 by its digits, but an export gets it widened bit for bit."""
+    stored, columns = values.copy(), fitted.schema.columns
+    for feature in fitted.model.used:
+        column = fitted.schema.features[feature]
+        if column.kind == "number":
+            by_name = frame.named and fitted.schema.named
+            position = frame.find([column.name])[0] if by_name else columns.index(column)
+            data = replace(frame, stored_numbers=True).column(position).data
+            if isinstance(data, np.ndarray) or pa.types.is_floating(data.type):
+                stored[feature] = np.where(np.isnan(values[feature]), np.nan, np.asarray(data))
+    return stored
+
+
 def _expected(fitted: Fitted, values: Floats) -> Results:
     predictions, leaves = fitted.predict(values), rule_numbers(fitted.model, values)
     if not fitted.target.classes:
@@ -104,7 +122,9 @@ def _verify(
     frame, names = as_frame(X, one_row=True), [item.name for item in request.model.inputs]
     values = fitted.encode(frame, tally)
     tally.announce()
-    if not (rows := fitted.encoder.raw_rows(frame, values, names)):
+    if respelled := [name for name in names if name in tally.converted]:
+        raise MismatchError(f"{_cannot_read(respelled)} It was not written.")
+    if not (rows := fitted.encoder.raw_rows(frame, _as_stored(fitted, frame, values), names)):
         raise HedgerowError("There are no rows to verify the export on.")
     target, expected = TARGETS[to], _expected(fitted, values)
     try:

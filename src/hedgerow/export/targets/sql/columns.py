@@ -58,7 +58,7 @@ class Columns:
             if not condition.or_unseen:
                 tests = [self._among(name, met)] if met else []
             elif 2 * len(met) + 1 < len(texts):
-                tests = [self._among(name, [*met, _unseen(texts)])]
+                tests = [self._among(name, [*met, unseen_text(texts)])]
             elif others := sorted({*texts} - {*met}):
                 tests = [self._among(name, others, "<>", "NOT IN")]
             else:
@@ -126,7 +126,7 @@ class Columns:
             return f"CASE {key} {' '.join(arms)} ELSE {otherwise} END" if arms else otherwise
 
         known = [pair for pair in item.spellings if pair[1] != MISSING]
-        found = lookup(self._key(item, cell), known, dialect.text(_unseen(texts)))
+        found = lookup(self._key(item, cell), known, dialect.text(unseen_text(texts)))
         found = lookup(self._key(item, cell, lowers=False), item.beyond_ascii, found)
         raw = dialect.exact.format(dialect.as_text.format(cell))
         own = [text for text in texts if text not in item.missing_categories]
@@ -139,7 +139,7 @@ class Columns:
         return dialect.exact.format(found)
 
 
-def _unseen(texts: list[str]) -> str:
+def unseen_text(texts: list[str]) -> str:
     """What stands for a category that training never saw."""
     marker = "(unseen)"
     while marker in texts:

@@ -93,6 +93,8 @@ class Dialect:
     longest_list: float = math.inf
     types: Mapping[str, str] = field(default_factory=lambda: {"date": "TIMESTAMP", "time": "TIME"})
     """The types of temporal columns. A duration with none is a number of seconds."""
+    compiles: bool = True
+    """Whether a very large expression costs it much time or memory before the first row."""
     is_tested: bool = False
 
     def name(self, name: str) -> str:
@@ -168,6 +170,7 @@ DIALECTS = {
         remainder="{0} % {1}",
         has_values=True,
         nesting=3,
+        compiles=False,
         types={"date": "TEXT", "time": "TEXT"},
         is_tested=True,
     ),
@@ -208,7 +211,9 @@ DIALECTS = {
         },
         barrier="LIMIT 18446744073709551615",
         quoted=_doubling("`"),
+        bad_name="^$| $|[\U00010000-\U0010ffff]",
         text=_mysql_text,
+        compiles=False,
         as_text="CONVERT({0} USING utf8mb4)",
         exact="CAST({0} AS BINARY)",
         types={"date": "DATETIME(6)", "time": "TIME(6)"},

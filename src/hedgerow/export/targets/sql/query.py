@@ -15,9 +15,12 @@ from dataclasses import dataclass, field
 
 from hedgerow.export.lowered import Lowered
 from hedgerow.export.targets.base import Request
-from hedgerow.export.targets.sql import one_path, spreading
+from hedgerow.export.targets.sql import levels, one_path, spreading
 from hedgerow.export.targets.sql.columns import Columns, Step
 from hedgerow.export.targets.sql.dialects import Dialect
+
+_MOST_LEAVES, _MOST_LEVELS = 400, 100
+"""A tree that shares rows out is walked level by level if it has more leaves, in fewer levels."""
 
 
 @dataclass
@@ -36,7 +39,11 @@ def select(
 ) -> tuple[list[str], str]:
     """The named subqueries and the SELECT that score ``source``, with these names for outputs."""
     columns = Columns(request, dialect)
-    plan = (_spreading if request.model.spreads else _one_path)(request.model, columns)
+    model = request.model
+    is_large = model.spreads and model.n_leaves > _MOST_LEAVES and dialect.compiles
+    if is_large and levels.depth_of(model) < _MOST_LEVELS:
+        return _by_levels(model, columns, source, names)
+    plan = (_spreading if model.spreads else _one_path)(model, columns)
     steps = {"hedgerow_inputs": columns.step()} if columns.inputs else {}
     steps |= plan.steps
     layout = {"chain": _chain, "lateral": _lateral, "subquery": _subquery}[dialect.layout]
@@ -57,7 +64,7 @@ def table_of(dialect: Dialect, name: str, columns: dict[str, list[str]]) -> str:
     """A named subquery that holds these literals."""
     lines = [", ".join(row) for row in zip(*columns.values(), strict=True)]
     if dialect.has_values:  # SQLite misjudges the size of one very long list, and builds no index
-        size = max(150, len(lines) // 400 + 1)
+        size = max(150, len(lines) // 400 + 1) if dialect.layout == "subquery" else len(lines)
         lists = [
             "VALUES\n  " + _listed([f"({line})" for line in lines[at : at + size]])
             for at in range(0, len(lines), size)
@@ -86,13 +93,35 @@ def _one_path(model: Lowered, columns: Columns) -> _Plan:
     return _Plan(steps, [leaf], [f"a.{name}" for name in answers][1:], answers)
 
 
+def _by_levels(
+    model: Lowered, columns: Columns, source: str, names: list[str]
+) -> tuple[list[str], str]:
+    dialect, plan = columns.dialect, _deciding(model, columns)
+    named = [table_of(dialect, *table) for table in levels.tables(model, columns).items()]
+    walk = levels.walk(model, columns, source, plan.results[1:])
+    named += [f"{name} AS ({body})" for name, body in walk.items()]
+    named += _chain(dialect, "hedgerow_shares", plan.steps, plan.results)[0]
+    outputs = [output.format(*plan.results) for output in plan.outputs] + plan.results[-1:]
+    listed = [f"{output} AS {name}" for output, name in zip(outputs, names, strict=True)]
+    matches = "\n  AND ".join(f"s.v{at} = {key}" for at, key in enumerate(levels.keys(columns)))
+    joined = f"{source} t LEFT JOIN hedgerow_choices s\n  ON {matches}"
+    return named, f"SELECT {_listed(['t.*', *listed])}\nFROM {joined}"
+
+
 def _spreading(model: Lowered, columns: Columns) -> _Plan:
-    dialect, leaf, choice = columns.dialect, columns.fresh("leaf"), columns.fresh("choice")
-    scores = shares = [columns.fresh(f"p{position + 1}") for position in range(len(model.classes))]
+    plan = _deciding(model, columns)
     sums = [*spreading.probabilities(model, columns), spreading.largest_leaf(model, columns)]
     if columns.readable:
         sums = [f"{total} * {columns.readable}" for total in sums]
-    steps = {"hedgerow_shares": dict(zip([*shares, leaf], sums, strict=True))}
+    plan.steps = {"hedgerow_shares": dict(zip(plan.results[1:], sums, strict=True))} | plan.steps
+    return plan
+
+
+def _deciding(model: Lowered, columns: Columns) -> _Plan:
+    """The steps from probabilities to a class. Its other results come from an earlier step."""
+    dialect, leaf, choice = columns.dialect, columns.fresh("leaf"), columns.fresh("choice")
+    scores = shares = [columns.fresh(f"p{position + 1}") for position in range(len(model.classes))]
+    steps: dict[str, Step] = {}
     if len(model.payoffs):
         steps["hedgerow_payoffs"] = {
             columns.fresh(f"payoff{position}"): " + ".join(

@@ -8,7 +8,7 @@ Each probability is one expression that names every branch at most once::
 The leaf is found in the same way, with a minimum for the sum and a sum for the product. A branch
 costs the negative logarithm of its share, as a whole number, and the leaf's own number rides in
 the lowest digits of the total. Where a dialect cannot nest any deeper, a subtree is lifted to the
-top, behind the branches that lead to it.
+top, behind the conditions that lead to it, which are merged column by column.
 """
 
 import math
@@ -19,6 +19,7 @@ from hedgerow.export.branches import Branch, branches_of
 from hedgerow.export.lowered import Lowered, without_stops
 from hedgerow.export.targets.sql.columns import Columns
 from hedgerow.export.targets.sql.dialects import grouped
+from hedgerow.tree.condition import Condition, merged
 
 _UNREACHED = 1 << 62
 _TIE = 16
@@ -35,6 +36,19 @@ class _Algebra(NamedTuple):
     one: str
     total: Callable[[list[str]], str]
     zero: str
+
+
+class _Path(NamedTuple):
+    """What a row must meet to go some way down the tree, and the shares that it may lose."""
+
+    conditions: tuple[Condition, ...] = ()
+    shares: tuple[tuple[Condition, float], ...] = ()
+
+    def then(self, way: Branch) -> "_Path":
+        shares = dict(self.shares)
+        if way.shared:
+            shares[way.shared] = shares.get(way.shared, 1.0) * way.share
+        return _Path(merged(self.conditions, way.condition), tuple(shares.items()))
 
 
 def probabilities(model: Lowered, columns: Columns) -> list[str]:
@@ -76,18 +90,27 @@ def largest_leaf(model: Lowered, columns: Columns) -> str:
 def _expression(
     branches: dict[int, list[Branch]], columns: Columns, algebra: _Algebra
 ) -> str | None:
-    def behind(path: list[Branch], value: str) -> str:
+    def behind(path: _Path, value: str) -> str:
         factors = [
-            f"CASE WHEN {columns.holds(way.shared)} THEN {algebra.share(way.share)} "
-            f"ELSE {algebra.one} END"
-            for way in path
-            if way.shared
+            f"CASE WHEN {columns.holds(shared)} THEN {algebra.share(share)} ELSE {algebra.one} END"
+            for shared, share in path.shares
         ]
-        taken = " AND ".join(columns.holds(way.condition) for way in path)
+        taken = " AND ".join(map(columns.holds, path.conditions))
         product = algebra.times.join([*factors, value])
         return f"CASE WHEN {taken} THEN {product} ELSE {algebra.zero} END"
 
+    def path_to(node: int) -> _Path:
+        unknown = []
+        while node in above and node not in paths:
+            unknown.append(node)
+            node = above[node][0]
+        path = paths.get(node, _Path())
+        for node in reversed(unknown):
+            path = paths[node] = path.then(above[node][1])
+        return path
+
     above = {way.target: (node, way) for node, own in branches.items() for way in own}
+    paths = dict[int, _Path]()
     values, heights, lifted = dict[int, str](), dict[int, int](), []
     for node, own in branches.items():
         below = [
@@ -96,16 +119,13 @@ def _expression(
         ]
         if not (kept := [(way, value) for way, value in below if value]):
             continue
-        total = algebra.total([behind([way], value) for way, value in kept])
+        total = algebra.total([behind(_Path().then(way), value) for way, value in kept])
         heights[node] = 1 + max(heights.get(way.target, 0) for way, _ in kept)
         if node not in above:
             lifted.append(total)
         elif heights[node] < columns.dialect.nesting:
             values[node] = total
         else:
-            path = list[Branch]()
-            while node in above:
-                node, way = above[node]
-                path.append(way)
-            lifted.append(behind(path[::-1], total))
+            lifted.append(behind(path_to(node), total))
+            heights[node] = 0
     return algebra.total(lifted) if lifted else None

@@ -1,0 +1,110 @@
+"""SQL for a large tree that shares rows out, whose expressions would be too slow to compile.
+
+The branches are a table. Each different combination of inputs is joined to it once for every level
+of the tree, which gives the leaves that it reaches, each with a weight.
+"""
+
+import math
+import sys
+from collections.abc import Iterator
+
+from hedgerow.export.lowered import FORK, Lowered
+from hedgerow.export.targets.sql.columns import Columns, Step, unseen_text
+from hedgerow.io.cells import as_text
+from hedgerow.schema import UNSEEN
+
+_LARGEST = sys.float_info.max
+"""Stands for a missing value, as NULL would match nothing in a join."""
+
+_BRANCH_COLUMNS = ("split", "input_number", "above", "up_to", "target", "part", "leaf_part")
+
+
+def depth_of(model: Lowered) -> int:
+    depths = dict[int, int]()
+    for index, node in reversed(list(enumerate(model.nodes))):
+        below = max(depths.get(to, 0) for _, to in (*node.steps, (0, node.on_missing)))
+        depths[index] = below + (node.input != FORK)
+    return depths[model.start]
+
+
+def keys(columns: Columns) -> list[str]:
+    """Each input of the table as a number that is never NULL."""
+    dialect, step, found = columns.dialect, columns.step(), []
+    for item in columns.inputs:
+        value = step[columns.names[item.name]]
+        if texts := list(map(as_text, item.column.categories)):
+            arms = (f"WHEN {dialect.text(text)} THEN {code}" for code, text in enumerate(texts))
+            unseen = f"WHEN {dialect.text(unseen_text(texts))} THEN {UNSEEN:.0f}"
+            value = f"CASE {value} {' '.join(arms)} {unseen} END"
+        found.append(f"COALESCE({value}, {dialect.amount(_LARGEST)})")
+    if columns.readable:
+        found[0] += f" * {step[columns.readable]}"
+    return found
+
+
+def tables(model: Lowered, columns: Columns) -> dict[str, dict[str, list[str]]]:
+    """The branches, and the answers. A target is a split, or the negative of a leaf's number."""
+    amount = columns.dialect.amount
+    spelled = (
+        (str(split), str(at), amount(low), amount(high), str(to), amount(part), amount(leaf_part))
+        for split, at, low, high, to, part, leaf_part in _branches(model)
+    )
+    answers = {"target": [str(~answer) for answer in range(len(model.answers))]}
+    for at, values in enumerate(model.answers.T[: len(model.classes)].tolist()):
+        answers[f"p{at}"] = list(map(amount, values))
+    branches = dict(zip(_BRANCH_COLUMNS, map(list, zip(*spelled, strict=True)), strict=True))
+    return {"hedgerow_branches": branches, "hedgerow_answers": answers}
+
+
+def _branches(model: Lowered) -> Iterator[tuple[int, int, float, float, int, float, float]]:
+    """A part counts toward the probabilities, and a leaf part toward the choice of a leaf."""
+    largest_known = math.nextafter(_LARGEST, 0)
+    for index, node in enumerate(model.nodes):
+        if node.input == FORK:
+            continue
+        steps = [(min(limit, largest_known), to) for limit, to in node.steps]
+        low, fork = -_LARGEST, [step for step in model.nodes[node.on_missing].steps if step[0]]
+        for high, to in [*steps, (_LARGEST, node.on_missing)]:
+            ways = [(to, 1.0, 1.0)]
+            if to == node.on_missing:
+                ways = [(child, share, share) for share, child in fork]
+            elif ~to >= model.n_leaves:
+                ways = [(to, 1.0, 0.0), *((child, 0.0, share) for share, child in fork)]
+            yield from ((index, node.input, low, high, *way) for way in ways)
+            low = high
+
+
+def walk(model: Lowered, columns: Columns, source: str, results: list[str]) -> Step:
+    """Named subqueries. The last has ``v0``, ``v1`` and so on, the probabilities and the leaf."""
+    amount, values = columns.dialect.amount, keys(columns)
+    listed = ", ".join(f"v{at}" for at in range(len(values)))
+    inputs = ",\n  ".join(f"{value} AS v{at}" for at, value in enumerate(values))
+    value = (
+        f"CASE input_number {' '.join(f'WHEN {at} THEN v{at}' for at in range(len(values)))} END"
+    )
+    last = "hedgerow_level_0"
+    named = {
+        last: f"SELECT DISTINCT\n  {inputs},\n  {model.start} AS node, {amount(1)} AS weight, "
+        f"{amount(1)} AS leaf_weight\nFROM {source} t"
+    }
+    for level in range(1, depth_of(model) + 1):
+        named[f"hedgerow_level_{level}"] = (
+            f"SELECT {listed}, COALESCE(target, node) AS node,\n"
+            "  weight * COALESCE(part, 1) AS weight, "
+            "leaf_weight * COALESCE(leaf_part, 1) AS leaf_weight\n"
+            f"FROM {last} LEFT JOIN hedgerow_branches ON split = node\n"
+            f"WHERE split IS NULL OR {value} > above AND {value} <= up_to {columns.dialect.barrier}"
+        )
+        last = f"hedgerow_level_{level}"
+    *shares, leaf = results
+    sums = ", ".join(f"SUM(weight * p{at}) AS {name}" for at, name in enumerate(shares))
+    return named | {
+        "hedgerow_ends": (
+            f"SELECT w.*, MAX(leaf_weight) OVER (PARTITION BY {listed}) AS largest FROM {last} w"
+        ),
+        "hedgerow_shares": (
+            f"SELECT {listed}, {sums},\n"
+            f"  MIN(CASE WHEN leaf_weight >= largest - 1e-12 THEN -node END) AS {leaf}\n"
+            f"FROM hedgerow_ends JOIN hedgerow_answers ON target = node GROUP BY {listed}"
+        ),
+    }
