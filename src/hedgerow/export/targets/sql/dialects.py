@@ -72,6 +72,8 @@ class Dialect:
     lateral: str = "CROSS JOIN LATERAL ({0})"
     barrier: str = ""
     """What keeps the planner from copying a step's expressions into each of their uses."""
+    materialized: str = ""
+    """What has a named subquery computed once, and planned apart from the rest."""
     quoted: Callable[[str], str] = _STANDARD_NAME
     bad_name: str = "^$"
     """A pattern for names that it cannot have."""
@@ -179,6 +181,7 @@ DIALECTS = {
         {"number": "NULLIF(CAST({0} AS DOUBLE), 'NaN')"}
         | dict.fromkeys(TEMPORAL_KINDS, "EPOCH_US({0}) / 1e6"),
         hides="EXCLUDE",
+        materialized="MATERIALIZED ",
         has_values=True,
         types=_WITH_INTERVALS,
         is_tested=True,
@@ -189,6 +192,7 @@ DIALECTS = {
         | dict.fromkeys(TEMPORAL_KINDS, "CAST(EXTRACT(EPOCH FROM {0}) * 1e6 AS FLOAT8) / 1e6"),
         layout="lateral",
         barrier="OFFSET 0",
+        materialized="MATERIALIZED ",
         double="FLOAT8",
         suffix="::FLOAT8",
         has_values=True,

@@ -60,7 +60,7 @@ def statement(named: list[str], body: str) -> str:
     return ("WITH " + ",\n".join(named) + "\n" if named else "") + body + "\n"
 
 
-def table_of(dialect: Dialect, name: str, columns: dict[str, list[str]]) -> str:
+def table_of(dialect: Dialect, name: str, columns: dict[str, list[str]], hint: str = "") -> str:
     """A named subquery that holds these literals."""
     lines = [", ".join(row) for row in zip(*columns.values(), strict=True)]
     if dialect.has_values:  # SQLite misjudges the size of one very long list, and builds no index
@@ -70,7 +70,7 @@ def table_of(dialect: Dialect, name: str, columns: dict[str, list[str]]) -> str:
             for at in range(0, len(lines), size)
         ]
         parts = [f"SELECT * FROM ({part}) v" for part in lists] if lists[1:] else lists
-        return f"{name} ({', '.join(columns)}) AS (" + "\n  UNION ALL ".join(parts) + "\n)"
+        return f"{name} ({', '.join(columns)}) AS {hint}(" + "\n  UNION ALL ".join(parts) + "\n)"
     lines[0] = ", ".join(f"{cells[0]} AS {column}" for column, cells in columns.items())
     selects = [f"SELECT {line}{dialect.no_table}" for line in lines]
     return f"{name} AS (\n  " + "\n  UNION ALL ".join(selects) + "\n)"
@@ -97,9 +97,12 @@ def _by_levels(
     model: Lowered, columns: Columns, source: str, names: list[str]
 ) -> tuple[list[str], str]:
     dialect, plan = columns.dialect, _deciding(model, columns)
-    named = [table_of(dialect, *table) for table in levels.tables(model, columns).items()]
+    named = [
+        table_of(dialect, *table, dialect.materialized)
+        for table in levels.tables(model, columns).items()
+    ]
     walk = levels.walk(model, columns, source, plan.results[1:])
-    named += [f"{name} AS ({body})" for name, body in walk.items()]
+    named += [f"{name} AS {dialect.materialized}({body})" for name, body in walk.items()]
     named += _chain(dialect, "hedgerow_shares", plan.steps, plan.results)[0]
     outputs = [output.format(*plan.results) for output in plan.outputs] + plan.results[-1:]
     listed = [f"{output} AS {name}" for output, name in zip(outputs, names, strict=True)]
