@@ -124,6 +124,10 @@ class Encoder:
                 distinct = distinct_of(self._as_stored(frame).column(positions[name]))
                 texts = [None if value is None else as_text(value) for value in distinct.as_list()]
                 columns.append(np.array([*texts, None], object)[distinct.positions].tolist())
+            elif column.kind == "number":
+                columns.append(
+                    [cell if cell == cell else None for cell in values[feature].tolist()]
+                )
             else:
                 columns.append(list(map(column.value, values[feature].tolist())))
         return list(zip(*columns, strict=True)) if columns else [()] * frame.n_rows

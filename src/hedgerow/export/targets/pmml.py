@@ -221,7 +221,7 @@ class _Document:
         def within(value: ET.Element, low: float, high: float) -> ET.Element:
             return _apply("min", _apply("max", value, low), high)
 
-        inputs, terms = self.model.inputs, []
+        inputs, terms = self.model.inputs, list[ET.Element | float]()
         for position, coefficient, low, high, fill, origin, unit in formula.terms.tolist():
             cell = _field(inputs[position].name)
             value = _apply("if", _apply("isMissing", cell), fill, within(cell, low, high))

@@ -34,6 +34,8 @@ def _render(request: Request) -> bytes:
         classes=ascii(list(model.classes)),
         preference=list(model.preference),
         inputs=listed(inputs),
+        spreads=model.spreads,
+        outputs=list(model.outputs),
         has_classes=bool(model.classes),
         n_leaves=model.n_leaves,
         resumes=list(model.resumes),

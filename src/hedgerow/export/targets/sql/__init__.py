@@ -7,6 +7,7 @@ from contextlib import closing
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 
 from hedgerow.errors import HedgerowError, MissingToolError, needs, notify, quote
@@ -76,7 +77,7 @@ def _run(request: Request, _path: Path, rows: Rows) -> Results:
     query = statement(named, f"SELECT {', '.join(names)} FROM ({body}) ORDER BY hedgerow_row")
     run = _in_sqlite if request.dialect == "sqlite" else _in_duckdb
     prediction, *shares, leaves = run(request, list(zip(*rows, strict=True)), len(rows), query)
-    return results(model, prediction, list(zip(*shares, strict=True)), leaves)
+    return results(model, prediction, np.array(shares, float).T, leaves)
 
 
 def _in_sqlite(request: Request, columns: list[Any], n_rows: int, query: str) -> list[Any]:
