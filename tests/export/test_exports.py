@@ -80,6 +80,12 @@ def verify(tmp_path, monkeypatch):
     return check
 
 
+def parsed(path, dialect):
+    """sqlglot does not know the suffix of Oracle's BINARY_DOUBLE literals, so that is left out."""
+    (query,) = sqlglot.parse(re.sub(r"(?<=\d)d\b", "", path.read_text()), dialect)
+    return query
+
+
 def hard_rows(model, table, most=400):
     """Rows as they are, with gaps, with unseen categories, and on each side of each threshold."""
     random, book = np.random.default_rng(0), model.codebook_
@@ -285,7 +291,7 @@ def test_other_dialects_keep_text_as_text(dialect, tmp_path):
     hr.ID3Classifier(max_depth=1).fit({"kind": table.iloc[:, 0]}, pd.factorize(table[y])[0]).export(
         tmp_path / "m.sql", dialect=dialect
     )
-    (query,) = sqlglot.parse((tmp_path / "m.sql").read_text(), dialect)
+    query = parsed(tmp_path / "m.sql", dialect)
     assert set(table.iloc[:, 0]) <= {
         literal.this for literal in query.find_all(sqlglot.exp.Literal, sqlglot.exp.National)
     }
@@ -375,12 +381,7 @@ def test_dialects_that_were_not_run_say_so_and_parse(kind, dialect, tmp_path):
     model = kind(max_depth=3).fit(mixed(), "y")
     with pytest.warns(hr.Notice, match="has not been run"):
         model.export(tmp_path / "m.sql", dialect=dialect)
-    # sqlglot does not know the suffix of Oracle's BINARY_DOUBLE literals.
-    query = re.sub(r"(?<=\d)d\b", "", (tmp_path / "m.sql").read_text())
-    assert sqlglot.parse_one(query, dialect).named_selects[-1] in (
-        "leaf",
-        "LEAF",
-    )
+    assert parsed(tmp_path / "m.sql", dialect).named_selects[-1].lower() == "leaf"
 
 
 @pytest.mark.parametrize("dialect", ["sqlite", "duckdb", "postgres", "spark"])
