@@ -1,6 +1,6 @@
 """Every export, in its real runtime, gives the model's answers."""
 
-import os
+import re
 import runpy
 import shutil
 import sqlite3
@@ -8,7 +8,7 @@ import subprocess
 import sys
 from dataclasses import replace
 
-import duckdb
+import engines
 import numpy as np
 import onnx
 import pandas as pd
@@ -16,23 +16,20 @@ import pyarrow as pa
 import pytest
 import sqlglot
 from naive_explanations import assert_explanations_agree
-from tables import READABLE, awkward, calls, mixed, risks
+from tables import READABLE, awkward, calls, mixed
 
 import hedgerow as hr
 from hedgerow.export import targets
-from hedgerow.export.targets.sql import values as sql_values
+from hedgerow.export.targets.sql.dialects import DIALECTS, numeral
 
-POSTGRES = os.environ.get("HEDGEROW_POSTGRES")
+TEXTBOOK = (hr.ID3Classifier, hr.C45Classifier)
 NEEDS_GCC = pytest.mark.skipif(not shutil.which("gcc"), reason="gcc is not installed")
 TARGETS = [
     "python",
     "onnx",
     "sqlite",
     "duckdb",
-    pytest.param(
-        "postgres",
-        marks=pytest.mark.skipif(not POSTGRES, reason="HEDGEROW_POSTGRES names no database"),
-    ),
+    engines.IN_POSTGRES,
     pytest.param("c", marks=NEEDS_GCC),
     pytest.param("native", marks=NEEDS_GCC),
     pytest.param(
@@ -42,38 +39,23 @@ TARGETS = [
 ]
 
 
-def in_postgres(request, path, rows):
-    import psycopg
-
-    model, table, query = request.model, request.table, path.read_text()
-    types = {"number": "float8", "date": "timestamp", "time": "time", "duration": "interval"}
-    columns = [
-        f"{sql_values.name(item.name)} {types.get(item.column.kind, 'text')}"
-        for item in model.inputs
-    ]
-    with psycopg.connect(POSTGRES) as database:
-        database.execute("SET TIME ZONE 'Asia/Tokyo'")
-        database.execute(f"CREATE TEMPORARY TABLE {table} ({', '.join(['place int', *columns])})")
-        with database.cursor().copy(f"COPY {table} FROM STDIN") as copy:
-            for place, row in enumerate(rows):
-                copy.write_row((place, *row))
-        found = [
-            row[1 + len(columns) :]
-            for row in sorted(database.execute(query), key=lambda row: row[0])
-        ]
-    return np.array([model.classes.index(row[0]) for row in found]), np.array(
-        [row[1:] for row in found]
-    )
+TARGETS += [engines.IN_MYSQL, engines.IN_PMML]
+WITH_SPARK = [*TARGETS, engines.IN_SPARK]
+"""Spark takes seconds over each query, so it joins only some tests."""
 
 
 @pytest.fixture
 def verify(tmp_path, monkeypatch):
     def check(model, target, table):
-        if target == "postgres":
+        if target in engines.ENGINES:
             monkeypatch.setitem(
-                targets.TARGETS, "sql", replace(targets.TARGETS["sql"], run=in_postgres)
+                targets.TARGETS, "sql", replace(targets.TARGETS["sql"], run=engines.run)
             )
-        to = "sql" if target in ("sqlite", "duckdb", "postgres") else target
+        to = "sql" if target in DIALECTS else target
+        if to == "pmml" and getattr(model, "n_leaves_", 1) > 1 and type(model) in TEXTBOOK:
+            with pytest.raises(hr.HedgerowError, match="PMML cannot give"):
+                model.export(tmp_path / "model.pmml")
+            return
         model.export(
             path := tmp_path / f"model.{to}",
             to,
@@ -96,6 +78,12 @@ def verify(tmp_path, monkeypatch):
             onnx.checker.check_model(path, full_check=True)
 
     return check
+
+
+def parsed(path, dialect):
+    """sqlglot does not know the suffix of Oracle's BINARY_DOUBLE literals, so that is left out."""
+    (query,) = sqlglot.parse(re.sub(r"(?<=\d)d\b", "", path.read_text()), dialect)
+    return query
 
 
 def hard_rows(model, table, most=400):
@@ -178,7 +166,7 @@ def test_dates_gaps_costs_and_other_spellings(kind, target, verify):
     verify(model, target, pd.concat([hard_rows(model, table), respelled]))
 
 
-@pytest.mark.parametrize("target", TARGETS)
+@pytest.mark.parametrize("target", WITH_SPARK)
 @pytest.mark.parametrize("kind", [hr.ID3Classifier, hr.TreeClassifier, hr.RuleClassifier])
 def test_times_durations_and_exact_categories(kind, target, verify):
     table = calls()
@@ -188,29 +176,12 @@ def test_times_durations_and_exact_categories(kind, target, verify):
     verify(model, target, pd.concat([hard_rows(model, table), others]))
 
 
-@pytest.mark.parametrize("target", TARGETS)
-@pytest.mark.parametrize("positive", ["bad", "good"])
-@pytest.mark.parametrize("kind", READABLE[1:])
-def test_a_cutoff_at_a_leaf_s_own_probability(kind, positive, target, verify):
-    table = risks(700)
-    model = kind(positive=positive).fit(table, "y")
-    rates = sorted(rule.probabilities[positive] for rule in model.rules_)
-    verify(model.with_cutoff(rates[len(rates) // 2]), target, hard_rows(model, table, 150))
-
-
-@pytest.mark.parametrize("target", TARGETS)
-@pytest.mark.parametrize("seed", range(5))
-def test_missing_ordered_and_pooled_splits(seed, target, verify):
-    """The seed chooses the column whose being missing is a risk."""
-    table = risks(3_000, seed)
-    model = hr.TreeClassifier(class_weight="balanced").fit(table, "y")
-    verify(model, target, hard_rows(model, table, 200))
-
-
-@pytest.mark.parametrize("target", TARGETS)
+@pytest.mark.parametrize("target", WITH_SPARK)
 @pytest.mark.parametrize("kind", [hr.ID3Classifier, hr.RuleClassifier])
 def test_text_stays_text(kind, target, verify):
     table, y = awkward()
+    if target in ("mysql", "spark"):  # what their names cannot hold, as p_<class> would
+        table[y] = table[y].str.replace(r"😀|\$\{", "!", regex=True)
     model = kind().fit(table, y)
     assert len(model.to_fitted().model.used) == 5
     verify(model, target, hard_rows(model, table))
@@ -235,6 +206,26 @@ def test_ten_thousand_leaves(target, verify, large_tree):
     verify(large_tree, target, mixed(300, 1, gaps=0.02))
 
 
+@pytest.mark.parametrize("target", WITH_SPARK)
+@pytest.mark.parametrize("kind", [hr.TreeRegressor, hr.LinearTreeRegressor])
+def test_regressors(kind, target, verify):
+    table = mixed(900).drop(columns="y")
+    size, days = table["size"].fillna(0), table["day"].dt.day_of_year.fillna(99)
+    y = np.where(size > 0, 40 * size, -9 * size) + days / 7 + 12 * (table["colour"] == "red")
+    model = kind(max_leaves=6).fit(table, y * 1e9)
+    assert model.n_leaves_ > 1
+    verify(model, target, pd.concat([hard_rows(model, table), table.assign(size=size * 50)]))
+
+
+@pytest.mark.parametrize("target", TARGETS)
+@pytest.mark.parametrize("kind", READABLE)
+def test_cutoffs_and_splits_on_being_missing(kind, target, verify):
+    table = mixed(500, n_classes=2, gaps=0.2)
+    table.loc[table["count"].isna() | table["shop"].isna(), "y"] = "class 0"
+    model = kind().fit(table, "y").with_cutoff(0.2)
+    verify(model, target, hard_rows(model, table))
+
+
 @pytest.fixture(scope="module")
 def large_tree():
     model = hr.ID3Classifier().fit(mixed(22_000, gaps=0, noise=0.8), "y")
@@ -242,11 +233,10 @@ def large_tree():
     return model
 
 
-@pytest.mark.parametrize("connect", [sqlite3.connect, duckdb.connect])
-def test_sql_on_a_table_of_text_as_imported(connect, penguins, tmp_path):
+def test_sqlite_on_a_table_of_text_as_imported(penguins, tmp_path):
     model = hr.TreeClassifier().fit(penguins, "species")
     model.export(tmp_path / "m.sql", table='my "birds"')
-    database = connect(":memory:")
+    database = sqlite3.connect(":memory:")
     columns = ", ".join(f"{name} TEXT" for name in penguins.column_names)
     database.execute(f'CREATE TABLE "my ""birds""" (place INTEGER, {columns})')
     database.executemany(
@@ -264,9 +254,10 @@ def test_sql_on_a_table_of_text_as_imported(connect, penguins, tmp_path):
         "p_Adelie",
         "p_Chinstrap",
         "p_Gentoo",
+        "leaf",
     ]
     assert found["prediction"].tolist() == model.predict(penguins).tolist()
-    np.testing.assert_allclose(found.iloc[:, -3:], model.predict_proba(penguins), atol=1e-9)
+    np.testing.assert_allclose(found.iloc[:, -4:-1], model.predict_proba(penguins), atol=1e-9)
 
 
 def test_sqlite_gives_no_answer_for_a_cell_that_it_cannot_read(tmp_path):
@@ -288,19 +279,21 @@ def test_sqlite_reads_every_literal_exactly():
     ]
     database = sqlite3.connect(":memory:")
     assert [
-        database.execute(f"SELECT {sql_values.number(number)}").fetchone()[0] for number in numbers
+        database.execute(f"SELECT {numeral(number)}").fetchone()[0] for number in numbers
     ] == numbers
 
 
-@pytest.mark.parametrize("dialect", ["mysql", "snowflake", "bigquery"])
+@pytest.mark.parametrize(
+    "dialect", ["snowflake", "bigquery", "tsql", "oracle", "redshift", "trino"]
+)
 def test_other_dialects_keep_text_as_text(dialect, tmp_path):
     table, y = awkward()
-    hr.ID3Classifier(max_depth=1).fit({"kind": table.iloc[:, 0]}, table[y]).export(
+    hr.ID3Classifier(max_depth=1).fit({"kind": table.iloc[:, 0]}, pd.factorize(table[y])[0]).export(
         tmp_path / "m.sql", dialect=dialect
     )
-    (query,) = sqlglot.parse((tmp_path / "m.sql").read_text(), dialect)
+    query = parsed(tmp_path / "m.sql", dialect)
     assert set(table.iloc[:, 0]) <= {
-        literal.this for literal in query.find_all(sqlglot.exp.Literal)
+        literal.this for literal in query.find_all(sqlglot.exp.Literal, sqlglot.exp.National)
     }
 
 
@@ -341,10 +334,86 @@ def test_verify_names_the_rows_that_differ(tennis, tmp_path, monkeypatch):
     assert (raised.value.rows, list(tmp_path.iterdir())) == ([3, 7, 12, 13], [])
 
 
-def test_a_notice_names_columns_that_need_converting(tmp_path):
-    model = hr.ID3Classifier().fit({"day": ["2024-01-31", "2024-03-31"]}, [0, 1])
-    with pytest.warns(hr.Notice, match="cannot read 'day' as spelled"):
+def test_columns_that_need_converting_are_named_and_do_not_verify(tmp_path):
+    model = hr.ID3Classifier().fit({"day": ["31/01/2024", "31/03/2024"]}, [0, 1])
+    with pytest.raises(hr.MismatchError, match="cannot read 'day' as spelled"):
         model.export(tmp_path / "m.sql", verify={"day": ["31/01/2024"]})
+    with pytest.warns(hr.Notice, match="cannot read 'day' as spelled"):
+        model.export(tmp_path / "m.sql", verify={"day": ["2024-01-31"]})
+
+
+def test_float32_is_verified_as_a_database_would_widen_it(tmp_path):
+    model = hr.ID3Classifier().fit({"x": [0.2, 0.4]}, [0, 1])
+    model.export(tmp_path / "m.sql", verify={"x": np.float32([0.2, 0.4])})
+    with pytest.raises(hr.MismatchError, match="row 1"):
+        model.export(tmp_path / "m.sql", verify={"x": np.float32([0.3])})
+
+
+@pytest.mark.parametrize("target", WITH_SPARK)
+def test_categories_that_databases_would_merge_or_lose(target, verify):
+    towns = ["İzmir", "ΒΟΛΟΣ", "Peña", "Pena", "Jan  1", "Jan 12"]
+    table = pd.DataFrame([(town, gene) for town in towns for gene in ("AA", "Aa", "aa")] * 20)
+    table.columns = ["town", "gene"]
+    model = hr.TreeClassifier(min_leaf=1).fit(table, [f"c{row % 18}" for row in range(360)])
+    assert model.n_leaves_ == 18
+    verify(
+        model, target, pd.concat([table[:18], table[:18].assign(town=table["town"].str.upper())])
+    )
+
+
+@pytest.mark.parametrize("dialect", [engines.IN_POSTGRES, engines.IN_MYSQL, engines.IN_SPARK])
+@pytest.mark.parametrize("kind", [hr.C45Classifier, hr.LinearTreeRegressor])
+def test_the_checking_query_returns_the_rows_that_differ(kind, dialect, tmp_path):
+    table = calls(120).assign(day=mixed(120)["day"])
+    table["score"] += table["day"] > "2024-06-01"
+    model = kind(max_depth=3).fit(table, "score")
+    with pytest.raises(hr.MissingToolError, match=r"m\.check\.sql"):
+        model.export(tmp_path / "m.sql", dialect=dialect, verify=table)
+    query = (tmp_path / "m.check.sql").read_text()
+    faulty = query.replace("leaf = expected_leaf", "leaf = expected_leaf AND leaf > 1")
+    found = engines.ENGINES[dialect](faulty, [("unused", "number")], [(0.0,)])
+    assert sorted(row[0] - 1 for row in found) == np.flatnonzero(model.apply(table) == 1).tolist()
+
+
+@pytest.mark.parametrize("dialect", ["bigquery", "snowflake", "tsql", "oracle", "redshift"])
+@pytest.mark.parametrize("kind", [hr.C45Classifier, hr.TreeClassifier])
+def test_dialects_that_were_not_run_say_so_and_parse(kind, dialect, tmp_path):
+    model = kind(max_depth=3).fit(mixed(), "y")
+    with pytest.warns(hr.Notice, match="has not been run"):
+        model.export(tmp_path / "m.sql", dialect=dialect)
+    assert parsed(tmp_path / "m.sql", dialect).named_selects[-1].lower() == "leaf"
+
+
+@pytest.mark.parametrize("dialect", ["sqlite", "duckdb", "postgres", "spark"])
+def test_the_sql_of_a_small_tree_is_short_and_plain(dialect, penguins, tmp_path):
+    model = hr.TreeClassifier(max_leaves=8, min_leaf=1).fit(penguins, "species")
+    model.export(tmp_path / "m.sql", dialect=dialect)
+    query = (tmp_path / "m.sql").read_text()
+    assert query.count("\n") < 60
+    assert len(query) < 4_000
+    assert "RECURSIVE" not in query
+    assert "DISTINCT" not in query
+
+
+@pytest.mark.parametrize("kind", READABLE)
+def test_sqlite_gives_no_answer_for_text_that_starts_like_a_number(kind, tmp_path):
+    kind().fit({"x": range(60)}, np.arange(60) > 30).export(tmp_path / "m.sql")
+    database = sqlite3.connect(":memory:")
+    pd.DataFrame({"x": ["52 000", "-", "e", "52", "NA"]}).to_sql("data", database)
+    found = pd.read_sql((tmp_path / "m.sql").read_text(), database)
+    assert found["prediction"].isna().tolist() == [True, True, True, False, False]
+
+
+@NEEDS_GCC
+def test_c_refuses_fast_math_and_takes_a_compiler_with_backslashes(tennis, tmp_path, monkeypatch):
+    (compiler := tmp_path / "tools\\gcc").write_text('#!/bin/sh\nexec gcc "$@"\n')
+    compiler.chmod(0o755)
+    model = hr.ID3Classifier().fit(tennis, "PlayTennis")
+    monkeypatch.setenv("CC", str(compiler))
+    model.export(tmp_path / "m.so", verify=tennis)
+    monkeypatch.setenv("CC", "gcc -ffast-math")
+    with pytest.raises(hr.HedgerowError, match="without -Ofast"):
+        model.export(tmp_path / "m.so")
 
 
 def test_refusals(tennis, tmp_path, monkeypatch):
@@ -369,4 +438,4 @@ def test_refusals(tennis, tmp_path, monkeypatch):
     ):
         with pytest.raises(hr.HedgerowError, match=words):
             refused()
-    assert not list(tmp_path.iterdir())
+    assert [path.name for path in tmp_path.iterdir()] == ["m.check.sql"]

@@ -48,7 +48,7 @@ def _term_rows(formula: Formula, schema: Schema) -> list[tuple[str, ...]]:
     for term in formula.terms:
         text, name = schema.features[term["feature"]].text, f"× {variable_text(term, schema)}"
         limits = f"{text(term['low'])} to {text(term['high'])}"
-        rows.append((_signed(term["coefficient"]), name, limits, text(term["fill"])))
+        rows.append((_signed(term["coefficient"]), name, limits, text(term["if_missing"])))
     return rows + [
         (_signed(effect["effect"]), f"if {effect_text(effect, schema)}", "", "")
         for effect in formula.effects
