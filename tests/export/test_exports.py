@@ -16,7 +16,7 @@ import pyarrow as pa
 import pytest
 import sqlglot
 from naive_explanations import assert_explanations_agree
-from tables import READABLE, awkward, calls, mixed
+from tables import READABLE, awkward, calls, mixed, risks
 
 import hedgerow as hr
 from hedgerow.export import targets
@@ -439,3 +439,22 @@ def test_refusals(tennis, tmp_path, monkeypatch):
         with pytest.raises(hr.HedgerowError, match=words):
             refused()
     assert [path.name for path in tmp_path.iterdir()] == ["m.check.sql"]
+
+
+@pytest.mark.parametrize("target", TARGETS)
+@pytest.mark.parametrize("positive", ["bad", "good"])
+@pytest.mark.parametrize("kind", READABLE[1:])
+def test_a_cutoff_at_a_leaf_s_own_probability(kind, positive, target, verify):
+    table = risks(700)
+    model = kind(positive=positive).fit(table, "y")
+    rates = sorted(rule.probabilities[positive] for rule in model.rules_)
+    verify(model.with_cutoff(rates[len(rates) // 2]), target, hard_rows(model, table, 150))
+
+
+@pytest.mark.parametrize("target", TARGETS)
+@pytest.mark.parametrize("seed", range(5))
+def test_missing_ordered_and_pooled_splits(seed, target, verify):
+    """The seed chooses the column whose being missing is a risk."""
+    table = risks(3_000, seed)
+    model = hr.TreeClassifier(class_weight="balanced").fit(table, "y")
+    verify(model, target, hard_rows(model, table, 200))
