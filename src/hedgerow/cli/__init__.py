@@ -8,7 +8,7 @@ from collections.abc import Callable, Sequence
 from cyclopts import App, CycloptsError, Parameter
 
 from hedgerow._version import __version__
-from hedgerow.cli import demo, scoring, shipping, showing, training
+from hedgerow.cli import demo, scoring, shipping, showing, similar, training
 from hedgerow.cli.terminal import say, terminal
 from hedgerow.errors import HedgerowError
 
@@ -27,6 +27,7 @@ _COMMANDS: tuple[Callable[..., object], ...] = (
     training.compare,
     showing.show,
     showing.explain,
+    similar.similar,
     shipping.report,
     shipping.export,
     demo.demo,

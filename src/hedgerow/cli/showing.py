@@ -132,6 +132,7 @@ def explain(
     row: int,
     output: Output = None,
     axes: tuple[str, str] | None = None,
+    column: list[str] | None = None,
     as_json: AsJson = False,
     reading: ReadingOptions | None = None,
 ) -> None:
@@ -149,9 +150,12 @@ def explain(
         Also draw it: the row's path through a tree, or its neighbours and the decision regions.
     axes
         The two columns to draw neighbours in.
+    column
+        A column to print for the neighbours, instead of those that weigh most. Repeatable.
     """
     from hedgerow.draw.models import draw_model
     from hedgerow.explain import explain_row, explained_rows
+    from hedgerow.explain.neighbors import with_columns
 
     reading = reading or ReadingOptions()
     check_output(output, model, data)
@@ -163,6 +167,8 @@ def explain(
         )
     (query,) = explained_rows(fitted, table, row - 1)
     explanation = explain_row(fitted.model, query, fitted.learner.n_jobs)
+    if column:
+        explanation = with_columns(explanation, column)
     if output:
         draw_model(fitted.model, output, query, 40, axes)
     print_json({"row": row} | explanation.to_dict()) if as_json else print(explanation)

@@ -72,6 +72,8 @@ class ModelOptions:
     """knn: how numbers are scaled."""
     feature_weight: list[str] = field(default_factory=list)
     """knn: none, or COLUMN=WEIGHT. Repeatable."""
+    metric: Literal["minkowski", "cosine"] | None = None
+    """knn: cosine compares the directions of rows of numbers (minkowski)."""
 
     def parameters(self) -> dict[str, Any]:
         given = asdict(self)

@@ -142,7 +142,7 @@ def _wrap(table: Any, one_row: bool) -> Frame:
             "call compute() or head()."
         )
     if library == "scipy":
-        raise DataError("A sparse matrix is not supported: call its toarray() first.")
+        return _from_array(made_dense(table))
     if library == "pandas" and table.ndim == 2:
         return _from_pandas(table)
     if library == "pandas" and one_row and all(isinstance(key, str) for key in table.index):
@@ -163,6 +163,17 @@ def _wrap(table: Any, one_row: bool) -> Frame:
     if isinstance(table, str) or hasattr(table, "__fspath__"):
         raise DataError(f"Expected a table, but got {quote(table)}. Open files with read_table.")
     return _from_array(table)
+
+
+def made_dense(matrix: Any) -> NDArray[Any]:
+    """A SciPy sparse matrix as an array, or an error if that would be too large."""
+    if (cells := math.prod(matrix.shape)) > limits.EXPANDED_CELLS:
+        raise DataError(
+            f"This sparse matrix has {cells:,} cells when it is made dense; the limit is "
+            f"{limits.EXPANDED_CELLS:,}. Give categories as they are, without one-hot encoding, or "
+            "use fewer columns. NeighborIndex and NeighborsTransformer keep sparse data sparse."
+        )
+    return matrix.toarray()
 
 
 def _is_sequence(value: Any) -> bool:

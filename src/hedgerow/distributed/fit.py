@@ -42,6 +42,8 @@ def fit_distributed(learner: Learner, X: Any, y: Any, sample_weight: Any) -> Mod
 
 @fit_distributed.register
 def _fit_neighbors(learner: NeighborsLearner, X: Any, y: Any, sample_weight: Any) -> Model:
+    if sample_weight is not None:
+        raise HedgerowError(f"sample_weight is not supported for {learner.name} on a cluster.")
     table = read_distributed(X, y, learner.task, learner.hints, None)
     weighting = learner.weighting(table.schema.classes, table.survey.totals)
     model = fit_sharded(table, learner.user_settings(table.schema), weighting, learner.n_jobs)

@@ -8,6 +8,7 @@ from hedgerow.estimators.base import Estimator
 from hedgerow.estimators.neighbors import KNNClassifier, KNNRegressor
 from hedgerow.estimators.regressors import LinearTreeRegressor, TreeRegressor
 from hedgerow.estimators.rules import RuleClassifier
+from hedgerow.estimators.transformer import NeighborsTransformer
 from hedgerow.estimators.trees import C45Classifier, ID3Classifier, TreeClassifier
 from hedgerow.evaluation import Evaluation, cross_validate, score_fitted
 from hedgerow.evaluation.overlap import read_given
@@ -20,6 +21,7 @@ __all__ = [
     "KNNClassifier",
     "KNNRegressor",
     "LinearTreeRegressor",
+    "NeighborsTransformer",
     "RuleClassifier",
     "TreeClassifier",
     "TreeRegressor",

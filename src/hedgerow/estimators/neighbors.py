@@ -1,17 +1,21 @@
 """The nearest-neighbour estimators."""
 
-from collections.abc import Sequence
-from typing import Any, Self, cast
+from collections.abc import Mapping, Sequence
+from typing import Any, Literal, Self, cast, overload
+
+import pyarrow as pa
 
 from hedgerow._runtime.jit import Floats, Ints
 from hedgerow.draw import charts
 from hedgerow.draw.regions import regions_chart
 from hedgerow.estimators.base import Classifier, Estimator, Kinds, Missing, Regressor
 from hedgerow.explain import NeighborsExplanation, explained_rows
+from hedgerow.explain.neighbors import with_columns
+from hedgerow.explain.similar import similar_rows
 from hedgerow.io.atomic import PathLike
+from hedgerow.neighbors.index import check_k
 from hedgerow.neighbors.learners import NeighborsLearner, VotingNeighborsLearner
 from hedgerow.neighbors.model import Neighbors
-from hedgerow.neighbors.search.index import check_k
 
 
 class NeighborsEstimator(Estimator[NeighborsExplanation]):
@@ -22,23 +26,28 @@ class NeighborsEstimator(Estimator[NeighborsExplanation]):
     weights_: str
     scale_: str
     feature_weights_: Floats
+    smoothing_: float
     k_scores_: dict[int, float]
 
-    def fit(self, X: Any, y: Any = None) -> Self:
+    def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Keep the rows, and choose whatever is set to ``"auto"``.
 
         Parameters
         ----------
         X : table
-            A pandas, polars, pyarrow or Dask table, a NumPy array, or a list of dicts.
+            A pandas, polars, pyarrow or Dask table, a NumPy array, a list of dicts, or a SciPy
+            sparse matrix, which is made dense.
         y : array or str
             The targets, or the name of the column that holds them.
+        sample_weight : array or str, optional
+            Whole numbers that go down to 1 count as repeats of a row. Any other weights multiply
+            the votes of the k nearest rows. A row of weight 0 is left out.
 
         Returns
         -------
         self
         """
-        return self._fit(X, y, None)
+        return self._fit(X, y, sample_weight)
 
     def _neighbors(self) -> Neighbors:
         return cast(Neighbors, self.to_fitted().model)
@@ -95,24 +104,106 @@ class NeighborsEstimator(Estimator[NeighborsExplanation]):
 
         export(self.to_fitted(), path, *arguments, **options)
 
-    def kneighbors(self, X: Any, k: int | None = None) -> tuple[Floats, Ints]:
+    @overload
+    def kneighbors(
+        self, X: Any = None, k: int | None = None, return_distance: Literal[True] = True
+    ) -> tuple[Floats, Ints]: ...
+    @overload
+    def kneighbors(
+        self, X: Any = None, k: int | None = None, *, return_distance: Literal[False]
+    ) -> Ints: ...
+    def kneighbors(
+        self, X: Any = None, k: int | None = None, return_distance: bool = True
+    ) -> tuple[Floats, Ints] | Ints:
         """Find each row's nearest training rows.
 
         Parameters
         ----------
-        X : table or dict
+        X : table or dict, optional
+            By default, each training row that has a target, without itself as a neighbour.
         k : int, optional
-            By default, ``k_``.
+            By default, ``k_``, or all the rows if there are fewer.
+        return_distance : bool, default=True
+            If false, give only the indices.
 
         Returns
         -------
         distances, indices : ndarray of shape (n_rows, k)
             The nearest comes first, and equal distances go by row number, from 0.
         """
-        model, values = self._neighbors(), self.to_fitted().encode(X)
-        return model.nearest_rows(
-            values, check_k(self.k_ if k is None else k, model.n_rows), self.n_jobs
-        )
+        model = self._neighbors()
+        k = max(1, min(self.k_, model.n_rows - (X is None))) if k is None else k
+        k = check_k(k, model.n_rows, without_own=X is None)
+        if X is None:
+            found = model.nearest_others(k, self.n_jobs)
+        else:
+            found = model.nearest_rows(self.to_fitted().encode(X), k, self.n_jobs)
+        return found if return_distance else found[1]
+
+    @overload
+    def explain(
+        self, X: Any, row: int, *, columns: Sequence[str] | None = None
+    ) -> NeighborsExplanation: ...
+    @overload
+    def explain(
+        self,
+        X: Mapping[str, str | float | None],
+        row: None = None,
+        *,
+        columns: Sequence[str] | None = None,
+    ) -> NeighborsExplanation: ...
+    @overload
+    def explain(
+        self, X: Any, row: None = None, *, columns: Sequence[str] | None = None
+    ) -> NeighborsExplanation | list[NeighborsExplanation]: ...
+    def explain(
+        self, X: Any, row: int | None = None, *, columns: Sequence[str] | None = None
+    ) -> Any:
+        """Give the training rows behind an answer. Print it, or call its ``to_dict``.
+
+        Parameters
+        ----------
+        X : dict or table
+        row : int, optional
+            The row of the table, from 0.
+        columns : list of str, optional
+            The columns to print. By default, the eight that weigh most in the distance.
+
+        Returns
+        -------
+        NeighborsExplanation or list of NeighborsExplanation
+            A list only for a table of several rows without ``row``.
+        """
+        found = super().explain(X, row)
+        if columns is None:
+            return found
+        if isinstance(found, list):
+            return [with_columns(each, columns) for each in found]
+        return with_columns(found, columns)
+
+    def similar(self, row: Any, k: int = 5) -> pa.Table:
+        """Find the training rows that are nearest by the columns given, whatever their others hold.
+
+        Parameters
+        ----------
+        row : dict, or table of one row
+            Any of the columns. One with a missing value is not compared.
+        k : int, default=5
+
+        Returns
+        -------
+        pyarrow.Table
+            The nearest first: ``row`` (from 1), ``distance``, any identifiers, the target, the
+            given columns, and then the others by their weight.
+
+        Examples
+        --------
+        >>> import hedgerow as hr
+        >>> sales = {"area": [50, 80, 120], "floor": [1, 9, 2], "price": [100, 170, 260]}
+        >>> hr.KNNRegressor().fit(sales, "price").similar({"area": 110}, k=2)["price"].to_pylist()
+        [260.0, 170.0]
+        """
+        return similar_rows(self._neighbors(), self.to_fitted(), row, k)
 
 
 class KNNClassifier(NeighborsEstimator, Classifier[NeighborsExplanation]):
@@ -133,6 +224,8 @@ class KNNClassifier(NeighborsEstimator, Classifier[NeighborsExplanation]):
         Divide each number's differences by its standard deviation, by its range, or by nothing.
     feature_weights : "auto", "none", sequence or dict, default="auto"
         What each column's term of the distance is multiplied by. In a dict, an absent column has 1.
+    metric : {"minkowski", "cosine"}, default="minkowski"
+        ``"cosine"`` compares the directions of rows of numbers, unscaled unless ``scale`` is given.
     class_weight : "balanced" or dict, optional
         How much a row of each class counts. It moves the probabilities, and so the decisions.
     costs : dict or array, optional
@@ -164,6 +257,9 @@ class KNNClassifier(NeighborsEstimator, Classifier[NeighborsExplanation]):
         The settings in force, whether given or chosen.
     k_scores_ : dict
         For each k tried, the leave-one-out accuracy or root mean squared error.
+    smoothing_ : float
+        The part of each probability that comes from the class shares and not from the vote.
+        It is 0 if ``k`` or ``weights`` is given.
     classes_ : ndarray
         The classes, sorted.
     codebook_ : Codebook
@@ -191,6 +287,7 @@ class KNNClassifier(NeighborsEstimator, Classifier[NeighborsExplanation]):
         scale: str = "auto",
         feature_weights: Any = "auto",
         *,
+        metric: str = "minkowski",
         class_weight: Any = None,
         costs: Any = None,
         positive: Any = None,
@@ -220,6 +317,8 @@ class KNNRegressor(NeighborsEstimator, Regressor[NeighborsExplanation]):
         Divide each number's differences by its standard deviation, by its range, or by nothing.
     feature_weights : "auto", "none", sequence or dict, default="auto"
         What each column's term of the distance is multiplied by. In a dict, an absent column has 1.
+    metric : {"minkowski", "cosine"}, default="minkowski"
+        ``"cosine"`` compares the directions of rows of numbers, unscaled unless ``scale`` is given.
     kinds : dict, optional
         Overrides what is made of a column, by name or position: ``"number"``, ``"date"``,
         ``"time"``, ``"duration"``, ``"category"``, ``"exact"`` (categories taken letter for letter)
@@ -266,6 +365,7 @@ class KNNRegressor(NeighborsEstimator, Regressor[NeighborsExplanation]):
         scale: str = "auto",
         feature_weights: Any = "auto",
         *,
+        metric: str = "minkowski",
         kinds: Kinds = None,
         missing: Missing = None,
         decimal: str | None = None,

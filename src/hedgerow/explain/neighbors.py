@@ -1,12 +1,14 @@
 """The similar cases behind a neighbours model's answer."""
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import singledispatch
 from typing import Any
 
 import numpy as np
 
 from hedgerow._runtime.jit import Floats, Ints
-from hedgerow.errors import count
+from hedgerow.errors import HedgerowError, count, quote_some
 from hedgerow.explain.base import Explanation, Row, code_text, explain_row
 from hedgerow.io.text import aligned
 from hedgerow.neighbors.model import Neighbors
@@ -55,6 +57,8 @@ class NeighborsExplanation(Explanation):
     ----------
     k : int
         The number of neighbours that the model asks for.
+    smoothing : float
+        The part of each probability that comes from the class shares, and not from the votes.
     values, texts : dict
         The row's own values by column, and the same as they are printed.
     neighbors : tuple of Case
@@ -62,16 +66,20 @@ class NeighborsExplanation(Explanation):
         ``values`` and ``distance_shares``. There are more than k where rows tie with the k-th.
     distance_shares : dict
         Each column's share of the distance to a neighbour, averaged by vote. The largest first.
+    columns : tuple of str
+        The columns that are printed. By default, those that weigh most in the distance.
     """
 
     k: int
+    smoothing: float
     values: dict[str, Any]
     texts: dict[str, str]
     neighbors: tuple[Case, ...]
     distance_shares: dict[str, float]
+    columns: tuple[str, ...]
 
     def _reasons(self) -> list[str]:
-        columns, shown = list(self.distance_shares)[:_SHOWN_COLUMNS], self.neighbors[:_SHOWN_CASES]
+        columns, shown = self.columns, self.neighbors[:_SHOWN_CASES]
         names = list(shown[0].identifiers)
         blank = [""] * (len(names) + 3)
         rows = [list(map(printable, ["row", *names, self.target, "distance", "vote", *columns]))]
@@ -89,6 +97,11 @@ class NeighborsExplanation(Explanation):
         ]
         if len(self.neighbors) > self.k:
             lines.append("Rows tied with the last share the votes that are left.")
+        if self.smoothing:
+            lines.append(
+                f"The probabilities are {1 - self.smoothing:.1%} these votes "
+                f"and {self.smoothing:.1%} the class shares."
+            )
         n_rows, n_columns = len(self.neighbors) - len(shown), len(self.texts) - len(columns)
         hidden = (n_rows, "more row"), (n_columns, "more column")
         if left_out := [count(number, noun) for number, noun in hidden if number]:
@@ -123,22 +136,44 @@ def _explain(model: Neighbors, row: Row, n_jobs: int | None) -> NeighborsExplana
     overall = votes @ shares
     overall /= overall.sum() or 1
     largest_first = np.argsort(-overall, kind="stable")
+    weights = model.choices.feature_weights[model.used]
+    heaviest_first = largest_first[np.argsort(-weights[largest_first], kind="stable")]
     return NeighborsExplanation(
         **row.verdict(),
         k=model.choices.k,
+        smoothing=model.choices.smoothing.share if model.choices.smoothing else 0.0,
         values={column.name: row.value(column) for column in columns},
         texts={column.name: row.text(column) for column in columns},
         neighbors=tuple(cases),
         distance_shares={columns[index].name: float(overall[index]) for index in largest_first},
+        columns=tuple(columns[index].name for index in heaviest_first[:_SHOWN_COLUMNS]),
     )
+
+
+@singledispatch
+def with_columns(explanation: Explanation, names: Sequence[str]) -> Explanation:
+    """The same explanation, printing these columns."""
+    raise HedgerowError("Only the explanation of a neighbours model has columns to choose.")
+
+
+@with_columns.register(NeighborsExplanation)
+def _with_columns(explanation: NeighborsExplanation, names: Sequence[str]) -> Explanation:
+    names = [names] if isinstance(names, str) else list(names)
+    if unknown := [name for name in names if name not in explanation.texts]:
+        raise HedgerowError(
+            f"The model does not compare rows by {quote_some(unknown)}. "
+            f"It uses {quote_some(list(explanation.texts), 20)}."
+        )
+    return replace(explanation, columns=tuple(dict.fromkeys(names)))
 
 
 def voters(model: Neighbors, codes: Floats, n_jobs: int | None) -> tuple[Ints, Floats, Floats]:
     """The training rows that answer for one row, their distances, and their shares of the vote."""
     k = model.choices.k
-    rows, distances = model.voting(n_jobs).nearest_rows_with_ties(codes, k, n_jobs)
-    tied = distances == distances[-1]
-    votes = np.where(tied, (k - np.count_nonzero(~tied)) / np.count_nonzero(tied), 1.0)
+    voting = model.voting(n_jobs)
+    rows, distances = voting.nearest_rows_with_ties(codes, k, n_jobs)
+    tied, (repeats, votes) = distances == distances[-1], voting.weights.take(rows)
+    votes *= np.where(tied, (k - repeats[~tied].sum()) / repeats[tied].sum(), 1.0)
     if model.choices.weights == "distance":
         closest = distances[0]
         votes *= np.divide(closest, distances, out=np.ones(len(rows)), where=distances > closest)
@@ -156,4 +191,5 @@ def _distance_shares(model: Neighbors, codes: Floats, rows: Ints) -> Floats:
         differences = np.nan_to_num(differences * metric.factors)
     largest = differences.max(axis=1, keepdims=True, initial=0)
     terms = (differences / np.where(largest > 0, largest, 1)) ** metric.p
-    return terms / terms.sum(axis=1, keepdims=True).clip(1)
+    # The cosine's points have one more column, which is no feature.
+    return (terms / terms.sum(axis=1, keepdims=True).clip(1))[:, : len(space.features)]

@@ -1,5 +1,5 @@
 """Exact nearest neighbours: the search, and the models that vote on what it finds."""
 
-from hedgerow.neighbors.search.index import NeighborIndex
+from hedgerow.neighbors.index import NeighborIndex
 
 __all__ = ["NeighborIndex"]

@@ -7,14 +7,16 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 
+from hedgerow import limits
 from hedgerow._runtime.jit import Floats
 from hedgerow._runtime.threads import ThreadPool
 from hedgerow.codebook import Frame, Training
 from hedgerow.codebook.learn import Task
-from hedgerow.errors import HedgerowError, quote
+from hedgerow.errors import DataError, HedgerowError, quote, quote_some
+from hedgerow.neighbors.index import check_k
 from hedgerow.neighbors.model import Neighbors
-from hedgerow.neighbors.search.index import check_k
-from hedgerow.neighbors.search.metric import check_p
+from hedgerow.neighbors.row_weights import RowWeights, row_weights
+from hedgerow.neighbors.search.metric import check_metric, check_p
 from hedgerow.neighbors.space import SCALES, column_stats
 from hedgerow.neighbors.tuning import UserSettings, choose
 from hedgerow.schema import Label, Schema
@@ -23,6 +25,22 @@ from hedgerow.tasks.learner import ClassLearner, Learner, check_choice
 
 def _is_auto(value: Any) -> bool:
     return isinstance(value, str) and value == "auto"
+
+
+def _repeated(
+    training: Training, weights: RowWeights | None
+) -> tuple[Floats, Floats, Floats | None]:
+    """The values, targets and votes that tuning sees, with each repeat as a row."""
+    values, targets = training.values, training.labels
+    if not weights or weights.repeats.max() == 1:
+        return values, targets, weights.votes if weights else None
+    if weights.votes.sum() * len(values) > max(limits.EXPANDED_CELLS, 2 * values.size):
+        raise DataError(
+            f"These sample weights count as {weights.votes.sum():,.0f} repeated rows, which is "
+            f"over the limit of {limits.EXPANDED_CELLS:,} cells. Divide them by their mean, "
+            "so that they only scale each row's vote."
+        )
+    return values.repeat(weights.repeats, axis=1), targets.repeat(weights.repeats), None
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -37,6 +55,7 @@ class NeighborsLearner(Learner):
     weights: str = "auto"
     scale: str = "auto"
     feature_weights: Any = "auto"
+    metric: str = "minkowski"
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -44,32 +63,43 @@ class NeighborsLearner(Learner):
         check_choice("scale", self.scale, ("auto", *SCALES))
         if isinstance(self.feature_weights, str):
             check_choice("feature_weights", self.feature_weights, ("auto", "none"))
-        if not _is_auto(self.p):
-            check_p(self.p)
+        check_metric(self.metric, None if _is_auto(self.p) else check_p(self.p))
 
     def for_fold(self, classes: tuple[Label, ...], kept: list[int], n_rows: int) -> Self:
         learner = super().for_fold(classes, kept, n_rows)
         return replace(learner, k=min(self.k, n_rows)) if isinstance(self.k, Integral) else learner
 
     def _learn(self, training: Training, may_have_copies: bool) -> Neighbors:
-        schema, values, targets = training.schema, training.values, training.labels
-        settings = self.user_settings(schema)
+        schema, weights = training.schema, row_weights(training.weights)
+        values, targets, votes = _repeated(training, weights)
+        settings = self.user_settings(replace(schema, n_rows=len(targets)))
         weighting = self.weighting(schema.classes, training.totals)
         with ThreadPool(self.n_jobs, values.size) as pool:
-            stats = column_stats(values, schema.n_categories, pool)
-        choices = choose(values, targets, stats, settings, weighting, self.n_jobs, may_have_copies)
-        rows, identifiers = training.rows, training.identifiers()
+            stats = column_stats(values, schema, pool)
+        choices = choose(
+            values, targets, stats, settings, weighting, self.n_jobs, may_have_copies, votes
+        )
+        rows = training.values, training.labels, training.rows, training.identifiers()
         class_weights, costs = weighting.class_weights, weighting.costs
-        return Neighbors(schema, values, targets, rows, identifiers, class_weights, costs, choices)
+        return Neighbors(schema, *rows, class_weights, costs, choices, row_weights=weights)
 
     def user_settings(self, schema: Schema) -> UserSettings:
-        return UserSettings(
+        """The settings that are not left to tuning. The cosine takes vectors as they are."""
+        settings = UserSettings(
             None if _is_auto(self.k) else check_k(self.k, schema.n_rows),
             None if _is_auto(self.p) else check_p(self.p),
             None if _is_auto(self.weights) else self.weights,
             None if _is_auto(self.scale) else self.scale,
             None if _is_auto(self.feature_weights) else self._given_feature_weights(schema),
         )
+        if self.metric != "cosine":
+            return settings
+        if names := [column.name for column in schema.features if column.categories]:
+            raise DataError(
+                "metric='cosine' takes only numbers, but there are categories in "
+                f"{quote_some(names)}. Ignore those columns, or use metric='minkowski'."
+            )
+        return replace(settings, p=2.0, scale=settings.scale or "none", cosine=True)
 
     def _given_feature_weights(self, schema: Schema) -> Floats:
         given, columns = self.feature_weights, schema.columns

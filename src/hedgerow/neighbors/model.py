@@ -7,19 +7,20 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from hedgerow._runtime.hashing import hash_labelled
 from hedgerow._runtime.jit import Floats, Ints
 from hedgerow.errors import HedgerowError, count
 from hedgerow.io.text import number_text
+from hedgerow.neighbors.intervals import LocalBands, local_bands
+from hedgerow.neighbors.row_weights import RowWeights
+from hedgerow.neighbors.search.nearest import without_own
+from hedgerow.neighbors.smoothing import Smoothing
 from hedgerow.neighbors.space import Space
 from hedgerow.neighbors.voting import Voting
 from hedgerow.schema import Schema, printable
 from hedgerow.tasks.decisions import Cutoff, decide_all, payoffs_of
-from hedgerow.tasks.intervals import ErrorBands, error_quantiles
 from hedgerow.tasks.model import Predictions
 
 _SHOWN_WEIGHTS = 12
-_FOLDS, _ERRORS_WANTED = 10, 2_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,6 +40,8 @@ class Choices:
     """The settings that were left to "auto"."""
     n_copies: int = 0
     """The copies of other rows, which leave-one-out set aside."""
+    smoothing: Smoothing | None = None
+    """None for the plain shares of the vote."""
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -55,6 +58,7 @@ class Neighbors:
     """The cost of answering each class (columns) for each true class (rows), or empty."""
     choices: Choices
     cutoff: Cutoff | None = field(default=None, kw_only=True)
+    row_weights: RowWeights | None = field(default=None, kw_only=True)
     _votings: list[Voting] = field(default_factory=list, init=False)
 
     def __getstate__(self) -> dict[str, Any]:
@@ -68,7 +72,12 @@ class Neighbors:
         """Built on first use, and not saved."""
         if not self._votings:
             voting = Voting(
-                self.choices.space, self.values, self.targets, self.class_weights, n_jobs
+                self.choices.space,
+                self.values,
+                self.targets,
+                self.class_weights,
+                n_jobs,
+                self.row_weights,
             )
             self._votings.append(voting)
         return self._votings[0]
@@ -95,6 +104,7 @@ class Neighbors:
             "weights": self.choices.weights,
             "scale": self.choices.scale,
             "feature_weights": self.schema.by_column(self.choices.feature_weights),
+            "smoothing": self.choices.smoothing.share if self.choices.smoothing else 0.0,
             "k_scores": dict(enumerate(self.choices.curve.tolist(), 1)),
         }
 
@@ -103,45 +113,19 @@ class Neighbors:
         return self.decided(*self.voting(n_jobs).answers(values, k, weighted, n_jobs))
 
     def interval(self, values: Floats, coverage: float, n_jobs: int | None) -> Floats:
-        """The same width for every row."""
-        predicted = self.predict(values, True, n_jobs).values[:, 0]
-        return self._bands.around(predicted, np.zeros(len(predicted), np.int64), coverage)
+        """It is wider where the targets of nearby rows differ more."""
+        return self._bands.around(self.voting(n_jobs), values, coverage, n_jobs)
 
     @cached_property
-    def _bands(self) -> ErrorBands:
-        """From the errors on held-out folds. Rows with equal features share a fold."""
-        if self.n_rows > len(self.targets):
-            raise HedgerowError("predict_interval is not supported for a model in shards.")
-        hashes, errors = (
-            hash_labelled(self.values, np.zeros(self.n_rows), range(len(self.values))),
-            [],
-        )
-        folds = np.unique(hashes, return_inverse=True)[1] % _FOLDS
-        if not folds.any():
-            errors.append(self.targets - self.targets.mean())
-        for fold in (
-            np.unique(folds)[: 1 + _ERRORS_WANTED * _FOLDS // self.n_rows] if folds.any() else ()
-        ):
-            rest, held = (
-                np.flatnonzero(folds != fold),
-                np.flatnonzero(folds == fold)[: 2 * _ERRORS_WANTED],
-            )
-            choices = replace(self.choices, k=min(self.choices.k, len(rest)))
-            model = replace(
-                self,
-                values=self.values.take(rest, axis=1),
-                targets=self.targets[rest],
-                choices=choices,
-            )
-            errors.append(
-                self.targets[held]
-                - model.predict(self.values.take(held, axis=1), True, None).values[:, 0]
-            )
-        found = np.concatenate(errors)
-        return ErrorBands(np.ones(1), error_quantiles(found, np.ones(len(found))))
+    def _bands(self) -> LocalBands:
+        self.require_rows("predict_interval")
+        k, by_distance = self.choices.k, self.choices.weights == "distance"
+        return local_bands(self.voting(None), self.values, k, by_distance)
 
     def decided(self, winners: Ints, answers: Floats) -> Predictions:
         """A cut-off, or the least expected cost, decides instead of the vote."""
+        if self.choices.smoothing:
+            winners, answers = self.choices.smoothing.applied(winners, answers)
         payoffs = payoffs_of(self.costs, self.cutoff)
         return Predictions(decide_all(answers, payoffs) if len(payoffs) else winners, answers)
 
@@ -155,6 +139,17 @@ class Neighbors:
         distances, rows = voting.search.nearest_rows(voting.space.points(values), k, n_jobs)
         return distances, self.rows[rows]
 
+    def nearest_others(self, k: int, n_jobs: int | None) -> tuple[Floats, Ints]:
+        """The same for each training row, which is not its own neighbour."""
+        self.require_rows("kneighbors without X")
+        distances, rows = self.nearest_rows(self.values, k + 1, n_jobs)
+        return without_own(distances, rows, self.rows)
+
+    def require_rows(self, purpose: str) -> None:
+        """Refuse a purpose that needs all the training rows in this process, unless they are."""
+        if self.n_rows > len(self.targets):
+            raise HedgerowError(f"{purpose} is not supported for a model in shards.")
+
     def around(self, codes: Floats) -> "Neighbors":
         """A model in this process that answers for one row as this one does."""
         return self
@@ -167,7 +162,7 @@ class Neighbors:
         metric = {1: "Manhattan", 2: "Euclidean", np.inf: "largest difference"}.get(p, "Minkowski")
         settings = {
             "k": str(choices.k),
-            "p": f"{p:g} ({metric})",
+            **({"metric": "cosine"} if choices.space.cosine else {"p": f"{p:g} ({metric})"}),
             "weights": choices.weights,
             "scale": choices.scale,
             "feature_weights": self._weights_text(),
@@ -175,6 +170,8 @@ class Neighbors:
         lines = [f"Nearest neighbours among {count(self.n_rows, 'row')}"]
         for name, text in settings.items():
             lines.append(f"  {name} = {text}" + ("  [auto]" if name in choices.chosen else ""))
+        if choices.smoothing:
+            lines.append(f"  smoothing = {choices.smoothing.share:.2%} toward the class shares")
         if len(choices.curve):
             score = choices.curve[choices.k - 1]
             measure = (

@@ -1,10 +1,10 @@
 """Imputing and scaling: how the rows of an encoded table become points with a distance.
 
 ``values`` is an encoded table with shape (feature, row), in which a missing value is NaN.
-``n_categories`` is 0 for a numeric feature.
+``n_categories`` is 0 for a numeric feature, and for ordered categories, whose codes are ranks.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
@@ -12,7 +12,8 @@ import numpy as np
 
 from hedgerow._runtime.jit import Floats, Ints
 from hedgerow._runtime.threads import ThreadPool, slices
-from hedgerow.neighbors.search.metric import Metric
+from hedgerow.neighbors.search.metric import Metric, directions
+from hedgerow.schema import UNSEEN, Schema
 
 SCALES = ("standard", "range", "none")
 
@@ -30,10 +31,19 @@ class ColumnStats:
     deviations: Floats
     ranges: Floats
     """The standard deviation, and the maximum less the minimum."""
+    ordered: Ints
+    """The indices of the features that are ordered categories."""
 
 
-def column_stats(values: Floats, n_categories: Ints, pool: ThreadPool) -> ColumnStats:
+def feature_kinds(schema: Schema) -> tuple[Ints, Ints]:
+    """Each feature's ``n_categories``, and the indices of the ordered categories."""
+    is_ordered = np.array([column.ordered for column in schema.features], bool)
+    return np.where(is_ordered, 0, schema.n_categories), np.flatnonzero(is_ordered)
+
+
+def column_stats(values: Floats, schema: Schema, pool: ThreadPool) -> ColumnStats:
     """The column statistics of a table in memory."""
+    n_categories = feature_kinds(schema)[0]
 
     def measure(feature: int) -> list[float]:
         known = np.zeros(1) if n_categories[feature] else np.sort(values[feature])
@@ -42,7 +52,7 @@ def column_stats(values: Floats, n_categories: Ints, pool: ThreadPool) -> Column
         return [*order_stats, *moments(known, *order_stats)]
 
     measured = np.array(pool.map_evenly(measure, range(len(values)))).reshape(-1, 7)
-    return column_stats_from(measured, n_categories)
+    return column_stats_from(measured, schema)
 
 
 def _median_and_unit(low: Any, left: Any, right: Any, high: Any) -> tuple[Any, Any]:
@@ -62,8 +72,9 @@ def moments(known: Floats, low: float, left: float, right: float, high: float) -
     return np.array([len(known), scaled.sum(), (scaled * scaled).sum()])
 
 
-def column_stats_from(measured: Floats, n_categories: Ints) -> ColumnStats:
+def column_stats_from(measured: Floats, schema: Schema) -> ColumnStats:
     """Column statistics, from each feature's four order statistics and three ``moments``."""
+    n_categories, ordered = feature_kinds(schema)
     low, left, right, high, size, sums, squares = measured.T
     median, unit = _median_and_unit(low, left, right, high)
     # Rounding to forty bits hides how the sums were partitioned among machines.
@@ -71,7 +82,8 @@ def column_stats_from(measured: Floats, n_categories: Ints) -> ColumnStats:
     with np.errstate(over="ignore"):
         scales = np.ldexp(np.rint(fraction * 2**40), exponent - 39) * unit, high - low
     imputed = np.where(n_categories, n_categories, median)
-    return ColumnStats(n_categories, imputed, *np.minimum(scales, np.finfo(float).max))
+    deviations, ranges = np.minimum(scales, np.finfo(float).max)
+    return ColumnStats(n_categories, imputed, deviations, ranges, ordered)
 
 
 @dataclass(frozen=True, eq=False)
@@ -83,6 +95,9 @@ class Space:
     imputed: Floats
     factors: Floats
     """For each feature, what its difference is multiplied by. With 0 it is not used."""
+    ordered: Ints = field(default_factory=lambda: np.arange(0))
+    """The features that are ordered categories. An unseen one has no rank, and so is imputed."""
+    cosine: bool = False
 
     @cached_property
     def features(self) -> Ints:
@@ -92,20 +107,34 @@ class Space:
 
     @cached_property
     def metric(self) -> Metric:
+        if self.cosine:
+            return Metric(2.0, np.ones(len(self.features) + 1), len(self.features) + 1, True)
         n_numeric = int((self.n_categories[self.features] == 0).sum())
         return Metric(self.p, self.factors[self.features], n_numeric)
 
     def points(self, values: Floats) -> Floats:
         """The rows as points with shape (row, used feature), with missing values imputed."""
         points = np.empty((values.shape[1], len(self.features)))
-        imputed = self.imputed[self.features]
+        imputed, ordered = self.imputed[self.features], self._ordered_positions
         for rows in slices(len(points), 16 + 2**16 // (1 + len(imputed))):
             block = values[self.features, rows].T
-            points[rows] = np.where(np.isnan(block), imputed, block)
+            is_unknown = np.isnan(block)
+            if len(ordered):
+                is_unknown[:, ordered] |= block[:, ordered] == UNSEEN
+            points[rows] = np.where(is_unknown, imputed, block)
+        if self.cosine:
+            factors = self.factors[self.features]
+            return directions(points * (factors / factors.max(initial=0)))
         return points
 
+    @cached_property
+    def _ordered_positions(self) -> Ints:
+        return np.flatnonzero(np.isin(self.features, self.ordered))
 
-def space_for(stats: ColumnStats, p: float, scale: str, feature_weights: Floats) -> Space:
+
+def space_for(
+    stats: ColumnStats, p: float, scale: str, feature_weights: Floats, cosine: bool = False
+) -> Space:
     """The space for a way of scaling, which is one of ``SCALES``.
 
     A feature's weight multiplies its term of the distance: its scaled difference to the power p.
@@ -117,4 +146,5 @@ def space_for(stats: ColumnStats, p: float, scale: str, feature_weights: Floats)
     factors[n_categories > 0] = _CATEGORY_DISTANCE[scale]
     with np.errstate(over="ignore"):
         factors *= feature_weights ** (1 / p if p < np.inf else 1)
-    return Space(p, n_categories, stats.imputed, np.minimum(factors, np.finfo(float).max))
+    factors = np.minimum(factors, np.finfo(float).max)
+    return Space(p, n_categories, stats.imputed, factors, stats.ordered, cosine)

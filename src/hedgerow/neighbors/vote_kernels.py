@@ -19,6 +19,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from hedgerow._runtime.jit import Floats, Ints, helper, inline, kernel
+from hedgerow.neighbors.row_weights import RowWeights
 from hedgerow.neighbors.search.duplicates import DuplicateGroups
 from hedgerow.neighbors.search.nearest import NeighborLists
 
@@ -36,6 +37,8 @@ class PointTargets(NamedTuple):
     """A class and its number of rows. For regression: 0, and the sum of the rows' targets."""
     sizes: Ints
     """The number of rows at each point."""
+    masses: Floats
+    """Their total sample weight, by which ``amounts`` are weighted too."""
     class_weights: Floats
     """The weight of a vote for each class. Empty for regression."""
 
@@ -45,8 +48,10 @@ class HeldOutRows(NamedTuple):
 
     points: Ints
     labels: Ints
-    amounts: Floats
-    """The row's own part of its point's entry: 1, or for regression its target."""
+    truths: Floats
+    """The right answer under the row's label: 1, or for regression its target."""
+    masses: Floats
+    """The row's sample weight."""
 
 
 class VoteScratch(NamedTuple):
@@ -64,19 +69,28 @@ class VoteScratch(NamedTuple):
     """The distance of each class's nearest row."""
 
 
-def sum_targets(groups: DuplicateGroups, y: Floats, class_weights: Floats) -> PointTargets:
+def sum_targets(
+    groups: DuplicateGroups, y: Floats, weights: RowWeights, class_weights: Floats
+) -> PointTargets:
     """Sum the targets ``y`` of each point's rows. ``class_weights`` is empty for regression."""
-    sizes, n_classes = np.diff(groups.starts), len(class_weights)
-    points = np.arange(len(sizes) + 1)
+    n_classes, points, firsts = (
+        len(class_weights),
+        np.arange(len(groups.starts)),
+        groups.starts[:-1],
+    )
+    # Duplicates are summed in order of target and weight, so that row order cannot change a sum.
+    has_duplicates = len(firsts) < len(y)
+    order = np.lexsort((weights.votes, y, groups.point_of)) if has_duplicates else groups.rows
+    y, (repeats, votes) = y[order], weights.take(order)
+    sizes, masses = np.add.reduceat(repeats, firsts), np.add.reduceat(votes, firsts)
     if not n_classes:
-        # Duplicates are summed in order of target, so that row order cannot change a sum.
-        order = np.lexsort((y, groups.point_of)) if len(sizes) < len(y) else groups.rows
-        sums = np.add.reduceat(y[order], groups.starts[:-1])
-        return PointTargets(points, np.zeros(len(sizes), np.int64), sums, sizes, class_weights)
-    pairs = groups.point_of * n_classes + y.astype(np.int64)
-    pairs, counts = np.unique(pairs, return_counts=True)
+        labels, sums = np.zeros(len(sizes), np.int64), np.add.reduceat(y * votes, firsts)
+        return PointTargets(points, labels, sums, sizes, masses, class_weights)
+    pairs = groups.point_of[order] * n_classes + y.astype(np.int64)
+    entries = np.flatnonzero(np.diff(pairs, prepend=-1))
+    pairs, amounts = pairs[entries], np.add.reduceat(votes, entries)
     starts = np.searchsorted(pairs, points * n_classes)
-    return PointTargets(starts, pairs % n_classes, counts.astype(np.float64), sizes, class_weights)
+    return PointTargets(starts, pairs % n_classes, amounts, sizes, masses, class_weights)
 
 
 def allocate_vote_scratch(targets: PointTargets, n_ks: int) -> VoteScratch:
@@ -103,8 +117,9 @@ def predict_from_lists(
     The results of list ``q`` go to row ``query_ids[q]`` of ``answers`` and ``winners``.
     """
     none: Any = np.int64(-1)
+    zero = np.float64(0)
     for query in range(first, last):
-        _count_votes(lists, query, targets, none, none, np.float64(0), k, weighted, scratch)
+        _count_votes(lists, query, targets, none, none, zero, zero, k, weighted, scratch)
         winners[query_ids[query]] = scratch.winners[0]
         for label in range(answers.shape[1]):
             answers[query_ids[query], label] = scratch.answers[0, label]
@@ -123,20 +138,26 @@ def score_held_out(
     scratch: VoteScratch,
     winners: Ints,
     squared_errors: Floats,
+    true_shares: Floats,
 ) -> None:
     """Score the lists ``first:last`` without each query's own row, for each k from ``min_k``.
 
-    It writes the winning class, and the squared error or Brier score, with shape (query, k).
+    It writes the winning class, the squared error or Brier score, and the true class's share of
+    the vote, each with shape (query, k).
     """
     for query in range(first, last):
         row = query_ids[query]
-        point, own, amount = held_out.points[row], held_out.labels[row], held_out.amounts[row]
-        _count_votes(lists, query, targets, point, own, amount, min_k, weighted, scratch)
+        point, own, truth = held_out.points[row], held_out.labels[row], held_out.truths[row]
+        mass = held_out.masses[row]
+        _count_votes(
+            lists, query, targets, point, own, truth * mass, mass, min_k, weighted, scratch
+        )
         for i in range(len(scratch.winners)):
             error = 0.0
             for label in range(len(scratch.sums)):
-                error += (scratch.answers[i, label] - (amount if label == own else 0.0)) ** 2
+                error += (scratch.answers[i, label] - (truth if label == own else 0.0)) ** 2
             winners[row, i], squared_errors[row, i] = scratch.winners[i], error
+            true_shares[row, i] = scratch.answers[i, own]
 
 
 @helper
@@ -147,6 +168,7 @@ def _count_votes(
     own_point: int,
     own_label: int,
     own_amount: float,
+    own_mass: float,
     min_k: int,
     weighted: bool,
     scratch: VoteScratch,
@@ -161,17 +183,20 @@ def _count_votes(
     n_done: Any = np.int64(0)
     closest, total_weight = -1.0, 0.0
     while i < stop and n_done < len(scratch.winners):
-        distance, n_tied = lists.distances[i], 0
+        distance, n_tied, mass, mass_rounding = lists.distances[i], 0, 0.0, 0.0
         for label in range(len(scratch.sums)):
             scratch.tied[label] = scratch.rounding[label] = 0.0
         while i < stop and lists.distances[i] == distance:
             point = lists.points[i]
             n_tied += targets.sizes[point] - int(point == own_point)
+            more = targets.masses[point] - (own_mass if point == own_point else 0.0)
+            mass, mass_rounding = mass + more, mass_rounding + _rounding_error(mass, more)
             for entry in range(targets.starts[point], targets.starts[point + 1]):
                 label = targets.labels[entry]
                 own = own_amount if point == own_point and label == own_label else 0.0
                 _add_compensated(scratch, label, targets.amounts[entry] - own)
             i += 1
+        mass += mass_rounding
         if n_tied == 0:  # only the held-out row was at this distance
             continue
         closest = distance if closest < 0 else closest
@@ -183,21 +208,28 @@ def _count_votes(
                 scratch.nearest[label] = min(scratch.nearest[label], distance)
         while n_done < len(scratch.winners) and min_k + n_done <= n_rows + n_tied:
             n_voting = min_k + n_done - n_rows
-            tied_weight, total = weight * (n_voting / n_tied), total_weight + weight * n_voting
+            tied_weight = weight * (n_voting / n_tied)
+            total = total_weight + weight * (n_voting * (mass / n_tied))
             _predict(targets.class_weights, scratch, n_done, tied_weight, total)
             n_done += 1
         for label in range(len(scratch.sums)):
             scratch.sums[label] += weight * scratch.tied[label]
-        n_rows, total_weight = n_rows + n_tied, total_weight + weight * n_tied
+        n_rows, total_weight = n_rows + n_tied, total_weight + weight * mass
 
 
 @inline
 def _add_compensated(scratch: VoteScratch, label: int, amount: float) -> None:
-    """Add to a class's tied votes with Knuth's two-sum, so that the points' order cannot show."""
-    before = scratch.tied[label]
-    scratch.tied[label] = before + amount
-    taken = scratch.tied[label] - before
-    scratch.rounding[label] += (before - (scratch.tied[label] - taken)) + (amount - taken)
+    """Add to a class's tied votes and their rounding error, so that order cannot show."""
+    scratch.rounding[label] += _rounding_error(scratch.tied[label], amount)
+    scratch.tied[label] += amount
+
+
+@inline
+def _rounding_error(before: float, amount: float) -> float:
+    """What the sum of two numbers loses to rounding, by Knuth's two-sum."""
+    total = before + amount
+    taken = total - before
+    return (before - (total - taken)) + (amount - taken)
 
 
 @inline

@@ -4,12 +4,14 @@
 """
 
 from collections.abc import Callable
+from copy import copy
 
 import numpy as np
 
 from hedgerow._runtime import jit
 from hedgerow._runtime.jit import Floats, Ints, run
 from hedgerow._runtime.threads import ThreadPool, slices
+from hedgerow.neighbors.row_weights import RowWeights, unweighted
 from hedgerow.neighbors.search.exact import Search
 from hedgerow.neighbors.search.nearest import NeighborLists
 from hedgerow.neighbors.space import Space
@@ -37,11 +39,20 @@ class Voting:
         targets: Floats,
         class_weights: Floats,
         n_jobs: int | None,
+        weights: RowWeights | None = None,
     ) -> None:
         """``class_weights`` has a weight for each class, and is empty for regression."""
-        self.space, self._targets = space, targets
+        self.space, self.targets = space, targets
         self.search = Search(space.points(values), space.metric, n_jobs)
-        self.point_targets = sum_targets(self.search.groups, targets, class_weights)
+        self.weights = weights or unweighted(len(targets))
+        self.point_targets = sum_targets(self.search.groups, targets, self.weights, class_weights)
+
+    def averaging(self, numbers: Floats) -> "Voting":
+        """The same search, set to average other numbers, of which each training row has one."""
+        other = copy(self)
+        other.targets = numbers
+        other.point_targets = sum_targets(self.search.groups, numbers, self.weights, np.empty(0))
+        return other
 
     def answers(
         self, values: Floats, k: int, weighted: bool, n_jobs: int | None
@@ -68,35 +79,38 @@ class Voting:
             [groups.rows[groups.starts[point] : groups.starts[point + 1]] for point in found.points]
         )
         distances = np.repeat(found.distances, self.search.rows_per_point[found.points])
-        order = np.lexsort((rows, distances))[: np.count_nonzero(distances <= distances[:k][-1])]
+        order = np.lexsort((rows, distances))
+        kth = np.searchsorted(np.cumsum(self.weights.repeats[rows[order]]), k)
+        order = order[distances[order] <= distances[order[: kth + 1][-1]]]
         return rows[order], distances[order]
 
     def leave_one_out(
         self, rows: Ints, ks: range, votes: list[bool], n_jobs: int | None
-    ) -> tuple[Ints, Floats]:
-        """The winning class and squared error of each of ``rows``, predicted from all the others.
+    ) -> tuple[Ints, Floats, Floats]:
+        """For each of ``rows``, predicted from all the others: winner, squared error, true share.
 
-        ``votes`` says for each variant whether votes are weighted by distance. Both results have
+        ``votes`` says for each variant whether votes are weighted by distance. The results have
         the shape (variant, row, k). For classes, the squared error is the Brier score.
         """
         point_targets = self.point_targets
-        targets = self._targets[rows]
+        targets, masses = self.targets[rows], self.weights.votes[rows]
         points = self.search.groups.point_of[rows]
         if len(point_targets.class_weights):
-            held_out = HeldOutRows(points, targets.astype(np.int64), np.ones(len(rows)))
+            held_out = HeldOutRows(points, targets.astype(np.int64), np.ones(len(rows)), masses)
         else:
-            held_out = HeldOutRows(points, np.zeros(len(rows), np.int64), targets)
+            held_out = HeldOutRows(points, np.zeros(len(rows), np.int64), targets, masses)
         shape = (len(votes), len(rows), len(ks))
-        winners, squared_errors = np.empty(shape, np.int64), np.empty(shape)
+        winners, squared_errors, shares = np.empty(shape, np.int64), *np.empty((2, *shape))
 
         def score(batch: _ListBatch) -> None:
             inputs = (*batch, point_targets, held_out, ks[0])
             scratch = allocate_vote_scratch(point_targets, len(ks))
             for i, weighted in enumerate(votes):
-                run(score_held_out, *inputs, weighted, scratch, winners[i], squared_errors[i])
+                outputs = winners[i], squared_errors[i], shares[i]
+                run(score_held_out, *inputs, weighted, scratch, *outputs)
 
         self._map_neighbor_lists(self.search.points[points], ks[-1] + 1, score, n_jobs)
-        return winners, squared_errors
+        return winners, squared_errors, shares
 
     def _map_neighbor_lists(
         self, queries: Floats, k: int, task: Callable[[_ListBatch], None], n_jobs: int | None

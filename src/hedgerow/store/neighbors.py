@@ -5,8 +5,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from hedgerow import limits
 from hedgerow.neighbors.model import Choices, Neighbors
-from hedgerow.neighbors.space import SCALES, Space
+from hedgerow.neighbors.row_weights import RowWeights
+from hedgerow.neighbors.smoothing import Smoothing
+from hedgerow.neighbors.space import SCALES, Space, feature_kinds
 from hedgerow.schema import Schema
 from hedgerow.store import parameters
 from hedgerow.store.archive import Archive
@@ -22,6 +25,13 @@ def pack(model: Neighbors) -> tuple[dict[str, Any], dict[str, NDArray[Any]]]:
     arrays = {name: getattr(model, name) for name in ("values", "targets", "rows", "costs")}
     arrays["worths"] = model.class_weights
     arrays |= {"fills": choices.space.imputed, "factors": choices.space.factors}
+    if choices.space.cosine:
+        details["metric"] = "cosine"
+    if choices.smoothing:
+        details["smoothing"], arrays["prior"] = choices.smoothing.share, choices.smoothing.prior
+    if model.row_weights:
+        details["row_weights"] = True
+        arrays |= model.row_weights._asdict()
     return details, arrays | {"feature_weights": choices.feature_weights, "curve": choices.curve}
 
 
@@ -31,11 +41,13 @@ def unpack(schema: Schema, details: dict[str, Any], archive: Archive) -> Neighbo
     valid = np.isin(targets, np.arange(n_classes)) if n_classes else np.isfinite(targets)
     require(n_rows and valid.all(), "the targets are invalid")
     values = archive.array("values", np.float64, len(schema.features), n_rows)
-    choices = _choices(schema, details, archive, n_rows)
+    weights = _row_weights(archive, n_rows) if "row_weights" in details else None
+    choices = _choices(schema, details, archive, int(weights.repeats.sum()) if weights else n_rows)
     for column, codes, fill in zip(schema.features, values, choices.space.imputed, strict=True):
         known = codes[~np.isnan(codes)]
         if n_categories := len(column.categories):
-            fits = np.isin(known, np.arange(n_categories)).all() and fill == n_categories
+            fill_fits = 0 <= fill < n_categories if column.ordered else fill == n_categories
+            fits = np.isin(known, np.arange(n_categories)).all() and fill_fits
             require(fits, "a row's category is out of range")
         else:
             check_codes(column, np.append(known, fill), "a row's value")
@@ -47,7 +59,33 @@ def unpack(schema: Schema, details: dict[str, Any], archive: Archive) -> Neighbo
     one_each = all(len(cells) == n_rows for cells in identifiers.values())
     require(one_each, "the identifiers do not fit the rows")
     rows, costs = archive.array("rows", np.int64, n_rows), read_costs(schema, archive)
-    return Neighbors(schema, values, targets, rows, identifiers, class_weights, costs, choices)
+    return Neighbors(
+        schema,
+        values,
+        targets,
+        rows,
+        identifiers,
+        class_weights,
+        costs,
+        choices,
+        row_weights=weights,
+    )
+
+
+def _row_weights(archive: Archive, n_rows: int) -> RowWeights:
+    repeats = archive.array("repeats", np.int64, n_rows)
+    votes = archive.array("votes", np.float64, n_rows)
+    valid = (repeats >= 1) & (repeats <= limits.ROWS) & (votes >= 1e-100) & (votes <= limits.WEIGHT)
+    require(valid.all(), "the sample weights are invalid")
+    return RowWeights(repeats, votes)
+
+
+def _smoothing(schema: Schema, details: dict[str, Any], archive: Archive) -> Smoothing:
+    share = field(details, "smoothing", float)
+    prior = archive.array("prior", np.float64, len(schema.classes))
+    are_shares = (prior >= 0).all() and abs(prior.sum() - 1) < 1e-9
+    require(0 < share < 1 and are_shares, "the smoothing is invalid")
+    return Smoothing(share, prior)
 
 
 def _choices(schema: Schema, details: dict[str, Any], archive: Archive, n_rows: int) -> Choices:
@@ -59,16 +97,22 @@ def _choices(schema: Schema, details: dict[str, Any], archive: Archive, n_rows: 
         require((np.isfinite(weights) & (weights >= 0)).all(), "the column weights are invalid")
     p = parameters.unpack(field(details, "p", float, dict))
     require(isinstance(p, float) and p >= 1, "p is invalid")
+    n_categories, ordered = feature_kinds(schema)
+    cosine = "metric" in details
+    if cosine:
+        suits = p == 2 and not schema.n_categories.any()
+        require(details["metric"] == "cosine" and suits, "the metric is invalid")
     choices = Choices(
         field(details, "k", int),
         field(details, "weights", str),
         field(details, "scale", str),
         feature_weights,
-        Space(p, schema.n_categories, imputed, factors),
+        Space(p, n_categories, imputed, factors, ordered, cosine),
         archive.array("curve", np.float64, None),
         field(details, "n_scored", int),
         items(details, "chosen", str),
         field(details, "n_copies", int),
+        _smoothing(schema, details, archive) if "smoothing" in details else None,
     )
     require(1 <= choices.k <= min(n_rows, len(choices.curve) or n_rows), "k is out of range")
     are_known = choices.weights in ("uniform", "distance") and choices.scale in SCALES

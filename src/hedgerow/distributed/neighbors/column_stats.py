@@ -6,7 +6,7 @@ from hedgerow._runtime.jit import Floats, Hashes, Ints
 from hedgerow.distributed.passes import Lazy, compute, later, reduced, summed
 from hedgerow.distributed.reading import Partition
 from hedgerow.distributed.table import DistributedTable
-from hedgerow.neighbors.space import ColumnStats, column_stats_from, moments
+from hedgerow.neighbors.space import ColumnStats, column_stats_from, feature_kinds, moments
 
 _DIGITS = (12, 13, 13, 13, 13)
 """The median's 64 bits are found this many at a time, a pass for each."""
@@ -14,7 +14,7 @@ _SIGN = np.uint64(1 << 63)
 
 
 def distributed_column_stats(table: DistributedTable, parts: list[Lazy]) -> ColumnStats:
-    n_categories, survey = table.schema.n_categories, table.survey
+    n_categories, survey = feature_kinds(table.schema)[0], table.survey
     features, measured = np.flatnonzero(n_categories == 0), np.zeros((len(n_categories), 7))
     measured[:, 4] = 1
     if len(features):
@@ -24,7 +24,7 @@ def distributed_column_stats(table: DistributedTable, parts: list[Lazy]) -> Colu
         sums = [later(_moments, part, features=features, marks=marks) for part in parts]
         totals = compute("Measuring deviations", reduced(summed, sums), sums)
         measured[features] = np.hstack([marks, totals])
-    return column_stats_from(measured, n_categories)
+    return column_stats_from(measured, table.schema)
 
 
 def _moments(part: Partition, features: Ints, marks: Floats) -> Floats:

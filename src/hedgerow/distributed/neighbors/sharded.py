@@ -180,7 +180,10 @@ def _count(votes: Votes, values: Floats, model: Neighbors) -> Predictions:
     starts = np.searchsorted(votes.queries, np.arange(n_queries + 1))
     lists = NeighborLists(starts, votes.distances, positions[:-1], np.zeros(n_queries, np.int64))
     class_weights = model.class_weights.copy()
-    targets = PointTargets(positions, votes.labels, votes.amounts, votes.sizes, class_weights)
+    masses = votes.sizes.astype(np.float64)
+    targets = PointTargets(
+        positions, votes.labels, votes.amounts, votes.sizes, masses, class_weights
+    )
     k, weighted = model.choices.k, model.choices.weights == "distance"
     winners = np.empty(n_queries, np.int64)
     answers = np.empty((n_queries, max(1, len(class_weights))))

@@ -7,4 +7,6 @@ Read ``exact`` first: it merges duplicate rows and chooses between the two metho
 - For few columns: ``kdtree``, with ``candidates``.
 - For many columns: ``scan``, with ``quantizer``, ``cost_model``, ``rotation``, ``packing`` and the
   micro-kernels in ``simd``.
+
+``sparse`` searches sparse rows, and ``radius`` answers radius queries with any of the three.
 """

@@ -18,8 +18,9 @@ from hedgerow._runtime.progress import Advance, ignore, task
 from hedgerow._runtime.threads import ThreadPool, slices
 from hedgerow.neighbors.search.duplicates import distinct_points, expand_to_rows
 from hedgerow.neighbors.search.kdtree import KDTree
-from hedgerow.neighbors.search.metric import Metric, Points
+from hedgerow.neighbors.search.metric import Metric, Points, reported_distances, search_radii
 from hedgerow.neighbors.search.nearest import NeighborLists, allocate_lists
+from hedgerow.neighbors.search.radius import Matches, within_radius
 from hedgerow.neighbors.search.scan import QuantizedScan
 
 _MAX_KDTREE_COLUMNS = 5
@@ -29,6 +30,8 @@ _MIN_WORK_TO_COMPILE = 500_000_000
 """With less work than this in the process, it finishes before the scan is compiled or loaded."""
 _VALUES_PER_CHUNK = 1 << 22
 """Queries are converted, and results are held, in chunks of about this many values."""
+_TYPICAL_K = 10
+"""What a quantiser is tuned for, if a radius query is the first to need it."""
 
 _announced_work = 0
 
@@ -70,6 +73,21 @@ class Search:
                 return results
             distances[part], rows[part] = results
         return distances, rows
+
+    def rows_within(self, queries: Points, radius: float, n_jobs: int | None) -> list[Matches]:
+        """The rows within ``radius`` of each query, for consecutive chunks of the queries."""
+
+        def fill(ids: Ints, radii: Floats, lists: NeighborLists) -> None:
+            assert self._method
+            chunk = np.ascontiguousarray(queries[ids], np.float64)
+            self._method.search(chunk, radii, lists, pool, ignore)
+
+        work = len(queries) * self.points.size
+        jit.expect(work)
+        with ThreadPool(n_jobs, work + 200 * self.points.size * (self._method is None)) as pool:
+            self._choose_method(work, min(_TYPICAL_K, len(self.points)), pool)
+            groups = self.groups if len(self.points) < self.n_rows else None
+            return within_radius(fill, len(queries), radius, self.metric, groups)
 
     def nearest_points(
         self, queries: Points, k: int, n_jobs: int | None
@@ -124,8 +142,8 @@ class Search:
         """The ``sizes[q]`` nearest points within ``radii[q]`` of each query ``q``."""
         assert self._method
         lists = allocate_lists(sizes)
-        self._method.search(queries, radii, lists, pool, advance)
-        return lists
+        self._method.search(queries, search_radii(radii, self.metric), lists, pool, advance)
+        return lists._replace(distances=reported_distances(lists.distances, self.metric))
 
     def _choose_method(self, work: int, k: int, pool: ThreadPool) -> None:
         """Build the scan if the work so far makes it worthwhile, and otherwise a kd-tree."""

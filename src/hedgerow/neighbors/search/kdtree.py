@@ -172,7 +172,7 @@ def _search_one(
 ) -> int:
     """Push one query's nearest points on its heap, and return the number of leaves visited."""
     first_leaf, candidates = len(tree.lows) // 2, scratch.candidates
-    k = lists.starts[query_id + 1] - lists.starts[query_id]
+    k = 2**62 if lists.collects else lists.starts[query_id + 1] - lists.starts[query_id]
     limit, ancestor = rdist_bound(heap_radius(lists, query_id), metric.p), first_leaf + own_leaf
     scratch.stack_nodes[0], scratch.stack_rdists[0], depth = ancestor, 0.0, 1
     n_leaves = n_found = 0

@@ -8,20 +8,27 @@ the reduced distance, ``rdist``. For infinite p it is the largest difference.
 
 Differences are taken first and summed in float64 in a fixed order, so neither an offset in the
 data nor the CPU changes a result.
+
+The cosine distance is half the squared Euclidean distance between ``directions``. Scaling a row to
+length 1 rounds it, so this distance keeps only 40 bits, and equal angles tie again.
 """
 
 import math
 from numbers import Real
 from typing import Any, NamedTuple
 
+import numpy as np
 from numpy.typing import NDArray
 
-from hedgerow._runtime.jit import Floats, helper, inline
+from hedgerow._runtime.jit import Floats, helper, inline, plain
+from hedgerow._runtime.threads import slices
 from hedgerow.errors import HedgerowError
 from hedgerow.neighbors.search.simd.summation import LANES, sum_in_lanes
 
 Points = NDArray[Any]
 """Rows of uint8, float32 or float64."""
+
+METRICS = ("minkowski", "cosine")
 
 _TINY = 1e-280
 """A reduced distance below this may have lost terms to underflow."""
@@ -33,6 +40,54 @@ class Metric(NamedTuple):
     """For each column, above 0: the scale of its differences, or the distance of two categories."""
     n_numeric: int
     """The number of numeric columns. They come first, and the others hold category codes."""
+    cosine: bool = False
+    """Whether the points are ``directions``. Then p is 2."""
+
+
+def check_metric(metric: Any, p: float | None) -> bool:
+    """Whether ``metric`` is the cosine, or an error unless it is known and suits ``p``."""
+    if not isinstance(metric, str) or metric not in METRICS:
+        raise HedgerowError(
+            f"metric must be 'minkowski' or 'cosine', not {metric!r}. "
+            "With 'minkowski', p=1 is Manhattan, p=2 Euclidean and p=inf Chebyshev."
+        )
+    if metric == "cosine" and p not in (None, 2):
+        raise HedgerowError(f"p={p:g} does not apply to metric='cosine'.")
+    return metric == "cosine"
+
+
+def directions(rows: Points) -> Floats:
+    """The rows at length 1, with one more column, along which the zero vector points.
+
+    Dividing by the largest value first avoids overflow, and gives proportional rows equal bits.
+    """
+    units = np.empty((len(rows), rows.shape[1] + 1))
+    for part in slices(len(rows), 1 + 2**15 // units.shape[1]):
+        block = np.array(rows[part], np.float64, order="C")
+        largest = np.abs(block).max(axis=1, initial=0)
+        is_zero = largest == 0
+        block /= (largest + is_zero)[:, None]
+        lengths = np.sqrt(np.square(block).sum(axis=1) + is_zero)
+        np.divide(block, lengths[:, None], out=units[part, :-1])
+        units[part, -1] = is_zero
+    return units
+
+
+def search_radii(radii: Floats, metric: Metric) -> Floats:
+    """Radii between points that take in everything within these radii under the metric."""
+    return np.sqrt(2 * radii.clip(max=4)) * (1 + 1e-11) if metric.cosine else radii
+
+
+def reported_distances(distances: Floats, metric: Metric) -> Floats:
+    """The metric's distances, given those between points. The order and the ties are the same."""
+    return plain(_forty_bits)(distances * distances) / 2 if metric.cosine else distances
+
+
+@inline
+def _forty_bits(value: Any) -> Any:
+    """A value rounded to 40 significant bits, by Veltkamp's splitting."""
+    scaled = value * 8193.0
+    return scaled - (scaled - value)
 
 
 def check_p(p: Any) -> float:
@@ -96,7 +151,7 @@ def exact_distance(point: Points, query: Floats, metric: Metric) -> float:
     """The distance between a point and a query, as a search returns it."""
     rdist = _reduced_distance(point, query, metric)
     if _TINY <= rdist < math.inf:
-        return rdist_to_distance(rdist, metric.p)
+        return rdist_to_distance(_forty_bits(rdist) if metric.cosine else rdist, metric.p)
     return _rescaled_distance(point, query, metric)
 
 

@@ -7,6 +7,9 @@ The top entry's distance is the query's *radius*: no farther point can enter. A 
     heap_reset(lists, query, radius)
     heap_push(lists, query, distance, point)    # for each candidate
     heap_sort(lists, query)                     # the list is now nearest first
+
+For a radius query the lists only *collect*. The first entry keeps the radius, the points within it
+follow in any order while there is room, and ``n_ties`` counts them all.
 """
 
 from typing import NamedTuple
@@ -31,6 +34,7 @@ class NeighborLists(NamedTuple):
     points: Ints
     n_ties: Ints
     """For each query, how many more points lie at exactly its radius but did not fit."""
+    collects: bool = False
 
 
 def allocate_lists(sizes: Ints) -> NeighborLists:
@@ -40,10 +44,19 @@ def allocate_lists(sizes: Ints) -> NeighborLists:
     return NeighborLists(starts, distances, points, np.zeros(len(sizes), np.int64))
 
 
+def without_own(distances: Floats, rows: Ints, own: Ints) -> tuple[Floats, Ints]:
+    """Each query's neighbours less its ``own`` row, or less the last if ties crowded that out."""
+    kept = rows != own[:, None]
+    kept[kept.all(axis=1), -1] = False
+    shape = len(rows), rows.shape[1] - 1
+    return distances[kept].reshape(shape), rows[kept].reshape(shape)
+
+
 @inline
 def heap_reset(lists: NeighborLists, query: int, radius: float) -> None:
     """Empty a query's heap, so that it accepts only points within ``radius``."""
-    for i in range(lists.starts[query], lists.starts[query + 1]):
+    start = lists.starts[query]
+    for i in range(start, start + 1 if lists.collects else lists.starts[query + 1]):
         lists.distances[i], lists.points[i] = radius, _NO_POINT
 
 
@@ -54,7 +67,7 @@ def heap_radius(lists: NeighborLists, query: int) -> float:
 
 
 @inline
-def _farther(distance: float, point: int, other_distance: float, other: int) -> bool:
+def farther(distance: float, point: int, other_distance: float, other: int) -> bool:
     """Whether ``(distance, point)`` sorts after ``(other_distance, other)``."""
     return distance > other_distance or (distance == other_distance and point > other)
 
@@ -65,7 +78,13 @@ def heap_push(lists: NeighborLists, query: int, distance: float, point: int) -> 
     start, stop = lists.starts[query], lists.starts[query + 1]
     distances, points = lists.distances[start:stop], lists.points[start:stop]
     radius, evicted = distances[0], points[0]
-    if _farther(distance, point, radius, evicted):
+    if lists.collects:
+        if distance <= radius:
+            lists.n_ties[query] += 1
+            if lists.n_ties[query] < len(points):
+                distances[lists.n_ties[query]], points[lists.n_ties[query]] = distance, point
+        return False
+    if farther(distance, point, radius, evicted):
         lists.n_ties[query] += int(distance == radius)
         return False
     if len(points) > _MAX_SORTED_LENGTH:
@@ -93,8 +112,8 @@ def _sift_down(distances: Floats, points: Ints, size: int, distance: float, poin
     while child < size:
         right = child + 1
         if right < size:
-            child += int(_farther(distances[right], points[right], distances[child], points[child]))
-        if not _farther(distances[child], points[child], distance, point):
+            child += int(farther(distances[right], points[right], distances[child], points[child]))
+        if not farther(distances[child], points[child], distance, point):
             break
         distances[hole], points[hole] = distances[child], points[child]
         hole, child = child, 2 * child + 1
@@ -104,6 +123,8 @@ def _sift_down(distances: Floats, points: Ints, size: int, distance: float, poin
 @helper
 def heap_sort(lists: NeighborLists, query: int) -> None:
     """Sort a query's heap in place, nearest first."""
+    if lists.collects:
+        return
     start, stop = lists.starts[query], lists.starts[query + 1]
     distances, points = lists.distances[start:stop], lists.points[start:stop]
     if len(points) > _MAX_SORTED_LENGTH:

@@ -1,0 +1,53 @@
+"""``similar``: the training rows that are most like a few given fields."""
+
+from pathlib import Path
+from typing import Annotated, Any
+
+from cyclopts import Parameter
+
+from hedgerow.cli.options import AsJson
+from hedgerow.cli.terminal import print_json
+from hedgerow.errors import HedgerowError, quote
+
+
+def similar(
+    model: Path,
+    /,
+    *fields: str,
+    k: Annotated[int, Parameter(name=["--k", "-k"])] = 5,
+    as_json: AsJson = False,
+) -> None:
+    """List the training rows of a knn model that are nearest by the columns given.
+
+    Parameters
+    ----------
+    model
+        A saved knn model.
+    fields
+        COLUMN=VALUE, for any of the columns.
+    k
+        How many rows to list (5).
+    """
+    from hedgerow import dispatch
+    from hedgerow.explain.similar import similar_rows
+    from hedgerow.io.text import aligned
+    from hedgerow.schema import plain_data, printable
+
+    for field in fields or [""]:
+        if "=" not in field:
+            raise HedgerowError(f"Give each field as COLUMN=VALUE, not {quote(field)}.")
+    fitted = dispatch.load(model)
+    table = similar_rows(fitted.model, fitted, dict(field.split("=", 1) for field in fields), k)
+    if as_json:
+        print_json(plain_data(table.to_pylist()))
+        return
+
+    def text(cell: Any) -> str:
+        if isinstance(cell, float):
+            return repr(cell).removesuffix(".0")
+        return "missing" if cell is None else printable(cell)
+
+    lines = [list(map(printable, table.column_names))]
+    for row, distance, *cells in map(dict.values, table.to_pylist()):
+        lines.append([str(row), f"{distance:.4g}", *map(text, cells)])
+    print(aligned(lines, "<"))

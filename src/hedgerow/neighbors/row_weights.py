@@ -1,0 +1,36 @@
+"""What sample weights mean to neighbours: repeats of a row, or the strength of its vote."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from hedgerow._runtime.jit import Floats, Ints
+
+
+class RowWeights(NamedTuple):
+    repeats: Ints
+    """How many of the k neighbours each row can stand for."""
+    votes: Floats
+    """What all of a row's repeats count for together."""
+
+    def take(self, rows: Ints) -> "RowWeights":
+        """The weights of some of the rows."""
+        return RowWeights(self.repeats[rows], self.votes[rows])
+
+
+def unweighted(n_rows: int) -> RowWeights:
+    """Each row is one neighbour with one vote."""
+    return RowWeights(np.ones(n_rows, np.int64), np.ones(n_rows))
+
+
+def row_weights(sample_weight: Floats) -> RowWeights | None:
+    """Whole numbers that go down to 1 are repeats, and other weights scale a row's one vote.
+
+    Equal weights, of any size, give None.
+    """
+    if not np.ptp(sample_weight):
+        return None
+    if sample_weight.min() == 1 and (sample_weight == sample_weight.round()).all():
+        return RowWeights(sample_weight.astype(np.int64), sample_weight)
+    votes = (sample_weight / sample_weight.max()).clip(1e-100)
+    return RowWeights(np.ones(len(votes), np.int64), votes)

@@ -1,0 +1,164 @@
+"""Radius queries, on top of any search method.
+
+The size of an answer is not known beforehand. So each query first collects into a list of a guessed
+size, which also counts what did not fit. Only those that overflowed are searched again, with room
+for exactly their counts, once it is known that the answer is within the limit.
+"""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+from hedgerow import limits
+from hedgerow._runtime import jit
+from hedgerow._runtime.jit import Floats, Ints, inline, kernel, run
+from hedgerow._runtime.threads import ThreadPool, slices
+from hedgerow.errors import HedgerowError
+from hedgerow.neighbors.search.duplicates import DuplicateGroups
+from hedgerow.neighbors.search.metric import Metric, reported_distances, search_radii
+from hedgerow.neighbors.search.nearest import NeighborLists, allocate_lists, farther
+
+_FIRST_CHUNK, _FIRST_ROOM = 64, 512
+_ENTRIES_PER_CHUNK = 1 << 22
+_QUERIES_PER_TASK = 256
+_INSERTION_SORTED = 12
+
+Fill = Callable[[Ints, Floats, NeighborLists], None]
+"""A search, given the indices of some queries, a radius for each, and the lists to fill."""
+
+
+class Matches(NamedTuple):
+    """The rows within the radius of each query, query after query, in no order within one."""
+
+    sizes: Ints
+    distances: Floats
+    rows: Ints
+
+
+def within_radius(
+    fill: Fill, n_queries: int, radius: float, metric: Metric, groups: DuplicateGroups | None
+) -> list[Matches]:
+    """The matches of consecutive chunks of the queries. ``groups`` turns points into rows."""
+    chunks: list[Matches] = []
+    start, size, room, n_found = 0, _FIRST_CHUNK, _FIRST_ROOM, 0
+    while start < n_queries:
+        ids = np.arange(start, min(start + size, n_queries))
+        found = _collect(fill, ids, search_radii(np.full(len(ids), radius), metric), room, n_found)
+        room = max(16, 2 * int(np.quantile(found.sizes, 0.9)))
+        found = found._replace(distances=reported_distances(found.distances, metric))
+        if not (kept := found.distances <= radius).all():
+            found = _repeated(found, kept.astype(np.int64))[0]
+        if groups:
+            copies = np.diff(groups.starts)[found.rows]
+            check_size(n_found + int(copies.sum()))
+            found, turns = _repeated(found, copies)
+            found = found._replace(rows=groups.rows[groups.starts[found.rows] + turns])
+        chunks.append(found)
+        n_found += len(found.rows)
+        start, size = start + size, 1 + _ENTRIES_PER_CHUNK // (room + len(metric.factors))
+    return chunks
+
+
+def check_size(n_pairs: int) -> None:
+    """Refuse an answer with this many neighbours, if that is over the limit."""
+    if n_pairs > limits.RADIUS_PAIRS:
+        raise HedgerowError(
+            f"This radius takes in at least {n_pairs:,} neighbours, which need "
+            f"{16 * n_pairs / 1e9:.1f} GB of memory; the limit is {limits.RADIUS_PAIRS:,}. "
+            "Use a smaller radius, or fewer queries at a time."
+        )
+
+
+def _collect(fill: Fill, ids: Ints, radii: Floats, room: int, n_before: int) -> Matches:
+    """The points within the radii of some queries, after ``n_before`` matches of others."""
+    first = allocate_lists(np.full(len(ids), room + 1))._replace(collects=True)
+    fill(ids, radii, first)
+    sizes = first.n_ties
+    check_size(n_before + int(sizes.sum()))
+    found = Matches(sizes, np.empty(sizes.sum()), np.empty(sizes.sum(), np.int64))
+    starts, again = np.cumsum(sizes) - sizes, np.flatnonzero(sizes > room)
+    jit.expect(len(found.rows))
+    run(_copy_collected, first, starts, found)
+    if len(again):
+        second = allocate_lists(sizes[again] + 1)._replace(collects=True)
+        fill(ids[again], radii[again], second)
+        run(_copy_collected, second, starts[again], found)
+    return found
+
+
+@kernel
+def _copy_collected(lists: NeighborLists, starts: Ints, found: Matches) -> None:
+    """Copy each list that did not overflow to its position in ``starts``."""
+    for query in range(len(starts)):
+        first = lists.starts[query] + 1
+        if first + lists.n_ties[query] <= lists.starts[query + 1]:
+            for i in range(lists.n_ties[query]):
+                found.distances[starts[query] + i] = lists.distances[first + i]
+                found.rows[starts[query] + i] = lists.points[first + i]
+
+
+def _repeated(found: Matches, copies: Ints) -> tuple[Matches, Ints]:
+    """Each match as many times as ``copies`` says, and which of its copies each result is."""
+    running = np.concatenate([[0], np.cumsum(copies)])
+    sizes = np.diff(running[np.cumsum(found.sizes)], prepend=0)
+    turns = np.arange(running[-1]) - running[:-1].repeat(copies)
+    return Matches(sizes, found.distances.repeat(copies), found.rows.repeat(copies)), turns
+
+
+def sorted_per_query(chunks: list[Matches], pool: ThreadPool) -> tuple[list[Floats], list[Ints]]:
+    """Each query's distances and rows, nearest first and then by row. It sorts in place."""
+    distances: list[Floats] = []
+    rows: list[Ints] = []
+    for found in chunks:
+        bounds = np.concatenate([[0], np.cumsum(found.sizes)])
+
+        def sort(part: slice, found: Matches = found, bounds: Ints = bounds) -> None:
+            pool.check()
+            longest = int(found.sizes[part].max())
+            spare = Matches(found.sizes, np.empty(longest), np.arange(longest))
+            run(_sort_matches, found, bounds[part.start : part.stop + 1], spare)
+
+        pool.map(sort, slices(len(found.sizes), _QUERIES_PER_TASK))
+        parts = list(map(slice, bounds[:-1].tolist(), bounds[1:].tolist()))
+        distances += map(found.distances.__getitem__, parts)
+        rows += map(found.rows.__getitem__, parts)
+    return distances, rows
+
+
+@kernel
+def _sort_matches(found: Matches, bounds: Ints, spare: Matches) -> None:
+    """Sort the matches between each two ``bounds`` by distance and row, with a merge sort."""
+    for query in range(len(bounds) - 1):
+        distances = found.distances[bounds[query] : bounds[query + 1]]
+        rows = found.rows[bounds[query] : bounds[query + 1]]
+        for start in range(0, len(rows), _INSERTION_SORTED):
+            for i in range(start + 1, min(start + _INSERTION_SORTED, len(rows))):
+                distance, row, hole = distances[i], rows[i], i
+                while hole > start and farther(distances[hole - 1], rows[hole - 1], distance, row):
+                    distances[hole], rows[hole] = distances[hole - 1], rows[hole - 1]
+                    hole -= 1
+                distances[hole], rows[hole] = distance, row
+        width = _INSERTION_SORTED
+        while width < len(rows):
+            for start in range(0, len(rows) - width, 2 * width):
+                stop = start + 2 * width
+                _merge(distances[start:stop], rows[start:stop], width, spare)
+            width *= 2
+
+
+@inline
+def _merge(distances: Floats, rows: Ints, middle: int, spare: Matches) -> None:
+    """Merge the sorted runs before and after ``middle``, in place."""
+    for i in range(middle):
+        spare.distances[i], spare.rows[i] = distances[i], rows[i]
+    left, right = 0, middle
+    while left < middle and right < len(rows):
+        one, one_row = spare.distances[np.uint64(left)], spare.rows[np.uint64(left)]
+        other, other_row = distances[np.uint64(right)], rows[np.uint64(right)]
+        takes_right = int(one > other) | (int(one == other) & int(one_row > other_row))
+        out = np.uint64(left + right - middle)
+        distances[out], rows[out] = min(one, other), one_row + takes_right * (other_row - one_row)
+        left, right = left + 1 - takes_right, right + takes_right
+    for i in range(left, middle):
+        distances[i + right - middle], rows[i + right - middle] = spare.distances[i], spare.rows[i]
