@@ -82,7 +82,7 @@ class NeighborIndex:
         if 0 in rows.shape:
             raise DataError(f"X must have at least one row and one column, not shape {rows.shape}.")
         self._n_columns: int = rows.shape[1]
-        self.add(rows)
+        self._keep(self._segments.points(rows))
 
     @property
     def shape(self) -> tuple[int, int]:
@@ -118,8 +118,11 @@ class NeighborIndex:
         """
         points = self._points(X, "X")
         if points.shape[0]:
-            is_copy = self._segments.is_sparse or self._segments.cosine
-            self._segments.add(points if is_copy else np.array(points, order="C"))
+            self._keep(points)
+
+    def _keep(self, points: Matrix) -> None:
+        is_copy = self._segments.is_sparse or self._segments.cosine
+        self._segments.add(points if is_copy else np.array(points, order="C"))
 
     def query(self, Q: ArrayLike | None, k: int = 1) -> tuple[Floats, Ints]:
         """Find the ``k`` nearest rows of ``X`` to each query.

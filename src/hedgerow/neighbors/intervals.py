@@ -23,13 +23,13 @@ class LocalBands:
     k: int
     by_distance: bool
     floor: float
-    """It is added to every spread, as neighbours may agree by chance."""
+    """Every spread is raised to at least this, as neighbours may agree by chance."""
     quantiles: Floats
 
     def around(self, voting: Voting, values: Floats, coverage: float, n_jobs: int | None) -> Floats:
         """A lower and an upper bound for each encoded row."""
         predicted, spreads = _predict(voting, values, self.k, self.by_distance, n_jobs)
-        bands = ErrorBands(spreads + self.floor, self.quantiles)
+        bands = ErrorBands(np.hypot(spreads, self.floor), self.quantiles)
         return bands.around(predicted, slice(None), coverage)
 
 
@@ -48,8 +48,8 @@ def local_bands(voting: Voting, values: Floats, k: int, by_distance: bool) -> Lo
         predicted, spreads = _predict(others, values.take(held, axis=1), k, by_distance, None)
         parts.append([targets[held] - predicted, spreads, weights.votes[held]])
     errors, spreads, votes = np.hstack(parts)
-    floor = float(np.sort(spreads).mean()) / 4 or 1.0
-    return LocalBands(k, by_distance, floor, error_quantiles(errors / (spreads + floor), votes))
+    floor = float(np.sort(spreads).mean()) / 8 or 1.0
+    return LocalBands(k, by_distance, floor, error_quantiles(errors / np.hypot(spreads, floor), votes))
 
 
 def _predict(

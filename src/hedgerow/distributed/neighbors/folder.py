@@ -59,7 +59,9 @@ def _remove_shards(folder: Path, chosen: Callable[[str], bool]) -> None:
 
 
 def _save_shard(shard: Neighbors, path: Path, fitted: Fitted) -> int:
-    store.write(replace(fitted, model=shard), path)
+    # The positive class is settled after the shards are made.
+    schema = replace(shard.schema, target=fitted.target)
+    store.write(replace(fitted, model=replace(shard, schema=schema)), path)
     return shard.n_rows
 
 
