@@ -82,7 +82,7 @@ class NeighborIndex:
         if 0 in rows.shape:
             raise DataError(f"X must have at least one row and one column, not shape {rows.shape}.")
         self._n_columns: int = rows.shape[1]
-        self._keep(self._segments.points(rows))
+        self._keep(self._segments.points(rows, self.n_jobs))
 
     @property
     def shape(self) -> tuple[int, int]:
@@ -219,7 +219,7 @@ class NeighborIndex:
                 f"{name} has {count(rows.shape[1], 'column')}, but "
                 f"{'X' if name == 'Q' else 'the index'} has {self._n_columns}."
             )
-        return self._segments.points(rows)
+        return self._segments.points(rows, self.n_jobs)
 
     def __repr__(self) -> str:
         metric = "cosine" if self._segments.cosine else f"p={self.p:g}"

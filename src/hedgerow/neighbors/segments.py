@@ -36,11 +36,11 @@ class Segments:
         self._added: list[Matrix] = []
         self._lock = threading.Lock()
 
-    def points(self, rows: Matrix) -> Matrix:
+    def points(self, rows: Matrix, n_jobs: int | None) -> Matrix:
         """Rows in the form in which they are compared."""
         if not self.cosine:
             return rows
-        return sparse_directions(rows) if self.is_sparse else directions(rows)
+        return sparse_directions(rows) if self.is_sparse else directions(rows, n_jobs)
 
     def add(self, points: Matrix) -> None:
         """Keep more points, which the caller must not change later."""

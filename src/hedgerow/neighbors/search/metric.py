@@ -20,8 +20,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from hedgerow._runtime.jit import Floats, helper, inline, plain
-from hedgerow._runtime.threads import slices
+from hedgerow._runtime.jit import Floats, expect, helper, inline, kernel, plain, run
+from hedgerow._runtime.threads import ThreadPool, slices
 from hedgerow.errors import HedgerowError
 from hedgerow.neighbors.search.simd.summation import LANES, sum_in_lanes
 
@@ -56,21 +56,41 @@ def check_metric(metric: Any, p: float | None) -> bool:
     return metric == "cosine"
 
 
-def directions(rows: Points) -> Floats:
+def directions(rows: Points, n_jobs: int | None = 1) -> Floats:
     """The rows at length 1, with one more column, along which the zero vector points.
 
     Dividing by the largest value first avoids overflow, and gives proportional rows equal bits.
     """
     units = np.empty((len(rows), rows.shape[1] + 1))
-    for part in slices(len(rows), 1 + 2**15 // units.shape[1]):
-        block = np.array(rows[part], np.float64, order="C")
-        largest = np.abs(block).max(axis=1, initial=0)
-        is_zero = largest == 0
-        block /= (largest + is_zero)[:, None]
-        lengths = np.sqrt(np.square(block).sum(axis=1) + is_zero)
-        np.divide(block, lengths[:, None], out=units[part, :-1])
-        units[part, -1] = is_zero
+    expect(rows.size)
+
+    def scale(part: slice) -> None:
+        units[part, :-1] = rows[part]
+        run(_scale_rows, units[part])
+
+    with ThreadPool(n_jobs, rows.size) as pool:
+        pool.map(scale, slices(len(rows), 1 + 2**16 // units.shape[1]))
     return units
+
+
+@kernel
+def _scale_rows(units: Floats) -> None:
+    """Scale each row to length 1 in place, and set its last column to 1 if it is all zeros."""
+    for row in range(len(units)):
+        values = units[row][:-1]
+        bits, largest_bits = values.view(np.int64), 0
+        for i in range(len(bits)):  # magnitudes order as their bits do, and integers vectorise
+            largest_bits = max(largest_bits, bits[i] & 0x7FFF_FFFF_FFFF_FFFF)
+        units[row, -1] = largest_bits == 0
+        if largest_bits:
+            largest, total = np.int64(largest_bits).view(np.float64), 0.0
+            for i in range(len(values)):
+                values[i] /= largest
+            for i in range(len(values)):
+                total += values[i] * values[i]
+            factor = 1 / math.sqrt(total)
+            for i in range(len(values)):
+                values[i] *= factor
 
 
 def search_radii(radii: Floats, metric: Metric) -> Floats:

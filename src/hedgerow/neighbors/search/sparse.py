@@ -43,7 +43,7 @@ _BLOCK = 64
 """The bounds of this many rows are tested at once."""
 _MARGIN = 1e-8
 """More than the relative rounding error of a sum of ten million terms."""
-_WORK_PER_TASK = 20_000_000
+_WORK_PER_TASK = 50_000_000
 
 
 class _Rows(NamedTuple):
@@ -78,7 +78,7 @@ def sparse_directions(matrix: Sparse) -> Sparse:
     owners, largest = np.arange(n_rows).repeat(sizes), np.zeros(n_rows)
     np.maximum.at(largest, owners, np.abs(matrix.data))
     values = matrix.data / largest[owners]
-    values /= np.sqrt(np.bincount(owners, values * values))[owners]
+    values *= 1 / np.sqrt(np.bincount(owners, values * values))[owners]
     units = sparse.csr_array((values, matrix.indices, matrix.indptr), matrix.shape)
     return sparse.hstack([units, sparse.csr_array(1.0 * (sizes == 0)[:, None])], "csr")
 
@@ -140,7 +140,7 @@ class SparseSearch:
         def search(part: slice) -> None:
             pool.check()
             room = np.empty(longest), np.zeros(longest), np.ones(longest)
-            scratch = _SparseScratch(np.empty(self.n_rows), *room)
+            scratch = _SparseScratch(self._rows.terms.copy(), *room)
             index = self._rows, self._postings, self.metric
             run(_search, *index, queries, found, radii, part.start, part.stop, lists, scratch)
             advance(part.stop - part.start)
@@ -165,8 +165,6 @@ def _search(
     """Fill the lists ``first:last``. ``found`` has each query entry's posting list, or -1."""
     bounds, terms = scratch.bounds, rows.terms
     for query in range(first, last):
-        for row in range(len(bounds)):
-            bounds[row] = terms[row]
         for entry in range(queries.starts[query], queries.starts[query + 1]):
             if found[entry] >= 0:
                 _subtract_overlaps(postings, found[entry], queries.values[entry], metric.p, bounds)
@@ -182,6 +180,9 @@ def _search(
                     if heap_push(lists, query, distance, start + i):
                         radius = heap_radius(lists, query)
                         limit = rdist_bound(radius, metric.p) - queries.terms[query]
+            own_terms = terms[start : start + _BLOCK]
+            for i in range(len(block)):  # reset for the next query, while it is in the cache
+                block[i] = own_terms[i]
         heap_sort(lists, query)
 
 
