@@ -16,6 +16,8 @@ def assert_explanations_agree(model, table):
         elif hasattr(item, "neighbors"):
             found = [
                 sum(case.vote for case in item.neighbors if case.target == label)
+                * (1 - item.smoothing)
+                + item.smoothing * item.class_shares.get(label, 0)
                 for label in classes
             ]
         else:

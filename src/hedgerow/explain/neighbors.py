@@ -32,7 +32,7 @@ class Case:
     distance : float
         How far it is from the explained row, after scaling and weighting the columns.
     vote : float
-        Its share of the answer. The votes of all the neighbours add up to 1.
+        Its share of the vote. The votes of all the neighbours add up to 1.
     values, texts : dict
         Its values in the columns that the model uses, and the same as they are printed.
     distance_shares : dict
@@ -59,6 +59,8 @@ class NeighborsExplanation(Explanation):
         The number of neighbours that the model asks for.
     smoothing : float
         The part of each probability that comes from the class shares, and not from the votes.
+    class_shares : dict
+        Those shares of the training rows, after class weights. It is empty without smoothing.
     values, texts : dict
         The row's own values by column, and the same as they are printed.
     neighbors : tuple of Case
@@ -72,6 +74,7 @@ class NeighborsExplanation(Explanation):
 
     k: int
     smoothing: float
+    class_shares: dict[Value, float]
     values: dict[str, Any]
     texts: dict[str, str]
     neighbors: tuple[Case, ...]
@@ -136,12 +139,13 @@ def _explain(model: Neighbors, row: Row, n_jobs: int | None) -> NeighborsExplana
     overall = votes @ shares
     overall /= overall.sum() or 1
     largest_first = np.argsort(-overall, kind="stable")
-    weights = model.choices.feature_weights[model.used]
+    weights, smoothing = model.choices.feature_weights[model.used], model.choices.smoothing
     heaviest_first = largest_first[np.argsort(-weights[largest_first], kind="stable")]
     return NeighborsExplanation(
         **row.verdict(),
         k=model.choices.k,
-        smoothing=model.choices.smoothing.share if model.choices.smoothing else 0.0,
+        smoothing=smoothing.share if smoothing else 0.0,
+        class_shares=dict(zip(classes, smoothing.prior.tolist(), strict=True)) if smoothing else {},
         values={column.name: row.value(column) for column in columns},
         texts={column.name: row.text(column) for column in columns},
         neighbors=tuple(cases),
