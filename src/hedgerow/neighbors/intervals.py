@@ -49,7 +49,9 @@ def local_bands(voting: Voting, values: Floats, k: int, by_distance: bool) -> Lo
         parts.append([targets[held] - predicted, spreads, weights.votes[held]])
     errors, spreads, votes = np.hstack(parts)
     floor = float(np.sort(spreads).mean()) / 8 or 1.0
-    return LocalBands(k, by_distance, floor, error_quantiles(errors / np.hypot(spreads, floor), votes))
+    return LocalBands(
+        k, by_distance, floor, error_quantiles(errors / np.hypot(spreads, floor), votes)
+    )
 
 
 def _predict(
