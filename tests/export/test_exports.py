@@ -179,7 +179,7 @@ def test_times_durations_and_exact_categories(kind, target, verify):
 @pytest.mark.parametrize("target", WITH_SPARK)
 @pytest.mark.parametrize("kind", [hr.ID3Classifier, hr.RuleClassifier])
 def test_text_stays_text(kind, target, verify):
-    table, y = awkward()
+    table, y = awkward(3_000 if kind is hr.RuleClassifier else 400)  # rules need more to use all
     if target in ("mysql", "spark"):  # what their names cannot hold, as p_<class> would
         table[y] = table[y].str.replace(r"😀|\$\{", "!", regex=True)
     model = kind().fit(table, y)

@@ -8,7 +8,7 @@ from collections.abc import Callable, Sequence
 from cyclopts import App, CycloptsError, Parameter
 
 from hedgerow._version import __version__
-from hedgerow.cli import demo, editing, monitoring, scoring, shipping, showing, training
+from hedgerow.cli import demo, editing, monitoring, scoring, shipping, showing, similar, training
 from hedgerow.cli.terminal import say, terminal
 from hedgerow.errors import HedgerowError
 
@@ -29,6 +29,7 @@ _COMMANDS: tuple[Callable[..., object], ...] = (
     showing.show,
     showing.explain,
     editing.edit,
+    similar.similar,
     shipping.report,
     shipping.export,
     demo.demo,

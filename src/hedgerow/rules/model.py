@@ -15,7 +15,7 @@ from hedgerow.schema import Column, Schema
 from hedgerow.tasks.decisions import Answers, Cutoff
 from hedgerow.tasks.model import Predictions
 from hedgerow.tree import Condition
-from hedgerow.tree.figures import rates_text
+from hedgerow.tree.figures import counts_text, rates_text
 
 Premise = tuple[Condition, ...]
 
@@ -101,6 +101,8 @@ class RuleList:
             for figures in (self.counts, self.answers.probabilities)
         )
         text = rates_text(counts, self.schema.positive) + f"; by {cause}" * bool(cause)
+        if self.schema.stored_numbers:  # format 1 counts may hold class weights, and are not rows
+            text = counts_text(counts)
         return Rule(
             self.premises[index], classes[self.answers.classes[index]], counts, shares, text
         )
