@@ -349,3 +349,47 @@ def test_the_command_line(client, table, cli, suffix, monkeypatch):
     found = pd.concat(map(pd.read_parquet, sorted(Path("scored").iterdir())))
     assert found["prediction"].tolist() == hr.load("m").predict(table).tolist()
     assert "--folds" in cli(*train, *cluster, "--folds", 3, fails=True).err
+
+
+def amounts(n_rows, seed):
+    random = np.random.default_rng(seed)
+    rows = pd.DataFrame(
+        {"x": random.uniform(0, 9, n_rows), "kind": random.choice([*"abc"], n_rows)}
+    )
+    rows["years"] = random.uniform(0.1, 1, n_rows)
+    rows["truth"] = 1 + rows.x // 3 + np.sin(2 * rows.x) / 2 + 2 * (rows.kind == "b")
+    rows.loc[random.random(n_rows) < 0.1, ["x", "truth"]] = np.nan, 7
+    rows["y"] = random.poisson(5 * rows.truth * rows.years) / (5 * rows.years)
+    return rows
+
+
+@pytest.mark.parametrize(
+    "settings", [{}, {"loss": "poisson"}, {"max_depth": 1}, {"min_leaf": 150, "monotone": {"x": 1}}]
+)
+def test_a_regression_tree_is_as_good_as_on_one_machine(client, settings):
+    rows, new = amounts(3_000, 0).drop(columns="truth"), amounts(3_000, 1)
+    weights = "years" if "loss" in settings else None
+    found, local = (
+        hr.TreeRegressor(**settings).fit(given, "y", weights)
+        for given in (parted(rows, [0, 900]), rows)
+    )
+    errors = [np.mean((model.predict(new) - new.truth) ** 2) for model in (found, local)]
+    assert errors[0] < 1.1 * errors[1] + 0.05
+    counted = np.bincount(found.apply(rows), weights and rows[weights])[1:]
+    np.testing.assert_allclose(found.rule_table()["rows"], counted)
+    assert counted.min() >= settings.get("min_leaf", 1)
+    low, high = found.predict_interval(new).T
+    assert ((low <= new.y) & (new.y <= high)).mean() == pytest.approx(0.9, abs=0.06)
+    if "monotone" in settings:
+        assert (
+            np.diff(found.predict(new.dropna().sort_values("x").assign(kind="a", years=1))).min()
+            >= 0
+        )
+
+
+def test_a_linear_tree_scores_on_a_cluster(client):
+    rows = amounts(600, 0).drop(columns="truth")
+    model = hr.LinearTreeRegressor().fit(rows, "y")
+    assert model.predict(parted(rows, [200])).compute().tolist() == model.predict(rows).tolist()
+    with pytest.raises(hr.HedgerowError, match="LinearTreeRegressor.*not supported on a cluster"):
+        model.fit(parted(rows, [200]), "y")

@@ -10,7 +10,7 @@ from sklearn.metrics import roc_auc_score
 from tables import mixed
 
 import hedgerow as hr
-from hedgerow.rules.draft import NO_CLASS, Draft, Limits
+from hedgerow.rules.draft import NO_CLASS, Draft, RuleLimits
 from hedgerow.rules.rowsets import packed, padded
 from hedgerow.rules.simplify import simplified
 from hedgerow.tree.grow.workspace import Samples
@@ -65,7 +65,10 @@ def test_a_draft_agrees_with_counting_every_list_afresh(seed):
             if row.any()
         )
 
-    draft, random = Draft(bits, samples, 4, Limits(20, 0, NO_CLASS)), np.random.default_rng(seed)
+    draft, random = (
+        Draft(bits, samples, 4, RuleLimits(20, 0, NO_CLASS)),
+        np.random.default_rng(seed),
+    )
     for step, parts in enumerate(premises):
         rules = list(draft.premises)
         options = [[*rules[:at], parts, *rules[at:]] for at in range(len(rules) + 1)]

@@ -7,7 +7,7 @@ from hedgerow._runtime import jit
 from hedgerow._runtime.threads import ThreadPool
 from hedgerow.tree.arrays import LEAF, compact
 from hedgerow.tree.grow.workspace import Samples
-from hedgerow.tree.linear import Limits, grow_linear
+from hedgerow.tree.linear import LinearLimits, grow_linear
 from hedgerow.tree.linear.stepwise import gram_matrices, leverages, new_selection, select
 
 DAY = 86_400
@@ -20,7 +20,7 @@ class Model:
         samples = Samples(X, sizes, np.isnan(X).any(axis=1), y, weights, 0)
         with ThreadPool(n_jobs) as pool:
             self.tree, self.formulas, self.errors = grow_linear(
-                samples, Limits(**limits), pool, temporal
+                samples, LinearLimits(**limits), pool, temporal
             )
         self.leaves = np.flatnonzero(self.tree.nodes["column"] == LEAF)
 

@@ -210,7 +210,7 @@ def measure_drift(fitted: Fitted, X: Any, y: Any = None) -> Drift:
 
 def measure_chunks(fitted: Fitted, chunks: Iterable[Any], y: Any = None) -> Drift:
     """Compare the chunks of one table with the model's training rows, keeping only counts."""
-    schema, reader = fitted.schema, _Reader(fitted)
+    schema, reader = fitted.schema, _LenientEncoder(fitted)
     baseline = Baseline(schema, range(len(schema.features)))
     counts, leaves = np.zeros_like(baseline.counts), LeafCounts(fitted)
     for chunk in chunks:
@@ -237,7 +237,7 @@ def measure_chunks(fitted: Fitted, chunks: Iterable[Any], y: Any = None) -> Drif
     )
 
 
-class _Reader:
+class _LenientEncoder:
     """Encodes the features that the model uses, and as many of the others as it can."""
 
     def __init__(self, fitted: Fitted) -> None:

@@ -13,7 +13,7 @@ from hedgerow.codebook.frame import made_dense
 from hedgerow.errors import DataError, HedgerowError, count
 from hedgerow.neighbors.search.metric import Points, check_metric, check_p
 from hedgerow.neighbors.search.nearest import without_own
-from hedgerow.neighbors.segments import Matrix, Segments
+from hedgerow.neighbors.segments import IndexSegments, Matrix
 
 
 class NeighborIndex:
@@ -75,7 +75,9 @@ class NeighborIndex:
     ) -> None:
         self.p, self.metric, self.n_jobs = check_p(p), metric, n_jobs
         thread_count(n_jobs)
-        self._segments = Segments(self.p, check_metric(metric, self.p), library_of(X) == "scipy")
+        self._segments = IndexSegments(
+            self.p, check_metric(metric, self.p), library_of(X) == "scipy"
+        )
         if self._segments.is_sparse and self.p not in (1, 2):
             raise HedgerowError(f"Sparse rows take p=1, p=2 or metric='cosine', not p={self.p:g}.")
         rows = self._rows(X, "X")

@@ -21,18 +21,18 @@ Matrix = Any
 """A NumPy array or a SciPy CSR array."""
 
 
-class _Segment(NamedTuple):
+class _IndexSegment(NamedTuple):
     first_row: int
     points: Matrix
     search: Search | SparseSearch
 
 
-class Segments:
+class IndexSegments:
     """All the matrices are dense, or all are sparse. Several threads may add and search at once."""
 
     def __init__(self, p: float, cosine: bool, is_sparse: bool) -> None:
         self.p, self.cosine, self.is_sparse, self.n_rows = p, cosine, is_sparse, 0
-        self._segments: list[_Segment] = []
+        self._segments: list[_IndexSegment] = []
         self._added: list[Matrix] = []
         self._lock = threading.Lock()
 
@@ -56,7 +56,7 @@ class Segments:
     def __reduce__(self) -> tuple[Any, ...]:
         points = self.all_points()
         state = {"_added": [points], "n_rows": points.shape[0]}
-        return Segments, (self.p, self.cosine, self.is_sparse), state
+        return IndexSegments, (self.p, self.cosine, self.is_sparse), state
 
     def nearest(self, queries: Matrix, k: int, n_jobs: int | None) -> tuple[Floats, Ints]:
         """The distances and indices of each query's ``k`` nearest rows. Ties go by index."""
@@ -83,7 +83,7 @@ class Segments:
         with ThreadPool(n_jobs, 10 * sum(len(chunk.rows) for chunk in chunks)) as pool:
             return sorted_per_query(chunks, pool)
 
-    def _indexed(self, n_jobs: int | None) -> list[_Segment]:
+    def _indexed(self, n_jobs: int | None) -> list[_IndexSegment]:
         """The segments, once the added points are in one."""
         with self._lock:
             if self._added:
@@ -93,7 +93,7 @@ class Segments:
                     size += kept[-1].search.n_rows
                     parts.insert(0, kept.pop().points)
                 points = self._stacked(parts)
-                newest = _Segment(self.n_rows - size, points, self._search(points, n_jobs))
+                newest = _IndexSegment(self.n_rows - size, points, self._search(points, n_jobs))
                 self._segments, self._added = [*kept, newest], []
             return self._segments
 

@@ -16,7 +16,7 @@ from hedgerow.tasks.scorecard import Scorecard
 
 
 @dataclass(frozen=True)
-class Evidence:
+class Scoring:
     cards: list[Scorecard]
     """The score on the rows given, if there is one, and then the saved score."""
     is_edited: bool
@@ -48,24 +48,24 @@ class Evidence:
         return card.held_out.headline if card.held_out else card.verdict
 
 
-def gather_evidence(fitted: Fitted, X: Any, y: Any) -> Evidence:
+def gather_evidence(fitted: Fitted, X: Any, y: Any) -> Scoring:
     """A saved score, with the user's own folds, is not redone."""
     edited = bool(fitted.model.edits)
     saved = [fitted.scorecard] if fitted.scorecard and not edited else []
     if X is None:
-        return Evidence(saved, edited)
+        return Scoring(saved, edited)
     frame = as_frame(X)
     if y is None and not _has_labels(fitted, frame):
         with quietly():
-            return Evidence(saved, edited, drift=measure_drift(fitted, frame), lacks_labels=True)
+            return Scoring(saved, edited, drift=measure_drift(fitted, frame), lacks_labels=True)
     given = read_given(fitted, frame, y)
     with quietly():
         if not given.are_all_training:
             cards = [score_fitted(fitted, given).scorecard(), *saved]
-            return Evidence(cards, edited, given, measure_drift(fitted, _new_rows(given)))
+            return Scoring(cards, edited, given, measure_drift(fitted, _new_rows(given)))
         if saved or edited:
-            return Evidence(saved, edited)
-        return Evidence([cross_validate(fitted.learner, frame, given.y).scorecard()], edited)
+            return Scoring(saved, edited)
+        return Scoring([cross_validate(fitted.learner, frame, given.y).scorecard()], edited)
 
 
 def _has_labels(fitted: Fitted, frame: Frame) -> bool:

@@ -31,7 +31,7 @@ _BITS_PER_ERROR = 4.0
 _ROWS_PER_CALL = 1 << 26
 
 
-class Limits(NamedTuple):
+class RuleLimits(NamedTuple):
     max_rules: int
     min_weight: float
     """Of the rows that a rule decides."""
@@ -59,7 +59,7 @@ class _Board(NamedTuple):
 
 
 class Draft:
-    def __init__(self, bits: Hashes, samples: Samples, width: int, limits: Limits) -> None:
+    def __init__(self, bits: Hashes, samples: Samples, width: int, limits: RuleLimits) -> None:
         """``width`` is the most conditions in a premise. Rows may weigh nothing."""
         n_slots, n_classes = limits.max_rules + 1, samples.n_classes
         self._board = _Board(

@@ -17,7 +17,7 @@ from hedgerow._runtime.progress import task
 from hedgerow._runtime.threads import ThreadPool
 from hedgerow.codebook import Training
 from hedgerow.rules.candidates import Candidates
-from hedgerow.rules.draft import MOST_RULES, NO_CLASS, Limits
+from hedgerow.rules.draft import MOST_RULES, NO_CLASS, RuleLimits
 from hedgerow.rules.model import RuleList, smoothed
 from hedgerow.rules.search import drafts
 from hedgerow.schema import Schema
@@ -61,7 +61,7 @@ class RuleLearner(ClassLearner):
         evidence = evidence_in(samples_of(training), may_have_copies)
         samples, row_weight = evidence.samples, evidence.row_weight
         min_weight = leaf_weight(self.min_leaf, float(samples.weights.sum()), row_weight)
-        limits = Limits(
+        limits = RuleLimits(
             MOST_RULES if self.max_rules is None else min(int(self.max_rules), MOST_RULES),
             min_weight or _USUAL_MIN_WEIGHT,
             self._rest(schema, totals),
@@ -111,7 +111,7 @@ def _held_out_losses(
     trees: list[Tree],
     evidence: Evidence,
     objective: Objective,
-    limits: Limits,
+    limits: RuleLimits,
 ) -> Floats:
     """By penalty and smoothing, summed over the folds: the log-loss and the length."""
     samples, losses = evidence.samples, np.zeros((len(_PENALTIES), len(_SMOOTHINGS), 2))

@@ -15,7 +15,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from hedgerow._runtime.jit import Floats, Hashes
-from hedgerow.rules.draft import Draft, Limits
+from hedgerow.rules.draft import Draft, RuleLimits
 from hedgerow.rules.rowsets import Parts, padded
 from hedgerow.tree.grow.workspace import Samples
 
@@ -25,7 +25,7 @@ _TRIED_AT_ONCE = 4
 
 
 def drafts(
-    pool: list[Parts], bits: Hashes, samples: Samples, limits: Limits, penalties: Floats
+    pool: list[Parts], bits: Hashes, samples: Samples, limits: RuleLimits, penalties: Floats
 ) -> Iterator[Draft]:
     """One draft, as it stands at each of the falling penalties."""
     premises = padded(pool, max(map(len, pool), default=1))

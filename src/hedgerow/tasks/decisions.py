@@ -25,6 +25,7 @@ class Answers:
     """What each node of a tree, or each rule, answers. That need not follow from its counts."""
 
     probabilities: Floats
+    """A column for each class or, for a numeric target, the one column of its answers."""
     costs: Floats
     """The cost of answering each class (columns) for each true class (rows), or empty."""
     class_weights: Floats = field(default_factory=lambda: np.empty(0))

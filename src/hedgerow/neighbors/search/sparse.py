@@ -46,7 +46,7 @@ _MARGIN = 1e-8
 _WORK_PER_TASK = 50_000_000
 
 
-class _Rows(NamedTuple):
+class _SparseRows(NamedTuple):
     starts: Ints
     columns: Ints
     values: Floats
@@ -83,14 +83,14 @@ def sparse_directions(matrix: Sparse) -> Sparse:
     return sparse.hstack([units, sparse.csr_array(1.0 * (sizes == 0)[:, None])], "csr")
 
 
-def _rows_of(matrix: Sparse, p: float) -> _Rows:
+def _rows_of(matrix: Sparse, p: float) -> _SparseRows:
     starts, values = matrix.indptr.astype(np.int64), np.array(matrix.data)
     owners = np.arange(matrix.shape[0]).repeat(np.diff(starts))
     with np.errstate(over="ignore"):
         sums = np.bincount(owners, np.abs(values) ** p, matrix.shape[0])
     terms = sums.astype(np.float64) * (1 - _MARGIN)
     terms[terms > 1e300] = -np.inf
-    return _Rows(starts, matrix.indices.astype(np.int64), values, terms)
+    return _SparseRows(starts, matrix.indices.astype(np.int64), values, terms)
 
 
 class SparseSearch:
@@ -151,10 +151,10 @@ class SparseSearch:
 
 @kernel
 def _search(
-    rows: _Rows,
+    rows: _SparseRows,
     postings: _Postings,
     metric: Metric,
-    queries: _Rows,
+    queries: _SparseRows,
     found: Ints,
     radii: Floats,
     first: int,
@@ -203,7 +203,12 @@ def _subtract_overlaps(
 
 @helper
 def _distance(
-    rows: _Rows, row: int, queries: _Rows, query: int, metric: Metric, scratch: _SparseScratch
+    rows: _SparseRows,
+    row: int,
+    queries: _SparseRows,
+    query: int,
+    metric: Metric,
+    scratch: _SparseScratch,
 ) -> float:
     """The distance of a row from a query, from their differences in order of column."""
     i, i_stop = rows.starts[row], rows.starts[row + 1]

@@ -18,7 +18,7 @@ NUMERIC = -1
 """In place of a category, for the column of a numeric feature."""
 
 
-class Columns(NamedTuple):
+class DesignColumns(NamedTuple):
     """In order of feature, then of category. The last four are 0 but for numbers that vary."""
 
     features: Ints
@@ -29,18 +29,18 @@ class Columns(NamedTuple):
     deviations: Floats
 
 
-def columns_of(samples: Samples) -> Columns:
+def columns_of(samples: Samples) -> DesignColumns:
     sizes = np.maximum(samples.n_categories, 1)
     features = np.repeat(np.arange(len(sizes)), sizes)
     categories = np.arange(len(features)) - (np.cumsum(sizes) - sizes)[features]
     categories[samples.n_categories[features] == 0] = NUMERIC
-    columns = Columns(features, categories, *np.zeros((4, len(features))))
+    columns = DesignColumns(features, categories, *np.zeros((4, len(features))))
     jit.expect(samples.values.size * 3)
     run(_measure, columns, samples.values, samples.weights)
     return columns
 
 
-def design_of(columns: Columns, which: Ints, values: Floats, target: Floats) -> Floats:
+def design_of(columns: DesignColumns, which: Ints, values: Floats, target: Floats) -> Floats:
     design = np.empty((len(which) + 2, len(target)))
     design[0], design[-1] = 1.0, target
     jit.expect(design.size)
@@ -48,7 +48,7 @@ def design_of(columns: Columns, which: Ints, values: Floats, target: Floats) -> 
     return design
 
 
-def most_promising(columns: Columns, samples: Samples, residuals: Floats) -> Ints:
+def most_promising(columns: DesignColumns, samples: Samples, residuals: Floats) -> Ints:
     """The columns that alone would remove some of the residuals' squares, the best first."""
     weights, weight = samples.weights, samples.weights.sum()
     excess = weights * (residuals - np.average(residuals, weights=weights))
@@ -61,7 +61,7 @@ def most_promising(columns: Columns, samples: Samples, residuals: Floats) -> Int
 
 
 @kernel
-def _measure(columns: Columns, values: Floats, weights: Floats) -> None:
+def _measure(columns: DesignColumns, values: Floats, weights: Floats) -> None:
     """Find the range, mean and standard deviation of each numeric column's known values."""
     for i in range(len(columns.features)):
         x, low, high = values[columns.features[i]], math.inf, -math.inf
@@ -83,7 +83,7 @@ def _measure(columns: Columns, values: Floats, weights: Floats) -> None:
 
 
 @kernel
-def _fill_design(columns: Columns, values: Floats, which: Ints, design: Floats) -> None:
+def _fill_design(columns: DesignColumns, values: Floats, which: Ints, design: Floats) -> None:
     for i in range(len(which)):
         column, out = which[i], design[i + 1]
         x, category = values[columns.features[column]], columns.categories[column]
@@ -97,7 +97,7 @@ def _fill_design(columns: Columns, values: Floats, which: Ints, design: Floats) 
 
 @kernel
 def _correlate(
-    columns: Columns,
+    columns: DesignColumns,
     values: Floats,
     weights: Floats,
     excess: Floats,

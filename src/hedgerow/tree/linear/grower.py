@@ -38,7 +38,7 @@ _OPTIMISM = 2.0
 """Leaving a row out does not undo the splits. Each one above a leaf fits about this many rows."""
 
 
-class Limits(NamedTuple):
+class LinearLimits(NamedTuple):
     """None leaves each to the grower."""
 
     max_leaves: int | None = None
@@ -49,17 +49,17 @@ class Limits(NamedTuple):
 
 
 @dataclass(eq=False)
-class _Node:
+class _GrowingNode:
     rows: Ints
     depth: int
     fit: Fit
     rss: float
     split: Split | None
-    children: list["_Node"] = field(default_factory=list)
+    children: list["_GrowingNode"] = field(default_factory=list)
 
 
 def grow_linear(
-    samples: Samples, limits: Limits, pool: ThreadPool, is_temporal: Flags | None = None
+    samples: Samples, limits: LinearLimits, pool: ThreadPool, is_temporal: Flags | None = None
 ) -> tuple[Nodes, Formulas, Floats]:
     """The tree, its formulas, and each row's held-out error: its target less its prediction.
 
@@ -96,14 +96,14 @@ def _subset(samples: Samples, rows: Ints) -> Samples:
     )
 
 
-def _grow(samples: Samples, limits: Limits, pool: ThreadPool) -> _Node:
+def _grow(samples: Samples, limits: LinearLimits, pool: ThreadPool) -> _GrowingNode:
     bins, weight = bin_features(samples), float(samples.weights.sum())
     max_terms = _MAX_TERMS if limits.max_terms is None else int(limits.max_terms)
     min_leaf = max(_MIN_LEAF, weight / _MAX_LEAVES)
     if limits.min_leaf_weight is not None:
         min_leaf = max(float(limits.min_leaf_weight), 1.0)
 
-    def new_node(rows: Ints, depth: int, inherited: Ints, prior: Floats | None) -> _Node:
+    def new_node(rows: Ints, depth: int, inherited: Ints, prior: Floats | None) -> _GrowingNode:
         pool.check()
         own, split = _subset(samples, rows), None
         fit = fit_formula(own, inherited, prior, max_terms)
@@ -111,7 +111,7 @@ def _grow(samples: Samples, limits: Limits, pool: ThreadPool) -> _Node:
         is_heavy = own.weights.sum() >= 2 * min_leaf - EPSILON
         if is_heavy and depth != limits.max_depth and rss > 1e-9 * weight:
             split = best_split(own, bins.take(rows, axis=1), fit, min_leaf, max_terms, pool)
-        return _Node(rows, depth, fit, rss, split)
+        return _GrowingNode(rows, depth, fit, rss, split)
 
     root = new_node(np.arange(len(samples.labels)), 0, np.zeros(0, np.int64), None)
     leaves = [root]
@@ -128,7 +128,7 @@ def _grow(samples: Samples, limits: Limits, pool: ThreadPool) -> _Node:
     return root
 
 
-def _prune(node: _Node, samples: Samples, losses: Floats) -> None:
+def _prune(node: _GrowingNode, samples: Samples, losses: Floats) -> None:
     """Keep a subtree if it lowers the leave-one-out ``losses`` by more than a standard error.
 
     The BIC assumes even, normal noise. This undoes the splits that only fit a few wild rows.
@@ -145,7 +145,7 @@ def _prune(node: _Node, samples: Samples, losses: Floats) -> None:
         node.children, losses[node.rows] = [], as_leaf
 
 
-def _as_nodes(order: list[_Node], samples: Samples, is_temporal: Flags) -> Nodes:
+def _as_nodes(order: list[_GrowingNode], samples: Samples, is_temporal: Flags) -> Nodes:
     """The arrays of nodes in breadth-first order."""
     nodes, stats = np.zeros(len(order), NODE), np.empty((len(order), 3))
     members: list[tuple[float, bool]] = []

@@ -16,7 +16,7 @@ from hedgerow.tree.evidence import evidence_in, leaf_weight
 from hedgerow.tree.fit import samples_of
 from hedgerow.tree.grow.workspace import Samples
 from hedgerow.tree.linear.formulas import Formulas
-from hedgerow.tree.linear.grower import Limits, grow_linear
+from hedgerow.tree.linear.grower import LinearLimits, grow_linear
 from hedgerow.tree.linear.model import LinearTree
 from hedgerow.tree.regression import RegressionTree, target_moments
 
@@ -46,7 +46,7 @@ class LinearTreeLearner(Learner):
         values, targets, weights = samples.values, samples.labels, samples.weights
         mean, unit = target_moments(targets, weights)
         unit, min_weight = unit or 1.0, leaf_weight(self.min_leaf, float(weights.sum()), row_weight)
-        limits = Limits(self.max_leaves, self.max_depth, min_weight, self.max_terms)
+        limits = LinearLimits(self.max_leaves, self.max_depth, min_weight, self.max_terms)
         is_temporal = np.array([column.is_temporal for column in schema.features], np.bool_)
         with ThreadPool(self.n_jobs, values.size) as pool:
             nodes, formulas, errors = grow_linear(samples, limits, pool, is_temporal)

@@ -18,7 +18,13 @@ import numpy as np
 from hedgerow._runtime import jit
 from hedgerow._runtime.jit import Floats, Ints, run
 from hedgerow.tree.grow.workspace import Samples
-from hedgerow.tree.linear.columns import NUMERIC, Columns, columns_of, design_of, most_promising
+from hedgerow.tree.linear.columns import (
+    NUMERIC,
+    DesignColumns,
+    columns_of,
+    design_of,
+    most_promising,
+)
 from hedgerow.tree.linear.stepwise import (
     Selection,
     combine,
@@ -43,7 +49,7 @@ _MAX_LEVERAGE = 0.8
 
 
 class Fit(NamedTuple):
-    columns: Columns
+    columns: DesignColumns
     chosen: Ints
     coefficients: Floats
     """For the design of the chosen columns, so the intercept comes first."""
@@ -109,7 +115,7 @@ def fit_formula(samples: Samples, inherited: Ints, prior: Floats | None, max_ter
 
 
 def _selection(
-    samples: Samples, columns: Columns, listed: Ints, inherited: Ints, max_terms: int
+    samples: Samples, columns: DesignColumns, listed: Ints, inherited: Ints, max_terms: int
 ) -> Selection:
     """What the parent uses comes cheap, so that the leaves' formulas resemble each other."""
     weight, features = float(samples.weights.sum()), columns.features[listed]

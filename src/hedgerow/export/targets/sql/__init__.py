@@ -13,7 +13,7 @@ import pyarrow as pa
 from hedgerow.errors import HedgerowError, MissingToolError, needs, notify, quote
 from hedgerow.export.targets.base import ExportTarget, Request, Results, Rows, as_number, results
 from hedgerow.export.targets.sql.checking import checking_query
-from hedgerow.export.targets.sql.dialects import DIALECTS, PORTABLE, Dialect
+from hedgerow.export.targets.sql.dialects import DIALECTS, PORTABLE, SqlDialect
 from hedgerow.export.targets.sql.query import select, statement
 
 MOST_COLUMNS, MOST_CLASSES = 400, 200
@@ -28,7 +28,7 @@ _ARROW_TYPES = {
 }
 
 
-def _written(request: Request, write: Callable[[Dialect], str]) -> str:
+def _written(request: Request, write: Callable[[SqlDialect], str]) -> str:
     """SQL in the dialect asked for. sqlglot translates into those that are not listed."""
     model, name = request.model, _ALIASES.get(request.dialect, request.dialect)
     if len(model.inputs) > MOST_COLUMNS or len(model.classes) > MOST_CLASSES:
@@ -48,7 +48,7 @@ def _written(request: Request, write: Callable[[Dialect], str]) -> str:
         raise HedgerowError(f"This model cannot be written in {name}: {error}") from None
 
 
-def _query(request: Request, dialect: Dialect) -> str:
+def _query(request: Request, dialect: SqlDialect) -> str:
     source = ".".join(map(dialect.name, next(csv.reader([request.table or "."], delimiter="."))))
     names = list(map(dialect.name, request.model.output_names))
     return statement(*select(request, dialect, source, names))

@@ -8,13 +8,13 @@ from dataclasses import replace
 from typing import Any
 
 from hedgerow.export.targets.base import Request, Results, Rows, as_number, microseconds
-from hedgerow.export.targets.sql.dialects import Dialect, numeral
+from hedgerow.export.targets.sql.dialects import SqlDialect, numeral
 from hedgerow.export.targets.sql.query import select, statement, table_of
 
 MOST_ROWS = 200
 
 
-def checking_query(request: Request, dialect: Dialect, rows: Rows, expected: Results) -> str:
+def checking_query(request: Request, dialect: SqlDialect, rows: Rows, expected: Results) -> str:
     model, chosen = request.model, _varied(rows, expected)
     # The sample's columns get plain names, so that none can clash with an answer's.
     names = {item.name: f"input_{at}" for at, item in enumerate(model.inputs, 1)}
@@ -53,7 +53,7 @@ def _varied(rows: Rows, expected: Results) -> list[int]:
     return sorted(list(ranked)[:MOST_ROWS])
 
 
-def _literal(dialect: Dialect, kind: str, cell: Any) -> str:
+def _literal(dialect: SqlDialect, kind: str, cell: Any) -> str:
     if kind in ("category", "exact"):
         return dialect.as_text.format("NULL") if cell is None else dialect.text(cell)
     column_type = dialect.types.get(kind, dialect.double)

@@ -7,7 +7,7 @@ from collections.abc import Iterable
 from hedgerow.errors import HedgerowError, quote
 from hedgerow.export.inputs import MISSING, Input
 from hedgerow.export.targets.base import Request
-from hedgerow.export.targets.sql.dialects import Dialect
+from hedgerow.export.targets.sql.dialects import SqlDialect
 from hedgerow.io.cells import as_text
 from hedgerow.tree import Condition
 
@@ -18,7 +18,7 @@ Step = dict[str, str]
 class Columns:
     """The inputs of one query, and names for its working values that no column has."""
 
-    def __init__(self, request: Request, dialect: Dialect) -> None:
+    def __init__(self, request: Request, dialect: SqlDialect) -> None:
         self.dialect, self.inputs = dialect, request.model.inputs
         self._taken = {name.lower() for name in request.columns}
         self.names = {item.name: self.fresh(item.name) for item in self.inputs}

@@ -1,6 +1,6 @@
 """How each database spells names and literals, and reads a column.
 
-In the templates, ``{0}`` is the value at hand. ``Dialect`` has what most databases share.
+In the templates, ``{0}`` is the value at hand. ``SqlDialect`` has what most databases share.
 """
 
 import math
@@ -57,7 +57,7 @@ def numeral(value: float) -> str:
 
 
 @dataclass(frozen=True)
-class Dialect:
+class SqlDialect:
     """One database's way to write what an export needs."""
 
     title: str
@@ -150,7 +150,7 @@ _SPARK_SECONDS = "TIMESTAMPDIFF(MICROSECOND, TIMESTAMP_NTZ '1970-01-01', CAST({}
 _WITH_INTERVALS = {"date": "TIMESTAMP", "time": "TIME", "duration": "INTERVAL"}
 
 DIALECTS = {
-    "sqlite": Dialect(
+    "sqlite": SqlDialect(
         "SQLite",
         {
             "number": _SQLITE_NUMBER,
@@ -176,7 +176,7 @@ DIALECTS = {
         types={"date": "TEXT", "time": "TEXT"},
         is_tested=True,
     ),
-    "duckdb": Dialect(
+    "duckdb": SqlDialect(
         "DuckDB",
         {"number": "NULLIF(CAST({0} AS DOUBLE), 'NaN')"}
         | dict.fromkeys(TEMPORAL_KINDS, "EPOCH_US({0}) / 1e6"),
@@ -186,7 +186,7 @@ DIALECTS = {
         types=_WITH_INTERVALS,
         is_tested=True,
     ),
-    "postgres": Dialect(
+    "postgres": SqlDialect(
         "PostgreSQL",
         {"number": "NULLIF(CAST({0} AS FLOAT8), 'NaN')"}
         | dict.fromkeys(TEMPORAL_KINDS, "CAST(EXTRACT(EPOCH FROM {0}) * 1e6 AS FLOAT8) / 1e6"),
@@ -199,7 +199,7 @@ DIALECTS = {
         types=_WITH_INTERVALS,
         is_tested=True,
     ),
-    "mysql": Dialect(
+    "mysql": SqlDialect(
         "MySQL",
         {
             "number": _MYSQL_NUMBER,
@@ -223,7 +223,7 @@ DIALECTS = {
         types={"date": "DATETIME(6)", "time": "TIME(6)"},
         is_tested=True,
     ),
-    "spark": Dialect(
+    "spark": SqlDialect(
         "Spark",
         {
             "number": "NANVL(TRY_CAST({0} AS DOUBLE), NULL)",
@@ -243,7 +243,7 @@ DIALECTS = {
         types={"date": "TIMESTAMP_NTZ", "time": "STRING", "duration": "INTERVAL SECOND"},
         is_tested=True,
     ),
-    "bigquery": Dialect(
+    "bigquery": SqlDialect(
         "BigQuery",
         {
             "number": "IF(IS_NAN(CAST({0} AS FLOAT64)), NULL, CAST({0} AS FLOAT64))",
@@ -258,7 +258,7 @@ DIALECTS = {
         as_text="CAST({0} AS STRING)",
         double="FLOAT64",
     ),
-    "snowflake": Dialect(
+    "snowflake": SqlDialect(
         "Snowflake",
         {
             "number": "NULLIF(CAST({0} AS DOUBLE), 'NaN'::DOUBLE)",
@@ -271,7 +271,7 @@ DIALECTS = {
         text=_escaping("'"),
         suffix="::DOUBLE",
     ),
-    "redshift": Dialect(
+    "redshift": SqlDialect(
         "Redshift",
         {
             "number": "NULLIF(CAST({0} AS FLOAT8), 'NaN'::FLOAT8)",
@@ -286,7 +286,7 @@ DIALECTS = {
         suffix="::FLOAT8",
         remainder="{0} % {1}",
     ),
-    "tsql": Dialect(
+    "tsql": SqlDialect(
         "SQL Server",
         {
             "number": "CAST(CASE WHEN {0} LIKE '%[0-9]%' THEN {0} END AS FLOAT)",
@@ -308,7 +308,7 @@ DIALECTS = {
         nesting=7,
         types={"date": "DATETIME2", "time": "TIME"},
     ),
-    "oracle": Dialect(
+    "oracle": SqlDialect(
         "Oracle",
         {
             "number": "NANVL(CAST({0} AS BINARY_DOUBLE), NULL)",
@@ -330,5 +330,5 @@ DIALECTS = {
     ),
 }
 
-PORTABLE = Dialect("This dialect", {"number": "CAST({0} AS DOUBLE)"})
+PORTABLE = SqlDialect("This dialect", {"number": "CAST({0} AS DOUBLE)"})
 """What sqlglot translates into a dialect that is not listed. It cannot translate dates."""

@@ -17,14 +17,14 @@ from hedgerow.export.lowered import Lowered
 from hedgerow.export.targets.base import Request
 from hedgerow.export.targets.sql import levels, one_path, spreading
 from hedgerow.export.targets.sql.columns import Columns, Step
-from hedgerow.export.targets.sql.dialects import Dialect
+from hedgerow.export.targets.sql.dialects import SqlDialect
 
 _MOST_LEAVES, _MOST_LEVELS = 400, 100
 """A tree that shares rows out is walked level by level if it has more leaves, in fewer levels."""
 
 
 @dataclass
-class _Plan:
+class _QueryPlan:
     steps: dict[str, Step]
     results: list[str]
     """The working values that the outputs use. The last is the leaf's number."""
@@ -35,7 +35,7 @@ class _Plan:
 
 
 def select(
-    request: Request, dialect: Dialect, source: str, names: list[str]
+    request: Request, dialect: SqlDialect, source: str, names: list[str]
 ) -> tuple[list[str], str]:
     """The named subqueries and the SELECT that score ``source``, with these names for outputs."""
     columns = Columns(request, dialect)
@@ -60,7 +60,7 @@ def statement(named: list[str], body: str) -> str:
     return ("WITH " + ",\n".join(named) + "\n" if named else "") + body + "\n"
 
 
-def table_of(dialect: Dialect, name: str, columns: dict[str, list[str]], hint: str = "") -> str:
+def table_of(dialect: SqlDialect, name: str, columns: dict[str, list[str]], hint: str = "") -> str:
     """A named subquery that holds these literals."""
     lines = [", ".join(row) for row in zip(*columns.values(), strict=True)]
     if dialect.has_values:  # SQLite misjudges the size of one very long list, and builds no index
@@ -76,13 +76,13 @@ def table_of(dialect: Dialect, name: str, columns: dict[str, list[str]], hint: s
     return f"{name} AS (\n  " + "\n  UNION ALL ".join(selects) + "\n)"
 
 
-def _one_path(model: Lowered, columns: Columns) -> _Plan:
+def _one_path(model: Lowered, columns: Columns) -> _QueryPlan:
     dialect, leaf = columns.dialect, columns.fresh("leaf")
     steps = {"hedgerow_leaves": {leaf: one_path.leaf_case(model, columns)}}
     if model.formulas:
         number = columns.fresh("prediction")
         steps["hedgerow_formulas"] = {number: one_path.formula_case(model, columns, leaf)}
-        return _Plan(steps, [number, leaf], ["{0}"])
+        return _QueryPlan(steps, [number, leaf], ["{0}"])
     answers = {columns.fresh("number"): [str(leaf + 1) for leaf in range(model.n_leaves)]}
     if model.classes:
         labels = [dialect.label(model.classes[output]) for output in model.outputs]
@@ -90,7 +90,7 @@ def _one_path(model: Lowered, columns: Columns) -> _Plan:
     for position, values in enumerate(model.answers.T[: len(model.classes) or 1].tolist(), 1):
         name = columns.fresh(f"p{position}" if model.classes else "prediction")
         answers[name] = list(map(dialect.amount, values))
-    return _Plan(steps, [leaf], [f"a.{name}" for name in answers][1:], answers)
+    return _QueryPlan(steps, [leaf], [f"a.{name}" for name in answers][1:], answers)
 
 
 def _by_levels(
@@ -111,7 +111,7 @@ def _by_levels(
     return named, f"SELECT {_listed(['t.*', *listed])}\nFROM {joined}"
 
 
-def _spreading(model: Lowered, columns: Columns) -> _Plan:
+def _spreading(model: Lowered, columns: Columns) -> _QueryPlan:
     plan = _deciding(model, columns)
     sums = [*spreading.probabilities(model, columns), spreading.largest_leaf(model, columns)]
     if columns.readable:
@@ -120,7 +120,7 @@ def _spreading(model: Lowered, columns: Columns) -> _Plan:
     return plan
 
 
-def _deciding(model: Lowered, columns: Columns) -> _Plan:
+def _deciding(model: Lowered, columns: Columns) -> _QueryPlan:
     """The steps from probabilities to a class. Its other results come from an earlier step."""
     dialect, leaf, choice = columns.dialect, columns.fresh("leaf"), columns.fresh("choice")
     scores = shares = [columns.fresh(f"p{position + 1}") for position in range(len(model.classes))]
@@ -141,7 +141,7 @@ def _deciding(model: Lowered, columns: Columns) -> _Plan:
         for position, label in enumerate(model.classes)
     )
     outputs = [f"CASE {{0}} {labels} END", *(f"{{{at + 1}}}" for at in range(len(shares)))]
-    return _Plan(steps, [choice, *shares, leaf], outputs)
+    return _QueryPlan(steps, [choice, *shares, leaf], outputs)
 
 
 _Layout = tuple[list[str], str, str, list[str]]
@@ -157,7 +157,7 @@ def _step(step: Step, kept: str, rest: str) -> str:
     return f"SELECT{kept}\n  {items}\n{rest.strip()}"
 
 
-def _chain(dialect: Dialect, source: str, steps: dict[str, Step], results: list[str]) -> _Layout:
+def _chain(dialect: SqlDialect, source: str, steps: dict[str, Step], results: list[str]) -> _Layout:
     named = []
     for name, step in steps.items():
         named.append(f"{name} AS ({_step(step, ' t.*,', f'FROM {source} t {dialect.barrier}')})")
@@ -167,7 +167,9 @@ def _chain(dialect: Dialect, source: str, steps: dict[str, Step], results: list[
     return named, kept, f"{source} t", results
 
 
-def _lateral(dialect: Dialect, source: str, steps: dict[str, Step], results: list[str]) -> _Layout:
+def _lateral(
+    dialect: SqlDialect, source: str, steps: dict[str, Step], results: list[str]
+) -> _Layout:
     kept, rest = "", dialect.no_table
     for name, step in steps.items():
         inner = _step(step, kept, f"{rest} {dialect.barrier}")
@@ -175,7 +177,9 @@ def _lateral(dialect: Dialect, source: str, steps: dict[str, Step], results: lis
     return [], "t.*", f"{source} t\n{dialect.lateral.format(inner)} s", results
 
 
-def _subquery(dialect: Dialect, source: str, steps: dict[str, Step], results: list[str]) -> _Layout:
+def _subquery(
+    dialect: SqlDialect, source: str, steps: dict[str, Step], results: list[str]
+) -> _Layout:
     named, last = [], ""
     for name, step in steps.items():
         body = _step(step, " *,", f"FROM {last} {dialect.barrier}") if last else _step(step, "", "")

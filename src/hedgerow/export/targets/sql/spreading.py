@@ -38,17 +38,17 @@ class _Algebra(NamedTuple):
     zero: str
 
 
-class _Path(NamedTuple):
+class _WayDown(NamedTuple):
     """What a row must meet to go some way down the tree, and the shares that it may lose."""
 
     conditions: tuple[Condition, ...] = ()
     shares: tuple[tuple[Condition, float], ...] = ()
 
-    def then(self, way: Branch) -> "_Path":
+    def then(self, way: Branch) -> "_WayDown":
         shares = dict(self.shares)
         if way.shared:
             shares[way.shared] = shares.get(way.shared, 1.0) * way.share
-        return _Path(merged(self.conditions, way.condition), tuple(shares.items()))
+        return _WayDown(merged(self.conditions, way.condition), tuple(shares.items()))
 
 
 def probabilities(model: Lowered, columns: Columns) -> list[str]:
@@ -90,7 +90,7 @@ def largest_leaf(model: Lowered, columns: Columns) -> str:
 def _expression(
     branches: dict[int, list[Branch]], columns: Columns, algebra: _Algebra
 ) -> str | None:
-    def behind(path: _Path, value: str) -> str:
+    def behind(path: _WayDown, value: str) -> str:
         factors = [
             f"CASE WHEN {columns.holds(shared)} THEN {algebra.share(share)} ELSE {algebra.one} END"
             for shared, share in path.shares
@@ -99,18 +99,18 @@ def _expression(
         product = algebra.times.join([*factors, value])
         return f"CASE WHEN {taken} THEN {product} ELSE {algebra.zero} END"
 
-    def path_to(node: int) -> _Path:
+    def path_to(node: int) -> _WayDown:
         unknown = []
         while node in above and node not in paths:
             unknown.append(node)
             node = above[node][0]
-        path = paths.get(node, _Path())
+        path = paths.get(node, _WayDown())
         for node in reversed(unknown):
             path = paths[node] = path.then(above[node][1])
         return path
 
     above = {way.target: (node, way) for node, own in branches.items() for way in own}
-    paths = dict[int, _Path]()
+    paths = dict[int, _WayDown]()
     values, heights, lifted = dict[int, str](), dict[int, int](), []
     for node, own in branches.items():
         below = [
@@ -119,7 +119,7 @@ def _expression(
         ]
         if not (kept := [(way, value) for way, value in below if value]):
             continue
-        total = algebra.total([behind(_Path().then(way), value) for way, value in kept])
+        total = algebra.total([behind(_WayDown().then(way), value) for way, value in kept])
         heights[node] = 1 + max(heights.get(way.target, 0) for way, _ in kept)
         if node not in above:
             lifted.append(total)

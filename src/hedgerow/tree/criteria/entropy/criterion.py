@@ -18,7 +18,7 @@ from hedgerow._runtime.jit import Floats, Indices, helper, inline, run
 from hedgerow.tasks.decisions import EPSILON
 from hedgerow.tree.arrays import errors, total
 from hedgerow.tree.criteria.entries import N_TAGS
-from hedgerow.tree.criteria.entropy.histogram import Histogram, build_histogram, new_histogram
+from hedgerow.tree.criteria.entropy.histogram import ClassHistogram, build_histogram, new_histogram
 from hedgerow.tree.criteria.entropy.information import NodeClasses, fill_xlogx_table
 from hedgerow.tree.criteria.entropy.multiway import score_multiway
 from hedgerow.tree.criteria.entropy.numeric import Blocks, new_blocks, score_numeric
@@ -32,7 +32,7 @@ class EntropyScratch(NamedTuple):
 
     blocks: Blocks
     groups: CategoryGroups
-    histogram: Histogram
+    histogram: ClassHistogram
     labels: Indices
     local_label: Indices
     counts: Floats

@@ -22,7 +22,7 @@ from hedgerow.tree.criteria.interface import FeatureSet
 BinMatrix = NDArray[np.unsignedinteger]
 
 
-class Histogram(NamedTuple):
+class ClassHistogram(NamedTuple):
     """The compact list of bins. Each feature's begin with its bin for missing values."""
 
     starts: Indices
@@ -41,9 +41,9 @@ class Histogram(NamedTuple):
     """By bin number. Between nodes it is all False."""
 
 
-def new_histogram(first_bin: Ints, n_classes: int) -> Histogram:
+def new_histogram(first_bin: Ints, n_classes: int) -> ClassHistogram:
     n_bins = int(first_bin[-1])
-    return Histogram(  # type: ignore[call-arg]
+    return ClassHistogram(  # type: ignore[call-arg]
         np.empty(len(first_bin), np.uint32),
         np.empty(n_bins, np.uint32),
         np.empty((n_classes, n_bins)),
@@ -55,7 +55,12 @@ def new_histogram(first_bin: Ints, n_classes: int) -> Histogram:
 
 @helper
 def build_histogram(
-    features: FeatureSet, first: int, stop: int, rows: Indices, node: NodeClasses, out: Histogram
+    features: FeatureSet,
+    first: int,
+    stop: int,
+    rows: Indices,
+    node: NodeClasses,
+    out: ClassHistogram,
 ) -> None:
     """List the class weights and information of the bins of ``categorical[first:stop]``."""
     _add_rows(features.bins, first, stop, rows, node, out.dense)
@@ -94,7 +99,7 @@ def _add_rows(
 
 @inline
 def _list_bins(
-    bins: BinMatrix, first_bin: Ints, first: int, stop: int, rows: Indices, out: Histogram
+    bins: BinMatrix, first_bin: Ints, first: int, stop: int, rows: Indices, out: ClassHistogram
 ) -> int:
     """List all of each feature's bins or, if the rows are far fewer, those that they fall in.
 

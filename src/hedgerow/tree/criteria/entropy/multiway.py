@@ -7,14 +7,14 @@ information (Quinlan 1993, chapter 3).
 
 from hedgerow._runtime.jit import Record, inline
 from hedgerow.tasks.decisions import EPSILON
-from hedgerow.tree.criteria.entropy.histogram import Histogram
+from hedgerow.tree.criteria.entropy.histogram import ClassHistogram
 from hedgerow.tree.criteria.entropy.information import NodeClasses, information, xlogx
 from hedgerow.tree.criteria.interface import set_candidate
 
 
 @inline
 def score_multiway(
-    histogram: Histogram, feature: int, node: NodeClasses, weight: float, candidate: Record
+    histogram: ClassHistogram, feature: int, node: NodeClasses, weight: float, candidate: Record
 ) -> None:
     """Record the gain of ``categorical[feature]`` at a node of this ``weight``.
 

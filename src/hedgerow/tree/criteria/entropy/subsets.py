@@ -20,7 +20,7 @@ import numpy as np
 from hedgerow._runtime.jit import Flags, Floats, Indices, Ints, Record, helper, inline
 from hedgerow.tasks.decisions import EPSILON
 from hedgerow.tree.arrays import clear, total
-from hedgerow.tree.criteria.entropy.histogram import Histogram
+from hedgerow.tree.criteria.entropy.histogram import ClassHistogram
 from hedgerow.tree.criteria.entropy.information import NodeClasses, information, xlogx
 from hedgerow.tree.criteria.interface import set_candidate
 
@@ -64,7 +64,7 @@ def new_groups(n_categories: int, n_classes: int) -> CategoryGroups:
 
 @inline
 def score_subsets(
-    histogram: Histogram,
+    histogram: ClassHistogram,
     feature: int,
     node: NodeClasses,
     weight: float,
@@ -100,7 +100,12 @@ def score_subsets(
 
 @helper
 def _form_groups(
-    histogram: Histogram, start: int, stop: int, merge: bool, n_classes: int, groups: CategoryGroups
+    histogram: ClassHistogram,
+    start: int,
+    stop: int,
+    merge: bool,
+    n_classes: int,
+    groups: CategoryGroups,
 ) -> None:
     """Sum the class weights of each group. ``merge`` puts the rare categories into one."""
     n_groups, rare = 0, _NO_GROUP
