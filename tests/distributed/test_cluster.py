@@ -391,5 +391,5 @@ def test_a_linear_tree_scores_on_a_cluster(client):
     rows = amounts(600, 0).drop(columns="truth")
     model = hr.LinearTreeRegressor().fit(rows, "y")
     assert model.predict(parted(rows, [200])).compute().tolist() == model.predict(rows).tolist()
-    with pytest.raises(hr.HedgerowError, match="LinearTreeRegressor.*not supported on a cluster"):
+    with pytest.raises(hr.HedgerowError, match=r"LinearTreeRegressor.*not supported on a cluster"):
         model.fit(parted(rows, [200]), "y")

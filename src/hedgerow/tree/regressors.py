@@ -4,6 +4,8 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import ClassVar, cast
 
+import numpy as np
+
 from hedgerow.codebook import Hints
 from hedgerow.errors import DataError, quote
 from hedgerow.schema import Schema
@@ -55,5 +57,8 @@ class NumberTreeLearner(SelfSizingLearner):
 
     def answering(self, sized: Sized, objective: Objective, row_weight: float) -> RegressionTree:
         """A stump has no trials of its own, and must be given some of its training rows."""
-        tree = cast(RegressionTree, sized.tree).with_bands(*held_out_errors(sized))
+        leaves, errors, weights = held_out_errors(sized)
+        if self.loss == "poisson":  # a range is to cover a share of the rows, not of the exposure
+            weights = np.ones(len(weights))
+        tree = cast(RegressionTree, sized.tree).with_bands(leaves, errors, weights)
         return cast(NumberObjective, objective).in_own_units(tree, sized.shrinkage, row_weight)
