@@ -152,7 +152,9 @@ def mutate_array(data, content):
                     array[1:],
                     array[None],
                     array * 0,
-                    array.astype("f4"),
+                    array.clip(-1e30, 1e30).astype("f4")
+                    if array.dtype.kind == "f"
+                    else array.astype("f4"),
                     array.astype(object),
                     array.T,
                 ]

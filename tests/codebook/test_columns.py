@@ -157,8 +157,9 @@ def test_labels(cli, tmp_path):
     assert model.predict({"x": [1, 3]}).tolist() == [0, 1]
     assert "Left out 2 rows" in cli("train", "a.csv", "--target", "y").err
     (tmp_path / "b.csv").write_text("x,y\n1,0.5\n2,1.25\n")
-    assert "knn-regressor" in cli("train", "b.csv", "--target", "y", fails=True).err
-    with pytest.raises(ValueError, match=r"continuous.*KNNRegressor"):
+    assert "regression" in cli("train", "b.csv", "--target", "y").err
+    assert "--model tree" in cli("train", "b.csv", "-t", "y", "-m", "c45", fails=True).err
+    with pytest.raises(ValueError, match=r"continuous.*TreeRegressor"):
         hr.TreeClassifier().fit(hr.load_example("penguins"), "body_mass_g")
 
 

@@ -96,11 +96,11 @@ def test_every_fold_flags_the_same_class():
     np.testing.assert_array_equal(held_out["prediction"] == "b", held_out["p_b"] >= 0.1)
 
 
-@pytest.mark.parametrize("kind", READABLE[:2])
-def test_a_share_of_training_rows_that_were_shared_out(kind):
+@pytest.mark.parametrize("model", [hr.ID3Classifier(), hr.C45Classifier(prune=False)])
+def test_a_share_of_training_rows_that_were_shared_out(model):
     """A row with a missing value has no leaf's probability, but a mean of several."""
     with pytest.raises(hr.HedgerowError, match="a share needs rows"):
-        fitted(kind, "bad").with_cutoff(share=0.33)
+        model.fit(TABLE, "y").with_cutoff(share=0.33)
 
 
 @EITHER

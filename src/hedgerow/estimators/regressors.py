@@ -144,8 +144,9 @@ class LinearTreeRegressor(TreeEstimator[RegressionExplanation], Regressor[Regres
     Examples
     --------
     >>> import hedgerow as hr
-    >>> hr.LinearTreeRegressor().fit({"x": range(50)}, [3 * x + 7 for x in range(50)]).predict({"x":
-    10}) array([37.])
+    >>> model = hr.LinearTreeRegressor().fit({"x": range(50)}, [3 * x + 7 for x in range(50)])
+    >>> model.rule_table()["prediction"].to_pylist()
+    ['7 + 3 * x']
     """
 
     _learner_type = LinearTreeLearner

@@ -10,7 +10,8 @@ def from_format_1(header: dict[str, Any]) -> None:
     header.update(row_sketch=[], cutoff=None)
     details = field(header, "model", dict)
     details.update(row_weight=1.0, n_copies=0, from_counts=True)
-    details.update(smoothing=0.0, rising=[], falling=[], constrained=[], edits=[])
+    if header.get("kind") == "tree":
+        details.update(smoothing=0.0, rising=[], falling=[], constrained=[], edits=[])
     details["routing"] = "share" if details.get("unseen_as_gap") else "stop"
     schema = field(header, "schema", dict)
     schema["stored_numbers"] = True

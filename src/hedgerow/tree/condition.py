@@ -1,7 +1,7 @@
 """What a branch or a rule asks of one column."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
@@ -39,6 +39,8 @@ class Condition:
     codes: tuple[int, ...] | None = None
     or_gap: bool = False
     or_unseen: bool = False
+    moot: bool = field(default=False, compare=False)
+    """Whether an earlier split keeps all missing values away, so that they need no mention."""
 
     def holds(self, values: Floats) -> Flags:
         """Which of a column's codes meet it."""
@@ -118,7 +120,7 @@ class Condition:
     @property
     def names_missing(self) -> bool:
         """Whether it says "or missing". It does not where training had no missing value."""
-        return self.or_gap and self.feature.gaps > 0 and not self.takes_no_value
+        return self.or_gap and self.feature.gaps > 0 and not (self.moot or self.takes_no_value)
 
 
 def merged(conditions: tuple[Condition, ...], new: Condition | None) -> tuple[Condition, ...]:

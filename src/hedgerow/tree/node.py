@@ -94,21 +94,24 @@ class Node:
         branch, first = self.index - parent._field("first_child"), parent._field("first_member")
         members = self.tree.arrays.members[first : first + parent._field("n_members")]
         feature, one_path = parent._feature, self.tree.routing == ONE_PATH
-        or_gap = one_path and self._takes_missing(parent._field("column"))
+        or_gap = one_path and parent._field("missing_branch") == branch
+        moot = or_gap and feature.gaps > 0 and not self._takes_missing(parent._field("column"))
         if not len(members):
             threshold = parent._field("threshold")
             threshold = threshold * math.inf if abs(threshold) == ANY_VALUE else threshold
             above, up_to = (threshold, math.inf) if branch else (-math.inf, threshold)
-            return Condition(feature, above, up_to, or_gap=or_gap)
+            return Condition(feature, above, up_to, or_gap=or_gap, moot=moot)
         if one_path and parent._field("other_branch") == branch:
             codes = np.delete(
                 np.arange(len(feature.categories)), members["category"][members["branch"] != branch]
             )
-            return Condition(feature, codes=tuple(codes.tolist()), or_gap=or_gap, or_unseen=True)
+            return Condition(
+                feature, codes=tuple(codes.tolist()), or_gap=or_gap, moot=moot, or_unseen=True
+            )
         if len(members) == parent._field("n_children") and members["branch"][branch] == branch:
             members = members[branch : branch + 1]  # spares a search among very many branches
         codes = members["category"][members["branch"] == branch]
-        return Condition(feature, codes=tuple(codes.tolist()), or_gap=or_gap)
+        return Condition(feature, codes=tuple(codes.tolist()), or_gap=or_gap, moot=moot)
 
     def _takes_missing(self, feature: int) -> bool:
         """Whether every split on this feature above the node sends a missing value its way."""
