@@ -27,7 +27,7 @@ def fitted(who: str, X: pd.DataFrame, y: Any) -> Any:
     if who == "cubist":
         from cubist import Cubist
 
-        return Cubist().fit(X, y)
+        return Cubist().fit(X.add_prefix("x_"), y)  # it cannot have a column called y
     if who == "scikit-learn":
         from sklearn.tree import DecisionTreeRegressor
 

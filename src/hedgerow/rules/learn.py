@@ -36,7 +36,7 @@ from hedgerow.tree.tuning.recode import category_weights, recoding_for
 _PENALTIES = np.array([np.inf, 64, 32, 16, 12, 8, 6, 4, 3, 2])
 """Of a rule, in bits. The first leaves only the default."""
 _SMOOTHINGS = (1.0, 2.0, 4.0, 8.0, 16.0, 32.0, 64.0)
-_USUAL_PRICE, _NATS_PER_DOUBLING, _NATS_PER_RULE = 3.0, 4.0, 1.5
+_USUAL_PENALTY, _NATS_PER_DOUBLING, _NATS_PER_RULE = 3.0, 4.0, 2.2
 _USUAL_MIN_WEIGHT = 3.0
 _TREES_IN_POOL = 3
 
@@ -139,6 +139,6 @@ def _choose(losses: Floats) -> tuple[int, float]:
     costs = log_loss + _NATS_PER_RULE * n_rules
     if losses.any():
         costs[costs >= costs[0] * (1 - 1e-9)] = np.inf
-    costs += _NATS_PER_DOUBLING * np.abs(np.log2(_PENALTIES / _USUAL_PRICE))
+    costs += _NATS_PER_DOUBLING * np.abs(np.log2(_PENALTIES / _USUAL_PENALTY))
     best = int(costs.round(6).argmin())
     return best, _SMOOTHINGS[losses[best, :, 0].round(6).argmin()]
