@@ -39,6 +39,7 @@ _SMOOTHINGS = (1.0, 2.0, 4.0, 8.0, 16.0, 32.0, 64.0)
 _USUAL_PENALTY, _NATS_PER_DOUBLING, _NATS_PER_RULE = 3.0, 4.0, 2.2
 _USUAL_MIN_WEIGHT = 3.0
 _TREES_IN_POOL = 3
+_LARGE_TABLE, _FEWEST_LEAVES = 20_000, 300
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -103,7 +104,9 @@ class RuleLearner(ClassLearner):
         others = [
             trial.tree.pruned(collapsed_at(trial.tree, sized.alpha)) for trial in sized.trials
         ]
-        return [within_budget(tree, MOST_RULES) for tree in (sized.tree, *others)]
+        # The search costs rows times paths times rules, so a large table gets fewer paths.
+        n_leaves = min(MOST_RULES, max(_FEWEST_LEAVES, MOST_RULES * _LARGE_TABLE // schema.n_rows))
+        return [within_budget(tree, n_leaves) for tree in (sized.tree, *others)]
 
 
 def _held_out_losses(
