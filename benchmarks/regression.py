@@ -50,6 +50,16 @@ def one(who: str, source: str, n_rows: str) -> dict[str, float]:
         tables = [(frame.iloc[:, :-1], frame.iloc[:, -1].astype(float)) for frame in frames]
     else:
         tables = [generated(source, int(n_rows))]
+    if who == "cubist":  # it crashes on some tables' own category names
+
+        def plain(x: pd.Series) -> pd.Series:
+            return (
+                x
+                if x.dtype.kind in "fi"
+                else pd.Series([f"c{code}" for code in x.factorize()[0]], dtype=object)
+            )
+
+        tables = [(X.apply(plain), y) for X, y in tables]
     if who == "scikit-learn":
         tables = [
             (X.apply(lambda x: x if x.dtype.kind in "fi" else x.factorize()[0]), y)
