@@ -36,7 +36,7 @@ def edit(
     output
         Where to save the new model.
     split
-        NODE COLUMN, or NODE COLUMN=VALUE with a threshold or with categories parted by commas.
+        NODE COLUMN, or NODE COLUMN=VALUE with a threshold or with comma-separated categories.
         A NODE is a leaf's number, or the first and last leaves below it, such as 5-6.
     merge
         NODE: make one leaf of it. Its numbers are those after any split.

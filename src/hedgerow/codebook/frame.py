@@ -2,7 +2,7 @@
 
 import math
 from collections import Counter
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cache
 from typing import Any
@@ -231,3 +231,9 @@ def _from_array(table: Any) -> Frame:
     return Frame(
         names, len(array), lambda position: by_column()[:, position], False, matrix=lambda: matrix
     )
+
+
+def column_positions(names: list[str], keys: Iterable[Any]) -> list[int]:
+    """The positions of columns that a user gave by name or by position."""
+    wanted = [names[key] if key in range(len(names)) else str(key) for key in keys]
+    return list(Frame(names, 0, lambda _: []).find(wanted))

@@ -24,10 +24,6 @@ from hedgerow.schema import CATEGORICAL_KINDS, UNSEEN, Kind, Target
 _MANY_CLASSES = 20
 
 
-class ContinuousTargetError(DataError):
-    """A target of numbers, given to a classifier."""
-
-
 def target_cells(frame: Frame, y: Any) -> tuple[Cells, int | None]:
     """The target's cells, and their position in the table if ``y`` names a column."""
     if y is None:
@@ -216,7 +212,7 @@ def _refuse_continuous(cells: Cells, values: NDArray[Any]) -> None:
     numbered = np.ptp(values) < 2 * len(values) if many else True  # as codes of classes would be
     if len(fractions) or not numbered:
         example = as_text(fractions[0] if len(fractions) else values[0])
-        raise ContinuousTargetError(
+        raise DataError(
             f"Unknown label type: the target {quote(cells.name)} is continuous, with "
             f"{count(len(values), 'different value')} such as {example}. {advice} If they are "
             "classes, give the target the kind 'category' with kinds= or --kind."

@@ -7,7 +7,8 @@ import numpy as np
 
 from hedgerow._runtime.jit import Floats
 from hedgerow._runtime.threads import ThreadPool
-from hedgerow.codebook import Encoder, Frame, Hints
+from hedgerow.codebook import Encoder, Hints
+from hedgerow.codebook.frame import column_positions
 from hedgerow.edit.rows import EditRows
 from hedgerow.errors import HedgerowError, quote
 from hedgerow.schema import UNSEEN, Schema
@@ -21,8 +22,7 @@ from hedgerow.tree.tuning.recode import category_weights, recoding_for
 
 def feature_named(schema: Schema, column: Any) -> int:
     names = [each.name for each in schema.columns]
-    key = names[column] if column in range(len(names)) else str(column)
-    name = names[Frame(names, 0, lambda _: []).find([key])[0]]
+    name = names[column_positions(names, [column])[0]]
     if name not in schema.feature_index:
         raise HedgerowError(
             f"Training left out the column {quote(name)}, so it cannot be split on."

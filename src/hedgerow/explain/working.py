@@ -29,7 +29,7 @@ from hedgerow.tree.learners import ClassTreeLearner, SelfSizingLearner, Textbook
 from hedgerow.tree.regression import target_moments
 from hedgerow.tree.regressors import NumberTreeLearner
 from hedgerow.tree.tuning.objectives import Objective
-from hedgerow.tree.tuning.recode import category_weights, recoding_for
+from hedgerow.tree.tuning.recode import recoding_of
 
 
 @dataclass(frozen=True)
@@ -167,9 +167,7 @@ def _one_path_setup(
     learner: SelfSizingLearner, objective: Objective, tree: Tree, samples: Samples
 ) -> _Setup:
     schema, samples = tree.schema, samples._replace(weights=samples.weights / tree.row_weight)
-    recoding = recoding_for(
-        schema, category_weights(samples.values, samples.weights, samples.n_categories)
-    )
+    recoding = recoding_of(schema, samples)
     plan = learner.plan(
         objective,
         recoding,

@@ -10,7 +10,8 @@ import numpy as np
 from hedgerow import limits
 from hedgerow._runtime.jit import Floats
 from hedgerow._runtime.threads import ThreadPool
-from hedgerow.codebook import Frame, Training
+from hedgerow.codebook import Training
+from hedgerow.codebook.frame import column_positions
 from hedgerow.codebook.learn import Task
 from hedgerow.errors import DataError, HedgerowError, quote, quote_some
 from hedgerow.neighbors.index import check_k
@@ -107,8 +108,7 @@ class NeighborsLearner(Learner):
             return np.ones(len(schema.features))
         if isinstance(given, Mapping) or hasattr(given, "to_dict"):
             names, given = [column.name for column in columns], dict(given)
-            keys = [names[key] if key in range(len(names)) else str(key) for key in given]
-            positions = Frame(names, 0, lambda _: []).find(keys)
+            positions = column_positions(names, given)
             by_position = dict(zip(positions, given.values(), strict=True))
             given = [by_position.get(position, 1) for position in range(len(names))]
         try:

@@ -20,10 +20,10 @@ class Candidates:
         self._conditions: list[Condition] = []
         self._numbers: dict[Condition, int] = {}
         self._paths = {tree: self._paths_in(tree) for tree in trees}
-        lines = trees[0].schema.feature_index
+        features = trees[0].schema.feature_index
         self.bits = np.array(
             [packed(np.ones(values.shape[1], np.bool_))]
-            + [packed(part.holds(values[lines[part.column]])) for part in self._conditions]
+            + [packed(part.holds(values[features[part.column]])) for part in self._conditions]
         )
 
     def _paths_in(self, tree: Tree) -> list[Parts]:

@@ -21,7 +21,6 @@ from hedgerow.rules.draft import MOST_RULES, NO_CLASS, RuleLimits
 from hedgerow.rules.model import RuleList, smoothed
 from hedgerow.rules.search import drafts
 from hedgerow.schema import Schema
-from hedgerow.tasks.decisions import Answers, reweighted
 from hedgerow.tasks.learner import ClassLearner, check_min_leaf, check_whole
 from hedgerow.tasks.weights import rescaled
 from hedgerow.tree import Tree
@@ -31,7 +30,7 @@ from hedgerow.tree.learners import ClassTreeLearner
 from hedgerow.tree.prune.cost_complexity import collapsed_at, within_budget
 from hedgerow.tree.tuning.objectives import Objective
 from hedgerow.tree.tuning.one_path import Plan, sized_locally
-from hedgerow.tree.tuning.recode import category_weights, recoding_for
+from hedgerow.tree.tuning.recode import recoding_of
 
 _PENALTIES = np.array([np.inf, 64, 32, 16, 12, 8, 6, 4, 3, 2])
 """Of a rule, in bits. The first leaves only the default."""
@@ -76,12 +75,11 @@ class RuleLearner(ClassLearner):
         pool = candidates.pool(trees[:_TREES_IN_POOL], samples)
         *_, draft = drafts(pool, candidates.bits, samples, limits, _PENALTIES[: best + 1])
         counts, weighting = draft.counts(samples.weights), self.weighting(schema.classes, totals)
-        weights = weighting.class_weights[: 0 if (weighting.class_weights == 1).all() else None]
         return RuleList(
             schema,
             (*map(candidates.premise, draft.premises), ()),
             rescaled(counts, row_weight),
-            Answers(reweighted(smoothed(counts, smoothing), weights), weighting.costs, weights),
+            weighting.answers(smoothed(counts, smoothing)),
         )
 
     def _rest(self, schema: Schema, totals: Floats) -> int:
@@ -97,8 +95,7 @@ class RuleLearner(ClassLearner):
     ) -> list[Tree]:
         """The default tree, and then that of each inner fold, pruned alike."""
         samples = evidence.samples
-        weights = category_weights(samples.values, samples.weights, samples.n_categories)
-        plan = Plan(objective, recoding_for(schema, weights), None, None, min_weight)
+        plan = Plan(objective, recoding_of(schema, samples), None, None, min_weight)
         with ThreadPool(self.n_jobs, samples.values.size) as pool:
             sized = sized_locally(plan, evidence, pool)
         others = [

@@ -10,7 +10,7 @@ from hedgerow._runtime.jit import Floats
 from hedgerow.codebook.parse.spellings import Lookup
 from hedgerow.errors import HedgerowError, quote, quote_some
 from hedgerow.schema import Value
-from hedgerow.tasks.decisions import no_costs
+from hedgerow.tasks.decisions import Answers, no_costs, reweighted
 
 _LEAST, _MOST = 1e-9, 1e12
 
@@ -30,6 +30,11 @@ class Weighting:
     def training_weights(self) -> Floats:
         """What a row of each class weighs while a model learns."""
         return self.class_weights * self.cost_weights
+
+    def answers(self, probabilities: Floats) -> Answers:
+        """The answers of a model that learned these probabilities from the rows as they are."""
+        weights = np.empty(0) if (self.class_weights == 1).all() else self.class_weights
+        return Answers(reweighted(probabilities, weights), self.costs, weights)
 
     def losses(self) -> Floats:
         """What each answer loses on a row of each class."""

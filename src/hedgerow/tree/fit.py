@@ -32,7 +32,7 @@ class Recipe:
 
 
 def two_way(schema: Schema, max_depth: int | None = None, selection: int = BY_C45) -> Recipe:
-    """C4.5 with sets of categories and round thresholds: the start of a rule list."""
+    """C4.5 with sets of categories and round thresholds: how format 1's default tree grew."""
     assert schema.target
     min_cases, confidence = 2.0, 0.25
     settings = GrowSettings(

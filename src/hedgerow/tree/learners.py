@@ -11,7 +11,6 @@ from hedgerow.codebook import Training
 from hedgerow.codebook.learn import Task
 from hedgerow.errors import HedgerowError
 from hedgerow.schema import Schema
-from hedgerow.tasks.decisions import Answers, reweighted
 from hedgerow.tasks.learner import (
     ClassLearner,
     Learner,
@@ -31,7 +30,7 @@ from hedgerow.tree.monotone import check_monotone, constrained, directions_of, w
 from hedgerow.tree.prune.pessimism import max_errors_always_pruned
 from hedgerow.tree.tuning.objectives import ClassObjective, Objective
 from hedgerow.tree.tuning.one_path import Plan, sized_locally
-from hedgerow.tree.tuning.recode import Recoding, category_weights, recoding_for
+from hedgerow.tree.tuning.recode import Recoding, recoding_of
 from hedgerow.tree.tuning.sizing import Sized, Trial
 
 _MANY_VALUES = 0.3
@@ -151,9 +150,7 @@ class SelfSizingLearner(Learner):
     def _learn(self, training: Training, may_have_copies: bool) -> Tree:
         schema, evidence = training.schema, self.evidence(samples_of(training), may_have_copies)
         objective, samples = self.objective_for(schema, evidence), evidence.samples
-        recoding = recoding_for(
-            schema, category_weights(samples.values, samples.weights, samples.n_categories)
-        )
+        recoding = recoding_of(schema, samples)
         plan = self.plan(objective, recoding, float(samples.weights.sum()), evidence.row_weight)
         with ThreadPool(self.n_jobs, samples.values.size) as pool:
             sized = sized_locally(plan, evidence, pool)
@@ -193,10 +190,7 @@ class ClassTreeLearner(SelfSizingLearner, ClassLearner):
             sized.tree,
             self.weighting(sized.tree.schema.classes, sized.tree.arrays.stats[0]),
         )
-        weights = weighting.class_weights[: 0 if (weighting.class_weights == 1).all() else None]
-        answers = Answers(
-            reweighted(tree.shrunk(sized.shrinkage), weights), weighting.costs, weights
-        )
+        answers = weighting.answers(tree.shrunk(sized.shrinkage))
         arrays = tree.arrays._replace(stats=rescaled(tree.arrays.stats, row_weight))
         return replace(
             tree, arrays=arrays, answers=answers, row_weight=row_weight, shrinkage=sized.shrinkage

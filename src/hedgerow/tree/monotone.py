@@ -18,7 +18,7 @@ import numpy as np
 
 from hedgerow._runtime import jit
 from hedgerow._runtime.jit import Flags, Floats, Ints, kernel, run
-from hedgerow.codebook import Frame
+from hedgerow.codebook.frame import column_positions
 from hedgerow.errors import HedgerowError, quote
 from hedgerow.schema import Schema
 from hedgerow.tree.condition import Condition
@@ -41,9 +41,8 @@ def check_monotone(monotone: Any) -> None:
 def directions_of(monotone: dict[Any, int], schema: Schema) -> tuple[tuple[int, int], ...]:
     """Each constrained feature with its direction. A column that was left out needs none."""
     names, found = [column.name for column in schema.columns], {}
-    keys = [names[key] if key in range(len(names)) else str(key) for key in monotone]
     for position, direction in zip(
-        Frame(names, 0, lambda _: []).find(keys), monotone.values(), strict=True
+        column_positions(names, monotone), monotone.values(), strict=True
     ):
         column = schema.columns[position]
         if column.categories and not column.ordered:

@@ -163,3 +163,10 @@ def recoding_for(schema: Schema, weights: Mapping[int, Floats]) -> Recoding:
         sources += [feature] * len(own)
         fills += own
     return Recoding(schema, np.array(sources, np.int64), np.array(fills), meanings)
+
+
+def recoding_of(schema: Schema, samples: Samples) -> Recoding:
+    """For rows that are all in this process."""
+    return recoding_for(
+        schema, category_weights(samples.values, samples.weights, schema.n_categories)
+    )
