@@ -1,6 +1,7 @@
 """One column of any dataframe library, reduced to the few forms that the codebook reads."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import lru_cache
 from typing import Any, Literal, NamedTuple, Self
@@ -9,11 +10,24 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
+from hedgerow._runtime.threads import ThreadPool
 from hedgerow.codebook.parse.float32 import widened
 from hedgerow.errors import DataError, quote
 from hedgerow.io.cells import as_column, as_text, pandas_cells
 
 Form = Literal["number", "date", "time", "duration", "text", "boolean", "declared"]
+
+_LONG_COLUMN = 30_000
+_TYPES: dict[Form, list[pa.DataType]] = {
+    "text": [pa.string(), pa.large_string()],
+    "declared": [pa.dictionary(pa.int8(), pa.string())],
+    "date": [pa.timestamp("s"), pa.date32(), pa.date64()],
+    "time": [pa.time32("s"), pa.time64("us")],
+    "duration": [pa.duration("s")],
+    "boolean": [pa.bool_()],
+}
+_FORMS = {kind.id: form for form, kinds in _TYPES.items() for kind in kinds}
+"""By the number of an Arrow type, which its unit, zone and values do not change."""
 
 
 @dataclass(frozen=True)
@@ -52,6 +66,11 @@ class Cells:
     def take(self, rows: NDArray[np.int64]) -> Self:
         numbers = np.asarray(self.row_numbers)[rows]
         return replace(self, data=self.data.take(rows), row_numbers=numbers, source=None)
+
+
+def column_pool(n_jobs: int | None, n_rows: int, n_columns: int) -> ThreadPool:
+    """Threads for reading columns. On short ones they would only wait for the interpreter."""
+    return ThreadPool(n_jobs, n_rows * n_columns if n_rows >= _LONG_COLUMN else 0)
 
 
 def library_of(value: Any) -> str:
@@ -99,10 +118,12 @@ def as_data(column: Any, name: str, stored_numbers: bool = False) -> Any:
         elif column.dtype.kind in "Mm":
             column = pa.array(column.astype(f"{column.dtype.kind}8[us]"))
         else:
-            column = column.tolist()
+            column = _as_strings(column) or column.tolist()
     if not isinstance(column, pa.Array | pa.ChunkedArray):
         column = as_column(list(column))
     data = pa.chunked_array([column]) if isinstance(column, pa.Array) else column
+    if _FORMS.get(data.type.id) in ("text", "declared"):
+        return data
     if stored_numbers and pa.types.is_duration(data.type):
         return seconds_of(data)
     if not stored_numbers and pa.types.is_float32(data.type):
@@ -110,61 +131,72 @@ def as_data(column: Any, name: str, stored_numbers: bool = False) -> Any:
     return _simplify(data)
 
 
+def _as_strings(column: NDArray[Any]) -> pa.Array | None:
+    """The quick way for Python objects that are all text or missing."""
+    if column.dtype.kind == "O" and type(column) is np.ndarray and str in map(type, column[:9]):
+        with suppress(pa.ArrowException, TypeError, ValueError):
+            return pa.array(column, pa.string(), from_pandas=True)
+    return None
+
+
 def _from_series(series: Any) -> Any:
-    if isinstance(series.dtype, np.dtype):
+    if isinstance(dtype := series.dtype, np.dtype):
         return series.to_numpy()
     array = getattr(series, "array", series)  # a Series or Index wraps one; a Categorical is one
-    if series.dtype.name == "category":
-        codes, declared = np.asarray(array.codes), series.dtype.categories.tolist()
-        basic = all(isinstance(value, str | int | float) for value in declared)
-        values = as_column(declared if basic else list(map(as_text, declared)))
+    if dtype.name == "category":
+        codes = array.codes
+        indices = pa.array(codes, mask=codes < 0 if codes.min(initial=0) < 0 else None)
         return pa.DictionaryArray.from_arrays(
-            pa.array(codes, mask=codes < 0), values, ordered=bool(series.dtype.ordered)
+            indices, _declared(dtype.categories), ordered=bool(dtype.ordered), safe=False
         )
-    if series.dtype.name.startswith(("period", "interval", "Sparse")):
+    if dtype.name.startswith(("period", "interval", "Sparse")):
         return series.tolist()
-    return pa.array(array)
+    return array.__arrow_array__() if _is_arrow_text(dtype) else pa.array(array)
+
+
+def _is_arrow_text(dtype: Any) -> bool:
+    return dtype.type is str and getattr(dtype, "storage", "") == "pyarrow"
+
+
+def _declared(categories: Any) -> pa.Array:
+    """The categories of a pandas Categorical."""
+    if _is_arrow_text(categories.dtype) and (texts := categories.array.__arrow_array__()):
+        return texts.chunk(0) if texts.num_chunks == 1 else texts.combine_chunks()
+    declared = categories.tolist()
+    basic = all(isinstance(value, str | int | float) for value in declared)
+    return as_column(declared if basic else list(map(as_text, declared)))
 
 
 def _simplify(data: pa.ChunkedArray) -> pa.ChunkedArray:
     """Reduce Arrow's many types to those that have a ``Form``."""
     kind, types = data.type, pa.types
+    if types.is_floating(kind) or types.is_integer(kind):
+        return data
     if types.is_string_view(kind):
         return data.cast(pa.large_string())
     if types.is_decimal(kind):  # through text, which rounds correctly
         return data.cast(pa.string()).cast(pa.float64())
     if types.is_time(kind) or types.is_duration(kind):
         return data.cast(pa.time64("us") if types.is_time(kind) else pa.duration("us"), safe=False)
-    simple = (types.is_integer, types.is_floating, types.is_boolean, types.is_dictionary)
-    if is_text(kind) or _is_date(kind) or any(test(kind) for test in simple):
+    if kind.id in _FORMS:
         return data
     texts = [None if cell is None else as_text(cell) for cell in data.to_pylist()]
     return pa.chunked_array([pa.array(texts, pa.string())])
 
 
 def is_text(kind: pa.DataType) -> bool:
-    return pa.types.is_string(kind) or pa.types.is_large_string(kind)
+    return _FORMS.get(kind.id) == "text"
 
 
 def _is_date(kind: pa.DataType) -> bool:
-    return pa.types.is_timestamp(kind) or pa.types.is_date(kind)
+    return _FORMS.get(kind.id) == "date"
 
 
 def form_of(cells: Cells) -> Form:
     """How a column is held."""
     if isinstance(cells.data, np.ndarray):
         return "number"
-    return next((form for form, test in _FORMS.items() if test(cells.data.type)), "number")
-
-
-_FORMS: dict[Form, Any] = {
-    "text": is_text,
-    "declared": pa.types.is_dictionary,
-    "date": _is_date,
-    "time": pa.types.is_time,
-    "duration": pa.types.is_duration,
-    "boolean": pa.types.is_boolean,
-}
+    return _FORMS.get(cells.data.type.id, "number")
 
 
 def seconds_of(data: pa.Array | pa.ChunkedArray) -> NDArray[np.float64]:

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from hedgerow.codebook.cells import Cells, is_text
 from hedgerow.codebook.parse.strings import dictionary_encode_strings, take_codes
-from hedgerow.io.cells import as_text
+from hedgerow.io.cells import as_text, missing_mask, stored_values
 from hedgerow.schema import Value
 
 
@@ -32,11 +32,12 @@ class Distinct:
 
     def expand(self, codes: Any, out: NDArray[np.float64]) -> None:
         """Give each row the code of its value, and each missing value NaN."""
-        codes = np.append(np.asarray(codes, float), np.nan)
+        padded = np.empty(len(codes) + 1)
+        padded[:-1], padded[-1] = codes, np.nan
         if self.positions.dtype == np.uint16:
-            take_codes(codes, self.positions, out)
+            take_codes(padded, self.positions, out)
         else:
-            np.take(codes, self.positions, out=out, mode="clip")
+            padded.take(self.positions, out=out, mode="clip")
 
     def some_rows(self) -> NDArray[np.int64]:
         """For each value that occurs, one of the rows that hold it."""
@@ -61,17 +62,19 @@ def distinct_of(cells: Cells) -> Distinct:
         return Distinct(*numbered)
     if not pa.types.is_dictionary(data.type):
         data = pc.dictionary_encode(data)
-    else:
+    elif data.num_chunks > 1:
         data = data.unify_dictionaries()
     if not data.num_chunks:
         return Distinct(
             pa.array([], data.type.value_type), np.empty(0, np.int64), np.empty(0, np.int64)
         )
-    values = data.chunk(data.num_chunks - 1).dictionary
-    indices = pa.chunked_array([chunk.indices for chunk in data.chunks]).cast(pa.int64())
-    positions = (indices.fill_null(len(values)) if indices.null_count else indices).to_numpy()
-    return Distinct(
-        values,
-        positions,
-        np.bincount(positions, cells.repeats, len(values) + 1)[:-1].astype(np.int64),
-    )
+    chunks = data.chunks
+    values, positions, start = chunks[-1].dictionary, np.empty(len(data), np.int64), 0
+    for chunk in chunks:
+        indices = chunk.indices
+        part, start = positions[start : start + len(indices)], start + len(indices)
+        part[:] = stored_values(indices)
+        if indices.null_count:
+            np.putmask(part, missing_mask(indices), len(values))
+    counts = np.bincount(positions, cells.repeats, len(values) + 1)
+    return Distinct(values, positions, counts[:-1].astype(np.int64, copy=False))

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hedgerow._runtime.threads import ThreadPool, slices
-from hedgerow.codebook.cells import form_of
+from hedgerow.codebook.cells import column_pool, form_of
 from hedgerow.codebook.distinct import distinct_of
 from hedgerow.codebook.frame import Frame, as_frame, single_row
 from hedgerow.codebook.hints import Hints
@@ -74,7 +74,7 @@ class Encoder:
         if own.n_rows:
             frame = replace(frame, numbers=range(own.n_rows + 1, own.n_rows + 1 + frame.n_rows))
         positions = self._find(frame)
-        with ThreadPool(n_jobs, frame.n_rows * len(positions)) as pool:
+        with column_pool(n_jobs, frame.n_rows, len(positions)) as pool:
             values = self._as_matrix(frame, positions, hints, pool)
             if values is None:
                 values = np.empty((len(self.schema.features), frame.n_rows))

@@ -151,8 +151,8 @@ def _wrap(table: Any, one_row: bool) -> Frame:
         table = table.lazy().collect()
         return Frame(table.columns, table.height, table.to_series)
     if isinstance(table, pa.Table | pa.RecordBatch):
-        marks = [(field.metadata or {}).get(UNTYPED) for field in table.schema]
         columns = list(map(ArrowColumn, table.columns, table.schema))
+        marks = [(column.field.metadata or {}).get(UNTYPED) for column in columns]
         return Frame(table.schema.names, table.num_rows, columns.__getitem__, delimiters=marks)
     if isinstance(table, Mapping):
         if not any(map(_is_sequence, table.values())):
@@ -188,7 +188,10 @@ def _from_pandas(table: Any) -> Frame:
     def matrix() -> NDArray[Any] | None:
         return table.to_numpy() if all(kind == np.float64 for kind in table.dtypes) else None
 
-    return Frame(names, len(table), lambda position: table[labels[position]], named, matrix=matrix)
+    # Making a Series takes as long as encoding a few thousand rows, so pandas' own shortcut is
+    # used while it has one.
+    fetch = getattr(table, "_get_column_array", lambda position: table.iloc[:, position])
+    return Frame(names, len(table), fetch, named, matrix=matrix)
 
 
 def _from_columns(table: Mapping[Any, Any]) -> Frame:

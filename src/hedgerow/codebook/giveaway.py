@@ -30,10 +30,12 @@ def giveaways(
         chance, unavoidable = 2 * sample.var(), 0
         if len(sample) < _FEWEST_ROWS or chance == 0:
             return []
-    found = []
-    for position, column in enumerate(values):
-        steps = np.diff(sample[np.argsort(np.nan_to_num(column, nan=np.inf))])
-        changes = np.count_nonzero(steps) if n_classes else steps @ steps
-        if changes - unavoidable < _SUSPICIOUS * chance * len(sample):
-            found.append(position)
-    return found
+    suspects, most = np.arange(len(values)), _SUSPICIOUS * chance * len(sample) + unavoidable
+    # Classes change no less often among all the rows than among a few, which clear most columns.
+    for n_rows in (len(sample) // 10, len(sample)) if n_classes else (len(sample),):
+        cells = values[suspects, :n_rows]
+        cells[np.isnan(cells)] = np.inf
+        steps = np.diff(sample[cells.argsort()])
+        changes = (steps != 0).sum(axis=1) if n_classes else (steps * steps).sum(axis=1)
+        suspects = suspects[changes < most]
+    return suspects.tolist()

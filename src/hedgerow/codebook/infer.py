@@ -1,5 +1,6 @@
 """Deciding what one column of a training table is, and encoding it."""
 
+import math
 import re
 from dataclasses import dataclass, replace
 from typing import Any
@@ -100,10 +101,13 @@ def _as_ordered(
         return _as_categories(cells, distinct_of(cells), given, hints, out, notice=notice)
     ordered.refuse_strays(cells, kind, reading, training=True)
 
-    low, high = np.fmin.reduce(out), np.fmax.reduce(out)
-    if np.isnan(low):
+    low, high, gaps = float(np.minimum.reduce(out)), float(np.maximum.reduce(out)), 0
+    if math.isnan(low):
+        low, high = float(np.fmin.reduce(out)), float(np.fmax.reduce(out))
+        gaps = cells.count(np.isnan(out))
+    if math.isnan(low):
         return _left_out(cells, "empty")
-    if np.isinf(low) or np.isinf(high):
+    if math.isinf(low) or math.isinf(high):
         ordered.refuse_infinity(cells, out)
     if not given and kind == "number":
         if _numbers_identify(cells, out):
@@ -115,9 +119,9 @@ def _as_ordered(
     column = Column(
         cells.name,
         kind,
-        low=float(low) + 0.0,  # never -0
-        high=float(high) + 0.0,
-        gaps=cells.count(np.isnan(out)),
+        low=low + 0.0,  # never -0
+        high=high + 0.0,
+        gaps=gaps,
         style=parsed.style if parsed.lasting else None,
         unit=parsed.unit,
         notes=(parsed.note,) if parsed.note else (),
@@ -193,7 +197,9 @@ def _numbers_identify(cells: Cells, values: NDArray[np.float64]) -> bool:
 
 def _texts_identify(distinct: Distinct, hints: Hints) -> bool:
     counts = distinct.counts
-    if np.count_nonzero(counts) < _NEARLY_UNIQUE * _IDENTIFIER_ROWS:
+    if len(counts) < _NEARLY_UNIQUE * _IDENTIFIER_ROWS:
+        return False
+    if _repeat_too_often(distinct, hints):
         return False
     texts = distinct.values.cast(pa.large_string())
     counts = counts[~are_markers(texts, MISSING_MARKERS | hints.markers)]
@@ -201,6 +207,19 @@ def _texts_identify(distinct: Distinct, hints: Hints) -> bool:
         np.count_nonzero(counts)
         >= _NEARLY_UNIQUE * counts.sum()
         >= _NEARLY_UNIQUE * _IDENTIFIER_ROWS
+    )
+
+
+def _repeat_too_often(distinct: Distinct, hints: Hints) -> bool:
+    """Whether the commonest value alone shows that the rows do not all differ."""
+    commonest = int(distinct.counts.argmax())
+    word = distinct.values[commonest].as_py()
+    return (
+        _NEARLY_UNIQUE * distinct.counts[commonest] > len(distinct.counts)
+        and isinstance(word, str)
+        and word.isascii()
+        and word.isprintable()
+        and word.strip().lower() not in MISSING_MARKERS | hints.markers
     )
 
 
@@ -220,21 +239,19 @@ def _as_categories(
             f"Column {quote(cells.name)} has {len(distinct.values):,} categories; the limit is "
             f"{limits.CATEGORIES:,}. Give it the kind 'ignore' (kinds= or --ignore)."
         )
-    exact = given == "exact"
-    found = find_categories(
-        distinct, form_of(cells), frozenset() if exact else hints.markers, exact
-    )
+    exact, form, n_rows = given == "exact", form_of(cells), cells.count()
+    found = find_categories(distinct, form, frozenset() if exact else hints.markers, exact)
     if np.inf in found.values or -np.inf in found.values:
         raise DataError(
             f"Column {quote(cells.name)} holds infinity. Use a missing value or a word."
         )
-    gaps = cells.count() - int(distinct.counts[~np.isnan(found.codes)].sum())
-    if gaps == cells.count():
+    gaps = n_rows - int(distinct.counts @ (found.codes >= 0))
+    if gaps == n_rows:
         return _left_out(cells, "empty")
     distinct.expand(found.codes, out)
     notices = tuple(filter(None, (notice, *found.notices)))
     notes = tuple(filter(None, (note, *notices, *found.notes)))
-    declared = form_of(cells) == "declared"
+    declared = form == "declared"
     column = Column(
         cells.name,
         given or "category",

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from hedgerow import limits
 from hedgerow._runtime.threads import ThreadPool
-from hedgerow.codebook.cells import Cells
+from hedgerow.codebook.cells import Cells, column_pool
 from hedgerow.codebook.frame import Frame, as_frame
 from hedgerow.codebook.giveaway import giveaways, sampled_rows
 from hedgerow.codebook.hints import Hints
@@ -99,7 +99,7 @@ def learn(
     if some is not None:
         labels, weights = labels[rows], weights[rows]
 
-    with ThreadPool(n_jobs, len(rows) * len(positions)) as pool:
+    with column_pool(n_jobs, len(rows), len(positions)) as pool:
         columns, values = _read_columns(frame, positions, some, kinds, hints, pool)
     fingerprint = fingerprint_of(labels) if target else 0
     schema = Schema(tuple(columns), target, frame.named, len(rows), fingerprint)

@@ -75,7 +75,8 @@ def read_categories(
     out: NDArray[np.float64],
 ) -> None:
     distinct = distinct_of(cells)
-    found, codes = distinct.as_list(), np.full(len(distinct.values), np.nan)
+    found = distinct.as_list()
+    codes = [np.nan] * len(found)
     for index, value in enumerate(found):
         if value is not None:
             codes[index], loosely = lookup.match(value, hints.markers)
@@ -85,7 +86,7 @@ def read_categories(
                     column.name, f"values such as {quote(value)} are taken for {category}"
                 )
     distinct.expand(codes, out)
-    if UNSEEN in codes and (unseen := (codes == UNSEEN) & (distinct.counts > 0)).any():
+    if UNSEEN in codes and (unseen := np.equal(codes, UNSEEN) & (distinct.counts > 0)).any():
         if hints.strict:
             raise DataError(
                 f"{cells.at(distinct.first_row(unseen))} is an unseen category, which strict "

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
+from numpy.typing import NDArray
 
 from hedgerow.errors import DataError, quote
 
@@ -19,6 +20,8 @@ Its value is the file's delimiter.
 
 TWO_WAYS = re.compile(r"[-+]?[1-9][0-9]{0,2}\.[0-9]{3}")
 """A numeral whose point may separate decimals or thousands."""
+
+_WHOLE_TYPES = {pa.from_numpy_dtype(code).id: np.dtype(code) for code in "bBhHiIqQ"}
 
 
 def is_missing(cell: Any) -> bool:
@@ -43,6 +46,24 @@ def among_text(cell: Any) -> str:
     return (
         f"{text}0" if isinstance(cell, float | np.floating) and TWO_WAYS.fullmatch(text) else text
     )
+
+
+def missing_mask(chunk: pa.Array) -> NDArray[np.bool_]:
+    """A flag for each null of a chunk, or an empty array if it has none."""
+    if not chunk.null_count:
+        return np.empty(0, np.bool_)
+    # NumPy unpacks bits many times as fast as Arrow.
+    first, skipped = divmod(chunk.offset, 8)
+    valid = np.frombuffer(chunk.buffers()[0], np.uint8)[first : first + len(chunk) // 8 + 2]
+    return np.unpackbits(~valid, bitorder="little")[skipped : skipped + len(chunk)].view(np.bool_)
+
+
+def stored_values(chunk: pa.Array) -> NDArray[Any]:
+    """A view of a chunk of whole numbers. Where one is null, it holds anything."""
+    dtype = _WHOLE_TYPES[chunk.type.id]
+    return np.frombuffer(chunk.buffers()[1] or b"", dtype, chunk.offset + len(chunk))[
+        chunk.offset :
+    ]
 
 
 def pandas_cells(cells: pa.Array | pa.ChunkedArray, field: pa.Field) -> list[Any] | None:

@@ -44,13 +44,13 @@ _FORMS = [
         rf"{_YEAR}-{_MONTH}-{_DAY}/[0-9]{{4}}-[0-9]{{2}}-[0-9]{{2}}",  # a week, as pandas writes it
     )
 ]
-_SHAPES = [re.compile(form) for form in (_EITHER_ORDER, *_FORMS)]
+_ANY_SHAPE = re.compile(re.sub(r"\?P<\w+>", "?:", "|".join((_EITHER_ORDER, *_FORMS))))
 _UNCLEAR_YEARS = range(45, 69)
 """Two-digit years below these are 20xx, and above them 19xx. These may be births or due dates."""
 
 
 def looks_like_date(text: str) -> bool:
-    return any(shape.match(text.lower()) for shape in _SHAPES)
+    return _ANY_SHAPE.match(text.lower()) is not None
 
 
 def parse_dates(texts: pa.Array, counts: NDArray[np.int64], known: Known) -> Parsed:

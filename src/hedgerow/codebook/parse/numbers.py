@@ -55,7 +55,8 @@ def looks_like_number(text: str) -> bool:
 def has_leading_zeros(texts: pa.Array | pa.ChunkedArray) -> bool:
     """Whether some text is like 02134, whose zero a number would lose."""
     zeros = texts.filter(pc.starts_with(texts, "0"))
-    return bool(pc.any(pc.match_substring_regex(zeros, "^0[0-9]+$")).as_py())
+    digits = zeros.filter(pc.ascii_is_decimal(zeros))
+    return bool(len(digits) and pc.max(pc.binary_length(digits)).as_py() > 1)
 
 
 def parse_numbers(texts: pa.Array, counts: NDArray[np.int64], known: Known) -> Parsed:

@@ -1,6 +1,9 @@
 """Reading a column as numbers, dates, times or durations, the same for training and scoring."""
 
+import re
 from dataclasses import dataclass, replace
+from itertools import filterfalse, islice
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -21,6 +24,8 @@ from hedgerow.schema import CODE_RANGES, Kind
 
 _PROBE = 200
 _FEW = 10
+_PLAIN_NUMERAL = re.compile(r"-?[0-9]+\.?[0-9]*")
+_MAY_BE_ORDERED = re.compile("(?i)[0-9]|inf")
 _PARSERS = {
     "number": numbers.parse_numbers,
     "date": dates.parse_dates,
@@ -60,30 +65,22 @@ class Reading:
         return 0 if chosen is None or not self.distinct else int(self.distinct.counts[chosen].sum())
 
 
+_TYPED = Reading()
+
+
 def read_ordered(
     cells: Cells, kind: Kind, hints: Hints, known: Known, out: NDArray[np.float64]
 ) -> Reading:
     """Write a column's codes to ``out``. The caller refuses strays and doubt."""
-    known = replace(
-        known, style=hints.style(kind) or known.style, semicolons=cells.delimiter == b";"
-    )
     if form_of(cells) == "declared":
         cells = replace(
             cells, data=as_data(cells.data.cast(cells.data.type.value_type), cells.name)
         )
-    reading = Reading()
-    if form_of(cells) != "text":
-        _read_typed(cells, kind, out)
-    elif (unit := known.unit) and unit not in numbers.SIGNS:
-        reading = _read_text(without_unit(cells, unit), kind, hints, known, out)
-        if sign := reading.parsed.unit:
-            raise DataError(f"Column {quote(cells.name)} is in {unit}, but has {sign} signs.")
-        note = f"{reading.parsed.note or 'read as numbers'} in {unit}"
-        reading = replace(reading, parsed=replace(reading.parsed, unit=unit, note=note))
+    if form_of(cells) == "text":
+        reading = _read_spelled(cells, kind, hints, known, out)
     else:
-        reading = _read_clean(cells, kind, hints, known, out) or _read_text(
-            cells, kind, hints, known, out
-        )
+        reading = _TYPED
+        _read_typed(cells, kind, out)
 
     if kind == "number" and hints.number_markers:
         out[np.isin(out, hints.number_markers)] = np.nan
@@ -98,18 +95,38 @@ def read_ordered(
     return reading
 
 
+def _read_spelled(
+    cells: Cells, kind: Kind, hints: Hints, known: Known, out: NDArray[np.float64]
+) -> Reading:
+    known = replace(
+        known, style=hints.style(kind) or known.style, semicolons=cells.delimiter == b";"
+    )
+    if not (unit := known.unit) or unit in numbers.SIGNS:
+        clean = _read_clean(cells, kind, hints, known, out)
+        return clean or _read_text(cells, kind, hints, known, out)
+    reading = _read_text(without_unit(cells, unit), kind, hints, known, out)
+    if sign := reading.parsed.unit:
+        raise DataError(f"Column {quote(cells.name)} is in {unit}, but has {sign} signs.")
+    note = f"{reading.parsed.note or 'read as numbers'} in {unit}"
+    return replace(reading, parsed=replace(reading.parsed, unit=unit, note=note))
+
+
 def _read_typed(cells: Cells, kind: Kind, out: NDArray[np.float64]) -> None:
     form = form_of(cells)
     if isinstance(cells.data, np.ndarray):
         out[:] = cells.data
     elif form in ("number", "boolean"):
-        form, out[:] = "number", cells.data.cast(pa.float64(), safe=False).to_numpy()
+        form, out[:] = "number", _as_floats(cells.data)
     else:
         out[:] = seconds_of(cells.data)
     # A workbook may hold either of these as the other.
     alike = {form, kind} == {"time", "duration"}
     if form != kind and not alike and not np.isnan(out).all():
         raise DataError(f"{cells.at(int(np.argmin(np.isnan(out))))} is not a {kind}.")
+
+
+def _as_floats(data: pa.ChunkedArray) -> NDArray[np.float64]:
+    return (data if data.type == pa.float64() else data.cast(pa.float64(), safe=False)).to_numpy()
 
 
 def refuse_infinity(cells: Cells, values: NDArray[np.float64]) -> None:
@@ -172,7 +189,7 @@ def guess_kind(cells: Cells, hints: Hints) -> Kind:
     data, markers = cells.data, NUMBER_MISSING_MARKERS | hints.markers
 
     def words(texts: list[str | None]) -> set[str]:
-        return {text.strip() for text in set(texts) if text and text.strip().lower() not in markers}
+        return set(map(str.strip, filter(None, set(texts) - _markers_among(texts, markers))))
 
     def fits(texts: set[str]) -> dict[Kind, int]:
         return {
@@ -180,7 +197,12 @@ def guess_kind(cells: Cells, hints: Hints) -> Kind:
             "number": sum(map(numbers.looks_like_number, texts)),
         }
 
-    found = fits(sample := words(_spread(data)))
+    sample = words(_spread(data))
+    if len(sample) > 1 and all(map(_PLAIN_NUMERAL.fullmatch, sample)):
+        return "number"
+    if len(sample) > 1 and not _MAY_BE_ORDERED.search(" ".join(sample)):
+        return "category"
+    found = fits(sample)
     if len(sample) < 2 or 0 < max(found.values()) < len(sample) or times.temporal_kind(sample):
         # A mixture is judged in a way that does not depend on the order of the rows.
         found = fits(sample := words(_spread(pc.unique(data).sort())))
@@ -189,6 +211,13 @@ def guess_kind(cells: Cells, hints: Hints) -> Kind:
     guesses = (kind for kind, n in found.items() if n and 3 * n >= len(sample))
     kind = next(guesses, None) or times.temporal_kind(sample) or "category"
     return "category" if kind in ("time", "duration") and times.are_codes(pc.unique(data)) else kind
+
+
+def _markers_among(texts: list[Any], markers: frozenset[str]) -> set[str]:
+    distinct = set(filter(None, texts)) | {""}.intersection(texts)
+    if markers.isdisjoint(map(str.lower, map(str.strip, distinct))):
+        return set()
+    return {text for text in distinct if text.strip().lower() in markers}
 
 
 def _spread(data: pa.Array | pa.ChunkedArray) -> list[str | None]:
@@ -211,7 +240,7 @@ def _read_clean(
     )
     data = pa.chunked_array([numbered[0]]) if numbered else cells.data
     sample = [text for text in _spread(data) if text is not None]
-    if missing := {text for text in sample if text.strip().lower() in markers}:
+    if missing := _markers_among(sample, markers):
         data = pc.if_else(pc.is_in(data, pa.array(missing, data.type)), None, data)
     try:
         values = (
@@ -221,13 +250,17 @@ def _read_clean(
         )
     except pa.ArrowInvalid:
         return None
-    reading = Reading(leading_zeros=kind == "number" and numbers.has_leading_zeros(data))
     if kind == "number" and _has_point(data):
         decimals = [text for text in sample if "." in text and text not in missing]
-        n_proofs = sum(not TWO_WAYS.fullmatch(text) for text in decimals)
-        if known.style == "," or CELLS_PER_PROOF * n_proofs <= len(decimals):
+        proofs = filterfalse(TWO_WAYS.fullmatch, decimals)
+        if known.style == "," or not next(
+            islice(proofs, len(decimals) // CELLS_PER_PROOF, None), 0
+        ):
             return None
         reading = Reading(Parsed(np.empty(0), ".", lasting=False))
+    else:
+        may_be_codes = kind == "number" and known.training_range is None
+        reading = Reading(leading_zeros=may_be_codes and numbers.has_leading_zeros(data))
     if numbered:
         Distinct(*numbered).expand(values, out)
     else:

@@ -34,6 +34,8 @@ _MOSTLY = 2 / 3
 
 def tidy(text: str) -> str:
     """Composed accents, single plain spaces, and nothing invisible at the ends."""
+    if text.isascii() and text.isprintable() and "  " not in text:
+        return text.strip()
     trimmed = unicodedata.normalize("NFC", text).strip("\ufeff\u200b").strip()
     return re.sub(r"[^\S\r\n\t]+", " ", trimmed)
 
@@ -45,7 +47,10 @@ def fold(text: str) -> str:
 
 def case_key(text: str) -> str:
     """What the lower, UPPER and Title forms of a word have in common. hId has no such twins."""
-    words = _LETTERS.findall(text := tidy(text))
+    text = tidy(text)
+    if text.isascii() and text.islower():
+        return " ".join(text.split())
+    words = _LETTERS.findall(text)
     usual = all(word in (word.lower(), word.upper(), word.capitalize()) for word in words)
     return fold(text) if usual else " ".join(text.split())
 
@@ -100,11 +105,11 @@ class Lookup:
 
     def match(self, value: object, markers: frozenset[str]) -> tuple[float, bool]:
         """The code, and whether it rests on a likeness that training would not have merged."""
-        text = as_text(value)
-        if markers and not self._exact and text.strip().lower() in markers:
+        if markers and not self._exact and as_text(value).strip().lower() in markers:
             return math.nan, False
         if value in self.codes:
             return self.codes[value], False
+        text = as_text(value)
         for form, codes in self._by_form:
             code = codes.get(form(text))
             if code is not None and self._format_1:

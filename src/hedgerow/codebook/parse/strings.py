@@ -19,6 +19,7 @@ from numpy.typing import NDArray
 
 from hedgerow._runtime import jit
 from hedgerow._runtime.jit import Flags, Floats, Ints, Records, helper, inline, kernel, record
+from hedgerow.io.cells import missing_mask
 
 Bytes = NDArray[np.uint8]
 Indices16 = NDArray[np.uint16]
@@ -88,15 +89,6 @@ def _words_of(text: Bytes) -> Ints:
     return words
 
 
-def _missing_mask(chunk: pa.Array) -> Flags:
-    """A flag for each null of a chunk, or an empty array if it has none."""
-    if not chunk.null_count:
-        return np.empty(0, np.bool_)
-    missing = chunk.is_null()  # NumPy unpacks its bits many times as fast as Arrow
-    bits = np.unpackbits(np.frombuffer(missing.buffers()[1], np.uint8), bitorder="little")
-    return bits[missing.offset :][: len(missing)].view(np.bool_)
-
-
 def _string_chunks(data: pa.ChunkedArray) -> Iterator[_StringChunk]:
     """The column as chunks in which a word can be read at the start of any string.
 
@@ -106,7 +98,7 @@ def _string_chunks(data: pa.ChunkedArray) -> Iterator[_StringChunk]:
         dtype = np.int32 if pa.types.is_string(chunk.type) else np.int64
         offsets = np.frombuffer(chunk.buffers()[1], dtype)[chunk.offset :][: len(chunk) + 1]
         text = np.frombuffer(chunk.buffers()[2] or b"", np.uint8)
-        missing = _missing_mask(chunk)
+        missing = missing_mask(chunk)
         n_safe = int(np.searchsorted(offsets[:-1], dtype(len(text) - 9), "right"))
         end = np.concatenate([text[offsets[n_safe] : offsets[-1]], np.zeros(9, np.uint8)])
         for part, bounds, mask in (

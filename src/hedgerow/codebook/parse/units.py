@@ -1,5 +1,6 @@
 """Measurements with their unit in every cell: 1.5 kg, 20°C."""
 
+import re
 from dataclasses import replace
 
 import pyarrow as pa
@@ -11,6 +12,7 @@ from hedgerow.codebook.parse.spellings import NUMBER_MISSING_MARKERS, are_marker
 from hedgerow.errors import DataError, quote
 
 _MEASUREMENT = rf"^\s*(?P<number>[^\pL°{SIGNS}]*[0-9])\pZ?(?P<unit>[\pL°][\pL°²³/.]{{0,11}})\s*$"
+_MAY_HAVE_UNIT = re.compile(r"[0-9]\s?[^\s0-9][^0-9]*$")
 _FEW = 10
 """With no more values than this, such as 36 months and 60 months, categories serve as well."""
 _MOST = 0.9
@@ -23,6 +25,9 @@ def unit_of(values: pa.Array, markers: frozenset[str], are_numbers: bool = False
     Where the kind is settled, as in a fold of a larger table, more than half will do.
     """
     if len(values) <= _FEW and not are_numbers:
+        return ""
+    # Arrow takes milliseconds to prepare a pattern with all the letters of Unicode.
+    if not any(text and _MAY_HAVE_UNIT.search(text) for text in values[:_PROBE].to_pylist()):
         return ""
     if not pc.any(pc.match_substring_regex(values[:_PROBE], _MEASUREMENT)).as_py():
         return ""
