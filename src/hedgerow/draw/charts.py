@@ -4,7 +4,6 @@ import warnings
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import pyarrow as pa
 
 from hedgerow.draw.colours import PALETTE
@@ -100,11 +99,11 @@ def size_chart(model: Model) -> Figure:
 
 
 def k_chart(model: Neighbors, axes: Axes = None) -> Figure:
-    scores, k, classes = model.choices.curve, model.choices.k, bool(model.schema.classes)
+    scores, k, classes = model.choices.k_scores, model.choices.k, bool(model.schema.classes)
     if not len(scores):
         raise HedgerowError("k was given, so there are no scores to show. Fit with k='auto'.")
     axes = axes or new_figure().subplots()
-    curve(axes, np.arange(1, len(scores) + 1), scores, k, f"chosen: k = {k}", classes)
+    curve(axes, list(scores), list(scores.values()), k, f"chosen: k = {k}", classes)
     measure = "accuracy" if classes else "RMSE"
     axes.set(
         xlabel="k",

@@ -33,7 +33,10 @@ class Choices:
     feature_weights: Floats
     space: Space
     curve: Floats
-    """Leave-one-out accuracy, or root mean squared error, for k from 1. Empty if k was given."""
+    """Leave-one-out accuracy, or root mean squared error, for k from 1.
+
+    It is NaN for a k that was not tried, and empty if k was given.
+    """
     n_scored: int = 0
     """The rows that leave-one-out scored."""
     chosen: tuple[str, ...] = ()
@@ -42,6 +45,11 @@ class Choices:
     """The copies of other rows, which leave-one-out set aside."""
     smoothing: Smoothing | None = None
     """None for the plain shares of the vote."""
+
+    @property
+    def k_scores(self) -> dict[int, float]:
+        """The score of each k that was tried."""
+        return {k: score for k, score in enumerate(self.curve.tolist(), 1) if score == score}
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -106,7 +114,7 @@ class Neighbors:
             "scale": self.choices.scale,
             "feature_weights": self.schema.by_column(self.choices.feature_weights),
             "smoothing": self.choices.smoothing.share if self.choices.smoothing else 0.0,
-            "k_scores": dict(enumerate(self.choices.curve.tolist(), 1)),
+            "k_scores": self.choices.k_scores,
         }
 
     def predict(self, values: Floats, with_probabilities: bool, n_jobs: int | None) -> Predictions:

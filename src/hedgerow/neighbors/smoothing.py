@@ -27,20 +27,17 @@ class Smoothing:
         return np.where(lead > 1e-12, smoothed.argmax(axis=1), winners), smoothed
 
 
-def best_smoothing(
-    true_shares: Floats, true_priors: Floats, row_weights: Floats, ks: Ints
-) -> tuple[Floats, Floats]:
-    """For each k: the least log-loss, and the ``Smoothing.share`` that gives it.
+def smoothing_shares(ks: Ints) -> Floats:
+    """Each ``Smoothing.share`` that is worth trying, with shape (smoothing, k)."""
+    return np.array([extra / (ks + extra) for extra in _EXTRA_VOTES])
 
-    ``true_shares`` is the true class's share of each held-out vote, with shape (row, k), and
-    ``true_priors`` its share of the training rows. ``row_weights`` add up to 1.
+
+def log_losses(true_shares: Floats, true_priors: Floats, ks: Ints) -> Floats:
+    """The log-loss of held-out votes under each smoothing, which is a new first axis.
+
+    ``true_shares`` is the true class's share of each vote, with shape (variant, row, k), and
+    ``true_priors`` its share of the training rows.
     """
-    shares = np.array([extra / (ks + extra) for extra in _EXTRA_VOTES])
-    shortfalls = true_priors[:, None] - true_shares
-    losses = np.array(
-        [
-            -np.einsum("r,rk->k", row_weights, np.log(true_shares + share * shortfalls))
-            for share in shares
-        ]
-    ).round(10)  # the last bits of a logarithm vary with the CPU
-    return losses.min(axis=0), shares[losses.argmin(axis=0), np.arange(len(ks))]
+    smoothed = smoothing_shares(ks)[:, None, None] * (true_priors[:, None] - true_shares)
+    smoothed += true_shares
+    return np.negative(np.log(smoothed, out=smoothed), out=smoothed)

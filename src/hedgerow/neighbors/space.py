@@ -112,6 +112,11 @@ class Space:
         n_numeric = int((self.n_categories[self.features] == 0).sum())
         return Metric(self.p, self.factors[self.features], n_numeric)
 
+    @cached_property
+    def centre(self) -> Floats:
+        """A typical point."""
+        return np.zeros(self.metric.n_numeric) if self.cosine else self.imputed[self.features]
+
     def points(self, values: Floats) -> Floats:
         """The rows as points with shape (row, used feature), with missing values imputed."""
         points = np.empty((values.shape[1], len(self.features)))

@@ -2,7 +2,7 @@
 
 The search merges duplicate rows into one *point*, so a neighbour may stand for several rows.
 ``PointTargets`` holds each point's class counts, or its sum of targets. One pass over a query's
-list answers for a whole range of k::
+list answers for several values of k::
 
     for each distinct distance in the list, nearest first:
         add up the votes of the rows at that distance
@@ -14,6 +14,7 @@ With distance weights, exact matches take all the weight. A tied vote goes to th
 nearest member, and then to the first class.
 """
 
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -57,8 +58,10 @@ class HeldOutRows(NamedTuple):
 class VoteScratch(NamedTuple):
     """Scratch arrays and results for one query. Regression uses them as if with one class."""
 
+    ks: Ints
+    """The values of k to answer for, in ascending order."""
     answers: Floats
-    """For each k asked for: the probabilities, or the mean."""
+    """For each of them: the probabilities, or the mean."""
     winners: Ints
     sums: Floats
     """For each class: the weighted votes of the rows nearer than the current distance."""
@@ -93,10 +96,11 @@ def sum_targets(
     return PointTargets(starts, pairs % n_classes, amounts, sizes, masses, class_weights)
 
 
-def allocate_vote_scratch(targets: PointTargets, n_ks: int) -> VoteScratch:
-    """Scratch arrays for answering one query at ``n_ks`` consecutive values of k."""
+def allocate_vote_scratch(targets: PointTargets, ks: Sequence[int] | Ints) -> VoteScratch:
+    """Scratch arrays for answering one query at each of ``ks``."""
     width = max(1, len(targets.class_weights))
-    return VoteScratch(np.empty((n_ks, width)), np.empty(n_ks, np.int64), *np.empty((4, width)))
+    results = np.empty((len(ks), width)), np.empty(len(ks), np.int64)
+    return VoteScratch(np.array(ks, np.int64), *results, *np.empty((4, width)))
 
 
 @kernel
@@ -106,7 +110,6 @@ def predict_from_lists(
     last: int,
     query_ids: Ints,
     targets: PointTargets,
-    k: int,
     weighted: bool,
     scratch: VoteScratch,
     answers: Floats,
@@ -119,7 +122,7 @@ def predict_from_lists(
     none: Any = np.int64(-1)
     zero = np.float64(0)
     for query in range(first, last):
-        _count_votes(lists, query, targets, none, none, zero, zero, k, weighted, scratch)
+        _count_votes(lists, query, targets, none, none, zero, zero, weighted, scratch)
         winners[query_ids[query]] = scratch.winners[0]
         for label in range(answers.shape[1]):
             answers[query_ids[query], label] = scratch.answers[0, label]
@@ -133,14 +136,13 @@ def score_held_out(
     query_ids: Ints,
     targets: PointTargets,
     held_out: HeldOutRows,
-    min_k: int,
     weighted: bool,
     scratch: VoteScratch,
     winners: Ints,
     squared_errors: Floats,
     true_shares: Floats,
 ) -> None:
-    """Score the lists ``first:last`` without each query's own row, for each k from ``min_k``.
+    """Score the lists ``first:last`` without each query's own row, for each k.
 
     It writes the winning class, the squared error or Brier score, and the true class's share of
     the vote, each with shape (query, k).
@@ -149,9 +151,7 @@ def score_held_out(
         row = query_ids[query]
         point, own, truth = held_out.points[row], held_out.labels[row], held_out.truths[row]
         mass = held_out.masses[row]
-        _count_votes(
-            lists, query, targets, point, own, truth * mass, mass, min_k, weighted, scratch
-        )
+        _count_votes(lists, query, targets, point, own, truth * mass, mass, weighted, scratch)
         for i in range(len(scratch.winners)):
             error = 0.0
             for label in range(len(scratch.sums)):
@@ -169,11 +169,10 @@ def _count_votes(
     own_label: int,
     own_amount: float,
     own_mass: float,
-    min_k: int,
     weighted: bool,
     scratch: VoteScratch,
 ) -> None:
-    """Set ``scratch.answers`` and ``scratch.winners`` for one query, for each k from ``min_k``.
+    """Set ``scratch.answers`` and ``scratch.winners`` for one query, for each k.
 
     The ``own`` arguments describe a row to leave out. ``own_point`` is -1 if there is none.
     """
@@ -183,7 +182,16 @@ def _count_votes(
     n_done: Any = np.int64(0)
     closest, total_weight = -1.0, 0.0
     while i < stop and n_done < len(scratch.winners):
-        distance, n_tied, mass, mass_rounding = lists.distances[i], 0, 0.0, 0.0
+        distance, point = lists.distances[i], lists.points[i]
+        # Inverse distance, relative to the closest row. If that is at 0, all others weigh 0.
+        weight = closest / distance if weighted and 0 <= closest < distance else 1.0
+        is_alone = i + 1 < stop and lists.distances[i + 1] != distance and point != own_point
+        if is_alone and closest >= 0 and n_rows + targets.sizes[point] < scratch.ks[n_done]:
+            _add_point(targets, point, distance, weight, scratch)
+            n_rows, i = n_rows + targets.sizes[point], i + 1
+            total_weight += weight * targets.masses[point]
+            continue
+        n_tied, mass, mass_rounding = 0, 0.0, 0.0
         for label in range(len(scratch.sums)):
             scratch.tied[label] = scratch.rounding[label] = 0.0
         while i < stop and lists.distances[i] == distance:
@@ -200,14 +208,12 @@ def _count_votes(
         if n_tied == 0:  # only the held-out row was at this distance
             continue
         closest = distance if closest < 0 else closest
-        # Inverse distance, relative to the closest row. If that is at 0, all others weigh 0.
-        weight = closest / distance if weighted and distance > closest else 1.0
         for label in range(len(scratch.sums)):
             scratch.tied[label] += scratch.rounding[label]
             if scratch.tied[label] != 0:
                 scratch.nearest[label] = min(scratch.nearest[label], distance)
-        while n_done < len(scratch.winners) and min_k + n_done <= n_rows + n_tied:
-            n_voting = min_k + n_done - n_rows
+        while n_done < len(scratch.winners) and scratch.ks[n_done] <= n_rows + n_tied:
+            n_voting = scratch.ks[n_done] - n_rows
             tied_weight = weight * (n_voting / n_tied)
             total = total_weight + weight * (n_voting * (mass / n_tied))
             _predict(targets.class_weights, scratch, n_done, tied_weight, total)
@@ -215,6 +221,17 @@ def _count_votes(
         for label in range(len(scratch.sums)):
             scratch.sums[label] += weight * scratch.tied[label]
         n_rows, total_weight = n_rows + n_tied, total_weight + weight * mass
+
+
+@inline
+def _add_point(
+    targets: PointTargets, point: int, distance: float, weight: float, scratch: VoteScratch
+) -> None:
+    """The quick way to count a point that ties with no other, and at which no k falls."""
+    for entry in range(targets.starts[point], targets.starts[point + 1]):
+        label = targets.labels[entry]
+        scratch.sums[label] += weight * targets.amounts[entry]
+        scratch.nearest[label] = min(scratch.nearest[label], distance)
 
 
 @inline

@@ -5,16 +5,18 @@
 
 from collections.abc import Callable
 from copy import copy
+from functools import cached_property
 
 import numpy as np
 
-from hedgerow._runtime import jit
+from hedgerow._runtime import jit, progress
 from hedgerow._runtime.jit import Floats, Ints, run
 from hedgerow._runtime.threads import ThreadPool, slices
 from hedgerow.neighbors.row_weights import RowWeights, unweighted
 from hedgerow.neighbors.search.exact import Search
 from hedgerow.neighbors.search.nearest import NeighborLists
 from hedgerow.neighbors.space import Space
+from hedgerow.neighbors.sweep import Sweep, sweeping_pays
 from hedgerow.neighbors.vote_kernels import (
     HeldOutRows,
     allocate_vote_scratch,
@@ -24,6 +26,7 @@ from hedgerow.neighbors.vote_kernels import (
 )
 
 _WORK_PER_TASK = 1 << 20
+_CELLS_PER_SWEEP = 1 << 26
 
 _ListBatch = tuple[NeighborLists, int, int, Ints]
 """Neighbour lists, the start and stop of those to process, and the query index of each list."""
@@ -63,8 +66,8 @@ class Voting:
         answers = np.empty((len(queries), max(1, len(point_targets.class_weights))))
 
         def predict(batch: _ListBatch) -> None:
-            scratch = allocate_vote_scratch(point_targets, 1)
-            run(predict_from_lists, *batch, point_targets, k, weighted, scratch, answers, winners)
+            scratch = allocate_vote_scratch(point_targets, [k])
+            run(predict_from_lists, *batch, point_targets, weighted, scratch, answers, winners)
 
         self._map_neighbor_lists(queries, k, predict, n_jobs)
         return winners, answers
@@ -85,12 +88,13 @@ class Voting:
         return rows[order], distances[order]
 
     def leave_one_out(
-        self, rows: Ints, ks: range, votes: list[bool], n_jobs: int | None
+        self, rows: Ints, ks: Ints, votes: list[bool], n_jobs: int | None, rough: bool = False
     ) -> tuple[Ints, Floats, Floats]:
         """For each of ``rows``, predicted from all the others: winner, squared error, true share.
 
         ``votes`` says for each variant whether votes are weighted by distance. The results have
         the shape (variant, row, k). For classes, the squared error is the Brier score.
+        With ``rough``, distances may be rounded to float32.
         """
         point_targets = self.point_targets
         targets, masses = self.targets[rows], self.weights.votes[rows]
@@ -103,21 +107,45 @@ class Voting:
         winners, squared_errors, shares = np.empty(shape, np.int64), *np.empty((2, *shape))
 
         def score(batch: _ListBatch) -> None:
-            inputs = (*batch, point_targets, held_out, ks[0])
-            scratch = allocate_vote_scratch(point_targets, len(ks))
+            inputs = (*batch, point_targets, held_out)
+            scratch = allocate_vote_scratch(point_targets, ks)
             for i, weighted in enumerate(votes):
                 outputs = winners[i], squared_errors[i], shares[i]
                 run(score_held_out, *inputs, weighted, scratch, *outputs)
 
-        self._map_neighbor_lists(self.search.points[points], ks[-1] + 1, score, n_jobs)
+        self._map_neighbor_lists(self.search.points[points], int(ks[-1]) + 1, score, n_jobs, rough)
         return winners, squared_errors, shares
 
+    @cached_property
+    def _sweep(self) -> Sweep:
+        return Sweep(self.search.points, self.space.metric, self.space.centre)
+
     def _map_neighbor_lists(
-        self, queries: Floats, k: int, task: Callable[[_ListBatch], None], n_jobs: int | None
+        self,
+        queries: Floats,
+        k: int,
+        task: Callable[[_ListBatch], None],
+        n_jobs: int | None,
+        rough: bool = False,
     ) -> None:
         """Search, and run ``task`` on batches of the neighbour lists in a pool of threads."""
-        work_per_query = k * (4 + len(self.point_targets.class_weights))
+        work_per_query, points = k * (4 + len(self.point_targets.class_weights)), self.search.points
         jit.expect(len(queries) * work_per_query)
+        if sweeping_pays(points, self.space.metric, k, rough) and self._sweep.is_usable:
+
+            def sweep(part: slice) -> None:
+                for ids, lists in self._sweep.lists(queries[part], k, rough):
+                    task((lists, 0, len(ids), ids + part.start))
+                advance(part.stop - part.start)
+
+            cells = points.size + 1_000 * k
+            with (
+                ThreadPool(n_jobs, len(queries) * cells // 100) as pool,
+                progress.task("Finding neighbours", len(queries)) as advance,
+            ):
+                size = min(_CELLS_PER_SWEEP // cells, len(queries) // pool.size)
+                pool.map(sweep, slices(len(queries), 1 + size))
+            return
         with ThreadPool(n_jobs, len(queries) * work_per_query) as pool:
             for query_ids, lists in self.search.nearest_points(queries, k, n_jobs):
                 parts = slices(len(query_ids), 1 + _WORK_PER_TASK // work_per_query)

@@ -187,9 +187,12 @@ def _count(votes: Votes, values: Floats, model: Neighbors) -> Predictions:
     k, weighted = model.choices.k, model.choices.weights == "distance"
     winners = np.empty(n_queries, np.int64)
     answers = np.empty((n_queries, max(1, len(class_weights))))
-    batch, scratch = (lists, 0, n_queries, np.arange(n_queries)), allocate_vote_scratch(targets, 1)
+    batch, scratch = (
+        (lists, 0, n_queries, np.arange(n_queries)),
+        allocate_vote_scratch(targets, [k]),
+    )
     jit.expect(4 * len(positions))
-    run(predict_from_lists, *batch, targets, k, weighted, scratch, answers, winners)
+    run(predict_from_lists, *batch, targets, weighted, scratch, answers, winners)
     return model.decided(winners, answers)
 
 

@@ -132,7 +132,7 @@ def _difference(point: Points, query: Floats, column: int, metric: Metric) -> fl
     """The scaled absolute difference between a point and a query in one column."""
     if column < metric.n_numeric:
         return abs(point[column] - query[column]) * metric.factors[column]
-    return metric.factors[column] if point[column] != query[column] else 0.0
+    return metric.factors[column] * (point[column] != query[column])  # a branch would mispredict
 
 
 @inline

@@ -7,6 +7,7 @@ feature.
 import numpy as np
 
 from hedgerow._runtime.jit import Floats, Ints
+from hedgerow._runtime.threads import blas_on_one_thread
 
 _BINS = 8
 _RIDGE_ALPHA = 0.3
@@ -16,17 +17,24 @@ MAX_ONE_HOT = 24
 
 def _binned(values: Floats, is_category: bool) -> Ints:
     """Each value's quantile bin or category, numbered from 0. Missing values get their own."""
-    known = np.sort(values[~np.isnan(values)])
-    if not is_category and len(known):
-        edges = np.unique(known[len(known) * np.arange(1, _BINS) // _BINS])
-        bins = np.searchsorted(edges, values) + np.searchsorted(edges[:1], values, "right")
-        values = np.where(np.isnan(values), np.nan, bins)
-    return np.unique(np.nan_to_num(values, nan=-1), return_inverse=True)[1]
+    is_missing = np.isnan(values)
+    if is_category:
+        bins = np.where(is_missing, 0, values + 1).astype(np.int64)
+    else:
+        known, bins = np.sort(values[~is_missing]), (~is_missing).astype(np.int8)
+        if len(known):
+            edges = np.unique(known[len(known) * np.arange(1, _BINS) // _BINS])
+            bins += values >= edges[0]
+            for edge in edges:
+                bins += values > edge
+    return (np.cumsum(np.bincount(bins) > 0) - 1)[bins]
 
 
 def _entropy(codes: Ints) -> float:
     """The entropy of the codes' distribution, in nats."""
-    shares = np.unique(codes, return_counts=True)[1] / len(codes)
+    is_compact = codes.max() < 8 * len(codes)
+    counts = np.bincount(codes) if is_compact else np.unique(codes, return_counts=True)[1]
+    shares = counts[counts > 0] / len(codes)
     return float(-shares @ np.log(shares))
 
 
@@ -36,9 +44,9 @@ def mutual_information(
     """Each feature's mutual information with the target, less that of chance, from 0 to 1."""
     labels = _binned(targets, are_classes)
     shuffles = np.random.default_rng(0).permuted(np.tile(labels, (3, 1)), axis=1)
-    information = np.zeros(len(values))
+    information, n_labels = np.zeros(len(values)), labels.max() + 1
     for feature, column in enumerate(values):
-        joint = _binned(column, bool(n_categories[feature])) * (labels.max() + 1)
+        joint = _binned(column, bool(n_categories[feature])) * n_labels
         by_chance = np.mean([_entropy(joint + shuffled) for shuffled in shuffles])
         information[feature] = max(0.0, by_chance - _entropy(joint + labels))
     return _normalized(information)
@@ -54,28 +62,35 @@ def linear_effects(
     blocks = [
         _standardized(column, bool(size)) for column, size in zip(values, n_categories, strict=True)
     ]
-    design, response = np.hstack(blocks), _standardized(targets, are_classes)
-    gram = design.T @ design / len(targets) + _RIDGE_ALPHA * np.eye(design.shape[1])
-    coefficients = np.linalg.solve(gram, design.T @ response / len(targets))
-    parts = np.split(coefficients, np.cumsum([block.shape[1] for block in blocks])[:-1])
-    effects = [np.linalg.norm(block @ part) for block, part in zip(blocks, parts, strict=True)]
-    return _normalized(np.array(effects))
+    design, response = np.vstack(blocks), _standardized(targets, are_classes)
+    with blas_on_one_thread():
+        gram = design @ design.T / len(targets)
+        ridge = gram + _RIDGE_ALPHA * np.eye(len(gram))
+        coefficients = np.linalg.solve(ridge, design @ response.T / len(targets))
+        owners = np.repeat(np.arange(len(blocks)), list(map(len, blocks)))
+        squares = (gram * (owners == owners[:, None])) @ coefficients * coefficients
+    return _normalized(np.sqrt(np.bincount(owners, squares.sum(axis=1)).clip(0)))
 
 
 def _standardized(codes: Floats, is_category: bool) -> Floats:
-    """A feature as centred columns with a total variance of 1.
+    """A feature as centred terms with a total variance of 1, with shape (term, row).
 
     A numeric feature is mean-imputed. A categorical one is one-hot encoded.
     """
     if is_category:
-        _, inverse, counts = np.unique(codes, return_inverse=True, return_counts=True)
-        block = 1.0 * (inverse[:, None] == np.argsort(-counts, kind="stable")[:MAX_ONE_HOT])
+        bins = _binned(codes, True)
+        counts = np.bincount(bins)
+        commonest = np.argsort(-counts, kind="stable")[:MAX_ONE_HOT, None]
+        shares = counts[commonest] / len(bins)
+        block, variance = (bins == commonest) - shares, (shares * (1 - shares)).sum()
     else:
         known = ~np.isnan(codes)
         scaled = np.where(known, codes, 0) / (np.abs(codes[known]).max(initial=0) or 1)
-        block = np.where(known, scaled, scaled.sum() / max(1, known.sum()))[:, None]
-    block = (block - block.mean(axis=0)) * (np.ptp(block, axis=0) > 0)
-    return block / (np.sqrt(block.var(axis=0).sum()) or 1)
+        block = np.where(known, scaled, scaled.sum() / max(1, known.sum()))[None]
+        block = (block - block.mean()) * (np.ptp(block) > 0)
+        variance = block.var()
+    block /= np.sqrt(variance) or 1
+    return block
 
 
 def _normalized(scores: Floats) -> Floats:

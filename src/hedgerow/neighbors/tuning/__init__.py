@@ -1,0 +1,8 @@
+"""Choosing the settings that the user left to "auto", by leave-one-out.
+
+``choose`` leads. ``relevance`` proposes feature weights, and ``trials`` scores each distance.
+"""
+
+from hedgerow.neighbors.tuning.choose import UserSettings, choose
+
+__all__ = ["UserSettings", "choose"]

@@ -1,0 +1,193 @@
+"""The steps of tuning: set copies aside, race the distances on a sample, then choose k among all.
+
+Samples depend on what rows hold, not on their order.
+"""
+
+import math
+from dataclasses import dataclass, replace
+from itertools import product
+
+import numpy as np
+
+from hedgerow._runtime.jit import Floats, Ints
+from hedgerow.neighbors.model import Choices
+from hedgerow.neighbors.space import ColumnStats, Space, space_for
+from hedgerow.neighbors.tuning.relevance import MAX_ONE_HOT, linear_effects, mutual_information
+from hedgerow.neighbors.tuning.trials import Judge, Rows, Trial, k_worth_trying, race
+from hedgerow.tasks.copies import find_copies
+from hedgerow.tasks.folds import shuffled_rows
+from hedgerow.tasks.weights import Weighting
+
+_RACE_ROWS, _RACE_CELLS = 20_000, 2_000_000
+_LEAST_SCORED, _MOST_SCORED, _SHARE_SCORED = 2_000, 20_000, 0.1
+"""The rows on which k is chosen."""
+_FINAL_WORK = 3e10
+"""Rows scored, times rows, times columns."""
+_ROWS_FOR_MORE_RIVALS = 500
+_MOST_LINEAR_TERMS = 1_000
+_WEIGHTS = ("uniform", "distance")
+_EVERY_K = 40
+"""Beyond this, and in the race, one more neighbour changes too little to try every k."""
+_RACE_K_STEP, _FINAL_K_STEP = 1.4, 1.1
+_MINORITY_VOTERS, _LARGEST_K = 25, 300
+"""k may grow, up to a limit, until a typical row has this many neighbours of the minority."""
+
+
+@dataclass(frozen=True)
+class UserSettings:
+    """The user's settings. None stands for "auto"."""
+
+    k: int | None
+    p: float | None
+    weights: str | None
+    scale: str | None
+    feature_weights: Floats | None
+    cosine: bool = False
+
+
+def choose(
+    values: Floats,
+    targets: Floats,
+    stats: ColumnStats,
+    settings: UserSettings,
+    weighting: Weighting,
+    n_jobs: int | None,
+    may_have_copies: bool = True,
+    votes: Floats | None = None,
+) -> Choices:
+    """A row's copies would answer for it in leave-one-out, so only originals take part.
+
+    The model keeps the copies. Its k is therefore larger by the mean number of rows per original.
+    ``votes`` holds what each row's vote counts for.
+    """
+    are_classes, copies = bool(len(weighting.class_weights)), None
+    if may_have_copies and any(wish is None for wish in vars(settings).values()):
+        copies = find_copies(values, stats.n_categories, targets, are_classes)
+    table = Rows(values, targets, np.ones(len(targets)) if votes is None else votes)
+    if copies is None:
+        return _choose(table, stats, settings, weighting, n_jobs)
+    rows = np.repeat(copies.first_rows, copies.n_originals.astype(np.int64))
+    factor = copies.row_weight
+    mean_votes = np.bincount(copies.distinct, table.votes) / np.bincount(copies.distinct)
+    table = table._replace(votes=mean_votes[copies.distinct])
+    if are_classes:  # a class that was copied more has that many more votes
+        labels, n_classes = targets.astype(np.int64), len(weighting.class_weights)
+        every = np.bincount(labels, minlength=n_classes)
+        originals = np.bincount(labels[rows], minlength=n_classes)
+        rates = every.clip(1) / originals.clip(1) / factor
+        weighting = replace(weighting, class_weights=weighting.class_weights * rates)
+    scaled = replace(settings, k=settings.k and max(1, round(settings.k / factor)))
+    best = _choose(table.take(rows), stats, scaled, weighting, n_jobs)
+    ks = np.arange(1, round(len(best.curve) * factor) + 1)
+    return replace(
+        best,
+        k=settings.k or round(best.k * factor),
+        curve=best.curve[(ks / factor).round().astype(np.int64).clip(1) - 1],
+        n_copies=len(targets) - len(rows),
+    )
+
+
+def _choose(
+    table: Rows,
+    stats: ColumnStats,
+    settings: UserSettings,
+    weighting: Weighting,
+    n_jobs: int | None,
+) -> Choices:
+    values, targets, _ = table
+    chosen = tuple(name for name, wish in vars(settings).items() if wish is None)
+    order = shuffled_rows(values, targets) if chosen else np.arange(0)
+    sample = order[: max(2_000, min(_RACE_ROWS, _RACE_CELLS // (1 + len(values))))]
+    if settings.k and len(sample) <= settings.k:
+        sample = order
+    few = table.take(sample)
+    candidates = _candidates(few, stats, settings, bool(len(weighting.class_weights)), chosen)
+    best, largest_k = candidates[0], _largest_k(table, settings, weighting)
+    if not chosen or len(targets) <= best.k:
+        return best
+
+    votes = [settings.weights] if settings.weights else _WEIGHTS
+    judge = Judge(table, order, weighting, votes, _smooths(settings, weighting))
+    if len(candidates) > 1:
+        ks = _ks(settings, 1, _RACE_K_STEP, _largest_k(few, settings, weighting))
+        best = race(candidates, replace(judge, table=few, order=np.arange(len(sample))), ks, n_jobs)
+        largest_k = min(largest_k, k_worth_trying(best.k * len(order) / len(sample)))
+    if not (settings.k and settings.weights):
+        most = min(_MOST_SCORED, _SHARE_SCORED * len(order), _FINAL_WORK / (1 + values.size))
+        ks, final = (
+            _ks(settings, _EVERY_K, _FINAL_K_STEP, largest_k),
+            Trial(best, judge, n_jobs, False),
+        )
+        final.score(int(max(_LEAST_SCORED, most)), ks, n_jobs)
+        best = final.best
+    return replace(best, curve=np.empty(0)) if settings.k else best
+
+
+def _candidates(
+    table: Rows,
+    stats: ColumnStats,
+    settings: UserSettings,
+    are_classes: bool,
+    chosen: tuple[str, ...],
+) -> list[Choices]:
+    """A start for each different distance that the settings allow."""
+    if settings.feature_weights is None:
+        weightings = _weight_candidates(
+            table.values, stats.n_categories, table.targets, are_classes
+        )
+    else:
+        weightings = [settings.feature_weights]
+    scales = [settings.scale] if settings.scale else ["standard", "range"]
+    powers = [settings.p] if settings.p else [2.0, 1.0]
+    k, votes = settings.k or 1, settings.weights or "uniform"
+    candidates: dict[tuple[float, bytes], Choices] = {}
+    for feature_weights, scale, p in product(weightings, scales, powers):
+        space = space_for(stats, p, scale, feature_weights, settings.cosine)
+        start = Choices(k, votes, scale, feature_weights, space, np.empty(0), chosen=chosen)
+        candidates.setdefault(_fingerprint(space), start)
+    return list(candidates.values())
+
+
+def _ks(settings: UserSettings, every: int, step: float, largest: int) -> Ints:
+    """The user's k, or else each up to ``every`` and then each about ``step`` times the last."""
+    if settings.k:
+        return np.array([settings.k])
+    ks = [1]
+    while ks[-1] < largest:
+        ks.append(min(largest, ks[-1] + 1 if ks[-1] < every else math.ceil(ks[-1] * step)))
+    return np.array(ks)
+
+
+def _smooths(settings: UserSettings, weighting: Weighting) -> bool:
+    """Whether to smooth: a user who gives k or the kind of vote gets its plain shares."""
+    return len(weighting.class_weights) > 1 and not (settings.k or settings.weights)
+
+
+def _largest_k(table: Rows, settings: UserSettings, weighting: Weighting) -> int:
+    """The largest k to try. The probability of a rare class takes many neighbours to estimate."""
+    n_rows = len(table.targets)
+    most = max(_EVERY_K, math.isqrt(n_rows) // 5)
+    if _smooths(settings, weighting):
+        n_minority = max(1, n_rows - int(np.bincount(table.targets.astype(np.int64)).max()))
+        most = max(most, min(_MINORITY_VOTERS * n_rows // n_minority, _LARGEST_K, n_rows // 4))
+    return min(n_rows - 1, most)
+
+
+def _weight_candidates(
+    values: Floats, n_categories: Ints, targets: Floats, are_classes: bool
+) -> list[Floats]:
+    """The feature weights that are worth trying, equal ones first."""
+    candidates = [np.ones(len(values))]
+    if len(values) > 1:
+        information = mutual_information(values, n_categories, targets, are_classes)
+        candidates += [np.sqrt(information), information]
+        # Few rows of classes cannot tell many candidates apart.
+        enough = not are_classes or len(targets) >= _ROWS_FOR_MORE_RIVALS
+        if enough and n_categories.clip(1, MAX_ONE_HOT).sum() <= _MOST_LINEAR_TERMS:
+            candidates.append(linear_effects(values, n_categories, targets, are_classes))
+    return candidates
+
+
+def _fingerprint(space: Space) -> tuple[float, bytes]:
+    """Equal for spaces that differ only by an overall factor."""
+    return space.p, (space.factors / (space.factors.max(initial=0) or 1)).round(12).tobytes()

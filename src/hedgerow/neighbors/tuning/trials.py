@@ -1,0 +1,169 @@
+"""Scoring distances by leave-one-out. One search scores every k, vote and smoothing."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
+from typing import NamedTuple
+
+import numpy as np
+
+from hedgerow._runtime.jit import Flags, Floats, Ints
+from hedgerow._runtime.progress import task
+from hedgerow._runtime.threads import ThreadPool
+from hedgerow.neighbors.model import Choices
+from hedgerow.neighbors.row_weights import RowWeights
+from hedgerow.neighbors.smoothing import Smoothing, log_losses, smoothing_shares
+from hedgerow.neighbors.voting import Voting
+from hedgerow.tasks.weights import Weighting
+
+_FIRST_ROUND, _LAST_ROUND = 256, 2_048
+"""The rows that a race scores every candidate on, and its finalists."""
+_LEAST_K_KEPT, _K_HEADROOM = 40, 3
+"""After a round, k need only go up to the first, or to the second times the best k so far."""
+
+
+class Rows(NamedTuple):
+    """The rows that tuning works on."""
+
+    values: Floats
+    targets: Floats
+    votes: Floats
+    """Their sample weights."""
+
+    def take(self, rows: Ints) -> "Rows":
+        """Some of the rows, in the order given."""
+        return Rows(self.values.take(rows, axis=1), self.targets[rows], self.votes[rows])
+
+
+@dataclass(frozen=True)
+class Judge:
+    """What candidates are scored on, and by. ``order`` lists the table's rows as if shuffled."""
+
+    table: Rows
+    order: Ints
+    weighting: Weighting
+    votes: Sequence[str]
+    smooths: bool
+
+    @cached_property
+    def is_common(self) -> Flags:
+        """Which rows are of a class that has over half of them."""
+        if not len(self.weighting.class_weights):
+            return np.zeros(len(self.order), np.bool_)
+        labels = self.table.targets.astype(np.int64)
+        return (2 * np.bincount(labels) > len(labels))[labels]
+
+    @cached_property
+    def queue(self) -> Ints:
+        """The rows in the order of scoring. A common class and the others take turns."""
+        is_common = self.is_common[self.order]
+        turns = np.where(is_common, 2 * np.cumsum(is_common), 2 * np.cumsum(~is_common) - 1)
+        return self.order[np.argsort(turns)]
+
+    def shares(self, n_scored: int) -> Floats:
+        """The share of the table that each of the first rows in the queue stands for."""
+        rows = self.queue[:n_scored]
+        strata = self.is_common[rows].astype(np.int64)
+        sizes = np.bincount(self.is_common)[strata] / np.bincount(strata)[strata]
+        weights = self.table.votes[rows] * sizes
+        return weights / weights.sum()
+
+    @cached_property
+    def prior(self) -> Floats:
+        """Each class's share of the weighted rows. One that a sample lacks counts as one row."""
+        class_weights = self.weighting.class_weights
+        order = np.argsort(self.table.votes)  # so that row order cannot change a sum
+        labels, votes = self.table.targets[order].astype(np.int64), self.table.votes[order]
+        totals = np.bincount(labels, votes, len(class_weights)).clip(votes[0]) * class_weights
+        return totals / totals.sum()
+
+    @cached_property
+    def unit(self) -> float:
+        """A power of two to divide targets by, which is exact and keeps their squares finite."""
+        if len(self.weighting.class_weights):
+            return 1.0
+        return float(2.0 ** (np.frexp(np.abs(self.table.targets).max())[1] - 1))
+
+
+class Trial:
+    """One distance with the losses of the rows scored so far, each by (vote, row, k)."""
+
+    def __init__(self, choices: Choices, judge: Judge, n_jobs: int | None, rough: bool) -> None:
+        (values, targets, votes), self._judge, self._rough = judge.table, judge, rough
+        weights = RowWeights(np.ones(len(targets), np.int64), votes)
+        class_weights, scaled = judge.weighting.class_weights, targets / judge.unit
+        self._voting = Voting(choices.space, values, scaled, class_weights, n_jobs, weights)
+        self._parts: list[tuple[Floats, Floats]] = []
+        self.best, self.loss = replace(choices, n_scored=0), np.inf
+
+    def score(self, n_scored: int, ks: Ints, n_jobs: int | None) -> None:
+        """Score more rows, and update ``best`` and ``loss``. ``ks`` may only lose its largest."""
+        judge, class_weights = self._judge, self._judge.weighting.class_weights
+        self._parts.append(self._row_losses(judge.queue[self.best.n_scored : n_scored], ks, n_jobs))
+        errors, losses = (
+            np.concatenate([array[..., : len(ks)] for array in arrays], axis=-2)
+            for arrays in zip(*self._parts, strict=True)
+        )
+        shares = judge.shares(n_scored)
+        errors = np.einsum("r,vrk->vk", shares, errors)
+        if len(class_weights):
+            shares = shares * class_weights[judge.table.targets[judge.queue[:n_scored]].astype(int)]
+            scores = (1 - errors).round(12).clip(0, 1)
+        else:
+            scores = np.sqrt(errors) * judge.unit
+        losses = np.einsum("r,svrk->vks", shares, losses)
+        # The last bits of a logarithm vary with the CPU.
+        losses = losses.round(10) if judge.smooths else losses
+        vote, k, extra = np.unravel_index(losses.argmin(), losses.shape)
+        curve = np.full(ks[-1], np.nan)
+        curve[ks - 1], share = scores[vote], float(smoothing_shares(ks)[extra, k])
+        self.loss = float(losses.min())
+        self.best = replace(
+            self.best,
+            k=int(ks[k]),
+            weights=judge.votes[vote],
+            curve=curve,
+            n_scored=len(shares),
+            smoothing=Smoothing(share, judge.prior) if judge.smooths else None,
+        )
+
+    def _row_losses(self, rows: Ints, ks: Ints, n_jobs: int | None) -> tuple[Floats, Floats]:
+        """The errors to report, and for each smoothing the losses to choose by."""
+        judge, by_distance = self._judge, [vote == "distance" for vote in self._judge.votes]
+        winners, squares, true_shares = self._voting.leave_one_out(
+            rows, ks, by_distance, n_jobs, self._rough
+        )
+        if not len(judge.weighting.class_weights):
+            return squares, squares[None]
+        labels = judge.table.targets[rows].astype(np.int64)
+        wrong = 1.0 * (winners != labels[:, None])
+        # Errors alone are too coarse to choose by. With costs, only the probabilities decide.
+        squares += 0 if len(judge.weighting.costs) else wrong
+        if not judge.smooths:
+            return wrong, squares[None]
+        losses = log_losses(true_shares, judge.prior[labels], ks)
+        losses += squares
+        return wrong, losses
+
+
+def race(candidates: list[Choices], judge: Judge, ks: Ints, n_jobs: int | None) -> Choices:
+    """The best candidate by successive halving: the better half goes on to twice the rows."""
+    n_rows, n_scored = len(judge.queue), _FIRST_ROUND
+    with (
+        ThreadPool(n_jobs, judge.table.values.size * n_scored) as pool,
+        task("Choosing the distance", None),
+    ):
+        trials = pool.map(lambda each: Trial(each, judge, 1, rough=True), candidates)
+        while True:
+            n_scored = n_rows if 2 * n_rows < 3 * n_scored else n_scored
+            pool.map(partial(Trial.score, n_scored=n_scored, ks=ks, n_jobs=1), trials)
+            trials = sorted(trials, key=lambda trial: trial.loss)[: max(2, len(trials) // 2)]
+            if n_scored >= min(n_rows, _LAST_ROUND):
+                return trials[0].best
+            ks = ks[: 1 + np.searchsorted(ks, k_worth_trying(max(each.best.k for each in trials)))]
+            n_scored *= 2
+
+
+def k_worth_trying(best_k: float) -> int:
+    """How far k need go, if this one was the best on some of the rows."""
+    return max(_LEAST_K_KEPT, round(_K_HEADROOM * best_k))
