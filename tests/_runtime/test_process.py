@@ -74,14 +74,15 @@ def package(tmp_path):
         (root / name).write_text(source)
     runtime = Path(jit.__file__).parent
     shutil.copytree(runtime, root / runtime.name, ignore=shutil.ignore_patterns("__pycache__"))
-    shutil.copy(runtime.with_name("errors.py"), root)
+    for name in "errors.py", "_version.py":
+        shutil.copy(runtime.with_name(name), root)
     return root
 
 
 def answer(package, before="", argument="1"):
     """The kernel's answer in a new process, and whether it came from the cache."""
     code = f"""{before}\nfrom hedgerow.a.top import answer
-print(answer({argument}), "cached" if answer.stats.cache_hits else "compiled")"""
+print(answer({argument}), "cached" if answer.dispatcher.stats.cache_hits else "compiled")"""
     return python(code, PYTHONPATH=package.parent, NUMBA_CACHE_DIR=package.parent / "cache")
 
 
@@ -91,7 +92,15 @@ def test_the_cache_follows_every_file_that_a_kernel_reaches(package):
     assert answer(package) == "2 cached"
     (package / "c/constants.py").write_text("STEP = 5\n")
     assert answer(package) == "6 compiled"
-    assert sorted(file.suffix for file in package.parent.rglob("*.nb?")) == [".nbc", ".nbi"]
+    assert len(list(package.parent.rglob("*.kernel"))) == 1
+
+
+def test_a_source_that_is_edited_after_its_import_does_not_poison_the_cache(package):
+    constants = package / "c/constants.py"
+    edit = "import hedgerow.a.top, pathlib, time; time.sleep(0.05); "
+    edit += f"pathlib.Path({str(constants)!r}).write_text('STEP = 5')"
+    assert answer(package, edit) == "2 compiled"
+    assert answer(package) == "6 compiled"
 
 
 def test_the_cache_is_separate_for_stock_numba(package, monkeypatch):
@@ -134,13 +143,8 @@ def test_a_damaged_cache_heals(package):
         return content[:start] + bytes(200) + content[start + 200 :]
 
     answer(package)
-    for suffix, damage in (
-        ("nbi", lambda _: b""),
-        ("nbi", lambda _: b"garbage"),
-        ("nbc", lambda content: content[:100]),
-        ("nbc", zeroed),
-    ):
-        (file,) = package.parent.rglob(f"*.{suffix}")
+    for damage in (lambda _: b"", lambda _: b"garbage", lambda content: content[:100], zeroed):
+        (file,) = package.parent.rglob("*.kernel")
         file.write_bytes(damage(file.read_bytes()))
         assert answer(package) == "2 compiled"
         assert answer(package) == "2 cached"
@@ -150,7 +154,7 @@ def test_a_damaged_cache_heals(package):
 def test_a_cache_that_cannot_be_written(package):
     full = "import resource; resource.setrlimit(resource.RLIMIT_FSIZE, (2_000, 2_000))"
     assert answer(package, full) == "2 compiled"
-    assert not list(package.parent.rglob("*.nb?*"))
+    assert not list(package.parent.rglob("*.kernel*"))
 
 
 def test_wide_names_line_up_in_the_column_report():

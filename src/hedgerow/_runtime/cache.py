@@ -1,137 +1,119 @@
 """The disk cache of compiled kernels.
 
-Numba's own cache notices a change only in the kernel's file, and loads damaged machine code. This
-one checks what it loads, and names each cache file after all that the code depends on::
+Numba's own cache notices a change only in the kernel's file, loads damaged machine code, and cannot
+be read where it cannot be written. This one has a checked file for each compiled signature::
 
-    module.kernel[_Class...][_checked][_stock]_stamp-line.python.nbi
+    module.kernel[_Class...][_checked][_stock].python-stamp-key.kernel
 
 ``Class`` is the class of any argument with compiled methods, such as a split criterion. ``stamp``
-is a checksum of the kernel's source file, those classes' files, and all that they import.
+is a checksum of the kernel's source file, those classes' files, and all that they import. ``key``
+stands for the signature, the CPU and Numba's release.
 """
 
+import hashlib
+import os
 import pickle
-import re
+import sys
+import tempfile
 import zlib
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
-from types import FunctionType
 from typing import Any
 
+import numba
 from numba import types
 from numba.core import caching, serialize
-from numba.extending import is_jitted
+from numba.core.compiler import CompileResult
+from numba.misc.appdirs import user_cache_dir
 
-_PACKAGE = Path(__file__).parents[1]
-_IMPORT = re.compile(
-    rb"\n *(?:from (hedgerow[\w.]*|\.[\w.]*) import (\([^)]*|.*)|import (hedgerow\S*))"
-)
+from hedgerow._runtime import lazy
+from hedgerow._runtime.sources import stamp_of
+from hedgerow._version import __version__
 
-
-@cache
-def _scanned(file: Path) -> tuple[int, frozenset[Path]]:
-    """A source file's checksum, and the files of this package that it imports."""
-    source = file.read_bytes()
-    modules: set[Path] = set()
-    for found in _IMPORT.finditer(b"\n" + source):
-        name = (found[1] or found[3]).decode()
-        dots = len(name) - len(name.lstrip("."))
-        module = (file.parents[dots - 1] if dots else _PACKAGE.parent).joinpath(*name.split("."))
-        modules.add(module)
-        if module.is_dir():
-            modules |= {module / part for part in re.findall(r"\w+", (found[2] or b"").decode())}
-    files = {path / "__init__.py" if path.is_dir() else path.with_suffix(".py") for path in modules}
-    # The package's own __init__ names every module, for type checkers, and defines no kernel.
-    files.discard(_PACKAGE / "__init__.py")
-    return zlib.crc32(source), frozenset(filter(Path.is_file, files))
+_SUBFOLDER = f"hedgerow-{__version__}"
 
 
 @cache
-def source_checksums(file: str) -> frozenset[int]:
-    """The checksums of a source file and of all that it imports, directly or not.
-
-    Call this while the file is being imported. It may be edited before a kernel is compiled.
-    """
-    reached, waiting = {Path(file)}, [Path(file)]
-    while waiting:
-        new = _scanned(waiting.pop())[1] - reached
-        reached |= new
-        waiting += new
-    return frozenset(_scanned(path)[0] for path in reached)
+def folders() -> tuple[list[Path], Path | None]:
+    """The folders to read, in order, and the one to write to: the first that allows it."""
+    first = numba.config.CACHE_DIR or Path(__file__).parents[1] / "__pycache__"
+    candidates = [Path(each, _SUBFOLDER) for each in (first, user_cache_dir("numba", False))]
+    for index, folder in enumerate(candidates):
+        with suppress(OSError):
+            folder.mkdir(parents=True, exist_ok=True)
+            tempfile.TemporaryFile(dir=folder).close()
+            return candidates[: index + 1], folder
+    return candidates, None
 
 
 def _compiled_methods(argument_types: Iterable[Any]) -> Iterator[Any]:
     """The Python originals of the compiled methods of all named tuples among some arguments."""
     for kind in argument_types:
         if isinstance(kind, types.BaseNamedTuple):
-            yield from (m.py_func for m in vars(kind.instance_class).values() if is_jitted(m))
+            methods = vars(kind.instance_class).values()
+            yield from (method.py_func for method in methods if hasattr(method, "py_func"))
             yield from _compiled_methods(kind.types)
 
 
-class _Checksummed(caching.CompileResultCacheImpl):
-    """Numba would load damaged machine code, and the process would crash."""
-
-    def reduce(self, compiled: Any) -> tuple[int, bytes]:
-        content = serialize.dumps(super().reduce(compiled))
-        return zlib.crc32(content), content
-
-    def rebuild(self, context: Any, saved: tuple[int, bytes]) -> Any:
-        checksum, content = saved
-        if zlib.crc32(content) != checksum:
-            raise pickle.UnpicklingError("the checksum is wrong")
-        return super().rebuild(context, pickle.loads(content))
-
-
-class _CacheFiles(caching.FunctionCache):
-    """The files of one variant of a kernel. A failure costs only the time to compile again."""
-
-    _impl_class = _Checksummed
-
-    def load_overload(self, signature: Any, context: Any) -> Any:
-        try:
-            return super().load_overload(signature, context)
-        except Exception:  # a damaged pickle can raise anything
-            self._remove(current=True)
-            return None
-
-    def save_overload(self, signature: Any, compiled: Any) -> None:
-        self._remove(current=False)
-        try:
-            super().save_overload(signature, compiled)
-        except Exception:  # a full disk, or a damaged index that could not be removed
-            self._remove(current=True)
-
-    def _remove(self, current: bool) -> None:
-        """Delete this kernel's files: the current ones, or those compiled from other sources."""
-        base = self._impl.filename_base  # module.function_stamp-line.python
-        name, python = base.rpartition("_")[0], base.rpartition(".")[2]
-        with suppress(OSError):
-            for file in Path(self.cache_path).glob(f"{name}_{'[0-9a-f]' * 8}-*.{python}.*nb[ic]"):
-                if file.name.startswith(f"{base}.") == current:
-                    file.unlink(missing_ok=True)
-
-
 class KernelCache(caching.NullCache):
-    """Finds the files for each signature of a kernel. ``mode`` names how it is compiled."""
+    """The files of one kernel. ``mode`` names how it is compiled.
+
+    A failure costs only the time to compile again.
+    """
 
     def __init__(self, function: Any, mode: str) -> None:
         self._function, self._mode = function, mode
 
     def load_overload(self, signature: Any, context: Any) -> Any:
-        with suppress(RuntimeError):  # Numba found no folder that it may write to
-            return self._files(signature).load_overload(signature, context)
+        name = self._name(signature, context)
+        for folder in folders()[0] if name else ():
+            with suppress(Exception):  # a damaged pickle can raise anything
+                return _loaded((folder / str(name)).read_bytes(), signature, context)
+        lazy.prepare_to_compile()
+        return None
 
     def save_overload(self, signature: Any, compiled: Any) -> None:
-        with suppress(RuntimeError):
-            self._files(signature).save_overload(signature, compiled)
+        name, folder = self._name(signature, compiled.target_context), folders()[1]
+        if not name or not folder or compiled.library.has_dynamic_globals:
+            return
+        (variant, stamp, _), draft = name.rsplit("-", 2), folder / f"{name}.{os.getpid()}.part"
+        try:
+            for file in folder.glob(f"{variant}-*.kernel"):
+                if not file.name.startswith(f"{variant}-{stamp}-"):
+                    file.unlink(missing_ok=True)
+            content = serialize.dumps(compiled._reduce())
+            draft.write_bytes(_checksum(content) + content)
+            draft.replace(folder / name)
+        except Exception:  # a full disk, or a class that cannot be pickled
+            with suppress(OSError):
+                draft.unlink()
 
-    def _files(self, signature: Any) -> _CacheFiles:
+    def _name(self, signature: Any, context: Any) -> str | None:
         functions = [self._function, *_compiled_methods(signature)]
-        name = "_".join(dict.fromkeys(each.__qualname__.split(".")[0] for each in functions))
-        checksums = {c for each in functions for c in source_checksums(each.__code__.co_filename)}
-        # Numba names the files after the function that it is given.
-        stamp = zlib.crc32(str(sorted(checksums)).encode())
-        renamed = FunctionType(self._function.__code__, self._function.__globals__)
-        renamed.__qualname__ = f"{name}{self._mode}_{stamp:08x}"
-        return _CacheFiles(renamed)
+        if not (stamp := stamp_of(each.__code__.co_filename for each in functions)):
+            return None
+        module = self._function.__module__.removeprefix("hedgerow.")
+        names = "_".join(dict.fromkeys(each.__qualname__.split(".")[0] for each in functions))
+        facts = self._function.__code__.co_firstlineno, signature, numba.__version__
+        key = hashlib.sha256(repr((facts, context.codegen().magic_tuple())).encode()).hexdigest()
+        python = sys.implementation.cache_tag
+        return f"{module}.{names}{self._mode}.{python}-{stamp}-{key[:16]}.kernel"
+
+
+def _checksum(content: bytes) -> bytes:
+    return zlib.crc32(content).to_bytes(4)
+
+
+def _loaded(saved: bytes, signature: Any, context: Any) -> Any:
+    """Numba would first import all its compiler, which takes longer than most commands."""
+    checksum, content = saved[:4], saved[4:]
+    if _checksum(content) != checksum:
+        raise pickle.UnpicklingError("the checksum is wrong")
+    if b"NRT_" in content:  # the code calls Numba's runtime, which is set up with the compiler
+        context.refresh()
+    compiled = CompileResult._rebuild(context, *pickle.loads(content))
+    if compiled.signature.args != tuple(signature):
+        raise pickle.UnpicklingError("two classes have the same name")
+    return compiled

@@ -1,22 +1,18 @@
 """Compile kernels with Numba, or run them as plain Python while that is quicker.
 
-Kernels allocate nothing: their callers own every array. So they compile without reference
-counting, which would otherwise cost an atomic operation per array per call.
+Numba is imported only when a kernel is first loaded or compiled, which ``compiler`` does.
 
 This module also exports the array types, so that a module of kernels needs no other import.
 """
 
-import os
 from collections.abc import Callable
-from functools import cache
-from types import FunctionType
-from typing import Any, ParamSpec, TypeVar
+from functools import cached_property, update_wrapper
+from types import FunctionType, MethodType
+from typing import Any, Literal, ParamSpec, TypeVar
 
-import numba
 import numpy as np
-from numba.core import event
-from numba.extending import is_jitted, overload
 
+from hedgerow._runtime import lazy
 from hedgerow._runtime.arrays import (
     Flags,
     Floats,
@@ -29,8 +25,6 @@ from hedgerow._runtime.arrays import (
     enlarged,
     record,
 )
-from hedgerow._runtime.cache import KernelCache, source_checksums
-from hedgerow._runtime.compile_events import CompileListener
 from hedgerow.errors import HedgerowError
 
 __all__ = ["Flags", "Floats", "Hashes", "Indices", "Ints", "Record", "Records"]
@@ -39,47 +33,66 @@ __all__ += ["dispatched", "expect", "foresee", "helper", "inline", "kernel", "pl
 
 Arguments = ParamSpec("Arguments")
 Result = TypeVar("Result")
+Role = Literal["kernel", "helper", "inline"]
 
-_STOCK_NUMBA = numba.version_info.short != (0, 68) or bool(os.environ.get("HEDGEROW_STOCK_NUMBA"))
-"""Whether to do without ``pipelines``, which is used only with the release it was tested on."""
-
-_OPTIONS = {"nogil": True, "error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
-_KERNEL_OPTIONS: dict[str, Any] = _OPTIONS.copy()
-_HELPER_OPTIONS: dict[str, Any] = _OPTIONS | {"no_cpython_wrapper": True}
-if not _STOCK_NUMBA:
-    from hedgerow._runtime.pipelines import HelperPipeline, KernelPipeline
-
-    _KERNEL_OPTIONS |= {"pipeline_class": KernelPipeline, "no_rewrites": True}
-    _HELPER_OPTIONS |= {"pipeline_class": HelperPipeline, "no_rewrites": True}
-_INLINE_OPTIONS = _HELPER_OPTIONS | {"forceinline": True}
+_compiler: Any = lazy.LazyModule("hedgerow._runtime.compiler")
 
 _plain_steps_left = 150_000.0
 """About a second of plain Python. Compiling the kernels of a job takes ten."""
 
-event.register("numba:compile", CompileListener())
 
+class Compiled:
+    """A function that has a plain form and, from its first use as such, a compiled one."""
 
-def _compiled(function: Any, options: dict[str, Any]) -> Any:
-    source_checksums(function.__code__.co_filename)  # of the sources as they are imported
-    return numba.njit(**options)(function)
+    def __init__(self, function: Any, role: Role) -> None:
+        self.py_func, self.role = function, role
+        update_wrapper(self, function)
+
+    @cached_property
+    def dispatcher(self) -> Any:
+        """Numba's form of it."""
+        return _compiler.dispatcher_of(self.py_func, self.role)
+
+    @cached_property
+    def plain(self) -> Any:
+        """The original, calling the originals of its helpers."""
+        original = self.py_func
+        scope = dict(original.__globals__)
+        for name in original.__code__.co_names:
+            if isinstance(scope.get(name), Compiled) and scope[name] is not self:
+                scope[name] = scope[name].plain
+        function = FunctionType(original.__code__, scope, original.__name__, original.__defaults__)
+        scope.update((name, function) for name, value in list(scope.items()) if value is self)
+        return function
+
+    @property
+    def _numba_type_(self) -> Any:
+        """Numba asks this of a global that it does not know."""
+        return self.dispatcher._numba_type_
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        return (self.dispatcher if self.role == "kernel" else self.plain)(*args, **kwargs)
+
+    def __get__(self, instance: Any, _owner: Any = None) -> Any:
+        return self if instance is None else MethodType(self, instance)
+
+    def __reduce__(self) -> str:
+        return self.py_func.__qualname__
 
 
 def kernel(function: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
     """A compiled function that Python calls, through ``run``. It is cached on disk."""
-    compiled = _compiled(function, _KERNEL_OPTIONS)
-    mode = "_checked" * bool(numba.config.BOUNDSCHECK) + "_stock" * _STOCK_NUMBA
-    compiled._cache = KernelCache(function, mode)
-    return compiled
+    return Compiled(function, "kernel")
 
 
 def helper(function: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
     """A compiled function that only other compiled functions call."""
-    return _compiled(function, _HELPER_OPTIONS)
+    return Compiled(function, "helper")
 
 
 def inline(function: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
     """A helper that is called so often that the call itself would show."""
-    return _compiled(function, _INLINE_OPTIONS)
+    return Compiled(function, "inline")
 
 
 def dispatched(declaration: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
@@ -91,18 +104,9 @@ def dispatched(declaration: Callable[Arguments, Result]) -> Callable[Arguments, 
     """
 
     def call(*args: Any) -> Any:
-        return plain(getattr(type(args[0]), declaration.__name__))(*args)
+        return getattr(type(args[0]), declaration.__name__).plain(*args)
 
-    def register(options: dict[str, Any]) -> None:
-        def choose(*types: Any) -> Any:
-            method = getattr(types[0].instance_class, declaration.__name__)
-            is_match = method.targetoptions.get("forceinline") == options.get("forceinline")
-            return method.py_func if is_match else None
-
-        overload(call, jit_options=options, strict=False)(choose)
-
-    register(_HELPER_OPTIONS)
-    register(_INLINE_OPTIONS)
+    lazy.before_compiling(lambda: _compiler.overload_with_methods(call, declaration.__name__))
     return call  # type: ignore[return-value]
 
 
@@ -118,31 +122,28 @@ def foresee(steps: float) -> None:
         expect(steps)
 
 
+def is_plain() -> bool:
+    """Whether the work so far is so little that kernels still run as plain Python."""
+    return _plain_steps_left >= 0
+
+
 def run(
     function: Callable[Arguments, Result], *args: Arguments.args, **kwargs: Arguments.kwargs
 ) -> Result:
     """Call a kernel. Compiled or plain, it gives the same bits."""
-    if _plain_steps_left < 0 and not numba.config.DISABLE_JIT:
-        return function(*args, **kwargs)
+    if _plain_steps_left < 0 and not _compiler.DISABLED:
+        return function.dispatcher(*args, **kwargs)  # type: ignore[attr-defined]
     try:
         with np.errstate(all="ignore"):
             return plain(function)(*args, **kwargs)
-    except NotImplementedError:  # what Numba's intrinsics raise in plain Python
-        if not numba.config.DISABLE_JIT:
+    except NotImplementedError:  # what intrinsics raise in plain Python
+        if not _compiler.DISABLED:
             raise
         raise HedgerowError(
             "This work uses vector instructions, so it must be compiled. Unset NUMBA_DISABLE_JIT."
         ) from None
 
 
-@cache
 def plain(compiled: Any) -> Any:
     """The Python original of a kernel, calling the originals of its helpers."""
-    if not is_jitted(compiled):  # under NUMBA_DISABLE_JIT
-        return compiled
-    original = compiled.py_func
-    scope = dict(original.__globals__)
-    for name in original.__code__.co_names:
-        if is_jitted(scope.get(name)):
-            scope[name] = plain(scope[name])
-    return FunctionType(original.__code__, scope, original.__name__, original.__defaults__)
+    return compiled.plain

@@ -3,10 +3,9 @@
 from typing import Any
 
 from llvmlite import ir
-from numba import types
-from numba.core import cgutils
-from numba.extending import intrinsic, overload
 from numpy.typing import NDArray
+
+from hedgerow._runtime.lazy import cgutils, intrinsic, overload, types
 
 AHEAD = 12
 """How many rows ahead to ask."""

@@ -27,12 +27,16 @@ def _usable_cores() -> int:
     return joblib.cpu_count()  # heeds affinity masks and container quotas
 
 
+def check_jobs(n_jobs: Any) -> None:
+    if n_jobs is not None and (not isinstance(n_jobs, Integral) or n_jobs == 0):
+        raise HedgerowError(f"n_jobs must be None or a whole number other than 0, not {n_jobs!r}.")
+
+
 def thread_count(n_jobs: int | None) -> int:
     """Read ``n_jobs``: None and -1 mean all usable cores, -2 all but one, and so on."""
+    check_jobs(n_jobs)
     if n_jobs is None:
         return _usable_cores()
-    if not isinstance(n_jobs, Integral) or n_jobs == 0:
-        raise HedgerowError(f"n_jobs must be None or a whole number other than 0, not {n_jobs!r}.")
     return int(n_jobs if n_jobs > 0 else max(1, _usable_cores() + 1 + n_jobs))
 
 
@@ -43,8 +47,8 @@ class ThreadPool:
     """
 
     def __init__(self, n_jobs: int | None = 1, cells: float = float("inf")) -> None:
-        threads = thread_count(n_jobs)
-        self.size = threads if cells >= _WORTH_THREADS else 1
+        check_jobs(n_jobs)
+        self.size = thread_count(n_jobs) if cells >= _WORTH_THREADS else 1
         self._pool = ThreadPoolExecutor(self.size, "hedgerow") if self.size > 1 else None
         self._ended = False
 

@@ -4,6 +4,7 @@ import gc
 import os
 import sys
 from collections.abc import Callable, Sequence
+from importlib import import_module
 
 from cyclopts import App, CycloptsError, Parameter
 
@@ -37,6 +38,9 @@ _COMMANDS: tuple[Callable[..., object], ...] = (
 for _position, _command in enumerate(_COMMANDS):
     app.command(_command, sort_key=_position)
 
+_WITHOUT_PANDAS = {command.__name__ for command in _COMMANDS} - {"demo", "export"}
+_OTHER_WORK = "--help", "-h", "--workers", "--scheduler"
+
 
 def run(arguments: Sequence[str]) -> int:
     """Run one command and give its exit status. A user's mistake is one message."""
@@ -66,10 +70,32 @@ def run(arguments: Sequence[str]) -> int:
     return status or 0
 
 
+class _HidingPandas:
+    def find_spec(self, name: str, path: object, target: object = None) -> None:
+        if name == "pandas":
+            raise ModuleNotFoundError(name)
+
+
+def _keep_pandas_unloaded() -> None:
+    """Arrow imports pandas, if it is installed, to test whether a list is a Series.
+
+    That takes as long as the rest of a short command. So pandas is hidden while Arrow first looks.
+    """
+    sys.meta_path.insert(0, hider := _HidingPandas())
+    try:
+        import_module("pyarrow").array([])
+    finally:
+        sys.meta_path.remove(hider)
+
+
 def main() -> None:
     # Imports and the compiler make millions of lasting objects, which the collector would go
     # through again and again, and once more at exit.
     gc.set_threshold(200_000, 20, 50)
-    status = run(sys.argv[1:])
+    arguments = sys.argv[1:]
+    options = {argument.partition("=")[0] for argument in arguments}
+    if arguments and arguments[0] in _WITHOUT_PANDAS and options.isdisjoint(_OTHER_WORK):
+        _keep_pandas_unloaded()
+    status = run(arguments)
     gc.freeze()
     sys.exit(status)

@@ -59,28 +59,40 @@ class _Bars:
         if self._busy:
             yield progress.ignore
             return
-        from rich.console import Console
-        from rich.progress import Progress
-
-        bar = Progress(console=Console(stderr=True), transient=True, redirect_stdout=False)
-        item, logged = bar.add_task(title, total=total), time.monotonic()
-
-        def advance(amount: float) -> None:
-            nonlocal logged
-            bar.advance(item, amount)
-            if not bar.console.is_terminal and time.monotonic() - logged > _LOG_EVERY:
-                logged, state = time.monotonic(), bar.tasks[0]
-                done = f"{state.percentage:.0f}%" if total else f"{state.completed:,.0f}"
-                say(f"{title}: {done}")
-
-        timer, self._busy = threading.Timer(_PATIENCE, bar.start), True
-        if bar.console.is_terminal:
-            timer.start()
+        self._busy = True
         try:
-            yield advance
+            with (_bar if sys.stderr.isatty() else _log)(title, total) as advance:
+                yield advance
         finally:
             self._busy = False
-            if timer.ident:
-                timer.cancel()
-                timer.join()
-                bar.stop()
+
+
+@contextmanager
+def _bar(title: str, total: float | None) -> Iterator[progress.Advance]:
+    from rich.console import Console
+    from rich.progress import Progress
+
+    bar = Progress(console=Console(stderr=True), transient=True, redirect_stdout=False)
+    item, timer = bar.add_task(title, total=total), threading.Timer(_PATIENCE, bar.start)
+    timer.start()
+    try:
+        yield lambda amount: bar.advance(item, amount)
+    finally:
+        timer.cancel()
+        timer.join()
+        bar.stop()
+
+
+@contextmanager
+def _log(title: str, total: float | None) -> Iterator[progress.Advance]:
+    done, logged, lock = 0.0, time.monotonic(), threading.Lock()
+
+    def advance(amount: float) -> None:
+        nonlocal done, logged
+        with lock:
+            done += amount
+            if time.monotonic() - logged > _LOG_EVERY:
+                logged = time.monotonic()
+                say(f"{title}: {min(done / total, 1):.0%}" if total else f"{title}: {done:,.0f}")
+
+    yield advance

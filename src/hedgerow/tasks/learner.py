@@ -9,7 +9,7 @@ from typing import Any, ClassVar, Self
 import numpy as np
 
 from hedgerow._runtime.jit import Floats
-from hedgerow._runtime.threads import thread_count
+from hedgerow._runtime.threads import check_jobs
 from hedgerow.codebook import Hints
 from hedgerow.codebook.learn import Task, Training
 from hedgerow.codebook.parse.spellings import Lookup
@@ -42,7 +42,7 @@ class Learner:
 
     def __post_init__(self) -> None:
         self.hints  # noqa: B018
-        thread_count(self.n_jobs)
+        check_jobs(self.n_jobs)
 
     @cached_property
     def hints(self) -> Hints:

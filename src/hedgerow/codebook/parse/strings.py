@@ -28,6 +28,8 @@ _SLOT = record(head=np.int64, tail=np.int64, length=np.int32, number=np.uint32, 
 _SLOT_BITS, _MAX_STRINGS, _MAX_BYTES = 12, 1024, 1 << 18
 _MAX_PROBES = 16
 _MIN_ROWS = 20_000
+_ROWS_PER_STEP = 4
+"""Work on a table so long that this uses up the plain steps will soon need kernels anyway."""
 _HASH_A, _HASH_B = 0x1E3779B97F4A7C15, 0x2545F4914F6CDD1D
 _MASKS = np.array([(1 << 8 * length) - 1 for length in range(8)] + [-1])
 
@@ -58,16 +60,18 @@ def dictionary_encode_strings(data: pa.ChunkedArray) -> tuple[pa.Array, Indices1
     """The distinct strings, each row's index among them, and the count of each.
 
     A missing value gets the index after the last. The result is None if the column is too short to
-    gain from this, or has too many distinct strings.
+    gain from this or to start the compiler for, or has too many distinct strings.
     """
     if len(data) < _MIN_ROWS:
+        return None
+    jit.foresee(len(data) / _ROWS_PER_STEP)
+    if jit.is_plain():
         return None
     text, starts = np.empty(_MAX_BYTES + 8, np.uint8), np.zeros(_MAX_STRINGS + 1, np.int64)
     table = np.zeros((1 << _SLOT_BITS) + _MAX_PROBES, _SLOT)
     table["length"] = -1  # so that no string matches a free slot
     seen = _StringTable(table, text, _words_of(text), starts)
     indices, n_seen, done = np.empty(len(data), np.uint16), 0, 0
-    jit.expect(np.inf)
     for strings in _string_chunks(data):
         size = len(strings.offsets) - 1
         if (n_seen := _encode(strings, seen, n_seen, indices[done : done + size])) < 0:

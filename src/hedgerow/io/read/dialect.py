@@ -7,7 +7,6 @@ from dataclasses import dataclass
 from itertools import pairwise
 from typing import Any, Literal
 
-import clevercsv
 import numpy as np
 
 from hedgerow.errors import DataError, notify
@@ -72,6 +71,10 @@ def find_dialect(lines: list[str], delimiter: str | None) -> Dialect:
 def _sniff_delimiter(lines: list[str]) -> str:
     """Comma, semicolon, tab or bar: whichever splits the lines most consistently."""
     sample = "".join(lines)[:_SAMPLE_CHARACTERS]
+    if not re.search("[;\t|]", sample):
+        return ","
+    import clevercsv  # which takes a tenth of a second
+
     dialect = clevercsv.Detector().detect(sample, delimiters=list(",;\t|"), method="consistency")
     delimiter = (dialect and dialect.delimiter) or ","
     semicolons = {len(row) for row in csv.reader(sample.splitlines()[:-1], delimiter=";")}

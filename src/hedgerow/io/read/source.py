@@ -17,7 +17,6 @@ from functools import cached_property
 from pathlib import Path
 from typing import IO, Any, TextIO
 
-import chardet
 import pyarrow as pa
 
 from hedgerow import limits
@@ -106,6 +105,10 @@ class Source:
             except LookupError:
                 raise DataError(f"there is no text encoding called {given!r}.") from None
             return codecs.lookup(given).name
+        if self.is_ascii():
+            return "utf-8"
+        import chardet
+
         # The escape characters of a terminal's colours would make the text count as binary.
         sample = self._sample_and_quotes[0].replace(b"\x1b", b" ")
         detected = chardet.detect(sample, max_bytes=3 * _BLOCK_BYTES, include_encodings=_ENCODINGS)

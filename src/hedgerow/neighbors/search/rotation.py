@@ -11,11 +11,9 @@ from typing import Any
 
 import numpy as np
 from llvmlite import ir
-from numba import types
-from numba.core import cgutils
-from numba.extending import intrinsic
 
 from hedgerow._runtime.jit import Floats, inline
+from hedgerow._runtime.lazy import cgutils, intrinsic, types
 from hedgerow.neighbors.search.simd import vectors
 from hedgerow.neighbors.search.simd.vectors import F64, I64, VectorBuilder
 

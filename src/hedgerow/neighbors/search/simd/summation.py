@@ -9,12 +9,10 @@ from typing import Any
 
 import numpy as np
 from llvmlite import ir
-from numba import types
-from numba.core import cgutils
-from numba.extending import intrinsic, overload
 from numpy.typing import NDArray
 
 from hedgerow._runtime.jit import Floats
+from hedgerow._runtime.lazy import cgutils, intrinsic, overload, types
 from hedgerow.neighbors.search.simd.vectors import F64, I64, VectorBuilder
 
 LANES = 16

@@ -31,10 +31,8 @@ from dataclasses import dataclass
 from typing import Any
 
 from llvmlite import ir
-from numba import types
-from numba.core import cgutils
-from numba.extending import intrinsic
 
+from hedgerow._runtime.lazy import cgutils, intrinsic, types
 from hedgerow.neighbors.search.simd import vectors
 from hedgerow.neighbors.search.simd.vectors import F32, I8, I16, I32, I64, Value, VectorBuilder
 

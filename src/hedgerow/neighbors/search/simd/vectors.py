@@ -9,9 +9,9 @@ from typing import Any
 
 import numpy as np
 from llvmlite import ir
-from numba.core import cgutils
-from numba.core.registry import cpu_target
 from numpy.typing import DTypeLike, NDArray
+
+from hedgerow._runtime.lazy import cgutils, registry
 
 I16, I32, I64, F32 = ir.IntType(16), ir.IntType(32), ir.IntType(64), ir.FloatType()
 I8, F64 = ir.IntType(8), ir.DoubleType()
@@ -22,7 +22,7 @@ Value = Any
 
 def _target() -> tuple[str, str, str]:
     """The triple, CPU name and feature flags that Numba compiles for."""
-    return cpu_target.target_context.codegen().magic_tuple()
+    return registry.cpu_target.target_context.codegen().magic_tuple()
 
 
 def has_vnni() -> bool:

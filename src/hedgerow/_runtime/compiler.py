@@ -1,0 +1,61 @@
+"""Numba, set up for our kernels.
+
+Kernels allocate nothing: their callers own every array. So they compile without reference
+counting, which would otherwise cost an atomic operation per array per call.
+"""
+
+import os
+from functools import cache
+from typing import Any
+
+import numba
+from numba.core import event
+from numba.extending import overload
+
+from hedgerow._runtime.cache import KernelCache
+from hedgerow._runtime.compile_events import CompileListener
+
+DISABLED = bool(numba.config.DISABLE_JIT)
+
+_STOCK_NUMBA = numba.version_info.short != (0, 68) or bool(os.environ.get("HEDGEROW_STOCK_NUMBA"))
+"""Whether to do without ``pipelines``, which is used only with the release it was tested on."""
+
+_KERNEL: dict[str, Any] = {
+    "nogil": True,
+    "error_model": "numpy",
+    "_nrt": False,
+    "no_cfunc_wrapper": True,
+}
+_HELPER = _KERNEL | {"no_cpython_wrapper": True}
+if not _STOCK_NUMBA:
+    from hedgerow._runtime.pipelines import HelperPipeline, KernelPipeline
+
+    _KERNEL |= {"pipeline_class": KernelPipeline, "no_rewrites": True}
+    _HELPER |= {"pipeline_class": HelperPipeline, "no_rewrites": True}
+_OPTIONS = {"kernel": _KERNEL, "helper": _HELPER, "inline": _HELPER | {"forceinline": True}}
+
+event.register("numba:compile", CompileListener())
+
+
+@cache
+def dispatcher_of(function: Any, role: str) -> Any:
+    """What compiles a function for each signature that it is called with."""
+    dispatcher = numba.njit(**_OPTIONS[role])(function)
+    if role == "kernel" and not DISABLED:
+        mode = "_checked" * bool(numba.config.BOUNDSCHECK) + "_stock" * _STOCK_NUMBA
+        dispatcher._cache = KernelCache(function, mode)
+    return dispatcher
+
+
+def overload_with_methods(function: Any, name: str) -> None:
+    """Compile calls of ``function`` as calls of the method ``name`` of its first argument."""
+
+    def register(role: str) -> None:
+        def choose(*types: Any) -> Any:
+            method = getattr(types[0].instance_class, name)
+            return method.py_func if method.role == role else None
+
+        overload(function, jit_options=_OPTIONS[role], strict=False)(choose)
+
+    register("helper")
+    register("inline")

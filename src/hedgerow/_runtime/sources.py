@@ -1,0 +1,58 @@
+"""Checksums of the source files that a kernel's machine code depends on."""
+
+import re
+import time
+import zlib
+from collections.abc import Iterable
+from functools import cache
+from pathlib import Path
+
+from hedgerow._runtime import IMPORTED_AT
+
+_PACKAGE = Path(__file__).parents[1]
+_IMPORT = re.compile(
+    rb"\n *(?:from (hedgerow[\w.]*|\.[\w.]*) import (\([^)]*|.*)|import (hedgerow\S*))"
+)
+
+
+@cache
+def _scanned(file: Path) -> tuple[int, frozenset[Path]]:
+    """A source file's checksum, and the files of this package that it imports."""
+    source = file.read_bytes()
+    modules: set[Path] = set()
+    for found in _IMPORT.finditer(b"\n" + source):
+        name = (found[1] or found[3]).decode()
+        dots = len(name) - len(name.lstrip("."))
+        module = (file.parents[dots - 1] if dots else _PACKAGE.parent).joinpath(*name.split("."))
+        modules.add(module)
+        if module.is_dir():
+            modules |= {module / part for part in re.findall(r"\w+", (found[2] or b"").decode())}
+    files = {path / "__init__.py" if path.is_dir() else path.with_suffix(".py") for path in modules}
+    # The package's own __init__ names every module, for type checkers, and defines no kernel.
+    files.discard(_PACKAGE / "__init__.py")
+    return zlib.crc32(source), frozenset(filter(Path.is_file, files))
+
+
+def stamp_of(files: Iterable[str]) -> str | None:
+    """A checksum of some source files and of all that they import, directly or not.
+
+    None if one has been edited since this process may have imported it.
+    """
+    reached = set(map(Path, files))
+    waiting = list(reached)
+    try:
+        while waiting:
+            new = _scanned(waiting.pop())[1] - reached
+            reached |= new
+            waiting += new
+        if any(map(_was_edited, reached)):
+            return None
+    except OSError:
+        return None
+    return f"{zlib.crc32(str(sorted(_scanned(path)[0] for path in reached)).encode()):08x}"
+
+
+@cache
+def _was_edited(file: Path) -> bool:
+    """The answer is kept, as the file's checksum is."""
+    return IMPORTED_AT < file.stat().st_mtime <= time.time()
