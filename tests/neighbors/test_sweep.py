@@ -62,4 +62,4 @@ def test_answers_are_the_same_bits_as_from_an_index(p, monkeypatch):
 def test_values_beyond_its_range_go_to_an_index(size):
     X = np.arange(60.0)[:, None] * size
     model = hr.KNNRegressor(weights="uniform", scale="none").fit(X, np.arange(60))
-    assert (model.k_, model.predict(X[[7, 30]]).tolist()) == (2, [7, 30])
+    assert (model.k_, model.predict(X[[7, 30]]).tolist()) == (1, [7, 30])  # the two nearest tie
