@@ -115,6 +115,24 @@ class ThreadPool:
             raise CancelledError
 
 
+@contextmanager
+def in_background(task: Callable[[Item], object]) -> Iterator[Callable[[Item], None]]:
+    """Give a function that starts ``task`` on an item as soon as the one before is done."""
+    running: list[Future[object]] = []
+
+    def finish() -> None:
+        while running:
+            running.pop().result()
+
+    def start(item: Item) -> None:
+        finish()
+        running.append(thread.submit(task, item))
+
+    with ThreadPoolExecutor(1, "hedgerow") as thread:
+        yield start
+        finish()
+
+
 @cache
 def _blas() -> Any:
     from threadpoolctl import ThreadpoolController

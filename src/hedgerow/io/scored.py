@@ -4,8 +4,8 @@ import gzip
 import json
 import math
 import sys
-from collections.abc import Iterable
-from contextlib import ExitStack
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any, BinaryIO
 
@@ -13,7 +13,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from hedgerow._runtime.threads import ThreadPool, slices
+from hedgerow._runtime.threads import ThreadPool, in_background, slices
 from hedgerow.errors import HedgerowError, notify
 from hedgerow.io.atomic import replacing
 from hedgerow.io.cells import as_text, pandas_cells
@@ -27,12 +27,17 @@ _FORMATS = {
 }
 _NOT_WRITTEN = (".xlsx", ".xls", ".ods", ".arff", ".tsv", ".zip", ".bz2", ".xz", ".zst")
 _FORMULA = r"^[\s\x{a0}]*[-=+@\x{ff1d}\x{ff0b}\x{ff0d}\x{ff20}]|^[\t\r]"
+_MAY_START_A_FORMULA = np.isin(np.arange(256), [*range(ord(" ") + 1), *b"-=+@\xc2\xef"])
+"""By a cell's first byte."""
 _HARMLESS = (
     r"^ *[-+]([$€£¥₹]? ?[.,]?[0-9][0-9.,'’ \x{a0}\x{202f}]*([eE][-+]?[0-9]+)?[%$€£¥₹]?"
     r"|[0-9]+h [0-9]+m [0-9.]+s|(?i:inf|infinity))? *$"
 )
 _TICKS_PER_SECOND = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}
 _CELLS_PER_PIECE = 1 << 20
+_PROBE = 4_000
+
+Write = Callable[[pa.Table], None]
 
 
 def scored(table: pa.Table, added: dict[str, Any]) -> pa.Table:
@@ -53,26 +58,32 @@ def write_tables(tables: Iterable[pa.Table], path: Path | None, kind: str | None
         raise HedgerowError(
             f"Output is CSV, Parquet or JSON Lines, not {suffix}. Use .csv, .parquet or .jsonl."
         )
-    writers = {"csv": _write_csv, "parquet": _write_parquet, "jsonl": _write_jsonl}
-    write = writers[kind or _FORMATS.get(suffix, "csv")]
+    writers = {"csv": _csv_writer, "parquet": _parquet_writer, "jsonl": _jsonl_writer}
+    writer = writers[kind or _FORMATS.get(suffix, "csv")]
     with ExitStack() as stack:
         stream: Any = stack.enter_context(replacing(path)) if path else sys.stdout.buffer
+        # A pipe may block for ever, and a thread that waited on it could not be interrupted.
+        is_file = stream.seekable()
         if path and path.suffix.lower() == ".gz":
             stream = stack.enter_context(gzip.GzipFile("", "wb", 6, stream))
-        write(tables, stream)
+        write = None
+        for table in tables:
+            if write is None:
+                write = stack.enter_context(writer(stream, table.schema))
+                write = stack.enter_context(in_background(write)) if is_file else write
+            write(table)
 
 
-def _write_parquet(tables: Iterable[pa.Table], stream: BinaryIO) -> None:
+@contextmanager
+def _parquet_writer(stream: BinaryIO, schema: pa.Schema) -> Iterator[Write]:
     from pyarrow.parquet import ParquetWriter
 
-    with ExitStack() as stack:
-        writer = None
-        for table in tables:
-            writer = writer or stack.enter_context(ParquetWriter(stream, table.schema))
-            writer.write_table(table)
+    with ParquetWriter(stream, schema) as writer:
+        yield writer.write_table
 
 
-def _write_jsonl(tables: Iterable[pa.Table], stream: BinaryIO) -> None:
+@contextmanager
+def _jsonl_writer(stream: BinaryIO, _schema: pa.Schema) -> Iterator[Write]:
     encoder = json.JSONEncoder(ensure_ascii=False, default=as_text)
 
     def plain(cell: Any) -> Any:
@@ -80,7 +91,7 @@ def _write_jsonl(tables: Iterable[pa.Table], stream: BinaryIO) -> None:
             return cell
         return None if math.isnan(cell) else str(cell)
 
-    for table in tables:
+    def write(table: pa.Table) -> None:
         for batch in _spelled_out(table).to_batches(5_000):
             lines = (
                 encoder.encode({name: plain(cell) for name, cell in row.items()}) + "\n"
@@ -88,47 +99,82 @@ def _write_jsonl(tables: Iterable[pa.Table], stream: BinaryIO) -> None:
             )
             stream.write("".join(lines).encode())
 
+    yield write
 
-def _write_csv(tables: Iterable[pa.Table], stream: BinaryIO) -> None:
+
+@contextmanager
+def _csv_writer(stream: BinaryIO, schema: pa.Schema) -> Iterator[Write]:
     """Arrow's own writer would put quotes round every number that was read as text."""
-    for number, table in enumerate(tables):
-        if not number:
-            names = _csv_cells(pa.array(table.column_names)).to_pylist()
-            stream.write((",".join(names) + "\n").encode())
+    stream.write((",".join(_csv_cells(pa.array(schema.names)).to_pylist()) + "\n").encode())
+
+    def write(table: pa.Table) -> None:
         with ThreadPool(None, table.num_rows * table.num_columns) as pool:
             size = min(1 + _CELLS_PER_PIECE // table.num_columns, 1 + len(table) // pool.size)
             for lines in pool.map(_csv_lines, (table[rows] for rows in slices(len(table), size))):
                 stream.write(lines)
 
+    yield write
+
 
 def _csv_lines(table: pa.Table) -> pa.Buffer:
-    columns = (_csv_cells(column.combine_chunks()) for column in _spelled_out(table).columns)
-    lines = pa.concat_arrays([pc.binary_join_element_wise(*columns, ","), pa.array([""])])
-    return pc.binary_join(pa.ListArray.from_arrays([0, len(lines)], lines), "\n")[0].as_buffer()
+    *columns, last = (
+        _csv_cells(column.chunk(0) if column.num_chunks == 1 else column.combine_chunks())
+        for column in _spelled_out(table).columns
+    )
+    ends = pc.binary_join_element_wise(last, "", "\n")
+    return _text_of(pc.binary_join_element_wise(*columns, ends, ","))
+
+
+def _text_of(texts: pa.Array) -> pa.Buffer:
+    """The bytes of some strings, end to end."""
+    _, offsets, text = texts.buffers()
+    start, stop = np.frombuffer(offsets, np.int32)[[texts.offset, texts.offset + len(texts)]]
+    return (text or pa.py_buffer(b"")).slice(int(start), int(stop - start))
 
 
 def _csv_cells(cells: pa.Array) -> pa.Array:
     """A spreadsheet runs text that starts with = + - or @, so that gets an apostrophe in front."""
     kind = cells.type
     if pa.types.is_integer(kind) or pa.types.is_floating(kind):
-        return cells.cast(pa.string()).fill_null("")
+        return _filled(_numerals(cells))
     if pa.types.is_nested(kind) or "binary" in str(kind) or isinstance(kind, pa.BaseExtensionType):
         spelled = [None if cell is None else as_text(cell) for cell in cells.to_pylist()]
         cells = pa.array(spelled, pa.string())
-    texts = cells.cast(pa.string()).fill_null("")
-    present = np.zeros(256, np.bool_)
-    offsets = np.frombuffer(texts.buffers()[1], np.int32)
-    start, stop = offsets[texts.offset], offsets[texts.offset + len(texts)]
-    present[np.frombuffer(texts.buffers()[2] or b"", np.uint8)[start:stop]] = True
-    if present[list(b"=+-@\t\r\xef")].any():  # most columns have none of these bytes at all
-        risky = pc.match_substring_regex(texts, _FORMULA)
-        if risky.true_count:
-            risky = pc.and_not(risky, pc.match_substring_regex(texts, _HARMLESS))
-            texts = pc.if_else(risky, pc.binary_join_element_wise("'", texts, ""), texts)
-    if present[list(b'",;\t\r\n')].any():
+    texts = _filled(cells.cast(pa.string()))
+    text = _text_of(texts).to_pybytes()
+    if any(byte in text for byte in b"=+-@\t\r\xef"):  # most columns have none of these at all
+        texts = _without_formulas(texts)
+    if any(byte in text for byte in b'",;\t\r\n'):
         quoted = pc.binary_join_element_wise('"', pc.replace_substring(texts, '"', '""'), '"', "")
         texts = pc.if_else(pc.match_substring_regex(texts, '[",;\t\r\n]'), quoted, texts)
     return texts
+
+
+def _filled(texts: pa.Array) -> pa.Array:
+    return texts.fill_null("") if texts.null_count else texts
+
+
+def _numerals(numbers: pa.Array) -> pa.Array:
+    """Floats are slow to spell, and a tree's answers repeat, so each is then spelled once."""
+    if pa.types.is_float64(numbers.type):
+        bits = numbers.view(pa.int64())
+        if len(bits[:_PROBE].unique()) < _PROBE / 2:
+            numbered = bits.dictionary_encode()
+            return numbered.dictionary.view(pa.float64()).cast(pa.string()).take(numbered.indices)
+    return numbers.cast(pa.string())
+
+
+def _without_formulas(texts: pa.Array) -> pa.Array:
+    offsets = np.frombuffer(texts.buffers()[1], np.int32)[texts.offset :][: len(texts)]
+    first_bytes = np.frombuffer(texts.buffers()[2], np.uint8).take(offsets, mode="clip")
+    risky = _MAY_START_A_FORMULA[first_bytes]
+    for pattern, is_risk in (_HARMLESS, False), (_FORMULA, True):
+        if risky.any():
+            matches = pc.match_substring_regex(texts.filter(risky), pattern)
+            risky[risky.copy()] = matches.to_numpy(zero_copy_only=False) == is_risk
+    if not risky.any():
+        return texts
+    return pc.if_else(risky, pc.binary_join_element_wise("'", texts, ""), texts)
 
 
 def _spelled_out(table: pa.Table) -> pa.Table:
