@@ -4,6 +4,7 @@ from pathlib import Path
 from typing import Any
 
 from hedgerow import store
+from hedgerow.codebook.cells import library_of
 from hedgerow.codebook.frame import is_distributed
 from hedgerow.errors import ModelFileError
 from hedgerow.io.atomic import PathLike
@@ -12,6 +13,10 @@ from hedgerow.tasks.learner import Learner
 
 
 def fit(learner: Learner, X: Any, y: Any, sample_weight: Any = None) -> Fitted:
+    if learner.keeps_sparse and library_of(X) == "scipy":
+        from hedgerow.neighbors.sparse.fit import fit_sparse
+
+        return fit_sparse(learner, X, y, sample_weight)
     if not is_distributed(X):
         return fit_table(learner, X, y, sample_weight)
     from hedgerow.distributed.fit import fit_distributed

@@ -4,6 +4,8 @@ ROWS = 500_000_000
 """Training rows on one machine. The grower packs a row's index into 30 bits."""
 
 COLUMNS = 100_000
+SPARSE_COLUMNS = 5_000_000
+"""The columns of a sparse matrix that a neighbours model is fitted on."""
 CATEGORIES = 1_000_000
 CLASSES = 10_000
 

@@ -10,6 +10,8 @@ from typing import Any, Literal
 import numpy as np
 from numpy.typing import NDArray
 
+from hedgerow.errors import HedgerowError
+
 Value = str | int | float | bool
 Label = Any
 """A class as the user gave it: a ``Value``, or bytes, a date, a pandas interval and the like."""
@@ -164,6 +166,17 @@ class Schema:
     """
     summary: tuple[Histogram, ...] = field(default=(), compare=False)
     """A histogram of each feature, to measure drift against. Format 1 has none."""
+    n_sparse_columns: int = 0
+    """The width of a sparse matrix that was kept sparse. Then ``columns`` is empty."""
+
+    @property
+    def n_columns(self) -> int:
+        return self.n_sparse_columns or len(self.columns)
+
+    def require_columns(self, purpose: str) -> None:
+        """Refuse a purpose that needs the columns described, unless they are."""
+        if self.n_sparse_columns:
+            raise HedgerowError(f"{purpose} is not supported for a model of a sparse matrix.")
 
     @cached_property
     def features(self) -> tuple[Column, ...]:

@@ -124,7 +124,7 @@ def test_ordered_categories_are_apart_by_their_order():
     assert distances[1].tolist() == distances[2].tolist() == [0.5, 0.5, 1.5, 1.5]
 
 
-@pytest.mark.parametrize("kind", ESTIMATORS)
+@pytest.mark.parametrize("kind", [kind for kind in ESTIMATORS if "KNN" not in kind.__name__])
 def test_a_one_hot_pipeline_gives_the_dense_answers(kind):
     table = houses(80)
     X, y = table[["town", "plot"]], 1 * (table["town"] == "Rye")

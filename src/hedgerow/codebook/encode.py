@@ -85,6 +85,14 @@ class Encoder:
             own.announce()
         return values
 
+    def frame_of(self, table: Any, one_row: bool = False) -> Frame:
+        """A table in the form in which ``encode`` reads it."""
+        return as_frame(table, one_row=one_row)
+
+    def each_row(self, values: NDArray[np.float64]) -> NDArray[np.float64]:
+        """The codes of each encoded row in turn."""
+        return values.T.copy()
+
     def parses_text(self, table: Any) -> bool:
         """Whether the table holds an ordered feature as text, whose style may vary by chunk."""
         frame = as_frame(table)

@@ -171,7 +171,7 @@ def made_dense(matrix: Any) -> NDArray[Any]:
         raise DataError(
             f"This sparse matrix has {cells:,} cells when it is made dense; the limit is "
             f"{limits.EXPANDED_CELLS:,}. Give categories as they are, without one-hot encoding, or "
-            "use fewer columns. NeighborIndex and NeighborsTransformer keep sparse data sparse."
+            "use fewer columns. Neighbours that are fitted on sparse data keep it sparse."
         )
     return matrix.toarray()
 

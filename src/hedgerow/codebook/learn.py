@@ -79,7 +79,7 @@ def learn(
 ) -> Training:
     """Describe and encode a table. Without a ``task`` there is no target."""
     frame = as_frame(table)
-    _check_size(frame)
+    check_size(frame.n_rows, len(frame.names))
     kinds = kinds_by_position(frame, hints, y)
     weights = read_weights(frame, sample_weight, hints)
     positions = list(range(len(frame.names)))
@@ -87,7 +87,7 @@ def learn(
         kinds[frame.find([sample_weight])[0]] = "ignore"
     target, labels = None, np.zeros(frame.n_rows)
     if task:
-        target, labels, position = _read_target(frame, y, task, hints, kinds, weights)
+        target, labels, position = read_target(frame, y, task, hints, kinds, weights)
         positions = [other for other in positions if other != position]
         if not positions:
             raise DataError(f"The table has no column but the target, {quote(target.name)}.")
@@ -150,16 +150,16 @@ def given_weights(frame: Frame, sample_weight: Any, hints: Hints) -> NDArray[np.
     return weights
 
 
-def _check_size(frame: Frame) -> None:
-    if not frame.n_rows:
+def check_size(n_rows: int, n_columns: int) -> None:
+    if not n_rows:
         raise DataError("The table has no rows (0 samples) to learn from.")
-    if not frame.names:
+    if not n_columns:
         raise DataError(
-            f"The table has no columns: 0 feature(s) (shape=({frame.n_rows}, 0)) while a "
+            f"The table has no columns: 0 feature(s) (shape=({n_rows}, 0)) while a "
             "minimum of 1 is required."
         )
-    if frame.n_rows > limits.ROWS:
-        raise DataError(f"The table has {frame.n_rows:,} rows; the limit is {limits.ROWS:,}.")
+    if n_rows > limits.ROWS:
+        raise DataError(f"The table has {n_rows:,} rows; the limit is {limits.ROWS:,}.")
 
 
 def kinds_by_position(frame: Frame, hints: Hints, y: Any) -> dict[int | None, Kind]:
@@ -176,7 +176,7 @@ def kinds_by_position(frame: Frame, hints: Hints, y: Any) -> dict[int | None, Ki
     return kinds
 
 
-def _read_target(
+def read_target(
     frame: Frame,
     y: Any,
     task: Task,

@@ -26,6 +26,7 @@ def regions_chart(
         raise HedgerowError(
             "plot_neighbors is not supported for a model in shards. explain lists the neighbours."
         )
+    model.schema.require_columns("plot_neighbors")
     features, schema = _two_features(model, names), model.schema
     columns = [schema.features[feature] for feature in features]
     imputed = model.choices.space.imputed[features]
@@ -51,7 +52,7 @@ def regions_chart(
     for along, column in zip(points, columns, strict=True):
         along += random.uniform(-0.3, 0.3, len(along)) * bool(column.categories)
     some = random.permutation(len(targets))[:_MOST_POINTS]
-    near = voters(model, row.codes, n_jobs)[0][:_MOST_POINTS]
+    near = voters(model, row.codes[:, None], n_jobs)[0][:_MOST_POINTS]
     dots = axes.scatter(*points[:, some], c=targets[some], s=12, linewidths=0, **style)
     for point in points[:, near[:100]].T:
         axes.plot(*np.transpose([here, point]), color=INK, linewidth=0.5, zorder=2)

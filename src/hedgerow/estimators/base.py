@@ -101,7 +101,7 @@ class Estimator(BaseEstimator, Generic[Reason]):
         schema = fitted.schema
         self._fitted = fitted
         self.scorecard_ = fitted.scorecard
-        self.codebook_, self.n_features_in_ = Codebook(schema), len(schema.columns)
+        self.codebook_, self.n_features_in_ = Codebook(schema), schema.n_columns
         self.__dict__.pop("feature_names_in_", None)
         if schema.named:
             self.feature_names_in_ = np.array([column.name for column in schema.columns], object)

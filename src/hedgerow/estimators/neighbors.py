@@ -36,7 +36,7 @@ class NeighborsEstimator(Estimator[NeighborsExplanation]):
         ----------
         X : table
             A pandas, polars, pyarrow or Dask table, a NumPy array, a list of dicts, or a SciPy
-            sparse matrix, which is made dense.
+            sparse matrix, which stays sparse.
         y : array or str
             The targets, or the name of the column that holds them.
         sample_weight : array or str, optional

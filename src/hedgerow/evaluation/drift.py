@@ -210,6 +210,7 @@ def measure_drift(fitted: Fitted, X: Any, y: Any = None) -> Drift:
 
 def measure_chunks(fitted: Fitted, chunks: Iterable[Any], y: Any = None) -> Drift:
     """Compare the chunks of one table with the model's training rows, keeping only counts."""
+    fitted.schema.require_columns("drift")
     schema, reader = fitted.schema, _LenientEncoder(fitted)
     baseline = Baseline(schema, range(len(schema.features)))
     counts, leaves = np.zeros_like(baseline.counts), LeafCounts(fitted)

@@ -53,6 +53,7 @@ class GivenRows:
 
 def read_given(fitted: Fitted, X: Any, y: Any = None) -> GivenRows:
     """``y`` defaults to the column with the target's name."""
+    fitted.schema.require_columns("evaluate")
     frame, schema, y = as_frame(X), fitted.schema, fitted.target.name if y is None else y
     values, targets, _, rows = fitted.labelled(frame, y)
     given = GivenRows(frame, y, rows, values, targets, fitted.model.used)

@@ -9,7 +9,7 @@ import numpy as np
 from hedgerow._runtime.jit import Floats, Ints
 from hedgerow._runtime.progress import task
 from hedgerow.codebook import Hints, Training, as_frame, learn
-from hedgerow.codebook.cells import form_of
+from hedgerow.codebook.cells import form_of, library_of
 from hedgerow.codebook.infer import infer_column
 from hedgerow.codebook.subset import subset_of
 from hedgerow.codebook.target import target_cells
@@ -37,6 +37,11 @@ def cross_validate(
     """The arguments are those of ``hedgerow.evaluate``."""
     if (groups is not None) + (time is not None) + (cv is None or np.ndim(cv) > 0) > 1:
         raise HedgerowError("Give only one of groups, time, and cv=None or a fold for each row.")
+    if learner.keeps_sparse and library_of(X) == "scipy":
+        raise HedgerowError(
+            "evaluate is not supported for neighbours on a sparse matrix. "
+            "Use scikit-learn's cross_val_score."
+        )
     frame, hints, are_classes = as_frame(X), learner.hints, learner.task == "classes"
     if isinstance(groups, str):
         hints = replace(

@@ -4,6 +4,7 @@ from hedgerow.explain.base import Explanation, explain_row, explained_rows
 from hedgerow.explain.neighbors import NeighborsExplanation
 from hedgerow.explain.regression import RegressionExplanation
 from hedgerow.explain.rules import RulesExplanation
+from hedgerow.explain.sparse import SparseExplanation
 from hedgerow.explain.tree import TreeExplanation
 
 __all__ = [
@@ -11,6 +12,7 @@ __all__ = [
     "NeighborsExplanation",
     "RegressionExplanation",
     "RulesExplanation",
+    "SparseExplanation",
     "TreeExplanation",
     "explain_row",
     "explained_rows",

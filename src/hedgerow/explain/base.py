@@ -8,7 +8,6 @@ from itertools import repeat
 from typing import Any
 
 from hedgerow._runtime.jit import Floats
-from hedgerow.codebook import as_frame
 from hedgerow.errors import DataError, quietly
 from hedgerow.explain.layout import Grid, Line, lines_html
 from hedgerow.io.text import number_text
@@ -64,7 +63,7 @@ def code_text(column: Column, code: float) -> str:
 
 def explained_rows(fitted: Fitted, X: Any, row: int | None = None) -> list[Row]:
     """The rows of a table, or just one, as the model reads and answers them."""
-    frame = as_frame(X, one_row=True)
+    frame = fitted.encoder.frame_of(X, one_row=True)
     if row is not None and row not in range(frame.n_rows):
         raise DataError(f"There is no row {row}: the rows run from 0 to {frame.n_rows - 1}.")
     rows = range(frame.n_rows) if row is None else [row]
@@ -76,7 +75,7 @@ def explained_rows(fitted: Fitted, X: Any, row: int | None = None) -> list[Row]:
         map(
             Row,
             repeat(fitted.schema),
-            values.T.copy(),
+            fitted.encoder.each_row(values),
             unseen,
             *fitted.predict(values),
             repeat(fitted.model.cutoff),

@@ -14,7 +14,7 @@ from hedgerow.explain.layout import Grid, Line
 from hedgerow.neighbors.model import Neighbors
 from hedgerow.schema import Value, printable
 
-_SHOWN_CASES, _SHOWN_COLUMNS = 15, 8
+_SHOWN_CASES, SHOWN_COLUMNS = 15, 8
 
 
 @dataclass(frozen=True)
@@ -86,13 +86,13 @@ class NeighborsExplanation(Explanation):
         names = list(shown[0].identifiers)
         blank = [""] * (len(names) + 3)
         rows = [list(map(printable, ["row", *names, self.target, "distance", "vote", *columns]))]
-        rows.append(["this row", *blank, *(self.texts[name] for name in columns)])
+        rows.append(["this row", *blank, *(self.texts.get(name, "0") for name in columns)])
         for case in shown:
             identifiers = [printable(text or "") for text in case.identifiers.values()]
             figures = [printable(case.target), f"{case.distance:.4g}", f"{case.vote:.1%}"]
-            texts = [case.texts[name] for name in columns]
+            texts = [case.texts.get(name, "0") for name in columns]
             rows.append([str(case.row), *identifiers, *figures, *texts])
-        shares = [f"{self.distance_shares[name]:.0%}" for name in columns]
+        shares = [f"{self.distance_shares.get(name, 0):.0%}" for name in columns]
         rows.append(["share of distance", *blank, *shares])
         lines: list[Line] = [
             f"From its {count(self.k, 'nearest neighbour')} among the training rows:",
@@ -105,7 +105,7 @@ class NeighborsExplanation(Explanation):
                 f"The probabilities are {1 - self.smoothing:.1%} these votes "
                 f"and {self.smoothing:.1%} the class shares."
             )
-        n_rows, n_columns = len(self.neighbors) - len(shown), len(self.texts) - len(columns)
+        n_rows, n_columns = len(self.neighbors) - len(shown), len({*self.texts} - {*columns})
         hidden = (n_rows, "more row"), (n_columns, "more column")
         if left_out := [count(number, noun) for number, noun in hidden if number]:
             lines.append(f"Not shown: {' and '.join(left_out)}. The JSON form has them all.")
@@ -115,8 +115,8 @@ class NeighborsExplanation(Explanation):
 @explain_row.register
 def _explain(model: Neighbors, row: Row, n_jobs: int | None) -> NeighborsExplanation:
     model = model.around(row.codes)
-    rows, distances, votes = voters(model, row.codes, n_jobs)
-    space, classes = model.choices.space, model.schema.classes
+    rows, distances, votes = voters(model, row.codes[:, None], n_jobs)
+    space = model.choices.space
     columns = [model.schema.features[feature] for feature in model.used]
     shares = _distance_shares(model, row.codes, rows)[:, np.argsort(space.features)]
     cases = []
@@ -124,34 +124,45 @@ def _explain(model: Neighbors, row: Row, n_jobs: int | None) -> NeighborsExplana
         rows.tolist(), distances.tolist(), votes.tolist(), shares.tolist(), strict=True
     ):
         codes = list(zip(columns, model.values[model.used, position].tolist(), strict=True))
-        target = float(model.targets[position])
-        case = Case(
-            int(model.rows[position]) + 1,
-            {name: cells[position] for name, cells in model.identifiers.items()},
-            classes[int(target)] if classes else target,
-            distance,
-            vote,
-            {column.name: column.value(code) for column, code in codes},
-            {column.name: code_text(column, code) for column, code in codes},
-            {column.name: part for column, part in zip(columns, parts, strict=True)},
-        )
-        cases.append(case)
+        values = {column.name: column.value(code) for column, code in codes}
+        texts = {column.name: code_text(column, code) for column, code in codes}
+        by_name = dict(zip(values, parts, strict=True))
+        cases.append(case_of(model, position, distance, vote, values, texts, by_name))
     overall = votes @ shares
     overall /= overall.sum() or 1
     largest_first = np.argsort(-overall, kind="stable")
-    weights, smoothing = model.choices.feature_weights[model.used], model.choices.smoothing
+    weights = model.choices.feature_weights[model.used]
     heaviest_first = largest_first[np.argsort(-weights[largest_first], kind="stable")]
     return NeighborsExplanation(
         **row.verdict(),
-        k=model.choices.k,
-        smoothing=smoothing.share if smoothing else 0.0,
-        class_shares=dict(zip(classes, smoothing.prior.tolist(), strict=True)) if smoothing else {},
+        **vote_fields(model),
         values={column.name: row.value(column) for column in columns},
         texts={column.name: row.text(column) for column in columns},
         neighbors=tuple(cases),
         distance_shares={columns[index].name: float(overall[index]) for index in largest_first},
-        columns=tuple(columns[index].name for index in heaviest_first[:_SHOWN_COLUMNS]),
+        columns=tuple(columns[index].name for index in heaviest_first[:SHOWN_COLUMNS]),
     )
+
+
+def case_of(model: Neighbors, position: int, distance: float, vote: float, *by_column: Any) -> Case:
+    """One training row as a case, given the last three fields of ``Case``."""
+    target, classes = float(model.targets[position]), model.schema.classes
+    return Case(
+        int(model.rows[position]) + 1,
+        {name: cells[position] for name, cells in model.identifiers.items()},
+        classes[int(target)] if classes else target,
+        float(distance),
+        float(vote),
+        *by_column,
+    )
+
+
+def vote_fields(model: Neighbors) -> dict[str, Any]:
+    """The fields of ``NeighborsExplanation`` that say how the votes are counted."""
+    smoothing = model.choices.smoothing
+    shares = zip(model.schema.classes, smoothing.prior.tolist(), strict=True) if smoothing else ()
+    share = smoothing.share if smoothing else 0.0
+    return {"k": model.choices.k, "smoothing": share, "class_shares": dict(shares)}
 
 
 @singledispatch
@@ -171,11 +182,11 @@ def _with_columns(explanation: NeighborsExplanation, names: Sequence[str]) -> Ex
     return replace(explanation, columns=tuple(dict.fromkeys(names)))
 
 
-def voters(model: Neighbors, codes: Floats, n_jobs: int | None) -> tuple[Ints, Floats, Floats]:
+def voters(model: Neighbors, values: Floats, n_jobs: int | None) -> tuple[Ints, Floats, Floats]:
     """The training rows that answer for one row, their distances, and their shares of the vote."""
     k = model.choices.k
     voting = model.voting(n_jobs)
-    rows, distances = voting.nearest_rows_with_ties(codes, k, n_jobs)
+    rows, distances = voting.nearest_rows_with_ties(values, k, n_jobs)
     tied, (repeats, votes) = distances == distances[-1], voting.weights.take(rows)
     votes *= np.where(tied, (k - repeats[~tied].sum()) / repeats[tied].sum(), 1.0)
     if model.choices.weights == "distance":
@@ -192,8 +203,14 @@ def _distance_shares(model: Neighbors, codes: Floats, rows: Ints) -> Floats:
     with np.errstate(over="ignore"):
         differences = np.abs(space.points(model.values[:, rows]) - space.points(codes[:, None]))
         differences[:, metric.n_numeric :] = differences[:, metric.n_numeric :] > 0
-        differences = np.nan_to_num(differences * metric.factors)
-    largest = differences.max(axis=1, keepdims=True, initial=0)
-    terms = (differences / np.where(largest > 0, largest, 1)) ** metric.p
+        differences *= metric.factors
     # The cosine's points have one more column, which is no feature.
-    return (terms / terms.sum(axis=1, keepdims=True).clip(1))[:, : len(space.features)]
+    return shares_of_distance(differences, metric.p)[:, : len(space.features)]
+
+
+def shares_of_distance(differences: Floats, p: float) -> Floats:
+    """Each term's share of its row's distance to the power p, given the scaled differences."""
+    differences = np.nan_to_num(differences)
+    largest = differences.max(axis=1, keepdims=True, initial=0)
+    terms = (differences / np.where(largest > 0, largest, 1)) ** p
+    return terms / terms.sum(axis=1, keepdims=True).clip(1)

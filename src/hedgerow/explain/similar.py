@@ -30,6 +30,7 @@ def similar_rows(model: Model, fitted: Fitted, row: Any, k: int) -> pa.Table:
 @similar_rows.register
 def _similar(model: Neighbors, fitted: Fitted, row: Any, k: int) -> pa.Table:
     model.require_rows("similar")
+    model.schema.require_columns("similar")
     codes, schema = _given_codes(fitted, row), model.schema
     distances, rows = comparables(model, codes, check_k(k, model.n_rows), fitted.learner.n_jobs)
     targets = model.targets[rows].tolist()

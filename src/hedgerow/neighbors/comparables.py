@@ -8,7 +8,6 @@ from hedgerow._runtime.jit import Floats, Ints
 from hedgerow._runtime.threads import ThreadPool
 from hedgerow.errors import DataError
 from hedgerow.neighbors.model import Neighbors
-from hedgerow.neighbors.search.exact import Search
 from hedgerow.neighbors.space import column_stats, space_for
 
 
@@ -29,6 +28,6 @@ def comparables(model: Neighbors, codes: Floats, k: int, n_jobs: int | None) -> 
         with ThreadPool(n_jobs, model.values.size) as pool:
             stats = column_stats(model.values, model.schema, pool)
         space = space_for(stats, space.p, choices.scale, weights, space.cosine)
-    search = Search(space.points(model.values), space.metric, n_jobs)
+    search = space.search(model.values, n_jobs)
     distances, rows = search.nearest_rows(space.points(codes[:, None]), k, n_jobs)
     return distances[0], rows[0]

@@ -211,7 +211,7 @@ class NeighborIndex:
     def _rows(self, values: Any, name: str) -> Matrix:
         """Checked rows, which are sparse if the index is."""
         if self._segments.is_sparse:
-            return _sparse_rows(values, name)
+            return sparse_rows(values, name)
         return _finite_rows(made_dense(values) if library_of(values) == "scipy" else values, name)
 
     def _points(self, values: Any, name: str) -> Matrix:
@@ -243,7 +243,7 @@ def _one_array_each(arrays: list[Any]) -> NDArray[np.object_]:
     return np.fromiter(arrays, object, len(arrays))
 
 
-def _sparse_rows(values: Any, name: str) -> Matrix:
+def sparse_rows(values: Any, name: str) -> Matrix:
     """A copy of ``values`` as the sparse search takes it, or an error."""
     from scipy import sparse
 

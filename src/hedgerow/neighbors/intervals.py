@@ -10,6 +10,7 @@ import numpy as np
 
 from hedgerow._runtime.hashing import hash_labelled
 from hedgerow._runtime.jit import Floats
+from hedgerow.neighbors.space import row_keys
 from hedgerow.neighbors.voting import Voting
 from hedgerow.tasks.intervals import ErrorBands, error_quantiles
 
@@ -36,7 +37,8 @@ class LocalBands:
 def local_bands(voting: Voting, values: Floats, k: int, by_distance: bool) -> LocalBands:
     """Calibrate on held-out folds of the training rows. Rows with equal features share a fold."""
     targets, weights = voting.targets, voting.weights
-    hashes = hash_labelled(values, np.zeros(len(targets)), range(len(values)))
+    keys = row_keys(values, voting.space.n_categories)[0]
+    hashes = hash_labelled(keys, np.zeros(len(targets)), range(len(keys)))
     folds = np.unique(hashes, return_inverse=True)[1] % _FOLDS
     parts = []
     for fold in np.unique(folds)[: 1 + _ERRORS_WANTED * _FOLDS // len(targets)]:

@@ -35,7 +35,9 @@ def _repeated(
     values, targets = training.values, training.labels
     if not weights or weights.repeats.max() == 1:
         return values, targets, weights.votes if weights else None
-    if weights.votes.sum() * len(values) > max(limits.EXPANDED_CELLS, 2 * values.size):
+    if weights.votes.mean() * max(values.size, len(targets)) > max(
+        limits.EXPANDED_CELLS, 2 * values.size
+    ):
         raise DataError(
             f"These sample weights count as {weights.votes.sum():,.0f} repeated rows, which is "
             f"over the limit of {limits.EXPANDED_CELLS:,} cells. Divide them by their mean, "
@@ -50,6 +52,7 @@ class NeighborsLearner(Learner):
 
     name: ClassVar[str] = "KNNRegressor"
     model_kind: ClassVar[str] = "neighbors"
+    keeps_sparse: ClassVar[bool] = True
 
     k: Any = "auto"
     p: Any = "auto"
@@ -93,6 +96,8 @@ class NeighborsLearner(Learner):
             None if _is_auto(self.scale) else self.scale,
             None if _is_auto(self.feature_weights) else self._given_feature_weights(schema),
         )
+        if schema.n_sparse_columns and settings.p not in (None, 1, 2):
+            raise HedgerowError(f"Sparse rows take p=1, p=2 or metric='cosine', not p={self.p:g}.")
         if self.metric != "cosine":
             return settings
         if names := [column.name for column in schema.features if column.categories]:
@@ -103,24 +108,26 @@ class NeighborsLearner(Learner):
         return replace(settings, p=2.0, scale=settings.scale or "none", cosine=True)
 
     def _given_feature_weights(self, schema: Schema) -> Floats:
-        given, columns = self.feature_weights, schema.columns
+        given, n_columns = self.feature_weights, schema.n_columns
         if isinstance(given, str) or given is None:
-            return np.ones(len(schema.features))
+            given = np.ones(n_columns)
         if isinstance(given, Mapping) or hasattr(given, "to_dict"):
-            names, given = [column.name for column in columns], dict(given)
+            names = [column.name for column in schema.columns]
+            names, given = names or [f"x{index}" for index in range(n_columns)], dict(given)
             positions = column_positions(names, given)
             by_position = dict(zip(positions, given.values(), strict=True))
-            given = [by_position.get(position, 1) for position in range(len(names))]
+            given = [by_position.get(position, 1) for position in range(n_columns)]
         try:
             weights = np.array(given, float)
         except (TypeError, ValueError):
             weights = np.full(0, np.nan)
-        if weights.shape != (len(columns),) or not (np.isfinite(weights) & (weights >= 0)).all():
+        if weights.shape != (n_columns,) or not (np.isfinite(weights) & (weights >= 0)).all():
             raise HedgerowError(
-                f"feature_weights must give a number of at least 0 for each of the {len(columns)} "
+                f"feature_weights must give a number of at least 0 for each of the {n_columns} "
                 f"columns, not {quote(self.feature_weights)}."
             )
-        return weights[[column.kind != "ignore" for column in columns]]
+        ignored = [at for at, column in enumerate(schema.columns) if column.kind == "ignore"]
+        return np.delete(weights, ignored)
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)

@@ -51,6 +51,18 @@ class Choices:
         """The score of each k that was tried."""
         return {k: score for k, score in enumerate(self.curve.tolist(), 1) if score == score}
 
+    def settings(self) -> dict[str, Any]:
+        """The settings under the names of the estimators' attributes."""
+        return {
+            "k": self.k,
+            "p": self.space.p,
+            "weights": self.weights,
+            "scale": self.scale,
+            "feature_weights": self.feature_weights.copy(),
+            "smoothing": self.smoothing.share if self.smoothing else 0.0,
+            "k_scores": self.k_scores,
+        }
+
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Neighbors:
@@ -107,15 +119,11 @@ class Neighbors:
         return replace(self, cutoff=cutoff)
 
     def settings(self) -> dict[str, Any]:
-        return {
-            "k": self.choices.k,
-            "p": self.choices.space.p,
-            "weights": self.choices.weights,
-            "scale": self.choices.scale,
-            "feature_weights": self.schema.by_column(self.choices.feature_weights),
-            "smoothing": self.choices.smoothing.share if self.choices.smoothing else 0.0,
-            "k_scores": self.choices.k_scores,
-        }
+        by_column = self.schema.by_column(self.choices.feature_weights)
+        return self.choices.settings() | {"feature_weights": by_column}
+
+    def feature_name(self, feature: int) -> str:
+        return self.schema.features[feature].name
 
     def predict(self, values: Floats, with_probabilities: bool, n_jobs: int | None) -> Predictions:
         k, weighted = self.choices.k, self.choices.weights == "distance"
@@ -195,11 +203,13 @@ class Neighbors:
         return iter(lines)
 
     def _weights_text(self) -> str:
-        weights, features = self.choices.feature_weights, self.schema.features
+        weights = self.choices.feature_weights
         if (weights == 1).all():
             return "none"
         heaviest = np.argsort(-weights, kind="stable")[:_SHOWN_WEIGHTS]
-        shown = [f"{printable(features[index].name)} {weights[index]:.2g}" for index in heaviest]
+        shown = [
+            f"{printable(self.feature_name(index))} {weights[index]:.2g}" for index in heaviest
+        ]
         if n_hidden := len(weights) - len(shown):
             shown.append(f"and {n_hidden:,} lighter")
         return ", ".join(shown)

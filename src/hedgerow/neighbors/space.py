@@ -5,13 +5,14 @@
 """
 
 from dataclasses import dataclass, field
-from functools import cached_property
-from typing import Any
+from functools import cached_property, singledispatch
+from typing import Any, ClassVar
 
 import numpy as np
 
 from hedgerow._runtime.jit import Floats, Ints
 from hedgerow._runtime.threads import ThreadPool, slices
+from hedgerow.neighbors.search.exact import Search
 from hedgerow.neighbors.search.metric import Metric, directions
 from hedgerow.schema import UNSEEN, Schema
 
@@ -34,6 +35,19 @@ class ColumnStats:
     ordered: Ints
     """The indices of the features that are ordered categories."""
 
+    scales: ClassVar[tuple[str, ...]] = ("standard", "range")
+    """The ways of scaling that tuning tries."""
+
+    @property
+    def space_type(self) -> type["Space"]:
+        return Space
+
+
+@singledispatch
+def row_keys(values: Any, n_categories: Ints) -> tuple[Floats, Ints]:
+    """A dense table whose rows are equal where these are, and its ``n_categories``."""
+    return values, n_categories
+
 
 def feature_kinds(schema: Schema) -> tuple[Ints, Ints]:
     """Each feature's ``n_categories``, and the indices of the ordered categories."""
@@ -41,7 +55,8 @@ def feature_kinds(schema: Schema) -> tuple[Ints, Ints]:
     return np.where(is_ordered, 0, schema.n_categories), np.flatnonzero(is_ordered)
 
 
-def column_stats(values: Floats, schema: Schema, pool: ThreadPool) -> ColumnStats:
+@singledispatch
+def column_stats(values: Any, schema: Schema, pool: ThreadPool) -> ColumnStats:
     """The column statistics of a table in memory."""
     n_categories = feature_kinds(schema)[0]
 
@@ -99,6 +114,8 @@ class Space:
     """The features that are ordered categories. An unseen one has no rank, and so is imputed."""
     cosine: bool = False
 
+    is_dense: ClassVar[bool] = True
+
     @cached_property
     def features(self) -> Ints:
         """The indices of the features that make up a point: numeric first, then categorical."""
@@ -132,6 +149,10 @@ class Space:
             return directions(points * (factors / factors.max(initial=0)))
         return points
 
+    def search(self, values: Floats, n_jobs: int | None) -> Search:
+        """A search among these rows."""
+        return Search(self.points(values), self.metric, n_jobs)
+
     @cached_property
     def _ordered_positions(self) -> Ints:
         return np.flatnonzero(np.isin(self.features, self.ordered))
@@ -152,4 +173,4 @@ def space_for(
     with np.errstate(over="ignore"):
         factors *= feature_weights ** (1 / p if p < np.inf else 1)
     factors = np.minimum(factors, np.finfo(float).max)
-    return Space(p, n_categories, stats.imputed, factors, stats.ordered, cosine)
+    return stats.space_type(p, n_categories, stats.imputed, factors, stats.ordered, cosine)

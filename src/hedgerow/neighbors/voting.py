@@ -13,7 +13,6 @@ from hedgerow._runtime import jit, progress
 from hedgerow._runtime.jit import Floats, Ints, run
 from hedgerow._runtime.threads import ThreadPool, slices
 from hedgerow.neighbors.row_weights import RowWeights, unweighted
-from hedgerow.neighbors.search.exact import Search
 from hedgerow.neighbors.search.nearest import NeighborLists
 from hedgerow.neighbors.space import Space
 from hedgerow.neighbors.sweep import Sweep, sweeping_pays
@@ -26,7 +25,8 @@ from hedgerow.neighbors.vote_kernels import (
 )
 
 _WORK_PER_TASK = 1 << 20
-_CELLS_PER_SWEEP = 1 << 26
+_CELLS_PER_SWEEP, _CELLS_PER_VOTE = 1 << 26, 1_000
+"""The work of one task, and that of sorting and counting a neighbour, in cells swept."""
 
 _ListBatch = tuple[NeighborLists, int, int, Ints]
 """Neighbour lists, the start and stop of those to process, and the query index of each list."""
@@ -46,7 +46,7 @@ class Voting:
     ) -> None:
         """``class_weights`` has a weight for each class, and is empty for regression."""
         self.space, self.targets = space, targets
-        self.search = Search(space.points(values), space.metric, n_jobs)
+        self.search = space.search(values, n_jobs)
         self.weights = weights or unweighted(len(targets))
         self.point_targets = sum_targets(self.search.groups, targets, self.weights, class_weights)
 
@@ -62,8 +62,8 @@ class Voting:
     ) -> tuple[Ints, Floats]:
         """Each row's winning class and its probabilities, or for regression a column of means."""
         queries, point_targets = self.space.points(values), self.point_targets
-        winners = np.empty(len(queries), np.int64)
-        answers = np.empty((len(queries), max(1, len(point_targets.class_weights))))
+        winners = np.empty(values.shape[1], np.int64)
+        answers = np.empty((len(winners), max(1, len(point_targets.class_weights))))
 
         def predict(batch: _ListBatch) -> None:
             scratch = allocate_vote_scratch(point_targets, [k])
@@ -73,10 +73,10 @@ class Voting:
         return winners, answers
 
     def nearest_rows_with_ties(
-        self, codes: Floats, k: int, n_jobs: int | None
+        self, values: Floats, k: int, n_jobs: int | None
     ) -> tuple[Ints, Floats]:
         """The indices and distances of one row's ``k`` nearest rows, and any tied with them."""
-        *_, (_, found) = self.search.nearest_points(self.space.points(codes[:, None]), k, n_jobs)
+        *_, (_, found) = self.search.nearest_points(self.space.points(values), k, n_jobs)
         groups = self.search.groups
         rows = np.concatenate(
             [groups.rows[groups.starts[point] : groups.starts[point + 1]] for point in found.points]
@@ -129,24 +129,35 @@ class Voting:
         rough: bool = False,
     ) -> None:
         """Search, and run ``task`` on batches of the neighbour lists in a pool of threads."""
-        work_per_query, points = k * (4 + len(self.point_targets.class_weights)), self.search.points
-        jit.expect(len(queries) * work_per_query)
-        if sweeping_pays(points, self.space.metric, k, rough) and self._sweep.is_usable:
-
-            def sweep(part: slice) -> None:
-                for ids, lists in self._sweep.lists(queries[part], k, rough):
-                    task((lists, 0, len(ids), ids + part.start))
-                advance(part.stop - part.start)
-
-            cells = points.size + 1_000 * k
-            with (
-                ThreadPool(n_jobs, len(queries) * cells // 100) as pool,
-                progress.task("Finding neighbours", len(queries)) as advance,
-            ):
-                size = min(_CELLS_PER_SWEEP // cells, len(queries) // pool.size)
-                pool.map(sweep, slices(len(queries), 1 + size))
+        work_per_query = k * (4 + len(self.point_targets.class_weights))
+        work, space = queries.shape[0] * work_per_query, self.space
+        jit.expect(work)
+        may_sweep = space.is_dense and sweeping_pays(self.search.points, space.metric, k, rough)
+        if may_sweep and self._sweep.is_usable:
+            self._map_swept_lists(queries, k, task, n_jobs, rough)
             return
-        with ThreadPool(n_jobs, len(queries) * work_per_query) as pool:
+        with ThreadPool(n_jobs, work) as pool:
             for query_ids, lists in self.search.nearest_points(queries, k, n_jobs):
                 parts = slices(len(query_ids), 1 + _WORK_PER_TASK // work_per_query)
                 pool.map(task, [(lists, part.start, part.stop, query_ids) for part in parts])
+
+    def _map_swept_lists(
+        self,
+        queries: Floats,
+        k: int,
+        task: Callable[[_ListBatch], None],
+        n_jobs: int | None,
+        rough: bool,
+    ) -> None:
+        def sweep(part: slice) -> None:
+            for ids, lists in self._sweep.lists(queries[part], k, rough):
+                task((lists, 0, len(ids), ids + part.start))
+            advance(part.stop - part.start)
+
+        cells = self.search.points.size + _CELLS_PER_VOTE * k
+        with (
+            ThreadPool(n_jobs, len(queries) * cells // 100) as pool,
+            progress.task("Finding neighbours", len(queries)) as advance,
+        ):
+            size = min(_CELLS_PER_SWEEP // cells, len(queries) // pool.size)
+            pool.map(sweep, slices(len(queries), 1 + size))

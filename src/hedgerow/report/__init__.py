@@ -32,6 +32,7 @@ _MOST_IMPORTANCES = 30
 
 def write_page(fitted: Fitted, path: PathLike, X: Any = None, y: Any = None) -> None:
     """The arguments are those of ``hedgerow.write_report``."""
+    fitted.schema.require_columns("A report")
     model, evidence = fitted.model, gather_evidence(fitted, X, y)
     held_out = evidence.charted.held_out if evidence.charted else None
     drawing = drawing_of(model)

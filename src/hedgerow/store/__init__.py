@@ -118,6 +118,7 @@ def read(path: PathLike) -> tuple[Fitted, dict[str, Any] | None]:
                 (learner.task == "classes") == bool(columns.classes),
                 "its target does not fit its estimator",
             )
+            require(learner.keeps_sparse or columns.columns, "it has no columns")
             columns = row_sketch.unpack(columns, items(header, "row_sketch", dict), archive)
             columns = summary.unpack(columns, header)
             model = _KINDS[learner.model_kind].unpack(

@@ -1,15 +1,20 @@
 """A neighbours model to and from arrays. It holds the training rows."""
 
+from functools import singledispatch
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from hedgerow import limits
+from hedgerow._runtime.jit import Floats
 from hedgerow.neighbors.model import Choices, Neighbors
 from hedgerow.neighbors.row_weights import RowWeights
 from hedgerow.neighbors.smoothing import Smoothing
 from hedgerow.neighbors.space import SCALES, Space, feature_kinds
+from hedgerow.neighbors.sparse.model import SparseNeighbors
+from hedgerow.neighbors.sparse.space import SparseSpace
+from hedgerow.neighbors.sparse.values import SparseValues
 from hedgerow.schema import Schema
 from hedgerow.store import parameters
 from hedgerow.store.archive import Archive
@@ -22,7 +27,8 @@ def pack(model: Neighbors) -> tuple[dict[str, Any], dict[str, NDArray[Any]]]:
     plain = ("k", "weights", "scale", "n_scored", "chosen", "n_copies")
     details = {name: getattr(choices, name) for name in plain}
     details |= {"p": parameters.pack(choices.space.p), "identifiers": model.identifiers}
-    arrays = {name: getattr(model, name) for name in ("values", "targets", "rows", "costs")}
+    arrays = _value_arrays(model.values)
+    arrays |= {name: getattr(model, name) for name in ("targets", "rows", "costs")}
     arrays["worths"] = model.class_weights
     arrays |= {"fills": choices.space.imputed, "factors": choices.space.factors}
     if choices.space.cosine:
@@ -35,22 +41,31 @@ def pack(model: Neighbors) -> tuple[dict[str, Any], dict[str, NDArray[Any]]]:
     return details, arrays | {"feature_weights": choices.feature_weights, "curve": choices.curve}
 
 
+@singledispatch
+def _value_arrays(values: Any) -> dict[str, NDArray[Any]]:
+    return {"values": values}
+
+
+@_value_arrays.register(SparseValues)
+def _sparse_arrays(values: SparseValues) -> dict[str, NDArray[Any]]:
+    matrix = values.matrix
+    starts, columns = matrix.indptr.astype(np.int64), matrix.indices.astype(np.int32)
+    return {"cell_starts": starts, "cell_columns": columns, "cell_values": matrix.data}
+
+
 def unpack(schema: Schema, details: dict[str, Any], archive: Archive) -> Neighbors:
     targets = archive.array("targets", np.float64, None)
     n_rows, n_classes = len(targets), len(schema.classes)
     valid = np.isin(targets, np.arange(n_classes)) if n_classes else np.isfinite(targets)
     require(n_rows and valid.all(), "the targets are invalid")
-    values = archive.array("values", np.float64, len(schema.features), n_rows)
     weights = _row_weights(archive, n_rows) if "row_weights" in details else None
     choices = _choices(schema, details, archive, int(weights.repeats.sum()) if weights else n_rows)
-    for column, codes, fill in zip(schema.features, values, choices.space.imputed, strict=True):
-        known = codes[~np.isnan(codes)]
-        if n_categories := len(column.categories):
-            fill_fits = 0 <= fill < n_categories if column.ordered else fill == n_categories
-            fits = np.isin(known, np.arange(n_categories)).all() and fill_fits
-            require(fits, "a row's category is out of range")
-        else:
-            check_codes(column, np.append(known, fill), "a row's value")
+    is_sparse = bool(schema.n_sparse_columns)
+    values: Any = (
+        _sparse_values(schema, archive, n_rows)
+        if is_sparse
+        else _dense_values(schema, archive, n_rows, choices.space.imputed)
+    )
     class_weights = archive.array("worths", np.float64, n_classes)
     in_range = (class_weights > 1e-100) & (class_weights < 1e100)
     require(in_range.all(), "the class weights are invalid")
@@ -59,7 +74,7 @@ def unpack(schema: Schema, details: dict[str, Any], archive: Archive) -> Neighbo
     one_each = all(len(cells) == n_rows for cells in identifiers.values())
     require(one_each, "the identifiers do not fit the rows")
     rows, costs = archive.array("rows", np.int64, n_rows), read_costs(schema, archive)
-    return Neighbors(
+    return (SparseNeighbors if is_sparse else Neighbors)(
         schema,
         values,
         targets,
@@ -70,6 +85,34 @@ def unpack(schema: Schema, details: dict[str, Any], archive: Archive) -> Neighbo
         choices,
         row_weights=weights,
     )
+
+
+def _dense_values(schema: Schema, archive: Archive, n_rows: int, imputed: Floats) -> Floats:
+    values = archive.array("values", np.float64, len(schema.features), n_rows)
+    for column, codes, fill in zip(schema.features, values, imputed, strict=True):
+        known = codes[~np.isnan(codes)]
+        if n_categories := len(column.categories):
+            fill_fits = 0 <= fill < n_categories if column.ordered else fill == n_categories
+            fits = np.isin(known, np.arange(n_categories)).all() and fill_fits
+            require(fits, "a row's category is out of range")
+        else:
+            check_codes(column, np.append(known, fill), "a row's value")
+    return values
+
+
+def _sparse_values(schema: Schema, archive: Archive, n_rows: int) -> SparseValues:
+    from scipy import sparse
+
+    starts = archive.array("cell_starts", np.int64, n_rows + 1)
+    columns = archive.array("cell_columns", np.int32, None)
+    cells = archive.array("cell_values", np.float64, len(columns))
+    in_order = starts[0] == 0 and starts[-1] == len(cells) and (starts[:-1] <= starts[1:]).all()
+    in_range = ((columns >= 0) & (columns < schema.n_sparse_columns)).all()
+    require(in_order and in_range, "the sparse rows are out of range")
+    matrix = sparse.csr_array((cells, columns, starts), (n_rows, schema.n_sparse_columns))
+    is_valid = matrix.has_canonical_format and np.isfinite(cells).all() and cells.all()
+    require(is_valid, "the sparse rows are invalid")
+    return SparseValues(matrix)
 
 
 def _row_weights(archive: Archive, n_rows: int) -> RowWeights:
@@ -90,7 +133,7 @@ def _smoothing(schema: Schema, details: dict[str, Any], archive: Archive) -> Smo
 
 def _choices(schema: Schema, details: dict[str, Any], archive: Archive, n_rows: int) -> Choices:
     imputed, factors, feature_weights = (
-        archive.array(name, np.float64, len(schema.features))
+        archive.array(name, np.float64, schema.n_sparse_columns or len(schema.features))
         for name in ("fills", "factors", "feature_weights")
     )
     for weights in (factors, feature_weights):
@@ -98,7 +141,10 @@ def _choices(schema: Schema, details: dict[str, Any], archive: Archive, n_rows: 
     p = parameters.unpack(field(details, "p", float, dict))
     require(isinstance(p, float) and p >= 1, "p is invalid")
     n_categories, ordered = feature_kinds(schema)
-    cosine = "metric" in details
+    cosine, space_type = "metric" in details, Space
+    if schema.n_sparse_columns:
+        require(p in (1, 2), "p is invalid")
+        n_categories, space_type = np.zeros(len(factors), np.int64), SparseSpace
     if cosine:
         suits = p == 2 and not schema.n_categories.any()
         require(details["metric"] == "cosine" and suits, "the metric is invalid")
@@ -107,7 +153,7 @@ def _choices(schema: Schema, details: dict[str, Any], archive: Archive, n_rows: 
         field(details, "weights", str),
         field(details, "scale", str),
         feature_weights,
-        Space(p, n_categories, imputed, factors, ordered, cosine),
+        space_type(p, n_categories, imputed, factors, ordered, cosine),
         archive.array("curve", np.float64, None),
         field(details, "n_scored", int),
         items(details, "chosen", str),

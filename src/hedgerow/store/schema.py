@@ -43,12 +43,17 @@ def pack(schema: Schema) -> dict[str, Any]:
         "n_rows": schema.n_rows,
         "fingerprint": schema.fingerprint,
         "stored_numbers": schema.stored_numbers,
-    }
+    } | ({"n_sparse_columns": schema.n_sparse_columns} if schema.n_sparse_columns else {})
 
 
 def unpack(record: dict[str, Any]) -> Schema:
     columns = items(record, "columns", dict)
-    require(0 < len(columns) <= limits.COLUMNS, "the number of columns is beyond the limits")
+    n_sparse = field(record, "n_sparse_columns", int) if "n_sparse_columns" in record else 0
+    n_columns, most = (
+        (n_sparse, limits.SPARSE_COLUMNS) if n_sparse else (len(columns), limits.COLUMNS)
+    )
+    require(0 < n_columns <= most, "the number of columns is beyond the limits")
+    require(not (n_sparse and columns), "it describes the columns of a sparse matrix")
     schema = Schema(
         tuple(map(_column, columns)),
         _target(field(record, "target", dict)),
@@ -56,6 +61,7 @@ def unpack(record: dict[str, Any]) -> Schema:
         field(record, "n_rows", int),
         field(record, "fingerprint", int),
         stored_numbers=field(record, "stored_numbers", bool),
+        n_sparse_columns=n_sparse,
     )
     require(
         len({column.name for column in schema.columns}) == len(columns), "two columns have one name"

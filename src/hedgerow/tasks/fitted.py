@@ -1,7 +1,7 @@
 """A model with the learner that made it, which together can answer a user's own table."""
 
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, singledispatch
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -9,7 +9,7 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from hedgerow._runtime.jit import Floats, Ints
-from hedgerow.codebook import Encoder, Tally, as_frame, learn
+from hedgerow.codebook import Encoder, Tally, learn
 from hedgerow.codebook.learn import read_weights
 from hedgerow.codebook.target import encode_target, target_cells
 from hedgerow.errors import DataError, HedgerowError
@@ -33,6 +33,12 @@ class Labelled(NamedTuple):
     """Their indices in the table."""
 
 
+@singledispatch
+def encoder_for(model: Model, owner: str) -> Encoder:
+    """What reads new rows for a model. Messages call the model ``owner``."""
+    return Encoder(model.schema, model.used, owner)
+
+
 @dataclass(frozen=True, eq=False)
 class Fitted:
     """The learner's settings say how new rows are read. Several threads may share one."""
@@ -52,7 +58,7 @@ class Fitted:
 
     @cached_property
     def encoder(self) -> Encoder:
-        return Encoder(self.schema, self.model.used, self.learner.name)
+        return encoder_for(self.model, self.learner.name)
 
     @cached_property
     def baseline(self) -> Baseline:
@@ -74,6 +80,7 @@ class Fitted:
 
     def learner_to_validate(self) -> Learner:
         """The learner, unless fitting it again would give another kind of model than this."""
+        self.schema.require_columns("evaluate")
         if self.model.edits:
             raise HedgerowError(
                 "This tree was edited by hand, and cross-validation would score trees without the "
@@ -116,7 +123,7 @@ class Fitted:
         self, X: Any, y: Any = None, sample_weight: Any = None, all_features: bool = False
     ) -> Labelled:
         """Read rows with their targets. ``y`` defaults to the column with the target's name."""
-        frame, hints = as_frame(X), self.learner.hints
+        frame, hints = self.encoder.frame_of(X), self.learner.hints
         cells = target_cells(frame, self.target.name if y is None else y)[0]
         targets = encode_target(self.target, cells, hints)
         weights = read_weights(frame, sample_weight, hints)

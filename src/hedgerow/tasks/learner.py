@@ -32,6 +32,8 @@ class Learner:
     model_kind: ClassVar[str]
     """What model files call the model that it gives."""
     task: ClassVar[Task] = "numbers"
+    keeps_sparse: ClassVar[bool] = False
+    """Whether it learns from a sparse matrix as it is. Other learners make one dense."""
 
     kinds: Mapping[str | int, Kind] | None = None
     missing: Iterable[Any] | None = None

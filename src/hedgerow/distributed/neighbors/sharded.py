@@ -207,4 +207,5 @@ def _nearest_rows(parts: list[tuple[Floats, Ints]], k: int) -> tuple[Floats, Int
 
 
 def _shard_voters(shard: Neighbors, codes: Floats, k: int) -> Partition:
-    return take(_rows_of(shard), np.sort(shard.voting(1).nearest_rows_with_ties(codes, k, 1)[0]))
+    rows = shard.voting(1).nearest_rows_with_ties(codes[:, None], k, 1)[0]
+    return take(_rows_of(shard), np.sort(rows))

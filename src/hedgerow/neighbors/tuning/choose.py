@@ -11,8 +11,8 @@ import numpy as np
 
 from hedgerow._runtime.jit import Floats, Ints
 from hedgerow.neighbors.model import Choices
-from hedgerow.neighbors.space import ColumnStats, Space, space_for
-from hedgerow.neighbors.tuning.relevance import MAX_ONE_HOT, linear_effects, mutual_information
+from hedgerow.neighbors.space import ColumnStats, Space, row_keys, space_for
+from hedgerow.neighbors.tuning.relevance import weight_candidates
 from hedgerow.neighbors.tuning.trials import Judge, Rows, Trial, k_worth_trying, race
 from hedgerow.tasks.copies import find_copies
 from hedgerow.tasks.folds import shuffled_rows
@@ -23,8 +23,6 @@ _LEAST_SCORED, _MOST_SCORED, _SHARE_SCORED = 2_000, 20_000, 0.1
 """The rows on which k is chosen."""
 _FINAL_WORK = 3e10
 """Rows scored, times rows, times columns."""
-_ROWS_FOR_MORE_RIVALS = 500
-_MOST_LINEAR_TERMS = 1_000
 _WEIGHTS = ("uniform", "distance")
 _EVERY_K = 40
 """Beyond this, and in the race, one more neighbour changes too little to try every k."""
@@ -62,7 +60,7 @@ def choose(
     """
     are_classes, copies = bool(len(weighting.class_weights)), None
     if may_have_copies and any(wish is None for wish in vars(settings).values()):
-        copies = find_copies(values, stats.n_categories, targets, are_classes)
+        copies = find_copies(*row_keys(values, stats.n_categories), targets, are_classes)
     table = Rows(values, targets, np.ones(len(targets)) if votes is None else votes)
     if copies is None:
         return _choose(table, stats, settings, weighting, n_jobs)
@@ -96,8 +94,10 @@ def _choose(
 ) -> Choices:
     values, targets, _ = table
     chosen = tuple(name for name, wish in vars(settings).items() if wish is None)
-    order = shuffled_rows(values, targets) if chosen else np.arange(0)
-    sample = order[: max(2_000, min(_RACE_ROWS, _RACE_CELLS // (1 + len(values))))]
+    order = (
+        shuffled_rows(row_keys(values, stats.n_categories)[0], targets) if chosen else np.arange(0)
+    )
+    sample = order[: max(2_000, min(_RACE_ROWS, _RACE_CELLS // (1 + values.size // len(targets))))]
     if settings.k and len(sample) <= settings.k:
         sample = order
     few = table.take(sample)
@@ -132,12 +132,10 @@ def _candidates(
 ) -> list[Choices]:
     """A start for each different distance that the settings allow."""
     if settings.feature_weights is None:
-        weightings = _weight_candidates(
-            table.values, stats.n_categories, table.targets, are_classes
-        )
+        weightings = weight_candidates(table.values, stats.n_categories, table.targets, are_classes)
     else:
         weightings = [settings.feature_weights]
-    scales = [settings.scale] if settings.scale else ["standard", "range"]
+    scales = [settings.scale] if settings.scale else stats.scales
     powers = [settings.p] if settings.p else [2.0, 1.0]
     k, votes = settings.k or 1, settings.weights or "uniform"
     candidates: dict[tuple[float, bytes], Choices] = {}
@@ -171,21 +169,6 @@ def _largest_k(table: Rows, settings: UserSettings, weighting: Weighting) -> int
         n_minority = max(1, n_rows - int(np.bincount(table.targets.astype(np.int64)).max()))
         most = max(most, min(_MINORITY_VOTERS * n_rows // n_minority, _LARGEST_K, n_rows // 4))
     return min(n_rows - 1, most)
-
-
-def _weight_candidates(
-    values: Floats, n_categories: Ints, targets: Floats, are_classes: bool
-) -> list[Floats]:
-    """The feature weights that are worth trying, equal ones first."""
-    candidates = [np.ones(len(values))]
-    if len(values) > 1:
-        information = mutual_information(values, n_categories, targets, are_classes)
-        candidates += [np.sqrt(information), information]
-        # Few rows of classes cannot tell many candidates apart.
-        enough = not are_classes or len(targets) >= _ROWS_FOR_MORE_RIVALS
-        if enough and n_categories.clip(1, MAX_ONE_HOT).sum() <= _MOST_LINEAR_TERMS:
-            candidates.append(linear_effects(values, n_categories, targets, are_classes))
-    return candidates
 
 
 def _fingerprint(space: Space) -> tuple[float, bytes]:

@@ -4,6 +4,9 @@
 feature.
 """
 
+from functools import singledispatch
+from typing import Any
+
 import numpy as np
 
 from hedgerow._runtime.jit import Floats, Ints
@@ -11,11 +14,29 @@ from hedgerow._runtime.threads import blas_on_one_thread
 
 _BINS = 8
 _RIDGE_ALPHA = 0.3
-MAX_ONE_HOT = 24
+_MAX_ONE_HOT = 24
 """The most categories of one feature that are one-hot encoded for the ridge regression."""
+_ROWS_FOR_MORE_CANDIDATES = 500
+_MOST_LINEAR_TERMS = 1_000
 
 
-def _binned(values: Floats, is_category: bool) -> Ints:
+@singledispatch
+def weight_candidates(
+    values: Any, n_categories: Ints, targets: Floats, are_classes: bool
+) -> list[Floats]:
+    """The feature weights that are worth trying, equal ones first."""
+    candidates = [np.ones(len(values))]
+    if len(values) > 1:
+        information = mutual_information(values, n_categories, targets, are_classes)
+        candidates += [np.sqrt(information), information]
+        # Few rows of classes cannot tell many candidates apart.
+        enough = not are_classes or len(targets) >= _ROWS_FOR_MORE_CANDIDATES
+        if enough and n_categories.clip(1, _MAX_ONE_HOT).sum() <= _MOST_LINEAR_TERMS:
+            candidates.append(linear_effects(values, n_categories, targets, are_classes))
+    return candidates
+
+
+def binned(values: Floats, is_category: bool) -> Ints:
     """Each value's quantile bin or category, numbered from 0. Missing values get their own."""
     is_missing = np.isnan(values)
     if is_category:
@@ -42,14 +63,14 @@ def mutual_information(
     values: Floats, n_categories: Ints, targets: Floats, are_classes: bool
 ) -> Floats:
     """Each feature's mutual information with the target, less that of chance, from 0 to 1."""
-    labels = _binned(targets, are_classes)
+    labels = binned(targets, are_classes)
     shuffles = np.random.default_rng(0).permuted(np.tile(labels, (3, 1)), axis=1)
     information, n_labels = np.zeros(len(values)), labels.max() + 1
     for feature, column in enumerate(values):
-        joint = _binned(column, bool(n_categories[feature])) * n_labels
+        joint = binned(column, bool(n_categories[feature])) * n_labels
         by_chance = np.mean([_entropy(joint + shuffled) for shuffled in shuffles])
         information[feature] = max(0.0, by_chance - _entropy(joint + labels))
-    return _normalized(information)
+    return normalized(information)
 
 
 def linear_effects(
@@ -69,7 +90,7 @@ def linear_effects(
         coefficients = np.linalg.solve(ridge, design @ response.T / len(targets))
         owners = np.repeat(np.arange(len(blocks)), list(map(len, blocks)))
         squares = (gram * (owners == owners[:, None])) @ coefficients * coefficients
-    return _normalized(np.sqrt(np.bincount(owners, squares.sum(axis=1)).clip(0)))
+    return normalized(np.sqrt(np.bincount(owners, squares.sum(axis=1)).clip(0)))
 
 
 def _standardized(codes: Floats, is_category: bool) -> Floats:
@@ -78,9 +99,9 @@ def _standardized(codes: Floats, is_category: bool) -> Floats:
     A numeric feature is mean-imputed. A categorical one is one-hot encoded.
     """
     if is_category:
-        bins = _binned(codes, True)
+        bins = binned(codes, True)
         counts = np.bincount(bins)
-        commonest = np.argsort(-counts, kind="stable")[:MAX_ONE_HOT, None]
+        commonest = np.argsort(-counts, kind="stable")[:_MAX_ONE_HOT, None]
         shares = counts[commonest] / len(bins)
         block, variance = (bins == commonest) - shares, (shares * (1 - shares)).sum()
     else:
@@ -93,6 +114,6 @@ def _standardized(codes: Floats, is_category: bool) -> Floats:
     return block
 
 
-def _normalized(scores: Floats) -> Floats:
+def normalized(scores: Floats) -> Floats:
     """Scores scaled to a maximum of 1, and rounded, as BLAS's last bits vary with the CPU."""
     return (scores / scores.max()).round(4) if scores.any() else np.ones(len(scores))

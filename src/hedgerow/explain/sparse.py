@@ -1,0 +1,97 @@
+"""The similar cases behind the answer of a neighbours model of a sparse matrix."""
+
+import re
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from hedgerow._runtime.jit import Floats, Ints
+from hedgerow.errors import HedgerowError, quote_some
+from hedgerow.explain.base import Explanation, Row, explain_row
+from hedgerow.explain.neighbors import (
+    SHOWN_COLUMNS,
+    NeighborsExplanation,
+    case_of,
+    shares_of_distance,
+    vote_fields,
+    voters,
+    with_columns,
+)
+from hedgerow.neighbors.search.sparse import Sparse
+from hedgerow.neighbors.sparse.model import SparseNeighbors
+
+
+@dataclass(frozen=True, repr=False, kw_only=True)
+class SparseExplanation(NeighborsExplanation):
+    """Column 7 is called ``x7``. The values and shares leave out those that are 0.
+
+    Attributes
+    ----------
+    n_columns : int
+        The number of columns in the matrix.
+    """
+
+    n_columns: int
+
+
+@explain_row.register
+def _explain(model: SparseNeighbors, row: Row, n_jobs: int | None) -> SparseExplanation:
+    query: Any = row.codes
+    rows, distances, votes = voters(model, query, n_jobs)
+    space, n_columns = model.choices.space, model.schema.n_sparse_columns
+    near: Any = model.values.take(rows, axis=1)
+    own_point: Sparse = space.points(query)[:, :n_columns]
+    points: Sparse = space.points(near)[:, :n_columns]
+    differences = abs(points - own_point[np.zeros(len(rows), np.int64)])
+    cases, overall = [], Counter[str]()
+    for turn, (position, distance, vote) in enumerate(zip(rows, distances, votes, strict=True)):
+        features, apart = _cells(differences, turn)
+        shares = _named(features, shares_of_distance(apart[None], space.p)[0])
+        values = _named(*_cells(near.matrix, turn))
+        cases.append(case_of(model, position, distance, vote, values, _texts(values), shares))
+        overall.update({name: vote * share for name, share in shares.items()})
+    total, values = overall.total() or 1, _named(*_cells(query.matrix, 0))
+    # What makes rows near is what they share, so those columns come first.
+    features, sizes = _cells(own_point, 0)
+    in_common = sizes * (votes @ points[:, features])
+    heaviest = [f"x{each}" for each in features[np.lexsort((-abs(sizes), -in_common))]]
+    largest_first = {name: float(share / total) for name, share in overall.most_common()}
+    return SparseExplanation(
+        **row.verdict(),
+        **vote_fields(model),
+        values=values,
+        texts=_texts(values),
+        neighbors=tuple(cases),
+        distance_shares=largest_first,
+        columns=tuple(dict.fromkeys([*heaviest, *largest_first]))[:SHOWN_COLUMNS],
+        n_columns=n_columns,
+    )
+
+
+@with_columns.register(SparseExplanation)
+def _with_columns(explanation: SparseExplanation, names: Sequence[Any]) -> Explanation:
+    names = [names] if isinstance(names, str) else list(names)
+    found = [re.fullmatch(r"x?(\d{1,9})", str(name), re.ASCII) for name in names]
+    positions = [int(match[1]) if match else -1 for match in found]
+    known = range(explanation.n_columns)
+    if unknown := [name for name, at in zip(names, positions, strict=True) if at not in known]:
+        raise HedgerowError(
+            f"There is no column {quote_some(unknown)}. They run from 'x0' to 'x{known[-1]}'."
+        )
+    return replace(explanation, columns=tuple(f"x{at}" for at in dict.fromkeys(positions)))
+
+
+def _cells(matrix: Sparse, row: int) -> tuple[Ints, Floats]:
+    stored = slice(*matrix.indptr[row : row + 2])
+    return matrix.indices[stored], matrix.data[stored]
+
+
+def _named(features: Ints, numbers: Floats) -> dict[str, float]:
+    return dict(zip(map("x{}".format, features.tolist()), numbers.tolist(), strict=True))
+
+
+def _texts(values: dict[str, float]) -> dict[str, str]:
+    return {name: f"{value:.4g}" for name, value in values.items()}

@@ -1,0 +1,61 @@
+"""A sparse matrix in the place of an encoded table."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from hedgerow._runtime.hashing import hash_cells, scrambled
+from hedgerow._runtime.jit import Floats, Hashes, Ints
+from hedgerow.neighbors.search.sparse import Sparse
+from hedgerow.neighbors.space import row_keys
+
+_MOST_KEYS = 32
+
+
+@dataclass(frozen=True, eq=False)
+class SparseValues:
+    """It offers what neighbours ask of an array with shape (feature, row)."""
+
+    matrix: Sparse
+    """With shape (row, feature)."""
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return self.matrix.shape[::-1]
+
+    @property
+    def size(self) -> int:
+        """The number of stored cells."""
+        return self.matrix.nnz
+
+    def __len__(self) -> int:
+        return self.shape[0]
+
+    def take(self, rows: Ints | range, axis: int = 1) -> "SparseValues":
+        """Some of the rows."""
+        return SparseValues(self.matrix[np.asarray(rows, np.int64)])
+
+    def repeat(self, repeats: Ints, axis: int = 1) -> "SparseValues":
+        """Each row as often as ``repeats`` says."""
+        return self.take(np.arange(len(repeats)).repeat(repeats))
+
+    @cached_property
+    def owners(self) -> Ints:
+        """The row of each stored cell."""
+        return np.arange(self.shape[1]).repeat(np.diff(self.matrix.indptr))
+
+    def hashes(self, width: int) -> Hashes:
+        """With shape (width, row). A row's stored cells are added to its hashes in turn."""
+        matrix, sums = self.matrix, np.zeros(width * self.shape[1], np.uint64)
+        cells = scrambled(hash_cells(matrix.data, 0) + scrambled(matrix.indices.astype(np.uint64)))
+        turns = (np.arange(self.size) - matrix.indptr[self.owners]) % width
+        np.add.at(sums, turns * self.shape[1] + self.owners, cells)
+        return sums.reshape(width, -1)
+
+
+@row_keys.register(SparseValues)
+def _sparse_keys(values: SparseValues, n_categories: Ints) -> tuple[Floats, Ints]:
+    """Of one-hot rows, these are the categorical columns that they were made from."""
+    width = int(np.diff(values.matrix.indptr).max().clip(1, _MOST_KEYS))
+    return (values.hashes(width) >> np.uint64(12)).astype(float), np.full(width, values.size + 1)
