@@ -102,6 +102,6 @@ def run(request, path, rows):
     numbered = [(float(place), *row) for place, row in enumerate(rows)]
     found = ENGINES[request.dialect](path.read_bytes().decode(), columns, numbered)
     n_outputs = len(model.output_names)
-    assert request.dialect == "mysql" or len(found[0]) == len(columns) + n_outputs
+    assert len(found[0]) == len(columns) + n_outputs
     outputs = [row[-n_outputs:] for row in sorted(found, key=lambda row: row[0])]
     return results(model, *zip(*((row[0], row[1:-1], row[-1]) for row in outputs), strict=True))

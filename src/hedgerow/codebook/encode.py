@@ -10,13 +10,11 @@ from numpy.typing import NDArray
 
 from hedgerow._runtime.threads import ThreadPool, slices
 from hedgerow.codebook.cells import column_pool, form_of
-from hedgerow.codebook.distinct import distinct_of
 from hedgerow.codebook.frame import Frame, as_frame, single_row
 from hedgerow.codebook.hints import Hints
 from hedgerow.codebook.new_values import Tally, read_categories, read_ordered
 from hedgerow.codebook.parse.spellings import Lookup
 from hedgerow.errors import DataError, raise_together
-from hedgerow.io.cells import as_text
 from hedgerow.schema import UNSEEN, Schema
 
 
@@ -114,31 +112,6 @@ class Encoder:
                 for turn in unseen.tolist():
                     found[turn][column.name] = cells.value(rows[turn])
         return found
-
-    def raw_rows(
-        self, frame: Frame, values: NDArray[np.float64], names: Sequence[str]
-    ) -> list[tuple[Any, ...]]:
-        """Rows as a program would hold them: numbers and dates typed, categories as they came."""
-        positions = dict(
-            zip((column.name for column in self._columns), self._find(frame), strict=True)
-        )
-        columns: list[list[Any]] = []
-        for name in names:
-            feature = self.schema.feature_index[name]
-            column = self.schema.features[feature]
-            if name not in positions:
-                columns.append([None] * frame.n_rows)
-            elif column.categories:
-                distinct = distinct_of(self._as_stored(frame).column(positions[name]))
-                texts = [None if value is None else as_text(value) for value in distinct.as_list()]
-                columns.append(np.array([*texts, None], object)[distinct.positions].tolist())
-            elif column.kind == "number":
-                columns.append(
-                    [cell if cell == cell else None for cell in values[feature].tolist()]
-                )
-            else:
-                columns.append(list(map(column.value, values[feature].tolist())))
-        return list(zip(*columns, strict=True)) if columns else [()] * frame.n_rows
 
     def _as_stored(self, frame: Frame) -> Frame:
         return replace(frame, stored_numbers=True) if self.schema.stored_numbers else frame

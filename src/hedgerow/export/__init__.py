@@ -2,16 +2,13 @@
 
 import re
 import tempfile
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-import pyarrow as pa
 
 from hedgerow._runtime.jit import Floats
 from hedgerow.codebook import Tally, as_frame
-from hedgerow.codebook.frame import Frame
 from hedgerow.errors import (
     HedgerowError,
     MismatchError,
@@ -22,6 +19,7 @@ from hedgerow.errors import (
     quote_some,
 )
 from hedgerow.export.lowered import lower
+from hedgerow.export.rows import rows_of
 from hedgerow.export.targets import TARGETS
 from hedgerow.export.targets.base import Request, Results
 from hedgerow.io.atomic import PathLike, replacing
@@ -43,7 +41,16 @@ def export(
     """The arguments are those of an estimator's ``export``."""
     hints, tally = fitted.learner.hints, Tally()
     model, columns = lower(fitted.model, hints), tuple(item.name for item in fitted.schema.columns)
-    request = Request(model, hints, name, table, dialect.lower(), Path(path).name, columns)
+    request = Request(
+        model,
+        hints,
+        name,
+        table,
+        dialect.lower(),
+        Path(path).name,
+        columns,
+        fitted.target.name or "target",
+    )
     to, paths = _target_name(path, to), files_written(path, to)
     if name and not re.fullmatch(r"[A-Za-z][A-Za-z0-9_]*", name):
         raise HedgerowError(
@@ -93,20 +100,6 @@ def _target_name(path: PathLike, to: str | None) -> str:
     )
 
 
-def _as_stored(fitted: Fitted, frame: Frame, values: Floats) -> Floats:
-    """The model reads a float32 by its digits, but an export gets it widened bit for bit."""
-    stored, columns = values.copy(), fitted.schema.columns
-    for feature in fitted.model.used:
-        column = fitted.schema.features[feature]
-        if column.kind == "number":
-            by_name = frame.named and fitted.schema.named
-            position = frame.find([column.name])[0] if by_name else columns.index(column)
-            data = replace(frame, stored_numbers=True).column(position).data
-            if isinstance(data, np.ndarray) or pa.types.is_floating(data.type):
-                stored[feature] = np.where(np.isnan(values[feature]), np.nan, np.asarray(data))
-    return stored
-
-
 def _expected(fitted: Fitted, values: Floats) -> Results:
     predictions, leaves = fitted.predict(values), rule_numbers(fitted.model, values)
     if not fitted.target.classes:
@@ -124,7 +117,7 @@ def _verify(
     tally.announce()
     if respelled := [name for name in names if name in tally.converted]:
         raise MismatchError(f"{_cannot_read(respelled)} It was not written.")
-    if not (rows := fitted.encoder.raw_rows(frame, _as_stored(fitted, frame, values), names)):
+    if not (rows := rows_of(fitted, frame, values, [item.column for item in request.model.inputs])):
         raise HedgerowError("There are no rows to verify the export on.")
     target, expected = TARGETS[to], _expected(fitted, values)
     try:

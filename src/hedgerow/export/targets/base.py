@@ -4,6 +4,7 @@ import datetime as dt
 import subprocess
 from collections.abc import Callable
 from dataclasses import dataclass
+from itertools import repeat
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -13,9 +14,7 @@ from hedgerow._runtime.jit import Floats, Ints
 from hedgerow.codebook import Hints
 from hedgerow.errors import HedgerowError
 from hedgerow.export.lowered import Lowered
-
-Rows = list[tuple[Any, ...]]
-"""A cell for each input: None, a float, a datetime in UTC, a time, a timedelta, or text."""
+from hedgerow.export.rows import Rows
 
 _EPOCH, _MICROSECOND = dt.datetime(1970, 1, 1), dt.timedelta(microseconds=1)
 
@@ -42,6 +41,8 @@ class Request:
     file_name: str
     columns: tuple[str, ...]
     """The names of all the training columns, which the table to be scored may have too."""
+    target: str
+    """The name of what the model predicts."""
 
 
 @dataclass(frozen=True)
@@ -74,7 +75,7 @@ def results(model: Lowered, predictions: Any, probabilities: Any, leaves: Any) -
     if not model.classes:
         return Results(np.zeros_like(numbers), np.array(predictions, float)[:, None], numbers)
     positions = {label: position for position, label in enumerate(model.classes)}
-    classes = np.array([positions.get(label, -1) for label in predictions])
+    classes = np.fromiter(map(positions.get, predictions, repeat(-1)), np.int64)
     return Results(classes, np.array(probabilities, float), numbers)
 
 

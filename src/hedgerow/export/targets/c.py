@@ -11,11 +11,11 @@ from pathlib import Path
 import numpy as np
 
 from hedgerow.errors import MissingToolError
+from hedgerow.export.rows import Rows
 from hedgerow.export.targets.base import (
     ExportTarget,
     Request,
     Results,
-    Rows,
     as_number,
     run_tool,
 )

@@ -9,11 +9,11 @@ from typing import Any
 import numpy as np
 
 from hedgerow.errors import HedgerowError, MissingToolError, quote
+from hedgerow.export.rows import Rows
 from hedgerow.export.targets.base import (
     ExportTarget,
     Request,
     Results,
-    Rows,
     microseconds,
     run_tool,
 )

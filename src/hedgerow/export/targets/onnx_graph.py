@@ -10,15 +10,16 @@ from typing import Any
 
 import numpy as np
 
+from hedgerow._runtime.threads import slices
 from hedgerow.codebook import Hints
 from hedgerow.errors import HedgerowError, needs
 from hedgerow.export.inputs import MISSING, Input, all_spellings, widened
 from hedgerow.export.lowered import FORK, Lowered, without_stops
+from hedgerow.export.rows import Rows
 from hedgerow.export.targets.base import (
     ExportTarget,
     Request,
     Results,
-    Rows,
     as_number,
     results,
 )
@@ -348,18 +349,17 @@ def _run(request: Request, path: Path, rows: Rows) -> Results:
     session = needs("onnxruntime", "export").InferenceSession(
         str(path), providers=["CPUExecutionProvider"]
     )
-    model, parts = request.model, []
-    for start in range(0, len(rows), _ROWS_PER_RUN):
-        columns = zip(
-            model.inputs, zip(*rows[start : start + _ROWS_PER_RUN], strict=True), strict=True
-        )
-        feed = {
-            item.name: np.array([cell or "" for cell in cells], object)
-            if item.column.categories
-            else np.array(list(map(as_number, cells)))
-            for item, cells in columns
-        }
-        parts.append(session.run(None, feed))
+    model = request.model
+    columns = {
+        item.name: np.array(column.cells(lambda cell: cell or ""), object)
+        if item.column.categories
+        else np.array(column.cells(as_number))
+        for item, column in zip(model.inputs, rows.columns, strict=True)
+    }
+    parts = [
+        session.run(None, {name: cells[part] for name, cells in columns.items()})
+        for part in slices(len(rows), _ROWS_PER_RUN)
+    ]
     outputs = list(map(np.concatenate, zip(*parts, strict=True)))
     return results(model, outputs[0].tolist(), outputs[1], outputs[-1])
 

@@ -16,7 +16,8 @@ from hedgerow._version import __version__
 from hedgerow.errors import HedgerowError, MissingToolError, needs, quote
 from hedgerow.export.branches import branches_of
 from hedgerow.export.inputs import MISSING, Input
-from hedgerow.export.targets.base import ExportTarget, Request, Results, Rows, as_number, results
+from hedgerow.export.rows import Rows
+from hedgerow.export.targets.base import ExportTarget, Request, Results, as_number, results
 from hedgerow.io.cells import as_text
 from hedgerow.schema import Column, Value
 from hedgerow.tree import Condition
@@ -26,8 +27,14 @@ _MISSING, _UNSEEN = "(missing)", "(unseen)"
 _TYPES = {str: "string", bool: "boolean", int: "integer", float: "double"}
 _NUMBER = {"optype": "continuous", "dataType": "double"}
 _TEXT = {"optype": "categorical", "dataType": "string"}
+_LEAF = {"optype": "categorical", "dataType": "integer"}
 _NOT_XML = re.compile("[\0-\x08\x0b\x0c\x0e-\x1f\ufffe\uffff]")
 _MOST_DEPTH = 200
+_ABOUT = (
+    "Each text field is first matched to a category, whatever its spelling. In the tree, the first "
+    "child whose predicate holds is taken, and a leaf's id is its number. "
+    "Dates and times are in seconds."
+)
 
 
 def _tag(tag: str, *children: ET.Element, text: str | None = None, **attributes: Any) -> ET.Element:
@@ -76,7 +83,7 @@ class _Document:
         self.model = model = request.model
         self._taken = {item.name for item in model.inputs}
         self.outputs = list(map(self._fresh, model.output_names))
-        self.target = self._fresh("target")
+        self.target = self._fresh(request.target)
         self.fields = {
             item.name: self._fresh(f"category of {item.name}")
             if item.column.categories
@@ -106,7 +113,11 @@ class _Document:
         ]
         return _tag(
             "PMML",
-            _tag("Header", _tag("Application", name="hedgerow", version=__version__)),
+            _tag(
+                "Header",
+                _tag("Application", name="hedgerow", version=__version__),
+                description=_ABOUT,
+            ),
             _tag("DataDictionary", *fields, numberOfFields=len(fields)),
             _tag("TransformationDictionary", *categories),
             self._chain() if model.formulas else self._tree(self._outputs(), has_target=True),
@@ -155,7 +166,7 @@ class _Document:
                 _tag("OutputField", name=name, feature="probability", value=label, **_NUMBER)
                 for name, label in zip(shares, self.model.classes, strict=True)
             ),
-            _tag("OutputField", name=leaf, feature="entityId", dataType="string"),
+            _tag("OutputField", name=leaf, feature="entityId", **_LEAF),
         ]
 
     def _holds(self, condition: Condition) -> ET.Element:
@@ -247,7 +258,7 @@ class _Document:
         found = _tag("OutputField", name=number, feature="predictedValue", **_NUMBER)
         found.set("isFinalResult", "false")
         formulas = _tag("DerivedField", among(1, self.model.n_leaves), name=answer, **_NUMBER)
-        leaf = _tag("OutputField", _field(number), name=self.outputs[-1], dataType="integer")
+        leaf = _tag("OutputField", _field(number), name=self.outputs[-1], **_LEAF)
         leaf.set("feature", "transformedValue")
         regression = _tag(
             "RegressionModel",
@@ -272,6 +283,8 @@ def _render(request: Request) -> bytes:
             "among its branches. Train a TreeClassifier or rules, or choose another target."
         )
     ET.indent(root := _Document(request).root())
+    for row in root.iter("row"):  # on one line
+        row.text = row[0].tail = row[1].tail = None
     text = ET.tostring(root, "unicode").replace("\r", "&#13;")
     if found := _NOT_XML.search(text):
         raise HedgerowError(f"A name or category holds {quote(found[0])}, which XML cannot carry.")

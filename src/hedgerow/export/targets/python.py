@@ -1,13 +1,17 @@
 """A Python module with no dependencies."""
 
 import runpy
+from functools import partial
 from pathlib import Path
+from typing import Any
 
+import numpy as np
+
+from hedgerow.export.rows import Rows
 from hedgerow.export.targets.base import (
     ExportTarget,
     Request,
     Results,
-    Rows,
     results,
 )
 from hedgerow.export.targets.source import fill, formula_terms, listed, number_writer
@@ -49,12 +53,20 @@ def _render(request: Request) -> bytes:
 def _run(request: Request, path: Path, rows: Rows) -> Results:
     """The public functions each give a part of ``_score``, so one call for a row covers them."""
     module = runpy.run_path(str(path))
-    columns = []
-    for cells, item in zip(zip(*rows, strict=True), module["_INPUTS"], strict=True):
-        codes = {cell: module["_encode"](cell, *item) for cell in set(cells)}
-        columns.append(map(codes.__getitem__, cells))
-    scores = map(module["_score"], zip(*columns, strict=True) if columns else rows)
-    return results(request.model, *zip(*scores, strict=True))
+    found = list[Any]()
+    codes = [
+        column.cells(partial(lambda item, cell: module["_encode"](cell, *item), item))
+        for column, item in zip(rows.columns, module["_INPUTS"], strict=True)
+    ]
+    for prediction, shares, leaf in map(module["_score"], rows.zipped(codes)):
+        found += (
+            prediction,
+            leaf,
+            *shares,
+        )  # a list kept for each row would wake the garbage collector
+    width = 2 + len(request.model.classes)
+    predictions, leaves, *shares = (found[at::width] for at in range(width))
+    return results(request.model, predictions, np.array(shares, float).T, leaves)
 
 
 TARGET = ExportTarget((".py",), _render, _run)

@@ -1,31 +1,26 @@
 """The SQL target. SQLite and DuckDB verify it in memory, and others get a checking query."""
 
 import csv
-import sqlite3
 from collections.abc import Callable
-from contextlib import closing
+from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
-import numpy as np
-import pyarrow as pa
-
-from hedgerow.errors import HedgerowError, MissingToolError, needs, notify, quote
-from hedgerow.export.targets.base import ExportTarget, Request, Results, Rows, as_number, results
+from hedgerow.errors import HedgerowError, MissingToolError, needs, notify, quote, quote_some
+from hedgerow.export.rows import Rows
+from hedgerow.export.targets.base import ExportTarget, Request, Results
+from hedgerow.export.targets.sql import running
 from hedgerow.export.targets.sql.checking import checking_query
-from hedgerow.export.targets.sql.dialects import DIALECTS, PORTABLE, SqlDialect
-from hedgerow.export.targets.sql.query import select, statement
+from hedgerow.export.targets.sql.columns import Columns
+from hedgerow.export.targets.sql.databases import DIALECTS, PORTABLE
+from hedgerow.export.targets.sql.dialect import SqlDialect
+from hedgerow.export.targets.sql.layouts import statement
+from hedgerow.export.targets.sql.query import select
 
 MOST_COLUMNS, MOST_CLASSES = 400, 200
 """Beyond these, SQLite's and PostgreSQL's own limits on expressions and columns come near."""
 
 _ALIASES = {"postgresql": "postgres", "mariadb": "mysql"}
-_ARROW_TYPES = {
-    "number": pa.float64(),
-    "date": pa.timestamp("us"),
-    "time": pa.time64("us"),
-    "duration": pa.duration("us"),
-}
+_RUNNERS = {"sqlite": running.in_sqlite, "duckdb": running.in_duckdb}
 
 
 def _written(request: Request, write: Callable[[SqlDialect], str]) -> str:
@@ -40,7 +35,10 @@ def _written(request: Request, write: Callable[[SqlDialect], str]) -> str:
         return write(DIALECTS[name])
     sqlglot = needs("sqlglot", "export")
     if sqlglot.Dialect.get(name) is None:
-        raise HedgerowError(f"sqlglot knows no SQL dialect called {quote(name)}.")
+        raise HedgerowError(
+            f"There is no SQL dialect called {quote(name)}. Choose one of "
+            f"{quote_some(list(DIALECTS), len(DIALECTS))}, or another that sqlglot knows."
+        )
     try:
         options = {"pretty": True, "unsupported_level": sqlglot.ErrorLevel.RAISE}
         return sqlglot.transpile(write(PORTABLE), "duckdb", name, **options)[0] + "\n"
@@ -48,18 +46,42 @@ def _written(request: Request, write: Callable[[SqlDialect], str]) -> str:
         raise HedgerowError(f"This model cannot be written in {name}: {error}") from None
 
 
+def _dialect(request: Request) -> SqlDialect:
+    return DIALECTS.get(_ALIASES.get(request.dialect, request.dialect), PORTABLE)
+
+
 def _query(request: Request, dialect: SqlDialect) -> str:
+    model = request.model
     source = ".".join(map(dialect.name, next(csv.reader([request.table or "."], delimiter="."))))
-    names = list(map(dialect.name, request.model.output_names))
-    return statement(*select(request, dialect, source, names))
+    if dialect.needs_distinct_names:
+        _refuse_repeats(dialect, [*(item.name for item in model.inputs), *model.output_names])
+    names = list(map(dialect.name, model.output_names))
+    query = statement(*select(request, Columns(request, dialect), source, names))
+    if len(query) > dialect.longest_query:
+        raise HedgerowError(
+            f"{dialect.title} takes a query of up to {dialect.longest_query:,} characters, and "
+            f"this model's has {len(query):,}. Train a smaller model, or choose another target."
+        )
+    return query
+
+
+def _refuse_repeats(dialect: SqlDialect, names: list[str]) -> None:
+    seen = dict[str, str]()
+    for name in names:
+        if name.lower() in seen:
+            raise HedgerowError(
+                f"{dialect.title} cannot have both {quote(seen[name.lower()])} and {quote(name)} "
+                "among the columns of one result. Rename that column or class."
+            )
+        seen[name.lower()] = name
 
 
 def _render(request: Request) -> bytes:
     query = _written(request, lambda dialect: _query(request, dialect))
-    if not DIALECTS.get(_ALIASES.get(request.dialect, request.dialect), PORTABLE).is_tested:
+    if not _dialect(request).is_tested:
         notify(
             f"hedgerow's {request.dialect} SQL has not been run in that database. To check it "
-            "there, give rows to verify it on, and run the checking query that is then written."
+            "there, export with verify= or --verify, and run the checking query that this writes."
         )
     return query.encode()
 
@@ -69,40 +91,19 @@ def _check(request: Request, rows: Rows, expected: Results) -> str:
 
 
 def _run(request: Request, _path: Path, rows: Rows) -> Results:
-    if request.dialect not in ("sqlite", "duckdb"):
+    """The query is the file's, but for the name of its table."""
+    dialect, inputs = _dialect(request), zip(request.model.inputs, rows.columns, strict=True)
+    words = {item.name: column.missing_word for item, column in inputs if column.missing_word}
+    if words and not dialect.reads_words:
+        notify(
+            f"Your table has words for a missing value, such as {quote(next(iter(words.values())))}"
+            f", in {quote_some(list(words))}. The SQL takes numbers and dates as typed columns, "
+            "so load those words as NULL."
+        )
+    if request.dialect not in _RUNNERS:
         raise MissingToolError(f"hedgerow cannot run {request.dialect} SQL.")
-    model, dialect = request.model, DIALECTS[request.dialect]
-    names = [f"output_{at}" for at in range(len(model.output_names))]
-    named, body = select(request, dialect, "hedgerow_rows", names)
-    query = statement(named, f"SELECT {', '.join(names)} FROM ({body}) ORDER BY hedgerow_row")
-    run = _in_sqlite if request.dialect == "sqlite" else _in_duckdb
-    prediction, *shares, leaves = run(request, list(zip(*rows, strict=True)), len(rows), query)
-    return results(model, prediction, np.array(shares, float).T, leaves)
-
-
-def _in_sqlite(request: Request, columns: list[Any], n_rows: int, query: str) -> list[Any]:
-    declared, bound = ["hedgerow_row INTEGER PRIMARY KEY"], list[Any]([range(n_rows)])
-    for item, cells in zip(request.model.inputs, columns, strict=True):
-        declared.append(DIALECTS["sqlite"].name(item.name))
-        if item.column.is_temporal:
-            spell = as_number if item.column.kind == "duration" else str
-            cells = [None if cell is None else spell(cell) for cell in cells]
-        bound.append(cells)
-    with closing(sqlite3.connect(":memory:")) as database:
-        database.execute(f"CREATE TABLE hedgerow_rows ({', '.join(declared)})")
-        insert = f"INSERT INTO hedgerow_rows VALUES (?{', ?' * len(columns)})"
-        database.executemany(insert, zip(*bound, strict=True))
-        return list(zip(*database.execute(query), strict=True))
-
-
-def _in_duckdb(request: Request, columns: list[Any], n_rows: int, query: str) -> list[Any]:
-    table = {"hedgerow_row": pa.array(range(n_rows))} | {
-        item.name: pa.array(cells, _ARROW_TYPES.get(item.column.kind, pa.string()))
-        for item, cells in zip(request.model.inputs, columns, strict=True)
-    }
-    with closing(needs("duckdb", "export").connect(":memory:")) as database:
-        database.register("hedgerow_rows", pa.table(table))
-        return [column.tolist() for column in database.execute(query).fetchnumpy().values()]
+    query = _query(replace(request, table=running.TABLE), dialect)
+    return _RUNNERS[request.dialect](request.model, query, rows)
 
 
 TARGET = ExportTarget((".sql",), _render, _run, check=_check)

@@ -7,9 +7,14 @@ import datetime as dt
 from dataclasses import replace
 from typing import Any
 
-from hedgerow.export.targets.base import Request, Results, Rows, as_number, microseconds
-from hedgerow.export.targets.sql.dialects import SqlDialect, numeral
-from hedgerow.export.targets.sql.query import select, statement, table_of
+from hedgerow.codebook.parse.spellings import Lookup
+from hedgerow.export.rows import Rows
+from hedgerow.export.targets.base import Request, Results, as_number, microseconds
+from hedgerow.export.targets.sql.columns import Columns, holds_truths
+from hedgerow.export.targets.sql.dialect import SqlDialect
+from hedgerow.export.targets.sql.layouts import statement
+from hedgerow.export.targets.sql.query import select
+from hedgerow.schema import Column
 
 MOST_ROWS = 200
 
@@ -21,7 +26,7 @@ def checking_query(request: Request, dialect: SqlDialect, rows: Rows, expected: 
     inner = replace(dialect, quoted=names.__getitem__)
     sample = {"table_row": [str(row + 1) for row in chosen]}
     for at, item in enumerate(model.inputs):
-        cells = [_literal(dialect, item.column.kind, rows[row][at]) for row in chosen]
+        cells = [_literal(dialect, item.column, rows[row][at]) for row in chosen]
         sample[names[item.name]] = cells
     numbers = [f"p_{at + 1}" for at in range(len(model.classes))] or ["prediction"]
     tests = ["leaf = expected_leaf"]
@@ -35,8 +40,8 @@ def checking_query(request: Request, dialect: SqlDialect, rows: Rows, expected: 
         scale = "" if model.classes else f" * ABS(expected_{name}) + {model.rounding!r}"
         tests.append(f"ABS({name} - expected_{name}) <= 1e-9{scale}")
     outputs = ["prediction", *numbers * bool(model.classes), "leaf"]
-    named, body = select(request, inner, "hedgerow_sample", outputs)
-    named = [table_of(dialect, "hedgerow_sample", sample), *named, f"hedgerow_scored AS ({body})"]
+    named, body = select(request, Columns(request, inner), "hedgerow_sample", outputs)
+    named = [dialect.table("hedgerow_sample", sample), *named, f"hedgerow_scored AS ({body})"]
     agrees = "\n  AND ".join(tests)
     return "-- Returns the sample rows on which the export differs from the model.\n" + statement(
         named, f"SELECT * FROM hedgerow_scored\nWHERE CASE WHEN {agrees} THEN 0 ELSE 1 END = 1"
@@ -53,15 +58,19 @@ def _varied(rows: Rows, expected: Results) -> list[int]:
     return sorted(list(ranked)[:MOST_ROWS])
 
 
-def _literal(dialect: SqlDialect, kind: str, cell: Any) -> str:
-    if kind in ("category", "exact"):
+def _literal(dialect: SqlDialect, column: Column, cell: Any) -> str:
+    kind = column.kind
+    if holds_truths(column) and not dialect.spells_truths:
+        code = None if cell is None else Lookup(column.categories).code(cell)
+        truth = None if code is None else column.value(code)
+        return "CAST(NULL AS BOOLEAN)" if truth is None else dialect.truths[bool(truth)]
+    if column.categories:
         return dialect.as_text.format("NULL") if cell is None else dialect.text(cell)
     column_type = dialect.types.get(kind, dialect.double)
     if cell is None:
         return f"CAST(NULL AS {column_type})"
     if kind not in dialect.types:
-        digits = numeral(as_number(cell))
-        return digits + (dialect.suffix or "e0" * ("e" not in digits))
+        return dialect.amount(as_number(cell))
     if isinstance(cell, dt.timedelta):
         return f"INTERVAL '{microseconds(cell)} microseconds'"
     if column_type == "TIMESTAMP":

@@ -5,14 +5,21 @@ import re
 from collections.abc import Iterable
 
 from hedgerow.errors import HedgerowError, quote
+from hedgerow.export.branches import telling_codes
 from hedgerow.export.inputs import MISSING, Input
 from hedgerow.export.targets.base import Request
-from hedgerow.export.targets.sql.dialects import SqlDialect
+from hedgerow.export.targets.sql.dialect import SqlDialect
 from hedgerow.io.cells import as_text
+from hedgerow.schema import UNSEEN, Column
 from hedgerow.tree import Condition
 
 Step = dict[str, str]
 """Expressions by name. They may use the names of earlier steps."""
+
+_UNSEEN = int(UNSEEN)
+_FEW_CATEGORIES = 12
+"""Up to so many are all listed, which spares their rows the search among other spellings."""
+_LONGEST_LINE = 240
 
 
 class Columns:
@@ -21,12 +28,24 @@ class Columns:
     def __init__(self, request: Request, dialect: SqlDialect) -> None:
         self.dialect, self.inputs = dialect, request.model.inputs
         self._taken = {name.lower() for name in request.columns}
-        self.names = {item.name: self.fresh(item.name) for item in self.inputs}
-        guarded = any(item.column.kind in dialect.guards for item in self.inputs)
-        self.readable = self.fresh("readable") if guarded else None
+        self.types: dict[str, str] = {}
+        """The SQL type of each working value that is not a double."""
+        self.names = {item.name: self.fresh(item.name, _text_type(item)) for item in self.inputs}
+        self._guarded = [item for item in self.inputs if item.column.kind in dialect.guards]
+        self.readable = self.fresh("readable", "INTEGER") if self._guarded else None
         """1, or NULL for a row with a cell that cannot be read."""
+        self._by_name = dict(zip(self.names, self.inputs, strict=True))
+        self._telling = dict(zip(self.names, telling_codes(request.model), strict=True))
+        self.categories = {
+            item.name: self._literals(item) for item in self.inputs if item.column.categories
+        }
+        """For each column of categories: the literal of each code that its working value can have.
 
-    def fresh(self, wanted: str) -> str:
+        Categories that the model treats as it does unseen ones may be read as unseen. An unseen
+        one is read as NULL, unless the model treats it otherwise than a missing value.
+        """
+
+    def fresh(self, wanted: str, sql_type: str = "") -> str:
         """A name that needs no quotes. Its last underscore keeps it from being a keyword."""
         stem = "_".join(re.findall("[a-z0-9]+", wanted.lower()))[:40]
         stem = stem if stem[:1].isalpha() else f"x{stem}"
@@ -34,32 +53,40 @@ class Columns:
         while name in self._taken:
             name = f"{stem}_{(number := number + 1)}_"
         self._taken.add(name)
+        if sql_type:
+            self.types[name] = sql_type
         return name
+
+    def named(self) -> list[str]:
+        """The named subqueries that ``step`` needs."""
+        if not (self.dialect.reads_words and self._guarded):
+            return []
+        words = ", ".join(f"({word})" for word in self._missing_words(self._guarded[0]))
+        return [f"hedgerow_missing (word) AS (VALUES {words})"]
 
     def step(self) -> Step:
         """Each input as a double or as its category's own spelling, and NULL if it is missing."""
-        step, guards = {}, []
-        for item in self.inputs:
-            cell = f"t.{self.dialect.name(item.name)}"
-            read = self._category if item.column.categories else self._number
-            step[self.names[item.name]] = read(item, cell)
-            if guard := self.dialect.guards.get(item.column.kind):
-                missing = self._is_missing_word(item, cell)
-                guards.append(f"({cell} IS NULL OR {guard.format(cell)} OR {missing})")
+        step = {
+            self.names[item.name]: (self._category if item.column.categories else self._number)(
+                item, f"t.{self.dialect.name(item.name)}"
+            )
+            for item in self.inputs
+        }
         if self.readable:
-            step[self.readable] = "CASE WHEN " + "\n  AND ".join(guards) + " THEN 1 END"
+            guards = "\n    AND ".join(map(self._is_sound, self._guarded))
+            step[self.readable] = f"CASE WHEN {guards} THEN 1 END"
         return step
 
     def holds(self, condition: Condition) -> str:
         name, column, tests = self.names[condition.column], condition.feature, []
         if condition.codes is not None:
-            texts = list(map(as_text, column.categories))
-            met = [texts[code] for code in condition.codes]
-            if not condition.or_unseen:
+            literals, codes = self.categories[condition.column], {*condition.codes}
+            codes |= {_UNSEEN} if condition.or_unseen else set()
+            met = [literal for code, literal in literals.items() if code in codes]
+            others = [literal for code, literal in literals.items() if code not in codes]
+            if not condition.or_unseen or len(met) < len(others):
                 tests = [self._among(name, met)] if met else []
-            elif 2 * len(met) + 1 < len(texts):
-                tests = [self._among(name, [*met, unseen_text(texts)])]
-            elif others := sorted({*texts} - {*met}):
+            elif others:
                 tests = [self._among(name, others, "<>", "NOT IN")]
             else:
                 tests = [f"{name} IS NOT NULL"]
@@ -74,19 +101,42 @@ class Columns:
         tests += [f"{name} IS NULL"] * condition.or_gap
         return f"({' OR '.join(tests)})" if tests[1:] else "".join(tests) or "1 = 0"
 
-    def _among(self, value: str, texts: Iterable[str], one: str = "=", many: str = "IN") -> str:
-        listed = list(map(self.dialect.text, texts))
-        if len(listed) > self.dialect.longest_list:
+    def _among(self, value: str, literals: list[str], one: str = "=", many: str = "IN") -> str:
+        if len(literals) > self.dialect.longest_list:
             raise HedgerowError(
                 f"{self.dialect.title} cannot list over {self.dialect.longest_list:,} values, "
                 f"which {quote(value)} needs. Choose another target."
             )
-        return (
-            f"{value} {many} ({', '.join(listed)})" if listed[1:] else f"{value} {one} {listed[0]}"
-        )
+        if literals[1:]:
+            return f"{value} {many} ({wrapped(literals, ',')})"
+        return f"{value} {one} {literals[0]}"
+
+    def _is_marked(self, item: Input) -> bool:
+        """Whether text gets a mark at its end, because trailing spaces must count."""
+        return bool(self.dialect.concatenation) and not item.trims
+
+    def _literal(self, item: Input, text: str) -> str:
+        return self.dialect.text(text + "|" * self._is_marked(item))
+
+    def _literals(self, item: Input) -> dict[int, str]:
+        texts, telling = dict(enumerate(map(as_text, item.column.categories))), self._telling
+        other = _other_text(texts.values())
+        if len(texts) > _FEW_CATEGORIES and telling[item.name] - {MISSING}:
+            texts = {code: text for code, text in texts.items() if code in telling[item.name]}
+        if MISSING in telling[item.name]:
+            texts[_UNSEEN] = other
+        return {code: self._literal(item, text) for code, text in texts.items()}
+
+    def _text(self, item: Input, cell: str) -> str:
+        if holds_truths(item.column) and not self.dialect.spells_truths:
+            return f"CASE WHEN {cell} IS TRUE THEN 'True' WHEN {cell} IS FALSE THEN 'False' END"
+        text = self.dialect.as_text.format(cell)
+        if self._is_marked(item):
+            return f"({text} {self.dialect.concatenation} {self._literal(item, '')})"
+        return text
 
     def _key(self, item: Input, cell: str, lowers: bool = True) -> str:
-        key = self.dialect.as_text.format(cell)
+        key = self._text(item, cell)
         if item.trims:
             key = f"TRIM({key})"
             if any(" " in spelling for spelling, _ in item.spellings):
@@ -94,9 +144,15 @@ class Columns:
                     key = f"REPLACE({key}, '{spaces}', ' ')"
         return self.dialect.exact.format(f"LOWER({key})" if item.lowers and lowers else key)
 
-    def _is_missing_word(self, item: Input, cell: str) -> str:
-        words = [spelling for spelling, code in item.spellings if code == MISSING]
-        return self._among(self._key(item, cell), words) if words else "1 = 0"
+    def _missing_words(self, item: Input) -> list[str]:
+        return [self._literal(item, text) for text, code in item.spellings if code == MISSING]
+
+    def _is_sound(self, item: Input) -> str:
+        cell = f"t.{self.dialect.name(item.name)}"
+        tests = [f"{cell} IS NULL", self.dialect.guards[item.column.kind].format(cell)]
+        if self.dialect.reads_words:
+            tests.append(f"{self._key(item, cell)} IN hedgerow_missing")
+        return f"({' OR '.join(tests)})"
 
     def _number(self, item: Input, cell: str) -> str:
         if not (reader := self.dialect.readers.get(kind := item.column.kind)):
@@ -115,33 +171,59 @@ class Columns:
         Databases differ on the lower case of letters beyond ASCII, so the spellings that have
         such letters are also tried as they are.
         """
-        dialect, texts = self.dialect, list(map(as_text, item.column.categories))
+        dialect, literals = self.dialect, self.categories[item.name]
+        unseen, key = literals.get(_UNSEEN), self._key(item, cell)
 
-        def lookup(key: str, spellings: Iterable[tuple[str, int]], otherwise: str) -> str:
+        def lookup(key: str, spellings: Iterable[tuple[str, int]], otherwise: str | None) -> str:
             arms = [
-                f"WHEN {dialect.text(spelling)} THEN "
-                + ("NULL" if code == MISSING else dialect.text(texts[code]))
+                f"WHEN {self._literal(item, spelling)} THEN "
+                + ("NULL" if code == MISSING else literals.get(code) or unseen or "NULL")
                 for spelling, code in spellings
             ]
-            return f"CASE {key} {' '.join(arms)} ELSE {otherwise} END" if arms else otherwise
+            ending = [f"ELSE {otherwise}"] if otherwise else []
+            return f"CASE {key} {wrapped(arms + ending)} END" if arms else otherwise or ""
 
-        known = [pair for pair in item.spellings if pair[1] != MISSING]
-        found = lookup(self._key(item, cell), known, dialect.text(unseen_text(texts)))
-        found = lookup(self._key(item, cell, lowers=False), item.beyond_ascii, found)
-        raw = dialect.exact.format(dialect.as_text.format(cell))
-        own = [text for text in texts if text not in item.missing_categories]
-        found = (
-            "CASE "
-            + (f"WHEN {self._among(raw, own)} THEN {raw}\n  " if own else "")
-            + f"WHEN {cell} IS NULL OR {self._is_missing_word(item, cell)} THEN NULL\n"
-            + f"  ELSE {found} END"
-        )
-        return dialect.exact.format(found)
+        telling = self._telling[item.name] - {MISSING}
+        found = lookup(key, [pair for pair in item.spellings if pair[1] in telling], unseen)
+        if found:
+            found = lookup(self._key(item, cell, lowers=False), item.beyond_ascii, found)
+        text, arms = self._text(item, cell), []
+        gone = {self._literal(item, category) for category in item.missing_categories}
+        if own := [literal for literal in literals.values() if literal not in {unseen, *gone}]:
+            exact = dialect.exact.format(text)
+            kept = text if dialect.layout == "json_table" else exact  # JSON cannot hold bytes
+            arms.append(f"WHEN {self._among(exact, own)} THEN {kept}")
+        if unseen:
+            tests = [f"{key if dialect.empty_is_null else cell} IS NULL"]
+            tests += [self._among(key, words)] if (words := self._missing_words(item)) else []
+            arms.append(f"WHEN {' OR '.join(tests)} THEN NULL")
+        arms += [f"ELSE {found}"] if found else []
+        return "CASE " + "\n    ".join(arms) + " END" if own or unseen else found or "NULL"
 
 
-def unseen_text(texts: list[str]) -> str:
-    """What stands for a category that training never saw."""
-    marker = "(unseen)"
-    while marker in texts:
+def holds_truths(column: Column) -> bool:
+    return bool(column.categories) and all(type(value) is bool for value in column.categories)
+
+
+def _other_text(texts: Iterable[str]) -> str:
+    """What stands for every category that is not listed."""
+    marker, taken = "(other)", set(texts)
+    while marker in taken:
         marker += "?"
     return marker
+
+
+def _text_type(item: Input) -> str:
+    """Bytes are compared exactly, whatever the collation."""
+    return "BLOB" if item.column.categories else ""
+
+
+def wrapped(items: list[str], separator: str = "") -> str:
+    """Items on as few lines as will do. No line ends within one, as it may be the user's text."""
+    lines = [items[0]]
+    for item in items[1:]:
+        if len(lines[-1]) + len(item) < _LONGEST_LINE:
+            lines[-1] += f"{separator} {item}"
+        else:
+            lines.append(item)
+    return f"{separator}\n      ".join(lines)

@@ -9,9 +9,7 @@ import sys
 from collections.abc import Iterator
 
 from hedgerow.export.lowered import FORK, Lowered
-from hedgerow.export.targets.sql.columns import Columns, Step, unseen_text
-from hedgerow.io.cells import as_text
-from hedgerow.schema import UNSEEN
+from hedgerow.export.targets.sql.columns import Columns, Step
 
 _LARGEST = sys.float_info.max
 """Stands for a missing value, as NULL would match nothing in a join."""
@@ -32,10 +30,9 @@ def keys(columns: Columns) -> list[str]:
     dialect, step, found = columns.dialect, columns.step(), []
     for item in columns.inputs:
         value = step[columns.names[item.name]]
-        if texts := list(map(as_text, item.column.categories)):
-            arms = (f"WHEN {dialect.text(text)} THEN {code}" for code, text in enumerate(texts))
-            unseen = f"WHEN {dialect.text(unseen_text(texts))} THEN {UNSEEN:.0f}"
-            value = f"CASE {value} {' '.join(arms)} {unseen} END"
+        if literals := columns.categories.get(item.name):
+            arms = (f"WHEN {literal} THEN {code}" for code, literal in literals.items())
+            value = f"CASE {value} {' '.join(arms)} END"
         found.append(f"COALESCE({value}, {dialect.amount(_LARGEST)})")
     if columns.readable:
         found[0] += f" * {step[columns.readable]}"

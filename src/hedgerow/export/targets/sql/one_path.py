@@ -1,31 +1,65 @@
-"""SQL for a model whose rows each reach one leaf or rule: a flat CASE, and any formulas."""
+"""SQL for rows that each reach one leaf or rule: a flat CASE, and any formulas."""
 
 from collections.abc import Iterator
 
 from hedgerow.export.branches import branches_of
 from hedgerow.export.lowered import Lowered
 from hedgerow.export.targets.sql.columns import Columns
-from hedgerow.io.cells import as_text
 from hedgerow.tree import Condition
 from hedgerow.tree.condition import merged
 from hedgerow.tree.linear.formulas import Formula
+
+_Leaf = tuple[int, tuple[Condition, ...]]
+"""A leaf or node, and the conditions that lead to it."""
 
 
 def leaf_case(model: Lowered, columns: Columns) -> str:
     """An arm for each leaf or rule, in printed order. The first that a row meets decides."""
     *earlier, (last, _) = enumerate(model.premises, 1) if model.premises else _leaves(model)
-    arms = [f"WHEN {columns.readable} IS NULL THEN NULL"] if columns.readable else []
-    arms += [
-        f"WHEN {' AND '.join(map(columns.holds, premise)) or '1 = 1'} THEN {number}"
-        for number, premise in earlier
-    ]
-    return "\n  ".join(["CASE", *arms, f"ELSE {last}\nEND"]) if arms else str(last)
+    arms = _unreadable(columns) + [_arm(columns, premise, leaf) for leaf, premise in earlier]
+    return _case([*arms, f"ELSE {last}"]) if arms else str(last)
 
 
-def _leaves(model: Lowered) -> Iterator[tuple[int, tuple[Condition, ...]]]:
+def whole_row_case(model: Lowered, columns: Columns) -> str:
+    """In a tree that shares rows out: a row's leaf, or NULL if it does not go whole to one.
+
+    It is nested like the tree as far as the dialect allows, and flat below that.
+    """
+    branches = branches_of(model)
+
+    def arms(split: int, depth: int) -> list[str]:
+        found, pending = [], list[_Leaf]([(split, ())])
+        while pending:
+            node, premise = pending.pop()
+            if node < 0:
+                found += [_arm(columns, premise, -node)] * (-node <= model.n_leaves)
+            elif node != split and depth < columns.dialect.nesting:
+                below = arms(node, depth + 1)
+                found += [_arm(columns, premise, _case(below, depth))] if below else []
+            else:
+                ways = reversed(branches[node])
+                pending += [(way.target, merged(premise, way.whole)) for way in ways if way.whole]
+        return found
+
+    return _case(_unreadable(columns) + arms(model.start, 1))
+
+
+def _unreadable(columns: Columns) -> list[str]:
+    return [f"WHEN {columns.readable} IS NULL THEN NULL"] if columns.readable else []
+
+
+def _arm(columns: Columns, premise: tuple[Condition, ...], result: int | str) -> str:
+    return f"WHEN {' AND '.join(map(columns.holds, premise)) or '1 = 1'} THEN {result}"
+
+
+def _case(arms: list[str], depth: int = 0) -> str:
+    return ("\n" + "  " * (depth + 1)).join(["CASE", *arms]) + (" END" if depth else "\nEND")
+
+
+def _leaves(model: Lowered) -> Iterator[_Leaf]:
     """A split's last branch needs no condition, as the arms before it have taken all other rows."""
     branches = branches_of(model)
-    pending: list[tuple[int, tuple[Condition, ...]]] = [(model.start, ())]
+    pending: list[_Leaf] = [(model.start, ())]
     while pending:
         node, premise = pending.pop()
         if node < 0:
@@ -62,7 +96,7 @@ def _formula(formula: Formula, columns: Columns) -> str:
         parts.append(f"{amount(coefficient)} * {value}")
     effects = dict[int, list[str]]()
     for position, code, effect in formula.effects.tolist():
-        category = dialect.text(as_text(columns.inputs[position].column.categories[code]))
+        category = columns.categories[columns.inputs[position].name][code]
         effects.setdefault(position, []).append(f"WHEN {category} THEN {amount(effect)}")
     parts += [
         f"CASE {columns.names[columns.inputs[position].name]} {' '.join(arms)} ELSE 0 END"

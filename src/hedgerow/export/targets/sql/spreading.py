@@ -18,7 +18,7 @@ from typing import NamedTuple
 from hedgerow.export.branches import Branch, branches_of
 from hedgerow.export.lowered import Lowered, without_stops
 from hedgerow.export.targets.sql.columns import Columns
-from hedgerow.export.targets.sql.dialects import grouped
+from hedgerow.export.targets.sql.dialect import grouped
 from hedgerow.tree.condition import Condition, merged
 
 _UNREACHED = 1 << 62

@@ -1,27 +1,14 @@
-"""How each database spells names and literals, and reads a column.
+"""The dialect of each database. In the templates, ``{0}`` is the value at hand."""
 
-In the templates, ``{0}`` is the value at hand. ``SqlDialect`` has what most databases share.
-"""
-
-import math
 import re
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
-from decimal import Decimal
-from fractions import Fraction
-from typing import Literal
+from collections.abc import Callable
 
-from hedgerow.errors import HedgerowError, quote
-from hedgerow.schema import TEMPORAL_KINDS, Value
+from hedgerow.export.targets.sql.dialect import SqlDialect, doubling
+from hedgerow.schema import TEMPORAL_KINDS
 
-_MOST_ARGUMENTS = 100
 _NUMERAL = "'^ *[-+]?([0-9]+[.]?[0-9]*|[.][0-9]+)([eE][-+]?[0-9]+)? *$'"
 _ISO_DATE = "'^[0-9]{{4}}-[0-9]{{2}}-[0-9]{{2}}([ T][0-9:.]+)?$'"
 _ISO_TIME = "'^[0-9]{{2}}:[0-9]{{2}}:[0-9]{{2}}([.][0-9]+)?$'"
-
-
-def _doubling(mark: str) -> Callable[[str], str]:
-    return lambda text: mark + text.replace(mark, 2 * mark) + mark
 
 
 def _escaping(mark: str) -> Callable[[str], str]:
@@ -29,110 +16,24 @@ def _escaping(mark: str) -> Callable[[str], str]:
     return lambda text: mark + text.translate(escapes) + mark
 
 
-_STANDARD_NAME, _STANDARD_TEXT = _doubling('"'), _doubling("'")
-
-
 def _upper_case_name(name: str) -> str:
     """A lower-case name is taken to have been created without quotes, as SQLAlchemy takes it."""
-    return _doubling('"')(name.upper() if re.fullmatch("[a-z][a-z0-9_]*", name) else name)
+    return doubling('"')(name.upper() if re.fullmatch("[a-z][a-z0-9_]*", name) else name)
 
 
 def _mysql_text(text: str) -> str:
     """What a backslash means there depends on ``sql_mode``, so text with one is in hexadecimal."""
-    return f"_utf8mb4 X'{text.encode().hex()}'" if "\\" in text else _doubling("'")(text)
+    return f"_utf8mb4 X'{text.encode().hex()}'" if "\\" in text else doubling("'")(text)
 
 
-def numeral(value: float) -> str:
-    """Digits that every database reads as this very float.
-
-    SQLite can misread a numeral that lies almost halfway between two floats, so such a one gets
-    more digits. A long one gets an exponent, which keeps it from being read as a decimal.
-    """
-    if value.is_integer() and abs(value) < 1e15:
-        return str(int(value))
-    digits = repr(value)
-    if abs(Fraction(Decimal(digits)) - Fraction(value)) > Fraction(math.ulp(value)) * 15 / 32:
-        digits = f"{value:.18g}"
-    return digits if "e" in digits or len(digits) < 15 else f"{digits}e0"
+def _leaving_out(keyword: str) -> str:
+    return f"SELECT t.* {keyword} ({{working}}),\n  {{outputs}}\nFROM {{tables}}"
 
 
-@dataclass(frozen=True)
-class SqlDialect:
-    """One database's way to write what an export needs."""
-
-    title: str
-    readers: Mapping[str, str]
-    """For each ordered kind that it can read: a cell as a double, in seconds if it is temporal."""
-    guards: Mapping[str, str] = field(default_factory=dict)
-    """Where a bad cell would be read as 0 or NULL, with no error: whether a cell is sound."""
-    layout: Literal["chain", "lateral", "subquery"] = "chain"
-    """How one step of the query uses the last one's results. See ``query.py``."""
-    hides: str = ""
-    """The keyword that leaves columns out of ``*``."""
-    lateral: str = "CROSS JOIN LATERAL ({0})"
-    barrier: str = ""
-    """What keeps the planner from copying a step's expressions into each of their uses."""
-    materialized: str = ""
-    """What has a named subquery computed once, and planned apart from the rest."""
-    quoted: Callable[[str], str] = _STANDARD_NAME
-    bad_name: str = "^$"
-    """A pattern for names that it cannot have."""
-    text: Callable[[str], str] = _STANDARD_TEXT
-    as_text: str = "CAST({0} AS TEXT)"
-    exact: str = "{0}"
-    """Text that is compared letter for letter."""
-    double: str = "DOUBLE"
-    suffix: str = ""
-    """What makes a numeral a double, where an exponent does not."""
-    truths: tuple[str, str] = ("FALSE", "TRUE")
-    extremes: tuple[str, str] = ("LEAST", "GREATEST")
-    remainder: str = "MOD({0}, {1})"
-    has_values: bool = False
-    """Whether a named subquery can be a ``VALUES`` list."""
-    no_table: str = ""
-    nesting: int = 16
-    """How many splits may lie one within another in an expression."""
-    longest_list: float = math.inf
-    types: Mapping[str, str] = field(default_factory=lambda: {"date": "TIMESTAMP", "time": "TIME"})
-    """The types of temporal columns. A duration with none is a number of seconds."""
-    compiles: bool = True
-    """Whether a very large expression costs it much time or memory before the first row."""
-    is_tested: bool = False
-
-    def name(self, name: str) -> str:
-        if re.search(self.bad_name, name):
-            raise HedgerowError(f"{self.title} cannot have the name {quote(name)}. Rename it.")
-        return self.quoted(name)
-
-    def limit(self, value: float) -> str:
-        """A number to compare a double with."""
-        return numeral(value) + "d" * (self.suffix == "d")
-
-    def amount(self, value: float) -> str:
-        """A double to compute with."""
-        digits = repr(float(value))
-        return digits + (self.suffix or "e0" * ("e" not in digits))
-
-    def label(self, value: Value) -> str:
-        if isinstance(value, bool):
-            return self.truths[value]
-        if isinstance(value, str):
-            return self.text(value)
-        return self.amount(value) if isinstance(value, float) else str(value)
-
-    def least(self, items: list[str]) -> str:
-        return grouped(items, self.extremes[0], ", ")
-
-    def greatest(self, items: list[str]) -> str:
-        return grouped(items, self.extremes[1], ", ")
-
-
-def grouped(items: list[str], function: str, separator: str) -> str:
-    """An associative operation on any number of items, in groups that a parser can take."""
-    while len(items) > 1:
-        groups = (items[at : at + _MOST_ARGUMENTS] for at in range(0, len(items), _MOST_ARGUMENTS))
-        items = [f"{function}({separator.join(own)})" if own[1:] else own[0] for own in groups]
-    return items[0]
+def _oracle_seconds(interval: str) -> str:
+    units = {"DAY": " * 86400", "HOUR": " * 3600", "MINUTE": " * 60", "SECOND": ""}
+    parts = (f"EXTRACT({unit} FROM {interval}){size}" for unit, size in units.items())
+    return "CAST(" + "\n    + ".join(parts) + " AS BINARY_DOUBLE)"
 
 
 def _sqlite_seconds(cell: str) -> str:
@@ -145,7 +46,6 @@ def _sqlite_seconds(cell: str) -> str:
 
 
 _SQLITE_NUMBER = "CASE WHEN CAST({0} AS NUMERIC) = {0} THEN CAST({0} AS REAL) END"
-_MYSQL_NUMBER = f"CASE WHEN {{0}} REGEXP {_NUMERAL} THEN {{0}} + 0e0 END"
 _SPARK_SECONDS = "TIMESTAMPDIFF(MICROSECOND, TIMESTAMP_NTZ '1970-01-01', CAST({} AS TIMESTAMP_NTZ))"
 _WITH_INTERVALS = {"date": "TIMESTAMP", "time": "TIME", "duration": "INTERVAL"}
 
@@ -164,15 +64,16 @@ DIALECTS = {
             "date": "{0} LIKE '____-__-__%' AND STRFTIME('%s', {0}) IS NOT NULL",
             "time": "{0} LIKE '__:__%' AND STRFTIME('%s', {0}) IS NOT NULL",
         },
-        layout="subquery",
+        reads_words=True,
+        layout="json_each",
         barrier="LIMIT 1 OFFSET 0",
         exact="{0} COLLATE BINARY",
         double="REAL",
+        misreads_numerals=True,
         extremes=("MIN", "MAX"),
         remainder="{0} % {1}",
-        has_values=True,
+        rows="short values",
         nesting=3,
-        compiles=False,
         types={"date": "TEXT", "time": "TEXT"},
         is_tested=True,
     ),
@@ -180,9 +81,10 @@ DIALECTS = {
         "DuckDB",
         {"number": "NULLIF(CAST({0} AS DOUBLE), 'NaN')"}
         | dict.fromkeys(TEMPORAL_KINDS, "EPOCH_US({0}) / 1e6"),
-        hides="EXCLUDE",
+        last_select=_leaving_out("EXCLUDE"),
         materialized="MATERIALIZED ",
-        has_values=True,
+        rows="values",
+        walks_levels=True,
         types=_WITH_INTERVALS,
         is_tested=True,
     ),
@@ -195,15 +97,16 @@ DIALECTS = {
         materialized="MATERIALIZED ",
         double="FLOAT8",
         suffix="::FLOAT8",
-        has_values=True,
+        rows="values",
+        walks_levels=True,
         types=_WITH_INTERVALS,
         is_tested=True,
     ),
     "mysql": SqlDialect(
         "MySQL",
         {
-            "number": _MYSQL_NUMBER,
-            "duration": _MYSQL_NUMBER,
+            "number": "{0} + 0e0",
+            "duration": "{0} + 0e0",
             "date": "TIMESTAMPDIFF(MICROSECOND, '1970-01-01', {0}) / 1e6",
             "time": "TIMESTAMPDIFF(MICROSECOND, '1970-01-01', CONCAT('1970-01-01 ', {0})) / 1e6",
         },
@@ -213,11 +116,10 @@ DIALECTS = {
             "date": f"{{0}} REGEXP {_ISO_DATE} AND TO_DAYS({{0}}) IS NOT NULL",
             "time": f"{{0}} REGEXP {_ISO_TIME} AND HOUR({{0}}) < 24",
         },
-        barrier="LIMIT 18446744073709551615",
-        quoted=_doubling("`"),
+        layout="json_table",
+        quoted=doubling("`"),
         bad_name="^$| $|[\U00010000-\U0010ffff]",
         text=_mysql_text,
-        compiles=False,
         as_text="CONVERT({0} USING utf8mb4)",
         exact="CAST({0} AS BINARY)",
         types={"date": "DATETIME(6)", "time": "TIME(6)"},
@@ -234,12 +136,13 @@ DIALECTS = {
             "duration": "CAST(CAST({0} + INTERVAL '0' SECOND AS DECIMAL(24, 6)) AS DOUBLE)",
         },
         {"number": "TRY_CAST({0} AS DOUBLE) IS NOT NULL"},
-        hides="EXCEPT",
-        quoted=_doubling("`"),
+        last_select=_leaving_out("EXCEPT"),
+        quoted=doubling("`"),
         bad_name=r"^$|\$\{",  # Spark substitutes variables, even within quotes
         text=lambda text: _escaping("'")(text).replace("${", "$\\u007B"),
         as_text="CAST({0} AS STRING)",
-        has_values=True,
+        rows="values",
+        walks_levels=True,
         types={"date": "TIMESTAMP_NTZ", "time": "STRING", "duration": "INTERVAL SECOND"},
         is_tested=True,
     ),
@@ -251,24 +154,33 @@ DIALECTS = {
             "time": "TIME_DIFF({0}, TIME '00:00:00', MICROSECOND) / 1e6",
             "duration": "CAST({0} AS FLOAT64)",
         },
-        hides="EXCEPT",
+        last_select=_leaving_out("EXCEPT"),
         quoted=_escaping("`"),
-        bad_name=r'^$|[!"$()*,./;?@[\\\]^`{}~]',
+        bad_name=r'^$|[!"$()*,./;?@[\\\]^`{}~\0-\x1f]',
+        longest_name=300,
+        needs_distinct_names=True,
         text=_escaping("'"),
         as_text="CAST({0} AS STRING)",
+        exact="COLLATE({0}, '')",
         double="FLOAT64",
+        rows="structs",
+        longest_query=1_024_000,
     ),
     "snowflake": SqlDialect(
         "Snowflake",
         {
             "number": "NULLIF(CAST({0} AS DOUBLE), 'NaN'::DOUBLE)",
-            "date": "CAST(DATE_PART(EPOCH_MICROSECOND, TO_TIMESTAMP_NTZ({0})) AS DOUBLE) / 1e6",
+            # A DATE has no EPOCH_MICROSECOND, and a cast to a timestamp would drop a zone.
+            "date": "CAST(DATE_PART(EPOCH_SECOND, {0}) * 1000000 "
+            "+ FLOOR(DATE_PART(NANOSECOND, {0}) / 1000) AS DOUBLE) / 1e6",
             "time": "CAST(DATEDIFF(MICROSECOND, '00:00:00'::TIME, {0}) AS DOUBLE) / 1e6",
             "duration": "CAST({0} AS DOUBLE)",
         },
-        hides="EXCLUDE",
+        last_select=_leaving_out("EXCLUDE"),
         quoted=_upper_case_name,
         text=_escaping("'"),
+        longest_name=255,
+        exact="COLLATE({0}, 'utf8')",
         suffix="::DOUBLE",
     ),
     "redshift": SqlDialect(
@@ -280,8 +192,18 @@ DIALECTS = {
             "time": "CAST(DATEDIFF(MICROSECOND, '00:00:00'::TIME, {0}) AS FLOAT8) / 1e6",
             "duration": "CAST({0} AS FLOAT8)",
         },
-        text=lambda text: _doubling("'")(text.replace("\\", "\\\\")),
-        as_text="CAST({0} AS VARCHAR(65535))",
+        {"date": "CAST({0} AS VARCHAR) LIKE '____-__-__%'"},  # it would guess at 01/03/2024
+        last_select="SELECT * EXCLUDE ({working}) FROM (\nSELECT t.*,\n  {outputs}\n"
+        "FROM {tables}\n) hedgerow_outputs",
+        bad_name=r"^$|[\0-\x1f]",
+        longest_name=127,
+        needs_distinct_names=True,
+        text=lambda text: doubling("'")(text.replace("\\", "\\\\")),
+        as_text="CAST({0} AS VARCHAR)",
+        exact="COLLATE({0}, 'case_sensitive')",
+        concatenation="||",
+        spells_truths=False,
+        longest_query=16_000_000,
         double="FLOAT8",
         suffix="::FLOAT8",
         remainder="{0} % {1}",
@@ -289,20 +211,28 @@ DIALECTS = {
     "tsql": SqlDialect(
         "SQL Server",
         {
-            "number": "CAST(CASE WHEN {0} LIKE '%[0-9]%' THEN {0} END AS FLOAT)",
+            "number": "CAST({0} AS FLOAT)",
             "date": "DATEDIFF_BIG(MICROSECOND, CAST('1970-01-01' AS DATETIME2), "
-            "CAST({0} AS DATETIMEOFFSET)) / 1e6",
+            "SWITCHOFFSET(CAST({0} AS DATETIMEOFFSET), 0)) / 1e6",
             "time": "DATEDIFF_BIG(MICROSECOND, CAST('00:00' AS TIME), CAST({0} AS TIME)) / 1e6",
             "duration": "CAST({0} AS FLOAT)",
         },
-        {"number": "{0} LIKE '%[0-9]%'"},  # it reads '' as 0
-        layout="lateral",
-        lateral="CROSS APPLY ({0})",
+        {  # it reads '' as 0, 1900 or midnight, and would guess at 01/03/2024
+            "number": "{0} LIKE '%[0-9]%'",
+            "duration": "{0} LIKE '%[0-9]%'",
+            "date": "CONVERT(VARCHAR(40), {0}, 126) LIKE '____-__-__%'",
+            "time": "CAST({0} AS VARCHAR(40)) LIKE '%:%'",
+        },
+        layout="apply",
+        longest_name=128,
         quoted=lambda name: "[" + name.replace("]", "]]") + "]",
-        text=lambda text: "N" + re.sub(r"\\(?=\r?\n)", r"\\' + N'", _doubling("'")(text)),
+        text=lambda text: "N" + re.sub(r"\\(?=\r?\n)", r"\\' + N'", doubling("'")(text)),
         as_text="CAST({0} AS NVARCHAR(MAX))",
         exact="{0} COLLATE Latin1_General_100_BIN2",
+        concatenation="+",
         double="FLOAT",
+        marks_limits=True,
+        rows="derived values",
         truths=("0", "1"),
         remainder="{0} % {1}",
         nesting=7,
@@ -312,18 +242,18 @@ DIALECTS = {
         "Oracle",
         {
             "number": "NANVL(CAST({0} AS BINARY_DOUBLE), NULL)",
-            "date": "CAST((TRUNC({0}) - DATE '1970-01-01') * 86400 "
-            "+ TO_NUMBER(TO_CHAR({0}, 'SSSSS')) "
-            "+ TO_NUMBER(TO_CHAR(CAST({0} AS TIMESTAMP), 'FF6')) / 1e6 AS BINARY_DOUBLE)",
+            "date": _oracle_seconds("({0} - TIMESTAMP '1970-01-01 00:00:00')"),
             "duration": "CAST({0} AS BINARY_DOUBLE)",
         },
-        layout="lateral",
-        lateral="CROSS APPLY ({0})",
+        layout="apply",
+        longest_name=128,
         quoted=_upper_case_name,
         bad_name='^$|"',
         as_text="TO_CHAR({0})",
         double="BINARY_DOUBLE",
+        empty_is_null=True,
         suffix="d",
+        marks_limits=True,
         truths=("0", "1"),
         no_table=" FROM DUAL",
         longest_list=1000,
