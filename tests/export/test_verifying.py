@@ -93,7 +93,7 @@ def test_one_wrong_row_among_many_is_found(dialect, tmp_path):
 
 def test_words_among_numbers_are_named_where_the_sql_cannot_read_them(tmp_path):
     model, table = hr.ID3Classifier().fit({"x": [1, 2]}, [0, 1]), {"x": ["1", "", "NA"]}
-    with pytest.warns(hr.Notice, match="such as 'NA', in 'x'.*as NULL"):
+    with pytest.warns(hr.Notice, match="such as 'NA' in 'x' as NULL"):
         model.export(tmp_path / "m.sql", dialect="duckdb", verify=table)
     with warnings.catch_warnings(action="error"):
         model.export(tmp_path / "m.sql", dialect="sqlite", verify=table)

@@ -80,8 +80,8 @@ def _render(request: Request) -> bytes:
     query = _written(request, lambda dialect: _query(request, dialect))
     if not _dialect(request).is_tested:
         notify(
-            f"hedgerow's {request.dialect} SQL has not been run in that database. To check it "
-            "there, export with verify= or --verify, and run the checking query that this writes."
+            f"hedgerow's {request.dialect} SQL has not been run in that database. The checking "
+            "query that verify= or --verify writes will test it there."
         )
     return query.encode()
 
@@ -90,18 +90,25 @@ def _check(request: Request, rows: Rows, expected: Results) -> str:
     return _written(request, lambda dialect: checking_query(request, dialect, rows, expected))
 
 
+def _about_words(request: Request, rows: Rows) -> str:
+    inputs = zip(request.model.inputs, rows.columns, strict=True)
+    words = {item.name: column.missing_word for item, column in inputs if column.missing_word}
+    if not words:
+        return ""
+    return (
+        "The SQL takes numbers and dates as typed columns, so load words such as "
+        f"{quote(next(iter(words.values())))} in {quote_some(list(words))} as NULL."
+    )
+
+
 def _run(request: Request, _path: Path, rows: Rows) -> Results:
     """The query is the file's, but for the name of its table."""
-    dialect, inputs = _dialect(request), zip(request.model.inputs, rows.columns, strict=True)
-    words = {item.name: column.missing_word for item, column in inputs if column.missing_word}
-    if words and not dialect.reads_words:
-        notify(
-            f"Your table has words for a missing value, such as {quote(next(iter(words.values())))}"
-            f", in {quote_some(list(words))}. The SQL takes numbers and dates as typed columns, "
-            "so load those words as NULL."
-        )
+    dialect = _dialect(request)
+    advice = "" if dialect.reads_words else _about_words(request, rows)
     if request.dialect not in _RUNNERS:
-        raise MissingToolError(f"hedgerow cannot run {request.dialect} SQL.")
+        raise MissingToolError(f"hedgerow cannot run {request.dialect} SQL. {advice}".strip())
+    if advice:
+        notify(advice)
     query = _query(replace(request, table=running.TABLE), dialect)
     return _RUNNERS[request.dialect](request.model, query, rows)
 

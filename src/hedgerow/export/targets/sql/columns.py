@@ -84,7 +84,7 @@ class Columns:
             codes |= {_UNSEEN} if condition.or_unseen else set()
             met = [literal for code, literal in literals.items() if code in codes]
             others = [literal for code, literal in literals.items() if code not in codes]
-            if not condition.or_unseen or len(met) < len(others):
+            if not condition.or_unseen or len({*met, literals.get(_UNSEEN)}) < len(others):
                 tests = [self._among(name, met)] if met else []
             elif others:
                 tests = [self._among(name, others, "<>", "NOT IN")]
