@@ -6,11 +6,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from hedgerow._runtime.jit import Floats, Hashes, kernel, run
+from hedgerow._runtime.jit import Floats, Hashes, Indices, Ints, expect, kernel, run
 from hedgerow._runtime.threads import ThreadPool, slices
 
 _HALF, _MIX = np.uint64(32), np.uint64(0x9E3779B97F4A7C15)
-_NAN_BITS = np.uint64(0x7FF8 << 48)
+_NAN_BITS, _INFINITY = np.uint64(0x7FF8 << 48), np.uint64(0x7FF0 << 48)
+_MAGNITUDE = np.uint64(2**63 - 1)
 
 
 def scrambled(words: Hashes) -> Hashes:
@@ -20,31 +21,64 @@ def scrambled(words: Hashes) -> Hashes:
     return words ^ words >> _HALF
 
 
-def hash_cells(cells: Floats, feature: int, ignored_bits: int = 0) -> Hashes:
-    """A feature's term in the hash of each row. The terms of any set of features add up.
+def hash_terms(values: Floats, features: Iterable[int], ignored_bits: int = 0) -> Hashes:
+    """For each row, the sum of some features' terms. The sums of disjoint sets add up.
 
     All zeros are alike, and so are all missing values. ``ignored_bits`` of each value are rounded
     away. Model files keep these hashes, so they must never change.
     """
-    words = (cells + 0.0).view(np.uint64)
-    if (missing := np.isnan(cells)).any():
-        words[missing] = _NAN_BITS
-    if ignored_bits:
-        words += np.uint64(1 << ignored_bits - 1)
-        words >>= np.uint64(ignored_bits)
-    words ^= words >> _HALF
-    words *= scrambled(np.array([feature + 2], np.uint64))[0] | np.uint64(1)
-    return words
+    indices = np.fromiter(features, np.int64)
+    return _summed_terms(values, indices, indices + 2, ignored_bits)
 
 
 def hash_labelled(
     values: Floats, targets: Floats, features: Iterable[int], ignored_bits: int = 0
 ) -> Hashes:
     """A hash of each row's target and of its values in some features."""
-    sums = hash_cells(targets, -1, ignored_bits)
-    for feature in features:
-        sums += hash_cells(values[feature], feature, ignored_bits)
-    return scrambled(sums + _MIX)
+    sums = _summed_terms(targets[None], np.zeros(1, np.int64), np.ones(1, np.int64), ignored_bits)
+    return scrambled(sums + hash_terms(values, features, ignored_bits) + _MIX)
+
+
+def _summed_terms(values: Floats, features: Ints, salts: Ints, ignored_bits: int) -> Hashes:
+    sums, words = np.zeros(values.shape[1], np.uint64), np.require(values, float, ["C", "W"])
+    keys = scrambled(salts.view(np.uint64)) | np.uint64(1)
+    expect(len(features) * len(sums) // 4)
+    run(_add_terms, words.view(np.uint64), features, keys, np.uint64(ignored_bits), sums)
+    return sums
+
+
+@kernel
+def _add_terms(words: Hashes, features: Ints, keys: Hashes, ignored: Any, sums: Hashes) -> None:
+    half_unit = np.uint64(1) << ignored >> np.uint64(1)
+    for i in range(len(features)):
+        cells, key = words[features[i]], keys[i]
+        for row in range(len(sums)):
+            magnitude = cells[row] & _MAGNITUDE
+            word = _NAN_BITS if magnitude > _INFINITY else cells[row] if magnitude else magnitude
+            word = word + half_unit >> ignored
+            sums[row] += (word ^ word >> _HALF) * key
+
+
+def groups_of(keys: Hashes) -> Ints:
+    """Number equal keys alike, from 0 in order of first occurrence. Quicker than sorting them."""
+    n_bits, groups = (3 * len(keys)).bit_length(), np.empty(len(keys), np.int64)
+    expect(len(keys))
+    run(_number_groups, keys, np.uint64(64 - n_bits), np.zeros(1 << n_bits, np.uint32), groups)
+    return groups
+
+
+@kernel
+def _number_groups(keys: Hashes, shift: Any, slots: Indices, groups: Ints) -> None:
+    """``slots`` is a hash table with linear probing. It holds 1 plus each group's first row."""
+    n_groups = 0
+    for row in range(len(keys)):
+        slot = np.int64((keys[row] ^ keys[row] >> _HALF) * _MIX >> shift)
+        while slots[slot] and keys[slots[slot] - 1] != keys[row]:
+            slot = slot + 1 & len(slots) - 1
+        if slots[slot]:
+            groups[row] = groups[slots[slot] - 1]
+        else:
+            slots[slot], groups[row], n_groups = row + 1, n_groups, n_groups + 1
 
 
 def words_of(rows: NDArray[Any]) -> NDArray[Any]:

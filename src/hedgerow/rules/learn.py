@@ -21,6 +21,7 @@ from hedgerow.rules.draft import MOST_RULES, NO_CLASS, RuleLimits
 from hedgerow.rules.model import RuleList, smoothed
 from hedgerow.rules.search import drafts
 from hedgerow.schema import Schema
+from hedgerow.tasks.folds import N_FOLDS
 from hedgerow.tasks.learner import ClassLearner, check_min_leaf, check_whole
 from hedgerow.tasks.weights import rescaled
 from hedgerow.tree import Tree
@@ -96,7 +97,7 @@ class RuleLearner(ClassLearner):
         """The default tree, and then that of each inner fold, pruned alike."""
         samples = evidence.samples
         plan = Plan(objective, recoding_of(schema, samples), None, None, min_weight)
-        with ThreadPool(self.n_jobs, samples.values.size) as pool:
+        with ThreadPool(self.n_jobs, N_FOLDS * samples.values.size) as pool:
             sized = sized_locally(plan, evidence, pool)
         others = [
             trial.tree.pruned(collapsed_at(trial.tree, sized.alpha)) for trial in sized.trials
@@ -121,9 +122,8 @@ def _held_out_losses(
             lists = drafts(candidates.pool([tree], rows), candidates.bits, rows, limits, _PENALTIES)
             for loss, draft in zip(losses, lists, strict=True):
                 counts, back = draft.counts(rows.weights), draft.counts(held)
-                answers = np.vstack([smoothed(counts, each) for each in _SMOOTHINGS])
-                found = objective.held_out_losses(answers, np.tile(back, (len(_SMOOTHINGS), 1)))
-                loss[:, 0] += found[:, 1].reshape(len(_SMOOTHINGS), -1).sum(axis=1)
+                answers = np.array([smoothed(counts, each) for each in _SMOOTHINGS])
+                loss[:, 0] += objective.held_out_losses(answers, back)[:, :, 1].sum(axis=0)
                 loss[:, 1] += len(counts) * held.sum() / samples.weights.sum()
             advance(1)
     return losses

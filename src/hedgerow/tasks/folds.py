@@ -7,6 +7,7 @@ from hedgerow._runtime.hashing import hash_rows
 from hedgerow._runtime.jit import Floats, Ints
 from hedgerow._runtime.threads import ThreadPool
 
+N_FOLDS = 10
 _ROWS_FOR_ALL_FOLDS = 5_000
 _ROWS_TO_HOLD_BACK = 20_000
 
@@ -30,7 +31,7 @@ def shuffled_rows(values: Floats, targets: Floats) -> Ints:
 
 
 def held_back_weights(
-    values: Floats, labels: jit.Indices, weights: Floats, n_folds: int = 10
+    values: Floats, labels: jit.Indices, weights: Floats, n_folds: int = N_FOLDS
 ) -> list[Floats]:
     """For each stratified fold, how much of each row it holds back.
 
@@ -44,16 +45,17 @@ def held_back_weights(
     else:
         order = np.lexsort((weights, _hashes(values, labels.astype(float)), labels))
     copies = weights[order] if (weights == np.floor(weights)).all() else np.ones(n_rows)
-    stops, folds = np.cumsum(copies), []
+    stops = np.cumsum(copies)
     n_folds = int(min(n_folds, stops[-1]))
     n_used = (
         min(n_folds, -(-n_folds * _ROWS_FOR_ALL_FOLDS // n_rows))
         if n_rows <= 2.5 * _ROWS_TO_HOLD_BACK
         else 1
     )
-    for fold in range(n_used if n_folds > 1 else 0):
-        n_held = np.ceil((stops - fold) / n_folds)
-        held = np.empty(n_rows)
-        held[order] = np.diff(n_held, prepend=0) * (weights[order] / copies)
-        folds.append(held)
-    return folds
+    firsts, shares = np.empty((2, n_rows))
+    firsts[order], shares[order] = stops - copies, weights[order] / copies
+    stops[order] = stops.copy()
+    return [
+        (np.ceil((stops - fold) / n_folds) - np.ceil((firsts - fold) / n_folds)) * shares
+        for fold in range(n_used if n_folds > 1 else 0)
+    ]

@@ -76,8 +76,10 @@ def repeat_rate(counts: Floats) -> float:
 
 
 def _probes(hashes: Hashes, n_bits: int) -> Ints:
-    salts = scrambled(np.arange(1, N_PROBES + 1, dtype=np.uint64))
-    return (scrambled(hashes ^ salts[:, None]) % np.uint64(n_bits)).view(np.int64)
+    """Each row's bits, from the halves of one hash (Kirsch and Mitzenmacher 2006)."""
+    mixed, turns = scrambled(hashes), np.arange(N_PROBES, dtype=np.uint32)[:, None]
+    fractions = mixed.astype(np.uint32) + turns * (mixed >> np.uint64(32)).astype(np.uint32)
+    return fractions * np.int64(n_bits) >> 32
 
 
 def with_sketch(model: AnyModel, values: Floats, targets: Floats) -> AnyModel:

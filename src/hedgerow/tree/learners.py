@@ -11,6 +11,7 @@ from hedgerow.codebook import Training
 from hedgerow.codebook.learn import Task
 from hedgerow.errors import HedgerowError
 from hedgerow.schema import Schema
+from hedgerow.tasks.folds import N_FOLDS
 from hedgerow.tasks.learner import (
     ClassLearner,
     Learner,
@@ -152,7 +153,7 @@ class SelfSizingLearner(Learner):
         objective, samples = self.objective_for(schema, evidence), evidence.samples
         recoding = recoding_of(schema, samples)
         plan = self.plan(objective, recoding, float(samples.weights.sum()), evidence.row_weight)
-        with ThreadPool(self.n_jobs, samples.values.size) as pool:
+        with ThreadPool(self.n_jobs, N_FOLDS * samples.values.size) as pool:
             sized = sized_locally(plan, evidence, pool)
         rows = Trial(sized.tree, samples.values, objective.scaled(samples.labels), samples.weights)
         return self.answering(

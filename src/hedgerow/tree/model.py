@@ -18,9 +18,11 @@ from hedgerow.tree.arrays import ONE_PATH, SHARE, STOP, Nodes, compact
 from hedgerow.tree.condition import Condition, merged
 from hedgerow.tree.grow.settings import BY_C45
 from hedgerow.tree.node import Node
-from hedgerow.tree.predict import Endings, Router, endings, predict, router_for
+from hedgerow.tree.predict import Endings, Router, bare_router, endings, predict, router_for
 from hedgerow.tree.structure import Structure
 from hedgerow.tree.text import tree_lines
+
+_ROWS_WORTH_TABLES = 2_000
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -173,7 +175,9 @@ class Tree(Structure):
 
     def leaves_of(self, values: Floats) -> Ints:
         """Each row's leaf. A row that is shared out gets the first with its largest share."""
-        router = self.router._replace(routing=SHARE) if self.routing == STOP else self.router
+        is_brief = self.routing == ONE_PATH and values.shape[1] < _ROWS_WORTH_TABLES
+        router = bare_router(self) if is_brief else self.router
+        router = router._replace(routing=SHARE) if self.routing == STOP else router
         rows, nodes, shares = endings(router, values)
         if len(rows) == values.shape[1]:
             return nodes

@@ -81,6 +81,7 @@ class Router(NamedTuple):
 
 
 def router_for(tree: Structure, answers: Answers) -> Router:
+    """A router with the tables for quick walking."""
     nodes, members, n_categories = tree.arrays.nodes, tree.arrays.members, tree.schema.n_categories
     inner, numeric = nodes["column"] != LEAF, nodes["n_members"] == 0
     width = np.append(n_categories, 0)[nodes["column"]]
@@ -110,18 +111,25 @@ def router_for(tree: Structure, answers: Answers) -> Router:
     listed, owners = members[tabled[owners]], owners[tabled[owners]]
     children = nodes["first_child"][owners] + listed["branch"]
     routes[steps["first_route"][owners] + 2 + listed["category"]] = targets[children]
-    return Router(
-        nodes,
-        members,
-        tree.shares,
-        answers.probabilities,
-        answers.payoffs,
-        np.where(inner, _UNDECIDED, answers.classes).astype(np.int16),
-        steps,
-        routes,
-        1 + sum(int(nodes["n_children"][level].max()) for level in tree.levels),
-        tree.routing,
+    return bare_router(tree)._replace(
+        probabilities=answers.probabilities,
+        payoffs=answers.payoffs,
+        leaf_outputs=np.where(inner, _UNDECIDED, answers.classes).astype(np.int16),
+        steps=steps,
+        routes=routes,
     )
+
+
+def bare_router(tree: Structure) -> Router:
+    """A router that finds ``endings`` only. It is slower for each row, but quick to make."""
+    nodes, members, _ = tree.arrays
+    shares, most_pending = np.empty(0), 1
+    if tree.routing != ONE_PATH:
+        shares = tree.shares
+        most_pending += sum(int(nodes["n_children"][level].max()) for level in tree.levels)
+    no_answers = np.empty((0, 0)), np.empty((0, 0)), np.empty(0, np.int16)
+    no_tables = np.empty(0, _STEP), np.empty(0, np.int32)
+    return Router(nodes, members, shares, *no_answers, *no_tables, most_pending, tree.routing)
 
 
 def _table(values: Floats) -> _Table:

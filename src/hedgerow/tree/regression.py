@@ -116,7 +116,7 @@ class RegressionTree(Tree):
         deviations = self.arrays.stats[:, DEVIATION]
         return self.weights * (deviations / (deviations[0] or 1)) ** 2
 
-    def shrunk(self, shrinkage: float, own: float = 0.0) -> Floats:
+    def shrunk(self, shrinkage: float | Floats, own: float = 0.0) -> Floats:
         return self.shrunk_toward(self.proportions[0], shrinkage, own)
 
     def predict(self, values: Floats, with_probabilities: bool, n_jobs: int | None) -> Predictions:
@@ -150,10 +150,15 @@ class RegressionTree(Tree):
 
 def target_moments(targets: Floats, weights: Floats) -> tuple[float, float]:
     """The mean and the standard deviation, whatever the order of the rows and the unit."""
-    order, low = np.lexsort((weights, targets)), targets.min()
-    span = float(targets.max() - low) or 1.0
+    if np.ptp(weights):
+        order = np.lexsort((weights, targets))
+        targets, weights = targets[order], weights[order]
+    else:
+        targets = np.sort(targets)
+    low = targets[0]
+    span = float(targets[-1] - low) or 1.0
     if not span < 1e300:
         raise DataError("The target's values are too far apart to average. Rescale it.")
-    shares, offsets = weights[order] / weights[order].sum(), (targets[order] - low) / span
+    shares, offsets = weights / weights.sum(), (targets - low) / span
     mean = (shares * offsets).sum()
     return float(low + span * mean), span * float((shares * (offsets - mean) ** 2).sum()) ** 0.5

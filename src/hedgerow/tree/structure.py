@@ -57,7 +57,7 @@ class Structure:
     @cached_property
     def parents(self) -> Ints:
         """The root counts as its own parent."""
-        return np.append(0, np.repeat(np.arange(len(self)), self.arrays.nodes["n_children"]))
+        return np.concatenate([[0], np.arange(len(self)).repeat(self.arrays.nodes["n_children"])])
 
     @cached_property
     def weights(self) -> Floats:
@@ -105,27 +105,24 @@ class Structure:
         positions = self.depth_first_ranges[0]
         return (1 + np.searchsorted(np.sort(positions[self.is_leaf]), positions)) * self.is_leaf
 
-    def shrunk(self, shrinkage: float, own: float = _OWN_SHRINKAGE) -> Floats:
+    def shrunk(self, shrinkage: float | Floats, own: float = _OWN_SHRINKAGE) -> Floats:
         """Class probabilities by hierarchical shrinkage (Agarwal et al. 2022).
 
         A split moves them less the lighter its node is. ``shrinkage`` is a weight, and so
-        is ``own``, by which a light child also stays nearer its parent.
+        is ``own``, by which a light child also stays nearer its parent. An array of shrinkages
+        gives an array of results.
         """
         counts = self.arrays.stats[0]
         root = (counts + (counts > 0) / np.count_nonzero(counts)) / (self.weights[0] + 1)
-        return self.shrunk_toward(root, shrinkage, own).clip(0)
+        return np.maximum(self.shrunk_toward(root, shrinkage, own), 0)
 
-    def shrunk_toward(self, root: Floats, shrinkage: float, own: float = 0.0) -> Floats:
-        trust = self.weights / (self.weights + shrinkage)
-        answers = (self.proportions - self.proportions.take(self.parents, axis=0)) * trust[
-            self.parents, None
-        ]
-        if own:
-            answers *= (self.weights / (self.weights + own))[:, None]
-        answers[0] = root
+    def shrunk_toward(self, root: Floats, shrinkage: float | Floats, own: float = 0.0) -> Floats:
+        shrinkages = np.array(shrinkage, float, ndmin=1)
+        answers = np.empty((len(shrinkages), *self.proportions.shape))
+        answers[:, 0] = root
         jit.expect(answers.size)
-        run(_sum_downward, self.parents, answers)
-        return answers
+        run(_shrink, self.parents, self.weights.copy(), self.proportions, shrinkages, own, answers)
+        return answers if np.ndim(shrinkage) else answers[0]
 
     @cached_property
     def entropies(self) -> Floats:
@@ -162,7 +159,14 @@ def _sum_upward(parents: Ints, sums: Floats) -> None:
 
 
 @kernel
-def _sum_downward(parents: Ints, sums: Floats) -> None:
-    for node in range(1, len(parents)):
-        for index in range(sums.shape[1]):
-            sums[node, index] += sums[parents[node], index]
+def _shrink(
+    parents: Ints, weights: Floats, means: Floats, shrinkages: Floats, own: float, answers: Floats
+) -> None:
+    for turn in range(len(shrinkages)):
+        for node in range(1, len(parents)):
+            parent = parents[node]
+            trust = weights[parent] / (weights[parent] + shrinkages[turn])
+            own_trust = weights[node] / (weights[node] + own) if own else 1.0
+            for index in range(means.shape[1]):
+                step = (means[node, index] - means[parent, index]) * trust * own_trust
+                answers[turn, node, index] = answers[turn, parent, index] + step

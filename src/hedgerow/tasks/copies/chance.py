@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from hedgerow._runtime.hashing import hash_cells
+from hedgerow._runtime.hashing import groups_of, hash_terms
 from hedgerow._runtime.jit import Flags, Floats, Hashes, Ints
 
 _VALUES_TO_SHOW_PRECISION = 20
@@ -41,17 +41,17 @@ def twins_by_frequency(table: DistinctRows) -> tuple[Floats, Flags]:
     sizes = np.stack([np.bincount(classes, counts)[classes], np.full(len(counts), counts.sum())])
     expected, blanks, alone = sizes.copy(), np.ones(sizes.shape), np.zeros(len(counts), np.bool_)
     for cells, is_numeric in zip(table.values, table.is_numeric, strict=True):
-        levels, codes = _levels(cells)
-        in_class = _sharing(codes * (classes.max() + 1) + classes, counts)
-        shares = np.stack([in_class, np.bincount(codes, counts)[codes]]) / sizes
-        if is_numeric and len(levels) > 2:
+        codes = _codes(cells)
+        totals = np.bincount(codes, counts)
+        shares = np.array([_sharing(codes << 32 | classes, counts), totals.take(codes)]) / sizes
+        if is_numeric and len(totals) > 2:
             # Zeros and missing values come in blocks, as in an idle account. They count once.
             blank = (cells == 0) | np.isnan(cells)
             blanks = np.minimum(blanks, np.where(blank, shares, 1))
             shares = np.where(blank, 1, shares)
-            if len(levels) > _VALUES_TO_SHOW_PRECISION:
+            if len(totals) > _VALUES_TO_SHOW_PRECISION:
                 unshared = (np.bincount(codes)[codes] == 1) & ~blank
-                shares *= np.where(unshared, _crowding(levels), 1)
+                shares *= np.where(unshared, _crowding(np.unique(cells)), 1)
                 alone |= unshared
         expected *= shares
     return (expected * blanks).max(axis=0) / table.coverage, alone
@@ -72,19 +72,18 @@ def twins_by_near_rows(table: DistinctRows) -> Iterator[Floats]:
     and then each leading run of them.
     """
     counts, features = table.counts, _essential_features(table.values)
-    whole = np.zeros(len(counts), np.uint64)
-    for feature in features:
-        whole += hash_cells(table.values[feature], feature)
-    both = _sharing(whole, counts)
+    whole = hash_terms(table.values, features)
+    both, least = _sharing(whole, counts), counts.min()
+    others = counts.sum() - both
 
     def expected(part: Hashes) -> Floats:
         first, second = _sharing(part, counts) - both, _sharing(whole - part, counts) - both
-        neither = counts.sum() - both - first - second
-        return first.clip(0) * second.clip(0) / np.maximum(neither, counts.min()) / table.coverage
+        neither = np.maximum(others - first - second, least)
+        return np.maximum(first, 0) * np.maximum(second, 0) / neither / table.coverage
 
     leading, stride = np.zeros_like(whole), 1 + len(features) // (_MOST_FEATURES + 1)
     for position, feature in enumerate(features):
-        single = hash_cells(table.values[feature], feature)
+        single = hash_terms(table.values, [feature])
         leading += single
         if position % stride == 0:
             yield expected(single)
@@ -96,39 +95,36 @@ def _essential_features(values: Floats) -> list[int]:
     """Leave out features that another determines, as a town does its county."""
     kept = np.ones(len(values), np.bool_)
     if len(values) <= _MOST_FEATURES:
-        sample = np.nan_to_num(values[:, :_ROWS_TO_SHOW_REDUNDANCY], nan=np.inf)
-        for feature, cells in enumerate(sample):
-            _, firsts, codes = np.unique(cells, return_index=True, return_inverse=True)
-            if kept[feature] and 2 * len(firsts) <= len(cells):
-                kept &= (sample[:, firsts[codes]] != sample).any(axis=1)
+        codes = np.array([_codes(cells[:_ROWS_TO_SHOW_REDUNDANCY]) for cells in values], np.int16)
+        for feature, own in enumerate(codes):
+            firsts = np.flatnonzero(np.diff(np.maximum.accumulate(own), prepend=-1))
+            if kept[feature] and 2 * len(firsts) <= len(own):
+                kept &= (codes.take(firsts[own], axis=1) != codes).any(axis=1)
                 kept[feature] = True
     return np.flatnonzero(kept).tolist()
 
 
-def twins_by_anchor(table: DistinctRows) -> Iterator[Floats]:
-    """The twins expected if one feature of few values, the anchor, drives all the others.
+def twins_by_anchor(table: DistinctRows, rows: Ints) -> Iterator[Floats]:
+    """The twins expected of some rows if one feature of few values, the anchor, drives the rest.
 
     This explains the typical rows of a table whose features are all strongly correlated.
     """
     if len(table.values) > _MOST_FEATURES:
         return
-    codes = [_levels(cells)[1] for cells in table.values]
+    codes = list(map(_codes, table.values))
     anchors = [anchor for anchor in codes if anchor.max() < _MOST_ANCHORS]
     for anchor in anchors[:_MOST_ANCHORS]:
-        sizes = np.bincount(anchor, table.counts)[anchor]
+        sizes, n_values = np.bincount(anchor, table.counts)[anchor[rows]], anchor.max() + 1
         expected = sizes / table.coverage
         for other in codes:
-            pairs = other * (anchor.max() + 1) + anchor
-            expected *= np.bincount(pairs, table.counts)[pairs] / sizes
+            pairs = other * n_values + anchor
+            expected *= np.bincount(pairs, table.counts)[pairs[rows]] / sizes
         yield expected
 
 
 def in_any_class(table: DistinctRows) -> Floats:
     """For each row, the total count of the rows with its features, whatever their class."""
-    whole = np.zeros(len(table.counts), np.uint64)
-    for feature, cells in enumerate(table.values):
-        whole += hash_cells(cells, feature)
-    return _sharing(whole, table.counts)
+    return _sharing(hash_terms(table.values, range(len(table.values))), table.counts)
 
 
 def without_one_hot(table: DistinctRows) -> DistinctRows:
@@ -152,13 +148,10 @@ def without_one_hot(table: DistinctRows) -> DistinctRows:
 
 def _sharing(keys: Hashes | Ints, counts: Floats) -> Floats:
     """For each row, the total count of the rows with its key."""
-    codes = keys if keys.max() < len(keys) else np.unique(keys, return_inverse=True)[1]
-    return np.bincount(codes.view(np.int64), counts).astype(float)[codes]
+    groups = groups_of(keys.view(np.uint64))
+    return np.bincount(groups, counts).astype(float, copy=False).take(groups)
 
 
-def _levels(cells: Floats) -> tuple[Floats, Ints]:
-    """The distinct values, and each cell's index among them. Searching is quicker among few."""
-    levels = np.unique(cells)
-    if len(levels) > _MOST_ANCHORS:
-        return np.unique(cells, return_inverse=True)
-    return levels, np.searchsorted(levels, cells)
+def _codes(cells: Floats) -> Ints:
+    """A number from 0 for each distinct value."""
+    return groups_of(np.fmin(cells + 0.0, np.inf).view(np.uint64))  # one zero, and one NaN

@@ -166,30 +166,37 @@ def _judge(table: DistinctRows) -> tuple[Floats, Flags, Flags]:
         excess = counts / counts.max() * (in_any_class - 1 - _FAR_MORE * estimate)
         return np.bincount(classes, excess) > margin * np.sqrt(np.bincount(classes, excess**2))
 
-    expected, alone = chance.twins_by_frequency(table)
-    exceeding, improbable = exceed(expected, _CLEAR), _improbable(twins, expected)
+    def outnumber(estimate: Floats) -> Flags:
+        return _improbable(twins[repeated], estimate, len(twins))
+
+    (expected, alone), repeated = chance.twins_by_frequency(table), np.flatnonzero(twins)
+    exceeding, suspects = exceed(expected, _CLEAR), outnumber(expected[repeated])
     if not alone[counts > 1].all():  # no other row can clear one with a value of its own
         estimates = chance.twins_by_near_rows(table)
-        while (exceeding.any() or improbable.any()) and (near := next(estimates, None)) is not None:
+        while (exceeding.any() or suspects.any()) and (near := next(estimates, None)) is not None:
             expected = np.maximum(expected, near)
-            exceeding &= exceed(near, 1)  # a noisy estimate, which need only agree
-            improbable = _improbable(twins, expected)
-        estimates, anchored = chance.twins_by_anchor(table), expected
-        while (improbable & ~alone).any() and (near := next(estimates, None)) is not None:
+            if exceeding.any():
+                exceeding &= exceed(near, 1)  # a noisy estimate, which need only agree
+            suspects = outnumber(expected[repeated])
+        estimates, anchored = chance.twins_by_anchor(table, repeated), expected[repeated]
+        alone = alone[repeated]
+        while (suspects & ~alone).any() and (near := next(estimates, None)) is not None:
             anchored = np.maximum(anchored, np.where(alone, 0, near))
-            improbable = _improbable(twins, anchored)
+            suspects = outnumber(anchored)
+    improbable = np.zeros(len(twins), np.bool_)
+    improbable[repeated] = suspects
     lacking = [_lacks_singles(counts[classes == label]) for label in range(len(exceeding))]
     return expected, improbable, exceeding | np.array(lacking)
 
 
-def _improbable(twins: Floats, expected: Floats) -> Flags:
-    """The rows with too many twins, by the procedure of Benjamini and Hochberg.
+def _improbable(twins: Floats, expected: Floats, n_rows: int) -> Flags:
+    """Which repeated rows have too many twins among ``n_rows``, by Benjamini and Hochberg.
 
     The expectation is rough, so the tail is the geometric one and not the thinner Poisson.
     """
     chances = (expected / (1 + expected)) ** twins
     ranked = np.sort(chances)
-    passed = ranked[ranked <= _FALSE_DISCOVERY_RATE * np.arange(1, len(ranked) + 1) / len(ranked)]
+    passed = ranked[ranked <= _FALSE_DISCOVERY_RATE * np.arange(1, len(ranked) + 1) / n_rows]
     return chances <= passed.max(initial=-1)
 
 

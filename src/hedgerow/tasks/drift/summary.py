@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import pairwise
 from typing import TypeVar
 
 import numpy as np
@@ -20,6 +21,7 @@ MOST_EDGES = 20
 N_BINS = FIRST + MOST_EDGES + 1
 SUMMARY_ROWS = 10_000
 _LEAST_CATEGORY_ROWS = 10
+_TENTHS = np.arange(1, 10)
 
 
 def sample_rows(n_rows: int, size: int, seed: int = 0) -> Ints:
@@ -31,9 +33,10 @@ def sample_rows(n_rows: int, size: int, seed: int = 0) -> Ints:
 
 def summarise(schema: Schema, values: Floats) -> tuple[Histogram, ...]:
     """Make each feature's histogram, from a sample if there are many rows."""
-    rows = sample_rows(values.shape[1], SUMMARY_ROWS)
+    if values.shape[1] > SUMMARY_ROWS:
+        values = values.take(sample_rows(values.shape[1], SUMMARY_ROWS), axis=1)
     return tuple(
-        _histogram(column, np.sort(codes[rows]))
+        _count_categories(codes) if column.categories else _count_numbers(codes)
         for column, codes in zip(schema.features, values, strict=True)
     )
 
@@ -42,20 +45,23 @@ def with_summary(model: AnyModel, summary: tuple[Histogram, ...]) -> AnyModel:
     return replace(model, schema=replace(model.schema, summary=summary))
 
 
-def _histogram(column: Column, ordered: Floats) -> Histogram:
-    known, n_singletons = ordered[: ordered.searchsorted(np.nan)], 0
-    if column.categories:
-        sizes = np.diff(known.searchsorted(np.arange(len(column.categories) + 1)))
-        commonest = np.argsort(-sizes, kind="stable")[:MOST_EDGES]
-        edges = np.sort(commonest[sizes[commonest] >= _LEAST_CATEGORY_ROWS]).astype(float).tolist()
-        n_singletons = int(np.count_nonzero(sizes == 1))
-    else:
-        edges = _decile_edges(known)
-    bounds, bins = _binning(column, edges)
-    stops = ordered.searchsorted(bounds, "right")
-    counts = np.bincount(bins, np.diff(np.concatenate([[0], stops, [len(ordered)]])), N_BINS)
-    used_bins = counts[: FIRST + len(edges) + 1].astype(np.int64)
-    return Histogram(tuple(edges), tuple(used_bins.tolist()), n_singletons)
+def _count_categories(codes: Floats) -> Histogram:
+    n_missing, *sizes = np.bincount(np.fmax(codes + 1, 0).astype(np.int64)).tolist()
+    common = [code for code, size in enumerate(sizes) if size >= _LEAST_CATEGORY_ROWS]
+    if len(common) > MOST_EDGES:
+        common = sorted(sorted(common, key=sizes.__getitem__, reverse=True)[:MOST_EDGES])
+    own = [sizes[code] for code in common]
+    counts = n_missing, 0, 0, 0, sum(sizes) - sum(own), *own
+    return Histogram(tuple(map(float, common)), counts, sizes.count(1))
+
+
+def _count_numbers(codes: Floats) -> Histogram:
+    known = np.sort(codes)
+    known = known[: known.searchsorted(np.nan)]
+    edges = _decile_edges(known)
+    stops = [0, *known.searchsorted(edges, "right").tolist(), len(known)]
+    sizes = [stop - start for start, stop in pairwise(stops)]
+    return Histogram(tuple(edges), (len(codes) - len(known), 0, 0, 0, *sizes), 0)
 
 
 def _decile_edges(known: Floats) -> list[float]:
@@ -63,17 +69,17 @@ def _decile_edges(known: Floats) -> list[float]:
 
     A value that a tenth of the rows have gets a narrow bin to itself.
     """
-    if not len(known):
+    if not (size := len(known)):
         return []
-    deciles = known[np.arange(1, 10) * len(known) // 10]
+    deciles, edges = known[_TENTHS * size // 10], set()
     starts, stops = known.searchsorted(deciles), known.searchsorted(deciles, "right")
-    is_common = 10 * (stops - starts) >= len(known)
-    splits = np.concatenate([stops, starts[is_common]])
-    # How far each edge lies from the value below it toward the value above.
-    parts = np.concatenate([np.where(is_common, 0.001, 0.5), np.full(is_common.sum(), 0.999)])
-    inner = (splits > 0) & (splits < len(known))
-    splits, parts = splits[inner], parts[inner]
-    return sorted(set((known[splits - 1] * (1 - parts) + known[splits] * parts).tolist()))
+    for start, stop in set(zip(starts.tolist(), stops.tolist(), strict=True)):
+        # Each split comes with how far its edge lies from the value below toward that above.
+        is_common = 10 * (stop - start) >= size
+        for split, part in ((start, 0.999), (stop, 0.001)) if is_common else ((stop, 0.5),):
+            if 0 < split < size:
+                edges.add(known.item(split - 1) * (1 - part) + known.item(split) * part)
+    return sorted(edges)
 
 
 def _binning(column: Column, edges: Sequence[float]) -> tuple[Floats, Ints]:

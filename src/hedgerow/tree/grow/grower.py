@@ -10,13 +10,14 @@ last stages. Small nodes are copied out in batches; one thread grows all the sub
 Every sum runs over one node's rows in one order, so the tree is the same for any thread count.
 """
 
+from collections.abc import Sequence
 from concurrent.futures import Future
 from typing import NamedTuple
 
 import numpy as np
 
 from hedgerow._runtime import jit
-from hedgerow._runtime.jit import Indices, Ints, Records, kernel, run
+from hedgerow._runtime.jit import Floats, Indices, Ints, Records, kernel, run
 from hedgerow._runtime.progress import Advance, ignore, task
 from hedgerow._runtime.threads import ThreadPool
 from hedgerow.tree.arrays import Nodes, graft
@@ -36,6 +37,8 @@ _CELLS_PER_CALL = 30_000_000
 """A kernel returns after about this much work, a tenth of a second, so that Ctrl-C is heard."""
 _MAX_BATCH_CELLS = 4_000_000
 """Batches are copies, and this keeps them small beside a large training set."""
+_CELLS_TO_SHARE_A_TREE = 200_000
+"""Several smaller trees get a thread each, even if that leaves threads idle."""
 
 
 class Grown(NamedTuple):
@@ -50,15 +53,28 @@ def grow(samples: Samples, settings: GrowSettings, pool: ThreadPool) -> Grown:
     """Grow a full tree with ``settings.criterion``, whose statistics become its ``counts``."""
     jit.expect(samples.values.size * STEPS_PER_CELL)
     features, work, order = workspace.start_tree(samples, settings.criterion, pool)
-    stats, (n_features, n_rows) = work.tree.stats[0], samples.values.shape
-    if not run(partition.may_split, stats, 0, settings):
-        work.state["stack_size"] = 0
-    max_batch_rows = max(n_rows // 64, _MAX_BATCH_CELLS // max(1, n_features))
-    batch_rows = min(n_rows // (3 * pool.size), max_batch_rows)
-    with task("Growing the tree", float(interface.weight_of(settings.criterion, stats))) as advance:
-        grower = _Grower(features, settings, work, pool, advance)
-        tree = grower.grow_serially() if pool.size == 1 else grower.grow_in_parallel(batch_rows)
+    with task("Growing the tree", float(samples.weights.sum())) as advance:
+        tree = _Grower(features, settings, work, pool, advance).grow(pool.size)
     return Grown(tree, order, Binned(features.bins, features.index_in_kind, features.first_bin))
+
+
+def grow_each(
+    samples: Samples, settings: GrowSettings, weightings: Sequence[Floats], pool: ThreadPool
+) -> list[Nodes]:
+    """A tree for each of these sample weights, and a last for the samples' own. They sort once."""
+    every = [*weightings, samples.weights]
+    jit.expect(len(every) * samples.values.size * STEPS_PER_CELL)
+    features, start = workspace.start_tree(samples, settings.criterion, pool)[:2]
+
+    def grown(weights: Floats, n_threads: int = 1) -> Nodes:
+        work = workspace.reweighted(features, start, weights, settings.criterion)
+        return _Grower(features, settings, work, pool, advance).grow(n_threads)
+
+    with task("Choosing the tree's size", float(sum(map(np.sum, every)))) as advance:
+        if len(every) >= 2 * pool.size or samples.values.size < _CELLS_TO_SHARE_A_TREE:
+            return pool.map(grown, every)
+        trees = [grown(weights, pool.size) for weights in weightings]
+        return [*trees, _Grower(features, settings, start, pool, advance).grow(pool.size)]
 
 
 def candidates_at_root(samples: Samples, settings: GrowSettings) -> tuple[Records, int, float]:
@@ -102,13 +118,23 @@ class _Grower:
         stats = self.work.tree.stats[self.work.stack["node"][: self.state.stack_size]]
         return float(interface.weight_of(self.settings.criterion, stats.sum(axis=0)))
 
+    def grow(self, n_threads: int) -> Nodes:
+        """Grow from the root, in this thread alone or with all of the pool's."""
+        if not run(partition.may_split, self.work.tree.stats[0], 0, self.settings):
+            return self._tree()
+        n_features, n_rows = len(self.features.values), int(self.work.stack["stop"][0])
+        max_batch_rows = max(n_rows // 64, _MAX_BATCH_CELLS // max(1, n_features))
+        batch_rows = min(n_rows // (3 * n_threads), max_batch_rows)
+        return self.grow_serially() if n_threads == 1 else self.grow_in_parallel(batch_rows)
+
     def grow_serially(self) -> Nodes:
         """Grow everything in this thread."""
+        left = self._weight_on_stack()
         while self.state.stack_size:
             self.pool.check()
-            before = self._weight_on_stack()
             self._make_room(self.run_stages(_ALL_STAGES))
-            self.advance(before - self._weight_on_stack())
+            before, left = left, self._weight_on_stack() if self.state.stack_size else 0.0
+            self.advance(before - left)
         return self._tree()
 
     def grow_in_parallel(self, batch_rows: int) -> Nodes:

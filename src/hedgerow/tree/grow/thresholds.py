@@ -7,9 +7,11 @@ Each function here takes arrays with one element per split.
 
 import numpy as np
 
-from hedgerow._runtime.jit import Flags, Floats, Indices, Ints, Records, kernel, run
+from hedgerow._runtime.jit import Flags, Floats, Indices, Ints, Records, expect, kernel, run
 from hedgerow._runtime.threads import ThreadPool, slices
 from hedgerow.tree.arrays import ANY_VALUE, LEAF
+
+_SECONDS = (86_400.0, 3_600.0, 60.0)
 
 
 def numeric_splits(nodes: Records) -> Ints:
@@ -72,33 +74,38 @@ def _search_sorted(
 
 def round_thresholds(below: Floats, above: Floats, dates: Flags) -> Floats:
     """The value with the fewest digits in each interval, and of those the nearest to its middle."""
-    middle = midpoints(below, above)
-    chosen, pending = middle.copy(), np.ones(len(middle), np.bool_)
-
-    def settle(among: Flags, candidates: Floats) -> None:
-        fits = pending & among & (below <= candidates) & (candidates < above)
-        chosen[fits], pending[fits] = candidates[fits] + 0.0, False
-
+    chosen = midpoints(below, above)
     with np.errstate(all="ignore"):
-        for seconds in (86_400, 3_600, 60):
-            for rounding in (np.rint, np.floor):
-                settle(dates, rounding(middle / seconds) * seconds)
         top = np.floor(np.log10(np.maximum(np.abs(below), np.abs(above)))) + 1
-        for digits in range(16):
-            # Powers of ten above 1 are exact, so scale by those, whichever the direction.
-            exponent = top - digits
-            power = 10.0 ** np.abs(exponent)
-            for rounding in (np.rint, np.floor):
-                fine, coarse = rounding(middle * power) / power, rounding(middle / power) * power
-                settle(pending, np.where(exponent < 0, fine, coarse))
-            if not pending.any():
-                break
+    expect(4 * len(chosen))
+    run(_round, np.array([below, above, top, dates]), chosen)
     for split in np.flatnonzero(np.abs(top) > 7):  # there the powers may not have been exact
         tidy = float(f"{chosen[split]:.15g}")
         chosen[split] = tidy if below[split] <= tidy < above[split] else chosen[split]
     # Next to the stand-in for a missing value, the threshold stays as near to that as it can.
     chosen[above == ANY_VALUE] = np.nextafter(ANY_VALUE, 0)
     return np.where(below == -ANY_VALUE, below, chosen)
+
+
+@kernel
+def _round(splits: Floats, middles: Floats) -> None:
+    """Round each middle to days, hours or minutes if a date's, or else to the fewest digits.
+
+    The rows of ``splits`` are the two ends, the number of digits before the point, and 1 for dates.
+    """
+    for split in range(len(middles)):
+        below, above, middle = splits[0, split], splits[1, split], middles[split]
+        for turn in range(0 if splits[3, split] else 6, 38):
+            # Powers of ten above 1 are exact, so scale by those, whichever the direction.
+            exponent = splits[2, split] + 3 - turn // 2
+            unit = _SECONDS[turn // 2] if turn < 6 else np.float64(10) ** abs(exponent)
+            is_fine = turn >= 6 and exponent < 0
+            scaled = middle * unit if is_fine else middle / unit
+            whole = np.floor(scaled) if turn % 2 else np.rint(scaled)
+            rounded = whole / unit if is_fine else whole * unit
+            if below <= rounded < above:
+                middles[split] = rounded + 0.0
+                break
 
 
 def covering_decimals(thresholds: Floats, above: Floats) -> Floats:

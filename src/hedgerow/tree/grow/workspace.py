@@ -21,6 +21,7 @@ from hedgerow._runtime import jit
 from hedgerow._runtime.jit import Flags, Floats, Indices, Ints, Records, enlarged, kernel, run
 from hedgerow._runtime.threads import ThreadPool, slices
 from hedgerow.tree.arrays import LEAF, Nodes, blank, with_room
+from hedgerow.tree.criteria.entries import ROW_MASK
 from hedgerow.tree.criteria.interface import Criterion, FeatureSet, RowArrays, Targets
 from hedgerow.tree.grow.candidates import CANDIDATE
 from hedgerow.tree.grow.sorting import sort_feature
@@ -132,27 +133,57 @@ def start_tree(
     values, targets, n_categories = samples.values, samples.labels, samples.n_categories
     numeric, categorical = np.flatnonzero(n_categories == 0), np.flatnonzero(n_categories)
     in_kind = np.where(n_categories, np.cumsum(n_categories > 0), np.cumsum(n_categories == 0)) - 1
-    n_rows, unit_weights = len(targets), bool((samples.weights == 1).all())
+    n_rows = len(targets)
     first_bin = np.concatenate([[0], np.cumsum(n_categories[categorical] + 1)])
     bins = np.empty((n_rows, len(categorical)), np.uint16 if first_bin[-1] <= 2**16 else np.uint32)
     features = FeatureSet(
         values, n_categories, numeric, categorical, in_kind, bins, first_bin, None
     )
 
-    stats = criterion.root_stats(targets, samples.weights, samples.n_classes)
-    root = np.array([(0, 0, n_rows, 0, unit_weights, UNSCORED, 0)], _STACK_RECORD)
     rows = RowArrays(np.arange(n_rows, dtype=np.uint32), targets, samples.weights)
-    work = new_workspace(features, stats[None], root, rows)
+    work = _with_root(features, rows, criterion, samples.n_classes)
     order, tags = np.empty((len(numeric), n_rows), np.uint32), criterion.row_tags(targets)
 
     def sort(i: int) -> None:
         sort_feature(values[numeric[i]], tags, work.entries[i, :n_rows], order[i])
 
+    unit_weights = bool(work.stack["unit_weights"][0])
     precomputed = pool.submit(lambda size: criterion.precompute(size, unit_weights), n_rows)
     pool.map_evenly(sort, range(len(numeric)))
     if len(categorical):
         pool.map(lambda s: run(_fill_bins, features, s.start, s.stop), slices(n_rows, 50_000))
     return features._replace(precomputed=precomputed.result()), work, order
+
+
+def _with_root(
+    features: FeatureSet, rows: RowArrays, criterion: Criterion, n_classes: int
+) -> Workspace:
+    stats, unit_weights = criterion.root_stats(*rows[1:], n_classes), (rows.weights == 1).all()
+    root = np.array([(0, 0, len(rows.indices), 0, unit_weights, UNSCORED, 0)], _STACK_RECORD)
+    return new_workspace(features, stats[None], root, rows)
+
+
+def reweighted(
+    features: FeatureSet, start: Workspace, weights: Floats, criterion: Criterion
+) -> Workspace:
+    """A copy of what ``start_tree`` made, with other weights. Rows that weigh nothing go."""
+    kept, positions = np.flatnonzero(weights > 0), np.full(len(weights), -1, np.int32)
+    positions[kept] = np.arange(len(kept))
+    rows = RowArrays(kept.astype(np.uint32), start.rows.targets[kept], weights[kept])
+    work = _with_root(features, rows, criterion, start.tree.stats.shape[1])
+    run(_keep_entries, start.entries, positions, work.entries)
+    return work
+
+
+@kernel
+def _keep_entries(entries: Ints, positions: NDArray[np.int32], kept: Ints) -> None:
+    """Copy the entries of the rows that have a new position, and give them that position."""
+    for feature in range(len(entries)):
+        source, out, size = entries[feature], kept[feature], 0
+        for i in range(len(positions)):
+            position = positions[source[i] & ROW_MASK]
+            out[np.uint64(size)] = source[i] & ~ROW_MASK | position
+            size += int(position >= 0)
 
 
 @kernel
@@ -170,13 +201,14 @@ def new_workspace(
     features: FeatureSet, stats: Floats, stack: Records, rows: RowArrays
 ) -> Workspace:
     """A workspace whose first nodes have these statistics. The caller fills its entries."""
-    size, spare = len(rows.indices), 64 + len(rows.indices) // 16
+    size = len(rows.indices)
+    spare = 64 + max(size // 16, min(size // 2, 2_000))
     tree = blank(len(stack) + spare, spare, stats.shape[1])
     tree.stats[: len(stack)] = stats
     tree.nodes["column"][: len(stack)] = LEAF
     state = np.zeros(1, _STATE)
     state["stack_size"] = state["n_nodes"] = len(stack)
-    capacity = size + size // 4  # for rows with missing values; untouched pages cost nothing
+    capacity = size + size // 4 + 1  # for rows with missing values; untouched pages cost nothing
     return Workspace(
         tree,
         state,

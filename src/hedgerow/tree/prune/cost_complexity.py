@@ -5,71 +5,70 @@ import numpy as np
 from hedgerow._runtime import jit
 from hedgerow._runtime.jit import Flags, Floats, Ints, Records, kernel, run
 from hedgerow.tasks.decisions import EPSILON
-from hedgerow.tree.arrays import LEAF, clear
+from hedgerow.tree.arrays import LEAF
 from hedgerow.tree.model import Tree
 from hedgerow.tree.structure import Structure
 
 
 def collapsed_at(tree: Structure, alpha: float) -> Flags:
-    """The nodes to collapse so that the training loss plus ``alpha`` per leaf is least."""
-    collapsed = np.zeros(len(tree), np.bool_)
-    jit.expect(len(tree))
-    run(_least_costs, tree.arrays.nodes, tree.losses + alpha, collapsed)
-    return collapsed
+    """The nodes to collapse so that the training loss plus ``alpha`` per leaf is least.
 
-
-@kernel
-def _least_costs(nodes: Records, costs: Floats, collapsed: Flags) -> None:
-    """From the leaves up: each subtree's least cost, and whether a leaf has it."""
-    for index in range(len(nodes) - 1, -1, -1):
-        node, below = nodes[index], 0.0
-        for child in range(node.first_child, node.first_child + node.n_children):
-            below += costs[child]
-        collapsed[index] = node.column == LEAF or costs[index] - below < EPSILON
-        if not collapsed[index]:
-            costs[index] = below
+    All the nodes below them are marked too.
+    """
+    return _lifetimes(tree, np.array([alpha], float)) == 0
 
 
 def sums_by_alpha(tree: Structure, alphas: Floats, amounts: Floats) -> Floats:
-    """For each alpha: the sum of the rows of ``amounts`` over the leaves that pruning leaves."""
-    found = np.empty((len(alphas), amounts.shape[1]))
-    jit.expect(len(alphas) * amounts.size)
-    scratch = np.empty(len(tree)), np.empty(len(tree), np.bool_), np.empty(len(tree), np.int64)
-    run(
-        _sum_leaves,
-        tree.arrays.nodes,
-        tree.losses,
-        alphas,
-        np.ascontiguousarray(amounts),
-        *scratch,
-        found,
-    )
-    return found
+    """For each rising alpha: the sum of the rows of ``amounts`` over the pruned tree's leaves."""
+    changes, lifetimes = np.zeros((len(alphas) + 1, amounts.shape[1])), _lifetimes(tree, alphas)
+    jit.expect(amounts.size)
+    run(_add_changes, tree.parents, lifetimes, np.ascontiguousarray(amounts), changes)
+    return amounts[0] + changes[:0:-1].cumsum(axis=0)[::-1]
+
+
+def _lifetimes(tree: Structure, alphas: Floats) -> Ints:
+    """For each node: at how many of these rising alphas the pruned tree still splits it."""
+    lifetimes, splits = np.zeros(len(tree), np.int64), np.flatnonzero(~tree.is_leaf)
+    jit.expect(len(splits) * len(alphas) // 2)
+    arrays = tree.arrays.nodes, tree.parents, tree.losses
+    run(_prune_in_turn, *arrays, alphas, splits, np.empty(len(tree)), lifetimes)
+    return lifetimes
 
 
 @kernel
-def _sum_leaves(
+def _prune_in_turn(
     nodes: Records,
+    parents: Ints,
     losses: Floats,
     alphas: Floats,
-    amounts: Floats,
+    splits: Ints,
     costs: Floats,
-    collapsed: Flags,
-    queue: Ints,
-    found: Floats,
+    lifetimes: Ints,
 ) -> None:
+    """The pruned trees are nested (Breiman et al. 1984), so each alpha prunes the last one."""
+    n_splits = len(splits)
     for turn in range(len(alphas)):
-        for index in range(len(nodes)):
-            costs[index] = losses[index] + alphas[turn]
-        _least_costs(nodes, costs, collapsed)
-        clear(found[turn])
-        queue[0], done, size = 0, 0, 1
-        while done < size:
-            index, done = queue[done], done + 1
-            for column in range(amounts.shape[1] if collapsed[index] else 0):
-                found[turn, column] += amounts[index, column]
-            for branch in range(0 if collapsed[index] else nodes[index].n_children):
-                queue[size], size = nodes[index].first_child + branch, size + 1
+        for i in range(n_splits - 1, -1, -1):  # each subtree's least cost, from the leaves up
+            index, below = splits[i], 0.0
+            first = nodes[index].first_child
+            for child in range(first, first + nodes[index].n_children):
+                below += costs[child] if lifetimes[child] > turn else losses[child] + alphas[turn]
+            costs[index] = below
+            lifetimes[index] += int(losses[index] + alphas[turn] - below >= EPSILON)
+        n_before, n_splits = n_splits, 0
+        for i in range(n_before):
+            index = splits[n_splits] = splits[i]
+            lifetimes[index] = min(lifetimes[index], lifetimes[parents[index]])
+            n_splits += int(lifetimes[index] > turn)
+
+
+@kernel
+def _add_changes(parents: Ints, lifetimes: Ints, amounts: Floats, changes: Floats) -> None:
+    """By lifetime: what the splits add, by putting their children in their nodes' place."""
+    for index in range(len(parents)):
+        for column in range(amounts.shape[1]):
+            changes[lifetimes[index], column] -= amounts[index, column]
+            changes[lifetimes[parents[index]] if index else 0, column] += amounts[index, column]
 
 
 def within_budget(tree: Tree, max_leaves: int) -> Tree:

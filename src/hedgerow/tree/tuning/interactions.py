@@ -33,10 +33,11 @@ def interacting_split(samples: Samples, settings: GrowSettings) -> Nodes | None:
         samples.labels[::stride],
         samples.weights[::stride],
     )
+    uneven = weights if np.ptp(weights) else None
     halves = np.array(
-        [_half(*column, weights) for column in zip(values, samples.n_categories, strict=True)]
+        [_half(*column, uneven) for column in zip(values, samples.n_categories, strict=True)]
     )
-    outcome = _half(targets.astype(float), samples.n_classes, weights)
+    outcome = _half(targets.astype(float), samples.n_classes, uneven)
     centred, residuals = (
         flags - (flags * weights).sum(-1, keepdims=True) / weights.sum()
         for flags in (halves, outcome)
@@ -67,18 +68,18 @@ def interacting_split(samples: Samples, settings: GrowSettings) -> Nodes | None:
     return stump
 
 
-def _half(codes: Floats, n_categories: int, weights: Floats) -> Flags:
+def _half(codes: Floats, n_categories: int, weights: Floats | None) -> Flags:
     if n_categories:
         return codes == np.bincount(codes.astype(np.int64), weights).argmax()
-    uneven = weights if np.ptp(weights) else None
-    median = np.quantile(codes, 0.5, weights=uneven, method="inverted_cdf")
+    if weights is None:
+        median = np.sort(codes)[(len(codes) - 1) // 2]
+    else:
+        median = np.quantile(codes, 0.5, weights=weights, method="inverted_cdf")
     return codes <= median if median < codes.max() else codes < median
 
 
-def grown_below(
-    stump: Nodes, samples: Samples, settings: GrowSettings, pool: ThreadPool
-) -> Nodes | None:
-    """A tree whose first split is given, or None if that would leave a side too light."""
+def grown_below(stump: Nodes, samples: Samples, settings: GrowSettings, pool: ThreadPool) -> Nodes:
+    """A tree whose first split is given, unless that would leave a side too light."""
     nodes, members = stump.nodes.copy(), stump.members
     root = nodes[0]
     codes = samples.values[root.column]
@@ -99,7 +100,7 @@ def grown_below(
         )
     sides = [samples.weighted(samples.weights * side) for side in (~goes_right, goes_right)]
     if min(side.weights.sum() for side in sides) < settings.min_branch_weight:
-        return None
+        return grow(samples, settings, pool).tree
     below = settings._replace(max_depth=settings.max_depth - 1)
     shoots = [
         (np.array([1 + index]), grow(side, below, pool).tree) for index, side in enumerate(sides)

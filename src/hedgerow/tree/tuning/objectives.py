@@ -1,15 +1,16 @@
 """What differs between kinds of target while a tree chooses its own size."""
 
+import math
 from dataclasses import dataclass, replace
 from typing import Any, ClassVar, Protocol
 
 import numpy as np
 
-from hedgerow._runtime.jit import Floats, Ints
+from hedgerow._runtime.jit import Floats, Ints, expect, kernel, run
 from hedgerow.schema import Schema
-from hedgerow.tasks.decisions import Answers, no_costs, reweighted
+from hedgerow.tasks.decisions import Answers, majority, no_costs
 from hedgerow.tasks.weights import rescaled
-from hedgerow.tree.arrays import ONE_PATH, Nodes
+from hedgerow.tree.arrays import ONE_PATH, Nodes, total
 from hedgerow.tree.criteria.deviance import Poisson, SquaredError
 from hedgerow.tree.grow.settings import BY_C45, BY_GAIN, GrowSettings
 from hedgerow.tree.model import Tree
@@ -41,7 +42,10 @@ class Objective(Protocol):
         """The statistics of some rows at each node, given their leaves."""
 
     def held_out_losses(self, answers: Floats, stats: Floats) -> Floats:
-        """For each node: the loss that sizes the tree, that which smooths it, and that shown."""
+        """For each node and each set of answers: the loss that sizes, smooths, and is shown.
+
+        ``answers`` is of shape (n_sets, n_nodes, n_outputs), and the result (n_nodes, n_sets, 3).
+        """
 
     def choose(self, losses: Floats, alphas: Floats, n_leaves: Floats) -> int:
         """The index of the best alpha, from the summed ``held_out_losses`` at each."""
@@ -93,11 +97,10 @@ class ClassObjective:
 
     def held_out_losses(self, answers: Floats, stats: Floats) -> Floats:
         """The Brier score, the log-loss and the errors."""
-        errors = stats.sum(axis=1) - stats[np.arange(len(stats)), answers.argmax(axis=1)]
-        answers, stats = reweighted(answers, self.class_weights), stats * self.class_weights
-        brier = (stats * (1 - 2 * answers + (answers**2).sum(axis=1, keepdims=True))).sum(axis=1)
-        log_loss = -(stats * np.log(answers.clip(_SMALLEST_PROBABILITY))).sum(axis=1)
-        return np.column_stack([brier, log_loss, errors])
+        losses = np.zeros((len(stats), len(answers), 3))
+        expect(answers.size)
+        run(_class_losses, answers, stats, self.class_weights, losses)
+        return losses
 
     def choose(self, losses: Floats, alphas: Floats, n_leaves: Floats) -> int:
         """The least Brier score, scaled to nats of log-loss, with a charge for each leaf.
@@ -116,6 +119,24 @@ class ClassObjective:
     def score(self, losses: Floats, weight: float) -> Floats:
         """The accuracy."""
         return 1 - losses[:, 2] / weight
+
+
+@kernel
+def _class_losses(answers: Floats, stats: Floats, class_weights: Floats, losses: Floats) -> None:
+    """The errors are of the answers as they are. The rest are after the class weights."""
+    for node in range(len(stats)):
+        for turn in range(len(answers) if total(stats[node]) else 0):
+            answer, loss, scale, squares = answers[turn, node], losses[node, turn], 0.0, 0.0
+            for label in range(len(answer)):
+                weighted = answer[label] * class_weights[label]
+                scale, squares = scale + weighted, squares + weighted * weighted
+            for label in range(len(answer)):
+                weight = stats[node, label] * class_weights[label]
+                if weight > 0:
+                    share = answer[label] * class_weights[label] / scale
+                    loss[0] += weight * (1 - 2 * share + squares / (scale * scale))
+                    loss[1] -= weight * math.log(max(share, _SMALLEST_PROBABILITY))
+            loss[2] = total(stats[node]) - stats[node, majority(answer)]
 
 
 @dataclass(frozen=True)
@@ -206,12 +227,12 @@ class NumberObjective:
 
     def held_out_losses(self, answers: Floats, stats: Floats) -> Floats:
         """The deviance, for all three."""
-        (weights, sums, last), answer = stats.T, answers[:, 0]
+        (weights, sums, last), answer = stats.T, answers[:, :, 0]
         if self.is_poisson:
             deviance = 2 * (last - sums * np.log(answer.clip(1e-9)) - sums + weights * answer)
         else:
             deviance = last - 2 * answer * sums + weights * answer**2
-        return np.column_stack([deviance] * 3)
+        return deviance.T[:, :, None].repeat(3, axis=2)
 
     def choose(self, losses: Floats, alphas: Floats, n_leaves: Floats) -> int:
         """The smallest tree that is only slightly worse than the best.

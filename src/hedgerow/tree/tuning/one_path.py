@@ -6,14 +6,12 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from hedgerow._runtime.jit import Floats, foresee
-from hedgerow._runtime.progress import task
 from hedgerow._runtime.threads import ThreadPool
 from hedgerow.tree.arrays import Nodes, compact
 from hedgerow.tree.evidence import Evidence
 from hedgerow.tree.fit import Recipe, depth_limit, set_thresholds
-from hedgerow.tree.grow.grower import STEPS_PER_CELL, grow
+from hedgerow.tree.grow.grower import STEPS_PER_CELL, grow, grow_each
 from hedgerow.tree.grow.settings import BY_GAIN, GrowSettings
-from hedgerow.tree.grow.workspace import Samples
 from hedgerow.tree.model import Tree
 from hedgerow.tree.tuning.interactions import grown_below, interacting_split
 from hedgerow.tree.tuning.objectives import Objective
@@ -67,29 +65,29 @@ def sized_locally(plan: Plan, evidence: Evidence, pool: ThreadPool) -> Sized:
     samples = plan.recoding.samples(original)
     foresee(10 * samples.values.size * STEPS_PER_CELL)
 
-    def grow_on(rows: Samples, settings: GrowSettings, first: Nodes | None) -> Tree:
-        nodes = first and grown_below(first, rows, settings, pool)
-        nodes = compact(nodes or grow(rows, settings, pool).tree)
+    def finished(nodes: Nodes, settings: GrowSettings) -> Tree:
+        nodes = compact(nodes)
         set_thresholds(Recipe(settings, "round"), schema, nodes, {}, None)
         return plan.tree_of(nodes, settings)
 
     def grow_all(selection: int) -> tuple[Tree, list[Trial]]:
-        settings, folds, trials = plan.settings(selection), evidence.held_back_weights(), []
-        first = interacting_split(samples, settings)
-        with task("Choosing the tree's size", len(folds) + 1) as advance:
-            for held in folds:
-                tree, back = (
-                    grow_on(samples.weighted(samples.weights - held), settings, first),
-                    original.weighted(held),
-                )
-                trials.append(Trial(tree, back.values, back.labels, back.weights))
-                advance(1)
-            return grow_on(samples, settings, first), trials
+        settings, folds = plan.settings(selection), evidence.held_back_weights()
+        weightings = [samples.weights - held for held in folds]
+        if first := interacting_split(samples, settings):
+            parts = map(samples.weighted, [*weightings, samples.weights])
+            grown = [grown_below(first, rows, settings, pool) for rows in parts]
+        else:
+            grown = grow_each(samples, settings, weightings, pool)
+        *trees, whole = (finished(nodes, settings) for nodes in grown)
+        return whole, [
+            Trial(tree, back.values, back.labels, back.weights)
+            for tree, back in zip(trees, map(original.weighted, folds), strict=True)
+        ]
 
-    sized = plan.sized(
-        lambda: sized_tree(grow_all, plan.objective, plan.max_leaves),
-        lambda: grow_on(samples, plan.stump_settings(), None),
-    )
+    def stump() -> Tree:
+        return finished(grow(samples, plan.stump_settings(), pool).tree, plan.stump_settings())
+
+    sized = plan.sized(lambda: sized_tree(grow_all, plan.objective, plan.max_leaves), stump)
     n_missing = missing_at_splits(sized.tree, original.values)
     return sized._replace(tree=with_larger_defaults(sized.tree, n_missing))
 

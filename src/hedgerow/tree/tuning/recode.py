@@ -16,7 +16,7 @@ from functools import cached_property
 
 import numpy as np
 
-from hedgerow._runtime.jit import Floats, Ints, Records
+from hedgerow._runtime.jit import Flags, Floats, Ints, Records
 from hedgerow.schema import Column, Kind, Schema
 from hedgerow.tree.arrays import ANY_VALUE, LEAF, MEMBER, Nodes, link
 from hedgerow.tree.condition import MANY_CATEGORIES
@@ -86,7 +86,7 @@ class Recoding:
         nodes["column"][inner] = self.sources[nodes["column"][inner]]
         nodes["other_branch"][inner] = heavier
         nodes["missing_branch"][inner] = np.where(np.abs(fills) == ANY_VALUE, fills > 0, heavier)
-        members = self._members(nodes, tree.members)
+        members = self._members(nodes, tree.members) if self._has_categories else tree.members
         # A split of the missing values from all others keeps them where the grower put them.
         extreme = np.abs(nodes["threshold"][inner]) >= np.nextafter(ANY_VALUE, 0)
         apart = inner[extreme & (np.abs(fills) == ANY_VALUE)]
@@ -100,10 +100,7 @@ class Recoding:
         owners = np.repeat(np.arange(len(nodes)), nodes["n_members"])
         categories, branches = members["category"].astype(np.int64), members["branch"]
         features = nodes["column"][owners]
-        for feature in np.unique(features).tolist():
-            categories[features == feature] = self.meanings[feature][
-                categories[features == feature]
-            ]
+        categories = self._all_meanings[self._first_meaning[features] + categories]
         is_missing, is_pooled = categories == _MISSING, categories == _POOLED
         nodes["missing_branch"][owners[is_missing]] = branches[is_missing]
         alone = (
@@ -112,27 +109,54 @@ class Recoding:
         nodes["other_branch"][owners[is_missing & alone]] = 1 - branches[is_missing & alone]
         nodes["other_branch"][owners[is_pooled]] = branches[is_pooled]
         # One rare category stands for the pool, so that a split always has a member.
-        for index in np.flatnonzero(is_pooled):
-            categories[index] = self._first_pooled[features[index]]
+        categories[is_pooled] = self._first_pooled[features[is_pooled]]
         parts = [(owners[~is_missing], categories[~is_missing], branches[~is_missing])]
-        n_categories = np.append(self.original.n_categories, 0)[nodes["column"]]
-        for node in np.flatnonzero((n_categories > 0) & (nodes["n_members"] == 0)):
-            codes = np.arange(n_categories[node])
-            parts.append((np.full(len(codes), node), codes, codes > nodes["threshold"][node]))
-            if np.ptp(parts[-1][2].astype(int)) == 0:
-                nodes["other_branch"][node] = parts[-1][2][0]
+        if self._has_ordered:
+            parts.append(self._ordered_members(nodes))
         owners, categories, branches = map(np.concatenate, zip(*parts, strict=True))
         order, restored = np.lexsort((categories, owners)), np.empty(len(owners), MEMBER)
         restored["category"], restored["branch"] = categories[order], branches[order]
         nodes["n_members"] = np.bincount(owners, minlength=len(nodes))
         return restored
 
+    def _ordered_members(self, nodes: Records) -> tuple[Ints, Ints, Flags]:
+        """The node, category and branch of each member of a split on ordered categories."""
+        sizes = np.append(self.original.n_categories, 0)[nodes["column"]] * (
+            nodes["n_members"] == 0
+        )
+        owners, thresholds = np.arange(len(nodes)).repeat(sizes), nodes["threshold"]
+        codes = np.arange(len(owners)) - (sizes.cumsum() - sizes)[owners]
+        on_one_side = (sizes > 0) & ((thresholds < 0) | (thresholds >= sizes - 1))
+        nodes["other_branch"][on_one_side] = thresholds[on_one_side] < 0
+        return owners, codes, codes > thresholds[owners]
+
     @cached_property
-    def _first_pooled(self) -> dict[int, int]:
-        return {
-            feature: int(np.argmax(meanings != np.arange(len(meanings))))
-            for feature, meanings in self.meanings.items()
-        }
+    def _has_categories(self) -> bool:
+        return bool(self.original.n_categories.any())
+
+    @cached_property
+    def _has_ordered(self) -> bool:
+        return int(np.count_nonzero(self.original.n_categories)) > len(self.meanings)
+
+    @cached_property
+    def _each_meanings(self) -> list[Ints]:
+        none = np.empty(0, np.int64)
+        return [self.meanings.get(feature, none) for feature in range(len(self.original.features))]
+
+    @cached_property
+    def _all_meanings(self) -> Ints:
+        return np.concatenate([np.empty(0, np.int64), *self._each_meanings])
+
+    @cached_property
+    def _first_meaning(self) -> Ints:
+        return np.cumsum([0, *map(len, self._each_meanings)])
+
+    @cached_property
+    def _first_pooled(self) -> Ints:
+        """For each feature, the lowest category that has no code of its own."""
+        return np.array(
+            [np.count_nonzero(own == np.arange(len(own))) for own in self._each_meanings]
+        )
 
 
 def category_weights(values: Floats, weights: Floats, n_categories: Ints) -> dict[int, Floats]:

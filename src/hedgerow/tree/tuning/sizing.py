@@ -11,6 +11,7 @@ Under a budget of leaves, each tree is first cut to its best subtree within the 
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -20,7 +21,7 @@ from hedgerow.tree.model import Tree
 from hedgerow.tree.prune.cost_complexity import collapsed_at, sums_by_alpha, within_budget
 from hedgerow.tree.tuning.objectives import Objective
 
-_SHRINKAGES = (2.0, 5.0, 10.0, 20.0, 40.0, 80.0, 160.0)
+_SHRINKAGES = np.array([2.0, 5.0, 10.0, 20.0, 40.0, 80.0, 160.0])
 USUAL_SHRINKAGE = 10.0
 _FOLD_SHARE = 0.9
 
@@ -33,6 +34,10 @@ class Trial:
     values: Floats
     targets: Floats
     weights: Floats
+
+    @cached_property
+    def leaves(self) -> Ints:
+        return self.tree.leaves_of(self.values)
 
 
 Grower = Callable[[int], tuple[Tree, Sequence[Trial]]]
@@ -84,7 +89,7 @@ def _size(tree: Tree, trials: Sequence[Trial], objective: Objective) -> Sized:
     )
     return Sized(
         pruned,
-        _SHRINKAGES[smoothest[best]],
+        float(_SHRINKAGES[smoothest[best]]),
         float(losses[best, 0]),
         trials,
         _FOLD_SHARE * alphas[best],
@@ -93,18 +98,21 @@ def _size(tree: Tree, trials: Sequence[Trial], objective: Objective) -> Sized:
 
 def _losses(trial: Trial, alphas: Floats, objective: Objective) -> Floats:
     """The trial's three losses at each alpha and each shrinkage."""
-    tree = trial.tree.pruned(collapsed_at(trial.tree, alphas[0]))
-    stats = objective.node_stats(tree, tree.leaves_of(trial.values), trial.targets, trial.weights)
-    losses = [objective.held_out_losses(tree.shrunk(each), stats) for each in _SHRINKAGES]
-    return sums_by_alpha(tree, alphas, np.hstack(losses)).reshape(len(alphas), -1, 3)
+    tree = trial.tree
+    stats = objective.node_stats(tree, trial.leaves, trial.targets, trial.weights)
+    losses = objective.held_out_losses(tree.shrunk(_SHRINKAGES), stats)
+    return sums_by_alpha(tree, alphas, losses.reshape(len(tree), -1)).reshape(len(alphas), -1, 3)
 
 
 def held_out_errors(sized: Sized) -> tuple[Ints, Floats, Floats]:
     """For the trials' rows: their leaves in the final tree, their errors and their weights."""
     parts = []
     for trial in sized.trials:
-        tree = trial.tree.pruned(collapsed_at(trial.tree, sized.alpha))
-        errors = trial.targets - tree.shrunk(sized.shrinkage)[tree.leaves_of(trial.values), 0]
-        parts.append((sized.tree.leaves_of(trial.values), errors, trial.weights))
-    leaves, errors, weights = map(np.concatenate, zip(*parts, strict=True))
-    return leaves, errors, weights
+        tree, nodes = trial.tree, trial.leaves.copy()
+        collapsed = collapsed_at(tree, sized.alpha)
+        while (is_below := collapsed[tree.parents[nodes]] & (nodes > 0)).any():
+            nodes[is_below] = tree.parents[nodes[is_below]]
+        errors = trial.targets - tree.shrunk(sized.shrinkage)[nodes, 0]
+        parts.append((trial.values, errors, trial.weights))
+    values, errors, weights = map(np.hstack, zip(*parts, strict=True))
+    return sized.tree.leaves_of(values), errors, weights
