@@ -18,6 +18,7 @@ from hedgerow.tree.regression import RegressionTree
 from hedgerow.tree.structure import Structure
 
 _SMALLEST_PROBABILITY = 1e-6
+_LARGE_TABLE, _SLIGHT_SHARE = 50_000, 1e-4
 
 
 class Objective(Protocol):
@@ -31,6 +32,9 @@ class Objective(Protocol):
         """The targets as the grower and the losses take them."""
 
     def settings(self, selection: int, min_weight: float | None) -> GrowSettings: ...
+
+    def slight_error(self, targets: Floats, weights: Floats) -> float:
+        """The training error of a node that the chosen tree is unlikely to split. 0 will do."""
 
     def tree(self, nodes: Nodes) -> Tree:
         """A grown tree as a model, whose answers are still to be set."""
@@ -78,6 +82,9 @@ class ClassObjective:
             # C4.5 wants more rows beside a threshold in a large node, unless the user says how few.
             n_declared_classes=2**40 if min_weight else len(self.schema.classes),
         )
+
+    def slight_error(self, targets: Floats, weights: Floats) -> float:
+        return 0.0
 
     def scaled(self, targets: Floats) -> Floats:
         return targets
@@ -179,6 +186,13 @@ class NumberObjective:
             category_subsets=True,
             criterion=self._criterion,
         )
+
+    def slight_error(self, targets: Floats, weights: Floats) -> float:
+        """On a large table, nine in ten nodes of the full tree have less than this share."""
+        if len(targets) <= _LARGE_TABLE:
+            return 0.0
+        root = self._criterion.root_stats(targets, weights, 0)
+        return _SLIGHT_SHARE * float(self._criterion.deviance(root[None])[0])
 
     def tree(self, nodes: Nodes) -> Tree:
         weights, sums, _ = nodes.stats.T

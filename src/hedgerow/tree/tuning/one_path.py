@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
@@ -19,6 +20,7 @@ from hedgerow.tree.tuning.recode import Recoding
 from hedgerow.tree.tuning.sizing import USUAL_SHRINKAGE, Sized, Trial, sized_tree
 
 _LIGHTEST_BRANCH = 1e-4
+_ROOM_TO_PRUNE = 4
 
 
 @dataclass(frozen=True)
@@ -70,8 +72,9 @@ def sized_locally(plan: Plan, evidence: Evidence, pool: ThreadPool) -> Sized:
         set_thresholds(Recipe(settings, "round"), schema, nodes, {}, None)
         return plan.tree_of(nodes, settings)
 
-    def grow_all(selection: int) -> tuple[Tree, list[Trial]]:
-        settings, folds = plan.settings(selection), evidence.held_back_weights()
+    def grow_all(slight_error: float, selection: int) -> tuple[Tree, list[Trial]]:
+        settings = plan.settings(selection)._replace(max_leaf_errors=slight_error)
+        folds = evidence.held_back_weights()
         weightings = [samples.weights - held for held in folds]
         if first := interacting_split(samples, settings):
             parts = map(samples.weighted, [*weightings, samples.weights])
@@ -84,10 +87,18 @@ def sized_locally(plan: Plan, evidence: Evidence, pool: ThreadPool) -> Sized:
             for tree, back in zip(trees, map(original.weighted, folds), strict=True)
         ]
 
+    def size() -> Sized:
+        """Nodes of slight error are left unsplit, unless the chosen tree comes near to them."""
+        slight_error = plan.objective.slight_error(samples.labels, samples.weights)
+        sized = sized_tree(partial(grow_all, slight_error), plan.objective, plan.max_leaves)
+        if slight_error and _ROOM_TO_PRUNE * sized.tree.n_leaves > sized.tree.sizes[-1][0]:
+            return sized_tree(partial(grow_all, 0.0), plan.objective, plan.max_leaves)
+        return sized
+
     def stump() -> Tree:
         return finished(grow(samples, plan.stump_settings(), pool).tree, plan.stump_settings())
 
-    sized = plan.sized(lambda: sized_tree(grow_all, plan.objective, plan.max_leaves), stump)
+    sized = plan.sized(size, stump)
     n_missing = missing_at_splits(sized.tree, original.values)
     return sized._replace(tree=with_larger_defaults(sized.tree, n_missing))
 
