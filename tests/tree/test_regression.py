@@ -181,10 +181,13 @@ def test_a_printed_formula_is_what_is_computed():
     assert "taken as" in str(model.explain(X.iloc[0].to_dict() | {"area": 1e9}))
 
 
-def test_working_names_the_split_that_was_made():
+@pytest.mark.parametrize("kind", [hr.TreeRegressor, hr.LinearTreeRegressor])
+def test_working_names_the_split_that_was_made(kind):
     X, y = houses()
-    model = hr.TreeRegressor(max_leaves=4).fit(X, y)
-    steps = model.working(X, y).steps
+    model = kind(max_leaves=4).fit(X, y)
+    steps = model.working(X[::-1], y[::-1]).steps
+    assert steps
+    assert all(max(step.candidates, key=lambda c: c.gain).column == step.winner for step in steps)
     assert [step.winner for step in steps] == [
         node.column for node in model.tree_.depth_first() if not node.is_leaf
     ]

@@ -26,7 +26,7 @@ def demo(name: Literal["tennis", "digits"], /, *, output: Output = None) -> None
 
 def _tennis(output: Path | None) -> None:
     import hedgerow as hr
-    from hedgerow.explain.working import step_text
+    from hedgerow.explain.steps import step_text
     from hedgerow.io.text import aligned
 
     days = hr.load_example("tennis")

@@ -11,7 +11,8 @@ from hedgerow.draw.tree import Picture, tree_picture
 from hedgerow.estimators.base import Reason
 from hedgerow.estimators.readable import WithRules
 from hedgerow.explain import explained_rows
-from hedgerow.explain.working import Working, working
+from hedgerow.explain.steps import Working
+from hedgerow.explain.working import working
 from hedgerow.io.atomic import PathLike
 from hedgerow.tasks.fitted import Fitted
 from hedgerow.tree import Tree

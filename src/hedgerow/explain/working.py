@@ -1,6 +1,6 @@
 """A tree's working, for teaching: every candidate split at every node, and why one won."""
 
-from dataclasses import dataclass
+from collections.abc import Iterator
 from functools import singledispatch
 from typing import Any, NamedTuple, cast
 
@@ -10,8 +10,8 @@ from hedgerow._runtime.jit import Floats, Ints
 from hedgerow.codebook import as_frame
 from hedgerow.codebook.learn import read_weights
 from hedgerow.errors import DataError, HedgerowError
-from hedgerow.io.text import aligned
-from hedgerow.schema import Value, plain_data, printable
+from hedgerow.explain.steps import Candidate, Step, Working
+from hedgerow.schema import Value, printable
 from hedgerow.tasks.decisions import EPSILON
 from hedgerow.tasks.fitted import Fitted
 from hedgerow.tasks.learner import Learner
@@ -26,97 +26,12 @@ from hedgerow.tree.grow.grower import candidates_at_root
 from hedgerow.tree.grow.settings import BY_C45, BY_GAIN, GrowSettings
 from hedgerow.tree.grow.workspace import Samples
 from hedgerow.tree.learners import ClassTreeLearner, SelfSizingLearner, TextbookLearner
+from hedgerow.tree.linear.learner import LinearTreeLearner
+from hedgerow.tree.linear.splits import Split
 from hedgerow.tree.regression import target_moments
 from hedgerow.tree.regressors import NumberTreeLearner
 from hedgerow.tree.tuning.objectives import Objective
 from hedgerow.tree.tuning.recode import recoding_of
-
-
-@dataclass(frozen=True)
-class Candidate:
-    column: str
-    test: str
-    gain: float
-    split_information: float
-    gain_ratio: float
-    eligible: bool
-    """False where C4.5 passes a split over for having less than the average gain."""
-
-
-@dataclass(frozen=True)
-class Step:
-    path: str
-    counts: dict[Value, float]
-    entropy: float | None
-    """None for a numeric target, whose gains are shares of the node's error."""
-    figures: str
-    candidates: tuple[Candidate, ...]
-    winner: str
-    reason: str
-
-
-@dataclass(frozen=True, repr=False)
-class Working:
-    """Why each split of a tree won. Print it to read it.
-
-    Attributes
-    ----------
-    steps : tuple of Step
-        One for each split, in the order of the printed tree, with its ``path``, ``counts``,
-        ``entropy``, ``candidates``, ``winner`` and ``reason``.
-    priced : bool
-        Whether gains are net of C4.5's penalty for describing a split.
-    weighted : bool
-        Whether class weights or costs bear on entropies and gains. They never do on the counts.
-    """
-
-    steps: tuple[Step, ...]
-    priced: bool
-    weighted: bool = False
-
-    def to_dict(self) -> dict[str, Any]:
-        """Give all the steps as plain values.
-
-        Returns
-        -------
-        dict
-            It suits ``json.dumps``.
-        """
-        return plain_data(self)
-
-    def __repr__(self) -> str:
-        if not self.steps:
-            return "There are no splits to show."
-        key = "Figures are in bits. Split information counts missing values as one more branch."
-        if self.steps[0].entropy is None:
-            key = "A gain is the share of the node's error that a split removes, less a penalty."
-        elif self.priced:
-            key += "\nA split on a number or a set has already paid the bits that describe it, "
-            key += "as in C4.5."
-        key += "\nEntropies and gains follow the class weights and costs." * self.weighted
-        return "\n\n".join(
-            [key, *(f"{step.path}  ({step.figures})\n{step_text(step)}" for step in self.steps)]
-        )
-
-
-def step_text(step: Step) -> str:
-    rows = [["candidate", "gain", "split information", "gain ratio", ""]]
-    for item in sorted(step.candidates, key=lambda item: -item.gain):
-        remark = (
-            "wins" if item.column == step.winner else "" if item.eligible else "below average gain"
-        )
-        rows.append(
-            [
-                item.test,
-                f"{item.gain:.3f}",
-                f"{item.split_information:.3f}",
-                f"{item.gain_ratio:.3f}",
-                remark,
-            ]
-        )
-    if step.entropy is None:
-        return f"{aligned([[*row[:2], row[4]] for row in rows], '<><', '  ')}\n  {step.reason}"
-    return f"  entropy {step.entropy:.3f}\n{aligned(rows, '<>>><', '  ')}\n  {step.reason}"
 
 
 class _Setup(NamedTuple):
@@ -195,10 +110,8 @@ def working(
 ) -> Working:
     """Score the features again, with the grower's own kernels, on the rows at each node."""
     learner, frame = fitted.learner, as_frame(X)
-    if _setup.dispatch(type(learner)) is _setup.dispatch(Learner):
-        raise HedgerowError(
-            f"Only trees with one answer in each leaf have working, and this is a {learner.name}."
-        )
+    if _working.dispatch(type(learner)) is _working.dispatch(Learner):
+        raise HedgerowError(f"Only trees have working, and this is a {learner.name}.")
     tree, schema = cast(Tree, fitted.model), fitted.schema
     values, labels, weights, _ = fitted.labelled(frame, y, sample_weight, all_features=True)
     if not is_training_table(schema, values, labels, range(len(values))):
@@ -206,31 +119,87 @@ def working(
             "The working needs the very table that the tree was trained on, and this is another."
         )
     total = float(read_weights(frame, sample_weight, learner.hints).sum())
-    setup = _setup(learner, tree, samples_for(schema, values, labels, weights), total)
-    settings, samples = setup.settings, setup.samples
-    arrivals, steps, paths = Arrivals(tree, values), [], {0: "All rows"}
+    samples = samples_for(schema, values, labels, weights)
+    return _working(learner, tree, samples, total, _splits(tree, max_depth))
+
+
+def _splits(tree: Tree, max_depth: int | None) -> Iterator[tuple[Node, str]]:
+    """Each inner node above a depth, with its path in words."""
+    paths = {0: "All rows"}
     for node in tree.depth_first():
-        if node.is_leaf or (max_depth is not None and node.depth >= max_depth):
-            continue
-        span, rows, owners = arrivals.below(node.index)
-        evidence = samples.weights[rows] * np.bincount(owners, arrivals.shares[span])
+        if not node.is_leaf and (max_depth is None or node.depth < max_depth):
+            path = paths.pop(node.index)
+            above = "" if node.is_root else f"{path}, "
+            paths |= {child.index: f"{above}{child.condition}" for child in node.branches}
+            yield node, path
+
+
+@singledispatch
+def _working(
+    learner: Learner, tree: Tree, rows: Samples, total: float, splits: Iterator[tuple[Node, str]]
+) -> Working:
+    raise NotImplementedError
+
+
+@_working.register
+def _rescored(
+    learner: TextbookLearner | SelfSizingLearner,
+    tree: Tree,
+    rows: Samples,
+    total: float,
+    splits: Iterator[tuple[Node, str]],
+) -> Working:
+    setup = _setup(learner, tree, rows, total)
+    settings, samples, arrivals, steps = (
+        setup.settings,
+        setup.samples,
+        Arrivals(tree, rows.values),
+        [],
+    )
+    for node, path in splits:
+        span, reached, owners = arrivals.below(node.index)
+        evidence = samples.weights[reached] * np.bincount(owners, arrivals.shares[span])
         here = samples._replace(
-            values=samples.values.take(rows, axis=1), labels=samples.labels[rows]
+            values=samples.values.take(reached, axis=1), labels=samples.labels[reached]
         )
         if not evidence.any():
             raise DataError(
                 "No row reaches one of the tree's splits, so this is not its training table."
             )
-        path = paths.pop(node.index)
         steps.append(_step(tree, node, path, setup._replace(samples=here.weighted(evidence))))
-        above = "" if node.is_root else f"{path}, "
-        paths |= {child.index: f"{above}{child.condition}" for child in node.branches}
     return Working(
         tuple(steps),
         settings.mdl_penalty
         and any(" " in item.test for step in steps for item in step.candidates),
         bool(np.any(setup.class_weights != 1)),
     )
+
+
+@_working.register
+def _linear_working(
+    learner: LinearTreeLearner,
+    tree: Tree,
+    rows: Samples,
+    total: float,
+    splits: Iterator[tuple[Node, str]],
+) -> Working:
+    """Each node's formula leans on its parent's, so the whole tree is grown again."""
+    found, names, steps = learner.splits(rows), [column.name for column in tree.schema.features], []
+    if [split and names[split.feature] for split in found] != [
+        node.column for node in tree.breadth_first()
+    ]:
+        raise DataError("These rows give another tree. Give the sample weights that fit was given.")
+    for node, path in splits:
+        split = cast(Split, found[node.index])
+        candidates = tuple(
+            Candidate(names[feature], printable(names[feature]), gain, 0.0, 0.0, True)
+            for feature, gain in sorted(split.gains.items())
+            if gain > 0
+        )
+        figures, winner = f"{node.answer_text}; {node.figures()}", names[split.feature]
+        reason = f"{printable(winner)} wins with the highest gain."
+        steps.append(Step(path, {}, None, figures, candidates, winner, reason))
+    return Working(tuple(steps), True, of_formulas=True)
 
 
 def _step(tree: Tree, node: Node, path: str, setup: _Setup) -> Step:

@@ -44,18 +44,18 @@ def held_back_weights(
         order = shuffled[np.argsort(labels[shuffled].astype(np.uint16), kind="stable")]
     else:
         order = np.lexsort((weights, _hashes(values, labels.astype(float)), labels))
-    copies = weights[order] if (weights == np.floor(weights)).all() else np.ones(n_rows)
-    stops = np.cumsum(copies)
-    n_folds = int(min(n_folds, stops[-1]))
+    copies = weights if (weights == np.floor(weights)).all() else np.ones(n_rows)
+    stops = np.empty(n_rows, np.int64 if copies.sum() < 2**53 else float)
+    stops[order] = np.cumsum(copies[order])
+    n_folds = int(min(n_folds, stops[order[-1]]))
     n_used = (
         min(n_folds, -(-n_folds * _ROWS_FOR_ALL_FOLDS // n_rows))
         if n_rows <= 2.5 * _ROWS_TO_HOLD_BACK
         else 1
     )
-    firsts, shares = np.empty((2, n_rows))
-    firsts[order], shares[order] = stops - copies, weights[order] / copies
-    stops[order] = stops.copy()
+    # A row's copies have the numbers from its start to before its stop, and go round the folds.
+    starts, shares = stops - copies.astype(stops.dtype), weights / copies
     return [
-        (np.ceil((stops - fold) / n_folds) - np.ceil((firsts - fold) / n_folds)) * shares
+        ((fold - starts) // n_folds - (fold - stops) // n_folds) * shares
         for fold in range(n_used if n_folds > 1 else 0)
     ]

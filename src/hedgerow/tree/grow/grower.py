@@ -59,22 +59,26 @@ def grow(samples: Samples, settings: GrowSettings, pool: ThreadPool) -> Grown:
 
 
 def grow_each(
-    samples: Samples, settings: GrowSettings, weightings: Sequence[Floats], pool: ThreadPool
+    samples: Samples, settings: GrowSettings, folds: Sequence[Floats], pool: ThreadPool
 ) -> list[Nodes]:
-    """A tree for each of these sample weights, and a last for the samples' own. They sort once."""
-    every = [*weightings, samples.weights]
-    jit.expect(len(every) * samples.values.size * STEPS_PER_CELL)
+    """A tree without the weights that each fold holds back, and a last with all. They sort once."""
+    n_trees = len(folds) + 1
+    jit.expect(n_trees * samples.values.size * STEPS_PER_CELL)
     features, start = workspace.start_tree(samples, settings.criterion, pool)[:2]
 
-    def grown(weights: Floats, n_threads: int = 1) -> Nodes:
-        work = workspace.reweighted(features, start, weights, settings.criterion)
+    def without(held: Floats) -> Workspace:
+        return workspace.reweighted(features, start, samples.weights - held, settings.criterion)
+
+    def grown(work: Workspace, n_threads: int = 1) -> Nodes:
         return _Grower(features, settings, work, pool, advance).grow(n_threads)
 
-    with task("Choosing the tree's size", float(sum(map(np.sum, every)))) as advance:
-        if len(every) >= 2 * pool.size or samples.values.size < _CELLS_TO_SHARE_A_TREE:
-            return pool.map(grown, every)
-        trees = [grown(weights, pool.size) for weights in weightings]
-        return [*trees, _Grower(features, settings, start, pool, advance).grow(pool.size)]
+    total = n_trees * samples.weights.sum() - sum(map(np.sum, folds))
+    with task("Choosing the tree's size", float(total)) as advance:
+        if n_trees == pool.size:  # the last needs no copy once the others have theirs
+            return pool.map(grown, [*map(without, folds), start])
+        if n_trees > pool.size > 1 or samples.values.size < _CELLS_TO_SHARE_A_TREE:
+            return pool.map(lambda held: grown(without(held)), [*folds, np.zeros(1)])
+        return [*(grown(without(held), pool.size) for held in folds), grown(start, pool.size)]
 
 
 def candidates_at_root(samples: Samples, settings: GrowSettings) -> tuple[Records, int, float]:

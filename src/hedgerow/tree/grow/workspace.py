@@ -141,7 +141,7 @@ def start_tree(
     )
 
     rows = RowArrays(np.arange(n_rows, dtype=np.uint32), targets, samples.weights)
-    work = _with_root(features, rows, criterion, samples.n_classes)
+    work = _with_root(features, rows, criterion, samples.n_classes, samples.has_missing.any())
     order, tags = np.empty((len(numeric), n_rows), np.uint32), criterion.row_tags(targets)
 
     def sort(i: int) -> None:
@@ -156,11 +156,11 @@ def start_tree(
 
 
 def _with_root(
-    features: FeatureSet, rows: RowArrays, criterion: Criterion, n_classes: int
+    features: FeatureSet, rows: RowArrays, criterion: Criterion, n_classes: int, may_grow: Any
 ) -> Workspace:
     stats, unit_weights = criterion.root_stats(*rows[1:], n_classes), (rows.weights == 1).all()
     root = np.array([(0, 0, len(rows.indices), 0, unit_weights, UNSCORED, 0)], _STACK_RECORD)
-    return new_workspace(features, stats[None], root, rows)
+    return new_workspace(features, stats[None], root, rows, bool(may_grow))
 
 
 def reweighted(
@@ -170,7 +170,7 @@ def reweighted(
     kept, positions = np.flatnonzero(weights > 0), np.full(len(weights), -1, np.int32)
     positions[kept] = np.arange(len(kept))
     rows = RowArrays(kept.astype(np.uint32), start.rows.targets[kept], weights[kept])
-    work = _with_root(features, rows, criterion, start.tree.stats.shape[1])
+    work = _with_root(features, rows, criterion, start.tree.stats.shape[1], False)
     run(_keep_entries, start.entries, positions, work.entries)
     return work
 
@@ -198,9 +198,12 @@ def _fill_bins(features: FeatureSet, start: int, stop: int) -> None:
 
 
 def new_workspace(
-    features: FeatureSet, stats: Floats, stack: Records, rows: RowArrays
+    features: FeatureSet, stats: Floats, stack: Records, rows: RowArrays, may_grow: bool = True
 ) -> Workspace:
-    """A workspace whose first nodes have these statistics. The caller fills its entries."""
+    """A workspace whose first nodes have these statistics. The caller fills its entries.
+
+    ``may_grow`` leaves room from the start for the copies of rows with missing values.
+    """
     size = len(rows.indices)
     spare = 64 + max(size // 16, min(size // 2, 2_000))
     tree = blank(len(stack) + spare, spare, stats.shape[1])
@@ -208,7 +211,7 @@ def new_workspace(
     tree.nodes["column"][: len(stack)] = LEAF
     state = np.zeros(1, _STATE)
     state["stack_size"] = state["n_nodes"] = len(stack)
-    capacity = size + size // 4 + 1  # for rows with missing values; untouched pages cost nothing
+    capacity = size + 1 + size // 4 * may_grow
     return Workspace(
         tree,
         state,

@@ -67,6 +67,29 @@ def grow_linear(
     """
     if is_temporal is None:
         is_temporal = np.zeros(len(samples.values), np.bool_)
+    order, centred, scale = _grown_nodes(samples, limits, pool)
+    formulas, errors = [Formula()] * len(order), np.empty(len(centred))
+    for index, node in enumerate(order):
+        if not node.children:
+            own = _subset(samples, node.rows)
+            formula = formulas[index] = rounded_formula(node.fit, own, scale, is_temporal)
+            held_out = node.fit.held_out(own.labels - answers(formula, own), own.weights)
+            errors[node.rows] = held_out * (1 + _OPTIMISM * node.depth / own.weights.sum())
+    tree = _as_nodes(order, samples._replace(labels=centred), is_temporal)
+    return tree, Formulas.of(formulas), errors
+
+
+def linear_splits(samples: Samples, limits: LinearLimits, pool: ThreadPool) -> list[Split | None]:
+    """The split of each node of the tree that ``grow_linear`` gives, or None for a leaf."""
+    return [
+        node.split if node.children else None for node in _grown_nodes(samples, limits, pool)[0]
+    ]
+
+
+def _grown_nodes(
+    samples: Samples, limits: LinearLimits, pool: ThreadPool
+) -> tuple[list[_GrowingNode], Floats, float]:
+    """The pruned tree in breadth-first order, the centred targets, and the scale of the fits."""
     y, weights = samples.labels, samples.weights
     centred = y - (y[0] + np.average(y - y[0], weights=weights))
     peak = float(np.abs(centred).max()) or 1.0
@@ -77,16 +100,7 @@ def grow_linear(
     _prune(order[0], standard, np.zeros(len(y)))
     for node in order:
         order += node.children
-
-    formulas, errors = [Formula()] * len(order), np.empty(len(y))
-    for index, node in enumerate(order):
-        if not node.children:
-            own = _subset(samples, node.rows)
-            formula = formulas[index] = rounded_formula(node.fit, own, scale, is_temporal)
-            held_out = node.fit.held_out(own.labels - answers(formula, own), own.weights)
-            errors[node.rows] = held_out * (1 + _OPTIMISM * node.depth / own.weights.sum())
-    tree = _as_nodes(order, samples._replace(labels=centred), is_temporal)
-    return tree, Formulas.of(formulas), errors
+    return order, centred, scale
 
 
 def _subset(samples: Samples, rows: Ints) -> Samples:

@@ -16,8 +16,9 @@ from hedgerow.tree.evidence import evidence_in, leaf_weight
 from hedgerow.tree.fit import samples_of
 from hedgerow.tree.grow.workspace import Samples
 from hedgerow.tree.linear.formulas import Formulas
-from hedgerow.tree.linear.grower import LinearLimits, grow_linear
+from hedgerow.tree.linear.grower import LinearLimits, grow_linear, linear_splits
 from hedgerow.tree.linear.model import LinearTree
+from hedgerow.tree.linear.splits import Split
 from hedgerow.tree.regression import RegressionTree, target_moments
 
 
@@ -38,6 +39,16 @@ class LinearTreeLearner(Learner):
         check_whole("max_terms", self.max_terms, 0)
         check_min_leaf(self.min_leaf)
 
+    def _limits(self, samples: Samples, row_weight: float) -> LinearLimits:
+        min_weight = leaf_weight(self.min_leaf, float(samples.weights.sum()), row_weight)
+        return LinearLimits(self.max_leaves, self.max_depth, min_weight, self.max_terms)
+
+    def splits(self, samples: Samples) -> list[Split | None]:
+        """How each node of the tree of these rows is split, with the candidates that lost."""
+        samples, row_weight, _ = evidence_in(samples, may_have_copies=True)
+        with ThreadPool(self.n_jobs, samples.values.size) as pool:
+            return linear_splits(samples, self._limits(samples, row_weight), pool)
+
     def _learn(self, training: Training, may_have_copies: bool) -> LinearTree:
         schema, (samples, row_weight, _) = (
             training.schema,
@@ -45,8 +56,7 @@ class LinearTreeLearner(Learner):
         )
         values, targets, weights = samples.values, samples.labels, samples.weights
         mean, unit = target_moments(targets, weights)
-        unit, min_weight = unit or 1.0, leaf_weight(self.min_leaf, float(weights.sum()), row_weight)
-        limits = LinearLimits(self.max_leaves, self.max_depth, min_weight, self.max_terms)
+        unit, limits = unit or 1.0, self._limits(samples, row_weight)
         is_temporal = np.array([column.is_temporal for column in schema.features], np.bool_)
         with ThreadPool(self.n_jobs, values.size) as pool:
             nodes, formulas, errors = grow_linear(samples, limits, pool, is_temporal)

@@ -41,6 +41,8 @@ class Split(NamedTuple):
     """For each of the node's rows."""
     saved: float
     """The RSS that it removes."""
+    gains: dict[int, float]
+    """For each feature that was tried, how far its best split lowers the BIC."""
 
 
 class _Grouping(NamedTuple):
@@ -108,7 +110,8 @@ def best_split(
     scores = pool.map(score, groupings)
     before, cost, _ = regress(np.zeros(len(weights), np.int64), 1)
     least = min((bic for bic, _, _ in scores), default=math.inf)
-    if least + _SPLIT_COST * log_n + search_cost(len(bins)) >= weight * math.log(before) + cost:
+    to_beat = weight * math.log(before) + cost - _SPLIT_COST * log_n - search_cost(len(bins))
+    if least >= to_beat:
         return None
     grouping, (_, cut, missing_right) = next(
         pair for pair in zip(groupings, scores, strict=True) if pair[1][0] <= least + _TIE * weight
@@ -122,7 +125,11 @@ def best_split(
         left, right = ((samples.labels - side) ** 2 for side in sides)
         regrets = (left - right) / (after / weight * log_n)
         _move_threshold(samples.values[feature], weights, regrets, min_leaf, goes_right)
-    return Split(feature, goes_right, before - after)
+    gains = {
+        each.feature: float(to_beat - bic)
+        for each, (bic, _, _) in zip(groupings, scores, strict=True)
+    }
+    return Split(feature, goes_right, before - after, gains)
 
 
 def _quantiles(weights: Floats, count: int) -> Ints:

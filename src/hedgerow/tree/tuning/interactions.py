@@ -1,7 +1,7 @@
 """A first split that pays only after a second, as in XOR, which no greedy search would make.
 
-Each feature is halved, at its median or into its commonest category and the rest. One matrix
-product then gives a z-score for the product of every two halvings. If the best pair stands far
+Each feature is halved, at its median or into its commonest category and the rest. Then there
+is a z-score for the product of every two halvings. If the best pair stands far
 above chance, and above any single feature, the first split is that of one of the two, found among
 the rows in one half of the other.
 """
@@ -29,25 +29,25 @@ def interacting_split(samples: Samples, settings: GrowSettings) -> Nodes | None:
     if not 2 <= n_features <= _MOST_FEATURES or settings.max_depth < 2:
         return None
     values, targets, weights = (
-        samples.values[:, ::stride],
-        samples.labels[::stride],
-        samples.weights[::stride],
+        np.ascontiguousarray(array[..., ::stride])
+        for array in (samples.values, samples.labels, samples.weights)
     )
     uneven = weights if np.ptp(weights) else None
     halves = np.array(
         [_half(*column, uneven) for column in zip(values, samples.n_categories, strict=True)]
     )
     outcome = _half(targets.astype(float), samples.n_classes, uneven)
-    centred, residuals = (
-        flags - (flags * weights).sum(-1, keepdims=True) / weights.sum()
-        for flags in (halves, outcome)
-    )
-    effects, variances = centred * (weights * residuals), centred**2 * (weights * residuals**2)
-    alone = effects.sum(axis=1) ** 2 / (variances.sum(axis=1) + 1e-9)
-    together = np.einsum("ir,jr->ij", effects, centred) ** 2
-    together = np.triu(together / (np.einsum("ir,jr->ij", variances, centred**2) + 1e-9), 1).round(
-        6
-    )
+    residuals = outcome - np.average(outcome, weights=weights)
+    effects, variances = weights * residuals, weights * residuals**2
+    centred = halves - np.einsum("ir,r->i", halves, weights)[:, None] / weights.sum()
+    squares, together = centred**2, np.zeros((n_features, n_features))
+    alone = np.einsum("ir,r->i", centred, effects) ** 2
+    alone /= np.einsum("ir,r->i", squares, variances) + 1e-9
+    for i in range(n_features - 1):
+        effect = np.einsum("ir,r->i", centred[i + 1 :], centred[i] * effects)
+        variance = np.einsum("ir,r->i", squares[i + 1 :], squares[i] * variances)
+        together[i, i + 1 :] = effect**2 / (variance + 1e-9)
+    together = together.round(6)
     if together.max() <= max(_CLEAR + 4 * math.log(n_features), 2 * alone.max()):
         return None
     feature, partner = divmod(int(together.argmax()), n_features)

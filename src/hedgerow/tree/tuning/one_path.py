@@ -75,12 +75,11 @@ def sized_locally(plan: Plan, evidence: Evidence, pool: ThreadPool) -> Sized:
     def grow_all(slight_error: float, selection: int) -> tuple[Tree, list[Trial]]:
         settings = plan.settings(selection)._replace(max_leaf_errors=slight_error)
         folds = evidence.held_back_weights()
-        weightings = [samples.weights - held for held in folds]
         if first := interacting_split(samples, settings):
-            parts = map(samples.weighted, [*weightings, samples.weights])
+            parts = (samples.weighted(samples.weights - held) for held in [*folds, np.zeros(1)])
             grown = [grown_below(first, rows, settings, pool) for rows in parts]
         else:
-            grown = grow_each(samples, settings, weightings, pool)
+            grown = grow_each(samples, settings, folds, pool)
         *trees, whole = (finished(nodes, settings) for nodes in grown)
         return whole, [
             Trial(tree, back.values, back.labels, back.weights)
@@ -107,11 +106,11 @@ def missing_at_splits(tree: Tree, values: Floats) -> Floats:
     """For each node, how many of these rows reach it and lack the feature that it splits on."""
     counts, columns = np.zeros(len(tree)), tree.arrays.nodes["column"]
     features = [feature for feature in tree.used if tree.schema.features[feature].gaps]
-    leaves = tree.leaves_of(values) if features else columns[:0]
-    for feature in features:
-        below = tree.subtree_sums(
-            np.bincount(leaves, np.isnan(values[feature]), len(tree)).astype(float)
-        )
+    is_missing = np.array([np.isnan(values[feature]) for feature in features], np.bool_)
+    rows = np.flatnonzero(is_missing.any(axis=0))
+    leaves = tree.leaves_of(values.take(rows, axis=1)) if features else rows
+    for feature, lacks in zip(features, is_missing, strict=True):
+        below = tree.subtree_sums(np.bincount(leaves[lacks[rows]], minlength=len(tree)))
         counts[columns == feature] = below[columns == feature]
     return counts
 
