@@ -5,7 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
-from hedgerow._runtime.hashing import hash_cells, scrambled
+from hedgerow._runtime.hashing import hash_terms, scrambled
 from hedgerow._runtime.jit import Floats, Hashes, Ints
 from hedgerow.neighbors.search.sparse import Sparse
 from hedgerow.neighbors.space import row_keys
@@ -48,7 +48,9 @@ class SparseValues:
     def hashes(self, width: int) -> Hashes:
         """With shape (width, row). A row's stored cells are added to its hashes in turn."""
         matrix, sums = self.matrix, np.zeros(width * self.shape[1], np.uint64)
-        cells = scrambled(hash_cells(matrix.data, 0) + scrambled(matrix.indices.astype(np.uint64)))
+        cells = scrambled(
+            hash_terms(matrix.data[None], [0]) + scrambled(matrix.indices.astype(np.uint64))
+        )
         turns = (np.arange(self.size) - matrix.indptr[self.owners]) % width
         np.add.at(sums, turns * self.shape[1] + self.owners, cells)
         return sums.reshape(width, -1)
