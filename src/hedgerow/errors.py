@@ -76,7 +76,7 @@ def notify(message: str) -> None:
     if _quiet.get():
         return
     frame, level = inspect.currentframe(), 1
-    while frame and frame.f_globals.get("__name__", "").startswith("hedgerow."):
+    while frame and frame.f_globals.get("__name__", "").startswith(("hedgerow.", "functools")):
         frame, level = frame.f_back, level + 1
     warnings.warn(message, Notice, stacklevel=level)
 

@@ -165,8 +165,44 @@ def test_the_explanation_prints_the_weightiest_or_the_chosen_columns():
     model = hr.KNNRegressor(3, feature_weights={"area": 900, "town": 500}).fit(table, "price")
     assert str(model.explain(table, 0)).splitlines()[2].split()[4:6] == ["area", "town"]
     assert str(model.explain(table, 0, columns=["plot"])).splitlines()[2].split()[4:] == ["plot"]
-    with pytest.raises(hr.HedgerowError, match="does not compare rows by 'rooms'"):
+    with pytest.raises(hr.HedgerowError, match="no column 'rooms'"):
         model.explain(table, 0, columns=["rooms"])
+
+
+def test_a_chosen_column_needs_no_weight_and_long_fractions_are_cut():
+    table = pd.DataFrame({"area": [50 / 3, 80, 120], "town": ["Ely", "Rye", "Ely"], "price": 1.0})
+    model = hr.KNNRegressor(1, feature_weights={"town": 0}).fit(table, "price")
+    found = model.explain({"area": 20, "town": "Rye"}, columns=["TOWN", "area"])
+    assert [line.split()[-2:] for line in str(found).splitlines()[2:6]] == [
+        ["town", "area"],
+        ["Rye", "20"],
+        ["Ely", "16.6667"],
+        ["0%", "100%"],
+    ]
+    assert str(found).splitlines()[4].split()[:2] == ["1", "1"]
+    assert found.neighbors[0].values == {"area": 50 / 3, "town": "Ely"}
+
+
+def test_a_notice_from_similar_points_at_the_callers_line():
+    with pytest.warns(hr.Notice, match="Paris") as caught:
+        hr.KNNRegressor(3).fit(houses(), "price").similar({"town": "Paris"})
+    assert caught[0].filename == __file__
+
+
+@pytest.mark.parametrize("kind", ["knn", "tree", "linear-tree"])
+def test_the_command_line_gives_intervals(kind, tmp_path, capsys):
+    data, model, scored = (str(tmp_path / name) for name in ("houses.csv", "model", "scored.csv"))
+    houses().to_csv(data, index=False)
+    assert run(["train", data, "-t", "price", "-m", kind, "--no-score", "-o", model]) == 0
+    assert run(["predict", model, data, "--interval", "0.8", "-o", scored]) == 0
+    expected = hr.load(model).predict_interval(houses(), 0.8)
+    np.testing.assert_allclose(pd.read_csv(scored)[["lower", "upper"]], expected)
+    assert run(["predict", model, data, "--interval", "80"]) == 1
+    assert run(["predict", model, data, "--interval", "0.8", "--workers", "1"]) == 1
+    assert run(["train", data, "-t", "town", "--no-score", "-o", model]) == 0
+    capsys.readouterr()
+    assert run(["predict", model, data, "--interval", "0.8"]) == 1
+    assert "--interval is not supported for a model of classes" in capsys.readouterr().err
 
 
 @pytest.mark.parametrize("weights", ["none", {"area": 0}])
@@ -213,9 +249,13 @@ def test_on_dask_each_setting_works_or_is_refused_by_name(metric, tmp_path):
         model = hr.load(tmp_path / "model")
         assert model.smoothing_ == local.smoothing_ > 0
         np.testing.assert_allclose(model.predict_proba(table), local.predict_proba(table))
+        chosen = [str(each.explain(table, 0, columns=["noise7"])) for each in (model, local)]
+        assert chosen[0] == chosen[1]
+        numbers = hr.KNNRegressor(metric=metric).fit(parts.drop(columns="price"), "area")
         for name, call in {
             "sample_weight": lambda: hr.KNNClassifier().fit(parts, "price", "area"),
             "kneighbors without X": model.kneighbors,
+            "predict_interval": lambda: numbers.predict_interval(table),
             "similar": lambda: model.similar({"area": 1}),
         }.items():
             with pytest.raises(hr.HedgerowError, match=f"{name} is not supported"):

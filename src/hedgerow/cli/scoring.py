@@ -6,7 +6,7 @@ from typing import Any, Literal
 from hedgerow.cli.cluster import ClusterOptions
 from hedgerow.cli.options import AsJson, Data, FoldOptions, Output, ReadingOptions, check_output
 from hedgerow.cli.terminal import print_json, say
-from hedgerow.errors import quietly
+from hedgerow.errors import HedgerowError, quietly
 
 
 def predict(
@@ -17,6 +17,7 @@ def predict(
     output: Output = None,
     format: Literal["csv", "parquet", "jsonl"] | None = None,
     reasons: bool = False,
+    interval: float | None = None,
     strict: bool = False,
     reading: ReadingOptions | None = None,
     cluster: ClusterOptions | None = None,
@@ -36,6 +37,8 @@ def predict(
         By default what the output's suffix says, or CSV.
     reasons
         Add each row's leaf or rule, and the conditions that lead there.
+    interval
+        For numbers: add lower and upper bounds that should hold this share of rows, such as 0.9.
     strict
         Refuse categories that training never saw.
     """
@@ -43,12 +46,18 @@ def predict(
     from hedgerow.io.scored import scored, write_tables
     from hedgerow.rules.table import added_columns
     from hedgerow.tasks.drift.watch import Watch
+    from hedgerow.tasks.learner import check_between
 
     reading = reading or ReadingOptions()
     check_output(output, model, data, may_be_folder=bool(cluster))
     fitted, tally = reading.load(model), Tally()
     fitted = fitted.with_settings(strict=fitted.learner.strict or strict)
     watch = Watch()
+    if interval is not None:
+        check_between("--interval", interval, 0, 1)
+        if fitted.schema.classes or cluster:
+            case = "on a cluster" if cluster else "for a model of classes"
+            raise HedgerowError(f"--interval is not supported {case}.")
     if cluster:
         with cluster.reading(data, reading) as source:
             from hedgerow.cli.scoring_distributed import score_distributed
@@ -59,9 +68,10 @@ def predict(
         def score(chunk: Any) -> Any:
             values = fitted.encode(chunk, tally)
             watch.add(Watch.of(fitted.baseline, values))
-            return scored(
-                chunk, added_columns(fitted, fitted.predict(values), values if reasons else None)
-            )
+            added = added_columns(fitted, fitted.predict(values), values if reasons else None)
+            if interval is not None:
+                added["lower"], added["upper"] = fitted.interval(values, interval).T
+            return scored(chunk, added)
 
         write_tables(map(score, reading.chunks(data)), output, format)
     tally.announce()

@@ -155,7 +155,7 @@ def explain(
     """
     from hedgerow.draw.models import draw_model
     from hedgerow.explain import explain_row, explained_rows
-    from hedgerow.explain.neighbors import with_columns
+    from hedgerow.explain.neighbors import explain_columns
 
     reading = reading or ReadingOptions()
     check_output(output, model, data)
@@ -168,7 +168,7 @@ def explain(
     (query,) = explained_rows(fitted, table, row - 1)
     explanation = explain_row(fitted.model, query, fitted.learner.n_jobs)
     if column:
-        explanation = with_columns(explanation, column)
+        (explanation,) = explain_columns(fitted.model, fitted, table, row - 1, column)
     if output:
         draw_model(fitted.model, output, query, 40, axes)
     print_json({"row": row} | explanation.to_dict()) if as_json else print(explanation)

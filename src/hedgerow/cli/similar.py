@@ -1,7 +1,7 @@
 """``similar``: the training rows that are most like a few given fields."""
 
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 from cyclopts import Parameter
 
@@ -29,25 +29,23 @@ def similar(
         How many rows to list (5).
     """
     from hedgerow import dispatch
+    from hedgerow.explain.neighbors import cell_text
     from hedgerow.explain.similar import similar_rows
     from hedgerow.io.text import aligned
     from hedgerow.schema import plain_data, printable
 
     for field in fields or [""]:
         if "=" not in field:
-            raise HedgerowError(f"Give each field as COLUMN=VALUE, not {quote(field)}.")
+            instead = f", not {quote(field)}" if fields else ""
+            raise HedgerowError(f"Give one or more fields as COLUMN=VALUE{instead}.")
     fitted = dispatch.load(model)
     table = similar_rows(fitted.model, fitted, dict(field.split("=", 1) for field in fields), k)
     if as_json:
         print_json(plain_data(table.to_pylist()))
         return
 
-    def text(cell: Any) -> str:
-        if isinstance(cell, float):
-            return repr(cell).removesuffix(".0")
-        return "missing" if cell is None else printable(cell)
-
     lines = [list(map(printable, table.column_names))]
     for row, distance, *cells in map(dict.values, table.to_pylist()):
-        lines.append([str(row), f"{distance:.4g}", *map(text, cells)])
+        texts = ["missing" if cell is None else cell_text(cell) for cell in cells]
+        lines.append([str(row), f"{distance:.4g}", *texts])
     print(aligned(lines, "<"))

@@ -23,6 +23,8 @@ def report_rows(schema: Schema) -> list[tuple[tuple[str, str, str, str], tuple[s
         else ((printable(column.name), "left out", "", column.notes[0] if column.notes else ""), ())
         for column in schema.columns
     ]
+    if n_columns := schema.n_sparse_columns:
+        rows.append(((f"x0 to x{n_columns - 1}", "number", "0", "a sparse matrix"), ()))
     if target := schema.target:
         rows.append(
             ((printable(target.name), "target", f"{target.gaps:,}", _classes(target)), target.notes)

@@ -22,7 +22,6 @@ from hedgerow.io.atomic import PathLike
 from hedgerow.rules.cutoff import with_cutoff
 from hedgerow.schema import Kind
 from hedgerow.tasks.fitted import Fitted
-from hedgerow.tasks.intervals import NumberModel
 from hedgerow.tasks.learner import Learner
 from hedgerow.tasks.scorecard import Scorecard
 
@@ -278,9 +277,7 @@ class Regressor(RegressorMixin, Estimator[Reason]):
             The lower and upper bounds.
         """
         fitted = self.to_fitted()
-        return cast(NumberModel, fitted.model).interval(
-            fitted.encode_batch(X), coverage, fitted.learner.n_jobs
-        )
+        return fitted.interval(fitted.encode_batch(X), coverage)
 
     def predict(self, X: Any) -> Floats:
         """Give the number for each row.

@@ -10,7 +10,7 @@ from hedgerow.draw import charts
 from hedgerow.draw.regions import regions_chart
 from hedgerow.estimators.base import Classifier, Estimator, Kinds, Missing, Regressor
 from hedgerow.explain import NeighborsExplanation, explained_rows
-from hedgerow.explain.neighbors import with_columns
+from hedgerow.explain.neighbors import explain_columns
 from hedgerow.explain.similar import similar_rows
 from hedgerow.io.atomic import PathLike
 from hedgerow.neighbors.index import check_k
@@ -167,19 +167,19 @@ class NeighborsEstimator(Estimator[NeighborsExplanation]):
         row : int, optional
             The row of the table, from 0.
         columns : list of str, optional
-            The columns to print. By default, the eight that weigh most in the distance.
+            The columns to print, even if they have no weight. By default, the eight that weigh
+            most in the distance.
 
         Returns
         -------
         NeighborsExplanation or list of NeighborsExplanation
             A list only for a table of several rows without ``row``.
         """
-        found = super().explain(X, row)
         if columns is None:
-            return found
-        if isinstance(found, list):
-            return [with_columns(each, columns) for each in found]
-        return with_columns(found, columns)
+            return super().explain(X, row)
+        names = [columns] if isinstance(columns, str) else list(columns)
+        found = explain_columns(self._neighbors(), self.to_fitted(), X, row, names)
+        return found[0] if len(found) == 1 else found
 
     def similar(self, row: Any, k: int = 5) -> pa.Table:
         """Find the training rows that are nearest by the columns given, whatever their others hold.

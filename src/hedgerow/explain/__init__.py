@@ -1,10 +1,10 @@
 """The reason for an answer, in the user's own column names and values."""
 
+from hedgerow.explain import sparse  # noqa: F401 (it registers with explain_row)
 from hedgerow.explain.base import Explanation, explain_row, explained_rows
 from hedgerow.explain.neighbors import NeighborsExplanation
 from hedgerow.explain.regression import RegressionExplanation
 from hedgerow.explain.rules import RulesExplanation
-from hedgerow.explain.sparse import SparseExplanation
 from hedgerow.explain.tree import TreeExplanation
 
 __all__ = [
@@ -12,7 +12,6 @@ __all__ = [
     "NeighborsExplanation",
     "RegressionExplanation",
     "RulesExplanation",
-    "SparseExplanation",
     "TreeExplanation",
     "explain_row",
     "explained_rows",

@@ -8,6 +8,7 @@ from itertools import repeat
 from typing import Any
 
 from hedgerow._runtime.jit import Floats
+from hedgerow.codebook import Encoder
 from hedgerow.errors import DataError, quietly
 from hedgerow.explain.layout import Grid, Line, lines_html
 from hedgerow.io.text import number_text
@@ -61,21 +62,24 @@ def code_text(column: Column, code: float) -> str:
     return "missing" if unknown else column.text(code)
 
 
-def explained_rows(fitted: Fitted, X: Any, row: int | None = None) -> list[Row]:
-    """The rows of a table, or just one, as the model reads and answers them."""
-    frame = fitted.encoder.frame_of(X, one_row=True)
+def explained_rows(
+    fitted: Fitted, X: Any, row: int | None = None, encoder: Encoder | None = None
+) -> list[Row]:
+    """The rows of a table, or just one, as the model or a wider encoder reads them, answered."""
+    encoder, learner = encoder or fitted.encoder, fitted.learner
+    frame = encoder.frame_of(X, one_row=True)
     if row is not None and row not in range(frame.n_rows):
         raise DataError(f"There is no row {row}: the rows run from 0 to {frame.n_rows - 1}.")
     rows = range(frame.n_rows) if row is None else [row]
     # The whole table is read, as other rows may settle how this one's dates are written.
     with quietly():
-        values = fitted.encode(frame).take(rows, axis=1)
-    unseen = fitted.encoder.unseen_values(frame, values, rows)
+        values = encoder.encode(frame, learner.hints, learner.n_jobs).take(rows, axis=1)
+    unseen = encoder.unseen_values(frame, values, rows)
     return list(
         map(
             Row,
             repeat(fitted.schema),
-            fitted.encoder.each_row(values),
+            encoder.each_row(values),
             unseen,
             *fitted.predict(values),
             repeat(fitted.model.cutoff),

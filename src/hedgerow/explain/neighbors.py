@@ -1,18 +1,22 @@
 """The similar cases behind a neighbours model's answer."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import singledispatch
 from typing import Any
 
 import numpy as np
 
 from hedgerow._runtime.jit import Floats, Ints
+from hedgerow.codebook import Encoder
+from hedgerow.codebook.frame import column_positions
 from hedgerow.errors import HedgerowError, count, quote_some
-from hedgerow.explain.base import Explanation, Row, code_text, explain_row
+from hedgerow.explain.base import Explanation, Row, code_text, explain_row, explained_rows
 from hedgerow.explain.layout import Grid, Line
 from hedgerow.neighbors.model import Neighbors
 from hedgerow.schema import Value, printable
+from hedgerow.tasks.fitted import Fitted
+from hedgerow.tasks.model import Model
 
 _SHOWN_CASES, SHOWN_COLUMNS = 15, 8
 
@@ -34,7 +38,8 @@ class Case:
     vote : float
         Its share of the vote. The votes of all the neighbours add up to 1.
     values, texts : dict
-        Its values in the columns that the model uses, and the same as they are printed.
+        Its values in the columns that are used or chosen, and the same as they are printed.
+        Of a sparse matrix, column 7 is called ``x7``, and values and shares of 0 are left out.
     distance_shares : dict
         Each column's share of ``distance ** p``. All are 0 for an exact match.
     """
@@ -84,12 +89,13 @@ class NeighborsExplanation(Explanation):
     def _reasons(self) -> list[Line]:
         columns, shown = self.columns, self.neighbors[:_SHOWN_CASES]
         names = list(shown[0].identifiers)
+        target_text = printable if self.probabilities else cell_text
         blank = [""] * (len(names) + 3)
         rows = [list(map(printable, ["row", *names, self.target, "distance", "vote", *columns]))]
         rows.append(["this row", *blank, *(self.texts.get(name, "0") for name in columns)])
         for case in shown:
             identifiers = [printable(text or "") for text in case.identifiers.values()]
-            figures = [printable(case.target), f"{case.distance:.4g}", f"{case.vote:.1%}"]
+            figures = [target_text(case.target), f"{case.distance:.4g}", f"{case.vote:.1%}"]
             texts = [case.texts.get(name, "0") for name in columns]
             rows.append([str(case.row), *identifiers, *figures, *texts])
         shares = [f"{self.distance_shares.get(name, 0):.0%}" for name in columns]
@@ -113,34 +119,42 @@ class NeighborsExplanation(Explanation):
 
 
 @explain_row.register
-def _explain(model: Neighbors, row: Row, n_jobs: int | None) -> NeighborsExplanation:
+def _explain(
+    model: Neighbors, row: Row, n_jobs: int | None, shown: Sequence[int] = ()
+) -> NeighborsExplanation:
     model = model.around(row.codes)
     rows, distances, votes = voters(model, row.codes[:, None], n_jobs)
-    space = model.choices.space
-    columns = [model.schema.features[feature] for feature in model.used]
-    shares = _distance_shares(model, row.codes, rows)[:, np.argsort(space.features)]
+    features = sorted({*model.used, *shown})
+    columns = [model.schema.features[feature] for feature in features]
+    shares = np.zeros((len(rows), len(features)))
+    compared = np.searchsorted(features, model.choices.space.features)
+    shares[:, compared] = _distance_shares(model, row.codes, rows)
     cases = []
     for position, distance, vote, parts in zip(
         rows.tolist(), distances.tolist(), votes.tolist(), shares.tolist(), strict=True
     ):
-        codes = list(zip(columns, model.values[model.used, position].tolist(), strict=True))
+        codes = list(zip(columns, model.values[features, position].tolist(), strict=True))
         values = {column.name: column.value(code) for column, code in codes}
-        texts = {column.name: code_text(column, code) for column, code in codes}
+        texts = {
+            column.name: cell_text(values[column.name], code_text(column, code))
+            for column, code in codes
+        }
         by_name = dict(zip(values, parts, strict=True))
         cases.append(case_of(model, position, distance, vote, values, texts, by_name))
     overall = votes @ shares
     overall /= overall.sum() or 1
     largest_first = np.argsort(-overall, kind="stable")
-    weights = model.choices.feature_weights[model.used]
+    weights = model.choices.feature_weights[features]
     heaviest_first = largest_first[np.argsort(-weights[largest_first], kind="stable")]
+    heaviest = [features[index] for index in heaviest_first[:SHOWN_COLUMNS]]
     return NeighborsExplanation(
         **row.verdict(),
         **vote_fields(model),
         values={column.name: row.value(column) for column in columns},
-        texts={column.name: row.text(column) for column in columns},
+        texts={column.name: cell_text(row.value(column), row.text(column)) for column in columns},
         neighbors=tuple(cases),
         distance_shares={columns[index].name: float(overall[index]) for index in largest_first},
-        columns=tuple(columns[index].name for index in heaviest_first[:SHOWN_COLUMNS]),
+        columns=tuple(map(model.feature_name, shown or heaviest)),
     )
 
 
@@ -165,21 +179,38 @@ def vote_fields(model: Neighbors) -> dict[str, Any]:
     return {"k": model.choices.k, "smoothing": share, "class_shares": dict(shares)}
 
 
+def cell_text(value: Any, text: str | None = None) -> str:
+    """A cell of a table of comparables. A fraction with over ten digits is cut to six."""
+    if not isinstance(value, float):
+        return printable(value) if text is None else text
+    if float(f"{value:.10g}") != value and not value.is_integer():
+        return repr(round(value, 0) if abs(value) >= 1e6 else float(f"{value:.6g}")).removesuffix(
+            ".0"
+        )
+    return repr(value).removesuffix(".0") if text is None else text
+
+
 @singledispatch
-def with_columns(explanation: Explanation, names: Sequence[str]) -> Explanation:
-    """The same explanation, printing these columns."""
+def explain_columns(
+    model: Model, fitted: Fitted, X: Any, row: int | None, columns: Sequence[str | int]
+) -> list[NeighborsExplanation]:
+    """The explanations of a table's rows, or of one, set to print these columns."""
     raise HedgerowError("Only the explanation of a neighbours model has columns to choose.")
 
 
-@with_columns.register(NeighborsExplanation)
-def _with_columns(explanation: NeighborsExplanation, names: Sequence[str]) -> Explanation:
-    names = [names] if isinstance(names, str) else list(names)
-    if unknown := [name for name in names if name not in explanation.texts]:
-        raise HedgerowError(
-            f"The model does not compare rows by {quote_some(unknown)}. "
-            f"It uses {quote_some(list(explanation.texts), 20)}."
-        )
-    return replace(explanation, columns=tuple(dict.fromkeys(names)))
+@explain_columns.register
+def _explain_columns(
+    model: Neighbors, fitted: Fitted, X: Any, row: int | None, columns: Sequence[str | int]
+) -> list[NeighborsExplanation]:
+    schema = model.schema
+    names = [column.name for column in schema.columns]
+    names = [names[position] for position in column_positions(names, dict.fromkeys(columns))]
+    if left_out := [name for name in names if name not in schema.feature_index]:
+        raise HedgerowError(f"Training left out {quote_some(left_out)}, so it cannot be chosen.")
+    shown = [schema.feature_index[name] for name in names]
+    encoder = Encoder(schema, sorted({*model.used, *shown}), fitted.learner.name)
+    rows = explained_rows(fitted, X, row, encoder)
+    return [_explain(model, each, fitted.learner.n_jobs, shown) for each in rows]
 
 
 def voters(model: Neighbors, values: Floats, n_jobs: int | None) -> tuple[Ints, Floats, Floats]:

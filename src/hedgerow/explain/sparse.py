@@ -3,42 +3,30 @@
 import re
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from hedgerow._runtime.jit import Floats, Ints
 from hedgerow.errors import HedgerowError, quote_some
-from hedgerow.explain.base import Explanation, Row, explain_row
+from hedgerow.explain.base import Row, explain_row, explained_rows
 from hedgerow.explain.neighbors import (
     SHOWN_COLUMNS,
     NeighborsExplanation,
     case_of,
+    explain_columns,
     shares_of_distance,
     vote_fields,
     voters,
-    with_columns,
 )
 from hedgerow.neighbors.search.sparse import Sparse
 from hedgerow.neighbors.sparse.model import SparseNeighbors
-
-
-@dataclass(frozen=True, repr=False, kw_only=True)
-class SparseExplanation(NeighborsExplanation):
-    """Column 7 is called ``x7``. The values and shares leave out those that are 0.
-
-    Attributes
-    ----------
-    n_columns : int
-        The number of columns in the matrix.
-    """
-
-    n_columns: int
+from hedgerow.tasks.fitted import Fitted
 
 
 @explain_row.register
-def _explain(model: SparseNeighbors, row: Row, n_jobs: int | None) -> SparseExplanation:
+def _explain(model: SparseNeighbors, row: Row, n_jobs: int | None) -> NeighborsExplanation:
     query: Any = row.codes
     rows, distances, votes = voters(model, query, n_jobs)
     space, n_columns = model.choices.space, model.schema.n_sparse_columns
@@ -59,7 +47,7 @@ def _explain(model: SparseNeighbors, row: Row, n_jobs: int | None) -> SparseExpl
     in_common = sizes * (votes @ points[:, features])
     heaviest = [f"x{each}" for each in features[np.lexsort((-abs(sizes), -in_common))]]
     largest_first = {name: float(share / total) for name, share in overall.most_common()}
-    return SparseExplanation(
+    return NeighborsExplanation(
         **row.verdict(),
         **vote_fields(model),
         values=values,
@@ -67,21 +55,21 @@ def _explain(model: SparseNeighbors, row: Row, n_jobs: int | None) -> SparseExpl
         neighbors=tuple(cases),
         distance_shares=largest_first,
         columns=tuple(dict.fromkeys([*heaviest, *largest_first]))[:SHOWN_COLUMNS],
-        n_columns=n_columns,
     )
 
 
-@with_columns.register(SparseExplanation)
-def _with_columns(explanation: SparseExplanation, names: Sequence[Any]) -> Explanation:
-    names = [names] if isinstance(names, str) else list(names)
-    found = [re.fullmatch(r"x?(\d{1,9})", str(name), re.ASCII) for name in names]
-    positions = [int(match[1]) if match else -1 for match in found]
-    known = range(explanation.n_columns)
-    if unknown := [name for name, at in zip(names, positions, strict=True) if at not in known]:
+@explain_columns.register
+def _explain_columns(
+    model: SparseNeighbors, fitted: Fitted, X: Any, row: int | None, columns: Sequence[str | int]
+) -> list[NeighborsExplanation]:
+    found = [re.fullmatch(r"x?(\d{1,9})", str(name), re.ASCII) for name in columns]
+    positions, known = [int(each[1]) if each else -1 for each in found], range(len(model.values))
+    if unknown := [name for name, at in zip(columns, positions, strict=True) if at not in known]:
         raise HedgerowError(
             f"There is no column {quote_some(unknown)}. They run from 'x0' to 'x{known[-1]}'."
         )
-    return replace(explanation, columns=tuple(f"x{at}" for at in dict.fromkeys(positions)))
+    names, rows = tuple(f"x{at}" for at in dict.fromkeys(positions)), explained_rows(fitted, X, row)
+    return [replace(_explain(model, each, fitted.learner.n_jobs), columns=names) for each in rows]
 
 
 def _cells(matrix: Sparse, row: int) -> tuple[Ints, Floats]:

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property, singledispatch
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 import pyarrow as pa
@@ -17,6 +17,7 @@ from hedgerow.io.cells import as_text
 from hedgerow.schema import Schema, Target, plain_label
 from hedgerow.tasks.drift.summary import Baseline
 from hedgerow.tasks.drift.watch import LEAST_ROWS, Watch
+from hedgerow.tasks.intervals import NumberModel
 from hedgerow.tasks.learner import Learner
 from hedgerow.tasks.model import Model, Predictions
 from hedgerow.tasks.recognition import with_sketch
@@ -100,6 +101,10 @@ class Fitted:
 
     def predict(self, values: Floats, with_probabilities: bool = True) -> Predictions:
         return self.model.predict(values, with_probabilities, self.learner.n_jobs)
+
+    def interval(self, values: Floats, coverage: float) -> Floats:
+        """For a numeric target: a lower and an upper bound for each encoded row."""
+        return cast(NumberModel, self.model).interval(values, coverage, self.learner.n_jobs)
 
     def as_output(self, predictions: Predictions, as_probabilities: bool) -> NDArray[Any]:
         """Predictions as the user gets them: labels, probabilities or numbers."""

@@ -116,7 +116,7 @@ def _choose(
         most = min(_MOST_SCORED, _SHARE_SCORED * len(order), _FINAL_WORK / (1 + values.size))
         ks, final = (
             _ks(settings, _EVERY_K, _FINAL_K_STEP, largest_k),
-            Trial(best, judge, n_jobs, False),
+            Trial(best, judge, rough=False),
         )
         final.score(int(max(_LEAST_SCORED, most)), ks, n_jobs)
         best = final.best

@@ -20,6 +20,7 @@ _FIRST_ROUND, _LAST_ROUND = 256, 2_048
 """The rows that a race scores every candidate on, and its finalists."""
 _LEAST_K_KEPT, _K_HEADROOM = 40, 3
 """After a round, k need only go up to the first, or to the second times the best k so far."""
+_SMALL_CELLS = 2_500_000
 
 
 class Rows(NamedTuple):
@@ -44,6 +45,11 @@ class Judge:
     weighting: Weighting
     votes: Sequence[str]
     smooths: bool
+
+    @property
+    def is_small(self) -> bool:
+        """Whether all the candidates can be searched side by side, and by brute force."""
+        return self.table.values.size <= _SMALL_CELLS
 
     @cached_property
     def is_common(self) -> Flags:
@@ -88,11 +94,9 @@ class Judge:
 class Trial:
     """One distance with the losses of the rows scored so far, each by (vote, row, k)."""
 
-    def __init__(self, choices: Choices, judge: Judge, n_jobs: int | None, rough: bool) -> None:
-        (values, targets, votes), self._judge, self._rough = judge.table, judge, rough
-        weights = RowWeights(np.ones(len(targets), np.int64), votes)
-        class_weights, scaled = judge.weighting.class_weights, targets / judge.unit
-        self._voting = Voting(choices.space, values, scaled, class_weights, n_jobs, weights)
+    def __init__(self, choices: Choices, judge: Judge, rough: bool) -> None:
+        self._judge, self._rough = judge, rough
+        self._kept: Voting | None = None
         self._parts: list[tuple[Floats, Floats]] = []
         self.best, self.loss = replace(choices, n_scored=0), np.inf
 
@@ -127,10 +131,21 @@ class Trial:
             smoothing=Smoothing(share, judge.prior) if judge.smooths else None,
         )
 
+    def _voting(self, n_jobs: int | None) -> Voting:
+        """It is kept for later rounds if all the candidates' searches fit in memory."""
+        if self._kept:
+            return self._kept
+        judge, (values, targets, votes) = self._judge, self._judge.table
+        weights = RowWeights(np.ones(len(targets), np.int64), votes)
+        class_weights, scaled = judge.weighting.class_weights, targets / judge.unit
+        voting = Voting(self.best.space, values, scaled, class_weights, n_jobs, weights)
+        self._kept = voting if judge.is_small else None
+        return voting
+
     def _row_losses(self, rows: Ints, ks: Ints, n_jobs: int | None) -> tuple[Floats, Floats]:
         """The errors to report, and for each smoothing the losses to choose by."""
         judge, by_distance = self._judge, [vote == "distance" for vote in self._judge.votes]
-        winners, squares, true_shares = self._voting.leave_one_out(
+        winners, squares, true_shares = self._voting(n_jobs).leave_one_out(
             rows, ks, by_distance, n_jobs, self._rough
         )
         if not len(judge.weighting.class_weights):
@@ -149,14 +164,15 @@ class Trial:
 def race(candidates: list[Choices], judge: Judge, ks: Ints, n_jobs: int | None) -> Choices:
     """The best candidate by successive halving: the better half goes on to twice the rows."""
     n_rows, n_scored = len(judge.queue), _FIRST_ROUND
+    trials = [Trial(each, judge, rough=judge.is_small) for each in candidates]
+    side_by_side, within_each = (n_jobs, 1) if judge.is_small else (1, n_jobs)
     with (
-        ThreadPool(n_jobs, judge.table.values.size * n_scored) as pool,
+        ThreadPool(side_by_side, judge.table.values.size * n_scored) as pool,
         task("Choosing the distance", None),
     ):
-        trials = pool.map(lambda each: Trial(each, judge, 1, rough=True), candidates)
         while True:
             n_scored = n_rows if 2 * n_rows < 3 * n_scored else n_scored
-            pool.map(partial(Trial.score, n_scored=n_scored, ks=ks, n_jobs=1), trials)
+            pool.map(partial(Trial.score, n_scored=n_scored, ks=ks, n_jobs=within_each), trials)
             trials = sorted(trials, key=lambda trial: trial.loss)[: max(2, len(trials) // 2)]
             if n_scored >= min(n_rows, _LAST_ROUND):
                 return trials[0].best
