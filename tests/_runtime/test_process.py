@@ -157,6 +157,45 @@ def test_a_cache_that_cannot_be_written(package):
     assert not list(package.parent.rglob("*.kernel*"))
 
 
+def test_a_read_only_cache_is_read_and_another_cpu_gets_its_own(package, monkeypatch):
+    """As in a container image. The superuser may write anywhere, so the refusal is staged."""
+    assert answer(package) == "2 compiled"
+    image, home = package.parent / "cache", package.parent / "home"
+    read_only = f"""if 1:
+        import os, tempfile
+        os.environ.update(XDG_CACHE_HOME={str(home)!r}, HOME={str(home)!r})
+        real = tempfile.TemporaryFile
+        def refusing(dir):
+            if str(dir).startswith({str(image)!r}):
+                raise PermissionError
+            return real(dir=dir)
+        tempfile.TemporaryFile = refusing"""
+    assert answer(package, read_only) == "2 cached"
+    monkeypatch.setenv("NUMBA_CPU_NAME", "generic")
+    assert [answer(package, read_only) for _ in range(2)] == ["2 compiled", "2 cached"]
+    assert len(list(image.rglob("*.kernel"))) == 1
+
+
+def test_a_worker_compiles_what_a_rehearsal_shows_is_coming(package):
+    (package / "a/later.py").write_text(
+        "from hedgerow._runtime.jit import kernel\n@kernel\ndef same(x):\n    return x\n"
+    )
+    code = """if 1:
+        import time
+        from hedgerow._runtime import ahead, cache, jit
+        from hedgerow.a.later import same
+        from hedgerow.a.top import answer
+        jit.expect(1e9)
+        with ahead.compiling_ahead(lambda: jit.run(same, jit.run(answer, 0) / 2), n_jobs=2):
+            print(jit.run(answer, 1))
+            deadline = time.monotonic() + 200
+            while not any(cache.folders()[1].glob("*same*.kernel")) and time.monotonic() < deadline:
+                time.sleep(0.1)
+            print(jit.run(same, 2.5), len(same.dispatcher.stats.cache_hits))"""
+    printed = python(code, PYTHONPATH=package.parent, NUMBA_CACHE_DIR=package.parent / "cache")
+    assert printed.split() == ["2", "2.5", "1"]
+
+
 def test_wide_names_line_up_in_the_column_report():
     book = hr.Codebook.from_table({"年收入金额": [1.5, 2.5], "age": [3.5, 4.5]})
     starts = [line.partition("number")[0] for line in str(book).splitlines() if "number" in line]

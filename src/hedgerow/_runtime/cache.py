@@ -71,8 +71,13 @@ class KernelCache(caching.NullCache):
         for folder in folders()[0] if name else ():
             with suppress(Exception):  # a damaged pickle can raise anything
                 return _loaded((folder / str(name)).read_bytes(), signature, context)
-        lazy.prepare_to_compile()
-        return None
+        # The preparations may have compiled this very kernel.
+        return self.load_overload(signature, context) if lazy.prepare_to_compile() else None
+
+    def has(self, signature: Any, context: Any) -> bool:
+        """Whether there is a file for a signature."""
+        name = self._name(signature, context)
+        return any((folder / name).exists() for folder in folders()[0]) if name else False
 
     def save_overload(self, signature: Any, compiled: Any) -> None:
         name, folder = self._name(signature, compiled.target_context), folders()[1]

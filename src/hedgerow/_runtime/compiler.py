@@ -10,12 +10,14 @@ from typing import Any
 
 import numba
 from numba.core import event
+from numba.core.registry import cpu_target
 from numba.extending import overload
 
 from hedgerow._runtime.cache import KernelCache
 from hedgerow._runtime.compile_events import CompileListener
 
 DISABLED = bool(numba.config.DISABLE_JIT)
+CACHE_DIR: str = numba.config.CACHE_DIR
 
 _STOCK_NUMBA = numba.version_info.short != (0, 68) or bool(os.environ.get("HEDGEROW_STOCK_NUMBA"))
 """Whether to do without ``pipelines``, which is used only with the release it was tested on."""
@@ -33,6 +35,7 @@ if not _STOCK_NUMBA:
     _KERNEL |= {"pipeline_class": KernelPipeline, "no_rewrites": True}
     _HELPER |= {"pipeline_class": HelperPipeline, "no_rewrites": True}
 _OPTIONS = {"kernel": _KERNEL, "helper": _HELPER, "inline": _HELPER | {"forceinline": True}}
+_kernels: list[Any] = []
 
 event.register("numba:compile", CompileListener())
 
@@ -44,7 +47,28 @@ def dispatcher_of(function: Any, role: str) -> Any:
     if role == "kernel" and not DISABLED:
         mode = "_checked" * bool(numba.config.BOUNDSCHECK) + "_stock" * _STOCK_NUMBA
         dispatcher._cache = KernelCache(function, mode)
+        _kernels.append(dispatcher)
     return dispatcher
+
+
+def cpu_name() -> str:
+    """LLVM's name of the CPU that kernels are compiled for."""
+    return cpu_target.target_context.codegen().magic_tuple()[1]
+
+
+def saved_kernels() -> dict[str, bool]:
+    """For each kernel and signature that this process has used: whether the cache has it."""
+    return {
+        f"{dispatcher.py_func.__module__}.{dispatcher.__name__}{signature}": is_saved(
+            dispatcher, signature
+        )
+        for dispatcher in _kernels
+        for signature in dispatcher.signatures
+    }
+
+
+def is_saved(dispatcher: Any, signature: tuple[Any, ...]) -> bool:
+    return dispatcher._cache.has(signature, dispatcher.targetctx)
 
 
 def overload_with_methods(function: Any, name: str) -> None:

@@ -5,7 +5,9 @@ Numba is imported only when a kernel is first loaded or compiled, which ``compil
 This module also exports the array types, so that a module of kernels needs no other import.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from functools import cached_property, update_wrapper
 from types import FunctionType, MethodType
 from typing import Any, Literal, ParamSpec, TypeVar
@@ -36,6 +38,8 @@ Result = TypeVar("Result")
 Role = Literal["kernel", "helper", "inline"]
 
 _compiler: Any = lazy.LazyModule("hedgerow._runtime.compiler")
+
+_rehearsal: ContextVar[Any] = ContextVar("rehearsal", default=None)
 
 _plain_steps_left = 150_000.0
 """About a second of plain Python. Compiling the kernels of a job takes ten."""
@@ -127,11 +131,23 @@ def is_plain() -> bool:
     return _plain_steps_left >= 0
 
 
+@contextmanager
+def rehearsing(listener: Callable[[Compiled, tuple[Any, ...]], None]) -> Iterator[None]:
+    """Run this thread's kernels as plain Python, and tell a listener of each call."""
+    token = _rehearsal.set(listener)
+    try:
+        yield
+    finally:
+        _rehearsal.reset(token)
+
+
 def run(
     function: Callable[Arguments, Result], *args: Arguments.args, **kwargs: Arguments.kwargs
 ) -> Result:
     """Call a kernel. Compiled or plain, it gives the same bits."""
-    if _plain_steps_left < 0 and not _compiler.DISABLED:
+    if listener := _rehearsal.get():
+        listener(function, args)
+    elif _plain_steps_left < 0 and not _compiler.DISABLED:
         return function.dispatcher(*args, **kwargs)  # type: ignore[attr-defined]
     try:
         with np.errstate(all="ignore"):

@@ -9,7 +9,17 @@ from importlib import import_module
 from cyclopts import App, CycloptsError, Parameter
 
 from hedgerow._version import __version__
-from hedgerow.cli import demo, editing, monitoring, scoring, shipping, showing, similar, training
+from hedgerow.cli import (
+    compiling,
+    demo,
+    editing,
+    monitoring,
+    scoring,
+    shipping,
+    showing,
+    similar,
+    training,
+)
 from hedgerow.cli.terminal import say, terminal
 from hedgerow.errors import HedgerowError
 
@@ -33,12 +43,13 @@ _COMMANDS: tuple[Callable[..., object], ...] = (
     similar.similar,
     shipping.report,
     shipping.export,
+    compiling.compile,
     demo.demo,
 )
 for _position, _command in enumerate(_COMMANDS):
     app.command(_command, sort_key=_position)
 
-_WITHOUT_PANDAS = {command.__name__ for command in _COMMANDS} - {"demo", "export"}
+_WITHOUT_PANDAS = {command.__name__ for command in _COMMANDS} - {"compile", "demo", "export"}
 _OTHER_WORK = "--help", "-h", "--workers", "--scheduler"
 
 

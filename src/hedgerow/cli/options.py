@@ -20,6 +20,13 @@ if TYPE_CHECKING:
 
 Data = Annotated[str, Parameter(allow_leading_hyphen=True)]
 Output = Annotated[Path | None, Parameter(name=["--output", "-o"])]
+Weight = Annotated[
+    str | None,
+    Parameter(
+        help="A column of sample weights, which is not used as a feature: each row's repeats or, "
+        "with --loss poisson, its exposure."
+    ),
+]
 AsJson = Annotated[bool, Parameter(name="--json", help="Print JSON instead of text.")]
 
 
@@ -141,6 +148,17 @@ class FoldOptions:
             raise HedgerowError("--folds must be at least 2, and --seed at least 0.")
         folds = self.folds or (10 if n_rows < 20_000 else 5)
         return {"cv": folds, "groups": self.group, "time": self.time, "seed": self.seed}
+
+
+def check_weight(table: "pa.Table", target: str, weight: str | None) -> None:
+    """Refuse a weight column that is absent, or that is the target."""
+    from hedgerow.codebook import as_frame
+
+    if weight is None:
+        return
+    frame = as_frame(table)
+    if frame.find([weight], "weight column") == frame.find([target], "target column"):
+        raise HedgerowError(f"The target {quote(target)} cannot also be the --weight.")
 
 
 def pair(text: str, option: str) -> tuple[str, str]:

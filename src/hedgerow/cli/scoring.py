@@ -4,7 +4,16 @@ from pathlib import Path
 from typing import Any, Literal
 
 from hedgerow.cli.cluster import ClusterOptions
-from hedgerow.cli.options import AsJson, Data, FoldOptions, Output, ReadingOptions, check_output
+from hedgerow.cli.options import (
+    AsJson,
+    Data,
+    FoldOptions,
+    Output,
+    ReadingOptions,
+    Weight,
+    check_output,
+    check_weight,
+)
 from hedgerow.cli.terminal import print_json, say
 from hedgerow.errors import HedgerowError, quietly
 
@@ -86,6 +95,7 @@ def evaluate(
     target: str | None = None,
     rules: bool = False,
     gains: bool = False,
+    weight: Weight = None,
     output: Output = None,
     as_json: AsJson = False,
     folds: FoldOptions | None = None,
@@ -122,13 +132,16 @@ def evaluate(
     check_output(output, model, data)
     fitted, table = reading.load(model), reading.table(data)
     target, measured = target or fitted.target.name, None
+    refits = folds.folds is not None or folds.group or folds.time
+    if weight is not None and not refits:
+        raise HedgerowError("--weight is for training, so it needs --folds, --group or --time.")
+    check_weight(table, target, weight)
     if rules:
         with quietly():
             measured = rule_table(fitted, *read_given(fitted, table, target).scored_table())
-    if folds.folds is not None or folds.group or folds.time:
-        result = cross_validate(
-            fitted.learner_to_validate(), table, target, **folds.arguments(len(table))
-        )
+    if refits:
+        learner, arguments = fitted.learner_to_validate(), folds.arguments(len(table))
+        result = cross_validate(learner, table, target, sample_weight=weight, **arguments)
     else:
         result = score_fitted(fitted, read_given(fitted, table, target))
     record, parts = result.to_dict(), [str(result)]

@@ -14,8 +14,10 @@ from hedgerow.cli.options import (
     FoldOptions,
     Output,
     ReadingOptions,
+    Weight,
     amounts,
     check_output,
+    check_weight,
     pair,
 )
 from hedgerow.cli.showing import described, model_text
@@ -124,6 +126,7 @@ def train(
     target: Annotated[str, Parameter(name=["--target", "-t"])],
     model: Annotated[ModelName, Parameter(name=["--model", "-m"], show_default=True)] = "tree",
     output: Output = None,
+    weight: Weight = None,
     no_score: bool = False,
     as_json: AsJson = False,
     settings: ModelOptions | None = None,
@@ -149,6 +152,7 @@ def train(
         Skip the cross-validation.
     """
     from hedgerow import dispatch, store
+    from hedgerow.cli.exercises import compiling_for
     from hedgerow.codebook import Codebook
     from hedgerow.evaluation import cross_validate
     from hedgerow.schema import printable
@@ -161,7 +165,7 @@ def train(
     check_output(output, data, may_be_folder=bool(cluster) and model.startswith("knn"))
     if cluster and folds != FoldOptions():
         raise HedgerowError("--folds, --group, --time and --seed are not supported on a cluster.")
-    columns.ignore += [folds.group] if folds.group else []
+    columns.ignore += filter(None, (folds.group, weight))
     parameters = (
         (settings or ModelOptions()).parameters() | columns.parameters() | reading.parameters()
     )
@@ -171,6 +175,7 @@ def train(
         arguments = {} if cluster else folds.arguments(len(table))
         # On a cluster the first rows decide.
         rows = next(reading.chunks(data)) if cluster else table
+        check_weight(rows, target, weight)
         for_numbers = model in _REGRESSORS and _is_numeric(rows, target, parameters)
         learner = _learner(model, for_numbers, parameters)
         if for_numbers and model in _CLASSIFIERS:
@@ -178,7 +183,8 @@ def train(
                 f"note: The target holds numbers, so this is a regression ({learner.name}). "
                 f"For classes, add --kind {printable(target)}=category."
             )
-        fitted = dispatch.fit(learner, table, target)
+        with nullcontext() if cluster else compiling_for([learner]):
+            fitted = dispatch.fit(learner, table, target, weight)
         if cluster and not no_score:
             say(
                 "note: There is no cross-validation on a cluster. "
@@ -186,7 +192,7 @@ def train(
             )
         elif not no_score and fitted.schema.n_rows > 1:
             with quietly():
-                result = cross_validate(learner, table, target, **arguments)
+                result = cross_validate(learner, table, target, sample_weight=weight, **arguments)
             fitted = replace(fitted, scorecard=result.scorecard())
         if output:
             store.save(fitted, output)
@@ -211,6 +217,7 @@ def compare(
     /,
     *,
     target: Annotated[str, Parameter(name=["--target", "-t"])],
+    weight: Weight = None,
     as_json: AsJson = False,
     columns: ColumnOptions | None = None,
     folds: FoldOptions | None = None,
@@ -225,6 +232,7 @@ def compare(
     target
         The column to predict. If it holds numbers, the regressors are compared.
     """
+    from hedgerow.cli.exercises import compiling_for
     from hedgerow.evaluation import cross_validate
     from hedgerow.io.text import aligned
 
@@ -232,12 +240,18 @@ def compare(
     table = reading.table(data)
     parameters = (columns or ColumnOptions()).parameters() | reading.parameters()
     arguments = (folds or FoldOptions()).arguments(len(table))
+    check_weight(table, target, weight)
 
     for_numbers = _is_numeric(table, target, parameters)
-    results = {
-        name: cross_validate(_learner(name, for_numbers, parameters), table, target, **arguments)
+    learners = {
+        name: _learner(name, for_numbers, parameters)
         for name in (_REGRESSORS if for_numbers else _CLASSIFIERS)
     }
+    with compiling_for(list(learners.values())):
+        results = {
+            name: cross_validate(learner, table, target, sample_weight=weight, **arguments)
+            for name, learner in learners.items()
+        }
     if as_json:
         print_json({name: result.to_dict() for name, result in results.items()})
         return

@@ -128,7 +128,7 @@ def read_weights(frame: Frame, sample_weight: Any, hints: Hints) -> NDArray[np.f
 
 def weight_unit(total: float, n_positive: int) -> float:
     if not n_positive:
-        raise DataError("Every sample_weight is zero; at least one weight must be non-zero.")
+        raise DataError("Every sample weight is zero; at least one weight must be non-zero.")
     return min(1.0, total / n_positive)
 
 
@@ -136,18 +136,33 @@ def given_weights(frame: Frame, sample_weight: Any, hints: Hints) -> NDArray[np.
     if sample_weight is None:
         return np.ones(frame.n_rows)
     if isinstance(sample_weight, str):
-        weights = read_numbers(frame.column(frame.find([sample_weight])[0]), hints)
-    else:
-        weights = np.array(sample_weight, float)
-        weights = np.full(frame.n_rows, weights) if weights.ndim == 0 else weights
+        return _weight_column(frame.column(frame.find([sample_weight], "weight column")[0]), hints)
+    weights = np.array(sample_weight, float)
+    weights = np.full(frame.n_rows, weights) if weights.ndim == 0 else weights
     if weights.shape != (frame.n_rows,):
         raise DataError(f"sample_weight should have shape ({frame.n_rows},), not {weights.shape}.")
-    if (bad := ~((weights >= 0) & (weights <= limits.WEIGHT))).any():
-        row = int(bad.argmax())
+    if (row := _first_bad_weight(weights)) is not None:
         raise DataError(
             f"sample_weight, row {row + 1}: {weights[row]} is not from 0 to {limits.WEIGHT:g}."
         )
     return weights
+
+
+def _weight_column(cells: Cells, hints: Hints) -> NDArray[np.float64]:
+    weights = read_numbers(cells, hints, "Weights must be numbers.")
+    if (row := _first_bad_weight(weights)) is None:
+        return weights
+    if np.isnan(weights[row]):
+        raise DataError(
+            f"Column {quote(cells.name)}, row {cells.row_numbers[row]}: the weight is missing. "
+            "Fill it in, with 0 to leave the row out."
+        )
+    raise DataError(f"{cells.at(row)} is not a weight from 0 to {limits.WEIGHT:g}.")
+
+
+def _first_bad_weight(weights: NDArray[np.float64]) -> int | None:
+    good = (weights >= 0) & (weights <= limits.WEIGHT)
+    return None if good.all() else int(good.argmin())
 
 
 def check_size(n_rows: int, n_columns: int) -> None:

@@ -53,7 +53,9 @@ def _labels(cells: Cells, source: Any) -> Cells:
     return replace(cells, data=np.asarray(source) if single else cells.data, source=source)
 
 
-def read_numbers(cells: Cells, hints: Hints) -> NDArray[np.float64]:
+def read_numbers(
+    cells: Cells, hints: Hints, advice: str = "Classes need a classifier."
+) -> NDArray[np.float64]:
     """A regression target, or weights. Durations are their seconds."""
     if form_of(cells) == "duration":
         return seconds_of(cells.data)
@@ -66,7 +68,7 @@ def read_numbers(cells: Cells, hints: Hints) -> NDArray[np.float64]:
         kind, known = "duration", Known(training_range=(-np.inf, np.inf))
     reading = ordered.read_ordered(cells, kind, hints, known, values)
     if reading.strays is not None and np.isnan(values).all():
-        raise DataError(f"Column {quote(cells.name)} holds no numbers. Classes need a classifier.")
+        raise DataError(f"Column {quote(cells.name)} holds no numbers. {advice}")
     ordered.refuse_strays(cells, kind, reading, training=False)
     if doubt := ordered.doubt_of(cells, kind, reading):
         raise doubt

@@ -24,6 +24,8 @@ from hedgerow.tasks.copies import find_copies
 from hedgerow.tasks.fitted import Fitted
 from hedgerow.tasks.learner import Learner
 
+_MOST_REPEATS = 1_000_000
+
 
 def cross_validate(
     learner: Learner,
@@ -33,8 +35,9 @@ def cross_validate(
     groups: Any = None,
     time: Any = None,
     seed: int = 0,
+    sample_weight: Any = None,
 ) -> Evaluation:
-    """The arguments are those of ``hedgerow.evaluate``."""
+    """The arguments are those of ``hedgerow.evaluate``, and the weights of ``fit``."""
     if (groups is not None) + (time is not None) + (cv is None or np.ndim(cv) > 0) > 1:
         raise HedgerowError("Give only one of groups, time, and cv=None or a fold for each row.")
     if learner.keeps_sparse and library_of(X) == "scipy":
@@ -47,7 +50,8 @@ def cross_validate(
         hints = replace(
             hints, kinds={**(hints.kinds or {}), frame.names[frame.find([groups])[0]]: "ignore"}
         )
-    whole = learn(frame, y, learner.task, hints, None, learner.n_jobs)
+    whole = learn(frame, y, learner.task, hints, sample_weight, learner.n_jobs)
+    whole = whole if hints.exposures else _with_repeats_written_out(whole)
     originals = _originals(whole.values, whole.schema.n_categories, whole.labels, are_classes)
     if np.ndim(cv):
         plan = splits.given(cv, frame.n_rows, whole.rows)
@@ -62,6 +66,19 @@ def cross_validate(
             whole.labels, are_classes, splits.check_folds(cv), seed, originals
         )
     return _score_folds(learner, whole, plan.minding_copies(originals))
+
+
+def _with_repeats_written_out(whole: Training) -> Training:
+    """The rows that whole weights stand for, so that a frequency table scores as they would."""
+    if (
+        (whole.weights == 1).all()
+        or (whole.weights % 1).any()
+        or whole.weights.sum() > _MOST_REPEATS
+    ):
+        return whole
+    rows = np.arange(len(whole.weights)).repeat(whole.weights.astype(np.int64))
+    written = subset_of(whole, rows).training
+    return replace(written, weights=np.ones(len(rows)), total_weight=float(len(rows)))
 
 
 def _originals(
@@ -101,13 +118,14 @@ def _score_folds(learner: Learner, whole: Training, plan: splits.Splits) -> Eval
         learner = learner.with_positive(classes[learner.positive_code(classes, whole.totals)])
     predicted = np.zeros(len(whole.labels), np.int64)
     answers = np.zeros((len(whole.labels), max(1, len(classes))))
+    is_weighted = bool((whole.weights != 1).any())
     sizes, moments = [], [clock.perf_counter()]
     with quietly(), task("Cross-validating", len(pairs)) as advance:
         for train, test in pairs:
             subset = subset_of(whole, train)
             settings = learner.for_fold(classes, subset.classes.tolist(), len(train))
             # A fold has copies only if the whole table has, in which case the score says so.
-            model = settings.fit(subset.training, plan.originals is not None)
+            model = settings.fit(subset.training, is_weighted or plan.originals is not None)
             winners, found = model.predict(subset.encode(whole, test), True, learner.n_jobs)
             predicted[test], answers[np.ix_(test, subset.classes)] = subset.classes[winners], found
             sizes.append(model.size)
@@ -122,7 +140,7 @@ def _score_folds(learner: Learner, whole: Training, plan: splits.Splits) -> Eval
         predicted=predicted[tested],
         values=answers[tested],
         classes=classes,
-        method=plan.method,
+        method=plan.method + ", trained with the weights and scored without them" * is_weighted,
         folds=plan.folds[tested],
         rows=whole.rows[tested],
         n_table_rows=whole.frame.n_rows,

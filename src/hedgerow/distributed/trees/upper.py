@@ -188,12 +188,12 @@ def _count(part: BinnedRows, plan: tuple[Tree, Bins, Ints, Weighing]) -> Floats:
         jit.expect(len(rows) * len(codes))
         amounts = weights[rows] * shares
         labels, n_classes = part.labels[rows].astype(float), len(tree.schema.classes)
-        run(_add_rows, codes, bins.starts, rows, slots, labels, amounts, n_classes, counts)
+        run(add_rows, codes, bins.starts, rows, slots, labels, amounts, n_classes, counts)
     return counts
 
 
 @kernel
-def _add_rows(
+def add_rows(
     bins: NDArray[Any],
     starts: Ints,
     rows: Ints,

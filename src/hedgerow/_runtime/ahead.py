@@ -1,0 +1,110 @@
+"""Compiling kernels side by side, in other processes, shortly before they are needed.
+
+Numba compiles on one core, and only when a kernel is first called. So at the first kernel that the
+cache lacks, a tiny job of the same kind is *rehearsed* in plain Python, which shows the kernels and
+signatures to come::
+
+    this process:  the largest kernel, and then the others as the real job reaches them
+    each worker:   its share of the others, last first, into the cache
+
+Nothing waits for a worker. If one is slow or fails, this process compiles what is still missing.
+"""
+
+import os
+import pickle
+import subprocess
+import sys
+import tempfile
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from typing import Any
+
+from hedgerow._runtime import jit, lazy
+from hedgerow._runtime.threads import thread_count
+
+_MOST_WORKERS = 3
+"""Each takes a second to start, and 200 MB."""
+_MOST_SECONDS = 3.0
+
+Call = tuple[jit.Compiled, tuple[Any, ...]]
+"""A kernel, and Numba's types of its arguments."""
+
+
+@contextmanager
+def compiling_ahead(tiny_job: Callable[[], object], n_jobs: int | None) -> Iterator[None]:
+    """Within this, the first kernel to be compiled starts the workers. They end with it."""
+    with ExitStack() as workers:
+
+        def start() -> None:
+            from hedgerow._runtime.cache import folders
+
+            n_workers = min(thread_count(n_jobs) - 1, _MOST_WORKERS)
+            if not n_workers or not folders()[1] or not (calls := _missing_calls(tiny_job)):
+                return
+            kernel, signature = largest = max(calls, key=lambda call: _size(call[0]))
+            others = [call for call in reversed(calls) if call is not largest]
+            for index in range(min(n_workers, len(others))):
+                with suppress(OSError):
+                    workers.enter_context(_worker(others[index::n_workers]))
+            kernel.dispatcher.compile(signature)
+
+        lazy.before_compiling(start)
+        try:
+            yield
+        finally:
+            lazy.withdraw(start)
+
+
+def _missing_calls(job: Callable[[], object]) -> list[Call]:
+    """What a job would have to compile, in order."""
+    from hedgerow._runtime.compiler import is_saved
+
+    calls: dict[Call, None] = {}
+
+    def note(kernel: jit.Compiled, arguments: tuple[Any, ...]) -> None:
+        calls[kernel, tuple(map(kernel.dispatcher.typeof_pyval, arguments))] = None
+
+    def rehearse() -> None:
+        with suppress(NotImplementedError), jit.rehearsing(note):  # up to any vector instructions
+            job()
+
+    # The real job is in the middle of a call, and may hold a lock that the tiny one needs.
+    (thread := threading.Thread(target=rehearse, daemon=True)).start()
+    thread.join(_MOST_SECONDS)
+    return [
+        (kernel, signature)
+        for kernel, signature in list(calls)
+        if not is_saved(kernel.dispatcher, signature)
+    ]
+
+
+def _size(function: jit.Compiled) -> int:
+    """The bytes of Python code that it reaches, as a measure of its time to compile."""
+    code, scope = function.py_func.__code__, function.py_func.__globals__
+    called = (scope.get(name) for name in code.co_names if name != code.co_name)
+    return len(code.co_code) + sum(_size(each) for each in called if isinstance(each, jit.Compiled))
+
+
+@contextmanager
+def _worker(calls: list[Call]) -> Iterator[None]:
+    with tempfile.TemporaryFile() as order:
+        pickle.dump(calls, order)
+        order.seek(0)
+        process = subprocess.Popen(
+            [sys.executable, "-P", "-m", __name__],
+            stdin=order,
+            stdout=subprocess.DEVNULL,
+            stderr=subprocess.DEVNULL,
+            env=os.environ | {"PYTHONPATH": os.pathsep.join(sys.path)},
+        )
+    with process:
+        try:
+            yield
+        finally:
+            process.kill()
+
+
+if __name__ == "__main__":
+    for _kernel, _signature in pickle.load(sys.stdin.buffer):
+        _kernel.dispatcher.compile(_signature)

@@ -1,0 +1,151 @@
+"""Small jobs that between them call every kernel, with every signature that it is given.
+
+``compile`` runs them all. ``train`` rehearses one, to learn what it is about to need. A test fails
+if a kernel is added that none of them reaches.
+"""
+
+import tempfile
+from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager
+from functools import partial
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from hedgerow import edit, store
+from hedgerow._runtime import jit
+from hedgerow._runtime.ahead import compiling_ahead
+from hedgerow.codebook import Hints, learn
+from hedgerow.errors import quietly
+from hedgerow.explain import explain_row, explained_rows
+from hedgerow.explain.working import working
+from hedgerow.neighbors import NeighborIndex
+from hedgerow.neighbors.search.exact import announce_work
+from hedgerow.tasks.fitted import Fitted, fit_table
+from hedgerow.tasks.learner import Learner
+
+_TINY, _ROWS = 24, 600
+
+
+def _table(n_rows: int, task: str) -> dict[str, Any]:
+    """Numbers, a category and missing values, with a target ``y`` that depends on them."""
+    random = np.random.default_rng(0)
+    x, z = random.normal(size=(2, n_rows))
+    kinds = random.integers(3, size=n_rows)
+    score = 3 * np.abs(x) + (kinds == 1) + (z > 0)
+    y = score if task == "numbers" else (score > np.median(score)).astype(int)
+    z[:: n_rows // 3] = np.nan
+    return {"x": x, "z": z, "kind": np.array(["a", "b", "c"], object)[kinds], "y": y}
+
+
+def _fit(name: str, n_rows: int, **settings: Any) -> tuple[Fitted, dict[str, Any]]:
+    learner = store.LEARNERS[name](n_jobs=1, **settings)
+    table = _table(n_rows, learner.task)
+    fitted = fit_table(learner, table, "y")
+    fitted.predict(fitted.encode(table))
+    return fitted, table
+
+
+def _model(name: str, **settings: Any) -> tuple[Fitted, dict[str, Any]]:
+    """Fit, and then use the model both as it is and as it comes from a file."""
+    fitted, table = _fit(name, _ROWS, **settings)
+    with tempfile.TemporaryDirectory() as folder:
+        store.save(fitted, path := Path(folder, "model"))
+        loaded = store.read(path)[0]
+    for each in fitted, loaded:
+        each.predict(each.encode(table))
+        explain_row(each.model, explained_rows(each, table, 0)[0], 1)
+    return fitted, table
+
+
+def _class_trees() -> None:
+    _model("RuleClassifier")
+    working(*_model("TreeClassifier", monotone={"z": 1}))
+    working(*_model("ID3Classifier"))
+    _model("C45Classifier")
+
+
+def _number_trees(loss: str) -> None:
+    fitted, table = _model("TreeRegressor", loss=loss, monotone={"z": 1})
+    edit.split(fitted, 1, table, None, "x", None)
+
+
+def _neighbors() -> None:
+    for name in "KNNClassifier", "KNNRegressor":
+        _model(name)
+
+
+def _index(dtype: type) -> None:
+    """Few columns take the kd-tree, and many the scan."""
+    announce_work(1 << 60)
+    for n_columns, p in (2, 2), (64, 2), (64, 1):
+        rows: Any = np.random.default_rng(0).integers(99, size=(1_000, n_columns)).astype(dtype)
+        rows[:600] = rows[0]
+        index = NeighborIndex(rows, p, n_jobs=1)
+        for queries in rows[-1:], rows, rows[-1:]:
+            index.query(queries, 3)
+        index.query_radius(rows[-9:], 1e9)
+    NeighborIndex(rows, metric="cosine", n_jobs=1).query(rows, 3)
+
+
+def _sparse_index() -> None:
+    from scipy import sparse
+
+    rows = sparse.eye_array(50, format="csr")
+    NeighborIndex(rows, n_jobs=1).query(rows, 3)
+    NeighborIndex(rows, n_jobs=1).query_radius(rows, 9)
+
+
+def _columns() -> None:
+    words = ["a", "b"] * 50_000
+    columns = {str(kind): pa.array(words, kind) for kind in (pa.string(), pa.large_string())}
+    learn(columns | {"x": np.ones(len(words), np.float32)}, None, None, Hints())
+
+
+def _cluster() -> None:
+    if find_spec("distributed") and find_spec("pandas"):
+        from hedgerow.distributed.trees.upper import add_rows
+
+        none, numbers = np.zeros(0, np.int64), np.zeros(0)
+        for kind in np.uint16, np.uint32:
+            bins = np.zeros((0, 0), kind)
+            jit.run(add_rows, bins, none, none, none, numbers, numbers, 0, np.zeros((0, 0, 0)))
+
+
+EXERCISES: dict[str, Callable[[], object]] = {
+    "class trees": _class_trees,
+    "neighbours": _neighbors,
+    "squared": partial(_number_trees, "squared"),
+    "poisson": partial(_number_trees, "poisson"),
+    "linear trees": partial(_model, "LinearTreeRegressor"),
+    **{kind.__name__: partial(_index, kind) for kind in (np.float64, np.float32, np.uint8)},
+    "sparse": _sparse_index,
+    "columns": _columns,
+    "cluster": _cluster,
+}
+"""The longest come first."""
+
+
+def exercise(name: str) -> dict[str, bool]:
+    """Run one, and say of each kernel that this process has used whether it is in the cache."""
+    from hedgerow._runtime.compiler import saved_kernels
+
+    jit.expect(np.inf)
+    with quietly():
+        EXERCISES[name]()
+    return saved_kernels()
+
+
+def compiling_for(learners: Sequence[Learner]) -> AbstractContextManager[None]:
+    """If fitting these has to compile, other processes help."""
+
+    def tiny_job() -> None:
+        with quietly():
+            for learner in learners:
+                loss = {"loss": learner.loss} if hasattr(learner, "loss") else {}
+                _fit(learner.name, _TINY, **loss)
+
+    return compiling_ahead(tiny_job, learners[0].n_jobs)
