@@ -24,18 +24,19 @@ from hedgerow.explain import explain_row, explained_rows
 from hedgerow.explain.working import working
 from hedgerow.neighbors import NeighborIndex
 from hedgerow.neighbors.search.exact import announce_work
+from hedgerow.tasks.copies import find_copies
 from hedgerow.tasks.fitted import Fitted, fit_table
 from hedgerow.tasks.learner import Learner
 
 _TINY, _ROWS = 24, 600
 
 
-def _table(n_rows: int, task: str) -> dict[str, Any]:
+def _table(n_rows: int, task: str, interacts: bool) -> dict[str, Any]:
     """Numbers, a category and missing values, with a target ``y`` that depends on them."""
     random = np.random.default_rng(0)
     x, z = random.normal(size=(2, n_rows))
     kinds = random.integers(3, size=n_rows)
-    score = 3 * np.abs(x) + (kinds == 1) + (z > 0)
+    score = np.abs(x) + 3 * (x > 0) + (kinds == 1) + 5 * (x * z > 0) * interacts
     y = score if task == "numbers" else (score > np.median(score)).astype(int)
     z[:: n_rows // 3] = np.nan
     return {"x": x, "z": z, "kind": np.array(["a", "b", "c"], object)[kinds], "y": y}
@@ -43,7 +44,7 @@ def _table(n_rows: int, task: str) -> dict[str, Any]:
 
 def _fit(name: str, n_rows: int, **settings: Any) -> tuple[Fitted, dict[str, Any]]:
     learner = store.LEARNERS[name](n_jobs=1, **settings)
-    table = _table(n_rows, learner.task)
+    table = _table(n_rows, learner.task, "monotone" in settings)  # so that leaves conflict
     fitted = fit_table(learner, table, "y")
     fitted.predict(fitted.encode(table))
     return fitted, table
@@ -63,13 +64,14 @@ def _model(name: str, **settings: Any) -> tuple[Fitted, dict[str, Any]]:
 
 def _class_trees() -> None:
     _model("RuleClassifier")
-    working(*_model("TreeClassifier", monotone={"z": 1}))
+    working(*_model("TreeClassifier"))
     working(*_model("ID3Classifier"))
     _model("C45Classifier")
 
 
 def _number_trees(loss: str) -> None:
-    fitted, table = _model("TreeRegressor", loss=loss, monotone={"z": 1})
+    _model("TreeRegressor", loss=loss, monotone={"x": 1})
+    fitted, table = _model("TreeRegressor", loss=loss, max_leaves=2)
     edit.split(fitted, 1, table, None, "x", None)
 
 
@@ -103,6 +105,7 @@ def _columns() -> None:
     words = ["a", "b"] * 50_000
     columns = {str(kind): pa.array(words, kind) for kind in (pa.string(), pa.large_string())}
     learn(columns | {"x": np.ones(len(words), np.float32)}, None, None, Hints())
+    find_copies(np.arange(100.0)[None] // 9, np.zeros(1, np.int64), np.zeros(100), True)
 
 
 def _cluster() -> None:

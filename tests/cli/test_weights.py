@@ -1,0 +1,69 @@
+"""``--weight``."""
+
+import json
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import hedgerow as hr
+
+
+@pytest.fixture
+def claims(cli):
+    random = np.random.default_rng(0)
+    table = pd.DataFrame(
+        {"age": random.integers(18, 80, 600), "years": random.uniform(0.1, 9, 600)}
+    )
+    table["rate"] = random.poisson(table["years"] * (1 + 2 * (table["age"] < 30))) / table["years"]
+    (table := table.round(4)).to_csv("claims.csv", index=False)
+    return table
+
+
+def test_an_exposure_gives_the_model_that_python_does(cli, claims):
+    options = "--loss", "poisson", "--weight", "years", "-o", "model"
+    assert "scored without them" in cli("train", "claims.csv", "-t", "rate", *options).out
+    expected = hr.TreeRegressor(loss="poisson").fit(
+        claims[["age"]], claims["rate"], claims["years"]
+    )
+    model = hr.load("model")
+    assert model.codebook_["years"].kind == "ignore"
+    assert model.predict(claims[["age"]]).tolist() == expected.predict(claims).tolist()
+    again = cli("evaluate", "model", "claims.csv", "--folds", 10, "--weight", "years", "--json")
+    assert f"{json.loads(again.out)['rmse']:.4g}" in model.scorecard_.summary()
+    assert "--folds" in cli("evaluate", "model", "claims.csv", "--weight", "years", fails=True).err
+
+
+@pytest.mark.parametrize("command", ["train", "compare"])
+def test_a_frequency_table_scores_as_its_rows_do(cli, command):
+    counted = pd.DataFrame(
+        {"sky": list("aabbcc"), "y": ["yes", "no"] * 3, "n": [40, 9, 7, 50, 3, 1]}
+    )
+    counted.to_csv("counted.csv", index=False)
+    counted.loc[counted.index.repeat(counted["n"]), ["sky", "y"]].to_csv("rows.csv", index=False)
+    found, expected = (
+        json.loads(cli(command, *data, "-t", "y", "--json").out)[
+            "score" if command == "train" else "tree"
+        ]
+        for data in (["counted.csv", "--weight", "n"], ["rows.csv"])
+    )
+    assert found["accuracy"] == expected["accuracy"] > 0.8
+    assert found["n_rows"] == 110
+
+
+@pytest.mark.parametrize(
+    ("cells", "column", "message"),
+    [
+        (["1", "-2", "1"], "w", "Column 'w', row 2: '-2' is not a weight from 0"),
+        (["1", "", "1"], "w", "Column 'w', row 2: the weight is missing"),
+        (["1", "2", "lots"], "w", "Column 'w', row 3: 'lots' cannot be read as a number"),
+        (["1", "inf", "1"], "w", "Column 'w', row 2: 'inf' is infinity"),
+        (["a", "b", "c"], "w", "Column 'w' holds no numbers. Weights must be numbers."),
+        (["0", "0", "0"], "w", "Every sample weight is zero"),
+        (["1", "2", "3"], "v", "no weight column 'v'"),
+        (["1", "2", "3"], "Y", "The target 'y' cannot also be the --weight"),
+    ],
+)
+def test_bad_weights_are_named(cli, cells, column, message):
+    pd.DataFrame({"x": [1, 2, 3], "w": cells, "y": [0, 1, 1]}).to_csv("t.csv", index=False)
+    assert message in cli("train", "t.csv", "-t", "y", "--weight", column, fails=True).err
