@@ -152,18 +152,18 @@ def real_tables(folder: Path, models: list[str], per_table: bool) -> None:
     _print(pd.concat([ours, peers], ignore_index=True), columns, per_table)
 
 
-def _constraint_cost(path: Path) -> tuple[str, float, float]:
-    """A table's score, free and with its three clearest numeric trends made constraints."""
+def _constraint_cost(path: Path) -> tuple[Any, ...]:
+    """A table's score: free, and with its clearest numeric trend, or three, made constraints."""
     warnings.simplefilter("ignore")
     X = pd.read_parquet(path)
     folds, y, are_classes = X.pop("fold"), X.pop(X.columns[-1]), path.parent.name == "rare"
     y = y == y.value_counts().idxmin() if are_classes else y
-    truth, answers = y.to_numpy(float), np.empty((2, len(y)))
+    truth, answers = y.to_numpy(float), np.empty((3, len(y)))
     for fold in folds.unique():
         train, held = folds != fold, folds == fold
         trends = X[train].select_dtypes("number").rank().corrwith(y[train].rank()).dropna()
         clearest = np.sign(trends[trends.abs().nlargest(3).index]).astype(int).to_dict()
-        for index, monotone in enumerate((None, clearest)):
+        for index, monotone in enumerate((None, dict([*clearest.items()][:1]), clearest)):
             kind = hr.TreeClassifier if are_classes else hr.TreeRegressor
             model = kind(monotone=monotone, n_jobs=1).fit(X[train], y[train])
             found = model.predict_proba(X[held])[:, 1] if are_classes else model.predict(X[held])
@@ -181,7 +181,7 @@ def _constraint_cost(path: Path) -> tuple[str, float, float]:
 def constraints(root: Path) -> None:
     with ProcessPoolExecutor() as pool:
         found = list(pool.map(_constraint_cost, sorted(root.glob("*/*.parquet"))))
-    print_row(["mean", "free", "monotone"], heading=True)
+    print_row(["mean", "free", "one constraint", "three"], heading=True)
     for measure, row in pd.DataFrame(found).groupby(0).mean().iterrows():
         print_row([measure, *(f"{score:.4f}" for score in row)])
 

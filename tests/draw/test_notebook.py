@@ -27,6 +27,7 @@ _TABLES = [
     "knn.explain(table, 0)",
     "mass.explain(table, 0)",
     "tree.size_table()",
+    "hr.evaluate(hr.TreeClassifier(), table, 'sex', cv=2).gains()",
 ]
 _OTHERS = ["table", "tree.rule_table().append_column('lift', tree.rule_table()['conditions'])"]
 

@@ -70,6 +70,21 @@ def test_constraints_hold_for_any_other_values(seed, for_classes, tmp_path):
     assert model.rule_table()["rows"].to_pylist() == np.bincount(model.apply(X))[1:].tolist()
 
 
+def test_a_leaf_that_barely_meets_another_is_split_to_free_it():
+    random = np.random.default_rng(0)
+    debt, age = random.random((2, 4_000))
+    corner = age > 0.9
+    y = np.where(debt > 0.5, 4.0, 8.0 * corner) + random.normal(0, 0.3, len(debt))
+    X = pd.DataFrame({"debt": debt, "age": age})
+    model = hr.TreeRegressor(monotone={"debt": 1}, min_leaf=20).fit(X, y)
+    best = np.where(corner, y[corner].mean(), 4.0 * (debt > 0.5))
+    np.testing.assert_allclose(np.median(model.predict(X)[(debt > 0.5) & ~corner]), 4, atol=0.05)
+    assert np.mean(np.abs(model.predict(X) - best) > 0.3) < 0.01
+    assert min(model.rule_table()["rows"].to_pylist()) >= 20
+    assert "frees part of a leaf" in str(model.working(X, y))
+    assert hr.TreeRegressor(monotone={"debt": 1}, max_leaves=3).fit(X, y).n_leaves_ <= 3
+
+
 def test_in_one_column_the_answers_are_an_isotonic_regression():
     x = np.random.default_rng(0).uniform(0, 12, (3_000, 1))
     y = x[:, 0] + 3 * np.sin(x[:, 0]) + np.random.default_rng(1).normal(size=3_000)

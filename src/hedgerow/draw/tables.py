@@ -1,4 +1,4 @@
-"""Arrow tables of rules and sizes that a notebook displays as tables.
+"""Arrow tables of rules, sizes and gains that a notebook displays as tables.
 
 An Arrow table cannot be subclassed or given methods. So ours carry a mark in their metadata, and
 IPython gets a formatter that renders marked tables and leaves all others as they were.

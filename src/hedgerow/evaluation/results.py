@@ -9,6 +9,7 @@ import pyarrow as pa
 from hedgerow._runtime.jit import Ints
 from hedgerow.draw.charts import Figure, finished
 from hedgerow.draw.curves import MOST_CLASSES, class_chart, number_chart
+from hedgerow.draw.tables import displayed
 from hedgerow.errors import DataError, HedgerowError, count, quote
 from hedgerow.evaluation.held_out import summarise_classes, summarise_numbers
 from hedgerow.evaluation.outcomes import Outcomes
@@ -312,7 +313,7 @@ class ClassEvaluation(Evaluation):
             )
         if self.average_precision is None:
             raise DataError(f"Gains need some rows that are {quote(self.positive)}, and some not.")
-        return gains_table(*self._outcomes.against_rest(classes.index(self.positive)))
+        return displayed(gains_table(*self._outcomes.against_rest(classes.index(self.positive))))
 
     def class_rows(self) -> list[list[str]]:
         names = list(map(printable, self.classes))

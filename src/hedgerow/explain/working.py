@@ -241,6 +241,8 @@ def _step(tree: Tree, node: Node, path: str, setup: _Setup) -> Step:
             if tree.routing == ONE_PATH
             else "it won lower down, and pruning raised it"
         )
+        if tree.monotone and not node.is_root:
+            cause = "it frees part of a leaf from the constraints"
         cause = "the tree was edited by hand" if tree.edits else cause
         reason = f"{name} did not win on these rows: {cause}."
     else:

@@ -32,6 +32,7 @@ from hedgerow.tree.prune.pessimism import max_errors_always_pruned
 from hedgerow.tree.tuning.objectives import ClassObjective, Objective
 from hedgerow.tree.tuning.one_path import Plan, sized_locally
 from hedgerow.tree.tuning.recode import Recoding, recoding_of
+from hedgerow.tree.tuning.refine import refined
 from hedgerow.tree.tuning.sizing import Sized, Trial
 
 _MANY_VALUES = 0.3
@@ -155,7 +156,11 @@ class SelfSizingLearner(Learner):
         plan = self.plan(objective, recoding, float(samples.weights.sum()), evidence.row_weight)
         with ThreadPool(self.n_jobs, N_FOLDS * samples.values.size) as pool:
             sized = sized_locally(plan, evidence, pool)
-        rows = Trial(sized.tree, samples.values, objective.scaled(samples.labels), samples.weights)
+        samples = samples._replace(labels=objective.scaled(samples.labels))
+        if self.monotone and not schema.classes and sized.trials:
+            monotone = directions_of(self.monotone, schema)
+            sized = sized._replace(tree=refined(sized, monotone, plan, samples))
+        rows = Trial(sized.tree, samples.values, samples.labels, samples.weights)
         return self.answering(
             sized._replace(trials=sized.trials or [rows]), objective, evidence.row_weight
         )

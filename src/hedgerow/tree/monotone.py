@@ -11,6 +11,7 @@ A missing value has no place in its feature's order, and so is not constrained.
 """
 
 import math
+from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any, TypeVar
 
@@ -62,11 +63,9 @@ def constrained(tree: AnyTree) -> AnyTree:
     if tree.n_leaves > MOST_LEAVES:
         raise HedgerowError(f"monotone is limited to {MOST_LEAVES:,} leaves. Set max_leaves.")
     column, answers = tree.schema.positive or 0, tree.answers.probabilities.copy()
-    lower, upper = _ordered_pairs(tree)
     before = answers[:, column].copy()
-    if (before[lower] <= before[upper]).all():
+    if (after := LeafOrder(tree).nearest(before)) is before:
         return tree
-    after = _isotonic(before, tree.weights, lower, upper)
     answers[:, column] = after
     if tree.schema.classes:
         answers[:, 1 - column] = 1 - after
@@ -91,33 +90,56 @@ def without_idle_splits(tree: AnyTree) -> AnyTree:
     return replace(merged, sizes=tuple(sorted(scores.items())))
 
 
-def _ordered_pairs(tree: Tree) -> tuple[Ints, Ints]:
-    """Pairs of leaves, of which the first may not answer more than the second."""
-    paths = list(tree.paths())
-    leaves = np.array([leaf.index for leaf, _ in paths])
-    by_name = [{part.column: part for part in conditions} for _, conditions in paths]
-    boxes = {}
-    for feature in tree.used:
-        column = tree.schema.features[feature]
-        codes = tuple(range(len(column.categories))) or None
-        anything = Condition(column, codes=codes, or_gap=True, or_unseen=True)
-        boxes[feature] = _Sides([each.get(column.name, anything) for each in by_name])
-    pairs = [np.empty((2, 0), np.int64)]
-    for feature, direction in tree.monotone:
-        sides = boxes.get(feature)
-        for edge in np.unique(sides.highs[np.isfinite(sides.highs)]) if sides else ():
-            assert sides
-            below, above = (
-                np.flatnonzero((ends == edge) & (sides.lows < sides.highs))
-                for ends in (sides.highs, sides.lows)
-            )
-            below, above = np.repeat(below, len(above)), np.tile(above, len(below))
-            for other in boxes.keys() - {feature}:
-                meet = boxes[other].overlap(below, above)
-                below, above = below[meet], above[meet]
-            pairs.append(leaves[np.array([below, above])[::direction]])
-    lower, upper = np.hstack(pairs)
-    return lower, upper
+class LeafOrder:
+    """The pairs of a tree's leaves in which ``lower`` may not answer more than ``upper``."""
+
+    def __init__(self, tree: Tree) -> None:
+        paths = list(tree.paths())
+        by_name = [{part.column: part for part in conditions} for _, conditions in paths]
+        self._tree, self._boxes = tree, {}
+        for feature in tree.used:
+            column = tree.schema.features[feature]
+            codes = tuple(range(len(column.categories))) or None
+            anything = Condition(column, codes=codes, or_gap=True, or_unseen=True)
+            self._boxes[feature] = _Sides([each.get(column.name, anything) for each in by_name])
+        leaves = np.array([leaf.index for leaf, _ in paths])
+        self.lower, self.upper = leaves[np.hstack([np.empty((2, 0), np.int64), *self._pairs()])]
+
+    def _pairs(self) -> Iterator[Ints]:
+        """By position in printed order, for each threshold of each constrained feature."""
+        for feature, direction in self._tree.monotone:
+            if not (sides := self._boxes.get(feature)):
+                continue
+            for edge in np.unique(sides.highs[np.isfinite(sides.highs)]):
+                below, above = (
+                    np.flatnonzero((ends == edge) & (sides.lows < sides.highs))
+                    for ends in (sides.highs, sides.lows)
+                )
+                below, above = np.repeat(below, len(above)), np.tile(above, len(below))
+                for other in self._boxes.keys() - {feature}:
+                    meet = self._boxes[other].overlap(below, above)
+                    below, above = below[meet], above[meet]
+                yield np.array([below, above])[::direction]
+
+    def nearest(self, answers: Floats) -> Floats:
+        """The nearest answers of all nodes that are in order: these very ones, if they are."""
+        if (answers[self.lower] <= answers[self.upper]).all():
+            return answers
+        return _isotonic(answers, self._tree.weights, self.lower, self.upper)
+
+    def partners(self, leaf: int, part: Condition | None = None) -> tuple[Ints, Ints]:
+        """The leaves just below a leaf and just above, or only those of a part of it."""
+        below, above = self.lower[self.upper == leaf], self.upper[self.lower == leaf]
+        if part is None:
+            return below, above
+        sides = self._boxes[self._tree.schema.feature_index[part.column]]
+        positions, in_part = self._tree.leaf_numbers - 1, part.holds(sides.probes)
+
+        def kept(others: Ints) -> Ints:
+            shared = sides.met(positions[others]) & sides.met(positions[leaf])
+            return others[(shared & in_part).any(axis=1) | ~shared.any(axis=1)]
+
+        return kept(below), kept(above)
 
 
 class _Sides:
@@ -130,11 +152,15 @@ class _Sides:
         self.lows, self.highs = ends[self._numbers].T
         # One value from each range that the conditions tell apart, and a missing one.
         n_categories = len(conditions[0].feature.categories)
-        probes = np.append(
+        self.probes = np.append(
             np.arange(-1.0, n_categories) if n_categories else np.unique(ends), np.nan
         )
-        met = np.array([condition.holds(probes) for condition in distinct], np.float32)
-        self._overlaps = met @ met.T > 0
+        self._met = np.array([condition.holds(self.probes) for condition in distinct])
+        self._overlaps = self._met.astype(np.float32) @ self._met.T > 0
+
+    def met(self, leaves: Ints) -> Flags:
+        """Which of the probes meet each leaf's condition."""
+        return self._met[self._numbers[leaves]]
 
     @staticmethod
     def _ends(condition: Condition) -> tuple[float, float]:

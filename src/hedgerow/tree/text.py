@@ -12,13 +12,16 @@ from hedgerow.tree.node import Node
 
 
 def figures_text(table: pa.Table) -> list[list[str]]:
-    """A table of rules or sizes as cells of text, under a row of headings."""
+    """A table of rules, sizes or gains as cells of text, under a row of headings."""
     forms: dict[str, Callable[[Any], str]] = {
         "rows": weight_text,
+        "positives": weight_text,
         "lift": "{:.2f}".format,
+        "cumulative_lift": "{:.2f}".format,
         "chosen": lambda chosen: "yes" * chosen,
     }
-    forms |= dict.fromkeys(("support", "confidence", "accuracy"), "{:.1%}".format)
+    shares = "support", "confidence", "accuracy", "rate", "share", "gain"
+    forms |= dict.fromkeys((*shares, "min_probability", "mean_probability"), "{:.1%}".format)
     forms |= dict.fromkeys(("mean", "rmse"), number_text) | {"r2": "{:.3f}".format}
     if "mean" in table.column_names:
         forms["prediction"] = lambda cell: cell if isinstance(cell, str) else number_text(cell)

@@ -40,8 +40,12 @@ class Watch:
 
     def announce(self, baseline: Baseline) -> None:
         """Give one notice if any column is far from training."""
+        if message := self.message(baseline):
+            notify(message)
+
+    def message(self, baseline: Baseline) -> str | None:
         if self.n_rows < LEAST_ROWS:
-            return
+            return None
         # The counts are scaled to sum to Kish's effective sample size.
         shifts = find_shifts(baseline, self.counts * self.n_rows / self.squared_weights, FAR)
         found = [
@@ -51,8 +55,9 @@ class Watch:
         ]
         if len(found) > _MOST_NAMED:
             found[_MOST_NAMED:] = [f"and {len(found) - _MOST_NAMED:,} more"]
-        if found:
-            notify(
-                f"These rows are far from the training rows in {'; '.join(found)}. The predictions "
-                "may be wrong. hedgerow.drift or `hedgerow drift` gives the figures."
-            )
+        if not found:
+            return None
+        return (
+            f"These rows are far from the training rows in {'; '.join(found)}. The predictions "
+            "may be wrong. hedgerow.drift or `hedgerow drift` gives the figures."
+        )
