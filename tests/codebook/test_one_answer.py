@@ -104,6 +104,15 @@ def test_in_training_other_columns_settle_what_is_in_doubt():
     assert book(start=["31/01/2024"], end=["01/03/2024"])["end"].low == 1_709_251_200
 
 
+def test_points_beside_columns_with_decimal_commas_may_separate_thousands():
+    table = {"length": [f"{step},5" for step in range(30)], "mass": ["3.725", "4.150"] * 15}
+    with pytest.raises(hr.DataError, match=r"'mass', row 1: '3\.725' is ambiguous.*--decimal"):
+        hr.Codebook.from_table(table)
+    assert hr.Codebook.from_table(table, decimal=",")["mass"].high == 4_150
+    assert hr.Codebook.from_table(table, decimal=".")["mass"].high == 4.15
+    assert book(**table | {"mass": ["3.725", "4.15"] * 15})["mass"].high == 4.15
+
+
 def test_the_option_comes_first():
     model = halves(["1,5"] * 20 + ["200,5"] * 20)
     new = {"x": ["1.250", "3.5"]}

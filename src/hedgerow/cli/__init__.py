@@ -1,9 +1,11 @@
 """The command line. Commands import what they need when they run, so that --help is quick."""
 
+import atexit
 import gc
 import os
 import sys
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from importlib import import_module
 
 from cyclopts import App, CycloptsError, Parameter
@@ -99,14 +101,27 @@ def _keep_pandas_unloaded() -> None:
         sys.meta_path.remove(hider)
 
 
+def _leave(statuses: list[int]) -> None:
+    """End the process without taking the interpreter apart.
+
+    That takes time, and aborts if one of Arrow's threads is still letting go of a Python object.
+    """
+    for status in statuses:
+        for stream in sys.stdout, sys.stderr:
+            with suppress(AttributeError, OSError, ValueError):  # it may be absent or closed
+                stream.flush()
+        os._exit(status)
+
+
 def main() -> None:
+    statuses: list[int] = []
+    atexit.register(_leave, statuses)  # first, so that it runs after every other clean-up
     # Imports and the compiler make millions of lasting objects, which the collector would go
-    # through again and again, and once more at exit.
+    # through again and again.
     gc.set_threshold(200_000, 20, 50)
     arguments = sys.argv[1:]
     options = {argument.partition("=")[0] for argument in arguments}
     if arguments and arguments[0] in _WITHOUT_PANDAS and options.isdisjoint(_OTHER_WORK):
         _keep_pandas_unloaded()
-    status = run(arguments)
-    gc.freeze()
-    sys.exit(status)
+    statuses.append(run(arguments))
+    sys.exit(statuses[0])

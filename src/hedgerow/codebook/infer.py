@@ -48,6 +48,8 @@ class Inferred:
     """The rows that are in doubt."""
     shown: tuple[str, int] | None = None
     """The style that the column's own text proves, and by how many distinct texts."""
+    may_be_thousands: bool = False
+    """As in ``Parsed``."""
 
 
 def infer_column(
@@ -135,6 +137,7 @@ def _as_ordered(
         ordered.doubt_of(cells, kind, reading),
         reading.n_rows(parsed.two_way),
         (parsed.style, n_proofs) if proved and parsed.style else None,
+        parsed.may_be_thousands,
     )
 
 

@@ -276,6 +276,8 @@ def describe_columns(
         if isinstance(item, Inferred) and item.doubt:
             style = _style_of_table(shown[item.column.kind], item.n_two_way)
             found[index] = infer(index, style) if style else item
+        elif isinstance(item, Inferred) and item.may_be_thousands and _has_commas(shown["number"]):
+            found[index] = infer(index, ",")
     outcomes = [(item.doubt or item) if isinstance(item, Inferred) else item for item in found]
     raise_together([item for item in outcomes if isinstance(item, DataError)])
     return [item for item in outcomes if isinstance(item, Inferred)]
@@ -290,6 +292,11 @@ def _style_of_table(proofs: Counter[str], n_two_way: int) -> str | None:
         return None
     ((style, n_proofs),) = proofs.items()
     return style if n_proofs >= min(_ENOUGH_PROOFS, n_two_way / CELLS_PER_PROOF) else None
+
+
+def _has_commas(proofs: Counter[str]) -> bool:
+    """Whether the table clearly has decimal commas, beside which 1.250 is in doubt."""
+    return proofs[","] >= _ENOUGH_PROOFS
 
 
 def announced(found: list[Inferred]) -> list[Column]:

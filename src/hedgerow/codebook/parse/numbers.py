@@ -130,8 +130,9 @@ def _with_decimal_mark(
         style = known.style or style or fallback
     all_plain = not (two_way & ~plain).any()
     in_doubt = style is None and two_way.any()
-    if in_doubt and all_plain and leader == "." and not _lacks_thousands(body):
-        return Parsed(with_point, ".", lasting=False)
+    beside_commas = known.fallback == "," and known.training_range is None
+    if in_doubt and all_plain and leader == "." and not (beside_commas or _lacks_thousands(body)):
+        return Parsed(with_point, ".", lasting=False, may_be_thousands=not proof.any())
     mark = style or leader
     return Parsed(
         with_point if mark == "." else values_with(mark),

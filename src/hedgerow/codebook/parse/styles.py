@@ -59,6 +59,8 @@ class Parsed:
     """Whether nothing else settles them either, so that ``values`` may not be used."""
     proofs: NDArray[np.bool_] | None = None
     """The texts that read in only one style."""
+    may_be_thousands: bool = False
+    """Whether all their points are as in 1.250, and were taken for decimal points."""
     unit: str = ""
     note: str | None = None
     """What was converted, in words. None for plain numerals and ISO dates and times."""
