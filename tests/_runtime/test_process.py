@@ -177,16 +177,18 @@ def test_a_read_only_cache_is_read_and_another_cpu_gets_its_own(package, monkeyp
 
 
 def test_a_worker_compiles_what_a_rehearsal_shows_is_coming(package):
+    """The largest kernel, which this process compiles first, calls the one that was wanted."""
     (package / "a/later.py").write_text(
-        "from hedgerow._runtime.jit import kernel\n@kernel\ndef same(x):\n    return x\n"
+        "from hedgerow._runtime.jit import kernel\nfrom hedgerow.a.top import answer\n"
+        "@kernel\ndef same(x):\n    return x\n@kernel\ndef twice(x):\n    return 2 * answer(x)\n"
     )
     code = """if 1:
         import time
         from hedgerow._runtime import ahead, cache, jit
-        from hedgerow.a.later import same
+        from hedgerow.a.later import same, twice
         from hedgerow.a.top import answer
         jit.expect(1e9)
-        with ahead.compiling_ahead(lambda: jit.run(same, jit.run(answer, 0) / 2), n_jobs=2):
+        with ahead.compiling_ahead(lambda: jit.run(same, jit.run(twice, 0) / 2), n_jobs=2):
             print(jit.run(answer, 1))
             deadline = time.monotonic() + 200
             while not any(cache.folders()[1].glob("*same*.kernel")) and time.monotonic() < deadline:

@@ -20,7 +20,7 @@ from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from typing import Any
 
-from hedgerow._runtime import jit, lazy
+from hedgerow._runtime import jit
 from hedgerow._runtime.threads import thread_count
 
 _MOST_WORKERS = 3
@@ -34,11 +34,14 @@ Call = tuple[jit.Compiled, tuple[Any, ...]]
 @contextmanager
 def compiling_ahead(tiny_job: Callable[[], object], n_jobs: int | None) -> Iterator[None]:
     """Within this, the first kernel to be compiled starts the workers. They end with it."""
+    once = threading.Lock()
     with ExitStack() as workers:
 
-        def start() -> None:
+        def start(first: jit.Compiled, arguments: tuple[Any, ...]) -> None:
             from hedgerow._runtime.cache import folders
 
+            if _is_saved(_call(first, arguments)) or not once.acquire(blocking=False):
+                return
             n_workers = min(thread_count(n_jobs) - 1, _MOST_WORKERS)
             if not n_workers or not folders()[1] or not (calls := _missing_calls(tiny_job)):
                 return
@@ -49,21 +52,26 @@ def compiling_ahead(tiny_job: Callable[[], object], n_jobs: int | None) -> Itera
                     workers.enter_context(_worker(others[index::n_workers]))
             kernel.dispatcher.compile(signature)
 
-        lazy.before_compiling(start)
-        try:
+        with jit.before_first_calls(start):
             yield
-        finally:
-            lazy.withdraw(start)
+
+
+def _call(kernel: jit.Compiled, arguments: tuple[Any, ...]) -> Call:
+    return kernel, tuple(map(kernel.dispatcher.typeof_pyval, arguments))
+
+
+def _is_saved(call: Call) -> bool:
+    from hedgerow._runtime.compiler import is_saved
+
+    return is_saved(call[0].dispatcher, call[1])
 
 
 def _missing_calls(job: Callable[[], object]) -> list[Call]:
     """What a job would have to compile, in order."""
-    from hedgerow._runtime.compiler import is_saved
-
     calls: dict[Call, None] = {}
 
     def note(kernel: jit.Compiled, arguments: tuple[Any, ...]) -> None:
-        calls[kernel, tuple(map(kernel.dispatcher.typeof_pyval, arguments))] = None
+        calls[_call(kernel, arguments)] = None
 
     def rehearse() -> None:
         with suppress(NotImplementedError), jit.rehearsing(note):  # up to any vector instructions
@@ -72,11 +80,7 @@ def _missing_calls(job: Callable[[], object]) -> list[Call]:
     # The real job is in the middle of a call, and may hold a lock that the tiny one needs.
     (thread := threading.Thread(target=rehearse, daemon=True)).start()
     thread.join(_MOST_SECONDS)
-    return [
-        (kernel, signature)
-        for kernel, signature in list(calls)
-        if not is_saved(kernel.dispatcher, signature)
-    ]
+    return [call for call in list(calls) if not _is_saved(call)]
 
 
 def _size(function: jit.Compiled) -> int:

@@ -71,8 +71,8 @@ class KernelCache(caching.NullCache):
         for folder in folders()[0] if name else ():
             with suppress(Exception):  # a damaged pickle can raise anything
                 return _loaded((folder / str(name)).read_bytes(), signature, context)
-        # The preparations may have compiled this very kernel.
-        return self.load_overload(signature, context) if lazy.prepare_to_compile() else None
+        lazy.prepare_to_compile()
+        return None
 
     def has(self, signature: Any, context: Any) -> bool:
         """Whether there is a file for a signature."""

@@ -36,10 +36,13 @@ __all__ += ["dispatched", "expect", "foresee", "helper", "inline", "kernel", "pl
 Arguments = ParamSpec("Arguments")
 Result = TypeVar("Result")
 Role = Literal["kernel", "helper", "inline"]
+Listener = Callable[[Any, tuple[Any, ...]], None]
+"""It is given a kernel and its arguments."""
 
 _compiler: Any = lazy.LazyModule("hedgerow._runtime.compiler")
 
-_rehearsal: ContextVar[Any] = ContextVar("rehearsal", default=None)
+_rehearsal: ContextVar[Listener | None] = ContextVar("rehearsal", default=None)
+_first_call_listeners: list[Listener] = []
 
 _plain_steps_left = 150_000.0
 """About a second of plain Python. Compiling the kernels of a job takes ten."""
@@ -132,13 +135,23 @@ def is_plain() -> bool:
 
 
 @contextmanager
-def rehearsing(listener: Callable[[Compiled, tuple[Any, ...]], None]) -> Iterator[None]:
+def rehearsing(listener: Listener) -> Iterator[None]:
     """Run this thread's kernels as plain Python, and tell a listener of each call."""
     token = _rehearsal.set(listener)
     try:
         yield
     finally:
         _rehearsal.reset(token)
+
+
+@contextmanager
+def before_first_calls(listener: Listener) -> Iterator[None]:
+    """Tell a listener, in any thread, of each kernel that is about to be loaded or compiled."""
+    _first_call_listeners.append(listener)
+    try:
+        yield
+    finally:
+        _first_call_listeners.remove(listener)
 
 
 def run(
@@ -148,7 +161,10 @@ def run(
     if listener := _rehearsal.get():
         listener(function, args)
     elif _plain_steps_left < 0 and not _compiler.DISABLED:
-        return function.dispatcher(*args, **kwargs)  # type: ignore[attr-defined]
+        dispatcher = function.dispatcher  # type: ignore[attr-defined]
+        if _first_call_listeners and not dispatcher.overloads:
+            _first_call_listeners[-1](function, args)
+        return dispatcher(*args, **kwargs)
     try:
         with np.errstate(all="ignore"):
             return plain(function)(*args, **kwargs)

@@ -5,7 +5,6 @@ Importing it takes as long as all the rest of a short command. A module that wri
 """
 
 from collections.abc import Callable
-from contextlib import suppress
 from functools import cached_property, update_wrapper
 from importlib import import_module
 from typing import Any, TypeVar
@@ -66,19 +65,11 @@ def overload(function: Any, **options: Any) -> Callable[[Function], Function]:
 
 
 def before_compiling(register: Callable[[], object]) -> None:
-    """Put something off until a kernel is to be compiled, such as telling Numba of a function."""
+    """Put off telling Numba of something until a kernel is to be compiled."""
     _registrations.append(register)
 
 
-def withdraw(register: Callable[[], object]) -> None:
-    """Undo ``before_compiling``, unless it is too late."""
-    with suppress(ValueError):
-        _registrations.remove(register)
-
-
-def prepare_to_compile() -> bool:
-    """Do what was put off, and say whether there was anything. Numba's lock must be held."""
-    were_any = bool(_registrations)
+def prepare_to_compile() -> None:
+    """Do what was put off. Numba calls this with its lock held."""
     while _registrations:
         _registrations.pop(0)()
-    return were_any
