@@ -76,30 +76,34 @@ class Sweep:
 
     def __init__(self, points: Floats, metric: Metric, centre: Floats) -> None:
         """``centre`` is a typical point. Categories ignore it."""
-        self._metric, self._centre, self._unit = metric, centre.copy(), 1.0
+        self._metric, self._centre = metric, centre.copy()
         self._centre[metric.n_numeric :] = 0
         scaled, apart = self._scaled(points), metric.factors[metric.n_numeric :]
-        self._unit = max(_largest(scaled[:, : metric.n_numeric]), _largest(apart))
+        self._unit = max(_largest(scaled[: metric.n_numeric]), _largest(apart))
         self.is_usable = _largest(points) < _WIDEST and 1 / _WIDEST < self._unit < _WIDEST
         if self.is_usable:
-            columns = np.ascontiguousarray(_padded(scaled / self._unit).T)
+            scaled /= self._unit
+            columns = _padded(scaled)
             caps = np.full(len(columns), np.inf, np.float32)
-            caps[metric.n_numeric : points.shape[1]] = apart / self._unit
+            caps[metric.n_numeric : len(scaled)] = apart / self._unit
             self._table = _Table(points, columns, caps)
 
     def _scaled(self, points: Floats) -> Floats:
+        """With shape (column, point). Codes are doubled, so that rounding leaves them apart."""
         with np.errstate(over="ignore"):
-            scaled = (points - self._centre) * self._metric.factors / self._unit
-            scaled[:, self._metric.n_numeric :] *= 2
+            scaled = np.subtract(points.T, self._centre[:, None], order="C")
+            scaled *= self._metric.factors[:, None]
+            scaled[self._metric.n_numeric :] *= 2
         return scaled
 
     def lists(self, queries: Floats, k: int, rough: bool) -> Iterator[tuple[Ints, NeighborLists]]:
         """Query indices and their lists, a run at a time. Each run overwrites the last."""
         metric, n_points = self._metric, len(self._table.points)
-        k, scaled = min(k, n_points), self._scaled(queries).clip(-_FARTHEST, _FARTHEST)
-        lengths = np.linalg.norm(scaled[:, : metric.n_numeric], metric.p, axis=1)
-        slacks = _ROUNDING * lengths + _UNDERFLOW * scaled.shape[1]
-        asked = _Queries(np.array(queries, order="C"), _padded(scaled), slacks)
+        k, farthest = min(k, n_points), _FARTHEST * self._unit
+        scaled = self._scaled(queries).clip(-farthest, farthest) / self._unit
+        lengths = np.linalg.norm(scaled[: metric.n_numeric], metric.p, axis=0)
+        slacks = _ROUNDING * lengths + _UNDERFLOW * len(scaled)
+        asked = _Queries(np.array(queries, order="C"), _padded(scaled).T.copy(), slacks)
         scratch, room = _allocate_scratch(n_points, k), n_points + len(queries) * (3 * k // 2 + 8)
         starts, distances = np.zeros(len(queries) + 1, np.int64), np.empty(room)
         lists = NeighborLists(starts, distances, np.empty(room, np.int64), starts[:0])
@@ -116,9 +120,11 @@ def _largest(values: Floats) -> float:
     return float(max(values.max(initial=0), -values.min(initial=0)))
 
 
-def _padded(rows: Floats) -> Float32s:
-    padded = np.zeros((len(rows), rows.shape[1] + -rows.shape[1] % _COLUMNS_AT_ONCE), np.float32)
-    padded[:, : rows.shape[1]] = rows
+def _padded(columns: Floats) -> Float32s:
+    padded = np.zeros(
+        (len(columns) + -len(columns) % _COLUMNS_AT_ONCE, columns.shape[1]), np.float32
+    )
+    padded[: len(columns)] = columns
     return padded
 
 

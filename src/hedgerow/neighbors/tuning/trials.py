@@ -18,6 +18,8 @@ from hedgerow.tasks.weights import Weighting
 
 _FIRST_ROUND, _LAST_ROUND = 256, 2_048
 """The rows that a race scores every candidate on, and its finalists."""
+_CLEAR = 2.0
+"""In standard errors."""
 _LEAST_K_KEPT, _K_HEADROOM = 40, 3
 """After a round, k need only go up to the first, or to the second times the best k so far."""
 _SMALL_CELLS = 2_500_000
@@ -98,7 +100,7 @@ class Trial:
         self._judge, self._rough = judge, rough
         self._kept: Voting | None = None
         self._parts: list[tuple[Floats, Floats]] = []
-        self.best, self.loss = replace(choices, n_scored=0), np.inf
+        self.best, self.loss, self._terms = replace(choices, n_scored=0), np.inf, np.empty(0)
 
     def score(self, n_scored: int, ks: Ints, n_jobs: int | None) -> None:
         """Score more rows, and update ``best`` and ``loss``. ``ks`` may only lose its largest."""
@@ -115,13 +117,13 @@ class Trial:
             scores = (1 - errors).round(12).clip(0, 1)
         else:
             scores = np.sqrt(errors) * judge.unit
-        losses = np.einsum("r,svrk->vks", shares, losses)
+        totals = np.einsum("r,svrk->vks", shares, losses)
         # The last bits of a logarithm vary with the CPU.
-        losses = losses.round(10) if judge.smooths else losses
-        vote, k, extra = np.unravel_index(losses.argmin(), losses.shape)
+        totals = totals.round(10) if judge.smooths else totals
+        vote, k, extra = np.unravel_index(totals.argmin(), totals.shape)
+        self.loss, self._terms = float(totals.min()), shares * losses[extra, vote, :, k]
         curve = np.full(ks[-1], np.nan)
         curve[ks - 1], share = scores[vote], float(smoothing_shares(ks)[extra, k])
-        self.loss = float(losses.min())
         self.best = replace(
             self.best,
             k=int(ks[k]),
@@ -130,6 +132,12 @@ class Trial:
             n_scored=len(shares),
             smoothing=Smoothing(share, judge.prior) if judge.smooths else None,
         )
+
+    def is_beaten_by(self, leader: "Trial") -> bool:
+        """Whether its loss is clearly the larger, by a paired test on the rows scored."""
+        differences = self._terms - leader._terms
+        error = float(differences.std() * np.sqrt(len(differences)))
+        return self.loss - leader.loss > _CLEAR * error
 
     def _voting(self, n_jobs: int | None) -> Voting:
         """It is kept for later rounds if all the candidates' searches fit in memory."""
@@ -162,7 +170,10 @@ class Trial:
 
 
 def race(candidates: list[Choices], judge: Judge, ks: Ints, n_jobs: int | None) -> Choices:
-    """The best candidate by successive halving: the better half goes on to twice the rows."""
+    """The best candidate by successive halving.
+
+    The better half goes on to twice the rows, but for any that are clearly beaten already.
+    """
     n_rows, n_scored = len(judge.queue), _FIRST_ROUND
     trials = [Trial(each, judge, rough=judge.is_small) for each in candidates]
     side_by_side, within_each = (n_jobs, 1) if judge.is_small else (1, n_jobs)
@@ -174,7 +185,8 @@ def race(candidates: list[Choices], judge: Judge, ks: Ints, n_jobs: int | None) 
             n_scored = n_rows if 2 * n_rows < 3 * n_scored else n_scored
             pool.map(partial(Trial.score, n_scored=n_scored, ks=ks, n_jobs=within_each), trials)
             trials = sorted(trials, key=lambda trial: trial.loss)[: max(2, len(trials) // 2)]
-            if n_scored >= min(n_rows, _LAST_ROUND):
+            trials = [trial for trial in trials if not trial.is_beaten_by(trials[0])]
+            if len(trials) == 1 or n_scored >= min(n_rows, _LAST_ROUND):
                 return trials[0].best
             ks = ks[: 1 + np.searchsorted(ks, k_worth_trying(max(each.best.k for each in trials)))]
             n_scored *= 2
