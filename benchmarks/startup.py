@@ -1,5 +1,10 @@
-"""Starting, compiling and stopping, as whole processes: ``python benchmarks/startup.py``."""
+"""Starting, compiling and stopping, as whole processes: ``python benchmarks/startup.py``.
 
+Commands run on penguins unless they say otherwise. Arguments choose among the parts ``warm``,
+``cold``, ``larger``, ``compiling`` and ``stopping``.
+"""
+
+import compileall
 import os
 import signal
 import statistics
@@ -12,9 +17,11 @@ from pathlib import Path
 from measure import print_machine, print_row
 from workloads import trees
 
+import hedgerow
 from hedgerow.datasets import example_path
 
 _HEDGEROW = [sys.executable, "-m", "hedgerow"]
+_YARDSTICK = [sys.executable, "-c", "import sklearn.base"]
 _LONG_WORK = {
     "fit": (
         "model = hr.C45Classifier().fit(X[:50_000], y[:50_000]); print(flush=True); model.fit(X, y)"
@@ -50,48 +57,55 @@ def seconds_to_stop(work: str, delay: float) -> float:
         return time.perf_counter() - start
 
 
-def main() -> None:
-    signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job would ignore it
-    print_machine()
-    print_row(["command", "empty cache", "warm"], heading=True)
-    with tempfile.TemporaryDirectory() as folder:
-        X, y = trees.mixed(20_000)
-        X.assign(y=y).to_csv(table := f"{folder}/table.csv", index=False)
-        commands = {
-            "`import hedgerow`": [sys.executable, "-c", "import hedgerow"],
-            "`hedgerow --help`": [*_HEDGEROW, "--help"],
-            "`hedgerow demo tennis`": [*_HEDGEROW, "demo", "tennis"],
-            "`hedgerow train`, penguins": [
-                *_HEDGEROW,
-                "train",
-                str(example_path("penguins")),
-                "--target",
-                "species",
-            ],
-            "`hedgerow compare`, 20,000 rows, 2 folds": [
-                *_HEDGEROW,
-                "compare",
-                table,
-                "--target",
-                "y",
-                "--folds",
-                "2",
-            ],
-        }
-        for number, (title, command) in enumerate(commands.items()):
-            cache = str(Path(folder, str(number)))
-            cold = seconds(command, cache)
-            warm = statistics.median(seconds(command, cache) for _ in range(3))
-            print_row([title, f"{cold:.2f} s", f"{warm:.2f} s"])
-    for name, work in _LONG_WORK.items():
-        print_row(
-            [
-                f"from Ctrl-C to exit, {name} on 3,000,000 rows",
-                "",
-                f"{max(seconds_to_stop(work, delay) for delay in (1, 4)):.2f} s",
-            ]
-        )
+def _row(title: str, command: list[str], cache: str | None = None, repeats: int = 3) -> None:
+    """The yardstick runs just before each run, so that both meet the same noise."""
+    pairs = [(seconds(_YARDSTICK), seconds(command, cache)) for _ in range(repeats)]
+    yardstick, time = map(statistics.median, zip(*pairs, strict=True))
+    print_row([title, f"{time:.2f}", f"{time / yardstick:.2f}"])
 
+
+def warm(folder: Path) -> None:
+    model, table = str(folder / "model"), str(example_path("penguins"))
+    train = [*_HEDGEROW, "train", table, "--target", "species"]
+    seconds([*train, "-o", model])
+    _row("`--help`", [*_HEDGEROW, "--help"])
+    _row("`show`", [*_HEDGEROW, "show", model])
+    _row("`predict`", [*_HEDGEROW, "predict", model, table])
+    _row("`explain`", [*_HEDGEROW, "explain", model, table, "--row", "3"])
+    _row("`train`", train)
+
+
+def cold(folder: Path) -> None:
+    train = [*_HEDGEROW, "train", str(example_path("penguins")), "--target", "species"]
+    _row("`train`, empty cache", train, str(folder / "cache"), 1)
+
+
+def larger(folder: Path) -> None:
+    X, y = trees.mixed(20_000)
+    X.assign(y=y).to_csv(table := str(folder / "table.csv"), index=False)
+    for model in "tree", "c45", "knn":
+        command = [*_HEDGEROW, "train", table, "--target", "y", "--model", model]
+        for state in "empty cache", "warm":
+            _row(f"`train -m {model}`, 20,000 rows, {state}", command, str(folder / model), 1)
+
+
+def compiling(folder: Path) -> None:
+    _row("`compile`", [*_HEDGEROW, "compile"], str(folder / "all"), 1)
+
+
+def stopping(_folder: Path) -> None:
+    for name, work in _LONG_WORK.items():
+        longest = max(seconds_to_stop(work, delay) for delay in (1, 4))
+        print_row([f"from Ctrl-C to exit, {name} on 3,000,000 rows", f"{longest:.2f}", ""])
+
+
+_PARTS = {part.__name__: part for part in (warm, cold, larger, compiling, stopping)}
 
 if __name__ == "__main__":
-    main()
+    signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job would ignore it
+    compileall.compile_dir(hedgerow.__path__[0], quiet=1)  # as pip does
+    print_machine()
+    print_row(["command", "seconds", "times `import sklearn.base`"], heading=True)
+    with tempfile.TemporaryDirectory() as temporary:
+        for chosen in sys.argv[1:] or _PARTS:
+            _PARTS[chosen](Path(temporary))
