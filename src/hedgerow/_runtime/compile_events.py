@@ -21,7 +21,7 @@ class CompileListener(event.Listener):
         if _is_ours(started):
             self._thresholds.append(gc.get_threshold())
             progress.compiling()
-            gc.set_threshold(20_000, 10, 1_000)
+            gc.set_threshold(200_000, 20, 1_000)
 
     def on_end(self, ended: Any) -> None:
         if _is_ours(ended):

@@ -9,7 +9,8 @@ from functools import cached_property
 from itertools import chain
 from typing import Any
 
-from numba.core import ir, typed_passes, untyped_passes
+import llvmlite.binding as llvm
+from numba.core import config, ir, typed_passes, untyped_passes
 from numba.core.analysis import must_use_alloca
 from numba.core.codegen import JITCodeLibrary
 from numba.core.compiler import Compiler, Flags
@@ -18,6 +19,8 @@ from numba.core.lowering import Lower
 
 _WRAPPER = "_ZN7cpython"
 """How the name begins of the function that unpacks a kernel's Python arguments."""
+_MANY_FUNCTIONS = 60
+"""In a kernel so large, unrolling every loop takes a quarter of LLVM's time and gains nothing."""
 
 
 class _OptimisedOnce(JITCodeLibrary):
@@ -27,11 +30,15 @@ class _OptimisedOnce(JITCodeLibrary):
         module.data_layout = self._codegen._data_layout
 
     def _optimize_final_module(self) -> None:
-        for function in self._final_module.functions:
-            if not function.is_declaration:
-                _mark(function)
-        passes, builder = self._codegen._module_pass_manager()
-        passes.run(self._final_module, builder)
+        functions = [each for each in self._final_module.functions if not each.is_declaration]
+        for function in functions:
+            _mark(function)
+        options = llvm.create_pipeline_tuning_options(speed_level=int(config.OPT))
+        options.loop_vectorization = bool(config.LOOP_VECTORIZE)
+        options.slp_vectorization = bool(config.SLP_VECTORIZE)
+        options.loop_unrolling = len(functions) < _MANY_FUNCTIONS
+        builder = llvm.create_pass_builder(self._codegen._tm, options)
+        builder.getModulePassManager().run(self._final_module, builder)
 
 
 def _mark(function: Any) -> None:
