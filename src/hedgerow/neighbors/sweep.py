@@ -67,7 +67,7 @@ def sweeping_pays(points: Floats, metric: Metric, k: int, rough: bool) -> bool:
     """Whether a sweep applies, and should find ``k`` neighbours sooner than an index."""
     n_points, n_columns = points.shape
     # An index prunes badly by the Manhattan distance between categories.
-    allowed = _CELLS_PER_NEIGHBOUR * (4 if metric.p == 1 and metric.n_numeric < n_columns else 1)
+    allowed = _CELLS_PER_NEIGHBOUR * (16 if metric.p == 1 and metric.n_numeric < n_columns else 1)
     return metric.p in (1, 2) and (rough or n_points * (n_columns + 4) < allowed * (k + 8))
 
 
