@@ -9,13 +9,13 @@ from hypothesis import strategies as st
 
 import hedgerow as hr
 from hedgerow._runtime.threads import ThreadPool
+from hedgerow.neighbors.search import cost_model
 from hedgerow.neighbors.search.exact import Search
 from hedgerow.neighbors.search.kdtree import KDTree
 from hedgerow.neighbors.search.metric import Metric
 from hedgerow.neighbors.search.quantizer import train_quantizer
 from hedgerow.neighbors.search.scan import QuantizedScan
 from hedgerow.neighbors.search.simd import tiles
-from hedgerow.neighbors.search.simd.vectors import has_vnni
 
 POWERS = [1, 1.5, 2, 2, 3, 60, np.inf]
 
@@ -94,7 +94,11 @@ def test_equals_naive(repeat, method, shape, n_rows, width, p, k, n_categorical,
     factors = random.uniform(0.1, 3, rows.shape[1]) if n_categorical else np.ones(width)
     metric = Metric(float(3 if p == 60 and shape == "timestamps" else p), factors, width)
     k = min(k, n_rows)
-    assert_exact(search_with(method, X, metric).nearest_rows(Q, k, 2), X, Q, metric, k)
+    search = search_with(method, X, metric)
+    together = search.nearest_rows(Q, k, 2)
+    assert_exact(together, X, Q, metric, k)
+    singly = [search.nearest_rows(query[None], k, 2) for query in Q]
+    np.testing.assert_array_equal(np.concatenate(singly, axis=1), together)
 
 
 @pytest.mark.parametrize("dtype", [np.uint8, np.int16, np.float32, np.float64])
@@ -103,10 +107,8 @@ def test_large_searches_on_any_number_of_threads(dtype, width, monkeypatch):
     """Few columns take the kd-tree and many take the scan, whatever ran before."""
     monkeypatch.setattr("hedgerow.neighbors.search.exact._announced_work", 0)
     scans = []
-    monkeypatch.setattr(
-        "hedgerow.neighbors.search.exact.QuantizedScan",
-        lambda *arguments: scans.append(QuantizedScan(*arguments)) or scans[-1],
-    )
+    build = QuantizedScan.__init__
+    monkeypatch.setattr(QuantizedScan, "__init__", lambda *given: scans.append(build(*given)))
     rows = np.random.default_rng(0).integers(200, size=(70_000, width)).astype(dtype)
     X, Q = rows[300:], rows[:300]
     one, many = (hr.NeighborIndex(X, n_jobs=n_jobs).query(Q, 5) for n_jobs in (1, 3))
@@ -117,15 +119,18 @@ def test_large_searches_on_any_number_of_threads(dtype, width, monkeypatch):
 
 @pytest.mark.parametrize("shape", ["plain", "ties", "timestamps", "outliers", "clusters", "flat"])
 @pytest.mark.parametrize("width", [49, 130, 1_999])
-@pytest.mark.parametrize("p", [1.0, 2.0])
-def test_the_narrowest_tiles_that_this_cpu_has(shape, width, p, monkeypatch):
-    """With VNNI they take 8 bits, here even for tables that they do not suit."""
-    if has_vnni():
-        monkeypatch.setattr("hedgerow.neighbors.search.cost_model.byte_tile_cycles", lambda *_: 0)
+@pytest.mark.parametrize("kind", tiles.EIGHT_BIT)
+def test_the_8_bit_tiles(shape, width, kind, monkeypatch):
+    """They are used here even for tables that they do not suit, if the CPU has them."""
+    plan, p = cost_model.byte_plan, 1.0 if kind == tiles.BYTE_SUM else 2.0
+    monkeypatch.setattr(cost_model, "_BYTE_KINDS", {tiles.DOT: [kind], tiles.SUM: [kind]})
+    monkeypatch.setattr(
+        cost_model, "byte_plan", lambda *given: (found := plan(*given)) and found._replace(cycles=-1)
+    )
     rows = awkward_rows(shape, np.random.default_rng(width), 720, width)
     rows[700] = -(rows[0] * 50)
     X, Q, metric = rows[:700], rows[695:], Metric(p, np.ones(width), width)
-    assert (train_quantizer(X, metric, 10).tile_kind in tiles.EIGHT_BIT) == has_vnni()
+    assert (train_quantizer(X, metric, 10).tile_kind == kind) == tiles.is_available(kind)
     assert_exact(search_with(QuantizedScan, X, metric).nearest_rows(Q, 7, 2), X, Q, metric, 7)
 
 

@@ -101,7 +101,8 @@ class IndexSegments:
         if self.is_sparse:
             return SparseSearch(points, Metric(self.p, np.ones(0), 0, self.cosine))
         width = points.shape[1]
-        return Search(points, Metric(self.p, np.ones(width), width, self.cosine), n_jobs)
+        metric = Metric(self.p, np.ones(width), width, self.cosine)
+        return Search(points, metric, n_jobs, merges_all=False)
 
     def _stacked(self, parts: list[Matrix]) -> Matrix:
         if len(parts) == 1:

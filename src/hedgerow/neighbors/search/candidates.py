@@ -14,7 +14,7 @@ import numpy as np
 from hedgerow._runtime.jit import Floats, Ints, inline
 from hedgerow.neighbors.search.metric import rdist_bound, rdist_to_distance
 
-_CAPACITY, _MAX_TRACKED_K = 160, 64
+CAPACITY, _MAX_TRACKED_K = 160, 64
 """The capacity must stay within 256, as sorting keeps a candidate's index in one byte."""
 
 
@@ -26,15 +26,15 @@ class CandidateList(NamedTuple):
     """An integer view of ``rdists``. Non-negative floats sort as their bits do."""
     smallest: Floats
     """The ``k`` smallest reduced distances so far, in ascending order."""
-    nearest_first: Ints
-    """The output of ``sort_candidates``."""
+    selected: Ints
+    """The output of ``select_candidates``."""
 
 
 def allocate_candidates() -> CandidateList:
     """An uninitialised list, which one thread reuses for all its queries."""
-    positions, nearest_first = np.empty((2, _CAPACITY), np.int64)
-    rdists, smallest = np.empty(_CAPACITY), np.empty(_MAX_TRACKED_K)
-    return CandidateList(positions, rdists, rdists.view(np.int64), smallest, nearest_first)
+    positions, selected = np.empty((2, CAPACITY), np.int64)
+    rdists, smallest = np.empty(CAPACITY), np.empty(_MAX_TRACKED_K)
+    return CandidateList(positions, rdists, rdists.view(np.int64), smallest, selected)
 
 
 @inline
@@ -70,23 +70,25 @@ def kth_rdist_bound(found: CandidateList, start: int, stop: int, k: int, p: floa
 
 
 @inline
-def sort_candidates(found: CandidateList, size: int, limit: float) -> int:
-    """Put the positions within ``limit`` in ``nearest_first``, and return their number.
+def select_candidates(found: CandidateList, size: int, limit: float, sorts: bool) -> int:
+    """Put the positions within ``limit`` in ``selected``, and return their number.
 
-    This is a rank sort. It ignores the distances' last 8 bits, as the heap settles the exact order.
+    If it ``sorts``, that is by a rank sort, nearest first. This ignores the distances' last 8 bits,
+    as the heap settles the exact order.
     """
     n_kept = 0
     for i in range(size):
-        rdist = found.rdists[i]
-        found.positions[np.uint64(n_kept)] = found.positions[i]
-        found.rdists[np.uint64(n_kept)] = rdist
+        rdist, kept = found.rdists[i], np.uint64(n_kept)
+        found.positions[kept] = found.selected[kept] = found.positions[i]
+        found.rdists[kept] = rdist
         n_kept += int(rdist <= limit)
-    keys = found.keys
-    for i in range(n_kept):
-        keys[i] = keys[i] & ~0xFF | i  # break ties, so that the ranks are distinct
-    for i in range(n_kept):
-        rank = 0
-        for other in range(n_kept):
-            rank += int(keys[other] < keys[i])
-        found.nearest_first[np.uint64(rank)] = found.positions[i]
+    if sorts:
+        keys = found.keys
+        for i in range(n_kept):
+            keys[i] = keys[i] & ~0xFF | i  # break ties, so that the ranks are distinct
+        for i in range(n_kept):
+            rank = 0
+            for other in range(n_kept):
+                rank += int(keys[other] < keys[i])
+            found.selected[np.uint64(rank)] = found.positions[i]
     return n_kept

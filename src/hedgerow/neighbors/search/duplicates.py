@@ -4,6 +4,7 @@ Rows are hashed. If no two hashes are equal, every row is its own point. Otherwi
 compares the rows bit for bit.
 """
 
+import math
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -26,16 +27,33 @@ class DuplicateGroups(NamedTuple):
     """Each row's point."""
 
 
+def single_rows(n_rows: int) -> DuplicateGroups:
+    """The groups in which each row is a point of its own."""
+    indices = np.arange(n_rows + 1)
+    return DuplicateGroups(indices, indices[:-1], indices[:-1])
+
+
+def has_many_duplicates(rows: Points) -> bool:
+    """Whether a row has more than about two duplicates on average, going by a sample.
+
+    Among ``4 * sqrt(n)`` of ``n`` rows, that makes 16 equal pairs.
+    """
+    size = min(len(rows), 4 * math.isqrt(len(rows)))
+    sample = rows[np.random.default_rng(0).choice(len(rows), size, replace=False)]
+    hashes = np.sort(hash_rows(sample, ThreadPool()))
+    return int((np.arange(size) - np.searchsorted(hashes, hashes)).sum()) > 16
+
+
 def distinct_points(rows: Points, pool: ThreadPool) -> tuple[Points, DuplicateGroups]:
     """The distinct rows, and which of the original rows each one stands for."""
-    hashes, indices = hash_rows(rows, pool), np.arange(len(rows) + 1)
+    hashes = hash_rows(rows, pool)
     ordered = np.sort(hashes)
     if (ordered[1:] != ordered[:-1]).all():
-        return rows, DuplicateGroups(indices, indices[:-1], indices[:-1])
+        return rows, single_rows(len(rows))
     point_of, table = np.empty(len(rows), np.int64), np.full(2 << len(rows).bit_length(), -1)
     slots = (hashes % np.uint64(len(table))).view(np.int64)
     run(_assign_points, words_of(rows), slots, table, point_of)
-    members = np.sort(point_of << 32 | indices[:-1]) & 0xFFFFFFFF
+    members = np.sort(point_of << 32 | np.arange(len(rows))) & 0xFFFFFFFF
     starts = np.concatenate([[0], np.cumsum(np.bincount(point_of))])
     return rows[members[starts[:-1]]], DuplicateGroups(starts, members, point_of)
 

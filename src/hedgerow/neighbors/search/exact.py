@@ -7,8 +7,11 @@ same bits, so a ``Search`` may start with the tree and switch once enough work h
 *Work* is counted as queries times points times columns: the steps of a brute-force search.
 """
 
+import math
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
@@ -16,7 +19,8 @@ from hedgerow._runtime import jit
 from hedgerow._runtime.jit import Floats, Ints, run
 from hedgerow._runtime.progress import Advance, ignore, task
 from hedgerow._runtime.threads import ThreadPool, slices
-from hedgerow.neighbors.search.duplicates import distinct_points, expand_to_rows
+from hedgerow.neighbors.search.duplicates import distinct_points, expand_to_rows, has_many_duplicates, single_rows
+from hedgerow.neighbors.search.cost_model import queries_to_repay_rotation
 from hedgerow.neighbors.search.kdtree import KDTree
 from hedgerow.neighbors.search.metric import Metric, Points, reported_distances, search_radii
 from hedgerow.neighbors.search.nearest import NeighborLists, allocate_lists
@@ -42,27 +46,59 @@ def announce_work(work: int) -> None:
     _announced_work += work
 
 
+class _SingleQuery(NamedTuple):
+    """The arrays for finding ``k`` neighbours of one query, and the search that fills them."""
+
+    method: KDTree | QuantizedScan
+    k: int
+    values: Floats
+    search: Callable[[], None]
+    found: NeighborLists
+    rows: NeighborLists
+    """The nearest points, and their rows. They are one list if no duplicates were merged."""
+
+
 class Search:
     """An index over ``rows``, which must be finite and which the caller must not change later.
 
     Several threads may search at once.
     """
 
-    def __init__(self, rows: Points, metric: Metric, n_jobs: int | None) -> None:
+    def __init__(
+        self, rows: Points, metric: Metric, n_jobs: int | None, merges_all: bool = True
+    ) -> None:
+        """Unless it ``merges_all``, duplicates are merged only if they would slow the search."""
         jit.expect(rows.size)
         self.metric, self.n_rows = metric, len(rows)
-        with ThreadPool(n_jobs, rows.size) as pool:
-            self.points, self.groups = distinct_points(rows, pool)
-        self.rows_per_point = np.diff(self.groups.starts)
+        if merges_all or has_many_duplicates(rows):
+            with ThreadPool(n_jobs, rows.size) as pool:
+                self.points, self.groups = distinct_points(rows, pool)
+        else:
+            self.points, self.groups = rows, single_rows(len(rows))
         self._method: KDTree | QuantizedScan | None = None
-        self._method_is_final, self._work, self._lock = False, 0, threading.Lock()
+        self._singles: list[_SingleQuery] = []
+        self._n_queries, self._lock = 0, threading.Lock()
+        self._work_per_query = self.points.size * (1 if metric.p in (1, 2, np.inf) else 20)
+        # A kd-tree prunes well only if it can split each column several times.
+        n_points, n_columns = self.points.shape
+        is_numeric = metric.n_numeric == n_columns
+        suits_tree = n_columns <= _MAX_KDTREE_COLUMNS and (is_numeric or n_points < 4096)
+        self._scan_from = math.inf if suits_tree else _MIN_WORK_TO_QUANTIZE / self._work_per_query
+
+    @cached_property
+    def rows_per_point(self) -> Ints:
+        """The number of rows that each point stands for."""
+        return np.diff(self.groups.starts)
 
     def use(self, method: KDTree | QuantizedScan) -> None:
         """Answer all later queries with this method, which was built on ``self.points``."""
-        self._method, self._method_is_final = method, True
+        self._method, self._scan_from = method, math.inf
 
     def nearest_rows(self, queries: Points, k: int, n_jobs: int | None) -> tuple[Floats, Ints]:
         """The distances and indices of each query's ``k`` nearest rows. Ties go by index."""
+        self._count(len(queries))
+        if len(queries) == 1 and self._method and not self._wants_scan():
+            return self._nearest_to_one(queries, k)
         distances, rows = np.empty((len(queries), k)), np.empty((len(queries), k), np.int64)
         for part, chunk, found, _ in self._search_chunks(queries, k, n_jobs):
             if len(self.points) < self.n_rows:
@@ -82,10 +118,10 @@ class Search:
             chunk = np.ascontiguousarray(queries[ids], np.float64)
             self._method.search(chunk, radii, lists, pool, ignore)
 
-        work = len(queries) * self.points.size
-        jit.expect(work)
-        with ThreadPool(n_jobs, work + 200 * self.points.size * (self._method is None)) as pool:
-            self._choose_method(work, min(_TYPICAL_K, len(self.points)), pool)
+        self._count(len(queries))
+        jit.expect(len(queries) * self.points.size)
+        with self._pool(len(queries), n_jobs) as pool:
+            self._choose_method(min(_TYPICAL_K, len(self.points)), pool)
             groups = self.groups if len(self.points) < self.n_rows else None
             return within_radius(fill, len(queries), radius, self.metric, groups)
 
@@ -97,6 +133,7 @@ class Search:
         Yields query indices and their neighbour lists, a chunk at a time. A query whose ties did
         not fit is searched again with a longer list, which replaces the one yielded earlier.
         """
+        self._count(len(queries))
         for part, chunk, found, pool in self._search_chunks(queries, k, n_jobs):
             query_ids = np.arange(part.start, part.stop)
             yield query_ids, found
@@ -122,10 +159,10 @@ class Search:
         # In a large chunk, more queries lie near each other and so share the cache.
         chunk_size = max(1, 2 * _VALUES_PER_CHUNK // (k + queries.shape[1]))
         with (
-            ThreadPool(n_jobs, work + 200 * self.points.size * (self._method is None)) as pool,
+            self._pool(len(queries), n_jobs) as pool,
             task("Finding neighbours", len(queries)) as advance,
         ):
-            self._choose_method(work, k, pool)
+            self._choose_method(k, pool)
             for part in slices(len(queries), chunk_size):
                 chunk = np.array(queries[part], np.float64, order="C")
                 radii, sizes = np.full(len(chunk), np.inf), np.full(len(chunk), k)
@@ -145,18 +182,50 @@ class Search:
         self._method.search(queries, search_radii(radii, self.metric), lists, pool, advance)
         return lists._replace(distances=reported_distances(lists.distances, self.metric))
 
-    def _choose_method(self, work: int, k: int, pool: ThreadPool) -> None:
-        """Build the scan if the work so far makes it worthwhile, and otherwise a kd-tree."""
+    def _nearest_to_one(self, query: Points, k: int) -> tuple[Floats, Ints]:
+        """``nearest_rows`` for one query. It reuses arrays, as making them would take longest."""
+        method = self._method
+        try:
+            single = self._singles.pop()  # no other thread can then use it
+        except IndexError:
+            single = None
+        if single is None or single.k != k or single.method is not method:
+            assert method
+            values, found = np.zeros(query.shape), allocate_lists(np.array([min(k, len(self.points))]))
+            search = method.prepare(values, np.array([np.inf]), found)
+            rows = allocate_lists(np.array([k])) if len(self.points) < self.n_rows else found
+            single = _SingleQuery(method, k, values, search, found, rows)
+        jit.expect(self.points.size)
+        single.values[:] = query
+        single.search()
+        if single.rows is not single.found:
+            run(expand_to_rows, single.found, self.groups, single.rows)
+        distances = reported_distances(single.rows.distances[None].copy(), self.metric)
+        rows = single.rows.points[None].copy()
+        self._singles.append(single)
+        return distances, rows
+
+    def _count(self, n_queries: int) -> None:
+        """Count queries toward building the scan."""
+        self._n_queries += n_queries
+        if self._scan_from < math.inf and not isinstance(self._method, QuantizedScan):
+            announce_work(n_queries * self._work_per_query)
+
+    def _wants_scan(self) -> bool:
+        """Whether the queries so far make it worthwhile to build the scan, or to build it anew."""
+        return self._n_queries > self._scan_from and _announced_work > _MIN_WORK_TO_COMPILE
+
+    def _pool(self, n_queries: int, n_jobs: int | None) -> ThreadPool:
+        """The threads for some queries, and for building a method if that is due."""
+        builds = self._method is None or self._wants_scan()
+        return ThreadPool(n_jobs, (n_queries + 200 * builds) * self.points.size)
+
+    def _choose_method(self, k: int, pool: ThreadPool) -> None:
+        """Build the scan if that is due, and otherwise a kd-tree if there is no method yet."""
         with self._lock:
-            if self._method_is_final:
-                return
-            n_points, n_columns = self.points.shape
-            self._work += work * (1 if self.metric.p in (1, 2, np.inf) else 20)
-            # A kd-tree prunes well only if it can split each column several times.
-            all_numeric = self.metric.n_numeric == n_columns
-            if n_columns > _MAX_KDTREE_COLUMNS or not (all_numeric or n_points < 4096):
-                announce_work(work)
-                worth_compiling = max(_announced_work, self._work) > _MIN_WORK_TO_COMPILE
-                if worth_compiling and self._work > _MIN_WORK_TO_QUANTIZE:
-                    self.use(QuantizedScan(self.points, self.metric, pool, k))
+            if self._wants_scan():
+                repaid_from = queries_to_repay_rotation(*self.points.shape) if self.metric.p == 2 else 0
+                may_rotate = self._n_queries >= repaid_from
+                self._method = QuantizedScan(self.points, self.metric, pool, k, may_rotate)
+                self._scan_from = math.inf if may_rotate else 2 * repaid_from
             self._method = self._method or KDTree(self.points, self.metric, pool)

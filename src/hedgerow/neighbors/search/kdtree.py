@@ -16,6 +16,7 @@ Comparisons use the reduced distance, ``rdist``: the distance before its p-th ro
 ``metric.factors`` holds what each column's difference is multiplied by: its scaling and its weight.
 """
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -29,17 +30,18 @@ from hedgerow.neighbors.search.candidates import (
     add_candidates,
     allocate_candidates,
     kth_rdist_bound,
-    sort_candidates,
+    select_candidates,CAPACITY,
 )
 from hedgerow.neighbors.search.metric import Metric, Points, add_term, exact_distance, rdist_bound
 from hedgerow.neighbors.search.nearest import (
     NeighborLists,
-    heap_push,
+    heap_push_all,MAX_SORTED_LENGTH,
     heap_radius,
     heap_reset,
     heap_sort,
 )
-from hedgerow.neighbors.search.split_tree import bounding_boxes, build_split_tree, sort_by_leaf
+from hedgerow.neighbors.search.sorting import SortSpace, allocate_sort_space
+from hedgerow.neighbors.search.split_tree import bound_rows, find_leaves, node_boxes, build_split_tree, sort_by_leaf
 
 _LEAF_SIZE = 32
 _WORK_PER_CALL = 30_000_000
@@ -73,6 +75,7 @@ class _KDScratch(NamedTuple):
     """The nodes still to visit, and the reduced distance to the box of each."""
     leaf_rdists: Floats
     candidates: CandidateList
+    spare: SortSpace
 
 
 class KDTree:
@@ -81,20 +84,17 @@ class KDTree:
     def __init__(self, points: Points, metric: Metric, pool: ThreadPool) -> None:
         self._metric = metric
         self._tree = tree = build_split_tree(points, metric.factors, _LEAF_SIZE, pool)
-        n_leaves, first_leaf = -(-len(points) // _LEAF_SIZE), 1 << tree.height
-        padded = np.pad(tree.order, (0, n_leaves * _LEAF_SIZE - len(points)), "edge")
-        ordered = points.take(padded, axis=0)
-        shape = (2 * first_leaf, points.shape[1])
-        lows, highs = np.full(shape, np.inf), np.full(shape, -np.inf)
-        filled = slice(first_leaf, first_leaf + n_leaves)
-        lows[filled], highs[filled] = bounding_boxes(ordered, _LEAF_SIZE)
-        for level in range(tree.height, 0, -1):  # a parent's box encloses its children's
-            start = 1 << level
-            for bounds, outer in ((lows, np.minimum), (highs, np.maximum)):
-                left, right = bounds[start : 2 * start : 2], bounds[start + 1 : 2 * start : 2]
-                outer(left, right, out=bounds[start // 2 : start])
-        leaves = ordered.reshape(n_leaves, _LEAF_SIZE, points.shape[1]).transpose(0, 2, 1).copy()
-        self._kd = _KDArrays(points, tree.order, leaves, lows, highs, tree.columns, tree.thresholds)
+        n_leaves, width = -(-len(points) // _LEAF_SIZE), points.shape[1]
+        leaves = np.empty((n_leaves, width, _LEAF_SIZE), points.dtype)
+        lows, highs = np.empty((2, n_leaves, width))
+
+        def fill(part: slice) -> None:
+            order = tree.order[part.start * _LEAF_SIZE :]
+            run(_fill_leaves, points, order, leaves[part], lows[part], highs[part])
+
+        pool.map(fill, slices(n_leaves, 256 + n_leaves // (4 * pool.size)))
+        boxes = node_boxes(tree, lows, highs)
+        self._kd = _KDArrays(points, tree.order, leaves, *boxes, tree.columns, tree.thresholds)
 
     def search(
         self,
@@ -108,8 +108,7 @@ class KDTree:
         ids, leaves = sort_by_leaf(self._tree, queries)  # nearby queries then share the cache
 
         def search_part(part: slice) -> None:
-            stack, start = (np.empty(64, np.int64), np.empty(64)), part.start
-            scratch = _KDScratch(*stack, np.empty(_LEAF_SIZE), allocate_candidates())
+            scratch, start = _allocate_scratch(), part.start
             while start < part.stop:
                 pool.check()
                 order = _QueryOrder(ids[start : part.stop], leaves[start : part.stop])
@@ -117,7 +116,35 @@ class KDTree:
                 start += n_done
                 advance(n_done)
 
-        pool.map(search_part, slices(len(ids), 16 + len(ids) // (16 * pool.size)))
+        pool.map(search_part, slices(len(ids), 16 + len(ids) // (8 * pool.size)))
+
+    def prepare(self, query: Floats, radius: Floats, lists: NeighborLists) -> Callable[[], None]:
+        """The search of one query, which can be repeated whenever its array has been refilled."""
+        order = _QueryOrder(np.zeros(1, np.int64), np.empty(1, np.int64))
+        arguments = self._kd, self._metric, query, radius, order, lists, _allocate_scratch()
+
+        def search() -> None:
+            run(find_leaves, self._tree, query, order.leaves)
+            run(_search, *arguments)
+
+        return search
+
+
+def _allocate_scratch() -> _KDScratch:
+    stack, spare = (np.empty(64, np.int64), np.empty(64)), allocate_sort_space(CAPACITY)
+    return _KDScratch(*stack, np.empty(_LEAF_SIZE), allocate_candidates(), spare)
+
+
+@kernel
+def _fill_leaves(points: Points, order: Ints, leaves: Points, lows: Floats, highs: Floats) -> None:
+    """Copy the first points in ``order`` to ``leaves``, and find each leaf's bounding box."""
+    for leaf in range(len(leaves)):
+        rows = order[leaf * _LEAF_SIZE :][:_LEAF_SIZE]
+        for i in range(_LEAF_SIZE):
+            values = points[rows[min(i, len(rows) - 1)]]
+            for column in range(len(values)):
+                leaves[leaf, column, i] = values[column]
+        bound_rows(points, rows, lows[leaf], highs[leaf])
 
 
 @kernel
@@ -175,7 +202,7 @@ def _search_one(
     k = 2**62 if lists.collects else lists.starts[query_id + 1] - lists.starts[query_id]
     limit, ancestor = rdist_bound(heap_radius(lists, query_id), metric.p), first_leaf + own_leaf
     scratch.stack_nodes[0], scratch.stack_rdists[0], depth = ancestor, 0.0, 1
-    n_leaves = n_found = 0
+    n_leaves, n_found, is_short = 0, 0, k <= MAX_SORTED_LENGTH
     for i in range(min(k, len(candidates.smallest))):
         candidates.smallest[i] = np.inf
     while depth:
@@ -204,9 +231,12 @@ def _search_one(
             ancestor >>= 1
         # Move the candidates to the heap at the end, or if another leaf's might not fit.
         if not depth or n_found + _LEAF_SIZE > len(candidates.positions):
-            for position in candidates.nearest_first[: sort_candidates(candidates, n_found, limit)]:
-                point = tree.order[position]
-                heap_push(lists, query_id, exact_distance(tree.points[point], query, metric), point)
+            points = candidates.selected[: select_candidates(candidates, n_found, limit, is_short)]
+            distances = candidates.rdists[: len(points)]
+            for i in range(len(points)):
+                points[i] = tree.order[points[i]]
+                distances[i] = exact_distance(tree.points[points[i]], query, metric)
+            heap_push_all(lists, query_id, distances, points, scratch.spare)
             limit, n_found = min(limit, rdist_bound(heap_radius(lists, query_id), metric.p)), 0
     return n_leaves
 

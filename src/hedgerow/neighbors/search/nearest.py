@@ -5,7 +5,7 @@ ordered by distance and then by index, so the result does not depend on the orde
 The top entry's distance is the query's *radius*: no farther point can enter. A search runs::
 
     heap_reset(lists, query, radius)
-    heap_push(lists, query, distance, point)    # for each candidate
+    heap_push(lists, query, distance, point)    # for each candidate, or heap_push_all
     heap_sort(lists, query)                     # the list is now nearest first
 
 For a radius query the lists only *collect*. The first entry keeps the radius, the points within it
@@ -17,11 +17,12 @@ from typing import NamedTuple
 import numpy as np
 
 from hedgerow._runtime.jit import Floats, Ints, helper, inline
+from hedgerow.neighbors.search.sorting import SortSpace, farther, sort_neighbors
 
 _NO_POINT = 2**62
 """The index in an unfilled position. It loses a tie with any real point."""
 
-_MAX_SORTED_LENGTH = 48
+MAX_SORTED_LENGTH = 48
 """Up to this length a list is kept sorted, farthest first, which is quicker than a heap."""
 
 
@@ -67,12 +68,6 @@ def heap_radius(lists: NeighborLists, query: int) -> float:
 
 
 @inline
-def farther(distance: float, point: int, other_distance: float, other: int) -> bool:
-    """Whether ``(distance, point)`` sorts after ``(other_distance, other)``."""
-    return distance > other_distance or (distance == other_distance and point > other)
-
-
-@inline
 def heap_push(lists: NeighborLists, query: int, distance: float, point: int) -> bool:
     """Replace a query's farthest neighbour if this point is nearer, and return whether it was."""
     start, stop = lists.starts[query], lists.starts[query + 1]
@@ -87,7 +82,7 @@ def heap_push(lists: NeighborLists, query: int, distance: float, point: int) -> 
     if farther(distance, point, radius, evicted):
         lists.n_ties[query] += int(distance == radius)
         return False
-    if len(points) > _MAX_SORTED_LENGTH:
+    if len(points) > MAX_SORTED_LENGTH:
         _sift_down(distances, points, len(points), distance, point)
     else:
         i = 1
@@ -103,6 +98,49 @@ def heap_push(lists: NeighborLists, query: int, distance: float, point: int) -> 
     n_ties = lists.n_ties[query] + int(evicted != _NO_POINT) if distances[0] == radius else 0
     lists.n_ties[query] = n_ties
     return True
+
+
+@inline
+def heap_push_all(
+    lists: NeighborLists, query: int, distances: Floats, points: Ints, spare: SortSpace
+) -> None:
+    """Push many points, and overwrite their arrays. A search uses either this or ``heap_push``.
+
+    A long list is then kept sorted too, farthest first, which is one of the orders of a heap.
+    """
+    if lists.collects or lists.starts[query + 1] - lists.starts[query] <= MAX_SORTED_LENGTH:
+        for i in range(len(points)):
+            heap_push(lists, query, distances[i], points[i])
+        return
+    radius, size = heap_radius(lists, query), 0
+    for i in range(len(points)):
+        distance = distances[i]
+        distances[np.uint64(size)], points[np.uint64(size)] = distance, points[i]
+        size += int(distance <= radius)
+    sort_neighbors(distances[:size], points[:size], spare)
+    _merge_into(lists, query, distances[:size], points[:size])
+
+
+@helper
+def _merge_into(lists: NeighborLists, query: int, new_distances: Floats, new_points: Ints) -> None:
+    """Merge points that are sorted nearest first into a list that is sorted farthest first."""
+    start, stop = lists.starts[query], lists.starts[query + 1]
+    distances, points = lists.distances[start:stop], lists.points[start:stop]
+    old, n_new, last_dropped, n_ties = 0, len(new_points), distances[0], lists.n_ties[query]
+    while n_new:
+        position = old - n_new  # it is negative for the farthest, which no longer fit
+        distance, point = new_distances[np.uint64(n_new - 1)], new_points[np.uint64(n_new - 1)]
+        held = np.uint64(min(old, len(points) - 1))
+        takes_old = int(old < len(points)) & int(farther(distances[held], points[held], distance, point))
+        distance = max(distance, distances[held]) if old < len(points) else distance
+        point += takes_old * (points[held] - point)
+        old, n_new = old + takes_old, n_new - 1 + takes_old
+        if position >= 0:
+            distances[np.uint64(position)], points[np.uint64(position)] = distance, point
+        else:
+            n_ties = n_ties * int(distance == last_dropped) + int(point != _NO_POINT)
+            last_dropped = distance
+    lists.n_ties[query] = n_ties if last_dropped == distances[0] else 0
 
 
 @helper
@@ -127,7 +165,10 @@ def heap_sort(lists: NeighborLists, query: int) -> None:
         return
     start, stop = lists.starts[query], lists.starts[query + 1]
     distances, points = lists.distances[start:stop], lists.points[start:stop]
-    if len(points) > _MAX_SORTED_LENGTH:
+    n_inversions = 0
+    for i in range(1, len(points) if len(points) > MAX_SORTED_LENGTH else 0):
+        n_inversions += int(farther(distances[i], points[i], distances[i - 1], points[i - 1]))
+    if n_inversions:
         for size in range(len(points) - 1, 0, -1):
             distance, point = distances[size], points[size]
             distances[size], points[size] = distances[0], points[0]

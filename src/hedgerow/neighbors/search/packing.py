@@ -3,140 +3,148 @@
 As in a BLAS matrix product, one operand is packed into *panels* and the other is broadcast.
 
 - A panel holds 64 points, axis by axis, so that one vector load gives an axis of many points.
-  Where one instruction multiplies and adds several axes, they are interleaved in 32 bits: two for
-  ``DOT``, and four for the 8-bit tiles. The shape is (group of axes, point, axis in the group).
-- A query is a row of 32-bit *words*, one for each group of axes, ready to broadcast.
+  Where one instruction multiplies and adds several axes, they stay together as a *group*: two for
+  ``DOT`` and ``WRAPPED_DOT``, and four with VNNI. The shape is (group, point, axis in the group).
+- A query is a row of 32-bit *words*, one for each group, ready to broadcast. A group of 16 bits
+  fills its word twice.
 
 For p = 2 a tile computes only ``a·b`` of ``|a|² + |b|² - 2 a·b``, and for p = 1 only the minima of
 ``sum(a) + sum(b) - 2 sum(min(a, b))``. The other two terms are computed here, once for each row.
 """
 
-import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from hedgerow._runtime.jit import Ints, kernel, run
+from hedgerow._runtime.jit import Ints, helper, inline, kernel, run
+from hedgerow._runtime.prefetch import AHEAD, prefetch
 from hedgerow._runtime.threads import ThreadPool, slices
 from hedgerow.neighbors.search.quantizer import Codes, Quantizer
 from hedgerow.neighbors.search.simd import tiles
+from hedgerow.neighbors.search.simd.codes import GROUP_AXES
 from hedgerow.neighbors.search.simd.tiles import PANEL_POINTS
 from hedgerow.neighbors.search.simd.vectors import aligned_zeros
+from hedgerow.neighbors.search.split_tree import bound_rows
 
 Int32s = NDArray[np.int32]
-
-_SIGN_BITS = 0x8080 - 2**16
-"""Flipping these bits adds 128 to both bytes of an int16."""
+Float32s = NDArray[np.float32]
 
 
-class TileCodes(NamedTuple):
-    """Rows' codes at the tiles' precision, and their sums over the axes that the tiles read."""
+class Layout(NamedTuple):
+    """How one kind of tile wants its operands."""
 
-    codes: Codes
-    """For 8-bit tiles, each int16 holds two coordinates."""
-    squares: Ints
-    sums: Ints
-    """Each row's sum of squares, and its sum. For p = 1 the sum includes the unsigned offset."""
-    max_error: float
-    """The largest p-norm of any row's error from rounding to 8 bits, in the quantiser's steps."""
-
-
-def _unsigned_offset(quantizer: Quantizer) -> int:
-    """What is added to coordinates for the p = 1 tiles, which need them non-negative."""
-    return {tiles.SUM: quantizer.max_code, tiles.BYTE_SUM: 128}.get(quantizer.tile_kind, 0)
+    kind: int
+    n_axes: int
+    n_groups: int
+    fills_word: bool
+    """Whether a group has 32 bits, and not 16."""
+    offset: int
+    """What is added to the points' coordinates, for a tile that needs them non-negative."""
 
 
-def narrow_codes(quantizer: Quantizer, codes: Codes, pool: ThreadPool) -> TileCodes:
-    """Round the codes to 8 bits if the tiles need that, and sum each row's leading axes."""
-    in_bytes = quantizer.tile_kind in tiles.EIGHT_BIT
-    width = -(-quantizer.n_tile_axes // 4) * 4 if in_bytes else quantizer.n_tile_axes
-    coarse = np.zeros((len(codes), width * in_bytes), np.int8)
-    squares, sums = np.empty((2, len(codes)), np.int64)
-
-    def narrow_part(rows: slice) -> float:
-        outputs = squares[rows], sums[rows]
-        max_error = run(_round_to_bytes, codes[rows], quantizer, coarse[rows]) if in_bytes else 0.0
-        run(_row_sums, (coarse if in_bytes else codes)[rows], width, *outputs)
-        return max_error
-
-    max_error = max(pool.map(narrow_part, slices(len(codes), 1 + len(codes) // pool.size)))
-    sums += _unsigned_offset(quantizer) * width
-    return TileCodes(coarse.view(np.int16) if in_bytes else codes, squares, sums, max_error)
+class PackedPoints(NamedTuple):
+    panels: Codes
+    terms: Int32s
+    """Half the term of each point's reduced distance that depends on it alone, rounded down."""
+    lows: Float32s
+    highs: Float32s
+    """The corners of each panel's bounding box, on the 16 leading axes."""
 
 
-@kernel
-def _round_to_bytes(codes: Codes, quantizer: Quantizer, coarse: NDArray[np.int8]) -> float:
-    """Write ``codes / tile_step``, rounded, and return the largest p-norm of a row's error."""
-    largest, is_manhattan = 0, quantizer.tile_kind == tiles.BYTE_SUM
-    scale, tile_step = np.float32(1 / quantizer.tile_step), np.int32(quantizer.tile_step)
-    for row in range(len(codes)):
-        fine, rounded, row_error = codes[row], coarse[row], np.int32(0)
-        for axis in range(len(fine)):
-            rounded[axis] = value = np.int32(np.rint(np.float32(fine[axis]) * scale))
-            error = np.int32(value * tile_step - fine[axis])
-            row_error = np.int32(row_error + (abs(error) if is_manhattan else error * error))
-        largest = max(largest, int(row_error))
-    return float(largest) if is_manhattan else math.sqrt(largest)
+def layout_for(quantizer: Quantizer) -> Layout:
+    """The layout of the quantiser's tile."""
+    kind, n_axes = quantizer.tile_kind, quantizer.n_tile_axes
+    in_bytes, codes_per_word = kind in tiles.EIGHT_BIT, tiles.codes_per_word(kind)
+    n_groups = -(-n_axes // (codes_per_word * (1 + in_bytes)))
+    offset = quantizer.max_code if in_bytes or kind == tiles.SUM else 0
+    return Layout(kind, n_axes, n_groups, codes_per_word == 2, offset)
 
 
-@kernel
-def _row_sums(codes: NDArray[np.signedinteger], width: int, squares: Ints, sums: Ints) -> None:
-    """Write each row's sum of squares, and its sum, over the first ``width`` axes.
-
-    The quantiser's ``max_code`` keeps whichever of the two its tile uses within 32 bits.
-    """
-    for row in range(len(codes)):
-        values, square, total = codes[row], np.int32(0), np.int32(0)
-        for axis in range(width):
-            value = np.int32(values[axis])
-            square, total = np.int32(square + value * value), np.int32(total + value)
-        squares[row], sums[row] = square, total
-
-
-def pack_points(
-    quantizer: Quantizer, tile_codes: TileCodes, order: Ints, pool: ThreadPool
-) -> tuple[Codes, Int32s]:
-    """The points in ``order`` as panels, and half of each one's own term of the distance."""
-    kind, codes = quantizer.tile_kind, tile_codes.codes
-    width = codes.shape[1] if kind in tiles.EIGHT_BIT else quantizer.n_tile_axes
-    n_panels = -(-len(order) // PANEL_POINTS)
-    panels = aligned_zeros((n_panels, width * PANEL_POINTS), np.int16)
-    point_terms = aligned_zeros((n_panels * PANEL_POINTS,), np.int32)
-    terms = tile_codes.sums if _unsigned_offset(quantizer) else tile_codes.squares
-    point_terms[: len(order)] = terms[order] >> 1
+def pack_points(layout: Layout, codes: Codes, order: Ints, pool: ThreadPool) -> PackedPoints:
+    """The points in ``order`` as panels."""
+    n_panels, width = -(-len(order) // PANEL_POINTS), layout.n_groups * (1 + layout.fills_word)
+    packed = PackedPoints(
+        aligned_zeros((n_panels, width * PANEL_POINTS), np.int16),
+        aligned_zeros((n_panels, PANEL_POINTS), np.int32),
+        *np.empty((2, n_panels, GROUP_AXES), np.float32),
+    )
 
     def fill(part: slice) -> None:
-        point_ids = order[part.start * PANEL_POINTS : part.stop * PANEL_POINTS]
-        run(_fill_panels, codes, point_ids, kind, quantizer.max_code, panels[part])
+        row = np.zeros(codes.shape[1], np.int16)
+        run(_fill_panels, layout, codes, order, part.start, part.stop, packed, row)
 
-    pool.map(fill, slices(n_panels, 1 + n_panels // (4 * pool.size)))
-    return panels, point_terms
+    pool.map(fill, slices(n_panels, 64 + n_panels // (4 * pool.size)))
+    return packed
 
 
 @kernel
-def _fill_panels(codes: Codes, point_ids: Ints, kind: int, max_code: int, panels: Codes) -> None:
-    """Copy the points' codes into the panel layout, made unsigned where the tile needs that."""
-    in_bytes = kind in tiles.EIGHT_BIT
-    paired, offset = int(kind == tiles.DOT or in_bytes), max_code if kind == tiles.SUM else 0
-    signs = _SIGN_BITS if in_bytes else 0
-    for i in range(len(point_ids)):
-        row, panel, lane = codes[point_ids[i]], panels[i // PANEL_POINTS], i % PANEL_POINTS
-        for axis in range(len(panel) // PANEL_POINTS):
-            position = (((axis >> paired) * PANEL_POINTS + lane) << paired) + (axis & paired)
-            panel[np.uint64(position)] = (row[axis] + offset) ^ signs
+def _fill_panels(
+    layout: Layout, codes: Codes, order: Ints, first: int, last: int, out: PackedPoints, row: Codes
+) -> None:
+    """Fill the panels ``first:last``, with their terms and boxes. ``row`` is a scratch array."""
+    row_words = row.view(np.int32)
+    for panel in range(first, last):
+        points, shorts = order[panel * PANEL_POINTS :][:PANEL_POINTS], out.panels[panel]
+        words = shorts.view(np.int32)
+        for lane in range(len(points)):
+            code = codes[points[lane]]
+            prefetch_row(codes, order[min(panel * PANEL_POINTS + lane + AHEAD, len(order) - 1)])
+            out.terms[panel, lane] = _own_term(layout, code, 0) >> 1
+            _narrow(layout, code, layout.offset, row)
+            for group in range(layout.n_groups):
+                if layout.fills_word:
+                    words[np.uint64(group * PANEL_POINTS + lane)] = row_words[group]
+                else:
+                    shorts[np.uint64(group * PANEL_POINTS + lane)] = row[group]
+        bound_rows(codes, points, out.lows[panel], out.highs[panel])
 
 
-def pack_queries(quantizer: Quantizer, tile_codes: TileCodes, rows: Ints) -> tuple[Int32s, Ints]:
-    """The words of the queries in ``rows``, and each one's own term of the distance."""
-    codes, squares, sums = tile_codes.codes[rows], tile_codes.squares[rows], tile_codes.sums[rows]
-    if quantizer.tile_kind == tiles.BYTE_DOT:  # the panels' bytes are each offset by 128
-        return codes.view(np.int32), squares + 256 * sums
-    if quantizer.tile_kind == tiles.BYTE_SUM:
-        return (codes ^ _SIGN_BITS).view(np.int32), sums
-    leading = np.ascontiguousarray(codes[:, : quantizer.n_tile_axes])
-    if quantizer.tile_kind == tiles.DOT:
-        return leading.view(np.int32), squares
-    if quantizer.tile_kind == tiles.POWER:
-        return leading.astype(np.float32).view(np.int32), sums
-    return (leading + _unsigned_offset(quantizer)).repeat(2, axis=1).view(np.int32), sums
+@inline
+def prefetch_row(rows: NDArray[Any], row: int) -> None:
+    """Prefetch a row's first cache lines. The CPU's own prefetcher follows on from there."""
+    per_line = 64 // rows.itemsize
+    for column in range(0, min(rows.shape[1] + per_line - 1, 9 * per_line), per_line):
+        prefetch(rows, row * rows.shape[1] + column)
+
+
+@helper
+def pack_query(layout: Layout, code: Codes, words: Int32s, row: Codes) -> int:
+    """Write a query's words, and return half its own term. ``row`` is a scratch array."""
+    is_manhattan = layout.kind == tiles.SUM or layout.kind == tiles.BYTE_SUM
+    _narrow(layout, code, layout.offset if is_manhattan else 0, row)
+    row_words = row.view(np.int32)
+    for group in range(layout.n_groups):
+        if layout.kind == tiles.POWER:
+            words[group] = np.float32(code[group]).view(np.int32)
+        else:
+            words[group] = row_words[group] if layout.fills_word else (row[group] & 0xFFFF) * 0x10001
+    return _own_term(layout, code, 2 * layout.offset) + 1 >> 1
+
+
+@inline
+def _narrow(layout: Layout, code: Codes, offset: int, row: Codes) -> None:
+    """Write ``code + offset`` to the start of ``row``, in the tile's 8 or 16 bits."""
+    if layout.kind in tiles.EIGHT_BIT:
+        row_bytes = row.view(np.uint8)
+        for axis in range(len(code)):
+            row_bytes[axis] = code[axis] + offset
+    else:
+        for axis in range(len(code)):
+            row[axis] = code[axis] + offset
+
+
+@inline
+def _own_term(layout: Layout, code: Codes, sum_factor: int) -> int:
+    """The term of a reduced distance that depends on one row alone, over the tiles' axes.
+
+    For p = 2, ``sum_factor`` times a query's sum makes up for the points' offset. The quantiser's
+    ``max_code`` keeps whichever sum is used within 32 bits.
+    """
+    square = total = np.int32(0)
+    for axis in range(layout.n_axes):
+        value = np.int32(code[axis])
+        square, total = np.int32(square + value * value), np.int32(total + value)
+    if layout.kind == tiles.SUM or layout.kind == tiles.BYTE_SUM:
+        return int(total) + layout.offset * layout.n_axes
+    return int(square) + sum_factor * int(total)

@@ -12,17 +12,17 @@ import numpy as np
 
 from hedgerow import limits
 from hedgerow._runtime import jit
-from hedgerow._runtime.jit import Floats, Ints, inline, kernel, run
+from hedgerow._runtime.jit import Floats, Ints, kernel, run
 from hedgerow._runtime.threads import ThreadPool, slices
 from hedgerow.errors import HedgerowError
 from hedgerow.neighbors.search.duplicates import DuplicateGroups
 from hedgerow.neighbors.search.metric import Metric, reported_distances, search_radii
-from hedgerow.neighbors.search.nearest import NeighborLists, allocate_lists, farther
+from hedgerow.neighbors.search.nearest import NeighborLists, allocate_lists
+from hedgerow.neighbors.search.sorting import SortSpace, allocate_sort_space, sort_neighbors
 
 _FIRST_CHUNK, _FIRST_ROOM = 64, 512
 _ENTRIES_PER_CHUNK = 1 << 22
 _QUERIES_PER_TASK = 256
-_INSERTION_SORTED = 12
 
 Fill = Callable[[Ints, Floats, NeighborLists], None]
 """A search, given the indices of some queries, a radius for each, and the lists to fill."""
@@ -115,8 +115,7 @@ def sorted_per_query(chunks: list[Matches], pool: ThreadPool) -> tuple[list[Floa
 
         def sort(part: slice, found: Matches = found, bounds: Ints = bounds) -> None:
             pool.check()
-            longest = int(found.sizes[part].max())
-            spare = Matches(found.sizes, np.empty(longest), np.arange(longest))
+            spare = allocate_sort_space(int(found.sizes[part].max()))
             run(_sort_matches, found, bounds[part.start : part.stop + 1], spare)
 
         pool.map(sort, slices(len(found.sizes), _QUERIES_PER_TASK))
@@ -127,38 +126,8 @@ def sorted_per_query(chunks: list[Matches], pool: ThreadPool) -> tuple[list[Floa
 
 
 @kernel
-def _sort_matches(found: Matches, bounds: Ints, spare: Matches) -> None:
-    """Sort the matches between each two ``bounds`` by distance and row, with a merge sort."""
+def _sort_matches(found: Matches, bounds: Ints, spare: SortSpace) -> None:
+    """Sort the matches between each two ``bounds`` by distance and row."""
     for query in range(len(bounds) - 1):
-        distances = found.distances[bounds[query] : bounds[query + 1]]
-        rows = found.rows[bounds[query] : bounds[query + 1]]
-        for start in range(0, len(rows), _INSERTION_SORTED):
-            for i in range(start + 1, min(start + _INSERTION_SORTED, len(rows))):
-                distance, row, hole = distances[i], rows[i], i
-                while hole > start and farther(distances[hole - 1], rows[hole - 1], distance, row):
-                    distances[hole], rows[hole] = distances[hole - 1], rows[hole - 1]
-                    hole -= 1
-                distances[hole], rows[hole] = distance, row
-        width = _INSERTION_SORTED
-        while width < len(rows):
-            for start in range(0, len(rows) - width, 2 * width):
-                stop = start + 2 * width
-                _merge(distances[start:stop], rows[start:stop], width, spare)
-            width *= 2
-
-
-@inline
-def _merge(distances: Floats, rows: Ints, middle: int, spare: Matches) -> None:
-    """Merge the sorted runs before and after ``middle``, in place."""
-    for i in range(middle):
-        spare.distances[i], spare.rows[i] = distances[i], rows[i]
-    left, right = 0, middle
-    while left < middle and right < len(rows):
-        one, one_row = spare.distances[np.uint64(left)], spare.rows[np.uint64(left)]
-        other, other_row = distances[np.uint64(right)], rows[np.uint64(right)]
-        takes_right = int(one > other) | (int(one == other) & int(one_row > other_row))
-        out = np.uint64(left + right - middle)
-        distances[out], rows[out] = min(one, other), one_row + takes_right * (other_row - one_row)
-        left, right = left + 1 - takes_right, right + takes_right
-    for i in range(left, middle):
-        distances[i + right - middle], rows[i + right - middle] = spare.distances[i], spare.rows[i]
+        start, stop = bounds[query], bounds[query + 1]
+        sort_neighbors(found.distances[start:stop], found.rows[start:stop], spare)

@@ -5,25 +5,22 @@ axis is a scaled numeric column, one of a categorical column's one-hot indicator
 principal component of those. Axes are in order of decreasing variance, so the first or *leading*
 ones say most about a distance. Distances between codes are measured in quantisation *steps*.
 
-The points are ordered so that nearby ones share a *block* of 128, which is packed as two *panels*
-of 64 (see ``packing``). A *tile* is the micro-kernel that compares 4 queries with one panel (see
-``simd.tiles``). It gives each pair a *score*, which grows with the distance between their codes,
-and passes those within the query's limit. ``tile_kind`` says which tile is used: ``DOT`` for
-p = 2, ``SUM`` for p = 1, ``MAX`` for p above 50 and ``POWER`` for any other p. ``BYTE_DOT`` and
-``BYTE_SUM`` are 8-bit forms of the first two. ``narrow_codes`` prepares codes for the tile: it
-rounds them to 8 bits if need be, and sums the part of the score that depends on one row alone.
+The points are ordered by a ``split_tree`` whose leaves are *panels* of 64 (see ``packing``). A
+*tile* is the micro-kernel that compares 4 queries with one panel (see ``simd.tiles``). It gives each
+pair a *score*, which grows with the distance between their codes, and passes those within the
+query's limit. There are kinds of tile for each p, in 16 or 8 bits.
 
 Tiles exist only as machine code. So the scan calls ``jit.expect(math.inf)``, which announces
 endless work: from then on, kernels are compiled and never run as plain Python.
 
 A query's *radius* is the distance of its k-th nearest point so far. For each batch of queries::
 
-    scan each query's own block, to start with a small radius
-    for each block, outward from the middle of the batch:
-        1. select the queries whose radius meets the block's bounding box
-        2. run the tiles, on the codes' leading axes or at 8 bits, to list (query, point) pairs
-        3. if the tiles saw less than the whole codes, drop the pairs that those rule out
-        4. compute the exact distance of each remaining pair, and push it on the query's heap
+    scan the panels around each query, to start with a small radius
+    walk the tree, outward from the middle of the batch:
+        1. at each node, keep the queries whose radius meets its bounding box
+        2. at each panel, run the tiles, and add the points that pass to the query's ``pending``
+        3. if the tiles saw only the leading axes, drop the points that the whole codes rule out
+        4. once a query has enough pending, push them on its heap with their exact distances
 
 Why the answer is exact: but for rounding, the quantiser never lengthens a distance, and ``slack``
 bounds what rounding can add. So for every pair::
@@ -36,41 +33,74 @@ step 4, in float64. A poor quantiser lets more pairs through, and costs only tim
 """
 
 import math
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from hedgerow._runtime import jit
 from hedgerow._runtime.jit import Floats, Ints, helper, inline, kernel, run
-from hedgerow._runtime.prefetch import prefetch
 from hedgerow._runtime.progress import Advance
 from hedgerow._runtime.threads import ThreadPool, blas_on_one_thread, slices
-from hedgerow.neighbors.search import packing
 from hedgerow.neighbors.search.metric import Metric, Points, exact_distance
 from hedgerow.neighbors.search.nearest import (
     NeighborLists,
-    heap_push,
+    heap_push_all,
     heap_radius,
     heap_reset,
     heap_sort,
 )
-from hedgerow.neighbors.search.packing import Int32s, TileCodes
-from hedgerow.neighbors.search.quantizer import Codes, quantize, train_quantizer
+from hedgerow.neighbors.search.packing import (
+    Float32s,
+    Int32s,
+    Layout,
+    PackedPoints,
+    layout_for,
+    pack_points,
+    pack_query,
+    prefetch_row,
+)
+from hedgerow.neighbors.search.pending import (
+    PendingPoints,
+    allocate_pending,
+    choose,
+    score_at_rank,
+)
+from hedgerow.neighbors.search.quantizer import Codes, quantize, quantize_rows, train_quantizer
 from hedgerow.neighbors.search.simd import tiles
-from hedgerow.neighbors.search.simd.tiles import PANEL_POINTS, TILE_QUERIES
-from hedgerow.neighbors.search.split_tree import bounding_boxes, build_split_tree, sort_by_leaf
+from hedgerow.neighbors.search.simd.codes import GROUP_AXES, distance_to_box
+from hedgerow.neighbors.search.simd.tiles import PANEL_POINTS, TILE_QUERIES, TileOperands
+from hedgerow.neighbors.search.sorting import SortSpace, allocate_sort_space
+from hedgerow.neighbors.search.split_tree import (
+    build_split_tree,
+    find_leaves,
+    node_boxes,
+    sort_by_leaf,
+)
 
-Float32s = NDArray[np.float32]
-
-_BLOCK_PANELS = 2
-_BLOCK_POINTS = _BLOCK_PANELS * PANEL_POINTS
-_MAX_BOX_AXES = 16
-_BATCH_QUERIES = 512
-"""This many queries pass over a block together, while it is in the cache."""
+import os
+_BATCH_QUERIES = int(os.environ.get("B", 512))
+_PAT = float(os.environ.get("PAT", 2))
+_OWN = float(os.environ.get("OWN", 2))
+"""At most this many queries pass over a panel together, while it is in the cache."""
+_PENDING_PER_BATCH = 1 << 18
+_ROWS_AHEAD = 4
 _WORK_PER_CALL = 200_000_000
 """The kernel returns after roughly this many cycles, so that Ctrl-C is heard."""
 _INT32_MAX = 2**31 - 1
+
+
+class _Slack(NamedTuple):
+    """What bounds the steps that rounding adds to a distance. See ``_slack``."""
+
+    point_error: float
+    """The largest Euclidean rounding error of any point."""
+    gain: float
+    """The largest ratio of an error's p-norm to its Euclidean length."""
+    on_boxes: float
+    on_tiles: float
+    on_codes: float
+    """The p-norm of one step on each of the axes that a filter reads."""
 
 
 class _ScanIndex(NamedTuple):
@@ -78,20 +108,13 @@ class _ScanIndex(NamedTuple):
     codes: Codes
     """For filter 3. Empty if the panels hold the whole codes."""
     order: Ints
-    """The points' indices, block by block. The next four arrays are in this order."""
-    panels: Codes
-    point_terms: Int32s
-    """The term of a tile's score that depends on the point alone."""
-    lows: Float32s
-    highs: Float32s
-    """The corners of each block's bounding box, with shape (block, leading axis)."""
-    tile_kind: int
+    """The points' indices, panel by panel."""
+    packed: PackedPoints
+    """Its boxes are those of all the tree's nodes."""
+    height: int
+    layout: Layout
     steps_per_unit: float
-    tile_step: int
-    """One unit of the tiles' coordinates, in steps. It is above 1 for 8-bit tiles."""
-    tile_slack: float = 0.0
-    code_slack: float = 0.0
-    """The most steps that rounding adds to a distance: in the tiles, and between whole codes."""
+    slack: _Slack
 
 
 class _QueryBatch(NamedTuple):
@@ -99,66 +122,55 @@ class _QueryBatch(NamedTuple):
 
     ids: Ints
     """Each query's index among all the queries."""
-    own_blocks: Ints
+    own_panels: Ints
     codes: Codes
-    words: Int32s
-    """The queries as the tiles read them."""
-    query_terms: Ints
-    """The term of a tile's score that depends on the query alone."""
+    errors: Floats
+    own_height: int
+    """A query starts with the panels under its ancestor of this height."""
+    patience: int
+    """A query is settled once it has this many points pending."""
+    operands: TileOperands
     box_coordinates: Float32s
-    """The codes' leading axes, with shape (axis, query)."""
-    tile_limits: Int32s
     box_limits: Float32s
-    code_limits: Floats
-    """Each query's radius, converted to the largest value that passes each filter."""
-    box_distances: Float32s
+    score_limits: Int32s
+    """Each query's radius, as the largest distance to a box and the largest pending score."""
     selected: Ints
-    """The queries that passed filter 1 for the current block."""
-    masks: Ints
-    """A tile's output: for each of its queries, a bit for each point that passed."""
-    pairs: Ints
-    """The (query, point) pairs of the current panel that have passed the filters so far."""
+    n_selected: Ints
+    """For each height, the queries that passed filter 1 at the current node, and their number."""
+    pending: PendingPoints
+    spare: SortSpace
+    row: Codes
 
 
 class QuantizedScan:
     """Quantises and packs the points, and runs the scan kernel on a pool of threads."""
 
-    def __init__(self, points: Points, metric: Metric, pool: ThreadPool, k: int = 10) -> None:
+    def __init__(
+        self, points: Points, metric: Metric, pool: ThreadPool, k: int = 10, may_rotate: bool = True
+    ) -> None:
         """The quantiser is tuned for ``k`` neighbours, but serves any number."""
         jit.expect(math.inf)  # the tiles cannot run as plain Python
         self._metric = metric
         with blas_on_one_thread():
-            self._quantizer = quantizer = train_quantizer(points, metric, k)
-        codes, self._code_error = quantize(quantizer, points, pool)
-        self._n_box_axes = min(quantizer.n_tile_axes, _MAX_BOX_AXES)
-        leading = codes[:, : self._n_box_axes].astype(np.float64)
-        self._tree = build_split_tree(leading, np.ones(self._n_box_axes), _BLOCK_POINTS, pool)
-        order = self._tree.order
-        lows, highs = bounding_boxes(leading.take(order, axis=0), _BLOCK_POINTS)
-        tile_codes = packing.narrow_codes(quantizer, codes, pool)
-        self._tile_error = tile_codes.max_error
-        partial = quantizer.n_tile_axes < quantizer.n_axes or quantizer.tile_kind in tiles.EIGHT_BIT
+            self._quantizer = quantizer = train_quantizer(points, metric, k, may_rotate)
+        codes, errors = quantize(quantizer, points, pool)
+        n_axes, n_tile_axes = quantizer.n_axes, quantizer.n_tile_axes
+        n_box_axes, layout = min(n_axes, GROUP_AXES), layout_for(quantizer)
+        leading = np.ascontiguousarray(codes[:, :GROUP_AXES])
+        self._tree = tree = build_split_tree(leading, np.ones(n_box_axes), PANEL_POINTS, pool)
+        packed = pack_points(layout, codes, tree.order, pool)
+        lows, highs = node_boxes(tree, packed.lows, packed.highs)
+        roots = (size ** (1 / metric.p) for size in (n_box_axes, n_tile_axes, n_axes))
         self._index = _ScanIndex(
             points,
-            codes if partial else codes[:0].copy(),
-            order,
-            *packing.pack_points(quantizer, tile_codes, order, pool),
-            lows.astype(np.float32),
-            highs.astype(np.float32),
-            quantizer.tile_kind,
+            codes if n_tile_axes < n_axes else codes[:0].copy(),
+            tree.order,
+            packed._replace(lows=lows, highs=highs),
+            tree.height,
+            layout,
             1 / quantizer.step,
-            quantizer.tile_step,
+            _Slack(float(errors.max()), n_axes ** max(0.0, 1 / metric.p - 0.5), *roots),
         )
-
-    def _slack(self, n_axes: int, error: float) -> float:
-        """The most steps that rounding to codes can add to a distance over ``n_axes`` axes.
-
-        There are two bounds. Point and query each move by at most half a step on each axis, and
-        together by at most the Euclidean length ``error``. A margin covers floating-point error.
-        """
-        exponent = 1 / self._metric.p
-        bound = min(n_axes**exponent, error * n_axes ** max(0, exponent - 0.5))
-        return 1.01 * bound + 0.01 * n_axes**exponent
 
     def search(
         self,
@@ -169,40 +181,62 @@ class QuantizedScan:
         advance: Advance,
     ) -> None:
         """Fill each query's list with the nearest points within its radius."""
-        quantizer = self._quantizer
-        codes, error = quantize(quantizer, queries, pool)
-        tile_codes = packing.narrow_codes(quantizer, codes, pool)
-        tile_slack = self._slack(quantizer.n_tile_axes, self._code_error + error)
-        tile_slack += self._tile_error + tile_codes.max_error
-        code_slack = self._slack(quantizer.n_axes, self._code_error + error)
-        index = self._index._replace(tile_slack=tile_slack, code_slack=code_slack)
-        ids, own_blocks = sort_by_leaf(self._tree, codes[:, : self._n_box_axes].astype(np.float64))
+        codes, errors = quantize(self._quantizer, queries, pool)
+        ids, panels = sort_by_leaf(self._tree, codes)
+        k = 0 if lists.collects else int(np.diff(lists.starts).max())
 
         def search_part(part: slice) -> None:
-            batch, visit = self._batch(ids[part], own_blocks[part], codes[ids[part]], tile_codes), 0
-            while visit >= 0:
+            own, step = ids[part], 0
+            batch = self._batch(own, panels[part], codes[own], errors[own], k)
+            while step >= 0:
                 pool.check()
-                visit = run(_search, index, self._metric, queries, radii, batch, lists, visit)
-            advance(part.stop - part.start)
+                step = run(_search, self._index, self._metric, queries, radii, batch, lists, step)
+            advance(len(own))
 
-        size = min(_BATCH_QUERIES, TILE_QUERIES * (1 + len(ids) // (2 * TILE_QUERIES * pool.size)))
-        pool.map(search_part, slices(len(ids), size))
+        largest = min(_BATCH_QUERIES, _PENDING_PER_BATCH // (2 * k + 1) + 1)
+        n_batches = pool.size * -(-len(ids) // (pool.size * largest))
+        pool.map(search_part, slices(len(ids), TILE_QUERIES * -(-len(ids) // (TILE_QUERIES * n_batches))))
 
-    def _batch(self, ids: Ints, blocks: Ints, codes: Codes, tile_codes: TileCodes) -> _QueryBatch:
-        size = len(ids)
-        return _QueryBatch(
-            ids,
-            blocks,
-            codes,
-            *packing.pack_queries(self._quantizer, tile_codes, ids),
-            box_coordinates=np.ascontiguousarray(codes[:, : self._n_box_axes].T, np.float32),
-            tile_limits=np.empty(size, np.int32),
-            box_limits=np.empty(size, np.float32),
-            code_limits=np.empty(size),
-            box_distances=np.empty(size, np.float32),
-            selected=np.empty(size + TILE_QUERIES, np.int64),
+    def prepare(self, query: Floats, radius: Floats, lists: NeighborLists) -> Callable[[], None]:
+        """The search of one query, which can be repeated whenever its array has been refilled."""
+        code, error = quantize(self._quantizer, query, ThreadPool())
+        batch = self._batch(*np.zeros((2, 1), np.int64), code, error, len(lists.points))
+        scratch = self._quantizer.scratch()
+
+        def search() -> None:
+            run(quantize_rows, self._quantizer, query, code, error, *scratch)
+            run(find_leaves, self._tree, code, batch.own_panels)
+            step = 0
+            while step >= 0:
+                step = run(_search, self._index, self._metric, query, radius, batch, lists, step)
+
+        return search
+
+    def _batch(self, ids: Ints, panels: Ints, codes: Codes, errors: Floats, k: int) -> _QueryBatch:
+        """A batch whose longest list holds ``k`` neighbours. For a radius query ``k`` is 0."""
+        size, height, layout = len(ids), self._tree.height, self._index.layout
+        own_height = min(height, max(int(_OWN)-1, (2 * k // PANEL_POINTS).bit_length()))
+        patience = 1 if layout.kind == tiles.POWER else int(_PAT * k) + 12
+        room = min(max(patience, PANEL_POINTS << own_height) + PANEL_POINTS, len(self._tree.order))
+        operands = TileOperands(
+            words=np.empty((size, layout.n_groups), np.int32),
+            terms=np.empty(size, np.int64),
+            limits=np.empty(size, np.int32),
             masks=np.empty(TILE_QUERIES, np.int64),
-            pairs=np.empty((size * PANEL_POINTS, 2), np.int64),
+            scores=np.empty((TILE_QUERIES, PANEL_POINTS), np.int32),
+        )
+        selected = np.empty((height + 2, size + TILE_QUERIES), np.int64)
+        selected[-1, :size] = np.arange(size)  # above the root
+        return _QueryBatch(
+            *(ids, panels, codes, errors, own_height, patience, operands),
+            box_coordinates=np.empty((size, GROUP_AXES), np.float32),
+            box_limits=np.empty(size, np.float32),
+            score_limits=np.empty(size, np.int32),
+            selected=selected,
+            n_selected=np.full(height + 2, size),
+            pending=allocate_pending(size, room + 1),
+            spare=allocate_sort_space(room),
+            row=np.empty(codes.shape[1], np.int16),
         )
 
 
@@ -214,189 +248,200 @@ def _search(
     radii: Floats,
     batch: _QueryBatch,
     lists: NeighborLists,
-    first_visit: int,
+    first_step: int,
 ) -> int:
-    """Fill the lists of a batch's queries. Returns the visit to resume from, or -1 when done.
+    """Fill the lists of a batch's queries. Returns the step to resume from, or -1 when done.
 
-    Each visit scans one block. There is first a visit for each query, to its own block. The rest
-    alternate to the right and left of the middle query's block, and serve the whole batch.
+    There is first a step to start each query, and then one for each leaf of the tree. The i-th leaf
+    is ``middle ^ i``, which walks the tree depth first, with the middle query's side first.
     """
-    size, n_blocks, work = len(batch.ids), len(index.lows), 0
-    middle = batch.own_blocks[size // 2]
-    for visit in range(first_visit, size + 2 * max(middle + 1, n_blocks - middle)):
+    size, n_leaves, step, work = len(batch.ids), 1 << index.height, first_step, 0
+    middle, panel_work = batch.own_panels[size // 2], PANEL_POINTS * (1 + index.layout.n_groups)
+    while step < size + n_leaves:
         if work > _WORK_PER_CALL:
-            return visit
-        if visit < size:
-            heap_reset(lists, batch.ids[visit], radii[batch.ids[visit]])
-            _set_limits(index, metric.p, batch, visit, radii[batch.ids[visit]])
-            block, batch.selected[0], n_selected = batch.own_blocks[visit], visit, 1
-        else:
-            offset = visit - size
-            block = middle + (offset // 2 if offset % 2 == 0 else -(offset + 1) // 2)
-            exists = 0 <= block < n_blocks
-            n_selected = _filter_by_box(index, metric.p, batch, block) if exists else 0
-        if n_selected:
-            work += _scan_block(index, metric, queries, batch, lists, block, n_selected)
+            return step
+        if step < size:
+            _start_query(index, metric.p, batch, step, radii[batch.ids[step]], lists)
+            work += _settle(index, metric, queries, batch, lists, step) + panel_work
+            step += 1
+            continue
+        panel = middle ^ (step - size)
+        height = tiles.trailing_zeros(step - size | n_leaves)  # of the highest node not yet tested
+        while _filter_by_box(index, metric.p, batch, panel, height) and height:
+            height -= 1
+        if batch.n_selected[height]:
+            _filter_by_tiles(index, metric.p, batch, panel)
+            for query in batch.selected[0][: batch.n_selected[0]]:
+                work += panel_work
+                if batch.pending.counts[query] >= batch.patience:
+                    work += _settle(index, metric, queries, batch, lists, query)
+        step += 1 << height
     for query in range(size):
+        _settle(index, metric, queries, batch, lists, query)
         heap_sort(lists, batch.ids[query])
     return -1
+
+
+@inline
+def _start_query(
+    index: _ScanIndex, p: float, batch: _QueryBatch, query: int, radius: float, lists: NeighborLists
+) -> None:
+    """Prepare a query for the filters, and run the tiles on the panels around it."""
+    code, operands = batch.codes[query], batch.operands
+    operands.terms[query] = pack_query(index.layout, code, operands.words[query], batch.row)
+    for axis in range(GROUP_AXES):
+        batch.box_coordinates[query, axis] = code[axis]
+    heap_reset(lists, batch.ids[query], radius)
+    _set_limits(index, p, batch, query, radius)
+    batch.selected[0, 0], batch.n_selected[0], batch.pending.counts[query] = query, 1, 0
+    first = batch.own_panels[query] >> batch.own_height << batch.own_height
+    for panel in range(first, min(first + (1 << batch.own_height), len(index.packed.panels))):
+        _filter_by_tiles(index, p, batch, panel)
 
 
 @helper
 def _set_limits(index: _ScanIndex, p: float, batch: _QueryBatch, query: int, radius: float) -> None:
     """Convert a query's radius to the largest value that passes each of the three filters."""
-    steps = min(radius * index.steps_per_unit * (1 + 1e-9), 1e12)
-    bound = steps + index.tile_slack
-    batch.code_limits[query] = (steps + index.code_slack) ** (1 if p == 1 else 2)
+    steps, slack = min(radius * index.steps_per_unit * (1 + 1e-9), 1e12), index.slack
+    error, kind = (slack.point_error + batch.errors[query]) * slack.gain, index.layout.kind
+    bound = steps + _slack(slack.on_boxes, error)
     batch.box_limits[query] = (bound * bound if 1 < p <= 2 else bound) * (1 + 1e-5)
-    if index.tile_kind == tiles.POWER:
+    bound = steps + _slack(slack.on_tiles, error)
+    if kind == tiles.POWER:
         # This tile takes the offset that divides its terms by ``bound ** p``, as a float's bits.
         log_offset = np.float32((127 - p * (127 + math.log2(bound))) * 2**23)
-        batch.tile_limits[query] = log_offset.view(np.int32)
-    else:
-        bound /= index.tile_step
-        if index.tile_kind != tiles.MAX:  # the score is (reduced distance - query term) / 2
-            bound = ((bound * bound if p == 2 else bound) - batch.query_terms[query]) / 2
-        batch.tile_limits[query] = min(math.floor(min(bound, 1e12)) + 1, _INT32_MAX)
-
-
-@helper
-def _filter_by_box(index: _ScanIndex, p: float, batch: _QueryBatch, block: int) -> int:
-    """Filter 1: select the queries whose radius meets a block's box, and return their number.
-
-    The distance to the box is taken in the 1-norm, the squared 2-norm or the maximum norm:
-    the first of them that never exceeds the p-norm. A query's own block has been scanned already.
-    """
-    distances, zero = batch.box_distances, np.float32(0)
-    for query in range(len(distances)):
-        distances[query] = zero
-    for axis in range(len(batch.box_coordinates)):
-        low = index.lows[block, axis]
-        high = index.highs[block, axis]
-        values = batch.box_coordinates[axis]
-        for query in range(len(distances)):
-            value = values[query]
-            clipped = low if value < low else value
-            excess = abs(value - (high if clipped > high else clipped))
-            if p > 2:
-                distances[query] = excess if excess > distances[query] else distances[query]
-            else:
-                distances[query] += excess if p == 1 else excess * excess
-    n_selected = 0
-    for query in range(len(distances)):
-        batch.selected[np.uint64(n_selected)] = query
-        is_near = distances[query] <= batch.box_limits[query]
-        n_selected += int(is_near) & int(batch.own_blocks[query] != block)
-    return n_selected
+        batch.operands.limits[query], batch.score_limits[query] = log_offset.view(np.int32), 0
+        return
+    if kind != tiles.MAX:
+        bound = (bound * bound if p == 2 else bound) / 2
+    limit = int(min(bound, 1e12)) + 1
+    if kind != tiles.MAX and kind != tiles.WRAPPED_DOT:  # these scores leave the query's term out
+        limit -= batch.operands.terms[query]
+    batch.operands.limits[query] = batch.score_limits[query] = min(limit, _INT32_MAX)
+    if len(index.codes):
+        batch.score_limits[query] = min((steps + _slack(slack.on_codes, error)) ** 2, _INT32_MAX)
 
 
 @inline
-def _scan_block(
+def _slack(one_step_each: float, error: float) -> float:
+    """The most steps that rounding to codes can add to a distance.
+
+    There are two bounds. Point and query each move by at most half a step on each axis, and
+    together by at most their measured ``error``. A margin covers floating-point error.
+    """
+    return 1.01 * min(one_step_each, error) + 0.01 * one_step_each
+
+
+@inline
+def _filter_by_box(index: _ScanIndex, p: float, batch: _QueryBatch, panel: int, height: int) -> int:
+    """Filter 1, at a panel's ancestor: select among its parent's queries, and return the number.
+
+    The panels around a query have been scanned already.
+    """
+    node = ((1 << index.height) + panel) >> height
+    low, high, selected = index.packed.lows[node], index.packed.highs[node], batch.selected[height]
+    n_selected, scanned = 0, panel >> height if height == batch.own_height else -1
+    for i in range(batch.n_selected[height + 1]):
+        query = np.uint64(batch.selected[height + 1, i])
+        is_near = distance_to_box(batch.box_coordinates[query], low, high, p) <= batch.box_limits[query]
+        selected[np.uint64(n_selected)] = query
+        n_selected += int(is_near) & int(batch.own_panels[query] >> height != scanned)
+    batch.n_selected[height] = n_selected
+    return n_selected
+
+
+@helper
+def _filter_by_tiles(index: _ScanIndex, p: float, batch: _QueryBatch, panel: int) -> None:
+    """Filter 2: add the points of a panel that pass the tiles to the selected queries' pending."""
+    selected, n_selected, pending = batch.selected[0], batch.n_selected[0], batch.pending
+    for i in range(n_selected, n_selected + TILE_QUERIES):  # pad the last tile
+        selected[i] = selected[n_selected - 1]
+    packed, terms = index.packed.panels[panel], index.packed.terms[panel]
+    n_points = len(index.order) - panel * PANEL_POINTS
+    not_padding = (1 << n_points) - 1 if n_points < PANEL_POINTS else -1
+    for first in range(0, n_selected, TILE_QUERIES):
+        tile = selected[first : min(first + TILE_QUERIES, n_selected)]
+        if not _run_tile(index.layout.kind, packed, terms, batch.operands, tile, p):
+            continue
+        for i in range(len(tile)):
+            query, mask = np.uint64(tile[i]), batch.operands.masks[i] & not_padding
+            count = np.uint64(pending.counts[query])
+            while mask:
+                lane = tiles.trailing_zeros(mask)
+                position, score = panel * PANEL_POINTS + lane, batch.operands.scores[i, np.uint64(lane)]
+                if len(index.codes):  # filter 3
+                    score = _code_distance(index.codes[index.order[position]], batch.codes[query])
+                pending.positions[query, count], pending.scores[query, count] = position, score
+                count += np.uint64(score <= batch.score_limits[query])
+                mask &= mask - 1
+            pending.counts[query] = count
+
+
+@inline
+def _run_tile(
+    kind: int, panel: Codes, terms: Int32s, operands: TileOperands, queries: Ints, p: float
+) -> int:
+    """Set the operands' scores and masks for up to 4 queries, and return the masks' union."""
+    if len(queries) == 1:
+        if kind == tiles.DOT:
+            return tiles.single_dot_tile(panel, terms, operands, queries, p)
+        if kind == tiles.BYTE_DOT:
+            return tiles.single_byte_dot_tile(panel, terms, operands, queries, p)
+        if kind == tiles.WRAPPED_DOT:
+            return tiles.single_wrapped_dot_tile(panel, terms, operands, queries, p)
+    if kind == tiles.DOT:
+        return tiles.dot_tile(panel, terms, operands, queries, p)
+    if kind == tiles.BYTE_DOT:
+        return tiles.byte_dot_tile(panel, terms, operands, queries, p)
+    if kind == tiles.WRAPPED_DOT:
+        return tiles.wrapped_dot_tile(panel, terms, operands, queries, p)
+    if kind == tiles.BYTE_SUM:
+        return tiles.byte_sum_tile(panel, terms, operands, queries, p)
+    if kind == tiles.SUM:
+        return tiles.sum_tile(panel, terms, operands, queries, p)
+    if kind == tiles.MAX:
+        return tiles.max_tile(panel, terms, operands, queries, p)
+    return tiles.power_tile(panel, terms, operands, queries, p)
+
+
+@inline
+def _code_distance(one: Codes, other: Codes) -> np.int32:
+    """The squared distance between two codes. The quantiser keeps it within 32 bits."""
+    total = np.int32(0)
+    for axis in range(len(one)):
+        steps = np.int32(np.int16(one[axis] - other[axis]))
+        total = np.int32(total + steps * steps)
+    return total
+
+
+@helper
+def _settle(
     index: _ScanIndex,
     metric: Metric,
     queries: Floats,
     batch: _QueryBatch,
     lists: NeighborLists,
-    block: int,
-    n_selected: int,
+    query: int,
 ) -> int:
-    """Steps 2 to 4, for one block and the selected queries. Returns the rough cycles spent."""
-    for i in range(n_selected, n_selected + TILE_QUERIES):  # pad the last tile
-        batch.selected[i] = batch.selected[n_selected - 1]
-    work = n_selected * _BLOCK_POINTS * (1 + batch.words.shape[1] // 2)
-    first_panel = block * _BLOCK_PANELS
-    for panel in range(first_panel, min(first_panel + _BLOCK_PANELS, len(index.panels))):
-        n_pairs = _filter_by_tiles(index, metric.p, batch, panel, n_selected)
-        if len(index.codes):
-            n_pairs = _filter_by_codes(index, batch, n_pairs)
-        for pair in range(n_pairs):
-            query, point = batch.pairs[pair, 0], batch.pairs[pair, 1]
-            query_id = batch.ids[query]
-            distance = exact_distance(index.points[point], queries[query_id], metric)
-            if heap_push(lists, query_id, distance, point):
-                _set_limits(index, metric.p, batch, query, heap_radius(lists, query_id))
-        work += 4 * n_pairs * queries.shape[1]
-    return work
-
-
-@inline
-def _filter_by_tiles(
-    index: _ScanIndex, p: float, batch: _QueryBatch, panel: int, n_selected: int
-) -> int:
-    """Filter 2: list the pairs that pass the tiles, and return their number.
-
-    It also prefetches the rows that the next step will read.
-    """
-    packed, terms = index.panels[panel], index.point_terms[panel * PANEL_POINTS :]
-    point_ids, n_pairs = index.order[panel * PANEL_POINTS :], 0
-    not_padding = (1 << len(point_ids)) - 1 if len(point_ids) < PANEL_POINTS else -1
-    for first in range(0, n_selected, TILE_QUERIES):
-        selected = batch.selected[first:]
-        if not _run_tile(index.tile_kind, packed, terms, batch, selected, p):
-            continue
-        for i in range(min(TILE_QUERIES, n_selected - first)):
-            mask = batch.masks[i] & not_padding
-            while mask:
-                point = point_ids[tiles.trailing_zeros(mask)]
-                mask &= mask - 1
-                batch.pairs[n_pairs, 0], batch.pairs[n_pairs, 1] = selected[i], point
-                n_pairs += 1
-                if len(index.codes):
-                    _prefetch_row(index.codes, point)
-                else:
-                    _prefetch_row(index.points, point)
-    return n_pairs
-
-
-@inline
-def _filter_by_codes(index: _ScanIndex, batch: _QueryBatch, n_pairs: int) -> int:
-    """Filter 3: keep the pairs whose whole codes are within the limit, and return their number."""
-    n_kept = 0
-    for pair in range(n_pairs):
-        query, point = batch.pairs[pair, 0], batch.pairs[pair, 1]
-        distance = _code_distance(index.codes[point], batch.codes[query], index.tile_kind)
-        if distance <= batch.code_limits[query]:
-            batch.pairs[n_kept, 0], batch.pairs[n_kept, 1] = query, point
-            n_kept += 1
-            _prefetch_row(index.points, point)
-    return n_kept
-
-
-@inline
-def _prefetch_row(rows: Points, row: int) -> None:
-    """Prefetch a row's first cache lines. The CPU's own prefetcher follows on from there."""
-    per_line = 64 // rows.itemsize
-    for column in range(0, min(rows.shape[1] + per_line - 1, 9 * per_line), per_line):
-        prefetch(rows, row * rows.shape[1] + column)
-
-
-@inline
-def _run_tile(
-    kind: int, panel: Codes, terms: Int32s, batch: _QueryBatch, selected: Ints, p: float
-) -> int:
-    """Set ``batch.masks`` for the first 4 selected queries, and return the masks' union."""
-    words, limits, masks = batch.words, batch.tile_limits, batch.masks
-    if kind == tiles.DOT:
-        return tiles.dot_tile(panel, terms, words, selected, limits, p, masks)
-    if kind == tiles.BYTE_DOT:
-        return tiles.byte_dot_tile(panel, terms, words, selected, limits, p, masks)
-    if kind == tiles.BYTE_SUM:
-        return tiles.byte_sum_tile(panel, terms, words, selected, limits, p, masks)
-    if kind == tiles.SUM:
-        return tiles.sum_tile(panel, terms, words, selected, limits, p, masks)
-    if kind == tiles.MAX:
-        return tiles.max_tile(panel, terms, words, selected, limits, p, masks)
-    return tiles.power_tile(panel, terms, words, selected, limits, p, masks)
-
-
-@inline
-def _code_distance(one: Codes, other: Codes, tile_kind: int) -> int:
-    """The Manhattan distance between two codes for p = 1, or else the squared Euclidean one.
-
-    The quantiser's ``max_code`` keeps the sum within 32 bits.
-    """
-    total = np.int32(0)
-    for axis in range(len(one)):
-        steps = np.int32(np.int16(one[axis] - other[axis]))
-        total = np.int32(total + (abs(steps) if tile_kind == tiles.BYTE_SUM else steps * steps))
-    return int(total)
+    """Step 4: empty a query's pending points, the k best first. Returns the rough cycles spent."""
+    pending, query_id, n_verified = batch.pending, batch.ids[query], 0
+    values, k = queries[query_id], lists.starts[query_id + 1] - lists.starts[query_id]
+    for is_best in (True, False):
+        limit, count = batch.score_limits[query], pending.counts[query]
+        if is_best and count > k + 2 and not lists.collects:
+            limit = min(limit, score_at_rank(pending.scores[query][:count], k))
+        points = pending.chosen[: choose(pending, query, limit)]
+        distances = pending.distances[: len(points)]
+        for i in range(len(points)):
+            points[i] = index.order[np.uint64(points[i])]
+        for i in range(-_ROWS_AHEAD, len(points)):
+            if i + _ROWS_AHEAD < len(points):
+                prefetch_row(index.points, points[i + _ROWS_AHEAD])
+            if i >= 0:
+                distances[i] = exact_distance(index.points[points[i]], values, metric)
+        if len(points):
+            heap_push_all(lists, query_id, distances, points, batch.spare)
+            _set_limits(index, metric.p, batch, query, heap_radius(lists, query_id))
+        n_verified += len(points)
+    pending.counts[query] = 0
+    return 4 * n_verified * len(values)

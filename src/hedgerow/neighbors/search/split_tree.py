@@ -14,7 +14,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from hedgerow._runtime.jit import Floats, Ints, helper, kernel, run
+from hedgerow._runtime.jit import Floats, Ints, helper, inline, kernel, run
 from hedgerow._runtime.threads import ThreadPool, slices
 from hedgerow.neighbors.search.metric import Points
 
@@ -139,13 +139,13 @@ def _partition(keys: Floats, order: Ints, pivot: float, with_equals: bool) -> in
 def sort_by_leaf(tree: SplitTree, queries: Points) -> tuple[Ints, Ints]:
     """The queries' indices, sorted by the leaf that contains each, and those leaves."""
     leaves = np.empty(len(queries), np.int64)
-    run(_find_leaves, tree, queries, leaves)
+    run(find_leaves, tree, queries, leaves)
     packed = np.sort(leaves << 32 | np.arange(len(queries)))
     return packed & 0xFFFFFFFF, packed >> 32
 
 
 @kernel
-def _find_leaves(tree: SplitTree, queries: Points, leaves: Ints) -> None:
+def find_leaves(tree: SplitTree, queries: Points, leaves: Ints) -> None:
     """Set ``leaves`` to the index of the leaf that contains each query."""
     for start in range(0, len(leaves), 64):  # interleave 64 descents, to hide memory latency
         nodes = leaves[start : start + 64]
@@ -160,23 +160,25 @@ def _find_leaves(tree: SplitTree, queries: Points, leaves: Ints) -> None:
             nodes[query] = max(0, nodes[query] - (1 << tree.height))
 
 
-def bounding_boxes(ordered: Points, leaf_size: int) -> tuple[Floats, Floats]:
-    """The minimum and maximum of each column in each leaf, given the points in leaf order."""
-    n_leaves = -(-len(ordered) // leaf_size)
-    lows = np.full((n_leaves, ordered.shape[1]), np.inf)
-    highs = np.full((n_leaves, ordered.shape[1]), -np.inf)
-    run(_fill_boxes, ordered, leaf_size, lows, highs)
-    return lows, highs
+@inline
+def bound_rows(points: Points, rows: Ints, low: Points, high: Points) -> None:
+    """Set ``low`` and ``high`` to the minimum and maximum of some rows' first columns."""
+    for column in range(len(low)):
+        least = most = points[rows[0], column]
+        for i in range(len(rows)):
+            value = points[np.uint64(rows[i]), np.uint64(column)]
+            least, most = min(least, value), max(most, value)
+        low[column], high[column] = least, most
 
 
-@kernel
-def _fill_boxes(ordered: Points, leaf_size: int, lows: Floats, highs: Floats) -> None:
-    """Widen ``lows`` and ``highs`` to the minimum and maximum of each column in each leaf."""
-    for leaf in range(len(lows)):
-        rows = ordered[leaf * leaf_size : (leaf + 1) * leaf_size]
-        low = lows[leaf]
-        high = highs[leaf]
-        for row in range(len(rows)):
-            for column in range(len(low)):
-                low[column] = min(low[column], rows[row, column])
-                high[column] = max(high[column], rows[row, column])
+def node_boxes(tree: SplitTree, lows: Points, highs: Points) -> tuple[Points, Points]:
+    """The corners of each node's bounding box, given the leaves'. An empty node's is inverted."""
+    first_leaf, corners = 1 << tree.height, []
+    for leaves, outer, empty in ((lows, np.minimum, np.inf), (highs, np.maximum, -np.inf)):
+        nodes = np.full((2 * first_leaf, leaves.shape[1]), empty, leaves.dtype)
+        nodes[first_leaf : first_leaf + len(leaves)] = leaves
+        for level in range(tree.height, 0, -1):
+            children = nodes[1 << level : 2 << level]
+            outer(children[::2], children[1::2], out=nodes[1 << level - 1 : 1 << level])
+        corners.append(nodes)
+    return corners[0], corners[1]

@@ -53,18 +53,12 @@ def _sum_in_lanes(
             return convert(vector, doubles)
 
         total = v.accumulator(F64)
-        absolute = cgutils.get_or_insert_function(
-            build.module, ir.FunctionType(doubles, [doubles]), f"llvm.fabs.v{LANES}f64"
-        )
         with cgutils.for_range_slice(build, I64(0), arguments[3], I64(LANES)) as (column, _):
             diff = build.fmul(build.fsub(load(0, column), load(1, column)), load(2, column))
-            term = build.select(arguments[4], build.fmul(diff, diff), build.call(absolute, [diff]))
+            absolute = v.call(f"fabs.v{LANES}f64", doubles, diff)
+            term = build.select(arguments[4], build.fmul(diff, diff), absolute)
             build.store(build.fadd(build.load(total), term), total)
-        lanes = build.load(total)
-        while (size := lanes.type.count) > 1:
-            low, high = v.shuffle(lanes, range(size // 2)), v.shuffle(lanes, range(size // 2, size))
-            lanes = build.fadd(low, high)
-        return build.extract_element(lanes, I64(0))
+        return v.reduce(build.load(total), build.fadd)
 
     return types.float64(point, query, factors, types.int64, types.boolean), codegen
 

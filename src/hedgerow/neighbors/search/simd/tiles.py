@@ -16,21 +16,29 @@ that depends on the query alone is already subtracted from its limit.
 kind                p         score
 ==================  ========  ==============================================================
 DOT, BYTE_DOT       2         ``|a|² / 2 - a·b``
+WRAPPED_DOT         2         ``|a|² / 2 - a·b + |b|² / 2``, modulo 65,536
 SUM, BYTE_SUM       1         ``sum(a) / 2 - sum(min(a, b))``
 MAX                 above 50  ``max(abs(a - b))``
 POWER               others    about ``sum((abs(a - b) / radius) ** p)``, tested against 1.08
 ==================  ========  ==============================================================
 
+``WRAPPED_DOT`` is the 8-bit tile for CPUs without VNNI. They add products of bytes only in 16 bits,
+so it lets the sums wrap around. That is safe: a remainder is never more than the true score, so a
+pair within the limit still passes. The quantiser takes a step at which few far pairs wrap.
+
 Numba cannot be made to keep a tile in registers, so the loop is written in LLVM's vector types.
 LLVM picks the instructions, such as x86's ``pmaddwd`` or, with VNNI, ``vpdpwssd``. Only the 8-bit
-(``BYTE``) tiles name an instruction, and they are used only on CPUs that have it.
+tiles name an instruction, and they are used only on CPUs that have it.
 """
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
+from functools import reduce
+from typing import Any, NamedTuple
 
+import numpy as np
 from llvmlite import ir
+from numpy.typing import NDArray
 
 from hedgerow._runtime.lazy import cgutils, intrinsic, types
 from hedgerow.neighbors.search.simd import vectors
@@ -38,12 +46,29 @@ from hedgerow.neighbors.search.simd.vectors import F32, I8, I16, I32, I64, Value
 
 PANEL_POINTS, TILE_QUERIES = 64, 4
 
-DOT, SUM, MAX, POWER, BYTE_DOT, BYTE_SUM = range(6)
+DOT, SUM, MAX, POWER, BYTE_DOT, BYTE_SUM, WRAPPED_DOT = range(7)
 """The kinds of tile."""
-EIGHT_BIT = BYTE_DOT, BYTE_SUM
+EIGHT_BIT = BYTE_DOT, BYTE_SUM, WRAPPED_DOT
+
+MAX_BYTE_CODES = {BYTE_DOT: 127, BYTE_SUM: 127, WRAPPED_DOT: 90}
+"""Two products in ``WRAPPED_DOT``, each of at most 180 by 90, must add up within 15 bits."""
+MAX_WRAPPED_SCORE = 2**16 - 1
 
 SUM_RUN = 32
 """``SUM`` adds this many coordinates in 16 bits before it widens the sum."""
+
+
+class TileOperands(NamedTuple):
+    """What the tiles read of each query of a batch, and where they write their results."""
+
+    words: NDArray[np.int32]
+    terms: NDArray[np.int64]
+    """Half the term of the reduced distance that depends on the query alone, rounded up."""
+    limits: NDArray[np.int32]
+    masks: NDArray[np.int64]
+    """For each of a tile's queries, a bit for each point that passed."""
+    scores: NDArray[np.int32]
+    """With shape (query of the tile, point of the panel)."""
 
 
 def _dot(v: VectorBuilder, total: Value, points: Value, word: Value, _scale: Any) -> Value:
@@ -56,17 +81,22 @@ def _dot(v: VectorBuilder, total: Value, points: Value, word: Value, _scale: Any
 
 def _byte_dot(v: VectorBuilder, total: Value, points: Value, word: Value, _scale: Any) -> Value:
     """``total`` plus the dot product of four unsigned bytes of a point and four signed ones."""
-    if not vectors.has_vnni():  # never used on such a CPU, but it has to compile
-        return total
     bits, words = vectors.register_bits(), v.build.bitcast(points, v.type_of(I32))
-    kind = ir.VectorType(I32, bits // 32)
-    instruction = cgutils.get_or_insert_function(
-        v.build.module, ir.FunctionType(kind, [kind] * 3), f"llvm.x86.avx512.vpdpbusd.{bits}"
-    )
-    query = v.broadcast(word, kind.count)
-    registers = [range(first, first + kind.count) for first in range(0, v.lanes, kind.count)]
-    operands = [[v.shuffle(total, lanes), v.shuffle(words, lanes), query] for lanes in registers]
-    return v.concatenate([v.build.call(instruction, triple) for triple in operands])
+    query, name = v.broadcast(word, bits // 32), f"x86.avx512.vpdpbusd.{bits}"
+    pairs = zip(v.registers(total, bits // 32), v.registers(words, bits // 32), strict=True)
+    return v.concatenate([v.call(name, query.type, *pair, query) for pair in pairs])
+
+
+def _wrapped_dot(v: VectorBuilder, total: Value, points: Value, word: Value, _scale: Any) -> Value:
+    """``total`` plus the dot product of two unsigned bytes of a point and two signed ones."""
+    bits = vectors.register_bits()
+    name = "x86.avx512.pmaddubs.w.512" if bits == 512 else "x86.avx2.pmadd.ub.sw"
+    query = v.build.bitcast(v.broadcast(word, bits // 32), ir.VectorType(I8, bits // 8))
+    products = [
+        v.call(name, part.type, v.build.bitcast(part, query.type), query)
+        for part in v.registers(points, bits // 16)
+    ]
+    return v.build.add(total, v.concatenate(products))
 
 
 def _byte_sum(v: VectorBuilder, total: Value, points: Value, word: Value, scale: Any) -> Value:
@@ -92,7 +122,7 @@ def _power(v: VectorBuilder, total: Value, points: Value, word: Value, scale: An
     """``total`` plus about ``(|a - b| / radius) ** p`` on one axis.
 
     A float's bits, read as an integer, stand in for its logarithm. That makes a term at most 6.2%
-    too large, which the threshold in ``_within_limits`` allows for.
+    too large, which the threshold in ``_scores`` allows for.
     """
     (p, log_offset), query = scale, v.broadcast(v.build.bitcast(word, F32))
     diff = v.build.fsub(v.build.sitofp(points, v.type_of(F32)), query)
@@ -110,7 +140,6 @@ class _TileSpec:
     """Updates a query's accumulator, given a vector of points and one of the query's words."""
     total_type: ir.Type
     codes_per_word: int = 1
-    """How many int16 of each point go with one word of a query."""
 
 
 _SPECS = {
@@ -120,7 +149,20 @@ _SPECS = {
     POWER: _TileSpec(_power, F32),
     BYTE_DOT: _TileSpec(_byte_dot, I32, 2),
     BYTE_SUM: _TileSpec(_byte_sum, I32, 2),
+    WRAPPED_DOT: _TileSpec(_wrapped_dot, I16),
 }
+
+
+def is_available(kind: int) -> bool:
+    """Whether the target CPU has the instructions of a kind of tile."""
+    if kind == WRAPPED_DOT:
+        return vectors.has_avx2()
+    return kind not in EIGHT_BIT or vectors.has_vnni()
+
+
+def codes_per_word(kind: int) -> int:
+    """How many int16 of each point go with one word of a query."""
+    return _SPECS[kind].codes_per_word
 
 
 def _accumulate(
@@ -144,92 +186,107 @@ def _accumulate(
     return [build.load(total) for total in totals]
 
 
-def _within_limits(
-    v: VectorBuilder,
-    kind: int,
-    panel: Value,
-    terms: Value,
-    queries: list[Value],
-    n_words: Value,
-    limits: list[Value],
-    p: Value,
+class _Query(NamedTuple):
+    """One query of a tile, as LLVM values."""
+
+    words: Value
+    term: Value
+    limit: Value
+
+
+def _totals(
+    v: VectorBuilder, kind: int, panel: Value, queries: list[_Query], n_words: Value, p: Value
 ) -> list[Value]:
-    """For each query, a vector of flags: which of ``v.lanes`` points score within its limit."""
-    build, spec = v.build, _SPECS[kind]
-    scales: list[Any] = [None] * TILE_QUERIES
+    """Each query's accumulator for ``v.lanes`` points, after all the words."""
+    build, spec, words = v.build, _SPECS[kind], [query.words for query in queries]
+    scales: list[Any] = [None] * len(queries)
     if kind == POWER:  # here a limit holds the bits of the float that is added to each logarithm
-        scales = [(v.broadcast(p), v.broadcast(build.bitcast(limit, F32))) for limit in limits]
-    if kind == SUM:
-        sums = [v.accumulator(I32) for _ in queries]
-        with cgutils.for_range_slice(build, I64(0), n_words, I64(SUM_RUN)) as (start, _):
-            stop = build.add(start, I64(SUM_RUN))
-            stop = build.select(build.icmp_signed("<", stop, n_words), stop, n_words)
-            partial_sums = _accumulate(v, spec, panel, queries, start, stop, scales)
-            for wide, short in zip(sums, partial_sums, strict=True):
-                build.store(build.add(build.load(wide), build.zext(short, v.type_of(I32))), wide)
-        totals = [build.load(wide) for wide in sums]
-    else:
-        totals = _accumulate(v, spec, panel, queries, I64(0), n_words, scales)
-    if kind == POWER:
-        return [build.fcmp_ordered("<=", total, v.constant(F32, 1.078125)) for total in totals]
+        scales = [(v.broadcast(p), v.broadcast(build.bitcast(q.limit, F32))) for q in queries]
+    if kind != SUM:
+        return _accumulate(v, spec, panel, words, I64(0), n_words, scales)
+    sums = [v.accumulator(I32) for _ in queries]
+    with cgutils.for_range_slice(build, I64(0), n_words, I64(SUM_RUN)) as (start, _):
+        stop = build.add(start, I64(SUM_RUN))
+        stop = build.select(build.icmp_signed("<", stop, n_words), stop, n_words)
+        partial_sums = _accumulate(v, spec, panel, words, start, stop, scales)
+        for wide, short in zip(sums, partial_sums, strict=True):
+            build.store(build.add(build.load(wide), build.zext(short, v.type_of(I32))), wide)
+    return [build.load(wide) for wide in sums]
+
+
+def _scores(
+    v: VectorBuilder, kind: int, total: Value, terms: Value, query: _Query
+) -> tuple[Value, Value]:
+    """A query's score with each of ``v.lanes`` points, and flags for those within its limit."""
+    build, wide = v.build, v.type_of(I32)
+    if kind == POWER:  # its totals change with the radius, so they cannot rank the points
+        return v.constant(I32, 0), build.fcmp_ordered("<=", total, v.constant(F32, 1.078125))
     if kind == MAX:
-        scores = [build.sext(total, v.type_of(I32)) for total in totals]
+        scores = build.sext(total, wide)
+    elif kind == WRAPPED_DOT:
+        both_terms = build.add(v.load(terms, I64(0), wide), v.broadcast(query.term))
+        scores = build.sub(both_terms, build.zext(total, wide))
+        scores = build.and_(scores, v.constant(I32, MAX_WRAPPED_SCORE))
     else:
-        scores = [build.sub(v.load(terms, I64(0), v.type_of(I32)), total) for total in totals]
-    pairs = zip(scores, limits, strict=True)
-    return [build.icmp_signed("<=", score, v.broadcast(limit)) for score, limit in pairs]
+        scores = build.sub(v.load(terms, I64(0), wide), total)
+    return scores, build.icmp_signed("<=", scores, v.broadcast(query.limit))
 
 
-def _make_tile(kind: int) -> Any:
-    """The intrinsic ``tile(panel, terms, words, selected, limits, p, masks)`` of one kind.
+def _make_tile(kind: int, n_queries: int = TILE_QUERIES) -> Any:
+    """The intrinsic ``tile(panel, terms, operands, selected, p)`` of one kind.
 
-    For the queries ``selected[:4]``, it sets ``masks`` to a bit for each point that passes, and
+    For the queries ``selected[:n_queries]``, it sets the operands' ``scores`` and ``masks``, and
     returns the masks' union. ``terms`` holds the term of each point's score that is its alone.
     """
 
     def codegen(context: Any, build: ir.IRBuilder, signature: Any, arguments: Any) -> Value:
-        panel, terms, words, selected, limits, masks = (
-            context.make_array(signature.args[i])(context, build, arguments[i])
-            for i in (0, 1, 2, 3, 4, 6)
+        if not is_available(kind):  # never used on such a CPU, but it has to compile
+            return I64(0)
+        panel, terms, selected = (
+            context.make_array(signature.args[i])(context, build, arguments[i]) for i in (0, 1, 3)
         )
-        n_words, p = build.extract_value(words.shape, 1), build.fptrunc(arguments[5], F32)
-        ids = [build.load(build.gep(selected.data, [I64(i)])) for i in range(TILE_QUERIES)]
-        queries = [build.gep(words.data, [build.mul(query, n_words)]) for query in ids]
-        own_limits = [build.load(build.gep(limits.data, [query])) for query in ids]
+        words, query_terms, limits, masks, scores = (
+            context.make_array(array)(context, build, build.extract_value(arguments[2], i))
+            for i, array in enumerate(signature.args[2])
+        )
+        n_words, p = build.extract_value(words.shape, 1), build.fptrunc(arguments[4], F32)
+        queries = [
+            _Query(
+                build.gep(words.data, [build.mul(query, n_words)]),
+                build.trunc(build.load(build.gep(query_terms.data, [query])), I32),
+                build.load(build.gep(limits.data, [query])),
+            )
+            for query in (build.load(build.gep(selected.data, [I64(i)])) for i in range(n_queries))
+        ]
         # As many accumulators as leave room for operands: 16 of AVX-512's 32 registers, or 8 of 16.
-        bits = vectors.register_bits()
-        per_query = 4 if bits == 512 and kind != POWER else 2
-        lanes = min(PANEL_POINTS, per_query * bits // (16 if kind in (SUM, MAX) else 32))
-        v, found = VectorBuilder(build, lanes), [I64(0)] * TILE_QUERIES
+        bits, spec = vectors.register_bits(), _SPECS[kind]
+        per_query = (16 if bits == 512 and kind != POWER else 8) // n_queries
+        lanes = min(PANEL_POINTS, per_query * bits // (16 if spec.total_type == I16 else 32))
+        v, found = VectorBuilder(build, lanes), [I64(0)] * n_queries
         for first in range(0, PANEL_POINTS, lanes):
-            points = build.gep(panel.data, [I64(first * _SPECS[kind].codes_per_word)])
+            points = build.gep(panel.data, [I64(first * spec.codes_per_word)])
             own_terms = build.gep(terms.data, [I64(first)])
-            flags = _within_limits(v, kind, points, own_terms, queries, n_words, own_limits, p)
-            for i, flag in enumerate(flags):
-                mask = build.zext(build.bitcast(flag, ir.IntType(lanes)), I64)
+            for i, total in enumerate(_totals(v, kind, points, queries, n_words, p)):
+                values, flags = _scores(v, kind, total, own_terms, queries[i])
+                v.store(values, scores.data, I64(i * PANEL_POINTS + first))
+                mask = build.zext(build.bitcast(flags, ir.IntType(lanes)), I64)
                 found[i] = build.or_(found[i], build.shl(mask, I64(first)))
-        union = I64(0)
         for i, mask in enumerate(found):
             build.store(mask, build.gep(masks.data, [I64(i)]))
-            union = build.or_(union, mask)
-        return union
+        return reduce(build.or_, found)
 
-    def tile(
-        _context: Any,
-        panel: Any,
-        terms: Any,
-        words: Any,
-        selected: Any,
-        limits: Any,
-        p: Any,
-        masks: Any,
-    ) -> Any:
-        return types.int64(panel, terms, words, selected, limits, p, masks), codegen
+    def tile(_context: Any, panel: Any, terms: Any, operands: Any, selected: Any, p: Any) -> Any:
+        return types.int64(panel, terms, operands, selected, p), codegen
 
     return intrinsic(tile)
 
 
-dot_tile, sum_tile, max_tile, power_tile, byte_dot_tile, byte_sum_tile = map(_make_tile, _SPECS)
+dot_tile, sum_tile, max_tile, power_tile = map(_make_tile, (DOT, SUM, MAX, POWER))
+byte_dot_tile, byte_sum_tile, wrapped_dot_tile = map(_make_tile, EIGHT_BIT)
+single_dot_tile, single_byte_dot_tile, single_wrapped_dot_tile = (
+    _make_tile(kind, 1) for kind in (DOT, BYTE_DOT, WRAPPED_DOT)
+)
+"""The Euclidean tiles for one query, which would otherwise be padded to four."""
 
 
 @intrinsic  # type: ignore[untyped-decorator]

@@ -4,7 +4,7 @@ A *lane* is one element of a vector. A vector may be wider than a register, and 
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -28,6 +28,11 @@ def _target() -> tuple[str, str, str]:
 def has_vnni() -> bool:
     """Whether the target CPU has VNNI, x86's instructions for dot products of bytes."""
     return bool({"+avx512vnni", "+avxvnni"} & set(_target()[2].split(",")))
+
+
+def has_avx2() -> bool:
+    """Whether the target CPU has AVX2, which multiplies bytes and adds the products in pairs."""
+    return "+avx2" in _target()[2].split(",")
 
 
 def register_bits() -> int:
@@ -82,6 +87,29 @@ class VectorBuilder:
         left, right = self.concatenate(parts[:half]), self.concatenate(parts[half:])
         return self.shuffle(left, range(2 * left.type.count), right)
 
+    def store(self, vector: Value, pointer: Value, offset: Value) -> None:
+        """Write a vector from ``offset`` elements after ``pointer``."""
+        address = self.build.bitcast(self.build.gep(pointer, [offset]), vector.type.as_pointer())
+        self.build.store(vector, address, align=1)
+
+    def call(self, name: str, result: ir.Type, *operands: Value) -> Value:
+        """The result of one of LLVM's own intrinsic functions."""
+        kind = ir.FunctionType(result, [operand.type for operand in operands])
+        function = cgutils.get_or_insert_function(self.build.module, kind, f"llvm.{name}")
+        return self.build.call(function, operands)
+
+    def reduce(self, vector: Value, combine: Callable[[Value, Value], Value]) -> Value:
+        """All the lanes combined into one number: the low half with the high half, and so on."""
+        while (size := vector.type.count) > 1:
+            halves = range(size // 2), range(size // 2, size)
+            vector = combine(*(self.shuffle(vector, half) for half in halves))
+        return self.build.extract_element(vector, I64(0))
+
+    def registers(self, vector: Value, lanes: int) -> list[Value]:
+        """A vector cut into parts of ``lanes`` elements, for an instruction that takes so many."""
+        starts = range(0, vector.type.count, lanes)
+        return [self.shuffle(vector, range(start, start + lanes)) for start in starts]
+
     def broadcast(self, value: Value, lanes: int = 0) -> Value:
         """A vector with a scalar in every lane."""
         one = self.build.insert_element(ir.VectorType(value.type, 1)(None), value, I32(0))
@@ -89,5 +117,6 @@ class VectorBuilder:
 
     def min_or_max(self, comparison: str, one: Value, other: Value) -> Value:
         """The lane-wise minimum for ``"<"``, or maximum for ``">"``."""
-        compare = self.build.fcmp_ordered if one.type.element == F32 else self.build.icmp_signed
+        is_float = one.type.element in (F32, F64)
+        compare = self.build.fcmp_ordered if is_float else self.build.icmp_signed
         return self.build.select(compare(comparison, one, other), one, other)

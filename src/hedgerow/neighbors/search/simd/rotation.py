@@ -1,7 +1,7 @@
 """The matrix product ``rows @ rotation``, for projecting rows on their principal components.
 
 BLAS would bring its own threads, so this is a small GEMM of the usual design. The matrix is packed
-into *strips* of 32 columns, and a micro-kernel multiplies 4 rows by one strip in registers.
+into *strips* of 16 columns, and a micro-kernel multiplies 4 rows by one strip in registers.
 
 It may fuse multiplying and adding, so its last bits depend on the CPU. They only feed the scan's
 filters, and never reach an answer.
@@ -17,7 +17,7 @@ from hedgerow._runtime.lazy import cgutils, intrinsic, types
 from hedgerow.neighbors.search.simd import vectors
 from hedgerow.neighbors.search.simd.vectors import F64, I64, VectorBuilder
 
-_TILE_ROWS, STRIP_WIDTH = 4, 32
+_TILE_ROWS, STRIP_WIDTH = 4, 16
 
 
 def pack_strips(rotation: Floats) -> Floats:
@@ -43,7 +43,7 @@ def rotate(rows: Floats, n_rows: int, strips: Floats, out: Floats) -> None:
 
 @intrinsic  # type: ignore[untyped-decorator]
 def _multiply_tile(_context: Any, rows: Any, _row: Any, strip: Any, out: Any, _axis: Any) -> Any:
-    """Set the 4 by 32 tile of ``out`` at ``(_row, _axis)`` to ``rows[_row:][:4] @ strip``."""
+    """Set the 4 by 16 tile of ``out`` at ``(_row, _axis)`` to ``rows[_row:][:4] @ strip``."""
 
     def codegen(context: Any, build: ir.IRBuilder, signature: Any, arguments: Any) -> Any:
         source, weights, target = (
@@ -55,7 +55,7 @@ def _multiply_tile(_context: Any, rows: Any, _row: Any, strip: Any, out: Any, _a
             start = build.mul(build.add(first_row, I64(row)), build.extract_value(array.shape, 1))
             return build.gep(array.data, [build.add(start, column)])
 
-        v = VectorBuilder(build, {512: 32, 256: 8, 128: 4}[vectors.register_bits()])
+        v = VectorBuilder(build, {512: 16, 256: 8, 128: 4}[vectors.register_bits()])
         for first in range(0, STRIP_WIDTH, v.lanes):
             totals = [v.accumulator(F64) for _ in range(_TILE_ROWS)]
             with cgutils.for_range(build, build.extract_value(source.shape, 1)) as loop:
