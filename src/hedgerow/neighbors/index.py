@@ -7,13 +7,17 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from hedgerow._runtime.jit import Floats, Ints
-from hedgerow._runtime.threads import thread_count
+from hedgerow._runtime.threads import ThreadPool, slices, thread_count
 from hedgerow.codebook.cells import library_of
 from hedgerow.codebook.frame import made_dense
 from hedgerow.errors import DataError, HedgerowError, count
 from hedgerow.neighbors.search.metric import Points, check_metric, check_p
 from hedgerow.neighbors.search.nearest import without_own
 from hedgerow.neighbors.segments import IndexSegments, Matrix
+
+_KERNEL_TYPES = frozenset(map(np.dtype, (np.uint8, np.float32, np.float64)))
+_VALUES_PER_TASK = 1 << 17
+"""Rows are copied and checked in parts of this size, which stay in the cache."""
 
 
 class NeighborIndex:
@@ -80,11 +84,11 @@ class NeighborIndex:
         )
         if self._segments.is_sparse and self.p not in (1, 2):
             raise HedgerowError(f"Sparse rows take p=1, p=2 or metric='cosine', not p={self.p:g}.")
-        rows = self._rows(X, "X")
+        rows = self._rows(X, "X", to_keep=True)
         if 0 in rows.shape:
             raise DataError(f"X must have at least one row and one column, not shape {rows.shape}.")
         self._n_columns: int = rows.shape[1]
-        self._keep(self._segments.points(rows, self.n_jobs))
+        self._segments.add(self._segments.points(rows, self.n_jobs))
 
     @property
     def shape(self) -> tuple[int, int]:
@@ -118,13 +122,9 @@ class NeighborIndex:
         >>> len(index), index.query([[7, 8]])[1].tolist()
         (3, [[2]])
         """
-        points = self._points(X, "X")
+        points = self._points(X, "X", to_keep=True)
         if points.shape[0]:
-            self._keep(points)
-
-    def _keep(self, points: Matrix) -> None:
-        is_copy = self._segments.is_sparse or self._segments.cosine
-        self._segments.add(points if is_copy else np.array(points, order="C"))
+            self._segments.add(points)
 
     def query(self, Q: ArrayLike | None, k: int = 1) -> tuple[Floats, Ints]:
         """Find the ``k`` nearest rows of ``X`` to each query.
@@ -208,14 +208,17 @@ class NeighborIndex:
             distances[own], rows[own] = distances[own][others], rows[own][others]
         return _one_array_each(distances), _one_array_each(rows)
 
-    def _rows(self, values: Any, name: str) -> Matrix:
+    def _rows(self, values: Any, name: str, to_keep: bool) -> Matrix:
         """Checked rows, which are sparse if the index is."""
         if self._segments.is_sparse:
             return sparse_rows(values, name)
-        return _finite_rows(made_dense(values) if library_of(values) == "scipy" else values, name)
+        if type(values) is not np.ndarray and library_of(values) == "scipy":
+            values = made_dense(values)
+        copies = to_keep and not self._segments.cosine  # directions are a copy in any case
+        return _finite_rows(values, name, copies, self.n_jobs)
 
-    def _points(self, values: Any, name: str) -> Matrix:
-        rows = self._rows(values, name)
+    def _points(self, values: Any, name: str, to_keep: bool = False) -> Matrix:
+        rows = self._rows(values, name, to_keep)
         if rows.shape[1] != self._n_columns:
             raise DataError(
                 f"{name} has {count(rows.shape[1], 'column')}, but "
@@ -263,12 +266,12 @@ def sparse_rows(values: Any, name: str) -> Matrix:
     return rows
 
 
-def _finite_rows(values: ArrayLike, name: str) -> Points:
+def _finite_rows(values: ArrayLike, name: str, copies: bool = False, n_jobs: int | None = 1) -> Points:
     """``values`` as a finite 2D array of a type that the kernels take, or an error."""
     rows = np.asarray(values)
-    if rows.dtype.kind == "c" or np.ma.is_masked(values):
+    if rows.dtype.kind == "c" or (rows is not values and np.ma.is_masked(values)):
         raise DataError(f"{name} must hold real numbers, with none masked.")
-    if rows.dtype not in (np.uint8, np.float32, np.float64):
+    if rows.dtype not in _KERNEL_TYPES:
         try:
             rows = rows.astype(np.float64)
         except (TypeError, ValueError) as error:
@@ -277,11 +280,24 @@ def _finite_rows(values: ArrayLike, name: str) -> Points:
         raise DataError(
             f"{name} must be a 2D array with a row for each point, not of shape {rows.shape}."
         )
-    if rows.size and rows.dtype.kind == "f" and not np.isfinite([rows.min(), rows.max()]).all():
+    kept = np.empty(rows.shape, rows.dtype) if copies else rows
+
+    def is_finite(part: slice) -> bool:
+        if copies:
+            kept[part] = rows[part]
+        return np.count_nonzero(flags := np.isfinite(kept[part])) == flags.size
+
+    if rows.size <= _VALUES_PER_TASK:
+        all_finite = is_finite(slice(None))
+    else:
+        with ThreadPool(n_jobs, rows.size / 10) as pool:
+            parts = slices(len(rows), 1 + _VALUES_PER_TASK // rows.shape[1])
+            all_finite = all(pool.map_evenly(is_finite, parts))
+    if not all_finite:
         row, column = np.argwhere(~np.isfinite(rows))[0]
         raise DataError(
             f"{name}[{row}, {column}] is {rows[row, column]}: in that row and column there must "
             "be a finite number, not NaN or infinity. KNNClassifier and KNNRegressor accept "
             "missing values."
         )
-    return rows
+    return kept

@@ -101,7 +101,7 @@ class IndexSegments:
         if self.is_sparse:
             return SparseSearch(points, Metric(self.p, np.ones(0), 0, self.cosine))
         width = points.shape[1]
-        metric = Metric(self.p, np.ones(width), width, self.cosine)
+        metric = Metric(self.p, np.ones(width), width, self.cosine, self.p == 2)
         return Search(points, metric, n_jobs, merges_all=False)
 
     def _stacked(self, parts: list[Matrix]) -> Matrix:

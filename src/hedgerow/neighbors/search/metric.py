@@ -42,6 +42,8 @@ class Metric(NamedTuple):
     """The number of numeric columns. They come first, and the others hold category codes."""
     cosine: bool = False
     """Whether the points are ``directions``. Then p is 2."""
+    is_plain: bool = False
+    """True promises that p is 2 and all the factors are 1. It affects only speed."""
 
 
 def check_metric(metric: Any, p: float | None) -> bool:
@@ -141,7 +143,8 @@ def _reduced_distance(point: Points, query: Floats, metric: Metric) -> float:
     rdist, n_summed = 0.0, 0
     if metric.n_numeric >= 2 * LANES and (metric.p == 2 or metric.p == 1):
         n_summed = metric.n_numeric // LANES * LANES
-        rdist = sum_in_lanes(point, query, metric.factors, n_summed, metric.p == 2)
+        factors = metric.factors[: 0 if metric.is_plain else n_summed]
+        rdist = sum_in_lanes(point, query, factors, n_summed, metric.p == 2)
     elif metric.p == 2 and metric.n_numeric == len(query):
         for column in range(len(query)):
             scaled = (point[column] - query[column]) * metric.factors[column]

@@ -13,6 +13,11 @@ from hedgerow._runtime.jit import Floats, Indices, Ints, inline
 from hedgerow.neighbors.search.packing import Int32s
 
 
+MAX_SCORE = 2**31 - 2
+_TAKEN = MAX_SCORE + 1
+"""The score of a point that has been chosen, which is beyond any limit."""
+
+
 class PendingPoints(NamedTuple):
     counts: Ints
     scores: Int32s
@@ -53,12 +58,20 @@ def score_at_rank(scores: Int32s, rank: int) -> int:
 @inline
 def choose(pending: PendingPoints, query: int, limit: int) -> int:
     """Move the positions that score within ``limit`` to ``chosen``, and return their number."""
-    scores, positions = pending.scores[query], pending.positions[query]
-    n_chosen = n_left = np.uint64(0)
+    scores, positions, n_chosen = pending.scores[query], pending.positions[query], np.uint64(0)
     for i in range(pending.counts[query]):
-        score, position = scores[i], positions[i]
-        pending.chosen[n_chosen], scores[n_left], positions[n_left] = position, score, position
-        n_chosen += np.uint64(score <= limit)
-        n_left += np.uint64(score > limit)
-    pending.counts[query] = n_left
+        is_chosen = scores[i] <= limit
+        pending.chosen[n_chosen], scores[i] = positions[i], _TAKEN if is_chosen else scores[i]
+        n_chosen += np.uint64(is_chosen)
     return int(np.int64(n_chosen))
+
+
+@inline
+def drop_beyond(pending: PendingPoints, query: int, limit: int) -> None:
+    """Keep only the points that score within ``limit`` and have not been chosen."""
+    scores, positions, n_left = pending.scores[query], pending.positions[query], np.uint64(0)
+    for i in range(pending.counts[query]):
+        score = scores[i]
+        scores[n_left], positions[n_left] = score, positions[i]
+        n_left += np.uint64(score <= limit)
+    pending.counts[query] = n_left

@@ -61,9 +61,11 @@ from hedgerow.neighbors.search.packing import (
     prefetch_row,
 )
 from hedgerow.neighbors.search.pending import (
+    MAX_SCORE,
     PendingPoints,
     allocate_pending,
     choose,
+    drop_beyond,
     score_at_rank,
 )
 from hedgerow.neighbors.search.quantizer import Codes, quantize, quantize_rows, train_quantizer
@@ -87,7 +89,6 @@ _PENDING_PER_BATCH = 1 << 18
 _ROWS_AHEAD = 4
 _WORK_PER_CALL = 200_000_000
 """The kernel returns after roughly this many cycles, so that Ctrl-C is heard."""
-_INT32_MAX = 2**31 - 1
 
 
 class _Slack(NamedTuple):
@@ -257,12 +258,13 @@ def _search(
     """
     size, n_leaves, step, work = len(batch.ids), 1 << index.height, first_step, 0
     middle, panel_work = batch.own_panels[size // 2], PANEL_POINTS * (1 + index.layout.n_groups)
+    n_spared = batch.patience // 2
     while step < size + n_leaves:
         if work > _WORK_PER_CALL:
             return step
         if step < size:
             _start_query(index, metric.p, batch, step, radii[batch.ids[step]], lists)
-            work += _settle(index, metric, queries, batch, lists, step) + panel_work
+            work += _settle(index, metric, queries, batch, lists, step, n_spared) + panel_work
             step += 1
             continue
         panel = middle ^ (step - size)
@@ -274,10 +276,10 @@ def _search(
             for query in batch.selected[0][: batch.n_selected[0]]:
                 work += panel_work
                 if batch.pending.counts[query] >= batch.patience:
-                    work += _settle(index, metric, queries, batch, lists, query)
+                    work += _settle(index, metric, queries, batch, lists, query, n_spared)
         step += 1 << height
     for query in range(size):
-        _settle(index, metric, queries, batch, lists, query)
+        _settle(index, metric, queries, batch, lists, query, np.int64(0))
         heap_sort(lists, batch.ids[query])
     return -1
 
@@ -317,9 +319,9 @@ def _set_limits(index: _ScanIndex, p: float, batch: _QueryBatch, query: int, rad
     limit = int(min(bound, 1e12)) + 1
     if kind != tiles.MAX and kind != tiles.WRAPPED_DOT:  # these scores leave the query's term out
         limit -= batch.operands.terms[query]
-    batch.operands.limits[query] = batch.score_limits[query] = min(limit, _INT32_MAX)
+    batch.operands.limits[query] = batch.score_limits[query] = min(limit, MAX_SCORE)
     if len(index.codes):
-        batch.score_limits[query] = min((steps + _slack(slack.on_codes, error)) ** 2, _INT32_MAX)
+        batch.score_limits[query] = min((steps + _slack(slack.on_codes, error)) ** 2, MAX_SCORE)
 
 
 @inline
@@ -422,14 +424,18 @@ def _settle(
     batch: _QueryBatch,
     lists: NeighborLists,
     query: int,
+    n_spared: int,
 ) -> int:
-    """Step 4: empty a query's pending points, the k best first. Returns the rough cycles spent."""
+    """Step 4: verify a query's pending points, k at a time and the best first.
+
+    It stops when at most ``n_spared`` are left within the limit, and returns the rough cycles spent.
+    """
     pending, query_id, n_verified = batch.pending, batch.ids[query], 0
     values, k = queries[query_id], lists.starts[query_id + 1] - lists.starts[query_id]
-    for is_best in (True, False):
-        limit, count = batch.score_limits[query], pending.counts[query]
-        if is_best and count > k + 2 and not lists.collects:
-            limit = min(limit, score_at_rank(pending.scores[query][:count], k))
+    while pending.counts[query] > n_spared:
+        limit, count = np.int64(batch.score_limits[query]), pending.counts[query]
+        if count > k + 2 and not lists.collects:
+            limit = score_at_rank(pending.scores[query][:count], k)
         points = pending.chosen[: choose(pending, query, limit)]
         distances = pending.distances[: len(points)]
         for i in range(len(points)):
@@ -439,9 +445,8 @@ def _settle(
                 prefetch_row(index.points, points[i + _ROWS_AHEAD])
             if i >= 0:
                 distances[i] = exact_distance(index.points[points[i]], values, metric)
-        if len(points):
-            heap_push_all(lists, query_id, distances, points, batch.spare)
-            _set_limits(index, metric.p, batch, query, heap_radius(lists, query_id))
+        heap_push_all(lists, query_id, distances, points, batch.spare)
+        _set_limits(index, metric.p, batch, query, heap_radius(lists, query_id))
+        drop_beyond(pending, query, batch.score_limits[query])
         n_verified += len(points)
-    pending.counts[query] = 0
     return 4 * n_verified * len(values)

@@ -5,6 +5,7 @@ column ``c`` is added to lane ``c % 16``, and the lanes are then added pairwise.
 and the compiled one give the same bits.
 """
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -13,7 +14,7 @@ from numpy.typing import NDArray
 
 from hedgerow._runtime.jit import Floats
 from hedgerow._runtime.lazy import cgutils, intrinsic, overload, types
-from hedgerow.neighbors.search.simd.vectors import F64, I64, VectorBuilder
+from hedgerow.neighbors.search.simd.vectors import F64, I64, Value, VectorBuilder
 
 LANES = 16
 
@@ -24,8 +25,9 @@ def sum_in_lanes(
     """The sum of the scaled absolute differences, or of their squares, over ``n_columns`` columns.
 
     ``n_columns`` is a multiple of ``LANES``. This is the definition, and what plain Python runs.
+    With no ``factors`` it sums the squares of the differences as they are, which is quicker.
     """
-    scaled = np.abs(point[:n_columns] - query[:n_columns]) * factors[:n_columns]
+    scaled = np.abs(point[:n_columns] - query[:n_columns]) * (factors[:n_columns] if len(factors) else 1)
     lanes = np.zeros(LANES)
     for terms in (scaled * scaled if squared else scaled).reshape(-1, LANES):
         lanes += terms
@@ -52,12 +54,26 @@ def _sum_in_lanes(
             convert = build.uitofp if array.dtype == types.uint8 else build.fpext
             return convert(vector, doubles)
 
-        total = v.accumulator(F64)
-        with cgutils.for_range_slice(build, I64(0), arguments[3], I64(LANES)) as (column, _):
-            diff = build.fmul(build.fsub(load(0, column), load(1, column)), load(2, column))
+        total, n_columns, squared = v.accumulator(F64), arguments[3], arguments[4]
+        is_plain = build.icmp_signed(
+            "==", context.make_array(signature.args[2])(context, build, arguments[2]).nitems, I64(0)
+        )
+
+        def add_terms(term_of: Callable[[Value, Value], Value]) -> None:
+            with cgutils.for_range_slice(build, I64(0), n_columns, I64(LANES)) as (column, _):
+                term = term_of(build.fsub(load(0, column), load(1, column)), column)
+                build.store(build.fadd(build.load(total), term), total)
+
+        def general_term(diff: Value, column: Value) -> Value:
+            diff = build.fmul(diff, load(2, column))
             absolute = v.call(f"fabs.v{LANES}f64", doubles, diff)
-            term = build.select(arguments[4], build.fmul(diff, diff), absolute)
-            build.store(build.fadd(build.load(total), term), total)
+            return build.select(squared, build.fmul(diff, diff), absolute)
+
+        with build.if_else(is_plain) as (plain, general):
+            with plain:
+                add_terms(lambda diff, _: build.fmul(diff, diff))
+            with general:
+                add_terms(general_term)
         return v.reduce(build.load(total), build.fadd)
 
     return types.float64(point, query, factors, types.int64, types.boolean), codegen
