@@ -125,7 +125,9 @@ def test_the_8_bit_tiles(shape, width, kind, monkeypatch):
     plan, p = cost_model.byte_plan, 1.0 if kind == tiles.BYTE_SUM else 2.0
     monkeypatch.setattr(cost_model, "_BYTE_KINDS", {tiles.DOT: [kind], tiles.SUM: [kind]})
     monkeypatch.setattr(
-        cost_model, "byte_plan", lambda *given: (found := plan(*given)) and found._replace(cycles=-1)
+        cost_model,
+        "byte_plan",
+        lambda *given: (found := plan(*given)) and found._replace(cycles=-1),
     )
     rows = awkward_rows(shape, np.random.default_rng(width), 720, width)
     rows[700] = -(rows[0] * 50)

@@ -8,7 +8,7 @@ This module also exports the array types, so that a module of kernels needs no o
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
-from functools import cached_property, update_wrapper
+from functools import cached_property, partial, update_wrapper
 from types import FunctionType, MethodType
 from typing import Any, Literal, ParamSpec, TypeVar
 
@@ -31,7 +31,17 @@ from hedgerow.errors import HedgerowError
 
 __all__ = ["Flags", "Floats", "Hashes", "Indices", "Ints", "Record", "Records"]
 __all__ += ["copy_into", "enlarged", "record"]
-__all__ += ["dispatched", "expect", "foresee", "helper", "inline", "kernel", "plain", "run"]
+__all__ += [
+    "bound",
+    "dispatched",
+    "expect",
+    "foresee",
+    "helper",
+    "inline",
+    "kernel",
+    "plain",
+    "run",
+]
 
 Arguments = ParamSpec("Arguments")
 Result = TypeVar("Result")
@@ -174,6 +184,14 @@ def run(
         raise HedgerowError(
             "This work uses vector instructions, so it must be compiled. Unset NUMBA_DISABLE_JIT."
         ) from None
+
+
+def bound(function: Callable[..., Result], *args: Any) -> Callable[[], Result]:
+    """A kernel with its arguments, for calling often. Their types are then looked up only once."""
+    if is_plain() or _rehearsal.get() or _compiler.DISABLED:
+        return partial(run, function, *args)
+    dispatcher = function.dispatcher  # type: ignore[attr-defined]
+    return partial(dispatcher.compile(tuple(map(dispatcher.typeof_pyval, args))), *args)
 
 
 def plain(compiled: Any) -> Any:

@@ -266,7 +266,9 @@ def sparse_rows(values: Any, name: str) -> Matrix:
     return rows
 
 
-def _finite_rows(values: ArrayLike, name: str, copies: bool = False, n_jobs: int | None = 1) -> Points:
+def _finite_rows(
+    values: ArrayLike, name: str, copies: bool = False, n_jobs: int | None = 1
+) -> Points:
     """``values`` as a finite 2D array of a type that the kernels take, or an error."""
     rows = np.asarray(values)
     if rows.dtype.kind == "c" or (rows is not values and np.ma.is_masked(values)):

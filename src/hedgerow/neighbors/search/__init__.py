@@ -2,10 +2,10 @@
 
 Read ``exact`` first: it merges duplicate rows and chooses between the two methods.
 
-- Shared by both: ``metric`` (the distance), ``nearest`` (each query's heap of results) and
-  ``split_tree`` (an ordering that keeps nearby points together).
+- Shared by both: ``metric`` (the distance), ``nearest`` (each query's heap of results),
+  ``sorting``, and ``split_tree`` (an ordering that keeps nearby points together).
 - For few columns: ``kdtree``, with ``candidates``.
-- For many columns: ``scan``, with ``quantizer``, ``cost_model``, ``rotation``, ``packing`` and the
+- For many columns: ``scan``, with ``quantizer``, ``cost_model``, ``packing``, ``pending`` and the
   micro-kernels in ``simd``.
 
 ``sparse`` searches sparse rows, and ``radius`` answers radius queries with any of the three.

@@ -22,8 +22,8 @@ CHEAPLY_ROTATED = 32
 _MAX_EFFECTIVE_RANK = 50
 _BYTE_KINDS = {tiles.DOT: (tiles.BYTE_DOT, tiles.WRAPPED_DOT), tiles.SUM: (tiles.BYTE_SUM,)}
 """The 8-bit tiles that can stand in for a 16-bit one, the quickest first."""
-_WRAPPING_SHARE = 0.002
-"""The share of pairs whose ``WRAPPED_DOT`` score may wrap around."""
+_WRAPPING_SHARE, _WRAPPING_MARGIN = 0.002, 1.07
+"""``WRAPPED_DOT`` wraps around at this margin beyond all but this share of the distances."""
 _DROPPED_SHARE = 0.02
 """The minor axes that 8-bit tiles leave out may hold this share of the squared radius."""
 _EDGES = np.linspace(0.5, 1, 6)
@@ -145,7 +145,7 @@ def byte_plan(
     least = 0.0
     if kinds[0] == tiles.WRAPPED_DOT:
         far = np.sort(squared, axis=None)[int(squared.size * (1 - _WRAPPING_SHARE))]
-        least = math.sqrt(far / (2 * tiles.MAX_WRAPPED_SCORE))
+        least = _WRAPPING_MARGIN * math.sqrt(far / (2 * tiles.MAX_WRAPPED_SCORE))
     step, slack = best_step(sample, tiles.MAX_BYTE_CODES[kinds[0]], radius, least)
     if wide_kind == tiles.DOT:
         tails = 2 * np.cumsum(np.sort(variances))

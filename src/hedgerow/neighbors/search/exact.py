@@ -19,8 +19,13 @@ from hedgerow._runtime import jit
 from hedgerow._runtime.jit import Floats, Ints, run
 from hedgerow._runtime.progress import Advance, ignore, task
 from hedgerow._runtime.threads import ThreadPool, slices
-from hedgerow.neighbors.search.duplicates import distinct_points, expand_to_rows, has_many_duplicates, single_rows
 from hedgerow.neighbors.search.cost_model import queries_to_repay_rotation
+from hedgerow.neighbors.search.duplicates import (
+    distinct_points,
+    expand_to_rows,
+    has_many_duplicates,
+    single_rows,
+)
 from hedgerow.neighbors.search.kdtree import KDTree
 from hedgerow.neighbors.search.metric import Metric, Points, reported_distances, search_radii
 from hedgerow.neighbors.search.nearest import NeighborLists, allocate_lists
@@ -34,6 +39,8 @@ _MIN_WORK_TO_COMPILE = 500_000_000
 """With less work than this in the process, it finishes before the scan is compiled or loaded."""
 _VALUES_PER_CHUNK = 1 << 22
 """Queries are converted, and results are held, in chunks of about this many values."""
+_MAX_SINGLES = 16
+"""Single queries are kept ready for up to this many values of k."""
 _TYPICAL_K = 10
 """What a quantiser is tuned for, if a radius query is the first to need it."""
 
@@ -47,15 +54,14 @@ def announce_work(work: int) -> None:
 
 
 class _SingleQuery(NamedTuple):
-    """The arrays for finding ``k`` neighbours of one query, and the search that fills them."""
+    """A search that is ready to run on the query in ``values``."""
 
     method: KDTree | QuantizedScan
-    k: int
     values: Floats
     search: Callable[[], None]
-    found: NeighborLists
+    expand: Callable[[], None]
+    """It turns the nearest points into ``rows``, if duplicates were merged."""
     rows: NeighborLists
-    """The nearest points, and their rows. They are one list if no duplicates were merged."""
 
 
 class Search:
@@ -76,7 +82,7 @@ class Search:
         else:
             self.points, self.groups = rows, single_rows(len(rows))
         self._method: KDTree | QuantizedScan | None = None
-        self._singles: list[_SingleQuery] = []
+        self._singles: dict[int, list[_SingleQuery]] = {}
         self._n_queries, self._lock = 0, threading.Lock()
         self._work_per_query = self.points.size * (1 if metric.p in (1, 2, np.inf) else 20)
         # A kd-tree prunes well only if it can split each column several times.
@@ -184,26 +190,34 @@ class Search:
 
     def _nearest_to_one(self, query: Points, k: int) -> tuple[Floats, Ints]:
         """``nearest_rows`` for one query. It reuses arrays, as making them would take longest."""
-        method = self._method
+        jit.expect(self.points.size)
+        if len(self._singles) > _MAX_SINGLES:
+            self._singles.clear()
+        idle = self._singles.setdefault(k, [])
         try:
-            single = self._singles.pop()  # no other thread can then use it
+            single = idle.pop()  # no other thread can use it until it is put back
         except IndexError:
             single = None
-        if single is None or single.k != k or single.method is not method:
-            assert method
-            values, found = np.zeros(query.shape), allocate_lists(np.array([min(k, len(self.points))]))
-            search = method.prepare(values, np.array([np.inf]), found)
-            rows = allocate_lists(np.array([k])) if len(self.points) < self.n_rows else found
-            single = _SingleQuery(method, k, values, search, found, rows)
-        jit.expect(self.points.size)
+        if single is None or single.method is not self._method:
+            single = self._prepare_single(k)
         single.values[:] = query
         single.search()
-        if single.rows is not single.found:
-            run(expand_to_rows, single.found, self.groups, single.rows)
-        distances = reported_distances(single.rows.distances[None].copy(), self.metric)
-        rows = single.rows.points[None].copy()
-        self._singles.append(single)
-        return distances, rows
+        single.expand()
+        distances, rows = single.rows.distances[None].copy(), single.rows.points[None].copy()
+        idle.append(single)
+        return reported_distances(distances, self.metric), rows
+
+    def _prepare_single(self, k: int) -> _SingleQuery:
+        method = self._method
+        assert method
+        values = np.zeros((1, self.points.shape[1]))
+        found = allocate_lists(np.array([min(k, len(self.points))]))
+        search = method.prepare(values, np.array([np.inf]), found)
+        if len(self.points) == self.n_rows:
+            return _SingleQuery(method, values, search, lambda: None, found)
+        rows = allocate_lists(np.array([k]))
+        expand = jit.bound(expand_to_rows, found, self.groups, rows)
+        return _SingleQuery(method, values, search, expand, rows)
 
     def _count(self, n_queries: int) -> None:
         """Count queries toward building the scan."""
@@ -224,7 +238,9 @@ class Search:
         """Build the scan if that is due, and otherwise a kd-tree if there is no method yet."""
         with self._lock:
             if self._wants_scan():
-                repaid_from = queries_to_repay_rotation(*self.points.shape) if self.metric.p == 2 else 0
+                repaid_from = (
+                    queries_to_repay_rotation(*self.points.shape) if self.metric.p == 2 else 0
+                )
                 may_rotate = self._n_queries >= repaid_from
                 self._method = QuantizedScan(self.points, self.metric, pool, k, may_rotate)
                 self._scan_from = math.inf if may_rotate else 2 * repaid_from

@@ -21,27 +21,35 @@ from typing import NamedTuple
 
 import numpy as np
 
-from hedgerow._runtime.jit import Floats, Ints, helper, inline, kernel, run
+from hedgerow._runtime.jit import Floats, Ints, bound, helper, inline, kernel, run
 from hedgerow._runtime.prefetch import prefetch
 from hedgerow._runtime.progress import Advance
 from hedgerow._runtime.threads import ThreadPool, slices
 from hedgerow.neighbors.search.candidates import (
+    CAPACITY,
     CandidateList,
     add_candidates,
     allocate_candidates,
     kth_rdist_bound,
-    select_candidates,CAPACITY,
+    select_candidates,
 )
 from hedgerow.neighbors.search.metric import Metric, Points, add_term, exact_distance, rdist_bound
 from hedgerow.neighbors.search.nearest import (
+    MAX_SORTED_LENGTH,
     NeighborLists,
-    heap_push_all,MAX_SORTED_LENGTH,
+    heap_push_all,
     heap_radius,
     heap_reset,
     heap_sort,
 )
 from hedgerow.neighbors.search.sorting import SortSpace, allocate_sort_space
-from hedgerow.neighbors.search.split_tree import bound_rows, find_leaves, node_boxes, build_split_tree, sort_by_leaf
+from hedgerow.neighbors.search.split_tree import (
+    bound_rows,
+    build_split_tree,
+    find_leaves,
+    node_boxes,
+    sort_by_leaf,
+)
 
 _LEAF_SIZE = 32
 _WORK_PER_CALL = 30_000_000
@@ -121,11 +129,12 @@ class KDTree:
     def prepare(self, query: Floats, radius: Floats, lists: NeighborLists) -> Callable[[], None]:
         """The search of one query, which can be repeated whenever its array has been refilled."""
         order = _QueryOrder(np.zeros(1, np.int64), np.empty(1, np.int64))
-        arguments = self._kd, self._metric, query, radius, order, lists, _allocate_scratch()
+        locate, scratch = bound(find_leaves, self._tree, query, order.leaves), _allocate_scratch()
+        fill = bound(_search, self._kd, self._metric, query, radius, order, lists, scratch)
 
         def search() -> None:
-            run(find_leaves, self._tree, query, order.leaves)
-            run(_search, *arguments)
+            locate()
+            fill()
 
         return search
 

@@ -108,15 +108,15 @@ def heap_push_all(
 
     A long list is then kept sorted too, farthest first, which is one of the orders of a heap.
     """
-    if lists.collects or lists.starts[query + 1] - lists.starts[query] <= MAX_SORTED_LENGTH:
-        for i in range(len(points)):
-            heap_push(lists, query, distances[i], points[i])
-        return
     radius, size = heap_radius(lists, query), 0
     for i in range(len(points)):
         distance = distances[i]
         distances[np.uint64(size)], points[np.uint64(size)] = distance, points[i]
         size += int(distance <= radius)
+    if lists.collects or lists.starts[query + 1] - lists.starts[query] <= MAX_SORTED_LENGTH:
+        for i in range(size):
+            heap_push(lists, query, distances[i], points[i])
+        return
     sort_neighbors(distances[:size], points[:size], spare)
     _merge_into(lists, query, distances[:size], points[:size])
 
@@ -131,7 +131,9 @@ def _merge_into(lists: NeighborLists, query: int, new_distances: Floats, new_poi
         position = old - n_new  # it is negative for the farthest, which no longer fit
         distance, point = new_distances[np.uint64(n_new - 1)], new_points[np.uint64(n_new - 1)]
         held = np.uint64(min(old, len(points) - 1))
-        takes_old = int(old < len(points)) & int(farther(distances[held], points[held], distance, point))
+        takes_old = int(old < len(points)) & int(
+            farther(distances[held], points[held], distance, point)
+        )
         distance = max(distance, distances[held]) if old < len(points) else distance
         point += takes_old * (points[held] - point)
         old, n_new = old + takes_old, n_new - 1 + takes_old

@@ -46,7 +46,10 @@ class Layout(NamedTuple):
 class PackedPoints(NamedTuple):
     panels: Codes
     terms: Int32s
-    """Half the term of each point's reduced distance that depends on it alone, rounded down."""
+    """Half the term of each point's reduced distance that depends on it alone, rounded down.
+
+    ``WRAPPED_DOT`` keeps only 16 bits of each, in the first half of a panel's row.
+    """
     lows: Float32s
     highs: Float32s
     """The corners of each panel's bounding box, on the 16 leading axes."""
@@ -90,7 +93,11 @@ def _fill_panels(
         for lane in range(len(points)):
             code = codes[points[lane]]
             prefetch_row(codes, order[min(panel * PANEL_POINTS + lane + AHEAD, len(order) - 1)])
-            out.terms[panel, lane] = _own_term(layout, code, 0) >> 1
+            term = _own_term(layout, code, 0) >> 1
+            if layout.kind == tiles.WRAPPED_DOT:
+                out.terms[panel].view(np.int16)[lane] = term
+            else:
+                out.terms[panel, lane] = term
             _narrow(layout, code, layout.offset, row)
             for group in range(layout.n_groups):
                 if layout.fills_word:
@@ -103,9 +110,12 @@ def _fill_panels(
 @inline
 def prefetch_row(rows: NDArray[Any], row: int) -> None:
     """Prefetch a row's first cache lines. The CPU's own prefetcher follows on from there."""
-    per_line = 64 // rows.itemsize
-    for column in range(0, min(rows.shape[1] + per_line - 1, 9 * per_line), per_line):
-        prefetch(rows, row * rows.shape[1] + column)
+    per_line, width = 64 >> tiles.trailing_zeros(rows.itemsize), rows.shape[1]
+    column, last = 0, min(width - 1, 8 * per_line)
+    while column < last:  # a ``range`` would divide by its step
+        prefetch(rows, row * width + column)
+        column += per_line
+    prefetch(rows, row * width + last)
 
 
 @helper
@@ -118,7 +128,9 @@ def pack_query(layout: Layout, code: Codes, words: Int32s, row: Codes) -> int:
         if layout.kind == tiles.POWER:
             words[group] = np.float32(code[group]).view(np.int32)
         else:
-            words[group] = row_words[group] if layout.fills_word else (row[group] & 0xFFFF) * 0x10001
+            words[group] = (
+                row_words[group] if layout.fills_word else (row[group] & 0xFFFF) * 0x10001
+            )
     return _own_term(layout, code, 2 * layout.offset) + 1 >> 1
 
 

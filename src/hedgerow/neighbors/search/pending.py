@@ -2,7 +2,7 @@
 
 Most points that come within a query's radius are pushed out again by nearer ones. So the scan lets
 some gather, with their scores, and then *settles* the query: the best by score go first, which
-shrinks the radius, and most of the others then need no exact distance. The order affects only speed.
+shrinks the radius, and most of the others then need no exact distance. This affects only speed.
 """
 
 from typing import NamedTuple
@@ -11,7 +11,6 @@ import numpy as np
 
 from hedgerow._runtime.jit import Floats, Indices, Ints, inline
 from hedgerow.neighbors.search.packing import Int32s
-
 
 MAX_SCORE = 2**31 - 2
 _TAKEN = MAX_SCORE + 1
@@ -30,7 +29,10 @@ class PendingPoints(NamedTuple):
 
 def allocate_pending(n_queries: int, room: int) -> PendingPoints:
     """Empty lists, each with room for so many points."""
-    scores, positions = np.empty((n_queries, room), np.int32), np.empty((n_queries, room), np.uint32)
+    scores, positions = (
+        np.empty((n_queries, room), np.int32),
+        np.empty((n_queries, room), np.uint32),
+    )
     chosen, distances = np.empty(room, np.int64), np.empty(room)
     return PendingPoints(np.zeros(n_queries, np.int64), scores, positions, chosen, distances)
 
@@ -51,7 +53,7 @@ def score_at_rank(scores: Int32s, rank: int) -> int:
             count = np.int32(count + (scores[i] <= middle))
         if rank <= count <= rank + 1 + rank // 8:
             return int(middle)
-        low, high = (middle + 1, high) if count < rank else (low, np.int64(middle))
+        low, high = (np.int64(middle) + 1, high) if count < rank else (low, np.int64(middle))
     return int(high)
 
 

@@ -24,9 +24,9 @@ from hedgerow._runtime.jit import Floats, Ints, kernel, run
 from hedgerow._runtime.threads import ThreadPool, slices
 from hedgerow.neighbors.search import cost_model
 from hedgerow.neighbors.search.metric import Metric, Points
-from hedgerow.neighbors.search.simd.rotation import STRIP_WIDTH, pack_strips, rotate
 from hedgerow.neighbors.search.simd import tiles
 from hedgerow.neighbors.search.simd.codes import GROUP_AXES, fold_and_round
+from hedgerow.neighbors.search.simd.rotation import STRIP_WIDTH, pack_strips, rotate
 
 Codes = NDArray[np.int16]
 

@@ -6,8 +6,8 @@ principal component of those. Axes are in order of decreasing variance, so the f
 ones say most about a distance. Distances between codes are measured in quantisation *steps*.
 
 The points are ordered by a ``split_tree`` whose leaves are *panels* of 64 (see ``packing``). A
-*tile* is the micro-kernel that compares 4 queries with one panel (see ``simd.tiles``). It gives each
-pair a *score*, which grows with the distance between their codes, and passes those within the
+*tile* is the micro-kernel that compares 4 queries with one panel (see ``simd.tiles``). It gives
+each pair a *score*, which grows with the distance between their codes, and passes those within the
 query's limit. There are kinds of tile for each p, in 16 or 8 bits.
 
 Tiles exist only as machine code. So the scan calls ``jit.expect(math.inf)``, which announces
@@ -39,7 +39,7 @@ from typing import NamedTuple
 import numpy as np
 
 from hedgerow._runtime import jit
-from hedgerow._runtime.jit import Floats, Ints, helper, inline, kernel, run
+from hedgerow._runtime.jit import Floats, Ints, bound, helper, inline, kernel, run
 from hedgerow._runtime.progress import Advance
 from hedgerow._runtime.threads import ThreadPool, blas_on_one_thread, slices
 from hedgerow.neighbors.search.metric import Metric, Points, exact_distance
@@ -80,13 +80,9 @@ from hedgerow.neighbors.search.split_tree import (
     sort_by_leaf,
 )
 
-import os
-_BATCH_QUERIES = int(os.environ.get("B", 512))
-_PAT = float(os.environ.get("PAT", 2))
-_OWN = float(os.environ.get("OWN", 2))
+_BATCH_QUERIES = 512
 """At most this many queries pass over a panel together, while it is in the cache."""
 _PENDING_PER_BATCH = 1 << 18
-_ROWS_AHEAD = 4
 _WORK_PER_CALL = 200_000_000
 """The kernel returns after roughly this many cycles, so that Ctrl-C is heard."""
 
@@ -113,6 +109,8 @@ class _ScanIndex(NamedTuple):
     packed: PackedPoints
     """Its boxes are those of all the tree's nodes."""
     height: int
+    lowest_box: int
+    """The heights of the tree, and of the lowest nodes whose boxes are worth testing."""
     layout: Layout
     steps_per_unit: float
     slack: _Slack
@@ -168,6 +166,7 @@ class QuantizedScan:
             tree.order,
             packed._replace(lows=lows, highs=highs),
             tree.height,
+            2 if layout.kind in tiles.EIGHT_BIT else 0,
             layout,
             1 / quantizer.step,
             _Slack(float(errors.max()), n_axes ** max(0.0, 1 / metric.p - 0.5), *roots),
@@ -196,28 +195,36 @@ class QuantizedScan:
 
         largest = min(_BATCH_QUERIES, _PENDING_PER_BATCH // (2 * k + 1) + 1)
         n_batches = pool.size * -(-len(ids) // (pool.size * largest))
-        pool.map(search_part, slices(len(ids), TILE_QUERIES * -(-len(ids) // (TILE_QUERIES * n_batches))))
+        pool.map(
+            search_part, slices(len(ids), TILE_QUERIES * -(-len(ids) // (TILE_QUERIES * n_batches)))
+        )
 
     def prepare(self, query: Floats, radius: Floats, lists: NeighborLists) -> Callable[[], None]:
         """The search of one query, which can be repeated whenever its array has been refilled."""
         code, error = quantize(self._quantizer, query, ThreadPool())
-        batch = self._batch(*np.zeros((2, 1), np.int64), code, error, len(lists.points))
+        batch = self._batch(
+            np.zeros(1, np.int64), np.zeros(1, np.int64), code, error, len(lists.points)
+        )
         scratch = self._quantizer.scratch()
+        encode = bound(quantize_rows, self._quantizer, query, code, error, *scratch)
+        locate = bound(find_leaves, self._tree, code, batch.own_panels)
+        arguments = self._index, self._metric, query, radius, batch, lists
+        begin = bound(_search, *arguments, 0)
 
         def search() -> None:
-            run(quantize_rows, self._quantizer, query, code, error, *scratch)
-            run(find_leaves, self._tree, code, batch.own_panels)
-            step = 0
+            encode()
+            locate()
+            step = begin()
             while step >= 0:
-                step = run(_search, self._index, self._metric, query, radius, batch, lists, step)
+                step = run(_search, *arguments, step)
 
         return search
 
     def _batch(self, ids: Ints, panels: Ints, codes: Codes, errors: Floats, k: int) -> _QueryBatch:
         """A batch whose longest list holds ``k`` neighbours. For a radius query ``k`` is 0."""
         size, height, layout = len(ids), self._tree.height, self._index.layout
-        own_height = min(height, max(int(_OWN)-1, (2 * k // PANEL_POINTS).bit_length()))
-        patience = 1 if layout.kind == tiles.POWER else int(_PAT * k) + 12
+        own_height = min(height, max(1, (2 * k // PANEL_POINTS).bit_length()))
+        patience = 1 if layout.kind == tiles.POWER else min(4 * k + 12, 2 * k + 64)
         room = min(max(patience, PANEL_POINTS << own_height) + PANEL_POINTS, len(self._tree.order))
         operands = TileOperands(
             words=np.empty((size, layout.n_groups), np.int32),
@@ -278,8 +285,9 @@ def _search(
                 if batch.pending.counts[query] >= batch.patience:
                     work += _settle(index, metric, queries, batch, lists, query, n_spared)
         step += 1 << height
+    n_spared -= n_spared  # a literal 0 would compile ``_settle`` again
     for query in range(size):
-        _settle(index, metric, queries, batch, lists, query, np.int64(0))
+        _settle(index, metric, queries, batch, lists, query, n_spared)
         heap_sort(lists, batch.ids[query])
     return -1
 
@@ -306,17 +314,17 @@ def _set_limits(index: _ScanIndex, p: float, batch: _QueryBatch, query: int, rad
     """Convert a query's radius to the largest value that passes each of the three filters."""
     steps, slack = min(radius * index.steps_per_unit * (1 + 1e-9), 1e12), index.slack
     error, kind = (slack.point_error + batch.errors[query]) * slack.gain, index.layout.kind
-    bound = steps + _slack(slack.on_boxes, error)
-    batch.box_limits[query] = (bound * bound if 1 < p <= 2 else bound) * (1 + 1e-5)
-    bound = steps + _slack(slack.on_tiles, error)
+    reach = steps + _slack(slack.on_boxes, error)
+    batch.box_limits[query] = (reach * reach if 1 < p <= 2 else reach) * (1 + 1e-5)
+    reach = steps + _slack(slack.on_tiles, error)
     if kind == tiles.POWER:
-        # This tile takes the offset that divides its terms by ``bound ** p``, as a float's bits.
-        log_offset = np.float32((127 - p * (127 + math.log2(bound))) * 2**23)
+        # This tile takes the offset that divides its terms by ``reach ** p``, as a float's bits.
+        log_offset = np.float32((127 - p * (127 + math.log2(reach))) * 2**23)
         batch.operands.limits[query], batch.score_limits[query] = log_offset.view(np.int32), 0
         return
     if kind != tiles.MAX:
-        bound = (bound * bound if p == 2 else bound) / 2
-    limit = int(min(bound, 1e12)) + 1
+        reach = (reach * reach if p == 2 else reach) / 2
+    limit = int(min(reach, 1e12)) + 1
     if kind != tiles.MAX and kind != tiles.WRAPPED_DOT:  # these scores leave the query's term out
         limit -= batch.operands.terms[query]
     batch.operands.limits[query] = batch.score_limits[query] = min(limit, MAX_SCORE)
@@ -343,9 +351,13 @@ def _filter_by_box(index: _ScanIndex, p: float, batch: _QueryBatch, panel: int, 
     node = ((1 << index.height) + panel) >> height
     low, high, selected = index.packed.lows[node], index.packed.highs[node], batch.selected[height]
     n_selected, scanned = 0, panel >> height if height == batch.own_height else -1
+    is_tested = height >= index.lowest_box or low[0] > high[0]  # nothing may reach an empty node
     for i in range(batch.n_selected[height + 1]):
         query = np.uint64(batch.selected[height + 1, i])
-        is_near = distance_to_box(batch.box_coordinates[query], low, high, p) <= batch.box_limits[query]
+        distance = np.float32(0)
+        if is_tested:
+            distance = distance_to_box(batch.box_coordinates[query], low, high, p)
+        is_near = distance <= batch.box_limits[query]
         selected[np.uint64(n_selected)] = query
         n_selected += int(is_near) & int(batch.own_panels[query] >> height != scanned)
     batch.n_selected[height] = n_selected
@@ -370,7 +382,10 @@ def _filter_by_tiles(index: _ScanIndex, p: float, batch: _QueryBatch, panel: int
             count = np.uint64(pending.counts[query])
             while mask:
                 lane = tiles.trailing_zeros(mask)
-                position, score = panel * PANEL_POINTS + lane, batch.operands.scores[i, np.uint64(lane)]
+                position, score = (
+                    panel * PANEL_POINTS + lane,
+                    batch.operands.scores[i, np.uint64(lane)],
+                )
                 if len(index.codes):  # filter 3
                     score = _code_distance(index.codes[index.order[position]], batch.codes[query])
                 pending.positions[query, count], pending.scores[query, count] = position, score
@@ -426,27 +441,32 @@ def _settle(
     query: int,
     n_spared: int,
 ) -> int:
-    """Step 4: verify a query's pending points, k at a time and the best first.
+    """Step 4: verify a query's pending points, the k best first and then the others.
 
-    It stops when at most ``n_spared`` are left within the limit, and returns the rough cycles spent.
+    It stops when at most ``n_spared`` are left within the limit. Returns the rough cycles spent.
     """
     pending, query_id, n_verified = batch.pending, batch.ids[query], 0
     values, k = queries[query_id], lists.starts[query_id + 1] - lists.starts[query_id]
+    ahead = 16 if len(values) <= 32 else 4  # how many rows to prefetch
     while pending.counts[query] > n_spared:
-        limit, count = np.int64(batch.score_limits[query]), pending.counts[query]
-        if count > k + 2 and not lists.collects:
+        limit, count = batch.score_limits[query], pending.counts[query]
+        # Scores say nothing of a query so far out that its radius takes in all the codes.
+        can_rank = limit < MAX_SCORE or heap_radius(lists, query_id) == math.inf
+        if can_rank and count > k + 2 and not (n_verified or lists.collects):
             limit = score_at_rank(pending.scores[query][:count], k)
         points = pending.chosen[: choose(pending, query, limit)]
         distances = pending.distances[: len(points)]
         for i in range(len(points)):
             points[i] = index.order[np.uint64(points[i])]
-        for i in range(-_ROWS_AHEAD, len(points)):
-            if i + _ROWS_AHEAD < len(points):
-                prefetch_row(index.points, points[i + _ROWS_AHEAD])
-            if i >= 0:
-                distances[i] = exact_distance(index.points[points[i]], values, metric)
+            if i < ahead:
+                prefetch_row(index.points, points[i])
+        for i in range(len(points)):
+            if i + ahead < len(points):
+                prefetch_row(index.points, points[i + ahead])
+            distances[i] = exact_distance(index.points[np.uint64(points[i])], values, metric)
         heap_push_all(lists, query_id, distances, points, batch.spare)
         _set_limits(index, metric.p, batch, query, heap_radius(lists, query_id))
+        pending.counts[query] = 0 if len(points) == count else count
         drop_beyond(pending, query, batch.score_limits[query])
         n_verified += len(points)
     return 4 * n_verified * len(values)

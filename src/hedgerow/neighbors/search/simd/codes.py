@@ -1,4 +1,4 @@
-"""Steps on one row of the scan's codes, 16 axes at a time. Rows are padded to a multiple of that."""
+"""Vector operations on one of the scan's codes, which are padded to whole groups of 16 axes."""
 
 from typing import Any
 

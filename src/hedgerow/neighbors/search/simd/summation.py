@@ -27,7 +27,9 @@ def sum_in_lanes(
     ``n_columns`` is a multiple of ``LANES``. This is the definition, and what plain Python runs.
     With no ``factors`` it sums the squares of the differences as they are, which is quicker.
     """
-    scaled = np.abs(point[:n_columns] - query[:n_columns]) * (factors[:n_columns] if len(factors) else 1)
+    scaled = np.abs(point[:n_columns] - query[:n_columns]) * (
+        factors[:n_columns] if len(factors) else 1
+    )
     lanes = np.zeros(LANES)
     for terms in (scaled * scaled if squared else scaled).reshape(-1, LANES):
         lanes += terms

@@ -215,20 +215,24 @@ def _totals(
 
 
 def _scores(
-    v: VectorBuilder, kind: int, total: Value, terms: Value, query: _Query
+    v: VectorBuilder, kind: int, total: Value, terms: Value, first: int, query: _Query
 ) -> tuple[Value, Value]:
-    """A query's score with each of ``v.lanes`` points, and flags for those within its limit."""
+    """A query's scores with the points from ``first``, and flags for those within its limit."""
     build, wide = v.build, v.type_of(I32)
     if kind == POWER:  # its totals change with the radius, so they cannot rank the points
         return v.constant(I32, 0), build.fcmp_ordered("<=", total, v.constant(F32, 1.078125))
+    if kind == WRAPPED_DOT:
+        limit = build.select(
+            build.icmp_signed("<", query.limit, I32(MAX_WRAPPED_SCORE)), query.limit, I32(-1)
+        )
+        term, limit = (v.broadcast(build.trunc(value, I16)) for value in (query.term, limit))
+        terms = build.bitcast(terms, I16.as_pointer())
+        scores = build.sub(build.add(v.load(terms, I64(first), total.type), term), total)
+        return build.zext(scores, wide), build.icmp_unsigned("<=", scores, limit)
     if kind == MAX:
         scores = build.sext(total, wide)
-    elif kind == WRAPPED_DOT:
-        both_terms = build.add(v.load(terms, I64(0), wide), v.broadcast(query.term))
-        scores = build.sub(both_terms, build.zext(total, wide))
-        scores = build.and_(scores, v.constant(I32, MAX_WRAPPED_SCORE))
     else:
-        scores = build.sub(v.load(terms, I64(0), wide), total)
+        scores = build.sub(v.load(terms, I64(first), wide), total)
     return scores, build.icmp_signed("<=", scores, v.broadcast(query.limit))
 
 
@@ -265,9 +269,8 @@ def _make_tile(kind: int, n_queries: int = TILE_QUERIES) -> Any:
         v, found = VectorBuilder(build, lanes), [I64(0)] * n_queries
         for first in range(0, PANEL_POINTS, lanes):
             points = build.gep(panel.data, [I64(first * spec.codes_per_word)])
-            own_terms = build.gep(terms.data, [I64(first)])
             for i, total in enumerate(_totals(v, kind, points, queries, n_words, p)):
-                values, flags = _scores(v, kind, total, own_terms, queries[i])
+                values, flags = _scores(v, kind, total, terms.data, first, queries[i])
                 v.store(values, scores.data, I64(i * PANEL_POINTS + first))
                 mask = build.zext(build.bitcast(flags, ir.IntType(lanes)), I64)
                 found[i] = build.or_(found[i], build.shl(mask, I64(first)))
