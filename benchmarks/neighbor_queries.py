@@ -11,12 +11,13 @@ from typing import Any
 
 import numpy as np
 from measure import print_machine, print_row, timed
+from real_inputs import film_titles
 from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.neighbors import NearestNeighbors
 
 import hedgerow as hr
 
-_K, _QUERIES = 10, 5_000
+_K, _QUERIES, _TEXT_QUERIES = 10, 5_000, 3_000
 Case = tuple[str, Callable[[], Any], str, Callable[[], Any]]
 """A title, our work, and the name and work of what it is compared with."""
 
@@ -34,19 +35,20 @@ def cosine() -> Iterator[Case]:
 
 
 def sparse() -> Iterator[Case]:
-    """Texts of 4 to 15 words, drawn by Zipf's law."""
+    """TF-IDF of 50,000 film titles, by words and by character trigrams."""
     from sparse_dot_topn import sp_matmul_topn
 
-    random, odds = np.random.default_rng(0), 1 / np.arange(3, 30_003)
-    words = np.char.add(
-        "w", random.choice(len(odds), (50_000, 15), p=odds / odds.sum()).astype(str)
-    )
-    X = TfidfVectorizer().fit_transform(" ".join(row[: random.integers(4, 16)]) for row in words)
-    Q, title = X[:_QUERIES], "Cosine, TF-IDF of 50,000 texts"
-    ours, peer = partial(_nearest, X, Q, "cosine"), NearestNeighbors(metric="cosine", n_jobs=-1)
-    yield title, ours, "scikit-learn", lambda: peer.fit(X).kneighbors(Q, _K)
-    top = partial(sp_matmul_topn, Q, X.T, _K, sort=True, n_threads=os.cpu_count())
-    yield title, ours, "sparse_dot_topn", top
+    def peer(X: Any, Q: Any) -> Any:
+        return NearestNeighbors(metric="cosine", n_jobs=-1).fit(X).kneighbors(Q, _K)
+
+    titles = film_titles()[: 50_000 + _TEXT_QUERIES]
+    for terms, analyzer, n in ("words", "word", 1), ("trigrams", "char_wb", 3):
+        rows = TfidfVectorizer(analyzer=analyzer, ngram_range=(n, n)).fit_transform(titles)
+        X, Q, title = rows[_TEXT_QUERIES:], rows[:_TEXT_QUERIES], f"Cosine, 50,000 titles, {terms}"
+        ours = partial(_nearest, X, Q, "cosine")
+        yield title, ours, "scikit-learn", partial(peer, X, Q)
+        top = partial(sp_matmul_topn, Q, X.T, _K, sort=True, n_threads=os.cpu_count())
+        yield title, ours, "sparse_dot_topn", top
 
 
 def radius() -> Iterator[Case]:
@@ -91,6 +93,7 @@ if __name__ == "__main__":
     print_row(["case", "seconds", "compared with", "seconds", "ratio"], heading=True)
     for name in names:
         for title, ours, other, theirs in groups[name]():
-            ours()  # compiles
-            one, two = (timed(work)[1]["seconds"] for work in (ours, theirs))
+            for _ in range(3):  # compiles, also what only more work calls for
+                ours()
+            one, two = (timed(work, budget=1)[1]["seconds"] for work in (ours, theirs))
             print_row([title, f"{one:.3f}", other, f"{two:.3f}", f"{one / two:.2f}"])

@@ -39,7 +39,7 @@ _AVX2 = "+sse4.2,+avx,+avx2,+fma"
 def test_search_built_for_other_cpus(features):
     """Features that this CPU lacks are left out. All other tests use all that it has."""
     present = ",".join(feature for feature in features.split(",") if feature in _HERE)
-    tests = [str(SEARCH_TESTS), "-k", "equals_naive or narrowest"]
+    tests = [str(SEARCH_TESTS), "-k", "equals_naive or 8_bit"]
     done = subprocess.run(
         [sys.executable, "-m", "pytest", "-q", "-p", "no:cacheprovider", *tests],
         env=os.environ | {"NUMBA_CPU_NAME": "generic", "NUMBA_CPU_FEATURES": present},

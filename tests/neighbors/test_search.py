@@ -1,6 +1,7 @@
 """Every search method against a naive search."""
 
 import pickle
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
@@ -9,7 +10,7 @@ from hypothesis import strategies as st
 
 import hedgerow as hr
 from hedgerow._runtime.threads import ThreadPool
-from hedgerow.neighbors.search import cost_model
+from hedgerow.neighbors.search import cost_model, exact
 from hedgerow.neighbors.search.exact import Search
 from hedgerow.neighbors.search.kdtree import KDTree
 from hedgerow.neighbors.search.metric import Metric
@@ -134,6 +135,53 @@ def test_the_8_bit_tiles(shape, width, kind, monkeypatch):
     X, Q, metric = rows[:700], rows[695:], Metric(p, np.ones(width), width)
     assert (train_quantizer(X, metric, 10).tile_kind == kind) == tiles.is_available(kind)
     assert_exact(search_with(QuantizedScan, X, metric).nearest_rows(Q, 7, 2), X, Q, metric, 7)
+
+
+@pytest.mark.parametrize("method", [KDTree, QuantizedScan])
+@pytest.mark.parametrize("k", [3, 49, 300])
+@pytest.mark.parametrize("p", [1.0, 2.0])
+def test_every_point_tied_with_the_kth_is_found(method, k, p):
+    X = np.unique(np.random.default_rng(k).integers(3, size=(2_000, 9)), axis=0).astype(float)
+    Q, metric, found = X[::50] + 0.5, Metric(p, np.ones(9), 9), {}
+    for queries, lists in search_with(method, X, metric).nearest_points(Q, k, 2):
+        found |= zip(queries.tolist(), np.split(lists.points, lists.starts[1:-1]), strict=True)
+    for query, distances in enumerate(naive_distances(X, Q, metric)):
+        n_within = (distances <= np.sort(distances)[k - 1]).sum()
+        np.testing.assert_array_equal(found[query], distances.argsort(kind="stable")[:n_within])
+
+
+def test_single_queries_from_many_threads_while_the_method_changes(monkeypatch):
+    """The kd-tree gives way to a scan, and that to one with principal components."""
+    monkeypatch.setattr(exact, "_MIN_WORK_TO_COMPILE", 0)
+    monkeypatch.setattr(exact, "_MIN_WORK_TO_QUANTIZE", 50 * 900 * 40)
+    monkeypatch.setattr(exact, "queries_to_repay_rotation", lambda *_: 100)
+    built, build = [], QuantizedScan.__init__
+    monkeypatch.setattr(
+        QuantizedScan, "__init__", lambda *given: built.append(given[-1]) or build(*given)
+    )
+    X, Q = np.split(awkward_rows("flat", np.random.default_rng(0), 1_200, 40), [900])
+    index, ks = hr.NeighborIndex(X), 1 + np.arange(len(Q)) // 10 % 20
+    with ThreadPoolExecutor(4) as pool:
+        answers = list(pool.map(index.query, Q[:, None], ks))
+    assert built == [False, True]
+    for query, k, answer in zip(Q[:, None], ks, answers, strict=True):
+        assert_exact(answer, X, query, Metric(2, np.ones(40), 40), k)
+
+
+@pytest.mark.parametrize(("n_copies", "merged"), [(3, False), (2_000, True)])
+def test_only_a_mass_of_duplicates_is_merged_if_merging_is_optional(n_copies, merged):
+    X, metric = np.random.default_rng(0).normal(size=(5_000, 4)), Metric(2, np.ones(4), 4)
+    X[-n_copies:] = X[0]
+    search = Search(X, metric, 1, merges_all=False)
+    assert (len(search.points) < len(X)) == merged
+    assert_exact(search.nearest_rows(X[:5], 6, 1), X, X[:5], metric, 6)
+
+
+def test_a_missing_value_is_found_in_a_large_array():
+    X = np.zeros((300_000, 8), np.float32, order="F")
+    X[299_000, 5] = np.nan
+    with pytest.raises(hr.DataError, match=r"X\[299000, 5\] is nan"):
+        hr.NeighborIndex(X, n_jobs=2)
 
 
 def test_an_offset_loses_nothing():

@@ -243,8 +243,10 @@ def _search_one(
             points = candidates.selected[: select_candidates(candidates, n_found, limit, is_short)]
             distances = candidates.rdists[: len(points)]
             for i in range(len(points)):
-                points[i] = tree.order[points[i]]
-                distances[i] = exact_distance(tree.points[points[i]], query, metric)
+                points[i] = tree.order[np.uint64(points[i])]
+                prefetch(tree.points, points[i] * len(query))
+            for i in range(len(points)):
+                distances[i] = exact_distance(tree.points[np.uint64(points[i])], query, metric)
             heap_push_all(lists, query_id, distances, points, scratch.spare)
             limit, n_found = min(limit, rdist_bound(heap_radius(lists, query_id), metric.p)), 0
     return n_leaves

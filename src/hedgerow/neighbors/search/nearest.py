@@ -113,12 +113,19 @@ def heap_push_all(
         distance = distances[i]
         distances[np.uint64(size)], points[np.uint64(size)] = distance, points[i]
         size += int(distance <= radius)
-    if lists.collects or lists.starts[query + 1] - lists.starts[query] <= MAX_SORTED_LENGTH:
+    start, stop = lists.starts[query], lists.starts[query + 1]
+    if lists.collects:
+        first = start + 1 + lists.n_ties[query]
+        for i in range(min(size, stop - first)):
+            position = np.uint64(first + i)
+            lists.distances[position], lists.points[position] = distances[i], points[i]
+        lists.n_ties[query] += size
+    elif stop - start <= MAX_SORTED_LENGTH:
         for i in range(size):
             heap_push(lists, query, distances[i], points[i])
-        return
-    sort_neighbors(distances[:size], points[:size], spare)
-    _merge_into(lists, query, distances[:size], points[:size])
+    else:
+        sort_neighbors(distances[:size], points[:size], spare)
+        _merge_into(lists, query, distances[:size], points[:size])
 
 
 @helper

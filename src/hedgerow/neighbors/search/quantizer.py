@@ -151,10 +151,12 @@ def _max_code(kind: int, n_axes: int, n_tile_axes: int) -> int:
 
 def _fit_embedding(points: Points, sample: Points, metric: Metric) -> Embedding:
     """An embedding that is centred on the sample's medians, and does not clip yet."""
-    n_numeric = metric.n_numeric
+    if metric.cosine:  # the last column only marks zero vectors, and is not worth an axis
+        points, sample = points[:, :-1], sample[:, :-1]
+    n_numeric = min(metric.n_numeric, points.shape[1])
     n_categories = points[:, n_numeric:].max(axis=0).astype(np.int64) + 1
     widths = np.append(np.ones(n_numeric, np.int64), n_categories.clip(1, _MAX_CATEGORY_AXES))
-    scales = metric.factors.copy()
+    scales = metric.factors[: points.shape[1]].copy()
     scales[n_numeric:] /= 2 ** (1 / metric.p)  # two categories differ on two axes
     centres = np.sort(sample[:63], axis=0)[len(sample[:63]) // 2].astype(np.float64)
     return Embedding(centres, scales, np.concatenate([[0], np.cumsum(widths)]), n_numeric, 1e300)
@@ -202,7 +204,7 @@ def _embed(embedding: Embedding, rows: Points, embedded: Floats) -> None:
         values, axes = rows[row], embedded[row]
         for column in range(embedding.n_numeric):
             axes[column] = min(max((values[column] - centres[column]) * scales[column], -cap), cap)
-        for column in range(embedding.n_numeric, len(values)):
+        for column in range(embedding.n_numeric, len(centres)):
             one_hot = axes[embedding.first_axes[column] : embedding.first_axes[column + 1]]
             for axis in range(len(one_hot)):
                 one_hot[axis] = 0.0

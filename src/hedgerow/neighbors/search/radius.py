@@ -6,6 +6,7 @@ for exactly their counts, once it is known that the answer is within the limit.
 """
 
 from collections.abc import Callable
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -21,7 +22,7 @@ from hedgerow.neighbors.search.nearest import NeighborLists, allocate_lists
 from hedgerow.neighbors.search.sorting import SortSpace, allocate_sort_space, sort_neighbors
 
 _FIRST_CHUNK, _FIRST_ROOM = 64, 512
-_ENTRIES_PER_CHUNK = 1 << 22
+_ENTRIES_PER_CHUNK = 1 << 20
 _QUERIES_PER_TASK = 256
 
 Fill = Callable[[Ints, Floats, NeighborLists], None]
@@ -119,9 +120,9 @@ def sorted_per_query(chunks: list[Matches], pool: ThreadPool) -> tuple[list[Floa
             run(_sort_matches, found, bounds[part.start : part.stop + 1], spare)
 
         pool.map(sort, slices(len(found.sizes), _QUERIES_PER_TASK))
-        parts = list(map(slice, bounds[:-1].tolist(), bounds[1:].tolist()))
-        distances += map(found.distances.__getitem__, parts)
-        rows += map(found.rows.__getitem__, parts)
+        ends = bounds.tolist()
+        distances += [found.distances[start:stop] for start, stop in pairwise(ends)]
+        rows += [found.rows[start:stop] for start, stop in pairwise(ends)]
     return distances, rows
 
 
