@@ -93,7 +93,7 @@ if __name__ == "__main__":
     print_row(["case", "seconds", "compared with", "seconds", "ratio"], heading=True)
     for name in names:
         for title, ours, other, theirs in groups[name]():
-            for _ in range(3):  # compiles, also what only more work calls for
-                ours()
+            for work in ours, ours, theirs:  # compiles, also what only more work calls for
+                work()
             one, two = (timed(work, budget=1)[1]["seconds"] for work in (ours, theirs))
             print_row([title, f"{one:.3f}", other, f"{two:.3f}", f"{one / two:.2f}"])

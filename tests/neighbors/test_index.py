@@ -123,6 +123,22 @@ def test_large_answers_from_the_tree_and_the_scan(settings, width, monkeypatch):
         assert [rows.tolist() for rows in index.query_radius(Q, radius)[1]] == expected
 
 
+@pytest.mark.parametrize("settings", [{"p": 1}, {"p": 2}, {"metric": "cosine"}])
+@pytest.mark.parametrize("k", [3, 120])
+def test_sparse_rows_that_seldom_share_a_column(settings, k):
+    random = np.random.default_rng(k)
+    rows = random.integers(-2, 4, (430, 150)) * (random.random((430, 150)) < 0.015)
+    X, Q = rows[30:], rows[:30]
+    dense, index = (
+        hr.NeighborIndex(X, **settings),
+        hr.NeighborIndex(sparse.csr_array(X), **settings),
+    )
+    np.testing.assert_array_equal(index.query(Q, k), dense.query(Q, k))
+    for radius in 0.9, 1, 3:
+        found, expected = (each.query_radius(Q, radius)[1] for each in (index, dense))
+        assert list(map(list, found)) == list(map(list, expected))
+
+
 def test_sparse_rows_stay_sparse():
     X = sparse.csr_array(([1.0, 2.0, 2.0], ([0, 1, 2], [5, 5, 2**40])), (3, 2**41))
     assert hr.NeighborIndex(X, p=1).query(None, 1)[0].tolist() == [[1], [1], [3]]

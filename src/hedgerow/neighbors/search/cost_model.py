@@ -65,6 +65,12 @@ def tile_cycles(n_axes: int) -> float:
     return n_axes / max(32, register_bits() // 8)
 
 
+def panel_cycles(kind: int, n_axes: int) -> float:
+    """The cycles of a kind of tile for one query and one panel."""
+    factor = 0.5 if kind in tiles.EIGHT_BIT else 16 if kind == tiles.POWER else 1
+    return 12 + tiles.PANEL_POINTS * tile_cycles(n_axes) * factor
+
+
 def _recheck_cycles(n_axes: int) -> float:
     """The cycles to recheck, on all axes, one pair that passed the tile."""
     return 150 + n_axes / 2

@@ -42,6 +42,7 @@ from hedgerow._runtime import jit
 from hedgerow._runtime.jit import Floats, Ints, bound, helper, inline, kernel, run
 from hedgerow._runtime.progress import Advance
 from hedgerow._runtime.threads import ThreadPool, blas_on_one_thread, slices
+from hedgerow.neighbors.search import cost_model
 from hedgerow.neighbors.search.metric import Metric, Points, exact_distance
 from hedgerow.neighbors.search.nearest import (
     NeighborLists,
@@ -83,6 +84,7 @@ from hedgerow.neighbors.search.split_tree import (
 _BATCH_QUERIES = 512
 """At most this many queries pass over a panel together, while it is in the cache."""
 _PENDING_PER_BATCH = 1 << 18
+_BOX_CYCLES = 16
 _WORK_PER_CALL = 200_000_000
 """The kernel returns after roughly this many cycles, so that Ctrl-C is heard."""
 
@@ -109,8 +111,8 @@ class _ScanIndex(NamedTuple):
     packed: PackedPoints
     """Its boxes are those of all the tree's nodes."""
     height: int
-    lowest_box: int
-    """The heights of the tree, and of the lowest nodes whose boxes are worth testing."""
+    panel_cycles: float
+    """The rough cost of the tiles for one query and one panel."""
     layout: Layout
     steps_per_unit: float
     slack: _Slack
@@ -136,6 +138,8 @@ class _QueryBatch(NamedTuple):
     selected: Ints
     n_selected: Ints
     """For each height, the queries that passed filter 1 at the current node, and their number."""
+    box_savings: Floats
+    """For each height, the cycles that testing boxes has saved of late, less what it cost."""
     pending: PendingPoints
     spare: SortSpace
     row: Codes
@@ -166,7 +170,7 @@ class QuantizedScan:
             tree.order,
             packed._replace(lows=lows, highs=highs),
             tree.height,
-            2 if layout.kind in tiles.EIGHT_BIT else 0,
+            cost_model.panel_cycles(layout.kind, n_tile_axes),
             layout,
             1 / quantizer.step,
             _Slack(float(errors.max()), n_axes ** max(0.0, 1 / metric.p - 0.5), *roots),
@@ -242,6 +246,7 @@ class QuantizedScan:
             score_limits=np.empty(size, np.int32),
             selected=selected,
             n_selected=np.full(height + 2, size),
+            box_savings=np.zeros(height + 1),
             pending=allocate_pending(size, room + 1),
             spare=allocate_sort_space(room),
             row=np.empty(codes.shape[1], np.int16),
@@ -264,7 +269,7 @@ def _search(
     is ``middle ^ i``, which walks the tree depth first, with the middle query's side first.
     """
     size, n_leaves, step, work = len(batch.ids), 1 << index.height, first_step, 0
-    middle, panel_work = batch.own_panels[size // 2], PANEL_POINTS * (1 + index.layout.n_groups)
+    middle, panel_work = batch.own_panels[size // 2], int(index.panel_cycles)
     n_spared = batch.patience // 2
     while step < size + n_leaves:
         if work > _WORK_PER_CALL:
@@ -279,11 +284,10 @@ def _search(
         while _filter_by_box(index, metric.p, batch, panel, height) and height:
             height -= 1
         if batch.n_selected[height]:
-            _filter_by_tiles(index, metric.p, batch, panel)
-            for query in batch.selected[0][: batch.n_selected[0]]:
-                work += panel_work
-                if batch.pending.counts[query] >= batch.patience:
-                    work += _settle(index, metric, queries, batch, lists, query, n_spared)
+            n_due = _filter_by_tiles(index, metric.p, batch, panel)
+            work += panel_work * batch.n_selected[0]
+            for query in batch.selected[0][:n_due]:
+                work += _settle(index, metric, queries, batch, lists, query, n_spared)
         step += 1 << height
     n_spared -= n_spared  # a literal 0 would compile ``_settle`` again
     for query in range(size):
@@ -346,32 +350,47 @@ def _slack(one_step_each: float, error: float) -> float:
 def _filter_by_box(index: _ScanIndex, p: float, batch: _QueryBatch, panel: int, height: int) -> int:
     """Filter 1, at a panel's ancestor: select among its parent's queries, and return the number.
 
-    The panels around a query have been scanned already.
+    The panels around a query have been scanned already. Where boxes have not been repaying their
+    tests, it tests only now and then.
     """
-    node = ((1 << index.height) + panel) >> height
-    low, high, selected = index.packed.lows[node], index.packed.highs[node], batch.selected[height]
-    n_selected, scanned = 0, panel >> height if height == batch.own_height else -1
-    is_tested = height >= index.lowest_box or low[0] > high[0]  # nothing may reach an empty node
-    for i in range(batch.n_selected[height + 1]):
-        query = np.uint64(batch.selected[height + 1, i])
-        distance = np.float32(0)
-        if is_tested:
+    node, n_queries = ((1 << index.height) + panel) >> height, batch.n_selected[height + 1]
+    low, high = index.packed.lows[node], index.packed.highs[node]
+    queries, selected = batch.selected[height + 1], batch.selected[height]
+    savings, cycles_below = batch.box_savings[height], index.panel_cycles * (1 << height)
+    n_selected = 0
+    if savings >= 0 or low[0] > high[0]:  # no query may reach an empty node
+        for i in range(n_queries):
+            query = np.uint64(queries[i])
             distance = distance_to_box(batch.box_coordinates[query], low, high, p)
-        is_near = distance <= batch.box_limits[query]
-        selected[np.uint64(n_selected)] = query
-        n_selected += int(is_near) & int(batch.own_panels[query] >> height != scanned)
+            selected[np.uint64(n_selected)] = query
+            n_selected += int(distance <= batch.box_limits[query])
+        savings += (n_queries - n_selected) * cycles_below - n_queries * _BOX_CYCLES
+    else:
+        for i in range(n_queries):
+            selected[i] = queries[i]
+        n_selected, savings = n_queries, savings + n_queries * cycles_below / 32
+    batch.box_savings[height] = min(savings, 16 * _BOX_CYCLES * len(batch.ids))
+    if height == batch.own_height:
+        n_queries, n_selected = n_selected, 0
+        for i in range(n_queries):
+            query = np.uint64(selected[i])
+            selected[np.uint64(n_selected)] = query
+            n_selected += int(batch.own_panels[query] >> height != panel >> height)
     batch.n_selected[height] = n_selected
     return n_selected
 
 
 @helper
-def _filter_by_tiles(index: _ScanIndex, p: float, batch: _QueryBatch, panel: int) -> None:
-    """Filter 2: add the points of a panel that pass the tiles to the selected queries' pending."""
+def _filter_by_tiles(index: _ScanIndex, p: float, batch: _QueryBatch, panel: int) -> int:
+    """Filter 2: add the points of a panel that pass the tiles to the selected queries' pending.
+
+    It moves the queries that are then due to be settled to the front, and returns their number.
+    """
     selected, n_selected, pending = batch.selected[0], batch.n_selected[0], batch.pending
     for i in range(n_selected, n_selected + TILE_QUERIES):  # pad the last tile
         selected[i] = selected[n_selected - 1]
     packed, terms = index.packed.panels[panel], index.packed.terms[panel]
-    n_points = len(index.order) - panel * PANEL_POINTS
+    n_points, n_due = len(index.order) - panel * PANEL_POINTS, 0
     not_padding = (1 << n_points) - 1 if n_points < PANEL_POINTS else -1
     for first in range(0, n_selected, TILE_QUERIES):
         tile = selected[first : min(first + TILE_QUERIES, n_selected)]
@@ -391,7 +410,9 @@ def _filter_by_tiles(index: _ScanIndex, p: float, batch: _QueryBatch, panel: int
                 pending.positions[query, count], pending.scores[query, count] = position, score
                 count += np.uint64(score <= batch.score_limits[query])
                 mask &= mask - 1
-            pending.counts[query] = count
+            pending.counts[query], selected[np.uint64(n_due)] = count, query
+            n_due += int(pending.counts[query] >= batch.patience)
+    return n_due
 
 
 @inline

@@ -9,12 +9,14 @@ column where both have a value::
 A query subtracts its overlaps from every row's term, through the *postings* of its columns. That
 cancels digits, so the terms are first made smaller by more than rounding can add, and the result is
 only a lower bound. Rows that it leaves within the radius get their distance from the differences,
-as in a dense search.
+as in a dense search. A query with few postings looks at the other rows only if it must.
 """
 
+import math
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from hedgerow._runtime import jit
 from hedgerow._runtime.jit import Floats, Indices, Ints, helper, inline, kernel, run
@@ -41,6 +43,8 @@ Sparse = Any
 
 _BLOCK = 64
 """The bounds of this many rows are tested at once."""
+_MAX_RARE = 300
+"""A column is rare if at most this many rows have a value in it."""
 _MARGIN = 1e-8
 """More than the relative rounding error of a sum of ten million terms."""
 _WORK_PER_TASK = 50_000_000
@@ -60,11 +64,15 @@ class _Postings(NamedTuple):
     starts: Ints
     rows: Indices
     values: Floats
+    least_term: float
+    """The smallest of the rows' terms."""
 
 
 class _SparseScratch(NamedTuple):
     bounds: Floats
     """For each row: its term less its overlaps with the query."""
+    seen_by: NDArray[np.int32]
+    """For each row: the last query that met it in the postings."""
     differences: Floats
     zeros: Floats
     ones: Floats
@@ -79,8 +87,12 @@ def sparse_directions(matrix: Sparse) -> Sparse:
     np.maximum.at(largest, owners, np.abs(matrix.data))
     values = matrix.data / largest[owners]
     values *= 1 / np.sqrt(np.bincount(owners, values * values))[owners]
-    units = sparse.csr_array((values, matrix.indices, matrix.indptr), matrix.shape)
-    return sparse.hstack([units, sparse.csr_array(1.0 * (sizes == 0)[:, None])], "csr")
+    starts = np.concatenate([[0], np.cumsum(np.maximum(sizes, 1))])
+    empty = matrix.indptr[:-1][sizes == 0]
+    columns = np.insert(matrix.indices.astype(np.int64), empty, matrix.shape[1])
+    return sparse.csr_array(
+        (np.insert(values, empty, 1.0), columns, starts), (n_rows, matrix.shape[1] + 1)
+    )
 
 
 def _rows_of(matrix: Sparse, p: float) -> _SparseRows:
@@ -99,11 +111,20 @@ class SparseSearch:
     def __init__(self, matrix: Sparse, metric: Metric) -> None:
         self.metric, self.n_rows = metric, matrix.shape[0]
         self._rows = rows = _rows_of(matrix, metric.p)
-        order = np.argsort(rows.columns, kind="stable")
-        columns, starts = np.unique(rows.columns[order], return_index=True)
+        if max(matrix.shape[1], len(rows.columns)) < 2**31:  # sorting values is far quicker
+            order = np.sort(rows.columns << 32 | np.arange(len(rows.columns))) & 0xFFFFFFFF
+        else:
+            order = np.argsort(rows.columns, kind="stable")
+        columns = rows.columns[order]
+        starts = np.flatnonzero(np.diff(columns, prepend=-1))
         owners = np.arange(self.n_rows, dtype=np.uint32).repeat(np.diff(rows.starts))
-        starts = np.append(starts, len(order))
-        self._postings = _Postings(columns, starts, owners[order], rows.values[order])
+        self._postings = _Postings(
+            columns[starts],
+            np.append(starts, len(order)),
+            owners[order],
+            rows.values[order],
+            float(rows.terms.min()),
+        )
 
     def nearest_rows(self, queries: Sparse, k: int, n_jobs: int | None) -> tuple[Floats, Ints]:
         """The distances and indices of each query's ``k`` nearest rows. Ties go by index."""
@@ -140,7 +161,9 @@ class SparseSearch:
         def search(part: slice) -> None:
             pool.check()
             room = np.empty(longest), np.zeros(longest), np.ones(longest)
-            scratch = _SparseScratch(self._rows.terms.copy(), *room)
+            scratch = _SparseScratch(
+                self._rows.terms.copy(), np.full(self.n_rows, -1, np.int32), *room
+            )
             index = self._rows, self._postings, self.metric
             run(_search, *index, queries, found, radii, part.start, part.stop, lists, scratch)
             advance(part.stop - part.start)
@@ -163,34 +186,106 @@ def _search(
     scratch: _SparseScratch,
 ) -> None:
     """Fill the lists ``first:last``. ``found`` has each query entry's posting list, or -1."""
-    bounds, terms = scratch.bounds, rows.terms
     for query in range(first, last):
-        for entry in range(queries.starts[query], queries.starts[query + 1]):
-            if found[entry] >= 0:
-                _subtract_overlaps(postings, found[entry], queries.values[entry], metric.p, bounds)
         heap_reset(lists, query, radii[query])
-        limit = rdist_bound(radii[query], metric.p) - queries.terms[query]
-        for start in range(0, len(bounds), _BLOCK):
-            block, n_beyond = bounds[start : start + _BLOCK], 0
-            for i in range(len(block)):
-                n_beyond += int(block[i] > limit)
-            for i in range(len(block) if n_beyond < len(block) else 0):
-                if not block[i] > limit:  # a bound that overflowed to NaN passes too
-                    distance = _distance(rows, start + i, queries, query, metric, scratch)
-                    if heap_push(lists, query, distance, start + i):
-                        radius = heap_radius(lists, query)
-                        limit = rdist_bound(radius, metric.p) - queries.terms[query]
-            own_terms = terms[start : start + _BLOCK]
-            for i in range(len(block)):  # reset for the next query, while it is in the cache
-                block[i] = own_terms[i]
+        columns, n_postings = found[queries.starts[query] : queries.starts[query + 1]], 0
+        for i in range(len(columns)):
+            if columns[i] >= 0:
+                value = queries.values[queries.starts[query] + i]
+                n_postings += _subtract_overlaps(
+                    postings, columns[i], value, metric.p, scratch.bounds
+                )
+        if 2 * n_postings < len(rows.terms):
+            n_seen = _push_overlapping(
+                rows, postings, columns, queries, query, metric, lists, scratch
+            )
+            needs_others = not postings.least_term > _limit(queries, query, metric, lists)
+            if needs_others and metric.cosine:
+                _push_orthogonal(lists, query, scratch.seen_by, len(rows.terms) - n_seen)
+            elif needs_others:
+                _push_unseen(rows, queries, query, metric, lists, scratch)
+        else:
+            _push_unseen(rows, queries, query, metric, lists, scratch)
         heap_sort(lists, query)
+
+
+@inline
+def _limit(queries: _SparseRows, query: int, metric: Metric, lists: NeighborLists) -> float:
+    """The largest bound of a row that may be within a query's radius."""
+    return rdist_bound(heap_radius(lists, query), metric.p) - queries.terms[query]
+
+
+@inline
+def _push_overlapping(
+    rows: _SparseRows,
+    postings: _Postings,
+    columns: Ints,
+    queries: _SparseRows,
+    query: int,
+    metric: Metric,
+    lists: NeighborLists,
+    scratch: _SparseScratch,
+) -> int:
+    """Push the rows that share a column with the query, reset their bounds, and count them."""
+    limit, n_seen = _limit(queries, query, metric, lists), 0
+    for i in range(2 * len(columns)):  # first the rare columns, whose rows tend to be nearer
+        column, is_second_turn = columns[i % len(columns)], i >= len(columns)
+        start, stop = postings.starts[max(column, 0)], postings.starts[column + 1]
+        if (stop - start > _MAX_RARE) != is_second_turn:
+            continue
+        for row in postings.rows[start:stop]:
+            is_new = scratch.seen_by[row] != query
+            if not scratch.bounds[row] > limit and is_new:
+                limit = _push(rows, np.int64(row), queries, query, metric, lists, scratch)
+            scratch.bounds[row], scratch.seen_by[row] = rows.terms[row], query
+            n_seen += int(is_new)
+    return n_seen
+
+
+@helper
+def _push_unseen(
+    rows: _SparseRows,
+    queries: _SparseRows,
+    query: int,
+    metric: Metric,
+    lists: NeighborLists,
+    scratch: _SparseScratch,
+) -> None:
+    """Go through all the bounds, push the rows that the query has not seen, and reset them."""
+    limit = _limit(queries, query, metric, lists)
+    for start in range(0, len(rows.terms), _BLOCK):
+        block, n_beyond = scratch.bounds[start : start + _BLOCK], 0
+        for i in range(len(block)):
+            n_beyond += int(block[i] > limit)
+        for i in range(len(block) if n_beyond < len(block) else 0):
+            # A bound that overflowed to NaN passes too.
+            if not block[i] > limit and scratch.seen_by[start + i] != query:
+                limit = _push(rows, start + i, queries, query, metric, lists, scratch)
+        own_terms = rows.terms[start : start + _BLOCK]
+        for i in range(len(block)):
+            block[i] = own_terms[i]
+
+
+@inline
+def _push_orthogonal(
+    lists: NeighborLists, query: int, seen_by: NDArray[np.int32], n_unseen: int
+) -> None:
+    """Push the directions that share no column with the query. They are all at a right angle."""
+    distance = math.sqrt(2)
+    for row in range(len(seen_by)):
+        if seen_by[row] != query:
+            n_unseen -= 1
+            if not heap_push(lists, query, distance, row) and not lists.collects:
+                # The later rows would lose the same tie.
+                lists.n_ties[query] += n_unseen * int(heap_radius(lists, query) == distance)
+                return
 
 
 @inline
 def _subtract_overlaps(
     postings: _Postings, column: int, value: float, p: float, bounds: Floats
-) -> None:
-    """Take one column's overlap with a query's ``value`` off the bound of each row that has it."""
+) -> int:
+    """Take a column's overlap with a query's ``value`` off its rows' bounds, and count the rows."""
     rows = postings.rows[postings.starts[column] : postings.starts[column + 1]]
     values = postings.values[postings.starts[column] : postings.starts[column + 1]]
     if p == 2:
@@ -199,18 +294,20 @@ def _subtract_overlaps(
     else:
         for i in range(len(rows)):
             bounds[rows[i]] -= abs(value) + abs(values[i]) - abs(value - values[i])
+    return len(rows)
 
 
 @helper
-def _distance(
+def _push(
     rows: _SparseRows,
     row: int,
     queries: _SparseRows,
     query: int,
     metric: Metric,
+    lists: NeighborLists,
     scratch: _SparseScratch,
 ) -> float:
-    """The distance of a row from a query, from their differences in order of column."""
+    """Push a row with its distance, from the differences by column, and return the new limit."""
     i, i_stop = rows.starts[row], rows.starts[row + 1]
     j, j_stop = queries.starts[query], queries.starts[query + 1]
     size = 0
@@ -220,5 +317,7 @@ def _distance(
         own, other = rows.values[i] if in_row else 0.0, queries.values[j] if in_query else 0.0
         scratch.differences[size] = own - other
         i, j, size = i + int(in_row), j + int(in_query), size + 1
-    unscaled = Metric(metric.p, scratch.ones, size, metric.cosine)
-    return exact_distance(scratch.differences[:size], scratch.zeros[:size], unscaled)
+    unscaled = Metric(metric.p, scratch.ones, size, metric.cosine, metric.p == 2)
+    distance = exact_distance(scratch.differences[:size], scratch.zeros[:size], unscaled)
+    heap_push(lists, query, distance, row)
+    return _limit(queries, query, metric, lists)
