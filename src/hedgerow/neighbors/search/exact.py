@@ -3,6 +3,7 @@
 Duplicate rows are merged into one *point* before the search, and expanded again after it. A
 kd-tree serves few columns and small jobs, and the quantised scan serves the rest. Both give the
 same bits, so a ``Search`` may start with the tree and switch once enough work has been asked of it.
+Likewise it builds the scan again, with principal components, once queries would repay those.
 
 *Work* is counted as queries times points times columns: the steps of a brute-force search.
 """
@@ -39,8 +40,8 @@ _MIN_WORK_TO_COMPILE = 500_000_000
 """With less work than this in the process, it finishes before the scan is compiled or loaded."""
 _VALUES_PER_CHUNK = 1 << 22
 """Queries are converted, and results are held, in chunks of about this many values."""
-_MAX_SINGLES = 16
-"""Single queries are kept ready for up to this many values of k."""
+_MIN_QUERIES_TO_PREPARE, _MAX_SINGLES = 8, 16
+"""After so many queries, searches for single ones are kept ready, for so many values of k."""
 _TYPICAL_K = 10
 """What a quantiser is tuned for, if a radius query is the first to need it."""
 
@@ -103,7 +104,8 @@ class Search:
     def nearest_rows(self, queries: Points, k: int, n_jobs: int | None) -> tuple[Floats, Ints]:
         """The distances and indices of each query's ``k`` nearest rows. Ties go by index."""
         self._count(len(queries))
-        if len(queries) == 1 and self._method and not self._wants_scan():
+        is_busy = self._n_queries > _MIN_QUERIES_TO_PREPARE
+        if len(queries) == 1 and is_busy and self._method and not self._wants_scan():
             return self._nearest_to_one(queries, k)
         distances, rows = np.empty((len(queries), k)), np.empty((len(queries), k), np.int64)
         for part, chunk, found, _ in self._search_chunks(queries, k, n_jobs):

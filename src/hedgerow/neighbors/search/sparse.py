@@ -300,7 +300,7 @@ def _subtract_overlaps(
 @helper
 def _push(
     rows: _SparseRows,
-    row: int,
+    row: int | np.int64,
     queries: _SparseRows,
     query: int,
     metric: Metric,
@@ -319,5 +319,5 @@ def _push(
         i, j, size = i + int(in_row), j + int(in_query), size + 1
     unscaled = Metric(metric.p, scratch.ones, size, metric.cosine, metric.p == 2)
     distance = exact_distance(scratch.differences[:size], scratch.zeros[:size], unscaled)
-    heap_push(lists, query, distance, row)
+    heap_push(lists, query, distance, int(row))
     return _limit(queries, query, metric, lists)
