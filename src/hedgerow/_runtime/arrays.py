@@ -21,6 +21,11 @@ def record(**fields: Any) -> np.dtype[Any]:
     return np.dtype((np.record, np.dtype(list(fields.items()), align=True)))
 
 
+def overlapping_words(text: NDArray[np.uint8]) -> Ints:
+    """A view of some bytes with an int64 that starts at every one but the last seven."""
+    return np.ndarray(len(text) - 7, "<i8", text, strides=(1,))
+
+
 def enlarged(array: NDArray[Any], size: int) -> NDArray[Any]:
     """A copy with zeros added, to give a kernel the room that it asked for."""
     larger = np.zeros((size, *array.shape[1:]), array.dtype)

@@ -22,6 +22,7 @@ from hedgerow.codebook import Hints, learn
 from hedgerow.errors import quietly
 from hedgerow.explain import explain_row, explained_rows
 from hedgerow.explain.working import working
+from hedgerow.io.lines import joined_lines
 from hedgerow.neighbors import NeighborIndex
 from hedgerow.neighbors.search.exact import announce_work
 from hedgerow.tasks.copies import find_copies
@@ -105,6 +106,7 @@ def _columns() -> None:
     words = ["a", "b"] * 50_000
     columns = {str(kind): pa.array(words, kind) for kind in (pa.string(), pa.large_string())}
     learn(columns | {"x": np.ones(len(words), np.float32)}, None, None, Hints())
+    joined_lines([pa.array(words)])
     find_copies(np.arange(100.0)[None] // 9, np.zeros(1, np.int64), np.zeros(100), True)
 
 

@@ -17,6 +17,7 @@ from hedgerow._runtime.threads import ThreadPool, in_background, slices
 from hedgerow.errors import HedgerowError, notify
 from hedgerow.io.atomic import replacing
 from hedgerow.io.cells import as_text, pandas_cells
+from hedgerow.io.lines import joined_lines, text_of
 
 _FORMATS = {
     ".parquet": "parquet",
@@ -117,19 +118,11 @@ def _csv_writer(stream: BinaryIO, schema: pa.Schema) -> Iterator[Write]:
 
 
 def _csv_lines(table: pa.Table) -> pa.Buffer:
-    *columns, last = (
-        _csv_cells(column.chunk(0) if column.num_chunks == 1 else column.combine_chunks())
+    columns = (
+        column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()
         for column in _spelled_out(table).columns
     )
-    ends = pc.binary_join_element_wise(last, "", "\n")
-    return _text_of(pc.binary_join_element_wise(*columns, ends, ","))
-
-
-def _text_of(texts: pa.Array) -> pa.Buffer:
-    """The bytes of some strings, end to end."""
-    _, offsets, text = texts.buffers()
-    start, stop = np.frombuffer(offsets, np.int32)[[texts.offset, texts.offset + len(texts)]]
-    return (text or pa.py_buffer(b"")).slice(int(start), int(stop - start))
+    return joined_lines(list(map(_csv_cells, columns)))
 
 
 def _csv_cells(cells: pa.Array) -> pa.Array:
@@ -141,7 +134,7 @@ def _csv_cells(cells: pa.Array) -> pa.Array:
         spelled = [None if cell is None else as_text(cell) for cell in cells.to_pylist()]
         cells = pa.array(spelled, pa.string())
     texts = _filled(cells.cast(pa.string()))
-    text = _text_of(texts).to_pybytes()
+    text = text_of(texts).to_pybytes()
     if any(byte in text for byte in b"=+-@\t\r\xef"):  # most columns have none of these at all
         texts = _without_formulas(texts)
     if any(byte in text for byte in b'",;\t\r\n'):

@@ -18,6 +18,7 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from hedgerow._runtime import jit
+from hedgerow._runtime.arrays import overlapping_words
 from hedgerow._runtime.jit import Flags, Floats, Ints, Records, helper, inline, kernel, record
 from hedgerow.io.cells import missing_mask
 
@@ -88,7 +89,7 @@ def dictionary_encode_strings(data: pa.ChunkedArray) -> tuple[pa.Array, Indices1
 
 def _words_of(text: Bytes) -> Ints:
     """A read-only view of ``text`` with an int64 that starts at every byte."""
-    words = np.ndarray(len(text) - 7, "<i8", text, strides=(1,))
+    words = overlapping_words(text)
     words.flags.writeable = False  # like Arrow's, so that the kernel has one signature
     return words
 
