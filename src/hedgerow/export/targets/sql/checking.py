@@ -17,6 +17,10 @@ from hedgerow.export.targets.sql.query import select
 from hedgerow.schema import Column
 
 MOST_ROWS = 200
+_HEAD = (
+    "-- Returns the sample rows on which the export differs from the model, so no rows is a pass.\n"
+    "-- table_row is a row's number in your table. The inputs are in the export's order.\n"
+)
 
 
 def checking_query(request: Request, dialect: SqlDialect, rows: Rows, expected: Results) -> str:
@@ -43,7 +47,7 @@ def checking_query(request: Request, dialect: SqlDialect, rows: Rows, expected: 
     named, body = select(request, Columns(request, inner), "hedgerow_sample", outputs)
     named = [dialect.table("hedgerow_sample", sample), *named, f"hedgerow_scored AS ({body})"]
     agrees = "\n  AND ".join(tests)
-    return "-- Returns the sample rows on which the export differs from the model.\n" + statement(
+    return _HEAD + statement(
         named, f"SELECT * FROM hedgerow_scored\nWHERE CASE WHEN {agrees} THEN 0 ELSE 1 END = 1"
     )
 
