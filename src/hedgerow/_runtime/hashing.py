@@ -1,6 +1,7 @@
 """Hashes of rows: of their bytes, or of the values that they hold."""
 
 from collections.abc import Iterable
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -27,23 +28,30 @@ def hash_terms(values: Floats, features: Iterable[int], ignored_bits: int = 0) -
     All zeros are alike, and so are all missing values. ``ignored_bits`` of each value are rounded
     away. Model files keep these hashes, so they must never change.
     """
-    indices = np.fromiter(features, np.int64)
-    return _summed_terms(values, indices, indices + 2, ignored_bits)
+    return _summed_terms(values, features, _keys(len(values))[1:], ignored_bits)
 
 
 def hash_labelled(
     values: Floats, targets: Floats, features: Iterable[int], ignored_bits: int = 0
 ) -> Hashes:
     """A hash of each row's target and of its values in some features."""
-    sums = _summed_terms(targets[None], np.zeros(1, np.int64), np.ones(1, np.int64), ignored_bits)
+    sums = _summed_terms(targets[None], [0], _keys(len(values)), ignored_bits)
     return scrambled(sums + hash_terms(values, features, ignored_bits) + _MIX)
 
 
-def _summed_terms(values: Floats, features: Ints, salts: Ints, ignored_bits: int) -> Hashes:
+@lru_cache(16)
+def _keys(n_features: int) -> Hashes:
+    """The multiplier of the target, and then that of each feature."""
+    return scrambled(np.arange(1, n_features + 2, dtype=np.uint64)) | np.uint64(1)
+
+
+def _summed_terms(
+    values: Floats, features: Iterable[int], keys: Hashes, ignored_bits: int
+) -> Hashes:
     sums, words = np.zeros(values.shape[1], np.uint64), np.require(values, float, ["C", "W"])
-    keys = scrambled(salts.view(np.uint64)) | np.uint64(1)
-    expect(len(features) * len(sums) // 4)
-    run(_add_terms, words.view(np.uint64), features, keys, np.uint64(ignored_bits), sums)
+    indices = np.fromiter(features, np.int64)
+    expect(len(indices) * len(sums) // 4)
+    run(_add_terms, words.view(np.uint64), indices, keys, np.uint64(ignored_bits), sums)
     return sums
 
 
@@ -51,7 +59,7 @@ def _summed_terms(values: Floats, features: Ints, salts: Ints, ignored_bits: int
 def _add_terms(words: Hashes, features: Ints, keys: Hashes, ignored: Any, sums: Hashes) -> None:
     half_unit = np.uint64(1) << ignored >> np.uint64(1)
     for i in range(len(features)):
-        cells, key = words[features[i]], keys[i]
+        cells, key = words[features[i]], keys[features[i]]
         for row in range(len(sums)):
             magnitude = cells[row] & _MAGNITUDE
             word = _NAN_BITS if magnitude > _INFINITY else cells[row] if magnitude else magnitude

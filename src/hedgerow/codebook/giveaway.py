@@ -13,13 +13,17 @@ def sampled_rows(n_rows: int) -> NDArray[np.int64]:
 
 
 def giveaways(
-    values: NDArray[np.float64], sample: NDArray[np.float64], n_classes: int
+    values: NDArray[np.float64],
+    targets: NDArray[np.float64],
+    rows: NDArray[np.int64],
+    n_classes: int,
 ) -> list[int]:
     """The columns in whose order the target changes under 4% as often as by chance.
 
-    The rows are a sample in random order. For a regression target (``n_classes`` is 0) the size
+    ``rows`` are a sample in random order. For a regression target (``n_classes`` is 0) the size
     of each change counts, squared.
     """
+    sample = targets[rows]
     if n_classes:
         shares = np.bincount(sample.astype(np.int64)) / len(sample)
         chance, unavoidable = 1 - shares @ shares, int(np.count_nonzero(shares)) - 1
@@ -33,7 +37,9 @@ def giveaways(
     suspects, most = np.arange(len(values)), _SUSPICIOUS * chance * len(sample) + unavoidable
     # Classes change no less often among all the rows than among a few, which clear most columns.
     for n_rows in (len(sample) // 10, len(sample)) if n_classes else (len(sample),):
-        cells = values[suspects, :n_rows]
+        if not len(suspects):
+            break
+        cells = values.take(rows[:n_rows], axis=1)[suspects]
         cells[np.isnan(cells)] = np.inf
         steps = np.diff(sample[cells.argsort()])
         changes = (steps != 0).sum(axis=1) if n_classes else (steps * steps).sum(axis=1)

@@ -3,6 +3,7 @@
 from collections import Counter, defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any, Literal
 
 import numpy as np
@@ -40,7 +41,7 @@ class Training:
     """Counting rows without a label, too."""
     frame: Frame
 
-    @property
+    @cached_property
     def totals(self) -> NDArray[np.float64]:
         """The weight of each class."""
         n_classes = len(self.schema.classes)
@@ -104,8 +105,7 @@ def learn(
     fingerprint = fingerprint_of(labels) if target else 0
     schema = Schema(tuple(columns), target, frame.named, len(rows), fingerprint)
     if target:
-        sample = sampled_rows(len(rows))
-        schema = note_giveaways(schema, values.take(sample, axis=1), labels[sample])
+        schema = note_giveaways(schema, values, labels, sampled_rows(len(rows)))
     return Training(schema, values, labels, weights, rows, total_weight, frame)
 
 
@@ -307,11 +307,14 @@ def announced(found: list[Inferred]) -> list[Column]:
 
 
 def note_giveaways(
-    schema: Schema, values: NDArray[np.float64], targets: NDArray[np.float64]
+    schema: Schema,
+    values: NDArray[np.float64],
+    targets: NDArray[np.float64],
+    rows: NDArray[np.int64],
 ) -> Schema:
-    names = {
-        schema.features[index].name for index in giveaways(values, targets, len(schema.classes))
-    }
+    if not (found := giveaways(values, targets, rows, len(schema.classes))):
+        return schema
+    names = {schema.features[index].name for index in found}
     columns = [
         replace(column, notes=(*column.notes, _GIVEAWAY)) if column.name in names else column
         for column in schema.columns

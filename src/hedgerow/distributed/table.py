@@ -128,7 +128,7 @@ def with_giveaways(table: DistributedTable, parts: list[Lazy]) -> Lazy:
 
 
 def _noted(sample: Partition, schema: Schema) -> Schema:
-    return note_giveaways(schema, sample.values, sample.labels)
+    return note_giveaways(schema, sample.values, sample.labels, np.arange(len(sample.labels)))
 
 
 def _with_figures(schema: Schema, column: Column, surveyed: Survey) -> Column:

@@ -6,15 +6,17 @@ from dataclasses import dataclass, replace
 from typing import NamedTuple, TypeVar
 
 import numpy as np
+from numpy.typing import NDArray
 
 from hedgerow._runtime.hashing import hash_labelled, scrambled
-from hedgerow._runtime.jit import Flags, Floats, Hashes, Ints
+from hedgerow._runtime.jit import Flags, Floats, Hashes, Ints, expect, kernel, run
 from hedgerow.schema import UNSEEN, RowFilter, Schema, fingerprint_of
 from hedgerow.tasks.copies import find_copies
 from hedgerow.tasks.drift.summary import summarise, with_summary
 from hedgerow.tasks.model import Model
 
 AnyModel = TypeVar("AnyModel", bound=Model)
+Bytes = NDArray[np.uint8]
 
 MOST_FILTER_BYTES = 24_000
 N_PROBES = 7
@@ -23,7 +25,7 @@ _IGNORED_BITS = 12
 """A number that went through a text file may differ in its last bits."""
 _BITS_PER_ROW, _LEAST_BITS_PER_ROW = 24, 10
 _MOST_ROWS = 8 * MOST_FILTER_BYTES // _LEAST_BITS_PER_ROW
-_EVERY_HASH = 2**64 - 1
+_EVERY_HASH, _LOW_HALF = 2**64 - 1, 2**32 - 1
 MANY_REPEATS = 0.2
 """With fewer, it hardly matters to the repeat rate whether they are copies."""
 _SIGNIFICANCE = 1e-4
@@ -63,11 +65,10 @@ def feature_sets(schema: Schema, used: Sequence[int]) -> list[tuple[int, ...]]:
 
 def filter_of(sample: HashSample, features: tuple[int, ...]) -> RowFilter:
     n_bytes = min(MOST_FILTER_BYTES, max(16, len(sample.hashes) * _BITS_PER_ROW // 8))
-    bits = np.zeros(8 * n_bytes, np.bool_)
-    bits[_probes(sample.hashes, len(bits))] = True
+    bits = np.zeros(n_bytes, np.uint8)
+    _probe(sample.hashes, bits, True)
     highest = int(sample.hashes[-1]) if len(sample.hashes) == _MOST_ROWS else _EVERY_HASH
-    packed = np.packbits(bits).tobytes()
-    return RowFilter(features, sample.checksum, packed, highest, repeat_rate(sample.counts))
+    return RowFilter(features, sample.checksum, bits.tobytes(), highest, repeat_rate(sample.counts))
 
 
 def repeat_rate(counts: Floats) -> float:
@@ -75,11 +76,24 @@ def repeat_rate(counts: Floats) -> float:
     return round(float(max(0.0, 1 - np.count_nonzero(counts <= 1) / (counts.sum() + 1))), 9)
 
 
-def _probes(hashes: Hashes, n_bits: int) -> Ints:
-    """Each row's bits, from the halves of one hash (Kirsch and Mitzenmacher 2006)."""
-    mixed, turns = scrambled(hashes), np.arange(N_PROBES, dtype=np.uint32)[:, None]
-    fractions = mixed.astype(np.uint32) + turns * (mixed >> np.uint64(32)).astype(np.uint32)
-    return fractions * np.int64(n_bits) >> 32
+def _probe(hashes: Hashes, bits: Bytes, may_set: bool) -> Flags:
+    """Whether each row's bits are all set in a filter, after setting them if asked."""
+    found = np.empty(len(hashes), np.bool_)
+    expect(N_PROBES * len(hashes))
+    run(_probe_rows, scrambled(hashes).view(np.int64), bits, int(may_set), found)
+    return found
+
+
+@kernel
+def _probe_rows(hashes: Ints, bits: Bytes, may_set: int, found: Flags) -> None:
+    """A row's bits come from the halves of one hash (Kirsch and Mitzenmacher 2006)."""
+    for row in range(len(hashes)):
+        first, step, all_set = hashes[row] & _LOW_HALF, hashes[row] >> 32 & _LOW_HALF, 1
+        for turn in range(N_PROBES):
+            bit = (first + turn * step & _LOW_HALF) * 8 * len(bits) >> 32
+            byte = bits[np.uint64(bit >> 3)] | may_set << (bit & 7)
+            bits[np.uint64(bit >> 3)], all_set = byte, all_set & byte >> (bit & 7)
+        found[row] = all_set
 
 
 def with_sketch(model: AnyModel, values: Floats, targets: Floats) -> AnyModel:
@@ -139,9 +153,8 @@ def find_overlap(row_filter: RowFilter, values: Floats, targets: Floats) -> Over
         return Overlap(len(hashes), np.zeros(len(hashes), np.bool_))
     covered = np.flatnonzero(hashes <= np.uint64(row_filter.highest_hash))
     distinct, inverse = np.unique(hashes[covered], return_inverse=True)
-    bits = np.unpackbits(np.frombuffer(row_filter.bits, np.uint8)).view(np.bool_)
-    found = np.logical_and.reduce(bits[_probes(distinct, len(bits))])
-    false_rate = float(bits.mean()) ** N_PROBES
+    bits = np.frombuffer(row_filter.bits, np.uint8).copy()
+    found, false_rate = _probe(distinct, bits, False), float(np.unpackbits(bits).mean()) ** N_PROBES
     chance = row_filter.repeat_rate + (1 - row_filter.repeat_rate) * false_rate
     # The distinct rows must show it too, so that one much-repeated row cannot settle it. Where
     # many repeat by chance they cannot, since the rate is that of rows and not of distinct ones.

@@ -24,6 +24,7 @@ from hedgerow.tasks.model import Model
 from hedgerow.tasks.weights import rescaled
 from hedgerow.tree.evidence import Evidence, evidence_in, leaf_weight
 from hedgerow.tree.fit import Recipe, depth_limit, fit_nodes, samples_of
+from hedgerow.tree.grow.grower import CELLS_TO_SHARE_A_TREE
 from hedgerow.tree.grow.settings import BY_C45, BY_GAIN, BY_GAIN_RATIO, GrowSettings
 from hedgerow.tree.grow.workspace import Samples
 from hedgerow.tree.model import Tree, textbook_tree, with_true_counts
@@ -57,7 +58,8 @@ class TextbookLearner(ClassLearner):
             self.weighting(training.schema.classes, training.totals),
         )
         recipe = self.recipe(schema, training.total_weight, float(training.weights.min()))
-        with ThreadPool(self.n_jobs, training.values.size) as pool:
+        is_large = training.values.size >= CELLS_TO_SHARE_A_TREE
+        with ThreadPool(self.n_jobs if is_large else 1) as pool:
             nodes = fit_nodes(recipe, schema, samples_of(training), weighting, pool)
         return with_true_counts(
             textbook_tree(schema, nodes, weighting.costs), weighting.class_weights

@@ -148,7 +148,7 @@ class Structure:
     def used(self) -> list[int]:
         """The features that some node splits on."""
         columns = self.arrays.nodes["column"]
-        return np.unique(columns[columns != LEAF]).tolist()
+        return sorted({*columns.tolist()} - {LEAF})
 
 
 @kernel

@@ -12,7 +12,7 @@ from hedgerow.codebook.parse.spellings import NUMBER_MISSING_MARKERS, are_marker
 from hedgerow.errors import DataError, quote
 
 _MEASUREMENT = rf"^\s*(?P<number>[^\pL°{SIGNS}]*[0-9])\pZ?(?P<unit>[\pL°][\pL°²³/.]{{0,11}})\s*$"
-_MAY_HAVE_UNIT = re.compile(r"[0-9]\s?[^\s0-9][^0-9]*$")
+_MAY_HAVE_UNIT = re.compile(r"^[\W\d]*[0-9]\s?[^\s0-9][^0-9]*$")
 _FEW = 10
 """With no more values than this, such as 36 months and 60 months, categories serve as well."""
 _MOST = 0.9

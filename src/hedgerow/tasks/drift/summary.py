@@ -8,7 +8,8 @@ from typing import TypeVar
 
 import numpy as np
 
-from hedgerow._runtime.jit import Floats, Ints
+from hedgerow._runtime import jit
+from hedgerow._runtime.jit import Floats, Ints, kernel, run
 from hedgerow.schema import UNSEEN, Column, Histogram, Schema
 from hedgerow.tasks.model import Model
 
@@ -35,18 +36,33 @@ def summarise(schema: Schema, values: Floats) -> tuple[Histogram, ...]:
     """Make each feature's histogram, from a sample if there are many rows."""
     if values.shape[1] > SUMMARY_ROWS:
         values = values.take(sample_rows(values.shape[1], SUMMARY_ROWS), axis=1)
+    values, n_categories = np.require(values, float, ["C", "W"]), schema.n_categories
+    starts = np.concatenate([[0], np.cumsum(n_categories + 1)])
+    sizes, ordered = np.zeros(starts[-1], np.int64), values[n_categories == 0]
+    jit.expect(values.size // 4)
+    run(_tally, values, starts, sizes)
+    ordered.sort()
+    numbers, tallies = iter(ordered), sizes.tolist()
     return tuple(
-        _count_categories(codes) if column.categories else _count_numbers(codes)
-        for column, codes in zip(schema.features, values, strict=True)
+        _of_categories(*tallies[start:stop]) if stop > start + 1 else _of_numbers(next(numbers))
+        for start, stop in pairwise(starts.tolist())
     )
+
+
+@kernel
+def _tally(values: Floats, starts: Ints, sizes: Ints) -> None:
+    """From each categorical feature's start: its missing values, and then each category's rows."""
+    for feature in range(len(values)):
+        codes, own = values[feature], sizes[starts[feature] : starts[feature + 1]]
+        for row in range(len(codes) if len(own) > 1 else 0):
+            own[np.uint32(codes[row] + 1 if codes[row] >= 0 else 0)] += 1
 
 
 def with_summary(model: AnyModel, summary: tuple[Histogram, ...]) -> AnyModel:
     return replace(model, schema=replace(model.schema, summary=summary))
 
 
-def _count_categories(codes: Floats) -> Histogram:
-    n_missing, *sizes = np.bincount(np.fmax(codes + 1, 0).astype(np.int64)).tolist()
+def _of_categories(n_missing: int, *sizes: int) -> Histogram:
     common = [code for code, size in enumerate(sizes) if size >= _LEAST_CATEGORY_ROWS]
     if len(common) > MOST_EDGES:
         common = sorted(sorted(common, key=sizes.__getitem__, reverse=True)[:MOST_EDGES])
@@ -55,9 +71,9 @@ def _count_categories(codes: Floats) -> Histogram:
     return Histogram(tuple(map(float, common)), counts, sizes.count(1))
 
 
-def _count_numbers(codes: Floats) -> Histogram:
-    known = np.sort(codes)
-    known = known[: known.searchsorted(np.nan)]
+def _of_numbers(codes: Floats) -> Histogram:
+    """The codes are sorted, with the missing values last."""
+    known = codes[: codes.searchsorted(np.nan)]
     edges = _decile_edges(known)
     stops = [0, *known.searchsorted(edges, "right").tolist(), len(known)]
     sizes = [stop - start for start, stop in pairwise(stops)]

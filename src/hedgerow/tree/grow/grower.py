@@ -37,8 +37,8 @@ _CELLS_PER_CALL = 30_000_000
 """A kernel returns after about this much work, a tenth of a second, so that Ctrl-C is heard."""
 _MAX_BATCH_CELLS = 4_000_000
 """Batches are copies, and this keeps them small beside a large training set."""
-_CELLS_TO_SHARE_A_TREE = 200_000
-"""Several smaller trees get a thread each, even if that leaves threads idle."""
+CELLS_TO_SHARE_A_TREE = 400_000
+"""On fewer, several threads grow one tree more slowly than one does."""
 
 
 class Grown(NamedTuple):
@@ -76,7 +76,7 @@ def grow_each(
     with task("Choosing the tree's size", float(total)) as advance:
         if n_trees == pool.size:  # the last needs no copy once the others have theirs
             return pool.map(grown, [*map(without, folds), start])
-        if n_trees > pool.size > 1 or samples.values.size < _CELLS_TO_SHARE_A_TREE:
+        if n_trees > pool.size > 1 or samples.values.size < CELLS_TO_SHARE_A_TREE:
             return pool.map(lambda held: grown(without(held)), [*folds, np.zeros(1)])
         return [*(grown(without(held), pool.size) for held in folds), grown(start, pool.size)]
 

@@ -12,7 +12,7 @@ times as fast as it does an argsort. So::
 import numpy as np
 from numpy.typing import NDArray
 
-from hedgerow._runtime.jit import Floats, Indices, Ints, inline, kernel, run
+from hedgerow._runtime.jit import Flags, Floats, Indices, Ints, inline, kernel, run
 from hedgerow.tree.criteria.entries import MISSING_ENTRY, RANK_SHIFT, TAG_SHIFT
 
 Tags = NDArray[np.uint8]
@@ -21,14 +21,39 @@ _MAGNITUDE = (1 << 63) - 1
 _INFINITY = 0x7FF << 52
 
 
-def sort_feature(values: Floats, tags: Tags, entries: Ints, order: Indices) -> None:
-    """Fill ``entries``, and fill ``order`` with the rows from lowest value to highest."""
-    row_bits = len(values).bit_length()
-    run(_pack_keys, values.view(np.int64), row_bits, entries)
-    entries.sort()
-    if not run(_rank, values, tags, row_bits, entries, order):
-        entries[:] = np.argsort(values, kind="stable")
-        run(_rank, values, tags, row_bits, entries, order)
+def sort_features(
+    values: Floats, features: Ints, tags: Tags, entries: Ints, order: Indices
+) -> None:
+    """Fill a row of ``entries`` for each feature, and one of ``order``, from lowest to highest."""
+    n_rows, failed = values.shape[1], np.zeros(len(features), np.bool_)
+    row_bits = n_rows.bit_length()
+    run(_pack_all, values.view(np.int64), features, row_bits, entries)
+    entries[:, :n_rows].sort()
+    run(_rank_all, values, features, tags, row_bits, entries, order, failed)
+    for i in np.flatnonzero(failed):
+        own = slice(i, i + 1)
+        entries[i, :n_rows] = np.argsort(values[features[i]], kind="stable")
+        run(_rank_all, values, features[own], tags, row_bits, entries[own], order[own], failed[own])
+
+
+@kernel
+def _pack_all(bits: Ints, features: Ints, row_bits: int, keys: Ints) -> None:
+    for i in range(len(features)):
+        _pack_keys(bits[features[i]], row_bits, keys[i])
+
+
+@kernel
+def _rank_all(
+    values: Floats,
+    features: Ints,
+    tags: Tags,
+    row_bits: int,
+    entries: Ints,
+    order: Indices,
+    failed: Flags,
+) -> None:
+    for i in range(len(features)):
+        failed[i] = not _rank(values[features[i]], tags, row_bits, entries[i], order[i])
 
 
 @inline
@@ -37,7 +62,7 @@ def _key(bits: int) -> int:
     return (bits >> 1) if bits >= 0 else -((bits & _MAGNITUDE) >> 1)
 
 
-@kernel
+@inline
 def _pack_keys(bits: Ints, row_bits: int, keys: Ints) -> None:
     """Compute each row's sort key from the bits of its value. Missing values get the highest."""
     low, high = _INFINITY >> 1, -(_INFINITY >> 1)
@@ -53,7 +78,7 @@ def _pack_keys(bits: Ints, row_bits: int, keys: Ints) -> None:
         keys[row] = ((_key(bits[row]) - low) >> shift if known else missing_key) << row_bits | row
 
 
-@kernel
+@inline
 def _rank(values: Floats, tags: Tags, row_bits: int, entries: Ints, order: Indices) -> bool:
     """Turn sorted keys into entries, or return False if too many rows are still out of order.
 

@@ -24,9 +24,10 @@ from hedgerow.tree.arrays import LEAF, Nodes, blank, with_room
 from hedgerow.tree.criteria.entries import ROW_MASK
 from hedgerow.tree.criteria.interface import Criterion, FeatureSet, RowArrays, Targets
 from hedgerow.tree.grow.candidates import CANDIDATE
-from hedgerow.tree.grow.sorting import sort_feature
+from hedgerow.tree.grow.sorting import sort_features
 
 UNSCORED = -1
+_CELLS_PER_SORT = 50_000
 
 _STACK_RECORD = jit.record(
     node=np.int64,
@@ -144,12 +145,12 @@ def start_tree(
     work = _with_root(features, rows, criterion, samples.n_classes, samples.has_missing.any())
     order, tags = np.empty((len(numeric), n_rows), np.uint32), criterion.row_tags(targets)
 
-    def sort(i: int) -> None:
-        sort_feature(values[numeric[i]], tags, work.entries[i, :n_rows], order[i])
+    def sort(some: slice) -> None:
+        sort_features(values, numeric[some], tags, work.entries[some], order[some])
 
     unit_weights = bool(work.stack["unit_weights"][0])
     precomputed = pool.submit(lambda size: criterion.precompute(size, unit_weights), n_rows)
-    pool.map_evenly(sort, range(len(numeric)))
+    pool.map(sort, slices(len(numeric), 1 + _CELLS_PER_SORT // n_rows))
     if len(categorical):
         pool.map(lambda s: run(_fill_bins, features, s.start, s.stop), slices(n_rows, 50_000))
     return features._replace(precomputed=precomputed.result()), work, order

@@ -4,6 +4,7 @@ It is an upper confidence bound on the training errors: the exact binomial bound
 Wilson's bound from one error up, and a straight line between the two.
 """
 
+from functools import lru_cache
 from statistics import NormalDist
 from typing import NamedTuple
 
@@ -26,11 +27,13 @@ class Pessimism(NamedTuple):
     """The standard normal quantile at ``1 - confidence``."""
 
 
+@lru_cache
 def pessimism_at(confidence: float) -> Pessimism:
     confidence = float(np.float32(confidence))  # as J48 holds it
     return Pessimism(confidence, -NormalDist().inv_cdf(min(max(confidence, 1e-300), 0.5)))
 
 
+@lru_cache
 def max_errors_always_pruned(confidence: float, min_cases: float) -> float:
     """The number of errors up to which pruning makes every node a leaf, so none need be grown.
 

@@ -13,7 +13,7 @@ import numpy as np
 from hedgerow._runtime.jit import Flags, Floats
 from hedgerow._runtime.threads import ThreadPool
 from hedgerow.tree.arrays import LEAF, MEMBER, Nodes, compact, graft, link
-from hedgerow.tree.grow.grower import grow
+from hedgerow.tree.grow.grower import CELLS_TO_SHARE_A_TREE, grow
 from hedgerow.tree.grow.settings import BY_GAIN, GrowSettings
 from hedgerow.tree.grow.thresholds import midpoints
 from hedgerow.tree.grow.workspace import Samples
@@ -78,7 +78,21 @@ def _half(codes: Floats, n_categories: int, weights: Floats | None) -> Flags:
     return codes <= median if median < codes.max() else codes < median
 
 
-def grown_below(stump: Nodes, samples: Samples, settings: GrowSettings, pool: ThreadPool) -> Nodes:
+def grow_each_below(
+    stump: Nodes, samples: Samples, settings: GrowSettings, folds: list[Floats], pool: ThreadPool
+) -> list[Nodes]:
+    """As ``grow_each``, with the first split given."""
+    is_large = samples.values.size >= CELLS_TO_SHARE_A_TREE
+    across, within = (ThreadPool(), pool) if is_large else (pool, ThreadPool())
+    return across.map(
+        lambda held: _grown_below(
+            stump, samples.weighted(samples.weights - held), settings, within
+        ),
+        [*folds, np.zeros(1)],
+    )
+
+
+def _grown_below(stump: Nodes, samples: Samples, settings: GrowSettings, pool: ThreadPool) -> Nodes:
     """A tree whose first split is given, unless that would leave a side too light."""
     nodes, members = stump.nodes.copy(), stump.members
     root = nodes[0]

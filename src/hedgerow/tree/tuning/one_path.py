@@ -14,7 +14,7 @@ from hedgerow.tree.fit import Recipe, depth_limit, set_thresholds
 from hedgerow.tree.grow.grower import STEPS_PER_CELL, grow, grow_each
 from hedgerow.tree.grow.settings import BY_GAIN, GrowSettings
 from hedgerow.tree.model import Tree
-from hedgerow.tree.tuning.interactions import grown_below, interacting_split
+from hedgerow.tree.tuning.interactions import grow_each_below, interacting_split
 from hedgerow.tree.tuning.objectives import Objective
 from hedgerow.tree.tuning.recode import Recoding
 from hedgerow.tree.tuning.sizing import USUAL_SHRINKAGE, Sized, Trial, sized_tree
@@ -76,8 +76,7 @@ def sized_locally(plan: Plan, evidence: Evidence, pool: ThreadPool) -> Sized:
         settings = plan.settings(selection)._replace(max_leaf_errors=slight_error)
         folds = evidence.held_back_weights()
         if first := interacting_split(samples, settings):
-            parts = (samples.weighted(samples.weights - held) for held in [*folds, np.zeros(1)])
-            grown = [grown_below(first, rows, settings, pool) for rows in parts]
+            grown = grow_each_below(first, samples, settings, folds, pool)
         else:
             grown = grow_each(samples, settings, folds, pool)
         *trees, whole = (finished(nodes, settings) for nodes in grown)
