@@ -115,6 +115,8 @@ class Target:
     """Of two classes, the code of the one that rates and cut-offs refer to."""
     exact: bool = False
     """Whether training took the labels letter for letter."""
+    never_negative: bool = False
+    """Whether no training number was below 0, so that no range need go below it."""
 
 
 @dataclass(frozen=True)
@@ -168,6 +170,10 @@ class Schema:
     """A histogram of each feature, to measure drift against. Format 1 has none."""
     n_sparse_columns: int = 0
     """The width of a sparse matrix that was kept sparse. Then ``columns`` is empty."""
+    is_weighted: bool = False
+    """Whether the training rows had sample weights."""
+    weight_column: str | None = None
+    """The column that held them, if one did."""
 
     @property
     def n_columns(self) -> int:

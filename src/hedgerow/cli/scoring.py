@@ -121,7 +121,7 @@ def evaluate(
         for predicted against actual numbers.
     """
     from hedgerow.evaluation import cross_validate, score_fitted
-    from hedgerow.evaluation.overlap import read_given
+    from hedgerow.evaluation.overlap import read_given, weights_to_score
     from hedgerow.evaluation.ranking import gains_text
     from hedgerow.io.text import aligned
     from hedgerow.rules.table import rule_table
@@ -133,17 +133,16 @@ def evaluate(
     fitted, table = reading.load(model), reading.table(data)
     target, measured = target or fitted.target.name, None
     refits = folds.folds is not None or folds.group or folds.time
-    if weight is not None and not refits:
-        raise HedgerowError("--weight is for training, so it needs --folds, --group or --time.")
     check_weight(table, target, weight)
+    weight = weights_to_score(fitted, table, weight)
     if rules:
         with quietly():
-            measured = rule_table(fitted, *read_given(fitted, table, target).scored_table())
+            measured = rule_table(fitted, *read_given(fitted, table, target, weight).scored_table())
     if refits:
         learner, arguments = fitted.learner_to_validate(), folds.arguments(len(table))
         result = cross_validate(learner, table, target, sample_weight=weight, **arguments)
     else:
-        result = score_fitted(fitted, read_given(fitted, table, target))
+        result = score_fitted(fitted, read_given(fitted, table, target, weight))
     record, parts = result.to_dict(), [str(result)]
     if gains:
         tenths = result.gains()

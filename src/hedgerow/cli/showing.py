@@ -99,6 +99,8 @@ def show(
         raise HedgerowError(
             "--working and the training table go together: hedgerow show MODEL DATA --working."
         )
+    if sizes and fitted.model.edits:
+        raise HedgerowError("This tree was edited by hand, so the scores by size no longer apply.")
     if sizes and not fitted.model.sizes:
         raise HedgerowError(
             f"Only --model tree chooses its own size, and this is a {fitted.learner.name}."

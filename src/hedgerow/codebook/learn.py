@@ -84,8 +84,10 @@ def learn(
     kinds = kinds_by_position(frame, hints, y)
     weights = read_weights(frame, sample_weight, hints)
     positions = list(range(len(frame.names)))
+    weight_column = None
     if isinstance(sample_weight, str):
-        kinds[frame.find([sample_weight])[0]] = "ignore"
+        (weight_position,) = frame.find([sample_weight])
+        kinds[weight_position], weight_column = "ignore", frame.names[weight_position]
     target, labels = None, np.zeros(frame.n_rows)
     if task:
         target, labels, position = read_target(frame, y, task, hints, kinds, weights)
@@ -104,6 +106,9 @@ def learn(
         columns, values = _read_columns(frame, positions, some, kinds, hints, pool)
     fingerprint = fingerprint_of(labels) if target else 0
     schema = Schema(tuple(columns), target, frame.named, len(rows), fingerprint)
+    if sample_weight is not None:
+        is_weighted = bool((weights != 1).any())
+        schema = replace(schema, is_weighted=is_weighted, weight_column=weight_column)
     if target:
         schema = note_giveaways(schema, values, labels, sampled_rows(len(rows)))
     return Training(schema, values, labels, weights, rows, total_weight, frame)
@@ -202,7 +207,12 @@ def read_target(
     cells, position = target_cells(frame, y)
     if task == "numbers":
         labels = read_numbers(cells, hints)
-        target = Target(cells.name, dtype="float64", gaps=int(np.isnan(labels).sum()))
+        target = Target(
+            cells.name,
+            dtype="float64",
+            gaps=int(np.isnan(labels).sum()),
+            never_negative=not (labels < 0).any(),
+        )
     else:
         counted = None if weights.all() else weights > 0
         target, labels = find_classes(cells, hints, kinds.get(position), counted)

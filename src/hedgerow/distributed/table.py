@@ -118,6 +118,9 @@ def read_distributed(
     announced(found)
     columns = tuple(_with_figures(schema, column, surveyed) for column in schema.columns)
     schema = replace(schema, columns=columns, target=target, n_rows=n_rows)
+    if weight_name is not None:
+        weight_column = None if weight_name == WEIGHT else weight_name
+        schema = replace(schema, is_weighted=True, weight_column=weight_column)
     return DistributedTable(schema, source, reader, surveyed, sizes, total_weight)
 
 

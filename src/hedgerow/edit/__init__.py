@@ -8,7 +8,7 @@ import numpy as np
 
 from hedgerow._runtime.jit import Ints
 from hedgerow.edit.rows import EditRows, read_rows
-from hedgerow.edit.splits import feature_named, split_for, with_split
+from hedgerow.edit.splits import feature_named, given_codes, split_for, with_split
 from hedgerow.errors import HedgerowError, count, quote
 from hedgerow.schema import printable
 from hedgerow.tasks.fitted import Fitted
@@ -34,7 +34,7 @@ def split(
     index, feature = _node_index(tree, node), feature_named(tree.schema, column)
     rows = read_rows(fitted, learner, X, y, sample_weight)
     shaped, index_now = with_split(tree, index, split_for(tree, index, feature, at, rows))
-    free = rows.recounted(shaped)
+    free = rows.recounted(shaped, is_new=True)
     left, right = free.node(index_now).branches
     least = leaf_weight(learner.min_leaf, float(free.weights[0]), 1.0) or 0.0
     if lighter := [side for side in (left, right) if side.weight < least - 1e-9]:
@@ -50,7 +50,14 @@ def split(
             f"where {left.condition}, and {high:.4g} where {right.condition}."
         )
     edited = _within_constraints(tree, index, free, index_now)
-    return _recorded(fitted, edited, f"split {_name(tree, index)} at {left.condition}", rows)
+    # A list of categories is recorded as it was given, and not by those that it left out.
+    is_listed = isinstance(at, list | tuple | set) and right.condition and right.condition.codes
+    named = (
+        right
+        if is_listed and given_codes(tree.schema, feature, at, learner.hints)[0] in is_listed
+        else left
+    )
+    return _recorded(fitted, edited, f"split {_name(tree, index)} at {named.condition}", rows)
 
 
 def merge(fitted: Fitted, node: Any) -> Fitted:

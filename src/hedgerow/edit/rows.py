@@ -5,6 +5,7 @@ from typing import Any, cast
 
 import numpy as np
 
+from hedgerow._runtime.jit import Flags
 from hedgerow.errors import DataError, HedgerowError
 from hedgerow.schema import UNSEEN
 from hedgerow.tasks.fitted import Fitted, Labelled
@@ -26,19 +27,16 @@ class EditRows:
     objective: Objective
     are_training_rows: bool
 
-    def recounted(self, tree: Tree) -> Tree:
-        """The same splits with new statistics and answers, which are not yet constrained."""
+    def recounted(self, tree: Tree, is_new: bool = False) -> Tree:
+        """The same splits with new statistics and answers, which are not yet constrained.
+
+        ``is_new`` says that one of the splits has just been made, so the leaves have new numbers.
+        """
         samples, objective = self.evidence.samples, self.objective
         targets, leaves = objective.scaled(samples.labels), tree.leaves_of(samples.values)
-        if len(
-            empty := np.flatnonzero(
-                tree.subtree_sums(np.bincount(leaves, minlength=len(tree))) == 0
-            )
-        ):
-            raise HedgerowError(
-                f"That leaves a branch empty: no row reaches {tree.node(int(empty[0])).condition}. "
-                "Merge it first, or give other rows."
-            )
+        is_empty = tree.subtree_sums(np.bincount(leaves, minlength=len(tree))) == 0
+        if is_empty.any():
+            raise HedgerowError(_empty_branches(tree, is_empty, is_new))
         stats = objective.node_stats(tree, leaves, targets, samples.weights)
         counted = objective.tree(tree.arrays._replace(stats=stats))
         trial = Trial(counted, samples.values, targets, samples.weights)
@@ -60,10 +58,23 @@ class EditRows:
         return with_filters(tree, tree.schema.row_filters[:1] + first)
 
 
+def _empty_branches(tree: Tree, is_empty: Flags, is_new: bool) -> str:
+    highest = np.flatnonzero(is_empty & ~is_empty[tree.parents])
+    conditions = [str(tree.node(int(index)).condition) for index in highest]
+    if is_new:
+        return f"That leaves a branch empty: no row reaches {' or '.join(conditions)}."
+    numbers = ", ".join(map(str, np.sort(tree.leaf_numbers[is_empty & tree.is_leaf])))
+    return (
+        f"That leaves a branch empty: no row reaches {' or '.join(conditions)}. "
+        f"Those are the leaves numbered {numbers}. Merge them, the last first, or give more rows."
+    )
+
+
 def read_rows(
     fitted: Fitted, learner: SelfSizingLearner, X: Any, y: Any, sample_weight: Any
 ) -> EditRows:
-    schema, labelled = fitted.schema, fitted.labelled(X, y, sample_weight, all_features=True)
+    schema, given = fitted.schema, fitted.required_weights(X, sample_weight, "an edit")
+    labelled = fitted.labelled(X, y, given, all_features=True)
     values, targets, weights, rows = labelled
     if schema.classes and (unseen := rows[targets == UNSEEN]).size:
         raise DataError(

@@ -10,7 +10,7 @@ from hedgerow._runtime.threads import ThreadPool
 from hedgerow.codebook import Encoder, Hints
 from hedgerow.codebook.frame import column_positions
 from hedgerow.edit.rows import EditRows
-from hedgerow.errors import HedgerowError, quote
+from hedgerow.errors import HedgerowError, quietly, quote, quote_some
 from hedgerow.schema import UNSEEN, Schema
 from hedgerow.tree import Tree
 from hedgerow.tree.arrays import LEAF, Nodes, blank, compact, graft, link
@@ -74,16 +74,30 @@ def split_for(tree: Tree, index: int, feature: int, at: Any, rows: EditRows) -> 
     return stump
 
 
-def _given(schema: Schema, feature: int, at: Any, hints: Hints) -> Nodes:
+def given_codes(schema: Schema, feature: int, at: Any, hints: Hints) -> Floats:
+    """The codes of a threshold, or of a list of categories."""
     column, cells = (
         schema.features[feature],
         list(at) if isinstance(at, list | tuple | set) else [at],
     )
     alone = replace(schema, columns=(column,), named=True)
-    codes: Floats = Encoder(alone).encode({column.name: cells}, replace(hints, strict=True), 1)[0]
+    with quietly():
+        codes: Floats = Encoder(alone).encode(
+            {column.name: cells}, replace(hints, strict=False), 1
+        )[0]
+    if column.categories and UNSEEN in codes:
+        raise HedgerowError(
+            f"{quote(cells[int(np.argmax(codes == UNSEEN))])} is not a category of "
+            f"{quote(column.name)}, which has {quote_some(column.categories, 20)}."
+        )
     if np.isnan(codes).any() or not (len(codes) == 1 or (column.categories and len(codes))):
         wanted = "a list of its categories" if column.categories else "one threshold"
         raise HedgerowError(f"To split {quote(column.name)}, at must be {wanted}, not {quote(at)}.")
+    return codes
+
+
+def _given(schema: Schema, feature: int, at: Any, hints: Hints) -> Nodes:
+    column, codes = schema.features[feature], given_codes(schema, feature, at, hints)
     nodes, members, stats = blank(3, len(column.categories), 0)
     nodes["column"], nodes["n_children"][0], nodes["n_members"][0] = (
         (feature, LEAF, LEAF),

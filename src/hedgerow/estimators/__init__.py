@@ -12,7 +12,7 @@ from hedgerow.estimators.transformer import NeighborsTransformer
 from hedgerow.estimators.trees import C45Classifier, ID3Classifier, TreeClassifier
 from hedgerow.evaluation import Evaluation, cross_validate, score_fitted
 from hedgerow.evaluation.drift import Drift, measure_drift
-from hedgerow.evaluation.overlap import read_given
+from hedgerow.evaluation.overlap import read_given, weights_to_score
 from hedgerow.io.atomic import PathLike
 from hedgerow.report import write_page
 
@@ -113,6 +113,7 @@ def evaluate(
     groups: Any = None,
     time: Any = None,
     seed: int = 0,
+    sample_weight: Any = None,
 ) -> Evaluation:
     """Score a model on rows that it has not seen. Print the result to read it.
 
@@ -136,6 +137,9 @@ def evaluate(
         rows before it.
     seed : int, default=0
         For shuffling the rows into folds.
+    sample_weight : array or str, optional
+        As for ``fit``. By default, the column that a fitted model took its weights from. The folds
+        train with them, and the figures of a numeric target are weighted.
 
     Returns
     -------
@@ -150,11 +154,13 @@ def evaluate(
     """
     if not isinstance(model, Estimator):
         raise HedgerowError(f"evaluate takes a hedgerow estimator, not {quote(model)}.")
-    if cv is None and groups is None and time is None:
-        return score_fitted(model.to_fitted(), read_given(model.to_fitted(), X, y))
     is_fitted = model.__sklearn_is_fitted__()
+    if is_fitted:
+        sample_weight = weights_to_score(model.to_fitted(), X, sample_weight)
+    if cv is None and groups is None and time is None:
+        return score_fitted(model.to_fitted(), read_given(model.to_fitted(), X, y, sample_weight))
     learner = model.to_fitted().learner_to_validate() if is_fitted else model.to_learner()
-    return cross_validate(learner, X, y, cv, groups, time, seed)
+    return cross_validate(learner, X, y, cv, groups, time, seed, sample_weight)
 
 
 def write_report(model: Estimator[Any], path: PathLike, X: Any = None, y: Any = None) -> None:

@@ -253,7 +253,9 @@ class Classifier(ClassifierMixin, Estimator[Reason]):
         float
         """
         fitted = self.to_fitted()
-        values, targets, weights, _ = fitted.labelled(X, y, sample_weight)
+        values, targets, weights, _ = fitted.labelled(
+            X, y, 1 if sample_weight is None else sample_weight
+        )
         return float(np.average(fitted.predict(values, False).classes == targets, weights=weights))
 
 
@@ -309,5 +311,7 @@ class Regressor(RegressorMixin, Estimator[Reason]):
         float
         """
         fitted = self.to_fitted()
-        values, targets, weights, _ = fitted.labelled(X, y, sample_weight)
+        values, targets, weights, _ = fitted.labelled(
+            X, y, 1 if sample_weight is None else sample_weight
+        )
         return float(r2_score(targets, fitted.predict(values).values[:, 0], sample_weight=weights))

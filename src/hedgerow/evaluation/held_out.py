@@ -2,7 +2,6 @@
 
 import numpy as np
 
-from hedgerow._runtime.jit import Floats
 from hedgerow.draw.curves import MOST_CLASSES
 from hedgerow.errors import count
 from hedgerow.evaluation.outcomes import Outcomes
@@ -42,7 +41,13 @@ def summarise_numbers(outcomes: Outcomes, mae: float, baseline: float, is_better
         f"was off by {number_text(mae)} on average, "
         f"against {number_text(baseline)} for always the mean"
     )
-    scatter = _scatter(outcomes.targets, outcomes.values[:, 0])
+    if outcomes.are_rates:
+        highest, mean = outcomes.by_prediction(10)[1][-1], float(outcomes.shares @ outcomes.targets)
+        error = (
+            f"ranked highest a group whose rate was {number_text(highest)}, "
+            f"against {number_text(mean)} of all"
+        )
+    scatter = _scatter(outcomes)
     return HeldOut(_headline(outcomes, error, is_better), scatter=scatter)
 
 
@@ -75,24 +80,21 @@ def _ranking(outcomes: Outcomes, code: int) -> Ranking:
     )
 
 
-def _scatter(actual: Floats, predicted: Floats) -> Scatter | None:
+def _scatter(outcomes: Outcomes) -> Scatter | None:
     """Count the rows on a grid. There is none if the numbers are all alike, or absurdly spread."""
+    actual, predicted, tenths = outcomes.targets, outcomes.values[:, 0], outcomes.by_prediction(10)
     low = min(float(np.quantile(each, _TAIL, method="lower")) for each in (actual, predicted))
     high = max(float(np.quantile(each, 1 - _TAIL, method="higher")) for each in (actual, predicted))
+    if outcomes.are_rates:  # single rows' rates are far wider than any that is predicted
+        high = 1.1 * float(max(predicted.max(), tenths[1].max()))
     if not max(1e-300, 1e-12 * abs(high)) < high - low < 1e300:
         return None
     counts = np.histogram2d(actual, predicted, SCATTER_BINS, [(low, high)] * 2)[0].ravel()
-    # Rows with equal predictions stay together, so their order does not matter.
-    ranked = np.sort(predicted)
-    tenths = np.searchsorted(ranked, predicted) * 10 // len(ranked)
-    groups = np.unique(tenths, return_inverse=True)[1]
-    shares = 1 / np.bincount(groups)[groups]
     return Scatter(
         low,
         high,
         tuple(np.flatnonzero(counts).tolist()),
         tuple(counts[counts > 0].astype(int).tolist()),
         len(actual) - int(counts.sum()),
-        tuple(np.bincount(groups, predicted * shares).tolist()),
-        tuple(np.bincount(groups, actual * shares).tolist()),
+        *(tuple(means.tolist()) for means in tenths),
     )

@@ -13,6 +13,8 @@ from hedgerow.schema import Value
 from hedgerow.tasks.weights import Weighting
 
 _SMALLEST_PROBABILITY = 1e-6
+_SMALLEST_RATE = 1e-12
+"""As a share of the highest target."""
 _SLIGHT_EXCESS = 1.05
 """The baseline knows the scored rows' own mean, so even a constant model loses a little more."""
 _OTHER = "(other)"
@@ -97,24 +99,46 @@ def measure_classes(
 def measure_numbers(outcomes: Outcomes) -> NumberEvaluation:
     """Score a regressor."""
     unit = float(np.abs(outcomes.targets).max()) or 1.0  # keeps squares finite
-    truth = outcomes.targets / unit
-    errors, deviations = outcomes.values[:, 0] / unit - truth, truth - truth.mean()
-    is_better = leads(deviations**2 - errors**2, outcomes, paired_ranks=True)
-    is_worse = _trails(errors**2, deviations**2, outcomes, paired_ranks=True)
+    truth, predicted, shares = (
+        outcomes.targets / unit,
+        outcomes.values[:, 0] / unit,
+        outcomes.shares,
+    )
+    mean = np.average(truth, weights=shares) if np.ptp(truth) else truth[0]
+    errors, deviations = predicted - truth, truth - mean
+    squares, baseline_squares = shares * errors**2, shares * deviations**2
+    # Where most rows have no event, ranks would only ask which answer is the lower.
+    are_rates = outcomes.are_rates and truth.min() >= 0
+    measure: Measure = "deviance" if are_rates else "RMSE"
+    losses, baseline_losses = (
+        (shares * _deviances(truth, each) for each in (predicted, mean))
+        if are_rates
+        else (squares, baseline_squares)
+    )
+    is_better = leads(baseline_losses - losses, outcomes, paired_ranks=not are_rates)
+    is_worse = _trails(losses, baseline_losses, outcomes, paired_ranks=not are_rates)
     return NumberEvaluation(
         _outcomes=outcomes,
         method=outcomes.method,
         n_rows=len(truth),
         n_copies=outcomes.n_copies,
         beats_baseline=is_better,
-        better_by="RMSE" if is_better else None,
-        worse_by="RMSE" if is_worse and deviations.any() else None,
-        mae=unit * float(np.abs(errors).mean()),
-        rmse=unit * math.sqrt((errors**2).mean()),
-        r2=float(1 - errors @ errors / (deviations @ deviations)) if deviations.any() else None,
-        baseline_mae=unit * float(np.abs(deviations).mean()),
-        baseline_rmse=unit * math.sqrt((deviations**2).mean()),
+        better_by=measure if is_better else None,
+        worse_by=measure if is_worse and deviations.any() else None,
+        mae=unit * float(shares @ np.abs(errors)),
+        rmse=unit * math.sqrt(squares.sum()),
+        r2=float(1 - squares.sum() / baseline_squares.sum()) if deviations.any() else None,
+        baseline_mae=unit * float(shares @ np.abs(deviations)),
+        baseline_rmse=unit * math.sqrt(baseline_squares.sum()),
+        deviance=unit * float(losses.sum()) if are_rates else None,
+        baseline_deviance=unit * float(baseline_losses.sum()) if are_rates else None,
     )
+
+
+def _deviances(rates: Floats, predicted: Floats | float) -> Floats:
+    """Each row's Poisson deviance, for a unit of exposure."""
+    predicted = np.maximum(predicted, _SMALLEST_RATE)
+    return 2 * (rates * np.log(np.where(rates > 0, rates, 1) / predicted) - rates + predicted)
 
 
 def _trails(losses: Floats, rival: Floats, outcomes: Outcomes, paired_ranks: bool = False) -> bool:

@@ -27,6 +27,30 @@ class Outcomes(NamedTuple):
     groups: Ints | None = None
     originals: Ints | None = None
     """If there are copies: for each row, a number that its copies share."""
+    weights: Floats | None = None
+    """For a numeric target, the rows' sample weights if they have any."""
+    are_rates: bool = False
+    """Whether the targets are counts, or rates over the exposures in ``weights``."""
+
+    @property
+    def shares(self) -> Floats:
+        """Each row's share of the weight."""
+        weights = np.ones(len(self.targets)) if self.weights is None else self.weights
+        return weights / weights.sum()
+
+    def by_prediction(self, n_groups: int) -> tuple[Floats, Floats]:
+        """The mean prediction and target in groups of about even weight, by rising prediction.
+
+        Rows with equal predictions stay together, so their order does not matter.
+        """
+        predicted, shares = self.values[:, 0], self.shares
+        levels = np.unique(predicted, return_inverse=True)[1]
+        sizes = np.bincount(levels, shares)
+        starts = (np.cumsum(sizes) - sizes) * n_groups + 1e-9
+        groups = np.unique(starts.astype(np.int64), return_inverse=True)[1][levels]
+        parts = shares / np.bincount(groups, shares)[groups]
+        means = (np.bincount(groups, parts * each) for each in (predicted, self.targets))
+        return next(means).astype(float), next(means).astype(float)
 
     @property
     def draws(self) -> Ints | None:

@@ -27,6 +27,7 @@ class GivenRows:
     """Their indices in the table."""
     values: Floats
     targets: Floats
+    weights: Floats
     features: Sequence[int]
     """Those that could be read: all of them, or else the ones that the model uses."""
     overlap: Overlap | None = None
@@ -44,23 +45,31 @@ class GivenRows:
             return np.arange(len(self.rows))
         return np.flatnonzero(self.overlap.is_new)
 
-    def scored_table(self) -> tuple[Frame, Any]:
-        """Those rows of the table, and their labels."""
+    def scored_table(self) -> tuple[Frame, Any, Floats]:
+        """Those rows of the table, their labels and their weights."""
         rows, y = self.rows[self.scored], self.y
         labels = y if isinstance(y, str) else target_cells(self.frame, y)[0].data.take(rows)
-        return self.frame.take(rows), labels
+        return self.frame.take(rows), labels, self.weights[self.scored]
 
 
-def read_given(fitted: Fitted, X: Any, y: Any = None) -> GivenRows:
-    """``y`` defaults to the column with the target's name."""
+def weights_to_score(fitted: Fitted, X: Any, given: Any) -> Any:
+    """The weights that were given, or else the model's weight column. Rates need their exposure."""
+    if fitted.learner.hints.exposures:
+        return fitted.required_weights(X, given, "a score")
+    return fitted.weights_for(X, given)
+
+
+def read_given(fitted: Fitted, X: Any, y: Any = None, sample_weight: Any = None) -> GivenRows:
+    """``y`` and the weights default to the columns of training."""
     fitted.schema.require_columns("evaluate")
     frame, schema, y = as_frame(X), fitted.schema, fitted.target.name if y is None else y
-    values, targets, _, rows = fitted.labelled(frame, y)
-    given = GivenRows(frame, y, rows, values, targets, fitted.model.used)
+    values, targets, weights, rows = fitted.labelled(frame, y, sample_weight)
+    given = GivenRows(frame, y, rows, values, targets, weights, fitted.model.used)
     if len(given.features) < len(schema.features):
         # The columns that the model does not use may be absent.
         with suppress(DataError), quietly():
-            values = fitted.with_settings(strict=False).labelled(frame, y, all_features=True).values
+            lenient = fitted.with_settings(strict=False)
+            values = lenient.labelled(frame, y, sample_weight, all_features=True).values
             given = replace(given, values=values, features=range(len(schema.features)))
     if not schema.row_filters:
         same = is_training_table(schema, values, targets, fitted.model.used)

@@ -19,10 +19,11 @@ from hedgerow.io.text import number_text
 from hedgerow.schema import Value, plain_data, printable
 from hedgerow.tasks.scorecard import HeldOut, Scorecard
 
-Measure = Literal["accuracy", "cost", "AUC", "log-loss", "RMSE"]
+Measure = Literal["accuracy", "cost", "AUC", "log-loss", "RMSE", "deviance"]
 
 _WIDEST_MATRIX = 30
 _GOOD_AUC = 0.7
+_RATE_GROUPS = 20
 
 
 def _decimal(figure: float | None) -> str:
@@ -47,9 +48,9 @@ class Evaluation:
         How the model compares with the baseline, which always gives one answer, and by what.
     beats_baseline : bool
         Whether the model is clearly better than the baseline by the measure in ``better_by``.
-    better_by : {"accuracy", "cost", "AUC", "log-loss", "RMSE"} or None
+    better_by : {"accuracy", "cost", "AUC", "log-loss", "RMSE", "deviance"} or None
         The measure by which its lead is too large to be chance.
-    worse_by : {"accuracy", "cost", "log-loss", "RMSE"} or None
+    worse_by : {"accuracy", "cost", "log-loss", "RMSE", "deviance"} or None
         A measure by which it is clearly worse than the baseline.
     out_of_fold : pyarrow.Table
         A row for each row of the table, in its order: ``prediction``, ``p_<class>`` for each
@@ -397,6 +398,9 @@ class NumberEvaluation(Evaluation):
         The share of the target's variance that is explained, or None if it has none.
     baseline_mae, baseline_rmse : float
         The errors of always answering the mean of the scored rows.
+    deviance, baseline_deviance : float or None
+        Under Poisson loss, the mean deviance of the model and of the mean rate. The verdict then
+        uses them. With sample weights, all these figures are weighted.
 
     Examples
     --------
@@ -411,8 +415,22 @@ class NumberEvaluation(Evaluation):
     r2: float | None
     baseline_mae: float
     baseline_rmse: float
+    deviance: float | None
+    baseline_deviance: float | None
 
     def figures(self) -> list[tuple[str, str]]:
+        if self.deviance is not None and self.baseline_deviance is not None:
+            explained = (
+                1 - self.deviance / self.baseline_deviance if self.baseline_deviance else None
+            )
+            rates = self._outcomes.values[:, 0], self._outcomes.targets
+            predicted, actual = (number_text(float(self._outcomes.shares @ each)) for each in rates)
+            return [
+                ("deviance", number_text(self.deviance)),
+                ("D²", f"{_decimal(explained)} (the share of the baseline's deviance saved)"),
+                ("mean rate", f"{predicted} predicted, {actual} actual"),
+                ("baseline", f"deviance {number_text(self.baseline_deviance)} (always the mean)"),
+            ]
         mae, rmse = number_text(self.baseline_mae), number_text(self.baseline_rmse)
         return [
             ("MAE", number_text(self.mae)),
@@ -425,7 +443,10 @@ class NumberEvaluation(Evaluation):
         return summarise_numbers(self._outcomes, self.mae, self.baseline_mae, self.beats_baseline)
 
     def _tested(self) -> str:
-        return "RMSE"
+        return "RMSE" if self.deviance is None else "deviance"
 
     def _chart(self, title: str) -> Figure:
+        if self._outcomes.are_rates:  # a single row's rate is mostly chance
+            predicted, actual = self._outcomes.by_prediction(_RATE_GROUPS)
+            return number_chart(actual, predicted, f"{title} Each point is a group of rows.")
         return number_chart(self._outcomes.targets, self._outcomes.values[:, 0], title)

@@ -140,12 +140,13 @@ def _score_folds(learner: Learner, whole: Training, plan: splits.Splits) -> Eval
         predicted=predicted[tested],
         values=answers[tested],
         classes=classes,
-        method=plan.method + ", trained with the weights and scored without them" * is_weighted,
+        method=plan.method + _of_weights(learner, "trained with the weights and ") * is_weighted,
         folds=plan.folds[tested],
         rows=whole.rows[tested],
         n_table_rows=whole.frame.n_rows,
         groups=groups,
         originals=originals,
+        weights=whole.weights[tested] if is_weighted else None,
     )
     result = _measure(learner, outcomes, _class_totals(whole.labels, len(classes)))
     size = (float(np.mean([number for number, _ in sizes])), sizes[0][1])
@@ -168,15 +169,17 @@ def score_fitted(fitted: Fitted, given: GivenRows) -> Evaluation:
     originals = _originals(
         values[features], schema.n_categories[features], targets, bool(schema.classes)
     )
+    is_weighted = bool((given.weights != 1).any())
     outcomes = Outcomes(
         targets,
         *fitted.predict(values),
         classes=schema.classes,
-        method=_announce_overlap(given),
+        method=_announce_overlap(given) + _of_weights(fitted.learner, "") * is_weighted,
         folds=np.zeros(len(scored), np.int64),
         rows=given.rows[scored],
         n_table_rows=given.frame.n_rows,
         originals=originals,
+        weights=given.weights[scored] if is_weighted else None,
     )
     learner = fitted.learner
     if schema.positive is not None:
@@ -188,6 +191,13 @@ def score_fitted(fitted: Fitted, given: GivenRows) -> Evaluation:
         n_training_rows=overlap.n_rows if overlap else 0,
         on_training_rows=given.are_all_training,
     )
+
+
+def _of_weights(learner: Learner, trained: str) -> str:
+    """How the sample weights bear on a score, as the end of its method."""
+    if learner.task == "classes":
+        return f", {trained}scored without {'them' if trained else 'the weights'}"
+    return f", weighted by {'exposure' if learner.hints.exposures else 'the sample weights'}"
 
 
 def _announce_overlap(given: GivenRows) -> str:
@@ -218,7 +228,7 @@ def _measure(learner: Learner, outcomes: Outcomes, totals: Floats) -> Evaluation
     """Score the outcomes. The rows of each class in ``totals`` decide which is positive."""
     classes = outcomes.classes
     if not classes:
-        return measure_numbers(outcomes)
+        return measure_numbers(outcomes._replace(are_rates=learner.hints.exposures))
     weighting = learner.weighting(classes, _class_totals(outcomes.targets, len(classes)))
     positive = learner.positive_code(classes, totals) if len(classes) == 2 else None
     return measure_classes(outcomes, weighting, positive)

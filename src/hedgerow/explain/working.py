@@ -113,6 +113,7 @@ def working(
     if _working.dispatch(type(learner)) is _working.dispatch(Learner):
         raise HedgerowError(f"Only trees have working, and this is a {learner.name}.")
     tree, schema = cast(Tree, fitted.model), fitted.schema
+    sample_weight = fitted.required_weights(frame, sample_weight, "its working")
     values, labels, weights, _ = fitted.labelled(frame, y, sample_weight, all_features=True)
     if not is_training_table(schema, values, labels, range(len(values))):
         raise DataError(

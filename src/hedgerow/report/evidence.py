@@ -65,7 +65,14 @@ def gather_evidence(fitted: Fitted, X: Any, y: Any) -> Scoring:
             return Scoring(cards, edited, given, measure_drift(fitted, _new_rows(given)))
         if saved or edited:
             return Scoring(saved, edited)
-        return Scoring([cross_validate(fitted.learner, frame, given.y).scorecard()], edited)
+        return Scoring(
+            [
+                cross_validate(
+                    fitted.learner, frame, given.y, sample_weight=fitted.weights_for(frame)
+                ).scorecard()
+            ],
+            edited,
+        )
 
 
 def _has_labels(fitted: Fitted, frame: Frame) -> bool:

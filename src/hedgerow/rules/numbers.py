@@ -35,12 +35,14 @@ class NumberRules(Rules):
         ]
         return self._table(*np.array(figures).T)
 
-    def measured(self, rules: Ints, targets: Floats, predicted: Floats) -> pa.Table:
+    def measured(
+        self, rules: Ints, targets: Floats, predicted: Floats, weights: Floats
+    ) -> pa.Table:
         """Each rule's figures on other rows, given the index of each row's rule."""
         unit = np.abs(targets - predicted).max() or 1.0  # keeps squares finite
         rows, sums, squares = (
-            np.bincount(rules, amounts, len(self)).astype(float)
-            for amounts in (None, targets, ((targets - predicted) / unit) ** 2)
+            np.bincount(rules, weights * amounts, len(self)).astype(float)
+            for amounts in (1, targets, ((targets - predicted) / unit) ** 2)
         )
         with np.errstate(invalid="ignore"):
             return self._table(rows, sums / rows, unit * np.sqrt(squares / rows))

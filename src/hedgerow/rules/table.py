@@ -131,7 +131,7 @@ def _reason_columns(model: Model, values: Floats) -> dict[str, Any]:
     }
 
 
-def rule_table(fitted: Fitted, X: Any = None, y: Any = None) -> pa.Table:
+def rule_table(fitted: Fitted, X: Any = None, y: Any = None, sample_weight: Any = None) -> pa.Table:
     """Each rule's rows, support, confidence and lift, in training or on the rows of ``X``."""
     if not (rules := rules_of(fitted.model)):
         raise HedgerowError(
@@ -139,20 +139,23 @@ def rule_table(fitted: Fitted, X: Any = None, y: Any = None) -> pa.Table:
         )
     if X is None:
         return rules.table()
-    values, labels, _, _ = fitted.labelled(X, y)
+    values, labels, weights, _ = fitted.labelled(X, y, sample_weight)
     if not fitted.schema.classes:
         _, deciding, _ = _deciding(fitted.model, values)
         return cast(NumberRules, rules).measured(
-            deciding, labels, fitted.predict(values).values[:, 0]
+            deciding, labels, fitted.predict(values).values[:, 0], weights
         )
-    return rules.table(*rule_counts(fitted, values, labels))
+    return rules.table(*rule_counts(fitted, values, labels, weights))
 
 
-def rule_counts(fitted: Fitted, values: Floats, labels: Floats) -> tuple[Floats, Floats]:
+def rule_counts(
+    fitted: Fitted, values: Floats, labels: Floats, weights: Floats | None = None
+) -> tuple[Floats, Floats]:
     """Count the encoded rows of each class that each rule decides, and those in all."""
     rules, (rows, deciding, shares) = rules_of(fitted.model), _deciding(fitted.model, values)
     width = len(fitted.labels) + 1  # the last is for classes that training never saw
     codes = labels.astype(np.int64) % width
+    shares = shares if weights is None else shares * weights[rows]
     counts = np.bincount(deciding * width + codes[rows], shares, len(rules) * width)
-    totals = np.bincount(codes, minlength=width)
+    totals = np.bincount(codes, weights, width)
     return counts.reshape(-1, width).astype(float), totals.astype(float)

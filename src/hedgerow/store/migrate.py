@@ -14,10 +14,10 @@ def from_format_1(header: dict[str, Any]) -> None:
         details.update(smoothing=0.0, rising=[], falling=[], constrained=[], edits=[])
     details["routing"] = "share" if details.get("unseen_as_gap") else "stop"
     schema = field(header, "schema", dict)
-    schema["stored_numbers"] = True
+    schema.update(stored_numbers=True, is_weighted=False, weight_column=None)
     target = field(schema, "target", dict)
     target["declared"] = field(target, "n_declared", int) > len(field(target, "classes", list))
-    target.update(positive=None, exact=False)
+    target.update(positive=None, exact=False, never_negative=False)
     for column in items(schema, "columns", dict):
         notes = items(column, "notes", str)
         converted = any(note.startswith("read as ") for note in notes)

@@ -43,6 +43,8 @@ def pack(schema: Schema) -> dict[str, Any]:
         "n_rows": schema.n_rows,
         "fingerprint": schema.fingerprint,
         "stored_numbers": schema.stored_numbers,
+        "is_weighted": schema.is_weighted,
+        "weight_column": schema.weight_column,
     } | ({"n_sparse_columns": schema.n_sparse_columns} if schema.n_sparse_columns else {})
 
 
@@ -62,6 +64,8 @@ def unpack(record: dict[str, Any]) -> Schema:
         field(record, "fingerprint", int),
         stored_numbers=field(record, "stored_numbers", bool),
         n_sparse_columns=n_sparse,
+        is_weighted=field(record, "is_weighted", bool),
+        weight_column=field(record, "weight_column", str, None),
     )
     require(
         len({column.name for column in schema.columns}) == len(columns), "two columns have one name"
@@ -185,4 +189,5 @@ def _target(record: dict[str, Any]) -> Target:
         field(record, "declared", bool),
         positive,
         field(record, "exact", bool),
+        field(record, "never_negative", bool),
     )

@@ -11,8 +11,9 @@ from numpy.typing import NDArray
 from hedgerow._runtime.jit import Floats, Ints
 from hedgerow.codebook import Encoder, Tally, learn
 from hedgerow.codebook.learn import read_weights
+from hedgerow.codebook.parse.spellings import fold
 from hedgerow.codebook.target import encode_target, target_cells
-from hedgerow.errors import DataError, HedgerowError
+from hedgerow.errors import DataError, HedgerowError, quote
 from hedgerow.io.cells import as_text
 from hedgerow.schema import Schema, Target, plain_label
 from hedgerow.tasks.drift.summary import Baseline
@@ -104,7 +105,8 @@ class Fitted:
 
     def interval(self, values: Floats, coverage: float) -> Floats:
         """For a numeric target: a lower and an upper bound for each encoded row."""
-        return cast(NumberModel, self.model).interval(values, coverage, self.learner.n_jobs)
+        bounds = cast(NumberModel, self.model).interval(values, coverage, self.learner.n_jobs)
+        return bounds.clip(0) if self.target.never_negative else bounds
 
     def as_output(self, predictions: Predictions, as_probabilities: bool) -> NDArray[Any]:
         """Predictions as the user gets them: labels, probabilities or numbers."""
@@ -124,14 +126,32 @@ class Fitted:
             f"p_{as_text(labels[code])}": predictions.values[:, code] for code in self.class_order
         }
 
+    def weights_for(self, X: Any, given: Any = None) -> Any:
+        """The sample weights that were given, or else the weight column if the table has it."""
+        name = self.schema.weight_column
+        if given is not None or name is None:
+            return given
+        return name if fold(name) in map(fold, self.encoder.frame_of(X).names) else None
+
+    def required_weights(self, X: Any, given: Any, purpose: str) -> Any:
+        """As ``weights_for``, for a purpose that would go wrong without a model's weights."""
+        weights, name = self.weights_for(X, given), self.schema.weight_column
+        if weights is None and self.schema.is_weighted:
+            remedy = f"Give a table with the column {quote(name)}" if name else "Give them again"
+            raise DataError(
+                f"This model was trained with sample weights, so {purpose} needs them too. "
+                f"{remedy}, or set sample_weight=1 to do without."
+            )
+        return weights
+
     def labelled(
         self, X: Any, y: Any = None, sample_weight: Any = None, all_features: bool = False
     ) -> Labelled:
-        """Read rows with their targets. ``y`` defaults to the column with the target's name."""
+        """Read rows with their targets and weights, by default from the columns of training."""
         frame, hints = self.encoder.frame_of(X), self.learner.hints
         cells = target_cells(frame, self.target.name if y is None else y)[0]
         targets = encode_target(self.target, cells, hints)
-        weights = read_weights(frame, sample_weight, hints)
+        weights = read_weights(frame, self.weights_for(frame, sample_weight), hints)
         rows = np.flatnonzero(~np.isnan(targets) & (weights > 0))
         if not len(rows):
             raise DataError(f"No row has a value for the target, {self.target.name!r}.")

@@ -1,6 +1,9 @@
 """Parts of the training rows that a model holds back while it tunes itself."""
 
+from typing import Any
+
 import numpy as np
+from numpy.typing import NDArray
 
 from hedgerow._runtime import jit
 from hedgerow._runtime.hashing import hash_rows
@@ -31,7 +34,7 @@ def shuffled_rows(values: Floats, targets: Floats) -> Ints:
 
 
 def held_back_weights(
-    values: Floats, labels: jit.Indices, weights: Floats, n_folds: int = N_FOLDS
+    values: Floats, labels: NDArray[Any], weights: Floats, n_folds: int = N_FOLDS
 ) -> list[Floats]:
     """For each stratified fold, how much of each row it holds back.
 
@@ -39,6 +42,12 @@ def held_back_weights(
     the folds, since one part of many rows judges well enough.
     """
     n_rows = len(labels)
+    if labels.dtype.kind == "f":  # ranks, unlike the numbers, are the same in any unit
+        labels = (
+            np.unique(labels, return_inverse=True)[1]
+            if n_rows <= _ROWS_TO_HOLD_BACK
+            else np.zeros(n_rows, np.uint16)
+        )
     if n_rows > _ROWS_TO_HOLD_BACK:
         shuffled = np.random.default_rng(0).permutation(n_rows)
         order = shuffled[np.argsort(labels[shuffled].astype(np.uint16), kind="stable")]

@@ -6,7 +6,7 @@ import numpy as np
 
 from hedgerow._runtime.jit import Floats
 from hedgerow.tasks.copies import find_copies
-from hedgerow.tasks.folds import held_back_weights
+from hedgerow.tasks.folds import N_FOLDS, held_back_weights
 from hedgerow.tree.grow.workspace import Samples
 
 
@@ -17,12 +17,12 @@ class Evidence(NamedTuple):
     """The sample weight that a weight of 1 in ``samples`` stands for."""
     n_originals: Floats | None = None
 
-    def held_back_weights(self) -> list[Floats]:
+    def held_back_weights(self, n_folds: int = N_FOLDS) -> list[Floats]:
         """For each inner fold, how much of each row it holds back. Copies go together."""
         values, labels, weights = self.samples.values, self.samples.labels, self.samples.weights
         if self.n_originals is None:
-            return held_back_weights(values, labels, weights)
-        folds = held_back_weights(values, labels, self.n_originals)
+            return held_back_weights(values, labels, weights, n_folds)
+        folds = held_back_weights(values, labels, self.n_originals, n_folds)
         return [weights * (held / self.n_originals) for held in folds]
 
 

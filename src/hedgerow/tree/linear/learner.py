@@ -1,6 +1,6 @@
 """The learner of linear trees."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import ClassVar
 
 import numpy as np
@@ -8,11 +8,13 @@ import numpy as np
 from hedgerow._runtime.jit import Floats, Ints
 from hedgerow._runtime.threads import ThreadPool
 from hedgerow.codebook import Training
+from hedgerow.schema import Schema
 from hedgerow.tasks.decisions import Answers, no_costs
+from hedgerow.tasks.intervals import error_quantiles
 from hedgerow.tasks.learner import Learner, check_min_leaf, check_whole
 from hedgerow.tasks.weights import rescaled
 from hedgerow.tree.arrays import ONE_PATH
-from hedgerow.tree.evidence import evidence_in, leaf_weight
+from hedgerow.tree.evidence import Evidence, evidence_in, leaf_weight
 from hedgerow.tree.fit import samples_of
 from hedgerow.tree.grow.workspace import Samples
 from hedgerow.tree.linear.formulas import Formulas
@@ -20,6 +22,8 @@ from hedgerow.tree.linear.grower import LinearLimits, grow_linear, linear_splits
 from hedgerow.tree.linear.model import LinearTree
 from hedgerow.tree.linear.splits import Split
 from hedgerow.tree.regression import RegressionTree, target_moments
+
+_ROWS_PER_NUMBER, _INNER_FOLDS, _ROWS_TO_CALIBRATE = 12, 5, 600
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -50,10 +54,37 @@ class LinearTreeLearner(Learner):
             return linear_splits(samples, self._limits(samples, row_weight), pool)
 
     def _learn(self, training: Training, may_have_copies: bool) -> LinearTree:
-        schema, (samples, row_weight, _) = (
-            training.schema,
-            evidence_in(samples_of(training), may_have_copies),
-        )
+        evidence = evidence_in(samples_of(training), may_have_copies)
+        tree = self._tree_of(training.schema, evidence.samples, evidence.row_weight)
+        n_numbers = len(tree) + len(tree.formulas.terms) + len(tree.formulas.effects)
+        if _ROWS_PER_NUMBER * n_numbers <= evidence.samples.weights.sum():
+            return tree
+        return self._calibrated(tree, evidence)
+
+    def _calibrated(self, tree: LinearTree, evidence: Evidence) -> LinearTree:
+        """The tree with intervals from inner folds.
+
+        Leaving one row out undoes neither the splits nor the choice of terms. That flatters a tree
+        with many numbers for its rows.
+        """
+        samples, ratios, weights = evidence.samples, list[Floats](), list[Floats]()
+        for held in evidence.held_back_weights(_INNER_FOLDS):
+            if (
+                sum(map(len, ratios)) < _ROWS_TO_CALIBRATE
+                and 0 < held.sum() < samples.weights.sum()
+            ):
+                rest, back = samples.weighted(samples.weights - held), samples.weighted(held)
+                trial = self._tree_of(tree.schema, rest, evidence.row_weight)
+                errors = back.labels - trial.predict(back.values, True, 1).values[:, 0]
+                scales = trial.bands.scales[trial.leaves_of(back.values)]
+                ratios.append(np.divide(errors, scales, out=0 * errors, where=scales > 0))
+                weights.append(back.weights)
+        if not ratios:
+            return tree
+        quantiles = error_quantiles(np.concatenate(ratios), np.concatenate(weights))
+        return replace(tree, bands=replace(tree.bands, quantiles=quantiles))
+
+    def _tree_of(self, schema: Schema, samples: Samples, row_weight: float) -> LinearTree:
         values, targets, weights = samples.values, samples.labels, samples.weights
         mean, unit = target_moments(targets, weights)
         unit, limits = unit or 1.0, self._limits(samples, row_weight)

@@ -51,8 +51,8 @@ class Objective(Protocol):
         ``answers`` is of shape (n_sets, n_nodes, n_outputs), and the result (n_nodes, n_sets, 3).
         """
 
-    def choose(self, losses: Floats, alphas: Floats, n_leaves: Floats) -> int:
-        """The index of the best alpha, from the summed ``held_out_losses`` at each."""
+    def choose(self, losses: Floats, alphas: Floats, n_leaves: Floats, weight: float) -> int:
+        """The index of the best alpha, from the summed losses of held-out rows of this weight."""
 
     def score(self, losses: Floats, weight: float) -> Floats:
         """The figure to show at each alpha."""
@@ -109,7 +109,7 @@ class ClassObjective:
         run(_class_losses, answers, stats, self.class_weights, losses)
         return losses
 
-    def choose(self, losses: Floats, alphas: Floats, n_leaves: Floats) -> int:
+    def choose(self, losses: Floats, alphas: Floats, n_leaves: Floats, weight: float) -> int:
         """The least Brier score, scaled to nats of log-loss, with a charge for each leaf.
 
         Few held-out rows judge noisily, so straying from the usual alpha is charged too. The root
@@ -157,7 +157,9 @@ class NumberObjective:
 
     selections: ClassVar[tuple[int, ...]] = (BY_GAIN,)
     usual_alpha: ClassVar[float] = 0.0
-    _SLIGHT: ClassVar[float] = 0.02
+    _VARIANCES_PER_LEAF: ClassVar[float] = 2 / 3
+    """The charge for a leaf, in mean held-out deviances: a third of a nat, as for classes."""
+    _SLIGHT: ClassVar[float] = 0.01
     """A smaller tree may give up this share of the best tree's gain over the mean."""
 
     @classmethod
@@ -248,14 +250,15 @@ class NumberObjective:
             deviance = last - 2 * answer * sums + weights * answer**2
         return deviance.T[:, :, None].repeat(3, axis=2)
 
-    def choose(self, losses: Floats, alphas: Floats, n_leaves: Floats) -> int:
-        """The smallest tree that is only slightly worse than the best.
+    def choose(self, losses: Floats, alphas: Floats, n_leaves: Floats, weight: float) -> int:
+        """The smallest tree that is only slightly worse than the best, with a charge for each leaf.
 
         Where the best leaves little error, that error limits what may be given up.
         """
         deviance, best = losses[:, 0], losses[:, 0].min()
         allowed = min(self._SLIGHT * (deviance[-1] - best), 0.25 * best) + 1e-9 * deviance[-1]
-        return int(np.flatnonzero(deviance <= best + max(allowed, 0))[-1])
+        costs = deviance + self._VARIANCES_PER_LEAF * max(best, 0) / weight * n_leaves
+        return int(np.flatnonzero(costs <= costs.min() + max(allowed, 0))[-1])
 
     def score(self, losses: Floats, weight: float) -> Floats:
         """R², or for Poisson loss the share of the deviance that the tree accounts for."""
