@@ -213,3 +213,37 @@ def test_the_command_line_follows_the_target(cli):
     cli("train", "h.csv", "-t", "stars", "--kind", "stars=number", "--no-score", "-o", "m")
     assert isinstance(hr.load("m"), hr.TreeRegressor)
     assert "linear-tree" in cli("compare", "h.csv", "-t", "price", "--folds", "2").out
+
+
+def test_tied_targets_give_one_tree_in_any_unit():
+    X, y = houses()
+    visits = np.random.default_rng(0).poisson(3 * y / y.mean())
+    first, *others = (
+        hr.TreeRegressor().fit(X, factor * visits + offset)
+        for factor, offset in ((1.0, 0.0), (12.0, 0.0), (0.1, 100.0))
+    )
+    for other in others:
+        np.testing.assert_allclose(other.tree_.sizes, first.tree_.sizes, atol=1e-6)
+        np.testing.assert_array_equal(other.apply(X), first.apply(X))
+
+
+@pytest.mark.parametrize("kind", [hr.TreeRegressor, hr.LinearTreeRegressor, hr.KNNRegressor])
+def test_ranges_go_below_zero_only_if_a_target_did(kind):
+    X, _ = houses()
+    rain = np.random.default_rng(0).normal(size=len(X)).clip(0) * (1 + X["area"].fillna(0) / 50)
+    assert kind().fit(X, rain).predict_interval(X, 0.99).min() >= 0
+    assert kind().fit(X, rain - 0.1).predict_interval(X, 0.99).min() < 0
+
+
+def test_the_ranges_of_a_linear_tree_with_many_numbers_cover_new_rows():
+    coverages = [_coverage_of_populations(np.random.default_rng(seed)) for seed in range(4)]
+    assert 0.87 < np.mean(coverages) < 0.94
+
+
+def _coverage_of_populations(random):
+    sizes, growth = random.lognormal(0, 1.5, 150), random.uniform(0, 0.04, 150)
+    country, year = random.integers(150, size=4_200), random.integers(50, size=4_200)
+    X = pd.DataFrame({"country": [f"c{code}" for code in country], "year": year})
+    y = sizes[country] * np.exp(growth[country] * year)
+    low, high = hr.LinearTreeRegressor().fit(X[:1_200], y[:1_200]).predict_interval(X[1_200:]).T
+    return np.mean((low <= y[1_200:]) & (y[1_200:] <= high))

@@ -24,7 +24,7 @@ Weight = Annotated[
     str | None,
     Parameter(
         help="A column of sample weights, which is not used as a feature: each row's repeats or, "
-        "with --loss poisson, its exposure."
+        "for a Poisson tree, its exposure."
     ),
 ]
 AsJson = Annotated[bool, Parameter(name="--json", help="Print JSON instead of text.")]

@@ -1,12 +1,14 @@
 """The printed tree."""
 
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 from typing import Any
 
 import pyarrow as pa
 
 from hedgerow.io.text import number_text
 from hedgerow.schema import printable
+from hedgerow.tree.condition import MANY_CATEGORIES, Condition
 from hedgerow.tree.figures import weight_text
 from hedgerow.tree.node import Node
 
@@ -32,10 +34,25 @@ def figures_text(table: pa.Table) -> list[list[str]]:
     return [table.column_names, *rows]
 
 
+def _reachable(condition: Condition, above: list[Condition]) -> Condition:
+    """The condition without the categories that an earlier split has sent elsewhere."""
+    earlier = [each.codes for each in above if each.column == condition.column]
+    if not (earlier and condition.codes) or len(condition.feature.categories) > MANY_CATEGORIES:
+        return condition
+    codes = tuple(code for code in condition.codes if code in (earlier[-1] or ()))
+    return replace(condition, codes=codes) if codes else condition
+
+
 def tree_lines(root: Node) -> Iterator[str]:
     """A line for each branch. A leaf adds its answer, its training rows and its number."""
+    path: list[Condition] = []
     for node in root.depth_first():
-        line = "every row" if node.is_root else "|   " * (node.depth - 1) + str(node.condition)
+        line = "every row"
+        if condition := node.condition:
+            path[node.depth - 1 :] = [
+                _reachable(condition, path[: node.depth - 1])
+            ]
+            line = "|   " * (node.depth - 1) + str(path[-1])
         if node.is_leaf:
             yield f"{line}: {node.answer_text}  ({node.figures()})  [{node.number}]"
         elif not node.is_root:
