@@ -45,7 +45,7 @@ def compiling_ahead(tiny_job: Callable[[], object], n_jobs: int | None) -> Itera
             n_workers = min(thread_count(n_jobs) - 1, _MOST_WORKERS)
             if not n_workers or not folders()[1] or not (calls := _missing_calls(tiny_job)):
                 return
-            kernel, signature = largest = max(calls, key=lambda call: _size(call[0]))
+            kernel, signature = largest = max(calls, key=_size)
             others = [call for call in reversed(calls) if call is not largest]
             for index in range(min(n_workers, len(others))):
                 with suppress(OSError):
@@ -83,11 +83,17 @@ def _missing_calls(job: Callable[[], object]) -> list[Call]:
     return [call for call in list(calls) if not _is_saved(call)]
 
 
-def _size(function: jit.Compiled) -> int:
+def _size(call: Call) -> int:
     """The bytes of Python code that it reaches, as a measure of its time to compile."""
-    code, scope = function.py_func.__code__, function.py_func.__globals__
-    called = (scope.get(name) for name in code.co_names if name != code.co_name)
-    return len(code.co_code) + sum(_size(each) for each in called if isinstance(each, jit.Compiled))
+    from hedgerow._runtime.cache import compiled_methods
+
+    reached, waiting = set(), [call[0].py_func, *compiled_methods(call[1])]
+    while waiting:
+        if (function := waiting.pop()) not in reached:
+            reached.add(function)
+            called = map(function.__globals__.get, function.__code__.co_names)
+            waiting += (each.py_func for each in called if isinstance(each, jit.Compiled))
+    return sum(len(function.__code__.co_code) for function in reached)
 
 
 @contextmanager

@@ -48,13 +48,13 @@ def folders() -> tuple[list[Path], Path | None]:
     return candidates, None
 
 
-def _compiled_methods(argument_types: Iterable[Any]) -> Iterator[Any]:
+def compiled_methods(argument_types: Iterable[Any]) -> Iterator[Any]:
     """The Python originals of the compiled methods of all named tuples among some arguments."""
     for kind in argument_types:
         if isinstance(kind, types.BaseNamedTuple):
             methods = vars(kind.instance_class).values()
             yield from (method.py_func for method in methods if hasattr(method, "py_func"))
-            yield from _compiled_methods(kind.types)
+            yield from compiled_methods(kind.types)
 
 
 class KernelCache(caching.NullCache):
@@ -96,7 +96,7 @@ class KernelCache(caching.NullCache):
                 draft.unlink()
 
     def _name(self, signature: Any, context: Any) -> str | None:
-        functions = [self._function, *_compiled_methods(signature)]
+        functions = [self._function, *compiled_methods(signature)]
         if not (stamp := stamp_of(each.__code__.co_filename for each in functions)):
             return None
         module = self._function.__module__.removeprefix("hedgerow.")
