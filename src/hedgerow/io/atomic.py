@@ -3,12 +3,22 @@
 import os
 import secrets
 import shutil
+import sys
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO
 
 PathLike = str | os.PathLike[str]
+
+_LARGE_BYTES = 64 << 20
+
+
+def write_behind(file: BinaryIO) -> None:
+    """Send what a large file has so far to the disk, so that its memory serves for the rest."""
+    if sys.platform == "linux" and file.tell() > _LARGE_BYTES:
+        with suppress(OSError):  # it is only advice
+            os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
 
 
 @contextmanager

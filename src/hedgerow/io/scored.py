@@ -6,6 +6,7 @@ import math
 import sys
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager
+from functools import partial
 from pathlib import Path
 from typing import Any, BinaryIO
 
@@ -15,7 +16,7 @@ import pyarrow.compute as pc
 
 from hedgerow._runtime.threads import ThreadPool, in_background, slices
 from hedgerow.errors import HedgerowError, notify
-from hedgerow.io.atomic import replacing
+from hedgerow.io.atomic import replacing, write_behind
 from hedgerow.io.cells import as_text, pandas_cells
 from hedgerow.io.lines import joined_lines, text_of
 
@@ -62,17 +63,23 @@ def write_tables(tables: Iterable[pa.Table], path: Path | None, kind: str | None
     writers = {"csv": _csv_writer, "parquet": _parquet_writer, "jsonl": _jsonl_writer}
     writer = writers[kind or _FORMATS.get(suffix, "csv")]
     with ExitStack() as stack:
-        stream: Any = stack.enter_context(replacing(path)) if path else sys.stdout.buffer
-        # A pipe may block for ever, and a thread that waited on it could not be interrupted.
-        is_file = stream.seekable()
+        file = stack.enter_context(replacing(path)) if path else sys.stdout.buffer
+        stream: Any = file
         if path and path.suffix.lower() == ".gz":
-            stream = stack.enter_context(gzip.GzipFile("", "wb", 6, stream))
+            stream = stack.enter_context(gzip.GzipFile("", "wb", 6, file))
         write = None
         for table in tables:
             if write is None:
                 write = stack.enter_context(writer(stream, table.schema))
-                write = stack.enter_context(in_background(write)) if is_file else write
+                # A pipe may block for ever, and a thread that waited on it could not be stopped.
+                if file.seekable():
+                    write = stack.enter_context(in_background(partial(_to_disk, write, file)))
             write(table)
+
+
+def _to_disk(write: Write, file: BinaryIO, table: pa.Table) -> None:
+    write(table)
+    write_behind(file)
 
 
 @contextmanager
