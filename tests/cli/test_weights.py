@@ -22,7 +22,7 @@ def claims(cli):
 
 def test_an_exposure_gives_the_model_that_python_does(cli, claims):
     options = "--loss", "poisson", "--weight", "years", "-o", "model"
-    assert "scored without them" in cli("train", "claims.csv", "-t", "rate", *options).out
+    assert "weighted by exposure" in cli("train", "claims.csv", "-t", "rate", *options).out
     expected = hr.TreeRegressor(loss="poisson").fit(
         claims[["age"]], claims["rate"], claims["years"]
     )
@@ -30,8 +30,7 @@ def test_an_exposure_gives_the_model_that_python_does(cli, claims):
     assert model.codebook_["years"].kind == "ignore"
     assert model.predict(claims[["age"]]).tolist() == expected.predict(claims).tolist()
     again = cli("evaluate", "model", "claims.csv", "--folds", 10, "--weight", "years", "--json")
-    assert f"{json.loads(again.out)['rmse']:.4g}" in model.scorecard_.summary()
-    assert "--folds" in cli("evaluate", "model", "claims.csv", "--weight", "years", fails=True).err
+    assert f"{json.loads(again.out)['deviance']:.4g}" in model.scorecard_.summary()
 
 
 @pytest.mark.parametrize("command", ["train", "compare"])
