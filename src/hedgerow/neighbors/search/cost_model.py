@@ -33,6 +33,11 @@ many points lie near the radius."""
 _N_NEAREST = 10
 
 
+def median(values: Floats) -> float:
+    """The upper median of a few values. NumPy's own takes ten times as long on so few."""
+    return float(np.sort(values)[len(values) // 2])
+
+
 def squared_distances(sample: Floats) -> Floats:
     """The squared Euclidean distance from each probe to each row of the sample."""
     norms = np.einsum("ij,ij->i", sample, sample)
@@ -84,7 +89,10 @@ def cheapest_axes(
     ``neighbor_share`` is k over the number of points. While its radius is still shrinking, a search
     admits a few times that share.
     """
-    rotated, n_embedded = sample @ components, sample.shape[1]
+    n_embedded = sample.shape[1]
+    if n_embedded < 16 * 4 / 3:  # too few to leave any out
+        return n_embedded, n_embedded, tile_cycles(n_embedded)
+    rotated = sample @ components
     rank = 4 * neighbor_share * len(sample)
     radii = np.sort(squared_distances(sample))[:, min(max(1, round(rank)), len(sample) - 1)]
     radii *= 0.85 if rank < 1 else 1
@@ -147,7 +155,7 @@ def byte_plan(
     near = np.sort(squared)[:, 1 : _N_NEAREST + 1].clip(1e-12) ** 0.5
     # The intrinsic dimension, by Hill's estimator: the points within r grow as r ** dimension.
     dimension = min(n_axes, 1 / max(1e-9, np.log(near[:, -1:] / near[:, :-1]).mean()))
-    radius = np.median(near[:, -1]) * (k / n_points * len(sample) / _N_NEAREST) ** (1 / dimension)
+    radius = median(near[:, -1]) * (k / n_points * len(sample) / _N_NEAREST) ** (1 / dimension)
     least = 0.0
     if kinds[0] == tiles.WRAPPED_DOT:
         far = np.sort(squared, axis=None)[int(squared.size * (1 - _WRAPPING_SHARE))]

@@ -111,7 +111,7 @@ def _fill_panels(
 def prefetch_row(rows: NDArray[Any], row: int) -> None:
     """Prefetch a row's first cache lines. The CPU's own prefetcher follows on from there."""
     per_line, width = 64 >> tiles.trailing_zeros(rows.itemsize), rows.shape[1]
-    column, last = 0, min(width - 1, 8 * per_line)
+    column, last = 0, min(width - 1, 48 * per_line)
     while column < last:  # a ``range`` would divide by its step
         prefetch(rows, row * width + column)
         column += per_line

@@ -108,7 +108,7 @@ def train_quantizer(points: Points, metric: Metric, k: int, may_rotate: bool = T
         kind, n_tile_axes, n_axes = narrow.kind, narrow.n_axes, narrow.n_axes
         max_code, step = tiles.MAX_BYTE_CODES[kind], narrow.step
     else:
-        nearest = float(np.median(_nearest_distances(sample, squared, p)))
+        nearest = cost_model.median(_nearest_distances(sample, squared, p))
         if rotates and n_axes <= components.shape[1]:
             rotation = pack_strips(components[:, :n_axes])
             sample = sample @ components[:, :n_axes]
@@ -134,8 +134,7 @@ def _embedded_sample(embedding: Embedding, rows: Points) -> tuple[Floats, float]
     sample = np.empty((len(rows), embedding.first_axes[-1]))
     run(_embed, embedding, rows, sample)
     magnitudes = np.abs(sample).max(axis=1)
-    sizes = np.sort(magnitudes[magnitudes > 0])
-    unit = float(sizes[len(sizes) // 2]) if len(sizes) else 1.0
+    unit = cost_model.median(magnitudes[magnitudes > 0]) if magnitudes.any() else 1.0
     sample /= np.maximum(unit, magnitudes / 8)[:, None]
     return sample, unit
 

@@ -83,6 +83,8 @@ from hedgerow.neighbors.search.split_tree import (
 
 _BATCH_QUERIES = 512
 """At most this many queries pass over a panel together, while it is in the cache."""
+_CACHED_BYTES = 1 << 22
+"""Panels of less than this stay in the cache anyway, and small batches keep all threads busy."""
 _PENDING_PER_BATCH = 1 << 18
 _BOX_CYCLES = 16
 _WORK_PER_CALL = 200_000_000
@@ -197,11 +199,15 @@ class QuantizedScan:
                 step = run(_search, self._index, self._metric, queries, radii, batch, lists, step)
             advance(len(own))
 
+        pool.map(search_part, slices(len(ids), self._batch_size(len(ids), k, pool.size)))
+
+    def _batch_size(self, n_queries: int, k: int, n_threads: int) -> int:
+        """A size that shares the queries evenly among the threads, in whole tiles."""
         largest = min(_BATCH_QUERIES, _PENDING_PER_BATCH // (2 * k + 1) + 1)
-        n_batches = pool.size * -(-len(ids) // (pool.size * largest))
-        pool.map(
-            search_part, slices(len(ids), TILE_QUERIES * -(-len(ids) // (TILE_QUERIES * n_batches)))
-        )
+        if self._index.packed.panels.nbytes < _CACHED_BYTES:
+            largest = min(largest, max(_BATCH_QUERIES // 8, n_queries // (4 * n_threads)))
+        n_batches = n_threads * math.ceil(n_queries / (n_threads * largest))
+        return TILE_QUERIES * math.ceil(n_queries / (TILE_QUERIES * n_batches))
 
     def prepare(self, query: Floats, radius: Floats, lists: NeighborLists) -> Callable[[], None]:
         """The search of one query, which can be repeated whenever its array has been refilled."""
@@ -468,7 +474,7 @@ def _settle(
     """
     pending, query_id, n_verified = batch.pending, batch.ids[query], 0
     values, k = queries[query_id], lists.starts[query_id + 1] - lists.starts[query_id]
-    ahead = 16 if len(values) <= 32 else 4  # how many rows to prefetch
+    ahead = min(16, 1 + 400 // len(values))  # how many rows to prefetch
     while pending.counts[query] > n_spared:
         limit, count = batch.score_limits[query], pending.counts[query]
         # Scores say nothing of a query so far out that its radius takes in all the codes.

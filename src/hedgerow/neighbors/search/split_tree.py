@@ -47,10 +47,11 @@ def build_split_tree(
         run(_split_levels, points, factors, tree, keys, rows.start, rows.stop, highest, lowest)
 
     level = height if len(factors) else 0
+    rows_per_task = min(_ROWS_PER_TASK, max(1 << 12, len(points) // pool.size))
     while level:
         # Large nodes split a level at a time. Small ones finish while they are in the cache.
         span = leaf_size << level
-        lowest = level if span > _ROWS_PER_TASK else 1
+        lowest = level if span > rows_per_task else 1
         pool.map(split, [(rows, level, lowest) for rows in slices(len(points), span)])
         level = lowest - 1
     return tree
@@ -92,7 +93,8 @@ def _widest_column(points: Points, factors: Floats, order: Ints) -> int:
     for column in range(len(factors)):
         spread = 0.0
         for i in range(0, n_pairs * stride, stride):
-            one, other = points[order[i], column], points[order[len(order) - 1 - i], column]
+            one = points[np.uint64(order[np.uint64(i)]), column]
+            other = points[np.uint64(order[np.uint64(len(order) - 1 - i)]), column]
             spread += abs(np.float64(one) - np.float64(other))
         if spread * factors[column] > max_spread:
             widest, max_spread = column, spread * factors[column]
@@ -106,9 +108,9 @@ def _quickselect(keys: Floats, order: Ints, rank: int) -> None:
     while high - low > 1:
         attempt += 1  # varies the samples, so that no regular pattern makes every pivot poor
         size = high - low
-        a = keys[low + attempt * 7919 % size]
+        a = keys[low + (attempt * 40503 & 0xFFFF) * size // 0x10000]
         b = keys[low + size // 2]
-        c = keys[high - 1 - attempt * 104729 % size]
+        c = keys[high - 1 - (attempt * 27145 & 0xFFFF) * size // 0x10000]
         pivot = max(min(a, b), min(max(a, b), c))
         below = low + _partition(keys[low:high], order[low:high], pivot, False)
         if rank < below:

@@ -5,6 +5,7 @@ A *lane* is one element of a vector. A vector may be wider than a register, and 
 
 import math
 from collections.abc import Callable, Sequence
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -20,6 +21,7 @@ Value = Any
 """An LLVM value."""
 
 
+@cache
 def _target() -> tuple[str, str, str]:
     """The triple, CPU name and feature flags that Numba compiles for."""
     return registry.cpu_target.target_context.codegen().magic_tuple()
