@@ -128,6 +128,7 @@ def test_large_answers_from_the_tree_and_the_scan(settings, width, monkeypatch):
 def test_sparse_rows_that_seldom_share_a_column(settings, k):
     random = np.random.default_rng(k)
     rows = random.integers(-2, 4, (430, 150)) * (random.random((430, 150)) < 0.015)
+    rows[::3, 7] = random.integers(-2, 4, 144)  # and one column that many share
     X, Q = rows[30:], rows[:30]
     dense, index = (
         hr.NeighborIndex(X, **settings),

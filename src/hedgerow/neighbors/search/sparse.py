@@ -45,6 +45,8 @@ _BLOCK = 64
 """The bounds of this many rows are tested at once."""
 _MAX_RARE = 300
 """A column is rare if at most this many rows have a value in it."""
+_COMMON_SHARE = 50
+"""It is common if more than one row in this many has."""
 _MARGIN = 1e-8
 """More than the relative rounding error of a sum of ten million terms."""
 _WORK_PER_TASK = 50_000_000
@@ -64,6 +66,8 @@ class _Postings(NamedTuple):
     starts: Ints
     rows: Indices
     values: Floats
+    largest: Floats
+    """The largest magnitude in each list."""
     least_term: float
     """The smallest of the rows' terms."""
 
@@ -118,11 +122,13 @@ class SparseSearch:
         columns = rows.columns[order]
         starts = np.flatnonzero(np.diff(columns, prepend=-1))
         owners = np.arange(self.n_rows, dtype=np.uint32).repeat(np.diff(rows.starts))
+        values = rows.values[order]
         self._postings = _Postings(
             columns[starts],
             np.append(starts, len(order)),
             owners[order],
-            rows.values[order],
+            values,
+            np.maximum.reduceat(np.abs(values), starts),
             float(rows.terms.min()),
         )
 
@@ -188,25 +194,69 @@ def _search(
     """Fill the lists ``first:last``. ``found`` has each query entry's posting list, or -1."""
     for query in range(first, last):
         heap_reset(lists, query, radii[query])
-        columns, n_postings = found[queries.starts[query] : queries.starts[query + 1]], 0
+        entries = slice(queries.starts[query], queries.starts[query + 1])
+        columns, values = found[entries], queries.values[entries]
+        n_postings, longest, commonest = 0, len(rows.terms) // _COMMON_SHARE, -1
         for i in range(len(columns)):
-            if columns[i] >= 0:
-                value = queries.values[queries.starts[query] + i]
-                n_postings += _subtract_overlaps(
-                    postings, columns[i], value, metric.p, scratch.bounds
-                )
-        if 2 * n_postings < len(rows.terms):
-            n_seen = _push_overlapping(
-                rows, postings, columns, queries, query, metric, lists, scratch
+            size = len(postings.rows[_entries_of(postings, columns[i])])
+            n_postings += size
+            longest, commonest = (size, i) if size > longest else (longest, commonest)
+        has_few = 2 * (n_postings - longest * (commonest >= 0)) < len(rows.terms)
+        for i in range(len(columns)):
+            if not (has_few and i == commonest):
+                _subtract_overlaps(postings, columns[i], values[i], metric.p, scratch.bounds)
+        if has_few:
+            _follow_postings(
+                rows, postings, columns, commonest, queries, query, metric, lists, scratch
             )
-            needs_others = not postings.least_term > _limit(queries, query, metric, lists)
-            if needs_others and metric.cosine:
-                _push_orthogonal(lists, query, scratch.seen_by, len(rows.terms) - n_seen)
-            elif needs_others:
-                _push_unseen(rows, queries, query, metric, lists, scratch)
         else:
             _push_unseen(rows, queries, query, metric, lists, scratch)
         heap_sort(lists, query)
+
+
+@inline
+def _follow_postings(
+    rows: _SparseRows,
+    postings: _Postings,
+    columns: Ints,
+    commonest: int,
+    queries: _SparseRows,
+    query: int,
+    metric: Metric,
+    lists: NeighborLists,
+    scratch: _SparseScratch,
+) -> None:
+    """Push the rows that share a column with the query, and then any others that may be near.
+
+    The overlaps in ``columns[commonest]`` have not been subtracted, unless that index is -1. They
+    are read only if the largest of them could bring a row within the radius.
+    """
+    values = queries.values[queries.starts[query] :]
+    most, n_seen = 0.0, 0
+    if commonest >= 0:
+        value, largest = abs(values[commonest]), postings.largest[columns[commonest]]
+        most = 2 * (value * largest if metric.p == 2 else min(value, largest))
+    for is_rare_turn in (True, False):  # the rows of rare columns tend to be nearer
+        for i in range(len(columns)):
+            met = postings.rows[_entries_of(postings, columns[i])]
+            if i != commonest and (len(met) <= _MAX_RARE) == is_rare_turn:
+                n_seen += _push_met(rows, met, most, queries, query, metric, lists, scratch)
+    if commonest >= 0 and not postings.least_term - most > _limit(queries, query, metric, lists):
+        column = columns[commonest]
+        _subtract_overlaps(postings, column, values[commonest], metric.p, scratch.bounds)
+        met = postings.rows[_entries_of(postings, column)]
+        n_seen += _push_met(rows, met, 0.0, queries, query, metric, lists, scratch)
+    if not postings.least_term > _limit(queries, query, metric, lists):
+        if metric.cosine:
+            _push_orthogonal(lists, query, scratch.seen_by, len(rows.terms) - n_seen)
+        else:
+            _push_unseen(rows, queries, query, metric, lists, scratch)
+
+
+@inline
+def _entries_of(postings: _Postings, column: int) -> slice:
+    """Where a posting list is. For -1 it is empty."""
+    return slice(postings.starts[max(column, 0)], postings.starts[column + 1])
 
 
 @inline
@@ -215,31 +265,29 @@ def _limit(queries: _SparseRows, query: int, metric: Metric, lists: NeighborList
     return rdist_bound(heap_radius(lists, query), metric.p) - queries.terms[query]
 
 
-@inline
-def _push_overlapping(
+@helper
+def _push_met(
     rows: _SparseRows,
-    postings: _Postings,
-    columns: Ints,
+    met: Indices,
+    unread: float,
     queries: _SparseRows,
     query: int,
     metric: Metric,
     lists: NeighborLists,
     scratch: _SparseScratch,
 ) -> int:
-    """Push the rows that share a column with the query, reset their bounds, and count them."""
-    limit, n_seen = _limit(queries, query, metric, lists), 0
-    for i in range(2 * len(columns)):  # first the rare columns, whose rows tend to be nearer
-        column, is_second_turn = columns[i % len(columns)], i >= len(columns)
-        start, stop = postings.starts[max(column, 0)], postings.starts[column + 1]
-        if (stop - start > _MAX_RARE) != is_second_turn:
-            continue
-        for row in postings.rows[start:stop]:
-            is_new = scratch.seen_by[row] != query
-            if not scratch.bounds[row] > limit and is_new:
-                limit = _push(rows, np.int64(row), queries, query, metric, lists, scratch)
-            scratch.bounds[row], scratch.seen_by[row] = rows.terms[row], query
-            n_seen += int(is_new)
-    return n_seen
+    """Push the rows of a posting list that the query has not seen, and return their number.
+
+    Their bounds may lack an overlap of up to ``unread``. It resets them.
+    """
+    limit, n_new = _limit(queries, query, metric, lists) + unread, 0
+    for row in met:
+        is_new = scratch.seen_by[row] != query
+        if not scratch.bounds[row] > limit and is_new:
+            limit = _push(rows, np.int64(row), queries, query, metric, lists, scratch) + unread
+        scratch.bounds[row], scratch.seen_by[row] = rows.terms[row], query
+        n_new += int(is_new)
+    return n_new
 
 
 @helper
@@ -281,20 +329,19 @@ def _push_orthogonal(
                 return
 
 
-@inline
+@helper
 def _subtract_overlaps(
     postings: _Postings, column: int, value: float, p: float, bounds: Floats
-) -> int:
-    """Take a column's overlap with a query's ``value`` off its rows' bounds, and count the rows."""
-    rows = postings.rows[postings.starts[column] : postings.starts[column + 1]]
-    values = postings.values[postings.starts[column] : postings.starts[column + 1]]
+) -> None:
+    """Take one column's overlap with a query's ``value`` off the bound of each row that has it."""
+    entries = _entries_of(postings, column)
+    rows, values = postings.rows[entries], postings.values[entries]
     if p == 2:
         for i in range(len(rows)):
             bounds[rows[i]] -= 2 * value * values[i]
     else:
         for i in range(len(rows)):
             bounds[rows[i]] -= abs(value) + abs(values[i]) - abs(value - values[i])
-    return len(rows)
 
 
 @helper
