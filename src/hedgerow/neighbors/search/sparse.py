@@ -37,6 +37,7 @@ from hedgerow.neighbors.search.nearest import (
     heap_sort,
 )
 from hedgerow.neighbors.search.radius import Matches, within_radius
+from hedgerow.neighbors.search.sorting import SortSpace, allocate_sort_space, sort_neighbors
 
 Sparse = Any
 """A SciPy CSR array of float64, with sorted columns and no stored zeros or repeated entries."""
@@ -47,6 +48,7 @@ _MAX_RARE = 300
 """A column is rare if at most this many rows have a value in it."""
 _COMMON_SHARE = 50
 """It is common if more than one row in this many has."""
+_MAX_HELD = 96
 _MARGIN = 1e-8
 """More than the relative rounding error of a sum of ten million terms."""
 _WORK_PER_TASK = 50_000_000
@@ -77,6 +79,11 @@ class _SparseScratch(NamedTuple):
     """For each row: its term less its overlaps with the query."""
     seen_by: NDArray[np.int32]
     """For each row: the last query that met it in the postings."""
+    held_rows: Ints
+    held_bounds: Floats
+    n_held: Ints
+    """Rows that wait for their distances, with their bounds. The last array holds their number."""
+    spare: SortSpace
     differences: Floats
     zeros: Floats
     ones: Floats
@@ -167,9 +174,9 @@ class SparseSearch:
         def search(part: slice) -> None:
             pool.check()
             room = np.empty(longest), np.zeros(longest), np.ones(longest)
-            scratch = _SparseScratch(
-                self._rows.terms.copy(), np.full(self.n_rows, -1, np.int32), *room
-            )
+            seen_by, spare = np.full(self.n_rows, -1, np.int32), allocate_sort_space(_MAX_HELD)
+            held = np.empty(_MAX_HELD, np.int64), np.empty(_MAX_HELD), np.zeros(1, np.int64)
+            scratch = _SparseScratch(self._rows.terms.copy(), seen_by, *held, spare, *room)
             index = self._rows, self._postings, self.metric
             run(_search, *index, queries, found, radii, part.start, part.stop, lists, scratch)
             advance(part.stop - part.start)
@@ -201,7 +208,8 @@ def _search(
             size = len(postings.rows[_entries_of(postings, columns[i])])
             n_postings += size
             longest, commonest = (size, i) if size > longest else (longest, commonest)
-        has_few = 2 * (n_postings - longest * (commonest >= 0)) < len(rows.terms)
+        commonest = commonest if 10 * longest > 9 * n_postings else -1  # only if it dwarfs the rest
+        has_few = 4 * (n_postings - longest * (commonest >= 0)) < len(rows.terms)
         for i in range(len(columns)):
             if not (has_few and i == commonest):
                 _subtract_overlaps(postings, columns[i], values[i], metric.p, scratch.bounds)
@@ -241,12 +249,14 @@ def _follow_postings(
             met = postings.rows[_entries_of(postings, columns[i])]
             if i != commonest and (len(met) <= _MAX_RARE) == is_rare_turn:
                 n_seen += _push_met(rows, met, most, queries, query, metric, lists, scratch)
-    if commonest >= 0 and not postings.least_term - most > _limit(queries, query, metric, lists):
+    limit = _verify(rows, queries, query, metric, lists, scratch)
+    if commonest >= 0 and not postings.least_term - most > limit:
         column = columns[commonest]
         _subtract_overlaps(postings, column, values[commonest], metric.p, scratch.bounds)
         met = postings.rows[_entries_of(postings, column)]
         n_seen += _push_met(rows, met, 0.0, queries, query, metric, lists, scratch)
-    if not postings.least_term > _limit(queries, query, metric, lists):
+        limit = _verify(rows, queries, query, metric, lists, scratch)
+    if not postings.least_term > limit:
         if metric.cosine:
             _push_orthogonal(lists, query, scratch.seen_by, len(rows.terms) - n_seen)
         else:
@@ -283,8 +293,9 @@ def _push_met(
     limit, n_new = _limit(queries, query, metric, lists) + unread, 0
     for row in met:
         is_new = scratch.seen_by[row] != query
-        if not scratch.bounds[row] > limit and is_new:
-            limit = _push(rows, np.int64(row), queries, query, metric, lists, scratch) + unread
+        passes = not scratch.bounds[row] > limit and is_new
+        if passes and _hold(scratch, np.int64(row), scratch.bounds[row] - unread):
+            limit = _verify(rows, queries, query, metric, lists, scratch) + unread
         scratch.bounds[row], scratch.seen_by[row] = rows.terms[row], query
         n_new += int(is_new)
     return n_new
@@ -307,11 +318,13 @@ def _push_unseen(
             n_beyond += int(block[i] > limit)
         for i in range(len(block) if n_beyond < len(block) else 0):
             # A bound that overflowed to NaN passes too.
-            if not block[i] > limit and scratch.seen_by[start + i] != query:
-                limit = _push(rows, start + i, queries, query, metric, lists, scratch)
+            passes = not block[i] > limit and scratch.seen_by[start + i] != query
+            if passes and _hold(scratch, start + i, block[i]):
+                limit = _verify(rows, queries, query, metric, lists, scratch)
         own_terms = rows.terms[start : start + _BLOCK]
         for i in range(len(block)):
             block[i] = own_terms[i]
+    _verify(rows, queries, query, metric, lists, scratch)
 
 
 @inline
@@ -344,27 +357,60 @@ def _subtract_overlaps(
             bounds[rows[i]] -= abs(value) + abs(values[i]) - abs(value - values[i])
 
 
+@inline
+def _hold(scratch: _SparseScratch, row: int | np.int64, bound: float) -> bool:
+    """Hold a row back until ``_verify``, and return whether that is now due."""
+    size = scratch.n_held[0]
+    scratch.held_rows[size] = row
+    scratch.held_bounds[size] = bound if abs(bound) < 1e300 else -1e300  # finite, to be sorted
+    scratch.n_held[0] += 1
+    return size + 1 == len(scratch.held_rows)
+
+
 @helper
-def _push(
+def _verify(
     rows: _SparseRows,
-    row: int | np.int64,
     queries: _SparseRows,
     query: int,
     metric: Metric,
     lists: NeighborLists,
     scratch: _SparseScratch,
 ) -> float:
-    """Push a row with its distance, from the differences by column, and return the new limit."""
+    """Push the held rows in the order of their bounds, which spares most. Returns the new limit."""
+    held, bounds = scratch.held_rows[: scratch.n_held[0]], scratch.held_bounds[: scratch.n_held[0]]
+    if not lists.collects:
+        sort_neighbors(bounds, held, scratch.spare)
+    limit, scratch.n_held[0] = _limit(queries, query, metric, lists), 0
+    for i in range(len(held)):
+        if bounds[i] == -1e300 or not bounds[i] > limit:
+            heap_push(
+                lists, query, _distance(rows, held[i], queries, query, metric, scratch), held[i]
+            )
+            limit = _limit(queries, query, metric, lists)
+    return limit
+
+
+@inline
+def _distance(
+    rows: _SparseRows,
+    row: int,
+    queries: _SparseRows,
+    query: int,
+    metric: Metric,
+    scratch: _SparseScratch,
+) -> float:
+    """The distance of a row from a query, from their differences in order of column."""
     i, i_stop = rows.starts[row], rows.starts[row + 1]
     j, j_stop = queries.starts[query], queries.starts[query + 1]
     size = 0
-    while i < i_stop or j < j_stop:
-        in_row = j == j_stop or (i < i_stop and rows.columns[i] <= queries.columns[j])
-        in_query = i == i_stop or (j < j_stop and queries.columns[j] <= rows.columns[i])
-        own, other = rows.values[i] if in_row else 0.0, queries.values[j] if in_query else 0.0
-        scratch.differences[size] = own - other
-        i, j, size = i + int(in_row), j + int(in_query), size + 1
+    while i < i_stop and j < j_stop:  # without branches, as neither side can be predicted
+        own, other = rows.columns[np.uint64(i)], queries.columns[np.uint64(j)]
+        in_row, in_query = int(own <= other), int(other <= own)
+        difference = in_row * rows.values[np.uint64(i)] - in_query * queries.values[np.uint64(j)]
+        scratch.differences[np.uint64(size)] = difference
+        i, j, size = i + in_row, j + in_query, size + 1
+    for value in rows.values[i:i_stop] if i < i_stop else queries.values[j:j_stop]:
+        scratch.differences[np.uint64(size)] = value  # its sign does not matter
+        size += 1
     unscaled = Metric(metric.p, scratch.ones, size, metric.cosine, metric.p == 2)
-    distance = exact_distance(scratch.differences[:size], scratch.zeros[:size], unscaled)
-    heap_push(lists, query, distance, int(row))
-    return _limit(queries, query, metric, lists)
+    return exact_distance(scratch.differences[:size], scratch.zeros[:size], unscaled)
