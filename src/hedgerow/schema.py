@@ -141,11 +141,13 @@ class Histogram:
     """How one feature was distributed in the training rows, or in a sample of a large table."""
 
     edges: tuple[float, ...]
-    """The upper bounds of the bins but the last, or the codes of the categories with a bin each."""
+    """The upper bounds of the bins but the last, or the codes of the commonest categories."""
     counts: tuple[int, ...]
     """The rows in each bin, in the order that ``tasks.drift.summary`` names."""
     n_singletons: int
     """The number of categories that occurred once."""
+    left_out: tuple[int, ...] = ()
+    """On the scale of ``counts``, the table's rows that had no label or no weight, if any."""
 
 
 @dataclass(frozen=True)

@@ -170,6 +170,60 @@ def test_ties_and_rare_categories():
     assert sorted(hr.drift(model, changed).drifted) == ["flag", "shop"]
 
 
+def partly_labelled(n_rows, seed):
+    """The unlabelled rows lack a debt, earn more than any others, and live somewhere else."""
+    rows = loans(n_rows, seed)
+    rows.loc[::3, ["status", "debt", "region"]] = None, np.nan, "abroad"
+    rows.loc[::3, "income"] += 100
+    return rows
+
+
+@pytest.mark.parametrize("n_rows", [900, 30_000])
+def test_rows_that_training_left_out_are_no_drift(n_rows, tmp_path):
+    old, new = partly_labelled(n_rows, 0), partly_labelled(900, 1)
+    model = hr.TreeClassifier(max_leaves=4, strict=True).fit(old, "status")
+    model.set_params(strict=False).save(tmp_path / "model")
+    refitted = hr.TreeClassifier(max_leaves=4).fit(loans(500, 2), "status").refit(old, "status")
+    for each in hr.load(tmp_path / "model"), refitted:
+        for rows in old, new, new.drop(columns="status"), new.dropna(subset="status"):
+            assert hr.drift(each, rows).drifted == far_notices(each.predict, rows) == []
+        assert by_name(hr.drift(each, new))["debt"].missing_then == pytest.approx(1 / 3, abs=1e-3)
+        assert hr.drift(each, new.assign(debt=None)).drifted == ["debt"]
+        assert hr.drift(each, new.assign(income=new.income * 60)).drifted == ["income"]
+
+
+def test_rows_left_out_of_an_array_or_with_unreadable_cells():
+    rows = partly_labelled(900, 0)
+    array = rows[["income", "debt"]].to_numpy()
+    assert hr.drift(hr.C45Classifier().fit(array, rows.status), array).drifted == []
+    junk = rows.assign(noise=rows.noise.astype(str).where(rows.status.notna(), "loud"))
+    assert hr.drift(hr.C45Classifier().fit(junk, "status"), rows).drifted == []
+
+
+@pytest.mark.parametrize(("n_categories", "size"), [(15, 12), (30, 12), (142, 12), (400, 3)])
+def test_categories_that_were_common_by_luck_are_no_drift(n_categories, size):
+    n_rows = n_categories * size
+    shops = [f"shop {number % n_categories}" for number in range(n_rows)]
+    table, alarms = loans(n_rows)[["status"]].assign(shop=shops), []
+    for seed, share in enumerate([0.2, 0.5, 0.7, 0.9] * 10):
+        rows, cut = table.sample(frac=1, random_state=seed), int(share * n_rows)
+        model = hr.C45Classifier(kinds={"shop": "category"}).fit(rows[:cut], "status")
+        alarms += hr.drift(model, rows[cut:]).drifted
+    assert len(alarms) <= 2
+    assert hr.drift(model, table.assign(shop="shop 7")).drifted == ["shop"]
+
+
+def test_labels_that_the_model_does_not_know_are_named_and_give_no_rates(tree):
+    new = loans(300, 1)
+    result = hr.drift(tree, new.assign(status=new.status.map({"good": 0, "bad": 1})))
+    assert {leaf.rate_now for leaf in result.leaves} == {None}
+    assert "300 rows have labels that the model does not know; so no rates" in str(result)
+    assert "rate now" not in str(result)
+    some = hr.drift(tree, new.replace("bad", "default"))
+    assert some.n_unknown_labels == (new.status == "bad").sum()
+    assert "lowers the rates" in str(some)
+
+
 def test_an_outlier_does_not_hide_a_changed_unit():
     rows = loans(500).assign(code=[666] + [1] * 450 + [0] * 49)
     model = hr.C45Classifier().fit(rows, "status")
@@ -206,6 +260,8 @@ def test_a_format_1_file_uses_its_ranges_and_missing_values():
         (0, "counts", [0] * 14),
         (0, "counts", [1] * 14),
         (0, "counts", [-1, 2_001] + [0] * 12),
+        (0, "left_out", [1]),
+        (0, "left_out", [-1] * 14),
         (0, "n_singletons", 1),
         (2, "n_singletons", -1),
         (2, "edges", [0.0, 1.0, 3.0]),
@@ -242,14 +298,14 @@ def test_the_command_line(tree, cli):
 
 
 @pytest.mark.skipif("HEDGEROW_TABLES" not in os.environ, reason="HEDGEROW_TABLES is not set")
-def test_random_halves_of_real_tables():
+def test_random_splits_of_real_tables():
     alarms = []
     for path in sorted(Path(os.environ["HEDGEROW_TABLES"]).glob("*/*.parquet")):
         table = pq.read_table(path).drop_columns("fold")
         kind = hr.TreeClassifier if path.parent.name == "rare" else hr.TreeRegressor
-        for seed in range(4):
+        for seed, share in enumerate([0.1, 0.5, 0.7, 0.95]):
             order = np.random.default_rng(seed).permutation(len(table))
-            old, new = table.take(order[::2]), table.take(order[1::2])
+            old, new = map(table.take, np.split(order, [int(share * len(table))]))
             model = kind(max_leaves=4).fit(old, table.column_names[-1])
             alarms.append(bool(hr.drift(model, new).drifted))
             assert not far_notices(model.predict, new), path.name

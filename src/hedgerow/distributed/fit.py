@@ -13,7 +13,7 @@ from hedgerow.distributed.copies import Copying, distributed_copying
 from hedgerow.distributed.neighbors.sharded import fit_sharded
 from hedgerow.distributed.passes import compute, later, rows_per_task
 from hedgerow.distributed.reading import Partition
-from hedgerow.distributed.sketch import with_distributed_sketch
+from hedgerow.distributed.sketch import with_distributed_left_out, with_distributed_sketch
 from hedgerow.distributed.table import DistributedTable, join, read_distributed, with_giveaways
 from hedgerow.distributed.trees.growing import ClusterGrower
 from hedgerow.distributed.trees.sizing import sized_on_cluster
@@ -48,7 +48,7 @@ def _fit_neighbors(learner: NeighborsLearner, X: Any, y: Any, sample_weight: Any
     table = read_distributed(X, y, learner.task, learner.hints, None)
     weighting = learner.weighting(table.schema.classes, table.survey.totals)
     model = fit_sharded(table, learner.user_settings(table.schema), weighting, learner.n_jobs)
-    return learner.finished(model, table.survey.totals)
+    return with_distributed_left_out(learner.finished(model, table.survey.totals), table)
 
 
 @fit_distributed.register(TextbookLearner)
@@ -59,10 +59,10 @@ def _fit_tree(learner: Learner, X: Any, y: Any, sample_weight: Any) -> Model:
     if schema.n_rows <= rows_per_task(len(schema.features)) or not schema.features:
         whole = later(join, parts), with_giveaways(table, parts)
         tree = later(_fit_on_one_worker, *whole, learner=learner, total_weight=table.total_weight)
-        return compute("Growing the tree", tree, parts)
+        return with_distributed_left_out(compute("Growing the tree", tree, parts), table)
     noted = compute("Looking for giveaways", with_giveaways(table, parts), parts)
     model = learner.finished(replace(_grow(learner, table), schema=noted), table.survey.totals)
-    return with_distributed_sketch(model, table, table.parts())
+    return with_distributed_left_out(with_distributed_sketch(model, table, table.parts()), table)
 
 
 def _fit_on_one_worker(

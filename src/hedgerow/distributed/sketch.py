@@ -1,12 +1,16 @@
 """The row sketch and the summary of a model whose training rows are on the workers."""
 
 from dataclasses import replace
+from typing import Any
 
+from hedgerow._runtime.jit import Floats
+from hedgerow.codebook import as_frame
 from hedgerow.distributed.copies import distributed_copying
-from hedgerow.distributed.passes import Lazy, compute, later, reduced
-from hedgerow.distributed.reading import Partition
+from hedgerow.distributed.passes import Lazy, compute, later, reduced, shared
+from hedgerow.distributed.reading import Partition, Reader
 from hedgerow.distributed.table import DistributedTable
 from hedgerow.schema import Histogram, Schema
+from hedgerow.tasks.drift.left_out import count_left_out, with_left_out
 from hedgerow.tasks.drift.summary import SUMMARY_ROWS, sample_rows, summarise, with_summary
 from hedgerow.tasks.recognition import (
     MANY_REPEATS,
@@ -46,3 +50,17 @@ def _sample(part: Partition, sets: list[tuple[int, ...]]) -> list[HashSample]:
 
 def _merge(parts: list[list[HashSample]]) -> list[HashSample]:
     return [merge_samples(samples) for samples in zip(*parts, strict=True)]
+
+
+def with_distributed_left_out(model: AnyModel, table: DistributedTable) -> AnyModel:
+    """Add the rows without a label or a weight to the summary. That takes a pass, if it has any."""
+    if table.sizes.sum() == table.schema.n_rows:
+        return model
+    settings = shared((table.reader, replace(model.schema, named=True)))
+    parts = [later(_count_left_out, part, settings) for part in table.source.load(None)]
+    return with_left_out(model, compute("Counting the rows left out", reduced(sum, parts), parts))
+
+
+def _count_left_out(part: Any, settings: tuple[Reader, Schema]) -> Floats:
+    (reader, schema), frame = settings, as_frame(part)
+    return count_left_out(schema, frame, reader.labelled(frame)[2], reader.hints)

@@ -6,8 +6,10 @@ from typing import Any, cast
 import numpy as np
 
 from hedgerow._runtime.jit import Flags
+from hedgerow.codebook import Frame
 from hedgerow.errors import DataError, HedgerowError
 from hedgerow.schema import UNSEEN
+from hedgerow.tasks.drift.left_out import count_left_out, with_left_out
 from hedgerow.tasks.fitted import Fitted, Labelled
 from hedgerow.tasks.recognition import is_training_table, with_filters, with_sketch
 from hedgerow.tree import Tree
@@ -26,6 +28,7 @@ class EditRows:
     evidence: Evidence
     objective: Objective
     are_training_rows: bool
+    frame: Frame
 
     def recounted(self, tree: Tree, is_new: bool = False) -> Tree:
         """The same splits with new statistics and answers, which are not yet constrained.
@@ -55,6 +58,8 @@ class EditRows:
         first = tree.schema.row_filters[:1]
         tree = replace(tree, schema=replace(tree.schema, n_rows=len(self.labelled.rows)))
         tree = with_sketch(tree, self.labelled.values, self.labelled.targets)
+        left_out = count_left_out(tree.schema, self.frame, self.labelled.rows, self.learner.hints)
+        tree = with_left_out(tree, left_out)
         return with_filters(tree, tree.schema.row_filters[:1] + first)
 
 
@@ -82,4 +87,5 @@ def read_rows(
         )
     evidence = learner.evidence(samples_for(schema, values, targets, weights), True)
     is_same = is_training_table(schema, values, targets, range(len(values)))
-    return EditRows(learner, labelled, evidence, learner.objective_for(schema, evidence), is_same)
+    objective = learner.objective_for(schema, evidence)
+    return EditRows(learner, labelled, evidence, objective, is_same, fitted.encoder.frame_of(X))

@@ -78,6 +78,8 @@ class Drift:
         The population stability index of the leaves' shares.
     rate_meaning : str or None
         What the leaves' rates are, if the new rows had labels.
+    n_unknown_labels : int
+        The rows whose label is none of the model's classes. If all are so, there are no rates.
     """
 
     n_rows: int
@@ -87,6 +89,7 @@ class Drift:
     leaves: tuple[LeafDrift, ...]
     leaf_psi: float | None
     rate_meaning: str | None
+    n_unknown_labels: int
     _has_classes: bool
     _leaf_noun: str
 
@@ -109,6 +112,25 @@ class Drift:
             return f"In {rows}, only {_have_drifted(unused, 'does not use')}."
         also = f"; so {'has' if len(unused) == 1 else 'have'} {len(unused):,} that it does not use"
         return f"In {rows}, {_have_drifted(used, 'uses')}{also * bool(unused)}."
+
+    def findings(self) -> list[str]:
+        """Say what has changed.
+
+        Returns
+        -------
+        list of str
+            A line for each column that has drifted, and one for any labels that are no class.
+        """
+        lines = []
+        for column in self.columns[: min(len(self.drifted), _MOST_PRINTED)]:
+            examples = column.unseen_examples
+            new = f" (new: {quote_some(examples)})" if examples else ""
+            lines.append(f"{printable(column.name)}: {column.finding}{new}")
+        if self.n_unknown_labels:
+            rows = count(self.n_unknown_labels, "row has a label", "rows have labels")
+            effect = "that lowers the rates below" if self.rate_meaning else "so no rates are given"
+            lines.append(f"{rows} that the model does not know" + f"; {effect}" * bool(self.leaves))
+        return lines
 
     def column_rows(self) -> list[list[str]]:
         """Give the columns' figures as text.
@@ -158,11 +180,7 @@ class Drift:
         return plain_data(record | {k: v for k, v in vars(self).items() if k[0] != "_"})
 
     def __repr__(self) -> str:
-        lines = [self.verdict]
-        for column in self.columns[: min(len(self.drifted), _MOST_PRINTED)]:
-            examples = column.unseen_examples
-            new = f" (new: {quote_some(examples)})" if examples else ""
-            lines.append(f"  {printable(column.name)}: {column.finding}{new}")
+        lines = [self.verdict, *(f"  {finding}" for finding in self.findings())]
         lines += ["", _table(self.column_rows(), "<<<")]
         if any(column.psi is None for column in self.columns):
             lines.append("This model's file has no histograms, so no PSI. Fit it again for those.")
@@ -233,6 +251,7 @@ def measure_chunks(fitted: Fitted, chunks: Iterable[Any], y: Any = None) -> Drif
         leaves.drifts(),
         leaves.psi(),
         leaves.rate_meaning(),
+        leaves.n_unknown_labels,
         bool(schema.classes),
         "rule" if fitted.model.size[1] == "rules" else "leaf",
     )

@@ -9,7 +9,7 @@ import numpy as np
 from hedgerow._runtime.jit import Floats
 from hedgerow.rules.numbers import NumberRule
 from hedgerow.rules.table import rule_shares, rules_of
-from hedgerow.schema import printable
+from hedgerow.schema import UNSEEN, printable
 from hedgerow.tasks.drift.shift import stability_index
 from hedgerow.tasks.fitted import Fitted
 
@@ -43,7 +43,7 @@ class LeafCounts:
     def __init__(self, fitted: Fitted) -> None:
         self._fitted, classes = fitted, fitted.schema.classes
         rules = list(rules_of(fitted.model))
-        self._n_rows = 0
+        self._n_rows = self._n_labels = self.n_unknown_labels = 0
         self._rows, self._labelled, self._sums = np.zeros((3, len(rules)))
         if not classes:
             leaves = [cast(NumberRule, rule).leaf for rule in rules]
@@ -62,6 +62,9 @@ class LeafCounts:
 
     def add(self, values: Floats, targets: Floats | None) -> None:
         self._n_rows += values.shape[1]
+        if targets is not None and self._fitted.schema.classes:
+            self._n_labels += int(np.count_nonzero(~np.isnan(targets)))
+            self.n_unknown_labels += int(np.count_nonzero(targets == UNSEEN))
         if not (size := len(self._rows)) or not values.shape[1]:
             return
         rows, leaves, shares = rule_shares(self._fitted.model, values)
@@ -74,9 +77,13 @@ class LeafCounts:
             self._labelled += np.bincount(leaves, shares, size)
             self._sums += np.bincount(leaves, shares * outcomes, size)
 
+    @property
+    def _has_rates(self) -> bool:
+        return bool(self._labelled.any()) and not 0 < self._n_labels == self.n_unknown_labels
+
     def drifts(self) -> tuple[LeafDrift, ...]:
         shares = self._weights / (self._weights.sum() or 1), self._rows / self._n_rows
-        rates = self._rates, _ratios(self._sums, self._labelled)
+        rates = self._rates, _ratios(self._sums, self._labelled * self._has_rates)
         figures = np.column_stack([self._rows, *shares, *rates]).tolist()
         return tuple(
             LeafDrift(number, rows, then, now, _or_none(rate_then), _or_none(rate_now))
@@ -87,9 +94,9 @@ class LeafCounts:
         return float(stability_index(self._weights, self._rows)) if len(self._rows) else None
 
     def rate_meaning(self) -> str | None:
-        """Say what the rates are, unless no new row had a label."""
+        """Say what the rates are, unless no new row had a label that the model knows."""
         target = self._fitted.target
-        if not self._labelled.any():
+        if not self._has_rates:
             return None
         if len(target.classes) == 2:
             return f"the rate of {printable(target.classes[self._codes[0]])}"

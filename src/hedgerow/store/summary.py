@@ -9,7 +9,10 @@ from hedgerow.tasks.drift.summary import FIRST, MOST_EDGES, SUMMARY_ROWS
 
 
 def pack(schema: Schema) -> list[dict[str, Any]]:
-    return [vars(histogram) for histogram in schema.summary]
+    return [
+        {name: value for name, value in vars(histogram).items() if value or name != "left_out"}
+        for histogram in schema.summary
+    ]
 
 
 def unpack(schema: Schema, header: dict[str, Any]) -> Schema:
@@ -24,6 +27,7 @@ def unpack(schema: Schema, header: dict[str, Any]) -> Schema:
 
 def _histogram(column: Column, record: dict[str, Any]) -> Histogram:
     edges, counts = items(record, "edges", float), items(record, "counts", int)
+    left_out = items(record, "left_out", int) if "left_out" in record else ()
     n_singletons, n_categories = field(record, "n_singletons", int), len(column.categories)
     require(
         len(edges) <= MOST_EDGES and list(edges) == sorted(set(edges)),
@@ -37,7 +41,9 @@ def _histogram(column: Column, record: dict[str, Any]) -> Histogram:
         len(counts) == FIRST + len(edges) + 1
         and min(counts) >= 0
         and 0 < sum(counts) <= SUMMARY_ROWS
-        and 0 <= n_singletons <= min(n_categories, counts[FIRST]),
+        and 0 <= n_singletons <= min(n_categories, sum(counts))
+        and len(left_out) in (0, len(counts))
+        and all(0 <= count < 2**63 for count in left_out),
         "the summary's counts are invalid",
     )
-    return Histogram(edges, counts, n_singletons)
+    return Histogram(edges, counts, n_singletons, left_out)

@@ -16,6 +16,7 @@ from hedgerow.codebook.target import encode_target, target_cells
 from hedgerow.errors import DataError, HedgerowError, quote
 from hedgerow.io.cells import as_text
 from hedgerow.schema import Schema, Target, plain_label
+from hedgerow.tasks.drift.left_out import count_left_out, with_left_out
 from hedgerow.tasks.drift.summary import Baseline
 from hedgerow.tasks.drift.watch import LEAST_ROWS, Watch
 from hedgerow.tasks.intervals import NumberModel
@@ -163,4 +164,6 @@ class Fitted:
 def fit_table(learner: Learner, X: Any, y: Any, sample_weight: Any = None) -> Fitted:
     """Learn from a table on this machine."""
     training = learn(X, y, learner.task, learner.hints, sample_weight, learner.n_jobs)
-    return Fitted(learner, with_sketch(learner.fit(training), training.values, training.labels))
+    model = with_sketch(learner.fit(training), training.values, training.labels)
+    left_out = count_left_out(model.schema, training.frame, training.rows, learner.hints)
+    return Fitted(learner, with_left_out(model, left_out))

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from hedgerow._runtime.jit import Flags, Floats
-from hedgerow.tasks.drift.summary import ABOVE, BELOW, FIRST, MISSING, NEW, Baseline
+from hedgerow.tasks.drift.summary import ABOVE, BELOW, MISSING, NEW, Baseline
 
 _LEAST_SHARE = 0.001
 """What an empty bin counts as, since the index takes logarithms."""
@@ -47,17 +47,31 @@ def stability_index(then: Floats, now: Floats) -> Floats:
 def find_shifts(baseline: Baseline, counts: Floats, threshold: Threshold) -> dict[int, Shift]:
     """Compare each row of counts with the baseline's, and key the result by feature.
 
-    A change counts if it is both large and significant, after Bonferroni's correction.
+    A change counts if it is both large and significant, after Bonferroni's correction. If
+    training left rows out, new rows may be like those that it kept or like its whole table, so
+    they are compared with whichever is nearer.
     """
+    tables = [baseline.counts] + [baseline.counts + baseline.left_out] * bool(
+        baseline.left_out.any()
+    )
+    return min((_shifts(baseline, table, counts, threshold) for table in tables), key=_distance)
+
+
+def _distance(shifts: dict[int, Shift]) -> tuple[int, float]:
+    found = shifts.values()
+    return sum(bool(shift.finding) for shift in found), sum(shift.psi for shift in found)
+
+
+def _shifts(baseline: Baseline, old: Floats, new: Floats, threshold: Threshold) -> dict[int, Shift]:
     # New rows are bound to bring some new categories, so the index takes those as rare ones.
-    then, now = pooled = np.stack([baseline.counts, counts])
-    pooled[..., FIRST] += pooled[..., NEW]
+    then, now = pooled = np.stack([old, new])
+    pooled += pooled[..., NEW, None] * baseline.rare_shares
     pooled[..., NEW] = 0
     psi, totals = stability_index(then, now), pooled.sum(axis=-1)[..., None]
     events = np.stack(
         [
             np.column_stack([each[:, MISSING], each[:, BELOW] + each[:, ABOVE], each[:, NEW]])
-            for each in (baseline.counts, counts)
+            for each in (old, new)
         ]
     )
     # After Good and Turing, a category is new as often as one occurred once in training.

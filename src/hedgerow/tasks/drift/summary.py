@@ -17,11 +17,10 @@ AnyModel = TypeVar("AnyModel", bound=Model)
 
 MISSING, BELOW, ABOVE, NEW, FIRST = range(5)
 """The bins of missing values, of values out of range, of unseen categories, and the first of the
-rest. For categories that first bin holds all the rare ones."""
+rest."""
 MOST_EDGES = 20
 N_BINS = FIRST + MOST_EDGES + 1
 SUMMARY_ROWS = 10_000
-_LEAST_CATEGORY_ROWS = 10
 _TENTHS = np.arange(1, 10)
 
 
@@ -63,12 +62,22 @@ def with_summary(model: AnyModel, summary: tuple[Histogram, ...]) -> AnyModel:
 
 
 def _of_categories(n_missing: int, *sizes: int) -> Histogram:
-    common = [code for code, size in enumerate(sizes) if size >= _LEAST_CATEGORY_ROWS]
-    if len(common) > MOST_EDGES:
-        common = sorted(sorted(common, key=sizes.__getitem__, reverse=True)[:MOST_EDGES])
-    own = [sizes[code] for code in common]
-    counts = n_missing, 0, 0, 0, sum(sizes) - sum(own), *own
-    return Histogram(tuple(map(float, common)), counts, sizes.count(1))
+    common = sorted(np.argsort(np.negative(sizes), kind="stable")[:MOST_EDGES].tolist())
+    counts = np.bincount(_category_bins(len(sizes), common), sizes).astype(np.int64).tolist()
+    counts[MISSING] = n_missing
+    return Histogram(tuple(map(float, common)), tuple(counts), sizes.count(1))
+
+
+def _category_bins(n_categories: int, common: Sequence[float]) -> Ints:
+    """Put each of the commonest categories in another bin, and deal the rest over all the bins.
+
+    Some are commonest only by luck, and will be rarer in new rows. In bins of their own that
+    would look like drift. Dealt so, each bin has its part of the lucky and of the unlucky.
+    """
+    is_common = np.zeros(n_categories, np.bool_)
+    is_common[np.array(common, np.int64)] = True
+    turns = np.where(is_common, is_common.cumsum(), (~is_common).cumsum() - 1)
+    return FIRST + turns % (len(common) + 1)
 
 
 def _of_numbers(codes: Floats) -> Histogram:
@@ -101,9 +110,7 @@ def _decile_edges(known: Floats) -> list[float]:
 def _binning(column: Column, edges: Sequence[float]) -> tuple[Floats, Ints]:
     """Give bounds and bins, such that a code's bin is ``bins[bounds.searchsorted(code)]``."""
     if column.categories:
-        bins = np.full(len(column.categories) + 2, FIRST)
-        bins[0], bins[-1] = NEW, MISSING
-        bins[np.array(edges, np.int64) + 1] = FIRST + 1 + np.arange(len(edges))
+        bins = np.concatenate([[NEW], _category_bins(len(column.categories), edges), [MISSING]])
         return np.arange(UNSEEN, len(column.categories)), bins
     low, high = column.low or 0.0, column.high or 0.0
     # A value that went through float32 or a text file is not out of range for that.
@@ -123,12 +130,15 @@ def _from_schema(column: Column, n_rows: int) -> Histogram:
 
 
 class Baseline:
-    """The training histograms of some features, as arrays with a row for each."""
+    """The training histograms of some features, as arrays with a row for each.
+
+    ``rare_shares`` is how rare categories are dealt over the bins.
+    """
 
     def __init__(self, schema: Schema, features: Sequence[int]) -> None:
         self.features = list(features)
         self.columns = [schema.features[feature] for feature in features]
-        self.counts = np.zeros((len(features), N_BINS))
+        self.counts, self.left_out, self.rare_shares = np.zeros((3, len(features), N_BINS))
         self.n_singletons = np.zeros(len(features))
         self._binnings = []
         for index, (feature, column) in enumerate(zip(features, self.columns, strict=True)):
@@ -136,6 +146,9 @@ class Baseline:
                 schema.summary[feature] if schema.summary else _from_schema(column, schema.n_rows)
             )
             self.counts[index, : len(found.counts)] = found.counts
+            self.left_out[index, : len(found.left_out)] = found.left_out
+            n_bins = min(max(len(column.categories) - len(found.edges), 1), len(found.edges) + 1)
+            self.rare_shares[index, FIRST : FIRST + n_bins] = 1 / n_bins
             self.n_singletons[index] = found.n_singletons
             self._binnings.append(_binning(column, found.edges))
 
