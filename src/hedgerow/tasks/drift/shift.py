@@ -6,10 +6,12 @@ from typing import NamedTuple
 import numpy as np
 
 from hedgerow._runtime.jit import Flags, Floats
-from hedgerow.tasks.drift.summary import ABOVE, BELOW, MISSING, NEW, Baseline
+from hedgerow.tasks.drift.summary import ABOVE, BELOW, FIRST, MISSING, NEW, Baseline
 
 _LEAST_SHARE = 0.001
 """What an empty bin counts as, since the index takes logarithms."""
+_UNSEEN_DISPERSION = 2
+"""A category is unseen for all its rows at once, so their number varies more than a binomial's."""
 
 
 class Threshold(NamedTuple):
@@ -63,26 +65,29 @@ def _distance(shifts: dict[int, Shift]) -> tuple[int, float]:
 
 
 def _shifts(baseline: Baseline, old: Floats, new: Floats, threshold: Threshold) -> dict[int, Shift]:
-    # New rows are bound to bring some new categories, so the index takes those as rare ones.
-    then, now = pooled = np.stack([old, new])
-    pooled += pooled[..., NEW, None] * baseline.rare_shares
-    pooled[..., NEW] = 0
-    psi, totals = stability_index(then, now), pooled.sum(axis=-1)[..., None]
+    both = np.stack([old, new])
+    totals = both.sum(axis=-1)[..., None]
     events = np.stack(
         [
             np.column_stack([each[:, MISSING], each[:, BELOW] + each[:, ABOVE], each[:, NEW]])
             for each in (old, new)
         ]
     )
-    # After Good and Turing, a category is new as often as one occurred once in training.
+    # After Good and Turing, a category is new as often as one occurred once in training. Likewise
+    # a number is out of range as often as one was the lowest or the highest.
+    events[0, :, 1] += 2 * np.array([not column.categories for column in baseline.columns])
     events[0, :, 2] += baseline.n_singletons
     rates_then, rates_now = events / totals
+    expected = np.minimum(both[..., NEW], rates_then[:, 2] * totals[..., 0])
+    psi = stability_index(*_as_rare(both, expected))
     changes = rates_now - rates_then
     changes[:, 0] = np.abs(changes[:, 0])
     changed = np.column_stack([changes >= threshold.rate, psi >= threshold.psi])
     if changed.any():
         z = -NormalDist().inv_cdf(threshold.significance / changed.size)
         either_way = np.stack([events, (totals - events).clip(0)], axis=-1)
+        either_way[:, :, 2] /= _UNSEEN_DISPERSION
+        pooled = _as_rare(both, both[..., NEW])
         changed &= np.column_stack([_differ(either_way, z), _differ(pooled, z)])
     figures = np.column_stack([psi, rates_then[:, 0], rates_now]).tolist()
     shifts = (Shift._make([*row, ""]) for row in figures)
@@ -90,6 +95,16 @@ def _shifts(baseline: Baseline, old: Floats, new: Floats, threshold: Threshold) 
         feature: _described(shift, flags.index(True)) if any(flags) else shift
         for feature, shift, flags in zip(baseline.features, shifts, changed.tolist(), strict=True)
     }
+
+
+def _as_rare(counts: Floats, n_unseen: Floats) -> Floats:
+    """Deal some rows of unseen categories over the bins that training used, as rare ones are."""
+    used = counts[0, :, FIRST:] > 0
+    used[:, 0] |= ~used.any(axis=1)
+    counts = counts.copy()
+    counts[..., NEW] -= n_unseen
+    counts[..., FIRST:] += n_unseen[..., None] * _shares(used.astype(float))
+    return counts
 
 
 def _described(shift: Shift, cause: int) -> Shift:

@@ -130,15 +130,12 @@ def _from_schema(column: Column, n_rows: int) -> Histogram:
 
 
 class Baseline:
-    """The training histograms of some features, as arrays with a row for each.
-
-    ``rare_shares`` is how rare categories are dealt over the bins.
-    """
+    """The training histograms of some features, as arrays with a row for each."""
 
     def __init__(self, schema: Schema, features: Sequence[int]) -> None:
         self.features = list(features)
         self.columns = [schema.features[feature] for feature in features]
-        self.counts, self.left_out, self.rare_shares = np.zeros((3, len(features), N_BINS))
+        self.counts, self.left_out = np.zeros((2, len(features), N_BINS))
         self.n_singletons = np.zeros(len(features))
         self._binnings = []
         for index, (feature, column) in enumerate(zip(features, self.columns, strict=True)):
@@ -147,8 +144,6 @@ class Baseline:
             )
             self.counts[index, : len(found.counts)] = found.counts
             self.left_out[index, : len(found.left_out)] = found.left_out
-            n_bins = min(max(len(column.categories) - len(found.edges), 1), len(found.edges) + 1)
-            self.rare_shares[index, FIRST : FIRST + n_bins] = 1 / n_bins
             self.n_singletons[index] = found.n_singletons
             self._binnings.append(_binning(column, found.edges))
 
