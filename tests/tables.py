@@ -120,3 +120,12 @@ def risks(n_rows=1_500, seed=0, gaps=0.1):
     ]
     odds = np.exp(2.2 * np.sum(causes, axis=0) - 6.5)
     return table.assign(y=np.where(random.random(n_rows) < odds / (1 + odds), "bad", "good"))
+
+
+def towns(n_rows=1_500, seed=0):
+    """Half of sixty towns have prices that rise with the date, and each has its own level."""
+    rng = np.random.default_rng(seed)
+    town, days = rng.integers(0, 60, n_rows), rng.integers(0, 3_000, n_rows)
+    price = 2e5 + 3e3 * (town // 2) + town % 2 * (2e5 + 90 * days) + rng.normal(0, 2e3, n_rows)
+    names = [f"Upper MetalSide {number}" for number in town]
+    return pd.DataFrame({"town": names, "sold": pd.to_datetime(days, unit="D"), "y": price})

@@ -27,6 +27,7 @@ _TABLES = [
     "knn.explain(table, 0)",
     "mass.explain(table, 0)",
     "tree.size_table()",
+    "hr.KNNRegressor(1).fit({'rate': [3.5, 9], 'y': [1, 2]}, 'y').similar({'rate': 3}, 1)",
     "hr.evaluate(hr.TreeClassifier(), table, 'sex', cv=2).gains()",
 ]
 _OTHERS = ["table", "tree.rule_table().append_column('lift', tree.rule_table()['conditions'])"]
@@ -48,6 +49,7 @@ def test_a_fresh_notebook_shows_plots_and_tables(tmp_path, monkeypatch):
         html = shown[source][0]["text/html"]
         assert "<td" in html
         assert "<i>" not in html
+    assert ">3.5</td>" in shown[_TABLES[-2]][0]["text/html"]
     assert "&lt;i&gt;flipper" in shown["tree.rule_table()"][0]["text/html"]
     assert shown["mass.rule_table()[:2]"][0]["text/html"].count("<tr>") == 3
     assert [list(shown[source][0]) for source in _OTHERS] == [["text/plain"]] * 2

@@ -7,7 +7,7 @@ from xml.etree import ElementTree
 import numpy as np
 import pandas as pd
 import pytest
-from tables import AWKWARD, ESTIMATORS, awkward, mixed
+from tables import AWKWARD, ESTIMATORS, awkward, mixed, towns
 
 import hedgerow as hr
 from hedgerow.schema import printable
@@ -138,3 +138,29 @@ def test_a_swatch_stays_square_beside_wrapped_text(tennis):
     for swatch in swatches:
         corners = np.array([point.split(",") for point in swatch.get("points").split()], float)
         assert np.ptp(corners, axis=0) == pytest.approx([11, 11])
+
+
+def test_displays_of_a_tree_give_its_constraints_edits_and_cut_off():
+    table = mixed(n_classes=2).rename(columns={"size": "<size>"})
+    model = hr.TreeClassifier(max_leaves=3, monotone={"<size>": 1}).fit(table, "y")
+    model = model.merge((1, model.n_leaves_)).with_cutoff(0.25)
+    for shown in Page(model._repr_html_()).text, svg_text(model.draw().render("svg")):
+        for words in "never falls as <size> rises", "Edit 1: merged", "probability of 25% up":
+            assert squeezed(words) in squeezed(shown.replace("\n", ""))
+
+
+def test_a_drawn_formula_has_every_term_on_its_own_line():
+    model = hr.LinearTreeRegressor(max_leaves=2).fit(towns(), "y")
+    texts = ElementTree.fromstring(model.draw().render("svg")).findall(".//{*}text")
+    formulas = model.rule_table()["prediction"].to_pylist()
+    terms = [term for formula in formulas for term in re.split(" (?=[+-] )", formula)]
+    assert len(terms) > 40
+    assert set(terms) <= {text.text for text in texts}
+
+
+def test_the_plot_of_numbers_has_predictions_across_as_the_report_does():
+    result = hr.evaluate(hr.TreeRegressor(max_leaves=2), towns(), "y", cv=2)
+    (axes,) = result.plot().axes
+    across = np.asarray(axes.collections[0].get_offsets())[:, 0]
+    assert axes.get_xlabel() == "predicted"
+    assert set(across) == set(result.out_of_fold["prediction"].to_pylist())

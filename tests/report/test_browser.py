@@ -6,7 +6,7 @@ import shutil
 import numpy as np
 import pytest
 from sklearn.metrics import precision_score, recall_score
-from tables import awkward, mixed
+from tables import awkward, mixed, towns
 
 import hedgerow as hr
 
@@ -22,6 +22,9 @@ _CUT_OFF = """scrolling => [...document.querySelectorAll("body *")].filter(each 
   const [left, right] = frame ? [frame.left, frame.right] : [0, innerWidth];
   return spills || (own.width && (own.left < left - 1 || own.right > right + 1));
 }).map(each => each.outerHTML.slice(0, 100))"""
+
+_BROKEN_DATES = """[...document.querySelectorAll(".date")].filter(
+  each => each.getClientRects().length > 1).length"""
 
 
 def rare(n_rows=2_000):
@@ -44,6 +47,7 @@ CASES = {
     "many classes": (hr.C45Classifier(min_cases=15), lambda: mixed(1_500, n_classes=25)),
     "regression": (hr.TreeRegressor(), prices),
     "formulas": (hr.LinearTreeRegressor(), prices),
+    "sets and dates": (hr.LinearTreeRegressor(max_leaves=3), towns),
 }
 
 
@@ -76,16 +80,20 @@ def opened(browser, tmp_path):
 def test_nothing_is_cut_off_on_screen_or_paper(case, opened):
     model, table = CASES[case][0], CASES[case][1]()
     page = opened(model.fit(table[::2], "y"), table[1::2])
-    assert page.locator("svg").count() == (2 if case in ("regression", "formulas") else 3)
+    assert page.locator("svg").count() == (2 if table["y"].dtype.kind == "f" else 3)
     for width in (400, 800, 1_600):
         page.set_viewport_size({"width": width, "height": 900})
         # Only a matrix of many classes may scroll sideways, and only on a phone.
         assert page.evaluate(_CUT_OFF, width == 400) == []
+        assert page.evaluate(_BROKEN_DATES) == 0
     page.emulate_media(media="print")
     page.set_viewport_size({"width": _PRINTED_WIDTH, "height": 900})
     assert page.evaluate(_CUT_OFF, False) == []
     sheets = list(pdfium.PdfDocument(page.pdf(prefer_css_page_size=True)))
     assert sheets[0].get_size() == pytest.approx((595, 842), abs=1.5)
+    assert "Thetree" in sheets[0].get_textpage().get_text_range().replace(" ", "") or (
+        not page.locator("#tree").count()
+    )
     printed = "".join("".join(sheet.get_textpage().get_text_range() for sheet in sheets).split())
     cells = page.locator("td.figure, h2, output").all_text_contents()
     assert [word for cell in cells for word in cell.split() if word not in printed] == []

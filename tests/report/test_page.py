@@ -7,7 +7,7 @@ from dataclasses import asdict, replace
 
 import numpy as np
 import pytest
-from tables import mixed
+from tables import mixed, towns
 
 import hedgerow as hr
 from hedgerow.errors import ModelFileError
@@ -81,6 +81,7 @@ def test_rows_without_labels_show_drift_and_no_score(report):
         page = report(model, table)
         assert re.search("has drifted.*size", text_of(page.partition("<section")[0]))
         assert "size" in [row[0] for row in rows_of(section(page, "drift"))]
+        assert "size: outside the training range in" in text_of(section(page, "drift"))
         assert "Scored on" not in page
     assert "Scored on 600 rows" in report(model, new)
     assert not section(report(model, mixed()), "drift")
@@ -149,3 +150,40 @@ def test_targets_of_any_size_give_a_page(scale, report):
     page = report(hr.TreeRegressor().fit(table, "size"), table)
     assert page.count("<svg") == (2 if scale else 0)
     assert not re.search(r"\b(nan|inf)\b", section(page, "charts"))
+
+
+def test_a_long_set_of_categories_is_named_and_spelled_out(report):
+    table = towns()
+    model = hr.LinearTreeRegressor(max_leaves=2).fit(table, "y")
+    page = report(model)
+    assert not re.search(r"and \d+ more", text_of(page))
+    (members,) = re.findall("set 1, of town: (.*)", text_of(section(page, "sets")))
+    is_member = table["town"].isin(members.split(", "))
+    leaves = {row[1]: int(row[0]) for row in rows_of(section(page, "segments"))}
+    by_hand = np.where(is_member, leaves["town in set 1"], leaves["town not in set 1"])
+    np.testing.assert_array_equal(by_hand, model.apply(table))
+    assert "Metal<wbr>" not in page
+
+
+@pytest.mark.parametrize(("scale", "offset"), [(1, 0), (1e-7, 0), (1e4, -3e9), (0.1, 1e7)])
+def test_an_axis_of_numbers_has_several_true_labels(scale, offset, report):
+    table = towns(400)
+    table["y"] = table["y"] * scale + offset
+    model = hr.TreeRegressor(max_leaves=4).fit(table[::2], "y")
+    scatter = hr.evaluate(model, table[1::2], "y", cv=None).scorecard().held_out.scatter
+    chart = report(model, table[1::2]).partition('id="scatter"')[2].partition("</svg>")[0]
+    labels = re.findall('<text x="([^"]*)" y="215"[^>]*>([^<]*)', chart)
+    assert len(labels) >= 2
+    for across, text in labels:
+        value = float(text.translate(str.maketrans({",": "", "k": "e3", "M": "e6", "B": "e9"})))
+        share = (value - scatter.low) / (scatter.high - scatter.low)
+        assert float(across) == pytest.approx(200 * share, abs=0.1)
+
+
+def test_two_verdicts_that_differ_are_explained(report):
+    model = hr.C45Classifier().fit(mixed(), "y")
+    saved = hr.evaluate(hr.C45Classifier(), mixed(), "y", cv=2).scorecard()
+    model = hr.C45Classifier.from_fitted(replace(model.to_fitted(), scorecard=saved))
+    new = mixed(seed=1)
+    assert "verdicts differ" not in report(model, new)
+    assert "verdicts differ" in report(model, new.assign(y=new["y"].to_numpy()[::-1]))

@@ -118,7 +118,7 @@ def evaluate(
         For two classes, also give the gains and lift by tenths.
     output
         An .svg, .png or .pdf file for the ROC, precision-recall, calibration and gains curves, or
-        for predicted against actual numbers.
+        for actual against predicted numbers.
     """
     from hedgerow.evaluation import cross_validate, score_fitted
     from hedgerow.evaluation.overlap import read_given, weights_to_score

@@ -60,13 +60,13 @@ def class_chart(classes: Sequence[Curves], title: str) -> Figure:
 
 
 def number_chart(actual: Floats, predicted: Floats, title: str) -> Figure:
-    """Draw predicted against actual numbers, for a fixed sample of the rows if they are many."""
+    """Draw actual against predicted numbers, for a fixed sample of the rows if they are many."""
     figure = new_figure(6.4, 6.4)
     axes, some = figure.subplots(), np.random.default_rng(0).permutation(len(actual))[:_MOST_POINTS]
     ends = [min(actual.min(), predicted.min()), max(actual.max(), predicted.max())]
-    axes.scatter(actual[some], predicted[some], s=12, alpha=0.4, linewidths=0, color=PALETTE[0])
+    axes.scatter(predicted[some], actual[some], s=12, alpha=0.4, linewidths=0, color=PALETTE[0])
     axes.plot(ends, ends, **_GUIDE)
-    axes.set(xlabel="actual", ylabel="predicted", title="Predicted against actual")
+    axes.set(xlabel="predicted", ylabel="actual", title="Actual against predicted")
     for axis in (axes.xaxis, axes.yaxis):
         axis.set_major_locator(needs("matplotlib.ticker", "plot").MaxNLocator(5))
         ticks = axis.get_majorticklocs()

@@ -1,4 +1,4 @@
-"""Arrow tables of rules, sizes and gains that a notebook displays as tables.
+"""Arrow tables of rules, sizes, gains and similar rows that a notebook displays as tables.
 
 An Arrow table cannot be subclassed or given methods. So ours carry a mark in their metadata, and
 IPython gets a formatter that renders marked tables and leaves all others as they were.
@@ -8,29 +8,45 @@ import json
 import sys
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Any
 
 import pyarrow as pa
 
 from hedgerow.draw.html import render
+from hedgerow.io.text import number_text
+from hedgerow.schema import printable
 from hedgerow.tree.text import figures_text
 
-_MARK = b"hedgerow.columns"
+_MARK, _USER_COLUMNS = b"hedgerow.columns", b"hedgerow.user_columns"
 _MOST_ROWS = 200
 
 
-def displayed(table: pa.Table) -> pa.Table:
-    """Mark a table of figures, and teach any running IPython to show it."""
+def displayed(table: pa.Table, has_user_columns: bool = False) -> pa.Table:
+    """Mark a table, and teach any running IPython to show it.
+
+    Our own figures are formatted by their names, which in a user's columns mean nothing.
+    """
     shell = sys.modules["IPython"].get_ipython() if "IPython" in sys.modules else None
     if shell is not None:
         formatter = shell.display_formatter.formatters["text/html"]
         earlier = formatter.for_type(pa.Table)
         if not isinstance(earlier, _TableFormatter):
             formatter.for_type(pa.Table, _TableFormatter(earlier))
-    return table.replace_schema_metadata({_MARK: json.dumps(_columns(table))})
+    marks = {_MARK: json.dumps(_columns(table)), _USER_COLUMNS: json.dumps(has_user_columns)}
+    return table.replace_schema_metadata(marks)
 
 
 def _columns(table: pa.Table) -> list[str]:
     return [f"{field.name}: {field.type}" for field in table.schema]
+
+
+def _values_text(table: pa.Table) -> list[list[str]]:
+    def text(cell: Any) -> str:
+        if isinstance(cell, float):
+            return number_text(cell) if len(repr(cell)) > 12 else repr(cell).removesuffix(".0")
+        return "-" if cell is None else printable(cell)
+
+    return [table.column_names, *(list(map(text, row.values())) for row in table.to_pylist())]
 
 
 @dataclass(frozen=True)
@@ -42,5 +58,6 @@ class _TableFormatter:
         marked = json.loads((table.schema.metadata or {}).get(_MARK, "[]"))
         if not marked or not set(_columns(table)) <= set(marked):
             return self.earlier(table) if self.earlier else None
-        rows = figures_text(table[:_MOST_ROWS])
+        as_text = _values_text if json.loads(table.schema.metadata[_USER_COLUMNS]) else figures_text
+        rows = as_text(table[:_MOST_ROWS])
         return render("table.html", rows=rows, n_hidden=max(0, len(table) - _MOST_ROWS))

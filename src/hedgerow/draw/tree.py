@@ -3,6 +3,7 @@
 import heapq
 import re
 from dataclasses import dataclass
+from functools import singledispatch
 from html import escape
 from pathlib import Path
 
@@ -11,6 +12,7 @@ import numpy as np
 from hedgerow._runtime.jit import Floats
 from hedgerow.draw.colours import FAINT, INK, OTHER, node_bars
 from hedgerow.draw.fonts import fonts_for, system_fonts
+from hedgerow.draw.notes import notes_of
 from hedgerow.draw.wrapping import wrapped
 from hedgerow.errors import HedgerowError, count, needs, quote
 from hedgerow.io.atomic import PathLike, replacing
@@ -18,12 +20,15 @@ from hedgerow.schema import printable
 from hedgerow.tasks.learner import check_whole
 from hedgerow.tree import Condition, Node, Tree
 from hedgerow.tree.figures import rates_text, rows_text
+from hedgerow.tree.linear.model import LinearNode
+from hedgerow.tree.linear.text import formula_parts
 
 _MOST_BRANCHES, _DEEPEST = 16, 40
 _WIDEST_DOWNWARD = 8
 """A tree with more leaves than this is drawn left to right, where labels have room."""
 _BAR, _KEYS_IN_A_ROW = 96, 4
-_LINE, _LINES, _FORMULA_LINES = 26, 5, 16
+_LINE, _NOTE_LINE = 26, 80
+_LINES, _BRANCH_LINES, _ANSWER_LINES, _FORMULA_LINES = 5, 10, 16, 100
 _FONT = "Helvetica,Arial,sans-serif"
 
 
@@ -57,7 +62,7 @@ class Picture:
         graph = needs("pygraphviz", "plot").AGraph(string=self.dot)
         if kind == "png":
             graph.graph_attr.update(dpi=144, size="100,100")
-            if not self.dot.replace("≤", "").isascii():
+            if not re.sub("[≤“”]", "", self.dot).isascii():
                 fonts_for(self.dot, system_fonts())
         return graph.draw(format=kind, prog="dot")
 
@@ -110,7 +115,7 @@ def tree_picture(tree: Tree, codes: Floats | None, max_leaves: int) -> Picture:
         lines.append(f"  n{index} [label={_label(node, folded, bar(index))}{fill}{bold}];")
         if node.parent and node.condition:
             part = f"<br/><i>{taken[index]:.0%} of this row</i>" * bool(0 < taken[index] < 1 - 1e-9)
-            label = _cells([_text(_branch(node.condition)) + part], 3)
+            label = _cells([_text(_branch(node.condition), _BRANCH_LINES) + part], 3)
             lines.append(f"  n{node.parent.index} -> n{index} [label=<{label}>{bold}];")
     for index, shown in opened.items():
         if hidden := int(tree.arrays.nodes["n_children"][index]) - len(shown):
@@ -145,9 +150,9 @@ def unfolded_nodes(
     return opened
 
 
-def _text(text: str, most_lines: int | None = _LINES) -> str:
+def _text(text: str, most_lines: int | None = _LINES, width: int = _LINE) -> str:
     """A user's text, wrapped between words, for one of Graphviz's HTML labels."""
-    lines = wrapped(printable(text), _LINE, most_lines) or [" "]
+    lines = wrapped(printable(text), width, most_lines) or [" "]
     # Graphviz would put a name in place of \N, \G and the like. A tag parts the two letters.
     return "<br/>".join(re.sub(r"\\(?=.)", r"<font>\\</font>", escape(line)) for line in lines)
 
@@ -166,6 +171,21 @@ def _branch(condition: Condition) -> str:
     return text.replace("<=", "≤", condition.operator == "<=")
 
 
+@singledispatch
+def _answer(leaf: Node) -> str:
+    return _text(leaf.answer_text, _ANSWER_LINES)
+
+
+@_answer.register
+def _formula(leaf: LinearNode) -> str:
+    """Every term has a line to itself."""
+    parts = formula_parts(leaf.formula, leaf.tree.schema)
+    if (n_hidden := len(parts) - _FORMULA_LINES) > 1:
+        parts[_FORMULA_LINES:] = [f"and {n_hidden:,} more terms"]
+    end = '<br align="left"/>' * (len(parts) > 1)
+    return "".join(_text(part, None, len(part)) + end for part in parts)
+
+
 def _label(node: Node, folded: int, parts: list[tuple[str, float]]) -> str:
     widths = [max(1, round(_BAR * share)) for _, share in parts]
     cells = "".join(
@@ -178,7 +198,7 @@ def _label(node: Node, folded: int, parts: list[tuple[str, float]]) -> str:
     )
     schema, rows, title = node.tree.schema, rows_text(node.weight), _text(f"{node.column}")
     if node.is_leaf:
-        title = f"<b>{_text(node.answer_text, _FORMULA_LINES)}</b>"
+        title = f"<b>{_answer(node)}</b>"
     elif folded:
         title = _text(f"{'mostly' if schema.classes else 'about'} {node.answer_text}")
     if not schema.classes:
@@ -196,6 +216,7 @@ def _label(node: Node, folded: int, parts: list[tuple[str, float]]) -> str:
 
 
 def _legend(tree: Tree, legend: list[tuple[str, str]]) -> str:
+    """The keys to the colours, and below them the tree's constraints, edits and cut-off."""
     assert tree.schema.target
     # A cell grows with its row, so each swatch is a table of its own inside one.
     keys = [
@@ -207,4 +228,6 @@ def _legend(tree: Tree, legend: list[tuple[str, str]]) -> str:
     rows = ["".join(keys[i : i + _KEYS_IN_A_ROW]) for i in range(0, len(keys), _KEYS_IN_A_ROW)]
     title = f"<td><b>{_text(tree.schema.target.name)}</b></td>"
     cells = "</tr><tr><td></td>".join(rows)
-    return f'<<table border="0" cellspacing="4"><tr>{title}{cells}</tr></table>>'
+    table = f'<table border="0" cellspacing="4"><tr>{title}{cells}</tr></table>'
+    notes = [_text(note, None, _NOTE_LINE) for note in notes_of(tree)]
+    return f"<{_cells([table, *notes]) if notes else table}>"

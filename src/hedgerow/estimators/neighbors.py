@@ -8,6 +8,7 @@ import pyarrow as pa
 from hedgerow._runtime.jit import Floats, Ints
 from hedgerow.draw import charts
 from hedgerow.draw.regions import regions_chart
+from hedgerow.draw.tables import displayed
 from hedgerow.estimators.base import Classifier, Estimator, Kinds, Missing, Regressor
 from hedgerow.explain import NeighborsExplanation, explained_rows
 from hedgerow.explain.neighbors import explain_columns
@@ -203,7 +204,8 @@ class NeighborsEstimator(Estimator[NeighborsExplanation]):
         >>> hr.KNNRegressor().fit(sales, "price").similar({"area": 110}, k=2)["price"].to_pylist()
         [260.0, 170.0]
         """
-        return similar_rows(self._neighbors(), self.to_fitted(), row, k)
+        rows = similar_rows(self._neighbors(), self.to_fitted(), row, k)
+        return displayed(rows, has_user_columns=True)
 
 
 class KNNClassifier(NeighborsEstimator, Classifier[NeighborsExplanation]):

@@ -1,10 +1,14 @@
 """The lines of an explanation, which print as text and display in a notebook as HTML."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from itertools import chain, zip_longest
+from textwrap import wrap
 from xml.etree.ElementTree import Element, SubElement, tostring
 
 from hedgerow.io.text import aligned
+
+_CELL, _LINE = 60, 100
 
 
 @dataclass(frozen=True)
@@ -17,10 +21,40 @@ class Grid:
     is_headed: bool = False
 
     def __str__(self) -> str:
-        return aligned(self.rows, self.sides, self.indent)
+        rows = self.rows if self.is_headed else list(chain(*map(_folded, self.rows)))
+        return aligned(rows, self.sides, self.indent)
 
 
-Line = str | Grid
+def _folded(cells: Sequence[str]) -> Iterable[Sequence[str]]:
+    """A row whose long cells run over several lines, so that they do not widen all the others."""
+    columns = (
+        wrap(cell, _CELL, subsequent_indent="  ", break_long_words=False, break_on_hyphens=False)
+        if len(cell) > _CELL
+        else [cell]
+        for cell in cells
+    )
+    return zip_longest(*columns, fillvalue="")
+
+
+@dataclass(frozen=True)
+class Flow:
+    """Parts that follow each other, where a line may end only between two of them."""
+
+    parts: Sequence[str]
+    indent: str
+
+    def __str__(self) -> str:
+        first, *rest = self.parts
+        lines = [self.indent + first]
+        for part in rest:
+            if len(lines[-1]) + len(part) < _LINE:
+                lines[-1] += f" {part}"
+            else:
+                lines.append(f"{self.indent}  {part}")
+        return "\n".join(lines)
+
+
+Line = str | Grid | Flow
 
 
 def lines_html(lines: Sequence[Line]) -> str:
@@ -31,7 +65,7 @@ def lines_html(lines: Sequence[Line]) -> str:
         if isinstance(line, Grid):
             root.append(_table(line))
         else:
-            SubElement(root, "p").text = line.strip()
+            SubElement(root, "p").text = str(line).strip()
     return tostring(root, encoding="unicode", method="html")
 
 

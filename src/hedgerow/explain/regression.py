@@ -5,12 +5,12 @@ from dataclasses import dataclass, replace
 from itertools import pairwise
 
 from hedgerow.explain.base import Check, Explanation, Row, explain_row
-from hedgerow.explain.layout import Grid, Line
+from hedgerow.explain.layout import Flow, Grid, Line
 from hedgerow.io.text import number_text
 from hedgerow.tree import Condition
 from hedgerow.tree.condition import merged
 from hedgerow.tree.linear.model import LinearTree
-from hedgerow.tree.linear.text import effect_text, exact_text, variable_text
+from hedgerow.tree.linear.text import effect_text, exact_text, formula_parts, variable_text
 from hedgerow.tree.regression import RegressionTree
 
 
@@ -40,6 +40,8 @@ class RegressionExplanation(Explanation):
         That leaf's training rows, in words.
     formula : str or None
         Its formula, in a linear tree.
+    formula_parts : tuple of str
+        The intercept and each term of that formula.
     """
 
     average: float
@@ -47,13 +49,14 @@ class RegressionExplanation(Explanation):
     leaf: int
     figures: str
     formula: str | None = None
+    formula_parts: tuple[str, ...] = ()
 
     def _reasons(self) -> list[Line]:
         rows = [(number_text(self.average), "the average", "")]
         for part in self.contributions:
             amount = f"{'-' if part.amount < 0 else '+'} {number_text(abs(part.amount))}"
             rows.append((amount, part.text, part.value_text and f"this row: {part.value_text}"))
-        formula = [f"  Its formula: {self.formula}"] * bool(self.formula)
+        formula = [Flow(["Its formula:", *self.formula_parts], "  ")] * bool(self.formula)
         return [
             Grid(rows, "><<", "  "),
             f"  Training rows in leaf {self.leaf}: {self.figures}",
@@ -121,4 +124,10 @@ def _explain_formula(tree: LinearTree, row: Row, n_jobs: int | None) -> Regressi
     if abs(rest) > 1e-9 * (abs(average) + sum(abs(part.amount) for part in parts)):
         low, high = exact_text(leaf.formula.low), exact_text(leaf.formula.high)
         parts.append(Contribution(None, f"keeping the answer from {low} to {high}", "", rest))
-    return replace(path, average=average, contributions=tuple(parts), formula=leaf.answer_text)
+    return replace(
+        path,
+        average=average,
+        contributions=tuple(parts),
+        formula=leaf.answer_text,
+        formula_parts=tuple(formula_parts(leaf.formula, schema)),
+    )

@@ -13,6 +13,7 @@ from hedgerow._version import __version__
 from hedgerow.codebook.report import HEADINGS, report_rows
 from hedgerow.draw.colours import PALETTE
 from hedgerow.draw.html import diagram, render
+from hedgerow.draw.notes import notes_of
 from hedgerow.errors import quietly
 from hedgerow.io.atomic import PathLike, replacing
 from hedgerow.report.charts import charts_of
@@ -20,8 +21,9 @@ from hedgerow.report.drawing import drawing_of
 from hedgerow.report.evidence import gather_evidence
 from hedgerow.report.formulas import formulas_of
 from hedgerow.report.matrix import matrix_blocks
-from hedgerow.report.opening import notes_of, purpose_text
+from hedgerow.report.opening import purpose_text
 from hedgerow.report.segments import segments_of
+from hedgerow.report.sets import Wording
 from hedgerow.report.slider import slider_of
 from hedgerow.schema import printable
 from hedgerow.tasks.fitted import Fitted
@@ -35,7 +37,8 @@ def write_page(fitted: Fitted, path: PathLike, X: Any = None, y: Any = None) -> 
     fitted.schema.require_columns("A report")
     model, evidence = fitted.model, gather_evidence(fitted, X, y)
     held_out = evidence.charted.held_out if evidence.charted else None
-    drawing = drawing_of(model)
+    wording = Wording()
+    drawing = drawing_of(model, wording)
     columns = [
         (*cells, "; ".join(map(printable, notes))) for cells, notes in report_rows(model.schema)
     ]
@@ -49,8 +52,9 @@ def write_page(fitted: Fitted, path: PathLike, X: Any = None, y: Any = None) -> 
             evidence=evidence,
             drawing=drawing,
             diagram=diagram(model),
-            segments=segments_of(fitted, evidence.labelled),
-            formulas=formulas_of(model),
+            segments=segments_of(fitted, evidence.labelled, wording),
+            formulas=formulas_of(model, wording),
+            sets=wording.sets,
             matrix_blocks=matrix_blocks,
             held_out=held_out,
             charts=charts_of(held_out, drawing.legend if drawing else ()) if held_out else [],

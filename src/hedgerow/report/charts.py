@@ -15,6 +15,9 @@ from hedgerow.tasks.scorecard import SCATTER_BINS, HeldOut, Ranking, Scatter
 Point = tuple[float, float]
 Ticks = list[tuple[float, str]]
 
+_CHARACTERS_ACROSS = 31
+_UNITS = {1e12: "T", 1e9: "B", 1e6: "M", 1e3: "k"}
+
 
 class Line(NamedTuple):
     name: str
@@ -36,6 +39,12 @@ class Chart(NamedTuple):
     cells: Sequence[tuple[float, float, float]] = ()
     """The centre and the opacity of each cell of a histogram."""
     cell_size: float = 1 / SCATTER_BINS
+
+    @property
+    def label_step(self) -> int:
+        """Every so many ticks have a label below the chart, so that the labels do not touch."""
+        room = _CHARACTERS_ACROSS * (self.ticks[1][0] - self.ticks[0][0])
+        return math.ceil((1 + max(len(text) for _, text in self.ticks)) / room)
 
 
 def charts_of(held_out: HeldOut, legend: Sequence[tuple[str, str]]) -> list[Chart]:
@@ -110,7 +119,7 @@ def _number_charts(scatter: Scatter) -> list[Chart]:
     return [
         Chart(
             "scatter",
-            "Predicted against actual",
+            "Actual against predicted",
             caption,
             "predicted",
             "actual",
@@ -152,5 +161,12 @@ def _percent_ticks(high: float) -> Ticks:
 
 
 def _number_ticks(low: float, high: float) -> Ticks:
-    values = _round_values(low, high, 5 if max(-low, high) < 1e6 else 4)
-    return [((value - low) / (high - low), f"{value:,.12g}") for value in values]
+    """At least three ticks. Large round numbers are shortened, as in 200k and 1.5M."""
+    values = _round_values(low, high, 6)
+    step, largest = values[1] - values[0], max(-low, high)
+    units = (unit for unit in _UNITS if max(unit, 1e4) <= largest < 1e15 and step > unit / 20)
+    unit = next(units, 1)
+    return [
+        ((value - low) / (high - low), f"{value / unit:,.12g}{_UNITS.get(unit, '') * bool(value)}")
+        for value in values
+    ]

@@ -6,13 +6,14 @@ from typing import NamedTuple
 from hedgerow.draw.colours import node_bars
 from hedgerow.draw.tree import unfolded_nodes
 from hedgerow.io.text import number_text
+from hedgerow.report.sets import Wording
 from hedgerow.tasks.model import Model
 from hedgerow.tree import Node, Tree
 from hedgerow.tree.figures import rates_text, rows_text
 from hedgerow.tree.linear.model import LinearNode
 from hedgerow.tree.regression import NumberNode
 
-_MOST_ENDS, _MOST_LEVELS, _NAMED_CATEGORIES = 12, 5, 4
+_MOST_ENDS, _MOST_LEVELS = 12, 5
 
 
 class Box(NamedTuple):
@@ -35,12 +36,12 @@ class Drawing(NamedTuple):
 
 
 @singledispatch
-def drawing_of(model: Model) -> Drawing | None:
+def drawing_of(model: Model, wording: Wording) -> Drawing | None:
     return None
 
 
 @drawing_of.register
-def _tree_drawing(tree: Tree) -> Drawing:
+def _tree_drawing(tree: Tree, wording: Wording) -> Drawing:
     opened = unfolded_nodes(tree, None, max(_MOST_ENDS, len(tree.root.branches)), _MOST_LEVELS)
     shown = [0, *(child for children in opened.values() for child in children)]
     legend, bar = node_bars(tree, [index for index in shown if tree.is_leaf[index]])
@@ -48,7 +49,7 @@ def _tree_drawing(tree: Tree) -> Drawing:
     def box(index: int) -> Box:
         node, children = tree.node(index), opened.get(index, [])
         return Box(
-            node.condition.text(_NAMED_CATEGORIES) if node.condition else "All training rows",
+            wording.condition(node.condition) if node.condition else "All training rows",
             _figures(node),
             bar(index),
             short_answer(node) if node.is_leaf else "",

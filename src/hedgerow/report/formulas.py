@@ -3,6 +3,7 @@
 from functools import singledispatch
 from typing import NamedTuple
 
+from hedgerow.report.sets import Wording
 from hedgerow.rules.table import rules_of
 from hedgerow.schema import Schema
 from hedgerow.tasks.model import Model
@@ -15,22 +16,22 @@ class LeafFormula(NamedTuple):
     number: int | None
     premise: str
     rows: list[tuple[str, ...]]
-    """The terms, under a row of headings."""
+    """Each term's amount and text, and for a number its range and what fills a missing value."""
     low: str
     high: str
 
 
 @singledispatch
-def formulas_of(model: Model) -> list[LeafFormula]:
+def formulas_of(model: Model, wording: Wording) -> list[LeafFormula]:
     return []
 
 
 @formulas_of.register
-def _leaf_formulas(tree: LinearTree) -> list[LeafFormula]:
+def _leaf_formulas(tree: LinearTree, wording: Wording) -> list[LeafFormula]:
     return [
         LeafFormula(
             leaf.number,
-            rule.premise or "every row",
+            " and ".join(wording.conditions(rule.conditions)) or "every row",
             _term_rows(leaf.formula, tree.schema),
             exact_text(leaf.formula.low),
             exact_text(leaf.formula.high),
@@ -41,16 +42,13 @@ def _leaf_formulas(tree: LinearTree) -> list[LeafFormula]:
 
 
 def _term_rows(formula: Formula, schema: Schema) -> list[tuple[str, ...]]:
-    rows: list[tuple[str, ...]] = [
-        ("amount", "term", "input kept within", "if missing"),
-        (exact_text(formula.intercept), "to start with", "", ""),
-    ]
+    rows: list[tuple[str, ...]] = [(exact_text(formula.intercept), "to start with")]
     for term in formula.terms:
         text, name = schema.features[term["feature"]].text, f"× {variable_text(term, schema)}"
         limits = f"{text(term['low'])} to {text(term['high'])}"
         rows.append((_signed(term["coefficient"]), name, limits, text(term["if_missing"])))
     return rows + [
-        (_signed(effect["effect"]), f"if {effect_text(effect, schema)}", "", "")
+        (_signed(effect["effect"]), f"if {effect_text(effect, schema)}")
         for effect in formula.effects
     ]
 

@@ -1,4 +1,4 @@
-"""What the model does, in one sentence, and what was done to it by hand."""
+"""What the model does, in one sentence."""
 
 from functools import singledispatch
 
@@ -59,14 +59,3 @@ def _rules_method(model: RuleList) -> str:
 @_method.register
 def _neighbors_method(model: Neighbors) -> str:
     return f"from the {count(model.size[0], 'most similar training row')}"
-
-
-@singledispatch
-def notes_of(model: Model) -> list[str]:
-    """Sentences about a model's edits and constraints."""
-    return []
-
-
-@notes_of.register
-def _tree_notes(tree: Tree) -> list[str]:
-    return tree.notes()

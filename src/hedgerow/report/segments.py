@@ -7,6 +7,7 @@ import numpy as np
 from hedgerow.evaluation.overlap import GivenRows
 from hedgerow.io.text import number_text
 from hedgerow.report.drawing import short_answer
+from hedgerow.report.sets import Wording
 from hedgerow.rules.numbers import NumberRule
 from hedgerow.rules.rule import Rule
 from hedgerow.rules.table import rule_counts, rule_table, rules_of
@@ -30,7 +31,6 @@ class Measured(NamedTuple):
 
 class Segment(NamedTuple):
     number: int
-    premise: str
     conditions: list[str]
     answer: str
     measured: list[Measured]
@@ -45,7 +45,7 @@ class Segments(NamedTuple):
     detail: str
 
 
-def segments_of(fitted: Fitted, given: GivenRows | None) -> Segments | None:
+def segments_of(fitted: Fitted, given: GivenRows | None, wording: Wording) -> Segments | None:
     rules, schema = rules_of(fitted.model), fitted.schema
     if not rules:
         return None
@@ -73,8 +73,8 @@ def segments_of(fitted: Fitted, given: GivenRows | None) -> Segments | None:
     listed = [
         Segment(
             index + 1,
-            rules[index].premise or "otherwise",
-            _conditions(rules[index]) or ["otherwise" if len(rules) > 1 else "every row"],
+            wording.conditions(rules[index].conditions)
+            or ["otherwise" if len(rules) > 1 else "every row"],
             _answer(fitted, rules[index]),
             measured,
         )
@@ -86,14 +86,6 @@ def segments_of(fitted: Fitted, given: GivenRows | None) -> Segments | None:
         measure = "right" if schema.classes else "mean"
     detail = "lift" if schema.classes else "rmse"
     return Segments(listed, len(rules) - len(order), list(tables), measure, detail)
-
-
-def _conditions(rule: Rule) -> list[str]:
-    """Brackets keep "or missing" with its own column."""
-    several = len(rule.conditions) > 1
-    return [
-        f"({part})" if part.names_missing and several else str(part) for part in rule.conditions
-    ]
 
 
 def _answer(fitted: Fitted, rule: Rule) -> str:

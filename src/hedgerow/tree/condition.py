@@ -1,6 +1,7 @@
 """What a branch or a rule asks of one column."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
@@ -92,8 +93,13 @@ class Condition:
     def __repr__(self) -> str:
         return self.text()
 
-    def text(self, most: int = _SHOWN_CATEGORIES) -> str:
-        """In words, naming at most this many categories. ``value`` has them all."""
+    def text(
+        self, most: int = _SHOWN_CATEGORIES, set_text: Callable[[list[str]], str] | None = None
+    ) -> str:
+        """In words, naming at most this many categories. ``value`` has them all.
+
+        ``set_text`` writes the set of those categories, by default in braces.
+        """
         name, operator, operands = printable(self.column), self.operator, self._operands
         if not operands:
             return f"{name} {operator}"
@@ -112,7 +118,8 @@ class Condition:
             texts = [repr(text) if "," in text else text for text in texts]
             if (more := len(operands) - len(texts)) > 0:
                 texts.append(f"and {more:,} more")
-            text = f"{name} {operator} {{{', '.join(texts)}}}"
+            members = set_text(texts) if set_text else f"{{{', '.join(texts)}}}"
+            text = f"{name} {operator} {members}"
         else:
             text = f"{name} {operator} {texts[0]}"
         return f"{text} or missing" if self.names_missing else text

@@ -33,12 +33,17 @@ def effect_text(effect: Record, schema: Schema) -> str:
 
 def formula_text(formula: Formula, schema: Schema) -> str:
     """Such as ``1,200 + 52.3 * sqft - 9,000 [type = Condo]``."""
+    return " ".join(formula_parts(formula, schema))
+
+
+def formula_parts(formula: Formula, schema: Schema) -> list[str]:
+    """The intercept, and then each term with its sign."""
     parts = [(term["coefficient"], f"* {variable_text(term, schema)}") for term in formula.terms]
     parts += [(effect["effect"], f"[{effect_text(effect, schema)}]") for effect in formula.effects]
     signed = (
         f"{'-' if amount < 0 else '+'} {exact_text(abs(amount))} {text}" for amount, text in parts
     )
-    return " ".join([exact_text(formula.intercept), *signed])
+    return [exact_text(formula.intercept), *signed]
 
 
 def limits_text(formula: Formula, schema: Schema) -> str:
