@@ -129,3 +129,12 @@ def towns(n_rows=1_500, seed=0):
     price = 2e5 + 3e3 * (town // 2) + town % 2 * (2e5 + 90 * days) + rng.normal(0, 2e3, n_rows)
     names = [f"Upper MetalSide {number}" for number in town]
     return pd.DataFrame({"town": names, "sold": pd.to_datetime(days, unit="D"), "y": price})
+
+
+def claims(n_rows=3_000, seed=0):
+    """Claims a year. A few rows have a claim in a very short time, and so a huge rate."""
+    rng = np.random.default_rng(seed)
+    age, years = rng.uniform(18, 80, n_rows), rng.exponential(3, n_rows)
+    events = rng.poisson(years * np.where(age < 40, 0.3, 0.05))
+    years[:10], events[:10] = 0.001, 1
+    return pd.DataFrame({"age": age, "years": years, "rate": events / years})

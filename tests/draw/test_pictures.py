@@ -143,9 +143,9 @@ def test_a_swatch_stays_square_beside_wrapped_text(tennis):
 def test_displays_of_a_tree_give_its_constraints_edits_and_cut_off():
     table = mixed(n_classes=2).rename(columns={"size": "<size>"})
     model = hr.TreeClassifier(max_leaves=3, monotone={"<size>": 1}).fit(table, "y")
-    model = model.merge((1, model.n_leaves_)).with_cutoff(0.25)
+    model = model.split(1, table, "y", "colour").with_cutoff(0.25)
     for shown in Page(model._repr_html_()).text, svg_text(model.draw().render("svg")):
-        for words in "never falls as <size> rises", "Edit 1: merged", "probability of 25% up":
+        for words in "never falls as <size> rises", "Edit 1: split", "probability of 25% up":
             assert squeezed(words) in squeezed(shown.replace("\n", ""))
 
 

@@ -12,7 +12,7 @@ import pyarrow.parquet as pq
 import pytest
 from model_parts import SAMPLES, repacked
 from scipy.stats import chi2_contingency, norm
-from tables import mixed
+from tables import claims, mixed
 
 import hedgerow as hr
 from hedgerow.evaluation.drift import measure_chunks
@@ -124,6 +124,28 @@ def test_leaves_match_a_group_by(model, target):
     unlabelled = new.drop(columns=target)
     assert len(hr.drift(model, unlabelled).leaf_rows()[0]) == 4
     assert str(hr.drift(model, unlabelled, new[target])) == str(hr.drift(model, new))
+
+
+def test_leaves_are_weighted_now_as_they_were_then(tmp_path):
+    model = hr.TreeRegressor(loss="poisson", max_leaves=2)
+    model.fit(claims(), "rate", sample_weight="years")
+    new = claims(seed=1)
+    sums = new.assign(events=new.rate * new.years).groupby(model.apply(new)).sum()
+    new.to_parquet(tmp_path / "new.parquet")
+    for result in (
+        hr.drift(model, tmp_path / "new.parquet"),
+        hr.drift(model, new.drop(columns="years"), sample_weight=new.years),
+        measure_chunks(model.to_fitted(), [new[:10], new[10:]]),
+    ):
+        leaves = pd.DataFrame(result.to_dict()["leaves"])
+        np.testing.assert_allclose(leaves.weight_now, sums.years)
+        np.testing.assert_allclose(leaves.share_now, sums.years / new.years.sum())
+        np.testing.assert_allclose(leaves.rate_now, sums.events / sums.years)
+        assert "The share of the exposure in each leaf" in str(result)
+    for rows in new.drop(columns="years"), new.assign(years=np.nan):
+        result = hr.drift(model, rows)
+        assert {(leaf.share_now, leaf.rate_now) for leaf in result.leaves} == {(None, None)}
+        assert "exposure, which these rows lack" in str(result)
 
 
 def test_chunks_and_files_give_the_whole_tables_figures(tree, tmp_path):

@@ -7,7 +7,7 @@ from dataclasses import asdict, replace
 
 import numpy as np
 import pytest
-from tables import mixed, towns
+from tables import claims, mixed, towns
 
 import hedgerow as hr
 from hedgerow.errors import ModelFileError
@@ -18,8 +18,8 @@ from hedgerow.tree import Tree
 
 @pytest.fixture
 def report(tmp_path):
-    def written(model, *table):
-        hr.write_report(model, tmp_path / "page.html", *table)
+    def written(model, *table, **weights):
+        hr.write_report(model, tmp_path / "page.html", *table, **weights)
         return (tmp_path / "page.html").read_text(encoding="utf-8")
 
     return written
@@ -187,3 +187,47 @@ def test_two_verdicts_that_differ_are_explained(report):
     new = mixed(seed=1)
     assert "verdicts differ" not in report(model, new)
     assert "verdicts differ" in report(model, new.assign(y=new["y"].to_numpy()[::-1]))
+
+
+def test_a_rare_class_leads_with_how_well_it_is_ranked(report):
+    table = mixed(3_000, n_classes=12, noise=0.1)
+    table["y"] = np.where(table["y"] == "class 11", "bad", "good")
+    model, new = hr.TreeClassifier().fit(table[::2], "y"), table[1::2]
+    gain = hr.evaluate(model, new, "y", cv=None).gains()["gain"][0].as_py()
+    opening = text_of(report(model, new).partition("<section")[0])
+    assert f"held-out rows it found {gain:.0%} of the cases in the tenth" in opening
+    assert "was right for" not in opening
+
+
+def test_rates_are_shown_over_their_exposure(report):
+    old, new = claims(), claims(seed=1)
+    model = hr.TreeRegressor(loss="poisson", max_leaves=2).fit(old, "rate", sample_weight="years")
+    page = report(model, new)
+    rows = sorted(rows_of(section(page, "segments")))
+    for table, column in ((old, 3), (new, 6)):
+        sums = table.assign(events=table.rate * table.years).groupby(model.apply(table)).sum()
+        rates = sums.events / sums.years
+        lifts = rates / (sums.events.sum() / sums.years.sum())
+        shown = [[cell.split()[0].replace(",", "") for cell in row[column:][:3]] for row in rows]
+        np.testing.assert_allclose(np.array(shown, float).T, [sums.years, rates, lifts], rtol=0.02)
+    assert re.search("training exposure.*new exposure", text_of(section(page, "segments")))
+    across = np.array(re.findall('<circle cx="([^"]*)"', section(page, "charts")), float)
+    assert np.ptp(across) > 100
+    bare = new.drop(columns="years")
+    assert report(model, bare, sample_weight=new.years) == page
+    with pytest.raises(hr.DataError, match="years"):
+        report(model, bare)
+
+
+def test_weighted_classes_are_set_beside_weighted_classes(report):
+    old, new = (mixed(900, seed, n_classes=2) for seed in (0, 1))
+    old, new = (table.assign(w=np.where(table.y == "class 1", 5, 1)) for table in (old, new))
+    model = hr.TreeClassifier(max_leaves=3, positive="class 1").fit(old, "y", sample_weight="w")
+    sums = new.assign(hits=new.w * (new.y == "class 1"))[["w", "hits"]]
+    sums = sums.groupby(model.apply(new)).sum()
+    page = report(model, new)
+    shown = [row[7] for row in sorted(rows_of(section(page, "segments")))]
+    assert shown == [f"{rate:.1%}" for rate in sums.hits / sums.w]
+    assert f"weight {old.w.sum():,}" in text_of(section(page, "tree"))
+    bare = text_of(section(report(model, new.drop(columns="w")), "segments"))
+    assert re.search("in training only.*training weight.*new rows", bare)

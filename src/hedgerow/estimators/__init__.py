@@ -65,7 +65,7 @@ def load(path: PathLike) -> AnyEstimator:
     return classes[fitted.learner.name].from_fitted(fitted)
 
 
-def drift(model: Estimator[Any], X: Any, y: Any = None) -> Drift:
+def drift(model: Estimator[Any], X: Any, y: Any = None, *, sample_weight: Any = None) -> Drift:
     """Compare new rows with those that a model was trained on. Print the result to read it.
 
     A column has drifted if it changed by much, and by more than chance would for so many rows.
@@ -79,6 +79,8 @@ def drift(model: Estimator[Any], X: Any, y: Any = None) -> Drift:
     y : array or str, optional
         Their targets, for each leaf's rate then and now. By default, the column with the target's
         name, if there is one.
+    sample_weight : array or str, optional
+        Their weights or exposures, for the leaves' figures. By default, the model's weight column.
 
     Returns
     -------
@@ -101,7 +103,7 @@ def drift(model: Estimator[Any], X: Any, y: Any = None) -> Drift:
     """
     if not isinstance(model, Estimator):
         raise HedgerowError(f"drift takes a hedgerow estimator, not {quote(model)}.")
-    return measure_drift(model.to_fitted(), X, y)
+    return measure_drift(model.to_fitted(), X, y, sample_weight)
 
 
 def evaluate(
@@ -163,7 +165,14 @@ def evaluate(
     return cross_validate(learner, X, y, cv, groups, time, seed, sample_weight)
 
 
-def write_report(model: Estimator[Any], path: PathLike, X: Any = None, y: Any = None) -> None:
+def write_report(
+    model: Estimator[Any],
+    path: PathLike,
+    X: Any = None,
+    y: Any = None,
+    *,
+    sample_weight: Any = None,
+) -> None:
     """Write a page with the scores, the model, its rules, the importances and the columns.
 
     Parameters
@@ -177,5 +186,7 @@ def write_report(model: Estimator[Any], path: PathLike, X: Any = None, y: Any = 
         training rows, it is cross-validated on them instead; if only some are, those are left out.
     y : array or str, optional
         Their targets. By default, the column with the target's name.
+    sample_weight : array or str, optional
+        Their weights or exposures. By default, the model's weight column.
     """
-    write_page(model.to_fitted(), path, X, y)
+    write_page(model.to_fitted(), path, X, y, sample_weight)

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Iterable
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -9,6 +10,7 @@ import numpy as np
 
 from hedgerow._runtime.jit import Floats
 from hedgerow.codebook import Encoder, Frame, Tally, as_frame
+from hedgerow.codebook.learn import given_weights
 from hedgerow.codebook.target import encode_target, target_cells
 from hedgerow.errors import DataError, HedgerowError, count, quote_some
 from hedgerow.evaluation.leaf_drift import LeafCounts, LeafDrift
@@ -92,6 +94,8 @@ class Drift:
     n_unknown_labels: int
     _has_classes: bool
     _leaf_noun: str
+    _weight_noun: str
+    _lacks_weights: bool
 
     @property
     def drifted(self) -> list[str]:
@@ -119,7 +123,7 @@ class Drift:
         Returns
         -------
         list of str
-            A line for each column that has drifted, and one for any labels that are no class.
+            A line for each column that has drifted, and for what limits the leaves' figures.
         """
         lines = []
         for column in self.columns[: min(len(self.drifted), _MOST_PRINTED)]:
@@ -130,6 +134,11 @@ class Drift:
             rows = count(self.n_unknown_labels, "row has a label", "rows have labels")
             effect = "that lowers the rates below" if self.rate_meaning else "so no rates are given"
             lines.append(f"{rows} that the model does not know" + f"; {effect}" * bool(self.leaves))
+        if self._lacks_weights and self.leaves:
+            lines.append(
+                f"training summed {self._weight_noun}, which these rows lack, "
+                "so their shares and rates are not given"
+            )
         return lines
 
     def column_rows(self) -> list[list[str]]:
@@ -161,12 +170,16 @@ class Drift:
             The headings, and then a row for each leaf. It is empty for a model without any.
         """
         noun, as_text = ("rate", _percent) if self._has_classes else ("mean", _number)
-        rows = [[self._leaf_noun, "rows now", "share then", "share now"]]
+        noun = "rate" if self._weight_noun == "exposure" else noun
+        is_weighed = any(leaf.weight_now is not None for leaf in self.leaves)
+        summed = [f"{self._weight_noun} now"] * is_weighed
+        rows = [[self._leaf_noun, "rows now", *summed, "share then", "share now"]]
         rows[0] += [f"{noun} then", f"{noun} now"] * bool(self.rate_meaning)
         for leaf in self.leaves:
             shares = map(_percent, (leaf.share_then, leaf.share_now))
             rates = map(as_text, (leaf.rate_then, leaf.rate_now) if self.rate_meaning else ())
-            rows.append([str(leaf.number), f"{leaf.rows_now:,.0f}", *shares, *rates])
+            weight = [_number(leaf.weight_now)] * is_weighed
+            rows.append([str(leaf.number), f"{leaf.rows_now:,.0f}", *weight, *shares, *rates])
         return rows if self.leaves else []
 
     def to_dict(self) -> dict[str, Any]:
@@ -187,7 +200,8 @@ class Drift:
         if self.not_compared:
             lines.append(f"Unused, and absent or unreadable: {quote_some(self.not_compared)}.")
         if self.leaves:
-            heading = f"The share of the rows in each {self._leaf_noun} (PSI {self.leaf_psi:.3f})"
+            psi = "" if self.leaf_psi is None else f" (PSI {self.leaf_psi:.3f})"
+            heading = f"The share of the {self._weight_noun} in each {self._leaf_noun}{psi}"
             rates = f", and {self.rate_meaning}" if self.rate_meaning else ""
             lines += ["", f"{heading}{rates}:", _table(self.leaf_rows(), "")]
         return "\n".join(lines)
@@ -214,19 +228,22 @@ def _table(rows: list[list[str]], sides: str) -> str:
     return aligned(rows[: _MOST_PRINTED + 1], sides, "  ") + rest
 
 
-def measure_drift(fitted: Fitted, X: Any, y: Any = None) -> Drift:
+def measure_drift(fitted: Fitted, X: Any, y: Any = None, sample_weight: Any = None) -> Drift:
     """Compare a table, or a file read in chunks, with the model's training rows.
 
-    ``y`` defaults to the column with the target's name, if there is one.
+    ``y`` and the weights default to the columns of training, if the table has them.
     """
     if not isinstance(X, str | os.PathLike):
-        return measure_chunks(fitted, [X], y)
-    if not isinstance(y, str | None):
-        raise HedgerowError("With a file, y must be the name of one of its columns.")
-    return measure_chunks(fitted, read_files(os.fspath(X), Options()), y)
+        return measure_chunks(fitted, [X], y, sample_weight)
+    for name, given in ("y", y), ("sample_weight", sample_weight):
+        if not isinstance(given, str | None):
+            raise HedgerowError(f"With a file, {name} must be the name of one of its columns.")
+    return measure_chunks(fitted, read_files(os.fspath(X), Options()), y, sample_weight)
 
 
-def measure_chunks(fitted: Fitted, chunks: Iterable[Any], y: Any = None) -> Drift:
+def measure_chunks(
+    fitted: Fitted, chunks: Iterable[Any], y: Any = None, sample_weight: Any = None
+) -> Drift:
     """Compare the chunks of one table with the model's training rows, keeping only counts."""
     fitted.schema.require_columns("drift")
     schema, reader = fitted.schema, _LenientEncoder(fitted)
@@ -236,7 +253,7 @@ def measure_chunks(fitted: Fitted, chunks: Iterable[Any], y: Any = None) -> Drif
         frame = as_frame(chunk, one_row=True)
         values, targets = reader.read(frame, y)
         counts += baseline.count(values)
-        leaves.add(values, targets)
+        leaves.add(values, targets, reader.weights(frame, sample_weight))
     if not reader.tally.n_rows:
         raise DataError("The table has no rows to compare with the training rows.")
     Tally(assumptions=reader.tally.assumptions).announce()
@@ -254,6 +271,8 @@ def measure_chunks(fitted: Fitted, chunks: Iterable[Any], y: Any = None) -> Drif
         leaves.n_unknown_labels,
         bool(schema.classes),
         "rule" if fitted.model.size[1] == "rules" else "leaf",
+        fitted.weight_noun,
+        leaves.lacks_weights,
     )
 
 
@@ -301,6 +320,15 @@ class _LenientEncoder:
             except DataError:
                 return None
         return encode_target(target, target_cells(frame, y)[0], self._hints)
+
+    def weights(self, frame: Frame, given: Any) -> Floats | None:
+        """A chunk's weights. New rows need not have the weight column, nor have it filled in."""
+        if given is not None:
+            return given_weights(frame, given, self._hints)
+        if (name := self.fitted.weights_for(frame)) is not None:
+            with suppress(DataError):
+                return given_weights(frame, name, self._hints)
+        return None
 
     def column_drift(self, feature: int, shift: Shift) -> ColumnDrift:
         column = self.fitted.schema.features[feature]

@@ -12,6 +12,7 @@ from hedgerow.tasks.scorecard import SCATTER_BINS, HeldOut, Ranking, Scatter
 
 _ROUND_CUTOFFS = np.unique([np.arange(1_001) / 10**digits for digits in (3, 5, 7)])[::-1]
 _MOST_STEPS = 200
+_RARE = 0.15
 _TAIL = 0.002
 """The share of the rows at each end that may lie outside the scatter, so as not to squash it."""
 
@@ -28,10 +29,14 @@ def summarise_classes(
         return HeldOut(_headline(outcomes, right, is_better), rankings)
     gains = gains_table(*outcomes.against_rest(codes[0]))
     rate = rankings[0].hits[-1] / rankings[0].rows[-1]
-    right += (
-        f", and the tenth that it ranked highest were {gains['rate'][0].as_py():.1%} "
-        f"“{printable(positive)}”, against {rate:.1%} of all"
-    )
+    ranks = f"{gains['rate'][0].as_py():.1%} “{printable(positive)}”, against {rate:.1%} of all"
+    if rate < _RARE:  # accuracy then says little, since always answering no does as well
+        right = (
+            f"found {gains['gain'][0].as_py():.0%} of the cases in the tenth that it ranked "
+            f"highest, which were {ranks}"
+        )
+    else:
+        right += f", and the tenth that it ranked highest were {ranks}"
     table = tuple(map(tuple, gains_text(gains)))
     return HeldOut(_headline(outcomes, right, is_better), rankings, table)
 

@@ -23,18 +23,24 @@ class LeafDrift:
     number : int
     rows_now : float
         A row that C4.5 spreads over several leaves counts in part in each.
-    share_then, share_now : float
+    share_then : float
+    share_now : float or None
+        Of the rows, or of their weight if the model had sample weights. None if the new rows then
+        have no weights.
     rate_then, rate_now : float or None
         The share of the positive class, or with more classes of the leaf's own, or the mean of a
         numeric target. None where there is no labelled row.
+    weight_now : float or None
+        The new rows' weight or exposure, if the model and they have any.
     """
 
     number: int
     rows_now: float
     share_then: float
-    share_now: float
+    share_now: float | None
     rate_then: float | None
     rate_now: float | None
+    weight_now: float | None
 
 
 class LeafCounts:
@@ -43,8 +49,9 @@ class LeafCounts:
     def __init__(self, fitted: Fitted) -> None:
         self._fitted, classes = fitted, fitted.schema.classes
         rules = list(rules_of(fitted.model))
-        self._n_rows = self._n_labels = self.n_unknown_labels = 0
-        self._rows, self._labelled, self._sums = np.zeros((3, len(rules)))
+        self._n_labels = self.n_unknown_labels = 0
+        self._total_weight, self.lacks_weights = 0.0, False
+        self._rows, self._weights_now, self._labelled, self._sums = np.zeros((4, len(rules)))
         if not classes:
             leaves = [cast(NumberRule, rule).leaf for rule in rules]
             self._weights = np.array([leaf.weight for leaf in leaves])
@@ -60,8 +67,12 @@ class LeafCounts:
             self._codes[:] = int(totals[1] <= totals[0]) if positive is None else positive
         self._rates = _ratios(counts[np.arange(len(rules)), self._codes], self._weights)
 
-    def add(self, values: Floats, targets: Floats | None) -> None:
-        self._n_rows += values.shape[1]
+    def add(self, values: Floats, targets: Floats | None, weights: Floats | None) -> None:
+        """Without ``weights``, nothing can be set beside a weighted model's training figures."""
+        if weights is None:
+            self.lacks_weights |= self._fitted.schema.is_weighted
+            weights = np.ones(values.shape[1])
+        self._total_weight += float(weights.sum())
         if targets is not None and self._fitted.schema.classes:
             self._n_labels += int(np.count_nonzero(~np.isnan(targets)))
             self.n_unknown_labels += int(np.count_nonzero(targets == UNSEEN))
@@ -69,6 +80,8 @@ class LeafCounts:
             return
         rows, leaves, shares = rule_shares(self._fitted.model, values)
         self._rows += np.bincount(leaves, shares, size)
+        shares = shares * weights[rows]
+        self._weights_now += np.bincount(leaves, shares, size)
         if targets is not None:
             known = ~np.isnan(targets[rows])
             outcomes, leaves, shares = targets[rows[known]], leaves[known], shares[known]
@@ -79,19 +92,24 @@ class LeafCounts:
 
     @property
     def _has_rates(self) -> bool:
-        return bool(self._labelled.any()) and not 0 < self._n_labels == self.n_unknown_labels
+        all_unknown = 0 < self._n_labels == self.n_unknown_labels
+        return bool(self._labelled.any()) and not (all_unknown or self.lacks_weights)
 
     def drifts(self) -> tuple[LeafDrift, ...]:
-        shares = self._weights / (self._weights.sum() or 1), self._rows / self._n_rows
+        now = self._weights_now * (np.nan if self.lacks_weights else 1)
+        shares = self._weights / (self._weights.sum() or 1), now / (self._total_weight or 1)
         rates = self._rates, _ratios(self._sums, self._labelled * self._has_rates)
-        figures = np.column_stack([self._rows, *shares, *rates]).tolist()
+        weights = now * (1 if self._fitted.schema.is_weighted else np.nan)
+        figures = np.column_stack([self._rows, *shares, *rates, weights]).tolist()
         return tuple(
-            LeafDrift(number, rows, then, now, _or_none(rate_then), _or_none(rate_now))
-            for number, (rows, then, now, rate_then, rate_now) in enumerate(figures, 1)
+            LeafDrift(number, rows, then, *map(_or_none, others))
+            for number, (rows, then, *others) in enumerate(figures, 1)
         )
 
     def psi(self) -> float | None:
-        return float(stability_index(self._weights, self._rows)) if len(self._rows) else None
+        if self.lacks_weights or not len(self._rows):
+            return None
+        return float(stability_index(self._weights, self._weights_now))
 
     def rate_meaning(self) -> str | None:
         """Say what the rates are, unless no new row had a label that the model knows."""

@@ -32,13 +32,16 @@ from hedgerow.tasks.model import Model
 _MOST_IMPORTANCES = 30
 
 
-def write_page(fitted: Fitted, path: PathLike, X: Any = None, y: Any = None) -> None:
+def write_page(
+    fitted: Fitted, path: PathLike, X: Any = None, y: Any = None, sample_weight: Any = None
+) -> None:
     """The arguments are those of ``hedgerow.write_report``."""
     fitted.schema.require_columns("A report")
-    model, evidence = fitted.model, gather_evidence(fitted, X, y)
+    model, evidence = fitted.model, gather_evidence(fitted, X, y, sample_weight)
     held_out = evidence.charted.held_out if evidence.charted else None
     wording = Wording()
-    drawing = drawing_of(model, wording)
+    drawing = drawing_of(model, wording, fitted.weight_noun)
+    legend = drawing.legend if drawing else ()
     columns = [
         (*cells, "; ".join(map(printable, notes))) for cells, notes in report_rows(model.schema)
     ]
@@ -52,12 +55,12 @@ def write_page(fitted: Fitted, path: PathLike, X: Any = None, y: Any = None) -> 
             evidence=evidence,
             drawing=drawing,
             diagram=diagram(model),
-            segments=segments_of(fitted, evidence.labelled, wording),
+            segments=segments_of(fitted, evidence, wording),
             formulas=formulas_of(model, wording),
             sets=wording.sets,
             matrix_blocks=matrix_blocks,
             held_out=held_out,
-            charts=charts_of(held_out, drawing.legend if drawing else ()) if held_out else [],
+            charts=charts_of(held_out, legend, fitted.learner.hints.exposures) if held_out else [],
             slider=slider_of(held_out, model.cutoff) if held_out else None,
             importances=_importances(model),
             bar_colour=PALETTE[0],

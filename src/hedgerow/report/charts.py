@@ -47,10 +47,13 @@ class Chart(NamedTuple):
         return math.ceil((1 + max(len(text) for _, text in self.ticks)) / room)
 
 
-def charts_of(held_out: HeldOut, legend: Sequence[tuple[str, str]]) -> list[Chart]:
+def charts_of(held_out: HeldOut, legend: Sequence[tuple[str, str]], are_rates: bool) -> list[Chart]:
     """Classes keep the colours that they have in the ``legend`` of a drawn tree."""
     if held_out.scatter:
-        return _number_charts(held_out.scatter)
+        scatter, calibration = _number_charts(held_out.scatter)
+        if are_rates:  # a single row's rate is mostly chance
+            return [calibration._replace(x_label="predicted rate", y_label="actual rate")]
+        return [scatter, calibration]
     names = [each.name for each in held_out.rankings]
     kept = {name: colour for name, colour in legend if name in names and colour in PALETTE}
     spare = cycle([colour for colour in PALETTE if colour not in kept.values()] or PALETTE)
@@ -129,8 +132,8 @@ def _number_charts(scatter: Scatter) -> list[Chart]:
         Chart(
             "calibration",
             "Calibration",
-            "Each dot is about a tenth of the rows. On the dashed line, predictions are right "
-            "on average.",
+            "Each dot is a group of rows with similar predictions. On the dashed line, predictions "
+            "are right on average.",
             "mean predicted",
             "mean actual",
             ticks,

@@ -36,21 +36,26 @@ class Drawing(NamedTuple):
 
 
 @singledispatch
-def drawing_of(model: Model, wording: Wording) -> Drawing | None:
+def drawing_of(model: Model, wording: Wording, weight_noun: str) -> Drawing | None:
     return None
 
 
 @drawing_of.register
-def _tree_drawing(tree: Tree, wording: Wording) -> Drawing:
+def _tree_drawing(tree: Tree, wording: Wording, weight_noun: str) -> Drawing:
     opened = unfolded_nodes(tree, None, max(_MOST_ENDS, len(tree.root.branches)), _MOST_LEVELS)
     shown = [0, *(child for children in opened.values() for child in children)]
     legend, bar = node_bars(tree, [index for index in shown if tree.is_leaf[index]])
 
     def box(index: int) -> Box:
         node, children = tree.node(index), opened.get(index, [])
+        size = (
+            rows_text(node.weight)
+            if weight_noun == "rows"
+            else f"{weight_noun} {number_text(node.weight)}"
+        )
         return Box(
             wording.condition(node.condition) if node.condition else "All training rows",
-            _figures(node),
+            _figures(node, size),
             bar(index),
             short_answer(node) if node.is_leaf else "",
             "" if children else _leaves_text(node),
@@ -71,16 +76,14 @@ def _leaves_text(node: Node) -> str:
 
 
 @singledispatch
-def _figures(node: Node) -> str:
+def _figures(node: Node, size: str) -> str:
     reason = f"; by {node.departure}" if node.is_leaf and node.departure else ""
-    return rates_text(node.counts, node.tree.schema.positive, 1) + reason
+    return rates_text(node.counts, node.tree.schema.positive, 1, size) + reason
 
 
 @_figures.register
-def _number_figures(node: NumberNode) -> str:
-    if node.tree.is_poisson:
-        return node.figures()
-    return f"{rows_text(node.weight)}, mean {node.tree.text_of(node.mean)}"
+def _number_figures(node: NumberNode, size: str) -> str:
+    return f"{size}, {'rate' if node.tree.is_poisson else 'mean'} {node.tree.text_of(node.mean)}"
 
 
 @singledispatch

@@ -6,11 +6,12 @@ from typing import Any
 import numpy as np
 
 from hedgerow.codebook import Frame, as_frame
+from hedgerow.codebook.learn import given_weights
 from hedgerow.codebook.target import encode_target, target_cells
 from hedgerow.errors import DataError, quietly
 from hedgerow.evaluation import cross_validate, score_fitted
 from hedgerow.evaluation.drift import Drift, measure_drift
-from hedgerow.evaluation.overlap import GivenRows, read_given
+from hedgerow.evaluation.overlap import GivenRows, read_given, weights_to_score
 from hedgerow.tasks.fitted import Fitted
 from hedgerow.tasks.scorecard import Scorecard
 
@@ -24,6 +25,8 @@ class Scoring:
     """The rows given, if they have labels and are not all training rows."""
     drift: Drift | None = None
     lacks_labels: bool = False
+    has_weights: bool = False
+    """Whether the labelled rows came with weights."""
 
     @property
     def may_be_training_rows(self) -> bool:
@@ -48,7 +51,7 @@ class Scoring:
         return card.held_out.headline if card.held_out else card.verdict
 
 
-def gather_evidence(fitted: Fitted, X: Any, y: Any) -> Scoring:
+def gather_evidence(fitted: Fitted, X: Any, y: Any, sample_weight: Any) -> Scoring:
     """A saved score, with the user's own folds, is not redone."""
     edited = bool(fitted.model.edits)
     saved = [fitted.scorecard] if fitted.scorecard and not edited else []
@@ -57,22 +60,19 @@ def gather_evidence(fitted: Fitted, X: Any, y: Any) -> Scoring:
     frame = as_frame(X)
     if y is None and not _has_labels(fitted, frame):
         with quietly():
-            return Scoring(saved, edited, drift=measure_drift(fitted, frame), lacks_labels=True)
-    given = read_given(fitted, frame, y)
+            drift = measure_drift(fitted, frame, None, sample_weight)
+        return Scoring(saved, edited, drift=drift, lacks_labels=True)
+    weights = weights_to_score(fitted, frame, sample_weight)
+    given = read_given(fitted, frame, y, weights)
     with quietly():
         if not given.are_all_training:
             cards = [score_fitted(fitted, given).scorecard(), *saved]
-            return Scoring(cards, edited, given, measure_drift(fitted, _new_rows(given)))
+            drift = _drift_of_new_rows(fitted, given, weights)
+            return Scoring(cards, edited, given, drift, has_weights=weights is not None)
         if saved or edited:
             return Scoring(saved, edited)
-        return Scoring(
-            [
-                cross_validate(
-                    fitted.learner, frame, given.y, sample_weight=fitted.weights_for(frame)
-                ).scorecard()
-            ],
-            edited,
-        )
+        scores = cross_validate(fitted.learner, frame, given.y, sample_weight=weights)
+        return Scoring([scores.scorecard()], edited)
 
 
 def _has_labels(fitted: Fitted, frame: Frame) -> bool:
@@ -85,9 +85,14 @@ def _has_labels(fitted: Fitted, frame: Frame) -> bool:
         return not np.isnan(encode_target(fitted.target, cells, fitted.learner.hints)).all()
 
 
-def _new_rows(given: GivenRows) -> Frame:
+def _drift_of_new_rows(fitted: Fitted, given: GivenRows, sample_weight: Any) -> Drift:
     """Leave out any training rows, which would hide drift."""
+    frame, y = given.frame, given.y
     if given.overlap is None:
-        return given.frame
-    training = np.delete(given.rows, given.scored)
-    return given.frame.take(np.delete(np.arange(given.frame.n_rows), training))
+        return measure_drift(fitted, frame, y, sample_weight)
+    rows = np.delete(np.arange(frame.n_rows), np.delete(given.rows, given.scored))
+    if not isinstance(y, str):
+        y = target_cells(frame, y)[0].data.take(rows)
+    if sample_weight is not None:
+        sample_weight = given_weights(frame, sample_weight, fitted.learner.hints)[rows]
+    return measure_drift(fitted, frame.take(rows), y, sample_weight)

@@ -7,6 +7,7 @@ import numpy as np
 from hedgerow.evaluation.overlap import GivenRows
 from hedgerow.io.text import number_text
 from hedgerow.report.drawing import short_answer
+from hedgerow.report.evidence import Scoring
 from hedgerow.report.sets import Wording
 from hedgerow.rules.numbers import NumberRule
 from hedgerow.rules.rule import Rule
@@ -45,16 +46,19 @@ class Segments(NamedTuple):
     detail: str
 
 
-def segments_of(fitted: Fitted, given: GivenRows | None, wording: Wording) -> Segments | None:
+def segments_of(fitted: Fitted, evidence: Scoring, wording: Wording) -> Segments | None:
     rules, schema = rules_of(fitted.model), fitted.schema
     if not rules:
         return None
-    tables = {"training rows": _figures(fitted, None)}
-    if given:
-        source = "new rows" if given.overlap or given.are_recognisable else "given rows"
-        tables[source] = _figures(fitted, given)
+    noun, training = fitted.weight_noun, _figures(fitted, None)
+    tables = {f"training {noun}": training}
+    if given := evidence.labelled:
+        source = "new" if given.overlap or given.are_recognisable else "given"
+        summed = ("weight" if noun == "rows" else noun) if evidence.has_weights else "rows"
+        tables[f"{source} {summed}"] = _figures(fitted, given)
+    are_rates = fitted.learner.hints.exposures
     values = [[row["value"] for row in table] for table in tables.values()]
-    training, by_class = tables["training rows"], schema.classes and schema.positive is None
+    by_class = schema.classes and schema.positive is None
     largest = sorted(range(len(rules)), key=lambda index: -training[index]["rows"])
     order = sorted(
         largest[:_MOST_SEGMENTS],
@@ -67,7 +71,7 @@ def segments_of(fitted: Fitted, given: GivenRows | None, wording: Wording) -> Se
     known = [0.0, *(each[index] or 0.0 for each in values for index in order)]
     span = min(known), max(known)
     columns = [
-        [_measured(table[index], bool(schema.classes), *span) for index in order]
+        [_measured(table[index], bool(schema.classes), are_rates, *span) for index in order]
         for table in tables.values()
     ]
     listed = [
@@ -83,8 +87,8 @@ def segments_of(fitted: Fitted, given: GivenRows | None, wording: Wording) -> Se
     if schema.positive is not None:
         measure = f"“{printable(schema.classes[schema.positive])}”"
     else:
-        measure = "right" if schema.classes else "mean"
-    detail = "lift" if schema.classes else "rmse"
+        measure = "right" if schema.classes else "rate" if are_rates else "mean"
+    detail = "lift" if schema.classes or are_rates else "rmse"
     return Segments(listed, len(rules) - len(order), list(tables), measure, detail)
 
 
@@ -99,28 +103,36 @@ def _figures(fitted: Fitted, given: GivenRows | None) -> list[dict[str, Any]]:
     rules, positive = rules_of(fitted.model), fitted.schema.positive
     if not fitted.schema.classes:
         table = rule_table(fitted, *given.scored_table()) if given else rules.table()
-        return [row | {"value": row["mean"], "detail": row["rmse"]} for row in table.to_pylist()]
+        rows = [row | {"value": row["mean"], "detail": row["rmse"]} for row in table.to_pylist()]
+        if fitted.learner.hints.exposures:
+            return _with_lift(rows, sum(row["support"] * (row["value"] or 0) for row in rows))
+        return rows
     if given:
         values, targets = given.values.take(given.scored, axis=1), given.targets[given.scored]
-        counts, totals = rule_counts(fitted, values, targets)
+        counts, totals = rule_counts(fitted, values, targets, given.weights[given.scored])
     else:
         counts = np.array([list(rule.counts.values()) for rule in rules])
         totals = counts.sum(axis=0)
     rows = rules.table(counts, totals).to_pylist()
     if positive is None:
         return [row | {"value": row["confidence"], "detail": row["lift"]} for row in rows]
-    usual = totals[positive] / totals.sum()
     for row, found in zip(rows, counts[:, positive], strict=True):
         row["value"] = found / row["rows"] if row["rows"] else None
-        row["detail"] = row["value"] / usual if row["rows"] and usual else None
-    return rows
+    return _with_lift(rows, totals[positive] / totals.sum())
 
 
-def _measured(row: dict[str, Any], are_classes: bool, low: float, high: float) -> Measured:
+def _with_lift(rows: list[dict[str, Any]], usual: float) -> list[dict[str, Any]]:
+    return [
+        row | {"detail": row["value"] / usual if row["rows"] and usual else None} for row in rows
+    ]
+
+
+def _measured(
+    row: dict[str, Any], are_classes: bool, are_rates: bool, low: float, high: float
+) -> Measured:
     value, detail, rows = row["value"], row["detail"], row["rows"]
-    value_text, detail_text = (
-        ("{:.1%}".format, "{:.2f}".format) if are_classes else (number_text, number_text)
-    )
+    value_text = "{:.1%}".format if are_classes else number_text
+    detail_text = "{:.2f}".format if are_classes or are_rates else number_text
     return Measured(
         f"{rows:,.0f}" if rows >= 100 else weight_text(rows),
         row["support"],

@@ -127,6 +127,13 @@ class Fitted:
             f"p_{as_text(labels[code])}": predictions.values[:, code] for code in self.class_order
         }
 
+    @property
+    def weight_noun(self) -> str:
+        """What the training figures of its leaves are sums of."""
+        if not self.schema.is_weighted:
+            return "rows"
+        return "exposure" if self.learner.hints.exposures else "weight"
+
     def weights_for(self, X: Any, given: Any = None) -> Any:
         """The sample weights that were given, or else the weight column if the table has it."""
         name = self.schema.weight_column

@@ -24,10 +24,12 @@ def counts_text(counts: Mapping[Value, float], most: int = 10) -> str:
     return ", ".join(f"{printable(label)}: {weight_text(weight)}" for label, weight in shown)
 
 
-def rates_text(counts: Mapping[Value, float], positive: int | None, most: int = 6) -> str:
+def rates_text(
+    counts: Mapping[Value, float], positive: int | None, most: int = 6, size: str | None = None
+) -> str:
     """The rows, and the positive class's rate or else the largest shares in a fixed order."""
     total, labels = sum(counts.values()), list(counts)
-    rows = rows_text(total)
+    rows = size or rows_text(total)
     if positive is not None:
         return (
             f"{rows}, {counts[labels[positive]] / (total or 1):.1%} {printable(labels[positive])}"
