@@ -142,7 +142,6 @@ DIALECTS = {
         text=lambda text: _escaping("'")(text).replace("${", "$\\u007B"),
         as_text="CAST({0} AS STRING)",
         rows="values",
-        walks_levels=True,
         nesting=3,  # its parser takes minutes and gigabytes over deep brackets
         types={"date": "TIMESTAMP_NTZ", "time": "STRING", "duration": "INTERVAL SECOND"},
         is_tested=True,
