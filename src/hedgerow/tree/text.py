@@ -49,9 +49,7 @@ def tree_lines(root: Node) -> Iterator[str]:
     for node in root.depth_first():
         line = "every row"
         if condition := node.condition:
-            path[node.depth - 1 :] = [
-                _reachable(condition, path[: node.depth - 1])
-            ]
+            path[node.depth - 1 :] = [_reachable(condition, path[: node.depth - 1])]
             line = "|   " * (node.depth - 1) + str(path[-1])
         if node.is_leaf:
             yield f"{line}: {node.answer_text}  ({node.figures()})  [{node.number}]"

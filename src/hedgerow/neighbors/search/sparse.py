@@ -208,7 +208,7 @@ def _search(
             size = len(postings.rows[_entries_of(postings, columns[i])])
             n_postings += size
             longest, commonest = (size, i) if size > longest else (longest, commonest)
-        commonest = commonest if 10 * longest > 9 * n_postings else -1  # only if it dwarfs the rest
+        commonest = commonest if 2 * longest > n_postings else -1  # only if it outweighs the rest
         has_few = 4 * (n_postings - longest * (commonest >= 0)) < len(rows.terms)
         for i in range(len(columns)):
             if not (has_few and i == commonest):
