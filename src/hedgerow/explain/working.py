@@ -21,7 +21,7 @@ from hedgerow.tree import Node, Tree
 from hedgerow.tree.arrays import ANY_VALUE, ONE_PATH
 from hedgerow.tree.arrivals import Arrivals
 from hedgerow.tree.figures import counts_text
-from hedgerow.tree.fit import samples_for, two_way
+from hedgerow.tree.fit import samples_for
 from hedgerow.tree.grow.grower import candidates_at_root
 from hedgerow.tree.grow.settings import BY_C45, BY_GAIN, GrowSettings
 from hedgerow.tree.grow.workspace import Samples
@@ -74,7 +74,14 @@ def _self_sizing_setup(
         return _one_path_setup(
             learner, learner.objective(tree.schema, tree.arrays.stats[0]), tree, samples
         )
-    settings = two_way(tree.schema, None, tree.selection).settings  # as in a format 1 file
+    assert tree.schema.target
+    settings = GrowSettings(  # a format 1 file's tree grew as in C4.5, with sets of categories
+        tree.selection,
+        2.0,
+        mdl_penalty=True,
+        category_subsets=True,
+        n_declared_classes=min(len(tree.schema.classes), tree.schema.target.n_declared),
+    )
     return _Setup(settings, samples, np.arange(len(samples.values)))
 
 

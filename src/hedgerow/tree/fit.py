@@ -14,11 +14,10 @@ from hedgerow.tasks.weights import Weighting, rescaled
 from hedgerow.tree.arrays import Nodes, compact
 from hedgerow.tree.grow import thresholds
 from hedgerow.tree.grow.grower import grow
-from hedgerow.tree.grow.settings import BY_C45, NO_LIMIT, GrowSettings
+from hedgerow.tree.grow.settings import NO_LIMIT, GrowSettings
 from hedgerow.tree.grow.workspace import Samples
 from hedgerow.tree.prune.collapse import needs_full_growth, useless_subtrees
 from hedgerow.tree.prune.error_based import prune
-from hedgerow.tree.prune.pessimism import max_errors_always_pruned
 
 
 @dataclass(frozen=True)
@@ -29,22 +28,6 @@ class Recipe:
     """That of error-based pruning, or None for none."""
     collapses: bool = False
     """Whether subtrees that save no training errors go."""
-
-
-def two_way(schema: Schema, max_depth: int | None = None, selection: int = BY_C45) -> Recipe:
-    """C4.5 with sets of categories and round thresholds: how format 1's default tree grew."""
-    assert schema.target
-    min_cases, confidence = 2.0, 0.25
-    settings = GrowSettings(
-        selection,
-        min_cases,
-        depth_limit(max_depth),
-        mdl_penalty=True,
-        category_subsets=True,
-        n_declared_classes=min(len(schema.classes), schema.target.n_declared),
-        max_leaf_errors=max_errors_always_pruned(confidence, min_cases),
-    )
-    return Recipe(settings, "round", confidence, collapses=True)
 
 
 def depth_limit(max_depth: int | None) -> int:
@@ -97,9 +80,7 @@ def fit_nodes(
     set_thresholds(recipe, schema, tree, seen or {}, (samples.values, order, pool))
     del order
     if recipe.confidence is not None:
-        tree = prune(
-            tree, samples, binned, recipe.settings.category_subsets, recipe.confidence, pool
-        )
+        tree = prune(tree, samples, binned, recipe.confidence, pool)
     return tree._replace(stats=rescaled(tree.stats, 1 / weighting.cost_weights))
 
 

@@ -19,7 +19,7 @@ import numpy as np
 from hedgerow._runtime import jit
 from hedgerow._runtime.jit import Floats, Indices, Ints, Record, Records, enlarged, helper, inline
 from hedgerow.tasks.decisions import EPSILON
-from hedgerow.tree.arrays import Nodes, total
+from hedgerow.tree.arrays import Nodes
 from hedgerow.tree.grow.workspace import Binned
 
 NEW_BRANCH = -1
@@ -64,8 +64,6 @@ class RowSorter(NamedTuple):
     totals: Floats
     """The weight of each bucket."""
     cursors: Ints
-    two_way: bool
-    """Whether splits have two sets of categories. Then an unseen one joins the heavier branch."""
 
 
 def new_descent(rows: Indices, weights: Floats) -> Descent:
@@ -77,7 +75,7 @@ def with_larger_stacks(descent: Descent) -> Descent:
     return Descent(descent.rows, descent.weights, *(enlarged(a, 2 * len(a)) for a in descent[2:]))
 
 
-def new_sorter(n_rows: int, n_categories: Ints, binned: Binned, two_way: bool) -> RowSorter:
+def new_sorter(n_rows: int, n_categories: Ints, binned: Binned) -> RowSorter:
     n_buckets = 1 + int(n_categories.max(initial=2))
     return RowSorter(
         binned,
@@ -89,7 +87,6 @@ def new_sorter(n_rows: int, n_categories: Ints, binned: Binned, two_way: bool) -
         np.empty(n_buckets, np.int64),
         np.empty(n_buckets),
         np.empty(n_buckets, np.int64),
-        two_way,
     )
 
 
@@ -163,11 +160,9 @@ def _fill_by_category(tree: Nodes, node: Record, rows: Indices, sorter: RowSorte
         if code >= 0:
             bucket = sorter.bucket_of[code]
             if bucket == 0:
-                bucket = np.uint32(1 + heavier_branch(tree, node) if sorter.two_way else n_buckets)
-                n_new += 1
+                bucket, n_new = np.uint32(n_buckets), n_new + 1
                 sorter.bucket_of[code], sorter.unseen[n_new] = bucket, code
-                if not sorter.two_way:
-                    sorter.sizes[bucket], n_buckets = 0, n_buckets + 1
+                sorter.sizes[bucket], n_buckets = 0, n_buckets + 1
         sorter.buckets[i] = bucket
         sorter.sizes[bucket] += 1
     for member in range(len(members)):
@@ -176,12 +171,6 @@ def _fill_by_category(tree: Nodes, node: Record, rows: Indices, sorter: RowSorte
         sorter.bucket_of[sorter.unseen[new]] = 0
     sorter.unseen[0] = n_new
     return n_buckets
-
-
-@inline
-def heavier_branch(tree: Nodes, node: Record) -> int:
-    """The branch of a two-way split with more training weight. In a tie it is the first."""
-    return int(total(tree.stats[node.first_child + 1]) > total(tree.stats[node.first_child]))
 
 
 @inline

@@ -30,14 +30,13 @@ def prune(
     tree: Nodes,
     samples: Samples,
     binned: Binned,
-    two_way: bool,
     confidence: float,
     pool: ThreadPool,
 ) -> Nodes:
     """Prune a compact tree on the rows that it was grown from, with subtree raising."""
     n_rows = len(samples.labels)
     pruning = _pruned_from_counts(tree, confidence, samples)
-    pruner = _Pruner(pruning, samples, binned, two_way, pool)
+    pruner = _Pruner(pruning, samples, binned, pool)
     with task("Pruning the tree", len(_ROUNDS) + 1) as advance:
         for share, min_rows in _ROUNDS:
             if n_rows >= min_rows:
@@ -74,9 +73,9 @@ class _Pruner:
     """The tree being pruned, and the loops that run jobs on it."""
 
     def __init__(
-        self, pruning: Pruning, samples: Samples, binned: Binned, two_way: bool, pool: ThreadPool
+        self, pruning: Pruning, samples: Samples, binned: Binned, pool: ThreadPool
     ) -> None:
-        self.samples, self.binned, self.two_way, self.pool = samples, binned, two_way, pool
+        self.samples, self.binned, self.pool = samples, binned, pool
         tree = pruning.tree
         self.n_nodes, self.n_members = len(tree.nodes), len(tree.members)
         # Only categorical splits that are still there can gain branches.
@@ -127,7 +126,7 @@ class _Pruner:
             np.array([(1, *ranges, NO_LIMIT, NO_LIMIT)], raising.JOB_STATE),
             new_descent(rows, weights),
             new_descent(np.empty_like(rows), np.empty_like(weights)),
-            new_sorter(size, self.samples.n_categories, self.binned, self.two_way),
+            new_sorter(size, self.samples.n_categories, self.binned),
             np.empty(self.samples.n_classes),
         )
         job.descent.visits[0].node, job.descent.visits[0].stop = node, size

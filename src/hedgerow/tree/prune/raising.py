@@ -39,7 +39,6 @@ from hedgerow.tree.prune.descent import (
     enter_child,
     fill_buckets,
     has_room,
-    heavier_branch,
     leave_child,
     open_node,
 )
@@ -166,8 +165,6 @@ def _open_visit(pruning: Pruning, job: PruneJob, visit: Record) -> int:
         n_new += int(job.sorter.totals[bucket] >= EPSILON)
     if own.rows_changed and n_new:  # the visit stays, to be opened again with these branches
         return _add_branches(pruning, job, node, n_buckets)
-    if job.sorter.two_way and job.sorter.unseen[0]:
-        return _add_members(pruning, job, node)
     if not has_room(job.descent, state.n_visits, visit, job.sorter, n_buckets):
         return NEEDS_STACK
     visit.stage, first = OPENED, state.n_visits
@@ -214,27 +211,6 @@ def _add_branches(pruning: Pruning, job: PruneJob, node: Record, n_buckets: int)
     node.n_children = node.n_members = size
     state.next_node += size
     state.next_member += size
-    return PAUSED
-
-
-@helper
-def _add_members(pruning: Pruning, job: PruneJob, node: Record) -> int:
-    """Move a two-way split's members to free room, adding unseen categories to its heavier side."""
-    state, members, bucket_of = job.state[0], pruning.tree.members, job.sorter.bucket_of
-    new = job.sorter.unseen[1 : 1 + job.sorter.unseen[0]]
-    if state.next_member + node.n_members + len(new) > state.member_stop:
-        return NEEDS_NODES
-    for i in range(node.first_member, node.first_member + node.n_members):
-        bucket_of[members[i].category] = members[i].branch + 1
-    for i in range(len(new)):
-        bucket_of[new[i]] = heavier_branch(pruning.tree, node) + 1
-    node.first_member, node.n_members, code = state.next_member, node.n_members + len(new), 0
-    while state.next_member < node.first_member + node.n_members:
-        if bucket_of[code]:
-            member = members[state.next_member]
-            member.category, member.branch, bucket_of[code] = code, bucket_of[code] - 1, 0
-            state.next_member += 1
-        code += 1
     return PAUSED
 
 
