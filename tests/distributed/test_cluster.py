@@ -351,17 +351,15 @@ def test_the_command_line(client, table, cli, suffix, monkeypatch):
     assert "--folds" in cli(*train, *cluster, "--folds", 3, fails=True).err
 
 
-def test_a_lazy_prediction_judges_drift_of_the_whole_table(client, monkeypatch):
+def test_a_lazy_prediction_notices_a_changed_unit_but_not_a_sorted_table(client, monkeypatch):
     frame = pd.DataFrame({"income": np.arange(4_000.0)})
     model, heard = hr.TreeClassifier().fit(frame, frame["income"] > 900), []
     monkeypatch.setattr("distributed.warn", lambda message, category: heard.append(message))
     model.predict(dd.from_pandas(frame, 10)).compute(scheduler="sync")
     assert not heard
-    changed = model.predict(dd.from_pandas(frame * 60, 10))
-    changed.partitions[0].compute(scheduler="sync")
-    assert not heard
-    changed.compute(scheduler="sync")
-    assert ["far from the training rows in 'income'" in message for message in heard] == [True]
+    model.predict(dd.from_pandas(frame * 60, 10)).compute(scheduler="sync")
+    (message,) = set(heard)
+    assert "far from the training rows in 'income'" in message
 
 
 def amounts(n_rows, seed):

@@ -16,7 +16,7 @@ from dask.dataframe.dispatch import make_meta
 from hedgerow._runtime.jit import Floats
 from hedgerow.codebook import Tally
 from hedgerow.distributed.neighbors.sharded import ShardedNeighbors
-from hedgerow.distributed.passes import Lazy, later, reduced, shared
+from hedgerow.distributed.passes import Lazy, later, shared
 from hedgerow.distributed.reading import located
 from hedgerow.errors import DataError, Notice
 from hedgerow.tasks.drift.watch import Watch
@@ -71,11 +71,8 @@ def predict_lazily(fitted: Fitted, table: Any, as_probabilities: bool) -> Any:
     lazy, values, predictions, tallies = predictions_later(fitted, tables, names)
     parts = [
         later(_announced, *lazies, lazy, as_probabilities=as_probabilities)
-        for lazies in zip(tables, predictions, tallies, strict=True)
+        for lazies in zip(tables, values, predictions, tallies, strict=True)
     ]
-    # Partitions are often sorted, so drift is judged of them all, when the last is computed.
-    watch = reduced(_merged, [later(_watched, lazy, codes) for codes in values])
-    parts[-1] = later(_with_drift_notice, parts[-1], watch, lazy)
     with dask.config.set({"dataframe.convert-string": False}):
         divisions = table.divisions if table.known_divisions else None
         if not fitted.encoder.parses_text(empty):
@@ -116,28 +113,17 @@ def _after(part: Any, _styles: Tally) -> Any:
 
 
 def _announced(
-    table: Any, predictions: Predictions, tally: Tally, fitted: Fitted, as_probabilities: bool
+    table: Any,
+    values: Floats,
+    predictions: Predictions,
+    tally: Tally,
+    fitted: Fitted,
+    as_probabilities: bool,
 ) -> Any:
-    for message in tally.messages():
+    drifted = Watch.of(fitted.baseline, values).message_for_part(fitted.baseline)
+    for message in filter(None, [*tally.messages(), drifted]):
         distributed.warn(message, Notice)  # reaches the client
     return _framed(table, predictions, fitted, as_probabilities)
-
-
-def _watched(fitted: Fitted, values: Floats) -> Watch:
-    return Watch.of(fitted.baseline, values)
-
-
-def _merged(watches: list[Watch]) -> Watch:
-    total = Watch()
-    for watch in watches:
-        total.add(watch)
-    return total
-
-
-def _with_drift_notice(part: Any, watch: Watch, fitted: Fitted) -> Any:
-    if message := watch.message(fitted.baseline):
-        distributed.warn(message, Notice)
-    return part
 
 
 def _framed(table: Any, predictions: Predictions, fitted: Fitted, as_probabilities: bool) -> Any:

@@ -1,11 +1,12 @@
 """The check that ``predict`` makes of a batch, on a sample of its rows."""
 
+import math
 from dataclasses import dataclass
 from typing import Any
 
 from hedgerow._runtime.jit import Floats
 from hedgerow.errors import notify, quote
-from hedgerow.tasks.drift.shift import FAR, find_shifts
+from hedgerow.tasks.drift.shift import FAR, Shift, Threshold, find_shifts
 from hedgerow.tasks.drift.summary import Baseline, sample_rows
 
 LEAST_ROWS = 100
@@ -40,24 +41,38 @@ class Watch:
 
     def announce(self, baseline: Baseline) -> None:
         """Give one notice if any column is far from training."""
-        if message := self.message(baseline):
-            notify(message)
+        shifts = self._shifts(baseline, FAR)
+        if found := [f"{quote(name)} ({shift.finding})" for name, shift in shifts.items()]:
+            notify(_message("These rows are", found))
 
-    def message(self, baseline: Baseline) -> str | None:
-        if self.n_rows < LEAST_ROWS:
-            return None
-        # The counts are scaled to sum to Kish's effective sample size.
-        shifts = find_shifts(baseline, self.counts * self.n_rows / self.squared_weights, FAR)
+    def message_for_part(self, baseline: Baseline) -> str | None:
+        """The notice for one partition of a table. It has no figures, so that all read alike.
+
+        Tables are often sorted, and then a part's distribution or its lack of missing values says
+        nothing of the whole's.
+        """
         found = [
-            f"{quote(column.name)} ({shift.finding})"
-            for column, shift in zip(baseline.columns, shifts.values(), strict=True)
-            if shift.finding
+            quote(name)
+            for name, shift in self._shifts(baseline, FAR._replace(psi=math.inf)).items()
+            if max(shift.missing_now - shift.missing_then, shift.out_of_range, shift.unseen)
+            >= FAR.rate
         ]
-        if len(found) > _MOST_NAMED:
-            found[_MOST_NAMED:] = [f"and {len(found) - _MOST_NAMED:,} more"]
-        if not found:
-            return None
-        return (
-            f"These rows are far from the training rows in {'; '.join(found)}. The predictions "
-            "may be wrong. hedgerow.drift or `hedgerow drift` gives the figures."
-        )
+        return _message("A partition is", found) if found else None
+
+    def _shifts(self, baseline: Baseline, threshold: Threshold) -> dict[str, Shift]:
+        """Those that reach the threshold, by the column's name."""
+        if self.n_rows < LEAST_ROWS:
+            return {}
+        # The counts are scaled to sum to Kish's effective sample size.
+        shifts = find_shifts(baseline, self.counts * self.n_rows / self.squared_weights, threshold)
+        pairs = zip(baseline.columns, shifts.values(), strict=True)
+        return {column.name: shift for column, shift in pairs if shift.finding}
+
+
+def _message(subject: str, found: list[str]) -> str:
+    if len(found) > _MOST_NAMED:
+        found = [*found[:_MOST_NAMED], f"and {len(found) - _MOST_NAMED:,} more"]
+    return (
+        f"{subject} far from the training rows in {'; '.join(found)}. The predictions "
+        "may be wrong. hedgerow.drift or `hedgerow drift` gives the figures."
+    )
