@@ -27,10 +27,12 @@ def reset_peak() -> float:
     return megabytes("VmRSS")
 
 
-def timed(work: Callable[[], Any], budget: float = 4.0) -> tuple[Any, dict[str, float]]:
+def timed(
+    work: Callable[[], Any], budget: float = 4.0, least_runs: int = 1
+) -> tuple[Any, dict[str, float]]:
     """Run work until the budget is spent. Memory is the first run's peak above what was in use."""
     before, times, peak, result = reset_peak(), [], 0.0, None
-    while sum(times) < budget and len(times) < 15:
+    while len(times) < least_runs or (sum(times) < budget and len(times) < 15):
         start = time.perf_counter()
         result = work()
         times.append(time.perf_counter() - start)

@@ -67,7 +67,7 @@ def one(who: str, source: str, n_rows: str) -> dict[str, float]:
         ]
     for X, y in tables:
         fitted(who, X[:20_000], y[:20_000]) if who.endswith("Regressor") else None
-    figures = timed(lambda: [fitted(who, X, y) for X, y in tables], 3)[1]
+    figures = timed(lambda: [fitted(who, X, y) for X, y in tables], 3, least_runs=3)[1]
     return figures | {"table": sum(8 * X.size for X, _ in tables) / 1e6}
 
 

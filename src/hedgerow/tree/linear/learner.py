@@ -23,7 +23,7 @@ from hedgerow.tree.linear.model import LinearTree
 from hedgerow.tree.linear.splits import Split
 from hedgerow.tree.regression import RegressionTree, target_moments
 
-_ROWS_PER_NUMBER, _INNER_FOLDS, _ROWS_TO_CALIBRATE = 12, 5, 600
+_ROWS_PER_NUMBER, _INNER_FOLDS, _ROWS_TO_CALIBRATE = 12, 5, 300
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)

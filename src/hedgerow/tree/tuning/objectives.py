@@ -18,7 +18,7 @@ from hedgerow.tree.regression import RegressionTree
 from hedgerow.tree.structure import Structure
 
 _SMALLEST_PROBABILITY = 1e-6
-_LARGE_TABLE, _SLIGHT_SHARE = 50_000, 1e-4
+_LARGE_TABLE, _SLIGHT_SHARE = 50_000, 0.002
 
 
 class Objective(Protocol):
@@ -190,11 +190,12 @@ class NumberObjective:
         )
 
     def slight_error(self, targets: Floats, weights: Floats) -> float:
-        """On a large table, nine in ten nodes of the full tree have less than this share."""
+        """On a large table, nine in ten nodes of the full tree have less than this."""
         if len(targets) <= _LARGE_TABLE:
             return 0.0
         root = self._criterion.root_stats(targets, weights, 0)
-        return _SLIGHT_SHARE * float(self._criterion.deviance(root[None])[0])
+        share = _SLIGHT_SHARE / len(targets) ** 0.25
+        return share * float(self._criterion.deviance(root[None])[0])
 
     def tree(self, nodes: Nodes) -> Tree:
         weights, sums, _ = nodes.stats.T

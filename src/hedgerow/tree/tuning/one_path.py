@@ -20,7 +20,7 @@ from hedgerow.tree.tuning.recode import Recoding
 from hedgerow.tree.tuning.sizing import USUAL_SHRINKAGE, Sized, Trial, sized_tree
 
 _LIGHTEST_BRANCH = 1e-4
-_ROOM_TO_PRUNE = 4
+_ROOM_TO_PRUNE = 3
 
 
 @dataclass(frozen=True)
