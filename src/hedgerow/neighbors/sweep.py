@@ -244,7 +244,7 @@ def _list_within(scratch: _Scratch, limit: Any) -> int:
 
 @helper
 def _sort_into(scratch: _Scratch, distances: Floats, points: Ints) -> None:
-    """Deal the listed points into buckets of equal width, and finish with Shell's sort."""
+    """Put the listed points into buckets of equal width, and finish with Shell's sort."""
     size, buckets, ends = len(points), scratch.buckets, scratch.groups
     low, high = np.inf, 0.0
     for i in range(size):

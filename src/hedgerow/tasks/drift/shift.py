@@ -98,7 +98,7 @@ def _shifts(baseline: Baseline, old: Floats, new: Floats, threshold: Threshold) 
 
 
 def _as_rare(counts: Floats, n_unseen: Floats) -> Floats:
-    """Deal some rows of unseen categories over the bins that training used, as rare ones are."""
+    """Spread some rows of unseen categories over the bins that training used, as rare ones are."""
     used = counts[0, :, FIRST:] > 0
     used[:, 0] |= ~used.any(axis=1)
     counts = counts.copy()

@@ -69,7 +69,7 @@ def _of_categories(n_missing: int, *sizes: int) -> Histogram:
 
 
 def _category_bins(n_categories: int, common: Sequence[float]) -> Ints:
-    """Put each of the commonest categories in another bin, and deal the rest over all the bins.
+    """Put each of the commonest categories in another bin, and share the rest among all bins.
 
     Some are commonest only by luck, and will be rarer in new rows. In bins of their own that
     would look like drift. Dealt so, each bin has its part of the lucky and of the unlucky.
