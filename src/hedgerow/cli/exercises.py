@@ -98,7 +98,7 @@ def _sparse_index() -> None:
     from scipy import sparse
 
     rows = sparse.eye_array(50, format="csr")
-    NeighborIndex(rows, n_jobs=1).query(rows, 3)
+    NeighborIndex(rows, metric="cosine", n_jobs=1).query(rows, 3)
     NeighborIndex(rows, n_jobs=1).query_radius(rows, 9)
 
 

@@ -20,7 +20,7 @@ from hedgerow.explain.neighbors import (
     vote_fields,
     voters,
 )
-from hedgerow.neighbors.search.sparse import Sparse
+from hedgerow.neighbors.search.postings import Sparse
 from hedgerow.neighbors.sparse.model import SparseNeighbors
 from hedgerow.tasks.fitted import Fitted
 

@@ -14,8 +14,9 @@ from hedgerow._runtime.jit import Floats, Ints
 from hedgerow._runtime.threads import ThreadPool
 from hedgerow.neighbors.search.exact import Search
 from hedgerow.neighbors.search.metric import Metric, directions
+from hedgerow.neighbors.search.postings import sparse_directions
 from hedgerow.neighbors.search.radius import Matches, check_size, sorted_per_query
-from hedgerow.neighbors.search.sparse import SparseSearch, sparse_directions
+from hedgerow.neighbors.search.sparse import SparseSearch
 
 Matrix = Any
 """A NumPy array or a SciPy CSR array."""

@@ -13,7 +13,7 @@ as in a dense search. A query with few postings looks at the other rows only if 
 """
 
 import math
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -36,42 +36,16 @@ from hedgerow.neighbors.search.nearest import (
     heap_reset,
     heap_sort,
 )
+from hedgerow.neighbors.search.postings import InvertedIndex, Postings, Sparse, SparseRows, rows_of
 from hedgerow.neighbors.search.radius import Matches, within_radius
 from hedgerow.neighbors.search.sorting import SortSpace, allocate_sort_space, sort_neighbors
-
-Sparse = Any
-"""A SciPy CSR array of float64, with sorted columns and no stored zeros or repeated entries."""
 
 _BLOCK = 64
 """The bounds of this many rows are tested at once."""
 _MAX_RARE = 300
 """A column is rare if at most this many rows have a value in it."""
-_COMMON_SHARE = 50
-"""It is common if more than one row in this many has."""
 _MAX_HELD = 96
-_MARGIN = 1e-8
-"""More than the relative rounding error of a sum of ten million terms."""
 _WORK_PER_TASK = 50_000_000
-
-
-class _SparseRows(NamedTuple):
-    starts: Ints
-    columns: Ints
-    values: Floats
-    terms: Floats
-    """A little less than each row's own term, or minus infinity if sums with it might overflow."""
-
-
-class _Postings(NamedTuple):
-    columns: Ints
-    """The columns that hold any value, in ascending order."""
-    starts: Ints
-    rows: Indices
-    values: Floats
-    largest: Floats
-    """The largest magnitude in each list."""
-    least_term: float
-    """The smallest of the rows' terms."""
 
 
 class _SparseScratch(NamedTuple):
@@ -89,55 +63,14 @@ class _SparseScratch(NamedTuple):
     ones: Floats
 
 
-def sparse_directions(matrix: Sparse) -> Sparse:
-    """The sparse form of ``metric.directions``."""
-    from scipy import sparse
-
-    n_rows, sizes = matrix.shape[0], np.diff(matrix.indptr)
-    owners, largest = np.arange(n_rows).repeat(sizes), np.zeros(n_rows)
-    np.maximum.at(largest, owners, np.abs(matrix.data))
-    values = matrix.data / largest[owners]
-    values *= 1 / np.sqrt(np.bincount(owners, values * values))[owners]
-    starts = np.concatenate([[0], np.cumsum(np.maximum(sizes, 1))])
-    empty = matrix.indptr[:-1][sizes == 0]
-    columns = np.insert(matrix.indices.astype(np.int64), empty, matrix.shape[1])
-    return sparse.csr_array(
-        (np.insert(values, empty, 1.0), columns, starts), (n_rows, matrix.shape[1] + 1)
-    )
-
-
-def _rows_of(matrix: Sparse, p: float) -> _SparseRows:
-    starts, values = matrix.indptr.astype(np.int64), np.array(matrix.data)
-    owners = np.arange(matrix.shape[0]).repeat(np.diff(starts))
-    with np.errstate(over="ignore"):
-        sums = np.bincount(owners, np.abs(values) ** p, matrix.shape[0])
-    terms = sums.astype(np.float64) * (1 - _MARGIN)
-    terms[terms > 1e300] = -np.inf
-    return _SparseRows(starts, matrix.indices.astype(np.int64), values, terms)
-
-
 class SparseSearch:
     """An index over a sparse matrix, with the methods of ``Search``. ``metric.p`` is 1 or 2."""
 
     def __init__(self, matrix: Sparse, metric: Metric) -> None:
         self.metric, self.n_rows = metric, matrix.shape[0]
-        self._rows = rows = _rows_of(matrix, metric.p)
-        if max(matrix.shape[1], len(rows.columns)) < 2**31:  # sorting values is far quicker
-            order = np.sort(rows.columns << 32 | np.arange(len(rows.columns))) & 0xFFFFFFFF
-        else:
-            order = np.argsort(rows.columns, kind="stable")
-        columns = rows.columns[order]
-        starts = np.flatnonzero(np.diff(columns, prepend=-1))
-        owners = np.arange(self.n_rows, dtype=np.uint32).repeat(np.diff(rows.starts))
-        values = rows.values[order]
-        self._postings = _Postings(
-            columns[starts],
-            np.append(starts, len(order)),
-            owners[order],
-            values,
-            np.maximum.reduceat(np.abs(values), starts),
-            float(rows.terms.min()),
-        )
+        self._rows = rows_of(matrix, metric.p)
+        self._index = InvertedIndex(matrix, self._rows)
+        self._longest_row = np.diff(self._rows.starts).max()
 
     def nearest_rows(self, queries: Sparse, k: int, n_jobs: int | None) -> tuple[Floats, Ints]:
         """The distances and indices of each query's ``k`` nearest rows. Ties go by index."""
@@ -164,33 +97,40 @@ class SparseSearch:
         n_jobs: int | None,
         advance: Advance = ignore,
     ) -> None:
-        queries, columns = _rows_of(matrix, self.metric.p), self._postings.columns
-        found = np.searchsorted(columns, queries.columns)
-        found[np.append(columns, -1)[found] != queries.columns] = -1
-        longest = sum(np.diff(each.starts).max(initial=0) for each in (self._rows, queries))
+        queries = rows_of(matrix, self.metric.p)
+        job = self._rows, self._index.postings, self.metric, queries
+        found = self._index.lists_of(queries.columns)
+        longest = self._longest_row + np.diff(queries.starts).max(initial=0)
         work_per_query = self.n_rows + len(self._rows.values)
         jit.expect(len(radii) * work_per_query)
+        idle: list[_SparseScratch] = []
 
         def search(part: slice) -> None:
             pool.check()
-            room = np.empty(longest), np.zeros(longest), np.ones(longest)
-            seen_by, spare = np.full(self.n_rows, -1, np.int32), allocate_sort_space(_MAX_HELD)
-            held = np.empty(_MAX_HELD, np.int64), np.empty(_MAX_HELD), np.zeros(1, np.int64)
-            scratch = _SparseScratch(self._rows.terms.copy(), seen_by, *held, spare, *room)
-            index = self._rows, self._postings, self.metric
-            run(_search, *index, queries, found, radii, part.start, part.stop, lists, scratch)
+            scratch = idle.pop()
+            run(_search, *job, found, radii, part.start, part.stop, lists, scratch)
+            idle.append(scratch)
             advance(part.stop - part.start)
 
         with ThreadPool(n_jobs, len(radii) * work_per_query) as pool:
-            pool.map(search, slices(len(radii), 1 + _WORK_PER_TASK // work_per_query))
+            parts = slices(len(radii), 1 + _WORK_PER_TASK // work_per_query)
+            idle += [self._scratch(longest) for _ in range(min(pool.size, len(parts)))]
+            pool.map(search, parts)
+
+    def _scratch(self, longest: int) -> _SparseScratch:
+        """One thread's arrays, for a row and a query that have so many values between them."""
+        seen_by, spare = np.full(self.n_rows, -1, np.int32), allocate_sort_space(_MAX_HELD)
+        held = np.empty(_MAX_HELD, np.int64), np.empty(_MAX_HELD), np.zeros(1, np.int64)
+        room = np.empty(longest), np.zeros(longest), np.ones(longest)
+        return _SparseScratch(self._rows.terms.copy(), seen_by, *held, spare, *room)
 
 
 @kernel
 def _search(
-    rows: _SparseRows,
-    postings: _Postings,
+    rows: SparseRows,
+    postings: Postings,
     metric: Metric,
-    queries: _SparseRows,
+    queries: SparseRows,
     found: Ints,
     radii: Floats,
     first: int,
@@ -203,11 +143,12 @@ def _search(
         heap_reset(lists, query, radii[query])
         entries = slice(queries.starts[query], queries.starts[query + 1])
         columns, values = found[entries], queries.values[entries]
-        n_postings, longest, commonest = 0, len(rows.terms) // _COMMON_SHARE, -1
+        n_postings, longest, commonest = 0, 0, -1
         for i in range(len(columns)):
             size = len(postings.rows[_entries_of(postings, columns[i])])
             n_postings += size
-            longest, commonest = (size, i) if size > longest else (longest, commonest)
+            if size > longest and postings.largest[columns[i]] > 0:
+                longest, commonest = size, i
         commonest = commonest if 2 * longest > n_postings else -1  # only if it outweighs the rest
         has_few = 4 * (n_postings - longest * (commonest >= 0)) < len(rows.terms)
         for i in range(len(columns)):
@@ -224,11 +165,11 @@ def _search(
 
 @inline
 def _follow_postings(
-    rows: _SparseRows,
-    postings: _Postings,
+    rows: SparseRows,
+    postings: Postings,
     columns: Ints,
     commonest: int,
-    queries: _SparseRows,
+    queries: SparseRows,
     query: int,
     metric: Metric,
     lists: NeighborLists,
@@ -240,21 +181,21 @@ def _follow_postings(
     are read only if the largest of them could bring a row within the radius.
     """
     values = queries.values[queries.starts[query] :]
-    most, n_seen = 0.0, 0
-    if commonest >= 0:
-        value, largest = abs(values[commonest]), postings.largest[columns[commonest]]
-        most = 2 * (value * largest if metric.p == 2 else min(value, largest))
+    unread, n_seen = abs(values[commonest]) if commonest >= 0 else 0.0, 0
+    most = _overlap(unread, postings.largest[columns[commonest]], metric.p) if unread else 0.0
     for is_rare_turn in (True, False):  # the rows of rare columns tend to be nearer
         for i in range(len(columns)):
             met = postings.rows[_entries_of(postings, columns[i])]
             if i != commonest and (len(met) <= _MAX_RARE) == is_rare_turn:
-                n_seen += _push_met(rows, met, most, queries, query, metric, lists, scratch)
+                n_seen += _push_met(
+                    rows, postings, met, unread, queries, query, metric, lists, scratch
+                )
     limit = _verify(rows, queries, query, metric, lists, scratch)
     if commonest >= 0 and not postings.least_term - most > limit:
-        column = columns[commonest]
-        _subtract_overlaps(postings, column, values[commonest], metric.p, scratch.bounds)
-        met = postings.rows[_entries_of(postings, column)]
-        n_seen += _push_met(rows, met, 0.0, queries, query, metric, lists, scratch)
+        column, value = columns[commonest], values[commonest]
+        n_seen += _push_common(
+            rows, postings, column, value, queries, query, metric, lists, scratch
+        )
         limit = _verify(rows, queries, query, metric, lists, scratch)
     if not postings.least_term > limit:
         if metric.cosine:
@@ -264,23 +205,24 @@ def _follow_postings(
 
 
 @inline
-def _entries_of(postings: _Postings, column: int) -> slice:
+def _entries_of(postings: Postings, column: int) -> slice:
     """Where a posting list is. For -1 it is empty."""
     return slice(postings.starts[max(column, 0)], postings.starts[column + 1])
 
 
 @inline
-def _limit(queries: _SparseRows, query: int, metric: Metric, lists: NeighborLists) -> float:
+def _limit(queries: SparseRows, query: int, metric: Metric, lists: NeighborLists) -> float:
     """The largest bound of a row that may be within a query's radius."""
     return rdist_bound(heap_radius(lists, query), metric.p) - queries.terms[query]
 
 
 @helper
 def _push_met(
-    rows: _SparseRows,
+    rows: SparseRows,
+    postings: Postings,
     met: Indices,
     unread: float,
-    queries: _SparseRows,
+    queries: SparseRows,
     query: int,
     metric: Metric,
     lists: NeighborLists,
@@ -288,23 +230,59 @@ def _push_met(
 ) -> int:
     """Push the rows of a posting list that the query has not seen, and return their number.
 
-    Their bounds may lack an overlap of up to ``unread``. It resets them.
+    Their bounds lack the overlap in a common column where the query has a value of magnitude
+    ``unread``. It resets them.
     """
-    limit, n_new = _limit(queries, query, metric, lists) + unread, 0
+    limit, n_new = _limit(queries, query, metric, lists), 0
     for row in met:
         is_new = scratch.seen_by[row] != query
-        passes = not scratch.bounds[row] > limit and is_new
-        if passes and _hold(scratch, np.int64(row), scratch.bounds[row] - unread):
-            limit = _verify(rows, queries, query, metric, lists, scratch) + unread
+        bound = scratch.bounds[row] - _overlap(unread, postings.row_largest[row], metric.p)
+        if not bound > limit and is_new and _hold(scratch, np.int64(row), bound):
+            limit = _verify(rows, queries, query, metric, lists, scratch)
         scratch.bounds[row], scratch.seen_by[row] = rows.terms[row], query
         n_new += int(is_new)
     return n_new
 
 
 @helper
+def _push_common(
+    rows: SparseRows,
+    postings: Postings,
+    column: int,
+    value: float,
+    queries: SparseRows,
+    query: int,
+    metric: Metric,
+    lists: NeighborLists,
+    scratch: _SparseScratch,
+) -> int:
+    """Push the rows that share only this column with the query, and return how many it saw.
+
+    It skips a row whose value is too small to bring even the least term within the limit. So it
+    sees them all whenever a row that shares no column could be within it.
+    """
+    entries = _entries_of(postings, column)
+    met, values = postings.rows[entries], postings.values[entries]
+    limit, n_new = _limit(queries, query, metric, lists), 0
+    for start in range(0, len(met), _BLOCK):
+        block, n_beyond = values[start : start + _BLOCK], 0
+        for i in range(len(block)):
+            most = _overlap(abs(value), abs(block[i]), metric.p)
+            n_beyond += int(postings.least_term - most > limit)
+        for i in range(len(block) if n_beyond < len(block) else 0):
+            row, most = met[start + i], _overlap(abs(value), abs(block[i]), metric.p)
+            if not postings.least_term - most > limit and scratch.seen_by[row] != query:
+                scratch.seen_by[row], n_new = query, n_new + 1
+                bound = rows.terms[row] - _overlap(value, block[i], metric.p)
+                if not bound > limit and _hold(scratch, np.int64(row), bound):
+                    limit = _verify(rows, queries, query, metric, lists, scratch)
+    return n_new
+
+
+@helper
 def _push_unseen(
-    rows: _SparseRows,
-    queries: _SparseRows,
+    rows: SparseRows,
+    queries: SparseRows,
     query: int,
     metric: Metric,
     lists: NeighborLists,
@@ -344,17 +322,19 @@ def _push_orthogonal(
 
 @helper
 def _subtract_overlaps(
-    postings: _Postings, column: int, value: float, p: float, bounds: Floats
+    postings: Postings, column: int, value: float, p: float, bounds: Floats
 ) -> None:
     """Take one column's overlap with a query's ``value`` off the bound of each row that has it."""
     entries = _entries_of(postings, column)
     rows, values = postings.rows[entries], postings.values[entries]
-    if p == 2:
-        for i in range(len(rows)):
-            bounds[rows[i]] -= 2 * value * values[i]
-    else:
-        for i in range(len(rows)):
-            bounds[rows[i]] -= abs(value) + abs(values[i]) - abs(value - values[i])
+    for i in range(len(rows)):
+        bounds[rows[i]] -= _overlap(value, values[i], p)
+
+
+@inline
+def _overlap(one: float, other: float, p: float) -> float:
+    """What two values of a column take off the sum of their rows' own terms."""
+    return 2 * one * other if p == 2 else abs(one) + abs(other) - abs(one - other)
 
 
 @inline
@@ -369,8 +349,8 @@ def _hold(scratch: _SparseScratch, row: int | np.int64, bound: float) -> bool:
 
 @helper
 def _verify(
-    rows: _SparseRows,
-    queries: _SparseRows,
+    rows: SparseRows,
+    queries: SparseRows,
     query: int,
     metric: Metric,
     lists: NeighborLists,
@@ -392,9 +372,9 @@ def _verify(
 
 @inline
 def _distance(
-    rows: _SparseRows,
+    rows: SparseRows,
     row: int,
-    queries: _SparseRows,
+    queries: SparseRows,
     query: int,
     metric: Metric,
     scratch: _SparseScratch,

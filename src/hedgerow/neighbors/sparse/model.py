@@ -11,7 +11,7 @@ from hedgerow.codebook.frame import Frame
 from hedgerow.errors import DataError
 from hedgerow.neighbors.index import sparse_rows
 from hedgerow.neighbors.model import Neighbors
-from hedgerow.neighbors.search.sparse import Sparse
+from hedgerow.neighbors.search.postings import Sparse
 from hedgerow.neighbors.sparse.values import SparseValues
 from hedgerow.tasks.fitted import encoder_for
 

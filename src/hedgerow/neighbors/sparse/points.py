@@ -9,7 +9,8 @@ from hedgerow._runtime.threads import slices
 from hedgerow.neighbors.search.duplicates import DuplicateGroups
 from hedgerow.neighbors.search.metric import Metric
 from hedgerow.neighbors.search.nearest import NeighborLists
-from hedgerow.neighbors.search.sparse import Sparse, SparseSearch
+from hedgerow.neighbors.search.postings import Sparse
+from hedgerow.neighbors.search.sparse import SparseSearch
 from hedgerow.neighbors.sparse.values import SparseValues
 
 _ENTRIES_PER_CHUNK = 1 << 22

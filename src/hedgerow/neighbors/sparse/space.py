@@ -7,7 +7,7 @@ from typing import Any, ClassVar
 import numpy as np
 
 from hedgerow.neighbors.search.metric import Metric
-from hedgerow.neighbors.search.sparse import Sparse, sparse_directions
+from hedgerow.neighbors.search.postings import Sparse, sparse_directions
 from hedgerow.neighbors.space import ColumnStats, Space, column_stats
 from hedgerow.neighbors.sparse.points import SparsePoints
 from hedgerow.neighbors.sparse.values import SparseValues

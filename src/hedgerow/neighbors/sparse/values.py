@@ -7,7 +7,7 @@ import numpy as np
 
 from hedgerow._runtime.hashing import hash_terms, scrambled
 from hedgerow._runtime.jit import Floats, Hashes, Ints
-from hedgerow.neighbors.search.sparse import Sparse
+from hedgerow.neighbors.search.postings import Sparse
 from hedgerow.neighbors.space import row_keys
 
 _MOST_KEYS = 32
