@@ -17,6 +17,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hedgerow._runtime import jit
+from hedgerow._runtime.intrinsics import prefetch
 from hedgerow._runtime.jit import (
     Floats,
     Indices,
@@ -29,7 +30,6 @@ from hedgerow._runtime.jit import (
     record,
     run,
 )
-from hedgerow._runtime.prefetch import prefetch
 from hedgerow._runtime.threads import ThreadPool, slices
 from hedgerow.tasks.decisions import Answers, decide
 from hedgerow.tasks.model import Predictions

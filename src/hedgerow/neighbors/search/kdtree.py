@@ -21,8 +21,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from hedgerow._runtime.intrinsics import prefetch
 from hedgerow._runtime.jit import Floats, Ints, bound, helper, inline, kernel, run
-from hedgerow._runtime.prefetch import prefetch
 from hedgerow._runtime.progress import Advance
 from hedgerow._runtime.threads import ThreadPool, slices
 from hedgerow.neighbors.search.candidates import (

@@ -17,8 +17,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from hedgerow._runtime.intrinsics import AHEAD, prefetch
 from hedgerow._runtime.jit import Ints, helper, inline, kernel, run
-from hedgerow._runtime.prefetch import AHEAD, prefetch
 from hedgerow._runtime.threads import ThreadPool, slices
 from hedgerow.neighbors.search.quantizer import Codes, Quantizer
 from hedgerow.neighbors.search.simd import tiles

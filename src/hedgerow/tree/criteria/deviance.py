@@ -22,16 +22,23 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from hedgerow._runtime.intrinsics import AHEAD, add_pair, prefetch
 from hedgerow._runtime.jit import Floats, Ints, Record, dispatched, helper, inline
-from hedgerow._runtime.prefetch import AHEAD, prefetch
 from hedgerow.tasks.decisions import EPSILON
-from hedgerow.tree.criteria.entries import MISSING_ENTRY, ROW_MASK, values_differ
+from hedgerow.tree.criteria.entries import (
+    MISSING_ENTRY,
+    ROW_MASK,
+    is_constant,
+    values_differ,
+)
 from hedgerow.tree.criteria.interface import FeatureSet, NodeView, set_candidate
+from hedgerow.tree.ordering import argsort
 
 _PRIOR_ROWS = 5.0
 """Categories are ordered as if each had this many more rows, at the node's mean."""
 _ROUNDING = 1e-12
 """A share of a sum that may be no more than rounding error."""
+_BLOCK = 64
 _TIE = 1 + 1e-9
 """A later split of a feature must beat an earlier one by this factor."""
 
@@ -44,10 +51,16 @@ class _Scratch(NamedTuple):
     histogram: Floats
     """Of shape (n_bins, 2): each bin's weight and excess. Between nodes it is all zero."""
     listed: Floats
-    """Of shape (n_categories, 3): the weight, excess and sort key of the categories present."""
+    """Of shape (n_categories, 2): the weight and the excess of each category that is present."""
+    keys: Floats
+    """What they are sorted by."""
     bins: Ints
     """The bin of each listed category."""
     order: Ints
+    cuts: Ints
+    cut_weights: Floats
+    cut_excesses: Floats
+    """For a block of valid split positions: each one, and the weight and the excess on its left."""
 
 
 class _Totals(NamedTuple):
@@ -74,7 +87,17 @@ class _Deviance(NamedTuple):
         size = int(features.n_categories.max(initial=0))
         histogram = np.zeros((features.first_bin[-1], 2))
         bins, order = np.empty((2, size), np.int64)
-        return _Scratch(np.empty(max_rows), histogram, np.empty((size, 3)), bins, order)
+        listed, cuts = np.empty((size, 2)), np.empty(_BLOCK + 1, np.int64)
+        return _Scratch(
+            np.empty(max_rows),
+            histogram,
+            listed,
+            np.empty(size),
+            bins,
+            order,
+            cuts,
+            *np.empty((2, _BLOCK + 1)),
+        )
 
     @inline
     def weight_of(self, stats: Floats) -> float:
@@ -97,7 +120,7 @@ class _Deviance(NamedTuple):
             candidate = node.candidates[features.numeric[i]]
             entries = node.entries[i][node.start : node.stop]
             removed, candidate.split_pos, n_cuts = _scan(
-                self, entries, scratch.excess, rows.weights, node.unit_weights, totals
+                self, entries, rows.weights, node.unit_weights, scratch, totals
             )
             _offer(candidate, removed, math.log(max(n_cuts, 1)) * node.rules.mdl_penalty, totals)
 
@@ -220,30 +243,43 @@ def _offer(candidate: Record, removed: float, penalty: float, node: _Totals) -> 
 
 @helper
 def _scan(
-    loss: Any, entries: Ints, excess: Floats, weights: Floats, unit_weights: bool, node: _Totals
+    loss: Any, entries: Ints, weights: Floats, unit_weights: bool, scratch: _Scratch, node: _Totals
 ) -> tuple[float, int, int]:
     """The most deviance that a threshold removes, its split position, and the number allowed."""
-    n_known = len(entries)
+    best, best_pos, n_allowed = 0.0, 0, 0
+    n_known = 0 if is_constant(entries) else len(entries)
     while n_known > 0 and entries[n_known - 1] >= MISSING_ENTRY:
         n_known -= 1
-    best, best_pos, n_cuts = 0.0, 0, 0
-    if n_known < 2 or not values_differ(entries, 0, n_known - 1):
-        return best, best_pos, n_cuts
-    left, left_excess, to_beat, max_left = 0.0, 0.0, 0.0, node.weight - node.min_side
-    for pos in range(1, n_known):
-        row = np.uint64(entries[np.uint64(pos - 1)] & ROW_MASK)
-        left += 1.0 if unit_weights else weights[row]
-        left_excess += excess[row]
-        if left > max_left:
-            break
-        if left >= node.min_side:
-            is_cut = values_differ(entries, pos - 1, pos)
-            n_cuts += int(is_cut)
-            if is_cut & _may_beat(loss, to_beat, left, left_excess, node):
-                removed = _removed(loss, left, left_excess, node)
+    pos, left, left_excess, to_beat, max_left = 0, 0.0, 0.0, 0.0, node.weight - node.min_side
+    if n_known and not values_differ(entries, 0, len(entries) * 3 // 4):
+        # Most rows have the lowest value. The excesses add up to 0, so the others' give theirs.
+        pos, left, is_higher = len(entries), node.weight, True
+        while is_higher:
+            pos -= 1
+            row = np.uint64(entries[np.uint64(pos)] & ROW_MASK)
+            left -= 1.0 if unit_weights else weights[row]
+            left_excess -= scratch.excess[row]
+            is_higher = values_differ(entries, 0, pos)
+    cuts, lefts, excesses = scratch.cuts, scratch.cut_weights, scratch.cut_excesses
+    for start in range(pos, n_known - 1, _BLOCK):
+        block, n_cuts, n_promising = entries[start : min(start + _BLOCK + 1, n_known)], 0, 0
+        for i in range(len(block) - 1):
+            row, cut = np.uint64(block[i] & ROW_MASK), np.uint64(n_cuts)
+            left += 1.0 if unit_weights else weights[row]
+            left_excess += scratch.excess[row]
+            cuts[cut], lefts[cut], excesses[cut] = i, left, left_excess
+            n_cuts += int(values_differ(block, i, i + 1))
+        for i in range(n_cuts):
+            is_allowed = (lefts[i] >= node.min_side) & (lefts[i] <= max_left)
+            n_allowed += int(is_allowed)
+            n_promising += int(is_allowed & _may_beat(loss, to_beat, lefts[i], excesses[i], node))
+        for i in range(n_cuts if n_promising else 0):
+            is_allowed = (lefts[i] >= node.min_side) & (lefts[i] <= max_left)
+            if is_allowed & _may_beat(loss, to_beat, lefts[i], excesses[i], node):
+                removed = _removed(loss, lefts[i], excesses[i], node)
                 if removed > to_beat:
-                    best, best_pos, to_beat = removed, pos, removed * _TIE
-    return best, best_pos, n_cuts
+                    best, best_pos, to_beat = removed, start + cuts[i] + 1, removed * _TIE
+    return best, best_pos, n_allowed
 
 
 @helper
@@ -254,8 +290,7 @@ def _fill_histogram(node: NodeView, first: int, stop: int, scratch: _Scratch) ->
         prefetch(bins, rows[np.uint64(min(i + AHEAD, len(rows) - 1))] * bins.shape[1] + first)
         row_bins, weight, excess = bins[rows[i]], node.rows.weights[i], scratch.excess[i]
         for feature in range(np.uint64(first), np.uint64(stop)):
-            histogram[row_bins[feature], 0] += weight
-            histogram[row_bins[feature], 1] += excess
+            add_pair(histogram, row_bins[feature], weight, excess)
 
 
 @helper
@@ -276,7 +311,7 @@ def _list_categories(node: NodeView, feature: int, prior: float, scratch: _Scrat
         histogram[found, 0] = histogram[found, 1] = 0.0
         if weight > 0:
             listed[size, 0], listed[size, 1] = weight, excess
-            listed[size, 2], scratch.bins[size] = excess / (weight + prior), found
+            scratch.keys[size], scratch.bins[size] = excess / (weight + prior), found
             size += 1
     return size
 
@@ -286,19 +321,8 @@ def _split_categories(
     loss: Any, node: NodeView, size: int, scratch: _Scratch, totals: _Totals
 ) -> float:
     """Set each listed bin's side, and return the deviance that this removes."""
-    listed, bins, order, stride = scratch.listed, scratch.bins, scratch.order, size
-    for i in range(size):
-        order[i] = i
-    while stride > 1:  # Shell sort, which allocates nothing
-        stride = max(1, stride * 3 // 7)
-        for i in range(stride, size):
-            item, hole = order[i], i
-            while hole >= stride:
-                other = order[hole - stride]
-                if (listed[other, 2], bins[other]) < (listed[item, 2], bins[item]):
-                    break
-                order[hole], hole = other, hole - stride
-            order[hole] = item
+    listed, bins, order = scratch.listed, scratch.bins, scratch.order
+    argsort(scratch.keys[:size], bins, order)
     best, n_head, left, excess, lowest = 0.0, 0, 0.0, 0.0, 0
     for i in range(1, size):
         left, excess = left + listed[order[i - 1], 0], excess + listed[order[i - 1], 1]

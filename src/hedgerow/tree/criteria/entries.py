@@ -9,6 +9,9 @@ For each numeric feature, a node has one int64 *entry* per row, in order of valu
 So a scan for the best threshold never reads the values themselves. *Split position* ``pos`` sends
 ``entries[:pos]`` left and the rest right. It is valid where entries ``pos - 1`` and ``pos`` differ
 in value.
+
+Once all of a node's rows have the same value, the feature's entries are no longer partitioned.
+Below that node they keep the rank, but their rows and tags mean nothing: ask ``is_constant`` first.
 """
 
 import numpy as np
@@ -25,3 +28,9 @@ MISSING_ENTRY = ((1 << 31) - 1) << RANK_SHIFT
 def values_differ(entries: Ints, i: int, j: int) -> bool:
     """Whether two entries stand for different feature values."""
     return (entries[np.uint64(i)] ^ entries[np.uint64(j)]) >> RANK_SHIFT != 0
+
+
+@inline
+def is_constant(entries: Ints) -> bool:
+    """Whether a node's entries all stand for one value, or all for a missing one."""
+    return not values_differ(entries, 0, len(entries) - 1)

@@ -25,11 +25,11 @@ from typing import Any
 
 import numpy as np
 
+from hedgerow._runtime.intrinsics import AHEAD, prefetch
 from hedgerow._runtime.jit import Floats, Ints, Record, helper, inline, kernel
-from hedgerow._runtime.prefetch import AHEAD, prefetch
 from hedgerow.tasks.decisions import EPSILON
 from hedgerow.tree.arrays import LEAF, clear
-from hedgerow.tree.criteria.entries import MISSING_ENTRY, ROW_MASK
+from hedgerow.tree.criteria.entries import MISSING_ENTRY, ROW_MASK, is_constant
 from hedgerow.tree.criteria.interface import FeatureSet, RowArrays, add_row, is_impure, weight_of
 from hedgerow.tree.grow.candidates import choose_feature
 from hedgerow.tree.grow.settings import GrowSettings
@@ -315,7 +315,10 @@ def partition_entries(
     size, new_size = state.stop - state.start, plan.segment_starts[state.n_segments]
     for i in range(thread, len(work.entries), n_threads):
         entries = work.entries[i][state.start :]
-        if state.n_segments <= 2:
+        if is_constant(entries[:size]):
+            for pos in range(size, new_size):
+                entries[pos] = entries[0]
+        elif state.n_segments <= 2:
             _partition_two_ways(entries[:size], plan, scratch.entries)
             _copy(scratch.entries, entries[plan.segment_starts[1] : new_size])
         else:

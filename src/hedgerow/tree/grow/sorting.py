@@ -1,7 +1,8 @@
 """Sorting each numeric feature once, into the entries that the grower then keeps in order.
 
-``criteria/entries.py`` describes an entry. NumPy sorts integers with vector instructions, several
-times as fast as it does an argsort. So::
+``criteria/entries.py`` describes an entry. A feature with few values gets the sort in ``counting``.
+NumPy sorts integers with vector instructions, several times as fast as it does an argsort. So for
+the others::
 
     key each row by its value, shortened to leave the low bits for the row's index
     sort the keys
@@ -10,12 +11,10 @@ times as fast as it does an argsort. So::
 """
 
 import numpy as np
-from numpy.typing import NDArray
 
 from hedgerow._runtime.jit import Flags, Floats, Indices, Ints, inline, kernel, run
 from hedgerow.tree.criteria.entries import MISSING_ENTRY, RANK_SHIFT, TAG_SHIFT
-
-Tags = NDArray[np.uint8]
+from hedgerow.tree.grow.counting import Tags, Tally, new_tally, sort_by_counting
 
 _MAGNITUDE = (1 << 63) - 1
 _INFINITY = 0x7FF << 52
@@ -25,21 +24,35 @@ def sort_features(
     values: Floats, features: Ints, tags: Tags, entries: Ints, order: Indices
 ) -> None:
     """Fill a row of ``entries`` for each feature, and one of ``order``, from lowest to highest."""
-    n_rows, failed = values.shape[1], np.zeros(len(features), np.bool_)
-    row_bits = n_rows.bit_length()
-    run(_pack_all, values.view(np.int64), features, row_bits, entries)
-    entries[:, :n_rows].sort()
-    run(_rank_all, values, features, tags, row_bits, entries, order, failed)
-    for i in np.flatnonzero(failed):
-        own = slice(i, i + 1)
-        entries[i, :n_rows] = np.argsort(values[features[i]], kind="stable")
-        run(_rank_all, values, features[own], tags, row_bits, entries[own], order[own], failed[own])
+    n_rows, is_done = values.shape[1], np.zeros(len(features), np.bool_)
+    job = values, features, tags, n_rows.bit_length(), entries, order, is_done
+    run(_count_or_pack, *job, new_tally(n_rows))
+    if not (packed := (~is_done).nonzero()[0].tolist()):
+        return
+    for i in packed:
+        entries[i, :n_rows].sort()
+    run(_rank_all, *job)
+    if failed := (~is_done).nonzero()[0].tolist():
+        for i in failed:
+            entries[i, :n_rows] = np.argsort(values[features[i]], kind="stable")
+        run(_rank_all, *job)
 
 
 @kernel
-def _pack_all(bits: Ints, features: Ints, row_bits: int, keys: Ints) -> None:
+def _count_or_pack(
+    values: Floats,
+    features: Ints,
+    tags: Tags,
+    row_bits: int,
+    entries: Ints,
+    order: Indices,
+    is_done: Flags,
+    tally: Tally,
+) -> None:
     for i in range(len(features)):
-        _pack_keys(bits[features[i]], row_bits, keys[i])
+        is_done[i] = sort_by_counting(values[features[i]], tags, tally, entries[i], order[i])
+        if not is_done[i]:
+            _pack_keys(values[features[i]].view(np.int64), row_bits, entries[i])
 
 
 @kernel
@@ -50,10 +63,10 @@ def _rank_all(
     row_bits: int,
     entries: Ints,
     order: Indices,
-    failed: Flags,
+    is_done: Flags,
 ) -> None:
     for i in range(len(features)):
-        failed[i] = not _rank(values[features[i]], tags, row_bits, entries[i], order[i])
+        is_done[i] = is_done[i] or _rank(values[features[i]], tags, row_bits, entries[i], order[i])
 
 
 @inline

@@ -13,8 +13,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from hedgerow._runtime.intrinsics import AHEAD, prefetch
 from hedgerow._runtime.jit import Flags, Floats, Indices, Ints, helper, inline
-from hedgerow._runtime.prefetch import AHEAD, prefetch
 from hedgerow.tree.arrays import clear
 from hedgerow.tree.criteria.entropy.information import NodeClasses, xlogx
 from hedgerow.tree.criteria.interface import FeatureSet

@@ -27,7 +27,13 @@ import numpy as np
 from hedgerow._runtime.jit import Floats, Ints, Record, inline
 from hedgerow.tasks.decisions import EPSILON
 from hedgerow.tree.arrays import clear, total
-from hedgerow.tree.criteria.entries import MISSING_ENTRY, N_TAGS, ROW_MASK, values_differ
+from hedgerow.tree.criteria.entries import (
+    MISSING_ENTRY,
+    N_TAGS,
+    ROW_MASK,
+    is_constant,
+    values_differ,
+)
 from hedgerow.tree.criteria.entropy import screen
 from hedgerow.tree.criteria.entropy.information import NodeClasses, information, log2, xlogx
 from hedgerow.tree.criteria.entropy.screen import COUNTER_BITS, COUNTER_MASK, counter_shift, narrow
@@ -73,6 +79,8 @@ def score_numeric(
 ) -> None:
     """Record the best split position and its gain. ``screened`` says that the screen is ready."""
     candidate.is_valid, screened = False, screened and entries[len(entries) - 1] < MISSING_ENTRY
+    if is_constant(entries):
+        return
     lookup, penalised = node.xlogx_table, node.rules.mdl_penalty
     entries = entries[: _count_known(entries, node)]
     weight, known_weight = total(node.counts), total(node.known)

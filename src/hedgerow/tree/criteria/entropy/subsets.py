@@ -23,6 +23,7 @@ from hedgerow.tree.arrays import clear, total
 from hedgerow.tree.criteria.entropy.histogram import ClassHistogram
 from hedgerow.tree.criteria.entropy.information import NodeClasses, information, xlogx
 from hedgerow.tree.criteria.interface import set_candidate
+from hedgerow.tree.ordering import argsort
 
 _MANY, _RARE = 16, 3.0
 """Among more than 16 categories, those with a weight under 3 form one group."""
@@ -39,6 +40,8 @@ class CategoryGroups(NamedTuple):
     """Of shape (n_groups, n_classes): the weight of each class."""
     weights: Floats
     projections: Floats
+    numbers: Ints
+    """0, 1, 2 and so on."""
     order: Ints
     group_of: Ints
     """For each of the feature's categories in the histogram, its group."""
@@ -55,6 +58,7 @@ def new_groups(n_categories: int, n_classes: int) -> CategoryGroups:
     return CategoryGroups(  # type: ignore[call-arg]
         np.empty((n_categories, n_classes)),
         *np.empty((2, n_categories)),
+        np.arange(n_categories),
         *np.empty((2, n_categories), np.int64),
         np.empty(n_categories, np.bool_),
         np.empty((n_classes, n_categories)),
@@ -175,16 +179,7 @@ def _sort_groups(groups: CategoryGroups, n_groups: int, known: Floats) -> None:
             groups.component[label], norm = loading, norm + abs(loading)
         for label in range(len(known)):
             groups.component[label] /= norm
-    order, stride = groups.order, n_groups
-    for group in range(n_groups):
-        order[group] = group
-    while stride > 1:  # Shell sort, which allocates nothing
-        stride = max(1, stride * 3 // 7)
-        for i in range(stride, n_groups):
-            group, hole = order[i], i
-            while hole >= stride and projections[order[hole - stride]] > projections[group]:
-                order[hole], hole = order[hole - stride], hole - stride
-            order[hole] = group
+    argsort(projections, groups.numbers, groups.order)
 
 
 @helper
