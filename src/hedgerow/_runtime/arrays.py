@@ -21,6 +21,12 @@ def record(**fields: Any) -> np.dtype[Any]:
     return np.dtype((np.record, np.dtype(list(fields.items()), align=True)))
 
 
+def writable_floats(array: NDArray[Any]) -> Floats:
+    """The array as kernels take it. Another type, layout or flag would compile them again."""
+    array = np.ascontiguousarray(array, np.float64)
+    return array if array.flags.writeable else array.copy()
+
+
 def overlapping_words(text: NDArray[np.uint8]) -> Ints:
     """A view of some bytes with an int64 that starts at every one but the last seven."""
     return np.ndarray(len(text) - 7, "<i8", text, strides=(1,))

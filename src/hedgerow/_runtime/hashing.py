@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from hedgerow._runtime.jit import Floats, Hashes, Indices, Ints, expect, kernel, run
+from hedgerow._runtime.arrays import writable_floats
+from hedgerow._runtime.jit import Floats, Hashes, Indices, Ints, expect, helper, inline, kernel, run
 from hedgerow._runtime.threads import ThreadPool, slices
 
 _HALF, _MIX = np.uint64(32), np.uint64(0x9E3779B97F4A7C15)
@@ -15,8 +16,9 @@ _NAN_BITS, _INFINITY = np.uint64(0x7FF8 << 48), np.uint64(0x7FF0 << 48)
 _MAGNITUDE = np.uint64(2**63 - 1)
 
 
-def scrambled(words: Hashes) -> Hashes:
-    """A one-to-one mixing, after which every bit depends on all the others."""
+@inline
+def scrambled(words: Any) -> Any:
+    """A one-to-one mixing of a hash or of an array of them. Each bit depends on all others."""
     for _ in range(2):
         words = (words ^ words >> _HALF) * _MIX
     return words ^ words >> _HALF
@@ -28,15 +30,14 @@ def hash_terms(values: Floats, features: Iterable[int], ignored_bits: int = 0) -
     All zeros are alike, and so are all missing values. ``ignored_bits`` of each value are rounded
     away. Model files keep these hashes, so they must never change.
     """
-    return _summed_terms(values, features, _keys(len(values))[1:], ignored_bits)
+    return _hashed(values, np.empty(0), features, ignored_bits)
 
 
 def hash_labelled(
     values: Floats, targets: Floats, features: Iterable[int], ignored_bits: int = 0
 ) -> Hashes:
     """A hash of each row's target and of its values in some features."""
-    sums = _summed_terms(targets[None], [0], _keys(len(values)), ignored_bits)
-    return scrambled(sums + hash_terms(values, features, ignored_bits) + _MIX)
+    return _hashed(values, targets, features, ignored_bits)
 
 
 @lru_cache(16)
@@ -45,26 +46,34 @@ def _keys(n_features: int) -> Hashes:
     return scrambled(np.arange(1, n_features + 2, dtype=np.uint64)) | np.uint64(1)
 
 
-def _summed_terms(
-    values: Floats, features: Iterable[int], keys: Hashes, ignored_bits: int
-) -> Hashes:
-    sums, words = np.zeros(values.shape[1], np.uint64), np.require(values, float, ["C", "W"])
-    indices = np.fromiter(features, np.int64)
-    expect(len(indices) * len(sums) // 4)
-    run(_add_terms, words.view(np.uint64), indices, keys, np.uint64(ignored_bits), sums)
+def _hashed(values: Floats, targets: Floats, features: Iterable[int], ignored_bits: int) -> Hashes:
+    sums, indices = np.zeros(values.shape[1], np.uint64), np.fromiter(features, np.int64)
+    words, labels = (writable_floats(each).view(np.uint64) for each in (values, targets))
+    expect((len(indices) + 1) * len(sums) // 4)
+    run(_sum_terms, words, labels, indices, _keys(len(values)), np.uint64(ignored_bits), sums)
     return sums
 
 
 @kernel
-def _add_terms(words: Hashes, features: Ints, keys: Hashes, ignored: Any, sums: Hashes) -> None:
+def _sum_terms(
+    words: Hashes, targets: Hashes, features: Ints, keys: Hashes, ignored: Any, sums: Hashes
+) -> None:
+    """Sum each row's terms. If there are targets, add their terms too, and scramble the sums."""
+    for feature in features:
+        _add_terms(words[feature], keys[1 + feature], ignored, sums)
+    _add_terms(targets, keys[0], ignored, sums)
+    for row in range(len(targets)):
+        sums[row] = scrambled(sums[row] + _MIX)
+
+
+@helper
+def _add_terms(cells: Hashes, key: Any, ignored: Any, sums: Hashes) -> None:
     half_unit = np.uint64(1) << ignored >> np.uint64(1)
-    for i in range(len(features)):
-        cells, key = words[features[i]], keys[features[i]]
-        for row in range(len(sums)):
-            magnitude = cells[row] & _MAGNITUDE
-            word = _NAN_BITS if magnitude > _INFINITY else cells[row] if magnitude else magnitude
-            word = word + half_unit >> ignored
-            sums[row] += (word ^ word >> _HALF) * key
+    for row in range(len(cells)):
+        magnitude = cells[row] & _MAGNITUDE
+        word = _NAN_BITS if magnitude > _INFINITY else cells[row] if magnitude else magnitude
+        word = word + half_unit >> ignored
+        sums[row] += (word ^ word >> _HALF) * key
 
 
 def groups_of(keys: Hashes) -> Ints:

@@ -28,6 +28,7 @@ from hedgerow.neighbors.search.exact import announce_work
 from hedgerow.tasks.copies import find_copies
 from hedgerow.tasks.fitted import Fitted, fit_table
 from hedgerow.tasks.learner import Learner
+from hedgerow.tasks.repeats import count_rows
 
 _TINY, _ROWS = 24, 600
 
@@ -108,6 +109,7 @@ def _columns() -> None:
     learn(columns | {"x": np.ones(len(words), np.float32)}, None, None, Hints())
     joined_lines([pa.array(words)])
     find_copies(np.arange(100.0)[None] // 9, np.zeros(1, np.int64), np.zeros(100), True)
+    count_rows(np.zeros((1, 9)), np.zeros(9))
 
 
 def _cluster() -> None:

@@ -1,15 +1,22 @@
 """Spotting a column that alone all but gives the target away."""
 
+import math
+
 import numpy as np
 from numpy.typing import NDArray
 
 _SAMPLE = 2_000
 _FEWEST_ROWS = 30
 _SUSPICIOUS = 0.04
+_GOLDEN_SECTION = 0.6180339887
 
 
 def sampled_rows(n_rows: int) -> NDArray[np.int64]:
-    return np.random.default_rng(0).choice(n_rows, min(n_rows, _SAMPLE), replace=False)
+    """Some rows, each a long stride from the one before, so that sorting of the table is undone."""
+    stride = round(n_rows * _GOLDEN_SECTION)
+    while math.gcd(stride, n_rows) > 1:
+        stride += 1
+    return np.arange(min(n_rows, _SAMPLE)) * stride % n_rows
 
 
 def giveaways(
@@ -20,7 +27,7 @@ def giveaways(
 ) -> list[int]:
     """The columns in whose order the target changes under 4% as often as by chance.
 
-    ``rows`` are a sample in random order. For a regression target (``n_classes`` is 0) the size
+    ``rows`` are a shuffled sample. For a regression target (``n_classes`` is 0) the size
     of each change counts, squared.
     """
     sample = targets[rows]
@@ -36,7 +43,9 @@ def giveaways(
             return []
     suspects, most = np.arange(len(values)), _SUSPICIOUS * chance * len(sample) + unavoidable
     # Classes change no less often among all the rows than among a few, which clear most columns.
-    for n_rows in (len(sample) // 10, len(sample)) if n_classes else (len(sample),):
+    for n_rows in (
+        (len(sample) // 10, len(sample) // 3, len(sample)) if n_classes else (len(sample),)
+    ):
         if not len(suspects):
             break
         cells = values.take(rows[:n_rows], axis=1)[suspects]

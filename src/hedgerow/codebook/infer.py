@@ -33,6 +33,7 @@ _IDENTIFIER_NAME = re.compile(
 )
 _PANDAS_INDEX = re.compile(r"__index_level_\d+__")
 """What Arrow and Parquet call a pandas index that has no name."""
+_NOTHING_KNOWN = Known()
 _FEW = 10
 _EXACT = 2**53
 """Floats cannot tell all whole numbers apart from here on."""
@@ -59,7 +60,7 @@ def infer_column(
 
     ``given`` is the user's choice of kind, and ``fallback`` the style that other columns prove.
     """
-    form, known = form_of(cells), Known(fallback=fallback)
+    form, known = form_of(cells), Known(fallback=fallback) if fallback else _NOTHING_KNOWN
     if not given and _PANDAS_INDEX.fullmatch(cells.name):
         return _left_out(cells, "a pandas index")
     kind: Any = given or (ordered.guess_kind(cells, hints) if form == "text" else form)
@@ -112,7 +113,8 @@ def _as_ordered(
     if math.isinf(low) or math.isinf(high):
         ordered.refuse_infinity(cells, out)
     if not given and kind == "number":
-        if _numbers_identify(cells, out):
+        has_room = high - low + 1 >= cells.count() - gaps  # for a whole number to each row
+        if has_room and _numbers_identify(cells, out):
             return _identifier(cells)
         if max(-low, high) >= _EXACT and _rounding_merges(distinct := distinct_of(cells)):
             notice = "has too many digits to compare as numbers, so it is read as categories"

@@ -15,7 +15,7 @@ def labels_as_given(cells: Cells, rows: list[int]) -> tuple[Label, ...] | None:
     """The labels in these rows, if all have one type that sorts and that a model file can hold."""
     if form_of(cells) in TEMPORAL_KINDS:
         labels = [_standard(cells.value(row)) for row in rows]
-    elif cells.source is None:
+    elif cells.source is None or getattr(getattr(cells.source, "dtype", None), "type", None) is str:
         return None
     else:
         column = cells.source.cells if isinstance(cells.source, ArrowColumn) else cells.source

@@ -15,14 +15,11 @@ from hedgerow.tasks.drift.summary import SUMMARY_ROWS, sample_rows, summarise, w
 from hedgerow.tasks.recognition import (
     MANY_REPEATS,
     AnyModel,
-    HashSample,
     feature_sets,
     filter_of,
-    merge_samples,
-    row_hashes,
-    sample_hashes,
     with_filters,
 )
+from hedgerow.tasks.repeats import HashSample, merge_samples, row_hashes, sample_hashes
 
 
 def with_distributed_sketch(

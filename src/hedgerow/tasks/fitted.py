@@ -23,6 +23,7 @@ from hedgerow.tasks.intervals import NumberModel
 from hedgerow.tasks.learner import Learner
 from hedgerow.tasks.model import Model, Predictions
 from hedgerow.tasks.recognition import with_sketch
+from hedgerow.tasks.repeats import count_rows
 from hedgerow.tasks.scorecard import Scorecard
 
 
@@ -171,6 +172,8 @@ class Fitted:
 def fit_table(learner: Learner, X: Any, y: Any, sample_weight: Any = None) -> Fitted:
     """Learn from a table on this machine."""
     training = learn(X, y, learner.task, learner.hints, sample_weight, learner.n_jobs)
-    model = with_sketch(learner.fit(training), training.values, training.labels)
+    rows = count_rows(training.values, training.labels)
+    model = learner.fit(rows.as_weights(training) if learner.merges_repeats else training)
+    model = with_sketch(model, training.values, training.labels, rows)
     left_out = count_left_out(model.schema, training.frame, training.rows, learner.hints)
     return Fitted(learner, with_left_out(model, left_out))

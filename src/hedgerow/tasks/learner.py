@@ -34,6 +34,8 @@ class Learner:
     task: ClassVar[Task] = "numbers"
     keeps_sparse: ClassVar[bool] = False
     """Whether it learns from a sparse matrix as it is. Other learners make one dense."""
+    merges_repeats: ClassVar[bool] = False
+    """Whether it may be given equal rows as one with their weight, which gives the same model."""
 
     kinds: Mapping[str | int, Kind] | None = None
     missing: Iterable[Any] | None = None

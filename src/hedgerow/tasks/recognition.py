@@ -3,58 +3,31 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import NamedTuple, TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
-from hedgerow._runtime.hashing import hash_labelled, scrambled
-from hedgerow._runtime.jit import Flags, Floats, Hashes, Ints, expect, kernel, run
+from hedgerow._runtime.hashing import scrambled
+from hedgerow._runtime.jit import Flags, Floats, Hashes, expect, kernel, run
 from hedgerow.schema import UNSEEN, RowFilter, Schema, fingerprint_of
 from hedgerow.tasks.copies import find_copies
-from hedgerow.tasks.drift.summary import summarise, with_summary
+from hedgerow.tasks.drift.summary import summarise
 from hedgerow.tasks.model import Model
+from hedgerow.tasks.repeats import MOST_HASHES, CountedRows, HashSample, count_rows, row_hashes
 
 AnyModel = TypeVar("AnyModel", bound=Model)
 Bytes = NDArray[np.uint8]
 
-MOST_FILTER_BYTES = 24_000
+MOST_FILTER_BYTES = MOST_HASHES * 10 // 8
+"""A full filter has ten bits for each row."""
 N_PROBES = 7
 """The bits that each row sets."""
-_IGNORED_BITS = 12
-"""A number that went through a text file may differ in its last bits."""
-_BITS_PER_ROW, _LEAST_BITS_PER_ROW = 24, 10
-_MOST_ROWS = 8 * MOST_FILTER_BYTES // _LEAST_BITS_PER_ROW
+_BITS_PER_ROW = 24
 _EVERY_HASH, _LOW_HALF = 2**64 - 1, 2**32 - 1
 MANY_REPEATS = 0.2
 """With fewer, it hardly matters to the repeat rate whether they are copies."""
 _SIGNIFICANCE = 1e-4
-
-
-class HashSample(NamedTuple):
-    """The lowest distinct hashes of some rows. Samples of a table's parts merge into its own."""
-
-    hashes: Hashes
-    counts: Floats
-    checksum: int
-
-
-def row_hashes(values: Floats, targets: Floats, features: Sequence[int]) -> Hashes:
-    return hash_labelled(values, targets, features, _IGNORED_BITS)
-
-
-def sample_hashes(hashes: Hashes, counts: Floats | None = None) -> HashSample:
-    """Each row counts once, unless ``counts`` says otherwise."""
-    distinct, times = np.unique(hashes, return_counts=True)
-    if counts is not None:
-        times = np.bincount(np.searchsorted(distinct, hashes), counts).round(6)
-    return HashSample(distinct[:_MOST_ROWS], times[:_MOST_ROWS].astype(float), int(hashes.sum()))
-
-
-def merge_samples(samples: Sequence[HashSample]) -> HashSample:
-    hashes, counts, checksums = zip(*samples, strict=True)
-    merged = sample_hashes(np.concatenate(hashes), np.concatenate(counts))
-    return merged._replace(checksum=sum(checksums) % 2**64)
 
 
 def feature_sets(schema: Schema, used: Sequence[int]) -> list[tuple[int, ...]]:
@@ -67,7 +40,7 @@ def filter_of(sample: HashSample, features: tuple[int, ...]) -> RowFilter:
     n_bytes = min(MOST_FILTER_BYTES, max(16, len(sample.hashes) * _BITS_PER_ROW // 8))
     bits = np.zeros(n_bytes, np.uint8)
     _probe(sample.hashes, bits, True)
-    highest = int(sample.hashes[-1]) if len(sample.hashes) == _MOST_ROWS else _EVERY_HASH
+    highest = int(sample.hashes[-1]) if len(sample.hashes) == MOST_HASHES else _EVERY_HASH
     return RowFilter(features, sample.checksum, bits.tobytes(), highest, repeat_rate(sample.counts))
 
 
@@ -80,15 +53,16 @@ def _probe(hashes: Hashes, bits: Bytes, may_set: bool) -> Flags:
     """Whether each row's bits are all set in a filter, after setting them if asked."""
     found = np.empty(len(hashes), np.bool_)
     expect(N_PROBES * len(hashes))
-    run(_probe_rows, scrambled(hashes).view(np.int64), bits, int(may_set), found)
+    run(_probe_rows, hashes, bits, int(may_set), found)
     return found
 
 
 @kernel
-def _probe_rows(hashes: Ints, bits: Bytes, may_set: int, found: Flags) -> None:
+def _probe_rows(hashes: Hashes, bits: Bytes, may_set: int, found: Flags) -> None:
     """A row's bits come from the halves of one hash (Kirsch and Mitzenmacher 2006)."""
     for row in range(len(hashes)):
-        first, step, all_set = hashes[row] & _LOW_HALF, hashes[row] >> 32 & _LOW_HALF, 1
+        mixed: Any = np.uint64(scrambled(hashes[row])).view(np.int64)
+        first, step, all_set = mixed & _LOW_HALF, mixed >> 32 & _LOW_HALF, 1
         for turn in range(N_PROBES):
             bit = (first + turn * step & _LOW_HALF) * 8 * len(bits) >> 32
             byte = bits[np.uint64(bit >> 3)] | may_set << (bit & 7)
@@ -96,20 +70,23 @@ def _probe_rows(hashes: Ints, bits: Bytes, may_set: int, found: Flags) -> None:
         found[row] = all_set
 
 
-def with_sketch(model: AnyModel, values: Floats, targets: Floats) -> AnyModel:
+def with_sketch(
+    model: AnyModel, values: Floats, targets: Floats, rows: CountedRows | None = None
+) -> AnyModel:
     """The same model, with a sketch and a summary of its training rows in its schema."""
-    schema = model.schema
-    model = with_summary(model, summarise(schema, values))
-    sets = feature_sets(schema, model.used)
-    hashes = [row_hashes(values, targets, features) for features in sets]
-    samples = [sample_hashes(each) for each in hashes]
-    if len(samples[0].hashes) < (1 - MANY_REPEATS) * samples[0].counts.sum() and (
-        copies := find_copies(values, schema.n_categories, targets, bool(schema.classes))
+    schema, rows, shares = model.schema, rows or count_rows(values, targets), None
+    if rows.every.distinct_share < 1 - MANY_REPEATS and (
+        copies := find_copies(
+            rows.values, schema.n_categories, rows.targets, bool(schema.classes), rows.counts
+        )
     ):
         # Copies say nothing of how often rows repeat by chance.
         shares = (copies.n_originals / copies.weights)[copies.distinct]
-        samples = [sample_hashes(each, shares) for each in hashes]
-    return with_filters(model, tuple(map(filter_of, samples, sets)))
+    filters = [
+        filter_of(rows.sample(each, shares), each) for each in feature_sets(schema, model.used)
+    ]
+    schema = replace(schema, summary=summarise(schema, values), row_filters=tuple(filters))
+    return replace(model, schema=schema)
 
 
 def with_filters(model: AnyModel, filters: tuple[RowFilter, ...]) -> AnyModel:

@@ -42,6 +42,7 @@ _MANY_VALUES = 0.3
 @dataclass(frozen=True, kw_only=True, eq=False)
 class TextbookLearner(ClassLearner):
     model_kind: ClassVar[str] = "tree"
+    merges_repeats: ClassVar[bool] = True
 
     max_depth: int | None = None
 

@@ -197,7 +197,7 @@ def guess_kind(cells: Cells, hints: Hints) -> Kind:
             "number": sum(map(numbers.looks_like_number, texts)),
         }
 
-    sample = words(_spread(data))
+    sample = words(_spread(data).unique().to_pylist())
     if len(sample) > 1 and all(map(_PLAIN_NUMERAL.fullmatch, sample)):
         return "number"
     if len(sample) > 1 and not _MAY_BE_ORDERED.search(" ".join(sample)):
@@ -205,7 +205,7 @@ def guess_kind(cells: Cells, hints: Hints) -> Kind:
     found = fits(sample)
     if len(sample) < 2 or 0 < max(found.values()) < len(sample) or times.temporal_kind(sample):
         # A mixture is judged in a way that does not depend on the order of the rows.
-        found = fits(sample := words(_spread(pc.unique(data).sort())))
+        found = fits(sample := words(_spread(pc.unique(data).sort()).to_pylist()))
     if found["number"] < len(sample) <= _FEW:  # beside a few words, 401k is a word too
         found["number"] = fits({text for text in sample if text[-1] != "k"})["number"]
     guesses = (kind for kind, n in found.items() if n and 3 * n >= len(sample))
@@ -220,12 +220,14 @@ def _markers_among(texts: list[Any], markers: frozenset[str]) -> set[str]:
     return {text for text in distinct if text.strip().lower() in markers}
 
 
-def _spread(data: pa.Array | pa.ChunkedArray) -> list[str | None]:
+def _spread(data: pa.Array | pa.ChunkedArray) -> pa.Array | pa.ChunkedArray:
     """A few short runs from all over a column. Arrow's ``take`` would first join its chunks."""
     if len(data) <= _PROBE:
-        return data.to_pylist()
-    starts = range(0, len(data), len(data) // 8 + 1)
-    return [text for start in starts for text in data.slice(start, _PROBE // 8).to_pylist()]
+        return data
+    runs = [data.slice(start, _PROBE // 8) for start in range(0, len(data), len(data) // 8 + 1)]
+    if isinstance(data, pa.ChunkedArray):
+        runs = [chunk for run in runs for chunk in run.chunks]
+    return pa.concat_arrays(runs)
 
 
 def _read_clean(
@@ -239,7 +241,7 @@ def _read_clean(
         NUMBER_MISSING_MARKERS | hints.markers,
     )
     data = pa.chunked_array([numbered[0]]) if numbered else cells.data
-    sample = [text for text in _spread(data) if text is not None]
+    sample = [text for text in _spread(data).to_pylist() if text is not None]
     if missing := _markers_among(sample, markers):
         data = pc.if_else(pc.is_in(data, pa.array(missing, data.type)), None, data)
     try:

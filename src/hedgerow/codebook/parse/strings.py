@@ -1,4 +1,4 @@
-"""Dictionary encoding of a long Arrow string column that has few distinct values.
+"""Dictionary encoding of an Arrow string column that has few distinct values.
 
 It is several times as fast as Arrow's own, which is most of the time that a prediction takes. It
 reads Arrow's buffers a *word* (eight bytes) at a time. A string's key is its length and its first
@@ -25,10 +25,11 @@ from hedgerow.io.cells import missing_mask
 Bytes = NDArray[np.uint8]
 Indices16 = NDArray[np.uint16]
 
-_SLOT = record(head=np.int64, tail=np.int64, length=np.int32, number=np.uint32, count=np.int64)
+_SLOT = record(head=np.int64, tail=np.int64, extent=np.int32, number=np.uint32)
 _SLOT_BITS, _MAX_STRINGS, _MAX_BYTES = 12, 1024, 1 << 18
 _MAX_PROBES = 16
-_MIN_ROWS = 20_000
+_MIN_ROWS, _ROWS_TO_COMPILE = 1_000, 20_000
+_COPIED_BYTES = 1 << 16
 _ROWS_PER_STEP = 4
 """Work on a table so long that this uses up the plain steps will soon need kernels anyway."""
 _HASH_A, _HASH_B = 0x1E3779B97F4A7C15, 0x2545F4914F6CDD1D
@@ -50,11 +51,13 @@ class _StringTable(NamedTuple):
     """The distinct strings seen so far."""
 
     table: Records
-    """The hash table. A slot's ``number`` is its string's index plus 1, or 0 if it is free."""
+    """The hash table. A slot has its string's index and length, each plus 1. A free one has 0s."""
     text: Bytes
     words: Ints
     """The distinct strings end to end, as bytes and as overlapping words."""
     starts: Ints
+    counts: Ints
+    """How many rows have each number."""
 
 
 def dictionary_encode_strings(data: pa.ChunkedArray) -> tuple[pa.Array, Indices16, Ints] | None:
@@ -65,13 +68,16 @@ def dictionary_encode_strings(data: pa.ChunkedArray) -> tuple[pa.Array, Indices1
     """
     if len(data) < _MIN_ROWS:
         return None
-    jit.foresee(len(data) / _ROWS_PER_STEP)
+    if len(data) >= _ROWS_TO_COMPILE:
+        jit.foresee(len(data) / _ROWS_PER_STEP)
     if jit.is_plain():
         return None
-    text, starts = np.empty(_MAX_BYTES + 8, np.uint8), np.zeros(_MAX_STRINGS + 1, np.int64)
+    text, (starts, counts) = (
+        np.empty(_MAX_BYTES + 8, np.uint8),
+        np.zeros((2, _MAX_STRINGS + 1), np.int64),
+    )
     table = np.zeros((1 << _SLOT_BITS) + _MAX_PROBES, _SLOT)
-    table["length"] = -1  # so that no string matches a free slot
-    seen = _StringTable(table, text, _words_of(text), starts)
+    seen = _StringTable(table, text, _words_of(text), starts, counts)
     indices, n_seen, done = np.empty(len(data), np.uint16), 0, 0
     for strings in _string_chunks(data):
         size = len(strings.offsets) - 1
@@ -81,10 +87,9 @@ def dictionary_encode_strings(data: pa.ChunkedArray) -> tuple[pa.Array, Indices1
     if data.null_count:
         np.minimum(indices, n_seen, out=indices)
     buffers = [None, pa.py_buffer(starts), pa.py_buffer(text[: starts[n_seen]].copy())]
-    distinct = pa.Array.from_buffers(pa.large_string(), n_seen, buffers).cast(data.type)
-    numbers, counts = seen.table["number"], np.empty(n_seen + 1, np.int64)
-    counts[numbers] = seen.table["count"]
-    return distinct, indices, counts[1:]
+    distinct = pa.Array.from_buffers(pa.large_string(), n_seen, buffers)
+    distinct = distinct if distinct.type == data.type else distinct.cast(data.type)
+    return distinct, indices, counts[1 : n_seen + 1]
 
 
 def _words_of(text: Bytes) -> Ints:
@@ -98,13 +103,16 @@ def _string_chunks(data: pa.ChunkedArray) -> Iterator[_StringChunk]:
     """The column as chunks in which a word can be read at the start of any string.
 
     That would overrun Arrow's buffer at a chunk's last strings, so those are copied and padded.
+    A short chunk is copied whole.
     """
     for chunk in filter(len, data.chunks):
         dtype = np.int32 if pa.types.is_string(chunk.type) else np.int64
         offsets = np.frombuffer(chunk.buffers()[1], dtype)[chunk.offset :][: len(chunk) + 1]
         text = np.frombuffer(chunk.buffers()[2] or b"", np.uint8)
         missing = missing_mask(chunk)
-        n_safe = int(np.searchsorted(offsets[:-1], dtype(len(text) - 9), "right"))
+        n_safe = 0
+        if len(text) > _COPIED_BYTES:
+            n_safe = int(np.searchsorted(offsets[:-1], dtype(len(text) - 9), "right"))
         end = np.concatenate([text[offsets[n_safe] : offsets[-1]], np.zeros(9, np.uint8)])
         for part, bounds, mask in (
             (text, offsets[: n_safe + 1], missing[:n_safe]),
@@ -127,7 +135,7 @@ def _encode(strings: _StringChunk, seen: _StringTable, n_seen: int, indices: Ind
         if probe < 0 or not _append(strings.words, start, length, seen, n_seen):
             return -1
         slot, n_seen = seen.table[probe], n_seen + 1
-        slot.head, slot.tail, slot.length, slot.number = head, tail, length, n_seen
+        slot.head, slot.tail, slot.extent, slot.number = head, tail, length + 1, n_seen
 
 
 @helper
@@ -146,7 +154,7 @@ def _encode_seen(
         hashed = np.uint64((head * _HASH_A + tail) * _HASH_B)
         first_probe = probe = hashed >> np.uint64(64 - _SLOT_BITS)
         slot = seen.table[probe]
-        while (slot.head ^ head) | (slot.tail ^ tail) | (slot.length ^ length) or (
+        while (slot.head ^ head) | (slot.tail ^ tail) | (slot.extent ^ length + 1) or (
             length > 16 and _middle_differs(strings.words, start, length, seen, slot.number - 1)
         ):
             if not slot.number:
@@ -156,7 +164,7 @@ def _encode_seen(
             probe += np.uint64(1)
             slot = seen.table[probe]
         indices[row] = slot.number - 1
-        slot.count += 1
+        seen.counts[slot.number] += 1
     return len(indices), -1
 
 

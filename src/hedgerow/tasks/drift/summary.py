@@ -1,7 +1,7 @@
 """A histogram of each feature in training, and the counting of new rows in the same bins."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from itertools import pairwise
 from typing import TypeVar
@@ -9,7 +9,8 @@ from typing import TypeVar
 import numpy as np
 
 from hedgerow._runtime import jit
-from hedgerow._runtime.jit import Floats, Ints, kernel, run
+from hedgerow._runtime.arrays import writable_floats
+from hedgerow._runtime.jit import Floats, Ints, helper, inline, kernel, run
 from hedgerow.schema import UNSEEN, Column, Histogram, Schema
 from hedgerow.tasks.model import Model
 
@@ -21,7 +22,6 @@ rest."""
 MOST_EDGES = 20
 N_BINS = FIRST + MOST_EDGES + 1
 SUMMARY_ROWS = 10_000
-_TENTHS = np.arange(1, 10)
 
 
 def sample_rows(n_rows: int, size: int, seed: int = 0) -> Ints:
@@ -35,15 +35,14 @@ def summarise(schema: Schema, values: Floats) -> tuple[Histogram, ...]:
     """Make each feature's histogram, from a sample if there are many rows."""
     if values.shape[1] > SUMMARY_ROWS:
         values = values.take(sample_rows(values.shape[1], SUMMARY_ROWS), axis=1)
-    values, n_categories = np.require(values, float, ["C", "W"]), schema.n_categories
+    values, n_categories = writable_floats(values), schema.n_categories
     starts = np.concatenate([[0], np.cumsum(n_categories + 1)])
     sizes, ordered = np.zeros(starts[-1], np.int64), values[n_categories == 0]
-    jit.expect(values.size // 4)
+    jit.expect(values.size // 4 + 40 * len(ordered))
     run(_tally, values, starts, sizes)
-    ordered.sort()
-    numbers, tallies = iter(ordered), sizes.tolist()
+    numbers, tallies = _of_numbers(ordered), sizes.tolist()
     return tuple(
-        _of_categories(*tallies[start:stop]) if stop > start + 1 else _of_numbers(next(numbers))
+        _of_categories(*tallies[start:stop]) if stop > start + 1 else next(numbers)
         for start, stop in pairwise(starts.tolist())
     )
 
@@ -62,6 +61,9 @@ def with_summary(model: AnyModel, summary: tuple[Histogram, ...]) -> AnyModel:
 
 
 def _of_categories(n_missing: int, *sizes: int) -> Histogram:
+    if len(sizes) <= MOST_EDGES:  # all are common, and the first bin stays empty
+        counts = [n_missing, 0, 0, 0, 0, *sizes]
+        return Histogram(tuple(map(float, range(len(sizes)))), tuple(counts), sizes.count(1))
     common = sorted(np.argsort(np.negative(sizes), kind="stable")[:MOST_EDGES].tolist())
     counts = np.bincount(_category_bins(len(sizes), common), sizes).astype(np.int64).tolist()
     counts[MISSING] = n_missing
@@ -80,31 +82,61 @@ def _category_bins(n_categories: int, common: Sequence[float]) -> Ints:
     return FIRST + turns % (len(common) + 1)
 
 
-def _of_numbers(codes: Floats) -> Histogram:
-    """The codes are sorted, with the missing values last."""
-    known = codes[: codes.searchsorted(np.nan)]
-    edges = _decile_edges(known)
-    stops = [0, *known.searchsorted(edges, "right").tolist(), len(known)]
-    sizes = [stop - start for start, stop in pairwise(stops)]
-    return Histogram(tuple(edges), (len(codes) - len(known), 0, 0, 0, *sizes), 0)
+def _of_numbers(values: Floats) -> Iterator[Histogram]:
+    """The histogram of each row of an array, which this sorts."""
+    values.sort()
+    edges, n_edges = np.empty((len(values), MOST_EDGES)), np.zeros(len(values), np.int64)
+    counts = np.zeros((len(values), N_BINS), np.int64)
+    run(_bin_numbers, values, edges, n_edges, counts)
+    for own, size, sizes in zip(edges.tolist(), n_edges.tolist(), counts.tolist(), strict=True):
+        yield Histogram(tuple(own[:size]), tuple(sizes[: FIRST + size + 1]), 0)
 
 
-def _decile_edges(known: Floats) -> list[float]:
-    """Split sorted values near their deciles, between two distinct ones.
+@kernel
+def _bin_numbers(values: Floats, edges: Floats, n_edges: Ints, counts: Ints) -> None:
+    """Find each feature's edges, and count its values between them. Missing values come last."""
+    for feature in range(len(values)):
+        known, sizes = values[feature][: _n_up_to(values[feature], math.inf, True)], counts[feature]
+        n_edges[feature], start = _decile_edges(known, edges[feature]), 0
+        for i in range(n_edges[feature]):
+            stop = _n_up_to(known, edges[feature, i], True)
+            sizes[FIRST + i], start = stop - start, stop
+        sizes[MISSING] = values.shape[1] - len(known)
+        sizes[FIRST + n_edges[feature]] = len(known) - start
+
+
+@inline
+def _decile_edges(known: Floats, edges: Floats) -> int:
+    """Split sorted values near their deciles, between two distinct ones. Returns how often.
 
     A value that a tenth of the rows have gets a narrow bin to itself.
     """
-    if not (size := len(known)):
-        return []
-    deciles, edges = known[_TENTHS * size // 10], set()
-    starts, stops = known.searchsorted(deciles), known.searchsorted(deciles, "right")
-    for start, stop in set(zip(starts.tolist(), stops.tolist(), strict=True)):
-        # Each split comes with how far its edge lies from the value below toward that above.
+    n_edges, size = 0, len(known)
+    for tenth in range(1, 10 if size else 0):
+        decile = known[tenth * size // 10]
+        start, stop = _n_up_to(known, decile, False), _n_up_to(known, decile, True)
         is_common = 10 * (stop - start) >= size
-        for split, part in ((start, 0.999), (stop, 0.001)) if is_common else ((stop, 0.5),):
+        for is_above in range(int(not is_common), 2):
+            # How far the edge lies from the value below it toward that above.
+            part = (0.001 if is_above else 0.999) if is_common else 0.5
+            split = stop if is_above else start
             if 0 < split < size:
-                edges.add(known.item(split - 1) * (1 - part) + known.item(split) * part)
-    return sorted(edges)
+                edges[n_edges] = known[split - 1] * (1 - part) + known[split] * part
+                n_edges += int(n_edges == 0 or edges[n_edges] > edges[n_edges - 1])
+    return n_edges
+
+
+@helper
+def _n_up_to(ordered: Floats, value: float, inclusive: bool) -> int:
+    """How many of some sorted values are below this one, or if ``inclusive`` not above it."""
+    low, high = 0, len(ordered)
+    while low < high:
+        middle = (low + high) // 2
+        if ordered[middle] < value or (inclusive and ordered[middle] == value):
+            low = middle + 1
+        else:
+            high = middle
+    return low
 
 
 def _binning(column: Column, edges: Sequence[float]) -> tuple[Floats, Ints]:
