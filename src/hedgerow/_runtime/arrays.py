@@ -21,9 +21,9 @@ def record(**fields: Any) -> np.dtype[Any]:
     return np.dtype((np.record, np.dtype(list(fields.items()), align=True)))
 
 
-def writable_floats(array: NDArray[Any]) -> Floats:
+def writable(array: NDArray[Any], dtype: Any = None) -> NDArray[Any]:
     """The array as kernels take it. Another type, layout or flag would compile them again."""
-    array = np.ascontiguousarray(array, np.float64)
+    array = np.ascontiguousarray(array, dtype)
     return array if array.flags.writeable else array.copy()
 
 
@@ -40,5 +40,8 @@ def enlarged(array: NDArray[Any], size: int) -> NDArray[Any]:
 
 
 def copy_into(target: NDArray[Any], source: NDArray[Any]) -> None:
-    """To the start of ``target``, as bytes. NumPy would copy records a field at a time."""
-    target[: len(source)].view(np.uint8)[:] = np.ascontiguousarray(source).view(np.uint8)
+    """To the start of ``target``. Records go as bytes, since NumPy would copy field by field."""
+    if source.dtype.names:
+        target[: len(source)].view(np.uint8)[:] = np.ascontiguousarray(source).view(np.uint8)
+    else:
+        target[: len(source)] = source

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from hedgerow._runtime.arrays import writable_floats
+from hedgerow._runtime.arrays import writable
 from hedgerow._runtime.jit import Floats, Hashes, Indices, Ints, expect, helper, inline, kernel, run
 from hedgerow._runtime.threads import ThreadPool, slices
 
@@ -48,7 +48,7 @@ def _keys(n_features: int) -> Hashes:
 
 def _hashed(values: Floats, targets: Floats, features: Iterable[int], ignored_bits: int) -> Hashes:
     sums, indices = np.zeros(values.shape[1], np.uint64), np.fromiter(features, np.int64)
-    words, labels = (writable_floats(each).view(np.uint64) for each in (values, targets))
+    words, labels = (writable(each, float).view(np.uint64) for each in (values, targets))
     expect((len(indices) + 1) * len(sums) // 4)
     run(_sum_terms, words, labels, indices, _keys(len(values)), np.uint64(ignored_bits), sums)
     return sums
@@ -78,24 +78,32 @@ def _add_terms(cells: Hashes, key: Any, ignored: Any, sums: Hashes) -> None:
 
 def groups_of(keys: Hashes) -> Ints:
     """Number equal keys alike, from 0 in order of first occurrence. Quicker than sorting them."""
-    n_bits, groups = (3 * len(keys)).bit_length(), np.empty(len(keys), np.int64)
+    groups = np.empty(len(keys), np.int64)
     expect(len(keys))
-    run(_number_groups, keys, np.uint64(64 - n_bits), np.zeros(1 << n_bits, np.uint32), groups)
+    run(number_groups, keys, new_slots(len(keys)), groups)
     return groups
 
 
+def new_slots(n_keys: int) -> Indices:
+    """The hash table that ``number_groups`` needs."""
+    return np.empty(1 << (3 * n_keys).bit_length(), np.uint32)
+
+
 @kernel
-def _number_groups(keys: Hashes, shift: Any, slots: Indices, groups: Ints) -> None:
-    """``slots`` is a hash table with linear probing. It holds 1 plus each group's first row."""
+def number_groups(keys: Hashes, slots: Indices, groups: Ints) -> int:
+    """Fill ``groups``, and return their number. A slot holds 1 plus a group's first row."""
     n_groups = 0
+    for i in range(len(slots)):
+        slots[i] = 0
     for row in range(len(keys)):
-        slot = np.int64((keys[row] ^ keys[row] >> _HALF) * _MIX >> shift)
+        slot: Any = np.int64(scrambled(keys[row]) >> _HALF) & len(slots) - 1
         while slots[slot] and keys[slots[slot] - 1] != keys[row]:
             slot = slot + 1 & len(slots) - 1
         if slots[slot]:
             groups[row] = groups[slots[slot] - 1]
         else:
             slots[slot], groups[row], n_groups = row + 1, n_groups, n_groups + 1
+    return n_groups
 
 
 def words_of(rows: NDArray[Any]) -> NDArray[Any]:

@@ -106,7 +106,12 @@ def _sparse_index() -> None:
 def _columns() -> None:
     words = ["a", "b"] * 50_000
     columns = {str(kind): pa.array(words, kind) for kind in (pa.string(), pa.large_string())}
-    learn(columns | {"x": np.ones(len(words), np.float32)}, None, None, Hints())
+    learn(
+        columns | {"x": np.ones(len(words), np.float32), "b": np.ones(len(words), bool)},
+        None,
+        None,
+        Hints(),
+    )
     joined_lines([pa.array(words)])
     find_copies(np.arange(100.0)[None] // 9, np.zeros(1, np.int64), np.zeros(100), True)
     count_rows(np.zeros((1, 9)), np.zeros(9))

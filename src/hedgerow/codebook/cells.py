@@ -158,6 +158,13 @@ def _is_arrow_text(dtype: Any) -> bool:
     return dtype.type is str and getattr(dtype, "storage", "") == "pyarrow"
 
 
+def index_labels(index: Any) -> list[Any]:
+    """The labels of a pandas Index. Its own ``tolist`` reads Arrow's strings one at a time."""
+    if _is_arrow_text(index.dtype) and not (texts := index.array.__arrow_array__()).null_count:
+        return texts.to_pylist()
+    return index.tolist()
+
+
 def _declared(categories: Any) -> pa.Array:
     """The categories of a pandas Categorical."""
     if _is_arrow_text(categories.dtype) and (texts := categories.array.__arrow_array__()):

@@ -12,7 +12,12 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from hedgerow.codebook.cells import Cells, is_text
-from hedgerow.codebook.parse.strings import dictionary_encode_strings, take_codes
+from hedgerow.codebook.parse.strings import (
+    count_indices,
+    dictionary_encode_strings,
+    suits_kernels,
+    take_codes,
+)
 from hedgerow.io.cells import as_text, missing_mask, stored_values
 from hedgerow.schema import Value
 
@@ -69,12 +74,17 @@ def distinct_of(cells: Cells) -> Distinct:
             pa.array([], data.type.value_type), np.empty(0, np.int64), np.empty(0, np.int64)
         )
     chunks = data.chunks
-    values, positions, start = chunks[-1].dictionary, np.empty(len(data), np.int64), 0
+    values, start = chunks[-1].dictionary, 0
+    is_narrow = len(values) < 2**16 and cells.repeats is None and suits_kernels(len(data))
+    positions: NDArray[Any] = np.empty(len(data), np.uint16 if is_narrow else np.int64)
     for chunk in chunks:
         indices = chunk.indices
         part, start = positions[start : start + len(indices)], start + len(indices)
         part[:] = stored_values(indices)
         if indices.null_count:
             np.putmask(part, missing_mask(indices), len(values))
-    counts = np.bincount(positions, cells.repeats, len(values) + 1)
+    if is_narrow:
+        count_indices(positions, counts := np.zeros(len(values) + 1, np.int64))
+    else:
+        counts = np.bincount(positions, cells.repeats, len(values) + 1)
     return Distinct(values, positions, counts[:-1].astype(np.int64, copy=False))

@@ -4,7 +4,7 @@ import math
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import cache
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
@@ -12,7 +12,7 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from hedgerow import limits
-from hedgerow.codebook.cells import ArrowColumn, Cells, as_data, library_of
+from hedgerow.codebook.cells import ArrowColumn, Cells, as_data, index_labels, library_of
 from hedgerow.codebook.parse.float32 import widened
 from hedgerow.codebook.parse.spellings import fold
 from hedgerow.errors import DataError, quote, quote_some
@@ -181,17 +181,18 @@ def _is_sequence(value: Any) -> bool:
 
 
 def _from_pandas(table: Any) -> Frame:
-    labels = table.columns.tolist()
+    labels = index_labels(table.columns)
     named = labels != list(range(len(labels)))
     names = [str(label) if named else f"x{label}" for label in labels]
-
-    def matrix() -> NDArray[Any] | None:
-        return table.to_numpy() if all(kind == np.float64 for kind in table.dtypes) else None
 
     # Making a Series takes as long as encoding a few thousand rows, so pandas' own shortcut is
     # used while it has one.
     fetch = getattr(table, "_get_column_array", lambda position: table.iloc[:, position])
-    return Frame(names, len(table), fetch, named, matrix=matrix)
+    return Frame(names, len(table), fetch, named, matrix=partial(_pandas_matrix, table))
+
+
+def _pandas_matrix(table: Any) -> NDArray[Any] | None:
+    return table.to_numpy() if all(kind == np.float64 for kind in table.dtypes) else None
 
 
 def _from_columns(table: Mapping[Any, Any]) -> Frame:

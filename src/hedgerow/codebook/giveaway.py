@@ -50,7 +50,8 @@ def giveaways(
             break
         cells = values.take(rows[:n_rows], axis=1)[suspects]
         cells[np.isnan(cells)] = np.inf
-        steps = np.diff(sample[cells.argsort()])
+        ordered = sample.take(cells.argsort())
+        steps = ordered[:, 1:] - ordered[:, :-1]
         changes = (steps != 0).sum(axis=1) if n_classes else (steps * steps).sum(axis=1)
         suspects = suspects[changes < most]
     return suspects.tolist()

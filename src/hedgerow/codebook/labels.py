@@ -11,11 +11,17 @@ from hedgerow.schema import TEMPORAL_KINDS, Label
 _TYPES = (bytes, dt.date, dt.time, dt.timedelta)
 
 
+def holds_only_text(cells: Cells) -> bool:
+    """Whether the type of a pandas column, or of its categories, rules out other labels."""
+    dtype = getattr(cells.source, "dtype", None)
+    return getattr(getattr(getattr(dtype, "categories", None), "dtype", dtype), "type", None) is str
+
+
 def labels_as_given(cells: Cells, rows: list[int]) -> tuple[Label, ...] | None:
     """The labels in these rows, if all have one type that sorts and that a model file can hold."""
     if form_of(cells) in TEMPORAL_KINDS:
         labels = [_standard(cells.value(row)) for row in rows]
-    elif cells.source is None or getattr(getattr(cells.source, "dtype", None), "type", None) is str:
+    elif cells.source is None:
         return None
     else:
         column = cells.source.cells if isinstance(cells.source, ArrowColumn) else cells.source

@@ -13,7 +13,7 @@ from hedgerow.codebook.cells import Cells, as_data, form_of, library_of, seconds
 from hedgerow.codebook.distinct import distinct_of
 from hedgerow.codebook.frame import Frame
 from hedgerow.codebook.hints import Hints
-from hedgerow.codebook.labels import label_type, labels_as_given
+from hedgerow.codebook.labels import holds_only_text, label_type, labels_as_given
 from hedgerow.codebook.parse import ordered
 from hedgerow.codebook.parse.spellings import MISSING_MARKERS, Lookup, fold, na_is_a_code
 from hedgerow.codebook.parse.styles import Known
@@ -101,15 +101,18 @@ def find_classes(
     found = find_categories(distinct, form, hints.markers, exact, trim=cells.delimiter is not None)
 
     # A declared class may never occur.
-    labelled = ~np.isnan(found.codes) & (distinct.counts > 0)
-    occurring, firsts = np.unique(found.codes[labelled], return_index=True)
+    labelled = [
+        int(code) if size and code >= 0 else None
+        for code, size in zip(found.codes.tolist(), distinct.counts.tolist(), strict=True)
+    ]
+    occurring = sorted({code for code in labelled if code is not None})
     if len(occurring) > limits.CLASSES:
         raise _too_many(cells, len(occurring))
-    codes = np.empty(len(cells.data))
-    distinct.expand(np.where(labelled, np.searchsorted(occurring, found.codes), np.nan), codes)
-    classes = tuple(found.values[int(code)] for code in occurring)
-    if classes and isinstance(classes[0], str):
-        rows = distinct.some_rows()[np.flatnonzero(labelled)[firsts]]
+    codes, renumbered = np.empty(len(cells.data)), {old: new for new, old in enumerate(occurring)}
+    distinct.expand([np.nan if code is None else renumbered[code] for code in labelled], codes)
+    classes = tuple(found.values[code] for code in occurring)
+    if classes and isinstance(classes[0], str) and not holds_only_text(cells):
+        rows = distinct.some_rows()[list(map(labelled.index, occurring))]
         classes = labels_as_given(cells, rows.tolist()) or classes
 
     notices = found.notices + (_markers_taken(classes) if cells.exact and kind is None else ())

@@ -46,7 +46,7 @@ def filter_of(sample: HashSample, features: tuple[int, ...]) -> RowFilter:
 
 def repeat_rate(counts: Floats) -> float:
     """After Good and Turing: a new row is unlike all others as often as a training row was."""
-    return round(float(max(0.0, 1 - np.count_nonzero(counts <= 1) / (counts.sum() + 1))), 9)
+    return round(max(0.0, 1 - int(np.count_nonzero(counts <= 1)) / (float(counts.sum()) + 1)), 9)
 
 
 def _probe(hashes: Hashes, bits: Bytes, may_set: bool) -> Flags:

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from hedgerow._runtime.arrays import writable_floats
+from hedgerow._runtime.arrays import writable
 from hedgerow._runtime.hashing import groups_of, hash_labelled
 from hedgerow._runtime.jit import Floats, Hashes, Ints, expect, kernel, run
 from hedgerow.codebook import Training
@@ -106,7 +106,7 @@ def count_rows(values: Floats, targets: Floats) -> CountedRows:
         counts = np.bincount(groups).astype(float)
         first_rows = np.empty(len(counts), np.int64)
         expect(values.size // 4)
-        if run(_find_firsts, writable_floats(values), writable_floats(targets), groups, first_rows):
+        if run(_find_firsts, writable(values, float), writable(targets, float), groups, first_rows):
             distinct = values.take(first_rows, axis=1), targets[first_rows]
             return CountedRows(*distinct, every, first_rows, counts)
     return CountedRows(values, targets, every)

@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
+from hedgerow._runtime.arrays import writable
 from hedgerow._runtime.jit import (
     Flags,
     Floats,
@@ -88,44 +88,50 @@ def graft(trunk: Nodes, shoots: Sequence[tuple[Ints, Nodes]]) -> Nodes:
 
 def compact(tree: Nodes, collapsed: Flags | None = None) -> Nodes:
     """What hangs from the root, in breadth-first order. ``collapsed`` nodes become leaves."""
-    inner = tree.nodes["column"] != LEAF
+    source = Nodes._make(map(writable, tree))
+    order, is_cut = np.zeros(len(tree.nodes), np.int64), np.zeros(len(tree.nodes), np.bool_)
     if collapsed is not None:
-        inner &= ~collapsed
-    order = np.zeros(len(inner), np.int64)
-    order = order[
-        : run(
-            _breadth_first,
-            tree.nodes["first_child"].copy(),
-            tree.nodes["n_children"] * inner,
-            order,
-        )
-    ]
-    nodes, leaves = tree.nodes.take(order), np.flatnonzero(~inner[order])
-    nodes.put(leaves, np.array([(LEAF, 0, 0, 0, 0, 0, 0, 0, 0)], NODE))
-    old_firsts = nodes["first_member"].copy()
-    link(nodes)
-    shifts = np.repeat(old_firsts - nodes["first_member"], nodes["n_members"])
-    members = tree.members.take(np.arange(len(shifts)) + shifts)
-    return Nodes(nodes, members, tree.stats.take(order, axis=0))
+        is_cut[:] = collapsed
+    out = blank(*run(_list_breadth_first, source.nodes, is_cut, order), tree.stats.shape[1])
+    run(_copy_listed, source, is_cut, order, out)
+    return out
+
+
+@kernel
+def _list_breadth_first(nodes: Records, collapsed: Flags, order: Ints) -> tuple[int, int]:
+    """Fill ``order`` with the nodes that are kept. Returns their number, and their members'."""
+    done, n_nodes, n_members = 0, 1, 0
+    while done < n_nodes:
+        node = nodes[order[done]]
+        if node.column != LEAF and not collapsed[order[done]]:
+            for branch in range(node.n_children):
+                order[n_nodes + branch] = node.first_child + branch
+            n_nodes, n_members = n_nodes + int(node.n_children), n_members + int(node.n_members)
+        done += 1
+    return n_nodes, n_members
+
+
+@kernel
+def _copy_listed(tree: Nodes, collapsed: Flags, order: Ints, out: Nodes) -> None:
+    """Copy the nodes in that order to a blank tree, and link them."""
+    n_nodes, n_members = 1, 0
+    for index in range(len(out.nodes)):
+        old, new = tree.nodes[order[index]], out.nodes[index]
+        new.column = LEAF
+        if old.column != LEAF and not collapsed[order[index]]:
+            out.nodes[index] = old
+        for i in range(new.n_members):
+            out.members[n_members + i] = tree.members[old.first_member + i]
+        for k in range(tree.stats.shape[1]):
+            out.stats[index, k] = tree.stats[order[index], k]
+        new.first_child, new.first_member = n_nodes, n_members
+        n_nodes, n_members = n_nodes + int(new.n_children), n_members + int(new.n_members)
 
 
 def link(nodes: Records) -> None:
     """Set the links of nodes in breadth-first order, which follow from their sizes."""
     nodes["first_child"] = 1 + np.cumsum(nodes["n_children"]) - nodes["n_children"]
     nodes["first_member"] = np.cumsum(nodes["n_members"]) - nodes["n_members"]
-
-
-@kernel
-def _breadth_first(
-    first_child: NDArray[np.int32], n_children: NDArray[np.int32], order: Ints
-) -> int:
-    done, size = 0, 1
-    while done < size:
-        for branch in range(n_children[order[done]]):
-            order[size] = first_child[order[done]] + branch
-            size += 1
-        done += 1
-    return size
 
 
 @inline

@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hedgerow._runtime import jit
+from hedgerow._runtime.arrays import writable
 from hedgerow._runtime.jit import Floats, kernel, run
 
 _DECIMALS = 5 - np.floor(np.log10(2.0) * np.arange(-127, 129))
@@ -23,7 +24,7 @@ _MULTIPLIERS, _DIVISORS = 10.0 ** (-_DECIMALS).clip(0), 10.0 ** _DECIMALS.clip(0
 def widened(singles: NDArray[Any]) -> Floats:
     """An array of any shape as float64."""
     order: Any = "F" if singles.flags.f_contiguous else "C"
-    flat, doubles = np.require(singles.ravel(order), np.float32, ("C", "W")), np.empty(singles.size)
+    flat, doubles = writable(singles.ravel(order), np.float32), np.empty(singles.size)
     jit.expect(flat.size)
     run(_widen, flat, flat.view(np.uint32), doubles)
     return doubles.reshape(singles.shape, order=order)

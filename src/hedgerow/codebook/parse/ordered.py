@@ -184,6 +184,19 @@ def doubt_of(cells: Cells, kind: Kind, reading: Reading) -> DataError | None:
     )
 
 
+def begins_with_word(cells: Cells) -> bool:
+    """Whether a text column's first cell has no digit, and does not mean a missing value."""
+    first = ((len(cells.data) and cells.value(0)) or "").strip().lower()
+    return first not in NUMBER_MISSING_MARKERS and not _MAY_BE_ORDERED.search(first)
+
+
+def are_words(texts: pa.Array) -> bool:
+    """Whether some distinct texts are few, and surely categories."""
+    return len(texts) <= _PROBE and not _MAY_BE_ORDERED.search(
+        " ".join(filter(None, texts.to_pylist()))
+    )
+
+
 def guess_kind(cells: Cells, hints: Hints) -> Kind:
     """What a sample of a text column's values looks like. Reading it all has the last word."""
     data, markers = cells.data, NUMBER_MISSING_MARKERS | hints.markers

@@ -60,17 +60,20 @@ class _StringTable(NamedTuple):
     """How many rows have each number."""
 
 
+def suits_kernels(n_rows: int) -> bool:
+    """Whether a column is long enough to gain from them, and to start the compiler if need be."""
+    if n_rows >= _ROWS_TO_COMPILE:
+        jit.foresee(n_rows / _ROWS_PER_STEP)
+    return n_rows >= _MIN_ROWS and not jit.is_plain()
+
+
 def dictionary_encode_strings(data: pa.ChunkedArray) -> tuple[pa.Array, Indices16, Ints] | None:
     """The distinct strings, each row's index among them, and the count of each.
 
-    A missing value gets the index after the last. The result is None if the column is too short to
-    gain from this or to start the compiler for, or has too many distinct strings.
+    A missing value gets the index after the last. The result is None if the column is too short, or
+    has too many distinct strings.
     """
-    if len(data) < _MIN_ROWS:
-        return None
-    if len(data) >= _ROWS_TO_COMPILE:
-        jit.foresee(len(data) / _ROWS_PER_STEP)
-    if jit.is_plain():
+    if not suits_kernels(len(data)):
         return None
     text, (starts, counts) = (
         np.empty(_MAX_BYTES + 8, np.uint8),
@@ -205,4 +208,11 @@ def _append(words: Ints, start: int, length: int, seen: _StringTable, n_seen: in
 def take_codes(codes: Floats, indices: Indices16, out: Floats) -> None:
     """Set ``out`` to ``codes[indices]``. NumPy's ``take`` would first widen the indices."""
     for row in range(len(indices)):
-        out[row] = codes[indices[row]]
+        out[row] = codes[min(np.uint64(indices[row]), np.uint64(len(codes) - 1))]
+
+
+@kernel
+def count_indices(indices: Indices16, counts: Ints) -> None:
+    """Count each index, in one pass where ``bincount`` takes three. The last count takes strays."""
+    for index in indices:
+        counts[min(np.uint64(index), np.uint64(len(counts) - 1))] += 1

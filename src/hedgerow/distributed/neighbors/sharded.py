@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from hedgerow._runtime import jit
+from hedgerow._runtime.arrays import writable
 from hedgerow._runtime.jit import Floats, Ints, run
 from hedgerow._runtime.threads import slices
 from hedgerow.distributed import passes
@@ -176,7 +177,7 @@ def _nearest_votes(parts: list[Votes], k: int) -> Votes:
 
 def _count(votes: Votes, values: Floats, model: Neighbors) -> Predictions:
     n_queries, positions = values.shape[1], np.arange(len(votes.queries) + 1)
-    votes = Votes._make(np.require(array, requirements=("C", "W")) for array in votes)
+    votes = Votes._make(map(writable, votes))
     starts = np.searchsorted(votes.queries, np.arange(n_queries + 1))
     lists = NeighborLists(starts, votes.distances, positions[:-1], np.zeros(n_queries, np.int64))
     class_weights = model.class_weights.copy()

@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hedgerow._runtime import jit
+from hedgerow._runtime.arrays import writable
 from hedgerow._runtime.hashing import hash_labelled
 from hedgerow._runtime.jit import Floats, Ints, kernel, run
 from hedgerow._runtime.threads import ThreadPool, slices
@@ -174,7 +175,7 @@ def _count(part: BinnedRows, plan: tuple[Tree, Bins, Ints, Weighing]) -> Floats:
     """For each waiting node and bin: its sums, and then the number of rows."""
     tree, bins, waiting, weighing = plan
     counts = np.zeros((len(waiting), bins.starts[-1], tree.arrays.stats.shape[1] + 1))
-    codes = np.require(part.bins, requirements=("C", "W"))
+    codes = writable(part.bins)
     weights = weighing(part.weights, part.labels, part.lots)
     found = []
     for some in slices(len(weights), 1 + _CELLS_AT_ONCE // len(codes)):

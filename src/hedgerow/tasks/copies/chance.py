@@ -6,11 +6,13 @@ clears it.
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from hedgerow._runtime.hashing import groups_of, hash_terms
-from hedgerow._runtime.jit import Flags, Floats, Hashes, Ints
+from hedgerow._runtime.arrays import writable
+from hedgerow._runtime.hashing import groups_of, hash_terms, new_slots, number_groups
+from hedgerow._runtime.jit import Flags, Floats, Hashes, Indices, Ints, expect, kernel, run
 
 _VALUES_TO_SHOW_PRECISION = 20
 _MOST_FEATURES = 128
@@ -32,29 +34,79 @@ class DistinctRows:
     """The share of a larger table's rows that these are. Twins are expected in all of it."""
 
 
+class _Groups(NamedTuple):
+    """Working arrays for one feature."""
+
+    keys: Hashes
+    slots: Indices
+    codes: Ints
+    pairs: Ints
+    """For each row, a number for its value, and one for its value and class together."""
+    totals: Floats
+    """The count of each pair, the count of each value, and the distinct rows with each value."""
+
+
 def twins_by_frequency(table: DistinctRows) -> tuple[Floats, Flags]:
     """The twins expected of independent features, within a row's class or in the whole table.
 
     Also says which rows have a measurement that no other row has.
     """
-    counts, classes = table.counts, table.classes
-    sizes = np.stack([np.bincount(classes, counts)[classes], np.full(len(counts), counts.sum())])
-    expected, blanks, alone = sizes.copy(), np.ones(sizes.shape), np.zeros(len(counts), np.bool_)
-    for cells, is_numeric in zip(table.values, table.is_numeric, strict=True):
-        codes = _codes(cells)
-        totals = np.bincount(codes, counts)
-        shares = np.array([_sharing(codes << 32 | classes, counts), totals.take(codes)]) / sizes
-        if is_numeric and len(totals) > 2:
-            # Zeros and missing values come in blocks, as in an idle account. They count once.
-            blank = (cells == 0) | np.isnan(cells)
-            blanks = np.minimum(blanks, np.where(blank, shares, 1))
-            shares = np.where(blank, 1, shares)
-            if len(totals) > _VALUES_TO_SHOW_PRECISION:
-                unshared = (np.bincount(codes)[codes] == 1) & ~blank
-                shares *= np.where(unshared, _crowding(np.unique(cells)), 1)
-                alone |= unshared
-        expected *= shares
-    return (expected * blanks).max(axis=0) / table.coverage, alone
+    n_rows = len(table.counts)
+    expected, blanks, sizes = np.ones((3, 2, n_rows))
+    unshared: Any = np.zeros(table.values.shape, np.bool_)
+    sizes[0], sizes[1] = np.bincount(table.classes, table.counts)[table.classes], table.counts.sum()
+    keys, (codes, pairs) = np.empty(n_rows, np.uint64), np.empty((2, n_rows), np.int64)
+    scratch = _Groups(keys, new_slots(n_rows), codes, pairs, np.empty((3, n_rows)))
+    rows = writable(table.values, float), table.is_numeric, table.classes, table.counts
+    expect(4 * table.values.size)
+    run(_multiply_shares, *rows, sizes, scratch, expected, blanks, unshared)
+    for feature in unshared.any(axis=1).nonzero()[0]:
+        expected[:, unshared[feature]] *= _crowding(np.unique(table.values[feature]))
+    return np.maximum(*(expected * blanks * sizes)) / table.coverage, unshared.any(axis=0)
+
+
+@kernel
+def _multiply_shares(
+    values: Floats,
+    is_numeric: Flags,
+    classes: Ints,
+    counts: Floats,
+    sizes: Floats,
+    groups: _Groups,
+    products: Floats,
+    blanks: Floats,
+    unshared: Flags,
+) -> None:
+    """Multiply the shares of the rows that have each of a row's values: of its class, and of all.
+
+    Zeros and missing values come in blocks, as in an idle account. They count once, so ``blanks``
+    gets the least of their shares. ``unshared`` marks the measurements that only one row has.
+    """
+    keys, codes, pairs, totals = groups.keys, groups.codes, groups.pairs, groups.totals
+    for feature in range(len(values)):
+        cells = values[feature]
+        for row in range(len(cells)):  # one zero, and one NaN
+            keys[row] = np.float64(cells[row] + 0.0 if cells[row] < np.inf else np.inf).view(
+                np.uint64
+            )
+            totals[0, row] = totals[1, row] = totals[2, row] = 0.0
+        n_values = number_groups(keys, groups.slots, codes)
+        for row in range(len(cells)):
+            keys[row] = codes[row] << 32 | classes[row]
+        number_groups(keys, groups.slots, pairs)
+        for row in range(len(cells)):
+            totals[0, pairs[row]] += counts[row]
+            totals[1, codes[row]] += counts[row]
+            totals[2, codes[row]] += 1
+        is_graded = is_numeric[feature] and n_values > 2
+        for row in range(len(cells)):
+            is_blank = is_graded and not abs(cells[row]) > 0
+            for scope in range(2):
+                share = totals[scope, codes[row] if scope else pairs[row]] / sizes[scope, row]
+                blanks[scope, row] = min(blanks[scope, row], share if is_blank else 1.0)
+                products[scope, row] *= 1.0 if is_blank else share
+            if is_graded and n_values > _VALUES_TO_SHOW_PRECISION:
+                unshared[feature, row] = totals[2, codes[row]] == 1 and not is_blank
 
 
 def _crowding(levels: Floats) -> float:
@@ -132,9 +184,11 @@ def without_one_hot(table: DistinctRows) -> DistinctRows:
     features: list[Floats] = []
     is_numeric: list[bool] = []
     run_length = 0
-    for cells, numeric in zip(table.values, table.is_numeric.tolist(), strict=True):
-        is_indicator = bool(((cells == 0) | (cells == 1)).all())
-        if is_indicator and run_length and not (features[-1] * cells).any():
+    indicators = ((table.values == 0) | (table.values == 1)).all(axis=1).tolist()
+    for cells, numeric, is_indicator in zip(
+        table.values, table.is_numeric.tolist(), indicators, strict=True
+    ):
+        if is_indicator and run_length and not np.count_nonzero(features[-1] * cells):
             run_length += 1
             features[-1], is_numeric[-1] = features[-1] + run_length * cells, False
         else:

@@ -9,12 +9,13 @@
 Rows are taken in the order of their hashes, so their order in the table plays no part.
 """
 
+import math
 from dataclasses import dataclass, replace
 
 import numpy as np
 
-from hedgerow._runtime.hashing import hash_labelled
-from hedgerow._runtime.jit import Flags, Floats, Ints
+from hedgerow._runtime.hashing import groups_of, hash_labelled
+from hedgerow._runtime.jit import Flags, Floats, Ints, kernel, run
 from hedgerow.tasks.copies import chance
 from hedgerow.tasks.copies.chance import DistinctRows
 
@@ -72,18 +73,25 @@ def find_copies(
     hashes = hash_labelled(values, targets, range(len(values)))
     weights = np.ones(len(hashes)) if weights is None else weights
     ordered = np.sort(hashes)
-    if not len(values) or (weights.max() <= 1 and (ordered[1:] != ordered[:-1]).all()):
+    is_first = np.ones(len(ordered), np.bool_)
+    is_first[1:] = ordered[1:] != ordered[:-1]
+    are_distinct = np.count_nonzero(is_first) == len(is_first)
+    if not len(values) or (are_distinct and weights.max() <= 1):
         return None
-    order = np.lexsort((weights, hashes)) if np.ptp(weights) else np.argsort(hashes)
-    starts = np.flatnonzero(np.append(True, ordered[1:] != ordered[:-1]))
-    firsts, totals = np.minimum.reduceat(order, starts), np.add.reduceat(weights[order], starts)
-    listings = np.diff(starts, append=len(order))
+    if are_distinct:
+        firsts = order = hashes.argsort()
+        totals, listings = weights[order], np.ones(len(order), np.int64)
+    else:
+        order = np.lexsort((weights, hashes)) if np.ptp(weights) else hashes.argsort()
+        starts = is_first.nonzero()[0]
+        firsts, totals = np.minimum.reduceat(order, starts), np.add.reduceat(weights[order], starts)
+        listings = np.diff(starts, append=len(order))
 
-    cells, is_numeric = values.take(firsts, axis=1), n_categories == 0
-    labels, classes = np.unique(targets[firsts], return_inverse=True)
-    if not are_classes and len(labels) > _MOST_GRADES:
+    cells, is_numeric, labels = values.take(firsts, axis=1), n_categories == 0, targets[firsts]
+    classes = labels.astype(np.int64) if are_classes else groups_of((labels + 0.0).view(np.uint64))
+    if not are_classes and classes.max() >= _MOST_GRADES:
         classes = np.zeros(len(firsts), np.int64)
-        cells, is_numeric = np.vstack([cells, targets[firsts]]), np.append(is_numeric, True)
+        cells, is_numeric = np.vstack([cells, labels]), np.append(is_numeric, True)
     table = DistinctRows(cells, is_numeric, classes, totals, coverage)
     if _are_survey_weights(weights, listings, table):
         table = replace(table, counts=listings.astype(float))
@@ -124,6 +132,8 @@ def _count_originals(table: DistinctRows) -> Floats:
         return counts
     table = chance.without_one_hot(replace(table, counts=counts))
     expected, improbable, copied_classes = _judge(table)
+    if not np.count_nonzero(improbable) and not np.count_nonzero(copied_classes):
+        return counts
     n_originals = counts.copy()
     for label in np.union1d(table.classes[improbable], np.flatnonzero(copied_classes)):
         rows = table.classes == label
@@ -147,7 +157,9 @@ def _rarer_half(counts: Floats, expected: Floats) -> Floats:
 
 
 def _common_factor(counts: Floats) -> int:
-    if len(counts) < _ROWS_TO_SHOW_A_PATTERN or (counts % 1).any() or counts.max() > 2**53:
+    if len(counts) < _ROWS_TO_SHOW_A_PATTERN or counts.min() == 1:
+        return 1
+    if (counts % 1).any() or counts.max() > 2**53:
         return 1
     levels = np.unique(counts).astype(np.int64)
     factor = int(np.gcd.reduce(levels))
@@ -185,8 +197,9 @@ def _judge(table: DistinctRows) -> tuple[Floats, Flags, Flags]:
             suspects = outnumber(anchored)
     improbable = np.zeros(len(twins), np.bool_)
     improbable[repeated] = suspects
-    lacking = [_lacks_singles(counts[classes == label]) for label in range(len(exceeding))]
-    return expected, improbable, exceeding | np.array(lacking)
+    lacking = np.zeros(len(exceeding), np.bool_)
+    run(_find_lack_of_singles, counts, classes, np.zeros((len(lacking), 4)), lacking)
+    return expected, improbable, exceeding | lacking
 
 
 def _improbable(twins: Floats, expected: Floats, n_rows: int) -> Flags:
@@ -200,13 +213,22 @@ def _improbable(twins: Floats, expected: Floats, n_rows: int) -> Flags:
     return chances <= passed.max(initial=-1)
 
 
-def _lacks_singles(counts: Floats) -> bool:
-    """Whether more rows occur twice than any distribution allows, given those once and thrice.
+@kernel
+def _find_lack_of_singles(
+    counts: Floats, classes: Ints, frequencies: Floats, lacking: Flags
+) -> None:
+    """The classes with more rows twice than any distribution allows, given those once and thrice.
 
     By chance each row's count is Poisson, with some mean ``m``. Summing ``(m - t)² m exp(-m)``
     over the rows shows that ``t² f1 - 4 t f2 + 6 f3`` is expected to be positive for every ``t``,
     where ``fk`` rows occur ``k`` times.
     """
-    frequencies = np.array([np.count_nonzero(counts == times) for times in (1, 2, 3)])
-    terms = np.array([[t * t, -4 * t, 6] for t in (2, 4, 8)])
-    return bool((terms @ frequencies < -(_CLEAR + 1) * np.sqrt(terms**2 @ frequencies)).any())
+    for row in range(len(counts)):
+        if counts[row] <= 3 and counts[row] == int(counts[row]):
+            frequencies[classes[row], int(counts[row])] += 1
+    for label in range(len(lacking)):
+        once, twice, thrice = frequencies[label, 1], frequencies[label, 2], frequencies[label, 3]
+        for t in (2, 4, 8):
+            variance = t**4 * once + 16 * t * t * twice + 36 * thrice
+            if t * t * once - 4 * t * twice + 6 * thrice < -(_CLEAR + 1) * math.sqrt(variance):
+                lacking[label] = True

@@ -9,7 +9,7 @@ from typing import TypeVar
 import numpy as np
 
 from hedgerow._runtime import jit
-from hedgerow._runtime.arrays import writable_floats
+from hedgerow._runtime.arrays import writable
 from hedgerow._runtime.jit import Floats, Ints, helper, inline, kernel, run
 from hedgerow.schema import UNSEEN, Column, Histogram, Schema
 from hedgerow.tasks.model import Model
@@ -35,7 +35,7 @@ def summarise(schema: Schema, values: Floats) -> tuple[Histogram, ...]:
     """Make each feature's histogram, from a sample if there are many rows."""
     if values.shape[1] > SUMMARY_ROWS:
         values = values.take(sample_rows(values.shape[1], SUMMARY_ROWS), axis=1)
-    values, n_categories = writable_floats(values), schema.n_categories
+    values, n_categories = writable(values, float), schema.n_categories
     starts = np.concatenate([[0], np.cumsum(n_categories + 1)])
     sizes, ordered = np.zeros(starts[-1], np.int64), values[n_categories == 0]
     jit.expect(values.size // 4 + 40 * len(ordered))

@@ -80,7 +80,7 @@ class _Deviance(NamedTuple):
     def row_tags(self, targets: Floats) -> NDArray[np.uint8]:
         return np.zeros(len(targets), np.uint8)
 
-    def precompute(self, n_rows: int, unit_weights: bool) -> None:
+    def precompute(self, whole_total: int) -> None:
         return None
 
     def new_scratch(self, features: FeatureSet, max_rows: int, n_stats: int) -> _Scratch:

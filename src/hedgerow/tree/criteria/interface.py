@@ -68,6 +68,8 @@ class NodeView(NamedTuple):
     rows: RowArrays
     unit_weights: bool
     """Whether every row weighs exactly 1."""
+    whole_weights: bool
+    """Whether every row's weight is a whole number."""
     entries: Ints
     """``entries[i][start:stop]`` is the node's rows sorted by ``numeric[i]``: see entries.py."""
     start: int
@@ -100,8 +102,11 @@ class Criterion(Protocol):
     def row_tags(self, targets: Targets) -> NDArray[np.uint8]:
         """For each row, a number below ``N_TAGS`` to carry in its sorted entries. Zeros will do."""
 
-    def precompute(self, n_rows: int, unit_weights: bool) -> Any:
-        """Any read-only arrays that all threads share while one tree grows, or None."""
+    def precompute(self, whole_total: int) -> Any:
+        """Any read-only arrays that all threads share while one tree grows, or None.
+
+        ``whole_total`` is the rows' total weight if each one's is a small whole number, or else 0.
+        """
 
     def new_scratch(self, features: FeatureSet, max_rows: int, n_stats: int) -> Any:
         """One thread's working arrays for ``score_features``, since kernels cannot allocate."""

@@ -133,12 +133,14 @@ class _Grower:
 
     def grow_serially(self) -> Nodes:
         """Grow everything in this thread."""
-        left = self._weight_on_stack()
+        is_watched = self.advance is not ignore
+        left = self._weight_on_stack() if is_watched else 0.0
         while self.state.stack_size:
             self.pool.check()
             self._make_room(self.run_stages(_ALL_STAGES))
-            before, left = left, self._weight_on_stack() if self.state.stack_size else 0.0
-            self.advance(before - left)
+            if is_watched:
+                before, left = left, self._weight_on_stack()
+                self.advance(before - left)
         return self._tree()
 
     def grow_in_parallel(self, batch_rows: int) -> Nodes:
@@ -222,7 +224,7 @@ def _grow_nodes(
         if stages & _SCORE and top.next_branch == UNSCORED:
             stats, rows = work.tree.stats[top.node], row_range(work.rows, top.start, top.stop)
             node = NodeView(
-                features, rules, stats, rows, top.unit_weights,
+                features, rules, stats, rows, top.unit_weights, top.whole_weights,
                 work.entries, top.start, top.stop, work.candidates, work.goes_right,
             )  # fmt: skip
             score_features(settings.criterion, node, scratch.for_criterion, thread, n_threads)

@@ -259,11 +259,13 @@ def _partition_rows(
     state.start, state.stop, state.n_segments = top.start, top.stop, n_segments
     _move_rows(work.rows, top.start, top.stop, plan, n_segments)
     unit_weights = top.unit_weights and n_missing == 0
+    whole_weights = top.whole_weights and n_missing == 0
     for segment in range(n_segments):
         pushed = work.stack[state.stack_size - 1 + segment]
         pushed.start, pushed.stop = state.start + starts[segment], state.start + starts[segment + 1]
         if segment > 0 or is_last_round:
-            pushed.depth, pushed.unit_weights, pushed.next_branch = depth, unit_weights, UNSCORED
+            pushed.depth, pushed.next_branch = depth, UNSCORED
+            pushed.unit_weights, pushed.whole_weights = unit_weights, whole_weights
     state.stack_size += n_segments - 1
     return DONE
 

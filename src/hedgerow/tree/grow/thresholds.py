@@ -16,14 +16,12 @@ _SECONDS = (86_400.0, 3_600.0, 60.0)
 
 def numeric_splits(nodes: Records) -> Ints:
     """The indices of the nodes that split on a numeric feature."""
-    return np.flatnonzero((nodes["column"] != LEAF) & (nodes["n_members"] == 0))
+    return ((nodes["column"] != LEAF) & (nodes["n_members"] == 0)).nonzero()[0]
 
 
 def midpoints(below: Floats, above: Floats) -> Floats:
     """The midpoints, without overflow, or ``below`` where no float lies between the two."""
-    with np.errstate(over="ignore"):
-        middle = (below + above) / 2
-    middle = np.where(np.isinf(middle), below / 2 + above / 2, middle)
+    middle = below / 2 + above / 2
     return np.where(middle < above, middle, below)
 
 
@@ -43,7 +41,8 @@ def observed_thresholds(
     pool: ThreadPool,
 ) -> Floats:
     """As in C4.5: the highest value in the whole training set that is not above each midpoint."""
-    in_kind, features = (np.cumsum(n_categories == 0) - 1)[features], features.astype(np.int64)
+    features = features.astype(np.int64)
+    in_kind = (n_categories == 0).nonzero()[0].searchsorted(features)
     found = np.zeros(len(middle), np.int64)
     pool.map(
         lambda s: run(_search_sorted, middle[s], features[s], in_kind[s], values, order, found[s]),
@@ -110,9 +109,10 @@ def _round(splits: Floats, middles: Floats) -> None:
 
 def covering_decimals(thresholds: Floats, above: Floats) -> Floats:
     """A float32 0.7 is 0.69999999. Its threshold becomes 0.7, so that a plain 0.7 goes with it."""
-    with np.errstate(over="ignore"):
-        singles = thresholds.astype(np.float32)
-    inexact = np.flatnonzero((singles == thresholds) & (thresholds % 1 != 0))
+    if not np.count_nonzero(has_fraction := thresholds != np.floor(thresholds)):
+        return thresholds
+    singles = np.where(has_fraction, thresholds, 0).astype(np.float32)
+    inexact = np.flatnonzero((singles == thresholds) & has_fraction)
     decimals, covering = singles[inexact].astype(str).astype(float), thresholds.copy()
     fits = (thresholds[inexact] < decimals) & (decimals < above[inexact])
     covering[inexact[fits]] = decimals[fits]

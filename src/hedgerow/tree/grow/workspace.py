@@ -12,6 +12,7 @@ A row whose split feature is missing goes to every child with a fraction of its 
 C4.5. So the children may need more positions than their parent, and take them from the free end.
 """
 
+from itertools import accumulate
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -28,6 +29,8 @@ from hedgerow.tree.grow.sorting import sort_features
 
 UNSCORED = -1
 _CELLS_PER_SORT = 50_000
+_SMALL_WHOLE_WEIGHT = 16
+"""In the mean. A criterion may keep a table as long as the total."""
 
 _STACK_RECORD = jit.record(
     node=np.int64,
@@ -35,6 +38,7 @@ _STACK_RECORD = jit.record(
     stop=np.int64,
     depth=np.int64,
     unit_weights=np.bool_,  # whether every row weighs 1
+    whole_weights=np.bool_,
     next_branch=np.int64,  # UNSCORED, or the first branch that has not been given its rows
     largest_branch=np.int64,  # of those to be split further; its rows stay at `start`
 )
@@ -132,10 +136,11 @@ def start_tree(
     The last result is, for each numeric feature, the rows in order of value.
     """
     values, targets, n_categories = samples.values, samples.labels, samples.n_categories
-    numeric, categorical = np.flatnonzero(n_categories == 0), np.flatnonzero(n_categories)
-    in_kind = np.where(n_categories, np.cumsum(n_categories > 0), np.cumsum(n_categories == 0)) - 1
-    n_rows = len(targets)
-    first_bin = np.concatenate([[0], np.cumsum(n_categories[categorical] + 1)])
+    sizes, n_rows = n_categories.tolist(), len(targets)
+    numeric, categorical = (n_categories == 0).nonzero()[0], n_categories.nonzero()[0]
+    in_kind = np.empty(len(sizes), np.int64)
+    in_kind[numeric], in_kind[categorical] = np.arange(len(numeric)), np.arange(len(categorical))
+    first_bin = np.array([0, *accumulate(size + 1 for size in sizes if size)])
     bins = np.empty((n_rows, len(categorical)), np.uint16 if first_bin[-1] <= 2**16 else np.uint32)
     features = FeatureSet(
         values, n_categories, numeric, categorical, in_kind, bins, first_bin, None
@@ -148,8 +153,9 @@ def start_tree(
     def sort(some: slice) -> None:
         sort_features(values, numeric[some], tags, work.entries[some], order[some])
 
-    unit_weights = bool(work.stack["unit_weights"][0])
-    precomputed = pool.submit(lambda size: criterion.precompute(size, unit_weights), n_rows)
+    total = samples.weights.sum() if work.stack[0].whole_weights else 0
+    is_small = total <= _SMALL_WHOLE_WEIGHT * n_rows
+    precomputed = pool.submit(criterion.precompute, int(total) if is_small else 0)
     pool.map(sort, slices(len(numeric), 1 + _CELLS_PER_SORT // n_rows))
     if len(categorical):
         pool.map(lambda s: run(_fill_bins, features, s.start, s.stop), slices(n_rows, 50_000))
@@ -159,8 +165,12 @@ def start_tree(
 def _with_root(
     features: FeatureSet, rows: RowArrays, criterion: Criterion, n_classes: int, may_grow: Any
 ) -> Workspace:
-    stats, unit_weights = criterion.root_stats(*rows[1:], n_classes), (rows.weights == 1).all()
-    root = np.array([(0, 0, len(rows.indices), 0, unit_weights, UNSCORED, 0)], _STACK_RECORD)
+    stats, are_1 = (
+        criterion.root_stats(*rows[1:], n_classes),
+        not np.count_nonzero(rows.weights != 1),
+    )
+    are_whole = are_1 or not np.count_nonzero(rows.weights != np.floor(rows.weights))
+    root = np.array([(0, 0, len(rows.indices), 0, are_1, are_whole, UNSCORED, 0)], _STACK_RECORD)
     return new_workspace(features, stats[None], root, rows, bool(may_grow))
 
 

@@ -18,6 +18,7 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from hedgerow._runtime import jit
+from hedgerow._runtime.arrays import writable
 from hedgerow._runtime.jit import Floats, Ints, Records, kernel, record, run
 from hedgerow._runtime.threads import slices
 
@@ -83,8 +84,8 @@ class Formulas:
         """The answer for each row of (n_features, n_rows) values, given its leaf's node index."""
         jit.expect(len(leaves) * 10)
         values, leaves = (
-            np.require(values, float, ["C", "W"]),
-            np.require(leaves, np.int64, ["C", "W"]),
+            writable(values, float),
+            writable(leaves, np.int64),
         )
         answers = self.intercepts[leaves]
         arrays = self.first_term, self.terms, self.first_effect, self.effects

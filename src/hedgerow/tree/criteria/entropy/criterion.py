@@ -49,9 +49,9 @@ class Entropy(NamedTuple):
         """The class, which spares looking it up when there are no more than ``N_TAGS``."""
         return (targets & N_TAGS - 1).astype(np.uint8)
 
-    def precompute(self, n_rows: int, unit_weights: bool) -> Floats:
+    def precompute(self, whole_total: int) -> Floats:
         """The lookup table for ``xlogx``."""
-        xlogx_table = np.zeros(n_rows + 1 if unit_weights else 0)
+        xlogx_table = np.zeros(whole_total + 1 if whole_total else 0)
         run(fill_xlogx_table, xlogx_table)
         return xlogx_table
 
@@ -94,12 +94,16 @@ class Entropy(NamedTuple):
             for row in range(len(labels)):
                 scratch.labels[row] = scratch.local_label[labels[row]]
             labels = scratch.labels
-        lookup = features.precomputed[: len(features.precomputed) if node.unit_weights else 0]
+        lookup = features.precomputed[: len(features.precomputed) if node.whole_weights else 0]
         known, local_label = scratch.known[:n_present], scratch.local_label
-        classes = NodeClasses(labels, weights, counts, known, local_label, lookup, node.rules)
+        classes = NodeClasses(
+            labels, weights, counts, known, local_label, lookup, node.unit_weights, node.rules
+        )
 
-        screened = len(features.numeric) > 0 and prepare_screen(
-            scratch.blocks.screen, node.stats, len(weights), lookup
+        screened = (
+            len(features.numeric) > 0
+            and node.unit_weights
+            and prepare_screen(scratch.blocks.screen, node.stats, len(weights), lookup)
         )
         for i in range(thread, len(features.numeric), n_threads):
             candidate = node.candidates[features.numeric[i]]

@@ -4,7 +4,7 @@ With ``xlogx(x) = x * log2(x)``, rows whose classes weigh ``c[0], c[1], ...`` ho
 
     information(c) = xlogx(sum(c)) - sum(xlogx(c[k]) for each class k)
 
-A split's gain is the node's information less that of its branches. Where every row weighs 1, all
+A split's gain is the node's information less that of its branches. Where weights are whole, all
 arguments of ``xlogx`` are integers, and a lookup table replaces the logarithm.
 """
 
@@ -32,7 +32,8 @@ class NodeClasses(NamedTuple):
     local_label: Indices
     """For each class of the training set, its number at this node."""
     xlogx_table: Floats
-    """The ``lookup`` for ``xlogx``. It is empty unless every row at the node weighs 1."""
+    """The ``lookup`` for ``xlogx``. It is empty unless the node's weights are whole numbers."""
+    unit_weights: bool
     rules: SplitRules
 
 

@@ -170,7 +170,7 @@ def _count_positions(entries: Ints) -> int:
 @inline
 def _add_class_weights(entries: Ints, node: NodeClasses, left: Floats) -> None:
     """Add the weight of each class among some entries to ``left``, in registers if possible."""
-    if len(node.xlogx_table) and len(node.local_label) <= N_TAGS and len(entries) <= COUNTER_MASK:
+    if node.unit_weights and len(node.local_label) <= N_TAGS and len(entries) <= COUNTER_MASK:
         counters: Any = 0  # one for each class, packed as in screen.py
         for i in range(len(entries)):
             counters += 1 << counter_shift(entries[i])
