@@ -59,7 +59,8 @@ def _c45(table: Table) -> tuple[float, float] | None:
     if not table.are_classes:
         return None
     X, y = table.ready()
-    hr.C45Classifier().fit(table.X, table.y)
+    for _ in range(2):  # the first fit of a process reads its columns without the kernels
+        hr.C45Classifier().fit(table.X, table.y)
     ours = milliseconds(lambda: hr.C45Classifier().fit(table.X, table.y))
     return ours, milliseconds(lambda: DecisionTreeClassifier(random_state=0).fit(X, y))
 
