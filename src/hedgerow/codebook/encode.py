@@ -127,9 +127,14 @@ class Encoder:
         if not by_name and len(cells) != len(self.schema.columns):
             return None
         try:
+            is_plain = self._all_numbers and type(table) is np.ndarray and table.dtype.kind == "f"
+            if is_plain and math.isfinite(sum(cells)):
+                return np.array(cells, np.float64).reshape(len(codes), 1)
             for feature, name, position, known in self._plan:
                 cell = cells[name if by_name else position]  # type: ignore[index]
-                if cell is None or (type(cell) is float and cell != cell):
+                if known is None and type(cell) is float and cell - cell == 0:  # it is finite
+                    codes[feature] = cell
+                elif cell is None or (type(cell) is float and cell != cell):
                     codes[feature] = math.nan
                 elif known is not None:
                     codes[feature] = known[cell]

@@ -124,7 +124,7 @@ def single_row(table: Any, stored_numbers: bool) -> dict[Any, Any] | list[Any] |
         # pandas has widened any float32 already. Only such a value could be one of those.
         if any(type(cell) is float and _may_be_float32(cell) for cell in row):
             return None
-        cells = dict(zip(table.columns.tolist(), row, strict=True))
+        cells = dict(zip(index_labels(table.columns), row, strict=True))
         return cells if len(cells) == table.shape[1] else None
     return None
 

@@ -113,7 +113,8 @@ def read_distributed(
     n_rows = int(surveyed.sizes.sum())
     assert reader.target
     gaps = reader.target.gaps if task == "classes" else int(sizes.sum()) - n_rows
-    target = replace(reader.target, gaps=gaps)
+    never_negative = task == "numbers" and surveyed.lowest_target >= 0
+    target = replace(reader.target, gaps=gaps, never_negative=never_negative)
     check_labelled(target, n_rows)
     announced(found)
     columns = tuple(_with_figures(schema, column, surveyed) for column in schema.columns)

@@ -3,6 +3,7 @@
 import warnings
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
+from functools import cache
 from operator import attrgetter, is_
 from typing import Any, ClassVar, Generic, Self, TypeVar, cast, overload
 
@@ -28,6 +29,8 @@ from hedgerow.tasks.scorecard import Scorecard
 Kinds = Mapping[str | int, Kind] | None
 Missing = Iterable[Any] | None
 Reason = TypeVar("Reason", bound=Explanation, covariant=True)
+
+_getter_of = cache(attrgetter)
 
 
 class Estimator(BaseEstimator, Generic[Reason]):
@@ -66,7 +69,7 @@ class Estimator(BaseEstimator, Generic[Reason]):
         """
         if not self.__sklearn_is_fitted__():
             raise NotFittedError(f"This {type(self).__name__} is not fitted yet. Call fit first.")
-        fitted, parameters = self._fitted, attrgetter(*self._learner_type.parameter_names())
+        fitted, parameters = self._fitted, _getter_of(*self._learner_type.parameter_names())
         unchanged = all(map(is_, parameters(self), parameters(fitted.learner)))
         if not unchanged or fitted.scorecard is not self.scorecard_:
             self._fitted = replace(fitted, learner=self.to_learner(), scorecard=self.scorecard_)
@@ -253,9 +256,7 @@ class Classifier(ClassifierMixin, Estimator[Reason]):
         float
         """
         fitted = self.to_fitted()
-        values, targets, weights, _ = fitted.labelled(
-            X, y, 1 if sample_weight is None else sample_weight
-        )
+        values, targets, weights, _ = fitted.labelled_as_given(X, y, sample_weight)
         return float(np.average(fitted.predict(values, False).classes == targets, weights=weights))
 
 
@@ -311,7 +312,5 @@ class Regressor(RegressorMixin, Estimator[Reason]):
         float
         """
         fitted = self.to_fitted()
-        values, targets, weights, _ = fitted.labelled(
-            X, y, 1 if sample_weight is None else sample_weight
-        )
+        values, targets, weights, _ = fitted.labelled_as_given(X, y, sample_weight)
         return float(r2_score(targets, fitted.predict(values).values[:, 0], sample_weight=weights))

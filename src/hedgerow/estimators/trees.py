@@ -30,9 +30,7 @@ class ClassificationTree(TreeEstimator[TreeExplanation], Classifier[TreeExplanat
         self
         """
         fitted = self.to_fitted()
-        values, labels, weights, _ = fitted.labelled(
-            X, y, 1 if sample_weight is None else sample_weight
-        )
+        values, labels, weights, _ = fitted.labelled_as_given(X, y, sample_weight)
         pruned = constrained(prune_on_holdout(self.tree_, values, labels, weights))
         return self._adopt(Fitted(fitted.learner, pruned))
 

@@ -5,10 +5,12 @@ import math
 import numpy as np
 
 from hedgerow._runtime.jit import Floats, Ints
+from hedgerow.evaluation.class_results import ClassEvaluation
 from hedgerow.evaluation.evidence import accuracy_interval, leads, ranks_above_chance
+from hedgerow.evaluation.number_results import NumberEvaluation
 from hedgerow.evaluation.outcomes import Outcomes
 from hedgerow.evaluation.ranking import auc, average_precision
-from hedgerow.evaluation.results import ClassEvaluation, Measure, NumberEvaluation
+from hedgerow.evaluation.results import Measure
 from hedgerow.schema import Value
 from hedgerow.tasks.weights import Weighting
 

@@ -153,6 +153,10 @@ class Fitted:
             )
         return weights
 
+    def labelled_as_given(self, X: Any, y: Any, sample_weight: Any) -> Labelled:
+        """As ``labelled``, but as in scikit-learn, rows without given weights count alike."""
+        return self.labelled(X, y, 1 if sample_weight is None else sample_weight)
+
     def labelled(
         self, X: Any, y: Any = None, sample_weight: Any = None, all_features: bool = False
     ) -> Labelled:

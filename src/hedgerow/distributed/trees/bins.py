@@ -30,6 +30,7 @@ class Survey:
     totals: Floats
     """The weight of each class."""
     lightest: float
+    lowest_target: float
     sketches: list[Sketch]
 
     @property
@@ -54,6 +55,7 @@ def survey(part: Partition, n_classes: int, n_categories: Ints) -> Survey:
         if n_classes
         else np.empty(0),
         float(part.weights.min(initial=np.inf)),
+        float(part.labels.min(initial=np.inf)),
         sketches,
     )
 
@@ -72,6 +74,7 @@ def merge_surveys(parts: list[Survey]) -> Survey:
         np.sum([part.n_missing for part in parts], axis=0),
         np.sum([part.totals for part in parts], axis=0),
         min(part.lightest for part in parts),
+        min(part.lowest_target for part in parts),
         sketches,
     )
 
