@@ -180,6 +180,17 @@ def test_the_report_points_out_a_giveaway():
         assert hr.C45Classifier().fit(table, table["y"]).codebook_["y"].kind == "ignore"
 
 
+@pytest.mark.parametrize("n_rows", [300, 2_000, 6_000])
+@pytest.mark.parametrize("period", [2, 3, 100, 150])
+def test_the_order_of_the_rows_makes_no_giveaway(n_rows, period):
+    y = np.arange(n_rows) % period < period / 2
+    noise = np.random.default_rng(0).random(n_rows)
+    table = {"coin": noise.round(), "noise": noise, "same": np.ones(n_rows), "leak": y + noise}
+    for rows in np.arange(n_rows), np.argsort(y):
+        model = hr.C45Classifier().fit({name: x[rows] for name, x in table.items()}, y[rows])
+        assert [name for name, column in model.codebook_.items() if column.notes] == ["leak"]
+
+
 def test_columns_match_by_name(tennis):
     model = hr.ID3Classifier().fit(tennis, "PlayTennis")
     assert (
@@ -404,9 +415,11 @@ def test_booleans_match_ones_and_zeros():
     ),
     cuts=st.lists(st.integers(0, 20_050), max_size=3).map(sorted),
     kind=st.sampled_from([pa.string(), pa.large_string()]),
+    size=st.sampled_from([1_000, 20_050]),
 )
-def test_long_columns_of_strings_are_numbered_as_python_would(words, cuts, kind):
-    cells = [words[place] for place in np.random.default_rng(0).integers(len(words), size=20_050)]
+def test_long_columns_of_strings_are_numbered_as_python_would(words, cuts, kind, size):
+    cuts = [cut * size // 20_050 for cut in cuts]
+    cells = [words[place] for place in np.random.default_rng(0).integers(len(words), size=size)]
     whole = pa.array(cells, kind)
     chunks = [whole[start:stop] for start, stop in pairwise([0, *cuts, len(cells)])]
     strings, places, counts = dictionary_encode_strings(pa.chunked_array(chunks))

@@ -391,6 +391,7 @@ def test_a_regression_tree_is_as_good_as_on_one_machine(client, settings):
     assert counted.min() >= settings.get("min_leaf", 1)
     low, high = found.predict_interval(new).T
     assert ((low <= new.y) & (new.y <= high)).mean() == pytest.approx(0.9, abs=0.06)
+    assert found.predict_interval(new, 0.99).min() == 0
     if "monotone" in settings:
         assert (
             np.diff(found.predict(new.dropna().sort_values("x").assign(kind="a", years=1))).min()

@@ -4,6 +4,7 @@ import json
 import os
 import warnings
 import zipfile
+from itertools import pairwise
 from pathlib import Path
 
 import numpy as np
@@ -333,3 +334,16 @@ def test_random_splits_of_real_tables():
             assert not far_notices(model.predict, new), path.name
     assert alarms
     assert np.mean(alarms) <= 0.05
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_a_histogram_counts_the_rows_between_its_edges(seed):
+    random = np.random.default_rng(seed)
+    x = random.normal(size=700).round(seed % 3) * (random.random(700) < [1, 0.6][seed % 2])
+    x[: 30 * (seed % 4)] = np.nan
+    (found,) = hr.C45Classifier().fit({"x": x}, np.arange(700) % 2).tree_.schema.summary
+    known, edges = x[~np.isnan(x)], [-np.inf, *found.edges, np.inf]
+    assert found.counts == (np.isnan(x).sum(), 0, 0, 0, *np.histogram(known, edges)[0])
+    for low, high in pairwise(edges):  # no bin is over a tenth, but for the rows of its last value
+        inside = known[(known > low) & (known <= high)]
+        assert (inside < inside.max(initial=low)).sum() <= len(known) / 10 + 1

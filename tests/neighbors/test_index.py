@@ -140,6 +140,18 @@ def test_sparse_rows_that_seldom_share_a_column(settings, k):
         assert list(map(list, found)) == list(map(list, expected))
 
 
+@pytest.mark.parametrize("settings", [{"p": 1}, {"p": 2}, {"metric": "cosine"}])
+@pytest.mark.parametrize("seed", range(6))
+def test_sparse_rows_with_common_and_rare_columns_as_in_text(settings, seed):
+    random = np.random.default_rng(seed)
+    occurs = random.random((1_540, 200)) < [0.1, 0.4, 0.8][seed % 3] / np.arange(1, 201) ** 1.3
+    rows = occurs * random.integers(-2 if seed % 2 else 1, 4, occurs.shape)
+    X, Q = rows[40:], rows[:40]
+    dense, index = (hr.NeighborIndex(each, **settings) for each in (X, sparse.csr_array(X)))
+    for k in 1, 10, 55:
+        np.testing.assert_array_equal(index.query(Q, k), dense.query(Q, k))
+
+
 def test_sparse_rows_stay_sparse():
     X = sparse.csr_array(([1.0, 2.0, 2.0], ([0, 1, 2], [5, 5, 2**40])), (3, 2**41))
     assert hr.NeighborIndex(X, p=1).query(None, 1)[0].tolist() == [[1], [1], [3]]

@@ -108,6 +108,16 @@ def test_the_tree_is_that_of_a_naive_grower(criterion, seed):
 
 
 @each_criterion
+@pytest.mark.parametrize("seed", range(8))
+def test_so_it_is_where_most_rows_have_the_lowest_value(criterion, seed):
+    samples = random_samples(criterion, 300, seed, seed % 2, n_categories=(150,))
+    samples.values[:3] = samples.values[:3].clip([[0.8], [1.2], [0.5]])
+    settings = settings_for(criterion, 4.0, mdl_penalty=seed < 2)
+    expected = naive_partition(samples, settings, np.arange(300))
+    assert partition_of(grown(samples, settings), samples) == expected
+
+
+@each_criterion
 @pytest.mark.parametrize("weighted", [False, True])
 def test_the_tree_is_that_of_scikit_learn(criterion, weighted):
     samples = random_samples(criterion, 3_000, 2, weighted)
