@@ -15,6 +15,7 @@ from hypothesis import strategies as st
 from tables import AWKWARD, CLASSIFIERS, READABLE, TREES, mixed
 
 import hedgerow as hr
+from hedgerow.codebook import Hints, learn
 from hedgerow.codebook.parse.strings import dictionary_encode_strings
 
 
@@ -189,6 +190,25 @@ def test_the_order_of_the_rows_makes_no_giveaway(n_rows, period):
     for rows in np.arange(n_rows), np.argsort(y):
         model = hr.C45Classifier().fit({name: x[rows] for name, x in table.items()}, y[rows])
         assert [name for name, column in model.codebook_.items() if column.notes] == ["leak"]
+
+
+def test_a_constant_does_not_give_a_daily_cycle_away():
+    for n_days in range(3, 100):
+        hours = np.arange(24 * n_days)
+        training = learn(
+            {"site": np.ones(len(hours))}, np.sin(hours * np.pi / 12), "numbers", Hints()
+        )
+        assert not training.schema.columns[0].notes
+
+
+def test_an_arrow_dictionary_may_hold_the_missing_value():
+    chunks = [["a", None, "b"], ["b", None, "c"]]
+    column = pa.chunked_array([pa.array(each).dictionary_encode("encode") for each in chunks])
+    book = hr.Codebook.from_table(pa.table({"x": column}))
+    assert (book["x"].categories, book["x"].gaps) == (("a", "b", "c"), 2)
+    np.testing.assert_array_equal(
+        book.encode(pa.table({"x": column})).T, [[0, np.nan, 1, 1, np.nan, 2]]
+    )
 
 
 def test_columns_match_by_name(tennis):

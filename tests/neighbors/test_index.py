@@ -152,6 +152,12 @@ def test_sparse_rows_with_common_and_rare_columns_as_in_text(settings, seed):
         np.testing.assert_array_equal(index.query(Q, k), dense.query(Q, k))
 
 
+def test_a_huge_value_in_a_common_column_hides_no_neighbour():
+    index = hr.NeighborIndex(sparse.csr_array([[1e17, 0]] + [[1, 0]] * 5 + [[0.5, 0.001]]), p=1)
+    assert index.query([[1, 0.001]])[1].tolist() == [[1]]
+    assert index.query_radius([[1, 0]], 0)[1][0].tolist() == [1, 2, 3, 4, 5]
+
+
 def test_sparse_rows_stay_sparse():
     X = sparse.csr_array(([1.0, 2.0, 2.0], ([0, 1, 2], [5, 5, 2**40])), (3, 2**41))
     assert hr.NeighborIndex(X, p=1).query(None, 1)[0].tolist() == [[1], [1], [3]]

@@ -68,7 +68,7 @@ def distinct_of(cells: Cells) -> Distinct:
     if not pa.types.is_dictionary(data.type):
         data = pc.dictionary_encode(data)
     elif data.num_chunks > 1:
-        data = data.unify_dictionaries()
+        data = pa.chunked_array(map(_without_null_entry, data.chunks)).unify_dictionaries()
     if not data.num_chunks:
         return Distinct(
             pa.array([], data.type.value_type), np.empty(0, np.int64), np.empty(0, np.int64)
@@ -88,3 +88,12 @@ def distinct_of(cells: Cells) -> Distinct:
     else:
         counts = np.bincount(positions, cells.repeats, len(values) + 1)
     return Distinct(values, positions, counts[:-1].astype(np.int64, copy=False))
+
+
+def _without_null_entry(chunk: pa.DictionaryArray) -> pa.DictionaryArray:
+    """The same cells, with nulls only in the indices. Arrow cannot unify other dictionaries."""
+    if not chunk.dictionary.null_count:
+        return chunk
+    values = chunk.dictionary.drop_null()
+    indices = pc.index_in(chunk.dictionary, values).take(chunk.indices).cast(chunk.type.index_type)
+    return pa.DictionaryArray.from_arrays(indices, values, ordered=chunk.type.ordered)

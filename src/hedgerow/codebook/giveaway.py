@@ -1,6 +1,7 @@
 """Spotting a column that alone all but gives the target away."""
 
 import math
+from functools import cache
 
 import numpy as np
 from numpy.typing import NDArray
@@ -17,11 +18,16 @@ _GOLDEN_SECTION = 0.6180339887
 
 
 def sampled_rows(n_rows: int) -> NDArray[np.int64]:
-    """Some rows, each a long stride from the one before, so that sorting of the table is undone."""
+    """Rows from all over a table, shuffled. A generator would take several times as long."""
     stride = round(n_rows * _GOLDEN_SECTION)
     while math.gcd(stride, n_rows) > 1:
         stride += 1
-    return np.arange(min(n_rows, _SAMPLE)) * stride % n_rows
+    return _shuffled()[_shuffled() < n_rows] * stride % n_rows
+
+
+@cache
+def _shuffled() -> NDArray[np.int64]:
+    return scrambled(np.arange(_SAMPLE, dtype=np.uint64)).argsort()
 
 
 def giveaways(

@@ -194,15 +194,18 @@ def _best_position(board: _Board, order: Ints) -> tuple[float, int]:
 def _hand_over(board: _Board, order: Ints, ranks: Ints, slot: int, start: int) -> None:
     """Give the rows that a slot's rule meets, and none before ``start``, to their first rule."""
     for word in range(board.bits.shape[1]):
-        waiting, position = meeting(board.bits, board.premises, slot, word), start
+        met, waiting, position = meeting(board.bits, board.premises, slot, word), NO_ROWS, start
+        while met != NO_ROWS:
+            lowest, row = met & (~met + ONE), first_row(word, met)
+            waiting |= lowest * np.uint64(ranks[board.owners[row]] >= start)
+            met ^= lowest
         while waiting != NO_ROWS:
             owner, position = order[position], position + 1
             met = waiting & meeting(board.bits, board.premises, owner, word)
             waiting &= ~met
             while met != NO_ROWS:
                 row = first_row(word, met)
-                if ranks[board.owners[row]] >= start:
-                    board.counts[board.owners[row], board.labels[row]] -= board.weights[row]
-                    board.counts[owner, board.labels[row]] += board.weights[row]
-                    board.owners[row] = owner
+                board.counts[board.owners[row], board.labels[row]] -= board.weights[row]
+                board.counts[owner, board.labels[row]] += board.weights[row]
+                board.owners[row] = owner
                 met &= met - ONE

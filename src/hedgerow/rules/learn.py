@@ -27,6 +27,7 @@ from hedgerow.tasks.weights import rescaled
 from hedgerow.tree import Tree
 from hedgerow.tree.evidence import Evidence, evidence_in, leaf_weight
 from hedgerow.tree.fit import samples_of
+from hedgerow.tree.grow.workspace import Samples
 from hedgerow.tree.learners import ClassTreeLearner
 from hedgerow.tree.prune.cost_complexity import collapsed_at, within_budget
 from hedgerow.tree.tuning.objectives import Objective
@@ -70,8 +71,9 @@ class RuleLearner(ClassLearner):
         tree_learner = ClassTreeLearner(class_weight=self.class_weight, costs=self.costs)
         objective = tree_learner.objective(schema, totals)
         trees = self._trees(schema, evidence, objective, min_weight)
+        samples, folds = _sorted_by_leaf(evidence, trees[0])
         candidates = Candidates(trees, samples.values)
-        losses = _held_out_losses(candidates, trees[1:], evidence, objective, limits)
+        losses = _held_out_losses(candidates, trees[1:], samples, folds, objective, limits)
         best, smoothing = _choose(losses)
         pool = candidates.pool(trees[:_TREES_IN_POOL], samples)
         *_, draft = drafts(pool, candidates.bits, samples, limits, _PENALTIES[: best + 1])
@@ -107,17 +109,29 @@ class RuleLearner(ClassLearner):
         return [within_budget(tree, n_leaves) for tree in (sized.tree, *others)]
 
 
+def _sorted_by_leaf(evidence: Evidence, tree: Tree) -> tuple[Samples, list[Floats]]:
+    """The rows and the folds' weights, in an order in which a premise meets rows in long runs."""
+    samples = evidence.samples
+    order = np.argsort(tree.leaf_numbers[tree.leaves_of(samples.values)], kind="stable")
+    values, labels, weights = (
+        array.take(order, axis=-1) for array in (samples.values, samples.labels, samples.weights)
+    )
+    folds = [held[order] for held in evidence.held_back_weights()]
+    return samples._replace(values=values, labels=labels, weights=weights), folds
+
+
 def _held_out_losses(
     candidates: Candidates,
     trees: list[Tree],
-    evidence: Evidence,
+    samples: Samples,
+    folds: list[Floats],
     objective: Objective,
     limits: RuleLimits,
 ) -> Floats:
     """By penalty and smoothing, summed over the folds: the log-loss and the length."""
-    samples, losses = evidence.samples, np.zeros((len(_PENALTIES), len(_SMOOTHINGS), 2))
+    losses = np.zeros((len(_PENALTIES), len(_SMOOTHINGS), 2))
     with task("Choosing the number of rules", len(trees)) as advance:
-        for tree, held in zip(trees, evidence.held_back_weights(), strict=True):
+        for tree, held in zip(trees, folds, strict=True):
             rows = samples._replace(weights=samples.weights - held)
             lists = drafts(candidates.pool([tree], rows), candidates.bits, rows, limits, _PENALTIES)
             for loss, draft in zip(losses, lists, strict=True):

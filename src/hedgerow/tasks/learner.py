@@ -35,7 +35,7 @@ class Learner:
     keeps_sparse: ClassVar[bool] = False
     """Whether it learns from a sparse matrix as it is. Other learners make one dense."""
     merges_repeats: ClassVar[bool] = False
-    """Whether it may be given equal rows as one with their weight, which gives the same model."""
+    """Whether equal rows, given as one with their weight, give the same model but for rounding."""
 
     kinds: Mapping[str | int, Kind] | None = None
     missing: Iterable[Any] | None = None

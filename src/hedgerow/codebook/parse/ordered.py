@@ -191,7 +191,7 @@ def begins_with_word(cells: Cells) -> bool:
 
 
 def are_words(texts: pa.Array) -> bool:
-    """Whether some distinct texts are few, and surely categories."""
+    """Whether some distinct texts are few, and have no digit or infinity to make them ordered."""
     return len(texts) <= _PROBE and not _MAY_BE_ORDERED.search(
         " ".join(filter(None, texts.to_pylist()))
     )

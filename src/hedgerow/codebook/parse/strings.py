@@ -213,6 +213,6 @@ def take_codes(codes: Floats, indices: Indices16, out: Floats) -> None:
 
 @kernel
 def count_indices(indices: Indices16, counts: Ints) -> None:
-    """Count each index, in one pass where ``bincount`` takes three. The last count takes strays."""
+    """Count each index, in one pass where ``bincount`` takes three."""
     for index in indices:
         counts[min(np.uint64(index), np.uint64(len(counts) - 1))] += 1

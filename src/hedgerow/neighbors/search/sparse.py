@@ -334,7 +334,9 @@ def _subtract_overlaps(
 @inline
 def _overlap(one: float, other: float, p: float) -> float:
     """What two values of a column take off the sum of their rows' own terms."""
-    return 2 * one * other if p == 2 else abs(one) + abs(other) - abs(one - other)
+    if p == 2:
+        return 2 * one * other
+    return 2 * min(abs(one), abs(other)) if (one > 0) == (other > 0) else 0.0
 
 
 @inline

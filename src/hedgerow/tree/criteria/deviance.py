@@ -39,6 +39,7 @@ _PRIOR_ROWS = 5.0
 _ROUNDING = 1e-12
 """A share of a sum that may be no more than rounding error."""
 _BLOCK = 64
+"""The thresholds among this many rows are first listed, and then tested together."""
 _TIE = 1 + 1e-9
 """A later split of a feature must beat an earlier one by this factor."""
 
@@ -58,9 +59,10 @@ class _Scratch(NamedTuple):
     """The bin of each listed category."""
     order: Ints
     cuts: Ints
+    """The rows of a block after which the value changes."""
     cut_weights: Floats
     cut_excesses: Floats
-    """For a block of valid split positions: each one, and the weight and the excess on its left."""
+    """The weight and the excess up to each of those."""
 
 
 class _Totals(NamedTuple):
@@ -253,6 +255,7 @@ def _scan(
     pos, left, left_excess, to_beat, max_left = 0, 0.0, 0.0, 0.0, node.weight - node.min_side
     if n_known and not values_differ(entries, 0, len(entries) * 3 // 4):
         # Most rows have the lowest value. The excesses add up to 0, so the others' give theirs.
+        # This stops at the last of them, from which the scan goes on.
         pos, left, is_higher = len(entries), node.weight, True
         while is_higher:
             pos -= 1

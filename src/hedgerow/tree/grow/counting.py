@@ -50,10 +50,14 @@ def new_tally(n_rows: int) -> Tally:
 def sort_by_counting(
     values: Floats, tags: Tags, tally: Tally, entries: Ints, order: Indices
 ) -> bool:
-    """Fill one feature's ``entries`` and ``order``, or return False if it has too many values."""
+    """Fill one feature's ``entries`` and ``order``, or return False if it has too many values.
+
+    Until the end, ``order`` holds the number of each row's value.
+    """
     n_values = _number_values(values, tally, order)
     if n_values < 0:
         return False
+    # No two keys are equal, so any array will do for the ties.
     argsort(tally.values[1 : n_values + 1], tally.positions[1:], tally.order)
     start = 0
     for rank in range(n_values):
