@@ -300,3 +300,11 @@ def test_an_answer_that_is_not_the_commonest_class_says_why(weighting, cause):
     assert moved
     assert re.findall(rf"by {cause}\)  \[(\d+)\]", str(model)) == list(map(str, moved))
     assert cause in str(model.explain(table, int(np.argmax(model.apply(table) == moved[0]))))
+
+
+@pytest.mark.parametrize("seed", range(40))
+def test_huge_weights_on_separable_classes(seed):
+    random = np.random.default_rng(seed)
+    X = random.integers(3, size=(300, 2))
+    y = X.sum(axis=1) > 2
+    assert hr.TreeClassifier().fit(X, y, random.integers(1, 10**9, 300)).score(X, y) == 1

@@ -20,7 +20,17 @@ import numpy as np
 from hedgerow._runtime import jit
 from hedgerow._runtime.jit import Floats, Hashes, Indices, Ints, helper, inline, kernel, run
 from hedgerow._runtime.threads import slices
-from hedgerow.rules.rowsets import NO_ROWS, ONE, Parts, first_row, meeting, padded
+from hedgerow.rules.rowsets import (
+    NO_ROWS,
+    ONE,
+    Parts,
+    all_meeting,
+    count_rows,
+    first_row,
+    meeting,
+    padded,
+    twins_of,
+)
 from hedgerow.tasks.decisions import EPSILON
 from hedgerow.tree.arrays import clear
 from hedgerow.tree.grow.workspace import Samples
@@ -44,14 +54,20 @@ class _Board(NamedTuple):
     """For each condition, the rows that meet it."""
     labels: Indices
     weights: Floats
-    owners: Ints
+    owners: Indices
     """The slot of the rule that decides each row."""
+    twins: Hashes
+    """As ``twins_of`` gives them."""
+    co_owned: Hashes
+    """For each row, the rows of its word that have its owner. Its twins there count together."""
     premises: Ints
     """By slot, filled up with zeros."""
     counts: Floats
     """By slot."""
     taken: Floats
     """Scratch, by slot: the counts of the rows that a premise meets, and whether there are any."""
+    met: Hashes
+    """Scratch: the rows that a premise meets."""
     moved: Floats
     """Scratch: the counts of the rule that is being tried."""
     min_weight: float
@@ -66,10 +82,13 @@ class Draft:
             bits,
             samples.labels,
             samples.weights,
-            np.zeros(len(samples.labels), np.int64),
+            np.zeros(len(samples.labels), np.uint32),
+            twins_of(samples),
+            np.full(len(samples.labels), ~NO_ROWS),
             np.zeros((n_slots, width), np.int64),
             np.zeros((n_slots, n_classes)),
             np.zeros((n_slots, n_classes + 1)),
+            np.empty(bits.shape[1], np.uint64),
             np.zeros(n_classes),
             max(limits.min_weight - EPSILON, EPSILON),
             limits.rest,
@@ -136,13 +155,17 @@ def _x_log_x(weight: float) -> float:
 @kernel
 def _savings(board: _Board, order: Ints, premises: Ints, savings: Floats, positions: Ints) -> None:
     for index in range(len(premises)):
-        for word in range(board.bits.shape[1]):
-            met = meeting(board.bits, premises, index, word)
+        all_meeting(board.bits, premises[index], board.met)
+        for word in range(len(board.met)):
+            met = board.met[word]
             while met != NO_ROWS:
                 row = first_row(word, met)
-                board.taken[board.owners[row], board.labels[row]] += board.weights[row]
-                board.taken[board.owners[row], -1] = 1.0
-                met &= met - ONE
+                alike, taken = (
+                    met & board.twins[row] & board.co_owned[row],
+                    board.taken[board.owners[row]],
+                )
+                taken[board.labels[row]] += board.weights[row] * np.int64(count_rows(alike))
+                taken[-1], met = 1.0, met ^ alike
         savings[index], positions[index] = _best_position(board, order)
 
 
@@ -193,19 +216,37 @@ def _best_position(board: _Board, order: Ints) -> tuple[float, int]:
 @kernel
 def _hand_over(board: _Board, order: Ints, ranks: Ints, slot: int, start: int) -> None:
     """Give the rows that a slot's rule meets, and none before ``start``, to their first rule."""
-    for word in range(board.bits.shape[1]):
-        met, waiting, position = meeting(board.bits, board.premises, slot, word), NO_ROWS, start
+    all_meeting(board.bits, board.premises[slot], board.met)
+    for word in range(len(board.met)):
+        met, waiting, position = board.met[word], NO_ROWS, start
         while met != NO_ROWS:
-            lowest, row = met & (~met + ONE), first_row(word, met)
-            waiting |= lowest * np.uint64(ranks[board.owners[row]] >= start)
-            met ^= lowest
+            row = first_row(word, met)
+            alike = met & board.co_owned[row]
+            waiting, met = (
+                waiting | alike * np.uint64(ranks[board.owners[row]] >= start),
+                met ^ alike,
+            )
         while waiting != NO_ROWS:
             owner, position = order[position], position + 1
             met = waiting & meeting(board.bits, board.premises, owner, word)
-            waiting &= ~met
-            while met != NO_ROWS:
-                row = first_row(word, met)
-                board.counts[board.owners[row], board.labels[row]] -= board.weights[row]
-                board.counts[owner, board.labels[row]] += board.weights[row]
-                board.owners[row] = owner
-                met &= met - ONE
+            if met != NO_ROWS:
+                _move(board, word, met, owner)
+                waiting ^= met
+
+
+@helper
+def _move(board: _Board, word: int, rows: np.uint64, owner: int) -> None:
+    """Give some rows of a word to another rule."""
+    left = rows
+    while left != NO_ROWS:
+        row = first_row(word, left)
+        board.counts[board.owners[row], board.labels[row]] -= board.weights[row]
+        board.counts[owner, board.labels[row]] += board.weights[row]
+        board.owners[row] = owner
+        left &= left - ONE
+    own = slice(64 * word, 64 * word + 64)
+    owners, co_owned, owned = board.owners[own], board.co_owned[own], NO_ROWS
+    for i in range(len(owners)):
+        owned |= np.uint64(owners[i] == owner) << np.uint64(i)
+    for i in range(len(owners)):
+        co_owned[i] = owned if owners[i] == owner else co_owned[i] & ~owned

@@ -4,12 +4,14 @@ A premise stands for a class, and drops conditions for as long as its pessimisti
 not rise. One pass over its rows, and those that fail just one condition, judges every drop.
 """
 
+from typing import NamedTuple
+
 import numpy as np
 
 from hedgerow._runtime import jit
 from hedgerow._runtime.jit import Floats, Hashes, Indices, Ints, helper, inline, kernel, run
 from hedgerow._runtime.threads import slices
-from hedgerow.rules.rowsets import NO_ROWS, ONE, Parts, first_row, padded
+from hedgerow.rules.rowsets import NO_ROWS, Parts, count_rows, first_row, padded, twins_of
 from hedgerow.tasks.decisions import EPSILON
 from hedgerow.tasks.wilson import wilson_bound
 from hedgerow.tree.grow.workspace import Samples
@@ -19,27 +21,37 @@ _Z = 0.6744897501960817
 _ROWS_PER_CALL = 1 << 26
 
 
+class _Rows(NamedTuple):
+    bits: Hashes
+    labels: Indices
+    weights: Floats
+    twins: Hashes
+    met: Hashes
+    near: Hashes
+    """Scratch, with ``met``: the rows that fail one condition of a premise, and that fail none."""
+
+
 def simplified(claims: list[tuple[Parts, int]], bits: Hashes, samples: Samples) -> list[Parts]:
     """Each claim is a premise and its class."""
     width = max((len(parts) for parts, _ in claims), default=1)
     premises = padded([parts for parts, _ in claims], width)
     classes, counts = np.array([label for _, label in claims], np.int64), np.empty((width + 1, 2))
+    met, near = np.empty((2, bits.shape[1]), np.uint64)
+    rows = _Rows(bits, samples.labels, samples.weights, twins_of(samples), met, near)
     jit.expect(premises.size * len(samples.labels))
     for some in slices(len(claims), 1 + _ROWS_PER_CALL // len(samples.labels)):
-        run(_simplify, bits, samples.labels, samples.weights, premises[some], classes[some], counts)
+        run(_simplify, rows, premises[some], classes[some], counts)
     return [tuple(filter(None, parts)) for parts in premises.tolist()]
 
 
 @kernel
-def _simplify(
-    bits: Hashes, labels: Indices, weights: Floats, premises: Ints, classes: Ints, counts: Floats
-) -> None:
+def _simplify(rows: _Rows, premises: Ints, classes: Ints, counts: Floats) -> None:
     for index in range(len(premises)):
         parts, size = premises[index], 0
         for number in parts:
             size += number > 0
         while size > 1:
-            _count(bits, labels, weights, parts[:size], classes[index], counts)
+            _count(rows, parts[:size], classes[index], counts)
             least, dropped = _error_rate(counts[size, 0], counts[size, 1]) + 2e-9, -1
             for part in range(size):
                 rate = _error_rate(
@@ -56,23 +68,27 @@ def _simplify(
 
 
 @helper
-def _count(
-    bits: Hashes, labels: Indices, weights: Floats, parts: Ints, label: int, counts: Floats
-) -> None:
+def _count(rows: _Rows, parts: Ints, label: int, counts: Floats) -> None:
     """The wrong and right rows among those that fail only each part, and then that fail none."""
     for part in range(len(counts)):
         counts[part, 0], counts[part, 1] = 0.0, 0.0
-    for word in range(bits.shape[1]):
-        met, near = bits[0, word], NO_ROWS
-        for number in parts:
-            near = near & bits[number, word] | met & ~bits[number, word]
-            met &= bits[number, word]
-        for part in range(len(parts) + 1 if near | met else 0):
-            rows = near & ~bits[parts[part], word] if part < len(parts) else met
-            while rows != NO_ROWS:
-                row = first_row(word, rows)
-                counts[part, 1 if labels[row] == label else 0] += weights[row]
-                rows &= rows - ONE
+    met, near = rows.met, rows.near
+    for word in range(len(met)):
+        met[word], near[word] = rows.bits[0, word], NO_ROWS
+    for number in parts:
+        own = rows.bits[number]
+        for word in range(len(met)):
+            near[word] = near[word] & own[word] | met[word] & ~own[word]
+            met[word] &= own[word]
+    for word in range(len(met)):
+        for part in range(len(parts) + 1 if near[word] | met[word] else 0):
+            left = near[word] & ~rows.bits[parts[part], word] if part < len(parts) else met[word]
+            while left != NO_ROWS:
+                row = first_row(word, left)
+                alike = left & rows.twins[row]
+                weight = rows.weights[row] * np.int64(count_rows(alike))
+                counts[part, 1 if rows.labels[row] == label else 0] += weight
+                left ^= alike
 
 
 @inline

@@ -141,7 +141,7 @@ def _class_losses(answers: Floats, stats: Floats, class_weights: Floats, losses:
                 weight = stats[node, label] * class_weights[label]
                 if weight > 0:
                     share = answer[label] * class_weights[label] / scale
-                    loss[0] += weight * max(1 - 2 * share + squares / (scale * scale), 0.0)
+                    loss[0] += weight * (1 - 2 * share + squares / (scale * scale))
                     loss[1] -= weight * math.log(max(share, _SMALLEST_PROBABILITY))
             loss[2] = total(stats[node]) - stats[node, majority(answer)]
 

@@ -77,6 +77,7 @@ def _size(tree: Tree, trials: Sequence[Trial], objective: Objective) -> Sized:
     alphas = objective.alphas(float(tree.losses[0]))
     n_leaves = sums_by_alpha(tree, alphas, np.ones((len(tree), 1)))[:, 0]
     by_shrinkage = np.sum([_losses(trial, _FOLD_SHARE * alphas, objective) for trial in trials], 0)
+    by_shrinkage = by_shrinkage.clip(0)  # with huge weights, rounding can leave less
     losses, weight = by_shrinkage.min(axis=1), sum(float(trial.weights.sum()) for trial in trials)
     best = objective.choose(losses, alphas, n_leaves * weight / tree.weights[0], weight)
     smoothest = by_shrinkage[:, :, 1].round(6).argmin(axis=1)
