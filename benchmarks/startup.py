@@ -12,6 +12,7 @@ import subprocess
 import sys
 import tempfile
 import time
+from collections.abc import Sequence
 from pathlib import Path
 
 from measure import print_machine, print_row
@@ -57,9 +58,9 @@ def seconds_to_stop(work: str, delay: float) -> float:
         return time.perf_counter() - start
 
 
-def _row(title: str, command: list[str], cache: str | None = None, repeats: int = 3) -> None:
-    """The yardstick runs just before each run, so that both meet the same noise."""
-    pairs = [(seconds(_YARDSTICK), seconds(command, cache)) for _ in range(repeats)]
+def _row(title: str, command: list[str], caches: Sequence[str | None] = (None,) * 3) -> None:
+    """A run with each cache. The yardstick runs just before each, so both meet the same noise."""
+    pairs = [(seconds(_YARDSTICK), seconds(command, cache)) for cache in caches]
     yardstick, time = map(statistics.median, zip(*pairs, strict=True))
     print_row([title, f"{time:.2f}", f"{time / yardstick:.2f}"])
 
@@ -77,7 +78,7 @@ def warm(folder: Path) -> None:
 
 def cold(folder: Path) -> None:
     train = [*_HEDGEROW, "train", str(example_path("penguins")), "--target", "species"]
-    _row("`train`, empty cache", train, str(folder / "cache"), 1)
+    _row("`train`, empty cache", train, [str(folder / f"cache{run}") for run in range(3)])
 
 
 def larger(folder: Path) -> None:
@@ -86,11 +87,11 @@ def larger(folder: Path) -> None:
     for model in "tree", "c45", "knn":
         command = [*_HEDGEROW, "train", table, "--target", "y", "--model", model]
         for state in "empty cache", "warm":
-            _row(f"`train -m {model}`, 20,000 rows, {state}", command, str(folder / model), 1)
+            _row(f"`train -m {model}`, 20,000 rows, {state}", command, [str(folder / model)])
 
 
 def compiling(folder: Path) -> None:
-    _row("`compile`", [*_HEDGEROW, "compile"], str(folder / "all"), 1)
+    _row("`compile`", [*_HEDGEROW, "compile"], [str(folder / "all")])
 
 
 def stopping(_folder: Path) -> None:

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from hedgerow._runtime.jit import Floats, Ints, helper
+from hedgerow._runtime.jit import Floats, Ints, helper, inline
 
 _MOST_RANKED = 100
 
@@ -21,8 +21,7 @@ def argsort(keys: Floats, ties: Ints, order: Ints) -> None:
         for i in range(size):
             rank = 0
             for other in range(size):
-                wins_tie = (keys[other] == keys[i]) & (ties[other] < ties[i])
-                rank += int((keys[other] < keys[i]) | wins_tie)
+                rank += int(_precedes(keys, ties, other, i))
             order[np.uint64(rank)] = i
         return
     while stride > 1:
@@ -31,7 +30,12 @@ def argsort(keys: Floats, ties: Ints, order: Ints) -> None:
             item, hole = order[i], i
             while hole >= stride:
                 earlier = order[hole - stride]
-                if (keys[earlier], ties[earlier]) < (keys[item], ties[item]):
+                if _precedes(keys, ties, earlier, item):
                     break
                 order[hole], hole = earlier, hole - stride
             order[hole] = item
+
+
+@inline
+def _precedes(keys: Floats, ties: Ints, one: int, other: int) -> bool:
+    return (keys[one] < keys[other]) | ((keys[one] == keys[other]) & (ties[one] < ties[other]))

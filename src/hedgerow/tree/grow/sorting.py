@@ -26,7 +26,7 @@ def sort_features(
     """Fill a row of ``entries`` for each feature, and one of ``order``, from lowest to highest."""
     n_rows, is_done = values.shape[1], np.zeros(len(features), np.bool_)
     job = values, features, tags, n_rows.bit_length(), entries, order, is_done
-    run(_count_or_pack, *job, new_tally(n_rows))
+    run(_count_or_pack, *job, values.view(np.int64), new_tally(n_rows))
     if not (packed := (~is_done).nonzero()[0].tolist()):
         return
     for i in packed:
@@ -47,12 +47,13 @@ def _count_or_pack(
     entries: Ints,
     order: Indices,
     is_done: Flags,
+    bits: Ints,
     tally: Tally,
 ) -> None:
     for i in range(len(features)):
         is_done[i] = sort_by_counting(values[features[i]], tags, tally, entries[i], order[i])
         if not is_done[i]:
-            _pack_keys(values[features[i]].view(np.int64), row_bits, entries[i])
+            _pack_keys(bits[features[i]], row_bits, entries[i])
 
 
 @kernel
