@@ -13,6 +13,9 @@ import pandas as pd
 from measure import in_own_process, print_machine, print_row, timed
 from workloads import trees
 
+_ROUNDS = 3
+"""The contenders take turns, so that a slow spell of the machine does not fall on one alone."""
+
 
 def generated(kind: str, n_rows: int, seed: int = 0) -> tuple[pd.DataFrame, Any]:
     """A workload's features, with a target of steps, slopes and noise."""
@@ -90,12 +93,14 @@ def main() -> None:
     print_machine()
     print_row(["table", "model", "seconds", "memory over the table's"], heading=True)
     for source, n_rows, contenders in cases:
-        for who in contenders:
-            found = in_own_process(__file__, "--one", who, str(source), str(n_rows))
-            name = f"{source}, {n_rows:,} rows" if n_rows else "the real tables, in all"
-            print_row(
-                [name, who, f"{found['seconds']:.3g}", f"{found['megabytes'] / found['table']:.1f}"]
-            )
+        runs = {who: [] for who in contenders}
+        for _ in range(_ROUNDS if n_rows <= 200_000 else 1):
+            for who, own in runs.items():
+                own.append(in_own_process(__file__, "--one", who, str(source), str(n_rows)))
+        name = f"{source}, {n_rows:,} rows" if n_rows else "the real tables, in all"
+        for who, own in runs.items():
+            found = pd.DataFrame(own).median()
+            print_row([name, who, f"{found.seconds:.3g}", f"{found.megabytes / found.table:.1f}"])
 
 
 if __name__ == "__main__":

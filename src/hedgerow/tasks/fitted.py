@@ -177,7 +177,8 @@ def fit_table(learner: Learner, X: Any, y: Any, sample_weight: Any = None) -> Fi
     """Learn from a table on this machine."""
     training = learn(X, y, learner.task, learner.hints, sample_weight, learner.n_jobs)
     rows = count_rows(training.values, training.labels)
-    model = learner.fit(rows.as_weights(training) if learner.merges_repeats else training)
+    merged = rows.as_weights(training) if learner.merges_repeats else training
+    model = learner.fit(merged, may_have_copies=rows.has_repeats or training.schema.is_weighted)
     model = with_sketch(model, training.values, training.labels, rows)
     left_out = count_left_out(model.schema, training.frame, training.rows, learner.hints)
     return Fitted(learner, with_left_out(model, left_out))

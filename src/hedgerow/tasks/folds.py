@@ -49,8 +49,9 @@ def held_back_weights(
             else np.zeros(n_rows, np.uint16)
         )
     if n_rows > _ROWS_TO_HOLD_BACK:
-        shuffled = np.random.default_rng(0).permutation(n_rows)
-        order = shuffled[np.argsort(labels[shuffled].astype(np.uint16), kind="stable")]
+        order = np.random.default_rng(0).permutation(n_rows)
+        if labels.any():
+            order = order[np.argsort(labels[order].astype(np.uint16), kind="stable")]
     else:
         order = np.lexsort((weights, _hashes(values, labels.astype(float)), labels))
     copies = weights if (weights == np.floor(weights)).all() else np.ones(n_rows)

@@ -38,13 +38,16 @@ def row_hashes(values: Floats, targets: Floats, features: Sequence[int]) -> Hash
 def sample_hashes(hashes: Hashes, counts: Floats | None = None) -> HashSample:
     """Each row counts once, unless ``counts`` says otherwise. The checksum counts each once."""
     if counts is None:
-        ordered, counts = np.sort(hashes), np.ones(len(hashes))
-    else:
-        order = hashes.argsort()
-        ordered, counts = hashes[order], counts[order]
+        return _sample_sorted(np.sort(hashes), np.ones(len(hashes)))
+    order = hashes.argsort()
+    return _sample_sorted(hashes[order], counts[order])
+
+
+def _sample_sorted(hashes: Hashes, counts: Floats) -> HashSample:
+    """It overwrites both arrays."""
     expect(min(len(hashes), MOST_HASHES) // 4)
-    size = run(_merge_runs, ordered, counts)
-    return HashSample(ordered[:size].copy(), counts[:size].round(6), int(hashes.sum()))
+    checksum, size = int(hashes.sum()), run(_merge_runs, hashes, counts)
+    return HashSample(hashes[:size].copy(), counts[:size].round(6), checksum)
 
 
 @kernel
@@ -75,6 +78,7 @@ class CountedRows:
     targets: Floats
     every: HashSample
     """Of the hashes of all the features."""
+    has_repeats: bool
     first_rows: Ints | None = None
     counts: Floats | None = None
 
@@ -100,7 +104,9 @@ class CountedRows:
 
 def count_rows(values: Floats, targets: Floats) -> CountedRows:
     hashes = row_hashes(values, targets, range(len(values)))
-    every = sample_hashes(hashes)
+    ordered = np.sort(hashes)
+    has_repeats = bool(np.count_nonzero(ordered[1:] == ordered[:-1]))
+    every = _sample_sorted(ordered, np.ones(len(ordered)))
     if every.distinct_share <= _WORTH_MERGING:
         groups = groups_of(hashes)
         counts = np.bincount(groups).astype(float)
@@ -108,8 +114,8 @@ def count_rows(values: Floats, targets: Floats) -> CountedRows:
         expect(values.size // 4)
         if run(_find_firsts, writable(values, float), writable(targets, float), groups, first_rows):
             distinct = values.take(first_rows, axis=1), targets[first_rows]
-            return CountedRows(*distinct, every, first_rows, counts)
-    return CountedRows(values, targets, every)
+            return CountedRows(*distinct, every, has_repeats, first_rows, counts)
+    return CountedRows(values, targets, every, has_repeats)
 
 
 @kernel

@@ -58,7 +58,7 @@ class Recoding:
         recoded = values.take(self.sources, axis=0) if changed else values
         for index in changed:
             codes, meanings = recoded[index], self.meanings.get(self.sources[index])
-            is_missing = np.isnan(codes)
+            missing = np.isnan(codes).nonzero()[0]
             if meanings is not None and _POOLED in meanings:
                 kept = meanings[meanings >= 0]
                 new_codes = np.full(len(features[self.sources[index]].categories), len(kept))
@@ -66,7 +66,7 @@ class Recoding:
                 codes[:] = new_codes[np.fmax(codes, 0).astype(np.int64)]
             if self.fills[index] == -ANY_VALUE == self.fills[index + 1]:
                 codes[:] = 0.0  # the flag, which pays no penalty for the choice of a threshold
-            codes[is_missing] = self.fills[index]
+            codes[missing] = self.fills[index]
         return recoded
 
     def samples(self, samples: Samples) -> Samples:
