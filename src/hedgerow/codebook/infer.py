@@ -63,8 +63,9 @@ def infer_column(
     form, known = form_of(cells), Known(fallback=fallback) if fallback else _NOTHING_KNOWN
     if not given and _PANDAS_INDEX.fullmatch(cells.name):
         return _left_out(cells, "a pandas index")
-    distinct = distinct_of(cells) if form == "text" and ordered.begins_with_word(cells) else None
-    if distinct and not given and ordered.are_words(distinct.values):
+    may_be_words = form == "text" and not given and ordered.begins_with_word(cells)
+    distinct = distinct_of(cells) if may_be_words else None
+    if distinct and ordered.are_words(distinct.values):
         return _as_categories(cells, distinct, given, hints, out)
     kind: Any = given or (ordered.guess_kind(cells, hints) if form == "text" else form)
     if kind in ORDERED_KINDS:

@@ -25,7 +25,7 @@ from hedgerow.rules.rowsets import (
     ONE,
     Parts,
     all_meeting,
-    count_rows,
+    count_bits,
     first_row,
     meeting,
     padded,
@@ -164,7 +164,7 @@ def _savings(board: _Board, order: Ints, premises: Ints, savings: Floats, positi
                     met & board.twins[row] & board.co_owned[row],
                     board.taken[board.owners[row]],
                 )
-                taken[board.labels[row]] += board.weights[row] * np.int64(count_rows(alike))
+                taken[board.labels[row]] += board.weights[row] * np.int64(count_bits(alike))
                 taken[-1], met = 1.0, met ^ alike
         savings[index], positions[index] = _best_position(board, order)
 

@@ -92,11 +92,11 @@ def meeting(bits: Hashes, premises: Ints, index: int, word: int) -> np.uint64:
 @inline
 def first_row(word: int, rows: np.uint64) -> np.uint64:
     """That of the lowest bit. ``rows &= rows - ONE`` clears it."""
-    return np.uint64(64 * word) + count_rows(~rows & rows - ONE)
+    return np.uint64(64 * word) + count_bits(~rows & rows - ONE)
 
 
 @inline
-def count_rows(rows: np.uint64) -> np.uint64:
+def count_bits(rows: np.uint64) -> np.uint64:
     """The number of bits, summed in pairs, then fours, then bytes. LLVM makes one instruction."""
     rows -= rows >> ONE & _PAIRS
     rows = (rows & _FOURS) + (rows >> np.uint64(2) & _FOURS)

@@ -11,7 +11,7 @@ import numpy as np
 from hedgerow._runtime import jit
 from hedgerow._runtime.jit import Floats, Hashes, Indices, Ints, helper, inline, kernel, run
 from hedgerow._runtime.threads import slices
-from hedgerow.rules.rowsets import NO_ROWS, Parts, count_rows, first_row, padded, twins_of
+from hedgerow.rules.rowsets import NO_ROWS, Parts, count_bits, first_row, padded, twins_of
 from hedgerow.tasks.decisions import EPSILON
 from hedgerow.tasks.wilson import wilson_bound
 from hedgerow.tree.grow.workspace import Samples
@@ -86,7 +86,7 @@ def _count(rows: _Rows, parts: Ints, label: int, counts: Floats) -> None:
             while left != NO_ROWS:
                 row = first_row(word, left)
                 alike = left & rows.twins[row]
-                weight = rows.weights[row] * np.int64(count_rows(alike))
+                weight = rows.weights[row] * np.int64(count_bits(alike))
                 counts[part, 1 if rows.labels[row] == label else 0] += weight
                 left ^= alike
 
