@@ -10,18 +10,19 @@ from hedgerow.errors import ModelFileError
 from hedgerow.io.atomic import PathLike
 from hedgerow.tasks.fitted import Fitted, fit_table
 from hedgerow.tasks.learner import Learner
+from hedgerow.tasks.metadata import Metadata
 
 
-def fit(learner: Learner, X: Any, y: Any, sample_weight: Any = None) -> Fitted:
+def fit(learner: Learner, X: Any, y: Any, metadata: Metadata) -> Fitted:
     if learner.keeps_sparse and library_of(X) == "scipy":
         from hedgerow.neighbors.sparse.fit import fit_sparse
 
-        return fit_sparse(learner, X, y, sample_weight)
+        return fit_sparse(learner, X, y, metadata)
     if not is_distributed(X):
-        return fit_table(learner, X, y, sample_weight)
+        return fit_table(learner, X, y, metadata)
     from hedgerow.distributed.fit import fit_distributed
 
-    return Fitted(learner, fit_distributed(learner, X, y, sample_weight))
+    return Fitted(learner, fit_distributed(learner, X, y, metadata))
 
 
 def load(path: PathLike) -> Fitted:

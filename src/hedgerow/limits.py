@@ -30,7 +30,7 @@ WEIGHT = 1e12
 """The weight of one row."""
 
 EXPANDED_CELLS = 250_000_000
-"""The cells of a sparse matrix that an estimator makes dense, or of rows that neighbours repeat."""
+"""The cells of a sparse matrix that an estimator makes dense."""
 
 RADIUS_PAIRS = 100_000_000
 """The neighbours in the answer to one radius query, at 16 bytes each."""

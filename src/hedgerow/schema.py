@@ -17,6 +17,9 @@ Label = Any
 """A class as the user gave it: a ``Value``, or bytes, a date, a pandas interval and the like."""
 Kind = Literal["number", "date", "time", "duration", "category", "exact", "ignore"]
 
+WeightKind = Literal["importance", "counts"]
+"""What sample weights mean: how much each row matters, or how many rows it stands for."""
+
 CATEGORICAL_KINDS = ("category", "exact")
 TEMPORAL_KINDS = ("date", "time", "duration")
 """Their codes are seconds: since 1970 (UTC), since midnight, or of length."""
@@ -162,7 +165,8 @@ class Schema:
     """A checksum of the training targets, in the order of their rows."""
     row_filters: tuple[RowFilter, ...] = field(default=(), compare=False)
     """What recognises the training rows: a filter of all the features and, since a table to be
-    scored may lack those that the model does not use, one of the others. Format 1 has none."""
+    scored may lack those that the model does not use, one of the others. After an edit on other
+    rows, the filters of the earlier tables follow. Format 1 has none."""
     stored_numbers: bool = False
     """Whether float32 values, durations and Arrow's periods are the numbers that store them.
 
@@ -176,6 +180,19 @@ class Schema:
     """Whether the training rows had sample weights."""
     weight_column: str | None = None
     """The column that held them, if one did."""
+    weight_kind: WeightKind | None = None
+    """How they were taken. None without sample weights, and in format 1 and 2 files."""
+    has_exposure: bool = False
+    """Whether each training target was a total over an exposure, so that answers are rates."""
+    exposure_column: str | None = None
+    group_column: str | None = None
+    time_column: str | None = None
+    """The columns that held the training rows' exposures, groups and times, if any did."""
+
+    @property
+    def has_weighted_figures(self) -> bool:
+        """Whether the training figures are sums of sample weights or exposures, not of rows."""
+        return self.is_weighted or self.has_exposure
 
     @property
     def n_columns(self) -> int:

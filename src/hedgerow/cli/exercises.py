@@ -19,6 +19,7 @@ from hedgerow import edit, store
 from hedgerow._runtime import jit
 from hedgerow._runtime.ahead import compiling_ahead
 from hedgerow.codebook import Hints, learn
+from hedgerow.codebook.sampling import Sampling
 from hedgerow.errors import quietly
 from hedgerow.explain import explain_row, explained_rows
 from hedgerow.explain.working import working
@@ -28,6 +29,7 @@ from hedgerow.neighbors.search.exact import announce_work
 from hedgerow.tasks.copies import find_copies
 from hedgerow.tasks.fitted import Fitted, fit_table
 from hedgerow.tasks.learner import Learner
+from hedgerow.tasks.metadata import Metadata
 from hedgerow.tasks.repeats import count_rows
 
 _TINY, _ROWS = 24, 600
@@ -47,7 +49,7 @@ def _table(n_rows: int, task: str, interacts: bool) -> dict[str, Any]:
 def _fit(name: str, n_rows: int, **settings: Any) -> tuple[Fitted, dict[str, Any]]:
     learner = store.LEARNERS[name](n_jobs=1, **settings)
     table = _table(n_rows, learner.task, "monotone" in settings)  # so that leaves conflict
-    fitted = fit_table(learner, table, "y")
+    fitted = fit_table(learner, table, "y", Metadata())
     fitted.predict(fitted.encode(table))
     return fitted, table
 
@@ -113,7 +115,7 @@ def _columns() -> None:
         Hints(),
     )
     joined_lines([pa.array(words)])
-    find_copies(np.arange(100.0)[None] // 9, np.zeros(1, np.int64), np.zeros(100), True)
+    find_copies(np.arange(100.0)[None] // 9, np.zeros(1, np.int64), np.zeros(100), True, Sampling())
     count_rows(np.zeros((1, 9)), np.zeros(9))
 
 

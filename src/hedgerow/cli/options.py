@@ -17,14 +17,28 @@ if TYPE_CHECKING:
 
     from hedgerow.io.read import Options
     from hedgerow.tasks.fitted import Fitted
+    from hedgerow.tasks.metadata import Metadata
 
 Data = Annotated[str, Parameter(allow_leading_hyphen=True)]
 Output = Annotated[Path | None, Parameter(name=["--output", "-o"])]
 Weight = Annotated[
     str | None,
     Parameter(
-        help="A column of sample weights, which is not used as a feature: each row's repeats or, "
-        "for a Poisson tree, its exposure."
+        help="A column of sample weights, which say how much each row counts. It is not a feature."
+    ),
+]
+WeightKind = Annotated[
+    Literal["importance", "counts"] | None,
+    Parameter(
+        help="importance: only the weights' ratios count. counts: each weight is a number of rows. "
+        "By default importance, unless the table is a frequency table."
+    ),
+]
+Exposure = Annotated[
+    str | None,
+    Parameter(
+        help="With --loss poisson: the column that each count is a total over, such as years. The "
+        "model predicts the rate per unit."
     ),
 ]
 AsJson = Annotated[bool, Parameter(name="--json", help="Print JSON instead of text.")]
@@ -137,28 +151,35 @@ class FoldOptions:
     folds: int | None = None
     """The number of folds: by default 10, or 5 from 20,000 rows."""
     group: str | None = None
-    """A column whose groups are held out whole. The model does not get it."""
+    """A column whose groups are held out whole, also in tuning. It is not a feature."""
     time: str | None = None
-    """A column of dates or numbers. Each period is predicted from those before it."""
+    """A column of dates or numbers. Each period is predicted from earlier ones, also in tuning."""
     seed: int = 0
     """For shuffling rows into folds."""
 
-    def arguments(self, n_rows: int) -> dict[str, Any]:
+    def n_folds(self, n_rows: int) -> int:
         if (self.folds is not None and self.folds < 2) or self.seed < 0:
             raise HedgerowError("--folds must be at least 2, and --seed at least 0.")
-        folds = self.folds or (10 if n_rows < 20_000 else 5)
-        return {"cv": folds, "groups": self.group, "time": self.time, "seed": self.seed}
+        return self.folds or (10 if n_rows < 20_000 else 5)
 
 
-def check_weight(table: "pa.Table", target: str, weight: str | None) -> None:
-    """Refuse a weight column that is absent, or that is the target."""
+def metadata_of(
+    table: "pa.Table", target: str, weight: str | None, exposure: str | None, folds: FoldOptions
+) -> "Metadata":
+    """Collect the columns that describe the rows. Refuse one that is absent or has two roles."""
     from hedgerow.codebook import as_frame
+    from hedgerow.tasks.metadata import Metadata
 
-    if weight is None:
-        return
-    frame = as_frame(table)
-    if frame.find([weight], "weight column") == frame.find([target], "target column"):
-        raise HedgerowError(f"The target {quote(target)} cannot also be the --weight.")
+    frame, roles = as_frame(table), dict[int, str]()
+    named = {"target": target, "weight": weight, "exposure": exposure}
+    for role, name in named.items():
+        if name is None or (weight is None and exposure is None):
+            continue
+        (position,) = frame.find([name], f"{role} column")
+        if position in roles:
+            raise HedgerowError(f"The {roles[position]} {quote(name)} cannot also be the --{role}.")
+        roles[position] = role
+    return Metadata(weight, exposure, folds.group, folds.time)
 
 
 def pair(text: str, option: str) -> tuple[str, str]:

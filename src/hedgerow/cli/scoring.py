@@ -7,12 +7,14 @@ from hedgerow.cli.cluster import ClusterOptions
 from hedgerow.cli.options import (
     AsJson,
     Data,
+    Exposure,
     FoldOptions,
     Output,
     ReadingOptions,
     Weight,
+    WeightKind,
     check_output,
-    check_weight,
+    metadata_of,
 )
 from hedgerow.cli.terminal import print_json, say
 from hedgerow.errors import HedgerowError, quietly
@@ -55,6 +57,7 @@ def predict(
     from hedgerow.io.scored import scored, write_tables
     from hedgerow.rules.table import added_columns
     from hedgerow.tasks.drift.watch import Watch
+    from hedgerow.tasks.intervals.extrapolation import Extrapolation
     from hedgerow.tasks.learner import check_between
 
     reading = reading or ReadingOptions()
@@ -62,6 +65,8 @@ def predict(
     fitted, tally = reading.load(model), Tally()
     fitted = fitted.with_settings(strict=fitted.learner.strict or strict)
     watch = Watch()
+    watched = fitted.clipped_features if interval is None else fitted.model.used
+    extrapolation = Extrapolation(fitted.schema, watched)
     if interval is not None:
         check_between("--interval", interval, 0, 1)
         if fitted.schema.classes or cluster:
@@ -73,18 +78,24 @@ def predict(
 
             score_distributed(fitted, source, output, format, tally, watch, reasons)
     else:
+        intervals = None
 
         def score(chunk: Any) -> Any:
-            values = fitted.encode(chunk, tally)
-            watch.add(Watch.of(fitted.baseline, values))
-            added = added_columns(fitted, fitted.predict(values), values if reasons else None)
+            nonlocal intervals
             if interval is not None:
-                added["lower"], added["upper"] = fitted.interval(values, interval).T
+                intervals = intervals or fitted.intervals_for(chunk)
+            values = (intervals or fitted).encode(chunk, tally)
+            watch.add(Watch.of(fitted.baseline, values))
+            extrapolation.add(values)
+            added = added_columns(fitted, fitted.predict(values), values if reasons else None)
+            if intervals and interval:
+                added["lower"], added["upper"] = intervals.bounds(values, interval).T
             return scored(chunk, added)
 
         write_tables(map(score, reading.chunks(data)), output, format)
     tally.announce()
     watch.announce(fitted.baseline)
+    extrapolation.announce()
 
 
 def evaluate(
@@ -96,6 +107,8 @@ def evaluate(
     rules: bool = False,
     gains: bool = False,
     weight: Weight = None,
+    weight_kind: WeightKind = None,
+    exposure: Exposure = None,
     output: Output = None,
     as_json: AsJson = False,
     folds: FoldOptions | None = None,
@@ -121,10 +134,10 @@ def evaluate(
         for actual against predicted numbers.
     """
     from hedgerow.evaluation import cross_validate, score_fitted
-    from hedgerow.evaluation.overlap import read_given, weights_to_score
+    from hedgerow.evaluation.overlap import metadata_to_score, read_given
     from hedgerow.evaluation.ranking import gains_text
     from hedgerow.io.text import aligned
-    from hedgerow.rules.table import rule_table
+    from hedgerow.rules.table import measured_rules
     from hedgerow.schema import printable
     from hedgerow.tree.text import figures_text
 
@@ -133,16 +146,18 @@ def evaluate(
     fitted, table = reading.load(model), reading.table(data)
     target, measured = target or fitted.target.name, None
     refits = folds.folds is not None or folds.group or folds.time
-    check_weight(table, target, weight)
-    weight = weights_to_score(fitted, table, weight)
+    if weight_kind:
+        fitted = fitted.with_settings(weight_kind=weight_kind)
+    metadata = metadata_to_score(fitted, table, metadata_of(table, target, weight, exposure, folds))
     if rules:
         with quietly():
-            measured = rule_table(fitted, *read_given(fitted, table, target, weight).scored_table())
+            scored = read_given(fitted, table, target, metadata).scored_table()
+            measured = measured_rules(fitted, scored)
     if refits:
-        learner, arguments = fitted.learner_to_validate(), folds.arguments(len(table))
-        result = cross_validate(learner, table, target, sample_weight=weight, **arguments)
+        learner, n_folds = fitted.learner_to_validate(), folds.n_folds(len(table))
+        result = cross_validate(learner, table, target, metadata, n_folds, folds.seed)
     else:
-        result = score_fitted(fitted, read_given(fitted, table, target, weight))
+        result = score_fitted(fitted, read_given(fitted, table, target, metadata))
     record, parts = result.to_dict(), [str(result)]
     if gains:
         tenths = result.gains()

@@ -16,9 +16,9 @@ def model_text(fitted: "Fitted", most_lines: int | None = None) -> str:
     """``most_lines`` does not count the heading."""
     every = fitted.model.text_lines()
     lines = [next(every), *islice(every, most_lines)]
-    return "\n".join(
-        lines + ["... and more, which hedgerow show prints."] * (next(every, None) is not None)
-    )
+    if next(every, None) is not None:
+        lines.append("... and more, which hedgerow show prints.")
+    return "\n".join(lines + fitted.notes())
 
 
 def described(fitted: "Fitted") -> dict[str, Any]:
@@ -29,6 +29,7 @@ def described(fitted: "Fitted") -> dict[str, Any]:
 
     model, schema, (size, unit) = fitted.model, fitted.schema, fitted.model.size
     found = {"model": fitted.learner.name, "rows": schema.n_rows, unit: size, "text": str(model)}
+    found["weight_kind"] = schema.weight_kind
     found |= {"target": plain_data(schema.target), "columns": list(map(vars, schema.columns))}
     found |= {
         name: value if isinstance(value, dict) else pack(value)

@@ -11,13 +11,15 @@ from hedgerow.cli.options import (
     AsJson,
     ColumnOptions,
     Data,
+    Exposure,
     FoldOptions,
     Output,
     ReadingOptions,
     Weight,
+    WeightKind,
     amounts,
     check_output,
-    check_weight,
+    metadata_of,
     pair,
 )
 from hedgerow.cli.showing import described, model_text
@@ -25,6 +27,7 @@ from hedgerow.cli.terminal import print_json, say
 from hedgerow.errors import HedgerowError, count, quietly
 
 if TYPE_CHECKING:
+    from hedgerow.schema import Target
     from hedgerow.tasks.learner import Learner
 
 ModelName = Literal["tree", "c45", "id3", "rules", "knn", "knn-regressor", "linear-tree"]
@@ -119,6 +122,15 @@ def _is_numeric(table: Any, target: str, parameters: dict[str, Any]) -> bool:
     return holds_numbers(as_frame(table), target, Learner(**reading).hints)
 
 
+def _may_be_counts(target: "Target", parameters: dict[str, Any]) -> bool:
+    """Whether a target that was taken for classes, unasked, could as well be a count."""
+    if _FOR_CLASSES & parameters.keys() or target.name in parameters.get("kinds", ()):
+        return False
+    return len(target.classes) > 2 and all(
+        isinstance(label, int | float) and label >= 0 and label % 1 == 0 for label in target.classes
+    )
+
+
 def train(
     data: Data,
     /,
@@ -127,6 +139,8 @@ def train(
     model: Annotated[ModelName, Parameter(name=["--model", "-m"], show_default=True)] = "tree",
     output: Output = None,
     weight: Weight = None,
+    weight_kind: WeightKind = None,
+    exposure: Exposure = None,
     no_score: bool = False,
     as_json: AsJson = False,
     settings: ModelOptions | None = None,
@@ -165,17 +179,20 @@ def train(
     check_output(output, data, may_be_folder=bool(cluster) and model.startswith("knn"))
     if cluster and folds != FoldOptions():
         raise HedgerowError("--folds, --group, --time and --seed are not supported on a cluster.")
-    columns.ignore += filter(None, (folds.group, weight))
     parameters = (
         (settings or ModelOptions()).parameters() | columns.parameters() | reading.parameters()
     )
+    if weight_kind:
+        parameters["weight_kind"] = weight_kind
+    if exposure and parameters.get("loss") != "poisson":
+        raise HedgerowError("--exposure needs --loss poisson.")
     result = None
     table: Any
     with cluster.reading(data, reading) if cluster else nullcontext(reading.table(data)) as table:
-        arguments = {} if cluster else folds.arguments(len(table))
         # On a cluster the first rows decide.
         rows = next(reading.chunks(data)) if cluster else table
-        check_weight(rows, target, weight)
+        n_folds = folds.n_folds(len(rows))
+        metadata = metadata_of(rows, target, weight, exposure, folds)
         for_numbers = model in _REGRESSORS and _is_numeric(rows, target, parameters)
         learner = _learner(model, for_numbers, parameters)
         if for_numbers and model in _CLASSIFIERS:
@@ -184,7 +201,12 @@ def train(
                 f"For classes, add --kind {printable(target)}=category."
             )
         with nullcontext() if cluster else compiling_for([learner]):
-            fitted = dispatch.fit(learner, table, target, weight)
+            fitted = dispatch.fit(learner, table, target, metadata)
+        if _may_be_counts(fitted.target, parameters):
+            say(
+                "note: The target holds a few whole numbers, which are taken as classes. "
+                "If they are counts, such as of claims, add --loss poisson."
+            )
         if cluster and not no_score:
             say(
                 "note: There is no cross-validation on a cluster. "
@@ -192,7 +214,7 @@ def train(
             )
         elif not no_score and fitted.schema.n_rows > 1:
             with quietly():
-                result = cross_validate(learner, table, target, sample_weight=weight, **arguments)
+                result = cross_validate(learner, table, target, metadata, n_folds, folds.seed)
             fitted = replace(fitted, scorecard=result.scorecard())
         if output:
             store.save(fitted, output)
@@ -218,6 +240,7 @@ def compare(
     *,
     target: Annotated[str, Parameter(name=["--target", "-t"])],
     weight: Weight = None,
+    weight_kind: WeightKind = None,
     as_json: AsJson = False,
     columns: ColumnOptions | None = None,
     folds: FoldOptions | None = None,
@@ -239,8 +262,10 @@ def compare(
     reading = reading or ReadingOptions()
     table = reading.table(data)
     parameters = (columns or ColumnOptions()).parameters() | reading.parameters()
-    arguments = (folds or FoldOptions()).arguments(len(table))
-    check_weight(table, target, weight)
+    if weight_kind:
+        parameters["weight_kind"] = weight_kind
+    folds = folds or FoldOptions()
+    n_folds, metadata = folds.n_folds(len(table)), metadata_of(table, target, weight, None, folds)
 
     for_numbers = _is_numeric(table, target, parameters)
     learners = {
@@ -249,7 +274,7 @@ def compare(
     }
     with compiling_for(list(learners.values())):
         results = {
-            name: cross_validate(learner, table, target, sample_weight=weight, **arguments)
+            name: cross_validate(learner, table, target, metadata, n_folds, folds.seed)
             for name, learner in learners.items()
         }
     if as_json:

@@ -17,6 +17,7 @@ from hedgerow.codebook.giveaway import giveaways, sampled_rows
 from hedgerow.codebook.hints import Hints
 from hedgerow.codebook.infer import Inferred, infer_column
 from hedgerow.codebook.parse.styles import CELLS_PER_PROOF
+from hedgerow.codebook.sampling import Sampling
 from hedgerow.codebook.target import find_classes, read_numbers, target_cells
 from hedgerow.errors import DataError, count, notify, quote, raise_together
 from hedgerow.io.cells import as_text, is_missing
@@ -40,6 +41,18 @@ class Training:
     total_weight: float
     """Counting rows without a label, too."""
     frame: Frame
+    sampling: Sampling = Sampling()  # noqa: RUF009
+
+    def take(self, rows: NDArray[np.int64]) -> "Training":
+        """Some of the encoded rows, which may repeat, under the same schema."""
+        return replace(
+            self,
+            values=self.values.take(rows, axis=1),
+            labels=self.labels[rows],
+            weights=self.weights[rows],
+            rows=self.rows[rows],
+            sampling=self.sampling.take(rows),
+        )
 
     @cached_property
     def totals(self) -> NDArray[np.float64]:
@@ -50,6 +63,11 @@ class Training:
             if n_classes
             else np.empty(0)
         )
+
+    @property
+    def mean_weight(self) -> float:
+        """The mean weight of the rows, with any counts written out."""
+        return float(self.weights.sum() / self.sampling.counts_of(len(self.weights)).sum())
 
     def identifiers(self) -> dict[str, list[str | None]]:
         """The columns that name the rows, as text."""
@@ -124,7 +142,7 @@ def check_labelled(target: Target, n_rows: int) -> None:
 
 
 def read_weights(frame: Frame, sample_weight: Any, hints: Hints) -> NDArray[np.float64]:
-    """Weights are frequencies. If the positive ones average below 1, they are scaled up to."""
+    """Read the sample weights. Rescale the positive ones to a mean of 1 if it is below 1."""
     weights = given_weights(frame, sample_weight, hints)
     if sample_weight is not None and not hints.exposures:
         weights /= weight_unit(float(weights.sum()), int(np.count_nonzero(weights)))
@@ -137,32 +155,37 @@ def weight_unit(total: float, n_positive: int) -> float:
     return min(1.0, total / n_positive)
 
 
-def given_weights(frame: Frame, sample_weight: Any, hints: Hints) -> NDArray[np.float64]:
-    if sample_weight is None:
+def given_weights(
+    frame: Frame, given: Any, hints: Hints, noun: Literal["weight", "exposure"] = "weight"
+) -> NDArray[np.float64]:
+    """Read sample weights or exposures as they are, from a column's name or from numbers."""
+    if given is None:
         return np.ones(frame.n_rows)
-    if isinstance(sample_weight, str):
-        return _weight_column(frame.column(frame.find([sample_weight], "weight column")[0]), hints)
-    weights = np.array(sample_weight, float)
+    if isinstance(given, str):
+        return _weight_column(frame.column(frame.find([given], f"{noun} column")[0]), hints, noun)
+    name = "sample_weight" if noun == "weight" else noun
+    weights = np.array(given, float)
     weights = np.full(frame.n_rows, weights) if weights.ndim == 0 else weights
     if weights.shape != (frame.n_rows,):
-        raise DataError(f"sample_weight should have shape ({frame.n_rows},), not {weights.shape}.")
+        raise DataError(f"{name} should have shape ({frame.n_rows},), not {weights.shape}.")
     if (row := _first_bad_weight(weights)) is not None:
         raise DataError(
-            f"sample_weight, row {row + 1}: {weights[row]} is not from 0 to {limits.WEIGHT:g}."
+            f"{name}, row {row + 1}: {weights[row]} is not from 0 to {limits.WEIGHT:g}."
         )
     return weights
 
 
-def _weight_column(cells: Cells, hints: Hints) -> NDArray[np.float64]:
-    weights = read_numbers(cells, hints, "Weights must be numbers.")
+def _weight_column(cells: Cells, hints: Hints, noun: str) -> NDArray[np.float64]:
+    weights = read_numbers(cells, hints, f"{noun.capitalize()}s must be numbers.")
     if (row := _first_bad_weight(weights)) is None:
         return weights
     if np.isnan(weights[row]):
         raise DataError(
-            f"Column {quote(cells.name)}, row {cells.row_numbers[row]}: the weight is missing. "
+            f"Column {quote(cells.name)}, row {cells.row_numbers[row]}: the {noun} is missing. "
             "Fill it in, with 0 to leave the row out."
         )
-    raise DataError(f"{cells.at(row)} is not a weight from 0 to {limits.WEIGHT:g}.")
+    article = "a" if noun == "weight" else "an"
+    raise DataError(f"{cells.at(row)} is not {article} {noun} from 0 to {limits.WEIGHT:g}.")
 
 
 def _first_bad_weight(weights: NDArray[np.float64]) -> int | None:

@@ -57,6 +57,7 @@ def subset_of(whole: Training, rows: NDArray[np.int64]) -> Subset:
         weights=whole.weights[rows],
         rows=whole.rows[rows],
         total_weight=float(whole.weights[rows].sum()),
+        sampling=whole.sampling.take(rows),
     )
     return Subset(training, features, recodings, classes)
 

@@ -6,24 +6,23 @@ import numpy as np
 
 from hedgerow._runtime.hashing import hash_labelled
 from hedgerow._runtime.jit import Floats
+from hedgerow.codebook.sampling import Sampling
 from hedgerow.distributed.passes import Lazy, compute, later, reduced
 from hedgerow.distributed.reading import Partition
 from hedgerow.distributed.table import DistributedTable
 from hedgerow.schema import Schema
 from hedgerow.tasks.copies import find_copies
-from hedgerow.tasks.copies.detect import is_listed_by_chance
 from hedgerow.tasks.recognition import repeat_rate
+from hedgerow.tasks.repeats import is_frequency_table
 
 _SAMPLE_CELLS, _LEAST_ROWS = 500_000, 1_000
 
 
 class Copying(NamedTuple):
-    row_weight: float = 1.0
-    """The mean weight of an original together with its copies."""
-    repeats_rows: bool = False
-    """Whether copies are rows of their own, and not only weights."""
+    rows_per_original: float = 1.0
+    """The mean number of rows that an original and its copies make up, with counts written out."""
     repeat_rate: float = 1.0
-    """If so, the chance that a new row equals one of the originals."""
+    """If there are copies, the chance that a new row equals one of the originals."""
 
 
 class _Sample(NamedTuple):
@@ -35,11 +34,25 @@ class _Sample(NamedTuple):
 
 
 def distributed_copying(table: DistributedTable, parts: list[Lazy]) -> Copying:
+    sampled, merged = _sampled(table, parts)
+    return compute("Looking for copies", later(_copying, merged, schema=table.schema), sampled)
+
+
+def lists_frequencies(table: DistributedTable, parts: list[Lazy]) -> bool:
+    """Whether a sample of its combinations of features is laid out as a frequency table."""
+    sampled, merged = _sampled(table, parts)
+    return compute("Reading the weights", later(_lists_frequencies, merged), sampled)
+
+
+def _lists_frequencies(sample: _Sample) -> bool:
+    return bool(sample.listings.max() == 1) and is_frequency_table(sample.values, sample.labels)
+
+
+def _sampled(table: DistributedTable, parts: list[Lazy]) -> tuple[list[Lazy], Lazy]:
+    """Each partition's sample, and that of the whole table."""
     size = max(_LEAST_ROWS, _SAMPLE_CELLS // (len(table.schema.features) + 3))
     sampled = [later(_sample, part, size=size) for part in parts]
-    merged = reduced(_merge, sampled, size=size)
-    found = later(_copying, merged, schema=table.schema, lightest=table.survey.lightest)
-    return compute("Looking for copies", found, sampled)
+    return sampled, reduced(_merge, sampled, size=size)
 
 
 def _sample(part: Partition, size: int) -> _Sample:
@@ -60,14 +73,12 @@ def _merge(samples: list[_Sample], size: int) -> _Sample:
     return _Sample(values.take(rows[firsts], axis=1), labels[rows[firsts]], *sums)
 
 
-def _copying(sample: _Sample, schema: Schema, lightest: float) -> Copying:
+def _copying(sample: _Sample, schema: Schema) -> Copying:
     values, labels, weights, listings = sample
-    is_survey = lightest != 1 and is_listed_by_chance(listings)
-    counts, n_listed = listings if is_survey else weights, listings.sum()
-    are_classes, coverage = bool(schema.classes), n_listed / schema.n_rows
-    copies = find_copies(values, schema.n_categories, labels, are_classes, counts, coverage)
-    if copies is None and not is_survey:
+    are_counts = schema.weight_kind == "counts"
+    sampling = Sampling(weights if are_counts else listings, are_counts_given=are_counts)
+    are_classes, coverage = bool(schema.classes), listings.sum() / schema.n_rows
+    copies = find_copies(values, schema.n_categories, labels, are_classes, sampling, coverage)
+    if copies is None:
         return Copying()
-    originals = listings if copies is None else copies.n_originals
-    row_weight = float(weights.sum() / originals.sum())
-    return Copying(row_weight, bool(originals.sum() < n_listed), repeat_rate(originals))
+    return Copying(copies.row_weight, repeat_rate(copies.n_originals))

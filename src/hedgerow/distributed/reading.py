@@ -16,6 +16,7 @@ from hedgerow.distributed.passes import with_known_size
 from hedgerow.distributed.summaries import Summary, summarise
 from hedgerow.errors import DataError
 from hedgerow.schema import ORDERED_KINDS, UNSEEN, Schema, Target
+from hedgerow.tasks.metadata import rates_of
 
 _GLIMPSE = 50
 
@@ -47,12 +48,13 @@ class Reader:
     hints: Hints
     y: str
     sample_weight: str | None
+    exposure: str | None
     target: Target | None = None
     weight_unit: float = 1.0
 
     @property
     def columns(self) -> list[str]:
-        return [self.y] if self.sample_weight is None else [self.y, self.sample_weight]
+        return [name for name in (self.y, self.sample_weight, self.exposure) if name is not None]
 
     def labelled(self, frame: Frame) -> tuple[Floats, Floats, Ints]:
         """The labels and weights of the rows that count, and their positions."""
@@ -61,6 +63,11 @@ class Reader:
         weights = given_weights(frame, self.sample_weight, self.hints) / self.weight_unit
         has_label = ~np.isnan(labels) & ((labels != UNSEEN) | (not self.target.classes))
         rows = np.flatnonzero(has_label & (weights > 0))
+        if self.exposure is not None:
+            exposures = given_weights(frame, self.exposure, self.hints, "exposure")
+            labels, weights = labels.copy(), weights * exposures
+            labels[rows] = rates_of(labels[rows], exposures[rows], rows)
+            rows = rows[weights[rows] > 0]
         return labels[rows], weights[rows], rows
 
 

@@ -26,7 +26,8 @@ def with_distributed_sketch(
     model: AnyModel, table: DistributedTable, parts: list[Lazy]
 ) -> AnyModel:
     sets = feature_sets(model.schema, model.used)
-    sampled = [later(_sample, part, sets=sets) for part in parts]
+    are_counts = model.schema.weight_kind == "counts"
+    sampled = [later(_sample, part, sets=sets, are_counts=are_counts) for part in parts]
     some = table.sample(sample_rows(model.schema.n_rows, SUMMARY_ROWS), parts)
     both = [reduced(_merge, sampled), later(_summarise, some, schema=model.schema)]
     samples, summary = compute("Sketching the rows", both, sampled)
@@ -41,8 +42,9 @@ def _summarise(part: Partition, schema: Schema) -> tuple[Histogram, ...]:
     return summarise(schema, part.values)
 
 
-def _sample(part: Partition, sets: list[tuple[int, ...]]) -> list[HashSample]:
-    return [sample_hashes(row_hashes(part.values, part.labels, features)) for features in sets]
+def _sample(part: Partition, sets: list[tuple[int, ...]], are_counts: bool) -> list[HashSample]:
+    counts = part.weights if are_counts else None
+    return [sample_hashes(row_hashes(part.values, part.labels, each), counts) for each in sets]
 
 
 def _merge(parts: list[list[HashSample]]) -> list[HashSample]:

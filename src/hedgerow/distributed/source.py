@@ -12,8 +12,10 @@ from hedgerow.distributed.passes import Lazy, later
 from hedgerow.errors import DataError
 from hedgerow.io.read import Options
 from hedgerow.io.read.pieces import pieces_of, read_piece
+from hedgerow.tasks.metadata import Metadata
 
-WEIGHT = "hedgerow weight"
+WEIGHT, EXPOSURE = "hedgerow weight", "hedgerow exposure"
+"""The names of the columns that hold sample weights and exposures that came as Dask Series."""
 
 
 @dataclass(frozen=True)
@@ -38,16 +40,16 @@ def from_files(path: str, options: Options) -> PartitionSource:
     return PartitionSource(names, [str(piece) for piece in pieces], load)
 
 
-def from_dask(table: Any, y: Any, sample_weight: Any) -> tuple[PartitionSource, str, str | None]:
-    """The source, and the names of its target and weight columns."""
+def from_dask(table: Any, y: Any, metadata: Metadata) -> tuple[PartitionSource, str, Metadata]:
+    """The source, and the names of its target, weight and exposure columns."""
     if isinstance(table, PartitionSource):
-        return table, y, sample_weight
+        return table, y, metadata
     if getattr(table, "ndim", 2) != 2 or not hasattr(table, "columns"):
         raise DataError("Of Dask's collections only a DataFrame is supported.")
     frame = as_frame(table._meta)
     table = table.rename(columns=dict(zip(table.columns, frame.names, strict=True)))
     in_table = isinstance(y, str)
-    given = {"y": y, "sample_weight": sample_weight}
+    given = {"y": y, "sample_weight": metadata.sample_weight, "exposure": metadata.exposure}
     for role, column in given.items():
         if isinstance(column, str) or (column is None and role != "y"):
             continue
@@ -55,7 +57,7 @@ def from_dask(table: Any, y: Any, sample_weight: Any) -> tuple[PartitionSource, 
             raise DataError(f"On a cluster, {role} must be a column's name or a Dask Series.")
         # A target that is a column of the table takes that column's place.
         own_name = column.name if isinstance(column.name, str) and column.name else "y"
-        given[role] = own_name if role == "y" else WEIGHT
+        given[role] = {"y": own_name, "sample_weight": WEIGHT, "exposure": EXPOSURE}[role]
         table = _with_column(table, given[role], column)
 
     # Every pass needs the same partitions, and Dask would merge them if it read fewer columns.
@@ -63,7 +65,7 @@ def from_dask(table: Any, y: Any, sample_weight: Any) -> tuple[PartitionSource, 
     locations = [f"partition {number}" for number in range(len(parts))]
     names = list(table.columns)
     source = PartitionSource(names, locations, lambda _columns: parts, frame.named, in_table)
-    return source, given["y"], given["sample_weight"]
+    return source, given["y"], Metadata(given["sample_weight"], given["exposure"])
 
 
 def _with_column(table: Any, name: str, column: Any) -> Any:

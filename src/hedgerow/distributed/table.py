@@ -25,11 +25,12 @@ from hedgerow.codebook.target import find_classes
 from hedgerow.distributed import passes, reading, summaries
 from hedgerow.distributed.passes import Lazy, compute, later, reduced
 from hedgerow.distributed.reading import Partition, Reader
-from hedgerow.distributed.source import WEIGHT, PartitionSource, from_dask
+from hedgerow.distributed.source import EXPOSURE, WEIGHT, PartitionSource, from_dask
 from hedgerow.distributed.summaries import Summary
 from hedgerow.distributed.trees.bins import Survey, merge_surveys, survey
-from hedgerow.errors import DataError, quote
+from hedgerow.errors import DataError, HedgerowError, quote
 from hedgerow.schema import CATEGORICAL_KINDS, Column, Kind, Schema, Target
+from hedgerow.tasks.metadata import Metadata, check_has_features
 
 
 @dataclass(frozen=True)
@@ -86,24 +87,30 @@ def _encoded(source: PartitionSource, reader: Reader, schema: Schema, identify: 
 
 
 def read_distributed(
-    table: Any, y: Any, task: Task, hints: Hints, sample_weight: Any
+    table: Any, y: Any, task: Task, hints: Hints, metadata: Metadata
 ) -> DistributedTable:
-    source, y, sample_weight = from_dask(table, y, sample_weight)
+    if metadata.groups is not None or metadata.time is not None:
+        raise HedgerowError("groups and time are not supported on a cluster.")
+    source, y, metadata = from_dask(table, y, metadata)
     header = as_frame(Frame(source.names, 0, lambda _: []))
     kinds = kinds_by_position(header, hints, y)
     target_position = header.find([y], "target column")[0]
-    weight_name = None if sample_weight is None else source.names[header.find([sample_weight])[0]]
-    reader = Reader(hints, source.names[target_position], weight_name)
+    weight_name, exposure_name = (
+        None if name is None else source.names[header.find([name])[0]]
+        for name in (metadata.sample_weight, metadata.exposure)
+    )
+    reader = Reader(hints, source.names[target_position], weight_name, exposure_name)
     reader, sizes, total_weight = _read_target(source, reader, task, kinds.get(target_position))
     given = {
-        name: "ignore" if name == weight_name else kinds.get(position)
+        name: "ignore" if name in (weight_name, exposure_name) else kinds.get(position)
         for position, name in enumerate(source.names)
     }
-    given = {name: kind for name, kind in given.items() if name not in (reader.y, WEIGHT)}
+    given = {name: kind for name, kind in given.items() if name not in (reader.y, WEIGHT, EXPOSURE)}
     if not given:
         raise DataError(f"The table has no column but the target, {quote(reader.y)}.")
     found = _read_columns(source, reader, given, int(sizes.sum()))
     schema = Schema(tuple(item.column for item in found), reader.target, source.named, 0)
+    check_has_features(schema)
 
     parts = [
         later(survey, part, n_classes=len(schema.classes), n_categories=schema.n_categories)
@@ -122,6 +129,9 @@ def read_distributed(
     if weight_name is not None:
         weight_column = None if weight_name == WEIGHT else weight_name
         schema = replace(schema, is_weighted=True, weight_column=weight_column)
+    if exposure_name is not None:
+        exposure_column = None if exposure_name == EXPOSURE else exposure_name
+        schema = replace(schema, has_exposure=True, exposure_column=exposure_column)
     return DistributedTable(schema, source, reader, surveyed, sizes, total_weight)
 
 

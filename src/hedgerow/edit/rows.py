@@ -6,15 +6,17 @@ from typing import Any, cast
 import numpy as np
 
 from hedgerow._runtime.jit import Flags
-from hedgerow.codebook import Frame
+from hedgerow.codebook import Training
 from hedgerow.errors import DataError, HedgerowError
 from hedgerow.schema import UNSEEN
 from hedgerow.tasks.drift.left_out import count_left_out, with_left_out
-from hedgerow.tasks.fitted import Fitted, Labelled
+from hedgerow.tasks.fitted import Fitted
+from hedgerow.tasks.metadata import Metadata
 from hedgerow.tasks.recognition import is_training_table, with_filters, with_sketch
+from hedgerow.tasks.repeats import count_rows
 from hedgerow.tree import Tree
 from hedgerow.tree.evidence import Evidence
-from hedgerow.tree.fit import samples_for
+from hedgerow.tree.fit import samples_of
 from hedgerow.tree.learners import SelfSizingLearner
 from hedgerow.tree.regression import RegressionTree
 from hedgerow.tree.tuning.objectives import Objective
@@ -24,11 +26,10 @@ from hedgerow.tree.tuning.sizing import USUAL_SHRINKAGE, Sized, Trial
 @dataclass(frozen=True)
 class EditRows:
     learner: SelfSizingLearner
-    labelled: Labelled
+    labelled: Training
     evidence: Evidence
     objective: Objective
     are_training_rows: bool
-    frame: Frame
 
     def recounted(self, tree: Tree, is_new: bool = False) -> Tree:
         """The same splits with new statistics and answers, which are not yet constrained.
@@ -42,7 +43,7 @@ class EditRows:
             raise HedgerowError(_empty_branches(tree, is_empty, is_new))
         stats = objective.node_stats(tree, leaves, targets, samples.weights)
         counted = objective.tree(tree.arrays._replace(stats=stats))
-        trial = Trial(counted, samples.values, targets, samples.weights)
+        trial = Trial(counted, samples.values, targets, samples.weights, self.evidence.sampling)
         sized = Sized(counted, tree.shrinkage or USUAL_SHRINKAGE, 0.0, [trial], 0.0)
         new = self.learner.answering(sized, objective, self.evidence.row_weight)
         new = replace(new, selection=tree.selection, monotone=tree.monotone, edits=tree.edits)
@@ -55,12 +56,13 @@ class EditRows:
         """The tree, knowing these rows for training rows as well as its first ones."""
         if self.are_training_rows:
             return tree
-        first = tree.schema.row_filters[:1]
-        tree = replace(tree, schema=replace(tree.schema, n_rows=len(self.labelled.rows)))
-        tree = with_sketch(tree, self.labelled.values, self.labelled.targets)
-        left_out = count_left_out(tree.schema, self.frame, self.labelled.rows, self.learner.hints)
+        earlier, table = tree.schema.row_filters, self.labelled
+        tree = replace(tree, schema=replace(tree.schema, n_rows=len(table.rows)))
+        rows = count_rows(table.values, table.labels, table.sampling.counts)
+        tree = with_sketch(tree, table.values, rows)
+        left_out = count_left_out(tree.schema, table.frame, table.rows, self.learner.hints)
         tree = with_left_out(tree, left_out)
-        return with_filters(tree, tree.schema.row_filters[:1] + first)
+        return with_filters(tree, tree.schema.row_filters + earlier)
 
 
 def _empty_branches(tree: Tree, is_empty: Flags, is_new: bool) -> str:
@@ -78,14 +80,13 @@ def _empty_branches(tree: Tree, is_empty: Flags, is_new: bool) -> str:
 def read_rows(
     fitted: Fitted, learner: SelfSizingLearner, X: Any, y: Any, sample_weight: Any
 ) -> EditRows:
-    schema, given = fitted.schema, fitted.required_weights(X, sample_weight, "an edit")
-    labelled = fitted.labelled(X, y, given, all_features=True)
-    values, targets, weights, rows = labelled
-    if schema.classes and (unseen := rows[targets == UNSEEN]).size:
+    schema, given = fitted.schema, fitted.required(X, Metadata(sample_weight), "an edit")
+    table = fitted.labelled(X, y, given, all_features=True)
+    if schema.classes and (unseen := table.rows[table.labels == UNSEEN]).size:
         raise DataError(
             f"Row {unseen[0] + 1} has a class that this tree does not know. Train a new one."
         )
-    evidence = learner.evidence(samples_for(schema, values, targets, weights), True)
-    is_same = is_training_table(schema, values, targets, range(len(values)))
+    evidence = learner.evidence(samples_of(table), table.sampling, True)
+    is_same = is_training_table(schema, table, range(len(table.values)))
     objective = learner.objective_for(schema, evidence)
-    return EditRows(learner, labelled, evidence, objective, is_same, fitted.encoder.frame_of(X))
+    return EditRows(learner, table, evidence, objective, is_same)

@@ -123,12 +123,10 @@ def _best(schema: Schema, feature: int, here: Samples, rows: EditRows) -> Nodes:
     alone = replace(schema, columns=(replace(column, gaps=int(np.isnan(codes).sum())),))
     samples = here._replace(values=codes, n_categories=alone.n_categories)
     recoding = recoding_for(alone, category_weights(codes, here.weights, alone.n_categories))
-    learner, (every, row_weight, _) = (
-        replace(rows.learner, max_depth=1, max_leaves=None),
-        rows.evidence,
-    )
+    learner, evidence = replace(rows.learner, max_depth=1, max_leaves=None), rows.evidence
     objective = replace(rows.objective, schema=alone)
-    plan = learner.plan(objective, recoding, float(every.weights.sum()), row_weight)
+    total = float(evidence.samples.weights.sum())
+    plan = learner.plan(objective, recoding, total, evidence.row_weight, evidence.mean_weight)
     plan = replace(plan, min_weight=plan.min_weight or max(1.0, float(here.weights.sum()) / 50))
     stump = (
         sized_locally(plan, Evidence(samples), ThreadPool()).tree.arrays

@@ -2,6 +2,8 @@
 
 from typing import Any, get_args
 
+import numpy as np
+
 from hedgerow import dispatch
 from hedgerow.errors import HedgerowError, quote
 from hedgerow.estimators.base import Estimator
@@ -12,9 +14,10 @@ from hedgerow.estimators.transformer import NeighborsTransformer
 from hedgerow.estimators.trees import C45Classifier, ID3Classifier, TreeClassifier
 from hedgerow.evaluation import Evaluation, cross_validate, score_fitted
 from hedgerow.evaluation.drift import Drift, measure_drift
-from hedgerow.evaluation.overlap import read_given, weights_to_score
+from hedgerow.evaluation.overlap import metadata_to_score, read_given
 from hedgerow.io.atomic import PathLike
 from hedgerow.report import write_page
+from hedgerow.tasks.metadata import Metadata
 
 __all__ = [
     "C45Classifier",
@@ -116,6 +119,7 @@ def evaluate(
     time: Any = None,
     seed: int = 0,
     sample_weight: Any = None,
+    exposure: Any = None,
 ) -> Evaluation:
     """Score a model on rows that it has not seen. Print the result to read it.
 
@@ -139,9 +143,9 @@ def evaluate(
         rows before it.
     seed : int, default=0
         For shuffling the rows into folds.
-    sample_weight : array or str, optional
-        As for ``fit``. By default, the column that a fitted model took its weights from. The folds
-        train with them, and the figures of a numeric target are weighted.
+    sample_weight, exposure : array or str, optional
+        As for ``fit``. The folds train with them, and every figure is weighted. These two,
+        ``groups`` and ``time`` default to the columns that a fitted model took them from.
 
     Returns
     -------
@@ -156,13 +160,16 @@ def evaluate(
     """
     if not isinstance(model, Estimator):
         raise HedgerowError(f"evaluate takes a hedgerow estimator, not {quote(model)}.")
-    is_fitted = model.__sklearn_is_fitted__()
-    if is_fitted:
-        sample_weight = weights_to_score(model.to_fitted(), X, sample_weight)
-    if cv is None and groups is None and time is None:
-        return score_fitted(model.to_fitted(), read_given(model.to_fitted(), X, y, sample_weight))
-    learner = model.to_fitted().learner_to_validate() if is_fitted else model.to_learner()
-    return cross_validate(learner, X, y, cv, groups, time, seed, sample_weight)
+    if (groups is not None) + (time is not None) + (cv is None or np.ndim(cv) > 0) > 1:
+        raise HedgerowError("Give only one of groups, time, and cv=None or a fold for each row.")
+    metadata = Metadata(sample_weight, exposure, groups, time)
+    if cv is not None and not model.__sklearn_is_fitted__():
+        return cross_validate(model.to_learner(), X, y, metadata, cv, seed)
+    fitted = model.to_fitted()
+    metadata = metadata_to_score(fitted, X, metadata)
+    if cv is None:
+        return score_fitted(fitted, read_given(fitted, X, y, metadata))
+    return cross_validate(fitted.learner_to_validate(), X, y, metadata, cv, seed)
 
 
 def write_report(

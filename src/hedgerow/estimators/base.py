@@ -21,9 +21,10 @@ from hedgerow.draw.html import notebook_html
 from hedgerow.explain import Explanation, explain_row, explained_rows
 from hedgerow.io.atomic import PathLike
 from hedgerow.rules.cutoff import with_cutoff
-from hedgerow.schema import Kind
+from hedgerow.schema import Kind, WeightKind
 from hedgerow.tasks.fitted import Fitted
 from hedgerow.tasks.learner import Learner
+from hedgerow.tasks.metadata import Metadata
 from hedgerow.tasks.scorecard import Scorecard
 
 Kinds = Mapping[str | int, Kind] | None
@@ -39,6 +40,10 @@ class Estimator(BaseEstimator, Generic[Reason]):
     _learner_type: ClassVar[type[Learner]]
     _fitted: Fitted
     scorecard_: Scorecard | None
+    weight_kind_: WeightKind | None
+
+    # With scikit-learn's metadata routing, groups that are meant for a splitter stay with it.
+    __metadata_request__fit: ClassVar[dict[str, bool]] = {"groups": False}
 
     def _keep(self, arguments: dict[str, Any]) -> None:
         """Store a constructor's arguments untouched, as scikit-learn asks."""
@@ -92,17 +97,54 @@ class Estimator(BaseEstimator, Generic[Reason]):
             fitted
         )
 
-    def _fit(self, X: Any, y: Any, sample_weight: Any) -> Self:
+    def fit(
+        self,
+        X: Any,
+        y: Any = None,
+        sample_weight: Any = None,
+        *,
+        exposure: Any = None,
+        groups: Any = None,
+        time: Any = None,
+    ) -> Self:
+        """Learn from a table.
+
+        Parameters
+        ----------
+        X : table
+            A pandas, polars, pyarrow or Dask table, a NumPy array, a list of dicts, or a SciPy
+            sparse matrix.
+        y : array or str
+            The targets, or the name of the column that holds them. Each of the other arguments
+            may also name a column, and the model then remembers that name.
+        sample_weight : array or str, optional
+            How much each row counts; see ``weight_kind``. A row of weight 0 is left out.
+        exposure : array or str, optional
+            Under Poisson loss, what each target is a total over, such as years insured. The model
+            then predicts the rate per unit.
+        groups : array or str, optional
+            Each row's group, such as its patient. Tuning and intervals then hold out whole groups.
+            The column is not a feature.
+        time : array or str, optional
+            Each row's date or period. Tuning and intervals then predict later rows from earlier
+            ones. The column stays a feature.
+
+        Returns
+        -------
+        self
+        """
         if getattr(y, "shape", ())[1:] == (1,):
             message = "A column-vector y was passed when a 1d array was expected."
-            warnings.warn(message, DataConversionWarning, stacklevel=3)
-        return self._adopt(dispatch.fit(self.to_learner(), X, y, sample_weight))
+            warnings.warn(message, DataConversionWarning, stacklevel=2)
+        metadata = Metadata(sample_weight, exposure, groups, time)
+        return self._adopt(dispatch.fit(self.to_learner(), X, y, metadata))
 
     def _adopt(self, fitted: Fitted) -> Self:
         """Set the attributes that end in an underscore."""
         schema = fitted.schema
         self._fitted = fitted
         self.scorecard_ = fitted.scorecard
+        self.weight_kind_ = schema.weight_kind
         self.codebook_, self.n_features_in_ = Codebook(schema), schema.n_columns
         self.__dict__.pop("feature_names_in_", None)
         if schema.named:
@@ -121,7 +163,7 @@ class Estimator(BaseEstimator, Generic[Reason]):
         return tags
 
     def __str__(self) -> str:
-        return str(self._fitted.model) if self.__sklearn_is_fitted__() else repr(self)
+        return str(self._fitted) if self.__sklearn_is_fitted__() else repr(self)
 
     def _predict(self, X: Any, as_probabilities: bool) -> Any:
         fitted = self.to_fitted()
@@ -256,8 +298,9 @@ class Classifier(ClassifierMixin, Estimator[Reason]):
         float
         """
         fitted = self.to_fitted()
-        values, targets, weights, _ = fitted.labelled_as_given(X, y, sample_weight)
-        return float(np.average(fitted.predict(values, False).classes == targets, weights=weights))
+        table = fitted.labelled_as_given(X, y, sample_weight)
+        is_right = fitted.predict(table.values, False).classes == table.labels
+        return float(np.average(is_right, weights=table.weights))
 
 
 class Regressor(RegressorMixin, Estimator[Reason]):
@@ -266,7 +309,7 @@ class Regressor(RegressorMixin, Estimator[Reason]):
     def predict_interval(self, X: Any, coverage: float = 0.9) -> Floats:
         """Give a range for each row, from the errors on rows held out in training.
 
-        In a tree it is wider in leaves where those errors were larger.
+        It is wider for the kinds of row whose errors were larger.
 
         Parameters
         ----------
@@ -278,9 +321,13 @@ class Regressor(RegressorMixin, Estimator[Reason]):
         -------
         ndarray of shape (n_rows, 2)
             The lower and upper bounds.
+
+        Raises
+        ------
+        DataError
+            If training had too few rows for this coverage: 0.9 needs 19, and 0.99 needs 199.
         """
-        fitted = self.to_fitted()
-        return fitted.interval(fitted.encode_batch(X), coverage)
+        return self.to_fitted().interval(X, coverage)
 
     def predict(self, X: Any) -> Floats:
         """Give the number for each row.
@@ -297,7 +344,7 @@ class Regressor(RegressorMixin, Estimator[Reason]):
         """
         return self._predict(X, False)
 
-    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+    def score(self, X: Any, y: Any, sample_weight: Any = None, *, exposure: Any = None) -> float:
         """Give R², the share of the target's variance that the predictions account for.
 
         Parameters
@@ -306,11 +353,14 @@ class Regressor(RegressorMixin, Estimator[Reason]):
         y : array or str
             The targets, or the name of their column. Rows without one are left out.
         sample_weight : array or str, optional
+        exposure : array or str, optional
+            By default, the column that training used. The score is then that of the rates.
 
         Returns
         -------
         float
         """
         fitted = self.to_fitted()
-        values, targets, weights, _ = fitted.labelled_as_given(X, y, sample_weight)
-        return float(r2_score(targets, fitted.predict(values).values[:, 0], sample_weight=weights))
+        table = fitted.labelled_as_given(X, y, sample_weight, exposure)
+        predicted = fitted.predict(table.values).values[:, 0]
+        return float(r2_score(table.labels, predicted, sample_weight=table.weights))

@@ -1,7 +1,7 @@
 """The nearest-neighbour estimators."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any, Literal, Self, cast, overload
+from typing import Any, Literal, cast, overload
 
 import pyarrow as pa
 
@@ -29,26 +29,6 @@ class NeighborsEstimator(Estimator[NeighborsExplanation]):
     feature_weights_: Floats
     smoothing_: float
     k_scores_: dict[int, float]
-
-    def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
-        """Keep the rows, and choose whatever is set to ``"auto"``.
-
-        Parameters
-        ----------
-        X : table
-            A pandas, polars, pyarrow or Dask table, a NumPy array, a list of dicts, or a SciPy
-            sparse matrix, which stays sparse.
-        y : array or str
-            The targets, or the name of the column that holds them.
-        sample_weight : array or str, optional
-            Whole numbers that go down to 1 count as repeats of a row. Any other weights multiply
-            the votes of the k nearest rows. A row of weight 0 is left out.
-
-        Returns
-        -------
-        self
-        """
-        return self._fit(X, y, sample_weight)
 
     def _neighbors(self) -> Neighbors:
         return cast(Neighbors, self.to_fitted().model)
@@ -238,6 +218,9 @@ class KNNClassifier(NeighborsEstimator, Classifier[NeighborsExplanation]):
         Of two classes, the one that rates, curves and cut-offs refer to. By default the rarer.
     cutoff : float, optional
         Answer the positive class from this probability up. ``with_cutoff`` sets it without a fit.
+    weight_kind : {"auto", "importance", "counts"}, default="auto"
+        What sample weights mean. Under ``"importance"`` only their ratios count. Under
+        ``"counts"`` each is a number of rows. ``"auto"`` takes counts only for a frequency table.
     kinds : dict, optional
         Overrides what is made of a column, by name or position: ``"number"``, ``"date"``,
         ``"time"``, ``"duration"``, ``"category"``, ``"exact"`` (categories taken letter for letter)
@@ -264,6 +247,8 @@ class KNNClassifier(NeighborsEstimator, Classifier[NeighborsExplanation]):
         It is 0 if ``k`` or ``weights`` is given.
     classes_ : ndarray
         The classes, sorted.
+    weight_kind_ : {"importance", "counts"} or None
+        How the sample weights were taken, if there were any.
     codebook_ : Codebook
         What was made of each column.
     n_features_in_ : int
@@ -294,6 +279,7 @@ class KNNClassifier(NeighborsEstimator, Classifier[NeighborsExplanation]):
         costs: Any = None,
         positive: Any = None,
         cutoff: float | None = None,
+        weight_kind: str = "auto",
         kinds: Kinds = None,
         missing: Missing = None,
         decimal: str | None = None,
@@ -321,6 +307,9 @@ class KNNRegressor(NeighborsEstimator, Regressor[NeighborsExplanation]):
         What each column's term of the distance is multiplied by. In a dict, an absent column has 1.
     metric : {"minkowski", "cosine"}, default="minkowski"
         ``"cosine"`` compares the directions of rows of numbers, unscaled unless ``scale`` is given.
+    weight_kind : {"auto", "importance", "counts"}, default="auto"
+        What sample weights mean. Under ``"importance"`` only their ratios count. Under
+        ``"counts"`` each is a number of rows. ``"auto"`` takes counts only for a frequency table.
     kinds : dict, optional
         Overrides what is made of a column, by name or position: ``"number"``, ``"date"``,
         ``"time"``, ``"duration"``, ``"category"``, ``"exact"`` (categories taken letter for letter)
@@ -342,6 +331,8 @@ class KNNRegressor(NeighborsEstimator, Regressor[NeighborsExplanation]):
         The settings in force, whether given or chosen.
     k_scores_ : dict
         For each k tried, the leave-one-out accuracy or root mean squared error.
+    weight_kind_ : {"importance", "counts"} or None
+        How the sample weights were taken, if there were any.
     codebook_ : Codebook
         What was made of each column.
     n_features_in_ : int
@@ -368,6 +359,7 @@ class KNNRegressor(NeighborsEstimator, Regressor[NeighborsExplanation]):
         feature_weights: Any = "auto",
         *,
         metric: str = "minkowski",
+        weight_kind: str = "auto",
         kinds: Kinds = None,
         missing: Missing = None,
         decimal: str | None = None,

@@ -1,6 +1,6 @@
 """What trees and rule lists share: a table of rules, and exports."""
 
-from typing import Any, Self
+from typing import Any
 
 import pyarrow as pa
 
@@ -14,24 +14,6 @@ from hedgerow.rules.table import rule_numbers, rule_table, rules_of
 
 class WithRules(Estimator[Reason]):
     """An estimator that can be read as rules: a list of them, or a tree."""
-
-    def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
-        """Learn from a table.
-
-        Parameters
-        ----------
-        X : table
-            A pandas, polars, pyarrow or Dask table, a NumPy array, or a list of dicts.
-        y : array or str
-            The targets, or the name of the column that holds them.
-        sample_weight : array or str, optional
-            How many times each row counts, or the name of the column that says so.
-
-        Returns
-        -------
-        self
-        """
-        return self._fit(X, y, sample_weight)
 
     @property
     def rules_(self) -> Rules:

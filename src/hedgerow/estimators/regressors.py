@@ -30,7 +30,10 @@ class TreeRegressor(SelfSizingTree[RegressionExplanation], Regressor[RegressionE
         ``{column: 1 or -1}``. The prediction never falls (1), or never rises (-1), as that number,
         date or ordered category rises, whatever the other columns hold.
     loss : {"squared", "poisson"}, default="squared"
-        For ``"poisson"`` the target is a count, or a rate with its exposure as ``sample_weight``.
+        For ``"poisson"`` the target is a count, and ``fit`` takes its ``exposure``.
+    weight_kind : {"auto", "importance", "counts"}, default="auto"
+        What sample weights mean. Under ``"importance"`` only their ratios count. Under
+        ``"counts"`` each is a number of rows. ``"auto"`` takes counts only for a frequency table.
     kinds : dict, optional
         Overrides what is made of a column, by name or position: ``"number"``, ``"date"``,
         ``"time"``, ``"duration"``, ``"category"``, ``"exact"`` (categories taken letter for letter)
@@ -55,6 +58,8 @@ class TreeRegressor(SelfSizingTree[RegressionExplanation], Regressor[RegressionE
         One for each leaf.
     feature_importances_ : ndarray
         For each column, its share of the error that the model removes.
+    weight_kind_ : {"importance", "counts"} or None
+        How the sample weights were taken, if there were any.
     codebook_ : Codebook
         What was made of each column.
     n_features_in_ : int
@@ -80,6 +85,7 @@ class TreeRegressor(SelfSizingTree[RegressionExplanation], Regressor[RegressionE
         min_leaf: float | None = None,
         monotone: dict[Any, int] | None = None,
         loss: str = "squared",
+        weight_kind: str = "auto",
         kinds: Kinds = None,
         missing: Missing = None,
         decimal: str | None = None,
@@ -107,6 +113,9 @@ class LinearTreeRegressor(TreeEstimator[RegressionExplanation], Regressor[Regres
         table.
     max_terms : int, optional
         The most columns in a formula.
+    weight_kind : {"auto", "importance", "counts"}, default="auto"
+        What sample weights mean. Under ``"importance"`` only their ratios count. Under
+        ``"counts"`` each is a number of rows. ``"auto"`` takes counts only for a frequency table.
     kinds : dict, optional
         Overrides what is made of a column, by name or position: ``"number"``, ``"date"``,
         ``"time"``, ``"duration"``, ``"category"``, ``"exact"`` (categories taken letter for letter)
@@ -133,6 +142,8 @@ class LinearTreeRegressor(TreeEstimator[RegressionExplanation], Regressor[Regres
         One for each leaf.
     feature_importances_ : ndarray
         For each column, its share of the error that the model removes.
+    weight_kind_ : {"importance", "counts"} or None
+        How the sample weights were taken, if there were any.
     codebook_ : Codebook
         What was made of each column.
     n_features_in_ : int
@@ -158,6 +169,7 @@ class LinearTreeRegressor(TreeEstimator[RegressionExplanation], Regressor[Regres
         *,
         min_leaf: float | None = None,
         max_terms: int | None = None,
+        weight_kind: str = "auto",
         kinds: Kinds = None,
         missing: Missing = None,
         decimal: str | None = None,

@@ -34,6 +34,9 @@ class RuleClassifier(WithRules[RulesExplanation], Classifier[RulesExplanation]):
         Of two classes, the one that rates, curves and cut-offs refer to. By default the rarer.
     cutoff : float, optional
         Answer the positive class from this probability up. ``with_cutoff`` sets it without a fit.
+    weight_kind : {"auto", "importance", "counts"}, default="auto"
+        What sample weights mean. Under ``"importance"`` only their ratios count. Under
+        ``"counts"`` each is a number of rows. ``"auto"`` takes counts only for a frequency table.
     kinds : dict, optional
         Overrides what is made of a column, by name or position: ``"number"``, ``"date"``,
         ``"time"``, ``"duration"``, ``"category"``, ``"exact"`` (categories taken letter for letter)
@@ -57,6 +60,8 @@ class RuleClassifier(WithRules[RulesExplanation], Classifier[RulesExplanation]):
         Each rule's training rows, shared evenly among its columns.
     classes_ : ndarray
         The classes, sorted.
+    weight_kind_ : {"importance", "counts"} or None
+        How the sample weights were taken, if there were any.
     codebook_ : Codebook
         What was made of each column.
     n_features_in_ : int
@@ -84,6 +89,7 @@ class RuleClassifier(WithRules[RulesExplanation], Classifier[RulesExplanation]):
         costs: Any = None,
         positive: Any = None,
         cutoff: float | None = None,
+        weight_kind: str = "auto",
         kinds: Kinds = None,
         missing: Missing = None,
         decimal: str | None = None,

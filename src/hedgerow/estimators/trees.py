@@ -30,8 +30,8 @@ class ClassificationTree(TreeEstimator[TreeExplanation], Classifier[TreeExplanat
         self
         """
         fitted = self.to_fitted()
-        values, labels, weights, _ = fitted.labelled_as_given(X, y, sample_weight)
-        pruned = constrained(prune_on_holdout(self.tree_, values, labels, weights))
+        rows = fitted.labelled_as_given(X, y, sample_weight)
+        pruned = constrained(prune_on_holdout(self.tree_, rows.values, rows.labels, rows.weights))
         return self._adopt(Fitted(fitted.learner, pruned))
 
 
@@ -56,6 +56,9 @@ class ID3Classifier(ClassificationTree):
         Of two classes, the one that rates, curves and cut-offs refer to. By default the rarer.
     cutoff : float, optional
         Answer the positive class from this probability up. ``with_cutoff`` sets it without a fit.
+    weight_kind : {"auto", "importance", "counts"}, default="auto"
+        What sample weights mean. Under ``"importance"`` only their ratios count. Under
+        ``"counts"`` each is a number of rows. ``"auto"`` takes counts only for a frequency table.
     kinds : dict, optional
         Overrides what is made of a column, by name or position: ``"number"``, ``"date"``,
         ``"time"``, ``"duration"``, ``"category"``, ``"exact"`` (categories taken letter for letter)
@@ -82,6 +85,8 @@ class ID3Classifier(ClassificationTree):
         For each column, its share of the information that the splits gain.
     classes_ : ndarray
         The classes, sorted.
+    weight_kind_ : {"importance", "counts"} or None
+        How the sample weights were taken, if there were any.
     codebook_ : Codebook
         What was made of each column.
     n_features_in_ : int
@@ -109,6 +114,7 @@ class ID3Classifier(ClassificationTree):
         costs: Any = None,
         positive: Any = None,
         cutoff: float | None = None,
+        weight_kind: str = "auto",
         kinds: Kinds = None,
         missing: Missing = None,
         decimal: str | None = None,
@@ -142,6 +148,9 @@ class C45Classifier(ClassificationTree):
         Of two classes, the one that rates, curves and cut-offs refer to. By default the rarer.
     cutoff : float, optional
         Answer the positive class from this probability up. ``with_cutoff`` sets it without a fit.
+    weight_kind : {"auto", "importance", "counts"}, default="auto"
+        What sample weights mean. Under ``"importance"`` only their ratios count. Under
+        ``"counts"`` each is a number of rows. ``"auto"`` takes counts only for a frequency table.
     kinds : dict, optional
         Overrides what is made of a column, by name or position: ``"number"``, ``"date"``,
         ``"time"``, ``"duration"``, ``"category"``, ``"exact"`` (categories taken letter for letter)
@@ -168,6 +177,8 @@ class C45Classifier(ClassificationTree):
         For each column, its share of the information that the splits gain.
     classes_ : ndarray
         The classes, sorted.
+    weight_kind_ : {"importance", "counts"} or None
+        How the sample weights were taken, if there were any.
     codebook_ : Codebook
         What was made of each column.
     n_features_in_ : int
@@ -197,6 +208,7 @@ class C45Classifier(ClassificationTree):
         costs: Any = None,
         positive: Any = None,
         cutoff: float | None = None,
+        weight_kind: str = "auto",
         kinds: Kinds = None,
         missing: Missing = None,
         decimal: str | None = None,
@@ -237,6 +249,9 @@ class TreeClassifier(ClassificationTree, SelfSizingTree[TreeExplanation]):
         Of two classes, the one that rates, curves and cut-offs refer to. By default the rarer.
     cutoff : float, optional
         Answer the positive class from this probability up. ``with_cutoff`` sets it without a fit.
+    weight_kind : {"auto", "importance", "counts"}, default="auto"
+        What sample weights mean. Under ``"importance"`` only their ratios count. Under
+        ``"counts"`` each is a number of rows. ``"auto"`` takes counts only for a frequency table.
     kinds : dict, optional
         Overrides what is made of a column, by name or position: ``"number"``, ``"date"``,
         ``"time"``, ``"duration"``, ``"category"``, ``"exact"`` (categories taken letter for letter)
@@ -263,6 +278,8 @@ class TreeClassifier(ClassificationTree, SelfSizingTree[TreeExplanation]):
         For each column, its share of the information that the splits gain.
     classes_ : ndarray
         The classes, sorted.
+    weight_kind_ : {"importance", "counts"} or None
+        How the sample weights were taken, if there were any.
     codebook_ : Codebook
         What was made of each column.
     n_features_in_ : int
@@ -291,6 +308,7 @@ class TreeClassifier(ClassificationTree, SelfSizingTree[TreeExplanation]):
         costs: Any = None,
         positive: Any = None,
         cutoff: float | None = None,
+        weight_kind: str = "auto",
         kinds: Kinds = None,
         missing: Missing = None,
         decimal: str | None = None,

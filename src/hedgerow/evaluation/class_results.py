@@ -1,10 +1,11 @@
 """The results of evaluating a classifier."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import pyarrow as pa
+from numpy.typing import NDArray
 
-from hedgerow._runtime.jit import Ints
 from hedgerow.draw.charts import Figure
 from hedgerow.draw.curves import MOST_CLASSES, class_chart
 from hedgerow.draw.tables import displayed
@@ -53,7 +54,8 @@ class ClassEvaluation(Evaluation):
     classes : tuple
         The classes, sorted, then ``"(other)"`` if a row has one that the model never saw.
     confusion : ndarray of shape (n_classes, n_classes)
-        A row for each true class and a column for each predicted one.
+        A row for each true class and a column for each predicted one. With importance weights,
+        it holds their sums, scaled to add up to the number of rows.
     precision, recall : dict
         Each class's figure, or None where it has no rows to rest on.
     cost, baseline_cost : float or None
@@ -80,7 +82,7 @@ class ClassEvaluation(Evaluation):
     positive: Value | None
     average_precision: float | None
     classes: tuple[Value, ...]
-    confusion: Ints
+    confusion: NDArray[Any]
     precision: dict[Value, float | None]
     recall: dict[Value, float | None]
     cost: float | None
@@ -114,7 +116,7 @@ class ClassEvaluation(Evaluation):
             )
         if self.average_precision is None:
             raise DataError(f"Gains need some rows that are {quote(self.positive)}, and some not.")
-        return displayed(gains_table(*self._outcomes.against_rest(classes.index(self.positive))))
+        return displayed(gains_table(self._outcomes.against_rest(classes.index(self.positive))))
 
     def class_rows(self) -> list[list[str]]:
         names = list(map(printable, self.classes))
@@ -129,7 +131,7 @@ class ClassEvaluation(Evaluation):
             ]
         ]
         for name, label, cells in zip(names, self.classes, self.confusion.tolist(), strict=True):
-            counts = [f"{number:,}" for number in (*cells[:shown], sum(cells))]
+            counts = [f"{number:,.0f}" for number in (*cells[:shown], sum(cells))]
             rows.append(
                 [name, *counts, percent(self.precision[label]), percent(self.recall[label])]
             )
@@ -147,7 +149,7 @@ class ClassEvaluation(Evaluation):
 
     def _summarise(self) -> HeldOut:
         return summarise_classes(
-            self._outcomes, self.positive, self.accuracy, self.baseline, self.beats_baseline
+            self._outcomes, self.positive, self.accuracy, self.baseline, self._caveat()
         )
 
     def _lead(self) -> str:
@@ -177,10 +179,8 @@ class ClassEvaluation(Evaluation):
         codes = [code for code in outcomes.present if self.positive in (None, classes[code])]
         if not codes:
             raise DataError("Curves need scored rows of at least two classes.")
-        commonest = sorted(codes, key=lambda code: -(outcomes.targets == code).sum())[:MOST_CLASSES]
         curves = [
-            curves_of(printable(classes[code]), *outcomes.against_rest(code))
-            for code in codes
-            if code in commonest
+            curves_of(printable(classes[code]), outcomes.against_rest(code))
+            for code in outcomes.commonest(codes, MOST_CLASSES)
         ]
         return class_chart(curves, title)

@@ -21,6 +21,7 @@ from hedgerow.tasks.drift.shift import DRIFTED, Shift, find_shifts
 from hedgerow.tasks.drift.summary import Baseline
 from hedgerow.tasks.drift.watch import LEAST_ROWS
 from hedgerow.tasks.fitted import Fitted
+from hedgerow.tasks.metadata import Metadata, rates_of
 
 _MOST_PRINTED = 40
 
@@ -253,7 +254,7 @@ def measure_chunks(
         frame = as_frame(chunk, one_row=True)
         values, targets = reader.read(frame, y)
         counts += baseline.count(values)
-        leaves.add(values, targets, reader.weights(frame, sample_weight))
+        leaves.add(values, *reader.weighted(frame, targets, sample_weight))
     if not reader.tally.n_rows:
         raise DataError("The table has no rows to compare with the training rows.")
     Tally(assumptions=reader.tally.assumptions).announce()
@@ -321,11 +322,31 @@ class _LenientEncoder:
                 return None
         return encode_target(target, target_cells(frame, y)[0], self._hints)
 
-    def weights(self, frame: Frame, given: Any) -> Floats | None:
-        """A chunk's weights. New rows need not have the weight column, nor have it filled in."""
-        if given is not None:
-            return given_weights(frame, given, self._hints)
-        if (name := self.fitted.weights_for(frame)) is not None:
+    def weighted(
+        self, frame: Frame, targets: Floats | None, sample_weight: Any
+    ) -> tuple[Floats | None, Floats | None]:
+        """A chunk's targets and weights. With exposures, the targets become rates.
+
+        New rows need not have the model's weight or exposure column, nor have it filled in.
+        """
+        schema, metadata = self.fitted.schema, self.fitted.remembered(frame, Metadata())
+        if sample_weight is None:
+            weights = self._optional(frame, metadata.sample_weight)
+        else:
+            weights = given_weights(frame, sample_weight, self._hints)
+        if not schema.has_exposure:
+            return targets, weights
+        exposures = self._optional(frame, metadata.exposure)
+        if exposures is None or (weights is None and schema.is_weighted):
+            return targets, None
+        if targets is not None:
+            targets = rates_of(
+                targets, exposures, np.arange(frame.n_rows) + self.tally.n_rows - frame.n_rows
+            )
+        return targets, exposures if weights is None else exposures * weights
+
+    def _optional(self, frame: Frame, name: str | None) -> Floats | None:
+        if name is not None:
             with suppress(DataError):
                 return given_weights(frame, name, self._hints)
         return None

@@ -1,6 +1,13 @@
-"""Whether a lead could be chance. A group is one draw, and so is a row with its copies."""
+"""Whether a model's lead over the baseline, or its shortfall, could be chance.
+
+The unit of evidence is a *draw*: a row together with its copies, or a whole group. Every
+statistic is in standard errors. The bars are above the usual 2 because folds share training rows,
+and ``benchmarks/honesty.py`` measures how often noise passes them and how often a signal does.
+"""
 
 import math
+from collections.abc import Iterable
+from typing import NamedTuple
 
 import numpy as np
 
@@ -11,77 +18,151 @@ from hedgerow.tasks.wilson import wilson_bound
 
 _Z95 = 1.959963984540054
 _CLEAR_LEAD = 3.0
-"""In standard errors. Folds share training rows, so the usual 2 would be fooled too often."""
-_CLEAR_RANKING = 4.0
-"""Two rows in different folds each help to score the other, which can double the variance."""
+_CLEAR_SHORTFALL = 2.5
+_CLEAR_ASSOCIATION = 2.6
+_LEAD_PER_ASSOCIATION = 0.3
+"""A well calibrated model's lead in loss is about half of its association, both in standard
+errors. One that shows much less has spent what it knows on overconfidence."""
+_SLIGHT_EXCESS, _ROWS_OF_EXCESS = 0.01, 8
+"""The baseline knows the scored rows' own mean, so even a constant model loses a little more. A
+shortfall must exceed this share of the baseline's loss, and the loss of this many rows."""
 
 
-def leads(savings: Floats, outcomes: Outcomes, paired_ranks: bool = False) -> bool:
+def leads(savings: Floats, outcomes: Outcomes, bar: float = _CLEAR_LEAD) -> bool:
     """Say whether the savings over a rival, row by row, are clearly above zero.
 
-    It is McNemar's test when savings are 1, 0 or -1. Squared errors are so skewed that a few rows
-    would settle it, so ``paired_ranks`` tests their signed ranks.
+    It is McNemar's test when the savings are 1, 0 or -1, and the rows are unweighted.
     """
-    sums, groups = _by_draw(savings, outcomes.draws), outcomes.groups
-    if sums.sum() <= 0:
-        return False
-    if paired_ranks:
-        sums = np.sign(sums) * mean_ranks(np.abs(sums))
-    needed = (
-        _CLEAR_LEAD if groups is None else min(_CLEAR_LEAD, max(_Z95, 0.8 * math.sqrt(len(sums))))
-    )
-    return bool(sums.sum() > needed * math.sqrt(sums @ sums))
+    if outcomes.groups is not None:  # n groups that all agree reach only the root of n
+        bar = min(bar, max(_Z95, 0.8 * math.sqrt(len(np.unique(outcomes.groups)))))
+    return _standard_score(outcomes.masses * savings, outcomes) > bar
+
+
+def trails(losses: Floats, baseline_losses: Floats, outcomes: Outcomes) -> bool:
+    """Say whether the losses exceed the baseline's clearly, and more than slightly."""
+    masses = outcomes.masses
+    margin = max(_SLIGHT_EXCESS, _ROWS_OF_EXCESS / _effective_draws(outcomes))
+    is_large = bool(masses @ losses > (1 + min(margin, 0.5)) * (masses @ baseline_losses))
+    return is_large and leads(losses - baseline_losses, outcomes, _CLEAR_SHORTFALL)
+
+
+def predicts_numbers(predicted: Floats, truth: Floats, savings: Floats, outcomes: Outcomes) -> bool:
+    """Say whether a regressor's loss is clearly below the baseline's.
+
+    Comparing losses row by row is a weak test, since the baseline is fitted to these very rows.
+    So a smaller lead will do if the predictions clearly rise and fall with the targets.
+    """
+    if leads(savings, outcomes):
+        return True
+    # Pooling hides a weak signal behind the folds' own means, and tiny folds hide any.
+    pooled = [np.arange(len(truth))]
+    for strata in _rows_by_fold(outcomes), pooled:
+        association = _association([(predicted, truth)], strata, outcomes)
+        bar = min(_Z95, _LEAD_PER_ASSOCIATION * association.against_shuffling)
+        if association.is_clear and leads(savings, outcomes, bar):
+            return True
+    return False
 
 
 def ranks_above_chance(outcomes: Outcomes) -> bool:
     """Say whether the AUC is clearly above a half, by a rank-sum test stratified by fold.
 
     Rows are compared only within a fold, because each fold's model has its own prior: pooled, even
-    a constant model's AUC is not a half. The statistic must stand out both from its variance under
-    shuffled labels and from its spread over the draws, as either alone is fooled by a small leaf.
+    a constant model's AUC is not a half.
     """
-    order = np.argsort(outcomes.folds, kind="stable")
-    folds = np.split(order, np.flatnonzero(np.diff(outcomes.folds[order])) + 1)
-    products, deviation = np.zeros(len(order)), 0.0
-    for code in outcomes.present:
-        scores, hits = outcomes.against_rest(code)
-        ranks, variance = np.zeros(len(order)), 0.0
+    folds, masses = _rows_by_fold(outcomes), outcomes.masses
+
+    def ranks_and_hits(code: int) -> tuple[Floats, Floats]:
+        scores, hits, _ = outcomes.against_rest(code)
+        ranks = np.empty(len(scores))
         for rows in folds:
-            ranks[rows] = (mean_ranks(scores[rows]) - 0.5) / len(rows) - 0.5
-            hits[rows] -= hits[rows].mean()
-            variance += (ranks[rows] ** 2).sum() * (hits[rows] ** 2).sum() / max(1, len(rows) - 1)
-        products += ranks * hits
-        inflation = min(_design_effect(each, outcomes.draws) for each in (ranks, hits))
+            ranks[rows] = mean_ranks(scores[rows], masses[rows])
+        return ranks, hits
+
+    return _association(map(ranks_and_hits, outcomes.present), folds, outcomes).is_clear
+
+
+class _Association(NamedTuple):
+    """The covariance of predictions and targets, measured against two estimates of its error."""
+
+    against_shuffling: float
+    against_draws: float
+
+    @property
+    def is_clear(self) -> bool:
+        """Either estimate alone is fooled by one small leaf, or by one huge target."""
+        return self.against_shuffling > _CLEAR_ASSOCIATION and self.against_draws > _Z95
+
+
+def _association(
+    pairs: Iterable[tuple[Floats, Floats]], strata: list[Ints], outcomes: Outcomes
+) -> _Association:
+    """Sum the covariances within the strata, over pairs of predictions and targets."""
+    masses, counts = outcomes.masses, outcomes.observations
+    products, deviation = np.zeros(len(masses)), 0.0
+    for predictions, targets in pairs:
+        scores, residuals = np.zeros((2, len(masses)))
+        variance = 0.0
+        for rows in strata:
+            if not np.ptp(predictions[rows]):
+                continue
+            shares, n_rows = masses[rows] / masses[rows].sum(), counts[rows].sum()
+            scores[rows] = predictions[rows] - shares @ predictions[rows]
+            residuals[rows] = masses[rows] * (targets[rows] - shares @ targets[rows])
+            squares = (residuals[rows] ** 2 / counts[rows]).sum() * n_rows / (n_rows - 1)
+            variance += (shares @ scores[rows] ** 2) * squares
+        products += scores * residuals
+        inflation = min(_design_effect(each, outcomes) for each in (masses * scores, residuals))
         deviation += math.sqrt(variance * max(1, inflation))  # at most, however classes correlate
-    return bool(products.sum() > _CLEAR_RANKING * deviation) and leads(products, outcomes)
+    against_shuffling = float(products.sum()) / deviation if deviation else 0.0
+    return _Association(against_shuffling, _standard_score(products, outcomes))
 
 
 def accuracy_interval(right: Flags, outcomes: Outcomes) -> tuple[float, float]:
-    """Give Wilson's 95% interval, widened for rows that are right or wrong together."""
-    share, n_rows = float(right.mean()), _effective_rows(right, outcomes)
+    """Give Wilson's 95% interval, widened for unequal weights and for rows that go together."""
+    share = float(np.average(right, weights=outcomes.masses))
+    n_rows = _effective_rows(right.astype(float) - share, outcomes)
     low, high = (float(plain(wilson_bound)(share, n_rows, z)) for z in (-_Z95, _Z95))
     return min(share, max(0.0, low)), max(share, min(1.0, high))
 
 
-def _effective_rows(right: Flags, outcomes: Outcomes) -> float:
-    if outcomes.draws is None:
-        return len(right)
-    n_draws = len(np.unique(outcomes.draws))
-    effect = _design_effect(right - right.mean(), outcomes.draws)
-    if not effect:
+def _effective_rows(deviations: Floats, outcomes: Outcomes) -> float:
+    """The number of independent, unweighted rows whose mean would be as precise."""
+    masses = outcomes.masses
+    variance, n_draws = _variance_of_sum(masses * deviations, outcomes), _effective_draws(outcomes)
+    if not variance:
         return n_draws
-    # Originals that are copied unevenly count for less than their number.
-    least = 1 if outcomes.groups is None else n_draws
-    return float(np.clip(len(right) / effect, least, len(right) - outcomes.n_copies))
+    n_rows = masses.sum() * (masses @ deviations**2) / variance
+    by_weights = masses.sum() ** 2 / (masses**2 / outcomes.observations).sum()
+    most = min(by_weights, outcomes.n_rows - outcomes.n_copies)
+    return float(np.clip(n_rows, 1 if outcomes.groups is None else n_draws, most))
 
 
-def _design_effect(deviations: Floats, draws: Ints | None) -> float:
+def _effective_draws(outcomes: Outcomes) -> float:
+    """Kish's effective sample size of the draws."""
+    return float(outcomes.masses.sum() ** 2 / _variance_of_sum(outcomes.masses, outcomes))
+
+
+def _standard_score(terms: Floats, outcomes: Outcomes) -> float:
+    variance = _variance_of_sum(terms, outcomes)
+    return float(terms.sum()) / math.sqrt(variance) if variance else 0.0
+
+
+def _design_effect(terms: Floats, outcomes: Outcomes) -> float:
     """Give the variance of a sum over draws as a multiple of that over independent rows."""
-    sums = _by_draw(deviations, draws)
-    return float(sums @ sums / (deviations @ deviations or 1))
+    if outcomes.draws is None:
+        return 1.0
+    return _variance_of_sum(terms, outcomes) / float((terms**2 / outcomes.observations).sum() or 1)
 
 
-def _by_draw(values: Floats, draws: Ints | None) -> Floats:
-    if draws is None:
-        return values
-    return np.bincount(np.unique(draws, return_inverse=True)[1], values).astype(float)
+def _variance_of_sum(terms: Floats, outcomes: Outcomes) -> float:
+    """Estimate the variance of a sum of one term for each row, if each draw's mean is 0."""
+    if outcomes.draws is None:
+        return float((terms**2 / outcomes.observations).sum())
+    sums = np.bincount(outcomes.draws, terms)
+    return float(sums @ sums)
+
+
+def _rows_by_fold(outcomes: Outcomes) -> list[Ints]:
+    order = np.argsort(outcomes.folds, kind="stable")
+    return np.split(order, np.flatnonzero(np.diff(outcomes.folds[order])) + 1)

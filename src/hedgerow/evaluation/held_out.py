@@ -18,16 +18,15 @@ _TAIL = 0.002
 
 
 def summarise_classes(
-    outcomes: Outcomes, positive: Value | None, accuracy: float, baseline: float, is_better: bool
+    outcomes: Outcomes, positive: Value | None, accuracy: float, baseline: float, caveat: str
 ) -> HeldOut:
     classes = outcomes.classes
     codes = [code for code in outcomes.present if positive in (None, classes[code])]
-    commonest = sorted(codes, key=lambda code: -(outcomes.targets == code).sum())[:MOST_CLASSES]
-    rankings = tuple(_ranking(outcomes, code) for code in codes if code in commonest)
+    rankings = tuple(_ranking(outcomes, code) for code in outcomes.commonest(codes, MOST_CLASSES))
     right = f"was right for {accuracy:.1%}, against {baseline:.1%} for always the commonest answer"
     if positive is None or not rankings:
-        return HeldOut(_headline(outcomes, right, is_better), rankings)
-    gains = gains_table(*outcomes.against_rest(codes[0]))
+        return HeldOut(_headline(outcomes, right, caveat), rankings)
+    gains = gains_table(outcomes.against_rest(codes[0]))
     rate = rankings[0].hits[-1] / rankings[0].rows[-1]
     ranks = f"{gains['rate'][0].as_py():.1%} “{printable(positive)}”, against {rate:.1%} of all"
     if rate < _RARE:  # accuracy then says little, since always answering no does as well
@@ -38,10 +37,10 @@ def summarise_classes(
     else:
         right += f", and the tenth that it ranked highest were {ranks}"
     table = tuple(map(tuple, gains_text(gains)))
-    return HeldOut(_headline(outcomes, right, is_better), rankings, table)
+    return HeldOut(_headline(outcomes, right, caveat), rankings, table)
 
 
-def summarise_numbers(outcomes: Outcomes, mae: float, baseline: float, is_better: bool) -> HeldOut:
+def summarise_numbers(outcomes: Outcomes, mae: float, baseline: float, caveat: str) -> HeldOut:
     error = (
         f"was off by {number_text(mae)} on average, "
         f"against {number_text(baseline)} for always the mean"
@@ -53,33 +52,37 @@ def summarise_numbers(outcomes: Outcomes, mae: float, baseline: float, is_better
             f"against {number_text(mean)} of all"
         )
     scatter = _scatter(outcomes)
-    return HeldOut(_headline(outcomes, error, is_better), scatter=scatter)
+    return HeldOut(_headline(outcomes, error, caveat), scatter=scatter)
 
 
-def _headline(outcomes: Outcomes, result: str, is_better: bool) -> str:
-    caveat = "" if is_better else "; that is not clearly better than using no model"
-    return f"On {count(len(outcomes.targets), 'held-out row')} it {result}{caveat}."
+def _headline(outcomes: Outcomes, result: str, caveat: str) -> str:
+    return f"On {count(outcomes.n_rows, 'held-out row')} it {result}{caveat}."
 
 
 def _ranking(outcomes: Outcomes, code: int) -> Ranking:
-    scores, hits = outcomes.against_rest(code)
+    scored = outcomes.against_rest(code)
+    scores, hits, masses = scored
     # The tolerance is that of a model's own cut-off.
-    rows, found = (
-        len(some) - np.searchsorted(np.sort(some), _ROUND_CUTOFFS - 1e-12)
-        for some in (scores, scores[hits > 0])
+    highest_reached = np.searchsorted(1e-12 - _ROUND_CUTOFFS, -scores)
+    found, others = (
+        np.cumsum(np.bincount(highest_reached, masses * each, len(_ROUND_CUTOFFS)))
+        for each in (hits, 1 - hits)
     )
+    rows = found + others
+    rows[-1] = max(rows[-1], np.nextafter(found[-1], np.inf))  # however light the others are
     steps = np.flatnonzero(np.diff(rows, prepend=0))
     if len(steps) > _MOST_STEPS:
         # Even steps along the gains curve keep detail where a rare class is concentrated.
         along = (rows[steps] / rows[-1] + found[steps] / found[-1]) / 2
         steps = steps[np.unique(np.searchsorted(along, np.linspace(0, 1, _MOST_STEPS)))]
-    tenths, answered = gains_table(scores, hits), hits[outcomes.predicted == code]
+    tenths, answered = gains_table(scored), masses * (outcomes.predicted == code)
+    found_in_answered = float(answered @ hits)
     return Ranking(
         printable(outcomes.classes[code]),
         tuple(_ROUND_CUTOFFS[steps].tolist()),
         tuple(rows[steps].tolist()),
         tuple(found[steps].tolist()),
-        (len(answered), int(answered.sum())),
+        (found_in_answered + float(answered @ (1 - hits)), found_in_answered),
         tuple(tenths["mean_probability"].to_numpy().clip(0, 1).round(6).tolist()),
         tuple(tenths["rate"].to_numpy().clip(0, 1).round(6).tolist()),
     )
@@ -94,12 +97,14 @@ def _scatter(outcomes: Outcomes) -> Scatter | None:
         high = 1.1 * float(max(predicted.max(), tenths[1].max()))
     if not max(1e-300, 1e-12 * abs(high)) < high - low < 1e300:
         return None
-    counts = np.histogram2d(actual, predicted, SCATTER_BINS, [(low, high)] * 2)[0].ravel()
+    ranges, masses = [(low, high)] * 2, outcomes.masses
+    counts = np.histogram2d(actual, predicted, SCATTER_BINS, ranges, weights=masses)[0].ravel()
+    is_outside = (np.minimum(actual, predicted) < low) | (np.maximum(actual, predicted) > high)
     return Scatter(
         low,
         high,
         tuple(np.flatnonzero(counts).tolist()),
-        tuple(counts[counts > 0].astype(int).tolist()),
-        len(actual) - int(counts.sum()),
+        tuple(np.ceil(counts[counts > 0]).astype(int).tolist()),
+        int(outcomes.observations @ is_outside),
         *(tuple(means.tolist()) for means in tenths),
     )

@@ -70,7 +70,7 @@ class LeafCounts:
     def add(self, values: Floats, targets: Floats | None, weights: Floats | None) -> None:
         """Without ``weights``, nothing can be set beside a weighted model's training figures."""
         if weights is None:
-            self.lacks_weights |= self._fitted.schema.is_weighted
+            self.lacks_weights |= self._fitted.schema.has_weighted_figures
             weights = np.ones(values.shape[1])
         self._total_weight += float(weights.sum())
         if targets is not None and self._fitted.schema.classes:
@@ -99,7 +99,7 @@ class LeafCounts:
         now = self._weights_now * (np.nan if self.lacks_weights else 1)
         shares = self._weights / (self._weights.sum() or 1), now / (self._total_weight or 1)
         rates = self._rates, _ratios(self._sums, self._labelled * self._has_rates)
-        weights = now * (1 if self._fitted.schema.is_weighted else np.nan)
+        weights = now * (1 if self._fitted.schema.has_weighted_figures else np.nan)
         figures = np.column_stack([self._rows, *shares, *rates, weights]).tolist()
         return tuple(
             LeafDrift(number, rows, then, *map(_or_none, others))

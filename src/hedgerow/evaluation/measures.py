@@ -1,12 +1,19 @@
 """Figures from predictions."""
 
 import math
+from typing import Any
 
 import numpy as np
 
-from hedgerow._runtime.jit import Floats, Ints
+from hedgerow._runtime.jit import Floats
 from hedgerow.evaluation.class_results import ClassEvaluation
-from hedgerow.evaluation.evidence import accuracy_interval, leads, ranks_above_chance
+from hedgerow.evaluation.evidence import (
+    accuracy_interval,
+    leads,
+    predicts_numbers,
+    ranks_above_chance,
+    trails,
+)
 from hedgerow.evaluation.number_results import NumberEvaluation
 from hedgerow.evaluation.outcomes import Outcomes
 from hedgerow.evaluation.ranking import auc, average_precision
@@ -17,8 +24,6 @@ from hedgerow.tasks.weights import Weighting
 _SMALLEST_PROBABILITY = 1e-6
 _SMALLEST_RATE = 1e-12
 """As a share of the highest target."""
-_SLIGHT_EXCESS = 1.05
-"""The baseline knows the scored rows' own mean, so even a constant model loses a little more."""
 _OTHER = "(other)"
 
 
@@ -32,9 +37,9 @@ def measure_classes(
     names = [classes[position] for position in order] + [_OTHER] * bool(
         (outcomes.targets < 0).any()
     )
-    width, n_rows, right = len(names), len(truth), truth == predicted
-    answers = np.pad(outcomes.values[:, order], ((0, 0), (0, width - len(classes))))
-    confusion = np.bincount(truth * width + predicted, minlength=width**2).reshape(width, width)
+    width, n_rows, masses = len(names), outcomes.n_rows, outcomes.masses
+    right = truth == predicted
+    confusion = np.bincount(truth * width + predicted, masses, width**2).reshape(width, width)
     totals, hits = confusion.sum(axis=1), confusion.diagonal()
     losses = np.pad(
         weighting.losses()[np.ix_(order, order)],
@@ -42,12 +47,16 @@ def measure_classes(
         constant_values=1,
     )
     constant = int((totals @ losses).argmin())
-    of_truth = answers[np.arange(n_rows), truth]
+    answers, codes = outcomes.values, outcomes.targets.astype(np.int64)
+    of_truth = np.where(codes >= 0, answers[np.arange(len(codes)), codes], 0)
     log_losses = 0.0 - np.log(of_truth.clip(_SMALLEST_PROBABILITY))
-    prior_losses = 0.0 - np.log(totals[truth] / n_rows)
-    skill = float(1 - log_losses.sum() / prior_losses.sum()) if prior_losses.any() else None
-    squared_errors = (answers**2).sum(axis=1) - 2 * of_truth + 1
+    prior_losses = 0.0 - np.log(totals[truth] / totals.sum())
+    squared_errors = np.einsum("rc,rc->r", answers, answers) - 2 * of_truth + 1
 
+    def mean(figures: Any) -> float:
+        return float(np.average(figures, weights=masses))
+
+    skill = 1 - mean(log_losses) / mean(prior_losses) if prior_losses.any() else None
     label: Measure = "accuracy" if weighting.are_even else "cost"
     savings = losses[truth, constant] - losses[truth, predicted]
     can_rank, loses_labels = ranks_above_chance(outcomes), leads(-savings, outcomes)
@@ -56,11 +65,11 @@ def measure_classes(
         better_by = label
     elif can_rank and (not loses_labels or (skill or 0) > 0):  # a low cut-off gives up accuracy
         better_by = "AUC"
-    elif _trails(prior_losses, log_losses, outcomes):  # as when folds are too small to rank in
+    elif leads(prior_losses - log_losses, outcomes):  # as when folds are too small to rank in
         better_by = "log-loss"
-    loses_probabilities = skill is not None and _trails(log_losses, prior_losses, outcomes)
+    loses_probabilities = skill is not None and trails(log_losses, prior_losses, outcomes)
 
-    def shares(of: Ints) -> dict[Value, float | None]:
+    def shares(of: Floats) -> dict[Value, float | None]:
         return {
             name: hit / n if n else None
             for name, hit, n in zip(names, hits.tolist(), of.tolist(), strict=True)
@@ -75,26 +84,26 @@ def measure_classes(
         better_by=better_by,
         worse_by=label if loses_labels else "log-loss" if loses_probabilities else None,
         ranks_above_chance=can_rank,
-        accuracy=float(right.mean()),
+        accuracy=mean(right),
         interval=accuracy_interval(right, outcomes),
-        baseline=float(totals.max() / n_rows),
+        baseline=float(totals.max() / totals.sum()),
         baseline_class=names[int(totals.argmax())],
-        log_loss=float(log_losses.mean()),
+        log_loss=mean(log_losses),
         skill=skill,
-        brier=float(squared_errors.mean() / (2 if len(classes) == 2 else 1)),
-        auc=float(np.mean([auc(*outcomes.against_rest(code)) for code in present]))
+        brier=mean(squared_errors) / (2 if len(classes) == 2 else 1),
+        auc=float(np.mean([auc(outcomes.against_rest(code)) for code in present]))
         if present
         else None,
         positive=None if positive is None else classes[positive],
-        average_precision=average_precision(*outcomes.against_rest(positive))
+        average_precision=average_precision(outcomes.against_rest(positive))
         if positive is not None and positive in present
         else None,
         classes=tuple(names),
-        confusion=confusion,
+        confusion=confusion if (masses % 1).any() else confusion.astype(np.int64),
         precision=shares(confusion.sum(axis=0)),
         recall=shares(totals),
-        cost=None if weighting.are_even else float(losses[truth, predicted].mean()),
-        baseline_cost=None if weighting.are_even else float(losses[truth, constant].mean()),
+        cost=None if weighting.are_even else mean(losses[truth, predicted]),
+        baseline_cost=None if weighting.are_even else mean(losses[truth, constant]),
     )
 
 
@@ -108,32 +117,28 @@ def measure_numbers(outcomes: Outcomes) -> NumberEvaluation:
     )
     mean = np.average(truth, weights=shares) if np.ptp(truth) else truth[0]
     errors, deviations = predicted - truth, truth - mean
-    squares, baseline_squares = shares * errors**2, shares * deviations**2
-    # Where most rows have no event, ranks would only ask which answer is the lower.
+    square, baseline_square = float(shares @ errors**2), float(shares @ deviations**2)
     are_rates = outcomes.are_rates and truth.min() >= 0
     measure: Measure = "deviance" if are_rates else "RMSE"
-    losses, baseline_losses = (
-        (shares * _deviances(truth, each) for each in (predicted, mean))
-        if are_rates
-        else (squares, baseline_squares)
-    )
-    is_better = leads(baseline_losses - losses, outcomes, paired_ranks=not are_rates)
-    is_worse = _trails(losses, baseline_losses, outcomes, paired_ranks=not are_rates)
+    losses = _deviances(truth, predicted) if are_rates else errors**2
+    baseline_losses = _deviances(truth, mean) if are_rates else deviations**2
+    is_better = predicts_numbers(predicted, truth, baseline_losses - losses, outcomes)
+    is_worse = trails(losses, baseline_losses, outcomes)
     return NumberEvaluation(
         _outcomes=outcomes,
         method=outcomes.method,
-        n_rows=len(truth),
+        n_rows=outcomes.n_rows,
         n_copies=outcomes.n_copies,
         beats_baseline=is_better,
         better_by=measure if is_better else None,
         worse_by=measure if is_worse and deviations.any() else None,
         mae=unit * float(shares @ np.abs(errors)),
-        rmse=unit * math.sqrt(squares.sum()),
-        r2=float(1 - squares.sum() / baseline_squares.sum()) if deviations.any() else None,
+        rmse=unit * math.sqrt(square),
+        r2=1 - square / baseline_square if baseline_square else None,
         baseline_mae=unit * float(shares @ np.abs(deviations)),
-        baseline_rmse=unit * math.sqrt(baseline_squares.sum()),
-        deviance=unit * float(losses.sum()) if are_rates else None,
-        baseline_deviance=unit * float(baseline_losses.sum()) if are_rates else None,
+        baseline_rmse=unit * math.sqrt(baseline_square),
+        deviance=unit * float(shares @ losses) if are_rates else None,
+        baseline_deviance=unit * float(shares @ baseline_losses) if are_rates else None,
     )
 
 
@@ -141,9 +146,3 @@ def _deviances(rates: Floats, predicted: Floats | float) -> Floats:
     """Each row's Poisson deviance, for a unit of exposure."""
     predicted = np.maximum(predicted, _SMALLEST_RATE)
     return 2 * (rates * np.log(np.where(rates > 0, rates, 1) / predicted) - rates + predicted)
-
-
-def _trails(losses: Floats, rival: Floats, outcomes: Outcomes, paired_ranks: bool = False) -> bool:
-    """Say whether the losses exceed a rival's clearly, and more than slightly."""
-    is_large = bool(losses.sum() > _SLIGHT_EXCESS * rival.sum())
-    return is_large and leads(losses - rival, outcomes, paired_ranks)

@@ -66,7 +66,7 @@ class NumberEvaluation(Evaluation):
         ]
 
     def _summarise(self) -> HeldOut:
-        return summarise_numbers(self._outcomes, self.mae, self.baseline_mae, self.beats_baseline)
+        return summarise_numbers(self._outcomes, self.mae, self.baseline_mae, self._caveat())
 
     def _tested(self) -> str:
         return "RMSE" if self.deviance is None else "deviance"

@@ -1,16 +1,19 @@
 """The predictions that are scored, beside the true answers."""
 
-from typing import NamedTuple
+from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 import pyarrow as pa
 
 from hedgerow._runtime.jit import Floats, Ints
+from hedgerow.evaluation.ranking import Scored
 from hedgerow.io.cells import as_text
 from hedgerow.schema import Label, plain_label
 
 
-class Outcomes(NamedTuple):
+@dataclass(frozen=True, eq=False)
+class Outcomes:
     """The scored rows' targets beside the predictions for them."""
 
     targets: Floats
@@ -24,19 +27,39 @@ class Outcomes(NamedTuple):
     rows: Ints
     """Their indices in the user's table."""
     n_table_rows: int
+    n_rows: int
+    """How many rows they stand for, with any counts written out."""
+    weights: Floats
+    """Their sample weights, times their exposures if they have any."""
+    counts: Floats | None = None
+    """The number of independent observations in each row, if it is not one."""
     groups: Ints | None = None
     originals: Ints | None = None
     """If there are copies: for each row, a number that its copies share."""
-    weights: Floats | None = None
-    """For a numeric target, the rows' sample weights if they have any."""
     are_rates: bool = False
     """Whether the targets are counts, or rates over the exposures in ``weights``."""
 
-    @property
+    @cached_property
+    def masses(self) -> Floats:
+        """The weights, scaled to add up to the number of rows."""
+        if not np.ptp(self.weights):
+            return np.full(len(self.weights), self.n_rows / len(self.weights))
+        return self.weights * (self.n_rows / self.weights.sum())
+
+    @cached_property
     def shares(self) -> Floats:
         """Each row's share of the weight."""
-        weights = np.ones(len(self.targets)) if self.weights is None else self.weights
-        return weights / weights.sum()
+        return self.weights / self.weights.sum()
+
+    @cached_property
+    def observations(self) -> Floats:
+        return np.ones(len(self.targets)) if self.counts is None else self.counts
+
+    @cached_property
+    def class_totals(self) -> Floats:
+        """The mass of each class that the model knows."""
+        codes = self.targets.astype(np.int64) + 1
+        return np.bincount(codes, self.masses, len(self.classes) + 1)[1:].astype(float)
 
     def by_prediction(self, n_groups: int) -> tuple[Floats, Floats]:
         """The mean prediction and target in groups of about even weight, by rising prediction.
@@ -57,27 +80,32 @@ class Outcomes(NamedTuple):
         """Rows with the same number are one draw, and not independent evidence."""
         return self.originals if self.groups is None else self.groups
 
-    @property
+    @cached_property
     def n_copies(self) -> int:
-        return 0 if self.originals is None else len(self.originals) - len(np.unique(self.originals))
+        if self.originals is None:
+            return self.n_rows - int(self.observations.sum())
+        return self.n_rows - len(np.unique(self.originals))
 
     @property
     def class_order(self) -> Ints:
         """The class codes in the sorted order in which users see the classes."""
         return np.argsort(np.array(self.classes, object))
 
-    @property
+    @cached_property
     def present(self) -> list[int]:
         """The codes, in that order, of the classes that some but not all of the rows have."""
-        return [
-            code
-            for code in self.class_order.tolist()
-            if 0 < np.count_nonzero(self.targets == code) < len(self.targets)
-        ]
+        if not np.ptp(self.targets):
+            return []
+        return [code for code in self.class_order.tolist() if self.class_totals[code]]
 
-    def against_rest(self, code: int) -> tuple[Floats, Floats]:
-        """Give each row's probability of a class, and 1 or 0 for whether it has that class."""
-        return self.values[:, code], (self.targets == code).astype(float)
+    def commonest(self, codes: list[int], most: int) -> list[int]:
+        """The ``most`` commonest of these classes, in the order given."""
+        kept = sorted(codes, key=lambda code: -self.class_totals[code])[:most]
+        return [code for code in codes if code in kept]
+
+    def against_rest(self, code: int) -> Scored:
+        """Give each row's probability of a class, whether it has that class, and its mass."""
+        return Scored(self.values[:, code], (self.targets == code).astype(float), self.masses)
 
     def table(self) -> pa.Table:
         """Lay the predictions out in the rows of the user's table, with nulls for the others."""

@@ -1,7 +1,6 @@
-"""How well scores put the rows of one class first. No result depends on the order of tied rows.
+"""How well scores put the rows of one class first. No result depends on the order of tied rows."""
 
-Throughout, ``hits`` is 1 for a row of that class and 0 for any other.
-"""
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -10,48 +9,64 @@ from hedgerow._runtime.jit import Floats
 from hedgerow.draw.curves import Curves
 
 
-def mean_ranks(values: Floats) -> Floats:
-    """Rank from 1, with ties sharing their mean."""
-    _, positions, counts = np.unique(values, return_inverse=True, return_counts=True)
-    return (np.cumsum(counts) - (counts - 1) / 2)[positions]
+class Scored(NamedTuple):
+    """The rows, as one class against the rest."""
+
+    scores: Floats
+    hits: Floats
+    """1 for a row of that class, and 0 for any other."""
+    masses: Floats
+    """The rows' weights, scaled to add up to the number of rows."""
 
 
-def _cumulative(scores: Floats, hits: Floats) -> tuple[Floats, Floats, Floats]:
+def mean_ranks(values: Floats, masses: Floats) -> Floats:
+    """Give the share of the weight that lies below each value, counting half of any that ties."""
+    positions = np.unique(values, return_inverse=True)[1]
+    sizes = np.bincount(positions, masses)
+    return (np.cumsum(sizes) - sizes / 2)[positions] / sizes.sum()
+
+
+def _cumulative(scored: Scored) -> tuple[Floats, Floats, Floats]:
     """Give the distinct scores, highest first, and the rows and hits down to each, after a 0."""
-    negated, positions, counts = np.unique(-scores, return_inverse=True, return_counts=True)
-    rows, found = (np.append(0.0, np.cumsum(n)) for n in (counts, np.bincount(positions, hits)))
+    negated, positions = np.unique(-scored.scores, return_inverse=True)
+    rows = np.append(0.0, np.cumsum(np.bincount(positions, scored.masses)))
+    found = np.append(0.0, np.cumsum(np.bincount(positions, scored.masses * scored.hits)))
     return -negated, rows, found
 
 
-def auc(scores: Floats, hits: Floats) -> float:
+def auc(scored: Scored) -> float:
     """Measure the area under the ROC curve."""
-    _, rows, found = _cumulative(scores, hits)
-    return float(np.trapezoid(found, rows - found) / (found[-1] * (rows[-1] - found[-1])))
+    scores, hits, masses = scored
+    positions = np.unique(-scores, return_inverse=True)[1]
+    found, others = (np.bincount(positions, masses * each) for each in (hits, 1 - hits))
+    return float((np.cumsum(found) - found / 2) @ others / (found.sum() * others.sum()))
 
 
-def average_precision(scores: Floats, hits: Floats) -> float:
+def average_precision(scored: Scored) -> float:
     """Average the precision at each threshold, weighted by the recall that it adds."""
-    _, rows, found = _cumulative(scores, hits)
+    _, rows, found = _cumulative(scored)
     return float(np.diff(found) @ (found[1:] / rows[1:]) / found[-1])
 
 
-def gains_table(scores: Floats, hits: Floats) -> pa.Table:
+def gains_table(scored: Scored) -> pa.Table:
     """Cut the ranked rows into tenths. Tied rows across a cut share their hits in proportion."""
-    thresholds, rows, found = _cumulative(scores, hits)
-    edges = np.unique(np.arange(11) * len(scores) // 10)
+    thresholds, rows, found = _cumulative(scored)
+    n_rows = round(rows[-1])
+    edges = np.unique(np.arange(11) * n_rows // 10)
     expected = np.append(0, np.cumsum(thresholds * np.diff(rows)))
     sizes, captured = np.diff(edges), np.interp(edges, rows, found)
-    share, gain = edges[1:] / len(scores), captured[1:] / found[-1]
+    share, gain = edges[1:] / n_rows, captured[1:] / captured[-1]
     rate = np.diff(captured) / sizes
+    lowest = np.searchsorted(rows, edges[1:] - 1e-6).clip(1, len(thresholds)) - 1
     return pa.table(
         {
             "tenth": np.arange(1, len(edges)),
             "rows": sizes,
             "positives": np.diff(captured),
-            "min_probability": thresholds[np.searchsorted(rows, edges[1:]) - 1],
+            "min_probability": thresholds[lowest],
             "mean_probability": np.diff(np.interp(edges, rows, expected)) / sizes,
             "rate": rate,
-            "lift": rate / hits.mean(),
+            "lift": rate / (found[-1] / n_rows),
             "share": share,
             "gain": gain,
             "cumulative_lift": gain / share,
@@ -77,13 +92,13 @@ def gains_text(gains: pa.Table) -> list[list[str]]:
     ]
 
 
-def curves_of(name: str, scores: Floats, hits: Floats) -> Curves:
+def curves_of(name: str, scored: Scored) -> Curves:
     """Give the points of one class's curves."""
-    (_, rows, found), tenths = _cumulative(scores, hits), gains_table(scores, hits)
+    (_, rows, found), tenths = _cumulative(scored), gains_table(scored)
     recall, precision = found / found[-1], found[1:] / rows[1:]
     return Curves(
         name=name,
-        rate=float(hits.mean()),
+        rate=float(found[-1] / rows[-1]),
         roc=((rows - found) / (rows[-1] - found[-1]), recall),
         precision_recall=(recall, np.append(precision[0], precision)),
         calibration=(tenths["mean_probability"].to_numpy(), tenths["rate"].to_numpy()),

@@ -33,7 +33,7 @@ class Evaluation:
     method : str
         How the rows were held out, in words.
     n_rows : int
-        How many rows were scored.
+        How many rows were scored, with any counts written out.
     verdict : str
         How the model compares with the baseline, which always gives one answer, and by what.
     beats_baseline : bool
@@ -193,6 +193,14 @@ class Evaluation:
 
     def __repr__(self) -> str:
         return str(self.scorecard())
+
+    def _caveat(self) -> str:
+        """What a headline must add about the baseline, if the model does not beat it."""
+        if self.beats_baseline:
+            return ""
+        if self.worse_by:
+            return f"; by {self.worse_by} that is clearly worse than using no model"
+        return "; that is not clearly better than using no model"
 
     def _details(self) -> list[tuple[str, str]]:
         return []

@@ -8,6 +8,7 @@ import numpy as np
 
 from hedgerow._runtime.jit import Floats, Ints
 from hedgerow.errors import DataError, HedgerowError, count
+from hedgerow.tasks.folds import group_folds, n_earlier
 
 
 @dataclass(frozen=True)
@@ -114,31 +115,17 @@ def given(folds: Any, n_rows: int, rows: Ints) -> Splits:
     return Splits(numbers, f"cross-validation on {len(names)} given folds")
 
 
-def by_group(codes: Floats, name: str, n_folds: int, seed: int) -> Splits:
-    """Each group goes whole to the smallest fold so far, the largest groups first."""
-    _, groups, sizes = np.unique(codes, return_inverse=True, return_counts=True)
-    if len(sizes) < 2:
-        raise DataError(f"Folds by group need at least 2 groups, and {name!r} has 1.")
-    order = np.random.default_rng(seed).permutation(len(sizes))
-    filled, fold_of = [0] * min(n_folds, len(sizes)), np.empty(len(sizes), np.int64)
-    for group in order[np.argsort(-sizes[order], kind="stable")].tolist():
-        fold = fold_of[group] = filled.index(min(filled))
-        filled[fold] += int(sizes[group])
-    method = f"{len(filled)}-fold cross-validation by {name} ({count(len(sizes), 'group')})"
-    return Splits(fold_of[groups], method, groups=groups)
+def by_group(groups: Ints, counts: Floats, name: str, n_folds: int, seed: int) -> Splits:
+    """Hold out whole groups. ``counts`` is the number of observations in each row."""
+    folds, n_groups = group_folds(groups, counts, n_folds, seed), len(np.unique(groups))
+    method = f"{folds.max() + 1}-fold cross-validation by {name} ({count(n_groups, 'group')})"
+    return Splits(folds, method, groups=groups)
 
 
-def by_time(times: Floats, name: str, n_folds: int) -> Splits:
+def by_time(times: Floats, counts: Floats, name: str, n_folds: int) -> Splits:
     """Cut the rows into periods. Rows of one moment stay together."""
-    earlier = np.searchsorted(np.sort(times), times)
-    folds = earlier * (n_folds + 1) // len(times)
+    folds = (n_earlier(times, counts) * (n_folds + 1) // counts.sum()).astype(np.int64)
     if not folds.any():
-        folds = (times == times.max()) & (earlier > 0)
-    if not folds.any():
-        raise DataError(f"Folds by time need at least 2 different times, and {name!r} has 1.")
+        folds = (times == times.max()).astype(np.int64)
     periods = count(len(np.unique(folds)) - 1, "period")
-    return Splits(
-        folds.astype(np.int64),
-        f"{periods} of {name}, each predicted from those before it",
-        by_time=True,
-    )
+    return Splits(folds, f"{periods} of {name}, each predicted from those before it", by_time=True)

@@ -7,21 +7,21 @@ from typing import Any, NamedTuple, cast
 import numpy as np
 
 from hedgerow._runtime.jit import Floats, Ints
-from hedgerow.codebook import as_frame
-from hedgerow.codebook.learn import read_weights
+from hedgerow.codebook import Training, as_frame
 from hedgerow.errors import DataError, HedgerowError
 from hedgerow.explain.steps import Candidate, Step, Working
 from hedgerow.schema import Value, printable
 from hedgerow.tasks.decisions import EPSILON
 from hedgerow.tasks.fitted import Fitted
 from hedgerow.tasks.learner import Learner
+from hedgerow.tasks.metadata import Metadata
 from hedgerow.tasks.recognition import is_training_table
 from hedgerow.tasks.weights import rescaled
 from hedgerow.tree import Node, Tree
 from hedgerow.tree.arrays import ANY_VALUE, ONE_PATH
 from hedgerow.tree.arrivals import Arrivals
 from hedgerow.tree.figures import counts_text
-from hedgerow.tree.fit import samples_for
+from hedgerow.tree.fit import samples_of
 from hedgerow.tree.grow.grower import candidates_at_root
 from hedgerow.tree.grow.settings import BY_C45, BY_GAIN, GrowSettings
 from hedgerow.tree.grow.workspace import Samples
@@ -47,14 +47,14 @@ class _Setup(NamedTuple):
 
 
 @singledispatch
-def _setup(learner: Learner, tree: Tree, samples: Samples, total_weight: float) -> _Setup:
+def _setup(learner: Learner, tree: Tree, table: Training) -> _Setup:
     raise NotImplementedError
 
 
 @_setup.register
-def _textbook_setup(
-    learner: TextbookLearner, tree: Tree, samples: Samples, total_weight: float
-) -> _Setup:
+def _textbook_setup(learner: TextbookLearner, tree: Tree, table: Training) -> _Setup:
+    samples = samples_of(table)._replace(weights=table.weights / tree.row_weight)
+    total_weight = table.total_weight / tree.row_weight
     settings = learner.recipe(tree.schema, total_weight, float(samples.weights.min())).settings
     totals = np.bincount(samples.labels, samples.weights, samples.n_classes).astype(float)
     weights = learner.weighting(tree.schema.classes, totals).training_weights
@@ -67,13 +67,11 @@ def _textbook_setup(
 
 
 @_setup.register
-def _self_sizing_setup(
-    learner: ClassTreeLearner, tree: Tree, samples: Samples, total_weight: float
-) -> _Setup:
+def _self_sizing_setup(learner: ClassTreeLearner, tree: Tree, table: Training) -> _Setup:
     if tree.routing == ONE_PATH:
-        return _one_path_setup(
-            learner, learner.objective(tree.schema, tree.arrays.stats[0]), tree, samples
-        )
+        objective = learner.objective(tree.schema, tree.arrays.stats[0])
+        return _one_path_setup(learner, objective, tree, table)
+    samples = samples_of(table)
     assert tree.schema.target
     settings = GrowSettings(  # a format 1 file's tree grew as in C4.5, with sets of categories
         tree.selection,
@@ -86,30 +84,23 @@ def _self_sizing_setup(
 
 
 def _one_path_setup(
-    learner: SelfSizingLearner, objective: Objective, tree: Tree, samples: Samples
+    learner: SelfSizingLearner, objective: Objective, tree: Tree, table: Training
 ) -> _Setup:
-    schema, samples = tree.schema, samples._replace(weights=samples.weights / tree.row_weight)
-    recoding = recoding_of(schema, samples)
-    plan = learner.plan(
-        objective,
-        recoding,
-        float(samples.weights.sum()),
-        tree.row_weight,
+    samples = samples_of(table)
+    samples = samples._replace(
+        labels=objective.scaled(samples.labels), weights=samples.weights / tree.row_weight
     )
+    recoding = recoding_of(tree.schema, samples)
+    total = float(samples.weights.sum())
+    plan = learner.plan(objective, recoding, total, tree.row_weight, table.mean_weight)
     settings = plan.settings(tree.selection) if tree.sizes or tree.edits else plan.stump_settings()
     return _Setup(settings, recoding.samples(samples), recoding.sources)
 
 
 @_setup.register
-def _regression_setup(
-    learner: NumberTreeLearner, tree: Tree, samples: Samples, total_weight: float
-) -> _Setup:
-    objective = learner.objective(
-        tree.schema, 0.0, *target_moments(samples.labels, samples.weights)
-    )
-    return _one_path_setup(
-        learner, objective, tree, samples._replace(labels=objective.scaled(samples.labels))
-    )
+def _regression_setup(learner: NumberTreeLearner, tree: Tree, table: Training) -> _Setup:
+    objective = learner.objective(tree.schema, 0.0, *target_moments(table.labels, table.weights))
+    return _one_path_setup(learner, objective, tree, table)
 
 
 def working(
@@ -120,15 +111,13 @@ def working(
     if _working.dispatch(type(learner)) is _working.dispatch(Learner):
         raise HedgerowError(f"Only trees have working, and this is a {learner.name}.")
     tree, schema = cast(Tree, fitted.model), fitted.schema
-    sample_weight = fitted.required_weights(frame, sample_weight, "its working")
-    values, labels, weights, _ = fitted.labelled(frame, y, sample_weight, all_features=True)
-    if not is_training_table(schema, values, labels, range(len(values))):
+    metadata = fitted.required(frame, Metadata(sample_weight), "its working")
+    table = fitted.labelled(frame, y, metadata, all_features=True)
+    if not is_training_table(schema, table, range(len(table.values))):
         raise DataError(
             "The working needs the very table that the tree was trained on, and this is another."
         )
-    total = float(read_weights(frame, sample_weight, learner.hints).sum())
-    samples = samples_for(schema, values, labels, weights)
-    return _working(learner, tree, samples, total, _splits(tree, max_depth))
+    return _working(learner, tree, table, _splits(tree, max_depth))
 
 
 def _splits(tree: Tree, max_depth: int | None) -> Iterator[tuple[Node, str]]:
@@ -144,7 +133,7 @@ def _splits(tree: Tree, max_depth: int | None) -> Iterator[tuple[Node, str]]:
 
 @singledispatch
 def _working(
-    learner: Learner, tree: Tree, rows: Samples, total: float, splits: Iterator[tuple[Node, str]]
+    learner: Learner, tree: Tree, table: Training, splits: Iterator[tuple[Node, str]]
 ) -> Working:
     raise NotImplementedError
 
@@ -153,15 +142,14 @@ def _working(
 def _rescored(
     learner: TextbookLearner | SelfSizingLearner,
     tree: Tree,
-    rows: Samples,
-    total: float,
+    table: Training,
     splits: Iterator[tuple[Node, str]],
 ) -> Working:
-    setup = _setup(learner, tree, rows, total)
+    setup = _setup(learner, tree, table)
     settings, samples, arrivals, steps = (
         setup.settings,
         setup.samples,
-        Arrivals(tree, rows.values),
+        Arrivals(tree, table.values),
         [],
     )
     for node, path in splits:
@@ -187,12 +175,12 @@ def _rescored(
 def _linear_working(
     learner: LinearTreeLearner,
     tree: Tree,
-    rows: Samples,
-    total: float,
+    table: Training,
     splits: Iterator[tuple[Node, str]],
 ) -> Working:
     """Each node's formula leans on its parent's, so the whole tree is grown again."""
-    found, names, steps = learner.splits(rows), [column.name for column in tree.schema.features], []
+    found, steps = learner.splits(table, tree.n_leaves), []
+    names = [column.name for column in tree.schema.features]
     if [split and names[split.feature] for split in found] != [
         node.column for node in tree.breadth_first()
     ]:

@@ -1,22 +1,25 @@
 """Prediction intervals for neighbours, by normalised conformal prediction (Papadopoulos 2011).
 
-A row's *spread* is the root mean squared difference between its prediction and the targets of the
-rows around it. Held-out errors are divided by their spreads, and their quantiles give the bounds.
+A row's *scale* is the root mean squared difference between its prediction and the targets of the
+rows around it. Held-out errors are divided by their scales, and their quantiles give the bounds.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from hedgerow._runtime.hashing import hash_labelled
-from hedgerow._runtime.jit import Floats
+from hedgerow._runtime.jit import Floats, Hashes, Ints
+from hedgerow.codebook.sampling import Sampling
 from hedgerow.neighbors.space import row_keys
 from hedgerow.neighbors.voting import Voting
-from hedgerow.tasks.intervals import ErrorBands, error_quantiles
+from hedgerow.tasks.folds import held_out_shares
+from hedgerow.tasks.intervals import ErrorBands, calibrated_bands, held_out_errors
+from hedgerow.tasks.intervals.errors import error_quantiles
 
 _FOLDS, _ERRORS_WANTED = 10, 2_000
-_SPREAD_ROWS = 20
-"""A spread is taken over at least this many neighbours."""
+_ROWS_FOR_A_SCALE = 20
+"""A scale is taken over at least this many neighbours."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -24,47 +27,80 @@ class LocalBands:
     k: int
     by_distance: bool
     floor: float
-    """Every spread is raised to at least this, as neighbours may agree by chance."""
-    quantiles: Floats
+    """Every scale is raised to at least this, as neighbours may agree by chance."""
+    bands: ErrorBands
+    """It has no scales, since those depend on the rows that are asked about."""
 
-    def around(self, voting: Voting, values: Floats, coverage: float, n_jobs: int | None) -> Floats:
+    def around(
+        self, voting: Voting, values: Floats, coverage: float, n_jobs: int | None, with_spread: bool
+    ) -> Floats:
         """A lower and an upper bound for each encoded row."""
-        predicted, spreads = _predict(voting, values, self.k, self.by_distance, n_jobs)
-        bands = ErrorBands(np.hypot(spreads, self.floor), self.quantiles)
-        return bands.around(predicted, slice(None), coverage)
+        predicted, scales = _predict(voting, values, self.k, self.by_distance, n_jobs)
+        bands = replace(self.bands, scales=np.hypot(scales, self.floor))
+        bands = bands if with_spread else bands.without_spread()
+        return bands.around(predicted, slice(None), values, coverage)
 
 
-def local_bands(voting: Voting, values: Floats, k: int, by_distance: bool) -> LocalBands:
-    """Calibrate on held-out folds of the training rows. Rows with equal features share a fold."""
+def local_bands(
+    voting: Voting,
+    values: Floats,
+    k: int,
+    by_distance: bool,
+    sampling: Sampling,
+    n_categories: Ints | None,
+) -> LocalBands:
+    """Calibrate on held-out folds of the training rows.
+
+    ``n_categories`` describes the features that the spread may depend on. It is None for a model
+    from a format 1 or 2 file, which keeps the intervals that it gave.
+    """
     targets, weights = voting.targets, voting.weights
     keys = row_keys(values, voting.space.n_categories)[0]
     hashes = hash_labelled(keys, np.zeros(len(targets)), range(len(keys)))
-    folds = np.unique(hashes, return_inverse=True)[1] % _FOLDS
-    parts = []
-    for fold in np.unique(folds)[: 1 + _ERRORS_WANTED * _FOLDS // len(targets)]:
-        held = np.flatnonzero(folds == fold)
-        rest = np.flatnonzero(folds != fold) if folds.any() else held
+    parts, held_rows = [], []
+    for held, rest in _folds(voting, values, hashes, sampling):
         held = held[np.argsort(hashes[held], kind="stable")[: 2 * _ERRORS_WANTED]]
-        rows = values.take(rest, axis=1), targets[rest]
-        others = Voting(voting.space, *rows, np.empty(0), None, weights.take(rest))
-        predicted, spreads = _predict(others, values.take(held, axis=1), k, by_distance, None)
-        parts.append([targets[held] - predicted, spreads, weights.votes[held]])
-    errors, spreads, votes = np.hstack(parts)
-    floor = float(np.sort(spreads).mean()) / 8 or 1.0
-    return LocalBands(
-        k, by_distance, floor, error_quantiles(errors / np.hypot(spreads, floor), votes)
-    )
+        training = values.take(rest, axis=1), targets[rest]
+        others = Voting(voting.space, *training, np.empty(0), None, weights.take(rest))
+        parts.append(_predict(others, values.take(held, axis=1), k, by_distance, None))
+        held_rows.append(held)
+    (predicted, scales), rows = np.hstack(parts), np.concatenate(held_rows)
+    floor = float(np.sort(scales).mean()) / 8 or 1.0
+    ratios, votes = (targets[rows] - predicted) / np.hypot(scales, floor), weights.votes[rows]
+    if n_categories is None:
+        quantiles = error_quantiles(ratios, votes, float(votes.mean()))
+        return LocalBands(k, by_distance, floor, ErrorBands(np.empty(0), quantiles))
+    groups = rows if sampling.times is not None else sampling.take(rows).groups
+    features = values.take(rows, axis=1) if len(n_categories) else np.empty((0, len(rows)))
+    counted = Sampling(weights.repeats[rows].astype(float), groups)
+    scaled = held_out_errors(features, predicted, ratios, votes, counted)
+    return LocalBands(k, by_distance, floor, calibrated_bands(np.empty(0), scaled, n_categories))
+
+
+def _folds(
+    voting: Voting, values: Floats, hashes: Hashes, sampling: Sampling
+) -> list[tuple[Ints, Ints]]:
+    """The rows that each fold holds out, and the rest. Rows with equal features share a fold."""
+    targets, votes = voting.targets, voting.weights.votes
+    if sampling.has_dependent_rows:
+        shares = held_out_shares(values, targets, votes, sampling)
+        return [(np.flatnonzero(each), np.flatnonzero(each == 0)) for each in shares]
+    folds = np.unique(hashes, return_inverse=True)[1] % _FOLDS
+    if not folds.any():
+        return [(np.arange(len(folds)), np.arange(len(folds)))]
+    used = np.unique(folds)[: 1 + _ERRORS_WANTED * _FOLDS // len(targets)]
+    return [(np.flatnonzero(folds == fold), np.flatnonzero(folds != fold)) for fold in used]
 
 
 def _predict(
     voting: Voting, values: Floats, k: int, by_distance: bool, n_jobs: int | None
 ) -> tuple[Floats, Floats]:
-    """The prediction and the spread of each encoded row."""
+    """The prediction and the scale of each encoded row."""
     targets, n_rows = voting.targets, int(voting.weights.repeats.sum())
     predicted = voting.answers(values, min(k, n_rows), by_distance, n_jobs)[1][:, 0]
     centre, unit = np.median(targets), np.ptp(targets) or 1.0
     scaled, own = (targets - centre) / unit, (predicted - centre) / unit
-    n_around = min(max(k, _SPREAD_ROWS), n_rows)
+    n_around = min(max(k, _ROWS_FOR_A_SCALE), n_rows)
     mean, mean_square = (
         voting.averaging(numbers).answers(values, n_around, False, n_jobs)[1][:, 0]
         for numbers in (scaled, scaled * scaled)

@@ -7,43 +7,27 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 
-from hedgerow import limits
 from hedgerow._runtime.jit import Floats
 from hedgerow._runtime.threads import ThreadPool
 from hedgerow.codebook import Training
 from hedgerow.codebook.frame import column_positions
 from hedgerow.codebook.learn import Task
+from hedgerow.codebook.sampling import Sampling
 from hedgerow.errors import DataError, HedgerowError, quote, quote_some
 from hedgerow.neighbors.index import check_k
 from hedgerow.neighbors.model import Neighbors
-from hedgerow.neighbors.row_weights import RowWeights, row_weights
+from hedgerow.neighbors.row_weights import row_weights
 from hedgerow.neighbors.search.metric import check_metric, check_p
 from hedgerow.neighbors.space import SCALES, column_stats
 from hedgerow.neighbors.tuning import UserSettings, choose
+from hedgerow.neighbors.tuning.trials import Rows
 from hedgerow.schema import Label, Schema
 from hedgerow.tasks.learner import ClassLearner, Learner, check_choice
+from hedgerow.tasks.repeats import written_out_in_proportion
 
 
 def _is_auto(value: Any) -> bool:
     return isinstance(value, str) and value == "auto"
-
-
-def _repeated(
-    training: Training, weights: RowWeights | None
-) -> tuple[Floats, Floats, Floats | None]:
-    """The values, targets and votes that tuning sees, with each repeat as a row."""
-    values, targets = training.values, training.labels
-    if not weights or weights.repeats.max() == 1:
-        return values, targets, weights.votes if weights else None
-    if weights.votes.mean() * max(values.size, len(targets)) > max(
-        limits.EXPANDED_CELLS, 2 * values.size
-    ):
-        raise DataError(
-            f"These sample weights count as {weights.votes.sum():,.0f} repeated rows, which is "
-            f"over the limit of {limits.EXPANDED_CELLS:,} cells. Divide them by their mean, "
-            "so that they only scale each row's vote."
-        )
-    return values.repeat(weights.repeats, axis=1), targets.repeat(weights.repeats), None
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -53,6 +37,7 @@ class NeighborsLearner(Learner):
     name: ClassVar[str] = "KNNRegressor"
     model_kind: ClassVar[str] = "neighbors"
     keeps_sparse: ClassVar[bool] = True
+    merges_repeats: ClassVar[bool] = False
 
     k: Any = "auto"
     p: Any = "auto"
@@ -74,18 +59,26 @@ class NeighborsLearner(Learner):
         return replace(learner, k=min(self.k, n_rows)) if isinstance(self.k, Integral) else learner
 
     def _learn(self, training: Training, may_have_copies: bool) -> Neighbors:
-        schema, weights = training.schema, row_weights(training.weights)
-        values, targets, votes = _repeated(training, weights)
+        schema, sampling = training.schema, training.sampling
+        tuned = written_out_in_proportion(training)
+        values, targets = tuned.values, tuned.labels
         settings = self.user_settings(replace(schema, n_rows=len(targets)))
         weighting = self.weighting(schema.classes, training.totals)
         with ThreadPool(self.n_jobs, values.size) as pool:
             stats = column_stats(values, schema, pool)
-        choices = choose(
-            values, targets, stats, settings, weighting, self.n_jobs, may_have_copies, votes
-        )
+        votes = (tuned.weights / tuned.weights.max()).clip(1e-100)
+        table = Rows(values, targets, votes, tuned.sampling)
+        choices = choose(table, stats, settings, weighting, self.n_jobs, may_have_copies)
         rows = training.values, training.labels, training.rows, training.identifiers()
-        class_weights, costs = weighting.class_weights, weighting.costs
-        return Neighbors(schema, *rows, class_weights, costs, choices, row_weights=weights)
+        return Neighbors(
+            schema,
+            *rows,
+            weighting.class_weights,
+            weighting.costs,
+            choices,
+            row_weights=row_weights(training.weights, sampling.counts),
+            sampling=Sampling(groups=sampling.groups, times=sampling.times),
+        )
 
     def user_settings(self, schema: Schema) -> UserSettings:
         """The settings that are not left to tuning. The cosine takes vectors as they are."""

@@ -8,6 +8,7 @@ from typing import Any, ClassVar
 import numpy as np
 
 from hedgerow._runtime.jit import Floats, Ints
+from hedgerow.codebook.sampling import Sampling
 from hedgerow.errors import HedgerowError, count
 from hedgerow.io.text import number_text
 from hedgerow.neighbors.intervals import LocalBands, local_bands
@@ -80,6 +81,10 @@ class Neighbors:
     choices: Choices
     cutoff: Cutoff | None = field(default=None, kw_only=True)
     row_weights: RowWeights | None = field(default=None, kw_only=True)
+    sampling: Sampling = field(default=Sampling(), kw_only=True)
+    """The training rows' groups or times, by which the intervals hold rows out."""
+    fits_spread: bool = field(default=True, kw_only=True)
+    """False for a model from a format 1 or 2 file, whose intervals follow its neighbours alone."""
     _votings: list[Voting] = field(default_factory=list, init=False)
 
     def __getstate__(self) -> dict[str, Any]:
@@ -136,15 +141,23 @@ class Neighbors:
             return self.decided(*map(np.concatenate, zip(*found, strict=True)))
         return self.decided(*self.voting(n_jobs).answers(values, k, weighted, n_jobs))
 
-    def interval(self, values: Floats, coverage: float, n_jobs: int | None) -> Floats:
+    @property
+    def spread_features(self) -> set[int]:
+        return self._bands.bands.spread_features
+
+    def interval(
+        self, values: Floats, coverage: float, n_jobs: int | None, with_spread: bool = True
+    ) -> Floats:
         """It is wider where the targets of nearby rows differ more."""
-        return self._bands.around(self.voting(n_jobs), values, coverage, n_jobs)
+        return self._bands.around(self.voting(n_jobs), values, coverage, n_jobs, with_spread)
 
     @cached_property
     def _bands(self) -> LocalBands:
         self.require_rows("predict_interval")
         k, by_distance = self.choices.k, self.choices.weights == "distance"
-        return local_bands(self.voting(None), self.values, k, by_distance)
+        n_categories = self.schema.n_categories if self.fits_spread else None
+        voting = self.voting(None)
+        return local_bands(voting, self.values, k, by_distance, self.sampling, n_categories)
 
     def decided(self, winners: Ints, answers: Floats) -> Predictions:
         """A cut-off, or the least expected cost, decides instead of the vote."""
@@ -195,6 +208,7 @@ class Neighbors:
                 name: [cells[row] for row in rows] for name, cells in self.identifiers.items()
             },
             row_weights=self.row_weights and self.row_weights.take(rows),
+            sampling=self.sampling.take(rows),
         )
 
     def __repr__(self) -> str:
@@ -221,8 +235,9 @@ class Neighbors:
                 f"accuracy {score:.1%}" if self.schema.classes else f"RMSE {number_text(score)}"
             )
             copies = f", leaving out {count(choices.n_copies, 'copy', 'copies')}"
+            method = "Held-out" if self.sampling.has_dependent_rows else "Leave-one-out"
             lines.append(
-                f"Leave-one-out {measure} on {count(choices.n_scored, 'row')}"
+                f"{method} {measure} on {count(choices.n_scored, 'row')}"
                 f"{copies if choices.n_copies else ''}. "
                 "It guided these choices, so it flatters them."
             )

@@ -23,14 +23,14 @@ def unweighted(n_rows: int) -> RowWeights:
     return RowWeights(np.ones(n_rows, np.int64), np.ones(n_rows))
 
 
-def row_weights(sample_weight: Floats) -> RowWeights | None:
-    """Whole numbers that go down to 1 are repeats, and other weights scale a row's one vote.
+def row_weights(sample_weight: Floats, counts: Floats | None) -> RowWeights | None:
+    """Counts are repeats, and importance weights scale a row's one vote.
 
-    Equal weights, of any size, give None.
+    Without counts, equal weights of any size give None.
     """
+    if counts is not None:
+        return RowWeights(counts.astype(np.int64), sample_weight)
     if not np.ptp(sample_weight):
         return None
-    if sample_weight.min() == 1 and (sample_weight == sample_weight.round()).all():
-        return RowWeights(sample_weight.astype(np.int64), sample_weight)
     votes = (sample_weight / sample_weight.max()).clip(1e-100)
     return RowWeights(np.ones(len(votes), np.int64), votes)

@@ -24,7 +24,7 @@ from hedgerow.neighbors.row_weights import RowWeights
 from hedgerow.neighbors.search.duplicates import DuplicateGroups
 from hedgerow.neighbors.search.nearest import NeighborLists
 
-_TIE_TOLERANCE = 1e-12
+_TIE_TOLERANCE = 1e-9
 """Probabilities that differ by no more than this are tied."""
 
 

@@ -28,6 +28,9 @@ _WORK_PER_TASK = 1 << 20
 _CELLS_PER_SWEEP, _CELLS_PER_VOTE = 1 << 26, 1_000
 """The work of one task, and that of sorting and counting a neighbour, in cells swept."""
 
+HeldOutScores = tuple[Ints, Floats, Floats]
+"""The winning class, the squared error and the true class's share, each by (variant, row, k)."""
+
 _ListBatch = tuple[NeighborLists, int, int, Ints]
 """Neighbour lists, the start and stop of those to process, and the query index of each list."""
 
@@ -89,21 +92,40 @@ class Voting:
 
     def leave_one_out(
         self, rows: Ints, ks: Ints, votes: list[bool], n_jobs: int | None, rough: bool = False
-    ) -> tuple[Ints, Floats, Floats]:
+    ) -> HeldOutScores:
         """For each of ``rows``, predicted from all the others: winner, squared error, true share.
 
         ``votes`` says for each variant whether votes are weighted by distance. The results have
         the shape (variant, row, k). For classes, the squared error is the Brier score.
         With ``rough``, distances may be rounded to float32.
         """
-        point_targets = self.point_targets
-        targets, masses = self.targets[rows], self.weights.votes[rows]
         points = self.search.groups.point_of[rows]
-        if len(point_targets.class_weights):
-            held_out = HeldOutRows(points, targets.astype(np.int64), np.ones(len(rows)), masses)
-        else:
-            held_out = HeldOutRows(points, np.zeros(len(rows), np.int64), targets, masses)
-        shape = (len(votes), len(rows), len(ks))
+        held_out = self._held_out(points, self.targets[rows], self.weights.votes[rows])
+        return self._scores(self.search.points[points], held_out, ks, votes, n_jobs, rough)
+
+    def score_others(
+        self, values: Floats, targets: Floats, ks: Ints, votes: list[bool], n_jobs: int | None
+    ) -> HeldOutScores:
+        """As ``leave_one_out``, for encoded rows that are not among the training rows."""
+        held_out = self._held_out(np.full(len(targets), -1), targets, np.zeros(len(targets)))
+        return self._scores(self.space.points(values), held_out, ks, votes, n_jobs, False)
+
+    def _held_out(self, points: Ints, targets: Floats, masses: Floats) -> HeldOutRows:
+        if len(self.point_targets.class_weights):
+            return HeldOutRows(points, targets.astype(np.int64), np.ones(len(points)), masses)
+        return HeldOutRows(points, np.zeros(len(points), np.int64), targets, masses)
+
+    def _scores(
+        self,
+        queries: Floats,
+        held_out: HeldOutRows,
+        ks: Ints,
+        votes: list[bool],
+        n_jobs: int | None,
+        rough: bool,
+    ) -> HeldOutScores:
+        point_targets = self.point_targets
+        shape = (len(votes), len(held_out.points), len(ks))
         winners, squared_errors, shares = np.empty(shape, np.int64), *np.empty((2, *shape))
 
         def score(batch: _ListBatch) -> None:
@@ -113,7 +135,8 @@ class Voting:
                 outputs = winners[i], squared_errors[i], shares[i]
                 run(score_held_out, *inputs, weighted, scratch, *outputs)
 
-        self._map_neighbor_lists(self.search.points[points], int(ks[-1]) + 1, score, n_jobs, rough)
+        k = min(int(ks[-1]) + 1, len(self.targets))
+        self._map_neighbor_lists(queries, k, score, n_jobs, rough)
         return winners, squared_errors, shares
 
     @cached_property

@@ -11,8 +11,9 @@ from hedgerow.codebook.target import encode_target, target_cells
 from hedgerow.errors import DataError, quietly
 from hedgerow.evaluation import cross_validate, score_fitted
 from hedgerow.evaluation.drift import Drift, measure_drift
-from hedgerow.evaluation.overlap import GivenRows, read_given, weights_to_score
+from hedgerow.evaluation.overlap import GivenRows, metadata_to_score, read_given
 from hedgerow.tasks.fitted import Fitted
+from hedgerow.tasks.metadata import Metadata
 from hedgerow.tasks.scorecard import Scorecard
 
 
@@ -62,16 +63,17 @@ def gather_evidence(fitted: Fitted, X: Any, y: Any, sample_weight: Any) -> Scori
         with quietly():
             drift = measure_drift(fitted, frame, None, sample_weight)
         return Scoring(saved, edited, drift=drift, lacks_labels=True)
-    weights = weights_to_score(fitted, frame, sample_weight)
-    given = read_given(fitted, frame, y, weights)
+    metadata = metadata_to_score(fitted, frame, Metadata(sample_weight))
+    given, weights = read_given(fitted, frame, y, metadata), metadata.sample_weight
     with quietly():
         if not given.are_all_training:
             cards = [score_fitted(fitted, given).scorecard(), *saved]
             drift = _drift_of_new_rows(fitted, given, weights)
-            return Scoring(cards, edited, given, drift, has_weights=weights is not None)
+            has_weights = weights is not None or metadata.exposure is not None
+            return Scoring(cards, edited, given, drift, has_weights=has_weights)
         if saved or edited:
             return Scoring(saved, edited)
-        scores = cross_validate(fitted.learner, frame, given.y, sample_weight=weights)
+        scores = cross_validate(fitted.learner, frame, given.y, metadata)
         return Scoring([scores.scorecard()], edited)
 
 
@@ -87,10 +89,10 @@ def _has_labels(fitted: Fitted, frame: Frame) -> bool:
 
 def _drift_of_new_rows(fitted: Fitted, given: GivenRows, sample_weight: Any) -> Drift:
     """Leave out any training rows, which would hide drift."""
-    frame, y = given.frame, given.y
+    frame, y = given.table.frame, given.y
     if given.overlap is None:
         return measure_drift(fitted, frame, y, sample_weight)
-    rows = np.delete(np.arange(frame.n_rows), np.delete(given.rows, given.scored))
+    rows = np.delete(np.arange(frame.n_rows), np.delete(given.table.rows, given.scored))
     if not isinstance(y, str):
         y = target_cells(frame, y)[0].data.take(rows)
     if sample_weight is not None:

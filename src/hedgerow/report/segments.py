@@ -11,7 +11,7 @@ from hedgerow.report.evidence import Scoring
 from hedgerow.report.sets import Wording
 from hedgerow.rules.numbers import NumberRule
 from hedgerow.rules.rule import Rule
-from hedgerow.rules.table import rule_counts, rule_table, rules_of
+from hedgerow.rules.table import measured_rules, rule_counts, rules_of
 from hedgerow.schema import printable
 from hedgerow.tasks.fitted import Fitted
 from hedgerow.tree.figures import weight_text
@@ -102,14 +102,14 @@ def _figures(fitted: Fitted, given: GivenRows | None) -> list[dict[str, Any]]:
     """Each rule's figures. ``value`` is its mean, its positive rate, or how often it is right."""
     rules, positive = rules_of(fitted.model), fitted.schema.positive
     if not fitted.schema.classes:
-        table = rule_table(fitted, *given.scored_table()) if given else rules.table()
+        table = measured_rules(fitted, given.scored_table()) if given else rules.table()
         rows = [row | {"value": row["mean"], "detail": row["rmse"]} for row in table.to_pylist()]
         if fitted.learner.hints.exposures:
             return _with_lift(rows, sum(row["support"] * (row["value"] or 0) for row in rows))
         return rows
     if given:
-        values, targets = given.values.take(given.scored, axis=1), given.targets[given.scored]
-        counts, totals = rule_counts(fitted, values, targets, given.weights[given.scored])
+        scored = given.scored_table()
+        counts, totals = rule_counts(fitted, scored.values, scored.labels, scored.weights)
     else:
         counts = np.array([list(rule.counts.values()) for rule in rules])
         totals = counts.sum(axis=0)

@@ -42,17 +42,17 @@ def slider_of(held_out: HeldOut, cutoff: Cutoff | None) -> Slider | None:
     )
 
 
-def _stop(ranking: Ranking, flagged: int, cutoff: float, found: int) -> Stop:
+def _stop(ranking: Ranking, flagged: float, cutoff: float, found: float) -> Stop:
     n_rows, n_hits = ranking.rows[-1], ranking.hits[-1]
     texts = {
         "cutoff": f"{100 * cutoff:.6g}%",
-        "flagged": f"{flagged:,}",
+        "flagged": f"{flagged:,.0f}",
         "share": f"{flagged / n_rows:.1%}",
         "precision": f"{found / flagged:.1%}" if flagged else "-",
         "recall": f"{found / n_hits:.1%}",
-        "found": f"{found:,}",
-        "missed": f"{n_hits - found:,}",
-        "false": f"{flagged - found:,}",
+        "found": f"{found:,.0f}",
+        "missed": f"{abs(n_hits - found):,.0f}",
+        "false": f"{flagged - found:,.0f}",
     }
     recall, false_rate = round(found / n_hits, 4), round((flagged - found) / (n_rows - n_hits), 4)
     return Stop(texts, (round(flagged / n_rows, 4), recall), (false_rate, recall))

@@ -60,9 +60,10 @@ class RuleLearner(ClassLearner):
 
     def _learn(self, training: Training, may_have_copies: bool) -> RuleList:
         schema, totals = training.schema, training.totals
-        evidence = evidence_in(samples_of(training), may_have_copies)
+        evidence = evidence_in(samples_of(training), training.sampling, may_have_copies)
         samples, row_weight = evidence.samples, evidence.row_weight
-        min_weight = leaf_weight(self.min_leaf, float(samples.weights.sum()), row_weight)
+        unit = evidence.mean_weight / row_weight
+        min_weight = leaf_weight(self.min_leaf, float(samples.weights.sum()), unit)
         limits = RuleLimits(
             MOST_RULES if self.max_rules is None else min(int(self.max_rules), MOST_RULES),
             min_weight or _USUAL_MIN_WEIGHT,
@@ -105,7 +106,8 @@ class RuleLearner(ClassLearner):
             trial.tree.pruned(collapsed_at(trial.tree, sized.alpha)) for trial in sized.trials
         ]
         # The search costs rows times paths times rules, so a large table gets fewer paths.
-        n_leaves = min(MOST_RULES, max(_FEWEST_LEAVES, MOST_RULES * _LARGE_TABLE // schema.n_rows))
+        n_rows = len(samples.labels)
+        n_leaves = min(MOST_RULES, max(_FEWEST_LEAVES, MOST_RULES * _LARGE_TABLE // n_rows))
         return [within_budget(tree, n_leaves) for tree in (sized.tree, *others)]
 
 

@@ -9,11 +9,13 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from hedgerow._runtime.jit import Floats, Ints
+from hedgerow.codebook import Training
 from hedgerow.errors import HedgerowError
 from hedgerow.rules.model import RuleList
 from hedgerow.rules.numbers import NumberRule, NumberRules
 from hedgerow.rules.rule import Rule, Rules
 from hedgerow.tasks.fitted import Fitted
+from hedgerow.tasks.metadata import Metadata
 from hedgerow.tasks.model import Model, Predictions
 from hedgerow.tree import Tree
 from hedgerow.tree.arrays import ONE_PATH
@@ -131,15 +133,26 @@ def _reason_columns(model: Model, values: Floats) -> dict[str, Any]:
     }
 
 
-def rule_table(fitted: Fitted, X: Any = None, y: Any = None, sample_weight: Any = None) -> pa.Table:
-    """Each rule's rows, support, confidence and lift, in training or on the rows of ``X``."""
+def _required_rules(fitted: Fitted) -> Rules:
     if not (rules := rules_of(fitted.model)):
         raise HedgerowError(
             f"Only trees and rule lists have rules, and this is a {fitted.learner.name}."
         )
+    return rules
+
+
+def rule_table(fitted: Fitted, X: Any = None, y: Any = None) -> pa.Table:
+    """Each rule's rows, support, confidence and lift, in training or on the rows of ``X``."""
+    rules = _required_rules(fitted)
     if X is None:
         return rules.table()
-    values, labels, weights, _ = fitted.labelled(X, y, sample_weight)
+    return measured_rules(fitted, fitted.labelled(X, y, Metadata()))
+
+
+def measured_rules(fitted: Fitted, table: Training) -> pa.Table:
+    """The table of rules, measured on encoded rows."""
+    rules = _required_rules(fitted)
+    values, labels, weights = table.values, table.labels, table.weights
     if not fitted.schema.classes:
         _, deciding, _ = _deciding(fitted.model, values)
         return cast(NumberRules, rules).measured(

@@ -36,7 +36,7 @@ from hedgerow.tree.linear.learner import LinearTreeLearner
 from hedgerow.tree.regressors import NumberTreeLearner
 
 FORMAT = "hedgerow"
-VERSION = 2
+VERSION = 3
 INDEX = "index.hedgerow"
 """The file in a folder of shards that lists them."""
 
@@ -113,6 +113,8 @@ def read(path: PathLike) -> tuple[Fitted, dict[str, Any] | None]:
             require(version >= 1, "its version is unknown")
             if version == 1:
                 migrate.from_format_1(header)
+            if version <= 2:
+                migrate.from_format_2(header)
             learner, columns = _learner(header), schema.unpack(field(header, "schema", dict))
             require(
                 (learner.task == "classes") == bool(columns.classes),

@@ -10,8 +10,8 @@ from hedgerow._runtime.jit import Ints, Records
 from hedgerow.schema import Schema
 from hedgerow.store import regression
 from hedgerow.store.archive import Archive
+from hedgerow.store.bands import finite
 from hedgerow.store.checks import require
-from hedgerow.store.regression import finite
 from hedgerow.store.schema import check_codes
 from hedgerow.tree.linear.formulas import EFFECT, TERM, Formulas
 from hedgerow.tree.linear.model import LinearTree

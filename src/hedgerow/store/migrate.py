@@ -29,3 +29,15 @@ def from_format_1(header: dict[str, Any]) -> None:
         )
         if column.get("style") == "." and not converted:  # plain decimals say nothing of 1,250
             column["style"] = None
+
+
+def from_format_2(header: dict[str, Any]) -> None:
+    """Add the fields of format 3, with the values that keep every answer and interval."""
+    field(header, "schema", dict).update(
+        weight_kind=None,
+        has_exposure=False,
+        exposure_column=None,
+        group_column=None,
+        time_column=None,
+    )
+    field(header, "model", dict).update(n_errors=None, spread=[], fits_spread=False)

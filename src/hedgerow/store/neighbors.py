@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 
 from hedgerow import limits
 from hedgerow._runtime.jit import Floats
+from hedgerow.codebook.sampling import Sampling
 from hedgerow.neighbors.model import Choices, Neighbors
 from hedgerow.neighbors.row_weights import RowWeights
 from hedgerow.neighbors.smoothing import Smoothing
@@ -38,6 +39,11 @@ def pack(model: Neighbors) -> tuple[dict[str, Any], dict[str, NDArray[Any]]]:
     if model.row_weights:
         details["row_weights"] = True
         arrays |= model.row_weights._asdict()
+    details["fits_spread"] = model.fits_spread
+    if model.sampling.groups is not None:
+        details["held_out_by"], arrays["groups"] = "groups", model.sampling.groups
+    if model.sampling.times is not None:
+        details["held_out_by"], arrays["times"] = "times", model.sampling.times
     return details, arrays | {"feature_weights": choices.feature_weights, "curve": choices.curve}
 
 
@@ -84,7 +90,17 @@ def unpack(schema: Schema, details: dict[str, Any], archive: Archive) -> Neighbo
         costs,
         choices,
         row_weights=weights,
+        sampling=_sampling(details, archive, n_rows) if "held_out_by" in details else Sampling(),
+        fits_spread=field(details, "fits_spread", bool),
     )
+
+
+def _sampling(details: dict[str, Any], archive: Archive, n_rows: int) -> Sampling:
+    name = field(details, "held_out_by", str)
+    require(name in ("groups", "times"), "it holds rows out in an unknown way")
+    keys = archive.array(name, np.int64 if name == "groups" else np.float64, n_rows)
+    require(np.isfinite(keys).all() and keys.min() < keys.max(), f"the {name} are invalid")
+    return Sampling(groups=keys) if name == "groups" else Sampling(times=keys)
 
 
 def _dense_values(schema: Schema, archive: Archive, n_rows: int, imputed: Floats) -> Floats:
@@ -118,7 +134,9 @@ def _sparse_values(schema: Schema, archive: Archive, n_rows: int) -> SparseValue
 def _row_weights(archive: Archive, n_rows: int) -> RowWeights:
     repeats = archive.array("repeats", np.int64, n_rows)
     votes = archive.array("votes", np.float64, n_rows)
-    valid = (repeats >= 1) & (repeats <= limits.ROWS) & (votes >= 1e-100) & (votes <= limits.WEIGHT)
+    valid = (
+        (repeats >= 1) & (repeats <= limits.WEIGHT) & (votes >= 1e-100) & (votes <= limits.WEIGHT)
+    )
     require(valid.all(), "the sample weights are invalid")
     return RowWeights(repeats, votes)
 

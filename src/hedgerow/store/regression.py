@@ -2,16 +2,14 @@
 
 from typing import Any
 
-import numpy as np
 from numpy.typing import NDArray
 
-from hedgerow._runtime.jit import Floats
 from hedgerow.schema import Schema
-from hedgerow.store import tree
+from hedgerow.store import bands, tree
 from hedgerow.store.archive import Archive
+from hedgerow.store.bands import finite
 from hedgerow.store.checks import field, require
 from hedgerow.tasks.decisions import Answers, no_costs
-from hedgerow.tasks.intervals import N_QUANTILES, ErrorBands
 from hedgerow.tree.arrays import ONE_PATH
 from hedgerow.tree.regression import DEVIATION, WEIGHT, RegressionTree
 
@@ -19,14 +17,8 @@ from hedgerow.tree.regression import DEVIATION, WEIGHT, RegressionTree
 def pack(model: RegressionTree) -> tuple[dict[str, Any], dict[str, NDArray[Any]]]:
     details, arrays = tree.pack_splits(model)
     arrays |= {"stats": model.arrays.stats, "answers": model.answers.probabilities}
-    arrays |= {"error_scales": model.bands.scales, "error_quantiles": model.bands.quantiles}
-    return details | {"is_poisson": model.is_poisson}, arrays
-
-
-def finite(archive: Archive, name: str, *shape: int | None) -> Floats:
-    array = archive.array(name, np.float64, *shape)
-    require(np.isfinite(array).all(), f"{name} holds a number that is not finite")
-    return array
+    band_details, band_arrays = bands.pack(model.bands)
+    return details | band_details | {"is_poisson": model.is_poisson}, arrays | band_arrays
 
 
 def unpack(schema: Schema, details: dict[str, Any], archive: Archive) -> RegressionTree:
@@ -41,9 +33,6 @@ def unpack(schema: Schema, details: dict[str, Any], archive: Archive) -> Regress
     return RegressionTree(
         answers=tree.with_constrained(answers, schema, details),
         is_poisson=field(details, "is_poisson", bool),
-        bands=ErrorBands(
-            finite(archive, "error_scales", len(stats)),
-            finite(archive, "error_quantiles", N_QUANTILES),
-        ),
+        bands=bands.unpack(schema, details, archive, len(stats)),
         **parts,
     )

@@ -22,7 +22,6 @@ def pack(schema: Schema) -> tuple[list[dict[str, Any]], dict[str, NDArray[Any]]]
 
 
 def unpack(schema: Schema, records: tuple[Any, ...], archive: Archive) -> Schema:
-    require(len(records) <= 2, "the row sketch is malformed")
     filters = tuple(
         _filter(schema, record, archive.array(f"row_filter_{index}", np.uint8, None))
         for index, record in enumerate(records)

@@ -15,6 +15,7 @@ from hedgerow.schema import (
     Schema,
     Target,
     Value,
+    WeightKind,
 )
 from hedgerow.store import labels
 from hedgerow.store.archive import Archive
@@ -45,6 +46,11 @@ def pack(schema: Schema) -> dict[str, Any]:
         "stored_numbers": schema.stored_numbers,
         "is_weighted": schema.is_weighted,
         "weight_column": schema.weight_column,
+        "weight_kind": schema.weight_kind,
+        "has_exposure": schema.has_exposure,
+        "exposure_column": schema.exposure_column,
+        "group_column": schema.group_column,
+        "time_column": schema.time_column,
     } | ({"n_sparse_columns": schema.n_sparse_columns} if schema.n_sparse_columns else {})
 
 
@@ -66,7 +72,13 @@ def unpack(record: dict[str, Any]) -> Schema:
         n_sparse_columns=n_sparse,
         is_weighted=field(record, "is_weighted", bool),
         weight_column=field(record, "weight_column", str, None),
+        weight_kind=field(record, "weight_kind", str, None),
+        has_exposure=field(record, "has_exposure", bool),
+        exposure_column=field(record, "exposure_column", str, None),
+        group_column=field(record, "group_column", str, None),
+        time_column=field(record, "time_column", str, None),
     )
+    require(schema.weight_kind in (None, *get_args(WeightKind)), "the kind of weight is unknown")
     require(
         len({column.name for column in schema.columns}) == len(columns), "two columns have one name"
     )

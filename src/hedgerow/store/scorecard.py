@@ -50,7 +50,9 @@ def _ranking(record: dict[str, Any]) -> Ranking:
     cutoffs, predicted, actual = (
         items(record, name, float) for name in ("cutoffs", "predicted", "actual")
     )
-    rows, hits, answered = (items(record, name, int) for name in ("rows", "hits", "answered"))
+    rows, hits, answered = (
+        items(record, name, int, float) for name in ("rows", "hits", "answered")
+    )
     require(
         len(cutoffs) == len(rows) == len(hits) > 0
         and len(predicted) == len(actual) > 0
@@ -58,7 +60,7 @@ def _ranking(record: dict[str, Any]) -> Ranking:
         and all(0 <= share <= 1 for share in cutoffs + predicted + actual)
         and all(fewer < more for fewer, more in pairwise((0, *rows)))
         and all(0 <= found <= n for n, found in (*zip(rows, hits, strict=True), answered))
-        and 0 < hits[-1] < rows[-1],
+        and 0 < hits[-1] < rows[-1] < 1e100,
         _MALFORMED,
     )
     return Ranking(_text(record, "name"), cutoffs, rows, hits, answered, predicted, actual)

@@ -9,32 +9,30 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from hedgerow._runtime.jit import Floats, Ints
-from hedgerow.codebook import Encoder, Tally, learn
+from hedgerow.codebook import Encoder, Frame, Tally, Training
 from hedgerow.codebook.learn import read_weights
 from hedgerow.codebook.parse.spellings import fold
 from hedgerow.codebook.target import encode_target, target_cells
-from hedgerow.errors import DataError, HedgerowError, quote
+from hedgerow.errors import DataError, HedgerowError, notify, quote, quote_some
 from hedgerow.io.cells import as_text
-from hedgerow.schema import Schema, Target, plain_label
+from hedgerow.schema import Schema, Target, plain_label, printable
 from hedgerow.tasks.drift.left_out import count_left_out, with_left_out
 from hedgerow.tasks.drift.summary import Baseline
 from hedgerow.tasks.drift.watch import LEAST_ROWS, Watch
 from hedgerow.tasks.intervals import NumberModel
+from hedgerow.tasks.intervals.extrapolation import Extrapolation, clipped_features
 from hedgerow.tasks.learner import Learner
+from hedgerow.tasks.metadata import Metadata, read_training, with_exposure, with_weight_kind
 from hedgerow.tasks.model import Model, Predictions
 from hedgerow.tasks.recognition import with_sketch
-from hedgerow.tasks.repeats import count_rows
+from hedgerow.tasks.repeats import count_rows, in_standard_form
 from hedgerow.tasks.scorecard import Scorecard
 
-
-class Labelled(NamedTuple):
-    """The encoded rows of a table that have a target and a weight."""
-
-    values: Floats
-    targets: Floats
-    weights: Floats
-    rows: Ints
-    """Their indices in the table."""
+_WEIGHT_NOTES = {
+    "importance": "The sample weights were taken as importance. "
+    "If each is a number of rows, give weight_kind='counts' (--weight-kind counts).",
+    "counts": "The sample weights were taken as counts of rows, since this is a frequency table.",
+}
 
 
 @singledispatch
@@ -100,15 +98,42 @@ class Fitted:
         values = self.encode(X)
         if values.shape[1] >= LEAST_ROWS:
             Watch.of(self.baseline, values).announce(self.baseline)
+        if self.clipped_features:
+            Extrapolation(self.schema, self.clipped_features).add(values).announce()
         return values
+
+    @cached_property
+    def clipped_features(self) -> list[int]:
+        return clipped_features(self.model)
 
     def predict(self, values: Floats, with_probabilities: bool = True) -> Predictions:
         return self.model.predict(values, with_probabilities, self.learner.n_jobs)
 
-    def interval(self, values: Floats, coverage: float) -> Floats:
-        """For a numeric target: a lower and an upper bound for each encoded row."""
-        bounds = cast(NumberModel, self.model).interval(values, coverage, self.learner.n_jobs)
-        return bounds.clip(0) if self.target.never_negative else bounds
+    def intervals_for(self, X: Any) -> "Intervals":
+        """What gives the intervals of this table's rows, or of the chunks that follow it."""
+        schema, used = self.schema, set(self.model.used)
+        wanted = cast(NumberModel, self.model).spread_features - used
+        if not wanted:
+            return Intervals(self, self.encoder, True)
+        present = set(map(fold, self.encoder.frame_of(X, one_row=True).names))
+        names = [schema.features[feature].name for feature in sorted(wanted)]
+        if schema.named and (absent := [name for name in names if fold(name) not in present]):
+            notify(
+                f"The size of this model's errors depends on {quote_some(absent)}, which the "
+                "table lacks. The intervals hold on average, but are too narrow for noisy rows."
+            )
+            return Intervals(self, self.encoder, False)
+        return Intervals(self, Encoder(schema, sorted(used | wanted), self.learner.name), True)
+
+    def interval(self, X: Any, coverage: float) -> Floats:
+        """For a numeric target: a lower and an upper bound for each row, with any notices."""
+        intervals = self.intervals_for(X)
+        values = intervals.encode(X)
+        bounds = intervals.bounds(values, coverage)
+        if values.shape[1] >= LEAST_ROWS:
+            Watch.of(self.baseline, values).announce(self.baseline)
+        Extrapolation(self.schema, self.model.used).add(values).announce()
+        return bounds
 
     def as_output(self, predictions: Predictions, as_probabilities: bool) -> NDArray[Any]:
         """Predictions as the user gets them: labels, probabilities or numbers."""
@@ -131,54 +156,125 @@ class Fitted:
     @property
     def weight_noun(self) -> str:
         """What the training figures of its leaves are sums of."""
-        if not self.schema.is_weighted:
+        if not self.schema.has_weighted_figures:
             return "rows"
         return "exposure" if self.learner.hints.exposures else "weight"
 
-    def weights_for(self, X: Any, given: Any = None) -> Any:
-        """The sample weights that were given, or else the weight column if the table has it."""
-        name = self.schema.weight_column
-        if given is not None or name is None:
-            return given
-        return name if fold(name) in map(fold, self.encoder.frame_of(X).names) else None
+    def notes(self) -> list[str]:
+        """Sentences for under the printed model: what was assumed, and its answers' unit."""
+        schema, notes = self.schema, []
+        if schema.weight_kind and self.learner.weight_kind == "auto":
+            notes.append(_WEIGHT_NOTES[schema.weight_kind])
+        if schema.has_exposure:
+            unit = printable(schema.exposure_column or "exposure")
+            notes.append(f"Its answers are rates per unit of {unit}.")
+        return notes
 
-    def required_weights(self, X: Any, given: Any, purpose: str) -> Any:
-        """As ``weights_for``, for a purpose that would go wrong without a model's weights."""
-        weights, name = self.weights_for(X, given), self.schema.weight_column
-        if weights is None and self.schema.is_weighted:
+    def __str__(self) -> str:
+        return "\n".join([str(self.model), *self.notes()])
+
+    def remembered(self, X: Any, given: Metadata) -> Metadata:
+        """Complete ``given`` with the columns that training used, where the table has them."""
+        schema, frame = self.schema, self.encoder.frame_of(X)
+        has_folds = given.groups is not None or given.time is not None
+        return Metadata(
+            _given_or_column(given.sample_weight, schema.weight_column, frame),
+            _given_or_column(given.exposure, schema.exposure_column, frame),
+            given.groups if has_folds else _given_or_column(None, schema.group_column, frame),
+            given.time if has_folds else _given_or_column(None, schema.time_column, frame),
+        )
+
+    def required(self, X: Any, given: Metadata, purpose: str) -> Metadata:
+        """As ``remembered``, for a purpose that would go wrong without the model's weights."""
+        metadata, name = self.remembered(X, given), self.schema.weight_column
+        if metadata.sample_weight is None and self.schema.is_weighted:
             remedy = f"Give a table with the column {quote(name)}" if name else "Give them again"
             raise DataError(
                 f"This model was trained with sample weights, so {purpose} needs them too. "
                 f"{remedy}, or set sample_weight=1 to do without."
             )
-        return weights
+        return metadata
 
-    def labelled_as_given(self, X: Any, y: Any, sample_weight: Any) -> Labelled:
+    def check_exposure(self, metadata: Metadata) -> None:
+        """Refuse to compare a model's rates with totals whose exposure is unknown."""
+        metadata.check(self.learner)
+        if self.schema.has_exposure and metadata.exposure is None:
+            name = self.schema.exposure_column
+            remedy = f"Give a table with the column {quote(name)}"
+            if name is None:
+                remedy = "Give exposure=, or fit with the name of a column, which is remembered"
+            raise DataError(
+                "This model predicts a rate per unit of exposure, so the targets need their "
+                f"exposures too. {remedy}."
+            )
+
+    def labelled_as_given(
+        self, X: Any, y: Any, sample_weight: Any, exposure: Any = None
+    ) -> Training:
         """As ``labelled``, but as in scikit-learn, rows without given weights count alike."""
-        return self.labelled(X, y, 1 if sample_weight is None else sample_weight)
+        weights = 1 if sample_weight is None else sample_weight
+        return self.with_settings(weight_kind="importance").labelled(
+            X, y, Metadata(weights, exposure)
+        )
 
-    def labelled(
-        self, X: Any, y: Any = None, sample_weight: Any = None, all_features: bool = False
-    ) -> Labelled:
-        """Read rows with their targets and weights, by default from the columns of training."""
+    def labelled(self, X: Any, y: Any, given: Metadata, all_features: bool = False) -> Training:
+        """Read the rows that have a target and a weight, by default from training's columns."""
         frame, hints = self.encoder.frame_of(X), self.learner.hints
-        cells = target_cells(frame, self.target.name if y is None else y)[0]
-        targets = encode_target(self.target, cells, hints)
-        weights = read_weights(frame, self.weights_for(frame, sample_weight), hints)
+        metadata = self.remembered(frame, given)
+        self.check_exposure(metadata)
+        y = self.target.name if y is None else y
+        targets = encode_target(self.target, target_cells(frame, y)[0], hints)
+        weights = read_weights(frame, metadata.sample_weight, hints)
         rows = np.flatnonzero(~np.isnan(targets) & (weights > 0))
         if not len(rows):
             raise DataError(f"No row has a value for the target, {self.target.name!r}.")
         encoder = Encoder(self.schema, None, self.learner.name) if all_features else self.encoder
-        values = encoder.encode(frame, hints, self.learner.n_jobs)
-        return Labelled(values.take(rows, axis=1), targets[rows], weights[rows], rows)
+        values = encoder.encode(frame, hints, self.learner.n_jobs).take(rows, axis=1)
+        total = float(weights.sum())
+        table = Training(self.schema, values, targets[rows], weights[rows], rows, total, frame)
+        table = with_weight_kind(table, y, metadata, self.learner)
+        if metadata.exposure is None:
+            return table
+        table = with_exposure(table, metadata.exposure, hints)
+        return table.take(np.flatnonzero(table.weights))
 
 
-def fit_table(learner: Learner, X: Any, y: Any, sample_weight: Any = None) -> Fitted:
+class Intervals(NamedTuple):
+    """Reads the columns that a model's intervals need, which may be more than it uses."""
+
+    fitted: Fitted
+    encoder: Encoder
+    with_spread: bool
+
+    def encode(self, X: Any, tally: Tally | None = None) -> Floats:
+        learner = self.fitted.learner
+        return self.encoder.encode(X, learner.hints, learner.n_jobs, tally)
+
+    def bounds(self, values: Floats, coverage: float) -> Floats:
+        """A lower and an upper bound for each encoded row."""
+        fitted = self.fitted
+        model = cast(NumberModel, fitted.model)
+        bounds = model.interval(values, coverage, fitted.learner.n_jobs, self.with_spread)
+        return bounds.clip(0) if fitted.target.never_negative else bounds
+
+
+def _given_or_column(given: Any, name: str | None, frame: Frame) -> Any:
+    if given is not None or name is None:
+        return given
+    return name if fold(name) in map(fold, frame.names) else None
+
+
+def fit_table(learner: Learner, X: Any, y: Any, metadata: Metadata) -> Fitted:
     """Learn from a table on this machine."""
-    training = learn(X, y, learner.task, learner.hints, sample_weight, learner.n_jobs)
-    rows = count_rows(training.values, training.labels)
-    merged = rows.as_weights(training) if learner.merges_repeats else training
-    model = learner.fit(merged, may_have_copies=rows.has_repeats or training.schema.is_weighted)
-    model = with_sketch(model, training.values, training.labels, rows)
+    training = read_training(learner, X, y, metadata)
+    model = fit_with_sketch(learner, training)
     left_out = count_left_out(model.schema, training.frame, training.rows, learner.hints)
     return Fitted(learner, with_left_out(model, left_out))
+
+
+def fit_with_sketch(learner: Learner, training: Training) -> Model:
+    """Learn from encoded rows, and keep in the model what recognises and summarises them."""
+    rows = count_rows(training.values, training.labels, training.sampling.counts)
+    table = in_standard_form(training, rows) if learner.merges_repeats else training
+    model = learner.fit(table, may_have_copies=rows.has_repeats)
+    return with_sketch(model, training.values, rows)

@@ -1,18 +1,24 @@
-"""Parts of the training rows that a model holds back while it tunes itself."""
+"""The inner folds: parts of the training rows that a model holds out while it tunes itself."""
 
+import heapq
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from hedgerow._runtime import jit
-from hedgerow._runtime.hashing import hash_rows
+from hedgerow._runtime.hashing import hash_rows, scrambled
 from hedgerow._runtime.jit import Floats, Ints
 from hedgerow._runtime.threads import ThreadPool
+from hedgerow.codebook.sampling import Sampling
 
 N_FOLDS = 10
 _ROWS_FOR_ALL_FOLDS = 5_000
-_ROWS_TO_HOLD_BACK = 20_000
+_ROWS_TO_SORT = 20_000
+"""Up to this many observations are shuffled by their values, so their order plays no part."""
+_ROWS_FOR_ONE_FOLD = 50_000
+_TRAINING_SHARES = (0.6, 0.7, 0.8, 0.9)
+"""With times, each fold trains on this share of the earliest rows and holds out all the rest."""
 
 
 def _hashes(values: Floats, targets: Floats) -> jit.Hashes:
@@ -22,50 +28,133 @@ def _hashes(values: Floats, targets: Floats) -> jit.Hashes:
     return hash_rows(np.ascontiguousarray(np.where(np.isnan(rows), np.inf, rows)), ThreadPool())
 
 
+def _scattered(hashes: jit.Hashes, weights: Floats) -> jit.Hashes:
+    """Give equal rows different hashes, so that sorting by hash shuffles them like any others."""
+    order = np.lexsort((weights, hashes))
+    ordered = hashes[order]
+    repeat_numbers = np.arange(len(order)) - np.searchsorted(ordered, ordered)
+    scattered = np.empty_like(hashes)
+    scattered[order] = np.where(
+        repeat_numbers, scrambled(ordered + repeat_numbers.astype(np.uint64)), ordered
+    )
+    return scattered
+
+
 def shuffled_rows(values: Floats, targets: Floats) -> Ints:
     """The rows in an order that looks random, and that depends on what they hold, not where."""
-    hashes = _hashes(values, targets)
-    order = np.argsort(hashes)
-    # Equal rows would stay together. Numbering the copies scatters them.
-    copies = np.arange(len(order)) - np.searchsorted(hashes[order], hashes[order])
-    return order[
-        np.argsort(hashes[order] + copies.astype(np.uint64) * np.uint64(0x9E3779B97F4A7C15))
-    ]
+    return np.argsort(_scattered(_hashes(values, targets), np.ones(len(targets))))
 
 
-def held_back_weights(
-    values: Floats, labels: NDArray[Any], weights: Floats, n_folds: int = N_FOLDS
+def held_out_shares(
+    values: Floats,
+    labels: NDArray[Any],
+    weights: Floats,
+    sampling: Sampling,
+    n_folds: int = N_FOLDS,
 ) -> list[Floats]:
-    """For each stratified fold, how much of each row it holds back.
+    """For each inner fold, the share of each row that it holds out and does not train on.
 
-    A whole-number weight is shared among the folds like that many rows. Large tables get fewer of
-    the folds, since one part of many rows judges well enough.
+    A share is 0 or 1, unless the row stands for several observations. Large tables get only some
+    of the folds, since one part of many rows judges well enough.
     """
-    n_rows = len(labels)
-    if labels.dtype.kind == "f":  # ranks, unlike the numbers, are the same in any unit
-        labels = (
-            np.unique(labels, return_inverse=True)[1]
-            if n_rows <= _ROWS_TO_HOLD_BACK
-            else np.zeros(n_rows, np.uint16)
-        )
-    if n_rows > _ROWS_TO_HOLD_BACK:
-        order = np.random.default_rng(0).permutation(n_rows)
-        if labels.any():
+    counts = sampling.counts_of(len(labels))
+    if sampling.times is not None:
+        return _later_rows(sampling.times, counts)
+    if sampling.groups is not None:
+        return _whole_groups(sampling.groups, counts, n_folds)
+    if counts.sum() <= _ROWS_TO_SORT:
+        return _dealt_by_values(values, labels, weights, counts, n_folds)
+    n_used = _n_folds_used(len(labels), n_folds)
+    if sampling.counts is None:
+        order = np.random.default_rng(0).permutation(len(labels))
+        if labels.dtype.kind != "f":
             order = order[np.argsort(labels[order].astype(np.uint16), kind="stable")]
-    else:
-        order = np.lexsort((weights, _hashes(values, labels.astype(float)), labels))
-    copies = weights if (weights == np.floor(weights)).all() else np.ones(n_rows)
-    stops = np.empty(n_rows, np.int64 if copies.sum() < 2**53 else float)
-    stops[order] = np.cumsum(copies[order])
-    n_folds = int(min(n_folds, stops[order[-1]]))
-    n_used = (
-        min(n_folds, -(-n_folds * _ROWS_FOR_ALL_FOLDS // n_rows))
-        if n_rows <= 2.5 * _ROWS_TO_HOLD_BACK
-        else 1
+        folds = _in_turn(order, n_folds)
+        return [(folds == fold).astype(float) for fold in range(n_used)]
+    order = shuffled_rows(values, _strata(labels))
+    held = np.empty((len(labels), n_folds))
+    held[order] = np.random.default_rng(0).multinomial(
+        counts[order].astype(np.int64), np.full(n_folds, 1 / n_folds)
     )
-    # A row's copies have the numbers from its start to before its stop, and go round the folds.
-    starts, shares = stops - copies.astype(stops.dtype), weights / copies
+    return [held[:, fold] / counts for fold in range(n_used)]
+
+
+def _n_folds_used(n_rows: int, n_folds: int) -> int:
+    if n_rows > _ROWS_FOR_ONE_FOLD:
+        return 1
+    return min(n_folds, -(-n_folds * _ROWS_FOR_ALL_FOLDS // n_rows))
+
+
+def _strata(labels: NDArray[Any]) -> Floats:
+    """The classes, or the ranks of numeric targets, which are the same in any unit."""
+    if labels.dtype.kind == "f":
+        labels = np.unique(labels, return_inverse=True)[1]
+    return labels.astype(float)
+
+
+def _in_turn(order: Ints, n_folds: int) -> Ints:
+    """Each row's fold, if the rows go to the folds in turn in this order."""
+    folds = np.empty(len(order), np.int64)
+    folds[order] = np.arange(len(order)) % n_folds
+    return folds
+
+
+def _dealt_by_values(
+    values: Floats, labels: NDArray[Any], weights: Floats, counts: Floats, n_folds: int
+) -> list[Floats]:
+    """Stratified folds, among which equal observations fall at random.
+
+    If equal observations were shared out evenly, each fold would mirror its own training rows,
+    and a tree of pure noise would seem to predict it.
+    """
+    rows = np.arange(len(labels)).repeat(counts.astype(np.int64))
+    n_folds = min(n_folds, len(rows))
+    if n_folds < 2:
+        return []
+    strata = _strata(labels)
+    hashes = _scattered(_hashes(values, strata)[rows], (weights / counts)[rows])
+    folds = _in_turn(np.lexsort((hashes, strata[rows])), n_folds)
     return [
-        ((fold - starts) // n_folds - (fold - stops) // n_folds) * shares
-        for fold in range(n_used if n_folds > 1 else 0)
+        np.bincount(rows[folds == fold], minlength=len(labels)) / counts
+        for fold in range(_n_folds_used(len(rows), n_folds))
     ]
+
+
+def group_folds(groups: Ints, counts: Floats, n_folds: int, seed: int) -> Ints:
+    """Each row's fold. Each group goes whole to the smallest fold so far, the largest first."""
+    codes = np.unique(groups, return_inverse=True)[1]
+    sizes = np.bincount(codes, counts)
+    order = np.random.default_rng(seed).permutation(len(sizes))
+    smallest_first = [(0.0, fold) for fold in range(min(n_folds, len(sizes)))]
+    folds = np.empty(len(sizes), np.int64)
+    for group in order[np.argsort(-sizes[order], kind="stable")].tolist():
+        filled, folds[group] = smallest_first[0]
+        heapq.heapreplace(smallest_first, (filled + float(sizes[group]), int(folds[group])))
+    return folds[codes]
+
+
+def _whole_groups(groups: Ints, counts: Floats, n_folds: int) -> list[Floats]:
+    """The number of groups, and not of rows, says how many folds it takes to judge well."""
+    n_groups = len(np.unique(groups))
+    if n_groups < 2:
+        return []
+    folds = group_folds(groups, counts, n_folds, 0)
+    n_used = _n_folds_used(n_groups, min(n_folds, n_groups))
+    return [(folds == fold).astype(float) for fold in range(n_used)]
+
+
+def n_earlier(times: Floats, counts: Floats) -> Floats:
+    """For each row, the number of observations at an earlier time."""
+    moments = np.unique(times, return_inverse=True)[1]
+    sizes = np.bincount(moments, counts).astype(float)
+    return (np.cumsum(sizes) - sizes)[moments]
+
+
+def _later_rows(times: Floats, counts: Floats) -> list[Floats]:
+    """Rows of one moment stay together, so a table of a few periods may get fewer folds."""
+    earlier = n_earlier(times, counts)
+    starts = np.unique(earlier)[1:]
+    if not len(starts):
+        return []
+    nearest = {int(np.abs(starts - share * counts.sum()).argmin()) for share in _TRAINING_SHARES}
+    return [(earlier >= starts[index]).astype(float) for index in sorted(nearest)]

@@ -17,7 +17,7 @@ from hedgerow.errors import HedgerowError, quote, quote_some
 from hedgerow.schema import Kind, Label
 from hedgerow.tasks.decisions import Cutoff
 from hedgerow.tasks.model import Model
-from hedgerow.tasks.weights import Weighting, restricted, weighting_for
+from hedgerow.tasks.weights import Weighting, recoding_hint, restricted, weighting_for
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -34,9 +34,10 @@ class Learner:
     task: ClassVar[Task] = "numbers"
     keeps_sparse: ClassVar[bool] = False
     """Whether it learns from a sparse matrix as it is. Other learners make one dense."""
-    merges_repeats: ClassVar[bool] = False
-    """Whether equal rows, given as one with their weight, give the same model but for rounding."""
+    merges_repeats: ClassVar[bool] = True
+    """Whether it may be given equal rows as one row with their count."""
 
+    weight_kind: str = "auto"
     kinds: Mapping[str | int, Kind] | None = None
     missing: Iterable[Any] | None = None
     decimal: str | None = None
@@ -47,6 +48,7 @@ class Learner:
     def __post_init__(self) -> None:
         self.hints  # noqa: B018
         check_jobs(self.n_jobs)
+        check_choice("weight_kind", self.weight_kind, ("auto", "importance", "counts"))
 
     @cached_property
     def hints(self) -> Hints:
@@ -104,7 +106,7 @@ class ClassLearner(Learner):
         if not (code := Lookup(classes).code(self.positive)) >= 0:
             raise HedgerowError(
                 f"positive is {quote(self.positive)}, "
-                f"but the classes are {quote_some(classes, 10)}."
+                f"but the classes are {quote_some(classes, 10)}.{recoding_hint(classes)}"
             )
         return int(code)
 

@@ -3,30 +3,37 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
 from hedgerow._runtime.hashing import scrambled
 from hedgerow._runtime.jit import Flags, Floats, Hashes, expect, kernel, run
+from hedgerow.codebook import Training
+from hedgerow.codebook.sampling import Sampling
+from hedgerow.errors import DataError
 from hedgerow.schema import UNSEEN, RowFilter, Schema, fingerprint_of
 from hedgerow.tasks.copies import find_copies
 from hedgerow.tasks.drift.summary import summarise
 from hedgerow.tasks.model import Model
-from hedgerow.tasks.repeats import MOST_HASHES, CountedRows, HashSample, count_rows, row_hashes
+from hedgerow.tasks.repeats import MOST_HASHES, CountedRows, HashSample, checksum_of, row_hashes
 
 AnyModel = TypeVar("AnyModel", bound=Model)
 Bytes = NDArray[np.uint8]
 
-MOST_FILTER_BYTES = MOST_HASHES * 10 // 8
-"""A full filter has ten bits for each row."""
+_BITS_PER_ROW = 10
+"""A filter then takes under 1% of new rows for training rows."""
+_BITS_PER_ROW_IF_SMALL, _BITS_IF_SMALL = 24, 192_000
+"""A small table can afford a filter that hardly ever errs."""
+MOST_FILTER_BYTES = MOST_HASHES * _BITS_PER_ROW // 8
 N_PROBES = 7
 """The bits that each row sets."""
-_BITS_PER_ROW = 24
 _EVERY_HASH, _LOW_HALF = 2**64 - 1, 2**32 - 1
 MANY_REPEATS = 0.2
 """With fewer, it hardly matters to the repeat rate whether they are copies."""
+_FEW_REPEATS = 0.05
+"""If no more of the new rows equal a training row, leaving those out hardly biases a score."""
 _SIGNIFICANCE = 1e-4
 
 
@@ -37,8 +44,9 @@ def feature_sets(schema: Schema, used: Sequence[int]) -> list[tuple[int, ...]]:
 
 
 def filter_of(sample: HashSample, features: tuple[int, ...]) -> RowFilter:
-    n_bytes = min(MOST_FILTER_BYTES, max(16, len(sample.hashes) * _BITS_PER_ROW // 8))
-    bits = np.zeros(n_bytes, np.uint8)
+    n_rows = len(sample.hashes)
+    n_bits = max(n_rows * _BITS_PER_ROW, min(n_rows * _BITS_PER_ROW_IF_SMALL, _BITS_IF_SMALL))
+    bits = np.zeros(max(16, n_bits // 8), np.uint8)
     _probe(sample.hashes, bits, True)
     highest = int(sample.hashes[-1]) if len(sample.hashes) == MOST_HASHES else _EVERY_HASH
     return RowFilter(features, sample.checksum, bits.tobytes(), highest, repeat_rate(sample.counts))
@@ -70,18 +78,17 @@ def _probe_rows(hashes: Hashes, bits: Bytes, may_set: int, found: Flags) -> None
         found[row] = all_set
 
 
-def with_sketch(
-    model: AnyModel, values: Floats, targets: Floats, rows: CountedRows | None = None
-) -> AnyModel:
+def with_sketch(model: AnyModel, values: Floats, rows: CountedRows) -> AnyModel:
     """The same model, with a sketch and a summary of its training rows in its schema."""
-    schema, rows, shares = model.schema, rows or count_rows(values, targets), None
+    schema, shares = model.schema, None
+    sampling = Sampling(rows.counts, are_counts_given=schema.weight_kind == "counts")
     if rows.every.distinct_share < 1 - MANY_REPEATS and (
         copies := find_copies(
-            rows.values, schema.n_categories, rows.targets, bool(schema.classes), rows.counts
+            rows.values, schema.n_categories, rows.targets, bool(schema.classes), sampling
         )
     ):
         # Copies say nothing of how often rows repeat by chance.
-        shares = (copies.n_originals / copies.weights)[copies.distinct]
+        shares = (copies.n_originals / copies.counts)[copies.distinct]
     filters = [
         filter_of(rows.sample(each, shares), each) for each in feature_sets(schema, model.used)
     ]
@@ -93,16 +100,15 @@ def with_filters(model: AnyModel, filters: tuple[RowFilter, ...]) -> AnyModel:
     return replace(model, schema=replace(model.schema, row_filters=filters))
 
 
-def is_training_table(
-    schema: Schema, values: Floats, targets: Floats, features: Sequence[int]
-) -> bool:
+def is_training_table(schema: Schema, table: Training, features: Sequence[int]) -> bool:
     """Whether these are all the training rows and no others, in any order.
 
     A model from a format 1 file knows only its targets in their order, and its features' ranges.
     """
+    values, targets = table.values, table.labels
     if schema.row_filters:
         every = schema.row_filters[0]
-        return int(row_hashes(values, targets, every.features).sum()) == every.checksum
+        return _has_checksum(every, row_hashes(values, targets, every.features), table)
     return fingerprint_of(targets) == schema.fingerprint and all(
         UNSEEN not in values[feature]
         if column.categories
@@ -112,6 +118,12 @@ def is_training_table(
     )
 
 
+def _has_checksum(row_filter: RowFilter, hashes: Hashes, table: Training) -> bool:
+    """Whether a table is the one that a filter was made of, with or without its counts."""
+    checksums = checksum_of(hashes, None), checksum_of(hashes, table.sampling.counts)
+    return row_filter.checksum in checksums
+
+
 @dataclass(frozen=True)
 class Overlap:
     """The training rows among the rows of a table."""
@@ -119,17 +131,49 @@ class Overlap:
     n_rows: int
     is_new: Flags
     """The rows that surely are not training rows."""
-    is_exact: bool = True
-    """False if ``n_rows`` is estimated from a sample, in which all the new rows then lie."""
 
 
-def find_overlap(row_filter: RowFilter, values: Floats, targets: Floats) -> Overlap | None:
+def find_overlap(row_filters: Sequence[RowFilter], table: Training) -> Overlap | None:
+    """Find the rows of any of a model's training tables. None if there is no clear sign of any.
+
+    A table that mixes them with new rows is refused unless the new ones can be picked out fairly.
+    """
+    n_rows = len(table.rows)
+    matches = [(each, found) for each in row_filters if (found := _matches(each, table))]
+    if not matches:
+        return None
+    is_training = np.any([found.is_training for _, found in matches], axis=0)
+    is_checked = np.all([found.is_checked for _, found in matches], axis=0)
+    is_new = is_checked & ~is_training
+    if not is_new.any():
+        return Overlap(n_rows, is_new)
+    repeat_rate = max(each.repeat_rate for each, _ in matches)
+    if not is_checked.all():
+        cause = "it was trained on too many rows to remember each one"
+    elif repeat_rate > _FEW_REPEATS:
+        cause = f"about {repeat_rate:.0%} of new rows equal a training row by chance"
+    else:
+        return Overlap(int(is_training.sum()), is_new)
+    raise DataError(
+        "This table mixes new rows with rows that the model was trained on, and the two cannot "
+        f"be told apart: {cause}. Give only the new rows, or cross-validate (cv=10, --folds 10)."
+    )
+
+
+class _Matches(NamedTuple):
+    is_training: Flags
+    is_checked: Flags
+    """False for the rows that a filter of a sample says nothing about."""
+
+
+def _matches(row_filter: RowFilter, table: Training) -> _Matches | None:
     """None unless clearly more rows match the training rows than new rows would by chance."""
-    hashes = row_hashes(values, targets, row_filter.features)
-    if int(hashes.sum()) == row_filter.checksum:
-        return Overlap(len(hashes), np.zeros(len(hashes), np.bool_))
-    covered = np.flatnonzero(hashes <= np.uint64(row_filter.highest_hash))
-    distinct, inverse = np.unique(hashes[covered], return_inverse=True)
+    hashes = row_hashes(table.values, table.labels, row_filter.features)
+    if _has_checksum(row_filter, hashes, table):
+        every_row = np.ones(len(hashes), np.bool_)
+        return _Matches(every_row, every_row)
+    is_checked = hashes <= np.uint64(row_filter.highest_hash)
+    distinct, inverse = np.unique(hashes[is_checked], return_inverse=True)
     bits = np.frombuffer(row_filter.bits, np.uint8).copy()
     found, false_rate = _probe(distinct, bits, False), float(np.unpackbits(bits).mean()) ** N_PROBES
     chance = row_filter.repeat_rate + (1 - row_filter.repeat_rate) * false_rate
@@ -140,12 +184,9 @@ def find_overlap(row_filter: RowFilter, values: Floats, targets: Floats) -> Over
         chance > MANY_REPEATS or _exceeds(int(found.sum()), len(found), chance)
     ):
         return None
-    is_new = np.zeros(len(hashes), np.bool_)
-    is_new[covered[~matches]] = True
-    n_rows = max(1, round(len(hashes) * (1 - (1 - matches.mean()) / (1 - false_rate))))
-    if row_filter.highest_hash == _EVERY_HASH:
-        return Overlap(int(matches.sum()), is_new)
-    return Overlap(n_rows, is_new, is_exact=False)
+    is_training = np.zeros(len(hashes), np.bool_)
+    is_training[is_checked] = matches
+    return _Matches(is_training, is_checked)
 
 
 def _exceeds(n_matches: int, n_rows: int, chance: float) -> bool:

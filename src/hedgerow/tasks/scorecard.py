@@ -14,11 +14,11 @@ class Ranking:
     name: str
     cutoffs: tuple[float, ...]
     """Probabilities, falling to one that every row reaches."""
-    rows: tuple[int, ...]
-    """How many rows reach each cut-off."""
-    hits: tuple[int, ...]
+    rows: tuple[float, ...]
+    """How many rows reach each cut-off. Weights are scaled to add up to the number of rows."""
+    hits: tuple[float, ...]
     """How many of those have the class."""
-    answered: tuple[int, ...]
+    answered: tuple[float, ...]
     """The same two counts for the rows that the model gave this class."""
     predicted: tuple[float, ...]
     """The mean probability in each tenth of the ranking."""

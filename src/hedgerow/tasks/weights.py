@@ -13,6 +13,8 @@ from hedgerow.schema import Value
 from hedgerow.tasks.decisions import Answers, no_costs, reweighted
 
 _LEAST, _MOST = 1e-9, 1e12
+_LEAST_COST_WEIGHT = 0.1
+"""One huge cost would otherwise leave the other classes too light to get a leaf of their own."""
 
 
 @dataclass(frozen=True)
@@ -80,7 +82,8 @@ def weighting_for(
         return Weighting(class_weights, no_costs(), np.ones(len(classes)))
     matrix = _cost_matrix(costs, classes)
     regrets = (matrix - matrix.diagonal()[:, None]).clip(0).sum(axis=1)
-    return Weighting(class_weights, matrix, keeping_total(regrets, totals * class_weights))
+    cost_weights = keeping_total(regrets, totals * class_weights).clip(_LEAST_COST_WEIGHT)
+    return Weighting(class_weights, matrix, cost_weights)
 
 
 def restricted(
@@ -135,8 +138,19 @@ def _codes(labels: list[Any], classes: tuple[Value, ...], name: str) -> dict[Any
         raise HedgerowError(
             f"{name} names {quote(unknown[0])}, but the classes are {quote_some(classes, 10)}. "
             "To name a class that some training rows may lack, name all the others too."
+            f"{recoding_hint(classes)}"
         )
     return codes
+
+
+def recoding_hint(classes: tuple[Value, ...]) -> str:
+    """A sentence for an error about an unknown class, if the labels may have been recoded."""
+    if classes != tuple(range(len(classes))):
+        return ""
+    return (
+        " scikit-learn's cross_val_predict, stacking and voting recode the labels as 0, 1 and so "
+        "on, in sorted order. Inside those, name a class by its number."
+    )
 
 
 def _amounts(given: Any, shape: tuple[int, ...], name: str) -> Floats:

@@ -1,57 +1,118 @@
-"""Training rows weighed as evidence, in which a row and its copies count as one."""
+"""Training rows with their weights rescaled, so that a weight of 1 is one independent observation.
+
+A tree's limits and penalties are in numbers of rows. They would trust a table too much if it had
+copied rows, or if a few heavy rows decided every mean.
+"""
 
 from typing import NamedTuple
 
 import numpy as np
 
 from hedgerow._runtime.jit import Floats
-from hedgerow.tasks.copies import find_copies
-from hedgerow.tasks.folds import N_FOLDS, held_back_weights
+from hedgerow.codebook.sampling import Sampling
+from hedgerow.tasks.copies import Copies, find_copies
+from hedgerow.tasks.folds import N_FOLDS, held_out_shares
 from hedgerow.tree.grow.workspace import Samples
 
 
 class Evidence(NamedTuple):
     samples: Samples
-    """With copies, equal rows are merged, and the weights add up to the number of originals."""
+    """Their weights add up to the effective number of observations. Copies are merged."""
     row_weight: float = 1.0
     """The sample weight that a weight of 1 in ``samples`` stands for."""
-    n_originals: Floats | None = None
+    sampling: Sampling = Sampling()
+    """Its counts are those of the independent observations, which leave out copies."""
+    mean_weight: float = 1.0
+    """The mean sample weight of the rows as the user gave them, with counts written out."""
+
+    def held_out_shares(self, n_folds: int = N_FOLDS) -> list[Floats]:
+        """For each inner fold, the share of each row that it holds out."""
+        samples = self.samples
+        return held_out_shares(
+            samples.values, samples.labels, samples.weights, self.sampling, n_folds
+        )
 
     def held_back_weights(self, n_folds: int = N_FOLDS) -> list[Floats]:
-        """For each inner fold, how much of each row it holds back. Copies go together."""
-        values, labels, weights = self.samples.values, self.samples.labels, self.samples.weights
-        if self.n_originals is None:
-            return held_back_weights(values, labels, weights, n_folds)
-        folds = held_back_weights(values, labels, self.n_originals, n_folds)
-        return [weights * (held / self.n_originals) for held in folds]
+        """For each inner fold, the weight of each row that it holds out."""
+        return [self.samples.weights * shares for shares in self.held_out_shares(n_folds)]
+
+    def held_out(self, shares: Floats) -> tuple[Samples, Sampling]:
+        """The rows that an inner fold holds out, given its share of each."""
+        counts = self.sampling.counts
+        if counts is not None:
+            counts = (counts * shares).round()
+        groups = self.sampling.groups
+        if self.sampling.times is not None:  # several folds hold out the same late row
+            groups = np.arange(len(shares))
+        samples = self.samples.weighted(self.samples.weights * shares)
+        return samples, Sampling(counts, groups).take(np.flatnonzero(shares))
 
 
-def evidence_in(samples: Samples, may_have_copies: bool) -> Evidence:
-    """Uneven fractional weights count as their effective sample size (Kish 1965)."""
-    values, labels, weights = samples.values, samples.labels, samples.weights
-    are_classes, are_whole = samples.n_classes > 0, (weights == np.floor(weights)).all()
-    copies = (
-        find_copies(values, samples.n_categories, labels.astype(float), are_classes, weights)
-        if may_have_copies
-        else None
-    )
-    if copies is None and (are_whole or weights.mean() > 1 + 1e-9):
-        return Evidence(samples)
-    if copies is None:
-        row_weight = float(np.average(weights, weights=weights / weights.max()))
-        return Evidence(samples._replace(weights=weights / row_weight), row_weight)
-    rows, row_weight = copies.first_rows, copies.row_weight
-    if not are_whole:
-        row_weight = float(
-            np.average(copies.weights / copies.n_originals, weights=copies.weights / weights.max())
-        )
-    values = values if len(rows) == len(labels) else values.take(rows, axis=1)
+def evidence_in(
+    samples: Samples, sampling: Sampling, may_have_copies: bool, are_exposures: bool = False
+) -> Evidence:
+    """Unequal sample weights count as their effective sample size (Kish 1965).
+
+    Unequal exposures do not, since a longer exposure really holds more information.
+    """
+    counts = sampling.counts_of(len(samples.weights))
+    mean_weight = float(np.sort(samples.weights).sum() / counts.sum())
+    relative = samples.weights / counts
+    are_equal = not np.ptp(relative)
+    if may_have_copies and (copies := _copies_among(samples, sampling)):
+        if are_equal and not sampling.has_dependent_rows:
+            samples, sampling = _one_row_for_equal_rows(samples, copies)
+        elif sampling.counts is None:
+            samples, sampling = _one_row_for_each_original(samples, sampling, copies)
+        counts = sampling.counts_of(len(samples.weights))
+        relative = samples.weights / counts
+    if are_equal or are_exposures:
+        row_weight = float(np.sort(samples.weights).sum() / counts.sum())
+    else:
+        shares = samples.weights / samples.weights.max()
+        row_weight = float(np.sort(shares * relative).sum() / np.sort(shares).sum())
+    if row_weight != 1:
+        # Rounding removes the last bits, which depend on the unit of the weights.
+        mantissas, exponents = np.frexp(samples.weights / row_weight)
+        rounded = np.ldexp((mantissas * 2.0**44).round(), exponents - 44)
+        samples = samples._replace(weights=rounded)
+    return Evidence(samples, row_weight, sampling, mean_weight)
+
+
+def _copies_among(samples: Samples, sampling: Sampling) -> Copies | None:
+    labels = samples.labels.astype(float)
+    are_classes = samples.n_classes > 0
+    return find_copies(samples.values, samples.n_categories, labels, are_classes, sampling)
+
+
+def _one_row_for_equal_rows(samples: Samples, copies: Copies) -> tuple[Samples, Sampling]:
+    rows = copies.first_rows
     merged = samples._replace(
-        values=values, labels=labels[rows], weights=copies.weights / row_weight
+        values=samples.values.take(rows, axis=1),
+        labels=samples.labels[rows],
+        weights=np.bincount(copies.distinct, samples.weights).astype(float),
     )
-    return Evidence(merged, row_weight, copies.n_originals)
+    return merged, Sampling(copies.n_originals if copies.n_originals.max() > 1 else None)
 
 
-def leaf_weight(min_leaf: float | None, total: float, row_weight: float) -> float | None:
-    """``min_leaf``, a share or a sample weight, in rows of evidence that add up to ``total``."""
-    return min_leaf and float(min_leaf * total if min_leaf < 1 else min_leaf / row_weight)
+def _one_row_for_each_original(
+    samples: Samples, sampling: Sampling, copies: Copies
+) -> tuple[Samples, Sampling]:
+    originals = copies.originals(samples.weights)
+    rows = np.unique(originals, return_index=True)[1]
+    merged = samples._replace(
+        values=samples.values.take(rows, axis=1),
+        labels=samples.labels[rows],
+        weights=np.bincount(originals, samples.weights).astype(float),
+    )
+    return merged, sampling.take(rows)
+
+
+def leaf_weight(min_leaf: float | None, total: float, unit: float) -> float | None:
+    """Convert ``min_leaf`` to a weight of the evidence, whose weights add up to ``total``.
+
+    Below 1 it is a share of that total. Otherwise it is a number of rows, each weighing ``unit``.
+    """
+    if min_leaf is None:
+        return None
+    return float(min_leaf * (total if min_leaf < 1 else unit))

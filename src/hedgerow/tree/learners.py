@@ -9,6 +9,7 @@ from hedgerow._runtime.jit import Floats
 from hedgerow._runtime.threads import ThreadPool
 from hedgerow.codebook import Training
 from hedgerow.codebook.learn import Task
+from hedgerow.codebook.sampling import Sampling
 from hedgerow.errors import HedgerowError
 from hedgerow.schema import Schema
 from hedgerow.tasks.folds import N_FOLDS
@@ -21,7 +22,8 @@ from hedgerow.tasks.learner import (
     check_whole,
 )
 from hedgerow.tasks.model import Model
-from hedgerow.tasks.weights import rescaled
+from hedgerow.tasks.weights import Weighting, rescaled
+from hedgerow.tree.arrays import Nodes
 from hedgerow.tree.evidence import Evidence, evidence_in, leaf_weight
 from hedgerow.tree.fit import Recipe, depth_limit, fit_nodes, samples_of
 from hedgerow.tree.grow.grower import CELLS_TO_SHARE_A_TREE
@@ -42,7 +44,6 @@ _MANY_VALUES = 0.3
 @dataclass(frozen=True, kw_only=True, eq=False)
 class TextbookLearner(ClassLearner):
     model_kind: ClassVar[str] = "tree"
-    merges_repeats: ClassVar[bool] = True
 
     max_depth: int | None = None
 
@@ -53,18 +54,29 @@ class TextbookLearner(ClassLearner):
     def recipe(self, schema: Schema, total_weight: float, lightest_row: float) -> Recipe:
         raise NotImplementedError
 
+    def row_weight(self, mean_weight: float) -> float:
+        """The sample weight that counts as one row: 1 as in J48, unless importance is declared."""
+        return mean_weight if self.weight_kind == "importance" else 1.0
+
     def _learn(self, training: Training, may_have_copies: bool) -> Tree:
-        schema, weighting = (
-            training.schema,
-            self.weighting(training.schema.classes, training.totals),
-        )
-        recipe = self.recipe(schema, training.total_weight, float(training.weights.min()))
+        schema = training.schema
+        weighting = self.weighting(schema.classes, training.totals)
+        row_weight = self.row_weight(training.mean_weight)
+        samples = samples_of(training)._replace(weights=training.weights / row_weight)
+        lightest = float(samples.weights.min())
+        recipe = self.recipe(schema, training.total_weight / row_weight, lightest)
         is_large = training.values.size >= CELLS_TO_SHARE_A_TREE
         with ThreadPool(self.n_jobs if is_large else 1) as pool:
-            nodes = fit_nodes(recipe, schema, samples_of(training), weighting, pool)
-        return with_true_counts(
-            textbook_tree(schema, nodes, weighting.costs), weighting.class_weights
-        )
+            nodes = fit_nodes(recipe, schema, samples, weighting, pool)
+        return self.tree_of(schema, nodes, weighting, row_weight)
+
+    def tree_of(
+        self, schema: Schema, nodes: Nodes, weighting: Weighting, row_weight: float
+    ) -> Tree:
+        """The tree of some grown nodes, with their counts in the user's own sample weights."""
+        nodes = nodes._replace(stats=rescaled(nodes.stats, row_weight))
+        tree = replace(textbook_tree(schema, nodes, weighting.costs), row_weight=row_weight)
+        return with_true_counts(tree, weighting.class_weights)
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -142,8 +154,8 @@ class SelfSizingLearner(Learner):
             constrained(replace(tree, monotone=directions_of(self.monotone, tree.schema)))
         )
 
-    def evidence(self, samples: Samples, may_have_copies: bool) -> Evidence:
-        return evidence_in(samples, may_have_copies)
+    def evidence(self, samples: Samples, sampling: Sampling, may_have_copies: bool) -> Evidence:
+        return evidence_in(samples, sampling, may_have_copies, self.hints.exposures)
 
     def objective_for(self, schema: Schema, evidence: Evidence) -> Objective:
         raise NotImplementedError
@@ -153,26 +165,37 @@ class SelfSizingLearner(Learner):
         raise NotImplementedError
 
     def _learn(self, training: Training, may_have_copies: bool) -> Tree:
-        schema, evidence = training.schema, self.evidence(samples_of(training), may_have_copies)
+        schema = training.schema
+        evidence = self.evidence(samples_of(training), training.sampling, may_have_copies)
         objective, samples = self.objective_for(schema, evidence), evidence.samples
         recoding = recoding_of(schema, samples)
-        plan = self.plan(objective, recoding, float(samples.weights.sum()), evidence.row_weight)
+        total = float(samples.weights.sum())
+        plan = self.plan(objective, recoding, total, evidence.row_weight, evidence.mean_weight)
         with ThreadPool(self.n_jobs, N_FOLDS * samples.values.size) as pool:
             sized = sized_locally(plan, evidence, pool)
         samples = samples._replace(labels=objective.scaled(samples.labels))
         if self.monotone and not schema.classes and sized.trials:
             monotone = directions_of(self.monotone, schema)
             sized = sized._replace(tree=refined(sized, monotone, plan, samples))
-        rows = Trial(sized.tree, samples.values, samples.labels, samples.weights)
+        rows = Trial(sized.tree, samples.values, samples.labels, samples.weights, evidence.sampling)
         return self.answering(
             sized._replace(trials=sized.trials or [rows]), objective, evidence.row_weight
         )
 
     def plan(
-        self, objective: Objective, recoding: Recoding, total: float, row_weight: float
+        self,
+        objective: Objective,
+        recoding: Recoding,
+        total: float,
+        row_weight: float,
+        mean_weight: float,
     ) -> Plan:
-        """``total`` is the weight of the evidence, one row of which has ``row_weight``."""
-        min_weight = leaf_weight(self.min_leaf, total, row_weight)
+        """``total`` is the weight of the evidence. The last two are as in ``Evidence``.
+
+        ``min_leaf`` is in rows of the mean weight or, for rates, in units of exposure.
+        """
+        unit = 1.0 if self.hints.exposures else mean_weight
+        min_weight = leaf_weight(self.min_leaf, total, unit / row_weight)
         return Plan(objective, recoding, self.max_leaves, self.max_depth, min_weight)
 
 

@@ -10,7 +10,7 @@ import numpy as np
 from hedgerow._runtime.jit import Floats, Ints
 from hedgerow.errors import DataError
 from hedgerow.io.text import number_text
-from hedgerow.tasks.intervals import ErrorBands, error_quantiles
+from hedgerow.tasks.intervals import ErrorBands, HeldOutErrors, calibrated_bands
 from hedgerow.tasks.model import Predictions
 from hedgerow.tree.arrays import Nodes
 from hedgerow.tree.figures import rows_text
@@ -127,13 +127,21 @@ class RegressionTree(Tree):
         bands = replace(self.bands, scales=scales[sources] if len(scales) else scales)
         return replace(super().rearranged(arrays, sources), bands=bands)
 
-    def interval(self, values: Floats, coverage: float, n_jobs: int | None) -> Floats:
+    @property
+    def spread_features(self) -> set[int]:
+        return self.bands.spread_features
+
+    def interval(
+        self, values: Floats, coverage: float, n_jobs: int | None, with_spread: bool = True
+    ) -> Floats:
         predicted = self.predict(values, True, n_jobs).values[:, 0]
-        bounds = self.bands.around(predicted, self.leaves_of(values), coverage)
+        bands = self.bands if with_spread else self.bands.without_spread()
+        bounds = bands.around(predicted, self.leaves_of(values), values, coverage)
         return bounds.clip(0) if self.is_poisson else bounds
 
-    def with_bands(self, leaves: Ints, errors: Floats, weights: Floats) -> Self:
-        """A copy that knows the held-out errors of some rows, which fall in these leaves."""
+    def with_bands(self, held: HeldOutErrors) -> Self:
+        """A copy whose intervals come from these held-out errors."""
+        leaves, errors, weights = self.leaves_of(held.values), held.errors, held.weights
         sizes = weights * np.abs(errors)
         by_leaf = [np.bincount(leaves, amounts, len(self)) for amounts in (sizes, weights)]
         sums, counts = self.subtree_sums(np.column_stack(by_leaf)).T
@@ -142,10 +150,11 @@ class RegressionTree(Tree):
             prior = _ROWS_FOR_A_SCALE * scales[self.parents[level]]
             scales[level] = (sums[level] + prior) / (counts[level] + _ROWS_FOR_A_SCALE)
         # Each error is measured against a scale that it had no part in.
-        total, one = counts[leaves] + _ROWS_FOR_A_SCALE, np.minimum(weights, 1)
-        others = (scales[leaves] * total - one * np.abs(errors)) / (total - one)
+        total = counts[leaves] + _ROWS_FOR_A_SCALE
+        others = (scales[leaves] * total - sizes) / (total - weights)
         ratios = np.divide(errors, others, out=np.zeros(len(errors)), where=others > 0)
-        return replace(self, bands=ErrorBands(scales, error_quantiles(ratios, weights)))
+        bands = calibrated_bands(scales, held._replace(errors=ratios), self.schema.n_categories)
+        return replace(self, bands=bands)
 
 
 def target_moments(targets: Floats, weights: Floats) -> tuple[float, float]:

@@ -7,15 +7,16 @@ from typing import ClassVar, cast
 import numpy as np
 
 from hedgerow.codebook import Hints
+from hedgerow.codebook.sampling import joined
 from hedgerow.errors import DataError, quote
 from hedgerow.schema import Schema
+from hedgerow.tasks.intervals import held_out_errors
 from hedgerow.tasks.learner import check_choice
-from hedgerow.tree.evidence import Evidence, evidence_in
-from hedgerow.tree.grow.workspace import Samples
+from hedgerow.tree.evidence import Evidence
 from hedgerow.tree.learners import SelfSizingLearner
 from hedgerow.tree.regression import RegressionTree, target_moments
 from hedgerow.tree.tuning.objectives import NumberObjective, Objective
-from hedgerow.tree.tuning.sizing import Sized, held_out_errors
+from hedgerow.tree.tuning.sizing import Sized, held_out_predictions
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -44,21 +45,25 @@ class NumberTreeLearner(SelfSizingLearner):
             )
         return NumberObjective.of(schema, self.loss == "poisson", mean, deviation)
 
-    def evidence(self, samples: Samples, may_have_copies: bool) -> Evidence:
-        """Under Poisson loss a weight is an exposure, in any unit, and not a number of rows."""
-        if self.loss != "poisson":
-            return evidence_in(samples, may_have_copies)
-        row_weight = float(samples.weights.mean())
-        return Evidence(samples._replace(weights=samples.weights / row_weight), row_weight)
-
     def objective_for(self, schema: Schema, evidence: Evidence) -> NumberObjective:
         targets, weights = evidence.samples.labels, evidence.samples.weights
         return self.objective(schema, targets.min(), *target_moments(targets, weights))
 
     def answering(self, sized: Sized, objective: Objective, row_weight: float) -> RegressionTree:
         """A stump has no trials of its own, and must be given some of its training rows."""
-        leaves, errors, weights = held_out_errors(sized)
+        objective, trials = cast(NumberObjective, objective), sized.trials
+        tree = objective.in_own_units(cast(RegressionTree, sized.tree), sized.shrinkage, row_weight)
+        predicted = np.concatenate([held_out_predictions(trial, sized) for trial in trials])
+        targets = np.concatenate([trial.targets for trial in trials])
+        weights = np.concatenate([trial.weights for trial in trials])
+        sampling = joined([trial.sampling for trial in trials])
         if self.loss == "poisson":  # a range is to cover a share of the rows, not of the exposure
-            weights = np.ones(len(weights))
-        tree = cast(RegressionTree, sized.tree).with_bands(leaves, errors, weights)
-        return cast(NumberObjective, objective).in_own_units(tree, sized.shrinkage, row_weight)
+            weights = sampling.counts_of(len(weights))
+        values = np.hstack([trial.values for trial in trials])
+        held = held_out_errors(values, predicted, targets - predicted, weights, sampling)
+        return tree.with_bands(
+            held._replace(
+                predicted=objective.centre + objective.scale * held.predicted,
+                errors=objective.scale * held.errors,
+            )
+        )

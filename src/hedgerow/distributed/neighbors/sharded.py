@@ -20,6 +20,7 @@ from hedgerow.neighbors.model import Neighbors
 from hedgerow.neighbors.search.nearest import NeighborLists
 from hedgerow.neighbors.space import ColumnStats
 from hedgerow.neighbors.tuning import UserSettings, choose
+from hedgerow.neighbors.tuning.trials import Rows
 from hedgerow.neighbors.vote_kernels import PointTargets, allocate_vote_scratch, predict_from_lists
 from hedgerow.schema import Schema
 from hedgerow.tasks.model import Predictions
@@ -131,7 +132,8 @@ def _tune(
     weighting: Weighting,
     n_jobs: int,
 ) -> ShardedNeighbors:
-    choices = choose(sample.values, sample.labels, stats, user_settings, weighting, n_jobs)
+    rows = Rows(sample.values, sample.labels, np.ones(len(sample.labels)))
+    choices = choose(rows, stats, user_settings, weighting, n_jobs)
     one = take(sample, np.arange(1))
     rows = one.values, one.labels, one.rows, one.identifiers
     return ShardedNeighbors(schema, *rows, weighting.class_weights, weighting.costs, choices)

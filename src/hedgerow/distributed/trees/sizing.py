@@ -6,13 +6,14 @@ from itertools import product
 import numpy as np
 
 from hedgerow._runtime.jit import Floats
-from hedgerow.distributed.copies import Copying
+from hedgerow.codebook.sampling import Sampling
 from hedgerow.distributed.passes import Lazy, compute, later, reduced, rows_per_task, shared, summed
 from hedgerow.distributed.reading import Partition
 from hedgerow.distributed.table import DistributedTable, join, take
 from hedgerow.distributed.trees.bins import merge_surveys, survey
 from hedgerow.distributed.trees.growing import ClusterGrower
 from hedgerow.distributed.trees.upper import Weighing, draw_lots
+from hedgerow.distributed.weights import Evidence
 from hedgerow.tree.fit import Recipe
 from hedgerow.tree.learners import SelfSizingLearner
 from hedgerow.tree.model import Tree
@@ -29,19 +30,20 @@ def sized_on_cluster(
     learner: SelfSizingLearner,
     table: DistributedTable,
     objective: Objective,
-    copying: Copying,
-    total_weight: float,
+    evidence: Evidence,
 ) -> Sized:
-    schema, (row_weight, by_content, _) = table.schema, copying
-    total = total_weight / row_weight
-    plan = learner.plan(objective, _recoding(table, row_weight), total, row_weight)
+    schema, row_weight, by_content = table.schema, evidence.row_weight, evidence.has_copied_rows
+    total, recoding = evidence.total_weight / row_weight, _recoding(table, row_weight)
+    plan = learner.plan(objective, recoding, total, row_weight, evidence.mean_weight)
     grower, share = (
         _grower(table, plan, learner.n_jobs),
         min(_HELD_BACK, rows_per_task(len(schema.features)) / schema.n_rows),
     )
-    every = Weighing(np.full(max(1, len(schema.classes)), 1 / row_weight), 0.0, by_content)
+    factors = np.full(max(1, len(schema.classes)), 1 / row_weight)
+    every = Weighing(factors, 0.0, by_content, evidence.are_counts)
+    rest = replace(every, held_share=share)
     pieces = [
-        later(_held_back, part, share=share, first_row=int(first), by_content=by_content)
+        later(_held_back, part, weighing=rest, first_row=int(first))
         for part, first in zip(table.parts(), table.survey.first_rows, strict=True)
     ]
     held = later(join, pieces)
@@ -53,9 +55,9 @@ def sized_on_cluster(
     def size() -> Sized:
         selections = objective.selections[: None if plan.max_leaves else 1]
         recipes = [Recipe(plan.settings(selection), "round") for selection in selections]
-        grown = trees(list(product(recipes, (every, replace(every, held_share=share)))))
+        grown = trees(list(product(recipes, (every, rest))))
         pairs = dict(zip(selections, zip(grown[::2], grown[1::2], strict=True), strict=True))
-        sized = later(_size, held, shared((plan, pairs)), row_weight=row_weight)
+        sized = later(_size, held, shared((plan, pairs)), evidence=evidence)
         return compute("Choosing the tree's size", sized, pieces)
 
     sized = plan.sized(size, lambda: trees([(Recipe(plan.stump_settings(), "round"), every)])[0])
@@ -108,8 +110,9 @@ def _recoded(part: Partition, plan: Plan) -> Partition:
     )
 
 
-def _held_back(part: Partition, share: float, first_row: int, by_content: bool) -> Partition:
-    return take(part, np.flatnonzero(draw_lots(part, first_row, by_content) < share))
+def _held_back(part: Partition, weighing: Weighing, first_row: int) -> Partition:
+    weights = weighing.held(part.weights, draw_lots(part, first_row, weighing.by_content))
+    return take(replace(part, weights=weights), np.flatnonzero(weights))
 
 
 def _missing(part: Partition, tree: Tree) -> Floats:
@@ -117,14 +120,15 @@ def _missing(part: Partition, tree: Tree) -> Floats:
 
 
 def _size(
-    held: Partition, grown: tuple[Plan, dict[int, tuple[Tree, Tree]]], row_weight: float
+    held: Partition, grown: tuple[Plan, dict[int, tuple[Tree, Tree]]], evidence: Evidence
 ) -> Sized:
     plan, trees = grown
 
     def grower(selection: int) -> tuple[Tree, list[Trial]]:
         whole, trial = trees[selection]
-        rows = held.values, plan.objective.scaled(held.labels), held.weights / row_weight
-        return whole, [Trial(trial, *rows)] * bool(len(held.labels))
+        if not len(held.labels):
+            return whole, []
+        return whole, [trial_of(trial, held, plan.objective, evidence)]
 
     sized = sized_tree(grower, plan.objective, plan.max_leaves)
     return sized._replace(
@@ -132,9 +136,14 @@ def _size(
     )
 
 
+def trial_of(tree: Tree, rows: Partition, objective: Objective, evidence: Evidence) -> Trial:
+    sampling = Sampling(rows.weights if evidence.are_counts else None)
+    weights = rows.weights / evidence.row_weight
+    return Trial(tree, rows.values, objective.scaled(rows.labels), weights, sampling)
+
+
 def _thinned(trial: Trial) -> Trial:
     """Few enough rows to go back to the client, and enough to measure the errors by."""
     rows = np.arange(0, len(trial.targets), 1 + len(trial.targets) // _ROWS_FOR_ERRORS)
-    return Trial(
-        trial.tree, trial.values.take(rows, axis=1), trial.targets[rows], trial.weights[rows]
-    )
+    values, sampling = trial.values.take(rows, axis=1), trial.sampling.take(rows)
+    return Trial(trial.tree, values, trial.targets[rows], trial.weights[rows], sampling)

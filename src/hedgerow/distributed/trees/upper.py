@@ -96,11 +96,21 @@ class Weighing:
     held_share: float
     by_content: bool
     """Whether rows are held back by what they hold, so that copies go together."""
+    are_counts: bool = False
+    """Whether each weight is a number of observations, which are held back one by one."""
+
+    def held(self, weights: Floats, lots: Lots) -> Floats:
+        """The weight that is held back of each row."""
+        if not (self.are_counts and self.held_share):
+            return np.where(lots < self.held_share, weights, 0)
+        from scipy.stats import binom
+
+        return binom.isf(lots.clip(1e-7, 1 - 1e-7), weights, self.held_share)
 
     def __call__(self, weights: Floats, labels: NDArray[Any], lots: Lots) -> Floats:
         factors = self.training_weights
         by_class = factors[labels.astype(np.int64)] if len(factors) > 1 else factors[0]
-        return np.where(lots < self.held_share, 0, weights * by_class)
+        return (weights - self.held(weights, lots)) * by_class
 
 
 @dataclass(frozen=True)

@@ -17,6 +17,7 @@ from hedgerow.neighbors.tuning.relevance import binned, normalized, weight_candi
 from hedgerow.schema import Schema, fingerprint_of
 from hedgerow.tasks.fitted import Fitted
 from hedgerow.tasks.learner import Learner
+from hedgerow.tasks.metadata import Metadata, with_groups_or_times, with_weight_kind
 
 _CHANCE = 3
 """Among many thousands of columns, chance reaches this many of its standard deviations."""
@@ -24,12 +25,13 @@ _LEAST_WEIGHT = 0.001
 """With no weight at all for rare columns, many rows would be left with nothing."""
 
 
-def fit_sparse(learner: Learner, X: Any, y: Any, sample_weight: Any) -> Fitted:
+def fit_sparse(learner: Learner, X: Any, y: Any, metadata: Metadata) -> Fitted:
     """Fit a neighbours learner. The arguments are those of an estimator's ``fit``."""
     for name in ("kinds", "missing"):
         if getattr(learner, name) is not None:
             raise HedgerowError(f"{name} is not supported for a sparse matrix.")
-    for name, given in {"y": y, "sample_weight": sample_weight}.items():
+    metadata.check(learner)
+    for name, given in ({"y": y} | metadata._asdict()).items():
         if isinstance(given, str):
             raise DataError(f"A sparse matrix has no column names, so {name} must be an array.")
     matrix, hints = sparse_rows(X, "X"), learner.hints
@@ -39,7 +41,7 @@ def fit_sparse(learner: Learner, X: Any, y: Any, sample_weight: Any) -> Fitted:
         raise DataError(
             f"The matrix has {n_columns:,} columns; the limit is {limits.SPARSE_COLUMNS:,}."
         )
-    weights = read_weights(frame, sample_weight, hints)
+    weights = read_weights(frame, metadata.sample_weight, hints)
     target, labels, _ = read_target(frame, y, learner.task, hints, {}, weights)
     rows = np.flatnonzero(~np.isnan(labels) & (weights > 0))
     check_labelled(target, len(rows))
@@ -48,7 +50,10 @@ def fit_sparse(learner: Learner, X: Any, y: Any, sample_weight: Any) -> Fitted:
         (), target, False, len(rows), fingerprint_of(labels), n_sparse_columns=n_columns
     )
     values: Any = SparseValues(matrix).take(rows)
-    model = learner.fit(Training(schema, values, labels, weights[rows], rows, total, frame))
+    table = Training(schema, values, labels, weights[rows], rows, total, frame)
+    model = learner.fit(
+        with_groups_or_times(with_weight_kind(table, y, metadata, learner), metadata, hints)
+    )
     parts = {part.name: getattr(model, part.name) for part in fields(model) if part.init}
     return Fitted(learner, SparseNeighbors(**parts))
 

@@ -44,24 +44,22 @@ class UserSettings:
 
 
 def choose(
-    values: Floats,
-    targets: Floats,
+    table: Rows,
     stats: ColumnStats,
     settings: UserSettings,
     weighting: Weighting,
     n_jobs: int | None,
     may_have_copies: bool = True,
-    votes: Floats | None = None,
 ) -> Choices:
     """A row's copies would answer for it in leave-one-out, so only originals take part.
 
     The model keeps the copies. Its k is therefore larger by the mean number of rows per original.
-    ``votes`` holds what each row's vote counts for.
     """
+    values, targets = table.values, table.targets
     are_classes, copies = bool(len(weighting.class_weights)), None
     if may_have_copies and any(wish is None for wish in vars(settings).values()):
-        copies = find_copies(*row_keys(values, stats.n_categories), targets, are_classes)
-    table = Rows(values, targets, np.ones(len(targets)) if votes is None else votes)
+        keys = row_keys(values, stats.n_categories)
+        copies = find_copies(*keys, targets, are_classes, table.sampling)
     if copies is None:
         return _choose(table, stats, settings, weighting, n_jobs)
     rows = np.repeat(copies.first_rows, copies.n_originals.astype(np.int64))
@@ -92,7 +90,7 @@ def _choose(
     weighting: Weighting,
     n_jobs: int | None,
 ) -> Choices:
-    values, targets, _ = table
+    values, targets = table.values, table.targets
     chosen = tuple(name for name, wish in vars(settings).items() if wish is None)
     order = (
         shuffled_rows(row_keys(values, stats.n_categories)[0], targets) if chosen else np.arange(0)

@@ -10,10 +10,12 @@ import numpy as np
 from hedgerow._runtime.jit import Flags, Floats, Ints
 from hedgerow._runtime.progress import task
 from hedgerow._runtime.threads import ThreadPool
+from hedgerow.codebook.sampling import Sampling
 from hedgerow.neighbors.model import Choices
 from hedgerow.neighbors.row_weights import RowWeights
 from hedgerow.neighbors.smoothing import Smoothing, log_losses, smoothing_shares
-from hedgerow.neighbors.voting import Voting
+from hedgerow.neighbors.voting import HeldOutScores, Voting
+from hedgerow.tasks.folds import held_out_shares
 from hedgerow.tasks.weights import Weighting
 
 _FIRST_ROUND, _LAST_ROUND = 256, 2_048
@@ -23,6 +25,7 @@ _CLEAR = 2.0
 _LEAST_K_KEPT, _K_HEADROOM = 40, 3
 """After a round, k need only go up to the first, or to the second times the best k so far."""
 _SMALL_CELLS = 2_500_000
+_FOLDS = 5
 
 
 class Rows(NamedTuple):
@@ -32,10 +35,12 @@ class Rows(NamedTuple):
     targets: Floats
     votes: Floats
     """Their sample weights."""
+    sampling: Sampling = Sampling()
 
     def take(self, rows: Ints) -> "Rows":
         """Some of the rows, in the order given."""
-        return Rows(self.values.take(rows, axis=1), self.targets[rows], self.votes[rows])
+        values = self.values.take(rows, axis=1)
+        return Rows(values, self.targets[rows], self.votes[rows], self.sampling.take(rows))
 
 
 @dataclass(frozen=True)
@@ -62,11 +67,25 @@ class Judge:
         return (2 * np.bincount(labels) > len(labels))[labels]
 
     @cached_property
+    def held_out(self) -> list[Flags]:
+        """With groups or times, the rows that each fold holds out. Otherwise there are no folds.
+
+        Leaving out one row would let the rest of its group, or later rows, answer for it.
+        """
+        values, targets, votes, sampling = self.table
+        if not sampling.has_dependent_rows:
+            return []
+        return [each > 0 for each in held_out_shares(values, targets, votes, sampling, _FOLDS)]
+
+    @cached_property
     def queue(self) -> Ints:
         """The rows in the order of scoring. A common class and the others take turns."""
-        is_common = self.is_common[self.order]
+        order = self.order
+        if self.held_out:
+            order = order[np.any(self.held_out, axis=0)[order]]
+        is_common = self.is_common[order]
         turns = np.where(is_common, 2 * np.cumsum(is_common), 2 * np.cumsum(~is_common) - 1)
-        return self.order[np.argsort(turns)]
+        return order[np.argsort(turns)]
 
     def shares(self, n_scored: int) -> Floats:
         """The share of the table that each of the first rows in the queue stands for."""
@@ -143,19 +162,50 @@ class Trial:
         """It is kept for later rounds if all the candidates' searches fit in memory."""
         if self._kept:
             return self._kept
-        judge, (values, targets, votes) = self._judge, self._judge.table
-        weights = RowWeights(np.ones(len(targets), np.int64), votes)
-        class_weights, scaled = judge.weighting.class_weights, targets / judge.unit
-        voting = Voting(self.best.space, values, scaled, class_weights, n_jobs, weights)
-        self._kept = voting if judge.is_small else None
+        voting = self._voting_of(self._judge.table, n_jobs)
+        self._kept = voting if self._judge.is_small else None
         return voting
+
+    def _voting_of(self, table: Rows, n_jobs: int | None) -> Voting:
+        weights = RowWeights(np.ones(len(table.targets), np.int64), table.votes)
+        class_weights, scaled = (
+            self._judge.weighting.class_weights,
+            table.targets / self._judge.unit,
+        )
+        return Voting(self.best.space, table.values, scaled, class_weights, n_jobs, weights)
+
+    def _held_out_scores(self, rows: Ints, ks: Ints, n_jobs: int | None) -> HeldOutScores:
+        """Predict each row from all the others, or from the last fold that holds it out."""
+        judge, by_distance = self._judge, [vote == "distance" for vote in self._judge.votes]
+        if not judge.held_out:
+            return self._voting(n_jobs).leave_one_out(rows, ks, by_distance, n_jobs, self._rough)
+        shape = (len(by_distance), len(rows), len(ks))
+        scores = np.empty(shape, np.int64), np.empty(shape), np.empty(shape)
+        is_waiting = np.ones(len(rows), np.bool_)
+        for is_held in reversed(judge.held_out):
+            positions = np.flatnonzero(is_waiting & is_held[rows])
+            if not len(positions):
+                continue
+            is_waiting[positions] = False
+            rest, queries = (
+                judge.table.take(np.flatnonzero(~is_held)),
+                judge.table.take(rows[positions]),
+            )
+            found = self._voting_of(rest, n_jobs).score_others(
+                queries.values,
+                queries.targets / judge.unit,
+                np.minimum(ks, len(rest.targets)),
+                by_distance,
+                n_jobs,
+            )
+            for whole, part in zip(scores, found, strict=True):
+                whole[:, positions] = part
+        return scores
 
     def _row_losses(self, rows: Ints, ks: Ints, n_jobs: int | None) -> tuple[Floats, Floats]:
         """The errors to report, and for each smoothing the losses to choose by."""
-        judge, by_distance = self._judge, [vote == "distance" for vote in self._judge.votes]
-        winners, squares, true_shares = self._voting(n_jobs).leave_one_out(
-            rows, ks, by_distance, n_jobs, self._rough
-        )
+        judge = self._judge
+        winners, squares, true_shares = self._held_out_scores(rows, ks, n_jobs)
         if not len(judge.weighting.class_weights):
             return squares, squares[None]
         labels = judge.table.targets[rows].astype(np.int64)

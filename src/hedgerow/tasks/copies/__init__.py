@@ -1,4 +1,4 @@
-"""Telling copied rows from rows that repeat by chance. A sample weight counts as repeats."""
+"""Telling copied rows from rows that repeat by chance."""
 
 from hedgerow.tasks.copies.detect import Copies, find_copies
 

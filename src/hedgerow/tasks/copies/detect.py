@@ -1,10 +1,10 @@
 """Deciding how many independent observations, or originals, each distinct row stands for.
 
-1. Weights that cannot be counts of rows are survey weights. Only the rows themselves count.
-2. A factor that all the counts share comes from copying the whole table.
-3. A row is copied if it repeats far more than chance explains, or if it is rare and belongs to a
+1. A factor that all the counts share comes from copying the whole table.
+2. A row is copied if it repeats far more than chance explains, or if it is rare and belongs to a
    class whose rows do so as a whole. A common row then stands for as many originals as the rate
    of copying in its class suggests, unless the copying has spared such rows.
+3. Rows are not copied if those that share their features often differ in class.
 
 Rows are taken in the order of their hashes, so their order in the table plays no part.
 """
@@ -16,8 +16,11 @@ import numpy as np
 
 from hedgerow._runtime.hashing import groups_of, hash_labelled
 from hedgerow._runtime.jit import Flags, Floats, Ints, kernel, run
+from hedgerow.codebook.sampling import Sampling
 from hedgerow.tasks.copies import chance
 from hedgerow.tasks.copies.chance import DistinctRows
+from hedgerow.tasks.copies.outcomes import disagreement_in
+from hedgerow.tasks.repeats import is_frequency_table
 
 _FALSE_DISCOVERY_RATE = 0.001
 _CLEAR = 3.0
@@ -38,21 +41,24 @@ class Copies:
     distinct: Ints
     """For each row of the table, the index of the distinct row that it equals."""
     first_rows: Ints
-    weights: Floats
-    """The total sample weight of each distinct row."""
+    counts: Floats
+    """How many times each distinct row occurs."""
     n_originals: Floats
     """How many independent observations each distinct row stands for: a whole number from 1."""
 
     @property
     def row_weight(self) -> float:
-        """The mean weight of an original together with its copies."""
-        return float(np.sort(self.weights).sum() / self.n_originals.sum())
+        """The mean number of rows that an original and its copies make up."""
+        return float(self.counts.sum() / self.n_originals.sum())
 
-    def originals(self) -> Ints:
-        """For each row of an unweighted table, a number from 0 that its copies share."""
+    def originals(self, weights: Floats) -> Ints:
+        """For each row of a table without counts, a number from 0 that its copies share.
+
+        Among equal rows, those of the most similar ``weights`` are taken for copies.
+        """
         sizes, n_originals = np.bincount(self.distinct), self.n_originals.astype(np.int64)
         ranks = np.empty(len(self.distinct), np.int64)
-        ranks[np.argsort(self.distinct, kind="stable")] = np.arange(len(ranks))
+        ranks[np.lexsort((weights, self.distinct))] = np.arange(len(ranks))
         ranks -= (np.cumsum(sizes) - sizes)[self.distinct]
         starts = np.cumsum(n_originals) - n_originals
         return starts[self.distinct] + ranks * n_originals[self.distinct] // sizes[self.distinct]
@@ -63,7 +69,7 @@ def find_copies(
     n_categories: Ints,
     targets: Floats,
     are_classes: bool,
-    weights: Floats | None = None,
+    sampling: Sampling,
     coverage: float = 1.0,
 ) -> Copies | None:
     """The copies among encoded rows, or None if chance explains all that repeat.
@@ -71,21 +77,15 @@ def find_copies(
     The rows may be a sample of a table's distinct rows, that makes up ``coverage`` of it.
     """
     hashes = hash_labelled(values, targets, range(len(values)))
-    weights = np.ones(len(hashes)) if weights is None else weights
+    counts = sampling.counts_of(len(hashes))
     ordered = np.sort(hashes)
     is_first = np.ones(len(ordered), np.bool_)
     is_first[1:] = ordered[1:] != ordered[:-1]
-    are_distinct = np.count_nonzero(is_first) == len(is_first)
-    if not len(values) or (are_distinct and weights.max() <= 1):
+    if not len(values) or (is_first.all() and counts.max() <= 1):
         return None
-    if are_distinct:
-        firsts = order = hashes.argsort()
-        totals, listings = weights[order], np.ones(len(order), np.int64)
-    else:
-        order = np.lexsort((weights, hashes)) if np.ptp(weights) else hashes.argsort()
-        starts = is_first.nonzero()[0]
-        firsts, totals = np.minimum.reduceat(order, starts), np.add.reduceat(weights[order], starts)
-        listings = np.diff(starts, append=len(order))
+    order, starts = hashes.argsort(), is_first.nonzero()[0]
+    firsts, totals = np.minimum.reduceat(order, starts), np.add.reduceat(counts[order], starts)
+    listings = np.diff(starts, append=len(order))
 
     cells, is_numeric, labels = values.take(firsts, axis=1), n_categories == 0, targets[firsts]
     classes = labels.astype(np.int64) if are_classes else groups_of((labels + 0.0).view(np.uint64))
@@ -93,10 +93,10 @@ def find_copies(
         classes = np.zeros(len(firsts), np.int64)
         cells, is_numeric = np.vstack([cells, labels]), np.append(is_numeric, True)
     table = DistinctRows(cells, is_numeric, classes, totals, coverage)
-    if _are_survey_weights(weights, listings, table):
-        table = replace(table, counts=listings.astype(float))
-    n_originals = _count_originals(table)
-    if (n_originals == table.counts).all() and totals.sum() <= table.counts.sum() * (1 + 1e-9):
+    # The figures of a published frequency table are often rounded, as to the nearest 10.
+    may_be_rounded = sampling.are_counts_given and is_frequency_table(cells, labels)
+    n_originals = _count_originals(table, 1 if may_be_rounded else _common_factor(totals))
+    if (n_originals == totals).all():
         return None
 
     by_first = np.argsort(firsts)
@@ -106,28 +106,8 @@ def find_copies(
     return Copies(distinct, firsts[by_first], totals[by_first], n_originals[by_first])
 
 
-def _are_survey_weights(weights: Floats, listings: Ints, table: DistinctRows) -> bool:
-    """Whether the table is a sample with weights, rather than a table of frequencies.
-
-    A table of frequencies lists its rows equally often, and usually under each class. A sample
-    lists some rows more often than others. Whole numbers that go down to 1 are always counts.
-    """
-    are_whole = bool((weights == np.floor(weights)).all())
-    if len(weights) < _ROWS_TO_SHOW_A_PATTERN or (are_whole and weights.min() == 1):
-        return False
-    if is_listed_by_chance(listings):
-        return True
-    return not are_whole and bool((chance.in_any_class(table) > table.counts).mean() < 0.5)
-
-
-def is_listed_by_chance(listings: Ints | Floats) -> bool:
-    """Whether the times that each distinct row is listed vary as in a random sample."""
-    repeats = listings - 1
-    return bool(repeats.sum() >= _CLEAR**2 and repeats.var() > repeats.mean() / 2)
-
-
-def _count_originals(table: DistinctRows) -> Floats:
-    counts = table.counts / _common_factor(table.counts)
+def _count_originals(table: DistinctRows, common_factor: int) -> Floats:
+    counts = table.counts / common_factor
     if counts.max() <= 1:
         return counts
     table = chance.without_one_hot(replace(table, counts=counts))
@@ -159,7 +139,7 @@ def _rarer_half(counts: Floats, expected: Floats) -> Floats:
 def _common_factor(counts: Floats) -> int:
     if len(counts) < _ROWS_TO_SHOW_A_PATTERN or counts.min() == 1:
         return 1
-    if (counts % 1).any() or counts.max() > 2**53:
+    if counts.max() > 2**53:
         return 1
     levels = np.unique(counts).astype(np.int64)
     factor = int(np.gcd.reduce(levels))
@@ -199,7 +179,15 @@ def _judge(table: DistinctRows) -> tuple[Floats, Flags, Flags]:
     improbable[repeated] = suspects
     lacking = np.zeros(len(exceeding), np.bool_)
     run(_find_lack_of_singles, counts, classes, np.zeros((len(lacking), 4)), lacking)
-    return expected, improbable, exceeding | lacking
+    copied_classes = exceeding | lacking
+    if improbable.any() or copied_classes.any():
+        disagreement = disagreement_in(table, in_any_class, expected)
+        for label in np.flatnonzero(copied_classes):
+            copied_classes[label] = not disagreement.shows_observations(classes == label)
+        are_crowded = _improbable(in_any_class - 1, expected, len(twins))
+        if disagreement.shows_observations(are_crowded):
+            improbable &= copied_classes[classes]
+    return expected, improbable, copied_classes
 
 
 def _improbable(twins: Floats, expected: Floats, n_rows: int) -> Flags:

@@ -12,7 +12,7 @@ Everything is in the user's own units, and already rounded as it is to be printe
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -79,6 +79,12 @@ class Formulas:
             self.terms[self.first_term[node] : self.first_term[node + 1]],
             self.effects[self.first_effect[node] : self.first_effect[node + 1]],
         )
+
+    def without_clipping(self) -> Self:
+        """The same formulas, with no range for their inputs or their answers."""
+        terms, unbounded = self.terms.copy(), np.full(len(self.lows), np.inf)
+        terms["low"], terms["high"] = -np.inf, np.inf
+        return replace(self, terms=terms, lows=-unbounded, highs=unbounded)
 
     def predict(self, values: Floats, leaves: Ints) -> Floats:
         """The answer for each row of (n_features, n_rows) values, given its leaf's node index."""

@@ -8,10 +8,12 @@ import numpy as np
 from hedgerow._runtime.jit import Floats, Ints
 from hedgerow._runtime.threads import ThreadPool
 from hedgerow.codebook import Training
+from hedgerow.codebook.sampling import joined
 from hedgerow.schema import Schema
 from hedgerow.tasks.decisions import Answers, no_costs
-from hedgerow.tasks.intervals import error_quantiles
+from hedgerow.tasks.intervals import HeldOutErrors, held_out_errors
 from hedgerow.tasks.learner import Learner, check_min_leaf, check_whole
+from hedgerow.tasks.repeats import count_rows, in_standard_form
 from hedgerow.tasks.weights import rescaled
 from hedgerow.tree.arrays import ONE_PATH
 from hedgerow.tree.evidence import Evidence, evidence_in, leaf_weight
@@ -23,7 +25,11 @@ from hedgerow.tree.linear.model import LinearTree
 from hedgerow.tree.linear.splits import Split
 from hedgerow.tree.regression import RegressionTree, target_moments
 
-_ROWS_PER_NUMBER, _INNER_FOLDS, _ROWS_TO_CALIBRATE = 12, 5, 300
+_ROWS_PER_NUMBER = 12
+"""Leaving one row out undoes neither the splits nor the choice of terms. That flatters a tree with
+fewer rows than this for each of its numbers, whose intervals then come from inner folds."""
+_INNER_FOLDS = 5
+_ROWS_TO_CALIBRATE = 1_000
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -43,51 +49,80 @@ class LinearTreeLearner(Learner):
         check_whole("max_terms", self.max_terms, 0)
         check_min_leaf(self.min_leaf)
 
-    def _limits(self, samples: Samples, row_weight: float) -> LinearLimits:
-        min_weight = leaf_weight(self.min_leaf, float(samples.weights.sum()), row_weight)
+    def _limits(self, evidence: Evidence) -> LinearLimits:
+        total, unit = evidence.samples.weights.sum(), evidence.mean_weight / evidence.row_weight
+        min_weight = leaf_weight(self.min_leaf, float(total), unit)
         return LinearLimits(self.max_leaves, self.max_depth, min_weight, self.max_terms)
 
-    def splits(self, samples: Samples) -> list[Split | None]:
-        """How each node of the tree of these rows is split, with the candidates that lost."""
-        samples, row_weight, _ = evidence_in(samples, may_have_copies=True)
+    def splits(self, table: Training, n_leaves: int) -> list[Split | None]:
+        """How each node of the tree of these rows is split, with the candidates that lost.
+
+        ``n_leaves`` is the size of the fitted tree, which groups or times may have kept smaller.
+        """
+        rows = count_rows(table.values, table.labels, table.sampling.counts)
+        table = in_standard_form(table, rows)
+        evidence = evidence_in(samples_of(table), table.sampling, rows.has_repeats)
+        samples, limits = evidence.samples, self._limits(evidence)
         with ThreadPool(self.n_jobs, samples.values.size) as pool:
-            return linear_splits(samples, self._limits(samples, row_weight), pool)
+            found = linear_splits(samples, limits, pool)
+            for budget in _budgets_below(found.count(None)):
+                if found.count(None) != n_leaves and budget >= n_leaves:
+                    found = linear_splits(samples, limits._replace(max_leaves=budget), pool)
+        return found
 
     def _learn(self, training: Training, may_have_copies: bool) -> LinearTree:
-        evidence = evidence_in(samples_of(training), may_have_copies)
-        tree = self._tree_of(training.schema, evidence.samples, evidence.row_weight)
+        schema = training.schema
+        evidence = evidence_in(samples_of(training), training.sampling, may_have_copies)
+        tree, errors = self._tree_of(schema, evidence)
+        if evidence.sampling.has_dependent_rows and evidence.held_out_shares(_INNER_FOLDS):
+            return self._sized_on_folds(tree, evidence)
+        samples = evidence.samples
         n_numbers = len(tree) + len(tree.formulas.terms) + len(tree.formulas.effects)
-        if _ROWS_PER_NUMBER * n_numbers <= evidence.samples.weights.sum():
-            return tree
-        return self._calibrated(tree, evidence)
+        is_flattered = _ROWS_PER_NUMBER * n_numbers > samples.weights.sum()
+        if is_flattered and evidence.held_out_shares(_INNER_FOLDS):
+            return tree.with_bands(self._errors_on_folds(schema, evidence, _ROWS_TO_CALIBRATE))
+        predicted = samples.labels - errors
+        return tree.with_bands(
+            held_out_errors(samples.values, predicted, errors, samples.weights, evidence.sampling)
+        )
 
-    def _calibrated(self, tree: LinearTree, evidence: Evidence) -> LinearTree:
-        """The tree with intervals from inner folds.
+    def _sized_on_folds(self, grown: LinearTree, evidence: Evidence) -> LinearTree:
+        """The tree with the budget of leaves that predicts other groups, or later rows, best.
 
-        Leaving one row out undoes neither the splits nor the choice of terms. That flatters a tree
-        with many numbers for its rows.
+        A tree prunes itself by leaving out single rows, which the rest of their group gives away.
         """
-        samples, ratios, weights = evidence.samples, list[Floats](), list[Floats]()
-        for held in evidence.held_back_weights(_INNER_FOLDS):
-            if (
-                sum(map(len, ratios)) < _ROWS_TO_CALIBRATE
-                and 0 < held.sum() < samples.weights.sum()
-            ):
-                rest, back = samples.weighted(samples.weights - held), samples.weighted(held)
-                trial = self._tree_of(tree.schema, rest, evidence.row_weight)
-                errors = back.labels - trial.predict(back.values, True, 1).values[:, 0]
-                scales = trial.bands.scales[trial.leaves_of(back.values)]
-                ratios.append(np.divide(errors, scales, out=0 * errors, where=scales > 0))
-                weights.append(back.weights)
-        if not ratios:
-            return tree
-        quantiles = error_quantiles(np.concatenate(ratios), np.concatenate(weights))
-        return replace(tree, bands=replace(tree.bands, quantiles=quantiles))
+        learners = [replace(self, max_leaves=budget) for budget in _budgets_below(grown.n_leaves)]
+        learners.append(self)
+        errors = [each._errors_on_folds(grown.schema, evidence, np.inf) for each in learners]
+        unit = np.abs(errors[0].errors).max() or 1.0
+        losses = [np.average((each.errors / unit) ** 2, weights=each.weights) for each in errors]
+        best = int(np.argmin(np.round(losses, 9)))
+        tree = (
+            grown if learners[best] is self else learners[best]._tree_of(grown.schema, evidence)[0]
+        )
+        return tree.with_bands(errors[best])
 
-    def _tree_of(self, schema: Schema, samples: Samples, row_weight: float) -> LinearTree:
+    def _errors_on_folds(self, schema: Schema, evidence: Evidence, enough: float) -> HeldOutErrors:
+        """The errors on the inner folds, of as many as it takes to hold out ``enough`` rows."""
+        samples, parts, n_held = evidence.samples, [], 0
+        for shares in evidence.held_out_shares(_INNER_FOLDS):
+            if n_held >= enough:
+                break
+            rest = evidence._replace(samples=samples.weighted(samples.weights * (1 - shares)))
+            held, sampling = evidence.held_out(shares)
+            predicted = self._tree_of(schema, rest)[0].predict(held.values, True, 1).values[:, 0]
+            parts.append((held.values, predicted, held.labels, held.weights, sampling))
+            n_held += len(predicted)
+        *arrays, samplings = zip(*parts, strict=True)
+        values, predicted, targets, weights = map(np.hstack, arrays)
+        return held_out_errors(values, predicted, targets - predicted, weights, joined(samplings))
+
+    def _tree_of(self, schema: Schema, evidence: Evidence) -> tuple[LinearTree, Floats]:
+        """A tree that has no intervals yet, and each row's leave-one-out error."""
+        samples, row_weight = evidence.samples, evidence.row_weight
         values, targets, weights = samples.values, samples.labels, samples.weights
         mean, unit = target_moments(targets, weights)
-        unit, limits = unit or 1.0, self._limits(samples, row_weight)
+        unit, limits = unit or 1.0, self._limits(evidence)
         is_temporal = np.array([column.is_temporal for column in schema.features], np.bool_)
         with ThreadPool(self.n_jobs, values.size) as pool:
             nodes, formulas, errors = grow_linear(samples, limits, pool, is_temporal)
@@ -119,7 +154,12 @@ class LinearTreeLearner(Learner):
             training_errors=unit * np.sqrt(squared_errors),
             term_variances=row_weight * _term_variances(formulas, samples, leaves, unit),
         )
-        return tree.with_bands(leaves, errors, weights)
+        return tree, errors
+
+
+def _budgets_below(n_leaves: int) -> list[int]:
+    """The budgets of leaves that are tried for a smaller tree: 1, 2, 4 and so on."""
+    return [2**power for power in range((n_leaves - 1).bit_length())]
 
 
 def _term_variances(formulas: Formulas, samples: Samples, leaves: Ints, unit: float) -> Floats:

@@ -9,6 +9,7 @@ import numpy as np
 
 from hedgerow._runtime.jit import Floats, Ints
 from hedgerow.io.text import number_text
+from hedgerow.tasks.intervals.extrapolation import clipped_features
 from hedgerow.tasks.model import Predictions
 from hedgerow.tree.figures import rows_text
 from hedgerow.tree.linear.formulas import Formula, Formulas
@@ -92,6 +93,22 @@ class LinearTree(RegressionTree):
         answers = self.formulas.predict(values, self.leaves_of(values))
         return Predictions(np.zeros(len(answers), np.int64), answers[:, None])
 
+    def interval(
+        self, values: Floats, coverage: float, n_jobs: int | None, with_spread: bool = True
+    ) -> Floats:
+        """Where clipping changed an answer, the range also covers that of the unclipped formula.
+
+        Nothing in the training rows says which of the two is right.
+        """
+        bounds = super().interval(values, coverage, n_jobs, with_spread)
+        if self.bands.n_errors is None:  # a format 2 file keeps the ranges that it gave
+            return bounds
+        leaves = self.leaves_of(values)
+        with np.errstate(over="ignore", invalid="ignore"):
+            unclipped = self.formulas.without_clipping().predict(values, leaves)
+            shifts = unclipped - self.formulas.predict(values, leaves)
+        return bounds + np.column_stack([np.fmin(shifts, 0), np.fmax(shifts, 0)])
+
     def text_lines(self) -> Iterator[str]:
         yield from super().text_lines()
         if len(self.formulas.effects):
@@ -103,3 +120,8 @@ class LinearTree(RegressionTree):
             yield from (
                 f"  [{leaf.number}] {limits_text(leaf.formula, self.schema)}" for leaf in leaves
             )
+
+
+@clipped_features.register
+def _features_in_terms(model: LinearTree) -> list[int]:
+    return np.unique(model.formulas.terms["feature"]).tolist()

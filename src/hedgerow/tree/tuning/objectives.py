@@ -220,12 +220,10 @@ class NumberObjective:
             [rescaled(weights, row_weight), self.centre + self.scale * means, spread * deviations]
         )
         answers = Answers(self.centre + self.scale * tree.shrunk(shrinkage), no_costs())
-        bands = replace(tree.bands, scales=self.scale * tree.bands.scales)
         return replace(
             tree,
             arrays=tree.arrays._replace(stats=stats),
             answers=answers,
-            bands=bands,
             shrinkage=shrinkage,
             row_weight=row_weight,
         )

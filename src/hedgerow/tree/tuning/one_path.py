@@ -74,15 +74,17 @@ def sized_locally(plan: Plan, evidence: Evidence, pool: ThreadPool) -> Sized:
 
     def grow_all(slight_error: float, selection: int) -> tuple[Tree, list[Trial]]:
         settings = plan.settings(selection)._replace(max_leaf_errors=slight_error)
-        folds = evidence.held_back_weights()
+        shares = evidence.held_out_shares()
+        folds = [samples.weights * each for each in shares]
         if first := interacting_split(samples, settings):
             grown = grow_each_below(first, samples, settings, folds, pool)
         else:
             grown = grow_each(samples, settings, folds, pool)
         *trees, whole = (finished(nodes, settings) for nodes in grown)
+        held_out = map(evidence._replace(samples=original).held_out, shares)
         return whole, [
-            Trial(tree, back.values, back.labels, back.weights)
-            for tree, back in zip(trees, map(original.weighted, folds), strict=True)
+            Trial(tree, held.values, held.labels, held.weights, sampling)
+            for tree, (held, sampling) in zip(trees, held_out, strict=True)
         ]
 
     def size() -> Sized:

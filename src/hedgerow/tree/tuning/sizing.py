@@ -17,6 +17,7 @@ from typing import NamedTuple
 import numpy as np
 
 from hedgerow._runtime.jit import Floats, Ints
+from hedgerow.codebook.sampling import Sampling
 from hedgerow.tree.model import Tree
 from hedgerow.tree.prune.cost_complexity import collapsed_at, sums_by_alpha, within_budget
 from hedgerow.tree.tuning.objectives import Objective
@@ -34,6 +35,7 @@ class Trial:
     values: Floats
     targets: Floats
     weights: Floats
+    sampling: Sampling = Sampling()  # noqa: RUF009
 
     @cached_property
     def leaves(self) -> Ints:
@@ -105,15 +107,10 @@ def _losses(trial: Trial, alphas: Floats, objective: Objective) -> Floats:
     return sums_by_alpha(tree, alphas, losses.reshape(len(tree), -1)).reshape(len(alphas), -1, 3)
 
 
-def held_out_errors(sized: Sized) -> tuple[Ints, Floats, Floats]:
-    """For the trials' rows: their leaves in the final tree, their errors and their weights."""
-    parts = []
-    for trial in sized.trials:
-        tree, nodes = trial.tree, trial.leaves.copy()
-        collapsed = collapsed_at(tree, sized.alpha)
-        while (is_below := collapsed[tree.parents[nodes]] & (nodes > 0)).any():
-            nodes[is_below] = tree.parents[nodes[is_below]]
-        errors = trial.targets - tree.shrunk(sized.shrinkage)[nodes, 0]
-        parts.append((trial.values, errors, trial.weights))
-    values, errors, weights = map(np.hstack, zip(*parts, strict=True))
-    return sized.tree.leaves_of(values), errors, weights
+def held_out_predictions(trial: Trial, sized: Sized) -> Floats:
+    """What a trial's tree predicts for its rows, once pruned and shrunk like the final one."""
+    tree, nodes = trial.tree, trial.leaves.copy()
+    collapsed = collapsed_at(tree, sized.alpha)
+    while (is_below := collapsed[tree.parents[nodes]] & (nodes > 0)).any():
+        nodes[is_below] = tree.parents[nodes[is_below]]
+    return tree.shrunk(sized.shrinkage)[nodes, 0]

@@ -1,0 +1,46 @@
+"""What is known of how a table's rows were sampled."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+
+class Sampling(NamedTuple):
+    """Says which rows are separate observations. By default, each row is exactly one."""
+
+    counts: NDArray[np.float64] | None = None
+    """The whole number of observations that each row stands for. They share its weight evenly."""
+    groups: NDArray[np.int64] | None = None
+    """A code for each row. Rows with one code, like a patient's visits, are held out together."""
+    times: NDArray[np.float64] | None = None
+    """When each row was observed. A held-out row is predicted from earlier rows only."""
+    are_counts_given: bool = False
+    """Whether the counts are the user's own figures, which may be rounded, or tallied rows."""
+
+    @property
+    def has_dependent_rows(self) -> bool:
+        """Whether rows may be held out only by group or by time, and not at random."""
+        return self.groups is not None or self.times is not None
+
+    def counts_of(self, n_rows: int) -> NDArray[np.float64]:
+        """The number of observations in each of the table's ``n_rows`` rows."""
+        return np.ones(n_rows) if self.counts is None else self.counts
+
+    def take(self, rows: NDArray[np.int64]) -> "Sampling":
+        return self._replace(
+            counts=None if self.counts is None else self.counts[rows],
+            groups=None if self.groups is None else self.groups[rows],
+            times=None if self.times is None else self.times[rows],
+        )
+
+
+def joined(parts: Sequence[Sampling]) -> Sampling:
+    """The sampling of several parts of one table, put end to end."""
+    counts, groups, times, _ = zip(*parts, strict=True)
+    return parts[0]._replace(
+        counts=None if counts[0] is None else np.concatenate(counts),
+        groups=None if groups[0] is None else np.concatenate(groups),
+        times=None if times[0] is None else np.concatenate(times),
+    )

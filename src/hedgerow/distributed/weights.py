@@ -1,0 +1,85 @@
+"""What the sample weights of a table on the workers mean, and how much evidence its rows hold."""
+
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from hedgerow._runtime.jit import Floats
+from hedgerow.distributed.copies import distributed_copying, lists_frequencies
+from hedgerow.distributed.passes import compute, later, reduced, summed
+from hedgerow.distributed.reading import Partition
+from hedgerow.distributed.table import DistributedTable
+from hedgerow.errors import HedgerowError
+from hedgerow.tasks.learner import Learner
+from hedgerow.tasks.metadata import weight_kind_for
+
+
+class WeightSums(NamedTuple):
+    """Sums over the rows. A row's weight includes its exposure."""
+
+    total: float
+    squares: float
+    n_heavier_than_lightest: float = 0
+    n_fractional_weights: float = 0
+    n_fractional_targets: float = 0
+
+
+class Evidence(NamedTuple):
+    """The figures of ``tree.evidence.Evidence``, for rows that stay on the workers."""
+
+    total_weight: float
+    row_weight: float
+    mean_weight: float
+    has_copied_rows: bool
+    are_counts: bool
+    """Whether each weight is a number of independent observations."""
+
+
+def weight_sums(table: DistributedTable) -> WeightSums:
+    """It takes a pass over the table, if that has weights or exposures."""
+    if not table.schema.has_weighted_figures:
+        return WeightSums(table.schema.n_rows, table.schema.n_rows)
+    parts = [later(_sums, part, lightest=table.survey.lightest) for part in table.parts()]
+    return WeightSums(*compute("Reading the weights", reduced(summed, parts), parts).tolist())
+
+
+def _sums(part: Partition, lightest: float) -> Floats:
+    weights = part.weights
+    counted = weights > lightest, weights % 1, part.labels % 1
+    return np.array([weights.sum(), weights @ weights, *map(np.count_nonzero, counted)])
+
+
+def with_weight_kind(
+    table: DistributedTable, sums: WeightSums, learner: Learner
+) -> DistributedTable:
+    schema = table.schema
+    if not schema.is_weighted:
+        return table
+    if schema.has_exposure and learner.weight_kind == "counts":
+        raise HedgerowError("Counts together with an exposure are not supported on a cluster.")
+    are_totals = not schema.has_exposure and not sums.n_fractional_targets
+    kind = weight_kind_for(
+        learner,
+        not sums.n_fractional_weights and table.reader.weight_unit == 1,
+        are_totals and sums.n_heavier_than_lightest > 0,
+        lambda: bool(schema.classes) and lists_frequencies(table, table.parts()),
+    )
+    return replace(table, schema=replace(schema, weight_kind=kind))
+
+
+def evidence_in(table: DistributedTable, sums: WeightSums) -> Evidence:
+    """Unequal sample weights count as their effective sample size, and copies count once."""
+    are_counts = table.schema.weight_kind == "counts"
+    mean_weight = 1.0 if are_counts else sums.total / table.schema.n_rows
+    is_mean = are_counts or table.reader.hints.exposures
+    row_weight = mean_weight if is_mean else sums.squares / sums.total
+    rows_per_original = distributed_copying(table, table.parts()).rows_per_original
+    has_copies = rows_per_original > 1
+    return Evidence(
+        sums.total,
+        row_weight * rows_per_original,
+        mean_weight,
+        has_copies,
+        are_counts and not has_copies,
+    )

@@ -1,0 +1,54 @@
+"""What prediction intervals are made from, to and from JSON and arrays."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from hedgerow._runtime.jit import Floats
+from hedgerow.schema import Schema
+from hedgerow.store.archive import Archive
+from hedgerow.store.checks import field, items, require
+from hedgerow.tasks.intervals import N_QUANTILES, ErrorBands
+from hedgerow.tasks.intervals.spread import MOST_FACTORS, PREDICTION, Factor, Spread
+
+
+def pack(bands: ErrorBands) -> tuple[dict[str, Any], dict[str, NDArray[Any]]]:
+    factors = bands.spread.factors if bands.spread else ()
+    details = {"n_errors": bands.n_errors, "spread": [factor.feature for factor in factors]}
+    arrays = {"error_scales": bands.scales, "error_quantiles": bands.quantiles}
+    if bands.spread:
+        arrays["spread_quantiles"] = bands.spread.quantiles
+    for index, factor in enumerate(factors):
+        arrays |= {f"spread_edges_{index}": factor.edges, f"spread_factors_{index}": factor.factors}
+    return details, arrays
+
+
+def finite(archive: Archive, name: str, *shape: int | None) -> Floats:
+    array = archive.array(name, np.float64, *shape)
+    require(np.isfinite(array).all(), f"{name} holds a number that is not finite")
+    return array
+
+
+def unpack(schema: Schema, details: dict[str, Any], archive: Archive, n_nodes: int) -> ErrorBands:
+    n_errors, features = field(details, "n_errors", float, None), items(details, "spread", int)
+    require(n_errors is None or 0 < n_errors < 1e100, "the number of errors is invalid")
+    require(
+        len(features) <= MOST_FACTORS
+        and all(PREDICTION <= feature < len(schema.features) for feature in features),
+        "the spread of the errors is invalid",
+    )
+    factors = tuple(_factor(archive, index, feature) for index, feature in enumerate(features))
+    return ErrorBands(
+        finite(archive, "error_scales", n_nodes),
+        finite(archive, "error_quantiles", N_QUANTILES),
+        n_errors,
+        Spread(factors, finite(archive, "spread_quantiles", N_QUANTILES)) if factors else None,
+    )
+
+
+def _factor(archive: Archive, index: int, feature: int) -> Factor:
+    edges = finite(archive, f"spread_edges_{index}", None)
+    factors = finite(archive, f"spread_factors_{index}", len(edges) + 2)
+    require((factors > 0).all(), "the spread of the errors is invalid")
+    return Factor(feature, edges, factors)

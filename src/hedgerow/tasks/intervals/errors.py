@@ -1,0 +1,65 @@
+"""The errors that a model made on held-out rows, and how many independent ones they amount to."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from hedgerow._runtime.jit import Floats, Ints
+from hedgerow.codebook.sampling import Sampling
+
+N_QUANTILES = 401
+LEVELS = np.linspace(0, 1, N_QUANTILES)
+_MOST_REPEATS = 50_000
+"""Counts are written out up to this many rows, and beyond it in proportion."""
+
+
+class HeldOutErrors(NamedTuple):
+    """Rows that a model was not trained on, each of them one observation."""
+
+    values: Floats
+    predicted: Floats
+    errors: Floats
+    """The target less the prediction."""
+    weights: Floats
+    """They add up to the effective number of independent errors."""
+
+    def take(self, rows: Ints) -> "HeldOutErrors":
+        return HeldOutErrors._make(each.take(rows, axis=-1) for each in self)
+
+
+def held_out_errors(
+    values: Floats, predicted: Floats, errors: Floats, weights: Floats, sampling: Sampling
+) -> HeldOutErrors:
+    """Collect the errors. Unequal weights and errors that go together by group count for less."""
+    held, groups = HeldOutErrors(values, predicted, errors, weights), sampling.groups
+    if (counts := sampling.counts) is not None:
+        ends = np.floor(np.cumsum(counts) * min(1, _MOST_REPEATS / counts.sum()) + 0.5)
+        rows = np.arange(len(counts)).repeat(np.diff(ends, prepend=0).astype(np.int64))
+        held = held._replace(weights=weights / counts).take(rows)
+        groups = None if groups is None else groups[rows]
+    relative = held.weights / held.weights.max()
+    n_errors = relative.sum() ** 2 / (relative @ relative)
+    if groups is not None:
+        n_errors = min(n_errors, _n_independent(held.errors, groups))
+    return held._replace(weights=relative * (n_errors / relative.sum()))
+
+
+def _n_independent(errors: Floats, groups: Ints) -> float:
+    """The number of rows over their design effect, and at least the number of groups."""
+    codes = np.unique(groups, return_inverse=True)[1]
+    deviations = errors - errors.mean()
+    deviations /= np.abs(deviations).max() or 1
+    sums = np.bincount(codes, deviations)
+    design_effect = (sums @ sums) / (deviations @ deviations or 1)
+    return max(len(sums), len(errors) / max(1.0, float(design_effect)))
+
+
+def error_quantiles(errors: Floats, weights: Floats, unit: float = 1.0) -> Floats:
+    """The k-th of n errors stands at level k / (n + 1), so that few rows give wider bands.
+
+    ``unit`` is the weight of one independent error.
+    """
+    order = np.lexsort((weights, errors))
+    running = np.cumsum(weights[order])
+    levels = (running - (weights[order] - unit) / 2) / (running[-1] + unit)
+    return np.interp(LEVELS, levels, errors[order])
