@@ -18,7 +18,8 @@ if TYPE_CHECKING:
     from hedgerow.io.read import Options
     from hedgerow.tasks.fitted import Fitted
 
-Data = Annotated[str, Parameter(allow_leading_hyphen=True)]
+Data = str
+"""A file, folder or pattern, or - for standard input."""
 Output = Annotated[Path | None, Parameter(name=["--output", "-o"])]
 Weight = Annotated[
     str | None,
