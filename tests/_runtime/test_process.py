@@ -1,5 +1,6 @@
 """hedgerow shares its process with other code, and outlives a damaged cache or a missing font."""
 
+import compileall
 import os
 import shutil
 import subprocess
@@ -162,18 +163,33 @@ def test_a_read_only_cache_is_read_and_another_cpu_gets_its_own(package, monkeyp
     assert answer(package) == "2 compiled"
     image, home = package.parent / "cache", package.parent / "home"
     read_only = f"""if 1:
-        import os, tempfile
+        import os, sys
         os.environ.update(XDG_CACHE_HOME={str(home)!r}, HOME={str(home)!r})
-        real = tempfile.TemporaryFile
-        def refusing(dir):
-            if str(dir).startswith({str(image)!r}):
-                raise PermissionError
-            return real(dir=dir)
-        tempfile.TemporaryFile = refusing"""
+        attempts = []
+        def refuse_writing(event, details):
+            if event == "open" and str(details[0]).startswith({str(image)!r}):
+                if details[2] & (os.O_WRONLY | os.O_RDWR):
+                    attempts.append(details[0])
+                    assert len(attempts) == 1, "one refusal should be enough"
+                    raise PermissionError
+        sys.addaudithook(refuse_writing)"""
     assert answer(package, read_only) == "2 cached"
     monkeypatch.setenv("NUMBA_CPU_NAME", "generic")
     assert [answer(package, read_only) for _ in range(2)] == ["2 compiled", "2 cached"]
     assert len(list(image.rglob("*.kernel"))) == 1
+
+
+def test_an_install_without_source_files_is_cached(package):
+    def strip_sources():
+        compileall.compile_dir(package, quiet=1, legacy=True)
+        for source in package.rglob("*.py"):
+            source.unlink()
+
+    strip_sources()
+    assert [answer(package), answer(package)] == ["2 compiled", "2 cached"]
+    (package / "c/constants.py").write_text("STEP = 5\n")
+    strip_sources()
+    assert [answer(package), answer(package)] == ["6 compiled", "6 cached"]
 
 
 def test_a_worker_compiles_what_a_rehearsal_shows_is_coming(package):

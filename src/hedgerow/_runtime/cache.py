@@ -13,8 +13,8 @@ stands for the signature, the CPU and Numba's release.
 import hashlib
 import os
 import pickle
+import secrets
 import sys
-import tempfile
 import zlib
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
@@ -29,7 +29,7 @@ from numba.core.compiler import CompileResult
 from numba.misc.appdirs import user_cache_dir
 
 from hedgerow._runtime import lazy
-from hedgerow._runtime.sources import stamp_of
+from hedgerow._runtime.sources import file_of, stamp_of
 from hedgerow._version import __version__
 
 _SUBFOLDER = f"hedgerow-{__version__}"
@@ -43,7 +43,10 @@ def folders() -> tuple[list[Path], Path | None]:
     for index, folder in enumerate(candidates):
         with suppress(OSError):
             folder.mkdir(parents=True, exist_ok=True)
-            tempfile.TemporaryFile(dir=folder).close()
+            # On Windows, tempfile would retry for ever where it may not write (CPython 66305).
+            probe = folder / f"{secrets.token_hex(8)}.probe"
+            probe.touch(exist_ok=False)
+            probe.unlink()
             return candidates[: index + 1], folder
     return candidates, None
 
@@ -97,7 +100,7 @@ class KernelCache(caching.NullCache):
 
     def _name(self, signature: Any, context: Any) -> str | None:
         functions = [self._function, *compiled_methods(signature)]
-        if not (stamp := stamp_of(each.__code__.co_filename for each in functions)):
+        if not (stamp := stamp_of(map(file_of, functions))):
             return None
         module = self._function.__module__.removeprefix("hedgerow.")
         names = "_".join(dict.fromkeys(each.__qualname__.split(".")[0] for each in functions))

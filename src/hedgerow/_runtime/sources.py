@@ -1,4 +1,7 @@
-"""Checksums of the source files that a kernel's machine code depends on."""
+"""Checksums of the source files that a kernel's machine code depends on.
+
+An install with only ``.pyc`` files has no imports to read. There a kernel depends on all of them.
+"""
 
 import re
 import time
@@ -6,19 +9,35 @@ import zlib
 from collections.abc import Iterable
 from functools import cache
 from pathlib import Path
+from types import FunctionType
 
 from hedgerow._runtime import IMPORTED_AT
 
 _PACKAGE = Path(__file__).parents[1]
+_PYC_HEADER_BYTES = 16
+"""The header holds a time stamp, which says nothing about the code (PEP 552)."""
 _IMPORT = re.compile(
     rb"\n *(?:from (hedgerow[\w.]*|\.[\w.]*) import (\([^)]*|.*)|import (hedgerow\S*))"
 )
+
+
+def file_of(function: FunctionType) -> str:
+    """The file that a function was loaded from, which is a ``.pyc`` if there is no source."""
+    return function.__globals__.get("__file__", function.__code__.co_filename)
+
+
+@cache
+def _bytecode_files() -> frozenset[Path]:
+    """The ``.pyc`` files that stand in for this package's source files."""
+    return frozenset(file for file in _PACKAGE.rglob("*.pyc") if file.parent.name != "__pycache__")
 
 
 @cache
 def _scanned(file: Path) -> tuple[int, frozenset[Path]]:
     """A source file's checksum, and the files of this package that it imports."""
     source = file.read_bytes()
+    if file.suffix == ".pyc":
+        return zlib.crc32(source[_PYC_HEADER_BYTES:]), _bytecode_files()
     modules: set[Path] = set()
     for found in _IMPORT.finditer(b"\n" + source):
         name = (found[1] or found[3]).decode()

@@ -1,104 +1,72 @@
-"""The command line. Commands import what they need when they run, so that --help is quick."""
+"""The command line's process: Ctrl-C, the standard streams and the exit status.
+
+This module imports little, so that Ctrl-C is handled before the slow imports begin.
+"""
 
 import atexit
 import gc
 import os
+import signal
 import sys
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from importlib import import_module
 
-from cyclopts import App, CycloptsError, Parameter
-
-from hedgerow._version import __version__
-from hedgerow.cli import (
-    compiling,
-    demo,
-    editing,
-    monitoring,
-    scoring,
-    shipping,
-    showing,
-    similar,
-    training,
-)
-from hedgerow.cli.terminal import say, terminal
-from hedgerow.errors import HedgerowError
-
-app = App(
-    name="hedgerow",
-    help="Decision trees, rules and nearest neighbours that a person can check.",
-    version=__version__,
-    default_parameter=Parameter(negative=(), show_default=False),
-    result_action="return_value",
-    suppress_keyboard_interrupt=False,
-)
-_COMMANDS: tuple[Callable[..., object], ...] = (
-    training.train,
-    scoring.predict,
-    scoring.evaluate,
-    monitoring.drift,
-    training.compare,
-    showing.show,
-    showing.explain,
-    editing.edit,
-    similar.similar,
-    shipping.report,
-    shipping.export,
-    compiling.compile,
-    demo.demo,
-)
-for _position, _command in enumerate(_COMMANDS):
-    app.command(_command, sort_key=_position)
-
-_WITHOUT_PANDAS = {command.__name__ for command in _COMMANDS} - {"compile", "demo", "export"}
-_OTHER_WORK = "--help", "-h", "--workers", "--scheduler"
+INTERRUPTED = 130
+"""The exit status after Ctrl-C."""
 
 
 def run(arguments: Sequence[str]) -> int:
-    """Run one command and give its exit status. A user's mistake is one message."""
-    status = None
-    try:
-        with terminal():
-            status = app(list(arguments), exit_on_error=False, print_error=False)
-            sys.stdout.flush()
-    except BrokenPipeError:
-        # The reader has what it wanted. Python would complain of the pipe again as it exits.
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-    except CycloptsError as error:
-        say(f"error: {error}")
-        return 2
-    except HedgerowError as error:
-        say(f"error: {error}")
-        return 1
-    except OSError as error:
-        say(f"error: {f'{error.filename}: ' if error.filename else ''}{error.strerror or error}.")
-        return 1
-    except MemoryError:
-        say("error: there is not enough memory. For large tables, see --workers.")
-        return 1
-    except KeyboardInterrupt:
-        say("Interrupted.")
-        return 130
-    return status or 0
+    """Run one command in this process, and give its exit status."""
+    from hedgerow.cli.commands import run_command
+
+    return run_command(arguments)
 
 
-class _HidingPandas:
-    def find_spec(self, name: str, path: object, target: object = None) -> None:
-        if name == "pandas":
-            raise ModuleNotFoundError(name)
+def main() -> None:
+    """Run the command in ``sys.argv``, and end the process with its status."""
+    _on_interrupt(lambda *_: os._exit(INTERRUPTED))  # nothing needs cleaning up yet
+    statuses: list[int] = []
+    atexit.register(_leave, statuses)  # first, so that it runs after every other clean-up
+    # Imports and the compiler make millions of lasting objects, which the collector would go
+    # through again and again.
+    gc.set_threshold(200_000, 20, 50)
+
+    from hedgerow.cli import commands, streams
+
+    streams.reopen()
+    commands.keep_pandas_unloaded(sys.argv[1:])
+    statuses.append(_run_until_interrupted(sys.argv[1:]))
+    sys.exit(statuses[0])
 
 
-def _keep_pandas_unloaded() -> None:
-    """Arrow imports pandas, if it is installed, to test whether a list is a Series.
+def _on_interrupt(handler: Callable[..., object]) -> None:
+    """Set the handler of Ctrl-C, unless the process was started with Ctrl-C ignored."""
+    if signal.getsignal(signal.SIGINT) != signal.SIG_IGN:
+        signal.signal(signal.SIGINT, handler)
 
-    That takes as long as the rest of a short command. So pandas is hidden while Arrow first looks.
+
+def _run_until_interrupted(arguments: Sequence[str]) -> int:
+    """Run a command that Ctrl-C unwinds, so that it removes its unfinished files.
+
+    A library that is interrupted while it loads may raise another error, such as ``ImportError``.
+    So the signal itself decides the status.
     """
-    sys.meta_path.insert(0, hider := _HidingPandas())
+    was_interrupted = False
+
+    def interrupt(*_: object) -> None:
+        nonlocal was_interrupted
+        was_interrupted = True
+        raise KeyboardInterrupt
+
     try:
-        import_module("pyarrow").array([])
-    finally:
-        sys.meta_path.remove(hider)
+        _on_interrupt(interrupt)
+        status = run(arguments)
+        _on_interrupt(lambda *_: os._exit(INTERRUPTED))
+    except BaseException:
+        if not was_interrupted:
+            raise
+        return INTERRUPTED
+    return INTERRUPTED if was_interrupted else status
 
 
 def _leave(statuses: list[int]) -> None:
@@ -108,20 +76,6 @@ def _leave(statuses: list[int]) -> None:
     """
     for status in statuses:
         for stream in sys.stdout, sys.stderr:
-            with suppress(AttributeError, OSError, ValueError):  # it may be absent or closed
+            with suppress(OSError, ValueError):  # the command has reported a failed write
                 stream.flush()
         os._exit(status)
-
-
-def main() -> None:
-    statuses: list[int] = []
-    atexit.register(_leave, statuses)  # first, so that it runs after every other clean-up
-    # Imports and the compiler make millions of lasting objects, which the collector would go
-    # through again and again.
-    gc.set_threshold(200_000, 20, 50)
-    arguments = sys.argv[1:]
-    options = {argument.partition("=")[0] for argument in arguments}
-    if arguments and arguments[0] in _WITHOUT_PANDAS and options.isdisjoint(_OTHER_WORK):
-        _keep_pandas_unloaded()
-    statuses.append(run(arguments))
-    sys.exit(statuses[0])

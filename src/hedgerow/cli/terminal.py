@@ -1,6 +1,5 @@
 """Results go to standard output. Notices and progress go to standard error."""
 
-import io
 import json
 import sys
 import threading
@@ -36,8 +35,6 @@ def terminal() -> Iterator[None]:
             said.add(str(message))
             say(f"{'note' if issubclass(category, Notice) else 'warning'}: {message}")
 
-    if isinstance(sys.stdout, io.TextIOWrapper):
-        sys.stdout.reconfigure(errors="backslashreplace")
     with (
         warnings.catch_warnings(),
         progress.reporting_to(_Bars().task),

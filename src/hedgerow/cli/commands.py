@@ -1,0 +1,117 @@
+"""The commands and their errors. Commands import what they need when they run, so that --help is quick."""
+
+import sys
+from collections.abc import Callable, Sequence
+from importlib import import_module
+from itertools import pairwise
+
+from cyclopts import App, CycloptsError, Parameter, UnusedCliTokensError
+
+from hedgerow._version import __version__
+from hedgerow.cli import (
+    INTERRUPTED,
+    compiling,
+    demo,
+    editing,
+    monitoring,
+    scoring,
+    shipping,
+    showing,
+    similar,
+    training,
+)
+from hedgerow.cli.streams import discard_output
+from hedgerow.cli.terminal import say, terminal
+from hedgerow.errors import HedgerowError, quote_some
+
+app = App(
+    name="hedgerow",
+    help="Decision trees, rules and nearest neighbours that a person can check.",
+    version=__version__,
+    default_parameter=Parameter(negative=(), show_default=False),
+    result_action="return_value",
+    suppress_keyboard_interrupt=False,
+)
+_COMMANDS: tuple[Callable[..., object], ...] = (
+    training.train,
+    scoring.predict,
+    scoring.evaluate,
+    monitoring.drift,
+    training.compare,
+    showing.show,
+    showing.explain,
+    editing.edit,
+    similar.similar,
+    shipping.report,
+    shipping.export,
+    compiling.compile,
+    demo.demo,
+)
+for _position, _command in enumerate(_COMMANDS):
+    app.command(_command, sort_key=_position)
+
+_WITHOUT_PANDAS = {command.__name__ for command in _COMMANDS} - {"compile", "demo", "export"}
+_OTHER_WORK = "--help", "-h", "--workers", "--scheduler"
+
+
+def run_command(arguments: Sequence[str]) -> int:
+    """Run one command and give its exit status. A user's mistake is one message."""
+    status = None
+    try:
+        with terminal():
+            status = app(list(arguments), exit_on_error=False, print_error=False)
+            sys.stdout.flush()
+    except BrokenPipeError:
+        # The reader has the rows that it wanted. Python would complain of the pipe as it exits.
+        discard_output(sys.stdout)
+    except UnusedCliTokensError as error:
+        say(f"error: {_about_extra_arguments(arguments, error.unused_tokens or [])}")
+        return 2
+    except CycloptsError as error:
+        say(f"error: {error}")
+        return 2
+    except HedgerowError as error:
+        say(f"error: {error}")
+        return 1
+    except OSError as error:
+        say(f"error: {f'{error.filename}: ' if error.filename else ''}{error.strerror or error}.")
+        return 1
+    except MemoryError:
+        say("error: there is not enough memory. For large tables, see --workers.")
+        return 1
+    except KeyboardInterrupt:
+        say("Interrupted.")
+        return INTERRUPTED
+    return status or 0
+
+
+def _about_extra_arguments(arguments: Sequence[str], extra: Sequence[str]) -> str:
+    """Name the arguments that nothing takes, and the option that one of them follows."""
+    message = f"{arguments[0]} does not take {quote_some(extra)}"
+    for before, argument in pairwise(arguments):
+        if argument in extra and before.startswith("--"):
+            message += f" after {before}"
+            break
+    return f"{message}. See hedgerow {arguments[0]} --help."
+
+
+class _HidingPandas:
+    def find_spec(self, name: str, path: object, target: object = None) -> None:
+        if name == "pandas":
+            raise ModuleNotFoundError(name)
+
+
+def keep_pandas_unloaded(arguments: Sequence[str]) -> None:
+    """Hide pandas while Arrow first looks for it, if this command has no use for it.
+
+    Arrow imports pandas to test whether a list is a Series, which takes as long as the rest of a
+    short command.
+    """
+    options = {argument.partition("=")[0] for argument in arguments}
+    if not arguments or arguments[0] not in _WITHOUT_PANDAS or options.intersection(_OTHER_WORK):
+        return
+    sys.meta_path.insert(0, hider := _HidingPandas())
+    try:
+        import_module("pyarrow").array([])
+    finally:
+        sys.meta_path.remove(hider)
