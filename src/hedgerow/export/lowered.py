@@ -21,7 +21,7 @@ from hedgerow.export.inputs import Input, input_for
 from hedgerow.io.cells import as_text
 from hedgerow.rules import RuleList
 from hedgerow.schema import UNSEEN, Value, plain_label
-from hedgerow.tasks.decisions import Answers
+from hedgerow.tasks.decisions import EPSILON, PAYOFF_TOLERANCE, Answers
 from hedgerow.tasks.model import Model
 from hedgerow.tree import Condition, Tree
 from hedgerow.tree.arrays import ANY_VALUE, LEAF, ONE_PATH, STOP
@@ -54,7 +54,7 @@ class Lowered:
     answers: Floats
     """Each answer's probabilities and then, if errors have costs, each class's expected payoff.
 
-    The prediction is the first preferred class within 1e-6 of the best in the last of those parts.
+    The prediction is the first preferred class that ties with the best in the last of those parts.
     A regressor's answer is its one number.
     """
     outputs: tuple[int, ...]
@@ -76,6 +76,11 @@ class Lowered:
     @property
     def output_names(self) -> list[str]:
         return ["prediction", *(f"p_{as_text(label)}" for label in self.classes), "leaf"]
+
+    @property
+    def tolerance(self) -> float:
+        """How far below the best a tied score may be. Among payoffs it is a share of the best."""
+        return PAYOFF_TOLERANCE if len(self.payoffs) else EPSILON
 
     @property
     def rounding(self) -> float:

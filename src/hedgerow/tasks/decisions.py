@@ -12,6 +12,9 @@ from hedgerow._runtime.jit import Flags, Floats, Ints, inline, kernel, run
 EPSILON = 1e-6
 """As in C4.5, two weights, gains or probabilities this close count as equal."""
 
+PAYOFF_TOLERANCE = 1e-12
+"""Two expected payoffs count as equal if they differ by this share of their size: by rounding."""
+
 
 class Cutoff(NamedTuple):
     """Of two classes, answer the positive one from this probability up."""
@@ -81,17 +84,18 @@ def no_costs() -> Floats:
 
 
 def payoffs_of(costs: Floats, cutoff: Cutoff | None = None) -> Floats:
-    """Costs as gains from 0 to 1, so that the best answer is the highest, as without costs.
+    """Turn costs or a cut-off into payoffs, of which the best class has the highest expectation.
 
-    Under a cut-off the positive class pays its probability, and the other pays just under the
-    cut-off, less the tolerance by which ``decide`` favours the first class.
+    A payoff is minus the regret: the cost beyond the least that the true class allows. No payoff
+    is then positive, so their sums keep full precision however far apart the costs are.
+
+    Under a cut-off the positive class pays its probability. The other class pays just under the
+    cut-off, so that it loses a tie.
     """
     if cutoff is None:
-        return 1 - costs / (costs.max(initial=0) or 1)
+        return costs.min(axis=1, keepdims=True, initial=np.inf) - costs
     payoffs = np.eye(2)
-    payoffs[:, 1 - cutoff.positive] = (
-        cutoff.probability - 1e-12 + EPSILON * (1 - 2 * cutoff.positive)
-    )
+    payoffs[:, 1 - cutoff.positive] = cutoff.probability - 2 * PAYOFF_TOLERANCE
     return payoffs
 
 
@@ -118,11 +122,12 @@ def _expected_payoff(probabilities: Floats, payoffs: Floats, answer: int) -> flo
 @inline
 def decide(probabilities: Floats, payoffs: Floats) -> int:
     """The first class within rounding of the likeliest, or of the highest expected payoff."""
-    highest = 0.0
+    highest = -np.inf
     for answer in range(len(probabilities)):
         highest = max(highest, _expected_payoff(probabilities, payoffs, answer))
+    tolerance = PAYOFF_TOLERANCE * abs(highest) if len(payoffs) else EPSILON
     for answer in range(len(probabilities)):
-        if _expected_payoff(probabilities, payoffs, answer) >= highest - EPSILON:
+        if _expected_payoff(probabilities, payoffs, answer) >= highest - tolerance:
             return answer
     return 0
 

@@ -19,7 +19,7 @@ from hedgerow.export.targets.base import (
     as_number,
     run_tool,
 )
-from hedgerow.export.targets.source import fill, tables
+from hedgerow.export.targets.source import fill, tables, tie_margin
 
 
 def _c_text(text: str) -> str:
@@ -49,6 +49,7 @@ def _header(request: Request) -> str:
 
 def _source(request: Request) -> bytes:
     name, arrays = request.name or "model", tables(request.model, _c_text, "HUGE_VAL", 4)
+    arrays["margin"] = tie_margin(request.model, "fabs")
     return (_header(request) + fill("model.c.txt", name=name, NAME=name.upper(), **arrays)).encode()
 
 

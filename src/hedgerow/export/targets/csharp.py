@@ -17,7 +17,7 @@ from hedgerow.export.targets.base import (
     microseconds,
     run_tool,
 )
-from hedgerow.export.targets.source import fill, tables
+from hedgerow.export.targets.source import fill, tables, tie_margin
 
 
 def _csharp_text(text: str) -> str:
@@ -39,6 +39,7 @@ def _render(request: Request) -> bytes:
             f"A C# class's name must start with a capital, and {quote(name)} does not."
         )
     arrays = tables(request.model, _csharp_text, "double.PositiveInfinity", 8)
+    arrays["margin"] = tie_margin(request.model, "Math.Abs")
     return fill("model.cs.txt", name=name, **arrays).encode()
 
 

@@ -117,7 +117,11 @@ def _classify(
     scores = op(
         "Gather", sums, model.answers.shape[1] - n_classes + np.array(model.preference), axis=1
     )
-    best = op("GreaterOrEqual", scores, op("Sub", op("ReduceMax", scores, [1]), 1e-6))
+    highest = op("ReduceMax", scores, [1])
+    margin: str | float = model.tolerance
+    if len(model.payoffs):
+        margin = op("Mul", op("Abs", highest), margin)
+    best = op("GreaterOrEqual", scores, op("Sub", highest, margin))
     first = op("ArgMax", op("Cast", best, to=op.onnx.TensorProto.INT32), axis=1, keepdims=0)
     labels = np.array(
         [model.classes[position] for position in model.preference],

@@ -14,7 +14,7 @@ from hedgerow.export.targets.base import (
     Results,
     results,
 )
-from hedgerow.export.targets.source import fill, formula_terms, listed, number_writer
+from hedgerow.export.targets.source import fill, formula_terms, listed, number_writer, tie_margin
 
 
 def _render(request: Request) -> bytes:
@@ -37,6 +37,7 @@ def _render(request: Request) -> bytes:
         "model.py.txt",
         classes=ascii(list(model.classes)),
         preference=list(model.preference),
+        margin=tie_margin(model, "abs"),
         inputs=listed(inputs),
         spreads=model.spreads,
         outputs=list(model.outputs),

@@ -52,6 +52,11 @@ def number_writer(infinity: str) -> Callable[[float], str]:
     return lambda value: repr(float(value)).replace("inf", infinity)
 
 
+def tie_margin(model: Lowered, absolute: str) -> str:
+    """An expression for how far below the variable ``best`` a tied score may be."""
+    return f"{model.tolerance} * {absolute}(best)" if len(model.payoffs) else str(model.tolerance)
+
+
 def tables(
     model: Lowered, text: Callable[[str], str], infinity: str, indent: int
 ) -> dict[str, object]:

@@ -109,7 +109,10 @@ def _deciding(model: Lowered, columns: Columns) -> Plan:
             for position, payoffs in enumerate(model.payoffs.T.tolist(), 1)
         }
         scores = list(steps["hedgerow_payoffs"])
-    enough = f"{dialect.greatest(scores)} - {dialect.amount(1e-6)}"
+    best, margin = dialect.greatest(scores), dialect.amount(model.tolerance)
+    if len(model.payoffs):
+        margin += f" * ABS({best})"
+    enough = f"{best} - {margin}"
     arms = [f"\n  WHEN {scores[at]} >= {enough} THEN {at}" for at in model.preference]
     steps["hedgerow_choices"] = {choice: f"CASE{''.join(arms)}\nEND"}
     return Plan(steps, [choice, *shares, leaf])
