@@ -62,3 +62,12 @@ def test_exports_choose_the_same_class(kind, target, penguins, verify):
     model = kind(costs=one_dear_error(1e6), max_depth=3).fit(penguins, "species")
     assert len(set(model.predict(penguins))) > 1
     verify(model, target, hard_rows(model, penguins, 100))
+
+
+@pytest.mark.parametrize("kind", [hr.TreeClassifier, hr.RuleClassifier, hr.KNNClassifier])
+def test_one_dear_error_leaves_the_other_classes_their_answers(kind, penguins):
+    predicted = (
+        kind(costs={("Adelie", "Chinstrap"): 1e6}).fit(penguins, "species").predict(penguins)
+    )
+    is_gentoo = np.array(penguins["species"]) == "Gentoo"
+    assert ((predicted == "Gentoo") == is_gentoo).mean() > 0.95

@@ -68,7 +68,7 @@ class RuleLearner(ClassLearner):
             min_weight or _USUAL_MIN_WEIGHT,
             self._rest(schema, totals),
         )
-        tree_learner = ClassTreeLearner(class_weight=self.class_weight, costs=self.costs)
+        tree_learner = ClassTreeLearner(class_weight=self.class_weight)
         objective = tree_learner.objective(schema, totals)
         trees = self._trees(schema, evidence, objective, min_weight)
         samples, folds = _sorted_by_leaf(evidence, trees[0])
