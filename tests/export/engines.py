@@ -5,6 +5,7 @@ import os
 import shutil
 from contextlib import closing
 from functools import cache
+from importlib import import_module
 from importlib.util import find_spec
 
 import pytest
@@ -24,6 +25,16 @@ IN_SPARK = needing("spark", shutil.which("java") and find_spec("pyspark"), "need
 IN_PMML = needing("pmml", shutil.which("java") and find_spec("pypmml"), "needs Java and pypmml")
 
 
+def connect(dialect):
+    """Open a database that follows Python's DB-API."""
+    if dialect == "postgres":
+        return import_module("psycopg").connect(POSTGRES)
+    if dialect == "mysql":
+        options = dict(pair.split("=") for pair in MYSQL.split())
+        return import_module("pymysql").connect(**options | {"port": int(options["port"])})
+    return import_module({"sqlite": "sqlite3", "duckdb": "duckdb"}[dialect]).connect(":memory:")
+
+
 def declared(columns, mark, types, text):
     return ", ".join(
         f"{mark}{name.replace(mark, 2 * mark)}{mark} {types.get(kind, text)}"
@@ -32,11 +43,9 @@ def declared(columns, mark, types, text):
 
 
 def in_postgres(query, columns, rows):
-    import psycopg
-
     types = {"number": "float8", "date": "timestamp", "time": "time", "duration": "interval"}
     listed = declared(columns, '"', types, "text")
-    with psycopg.connect(POSTGRES) as database:
+    with connect("postgres") as database:
         database.execute("SET TIME ZONE 'Asia/Tokyo'")
         database.execute(f"CREATE TEMPORARY TABLE data ({listed})")
         with database.cursor().copy("COPY data FROM STDIN") as copy:
@@ -47,15 +56,12 @@ def in_postgres(query, columns, rows):
 
 def in_mysql(query, columns, rows):
     """The table has the default collation, which ignores case and accents."""
-    import pymysql
-
     types = {"number": "double", "date": "datetime(6)", "time": "time(6)", "duration": "double"}
-    options = dict(pair.split("=") for pair in MYSQL.split())
     rows = [
         [cell.total_seconds() if isinstance(cell, dt.timedelta) else cell for cell in row]
         for row in rows
     ]
-    with closing(pymysql.connect(**options | {"port": int(options["port"])})) as database:
+    with closing(connect("mysql")) as database:
         cursor = database.cursor()
         listed = declared(columns, "`", types, "varchar(100)")
         cursor.execute(f"CREATE TEMPORARY TABLE data ({listed}) CHARACTER SET utf8mb4")

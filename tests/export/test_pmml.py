@@ -101,3 +101,23 @@ def test_jpmml_gives_the_same_answers(exported, backend, monkeypatch, tmp_path):
     model, table, _ = exported
     monkeypatch.setitem(targets.TARGETS, "pmml", replace(targets.TARGETS["pmml"], run=run))
     model.export(tmp_path / "m.pmml", verify=hard_rows(model, table, 30))
+
+
+@pytest.mark.skipif(not shutil.which("java"), reason="needs Java")
+@pytest.mark.parametrize(
+    "word", ["", " ", "NA", "N/A", "?", "NaN", "NULL", "None", "Unknown", "-9"]
+)
+def test_words_in_a_number_are_missing_values(word, backend, tmp_path):
+    import pypmml
+    from jpmml_evaluator import make_evaluator
+
+    model = hr.TreeClassifier(missing=["unknown", -9])
+    model.fit({"x": [1.5, 2.5, None] * 30}, ["low", "high", "missing"] * 30)
+    model.export(path := tmp_path / "m.pmml")
+    assert model.predict({"x": [word]}).tolist() == ["missing"]
+    for score in (
+        make_evaluator(str(path), backend=backend).verify().evaluate,
+        pypmml.Model.fromFile(str(path)).predict,
+    ):
+        found = [score({"x": cell})["prediction"] for cell in ("1.5", word, 2.5)]
+        assert found == ["low", "missing", "high"]

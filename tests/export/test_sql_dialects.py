@@ -1,6 +1,7 @@
 """The dialects whose databases the tests cannot run."""
 
 import re
+from dataclasses import replace
 
 import duckdb
 import numpy as np
@@ -10,6 +11,7 @@ import sqlglot
 from tables import awkward, calls, mixed
 
 import hedgerow as hr
+from hedgerow.export.targets.sql.databases import DIALECTS
 
 NOT_RUN = ["bigquery", "snowflake", "tsql", "oracle", "redshift"]
 
@@ -62,7 +64,7 @@ def test_the_checking_query_finds_no_fault_when_translated_for_duckdb(kind, dial
 
 
 def as_duckdb_has_it(node):
-    """DuckDB lacks the collations, NANVL, and SQL Server's LIKE and its + for text."""
+    """DuckDB lacks the collations, Oracle's NaN, and SQL Server's LIKE and its + for text."""
     exp = sqlglot.exp
     if isinstance(node, exp.Collate):
         return node.this.transform(as_duckdb_has_it)
@@ -71,7 +73,11 @@ def as_duckdb_has_it(node):
     if isinstance(node, exp.Like):
         pattern = exp.Literal.string(node.expression.this.strip("%"))
         return exp.RegexpLike(this=exp.cast(node.this, "TEXT"), expression=pattern)
-    return node.this if node.key == "nanvl" else node
+    if isinstance(node, exp.Anonymous) and node.name == "NLSSORT":
+        return node.expressions[0].transform(as_duckdb_has_it)
+    if isinstance(node, exp.Column) and node.name == "BINARY_DOUBLE_NAN":
+        return exp.cast(exp.Literal.string("NaN"), "DOUBLE")
+    return node
 
 
 def test_sql_server_gets_no_more_than_ten_levels_of_case(tmp_path):
@@ -87,7 +93,7 @@ def test_sql_server_gets_no_more_than_ten_levels_of_case(tmp_path):
     [
         ("bigquery", "x", ["a/b", "c"], "BigQuery cannot have the name 'p_a/b'"),
         ("bigquery", "x", ["AA", "Aa"], "both 'p_AA' and 'p_Aa'"),
-        ("redshift", "Leaf", ["a", "b"], "both 'Leaf' and 'leaf'"),
+        ("redshift", "x", ["a", "A"], "both 'p_A' and 'p_a'"),
         ("redshift", "é" * 64, ["a", "b"], "Redshift cannot have the name"),
         ("oracle", 'a"b', ["a", "b"], "Oracle cannot have the name"),
         ("tsql", "x" * 129, ["a", "b"], "SQL Server cannot have the name"),
@@ -107,3 +113,32 @@ def test_what_a_database_cannot_do_is_refused(tmp_path):
     large = hr.ID3Classifier().fit(mixed(3_000, gaps=0, noise=0.8), "y")
     with pytest.raises(hr.HedgerowError, match="BigQuery takes a query of up to 1,024,000"):
         large.export(tmp_path / "m.sql", dialect="bigquery")
+
+
+def largest_select_list(path):
+    """Count identifiers and constants with sqlglot's parser."""
+    kinds = sqlglot.exp.Column, sqlglot.exp.Literal, sqlglot.exp.National
+    return max(
+        sum(len(list(item.find_all(*kinds))) for item in select.expressions)
+        for select in parsed(path, "tsql").find_all(sqlglot.exp.Select)
+    )
+
+
+def test_a_select_list_beyond_sql_server_s_limit_is_refused(tmp_path, monkeypatch):
+    large = hr.ID3Classifier().fit(mixed(6_000, gaps=0, noise=0.8), "y")
+    with pytest.raises(hr.HedgerowError, match="SQL Server takes up to 65,535 identifiers"):
+        large.export(tmp_path / "m.sql", dialect="tsql")
+    small = hr.ID3Classifier(max_depth=4).fit(mixed(), "y")
+    small.export(tmp_path / "m.sql", dialect="tsql")
+    size = largest_select_list(tmp_path / "m.sql")
+    monkeypatch.setitem(DIALECTS, "tsql", replace(DIALECTS["tsql"], longest_select_list=size - 1))
+    with pytest.raises(hr.HedgerowError, match=f"this model needs {size:,}"):
+        small.export(tmp_path / "m.sql", dialect="tsql")
+
+
+def test_oracle_needs_neither_nanvl_nor_the_session_s_collation(tmp_path):
+    table = {"gene": ["AA", "Aa", "aa"] * 2, "x": [1.5] * 3 + [2.5] * 3}
+    hr.ID3Classifier().fit(table, list("abcabd")).export(tmp_path / "m.sql", dialect="oracle")
+    query = (tmp_path / "m.sql").read_text()
+    assert 'NULLIF(CAST(t."X" AS BINARY_DOUBLE), BINARY_DOUBLE_NAN)' in query
+    assert query.count("'Aa'") == query.count("NLSSORT('Aa', 'NLS_SORT=BINARY')") > 0

@@ -1,4 +1,4 @@
-"""The commands and their errors. Commands import what they need when they run, so that --help is quick."""
+"""The commands and their errors. Each imports what it needs when run, so that --help is quick."""
 
 import sys
 from collections.abc import Callable, Sequence

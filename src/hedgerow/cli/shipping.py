@@ -84,7 +84,7 @@ def export(
     except MissingToolError as error:
         if rows is None:
             raise
-        write(fitted, output, to, table, dialect, name)
+        write(fitted, output, to, table, dialect, name, other_columns=rows.column_names)
         raise MissingToolError(f"Wrote {output}, but could not verify it. {error}") from None
     say(f"Wrote {output}.")
     if rows is not None:

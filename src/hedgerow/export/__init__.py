@@ -2,6 +2,7 @@
 
 import re
 import tempfile
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -9,6 +10,7 @@ import numpy as np
 
 from hedgerow._runtime.jit import Floats
 from hedgerow.codebook import Tally, as_frame
+from hedgerow.codebook.frame import Frame
 from hedgerow.errors import (
     HedgerowError,
     MismatchError,
@@ -37,10 +39,19 @@ def export(
     dialect: str = "sqlite",
     name: str | None = None,
     verify: Any = None,
+    other_columns: Sequence[str] = (),
 ) -> None:
-    """The arguments are those of an estimator's ``export``."""
+    """Write an export. The arguments are those of an estimator's ``export``.
+
+    ``other_columns`` names columns of the table to be scored, when it is not given to ``verify``.
+    """
     hints, tally = fitted.learner.hints, Tally()
-    model, columns = lower(fitted.model, hints), tuple(item.name for item in fitted.schema.columns)
+    model = lower(fitted.model, hints)
+    columns = [item.name for item in fitted.schema.columns]
+    columns += [fitted.target.name or "target", *other_columns]
+    if verify is not None:
+        verify = as_frame(verify, one_row=True)
+        columns += verify.names
     request = Request(
         model,
         hints,
@@ -48,7 +59,7 @@ def export(
         table,
         dialect.lower(),
         Path(path).name,
-        columns,
+        tuple(columns),
         fitted.target.name or "target",
     )
     to, paths = _target_name(path, to), files_written(path, to)
@@ -109,10 +120,16 @@ def _expected(fitted: Fitted, values: Floats) -> Results:
 
 
 def _verify(
-    fitted: Fitted, request: Request, to: str, content: bytes, X: Any, tally: Tally, check: Path
+    fitted: Fitted,
+    request: Request,
+    to: str,
+    content: bytes,
+    frame: Frame,
+    tally: Tally,
+    check: Path,
 ) -> None:
     """Run the export on a table's raw values, and compare it with the model."""
-    frame, names = as_frame(X, one_row=True), [item.name for item in request.model.inputs]
+    names = [item.name for item in request.model.inputs]
     values = fitted.encode(frame, tally)
     tally.announce()
     if respelled := [name for name in names if name in tally.converted]:

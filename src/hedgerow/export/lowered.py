@@ -18,6 +18,7 @@ from hedgerow._runtime.jit import Floats, Records
 from hedgerow.codebook import Hints
 from hedgerow.errors import HedgerowError
 from hedgerow.export.inputs import Input, input_for
+from hedgerow.export.padded import Stem, stems_of
 from hedgerow.io.cells import as_text
 from hedgerow.rules import RuleList
 from hedgerow.schema import UNSEEN, Value, plain_label
@@ -45,6 +46,8 @@ class GraphNode:
 @dataclass(frozen=True)
 class Lowered:
     inputs: tuple[Input, ...]
+    stems: tuple[tuple[Stem, ...], ...]
+    """For each input: how its categories are found when they come with trailing zeros."""
     start: int
     nodes: tuple[GraphNode, ...]
     classes: tuple[Value, ...]
@@ -125,11 +128,12 @@ def lower(model: Model, hints: Hints) -> Lowered:
     if schema.classes and len(answers.payoffs):
         parts.append(answers.probabilities @ answers.payoffs)
         payoffs = answers.payoffs[np.ix_(order, order)]
+    inputs = tuple(
+        input_for(schema.features[feature], hints, schema.stored_numbers) for feature in features
+    )
     return Lowered(
-        tuple(
-            input_for(schema.features[feature], hints, schema.stored_numbers)
-            for feature in features
-        ),
+        inputs,
+        tuple(stems_of(item, schema.stored_numbers) for item in inputs),
         start,
         tuple(graph.nodes),
         tuple(plain_label(schema.classes[code]) for code in order),

@@ -1,6 +1,8 @@
 """The rows that an export is verified on, as a program or a database would hold them.
 
 A cell is None, a float, a datetime in UTC, a time, a timedelta, or a category's text as it came.
+Targets that take typed cells ask for ``Rows.typed``, which keeps decimals, and the type of any
+category that is a number, a Boolean or a date.
 """
 
 from collections.abc import Callable, Iterator
@@ -11,10 +13,10 @@ import numpy as np
 import pyarrow as pa
 
 from hedgerow._runtime.jit import Floats, Ints
-from hedgerow.codebook.cells import is_text
+from hedgerow.codebook.cells import ArrowColumn, is_text
 from hedgerow.codebook.distinct import distinct_of
 from hedgerow.codebook.frame import Frame
-from hedgerow.io.cells import as_text
+from hedgerow.io.cells import as_column, as_text
 from hedgerow.schema import Column
 from hedgerow.tasks.fitted import Fitted
 
@@ -26,6 +28,20 @@ class RawColumn(NamedTuple):
     positions: Ints
     missing_word: str = ""
     """One of the words, such as NA, that stood for a missing number or date."""
+    stored: pa.Array | None = None
+    """Each row's cell in the table's own type, where ``distinct`` has lost that."""
+
+    @property
+    def holds_decimals(self) -> bool:
+        return self.stored is not None and pa.types.is_decimal(self.stored.type)
+
+    def typed(self) -> "RawColumn":
+        """The same column, with cells of the table's own type."""
+        if self.stored is None:
+            return self
+        numbered = self.stored.dictionary_encode(null_encoding="encode")
+        cells = [cell if cell == cell else None for cell in numbered.dictionary.to_pylist()]
+        return self._replace(distinct=cells, positions=numbered.indices.to_numpy())
 
     def cells(self, convert: Callable[[Any], Any] | None = None) -> list[Any]:
         """Each row's cell. ``convert`` is called once for each distinct one."""
@@ -49,6 +65,10 @@ class Rows:
     def __iter__(self) -> Iterator[tuple[Any, ...]]:
         return self.zipped([column.cells() for column in self.columns])
 
+    def typed(self) -> "Rows":
+        """The same rows, with cells of the table's own types."""
+        return Rows([column.typed() for column in self.columns], self.n_rows)
+
     def zipped(self, columns: list[list[Any]]) -> Iterator[tuple[Any, ...]]:
         """Rows from converted columns, of which a model may have none."""
         return zip(*columns, strict=True) if columns else iter([()] * self.n_rows)
@@ -69,7 +89,11 @@ def _raw(fitted: Fitted, frame: Frame, values: Floats, column: Column) -> RawCol
         as_read = replace(frame, stored_numbers=True) if schema.stored_numbers else frame
         distinct = distinct_of(as_read.column(position))
         texts = [None if value is None else as_text(value) for value in distinct.as_list()]
-        return RawColumn([*texts, None], distinct.positions)
+        typed = _decimals(frame, position)
+        if typed is None and _is_typed_category(distinct.values.type):
+            is_missing = np.array([*(text is None for text in texts), True])[distinct.positions]
+            typed = distinct.values.take(pa.array(distinct.positions, mask=is_missing))
+        return RawColumn([*texts, None], distinct.positions, stored=typed)
     codes, word = values[feature], ""
     stored = replace(frame, stored_numbers=True).column(position).data
     if isinstance(stored, np.ndarray) or pa.types.is_floating(stored.type):
@@ -80,4 +104,27 @@ def _raw(fitted: Fitted, frame: Frame, values: Floats, column: Column) -> RawCol
         word = next(filter(str.strip, words), "")
     numbered = pa.array(codes).dictionary_encode()
     cells = list(map(column.value, numbered.dictionary.to_numpy().tolist()))
-    return RawColumn(cells, numbered.indices.to_numpy(), word)
+    decimals = _decimals(frame, position) if column.kind == "number" else None
+    return RawColumn(cells, numbered.indices.to_numpy(), word, decimals)
+
+
+def _is_typed_category(kind: pa.DataType) -> bool:
+    types = pa.types
+    is_number = types.is_integer(kind) or types.is_float64(kind) or types.is_decimal128(kind)
+    is_date = types.is_date(kind) or (types.is_timestamp(kind) and kind.tz is None)
+    return is_number or is_date or types.is_boolean(kind)
+
+
+def _decimals(frame: Frame, position: int) -> pa.Array | None:
+    """Fetch a column as the table holds it, if that is as decimals. The codebook reads doubles."""
+    read = frame.column(position).data
+    if isinstance(read, np.ndarray) or not pa.types.is_floating(read.type):
+        return None
+    cells = frame.fetch(position)
+    if isinstance(cells, ArrowColumn):
+        cells = cells.cells
+    if not isinstance(cells, pa.Array | pa.ChunkedArray):
+        cells = as_column(list(cells))
+    if isinstance(cells, pa.ChunkedArray):
+        cells = cells.combine_chunks()
+    return cells if pa.types.is_decimal128(cells.type) else None

@@ -40,7 +40,7 @@ class Request:
     dialect: str
     file_name: str
     columns: tuple[str, ...]
-    """The names of all the training columns, which the table to be scored may have too."""
+    """The names that the table to be scored may have: those in training and in verifying."""
     target: str
     """The name of what the model predicts."""
 

@@ -3,6 +3,7 @@
 import base64
 import datetime as dt
 import shutil
+from decimal import Decimal
 from pathlib import Path
 from typing import Any
 
@@ -53,10 +54,14 @@ def _run(request: Request, path: Path, rows: Rows) -> Results:
     def spelled(cell: Any) -> str:
         if isinstance(cell, str):
             return f"t{base64.b64encode(cell.encode()).decode()}"
+        if isinstance(cell, Decimal):
+            return f"m{cell:f}"
         if isinstance(cell, dt.datetime | dt.time | dt.timedelta):
             return f"{'d' if isinstance(cell, dt.datetime) else 's'}{microseconds(cell)}"
         return "-" if cell is None else f"n{np.float64(cell).view(np.int64)}"
 
+    columns = [column.typed() if column.holds_decimals else column for column in rows.columns]
+    rows = Rows(columns, len(rows))
     harness, program = path.with_name("Harness.cs"), path.with_name("Harness.exe")
     name, n_classes = request.name or "Model", len(request.model.classes)
     harness.write_text(fill("harness.cs.txt", name=name, n_classes=n_classes), "ascii")

@@ -76,6 +76,15 @@ def _category(column: Column, code: int) -> str:
     return text if re.fullmatch(r"[\w.,:+/-]+( [\w.,:+/-]+)*", text) else f"(category {code + 1})"
 
 
+def _markers(item: Input) -> list[float | str]:
+    """List what means a missing number or date. A scorer matches words letter for letter."""
+    if item.column.categories:
+        return []
+    words = [text for text, _ in item.spellings]
+    spellings = [form for word in words for form in (word, word.upper(), word.capitalize())]
+    return [*item.missing_numbers, *dict.fromkeys([*spellings, "NaN", "NaT", " "])]
+
+
 class _Document:
     """Writes one model. No two fields of a PMML file may have the same name."""
 
@@ -105,7 +114,7 @@ class _Document:
         classes = (_tag("Value", value=label) for label in model.classes)
         fields = [_tag("DataField", *classes, name=self.target, **self.target_type)]
         for item in model.inputs:
-            markers = (_tag("Value", value=at, property="missing") for at in item.missing_numbers)
+            markers = (_tag("Value", value=at, property="missing") for at in _markers(item))
             kind = _TEXT if item.column.categories else _NUMBER
             fields.append(_tag("DataField", *markers, name=item.name, **kind))
         categories = [

@@ -21,8 +21,9 @@ def _render(request: Request) -> bytes:
     model, number = request.model, number_writer("_INF")
     inputs = (
         f"({item.name!a}, {item.column.kind!r}, {item.trims}, {item.lowers}, "
-        f"{dict(item.spellings)!a}, {item.missing_numbers})"
-        for item in model.inputs
+        f"{dict(item.spellings)!a}, {item.missing_numbers}, "
+        f"{ {stem.text: (stem.code, stem.needs_number) for stem in stems} })"
+        for item, stems in zip(model.inputs, model.stems, strict=True)
     )
     nodes = []
     for node in model.nodes:
@@ -57,7 +58,7 @@ def _run(request: Request, path: Path, rows: Rows) -> Results:
     found = list[Any]()
     codes = [
         column.cells(partial(lambda item, cell: module["_encode"](cell, *item), item))
-        for column, item in zip(rows.columns, module["_INPUTS"], strict=True)
+        for column, item in zip(rows.typed().columns, module["_INPUTS"], strict=True)
     ]
     for prediction, shares, leaf in map(module["_score"], rows.zipped(codes)):
         found += (

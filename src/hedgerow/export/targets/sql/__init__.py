@@ -14,6 +14,7 @@ from hedgerow.export.targets.sql.columns import Columns
 from hedgerow.export.targets.sql.databases import DIALECTS, PORTABLE
 from hedgerow.export.targets.sql.dialect import SqlDialect
 from hedgerow.export.targets.sql.layouts import statement
+from hedgerow.export.targets.sql.limits import check_distinct, check_length
 from hedgerow.export.targets.sql.query import select
 
 MOST_COLUMNS, MOST_CLASSES = 400, 200
@@ -53,31 +54,30 @@ def _dialect(request: Request) -> SqlDialect:
 def _query(request: Request, dialect: SqlDialect) -> str:
     model = request.model
     source = ".".join(map(dialect.name, next(csv.reader([request.table or "."], delimiter="."))))
-    if dialect.needs_distinct_names:
-        _refuse_repeats(dialect, [*(item.name for item in model.inputs), *model.output_names])
-    names = list(map(dialect.name, model.output_names))
+    outputs = _output_names(request)
+    check_distinct(dialect, [*(item.name for item in model.inputs), *outputs])
+    names = list(map(dialect.name, outputs))
     query = statement(*select(request, Columns(request, dialect), source, names))
-    if len(query) > dialect.longest_query:
-        raise HedgerowError(
-            f"{dialect.title} takes a query of up to {dialect.longest_query:,} characters, and "
-            f"this model's has {len(query):,}. Train a smaller model, or choose another target."
-        )
+    check_length(dialect, query)
     return query
 
 
-def _refuse_repeats(dialect: SqlDialect, names: list[str]) -> None:
-    seen = dict[str, str]()
-    for name in names:
-        if name.lower() in seen:
-            raise HedgerowError(
-                f"{dialect.title} cannot have both {quote(seen[name.lower()])} and {quote(name)} "
-                "among the columns of one result. Rename that column or class."
-            )
-        seen[name.lower()] = name
+def _output_names(request: Request) -> list[str]:
+    """Name the outputs unlike the table's columns, as ``predict`` does. SQL may ignore case."""
+    taken = {name.lower() for name in request.columns}
+    names = request.model.output_names
+    while any(name.lower() in taken for name in names):
+        names = [f"{name}_new" for name in names]
+    return names
 
 
 def _render(request: Request) -> bytes:
     query = _written(request, lambda dialect: _query(request, dialect))
+    if (outputs := _output_names(request)) != request.model.output_names:
+        notify(
+            "The table has columns named like the new ones, so their names end in "
+            f"{outputs[0].removeprefix('prediction')}."
+        )
     if not _dialect(request).is_tested:
         notify(
             f"hedgerow's {request.dialect} SQL has not been run in that database. The checking "

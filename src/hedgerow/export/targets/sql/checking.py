@@ -7,6 +7,9 @@ import datetime as dt
 from dataclasses import replace
 from typing import Any
 
+import pyarrow as pa
+import pyarrow.compute as pc
+
 from hedgerow.codebook.parse.spellings import Lookup
 from hedgerow.export.rows import Rows
 from hedgerow.export.targets.base import Request, Results, as_number, microseconds
@@ -30,7 +33,10 @@ def checking_query(request: Request, dialect: SqlDialect, rows: Rows, expected: 
     inner = replace(dialect, quoted=names.__getitem__)
     sample = {"table_row": [str(row + 1) for row in chosen]}
     for at, item in enumerate(model.inputs):
-        cells = [_literal(dialect, item.column, rows[row][at]) for row in chosen]
+        if rows.columns[at].holds_decimals:
+            cells = _decimal_literals(dialect, pc.take(rows.columns[at].stored, chosen))
+        else:
+            cells = [_literal(dialect, item.column, rows[row][at]) for row in chosen]
         sample[names[item.name]] = cells
     numbers = [f"p_{at + 1}" for at in range(len(model.classes))] or ["prediction"]
     tests = ["leaf = expected_leaf"]
@@ -60,6 +66,13 @@ def _varied(rows: Rows, expected: Results) -> list[int]:
         by_pattern.setdefault((leaf, *(cell is None for cell in row)), position)
     ranked = dict.fromkeys([*by_leaf.values(), *by_pattern.values(), *range(len(rows))])
     return sorted(list(ranked)[:MOST_ROWS])
+
+
+def _decimal_literals(dialect: SqlDialect, cells: pa.Array) -> list[str]:
+    """Write decimals with their column's precision and scale, which decide how they print."""
+    column_type = dialect.decimal.format(cells.type.precision, cells.type.scale)
+    texts = ("NULL" if cell is None else f"{cell:f}" for cell in cells.to_pylist())
+    return [f"CAST({text} AS {column_type})" for text in texts]
 
 
 def _literal(dialect: SqlDialect, column: Column, cell: Any) -> str:

@@ -36,6 +36,7 @@ class Columns:
         """1, or NULL for a row with a cell that cannot be read."""
         self._by_name = dict(zip(self.names, self.inputs, strict=True))
         self._telling = dict(zip(self.names, telling_codes(request.model), strict=True))
+        self._stems = dict(zip(self.names, request.model.stems, strict=True))
         self.categories = {
             item.name: self._literals(item) for item in self.inputs if item.column.categories
         }
@@ -116,7 +117,10 @@ class Columns:
         return bool(self.dialect.concatenation) and not item.trims
 
     def _literal(self, item: Input, text: str) -> str:
-        return self.dialect.text(text + "|" * self._is_marked(item))
+        return self._exact_literal(f"{text}|" if self._is_marked(item) else text)
+
+    def _exact_literal(self, text: str) -> str:
+        return self.dialect.exact_literal.format(self.dialect.text(text))
 
     def _literals(self, item: Input) -> dict[int, str]:
         texts, telling = dict(enumerate(map(as_text, item.column.categories))), self._telling
@@ -131,8 +135,10 @@ class Columns:
         if holds_truths(item.column) and not self.dialect.spells_truths:
             return f"CASE WHEN {cell} IS TRUE THEN 'True' WHEN {cell} IS FALSE THEN 'False' END"
         text = self.dialect.as_text.format(cell)
+        if self._stems[item.name] and self.dialect.code_as_text:
+            text = self.dialect.code_as_text.format(cell)
         if self._is_marked(item):
-            return f"({text} {self.dialect.concatenation} {self._literal(item, '')})"
+            return f"({text} {self.dialect.concatenation} {self.dialect.text('|')})"
         return text
 
     def _key(self, item: Input, cell: str, lowers: bool = True) -> str:
@@ -175,16 +181,12 @@ class Columns:
         unseen, key = literals.get(_UNSEEN), self._key(item, cell)
 
         def lookup(key: str, spellings: Iterable[tuple[str, int]], otherwise: str | None) -> str:
-            arms = [
-                f"WHEN {self._literal(item, spelling)} THEN "
-                + ("NULL" if code == MISSING else literals.get(code) or unseen or "NULL")
-                for spelling, code in spellings
-            ]
-            ending = [f"ELSE {otherwise}"] if otherwise else []
-            return f"CASE {key} {wrapped(arms + ending)} END" if arms else otherwise or ""
+            codes = {self._literal(item, spelling): code for spelling, code in spellings}
+            return self._lookup(item, key, codes, otherwise)
 
         telling = self._telling[item.name] - {MISSING}
-        found = lookup(key, [pair for pair in item.spellings if pair[1] in telling], unseen)
+        spellings = [pair for pair in item.spellings if pair[1] in telling]
+        found = lookup(key, spellings, self._padded(item, cell, unseen))
         if found:
             found = lookup(self._key(item, cell, lowers=False), item.beyond_ascii, found)
         text, arms = self._text(item, cell), []
@@ -199,6 +201,36 @@ class Columns:
             arms.append(f"WHEN {' OR '.join(tests)} THEN NULL")
         arms += [f"ELSE {found}"] if found else []
         return "CASE " + "\n    ".join(arms) + " END" if own or unseen else found or "NULL"
+
+    def _padded(self, item: Input, cell: str, otherwise: str | None) -> str | None:
+        """Find the category of a number or date that its type prints with trailing zeros."""
+        dialect = self.dialect
+        if holds_truths(item.column) and not dialect.spells_truths:
+            return otherwise
+        stem = dialect.without_zeros.format(f"TRIM({dialect.as_text.format(cell)})")
+        of_a_number = f"CASE WHEN {dialect.is_number.format(cell)} THEN {stem} END"
+        for needs_number, key in (True, of_a_number), (False, stem):
+            codes = {
+                self._exact_literal(own.text): own.code
+                for own in self._stems[item.name]
+                if own.needs_number == needs_number and own.code in self._telling[item.name]
+            }
+            otherwise = self._lookup(item, dialect.exact.format(key), codes, otherwise)
+        return otherwise
+
+    def _lookup(self, item: Input, key: str, codes: dict[str, int], otherwise: str | None) -> str:
+        """Map the literals that a key may equal to the working values of their categories."""
+        literals = self.categories[item.name]
+        unseen = literals.get(_UNSEEN, "NULL")
+        arms = [
+            f"WHEN {literal} THEN {'NULL' if code == MISSING else literals.get(code, unseen)}"
+            for literal, code in codes.items()
+        ]
+        if not arms:
+            return otherwise or ""
+        if otherwise:
+            arms.append(f"ELSE {otherwise}")
+        return f"CASE {key} {wrapped(arms)} END"
 
 
 def holds_truths(column: Column) -> bool:

@@ -47,6 +47,17 @@ def _sqlite_seconds(cell: str) -> str:
 
 _SQLITE_NUMBER = "CASE WHEN CAST({0} AS NUMERIC) = {0} THEN CAST({0} AS REAL) END"
 _SPARK_SECONDS = "TIMESTAMPDIFF(MICROSECOND, TIMESTAMP_NTZ '1970-01-01', CAST({} AS TIMESTAMP_NTZ))"
+_TRIM_ZEROS = "TRIM(TRAILING '0' FROM {0})"
+_COLLATED_TEXT = 'CAST({0} AS TEXT) COLLATE "C"'
+_MYSQL_IS_NUMBER = "CHARSET({0}) = 'binary' AND HEX({0}) = HEX({0} + 0)"
+"""True of every numeric type and of BIT. Other binary strings have the digits of their bytes."""
+_MYSQL_CODE = (
+    f"IF({_MYSQL_IS_NUMBER} AND {{0}} = FLOOR({{0}}), "
+    "CONVERT(FLOOR({0} + 0) USING utf8mb4), CONVERT({0} USING utf8mb4))"
+)
+"""As text, a BIT would be its bytes, and a ZEROFILL number would have leading zeros."""
+_ORACLE_EXACT = "NLSSORT({0}, 'NLS_SORT=BINARY')"
+"""COLLATE BINARY would be refused (ORA-43929) unless MAX_STRING_SIZE is EXTENDED."""
 _WITH_INTERVALS = {"date": "TIMESTAMP", "time": "TIME", "duration": "INTERVAL"}
 
 DIALECTS = {
@@ -67,6 +78,7 @@ DIALECTS = {
         reads_words=True,
         layout="json_each",
         barrier="LIMIT 1 OFFSET 0",
+        is_number="TYPEOF({0}) <> 'text'",
         exact="{0} COLLATE BINARY",
         double="REAL",
         misreads_numerals=True,
@@ -83,6 +95,8 @@ DIALECTS = {
         | dict.fromkeys(TEMPORAL_KINDS, "EPOCH_US({0}) / 1e6"),
         last_select=_leaving_out("EXCLUDE"),
         materialized="MATERIALIZED ",
+        as_text=_COLLATED_TEXT,
+        is_number="REGEXP_MATCHES(TYPEOF({0}), '^(DECIMAL|DOUBLE|FLOAT)')",
         rows="values",
         walks_levels=True,
         types=_WITH_INTERVALS,
@@ -95,6 +109,8 @@ DIALECTS = {
         layout="lateral",
         barrier="OFFSET 0",
         materialized="MATERIALIZED ",
+        as_text=_COLLATED_TEXT,
+        is_number="JSONB_TYPEOF(TO_JSONB({0})) = 'number'",
         double="FLOAT8",
         suffix="::FLOAT8",
         rows="values",
@@ -111,7 +127,7 @@ DIALECTS = {
             "time": "TIMESTAMPDIFF(MICROSECOND, '1970-01-01', CONCAT('1970-01-01 ', {0})) / 1e6",
         },
         {
-            "number": f"{{0}} REGEXP {_NUMERAL}",
+            "number": f"CONVERT({{0}} USING utf8mb4) REGEXP {_NUMERAL} OR {_MYSQL_IS_NUMBER}",
             "duration": f"{{0}} REGEXP {_NUMERAL}",
             "date": f"{{0}} REGEXP {_ISO_DATE} AND TO_DAYS({{0}}) IS NOT NULL",
             "time": f"{{0}} REGEXP {_ISO_TIME} AND HOUR({{0}}) < 24",
@@ -121,6 +137,9 @@ DIALECTS = {
         bad_name="^$| $|[\U00010000-\U0010ffff]",
         text=_mysql_text,
         as_text="CONVERT({0} USING utf8mb4)",
+        code_as_text=_MYSQL_CODE,
+        without_zeros=_TRIM_ZEROS,
+        is_number=_MYSQL_IS_NUMBER,
         exact="CAST({0} AS BINARY)",
         types={"date": "DATETIME(6)", "time": "TIME(6)"},
         is_tested=True,
@@ -141,6 +160,8 @@ DIALECTS = {
         bad_name=r"^$|\$\{",  # Spark substitutes variables, even within quotes
         text=lambda text: _escaping("'")(text).replace("${", "$\\u007B"),
         as_text="CAST({0} AS STRING)",
+        without_zeros=_TRIM_ZEROS,
+        is_number="TYPEOF({0}) NOT LIKE 'string%'",
         rows="values",
         nesting=3,  # its parser takes minutes and gigabytes over deep brackets
         types={"date": "TIMESTAMP_NTZ", "time": "STRING", "duration": "INTERVAL SECOND"},
@@ -163,6 +184,7 @@ DIALECTS = {
         as_text="CAST({0} AS STRING)",
         exact="COLLATE({0}, '')",
         double="FLOAT64",
+        decimal="BIGNUMERIC",  # a cast takes no precision or scale
         rows="structs",
         longest_query=1_024_000,
     ),
@@ -228,6 +250,8 @@ DIALECTS = {
         quoted=lambda name: "[" + name.replace("]", "]]") + "]",
         text=lambda text: "N" + re.sub(r"\\(?=\r?\n)", r"\\' + N'", doubling("'")(text)),
         as_text="CAST({0} AS NVARCHAR(MAX))",
+        # RTRIM takes other characters than spaces only from compatibility level 160.
+        without_zeros="REPLACE(RTRIM(REPLACE({0}, '0', ' ')), ' ', '0')",
         exact="{0} COLLATE Latin1_General_100_BIN2",
         concatenation="+",
         double="FLOAT",
@@ -236,12 +260,13 @@ DIALECTS = {
         truths=("0", "1"),
         remainder="{0} % {1}",
         nesting=7,
+        longest_select_list=65_535,
         types={"date": "DATETIME2", "time": "TIME"},
     ),
     "oracle": SqlDialect(
         "Oracle",
         {
-            "number": "NANVL(CAST({0} AS BINARY_DOUBLE), NULL)",
+            "number": "NULLIF(CAST({0} AS BINARY_DOUBLE), BINARY_DOUBLE_NAN)",
             "date": _oracle_seconds("({0} - TIMESTAMP '1970-01-01 00:00:00')"),
             "duration": "CAST({0} AS BINARY_DOUBLE)",
         },
@@ -250,6 +275,9 @@ DIALECTS = {
         quoted=_upper_case_name,
         bad_name='^$|"',
         as_text="TO_CHAR({0})",
+        without_zeros=r"REGEXP_REPLACE(RTRIM({0}, '0'), '^(-?)[.]', '\10.')",  # it prints 0.5 as .5
+        exact=_ORACLE_EXACT,
+        exact_literal=_ORACLE_EXACT,
         double="BINARY_DOUBLE",
         empty_is_null=True,
         suffix="d",

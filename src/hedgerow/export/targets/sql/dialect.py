@@ -53,14 +53,24 @@ class SqlDialect:
     """Whether two columns of a result cannot have one name, in any case."""
     text: Callable[[str], str] = _STANDARD_TEXT
     as_text: str = "CAST({0} AS TEXT)"
+    code_as_text: str = ""
+    """For categories that are numbers, where ``as_text`` would misspell some type of number."""
+    without_zeros: str = "RTRIM({0}, '0')"
+    """Text without its trailing zeros."""
+    is_number: str = "1 = 1"
+    """Whether a cell's type is numeric, where the database can tell."""
     exact: str = "{0}"
     """Text that is compared letter for letter."""
+    exact_literal: str = "{0}"
+    """A literal to compare with ``exact``."""
     concatenation: str = ""
     """Where comparisons ignore trailing spaces: the operator that adds a mark after them."""
     empty_is_null: bool = False
     spells_truths: bool = True
     """Whether a Boolean can be cast to text."""
     double: str = "DOUBLE"
+    decimal: str = "DECIMAL({0}, {1})"
+    """The type of decimals with a precision and a scale."""
     suffix: str = ""
     """What makes a numeral a double, where an exponent does not."""
     marks_limits: bool = False
@@ -76,6 +86,8 @@ class SqlDialect:
     nesting: int = 16
     """How many splits may lie one within another in an expression."""
     longest_list: float = math.inf
+    longest_select_list: float = math.inf
+    """In identifiers and constants."""
     longest_query: float = math.inf
     types: Mapping[str, str] = field(default_factory=lambda: {"date": "TIMESTAMP", "time": "TIME"})
     """The types of temporal columns. A duration with none is a number of seconds."""

@@ -1,10 +1,13 @@
 """A model as one SELECT, in steps: read the inputs, find the leaf, give its answers."""
 
+import math
+
 from hedgerow.export.lowered import Lowered
 from hedgerow.export.targets.base import Request
 from hedgerow.export.targets.sql import levels, one_path, spreading
 from hedgerow.export.targets.sql.columns import Columns, Step
 from hedgerow.export.targets.sql.layouts import LAYOUTS, Plan, chain, listed
+from hedgerow.export.targets.sql.limits import check_select_list
 
 _MOST_LEAVES, _MOST_LEVELS = 400, 100
 """A tree that shares rows out is walked level by level if it has more leaves, in fewer levels."""
@@ -21,6 +24,9 @@ def select(
     plan = (_spreading if model.spreads else _one_path)(model, columns)
     if columns.inputs:
         plan.steps = {"hedgerow_inputs": columns.step()} | plan.steps
+    if math.isfinite(dialect.longest_select_list):
+        for step in plan.steps.values():
+            check_select_list(dialect, list(step.values()))
     named, tables, outputs, key = LAYOUTS[dialect.layout](columns, source, plan)
     named = [*columns.named(), *named]
     if model.spreads:

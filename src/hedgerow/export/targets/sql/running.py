@@ -1,8 +1,10 @@
 """Running an exported query on a table in memory, in SQLite or DuckDB."""
 
+import datetime as dt
 import sqlite3
 from collections.abc import Callable
 from contextlib import closing
+from decimal import Decimal
 from typing import Any
 
 import numpy as np
@@ -48,8 +50,10 @@ def _in_order(model: Lowered, columns: list[Any]) -> Results:
 def in_duckdb(model: Lowered, query: str, rows: Rows) -> Results:
     table = {"hedgerow_row": pa.array(np.arange(len(rows)))}
     for item, column in zip(model.inputs, rows.columns, strict=True):
-        distinct = pa.array(column.distinct, _ARROW_TYPES.get(item.column.kind, pa.string()))
-        table[item.name] = distinct.take(column.positions)
+        table[item.name] = column.stored
+        if column.stored is None:
+            distinct = pa.array(column.distinct, _ARROW_TYPES.get(item.column.kind, pa.string()))
+            table[item.name] = distinct.take(column.positions)
     with closing(needs("duckdb", "export").connect(":memory:")) as database:
         database.register(TABLE, pa.table(table))
         scored = database.execute(_outputs_only(model, query)).fetchnumpy().values()
@@ -72,11 +76,20 @@ def in_sqlite(model: Lowered, query: str, rows: Rows) -> Results:
 
 
 def _as_stored(kind: str, column: RawColumn) -> list[Any]:
-    """SQLite holds dates and times as ISO text, and durations as seconds."""
+    """SQLite holds dates and times as ISO text, durations as seconds and decimals as doubles."""
+    if column.stored is not None:
+        return column.typed().cells(_as_sqlite_holds)
     if kind not in TEMPORAL_KINDS:
         return column.cells()
     spell: Callable[[Any], object] = as_number if kind == "duration" else str
     return column.cells(lambda cell: None if cell is None else spell(cell))
+
+
+def _as_sqlite_holds(cell: Any) -> Any:
+    if isinstance(cell, Decimal):
+        return float(cell)
+    is_too_large = isinstance(cell, int) and cell >= 2**63
+    return str(cell) if isinstance(cell, dt.date) or is_too_large else cell
 
 
 def _load(database: sqlite3.Connection, names: list[str], cells: Any) -> None:
