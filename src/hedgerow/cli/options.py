@@ -19,7 +19,8 @@ if TYPE_CHECKING:
     from hedgerow.tasks.fitted import Fitted
     from hedgerow.tasks.metadata import Metadata
 
-Data = Annotated[str, Parameter(allow_leading_hyphen=True)]
+Data = str
+"""A file, folder or pattern, or - for standard input."""
 Output = Annotated[Path | None, Parameter(name=["--output", "-o"])]
 Weight = Annotated[
     str | None,

@@ -18,10 +18,11 @@ from hedgerow._runtime.jit import Floats, Records
 from hedgerow.codebook import Hints
 from hedgerow.errors import HedgerowError
 from hedgerow.export.inputs import Input, input_for
+from hedgerow.export.padded import Stem, stems_of
 from hedgerow.io.cells import as_text
 from hedgerow.rules import RuleList
 from hedgerow.schema import UNSEEN, Value, plain_label
-from hedgerow.tasks.decisions import Answers
+from hedgerow.tasks.decisions import EPSILON, PAYOFF_TOLERANCE, Answers
 from hedgerow.tasks.model import Model
 from hedgerow.tree import Condition, Tree
 from hedgerow.tree.arrays import ANY_VALUE, LEAF, ONE_PATH, STOP
@@ -45,6 +46,8 @@ class GraphNode:
 @dataclass(frozen=True)
 class Lowered:
     inputs: tuple[Input, ...]
+    stems: tuple[tuple[Stem, ...], ...]
+    """For each input: how its categories are found when they come with trailing zeros."""
     start: int
     nodes: tuple[GraphNode, ...]
     classes: tuple[Value, ...]
@@ -54,7 +57,7 @@ class Lowered:
     answers: Floats
     """Each answer's probabilities and then, if errors have costs, each class's expected payoff.
 
-    The prediction is the first preferred class within 1e-6 of the best in the last of those parts.
+    The prediction is the first preferred class that ties with the best in the last of those parts.
     A regressor's answer is its one number.
     """
     outputs: tuple[int, ...]
@@ -76,6 +79,11 @@ class Lowered:
     @property
     def output_names(self) -> list[str]:
         return ["prediction", *(f"p_{as_text(label)}" for label in self.classes), "leaf"]
+
+    @property
+    def tolerance(self) -> float:
+        """How far below the best a tied score may be. Among payoffs it is a share of the best."""
+        return PAYOFF_TOLERANCE if len(self.payoffs) else EPSILON
 
     @property
     def rounding(self) -> float:
@@ -120,11 +128,12 @@ def lower(model: Model, hints: Hints) -> Lowered:
     if schema.classes and len(answers.payoffs):
         parts.append(answers.probabilities @ answers.payoffs)
         payoffs = answers.payoffs[np.ix_(order, order)]
+    inputs = tuple(
+        input_for(schema.features[feature], hints, schema.stored_numbers) for feature in features
+    )
     return Lowered(
-        tuple(
-            input_for(schema.features[feature], hints, schema.stored_numbers)
-            for feature in features
-        ),
+        inputs,
+        tuple(stems_of(item, schema.stored_numbers) for item in inputs),
         start,
         tuple(graph.nodes),
         tuple(plain_label(schema.classes[code]) for code in order),
