@@ -47,5 +47,5 @@ def similar(
     lines = [list(map(printable, table.column_names))]
     for row, distance, *cells in map(dict.values, table.to_pylist()):
         texts = ["missing" if cell is None else cell_text(cell) for cell in cells]
-        lines.append([str(row), f"{distance:.4g}", *texts])
+        lines.append([str(row), "unknown" if distance is None else f"{distance:.4g}", *texts])
     print(aligned(lines, "<"))

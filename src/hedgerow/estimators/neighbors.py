@@ -195,7 +195,8 @@ class NeighborsEstimator(Estimator[NeighborsExplanation]):
         -------
         pyarrow.Table
             The nearest first: ``row`` (from 1), ``distance``, any identifiers, the target, the
-            given columns, and then the others by their weight.
+            given columns, and then the others by their weight. Rows that lack a given value come
+            after all that have them, those that lack fewest first, and their distance is null.
 
         Examples
         --------
@@ -222,8 +223,10 @@ class KNNClassifier(NeighborsEstimator, Classifier[NeighborsExplanation]):
         The Minkowski distance, from 1 (Manhattan) through 2 (Euclidean) to ``inf``.
     weights : {"auto", "uniform", "distance"}, default="auto"
         ``"distance"`` weighs each neighbour by 1 / distance.
-    scale : {"auto", "standard", "range", "none"}, default="auto"
-        Divide each number's differences by its standard deviation, by its range, or by nothing.
+    scale : {"auto", "standard", "range", "robust-standard", "robust-range", "none"}, default="auto"
+        Divide each number's differences by its standard deviation (``"standard"``), by its range
+        (``"range"``), by one of those taken without outliers (``"robust-standard"`` and
+        ``"robust-range"``), or by nothing (``"none"``).
     feature_weights : "auto", "none", sequence or dict, default="auto"
         What each column's term of the distance is multiplied by. In a dict, an absent column has 1.
     metric : {"minkowski", "cosine"}, default="minkowski"
@@ -315,8 +318,10 @@ class KNNRegressor(NeighborsEstimator, Regressor[NeighborsExplanation]):
         The Minkowski distance, from 1 (Manhattan) through 2 (Euclidean) to ``inf``.
     weights : {"auto", "uniform", "distance"}, default="auto"
         ``"distance"`` weighs each neighbour by 1 / distance.
-    scale : {"auto", "standard", "range", "none"}, default="auto"
-        Divide each number's differences by its standard deviation, by its range, or by nothing.
+    scale : {"auto", "standard", "range", "robust-standard", "robust-range", "none"}, default="auto"
+        Divide each number's differences by its standard deviation (``"standard"``), by its range
+        (``"range"``), by one of those taken without outliers (``"robust-standard"`` and
+        ``"robust-range"``), or by nothing (``"none"``).
     feature_weights : "auto", "none", sequence or dict, default="auto"
         What each column's term of the distance is multiplied by. In a dict, an absent column has 1.
     metric : {"minkowski", "cosine"}, default="minkowski"

@@ -42,7 +42,7 @@ def _similar(model: Neighbors, fitted: Fitted, row: Any, k: int) -> pa.Table:
         column = schema.features[feature]
         name = _free_name(column.name, columns)
         columns[name] = list(map(column.value, model.values[feature, rows].tolist()))
-    own = {"row": model.rows[rows] + 1, "distance": distances}
+    own = {"row": model.rows[rows] + 1, "distance": pa.array(distances, mask=np.isnan(distances))}
     own = {_free_name(name, columns): cells for name, cells in own.items()}
     return pa.table(own | {name: _as_array(cells) for name, cells in columns.items()})
 

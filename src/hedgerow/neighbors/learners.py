@@ -79,7 +79,7 @@ class NeighborsLearner(Learner):
         settings = self.user_settings(replace(schema, n_rows=len(targets)))
         weighting = self.weighting(schema.classes, training.totals)
         with ThreadPool(self.n_jobs, values.size) as pool:
-            stats = column_stats(values, schema, pool)
+            stats = column_stats(values, schema, pool, settings.scale)
         choices = choose(
             values, targets, stats, settings, weighting, self.n_jobs, may_have_copies, votes
         )

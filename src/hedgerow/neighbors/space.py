@@ -12,13 +12,21 @@ import numpy as np
 
 from hedgerow._runtime.jit import Floats, Ints
 from hedgerow._runtime.threads import ThreadPool, slices
+from hedgerow.neighbors.outliers import find_outliers, median_of
 from hedgerow.neighbors.search.exact import Search
 from hedgerow.neighbors.search.metric import Metric, directions
 from hedgerow.schema import UNSEEN, Schema
 
-SCALES = ("standard", "range", "none")
+SCALES = ("standard", "range", "robust-standard", "robust-range", "none")
+"""The robust scales are the standard deviation and the range of a column without its outliers."""
 
-_CATEGORY_DISTANCE = {"standard": 1.5, "range": 1.0, "none": 1.0}
+_CATEGORY_DISTANCE = {
+    "standard": 1.5,
+    "range": 1.0,
+    "robust-standard": 1.5,
+    "robust-range": 1.0,
+    "none": 1.0,
+}
 """The distance between two different categories, under each way of scaling."""
 
 
@@ -32,11 +40,18 @@ class ColumnStats:
     deviations: Floats
     ranges: Floats
     """The standard deviation, and the maximum less the minimum."""
+    robust_deviations: Floats
+    robust_ranges: Floats
+    """The same without the column's outliers, where those were looked for."""
     ordered: Ints
     """The indices of the features that are ordered categories."""
 
-    scales: ClassVar[tuple[str, ...]] = ("standard", "range")
-    """The ways of scaling that tuning tries."""
+    @property
+    def scales(self) -> tuple[str, ...]:
+        """The ways of scaling that tuning tries, with the plain one first."""
+        if np.array_equal(self.ranges, self.robust_ranges):
+            return "standard", "range"
+        return "robust-standard", "robust-range", "standard", "range"
 
     @property
     def space_type(self) -> type["Space"]:
@@ -55,25 +70,38 @@ def feature_kinds(schema: Schema) -> tuple[Ints, Ints]:
     return np.where(is_ordered, 0, schema.n_categories), np.flatnonzero(is_ordered)
 
 
+def may_be_robust(scale: str | None) -> bool:
+    """Whether outliers must be looked for under this scale. None stands for "auto"."""
+    return scale in (None, "robust-standard", "robust-range")
+
+
 @singledispatch
-def column_stats(values: Any, schema: Schema, pool: ThreadPool) -> ColumnStats:
-    """The column statistics of a table in memory."""
+def column_stats(values: Any, schema: Schema, pool: ThreadPool, scale: str | None) -> ColumnStats:
+    """The column statistics that ``scale`` needs, for a table in memory."""
     n_categories = feature_kinds(schema)[0]
 
-    def measure(feature: int) -> list[float]:
+    def measure(feature: int) -> list[list[float]]:
         known = np.zeros(1) if n_categories[feature] else np.sort(values[feature])
         known = known[: np.searchsorted(known, np.inf)]
-        order_stats = known[[0, (len(known) - 1) // 2, len(known) // 2, -1]]
-        return [*order_stats, *moments(known, *order_stats)]
+        middle = known[[(len(known) - 1) // 2, len(known) // 2]]
+        whole = _summary(known, middle)
+        if may_be_robust(scale) and (is_outlier := find_outliers(known)).any():
+            return [whole, _summary(known[~is_outlier], middle)]
+        return [whole, whole]
 
-    measured = np.array(pool.map_evenly(measure, range(len(values)))).reshape(-1, 7)
-    return column_stats_from(measured, schema)
+    measured = np.array(pool.map_evenly(measure, range(len(values)))).reshape(-1, 2, 7)
+    return column_stats_from(measured[:, 0], measured[:, 1], schema)
+
+
+def _summary(ascending: Floats, middle: Floats) -> list[float]:
+    """The four order statistics and three ``moments`` of sorted values."""
+    order_stats = [ascending[0], *middle, ascending[-1]]
+    return [*order_stats, *moments(ascending, *order_stats)]
 
 
 def _median_and_unit(low: Any, left: Any, right: Any, high: Any) -> tuple[Any, Any]:
     """The median, and a power of two near half the range. Halves keep huge values finite."""
-    median = np.where(left == right, left, left / 2 + right / 2)
-    return median, np.ldexp(0.5, np.frexp(high / 2 - low / 2)[1])
+    return median_of(left, right), np.ldexp(0.5, np.frexp(high / 2 - low / 2)[1])
 
 
 def moments(known: Floats, low: float, left: float, right: float, high: float) -> Floats:
@@ -87,18 +115,28 @@ def moments(known: Floats, low: float, left: float, right: float, high: float) -
     return np.array([len(known), scaled.sum(), (scaled * scaled).sum()])
 
 
-def column_stats_from(measured: Floats, schema: Schema) -> ColumnStats:
-    """Column statistics, from each feature's four order statistics and three ``moments``."""
+def column_stats_from(measured: Floats, without_outliers: Floats, schema: Schema) -> ColumnStats:
+    """Column statistics, from each feature's four order statistics and three ``moments``.
+
+    ``without_outliers`` has the same middle values, and the rest for the values that remain.
+    """
     n_categories, ordered = feature_kinds(schema)
+    imputed = np.where(n_categories, n_categories, median_of(measured[:, 1], measured[:, 2]))
+    return ColumnStats(
+        n_categories, imputed, *_spreads(measured), *_spreads(without_outliers), ordered
+    )
+
+
+def _spreads(measured: Floats) -> tuple[Floats, Floats]:
+    """Each feature's standard deviation and range."""
     low, left, right, high, size, sums, squares = measured.T
-    median, unit = _median_and_unit(low, left, right, high)
+    unit = _median_and_unit(low, left, right, high)[1]
     # Rounding to forty bits hides how the sums were partitioned among machines.
     fraction, exponent = np.frexp(np.sqrt((squares / size - (sums / size) ** 2).clip(0)))
     with np.errstate(over="ignore"):
         scales = np.ldexp(np.rint(fraction * 2**40), exponent - 39) * unit, high - low
-    imputed = np.where(n_categories, n_categories, median)
     deviations, ranges = np.minimum(scales, np.finfo(float).max)
-    return ColumnStats(n_categories, imputed, deviations, ranges, ordered)
+    return deviations, ranges
 
 
 @dataclass(frozen=True, eq=False)
@@ -166,7 +204,12 @@ def space_for(
     A feature's weight multiplies its term of the distance: its scaled difference to the power p.
     """
     n_categories = stats.n_categories
-    by_scale = {"standard": stats.deviations, "range": stats.ranges}
+    by_scale = {
+        "standard": stats.deviations,
+        "range": stats.ranges,
+        "robust-standard": stats.robust_deviations,
+        "robust-range": stats.robust_ranges,
+    }
     units = by_scale.get(scale, np.ones(len(n_categories)))
     factors = np.where(units > 0, 1 / np.maximum(units, 1e-300), 0.0)
     factors[n_categories > 0] = _CATEGORY_DISTANCE[scale]

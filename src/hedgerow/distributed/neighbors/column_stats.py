@@ -1,4 +1,7 @@
-"""The exact median and standard deviation of each column, across partitions."""
+"""The exact median and spread of each column, with and without outliers, across partitions."""
+
+from collections.abc import Callable
+from functools import partial
 
 import numpy as np
 
@@ -6,52 +9,122 @@ from hedgerow._runtime.jit import Floats, Hashes, Ints
 from hedgerow.distributed.passes import Lazy, compute, later, reduced, summed
 from hedgerow.distributed.reading import Partition
 from hedgerow.distributed.table import DistributedTable
-from hedgerow.neighbors.space import ColumnStats, column_stats_from, feature_kinds, moments
+from hedgerow.neighbors.outliers import are_outliers, half_offsets, median_of, typical_rank
+from hedgerow.neighbors.space import (
+    ColumnStats,
+    column_stats_from,
+    feature_kinds,
+    may_be_robust,
+    moments,
+)
 
 _DIGITS = (12, 13, 13, 13, 13)
-"""The median's 64 bits are found this many at a time, a pass for each."""
+"""An order statistic's 64 bits are found this many at a time, a pass for each."""
 _SIGN = np.uint64(1 << 63)
 
+_Select = Callable[[Partition, int], Floats]
+"""Gives some numbers of one feature in a partition, none of them NaN."""
 
-def distributed_column_stats(table: DistributedTable, parts: list[Lazy]) -> ColumnStats:
+
+def distributed_column_stats(
+    table: DistributedTable, parts: list[Lazy], scale: str | None
+) -> ColumnStats:
+    """The statistics that ``column_stats`` gives for the whole table."""
     n_categories, survey = feature_kinds(table.schema)[0], table.survey
-    features, measured = np.flatnonzero(n_categories == 0), np.zeros((len(n_categories), 7))
+    features = np.flatnonzero(n_categories == 0)
+    measured = np.zeros((len(n_categories), 7))
     measured[:, 4] = 1
-    if len(features):
-        known = table.schema.n_rows - survey.n_missing[features]
-        middle = _at_ranks(parts, features, np.column_stack([(known - 1) // 2, known // 2]))
-        marks = np.column_stack([survey.lows[features], middle, survey.highs[features]])
-        sums = [later(_moments, part, features=features, marks=marks) for part in parts]
-        totals = compute("Measuring deviations", reduced(summed, sums), sums)
-        measured[features] = np.hstack([marks, totals])
-    return column_stats_from(measured, table.schema)
+    if not len(features):
+        return column_stats_from(measured, measured, table.schema)
+    n_known = table.schema.n_rows - survey.n_missing[features]
+    ranks = np.column_stack([(n_known - 1) // 2, n_known // 2])
+    measured[features, 0] = survey.lows[features]
+    measured[features, 1:3] = _at_ranks(parts, _known, features, ranks)
+    measured[features, 3] = survey.highs[features]
+    measured[features, 4:] = _total_moments(parts, _known, features, measured[features, :4])
+    robust = _without_outliers(parts, features, measured) if may_be_robust(scale) else measured
+    return column_stats_from(measured, robust, table.schema)
 
 
-def _moments(part: Partition, features: Ints, marks: Floats) -> Floats:
-    columns = zip((part.values[feature] for feature in features), marks, strict=True)
-    return np.array([moments(codes[~np.isnan(codes)], *own) for codes, own in columns])
+def _without_outliers(parts: list[Lazy], features: Ints, measured: Floats) -> Floats:
+    """The order statistics and moments in ``measured``, taken again without the outliers."""
+    medians = median_of(measured[:, 1], measured[:, 2])
+    offsets = partial(_positive_offsets, medians=medians)
+    counted = [later(_sizes, part, select=offsets, features=features) for part in parts]
+    n_offsets = compute("Looking for outliers", reduced(summed, counted), counted)
+    varying = features[n_offsets > 0]
+    if not len(varying):
+        return measured
+    typical = np.zeros(len(measured))
+    ranks = typical_rank(n_offsets[n_offsets > 0])
+    typical[varying] = _at_ranks(parts, offsets, varying, ranks[:, None])[:, 0]
+
+    inliers = partial(_inliers, medians=medians, typical=typical)
+    found = [later(_extremes, part, select=inliers, features=varying) for part in parts]
+    extremes = np.array(compute("Looking for outliers", found, found))
+    robust = measured.copy()
+    robust[varying, 0] = extremes[..., 0].min(axis=0)
+    robust[varying, 3] = extremes[..., 1].max(axis=0)
+    trimmed = np.flatnonzero((robust != measured).any(axis=1))
+    if len(trimmed):
+        robust[trimmed, 4:] = _total_moments(parts, inliers, trimmed, robust[trimmed, :4])
+    return robust
 
 
-def _at_ranks(parts: list[Lazy], features: Ints, ranks: Ints) -> Floats:
+def _known(part: Partition, feature: int) -> Floats:
+    return part.values[feature][~np.isnan(part.values[feature])]
+
+
+def _positive_offsets(part: Partition, feature: int, medians: Floats) -> Floats:
+    offsets = half_offsets(part.values[feature], medians[feature])
+    return offsets[offsets > 0]
+
+
+def _inliers(part: Partition, feature: int, medians: Floats, typical: Floats) -> Floats:
+    known = _known(part, feature)
+    return known[~are_outliers(half_offsets(known, medians[feature]), typical[feature])]
+
+
+def _sizes(part: Partition, select: _Select, features: Ints) -> Ints:
+    return np.array([len(select(part, feature)) for feature in features])
+
+
+def _extremes(part: Partition, select: _Select, features: Ints) -> Floats:
+    columns = (select(part, feature) for feature in features)
+    return np.array([[each.min(initial=np.inf), each.max(initial=-np.inf)] for each in columns])
+
+
+def _total_moments(parts: list[Lazy], select: _Select, features: Ints, marks: Floats) -> Floats:
+    sums = [later(_moments, part, select=select, features=features, marks=marks) for part in parts]
+    return compute("Measuring deviations", reduced(summed, sums), sums)
+
+
+def _moments(part: Partition, select: _Select, features: Ints, marks: Floats) -> Floats:
+    pairs = zip(features, marks, strict=True)
+    return np.array([moments(select(part, feature), *own) for feature, own in pairs])
+
+
+def _at_ranks(parts: list[Lazy], select: _Select, features: Ints, ranks: Ints) -> Floats:
     """Radix selection, on keys that order as the values do."""
     prefixes, left = np.zeros(ranks.shape, np.uint64), 64
     for width in _DIGITS:
         left -= width
-        counted = [
-            later(_count_digits, part, features=features, prefixes=prefixes, left=left, width=width)
-            for part in parts
-        ]
-        running = np.cumsum(compute("Finding medians", reduced(summed, counted), counted), axis=2)
+        count = partial(later, _count_digits, select=select, features=features, prefixes=prefixes)
+        counted = [count(part, left=left, width=width) for part in parts]
+        counts = compute("Finding quantiles", reduced(summed, counted), counted)
+        running = np.cumsum(counts, axis=2)
         below = running <= ranks[..., None]
         ranks = ranks - (running * below).max(axis=2)
         prefixes = prefixes << np.uint64(width) | below.sum(axis=2).astype(np.uint64)
     return np.where(prefixes & _SIGN, prefixes ^ _SIGN, ~prefixes).view(np.float64)
 
 
-def _count_digits(part: Partition, features: Ints, prefixes: Hashes, left: int, width: int) -> Ints:
+def _count_digits(
+    part: Partition, select: _Select, features: Ints, prefixes: Hashes, left: int, width: int
+) -> Ints:
     counts = np.zeros((*prefixes.shape, 1 << width), np.int64)
     for position, feature in enumerate(features):
-        bits = part.values[feature][~np.isnan(part.values[feature])].view(np.uint64)
+        bits = select(part, feature).view(np.uint64)
         keys = np.where(bits & _SIGN, ~bits, bits | _SIGN) >> np.uint64(left)
         for side, prefix in enumerate(prefixes[position]):
             digits = keys[keys >> np.uint64(width) == prefix] & np.uint64((1 << width) - 1)

@@ -100,7 +100,7 @@ def fit_sharded(
 ) -> ShardedNeighbors:
     n_rows, n_features = table.schema.n_rows, len(table.schema.features)
     parts = kept(table.parts(identify=True))
-    stats = distributed_column_stats(table, parts)
+    stats = distributed_column_stats(table, parts, user_settings.scale)
     size = max(_SAMPLE_ROWS, _SAMPLE_CELLS // (1 + n_features), (user_settings.k or 0) + 1)
     rows = np.random.default_rng(0).choice(n_rows, min(n_rows, size), replace=False)
     sample = table.sample(np.sort(rows), parts)

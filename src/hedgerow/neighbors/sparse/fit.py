@@ -11,7 +11,7 @@ from hedgerow.codebook.learn import Training, check_labelled, check_size, read_t
 from hedgerow.errors import DataError, HedgerowError
 from hedgerow.neighbors.index import sparse_rows
 from hedgerow.neighbors.sparse.model import SparseNeighbors, frame_of
-from hedgerow.neighbors.sparse.space import sparse_stats
+from hedgerow.neighbors.sparse.space import sparse_spreads
 from hedgerow.neighbors.sparse.values import SparseValues
 from hedgerow.neighbors.tuning.relevance import binned, normalized, weight_candidates
 from hedgerow.schema import Schema, fingerprint_of
@@ -55,7 +55,8 @@ def fit_sparse(learner: Learner, X: Any, y: Any, sample_weight: Any) -> Fitted:
 
 @weight_candidates.register(SparseValues)
 def _weights(values: SparseValues, _: Ints, targets: Floats, are_classes: bool) -> list[Floats]:
-    relevance = normalized(_variance_explained(values, binned(targets, are_classes)))
+    groups = binned(targets, are_classes)
+    relevance = normalized(_variance_explained(values.without_outliers(), groups))
     return [np.ones(len(values)), *np.clip([np.sqrt(relevance), relevance], _LEAST_WEIGHT, 1)]
 
 
@@ -64,7 +65,7 @@ def _variance_explained(values: SparseValues, groups: Ints) -> Floats:
     from scipy import sparse
 
     n_rows, sizes = values.shape[1], np.bincount(groups)
-    deviations, scaled = sparse_stats(values).deviations, values.matrix.copy()
+    deviations, scaled = sparse_spreads(values)[0], values.matrix.copy()
     scaled.data /= np.where(deviations > 0, deviations, np.inf)[scaled.indices]
     members = sparse.csr_array((sizes[groups] ** -0.5, (groups, np.arange(n_rows))))
     between = (members @ scaled).power(2).sum(axis=0) - scaled.sum(axis=0) ** 2 / n_rows

@@ -6,9 +6,10 @@ from typing import Any, ClassVar
 
 import numpy as np
 
+from hedgerow._runtime.jit import Floats
 from hedgerow.neighbors.search.metric import Metric
 from hedgerow.neighbors.search.postings import Sparse, sparse_directions
-from hedgerow.neighbors.space import ColumnStats, Space, column_stats
+from hedgerow.neighbors.space import ColumnStats, Space, column_stats, may_be_robust
 from hedgerow.neighbors.sparse.points import SparsePoints
 from hedgerow.neighbors.sparse.values import SparseValues
 
@@ -42,7 +43,11 @@ class SparseSpace(Space):
 class SparseStats(ColumnStats):
     """Most columns of a sparse matrix are rare, and standardising would blow them up."""
 
-    scales: ClassVar[tuple[str, ...]] = ("none", "range")
+    @property
+    def scales(self) -> tuple[str, ...]:
+        if np.array_equal(self.ranges, self.robust_ranges):
+            return "none", "range"
+        return "none", "robust-range", "range"
 
     @property
     def space_type(self) -> type[Space]:
@@ -50,8 +55,16 @@ class SparseStats(ColumnStats):
 
 
 @column_stats.register(SparseValues)
-def sparse_stats(values: SparseValues, *_: Any) -> SparseStats:
-    """The column statistics. Sums run in the order of the rows' hashes, and not of the rows."""
+def sparse_stats(values: SparseValues, _schema: Any, _pool: Any, scale: str | None) -> SparseStats:
+    """The column statistics. For the robust ones, an outlier counts as 0."""
+    numeric = np.zeros(len(values), np.int64)
+    spreads = sparse_spreads(values)
+    robust = sparse_spreads(values.without_outliers()) if may_be_robust(scale) else spreads
+    return SparseStats(numeric, np.zeros(len(values)), *spreads, *robust, numeric[:0])
+
+
+def sparse_spreads(values: SparseValues) -> tuple[Floats, Floats]:
+    """Each column's standard deviation and range. Sums run in the order of the rows' hashes."""
     n_columns, n_rows = values.shape
     matrix = values.matrix[np.argsort(values.hashes(1)[0])]
     columns, cells = matrix.indices, matrix.data
@@ -65,5 +78,4 @@ def sparse_stats(values: SparseValues, *_: Any) -> SparseStats:
     squares = np.bincount(columns, (cells - means[columns]) ** 2, n_columns) + n_zeros * means**2
     with np.errstate(over="ignore"):
         ranges = np.minimum(highs - lows, _LARGEST)
-    numeric, deviations = np.zeros(n_columns, np.int64), np.sqrt(squares / n_rows) * units
-    return SparseStats(numeric, np.zeros(n_columns), deviations, ranges, numeric[:0])
+    return np.sqrt(squares / n_rows) * units, ranges

@@ -7,6 +7,7 @@ import numpy as np
 
 from hedgerow._runtime.hashing import hash_terms, scrambled
 from hedgerow._runtime.jit import Floats, Hashes, Ints
+from hedgerow.neighbors.outliers import are_outliers, typical_rank
 from hedgerow.neighbors.search.postings import Sparse
 from hedgerow.neighbors.space import row_keys
 
@@ -39,6 +40,17 @@ class SparseValues:
     def repeat(self, repeats: Ints, axis: int = 1) -> "SparseValues":
         """Each row as often as ``repeats`` says."""
         return self.take(np.arange(len(repeats)).repeat(repeats))
+
+    def without_outliers(self) -> "SparseValues":
+        """The same rows with 0 for each outlier. Offsets are measured from 0, the usual value."""
+        matrix = self.matrix.copy()
+        columns, offsets = matrix.indices, np.abs(matrix.data)
+        sizes = np.bincount(columns)
+        positions = np.cumsum(sizes) - sizes + typical_rank(sizes)
+        typical = offsets[np.lexsort((offsets, columns))][positions[columns]]
+        matrix.data[are_outliers(offsets, typical)] = 0
+        matrix.eliminate_zeros()
+        return SparseValues(matrix)
 
     @cached_property
     def owners(self) -> Ints:

@@ -114,10 +114,9 @@ def _choose(
         largest_k = min(largest_k, k_worth_trying(best.k * len(order) / len(sample)))
     if not (settings.k and settings.weights):
         most = min(_MOST_SCORED, _SHARE_SCORED * len(order), _FINAL_WORK / (1 + values.size))
-        ks, final = (
-            _ks(settings, _EVERY_K, _FINAL_K_STEP, largest_k),
-            Trial(best, judge, rough=False),
-        )
+        ks = _ks(settings, _EVERY_K, _FINAL_K_STEP, largest_k)
+        # Weighing votes by distance acts like a smaller k, so where k is free neither is plainer.
+        final = Trial(best, judge, rough=False, favours_first_vote=bool(settings.k))
         final.score(int(max(_LEAST_SCORED, most)), ks, n_jobs)
         best = final.best
     return replace(best, curve=np.empty(0)) if settings.k else best
@@ -130,7 +129,7 @@ def _candidates(
     are_classes: bool,
     chosen: tuple[str, ...],
 ) -> list[Choices]:
-    """A start for each different distance that the settings allow."""
+    """A start for each different distance that the settings allow, the plain one first."""
     if settings.feature_weights is None:
         weightings = weight_candidates(table.values, stats.n_categories, table.targets, are_classes)
     else:

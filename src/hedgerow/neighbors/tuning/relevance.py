@@ -11,6 +11,7 @@ import numpy as np
 
 from hedgerow._runtime.jit import Floats, Ints
 from hedgerow._runtime.threads import blas_on_one_thread
+from hedgerow.neighbors.outliers import find_outliers
 
 _BINS = 8
 _RIDGE_ALPHA = 0.3
@@ -81,7 +82,8 @@ def linear_effects(
     Correlated features share their effect, where each would get all of its mutual information.
     """
     blocks = [
-        _standardized(column, bool(size)) for column, size in zip(values, n_categories, strict=True)
+        _standardized(column if size else _without_outliers(column), bool(size))
+        for column, size in zip(values, n_categories, strict=True)
     ]
     design, response = np.vstack(blocks), _standardized(targets, are_classes)
     with blas_on_one_thread():
@@ -91,6 +93,11 @@ def linear_effects(
         owners = np.repeat(np.arange(len(blocks)), list(map(len, blocks)))
         squares = (gram * (owners == owners[:, None])) @ coefficients * coefficients
     return normalized(np.sqrt(np.bincount(owners, squares.sum(axis=1)).clip(0)))
+
+
+def _without_outliers(values: Floats) -> Floats:
+    """A numeric feature with its outliers made missing, since one would hide its effect."""
+    return np.where(find_outliers(values), np.nan, values)
 
 
 def _standardized(codes: Floats, is_category: bool) -> Floats:

@@ -13,6 +13,7 @@ from hedgerow._runtime.threads import ThreadPool
 from hedgerow.neighbors.model import Choices
 from hedgerow.neighbors.row_weights import RowWeights
 from hedgerow.neighbors.smoothing import Smoothing, log_losses, smoothing_shares
+from hedgerow.neighbors.tuning.significance import is_clear_gain
 from hedgerow.neighbors.voting import Voting
 from hedgerow.tasks.weights import Weighting
 
@@ -94,10 +95,16 @@ class Judge:
 
 
 class Trial:
-    """One distance with the losses of the rows scored so far, each by (vote, row, k)."""
+    """One distance with the losses of the rows scored so far, each by (vote, row, k).
 
-    def __init__(self, choices: Choices, judge: Judge, rough: bool) -> None:
+    With ``favours_first_vote``, another kind of vote is taken only for a clear gain.
+    """
+
+    def __init__(
+        self, choices: Choices, judge: Judge, rough: bool, favours_first_vote: bool = False
+    ) -> None:
         self._judge, self._rough = judge, rough
+        self._favours_first_vote = favours_first_vote
         self._kept: Voting | None = None
         self._parts: list[tuple[Floats, Floats]] = []
         self.best, self.loss, self._terms = replace(choices, n_scored=0), np.inf, np.empty(0)
@@ -121,7 +128,12 @@ class Trial:
         # The last bits of a logarithm vary with the CPU.
         totals = totals.round(10) if judge.smooths else totals
         vote, k, extra = np.unravel_index(totals.argmin(), totals.shape)
-        self.loss, self._terms = float(totals.min()), shares * losses[extra, vote, :, k]
+        if self._favours_first_vote:
+            gains = shares * (losses[extra, 0, :, k] - losses[extra, vote, :, k])
+            if not is_clear_gain(gains):
+                vote = np.intp(0)
+        self.loss = float(totals[vote, k, extra])
+        self._terms = shares * losses[extra, vote, :, k]
         curve = np.full(ks[-1], np.nan)
         curve[ks - 1], share = scores[vote], float(smoothing_shares(ks)[extra, k])
         self.best = replace(
@@ -138,6 +150,10 @@ class Trial:
         differences = self._terms - leader._terms
         error = float(differences.std() * np.sqrt(len(differences)))
         return self.loss - leader.loss > _CLEAR * error
+
+    def clearly_improves_on(self, plain: "Trial") -> bool:
+        """Whether its gain on the rows scored is reason enough to leave the plain distance."""
+        return self.loss < plain.loss and is_clear_gain(plain._terms - self._terms)
 
     def _voting(self, n_jobs: int | None) -> Voting:
         """It is kept for later rounds if all the candidates' searches fit in memory."""
@@ -172,10 +188,12 @@ class Trial:
 def race(candidates: list[Choices], judge: Judge, ks: Ints, n_jobs: int | None) -> Choices:
     """The best candidate by successive halving.
 
-    The better half goes on to twice the rows, but for any that are clearly beaten already.
+    The better half goes on to twice the rows, but for any that are clearly beaten already. The
+    first candidate is the plain one. It stays in, and wins, unless a leader clearly improves on it.
     """
     n_rows, n_scored = len(judge.queue), _FIRST_ROUND
     trials = [Trial(each, judge, rough=judge.is_small) for each in candidates]
+    plain: Trial | None = trials[0]
     side_by_side, within_each = (n_jobs, 1) if judge.is_small else (1, n_jobs)
     with (
         ThreadPool(side_by_side, judge.table.values.size * n_scored) as pool,
@@ -186,8 +204,12 @@ def race(candidates: list[Choices], judge: Judge, ks: Ints, n_jobs: int | None) 
             pool.map(partial(Trial.score, n_scored=n_scored, ks=ks, n_jobs=within_each), trials)
             trials = sorted(trials, key=lambda trial: trial.loss)[: max(2, len(trials) // 2)]
             trials = [trial for trial in trials if not trial.is_beaten_by(trials[0])]
+            if plain and trials[0].clearly_improves_on(plain):
+                plain = None
+            if plain and plain not in trials:
+                trials.append(plain)
             if len(trials) == 1 or n_scored >= min(n_rows, _LAST_ROUND):
-                return trials[0].best
+                return (plain or trials[0]).best
             ks = ks[: 1 + np.searchsorted(ks, k_worth_trying(max(each.best.k for each in trials)))]
             n_scored *= 2
 
