@@ -73,7 +73,7 @@ class ModelOptions:
     """knn: 1 for Manhattan distance, 2 for Euclidean, up to inf."""
     weights: Literal["uniform", "distance"] | None = None
     """knn: how neighbours vote."""
-    scale: Literal["standard", "range", "none"] | None = None
+    scale: Literal["standard", "range", "robust-standard", "robust-range", "none"] | None = None
     """knn: how numbers are scaled."""
     feature_weight: list[str] = field(default_factory=list)
     """knn: none, or COLUMN=WEIGHT. Repeatable."""
