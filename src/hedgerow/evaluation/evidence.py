@@ -19,8 +19,8 @@ from hedgerow.tasks.wilson import wilson_bound
 _Z95 = 1.959963984540054
 _CLEAR_LEAD = 3.0
 _CLEAR_SHORTFALL = 2.5
-_CLEAR_ASSOCIATION = 2.6
-_LEAD_PER_ASSOCIATION = 0.3
+_CLEAR_ASSOCIATION = 2.3
+_LEAD_PER_ASSOCIATION = 0.25
 """A well calibrated model's lead in loss is about half of its association, both in standard
 errors. One that shows much less has spent what it knows on overconfidence."""
 _SLIGHT_EXCESS, _ROWS_OF_EXCESS = 0.01, 8

@@ -54,6 +54,9 @@ class Objective(Protocol):
     def choose(self, losses: Floats, alphas: Floats, n_leaves: Floats, weight: float) -> int:
         """The index of the best alpha, from the summed losses of held-out rows of this weight."""
 
+    def nats_saved(self, losses: Floats, rival: Floats, weight: float) -> float:
+        """The held-out log-likelihood that one tree gains over another, from their three losses."""
+
     def score(self, losses: Floats, weight: float) -> Floats:
         """The figure to show at each alpha."""
 
@@ -122,6 +125,9 @@ class ClassObjective:
         lead = 1e-9 * nats[-1] if is_strong else min(self._CLEAR_NATS, nats[-1] / 10)
         costs[nats >= nats[-1] - lead] = np.inf
         return int(np.flatnonzero(costs <= costs.min() * (1 + 1e-9))[-1])
+
+    def nats_saved(self, losses: Floats, rival: Floats, weight: float) -> float:
+        return float(rival[1] - losses[1])
 
     def score(self, losses: Floats, weight: float) -> Floats:
         """The accuracy."""
@@ -258,6 +264,9 @@ class NumberObjective:
         allowed = min(self._SLIGHT * (deviance[-1] - best), 0.25 * best) + 1e-9 * deviance[-1]
         costs = deviance + self._VARIANCES_PER_LEAF * max(best, 0) / weight * n_leaves
         return int(np.flatnonzero(costs <= costs.min() + max(allowed, 0))[-1])
+
+    def nats_saved(self, losses: Floats, rival: Floats, weight: float) -> float:
+        return float(weight / 2 * (1 - losses[0] / rival[0])) if rival[0] else 0.0
 
     def score(self, losses: Floats, weight: float) -> Floats:
         """R², or for Poisson loss the share of the deviance that the tree accounts for."""

@@ -25,6 +25,8 @@ from hedgerow.tree.tuning.objectives import Objective
 _SHRINKAGES = np.array([2.0, 5.0, 10.0, 20.0, 40.0, 80.0, 160.0])
 USUAL_SHRINKAGE = 10.0
 _FOLD_SHARE = 0.9
+_NATS_FOR_A_FIRST_SPLIT = 1.5
+"""The held-out log-likelihood that a lone split must gain. Noise seldom gains as much."""
 
 
 @dataclass(frozen=True)
@@ -59,6 +61,8 @@ def sized_tree(grower: Grower, objective: Objective, max_leaves: int | None) -> 
     first, *others = objective.selections
     grown = {first: grower(first)}
     free = _size(*grown[first], objective)
+    if free.tree.n_leaves == 1 and max_leaves != 1:
+        return _with_first_split(free, grown[first][0], objective)
     if max_leaves is None or free.tree.n_leaves <= max_leaves:
         return free
     # Gain ratio likes lopsided splits, which a tight budget may not afford, so gain competes.
@@ -97,6 +101,31 @@ def _size(tree: Tree, trials: Sequence[Trial], objective: Objective) -> Sized:
         trials,
         _FOLD_SHARE * alphas[best],
     )
+
+
+def _with_first_split(root: Sized, grown: Tree, objective: Objective) -> Sized:
+    """Keep the first split of a tree that was pruned to its root, if it alone predicts better.
+
+    Noise on many thresholds can gain as much in training as one real but weak split. No alpha then
+    keeps the real split without the others, and the root wins.
+    """
+    if len(grown) == 1 or not root.trials:
+        return root
+    trials = [replace(trial, tree=_stump(trial.tree)) for trial in root.trials]
+    weight = sum(float(trial.weights.sum()) for trial in trials)
+    alphas = np.array([0.0, 1 + max(float(trial.tree.losses[0]) for trial in trials)])
+    with_split, without = np.sum([_losses(trial, alphas, objective) for trial in trials], 0).clip(0)
+    smoothest = int(with_split[:, 1].round(6).argmin())
+    losses = with_split[smoothest]
+    if objective.nats_saved(losses, without[smoothest], weight) < _NATS_FOR_A_FIRST_SPLIT:
+        return root
+    sizes = dict(root.tree.sizes) | {2: float(objective.score(losses[None], weight)[0])}
+    tree = replace(_stump(grown), sizes=tuple(sorted(sizes.items())))
+    return Sized(tree, float(_SHRINKAGES[smoothest]), float(losses[0]), trials, 0.0)
+
+
+def _stump(tree: Tree) -> Tree:
+    return tree.pruned(tree.depths > 0)
 
 
 def _losses(trial: Trial, alphas: Floats, objective: Objective) -> Floats:
