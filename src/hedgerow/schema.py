@@ -24,7 +24,7 @@ ORDERED_KINDS = ("number", *TEMPORAL_KINDS)
 
 SECONDS_A_DAY = 86_400
 CODE_RANGES = {
-    "date": (-62_135_596_800.0, 253_402_300_799.0),  # the years 1 to 9999
+    "date": (-62_135_596_800.0, 253_402_300_799.99997),  # the years 1 to 9999
     "time": (0.0, SECONDS_A_DAY - 1e-6),
     "duration": (-9e12, 9e12),  # what 64 bits hold as microseconds
 }
@@ -117,6 +117,8 @@ class Target:
     """Whether training took the labels letter for letter."""
     never_negative: bool = False
     """Whether no training number was below 0, so that no range need go below it."""
+    unit: str = ""
+    """The sign or word beside the numbers of the training text, such as $ or kg."""
 
 
 @dataclass(frozen=True)

@@ -138,7 +138,7 @@ def _column(record: dict[str, Any]) -> Column:
         field(record, "high", float, None),
         field(record, "gaps", int),
         field(record, "style", str, None),
-        field(record, "unit", str),
+        _unit(record),
         items(record, "notes", str),
         field(record, "declared", bool),
         field(record, "ordered", bool),
@@ -147,10 +147,6 @@ def _column(record: dict[str, Any]) -> Column:
     )
     ordered = column.kind in ORDERED_KINDS
     require(column.kind in get_args(Kind), "a column's kind is unknown")
-    require(
-        len(column.unit) <= 12 and column.unit.isprintable() and "\\" not in column.unit,
-        "a column's unit is invalid",
-    )
     require(column.style in (None, *_STYLES.get(column.kind, ())), "a column's style is unknown")
     require(
         bool(column.categories) == (column.kind in CATEGORICAL_KINDS),
@@ -163,6 +159,12 @@ def _column(record: dict[str, Any]) -> Column:
     if ordered:
         check_codes(column, np.array([column.low, column.high]), "a column's range")
     return column
+
+
+def _unit(record: dict[str, Any]) -> str:
+    unit = field(record, "unit", str)
+    require(len(unit) <= 12 and unit.isprintable() and "\\" not in unit, "a unit is invalid")
+    return unit
 
 
 def _target(record: dict[str, Any]) -> Target:
@@ -190,4 +192,5 @@ def _target(record: dict[str, Any]) -> Target:
         positive,
         field(record, "exact", bool),
         field(record, "never_negative", bool),
+        unit=_unit(record) if "unit" in record else "",
     )

@@ -50,7 +50,7 @@ class Learner:
 
     @cached_property
     def hints(self) -> Hints:
-        return Hints(self.kinds, self.missing, self.decimal, self.date_order, bool(self.strict))
+        return Hints(self.kinds, self.missing, self.decimal, self.date_order, self.strict)
 
     @classmethod
     @cache
