@@ -36,7 +36,7 @@ class ReadingOptions:
     encoding: str | None = None
     """The text encoding, if not UTF-8, UTF-16 or cp1252."""
     delimiter: str | None = None
-    """The character between cells, if it is not found."""
+    """The character between cells, or tab, space or whitespace, if it is not found."""
     sheet: str | None = None
     """The sheet of a workbook."""
     header_row: int | None = None
@@ -46,7 +46,8 @@ class ReadingOptions:
     missing: Annotated[list[str], Parameter(allow_leading_hyphen=True)] = field(
         default_factory=list
     )
-    """Another value that means missing. Repeatable."""
+    """VALUE that means missing in every column, or COLUMN=VALUE for one. COLUMN=unreadable is for
+    every cell that is not a number or date like the column's others. Repeatable."""
     decimal: Literal[".", ","] | None = None
     """The decimal mark, where 1,250 reads both ways."""
     date_order: Literal["dmy", "mdy", "ymd"] | None = None
@@ -73,9 +74,23 @@ class ReadingOptions:
 
         return pa.concat_tables(self.chunks(data, whole=True))
 
+    def _markers(self) -> dict[Any, list[str]]:
+        """The markers of each column, and under the key None those of every column.
+
+        What stands before an = is a column only if it has a letter or digit, so <=0 is a value.
+        """
+        markers: dict[Any, list[str]] = {}
+        for text in self.missing:
+            name, sign, value = text.partition("=")
+            if sign and any(map(str.isalnum, name)):
+                markers.setdefault(name, []).append(value)
+            else:
+                markers.setdefault(None, []).append(text)
+        return markers
+
     def parameters(self) -> dict[str, Any]:
         given = {
-            "missing": self.missing,
+            "missing": _missing_option(self._markers()),
             "decimal": self.decimal,
             "date_order": self.date_order,
             "n_jobs": self.jobs,
@@ -84,16 +99,31 @@ class ReadingOptions:
 
     def load(self, path: Path) -> "Fitted":
         """A saved model, set to read this table. Its own markers of missing values still hold."""
+        from hedgerow.codebook.markers import Markers
         from hedgerow.dispatch import load
 
         fitted = load(path)
-        missing = sorted(fitted.learner.hints.markers) + self.missing
+        added = Markers.from_option(self._markers())
+        names = [column.name for column in fitted.schema.columns]
+        if fitted.target.name not in names:
+            names.append(fitted.target.name)
+        added.check_columns(names)
+        saved = fitted.learner.hints.given_markers
+        markers: dict[Any, list[str]] = {None: sorted(saved.shared | added.shared)}
+        for name in names:
+            if own := saved.own(name) | added.own(name):
+                markers[name] = sorted(own)
         return fitted.with_settings(
-            missing=missing or None,
+            missing=_missing_option(markers),
             decimal=self.decimal,
             date_order=self.date_order,
             n_jobs=self.jobs,
         )
+
+
+def _missing_option(markers: dict[Any, list[str]]) -> Any:
+    """The estimators' ``missing``: a plain list, unless some column has markers of its own."""
+    return markers if markers.keys() - {None} else markers.get(None) or None
 
 
 @Parameter(name="*", group="Columns and classes")

@@ -1,6 +1,7 @@
 """The codebook as users see it."""
 
 from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
@@ -30,8 +31,9 @@ class Codebook(Mapping[str, Column]):
     [{'sky': 'rain', 'mm': 3.0}]
     """
 
-    def __init__(self, schema: Schema) -> None:
+    def __init__(self, schema: Schema, hints: Hints | None = None) -> None:
         self.schema = schema
+        self._hints = hints or Hints()
         self._by_name = {column.name: column for column in schema.columns}
 
     @classmethod
@@ -45,7 +47,8 @@ class Codebook(Mapping[str, Column]):
         date_order: str | None = None,
     ) -> Self:
         """Describe every column of a table. The options are those of the estimators."""
-        return cls(learn(table, None, None, Hints(kinds, missing, decimal, date_order)).schema)
+        hints = Hints(kinds, missing, decimal, date_order)
+        return cls(learn(table, None, None, hints).schema, hints)
 
     @property
     def columns(self) -> tuple[Column, ...]:
@@ -60,7 +63,7 @@ class Codebook(Mapping[str, Column]):
 
         A missing value is NaN, and a category never seen is -1 or, with ``strict``, an error.
         """
-        return Encoder(self.schema).encode(table, Hints(strict=strict)).T.copy()
+        return Encoder(self.schema).encode(table, replace(self._hints, strict=strict)).T.copy()
 
     def decode(self, codes: ArrayLike) -> pa.Table:
         """The values of rows of codes."""

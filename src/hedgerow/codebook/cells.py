@@ -1,6 +1,6 @@
 """One column of any dataframe library, reduced to the few forms that the codebook reads."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import lru_cache
@@ -11,6 +11,13 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from hedgerow._runtime.threads import ThreadPool
+from hedgerow.codebook.odd_types import (
+    UnreadableTypeError,
+    from_objects,
+    interval_as_duration,
+    refuse_addresses,
+    unwrapped,
+)
 from hedgerow.codebook.parse.float32 import widened
 from hedgerow.errors import DataError, quote
 from hedgerow.io.cells import as_column, as_text, pandas_cells
@@ -18,6 +25,7 @@ from hedgerow.io.cells import as_column, as_text, pandas_cells
 Form = Literal["number", "date", "time", "duration", "text", "boolean", "declared"]
 
 _LONG_COLUMN = 30_000
+_PANDAS_TEXT = ("str", "string", "string[pyarrow]", "large_string[pyarrow]")
 _TYPES: dict[Form, list[pa.DataType]] = {
     "text": [pa.string(), pa.large_string()],
     "declared": [pa.dictionary(pa.int8(), pa.string())],
@@ -47,6 +55,8 @@ class Cells:
     """Whether the cells are labels given apart from the table, which are taken exactly."""
     source: Any = None
     """For labels: the column in the user's own library."""
+    value_labels: Mapping[Any, str] | None = None
+    """For a column from SPSS or Stata: the label of each code that has one."""
 
     def count(self, chosen: NDArray[np.bool_] | None = None) -> int:
         """The rows that some cells, or all, stand for."""
@@ -93,17 +103,29 @@ class ArrowColumn(NamedTuple):
 
 
 def as_data(column: Any, name: str, stored_numbers: bool = False) -> Any:
-    """A column of any library as NumPy numbers or as Arrow data.
+    """A column of any library as NumPy numbers or as Arrow data, or an error that names its type.
 
     ``stored_numbers`` keeps float32 values, durations and Arrow's periods as the stored numbers.
     """
+    try:
+        return _converted(column, name, stored_numbers)
+    except (UnreadableTypeError, pa.ArrowException, NotImplementedError, OverflowError) as error:
+        if isinstance(error, MemoryError):
+            raise
+        cells = column.cells if isinstance(column, ArrowColumn) else column
+        kind = getattr(cells, "dtype", None) or getattr(cells, "type", "object")
+        raise DataError(
+            f"Column {quote(name)}, of the type {kind}, cannot be read: {str(error).rstrip('.')}. "
+            "Convert it, or give it the kind 'ignore' (kinds= or --ignore)."
+        ) from None
+
+
+def _converted(column: Any, name: str, stored_numbers: bool) -> Any:
     library = library_of(column)
     if library == "pandas":
         column = _from_series(column)
     elif library == "polars":
-        # Unlike an Enum, a polars Categorical declares neither its values nor their order.
-        loose = type(column.dtype).__name__ == "Categorical"
-        column = (column.cast(str) if loose else column).to_arrow()
+        column = _from_polars(column)
     elif library == "pyarrow" or isinstance(column, ArrowColumn):
         column, field = (column, pa.field(name, column.type)) if library else column
         column = (None if stored_numbers else pandas_cells(column, field)) or column
@@ -120,10 +142,11 @@ def as_data(column: Any, name: str, stored_numbers: bool = False) -> Any:
         else:
             column = _as_strings(column) or column.tolist()
     if not isinstance(column, pa.Array | pa.ChunkedArray):
-        column = as_column(list(column))
+        column = from_objects(list(column))
     data = pa.chunked_array([column]) if isinstance(column, pa.Array) else column
-    if _FORMS.get(data.type.id) in ("text", "declared"):
+    if is_text(data.type):
         return data
+    data = unwrapped(data)
     if stored_numbers and pa.types.is_duration(data.type):
         return seconds_of(data)
     if not stored_numbers and pa.types.is_float32(data.type):
@@ -137,6 +160,14 @@ def _as_strings(column: NDArray[Any]) -> pa.Array | None:
         with suppress(pa.ArrowException, TypeError, ValueError):
             return pa.array(column, pa.string(), from_pandas=True)
     return None
+
+
+def _from_polars(series: Any) -> Any:
+    kind = type(series.dtype).__name__
+    if kind in ("Object", "Int128", "UInt128"):  # Arrow has no such types
+        return series.to_list()
+    # Unlike an Enum, a polars Categorical declares neither its values nor their order.
+    return (series.cast(str) if kind == "Categorical" else series).to_arrow()
 
 
 def _from_series(series: Any) -> Any:
@@ -155,7 +186,7 @@ def _from_series(series: Any) -> Any:
 
 
 def _is_arrow_text(dtype: Any) -> bool:
-    return dtype.type is str and getattr(dtype, "storage", "") == "pyarrow"
+    return getattr(dtype, "storage", "") == "pyarrow" and dtype.name in _PANDAS_TEXT
 
 
 def index_labels(index: Any) -> list[Any]:
@@ -170,6 +201,7 @@ def _declared(categories: Any) -> pa.Array:
     if _is_arrow_text(categories.dtype) and (texts := categories.array.__arrow_array__()):
         return texts.chunk(0) if texts.num_chunks == 1 else texts.combine_chunks()
     declared = categories.tolist()
+    refuse_addresses(declared)
     basic = all(isinstance(value, str | int | float) for value in declared)
     return as_column(declared if basic else list(map(as_text, declared)))
 
@@ -179,8 +211,8 @@ def _simplify(data: pa.ChunkedArray) -> pa.ChunkedArray:
     kind, types = data.type, pa.types
     if types.is_floating(kind) or types.is_integer(kind):
         return data
-    if types.is_string_view(kind):
-        return data.cast(pa.large_string())
+    if kind == pa.month_day_nano_interval():
+        return interval_as_duration(data)
     if types.is_decimal(kind):  # through text, which rounds correctly
         return data.cast(pa.string()).cast(pa.float64())
     if types.is_time(kind) or types.is_duration(kind):

@@ -63,7 +63,7 @@ class Encoder:
         """
         if (
             tally is None
-            and not hints.markers
+            and not hints.given_markers
             and (row := self._encode_clean_row(table)) is not None
         ):
             return row
@@ -160,7 +160,7 @@ class Encoder:
         self, frame: Frame, positions: list[int], hints: Hints, pool: ThreadPool
     ) -> NDArray[np.float64] | None:
         """The quick way for one array of finite numbers: a view of it, where it is float64."""
-        if not self._all_numbers or hints.markers or positions != self._positions:
+        if not self._all_numbers or hints.given_markers or positions != self._positions:
             return None
         matrix = frame.float_matrix()
         if matrix is None or matrix.shape[1] != len(self.schema.features):
@@ -184,10 +184,11 @@ class Encoder:
             column, out = self._columns[item], values[self._used[item]]
             try:
                 cells = frame.column(positions[item])
+                own = hints.for_column(column.name)
                 if column.categories:
-                    read_categories(column, self._lookups[column.name], cells, hints, tally, out)
+                    read_categories(column, self._lookups[column.name], cells, own, tally, out)
                 else:
-                    read_ordered(column, cells, hints, tally, out)
+                    read_ordered(column, cells, own, tally, out)
             except DataError as error:
                 return error
             return None

@@ -1,5 +1,6 @@
 """The dataframe boundary: whatever the user brings, as named columns of cells."""
 
+import json
 import math
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
@@ -15,8 +16,9 @@ from hedgerow import limits
 from hedgerow.codebook.cells import ArrowColumn, Cells, as_data, index_labels, library_of
 from hedgerow.codebook.parse.float32 import widened
 from hedgerow.codebook.parse.spellings import fold
+from hedgerow.codebook.streams import is_stream, read_stream
 from hedgerow.errors import DataError, quote, quote_some
-from hedgerow.io.cells import UNTYPED
+from hedgerow.io.cells import UNTYPED, VALUE_LABELS
 
 
 @dataclass(frozen=True)
@@ -33,12 +35,15 @@ class Frame:
     """What messages call the rows, if not 1, 2, 3 and so on."""
     stored_numbers: bool = False
     """As in ``Schema``."""
+    value_labels: Sequence[Mapping[Any, str] | None] | None = None
+    """For each column, as in ``Cells``."""
 
     def column(self, position: int) -> Cells:
         name = self.names[position]
         delimiter = self.delimiters[position] if self.delimiters else None
         data = as_data(self.fetch(position), name, self.stored_numbers)
-        return Cells(name, data, self.row_numbers, delimiter)
+        labels = self.value_labels[position] if self.value_labels else None
+        return Cells(name, data, self.row_numbers, delimiter, value_labels=labels)
 
     def float_matrix(self) -> NDArray[np.float64] | None:
         """The whole table as float64, if it is one array of numbers."""
@@ -76,10 +81,17 @@ class Frame:
                 loose.setdefault(fold(name), []).append(name)
         matches = [[name] if name in positions else loose.get(fold(name), []) for name in wanted]
         if absent := [name for name, match in zip(wanted, matches, strict=True) if not match]:
-            raise DataError(
+            message = (
                 f"The table has no {role} {quote_some(absent)}. "
                 f"Its columns are {quote_some(self.names, 20)}."
             )
+            # ASCII names survive a wrong encoding, so only other names can be lost to one.
+            if not "".join(absent).isascii() and not "".join(self.names).isascii():
+                message += (
+                    " If their letters look wrong, name the file's encoding, such as gbk or "
+                    "cp1251, with encoding= or --encoding."
+                )
+            raise DataError(message)
         times = Counter(match[0] for match in matches)
         for name, match in zip(wanted, matches, strict=True):
             if len(match) > 1 or times[match[0]] > 1:
@@ -151,9 +163,9 @@ def _wrap(table: Any, one_row: bool) -> Frame:
         table = table.lazy().collect()
         return Frame(table.columns, table.height, table.to_series)
     if isinstance(table, pa.Table | pa.RecordBatch):
-        columns = list(map(ArrowColumn, table.columns, table.schema))
-        marks = [(column.field.metadata or {}).get(UNTYPED) for column in columns]
-        return Frame(table.schema.names, table.num_rows, columns.__getitem__, delimiters=marks)
+        return _from_arrow(table)
+    if is_stream(table):
+        return _from_arrow(read_stream(table))
     if isinstance(table, Mapping):
         if not any(map(_is_sequence, table.values())):
             return _from_records([table])
@@ -178,6 +190,20 @@ def made_dense(matrix: Any) -> NDArray[Any]:
 
 def _is_sequence(value: Any) -> bool:
     return hasattr(value, "__len__") and not isinstance(value, str | bytes)
+
+
+def _from_arrow(table: pa.Table | pa.RecordBatch) -> Frame:
+    columns = list(map(ArrowColumn, table.columns, table.schema))
+    marks = [column.field.metadata or {} for column in columns]
+    return Frame(
+        table.schema.names,
+        table.num_rows,
+        columns.__getitem__,
+        delimiters=[mark.get(UNTYPED) for mark in marks],
+        value_labels=[
+            dict(json.loads(mark[VALUE_LABELS])) if VALUE_LABELS in mark else None for mark in marks
+        ],
+    )
 
 
 def _from_pandas(table: Any) -> Frame:

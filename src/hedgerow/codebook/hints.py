@@ -1,12 +1,14 @@
 """What the user says about columns, to settle what the values alone cannot."""
 
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, get_args
+from typing import Any, Self, get_args
 
+import numpy as np
+
+from hedgerow.codebook.markers import UNREADABLE, Markers, dates_among, numbers_among
 from hedgerow.errors import HedgerowError, quote
-from hedgerow.io.cells import as_text
 from hedgerow.schema import Kind
 
 
@@ -19,19 +21,25 @@ class Hints:
     strict: bool = False
     exposures: bool = False
     """Whether sample weights have a unit of their own, and so are never rescaled."""
+    own_markers: frozenset[str] = frozenset()
+    """The markers of the one column that is being read. ``for_column`` sets them."""
 
     def __post_init__(self) -> None:
         if self.kinds is not None and not isinstance(self.kinds, Mapping):
             raise HedgerowError("kinds must map columns to kinds, as in {'zip': 'category'}.")
         for name, kind in (self.kinds or {}).items():
-            if kind not in get_args(Kind):
+            if not isinstance(kind, str) or kind not in get_args(Kind):
                 raise HedgerowError(
                     f"The kind of {quote(name)} must be one of {', '.join(get_args(Kind))}, "
                     f"not {quote(kind)}."
                 )
-        if self.decimal not in (None, ".", ","):
+        self.given_markers  # noqa: B018
+        if not isinstance(self.strict, int | np.bool_ | None):
+            raise HedgerowError(f"strict must be True or False, not {quote(self.strict)}.")
+        if not isinstance(self.decimal, str | None) or self.decimal not in (None, ".", ","):
             raise HedgerowError(f"decimal must be '.' or ',', not {quote(self.decimal)}.")
-        if self.date_order not in (None, "dmy", "mdy", "ymd"):
+        orders = (None, "dmy", "mdy", "ymd")
+        if not isinstance(self.date_order, str | None) or self.date_order not in orders:
             raise HedgerowError(
                 f"date_order must be 'dmy', 'mdy' or 'ymd', not {quote(self.date_order)}."
             )
@@ -41,16 +49,31 @@ class Hints:
         return {"number": self.decimal, "date": self.date_order}.get(kind)
 
     @cached_property
-    def markers(self) -> frozenset[str]:
-        """The user's own words for a missing value, in lower case."""
-        given = () if self.missing is None else self.missing
-        many = isinstance(given, Iterable) and not isinstance(given, str)
-        return frozenset(as_text(mark).strip().lower() for mark in (given if many else [given]))
+    def given_markers(self) -> Markers:
+        return Markers.from_option(self.missing)
+
+    def for_column(self, name: str) -> Self:
+        """These hints, with the markers that were given for this column alone."""
+        if not self.given_markers.by_column:
+            return self
+        own = self.given_markers.own(name)
+        return self if own == self.own_markers else replace(self, own_markers=own)
 
     @cached_property
-    def number_markers(self) -> list[float]:
-        """Those of them that are numbers, such as -999."""
-        numerals = (
-            mark for mark in self.markers if mark.removeprefix("-").replace(".", "", 1).isdecimal()
-        )
-        return [float(numeral) for numeral in numerals]
+    def markers(self) -> frozenset[str]:
+        """The user's own words for a missing value, in lower case."""
+        return self.given_markers.shared | self.own_markers
+
+    @property
+    def skips_unreadable(self) -> bool:
+        """Whether text that does not fit the column's kind is a missing value, and not an error."""
+        return UNREADABLE in self.own_markers
+
+    def missing_codes(self, kind: Kind) -> list[float]:
+        """The codes of the numbers or dates that mean a missing value, such as -999.
+
+        Only a column's own markers are read as dates. Shared ones match a date by its text alone.
+        """
+        if kind == "date":
+            return dates_among(self.own_markers)
+        return numbers_among(self.markers) if kind == "number" else []

@@ -11,6 +11,7 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from hedgerow import limits
+from hedgerow.codebook import value_labels
 from hedgerow.codebook.categories import find_categories
 from hedgerow.codebook.cells import Cells, form_of
 from hedgerow.codebook.distinct import Distinct, distinct_of
@@ -31,8 +32,8 @@ _IDENTIFIER_NAME = re.compile(
     r"|(?!.*([aou]|br|gr|ap|ip|al|ol|um|ov|ac|b)id$).{3,}id)"
     r"|.*[a-z](Id|ID|No|Number|Key)"
 )
-_PANDAS_INDEX = re.compile(r"__index_level_\d+__")
-"""What Arrow and Parquet call a pandas index that has no name."""
+_PANDAS_INDEX = re.compile(r"__index_level_\d+__|__null_dask_index__")
+"""What pandas and Dask call an index that has no name, when they write it to Arrow or Parquet."""
 _NOTHING_KNOWN = Known()
 _FEW = 10
 _EXACT = 2**53
@@ -61,6 +62,13 @@ def infer_column(
     ``given`` is the user's choice of kind, and ``fallback`` the style that other columns prove.
     """
     form, known = form_of(cells), Known(fallback=fallback) if fallback else _NOTHING_KNOWN
+    hints = hints.for_column(cells.name)
+    if given == "exact" and hints.own_markers:
+        raise DataError(
+            f"Column {quote(cells.name)} has the kind 'exact', which takes every cell as it is, so "
+            "it can have no markers in missing (--missing). Give it the kind 'category'."
+        )
+    hints = value_labels.with_both_forms(cells, hints)
     if not given and _PANDAS_INDEX.fullmatch(cells.name):
         return _left_out(cells, "a pandas index")
     may_be_words = form == "text" and not given and ordered.begins_with_word(cells)
@@ -71,9 +79,14 @@ def infer_column(
     if kind in ORDERED_KINDS:
         return _as_ordered(cells, kind, given, hints, known, out)
     distinct = distinct or distinct_of(cells)
-    if form == "text" and not given and (unit := unit_of(distinct.values, hints.markers)):
+    if form == "text" and not given and (unit := column_unit(distinct, hints)):
         return _as_ordered(cells, "number", given, hints, replace(known, unit=unit), out)
     return _as_categories(cells, distinct, given, hints, out)
+
+
+def column_unit(distinct: Distinct, hints: Hints) -> str:
+    """The unit, such as kg, that makes a text column of no given kind a column of numbers."""
+    return unit_of(distinct, hints.markers, are_numbers=hints.skips_unreadable)
 
 
 def _as_ordered(
@@ -84,14 +97,8 @@ def _as_ordered(
     known: Known,
     out: NDArray[np.float64],
 ) -> Inferred:
-    reading = ordered.read_ordered(cells, kind, hints, known, out)
-    if (
-        given == "number"
-        and reading.distinct
-        and reading.strays is not None
-        and (unit := unit_of(reading.distinct.values, hints.markers, are_numbers=True))
-    ):
-        reading = ordered.read_ordered(cells, kind, hints, replace(known, unit=unit), out)
+    read = ordered.read_with_any_unit if given or hints.skips_unreadable else ordered.read_ordered
+    reading = read(cells, kind, hints, known, out)
     if (
         not given
         and reading.leading_zeros
@@ -106,7 +113,7 @@ def _as_ordered(
     ):
         notice = f"mixes {kind}s with other text, so it is read as categories"
         return _as_categories(cells, distinct_of(cells), given, hints, out, notice=notice)
-    ordered.refuse_strays(cells, kind, reading, training=True)
+    ordered.refuse_strays(cells, kind, hints, reading, training=True)
 
     low, high, gaps = float(np.minimum.reduce(out)), float(np.maximum.reduce(out)), 0
     if math.isnan(low):
@@ -117,13 +124,17 @@ def _as_ordered(
     if math.isinf(low) or math.isinf(high):
         ordered.refuse_infinity(cells, out)
     if not given and kind == "number":
-        has_room = high - low + 1 >= cells.count() - gaps  # for a whole number to each row
+        # The range must have room for a whole number to nearly every row.
+        has_room = high - low + 1 >= _NEARLY_UNIQUE * (cells.count() - gaps)
         if has_room and _numbers_identify(cells, out):
             return _identifier(cells)
         if max(-low, high) >= _EXACT and _rounding_merges(distinct := distinct_of(cells)):
             notice = "has too many digits to compare as numbers, so it is read as categories"
             return _as_categories(cells, distinct, given, hints, out, notice=notice)
-    parsed = reading.parsed
+    parsed, skipped = reading.parsed, reading.skipped_notice()
+    notices = [skipped, None if given else value_labels.unused_labels_notice(cells, hints)]
+    if kind == "duration" and parsed.two_way is not None:
+        notices.append(parsed.note)
     column = Column(
         cells.name,
         kind,
@@ -132,14 +143,14 @@ def _as_ordered(
         gaps=gaps,
         style=parsed.style if parsed.lasting else None,
         unit=parsed.unit,
-        notes=(parsed.note,) if parsed.note else (),
+        notes=tuple(filter(None, (parsed.note, skipped))),
         converted=parsed.note is not None,
     )
     proved = parsed.style is not None and parsed.two_way is None
     n_proofs = 0 if parsed.proofs is None else int(parsed.proofs.sum())
     return Inferred(
         column,
-        column.notes if kind == "duration" and parsed.two_way is not None else (),
+        tuple(filter(None, notices)),
         ordered.doubt_of(cells, kind, reading),
         reading.n_rows(parsed.two_way),
         (parsed.style, n_proofs) if proved and parsed.style else None,
@@ -200,8 +211,8 @@ def _numbers_identify(cells: Cells, values: NDArray[np.float64]) -> bool:
     if n_rows < _IDENTIFIER_ROWS or (known != np.floor(known)).any():
         return False
     if np.abs(known).max() >= _EXACT:
-        return len(distinct_of(cells).values) >= n_rows
-    return len(np.unique(known)) == n_rows
+        return len(distinct_of(cells).values) >= _NEARLY_UNIQUE * n_rows
+    return len(np.unique(known)) >= _NEARLY_UNIQUE * n_rows
 
 
 def _texts_identify(distinct: Distinct, hints: Hints) -> bool:
@@ -243,6 +254,9 @@ def _as_categories(
 ) -> Inferred:
     if not given and _texts_identify(distinct, hints):
         return _identifier(cells)
+    if cells.value_labels:
+        cells = value_labels.as_labels(cells)
+        distinct = distinct_of(cells)
     if len(distinct.values) > limits.CATEGORIES:
         raise DataError(
             f"Column {quote(cells.name)} has {len(distinct.values):,} categories; the limit is "

@@ -11,6 +11,7 @@ from decimal import Decimal
 import numpy as np
 from numpy.typing import NDArray
 
+from hedgerow.codebook import value_labels
 from hedgerow.codebook.cells import Cells
 from hedgerow.codebook.distinct import distinct_of
 from hedgerow.codebook.hints import Hints
@@ -74,6 +75,8 @@ def read_categories(
     tally: Tally,
     out: NDArray[np.float64],
 ) -> None:
+    hints = value_labels.with_both_forms(cells, hints)
+    cells = value_labels.like(cells, column.categories)
     distinct = distinct_of(cells)
     found = distinct.as_list()
     codes = [np.nan] * len(found)
@@ -104,7 +107,7 @@ def read_ordered(
     bounds = column.low or 0.0, column.high or 0.0
     known = Known(column.style, tally.styles.get(column.name), column.unit, bounds)
     reading = ordered.read_ordered(cells, column.kind, hints, known, out)
-    ordered.refuse_strays(cells, column.kind, reading, training=False)
+    ordered.refuse_strays(cells, column.kind, hints, reading, training=False)
     if doubt := ordered.doubt_of(cells, column.kind, reading):
         raise doubt
     ordered.refuse_infinity(cells, out)
@@ -122,11 +125,8 @@ def read_ordered(
             f"{quote(cells.value(reading.first_row(parsed.two_way)))} reads two ways, and is read "
             f"as in training, with {STYLE_NAMES[column.style]}",
         )
-    if parsed.unit and column.unit and parsed.unit != column.unit:
-        raise DataError(
-            f"Column {quote(cells.name)} is in {parsed.unit}, but in training it was in "
-            f"{column.unit}. Convert the values."
-        )
+    if notice := reading.skipped_notice():
+        tally.assumptions.setdefault(column.name, notice)
     if parsed.unit == "%" and not column.unit:
         _read_percent_signs(column, bounds, cells, tally, out)
     elif column.unit == "%" and not parsed.unit:

@@ -8,20 +8,24 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from hedgerow import limits
+from hedgerow.codebook import value_labels
 from hedgerow.codebook.categories import find_categories
 from hedgerow.codebook.cells import Cells, as_data, form_of, library_of, seconds_of
 from hedgerow.codebook.distinct import distinct_of
 from hedgerow.codebook.frame import Frame
 from hedgerow.codebook.hints import Hints
+from hedgerow.codebook.infer import column_unit
 from hedgerow.codebook.labels import holds_only_text, label_type, labels_as_given
 from hedgerow.codebook.parse import ordered
 from hedgerow.codebook.parse.spellings import MISSING_MARKERS, Lookup, fold, na_is_a_code
 from hedgerow.codebook.parse.styles import Known
+from hedgerow.codebook.streams import is_stream, read_column_stream
 from hedgerow.errors import DataError, count, notify, quote, quote_some
 from hedgerow.io.cells import among_text, as_text, is_missing
 from hedgerow.schema import CATEGORICAL_KINDS, UNSEEN, Kind, Target
 
 _MANY_CLASSES = 20
+_USE_CLASSIFIER = "Classes need a classifier."
 
 
 def target_cells(frame: Frame, y: Any) -> tuple[Cells, int | None]:
@@ -33,6 +37,8 @@ def target_cells(frame: Frame, y: Any) -> tuple[Cells, int | None]:
         cells = frame.column(position)
         return _labels(cells, frame.fetch(position)), position
     name = getattr(y, "name", None)
+    if is_stream(y):
+        y = read_column_stream(y)
     if not library_of(y) or len(getattr(y, "shape", ())) > 1:
         array = np.asarray(y, object if isinstance(y, list | tuple) else None)
         if array.ndim == 2 and array.shape[1] == 1:
@@ -53,27 +59,34 @@ def _labels(cells: Cells, source: Any) -> Cells:
     return replace(cells, data=np.asarray(source) if single else cells.data, source=source)
 
 
-def read_numbers(
-    cells: Cells, hints: Hints, advice: str = "Classes need a classifier."
-) -> NDArray[np.float64]:
+def read_numbers(cells: Cells, hints: Hints, advice: str = _USE_CLASSIFIER) -> NDArray[np.float64]:
     """A regression target, or weights. Durations are their seconds."""
+    return read_amounts(cells, hints.for_column(cells.name), advice=advice)[0]
+
+
+def read_amounts(
+    cells: Cells, hints: Hints, unit: str = "", advice: str = _USE_CLASSIFIER
+) -> tuple[NDArray[np.float64], str]:
+    """A column's numbers and their unit, such as $ or kg. A given ``unit`` refuses any other."""
     if form_of(cells) == "duration":
-        return seconds_of(cells.data)
+        return seconds_of(cells.data), ""
     kind: Kind = "number"
-    known, values = Known(), np.empty(len(cells.data))
+    known, values = Known(unit=unit), np.empty(len(cells.data))
     if form_of(cells) == "text" and (
         _kind_given(cells.name, hints) or ordered.guess_kind(cells, hints)
     ) in ("time", "duration"):
         # A target keeps no style, so 12:30 is in doubt as it is in new rows.
         kind, known = "duration", Known(training_range=(-np.inf, np.inf))
-    reading = ordered.read_ordered(cells, kind, hints, known, values)
-    if reading.strays is not None and np.isnan(values).all():
+    reading = ordered.read_with_any_unit(cells, kind, hints, known, values)
+    if reading.strays is not None and not unit and np.isnan(values).all():
         raise DataError(f"Column {quote(cells.name)} holds no numbers. {advice}")
-    ordered.refuse_strays(cells, kind, reading, training=False)
+    ordered.refuse_strays(cells, kind, hints, reading, training=False)
     if doubt := ordered.doubt_of(cells, kind, reading):
         raise doubt
     ordered.refuse_infinity(cells, values)
-    return values
+    if notice := reading.skipped_notice():
+        notify(f"Column {quote(cells.name)}: {notice}.")
+    return values, reading.parsed.unit
 
 
 def _kind_given(name: str, hints: Hints) -> Kind | None:
@@ -89,6 +102,7 @@ def find_classes(
     A categorical ``kind`` makes classes even of continuous values.
     """
     forced, exact = kind in CATEGORICAL_KINDS, cells.exact or kind == "exact"
+    hints = value_labels.with_both_forms(cells, hints.for_column(cells.name))
     if cells.delimiter is not None and not forced:
         cells = _typed(cells, hints)
     form, distinct = form_of(cells), distinct_of(cells)
@@ -163,8 +177,11 @@ def _markers_taken(classes: tuple[Any, ...]) -> tuple[str, ...]:
 
 def encode_target(target: Target, cells: Cells, hints: Hints) -> NDArray[np.float64]:
     """New labels as codes, with ``UNSEEN`` for a class that training never saw."""
+    hints = hints.for_column(cells.name if hints.given_markers.own(cells.name) else target.name)
     if not target.classes:
-        return read_numbers(cells, hints)
+        return read_amounts(cells, hints, target.unit)[0]
+    hints = value_labels.with_both_forms(cells, hints)
+    cells = value_labels.like(cells, target.classes)
     lookup, distinct, found = Lookup(target.classes), distinct_of(cells), []
     as_given = cells.exact or _kind_given(target.name, hints) == "exact"
     for label in distinct.as_list():
@@ -187,12 +204,18 @@ def encode_target(target: Target, cells: Cells, hints: Hints) -> NDArray[np.floa
     return codes
 
 
+def _guess_kind(cells: Cells, hints: Hints) -> Kind:
+    """What a text target looks like, judged as a feature would be."""
+    kind = ordered.guess_kind(cells, hints)
+    return "number" if kind == "category" and column_unit(distinct_of(cells), hints) else kind
+
+
 def _typed(cells: Cells, hints: Hints) -> Cells:
     """Labels from a text file are numbers if every one of them is a plain number."""
-    if form_of(cells) != "text" or ordered.guess_kind(cells, hints) != "number":
+    if form_of(cells) != "text" or _guess_kind(cells, hints) != "number":
         return cells
     values = np.empty(len(cells.data))
-    reading = ordered.read_ordered(cells, "number", hints, Known(), values)
+    reading = ordered.read_with_any_unit(cells, "number", hints, Known(), values)
     if reading.strays is not None or reading.leading_zeros:
         return cells
     known = values[~np.isnan(values)]
@@ -202,6 +225,9 @@ def _typed(cells: Cells, hints: Hints) -> Cells:
         np.abs(known) > 2**53
     ).any():
         return cells  # 10% and 20% are names
+    if reading.parsed.unit:  # as classes these keep their text, which new labels have too
+        _refuse_continuous(cells, np.unique(known))
+        return cells
     return replace(
         cells, data=pa.chunked_array([pa.array(values, from_pandas=True).cast(pa.int64())])
     )
@@ -238,20 +264,18 @@ def _too_many(cells: Cells, n_classes: int) -> DataError:
 def holds_numbers(frame: Frame, name: str, hints: Hints) -> bool:
     """Whether a target is an amount: one with fractions, many whole numbers, or durations."""
     cells = target_cells(frame, name)[0]
+    hints = hints.for_column(cells.name)
     if (kind := _kind_given(cells.name, hints)) is not None:
         return kind in ("number", "duration")
     if form_of(cells) not in ("number", "text", "duration"):
         return False
     try:
-        if form_of(cells) == "text" and ordered.guess_kind(cells, hints) not in (
-            "number",
-            "duration",
-        ):
+        if form_of(cells) == "text" and _guess_kind(cells, hints) not in ("number", "duration"):
             return False
         if (
             form_of(cells) == "text"
-            and form_of(_typed(cells, hints)) == "text"
             and len(distinct_of(cells).values) <= _MANY_CLASSES
+            and form_of(_typed(cells, hints)) == "text"
         ):
             return False
         values = read_numbers(cells, hints)

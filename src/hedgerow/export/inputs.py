@@ -55,10 +55,11 @@ def input_for(column: Column, hints: Hints, format_1: bool) -> Input:
         raise HedgerowError(
             f"Column {quote(column.name)} holds a NUL character, which no export can carry."
         )
+    hints = hints.for_column(column.name)
     if not column.categories:
         markers = sorted(NUMBER_MISSING_MARKERS | hints.markers)
         missing = tuple((marker, MISSING) for marker in markers)
-        numbers = tuple(hints.number_markers) if column.kind == "number" else ()
+        numbers = tuple(hints.missing_codes(column.kind))
         return Input(column, spellings=missing, missing_numbers=numbers)
     texts = list(map(as_text, column.categories))
     trims, lowers = (

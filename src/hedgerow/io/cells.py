@@ -18,6 +18,9 @@ UNTYPED = b"hedgerow.untyped"
 Its value is the file's delimiter.
 """
 
+VALUE_LABELS = b"hedgerow.value_labels"
+"""Field metadata on a column from SPSS or Stata: JSON pairs of a code and its label."""
+
 TWO_WAYS = re.compile(r"[-+]?[1-9][0-9]{0,2}\.[0-9]{3}")
 """A numeral whose point may separate decimals or thousands."""
 

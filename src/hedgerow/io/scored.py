@@ -15,7 +15,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from hedgerow._runtime.threads import ThreadPool, in_background, slices
-from hedgerow.errors import HedgerowError, notify
+from hedgerow.errors import DataError, HedgerowError, notify, quote
 from hedgerow.io.atomic import replacing, write_behind
 from hedgerow.io.cells import as_text, pandas_cells
 from hedgerow.io.lines import joined_lines, text_of
@@ -27,7 +27,10 @@ _FORMATS = {
     ".ndjson": "jsonl",
     ".json": "jsonl",
 }
-_NOT_WRITTEN = (".xlsx", ".xls", ".ods", ".arff", ".tsv", ".zip", ".bz2", ".xz", ".zst")
+_NOT_WRITTEN = (
+    *(".xlsx", ".xls", ".ods", ".arff", ".tsv", ".sav", ".sas7bdat", ".xpt", ".dta"),
+    *(".zip", ".bz2", ".xz", ".zst"),
+)
 _FORMULA = r"^[\s\x{a0}]*[-=+@\x{ff1d}\x{ff0b}\x{ff0d}\x{ff20}]|^[\t\r]"
 _MAY_START_A_FORMULA = np.isin(np.arange(256), [*range(ord(" ") + 1), *b"-=+@\xc2\xef"])
 """By a cell's first byte."""
@@ -101,9 +104,14 @@ def _jsonl_writer(stream: BinaryIO, _schema: pa.Schema) -> Iterator[Write]:
 
     def write(table: pa.Table) -> None:
         for batch in _spelled_out(table).to_batches(5_000):
+            columns = []
+            for field, cells in zip(batch.schema, batch.columns, strict=True):
+                with _spelling(field):
+                    columns.append(map(plain, cells.to_pylist()))
+            names = batch.schema.names
             lines = (
-                encoder.encode({name: plain(cell) for name, cell in row.items()}) + "\n"
-                for row in batch.to_pylist()
+                encoder.encode(dict(zip(names, row, strict=True))) + "\n"
+                for row in zip(*columns, strict=True)
             )
             stream.write("".join(lines).encode())
 
@@ -125,11 +133,28 @@ def _csv_writer(stream: BinaryIO, schema: pa.Schema) -> Iterator[Write]:
 
 
 def _csv_lines(table: pa.Table) -> pa.Buffer:
-    columns = (
-        column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()
-        for column in _spelled_out(table).columns
-    )
-    return joined_lines(list(map(_csv_cells, columns)))
+    columns = []
+    for field, cells in zip(table.schema, _spelled_out(table).columns, strict=True):
+        with _spelling(field):
+            whole = cells.chunk(0) if cells.num_chunks == 1 else cells.combine_chunks()
+            columns.append(_csv_cells(whole))
+    return joined_lines(columns)
+
+
+@contextmanager
+def _spelling(field: pa.Field) -> Iterator[None]:
+    """Turn a failure to write a column's values as text into an error that names the column."""
+    try:
+        yield
+    # An unknown time zone is a KeyError to Python, and a date beyond its years an OverflowError.
+    except (pa.ArrowNotImplementedError, KeyError, OverflowError, ValueError) as error:
+        advice = "Write Parquet, which keeps it as it is (--format parquet)."
+        if "tz=" in str(field.type):
+            advice += " If its time zone is not installed here, install or update tzdata."
+        raise DataError(
+            f"Column {quote(field.name)}, of the type {field.type}, cannot be written as text "
+            f"({error}). {advice}"
+        ) from None
 
 
 def _csv_cells(cells: pa.Array) -> pa.Array:
@@ -184,7 +209,8 @@ def _spelled_out(table: pa.Table) -> pa.Table:
 
 def _spelled_column(field: pa.Field, cells: pa.ChunkedArray) -> pa.ChunkedArray | pa.Array:
     if pa.types.is_dictionary(cells.type):
-        cells = cells.cast(cells.type.value_type)
+        with _spelling(field):
+            cells = cells.cast(cells.type.value_type)
     if pa.types.is_duration(cells.type):
         return _duration_texts(cells)
     if pa.types.is_time(cells.type):

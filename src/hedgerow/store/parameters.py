@@ -4,8 +4,38 @@ import math
 from collections.abc import Iterable, Mapping
 from typing import Any
 
+from hedgerow.codebook.markers import is_one_value
 from hedgerow.io.cells import as_text
 from hedgerow.store.checks import field, require
+
+
+def pack_parameter(name: str, value: Any) -> Any:
+    """Markers by column have a form of their own, which ``unpack_parameter`` explains."""
+    if name != "missing":
+        return pack(value)
+    if isinstance(value, Mapping):
+        return {"by_column": pack({key: _listed(markers) for key, markers in value.items()})}
+    return pack(_listed(value))
+
+
+def unpack_parameter(name: str, packed: Any) -> Any:
+    """Earlier releases took ``missing`` in any shape, and used each item's text as a marker.
+
+    So a plain dict in a file stands for its keys, and its model keeps the answers that it gave.
+    """
+    if name == "missing" and isinstance(packed, dict) and "by_column" in packed:
+        return unpack(field(packed, "by_column", dict))
+    value = unpack(packed)
+    if name != "missing" or is_one_value(value):
+        return value
+    return [item if is_one_value(item) else as_text(item) for item in value]
+
+
+def _listed(markers: Any) -> Any:
+    """Markers in a form that ``pack`` keeps. It would take a Series for a dict."""
+    if isinstance(markers, bytes):
+        return as_text(markers)
+    return list(markers) if hasattr(markers, "to_dict") else markers
 
 
 def pack(value: Any) -> Any:

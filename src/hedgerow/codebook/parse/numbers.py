@@ -9,29 +9,35 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
+from hedgerow.codebook.parse import currencies
 from hedgerow.codebook.parse.styles import CELLS_PER_PROOF, Known, Parsed
 
 _SPACE = "[ \xa0\u202f\u2009]"
 _MINUS = "-\u2212\u2013"
-SIGNS = "$€£¥₹%"
-_UNIT = f"[{SIGNS}]"
+SIGNS = f"{currencies.SYMBOLS}%"
+_BEFORE = f"(?:{currencies.BEFORE_AMOUNT}|%)"
 _POWERS = {"k": "e3", "K": "e3", "M": "e6", "m": "e6", "mn": "e6", "B": "e9", "bn": "e9"}
 """All but k count only beside a currency sign. Elsewhere they may be kelvins, metres or bytes."""
 MAY_BE_MULTIPLES = frozenset(_POWERS) - {"m"}
 _FEW = 5
 _PARTS = (
-    rf"^(?P<open>\(?)(?P<sign>[{_MINUS}+]?)(?P<before>{_UNIT}?){_SPACE}?(?P<late>[{_MINUS}]?)"
+    rf"^(?P<open>\(?)(?P<sign>[{_MINUS}+]?)(?P<before>{_BEFORE}?){_SPACE}?(?P<late>[{_MINUS}]?)"
     rf"(?P<body>[.,]?[0-9](?:(?:[0-9.,'’]|{_SPACE}[0-9])*)(?:[eE][{_MINUS}+]?[0-9]+)?"
     rf"|(?i:inf|infinity))(?:{_SPACE}?(?P<scale>{'|'.join(_POWERS)}))?"
-    rf"{_SPACE}?(?P<after>{_UNIT}?)(?P<close>\)?)$"
+    rf"{_SPACE}?(?P<after>[{SIGNS}]?)(?P<close>\)?)$"
 )
 _SHAPE = re.compile(_PARTS)
 _ACCOUNTING = {
-    rf"^({_UNIT}){_SPACE}*\(": r"(\1",
-    rf"^({_UNIT}){_SPACE}*-$": r"\1 0",
-    rf"^({_UNIT}){_SPACE}+": r"\1",
+    rf"^({_BEFORE}){_SPACE}*\(": r"(\1",
+    rf"^({_BEFORE}){_SPACE}*-$": r"\1 0",
+    rf"^({_BEFORE}){_SPACE}+": r"\1 ",
+    rf"^({_BEFORE}.*[0-9])[.,/]-$": r"\1",
 }
-"""A spreadsheet's accounting format pads the sign, and writes ``$ (5)`` and, for 0, ``$ -``."""
+"""A spreadsheet's accounting format pads the sign, and writes ``$ (5)`` and, for 0, ``$ -``.
+
+A dash also ends a whole amount, as in ``CHF 40.-`` and ``Rs. 900/-``.
+"""
+_MAY_BE_ACCOUNTING = f"{_SPACE}{{2}}|.[(]|-$"
 
 
 def _grammar(mark: str, group: str) -> str:
@@ -45,7 +51,9 @@ _GRAMMARS = {".": _grammar(".", ","), ",": _grammar(",", ".")}
 
 
 def looks_like_number(text: str) -> bool:
-    if re.match(_UNIT, text):
+    if re.fullmatch(currencies.MAY_BE_A_CODE, text):
+        return False
+    if re.search(_MAY_BE_ACCOUNTING, text):
         for pattern, plain in _ACCOUNTING.items():
             text = re.sub(pattern, plain, text)
     parts = _SHAPE.match(text)
@@ -61,7 +69,7 @@ def has_leading_zeros(texts: pa.Array | pa.ChunkedArray) -> bool:
 
 def parse_numbers(texts: pa.Array, counts: NDArray[np.int64], known: Known) -> Parsed:
     """Read trimmed texts, each of which stands for ``counts`` rows."""
-    if _matches(texts, f"^{_UNIT}[^0-9]").any():
+    if _matches(texts, _MAY_BE_ACCOUNTING).any():
         for pattern, plain in _ACCOUNTING.items():
             texts = pc.replace_substring_regex(texts, pattern, plain)
     parts = pc.extract_regex(texts, _PARTS)
@@ -70,7 +78,7 @@ def parse_numbers(texts: pa.Array, counts: NDArray[np.int64], known: Known) -> P
         return pc.struct_field(parts, name).fill_null("")
 
     body, scale = part("body"), part("scale")
-    units = _joined(part("before"), part("after"))
+    units = pc.replace_substring_regex(_joined(part("before"), part("after")), "[. ]", "")
     valid = _filled(part("open")) == _filled(part("close"))
     if (scaled := _filled(scale)).any():
         multiple = _matches(units, "[^%]") | (_matches(scale, "k") & ~_filled(units))
@@ -78,8 +86,7 @@ def parse_numbers(texts: pa.Array, counts: NDArray[np.int64], known: Known) -> P
         powers = pa.array(_POWERS.values(), body.type)
         scale = powers.take(pc.index_in(scale, pa.array(_POWERS, body.type))).fill_null("")
     fits = {mark: valid & _matches(body, grammar) for mark, grammar in _GRAMMARS.items()}
-    if known.style != ",":  # these signs go with a decimal point, so $1,200 is not in doubt
-        fits[","] &= ~(fits["."] & _matches(units, "[$£¥₹]"))
+    _settle_by_currency(fits, body, units, known.style)
     minus = _matches(part("sign"), f"[{_MINUS}]") | _filled(part("late")) | _filled(part("open"))
 
     def values_with(mark: str) -> NDArray[np.float64]:
@@ -90,13 +97,33 @@ def parse_numbers(texts: pa.Array, counts: NDArray[np.int64], known: Known) -> P
         return np.where(minus, -values, values)
 
     parsed = _with_decimal_mark(body, units, fits, counts, known, values_with)
-    unit = _common_unit(units, parsed.values)
+    unit = _common_unit(units, parsed.values, known.unit)
     said = ["a decimal comma"] * (parsed.style == ",") + [f"{unit} signs"] * bool(unit)
     said += ["letters such as k for thousands"] * bool((scaled & ~np.isnan(parsed.values)).any())
     if not said and not _matches(texts.filter(~np.isnan(parsed.values)), "^[-+0-9.eE]+$").all():
         said = ["separators or signs"]
     note = f"read as numbers with {' and '.join(said)}" if said else None
     return replace(parsed, unit=unit, note=note)
+
+
+def _settle_by_currency(
+    fits: dict[str, NDArray[np.bool_]], body: pa.Array, units: pa.Array, style: str | None
+) -> None:
+    """Leave one decimal mark in ``fits`` for amounts such as $1,200 and Rp 15.000.
+
+    The euro settles nothing, since its countries differ. A known ``style`` is never ruled out.
+    """
+    two_way = fits["."] & fits[","] & _matches(units, "[^€%]")
+    if not two_way.any():
+        return
+    two_way &= _matches(body, "[.,]")
+    points = _matches(body, "[.]")
+    grouped = points & _matches(units, currencies.POINT_SEPARATES_THOUSANDS)
+    in_doubt = points & _matches(units, "EUR")
+    if style != ".":
+        fits["."] &= ~(two_way & grouped)
+    if style != ",":
+        fits[","] &= ~(two_way & ~grouped & ~in_doubt)
 
 
 def _with_decimal_mark(
@@ -163,7 +190,7 @@ def _may_be_thousands(
 ) -> NDArray[np.bool_]:
     """Whether 1.250 is in doubt: after semicolons, with €, or where only 1250 suits training."""
     as_thousands = ~_inside(values, known) & _inside(1e3 * values.clip(-1e3, 1e3), known)
-    return _matches(units, "€") | known.semicolons | as_thousands
+    return _matches(units, "€|EUR") | known.semicolons | as_thousands
 
 
 def _inside(values: NDArray[np.float64], known: Known) -> NDArray[np.bool_]:
@@ -176,13 +203,16 @@ def _lacks_thousands(body: pa.Array) -> bool:
     return all(_matches(body, sign).any() for sign in (r"^[1-9]\d\d$", r"\.\d\d0$"))
 
 
-def _common_unit(units: pa.Array, values: NDArray[np.float64]) -> str:
-    """The column's sign, such as $. Values in another unit become NaN: they do not compare."""
+def _common_unit(units: pa.Array, values: NDArray[np.float64], known: str) -> str:
+    """The column's sign, such as $: the ``known`` one, or else the commonest, if cells have any.
+
+    Values in another unit become NaN, since they do not compare.
+    """
     found = pc.value_counts(units.filter(_filled(units) & ~np.isnan(values))).to_pylist()
     if not found:
         return ""
-    unit = max(found, key=lambda item: item["counts"])["values"]
-    other = ~pc.equal(units, unit).to_numpy(zero_copy_only=False)
+    unit = known or max(found, key=lambda item: item["counts"])["values"]
+    other = ~pc.equal(units, unit.removesuffix(".")).to_numpy(zero_copy_only=False)
     # Beside 12%, a bare 0.15 may be 15% or 0.15%. Beside $12, a bare 15 is $15.
     values[other & ((values != 0) if unit == "%" else _filled(units))] = np.nan
     return unit

@@ -1,5 +1,6 @@
 """Reading a column as numbers, dates, times or durations, the same for training and scoring."""
 
+import datetime as dt
 import re
 from dataclasses import dataclass, replace
 from itertools import filterfalse, islice
@@ -10,20 +11,23 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
+from hedgerow.codebook import value_labels
 from hedgerow.codebook.cells import Cells, as_data, form_of, seconds_of
 from hedgerow.codebook.distinct import Distinct, distinct_of
 from hedgerow.codebook.hints import Hints
+from hedgerow.codebook.markers import UNREADABLE
 from hedgerow.codebook.parse import dates, numbers, times
 from hedgerow.codebook.parse.spellings import NUMBER_MISSING_MARKERS, are_markers
 from hedgerow.codebook.parse.strings import dictionary_encode_strings
 from hedgerow.codebook.parse.styles import CELLS_PER_PROOF, STYLE_NAMES, Known, Parsed
-from hedgerow.codebook.parse.units import without_unit
+from hedgerow.codebook.parse.units import unit_of, without_unit
 from hedgerow.errors import DataError, count, quote, quote_some
 from hedgerow.io.cells import TWO_WAYS
-from hedgerow.schema import CODE_RANGES, Kind
+from hedgerow.schema import CODE_RANGES, SECONDS_A_DAY, Kind
 
 _PROBE = 200
 _FEW = 10
+_EXAMPLES = 3
 _PLAIN_NUMERAL = re.compile(r"-?[0-9]+\.?[0-9]*")
 _MAY_BE_ORDERED = re.compile("(?i)[0-9]|inf")
 _PARSERS = {
@@ -55,6 +59,8 @@ class Reading:
     strays: NDArray[np.bool_] | None = None
     """Which of those are neither missing values nor of the wanted kind, if any are."""
     leading_zeros: bool = False
+    skipped: NDArray[np.bool_] | None = None
+    """Which texts could not be read and were taken for missing values, as the user asked."""
 
     def first_row(self, chosen: NDArray[np.bool_] | None) -> int:
         assert self.distinct
@@ -64,6 +70,13 @@ class Reading:
     def n_rows(self, chosen: NDArray[np.bool_] | None) -> int:
         return 0 if chosen is None or not self.distinct else int(self.distinct.counts[chosen].sum())
 
+    def skipped_notice(self) -> str | None:
+        """What the user is told of the unreadable cells that were taken for missing values."""
+        if self.distinct is None or self.skipped is None:
+            return None
+        examples = self.distinct.values.filter(self.skipped)[:_EXAMPLES].to_pylist()
+        return f"took unreadable cells such as {quote_some(examples)} for missing values"
+
 
 _TYPED = Reading()
 
@@ -72,6 +85,8 @@ def read_ordered(
     cells: Cells, kind: Kind, hints: Hints, known: Known, out: NDArray[np.float64]
 ) -> Reading:
     """Write a column's codes to ``out``. The caller refuses strays and doubt."""
+    hints = value_labels.with_both_forms(cells, hints)
+    cells = value_labels.as_codes(cells)
     if form_of(cells) == "declared":
         cells = replace(
             cells, data=as_data(cells.data.cast(cells.data.type.value_type), cells.name)
@@ -82,17 +97,44 @@ def read_ordered(
         reading = _TYPED
         _read_typed(cells, kind, out)
 
-    if kind == "number" and hints.number_markers:
-        out[np.isin(out, hints.number_markers)] = np.nan
+    if codes := hints.missing_codes(kind):
+        out[np.isin(out, codes)] = np.nan
     if kind in CODE_RANGES:
-        low, high = CODE_RANGES[kind]
-        if (far := (out < low) | (out > high)).any():
-            limit = (
-                "the year is not from 1 to 9999" if kind == "date" else f"it is too long a {kind}"
-            )
-            row = cells.row_numbers[int(far.argmax())]
-            raise DataError(f"Column {quote(cells.name)}, row {row}: {limit}.")
+        _keep_in_range(cells, kind, out)
     return reading
+
+
+def read_with_any_unit(
+    cells: Cells, kind: Kind, hints: Hints, known: Known, out: NDArray[np.float64]
+) -> Reading:
+    """Like ``read_ordered``, where the kind is settled but a unit such as kg is yet to be found."""
+    reading = read_ordered(cells, kind, hints, known, out)
+    all_read = reading.strays is None and reading.skipped is None
+    if all_read or kind != "number" or known.unit or reading.distinct is None:
+        return reading
+    unit = unit_of(reading.distinct, hints.markers, are_numbers=True)
+    return read_ordered(cells, kind, hints, replace(known, unit=unit), out) if unit else reading
+
+
+def _keep_in_range(cells: Cells, kind: Kind, out: NDArray[np.float64]) -> None:
+    """Refuse codes beyond their kind's range, but move dates that are only just beyond it inside.
+
+    Databases write the calendar's first and last moment for "never" and "for ever". A time zone,
+    or rounding to a float, can carry those into the year 0 or 10000.
+    """
+    low, high = CODE_RANGES[kind]
+    if not (far := (out < low) | (out > high)).any():
+        return
+    if kind == "date":
+        far = (out < low - SECONDS_A_DAY) | (out > high + SECONDS_A_DAY)
+        if form_of(cells) == "date" and not getattr(cells.data.type, "tz", None):
+            years = pc.year(cells.data).to_numpy()
+            far |= (years < dt.MINYEAR) | (years > dt.MAXYEAR)
+    if far.any():
+        limit = "the year is not from 1 to 9999" if kind == "date" else f"it is too long a {kind}"
+        row = cells.row_numbers[int(far.argmax())]
+        raise DataError(f"Column {quote(cells.name)}, row {row}: {limit}.")
+    out.clip(low, high, out=out)
 
 
 def _read_spelled(
@@ -105,8 +147,8 @@ def _read_spelled(
         clean = _read_clean(cells, kind, hints, known, out)
         return clean or _read_text(cells, kind, hints, known, out)
     reading = _read_text(without_unit(cells, unit), kind, hints, known, out)
-    if sign := reading.parsed.unit:
-        raise DataError(f"Column {quote(cells.name)} is in {unit}, but has {sign} signs.")
+    if reading.parsed.unit:  # the unit stood before the numbers, as in CHF 40
+        return reading
     note = f"{reading.parsed.note or 'read as numbers'} in {unit}"
     return replace(reading, parsed=replace(reading.parsed, unit=unit, note=note))
 
@@ -136,7 +178,7 @@ def refuse_infinity(cells: Cells, values: NDArray[np.float64]) -> None:
         )
 
 
-def refuse_strays(cells: Cells, kind: Kind, reading: Reading, training: bool) -> None:
+def refuse_strays(cells: Cells, kind: Kind, hints: Hints, reading: Reading, training: bool) -> None:
     if reading.strays is None or reading.distinct is None:
         return
     row, parsed = reading.first_row(reading.strays), reading.parsed
@@ -157,7 +199,14 @@ def refuse_strays(cells: Cells, kind: Kind, reading: Reading, training: bool) ->
         advice.append(
             "The day must exist, in the column's order, and years 45 to 68 need four digits."
         )
+    elif kind == "number" and numbers.looks_like_number(cell):
+        advice.append("If its decimal mark is the cause, set decimal (--decimal).")
     advice.append("Correct it, or if it means a missing value say so with missing= or --missing.")
+    if not hints.skips_unreadable:
+        advice.append(
+            f"To make all such cells missing, use missing={{{quote(cells.name)}: "
+            f"{UNREADABLE!r}}} or --missing {quote(f'{cells.name}={UNREADABLE}')}."
+        )
     if cells.row_numbers[row] == 1 and cells.delimiter is not None and cells.repeats is None:
         advice.append("If this is a row of units, leave it out with skip_rows=[1] or --skip-row 1.")
     if training:
@@ -299,4 +348,19 @@ def _read_text(
     distinct.expand(parsed.values, out)
     strays = np.isnan(parsed.values) & ~missing
     leading_zeros = kind == "number" and numbers.has_leading_zeros(texts)
-    return Reading(parsed, distinct, strays if strays.any() else None, leading_zeros)
+    reading = Reading(parsed, distinct, strays if strays.any() else None, leading_zeros)
+    if not (hints.skips_unreadable and strays.any()):
+        return reading
+    # A cell in another style could be read if it came alone. It is still refused, so that a row's
+    # value never depends on the rows that come with it.
+    alone = replace(known, unit=known.unit or parsed.unit)
+    values = _PARSERS[kind](texts.filter(strays), distinct.counts[strays], alone).values
+    skipped = strays.copy()
+    skipped[strays] = np.isnan(values)
+    strays &= ~skipped
+    return replace(
+        reading,
+        parsed=replace(parsed, note=parsed.note or f"read as {kind}s"),
+        strays=strays if strays.any() else None,
+        skipped=skipped if skipped.any() else None,
+    )

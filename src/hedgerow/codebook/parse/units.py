@@ -3,10 +3,10 @@
 import re
 from dataclasses import replace
 
-import pyarrow as pa
 import pyarrow.compute as pc
 
 from hedgerow.codebook.cells import Cells
+from hedgerow.codebook.distinct import Distinct
 from hedgerow.codebook.parse.numbers import MAY_BE_MULTIPLES, SIGNS, looks_like_number
 from hedgerow.codebook.parse.spellings import NUMBER_MISSING_MARKERS, are_markers
 from hedgerow.errors import DataError, quote
@@ -19,11 +19,12 @@ _MOST = 0.9
 _PROBE = 100
 
 
-def unit_of(values: pa.Array, markers: frozenset[str], are_numbers: bool = False) -> str:
-    """The unit that follows a number in nearly all of a column's distinct values, or nothing.
+def unit_of(distinct: Distinct, markers: frozenset[str], are_numbers: bool = False) -> str:
+    """The unit that follows a number in nearly all of a column's values or rows, or nothing.
 
     Where the kind is settled, as in a fold of a larger table, more than half will do.
     """
+    values = distinct.values
     if len(values) <= _FEW and not are_numbers:
         return ""
     # Arrow takes milliseconds to prepare a pattern with all the letters of Unicode.
@@ -31,12 +32,19 @@ def unit_of(values: pa.Array, markers: frozenset[str], are_numbers: bool = False
         return ""
     if not pc.any(pc.match_substring_regex(values[:_PROBE], _MEASUREMENT)).as_py():
         return ""
-    missing = are_markers(values, NUMBER_MISSING_MARKERS | markers)
-    parts = pc.extract_regex(values.filter(~missing).drop_null(), _MEASUREMENT)
+    known = ~are_markers(values, NUMBER_MISSING_MARKERS | markers)
+    known &= values.is_valid().to_numpy(zero_copy_only=False)
+    parts = pc.extract_regex(values.filter(known), _MEASUREMENT)
     found = parts.drop_null()
     counted = pc.value_counts(found.field("unit")).to_pylist()
     times, unit = max(((item["counts"], item["values"]) for item in counted), default=(0, ""))
-    enough = 2 * times > len(parts) if are_numbers else times > _FEW and times >= _MOST * len(parts)
+    if not times:
+        return ""
+    counts = distinct.counts[known]
+    has_unit = pc.equal(pc.struct_field(parts, "unit"), unit).fill_null(False)
+    n_rows = counts[has_unit.to_numpy(zero_copy_only=False)].sum()
+    share = max(times / len(parts), n_rows / max(1, counts.sum()))
+    enough = share > 0.5 if are_numbers else times > _FEW and share >= _MOST
     if not enough:
         return ""
     numbers = found.field("number").sort()[:: len(found) // _PROBE + 1].to_pylist()

@@ -2,12 +2,14 @@
 
 ``files`` expands a path and picks a reader for each file. ``source`` unpacks the file, and finds
 its format and encoding. The readers are ``delimited`` (with ``dialect``), ``parquet``,
-``workbook`` (with ``formulas``), ``jsonl`` and ``arff``. Each yields *chunks*: tables of one
-schema. ``layout`` finds headers and checks rows, and ``pieces`` splits files for a cluster.
+``workbook`` (with ``formulas``), ``jsonl``, ``arff`` and ``statistical``. Each yields *chunks*:
+tables of one schema. ``layout`` finds headers and checks rows, and ``pieces`` splits files for a
+cluster.
 """
 
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
+from typing import Any
 
 import pyarrow as pa
 
@@ -27,7 +29,7 @@ def read_table(
     header_row: int | None = None,
     skip_rows: Iterable[int] = (),
 ) -> pa.Table:
-    """Read a CSV, TSV, Parquet, ARFF, JSON or Excel file, compressed or not.
+    """Read a CSV, TSV, Parquet, ARFF, JSON, Excel, SPSS, SAS or Stata file, compressed or not.
 
     Every column of a CSV or TSV file comes back as text, so nothing is lost to a guess. The
     other formats keep the types that they declare.
@@ -40,7 +42,8 @@ def read_table(
     encoding : str, optional
         The text encoding. By default UTF-8, UTF-16 or cp1252 is detected.
     delimiter : str, optional
-        The character between cells. By default comma, semicolon, tab, bar or space is detected.
+        The character between cells, or ``"whitespace"`` for any run of spaces and tabs. By default
+        comma, semicolon, tab, bar or white space is detected.
     sheet : str, optional
         The name of the workbook's sheet to read. It is needed only if several hold tables.
     header_row : int, optional
@@ -60,7 +63,9 @@ def read_table(
         If a file is damaged, has no data rows or can be read in more than one way, or if several
         files disagree on their columns. The message names the cause.
     HedgerowError
-        If ``skip_rows`` is given for more than one file.
+        If an argument has the wrong shape, or ``skip_rows`` is given for more than one file.
+    MissingToolError
+        If an SPSS, SAS or Stata file is read without the ``stats`` extra.
     OSError
         If a file does not exist or cannot be opened.
 
@@ -80,5 +85,7 @@ def read_table(
     >>> table.to_pydict()
     {'zip': ['02134', '10001'], 'status': ['good', None]}
     """
-    options = Options(encoding, delimiter, sheet, header_row, tuple(skip_rows), whole=True)
+    is_list = isinstance(skip_rows, Iterable) and not isinstance(skip_rows, str | Mapping)
+    rows: Any = tuple(skip_rows) if is_list else skip_rows  # Options refuses any other shape
+    options = Options(encoding, delimiter, sheet, header_row, rows, whole=True)
     return pa.concat_tables(read_files(os.fspath(path), options))

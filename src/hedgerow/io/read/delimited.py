@@ -21,6 +21,7 @@ import pyarrow.csv
 from hedgerow.errors import DataError, count, notify, quietly, quote
 from hedgerow.io.cells import UNTYPED
 from hedgerow.io.read.dialect import (
+    WHITE_SPACE,
     Dialect,
     find_dialect,
     has_row_names,
@@ -31,7 +32,7 @@ from hedgerow.io.read.layout import column_names, find_header
 from hedgerow.io.read.source import Options, Source
 
 _HEAD_LINES = 60
-_DELIMITER_NAMES = {"\\t": "\t", "tab": "\t", "space": " "}
+_DELIMITER_NAMES = {"\\t": "\t", "tab": "\t", "space": " ", "\\s+": WHITE_SPACE}
 _OFTEN_UNQUOTED = "\t|"
 _SAMPLE_BYTES, _LINES_PER_BLOCK = 1 << 18, 1_000
 _BLOCK_BYTES, _BLOCKS_PER_CHUNK = 2 << 20, 6
@@ -121,8 +122,11 @@ def find_layout(source: Source, options: Options) -> CsvLayout:
         delimiter, lines[0] = delimiter or stated[1], ""
     if (n_above := max(0, (options.header_row or 0) - 1)) >= len(lines):
         raise DataError(f"there are no data rows: the file has {count(len(lines), 'line')}.")
-    if delimiter and (len(delimiter.encode()) != 1 or delimiter in '"\r\n'):
-        raise DataError(f"the delimiter must be one ASCII character, not {delimiter!r}.")
+    is_character = delimiter and len(delimiter.encode()) == 1 and delimiter not in '"\r\n'
+    if delimiter and not is_character and delimiter != WHITE_SPACE:
+        raise DataError(
+            f"the delimiter must be one ASCII character or {WHITE_SPACE!r}, not {delimiter!r}."
+        )
     csv.field_size_limit(max(csv.field_size_limit(), _BLOCK_BYTES))
     dialect = find_dialect(lines[n_above:], delimiter)
     layout = CsvLayout(encoding, dialect, *_header(lines, dialect, options.header_row))

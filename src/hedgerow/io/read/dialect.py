@@ -11,8 +11,12 @@ import numpy as np
 
 from hedgerow.errors import DataError, notify
 
+WHITE_SPACE = "whitespace"
+"""The user's name for cells that are parted by any run of spaces and tabs."""
+
 _SAMPLE_CHARACTERS = 1 << 16
 _QUOTED = re.compile(r'"(?:[^"]|"")*+(?:"|\Z)')
+_QUOTED_OR_TAB = re.compile(rf"({_QUOTED.pattern})|\t")
 _NUMBER = re.compile(r"[-+]?\.?\d[\d.]*([eE][-+]?\d+)?|NA|\?")
 _UNQUOTED_WORD = re.compile(r"(?<![\w.])(?!(?:NA|(?i:nan|inf|true|false))\b)[^\W\d_]")
 
@@ -21,7 +25,10 @@ _UNQUOTED_WORD = re.compile(r"(?<![\w.])(?!(?:NA|(?i:nan|inf|true|false))\b)[^\W
 class Dialect:
     delimiter: str
     padded: bool = False
-    """Whether spaces after a delimiter are padding, as in ``1, "Leeds, UK"``."""
+    """Whether spaces after a delimiter are padding, as in ``1, "Leeds, UK"``.
+
+    Where the delimiter is a space, so are tabs: any run of the two parts the cells.
+    """
     quotes: Literal["doubled", "escaped", "literal"] = "doubled"
     """A quote inside quotes is doubled or follows a backslash; or all quotes are only text."""
 
@@ -42,7 +49,7 @@ class Dialect:
         """A ``csv.reader``. A strict one refuses any text but spaces after a closing quote."""
         lines = self.with_doubled_quotes(lines)
         if self.delimiter == " " and self.padded:
-            lines = (re.sub(r" +(?=[\r\n]*$)", "", line) for line in lines)
+            lines = (re.sub(r" +(?=[\r\n]*$)", "", _tabs_as_spaces(line)) for line in lines)
         elif self.delimiter != " " and strict:
             padding = re.compile(rf'" +(?={re.escape(self.delimiter)}|[\r\n]*$)')
             lines = (padding.sub('"', line) for line in lines)
@@ -55,9 +62,22 @@ class Dialect:
         )
 
 
+def _tabs_as_spaces(line: str) -> str:
+    """The line with a space for each tab that is not inside quotes."""
+    return _QUOTED_OR_TAB.sub(lambda found: found[1] or " ", line) if "\t" in line else line
+
+
 def find_dialect(lines: list[str], delimiter: str | None) -> Dialect:
     """The delimiter, unless it is given, and the padding that a file's first lines show."""
     filled = [line for line in lines if line.strip()]
+    if not delimiter and _mixes_tabs_and_spaces(filled):
+        notify(
+            "Took runs of tabs and spaces for the delimiter. If they are not, set delimiter "
+            "(--delimiter)."
+        )
+        delimiter = WHITE_SPACE
+    if delimiter == WHITE_SPACE:
+        return Dialect(" ", padded=True)
     if not delimiter and _is_space_separated(filled):
         notify("Took spaces for the delimiter. If they are not, set delimiter (--delimiter).")
         delimiter = " "
@@ -96,6 +116,20 @@ def _is_space_separated(lines: list[str]) -> bool:
             numeric = any(all(map(_NUMBER.fullmatch, cells)) for cells in columns)
             return len(columns) > 2 or (len(columns) == 2 and (numeric or lines[0][0] == '"'))
     return False
+
+
+def _mixes_tabs_and_spaces(lines: list[str]) -> bool:
+    """Whether runs of tabs and spaces make a table of lines that single tabs do not part.
+
+    Tabs also fail to part them if every row has a run of spaces inside a cell.
+    """
+    bare = [_QUOTED.sub('""', line) for line in lines]
+    if not any("\t" in line for line in bare) or re.search("[,;|]", bare[0]):
+        return False
+    has_runs = all(re.search(r"\S {2,}\S", line) for line in bare[1:])
+    parted_by_tabs = "\t" in bare[0] and _is_table(lines, Dialect("\t")) and not has_runs
+    runs = Dialect(" ", padded=True)
+    return not parted_by_tabs and _is_table(lines, runs) and len(next(runs.reader(lines))) > 1
 
 
 def _is_table(lines: list[str], dialect: Dialect) -> bool:

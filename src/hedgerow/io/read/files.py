@@ -21,10 +21,11 @@ from hedgerow.io.read.jsonl import read_jsonl
 from hedgerow.io.read.layout import check_names, check_rows
 from hedgerow.io.read.parquet import ParquetPart, dataset_parts, partition_keys, read_parquet
 from hedgerow.io.read.source import Options, Source, open_source, uncompressed_name
+from hedgerow.io.read.statistical import FORMATS, read_statistical
 from hedgerow.io.read.workbook import read_workbook
 
 _TABLE_SUFFIXES = (".parquet", ".pq", ".csv", ".tsv", ".jsonl", ".ndjson")
-_OTHER_SUFFIXES = (".xlsx", ".xls", ".ods", ".arff", ".json")
+_OTHER_SUFFIXES = (".xlsx", ".xls", ".ods", ".arff", ".json", ".sav", ".sas7bdat", ".xpt", ".dta")
 _TABLE_LOGS = {
     "_delta_log": "a Delta Lake",
     "metadata/*.metadata.json*": "an Iceberg",
@@ -36,6 +37,7 @@ _READERS: dict[str, Callable[[Source, Options], Iterator[pa.Table]]] = {
     "jsonl": read_jsonl,
     "parquet": read_parquet,
     "workbook": read_workbook,
+    **dict.fromkeys(FORMATS, read_statistical),
 }
 
 
@@ -54,7 +56,7 @@ def read_files(path: str, options: Options) -> Iterator[pa.Table]:
 
 
 def read_chunks(path: PathLike, options: Options) -> Iterator[pa.Table]:
-    """Read a file as tables of one schema. Workbooks and ARFF files come in one piece."""
+    """Read a file as tables of one schema. Only CSV, Parquet and JSON come in several."""
     with open_source(path) as source, reading_errors(source.name):
         chunks = map(check_names, _READERS[source.format()](source, options))
         yield from check_rows(chunks, options.skip_rows, options.may_be_empty)

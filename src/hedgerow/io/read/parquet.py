@@ -14,13 +14,21 @@ from hedgerow.io.cells import UNTYPED
 from hedgerow.io.read.source import CHUNK_ROWS, Options, Source, first_bytes
 
 _RUN_BYTES = 16 << 20
+_INT96_UNIT = "us"
+"""The unit for Spark's old timestamps. Arrow's nanoseconds wrap round outside 1677 to 2262."""
+
+
+def _open(path: str | Path) -> Any:
+    import pyarrow.parquet
+
+    return pyarrow.parquet.ParquetFile(
+        path, pre_buffer=False, coerce_int96_timestamp_unit=_INT96_UNIT
+    )
 
 
 def read_parquet(source: Source, _options: Options) -> Iterator[pa.Table]:
-    import pyarrow.parquet
-
     try:
-        with pyarrow.parquet.ParquetFile(source.path, pre_buffer=False) as file:
+        with _open(source.path) as file:
             yield file.schema_arrow.empty_table()
             for batch in file.iter_batches(CHUNK_ROWS):
                 yield pa.Table.from_batches([batch])
@@ -101,7 +109,9 @@ def dataset_parts(files: Sequence[str], folder: str | None) -> list[ParquetPart]
         dataset = pyarrow.dataset.dataset(
             paths,
             pa.schema([*schema, *keys], schema.metadata),
-            pyarrow.dataset.ParquetFileFormat(pre_buffer=False),
+            pyarrow.dataset.ParquetFileFormat(
+                pre_buffer=False, coerce_int96_timestamp_unit=_INT96_UNIT
+            ),
             partitioning=pyarrow.dataset.HivePartitioning(pa.schema(keys)),
             partition_base_dir=folder and Path(folder).absolute().as_posix(),
         )
@@ -114,9 +124,7 @@ def dataset_parts(files: Sequence[str], folder: str | None) -> list[ParquetPart]
 
 def _schema_and_null_columns(path: str) -> tuple[pa.Schema, set[str]]:
     """A file's schema, and the columns that its statistics show to be all null."""
-    import pyarrow.parquet
-
-    with _parquet_errors(path), pyarrow.parquet.ParquetFile(path) as file:
+    with _parquet_errors(path), _open(path) as file:
         metadata, schema = file.metadata, file.schema_arrow
     groups = [metadata.row_group(index) for index in range(metadata.num_row_groups)]
     all_null = {

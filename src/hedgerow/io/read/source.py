@@ -14,13 +14,14 @@ from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from functools import cached_property
+from numbers import Integral
 from pathlib import Path
 from typing import IO, Any, TextIO
 
 import pyarrow as pa
 
 from hedgerow import limits
-from hedgerow.errors import DataError, notify, quote_some
+from hedgerow.errors import DataError, HedgerowError, notify, quote, quote_some
 from hedgerow.io.atomic import PathLike
 
 CHUNK_ROWS = 100_000
@@ -36,7 +37,14 @@ _DECOMPRESSORS: dict[bytes, Callable[[Path], Any]] = {
 }
 _DAMAGE_ERRORS = OSError, EOFError, UnicodeError, lzma.LZMAError, zipfile.BadZipFile, zlib.error
 _WORKBOOK_PARTS = {"[Content_Types].xml", "xl/workbook.xml", "content.xml"}
-_SIGNATURES = {b"PAR1": "parquet", b"PK\x03\x04": "workbook", b"\xd0\xcf\x11\xe0": "workbook"}
+_SIGNATURES = {
+    rb"PAR1": "parquet",
+    rb"PK\x03\x04|\xd0\xcf\x11\xe0": "workbook",
+    rb"\$FL[23]": "sav",
+    rb"\x00{12}\xc2\xea\x81\x60": "sas7bdat",
+    rb"HEADER RECORD\*{7}LIB": "xport",
+    rb"<stata_dta>|[\x68-\x73][\x01\x02]\x01": "dta",  # older files start with their version
+}
 _SUFFIXES = {
     ".arff": "arff",
     ".csv": "csv",
@@ -44,7 +52,12 @@ _SUFFIXES = {
     ".json": "jsonl",
     ".jsonl": "jsonl",
     ".ndjson": "jsonl",
+    ".dta": "dta",
     ".parquet": "parquet",
+    ".por": "por",
+    ".sas7bdat": "sas7bdat",
+    ".sav": "sav",
+    ".xpt": "xport",
     ".xlsx": "workbook",
 }
 
@@ -62,6 +75,25 @@ class Options:
     """Whether the caller will hold all the rows anyway, so that they need not be streamed."""
     may_be_empty: bool = False
     """Whether a file without data rows is accepted, as it is among several."""
+
+    def __post_init__(self) -> None:
+        for name in ("encoding", "delimiter", "sheet"):
+            if not isinstance(value := getattr(self, name), str | None):
+                raise HedgerowError(f"{name} must be text, not {quote(value)}.")
+        if self.header_row is not None and not _is_row_number(self.header_row):
+            raise HedgerowError(
+                "header_row (--header-row) must be the number of a line, from 1, or 0 for none, "
+                f"not {quote(self.header_row)}."
+            )
+        if not isinstance(self.skip_rows, tuple) or not all(map(_is_row_number, self.skip_rows)):
+            raise HedgerowError(
+                "skip_rows (--skip-row) must be a list of row numbers, from 1, as in [1, 250], "
+                f"not {quote(self.skip_rows)}."
+            )
+
+
+def _is_row_number(value: Any) -> bool:
+    return isinstance(value, Integral) and not isinstance(value, bool) and int(value) >= 0
 
 
 def first_bytes(path: Path, size: int) -> bytes:
@@ -90,7 +122,8 @@ class Source:
         """The file's format, judged by its magic bytes, its suffix, or how it starts."""
         if not (start := first_bytes(self.path, _BLOCK_BYTES)):
             raise DataError("the file is empty: it has no data rows.")
-        if known := _SIGNATURES.get(start[:4]) or _SUFFIXES.get(self.suffix):
+        signed = (name for magic, name in _SIGNATURES.items() if re.match(magic, start))
+        if known := next(signed, None) or _SUFFIXES.get(self.suffix):
             return known
         start = start.removeprefix(codecs.BOM_UTF8).lstrip()
         if re.match(rb"(%[^\n]*+\s*+)*+@relation", start, re.IGNORECASE):

@@ -1,0 +1,84 @@
+"""Columns from SPSS and Stata, in which a value is both a code and a label, as 1 is for "agree".
+
+The reader gives such a column in one of the two forms. Which one depends on the rows in the file,
+so the codebook turns it into the form that the column's kind, or the trained model, calls for.
+"""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from hedgerow.codebook.cells import Cells, form_of
+from hedgerow.codebook.distinct import distinct_of
+from hedgerow.codebook.hints import Hints
+from hedgerow.errors import quote
+from hedgerow.io.cells import as_column, as_text
+from hedgerow.schema import Label
+
+_EXAMPLES = 3
+
+
+def as_codes(cells: Cells) -> Cells:
+    """The column with its codes in place of any value labels."""
+    if not cells.value_labels or form_of(cells) != "declared":
+        return cells
+    codes: dict[Label, Label] = {label: code for code, label in cells.value_labels.items()}
+    distinct = distinct_of(cells)
+    values = as_column([*(codes.get(label, label) for label in distinct.as_list()), None])
+    return replace(cells, data=pa.chunked_array([values.take(distinct.positions)]))
+
+
+def as_labels(cells: Cells) -> Cells:
+    """The column as declared categories, in the order of its codes. One with no label is itself."""
+    if not cells.value_labels or form_of(cells) == "declared":
+        return cells
+    if isinstance(cells.data, np.ndarray):
+        data = pa.array(cells.data, from_pandas=True)
+    else:
+        data = cells.data.combine_chunks()
+    codes = data.drop_null().unique().sort()
+    labels = [cells.value_labels.get(code, as_text(code)) for code in codes.to_pylist()]
+    declared = pa.DictionaryArray.from_arrays(
+        pc.index_in(data, codes), pa.array(labels, pa.string())
+    )
+    return replace(cells, data=pa.chunked_array([declared]))
+
+
+def like(cells: Cells, trained: Sequence[Label]) -> Cells:
+    """The column as codes or as labels, whichever has more of the trained categories."""
+    if not cells.value_labels:
+        return cells
+    texts = set(map(as_text, trained))
+    n_codes = sum(as_text(code) in texts for code in cells.value_labels)
+    n_labels = sum(label in texts for label in cells.value_labels.values())
+    return as_codes(cells) if n_codes > n_labels else as_labels(cells)
+
+
+def with_both_forms(cells: Cells, hints: Hints) -> Hints:
+    """The hints for this column, in which marking a code as missing marks its label too."""
+    if not cells.value_labels:
+        return hints
+    pairs = [
+        {as_text(code).lower(), label.strip().lower()} for code, label in cells.value_labels.items()
+    ]
+    marked = [pair for pair in pairs if pair & hints.markers]
+    return replace(hints, own_markers=hints.own_markers.union(*marked))
+
+
+def unused_labels_notice(cells: Cells, hints: Hints) -> str | None:
+    """What the user is told of a column that was read as numbers, though some have labels."""
+    pairs = [
+        f"{as_text(code)} for {quote(label)}"
+        for code, label in (cells.value_labels or {}).items()
+        if as_text(code) not in hints.markers
+    ]
+    if not pairs:
+        return None
+    examples = ", ".join(pairs[:_EXAMPLES])
+    return (
+        f"read as numbers, as only some of its values have labels, such as {examples}. Name any "
+        "that mean a missing value in missing (--missing), or give it the kind 'category'"
+    )
