@@ -17,7 +17,7 @@ from hedgerow.codebook.giveaway import giveaways, sampled_rows
 from hedgerow.codebook.hints import Hints
 from hedgerow.codebook.infer import Inferred, infer_column
 from hedgerow.codebook.parse.styles import CELLS_PER_PROOF
-from hedgerow.codebook.target import find_classes, read_numbers, target_cells
+from hedgerow.codebook.target import find_classes, read_amounts, read_numbers, target_cells
 from hedgerow.errors import DataError, count, notify, quote, raise_together
 from hedgerow.io.cells import as_text, is_missing
 from hedgerow.schema import Column, Kind, Schema, Target, fingerprint_of
@@ -186,6 +186,7 @@ def kinds_by_position(frame: Frame, hints: Hints, y: Any) -> dict[int | None, Ki
     """The user's kinds. The key None is for a target that is not in the table."""
     kinds: dict[int | None, Kind] = {}
     outside = None if isinstance(y, str) else getattr(y, "name", None) or "y"
+    hints.given_markers.check_columns(frame.names, outside)
     for key, kind in (hints.kinds or {}).items():
         if key == outside and key not in frame.names:
             kinds[None] = kind
@@ -206,9 +207,10 @@ def read_target(
 ) -> tuple[Target, NDArray[np.float64], int | None]:
     cells, position = target_cells(frame, y)
     if task == "numbers":
-        labels = read_numbers(cells, hints)
+        labels, unit = read_amounts(cells, hints.for_column(cells.name))
         target = Target(
             cells.name,
+            unit=unit,
             dtype="float64",
             gaps=int(np.isnan(labels).sum()),
             never_negative=not (labels < 0).any(),

@@ -7,6 +7,7 @@ import numpy as np
 
 from hedgerow._runtime.jit import Flags
 from hedgerow.codebook import Frame
+from hedgerow.codebook.streams import read_once
 from hedgerow.errors import DataError, HedgerowError
 from hedgerow.schema import UNSEEN
 from hedgerow.tasks.drift.left_out import count_left_out, with_left_out
@@ -78,6 +79,7 @@ def _empty_branches(tree: Tree, is_empty: Flags, is_new: bool) -> str:
 def read_rows(
     fitted: Fitted, learner: SelfSizingLearner, X: Any, y: Any, sample_weight: Any
 ) -> EditRows:
+    X = read_once(X)
     schema, given = fitted.schema, fitted.required_weights(X, sample_weight, "an edit")
     labelled = fitted.labelled(X, y, given, all_features=True)
     values, targets, weights, rows = labelled

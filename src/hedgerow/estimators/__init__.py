@@ -3,6 +3,7 @@
 from typing import Any, get_args
 
 from hedgerow import dispatch
+from hedgerow.codebook.streams import read_once
 from hedgerow.errors import HedgerowError, quote
 from hedgerow.estimators.base import Estimator
 from hedgerow.estimators.neighbors import KNNClassifier, KNNRegressor
@@ -156,6 +157,7 @@ def evaluate(
     """
     if not isinstance(model, Estimator):
         raise HedgerowError(f"evaluate takes a hedgerow estimator, not {quote(model)}.")
+    X = read_once(X)
     is_fitted = model.__sklearn_is_fitted__()
     if is_fitted:
         sample_weight = weights_to_score(model.to_fitted(), X, sample_weight)

@@ -103,7 +103,8 @@ class Estimator(BaseEstimator, Generic[Reason]):
         schema = fitted.schema
         self._fitted = fitted
         self.scorecard_ = fitted.scorecard
-        self.codebook_, self.n_features_in_ = Codebook(schema), schema.n_columns
+        self.codebook_ = Codebook(schema, fitted.learner.hints)
+        self.n_features_in_ = schema.n_columns
         self.__dict__.pop("feature_names_in_", None)
         if schema.named:
             self.feature_names_in_ = np.array([column.name for column in schema.columns], object)

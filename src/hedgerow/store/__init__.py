@@ -84,7 +84,8 @@ def write(fitted: Fitted, path: PathLike, shards: dict[str, Any] | None = None) 
         "written_by": __version__,
         "estimator": learner.name,
         "parameters": {
-            name: parameters.pack(getattr(learner, name)) for name in learner.parameter_names()
+            name: parameters.pack_parameter(name, getattr(learner, name))
+            for name in learner.parameter_names()
         },
         "schema": schema.pack(fitted.schema),
         "row_sketch": sketch,
@@ -141,6 +142,8 @@ def _learner(header: dict[str, Any]) -> Learner:
         f"it does not hold a {name!r}",
     )
     try:
-        return LEARNERS[name](**{key: parameters.unpack(value) for key, value in given.items()})
+        return LEARNERS[name](
+            **{key: parameters.unpack_parameter(key, given[key]) for key in given}
+        )
     except (TypeError, HedgerowError) as error:
         raise ModelFileError(f"it is inconsistent: {error}") from None

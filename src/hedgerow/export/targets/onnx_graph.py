@@ -171,7 +171,7 @@ def _encoded(op: _Builder, item: Input, hints: Hints) -> str:
     """A column as doubles, NaN if missing. ONNX cannot trim text, so padding is listed too."""
     values, missing = item.name, item.missing_numbers
     if item.column.categories:
-        spellings = all_spellings(item.column, hints.markers)
+        spellings = all_spellings(item.column, hints.for_column(item.name).markers)
         if item.trims:
             spellings = {
                 wider: code for text, code in spellings.items() for wider in widened(text)
