@@ -72,9 +72,7 @@ def read_amounts(
         return seconds_of(cells.data), ""
     kind: Kind = "number"
     known, values = Known(unit=unit), np.empty(len(cells.data))
-    if form_of(cells) == "text" and (
-        _kind_given(cells.name, hints) or ordered.guess_kind(cells, hints)
-    ) in ("time", "duration"):
+    if not unit and spells_durations(cells, hints):
         # A target keeps no style, so 12:30 is in doubt as it is in new rows.
         kind, known = "duration", Known(training_range=(-np.inf, np.inf))
     reading = ordered.read_with_any_unit(cells, kind, hints, known, values)
@@ -87,6 +85,14 @@ def read_amounts(
     if notice := reading.skipped_notice():
         notify(f"Column {quote(cells.name)}: {notice}.")
     return values, reading.parsed.unit
+
+
+def spells_durations(cells: Cells, hints: Hints) -> bool:
+    """Whether a numeric target is text such as 2h 30m, which is read as seconds."""
+    if form_of(cells) != "text":
+        return False
+    kind = _kind_given(cells.name, hints) or ordered.guess_kind(cells, hints)
+    return kind in ("time", "duration")
 
 
 def _kind_given(name: str, hints: Hints) -> Kind | None:

@@ -11,7 +11,9 @@ from hedgerow._runtime.jit import Floats, Ints
 from hedgerow.codebook import Encoder, Frame, Hints, as_frame
 from hedgerow.codebook.cells import form_of
 from hedgerow.codebook.learn import given_weights, identifiers_of
-from hedgerow.codebook.target import encode_target
+from hedgerow.codebook.parse.ordered import read_with_any_unit
+from hedgerow.codebook.parse.styles import Known
+from hedgerow.codebook.target import encode_target, spells_durations
 from hedgerow.distributed.passes import with_known_size
 from hedgerow.distributed.summaries import Summary, summarise
 from hedgerow.errors import DataError
@@ -75,6 +77,15 @@ def summarise_target(
         every = summarise(cells, cap)
         weighing = every if weights.all() else summarise(cells.take(np.flatnonzero(weights)), cap)
         return [every, weighing], np.array([len(weights), weights.sum(), np.count_nonzero(weights)])
+
+
+def target_unit(sample: Summary, reader: Reader) -> str:
+    """The unit, such as kg, of a sample of a numeric target. Every partition is then held to it."""
+    cells, hints = sample.cells(reader.y), reader.hints.for_column(reader.y)
+    if form_of(cells) != "text" or spells_durations(cells, hints):
+        return ""
+    reading = read_with_any_unit(cells, "number", hints, Known(), np.empty(len(cells.data)))
+    return reading.parsed.unit
 
 
 def summarise_columns(
