@@ -80,3 +80,14 @@ def test_files_that_disagree_are_refused(client, cli, output):  # noqa: F811
     assert "b.csv" in refusal
     assert "Spell it one way" in refusal
     assert not Path(output).exists()
+
+
+@pytest.mark.usefixtures("client")
+def test_a_targets_unit_and_a_columns_markers_hold_in_every_partition():
+    table = pd.DataFrame({"x": [-9, 1, 2] * 20, "y": [f"{mass} kg" for mass in range(60)]})
+    model = hr.TreeRegressor(missing={"x": -9})
+    book = model.fit(dd.from_pandas(table, 3), "y").codebook_
+    assert (book["x"].gaps, book.target.unit) == (20, "kg")
+    table.loc[40:, "y"] = "5 lb"
+    with pytest.raises(hr.DataError, match="'5 lb' cannot be read"):
+        model.fit(dd.from_pandas(table, 3), "y")

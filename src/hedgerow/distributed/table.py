@@ -154,7 +154,7 @@ def _merge_each(parts: list[list[Summary]], cap: int) -> list[Summary]:
 def _read_target(
     source: PartitionSource, reader: Reader, task: Task, kind: Kind | None
 ) -> tuple[Reader, Ints, float]:
-    cap = 10 * limits.CLASSES if task == "classes" else 1
+    cap = 10 * limits.CLASSES if task == "classes" else limits.CLASSES
     tables = source.load(reader.columns)
     parts = [
         later(reading.summarise_target, table, reader=reader, location=location, cap=cap)
@@ -172,6 +172,8 @@ def _read_target(
         weighs = np.isin(np.arange(len(every.values)), _codes_in(weighing, every))
         cells = replace(every.cells(reader.y), exact=not source.target_in_table)
         target = find_classes(cells, reader.hints, kind, weighs & (every.counts > 0))[0]
+    else:
+        target = replace(target, unit=reading.target_unit(every, reader))
     unit = 1.0 if reader.hints.exposures else unit
     reader = replace(reader, target=target, weight_unit=unit)
     return reader, sizes.astype(np.int64), float(weights.sum()) / unit
