@@ -16,13 +16,31 @@ from sklearn.datasets import load_iris
 from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
-from sklearn.utils.estimator_checks import parametrize_with_checks
+from sklearn.utils.estimator_checks import (check_sample_weight_equivalence_on_dense_data, check_sample_weight_equivalence_on_sparse_data, parametrize_with_checks)
 from tables import CLASSIFIERS, ESTIMATORS, mixed
 
 import hedgerow as hr
 
 
-@parametrize_with_checks([kind() for kind in ESTIMATORS])
+def expected_failures(estimator):
+    """ID3 and C4.5 count weights as J48 does. The others do so only under counts."""
+    is_textbook = isinstance(estimator, hr.ID3Classifier | hr.C45Classifier)
+    if is_textbook:
+        return {}
+    reason = "Under importance, a row of weight 2 is one observation and not two."
+    return {f"check_sample_weight_equivalence_on_{each}_data": reason for each in ("dense", "sparse")}
+
+
+@pytest.mark.parametrize("kind", ESTIMATORS)
+@pytest.mark.parametrize(
+    "check",
+    [check_sample_weight_equivalence_on_dense_data, check_sample_weight_equivalence_on_sparse_data],
+)
+def test_counts_pass_the_checks_of_weight_equivalence(kind, check):
+    check(kind.__name__, kind(weight_kind="counts"))
+
+
+@parametrize_with_checks([kind() for kind in ESTIMATORS], expected_failed_checks=expected_failures)
 def test_scikit_learn_checks(estimator, check):
     check(estimator)
 

@@ -35,7 +35,7 @@ def tied(seed):
     return scores, np.append([0.0, 1.0], random.random(n_rows - 2) < scores[2:])
 
 
-def judged(scores, hits, folds=None, cutoff=0.5, **draws):
+def judged(scores, hits, folds=None, cutoff=0.5, weights=None, **draws):
     """The evaluation of some probabilities of class 1."""
     rows, classes = np.arange(len(hits)), (0, 1)
     outcomes = Outcomes(
@@ -47,26 +47,41 @@ def judged(scores, hits, folds=None, cutoff=0.5, **draws):
         rows % 5 if folds is None else folds,
         rows,
         len(rows),
+        len(rows),
+        np.ones(len(rows)) if weights is None else weights,
         **draws,
     )
     return measure_classes(outcomes, weighting_for(None, None, classes, np.ones(2)), 1)
 
 
-def test_measures_and_curves_equal_scikit_learn_with_ties():
+def unweighted(scores, hits):
+    return ranking.Scored(scores, hits, np.ones(len(hits)))
+
+
+@pytest.mark.parametrize("spread", [0, 1], ids=["unweighted", "weighted"])
+def test_measures_and_curves_equal_scikit_learn_with_ties(spread):
     for scores, hits in map(tied, range(100)):
-        result, curves = judged(scores, hits), ranking.curves_of("", scores, hits)
+        weights = np.random.default_rng(0).lognormal(0, spread, len(hits))
+        result = judged(scores, hits, weights=weights)
+        curves = ranking.curves_of("", result._outcomes.against_rest(1))
+        given = {"sample_weight": weights}
         assert [result.auc, result.average_precision, result.brier] == pytest.approx(
             [
-                metrics.roc_auc_score(hits, scores),
-                metrics.average_precision_score(hits, scores),
-                metrics.brier_score_loss(hits, scores),
+                metrics.roc_auc_score(hits, scores, **given),
+                metrics.average_precision_score(hits, scores, **given),
+                metrics.brier_score_loss(hits, scores, **given),
             ]
         )
-        prior = metrics.log_loss(hits, np.full(len(hits), hits.mean()))
-        assert result.skill == pytest.approx(1 - metrics.log_loss(hits, scores) / prior)
-        roc = metrics.roc_curve(hits, scores, drop_intermediate=False)
-        np.testing.assert_allclose(curves.roc, roc[:2])
-        precision, recall, _ = metrics.precision_recall_curve(hits, scores)
+        confusion = metrics.confusion_matrix(hits, scores > 0.5, **given)
+        np.testing.assert_allclose(result.confusion, confusion / weights.mean())
+        assert result.accuracy == pytest.approx(confusion.trace() / confusion.sum())
+        rate = np.average(hits, weights=weights)
+        assert result.baseline == pytest.approx(max(rate, 1 - rate))
+        prior = metrics.log_loss(hits, np.full(len(hits), rate), **given)
+        assert result.skill == pytest.approx(1 - metrics.log_loss(hits, scores, **given) / prior)
+        roc = metrics.roc_curve(hits, scores, drop_intermediate=False, **given)
+        np.testing.assert_allclose(curves.roc, roc[:2], atol=1e-12)
+        precision, recall, _ = metrics.precision_recall_curve(hits, scores, **given)
         np.testing.assert_allclose(
             np.array(curves.precision_recall)[:, 1:], [recall[-2::-1], precision[-2::-1]]
         )
@@ -75,9 +90,9 @@ def test_measures_and_curves_equal_scikit_learn_with_ties():
 def test_gains_share_ties_in_proportion_in_any_row_order():
     for seed in range(100):
         scores, hits = tied(seed)
-        gains, order = ranking.gains_table(scores, hits), np.argsort(-scores)
+        gains, order = ranking.gains_table(unweighted(scores, hits)), np.argsort(-scores)
         shuffle = np.random.default_rng(seed).permutation(len(hits))
-        assert gains.equals(ranking.gains_table(scores[shuffle], hits[shuffle]))
+        assert gains.equals(ranking.gains_table(unweighted(scores[shuffle], hits[shuffle])))
         found = gains.to_pandas()
         assert (len(found), found["rows"].sum()) == (min(10, len(hits)), len(hits))
         assert np.ptp(found["rows"]) <= 1
@@ -156,7 +171,8 @@ def test_verdicts_on_numbers():
         (truth[::-1], "clearly worse by RMSE"),
         (left_out, "no skill"),
     ]:
-        result = measure_numbers(Outcomes(truth, rows, said[:, None], (), "", rows, rows, 200))
+        outcomes = Outcomes(truth, rows, said[:, None], (), "", rows, rows, 200, 200, np.ones(200))
+        result = measure_numbers(outcomes)
         assert words in result.verdict
         assert "e+" not in str(result)
 

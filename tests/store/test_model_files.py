@@ -96,7 +96,7 @@ def reversed_nodes():
 @pytest.mark.parametrize(
     ("parts", "words"),
     [
-        (lambda: with_header(version=3), "newer.*Upgrade"),
+        (lambda: with_header(version=4), "newer.*Upgrade"),
         (lambda: with_header(estimator="os.system"), "does not hold"),
         (
             lambda: with_array("branch", lambda branches: branches + np.int32(40)),

@@ -154,8 +154,8 @@ def train(
     Parameters
     ----------
     data
-        A CSV, TSV, Parquet, ARFF, JSON Lines or Excel file; a folder or pattern of them; or -
-        for standard input.
+        A CSV, TSV, Parquet, ARFF, JSON Lines, Excel, SPSS, SAS or Stata file; a folder or pattern
+        of them; or - for standard input.
     target
         The column to predict.
     model

@@ -7,6 +7,7 @@ import numpy as np
 
 from hedgerow._runtime.jit import Flags
 from hedgerow.codebook import Training
+from hedgerow.codebook.streams import read_once
 from hedgerow.errors import DataError, HedgerowError
 from hedgerow.schema import UNSEEN
 from hedgerow.tasks.drift.left_out import count_left_out, with_left_out
@@ -80,6 +81,7 @@ def _empty_branches(tree: Tree, is_empty: Flags, is_new: bool) -> str:
 def read_rows(
     fitted: Fitted, learner: SelfSizingLearner, X: Any, y: Any, sample_weight: Any
 ) -> EditRows:
+    X = read_once(X)
     schema, given = fitted.schema, fitted.required(X, Metadata(sample_weight), "an edit")
     table = fitted.labelled(X, y, given, all_features=True)
     if schema.classes and (unseen := table.rows[table.labels == UNSEEN]).size:

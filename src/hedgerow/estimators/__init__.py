@@ -5,6 +5,7 @@ from typing import Any, get_args
 import numpy as np
 
 from hedgerow import dispatch
+from hedgerow.codebook.streams import read_once
 from hedgerow.errors import HedgerowError, quote
 from hedgerow.estimators.base import Estimator
 from hedgerow.estimators.neighbors import KNNClassifier, KNNRegressor
@@ -162,6 +163,7 @@ def evaluate(
         raise HedgerowError(f"evaluate takes a hedgerow estimator, not {quote(model)}.")
     if (groups is not None) + (time is not None) + (cv is None or np.ndim(cv) > 0) > 1:
         raise HedgerowError("Give only one of groups, time, and cv=None or a fold for each row.")
+    X = read_once(X)
     metadata = Metadata(sample_weight, exposure, groups, time)
     if cv is not None and not model.__sklearn_is_fitted__():
         return cross_validate(model.to_learner(), X, y, metadata, cv, seed)

@@ -63,8 +63,9 @@ class ID3Classifier(ClassificationTree):
         Overrides what is made of a column, by name or position: ``"number"``, ``"date"``,
         ``"time"``, ``"duration"``, ``"category"``, ``"exact"`` (categories taken letter for letter)
         or ``"ignore"``, as in ``{"zip": "category", "notes": "ignore"}``.
-    missing : list, optional
-        More values that mean a missing value, such as ``["unknown", -999]``.
+    missing : list or dict, optional
+        More values that mean a missing value, such as ``["unknown", -999]``, or for one column
+        only, ``{"months": [-7, -9]}``.
     decimal : {".", ","}, optional
         The decimal mark, where text such as ``1,250`` reads both ways.
     date_order : {"dmy", "mdy", "ymd"}, optional
@@ -155,8 +156,9 @@ class C45Classifier(ClassificationTree):
         Overrides what is made of a column, by name or position: ``"number"``, ``"date"``,
         ``"time"``, ``"duration"``, ``"category"``, ``"exact"`` (categories taken letter for letter)
         or ``"ignore"``, as in ``{"zip": "category", "notes": "ignore"}``.
-    missing : list, optional
-        More values that mean a missing value, such as ``["unknown", -999]``.
+    missing : list or dict, optional
+        More values that mean a missing value, such as ``["unknown", -999]``, or for one column
+        only, ``{"months": [-7, -9]}``.
     decimal : {".", ","}, optional
         The decimal mark, where text such as ``1,250`` reads both ways.
     date_order : {"dmy", "mdy", "ymd"}, optional
@@ -256,8 +258,9 @@ class TreeClassifier(ClassificationTree, SelfSizingTree[TreeExplanation]):
         Overrides what is made of a column, by name or position: ``"number"``, ``"date"``,
         ``"time"``, ``"duration"``, ``"category"``, ``"exact"`` (categories taken letter for letter)
         or ``"ignore"``, as in ``{"zip": "category", "notes": "ignore"}``.
-    missing : list, optional
-        More values that mean a missing value, such as ``["unknown", -999]``.
+    missing : list or dict, optional
+        More values that mean a missing value, such as ``["unknown", -999]``, or for one column
+        only, ``{"months": [-7, -9]}``.
     decimal : {".", ","}, optional
         The decimal mark, where text such as ``1,250`` reads both ways.
     date_order : {"dmy", "mdy", "ymd"}, optional

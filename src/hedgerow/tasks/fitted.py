@@ -12,6 +12,7 @@ from hedgerow._runtime.jit import Floats, Ints
 from hedgerow.codebook import Encoder, Frame, Tally, Training
 from hedgerow.codebook.learn import read_weights
 from hedgerow.codebook.parse.spellings import fold
+from hedgerow.codebook.streams import read_once
 from hedgerow.codebook.target import encode_target, target_cells
 from hedgerow.errors import DataError, HedgerowError, notify, quote, quote_some
 from hedgerow.io.cells import as_text
@@ -127,6 +128,7 @@ class Fitted:
 
     def interval(self, X: Any, coverage: float) -> Floats:
         """For a numeric target: a lower and an upper bound for each row, with any notices."""
+        X = read_once(X)
         intervals = self.intervals_for(X)
         values = intervals.encode(X)
         bounds = intervals.bounds(values, coverage)
