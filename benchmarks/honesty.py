@@ -73,7 +73,11 @@ _NOISE_SORTS = (
     "copied",
     "few distinct rows",
 )
-_NOISE_MODELS = {"TreeClassifier": "classes", "KNNClassifier": "classes", "TreeRegressor": "amounts"}
+_NOISE_MODELS = {
+    "TreeClassifier": "classes",
+    "KNNClassifier": "classes",
+    "TreeRegressor": "amounts",
+}
 
 
 def _measure_noise(n_tables: int) -> None:
@@ -83,7 +87,9 @@ def _measure_noise(n_tables: int) -> None:
         for name, task in _NOISE_MODELS.items():
             make = partial(_noise, sort, task)
             tables = (make(np.random.default_rng([number, seed])) for seed in range(n_tables))
-            cells.append(f"{np.mean([_is_better(getattr(hr, name)(), each) for each in tables]):.1%}")
+            cells.append(
+                f"{np.mean([_is_better(getattr(hr, name)(), each) for each in tables]):.1%}"
+            )
         print_row([sort, *cells])
 
 

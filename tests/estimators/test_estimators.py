@@ -16,7 +16,11 @@ from sklearn.datasets import load_iris
 from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
-from sklearn.utils.estimator_checks import (check_sample_weight_equivalence_on_dense_data, check_sample_weight_equivalence_on_sparse_data, parametrize_with_checks)
+from sklearn.utils.estimator_checks import (
+    check_sample_weight_equivalence_on_dense_data,
+    check_sample_weight_equivalence_on_sparse_data,
+    parametrize_with_checks,
+)
 from tables import CLASSIFIERS, ESTIMATORS, mixed
 
 import hedgerow as hr
@@ -28,7 +32,9 @@ def expected_failures(estimator):
     if is_textbook:
         return {}
     reason = "Under importance, a row of weight 2 is one observation and not two."
-    return {f"check_sample_weight_equivalence_on_{each}_data": reason for each in ("dense", "sparse")}
+    return {
+        f"check_sample_weight_equivalence_on_{each}_data": reason for each in ("dense", "sparse")
+    }
 
 
 @pytest.mark.parametrize("kind", ESTIMATORS)

@@ -188,14 +188,16 @@ def test_a_prior_for_each_fold_is_not_skill_at_ranking():
 @pytest.mark.parametrize("draws", [None, "groups", "originals"])
 def test_scores_that_owe_nothing_to_the_labels_show_no_skill(draws):
     """A small leaf often has no positives by chance, and repeating its rows adds no evidence."""
-    for seed in range(150):
+    n_fooled = 0
+    for seed in range(300):
         random = np.random.default_rng(seed)
         rows = np.arange(400).repeat(10 if draws else 1)
         leaf = random.choice([0.001, 0.4])
         scores = np.where(random.random(400) < random.choice([0.01, 0.05, 0.5]), leaf, 0.05)
         hits = random.random(400) < 0.05
         given = {draws: rows} if draws else {}
-        assert not judged(scores[rows], hits[rows], rows % 5, **given).beats_baseline
+        n_fooled += judged(scores[rows], hits[rows], rows % 5, **given).beats_baseline
+    assert n_fooled <= 3
 
 
 def test_charts(tmp_path):

@@ -19,10 +19,11 @@ from hedgerow.tasks.wilson import wilson_bound
 _Z95 = 1.959963984540054
 _CLEAR_LEAD = 3.0
 _CLEAR_SHORTFALL = 2.5
-_CLEAR_ASSOCIATION = 2.3
-_LEAD_PER_ASSOCIATION = 0.25
-"""A well calibrated model's lead in loss is about half of its association, both in standard
-errors. One that shows much less has spent what it knows on overconfidence."""
+_CLEAR_RANKING = 3.5
+"""Two rows in different folds each help to score the other, which can double the variance."""
+_CLEAR_ASSOCIATION, _LEAD_PER_ASSOCIATION = 2.4, 0.2
+"""A weaker association counts if the model's loss is also lower, by this share of it. A well
+calibrated model's lead is nearly half of its association. Noise mostly loses to the baseline."""
 _SLIGHT_EXCESS, _ROWS_OF_EXCESS = 0.01, 8
 """The baseline knows the scored rows' own mean, so even a constant model loses a little more. A
 shortfall must exceed this share of the baseline's loss, and the loss of this many rows."""
@@ -57,18 +58,16 @@ def predicts_numbers(predicted: Floats, truth: Floats, savings: Floats, outcomes
     # Pooling hides a weak signal behind the folds' own means, and tiny folds hide any.
     pooled = [np.arange(len(truth))]
     for strata in _rows_by_fold(outcomes), pooled:
-        association = _association([(predicted, truth)], strata, outcomes)
-        bar = min(_Z95, _LEAD_PER_ASSOCIATION * association.against_shuffling)
-        if association.is_clear and leads(savings, outcomes, bar):
+        if _is_borne_out(_association([(predicted, truth)], strata, outcomes), savings, outcomes):
             return True
     return False
 
 
-def ranks_above_chance(outcomes: Outcomes) -> bool:
+def ranks_above_chance(savings: Floats, outcomes: Outcomes) -> bool:
     """Say whether the AUC is clearly above a half, by a rank-sum test stratified by fold.
 
     Rows are compared only within a fold, because each fold's model has its own prior: pooled, even
-    a constant model's AUC is not a half.
+    a constant model's AUC is not a half. ``savings`` are those of its log-loss on the baseline's.
     """
     folds, masses = _rows_by_fold(outcomes), outcomes.masses
 
@@ -79,7 +78,8 @@ def ranks_above_chance(outcomes: Outcomes) -> bool:
             ranks[rows] = mean_ranks(scores[rows], masses[rows])
         return ranks, hits
 
-    return _association(map(ranks_and_hits, outcomes.present), folds, outcomes).is_clear
+    association = _association(map(ranks_and_hits, outcomes.present), folds, outcomes)
+    return association.exceeds(_CLEAR_RANKING) or _is_borne_out(association, savings, outcomes)
 
 
 class _Association(NamedTuple):
@@ -88,10 +88,15 @@ class _Association(NamedTuple):
     against_shuffling: float
     against_draws: float
 
-    @property
-    def is_clear(self) -> bool:
+    def exceeds(self, bar: float) -> bool:
         """Either estimate alone is fooled by one small leaf, or by one huge target."""
-        return self.against_shuffling > _CLEAR_ASSOCIATION and self.against_draws > _Z95
+        return self.against_shuffling > bar and self.against_draws > _Z95
+
+
+def _is_borne_out(association: _Association, savings: Floats, outcomes: Outcomes) -> bool:
+    """Say whether an association is clear, and the savings in loss are in keeping with it."""
+    bar = min(_Z95, _LEAD_PER_ASSOCIATION * association.against_shuffling)
+    return association.exceeds(_CLEAR_ASSOCIATION) and leads(savings, outcomes, bar)
 
 
 def _association(

@@ -59,7 +59,8 @@ def measure_classes(
     skill = 1 - mean(log_losses) / mean(prior_losses) if prior_losses.any() else None
     label: Measure = "accuracy" if weighting.are_even else "cost"
     savings = losses[truth, constant] - losses[truth, predicted]
-    can_rank, loses_labels = ranks_above_chance(outcomes), leads(-savings, outcomes)
+    can_rank = ranks_above_chance(prior_losses - log_losses, outcomes)
+    loses_labels = leads(-savings, outcomes)
     better_by: Measure | None = None
     if leads(savings, outcomes):
         better_by = label

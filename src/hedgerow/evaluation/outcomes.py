@@ -58,6 +58,8 @@ class Outcomes:
     @cached_property
     def class_totals(self) -> Floats:
         """The mass of each class that the model knows."""
+        if not self.classes:
+            return np.empty(0)
         codes = self.targets.astype(np.int64) + 1
         return np.bincount(codes, self.masses, len(self.classes) + 1)[1:].astype(float)
 

@@ -65,15 +65,17 @@ def local_bands(
         parts.append(_predict(others, values.take(held, axis=1), k, by_distance, None))
         held_rows.append(held)
     (predicted, scales), rows = np.hstack(parts), np.concatenate(held_rows)
-    floor = float(np.sort(scales).mean()) / 8 or 1.0
+    repeats = weights.repeats[rows].astype(float)
+    counted = np.ones(len(rows)) if n_categories is None else repeats
+    floor = float(np.sort(scales * counted).sum() / counted.sum()) / 8 or 1.0
     ratios, votes = (targets[rows] - predicted) / np.hypot(scales, floor), weights.votes[rows]
     if n_categories is None:
         quantiles = error_quantiles(ratios, votes, float(votes.mean()))
         return LocalBands(k, by_distance, floor, ErrorBands(np.empty(0), quantiles))
     groups = rows if sampling.times is not None else sampling.take(rows).groups
     features = values.take(rows, axis=1) if len(n_categories) else np.empty((0, len(rows)))
-    counted = Sampling(weights.repeats[rows].astype(float), groups)
-    scaled = held_out_errors(features, predicted, ratios, votes, counted)
+    held_sampling = Sampling(repeats, groups, sampling.take(rows).times)
+    scaled = held_out_errors(features, predicted, ratios, votes, held_sampling)
     return LocalBands(k, by_distance, floor, calibrated_bands(np.empty(0), scaled, n_categories))
 
 

@@ -45,7 +45,7 @@ class Evidence(NamedTuple):
         if self.sampling.times is not None:  # several folds hold out the same late row
             groups = np.arange(len(shares))
         samples = self.samples.weighted(self.samples.weights * shares)
-        return samples, Sampling(counts, groups).take(np.flatnonzero(shares))
+        return samples, Sampling(counts, groups, self.sampling.times).take(np.flatnonzero(shares))
 
 
 def evidence_in(

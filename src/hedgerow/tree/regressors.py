@@ -60,10 +60,6 @@ class NumberTreeLearner(SelfSizingLearner):
         if self.loss == "poisson":  # a range is to cover a share of the rows, not of the exposure
             weights = sampling.counts_of(len(weights))
         values = np.hstack([trial.values for trial in trials])
-        held = held_out_errors(values, predicted, targets - predicted, weights, sampling)
-        return tree.with_bands(
-            held._replace(
-                predicted=objective.centre + objective.scale * held.predicted,
-                errors=objective.scale * held.errors,
-            )
-        )
+        errors = objective.scale * (targets - predicted)
+        predicted = objective.centre + objective.scale * predicted
+        return tree.with_bands(held_out_errors(values, predicted, errors, weights, sampling))

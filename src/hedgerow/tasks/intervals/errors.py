@@ -31,6 +31,10 @@ def held_out_errors(
     values: Floats, predicted: Floats, errors: Floats, weights: Floats, sampling: Sampling
 ) -> HeldOutErrors:
     """Collect the errors. Unequal weights and errors that go together by group count for less."""
+    if sampling.times is not None:
+        # In a trend, a prediction mostly says which fold made it. The last fold looks least far
+        # ahead, so the spread would narrow the ranges of just the predictions that come next.
+        predicted = np.zeros(len(errors))
     held, groups = HeldOutErrors(values, predicted, errors, weights), sampling.groups
     if (counts := sampling.counts) is not None:
         ends = np.floor(np.cumsum(counts) * min(1, _MOST_REPEATS / counts.sum()) + 0.5)
