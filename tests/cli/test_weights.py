@@ -66,3 +66,41 @@ def test_a_frequency_table_scores_as_its_rows_do(cli, command):
 def test_bad_weights_are_named(cli, cells, column, message):
     pd.DataFrame({"x": [1, 2, 3], "w": cells, "y": [0, 1, 1]}).to_csv("t.csv", index=False)
     assert message in cli("train", "t.csv", "-t", "y", "--weight", column, fails=True).err
+
+
+def test_totals_need_their_exposure(cli, claims):
+    claims.assign(rate=(claims["rate"] * claims["years"]).round()).to_csv("totals.csv", index=False)
+    train = "train", "totals.csv", "-t", "rate", "--loss", "poisson"
+    assert "--exposure" in cli(*train, "--weight", "years", fails=True).err
+    assert "per unit of years" in cli(*train, "--exposure", "years", "-o", "model").out
+    assert hr.load("model").predict({"age": [20, 60]}) == pytest.approx([3, 1], rel=0.1)
+    assert "weighted by exposure" in cli("evaluate", "model", "totals.csv", "--folds", 3).out
+    assert "--loss poisson" in cli(*train[:4], "--exposure", "years", fails=True).err
+
+
+def test_a_few_whole_numbers_as_the_target_get_a_notice(cli, claims):
+    claims.assign(rate=claims["rate"].round().clip(0, 4)).to_csv("counts.csv", index=False)
+    train = "train", "counts.csv", "-t", "rate", "--no-score"
+    assert "add --loss poisson" in cli(*train).err
+    assert "poisson" not in cli(*train, "--kind", "rate=category").err
+
+
+def test_the_kind_of_weight_can_be_declared(cli):
+    pd.DataFrame({"sky": ["sun", "rain"], "y": ["yes", "no"], "n": [40, 30]}).to_csv(
+        "counted.csv", index=False
+    )
+    train = "train", "counted.csv", "-t", "y", "--weight", "n", "--json"
+    guessed = json.loads(cli(*train).out)
+    declared = json.loads(cli(*train, "--weight-kind", "counts").out)
+    assert (guessed["weight_kind"], guessed["score"]["n_rows"]) == ("importance", 2)
+    assert (declared["weight_kind"], declared["score"]["n_rows"]) == ("counts", 70)
+
+
+@pytest.mark.parametrize(("option", "argument"), [("--group", "groups"), ("--time", "time")])
+def test_groups_and_times_reach_the_saved_models_intervals(cli, claims, option, argument):
+    table = claims.assign(batch=np.arange(600) // 10)
+    table.to_csv("batches.csv", index=False)
+    cli("train", "batches.csv", "-t", "rate", option, "batch", "-o", "model")
+    expected = hr.TreeRegressor().fit(table, "rate", **{argument: "batch"}).predict_interval(table)
+    cli("predict", "model", "batches.csv", "--interval", 0.9, "-o", "scored.csv")
+    np.testing.assert_allclose(pd.read_csv("scored.csv")[["lower", "upper"]], expected)

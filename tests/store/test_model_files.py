@@ -137,3 +137,15 @@ def test_a_failed_save_leaves_the_earlier_file(failure, tmp_path, monkeypatch):
     with pytest.raises(failure):
         hr.ID3Classifier().fit([[0]], [0]).save(tmp_path / "m")
     assert [(path.name, path.read_text()) for path in tmp_path.iterdir()] == [("m", "earlier")]
+
+
+@pytest.mark.parametrize("version", ["v2", "v3"])
+@pytest.mark.parametrize("name", ["TreeRegressor", "LinearTreeRegressor", "KNNRegressor"])
+def test_saved_regressors_keep_their_intervals(version, name, tmp_path):
+    """Format 2 gave a range at any coverage, however few its rows."""
+    folder, coverage = SAMPLES / version, 0.999 if version == "v2" else 0.9
+    expected = json.loads((folder / "intervals.json").read_text())[name]
+    model, rows = hr.load(folder / f"{name}.hedgerow"), hr.read_table(folder / "rows.csv")
+    model.save(tmp_path / "again")
+    for copy in model, hr.load(tmp_path / "again"):
+        np.testing.assert_allclose(copy.predict_interval(rows, coverage), expected, atol=1e-12)

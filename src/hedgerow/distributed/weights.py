@@ -13,13 +13,15 @@ from hedgerow.distributed.table import DistributedTable
 from hedgerow.errors import HedgerowError
 from hedgerow.tasks.learner import Learner
 from hedgerow.tasks.metadata import weight_kind_for
+from hedgerow.tree.evidence import effective_row_weight
 
 
 class WeightSums(NamedTuple):
     """Sums over the rows. A row's weight includes its exposure."""
 
     total: float
-    squares: float
+    squares: Floats
+    """Of the weights, for each class or for all rows."""
     n_heavier_than_lightest: float = 0
     n_fractional_weights: float = 0
     n_fractional_targets: float = 0
@@ -39,15 +41,24 @@ class Evidence(NamedTuple):
 def weight_sums(table: DistributedTable) -> WeightSums:
     """It takes a pass over the table, if that has weights or exposures."""
     if not table.schema.has_weighted_figures:
-        return WeightSums(table.schema.n_rows, table.schema.n_rows)
-    parts = [later(_sums, part, lightest=table.survey.lightest) for part in table.parts()]
-    return WeightSums(*compute("Reading the weights", reduced(summed, parts), parts).tolist())
+        n_rows = table.schema.n_rows
+        return WeightSums(n_rows, _totals(table, n_rows))
+    settings = {"lightest": table.survey.lightest, "n_classes": len(table.schema.classes)}
+    parts = [later(_sums, part, **settings) for part in table.parts()]
+    sums = compute("Reading the weights", reduced(summed, parts), parts)
+    return WeightSums(float(sums[0]), sums[4:], *sums[1:4].tolist())
 
 
-def _sums(part: Partition, lightest: float) -> Floats:
+def _totals(table: DistributedTable, total: float) -> Floats:
+    return table.survey.totals if table.schema.classes else np.array([total], float)
+
+
+def _sums(part: Partition, lightest: float, n_classes: int) -> Floats:
     weights = part.weights
     counted = weights > lightest, weights % 1, part.labels % 1
-    return np.array([weights.sum(), weights @ weights, *map(np.count_nonzero, counted)])
+    codes = part.labels if n_classes else np.zeros(len(weights))
+    squares = np.bincount(codes.astype(np.int64), weights**2, max(1, n_classes))
+    return np.array([weights.sum(), *map(np.count_nonzero, counted), *squares])
 
 
 def with_weight_kind(
@@ -72,8 +83,9 @@ def evidence_in(table: DistributedTable, sums: WeightSums) -> Evidence:
     """Unequal sample weights count as their effective sample size, and copies count once."""
     are_counts = table.schema.weight_kind == "counts"
     mean_weight = 1.0 if are_counts else sums.total / table.schema.n_rows
-    is_mean = are_counts or table.reader.hints.exposures
-    row_weight = mean_weight if is_mean else sums.squares / sums.total
+    row_weight = mean_weight
+    if not (are_counts or table.reader.hints.exposures):
+        row_weight = effective_row_weight(_totals(table, sums.total), sums.squares)
     rows_per_original = distributed_copying(table, table.parts()).rows_per_original
     has_copies = rows_per_original > 1
     return Evidence(

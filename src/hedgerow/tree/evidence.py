@@ -69,14 +69,30 @@ def evidence_in(
     if are_equal or are_exposures:
         row_weight = float(np.sort(samples.weights).sum() / counts.sum())
     else:
-        shares = samples.weights / samples.weights.max()
-        row_weight = float(np.sort(shares * relative).sum() / np.sort(shares).sum())
+        unit, n_classes = samples.weights.max(), max(1, samples.n_classes)
+        order = np.argsort(samples.weights)  # so that the order of the rows cannot change a sum
+        codes = samples.labels[order] if samples.n_classes else np.zeros(len(order), np.int64)
+        totals = np.bincount(codes, samples.weights[order] / unit, n_classes).astype(float)
+        squares = np.bincount(codes, (samples.weights / unit * relative)[order], n_classes)
+        row_weight = effective_row_weight(totals, squares.astype(float))
     if row_weight != 1:
         # Rounding removes the last bits, which depend on the unit of the weights.
         mantissas, exponents = np.frexp(samples.weights / row_weight)
         rounded = np.ldexp((mantissas * 2.0**44).round(), exponents - 44)
         samples = samples._replace(weights=rounded)
     return Evidence(samples, row_weight, sampling, mean_weight)
+
+
+def effective_row_weight(totals: Floats, squares: Floats) -> float:
+    """The sample weight that holds as much evidence as one unweighted row.
+
+    The arguments are the sums of the weights and of their squares, for each class or for all
+    rows. This is Kish's ratio of the two, with each class counted by its squared residual. Nearly
+    all the evidence about a rare class is in its own rows, however heavy the others are.
+    """
+    shares = totals / totals.sum()
+    residuals = ((1 - shares) ** 2 + (shares @ shares - shares**2)).clip(1e-100)
+    return float(residuals @ squares / (residuals @ totals))
 
 
 def _copies_among(samples: Samples, sampling: Sampling) -> Copies | None:
