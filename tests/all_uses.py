@@ -37,7 +37,7 @@ def use_models():
         (hr.RuleClassifier(), classes, "y"),
         (hr.KNNClassifier(), classes, "y"),
         (hr.TreeRegressor(min_leaf=5), numbers, "size"),
-        (hr.TreeRegressor(loss="poisson"), counts, "count"),
+        (hr.TreeRegressor(loss="poisson", weight_kind="importance"), counts, "count"),
         (hr.LinearTreeRegressor(), numbers, "size"),
         (hr.KNNRegressor(p=3), numbers, "size"),
     ]:
@@ -47,6 +47,8 @@ def use_models():
         model.predict(rows.iloc[0].to_dict())
         model.explain(rows, 1)
         hr.drift(model, rows)
+        model.fit(rows, target, groups=np.arange(len(rows)) // 9)
+        model.set_params(weight_kind="counts").fit(rows, target, weights[: len(rows)].round())
     X = np.random.default_rng(0).random((900, 4), np.float32)
     for kind in hr.C45Classifier, hr.KNNClassifier:
         for array in X, X.astype(float), np.asfortranarray(X, float):

@@ -98,7 +98,7 @@ def test_the_kind_of_weight_can_be_declared(cli):
 
 @pytest.mark.parametrize(("option", "argument"), [("--group", "groups"), ("--time", "time")])
 def test_groups_and_times_reach_the_saved_models_intervals(cli, claims, option, argument):
-    table = claims.assign(batch=np.arange(600) // 10)
+    table = claims.assign(batch=100 + np.arange(600) // 10)
     table.to_csv("batches.csv", index=False)
     cli("train", "batches.csv", "-t", "rate", option, "batch", "-o", "model")
     expected = hr.TreeRegressor().fit(table, "rate", **{argument: "batch"}).predict_interval(table)

@@ -56,12 +56,12 @@ def test_given_settings_give_plain_shares(given):
 
 
 @given(seed=st.integers(0, 10**6), weights=st.sampled_from(["uniform", "distance"]))
-def test_whole_weights_are_repeats(seed, weights):
+def test_counts_are_repeats(seed, weights):
     random = np.random.default_rng(seed)
     X, y = random.integers(4, size=(25, 2)), random.integers(3, size=25)
     counts = np.append(1, random.integers(5, size=24))
     k, Q = int(random.integers(1, counts.sum() + 1)), random.integers(5, size=(9, 2))
-    weighted = hr.KNNRegressor(k, weights=weights, **PLAIN).fit(X, y, counts)
+    weighted = hr.KNNRegressor(k, weights=weights, weight_kind="counts", **PLAIN).fit(X, y, counts)
     repeated = hr.KNNRegressor(k, weights=weights, **PLAIN).fit(
         X.repeat(counts, 0), y.repeat(counts)
     )
@@ -88,9 +88,12 @@ def test_other_weights_multiply_the_votes():
     assert tuned.k_scores_[9] == pytest.approx(np.average(errors**2, weights=weights) ** 0.5)
 
 
-def test_too_many_repeats_are_refused():
-    with pytest.raises(hr.DataError, match="Divide them by their mean"):
-        hr.KNNClassifier().fit([[0], [1]], ["a", "b"], [1, 1e11])
+def test_counts_may_be_far_too_many_to_write_out(tmp_path):
+    model = hr.KNNClassifier(3, weight_kind="counts").fit(
+        [[0], [1], [5]], list("abc"), [1, 1e11, 9]
+    )
+    model.save(tmp_path / "model")
+    assert hr.load(tmp_path / "model").predict([[1.1], [4]]).tolist() == ["b", "c"]
 
 
 @pytest.mark.parametrize("weights", ["uniform", "distance"])

@@ -231,10 +231,10 @@ def test_a_many_valued_column_may_stand_alone():
 
 
 @pytest.mark.parametrize("kind", READABLE)
-def test_a_weight_is_a_number_of_copies(kind):
+def test_a_count_is_a_number_of_copies(kind):
     table = mixed(200)
     weights = np.random.default_rng(0).integers(4, size=len(table))
-    weighted = kind().fit(table, "y", weights)
+    weighted = kind(weight_kind="counts").fit(table, "y", weights)
     copied = kind().fit(table.loc[table.index.repeat(weights)], "y")
     np.testing.assert_allclose(
         weighted.predict_proba(table), copied.predict_proba(table), atol=1e-9

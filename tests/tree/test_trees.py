@@ -164,7 +164,12 @@ def test_the_recommended_tree_is_small_and_smooth():
     assert model.n_leaves_ < textbook.n_leaves_ * 0.7
     losses = [log_loss(new["y"], tree.predict_proba(new)) for tree in (model, textbook)]
     assert losses[0] < losses[1] - 0.03
-    assert model.score(new, "y") > textbook.score(new, "y")
+    tables = [mixed(2_000, seed, noise=0.4) for seed in range(2, 10)]
+    ours, theirs = (
+        np.mean([kind().fit(each, "y").score(new, "y") for each in tables])
+        for kind in (hr.TreeClassifier, hr.C45Classifier)
+    )
+    assert ours > theirs
     assert model.predict_proba(new).min() > 0
     sizes = model.size_table().to_pandas()
     assert sizes["leaves"][sizes["chosen"]].tolist() == [model.n_leaves_]

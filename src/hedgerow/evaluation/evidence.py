@@ -24,6 +24,9 @@ _CLEAR_RANKING = 3.5
 _CLEAR_ASSOCIATION, _LEAD_PER_ASSOCIATION = 2.4, 0.2
 """A weaker association counts if the model's loss is also lower, by this share of it. A well
 calibrated model's lead is nearly half of its association. Noise mostly loses to the baseline."""
+_LARGE_SAVING = 0.05
+"""As a share of the baseline's loss. A small leaf in which no rare event happened to fall saves a
+little on each of its rows, which looks like a steady lead."""
 _SLIGHT_EXCESS, _ROWS_OF_EXCESS = 0.01, 8
 """The baseline knows the scored rows' own mean, so even a constant model loses a little more. A
 shortfall must exceed this share of the baseline's loss, and the loss of this many rows."""
@@ -39,6 +42,13 @@ def leads(savings: Floats, outcomes: Outcomes, bar: float = _CLEAR_LEAD) -> bool
     return _standard_score(outcomes.masses * savings, outcomes) > bar
 
 
+def saves_much(losses: Floats, baseline_losses: Floats, outcomes: Outcomes) -> bool:
+    """Say whether the losses are below the baseline's clearly, and by a good share."""
+    masses = outcomes.masses
+    is_large = bool(masses @ losses < (1 - _LARGE_SAVING) * (masses @ baseline_losses))
+    return is_large and leads(baseline_losses - losses, outcomes)
+
+
 def trails(losses: Floats, baseline_losses: Floats, outcomes: Outcomes) -> bool:
     """Say whether the losses exceed the baseline's clearly, and more than slightly."""
     masses = outcomes.masses
@@ -47,14 +57,11 @@ def trails(losses: Floats, baseline_losses: Floats, outcomes: Outcomes) -> bool:
     return is_large and leads(losses - baseline_losses, outcomes, _CLEAR_SHORTFALL)
 
 
-def predicts_numbers(predicted: Floats, truth: Floats, savings: Floats, outcomes: Outcomes) -> bool:
-    """Say whether a regressor's loss is clearly below the baseline's.
+def follows_targets(predicted: Floats, truth: Floats, savings: Floats, outcomes: Outcomes) -> bool:
+    """Say whether a regressor's predictions clearly rise and fall with the targets, and save loss.
 
-    Comparing losses row by row is a weak test, since the baseline is fitted to these very rows.
-    So a smaller lead will do if the predictions clearly rise and fall with the targets.
+    Comparing losses row by row is a weak test by itself, and misses signals that this one finds.
     """
-    if leads(savings, outcomes):
-        return True
     # Pooling hides a weak signal behind the folds' own means, and tiny folds hide any.
     pooled = [np.arange(len(truth))]
     for strata in _rows_by_fold(outcomes), pooled:

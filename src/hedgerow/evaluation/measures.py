@@ -9,9 +9,10 @@ from hedgerow._runtime.jit import Floats
 from hedgerow.evaluation.class_results import ClassEvaluation
 from hedgerow.evaluation.evidence import (
     accuracy_interval,
+    follows_targets,
     leads,
-    predicts_numbers,
     ranks_above_chance,
+    saves_much,
     trails,
 )
 from hedgerow.evaluation.number_results import NumberEvaluation
@@ -66,7 +67,7 @@ def measure_classes(
         better_by = label
     elif can_rank and (not loses_labels or (skill or 0) > 0):  # a low cut-off gives up accuracy
         better_by = "AUC"
-    elif leads(prior_losses - log_losses, outcomes):  # as when folds are too small to rank in
+    elif saves_much(log_losses, prior_losses, outcomes):  # as when folds are too small to rank in
         better_by = "log-loss"
     loses_probabilities = skill is not None and trails(log_losses, prior_losses, outcomes)
 
@@ -123,7 +124,9 @@ def measure_numbers(outcomes: Outcomes) -> NumberEvaluation:
     measure: Measure = "deviance" if are_rates else "RMSE"
     losses = _deviances(truth, predicted) if are_rates else errors**2
     baseline_losses = _deviances(truth, mean) if are_rates else deviations**2
-    is_better = predicts_numbers(predicted, truth, baseline_losses - losses, outcomes)
+    is_better = saves_much(losses, baseline_losses, outcomes) or follows_targets(
+        predicted, truth, baseline_losses - losses, outcomes
+    )
     is_worse = trails(losses, baseline_losses, outcomes)
     return NumberEvaluation(
         _outcomes=outcomes,

@@ -127,7 +127,8 @@ class ClassObjective:
         return int(np.flatnonzero(costs <= costs.min() * (1 + 1e-9))[-1])
 
     def nats_saved(self, losses: Floats, rival: Floats, weight: float) -> float:
-        return float(rival[1] - losses[1])
+        """It is per free probability, since noise gains more among more classes."""
+        return float(rival[1] - losses[1]) / max(1, len(self.class_weights) - 1)
 
     def score(self, losses: Floats, weight: float) -> Floats:
         """The accuracy."""
