@@ -21,9 +21,9 @@ _CLEAR_LEAD = 3.0
 _CLEAR_SHORTFALL = 2.5
 _CLEAR_RANKING = 3.5
 """Two rows in different folds each help to score the other, which can double the variance."""
-_CLEAR_ASSOCIATION, _LEAD_PER_ASSOCIATION = 2.4, 0.2
-"""A weaker association counts if the model's loss is also lower, by this share of it. A well
-calibrated model's lead is nearly half of its association. Noise mostly loses to the baseline."""
+_CLEAR_ASSOCIATION, _LEAD_PER_ASSOCIATION = 2.4, 0.4
+"""A weaker association counts if the model's loss is also lower, by this share of the association
+beyond 1.96. A well calibrated model leads by more, and a model of noise mostly trails."""
 _LARGE_SAVING = 0.05
 """As a share of the baseline's loss. A small leaf in which no rare event happened to fall saves a
 little on each of its rows, which looks like a steady lead."""
@@ -102,7 +102,7 @@ class _Association(NamedTuple):
 
 def _is_borne_out(association: _Association, savings: Floats, outcomes: Outcomes) -> bool:
     """Say whether an association is clear, and the savings in loss are in keeping with it."""
-    bar = min(_Z95, _LEAD_PER_ASSOCIATION * association.against_shuffling)
+    bar = min(_Z95, _LEAD_PER_ASSOCIATION * (association.against_shuffling - _Z95))
     return association.exceeds(_CLEAR_ASSOCIATION) and leads(savings, outcomes, bar)
 
 

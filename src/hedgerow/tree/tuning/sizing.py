@@ -25,7 +25,7 @@ from hedgerow.tree.tuning.objectives import Objective
 _SHRINKAGES = np.array([2.0, 5.0, 10.0, 20.0, 40.0, 80.0, 160.0])
 USUAL_SHRINKAGE = 10.0
 _FOLD_SHARE = 0.9
-_NATS_FOR_A_FIRST_SPLIT = 1.5
+_NATS_FOR_A_FIRST_SPLIT = 1.0
 """The held-out log-likelihood that a lone split must gain. Noise seldom gains as much."""
 
 
