@@ -100,7 +100,8 @@ class Check:
     def of(cls, condition: Condition, row: Row) -> "Check":
         column = condition.feature
         is_missing = math.isnan(row.code(column)) and not column.gaps and condition.or_gap
-        note = ", which no training row was, so it takes the larger branch" * is_missing
+        is_unnamed = is_missing and not condition.names_missing
+        note = ", which no training row was, so it takes the larger branch" * is_unnamed
         return cls(column.name, str(condition), row.value(column), row.text(column) + note)
 
 
