@@ -31,6 +31,8 @@ class Candidates:
         paths: list[dict[tuple[str, bool], int]] = [{}]
         for node in tree.breadth_first():
             if part := node.condition:
+                # A rule stands alone, so its text cannot rely on the tree's other splits.
+                part = replace(part, moot=False, is_smaller=False)
                 side, path = (part.column, part.above > -np.inf), paths[tree.parents[node.index]]
                 if side in path:
                     (part,) = merged((self._conditions[path[side] - 1],), part)

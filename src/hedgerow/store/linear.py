@@ -7,12 +7,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hedgerow._runtime.jit import Ints, Records
-from hedgerow.schema import Schema
+from hedgerow.schema import CODE_RANGES, SECONDS_A_DAY, Schema
 from hedgerow.store import regression
 from hedgerow.store.archive import Archive
 from hedgerow.store.checks import require
 from hedgerow.store.regression import finite
-from hedgerow.store.schema import check_codes
 from hedgerow.tree.linear.formulas import EFFECT, TERM, Formulas
 from hedgerow.tree.linear.model import LinearTree
 
@@ -39,10 +38,11 @@ def unpack(schema: Schema, details: dict[str, Any], archive: Archive) -> LinearT
     numeric = (n_categories[terms["feature"]] == 0) & (terms["unit"] > 0)
     require(known.all() and numeric.all(), "a term does not fit its column")
     for feature in np.unique(terms["feature"]):
-        for name in ("low", "high", "if_missing"):
-            check_codes(
-                schema.features[feature], terms[name][terms["feature"] == feature], "a term's range"
-            )
+        # A range is rounded outward, so it may end at the midnight after the last time or date.
+        low, high = CODE_RANGES.get(schema.features[feature].kind, (-np.inf, np.inf))
+        codes = np.array(terms[terms["feature"] == feature][["low", "high", "if_missing"]].tolist())
+        is_inside = (codes >= low - SECONDS_A_DAY) & (codes <= high + SECONDS_A_DAY)
+        require(is_inside.all(), "a term's range is out of range")
     intercepts, lows, highs = (finite(archive, name, len(tree)) for name in _BY_NODE)
     return LinearTree(
         **{part.name: getattr(tree, part.name) for part in fields(tree)},

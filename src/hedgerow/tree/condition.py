@@ -42,6 +42,9 @@ class Condition:
     or_unseen: bool = False
     moot: bool = field(default=False, compare=False)
     """Whether an earlier split keeps all missing values away, so that they need no mention."""
+    is_smaller: bool = field(default=False, compare=False)
+    """Whether it leads to the smaller branch of a split. What no branch names takes the larger,
+    so its text must name any missing value or new category that meets it."""
 
     def holds(self, values: Floats) -> Flags:
         """Which of a column's codes meet it."""
@@ -108,7 +111,7 @@ class Condition:
             n_others < len(operands) > _ALWAYS_LISTED
             or len(self.feature.categories) > MANY_CATEGORIES
         )
-        if self.or_unseen and n_others and is_long:
+        if self.or_unseen and n_others and (is_long or self.is_smaller):
             operands = tuple(np.flatnonzero(~self._by_code[:-2]).tolist())
             operator = "!=" if n_others == 1 else "not in"
         texts = list(map(self.feature.text, operands[: max(2, most)]))
@@ -126,8 +129,9 @@ class Condition:
 
     @property
     def names_missing(self) -> bool:
-        """Whether it says "or missing". It does not where training had no missing value."""
-        return self.or_gap and self.feature.gaps > 0 and not (self.moot or self.takes_no_value)
+        """Whether it says "or missing". A larger branch does not, if training had none missing."""
+        is_needed = self.feature.gaps > 0 or self.is_smaller
+        return self.or_gap and is_needed and not (self.moot or self.takes_no_value)
 
 
 def merged(conditions: tuple[Condition, ...], new: Condition | None) -> tuple[Condition, ...]:
@@ -143,6 +147,7 @@ def merged(conditions: tuple[Condition, ...], new: Condition | None) -> tuple[Co
                 None if new.codes is None else tuple(sorted({*new.codes} & {*(old.codes or ())})),
                 old.or_gap and new.or_gap,
                 old.or_unseen and new.or_unseen,
+                is_smaller=old.is_smaller or new.is_smaller,
             )
             return (*conditions[:position], both, *conditions[position + 1 :])
     return (*conditions, new)

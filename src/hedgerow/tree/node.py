@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -95,23 +96,32 @@ class Node:
         members = self.tree.arrays.members[first : first + parent._field("n_members")]
         feature, one_path = parent._feature, self.tree.routing == ONE_PATH
         or_gap = one_path and parent._field("missing_branch") == branch
-        moot = or_gap and feature.gaps > 0 and not self._takes_missing(parent._field("column"))
+        or_unseen = one_path and len(members) > 0 and parent._field("other_branch") == branch
+        is_smaller = (or_gap or or_unseen) and branch != parent._larger_branch
+        is_named = or_gap and (feature.gaps > 0 or is_smaller)
+        moot = is_named and not self._takes_missing(parent._field("column"))
+        condition = partial(Condition, feature, or_gap=or_gap, moot=moot, is_smaller=is_smaller)
         if not len(members):
             threshold = parent._field("threshold")
             threshold = threshold * math.inf if abs(threshold) == ANY_VALUE else threshold
             above, up_to = (threshold, math.inf) if branch else (-math.inf, threshold)
-            return Condition(feature, above, up_to, or_gap=or_gap, moot=moot)
-        if one_path and parent._field("other_branch") == branch:
+            return condition(above, up_to)
+        if or_unseen:
             codes = np.delete(
                 np.arange(len(feature.categories)), members["category"][members["branch"] != branch]
             )
-            return Condition(
-                feature, codes=tuple(codes.tolist()), or_gap=or_gap, moot=moot, or_unseen=True
-            )
+            return condition(codes=tuple(codes.tolist()), or_unseen=True)
         if len(members) == parent._field("n_children") and members["branch"][branch] == branch:
             members = members[branch : branch + 1]  # spares a search among very many branches
         codes = members["category"][members["branch"] == branch]
-        return Condition(feature, codes=tuple(codes.tolist()), or_gap=or_gap, moot=moot)
+        return condition(codes=tuple(codes.tolist()))
+
+    @property
+    def _larger_branch(self) -> int:
+        """The branch of a two-way split that has more weight, or the first if they tie."""
+        first = self._field("first_child")
+        left, right = self.tree.weights[first : first + 2]
+        return int(right > left and not math.isclose(left, right))
 
     def _takes_missing(self, feature: int) -> bool:
         """Whether every split on this feature above the node sends a missing value its way."""

@@ -39,6 +39,8 @@ def _reachable(condition: Condition, above: list[Condition]) -> Condition:
     earlier = [each.codes for each in above if each.column == condition.column]
     if not (earlier and condition.codes) or len(condition.feature.categories) > MANY_CATEGORIES:
         return condition
+    if condition.operator == "is not missing":  # a list would leave out new categories
+        return condition
     codes = tuple(code for code in condition.codes if code in (earlier[-1] or ()))
     return replace(condition, codes=codes) if codes else condition
 
