@@ -106,7 +106,7 @@ class LinearTreeRegressor(TreeEstimator[RegressionExplanation], Regressor[Regres
         The least rows in a leaf, or a share of the rows if below 1. By default chosen for the
         table.
     max_terms : int, optional
-        The most columns in a formula.
+        The most columns in a formula. By default, as many as pay for themselves.
     kinds : dict, optional
         Overrides what is made of a column, by name or position: ``"number"``, ``"date"``,
         ``"time"``, ``"duration"``, ``"category"``, ``"exact"`` (categories taken letter for letter)
