@@ -12,10 +12,16 @@ import numpy as np
 
 from hedgerow._runtime import jit
 from hedgerow._runtime.jit import Floats, Ints, kernel, run
+from hedgerow._runtime.threads import slices
+from hedgerow.tree.condition import MANY_CATEGORIES
 from hedgerow.tree.grow.workspace import Samples
+from hedgerow.tree.linear.stepwise import gram_matrices
 
 NUMERIC = -1
 """In place of a category, for the column of a numeric feature."""
+_MOST_GENERAL = 1_000
+"""A regression on all of them takes a time that grows as the cube of their number."""
+_CELLS_AT_ONCE = 1 << 20
 
 
 class DesignColumns(NamedTuple):
@@ -46,6 +52,29 @@ def design_of(columns: DesignColumns, which: Ints, values: Floats, target: Float
     jit.expect(design.size)
     run(_fill_design, columns, values, which, design)
     return design
+
+
+def gram_of(columns: DesignColumns, which: Ints, samples: Samples, target: Floats) -> Floats:
+    """The Gram matrix of a design, which is built for only some of the rows at a time."""
+    gram = np.zeros((len(which) + 2, len(which) + 2))
+    for rows in slices(len(target), 1 + _CELLS_AT_ONCE // len(gram)):
+        values = np.ascontiguousarray(samples.values[:, rows])
+        design = design_of(columns, which, values, target[rows])
+        one_group = np.zeros(design.shape[1], np.int64)
+        gram += gram_matrices(design, samples.weights[rows], one_group, 1)[0]
+    return gram
+
+
+def general_columns(columns: DesignColumns, samples: Samples) -> Ints:
+    """List the numbers that vary, and then the categories of the features that have few.
+
+    Splits serve a feature with many categories better. The target has no part in this choice, so
+    it does not flatter a fit.
+    """
+    n_categories = samples.n_categories[columns.features]
+    numbers = np.flatnonzero(columns.deviations > 0)
+    categories = np.flatnonzero((n_categories > 0) & (n_categories <= MANY_CATEGORIES))
+    return np.sort(np.append(numbers, categories)[:_MOST_GENERAL])
 
 
 def most_promising(columns: DesignColumns, samples: Samples, residuals: Floats) -> Ints:

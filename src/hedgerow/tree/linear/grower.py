@@ -5,6 +5,7 @@
         take the split that removes the most squared error
         fit each child's own formula, drawn toward its parent's                 (regression)
     undo the splits that do not clearly lower the leave-one-out errors
+    replace the tree by a formula of all the columns, or the mean, if better    (ridge)
     round each leaf's formula, and estimate its errors on new rows              (rounding)
 
 A weight counts as that many rows throughout. Fitting sees the target standardised.
@@ -25,17 +26,19 @@ from hedgerow.tree.criteria.deviance import SquaredError
 from hedgerow.tree.grow.thresholds import round_thresholds
 from hedgerow.tree.grow.workspace import Samples
 from hedgerow.tree.linear.formulas import Formula, Formulas
-from hedgerow.tree.linear.regression import Fit, fit_formula, spread
+from hedgerow.tree.linear.regression import Fit, expected_error, fit_formula, spread
+from hedgerow.tree.linear.ridge import better_ridge
 from hedgerow.tree.linear.rounding import answers, rounded_formula
-from hedgerow.tree.linear.splits import Split, best_split, bin_features
+from hedgerow.tree.linear.splits import Split, best_split, bin_features, split_cost
 
-_MAX_TERMS = 12
 _MIN_LEAF, _MAX_LEAVES = 25.0, 400
 """By default a leaf weighs at least 25, and at least a 400th of the whole."""
 _MIN_SHARE = 0.004
 """However many the rows, a split must remove this share of the tree's RSS to be worth reading."""
 _OPTIMISM = 2.0
 """Leaving a row out does not undo the splits. Each one above a leaf fits about this many rows."""
+_MOST_OPTIMISM = 10.0
+"""Keeps the charge for a very light node's choice of terms from overflowing."""
 
 
 class LinearLimits(NamedTuple):
@@ -45,7 +48,7 @@ class LinearLimits(NamedTuple):
     max_depth: int | None = None
     min_leaf_weight: float | None = None
     max_terms: int | None = None
-    """The features in one formula."""
+    """The features in one formula. None allows as many as pay for themselves."""
 
 
 @dataclass(eq=False)
@@ -100,7 +103,33 @@ def _grown_nodes(
     _prune(order[0], standard, np.zeros(len(y)))
     for node in order:
         order += node.children
-    return order, centred, scale
+    return _best_of_rivals(order, standard, limits), centred, scale
+
+
+def _best_of_rivals(
+    nodes: list[_GrowingNode], samples: Samples, limits: LinearLimits
+) -> list[_GrowingNode]:
+    """Keep a tree's nodes, unless one leaf with a ridge regression or the mean is better."""
+    y, weights = samples.labels, samples.weights
+    error = _expected_error(nodes, samples)
+    fit = better_ridge(samples, nodes[0].fit, error, limits.max_terms)
+    if fit is None and error > spread(y, weights) / max(weights.sum() - 1, 1):
+        fit = fit_formula(samples, None, None, 0)
+    if fit is None:
+        return nodes
+    return [_GrowingNode(nodes[0].rows, 0, fit, spread(y - fit.predictions, weights), None)]
+
+
+def _expected_error(nodes: list[_GrowingNode], samples: Samples) -> float:
+    """Estimate a tree's mean squared error on new rows, charging it for its terms and splits."""
+    leaves = [node for node in nodes if not node.children]
+    weights = np.array([samples.weights[leaf.rows].sum() for leaf in leaves])
+    errors = [
+        expected_error(leaf.fit, leaf.rss, weight, len(samples.values))
+        for leaf, weight in zip(leaves, weights, strict=True)
+    ]
+    cost = (len(leaves) - 1) * split_cost(weights.sum(), len(samples.values))
+    return float(np.average(errors, weights=weights)) * math.exp(cost / weights.sum())
 
 
 def _subset(samples: Samples, rows: Ints) -> Samples:
@@ -112,29 +141,29 @@ def _subset(samples: Samples, rows: Ints) -> Samples:
 
 def _grow(samples: Samples, limits: LinearLimits, pool: ThreadPool) -> _GrowingNode:
     bins, weight = bin_features(samples), float(samples.weights.sum())
-    max_terms = _MAX_TERMS if limits.max_terms is None else int(limits.max_terms)
+    max_terms = None if limits.max_terms is None else int(limits.max_terms)
     min_leaf = max(_MIN_LEAF, weight / _MAX_LEAVES)
     if limits.min_leaf_weight is not None:
         min_leaf = max(float(limits.min_leaf_weight), 1.0)
 
-    def new_node(rows: Ints, depth: int, inherited: Ints, prior: Floats | None) -> _GrowingNode:
+    def new_node(rows: Ints, depth: int, parent: Fit | None, prior: Floats | None) -> _GrowingNode:
         pool.check()
         own, split = _subset(samples, rows), None
-        fit = fit_formula(own, inherited, prior, max_terms)
+        fit = fit_formula(own, parent, prior, max_terms)
         rss = spread(own.labels - fit.predictions, own.weights)
         is_heavy = own.weights.sum() >= 2 * min_leaf - EPSILON
         if is_heavy and depth != limits.max_depth and rss > 1e-9 * weight:
             split = best_split(own, bins.take(rows, axis=1), fit, min_leaf, max_terms, pool)
         return _GrowingNode(rows, depth, fit, rss, split)
 
-    root = new_node(np.arange(len(samples.labels)), 0, np.zeros(0, np.int64), None)
+    root = new_node(np.arange(len(samples.labels)), 0, None, None)
     leaves = [root]
     while len(leaves) != limits.max_leaves:
         node = max(leaves, key=lambda leaf: leaf.split.saved if leaf.split else 0.0)
         if not node.split or node.split.saved <= _MIN_SHARE * sum(leaf.rss for leaf in leaves):
             break
         node.children = [
-            new_node(node.rows[side], node.depth + 1, node.fit.chosen, node.fit.predictions[side])
+            new_node(node.rows[side], node.depth + 1, node.fit, node.fit.predictions[side])
             for side in (~node.split.goes_right, node.split.goes_right)
         ]
         leaves.remove(node)
@@ -152,6 +181,7 @@ def _prune(node: _GrowingNode, samples: Samples, losses: Floats) -> None:
         samples.labels[node.rows] - node.fit.predictions,
     )
     as_leaf = node.fit.held_out(residuals, np.minimum(weights, 1)) ** 2
+    as_leaf *= math.exp(min(node.fit.optimism / weights.sum(), _MOST_OPTIMISM))
     for child in node.children:
         _prune(child, samples, losses)
     gains = as_leaf - losses[node.rows]

@@ -1,7 +1,8 @@
 """Turning a leaf's fit into a formula in the user's units, with numbers short enough to print.
 
-Coefficients and effects get three significant digits, or four where three would show in the
-errors. Ranges are rounded outward. The intercept is fitted last, to make up for the rounding.
+Coefficients and effects get three significant digits, or more where three would show in the
+errors, as they do when two terms nearly cancel. Ranges are rounded outward. The intercept is fitted
+last, to make up for the rounding.
 """
 
 import math
@@ -16,17 +17,25 @@ from hedgerow.tree.linear.regression import Fit, spread
 
 _DAY = 86_400.0
 _TOLERANCE = 1.005
-"""The factor by which rounding to three digits may raise the RSS."""
+"""The factor by which rounding may raise the RSS."""
+_NEGLIGIBLE = 1e-6
+"""An RSS of this share of the target's variation never calls for more than four digits."""
+_MOST_DIGITS = 12
 
 
 def rounded_formula(fit: Fit, samples: Samples, scale: float, is_temporal: Flags) -> Formula:
     """``samples`` has the user's targets, and ``fit`` saw them centred and divided by ``scale``."""
     y, weights = samples.labels, samples.weights
-    allowed = _TOLERANCE * spread(y / scale - fit.predictions, weights)
-    for digits in 3, 4:
+
+    def rounded_to(digits: int) -> tuple[Formula, Floats, float]:
         formula = _terms(fit, scale, is_temporal, digits)
         residuals = y - answers(formula, samples)
-        if (rss := spread(residuals / scale, weights)) <= allowed:
+        return formula, residuals, spread(residuals / scale, weights)
+
+    allowed = _TOLERANCE * rounded_to(_MOST_DIGITS)[2]
+    for digits in range(3, _MOST_DIGITS + 1):
+        formula, residuals, rss = rounded_to(digits)
+        if rss <= allowed or (digits > 3 and rss <= _NEGLIGIBLE * spread(y / scale, weights)):
             break
     low, high = float(y.min()), float(y.max())
     if low == high:

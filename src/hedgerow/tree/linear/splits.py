@@ -3,7 +3,8 @@
 For each feature, the rows are put into a few ordered *groups*, and the missing values into one
 more. Each cut between groups is scored by a stepwise regression on either side, from sums of the
 groups' Gram matrices. To keep those small, they hold only the node's terms and the most promising
-others, with one column for all of a categorical feature's effects.
+others, with one column for all of a categorical feature's effects, and one for the smallest terms
+of a long formula.
 
 A split's score is a BIC: n ln(RSS), plus the costs of the terms and of the split. The threshold
 of the best is then moved to where the two sides' formulas fit best.
@@ -20,8 +21,15 @@ from hedgerow._runtime.jit import Flags, Floats, Ints, helper, kernel, run
 from hedgerow._runtime.threads import ThreadPool
 from hedgerow.tree.grow.workspace import Samples
 from hedgerow.tree.linear.columns import design_of
-from hedgerow.tree.linear.regression import Fit, log_rows, search_cost, term_cost
-from hedgerow.tree.linear.stepwise import Selection, combine, gram_matrices, new_selection, select
+from hedgerow.tree.linear.regression import Fit, log_rows, search_cost, spread, term_cost
+from hedgerow.tree.linear.stepwise import (
+    USUAL_TERMS,
+    Selection,
+    combine,
+    gram_matrices,
+    new_selection,
+    select,
+)
 
 Bins = NDArray[np.int32]
 """Of shape (n_features, n_rows): 0 for a missing value, else 1 plus its category or quantile."""
@@ -69,8 +77,12 @@ def bin_features(samples: Samples) -> Bins:
     return bins
 
 
+def split_cost(weight: float, n_features: int) -> float:
+    return _SPLIT_COST * log_rows(weight) + float(search_cost(n_features))
+
+
 def best_split(
-    samples: Samples, bins: Bins, fit: Fit, min_leaf: float, max_terms: int, pool: ThreadPool
+    samples: Samples, bins: Bins, fit: Fit, min_leaf: float, max_terms: int | None, pool: ThreadPool
 ) -> Split | None:
     """The best split of a node's rows, if any is worth its cost."""
     weights, weight = samples.weights, float(samples.weights.sum())
@@ -88,7 +100,9 @@ def best_split(
     costs = np.full(len(design) - 2, term_cost(weight))
 
     def rules() -> Selection:
-        return new_selection(costs, 0 * costs, np.arange(len(costs)), max_terms, max_terms)
+        most = len(costs) if max_terms is None else max_terms
+        selection = new_selection(costs, 0 * costs, np.arange(len(costs)), most, most)
+        return selection._replace(starting=1 + np.arange(len(costs)))
 
     def regress(groups: Ints, n_groups: int) -> tuple[float, float, list[Floats]]:
         rss, cost, predictions, selection = 0.0, 0.0, [], rules()
@@ -110,7 +124,7 @@ def best_split(
     scores = pool.map(score, groupings)
     before, cost, _ = regress(np.zeros(len(weights), np.int64), 1)
     least = min((bic for bic, _, _ in scores), default=math.inf)
-    to_beat = weight * math.log(before) + cost - _SPLIT_COST * log_n - search_cost(len(bins))
+    to_beat = weight * math.log(before) + cost - split_cost(weight, len(bins))
     if least >= to_beat:
         return None
     grouping, (_, cut, missing_right) = next(
@@ -171,6 +185,14 @@ def _working_design(samples: Samples, fit: Fit) -> Floats:
         design[part[0]] if len(part) == 1 else combine(design, part, fit.coefficients[part])
         for part in parts
     ]
+    if len(merged) > USUAL_TERMS:
+        sums = [combine(design, part, fit.coefficients[part]) for part in parts]
+        order = np.argsort(
+            [-np.float32(spread(each, samples.weights)) for each in sums], kind="stable"
+        )
+        rest = np.concatenate([parts[index] for index in order[USUAL_TERMS - 1 :]])
+        merged = [merged[index] for index in order[: USUAL_TERMS - 1]]
+        merged.append(combine(design, rest, fit.coefficients[rest]))
     return np.vstack([design[0], *merged, design[1 + len(fit.chosen) :]])
 
 

@@ -14,10 +14,12 @@ from typing import NamedTuple
 import numpy as np
 
 from hedgerow._runtime import jit
-from hedgerow._runtime.jit import Flags, Floats, Ints, helper, kernel, run
+from hedgerow._runtime.jit import Flags, Floats, Ints, helper, inline, kernel, run
 from hedgerow._runtime.threads import slices
 
-_COLLINEAR = 1e-8
+USUAL_TERMS = 12
+"""The length of a formula that is still easy to read."""
+_COLLINEAR = 1e-11
 """A column stays out if no more than this much of it is unexplained. Columns are of size 1."""
 _EXACT = 1e-11
 """Added to the target's mean square, which is about 1, to drown rounding error."""
@@ -39,6 +41,14 @@ class Selection(NamedTuple):
     sizes: Ints
     """For each term, the number of its columns that are chosen."""
     floors: Floats
+    surcharge: float = 0.0
+    """What each term costs on top, once a formula has ``USUAL_TERMS`` others."""
+    starting: Ints = np.zeros(0, np.int64)
+    """The columns that go in before the search begins, as far as the rows allow.
+
+    Some columns pay only together, as two dates do if the target follows the days between them.
+    A search that starts from none never finds those.
+    """
 
 
 def new_selection(
@@ -117,39 +127,70 @@ def _add_products(
 def select(gram: Floats, rules: Selection) -> tuple[float, float]:
     """Sweep the columns that are worth their cost. Returns the RSS, and the sum of those costs.
 
-    Each step drops a column that no longer pays, or else adds the one that pays best. It reads and
-    writes only the lower triangle.
+    It starts from the columns in ``rules.starting``. Each step then drops a column that no
+    longer pays, or else adds the one that pays best. It reads and writes only the lower triangle.
     """
     last, weight, chosen, sizes = len(gram) - 1, gram[0, 0], rules.chosen, rules.sizes
     for i in range(last):
         chosen[i], sizes[i], rules.floors[i] = i == 0, 0, _COLLINEAR * (gram[i, i] + weight)
-    gram[last, last] += _EXACT * (gram[last, last] + weight)
+    least_rss = _EXACT * (gram[last, last] + weight)
+    gram[last, last] += least_rss
     _sweep(gram, np.int64(0), 1.0)  # type: ignore[arg-type]
     n_terms, n_columns, total_cost = 0, 1, 0.0
-    for _ in range(3 * last):
-        best, best_gain, best_cost, rss = 0, 0.0, 0.0, gram[last, last]
-        has_room = n_columns <= rules.max_columns and weight > 2 * n_columns + 1
-        for i in range(1, last):
-            saved, others = gram[last, i] * gram[last, i] / abs(gram[i, i]), sizes[rules.terms[i]]
-            cost = rules.costs[i] + (rules.openings[i] if others == int(chosen[i]) else 0.0)
+    for turn in range(len(rules.starting) + 3 * last):
+        best, best_gain, rss = 0, 0.0, max(gram[last, last], least_rss)
+        has_room = weight > 2 * n_columns + 1
+        is_too_long = n_terms > rules.max_terms or n_columns > rules.max_columns + 1
+        if turn < len(rules.starting):
+            best = rules.starting[turn]
+            if not has_room or gram[best, best] <= rules.floors[best]:
+                continue
+        for i in range(1, 0 if best else last):
+            saved = gram[last, i] * gram[last, i] / max(abs(gram[i, i]), 1e-300)
             gain = 0.0
-            if chosen[i]:
-                gain = cost * rss / (weight - n_columns) - saved * _TIE
+            if chosen[i] and is_too_long:
+                gain = 1 / (saved + least_rss)
+            elif chosen[i]:
+                gain = _cost(rules, i, n_terms) * rss / (weight - n_columns) - saved * _TIE
                 gain = rss + gain if gain > 0 else 0.0
             elif (
-                has_room and gram[i, i] > rules.floors[i] and (others or n_terms < rules.max_terms)
+                has_room
+                and not is_too_long
+                and n_columns <= rules.max_columns
+                and gram[i, i] > rules.floors[i]
+                and (sizes[rules.terms[i]] or n_terms < rules.max_terms)
             ):
-                gain = saved - cost * (rss - saved) / (weight - n_columns - 1)
+                left = max(rss - saved, least_rss)
+                gain = saved - _cost(rules, i, n_terms) * left / (weight - n_columns - 1)
             if gain > best_gain * _TIE:
-                best, best_gain, best_cost = i, gain, cost
+                best, best_gain = i, gain
         if best == 0:
             break
         term, step = rules.terms[best], -1 if chosen[best] else 1
+        total_cost += step * _cost(rules, best, n_terms)
         _sweep(gram, best, float(step))
         n_terms += int(sizes[term] + step > 0) - int(sizes[term] > 0)
         chosen[best], sizes[term] = step > 0, sizes[term] + step
-        n_columns, total_cost = n_columns + step, total_cost + step * best_cost
-    return max(gram[last, last], 1e-300), total_cost
+        n_columns += step
+    return max(gram[last, last], least_rss), total_cost
+
+
+@inline
+def _cost(rules: Selection, column: int, n_terms: int) -> float:
+    """The cost of a column beside the others that are chosen."""
+    is_chosen = int(rules.chosen[column])
+    if rules.sizes[rules.terms[column]] > is_chosen:
+        return rules.costs[column]
+    surcharge = rules.surcharge if n_terms - is_chosen >= USUAL_TERMS else 0.0
+    return rules.costs[column] + rules.openings[column] + surcharge
+
+
+@kernel
+def sweep_all(gram: Floats, pivots: Floats) -> None:
+    """Sweep in every column but the target. The product of ``pivots`` is their determinant."""
+    for column in range(len(gram) - 1):
+        pivots[column] = gram[column, column]
+        _sweep(gram, column, 1.0)
 
 
 @helper
