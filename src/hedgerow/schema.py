@@ -148,6 +148,8 @@ class Histogram:
     """The number of categories that occurred once."""
     left_out: tuple[int, ...] = ()
     """On the scale of ``counts``, the table's rows that had no label or no weight, if any."""
+    sizes: tuple[int, ...] = ()
+    """The rows of the whole table in each category, if categories share bins. Format 2 has none."""
 
 
 @dataclass(frozen=True)
