@@ -236,6 +236,81 @@ def test_categories_that_were_common_by_luck_are_no_drift(n_categories, size):
     assert hr.drift(model, table.assign(shop="shop 7")).drifted == ["shop"]
 
 
+def postcodes(codes):
+    return pd.DataFrame({"postcode": [f"P{code}" for code in codes], "y": np.asarray(codes) % 2})
+
+
+def postcode_model(rows):
+    return hr.ID3Classifier(kinds={"postcode": "category"}).fit(rows, "y")
+
+
+def test_unseen_categories_are_judged_by_the_whole_training_table(tmp_path):
+    rng = np.random.default_rng(0)
+    postcode_model(postcodes(rng.integers(20_000, size=200_000))).save(tmp_path / "model")
+    model = hr.load(tmp_path / "model")
+    assert hr.drift(model, postcodes(rng.integers(20_000, size=5_000))).drifted == []
+    for n_codes, words in (50_000, "in 6"), (22_200, "in 10%"):
+        (column,) = hr.drift(model, postcodes(rng.integers(n_codes, size=20_000))).columns
+        assert f"unseen categories {words}" in column.finding
+    assert far_notices(model.predict, postcodes(rng.integers(50_000, size=5_000)))
+
+
+def test_a_file_without_the_sizes_of_categories_finds_unseen_ones_too(tmp_path):
+    rng = np.random.default_rng(0)
+    postcode_model(postcodes(rng.integers(20_000, size=200_000))).save(tmp_path / "model")
+    with zipfile.ZipFile(tmp_path / "model") as archive:
+        parts = {part: archive.read(part) for part in archive.namelist()}
+    (part,) = (part for part in parts if part.endswith(".json"))
+    header = json.loads(parts[part])
+    del header["summary"][0]["sizes"]
+    model = hr.load(repacked(tmp_path / "older", parts | {part: json.dumps(header)}))
+    assert hr.drift(model, postcodes(rng.integers(50_000, size=5_000))).drifted == ["postcode"]
+
+
+@pytest.mark.parametrize("n_old", [9_000, 100_000])
+@pytest.mark.parametrize("n_new", [300, 2_000, 50_000])
+def test_many_categories_that_shrink_to_fewer(n_old, n_new):
+    rng = np.random.default_rng(0)
+    model = postcode_model(postcodes(rng.integers(3_000, size=n_old)))
+    few, every = rng.integers(500, size=n_new), rng.integers(3_000, size=n_new)
+    assert hr.drift(model, postcodes(every)).drifted == []
+    mostly_few = np.where(rng.random(n_new) < 0.9, few, every)
+    for codes in few, rng.permutation(3_000)[few], mostly_few:
+        rows = postcodes(codes)
+        result = hr.drift(model, rows)
+        assert result.drifted == ["postcode"]
+    chunks = measure_chunks(model.to_fitted(), [rows[:100], rows[100:]])
+    assert chunks.to_dict() == result.to_dict()
+
+
+@pytest.mark.parametrize("exponent", [0, 1])
+@pytest.mark.parametrize(("n_codes", "n_old"), [(40, 300), (3_000, 2_000), (3_000, 30_000)])
+def test_many_categories_seldom_drift_by_chance(n_codes, n_old, exponent):
+    rng, shares = np.random.default_rng(0), 1.0 / np.arange(1, n_codes + 1) ** exponent
+    alarms = []
+    for _ in range(5):
+        model = postcode_model(postcodes(rng.choice(n_codes, n_old, p=shares / shares.sum())))
+        for n_new in 20, 60, 200, 1_000, 10_000:
+            rows = postcodes(rng.choice(n_codes, n_new, p=shares / shares.sum()))
+            alarms += hr.drift(model, rows).drifted
+    assert len(alarms) <= 1
+
+
+def test_rows_left_out_of_a_few_of_many_categories_are_no_drift():
+    rng = np.random.default_rng(0)
+    unlabelled = postcodes(rng.integers(100, size=3_000)).assign(y=None)
+    rows = pd.concat([postcodes(rng.integers(1_000, size=10_000)), unlabelled])
+    assert hr.drift(postcode_model(rows), rows).drifted == []
+
+
+def test_categories_that_a_refit_did_not_know_are_not_counted_as_missing():
+    rows = loans(900, 1)
+    rows.loc[::3, "region"] = "west"
+    model = hr.TreeClassifier(max_leaves=3).fit(loans(900), "status").refit(rows, "status")
+    assert by_name(hr.drift(model, rows))["region"].missing_then == 0
+    assert hr.drift(model, rows).drifted == []
+
+
 def test_labels_that_the_model_does_not_know_are_named_and_give_no_rates(tree):
     new = loans(300, 1)
     result = hr.drift(tree, new.assign(status=new.status.map({"good": 0, "bad": 1})))
@@ -287,6 +362,8 @@ def test_a_format_1_file_uses_its_ranges_and_missing_values():
         (0, "left_out", [-1] * 14),
         (0, "n_singletons", 1),
         (2, "n_singletons", -1),
+        (2, "sizes", [1, 2]),
+        (2, "sizes", [1, 2, -1]),
         (2, "edges", [0.0, 1.0, 3.0]),
         (2, "edges", [0.0, 0.5, 1.0]),
     ],

@@ -17,6 +17,7 @@ from hedgerow.evaluation.leaf_drift import LeafCounts, LeafDrift
 from hedgerow.io.read import Options, read_files
 from hedgerow.io.text import aligned, number_text
 from hedgerow.schema import plain_data, printable
+from hedgerow.tasks.drift.categories import CategoryCounts
 from hedgerow.tasks.drift.shift import DRIFTED, Shift, find_shifts
 from hedgerow.tasks.drift.summary import Baseline
 from hedgerow.tasks.drift.watch import LEAST_ROWS
@@ -249,15 +250,18 @@ def measure_chunks(
     schema, reader = fitted.schema, _LenientEncoder(fitted)
     baseline = Baseline(schema, range(len(schema.features)))
     counts, leaves = np.zeros_like(baseline.counts), LeafCounts(fitted)
+    categories = CategoryCounts(schema)
     for chunk in chunks:
         frame = as_frame(chunk, one_row=True)
         values, targets = reader.read(frame, y)
         counts += baseline.count(values)
+        categories.add(values, reader.features)
         leaves.add(values, targets, reader.weights(frame, sample_weight))
     if not reader.tally.n_rows:
         raise DataError("The table has no rows to compare with the training rows.")
     Tally(assumptions=reader.tally.assumptions).announce()
     shifts = find_shifts(Baseline(schema, reader.features), counts[reader.features], DRIFTED)
+    shifts = categories.revised(shifts, DRIFTED)
     columns = [reader.column_drift(feature, shift) for feature, shift in shifts.items()]
     columns.sort(key=lambda column: (not column.drifted, not column.used, -(column.psi or 0)))
     return Drift(

@@ -7,10 +7,12 @@ from hedgerow.schema import Column, Histogram, Schema
 from hedgerow.store.checks import field, items, require
 from hedgerow.tasks.drift.summary import FIRST, MOST_EDGES, SUMMARY_ROWS
 
+_OPTIONAL = ("left_out", "sizes")
+
 
 def pack(schema: Schema) -> list[dict[str, Any]]:
     return [
-        {name: value for name, value in vars(histogram).items() if value or name != "left_out"}
+        {name: value for name, value in vars(histogram).items() if value or name not in _OPTIONAL}
         for histogram in schema.summary
     ]
 
@@ -27,7 +29,7 @@ def unpack(schema: Schema, header: dict[str, Any]) -> Schema:
 
 def _histogram(column: Column, record: dict[str, Any]) -> Histogram:
     edges, counts = items(record, "edges", float), items(record, "counts", int)
-    left_out = items(record, "left_out", int) if "left_out" in record else ()
+    left_out, sizes = (items(record, name, int) if name in record else () for name in _OPTIONAL)
     n_singletons, n_categories = field(record, "n_singletons", int), len(column.categories)
     require(
         len(edges) <= MOST_EDGES and list(edges) == sorted(set(edges)),
@@ -46,4 +48,8 @@ def _histogram(column: Column, record: dict[str, Any]) -> Histogram:
         and all(0 <= count < 2**63 for count in left_out),
         "the summary's counts are invalid",
     )
-    return Histogram(edges, counts, n_singletons, left_out)
+    require(
+        len(sizes) in (0, n_categories) and min(sizes, default=0) >= 0 and sum(sizes) < 2**62,
+        "the summary's sizes of categories are invalid",
+    )
+    return Histogram(edges, counts, n_singletons, left_out, sizes)

@@ -10,6 +10,8 @@ from hedgerow.tasks.drift.summary import ABOVE, BELOW, FIRST, MISSING, NEW, Base
 
 _LEAST_SHARE = 0.001
 """What an empty bin counts as, since the index takes logarithms."""
+_TESTS_PER_COLUMN = 4
+"""Of its missing values, its range, its unseen categories and its distribution."""
 _UNSEEN_DISPERSION = 2
 """A category is unseen for all its rows at once, so their number varies more than a binomial's."""
 
@@ -44,6 +46,11 @@ def stability_index(then: Floats, now: Floats) -> Floats:
     """Give the population stability index, the sum of (q - p) ln(q / p), along the last axis."""
     p, q = (np.maximum(_shares(counts), _LEAST_SHARE) for counts in (then, now))
     return ((q - p) * np.log(q / p)).sum(axis=-1)
+
+
+def critical_z(threshold: Threshold, n_columns: int) -> float:
+    """The normal quantile that one test must pass, after Bonferroni's correction."""
+    return -NormalDist().inv_cdf(threshold.significance / (_TESTS_PER_COLUMN * n_columns))
 
 
 def find_shifts(baseline: Baseline, counts: Floats, threshold: Threshold) -> dict[int, Shift]:
@@ -84,7 +91,7 @@ def _shifts(baseline: Baseline, old: Floats, new: Floats, threshold: Threshold) 
     changes[:, 0] = np.abs(changes[:, 0])
     changed = np.column_stack([changes >= threshold.rate, psi >= threshold.psi])
     if changed.any():
-        z = -NormalDist().inv_cdf(threshold.significance / changed.size)
+        z = critical_z(threshold, len(changed))
         either_way = np.stack([events, (totals - events).clip(0)], axis=-1)
         either_way[:, :, 2] /= _UNSEEN_DISPERSION
         pooled = _as_rare(both, both[..., NEW])

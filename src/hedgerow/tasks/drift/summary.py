@@ -1,7 +1,7 @@
 """A histogram of each feature in training, and the counting of new rows in the same bins."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from itertools import pairwise
 from typing import TypeVar
@@ -32,41 +32,69 @@ def sample_rows(n_rows: int, size: int, seed: int = 0) -> Ints:
 
 
 def summarise(schema: Schema, values: Floats) -> tuple[Histogram, ...]:
-    """Make each feature's histogram, from a sample if there are many rows."""
+    """Make each feature's histogram, with the sizes of its categories if it has many."""
+    return with_sizes(histograms_of(schema, values), count_categories(schema, values))
+
+
+def category_sizes(codes: Floats, n_categories: int) -> Ints:
+    """Count the rows in each category, leaving out missing values and unseen categories."""
+    return np.bincount(codes[codes >= 0].astype(np.int64), minlength=n_categories)
+
+
+def count_categories(schema: Schema, values: Floats) -> dict[int, Ints]:
+    """Count every row by category, for the features whose categories share their bins."""
+    return {
+        feature: category_sizes(values[feature], n_categories)
+        for feature, n_categories in enumerate(schema.n_categories.tolist())
+        if n_categories > MOST_EDGES
+    }
+
+
+def with_sizes(summary: tuple[Histogram, ...], sizes: Mapping[int, Ints]) -> tuple[Histogram, ...]:
+    """Add the result of ``count_categories`` to the histograms."""
+    return tuple(
+        replace(histogram, sizes=tuple(sizes[feature].tolist())) if feature in sizes else histogram
+        for feature, histogram in enumerate(summary)
+    )
+
+
+def histograms_of(schema: Schema, values: Floats) -> tuple[Histogram, ...]:
+    """Bin each feature, in a sample of the rows if there are many."""
     if values.shape[1] > SUMMARY_ROWS:
         values = values.take(sample_rows(values.shape[1], SUMMARY_ROWS), axis=1)
     values, n_categories = writable(values, float), schema.n_categories
-    starts = np.concatenate([[0], np.cumsum(n_categories + 1)])
+    starts = np.concatenate([[0], np.cumsum(n_categories + 2)])
     sizes, ordered = np.zeros(starts[-1], np.int64), values[n_categories == 0]
     jit.expect(values.size // 4 + 40 * len(ordered))
     run(_tally, values, starts, sizes)
     numbers, tallies = _of_numbers(ordered), sizes.tolist()
     return tuple(
-        _of_categories(*tallies[start:stop]) if stop > start + 1 else next(numbers)
+        _of_categories(*tallies[start:stop]) if stop > start + 2 else next(numbers)
         for start, stop in pairwise(starts.tolist())
     )
 
 
 @kernel
 def _tally(values: Floats, starts: Ints, sizes: Ints) -> None:
-    """From each categorical feature's start: its missing values, and then each category's rows."""
+    """From each categorical feature's start: its missing values, unseen ones and categories."""
     for feature in range(len(values)):
         codes, own = values[feature], sizes[starts[feature] : starts[feature + 1]]
-        for row in range(len(codes) if len(own) > 1 else 0):
-            own[np.uint32(codes[row] + 1 if codes[row] >= 0 else 0)] += 1
+        for row in range(len(codes) if len(own) > 2 else 0):
+            own[np.uint32(codes[row] + 2 if codes[row] >= UNSEEN else 0)] += 1
 
 
 def with_summary(model: AnyModel, summary: tuple[Histogram, ...]) -> AnyModel:
     return replace(model, schema=replace(model.schema, summary=summary))
 
 
-def _of_categories(n_missing: int, *sizes: int) -> Histogram:
+def _of_categories(n_missing: int, n_unseen: int, *sizes: int) -> Histogram:
     if len(sizes) <= MOST_EDGES:  # all are common, and the first bin stays empty
-        counts = [n_missing, 0, 0, 0, 0, *sizes]
+        counts = [n_missing, 0, 0, n_unseen, 0, *sizes]
         return Histogram(tuple(map(float, range(len(sizes)))), tuple(counts), sizes.count(1))
     common = sorted(np.argsort(np.negative(sizes), kind="stable")[:MOST_EDGES].tolist())
     counts = np.bincount(_category_bins(len(sizes), common), sizes).astype(np.int64).tolist()
     counts[MISSING] = n_missing
+    counts[NEW] = n_unseen
     return Histogram(tuple(map(float, common)), tuple(counts), sizes.count(1))
 
 
@@ -161,6 +189,18 @@ def _from_schema(column: Column, n_rows: int) -> Histogram:
     return Histogram((), (n_missing, 0, 0, 0, n_known), min(len(column.categories), n_known))
 
 
+def _singletons(histogram: Histogram, column: Column, n_rows: int) -> float:
+    """Count the categories that occurred once in all the rows, on the scale of the histogram.
+
+    Far more occur once in a sample of a large table. Where a file has only that number, the
+    number of categories bounds it.
+    """
+    sampled_share = sum(histogram.counts) / max(n_rows, 1)
+    if histogram.sizes:
+        return histogram.sizes.count(1) * sampled_share
+    return min(histogram.n_singletons, len(column.categories) * sampled_share)
+
+
 class Baseline:
     """The training histograms of some features, as arrays with a row for each."""
 
@@ -176,7 +216,7 @@ class Baseline:
             )
             self.counts[index, : len(found.counts)] = found.counts
             self.left_out[index, : len(found.left_out)] = found.left_out
-            self.n_singletons[index] = found.n_singletons
+            self.n_singletons[index] = _singletons(found, column, schema.n_rows)
             self._binnings.append(_binning(column, found.edges))
 
     def count(self, values: Floats, rows: Ints | slice = slice(None)) -> Floats:
