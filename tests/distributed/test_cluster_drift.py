@@ -29,6 +29,7 @@ def sorted_rows(n_rows):
 @pytest.mark.parametrize("model", [hr.C45Classifier(prune=False), hr.KNNClassifier(k=3)], ids=repr)
 def test_the_summary_is_that_of_a_local_fit(client, model, n_rows, tmp_path):
     rows = sorted_rows(n_rows)
+    rows["shop"] = [f"shop {row * row % 101}" for row in range(n_rows)]
     rows.loc[: n_rows // 20, "y"] = None
     clone(model).fit(dd.from_pandas(rows, 3), "y").save(tmp_path / "model")
     found, expected = hr.load(tmp_path / "model"), clone(model).fit(rows, "y")

@@ -3,7 +3,9 @@
 from dataclasses import replace
 from typing import Any
 
-from hedgerow._runtime.jit import Floats
+import numpy as np
+
+from hedgerow._runtime.jit import Floats, Ints
 from hedgerow.codebook import as_frame
 from hedgerow.distributed.copies import distributed_copying
 from hedgerow.distributed.passes import Lazy, compute, later, reduced, shared
@@ -11,7 +13,14 @@ from hedgerow.distributed.reading import Partition, Reader
 from hedgerow.distributed.table import DistributedTable
 from hedgerow.schema import Histogram, Schema
 from hedgerow.tasks.drift.left_out import count_left_out, with_left_out
-from hedgerow.tasks.drift.summary import SUMMARY_ROWS, sample_rows, summarise, with_summary
+from hedgerow.tasks.drift.summary import (
+    SUMMARY_ROWS,
+    count_categories,
+    histograms_of,
+    sample_rows,
+    with_sizes,
+    with_summary,
+)
 from hedgerow.tasks.recognition import (
     MANY_REPEATS,
     AnyModel,
@@ -28,8 +37,15 @@ def with_distributed_sketch(
     sets = feature_sets(model.schema, model.used)
     sampled = [later(_sample, part, sets=sets) for part in parts]
     some = table.sample(sample_rows(model.schema.n_rows, SUMMARY_ROWS), parts)
-    both = [reduced(_merge, sampled), later(_summarise, some, schema=model.schema)]
-    samples, summary = compute("Sketching the rows", both, sampled)
+    schema = shared(model.schema)
+    counted = [later(_count_categories, part, schema) for part in parts]
+    wanted = [
+        reduced(_merge, sampled),
+        later(_summarise, some, schema=model.schema),
+        reduced(_add_sizes, counted),
+    ]
+    samples, histograms, sizes = compute("Sketching the rows", wanted, sampled)
+    summary = with_sizes(histograms, sizes)
     every, *others = map(filter_of, samples, sets)
     if every.repeat_rate > MANY_REPEATS:  # copies say nothing of how often rows repeat by chance
         by_chance = distributed_copying(table, parts).repeat_rate
@@ -38,7 +54,15 @@ def with_distributed_sketch(
 
 
 def _summarise(part: Partition, schema: Schema) -> tuple[Histogram, ...]:
-    return summarise(schema, part.values)
+    return histograms_of(schema, part.values)
+
+
+def _count_categories(part: Partition, schema: Schema) -> dict[int, Ints]:
+    return count_categories(schema, part.values)
+
+
+def _add_sizes(parts: list[dict[int, Ints]]) -> dict[int, Ints]:
+    return {feature: np.sum([part[feature] for part in parts], axis=0) for feature in parts[0]}
 
 
 def _sample(part: Partition, sets: list[tuple[int, ...]]) -> list[HashSample]:
