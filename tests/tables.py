@@ -10,7 +10,8 @@ import hedgerow as hr
 TREES = (hr.ID3Classifier, hr.C45Classifier, hr.TreeClassifier)
 READABLE = (*TREES, hr.RuleClassifier)
 CLASSIFIERS = (*READABLE, hr.KNNClassifier)
-ESTIMATORS = (*CLASSIFIERS, hr.KNNRegressor)
+REGRESSORS = (hr.TreeRegressor, hr.LinearTreeRegressor, hr.KNNRegressor)
+ESTIMATORS = (*CLASSIFIERS, *REGRESSORS)
 
 AWKWARD = [
     "Leeds, UK", "O'Hara", "a:b", 'R&D <"net">', "two\nlines", "C:\\new\\N", "</script><b>",

@@ -168,7 +168,8 @@ def mutate_array(data, content):
 @pytest.mark.parametrize("header", [True, False])
 @given(data=st.data())
 def test_mutated_model_files(name, header, data, tmp_path_factory):
-    parts = dict(parts_of(name, data.draw(st.sampled_from(["v1", "v2"]))))
+    versions = sorted(path.parent.name for path in SAMPLES.glob(f"v*/{name}.hedgerow"))
+    parts = dict(parts_of(name, data.draw(st.sampled_from(versions))))
     if header:
         mutate_json(data, content := json.loads(parts["model.json"]))
         parts["model.json"] = json.dumps(content)

@@ -7,7 +7,7 @@ from xml.etree import ElementTree
 import numpy as np
 import pandas as pd
 import pytest
-from tables import AWKWARD, ESTIMATORS, awkward, mixed, towns
+from tables import AWKWARD, ESTIMATORS, REGRESSORS, awkward, mixed, towns
 
 import hedgerow as hr
 from hedgerow.schema import printable
@@ -84,7 +84,7 @@ def test_charts(tmp_path):
 @pytest.mark.parametrize("kind", ESTIMATORS)
 def test_report_and_notebook(kind, tmp_path):
     table, y = awkward()
-    y = "order" if kind is hr.KNNRegressor else y
+    y = "order" if kind in REGRESSORS else y
     model = kind().fit(table[:300], y)
     hr.write_report(model, tmp_path / "r.html", table[300:])
     report = Page((tmp_path / "r.html").read_text())

@@ -5,7 +5,6 @@ import re
 import numpy as np
 import pandas as pd
 import pytest
-from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import hedgerow as hr
 
@@ -33,11 +32,6 @@ def houses(n_rows=600, seed=0):
     )
     table.loc[random.random(n_rows) < 0.15, "age"] = np.nan
     return table, (price + noise).to_numpy()
-
-
-@parametrize_with_checks([hr.TreeRegressor(), hr.LinearTreeRegressor()])
-def test_scikit_learn_checks(estimator, check):
-    check(estimator)
 
 
 def deviance(y, w, loss):

@@ -196,7 +196,8 @@ def _as_nodes(order: list[_GrowingNode], samples: Samples, is_temporal: Flags) -
     nodes["column"] = LEAF
     for index, node in enumerate(order):
         weights, out = samples.weights[node.rows], nodes[index]
-        stats[index] = SquaredError().root_stats(samples.labels[node.rows], weights, 0)
+        with np.errstate(over="ignore"):  # the learner measures huge targets in a larger unit
+            stats[index] = SquaredError().root_stats(samples.labels[node.rows], weights, 0)
         if not (node.children and node.split):
             continue
         feature, right = node.split.feature, node.split.goes_right
