@@ -69,7 +69,8 @@ class RuleList:
 
     def predict(self, values: Floats, with_probabilities: bool, n_jobs: int | None) -> Predictions:
         deciding = self.deciding_rules(values, n_jobs)
-        return Predictions(self.answers.classes[deciding], self.answers.probabilities[deciding])
+        probabilities = self.answers.probabilities[deciding if with_probabilities else deciding[:0]]
+        return Predictions(self.answers.classes[deciding], probabilities)
 
     @cached_property
     def used(self) -> list[int]:

@@ -1,6 +1,7 @@
 """A tree as three flat arrays, and the edits that growing and pruning share."""
 
-from collections.abc import Sequence
+from collections import deque
+from collections.abc import Iterable
 from typing import NamedTuple
 
 import numpy as np
@@ -65,14 +66,18 @@ def with_room(tree: Nodes, n_nodes: int, n_members: int) -> Nodes:
     return Nodes(enlarged(tree.nodes, size), members, enlarged(tree.stats, size))
 
 
-def graft(trunk: Nodes, shoots: Sequence[tuple[Ints, Nodes]]) -> Nodes:
-    """Join subtrees on. Each shoot's first nodes take the places in the trunk that it names."""
-    parts = [trunk, *(shoot for _, shoot in shoots)]
-    tree = blank(
-        sum(len(p.nodes) for p in parts), sum(len(p.members) for p in parts), trunk.stats.shape[1]
-    )
+def graft(trunk: Nodes, subtrees: Iterable[tuple[Ints, Nodes]]) -> Nodes:
+    """Graft each subtree onto the main tree, at the nodes that it lists.
+
+    A subtree that nothing else refers to is freed as soon as it has been copied.
+    """
+    parts: deque[tuple[Ints | None, Nodes]] = deque([(None, trunk), *subtrees])
+    n_nodes = sum(len(part.nodes) for _, part in parts)
+    n_members = sum(len(part.members) for _, part in parts)
+    tree = blank(n_nodes, n_members, trunk.stats.shape[1])
     node = member = 0
-    for part, positions in zip(parts, [None, *(positions for positions, _ in shoots)], strict=True):
+    while parts:
+        positions, part = parts.popleft()
         nodes = tree.nodes[node : node + len(part.nodes)]
         copy_into(nodes, part.nodes)
         nodes["first_child"] += node

@@ -190,12 +190,24 @@ class Tree(Structure):
     def endings(self, values: Floats) -> Endings:
         return endings(self.router, values)
 
-    def pruned(self, collapsed: Flags) -> Self:
-        """A copy in which these nodes are leaves. Every node that is left keeps its answer."""
+    def kept(self, collapsed: Flags) -> Flags:
+        """Mark the nodes that are left when these become leaves."""
         kept = np.ones(len(self), np.bool_)
         for level in self.levels[1:]:
             kept[level] = kept[self.parents[level]] & ~collapsed[self.parents[level]]
-        return self.rearranged(compact(self.arrays, collapsed), np.flatnonzero(kept))
+        return kept
+
+    def pruned(self, collapsed: Flags) -> Self:
+        """A copy in which these nodes are leaves. Every node that is left keeps its answer."""
+        sources = np.flatnonzero(self.kept(collapsed))
+        return self.rearranged(compact(self.arrays, collapsed), sources)
+
+    def parts(self) -> Iterator[tuple[Flags, "Tree"]]:
+        """Yield pruned copies that have every node between them, each with the nodes it keeps.
+
+        A tree whose counts would fill too much memory has several. Any other is its own.
+        """
+        yield np.ones(len(self), np.bool_), self
 
     def rearranged(self, arrays: Nodes, sources: Ints) -> Self:
         """A copy with these nodes, each of which takes the answer of its source in this tree."""

@@ -114,7 +114,8 @@ class Structure:
         """
         counts = self.arrays.stats[0]
         root = (counts + (counts > 0) / np.count_nonzero(counts)) / (self.weights[0] + 1)
-        return np.maximum(self.shrunk_toward(root, shrinkage, own), 0)
+        answers = self.shrunk_toward(root, shrinkage, own)
+        return np.maximum(answers, 0, out=answers)
 
     def shrunk_toward(self, root: Floats, shrinkage: float | Floats, own: float = 0.0) -> Floats:
         shrinkages = np.array(shrinkage, float, ndmin=1)
@@ -127,8 +128,7 @@ class Structure:
     @cached_property
     def entropies(self) -> Floats:
         """In bits."""
-        shares = self.proportions
-        return 0.0 - (shares * np.log2(np.where(shares > 0, shares, 1))).sum(axis=1)
+        return entropies_of(self.proportions)
 
     @cached_property
     def losses(self) -> Floats:
@@ -149,6 +149,13 @@ class Structure:
         """The features that some node splits on."""
         columns = self.arrays.nodes["column"]
         return sorted({*columns.tolist()} - {LEAF})
+
+
+def entropies_of(shares: Floats) -> Floats:
+    """Compute the entropy of each row of class proportions, in bits."""
+    terms = np.log2(shares, out=np.zeros(shares.shape), where=shares > 0)
+    terms *= shares
+    return 0.0 - terms.sum(axis=1)
 
 
 @kernel

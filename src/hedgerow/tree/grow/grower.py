@@ -10,9 +10,9 @@ last stages. Small nodes are copied out in batches; one thread grows all the sub
 Every sum runs over one node's rows in one order, so the tree is the same for any thread count.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 
@@ -39,6 +39,10 @@ _MAX_BATCH_CELLS = 4_000_000
 """Batches are copies, and this keeps them small beside a large training set."""
 CELLS_TO_SHARE_A_TREE = 400_000
 """On fewer, several threads grow one tree more slowly than one does."""
+_MOST_COUNTS_SIDE_BY_SIDE = 25_000_000
+"""A full tree has up to a node for each row, so this many rows times classes take 200 MB."""
+
+Finished = TypeVar("Finished")
 
 
 class Grown(NamedTuple):
@@ -58,10 +62,22 @@ def grow(samples: Samples, settings: GrowSettings, pool: ThreadPool) -> Grown:
     return Grown(tree, order, Binned(features.bins, features.index_in_kind, features.first_bin))
 
 
+def has_many_counts(samples: Samples) -> bool:
+    """Whether the class counts of a full tree may be too large to grow several trees at once."""
+    return len(samples.labels) * samples.n_classes > _MOST_COUNTS_SIDE_BY_SIDE
+
+
 def grow_each(
-    samples: Samples, settings: GrowSettings, folds: Sequence[Floats], pool: ThreadPool
-) -> list[Nodes]:
-    """A tree without the weights that each fold holds back, and a last with all. They sort once."""
+    samples: Samples,
+    settings: GrowSettings,
+    folds: Sequence[Floats],
+    pool: ThreadPool,
+    finish: Callable[[Nodes], Finished],
+) -> list[Finished]:
+    """A tree without the weights that each fold holds back, and a last with all. They sort once.
+
+    Each goes to ``finish`` as soon as it is grown, so that its arrays can be freed.
+    """
     n_trees = len(folds) + 1
     jit.expect(n_trees * samples.values.size * STEPS_PER_CELL)
     features, start = workspace.start_tree(samples, settings.criterion, pool)[:2]
@@ -69,11 +85,13 @@ def grow_each(
     def without(held: Floats) -> Workspace:
         return workspace.reweighted(features, start, samples.weights - held, settings.criterion)
 
-    def grown(work: Workspace, n_threads: int = 1) -> Nodes:
-        return _Grower(features, settings, work, pool, advance).grow(n_threads)
+    def grown(work: Workspace, n_threads: int = 1) -> Finished:
+        return finish(_Grower(features, settings, work, pool, advance).grow(n_threads))
 
     total = n_trees * samples.weights.sum() - sum(map(np.sum, folds))
     with task("Choosing the tree's size", float(total)) as advance:
+        if has_many_counts(samples):
+            return [grown(without(held), pool.size) for held in [*folds, np.zeros(1)]]
         if n_trees == pool.size:  # the last needs no copy once the others have theirs
             return pool.map(grown, [*map(without, folds), start])
         if n_trees > pool.size > 1 or samples.values.size < CELLS_TO_SHARE_A_TREE:
@@ -87,6 +105,13 @@ def candidates_at_root(samples: Samples, settings: GrowSettings) -> tuple[Record
     features, work, _ = workspace.start_tree(samples, settings.criterion, ThreadPool())
     _Grower(features, settings, work, ThreadPool(), ignore).run_stages(_SCORE)
     return work.candidates, *run(choose_feature, work.candidates, samples.n_categories, settings)
+
+
+def _results(subtrees: list[tuple[Ints, Future[Nodes]]]) -> Iterator[tuple[Ints, Nodes]]:
+    """Wait for each subtree, and empty the list, so that it keeps none of them in memory."""
+    while subtrees:
+        roots, future = subtrees.pop(0)
+        yield roots, future.result()
 
 
 class _Grower:
@@ -160,7 +185,7 @@ class _Grower:
             self.state.stack_size -= n_small
             roots, work = stack["node"][-n_small:].copy(), self._copy_out(stack[-n_small:].copy())
             subtrees.append((roots, self.pool.submit(self._grow_batch, work)))
-        return graft(self._tree(), [(roots, future.result()) for roots, future in subtrees])
+        return graft(self._tree(), _results(subtrees))
 
     def run_stages(self, stages: int, thread: int = 0, n_threads: int = 1) -> int:
         arrays = self.features, self.work, self.plan, self.scratch[thread]

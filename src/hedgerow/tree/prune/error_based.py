@@ -80,7 +80,7 @@ class _Pruner:
         self.n_nodes, self.n_members = len(tree.nodes), len(tree.members)
         # Only categorical splits that are still there can gain branches.
         spare = 3 * int(tree.nodes["n_members"][tree.nodes["column"] != LEAF].sum())
-        self.pruning = _with_more_nodes(pruning, spare)
+        self.pruning = _with_more_nodes(pruning, spare) if spare else pruning
         self.spare_per_row = spare / (len(_ROUNDS) * 1.5 * len(samples.labels))
 
     def prune_subtrees(self, max_rows: int) -> None:

@@ -7,13 +7,14 @@ the rows in one half of the other.
 """
 
 import math
+from collections.abc import Callable
 
 import numpy as np
 
 from hedgerow._runtime.jit import Flags, Floats
 from hedgerow._runtime.threads import ThreadPool
 from hedgerow.tree.arrays import LEAF, MEMBER, Nodes, compact, graft, link
-from hedgerow.tree.grow.grower import CELLS_TO_SHARE_A_TREE, grow
+from hedgerow.tree.grow.grower import CELLS_TO_SHARE_A_TREE, Finished, grow, has_many_counts
 from hedgerow.tree.grow.settings import BY_GAIN, GrowSettings
 from hedgerow.tree.grow.thresholds import midpoints
 from hedgerow.tree.grow.workspace import Samples
@@ -79,14 +80,19 @@ def _half(codes: Floats, n_categories: int, weights: Floats | None) -> Flags:
 
 
 def grow_each_below(
-    stump: Nodes, samples: Samples, settings: GrowSettings, folds: list[Floats], pool: ThreadPool
-) -> list[Nodes]:
+    stump: Nodes,
+    samples: Samples,
+    settings: GrowSettings,
+    folds: list[Floats],
+    pool: ThreadPool,
+    finish: Callable[[Nodes], Finished],
+) -> list[Finished]:
     """As ``grow_each``, with the first split given."""
-    is_large = samples.values.size >= CELLS_TO_SHARE_A_TREE
+    is_large = samples.values.size >= CELLS_TO_SHARE_A_TREE or has_many_counts(samples)
     across, within = (ThreadPool(), pool) if is_large else (pool, ThreadPool())
     return across.map(
-        lambda held: _grown_below(
-            stump, samples.weighted(samples.weights - held), settings, within
+        lambda held: finish(
+            _grown_below(stump, samples.weighted(samples.weights - held), settings, within)
         ),
         [*folds, np.zeros(1)],
     )

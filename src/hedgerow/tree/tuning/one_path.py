@@ -16,6 +16,7 @@ from hedgerow.tree.grow.settings import BY_GAIN, GrowSettings
 from hedgerow.tree.model import Tree
 from hedgerow.tree.tuning.interactions import grow_each_below, interacting_split
 from hedgerow.tree.tuning.objectives import Objective
+from hedgerow.tree.tuning.packed import COUNTS_AT_ONCE, PackedTree, compact_and_pack
 from hedgerow.tree.tuning.recode import Recoding
 from hedgerow.tree.tuning.sizing import USUAL_SHRINKAGE, Sized, Trial, sized_tree
 
@@ -68,18 +69,20 @@ def sized_locally(plan: Plan, evidence: Evidence, pool: ThreadPool) -> Sized:
     foresee(10 * samples.values.size * STEPS_PER_CELL)
 
     def finished(nodes: Nodes, settings: GrowSettings) -> Tree:
-        nodes = compact(nodes)
+        is_large = samples.n_classes * len(nodes.nodes) > COUNTS_AT_ONCE
+        nodes, counts = compact_and_pack(nodes) if is_large else (compact(nodes), None)
         set_thresholds(Recipe(settings, "round"), schema, nodes, {}, None)
-        return plan.tree_of(nodes, settings)
+        tree = plan.tree_of(nodes, settings)
+        return tree if counts is None else PackedTree.of(tree, counts)
 
     def grow_all(slight_error: float, selection: int) -> tuple[Tree, list[Trial]]:
         settings = plan.settings(selection)._replace(max_leaf_errors=slight_error)
         folds = evidence.held_back_weights()
+        finish = partial(finished, settings=settings)
         if first := interacting_split(samples, settings):
-            grown = grow_each_below(first, samples, settings, folds, pool)
+            *trees, whole = grow_each_below(first, samples, settings, folds, pool, finish)
         else:
-            grown = grow_each(samples, settings, folds, pool)
-        *trees, whole = (finished(nodes, settings) for nodes in grown)
+            *trees, whole = grow_each(samples, settings, folds, pool, finish)
         return whole, [
             Trial(tree, back.values, back.labels, back.weights)
             for tree, back in zip(trees, map(original.weighted, folds), strict=True)

@@ -100,8 +100,11 @@ def _size(tree: Tree, trials: Sequence[Trial], objective: Objective) -> Sized:
 def _losses(trial: Trial, alphas: Floats, objective: Objective) -> Floats:
     """The trial's three losses at each alpha and each shrinkage."""
     tree = trial.tree
-    stats = objective.node_stats(tree, trial.leaves, trial.targets, trial.weights)
-    losses = objective.held_out_losses(tree.shrunk(_SHRINKAGES), stats)
+    losses = np.empty((len(tree), len(_SHRINKAGES), 3))
+    for nodes, part in tree.parts():
+        leaves = trial.leaves if part is tree else part.leaves_of(trial.values)
+        stats = objective.node_stats(part, leaves, trial.targets, trial.weights)
+        losses[nodes] = objective.held_out_losses(part.shrunk(_SHRINKAGES), stats)
     return sums_by_alpha(tree, alphas, losses.reshape(len(tree), -1)).reshape(len(alphas), -1, 3)
 
 

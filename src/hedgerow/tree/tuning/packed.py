@@ -1,0 +1,104 @@
+"""Unpruned trees of many classes, which keep only the counts that are not zero.
+
+Such a tree has nearly a node for each row, and most nodes hold only a few of the classes. With
+100,000 rows of 1,000 classes, one array of all its counts takes over 600 MB, and choosing the
+tree's size would need a dozen. So it is packed once grown, and unpacked a part at a time.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from hedgerow._runtime.jit import Flags, Floats, Ints
+from hedgerow._runtime.threads import slices
+from hedgerow.tree.arrays import Nodes, compact
+from hedgerow.tree.model import Tree
+from hedgerow.tree.structure import entropies_of
+
+COUNTS_AT_ONCE = 1 << 20
+"""A tree with more counts than this is packed, and a part has about this many."""
+
+
+class SparseCounts(NamedTuple):
+    """Node ``i`` has ``counts[starts[i] : starts[i + 1]]``, of the classes in ``labels``."""
+
+    starts: Ints
+    labels: Ints
+    counts: Floats
+    n_classes: int
+
+    def dense(self, nodes: Ints) -> Floats:
+        """Give some nodes' counts of every class."""
+        sizes = self.starts[nodes + 1] - self.starts[nodes]
+        offsets = self.starts[nodes] - (np.cumsum(sizes) - sizes)
+        positions = np.arange(sizes.sum()) + offsets.repeat(sizes)
+        dense = np.zeros((len(nodes), self.n_classes))
+        dense[np.arange(len(nodes)).repeat(sizes), self.labels[positions]] = self.counts[positions]
+        return dense
+
+
+def compact_and_pack(grown: Nodes) -> tuple[Nodes, SparseCounts]:
+    """Put a tree in breadth-first order. Each node's weight takes the place of its counts."""
+    numbered = compact(grown._replace(stats=np.arange(len(grown.nodes), dtype=float)[:, None]))
+    sources, n_classes = numbered.stats[:, 0].astype(np.int64), grown.stats.shape[1]
+    pieces = []
+    for some in _node_slices(len(sources), n_classes):
+        dense = grown.stats[sources[some]]
+        nodes, labels = dense.nonzero()
+        sizes = np.bincount(nodes, minlength=len(dense))
+        pieces.append((dense.sum(axis=1), sizes, labels, dense[nodes, labels]))
+    weights, sizes, labels, counts = map(np.concatenate, zip(*pieces, strict=True))
+    sparse = SparseCounts(np.append(0, np.cumsum(sizes)), labels, counts, n_classes)
+    return numbered._replace(stats=weights[:, None]), sparse
+
+
+def _node_slices(n_nodes: int, n_classes: int) -> list[slice]:
+    return slices(n_nodes, 1 + COUNTS_AT_ONCE // n_classes)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class PackedTree(Tree):
+    """A tree that can only route rows and be pruned, which gives an ordinary tree."""
+
+    counts: SparseCounts = field(kw_only=True)
+
+    @classmethod
+    def of(cls, tree: Tree, counts: SparseCounts) -> "PackedTree":
+        """Join a tree of the nodes from ``compact_and_pack`` with their counts."""
+        return cls(
+            tree.schema,
+            tree.arrays,
+            tree.answers,
+            selection=tree.selection,
+            routing=tree.routing,
+            counts=counts,
+        )
+
+    @cached_property
+    def entropies(self) -> Floats:
+        entropies, nodes = np.empty(len(self)), np.arange(len(self))
+        for some in _node_slices(len(self), self.counts.n_classes):
+            entropies[some] = entropies_of(
+                self.counts.dense(nodes[some]) / self.weights[some, None]
+            )
+        return entropies
+
+    def rearranged(self, arrays: Nodes, sources: Ints) -> Tree:  # type: ignore[override]
+        stats = self.counts.dense(sources)
+        return Tree(
+            self.schema,
+            arrays._replace(stats=stats),
+            replace(self.answers, probabilities=stats),
+            selection=self.selection,
+            routing=self.routing,
+        )
+
+    def parts(self) -> Iterator[tuple[Flags, Tree]]:
+        """Each part is a run of the nodes in depth-first order, with the paths that lead there."""
+        starts, stops = self.depth_first_ranges
+        for run in _node_slices(len(self), self.counts.n_classes):
+            collapsed = (starts >= run.stop) | (stops <= run.start)
+            yield self.kept(collapsed), self.pruned(collapsed)
