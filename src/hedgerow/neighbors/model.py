@@ -8,6 +8,7 @@ from typing import Any, ClassVar
 import numpy as np
 
 from hedgerow._runtime.jit import Floats, Ints
+from hedgerow._runtime.threads import slices
 from hedgerow.errors import HedgerowError, count
 from hedgerow.io.text import number_text
 from hedgerow.neighbors.intervals import LocalBands, local_bands
@@ -22,6 +23,8 @@ from hedgerow.tasks.decisions import Cutoff, decide_all, payoffs_of
 from hedgerow.tasks.model import Predictions
 
 _SHOWN_WEIGHTS = 12
+_VOTES_AT_ONCE = 10_000_000
+"""Where only labels are wanted, the rows go in batches with this many shares of the vote."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -127,6 +130,14 @@ class Neighbors:
         return self.schema.features[feature].name
 
     def predict(self, values: Floats, with_probabilities: bool, n_jobs: int | None) -> Predictions:
+        n_classes = len(self.schema.classes)
+        if not with_probabilities and n_classes and values.shape[1] * n_classes > _VOTES_AT_ONCE:
+            every = np.arange(values.shape[1])
+            labels = [
+                self.predict(values.take(every[rows], axis=1), True, n_jobs).classes
+                for rows in slices(values.shape[1], _VOTES_AT_ONCE // n_classes)
+            ]
+            return Predictions(np.concatenate(labels), np.empty((0, n_classes)))
         k, weighted = self.choices.k, self.choices.weights == "distance"
         found = [
             model.voting(n_jobs).answers(values[:, [query]], k, weighted, n_jobs)
