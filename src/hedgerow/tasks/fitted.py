@@ -113,6 +113,8 @@ class Fitted:
     def as_output(self, predictions: Predictions, as_probabilities: bool) -> NDArray[Any]:
         """Predictions as the user gets them: labels, probabilities or numbers."""
         if as_probabilities:
+            if (np.diff(self.class_order) > 0).all():  # with many classes a copy is large
+                return predictions.values
             return predictions.values.take(self.class_order, axis=1)
         if self.target.classes:
             return self.labels.take(predictions.classes)
