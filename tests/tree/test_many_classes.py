@@ -4,6 +4,7 @@ import tracemalloc
 
 import numpy as np
 import pytest
+from scipy import sparse
 from sklearn.base import clone
 from tables import mixed
 
@@ -41,6 +42,15 @@ def test_packing_changes_nothing(model, table, weighted, monkeypatch):
     assert str(found) == str(dense)
     np.testing.assert_array_equal(found.predict_proba(table[0]), dense.predict_proba(table[0]))
     np.testing.assert_allclose(found.to_fitted().model.sizes, dense.to_fitted().model.sizes)
+
+
+@pytest.mark.parametrize("as_table", [np.asarray, sparse.csr_array])
+def test_neighbours_give_the_same_labels_in_batches(as_table, monkeypatch):
+    X, y = crossed()
+    model = hr.KNNClassifier(k=5).fit(as_table(X), y)
+    expected = model.predict(as_table(X))
+    monkeypatch.setattr("hedgerow.neighbors.model._VOTES_AT_ONCE", 1_000)
+    np.testing.assert_array_equal(model.predict(as_table(X)), expected)
 
 
 def test_the_inner_trees_are_not_all_kept_with_a_count_of_every_class():
