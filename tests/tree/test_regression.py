@@ -241,3 +241,11 @@ def _coverage_of_populations(random):
     y = sizes[country] * np.exp(growth[country] * year)
     low, high = hr.LinearTreeRegressor().fit(X[:1_200], y[:1_200]).predict_interval(X[1_200:]).T
     return np.mean((low <= y[1_200:]) & (y[1_200:] <= high))
+
+
+@pytest.mark.parametrize("kind", REGRESSORS)
+def test_huge_targets_are_fitted_or_refused_without_overflow(kind):
+    X = np.zeros((2, 1))
+    assert kind().fit(X, [0, 3e154]).predict(X) == pytest.approx(1.5e154)
+    with pytest.raises(hr.DataError, match="too far apart"):
+        kind().fit(X, [1e308, -1e308])

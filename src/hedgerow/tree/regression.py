@@ -156,7 +156,7 @@ def target_moments(targets: Floats, weights: Floats) -> tuple[float, float]:
     else:
         targets = np.sort(targets)
     low = targets[0]
-    span = float(targets[-1] - low) or 1.0
+    span = float(targets[-1]) - float(low) or 1.0
     if not span < 1e300:
         raise DataError("The target's values are too far apart to average. Rescale it.")
     shares, offsets = weights / weights.sum(), (targets - low) / span
