@@ -77,6 +77,11 @@ def _number_trees(loss: str) -> None:
     edit.split(fitted, 1, table, None, "x", None)
 
 
+def _linear_trees() -> None:
+    _model("LinearTreeRegressor")
+    _fit("LinearTreeRegressor", _ROWS, max_depth=0)  # a poor fit, so ridge regression is tried
+
+
 def _neighbors() -> None:
     for name in "KNNClassifier", "KNNRegressor":
         _model(name)
@@ -132,7 +137,7 @@ EXERCISES: dict[str, Callable[[], object]] = {
     "neighbours": _neighbors,
     "squared": partial(_number_trees, "squared"),
     "poisson": partial(_number_trees, "poisson"),
-    "linear trees": partial(_model, "LinearTreeRegressor"),
+    "linear trees": _linear_trees,
     **{kind.__name__: partial(_index, kind) for kind in (np.float64, np.float32, np.uint8)},
     "sparse": _sparse_index,
     "columns": _columns,
