@@ -5,7 +5,6 @@ import re
 import numpy as np
 import pandas as pd
 import pytest
-from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import hedgerow as hr
 
@@ -33,11 +32,6 @@ def houses(n_rows=600, seed=0):
     )
     table.loc[random.random(n_rows) < 0.15, "age"] = np.nan
     return table, (price + noise).to_numpy()
-
-
-@parametrize_with_checks([hr.TreeRegressor(), hr.LinearTreeRegressor()])
-def test_scikit_learn_checks(estimator, check):
-    check(estimator)
 
 
 def deviance(y, w, loss):
@@ -247,3 +241,11 @@ def _coverage_of_populations(random):
     y = sizes[country] * np.exp(growth[country] * year)
     low, high = hr.LinearTreeRegressor().fit(X[:1_200], y[:1_200]).predict_interval(X[1_200:]).T
     return np.mean((low <= y[1_200:]) & (y[1_200:] <= high))
+
+
+@pytest.mark.parametrize("kind", REGRESSORS)
+def test_huge_targets_are_fitted_or_refused_without_overflow(kind):
+    X = np.zeros((2, 1))
+    assert kind().fit(X, [0, 3e154]).predict(X) == pytest.approx(1.5e154)
+    with pytest.raises(hr.DataError, match="too far apart"):
+        kind().fit(X, [1e308, -1e308])

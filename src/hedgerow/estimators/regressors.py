@@ -113,7 +113,7 @@ class LinearTreeRegressor(TreeEstimator[RegressionExplanation], Regressor[Regres
         The least rows in a leaf, or a share of the rows if below 1. By default chosen for the
         table.
     max_terms : int, optional
-        The most columns in a formula.
+        The most columns in a formula. By default, as many as pay for themselves.
     weight_kind : {"auto", "importance", "counts"}, default="auto"
         What sample weights mean. Under ``"importance"`` only their ratios count. Under
         ``"counts"`` each is a number of rows. ``"auto"`` takes counts only for a frequency table.

@@ -85,6 +85,7 @@ def _score_folds(learner: Learner, observed: Observations, plan: splits.Splits) 
             predicted[positions] = subset.classes[winners]
             answers[np.ix_(positions, subset.classes)] = found
             sizes.append(model.size)
+            del model, found  # with many classes they are large, and the next fold needs the room
             moments.append(clock.perf_counter())
             advance(1)
     outcomes = _outcomes(learner, observed, plan, tested, Predictions(predicted, answers))
