@@ -41,9 +41,9 @@ def test_the_prediction_is_the_rate_per_unit_of_exposure(model):
 
 def test_whole_targets_with_unequal_weights_are_refused_until_explained():
     table = policies(2_000)
-    with pytest.raises(hr.DataError, match="exposure=.*weight_kind"):
+    with pytest.raises(hr.DataError, match=r"exposure=.*weight_kind"):
         tariff().fit(table, "claims", "years")
-    with pytest.raises(hr.DataError, match="exposure=.*weight_kind"):
+    with pytest.raises(hr.DataError, match=r"exposure=.*weight_kind"):
         hr.evaluate(tariff(), table, "claims", sample_weight="years")
     declared = tariff(weight_kind="importance", max_leaves=1).fit(table, "claims", "years")
     assert declared.predict(table)[0] == pytest.approx(
@@ -86,7 +86,7 @@ def test_totals_are_never_scored_as_rates(model):
         lambda: model.rule_table(without),
         lambda: model.refit(without, "claims"),
     ):
-        with pytest.raises(hr.DataError, match="exposures too.*'years'"):
+        with pytest.raises(hr.DataError, match=r"exposures too.*'years'"):
             use()
     given = hr.evaluate(model, without, "claims", cv=None, exposure=new["years"])
     assert given.deviance == hr.evaluate(model, new, "claims", cv=None).deviance

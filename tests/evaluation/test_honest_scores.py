@@ -280,7 +280,7 @@ def test_a_mixed_table_is_refused_if_the_model_remembers_only_a_sample():
     sampled = [replace(each, highest_hash=2**63) for each in fitted.schema.row_filters]
     fitted = replace(fitted, model=with_filters(fitted.model, tuple(sampled)))
     model = hr.C45Classifier.from_fitted(fitted)
-    with pytest.raises(hr.DataError, match="cannot be told apart.*too many rows"):
+    with pytest.raises(hr.DataError, match=r"cannot be told apart.*too many rows"):
         hr.evaluate(model, table, "y", cv=None)
     assert hr.evaluate(model, table[:1_000], "y", cv=None).on_training_rows
     assert hr.evaluate(model, table[2_000:], "y", cv=None).n_rows == 1_000
@@ -289,7 +289,7 @@ def test_a_mixed_table_is_refused_if_the_model_remembers_only_a_sample():
 def test_a_mixed_table_is_refused_if_new_rows_often_equal_training_rows():
     table = shuffled(real_table("stevedata", "voteincome"))
     model = hr.TreeClassifier().fit(table[:1_000], "vote")
-    with pytest.raises(hr.DataError, match="cannot be told apart.*by chance"):
+    with pytest.raises(hr.DataError, match=r"cannot be told apart.*by chance"):
         hr.evaluate(model, table, "vote", cv=None)
     assert hr.evaluate(model, table[1_000:], "vote", cv=None).n_rows == 500
 

@@ -137,5 +137,5 @@ def test_groups_for_a_scikit_learn_splitter_still_route():
 def test_an_unknown_positive_class_names_scikit_learns_recoding():
     table = visits(10, 0)
     X, y = table[["x0"]], np.where(table["y"] > 0, "bad", "good")
-    with pytest.raises(hr.HedgerowError, match="cross_val_predict.*recode"):
+    with pytest.raises(hr.HedgerowError, match=r"cross_val_predict.*recode"):
         cross_val_predict(hr.TreeClassifier(positive="bad"), X, y, method="predict_proba")

@@ -97,7 +97,7 @@ def test_auto_takes_counts_only_for_a_frequency_table():
         assert model.weight_kind_ == expected
         assert f"taken as {expected}" in str(model)
     assert hr.TreeClassifier().fit(table, "y").weight_kind_ is None
-    with pytest.raises(hr.DataError, match="whole numbers.*importance"):
+    with pytest.raises(hr.DataError, match=r"whole numbers.*importance"):
         hr.TreeClassifier(weight_kind="counts").fit(fractions, "y", "count")
     with pytest.raises(hr.HedgerowError, match="weight_kind must be"):
         hr.TreeClassifier(weight_kind="rows").fit(table, "y")
@@ -229,7 +229,7 @@ def test_people_who_share_a_place_and_a_year_are_not_copies(n_people, n_classes)
 
 def test_a_table_whose_only_column_is_left_out_is_refused():
     table = pd.DataFrame({"id": [f"row {number}" for number in range(60)], "y": [0, 1] * 30})
-    with pytest.raises(hr.DataError, match="no feature.*id .an identifier.*kinds="):
+    with pytest.raises(hr.DataError, match=r"no feature.*id .an identifier.*kinds="):
         hr.TreeClassifier().fit(table, "y")
     with pytest.raises(hr.DataError, match="no feature"):
         hr.evaluate(hr.KNNClassifier(), table, "y")

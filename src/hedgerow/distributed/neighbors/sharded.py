@@ -132,8 +132,8 @@ def _tune(
     weighting: Weighting,
     n_jobs: int,
 ) -> ShardedNeighbors:
-    rows = Rows(sample.values, sample.labels, np.ones(len(sample.labels)))
-    choices = choose(rows, stats, user_settings, weighting, n_jobs)
+    tuned = Rows(sample.values, sample.labels, np.ones(len(sample.labels)))
+    choices = choose(tuned, stats, user_settings, weighting, n_jobs)
     one = take(sample, np.arange(1))
     rows = one.values, one.labels, one.rows, one.identifiers
     return ShardedNeighbors(schema, *rows, weighting.class_weights, weighting.costs, choices)
