@@ -180,7 +180,12 @@ def _constraint_cost(path: Path) -> tuple[Any, ...]:
 
 def constraints(root: Path) -> None:
     with ProcessPoolExecutor() as pool:
-        found = list(pool.map(_constraint_cost, sorted(root.glob("*/*.parquet"))))
+        found = list(
+            pool.map(
+                _constraint_cost,
+                sorted([*root.glob("rare/*.parquet"), *root.glob("numeric/*.parquet")]),
+            )
+        )
     print_row(["mean", "free", "one constraint", "three"], heading=True)
     for measure, row in pd.DataFrame(found).groupby(0).mean().iterrows():
         print_row([measure, *(f"{score:.4f}" for score in row)])
