@@ -5,6 +5,11 @@ from typing import TYPE_CHECKING, Any
 
 from hedgerow._version import __version__ as __version__
 
+# The first import of the package `drift` binds its name here, which would hide the function of
+# that name. Importing it now and dropping the binding leaves the name to the function.
+import_module("hedgerow.drift")
+del globals()["drift"]
+
 if TYPE_CHECKING:
     from hedgerow.codebook import Codebook
     from hedgerow.datasets import load_example

@@ -4,13 +4,14 @@ from pathlib import Path
 from typing import Any
 
 from hedgerow import store
-from hedgerow.codebook.cells import library_of
-from hedgerow.codebook.frame import is_distributed
+from hedgerow.codebook.frames.cells import library_of
+from hedgerow.codebook.frames.frame import is_distributed
+from hedgerow.core.fitted import Fitted
+from hedgerow.core.learner import Learner
+from hedgerow.core.metadata import Metadata
 from hedgerow.errors import ModelFileError
+from hedgerow.fitting import fit_table
 from hedgerow.io.atomic import PathLike
-from hedgerow.tasks.fitted import Fitted, fit_table
-from hedgerow.tasks.learner import Learner
-from hedgerow.tasks.metadata import Metadata
 
 
 def fit(learner: Learner, X: Any, y: Any, metadata: Metadata) -> Fitted:

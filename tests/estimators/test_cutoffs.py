@@ -131,7 +131,7 @@ def test_a_share_that_no_leaf_fits_gives_a_notice():
 def test_the_tree_is_not_grown_again_and_a_clone_keeps_the_cutoff(monkeypatch):
     model = fitted(hr.TreeClassifier, None)
     with monkeypatch.context() as patch:
-        patch.delattr("hedgerow.tasks.learner.Learner.fit")
+        patch.delattr("hedgerow.core.learner.Learner.fit")
         policy = model.with_cutoff(0.1)
     assert [rule.counts for rule in policy.rules_] == [rule.counts for rule in model.rules_]
     assert "by the cut-off of 10%" in str(policy)

@@ -16,8 +16,8 @@ from scipy.stats import chi2_contingency, norm
 from tables import claims, mixed
 
 import hedgerow as hr
-from hedgerow.evaluation.drift import measure_chunks
-from hedgerow.tasks.drift.shift import _differ
+from hedgerow.drift.measure import measure_chunks
+from hedgerow.drift.shift import _differ
 
 MODELS = [
     (hr.TreeClassifier(), "status"),

@@ -15,10 +15,10 @@ from hedgerow._runtime.hashing import hash_labelled
 from hedgerow.codebook import Encoder, Hints, learn
 from hedgerow.codebook.sampling import Sampling
 from hedgerow.codebook.subset import subset_of
+from hedgerow.core.fitted import Fitted
 from hedgerow.evaluation import splits
-from hedgerow.tasks.copies import find_copies
-from hedgerow.tasks.fitted import Fitted
-from hedgerow.tasks.recognition import with_filters
+from hedgerow.repeats.copies import find_copies
+from hedgerow.repeats.recognition import with_filters
 from hedgerow.tree.learners import ID3Learner
 
 SELF_TUNING = (hr.TreeClassifier, hr.RuleClassifier)

@@ -11,11 +11,11 @@ from sklearn.model_selection import PredefinedSplit, cross_val_predict
 from tables import awkward, mixed
 
 import hedgerow as hr
+from hedgerow.core.weights import weighting_for
 from hedgerow.evaluation import ranking
 from hedgerow.evaluation.measures import measure_classes, measure_numbers
 from hedgerow.evaluation.outcomes import Outcomes
 from hedgerow.io.text import number_text
-from hedgerow.tasks.weights import weighting_for
 
 
 def risks(n_rows=2_000, seed=0):

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from tables import real_table
 
 import hedgerow as hr
-from hedgerow.tasks import repeats
+from hedgerow.repeats import counting
 
 CLASSIFIERS = [
     hr.TreeClassifier,
@@ -134,7 +134,7 @@ def test_counts_that_are_too_large_to_write_out_score_as_if_they_were(kind, monk
     noise = table_for(kind, 2, 100).assign(y=np.arange(100) % 2, count=np.arange(100) % 7 + 20)
     model = kind(weight_kind="counts")
     written = [hr.evaluate(model, each, "y", sample_weight="count") for each in (table, noise)]
-    monkeypatch.setattr(repeats, "_CELLS_TO_WRITE_OUT", 1_000)
+    monkeypatch.setattr(counting, "_CELLS_TO_WRITE_OUT", 1_000)
     for each, expected in zip((table, noise), written, strict=True):
         result = hr.evaluate(model, each, "y", sample_weight="count")
         assert result.n_rows == expected.n_rows

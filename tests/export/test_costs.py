@@ -7,7 +7,7 @@ import pytest
 from export_cases import WITH_SPARK, hard_rows
 
 import hedgerow as hr
-from hedgerow.tasks.decisions import decide_all, payoffs_of
+from hedgerow.core.decisions import decide_all, payoffs_of
 
 CLASSIFIERS = [
     hr.TreeClassifier,

@@ -10,9 +10,9 @@ import pytest
 from tables import claims, mixed, towns
 
 import hedgerow as hr
+from hedgerow.core.score_summary import SCATTER_BINS
 from hedgerow.errors import ModelFileError
-from hedgerow.store.scorecard import unpack
-from hedgerow.tasks.scorecard import SCATTER_BINS
+from hedgerow.store.score_summary import unpack
 from hedgerow.tree import Tree
 
 

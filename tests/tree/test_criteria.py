@@ -7,7 +7,7 @@ from sklearn.tree import DecisionTreeRegressor
 
 from hedgerow._runtime import jit
 from hedgerow._runtime.threads import ThreadPool
-from hedgerow.tasks.decisions import EPSILON
+from hedgerow.core.decisions import EPSILON
 from hedgerow.tree.arrays import LEAF, compact
 from hedgerow.tree.criteria.deviance import Poisson, SquaredError
 from hedgerow.tree.grow.grower import grow

@@ -12,7 +12,7 @@ from tables import READABLE, mixed
 
 import hedgerow as hr
 from hedgerow._runtime.jit import plain
-from hedgerow.tasks.wilson import wilson_bound
+from hedgerow.core.wilson import wilson_bound
 from hedgerow.tree.criteria.entropy.screen import MAX_SCREENED_ROWS
 from hedgerow.tree.prune.pessimism import SLACK, max_errors_always_pruned
 

@@ -7,8 +7,8 @@ import pytest
 
 import hedgerow as hr
 from hedgerow.codebook import Hints, learn
-from hedgerow.tasks import repeats
-from hedgerow.tasks.repeats import count_rows, sample_hashes
+from hedgerow.repeats import counting
+from hedgerow.repeats.counting import count_rows, sample_hashes
 
 
 def survey(seed, n_rows=1_500):
@@ -29,7 +29,7 @@ def test_the_model_is_that_of_the_rows_one_by_one(kind, class_weight, seed, monk
     training = learn(X, y, "classes", Hints())
     assert len(count_rows(training.values, training.labels).targets) < 150
     merged = kind(class_weight=class_weight).fit(X, y)
-    monkeypatch.setattr(repeats, "_WORTH_MERGING", 0)
+    monkeypatch.setattr(counting, "_WORTH_MERGING", 0)
     whole = kind(class_weight=class_weight).fit(X, y)
     assert str(merged) == str(whole)
     np.testing.assert_allclose(merged.predict_proba(X), whole.predict_proba(X), atol=1e-12)
@@ -46,7 +46,7 @@ def test_rows_that_only_share_a_hash_stay_apart():
 @pytest.mark.parametrize("n_values", [5, 60_000])
 def test_a_sample_has_the_lowest_hashes_with_their_counts(n_values):
     hashes = np.random.default_rng(0).integers(n_values, size=50_000, dtype=np.uint64)
-    expected = sorted(Counter(hashes.tolist()).items())[: repeats.MOST_HASHES]
+    expected = sorted(Counter(hashes.tolist()).items())[: counting.MOST_HASHES]
     for counts, unit in (None, 1), (np.full(50_000, 0.5), 0.5):
         sample = sample_hashes(hashes, counts)
         assert list(zip(sample.hashes, sample.counts / unit, strict=True)) == expected

@@ -5,10 +5,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from hedgerow._runtime.sorting import argsort
 from hedgerow.tree.arrays import ANY_VALUE
 from hedgerow.tree.criteria.entries import MISSING_ENTRY, RANK_SHIFT, ROW_MASK, TAG_SHIFT
 from hedgerow.tree.grow.sorting import sort_features
-from hedgerow.tree.ordering import argsort
 
 ODD_VALUES = [0.0, -0.0, np.nan, -np.nan, ANY_VALUE, -ANY_VALUE, 5e-324, 1.0, np.nextafter(1, 2)]
 

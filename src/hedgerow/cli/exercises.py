@@ -20,17 +20,18 @@ from hedgerow._runtime import jit
 from hedgerow._runtime.ahead import compiling_ahead
 from hedgerow.codebook import Hints, learn
 from hedgerow.codebook.sampling import Sampling
+from hedgerow.core.fitted import Fitted
+from hedgerow.core.learner import Learner
+from hedgerow.core.metadata import Metadata
 from hedgerow.errors import quietly
 from hedgerow.explain import explain_row, explained_rows
 from hedgerow.explain.working import working
+from hedgerow.fitting import fit_table
 from hedgerow.io.lines import joined_lines
 from hedgerow.neighbors import NeighborIndex
 from hedgerow.neighbors.search.exact import announce_work
-from hedgerow.tasks.copies import find_copies
-from hedgerow.tasks.fitted import Fitted, fit_table
-from hedgerow.tasks.learner import Learner
-from hedgerow.tasks.metadata import Metadata
-from hedgerow.tasks.repeats import count_rows
+from hedgerow.repeats.copies import find_copies
+from hedgerow.repeats.counting import count_rows
 
 _TINY, _ROWS = 24, 600
 

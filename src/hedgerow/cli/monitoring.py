@@ -29,7 +29,7 @@ def drift(
     target
         The column of true answers, if there is one and its name differs from that in training.
     """
-    from hedgerow.evaluation.drift import measure_chunks
+    from hedgerow.drift.measure import measure_chunks
 
     reading = reading or ReadingOptions()
     result = measure_chunks(reading.load(model), reading.chunks(data), target)

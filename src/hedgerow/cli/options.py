@@ -15,9 +15,9 @@ from hedgerow.errors import HedgerowError, quote
 if TYPE_CHECKING:
     import pyarrow as pa
 
+    from hedgerow.core.fitted import Fitted
+    from hedgerow.core.metadata import Metadata
     from hedgerow.io.read import Options
-    from hedgerow.tasks.fitted import Fitted
-    from hedgerow.tasks.metadata import Metadata
 
 Data = str
 """A file, folder or pattern, or - for standard input."""
@@ -199,7 +199,7 @@ def metadata_of(
 ) -> "Metadata":
     """Collect the columns that describe the rows. Refuse one that is absent or has two roles."""
     from hedgerow.codebook import as_frame
-    from hedgerow.tasks.metadata import Metadata
+    from hedgerow.core.metadata import Metadata
 
     frame, roles = as_frame(table), dict[int, str]()
     named = {"target": target, "weight": weight, "exposure": exposure}

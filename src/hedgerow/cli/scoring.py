@@ -54,18 +54,18 @@ def predict(
         Refuse categories that training never saw.
     """
     from hedgerow.codebook import Tally
+    from hedgerow.core.intervals.extrapolation import Extrapolation, clipped_features
+    from hedgerow.core.learner import check_between
+    from hedgerow.drift.watch import Watch, baseline_of
     from hedgerow.io.scored import scored, write_tables
     from hedgerow.rules.table import added_columns
-    from hedgerow.tasks.drift.watch import Watch
-    from hedgerow.tasks.intervals.extrapolation import Extrapolation
-    from hedgerow.tasks.learner import check_between
 
     reading = reading or ReadingOptions()
     check_output(output, model, data, may_be_folder=bool(cluster))
     fitted, tally = reading.load(model), Tally()
     fitted = fitted.with_settings(strict=fitted.learner.strict or strict)
     watch = Watch()
-    watched = fitted.clipped_features if interval is None else fitted.model.used
+    watched = clipped_features(fitted.model) if interval is None else fitted.model.used
     extrapolation = Extrapolation(fitted.schema, watched)
     if interval is not None:
         check_between("--interval", interval, 0, 1)
@@ -85,7 +85,7 @@ def predict(
             if interval is not None:
                 intervals = intervals or fitted.intervals_for(chunk)
             values = (intervals or fitted).encode(chunk, tally)
-            watch.add(Watch.of(fitted.baseline, values))
+            watch.add(Watch.of(baseline_of(fitted.model), values))
             extrapolation.add(values)
             added = added_columns(fitted, fitted.predict(values), values if reasons else None)
             if intervals and interval:
@@ -94,7 +94,7 @@ def predict(
 
         write_tables(map(score, reading.chunks(data)), output, format)
     tally.announce()
-    watch.announce(fitted.baseline)
+    watch.announce(baseline_of(fitted.model))
     extrapolation.announce()
 
 

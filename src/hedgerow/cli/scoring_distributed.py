@@ -12,16 +12,16 @@ from distributed import get_client
 
 from hedgerow._runtime.progress import task
 from hedgerow.codebook import Tally
+from hedgerow.core.fitted import Fitted
 from hedgerow.distributed.passes import Lazy, compute, later, watching
 from hedgerow.distributed.predict import predictions_later
 from hedgerow.distributed.reading import located
 from hedgerow.distributed.source import PartitionSource
+from hedgerow.drift.watch import Watch, baseline_of
 from hedgerow.errors import HedgerowError
 from hedgerow.io.read.files import conform_to_schema
 from hedgerow.io.scored import scored, write_tables
 from hedgerow.rules.table import added_columns
-from hedgerow.tasks.drift.watch import Watch
-from hedgerow.tasks.fitted import Fitted
 
 _AHEAD = 4
 """Partitions that may be scored before their turn to be written."""
@@ -69,7 +69,7 @@ def score_distributed(
 
 
 def _seen(fitted: Fitted, values: Any, tally: Tally) -> tuple[Tally, Watch]:
-    return tally, Watch.of(fitted.baseline, values)
+    return tally, Watch.of(baseline_of(fitted.model), values)
 
 
 def _write(table: pa.Table, seen: tuple[Tally, Watch], path: Path) -> tuple[Tally, Watch]:

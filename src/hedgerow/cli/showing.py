@@ -9,7 +9,7 @@ from hedgerow.cli.terminal import print_json, say
 from hedgerow.errors import HedgerowError
 
 if TYPE_CHECKING:
-    from hedgerow.tasks.fitted import Fitted
+    from hedgerow.core.fitted import Fitted
 
 
 def model_text(fitted: "Fitted", most_lines: int | None = None) -> str:

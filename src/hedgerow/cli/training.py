@@ -27,8 +27,8 @@ from hedgerow.cli.terminal import print_json, say
 from hedgerow.errors import HedgerowError, count, quietly
 
 if TYPE_CHECKING:
+    from hedgerow.core.learner import Learner
     from hedgerow.schema import Target
-    from hedgerow.tasks.learner import Learner
 
 ModelName = Literal["tree", "c45", "id3", "rules", "knn", "knn-regressor", "linear-tree"]
 
@@ -114,7 +114,7 @@ def _is_numeric(table: Any, target: str, parameters: dict[str, Any]) -> bool:
     """Whether to predict numbers. An option that only classes or only numbers have settles it."""
     from hedgerow.codebook import as_frame
     from hedgerow.codebook.target import holds_numbers
-    from hedgerow.tasks.learner import Learner
+    from hedgerow.core.learner import Learner
 
     if "loss" in parameters or _FOR_CLASSES & parameters.keys():
         return "loss" in parameters

@@ -2,7 +2,7 @@
 
 from hedgerow.codebook.book import Codebook
 from hedgerow.codebook.encode import Encoder
-from hedgerow.codebook.frame import Frame, as_frame
+from hedgerow.codebook.frames.frame import Frame, as_frame
 from hedgerow.codebook.hints import Hints
 from hedgerow.codebook.learn import Training, learn
 from hedgerow.codebook.new_values import Tally

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from hedgerow.codebook.distinct import Distinct
+from hedgerow.codebook.frames.distinct import Distinct
 from hedgerow.codebook.parse.spellings import (
     MISSING_MARKERS,
     are_short_codes,

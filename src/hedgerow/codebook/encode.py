@@ -9,8 +9,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hedgerow._runtime.threads import ThreadPool, slices
-from hedgerow.codebook.cells import column_pool, form_of
-from hedgerow.codebook.frame import Frame, as_frame, single_row
+from hedgerow.codebook.frames.cells import column_pool, form_of
+from hedgerow.codebook.frames.frame import Frame, as_frame, single_row
 from hedgerow.codebook.hints import Hints
 from hedgerow.codebook.new_values import Tally, read_categories, read_ordered
 from hedgerow.codebook.parse.spellings import Lookup

@@ -19,7 +19,7 @@ class Hints:
     decimal: str | None = None
     date_order: str | None = None
     strict: bool = False
-    exposures: bool = False
+    keeps_weight_unit: bool = False
     """Whether sample weights have a unit of their own, and so are never rescaled."""
     own_markers: frozenset[str] = frozenset()
     """The markers of the one column that is being read. ``for_column`` sets them."""

@@ -13,8 +13,8 @@ from numpy.typing import NDArray
 from hedgerow import limits
 from hedgerow.codebook import value_labels
 from hedgerow.codebook.categories import find_categories
-from hedgerow.codebook.cells import Cells, form_of
-from hedgerow.codebook.distinct import Distinct, distinct_of
+from hedgerow.codebook.frames.cells import Cells, form_of
+from hedgerow.codebook.frames.distinct import Distinct, distinct_of
 from hedgerow.codebook.hints import Hints
 from hedgerow.codebook.parse import ordered
 from hedgerow.codebook.parse.dates import looks_like_date

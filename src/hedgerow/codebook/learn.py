@@ -11,8 +11,8 @@ from numpy.typing import NDArray
 
 from hedgerow import limits
 from hedgerow._runtime.threads import ThreadPool
-from hedgerow.codebook.cells import Cells, column_pool
-from hedgerow.codebook.frame import Frame, as_frame
+from hedgerow.codebook.frames.cells import Cells, column_pool
+from hedgerow.codebook.frames.frame import Frame, as_frame
 from hedgerow.codebook.giveaway import giveaways, sampled_rows
 from hedgerow.codebook.hints import Hints
 from hedgerow.codebook.infer import Inferred, infer_column
@@ -144,7 +144,7 @@ def check_labelled(target: Target, n_rows: int) -> None:
 def read_weights(frame: Frame, sample_weight: Any, hints: Hints) -> NDArray[np.float64]:
     """Read the sample weights. Rescale the positive ones to a mean of 1 if it is below 1."""
     weights = given_weights(frame, sample_weight, hints)
-    if sample_weight is not None and not hints.exposures:
+    if sample_weight is not None and not hints.keeps_weight_unit:
         weights /= weight_unit(float(weights.sum()), int(np.count_nonzero(weights)))
     return weights
 

@@ -12,8 +12,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hedgerow.codebook import value_labels
-from hedgerow.codebook.cells import Cells
-from hedgerow.codebook.distinct import distinct_of
+from hedgerow.codebook.frames.cells import Cells
+from hedgerow.codebook.frames.distinct import distinct_of
 from hedgerow.codebook.hints import Hints
 from hedgerow.codebook.parse import ordered
 from hedgerow.codebook.parse.spellings import Lookup

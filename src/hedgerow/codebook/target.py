@@ -10,16 +10,16 @@ from numpy.typing import NDArray
 from hedgerow import limits
 from hedgerow.codebook import value_labels
 from hedgerow.codebook.categories import find_categories
-from hedgerow.codebook.cells import Cells, as_data, form_of, library_of, seconds_of
-from hedgerow.codebook.distinct import distinct_of
-from hedgerow.codebook.frame import Frame
+from hedgerow.codebook.frames.cells import Cells, as_data, form_of, library_of, seconds_of
+from hedgerow.codebook.frames.distinct import distinct_of
+from hedgerow.codebook.frames.frame import Frame
+from hedgerow.codebook.frames.labels import holds_only_text, label_type, labels_as_given
+from hedgerow.codebook.frames.streams import is_stream, read_column_stream
 from hedgerow.codebook.hints import Hints
 from hedgerow.codebook.infer import column_unit
-from hedgerow.codebook.labels import holds_only_text, label_type, labels_as_given
 from hedgerow.codebook.parse import ordered
 from hedgerow.codebook.parse.spellings import MISSING_MARKERS, Lookup, fold, na_is_a_code
 from hedgerow.codebook.parse.styles import Known
-from hedgerow.codebook.streams import is_stream, read_column_stream
 from hedgerow.errors import DataError, count, notify, quote, quote_some
 from hedgerow.io.cells import among_text, as_text, is_missing
 from hedgerow.schema import CATEGORICAL_KINDS, UNSEEN, Kind, Target

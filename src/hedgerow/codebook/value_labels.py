@@ -11,8 +11,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from hedgerow.codebook.cells import Cells, form_of
-from hedgerow.codebook.distinct import distinct_of
+from hedgerow.codebook.frames.cells import Cells, form_of
+from hedgerow.codebook.frames.distinct import distinct_of
 from hedgerow.codebook.hints import Hints
 from hedgerow.errors import quote
 from hedgerow.io.cells import as_column, as_text

@@ -7,13 +7,13 @@ import numpy as np
 from hedgerow._runtime.hashing import hash_labelled
 from hedgerow._runtime.jit import Floats
 from hedgerow.codebook.sampling import Sampling
+from hedgerow.core.metadata import is_frequency_table
 from hedgerow.distributed.passes import Lazy, compute, later, reduced
 from hedgerow.distributed.reading import Partition
 from hedgerow.distributed.table import DistributedTable
+from hedgerow.repeats.copies import find_copies
+from hedgerow.repeats.recognition import repeat_rate
 from hedgerow.schema import Schema
-from hedgerow.tasks.copies import find_copies
-from hedgerow.tasks.recognition import repeat_rate
-from hedgerow.tasks.repeats import is_frequency_table
 
 _SAMPLE_CELLS, _LEAST_ROWS = 500_000, 1_000
 

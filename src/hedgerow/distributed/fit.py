@@ -10,6 +10,10 @@ import numpy as np
 from hedgerow._runtime.jit import Floats
 from hedgerow.codebook import Frame, Training
 from hedgerow.codebook.sampling import Sampling
+from hedgerow.core.learner import Learner
+from hedgerow.core.metadata import Metadata
+from hedgerow.core.model import Model
+from hedgerow.core.weights import rescaled
 from hedgerow.distributed.neighbors.sharded import fit_sharded
 from hedgerow.distributed.passes import compute, later, rows_per_task
 from hedgerow.distributed.reading import Partition
@@ -20,13 +24,9 @@ from hedgerow.distributed.trees.sizing import sized_on_cluster, trial_of
 from hedgerow.distributed.trees.upper import Weighing
 from hedgerow.distributed.weights import WeightSums, evidence_in, weight_sums, with_weight_kind
 from hedgerow.errors import HedgerowError
+from hedgerow.fitting import fit_encoded
 from hedgerow.neighbors.learners import NeighborsLearner
 from hedgerow.schema import Schema
-from hedgerow.tasks.fitted import fit_with_sketch
-from hedgerow.tasks.learner import Learner
-from hedgerow.tasks.metadata import Metadata
-from hedgerow.tasks.model import Model
-from hedgerow.tasks.weights import rescaled
 from hedgerow.tree import Tree
 from hedgerow.tree.learners import ClassTreeLearner, SelfSizingLearner, TextbookLearner
 from hedgerow.tree.regression import target_moments
@@ -78,7 +78,7 @@ def _fit_on_one_worker(
     if schema.weight_kind == "counts":
         sampling = Sampling(part.weights, are_counts_given=True)
     rows = part.values, part.labels, part.weights, part.rows
-    return fit_with_sketch(learner, Training(schema, *rows, total_weight, no_columns, sampling))
+    return fit_encoded(learner, Training(schema, *rows, total_weight, no_columns, sampling))
 
 
 @singledispatch

@@ -15,13 +15,13 @@ from dask.dataframe.dispatch import make_meta
 
 from hedgerow._runtime.jit import Floats
 from hedgerow.codebook import Tally
+from hedgerow.core.fitted import Fitted
+from hedgerow.core.model import Model, Predictions
 from hedgerow.distributed.neighbors.sharded import ShardedNeighbors
 from hedgerow.distributed.passes import Lazy, later, shared
 from hedgerow.distributed.reading import located
+from hedgerow.drift.watch import Watch, baseline_of
 from hedgerow.errors import DataError, Notice
-from hedgerow.tasks.drift.watch import Watch
-from hedgerow.tasks.fitted import Fitted
-from hedgerow.tasks.model import Model, Predictions
 
 Sent = tuple[Lazy, Callable[[Lazy], Lazy]]
 """The fitted model as the workers have it, and what predicts from lazily encoded rows."""
@@ -120,7 +120,9 @@ def _announced(
     fitted: Fitted,
     as_probabilities: bool,
 ) -> Any:
-    drifted = Watch.of(fitted.baseline, values).message_for_part(fitted.baseline)
+    drifted = Watch.of(baseline_of(fitted.model), values).message_for_part(
+        baseline_of(fitted.model)
+    )
     for message in filter(None, [*tally.messages(), drifted]):
         distributed.warn(message, Notice)  # reaches the client
     return _framed(table, predictions, fitted, as_probabilities)

@@ -9,16 +9,16 @@ import numpy as np
 
 from hedgerow._runtime.jit import Floats, Ints
 from hedgerow.codebook import Encoder, Frame, Hints, as_frame
-from hedgerow.codebook.cells import form_of
+from hedgerow.codebook.frames.cells import form_of
 from hedgerow.codebook.learn import given_weights, identifiers_of
 from hedgerow.codebook.parse.ordered import read_with_any_unit
 from hedgerow.codebook.parse.styles import Known
 from hedgerow.codebook.target import encode_target, spells_durations
+from hedgerow.core.metadata import rates_of
 from hedgerow.distributed.passes import with_known_size
 from hedgerow.distributed.summaries import Summary, summarise
 from hedgerow.errors import DataError
 from hedgerow.schema import ORDERED_KINDS, UNSEEN, Schema, Target
-from hedgerow.tasks.metadata import rates_of
 
 _GLIMPSE = 50
 

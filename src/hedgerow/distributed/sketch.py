@@ -7,13 +7,13 @@ import numpy as np
 
 from hedgerow._runtime.jit import Floats, Ints
 from hedgerow.codebook import as_frame
+from hedgerow.core.model import AnyModel
 from hedgerow.distributed.copies import distributed_copying
 from hedgerow.distributed.passes import Lazy, compute, later, reduced, shared
 from hedgerow.distributed.reading import Partition, Reader
 from hedgerow.distributed.table import DistributedTable
-from hedgerow.schema import Histogram, Schema
-from hedgerow.tasks.drift.left_out import count_left_out, with_left_out
-from hedgerow.tasks.drift.summary import (
+from hedgerow.drift.left_out import count_left_out, with_left_out
+from hedgerow.drift.summary import (
     SUMMARY_ROWS,
     count_categories,
     histograms_of,
@@ -21,14 +21,14 @@ from hedgerow.tasks.drift.summary import (
     with_sizes,
     with_summary,
 )
-from hedgerow.tasks.recognition import (
+from hedgerow.repeats.counting import HashSample, merge_samples, row_hashes, sample_hashes
+from hedgerow.repeats.recognition import (
     MANY_REPEATS,
-    AnyModel,
     feature_sets,
     filter_of,
     with_filters,
 )
-from hedgerow.tasks.repeats import HashSample, merge_samples, row_hashes, sample_hashes
+from hedgerow.schema import Histogram, Schema
 
 
 def with_distributed_sketch(

@@ -7,12 +7,12 @@ from typing import Any
 import dask.dataframe as dd
 
 from hedgerow.codebook import as_frame
-from hedgerow.codebook.cells import library_of
+from hedgerow.codebook.frames.cells import library_of
+from hedgerow.core.metadata import Metadata
 from hedgerow.distributed.passes import Lazy, later
 from hedgerow.errors import DataError
 from hedgerow.io.read import Options
 from hedgerow.io.read.pieces import pieces_of, read_piece
-from hedgerow.tasks.metadata import Metadata
 
 WEIGHT, EXPOSURE = "hedgerow weight", "hedgerow exposure"
 """The names of the columns that hold sample weights and exposures that came as Dask Series."""

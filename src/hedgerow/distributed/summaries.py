@@ -12,7 +12,7 @@ import pyarrow.compute as pc
 from pandas.util import hash_array
 
 from hedgerow._runtime.jit import Ints
-from hedgerow.codebook.cells import Cells, form_of
+from hedgerow.codebook.frames.cells import Cells, form_of
 from hedgerow.distributed.passes import with_known_size
 from hedgerow.io.cells import as_column, as_text
 

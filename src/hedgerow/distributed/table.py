@@ -22,6 +22,7 @@ from hedgerow.codebook.learn import (
     weight_unit,
 )
 from hedgerow.codebook.target import find_classes
+from hedgerow.core.metadata import Metadata, check_has_features
 from hedgerow.distributed import passes, reading, summaries
 from hedgerow.distributed.passes import Lazy, compute, later, reduced
 from hedgerow.distributed.reading import Partition, Reader
@@ -30,7 +31,6 @@ from hedgerow.distributed.summaries import Summary
 from hedgerow.distributed.trees.bins import Survey, merge_surveys, survey
 from hedgerow.errors import DataError, HedgerowError, quote
 from hedgerow.schema import CATEGORICAL_KINDS, Column, Kind, Schema, Target
-from hedgerow.tasks.metadata import Metadata, check_has_features
 
 
 @dataclass(frozen=True)
@@ -184,7 +184,7 @@ def _read_target(
         target = find_classes(cells, reader.hints, kind, weighs & (every.counts > 0))[0]
     else:
         target = replace(target, unit=reading.target_unit(every, reader))
-    unit = 1.0 if reader.hints.exposures else unit
+    unit = 1.0 if reader.hints.keeps_weight_unit else unit
     reader = replace(reader, target=target, weight_unit=unit)
     return reader, sizes.astype(np.int64), float(weights.sum()) / unit
 

@@ -6,13 +6,13 @@ from typing import NamedTuple
 import numpy as np
 
 from hedgerow._runtime.jit import Floats
+from hedgerow.core.learner import Learner
+from hedgerow.core.metadata import weight_kind_for
 from hedgerow.distributed.copies import distributed_copying, lists_frequencies
 from hedgerow.distributed.passes import compute, later, reduced, summed
 from hedgerow.distributed.reading import Partition
 from hedgerow.distributed.table import DistributedTable
 from hedgerow.errors import HedgerowError
-from hedgerow.tasks.learner import Learner
-from hedgerow.tasks.metadata import weight_kind_for
 from hedgerow.tree.evidence import effective_row_weight
 
 
@@ -84,7 +84,7 @@ def evidence_in(table: DistributedTable, sums: WeightSums) -> Evidence:
     are_counts = table.schema.weight_kind == "counts"
     mean_weight = 1.0 if are_counts else sums.total / table.schema.n_rows
     row_weight = mean_weight
-    if not (are_counts or table.reader.hints.exposures):
+    if not (are_counts or table.reader.hints.keeps_weight_unit):
         row_weight = effective_row_weight(_totals(table, sums.total), sums.squares)
     rows_per_original = distributed_copying(table, table.parts()).rows_per_original
     has_copies = rows_per_original > 1

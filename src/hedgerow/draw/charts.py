@@ -6,12 +6,12 @@ from typing import Any
 
 import pyarrow as pa
 
+from hedgerow.core.model import Model
 from hedgerow.draw.colours import PALETTE
 from hedgerow.draw.fonts import fonts_for
 from hedgerow.errors import HedgerowError, needs, quote
 from hedgerow.io.atomic import PathLike, replacing
 from hedgerow.neighbors.model import Neighbors
-from hedgerow.tasks.model import Model
 
 Figure = Any
 Axes = Any

@@ -8,11 +8,11 @@ from collections.abc import Sequence
 from functools import cache, singledispatch
 from typing import Any
 
+from hedgerow.core.model import Model
 from hedgerow.draw.colours import node_bars
 from hedgerow.draw.notes import notes_of
 from hedgerow.errors import count
 from hedgerow.schema import printable
-from hedgerow.tasks.model import Model
 from hedgerow.tree import Tree
 
 _MOST_NODES, _DEEPEST = 5_000, 100

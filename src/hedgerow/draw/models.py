@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from functools import singledispatch
 
+from hedgerow.core.model import Model
 from hedgerow.draw import charts
 from hedgerow.draw.regions import regions_chart
 from hedgerow.draw.tree import tree_picture
@@ -10,7 +11,6 @@ from hedgerow.errors import HedgerowError
 from hedgerow.explain.base import Row
 from hedgerow.io.atomic import PathLike
 from hedgerow.neighbors.model import Neighbors
-from hedgerow.tasks.model import Model
 from hedgerow.tree import Tree
 
 Axes = Sequence[str] | None

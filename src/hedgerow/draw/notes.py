@@ -2,8 +2,8 @@
 
 from functools import singledispatch
 
+from hedgerow.core.model import Model
 from hedgerow.schema import printable
-from hedgerow.tasks.model import Model
 from hedgerow.tree import Tree
 
 

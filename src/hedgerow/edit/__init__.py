@@ -7,11 +7,11 @@ from typing import Any, cast
 import numpy as np
 
 from hedgerow._runtime.jit import Ints
+from hedgerow.core.fitted import Fitted
 from hedgerow.edit.rows import EditRows, read_rows
 from hedgerow.edit.splits import feature_named, given_codes, split_for, with_split
 from hedgerow.errors import HedgerowError, count, quote
 from hedgerow.schema import printable
-from hedgerow.tasks.fitted import Fitted
 from hedgerow.tree import Node, Tree
 from hedgerow.tree.arrays import ONE_PATH
 from hedgerow.tree.evidence import leaf_weight
@@ -43,7 +43,7 @@ def split(
             "which is below min_leaf."
         )
     column_of_answers = tree.schema.positive or 0
-    low, high = free.answers.probabilities[[left.index, right.index], column_of_answers]
+    low, high = free.answers.values[[left.index, right.index], column_of_answers]
     if dict(tree.monotone).get(feature, 0) * (high - low) < 0 and not _parts_missing(left, right):
         raise HedgerowError(
             f"That split breaks a constraint: the answer would be {low:.4g} "

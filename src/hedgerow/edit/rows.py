@@ -7,14 +7,15 @@ import numpy as np
 
 from hedgerow._runtime.jit import Flags
 from hedgerow.codebook import Training
-from hedgerow.codebook.streams import read_once
+from hedgerow.codebook.frames.streams import read_once
+from hedgerow.core.fitted import Fitted
+from hedgerow.core.metadata import Metadata
+from hedgerow.drift.left_out import count_left_out, with_left_out
 from hedgerow.errors import DataError, HedgerowError
+from hedgerow.fitting import remembering
+from hedgerow.repeats.counting import count_rows
+from hedgerow.repeats.recognition import is_training_table, with_filters
 from hedgerow.schema import UNSEEN
-from hedgerow.tasks.drift.left_out import count_left_out, with_left_out
-from hedgerow.tasks.fitted import Fitted
-from hedgerow.tasks.metadata import Metadata
-from hedgerow.tasks.recognition import is_training_table, with_filters, with_sketch
-from hedgerow.tasks.repeats import count_rows
 from hedgerow.tree import Tree
 from hedgerow.tree.evidence import Evidence
 from hedgerow.tree.fit import samples_of
@@ -60,7 +61,7 @@ class EditRows:
         earlier, table = tree.schema.row_filters, self.labelled
         tree = replace(tree, schema=replace(tree.schema, n_rows=len(table.rows)))
         rows = count_rows(table.values, table.labels, table.sampling.counts)
-        tree = with_sketch(tree, table.values, rows)
+        tree = remembering(tree, table, rows)
         left_out = count_left_out(tree.schema, table.frame, table.rows, self.learner.hints)
         tree = with_left_out(tree, left_out)
         return with_filters(tree, tree.schema.row_filters + earlier)

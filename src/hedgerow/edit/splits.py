@@ -8,7 +8,7 @@ import numpy as np
 from hedgerow._runtime.jit import Floats
 from hedgerow._runtime.threads import ThreadPool
 from hedgerow.codebook import Encoder, Hints
-from hedgerow.codebook.frame import column_positions
+from hedgerow.codebook.frames.frame import column_positions
 from hedgerow.edit.rows import EditRows
 from hedgerow.errors import HedgerowError, quietly, quote, quote_some
 from hedgerow.schema import UNSEEN, Schema

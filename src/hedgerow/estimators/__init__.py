@@ -5,7 +5,9 @@ from typing import Any, get_args
 import numpy as np
 
 from hedgerow import dispatch
-from hedgerow.codebook.streams import read_once
+from hedgerow.codebook.frames.streams import read_once
+from hedgerow.core.metadata import Metadata
+from hedgerow.drift.measure import Drift, measure_drift
 from hedgerow.errors import HedgerowError, quote
 from hedgerow.estimators.base import Estimator
 from hedgerow.estimators.neighbors import KNNClassifier, KNNRegressor
@@ -14,11 +16,9 @@ from hedgerow.estimators.rules import RuleClassifier
 from hedgerow.estimators.transformer import NeighborsTransformer
 from hedgerow.estimators.trees import C45Classifier, ID3Classifier, TreeClassifier
 from hedgerow.evaluation import Evaluation, cross_validate, score_fitted
-from hedgerow.evaluation.drift import Drift, measure_drift
 from hedgerow.evaluation.overlap import metadata_to_score, read_given
 from hedgerow.io.atomic import PathLike
 from hedgerow.report import write_page
-from hedgerow.tasks.metadata import Metadata
 
 __all__ = [
     "C45Classifier",

@@ -5,6 +5,7 @@ from typing import Any, Self, cast
 import pyarrow as pa
 
 from hedgerow import edit
+from hedgerow.core.fitted import Fitted
 from hedgerow.draw import charts
 from hedgerow.draw.tables import displayed
 from hedgerow.draw.tree import Picture, tree_picture
@@ -14,7 +15,6 @@ from hedgerow.explain import explained_rows
 from hedgerow.explain.steps import Working
 from hedgerow.explain.working import working
 from hedgerow.io.atomic import PathLike
-from hedgerow.tasks.fitted import Fitted
 from hedgerow.tree import Tree
 
 

@@ -16,16 +16,19 @@ from sklearn.metrics import r2_score
 from hedgerow import dispatch, store
 from hedgerow._runtime.jit import Floats
 from hedgerow.codebook import Codebook
-from hedgerow.codebook.frame import is_distributed
+from hedgerow.codebook.frames.frame import is_distributed
+from hedgerow.codebook.frames.streams import read_once
+from hedgerow.core.fitted import Fitted
+from hedgerow.core.intervals.extrapolation import clipped_features
+from hedgerow.core.learner import Learner
+from hedgerow.core.metadata import Metadata
+from hedgerow.core.score_summary import ScoreSummary
 from hedgerow.draw.html import notebook_html
+from hedgerow.drift.watch import announce_unusual_rows
 from hedgerow.explain import Explanation, explain_row, explained_rows
 from hedgerow.io.atomic import PathLike
 from hedgerow.rules.cutoff import with_cutoff
 from hedgerow.schema import Kind, WeightKind
-from hedgerow.tasks.fitted import Fitted
-from hedgerow.tasks.learner import Learner
-from hedgerow.tasks.metadata import Metadata
-from hedgerow.tasks.scorecard import Scorecard
 
 Kinds = Mapping[str | int, Kind] | None
 Missing = Iterable[Any] | None
@@ -39,7 +42,7 @@ class Estimator(BaseEstimator, Generic[Reason]):
 
     _learner_type: ClassVar[type[Learner]]
     _fitted: Fitted
-    scorecard_: Scorecard | None
+    scorecard_: ScoreSummary | None
     weight_kind_: WeightKind | None
 
     # With scikit-learn's metadata routing, groups that are meant for a splitter stay with it.
@@ -172,9 +175,9 @@ class Estimator(BaseEstimator, Generic[Reason]):
             from hedgerow.distributed.predict import predict_lazily
 
             return predict_lazily(fitted, X, as_probabilities)
-        return fitted.as_output(
-            fitted.predict(fitted.encode_batch(X), as_probabilities), as_probabilities
-        )
+        values = fitted.encode(X)
+        announce_unusual_rows(fitted.model, values, clipped_features(fitted.model))
+        return fitted.as_output(fitted.predict(values, as_probabilities), as_probabilities)
 
     @overload
     def explain(self, X: Any, row: int) -> Reason: ...
@@ -328,7 +331,13 @@ class Regressor(RegressorMixin, Estimator[Reason]):
         DataError
             If training had too few rows for this coverage: 0.9 needs 19, and 0.99 needs 199.
         """
-        return self.to_fitted().interval(X, coverage)
+        fitted = self.to_fitted()
+        X = read_once(X)
+        intervals = fitted.intervals_for(X)
+        values = intervals.encode(X)
+        bounds = intervals.bounds(values, coverage)
+        announce_unusual_rows(fitted.model, values, fitted.model.used)
+        return bounds
 
     def predict(self, X: Any) -> Floats:
         """Give the number for each row.

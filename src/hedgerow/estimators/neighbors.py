@@ -258,7 +258,7 @@ class KNNClassifier(NeighborsEstimator, Classifier[NeighborsExplanation]):
     n_features_in_ : int
     feature_names_in_ : ndarray of str
         Only if the table's columns have names.
-    scorecard_ : Scorecard or None
+    scorecard_ : ScoreSummary or None
         A score that the model file keeps. ``hedgerow train`` sets it.
 
     Examples
@@ -345,7 +345,7 @@ class KNNRegressor(NeighborsEstimator, Regressor[NeighborsExplanation]):
     n_features_in_ : int
     feature_names_in_ : ndarray of str
         Only if the table's columns have names.
-    scorecard_ : Scorecard or None
+    scorecard_ : ScoreSummary or None
         A score that the model file keeps. ``hedgerow train`` sets it.
 
     Examples

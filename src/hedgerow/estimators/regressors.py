@@ -66,7 +66,7 @@ class TreeRegressor(SelfSizingTree[RegressionExplanation], Regressor[RegressionE
     n_features_in_ : int
     feature_names_in_ : ndarray of str
         Only if the table's columns have names.
-    scorecard_ : Scorecard or None
+    scorecard_ : ScoreSummary or None
         A score that the model file keeps. ``hedgerow train`` sets it.
 
     Examples
@@ -151,7 +151,7 @@ class LinearTreeRegressor(TreeEstimator[RegressionExplanation], Regressor[Regres
     n_features_in_ : int
     feature_names_in_ : ndarray of str
         Only if the table's columns have names.
-    scorecard_ : Scorecard or None
+    scorecard_ : ScoreSummary or None
         A score that the model file keeps. ``hedgerow train`` sets it.
 
     Examples

@@ -68,7 +68,7 @@ class RuleClassifier(WithRules[RulesExplanation], Classifier[RulesExplanation]):
     n_features_in_ : int
     feature_names_in_ : ndarray of str
         Only if the table's columns have names.
-    scorecard_ : Scorecard or None
+    scorecard_ : ScoreSummary or None
         A score that the model file keeps. ``hedgerow train`` sets it.
 
     Examples

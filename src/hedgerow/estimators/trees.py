@@ -2,10 +2,10 @@
 
 from typing import Any, Self
 
+from hedgerow.core.fitted import Fitted
 from hedgerow.estimators.any_tree import SelfSizingTree, TreeEstimator
 from hedgerow.estimators.base import Classifier, Kinds, Missing
 from hedgerow.explain import TreeExplanation
-from hedgerow.tasks.fitted import Fitted
 from hedgerow.tree.learners import C45Learner, ClassTreeLearner, ID3Learner
 from hedgerow.tree.monotone import constrained
 from hedgerow.tree.prune.reduced_error import prune_on_holdout
@@ -93,7 +93,7 @@ class ID3Classifier(ClassificationTree):
     n_features_in_ : int
     feature_names_in_ : ndarray of str
         Only if the table's columns have names.
-    scorecard_ : Scorecard or None
+    scorecard_ : ScoreSummary or None
         A score that the model file keeps. ``hedgerow train`` sets it.
 
     Examples
@@ -186,7 +186,7 @@ class C45Classifier(ClassificationTree):
     n_features_in_ : int
     feature_names_in_ : ndarray of str
         Only if the table's columns have names.
-    scorecard_ : Scorecard or None
+    scorecard_ : ScoreSummary or None
         A score that the model file keeps. ``hedgerow train`` sets it.
 
     Examples
@@ -288,7 +288,7 @@ class TreeClassifier(ClassificationTree, SelfSizingTree[TreeExplanation]):
     n_features_in_ : int
     feature_names_in_ : ndarray of str
         Only if the table's columns have names.
-    scorecard_ : Scorecard or None
+    scorecard_ : ScoreSummary or None
         A score that the model file keeps. ``hedgerow train`` sets it.
 
     Examples

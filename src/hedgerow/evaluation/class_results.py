@@ -6,6 +6,7 @@ from typing import Any
 import pyarrow as pa
 from numpy.typing import NDArray
 
+from hedgerow.core.score_summary import HeldOut
 from hedgerow.draw.charts import Figure
 from hedgerow.draw.curves import MOST_CLASSES, class_chart
 from hedgerow.draw.tables import displayed
@@ -15,7 +16,6 @@ from hedgerow.evaluation.ranking import curves_of, gains_table
 from hedgerow.evaluation.results import Evaluation, decimal_text, percent
 from hedgerow.io.text import number_text
 from hedgerow.schema import Value, printable
-from hedgerow.tasks.scorecard import HeldOut
 
 _WIDEST_MATRIX = 30
 _GOOD_AUC = 0.7

@@ -12,9 +12,9 @@ from typing import NamedTuple
 import numpy as np
 
 from hedgerow._runtime.jit import Flags, Floats, Ints, plain
+from hedgerow.core.wilson import wilson_bound
 from hedgerow.evaluation.outcomes import Outcomes
 from hedgerow.evaluation.ranking import mean_ranks
-from hedgerow.tasks.wilson import wilson_bound
 
 _Z95 = 1.959963984540054
 _CLEAR_LEAD = 3.0

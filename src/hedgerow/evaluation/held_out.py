@@ -2,13 +2,13 @@
 
 import numpy as np
 
+from hedgerow.core.score_summary import SCATTER_BINS, HeldOut, Ranking, Scatter
 from hedgerow.draw.curves import MOST_CLASSES
 from hedgerow.errors import count
 from hedgerow.evaluation.outcomes import Outcomes
 from hedgerow.evaluation.ranking import gains_table, gains_text
 from hedgerow.io.text import number_text
 from hedgerow.schema import Value, printable
-from hedgerow.tasks.scorecard import SCATTER_BINS, HeldOut, Ranking, Scatter
 
 _ROUND_CUTOFFS = np.unique([np.arange(1_001) / 10**digits for digits in (3, 5, 7)])[::-1]
 _MOST_STEPS = 200
@@ -45,7 +45,7 @@ def summarise_numbers(outcomes: Outcomes, mae: float, baseline: float, caveat: s
         f"was off by {number_text(mae)} on average, "
         f"against {number_text(baseline)} for always the mean"
     )
-    if outcomes.are_rates:
+    if outcomes.loss.takes_exposure:
         highest, mean = outcomes.by_prediction(10)[1][-1], float(outcomes.shares @ outcomes.targets)
         error = (
             f"ranked highest a group whose rate was {number_text(highest)}, "
@@ -93,7 +93,7 @@ def _scatter(outcomes: Outcomes) -> Scatter | None:
     actual, predicted, tenths = outcomes.targets, outcomes.values[:, 0], outcomes.by_prediction(10)
     low = min(float(np.quantile(each, _TAIL, method="lower")) for each in (actual, predicted))
     high = max(float(np.quantile(each, 1 - _TAIL, method="higher")) for each in (actual, predicted))
-    if outcomes.are_rates:  # single rows' rates are far wider than any that is predicted
+    if outcomes.loss.takes_exposure:  # single rows' rates are far wider than any that is predicted
         high = 1.1 * float(max(predicted.max(), tenths[1].max()))
     if not max(1e-300, 1e-12 * abs(high)) < high - low < 1e300:
         return None

@@ -1,11 +1,13 @@
 """Figures from predictions."""
 
 import math
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
 from hedgerow._runtime.jit import Floats
+from hedgerow.core.losses import SQUARED
+from hedgerow.core.weights import Weighting
 from hedgerow.evaluation.class_results import ClassEvaluation
 from hedgerow.evaluation.evidence import (
     accuracy_interval,
@@ -20,11 +22,8 @@ from hedgerow.evaluation.outcomes import Outcomes
 from hedgerow.evaluation.ranking import auc, average_precision
 from hedgerow.evaluation.results import Measure
 from hedgerow.schema import Value
-from hedgerow.tasks.weights import Weighting
 
 _SMALLEST_PROBABILITY = 1e-6
-_SMALLEST_RATE = 1e-12
-"""As a share of the highest target."""
 _OTHER = "(other)"
 
 
@@ -120,10 +119,17 @@ def measure_numbers(outcomes: Outcomes) -> NumberEvaluation:
     mean = np.average(truth, weights=shares) if np.ptp(truth) else truth[0]
     errors, deviations = predicted - truth, truth - mean
     square, baseline_square = float(shares @ errors**2), float(shares @ deviations**2)
-    are_rates = outcomes.are_rates and truth.min() >= 0
-    measure: Measure = "deviance" if are_rates else "RMSE"
-    losses = _deviances(truth, predicted) if are_rates else errors**2
-    baseline_losses = _deviances(truth, mean) if are_rates else deviations**2
+    loss = outcomes.loss if truth.min() >= outcomes.loss.lowest_target else SQUARED
+    measure = cast(Measure, loss.measure)
+    losses = loss.deviance(truth, predicted)
+    baseline_losses = loss.deviance(truth, np.full(len(truth), mean))
+
+    def deviance(by_row: Floats) -> float | None:
+        """The mean deviance in the target's own unit, unless the RMSE already gives it."""
+        if loss == SQUARED:
+            return None
+        return unit ** (2 - loss.variance_power) * float(shares @ by_row)
+
     is_better = saves_much(losses, baseline_losses, outcomes) or follows_targets(
         predicted, truth, baseline_losses - losses, outcomes
     )
@@ -141,12 +147,6 @@ def measure_numbers(outcomes: Outcomes) -> NumberEvaluation:
         r2=1 - square / baseline_square if baseline_square else None,
         baseline_mae=unit * float(shares @ np.abs(deviations)),
         baseline_rmse=unit * math.sqrt(baseline_square),
-        deviance=unit * float(shares @ losses) if are_rates else None,
-        baseline_deviance=unit * float(shares @ baseline_losses) if are_rates else None,
+        deviance=deviance(losses),
+        baseline_deviance=deviance(baseline_losses),
     )
-
-
-def _deviances(rates: Floats, predicted: Floats | float) -> Floats:
-    """Each row's Poisson deviance, for a unit of exposure."""
-    predicted = np.maximum(predicted, _SMALLEST_RATE)
-    return 2 * (rates * np.log(np.where(rates > 0, rates, 1) / predicted) - rates + predicted)

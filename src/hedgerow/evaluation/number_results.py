@@ -2,12 +2,12 @@
 
 from dataclasses import dataclass
 
+from hedgerow.core.score_summary import HeldOut
 from hedgerow.draw.charts import Figure
 from hedgerow.draw.curves import number_chart
 from hedgerow.evaluation.held_out import summarise_numbers
 from hedgerow.evaluation.results import Evaluation, decimal_text
 from hedgerow.io.text import number_text
-from hedgerow.tasks.scorecard import HeldOut
 
 _RATE_GROUPS = 20
 
@@ -72,7 +72,7 @@ class NumberEvaluation(Evaluation):
         return "RMSE" if self.deviance is None else "deviance"
 
     def _chart(self, title: str) -> Figure:
-        if self._outcomes.are_rates:  # a single row's rate is mostly chance
+        if self._outcomes.loss.takes_exposure:  # a single row's rate is mostly chance
             predicted, actual = self._outcomes.by_prediction(_RATE_GROUPS)
             return number_chart(actual, predicted, f"{title} Each point is a group of rows.")
         return number_chart(self._outcomes.targets, self._outcomes.values[:, 0], title)

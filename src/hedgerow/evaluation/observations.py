@@ -7,8 +7,8 @@ import numpy as np
 
 from hedgerow._runtime.jit import Floats, Ints
 from hedgerow.codebook import Training
-from hedgerow.tasks.copies import find_copies
-from hedgerow.tasks.repeats import written_out
+from hedgerow.repeats.copies import find_copies
+from hedgerow.repeats.counting import written_out
 
 
 @dataclass(frozen=True)

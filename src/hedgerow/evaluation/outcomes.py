@@ -7,6 +7,7 @@ import numpy as np
 import pyarrow as pa
 
 from hedgerow._runtime.jit import Floats, Ints
+from hedgerow.core.losses import SQUARED, Loss
 from hedgerow.evaluation.ranking import Scored
 from hedgerow.io.cells import as_text
 from hedgerow.schema import Label, plain_label
@@ -36,8 +37,8 @@ class Outcomes:
     groups: Ints | None = None
     originals: Ints | None = None
     """If there are copies: for each row, a number that its copies share."""
-    are_rates: bool = False
-    """Whether the targets are counts, or rates over the exposures in ``weights``."""
+    loss: Loss = SQUARED
+    """The loss by which a numeric target is scored."""
 
     @cached_property
     def masses(self) -> Floats:

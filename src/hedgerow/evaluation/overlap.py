@@ -9,10 +9,10 @@ import numpy as np
 
 from hedgerow._runtime.jit import Ints
 from hedgerow.codebook import Training, as_frame
+from hedgerow.core.fitted import Fitted
+from hedgerow.core.metadata import Metadata
 from hedgerow.errors import DataError, quietly
-from hedgerow.tasks.fitted import Fitted
-from hedgerow.tasks.metadata import Metadata
-from hedgerow.tasks.recognition import MANY_REPEATS, Overlap, find_overlap, is_training_table
+from hedgerow.repeats.recognition import MANY_REPEATS, Overlap, find_overlap, is_training_table
 
 _MOSTLY_REPEATS = 0.5
 
@@ -46,7 +46,7 @@ class GivenRows:
 
 def metadata_to_score(fitted: Fitted, X: Any, given: Metadata) -> Metadata:
     """Complete ``given`` with the model's own columns. Rates cannot be scored without exposures."""
-    if fitted.learner.hints.exposures and given.exposure is None:
+    if fitted.learner.predicts_rates and given.exposure is None:
         metadata = fitted.required(X, given, "a score")
     else:
         metadata = fitted.remembered(X, given)

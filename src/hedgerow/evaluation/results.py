@@ -6,12 +6,12 @@ from typing import Any, Literal
 
 import pyarrow as pa
 
+from hedgerow.core.score_summary import HeldOut, ScoreSummary
 from hedgerow.draw.charts import Figure, finished
 from hedgerow.errors import HedgerowError, count
 from hedgerow.evaluation.outcomes import Outcomes
 from hedgerow.io.atomic import PathLike
 from hedgerow.schema import plain_data, printable
-from hedgerow.tasks.scorecard import HeldOut, Scorecard
 
 Measure = Literal["accuracy", "cost", "AUC", "log-loss", "RMSE", "deviance"]
 
@@ -168,12 +168,12 @@ class Evaluation:
         """
         return []
 
-    def scorecard(self) -> Scorecard:
+    def scorecard(self) -> ScoreSummary:
         """Give the words and figures that are printed, which a model file can keep.
 
         Returns
         -------
-        Scorecard
+        ScoreSummary
             Its ``summary()`` leaves out the confusion matrix.
         """
         heading = f"Scored on {count(self.n_rows, 'row')}: {printable(self.method)}."
@@ -182,7 +182,7 @@ class Evaluation:
             heading += f" {copies} of others; a row and its copies count once as evidence."
         figures = (*self.figures(), *self._details())
         classes = tuple(map(tuple, self.class_rows()))
-        return Scorecard(heading, figures, self.verdict, classes, self._held_out)
+        return ScoreSummary(heading, figures, self.verdict, classes, self._held_out)
 
     @cached_property
     def _held_out(self) -> HeldOut | None:

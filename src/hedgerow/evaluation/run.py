@@ -8,9 +8,14 @@ import numpy as np
 
 from hedgerow._runtime.jit import Floats, Ints
 from hedgerow._runtime.progress import task
-from hedgerow.codebook.cells import library_of
+from hedgerow.codebook.frames.cells import library_of
 from hedgerow.codebook.subset import subset_of
 from hedgerow.codebook.target import target_cells
+from hedgerow.core.fitted import Fitted
+from hedgerow.core.learner import Learner
+from hedgerow.core.losses import SQUARED
+from hedgerow.core.metadata import Metadata, read_training
+from hedgerow.core.model import Predictions
 from hedgerow.errors import DataError, HedgerowError, count, notify, quietly
 from hedgerow.evaluation import splits
 from hedgerow.evaluation.measures import measure_classes, measure_numbers
@@ -18,12 +23,8 @@ from hedgerow.evaluation.observations import Observations, observations_in
 from hedgerow.evaluation.outcomes import Outcomes
 from hedgerow.evaluation.overlap import GivenRows
 from hedgerow.evaluation.results import Evaluation
+from hedgerow.repeats.counting import count_rows, in_standard_form
 from hedgerow.schema import UNSEEN
-from hedgerow.tasks.fitted import Fitted
-from hedgerow.tasks.learner import Learner
-from hedgerow.tasks.metadata import Metadata, read_training
-from hedgerow.tasks.model import Predictions
-from hedgerow.tasks.repeats import count_rows, in_standard_form
 
 
 def cross_validate(
@@ -128,7 +129,7 @@ def _outcomes(
     table, method = observed.table, plan.method
     if np.ptp(table.weights / observed.repeats) > 1e-9 * table.mean_weight:
         by_exposure = table.schema.has_exposure or (
-            learner.hints.exposures and learner.weight_kind == "auto"
+            learner.predicts_rates and learner.weight_kind == "auto"
         )
         method += f", weighted by {'exposure' if by_exposure else 'the sample weights'}"
     return Outcomes(
@@ -145,7 +146,7 @@ def _outcomes(
         counts=table.sampling.take(tested).counts,
         groups=None if plan.groups is None else plan.groups[tested],
         originals=None if observed.originals is None else observed.originals[tested],
-        are_rates=learner.hints.exposures,
+        loss=learner.loss_function or SQUARED,
     )
 
 

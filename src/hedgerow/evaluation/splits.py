@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 
 from hedgerow._runtime.jit import Floats, Ints
+from hedgerow.core.folds import group_folds, n_earlier
 from hedgerow.errors import DataError, HedgerowError, count
-from hedgerow.tasks.folds import group_folds, n_earlier
 
 
 @dataclass(frozen=True)

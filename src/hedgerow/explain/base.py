@@ -9,13 +9,13 @@ from typing import Any
 
 from hedgerow._runtime.jit import Floats
 from hedgerow.codebook import Encoder
+from hedgerow.core.decisions import Cutoff, overruling
+from hedgerow.core.fitted import Fitted
+from hedgerow.core.model import Model
 from hedgerow.errors import DataError, quietly
 from hedgerow.explain.layout import Grid, Line, lines_html
 from hedgerow.io.text import number_text
 from hedgerow.schema import UNSEEN, Column, Schema, Value, plain_data, printable
-from hedgerow.tasks.decisions import Cutoff, overruling
-from hedgerow.tasks.fitted import Fitted
-from hedgerow.tasks.model import Model
 from hedgerow.tree import Condition
 
 _SHOWN_CLASSES = 8

@@ -9,14 +9,14 @@ import numpy as np
 
 from hedgerow._runtime.jit import Floats, Ints
 from hedgerow.codebook import Encoder
-from hedgerow.codebook.frame import column_positions
+from hedgerow.codebook.frames.frame import column_positions
+from hedgerow.core.fitted import Fitted
+from hedgerow.core.model import Model
 from hedgerow.errors import HedgerowError, count, quote_some
 from hedgerow.explain.base import Explanation, Row, code_text, explain_row, explained_rows
 from hedgerow.explain.layout import Grid, Line
 from hedgerow.neighbors.model import Neighbors
 from hedgerow.schema import Value, printable
-from hedgerow.tasks.fitted import Fitted
-from hedgerow.tasks.model import Model
 
 _SHOWN_CASES, SHOWN_COLUMNS = 15, 8
 

@@ -8,15 +8,15 @@ import pyarrow as pa
 
 from hedgerow._runtime.jit import Floats
 from hedgerow.codebook import Encoder, as_frame
-from hedgerow.codebook.frame import Frame
+from hedgerow.codebook.frames.frame import Frame
+from hedgerow.core.fitted import Fitted
+from hedgerow.core.model import Model
 from hedgerow.errors import DataError, HedgerowError, count
 from hedgerow.io.cells import as_text
 from hedgerow.neighbors.comparables import comparables
 from hedgerow.neighbors.index import check_k
 from hedgerow.neighbors.model import Neighbors
 from hedgerow.schema import plain_label
-from hedgerow.tasks.fitted import Fitted
-from hedgerow.tasks.model import Model
 
 
 @singledispatch

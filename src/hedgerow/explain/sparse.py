@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from hedgerow._runtime.jit import Floats, Ints
+from hedgerow.core.fitted import Fitted
 from hedgerow.errors import HedgerowError, quote_some
 from hedgerow.explain.base import Row, explain_row, explained_rows
 from hedgerow.explain.neighbors import (
@@ -22,7 +23,6 @@ from hedgerow.explain.neighbors import (
 )
 from hedgerow.neighbors.search.postings import Sparse
 from hedgerow.neighbors.sparse.model import SparseNeighbors
-from hedgerow.tasks.fitted import Fitted
 
 
 @explain_row.register

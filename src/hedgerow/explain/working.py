@@ -8,15 +8,15 @@ import numpy as np
 
 from hedgerow._runtime.jit import Floats, Ints
 from hedgerow.codebook import Training, as_frame
+from hedgerow.core.decisions import EPSILON
+from hedgerow.core.fitted import Fitted
+from hedgerow.core.learner import Learner
+from hedgerow.core.metadata import Metadata
+from hedgerow.core.weights import rescaled
 from hedgerow.errors import DataError, HedgerowError
 from hedgerow.explain.steps import Candidate, Step, Working
+from hedgerow.repeats.recognition import is_training_table
 from hedgerow.schema import Value, printable
-from hedgerow.tasks.decisions import EPSILON
-from hedgerow.tasks.fitted import Fitted
-from hedgerow.tasks.learner import Learner
-from hedgerow.tasks.metadata import Metadata
-from hedgerow.tasks.recognition import is_training_table
-from hedgerow.tasks.weights import rescaled
 from hedgerow.tree import Node, Tree
 from hedgerow.tree.arrays import ANY_VALUE, ONE_PATH
 from hedgerow.tree.arrivals import Arrivals

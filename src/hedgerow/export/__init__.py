@@ -10,7 +10,8 @@ import numpy as np
 
 from hedgerow._runtime.jit import Floats
 from hedgerow.codebook import Tally, as_frame
-from hedgerow.codebook.frame import Frame
+from hedgerow.codebook.frames.frame import Frame
+from hedgerow.core.fitted import Fitted
 from hedgerow.errors import (
     HedgerowError,
     MismatchError,
@@ -26,7 +27,6 @@ from hedgerow.export.targets import TARGETS
 from hedgerow.export.targets.base import Request, Results
 from hedgerow.io.atomic import PathLike, replacing
 from hedgerow.rules.table import rule_numbers
-from hedgerow.tasks.fitted import Fitted
 
 _TOLERANCE = 1e-9
 

@@ -16,14 +16,14 @@ import numpy as np
 
 from hedgerow._runtime.jit import Floats, Records
 from hedgerow.codebook import Hints
+from hedgerow.core.decisions import EPSILON, PAYOFF_TOLERANCE, Answers
+from hedgerow.core.model import Model
 from hedgerow.errors import HedgerowError
 from hedgerow.export.inputs import Input, input_for
 from hedgerow.export.padded import Stem, stems_of
 from hedgerow.io.cells import as_text
 from hedgerow.rules import RuleList
 from hedgerow.schema import UNSEEN, Value, plain_label
-from hedgerow.tasks.decisions import EPSILON, PAYOFF_TOLERANCE, Answers
-from hedgerow.tasks.model import Model
 from hedgerow.tree import Condition, Tree
 from hedgerow.tree.arrays import ANY_VALUE, LEAF, ONE_PATH, STOP
 from hedgerow.tree.linear.formulas import Formula
@@ -123,10 +123,10 @@ def lower(model: Model, hints: Hints) -> Lowered:
         model, {feature: index for index, feature in enumerate(features)}, graph
     )
     order = np.argsort(np.array(schema.classes, object))
-    ranks, parts = np.argsort(order), [answers.probabilities]
+    ranks, parts = np.argsort(order), [answers.values]
     payoffs = np.empty((0, 0))
     if schema.classes and len(answers.payoffs):
-        parts.append(answers.probabilities @ answers.payoffs)
+        parts.append(answers.values @ answers.payoffs)
         payoffs = answers.payoffs[np.ix_(order, order)]
     inputs = tuple(
         input_for(schema.features[feature], hints, schema.stored_numbers) for feature in features
@@ -206,7 +206,7 @@ def _lower_tree(tree: Tree, positions: dict[int, int], graph: _Graph) -> _Entry:
         if tree.routing != ONE_PATH:
             own_shares = shares[node.first_child : node.first_child + node.n_children]
             graph.add(GraphNode(FORK, fork, tuple(zip(own_shares, children, strict=True))))
-    answers = replace(tree.answers, probabilities=tree.answers.probabilities[sources])
+    answers = replace(tree.answers, values=tree.answers.values[sources])
     return _Entry(targets[0], answers, resumes=tuple(resumes))
 
 

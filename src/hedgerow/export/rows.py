@@ -13,12 +13,12 @@ import numpy as np
 import pyarrow as pa
 
 from hedgerow._runtime.jit import Floats, Ints
-from hedgerow.codebook.cells import ArrowColumn, is_text
-from hedgerow.codebook.distinct import distinct_of
-from hedgerow.codebook.frame import Frame
+from hedgerow.codebook.frames.cells import ArrowColumn, is_text
+from hedgerow.codebook.frames.distinct import distinct_of
+from hedgerow.codebook.frames.frame import Frame
+from hedgerow.core.fitted import Fitted
 from hedgerow.io.cells import as_column, as_text
 from hedgerow.schema import Column
-from hedgerow.tasks.fitted import Fitted
 
 
 class RawColumn(NamedTuple):

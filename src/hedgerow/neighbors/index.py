@@ -8,8 +8,8 @@ from numpy.typing import ArrayLike, NDArray
 
 from hedgerow._runtime.jit import Floats, Ints
 from hedgerow._runtime.threads import ThreadPool, slices, thread_count
-from hedgerow.codebook.cells import library_of
-from hedgerow.codebook.frame import made_dense
+from hedgerow.codebook.frames.cells import library_of
+from hedgerow.codebook.frames.frame import made_dense
 from hedgerow.errors import DataError, HedgerowError, count
 from hedgerow.neighbors.search.metric import Points, check_metric, check_p
 from hedgerow.neighbors.search.nearest import without_own

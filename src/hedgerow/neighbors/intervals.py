@@ -11,11 +11,11 @@ import numpy as np
 from hedgerow._runtime.hashing import hash_labelled
 from hedgerow._runtime.jit import Floats, Hashes, Ints
 from hedgerow.codebook.sampling import Sampling
+from hedgerow.core.folds import held_out_shares
+from hedgerow.core.intervals import ErrorBands, calibrated_bands, held_out_errors
+from hedgerow.core.intervals.errors import error_quantiles
 from hedgerow.neighbors.space import row_keys
 from hedgerow.neighbors.voting import Voting
-from hedgerow.tasks.folds import held_out_shares
-from hedgerow.tasks.intervals import ErrorBands, calibrated_bands, held_out_errors
-from hedgerow.tasks.intervals.errors import error_quantiles
 
 _FOLDS, _ERRORS_WANTED = 10, 2_000
 _ROWS_FOR_A_SCALE = 20

@@ -10,9 +10,10 @@ import numpy as np
 from hedgerow._runtime.jit import Floats
 from hedgerow._runtime.threads import ThreadPool
 from hedgerow.codebook import Training
-from hedgerow.codebook.frame import column_positions
+from hedgerow.codebook.frames.frame import column_positions
 from hedgerow.codebook.learn import Task
 from hedgerow.codebook.sampling import Sampling
+from hedgerow.core.learner import ClassLearner, Learner, check_choice
 from hedgerow.errors import DataError, HedgerowError, quote, quote_some
 from hedgerow.neighbors.index import check_k
 from hedgerow.neighbors.model import Neighbors
@@ -21,9 +22,8 @@ from hedgerow.neighbors.search.metric import check_metric, check_p
 from hedgerow.neighbors.space import SCALES, column_stats
 from hedgerow.neighbors.tuning import UserSettings, choose
 from hedgerow.neighbors.tuning.trials import Rows
+from hedgerow.repeats.counting import written_out_in_proportion
 from hedgerow.schema import Label, Schema
-from hedgerow.tasks.learner import ClassLearner, Learner, check_choice
-from hedgerow.tasks.repeats import written_out_in_proportion
 
 
 def _is_auto(value: Any) -> bool:

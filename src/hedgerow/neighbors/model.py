@@ -10,6 +10,8 @@ import numpy as np
 from hedgerow._runtime.jit import Floats, Ints
 from hedgerow._runtime.threads import slices
 from hedgerow.codebook.sampling import Sampling
+from hedgerow.core.decisions import Cutoff, decide_all, payoffs_of
+from hedgerow.core.model import Predictions
 from hedgerow.errors import HedgerowError, count
 from hedgerow.io.text import number_text
 from hedgerow.neighbors.intervals import LocalBands, local_bands
@@ -20,8 +22,6 @@ from hedgerow.neighbors.smoothing import Smoothing
 from hedgerow.neighbors.space import Space
 from hedgerow.neighbors.voting import Voting
 from hedgerow.schema import Schema, printable
-from hedgerow.tasks.decisions import Cutoff, decide_all, payoffs_of
-from hedgerow.tasks.model import Predictions
 
 _SHOWN_WEIGHTS = 12
 _VOTES_AT_ONCE = 10_000_000

@@ -11,6 +11,8 @@ import numpy as np
 
 from hedgerow._version import __version__
 from hedgerow.codebook.report import HEADINGS, report_rows
+from hedgerow.core.fitted import Fitted
+from hedgerow.core.model import Model
 from hedgerow.draw.colours import PALETTE
 from hedgerow.draw.html import diagram, render
 from hedgerow.draw.notes import notes_of
@@ -26,8 +28,6 @@ from hedgerow.report.segments import segments_of
 from hedgerow.report.sets import Wording
 from hedgerow.report.slider import slider_of
 from hedgerow.schema import printable
-from hedgerow.tasks.fitted import Fitted
-from hedgerow.tasks.model import Model
 
 _MOST_IMPORTANCES = 30
 
@@ -60,7 +60,7 @@ def write_page(
             sets=wording.sets,
             matrix_blocks=matrix_blocks,
             held_out=held_out,
-            charts=charts_of(held_out, legend, fitted.learner.hints.exposures) if held_out else [],
+            charts=charts_of(held_out, legend, fitted.learner.loss_function) if held_out else [],
             slider=slider_of(held_out, model.cutoff) if held_out else None,
             importances=_importances(model),
             bar_colour=PALETTE[0],

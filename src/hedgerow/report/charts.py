@@ -7,10 +7,11 @@ from typing import NamedTuple
 
 import numpy as np
 
+from hedgerow.core.losses import Loss
+from hedgerow.core.score_summary import SCATTER_BINS, HeldOut, Ranking, Scatter
 from hedgerow.draw.colours import PALETTE
 from hedgerow.errors import count
 from hedgerow.io.text import number_text
-from hedgerow.tasks.scorecard import SCATTER_BINS, HeldOut, Ranking, Scatter
 
 Point = tuple[float, float]
 Ticks = list[tuple[float, str]]
@@ -47,11 +48,13 @@ class Chart(NamedTuple):
         return math.ceil((1 + max(len(text) for _, text in self.ticks)) / room)
 
 
-def charts_of(held_out: HeldOut, legend: Sequence[tuple[str, str]], are_rates: bool) -> list[Chart]:
+def charts_of(
+    held_out: HeldOut, legend: Sequence[tuple[str, str]], loss: Loss | None
+) -> list[Chart]:
     """Classes keep the colours that they have in the ``legend`` of a drawn tree."""
     if held_out.scatter:
         scatter, calibration = _number_charts(held_out.scatter)
-        if are_rates:  # a single row's rate is mostly chance
+        if loss and loss.takes_exposure:  # a single row's rate is mostly chance
             return [calibration._replace(x_label="predicted rate", y_label="actual rate")]
         return [scatter, calibration]
     names = [each.name for each in held_out.rankings]

@@ -3,11 +3,11 @@
 from functools import singledispatch
 from typing import NamedTuple
 
+from hedgerow.core.model import Model
 from hedgerow.draw.colours import node_bars
 from hedgerow.draw.tree import unfolded_nodes
 from hedgerow.io.text import number_text
 from hedgerow.report.sets import Wording
-from hedgerow.tasks.model import Model
 from hedgerow.tree import Node, Tree
 from hedgerow.tree.figures import rates_text, rows_text
 from hedgerow.tree.linear.model import LinearNode
@@ -83,7 +83,8 @@ def _figures(node: Node, size: str) -> str:
 
 @_figures.register
 def _number_figures(node: NumberNode, size: str) -> str:
-    return f"{size}, {'rate' if node.tree.is_poisson else 'mean'} {node.tree.text_of(node.mean)}"
+    noun = "rate" if node.tree.loss.takes_exposure else "mean"
+    return f"{size}, {noun} {node.tree.text_of(node.mean)}"
 
 
 @singledispatch

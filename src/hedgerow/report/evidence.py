@@ -8,18 +8,18 @@ import numpy as np
 from hedgerow.codebook import Frame, as_frame
 from hedgerow.codebook.learn import given_weights
 from hedgerow.codebook.target import encode_target, target_cells
+from hedgerow.core.fitted import Fitted
+from hedgerow.core.metadata import Metadata
+from hedgerow.core.score_summary import ScoreSummary
+from hedgerow.drift.measure import Drift, measure_drift
 from hedgerow.errors import DataError, quietly
 from hedgerow.evaluation import cross_validate, score_fitted
-from hedgerow.evaluation.drift import Drift, measure_drift
 from hedgerow.evaluation.overlap import GivenRows, metadata_to_score, read_given
-from hedgerow.tasks.fitted import Fitted
-from hedgerow.tasks.metadata import Metadata
-from hedgerow.tasks.scorecard import Scorecard
 
 
 @dataclass(frozen=True)
 class Scoring:
-    cards: list[Scorecard]
+    cards: list[ScoreSummary]
     """The score on the rows given, if there is one, and then the saved score."""
     is_edited: bool
     labelled: GivenRows | None = None
@@ -36,7 +36,7 @@ class Scoring:
         return given is not None and not (given.overlap or given.are_recognisable)
 
     @property
-    def charted(self) -> Scorecard | None:
+    def charted(self) -> ScoreSummary | None:
         """The first score that has something to draw."""
         for card in self.cards:
             if card.held_out and (card.held_out.rankings or card.held_out.scatter):

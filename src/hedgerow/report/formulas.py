@@ -3,10 +3,10 @@
 from functools import singledispatch
 from typing import NamedTuple
 
+from hedgerow.core.model import Model
 from hedgerow.report.sets import Wording
 from hedgerow.rules.table import rules_of
 from hedgerow.schema import Schema
-from hedgerow.tasks.model import Model
 from hedgerow.tree.linear.formulas import Formula
 from hedgerow.tree.linear.model import LinearTree
 from hedgerow.tree.linear.text import effect_text, exact_text, variable_text

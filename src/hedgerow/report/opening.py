@@ -4,12 +4,12 @@ from functools import singledispatch
 
 import numpy as np
 
+from hedgerow.core.fitted import Fitted
+from hedgerow.core.model import Model
 from hedgerow.errors import count
 from hedgerow.neighbors.model import Neighbors
 from hedgerow.rules import RuleList
 from hedgerow.schema import printable
-from hedgerow.tasks.fitted import Fitted
-from hedgerow.tasks.model import Model
 from hedgerow.tree import Tree
 from hedgerow.tree.linear.model import LinearTree
 

@@ -4,6 +4,7 @@ from typing import Any, NamedTuple, cast
 
 import numpy as np
 
+from hedgerow.core.fitted import Fitted
 from hedgerow.evaluation.overlap import GivenRows
 from hedgerow.io.text import number_text
 from hedgerow.report.drawing import short_answer
@@ -13,7 +14,6 @@ from hedgerow.rules.numbers import NumberRule
 from hedgerow.rules.rule import Rule
 from hedgerow.rules.table import measured_rules, rule_counts, rules_of
 from hedgerow.schema import printable
-from hedgerow.tasks.fitted import Fitted
 from hedgerow.tree.figures import weight_text
 
 _MOST_SEGMENTS = 500
@@ -56,7 +56,7 @@ def segments_of(fitted: Fitted, evidence: Scoring, wording: Wording) -> Segments
         source = "new" if given.overlap or given.are_recognisable else "given"
         summed = ("weight" if noun == "rows" else noun) if evidence.has_weights else "rows"
         tables[f"{source} {summed}"] = _figures(fitted, given)
-    are_rates = fitted.learner.hints.exposures
+    has_lift = bool(schema.classes) or fitted.learner.predicts_rates
     values = [[row["value"] for row in table] for table in tables.values()]
     by_class = schema.classes and schema.positive is None
     largest = sorted(range(len(rules)), key=lambda index: -training[index]["rows"])
@@ -71,7 +71,7 @@ def segments_of(fitted: Fitted, evidence: Scoring, wording: Wording) -> Segments
     known = [0.0, *(each[index] or 0.0 for each in values for index in order)]
     span = min(known), max(known)
     columns = [
-        [_measured(table[index], bool(schema.classes), are_rates, *span) for index in order]
+        [_measured(table[index], bool(schema.classes), has_lift, *span) for index in order]
         for table in tables.values()
     ]
     listed = [
@@ -87,8 +87,8 @@ def segments_of(fitted: Fitted, evidence: Scoring, wording: Wording) -> Segments
     if schema.positive is not None:
         measure = f"“{printable(schema.classes[schema.positive])}”"
     else:
-        measure = "right" if schema.classes else "rate" if are_rates else "mean"
-    detail = "lift" if schema.classes or are_rates else "rmse"
+        measure = "right" if schema.classes else "rate" if has_lift else "mean"
+    detail = "lift" if has_lift else "rmse"
     return Segments(listed, len(rules) - len(order), list(tables), measure, detail)
 
 
@@ -104,7 +104,7 @@ def _figures(fitted: Fitted, given: GivenRows | None) -> list[dict[str, Any]]:
     if not fitted.schema.classes:
         table = measured_rules(fitted, given.scored_table()) if given else rules.table()
         rows = [row | {"value": row["mean"], "detail": row["rmse"]} for row in table.to_pylist()]
-        if fitted.learner.hints.exposures:
+        if fitted.learner.predicts_rates:
             return _with_lift(rows, sum(row["support"] * (row["value"] or 0) for row in rows))
         return rows
     if given:
@@ -128,11 +128,11 @@ def _with_lift(rows: list[dict[str, Any]], usual: float) -> list[dict[str, Any]]
 
 
 def _measured(
-    row: dict[str, Any], are_classes: bool, are_rates: bool, low: float, high: float
+    row: dict[str, Any], are_classes: bool, has_lift: bool, low: float, high: float
 ) -> Measured:
     value, detail, rows = row["value"], row["detail"], row["rows"]
     value_text = "{:.1%}".format if are_classes else number_text
-    detail_text = "{:.2f}".format if are_classes or are_rates else number_text
+    detail_text = "{:.2f}".format if has_lift else number_text
     return Measured(
         f"{rows:,.0f}" if rows >= 100 else weight_text(rows),
         row["support"],

@@ -2,8 +2,8 @@
 
 from typing import NamedTuple
 
-from hedgerow.tasks.decisions import Cutoff
-from hedgerow.tasks.scorecard import HeldOut, Ranking
+from hedgerow.core.decisions import Cutoff
+from hedgerow.core.score_summary import HeldOut, Ranking
 
 
 class Stop(NamedTuple):

@@ -5,11 +5,11 @@ from typing import Any
 import numpy as np
 
 from hedgerow._runtime.jit import Floats
+from hedgerow.core.fitted import Fitted
+from hedgerow.core.learner import check_share
 from hedgerow.errors import HedgerowError, notify
 from hedgerow.rules.table import counts_whole_rows, rules_of
 from hedgerow.schema import plain_label
-from hedgerow.tasks.fitted import Fitted
-from hedgerow.tasks.learner import check_share
 from hedgerow.tree.grow.thresholds import round_thresholds
 
 _APART = 1e-9

@@ -20,6 +20,7 @@ import numpy as np
 from hedgerow._runtime import jit
 from hedgerow._runtime.jit import Floats, Hashes, Indices, Ints, helper, inline, kernel, run
 from hedgerow._runtime.threads import slices
+from hedgerow.core.decisions import EPSILON
 from hedgerow.rules.rowsets import (
     NO_ROWS,
     ONE,
@@ -31,7 +32,6 @@ from hedgerow.rules.rowsets import (
     padded,
     twins_of,
 )
-from hedgerow.tasks.decisions import EPSILON
 from hedgerow.tree.arrays import clear
 from hedgerow.tree.grow.workspace import Samples
 

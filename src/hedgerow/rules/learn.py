@@ -16,14 +16,14 @@ from hedgerow._runtime.jit import Floats
 from hedgerow._runtime.progress import task
 from hedgerow._runtime.threads import ThreadPool
 from hedgerow.codebook import Training
+from hedgerow.core.folds import N_FOLDS
+from hedgerow.core.learner import ClassLearner, check_min_leaf, check_whole
+from hedgerow.core.weights import rescaled
 from hedgerow.rules.candidates import Candidates
 from hedgerow.rules.draft import MOST_RULES, NO_CLASS, RuleLimits
 from hedgerow.rules.model import RuleList, smoothed
 from hedgerow.rules.search import drafts
 from hedgerow.schema import Schema
-from hedgerow.tasks.folds import N_FOLDS
-from hedgerow.tasks.learner import ClassLearner, check_min_leaf, check_whole
-from hedgerow.tasks.weights import rescaled
 from hedgerow.tree import Tree
 from hedgerow.tree.evidence import Evidence, evidence_in, leaf_weight
 from hedgerow.tree.fit import samples_of

@@ -9,11 +9,11 @@ import numpy as np
 
 from hedgerow._runtime.jit import Flags, Floats, Ints
 from hedgerow._runtime.threads import ThreadPool, slices
+from hedgerow.core.decisions import Answers, Cutoff
+from hedgerow.core.model import Predictions
 from hedgerow.errors import count
 from hedgerow.rules.rule import Rule, Rules
 from hedgerow.schema import Column, Schema
-from hedgerow.tasks.decisions import Answers, Cutoff
-from hedgerow.tasks.model import Predictions
 from hedgerow.tree import Condition
 from hedgerow.tree.figures import counts_text, rates_text
 
@@ -69,7 +69,7 @@ class RuleList:
 
     def predict(self, values: Floats, with_probabilities: bool, n_jobs: int | None) -> Predictions:
         deciding = self.deciding_rules(values, n_jobs)
-        probabilities = self.answers.probabilities[deciding if with_probabilities else deciding[:0]]
+        probabilities = self.answers.values[deciding if with_probabilities else deciding[:0]]
         return Predictions(self.answers.classes[deciding], probabilities)
 
     @cached_property
@@ -99,7 +99,7 @@ class RuleList:
         classes, cause = self.schema.classes, self.departure(index)
         counts, shares = (
             dict(zip(classes, figures[index].tolist(), strict=True))
-            for figures in (self.counts, self.answers.probabilities)
+            for figures in (self.counts, self.answers.values)
         )
         text = rates_text(counts, self.schema.positive) + f"; by {cause}" * bool(cause)
         if self.schema.stored_numbers:  # format 1 counts may hold class weights, and are not rows
@@ -111,9 +111,7 @@ class RuleList:
     def departure(self, index: int) -> str | None:
         """What made a rule's answer differ from the commonest class of its rows, if it does."""
         answers = self.answers
-        return answers.departure(
-            answers.classes[index], answers.probabilities[index], self.counts[index]
-        )
+        return answers.departure(answers.classes[index], answers.values[index], self.counts[index])
 
     def met(self, values: Floats) -> Iterator[Flags]:
         """For each rule in turn, the rows that meet it."""

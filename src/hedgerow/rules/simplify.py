@@ -11,9 +11,9 @@ import numpy as np
 from hedgerow._runtime import jit
 from hedgerow._runtime.jit import Floats, Hashes, Indices, Ints, helper, inline, kernel, run
 from hedgerow._runtime.threads import slices
+from hedgerow.core.decisions import EPSILON
+from hedgerow.core.wilson import wilson_bound
 from hedgerow.rules.rowsets import NO_ROWS, Parts, count_bits, first_row, padded, twins_of
-from hedgerow.tasks.decisions import EPSILON
-from hedgerow.tasks.wilson import wilson_bound
 from hedgerow.tree.grow.workspace import Samples
 
 _Z = 0.6744897501960817

@@ -10,13 +10,13 @@ import pyarrow.compute as pc
 
 from hedgerow._runtime.jit import Floats, Ints
 from hedgerow.codebook import Training
+from hedgerow.core.fitted import Fitted
+from hedgerow.core.metadata import Metadata
+from hedgerow.core.model import Model, Predictions
 from hedgerow.errors import HedgerowError
 from hedgerow.rules.model import RuleList
 from hedgerow.rules.numbers import NumberRule, NumberRules
 from hedgerow.rules.rule import Rule, Rules
-from hedgerow.tasks.fitted import Fitted
-from hedgerow.tasks.metadata import Metadata
-from hedgerow.tasks.model import Model, Predictions
 from hedgerow.tree import Tree
 from hedgerow.tree.arrays import ONE_PATH
 from hedgerow.tree.predict import Endings

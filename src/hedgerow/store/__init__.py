@@ -8,6 +8,10 @@ from functools import singledispatch
 from typing import Any
 
 from hedgerow._version import __version__
+from hedgerow.core.decisions import Cutoff
+from hedgerow.core.fitted import Fitted
+from hedgerow.core.learner import Learner
+from hedgerow.core.model import Model
 from hedgerow.errors import HedgerowError, ModelFileError
 from hedgerow.io.atomic import PathLike
 from hedgerow.neighbors.learners import NeighborsLearner, VotingNeighborsLearner
@@ -21,16 +25,12 @@ from hedgerow.store import (
     row_sketch,
     rules,
     schema,
-    scorecard,
+    score_summary,
     summary,
     tree,
 )
 from hedgerow.store.archive import open_archive, write_archive
 from hedgerow.store.checks import field, items, require
-from hedgerow.tasks.decisions import Cutoff
-from hedgerow.tasks.fitted import Fitted
-from hedgerow.tasks.learner import Learner
-from hedgerow.tasks.model import Model
 from hedgerow.tree.learners import C45Learner, ClassTreeLearner, ID3Learner
 from hedgerow.tree.linear.learner import LinearTreeLearner
 from hedgerow.tree.regressors import NumberTreeLearner
@@ -131,7 +131,7 @@ def read(path: PathLike) -> tuple[Fitted, dict[str, Any] | None]:
                 positive = columns.positive
                 require(positive is not None and 0 <= cutoff <= 1, "its cut-off is invalid")
                 model = model.with_cutoff(Cutoff(positive or 0, cutoff))
-            card = scorecard.unpack(field(header, "scorecard", dict, None))
+            card = score_summary.unpack(field(header, "scorecard", dict, None))
             return Fitted(learner, model, card), field(header, "shards", dict, None)
     except ModelFileError as error:
         raise ModelFileError(f"Cannot open the model {path}: {error}.") from None

@@ -6,11 +6,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hedgerow._runtime.jit import Floats
+from hedgerow.core.intervals import N_QUANTILES, ErrorBands
+from hedgerow.core.intervals.spread import MOST_FACTORS, PREDICTION, Factor, Spread
 from hedgerow.schema import Schema
 from hedgerow.store.archive import Archive
 from hedgerow.store.checks import field, items, require
-from hedgerow.tasks.intervals import N_QUANTILES, ErrorBands
-from hedgerow.tasks.intervals.spread import MOST_FACTORS, PREDICTION, Factor, Spread
 
 
 def pack(bands: ErrorBands) -> tuple[dict[str, Any], dict[str, NDArray[Any]]]:

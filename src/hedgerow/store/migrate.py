@@ -40,4 +40,7 @@ def from_format_2(header: dict[str, Any]) -> None:
         group_column=None,
         time_column=None,
     )
-    field(header, "model", dict).update(n_errors=None, spread=[], fits_spread=False)
+    details = field(header, "model", dict)
+    details.update(n_errors=None, spread=[], fits_spread=False)
+    if header.get("kind") in ("regression_tree", "linear_tree"):
+        details["loss"] = "poisson" if field(details, "is_poisson", bool) else "squared"

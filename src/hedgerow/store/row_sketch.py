@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from hedgerow.repeats.recognition import MOST_FILTER_BYTES
 from hedgerow.schema import RowFilter, Schema
 from hedgerow.store.archive import Archive
 from hedgerow.store.checks import field, items, require
-from hedgerow.tasks.recognition import MOST_FILTER_BYTES
 
 
 def pack(schema: Schema) -> tuple[list[dict[str, Any]], dict[str, NDArray[Any]]]:

@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hedgerow import limits
+from hedgerow.core.decisions import Answers
 from hedgerow.schema import (
     CATEGORICAL_KINDS,
     CODE_RANGES,
@@ -20,7 +21,6 @@ from hedgerow.schema import (
 from hedgerow.store import labels
 from hedgerow.store.archive import Archive
 from hedgerow.store.checks import field, items, require
-from hedgerow.tasks.decisions import Answers
 
 _STYLES = {"number": (".", ","), "date": ("dmy", "mdy", "ymd"), "duration": ("h:m", "m:s")}
 _VALUE_TYPES = (str, int, float, bool)
@@ -102,7 +102,11 @@ def read_counts(schema: Schema, archive: Archive, n_lines: int | None) -> NDArra
 
 
 def answer_arrays(answers: Answers) -> dict[str, NDArray[np.float64]]:
-    return {name: getattr(answers, name) for name in ("probabilities", "costs", "class_weights")}
+    return {
+        "probabilities": answers.values,
+        "costs": answers.costs,
+        "class_weights": answers.class_weights,
+    }
 
 
 def read_answers(

@@ -3,9 +3,9 @@
 from dataclasses import replace
 from typing import Any
 
+from hedgerow.drift.summary import FIRST, MOST_EDGES, SUMMARY_ROWS
 from hedgerow.schema import Column, Histogram, Schema
 from hedgerow.store.checks import field, items, require
-from hedgerow.tasks.drift.summary import FIRST, MOST_EDGES, SUMMARY_ROWS
 
 _OPTIONAL = ("left_out", "sizes")
 

@@ -11,11 +11,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hedgerow._runtime.jit import Floats
+from hedgerow.core.decisions import Answers
 from hedgerow.schema import Schema
 from hedgerow.store.archive import Archive
 from hedgerow.store.checks import field, items, require
 from hedgerow.store.schema import answer_arrays, check_codes, read_answers, read_counts
-from hedgerow.tasks.decisions import Answers
 from hedgerow.tree import Tree
 from hedgerow.tree.arrays import ANY_VALUE, LEAF, MEMBER, NODE, ONE_PATH, Nodes, link
 from hedgerow.tree.grow.settings import BY_C45, BY_GAIN
@@ -73,10 +73,10 @@ def with_constrained(answers: Answers, schema: Schema, details: dict[str, Any]) 
         return answers
     require(not schema.classes or schema.positive is not None, "a constraint has no positive class")
     require(
-        0 <= min(nodes) <= max(nodes) < len(answers.probabilities),
+        0 <= min(nodes) <= max(nodes) < len(answers.values),
         "a constrained node is out of range",
     )
-    return replace(answers, constrained=np.isin(np.arange(len(answers.probabilities)), nodes))
+    return replace(answers, constrained=np.isin(np.arange(len(answers.values)), nodes))
 
 
 def unpack_splits(

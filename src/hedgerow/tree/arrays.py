@@ -19,7 +19,7 @@ from hedgerow._runtime.jit import (
     record,
     run,
 )
-from hedgerow.tasks.decisions import majority
+from hedgerow.core.decisions import majority
 
 LEAF = -1
 ANY_VALUE = float(np.finfo(float).max)

@@ -9,8 +9,8 @@ import numpy as np
 from hedgerow._runtime.jit import Floats, Indices
 from hedgerow._runtime.threads import ThreadPool
 from hedgerow.codebook import Training
+from hedgerow.core.weights import Weighting, rescaled
 from hedgerow.schema import Schema
-from hedgerow.tasks.weights import Weighting, rescaled
 from hedgerow.tree.arrays import Nodes, compact
 from hedgerow.tree.grow import thresholds
 from hedgerow.tree.grow.grower import grow

@@ -10,10 +10,8 @@ from hedgerow._runtime.threads import ThreadPool
 from hedgerow.codebook import Training
 from hedgerow.codebook.learn import Task
 from hedgerow.codebook.sampling import Sampling
-from hedgerow.errors import HedgerowError
-from hedgerow.schema import Schema
-from hedgerow.tasks.folds import N_FOLDS
-from hedgerow.tasks.learner import (
+from hedgerow.core.folds import N_FOLDS
+from hedgerow.core.learner import (
     ClassLearner,
     Learner,
     check_between,
@@ -21,8 +19,10 @@ from hedgerow.tasks.learner import (
     check_min_leaf,
     check_whole,
 )
-from hedgerow.tasks.model import Model
-from hedgerow.tasks.weights import Weighting, rescaled
+from hedgerow.core.model import Model
+from hedgerow.core.weights import Weighting, rescaled
+from hedgerow.errors import HedgerowError
+from hedgerow.schema import Schema
 from hedgerow.tree.arrays import Nodes
 from hedgerow.tree.evidence import Evidence, evidence_in, leaf_weight
 from hedgerow.tree.fit import Recipe, depth_limit, fit_nodes, samples_of
@@ -155,7 +155,7 @@ class SelfSizingLearner(Learner):
         )
 
     def evidence(self, samples: Samples, sampling: Sampling, may_have_copies: bool) -> Evidence:
-        return evidence_in(samples, sampling, may_have_copies, self.hints.exposures)
+        return evidence_in(samples, sampling, may_have_copies, self.predicts_rates)
 
     def objective_for(self, schema: Schema, evidence: Evidence) -> Objective:
         raise NotImplementedError
@@ -194,7 +194,7 @@ class SelfSizingLearner(Learner):
 
         ``min_leaf`` is in rows of the mean weight or, for rates, in units of exposure.
         """
-        unit = 1.0 if self.hints.exposures else mean_weight
+        unit = 1.0 if self.predicts_rates else mean_weight
         min_weight = leaf_weight(self.min_leaf, total, unit / row_weight)
         return Plan(objective, recoding, self.max_leaves, self.max_depth, min_weight)
 

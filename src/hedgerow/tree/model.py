@@ -9,11 +9,11 @@ from typing import Any, ClassVar, Self
 import numpy as np
 
 from hedgerow._runtime.jit import Flags, Floats, Ints
+from hedgerow.core.decisions import Answers, Cutoff, no_costs
+from hedgerow.core.model import Predictions
+from hedgerow.core.weights import rescaled
 from hedgerow.errors import count
 from hedgerow.schema import Schema, printable
-from hedgerow.tasks.decisions import Answers, Cutoff, no_costs
-from hedgerow.tasks.model import Predictions
-from hedgerow.tasks.weights import rescaled
 from hedgerow.tree.arrays import ONE_PATH, SHARE, STOP, Nodes, compact
 from hedgerow.tree.condition import Condition, merged
 from hedgerow.tree.grow.settings import BY_C45
@@ -211,10 +211,10 @@ class Tree(Structure):
 
     def rearranged(self, arrays: Nodes, sources: Ints) -> Self:
         """A copy with these nodes, each of which takes the answer of its source in this tree."""
-        probabilities, moved = self.answers.probabilities[sources], self.answers.constrained
+        probabilities, moved = self.answers.values[sources], self.answers.constrained
         answers = replace(
             self.answers,
-            probabilities=probabilities,
+            values=probabilities,
             constrained=moved[sources] if len(moved) else moved,
         )
         return replace(self, arrays=arrays, answers=answers)

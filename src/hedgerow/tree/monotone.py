@@ -19,7 +19,7 @@ import numpy as np
 
 from hedgerow._runtime import jit
 from hedgerow._runtime.jit import Flags, Floats, Ints, kernel, run
-from hedgerow.codebook.frame import column_positions
+from hedgerow.codebook.frames.frame import column_positions
 from hedgerow.errors import HedgerowError, quote
 from hedgerow.schema import Schema
 from hedgerow.tree.condition import Condition
@@ -62,7 +62,7 @@ def constrained(tree: AnyTree) -> AnyTree:
         return tree
     if tree.n_leaves > MOST_LEAVES:
         raise HedgerowError(f"monotone is limited to {MOST_LEAVES:,} leaves. Set max_leaves.")
-    column, answers = tree.schema.positive or 0, tree.answers.probabilities.copy()
+    column, answers = tree.schema.positive or 0, tree.answers.values.copy()
     before = answers[:, column].copy()
     if (after := LeafOrder(tree).nearest(before)) is before:
         return tree
@@ -71,19 +71,19 @@ def constrained(tree: AnyTree) -> AnyTree:
         answers[:, 1 - column] = 1 - after
     moved = np.abs(after - before) > 2 * 10.0**-_DIGITS * np.ptp(before)
     moved |= tree.answers.constrained if len(tree.answers.constrained) else False
-    return replace(tree, answers=replace(tree.answers, probabilities=answers, constrained=moved))
+    return replace(tree, answers=replace(tree.answers, values=answers, constrained=moved))
 
 
 def without_idle_splits(tree: AnyTree) -> AnyTree:
     """The tree without the splits whose two leaves the constraints have given one answer."""
     if not len(tree.answers.constrained):
         return tree
-    answers, collapsed = tree.answers.probabilities.copy(), tree.is_leaf.copy()
+    answers, collapsed = tree.answers.values.copy(), tree.is_leaf.copy()
     for node in np.flatnonzero(~collapsed)[::-1]:
         left = tree.arrays.nodes["first_child"][node]
         if collapsed[left] and collapsed[left + 1] and (answers[left] == answers[left + 1]).all():
             collapsed[node], answers[node] = True, answers[left]
-    merged = replace(tree, answers=replace(tree.answers, probabilities=answers)).pruned(collapsed)
+    merged = replace(tree, answers=replace(tree.answers, values=answers)).pruned(collapsed)
     scores = dict(tree.sizes)
     if scores:  # the score of the chosen size now stands for this smaller tree
         scores[merged.n_leaves] = scores.pop(tree.n_leaves)

@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
+from hedgerow.core.decisions import Answers
 from hedgerow.schema import Column, Label, printable
-from hedgerow.tasks.decisions import Answers
 from hedgerow.tree.arrays import ANY_VALUE, LEAF, ONE_PATH
 from hedgerow.tree.condition import Condition
 from hedgerow.tree.figures import counts_text, rates_text
@@ -152,7 +152,7 @@ class Node:
         """What made the answer differ from the commonest class here, if it does."""
         answers, index = self.answers, self.index
         return answers.departure(
-            answers.classes[index], answers.probabilities[index], self.tree.arrays.stats[index]
+            answers.classes[index], answers.values[index], self.tree.arrays.stats[index]
         )
 
     @property
@@ -171,7 +171,7 @@ class Node:
         else:
             text = counts_text(self.counts, most)
         if self.is_constrained:
-            probability = self.answers.probabilities[self.index, self.tree.schema.positive]
+            probability = self.answers.values[self.index, self.tree.schema.positive]
             return f"{text}; held to {probability:.1%} by the constraints"
         return f"{text}; by {self.departure}" if self.is_leaf and self.departure else text
 
@@ -187,7 +187,7 @@ class Node:
         return dict(
             zip(
                 self.tree.schema.classes,
-                self.answers.probabilities[self.index].tolist(),
+                self.answers.values[self.index].tolist(),
                 strict=False,
             )
         )

@@ -31,8 +31,8 @@ from hedgerow._runtime.jit import (
     run,
 )
 from hedgerow._runtime.threads import ThreadPool, slices
-from hedgerow.tasks.decisions import Answers, decide
-from hedgerow.tasks.model import Predictions
+from hedgerow.core.decisions import Answers, decide
+from hedgerow.core.model import Predictions
 from hedgerow.tree.arrays import LEAF, ONE_PATH, STOP, clear
 from hedgerow.tree.structure import Structure
 
@@ -64,7 +64,7 @@ class Router(NamedTuple):
     members: Records
     shares: Floats
     """Each node's share of its parent's weight."""
-    probabilities: Floats
+    outputs: Floats
     payoffs: Floats
     leaf_outputs: NDArray[np.int16]
     """Each leaf's class, and ``_UNDECIDED`` for other nodes."""
@@ -112,7 +112,7 @@ def router_for(tree: Structure, answers: Answers) -> Router:
     children = nodes["first_child"][owners] + listed["branch"]
     routes[steps["first_route"][owners] + 2 + listed["category"]] = targets[children]
     return bare_router(tree)._replace(
-        probabilities=answers.probabilities,
+        outputs=answers.values,
         payoffs=answers.payoffs,
         leaf_outputs=np.where(inner, _UNDECIDED, answers.classes).astype(np.int16),
         steps=steps,
@@ -188,7 +188,7 @@ def predict(
     router: Router, values: Floats, with_probabilities: bool, n_jobs: int | None
 ) -> Predictions:
     """Each row's class and, if asked for, its probabilities."""
-    n_rows, n_classes = values.shape[1], router.probabilities.shape[1]
+    n_rows, n_classes = values.shape[1], router.outputs.shape[1]
     labels = np.empty(n_rows, np.int64)
     probabilities = np.empty((n_rows if with_probabilities else 0, n_classes))
     jit.expect(4 * n_rows)
@@ -226,7 +226,7 @@ def _predict_rows(
     _walk_rows(router, table, first_row, labels, walking)
     for row in range(len(labels)):
         node = ~labels[row]
-        answer, labels[row] = router.probabilities[node], router.leaf_outputs[node]
+        answer, labels[row] = router.outputs[node], router.leaf_outputs[node]
         if labels[row] == _UNDECIDED:
             _mix(router, table, first_row + row, node, pending, mixture)
             answer, labels[row] = mixture, decide(mixture, router.payoffs)
@@ -303,7 +303,7 @@ def _mix(
     while n_pending:
         node, share, n_pending = _next_ending(router, table, row, pending, n_pending)
         for label in range(len(mixture)):
-            mixture[label] += share * router.probabilities[node, label]
+            mixture[label] += share * router.outputs[node, label]
 
 
 @inline

@@ -8,10 +8,11 @@ from typing import ClassVar, Self
 import numpy as np
 
 from hedgerow._runtime.jit import Floats, Ints
+from hedgerow.core.intervals import ErrorBands, HeldOutErrors, calibrated_bands
+from hedgerow.core.losses import SQUARED, Loss
+from hedgerow.core.model import Predictions
 from hedgerow.errors import DataError
 from hedgerow.io.text import number_text
-from hedgerow.tasks.intervals import ErrorBands, HeldOutErrors, calibrated_bands
-from hedgerow.tasks.model import Predictions
 from hedgerow.tree.arrays import Nodes
 from hedgerow.tree.figures import rows_text
 from hedgerow.tree.model import Tree
@@ -48,7 +49,7 @@ class NumberNode(Node):
 
     @property
     def output(self) -> float:
-        return float(self.answers.probabilities[self.index, 0])
+        return float(self.answers.values[self.index, 0])
 
     @property
     def answer(self) -> float | str:
@@ -60,7 +61,7 @@ class NumberNode(Node):
         """The root mean squared error of its answer on its training rows, or NaN if unknown."""
         return (
             math.nan
-            if self.tree.is_poisson
+            if self.tree.loss != SQUARED
             else math.hypot(self.deviation, self.mean - self.output)
         )
 
@@ -74,7 +75,7 @@ class NumberNode(Node):
 
     def figures(self, most: int = 10) -> str:
         """What was counted here, in words."""
-        if self.tree.is_poisson:
+        if self.tree.loss.takes_exposure:
             return f"exposure {number_text(self.weight)}, rate {number_text(self.mean)}"
         text = f"{rows_text(self.weight)}, sd {number_text(self.deviation)}"
         if self.is_constrained:
@@ -88,7 +89,7 @@ class RegressionTree(Tree):
 
     importance_meaning: ClassVar[str] = "error that the tree's splits remove"
 
-    is_poisson: bool = False
+    loss: Loss = SQUARED
     bands: ErrorBands = field(default_factory=lambda: ErrorBands(np.empty(0), np.empty(0)))
 
     def node(self, index: int) -> NumberNode:
@@ -97,7 +98,7 @@ class RegressionTree(Tree):
     def text_of(self, number: float) -> str:
         """A target with enough digits to tell the leaves apart, however far from 0 they lie."""
         spread = self.arrays.stats[0, DEVIATION]
-        if self.is_poisson or not 1e-9 < spread < abs(number) / 100 < 1e13:
+        if self.loss.takes_exposure or not 1e-9 < spread < abs(number) / 100 < 1e13:
             return number_text(number)
         return f"{number:,.{max(0, 2 - int(np.floor(np.log10(spread))))}f}"
 
@@ -137,7 +138,7 @@ class RegressionTree(Tree):
         predicted = self.predict(values, True, n_jobs).values[:, 0]
         bands = self.bands if with_spread else self.bands.without_spread()
         bounds = bands.around(predicted, self.leaves_of(values), values, coverage)
-        return bounds.clip(0) if self.is_poisson else bounds
+        return bounds.clip(self.loss.lowest_target)
 
     def with_bands(self, held: HeldOutErrors) -> Self:
         """A copy whose intervals come from these held-out errors."""

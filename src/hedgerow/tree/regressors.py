@@ -1,17 +1,16 @@
 """The learners of regression trees."""
 
-from dataclasses import dataclass, replace
-from functools import cached_property
+from dataclasses import dataclass
 from typing import ClassVar, cast
 
 import numpy as np
 
-from hedgerow.codebook import Hints
 from hedgerow.codebook.sampling import joined
-from hedgerow.errors import DataError, quote
+from hedgerow.core.intervals import held_out_errors
+from hedgerow.core.learner import check_choice
+from hedgerow.core.losses import LOSSES, Loss
 from hedgerow.schema import Schema
-from hedgerow.tasks.intervals import held_out_errors
-from hedgerow.tasks.learner import check_choice
+from hedgerow.tree.criteria.deviance import CRITERIA
 from hedgerow.tree.evidence import Evidence
 from hedgerow.tree.learners import SelfSizingLearner
 from hedgerow.tree.regression import RegressionTree, target_moments
@@ -27,23 +26,20 @@ class NumberTreeLearner(SelfSizingLearner):
     loss: str = "squared"
 
     def __post_init__(self) -> None:
-        check_choice("loss", self.loss, ("squared", "poisson"))
+        check_choice("loss", self.loss, [loss.name for loss in CRITERIA])
         super().__post_init__()
 
-    @cached_property
-    def hints(self) -> Hints:
-        return replace(super().hints, exposures=self.loss == "poisson")
+    @property
+    def loss_function(self) -> Loss:
+        return LOSSES[self.loss]
 
     def objective(
         self, schema: Schema, lowest: float, mean: float, deviation: float
     ) -> NumberObjective:
         """The last three describe the training targets."""
-        if self.loss == "poisson" and lowest < 0 and schema.target:
-            raise DataError(
-                f"Poisson loss needs rates or counts from 0, "
-                f"and the target {quote(schema.target.name)} goes down to {lowest:g}."
-            )
-        return NumberObjective.of(schema, self.loss == "poisson", mean, deviation)
+        assert schema.target
+        self.loss_function.check_domain(schema.target.name, lowest)
+        return NumberObjective.of(schema, self.loss_function, mean, deviation)
 
     def objective_for(self, schema: Schema, evidence: Evidence) -> NumberObjective:
         targets, weights = evidence.samples.labels, evidence.samples.weights
@@ -57,7 +53,7 @@ class NumberTreeLearner(SelfSizingLearner):
         targets = np.concatenate([trial.targets for trial in trials])
         weights = np.concatenate([trial.weights for trial in trials])
         sampling = joined([trial.sampling for trial in trials])
-        if self.loss == "poisson":  # a range is to cover a share of the rows, not of the exposure
+        if self.predicts_rates:  # a range is to cover a share of the rows, not of the exposure
             weights = sampling.counts_of(len(weights))
         values = np.hstack([trial.values for trial in trials])
         errors = objective.scale * (targets - predicted)

@@ -12,8 +12,8 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from hedgerow.codebook import value_labels
-from hedgerow.codebook.cells import Cells, as_data, form_of, seconds_of
-from hedgerow.codebook.distinct import Distinct, distinct_of
+from hedgerow.codebook.frames.cells import Cells, as_data, form_of, seconds_of
+from hedgerow.codebook.frames.distinct import Distinct, distinct_of
 from hedgerow.codebook.hints import Hints
 from hedgerow.codebook.markers import UNREADABLE
 from hedgerow.codebook.parse import dates, numbers, times

@@ -5,8 +5,8 @@ from dataclasses import replace
 
 import pyarrow.compute as pc
 
-from hedgerow.codebook.cells import Cells
-from hedgerow.codebook.distinct import Distinct
+from hedgerow.codebook.frames.cells import Cells
+from hedgerow.codebook.frames.distinct import Distinct
 from hedgerow.codebook.parse.numbers import MAY_BE_MULTIPLES, SIGNS, looks_like_number
 from hedgerow.codebook.parse.spellings import NUMBER_MISSING_MARKERS, are_markers
 from hedgerow.errors import DataError, quote

@@ -7,6 +7,7 @@ from dataclasses import fields, replace
 from pathlib import Path
 
 from hedgerow import store
+from hedgerow.core.fitted import Fitted
 from hedgerow.distributed.neighbors.sharded import ShardedNeighbors
 from hedgerow.distributed.passes import compute, later, shared
 from hedgerow.errors import HedgerowError, ModelFileError
@@ -14,7 +15,6 @@ from hedgerow.io.atomic import PathLike
 from hedgerow.neighbors.model import Neighbors
 from hedgerow.store import INDEX
 from hedgerow.store.checks import field, items, require
-from hedgerow.tasks.fitted import Fitted
 
 _SHARD_NAME = re.compile(r"shard-[0-9a-f]{8}-\d+\.hedgerow")
 

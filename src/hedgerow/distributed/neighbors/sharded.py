@@ -10,6 +10,8 @@ from hedgerow._runtime import jit
 from hedgerow._runtime.arrays import writable
 from hedgerow._runtime.jit import Floats, Ints, run
 from hedgerow._runtime.threads import slices
+from hedgerow.core.model import Predictions
+from hedgerow.core.weights import Weighting
 from hedgerow.distributed import passes
 from hedgerow.distributed.neighbors.column_stats import distributed_column_stats
 from hedgerow.distributed.passes import Lazy, compute, kept, later, reduced, shared, with_known_size
@@ -23,8 +25,6 @@ from hedgerow.neighbors.tuning import UserSettings, choose
 from hedgerow.neighbors.tuning.trials import Rows
 from hedgerow.neighbors.vote_kernels import PointTargets, allocate_vote_scratch, predict_from_lists
 from hedgerow.schema import Schema
-from hedgerow.tasks.model import Predictions
-from hedgerow.tasks.weights import Weighting
 
 _SAMPLE_ROWS, _SAMPLE_CELLS = 20_000, 2_000_000
 _VOTES_AT_ONCE = 1_000_000

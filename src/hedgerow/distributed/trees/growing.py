@@ -10,6 +10,7 @@ import numpy as np
 from hedgerow._runtime import jit
 from hedgerow._runtime.jit import Floats, Ints
 from hedgerow._runtime.threads import ThreadPool
+from hedgerow.core.weights import weighting_for
 from hedgerow.distributed.passes import (
     Lazy,
     compute,
@@ -29,7 +30,6 @@ from hedgerow.distributed.trees.upper import (
     join_binned,
 )
 from hedgerow.schema import Schema
-from hedgerow.tasks.weights import weighting_for
 from hedgerow.tree.arrays import Nodes, compact, graft
 from hedgerow.tree.fit import Recipe, fit_nodes, samples_for
 from hedgerow.tree.prune.collapse import collapse

@@ -15,6 +15,7 @@ from hedgerow._runtime.arrays import writable
 from hedgerow._runtime.hashing import hash_labelled
 from hedgerow._runtime.jit import Floats, Ints, kernel, run
 from hedgerow._runtime.threads import ThreadPool, slices
+from hedgerow.core.decisions import Answers, no_costs
 from hedgerow.distributed.passes import (
     Lazy,
     compute,
@@ -27,7 +28,6 @@ from hedgerow.distributed.passes import (
 from hedgerow.distributed.reading import Partition
 from hedgerow.distributed.trees.bins import Bins
 from hedgerow.schema import Schema
-from hedgerow.tasks.decisions import Answers, no_costs
 from hedgerow.tree.arrays import LEAF, Nodes, blank, compact, graft
 from hedgerow.tree.fit import Recipe, set_thresholds
 from hedgerow.tree.grow.candidates import CANDIDATE, choose_feature

@@ -8,6 +8,9 @@ import numpy as np
 from hedgerow import limits
 from hedgerow._runtime.jit import Floats, Ints
 from hedgerow.codebook.learn import Training, check_labelled, check_size, read_target, read_weights
+from hedgerow.core.fitted import Fitted
+from hedgerow.core.learner import Learner
+from hedgerow.core.metadata import Metadata, with_groups_or_times, with_weight_kind
 from hedgerow.errors import DataError, HedgerowError
 from hedgerow.neighbors.index import sparse_rows
 from hedgerow.neighbors.sparse.model import SparseNeighbors, frame_of
@@ -15,9 +18,6 @@ from hedgerow.neighbors.sparse.space import sparse_spreads
 from hedgerow.neighbors.sparse.values import SparseValues
 from hedgerow.neighbors.tuning.relevance import binned, normalized, weight_candidates
 from hedgerow.schema import Schema, fingerprint_of
-from hedgerow.tasks.fitted import Fitted
-from hedgerow.tasks.learner import Learner
-from hedgerow.tasks.metadata import Metadata, with_groups_or_times, with_weight_kind
 
 _CHANCE = 3
 """Among many thousands of columns, chance reaches this many of its standard deviations."""

@@ -6,14 +6,14 @@ from typing import Any
 
 from hedgerow._runtime.jit import Floats
 from hedgerow.codebook import Encoder, as_frame
-from hedgerow.codebook.cells import library_of
-from hedgerow.codebook.frame import Frame
+from hedgerow.codebook.frames.cells import library_of
+from hedgerow.codebook.frames.frame import Frame
+from hedgerow.core.fitted import encoder_for
 from hedgerow.errors import DataError
 from hedgerow.neighbors.index import sparse_rows
 from hedgerow.neighbors.model import Neighbors
 from hedgerow.neighbors.search.postings import Sparse
 from hedgerow.neighbors.sparse.values import SparseValues
-from hedgerow.tasks.fitted import encoder_for
 
 
 @dataclass(frozen=True, eq=False, repr=False)

@@ -10,13 +10,13 @@ from itertools import product
 import numpy as np
 
 from hedgerow._runtime.jit import Floats, Ints
+from hedgerow.core.folds import shuffled_rows
+from hedgerow.core.weights import Weighting
 from hedgerow.neighbors.model import Choices
 from hedgerow.neighbors.space import ColumnStats, Space, row_keys, space_for
 from hedgerow.neighbors.tuning.relevance import weight_candidates
 from hedgerow.neighbors.tuning.trials import Judge, Rows, Trial, k_worth_trying, race
-from hedgerow.tasks.copies import find_copies
-from hedgerow.tasks.folds import shuffled_rows
-from hedgerow.tasks.weights import Weighting
+from hedgerow.repeats.copies import find_copies
 
 _RACE_ROWS, _RACE_CELLS = 20_000, 2_000_000
 _LEAST_SCORED, _MOST_SCORED, _SHARE_SCORED = 2_000, 20_000, 0.1

@@ -11,13 +11,13 @@ from hedgerow._runtime.jit import Flags, Floats, Ints
 from hedgerow._runtime.progress import task
 from hedgerow._runtime.threads import ThreadPool
 from hedgerow.codebook.sampling import Sampling
+from hedgerow.core.folds import held_out_shares
+from hedgerow.core.weights import Weighting
 from hedgerow.neighbors.model import Choices
 from hedgerow.neighbors.row_weights import RowWeights
 from hedgerow.neighbors.smoothing import Smoothing, log_losses, smoothing_shares
 from hedgerow.neighbors.tuning.significance import is_clear_gain
 from hedgerow.neighbors.voting import HeldOutScores, Voting
-from hedgerow.tasks.folds import held_out_shares
-from hedgerow.tasks.weights import Weighting
 
 _FIRST_ROUND, _LAST_ROUND = 256, 2_048
 """The rows that a race scores every candidate on, and its finalists."""

@@ -24,7 +24,9 @@ from numpy.typing import NDArray
 
 from hedgerow._runtime.intrinsics import AHEAD, add_pair, prefetch
 from hedgerow._runtime.jit import Floats, Ints, Record, dispatched, helper, inline
-from hedgerow.tasks.decisions import EPSILON
+from hedgerow._runtime.sorting import argsort
+from hedgerow.core.decisions import EPSILON
+from hedgerow.core.losses import POISSON, SQUARED, Loss
 from hedgerow.tree.criteria.entries import (
     MISSING_ENTRY,
     ROW_MASK,
@@ -32,7 +34,6 @@ from hedgerow.tree.criteria.entries import (
     values_differ,
 )
 from hedgerow.tree.criteria.interface import FeatureSet, NodeView, set_candidate
-from hedgerow.tree.ordering import argsort
 
 _PRIOR_ROWS = 5.0
 """Categories are ordered as if each had this many more rows, at the node's mean."""
@@ -78,6 +79,20 @@ class _Totals(NamedTuple):
 
 class _Deviance(NamedTuple):
     """What the two criteria share. ``Criterion`` describes the methods."""
+
+    @property
+    def loss(self) -> Loss:
+        raise NotImplementedError
+
+    def root_stats(self, targets: Floats, weights: Floats, n_classes: int) -> Floats:
+        terms = weights, weights * targets, weights * self.loss.target_term(targets)
+        return np.array([each.sum() for each in terms])
+
+    def deviance(self, stats: Floats) -> Floats:
+        """The deviance about its own mean of each node, given an (n_nodes, 3) array."""
+        weights, targets, target_terms = stats.T
+        means = targets / np.where(weights > 0, weights, 1)
+        return self.loss.summed_deviance(weights, targets, target_terms, means).clip(0)
 
     def row_tags(self, targets: Floats) -> NDArray[np.uint8]:
         return np.zeros(len(targets), np.uint8)
@@ -140,14 +155,7 @@ class _Deviance(NamedTuple):
 class SquaredError(_Deviance):
     """For float64 targets, which should be centred. A weight counts as that many rows."""
 
-    def root_stats(self, targets: Floats, weights: Floats, n_classes: int) -> Floats:
-        weighted = weights * targets
-        return np.array([weights.sum(), weighted.sum(), (weighted * targets).sum()])
-
-    def deviance(self, stats: Floats) -> Floats:
-        """The squared error, as a leaf, of each row of an (n_nodes, 3) array."""
-        weight, total, squares = stats.T
-        return np.maximum(squares - total * total / np.where(weight > 0, weight, 1), 0)
+    loss = SQUARED
 
     @inline
     def add_row(self, stats: Floats, target: float, weight: float) -> None:
@@ -180,15 +188,7 @@ class SquaredError(_Deviance):
 class Poisson(_Deviance):
     """For float64 rates. A weight is an exposure, in any unit, so rows are counted apart."""
 
-    def root_stats(self, targets: Floats, weights: Floats, n_classes: int) -> Floats:
-        events, logs = weights * targets, np.log(np.where(targets > 0, targets, 1))
-        return np.array([weights.sum(), events.sum(), (events * logs).sum()])
-
-    def deviance(self, stats: Floats) -> Floats:
-        """The Poisson deviance, as a leaf, of each row of an (n_nodes, 3) array."""
-        exposure, events, logs = stats.T
-        rate = np.divide(events, exposure, out=np.ones_like(events), where=events > 0)
-        return np.maximum(2 * (logs - events * np.log(rate)), 0)
+    loss = POISSON
 
     @inline
     def add_row(self, stats: Floats, target: float, weight: float) -> None:
@@ -222,6 +222,11 @@ class Poisson(_Deviance):
         on_left, on_right = node.mean * left, node.mean * (node.weight - left)
         return 2 * (_log_term(on_left + excess, on_left) + _log_term(on_right - excess, on_right))
 
+
+CRITERIA: dict[Loss, SquaredError | Poisson] = {
+    each.loss: each for each in (SquaredError(), Poisson())
+}
+"""The compiled criterion for each loss that a tree can grow by."""
 
 _spread: Any = dispatched(SquaredError.spread)
 _may_beat: Any = dispatched(SquaredError.may_beat)

@@ -14,7 +14,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hedgerow._runtime.jit import Flags, Floats, Indices, Ints, Record, Records, dispatched, inline
-from hedgerow.tasks.decisions import EPSILON
+from hedgerow.core.decisions import EPSILON
 
 Targets = NDArray[Any]
 """Each row's target, in the type that the criterion expects: uint32 classes for entropy."""

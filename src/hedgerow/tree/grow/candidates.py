@@ -3,7 +3,7 @@
 import numpy as np
 
 from hedgerow._runtime.jit import Ints, Records, helper, kernel, record
-from hedgerow.tasks.decisions import EPSILON
+from hedgerow.core.decisions import EPSILON
 from hedgerow.tree.arrays import LEAF
 from hedgerow.tree.grow.settings import BY_C45, BY_GAIN, GrowSettings
 

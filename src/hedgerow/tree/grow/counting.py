@@ -14,8 +14,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hedgerow._runtime.jit import Floats, Indices, Ints, helper, inline
+from hedgerow._runtime.sorting import argsort
 from hedgerow.tree.criteria.entries import MISSING_ENTRY, RANK_SHIFT, ROW_MASK, TAG_SHIFT
-from hedgerow.tree.ordering import argsort
 
 Tags = NDArray[np.uint8]
 

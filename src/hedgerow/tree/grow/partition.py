@@ -27,7 +27,7 @@ import numpy as np
 
 from hedgerow._runtime.intrinsics import AHEAD, prefetch
 from hedgerow._runtime.jit import Floats, Ints, Record, helper, inline, kernel
-from hedgerow.tasks.decisions import EPSILON
+from hedgerow.core.decisions import EPSILON
 from hedgerow.tree.arrays import LEAF, clear
 from hedgerow.tree.criteria.entries import MISSING_ENTRY, ROW_MASK, is_constant
 from hedgerow.tree.criteria.interface import FeatureSet, RowArrays, add_row, is_impure, weight_of

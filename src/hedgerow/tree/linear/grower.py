@@ -20,7 +20,7 @@ import numpy as np
 from hedgerow._runtime import jit
 from hedgerow._runtime.jit import Flags, Floats, Ints
 from hedgerow._runtime.threads import ThreadPool
-from hedgerow.tasks.decisions import EPSILON
+from hedgerow.core.decisions import EPSILON
 from hedgerow.tree.arrays import LEAF, MEMBER, NODE, Nodes, link
 from hedgerow.tree.criteria.deviance import SquaredError
 from hedgerow.tree.grow.thresholds import round_thresholds

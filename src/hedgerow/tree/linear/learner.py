@@ -9,12 +9,12 @@ from hedgerow._runtime.jit import Floats, Ints
 from hedgerow._runtime.threads import ThreadPool
 from hedgerow.codebook import Training
 from hedgerow.codebook.sampling import joined
+from hedgerow.core.decisions import Answers, no_costs
+from hedgerow.core.intervals import HeldOutErrors, held_out_errors
+from hedgerow.core.learner import Learner, check_min_leaf, check_whole
+from hedgerow.core.weights import rescaled
+from hedgerow.repeats.counting import count_rows, in_standard_form
 from hedgerow.schema import Schema
-from hedgerow.tasks.decisions import Answers, no_costs
-from hedgerow.tasks.intervals import HeldOutErrors, held_out_errors
-from hedgerow.tasks.learner import Learner, check_min_leaf, check_whole
-from hedgerow.tasks.repeats import count_rows, in_standard_form
-from hedgerow.tasks.weights import rescaled
 from hedgerow.tree.arrays import ONE_PATH
 from hedgerow.tree.evidence import Evidence, evidence_in, leaf_weight
 from hedgerow.tree.fit import samples_of

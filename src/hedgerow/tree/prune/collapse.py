@@ -6,7 +6,7 @@ Children come after their parents in the node array, so one backward pass works 
 import numpy as np
 
 from hedgerow._runtime.jit import Flags, Floats, kernel, run
-from hedgerow.tasks.decisions import EPSILON
+from hedgerow.core.decisions import EPSILON
 from hedgerow.tree.arrays import LEAF, Nodes, compact, errors
 from hedgerow.tree.prune.pessimism import SLACK, Pessimism, estimated_errors, pessimism_at
 

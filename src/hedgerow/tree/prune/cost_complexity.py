@@ -4,7 +4,7 @@ import numpy as np
 
 from hedgerow._runtime import jit
 from hedgerow._runtime.jit import Flags, Floats, Ints, Records, kernel, run
-from hedgerow.tasks.decisions import EPSILON
+from hedgerow.core.decisions import EPSILON
 from hedgerow.tree.arrays import LEAF
 from hedgerow.tree.model import Tree
 from hedgerow.tree.structure import Structure

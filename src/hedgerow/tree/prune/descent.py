@@ -18,7 +18,7 @@ import numpy as np
 
 from hedgerow._runtime import jit
 from hedgerow._runtime.jit import Floats, Indices, Ints, Record, Records, enlarged, helper, inline
-from hedgerow.tasks.decisions import EPSILON
+from hedgerow.core.decisions import EPSILON
 from hedgerow.tree.arrays import Nodes
 from hedgerow.tree.grow.workspace import Binned
 

@@ -11,8 +11,8 @@ from typing import NamedTuple
 import numpy as np
 
 from hedgerow._runtime.jit import Floats, helper, inline, plain
-from hedgerow.tasks.decisions import EPSILON
-from hedgerow.tasks.wilson import wilson_bound
+from hedgerow.core.decisions import EPSILON
+from hedgerow.core.wilson import wilson_bound
 from hedgerow.tree.arrays import errors, total
 
 SLACK = 0.1

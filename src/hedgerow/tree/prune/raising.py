@@ -29,7 +29,7 @@ import numpy as np
 
 from hedgerow._runtime import jit
 from hedgerow._runtime.jit import Flags, Floats, Indices, Record, Records, helper, inline, kernel
-from hedgerow.tasks.decisions import EPSILON
+from hedgerow.core.decisions import EPSILON
 from hedgerow.tree.arrays import LEAF, Nodes, clear, total
 from hedgerow.tree.prune.descent import (
     NEW_BRANCH,

@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from hedgerow._runtime.jit import Floats, Ints
-from hedgerow.tasks.decisions import EPSILON, decide_all
+from hedgerow.core.decisions import EPSILON, decide_all
 from hedgerow.tree.arrivals import Arrivals
 from hedgerow.tree.model import Tree
 
@@ -17,7 +17,7 @@ def prune_on_holdout(tree: Tree, values: Floats, labels: Floats, weights: Floats
     value ends in several leaves. A node that no row reaches becomes a leaf.
     """
     predicted, arrivals = tree.predict(values, True, 1).values, Arrivals(tree, values)
-    probabilities, costs = tree.answers.probabilities, tree.answers.costs
+    probabilities, costs = tree.answers.values, tree.answers.costs
     # The last row is for a class that the tree never saw, whose code is -1.
     n_classes = len(tree.schema.classes)
     losses = np.vstack([costs if len(costs) else 1 - np.eye(n_classes), np.zeros(n_classes)])

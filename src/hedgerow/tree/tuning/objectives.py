@@ -7,11 +7,12 @@ from typing import Any, ClassVar, Protocol
 import numpy as np
 
 from hedgerow._runtime.jit import Floats, Ints, expect, kernel, run
+from hedgerow.core.decisions import Answers, majority, no_costs
+from hedgerow.core.losses import Loss
+from hedgerow.core.weights import rescaled
 from hedgerow.schema import Schema
-from hedgerow.tasks.decisions import Answers, majority, no_costs
-from hedgerow.tasks.weights import rescaled
 from hedgerow.tree.arrays import ONE_PATH, Nodes, total
-from hedgerow.tree.criteria.deviance import Poisson, SquaredError
+from hedgerow.tree.criteria.deviance import CRITERIA, Poisson, SquaredError
 from hedgerow.tree.grow.settings import BY_C45, BY_GAIN, GrowSettings
 from hedgerow.tree.model import Tree
 from hedgerow.tree.regression import RegressionTree
@@ -158,7 +159,7 @@ class NumberObjective:
     """Trees grow on a target with no unit, and are pruned and judged by their deviance."""
 
     schema: Schema
-    is_poisson: bool
+    loss: Loss
     centre: float
     scale: float
 
@@ -170,19 +171,15 @@ class NumberObjective:
     """A smaller tree may give up this share of the best tree's gain over the mean."""
 
     @classmethod
-    def of(
-        cls, schema: Schema, is_poisson: bool, mean: float, deviation: float
-    ) -> "NumberObjective":
-        """``mean`` and ``deviation`` are those of the training targets."""
-        return (
-            cls(schema, True, 0.0, mean or 1.0)
-            if is_poisson
-            else cls(schema, False, mean, deviation or 1.0)
-        )
+    def of(cls, schema: Schema, loss: Loss, mean: float, deviation: float) -> "NumberObjective":
+        """Standardise a target of this mean and deviation. Rates cannot be centred, only scaled."""
+        if loss.takes_exposure:
+            return cls(schema, loss, 0.0, mean or 1.0)
+        return cls(schema, loss, mean, deviation or 1.0)
 
     @property
     def _criterion(self) -> Poisson | SquaredError:
-        return Poisson() if self.is_poisson else SquaredError()
+        return CRITERIA[self.loss]
 
     def scaled(self, targets: Floats) -> Floats:
         return (targets - self.centre) / self.scale
@@ -214,7 +211,7 @@ class NumberObjective:
             nodes._replace(stats=stats),
             answers,
             routing=ONE_PATH,
-            is_poisson=self.is_poisson,
+            loss=self.loss,
         )
 
     def in_own_units(
@@ -222,7 +219,7 @@ class NumberObjective:
     ) -> RegressionTree:
         """The tree with its final answers, and with figures in the user's units and weights."""
         weights, means, deviations = tree.arrays.stats.T
-        spread = self.scale**0.5 if self.is_poisson else self.scale
+        spread = self.scale ** (1 - self.loss.variance_power / 2)
         stats = np.column_stack(
             [rescaled(weights, row_weight), self.centre + self.scale * means, spread * deviations]
         )
@@ -241,19 +238,15 @@ class NumberObjective:
 
     def node_stats(self, tree: Structure, leaves: Ints, targets: Floats, weights: Floats) -> Floats:
         """The criterion's three sums."""
-        factors = np.log(np.where(targets > 0, targets, 1)) if self.is_poisson else targets
-        terms = weights, weights * targets, weights * targets * factors
+        terms = weights, weights * targets, weights * self.loss.target_term(targets)
         return tree.subtree_sums(
             np.column_stack([np.bincount(leaves, term, len(tree)) for term in terms])
         )
 
     def held_out_losses(self, answers: Floats, stats: Floats) -> Floats:
         """The deviance, for all three."""
-        (weights, sums, last), answer = stats.T, answers[:, :, 0]
-        if self.is_poisson:
-            deviance = 2 * (last - sums * np.log(answer.clip(1e-9)) - sums + weights * answer)
-        else:
-            deviance = last - 2 * answer * sums + weights * answer**2
+        weights, targets, target_terms = stats.T
+        deviance = self.loss.summed_deviance(weights, targets, target_terms, answers[:, :, 0])
         return deviance.T[:, :, None].repeat(3, axis=2)
 
     def choose(self, losses: Floats, alphas: Floats, n_leaves: Floats, weight: float) -> int:

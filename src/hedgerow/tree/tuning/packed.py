@@ -91,7 +91,7 @@ class PackedTree(Tree):
         return Tree(
             self.schema,
             arrays._replace(stats=stats),
-            replace(self.answers, probabilities=stats),
+            replace(self.answers, values=stats),
             selection=self.selection,
             routing=self.routing,
         )

@@ -15,7 +15,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hedgerow._runtime.jit import Floats, Indices, helper, inline, run
-from hedgerow.tasks.decisions import EPSILON
+from hedgerow.core.decisions import EPSILON
 from hedgerow.tree.arrays import errors, total
 from hedgerow.tree.criteria.entries import N_TAGS
 from hedgerow.tree.criteria.entropy.histogram import ClassHistogram, build_histogram, new_histogram

@@ -14,7 +14,7 @@ from typing import NamedTuple
 import numpy as np
 
 from hedgerow._runtime.jit import Floats, Indices, inline, kernel
-from hedgerow.tasks.decisions import EPSILON
+from hedgerow.core.decisions import EPSILON
 from hedgerow.tree.criteria.interface import SplitRules
 
 _LOG2_E = 1 / math.log(2)

@@ -6,7 +6,7 @@ information (Quinlan 1993, chapter 3).
 """
 
 from hedgerow._runtime.jit import Record, inline
-from hedgerow.tasks.decisions import EPSILON
+from hedgerow.core.decisions import EPSILON
 from hedgerow.tree.criteria.entropy.histogram import ClassHistogram
 from hedgerow.tree.criteria.entropy.information import NodeClasses, information, xlogx
 from hedgerow.tree.criteria.interface import set_candidate

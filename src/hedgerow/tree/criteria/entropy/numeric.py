@@ -25,7 +25,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from hedgerow._runtime.jit import Floats, Ints, Record, inline
-from hedgerow.tasks.decisions import EPSILON
+from hedgerow.core.decisions import EPSILON
 from hedgerow.tree.arrays import clear, total
 from hedgerow.tree.criteria.entries import (
     MISSING_ENTRY,

@@ -18,7 +18,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hedgerow._runtime.jit import Floats, Ints, helper, inline
-from hedgerow.tasks.decisions import EPSILON
+from hedgerow.core.decisions import EPSILON
 from hedgerow.tree.criteria.entries import N_TAGS, RANK_SHIFT, TAG_SHIFT
 
 MAX_SCREENED_ROWS = 1000

@@ -18,12 +18,12 @@ from typing import NamedTuple
 import numpy as np
 
 from hedgerow._runtime.jit import Flags, Floats, Indices, Ints, Record, helper, inline
-from hedgerow.tasks.decisions import EPSILON
+from hedgerow._runtime.sorting import argsort
+from hedgerow.core.decisions import EPSILON
 from hedgerow.tree.arrays import clear, total
 from hedgerow.tree.criteria.entropy.histogram import ClassHistogram
 from hedgerow.tree.criteria.entropy.information import NodeClasses, information, xlogx
 from hedgerow.tree.criteria.interface import set_candidate
-from hedgerow.tree.ordering import argsort
 
 _MANY, _RARE = 16, 3.0
 """Among more than 16 categories, those with a weight under 3 form one group."""

@@ -1,0 +1,1 @@
+"""What every kind of model shares: learners, losses, weights, decisions, folds and intervals."""

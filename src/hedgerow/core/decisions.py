@@ -1,0 +1,145 @@
+"""From class weights or probabilities to one class, with or without costs of errors."""
+
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from hedgerow._runtime import jit
+from hedgerow._runtime.jit import Flags, Floats, Ints, inline, kernel, run
+
+EPSILON = 1e-6
+"""As in C4.5, two weights, gains or probabilities this close count as equal."""
+
+PAYOFF_TOLERANCE = 1e-12
+"""Two expected payoffs count as equal if they differ by this share of their size: by rounding."""
+
+
+class Cutoff(NamedTuple):
+    """Of two classes, answer the positive one from this probability up."""
+
+    positive: int
+    probability: float
+
+
+@dataclass(frozen=True, eq=False)
+class Answers:
+    """What each node of a tree, or each rule, answers. That need not follow from its counts."""
+
+    values: Floats
+    """A column of probabilities for each class or, for a numeric target, one column of numbers."""
+    costs: Floats
+    """The cost of answering each class (columns) for each true class (rows), or empty."""
+    class_weights: Floats = field(default_factory=lambda: np.empty(0))
+    """Those that have moved the probabilities, or empty."""
+    cutoff: Cutoff | None = None
+    constrained: Flags = field(default_factory=lambda: np.empty(0, np.bool_))
+    """Which answers a monotone constraint has moved, or empty."""
+
+    @cached_property
+    def payoffs(self) -> Floats:
+        return payoffs_of(self.costs, self.cutoff)
+
+    @cached_property
+    def classes(self) -> Ints:
+        return decide_all(self.values, self.payoffs)
+
+    def departure(self, answer: int, probabilities: Floats, counts: Floats) -> str | None:
+        """What made ``answer`` differ from the commonest class in ``counts``, if it does.
+
+        Under a cut-off, also what moved the counted rate across it.
+        """
+        if self.cutoff and counts.any():
+            positive, least = self.cutoff
+            if (counts[positive] >= least * counts.sum()) != (answer == positive):
+                mover = "the class weights" if len(self.class_weights) else "smoothing"
+                return f"{mover}, to {probabilities[positive]:.1%}"
+        if counts[answer] >= counts.max() * (1 - EPSILON):
+            return None
+        if cause := overruling(answer, probabilities, self.cutoff):
+            return cause
+        smoothed = probabilities / self.class_weights if len(self.class_weights) else probabilities
+        suffices = smoothed[answer] >= smoothed.max() - 2 * EPSILON
+        return "smoothing" if suffices else "the class weights"
+
+
+def overruling(answer: int, probabilities: Floats, cutoff: Cutoff | None) -> str | None:
+    """What made ``answer`` differ from the likeliest class, if it does."""
+    if probabilities[answer] >= probabilities.max() - 2 * EPSILON:
+        return None
+    return f"the cut-off of {100 * cutoff.probability:.6g}%" if cutoff else "the costs"
+
+
+def reweighted(probabilities: Floats, class_weights: Floats) -> Floats:
+    """Each row's probabilities if every class were commoner by its weight (Bayes's rule)."""
+    if not len(class_weights) or (class_weights == 1).all():
+        return probabilities
+    weighted = probabilities * class_weights
+    return weighted / weighted.sum(axis=1, keepdims=True)
+
+
+def no_costs() -> Floats:
+    return np.empty((0, 0))
+
+
+def payoffs_of(costs: Floats, cutoff: Cutoff | None = None) -> Floats:
+    """Turn costs or a cut-off into payoffs, of which the best class has the highest expectation.
+
+    A payoff is minus the regret: the cost beyond the least that the true class allows. No payoff
+    is then positive, so their sums keep full precision however far apart the costs are.
+
+    Under a cut-off the positive class pays its probability. The other class pays just under the
+    cut-off, so that it loses a tie.
+    """
+    if cutoff is None:
+        return costs.min(axis=1, keepdims=True, initial=np.inf) - costs
+    payoffs = np.eye(2)
+    payoffs[:, 1 - cutoff.positive] = cutoff.probability - 2 * PAYOFF_TOLERANCE
+    return payoffs
+
+
+@inline
+def majority(counts: Floats) -> int:
+    """The heaviest class. A later class has to beat an earlier one by more than rounding."""
+    best, heaviest = 0, 0.0
+    for label in range(len(counts)):
+        if counts[label] - heaviest > EPSILON:
+            best, heaviest = label, counts[label]
+    return best
+
+
+@inline
+def _expected_payoff(probabilities: Floats, payoffs: Floats, answer: int) -> float:
+    if not len(payoffs):
+        return probabilities[answer]
+    expected = 0.0
+    for label in range(len(probabilities)):
+        expected += probabilities[label] * payoffs[label, answer]
+    return expected
+
+
+@inline
+def decide(probabilities: Floats, payoffs: Floats) -> int:
+    """The first class within rounding of the likeliest, or of the highest expected payoff."""
+    highest = -np.inf
+    for answer in range(len(probabilities)):
+        highest = max(highest, _expected_payoff(probabilities, payoffs, answer))
+    tolerance = PAYOFF_TOLERANCE * abs(highest) if len(payoffs) else EPSILON
+    for answer in range(len(probabilities)):
+        if _expected_payoff(probabilities, payoffs, answer) >= highest - tolerance:
+            return answer
+    return 0
+
+
+def decide_all(probabilities: Floats, payoffs: Floats) -> Ints:
+    labels = np.empty(len(probabilities), np.int64)
+    jit.expect(len(labels))
+    run(_decide_all, np.ascontiguousarray(probabilities), payoffs, labels)
+    return labels
+
+
+@kernel
+def _decide_all(probabilities: Floats, payoffs: Floats, labels: Ints) -> None:
+    for row in range(len(labels)):
+        labels[row] = decide(probabilities[row], payoffs)

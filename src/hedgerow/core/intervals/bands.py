@@ -1,0 +1,79 @@
+"""The bounds around a model's predictions."""
+
+import math
+from dataclasses import dataclass, replace
+from typing import Any, Protocol
+
+import numpy as np
+
+from hedgerow._runtime.jit import Floats, Ints
+from hedgerow.core.intervals.errors import LEVELS, HeldOutErrors, error_quantiles
+from hedgerow.core.intervals.spread import Spread, fit_spread
+from hedgerow.core.learner import check_between
+from hedgerow.errors import DataError
+
+
+class NumberModel(Protocol):
+    """What a model of a numeric target has beside the methods of every ``Model``."""
+
+    @property
+    def spread_features(self) -> set[int]:
+        """The features that the width of its intervals depends on, whether it uses them or not."""
+
+    def interval(
+        self, values: Floats, coverage: float, n_jobs: int | None, with_spread: bool = True
+    ) -> Floats:
+        """A lower and an upper bound for each encoded row.
+
+        Without ``with_spread``, only the features that the model uses need be encoded.
+        """
+
+
+@dataclass(frozen=True, eq=False)
+class ErrorBands:
+    scales: Floats
+    """The typical size of an error in each part of a model, such as each node of a tree."""
+    quantiles: Floats
+    """Of the errors (target less prediction) over their scales, at even levels from 0 to 1."""
+    n_errors: float | None = None
+    """The effective number of independent errors behind them. Format 2 files do not hold it."""
+    spread: Spread | None = None
+
+    @property
+    def spread_features(self) -> set[int]:
+        return self.spread.features if self.spread else set()
+
+    def without_spread(self) -> "ErrorBands":
+        return replace(self, spread=None)
+
+    def around(self, predicted: Floats, parts: Any, values: Floats, coverage: float) -> Floats:
+        """Bounds that leave out equal tails, for encoded rows predicted in these parts."""
+        self._check_coverage(coverage)
+        scales, quantiles = self.scales[parts], self.quantiles
+        if self.spread:
+            scales, quantiles = scales * self.spread.of(values, predicted), self.spread.quantiles
+        low, high = np.interp([(1 - coverage) / 2, (1 + coverage) / 2], LEVELS, quantiles)
+        return predicted[:, None] + np.outer(scales, [min(low, 0), max(high, 0)])
+
+    def _check_coverage(self, coverage: float) -> None:
+        """A new error falls between the least and the greatest of n with chance (n-1) / (n+1)."""
+        check_between("coverage", coverage, 0, 1)
+        if self.n_errors is None:
+            return
+        most = (self.n_errors - 1) / (self.n_errors + 1)
+        if coverage > most + 1e-9:
+            needed = math.ceil((1 + coverage) / (1 - coverage) - 1e-6)
+            digits = 10 ** max(2, math.ceil(math.log10(self.n_errors + 1)))
+            highest = math.floor(most * digits + 1e-6) / digits
+            raise DataError(
+                f"A coverage of {coverage:g} needs errors from at least {needed:,} independent "
+                f"rows, and this model has {math.floor(self.n_errors + 1e-6):,}. Ask for a "
+                f"coverage (--interval) of at most {highest:g}, or train on more rows."
+            )
+
+
+def calibrated_bands(scales: Floats, scaled: HeldOutErrors, n_categories: Ints) -> ErrorBands:
+    """``scaled`` has each held-out error divided by a scale that it had no part in."""
+    quantiles = error_quantiles(scaled.errors, scaled.weights)
+    n_errors = round(float(scaled.weights.sum()), 6)
+    return ErrorBands(scales, quantiles, n_errors, fit_spread(scaled, n_categories))

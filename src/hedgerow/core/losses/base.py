@@ -1,0 +1,74 @@
+"""What every loss has: a name, the target's domain, a deviance, its gradient and a link."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import ClassVar, NamedTuple
+
+import numpy as np
+
+from hedgerow._runtime.jit import Floats
+from hedgerow.errors import DataError, quote
+
+
+class Link(NamedTuple):
+    """The function that maps a prediction to the scale on which a model's parts add up."""
+
+    name: str
+    apply: Callable[[Floats], Floats]
+    inverse: Callable[[Floats], Floats]
+
+
+IDENTITY = Link("identity", np.positive, np.positive)
+LOG = Link("log", np.log, np.exp)
+
+
+@dataclass(frozen=True)
+class Loss(ABC):
+    """A deviance of the Tweedie family, in which a target's variance is a power of its mean."""
+
+    name: ClassVar[str]
+    """As users give it, in ``loss=``."""
+    measure: ClassVar[str]
+    """What a verdict calls the loss."""
+    link: ClassVar[Link]
+    variance_power: ClassVar[float]
+    lowest_target: ClassVar[float]
+    """The lower end of the target's domain."""
+
+    @property
+    def takes_exposure(self) -> bool:
+        """Whether a prediction is a rate per unit of exposure, so that weights keep their unit."""
+        return self.link.name == LOG.name
+
+    @abstractmethod
+    def target_term(self, targets: Floats) -> Floats:
+        """The part of a row's deviance that does not depend on the prediction."""
+
+    @abstractmethod
+    def summed_deviance(
+        self, weights: Floats, targets: Floats, target_terms: Floats, predicted: Floats
+    ) -> Floats:
+        """The deviance of a group of rows that share one prediction.
+
+        The first three arguments are sums over the group: of the weights, of the weighted targets
+        and of the weighted ``target_term``.
+        """
+
+    def deviance(self, targets: Floats, predicted: Floats) -> Floats:
+        """Each row's deviance, for a weight of 1."""
+        weights = np.ones(len(targets))
+        return self.summed_deviance(weights, targets, self.target_term(targets), predicted)
+
+    def gradient(self, targets: Floats, predicted: Floats) -> Floats:
+        """The derivative of each row's deviance by its prediction, on the scale of the link."""
+        slope = predicted if self.link.name == LOG.name else 1.0
+        return 2 * (predicted - targets) * slope / predicted**self.variance_power
+
+    def check_domain(self, name: str, lowest: float) -> None:
+        """Refuse the target called ``name`` if its lowest value is outside the domain."""
+        if lowest < self.lowest_target:
+            raise DataError(
+                f"{self.name.capitalize()} loss needs rates or counts from {self.lowest_target:g}, "
+                f"and the target {quote(name)} goes down to {lowest:g}."
+            )

@@ -1,0 +1,1 @@
+"""Rows that repeat: counting them, telling copies from chance, and recognising training rows."""

@@ -1,0 +1,222 @@
+"""Deciding how many independent observations, or originals, each distinct row stands for.
+
+1. A factor that all the counts share comes from copying the whole table.
+2. A row is copied if it repeats far more than chance explains, or if it is rare and belongs to a
+   class whose rows do so as a whole. A common row then stands for as many originals as the rate
+   of copying in its class suggests, unless the copying has spared such rows.
+3. Rows are not copied if those that share their features often differ in class.
+
+Rows are taken in the order of their hashes, so their order in the table plays no part.
+"""
+
+import math
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from hedgerow._runtime.hashing import groups_of, hash_labelled
+from hedgerow._runtime.jit import Flags, Floats, Ints, kernel, run
+from hedgerow.codebook.sampling import Sampling
+from hedgerow.core.metadata import is_frequency_table
+from hedgerow.repeats.copies import chance
+from hedgerow.repeats.copies.chance import DistinctRows
+from hedgerow.repeats.copies.outcomes import disagreement_in
+
+_FALSE_DISCOVERY_RATE = 0.001
+_CLEAR = 3.0
+"""In standard errors."""
+_FAR_MORE = 1.5
+_SINGLES_WITHOUT_COPYING = 1 / 3
+"""If more of a class's other rare rows than this occur once, only some rows were copied."""
+_MOST_GRADES = 10
+"""A numeric target with no more values than this is judged as classes are."""
+_ROWS_TO_SHOW_A_PATTERN = 30
+"""A smaller table may well be written by hand, with round counts."""
+
+
+@dataclass(frozen=True)
+class Copies:
+    """The distinct rows of a table that has copies, in the order in which they first occur."""
+
+    distinct: Ints
+    """For each row of the table, the index of the distinct row that it equals."""
+    first_rows: Ints
+    counts: Floats
+    """How many times each distinct row occurs."""
+    n_originals: Floats
+    """How many independent observations each distinct row stands for: a whole number from 1."""
+
+    @property
+    def row_weight(self) -> float:
+        """The mean number of rows that an original and its copies make up."""
+        return float(self.counts.sum() / self.n_originals.sum())
+
+    def originals(self, weights: Floats) -> Ints:
+        """For each row of a table without counts, a number from 0 that its copies share.
+
+        Among equal rows, those of the most similar ``weights`` are taken for copies.
+        """
+        sizes, n_originals = np.bincount(self.distinct), self.n_originals.astype(np.int64)
+        ranks = np.empty(len(self.distinct), np.int64)
+        ranks[np.lexsort((weights, self.distinct))] = np.arange(len(ranks))
+        ranks -= (np.cumsum(sizes) - sizes)[self.distinct]
+        starts = np.cumsum(n_originals) - n_originals
+        return starts[self.distinct] + ranks * n_originals[self.distinct] // sizes[self.distinct]
+
+
+def find_copies(
+    values: Floats,
+    n_categories: Ints,
+    targets: Floats,
+    are_classes: bool,
+    sampling: Sampling,
+    coverage: float = 1.0,
+) -> Copies | None:
+    """The copies among encoded rows, or None if chance explains all that repeat.
+
+    The rows may be a sample of a table's distinct rows, that makes up ``coverage`` of it.
+    """
+    hashes = hash_labelled(values, targets, range(len(values)))
+    counts = sampling.counts_of(len(hashes))
+    ordered = np.sort(hashes)
+    is_first = np.ones(len(ordered), np.bool_)
+    is_first[1:] = ordered[1:] != ordered[:-1]
+    if not len(values) or (is_first.all() and counts.max() <= 1):
+        return None
+    order, starts = hashes.argsort(), is_first.nonzero()[0]
+    firsts, totals = np.minimum.reduceat(order, starts), np.add.reduceat(counts[order], starts)
+    listings = np.diff(starts, append=len(order))
+
+    cells, is_numeric, labels = values.take(firsts, axis=1), n_categories == 0, targets[firsts]
+    classes = labels.astype(np.int64) if are_classes else groups_of((labels + 0.0).view(np.uint64))
+    if not are_classes and classes.max() >= _MOST_GRADES:
+        classes = np.zeros(len(firsts), np.int64)
+        cells, is_numeric = np.vstack([cells, labels]), np.append(is_numeric, True)
+    table = DistinctRows(cells, is_numeric, classes, totals, coverage)
+    # The figures of a published frequency table are often rounded, as to the nearest 10.
+    may_be_rounded = sampling.are_counts_given and is_frequency_table(cells, labels)
+    n_originals = _count_originals(table, 1 if may_be_rounded else _common_factor(totals))
+    if (n_originals == totals).all():
+        return None
+
+    by_first = np.argsort(firsts)
+    distinct = np.empty(len(order), np.int64)
+    distinct[order] = np.repeat(np.argsort(by_first), listings)
+    n_originals = n_originals.round().clip(1)
+    return Copies(distinct, firsts[by_first], totals[by_first], n_originals[by_first])
+
+
+def _count_originals(table: DistinctRows, common_factor: int) -> Floats:
+    counts = table.counts / common_factor
+    if counts.max() <= 1:
+        return counts
+    table = chance.without_one_hot(replace(table, counts=counts))
+    expected, improbable, copied_classes = _judge(table)
+    if not np.count_nonzero(improbable) and not np.count_nonzero(copied_classes):
+        return counts
+    n_originals = counts.copy()
+    for label in np.union1d(table.classes[improbable], np.flatnonzero(copied_classes)):
+        rows = table.classes == label
+        n_originals[rows] = _originals_in_class(counts[rows], expected[rows], improbable[rows])
+    return n_originals.clip(np.minimum(counts, 1), counts)
+
+
+def _originals_in_class(counts: Floats, expected: Floats, improbable: Flags) -> Floats:
+    """For a class that has copies. Its rarest rows show how often a row was copied."""
+    rate = max(1.0, _rarer_half(counts, expected).mean())
+    is_rare = improbable | (expected < rate - 1)  # among the originals, it expects under one twin
+    if not improbable.all():
+        others = _rarer_half(counts[~improbable], expected[~improbable])
+        if (others <= 1).mean() > _SINGLES_WITHOUT_COPYING:
+            return np.where(is_rare, 1, counts)
+    return np.where(is_rare, 1, (counts / rate).round())
+
+
+def _rarer_half(counts: Floats, expected: Floats) -> Floats:
+    return counts[expected <= np.median(expected)]
+
+
+def _common_factor(counts: Floats) -> int:
+    if len(counts) < _ROWS_TO_SHOW_A_PATTERN or counts.min() == 1:
+        return 1
+    if counts.max() > 2**53:
+        return 1
+    levels = np.unique(counts).astype(np.int64)
+    factor = int(np.gcd.reduce(levels))
+    # A sample's counts run on from each other. Round figures such as 100 and 900 do not.
+    return factor if len(levels) == 1 or np.diff(levels).min() == factor else 1
+
+
+def _judge(table: DistinctRows) -> tuple[Floats, Flags, Flags]:
+    """Each row's expected twins, whether it has improbably more, and which classes do overall."""
+    counts, classes, in_any_class = table.counts, table.classes, chance.in_any_class(table)
+    # Copies keep their label, so features that occur under two labels do repeat by chance.
+    twins = np.where(in_any_class > counts, 0, (counts - 1).clip(0))
+
+    def exceed(estimate: Floats, margin: float) -> Flags:
+        """For each class: do its rows have far more twins, by this many standard errors?"""
+        excess = counts / counts.max() * (in_any_class - 1 - _FAR_MORE * estimate)
+        return np.bincount(classes, excess) > margin * np.sqrt(np.bincount(classes, excess**2))
+
+    def outnumber(estimate: Floats) -> Flags:
+        return _improbable(twins[repeated], estimate, len(twins))
+
+    (expected, alone), repeated = chance.twins_by_frequency(table), np.flatnonzero(twins)
+    exceeding, suspects = exceed(expected, _CLEAR), outnumber(expected[repeated])
+    if not alone[counts > 1].all():  # no other row can clear one with a value of its own
+        estimates = chance.twins_by_near_rows(table)
+        while (exceeding.any() or suspects.any()) and (near := next(estimates, None)) is not None:
+            expected = np.maximum(expected, near)
+            if exceeding.any():
+                exceeding &= exceed(near, 1)  # a noisy estimate, which need only agree
+            suspects = outnumber(expected[repeated])
+        estimates, anchored = chance.twins_by_anchor(table, repeated), expected[repeated]
+        alone = alone[repeated]
+        while (suspects & ~alone).any() and (near := next(estimates, None)) is not None:
+            anchored = np.maximum(anchored, np.where(alone, 0, near))
+            suspects = outnumber(anchored)
+    improbable = np.zeros(len(twins), np.bool_)
+    improbable[repeated] = suspects
+    lacking = np.zeros(len(exceeding), np.bool_)
+    run(_find_lack_of_singles, counts, classes, np.zeros((len(lacking), 4)), lacking)
+    copied_classes = exceeding | lacking
+    if improbable.any() or copied_classes.any():
+        disagreement = disagreement_in(table, in_any_class, expected)
+        for label in np.flatnonzero(copied_classes):
+            copied_classes[label] = not disagreement.shows_observations(classes == label)
+        are_crowded = _improbable(in_any_class - 1, expected, len(twins))
+        if disagreement.shows_observations(are_crowded):
+            improbable &= copied_classes[classes]
+    return expected, improbable, copied_classes
+
+
+def _improbable(twins: Floats, expected: Floats, n_rows: int) -> Flags:
+    """Which repeated rows have too many twins among ``n_rows``, by Benjamini and Hochberg.
+
+    The expectation is rough, so the tail is the geometric one and not the thinner Poisson.
+    """
+    chances = (expected / (1 + expected)) ** twins
+    ranked = np.sort(chances)
+    passed = ranked[ranked <= _FALSE_DISCOVERY_RATE * np.arange(1, len(ranked) + 1) / n_rows]
+    return chances <= passed.max(initial=-1)
+
+
+@kernel
+def _find_lack_of_singles(
+    counts: Floats, classes: Ints, frequencies: Floats, lacking: Flags
+) -> None:
+    """The classes with more rows twice than any distribution allows, given those once and thrice.
+
+    By chance each row's count is Poisson, with some mean ``m``. Summing ``(m - t)² m exp(-m)``
+    over the rows shows that ``t² f1 - 4 t f2 + 6 f3`` is expected to be positive for every ``t``,
+    where ``fk`` rows occur ``k`` times.
+    """
+    for row in range(len(counts)):
+        if counts[row] <= 3 and counts[row] == int(counts[row]):
+            frequencies[classes[row], int(counts[row])] += 1
+    for label in range(len(lacking)):
+        once, twice, thrice = frequencies[label, 1], frequencies[label, 2], frequencies[label, 3]
+        for t in (2, 4, 8):
+            variance = t**4 * once + 16 * t * t * twice + 36 * thrice
+            if t * t * once - 4 * t * twice + 6 * thrice < -(_CLEAR + 1) * math.sqrt(variance):
+                lacking[label] = True

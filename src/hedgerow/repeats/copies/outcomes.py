@@ -1,0 +1,45 @@
+"""Telling separate observations that share their features from copies, by their outcomes.
+
+A survey that describes people only by place and year repeats its rows far more often than
+independent features would, just as a copied table does. But a copy always has its original's
+class, while people of one place and year give different answers. So the repeats beyond chance
+are checked for differing classes.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from hedgerow._runtime.jit import Flags, Floats
+from hedgerow.repeats.copies.chance import DistinctRows
+
+_LEAST_DISAGREEMENT = 0.25
+"""As a share of the disagreement among unrelated rows. Copies have none, and observations have
+less than this only if the features predict the class almost perfectly."""
+
+
+class Disagreement(NamedTuple):
+    """For each distinct row, how its repeats beyond chance differ from it in class."""
+
+    observed: Floats
+    if_unrelated: Floats
+    """The same if the features said nothing about the class."""
+
+    def shows_observations(self, rows: Flags) -> bool:
+        """Whether the repeats of these rows differ in class too often to be copies."""
+        needed = _LEAST_DISAGREEMENT * self.if_unrelated[rows].sum()
+        return bool(self.observed[rows].sum() >= needed > 0)
+
+
+def disagreement_in(table: DistinctRows, in_any_class: Floats, expected: Floats) -> Disagreement:
+    """``expected`` is the number of other rows that would share a row's features by chance.
+
+    Each combination of features counts at most once, so that no large one decides alone.
+    """
+    counts, n_sharing = table.counts, in_any_class - 1
+    other_classes = 1 - np.bincount(table.classes, counts)[table.classes] / counts.sum()
+    weights = counts / in_any_class / (1 + np.maximum(expected, n_sharing))
+    return Disagreement(
+        weights * (in_any_class - counts - expected * other_classes),
+        weights * (n_sharing - expected) * other_classes,
+    )

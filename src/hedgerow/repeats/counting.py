@@ -1,0 +1,188 @@
+"""Hashes of the training rows, and through them the rows that repeat."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import numpy as np
+
+from hedgerow._runtime.arrays import writable
+from hedgerow._runtime.hashing import groups_of, hash_labelled
+from hedgerow._runtime.jit import Floats, Hashes, Ints, expect, kernel, run
+from hedgerow.codebook import Training
+
+MOST_HASHES = 1_000_000
+"""A model recognises each of up to this many distinct training rows."""
+_IGNORED_BITS = 12
+"""A number that went through a text file may differ in its last bits."""
+_WORTH_MERGING = 0.6
+"""Equal rows are merged if that leaves no more than this share."""
+_CELLS_TO_WRITE_OUT = 5_000_000
+"""A table of counts that would be larger is worked on as it is, by the same rules."""
+
+
+class HashSample(NamedTuple):
+    """The lowest distinct hashes of some rows. Samples of a table's parts merge into its own."""
+
+    hashes: Hashes
+    counts: Floats
+    checksum: int
+
+    @property
+    def distinct_share(self) -> float:
+        """About what share of all the rows would be left without repeats."""
+        return len(self.hashes) / float(self.counts.sum())
+
+
+def row_hashes(values: Floats, targets: Floats, features: Sequence[int]) -> Hashes:
+    return hash_labelled(values, targets, features, _IGNORED_BITS)
+
+
+def sample_hashes(hashes: Hashes, counts: Floats | None = None) -> HashSample:
+    """Each row counts once, unless whole ``counts`` say otherwise."""
+    if counts is None:
+        return _sample_sorted(np.sort(hashes), np.ones(len(hashes)))
+    order = hashes.argsort()
+    sample = _sample_sorted(hashes[order], counts[order])
+    return sample._replace(checksum=checksum_of(hashes, counts))
+
+
+def checksum_of(hashes: Hashes, counts: Floats | None) -> int:
+    """A checksum of a table's rows that depends neither on their order nor on their merging."""
+    return int(hashes.sum() if counts is None else hashes @ counts.astype(np.uint64))
+
+
+def _sample_sorted(hashes: Hashes, counts: Floats) -> HashSample:
+    """It overwrites both arrays."""
+    expect(min(len(hashes), MOST_HASHES) // 4)
+    checksum, size = int(hashes.sum()), run(_merge_runs, hashes, counts)
+    return HashSample(hashes[:size].copy(), counts[:size].round(6), checksum)
+
+
+@kernel
+def _merge_runs(hashes: Hashes, counts: Floats) -> int:
+    """Merge equal neighbours in place, keeping ``MOST_HASHES`` at most. Returns how many."""
+    size = 0
+    for i in range(len(hashes)):
+        if size and hashes[i] == hashes[size - 1]:
+            counts[size - 1] += counts[i]
+        elif size == MOST_HASHES:
+            break
+        else:
+            hashes[size], counts[size], size = hashes[i], counts[i], size + 1
+    return size
+
+
+def merge_samples(samples: Sequence[HashSample]) -> HashSample:
+    hashes, counts, checksums = zip(*samples, strict=True)
+    merged = sample_hashes(np.concatenate(hashes), np.concatenate(counts))
+    return merged._replace(checksum=sum(checksums) % 2**64)
+
+
+@dataclass(frozen=True)
+class CountedRows:
+    """A table's encoded rows. Where many repeat, only the first of each is kept, with its count."""
+
+    values: Floats
+    targets: Floats
+    counts: Floats | None
+    every: HashSample
+    """Of the hashes of all the features."""
+    has_repeats: bool
+    first_rows: Ints | None = None
+    """If equal rows were merged, the position in the table of each that was kept."""
+
+    def sample(self, features: Sequence[int], shares: Floats | None = None) -> HashSample:
+        """Of the whole table's hashes of some features. A row may count for only its share."""
+        if len(features) == len(self.values) and shares is None:
+            return self.every
+        hashes = row_hashes(self.values, self.targets, features)
+        if shares is None:
+            return sample_hashes(hashes, self.counts)
+        sample = sample_hashes(hashes, shares if self.counts is None else self.counts * shares)
+        return sample._replace(checksum=checksum_of(hashes, self.counts))
+
+
+def count_rows(values: Floats, targets: Floats, counts: Floats | None = None) -> CountedRows:
+    """``counts`` says how many observations each row stands for, if not one."""
+    hashes = row_hashes(values, targets, range(len(values)))
+    if counts is None:
+        ordered = np.sort(hashes)
+        has_repeats = bool(np.count_nonzero(ordered[1:] == ordered[:-1]))
+        every = _sample_sorted(ordered, np.ones(len(ordered)))
+    else:
+        has_repeats, every = True, sample_hashes(hashes, counts)
+    if every.distinct_share <= _WORTH_MERGING:
+        groups = groups_of(hashes)
+        totals = np.bincount(groups, counts).astype(float)
+        first_rows = np.empty(len(totals), np.int64)
+        expect(values.size // 4)
+        if run(_find_firsts, writable(values, float), writable(targets, float), groups, first_rows):
+            distinct = values.take(first_rows, axis=1), targets[first_rows]
+            return CountedRows(*distinct, totals, every, has_repeats, first_rows)
+    return CountedRows(values, targets, counts, every, has_repeats)
+
+
+def in_standard_form(training: Training, rows: CountedRows) -> Training:
+    """The table in a form that is the same whether its repeats were listed or given as counts.
+
+    Equal rows are merged if many repeat and nothing else tells them apart. Otherwise any counts
+    are written out.
+    """
+    sampling = training.sampling
+    if rows.first_rows is None or rows.counts is None or sampling.has_dependent_rows:
+        return written_out(training)
+    relative = training.weights / sampling.counts_of(len(training.weights))
+    if np.ptp(relative):
+        return written_out(training)
+    return replace(
+        training,
+        values=rows.values,
+        labels=rows.targets,
+        weights=relative[0] * rows.counts,
+        rows=training.rows[rows.first_rows],
+        sampling=sampling._replace(counts=rows.counts),
+    )
+
+
+def written_out(table: Training) -> Training:
+    """The table with a row for each observation, unless that would make it too large."""
+    counts = table.sampling.counts
+    if counts is None or counts.sum() > _most_rows_written_out(table):
+        return table
+    return _repeated(table, counts, counts)
+
+
+def written_out_in_proportion(table: Training) -> Training:
+    """The same, but where the counts are too large they are first scaled down."""
+    counts = table.sampling.counts
+    if counts is None:
+        return table
+    scale = min(1.0, _most_rows_written_out(table) / counts.sum())
+    return _repeated(table, counts, np.ceil(scale * counts))
+
+
+def _most_rows_written_out(table: Training) -> float:
+    n_rows = len(table.labels)
+    return max(_CELLS_TO_WRITE_OUT / (1 + table.values.size / n_rows), n_rows / _WORTH_MERGING)
+
+
+def _repeated(table: Training, counts: Floats, repeats: Floats) -> Training:
+    each_once = replace(
+        table, weights=table.weights / counts, sampling=table.sampling._replace(counts=None)
+    )
+    return each_once.take(np.arange(len(counts)).repeat(repeats.astype(np.int64)))
+
+
+@kernel
+def _find_firsts(values: Floats, targets: Floats, groups: Ints, first_rows: Ints) -> bool:
+    """Find each group's first row, and return whether all its rows are exactly alike."""
+    for row in range(len(groups) - 1, -1, -1):
+        first_rows[np.uint64(groups[row])] = row
+    n_different = 0
+    for feature in range(len(values) + 1):
+        cells = values[feature] if feature < len(values) else targets
+        for row in range(len(groups)):
+            own, first = cells[row], cells[np.uint64(first_rows[np.uint64(groups[row])])]
+            n_different += int((own < first) | (own > first) | ((own != own) != (first != first)))
+    return n_different == 0

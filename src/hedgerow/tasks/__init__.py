@@ -1,1 +1,0 @@
-"""What all kinds of model share: learners, class weights, decisions, folds and copies."""

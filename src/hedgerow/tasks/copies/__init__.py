@@ -1,5 +1,0 @@
-"""Telling copied rows from rows that repeat by chance."""
-
-from hedgerow.tasks.copies.detect import Copies, find_copies
-
-__all__ = ["Copies", "find_copies"]
