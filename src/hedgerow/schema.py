@@ -188,6 +188,8 @@ class Schema:
     """How they were taken. None without sample weights, and in format 1 and 2 files."""
     has_exposure: bool = False
     """Whether each training target was a total over an exposure, so that answers are rates."""
+    held_out_by: Literal["groups", "time"] | None = None
+    """The argument of ``fit`` that said which training rows go together, if one did."""
     exposure_column: str | None = None
     group_column: str | None = None
     time_column: str | None = None

@@ -113,3 +113,14 @@ def test_bad_exposures_are_named():
     for model in hr.TreeRegressor(), hr.KNNRegressor(), hr.TreeClassifier():
         with pytest.raises(hr.HedgerowError, match="loss='poisson'"):
             model.fit(table, "claims", exposure="years")
+
+
+@pytest.mark.parametrize("exposure", ["years", None])
+def test_the_scale_of_importance_weights_does_not_move_min_leaf(exposure):
+    table, weights = policies(3_000), np.random.default_rng(0).lognormal(size=3_000)
+    model = tariff(min_leaf=200, weight_kind="importance")
+    found = [
+        model.fit(table, "claims", weights * k, exposure=exposure).apply(table) for k in (1e-3, 1e3)
+    ]
+    assert found[0].max() > 1
+    np.testing.assert_array_equal(*found)

@@ -139,3 +139,26 @@ def test_an_unknown_positive_class_names_scikit_learns_recoding():
     X, y = table[["x0"]], np.where(table["y"] > 0, "bad", "good")
     with pytest.raises(hr.HedgerowError, match=r"cross_val_predict.*recode"):
         cross_val_predict(hr.TreeClassifier(positive="bad"), X, y, method="predict_proba")
+
+
+def test_new_rows_of_one_subject_count_as_one_draw():
+    table, new = (visits(n, seed).eval("y = y > 0") for n, seed in ((100, 0), (20, 1)))
+    model = hr.C45Classifier().fit(table, "y", groups="subject")
+    grouped, apart = (
+        np.ptp(hr.evaluate(model, each, "y", cv=None).interval)
+        for each in (new, new.drop(columns="subject"))
+    )
+    assert grouped > 2 * apart
+
+
+def test_a_model_of_groups_is_not_cross_validated_without_them(tmp_path):
+    table = visits(40, 0)
+    subjects = table.pop("subject")
+    model = hr.KNNRegressor().fit(table, "y", groups=subjects)
+    with pytest.raises(hr.DataError, match="fitted with groups="):
+        hr.evaluate(model, table, "y")
+    assert "40 groups" in hr.evaluate(model, table, "y", groups=subjects, cv=2).method
+    hr.write_report(model, tmp_path / "report.html", table)
+    assert "no held-out score" in (tmp_path / "report.html").read_text()
+    with pytest.warns(hr.Notice, match="trained with sample weights, but these rows have none"):
+        hr.evaluate(hr.TreeRegressor().fit(table, "y", 1 + subjects), table, "y", cv=2)

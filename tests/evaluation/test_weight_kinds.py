@@ -233,3 +233,50 @@ def test_a_table_whose_only_column_is_left_out_is_refused():
         hr.TreeClassifier().fit(table, "y")
     with pytest.raises(hr.DataError, match="no feature"):
         hr.evaluate(hr.KNNClassifier(), table, "y")
+
+
+@pytest.mark.parametrize(
+    "model",
+    [
+        hr.TreeClassifier(),
+        hr.RuleClassifier(),
+        hr.TreeRegressor(),
+        hr.TreeRegressor(loss="poisson"),
+        hr.LinearTreeRegressor(),
+    ],
+    ids=repr,
+)
+def test_merging_equal_rows_loses_nothing(model, monkeypatch):
+    random = np.random.default_rng(0)
+    cells = random.integers(6, size=(15_000, 3))
+    X = pd.DataFrame({"a": cells[:, 0], "b": cells[:, 1].astype(str), "c": cells[:, 2]})
+    y = random.poisson(0.3 * np.exp(0.16 * cells.sum(axis=1)))
+    y = y > 0 if type(model) in CLASSIFIERS else y
+    merged = answers(model.fit(X, y), X)
+    monkeypatch.setattr(counting, "_WORTH_MERGING", 1e-9)
+    assert np.abs(answers(model.fit(X, y), X) - merged)[:, 0].mean() < 0.02 * merged[:, 0].mean()
+
+
+def test_flights_at_the_same_hour_are_not_copies():
+    table = real_table("nycflights13", "flights")[["carrier", "dest", "hour"]]
+    result = hr.evaluate(hr.TreeRegressor(), table.sample(30_000, random_state=0), "hour", cv=3)
+    assert result.n_copies == 0
+    assert result.r2 > 0.08
+
+
+def test_measurements_that_repeat_are_copies_even_where_the_features_are_coarse():
+    random = np.random.default_rng(0)
+    places = pd.DataFrame(random.integers(99, size=(300, 2)).astype(str), columns=["place", "year"])
+    table = places.loc[places.index.repeat(4)].assign(y=random.normal(size=1_200))
+    result = hr.evaluate(hr.TreeRegressor(), pd.concat([table, table[::3]]), "y", cv=3)
+    assert result.n_copies == 400
+
+
+@pytest.mark.parametrize("heaviest", [100, 10_000])
+def test_one_heavy_row_settles_no_verdict(heaviest):
+    weights, n_fooled = np.append(heaviest, np.ones(199)), 0
+    for random in map(np.random.default_rng, range(40)):
+        X, y = random.normal(size=(200, 2)), random.random(200) < 0.4
+        model = hr.KNNClassifier(9, p=2, weights="uniform", scale="none", feature_weights="none")
+        n_fooled += hr.evaluate(model, X, y, sample_weight=weights).beats_baseline
+    assert n_fooled <= 2

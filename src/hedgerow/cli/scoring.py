@@ -134,7 +134,7 @@ def evaluate(
         for actual against predicted numbers.
     """
     from hedgerow.evaluation import cross_validate, score_fitted
-    from hedgerow.evaluation.overlap import metadata_to_score, read_given
+    from hedgerow.evaluation.overlap import check_for_validation, metadata_to_score, read_given
     from hedgerow.evaluation.ranking import gains_text
     from hedgerow.io.text import aligned
     from hedgerow.rules.table import measured_rules
@@ -155,6 +155,7 @@ def evaluate(
             measured = measured_rules(fitted, scored)
     if refits:
         learner, n_folds = fitted.learner_to_validate(), folds.n_folds(len(table))
+        check_for_validation(fitted, metadata)
         result = cross_validate(learner, table, target, metadata, n_folds, folds.seed)
     else:
         result = score_fitted(fitted, read_given(fitted, table, target, metadata))

@@ -170,7 +170,7 @@ class Fitted:
             name = self.schema.exposure_column
             remedy = f"Give a table with the column {quote(name)}"
             if name is None:
-                remedy = "Give exposure=, or fit with the name of a column, which is remembered"
+                remedy = "Fit with the name of a column, or give exposure= to evaluate or score"
             raise DataError(
                 "This model predicts a rate per unit of exposure, so the targets need their "
                 f"exposures too. {remedy}."

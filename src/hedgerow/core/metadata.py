@@ -10,7 +10,7 @@ scoring all follow it:
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
@@ -182,6 +182,8 @@ def with_exposure(table: Training, exposure: Any, hints: Hints) -> Training:
     exposures = given_weights(table.frame, exposure, hints, "exposure")[table.rows]
     rates = rates_of(table.labels, exposures, table.rows)
     weights = table.weights * exposures
+    if table.schema.weight_kind == "importance":  # so that the weights keep the exposure's unit
+        weights /= table.weights.mean()
     if not weights.any():
         raise DataError("Every exposure is 0, so there is no rate.")
     schema = replace(table.schema, has_exposure=True)
@@ -202,17 +204,24 @@ def rates_of(totals: Floats, exposures: Floats, rows: Ints) -> Floats:
 
 
 def with_groups_or_times(table: Training, metadata: Metadata, hints: Hints) -> Training:
-    sampling = table.sampling
-    if metadata.groups is not None:
-        groups = _read_keys(table, metadata.groups, "groups", hints)
-        sampling = sampling._replace(groups=groups.astype(np.int64))
-    if metadata.time is not None:
-        sampling = sampling._replace(times=_read_keys(table, metadata.time, "time", hints))
-    return replace(table, sampling=sampling)
+    """Record the training rows' groups or times, by which they are then held out."""
+    if metadata.groups is None and metadata.time is None:
+        return table
+    role: Literal["groups", "time"] = "time" if metadata.groups is None else "groups"
+    codes, name = read_keys(table, getattr(metadata, role), role, hints)
+    if role == "groups":
+        sampling = table.sampling._replace(groups=codes.astype(np.int64))
+        needed = "group need at least 2 groups"
+    else:
+        sampling = table.sampling._replace(times=codes)
+        needed = "time need at least 2 different times"
+    if not np.ptp(codes):
+        raise DataError(f"Folds by {needed}, and {quote(name)} has 1.")
+    return replace(table, schema=replace(table.schema, held_out_by=role), sampling=sampling)
 
 
-def _read_keys(table: Training, given: Any, role: str, hints: Hints) -> Floats:
-    """Read the rows' groups or times as codes. ``role`` is "groups" or "time"."""
+def read_keys(table: Training, given: Any, role: str, hints: Hints) -> tuple[Floats, str]:
+    """Read the rows' groups or times, as ``role`` says. Give their codes and their name."""
     cells = target_cells(table.frame, given)[0].take(table.rows)
     if cells.name == "y":
         cells = replace(cells, name=role)
@@ -235,9 +244,4 @@ def _read_keys(table: Training, given: Any, role: str, hints: Hints) -> Floats:
             f"Column {quote(cells.name)} has a missing value in row {cells.row_numbers[row]}, "
             "so that row has no fold. Fill it or drop the row."
         )
-    if not np.ptp(codes):
-        needed = "group need at least 2 groups"
-        if role == "time":
-            needed = "time need at least 2 different times"
-        raise DataError(f"Folds by {needed}, and {quote(cells.name)} has 1.")
-    return codes
+    return codes, cells.name

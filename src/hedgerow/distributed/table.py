@@ -184,7 +184,10 @@ def _read_target(
         target = find_classes(cells, reader.hints, kind, weighs & (every.counts > 0))[0]
     else:
         target = replace(target, unit=reading.target_unit(every, reader))
-    unit = 1.0 if reader.hints.keeps_weight_unit else unit
+    if reader.exposure is not None:  # so that the weights keep the exposure's unit
+        unit = float(weights.sum() / n_positive.sum())
+    elif reader.hints.keeps_weight_unit:
+        unit = 1.0
     reader = replace(reader, target=target, weight_unit=unit)
     return reader, sizes.astype(np.int64), float(weights.sum()) / unit
 

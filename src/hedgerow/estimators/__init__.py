@@ -16,7 +16,7 @@ from hedgerow.estimators.rules import RuleClassifier
 from hedgerow.estimators.transformer import NeighborsTransformer
 from hedgerow.estimators.trees import C45Classifier, ID3Classifier, TreeClassifier
 from hedgerow.evaluation import Evaluation, cross_validate, score_fitted
-from hedgerow.evaluation.overlap import metadata_to_score, read_given
+from hedgerow.evaluation.overlap import check_for_validation, metadata_to_score, read_given
 from hedgerow.io.atomic import PathLike
 from hedgerow.report import write_page
 
@@ -171,7 +171,10 @@ def evaluate(
     metadata = metadata_to_score(fitted, X, metadata)
     if cv is None:
         return score_fitted(fitted, read_given(fitted, X, y, metadata))
-    return cross_validate(fitted.learner_to_validate(), X, y, metadata, cv, seed)
+    learner = fitted.learner_to_validate()
+    if not np.ndim(cv):
+        check_for_validation(fitted, metadata)
+    return cross_validate(learner, X, y, metadata, cv, seed)
 
 
 def write_report(

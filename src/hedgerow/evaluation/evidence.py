@@ -112,6 +112,9 @@ def _association(
     """Sum the covariances within the strata, over pairs of predictions and targets."""
     masses, counts = outcomes.masses, outcomes.observations
     products, deviation = np.zeros(len(masses)), 0.0
+    leverages = np.zeros(len(masses))
+    for rows in strata:
+        leverages[rows] = masses[rows] / counts[rows] / masses[rows].sum()
     for predictions, targets in pairs:
         scores, residuals = np.zeros((2, len(masses)))
         variance = 0.0
@@ -127,7 +130,10 @@ def _association(
         inflation = min(_design_effect(each, outcomes) for each in (masses * scores, residuals))
         deviation += math.sqrt(variance * max(1, inflation))  # at most, however classes correlate
     against_shuffling = float(products.sum()) / deviation if deviation else 0.0
-    return _Association(against_shuffling, _standard_score(products, outcomes))
+    # A heavy row pulls its stratum's means toward itself, which hides how much it decides.
+    variance = _variance_of_sum(products / (1 - leverages).clip(1e-12), outcomes)
+    against_draws = float(products.sum()) / math.sqrt(variance) if variance else 0.0
+    return _Association(against_shuffling, against_draws)
 
 
 def accuracy_interval(right: Flags, outcomes: Outcomes) -> tuple[float, float]:

@@ -10,8 +10,8 @@ import numpy as np
 from hedgerow._runtime.jit import Ints
 from hedgerow.codebook import Training, as_frame
 from hedgerow.core.fitted import Fitted
-from hedgerow.core.metadata import Metadata
-from hedgerow.errors import DataError, quietly
+from hedgerow.core.metadata import Metadata, read_keys
+from hedgerow.errors import DataError, notify, quietly
 from hedgerow.repeats.recognition import MANY_REPEATS, Overlap, find_overlap, is_training_table
 
 _MOSTLY_REPEATS = 0.5
@@ -54,6 +54,27 @@ def metadata_to_score(fitted: Fitted, X: Any, given: Metadata) -> Metadata:
     return metadata
 
 
+def check_for_validation(fitted: Fitted, metadata: Metadata) -> None:
+    """Check that cross-validation has the groups, times and weights that the model's fit had."""
+    role = fitted.schema.held_out_by
+    if lacks_folds(fitted, metadata):
+        raise DataError(
+            f"This model was fitted with {role}=, so random folds would flatter it. Give {role}= "
+            "again, or a table with that column."
+        )
+    if fitted.schema.is_weighted and metadata.sample_weight is None:
+        notify(
+            "This model was trained with sample weights, but these rows have none, so the folds "
+            "are trained and scored without. To use weights, give sample_weight."
+        )
+
+
+def lacks_folds(fitted: Fitted, metadata: Metadata) -> bool:
+    """Whether the model was fitted with groups or times, and ``metadata`` has neither."""
+    is_given = metadata.groups is not None or metadata.time is not None
+    return fitted.schema.held_out_by is not None and not is_given
+
+
 def read_given(fitted: Fitted, X: Any, y: Any, metadata: Metadata) -> GivenRows:
     """``y`` and the metadata default to the columns of training."""
     fitted.schema.require_columns("evaluate")
@@ -65,6 +86,10 @@ def read_given(fitted: Fitted, X: Any, y: Any, metadata: Metadata) -> GivenRows:
             lenient = fitted.with_settings(strict=False)
             table = lenient.labelled(frame, y, metadata, all_features=True)
             given = replace(given, table=table, features=range(len(schema.features)))
+    if (groups := fitted.remembered(frame, metadata).groups) is not None:
+        codes = read_keys(given.table, groups, "groups", fitted.learner.hints)[0]
+        sampling = given.table.sampling._replace(groups=codes.astype(np.int64))
+        given = replace(given, table=replace(given.table, sampling=sampling))
     if not schema.row_filters:
         n_rows = len(given.table.rows)
         if is_training_table(schema, given.table, fitted.model.used):

@@ -105,7 +105,8 @@ def score_fitted(fitted: Fitted, given: GivenRows) -> Evaluation:
         )
     observed = observations_in(given.scored_table(), given.features)
     every_row = np.arange(len(observed.repeats))
-    plan = splits.Splits(np.zeros(len(every_row), np.int64), _announce_overlap(given))
+    one_fold, groups = np.zeros(len(every_row), np.int64), observed.table.sampling.groups
+    plan = splits.Splits(one_fold, _announce_overlap(given), groups=groups)
     learner = fitted.learner
     if schema.positive is not None:
         learner = learner.with_positive(schema.classes[schema.positive])
@@ -128,10 +129,13 @@ def _outcomes(
     """Put the predictions for the ``tested`` rows beside what is known of those rows."""
     table, method = observed.table, plan.method
     if np.ptp(table.weights / observed.repeats) > 1e-9 * table.mean_weight:
-        by_exposure = table.schema.has_exposure or (
-            learner.predicts_rates and learner.weight_kind == "auto"
-        )
-        method += f", weighted by {'exposure' if by_exposure else 'the sample weights'}"
+        schema, sources = table.schema, []
+        are_exposures = learner.predicts_rates and learner.weight_kind == "auto"
+        if schema.has_exposure or are_exposures:
+            sources.append("exposure")
+        if not sources or (schema.has_exposure and schema.weight_kind == "importance"):
+            sources.append("the sample weights")
+        method += f", weighted by {' and '.join(sources)}"
     return Outcomes(
         targets=table.labels[tested],
         predicted=predictions.classes,
@@ -156,8 +160,8 @@ def _announce_overlap(given: GivenRows) -> str:
         return "the fitted model, on the rows given"
     if given.are_all_training:
         notify(
-            f"These {len(given.table.rows):,} look like rows that the model was trained on, so the "
-            "score flatters it. Use new rows, or cross-validate."
+            "These look like rows that the model was trained on, so the score flatters it. "
+            "Use new rows, or cross-validate."
         )
         return "the fitted model, on what look like its own training rows"
     notify(

@@ -14,7 +14,7 @@ from hedgerow.core.score_summary import ScoreSummary
 from hedgerow.drift.measure import Drift, measure_drift
 from hedgerow.errors import DataError, quietly
 from hedgerow.evaluation import cross_validate, score_fitted
-from hedgerow.evaluation.overlap import GivenRows, metadata_to_score, read_given
+from hedgerow.evaluation.overlap import GivenRows, lacks_folds, metadata_to_score, read_given
 
 
 @dataclass(frozen=True)
@@ -71,7 +71,7 @@ def gather_evidence(fitted: Fitted, X: Any, y: Any, sample_weight: Any) -> Scori
             drift = _drift_of_new_rows(fitted, given, weights)
             has_weights = weights is not None or metadata.exposure is not None
             return Scoring(cards, edited, given, drift, has_weights=has_weights)
-        if saved or edited:
+        if saved or edited or lacks_folds(fitted, metadata):
             return Scoring(saved, edited)
         scores = cross_validate(fitted.learner, frame, given.y, metadata)
         return Scoring([scores.scorecard()], edited)

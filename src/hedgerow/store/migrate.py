@@ -36,6 +36,7 @@ def from_format_2(header: dict[str, Any]) -> None:
     field(header, "schema", dict).update(
         weight_kind=None,
         has_exposure=False,
+        held_out_by=None,
         exposure_column=None,
         group_column=None,
         time_column=None,

@@ -41,9 +41,9 @@ def pack(model: Neighbors) -> tuple[dict[str, Any], dict[str, NDArray[Any]]]:
         arrays |= model.row_weights._asdict()
     details["fits_spread"] = model.fits_spread
     if model.sampling.groups is not None:
-        details["held_out_by"], arrays["groups"] = "groups", model.sampling.groups
+        arrays["groups"] = model.sampling.groups
     if model.sampling.times is not None:
-        details["held_out_by"], arrays["times"] = "times", model.sampling.times
+        arrays["times"] = model.sampling.times
     return details, arrays | {"feature_weights": choices.feature_weights, "curve": choices.curve}
 
 
@@ -90,14 +90,15 @@ def unpack(schema: Schema, details: dict[str, Any], archive: Archive) -> Neighbo
         costs,
         choices,
         row_weights=weights,
-        sampling=_sampling(details, archive, n_rows) if "held_out_by" in details else Sampling(),
+        sampling=_sampling(schema, archive, n_rows),
         fits_spread=field(details, "fits_spread", bool),
     )
 
 
-def _sampling(details: dict[str, Any], archive: Archive, n_rows: int) -> Sampling:
-    name = field(details, "held_out_by", str)
-    require(name in ("groups", "times"), "it holds rows out in an unknown way")
+def _sampling(schema: Schema, archive: Archive, n_rows: int) -> Sampling:
+    if schema.held_out_by is None:
+        return Sampling()
+    name = "groups" if schema.held_out_by == "groups" else "times"
     keys = archive.array(name, np.int64 if name == "groups" else np.float64, n_rows)
     require(np.isfinite(keys).all() and keys.min() < keys.max(), f"the {name} are invalid")
     return Sampling(groups=keys) if name == "groups" else Sampling(times=keys)

@@ -48,6 +48,7 @@ def pack(schema: Schema) -> dict[str, Any]:
         "weight_column": schema.weight_column,
         "weight_kind": schema.weight_kind,
         "has_exposure": schema.has_exposure,
+        "held_out_by": schema.held_out_by,
         "exposure_column": schema.exposure_column,
         "group_column": schema.group_column,
         "time_column": schema.time_column,
@@ -74,10 +75,12 @@ def unpack(record: dict[str, Any]) -> Schema:
         weight_column=field(record, "weight_column", str, None),
         weight_kind=field(record, "weight_kind", str, None),
         has_exposure=field(record, "has_exposure", bool),
+        held_out_by=field(record, "held_out_by", str, None),
         exposure_column=field(record, "exposure_column", str, None),
         group_column=field(record, "group_column", str, None),
         time_column=field(record, "time_column", str, None),
     )
+    require(schema.held_out_by in (None, "groups", "time"), "it holds rows out in an unknown way")
     require(schema.weight_kind in (None, *get_args(WeightKind)), "the kind of weight is unknown")
     require(
         len({column.name for column in schema.columns}) == len(columns), "two columns have one name"

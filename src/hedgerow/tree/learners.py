@@ -194,7 +194,10 @@ class SelfSizingLearner(Learner):
 
         ``min_leaf`` is in rows of the mean weight or, for rates, in units of exposure.
         """
-        unit = 1.0 if self.predicts_rates else mean_weight
+        is_in_exposure = recoding.original.has_exposure or (
+            self.predicts_rates and self.weight_kind != "importance"
+        )
+        unit = 1.0 if is_in_exposure else mean_weight
         min_weight = leaf_weight(self.min_leaf, total, unit / row_weight)
         return Plan(objective, recoding, self.max_leaves, self.max_depth, min_weight)
 

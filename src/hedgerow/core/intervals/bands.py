@@ -65,10 +65,12 @@ class ErrorBands:
             needed = math.ceil((1 + coverage) / (1 - coverage) - 1e-6)
             digits = 10 ** max(2, math.ceil(math.log10(self.n_errors + 1)))
             highest = math.floor(most * digits + 1e-6) / digits
+            remedy = "Train on more rows, or with more even weights"
+            if highest > 0:
+                remedy = f"Ask for a coverage (--interval) of at most {highest:g}, or train on more"
             raise DataError(
                 f"A coverage of {coverage:g} needs errors from at least {needed:,} independent "
-                f"rows, and this model has {math.floor(self.n_errors + 1e-6):,}. Ask for a "
-                f"coverage (--interval) of at most {highest:g}, or train on more rows."
+                f"rows, and this model has {math.floor(self.n_errors + 1e-6):,}. {remedy}."
             )
 
 

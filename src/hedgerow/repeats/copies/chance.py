@@ -32,6 +32,8 @@ class DistinctRows:
     counts: Floats
     coverage: float = 1.0
     """The share of a larger table's rows that these are. Twins are expected in all of it."""
+    has_numeric_target: bool = False
+    """Whether the last feature is the target, in which case all the rows are of one class."""
 
 
 class _Groups(NamedTuple):

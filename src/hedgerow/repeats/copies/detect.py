@@ -20,7 +20,11 @@ from hedgerow.codebook.sampling import Sampling
 from hedgerow.core.metadata import is_frequency_table
 from hedgerow.repeats.copies import chance
 from hedgerow.repeats.copies.chance import DistinctRows
-from hedgerow.repeats.copies.outcomes import disagreement_in
+from hedgerow.repeats.copies.outcomes import (
+    disagreement_in,
+    has_own_target,
+    targets_differ_throughout,
+)
 
 _FALSE_DISCOVERY_RATE = 0.001
 _CLEAR = 3.0
@@ -89,10 +93,11 @@ def find_copies(
 
     cells, is_numeric, labels = values.take(firsts, axis=1), n_categories == 0, targets[firsts]
     classes = labels.astype(np.int64) if are_classes else groups_of((labels + 0.0).view(np.uint64))
-    if not are_classes and classes.max() >= _MOST_GRADES:
+    has_numeric_target = not are_classes and bool(classes.max() >= _MOST_GRADES)
+    if has_numeric_target:
         classes = np.zeros(len(firsts), np.int64)
         cells, is_numeric = np.vstack([cells, labels]), np.append(is_numeric, True)
-    table = DistinctRows(cells, is_numeric, classes, totals, coverage)
+    table = DistinctRows(cells, is_numeric, classes, totals, coverage, has_numeric_target)
     # The figures of a published frequency table are often rounded, as to the nearest 10.
     may_be_rounded = sampling.are_counts_given and is_frequency_table(cells, labels)
     n_originals = _count_originals(table, 1 if may_be_rounded else _common_factor(totals))
@@ -180,7 +185,13 @@ def _judge(table: DistinctRows) -> tuple[Floats, Flags, Flags]:
     lacking = np.zeros(len(exceeding), np.bool_)
     run(_find_lack_of_singles, counts, classes, np.zeros((len(lacking), 4)), lacking)
     copied_classes = exceeding | lacking
-    if improbable.any() or copied_classes.any():
+    if not (improbable.any() or copied_classes.any()):
+        return expected, improbable, copied_classes
+    if table.has_numeric_target:
+        if targets_differ_throughout(table):
+            improbable &= has_own_target(table)
+            copied_classes[:] = False
+    else:
         disagreement = disagreement_in(table, in_any_class, expected)
         for label in np.flatnonzero(copied_classes):
             copied_classes[label] = not disagreement.shows_observations(classes == label)

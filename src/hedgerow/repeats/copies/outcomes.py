@@ -6,11 +6,13 @@ class, while people of one place and year give different answers. So the repeats
 are checked for differing classes.
 """
 
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
 from hedgerow._runtime.jit import Flags, Floats
+from hedgerow.repeats.copies import chance
 from hedgerow.repeats.copies.chance import DistinctRows
 
 _LEAST_DISAGREEMENT = 0.25
@@ -43,3 +45,18 @@ def disagreement_in(table: DistinctRows, in_any_class: Floats, expected: Floats)
         weights * (in_any_class - counts - expected * other_classes),
         weights * (n_sharing - expected) * other_classes,
     )
+
+
+def targets_differ_throughout(table: DistinctRows) -> bool:
+    """Make the same check for a numeric target, with each of its values as a class."""
+    features = replace(table, values=table.values[:-1], is_numeric=table.is_numeric[:-1])
+    expected = chance.twins_by_frequency(features)[0]
+    by_value = replace(features, classes=np.unique(table.values[-1], return_inverse=True)[1])
+    disagreement = disagreement_in(by_value, chance.in_any_class(features), expected)
+    return disagreement.shows_observations(np.ones(len(expected), np.bool_))
+
+
+def has_own_target(table: DistinctRows) -> Flags:
+    """Which rows have a numeric target that no other row has, and so cannot repeat by chance."""
+    _, codes, sizes = np.unique(table.values[-1], return_inverse=True, return_counts=True)
+    return sizes[codes] == 1

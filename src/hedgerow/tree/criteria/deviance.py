@@ -205,8 +205,11 @@ class Poisson(_Deviance):
 
     @inline
     def spread(self, squares: float, mean: float, weight: float, size: int) -> tuple[float, float]:
-        """As for squared error. Where events are rare, the deviance understates the dispersion."""
-        return squares / mean, float(size)
+        """As for squared error. Where events are rare, the deviance understates the dispersion.
+
+        A row may stand for several equal ones, and its weight is then their number.
+        """
+        return squares / mean, max(float(size), weight)
 
     @inline
     def may_beat(self, best: float, left: float, excess: float, node: _Totals) -> bool:
