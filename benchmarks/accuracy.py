@@ -18,6 +18,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 from measure import print_row
+from peers import PEERS, Peer
 from sklearn.metrics import r2_score, roc_auc_score
 
 import hedgerow as hr
@@ -41,24 +42,29 @@ _FORMATS = {"accuracy": ".2%", "coverage": ".1%", "size": ".1f", "terms": ".1f",
 Figures = dict[str, float]
 
 
-def _folds(name: str, table: pa.Table, folds: np.ndarray) -> Iterable[tuple[Any, pa.Table, Any]]:
+def _folds(
+    name: str, table: pa.Table, folds: np.ndarray, are_classes: bool
+) -> Iterable[tuple[Any, pa.Table, Any]]:
     """For each fold: the fitted model, the held-out rows and their targets."""
     warnings.simplefilter("ignore")
     target = table.column_names[-1]
     for fold in np.unique(folds):
         held = table.filter(folds == fold)
-        model = getattr(hr, name)(n_jobs=1).fit(table.filter(folds != fold), target)
+        model = Peer(name, are_classes) if name in PEERS else getattr(hr, name)(n_jobs=1)
+        model.fit(table.filter(folds != fold), target)
         yield model, held, np.array(held[target].to_pylist())
 
 
 def _size(model: Any) -> float:
+    if isinstance(model, Peer):
+        return model.n_leaves
     size, unit = model.to_fitted().model.size
     return np.nan if unit == "neighbours" else size
 
 
 def _classes(name: str, table: pa.Table, folds: np.ndarray) -> Figures:
     right, losses, aucs, sizes = [], [], [], []
-    for model, held, truth in _folds(name, table, folds):
+    for model, held, truth in _folds(name, table, folds, True):
         probabilities, is_true = model.predict_proba(held), truth[:, None] == model.classes_
         right.append(model.predict(held) == truth)
         losses.append(-np.log((probabilities * is_true).sum(axis=1).clip(1e-6)))
@@ -79,17 +85,18 @@ def _classes(name: str, table: pa.Table, folds: np.ndarray) -> Figures:
 
 def _numbers(name: str, table: pa.Table, folds: np.ndarray) -> Figures:
     pairs, covered, sizes, terms = [], [], [], []
-    for model, held, truth in _folds(name, table, folds):
-        low, high = model.predict_interval(held, 0.9).T
+    for model, held, truth in _folds(name, table, folds, False):
         pairs.append([truth, model.predict(held)])
-        covered.append((low <= truth) & (truth <= high))
+        if name not in PEERS:
+            low, high = model.predict_interval(held, 0.9).T
+            covered.append((low <= truth) & (truth <= high))
         sizes.append(_size(model))
         terms.append(np.mean(getattr(model, "n_terms_", np.nan)))
     return {
         "r2": r2_score(*np.hstack(pairs)),
         "size": np.mean(sizes),
         "terms": np.mean(terms),
-        "coverage": np.concatenate(covered).mean(),
+        "coverage": np.concatenate(covered).mean() if covered else np.nan,
     }
 
 
@@ -100,7 +107,12 @@ def _score(measure: Callable[..., Figures], models: list[str], path: Path) -> li
         table = pq.read_table(path)
         table, folds = table.drop(["fold"]), table["fold"].to_numpy()
     return [
-        {"table": path.stem, "model": f"`{name}`", **measure(name, table, folds)} for name in models
+        {
+            "table": path.stem,
+            "model": name if name in PEERS else f"`{name}`",
+            **measure(name, table, folds),
+        }
+        for name in models
     ]
 
 
@@ -152,6 +164,18 @@ def real_tables(folder: Path, models: list[str], per_table: bool) -> None:
     _print(pd.concat([ours, peers], ignore_index=True), columns, per_table)
 
 
+def holdout(root: Path, only: list[str] | None, per_table: bool) -> None:
+    """Score the tables that nothing was tuned on. Their peers are fitted here, in the same way."""
+    for folder, group, measure, columns in (
+        ("classes", "rare", _classes, ["accuracy", "auc", "skill", "size"]),
+        ("numbers", "numeric", _numbers, ["r2", "size", "coverage"]),
+    ):
+        ours = _MODELS[group] + (["C45Classifier"] if folder == "classes" else [])
+        if models := [name for name in (*ours, *PEERS) if name in (only or [name])]:
+            paths = sorted(root.glob(f"holdout/{folder}/*.parquet"))
+            _print(_run(measure, models, paths), columns, per_table)
+
+
 def _constraint_cost(path: Path) -> tuple[Any, ...]:
     """A table's score: free, and with its clearest numeric trend, or three, made constraints."""
     warnings.simplefilter("ignore")
@@ -198,6 +222,8 @@ if __name__ == "__main__":
     parser.add_argument("--only", nargs="+", help="run only these estimators, or monotone")
     parser.add_argument("--per-table", action="store_true", help="also print each table's figures")
     options = parser.parse_args()
+    if options.tables:
+        holdout(options.tables, options.only, options.per_table)
     for group, known in _MODELS.items():
         chosen = [name for name in known if name in (options.only or known)]
         if chosen and group == "uci" and options.uci:

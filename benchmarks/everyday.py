@@ -15,6 +15,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 import pyarrow as pa
+from joblib import parallel_config
 from measure import print_machine, print_row, timed
 from sklearn.model_selection import GridSearchCV
 from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
@@ -41,7 +42,8 @@ class Table(NamedTuple):
 
 def tables(uci: Path | None, others: Path | None) -> Iterator[Table]:
     arff = sorted(uci.glob("*/data.arff.gz")) if uci else []
-    for path in arff + (sorted(others.glob("*/*.parquet")) if others else []):
+    parquet = [*others.glob("rare/*.parquet"), *others.glob("numeric/*.parquet")] if others else []
+    for path in arff + sorted(parquet):
         if path in arff:
             name, frame = path.parent.name, hr.read_table(path).to_pandas()
         else:
@@ -71,7 +73,13 @@ def _tuned(table: Table) -> tuple[float, float]:
     peer = (DecisionTreeClassifier if table.are_classes else DecisionTreeRegressor)(random_state=0)
     kind().fit(table.X, table.y)
     ours = milliseconds(lambda: kind().fit(table.X, table.y))
-    return ours, milliseconds(lambda: GridSearchCV(peer, _SIZES, cv=5).fit(X, y))
+    # The grid search gets every core, as processes or as threads, whichever is the faster.
+    search, theirs = GridSearchCV(peer, _SIZES, cv=5, n_jobs=-1), []
+    for backend in "loky", "threading":
+        with parallel_config(backend):
+            search.fit(X[::20], y[::20])  # this starts its workers
+            theirs.append(milliseconds(lambda: search.fit(X, y)))
+    return ours, min(theirs)
 
 
 _FITS = {

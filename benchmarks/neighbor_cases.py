@@ -56,23 +56,26 @@ def search(
 
 
 def choose_k(who: str) -> dict[str, Any]:
-    """hedgerow scores k from 1 to 40 on every row; the grid search 1 to 30 on five folds."""
+    """Both score k from 1 to 40 by leave-one-out on 2,000 of the rows, with one search."""
     X, y, _ = neighbors.embeddings(20_000, 0, dim=64)
     if who == "hedgerow":
         from hedgerow import KNNClassifier
 
-        model = KNNClassifier(p=2, weights="uniform", scale="none", feature_weights="none").fit(
-            X, y
-        )
-    else:
-        from sklearn.model_selection import GridSearchCV
-        from sklearn.neighbors import KNeighborsClassifier
+        model = KNNClassifier(p=2, weights="uniform", scale="none", feature_weights="none")
 
-        model = GridSearchCV(KNeighborsClassifier(), {"n_neighbors": range(1, 31)}, cv=5)
-    model, figures = timed(lambda: model.fit(X, y))
-    return figures | {
-        "check": f"k = {model.k_ if who == 'hedgerow' else model.best_params_['n_neighbors']}"
-    }
+        def best_k() -> int:
+            return model.fit(X, y).k_
+    else:
+        from sklearn.neighbors import NearestNeighbors
+
+        def best_k() -> int:
+            rows = NearestNeighbors(n_jobs=-1).fit(X).kneighbors(X[:2_000], 41, False)[:, 1:]
+            votes = np.eye(y.max() + 1)[y[rows]].cumsum(axis=1)
+            return 1 + int((votes.argmax(axis=2) == y[:2_000, None]).mean(axis=0).argmax())
+
+    best_k()
+    k, figures = timed(best_k)
+    return figures | {"check": f"k = {k}"}
 
 
 def classify(table: Callable[[], tuple[pd.DataFrame, Any]], who: str) -> dict[str, Any]:

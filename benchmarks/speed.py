@@ -11,7 +11,7 @@ from measure import in_own_process, print_machine, print_row
 
 CASES = tree_cases.CASES | neighbor_cases.CASES
 
-_MODULES = {"xgboost": "xgboost", "faiss": "faiss", "intelex": "sklearnex"}
+_MODULES = {"xgboost": "xgboost", "LightGBM": "lightgbm", "faiss": "faiss", "intelex": "sklearnex"}
 
 
 def _cell(figures: dict[str, Any]) -> str:
@@ -34,9 +34,11 @@ def _chart(ratios: dict[str, tuple[float, str]], path: str) -> None:
     )
     axes.axvline(1, color="#222222", linewidth=1)
     axes.set(
-        xlabel="times as fast as the fastest peer", xlim=(0.5, 1000), ylim=(len(ratios) - 0.4, -0.6)
+        xlabel="times as fast as the fastest peer", xlim=(0.05, 300), ylim=(len(ratios) - 0.4, -0.6)
     )
-    axes.set_xticks([1, 2, 5, 10, 20, 50, 100], ["1", "2", "5", "10", "20", "50", "100"])
+    axes.set_xticks(
+        [0.1, 0.2, 0.5, 1, 2, 5, 10, 20, 50], ["0.1", "0.2", "0.5", "1", "2", "5", "10", "20", "50"]
+    )
     axes.spines[["top", "right"]].set_visible(False)
     figure.savefig(path, dpi=110)
 

@@ -12,23 +12,58 @@ from workloads import trees
 Table = Callable[..., trees.Workload]
 
 
-def make(who: str, X: pd.DataFrame, threads: int | None = None) -> Any:
-    """A model that starts from the user's dataframe. Peers get ordinal codes for strings."""
+_MANY_LEAVES = 1_000
+"""The size of a peer's histogram tree where ours chooses its own size."""
+
+
+class _HistogramTree:
+    """One histogram tree of xgboost or LightGBM, with its own handling of categories.
+
+    It is a regression on the class's number, since a classifier would grow a tree for each class.
+    """
+
+    def __init__(self, who: str, max_leaves: int) -> None:
+        one_tree = {"n_estimators": 1, "learning_rate": 1}
+        if who == "xgboost":
+            from xgboost import XGBRegressor
+
+            growth = {"max_leaves": max_leaves, "max_depth": 0, "grow_policy": "lossguide"}
+            self._model = XGBRegressor(
+                tree_method="hist", enable_categorical=True, **one_tree, **growth
+            )
+        else:
+            from lightgbm import LGBMRegressor
+
+            self._model = LGBMRegressor(num_leaves=max_leaves, verbose=-1, **one_tree)
+
+    def fit(self, X: pd.DataFrame, y: Any) -> "_HistogramTree":
+        coded = X.astype(dict.fromkeys(X.select_dtypes(exclude="number"), "category"))
+        self._types = coded.select_dtypes("category").dtypes.to_dict()
+        self._model.fit(coded, y)
+        return self
+
+    def predict(self, X: pd.DataFrame) -> Any:
+        return self._model.predict(X.astype(self._types))
+
+
+def make(who: str, X: pd.DataFrame, threads: int | None = None, leaves: int | None = None) -> Any:
+    """A model that starts from the user's dataframe. scikit-learn gets codes for strings."""
     if who.startswith("hedgerow"):
         import hedgerow as hr
 
+        if leaves:
+            return hr.TreeClassifier(max_leaves=leaves, n_jobs=threads)
         return getattr(hr, who.partition(" ")[2] or "C45Classifier")(n_jobs=threads)
+    if who != "scikit-learn":
+        return _HistogramTree(who, leaves or _MANY_LEAVES)
     from sklearn.compose import make_column_transformer
     from sklearn.pipeline import make_pipeline
     from sklearn.preprocessing import OrdinalEncoder
     from sklearn.tree import DecisionTreeClassifier
 
-    model: Any = DecisionTreeClassifier(criterion="entropy", min_samples_leaf=2, random_state=0)
-    if who == "xgboost":
-        from xgboost import XGBRegressor
-
-        # One exact tree, on the class's number: a classifier would grow one for each class.
-        model = XGBRegressor(n_estimators=1, tree_method="exact", max_depth=30, learning_rate=1)
+    model = DecisionTreeClassifier(
+        criterion="entropy", min_samples_leaf=2, max_leaf_nodes=leaves, random_state=0
+    )
     texts = X.select_dtypes(exclude="number").columns.tolist()
     encoder = OrdinalEncoder(handle_unknown="use_encoded_value", unknown_value=-1)
     return (
@@ -38,14 +73,14 @@ def make(who: str, X: pd.DataFrame, threads: int | None = None) -> Any:
     )
 
 
-def fit(table: Table, who: str) -> dict[str, Any]:
+def fit(table: Table, who: str, leaves: int | None = None) -> dict[str, Any]:
     (X, y), (new, truth) = table(), table(5_000, 1)
     rows = 25_000 if who.startswith("hedgerow") else 200
-    make(who, X).fit(X[:rows], y[:rows])
-    model, figures = timed(lambda: make(who, X).fit(X, y))
+    make(who, X, leaves=leaves).fit(X[:rows], y[:rows])
+    model, figures = timed(lambda: make(who, X, leaves=leaves).fit(X, y))
     accuracy = float(np.mean(np.rint(model.predict(new)) == truth))
     if who == "hedgerow" and not np.array_equal(
-        model.predict_proba(new), make(who, X, 1).fit(X, y).predict_proba(new)
+        model.predict_proba(new), make(who, X, 1, leaves).fit(X, y).predict_proba(new)
     ):
         raise AssertionError("One thread gives another tree.")
     return figures | {"check": f"{accuracy:.1%} right", "table": X.size * 8 / 1e6}
@@ -108,23 +143,28 @@ _CLIFFS = {
     "100 classes": _many_classes,
     "5,000 columns": _wide,
 }
-_BOTH, _ONE = ("scikit-learn", "xgboost"), ("scikit-learn",)
+_HISTOGRAMS, _ONE = ("xgboost", "LightGBM"), ("scikit-learn",)
+_ALL = _ONE + _HISTOGRAMS
 
 CASES = {
-    **{f"fit, {name}": (partial(fit, table), _BOTH) for name, table in trees.WORKLOADS.items()},
+    **{f"fit, {name}": (partial(fit, table), _ALL) for name, table in trees.WORKLOADS.items()},
     **{
-        f"predict, {name}": (partial(predict, table), _BOTH)
+        f"fit 32 leaves, {name}": (partial(fit, table, leaves=32), _ALL)
+        for name, table in trees.WORKLOADS.items()
+    },
+    **{
+        f"predict, {name}": (partial(predict, table), _ALL)
         for name, table in trees.WORKLOADS.items()
     },
     "one row, array": (partial(one_row, trees.numeric, True), _ONE),
     "one row, mixed dataframe": (partial(one_row, trees.mixed, False), _ONE),
-    **{f"fit, {name}": (partial(fit, table), _ONE) for name, table in _CLIFFS.items()},
+    **{f"fit, {name}": (partial(fit, table), _ALL) for name, table in _CLIFFS.items()},
     **{
         f"fit, {name}, ten times the rows": (
             partial(
                 fit, partial(lambda table, n_rows=2_000_000, seed=0: table(n_rows, seed), table)
             ),
-            (),
+            _HISTOGRAMS,
         )
         for name, table in trees.WORKLOADS.items()
     },

@@ -54,13 +54,16 @@ def test_regression_figures(penguins):
 
 
 @pytest.mark.parametrize("kind", ESTIMATORS)
-def test_shuffled_labels_show_no_skill(kind):
-    for seed in range(4):
+def test_shuffled_labels_seldom_show_skill(kind):
+    """A shuffle leaves a real pattern about one time in fifty."""
+    n_fooled = 0
+    for seed in range(8):
         table = mixed(240, seed, n_classes=2 + seed % 2)
         y = np.random.default_rng(seed).permutation(table.pop("y").str[-1].astype(int))
         result = hr.evaluate(kind(), table, y, cv=5)
-        assert not result.beats_baseline
-        assert "no better than the baseline" in str(result)
+        n_fooled += result.beats_baseline
+        assert ("no better than the baseline" in str(result)) != result.beats_baseline
+    assert n_fooled <= 1
 
 
 def test_groups_are_held_out_whole():

@@ -37,6 +37,8 @@ def leads(savings: Floats, outcomes: Outcomes, bar: float = _CLEAR_LEAD) -> bool
 
     It is McNemar's test when the savings are 1, 0 or -1, and the rows are unweighted.
     """
+    if _is_dominated(outcomes):
+        return False
     if outcomes.groups is not None:  # n groups that all agree reach only the root of n
         bar = min(bar, max(_Z95, 0.8 * math.sqrt(len(np.unique(outcomes.groups)))))
     return _standard_score(outcomes.masses * savings, outcomes) > bar
@@ -86,6 +88,8 @@ def ranks_above_chance(savings: Floats, outcomes: Outcomes) -> bool:
         return ranks, hits
 
     association = _association(map(ranks_and_hits, outcomes.present), folds, outcomes)
+    if _is_dominated(outcomes):
+        return False
     return association.exceeds(_CLEAR_RANKING) or _is_borne_out(association, savings, outcomes)
 
 
@@ -151,9 +155,22 @@ def _effective_rows(deviations: Floats, outcomes: Outcomes) -> float:
     if not variance:
         return n_draws
     n_rows = masses.sum() * (masses @ deviations**2) / variance
-    by_weights = masses.sum() ** 2 / (masses**2 / outcomes.observations).sum()
-    most = min(by_weights, outcomes.n_rows - outcomes.n_copies)
+    most = min(_effective_by_weights(outcomes), outcomes.n_rows - outcomes.n_copies)
     return float(np.clip(n_rows, 1 if outcomes.groups is None else n_draws, most))
+
+
+def _effective_by_weights(outcomes: Outcomes) -> float:
+    """Kish's effective sample size of the rows, as if they were independent."""
+    return float(outcomes.masses.sum() ** 2 / (outcomes.masses**2 / outcomes.observations).sum())
+
+
+def _is_dominated(outcomes: Outcomes) -> bool:
+    """Say whether a few heavy rows leave too little information for any clear lead.
+
+    n unweighted rows can lead by at most the root of n standard errors. Heavy rows also choose
+    the baseline, which a test of the other rows cannot see.
+    """
+    return bool(np.ptp(outcomes.masses)) and _effective_by_weights(outcomes) < _CLEAR_LEAD**2
 
 
 def _effective_draws(outcomes: Outcomes) -> float:

@@ -1,0 +1,69 @@
+"""scikit-learn's models, set up as by a competent user, for tables with no recorded peers."""
+
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+from sklearn import ensemble, linear_model, neighbors, tree
+from sklearn.compose import make_column_selector, make_column_transformer
+from sklearn.impute import SimpleImputer
+from sklearn.model_selection import GridSearchCV, KFold
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import OneHotEncoder, StandardScaler
+
+PEERS = (
+    "scikit-learn tree, tuned",
+    "scikit-learn neighbours, k tuned",
+    "logistic or ridge regression",
+    "random forest",
+)
+_SIZES = {"max_leaf_nodes": [2, 3, 4, 6, 8, 12, 16, 24, 32, 64, 128, 256, 1_024]}
+_NEIGHBOURS = {"n_neighbors": [1, 3, 5, 9, 15, 25, 41, 65, 101]}
+
+
+def _estimators(are_classes: bool) -> tuple[Any, ...]:
+    """One estimator for each of ``PEERS``."""
+    scoring = "neg_log_loss" if are_classes else "r2"
+    tuning = {"scoring": scoring, "cv": KFold(5, shuffle=True, random_state=0)}
+    if are_classes:
+        one_tree = tree.DecisionTreeClassifier(
+            criterion="entropy", min_samples_leaf=20, random_state=0
+        )
+        return (
+            GridSearchCV(one_tree, _SIZES, **tuning),
+            GridSearchCV(neighbors.KNeighborsClassifier(), _NEIGHBOURS, **tuning),
+            linear_model.LogisticRegressionCV(max_iter=1_000, **tuning),
+            ensemble.RandomForestClassifier(min_samples_leaf=5, random_state=0),
+        )
+    one_tree = tree.DecisionTreeRegressor(min_samples_leaf=5, random_state=0)
+    return (
+        GridSearchCV(one_tree, _SIZES, **tuning),
+        GridSearchCV(neighbors.KNeighborsRegressor(), _NEIGHBOURS, **tuning),
+        linear_model.RidgeCV(np.logspace(-2, 4, 13)),
+        ensemble.RandomForestRegressor(min_samples_leaf=3, max_features=1 / 3, random_state=0),
+    )
+
+
+class Peer:
+    """One of ``PEERS``, on one-hot categories and on standardised numbers, filled with medians."""
+
+    def __init__(self, name: str, are_classes: bool) -> None:
+        numbers = make_pipeline(SimpleImputer(strategy="median"), StandardScaler())
+        encoder = make_column_transformer(
+            (numbers, make_column_selector(dtype_include="number")),
+            remainder=OneHotEncoder(handle_unknown="ignore", sparse_output=False),
+        )
+        self._pipeline = make_pipeline(encoder, _estimators(are_classes)[PEERS.index(name)])
+
+    def fit(self, table: pa.Table, target: str) -> None:
+        frame = table.to_pandas()
+        self._pipeline.fit(frame.drop(columns=target), frame[target].to_numpy())
+        self.classes_ = getattr(self._pipeline, "classes_", None)
+        chosen = getattr(self._pipeline[-1], "best_estimator_", None)
+        self.n_leaves = chosen.get_n_leaves() if hasattr(chosen, "tree_") else np.nan
+
+    def predict(self, table: pa.Table) -> Any:
+        return self._pipeline.predict(table.to_pandas())
+
+    def predict_proba(self, table: pa.Table) -> Any:
+        return self._pipeline.predict_proba(table.to_pandas())
