@@ -1,4 +1,4 @@
-"""Fitting and opening a model, on this machine or on a cluster. Dask is imported only for that."""
+"""Fitting and opening a model, on this machine or on a cluster. Dask is imported only if needed."""
 
 from pathlib import Path
 from typing import Any

@@ -1,4 +1,4 @@
-"""From class weights or probabilities to one class, with or without costs of errors."""
+"""Choosing one class from probabilities, by the highest one, by costs or by a cut-off."""
 
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -10,14 +10,14 @@ from hedgerow._runtime import jit
 from hedgerow._runtime.jit import Flags, Floats, Ints, inline, kernel, run
 
 EPSILON = 1e-6
-"""As in C4.5, two weights, gains or probabilities this close count as equal."""
+"""The tolerance within which two weights, gains or probabilities are equal, as in C4.5."""
 
 PAYOFF_TOLERANCE = 1e-12
 """Two expected payoffs count as equal if they differ by this share of their size: by rounding."""
 
 
 class Cutoff(NamedTuple):
-    """Of two classes, answer the positive one from this probability up."""
+    """The probability from which the positive class of two is predicted."""
 
     positive: int
     probability: float
@@ -25,17 +25,20 @@ class Cutoff(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Answers:
-    """What each node of a tree, or each rule, answers. That need not follow from its counts."""
+    """The prediction of each node of a tree, or of each rule, and how its class is chosen.
+
+    Smoothing, class weights and constraints can make it differ from the training counts.
+    """
 
     values: Floats
     """A column of probabilities for each class or, for a numeric target, one column of numbers."""
     costs: Floats
-    """The cost of answering each class (columns) for each true class (rows), or empty."""
+    """The cost of predicting each class (columns) for each true class (rows), or empty."""
     class_weights: Floats = field(default_factory=lambda: np.empty(0))
-    """Those that have moved the probabilities, or empty."""
+    """The class weights that have been applied to the probabilities, or empty."""
     cutoff: Cutoff | None = None
     constrained: Flags = field(default_factory=lambda: np.empty(0, np.bool_))
-    """Which answers a monotone constraint has moved, or empty."""
+    """Whether a monotone constraint has moved each prediction, or empty."""
 
     @cached_property
     def payoffs(self) -> Floats:
@@ -46,9 +49,9 @@ class Answers:
         return decide_all(self.values, self.payoffs)
 
     def departure(self, answer: int, probabilities: Floats, counts: Floats) -> str | None:
-        """What made ``answer`` differ from the commonest class in ``counts``, if it does.
+        """Name what made the class ``answer`` differ from the commonest in ``counts``, if it does.
 
-        Under a cut-off, also what moved the counted rate across it.
+        Under a cut-off, also name what moved the counted rate across the cut-off.
         """
         if self.cutoff and counts.any():
             positive, least = self.cutoff
@@ -65,7 +68,7 @@ class Answers:
 
 
 def overruling(answer: int, probabilities: Floats, cutoff: Cutoff | None) -> str | None:
-    """What made ``answer`` differ from the likeliest class, if it does."""
+    """Name the cut-off or the costs, if the class ``answer`` is not the likeliest one."""
     if probabilities[answer] >= probabilities.max() - 2 * EPSILON:
         return None
     return f"the cut-off of {100 * cutoff.probability:.6g}%" if cutoff else "the costs"
@@ -101,7 +104,7 @@ def payoffs_of(costs: Floats, cutoff: Cutoff | None = None) -> Floats:
 
 @inline
 def majority(counts: Floats) -> int:
-    """The heaviest class. A later class has to beat an earlier one by more than rounding."""
+    """Find the class with the most weight. In a tie, within rounding, the first one wins."""
     best, heaviest = 0, 0.0
     for label in range(len(counts)):
         if counts[label] - heaviest > EPSILON:
@@ -121,7 +124,7 @@ def _expected_payoff(probabilities: Floats, payoffs: Floats, answer: int) -> flo
 
 @inline
 def decide(probabilities: Floats, payoffs: Floats) -> int:
-    """The first class within rounding of the likeliest, or of the highest expected payoff."""
+    """Choose the likeliest class, or that of the highest expected payoff. The first wins a tie."""
     highest = -np.inf
     for answer in range(len(probabilities)):
         highest = max(highest, _expected_payoff(probabilities, payoffs, answer))

@@ -1,4 +1,4 @@
-"""A model with the learner that made it, which together can answer a user's own table."""
+"""A model paired with the learner that made it, which together can predict a user's own table."""
 
 from dataclasses import dataclass, replace
 from functools import cached_property, singledispatch
@@ -31,13 +31,13 @@ _WEIGHT_NOTES = {
 
 @singledispatch
 def encoder_for(model: Model, owner: str) -> Encoder:
-    """What reads new rows for a model. Messages call the model ``owner``."""
+    """Make the encoder that reads new rows for a model. Its messages call the model ``owner``."""
     return Encoder(model.schema, model.used, owner)
 
 
 @dataclass(frozen=True, eq=False)
 class Fitted:
-    """The learner's settings say how new rows are read. Several threads may share one."""
+    """A fitted model and its learner, whose settings say how new rows are read. It is thread-safe."""
 
     learner: Learner
     model: Model
@@ -63,14 +63,14 @@ class Fitted:
 
     @cached_property
     def class_order(self) -> Ints:
-        """The class codes in the sorted order in which users get probabilities."""
+        """The class codes, in the sorted order of the columns of ``predict_proba``."""
         return np.argsort(self.labels)
 
     def with_settings(self, **settings: Any) -> "Fitted":
         return replace(self, learner=replace(self.learner, **settings))
 
     def learner_to_validate(self) -> Learner:
-        """The learner, unless fitting it again would give another kind of model than this."""
+        """Give the learner for cross-validation. Refuse if the model was edited by hand."""
         self.schema.require_columns("evaluate")
         if self.model.edits:
             raise HedgerowError(
@@ -86,7 +86,7 @@ class Fitted:
         return self.model.predict(values, with_probabilities, self.learner.n_jobs)
 
     def intervals_for(self, X: Any) -> "Intervals":
-        """What gives the intervals of this table's rows, or of the chunks that follow it."""
+        """Prepare to give prediction intervals for this table, and for any chunks that follow it."""
         schema, used = self.schema, set(self.model.used)
         wanted = cast(NumberModel, self.model).spread_features - used
         if not wanted:
@@ -102,7 +102,7 @@ class Fitted:
         return Intervals(self, Encoder(schema, sorted(used | wanted), self.learner.name), True)
 
     def as_output(self, predictions: Predictions, as_probabilities: bool) -> NDArray[Any]:
-        """Predictions as the user gets them: labels, probabilities or numbers."""
+        """Convert predictions to what the user gets: labels, probabilities or numbers."""
         if as_probabilities:
             if (np.diff(self.class_order) > 0).all():  # with many classes a copy is large
                 return predictions.values
@@ -112,7 +112,7 @@ class Fitted:
         return predictions.values[:, 0]
 
     def output_columns(self, predictions: Predictions) -> dict[str, Any]:
-        """``prediction``, and ``p_<class>`` for each class."""
+        """Lay predictions out as the columns ``prediction`` and, for each class, ``p_<class>``."""
         if not self.target.classes:
             return {"prediction": predictions.values[:, 0]}
         labels = list(map(plain_label, self.target.classes))
@@ -123,13 +123,13 @@ class Fitted:
 
     @property
     def weight_noun(self) -> str:
-        """What the training figures of its leaves are sums of."""
+        """The word for what the leaves' training figures sum: "rows", "weight" or "exposure"."""
         if not self.schema.has_weighted_figures:
             return "rows"
         return "exposure" if self.learner.predicts_rates else "weight"
 
     def notes(self) -> list[str]:
-        """Sentences for under the printed model: what was assumed, and its answers' unit."""
+        """The sentences under the printed model: the kind of weight assumed, and the unit of rates."""
         schema, notes = self.schema, []
         if schema.weight_kind and self.learner.weight_kind == "auto":
             notes.append(_WEIGHT_NOTES[schema.weight_kind])
@@ -153,7 +153,7 @@ class Fitted:
         )
 
     def required(self, X: Any, given: Metadata, purpose: str) -> Metadata:
-        """As ``remembered``, for a purpose that would go wrong without the model's weights."""
+        """Complete ``given`` with training's columns, and refuse if the sample weights are absent."""
         metadata, name = self.remembered(X, given), self.schema.weight_column
         if metadata.sample_weight is None and self.schema.is_weighted:
             remedy = f"Give a table with the column {quote(name)}" if name else "Give them again"
@@ -179,7 +179,7 @@ class Fitted:
     def labelled_as_given(
         self, X: Any, y: Any, sample_weight: Any, exposure: Any = None
     ) -> Training:
-        """As ``labelled``, but as in scikit-learn, rows without given weights count alike."""
+        """Read labelled rows with only the weights that are given, as scikit-learn does."""
         weights = 1 if sample_weight is None else sample_weight
         return self.with_settings(weight_kind="importance").labelled(
             X, y, Metadata(weights, exposure)

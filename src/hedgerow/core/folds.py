@@ -41,7 +41,9 @@ def _scattered(hashes: jit.Hashes, weights: Floats) -> jit.Hashes:
 
 
 def shuffled_rows(values: Floats, targets: Floats) -> Ints:
-    """The rows in an order that looks random, and that depends on what they hold, not where."""
+    """Shuffle the row indices by hashing each row's values, so that the table's order is
+    irrelevant.
+    """
     return np.argsort(_scattered(_hashes(values, targets), np.ones(len(targets))))
 
 
@@ -86,14 +88,14 @@ def _n_folds_used(n_rows: int, n_folds: int) -> int:
 
 
 def _strata(labels: NDArray[Any]) -> Floats:
-    """The classes, or the ranks of numeric targets, which are the same in any unit."""
+    """Give the classes, or the ranks of numeric targets, which do not depend on the target's unit."""
     if labels.dtype.kind == "f":
         labels = np.unique(labels, return_inverse=True)[1]
     return labels.astype(float)
 
 
 def _in_turn(order: Ints, n_folds: int) -> Ints:
-    """Each row's fold, if the rows go to the folds in turn in this order."""
+    """Deal the rows to the folds in turn, in this order, and give the fold of each row."""
     folds = np.empty(len(order), np.int64)
     folds[order] = np.arange(len(order)) % n_folds
     return folds
@@ -121,7 +123,7 @@ def _dealt_by_values(
 
 
 def group_folds(groups: Ints, counts: Floats, n_folds: int, seed: int) -> Ints:
-    """Each row's fold. Each group goes whole to the smallest fold so far, the largest first."""
+    """Assign each row a fold. Each group goes whole to the smallest fold so far, the largest first."""
     codes = np.unique(groups, return_inverse=True)[1]
     sizes = np.bincount(codes, counts)
     order = np.random.default_rng(seed).permutation(len(sizes))
@@ -134,7 +136,7 @@ def group_folds(groups: Ints, counts: Floats, n_folds: int, seed: int) -> Ints:
 
 
 def _whole_groups(groups: Ints, counts: Floats, n_folds: int) -> list[Floats]:
-    """The number of groups, and not of rows, says how many folds it takes to judge well."""
+    """Make folds that hold out whole groups. Fewer of them are used where groups are many."""
     n_groups = len(np.unique(groups))
     if n_groups < 2:
         return []
@@ -151,7 +153,7 @@ def n_earlier(times: Floats, counts: Floats) -> Floats:
 
 
 def _later_rows(times: Floats, counts: Floats) -> list[Floats]:
-    """Rows of one moment stay together, so a table of a few periods may get fewer folds."""
+    """Make folds that hold out the latest rows. Rows of one moment stay together."""
     earlier = n_earlier(times, counts)
     starts = np.unique(earlier)[1:]
     if not len(starts):

@@ -29,14 +29,14 @@ class Learner:
     """
 
     name: ClassVar[str]
-    """That of its estimator, as model files and messages give it."""
+    """The name of the learner's estimator, as model files and messages give it."""
     model_kind: ClassVar[str]
-    """What model files call the model that it gives."""
+    """The name that model files give to the kind of model that this learner fits."""
     task: ClassVar[Task] = "numbers"
     keeps_sparse: ClassVar[bool] = False
-    """Whether it learns from a sparse matrix as it is. Other learners make one dense."""
+    """Whether the learner takes a sparse matrix as it is. Other learners make it dense."""
     merges_repeats: ClassVar[bool] = True
-    """Whether it may be given equal rows as one row with their count."""
+    """Whether the learner may be given equal rows as one row with their count."""
 
     weight_kind: str = "auto"
     kinds: Mapping[str | int, Kind] | None = None
@@ -58,7 +58,7 @@ class Learner:
 
     @property
     def predicts_rates(self) -> bool:
-        """Whether its predictions are rates per unit of exposure."""
+        """Whether the learner's predictions are rates per unit of exposure."""
         return self.loss_function is not None and self.loss_function.takes_exposure
 
     @cached_property
@@ -72,18 +72,20 @@ class Learner:
         return tuple(sorted(setting.name for setting in fields(cls)))
 
     def fit(self, training: Training, may_have_copies: bool = True) -> Model:
-        """Learn from encoded rows. The folds of a table without copies need not look for any."""
+        """Fit a model to encoded rows. Without ``may_have_copies``, it does not look for copied
+        rows.
+        """
         return self.finished(self._learn(training, may_have_copies), training.totals)
 
     def _learn(self, training: Training, may_have_copies: bool) -> Model:
         raise NotImplementedError
 
     def finished(self, model: Model, totals: Floats) -> Model:
-        """The model with the settings that play no part in learning it."""
+        """Apply to a fitted model the settings that play no part in fitting, such as a cut-off."""
         return model
 
     def positive_code(self, classes: tuple[Label, ...], totals: Floats) -> int:
-        """The class that rates refer to: the rarest, and the last of those that tie."""
+        """Give the code of the positive class: by default the rarest, and the last of any that tie."""
         return len(totals) - 1 - int(totals[::-1].argmin())
 
     def with_positive(self, label: Label) -> Self:
@@ -94,7 +96,7 @@ class Learner:
         return weighting_for(None, None, classes, totals)
 
     def for_fold(self, classes: tuple[Label, ...], kept: list[int], n_rows: int) -> Self:
-        """These settings for a fold with ``n_rows``, which has only the ``kept`` classes."""
+        """Adapt the settings to a fold of ``n_rows`` rows, which has only the ``kept`` classes."""
         return self
 
 
@@ -156,7 +158,7 @@ def check_choice(name: str, value: Any, choices: Sequence[Any]) -> None:
 
 
 def check_whole(name: str, value: Any, least: int) -> None:
-    """None is allowed too."""
+    """Refuse a parameter that is neither None nor a whole number of at least ``least``."""
     if value is not None and (
         isinstance(value, bool)
         or not isinstance(value, Integral)

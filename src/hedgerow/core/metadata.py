@@ -121,7 +121,7 @@ def weight_kind_for(
     may_be_totals: bool,
     lists_frequencies: Callable[[], bool],
 ) -> WeightKind:
-    """The one rule for the kind of a table's sample weights, on one machine or on a cluster.
+    """Decide whether sample weights are importance or counts, on one machine or on a cluster.
 
     The targets may be totals if they are whole, the weights are unequal, and there is no exposure.
     """

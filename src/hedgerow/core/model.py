@@ -13,7 +13,7 @@ from hedgerow.schema import Schema
 
 
 class Predictions(NamedTuple):
-    """A model's answers for some rows, with classes in the order of its schema."""
+    """A model's predictions for some rows, with classes in the order of its schema."""
 
     classes: Ints
     """Each row's class code. It is 0 for a numeric target."""
@@ -22,7 +22,7 @@ class Predictions(NamedTuple):
 
 
 class Model(Protocol):
-    """A frozen dataclass that answers encoded rows. ``str`` gives it as text."""
+    """A frozen dataclass that predicts encoded rows. ``str`` gives the model as text."""
 
     __dataclass_fields__: ClassVar[dict[str, Any]]
     importance_meaning: ClassVar[str]
@@ -33,38 +33,38 @@ class Model(Protocol):
 
     @property
     def used(self) -> list[int]:
-        """The features that its answers depend on."""
+        """The indices of the features that the model's predictions depend on."""
 
     @property
     def size(self) -> tuple[int, str]:
-        """How much there is to read, such as ``(8, "leaves")``."""
+        """The size of the model and its unit, such as ``(8, "leaves")``."""
 
     @property
     def sizes(self) -> tuple[tuple[int, float], ...]:
-        """If it chose its own size: the held-out accuracy at each size that it tried."""
+        """The held-out score at each size that the model tried, if it chose its own size."""
 
     @property
     def importances(self) -> Floats:
-        """A share for each feature."""
+        """Each feature's share of the model's total importance."""
 
     @property
     def edits(self) -> tuple[str, ...]:
-        """What was changed by hand, which its learner would not do again."""
+        """A description of each change made by hand, which fitting again would not repeat."""
 
     @property
     def cutoff(self) -> Cutoff | None: ...
 
     def with_cutoff(self, cutoff: Cutoff | None) -> "Model":
-        """A copy that decides by this cut-off, and no longer by any costs."""
+        """Make a copy that chooses its class by this cut-off, and no longer by any costs."""
 
     def predict(self, values: Floats, with_probabilities: bool, n_jobs: int | None) -> Predictions:
-        """Answer encoded rows, given as an array with a row for each feature."""
+        """Predict encoded rows, given as an array with one row for each feature."""
 
     def text_lines(self) -> Iterator[str]:
-        """The model under a heading. A large one is not spelled out all at once."""
+        """Yield a heading and then the printed model, one line at a time."""
 
     def settings(self) -> dict[str, Any]:
-        """The settings in force that it may have chosen for itself."""
+        """The values of the settings that the model may have tuned, by the parameter's name."""
 
 
 AnyModel = TypeVar("AnyModel", bound=Model)

@@ -13,13 +13,13 @@ class Ranking:
 
     name: str
     cutoffs: tuple[float, ...]
-    """Probabilities, falling to one that every row reaches."""
+    """The cut-off probabilities, falling to one that every row reaches."""
     rows: tuple[float, ...]
     """How many rows reach each cut-off. Weights are scaled to add up to the number of rows."""
     hits: tuple[float, ...]
-    """How many of those have the class."""
+    """How many of the rows that reach each cut-off have the class."""
     answered: tuple[float, ...]
-    """The same two counts for the rows that the model gave this class."""
+    """How many rows the model gave this class, and how many of those have it."""
     predicted: tuple[float, ...]
     """The mean probability in each tenth of the ranking."""
     actual: tuple[float, ...]
@@ -32,7 +32,7 @@ class Scatter:
 
     low: float
     high: float
-    """Both axes span this range."""
+    """The lower and upper ends of both axes."""
     cells: tuple[int, ...]
     """The occupied cells, each as ``actual bin * SCATTER_BINS + predicted bin``."""
     counts: tuple[int, ...]
@@ -45,12 +45,12 @@ class Scatter:
 
 @dataclass(frozen=True)
 class HeldOut:
-    """What the report shows of the held-out answers. It holds no rows, and its size is bounded."""
+    """A summary of the held-out predictions for the report's charts. It holds no rows."""
 
     headline: str
     """How well the model did, in one sentence."""
     rankings: tuple[Ranking, ...] = ()
-    """For the positive class of two, or else for the commonest classes."""
+    """The ranking of the positive class of two, or else of each of the commonest classes."""
     gains: tuple[tuple[str, ...], ...] = ()
     """For two classes, the gains table under a row of headings."""
     scatter: Scatter | None = None

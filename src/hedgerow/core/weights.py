@@ -1,4 +1,4 @@
-"""Rare classes and the costs of errors."""
+"""Class weights and the costs of errors, read from the parameters that the user gave."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -19,27 +19,27 @@ _LEAST_COST_WEIGHT = 0.1
 
 @dataclass(frozen=True)
 class Weighting:
-    """In the model's own order of classes."""
+    """The class weights and costs of a model, in the order of its schema's classes."""
 
     class_weights: Floats
-    """What a row of each class counts for. The rows' total weight stays as it was."""
+    """The weight of a row of each class, scaled so that the table's total weight is unchanged."""
     costs: Floats
-    """The cost of answering each class (columns) for each true class (rows), or empty."""
+    """The cost of predicting each class (columns) for each true class (rows), or empty."""
     cost_weights: Floats
-    """A further weight for each class while learning: how dear its errors are (Ting 2002)."""
+    """A further weight for each class in training, by how costly its errors are (Ting 2002)."""
 
     @property
     def training_weights(self) -> Floats:
-        """What a row of each class weighs while a model learns."""
+        """The weight of a row of each class in training, with the costs included."""
         return self.class_weights * self.cost_weights
 
     def answers(self, probabilities: Floats) -> Answers:
-        """The answers of a model that learned these probabilities from the rows as they are."""
+        """Apply the class weights and costs to probabilities that were learned without them."""
         weights = np.empty(0) if (self.class_weights == 1).all() else self.class_weights
         return Answers(reweighted(probabilities, weights), self.costs, weights)
 
     def losses(self) -> Floats:
-        """What each answer loses on a row of each class."""
+        """The weighted loss of predicting each class (columns) for each true class (rows)."""
         return self.class_weights[:, None] * (
             self.costs if len(self.costs) else 1 - np.eye(len(self.class_weights))
         )
@@ -52,7 +52,7 @@ class Weighting:
 def weighting_for(
     class_weight: Any, costs: Any, classes: tuple[Value, ...], totals: Floats
 ) -> Weighting:
-    """Read the user's parameters. ``totals`` is the training weight of each class."""
+    """Check and convert ``class_weight`` and ``costs``, given each class's total weight."""
 
     def keeping_total(weights: Floats, totals: Floats) -> Floats:
         weights = np.maximum(weights / (weights.max() or 1), _LEAST)
@@ -89,7 +89,7 @@ def weighting_for(
 def restricted(
     class_weight: Any, costs: Any, classes: tuple[Value, ...], kept: list[int]
 ) -> dict[str, Any]:
-    """The same parameters for a part of the table that has only some of the classes."""
+    """Restrict ``class_weight`` and ``costs`` to the ``kept`` classes, for a fold that lacks some."""
     if isinstance(class_weight, Mapping):
         codes = _codes(list(class_weight), classes, "class_weight")
         class_weight = {key: w for key, w in class_weight.items() if codes.get(key) in kept}
@@ -165,7 +165,7 @@ def _amounts(given: Any, shape: tuple[int, ...], name: str) -> Floats:
 
 
 def rescaled(counts: Floats, factors: Floats | float) -> Floats:
-    """Counts in other units, with whole numbers whole again."""
+    """Multiply counts by factors, and round those that only rounding error keeps from being whole."""
     if np.all(factors == 1):
         return counts
     scaled = counts * factors

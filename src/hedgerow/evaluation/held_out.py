@@ -1,4 +1,4 @@
-"""Held-out answers, reduced to the counts that the report draws and a model file keeps."""
+"""Held-out predictions, reduced to the counts that the report draws and a model file keeps."""
 
 import numpy as np
 
@@ -89,7 +89,7 @@ def _ranking(outcomes: Outcomes, code: int) -> Ranking:
 
 
 def _scatter(outcomes: Outcomes) -> Scatter | None:
-    """Count the rows on a grid. There is none if the numbers are all alike, or absurdly spread."""
+    """Count the rows on a grid of actual against predicted values, unless no grid can show them."""
     actual, predicted, tenths = outcomes.targets, outcomes.values[:, 0], outcomes.by_prediction(10)
     low = min(float(np.quantile(each, _TAIL, method="lower")) for each in (actual, predicted))
     high = max(float(np.quantile(each, 1 - _TAIL, method="higher")) for each in (actual, predicted))

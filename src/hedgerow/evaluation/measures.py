@@ -1,4 +1,4 @@
-"""Figures from predictions."""
+"""Computing the scores and the verdict from held-out predictions."""
 
 import math
 from typing import Any, cast
@@ -9,7 +9,11 @@ from hedgerow._runtime.jit import Floats
 from hedgerow.core.losses import SQUARED
 from hedgerow.core.weights import Weighting
 from hedgerow.evaluation.class_results import ClassEvaluation
-from hedgerow.evaluation.evidence import (
+from hedgerow.evaluation.number_results import NumberEvaluation
+from hedgerow.evaluation.outcomes import Outcomes
+from hedgerow.evaluation.ranking import auc, average_precision
+from hedgerow.evaluation.results import Measure
+from hedgerow.evaluation.significance import (
     accuracy_interval,
     follows_targets,
     leads,
@@ -17,10 +21,6 @@ from hedgerow.evaluation.evidence import (
     saves_much,
     trails,
 )
-from hedgerow.evaluation.number_results import NumberEvaluation
-from hedgerow.evaluation.outcomes import Outcomes
-from hedgerow.evaluation.ranking import auc, average_precision
-from hedgerow.evaluation.results import Measure
 from hedgerow.schema import Value
 
 _SMALLEST_PROBABILITY = 1e-6

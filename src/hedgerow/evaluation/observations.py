@@ -14,7 +14,7 @@ from hedgerow.repeats.counting import written_out
 @dataclass(frozen=True)
 class Observations:
     table: Training
-    """It keeps counts only if it is too large to write out. They then leave out any copies."""
+    """The rows. Counts remain only if they are too many to write out, and then exclude copies."""
     repeats: Floats
     """The number of the user's rows that each row stands for, copies included."""
     originals: Ints | None = None
@@ -37,7 +37,7 @@ class Observations:
 
 
 def observations_in(table: Training, features: Sequence[int] | None = None) -> Observations:
-    """``features`` are those that were read, if not all."""
+    """Write out a table's counts, and find its copied rows by ``features``, or else by all."""
     table = written_out(table)
     schema, sampling = table.schema, table.sampling
     values, n_categories = table.values, schema.n_categories

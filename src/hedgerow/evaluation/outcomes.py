@@ -1,4 +1,4 @@
-"""The predictions that are scored, beside the true answers."""
+"""The predictions that are scored, beside the true targets."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -18,20 +18,20 @@ class Outcomes:
     """The scored rows' targets beside the predictions for them."""
 
     targets: Floats
-    """Numbers, or codes of classes with -1 for one that the model never saw."""
+    """The true numbers, or the true class codes with -1 for a class that the model never saw."""
     predicted: Ints
     values: Floats
-    """Probabilities, or a column of predicted numbers."""
+    """The predicted probabilities, or one column of predicted numbers."""
     classes: tuple[Label, ...]
     method: str
     folds: Ints
     rows: Ints
-    """Their indices in the user's table."""
+    """The position of each scored row in the user's table."""
     n_table_rows: int
     n_rows: int
-    """How many rows they stand for, with any counts written out."""
+    """The number of rows that were scored, with any counts written out."""
     weights: Floats
-    """Their sample weights, times their exposures if they have any."""
+    """Each row's sample weight, times its exposure if it has one."""
     counts: Floats | None = None
     """The number of independent observations in each row, if it is not one."""
     groups: Ints | None = None
@@ -58,7 +58,7 @@ class Outcomes:
 
     @cached_property
     def class_totals(self) -> Floats:
-        """The mass of each class that the model knows."""
+        """The sum of ``masses`` in each class that the model knows."""
         if not self.classes:
             return np.empty(0)
         codes = self.targets.astype(np.int64) + 1
@@ -80,7 +80,7 @@ class Outcomes:
 
     @property
     def draws(self) -> Ints | None:
-        """Rows with the same number are one draw, and not independent evidence."""
+        """A code for each row that it shares with its group or its copies, or None if independent."""
         return self.originals if self.groups is None else self.groups
 
     @cached_property
@@ -96,7 +96,7 @@ class Outcomes:
 
     @cached_property
     def present(self) -> list[int]:
-        """The codes, in that order, of the classes that some but not all of the rows have."""
+        """The codes of the classes that some but not all of the rows have, in sorted order."""
         if not np.ptp(self.targets):
             return []
         return [code for code in self.class_order.tolist() if self.class_totals[code]]

@@ -24,10 +24,10 @@ class GivenRows:
     table: Training
     y: Any
     features: Sequence[int]
-    """Those that could be read: all of them, or else the ones that the model uses."""
+    """The features that could be read: all of them, or else only those that the model uses."""
     overlap: Overlap | None = None
     are_recognisable: bool = False
-    """Whether training rows would have been noticed among them."""
+    """Whether the model's training rows would have been noticed, were they in the table."""
 
     @property
     def are_all_training(self) -> bool:
@@ -35,7 +35,7 @@ class GivenRows:
 
     @property
     def scored(self) -> Ints:
-        """Which of them to score: the new ones, if there are both new and training rows."""
+        """The indices of the rows to score: only the new ones, if training rows are mixed in."""
         if self.overlap is None or self.are_all_training:
             return np.arange(len(self.table.rows))
         return np.flatnonzero(self.overlap.is_new)
@@ -76,7 +76,10 @@ def lacks_folds(fitted: Fitted, metadata: Metadata) -> bool:
 
 
 def read_given(fitted: Fitted, X: Any, y: Any, metadata: Metadata) -> GivenRows:
-    """``y`` and the metadata default to the columns of training."""
+    """Read a table to be scored, and find the model's training rows in it.
+
+    ``y`` and the metadata default to the columns that training used.
+    """
     fitted.schema.require_columns("evaluate")
     frame, schema, y = as_frame(X), fitted.schema, fitted.target.name if y is None else y
     given = GivenRows(fitted.labelled(frame, y, metadata), y, fitted.model.used)

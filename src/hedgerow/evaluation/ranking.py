@@ -10,7 +10,7 @@ from hedgerow.draw.curves import Curves
 
 
 class Scored(NamedTuple):
-    """The rows, as one class against the rest."""
+    """Each row's probability of one class, whether it has that class, and its weight."""
 
     scores: Floats
     hits: Floats
@@ -93,7 +93,7 @@ def gains_text(gains: pa.Table) -> list[list[str]]:
 
 
 def curves_of(name: str, scored: Scored) -> Curves:
-    """Give the points of one class's curves."""
+    """Give the points of the ROC, precision-recall, calibration and gains curves of one class."""
     (_, rows, found), tenths = _cumulative(scored), gains_table(scored)
     recall, precision = found / found[-1], found[1:] / rows[1:]
     return Curves(

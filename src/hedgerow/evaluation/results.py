@@ -84,7 +84,7 @@ class Evaluation:
 
     @cached_property
     def out_of_fold(self) -> pa.Table:
-        """The held-out answers, in the table's row order."""
+        """The held-out predictions, in the table's row order."""
         return self._outcomes.table()
 
     @property
@@ -195,7 +195,7 @@ class Evaluation:
         return str(self.scorecard())
 
     def _caveat(self) -> str:
-        """What a headline must add about the baseline, if the model does not beat it."""
+        """The clause that the report's headline adds if the model does not beat the baseline."""
         if self.beats_baseline:
             return ""
         if self.worse_by:

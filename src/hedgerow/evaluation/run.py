@@ -1,4 +1,4 @@
-"""Making the predictions that are scored."""
+"""Making the held-out predictions that are scored, by cross-validation or on new rows."""
 
 import time as clock
 from dataclasses import replace
@@ -30,7 +30,7 @@ from hedgerow.schema import UNSEEN
 def cross_validate(
     learner: Learner, X: Any, y: Any, metadata: Metadata, cv: Any = 10, seed: int = 0
 ) -> Evaluation:
-    """The arguments are those of ``hedgerow.evaluate``."""
+    """Score a learner by fitting it in each fold. See ``hedgerow.evaluate`` for the arguments."""
     if learner.keeps_sparse and library_of(X) == "scipy":
         raise HedgerowError(
             "evaluate is not supported for neighbours on a sparse matrix. "
@@ -155,7 +155,7 @@ def _outcomes(
 
 
 def _announce_overlap(given: GivenRows) -> str:
-    """Give a notice of any training rows, and say what is scored."""
+    """Give a notice if the table holds training rows, and describe the score's method."""
     if given.overlap is None:
         return "the fitted model, on the rows given"
     if given.are_all_training:

@@ -1,4 +1,4 @@
-"""Which rows are held out together."""
+"""The outer folds of cross-validation: which rows are held out together."""
 
 from dataclasses import dataclass, replace
 from numbers import Integral
@@ -38,7 +38,7 @@ class Splits:
         return pairs
 
     def minding_copies(self, originals: Ints | None) -> "Splits":
-        """The same folds, each without the copies of its test rows."""
+        """Record the copies, so that each fold's training rows leave out those of its test rows."""
         if originals is None:
             return self
         firsts = np.unique(originals, return_index=True)[1][originals]
@@ -61,7 +61,7 @@ def check_folds(cv: Any) -> int:
 
 
 def stratified(targets: Floats, are_classes: bool, n_folds: int, seed: int) -> Splits:
-    """Shuffle, sort by class, and give the rows to the folds in turn."""
+    """Make random folds of equal size, in which each class has its usual share."""
     if len(targets) < 2:
         raise DataError("Cross-validation needs at least 2 labelled rows.")
     n_folds = min(n_folds, len(targets))
@@ -123,7 +123,7 @@ def by_group(groups: Ints, counts: Floats, name: str, n_folds: int, seed: int) -
 
 
 def by_time(times: Floats, counts: Floats, name: str, n_folds: int) -> Splits:
-    """Cut the rows into periods. Rows of one moment stay together."""
+    """Make folds that are successive periods of about equal size. One moment is never divided."""
     folds = (n_earlier(times, counts) * (n_folds + 1) // counts.sum()).astype(np.int64)
     if not folds.any():
         folds = (times == times.max()).astype(np.int64)

@@ -14,11 +14,11 @@ from hedgerow.errors import DataError
 
 
 class NumberModel(Protocol):
-    """What a model of a numeric target has beside the methods of every ``Model``."""
+    """The methods for intervals that a model of a numeric target adds to those of ``Model``."""
 
     @property
     def spread_features(self) -> set[int]:
-        """The features that the width of its intervals depends on, whether it uses them or not."""
+        """The features that the width of the model's intervals depends on, used in it or not."""
 
     def interval(
         self, values: Floats, coverage: float, n_jobs: int | None, with_spread: bool = True
@@ -34,9 +34,9 @@ class ErrorBands:
     scales: Floats
     """The typical size of an error in each part of a model, such as each node of a tree."""
     quantiles: Floats
-    """Of the errors (target less prediction) over their scales, at even levels from 0 to 1."""
+    """The quantiles, at even levels from 0 to 1, of the held-out errors divided by their scales."""
     n_errors: float | None = None
-    """The effective number of independent errors behind them. Format 2 files do not hold it."""
+    """The effective number of independent held-out errors. Format 2 files do not hold it."""
     spread: Spread | None = None
 
     @property
@@ -47,7 +47,10 @@ class ErrorBands:
         return replace(self, spread=None)
 
     def around(self, predicted: Floats, parts: Any, values: Floats, coverage: float) -> Floats:
-        """Bounds that leave out equal tails, for encoded rows predicted in these parts."""
+        """Give a lower and an upper bound around each prediction, leaving out equal tails.
+
+        ``parts`` indexes ``scales``, as with the leaf of each row.
+        """
         self._check_coverage(coverage)
         scales, quantiles = self.scales[parts], self.quantiles
         if self.spread:
@@ -56,7 +59,10 @@ class ErrorBands:
         return predicted[:, None] + np.outer(scales, [min(low, 0), max(high, 0)])
 
     def _check_coverage(self, coverage: float) -> None:
-        """A new error falls between the least and the greatest of n with chance (n-1) / (n+1)."""
+        """Refuse a coverage that there are too few held-out errors to support.
+
+        A new error falls between the least and the greatest of n with chance (n - 1) / (n + 1).
+        """
         check_between("coverage", coverage, 0, 1)
         if self.n_errors is None:
             return
@@ -75,7 +81,7 @@ class ErrorBands:
 
 
 def calibrated_bands(scales: Floats, scaled: HeldOutErrors, n_categories: Ints) -> ErrorBands:
-    """``scaled`` has each held-out error divided by a scale that it had no part in."""
+    """Build the error bands from held-out errors that are already divided by their scales."""
     quantiles = error_quantiles(scaled.errors, scaled.weights)
     n_errors = round(float(scaled.weights.sum()), 6)
     return ErrorBands(scales, quantiles, n_errors, fit_spread(scaled, n_categories))

@@ -14,14 +14,14 @@ _MOST_REPEATS = 50_000
 
 
 class HeldOutErrors(NamedTuple):
-    """Rows that a model was not trained on, each of them one observation."""
+    """A model's errors on rows that it was not trained on, with those rows' features."""
 
     values: Floats
     predicted: Floats
     errors: Floats
     """The target less the prediction."""
     weights: Floats
-    """They add up to the effective number of independent errors."""
+    """The weight of each error. They add up to the effective number of independent errors."""
 
     def take(self, rows: Ints) -> "HeldOutErrors":
         return HeldOutErrors._make(each.take(rows, axis=-1) for each in self)
@@ -30,7 +30,10 @@ class HeldOutErrors(NamedTuple):
 def held_out_errors(
     values: Floats, predicted: Floats, errors: Floats, weights: Floats, sampling: Sampling
 ) -> HeldOutErrors:
-    """Collect the errors. Unequal weights and errors that go together by group count for less."""
+    """Collect held-out errors, one for each observation, and weigh them as independent ones.
+
+    Unequal weights, and errors that go together within groups, count as fewer errors.
+    """
     if sampling.times is not None:
         # In a trend, a prediction mostly says which fold made it. The last fold looks least far
         # ahead, so the spread would narrow the ranges of just the predictions that come next.
@@ -49,7 +52,7 @@ def held_out_errors(
 
 
 def _n_independent(errors: Floats, groups: Ints) -> float:
-    """The number of rows over their design effect, and at least the number of groups."""
+    """Estimate how many independent errors these amount to, given that groups err together."""
     codes = np.unique(groups, return_inverse=True)[1]
     deviations = errors - errors.mean()
     deviations /= np.abs(deviations).max() or 1
@@ -59,9 +62,10 @@ def _n_independent(errors: Floats, groups: Ints) -> float:
 
 
 def error_quantiles(errors: Floats, weights: Floats, unit: float = 1.0) -> Floats:
-    """The k-th of n errors stands at level k / (n + 1), so that few rows give wider bands.
+    """Give the weighted quantiles of the errors at each of ``LEVELS``.
 
-    ``unit`` is the weight of one independent error.
+    The k-th of n errors stands at level k / (n + 1), so that few rows give wider bands. ``unit`` is
+    the weight of one independent error.
     """
     order = np.lexsort((weights, errors))
     running = np.cumsum(weights[order])

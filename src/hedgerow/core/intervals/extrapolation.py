@@ -11,7 +11,10 @@ from hedgerow.errors import notify, quote
 from hedgerow.schema import Schema
 
 _MARGIN = 0.1
-"""As a share of the training range. New rows often lie just outside it by chance."""
+"""A value is far out if it is beyond the training range by this share of that range.
+
+New rows often lie just outside it by chance.
+"""
 
 
 @singledispatch

@@ -20,7 +20,7 @@ MOST_FACTORS = 6
 _MOST_ROWS, _MOST_CELLS = 10_000, 2_000_000
 _MOST_BINS = 12
 _CLEAR = 1.5
-"""In standard errors, beyond what the best of so many irrelevant features would show."""
+"""The standard errors by which a feature must beat what irrelevant features would show."""
 _LEAST_SHRINKAGE = 3.0
 """A bin's factor is drawn toward 1 by at least this many rows."""
 _LARGEST_SIZES = 0.995
@@ -38,14 +38,14 @@ class Factor(NamedTuple):
 class Spread:
     factors: tuple[Factor, ...]
     quantiles: Floats
-    """Of the held-out errors, each over its scale and its spread."""
+    """The quantiles of the held-out errors, each divided by its scale and its spread."""
 
     @property
     def features(self) -> set[int]:
         return {factor.feature for factor in self.factors} - {PREDICTION}
 
     def of(self, values: Floats, predicted: Floats) -> Floats:
-        """The spread of each encoded row."""
+        """Give the factor by which each encoded row's interval is widened."""
         spreads = np.ones(len(predicted))
         for feature, edges, factors in self.factors:
             codes = predicted if feature == PREDICTION else values[feature]
@@ -54,7 +54,10 @@ class Spread:
 
 
 def fit_spread(held: HeldOutErrors, n_categories: Ints) -> Spread | None:
-    """``held`` has errors that are already divided by their scales. None if they are all alike."""
+    """Find the features that the size of the errors depends on. Give None if there are none.
+
+    The errors in ``held`` are already divided by their scales.
+    """
     most_rows = max(1_000, min(_MOST_ROWS, _MOST_CELLS // (1 + len(n_categories))))
     if len(held.errors) > most_rows:
         by_error = np.argsort(held.errors, kind="stable")
@@ -91,7 +94,7 @@ def fit_spread(held: HeldOutErrors, n_categories: Ints) -> Spread | None:
 
 
 def _edges(codes: Floats, n_bins: int, is_categorical: bool) -> Floats:
-    """Bins of about equal size or, for categories, a bin for each that occurs."""
+    """Choose the edges of bins of about equal size, or of one bin for each category that occurs."""
     known = np.sort(codes[~np.isnan(codes)])
     if is_categorical:
         categories = np.unique(known)
@@ -116,7 +119,10 @@ class _Test(NamedTuple):
 
 
 def _test(bins: Ints, standardised: Floats, weights: Floats) -> _Test:
-    """A one-way analysis of variance, with Wilson and Hilferty's approximation of its tail."""
+    """Test whether the bins have different means, by a one-way analysis of variance.
+
+    The tail of the statistic is approximated as by Wilson and Hilferty.
+    """
     totals, sums = np.bincount(bins, weights), np.bincount(bins, weights * standardised)
     occurs = totals > 0
     freedom = int(occurs.sum()) - 1
