@@ -108,7 +108,8 @@ def majority(counts: Floats) -> int:
     best, heaviest = 0, 0.0
     for label in range(len(counts)):
         if counts[label] - heaviest > EPSILON:
-            best, heaviest = label, counts[label]
+            best = label
+            heaviest = counts[label]
     return best
 
 

@@ -37,7 +37,7 @@ def encoder_for(model: Model, owner: str) -> Encoder:
 
 @dataclass(frozen=True, eq=False)
 class Fitted:
-    """A fitted model and its learner, whose settings say how new rows are read. It is thread-safe."""
+    """A fitted model and its learner, whose settings say how new rows are read."""
 
     learner: Learner
     model: Model
@@ -86,8 +86,9 @@ class Fitted:
         return self.model.predict(values, with_probabilities, self.learner.n_jobs)
 
     def intervals_for(self, X: Any) -> "Intervals":
-        """Prepare to give prediction intervals for this table, and for any chunks that follow it."""
-        schema, used = self.schema, set(self.model.used)
+        """Prepare to give prediction intervals for this table, and any chunks that follow it."""
+        schema = self.schema
+        used = set(self.model.used)
         wanted = cast(NumberModel, self.model).spread_features - used
         if not wanted:
             return Intervals(self, self.encoder, True)
@@ -129,8 +130,9 @@ class Fitted:
         return "exposure" if self.learner.predicts_rates else "weight"
 
     def notes(self) -> list[str]:
-        """The sentences under the printed model: the kind of weight assumed, and the unit of rates."""
-        schema, notes = self.schema, []
+        """The lines under the printed model: the kind of weight assumed, and the unit of rates."""
+        schema = self.schema
+        notes = []
         if schema.weight_kind and self.learner.weight_kind == "auto":
             notes.append(_WEIGHT_NOTES[schema.weight_kind])
         if schema.has_exposure:
@@ -143,7 +145,8 @@ class Fitted:
 
     def remembered(self, X: Any, given: Metadata) -> Metadata:
         """Complete ``given`` with the columns that training used, where the table has them."""
-        schema, frame = self.schema, self.encoder.frame_of(X)
+        schema = self.schema
+        frame = self.encoder.frame_of(X)
         has_folds = given.groups is not None or given.time is not None
         return Metadata(
             _given_or_column(given.sample_weight, schema.weight_column, frame),
@@ -153,8 +156,9 @@ class Fitted:
         )
 
     def required(self, X: Any, given: Metadata, purpose: str) -> Metadata:
-        """Complete ``given`` with training's columns, and refuse if the sample weights are absent."""
-        metadata, name = self.remembered(X, given), self.schema.weight_column
+        """Complete ``given`` with training's columns. Refuse if the sample weights are absent."""
+        metadata = self.remembered(X, given)
+        name = self.schema.weight_column
         if metadata.sample_weight is None and self.schema.is_weighted:
             remedy = f"Give a table with the column {quote(name)}" if name else "Give them again"
             raise DataError(
@@ -187,7 +191,8 @@ class Fitted:
 
     def labelled(self, X: Any, y: Any, given: Metadata, all_features: bool = False) -> Training:
         """Read the rows that have a target and a weight, by default from training's columns."""
-        frame, hints = self.encoder.frame_of(X), self.learner.hints
+        frame = self.encoder.frame_of(X)
+        hints = self.learner.hints
         metadata = self.remembered(frame, given)
         self.check_exposure(metadata)
         y = self.target.name if y is None else y

@@ -88,7 +88,7 @@ def _n_folds_used(n_rows: int, n_folds: int) -> int:
 
 
 def _strata(labels: NDArray[Any]) -> Floats:
-    """Give the classes, or the ranks of numeric targets, which do not depend on the target's unit."""
+    """Give the classes, or the ranks of numeric targets, which do not depend on the unit."""
     if labels.dtype.kind == "f":
         labels = np.unique(labels, return_inverse=True)[1]
     return labels.astype(float)
@@ -123,7 +123,7 @@ def _dealt_by_values(
 
 
 def group_folds(groups: Ints, counts: Floats, n_folds: int, seed: int) -> Ints:
-    """Assign each row a fold. Each group goes whole to the smallest fold so far, the largest first."""
+    """Assign each row a fold. Each group goes whole to the smallest fold, largest first."""
     codes = np.unique(groups, return_inverse=True)[1]
     sizes = np.bincount(codes, counts)
     order = np.random.default_rng(seed).permutation(len(sizes))

@@ -85,7 +85,7 @@ class Learner:
         return model
 
     def positive_code(self, classes: tuple[Label, ...], totals: Floats) -> int:
-        """Give the code of the positive class: by default the rarest, and the last of any that tie."""
+        """Give the code of the positive class: by default the rarest, or the last of a tie."""
         return len(totals) - 1 - int(totals[::-1].argmin())
 
     def with_positive(self, label: Label) -> Self:

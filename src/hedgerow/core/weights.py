@@ -89,7 +89,7 @@ def weighting_for(
 def restricted(
     class_weight: Any, costs: Any, classes: tuple[Value, ...], kept: list[int]
 ) -> dict[str, Any]:
-    """Restrict ``class_weight`` and ``costs`` to the ``kept`` classes, for a fold that lacks some."""
+    """Restrict ``class_weight`` and ``costs`` to the ``kept`` classes of a fold."""
     if isinstance(class_weight, Mapping):
         codes = _codes(list(class_weight), classes, "class_weight")
         class_weight = {key: w for key, w in class_weight.items() if codes.get(key) in kept}
@@ -165,7 +165,7 @@ def _amounts(given: Any, shape: tuple[int, ...], name: str) -> Floats:
 
 
 def rescaled(counts: Floats, factors: Floats | float) -> Floats:
-    """Multiply counts by factors, and round those that only rounding error keeps from being whole."""
+    """Multiply counts by factors, and round those that are whole but for rounding error."""
     if np.all(factors == 1):
         return counts
     scaled = counts * factors

@@ -175,7 +175,8 @@ class ClassEvaluation(Evaluation):
         return f"{'accuracy' if self.cost is None else 'cost'} or AUC"
 
     def _chart(self, title: str) -> Figure:
-        outcomes, classes = self._outcomes, self._outcomes.classes
+        outcomes = self._outcomes
+        classes = self._outcomes.classes
         codes = [code for code in outcomes.present if self.positive in (None, classes[code])]
         if not codes:
             raise DataError("Curves need scored rows of at least two classes.")

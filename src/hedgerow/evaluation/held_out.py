@@ -46,7 +46,8 @@ def summarise_numbers(outcomes: Outcomes, mae: float, baseline: float, caveat: s
         f"against {number_text(baseline)} for always the mean"
     )
     if outcomes.loss.takes_exposure:
-        highest, mean = outcomes.by_prediction(10)[1][-1], float(outcomes.shares @ outcomes.targets)
+        highest = outcomes.by_prediction(10)[1][-1]
+        mean = float(outcomes.shares @ outcomes.targets)
         error = (
             f"ranked highest a group whose rate was {number_text(highest)}, "
             f"against {number_text(mean)} of all"
@@ -75,7 +76,8 @@ def _ranking(outcomes: Outcomes, code: int) -> Ranking:
         # Even steps along the gains curve keep detail where a rare class is concentrated.
         along = (rows[steps] / rows[-1] + found[steps] / found[-1]) / 2
         steps = steps[np.unique(np.searchsorted(along, np.linspace(0, 1, _MOST_STEPS)))]
-    tenths, answered = gains_table(scored), masses * (outcomes.predicted == code)
+    tenths = gains_table(scored)
+    answered = masses * (outcomes.predicted == code)
     found_in_answered = float(answered @ hits)
     return Ranking(
         printable(outcomes.classes[code]),
@@ -90,14 +92,17 @@ def _ranking(outcomes: Outcomes, code: int) -> Ranking:
 
 def _scatter(outcomes: Outcomes) -> Scatter | None:
     """Count the rows on a grid of actual against predicted values, unless no grid can show them."""
-    actual, predicted, tenths = outcomes.targets, outcomes.values[:, 0], outcomes.by_prediction(10)
+    actual = outcomes.targets
+    predicted = outcomes.values[:, 0]
+    tenths = outcomes.by_prediction(10)
     low = min(float(np.quantile(each, _TAIL, method="lower")) for each in (actual, predicted))
     high = max(float(np.quantile(each, 1 - _TAIL, method="higher")) for each in (actual, predicted))
     if outcomes.loss.takes_exposure:  # single rows' rates are far wider than any that is predicted
         high = 1.1 * float(max(predicted.max(), tenths[1].max()))
     if not max(1e-300, 1e-12 * abs(high)) < high - low < 1e300:
         return None
-    ranges, masses = [(low, high)] * 2, outcomes.masses
+    ranges = [(low, high)] * 2
+    masses = outcomes.masses
     counts = np.histogram2d(actual, predicted, SCATTER_BINS, ranges, weights=masses)[0].ravel()
     is_outside = (np.minimum(actual, predicted) < low) | (np.maximum(actual, predicted) > high)
     return Scatter(

@@ -33,21 +33,26 @@ def measure_classes(
     """Score a classifier. ``positive`` is the code of the positive class, if there are two."""
     classes, order, present = outcomes.classes, outcomes.class_order, outcomes.present
     ranks = np.append(np.argsort(order), len(classes))
-    truth, predicted = ranks[outcomes.targets.astype(np.int64)], ranks[outcomes.predicted]
-    names = [classes[position] for position in order] + [_OTHER] * bool(
-        (outcomes.targets < 0).any()
-    )
-    width, n_rows, masses = len(names), outcomes.n_rows, outcomes.masses
+    truth = ranks[outcomes.targets.astype(np.int64)]
+    predicted = ranks[outcomes.predicted]
+    names = [classes[position] for position in order]
+    if (outcomes.targets < 0).any():
+        names.append(_OTHER)
+    width = len(names)
+    n_rows = outcomes.n_rows
+    masses = outcomes.masses
     right = truth == predicted
     confusion = np.bincount(truth * width + predicted, masses, width**2).reshape(width, width)
-    totals, hits = confusion.sum(axis=1), confusion.diagonal()
+    totals = confusion.sum(axis=1)
+    hits = confusion.diagonal()
     losses = np.pad(
         weighting.losses()[np.ix_(order, order)],
         ((0, width - len(classes)), (0, 0)),
         constant_values=1,
     )
     constant = int((totals @ losses).argmin())
-    answers, codes = outcomes.values, outcomes.targets.astype(np.int64)
+    answers = outcomes.values
+    codes = outcomes.targets.astype(np.int64)
     of_truth = np.where(codes >= 0, answers[np.arange(len(codes)), codes], 0)
     log_losses = 0.0 - np.log(of_truth.clip(_SMALLEST_PROBABILITY))
     prior_losses = 0.0 - np.log(totals[truth] / totals.sum())
@@ -111,14 +116,14 @@ def measure_classes(
 def measure_numbers(outcomes: Outcomes) -> NumberEvaluation:
     """Score a regressor."""
     unit = float(np.abs(outcomes.targets).max()) or 1.0  # keeps squares finite
-    truth, predicted, shares = (
-        outcomes.targets / unit,
-        outcomes.values[:, 0] / unit,
-        outcomes.shares,
-    )
+    truth = outcomes.targets / unit
+    predicted = outcomes.values[:, 0] / unit
+    shares = outcomes.shares
     mean = np.average(truth, weights=shares) if np.ptp(truth) else truth[0]
-    errors, deviations = predicted - truth, truth - mean
-    square, baseline_square = float(shares @ errors**2), float(shares @ deviations**2)
+    errors = predicted - truth
+    deviations = truth - mean
+    square = float(shares @ errors**2)
+    baseline_square = float(shares @ deviations**2)
     loss = outcomes.loss if truth.min() >= outcomes.loss.lowest_target else SQUARED
     measure = cast(Measure, loss.measure)
     losses = loss.deviance(truth, predicted)

@@ -57,7 +57,8 @@ class NumberEvaluation(Evaluation):
                 ("mean rate", f"{predicted} predicted, {actual} actual"),
                 ("baseline", f"deviance {number_text(self.baseline_deviance)} (always the mean)"),
             ]
-        mae, rmse = number_text(self.baseline_mae), number_text(self.baseline_rmse)
+        mae = number_text(self.baseline_mae)
+        rmse = number_text(self.baseline_rmse)
         return [
             ("MAE", number_text(self.mae)),
             ("RMSE", number_text(self.rmse)),

@@ -27,7 +27,8 @@ class Observations:
             counts.astype(np.int64), np.full(n_folds, 1 / n_folds)
         )
         rows, folds = np.nonzero(sizes)
-        pieces, n_each = self.table.take(rows), sizes[rows, folds].astype(float)
+        pieces = self.table.take(rows)
+        n_each = sizes[rows, folds].astype(float)
         pieces = replace(
             pieces,
             weights=pieces.weights / counts[rows] * n_each,
@@ -40,9 +41,11 @@ def observations_in(table: Training, features: Sequence[int] | None = None) -> O
     """Write out a table's counts, and find its copied rows by ``features``, or else by all."""
     table = written_out(table)
     schema, sampling = table.schema, table.sampling
-    values, n_categories = table.values, schema.n_categories
+    values = table.values
+    n_categories = schema.n_categories
     if features is not None:
-        values, n_categories = values[list(features)], n_categories[list(features)]
+        values = values[list(features)]
+        n_categories = n_categories[list(features)]
     copies = find_copies(values, n_categories, table.labels, bool(schema.classes), sampling)
     repeats = sampling.counts_of(len(table.labels))
     if copies is None:

@@ -69,7 +69,8 @@ class Outcomes:
 
         Rows with equal predictions stay together, so their order does not matter.
         """
-        predicted, shares = self.values[:, 0], self.shares
+        predicted = self.values[:, 0]
+        shares = self.shares
         levels = np.unique(predicted, return_inverse=True)[1]
         sizes = np.bincount(levels, shares)
         starts = (np.cumsum(sizes) - sizes) * n_groups + 1e-9
@@ -80,7 +81,7 @@ class Outcomes:
 
     @property
     def draws(self) -> Ints | None:
-        """A code for each row that it shares with its group or its copies, or None if independent."""
+        """A code that each row shares with its group or its copies, or None if it has neither."""
         return self.originals if self.groups is None else self.groups
 
     @cached_property

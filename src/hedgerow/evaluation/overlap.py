@@ -81,7 +81,9 @@ def read_given(fitted: Fitted, X: Any, y: Any, metadata: Metadata) -> GivenRows:
     ``y`` and the metadata default to the columns that training used.
     """
     fitted.schema.require_columns("evaluate")
-    frame, schema, y = as_frame(X), fitted.schema, fitted.target.name if y is None else y
+    frame = as_frame(X)
+    schema = fitted.schema
+    y = fitted.target.name if y is None else y
     given = GivenRows(fitted.labelled(frame, y, metadata), y, fitted.model.used)
     if len(given.features) < len(schema.features):
         # The columns that the model does not use may be absent.

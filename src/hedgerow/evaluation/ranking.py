@@ -54,8 +54,10 @@ def gains_table(scored: Scored) -> pa.Table:
     n_rows = round(rows[-1])
     edges = np.unique(np.arange(11) * n_rows // 10)
     expected = np.append(0, np.cumsum(thresholds * np.diff(rows)))
-    sizes, captured = np.diff(edges), np.interp(edges, rows, found)
-    share, gain = edges[1:] / n_rows, captured[1:] / captured[-1]
+    sizes = np.diff(edges)
+    captured = np.interp(edges, rows, found)
+    share = edges[1:] / n_rows
+    gain = captured[1:] / captured[-1]
     rate = np.diff(captured) / sizes
     lowest = np.searchsorted(rows, edges[1:] - 1e-6).clip(1, len(thresholds)) - 1
     return pa.table(
@@ -95,7 +97,8 @@ def gains_text(gains: pa.Table) -> list[list[str]]:
 def curves_of(name: str, scored: Scored) -> Curves:
     """Give the points of the ROC, precision-recall, calibration and gains curves of one class."""
     (_, rows, found), tenths = _cumulative(scored), gains_table(scored)
-    recall, precision = found / found[-1], found[1:] / rows[1:]
+    recall = found / found[-1]
+    precision = found[1:] / rows[1:]
     return Curves(
         name=name,
         rate=float(found[-1] / rows[-1]),

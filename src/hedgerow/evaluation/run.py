@@ -37,7 +37,8 @@ def cross_validate(
             "Use scikit-learn's cross_val_score."
         )
     observed = observations_in(read_training(learner, X, y, metadata))
-    whole, sampling = observed.table, observed.table.sampling
+    whole = observed.table
+    sampling = observed.table.sampling
     if np.ndim(cv):
         plan = splits.given(cv, whole.frame.n_rows, whole.rows)
     elif sampling.groups is not None:
@@ -51,7 +52,8 @@ def cross_validate(
         observed, folds = observed.divided(splits.check_folds(cv), seed)
         plan = splits.Splits(folds, f"{cv}-fold cross-validation")
     else:
-        are_classes, n_folds = learner.task == "classes", splits.check_folds(cv)
+        are_classes = learner.task == "classes"
+        n_folds = splits.check_folds(cv)
         plan = splits.by_original(whole.labels, are_classes, n_folds, seed, observed.originals)
     return _score_folds(learner, observed, plan.minding_copies(observed.originals))
 
@@ -63,13 +65,15 @@ def _name_of(array: Any, default: str) -> str:
 
 def _score_folds(learner: Learner, observed: Observations, plan: splits.Splits) -> Evaluation:
     whole = replace(observed.table, frame=observed.table.frame.cached())
-    classes, pairs = whole.schema.classes, plan.pairs()
+    classes = whole.schema.classes
+    pairs = plan.pairs()
     if len(classes) == 2:  # in a fold the other class might be the rarer
         learner = learner.with_positive(classes[learner.positive_code(classes, whole.totals)])
     tested: Ints = np.sort(np.concatenate([test for _, test in pairs]))
     predicted = np.zeros(len(tested), np.int64)
     answers = np.zeros((len(tested), max(1, len(classes))))
-    sizes, moments = [], [clock.perf_counter()]
+    sizes = []
+    moments = [clock.perf_counter()]
     with quietly(), task("Cross-validating", len(pairs)) as advance:
         for train, test in pairs:
             subset = subset_of(whole, train)
@@ -97,7 +101,9 @@ def _score_folds(learner: Learner, observed: Observations, plan: splits.Splits) 
 
 def score_fitted(fitted: Fitted, given: GivenRows) -> Evaluation:
     """Score a model as it is, on those of the rows that it was not trained on."""
-    schema, overlap, table = fitted.schema, given.overlap, given.table
+    schema = fitted.schema
+    overlap = given.overlap
+    table = given.table
     if schema.classes and (table.labels == UNSEEN).all():
         raise DataError(
             f"{target_cells(table.frame, given.y)[0].at(int(table.rows[0]))} is not a class of "
@@ -105,7 +111,8 @@ def score_fitted(fitted: Fitted, given: GivenRows) -> Evaluation:
         )
     observed = observations_in(given.scored_table(), given.features)
     every_row = np.arange(len(observed.repeats))
-    one_fold, groups = np.zeros(len(every_row), np.int64), observed.table.sampling.groups
+    one_fold = np.zeros(len(every_row), np.int64)
+    groups = observed.table.sampling.groups
     plan = splits.Splits(one_fold, _announce_overlap(given), groups=groups)
     learner = fitted.learner
     if schema.positive is not None:
@@ -127,9 +134,11 @@ def _outcomes(
     predictions: Predictions,
 ) -> Outcomes:
     """Put the predictions for the ``tested`` rows beside what is known of those rows."""
-    table, method = observed.table, plan.method
+    table = observed.table
+    method = plan.method
     if np.ptp(table.weights / observed.repeats) > 1e-9 * table.mean_weight:
-        schema, sources = table.schema, []
+        schema = table.schema
+        sources = []
         are_exposures = learner.predicts_rates and learner.weight_kind == "auto"
         if schema.has_exposure or are_exposures:
             sources.append("exposure")

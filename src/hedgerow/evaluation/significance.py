@@ -78,7 +78,8 @@ def ranks_above_chance(savings: Floats, outcomes: Outcomes) -> bool:
     Rows are compared only within a fold, because each fold's model has its own prior: pooled, even
     a constant model's AUC is not a half. ``savings`` are those of its log-loss on the baseline's.
     """
-    folds, masses = _rows_by_fold(outcomes), outcomes.masses
+    folds = _rows_by_fold(outcomes)
+    masses = outcomes.masses
 
     def ranks_and_hits(code: int) -> tuple[Floats, Floats]:
         scores, hits, _ = outcomes.against_rest(code)
@@ -115,7 +116,8 @@ def _association(
 ) -> _Association:
     """Sum the covariances within the strata, over pairs of predictions and targets."""
     masses, counts = outcomes.masses, outcomes.observations
-    products, deviation = np.zeros(len(masses)), 0.0
+    products = np.zeros(len(masses))
+    deviation = 0.0
     leverages = np.zeros(len(masses))
     for rows in strata:
         leverages[rows] = masses[rows] / counts[rows] / masses[rows].sum()
@@ -125,7 +127,8 @@ def _association(
         for rows in strata:
             if not np.ptp(predictions[rows]):
                 continue
-            shares, n_rows = masses[rows] / masses[rows].sum(), counts[rows].sum()
+            shares = masses[rows] / masses[rows].sum()
+            n_rows = counts[rows].sum()
             scores[rows] = predictions[rows] - shares @ predictions[rows]
             residuals[rows] = masses[rows] * (targets[rows] - shares @ targets[rows])
             squares = (residuals[rows] ** 2 / counts[rows]).sum() * n_rows / (n_rows - 1)
@@ -151,7 +154,8 @@ def accuracy_interval(right: Flags, outcomes: Outcomes) -> tuple[float, float]:
 def _effective_rows(deviations: Floats, outcomes: Outcomes) -> float:
     """The number of independent, unweighted rows whose mean would be as precise."""
     masses = outcomes.masses
-    variance, n_draws = _variance_of_sum(masses * deviations, outcomes), _effective_draws(outcomes)
+    variance = _variance_of_sum(masses * deviations, outcomes)
+    n_draws = _effective_draws(outcomes)
     if not variance:
         return n_draws
     n_rows = masses.sum() * (masses @ deviations**2) / variance

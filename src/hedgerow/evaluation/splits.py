@@ -24,9 +24,11 @@ class Splits:
 
     def pairs(self) -> list[tuple[Ints, Ints]]:
         """The training rows and the test rows of each fold. No test row has a copy in training."""
-        folds, pairs = self.folds, []
+        folds = self.folds
+        pairs = []
         for fold in np.unique(folds)[int(self.by_time) :]:
-            train, test = folds < fold if self.by_time else folds != fold, folds == fold
+            train = folds < fold if self.by_time else folds != fold
+            test = folds == fold
             if self.originals is not None:
                 train &= ~np.isin(self.originals, self.originals[test])
             if not train.any():
@@ -42,11 +44,12 @@ class Splits:
         if originals is None:
             return self
         firsts = np.unique(originals, return_index=True)[1][originals]
-        straddle = (self.folds != self.folds[firsts]).any()
+        method = self.method
+        if (self.folds != self.folds[firsts]).any():
+            method += ", with copies of held-out rows left out of training"
         return replace(
             self,
-            method=self.method
-            + ", with copies of held-out rows left out of training" * int(straddle),
+            method=method,
             groups=None if self.groups is None else self.groups[firsts],
             originals=originals,
         )
@@ -70,7 +73,8 @@ def stratified(targets: Floats, are_classes: bool, n_folds: int, seed: int) -> S
         order = order[np.argsort(targets[order], kind="stable")]
     folds = np.empty(len(order), np.int64)
     folds[order] = np.arange(len(order)) % n_folds
-    return Splits(folds, f"{'stratified ' * are_classes}{n_folds}-fold cross-validation")
+    method = f"{n_folds}-fold cross-validation"
+    return Splits(folds, f"stratified {method}" if are_classes else method)
 
 
 def by_original(
@@ -88,9 +92,12 @@ def by_original(
         raise DataError("Cross-validation needs at least 2 rows that are not copies of each other.")
     plan = stratified(targets[firsts], are_classes, n_folds, seed)
     strata = targets[firsts].astype(np.int64) if are_classes else np.zeros(len(firsts), np.int64)
-    folds, width = usual.folds[firsts], usual.folds.max() + 1
-    slots, wanted = strata * width + plan.folds, strata * width + folds
-    room, stays = np.bincount(slots, minlength=wanted.max() + 1), sizes == 1
+    folds = usual.folds[firsts]
+    width = usual.folds.max() + 1
+    slots = strata * width + plan.folds
+    wanted = strata * width + folds
+    room = np.bincount(slots, minlength=wanted.max() + 1)
+    stays = sizes == 1
     stays[stays] = _ranks_among_equals(wanted[stays]) < room[wanted[stays]]
     is_free = _ranks_among_equals(slots) >= np.bincount(wanted[stays], minlength=len(room))[slots]
     order = np.argsort(strata, kind="stable")
@@ -100,7 +107,8 @@ def by_original(
 
 def _ranks_among_equals(keys: Ints) -> Ints:
     """How many earlier items have each item's key."""
-    order, ranks = np.argsort(keys, kind="stable"), np.empty(len(keys), np.int64)
+    order = np.argsort(keys, kind="stable")
+    ranks = np.empty(len(keys), np.int64)
     ranks[order] = np.arange(len(keys)) - np.searchsorted(keys[order], keys[order])
     return ranks
 
@@ -117,7 +125,8 @@ def given(folds: Any, n_rows: int, rows: Ints) -> Splits:
 
 def by_group(groups: Ints, counts: Floats, name: str, n_folds: int, seed: int) -> Splits:
     """Hold out whole groups. ``counts`` is the number of observations in each row."""
-    folds, n_groups = group_folds(groups, counts, n_folds, seed), len(np.unique(groups))
+    folds = group_folds(groups, counts, n_folds, seed)
+    n_groups = len(np.unique(groups))
     method = f"{folds.max() + 1}-fold cross-validation by {name} ({count(n_groups, 'group')})"
     return Splits(folds, method, groups=groups)
 

@@ -52,9 +52,11 @@ class ErrorBands:
         ``parts`` indexes ``scales``, as with the leaf of each row.
         """
         self._check_coverage(coverage)
-        scales, quantiles = self.scales[parts], self.quantiles
+        scales = self.scales[parts]
+        quantiles = self.quantiles
         if self.spread:
-            scales, quantiles = scales * self.spread.of(values, predicted), self.spread.quantiles
+            scales = scales * self.spread.of(values, predicted)
+            quantiles = self.spread.quantiles
         low, high = np.interp([(1 - coverage) / 2, (1 + coverage) / 2], LEVELS, quantiles)
         return predicted[:, None] + np.outer(scales, [min(low, 0), max(high, 0)])
 

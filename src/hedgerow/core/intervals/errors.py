@@ -38,7 +38,8 @@ def held_out_errors(
         # In a trend, a prediction mostly says which fold made it. The last fold looks least far
         # ahead, so the spread would narrow the ranges of just the predictions that come next.
         predicted = np.zeros(len(errors))
-    held, groups = HeldOutErrors(values, predicted, errors, weights), sampling.groups
+    held = HeldOutErrors(values, predicted, errors, weights)
+    groups = sampling.groups
     if (counts := sampling.counts) is not None:
         ends = np.floor(np.cumsum(counts) * min(1, _MOST_REPEATS / counts.sum()) + 0.5)
         rows = np.arange(len(counts)).repeat(np.diff(ends, prepend=0).astype(np.int64))

@@ -46,7 +46,8 @@ class Extrapolation:
     def announce(self) -> None:
         for feature, code in self._examples.items():
             column = self._schema.features[feature]
-            low, high = column.text(column.low or 0.0), column.text(column.high or 0.0)
+            low = column.text(column.low or 0.0)
+            high = column.text(column.high or 0.0)
             notify(
                 f"Column {quote(column.name)}: {column.text(code)} is far outside the training "
                 f"range, {low} to {high}. The model has seen nothing like it, and its answer "

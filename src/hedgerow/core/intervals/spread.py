@@ -84,7 +84,9 @@ def fit_spread(held: HeldOutErrors, n_categories: Ints) -> Spread | None:
         if tests[best].z < needed:
             break
         sizes /= np.average(sizes, weights=weights)
-        codes, width, prior = bins[best], len(edges[best]) + 2, tests[best].shrinkage
+        codes = bins[best]
+        width = len(edges[best]) + 2
+        prior = tests[best].shrinkage
         sums = np.bincount(codes, weights * sizes, width) + prior
         totals = np.bincount(codes, weights, width) + prior
         factors.append(Factor(best, edges[best], sums / totals))
@@ -123,7 +125,8 @@ def _test(bins: Ints, standardised: Floats, weights: Floats) -> _Test:
 
     The tail of the statistic is approximated as by Wilson and Hilferty.
     """
-    totals, sums = np.bincount(bins, weights), np.bincount(bins, weights * standardised)
+    totals = np.bincount(bins, weights)
+    sums = np.bincount(bins, weights * standardised)
     occurs = totals > 0
     freedom = int(occurs.sum()) - 1
     if not freedom:
