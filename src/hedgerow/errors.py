@@ -26,7 +26,7 @@ class MissingToolError(HedgerowError):
 
 
 class MismatchError(HedgerowError):
-    """An export that gave another answer than its model. ``rows`` counts from 1."""
+    """An export that gave a different prediction from its model. ``rows`` counts from 1."""
 
     def __init__(self, message: str, rows: Sequence[int] = ()) -> None:
         super().__init__(message)
@@ -34,17 +34,18 @@ class MismatchError(HedgerowError):
 
 
 def raise_together(errors: Sequence[DataError], most: int = 20) -> None:
-    """One refusal for all the columns that cannot be read, so that one run tells of them all."""
+    """Raise one ``DataError`` that lists up to ``most`` columns' errors, if there are any."""
     if len(errors) > 1:
         lines = [f"- {error}" for error in errors[:most]]
-        lines += [f"- and {len(errors) - most:,} more."] * (len(errors) > most)
+        if len(errors) > most:
+            lines.append(f"- and {len(errors) - most:,} more.")
         raise DataError("\n".join([f"{len(errors):,} columns cannot be read:", *lines]))
     if errors:
         raise errors[0]
 
 
 def needs(module: str, extra: str) -> Any:
-    """Import an optional dependency."""
+    """Import an optional dependency, or raise an error that says which extra to install."""
     try:
         return import_module(module)
     except ImportError as error:
@@ -55,7 +56,7 @@ def needs(module: str, extra: str) -> Any:
 
 
 class Notice(UserWarning):
-    """Something that was left out, merged or assumed, and that the user should know."""
+    """A warning that something was left out, merged or assumed."""
 
 
 _quiet = ContextVar("quiet", default=False)
@@ -63,7 +64,7 @@ _quiet = ContextVar("quiet", default=False)
 
 @contextmanager
 def quietly() -> Iterator[None]:
-    """Give no notices, as in the folds of a table that has had its own."""
+    """Suppress notices in the block, as for folds, which would repeat those of the whole table."""
     token = _quiet.set(True)
     try:
         yield
@@ -72,17 +73,19 @@ def quietly() -> Iterator[None]:
 
 
 def notify(message: str) -> None:
-    """Give a notice, pointing at the user's line rather than at one of ours."""
+    """Warn with a ``Notice`` that points at the user's line of code, not at hedgerow's."""
     if _quiet.get():
         return
-    frame, level = inspect.currentframe(), 1
+    frame = inspect.currentframe()
+    level = 1
     while frame and frame.f_globals.get("__name__", "").startswith(("hedgerow.", "functools")):
-        frame, level = frame.f_back, level + 1
+        frame = frame.f_back
+        level = level + 1
     warnings.warn(message, Notice, stacklevel=level)
 
 
 def quote(value: object) -> str:
-    """A user's value as it appears in a message: on one line, and short."""
+    """Format a user's value for a message: its ``repr``, cut to 80 characters."""
     text = repr(value)
     return text if len(text) <= 80 else f"{text[:76]}...{text[-1]}"
 
@@ -93,5 +96,5 @@ def quote_some(values: Sequence[object], most: int = 5) -> str:
 
 
 def count(number: int, noun: str, plural: str = "") -> str:
-    """``count(2, "row")`` is "2 rows"."""
+    """Format a number with its noun in the singular or plural: "1 row", "2 rows"."""
     return f"{number:,} {noun if number == 1 else plural or noun + 's'}"

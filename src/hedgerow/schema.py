@@ -1,4 +1,4 @@
-"""What a model knows of its table: each column's meaning, and the target's."""
+"""The schema: what a model knows of each column of its training table, and of the target."""
 
 import datetime as dt
 import math
@@ -14,7 +14,7 @@ from hedgerow.errors import HedgerowError
 
 Value = str | int | float | bool
 Label = Any
-"""A class as the user gave it: a ``Value``, or bytes, a date, a pandas interval and the like."""
+"""A class label as the user gave it: a ``Value``, bytes, a date, a pandas interval or the like."""
 Kind = Literal["number", "date", "time", "duration", "category", "exact", "ignore"]
 
 WeightKind = Literal["importance", "counts"]
@@ -22,7 +22,7 @@ WeightKind = Literal["importance", "counts"]
 
 CATEGORICAL_KINDS = ("category", "exact")
 TEMPORAL_KINDS = ("date", "time", "duration")
-"""Their codes are seconds: since 1970 (UTC), since midnight, or of length."""
+"""The kinds whose codes are seconds: since 1970 (UTC), since midnight, or elapsed."""
 ORDERED_KINDS = ("number", *TEMPORAL_KINDS)
 
 SECONDS_A_DAY = 86_400
@@ -40,7 +40,7 @@ _EPOCH = dt.datetime(1970, 1, 1)
 
 @dataclass(frozen=True)
 class Column:
-    """One column of the training table.
+    """The description of one column of the training table, and of how its values are encoded.
 
     A number is its own code, and a category's code is its index in ``categories``. The code of a
     date is its seconds since 1970 (UTC), of a time its seconds since midnight, and of a duration
@@ -53,34 +53,35 @@ class Column:
     low: float | None = None
     high: float | None = None
     gaps: int = 0
+    """The number of missing values in training."""
     style: str | None = None
-    """How training read text that reads two ways, such as 1,250, 01/02/2024 or a duration 12:30.
+    """How training read ambiguous text, such as 1,250, 01/02/2024 or a duration 12:30.
 
     It is a decimal mark, a date order, ``"h:m"`` or ``"m:s"``. None where training left it open.
     """
     unit: str = ""
     """The sign or word beside the numbers of the training text, such as %, $ or kg."""
     notes: tuple[str, ...] = ()
-    """Everything that was merged, parsed or left out, in words. No decision rests on them."""
+    """Descriptions, for the user, of what was merged, parsed or left out. No code acts on them."""
     declared: bool = False
     """Whether the table declared the categories and their order, as a categorical dtype does."""
     ordered: bool = False
-    """Whether it also declared that the order ranks them, as from small to large."""
+    """Whether the table declared the categories to be ordinal, as from small to large."""
     identifier: bool = False
-    """Whether the column was left out because it names its rows."""
+    """Whether the column was left out as a row identifier."""
     converted: bool = False
-    """Whether the training text was more than plain numerals or ISO dates and times."""
+    """Whether the training text needed more parsing than plain numerals or ISO dates and times."""
 
     def __hash__(self) -> int:
         return hash(self.name)
 
     @property
     def is_temporal(self) -> bool:
-        """Whether the codes are seconds."""
+        """Whether the column holds dates, times of day or durations."""
         return self.kind in TEMPORAL_KINDS
 
     def value(self, code: float) -> Value | dt.datetime | dt.time | dt.timedelta | None:
-        """The user's value for a code. None for a missing value or an unseen category."""
+        """Decode a code to the user's value, or to None if it is missing or an unseen category."""
         if code != code:
             return None
         if self.categories:
@@ -94,7 +95,7 @@ class Column:
         return _EPOCH + length if self.kind == "date" else (_EPOCH + length).time()
 
     def text(self, code: float) -> str:
-        """A code as it is printed. A number keeps every digit that tells it from another."""
+        """Format a code's value for printing. A number keeps its full precision."""
         value = self.value(code)
         return repr(value).removesuffix(".0") if self.kind == "number" else printable(value)
 
@@ -115,11 +116,11 @@ class Target:
     declared: bool = False
     """Whether the table declared the classes and their order, as a categorical dtype does."""
     positive: int | None = None
-    """Of two classes, the code of the one that rates and cut-offs refer to."""
+    """The code of the positive class of a binary target, which rates and cut-offs refer to."""
     exact: bool = False
-    """Whether training took the labels letter for letter."""
+    """Whether training took the labels exactly, without merging spellings."""
     never_negative: bool = False
-    """Whether no training number was below 0, so that no range need go below it."""
+    """Whether no training target was below 0, so that prediction intervals may stop at 0."""
     unit: str = ""
     """The sign or word beside the numbers of the training text, such as $ or kg."""
 
@@ -133,10 +134,10 @@ class RowFilter:
 
     features: tuple[int, ...]
     checksum: int
-    """Of all the rows, in any order."""
+    """A checksum of all the training rows that does not depend on their order."""
     bits: bytes
     highest_hash: int
-    """A large table's filter covers only the rows with a hash up to this: a random sample."""
+    """The highest row hash that the filter covers. A large table is sampled by lowering it."""
     repeat_rate: float
     """The chance that a new row equals a training row."""
 
@@ -148,33 +149,35 @@ class Histogram:
     edges: tuple[float, ...]
     """The upper bounds of the bins but the last, or the codes of the commonest categories."""
     counts: tuple[int, ...]
-    """The rows in each bin, in the order that ``tasks.drift.summary`` names."""
+    """The number of rows in each bin, in the order that ``drift.summary`` describes."""
     n_singletons: int
     """The number of categories that occurred once."""
     left_out: tuple[int, ...] = ()
-    """On the scale of ``counts``, the table's rows that had no label or no weight, if any."""
+    """The bin counts of any rows without a label or a weight, on the scale of ``counts``."""
     sizes: tuple[int, ...] = ()
-    """The rows of the whole table in each category, if categories share bins. Format 2 has none."""
+    """The whole table's row count of each category, if categories share bins. Not in format 2."""
 
 
 @dataclass(frozen=True)
 class Schema:
     columns: tuple[Column, ...]
-    """Every column but the target, with those left out."""
+    """Every column except the target, including the ignored ones."""
     target: Target | None
     named: bool
-    """False for a table without column names, whose columns match by position."""
+    """Whether the table had column names. If not, new columns are matched by position."""
     n_rows: int
     fingerprint: int = field(default=0, compare=False)
     """A checksum of the training targets, in the order of their rows."""
     row_filters: tuple[RowFilter, ...] = field(default=(), compare=False)
-    """What recognises the training rows: a filter of all the features and, since a table to be
-    scored may lack those that the model does not use, one of the others. After an edit on other
-    rows, the filters of the earlier tables follow. Format 1 has none."""
-    stored_numbers: bool = False
-    """Whether float32 values, durations and Arrow's periods are the numbers that store them.
+    """The Bloom filters that recognise training rows. Format 1 has none.
 
-    Models from format 1 files were trained so, and their thresholds mean nothing else.
+    One covers all the features. Another covers only those that the model uses, since a table to be
+    scored may lack the rest. After an edit on other rows, the earlier tables' filters follow.
+    """
+    stored_numbers: bool = False
+    """Whether float32 values, durations and Arrow's periods are read as their stored numbers.
+
+    Models in format 1 files were trained that way, so their thresholds depend on it.
     """
     summary: tuple[Histogram, ...] = field(default=(), compare=False)
     """A histogram of each feature, to measure drift against. Format 1 has none."""
@@ -183,11 +186,11 @@ class Schema:
     is_weighted: bool = False
     """Whether the training rows had sample weights."""
     weight_column: str | None = None
-    """The column that held them, if one did."""
+    """The name of the column of sample weights, if there was one."""
     weight_kind: WeightKind | None = None
-    """How they were taken. None without sample weights, and in format 1 and 2 files."""
+    """The meaning of the sample weights. None without any, and in format 1 and 2 files."""
     has_exposure: bool = False
-    """Whether each training target was a total over an exposure, so that answers are rates."""
+    """Whether each training target was a total over an exposure, so that predictions are rates."""
     held_out_by: Literal["groups", "time"] | None = None
     """The argument of ``fit`` that said which training rows go together, if one did."""
     exposure_column: str | None = None
@@ -205,7 +208,7 @@ class Schema:
         return self.n_sparse_columns or len(self.columns)
 
     def require_columns(self, purpose: str) -> None:
-        """Refuse a purpose that needs the columns described, unless they are."""
+        """Raise an error that names ``purpose`` if the model was fitted on a sparse matrix."""
         if self.n_sparse_columns:
             raise HedgerowError(f"{purpose} is not supported for a model of a sparse matrix.")
 
@@ -224,7 +227,7 @@ class Schema:
         return self.target.positive if self.target else None
 
     def by_column(self, by_feature: NDArray[np.float64]) -> NDArray[np.float64]:
-        """A figure for each of the table's columns, with 0 for those that are left out."""
+        """Expand one number per feature to one per column, with 0 for the ignored columns."""
         figures = np.zeros(len(self.columns))
         figures[[column.kind != "ignore" for column in self.columns]] = by_feature
         return figures
@@ -235,16 +238,17 @@ class Schema:
 
     @property
     def n_categories(self) -> NDArray[np.int64]:
-        """For each feature; 0 for one that is ordered."""
+        """The number of categories of each feature, or 0 for a number, date, time or duration."""
         return np.array([len(column.categories) for column in self.features], np.int64)
 
 
 def fingerprint_of(targets: NDArray[np.float64]) -> int:
+    """A checksum of the targets, which depends on their order."""
     return zlib.crc32(np.ascontiguousarray(targets, "<f8").data)
 
 
 def duration_text(length: dt.timedelta) -> str:
-    """Such as "1d 2h 30m" or "-0.5s", leaving out the parts that are zero."""
+    """Format a duration as in "1d 2h 30m" or "-0.5s", leaving out the parts that are zero."""
     size = abs(length)
     seconds = f"{size.seconds % 60}.{size.microseconds:06}".rstrip("0").rstrip(".")
     parts = (
@@ -258,7 +262,7 @@ def duration_text(length: dt.timedelta) -> str:
 
 
 def value_text(value: object) -> str:
-    """A value as people write it, without a date's midnight or a time's zero seconds."""
+    """Format a value as people write it, without a date's midnight or a time's zero seconds."""
     if isinstance(value, dt.datetime):
         return str(value).removesuffix(" 00:00:00")
     if isinstance(value, dt.time):
@@ -269,12 +273,12 @@ def value_text(value: object) -> str:
 
 
 def plain_label(label: Label) -> Value:
-    """A class as JSON, Arrow and the exports can hold it."""
+    """Convert a class label to text or a number, which JSON, Arrow and the exports can hold."""
     return label if isinstance(label, str | int | float) else value_text(label)
 
 
 def plain_data(value: Any) -> Any:
-    """Dataclasses, dicts, sequences and arrays of values, as JSON can hold them."""
+    """Convert nested dataclasses, dicts, sequences and arrays to values that JSON can hold."""
     if is_dataclass(value):
         return {part.name: plain_data(getattr(value, part.name)) for part in fields(value)}
     if isinstance(value, dict):
@@ -289,7 +293,7 @@ def plain_data(value: Any) -> Any:
 
 
 def printable(value: object) -> str:
-    """A value on one line, with newlines and terminal control characters escaped."""
+    """Format a value on one line, with newlines and terminal control characters escaped."""
     text = value_text(value)
     if text.isprintable():
         return text

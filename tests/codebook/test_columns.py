@@ -171,10 +171,10 @@ def test_awkward_values_survive_saving(tmp_path):
     assert len(str(model).splitlines()) == len(AWKWARD)
 
 
-def test_the_report_points_out_a_giveaway():
+def test_the_report_points_out_target_leakage():
     table = mixed().assign(outcome=lambda rows: rows["y"].str.upper() + "!")
     book = hr.C45Classifier().fit(table, "y").codebook_
-    assert [name for name in book if "gives the target away" in str(book[name].notes)] == [
+    assert [name for name in book if "possible target leakage" in str(book[name].notes)] == [
         "outcome"
     ]
     with pytest.warns(hr.Notice, match="is the target itself"):
@@ -183,7 +183,7 @@ def test_the_report_points_out_a_giveaway():
 
 @pytest.mark.parametrize("n_rows", [300, 2_000, 6_000])
 @pytest.mark.parametrize("period", [2, 3, 100, 150])
-def test_the_order_of_the_rows_makes_no_giveaway(n_rows, period):
+def test_the_order_of_the_rows_causes_no_leakage_note(n_rows, period):
     y = np.arange(n_rows) % period < period / 2
     noise = np.random.default_rng(0).random(n_rows)
     table = {"coin": noise.round(), "noise": noise, "same": np.ones(n_rows), "leak": y + noise}

@@ -155,7 +155,7 @@ def test_percent_signs_have_one_reading_for_a_model():
 
 def test_notes_change_nothing():
     noted = halves([f"{step * 20}.5" for step in range(200)]).codebook_
-    assert "gives the target away" in noted["x"].notes[0]
+    assert "possible target leakage" in noted["x"].notes[0]
     for notes in ((), noted["x"].notes, ("read as numbers",), ("an identifier",)):
         other = hr.Codebook(replace(noted.schema, columns=(replace(noted["x"], notes=notes),)))
         with pytest.raises(hr.DataError, match="'1,250' is ambiguous"):

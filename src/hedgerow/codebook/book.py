@@ -1,4 +1,4 @@
-"""The codebook as users see it."""
+"""The public ``Codebook``: a mapping from each column's name to its description."""
 
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
@@ -59,15 +59,16 @@ class Codebook(Mapping[str, Column]):
         return self.schema.target
 
     def encode(self, table: Any, *, strict: bool = False) -> NDArray[np.float64]:
-        """A row of codes for each row, without the columns that are left out.
+        """Encode a table as a matrix of codes, with a column for each feature that is not ignored.
 
         A missing value is NaN, and a category never seen is -1 or, with ``strict``, an error.
         """
         return Encoder(self.schema).encode(table, replace(self._hints, strict=strict)).T.copy()
 
     def decode(self, codes: ArrayLike) -> pa.Table:
-        """The values of rows of codes."""
-        by_feature, features = np.asarray(codes, float).T, self.schema.features
+        """Convert a matrix of codes back to a table of values. This reverses ``encode``."""
+        by_feature = np.asarray(codes, float).T
+        features = self.schema.features
         if by_feature.ndim != 2 or len(by_feature) != len(features):
             raise DataError(
                 f"Expected rows of {len(features)} codes, got shape {by_feature.T.shape}."

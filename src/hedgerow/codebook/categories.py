@@ -20,25 +20,27 @@ from hedgerow.errors import quote, quote_some
 from hedgerow.io.cells import as_text
 from hedgerow.schema import Value
 
-_NOTED_MERGES = 20
+_MAX_MERGE_NOTES = 20  # Further merges are only counted, to keep the report short.
 
 
 @dataclass(frozen=True)
 class Categories:
     values: tuple[Value, ...]
     codes: NDArray[np.float64]
-    """The category of each distinct value, or NaN for one that means a missing value."""
+    """The category code of each distinct value, or NaN if it means a missing value."""
     notes: tuple[str, ...] = ()
     notices: tuple[str, ...] = ()
-    """Notes that the user should hear at once."""
+    """The notes that are also given as warnings."""
 
 
 def find_categories(
     distinct: Distinct, form: str, markers: frozenset[str], exact: bool = False, trim: bool = True
 ) -> Categories:
-    """Declared values stay as they are. Others are sorted, and text is merged by spelling.
+    """Find a column's categories, and the category code of each of its distinct values.
 
-    ``exact`` merges nothing. Without ``trim``, a category keeps its commonest spelling exactly.
+    Declared categories keep their order. Others are sorted, and spellings of one word are merged
+    unless ``exact`` is set. Without ``trim``, a category keeps the white space of its commonest
+    spelling.
     """
     found: list[Any] = distinct.as_list()
     if markers:
@@ -49,17 +51,19 @@ def find_categories(
     return _categories(found, kept if form == "declared" else sorted(kept))
 
 
-def _categories(found: list[Any], values: list[Any], **said: tuple[str, ...]) -> Categories:
+def _categories(found: list[Any], values: list[Any], **messages: tuple[str, ...]) -> Categories:
     positions = {value: position for position, value in enumerate(values)}
     codes = np.array([positions.get(cell, np.nan) for cell in found], float)
-    return Categories(tuple(values), codes, **said)
+    return Categories(tuple(values), codes, **messages)
 
 
 def _merge(texts: list[str | None], counts: NDArray[np.int64], trim: bool) -> Categories:
+    """Merge the spellings of each category under the commonest, and drop missing-value markers."""
     tidied = {text: tidy(text) for text in texts if text is not None}
     markers = {word for word in tidied.values() if word.lower() in MISSING_MARKERS}
     words = list(set(tidied.values()) - markers)
-    notes, notices = [], []
+    notes = []
+    notices = []
     if codes := {word for word in markers if word.lower() == "na" and na_is_a_code(word, words)}:
         markers -= codes
         words += codes
@@ -79,7 +83,8 @@ def _merge(texts: list[str | None], counts: NDArray[np.int64], trim: bool) -> Ca
             keys.append(None)
             continue
         key = tidied[text] if by_case else case_key(text)
-        spellings, spelling = groups.setdefault(key, {}), tidied[text] if trim else text
+        spellings = groups.setdefault(key, {})
+        spelling = tidied[text] if trim else text
         spellings[spelling] = spellings.get(spelling, 0) + times
         keys.append(key)
     names = {key: max(sorted(group), key=group.__getitem__) for key, group in groups.items()}
@@ -88,10 +93,10 @@ def _merge(texts: list[str | None], counts: NDArray[np.int64], trim: bool) -> Ca
         for key, group in sorted(groups.items())
         if len(group) > 1
     ]
-    if len(merges) > _NOTED_MERGES:
-        merges[_NOTED_MERGES:] = [f"merged spellings of {len(merges) - _NOTED_MERGES:,} more"]
-    if not codes_differ_in_case and (twins := look_alikes(sorted(names.values()))):
-        notices.append(f"{quote(twins[0])} and {quote(twins[1])} look alike, but are kept apart")
+    if len(merges) > _MAX_MERGE_NOTES:
+        merges[_MAX_MERGE_NOTES:] = [f"merged spellings of {len(merges) - _MAX_MERGE_NOTES:,} more"]
+    if not codes_differ_in_case and (pair := look_alikes(sorted(names.values()))):
+        notices.append(f"{quote(pair[0])} and {quote(pair[1])} look alike, but are kept apart")
     found = [None if key is None else names[key] for key in keys]
     return _categories(
         found, sorted(names.values()), notes=(*notes, *merges), notices=tuple(notices)

@@ -15,11 +15,15 @@ from hedgerow.codebook.hints import Hints
 from hedgerow.codebook.new_values import Tally, read_categories, read_ordered
 from hedgerow.codebook.parse.spellings import Lookup
 from hedgerow.errors import DataError, raise_together
-from hedgerow.schema import UNSEEN, Schema
+from hedgerow.schema import UNSEEN, Column, Schema
+
+
+def _is_plain_number(column: Column) -> bool:
+    return column.kind == "number" and column.unit != "%"
 
 
 class Encoder:
-    """Encodes the features that a model uses. Several threads may share one."""
+    """The converter of new tables to the codes that a model uses. Threads may share one."""
 
     def __init__(
         self, schema: Schema, used: Sequence[int] | None = None, owner: str = "The model"
@@ -36,42 +40,31 @@ class Encoder:
         }
         positions = {column.name: position for position, column in enumerate(schema.columns)}
         self._positions = [positions[column.name] for column in self._columns]
-        # A date, a time or a percentage has no known values, so it always takes the careful way.
-        self._plan = [
-            (
-                feature,
-                column.name,
-                position,
-                None
-                if column.kind == "number" and column.unit != "%"
-                else Lookup(column.categories).codes,
-            )
-            for feature, column, position in zip(
-                self._used, self._columns, self._positions, strict=True
-            )
+        # The fast path for one row looks categories up. A date, a time or a percentage has none
+        # to find, so it always takes the general path.
+        known = [
+            None if _is_plain_number(column) else Lookup(column.categories).codes
+            for column in self._columns
         ]
-        self._all_numbers = all(
-            column.kind == "number" and column.unit != "%" for column in schema.columns
-        )
+        names = [column.name for column in self._columns]
+        self._plan = list(zip(self._used, names, self._positions, known, strict=True))
+        self._all_numbers = all(map(_is_plain_number, schema.columns))
 
     def encode(
         self, table: Any, hints: Hints, n_jobs: int | None = None, tally: Tally | None = None
     ) -> NDArray[np.float64]:
-        """One row of codes per feature. Those that the model does not use mean nothing.
+        """Encode a table as an array of features by rows. Unused features hold arbitrary values.
 
         For a table in chunks, pass one ``tally`` with each and announce it at the end.
         """
-        if (
-            tally is None
-            and not hints.given_markers
-            and (row := self._encode_clean_row(table)) is not None
-        ):
+        may_be_fast = tally is None and not hints.given_markers
+        if may_be_fast and (row := self._encode_clean_row(table)) is not None:
             return row
         own = tally or Tally()
         frame = self._as_stored(as_frame(table, one_row=True))
         if own.n_rows:
             frame = replace(frame, numbers=range(own.n_rows + 1, own.n_rows + 1 + frame.n_rows))
-        positions = self._find(frame)
+        positions = self._column_positions(frame)
         with column_pool(n_jobs, frame.n_rows, len(positions)) as pool:
             values = self._as_matrix(frame, positions, hints, pool)
             if values is None:
@@ -84,40 +77,40 @@ class Encoder:
         return values
 
     def frame_of(self, table: Any, one_row: bool = False) -> Frame:
-        """A table in the form in which ``encode`` reads it."""
+        """Wrap a table as the ``Frame`` that ``encode`` would read."""
         return as_frame(table, one_row=one_row)
 
     def each_row(self, values: NDArray[np.float64]) -> NDArray[np.float64]:
-        """The codes of each encoded row in turn."""
+        """Transpose the result of ``encode``, so that it has one item for each row of the table."""
         return values.T.copy()
 
     def parses_text(self, table: Any) -> bool:
-        """Whether the table holds an ordered feature as text, whose style may vary by chunk."""
+        """Whether the table holds a numeric or temporal feature as text, which must be parsed."""
         frame = as_frame(table)
         return any(
             not column.categories and form_of(frame.column(position)) in ("text", "declared")
-            for column, position in zip(self._columns, self._find(frame), strict=True)
+            for column, position in zip(self._columns, self._column_positions(frame), strict=True)
         )
 
     def unseen_values(
         self, frame: Frame, values: NDArray[np.float64], rows: Sequence[int]
     ) -> list[dict[str, Any]]:
-        """For these rows of a table and their codes: what each has that training never saw."""
+        """For each of ``rows``, its unseen categories by column. ``values`` has their codes."""
         found: list[dict[str, Any]] = [{} for _ in rows]
         for feature, column, position in zip(
-            self._used, self._columns, self._find(frame), strict=True
+            self._used, self._columns, self._column_positions(frame), strict=True
         ):
             if column.categories and (unseen := np.flatnonzero(values[feature] == UNSEEN)).size:
                 cells = self._as_stored(frame).column(position)
-                for turn in unseen.tolist():
-                    found[turn][column.name] = cells.value(rows[turn])
+                for index in unseen.tolist():
+                    found[index][column.name] = cells.value(rows[index])
         return found
 
     def _as_stored(self, frame: Frame) -> Frame:
         return replace(frame, stored_numbers=True) if self.schema.stored_numbers else frame
 
     def _encode_clean_row(self, table: Any) -> NDArray[np.float64] | None:
-        """The quick way for a single row of plain numbers and known categories."""
+        """Encode a single row of plain numbers and known categories fast, or else return None."""
         cells = single_row(table, self.schema.stored_numbers)
         codes = [0.0] * len(self.schema.features)
         by_name = type(cells) is dict
@@ -146,7 +139,7 @@ class Encoder:
             return None
         return np.array(codes, np.float64).reshape(len(codes), 1)
 
-    def _find(self, frame: Frame) -> list[int]:
+    def _column_positions(self, frame: Frame) -> list[int]:
         if frame.named and self.schema.named:
             return frame.find([column.name for column in self._columns])
         if len(frame.names) != len(self.schema.columns):
@@ -159,7 +152,7 @@ class Encoder:
     def _as_matrix(
         self, frame: Frame, positions: list[int], hints: Hints, pool: ThreadPool
     ) -> NDArray[np.float64] | None:
-        """The quick way for one array of finite numbers: a view of it, where it is float64."""
+        """The codes of a table that is one array of numbers, if possible as a view; or None."""
         if not self._all_numbers or hints.given_markers or positions != self._positions:
             return None
         matrix = frame.float_matrix()
@@ -181,7 +174,8 @@ class Encoder:
         pool: ThreadPool,
     ) -> None:
         def read(item: int) -> DataError | None:
-            column, out = self._columns[item], values[self._used[item]]
+            column = self._columns[item]
+            out = values[self._used[item]]
             try:
                 cells = frame.column(positions[item])
                 own = hints.for_column(column.name)

@@ -1,4 +1,4 @@
-"""Spotting a column that alone all but gives the target away."""
+"""Detecting target leakage: a single column that predicts the target almost perfectly."""
 
 import math
 from functools import cache
@@ -10,15 +10,15 @@ from hedgerow._runtime.arrays import writable
 from hedgerow._runtime.hashing import scrambled
 from hedgerow._runtime.jit import Floats, Ints, is_plain, kernel, run
 
-_SAMPLE = 2_000
-_FEWEST_ROWS = 30
-_SUSPICIOUS = 0.04
+_SAMPLE_ROWS = 2_000  # The check runs on every fit, so it reads only a sample.
+_FEWEST_ROWS = 30  # With fewer rows, a column may sort the target by chance.
+_MAX_CHANGE_RATIO = 0.04  # It is strict, so that a merely strong predictor is not flagged.
 _SLOTS = 64
-_GOLDEN_SECTION = 0.6180339887
+_GOLDEN_SECTION = 0.6180339887  # Strides of this share of a table spread evenly over it.
 
 
 def sampled_rows(n_rows: int) -> NDArray[np.int64]:
-    """Rows from all over a table, shuffled. A generator would take several times as long."""
+    """Sample row indices from all over a table, shuffled. It is faster than a random generator."""
     stride = round(n_rows * _GOLDEN_SECTION)
     while math.gcd(stride, n_rows) > 1:
         stride += 1
@@ -27,41 +27,45 @@ def sampled_rows(n_rows: int) -> NDArray[np.int64]:
 
 @cache
 def _shuffled() -> NDArray[np.int64]:
-    return scrambled(np.arange(_SAMPLE, dtype=np.uint64)).argsort()
+    return scrambled(np.arange(_SAMPLE_ROWS, dtype=np.uint64)).argsort()
 
 
-def giveaways(
+def leaking_features(
     values: NDArray[np.float64],
     targets: NDArray[np.float64],
     rows: NDArray[np.int64],
     n_classes: int,
 ) -> list[int]:
-    """The columns in whose order the target changes under 4% as often as by chance.
+    """The indices of the features that alone predict the target almost perfectly.
 
-    ``rows`` are a shuffled sample. For a regression target (``n_classes`` is 0) the size
-    of each change counts, squared.
+    With the rows sorted by such a feature, the target changes between neighbours under 4% as often
+    as by chance. For a regression target (``n_classes`` is 0) each change counts by its squared
+    size. ``rows`` are a shuffled sample.
     """
     sample = targets[rows]
     if n_classes:
         shares = np.bincount(sample.astype(np.int64)) / len(sample)
-        chance, unavoidable = 1 - shares @ shares, int(np.count_nonzero(shares)) - 1
+        chance = 1 - shares @ shares
+        unavoidable = int(np.count_nonzero(shares)) - 1
         if chance * len(sample) < max(_FEWEST_ROWS / 2, 4 * unavoidable):
             return []
     else:
         sample = sample / (np.abs(sample).max() or 1)
-        chance, unavoidable = 2 * sample.var(), 0
+        chance = 2 * sample.var()
+        unavoidable = 0
         if len(sample) < _FEWEST_ROWS or chance == 0:
             return []
-    suspects, most = np.arange(len(values)), _SUSPICIOUS * chance * len(sample) + unavoidable
+    suspects = np.arange(len(values))
+    most = _MAX_CHANGE_RATIO * chance * len(sample) + unavoidable
     if n_classes and not is_plain():
-        changes, latest = np.zeros(len(values), np.int64), np.empty((_SLOTS, 2))
+        changes = np.zeros(len(values), np.int64)
+        latest = np.empty((_SLOTS, 2))
         job = writable(values, float), rows[: len(rows) // 3], sample, float(most)
         run(_count_changes_in_ties, *job, latest, changes)
         suspects = suspects[changes < most]
-    # Classes change no less often among all the rows than among a few, which clear most columns.
-    for n_rows in (
-        (len(sample) // 10, len(sample) // 3, len(sample)) if n_classes else (len(sample),)
-    ):
+    # More rows never have fewer changes of class, so small samples rule most columns out cheaply.
+    sizes = (len(sample) // 10, len(sample) // 3, len(sample)) if n_classes else (len(sample),)
+    for n_rows in sizes:
         if not len(suspects):
             break
         cells = values.take(rows[:n_rows], axis=1)[suspects]

@@ -1,4 +1,4 @@
-"""What the user says about columns, to settle what the values alone cannot."""
+"""The user's options for reading columns, which decide what the values alone cannot."""
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
@@ -7,7 +7,7 @@ from typing import Any, Self, get_args
 
 import numpy as np
 
-from hedgerow.codebook.markers import UNREADABLE, Markers, dates_among, numbers_among
+from hedgerow.codebook.markers import UNREADABLE, Markers, date_markers, numeric_markers
 from hedgerow.errors import HedgerowError, quote
 from hedgerow.schema import Kind
 
@@ -33,7 +33,7 @@ class Hints:
                     f"The kind of {quote(name)} must be one of {', '.join(get_args(Kind))}, "
                     f"not {quote(kind)}."
                 )
-        self.given_markers  # noqa: B018
+        self.given_markers  # noqa: B018 (reading the property validates ``missing``)
         if not isinstance(self.strict, int | np.bool_ | None):
             raise HedgerowError(f"strict must be True or False, not {quote(self.strict)}.")
         if not isinstance(self.decimal, str | None) or self.decimal not in (None, ".", ","):
@@ -45,7 +45,7 @@ class Hints:
             )
 
     def style(self, kind: Kind) -> str | None:
-        """The user's option for text of this kind that reads two ways."""
+        """The decimal mark or date order that the user gave for this kind of column, if any."""
         return {"number": self.decimal, "date": self.date_order}.get(kind)
 
     @cached_property
@@ -53,7 +53,7 @@ class Hints:
         return Markers.from_option(self.missing)
 
     def for_column(self, name: str) -> Self:
-        """These hints, with the markers that were given for this column alone."""
+        """The hints for reading one column, with its own missing-value markers added."""
         if not self.given_markers.by_column:
             return self
         own = self.given_markers.own(name)
@@ -75,5 +75,5 @@ class Hints:
         Only a column's own markers are read as dates. Shared ones match a date by its text alone.
         """
         if kind == "date":
-            return dates_among(self.own_markers)
-        return numbers_among(self.markers) if kind == "number" else []
+            return date_markers(self.own_markers)
+        return numeric_markers(self.markers) if kind == "number" else []

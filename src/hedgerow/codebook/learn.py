@@ -13,7 +13,7 @@ from hedgerow import limits
 from hedgerow._runtime.threads import ThreadPool
 from hedgerow.codebook.frames.cells import Cells, column_pool
 from hedgerow.codebook.frames.frame import Frame, as_frame
-from hedgerow.codebook.giveaway import giveaways, sampled_rows
+from hedgerow.codebook.giveaway import leaking_features, sampled_rows
 from hedgerow.codebook.hints import Hints
 from hedgerow.codebook.infer import Inferred, infer_column
 from hedgerow.codebook.parse.styles import CELLS_PER_PROOF
@@ -25,12 +25,14 @@ from hedgerow.schema import Column, Kind, Schema, Target, fingerprint_of
 
 Task = Literal["classes", "numbers"]
 
-_ENOUGH_PROOFS = 10
-_GIVEAWAY = "alone all but gives the target away; check that it is known before the target is"
+_ENOUGH_PROOFS = 10  # So many cells in one style cannot all be typos.
+_LEAKAGE_NOTE = "predicts the target almost perfectly: possible target leakage"
 
 
 @dataclass(frozen=True)
 class Training:
+    """An encoded training table: its schema, and the codes, labels and weights of its rows."""
+
     schema: Schema
     values: NDArray[np.float64]
     """One row of codes for each of the schema's features."""
@@ -39,12 +41,12 @@ class Training:
     rows: NDArray[np.int64]
     """The positions in the user's table of the rows that have a label and a weight."""
     total_weight: float
-    """Counting rows without a label, too."""
+    """The total weight of the user's table, including the rows without a label."""
     frame: Frame
     sampling: Sampling = Sampling()  # noqa: RUF009
 
     def take(self, rows: NDArray[np.int64]) -> "Training":
-        """Some of the encoded rows, which may repeat, under the same schema."""
+        """Select encoded rows, which may repeat, and keep the schema."""
         return replace(
             self,
             values=self.values.take(rows, axis=1),
@@ -56,21 +58,19 @@ class Training:
 
     @cached_property
     def totals(self) -> NDArray[np.float64]:
-        """The weight of each class."""
+        """The total weight of each class. It is empty for a numeric target."""
         n_classes = len(self.schema.classes)
-        return (
-            np.bincount(self.labels.astype(np.int64), self.weights, n_classes).astype(float)
-            if n_classes
-            else np.empty(0)
-        )
+        if not n_classes:
+            return np.empty(0)
+        return np.bincount(self.labels.astype(np.int64), self.weights, n_classes).astype(float)
 
     @property
     def mean_weight(self) -> float:
-        """The mean weight of the rows, with any counts written out."""
+        """The mean weight of one observation. A row with a count is that many observations."""
         return float(self.weights.sum() / self.sampling.counts_of(len(self.weights)).sum())
 
     def identifiers(self) -> dict[str, list[str | None]]:
-        """The columns that name the rows, as text."""
+        """The values of each identifier column in the training rows, as text."""
         return identifiers_of(self.frame, self.schema, self.rows)
 
 
@@ -105,8 +105,10 @@ def learn(
     weight_column = None
     if isinstance(sample_weight, str):
         (weight_position,) = frame.find([sample_weight])
-        kinds[weight_position], weight_column = "ignore", frame.names[weight_position]
-    target, labels = None, np.zeros(frame.n_rows)
+        kinds[weight_position] = "ignore"
+        weight_column = frame.names[weight_position]
+    target = None
+    labels = np.zeros(frame.n_rows)
     if task:
         target, labels, position = read_target(frame, y, task, hints, kinds, weights)
         positions = [other for other in positions if other != position]
@@ -116,12 +118,13 @@ def learn(
     rows = np.flatnonzero(kept)
     if target:
         check_labelled(target, len(rows))
-    total_weight, some = float(weights.sum()), None if kept.all() else rows
-    if some is not None:
+    total_weight = float(weights.sum())
+    subset = None if kept.all() else rows
+    if subset is not None:
         labels, weights = labels[rows], weights[rows]
 
     with column_pool(n_jobs, len(rows), len(positions)) as pool:
-        columns, values = _read_columns(frame, positions, some, kinds, hints, pool)
+        columns, values = _read_columns(frame, positions, subset, kinds, hints, pool)
     fingerprint = fingerprint_of(labels) if target else 0
     schema = Schema(tuple(columns), target, frame.named, len(rows), fingerprint)
     if sample_weight is not None:
@@ -133,6 +136,7 @@ def learn(
 
 
 def check_labelled(target: Target, n_rows: int) -> None:
+    """Raise an error if no row has a label, and give a notice if only some lack one."""
     if not n_rows:
         raise DataError(
             f"No row has a label: the target {quote(target.name)} is all missing values (NaN)."
@@ -150,6 +154,7 @@ def read_weights(frame: Frame, sample_weight: Any, hints: Hints) -> NDArray[np.f
 
 
 def weight_unit(total: float, n_positive: int) -> float:
+    """The divisor that raises the positive weights to a mean of 1, or 1 if it is no lower."""
     if not n_positive:
         raise DataError("Every sample weight is zero; at least one weight must be non-zero.")
     return min(1.0, total / n_positive)
@@ -206,7 +211,7 @@ def check_size(n_rows: int, n_columns: int) -> None:
 
 
 def kinds_by_position(frame: Frame, hints: Hints, y: Any) -> dict[int | None, Kind]:
-    """The user's kinds. The key None is for a target that is not in the table."""
+    """The kinds that the user gave, by column position. The key None is for a separate target."""
     kinds: dict[int | None, Kind] = {}
     outside = None if isinstance(y, str) else getattr(y, "name", None) or "y"
     hints.given_markers.check_columns(frame.names, outside)
@@ -228,6 +233,10 @@ def read_target(
     kinds: dict[int | None, Kind],
     weights: NDArray[np.float64],
 ) -> tuple[Target, NDArray[np.float64], int | None]:
+    """Read the target's description, its encoded labels, and its position if it is a column.
+
+    A column that duplicates a separate target is marked "ignore" in ``kinds``.
+    """
     cells, position = target_cells(frame, y)
     if task == "numbers":
         labels, unit = read_amounts(cells, hints.for_column(cells.name))
@@ -242,14 +251,14 @@ def read_target(
         counted = None if weights.all() else weights > 0
         target, labels = find_classes(cells, hints, kinds.get(position), counted)
     if position is None and cells.name in frame.names:
-        twin = frame.names.index(cells.name)
-        if twin not in kinds and _same(target_cells(frame, cells.name)[0], cells):
-            kinds[twin] = "ignore"
+        namesake = frame.names.index(cells.name)
+        if namesake not in kinds and _are_equal(target_cells(frame, cells.name)[0], cells):
+            kinds[namesake] = "ignore"
             notify(f"Column {quote(cells.name)} is the target itself, so it is left out.")
     return target, labels, position
 
 
-def _same(one: Cells, other: Cells) -> bool:
+def _are_equal(one: Cells, other: Cells) -> bool:
     if isinstance(one.data, np.ndarray) and isinstance(other.data, np.ndarray):
         return np.array_equal(one.data, other.data, equal_nan=True)
     return type(one.data) is type(other.data) and one.data.equals(other.data)
@@ -265,18 +274,13 @@ def _read_columns(
 ) -> tuple[list[Column], NDArray[np.float64]]:
     values = np.empty((len(positions), frame.n_rows if rows is None else len(rows)))
 
-    def cells_of(index: int) -> Cells:
+    def fetch(index: int) -> tuple[Cells, NDArray[np.float64]]:
         cells = frame.column(positions[index])
-        return cells if rows is None else cells.take(rows)
+        return cells if rows is None else cells.take(rows), values[index]
 
-    names, given = (
-        [frame.names[position] for position in positions],
-        [kinds.get(position) for position in positions],
-    )
-    found = describe_columns(
-        names, given, lambda index: (cells_of(index), values[index]), hints, pool
-    )
-    columns = announced(found)
+    names = [frame.names[position] for position in positions]
+    given = [kinds.get(position) for position in positions]
+    columns = announced(describe_columns(names, given, fetch, hints, pool))
     used = [index for index, column in enumerate(columns) if column.kind != "ignore"]
     for new, old in enumerate(used):
         if new != old:
@@ -291,7 +295,10 @@ def describe_columns(
     hints: Hints,
     pool: ThreadPool,
 ) -> list[Inferred]:
-    """``fetch`` gives a column's cells, and the array that takes its codes."""
+    """Infer and encode every column, resolving ambiguous text by the other columns' style.
+
+    ``fetch`` gives a column's cells, and the array that takes its codes.
+    """
 
     def infer(index: int, fallback: str | None = None) -> Inferred | DataError:
         if kinds[index] == "ignore":
@@ -305,36 +312,34 @@ def describe_columns(
     found = pool.map_evenly(infer, range(len(names)))
     shown: dict[Kind, Counter[str]] = defaultdict(Counter)
     for item in found:
-        if isinstance(item, Inferred) and item.shown:
-            shown[item.column.kind][item.shown[0]] += item.shown[1]
+        if isinstance(item, Inferred) and item.proven_style:
+            proven, n_proofs = item.proven_style
+            shown[item.column.kind][proven] += n_proofs
+    has_decimal_commas = shown["number"][","] >= _ENOUGH_PROOFS  # then 1.250 is ambiguous
     for index, item in enumerate(found):
         if isinstance(item, Inferred) and item.doubt:
-            style = _style_of_table(shown[item.column.kind], item.n_two_way)
+            style = _style_of_table(shown[item.column.kind], item.n_ambiguous)
             found[index] = infer(index, style) if style else item
-        elif isinstance(item, Inferred) and item.may_be_thousands and _has_commas(shown["number"]):
+        elif isinstance(item, Inferred) and item.may_be_thousands and has_decimal_commas:
             found[index] = infer(index, ",")
     outcomes = [(item.doubt or item) if isinstance(item, Inferred) else item for item in found]
     raise_together([item for item in outcomes if isinstance(item, DataError)])
     return [item for item in outcomes if isinstance(item, Inferred)]
 
 
-def _style_of_table(proofs: Counter[str], n_two_way: int) -> str | None:
-    """The style of the other columns, if they agree and show it in more than an odd 1,2.
+def _style_of_table(proofs: Counter[str], n_ambiguous: int) -> str | None:
+    """The style on which the other columns agree, or None if too few of their cells prove it.
 
     A decimal point elsewhere does not settle 1,250: programs write one in every country.
     """
     if len(proofs) != 1 or "." in proofs:
         return None
     ((style, n_proofs),) = proofs.items()
-    return style if n_proofs >= min(_ENOUGH_PROOFS, n_two_way / CELLS_PER_PROOF) else None
-
-
-def _has_commas(proofs: Counter[str]) -> bool:
-    """Whether the table clearly has decimal commas, beside which 1.250 is in doubt."""
-    return proofs[","] >= _ENOUGH_PROOFS
+    return style if n_proofs >= min(_ENOUGH_PROOFS, n_ambiguous / CELLS_PER_PROOF) else None
 
 
 def announced(found: list[Inferred]) -> list[Column]:
+    """Give each inferred column's notices, and return the columns."""
     for item in found:
         for notice in item.notices:
             notify(f"Column {quote(item.column.name)}: {notice}.")
@@ -347,11 +352,12 @@ def note_giveaways(
     targets: NDArray[np.float64],
     rows: NDArray[np.int64],
 ) -> Schema:
-    if not (found := giveaways(values, targets, rows, len(schema.classes))):
+    """Add a note of possible target leakage to each column that predicts the target too well."""
+    if not (found := leaking_features(values, targets, rows, len(schema.classes))):
         return schema
     names = {schema.features[index].name for index in found}
     columns = [
-        replace(column, notes=(*column.notes, _GIVEAWAY)) if column.name in names else column
+        replace(column, notes=(*column.notes, _LEAKAGE_NOTE)) if column.name in names else column
         for column in schema.columns
     ]
     return replace(schema, columns=tuple(columns))

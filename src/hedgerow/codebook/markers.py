@@ -13,7 +13,7 @@ from hedgerow.errors import DataError, HedgerowError, quote, quote_some
 from hedgerow.io.cells import as_text
 
 UNREADABLE = "unreadable"
-"""As a marker of one column, this stands for every cell that does not fit the column's kind."""
+"""The marker that makes every cell missing that does not fit its column's kind."""
 
 _SHAPES = (
     "missing must be a list of values, as in ['unknown', -999], or map columns to such lists, as "
@@ -23,7 +23,7 @@ _SHAPES = (
 
 @dataclass(frozen=True)
 class Markers:
-    """Markers as trimmed text in lower case."""
+    """The values that the user declared to mean missing, as trimmed text in lower case."""
 
     shared: frozenset[str]
     """The markers that hold in every column."""
@@ -32,7 +32,7 @@ class Markers:
 
     @classmethod
     def from_option(cls, missing: Any) -> Self:
-        """Check the shape of the option. In a mapping, the key None stands for every column."""
+        """Validate and parse the ``missing`` option. A mapping's key None means every column."""
         if not isinstance(missing, Mapping):
             return cls(_as_markers(missing), {})
         for key in missing:
@@ -53,7 +53,7 @@ class Markers:
 
     @cached_property
     def _keys_by_folded_name(self) -> dict[str, list[str | int]]:
-        """The keys by the names that they match. An array's columns are called x0, x1 and so on."""
+        """The keys of ``by_column`` under each folded name that they match. Key 0 matches x0."""
         keys: dict[str, list[str | int]] = {}
         for key in self.by_column:
             names = [key] if isinstance(key, str) else [str(key), f"x{key}"]
@@ -62,7 +62,7 @@ class Markers:
         return keys
 
     def check_columns(self, names: Sequence[str], target: Any = None) -> None:
-        """Refuse markers that would apply to none of these columns, or to more than one.
+        """Raise an error if a key of ``missing`` matches none of these columns, or several.
 
         ``target`` is the name of a target that is given apart from the columns.
         """
@@ -102,8 +102,8 @@ def _as_markers(given: Any) -> frozenset[str]:
     return frozenset(as_text(value).strip().lower() for value in values)
 
 
-def numbers_among(markers: frozenset[str]) -> list[float]:
-    """The markers that are plain numerals, such as -999."""
+def numeric_markers(markers: frozenset[str]) -> list[float]:
+    """The values of the markers that are plain numerals, such as -999."""
     return sorted(
         float(marker)
         for marker in markers
@@ -111,7 +111,7 @@ def numbers_among(markers: frozenset[str]) -> list[float]:
     )
 
 
-def dates_among(markers: frozenset[str]) -> list[float]:
+def date_markers(markers: frozenset[str]) -> list[float]:
     """The markers that are ISO dates, such as 9999-12-31, as seconds since 1970 (UTC)."""
     seconds = []
     for marker in markers:

@@ -1,7 +1,7 @@
 """Reading one column of new rows as training read it.
 
-A cell's code follows from the cell, the model and the user's options. Other cells may settle what
-those leave open, or lead to a refusal. They never give it another code.
+A cell's code follows from the cell, the model and the user's options. Other cells may resolve an
+ambiguity that remains, or cause an error. They never change the code.
 """
 
 from collections import Counter
@@ -28,7 +28,7 @@ _LARGEST_RATIO = 5
 
 @dataclass
 class Tally:
-    """What the chunks of one table have shown so far."""
+    """The unseen categories, styles and assumptions collected over the chunks of one table."""
 
     n_rows: int = 0
     unseen: Counter[str] = field(default_factory=Counter)
@@ -37,10 +37,10 @@ class Tally:
     """The decimal mark or date order of each column, proved or assumed."""
     assumptions: dict[str, str] = field(default_factory=dict)
     converted: set[str] = field(default_factory=set)
-    """The columns whose text was more than plain numerals or ISO dates."""
+    """The columns whose text needed more parsing than plain numerals or ISO dates."""
 
     def add(self, other: "Tally") -> None:
-        """Take in what another part of the table showed, unless it was read in another style."""
+        """Merge in the tally of another partition. Raise an error if their styles differ."""
         for name, style in other.styles.items():
             if self.styles.setdefault(name, style) != style:
                 raise DataError(
@@ -75,8 +75,9 @@ def read_categories(
     tally: Tally,
     out: NDArray[np.float64],
 ) -> None:
+    """Write a categorical column's codes to ``out``, and tally its unseen categories."""
     hints = value_labels.with_both_forms(cells, hints)
-    cells = value_labels.like(cells, column.categories)
+    cells = value_labels.as_trained(cells, column.categories)
     distinct = distinct_of(cells)
     found = distinct.as_list()
     codes = [np.nan] * len(found)
@@ -104,12 +105,13 @@ def read_categories(
 def read_ordered(
     column: Column, cells: Cells, hints: Hints, tally: Tally, out: NDArray[np.float64]
 ) -> None:
+    """Write the codes of numbers, dates, times or durations to ``out``, in training's style."""
     bounds = column.low or 0.0, column.high or 0.0
     known = Known(column.style, tally.styles.get(column.name), column.unit, bounds)
     reading = ordered.read_ordered(cells, column.kind, hints, known, out)
-    ordered.refuse_strays(cells, column.kind, hints, reading, training=False)
-    if doubt := ordered.doubt_of(cells, column.kind, reading):
-        raise doubt
+    ordered.refuse_unreadable(cells, column.kind, hints, reading, training=False)
+    if error := ordered.ambiguity_error(cells, column.kind, reading):
+        raise error
     ordered.refuse_infinity(cells, out)
 
     parsed = reading.parsed
@@ -119,11 +121,12 @@ def read_ordered(
             f"{cells.row_numbers[0]:,}, but was read with {STYLE_NAMES[tally.styles[column.name]]} "
             "above it. Spell it one way."
         )
-    if parsed.two_way is not None and column.style and not hints.style(column.kind):
+    if parsed.ambiguous is not None and column.style and not hints.style(column.kind):
+        example = quote(cells.value(reading.first_row(parsed.ambiguous)))
         tally.assumptions.setdefault(
             column.name,
-            f"{quote(cells.value(reading.first_row(parsed.two_way)))} reads two ways, and is read "
-            f"as in training, with {STYLE_NAMES[column.style]}",
+            f"{example} reads two ways, and is read as in training, "
+            f"with {STYLE_NAMES[column.style]}",
         )
     if notice := reading.skipped_notice():
         tally.assumptions.setdefault(column.name, notice)
@@ -142,8 +145,12 @@ def _read_percent_signs(
     tally: Tally,
     out: NDArray[np.float64],
 ) -> None:
-    """Training had no signs, so its range alone says whether 12% is 12 or 0.12."""
-    (low, high), largest = bounds, max(map(abs, bounds))
+    """Scale new percentages in ``out`` to suit a column that was trained without % signs.
+
+    The training range decides whether 12% is 12 or 0.12. If it cannot, raise an error.
+    """
+    low, high = bounds
+    largest = max(map(abs, bounds))
     if largest <= 1:  # moving the decimal point gives the float that 0.123 would; dividing may not
         out[:] = [float(Decimal(repr(value)).scaleb(-2)) for value in out.tolist()]
     else:
@@ -159,8 +166,9 @@ def _read_percent_signs(
 
 
 def _refuse_fractions(bounds: tuple[float, float], cells: Cells, out: NDArray[np.float64]) -> None:
-    """Training had percent signs, so a bare 12 is 12%. But 0.12 may be that too."""
-    largest, sizes = max(map(abs, bounds)), np.abs(out)
+    """Raise an error if a column trained on percentages now has mostly fractions, such as 0.12."""
+    largest = max(map(abs, bounds))
+    sizes = np.abs(out)
     fractions = (sizes > 0) & ((sizes <= largest / 50) | ((sizes < 1) & (largest > 2)))
     if fractions.any() and 2 * np.count_nonzero(fractions) >= np.count_nonzero(sizes > 0):
         raise DataError(

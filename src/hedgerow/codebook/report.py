@@ -1,60 +1,55 @@
-"""The column report: what was made of each column."""
+"""The column report, which shows how each column was read."""
 
 from rich.cells import cell_len
 
 from hedgerow.errors import count
 from hedgerow.io.text import aligned
-from hedgerow.schema import Column, Schema, Target, Value, printable
+from hedgerow.schema import Column, Schema, Value, printable
 
 HEADINGS = ("column", "kind", "gaps", "values")
+ReportRow = tuple[tuple[str, str, str, str], tuple[str, ...]]
+"""A column's cells under ``HEADINGS``, and its notes."""
 
 _SHOWN_CATEGORIES = 6
 _SHOWN_LETTERS = 24
 
 
-def report_rows(schema: Schema) -> list[tuple[tuple[str, str, str, str], tuple[str, ...]]]:
-    """For each column and then the target: the cells under ``HEADINGS``, and its notes."""
-    rows: list[tuple[tuple[str, str, str, str], tuple[str, ...]]] = [
-        (
-            (printable(column.name), column.kind, f"{column.gaps:,}", _values(column)),
-            column.notes,
-        )
-        if column.kind != "ignore"
-        else ((printable(column.name), "left out", "", column.notes[0] if column.notes else ""), ())
-        for column in schema.columns
-    ]
+def report_rows(schema: Schema) -> list[ReportRow]:
+    """The report's row for each column, and then for the target."""
+    rows = list(map(_column_row, schema.columns))
     if n_columns := schema.n_sparse_columns:
         rows.append(((f"x0 to x{n_columns - 1}", "number", "0", "a sparse matrix"), ()))
     if target := schema.target:
-        rows.append(
-            ((printable(target.name), "target", f"{target.gaps:,}", _classes(target)), target.notes)
-        )
+        values = _listed(target.classes, "class", "classes") if target.classes else "numbers"
+        rows.append(((printable(target.name), "target", f"{target.gaps:,}", values), target.notes))
     return rows
 
 
 def report_text(schema: Schema) -> str:
     rows = [(HEADINGS, ()), *report_rows(schema)]
     starts = aligned([cells[:3] for cells, _ in rows], "<<>").split("\n")
-    width, lines = len(starts[0]), []
+    width = len(starts[0])
+    lines = []
     for start, (cells, notes) in zip(starts, rows, strict=True):
         lines.append(f"{start}{' ' * (width - cell_len(start))}  {cells[3]}")
         lines += [f"{'':<{width}}  note: {printable(note)}" for note in notes]
     return "\n".join(lines)
 
 
-def _values(column: Column) -> str:
+def _column_row(column: Column) -> ReportRow:
+    name = printable(column.name)
+    if column.kind == "ignore":
+        return (name, "left out", "", column.notes[0] if column.notes else ""), ()
     if column.low is None or column.high is None:
-        return _listed(column.categories, "category", "categories")
-    return f"{column.text(column.low)} to {column.text(column.high)}"
-
-
-def _classes(target: Target) -> str:
-    return _listed(target.classes, "class", "classes") if target.classes else "numbers"
+        values = _listed(column.categories, "category", "categories")
+    else:
+        values = f"{column.text(column.low)} to {column.text(column.high)}"
+    return (name, column.kind, f"{column.gaps:,}", values), column.notes
 
 
 def _listed(values: tuple[Value, ...], noun: str, plural: str) -> str:
     texts = [printable(value) for value in values[:_SHOWN_CATEGORIES]]
     shown = ", ".join(t if len(t) <= _SHOWN_LETTERS else f"{t[:_SHOWN_LETTERS]}..." for t in texts)
-    return (
-        shown if len(values) == len(texts) else f"{shown}, ... ({count(len(values), noun, plural)})"
-    )
+    if len(values) == len(texts):
+        return shown
+    return f"{shown}, ... ({count(len(values), noun, plural)})"

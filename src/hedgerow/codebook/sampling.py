@@ -8,16 +8,19 @@ from numpy.typing import NDArray
 
 
 class Sampling(NamedTuple):
-    """Says which rows are separate observations. By default, each row is exactly one."""
+    """The counts, groups and times that say which rows are independent observations.
+
+    By default, each row is exactly one.
+    """
 
     counts: NDArray[np.float64] | None = None
     """The whole number of observations that each row stands for. They share its weight evenly."""
     groups: NDArray[np.int64] | None = None
-    """A code for each row. Rows with one code, like a patient's visits, are held out together."""
+    """Each row's group code. A group's rows, like a patient's visits, are held out together."""
     times: NDArray[np.float64] | None = None
     """When each row was observed. A held-out row is predicted from earlier rows only."""
     are_counts_given: bool = False
-    """Whether the counts are the user's own figures, which may be rounded, or tallied rows."""
+    """Whether the user gave the counts, perhaps rounded. If not, they count repeated rows."""
 
     @property
     def has_dependent_rows(self) -> bool:
@@ -37,7 +40,7 @@ class Sampling(NamedTuple):
 
 
 def joined(parts: Sequence[Sampling]) -> Sampling:
-    """The sampling of several parts of one table, put end to end."""
+    """Concatenate the counts, groups and times of consecutive parts of one table."""
     counts, groups, times, _ = zip(*parts, strict=True)
     return parts[0]._replace(
         counts=None if counts[0] is None else np.concatenate(counts),

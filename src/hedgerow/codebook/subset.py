@@ -1,4 +1,4 @@
-"""Some rows of an encoded table, as if a model had learned from those alone.
+"""Restricting an encoded table to some rows, as if a model had learned from those alone.
 
 Only each column's kind and spelling come from the whole table.
 """
@@ -14,16 +14,18 @@ from hedgerow.schema import UNSEEN, Column, Schema, Target, fingerprint_of
 
 @dataclass(frozen=True)
 class Subset:
+    """A training table of some rows, and how its features and codes map to the whole table's."""
+
     training: Training
     features: list[int]
-    """For each of its features, the index of that feature in the whole table."""
+    """The index in the whole table of each of the subset's features."""
     recodings: list[NDArray[np.float64] | None]
-    """For each of its features, the new code of each old category, if they differ."""
+    """For each of the subset's features, the new code of each old category, if they differ."""
     classes: NDArray[np.int64]
-    """For each of its classes, the code of that class in the whole table."""
+    """The code in the whole table of each of the subset's classes."""
 
     def encode(self, whole: Training, rows: NDArray[np.int64]) -> NDArray[np.float64]:
-        """Other rows of the whole table, as a model of this subset reads them."""
+        """Recode rows of the whole table for a model that was fitted on this subset."""
         values = whole.values[np.ix_(np.array(self.features, np.int64), rows)]
         for codes, recoding in zip(values, self.recodings, strict=True):
             _recode(codes, recoding)
@@ -31,9 +33,12 @@ class Subset:
 
 
 def subset_of(whole: Training, rows: NDArray[np.int64]) -> Subset:
-    """``rows`` index the encoded rows. A column with no value among them is left out."""
-    values, columns = whole.values.take(rows, axis=1), {}
-    features, recodings = [], []
+    """Restrict a table and its schema to some encoded rows. Columns left empty are dropped."""
+    part = whole.take(rows)
+    values = part.values
+    columns = {}
+    features = []
+    recodings = []
     for feature, (column, codes) in enumerate(zip(whole.schema.features, values, strict=True)):
         columns[column.name], recoding = _describe(column, codes)
         if columns[column.name].kind != "ignore":
@@ -41,7 +46,7 @@ def subset_of(whole: Training, rows: NDArray[np.int64]) -> Subset:
             features.append(feature)
             recodings.append(recoding)
     assert whole.schema.target
-    target, labels, classes = _narrow_target(whole.schema.target, whole.labels[rows])
+    target, labels, classes = _narrow_target(whole.schema.target, part.labels)
     schema: Schema = replace(
         whole.schema,
         columns=tuple(columns.get(column.name, column) for column in whole.schema.columns),
@@ -50,14 +55,11 @@ def subset_of(whole: Training, rows: NDArray[np.int64]) -> Subset:
         fingerprint=fingerprint_of(labels),
     )
     training = replace(
-        whole,
+        part,
         schema=schema,
         values=values if len(features) == len(values) else values[features],
         labels=labels,
-        weights=whole.weights[rows],
-        rows=whole.rows[rows],
-        total_weight=float(whole.weights[rows].sum()),
-        sampling=whole.sampling.take(rows),
+        total_weight=float(part.weights.sum()),
     )
     return Subset(training, features, recodings, classes)
 
@@ -65,6 +67,7 @@ def subset_of(whole: Training, rows: NDArray[np.int64]) -> Subset:
 def _describe(
     column: Column, codes: NDArray[np.float64]
 ) -> tuple[Column, NDArray[np.float64] | None]:
+    """Describe a column from these codes alone, and give the new code of each old category."""
     known = codes[~np.isnan(codes)]
     if not len(known):
         return Column(column.name, "ignore", notes=("empty",)), None
@@ -87,7 +90,10 @@ def _recode(codes: NDArray[np.float64], recoding: NDArray[np.float64] | None) ->
 def _narrow_target(
     target: Target, labels: NDArray[np.float64]
 ) -> tuple[Target, NDArray[np.float64], NDArray[np.int64]]:
-    """Classes that do not occur are dropped. If they were declared, they are still counted."""
+    """Drop the classes that do not occur in ``labels``. Declared classes are still counted.
+
+    Return the new target, the recoded labels, and the old code of each class that remains.
+    """
     target = replace(target, gaps=0)
     if not target.classes:
         return target, labels, np.zeros(1, np.int64)

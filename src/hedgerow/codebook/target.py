@@ -1,4 +1,4 @@
-"""The target: classes or numbers, for training and for measuring a model."""
+"""Reading the target as classes or numbers, for training and for evaluation."""
 
 from dataclasses import replace
 from typing import Any
@@ -21,10 +21,10 @@ from hedgerow.codebook.parse import ordered
 from hedgerow.codebook.parse.spellings import MISSING_MARKERS, Lookup, fold, na_is_a_code
 from hedgerow.codebook.parse.styles import Known
 from hedgerow.errors import DataError, count, notify, quote, quote_some
-from hedgerow.io.cells import among_text, as_text, is_missing
-from hedgerow.schema import CATEGORICAL_KINDS, UNSEEN, Kind, Target
+from hedgerow.io.cells import EXACT_INTEGERS, as_text, as_unambiguous_text, is_missing
+from hedgerow.schema import CATEGORICAL_KINDS, UNSEEN, Kind, Label, Target
 
-_MANY_CLASSES = 20
+_MANY_CLASSES = 20  # More distinct numbers than this suggest a regression target.
 _USE_CLASSIFIER = "Classes need a classifier."
 
 
@@ -35,7 +35,7 @@ def target_cells(frame: Frame, y: Any) -> tuple[Cells, int | None]:
     if isinstance(y, str):
         position = frame.find([y], "target column")[0]
         cells = frame.column(position)
-        return _labels(cells, frame.fetch(position)), position
+        return _with_source(cells, frame.fetch(position)), position
     name = getattr(y, "name", None)
     if is_stream(y):
         y = read_column_stream(y)
@@ -51,36 +51,38 @@ def target_cells(frame: Frame, y: Any) -> tuple[Cells, int | None]:
     if len(y) != frame.n_rows:
         raise DataError(f"The table has {count(frame.n_rows, 'row')}, but y has {len(y):,}.")
     name = name if isinstance(name, str) and name else "y"
-    return _labels(Cells(name, as_data(y, name), frame.row_numbers, exact=True), y), None
+    return _with_source(Cells(name, as_data(y, name), frame.row_numbers, exact=True), y), None
 
 
-def _labels(cells: Cells, source: Any) -> Cells:
-    single = isinstance(cells.data, np.ndarray) and getattr(source, "dtype", None) == "float32"
-    return replace(cells, data=np.asarray(source) if single else cells.data, source=source)
+def _with_source(cells: Cells, source: Any) -> Cells:
+    is_float32 = isinstance(cells.data, np.ndarray) and getattr(source, "dtype", None) == "float32"
+    return replace(cells, data=np.asarray(source) if is_float32 else cells.data, source=source)
 
 
 def read_numbers(cells: Cells, hints: Hints, advice: str = _USE_CLASSIFIER) -> NDArray[np.float64]:
-    """A regression target, or weights. Durations are their seconds."""
+    """Read a regression target or weights as floats. Durations become seconds."""
     return read_amounts(cells, hints.for_column(cells.name), advice=advice)[0]
 
 
 def read_amounts(
     cells: Cells, hints: Hints, unit: str = "", advice: str = _USE_CLASSIFIER
 ) -> tuple[NDArray[np.float64], str]:
-    """A column's numbers and their unit, such as $ or kg. A given ``unit`` refuses any other."""
+    """Read a column's numbers and its unit, such as $ or kg. A given ``unit`` rules out others."""
     if form_of(cells) == "duration":
         return seconds_of(cells.data), ""
     kind: Kind = "number"
-    known, values = Known(unit=unit), np.empty(len(cells.data))
+    known = Known(unit=unit)
+    values = np.empty(len(cells.data))
     if not unit and spells_durations(cells, hints):
-        # A target keeps no style, so 12:30 is in doubt as it is in new rows.
-        kind, known = "duration", Known(training_range=(-np.inf, np.inf))
+        # A target keeps no style, so 12:30 is ambiguous, as it is in new rows.
+        kind = "duration"
+        known = Known(training_range=(-np.inf, np.inf))
     reading = ordered.read_with_any_unit(cells, kind, hints, known, values)
-    if reading.strays is not None and not unit and np.isnan(values).all():
+    if reading.unreadable is not None and not unit and np.isnan(values).all():
         raise DataError(f"Column {quote(cells.name)} holds no numbers. {advice}")
-    ordered.refuse_strays(cells, kind, hints, reading, training=False)
-    if doubt := ordered.doubt_of(cells, kind, reading):
-        raise doubt
+    ordered.refuse_unreadable(cells, kind, hints, reading, training=False)
+    if error := ordered.ambiguity_error(cells, kind, reading):
+        raise error
     ordered.refuse_infinity(cells, values)
     if notice := reading.skipped_notice():
         notify(f"Column {quote(cells.name)}: {notice}.")
@@ -103,17 +105,20 @@ def _kind_given(name: str, hints: Hints) -> Kind | None:
 def find_classes(
     cells: Cells, hints: Hints, kind: Kind | None, counted: NDArray[np.bool_] | None
 ) -> tuple[Target, NDArray[np.float64]]:
-    """The classes, and each row's code. ``counted`` marks the rows that have a weight.
+    """Find a classification target's classes, and encode each row's label.
 
-    A categorical ``kind`` makes classes even of continuous values.
+    ``counted`` marks the rows of positive weight. A categorical ``kind`` makes classes even of
+    continuous values.
     """
-    forced, exact = kind in CATEGORICAL_KINDS, cells.exact or kind == "exact"
+    forced = kind in CATEGORICAL_KINDS
+    exact = cells.exact or kind == "exact"
     hints = value_labels.with_both_forms(cells, hints.for_column(cells.name))
     if cells.delimiter is not None and not forced:
-        cells = _typed(cells, hints)
-    form, distinct = form_of(cells), distinct_of(cells)
+        cells = _numbers_if_plain(cells, hints)
+    form = form_of(cells)
+    distinct = distinct_of(cells)
     if form == "text" and exact:
-        _refuse_twins(cells)
+        _refuse_colliding_labels(cells)
     if form == "number" and not forced:
         _refuse_continuous(cells, distinct.values.to_numpy(zero_copy_only=False))
     if len(distinct.values) > limits.CATEGORIES:
@@ -121,21 +126,24 @@ def find_classes(
     found = find_categories(distinct, form, hints.markers, exact, trim=cells.delimiter is not None)
 
     # A declared class may never occur.
-    labelled = [
+    class_codes = [
         int(code) if size and code >= 0 else None
         for code, size in zip(found.codes.tolist(), distinct.counts.tolist(), strict=True)
     ]
-    occurring = sorted({code for code in labelled if code is not None})
+    occurring = sorted({code for code in class_codes if code is not None})
     if len(occurring) > limits.CLASSES:
         raise _too_many(cells, len(occurring))
-    codes, renumbered = np.empty(len(cells.data)), {old: new for new, old in enumerate(occurring)}
-    distinct.expand([np.nan if code is None else renumbered[code] for code in labelled], codes)
+    codes = np.empty(len(cells.data))
+    renumbered = {old: new for new, old in enumerate(occurring)}
+    distinct.expand([np.nan if code is None else renumbered[code] for code in class_codes], codes)
     classes = tuple(found.values[code] for code in occurring)
     if classes and isinstance(classes[0], str) and not holds_only_text(cells):
-        rows = distinct.some_rows()[list(map(labelled.index, occurring))]
+        rows = distinct.example_rows()[list(map(class_codes.index, occurring))]
         classes = labels_as_given(cells, rows.tolist()) or classes
 
-    notices = found.notices + (_markers_taken(classes) if cells.exact and kind is None else ())
+    notices = found.notices
+    if cells.exact and kind is None:
+        notices += _marker_class_notices(classes)
     for notice in notices:
         notify(f"Target {quote(cells.name)}: {notice}.")
     if form != "number" and len(classes) > max(_MANY_CLASSES, cells.count() / 2):
@@ -144,11 +152,11 @@ def find_classes(
             "Is it the right column?"
         )
     known = ~np.isnan(codes)
-    weighing = classes if counted is None else np.unique(codes[known & counted])
+    weighted_classes = classes if counted is None else np.unique(codes[known & counted])
     return Target(
         cells.name,
         classes,
-        len(found.values if form == "declared" else weighing),
+        len(found.values if form == "declared" else weighted_classes),
         label_type(cells, classes),
         cells.count(~known),
         notices + found.notes,
@@ -157,19 +165,20 @@ def find_classes(
     ), codes
 
 
-def _refuse_twins(cells: Cells) -> None:
-    """Labels of mixed types are read as text, which would make one class of 1 and "1"."""
+def _refuse_colliding_labels(cells: Cells) -> None:
+    """Raise an error if labels of different types, such as 1 and "1", have the same text."""
     labels = cells.source if str(getattr(cells.source, "dtype", "")) == "object" else ()
     texts = {label for label in labels if isinstance(label, str)}
-    for label in labels if texts else ():
-        if not isinstance(label, str) and not is_missing(label) and among_text(label) in texts:
+    others = (label for label in labels if not isinstance(label, str) and not is_missing(label))
+    for label in others if texts else ():
+        if as_unambiguous_text(label) in texts:
             raise DataError(
                 f"The target {quote(cells.name)} has both {label} as {type(label).__name__} and "
-                f"{quote(among_text(label))} as text. Give the labels one type."
+                f"{quote(as_unambiguous_text(label))} as text. Give the labels one type."
             )
 
 
-def _markers_taken(classes: tuple[Any, ...]) -> tuple[str, ...]:
+def _marker_class_notices(classes: tuple[Label, ...]) -> tuple[str, ...]:
     words = [label for label in classes if isinstance(label, str)]
     markers = [word for word in words if word.strip().lower() in MISSING_MARKERS]
     others = [word for word in words if word not in markers]
@@ -182,13 +191,15 @@ def _markers_taken(classes: tuple[Any, ...]) -> tuple[str, ...]:
 
 
 def encode_target(target: Target, cells: Cells, hints: Hints) -> NDArray[np.float64]:
-    """New labels as codes, with ``UNSEEN`` for a class that training never saw."""
+    """Encode new rows' targets as in training, with ``UNSEEN`` for a class that it never saw."""
     hints = hints.for_column(cells.name if hints.given_markers.own(cells.name) else target.name)
     if not target.classes:
         return read_amounts(cells, hints, target.unit)[0]
     hints = value_labels.with_both_forms(cells, hints)
-    cells = value_labels.like(cells, target.classes)
-    lookup, distinct, found = Lookup(target.classes), distinct_of(cells), []
+    cells = value_labels.as_trained(cells, target.classes)
+    lookup = Lookup(target.classes)
+    distinct = distinct_of(cells)
+    found = []
     as_given = cells.exact or _kind_given(target.name, hints) == "exact"
     for label in distinct.as_list():
         code, loosely = (np.nan, False) if label is None else lookup.match(label, hints.markers)
@@ -206,37 +217,36 @@ def encode_target(target: Target, cells: Cells, hints: Hints) -> NDArray[np.floa
             )
         taken = as_given and label and as_text(label).strip().lower() not in hints.markers
         found.append(UNSEEN if taken and np.isnan(code) else code)
-    distinct.expand(found, codes := np.empty(len(cells.data)))
+    codes = np.empty(len(cells.data))
+    distinct.expand(found, codes)
     return codes
 
 
 def _guess_kind(cells: Cells, hints: Hints) -> Kind:
-    """What a text target looks like, judged as a feature would be."""
+    """Guess the kind of a text target, by the rules for a feature."""
     kind = ordered.guess_kind(cells, hints)
     return "number" if kind == "category" and column_unit(distinct_of(cells), hints) else kind
 
 
-def _typed(cells: Cells, hints: Hints) -> Cells:
-    """Labels from a text file are numbers if every one of them is a plain number."""
+def _numbers_if_plain(cells: Cells, hints: Hints) -> Cells:
+    """Convert labels from a text file to numbers if all are plain numbers, or else keep them."""
     if form_of(cells) != "text" or _guess_kind(cells, hints) != "number":
         return cells
     values = np.empty(len(cells.data))
     reading = ordered.read_with_any_unit(cells, "number", hints, Known(), values)
-    if reading.strays is not None or reading.leading_zeros:
+    if reading.unreadable is not None or reading.leading_zeros:
         return cells
     known = values[~np.isnan(values)]
     if (known != np.floor(known)).any() or np.isinf(known).any():
         return replace(cells, data=values)
-    if (reading.parsed.note and len(np.unique(known)) <= _MANY_CLASSES) or (
-        np.abs(known) > 2**53
-    ).any():
-        return cells  # 10% and 20% are names
+    are_names = reading.parsed.note and len(np.unique(known)) <= _MANY_CLASSES  # as 10% and 20%
+    if are_names or (np.abs(known) > EXACT_INTEGERS).any():
+        return cells
     if reading.parsed.unit:  # as classes these keep their text, which new labels have too
         _refuse_continuous(cells, np.unique(known))
         return cells
-    return replace(
-        cells, data=pa.chunked_array([pa.array(values, from_pandas=True).cast(pa.int64())])
-    )
+    integers = pa.array(values, from_pandas=True).cast(pa.int64())
+    return replace(cells, data=pa.chunked_array([integers]))
 
 
 def _refuse_continuous(cells: Cells, values: NDArray[Any]) -> None:
@@ -246,8 +256,8 @@ def _refuse_continuous(cells: Cells, values: NDArray[Any]) -> None:
     fractions = values[values != np.floor(values)]
     advice = "To predict a number, use a regressor: TreeRegressor, or --model tree."
     many = len(values) > max(_MANY_CLASSES, 2 * cells.count() ** 0.5)
-    numbered = np.ptp(values) < 2 * len(values) if many else True  # as codes of classes would be
-    if len(fractions) or not numbered:
+    scattered = many and not np.ptp(values) < 2 * len(values)  # codes of classes lie close together
+    if len(fractions) or scattered:
         example = as_text(fractions[0] if len(fractions) else values[0])
         raise DataError(
             f"Unknown label type: the target {quote(cells.name)} is continuous, with "
@@ -268,7 +278,7 @@ def _too_many(cells: Cells, n_classes: int) -> DataError:
 
 
 def holds_numbers(frame: Frame, name: str, hints: Hints) -> bool:
-    """Whether a target is an amount: one with fractions, many whole numbers, or durations."""
+    """Whether a target column suits regression: it has fractions, many integers or durations."""
     cells = target_cells(frame, name)[0]
     hints = hints.for_column(cells.name)
     if (kind := _kind_given(cells.name, hints)) is not None:
@@ -276,16 +286,14 @@ def holds_numbers(frame: Frame, name: str, hints: Hints) -> bool:
     if form_of(cells) not in ("number", "text", "duration"):
         return False
     try:
-        if form_of(cells) == "text" and _guess_kind(cells, hints) not in ("number", "duration"):
-            return False
-        if (
-            form_of(cells) == "text"
-            and len(distinct_of(cells).values) <= _MANY_CLASSES
-            and form_of(_typed(cells, hints)) == "text"
-        ):
-            return False
+        if form_of(cells) == "text":
+            if _guess_kind(cells, hints) not in ("number", "duration"):
+                return False
+            are_few = len(distinct_of(cells).values) <= _MANY_CLASSES
+            if are_few and form_of(_numbers_if_plain(cells, hints)) == "text":
+                return False
         values = read_numbers(cells, hints)
-    except DataError:  # many numbers with a stray among them are still numbers, and are refused so
+    except DataError:  # many numbers with a typo are still numbers; training reports the typo
         return len(distinct_of(cells).values) > _MANY_CLASSES
     known = np.unique(values[~np.isnan(values)])
     return len(known) > _MANY_CLASSES or bool((known != np.floor(known)).any())

@@ -22,7 +22,7 @@ _EXAMPLES = 3
 
 
 def as_codes(cells: Cells) -> Cells:
-    """The column with its codes in place of any value labels."""
+    """Replace a column's value labels with their codes."""
     if not cells.value_labels or form_of(cells) != "declared":
         return cells
     codes: dict[Label, Label] = {label: code for code, label in cells.value_labels.items()}
@@ -32,7 +32,10 @@ def as_codes(cells: Cells) -> Cells:
 
 
 def as_labels(cells: Cells) -> Cells:
-    """The column as declared categories, in the order of its codes. One with no label is itself."""
+    """Replace a column's codes with their value labels, as categories in the order of the codes.
+
+    A code that has no label becomes its own text.
+    """
     if not cells.value_labels or form_of(cells) == "declared":
         return cells
     if isinstance(cells.data, np.ndarray):
@@ -47,8 +50,8 @@ def as_labels(cells: Cells) -> Cells:
     return replace(cells, data=pa.chunked_array([declared]))
 
 
-def like(cells: Cells, trained: Sequence[Label]) -> Cells:
-    """The column as codes or as labels, whichever has more of the trained categories."""
+def as_trained(cells: Cells, trained: Sequence[Label]) -> Cells:
+    """Convert a column to codes or to labels, whichever matches more ``trained`` categories."""
     if not cells.value_labels:
         return cells
     texts = set(map(as_text, trained))
@@ -58,7 +61,7 @@ def like(cells: Cells, trained: Sequence[Label]) -> Cells:
 
 
 def with_both_forms(cells: Cells, hints: Hints) -> Hints:
-    """The hints for this column, in which marking a code as missing marks its label too."""
+    """Extend the hints, so that marking a code or its value label as missing marks both."""
     if not cells.value_labels:
         return hints
     pairs = [
@@ -69,7 +72,7 @@ def with_both_forms(cells: Cells, hints: Hints) -> Hints:
 
 
 def unused_labels_notice(cells: Cells, hints: Hints) -> str | None:
-    """What the user is told of a column that was read as numbers, though some have labels."""
+    """The notice that a column was read as numbers although some have value labels, or None."""
     pairs = [
         f"{as_text(code)} for {quote(label)}"
         for code, label in (cells.value_labels or {}).items()

@@ -1,4 +1,4 @@
-"""Small tables to try things on. README.md in this folder credits their authors."""
+"""Small example tables. README.md in this folder credits their authors."""
 
 from pathlib import Path
 

@@ -11,19 +11,19 @@ from typing import BinaryIO
 
 PathLike = str | os.PathLike[str]
 
-_LARGE_BYTES = 64 << 20
+_LARGE_BYTES = 64 << 20  # A smaller file takes too little of the page cache to matter.
 
 
 def write_behind(file: BinaryIO) -> None:
-    """Send what a large file has so far to the disk, so that its memory serves for the rest."""
+    """Ask Linux to write out a large file's cached pages and free them, while writing goes on."""
     if sys.platform == "linux" and file.tell() > _LARGE_BYTES:
-        with suppress(OSError):  # it is only advice
+        with suppress(OSError):  # the call is only a hint to the system
             os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
 
 
 @contextmanager
 def replacing(path: PathLike) -> Iterator[BinaryIO]:
-    """Write beside ``path``, and move into its place only when all is written."""
+    """Open a temporary file that atomically replaces ``path`` if the block succeeds."""
     if Path(path).exists() and not Path(path).is_file():  # a pipe or device has nothing to lose
         with Path(path).open("wb") as stream:
             yield stream

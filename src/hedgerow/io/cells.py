@@ -1,4 +1,4 @@
-"""Python values as Arrow columns, and the marks that readers leave on a column."""
+"""Converting Python values to Arrow columns, and the metadata that readers put on a column."""
 
 import datetime as dt
 import json
@@ -21,10 +21,13 @@ Its value is the file's delimiter.
 VALUE_LABELS = b"hedgerow.value_labels"
 """Field metadata on a column from SPSS or Stata: JSON pairs of a code and its label."""
 
-TWO_WAYS = re.compile(r"[-+]?[1-9][0-9]{0,2}\.[0-9]{3}")
+AMBIGUOUS_NUMERAL = re.compile(r"[-+]?[1-9][0-9]{0,2}\.[0-9]{3}")
 """A numeral whose point may separate decimals or thousands."""
 
-_WHOLE_TYPES = {pa.from_numpy_dtype(code).id: np.dtype(code) for code in "bBhHiIqQ"}
+EXACT_INTEGERS = 2**53
+"""The magnitude beyond which a float64 cannot hold every integer."""
+
+_INTEGER_TYPES = {pa.from_numpy_dtype(code).id: np.dtype(code) for code in "bBhHiIqQ"}
 
 
 def is_missing(cell: Any) -> bool:
@@ -43,12 +46,17 @@ def as_text(cell: Any) -> str:
     return cell.decode(errors="backslashreplace") if isinstance(cell, bytes) else str(cell)
 
 
-def among_text(cell: Any) -> str:
-    """Like ``as_text``, but a typed 1.125 becomes 1.1250, which nobody can read as thousands."""
+def as_text_array(cells: pa.Array | pa.ChunkedArray) -> pa.Array:
+    """Convert Arrow data of any type to strings with ``as_text``. Nulls stay null."""
+    texts = [None if cell is None else as_text(cell) for cell in cells.to_pylist()]
+    return pa.array(texts, pa.string())
+
+
+def as_unambiguous_text(cell: Any) -> str:
+    """Spell a value as text, with the float 1.125 as 1.1250 so that it cannot be read as 1125."""
     text = as_text(cell)
-    return (
-        f"{text}0" if isinstance(cell, float | np.floating) and TWO_WAYS.fullmatch(text) else text
-    )
+    is_ambiguous = isinstance(cell, float | np.floating) and AMBIGUOUS_NUMERAL.fullmatch(text)
+    return f"{text}0" if is_ambiguous else text
 
 
 def missing_mask(chunk: pa.Array) -> NDArray[np.bool_]:
@@ -62,20 +70,21 @@ def missing_mask(chunk: pa.Array) -> NDArray[np.bool_]:
 
 
 def stored_values(chunk: pa.Array) -> NDArray[Any]:
-    """A view of a chunk of whole numbers. Where one is null, it holds anything."""
-    dtype = _WHOLE_TYPES[chunk.type.id]
-    return np.frombuffer(chunk.buffers()[1] or b"", dtype, chunk.offset + len(chunk))[
-        chunk.offset :
-    ]
+    """View an Arrow array of integers as NumPy, without a copy. A null's value is arbitrary."""
+    dtype = _INTEGER_TYPES[chunk.type.id]
+    values = np.frombuffer(chunk.buffers()[1] or b"", dtype, chunk.offset + len(chunk))
+    return values[chunk.offset :]
 
 
 def pandas_cells(cells: pa.Array | pa.ChunkedArray, field: pa.Field) -> list[Any] | None:
-    """pandas' periods or intervals, which Arrow holds as numbers. None for any other column."""
+    """Rebuild pandas' periods or intervals from Arrow's numbers. None for any other column."""
     if isinstance(cells.type, pa.ExtensionType):
-        name, settings = cells.type.extension_name.encode(), cells.type.__arrow_ext_serialize__()
+        name = cells.type.extension_name.encode()
+        settings = cells.type.__arrow_ext_serialize__()
     else:  # until pandas has told Arrow of its types, only the field's metadata marks them
-        marks = field.metadata or {}
-        name, settings = marks.get(b"ARROW:extension:name"), marks.get(b"ARROW:extension:metadata")
+        metadata = field.metadata or {}
+        name = metadata.get(b"ARROW:extension:name")
+        settings = metadata.get(b"ARROW:extension:metadata")
     if name not in (b"pandas.period", b"pandas.interval"):
         return None
     try:
@@ -93,9 +102,9 @@ def pandas_cells(cells: pa.Array | pa.ChunkedArray, field: pa.Field) -> list[Any
 
 
 def as_column(cells: Sequence[Any]) -> pa.Array:
-    """Keep the cells' type if they share one, and otherwise turn them all into text."""
+    """Convert Python values to an Arrow array of their shared type, or else of text."""
     types = set(map(type, cells))
-    # Arrow would join these without a word, dropping the time of day or making True a number.
+    # Arrow would silently mix these types, dropping the time of day or making True a number.
     lossy = {dt.date, dt.datetime} <= types or (bool in types and types & {int, float})
     if not lossy:
         try:
@@ -103,6 +112,7 @@ def as_column(cells: Sequence[Any]) -> pa.Array:
         except (pa.ArrowException, OverflowError, TypeError, ValueError):
             pass
     texts = [
-        None if is_missing(cell) else among_text(cell).encode(errors="replace") for cell in cells
+        None if is_missing(cell) else as_unambiguous_text(cell).encode(errors="replace")
+        for cell in cells
     ]
     return pa.array(texts, pa.string())

@@ -17,7 +17,7 @@ import pyarrow.compute as pc
 from hedgerow._runtime.threads import ThreadPool, in_background, slices
 from hedgerow.errors import DataError, HedgerowError, notify, quote
 from hedgerow.io.atomic import replacing, write_behind
-from hedgerow.io.cells import as_text, pandas_cells
+from hedgerow.io.cells import as_text, as_text_array, pandas_cells
 from hedgerow.io.lines import joined_lines, text_of
 
 _FORMATS = {
@@ -27,26 +27,26 @@ _FORMATS = {
     ".ndjson": "jsonl",
     ".json": "jsonl",
 }
-_NOT_WRITTEN = (
+_UNSUPPORTED_SUFFIXES = (
     *(".xlsx", ".xls", ".ods", ".arff", ".tsv", ".sav", ".sas7bdat", ".xpt", ".dta"),
     *(".zip", ".bz2", ".xz", ".zst"),
 )
 _FORMULA = r"^[\s\x{a0}]*[-=+@\x{ff1d}\x{ff0b}\x{ff0d}\x{ff20}]|^[\t\r]"
 _MAY_START_A_FORMULA = np.isin(np.arange(256), [*range(ord(" ") + 1), *b"-=+@\xc2\xef"])
-"""By a cell's first byte."""
-_HARMLESS = (
+"""For each byte, whether a cell that starts with it may be a spreadsheet formula."""
+_SIGNED_AMOUNT = (
     r"^ *[-+]([$€£¥₹]? ?[.,]?[0-9][0-9.,'’ \x{a0}\x{202f}]*([eE][-+]?[0-9]+)?[%$€£¥₹]?"
     r"|[0-9]+h [0-9]+m [0-9.]+s|(?i:inf|infinity))? *$"
 )
 _TICKS_PER_SECOND = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}
-_CELLS_PER_PIECE = 1 << 20
-_PROBE = 4_000
+_CELLS_PER_PIECE = 1 << 20  # This bounds the text that one thread builds at a time.
+_SAMPLE_SIZE = 4_000  # So many floats show whether a column repeats its values.
 
 Write = Callable[[pa.Table], None]
 
 
 def scored(table: pa.Table, added: dict[str, Any]) -> pa.Table:
-    """The table with the added columns after its own, under names that it does not have."""
+    """Append the ``added`` columns to a table, with a suffix on their names if any is taken."""
     suffix = ""
     while any(name + suffix in table.column_names for name in added):
         suffix += "_new"
@@ -59,7 +59,7 @@ def scored(table: pa.Table, added: dict[str, Any]) -> pa.Table:
 def write_tables(tables: Iterable[pa.Table], path: Path | None, kind: str | None) -> None:
     """Write tables of one schema, one after another, to a file or to standard output."""
     suffix = Path(path.name.lower().removesuffix(".gz")).suffix if path else ""
-    if kind is None and suffix in _NOT_WRITTEN:
+    if kind is None and suffix in _UNSUPPORTED_SUFFIXES:
         raise HedgerowError(
             f"Output is CSV, Parquet or JSON Lines, not {suffix}. Use .csv, .parquet or .jsonl."
         )
@@ -103,10 +103,10 @@ def _jsonl_writer(stream: BinaryIO, _schema: pa.Schema) -> Iterator[Write]:
         return None if math.isnan(cell) else str(cell)
 
     def write(table: pa.Table) -> None:
-        for batch in _spelled_out(table).to_batches(5_000):
+        for batch in _with_readable_columns(table).to_batches(5_000):
             columns = []
             for field, cells in zip(batch.schema, batch.columns, strict=True):
-                with _spelling(field):
+                with _text_errors(field):
                     columns.append(map(plain, cells.to_pylist()))
             names = batch.schema.names
             lines = (
@@ -120,7 +120,10 @@ def _jsonl_writer(stream: BinaryIO, _schema: pa.Schema) -> Iterator[Write]:
 
 @contextmanager
 def _csv_writer(stream: BinaryIO, schema: pa.Schema) -> Iterator[Write]:
-    """Arrow's own writer would put quotes round every number that was read as text."""
+    """Write a CSV header, and yield a function that writes a table's rows.
+
+    Arrow's own writer would put quotes round every number that was read as text.
+    """
     stream.write((",".join(_csv_cells(pa.array(schema.names)).to_pylist()) + "\n").encode())
 
     def write(table: pa.Table) -> None:
@@ -134,15 +137,15 @@ def _csv_writer(stream: BinaryIO, schema: pa.Schema) -> Iterator[Write]:
 
 def _csv_lines(table: pa.Table) -> pa.Buffer:
     columns = []
-    for field, cells in zip(table.schema, _spelled_out(table).columns, strict=True):
-        with _spelling(field):
+    for field, cells in zip(table.schema, _with_readable_columns(table).columns, strict=True):
+        with _text_errors(field):
             whole = cells.chunk(0) if cells.num_chunks == 1 else cells.combine_chunks()
             columns.append(_csv_cells(whole))
     return joined_lines(columns)
 
 
 @contextmanager
-def _spelling(field: pa.Field) -> Iterator[None]:
+def _text_errors(field: pa.Field) -> Iterator[None]:
     """Turn a failure to write a column's values as text into an error that names the column."""
     try:
         yield
@@ -158,42 +161,44 @@ def _spelling(field: pa.Field) -> Iterator[None]:
 
 
 def _csv_cells(cells: pa.Array) -> pa.Array:
-    """A spreadsheet runs text that starts with = + - or @, so that gets an apostrophe in front."""
+    """Format a column as CSV cells, quoted where needed.
+
+    Text that a spreadsheet would run as a formula, starting with = + - or @, gets an apostrophe.
+    """
     kind = cells.type
     if pa.types.is_integer(kind) or pa.types.is_floating(kind):
-        return _filled(_numerals(cells))
+        return _nulls_as_empty(_numerals(cells))
     if pa.types.is_nested(kind) or "binary" in str(kind) or isinstance(kind, pa.BaseExtensionType):
-        spelled = [None if cell is None else as_text(cell) for cell in cells.to_pylist()]
-        cells = pa.array(spelled, pa.string())
-    texts = _filled(cells.cast(pa.string()))
+        cells = as_text_array(cells)
+    texts = _nulls_as_empty(cells.cast(pa.string()))
     text = text_of(texts).to_pybytes()
-    if any(byte in text for byte in b"=+-@\t\r\xef"):  # most columns have none of these at all
-        texts = _without_formulas(texts)
+    if any(byte in text for byte in b"=+-@\t\r\xef"):  # most columns have none of these characters
+        texts = _escape_formulas(texts)
     if any(byte in text for byte in b'",;\t\r\n'):
         quoted = pc.binary_join_element_wise('"', pc.replace_substring(texts, '"', '""'), '"', "")
         texts = pc.if_else(pc.match_substring_regex(texts, '[",;\t\r\n]'), quoted, texts)
     return texts
 
 
-def _filled(texts: pa.Array) -> pa.Array:
+def _nulls_as_empty(texts: pa.Array) -> pa.Array:
     return texts.fill_null("") if texts.null_count else texts
 
 
 def _numerals(numbers: pa.Array) -> pa.Array:
-    """Floats are slow to spell, and a tree's answers repeat, so each is then spelled once."""
+    """Format numbers as text. Floats are slow to format, so repeated ones are formatted once."""
     if pa.types.is_float64(numbers.type):
         bits = numbers.view(pa.int64())
-        if len(bits[:_PROBE].unique()) < _PROBE / 2:
-            numbered = bits.dictionary_encode()
-            return numbered.dictionary.view(pa.float64()).cast(pa.string()).take(numbered.indices)
+        if len(bits[:_SAMPLE_SIZE].unique()) < _SAMPLE_SIZE / 2:
+            encoded = bits.dictionary_encode()
+            return encoded.dictionary.view(pa.float64()).cast(pa.string()).take(encoded.indices)
     return numbers.cast(pa.string())
 
 
-def _without_formulas(texts: pa.Array) -> pa.Array:
+def _escape_formulas(texts: pa.Array) -> pa.Array:
     offsets = np.frombuffer(texts.buffers()[1], np.int32)[texts.offset :][: len(texts)]
     first_bytes = np.frombuffer(texts.buffers()[2], np.uint8).take(offsets, mode="clip")
     risky = _MAY_START_A_FORMULA[first_bytes]
-    for pattern, is_risk in (_HARMLESS, False), (_FORMULA, True):
+    for pattern, is_risk in (_SIGNED_AMOUNT, False), (_FORMULA, True):
         if risky.any():
             matches = pc.match_substring_regex(texts.filter(risky), pattern)
             risky[risky.copy()] = matches.to_numpy(zero_copy_only=False) == is_risk
@@ -202,14 +207,14 @@ def _without_formulas(texts: pa.Array) -> pa.Array:
     return pc.if_else(risky, pc.binary_join_element_wise("'", texts, ""), texts)
 
 
-def _spelled_out(table: pa.Table) -> pa.Table:
-    """The table with text for each column whose stored numbers would mean nothing to a reader."""
-    return pa.table(list(map(_spelled_column, table.schema, table.columns)), table.column_names)
+def _with_readable_columns(table: pa.Table) -> pa.Table:
+    """Decode dictionary columns, and convert durations, times, periods and intervals to text."""
+    return pa.table(list(map(_readable_column, table.schema, table.columns)), table.column_names)
 
 
-def _spelled_column(field: pa.Field, cells: pa.ChunkedArray) -> pa.ChunkedArray | pa.Array:
+def _readable_column(field: pa.Field, cells: pa.ChunkedArray) -> pa.ChunkedArray | pa.Array:
     if pa.types.is_dictionary(cells.type):
-        with _spelling(field):
+        with _text_errors(field):
             cells = cells.cast(cells.type.value_type)
     if pa.types.is_duration(cells.type):
         return _duration_texts(cells)
@@ -221,7 +226,7 @@ def _spelled_column(field: pa.Field, cells: pa.ChunkedArray) -> pa.ChunkedArray 
 
 
 def _duration_texts(cells: pa.ChunkedArray) -> pa.Array:
-    """Such as ``-1h 30m 5.25s``. ``01:30:05`` could be a time of day, and ``30m`` a length."""
+    """Format durations as in ``-1h 30m 5.25s``, which cannot be taken for a time or a length."""
     ticks = cells.cast(pa.int64()).fill_null(0).to_numpy()
     per_second = _TICKS_PER_SECOND[cells.type.unit]
     seconds, fraction = np.divmod(np.abs(ticks), per_second)

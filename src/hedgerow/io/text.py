@@ -19,7 +19,10 @@ def number_text(value: float) -> str:
 
 
 def aligned(rows: Sequence[Sequence[str]], sides: str = "<", indent: str = "") -> str:
-    """``sides`` has < or > for each of the first columns. The others go right."""
+    """Lay out rows of cells as a text table with aligned columns.
+
+    ``sides`` has < (left) or > (right) for each of the first columns. The others align right.
+    """
     widths = [max(map(cell_len, column)) for column in zip(*rows, strict=True)]
 
     def padded(cell: str, index: int) -> str:

@@ -18,13 +18,13 @@ from hedgerow.codebook.frames.odd_types import (
     refuse_addresses,
     unwrapped,
 )
-from hedgerow.codebook.parse.float32 import widened
+from hedgerow.codebook.parse.float32 import widen_if_float32, widened
 from hedgerow.errors import DataError, quote
-from hedgerow.io.cells import as_column, as_text, pandas_cells
+from hedgerow.io.cells import as_column, as_text, as_text_array, pandas_cells
 
 Form = Literal["number", "date", "time", "duration", "text", "boolean", "declared"]
 
-_LONG_COLUMN = 30_000
+_LONG_COLUMN = 30_000  # Threads on fewer rows would only wait for the interpreter's lock.
 _PANDAS_TEXT = ("str", "string", "string[pyarrow]", "large_string[pyarrow]")
 _TYPES: dict[Form, list[pa.DataType]] = {
     "text": [pa.string(), pa.large_string()],
@@ -35,31 +35,31 @@ _TYPES: dict[Form, list[pa.DataType]] = {
     "boolean": [pa.bool_()],
 }
 _FORMS = {kind.id: form for form, kinds in _TYPES.items() for kind in kinds}
-"""By the number of an Arrow type, which its unit, zone and values do not change."""
+"""The form of each Arrow type id. A type's unit, zone and values do not change its id."""
 
 
 @dataclass(frozen=True)
 class Cells:
-    """One column as it came."""
+    """The raw values of one column, with its name and what is known of its origin."""
 
     name: str
     data: Any
     """A NumPy array of numbers, or Arrow data of any type."""
     row_numbers: Sequence[int] | NDArray[np.int64]
-    """What messages call each row: its position in the user's table, from 1."""
+    """Each row's number in messages: its position in the user's table, from 1."""
     delimiter: bytes | None = None
-    """Set for a column from a file that states no types."""
+    """The file's delimiter, if the column is from a file that states no types."""
     repeats: NDArray[np.int64] | None = None
-    """For a summary of a larger column: how many rows each cell stands for."""
+    """The number of rows that each cell stands for, if the cells summarise a larger column."""
     exact: bool = False
     """Whether the cells are labels given apart from the table, which are taken exactly."""
     source: Any = None
-    """For labels: the column in the user's own library."""
+    """The column in the user's own library. It is kept only for a target."""
     value_labels: Mapping[Any, str] | None = None
-    """For a column from SPSS or Stata: the label of each code that has one."""
+    """The label of each code that has one, for a column from SPSS or Stata."""
 
     def count(self, chosen: NDArray[np.bool_] | None = None) -> int:
-        """The rows that some cells, or all, stand for."""
+        """Count the rows that the ``chosen`` cells stand for. By default all cells count."""
         if self.repeats is None:
             return len(self.data) if chosen is None else int(np.count_nonzero(chosen))
         return int(self.repeats.sum() if chosen is None else self.repeats[chosen].sum())
@@ -69,7 +69,7 @@ class Cells:
         return cell.item() if isinstance(cell, np.generic) else cell.as_py()
 
     def at(self, row: int) -> str:
-        """The start of a message about one cell."""
+        """The start of an error message about one cell: its column, row number and value."""
         position = f", row {self.row_numbers[row]}" if self.repeats is None else ""
         return f"Column {quote(self.name)}{position}: {quote(self.value(row))}"
 
@@ -79,12 +79,12 @@ class Cells:
 
 
 def column_pool(n_jobs: int | None, n_rows: int, n_columns: int) -> ThreadPool:
-    """Threads for reading columns. On short ones they would only wait for the interpreter."""
+    """A thread pool for reading a table's columns. It has one thread if they are short."""
     return ThreadPool(n_jobs, n_rows * n_columns if n_rows >= _LONG_COLUMN else 0)
 
 
 def library_of(value: Any) -> str:
-    """The library that a value's type comes from, found without importing any."""
+    """The name of the library, such as "pandas", that a value is from, or "". It imports none."""
     cls: type = type(value)
     return _library(cls)
 
@@ -96,14 +96,14 @@ def _library(cls: type) -> str:
 
 
 class ArrowColumn(NamedTuple):
-    """A column of an Arrow table, whose field may say more of it than its type does."""
+    """A column of an Arrow table with its field, whose metadata may refine the type."""
 
     cells: pa.Array | pa.ChunkedArray
     field: pa.Field
 
 
 def as_data(column: Any, name: str, stored_numbers: bool = False) -> Any:
-    """A column of any library as NumPy numbers or as Arrow data, or an error that names its type.
+    """Convert a column of any library to NumPy numbers or Arrow data, or raise a ``DataError``.
 
     ``stored_numbers`` keeps float32 values, durations and Arrow's periods as the stored numbers.
     """
@@ -128,7 +128,8 @@ def _converted(column: Any, name: str, stored_numbers: bool) -> Any:
         column = _from_polars(column)
     elif library == "pyarrow" or isinstance(column, ArrowColumn):
         column, field = (column, pa.field(name, column.type)) if library else column
-        column = (None if stored_numbers else pandas_cells(column, field)) or column
+        if not stored_numbers:
+            column = pandas_cells(column, field) or column
 
     if isinstance(column, np.ndarray):
         if column.dtype.kind == "c":
@@ -136,7 +137,7 @@ def _converted(column: Any, name: str, stored_numbers: bool) -> Any:
         if column.dtype.kind in "fiu" and np.ma.isMaskedArray(column):
             column = pa.array(np.ma.getdata(column), mask=np.ma.getmaskarray(column))
         elif column.dtype.kind in "fiu":
-            return widened(column) if column.dtype == np.float32 and not stored_numbers else column
+            return widen_if_float32(column, stored_numbers)
         elif column.dtype.kind in "Mm":
             column = pa.array(column.astype(f"{column.dtype.kind}8[us]"))
         else:
@@ -155,7 +156,7 @@ def _converted(column: Any, name: str, stored_numbers: bool) -> Any:
 
 
 def _as_strings(column: NDArray[Any]) -> pa.Array | None:
-    """The quick way for Python objects that are all text or missing."""
+    """Convert an object array of text and missing values to Arrow, or return None for any other."""
     if column.dtype.kind == "O" and type(column) is np.ndarray and str in map(type, column[:9]):
         with suppress(pa.ArrowException, TypeError, ValueError):
             return pa.array(column, pa.string(), from_pandas=True)
@@ -173,12 +174,12 @@ def _from_polars(series: Any) -> Any:
 def _from_series(series: Any) -> Any:
     if isinstance(dtype := series.dtype, np.dtype):
         return series.to_numpy()
-    array = getattr(series, "array", series)  # a Series or Index wraps one; a Categorical is one
+    array = getattr(series, "array", series)  # a Categorical is its own array
     if dtype.name == "category":
         codes = array.codes
         indices = pa.array(codes, mask=codes < 0 if codes.min(initial=0) < 0 else None)
         return pa.DictionaryArray.from_arrays(
-            indices, _declared(dtype.categories), ordered=bool(dtype.ordered), safe=False
+            indices, _declared_categories(dtype.categories), ordered=bool(dtype.ordered), safe=False
         )
     if dtype.name.startswith(("period", "interval", "Sparse")):
         return series.tolist()
@@ -190,14 +191,14 @@ def _is_arrow_text(dtype: Any) -> bool:
 
 
 def index_labels(index: Any) -> list[Any]:
-    """The labels of a pandas Index. Its own ``tolist`` reads Arrow's strings one at a time."""
+    """The labels of a pandas Index as a list. Its own ``tolist`` is slow on Arrow's strings."""
     if _is_arrow_text(index.dtype) and not (texts := index.array.__arrow_array__()).null_count:
         return texts.to_pylist()
     return index.tolist()
 
 
-def _declared(categories: Any) -> pa.Array:
-    """The categories of a pandas Categorical."""
+def _declared_categories(categories: Any) -> pa.Array:
+    """Convert the categories of a pandas Categorical to an Arrow array."""
     if _is_arrow_text(categories.dtype) and (texts := categories.array.__arrow_array__()):
         return texts.chunk(0) if texts.num_chunks == 1 else texts.combine_chunks()
     declared = categories.tolist()
@@ -207,40 +208,37 @@ def _declared(categories: Any) -> pa.Array:
 
 
 def _simplify(data: pa.ChunkedArray) -> pa.ChunkedArray:
-    """Reduce Arrow's many types to those that have a ``Form``."""
-    kind, types = data.type, pa.types
-    if types.is_floating(kind) or types.is_integer(kind):
+    """Cast Arrow data to one of the few types that have a ``Form``."""
+    kind = data.type
+    if pa.types.is_floating(kind) or pa.types.is_integer(kind):
         return data
     if kind == pa.month_day_nano_interval():
         return interval_as_duration(data)
-    if types.is_decimal(kind):  # through text, which rounds correctly
+    if pa.types.is_decimal(kind):  # through text, which rounds correctly
         return data.cast(pa.string()).cast(pa.float64())
-    if types.is_time(kind) or types.is_duration(kind):
-        return data.cast(pa.time64("us") if types.is_time(kind) else pa.duration("us"), safe=False)
+    if pa.types.is_time(kind):
+        return data.cast(pa.time64("us"), safe=False)
+    if pa.types.is_duration(kind):
+        return data.cast(pa.duration("us"), safe=False)
     if kind.id in _FORMS:
         return data
-    texts = [None if cell is None else as_text(cell) for cell in data.to_pylist()]
-    return pa.chunked_array([pa.array(texts, pa.string())])
+    return pa.chunked_array([as_text_array(data)])
 
 
 def is_text(kind: pa.DataType) -> bool:
     return _FORMS.get(kind.id) == "text"
 
 
-def _is_date(kind: pa.DataType) -> bool:
-    return _FORMS.get(kind.id) == "date"
-
-
 def form_of(cells: Cells) -> Form:
-    """How a column is held."""
+    """The form in which a column is stored, such as "number", "text" or "declared" categories."""
     if isinstance(cells.data, np.ndarray):
         return "number"
     return _FORMS.get(cells.data.type.id, "number")
 
 
 def seconds_of(data: pa.Array | pa.ChunkedArray) -> NDArray[np.float64]:
-    """The codes of dates, times of day or durations."""
-    if _is_date(data.type):
+    """Convert dates to seconds since 1970, and times of day or durations to seconds."""
+    if _FORMS.get(data.type.id) == "date":
         data = data.cast(pa.timestamp("us", getattr(data.type, "tz", None)), safe=False)
     elif pa.types.is_duration(data.type):
         data = data.cast(pa.duration("us"), safe=False)

@@ -1,4 +1,4 @@
-"""The dataframe boundary: whatever the user brings, as named columns of cells."""
+"""``Frame``: one interface to every type of table that a user may give."""
 
 import json
 import math
@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 from hedgerow import limits
 from hedgerow.codebook.frames.cells import ArrowColumn, Cells, as_data, index_labels, library_of
 from hedgerow.codebook.frames.streams import is_stream, read_stream
-from hedgerow.codebook.parse.float32 import widened
+from hedgerow.codebook.parse.float32 import widen_if_float32
 from hedgerow.codebook.parse.spellings import fold
 from hedgerow.errors import DataError, quote, quote_some
 from hedgerow.io.cells import UNTYPED, VALUE_LABELS
@@ -23,20 +23,22 @@ from hedgerow.io.cells import UNTYPED, VALUE_LABELS
 
 @dataclass(frozen=True)
 class Frame:
+    """A user's table as named columns, each of which is converted only when it is asked for."""
+
     names: Sequence[str]
     n_rows: int
     fetch: Callable[[int], Any]
-    """Gives a column in the user's own library. Columns that nobody asks for are not touched."""
+    """A function from a position to that column in the user's own library."""
     named: bool = True
     delimiters: Sequence[bytes | None] | None = None
     matrix: Callable[[], NDArray[Any] | None] = lambda: None
-    """Gives the whole table as one array, if it holds nothing but numbers."""
+    """A function that returns the table as one array, or None unless it is all numbers."""
     numbers: Sequence[int] | NDArray[np.int64] | None = None
-    """What messages call the rows, if not 1, 2, 3 and so on."""
+    """The row numbers that messages use, if not 1, 2, 3 and so on."""
     stored_numbers: bool = False
-    """As in ``Schema``."""
+    """Whether to read values as format 1 models do. See ``Schema.stored_numbers``."""
     value_labels: Sequence[Mapping[Any, str] | None] | None = None
-    """For each column, as in ``Cells``."""
+    """Each column's labels of its codes, for a table from SPSS or Stata."""
 
     def column(self, position: int) -> Cells:
         name = self.names[position]
@@ -46,18 +48,17 @@ class Frame:
         return Cells(name, data, self.row_numbers, delimiter, value_labels=labels)
 
     def float_matrix(self) -> NDArray[np.float64] | None:
-        """The whole table as float64, if it is one array of numbers."""
+        """The whole table as a float64 matrix, or None unless it is one array of numbers."""
         if (matrix := self.matrix()) is None:
             return None
-        decimals = matrix.dtype == np.float32 and not self.stored_numbers
-        return widened(matrix) if decimals else np.asarray(matrix, np.float64)
+        return np.asarray(widen_if_float32(matrix, self.stored_numbers), np.float64)
 
     def cached(self) -> "Frame":
-        """The same table, converting each column only once."""
+        """A copy of the frame that converts each column only once."""
         return replace(self, fetch=cache(lambda position: self.column(position).data))
 
     def take(self, rows: NDArray[np.int64]) -> "Frame":
-        """Some rows. Messages still call them by their numbers in this table."""
+        """Select some rows. Messages still give their row numbers in the whole table."""
 
         def fetch(position: int) -> Any:
             return self.column(position).data.take(rows)
@@ -70,7 +71,7 @@ class Frame:
         return range(1, self.n_rows + 1) if self.numbers is None else self.numbers
 
     def find(self, wanted: Sequence[str], role: str = "column") -> list[int]:
-        """Match names exactly, or else without regard to case and spacing."""
+        """The positions of the named columns, matched exactly or else ignoring case and spacing."""
         positions = {name: position for position, name in enumerate(self.names)}
         if all(name in positions for name in wanted):
             return [positions[name] for name in wanted]
@@ -103,12 +104,12 @@ class Frame:
 
 
 def is_distributed(table: Any) -> bool:
-    """Whether a table lies in partitions, for a cluster."""
+    """Whether a table is a Dask DataFrame, or files that a cluster reads in partitions."""
     return library_of(table) == "dask" or type(table).__module__ == "hedgerow.distributed.source"
 
 
 def as_frame(table: Any, *, one_row: bool = False) -> Frame:
-    """Wrap a table. With ``one_row``, a dict of single values or a pandas row is one too."""
+    """Wrap any table as a ``Frame``. With ``one_row``, a pandas Series may stand for a row."""
     frame = table if isinstance(table, Frame) else _wrap(table, one_row)
     if len(frame.names) > limits.COLUMNS:
         raise DataError(
@@ -121,19 +122,18 @@ def as_frame(table: Any, *, one_row: bool = False) -> Frame:
 
 
 def single_row(table: Any, stored_numbers: bool) -> dict[Any, Any] | list[Any] | None:
-    """The cells of a table of one row, by name or by position, where they are quick to get."""
+    """The cells of a one-row table as a dict or list, or None if there is no fast way to them."""
     if type(table) is dict:
         return table
     if type(table) is np.ndarray:
         if table.ndim != 2 or len(table) != 1 or table.dtype.kind not in "fiuO":
             return None
-        decimals = table.dtype == np.float32 and not stored_numbers
-        return (widened(table[0]) if decimals else table[0]).tolist()
+        return widen_if_float32(table[0], stored_numbers).tolist()
     if type(table) is list:
         return table[0] if len(table) == 1 and type(table[0]) in (dict, list) else None
     if library_of(table) == "pandas" and table.ndim == 2 and len(table) == 1:
         row = table.to_numpy(object)[0].tolist()
-        # pandas has widened any float32 already. Only such a value could be one of those.
+        # pandas has already widened any float32, so a value that may be one takes the slow path.
         if any(type(cell) is float and _may_be_float32(cell) for cell in row):
             return None
         cells = dict(zip(index_labels(table.columns), row, strict=True))
@@ -142,7 +142,7 @@ def single_row(table: Any, stored_numbers: bool) -> dict[Any, Any] | list[Any] |
 
 
 def _may_be_float32(value: float) -> bool:
-    """Whether a number has float32's 24 bits, and more than the six digits that survive in one."""
+    """Whether a float fits float32's 24 bits but has over six digits, as a widened 0.3 does."""
     return (math.frexp(value)[0] * 2**24).is_integer() and float(f"{value:.6g}") != value
 
 
@@ -178,7 +178,7 @@ def _wrap(table: Any, one_row: bool) -> Frame:
 
 
 def made_dense(matrix: Any) -> NDArray[Any]:
-    """A SciPy sparse matrix as an array, or an error if that would be too large."""
+    """Convert a SciPy sparse matrix to an array, or raise an error if that would be too large."""
     if (cells := math.prod(matrix.shape)) > limits.EXPANDED_CELLS:
         raise DataError(
             f"This sparse matrix has {cells:,} cells when it is made dense; the limit is "
@@ -194,14 +194,15 @@ def _is_sequence(value: Any) -> bool:
 
 def _from_arrow(table: pa.Table | pa.RecordBatch) -> Frame:
     columns = list(map(ArrowColumn, table.columns, table.schema))
-    marks = [column.field.metadata or {} for column in columns]
+    metadata = [column.field.metadata or {} for column in columns]
     return Frame(
         table.schema.names,
         table.num_rows,
         columns.__getitem__,
-        delimiters=[mark.get(UNTYPED) for mark in marks],
+        delimiters=[items.get(UNTYPED) for items in metadata],
         value_labels=[
-            dict(json.loads(mark[VALUE_LABELS])) if VALUE_LABELS in mark else None for mark in marks
+            dict(json.loads(items[VALUE_LABELS])) if VALUE_LABELS in items else None
+            for items in metadata
         ],
     )
 
@@ -211,8 +212,8 @@ def _from_pandas(table: Any) -> Frame:
     named = labels != list(range(len(labels)))
     names = [str(label) if named else f"x{label}" for label in labels]
 
-    # Making a Series takes as long as encoding a few thousand rows, so pandas' own shortcut is
-    # used while it has one.
+    # Making a Series takes as long as encoding a few thousand rows, so use pandas' private
+    # accessor where it exists.
     fetch = getattr(table, "_get_column_array", lambda position: table.iloc[:, position])
     return Frame(names, len(table), fetch, named, matrix=partial(_pandas_matrix, table))
 
@@ -246,7 +247,7 @@ def _from_array(table: Any) -> Frame:
     if isinstance(table, np.ma.MaskedArray) and table.ndim == 2:
         names = [f"x{index}" for index in range(table.shape[1])]
         return Frame(names, len(table), table.T.__getitem__, False)
-    # Asked to choose, NumPy would turn a list's numbers and missing values into text.
+    # Left to choose a dtype, NumPy would turn a list's numbers and missing values into text.
     array = np.asarray(table, object if isinstance(table, list | tuple) else None)
     if array.dtype.names:
         return _from_columns({name: array[name] for name in array.dtype.names})

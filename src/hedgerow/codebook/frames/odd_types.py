@@ -9,12 +9,12 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from hedgerow.errors import quote
-from hedgerow.io.cells import as_column, as_text, missing_mask
+from hedgerow.io.cells import as_column, as_text_array, missing_mask
 from hedgerow.schema import SECONDS_A_DAY
 
 _INTERVAL = np.dtype([("months", np.int32), ("days", np.int32), ("nanoseconds", np.int64)])
-"""How Arrow lays out an SQL interval."""
-_SPELLED_OUT = (
+"""The memory layout of an SQL interval in Arrow."""
+_READ_AS_TEXT = (
     pa.types.is_string_view,
     pa.types.is_decimal,
     pa.types.is_binary,
@@ -22,16 +22,16 @@ _SPELLED_OUT = (
     pa.types.is_binary_view,
     pa.types.is_fixed_size_binary,
 )
-"""Tests for the types of declared categories that become plain text."""
+"""Tests for the Arrow types of declared categories that must be converted to plain text."""
 _ADDRESS = re.compile(r" at 0x[0-9a-fA-F]+>$")
 
 
 class UnreadableTypeError(Exception):
-    """The reason why a column's values cannot be read. The caller adds its name and type."""
+    """An error that says why a column's type cannot be read. The caller adds its name and type."""
 
 
 def from_objects(cells: Sequence[Any]) -> pa.Array:
-    """Python values as a column, which is text unless they share a type that Arrow has."""
+    """Convert Python values to an Arrow array, of text unless they share a type that Arrow has."""
     column = as_column(cells)
     if pa.types.is_string(column.type):
         refuse_addresses(cells)
@@ -50,13 +50,13 @@ def refuse_addresses(cells: Sequence[Any]) -> None:
 
 
 def unwrapped(data: pa.ChunkedArray) -> pa.ChunkedArray:
-    """The same values, out of the encodings that Arrow's functions do not take."""
+    """Decode run-end, view and extension types to plain types that Arrow's functions take."""
     kind = data.type
     if pa.types.is_run_end_encoded(kind):
         return unwrapped(pc.run_end_decode(data))
     if pa.types.is_string_view(kind):
         return data.cast(pa.large_string())
-    if pa.types.is_dictionary(kind) and any(test(kind.value_type) for test in _SPELLED_OUT):
+    if pa.types.is_dictionary(kind) and any(test(kind.value_type) for test in _READ_AS_TEXT):
         spelled = pa.dictionary(kind.index_type, pa.string(), kind.ordered)
         return pa.chunked_array(map(_with_text_values, data.chunks), spelled)
     extension = getattr(kind, "extension_name", "")
@@ -68,13 +68,12 @@ def unwrapped(data: pa.ChunkedArray) -> pa.ChunkedArray:
 
 
 def _with_text_values(chunk: pa.DictionaryArray) -> pa.DictionaryArray:
-    texts = [None if value is None else as_text(value) for value in chunk.dictionary.to_pylist()]
-    values = pa.array(texts, pa.string())
+    values = as_text_array(chunk.dictionary)
     return pa.DictionaryArray.from_arrays(chunk.indices, values, ordered=chunk.type.ordered)
 
 
 def interval_as_duration(data: pa.ChunkedArray) -> pa.ChunkedArray:
-    """SQL intervals as durations. Arrow has no cast between the two."""
+    """Convert SQL intervals to durations. Arrow has no cast between the two."""
     chunks = []
     for chunk in filter(len, data.chunks):
         parts = np.frombuffer(chunk.buffers()[1], _INTERVAL, chunk.offset + len(chunk))

@@ -8,6 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
+from hedgerow.codebook.parse.patterns import lowered, matches
 from hedgerow.codebook.parse.styles import CELLS_PER_PROOF, STYLE_NAMES, Known, Parsed
 
 _ORDERS = ("dmy", "mdy", "ymd")
@@ -22,7 +23,8 @@ _MONTH_NUMBERS = {
 }
 _DAY, _MONTH, _YEAR = r"(?P<day>[0-9]{1,2})", r"(?P<month>[0-9]{1,2})", r"(?P<year>[0-9]{4})"
 _SHORT_YEAR = r"(?P<year>[0-9]{4}|[0-9]{2})"
-_NAME, _TH = rf"(?P<name>{'|'.join(_MONTH_NUMBERS)})\.?", "(?:st|nd|rd|th)?"
+_NAME = rf"(?P<name>{'|'.join(_MONTH_NUMBERS)})\.?"
+_TH = "(?:st|nd|rd|th)?"
 _TIME = (
     r"(?:(?:t|,? +)(?P<hour>[0-9]{1,2}):(?P<minute>[0-9]{2})"
     r"(?::(?P<second>[0-9]{2})(?:[.,](?P<micro>[0-9]{1,6})[0-9]*)?)? ?(?P<half>am|pm)?"
@@ -46,7 +48,7 @@ _FORMS = [
 ]
 _ANY_SHAPE = re.compile(re.sub(r"\?P<\w+>", "?:", "|".join((_EITHER_ORDER, *_FORMS))))
 _UNCLEAR_YEARS = range(45, 69)
-"""Two-digit years below these are 20xx, and above them 19xx. These may be births or due dates."""
+"""The two-digit years that may be births or due dates. Lower ones are 20xx, and higher 19xx."""
 
 
 def looks_like_date(text: str) -> bool:
@@ -54,45 +56,51 @@ def looks_like_date(text: str) -> bool:
 
 
 def parse_dates(texts: pa.Array, counts: NDArray[np.int64], known: Known) -> Parsed:
-    """Read trimmed texts, each of which stands for ``counts`` rows. A period is its first day."""
-    texts = pc.replace_substring_regex(pc.utf8_lower(texts), "[\xa0\u202f]", " ")
+    """Parse trimmed texts as dates, each held by ``counts`` rows. A period is its first day."""
+    texts = lowered(texts)
     readings = _in_each_order(texts, year_first=known.style == "ymd")
     fits = {order: ~np.isnan(seconds) for order, seconds in readings.items()}
-    leader = max(_ORDERS, key=lambda order: counts[fits[order]].sum())
+    best_order = max(_ORDERS, key=lambda order: counts[fits[order]].sum())
     every = np.array(list(readings.values()))
-    two_way = np.fmax.reduce(every) > np.fmin.reduce(every)
-    proofs = {order: fits[leader] & ~fits[order] for order in _ORDERS if order != leader}
+    ambiguous = np.fmax.reduce(every) > np.fmin.reduce(every)
+    proofs = {order: fits[best_order] & ~fits[order] for order in _ORDERS if order != best_order}
     n_proofs = {order: counts[proof].sum() for order, proof in proofs.items()}
     proved = all(
-        counts[fits[leader] & fits[order] & (readings[order] != readings[leader])].sum()
+        counts[fits[best_order] & fits[order] & (readings[order] != readings[best_order])].sum()
         <= CELLS_PER_PROOF * n_proofs[order]
         for order in proofs
     )
 
-    style = leader if proved and (two_way.any() or all(n_proofs.values())) else None
-    if two_way.any():
+    style = best_order if proved and (ambiguous.any() or all(n_proofs.values())) else None
+    if ambiguous.any():
         style = known.style or style or known.fallback
+    note = f"read as dates with {STYLE_NAMES[style]}" if style else "read as dates"
     iso = pc.all(pc.match_substring_regex(texts, r"^(\d{4}-\d\d-\d\d([t ]|$)|$)")).as_py()
     return Parsed(
-        readings[style or leader],
+        readings[style or best_order],
         style,
-        two_way=two_way if two_way.any() and not (proved and style == leader) else None,
-        in_doubt=style is None and bool(two_way.any()),
-        proofs=np.logical_and(*proofs.values()) if style in (leader, None) else None,
-        note=None if iso else "read as dates" + (f" with {STYLE_NAMES[style]}" if style else ""),
+        ambiguous=ambiguous if ambiguous.any() and not (proved and style == best_order) else None,
+        is_unresolved=style is None and bool(ambiguous.any()),
+        proofs=np.logical_and(*proofs.values()) if style in (best_order, None) else None,
+        note=None if iso else note,
     )
 
 
 def _in_each_order(texts: pa.Array, year_first: bool) -> dict[str, NDArray[np.float64]]:
-    """Each text's seconds in each order, or NaN. 24/12/01 has the year first only if expected."""
+    """Parse the texts to seconds in each date order, with NaN where one does not fit.
+
+    24/12/01 is read with the year first only if ``year_first`` is set.
+    """
     readings = {order: np.full(len(texts), np.nan) for order in _ORDERS}
-    left = np.arange(len(texts))
+    unmatched = np.arange(len(texts))
     for form in (_EITHER_ORDER, *_FORMS):
-        parts = pc.extract_regex(texts.take(left), form)
+        parts = pc.extract_regex(texts.take(unmatched), form)
         fits = parts.is_valid().to_numpy(zero_copy_only=False)
         if not fits.any():
             continue
-        fields, found, left = _fields(parts.filter(fits)), left[fits], left[~fits]
+        fields = _fields(parts.filter(fits))
+        found = unmatched[fits]
+        unmatched = unmatched[~fits]
         seconds = _seconds(fields)
         for reading in readings.values():
             reading[found] = seconds
@@ -100,13 +108,14 @@ def _in_each_order(texts: pa.Array, year_first: bool) -> dict[str, NDArray[np.fl
             day, month, year = fields["day"], fields["month"], fields["year"]
             readings["mdy"][found] = _seconds(fields | {"day": month, "month": day})
             mark = "[-/]" if year_first else "-"
-            short = pc.match_substring_regex(texts.take(found), rf"^\d\d({mark}\d\d){{2}}(\D|$)")
+            short = matches(texts.take(found), rf"^\d\d({mark}\d\d){{2}}(\D|$)")
             backward = _seconds(fields | {"day": year, "year": day})
-            readings["ymd"][found] = np.where(np.asarray(short), backward, np.nan)
+            readings["ymd"][found] = np.where(short, backward, np.nan)
     return readings
 
 
 def _fields(parts: pa.StructArray) -> dict[str, NDArray[Any]]:
+    """Convert the matched groups of a date pattern to integer arrays, such as year and month."""
     texts = {field.name: parts.field(field.name) for field in parts.type}
 
     def position_in(name: str, words: list[str]) -> NDArray[np.int64]:
@@ -118,9 +127,8 @@ def _fields(parts: pa.StructArray) -> dict[str, NDArray[Any]]:
         "east": position_in("east", ["-", "", "+"]) - 1,
     }
     if "name" in texts:
-        fields["month"] = np.array(list(_MONTH_NUMBERS.values()))[
-            position_in("name", list(_MONTH_NUMBERS))
-        ]
+        numbers = np.array(list(_MONTH_NUMBERS.values()))
+        fields["month"] = numbers[position_in("name", list(_MONTH_NUMBERS))]
     texts["micro"] = pc.utf8_rpad(texts["micro"], 6, "0")
     for name, digits in texts.items():
         fields[name] = pc.utf8_lpad(digits, 1, "0").cast(pa.int64()).to_numpy()
@@ -132,18 +140,17 @@ def _fields(parts: pa.StructArray) -> dict[str, NDArray[Any]]:
 
 
 def _seconds(fields: dict[str, NDArray[Any]]) -> NDArray[np.float64]:
-    """NaN where there is no such day or time."""
+    """Convert date fields to seconds since 1970 (UTC), or to NaN if there is no such moment."""
     year, month, day, hour = (fields[name] for name in ("year", "month", "day", "hour"))
     clear = ~fields["short"] | (year < _UNCLEAR_YEARS.start) | (year >= _UNCLEAR_YEARS.stop)
     year = year + fields["short"] * np.where(year < _UNCLEAR_YEARS.start, 2000, 1900)
     start = ((year - 1970) * 12 + month - 1).astype("M8[M]")
     date = start.astype("M8[D]") + (day - 1)
-    real = clear & (year > 0) & (month >= 1) & (month <= 12) & (date.astype("M8[M]") == start)
-    real &= (hour < np.where(fields["half"], 13, 24)) & (fields["minute"] < 60)
-    real &= fields["second"] <= 60
+    exists = clear & (year > 0) & (month >= 1) & (month <= 12) & (date.astype("M8[M]") == start)
+    exists &= (hour < np.where(fields["half"], 13, 24)) & (fields["minute"] < 60)
+    exists &= fields["second"] <= 60
     hour = np.where(fields["half"], hour % 12 + 12 * (fields["half"] - 1), hour)
     offset = fields["east"] * (60 * fields["zone_hour"] + fields["zone_minute"])
     minutes = (date.astype(np.int64) * 24 + hour) * 60 + fields["minute"] - offset
-    return np.where(
-        real, ((minutes * 60 + fields["second"]) * 10**6 + fields["micro"]) / 1e6, np.nan
-    )
+    microseconds = (minutes * 60 + fields["second"]) * 10**6 + fields["micro"]
+    return np.where(exists, microseconds / 1e6, np.nan)

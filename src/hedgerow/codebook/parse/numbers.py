@@ -10,6 +10,7 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from hedgerow.codebook.parse import currencies
+from hedgerow.codebook.parse.patterns import matches
 from hedgerow.codebook.parse.styles import CELLS_PER_PROOF, Known, Parsed
 
 _SPACE = "[ \xa0\u202f\u2009]"
@@ -17,9 +18,12 @@ _MINUS = "-\u2212\u2013"
 SIGNS = f"{currencies.SYMBOLS}%"
 _BEFORE = f"(?:{currencies.BEFORE_AMOUNT}|%)"
 _POWERS = {"k": "e3", "K": "e3", "M": "e6", "m": "e6", "mn": "e6", "B": "e9", "bn": "e9"}
-"""All but k count only beside a currency sign. Elsewhere they may be kelvins, metres or bytes."""
+"""The exponent of each suffix for a multiple.
+
+All but k count only beside a currency sign. Elsewhere they may be kelvins, metres or bytes.
+"""
 MAY_BE_MULTIPLES = frozenset(_POWERS) - {"m"}
-_FEW = 5
+_CELLS_PER_LONE_PROOF = 5  # A single proof is the likeliest to be a typo, so it resolves fewer.
 _PARTS = (
     rf"^(?P<open>\(?)(?P<sign>[{_MINUS}+]?)(?P<before>{_BEFORE}?){_SPACE}?(?P<late>[{_MINUS}]?)"
     rf"(?P<body>[.,]?[0-9](?:(?:[0-9.,'’]|{_SPACE}[0-9])*)(?:[eE][{_MINUS}+]?[0-9]+)?"
@@ -33,14 +37,16 @@ _ACCOUNTING = {
     rf"^({_BEFORE}){_SPACE}+": r"\1 ",
     rf"^({_BEFORE}.*[0-9])[.,/]-$": r"\1",
 }
-"""A spreadsheet's accounting format pads the sign, and writes ``$ (5)`` and, for 0, ``$ -``.
+"""Rewrites of a spreadsheet's accounting format, which pads the sign, into plain amounts.
 
-A dash also ends a whole amount, as in ``CHF 40.-`` and ``Rs. 900/-``.
+It writes ``$ (5)`` for -5 and ``$ -`` for 0. A dash also ends a whole amount, as in ``CHF 40.-``
+and ``Rs. 900/-``.
 """
 _MAY_BE_ACCOUNTING = f"{_SPACE}{{2}}|.[(]|-$"
 
 
 def _grammar(mark: str, group: str) -> str:
+    """The pattern of an unsigned number with this decimal ``mark`` and thousands separator."""
     grouped = rf"[1-9][0-9]{{0,2}}(?:(?:[{group}'’]|{_SPACE})[0-9]{{3}})+"
     lakhs = rf"[1-9][0-9]?(?:[{group}][0-9]{{2}})+[{group}][0-9]{{3}}" if group == "," else grouped
     digits = rf"(?:[0-9]+|{grouped}|{lakhs})(?:[{mark}][0-9]*)?|[{mark}][0-9]+"
@@ -68,8 +74,8 @@ def has_leading_zeros(texts: pa.Array | pa.ChunkedArray) -> bool:
 
 
 def parse_numbers(texts: pa.Array, counts: NDArray[np.int64], known: Known) -> Parsed:
-    """Read trimmed texts, each of which stands for ``counts`` rows."""
-    if _matches(texts, _MAY_BE_ACCOUNTING).any():
+    """Parse trimmed texts as numbers. ``counts`` has the number of rows that hold each text."""
+    if matches(texts, _MAY_BE_ACCOUNTING).any():
         for pattern, plain in _ACCOUNTING.items():
             texts = pc.replace_substring_regex(texts, pattern, plain)
     parts = pc.extract_regex(texts, _PARTS)
@@ -77,17 +83,18 @@ def parse_numbers(texts: pa.Array, counts: NDArray[np.int64], known: Known) -> P
     def part(name: str) -> pa.Array:
         return pc.struct_field(parts, name).fill_null("")
 
-    body, scale = part("body"), part("scale")
+    body = part("body")
+    scale = part("scale")
     units = pc.replace_substring_regex(_joined(part("before"), part("after")), "[. ]", "")
-    valid = _filled(part("open")) == _filled(part("close"))
-    if (scaled := _filled(scale)).any():
-        multiple = _matches(units, "[^%]") | (_matches(scale, "k") & ~_filled(units))
-        valid &= ~scaled | (multiple & ~_matches(body, "[a-zA-Z]"))
+    valid = _has_text(part("open")) == _has_text(part("close"))
+    if (scaled := _has_text(scale)).any():
+        multiple = matches(units, "[^%]") | (matches(scale, "k") & ~_has_text(units))
+        valid &= ~scaled | (multiple & ~matches(body, "[a-zA-Z]"))
         powers = pa.array(_POWERS.values(), body.type)
         scale = powers.take(pc.index_in(scale, pa.array(_POWERS, body.type))).fill_null("")
-    fits = {mark: valid & _matches(body, grammar) for mark, grammar in _GRAMMARS.items()}
+    fits = {mark: valid & matches(body, grammar) for mark, grammar in _GRAMMARS.items()}
     _settle_by_currency(fits, body, units, known.style)
-    minus = _matches(part("sign"), f"[{_MINUS}]") | _filled(part("late")) | _filled(part("open"))
+    minus = matches(part("sign"), f"[{_MINUS}]") | _has_text(part("late")) | _has_text(part("open"))
 
     def values_with(mark: str) -> NDArray[np.float64]:
         plain = pc.replace_substring_regex(body, f"[{'.' if mark == ',' else ','}'’]|{_SPACE}", "")
@@ -98,11 +105,14 @@ def parse_numbers(texts: pa.Array, counts: NDArray[np.int64], known: Known) -> P
 
     parsed = _with_decimal_mark(body, units, fits, counts, known, values_with)
     unit = _common_unit(units, parsed.values, known.unit)
-    said = ["a decimal comma"] * (parsed.style == ",") + [f"{unit} signs"] * bool(unit)
-    said += ["letters such as k for thousands"] * bool((scaled & ~np.isnan(parsed.values)).any())
-    if not said and not _matches(texts.filter(~np.isnan(parsed.values)), "^[-+0-9.eE]+$").all():
-        said = ["separators or signs"]
-    note = f"read as numbers with {' and '.join(said)}" if said else None
+    changes = ["a decimal comma"] if parsed.style == "," else []
+    if unit:
+        changes.append(f"{unit} signs")
+    if (scaled & ~np.isnan(parsed.values)).any():
+        changes.append("letters such as k for thousands")
+    if not changes and not matches(texts.filter(~np.isnan(parsed.values)), "^[-+0-9.eE]+$").all():
+        changes = ["separators or signs"]
+    note = f"read as numbers with {' and '.join(changes)}" if changes else None
     return replace(parsed, unit=unit, note=note)
 
 
@@ -113,17 +123,17 @@ def _settle_by_currency(
 
     The euro settles nothing, since its countries differ. A known ``style`` is never ruled out.
     """
-    two_way = fits["."] & fits[","] & _matches(units, "[^€%]")
-    if not two_way.any():
+    ambiguous = fits["."] & fits[","] & matches(units, "[^€%]")
+    if not ambiguous.any():
         return
-    two_way &= _matches(body, "[.,]")
-    points = _matches(body, "[.]")
-    grouped = points & _matches(units, currencies.POINT_SEPARATES_THOUSANDS)
-    in_doubt = points & _matches(units, "EUR")
+    ambiguous &= matches(body, "[.,]")
+    points = matches(body, "[.]")
+    grouped = points & matches(units, currencies.POINT_SEPARATES_THOUSANDS)
+    in_euros = points & matches(units, "EUR")
     if style != ".":
-        fits["."] &= ~(two_way & grouped)
+        fits["."] &= ~(ambiguous & grouped)
     if style != ",":
-        fits[","] &= ~(two_way & ~grouped & ~in_doubt)
+        fits[","] &= ~(ambiguous & ~grouped & ~in_euros)
 
 
 def _with_decimal_mark(
@@ -134,73 +144,78 @@ def _with_decimal_mark(
     known: Known,
     values_with: Callable[[str], NDArray[np.float64]],
 ) -> Parsed:
-    """Choose the decimal mark. ``fits`` has the texts that are numbers with each."""
-    commas, points = _matches(body, ","), _matches(body, "[.]")
-    two_way = fits["."] & fits[","] & (commas | points)
-    proofs = {mark: fit & ~two_way & (commas | points) for mark, fit in fits.items()}
-    leader = max(proofs, key=lambda mark: counts[proofs[mark]].sum())
-    proof, with_point = proofs[leader], values_with(".")
+    """Choose the decimal mark and parse with it. ``fits`` masks the texts that each mark suits."""
+    commas, points = matches(body, ","), matches(body, "[.]")
+    ambiguous = fits["."] & fits[","] & (commas | points)
+    proofs = {mark: fit & ~ambiguous & (commas | points) for mark, fit in fits.items()}
+    best_mark = max(proofs, key=lambda mark: counts[proofs[mark]].sum())
+    proof = proofs[best_mark]
+    with_point = values_with(".")
 
-    # Alone, such a cell is a plain decimal. So among new rows no other cell may make it thousands.
-    plain = two_way & points & ~_may_be_thousands(with_point, units, known)
-    grouped = bool((proof & (commas if leader == "." else points)).any())
-    proved = _settles(
-        counts[proof].sum(), counts[two_way].sum(), leader, grouped, bool(plain.any())
+    # Alone, a cell such as 1.250 is a plain decimal, so no other new row may make it 1250.
+    plain = ambiguous & points & ~_may_be_thousands(with_point, units, known)
+    grouped = bool((proof & (commas if best_mark == "." else points)).any())
+    proved = _has_enough_proofs(
+        counts[proof].sum(), counts[ambiguous].sum(), best_mark, grouped, bool(plain.any())
     )
-    if proved and known.training_range and two_way.any():
-        inside = {mark: _inside(values_with(mark), known)[two_way].sum() for mark in fits}
-        proved = inside[leader] == max(inside.values()) and not (leader == "," and plain.any())
+    if proved and known.training_range and ambiguous.any():
+        inside = {mark: _in_range(values_with(mark), known)[ambiguous].sum() for mark in fits}
+        changes_plain = best_mark == "," and plain.any()
+        proved = inside[best_mark] == max(inside.values()) and not changes_plain
 
-    style: str | None = leader if proved else None
-    if two_way.any():
+    style: str | None = best_mark if proved else None
+    if ambiguous.any():
         fallback = None if known.fallback == "," and plain.any() else known.fallback
         style = known.style or style or fallback
-    all_plain = not (two_way & ~plain).any()
-    in_doubt = style is None and two_way.any()
+    all_plain = not (ambiguous & ~plain).any()
+    is_unresolved = style is None and ambiguous.any()
     beside_commas = known.fallback == "," and known.training_range is None
-    if in_doubt and all_plain and leader == "." and not (beside_commas or _lacks_thousands(body)):
-        return Parsed(with_point, ".", lasting=False, may_be_thousands=not proof.any())
-    mark = style or leader
+    may_be_decimals = is_unresolved and all_plain and best_mark == "." and not beside_commas
+    if may_be_decimals and not _points_group_thousands(body):
+        return Parsed(with_point, ".", holds_for_new_rows=False, may_be_thousands=not proof.any())
+    mark = style or best_mark
     return Parsed(
         with_point if mark == "." else values_with(mark),
         style,
-        lasting=mark == "," or not all_plain or bool((commas & fits["."]).any()),
-        two_way=two_way if two_way.any() and not (proved and mark == leader) else None,
-        in_doubt=bool(in_doubt),
-        proofs=proof if mark == leader else None,
+        holds_for_new_rows=mark == "," or not all_plain or bool((commas & fits["."]).any()),
+        ambiguous=ambiguous if ambiguous.any() and not (proved and mark == best_mark) else None,
+        is_unresolved=bool(is_unresolved),
+        proofs=proof if mark == best_mark else None,
     )
 
 
-def _settles(n_proofs: int, n_two_way: int, mark: str, grouped: bool, plain: bool) -> bool:
-    """Whether cells that need this decimal ``mark`` are enough to settle the others.
+def _has_enough_proofs(
+    n_proofs: int, n_ambiguous: int, mark: str, grouped: bool, plain: bool
+) -> bool:
+    """Whether enough cells need this decimal ``mark`` to resolve the ambiguous cells.
 
     ``grouped`` says that some separate thousands, and ``plain`` that the others are plain decimals.
     """
     if not n_proofs:
         return False
-    if mark == "." and grouped:  # no slip turns a decimal comma into 1,250,000
+    if mark == "." and grouped:  # no typo turns a decimal comma into 1,250,000
         return True
     if mark == "," and plain and not grouped:
-        return n_proofs >= n_two_way
-    return n_two_way <= (_FEW if n_proofs == 1 else CELLS_PER_PROOF * n_proofs)
+        return n_proofs >= n_ambiguous
+    return n_ambiguous <= (_CELLS_PER_LONE_PROOF if n_proofs == 1 else CELLS_PER_PROOF * n_proofs)
 
 
 def _may_be_thousands(
     values: NDArray[np.float64], units: pa.Array, known: Known
 ) -> NDArray[np.bool_]:
-    """Whether 1.250 is in doubt: after semicolons, with €, or where only 1250 suits training."""
-    as_thousands = ~_inside(values, known) & _inside(1e3 * values.clip(-1e3, 1e3), known)
-    return _matches(units, "€|EUR") | known.semicolons | as_thousands
+    """Whether each 1.250 may mean 1250: with semicolons, with €, or if only 1250 suits training."""
+    as_thousands = ~_in_range(values, known) & _in_range(1e3 * values.clip(-1e3, 1e3), known)
+    return matches(units, "€|EUR") | known.semicolons | as_thousands
 
 
-def _inside(values: NDArray[np.float64], known: Known) -> NDArray[np.bool_]:
+def _in_range(values: NDArray[np.float64], known: Known) -> NDArray[np.bool_]:
     low, high = known.training_range or (-np.inf, np.inf)
     return (low <= values) & (values <= high)
 
 
-def _lacks_thousands(body: pa.Array) -> bool:
-    """No program writes 950 beside 1.050, unless the point separates thousands."""
-    return all(_matches(body, sign).any() for sign in (r"^[1-9]\d\d$", r"\.\d\d0$"))
+def _points_group_thousands(body: pa.Array) -> bool:
+    """Whether texts like 950 and 1.050 both occur, which suggests that points group thousands."""
+    return all(matches(body, sign).any() for sign in (r"^[1-9]\d\d$", r"\.\d\d0$"))
 
 
 def _common_unit(units: pa.Array, values: NDArray[np.float64], known: str) -> str:
@@ -208,23 +223,19 @@ def _common_unit(units: pa.Array, values: NDArray[np.float64], known: str) -> st
 
     Values in another unit become NaN, since they do not compare.
     """
-    found = pc.value_counts(units.filter(_filled(units) & ~np.isnan(values))).to_pylist()
+    found = pc.value_counts(units.filter(_has_text(units) & ~np.isnan(values))).to_pylist()
     if not found:
         return ""
     unit = known or max(found, key=lambda item: item["counts"])["values"]
     other = ~pc.equal(units, unit.removesuffix(".")).to_numpy(zero_copy_only=False)
     # Beside 12%, a bare 0.15 may be 15% or 0.15%. Beside $12, a bare 15 is $15.
-    values[other & ((values != 0) if unit == "%" else _filled(units))] = np.nan
+    values[other & ((values != 0) if unit == "%" else _has_text(units))] = np.nan
     return unit
-
-
-def _matches(texts: pa.Array, pattern: str) -> NDArray[np.bool_]:
-    return pc.match_substring_regex(texts, pattern).to_numpy(zero_copy_only=False).copy()
 
 
 def _joined(first: pa.Array, second: pa.Array) -> pa.Array:
     return pc.binary_join_element_wise(first, second, pa.scalar("", first.type))
 
 
-def _filled(texts: pa.Array) -> NDArray[np.bool_]:
+def _has_text(texts: pa.Array) -> NDArray[np.bool_]:
     return pc.binary_length(texts).to_numpy() > 0

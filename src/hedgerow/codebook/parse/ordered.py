@@ -22,11 +22,11 @@ from hedgerow.codebook.parse.strings import dictionary_encode_strings
 from hedgerow.codebook.parse.styles import CELLS_PER_PROOF, STYLE_NAMES, Known, Parsed
 from hedgerow.codebook.parse.units import unit_of, without_unit
 from hedgerow.errors import DataError, count, quote, quote_some
-from hedgerow.io.cells import TWO_WAYS
+from hedgerow.io.cells import AMBIGUOUS_NUMERAL
 from hedgerow.schema import CODE_RANGES, SECONDS_A_DAY, Kind
 
-_PROBE = 200
-_FEW = 10
+_SAMPLE_SIZE = 200  # A sample is enough to guess a kind, since every cell is checked later.
+_FEW_VALUES = 10  # Among no more distinct texts than this, 401k may be a word.
 _EXAMPLES = 3
 _PLAIN_NUMERAL = re.compile(r"-?[0-9]+\.?[0-9]*")
 _MAY_BE_ORDERED = re.compile("(?i)[0-9]|inf")
@@ -36,13 +36,13 @@ _PARSERS = {
     "time": times.parse_times,
     "duration": times.parse_durations,
 }
-_SETTLING = {
+_REMEDIES = {
     "number": "Set decimal (--decimal) to the decimal mark, '.' or ','.",
     "date": "Set date_order (--date-order) to 'dmy', 'mdy' or 'ymd'.",
     "duration": "Write hours, minutes and seconds, as in 0:12:30. To train on times of day, "
     "give the column the kind 'time' (kinds= or --kind).",
 }
-_TWO_WAYS = {
+_AMBIGUITIES = {
     "number": "its mark may separate thousands or decimals",
     "date": "every date in the column reads in two orders, such as day-first and month-first",
     "duration": "it may be hours and minutes, or minutes and seconds",
@@ -51,16 +51,16 @@ _TWO_WAYS = {
 
 @dataclass(frozen=True)
 class Reading:
-    """What came of reading a column. The rows' values are in the caller's array."""
+    """The outcome of parsing a column, apart from the codes, which go to the caller's array."""
 
     parsed: Parsed = Parsed(np.empty(0))  # noqa: RUF009
     distinct: Distinct | None = None
     """The texts that ``parsed`` describes. None where they were all plain, or were not text."""
-    strays: NDArray[np.bool_] | None = None
-    """Which of those are neither missing values nor of the wanted kind, if any are."""
+    unreadable: NDArray[np.bool_] | None = None
+    """A mask of the distinct texts that are neither missing nor of the wanted kind, if any."""
     leading_zeros: bool = False
     skipped: NDArray[np.bool_] | None = None
-    """Which texts could not be read and were taken for missing values, as the user asked."""
+    """A mask of the unreadable texts that were taken for missing values, as the user asked."""
 
     def first_row(self, chosen: NDArray[np.bool_] | None) -> int:
         assert self.distinct
@@ -71,30 +71,29 @@ class Reading:
         return 0 if chosen is None or not self.distinct else int(self.distinct.counts[chosen].sum())
 
     def skipped_notice(self) -> str | None:
-        """What the user is told of the unreadable cells that were taken for missing values."""
+        """The notice that unreadable cells were taken for missing values, or None if none were."""
         if self.distinct is None or self.skipped is None:
             return None
         examples = self.distinct.values.filter(self.skipped)[:_EXAMPLES].to_pylist()
         return f"took unreadable cells such as {quote_some(examples)} for missing values"
 
 
-_TYPED = Reading()
-
-
 def read_ordered(
     cells: Cells, kind: Kind, hints: Hints, known: Known, out: NDArray[np.float64]
 ) -> Reading:
-    """Write a column's codes to ``out``. The caller refuses strays and doubt."""
+    """Parse a column as numbers, dates, times or durations, and write its codes to ``out``.
+
+    The caller must refuse any unreadable or ambiguous text that the result reports.
+    """
     hints = value_labels.with_both_forms(cells, hints)
     cells = value_labels.as_codes(cells)
     if form_of(cells) == "declared":
-        cells = replace(
-            cells, data=as_data(cells.data.cast(cells.data.type.value_type), cells.name)
-        )
+        decoded = cells.data.cast(cells.data.type.value_type)
+        cells = replace(cells, data=as_data(decoded, cells.name))
     if form_of(cells) == "text":
-        reading = _read_spelled(cells, kind, hints, known, out)
+        reading = _read_text_with_unit(cells, kind, hints, known, out)
     else:
-        reading = _TYPED
+        reading = Reading()
         _read_typed(cells, kind, out)
 
     if codes := hints.missing_codes(kind):
@@ -107,9 +106,9 @@ def read_ordered(
 def read_with_any_unit(
     cells: Cells, kind: Kind, hints: Hints, known: Known, out: NDArray[np.float64]
 ) -> Reading:
-    """Like ``read_ordered``, where the kind is settled but a unit such as kg is yet to be found."""
+    """Parse a column with ``read_ordered``. If cells fail, find a unit such as kg and retry."""
     reading = read_ordered(cells, kind, hints, known, out)
-    all_read = reading.strays is None and reading.skipped is None
+    all_read = reading.unreadable is None and reading.skipped is None
     if all_read or kind != "number" or known.unit or reading.distinct is None:
         return reading
     unit = unit_of(reading.distinct, hints.markers, are_numbers=True)
@@ -137,12 +136,11 @@ def _keep_in_range(cells: Cells, kind: Kind, out: NDArray[np.float64]) -> None:
     out.clip(low, high, out=out)
 
 
-def _read_spelled(
+def _read_text_with_unit(
     cells: Cells, kind: Kind, hints: Hints, known: Known, out: NDArray[np.float64]
 ) -> Reading:
-    known = replace(
-        known, style=hints.style(kind) or known.style, semicolons=cells.delimiter == b";"
-    )
+    style = hints.style(kind) or known.style
+    known = replace(known, style=style, semicolons=cells.delimiter == b";")
     if not (unit := known.unit) or unit in numbers.SIGNS:
         clean = _read_clean(cells, kind, hints, known, out)
         return clean or _read_text(cells, kind, hints, known, out)
@@ -158,17 +156,15 @@ def _read_typed(cells: Cells, kind: Kind, out: NDArray[np.float64]) -> None:
     if isinstance(cells.data, np.ndarray):
         out[:] = cells.data
     elif form in ("number", "boolean"):
-        form, out[:] = "number", _as_floats(cells.data)
+        form = "number"
+        is_float = cells.data.type == pa.float64()  # even a cast to the same type takes time
+        out[:] = (cells.data if is_float else cells.data.cast(pa.float64(), safe=False)).to_numpy()
     else:
         out[:] = seconds_of(cells.data)
-    # A workbook may hold either of these as the other.
+    # A workbook may store a time of day as a duration, or the reverse.
     alike = {form, kind} == {"time", "duration"}
     if form != kind and not alike and not np.isnan(out).all():
         raise DataError(f"{cells.at(int(np.argmin(np.isnan(out))))} is not a {kind}.")
-
-
-def _as_floats(data: pa.ChunkedArray) -> NDArray[np.float64]:
-    return (data if data.type == pa.float64() else data.cast(pa.float64(), safe=False)).to_numpy()
 
 
 def refuse_infinity(cells: Cells, values: NDArray[np.float64]) -> None:
@@ -178,22 +174,27 @@ def refuse_infinity(cells: Cells, values: NDArray[np.float64]) -> None:
         )
 
 
-def refuse_strays(cells: Cells, kind: Kind, hints: Hints, reading: Reading, training: bool) -> None:
-    if reading.strays is None or reading.distinct is None:
+def refuse_unreadable(
+    cells: Cells, kind: Kind, hints: Hints, reading: Reading, training: bool
+) -> None:
+    """Raise an error, with advice, at the first cell that could not be read as ``kind``."""
+    if reading.unreadable is None or reading.distinct is None:
         return
-    row, parsed = reading.first_row(reading.strays), reading.parsed
-    cell, advice = str(cells.value(row)).strip(), []
-    strays = reading.distinct.values.filter(reading.strays).to_pylist()
-    if others := [text for text in strays if text.strip() != cell]:
+    row = reading.first_row(reading.unreadable)
+    parsed = reading.parsed
+    cell = str(cells.value(row)).strip()
+    advice = []
+    unreadable = reading.distinct.values.filter(reading.unreadable).to_pylist()
+    if others := [text for text in unreadable if text.strip() != cell]:
         advice.append(f"Nor can {quote_some(others)}.")
     if parsed.unit:
         advice.append(f"The column is in {parsed.unit}.")
-    if parsed.style and parsed.two_way is not None:
-        example = quote(cells.value(reading.first_row(parsed.two_way)))
+    if parsed.style and parsed.ambiguous is not None:
+        example = quote(cells.value(reading.first_row(parsed.ambiguous)))
         source = "as asked" if training else "as asked or as in training"
         advice.append(
             f"The column is read with {STYLE_NAMES[parsed.style]}, {source}, because {example} "
-            f"reads two ways. If that is wrong: {_SETTLING[kind]}"
+            f"reads two ways. If that is wrong: {_REMEDIES[kind]}"
         )
     elif kind == "date" and dates.looks_like_date(cell):
         advice.append(
@@ -217,19 +218,19 @@ def refuse_strays(cells: Cells, kind: Kind, hints: Hints, reading: Reading, trai
     raise DataError(f"{cells.at(row)} cannot be read as a {kind}. {' '.join(advice)}")
 
 
-def doubt_of(cells: Cells, kind: Kind, reading: Reading) -> DataError | None:
-    """The refusal of text that reads two ways, if nothing settles it."""
+def ambiguity_error(cells: Cells, kind: Kind, reading: Reading) -> DataError | None:
+    """The error to raise for ambiguous text that nothing resolves, or None if there is none."""
     parsed = reading.parsed
-    if not parsed.in_doubt:
+    if not parsed.is_unresolved:
         return None
-    row = reading.first_row(parsed.two_way)
+    row = reading.first_row(parsed.ambiguous)
     if not (n_proofs := reading.n_rows(parsed.proofs)):
-        return DataError(f"{cells.at(row)} is ambiguous: {_TWO_WAYS[kind]}. {_SETTLING[kind]}")
+        return DataError(f"{cells.at(row)} is ambiguous: {_AMBIGUITIES[kind]}. {_REMEDIES[kind]}")
     return DataError(
-        f"{cells.at(reading.first_row(parsed.proofs))} is ambiguous: it may be a slip, and "
+        f"{cells.at(reading.first_row(parsed.proofs))} is ambiguous: it may be a typo, and "
         f"{count(n_proofs, 'such cell')} cannot settle how to read "
-        f"{count(reading.n_rows(parsed.two_way), 'cell')} such as {quote(cells.value(row))}. "
-        f"Correct it. Or: {_SETTLING[kind]}"
+        f"{count(reading.n_rows(parsed.ambiguous), 'cell')} such as {quote(cells.value(row))}. "
+        f"Correct it. Or: {_REMEDIES[kind]}"
     )
 
 
@@ -240,15 +241,16 @@ def begins_with_word(cells: Cells) -> bool:
 
 
 def are_words(texts: pa.Array) -> bool:
-    """Whether some distinct texts are few, and have no digit or infinity to make them ordered."""
-    return len(texts) <= _PROBE and not _MAY_BE_ORDERED.search(
-        " ".join(filter(None, texts.to_pylist()))
-    )
+    """Whether the distinct texts are few, and none has a digit or "inf" as a number would."""
+    if len(texts) > _SAMPLE_SIZE:
+        return False
+    return not _MAY_BE_ORDERED.search(" ".join(filter(None, texts.to_pylist())))
 
 
 def guess_kind(cells: Cells, hints: Hints) -> Kind:
-    """What a sample of a text column's values looks like. Reading it all has the last word."""
-    data, markers = cells.data, NUMBER_MISSING_MARKERS | hints.markers
+    """Guess a text column's kind from a sample. Parsing the whole column may overturn the guess."""
+    data = cells.data
+    markers = NUMBER_MISSING_MARKERS | hints.markers
 
     def words(texts: list[str | None]) -> set[str]:
         return set(map(str.strip, filter(None, set(texts) - _markers_among(texts, markers))))
@@ -259,7 +261,7 @@ def guess_kind(cells: Cells, hints: Hints) -> Kind:
             "number": sum(map(numbers.looks_like_number, texts)),
         }
 
-    sample = words(_spread(data).unique().to_pylist())
+    sample = words(_spread_sample(data).unique().to_pylist())
     if len(sample) > 1 and all(map(_PLAIN_NUMERAL.fullmatch, sample)):
         return "number"
     if len(sample) > 1 and not _MAY_BE_ORDERED.search(" ".join(sample)):
@@ -267,8 +269,9 @@ def guess_kind(cells: Cells, hints: Hints) -> Kind:
     found = fits(sample)
     if len(sample) < 2 or 0 < max(found.values()) < len(sample) or times.temporal_kind(sample):
         # A mixture is judged in a way that does not depend on the order of the rows.
-        found = fits(sample := words(_spread(pc.unique(data).sort()).to_pylist()))
-    if found["number"] < len(sample) <= _FEW:  # beside a few words, 401k is a word too
+        sample = words(_spread_sample(pc.unique(data).sort()).to_pylist())
+        found = fits(sample)
+    if found["number"] < len(sample) <= _FEW_VALUES:  # beside a few words, 401k is a word too
         found["number"] = fits({text for text in sample if text[-1] != "k"})["number"]
     guesses = (kind for kind, n in found.items() if n and 3 * n >= len(sample))
     kind = next(guesses, None) or times.temporal_kind(sample) or "category"
@@ -282,11 +285,13 @@ def _markers_among(texts: list[Any], markers: frozenset[str]) -> set[str]:
     return {text for text in distinct if text.strip().lower() in markers}
 
 
-def _spread(data: pa.Array | pa.ChunkedArray) -> pa.Array | pa.ChunkedArray:
-    """A few short runs from all over a column. Arrow's ``take`` would first join its chunks."""
-    if len(data) <= _PROBE:
+def _spread_sample(data: pa.Array | pa.ChunkedArray) -> pa.Array | pa.ChunkedArray:
+    """Sample a few short runs from all over a column. Arrow's ``take`` would join its chunks."""
+    if len(data) <= _SAMPLE_SIZE:
         return data
-    runs = [data.slice(start, _PROBE // 8) for start in range(0, len(data), len(data) // 8 + 1)]
+    runs = [
+        data.slice(start, _SAMPLE_SIZE // 8) for start in range(0, len(data), len(data) // 8 + 1)
+    ]
     if isinstance(data, pa.ChunkedArray):
         runs = [chunk for run in runs for chunk in run.chunks]
     return pa.concat_arrays(runs)
@@ -295,38 +300,34 @@ def _spread(data: pa.Array | pa.ChunkedArray) -> pa.Array | pa.ChunkedArray:
 def _read_clean(
     cells: Cells, kind: Kind, hints: Hints, known: Known, out: NDArray[np.float64]
 ) -> Reading | None:
-    """The quick way, for plain numerals and ISO dates. None if the column needs more care."""
+    """Parse plain numerals or ISO dates by Arrow's fast cast. Return None for any other column."""
     if kind != "number" and (kind != "date" or hints.markers):  # a marker may itself be a date
         return None
-    numbered, markers = (
-        dictionary_encode_strings(cells.data),
-        NUMBER_MISSING_MARKERS | hints.markers,
-    )
-    data = pa.chunked_array([numbered[0]]) if numbered else cells.data
-    sample = [text for text in _spread(data).to_pylist() if text is not None]
+    encoded = dictionary_encode_strings(cells.data)
+    markers = NUMBER_MISSING_MARKERS | hints.markers
+    data = pa.chunked_array([encoded[0]]) if encoded else cells.data
+    sample = [text for text in _spread_sample(data).to_pylist() if text is not None]
     if missing := _markers_among(sample, markers):
         data = pc.if_else(pc.is_in(data, pa.array(missing, data.type)), None, data)
     try:
-        values = (
-            seconds_of(data.cast(pa.timestamp("us")))
-            if kind == "date"
-            else data.cast(pa.float64()).to_numpy()
-        )
+        if kind == "date":
+            values = seconds_of(data.cast(pa.timestamp("us")))
+        else:
+            values = data.cast(pa.float64()).to_numpy()
     except pa.ArrowInvalid:
         return None
     if kind == "number" and _has_point(data):
         decimals = [text for text in sample if "." in text and text not in missing]
-        proofs = filterfalse(TWO_WAYS.fullmatch, decimals)
-        if known.style == "," or not next(
-            islice(proofs, len(decimals) // CELLS_PER_PROOF, None), 0
-        ):
+        proofs = filterfalse(AMBIGUOUS_NUMERAL.fullmatch, decimals)
+        has_enough_proofs = any(islice(proofs, len(decimals) // CELLS_PER_PROOF, None))
+        if known.style == "," or not has_enough_proofs:
             return None
-        reading = Reading(Parsed(np.empty(0), ".", lasting=False))
+        reading = Reading(Parsed(np.empty(0), ".", holds_for_new_rows=False))
     else:
         may_be_codes = kind == "number" and known.training_range is None
         reading = Reading(leading_zeros=may_be_codes and numbers.has_leading_zeros(data))
-    if numbered:
-        Distinct(*numbered).expand(values, out)
+    if encoded:
+        Distinct(*encoded).expand(values, out)
     else:
         out[:] = values
     return reading
@@ -346,21 +347,21 @@ def _read_text(
     texts = pc.if_else(missing, pa.scalar("", texts.type), texts)
     parsed = _PARSERS[kind](texts, distinct.counts, known)
     distinct.expand(parsed.values, out)
-    strays = np.isnan(parsed.values) & ~missing
+    unreadable = np.isnan(parsed.values) & ~missing
     leading_zeros = kind == "number" and numbers.has_leading_zeros(texts)
-    reading = Reading(parsed, distinct, strays if strays.any() else None, leading_zeros)
-    if not (hints.skips_unreadable and strays.any()):
+    reading = Reading(parsed, distinct, unreadable if unreadable.any() else None, leading_zeros)
+    if not (hints.skips_unreadable and unreadable.any()):
         return reading
     # A cell in another style could be read if it came alone. It is still refused, so that a row's
     # value never depends on the rows that come with it.
     alone = replace(known, unit=known.unit or parsed.unit)
-    values = _PARSERS[kind](texts.filter(strays), distinct.counts[strays], alone).values
-    skipped = strays.copy()
-    skipped[strays] = np.isnan(values)
-    strays &= ~skipped
+    values = _PARSERS[kind](texts.filter(unreadable), distinct.counts[unreadable], alone).values
+    skipped = unreadable.copy()
+    skipped[unreadable] = np.isnan(values)
+    unreadable &= ~skipped
     return replace(
         reading,
         parsed=replace(parsed, note=parsed.note or f"read as {kind}s"),
-        strays=strays if strays.any() else None,
+        unreadable=unreadable if unreadable.any() else None,
         skipped=skipped if skipped.any() else None,
     )

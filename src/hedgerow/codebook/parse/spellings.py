@@ -19,21 +19,21 @@ MISSING_MARKERS = frozenset(
     {"", "?", "na", "n/a", "nan", "null", "<na>", "\\n"}
     | {"#n/a", "#div/0!", "#value!", "#ref!", "#name?", "#num!", "#null!"}
 )
-"""In lower case. "None" is not among them: as a category it is a real answer."""
+"""The texts that mean a missing value, in lower case. "None" is left out: it may be a category."""
 
 NUMBER_MISSING_MARKERS = MISSING_MARKERS | {"none", "nat", "n.a.", "-nan"}
 
-_SHORT_CODE = 2
-_TRUTHS = {"false": Decimal(0), "true": Decimal(1)}
+_SHORT_CODE = 2  # In words of up to this length, such as Aa and aa, case may have a meaning.
+_BOOLEANS = {"false": Decimal(0), "true": Decimal(1)}
 _NUMERAL = re.compile(r"-?\d{1,30}([.,]\d{1,30})?")
 _THOUSANDS = re.compile(r"-?[1-9]\d{0,2},\d{3}")
 _LETTERS = re.compile(r"[^\W\d_]+")
 _CODE = re.compile(r"(?!YES$|TRUE$|FALSE$)[A-Z][A-Z0-9]{1,4}")
-_MOSTLY = 2 / 3
+_MAJORITY = 2 / 3  # NA is a code if this share of the other words are upper-case codes.
 
 
 def tidy(text: str) -> str:
-    """Composed accents, single plain spaces, and nothing invisible at the ends."""
+    """Normalise text: compose accents, collapse spaces, and trim invisible characters."""
     if text.isascii() and text.isprintable() and "  " not in text:
         return text.strip()
     trimmed = unicodedata.normalize("NFC", text).strip("\ufeff\u200b").strip()
@@ -41,12 +41,12 @@ def tidy(text: str) -> str:
 
 
 def fold(text: str) -> str:
-    """What all spellings of one word have in common."""
+    """Normalise text for comparison without regard to case, spacing or how accents are composed."""
     return " ".join(tidy(text).split()).casefold()
 
 
 def case_key(text: str) -> str:
-    """What the lower, UPPER and Title forms of a word have in common. hId has no such twins."""
+    """A key that a word's lower, UPPER and Title forms share. Mixed case, as in hId, is kept."""
     text = tidy(text)
     if text.isascii() and text.islower():
         return " ".join(text.split())
@@ -61,7 +61,7 @@ def are_markers(texts: pa.Array, markers: frozenset[str]) -> NDArray[np.bool_]:
 
 
 def look_alikes(words: Sequence[str]) -> tuple[str, str] | None:
-    """Two that differ only in case, a last full stop or the form of their letters."""
+    """Find two words that differ only in case, a final full stop or Unicode form, or else None."""
     seen: dict[str, str] = {}
     for word in words:
         other = seen.setdefault(unicodedata.normalize("NFKC", word).casefold().rstrip("."), word)
@@ -71,7 +71,7 @@ def look_alikes(words: Sequence[str]) -> tuple[str, str] | None:
 
 
 def are_short_codes(words: Sequence[str]) -> bool:
-    """Whether case may carry meaning, as in AA, Aa and aa."""
+    """Whether all words have at most two letters, so that case may matter, as in AA, Aa and aa."""
     return all(len(word) <= _SHORT_CODE for word in words)
 
 
@@ -81,11 +81,11 @@ def na_is_a_code(marker: str, words: Sequence[str]) -> bool:
     if are_short_codes(words) and len(two_letters) >= max(2, len(words) / 2):
         return True
     n_codes = sum(_CODE.fullmatch(word) is not None for word in words)
-    return marker == "NA" and n_codes >= max(1, _MOSTLY * len(words))
+    return marker == "NA" and n_codes >= max(1, _MAJORITY * len(words))
 
 
 class Lookup:
-    """Finds the code of a new value among a column's categories, however it is spelled.
+    """An index that finds a new value's code among a column's categories, however it is spelled.
 
     With ``exact``, only the very letters match, and only empty text is a missing value.
     With ``format_1``, values match as they did in the release that wrote such model files.
@@ -97,14 +97,16 @@ class Lookup:
         self.codes: dict[object, float] = {
             value: float(code) for code, value in enumerate(categories)
         }
-        self._categories, self._exact, self._format_1 = categories, exact, format_1
+        self._categories = categories
+        self._exact = exact
+        self._format_1 = format_1
 
     def code(self, value: object, markers: frozenset[str] = frozenset()) -> float:
-        """The category's code, NaN for a missing value, or ``UNSEEN``."""
+        """The code of the value's category, NaN for a missing value, or ``UNSEEN``."""
         return self.match(value, markers)[0]
 
     def match(self, value: object, markers: frozenset[str]) -> tuple[float, bool]:
-        """The code, and whether it rests on a likeness that training would not have merged."""
+        """The value's code, and whether the match is looser than any that training would merge."""
         if markers and not self._exact and as_text(value).strip().lower() in markers:
             return math.nan, False
         if value in self.codes:
@@ -120,20 +122,26 @@ class Lookup:
         return math.nan if missing else UNSEEN, False
 
     def _differs_in_decimals(self, value: object, code: float) -> bool:
-        """As text, 3.1 and 3.10 may be two versions. 2 and 2.0 are one."""
+        """Whether the value and category are texts like 3.1 and 3.10, which may be two versions."""
         category = self._categories[int(code)]
         if not (isinstance(value, str) and isinstance(category, str)):
             return False
-        new, old = _number(value), _number(category)
+        new, old = _unambiguous_number(value), _unambiguous_number(category)
         return bool(new and old and new != new.to_integral_value() and str(new) != str(old))
 
     @cached_property
     def _by_form(self) -> list[tuple[Callable[[str], object], dict[object, float]]]:
-        """Ever looser forms of the categories. ``_number`` finds 02134 after it became 2134."""
+        """Ever looser normalisations, each with the codes of the categories in that form.
+
+        The numeric form finds 02134 after a spreadsheet has made it 2134.
+        """
         forms: list[Callable[[str], object]] = [str]
-        forms += [] if self._exact else [tidy, case_key, fold, _number, _without_full_stop]
-        forms = [tidy, fold, _any_number] if self._format_1 else forms
-        texts, usable = list(map(as_text, self._categories)), []
+        if self._format_1:
+            forms = [tidy, fold, _any_number]
+        elif not self._exact:
+            forms += [tidy, case_key, fold, _unambiguous_number, _without_full_stop]
+        texts = list(map(as_text, self._categories))
+        usable = []
         for form in forms:
             keys = [(form(text), float(code)) for code, text in enumerate(texts)]
             pairs = [pair for pair in keys if pair[0] is not None]
@@ -143,13 +151,15 @@ class Lookup:
         return usable
 
 
-def _number(text: str) -> Decimal | None:
+def _unambiguous_number(text: str) -> Decimal | None:
     return None if _THOUSANDS.fullmatch(fold(text)) else _any_number(text)
 
 
 def _any_number(text: str) -> Decimal | None:
     folded = fold(text)
-    return Decimal(folded.replace(",", ".")) if _NUMERAL.fullmatch(folded) else _TRUTHS.get(folded)
+    if _NUMERAL.fullmatch(folded):
+        return Decimal(folded.replace(",", "."))
+    return _BOOLEANS.get(folded)
 
 
 def _without_full_stop(text: str) -> str | None:

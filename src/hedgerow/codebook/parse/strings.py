@@ -61,7 +61,7 @@ class _StringTable(NamedTuple):
 
 
 def suits_kernels(n_rows: int) -> bool:
-    """Whether a column is long enough to gain from them, and to start the compiler if need be."""
+    """Whether to use compiled kernels on a column of this length. A long one starts compilation."""
     if n_rows >= _ROWS_TO_COMPILE:
         jit.foresee(n_rows / _ROWS_PER_STEP)
     return n_rows >= _MIN_ROWS and not jit.is_plain()

@@ -14,10 +14,10 @@ from hedgerow.io.read.source import Options, Source
 
 _QUOTED = r"""'(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+\""""
 _TOKEN = re.compile(rf"{_QUOTED}|%.*|[{{}},]|[^\s{{}},%]+(?: +[^\s{{}},%'\"]+)*")
-"""Unlike Weka's, these tokens may be several unquoted words, such as ``light rain``."""
+"""A token of a line. Unlike Weka's, it may be several unquoted words, such as ``light rain``."""
 _WEKA_TOKEN = re.compile(rf"{_QUOTED}|%.*|[{{}},]|[^\s{{}},%]+")
 _UNCLEAR_YEARS = range(2045, 2069)
-"""What ``strptime`` makes of the two-digit years that could be in either century."""
+"""The years that ``strptime`` gives for two digits that could be in either century."""
 _ATTRIBUTE = re.compile(rf"@attribute\s+({_QUOTED}|[^\s{{]++)\s*(.+)", re.IGNORECASE)
 _ESCAPES = {"n": "\n", "r": "\r", "t": "\t"}
 _JAVA_DATE_PARTS = {
@@ -62,7 +62,7 @@ def read_arff(source: Source, options: Options) -> Iterator[pa.Table]:
 
 
 def _header(lines: Lines) -> list[_ArffAttribute]:
-    """The attributes that the header declares. It consumes ``lines`` through ``@data``."""
+    """Parse the attributes that the header declares, consuming ``lines`` through ``@data``."""
     attributes: list[_ArffAttribute] = []
     for number, line in lines:
         if line.lower().startswith("@data") and attributes:
@@ -109,7 +109,7 @@ def _attribute(name: str, declaration: str) -> _ArffAttribute:
 
 
 def _date_part(part: re.Match[str]) -> str:
-    """One field or quoted literal of a Java date format, in ``strptime``'s notation."""
+    """Translate one field or quoted literal of a Java date format to ``strptime``'s notation."""
     if part[1] is None and part[0] not in _JAVA_DATE_PARTS:
         raise DataError(f"has a date format with {part[0]!r}, which is not supported.")
     return _JAVA_DATE_PARTS[part[0]] if part[1] is None else part[1]
@@ -128,7 +128,7 @@ def _unquote(token: str) -> str:
 
 
 def _row(line: str, width: int) -> list[str | None]:
-    """A line's tokens, with None for those that a sparse row leaves out."""
+    """Split a data line into one token per attribute, with None where a sparse row has none."""
     if line.startswith("{"):
         return _sparse_row(line, width)
     tokens = _tokens(line)
@@ -150,13 +150,14 @@ def _sparse_row(line: str, width: int) -> list[str | None]:
     while found := re.compile(pair).match(line, position):
         if int(found[1]) >= width:
             raise DataError(f"names attribute {found[1]}, but the last is {width - 1}.")
-        row[int(found[1])], position = found[2], found.end()
+        row[int(found[1])] = found[2]
+        position = found.end()
     return row
 
 
 def _cell(attribute: _ArffAttribute, token: str | None) -> Any:
-    """A token's value, or None if it is missing."""
-    if token is None:  # zero, or the first declared value
+    """Parse a token as its attribute's type. A missing value gives None."""
+    if token is None:  # a sparse row leaves out 0, or the first declared value
         return None if attribute.type == pa.string() or attribute.nominal == [] else 0
     if token == "?":  # only when unquoted: a quoted '?' is a value
         return None

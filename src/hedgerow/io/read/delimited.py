@@ -31,16 +31,18 @@ from hedgerow.io.read.dialect import (
 from hedgerow.io.read.layout import column_names, find_header
 from hedgerow.io.read.source import Options, Source
 
-_HEAD_LINES = 60
+_HEAD_LINES = 60  # The layout is detected from this many lines, which leaves room for titles.
 _DELIMITER_NAMES = {"\\t": "\t", "tab": "\t", "space": " ", "\\s+": WHITE_SPACE}
 _OFTEN_UNQUOTED = "\t|"
-_SAMPLE_BYTES, _LINES_PER_BLOCK = 1 << 18, 1_000
-_BLOCK_BYTES, _BLOCKS_PER_CHUNK = 2 << 20, 6
+_SAMPLE_BYTES = 1 << 18
+_LINES_PER_BLOCK = 1_000
+_BLOCK_BYTES = 2 << 20
+_BLOCKS_PER_CHUNK = 6
 
 
 @dataclass(frozen=True)
 class CsvLayout:
-    """All that must be known of a file to parse it."""
+    """The encoding, dialect and header of a delimited file: all that is needed to parse it."""
 
     encoding: str
     dialect: Dialect
@@ -65,7 +67,7 @@ def read_delimited(source: Source, options: Options) -> Iterator[pa.Table]:
 
 
 def _read_tables(source: Source, layout: CsvLayout, whole: bool) -> Iterator[pa.Table]:
-    """The file's chunks with their column names, and without blank rows or unused columns."""
+    """Yield a file's chunks with their column names, without blank rows or unused columns."""
     names = column_names(layout.header)
     unused = _unused_columns(source, layout, whole)
     kept = [index for index in range(len(names)) if index not in unused]
@@ -86,7 +88,7 @@ def _read_tables(source: Source, layout: CsvLayout, whole: bool) -> Iterator[pa.
 
 
 def _unused_columns(source: Source, layout: CsvLayout, whole: bool) -> set[int]:
-    """The columns with no name and no values, such as spreadsheets leave beside a table."""
+    """The indices of the columns with no name and no values, as spreadsheets leave them."""
     unused = {index for index, name in enumerate(layout.header) if not name.strip()}
     chunks = _parse(source, layout, whole)
     while unused and (chunk := next(chunks, None)) is not None:
@@ -119,7 +121,8 @@ def find_layout(source: Source, options: Options) -> CsvLayout:
     delimiter = "\t" if options.delimiter is None and source.suffix == ".tsv" else options.delimiter
     delimiter = _DELIMITER_NAMES.get(delimiter or "", delimiter)
     if lines and (stated := re.fullmatch(r'"?sep=(.)"?[,;\s]*', lines[0], re.IGNORECASE)):
-        delimiter, lines[0] = delimiter or stated[1], ""
+        delimiter = delimiter or stated[1]
+        lines[0] = ""
     if (n_above := max(0, (options.header_row or 0) - 1)) >= len(lines):
         raise DataError(f"there are no data rows: the file has {count(len(lines), 'line')}.")
     is_character = delimiter and len(delimiter.encode()) == 1 and delimiter not in '"\r\n'
@@ -158,7 +161,7 @@ def _header(lines: list[str], dialect: Dialect, header_row: int | None) -> tuple
 
 
 def _body_blocks(source: Source, layout: CsvLayout) -> Iterator[bytes]:
-    """The lines below the header, in blocks where a byte below 128 is that ASCII character."""
+    """Yield the lines below the header as blocks of bytes, in an ASCII-compatible encoding."""
     if layout.encoding not in ("utf-8", "cp1252"):
         with source.text(layout.encoding) as text:
             lines = islice(text, layout.header_lines, None)
@@ -178,12 +181,14 @@ def _body_blocks(source: Source, layout: CsvLayout) -> Iterator[bytes]:
 def _choose_quoting(
     source: Source, layout: CsvLayout, lines: list[str], header_row: int | None
 ) -> CsvLayout:
-    """The layout whose style of quoting gives every row the right number of cells, or an error.
+    """Find the layout whose quoting gives every row the right width, or raise an error.
 
     Many programs write tabs or bars with no quoting at all. There a quote is only text, if each
     line is a whole row and parsing with quotes fails or would join such lines.
     """
-    delimiter, fitting, errors = layout.dialect.delimiter, list[tuple[int, CsvLayout]](), []
+    delimiter = layout.dialect.delimiter
+    fitting: list[tuple[int, CsvLayout]] = []
+    errors = []
     dialects = [layout.dialect, replace(layout.dialect, quotes="escaped")]
     if delimiter in _OFTEN_UNQUOTED and '"' not in "".join(lines[: layout.header_lines]):
         dialects.append(Dialect(delimiter, quotes="literal"))
@@ -199,7 +204,7 @@ def _choose_quoting(
             errors.append(error)
     if not fitting:
         raise errors[0]
-    _, chosen = max(fitting, key=lambda fit: fit[0])  # the one with the most rows
+    _, chosen = max(fitting, key=lambda fit: fit[0])  # the layout with the most rows
     if chosen.dialect.quotes == "literal":
         notify(f"The quotes in {source.name} do not enclose cells, so they were kept as text.")
     return chosen
@@ -215,7 +220,7 @@ def _has_unquoted_na(source: Source, layout: CsvLayout) -> bool:
 
 
 def _parse(source: Source, layout: CsvLayout, whole: bool) -> Iterator[pa.Table]:
-    """Arrow's chunks. A ``whole`` file is parsed on all cores, and any other is streamed."""
+    """Parse a file with Arrow: in one chunk on all cores if ``whole``, or else as a stream."""
     names = [str(index) for index in range(len(layout.header))]
     blank = f" \t\xa0{layout.dialect.delimiter}"
     options = (
@@ -255,7 +260,8 @@ def _parse(source: Source, layout: CsvLayout, whole: bool) -> Iterator[pa.Table]
 
 def _count_valid_rows(source: Source, layout: CsvLayout) -> int:
     """Count the data rows, or raise an error at a line with a stray quote or the wrong width."""
-    n_rows, line = 0, layout.header_lines + 1
+    n_rows = 0
+    line = layout.header_lines + 1
     with source.text(layout.encoding) as text:
         lines = islice(text, layout.header_lines, None)
         reader = layout.dialect.reader(lines, strict=True)

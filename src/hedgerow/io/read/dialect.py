@@ -12,9 +12,9 @@ import numpy as np
 from hedgerow.errors import DataError, notify
 
 WHITE_SPACE = "whitespace"
-"""The user's name for cells that are parted by any run of spaces and tabs."""
+"""The value of the ``delimiter`` option for cells separated by any run of spaces and tabs."""
 
-_SAMPLE_CHARACTERS = 1 << 16
+_SAMPLE_CHARACTERS = 1 << 16  # This bounds the time that detecting the delimiter takes.
 _QUOTED = re.compile(r'"(?:[^"]|"")*+(?:"|\Z)')
 _QUOTED_OR_TAB = re.compile(rf"({_QUOTED.pattern})|\t")
 _NUMBER = re.compile(r"[-+]?\.?\d[\d.]*([eE][-+]?\d+)?|NA|\?")
@@ -27,10 +27,10 @@ class Dialect:
     padded: bool = False
     """Whether spaces after a delimiter are padding, as in ``1, "Leeds, UK"``.
 
-    Where the delimiter is a space, so are tabs: any run of the two parts the cells.
+    If the delimiter is a space, any run of spaces and tabs then separates two cells.
     """
     quotes: Literal["doubled", "escaped", "literal"] = "doubled"
-    """A quote inside quotes is doubled or follows a backslash; or all quotes are only text."""
+    """Whether a quote in a quoted cell is doubled or escaped, or all quotes are literal text."""
 
     @property
     def is_standard(self) -> bool:
@@ -46,7 +46,7 @@ class Dialect:
         )
 
     def reader(self, lines: Iterable[str], strict: bool = False) -> Any:
-        """A ``csv.reader``. A strict one refuses any text but spaces after a closing quote."""
+        """Make a ``csv.reader`` of the lines. A strict one refuses text after a closing quote."""
         lines = self.with_doubled_quotes(lines)
         if self.delimiter == " " and self.padded:
             lines = (re.sub(r" +(?=[\r\n]*$)", "", _tabs_as_spaces(line)) for line in lines)
@@ -68,7 +68,7 @@ def _tabs_as_spaces(line: str) -> str:
 
 
 def find_dialect(lines: list[str], delimiter: str | None) -> Dialect:
-    """The delimiter, unless it is given, and the padding that a file's first lines show."""
+    """Detect the padding, and the delimiter unless it is given, from a file's first lines."""
     filled = [line for line in lines if line.strip()]
     if not delimiter and _mixes_tabs_and_spaces(filled):
         notify(
@@ -89,11 +89,11 @@ def find_dialect(lines: list[str], delimiter: str | None) -> Dialect:
 
 
 def _sniff_delimiter(lines: list[str]) -> str:
-    """Comma, semicolon, tab or bar: whichever splits the lines most consistently."""
+    """Choose the comma, semicolon, tab or bar that splits the lines most consistently."""
     sample = "".join(lines)[:_SAMPLE_CHARACTERS]
     if not re.search("[;\t|]", sample):
         return ","
-    import clevercsv  # which takes a tenth of a second
+    import clevercsv  # imported late, since that takes a tenth of a second
 
     dialect = clevercsv.Detector().detect(sample, delimiters=list(",;\t|"), method="consistency")
     delimiter = (dialect and dialect.delimiter) or ","
@@ -106,7 +106,7 @@ def _sniff_delimiter(lines: list[str]) -> str:
 
 
 def _is_space_separated(lines: list[str]) -> bool:
-    """Whether spaces, and no other delimiter, make a table of more than pairs of words."""
+    """Whether the lines are a table separated by spaces, and not just one column of word pairs."""
     delimited = [bool(re.search("[,;\t|]", _QUOTED.sub("", line))) for line in lines]
     if len(lines) < 2 or delimited[0] or all(delimited[1:]):
         return False
@@ -119,9 +119,9 @@ def _is_space_separated(lines: list[str]) -> bool:
 
 
 def _mixes_tabs_and_spaces(lines: list[str]) -> bool:
-    """Whether runs of tabs and spaces make a table of lines that single tabs do not part.
+    """Whether the lines are a table when split at runs of tabs and spaces, but not at single tabs.
 
-    Tabs also fail to part them if every row has a run of spaces inside a cell.
+    Single tabs also count as failing if every row then has a run of spaces inside a cell.
     """
     bare = [_QUOTED.sub('""', line) for line in lines]
     if not any("\t" in line for line in bare) or re.search("[,;|]", bare[0]):
@@ -133,7 +133,7 @@ def _mixes_tabs_and_spaces(lines: list[str]) -> bool:
 
 
 def _is_table(lines: list[str], dialect: Dialect) -> bool:
-    """Whether every column has a name, and every row a cell for each."""
+    """Whether the dialect splits the lines into named columns and rows of equal width."""
     rows = list(dialect.reader(lines))
     if len(rows) < len(lines):  # cells span lines, so the last row may be cut short
         rows.pop()
@@ -179,7 +179,8 @@ def scan_quotes(blocks: Iterator[bytes], delimiter: str) -> tuple[bool, bool]:
     """
     allowed = np.zeros(256, np.bool_)
     allowed[list(f'{delimiter}"\r\n'.encode())] = True
-    inside, multiline = 0, False
+    inside = 0
+    multiline = False
     for block in blocks:
         if b'"' not in block:
             continue

@@ -42,8 +42,9 @@ _READERS: dict[str, Callable[[Source, Options], Iterator[pa.Table]]] = {
 
 
 def read_files(path: str, options: Options) -> Iterator[pa.Table]:
-    """Chunks of a file, or of all the files of a folder or pattern."""
-    files, schema = files_of(path), None
+    """Read a file, or all the files of a folder or pattern, as chunks of one schema."""
+    files = files_of(path)
+    schema = None
     if len(files) > 1 and options.skip_rows:
         raise HedgerowError("--skip-row applies to a single file.")
     if parts := parquet_parts(path, files):
@@ -52,11 +53,12 @@ def read_files(path: str, options: Options) -> Iterator[pa.Table]:
         return
     for file in files:
         for chunk in read_chunks(file, replace(options, may_be_empty=len(files) > 1)):
-            yield conform_to_schema(chunk, schema := schema or chunk.schema, file)
+            schema = schema or chunk.schema
+            yield conform_to_schema(chunk, schema, file)
 
 
 def read_chunks(path: PathLike, options: Options) -> Iterator[pa.Table]:
-    """Read a file as tables of one schema. Only CSV, Parquet and JSON come in several."""
+    """Read a file as chunks of one schema. Only CSV, Parquet and JSON give more than one."""
     with open_source(path) as source, reading_errors(source.name):
         chunks = map(check_names, _READERS[source.format()](source, options))
         yield from check_rows(chunks, options.skip_rows, options.may_be_empty)
@@ -128,7 +130,7 @@ def _refuse_versioned(folders: set[Path]) -> None:
 
 
 def parquet_parts(path: str, files: list[str]) -> list[ParquetPart]:
-    """The files of a folder or pattern as one Parquet dataset, or none if they are not one."""
+    """The parts of a folder or pattern that is one Parquet dataset, or else an empty list."""
     if files == [path]:
         return []
     folder = path if Path(path).is_dir() else None
@@ -143,7 +145,7 @@ def parquet_parts(path: str, files: list[str]) -> list[ParquetPart]:
 
 
 def conform_to_schema(table: pa.Table, schema: pa.Schema, name: str) -> pa.Table:
-    """A later chunk of a table, with the column order and types of the first."""
+    """Give a later chunk the column order and types of the first, or raise an error."""
     if table.schema.equals(schema):
         return table
     spellings = {column.casefold(): column for column in schema.names}

@@ -1,4 +1,4 @@
-"""Formulas that were never calculated, as programs write them. Calamine reads them as empty."""
+"""Finding workbook formulas that were never calculated, which Calamine would read as empty."""
 
 import posixpath
 import re

@@ -9,11 +9,9 @@ from typing import Any
 import pyarrow as pa
 
 from hedgerow.errors import DataError, quote
-from hedgerow.io.cells import among_text
+from hedgerow.io.cells import EXACT_INTEGERS, as_unambiguous_text
 from hedgerow.io.read.layout import column_names
 from hedgerow.io.read.source import CHUNK_ROWS, Options, Source
-
-_EXACT_INTEGERS = 2**53
 
 
 def read_jsonl(source: Source, options: Options) -> Iterator[pa.Table]:
@@ -23,7 +21,7 @@ def read_jsonl(source: Source, options: Options) -> Iterator[pa.Table]:
     found: dict[str, set[type]] = defaultdict(set)
     for record in _line_records(source, encoding) if array is None else array:
         for key, cell in record.items():
-            huge = type(cell) is int and abs(cell) > _EXACT_INTEGERS
+            huge = type(cell) is int and abs(cell) > EXACT_INTEGERS
             found[key].add(str if huge else type(cell))
     types = {key: _arrow_type(seen - {type(None)}) for key, seen in found.items()}
     names = column_names(list(types))
@@ -42,7 +40,7 @@ def _array_records(source: Source, encoding: str) -> list[dict[str, Any]] | None
             return None
         text.seek(0)
         try:
-            records = json.load(text, object_pairs_hook=_unique_keys)
+            records = json.load(text, object_pairs_hook=_refuse_duplicate_keys)
         except UnicodeError:
             raise
         except (ValueError, RecursionError) as error:
@@ -54,7 +52,7 @@ def _array_records(source: Source, encoding: str) -> list[dict[str, Any]] | None
 
 
 def _line_records(source: Source, encoding: str) -> Iterator[dict[str, Any]]:
-    """The records of a JSON Lines file. A file of one object of nested values is refused."""
+    """Read the records of a JSON Lines file. A file of one object of nested values is refused."""
     records = _decode_lines(source, encoding)
     first = list(islice(records, 2))
     cells = list(first[0].values()) if len(first) == 1 else []
@@ -67,7 +65,7 @@ def _line_records(source: Source, encoding: str) -> Iterator[dict[str, Any]]:
 
 
 def _decode_lines(source: Source, encoding: str) -> Iterator[dict[str, Any]]:
-    decoder = json.JSONDecoder(object_pairs_hook=_unique_keys)
+    decoder = json.JSONDecoder(object_pairs_hook=_refuse_duplicate_keys)
     with source.text(encoding) as text:
         for number, line in enumerate(text, 1):
             if not line.strip():
@@ -84,7 +82,7 @@ def _decode_lines(source: Source, encoding: str) -> Iterator[dict[str, Any]]:
             yield record
 
 
-def _unique_keys(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+def _refuse_duplicate_keys(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     record = dict(pairs)
     if len(record) < len(pairs):
         raise ValueError("it has two keys of one name")
@@ -107,4 +105,8 @@ def _column(cells: list[Any], kind: pa.DataType) -> pa.Array:
 def _as_text(cell: Any) -> str | None:
     if cell is None or isinstance(cell, str):
         return cell
-    return among_text(cell) if isinstance(cell, float) else json.dumps(cell, ensure_ascii=False)
+    return (
+        as_unambiguous_text(cell)
+        if isinstance(cell, float)
+        else json.dumps(cell, ensure_ascii=False)
+    )

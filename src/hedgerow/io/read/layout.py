@@ -12,7 +12,7 @@ from hedgerow import limits
 from hedgerow.errors import DataError, notify, quote
 
 _NUMERAL = re.compile(r"\s*-?\d+([.,]\d+)?\s*")
-_FOOTER_ROWS = 4
+_FOOTER_ROWS = 4  # A row of totals may have a few lines of notes below it.
 _TOTAL = re.compile(r"\s*((grand|sub)[ -]?)?(totals?|sum)\s*:?\s*", re.IGNORECASE)
 
 
@@ -49,14 +49,14 @@ def find_header(rows: Sequence[Sequence[str]]) -> int:
 
 
 def column_names(header: Sequence[str]) -> list[str]:
-    """Trim the names, and call a column without one what pandas calls it."""
+    """Trim the header's names, and name an empty one as pandas does: "Unnamed: 0"."""
     if len(header) > limits.COLUMNS:
         raise DataError(f"there are {len(header):,} columns; the limit is {limits.COLUMNS:,}.")
     return [name.strip() or f"Unnamed: {index}" for index, name in enumerate(header)]
 
 
 def check_names(table: pa.Table) -> pa.Table:
-    """The table itself, unless two of its columns share a name."""
+    """Return the table, or raise an error if two of its columns share a name."""
     for name, times in Counter(table.column_names).items():
         if times > 1:
             indices = [index + 1 for index in table.schema.get_all_field_indices(name)]
@@ -70,19 +70,21 @@ def check_names(table: pa.Table) -> pa.Table:
 def check_rows(
     chunks: Iterator[pa.Table], skip_rows: Sequence[int], may_be_empty: bool
 ) -> Iterator[pa.Table]:
-    """Leave out the rows that the user names, and refuse no rows at all or a row of totals."""
+    """Yield the chunks without ``skip_rows``. Refuse no rows, a repeated header or totals."""
     seen = 0
-    pending = None  # the latest chunk waits, as it may turn out to be the last
+    pending = None  # the latest chunk is held back, since the last one is checked for totals
     for chunk in chunks:
         numbers = np.arange(seen + 1, seen + 1 + len(chunk))
         seen += len(chunk)
         if skip_rows:
             keep = ~np.isin(numbers, skip_rows)
-            chunk, numbers = chunk.filter(keep), numbers[keep]
+            chunk = chunk.filter(keep)
+            numbers = numbers[keep]
         _refuse_second_header(chunk, numbers)
         if pending and chunk:
             yield pending
-        pending = chunk if chunk or pending is None else pending
+        if chunk or pending is None:
+            pending = chunk
     if pending is None or not (pending or may_be_empty):
         raise DataError("there are no data rows.")
     if beyond := [row for row in skip_rows if not 1 <= row <= seen]:
@@ -115,7 +117,8 @@ def _refuse_totals(table: pa.Table, last_number: int) -> None:
     texts = [column for column in table.columns if pa.types.is_string(column.type)]
     for index in range(len(table) - 1, max(0, len(table) - 1 - _FOOTER_ROWS), -1):
         for column in texts:
-            cell, number = column[index].as_py(), last_number - (len(table) - 1 - index)
+            cell = column[index].as_py()
+            number = last_number - (len(table) - 1 - index)
             # A category may be called "total", but then it seldom occurs at the very end alone.
             if cell and _TOTAL.fullmatch(cell) and column.index(cell).as_py() == index:
                 raise DataError(

@@ -13,7 +13,7 @@ from hedgerow.errors import DataError
 from hedgerow.io.cells import UNTYPED
 from hedgerow.io.read.source import CHUNK_ROWS, Options, Source, first_bytes
 
-_RUN_BYTES = 16 << 20
+_RUN_BYTES = 16 << 20  # This bounds the memory that streaming a dataset takes.
 _INT96_UNIT = "us"
 """The unit for Spark's old timestamps. Arrow's nanoseconds wrap round outside 1677 to 2262."""
 
@@ -48,10 +48,12 @@ class ParquetPart:
 
     def split(self, max_bytes: int) -> list[Self]:
         """Split into runs of row groups that each take about ``max_bytes`` as float64."""
-        runs, size = [list[int]()], 0
+        runs: list[list[int]] = [[]]
+        size = 0
         for group in self.fragment.row_groups:
             if size >= max_bytes:
-                runs, size = [*runs, []], 0
+                runs.append([])
+                size = 0
             runs[-1].append(group.id)
             size += 8 * group.num_rows * len(self.schema)
         return [replace(self, fragment=self.fragment.subset(row_group_ids=run)) for run in runs]
@@ -90,7 +92,7 @@ def partition_keys(files: Sequence[str], folder: str | None) -> list[str]:
 
 
 def dataset_parts(files: Sequence[str], folder: str | None) -> list[ParquetPart]:
-    """A part for each file, or none unless all are Parquet files that can share a schema."""
+    """A part for each file, or an empty list unless all are Parquet that can share a schema."""
     if not all(first_bytes(Path(file), 4) == b"PAR1" for file in files):
         return []
     import pyarrow.dataset
@@ -125,7 +127,8 @@ def dataset_parts(files: Sequence[str], folder: str | None) -> list[ParquetPart]
 def _schema_and_null_columns(path: str) -> tuple[pa.Schema, set[str]]:
     """A file's schema, and the columns that its statistics show to be all null."""
     with _parquet_errors(path), _open(path) as file:
-        metadata, schema = file.metadata, file.schema_arrow
+        metadata = file.metadata
+        schema = file.schema_arrow
     groups = [metadata.row_group(index) for index in range(metadata.num_row_groups)]
     all_null = {
         metadata.schema.column(index).path

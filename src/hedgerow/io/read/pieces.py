@@ -17,19 +17,19 @@ from hedgerow.io.read.files import files_of, parquet_parts, read_chunks, reading
 from hedgerow.io.read.parquet import ParquetPart, dataset_parts
 from hedgerow.io.read.source import Options, Source
 
-_PIECE_BYTES = 32 << 20
+_PIECE_BYTES = 32 << 20  # A worker holds several pieces in memory at once.
 
 
 @dataclass(frozen=True)
 class Piece:
-    """What one worker reads, as one partition of the table."""
+    """The part of a file that one worker reads, as one partition of the table."""
 
     path: str
     options: Options
     part: ParquetPart | None = None
-    """For part of a Parquet file: its row groups."""
+    """The row groups to read, if the piece is part of a Parquet file."""
     span: tuple[int, int, int] | None = None
-    """For part of a CSV file: the bytes in its header, and where its lines start and stop."""
+    """The header's size and the start and stop of the lines, in bytes, for part of a CSV file."""
 
     def __str__(self) -> str:
         if self.span:
@@ -55,7 +55,7 @@ def _parquet_pieces(parts: list[ParquetPart], options: Options) -> list[Piece]:
 
 
 def _file_pieces(path: str, options: Options) -> list[Piece]:
-    """The pieces of one file. It stays whole unless it can be cut at row boundaries."""
+    """Split one file into pieces. It stays whole unless it can be cut at row boundaries."""
     if parts := dataset_parts([path], None):
         return _parquet_pieces(parts, options)
     source = Source(Path(path).absolute(), path)
@@ -69,7 +69,8 @@ def _file_pieces(path: str, options: Options) -> list[Piece]:
         return [whole]
     options = replace(options, encoding=layout.encoding, delimiter=layout.dialect.delimiter)
     with source.path.open("rb") as stream:
-        starts, quotes = [sum(map(len, islice(stream, layout.header_lines)))], 0
+        starts = [sum(map(len, islice(stream, layout.header_lines)))]
+        quotes = 0
         while block := stream.read(_PIECE_BYTES) + stream.readline():
             # A piece must not end inside a quoted cell.
             if (quotes := quotes + block.count(b'"')) % 2 == 0:
@@ -92,7 +93,8 @@ def read_piece(
     with quietly(), tempfile.TemporaryDirectory() as folder:
         path = piece.path
         if piece.span:
-            path, (header, start, stop) = str(Path(folder, "piece.csv")), piece.span
+            path = str(Path(folder, "piece.csv"))
+            header, start, stop = piece.span
             with Path(piece.path).open("rb") as stream, Path(path).open("wb") as copy:
                 copy.write(stream.read(header))
                 stream.seek(start)

@@ -28,7 +28,7 @@ CHUNK_ROWS = 100_000
 
 _BLOCK_BYTES = 1 << 18
 _ENCODINGS = ["utf-8", "utf-8-sig", "utf-16", "cp1252"]
-"""With a wider choice, small cp1252 files are taken for other code pages."""
+"""The encodings to detect. With more, small cp1252 files are taken for other code pages."""
 _DECOMPRESSORS: dict[bytes, Callable[[Path], Any]] = {
     rb"\x1f\x8b": gzip.open,
     rb"BZh[1-9]1AY&SY": bz2.open,
@@ -64,7 +64,7 @@ _SUFFIXES = {
 
 @dataclass(frozen=True)
 class Options:
-    """What the user says about a file's layout. ``read_table`` describes each."""
+    """The user's options for reading a file. ``read_table`` describes each."""
 
     encoding: str | None = None
     delimiter: str | None = None
@@ -157,16 +157,19 @@ class Source:
 
     @cached_property
     def _sample_and_quotes(self) -> tuple[bytes, bool]:
-        """The first block that is not plain ASCII, and whether the file has a double quote.
+        """The file's first block that is not plain ASCII, and whether the file has a double quote.
 
-        Only such a block says anything about the encoding.
+        Only a block that is not ASCII says anything about the encoding.
         """
-        non_ascii, quoted = b"", False
+        non_ascii = b""
+        quoted = False
         with self.path.open("rb") as stream:
             while not (non_ascii and quoted) and (block := stream.read(_BLOCK_BYTES)):
                 if not non_ascii and not block.isascii():
                     block += stream.readline(_BLOCK_BYTES)
-                    non_ascii = block = block + stream.read(len(block) % 2 if b"\0" in block else 0)
+                    if b"\0" in block:  # UTF-16 has two bytes to a unit
+                        block += stream.read(len(block) % 2)
+                    non_ascii = block
                 quoted = quoted or b'"' in block
         return non_ascii, quoted
 
@@ -186,23 +189,26 @@ class Source:
 
 @contextmanager
 def open_source(path: PathLike) -> Iterator[Source]:
-    """A path as a ``Source``. Pipes and compressed files are first copied to a temporary file."""
+    """Open a path as a ``Source``. Pipes and compressed files are copied to a temporary file."""
     name = "standard input" if path == "-" else str(path)
     with ExitStack() as stack:
 
         def temporary_path() -> Path:
             return Path(stack.enter_context(tempfile.TemporaryDirectory())) / "table"
 
-        found, member = Path(path), ""
+        found = Path(path)
+        member = ""
         if path == "-" or not found.is_file():
             stream = sys.stdin.buffer if path == "-" else stack.enter_context(found.open("rb"))
-            with (found := temporary_path()).open("wb") as copy:
+            found = temporary_path()
+            with found.open("wb") as copy:
                 shutil.copyfileobj(stream, copy)
         if decompressor := _decompressor(found):
             max_bytes = max(limits.GZIP_BYTES, limits.GZIP_RATIO * found.stat().st_size)
             with _unpacking_errors(name), decompressor(found) as inside:
                 member = inside.name if isinstance(inside, zipfile.ZipExtFile) else ""
-                _copy_limited(inside, found := temporary_path(), max_bytes)
+                found = temporary_path()
+                _copy_limited(inside, found, max_bytes)
         yield Source(found, name, member)
 
 
@@ -214,7 +220,7 @@ def _decompressor(path: Path) -> Callable[[Path], Any] | None:
             with zipfile.ZipFile(path) as archive:
                 return _open_member if _WORKBOOK_PARTS.isdisjoint(archive.namelist()) else None
         except (zipfile.BadZipFile, NotImplementedError, UnicodeError):
-            return _open_member  # which fails in the same way, where the error is reported
+            return _open_member  # it will fail in the same way, and its caller reports that
     openers = (opener for magic, opener in _DECOMPRESSORS.items() if re.match(magic, start))
     return next(openers, None)
 

@@ -16,7 +16,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from hedgerow.errors import DataError, needs
-from hedgerow.io.cells import VALUE_LABELS, as_text
+from hedgerow.io.cells import EXACT_INTEGERS, VALUE_LABELS, as_text
 from hedgerow.io.read.layout import column_names
 from hedgerow.io.read.source import Options, Source
 from hedgerow.schema import SECONDS_A_DAY
@@ -28,14 +28,13 @@ FORMATS = {
     "xport": "a SAS transport",
     "dta": "a Stata",
 }
-"""By the name that pyreadstat gives each."""
-
-_EXACT_INTEGERS = 2**53
+"""The name of each format in messages, by pyreadstat's name for it."""
 
 
 def read_statistical(source: Source, options: Options) -> Iterator[pa.Table]:
     """Read the whole file as one table. The values that it declares as missing are null."""
-    pyreadstat, form = needs("pyreadstat", "stats"), source.format()
+    pyreadstat = needs("pyreadstat", "stats")
+    form = source.format()
     read = partial(getattr(pyreadstat, f"read_{form}"), source.path, output_format="dict")
     if options.encoding is not None and form != "por":
         read = partial(read, encoding=options.encoding)
@@ -46,7 +45,8 @@ def read_statistical(source: Source, options: Options) -> Iterator[pa.Table]:
             f"cannot be read as {FORMATS[form]} file ({error}). It may be damaged, or in another "
             "encoding, which encoding= or --encoding names."
         ) from None
-    fields, arrays = [], []
+    fields = []
+    arrays = []
     for name, (key, cells) in zip(column_names(list(columns)), columns.items(), strict=True):
         is_ordinal = metadata.variable_measure.get(key) == "ordinal"
         labels = metadata.variable_value_labels.get(key, {})
@@ -57,7 +57,7 @@ def read_statistical(source: Source, options: Options) -> Iterator[pa.Table]:
 
 
 def _read_columns(read: Callable[..., Any], is_stata: bool) -> tuple[dict[str, pa.Array], Any]:
-    """Each column as Arrow data, and pyreadstat's metadata."""
+    """Read each column as an Arrow array, and return them with pyreadstat's metadata."""
     # Stata has endless formats for a date, of which pyreadstat knows only a few.
     formats = read(metadataonly=True)[1].original_variable_types.values() if is_stata else []
     dates = [text for text in formats if text and text.lstrip("%-").startswith(("td", "d"))]
@@ -77,13 +77,13 @@ def _read_columns(read: Callable[..., Any], is_stata: bool) -> tuple[dict[str, p
 
 
 def _as_array(cells: list[Any], stored_as: str) -> pa.Array:
-    """A column's values. SPSS and SAS store 2 as 2.0, and all three missing text as empty text."""
+    """Convert a column to Arrow, with whole floats as integers and empty text as null."""
     array = pa.array(cells, from_pandas=True)
     if pa.types.is_string(array.type):
         return pc.if_else(pc.equal(array, ""), None, array)
     if not pa.types.is_floating(array.type):
         return array
-    is_whole = pc.and_(pc.equal(pc.floor(array), array), pc.less(pc.abs(array), _EXACT_INTEGERS))
+    is_whole = pc.and_(pc.equal(pc.floor(array), array), pc.less(pc.abs(array), EXACT_INTEGERS))
     if pc.all(is_whole).as_py():
         return array.cast(pa.int64())
     return array.cast(pa.float32()) if stored_as == "float" else array
@@ -92,7 +92,7 @@ def _as_array(cells: list[Any], stored_as: str) -> pa.Array:
 def _with_labels(
     name: str, cells: pa.Array, labels: dict[Any, str], is_ordinal: bool
 ) -> tuple[pa.Field, pa.Array]:
-    """The column's field and cells, given the labels of its codes."""
+    """Build a column's field and cells. If every code has a label, the cells become the labels."""
     occurring = cells.drop_null().unique().sort() if labels else cells[:0]
     codes = occurring.to_pylist()
     # Two codes with one label stay two categories.

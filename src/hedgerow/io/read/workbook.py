@@ -10,12 +10,12 @@ from python_calamine import CalamineError, CalamineWorkbook, SheetTypeEnum, Shee
 
 from hedgerow import limits
 from hedgerow.errors import DataError, quote, quote_some
-from hedgerow.io.cells import UNTYPED, as_column, as_text
+from hedgerow.io.cells import EXACT_INTEGERS, UNTYPED, as_column, as_text
 from hedgerow.io.read.formulas import uncalculated_cell
 from hedgerow.io.read.layout import column_names, find_header
 from hedgerow.io.read.source import Options, Source
 
-_HEAD_ROWS = 60
+_HEAD_ROWS = 60  # The header is sought in this many rows, which leaves room for titles.
 _ENCRYPTED = "EncryptedPackage".encode("utf-16-le")
 """The name of the stream in which Excel keeps a workbook that has a password."""
 
@@ -79,13 +79,14 @@ def _n_filled(row: list[Any]) -> int:
 
 
 def _table(rows: Rows, header_row: int) -> pa.Table:
-    """The rows below the header as a table, without blank rows or unused columns."""
+    """Build a table from the rows below the header, without blank rows or unused columns."""
     body = [row for row in rows[header_row:] if _n_filled(row)]
     if not body:
         raise DataError("there are no data rows.")
     unnamed = [f"x{index}" for index in range(len(body[0]))]
     header = list(map(as_text, rows[header_row - 1])) if header_row else unnamed
-    fields, columns = [], []
+    fields = []
+    columns = []
     for title, name, *cells in zip(header, column_names(header), *body, strict=True):
         if title.strip() or _n_filled(cells):
             columns.append(as_column([_cell_value(cell) for cell in cells]))
@@ -94,7 +95,7 @@ def _table(rows: Rows, header_row: int) -> pa.Table:
 
 
 def _cell_value(cell: Any) -> Any:
-    """A cell's value. A workbook stores 2 as 2.0, and an empty or error cell as empty text."""
-    if isinstance(cell, float) and cell.is_integer() and abs(cell) <= 2**53:
+    """Convert a whole float to an int, and the empty text of an empty or error cell to None."""
+    if isinstance(cell, float) and cell.is_integer() and abs(cell) <= EXACT_INTEGERS:
         return int(cell)
     return None if cell == "" else cell
