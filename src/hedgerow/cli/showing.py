@@ -108,9 +108,9 @@ def show(
         )
     if output:
         if sizes:
-            charts.finished(charts.size_chart(fitted.model), output)
+            charts.finished(charts.size_chart(fitted), output)
         else:
-            draw_model(fitted.model, output, None, max_leaves, None)
+            draw_model(fitted.model, fitted, output, None, max_leaves, None)
         say(f"Drew {output}.")
     elif data is not None:
         account = working_of(fitted, reading.table(data), max_depth=depth)
@@ -173,5 +173,5 @@ def explain(
     if column:
         (explanation,) = explain_columns(fitted.model, fitted, table, row - 1, column)
     if output:
-        draw_model(fitted.model, output, query, 40, axes)
+        draw_model(fitted.model, fitted, output, query, 40, axes)
     print_json({"row": row} | explanation.to_dict()) if as_json else print(explanation)
