@@ -6,6 +6,7 @@ from typing import Any
 
 import pyarrow as pa
 
+from hedgerow.core.fitted import Fitted
 from hedgerow.core.model import Model
 from hedgerow.draw.colours import PALETTE
 from hedgerow.draw.fonts import fonts_for
@@ -18,7 +19,7 @@ Axes = Any
 
 
 def new_figure(width: float = 6.4, height: float = 4.0) -> Figure:
-    """Made without pyplot, so that no window opens and no global state changes."""
+    """Make an empty figure without pyplot, so that no window opens and no global state changes."""
     needs("matplotlib.figure", "plot")
     from hedgerow.draw.figure import NotebookFigure
 
@@ -26,7 +27,7 @@ def new_figure(width: float = 6.4, height: float = 4.0) -> Figure:
 
 
 def finished(figure: Figure, path: PathLike | None) -> Figure:
-    """Write the figure, if there is a path, with users' dollar signs kept as text."""
+    """Give a figure's text its fonts, keep dollar signs literal, and save it if there is a path."""
     texts = figure.findobj(needs("matplotlib.text", "plot").Text)
     fallbacks = _fallback_families("".join(text.get_text() for text in texts))
     for text in texts:
@@ -42,7 +43,7 @@ def finished(figure: Figure, path: PathLike | None) -> Figure:
 
 
 def _fallback_families(text: str) -> list[str]:
-    """Installed fonts for the characters that the default lacks. Matplotlib seeks none itself."""
+    """Name installed fonts for the characters that Matplotlib's default font lacks."""
     fonts = needs("matplotlib.font_manager", "plot")
     default = fonts.findfont(fonts.FontProperties())
     families = {
@@ -53,9 +54,11 @@ def _fallback_families(text: str) -> list[str]:
     return [families[file] for file in fonts_for(text, [default, *families]) if file != default]
 
 
-def curve(axes: Axes, xs: Any, ys: Any, chosen: int, label: str, percent: bool = True) -> None:
+def _score_curve(
+    axes: Axes, scores: dict[int, float], chosen: int, label: str, percent: bool
+) -> None:
     ticker = needs("matplotlib.ticker", "plot")
-    axes.plot(xs, ys, marker="o", markersize=3.5, color=PALETTE[0])
+    axes.plot(list(scores), list(scores.values()), marker="o", markersize=3.5, color=PALETTE[0])
     axes.axvline(chosen, color=PALETTE[5], linestyle="--", linewidth=1, label=label)
     axes.xaxis.set_major_locator(ticker.MaxNLocator(integer=True))
     if percent:
@@ -66,7 +69,7 @@ def curve(axes: Axes, xs: Any, ys: Any, chosen: int, label: str, percent: bool =
 
 
 def size_table(model: Model) -> pa.Table:
-    """The held-out accuracy at each size that a model tried."""
+    """Tabulate the held-out accuracy or R² at each number of leaves that a model tried."""
     leaves = pa.array([size for size, _ in model.sizes], pa.int64())
     accuracy = pa.array([score for _, score in model.sizes], pa.float64())
     chosen = pa.array([size == model.size[0] for size, _ in model.sizes], pa.bool_())
@@ -75,19 +78,21 @@ def size_table(model: Model) -> pa.Table:
     )
 
 
-def size_chart(model: Model) -> Figure:
+def size_chart(fitted: Fitted) -> Figure:
+    """Plot a tree's held-out score against its number of leaves."""
+    model = fitted.model
     if not model.sizes:
-        raise HedgerowError("Only a tree that chose its own size has sizes to show.")
-    figure, (chosen, unit) = new_figure(), model.size
-    axes, (leaves, accuracy) = figure.subplots(), zip(*model.sizes, strict=True)
-    curve(axes, leaves, accuracy, chosen, f"chosen: {chosen:,} {unit}", bool(model.schema.classes))
-    if leaves[-1] > 30:
-        ticks = [
-            int(base * 10**power)
-            for power in range(8)
-            for base in (1, 2, 5)
-            if base * 10**power <= leaves[-1]
-        ]
+        raise HedgerowError(
+            f"This {fitted.learner.name} did not choose its own size, so it has no sizes to show."
+        )
+    axes = new_figure().subplots()
+    chosen, unit = model.size
+    label = f"chosen: {chosen:,} {unit}"
+    _score_curve(axes, dict(model.sizes), chosen, label, bool(model.schema.classes))
+    largest = model.sizes[-1][0]
+    if largest > 30:  # on a linear axis the small sizes would be crowded together
+        round_sizes = (base * 10**power for power in range(8) for base in (1, 2, 5))
+        ticks = [size for size in round_sizes if size <= largest]
         axes.set_xscale("log")
         axes.set_xticks(ticks, list(map(str, ticks)))
         axes.minorticks_off()
@@ -95,19 +100,19 @@ def size_chart(model: Model) -> Figure:
     axes.set(
         xlabel="leaves", ylabel=f"{measure} on held-back rows", title=f"{measure} against size"
     )
-    return figure
+    return axes.figure
 
 
 def k_chart(model: Neighbors, axes: Axes = None) -> Figure:
-    scores, k, classes = model.choices.k_scores, model.choices.k, bool(model.schema.classes)
+    """Plot a neighbours model's leave-one-out score against k."""
+    scores = model.choices.k_scores
+    k = model.choices.k
+    classes = bool(model.schema.classes)
     if not len(scores):
         raise HedgerowError("k was given, so there are no scores to show. Fit with k='auto'.")
     axes = axes or new_figure().subplots()
-    curve(axes, list(scores), list(scores.values()), k, f"chosen: k = {k}", classes)
+    _score_curve(axes, scores, k, f"chosen: k = {k}", classes)
     measure = "accuracy" if classes else "RMSE"
-    axes.set(
-        xlabel="k",
-        ylabel=f"leave-one-out {measure}",
-        title=f"{measure[0].upper()}{measure[1:]} against k",
-    )
+    title = "Accuracy against k" if classes else "RMSE against k"
+    axes.set(xlabel="k", ylabel=f"leave-one-out {measure}", title=title)
     return axes.figure

@@ -10,12 +10,14 @@ from hedgerow.schema import printable
 from hedgerow.tree import Tree
 
 PALETTE = ("#0072B2", "#E69F00", "#009E73", "#CC79A7", "#56B4E9", "#D55E00", "#F0E442")
-OTHER, _EMPTY = "#999999", "#DDDDDD"
-INK, FAINT = "#222222", "#666666"
+OTHER = "#999999"
+_EMPTY = "#DDDDDD"
+INK = "#222222"
+FAINT = "#666666"
 
 
 def class_colours(totals: Floats, predicted: int | None = None) -> list[str]:
-    """A colour for each class. Beyond seven, the rarest share a grey, unless it is predicted."""
+    """Choose a colour for each class. Beyond seven, the rarest share a grey, unless predicted."""
     totals = np.where(np.arange(len(totals)) == predicted, np.inf, totals)
     commonest = np.sort(np.argsort(-totals, kind="stable")[: len(PALETTE)]).tolist()
     return [
@@ -25,7 +27,7 @@ def class_colours(totals: Floats, predicted: int | None = None) -> list[str]:
 
 
 def bar_parts(counts: Floats, colours: list[str]) -> list[tuple[str, float]]:
-    """The colour and share of each part of a bar that is wide enough to see."""
+    """Give the colour and share of each visible segment of a bar of class counts."""
     shares = dict.fromkeys((*PALETTE, OTHER), 0.0)
     for colour, share in zip(colours, (counts / (counts.sum() or 1)).tolist(), strict=True):
         shares[colour] += share
@@ -33,22 +35,23 @@ def bar_parts(counts: Floats, colours: list[str]) -> list[tuple[str, float]]:
 
 
 def legend(
-    names: list[str], colours: list[str], answers: Collection[int] = ()
+    names: list[str], colours: list[str], predicted: Collection[int] = ()
 ) -> list[tuple[str, str]]:
-    """The keys. That of the grey classes names those among ``answers``, and counts the rest."""
+    """List a legend's labels and colours. The grey entry names only ``predicted`` classes."""
     own = [(name, colour) for name, colour in zip(names, colours, strict=True) if colour != OTHER]
-    grey = [names[label] for label in sorted(set(answers)) if colours[label] == OTHER]
+    grey = [names[label] for label in sorted(set(predicted)) if colours[label] == OTHER]
     if n_unnamed := len(names) - len(own) - len(grey):
         grey.append(f"{n_unnamed:,} more")
-    return own + [(", ".join(grey), OTHER)] * bool(grey)
+    return [*own, (", ".join(grey), OTHER)] if grey else own
 
 
 def node_bars(
     tree: Tree, ends: Collection[int] = (), predicted: int | None = None
 ) -> tuple[list[tuple[str, str]], Callable[[int], list[tuple[str, float]]]]:
-    """A tree's legend, and the parts of each node's bar: its classes, or how high its mean is.
+    """Give a tree's legend, and a function from a node's index to the segments of its bar.
 
-    The legend names what the nodes ``ends`` answer, and the class ``predicted`` for a row.
+    A bar shows the node's classes, or how high its mean is. The legend names the classes that the
+    nodes ``ends`` predict, and the class ``predicted`` for a highlighted row.
     """
     if classes := tree.schema.classes:
         colours = class_colours(tree.arrays.stats[0], predicted)

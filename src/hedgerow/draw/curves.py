@@ -1,4 +1,4 @@
-"""Charts of held-out predictions against the true answers."""
+"""Charts of held-out predictions against the true targets."""
 
 from collections.abc import Sequence
 from textwrap import fill
@@ -15,6 +15,7 @@ from hedgerow.io.text import number_text
 
 MOST_CLASSES = len(PALETTE)
 _MOST_POINTS = 5_000
+"""More dots would only hide each other and make the file large."""
 _GUIDE = {"color": FAINT, "linestyle": "--", "linewidth": 1, "zorder": 1}
 
 
@@ -62,7 +63,8 @@ def class_chart(classes: Sequence[Curves], title: str) -> Figure:
 def number_chart(actual: Floats, predicted: Floats, title: str) -> Figure:
     """Draw actual against predicted numbers, for a fixed sample of the rows if they are many."""
     figure = new_figure(6.4, 6.4)
-    axes, some = figure.subplots(), np.random.default_rng(0).permutation(len(actual))[:_MOST_POINTS]
+    axes = figure.subplots()
+    some = np.random.default_rng(0).permutation(len(actual))[:_MOST_POINTS]
     ends = [min(actual.min(), predicted.min()), max(actual.max(), predicted.max())]
     axes.scatter(predicted[some], actual[some], s=12, alpha=0.4, linewidths=0, color=PALETTE[0])
     axes.plot(ends, ends, **_GUIDE)
@@ -73,8 +75,9 @@ def number_chart(actual: Floats, predicted: Floats, title: str) -> Figure:
         if len(set(map(number_text, ticks))) == len(ticks):  # or else Matplotlib shows an offset
             axis.set_major_formatter(lambda value, _: number_text(value))
     _tidy(axes)
-    sample = f" A sample of {len(some):,} is drawn." * (len(some) < len(actual))
-    figure.suptitle(fill(title + sample, 70), fontsize="medium")
+    if len(some) < len(actual):
+        title += f" A sample of {len(some):,} is drawn."
+    figure.suptitle(fill(title, 70), fontsize="medium")
     return figure
 
 

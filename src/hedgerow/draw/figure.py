@@ -6,7 +6,7 @@ from matplotlib.figure import Figure
 
 
 class NotebookFigure(Figure):
-    """A notebook draws a plain figure only once pyplot has been set up."""
+    """A figure that a notebook displays as PNG even if pyplot has not been set up."""
 
     def _repr_png_(self) -> bytes:
         stream = BytesIO()

@@ -29,7 +29,7 @@ def fonts_for(text: str, font_files: Iterable[str]) -> list[str]:
 
 @cache
 def system_fonts() -> list[str]:
-    """The font files that Graphviz can use. Matplotlib also has some of its own."""
+    """List the system's font files, which Graphviz can use, without Matplotlib's own."""
     return sorted(needs("matplotlib.font_manager", "plot").findSystemFonts())
 
 

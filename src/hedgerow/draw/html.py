@@ -15,10 +15,15 @@ from hedgerow.errors import count
 from hedgerow.schema import printable
 from hedgerow.tree import Tree
 
-_MOST_NODES, _DEEPEST = 5_000, 100
+_MOST_NODES = 5_000
+_DEEPEST = 100
 """Browsers flatten very deep nesting. Subtrees beyond these limits are summarised."""
-_OPEN_NODES, _MOST_CATEGORIES = 60, 100
+_OPEN_NODES = 60
+"""About as many nodes as this start unfolded, which is a screen or two."""
+_MOST_CATEGORIES = 100
+"""The most categories that a condition lists, so that one branch cannot fill the page."""
 _LONGEST_WHOLE_NAME = 18
+"""A longer name may be broken across lines, so that tables fit a narrow screen."""
 _AFTER_JOINER = re.compile(r"(?<=[^\W_][_.])(?=[^\W\d_])|(?<=[a-z]{3})(?=[A-Z][a-z])")
 """Where a line may end within a name such as ``total_day_minutes``, but never within a number."""
 _DATE_OR_LONG_NAME = re.compile(rf"(\d{{4}}-\d\d-\d\d)|([\w.]{{{_LONGEST_WHOLE_NAME + 1},}})")
@@ -46,17 +51,18 @@ def _environment() -> Any:
 
 
 def _pieces(text: object) -> list[tuple[str, str]]:
-    """Cut text into pieces of a kind: a date, one that a line may end before, or any other."""
+    """Cut text for wrapping into pieces marked "date" (keep whole), "break" (may wrap) or ""."""
     pieces = []
     for index, part in enumerate(_DATE_OR_LONG_NAME.split(str(text))):
         if part:
             first, *rest = _AFTER_JOINER.split(part) if index % 3 == 2 else [part]
-            pieces += [(first, "date" * (index % 3 == 1)), *((each, "break") for each in rest)]
+            pieces.append((first, "date" if index % 3 == 1 else ""))
+            pieces += [(each, "break") for each in rest]
     return pieces
 
 
 def _sides(rows: Sequence[Sequence[str]]) -> str:
-    """For each column under its heading: < if it holds words, and > if it holds only figures."""
+    """Give each column's alignment: "<" if its cells hold words, and ">" if only numbers."""
     return "".join(
         "<" if any(map(str.isalpha, "".join(cells))) else ">"
         for _, *cells in zip(*rows, strict=True)
@@ -69,7 +75,7 @@ def render(template: str, **values: Any) -> str:
 
 @singledispatch
 def diagram(model: Model) -> dict[str, Any] | None:
-    """What the ``tree`` macro needs, for a model that can be shown as a tree."""
+    """Give the values from which the ``tree`` macro draws a tree, or None for other models."""
     return None
 
 

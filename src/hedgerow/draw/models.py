@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from functools import singledispatch
 
+from hedgerow.core.fitted import Fitted
 from hedgerow.core.model import Model
 from hedgerow.draw import charts
 from hedgerow.draw.regions import regions_chart
@@ -14,20 +15,26 @@ from hedgerow.neighbors.model import Neighbors
 from hedgerow.tree import Tree
 
 Axes = Sequence[str] | None
+"""The two columns in which to draw neighbours."""
 
 
 @singledispatch
-def draw_model(model: Model, path: PathLike, row: Row | None, max_leaves: int, axes: Axes) -> None:
-    raise HedgerowError("Only trees and neighbours are drawn.")
+def draw_model(
+    model: Model, fitted: Fitted, path: PathLike, row: Row | None, max_leaves: int, axes: Axes
+) -> None:
+    """Write a picture of a model, with a row's path or neighbours if a row is given."""
+    raise HedgerowError(f"{fitted.learner.name} cannot be drawn. Only trees and neighbours can.")
 
 
 @draw_model.register
-def _draw_tree(model: Tree, path: PathLike, row: Row | None, max_leaves: int, axes: Axes) -> None:
+def _draw_tree(
+    model: Tree, fitted: Fitted, path: PathLike, row: Row | None, max_leaves: int, axes: Axes
+) -> None:
     tree_picture(model, None if row is None else row.codes, max_leaves).save(path)
 
 
 @draw_model.register
 def _draw_neighbors(
-    model: Neighbors, path: PathLike, row: Row | None, max_leaves: int, axes: Axes
+    model: Neighbors, fitted: Fitted, path: PathLike, row: Row | None, max_leaves: int, axes: Axes
 ) -> None:
     charts.finished(regions_chart(model, row, axes, None) if row else charts.k_chart(model), path)

@@ -8,7 +8,7 @@ from hedgerow.tree import Tree
 
 
 def notes_of(model: Model) -> list[str]:
-    """Give them as sentences."""
+    """Give the sentences that state a model's constraints, edits and cut-off."""
     if not model.cutoff:
         return _own_notes(model)
     label = printable(model.schema.classes[model.cutoff.positive])

@@ -16,41 +16,49 @@ from hedgerow.neighbors.model import Neighbors
 from hedgerow.schema import UNSEEN, Column, printable
 
 _GRID = 120
-_MOST_POINTS, _MOST_TICKS = 3_000, 20
+"""The cells along each axis. Each cell costs one prediction."""
+_MOST_POINTS = 3_000
+_MOST_TICKS = 20
+"""More dots or labels than these would hide each other."""
 
 
 def regions_chart(
     model: Neighbors, row: Row, names: Sequence[str] | None, n_jobs: int | None
 ) -> Figure:
+    """Plot a row, its neighbours and the model's predictions over two columns."""
     if model.n_rows > len(model.targets):
         raise HedgerowError(
             "plot_neighbors is not supported for a model in shards. explain lists the neighbours."
         )
     model.schema.require_columns("plot_neighbors")
-    features, schema = _two_features(model, names), model.schema
+    schema = model.schema
+    features = _two_features(model, names)
     columns = [schema.features[feature] for feature in features]
     imputed = model.choices.space.imputed[features]
     points = np.where(np.isnan(model.values[features]), imputed[:, None], model.values[features])
     here = np.where(np.isnan(row.codes[features]), imputed, row.codes[features])
     spans = np.column_stack([points, here])
-    ticks = [_ticks(column, codes) for column, codes in zip(columns, spans, strict=True)]
+    ticks = [_grid_positions(column, codes) for column, codes in zip(columns, spans, strict=True)]
     grid = np.repeat(row.codes[:, None], len(ticks[0]) * len(ticks[1]), axis=1)
     grid[features] = np.reshape(np.meshgrid(*ticks), (2, -1))
-    winners, answers = model.predict(grid, True, n_jobs)
+    classes, outputs = model.predict(grid, True, n_jobs)
 
     figure = new_figure(7.5, 5.2)
     axes = figure.subplots()
-    random, targets = np.random.default_rng(0), model.targets
+    random = np.random.default_rng(0)
+    targets = model.targets
     style: dict[str, Any] = {"cmap": "cividis", "vmin": targets.min(), "vmax": targets.max()}
     if schema.classes:
         counts = np.bincount(targets.astype(np.int64), minlength=len(schema.classes))
-        colours = class_colours(counts.astype(float), row.winner)
+        colours = class_colours(counts.astype(float), row.predicted_class)
         colour_map = needs("matplotlib.colors", "plot").ListedColormap(colours)
         style = {"cmap": colour_map, "vmin": -0.5, "vmax": len(colours) - 0.5}
-    field = (winners if schema.classes else answers[:, 0]).reshape(len(ticks[1]), len(ticks[0]))
+    field = (classes if schema.classes else outputs[:, 0]).reshape(len(ticks[1]), len(ticks[0]))
     axes.pcolormesh(*ticks, field, alpha=0.25, shading="nearest", rasterized=True, **style)
     for along, column in zip(points, columns, strict=True):
-        along += random.uniform(-0.3, 0.3, len(along)) * bool(column.categories)
+        jitter = random.uniform(-0.3, 0.3, len(along))
+        if column.categories:
+            along += jitter
     some = random.permutation(len(targets))[:_MOST_POINTS]
     near = voters(model, row.codes[:, None], n_jobs)[0][:_MOST_POINTS]
     dots = axes.scatter(*points[:, some], c=targets[some], s=12, linewidths=0, **style)
@@ -59,7 +67,8 @@ def regions_chart(
     axes.scatter(*points[:, near], c=targets[near], s=45, edgecolors=INK, zorder=3, **style)
     star = axes.scatter(*here, marker="*", s=260, color="white", edgecolors=INK, zorder=4)
     ring = axes.scatter([], [], s=45, color="white", edgecolors=INK)
-    keys, labels = [star, ring], [" this row", " its neighbours"]
+    keys = [star, ring]
+    labels = [" this row", " its neighbours"]
     if schema.classes:
         for name, colour in legend([label_text(label) for label in schema.classes], colours):
             keys.append(axes.scatter([], [], color=colour, s=25))
@@ -68,10 +77,10 @@ def regions_chart(
         figure.colorbar(dots, ax=axes)
     figure.legend(keys, labels, loc="outside right upper", frameon=False)
     for axis, column, along in zip((axes.xaxis, axes.yaxis), columns, ticks, strict=True):
-        _name_axis(axis, column, along)
-    verdict = row.verdict()
-    answer = printable(verdict["prediction"]) if schema.classes else f"{verdict['prediction']:.6g}"
-    axes.set_title(f"{printable(verdict['target'])}: {answer}")
+        _label_axis(axis, column, along)
+    fields = row.common_fields()
+    prediction = printable(fields["prediction"]) if schema.classes else f"{row.outputs[0]:.6g}"
+    axes.set_title(f"{printable(fields['target'])}: {prediction}")
     if len(model.used) > 2:
         figure.supxlabel(
             "Regions hold the other columns at this row's values. "
@@ -82,8 +91,9 @@ def regions_chart(
 
 
 def _two_features(model: Neighbors, names: Sequence[str] | None) -> list[int]:
-    """The user's choice, or else the weightiest columns, numbers first."""
-    schema, weights = model.schema, model.choices.feature_weights
+    """Choose the two features to plot: those named, or the most heavily weighted, numbers first."""
+    schema = model.schema
+    weights = model.choices.feature_weights
     known = {schema.features[feature].name: feature for feature in model.used}
     if names is None:
         names = sorted(
@@ -97,14 +107,14 @@ def _two_features(model: Neighbors, names: Sequence[str] | None) -> list[int]:
     return [known[name] for name in names]
 
 
-def _ticks(column: Column, codes: Floats) -> Floats:
+def _grid_positions(column: Column, codes: Floats) -> Floats:
     if column.categories:
         return np.unique(np.linspace(codes.min(), codes.max(), _GRID).round())
     margin = 0.05 * (codes.max() - codes.min()) or 1
     return np.linspace(codes.min() - margin, codes.max() + margin, _GRID)
 
 
-def _name_axis(axis: Axes, column: Column, ticks: Floats) -> None:
+def _label_axis(axis: Axes, column: Column, ticks: Floats) -> None:
     axis.set_label_text(label_text(column.name, 60))
     if column.categories:
         codes = ticks[:: 1 + len(ticks) // _MOST_TICKS]

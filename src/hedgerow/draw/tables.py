@@ -17,14 +17,16 @@ from hedgerow.io.text import number_text
 from hedgerow.schema import printable
 from hedgerow.tree.text import figures_text
 
-_MARK, _USER_COLUMNS = b"hedgerow.columns", b"hedgerow.user_columns"
+_MARK = b"hedgerow.columns"
+_USER_COLUMNS = b"hedgerow.user_columns"
 _MOST_ROWS = 200
+"""The most rows that are displayed, so that a notebook stays small."""
 
 
 def displayed(table: pa.Table, has_user_columns: bool = False) -> pa.Table:
-    """Mark a table, and teach any running IPython to show it.
+    """Mark an Arrow table so that a notebook displays it as HTML, and register the formatter.
 
-    Our own figures are formatted by their names, which in a user's columns mean nothing.
+    Numbers are formatted by their column's name, unless the names are the user's own.
     """
     shell = sys.modules["IPython"].get_ipython() if "IPython" in sys.modules else None
     if shell is not None:
@@ -54,7 +56,7 @@ class _TableFormatter:
     earlier: Callable[[pa.Table], str | None] | None
 
     def __call__(self, table: pa.Table) -> str | None:
-        """Rows and columns may have been picked out, but other columns are not ours to format."""
+        """Render a marked table, or part of one, as HTML. Others go to the earlier formatter."""
         marked = json.loads((table.schema.metadata or {}).get(_MARK, "[]"))
         if not marked or not set(_columns(table)) <= set(marked):
             return self.earlier(table) if self.earlier else None

@@ -23,12 +23,20 @@ from hedgerow.tree.figures import rates_text, rows_text
 from hedgerow.tree.linear.model import LinearNode
 from hedgerow.tree.linear.text import formula_parts
 
-_MOST_BRANCHES, _DEEPEST = 16, 40
+_MOST_BRANCHES = 16
+_DEEPEST = 40
+"""Branches and levels beyond these are folded, so that the picture stays readable."""
 _WIDEST_DOWNWARD = 8
 """A tree with more leaves than this is drawn left to right, where labels have room."""
-_BAR, _KEYS_IN_A_ROW = 96, 4
-_LINE, _NOTE_LINE = 26, 80
-_LINES, _BRANCH_LINES, _ANSWER_LINES, _FORMULA_LINES = 5, 10, 16, 100
+_BAR_WIDTH = 96
+_KEYS_IN_A_ROW = 4
+# Widths in characters, and the most lines of each kind of label, keep the boxes compact.
+_LINE_WIDTH = 26
+_NOTE_WIDTH = 80
+_LINES = 5
+_BRANCH_LINES = 10
+_PREDICTION_LINES = 16
+_FORMULA_LINES = 100
 _FONT = "Helvetica,Arial,sans-serif"
 
 
@@ -45,7 +53,7 @@ class Picture:
     dot: str
 
     def render(self, kind: str) -> bytes:
-        """Give the content of a picture file.
+        """Render the drawing as the bytes of an SVG, PNG or DOT file.
 
         Parameters
         ----------
@@ -84,9 +92,10 @@ class Picture:
 
 
 def tree_picture(tree: Tree, codes: Floats | None, max_leaves: int) -> Picture:
-    """``codes`` is an encoded row whose way through the tree is highlighted."""
+    """Draw a tree with at most ``max_leaves`` leaves, highlighting the encoded row ``codes``."""
     check_whole("max_leaves", max_leaves, 1)
-    taken, predicted = np.zeros(len(tree)), None
+    taken = np.zeros(len(tree))
+    predicted = None
     if codes is not None:
         predicted = int(tree.predict(codes[:, None], False, 1).classes[0])
         _, ends, shares = tree.endings(codes[:, None])
@@ -107,15 +116,18 @@ def tree_picture(tree: Tree, codes: Floats | None, max_leaves: int) -> Picture:
         f'fontname="{_FONT}", fontsize=11, fontcolor="{INK}"];',
     ]
     for index in drawn:
-        node, bold = tree.node(index), f', color="{INK}", penwidth=2.5' * bool(taken[index])
+        node = tree.node(index)
+        bold = f', color="{INK}", penwidth=2.5' if taken[index] else ""
         folded = 0 if node.is_leaf or index in opened else int(leaves[index])
-        fill = (
-            ', style="rounded,filled,dashed"' if folded else ', fillcolor="#F2F2F2"' * node.is_leaf
-        )
-        lines.append(f"  n{index} [label={_label(node, folded, bar(index))}{fill}{bold}];")
+        fill = ', fillcolor="#F2F2F2"' if node.is_leaf else ""
+        if folded:
+            fill = ', style="rounded,filled,dashed"'
+        lines.append(f"  n{index} [label={_node_label(node, folded, bar(index))}{fill}{bold}];")
         if node.parent and node.condition:
-            part = f"<br/><i>{taken[index]:.0%} of this row</i>" * bool(0 < taken[index] < 1 - 1e-9)
-            label = _cells([_text(_branch(node.condition), _BRANCH_LINES) + part], 3)
+            text = _text(_branch_text(node.condition), _BRANCH_LINES)
+            if 0 < taken[index] < 1 - 1e-9:
+                text += f"<br/><i>{taken[index]:.0%} of this row</i>"
+            label = _stacked([text], 3)
             lines.append(f"  n{node.parent.index} -> n{index} [label=<{label}>{bold}];")
     for index, shown in opened.items():
         if hidden := int(tree.arrays.nodes["n_children"][index]) - len(shown):
@@ -128,66 +140,70 @@ def tree_picture(tree: Tree, codes: Floats | None, max_leaves: int) -> Picture:
 def unfolded_nodes(
     tree: Tree, row_shares: Floats | None, max_leaves: int, max_depth: int = _DEEPEST
 ) -> dict[int, list[int]]:
-    """The nodes shown open, each with its shown children: a row's way, then the heaviest."""
+    """Choose the nodes to draw unfolded, and map each one's index to its children that are drawn.
+
+    The nodes on a highlighted row's path come first, and then those with the most training rows.
+    """
     taken = np.zeros(len(tree)) if row_shares is None else row_shares
 
     def rank(index: int) -> tuple[float, float, int]:
         return -taken[index], -tree.weights[index], index
 
-    opened, queue, n_ends = {}, [rank(0)], 1
+    opened = {}
+    queue = [rank(0)]
+    n_ends = 1
     while queue:
         index = heapq.heappop(queue)[2]
         children = [child.index for child in tree.node(index).branches]
         shown = sorted(sorted(children, key=rank)[:_MOST_BRANCHES])
-        if (
-            shown
-            and tree.depths[index] < max_depth
-            and (n_ends + len(shown) - 1 <= max_leaves or taken[index] >= 0.2)
-        ):
-            opened[index], n_ends = shown, n_ends + len(shown) - 1
+        # A node that takes a fifth of the highlighted row is opened even beyond the limit.
+        has_room = n_ends + len(shown) - 1 <= max_leaves or taken[index] >= 0.2
+        if shown and has_room and tree.depths[index] < max_depth:
+            opened[index] = shown
+            n_ends += len(shown) - 1
             for child in shown:
                 heapq.heappush(queue, rank(child))
     return opened
 
 
-def _text(text: str, most_lines: int | None = _LINES, width: int = _LINE) -> str:
-    """A user's text, wrapped between words, for one of Graphviz's HTML labels."""
+def _text(text: str, most_lines: int | None = _LINES, width: int = _LINE_WIDTH) -> str:
+    """Escape a user's text, and wrap it between words, for one of Graphviz's HTML labels."""
     lines = wrapped(printable(text), width, most_lines) or [" "]
     # Graphviz would put a name in place of \N, \G and the like. A tag parts the two letters.
     return "<br/>".join(re.sub(r"\\(?=.)", r"<font>\\</font>", escape(line)) for line in lines)
 
 
-def _cells(cells: list[str], padding: int = 1) -> str:
+def _stacked(cells: list[str], padding: int = 1) -> str:
     rows = "".join(f"<tr><td>{cell}</td></tr>" for cell in cells)
     return f'<table border="0" cellspacing="0" cellpadding="{padding}">{rows}</table>'
 
 
-def _branch(condition: Condition) -> str:
-    """The condition without its column, which the node above names."""
+def _branch_text(condition: Condition) -> str:
+    """Give a branch's condition without its column's name, which the node above shows."""
     text = condition.text(8).removeprefix(printable(condition.column))
     text = text.removeprefix(" = ").strip()
     if text.startswith("in {"):
         return "".join(text.removeprefix("in {").rsplit("}", 1))
-    return text.replace("<=", "≤", condition.operator == "<=")
+    return text.replace("<=", "≤", 1) if condition.operator == "<=" else text
 
 
 @singledispatch
-def _answer(leaf: Node) -> str:
-    return _text(leaf.answer_text, _ANSWER_LINES)
+def _prediction_label(leaf: Node) -> str:
+    return _text(leaf.answer_text, _PREDICTION_LINES)
 
 
-@_answer.register
-def _formula(leaf: LinearNode) -> str:
-    """Every term has a line to itself."""
+@_prediction_label.register
+def _formula_label(leaf: LinearNode) -> str:
+    """Format a linear leaf's formula for its label, with a line for each term."""
     parts = formula_parts(leaf.formula, leaf.tree.schema)
     if (n_hidden := len(parts) - _FORMULA_LINES) > 1:
         parts[_FORMULA_LINES:] = [f"and {n_hidden:,} more terms"]
-    end = '<br align="left"/>' * (len(parts) > 1)
+    end = '<br align="left"/>' if len(parts) > 1 else ""
     return "".join(_text(part, None, len(part)) + end for part in parts)
 
 
-def _label(node: Node, folded: int, parts: list[tuple[str, float]]) -> str:
-    widths = [max(1, round(_BAR * share)) for _, share in parts]
+def _node_label(node: Node, folded: int, parts: list[tuple[str, float]]) -> str:
+    widths = [max(1, round(_BAR_WIDTH * share)) for _, share in parts]
     cells = "".join(
         f'<td bgcolor="{colour}" width="{width}" height="8" fixedsize="true"></td>'
         for (colour, _), width in zip(parts, widths, strict=True)
@@ -196,9 +212,11 @@ def _label(node: Node, folded: int, parts: list[tuple[str, float]]) -> str:
         '<table border="0" cellspacing="0" cellpadding="0" fixedsize="true" '
         f'width="{sum(widths)}" height="8"><tr>{cells}</tr></table>'
     )
-    schema, rows, title = node.tree.schema, rows_text(node.weight), _text(f"{node.column}")
+    schema = node.tree.schema
+    rows = rows_text(node.weight)
+    title = _text(f"{node.column}")
     if node.is_leaf:
-        title = f"<b>{_answer(node)}</b>"
+        title = f"<b>{_prediction_label(node)}</b>"
     elif folded:
         title = _text(f"{'mostly' if schema.classes else 'about'} {node.answer_text}")
     if not schema.classes:
@@ -212,11 +230,11 @@ def _label(node: Node, folded: int, parts: list[tuple[str, float]]) -> str:
     if node.is_leaf and node.departure:
         rows += f"<br/>{_text(f'by {node.departure}')}"
     small = f'<font point-size="10" color="{FAINT}">{rows}</font>'
-    return f"<{_cells([title, bar, small])}>"
+    return f"<{_stacked([title, bar, small])}>"
 
 
 def _legend(tree: Tree, legend: list[tuple[str, str]]) -> str:
-    """The keys to the colours, and below them the tree's constraints, edits and cut-off."""
+    """Build the picture's caption: the key to the colours, then constraints, edits and cut-off."""
     assert tree.schema.target
     # A cell grows with its row, so each swatch is a table of its own inside one.
     keys = [
@@ -229,5 +247,5 @@ def _legend(tree: Tree, legend: list[tuple[str, str]]) -> str:
     title = f"<td><b>{_text(tree.schema.target.name)}</b></td>"
     cells = "</tr><tr><td></td>".join(rows)
     table = f'<table border="0" cellspacing="4"><tr>{title}{cells}</tr></table>'
-    notes = [_text(note, None, _NOTE_LINE) for note in notes_of(tree)]
-    return f"<{_cells([table, *notes]) if notes else table}>"
+    notes = [_text(note, None, _NOTE_WIDTH) for note in notes_of(tree)]
+    return f"<{_stacked([table, *notes]) if notes else table}>"

@@ -1,4 +1,4 @@
-"""The rows that an edit is given, and a tree's counts and answers worked out from them."""
+"""The rows that an edit is given, and a tree's counts and predictions worked out from them."""
 
 from dataclasses import dataclass, replace
 from typing import Any, cast
@@ -34,12 +34,14 @@ class EditRows:
     are_training_rows: bool
 
     def recounted(self, tree: Tree, is_new: bool = False) -> Tree:
-        """The same splits with new statistics and answers, which are not yet constrained.
+        """Copy a tree with its counts and predictions taken from these rows, before constraints.
 
         ``is_new`` says that one of the splits has just been made, so the leaves have new numbers.
         """
-        samples, objective = self.evidence.samples, self.objective
-        targets, leaves = objective.scaled(samples.labels), tree.leaves_of(samples.values)
+        samples = self.evidence.samples
+        objective = self.objective
+        targets = objective.scaled(samples.labels)
+        leaves = tree.leaves_of(samples.values)
         is_empty = tree.subtree_sums(np.bincount(leaves, minlength=len(tree))) == 0
         if is_empty.any():
             raise HedgerowError(_empty_branches(tree, is_empty, is_new))
@@ -50,15 +52,16 @@ class EditRows:
         new = self.learner.answering(sized, objective, self.evidence.row_weight)
         new = replace(new, selection=tree.selection, monotone=tree.monotone, edits=tree.edits)
         if self.are_training_rows and not tree.schema.classes:
-            # Errors on these rows would flatter it, so it keeps those that were held out.
+            # Errors on the training rows are too small for intervals, so the held-out ones stay.
             return replace(cast(RegressionTree, new), bands=cast(RegressionTree, tree).bands)
         return new.with_cutoff(tree.cutoff)
 
     def remembered(self, tree: Tree) -> Tree:
-        """The tree, knowing these rows for training rows as well as its first ones."""
+        """Copy a tree so that it recognises these rows as training rows, as well as the old."""
         if self.are_training_rows:
             return tree
-        earlier, table = tree.schema.row_filters, self.labelled
+        earlier = tree.schema.row_filters
+        table = self.labelled
         tree = replace(tree, schema=replace(tree.schema, n_rows=len(table.rows)))
         rows = count_rows(table.values, table.labels, table.sampling.counts)
         tree = remembering(tree, table, rows)
@@ -70,20 +73,23 @@ class EditRows:
 def _empty_branches(tree: Tree, is_empty: Flags, is_new: bool) -> str:
     highest = np.flatnonzero(is_empty & ~is_empty[tree.parents])
     conditions = [str(tree.node(int(index)).condition) for index in highest]
+    message = f"That leaves a branch empty: no row reaches {' or '.join(conditions)}."
     if is_new:
-        return f"That leaves a branch empty: no row reaches {' or '.join(conditions)}."
+        return message
     numbers = ", ".join(map(str, np.sort(tree.leaf_numbers[is_empty & tree.is_leaf])))
     return (
-        f"That leaves a branch empty: no row reaches {' or '.join(conditions)}. "
-        f"Those are the leaves numbered {numbers}. Merge them, the last first, or give more rows."
+        f"{message} Those are the leaves numbered {numbers}. "
+        "Merge them, the last first, or give more rows."
     )
 
 
 def read_rows(
     fitted: Fitted, learner: SelfSizingLearner, X: Any, y: Any, sample_weight: Any
 ) -> EditRows:
+    """Encode and weigh the table that an edit is given, as training would."""
     X = read_once(X)
-    schema, given = fitted.schema, fitted.required(X, Metadata(sample_weight), "an edit")
+    schema = fitted.schema
+    given = fitted.required(X, Metadata(sample_weight), "an edit")
     table = fitted.labelled(X, y, given, all_features=True)
     if schema.classes and (unseen := table.rows[table.labels == UNSEEN]).size:
         raise DataError(

@@ -31,39 +31,33 @@ def feature_named(schema: Schema, column: Any) -> int:
 
 
 def split_for(tree: Tree, index: int, feature: int, at: Any, rows: EditRows) -> Nodes:
-    """A tree of one split on the rows that reach a node: at ``at``, or else the best."""
-    samples, (starts, stops) = rows.evidence.samples, tree.depth_first_ranges
+    """Make the one-split tree for the node at ``index``: at ``at``, or else at the best place."""
+    samples = rows.evidence.samples
+    starts, stops = tree.depth_first_ranges
     positions = starts[tree.leaves_of(samples.values)]
     here = samples.weighted(
         samples.weights * ((positions >= starts[index]) & (positions < stops[index]))
     )
     if at is None:
-        return _best(tree.schema, feature, here, rows)
-    stump = _given(tree.schema, feature, at, rows.learner.hints)
+        return _best_stump(tree.schema, feature, here, rows)
+    stump = _given_stump(tree.schema, feature, at, rows.learner.hints)
     if feature in dict(tree.monotone) and (np.diff(stump.members["branch"]) < 0).any():
         raise HedgerowError(
             "A constrained column must be split by its order: list its lower categories."
         )
 
     def loss(branch: int) -> tuple[float, float]:
-        """With missing values on this branch: the training loss, and less that branch's weight."""
+        """Rank sending missing values down a branch: by training loss, then the heavier first."""
         nodes = stump.nodes.copy()
         nodes["missing_branch"][0] = branch
-        trial = rows.objective.tree(
-            Nodes(
-                nodes,
-                stump.members,
-                np.ones_like(tree.arrays.stats, shape=(3, tree.arrays.stats.shape[1])),
-            )
-        )
-        leaves, targets = trial.leaves_of(here.values), rows.objective.scaled(here.labels)
+        no_stats = np.ones_like(tree.arrays.stats, shape=(3, tree.arrays.stats.shape[1]))
+        candidate = rows.objective.tree(Nodes(nodes, stump.members, no_stats))
+        leaves = candidate.leaves_of(here.values)
         if len(np.unique(leaves)) < 2:
             return np.inf, 0.0
-        counted = rows.objective.tree(
-            trial.arrays._replace(
-                stats=rows.objective.node_stats(trial, leaves, targets, here.weights)
-            )
-        )
+        targets = rows.objective.scaled(here.labels)
+        stats = rows.objective.node_stats(candidate, leaves, targets, here.weights)
+        counted = rows.objective.tree(candidate.arrays._replace(stats=stats))
         return round(float(counted.losses[1:].sum()), 6), -float(counted.weights[1 + branch])
 
     if len(stump.members):
@@ -75,11 +69,9 @@ def split_for(tree: Tree, index: int, feature: int, at: Any, rows: EditRows) -> 
 
 
 def given_codes(schema: Schema, feature: int, at: Any, hints: Hints) -> Floats:
-    """The codes of a threshold, or of a list of categories."""
-    column, cells = (
-        schema.features[feature],
-        list(at) if isinstance(at, list | tuple | set) else [at],
-    )
+    """Encode the threshold, or the list of categories, at which a user asks to split a feature."""
+    column = schema.features[feature]
+    cells = list(at) if isinstance(at, list | tuple | set) else [at]
     alone = replace(schema, columns=(column,), named=True)
     with quietly():
         codes: Floats = Encoder(alone).encode(
@@ -96,14 +88,13 @@ def given_codes(schema: Schema, feature: int, at: Any, hints: Hints) -> Floats:
     return codes
 
 
-def _given(schema: Schema, feature: int, at: Any, hints: Hints) -> Nodes:
-    column, codes = schema.features[feature], given_codes(schema, feature, at, hints)
+def _given_stump(schema: Schema, feature: int, at: Any, hints: Hints) -> Nodes:
+    column = schema.features[feature]
+    codes = given_codes(schema, feature, at, hints)
     nodes, members, stats = blank(3, len(column.categories), 0)
-    nodes["column"], nodes["n_children"][0], nodes["n_members"][0] = (
-        (feature, LEAF, LEAF),
-        2,
-        len(members),
-    )
+    nodes["column"] = (feature, LEAF, LEAF)
+    nodes["n_children"][0] = 2
+    nodes["n_members"][0] = len(members)
     members["category"] = np.arange(len(members))
     if not column.categories:
         nodes["threshold"][0] = codes[0]
@@ -116,23 +107,24 @@ def _given(schema: Schema, feature: int, at: Any, hints: Hints) -> Nodes:
     return Nodes(nodes, members, stats)
 
 
-def _best(schema: Schema, feature: int, here: Samples, rows: EditRows) -> Nodes:
-    column, codes = schema.features[feature], here.values[feature, None].copy()
+def _best_stump(schema: Schema, feature: int, here: Samples, rows: EditRows) -> Nodes:
+    column = schema.features[feature]
+    codes = here.values[feature, None].copy()
     if column.categories:
         codes[codes == UNSEEN] = np.nan
     alone = replace(schema, columns=(replace(column, gaps=int(np.isnan(codes).sum())),))
     samples = here._replace(values=codes, n_categories=alone.n_categories)
     recoding = recoding_for(alone, category_weights(codes, here.weights, alone.n_categories))
-    learner, evidence = replace(rows.learner, max_depth=1, max_leaves=None), rows.evidence
+    learner = replace(rows.learner, max_depth=1, max_leaves=None)
+    evidence = rows.evidence
     objective = replace(rows.objective, schema=alone)
     total = float(evidence.samples.weights.sum())
     plan = learner.plan(objective, recoding, total, evidence.row_weight, evidence.mean_weight)
+    # By default each side gets a fiftieth of the rows, so that the split cuts off no mere sliver.
     plan = replace(plan, min_weight=plan.min_weight or max(1.0, float(here.weights.sum()) / 50))
-    stump = (
-        sized_locally(plan, Evidence(samples), ThreadPool()).tree.arrays
-        if len(here.labels)
-        else None
-    )
+    stump = None
+    if len(here.labels):
+        stump = sized_locally(plan, Evidence(samples), ThreadPool()).tree.arrays
     if stump is None or len(stump.nodes) == 1:
         raise HedgerowError(f"No split on {quote(column.name)} parts the rows of that node.")
     nodes = stump.nodes.copy()
@@ -141,15 +133,16 @@ def _best(schema: Schema, feature: int, here: Samples, rows: EditRows) -> Nodes:
 
 
 def with_split(tree: Tree, index: int, stump: Nodes) -> tuple[Tree, int]:
-    """The tree with a node's split replaced, and that node's index. Its figures are stale.
+    """Put a stump's split at a node, and give the new tree and the node's new index.
 
-    What lies below the node stays if the split is on the same feature as before.
+    The subtrees stay if the split is on the same feature as before. The counts are out of date.
     """
-    width, old = tree.arrays.stats.shape[1], tree.arrays.nodes[index]
+    width = tree.arrays.stats.shape[1]
+    old = tree.arrays.nodes[index]
     # Until the tree is recounted, the statistics carry each node's source in the old tree.
     sources = np.repeat(np.arange(len(tree), dtype=float)[:, None], width, axis=1)
-    shoot = stump._replace(stats=np.full((3, width), float(index)))
-    grafted = graft(tree.arrays._replace(stats=sources), [(np.array([index]), shoot)])
+    subtree = stump._replace(stats=np.full((3, width), float(index)))
+    grafted = graft(tree.arrays._replace(stats=sources), [(np.array([index]), subtree)])
     if old["column"] == stump.nodes["column"][0]:
         grafted.nodes["first_child"][index] = old["first_child"]
     arrays = compact(grafted)

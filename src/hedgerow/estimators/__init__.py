@@ -65,7 +65,8 @@ def load(path: PathLike) -> AnyEstimator:
     ModelFileError
         If the file is damaged, inconsistent, too large or from a newer release.
     """
-    fitted, classes = dispatch.load(path), {cls.__name__: cls for cls in get_args(AnyEstimator)}
+    fitted = dispatch.load(path)
+    classes = {cls.__name__: cls for cls in get_args(AnyEstimator)}
     return classes[fitted.learner.name].from_fitted(fitted)
 
 
@@ -125,7 +126,7 @@ def evaluate(
     """Score a model on rows that it has not seen. Print the result to read it.
 
     Each fold fits a fresh copy, so all tuning and encoding happen inside the fold. Copies of a
-    row are never in training while it is held out, and count once as evidence.
+    row are never in training while it is held out, and count once in the intervals.
 
     Parameters
     ----------
@@ -161,7 +162,8 @@ def evaluate(
     """
     if not isinstance(model, Estimator):
         raise HedgerowError(f"evaluate takes a hedgerow estimator, not {quote(model)}.")
-    if (groups is not None) + (time is not None) + (cv is None or np.ndim(cv) > 0) > 1:
+    ways_to_hold_out = [groups is not None, time is not None, cv is None or np.ndim(cv) > 0]
+    if sum(ways_to_hold_out) > 1:
         raise HedgerowError("Give only one of groups, time, and cv=None or a fold for each row.")
     X = read_once(X)
     metadata = Metadata(sample_weight, exposure, groups, time)

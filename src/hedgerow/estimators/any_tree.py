@@ -9,8 +9,8 @@ from hedgerow.core.fitted import Fitted
 from hedgerow.draw import charts
 from hedgerow.draw.tables import displayed
 from hedgerow.draw.tree import Picture, tree_picture
+from hedgerow.estimators.abilities import WithExport, WithImportances, WithLeafNumbers, WithRules
 from hedgerow.estimators.base import Reason
-from hedgerow.estimators.readable import WithRules
 from hedgerow.explain import explained_rows
 from hedgerow.explain.steps import Working
 from hedgerow.explain.working import working
@@ -18,13 +18,16 @@ from hedgerow.io.atomic import PathLike
 from hedgerow.tree import Tree
 
 
-class TreeEstimator(WithRules[Reason]):
-    """What all trees offer."""
+class TreeEstimator(
+    WithRules[Reason], WithLeafNumbers[Reason], WithImportances[Reason], WithExport[Reason]
+):
+    """The base class of every tree estimator, which can be drawn and can show its working."""
 
-    def _adopt(self, fitted: Fitted) -> Self:
+    def _set_fitted(self, fitted: Fitted) -> Self:
         self.tree_ = cast(Tree, fitted.model)
-        self.n_leaves_, self.depth_ = self.tree_.n_leaves, self.tree_.depth
-        return super()._adopt(fitted)
+        self.n_leaves_ = self.tree_.n_leaves
+        self.depth_ = self.tree_.depth
+        return super()._set_fitted(fitted)
 
     def draw(
         self, path: PathLike | None = None, X: Any = None, row: int = 0, max_leaves: int = 40
@@ -40,7 +43,7 @@ class TreeEstimator(WithRules[Reason]):
         row : int, default=0
             Which row of ``X``, if it is a table.
         max_leaves : int, default=40
-            Beyond this many, the lightest subtrees are folded.
+            The most leaves to draw. The subtrees with the fewest rows are folded into one box each.
 
         Returns
         -------
@@ -64,7 +67,7 @@ class TreeEstimator(WithRules[Reason]):
             What ``fit`` was given, with the rows in any order. ``y`` may be left out if it was
             a column's name.
         max_depth : int, optional
-            Stop the account at this depth.
+            Show only the splits above this depth.
 
         Returns
         -------
@@ -93,7 +96,7 @@ class SelfSizingTree(TreeEstimator[Reason]):
             A node, a leaf's number, or the first and last leaves below an inner node. What is
             below an inner node stays if it splits on this column already, and otherwise goes.
         X, y, sample_weight
-            The rows from which all the counts and answers are worked out again, as for ``fit``.
+            The rows from which all the counts and predictions are worked out again, as for ``fit``.
         column : str or int
         at : threshold or list of categories, optional
             By default, the best split of the column.
@@ -110,7 +113,7 @@ class SelfSizingTree(TreeEstimator[Reason]):
         return self.from_fitted(edit.split(self.to_fitted(), node, X, y, column, at, sample_weight))
 
     def merge(self, node: Any) -> Self:
-        """Make a copy in which all the leaves below a node are one.
+        """Make a copy in which all the leaves below a node are merged into one.
 
         Parameters
         ----------
@@ -124,7 +127,7 @@ class SelfSizingTree(TreeEstimator[Reason]):
         return self.from_fitted(edit.merge(self.to_fitted(), node))
 
     def refit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        """Make a copy with the same splits, and with counts and answers from these rows.
+        """Make a copy with the same splits, and with counts and predictions from these rows.
 
         Parameters
         ----------
@@ -138,7 +141,7 @@ class SelfSizingTree(TreeEstimator[Reason]):
         return self.from_fitted(edit.refit(self.to_fitted(), X, y, sample_weight))
 
     def size_table(self) -> pa.Table:
-        """List the sizes that were tried.
+        """List the held-out score at each number of leaves that was tried.
 
         Returns
         -------
@@ -149,7 +152,7 @@ class SelfSizingTree(TreeEstimator[Reason]):
         return displayed(charts.size_table(self.to_fitted().model))
 
     def plot_sizes(self, path: PathLike | None = None) -> Any:
-        """Plot ``size_table()``.
+        """Plot the held-out score against the number of leaves.
 
         Parameters
         ----------
@@ -160,4 +163,4 @@ class SelfSizingTree(TreeEstimator[Reason]):
         -------
         matplotlib.figure.Figure
         """
-        return charts.finished(charts.size_chart(self.to_fitted().model), path)
+        return charts.finished(charts.size_chart(self.to_fitted()), path)

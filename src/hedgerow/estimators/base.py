@@ -38,7 +38,7 @@ _getter_of = cache(attrgetter)
 
 
 class Estimator(BaseEstimator, Generic[Reason]):
-    """What every hedgerow estimator offers."""
+    """The base class of every hedgerow model, which fits, explains, prints and saves."""
 
     _learner_type: ClassVar[type[Learner]]
     _fitted: Fitted
@@ -48,14 +48,14 @@ class Estimator(BaseEstimator, Generic[Reason]):
     # With scikit-learn's metadata routing, groups that are meant for a splitter stay with it.
     __metadata_request__fit: ClassVar[dict[str, bool]] = {"groups": False}
 
-    def _keep(self, arguments: dict[str, Any]) -> None:
+    def _store_parameters(self, arguments: dict[str, Any]) -> None:
         """Store a constructor's arguments untouched, as scikit-learn asks."""
         self.__dict__.update(
             {name: arguments[name] for name in self._learner_type.parameter_names()}
         )
 
     def to_learner(self) -> Learner:
-        """Give the current parameters, checked and frozen.
+        """Give the learner: this estimator's current parameters, checked and frozen.
 
         Returns
         -------
@@ -77,7 +77,8 @@ class Estimator(BaseEstimator, Generic[Reason]):
         """
         if not self.__sklearn_is_fitted__():
             raise NotFittedError(f"This {type(self).__name__} is not fitted yet. Call fit first.")
-        fitted, parameters = self._fitted, _getter_of(*self._learner_type.parameter_names())
+        fitted = self._fitted
+        parameters = _getter_of(*self._learner_type.parameter_names())
         unchanged = all(map(is_, parameters(self), parameters(fitted.learner)))
         if not unchanged or fitted.scorecard is not self.scorecard_:
             self._fitted = replace(fitted, learner=self.to_learner(), scorecard=self.scorecard_)
@@ -85,7 +86,7 @@ class Estimator(BaseEstimator, Generic[Reason]):
 
     @classmethod
     def from_fitted(cls, fitted: Fitted) -> Self:
-        """Make the estimator of a fitted model.
+        """Wrap a fitted model in an estimator that has its learner's parameters.
 
         Parameters
         ----------
@@ -96,9 +97,8 @@ class Estimator(BaseEstimator, Generic[Reason]):
         Estimator
         """
         learner = fitted.learner
-        return cls(**{name: getattr(learner, name) for name in learner.parameter_names()})._adopt(
-            fitted
-        )
+        parameters = {name: getattr(learner, name) for name in learner.parameter_names()}
+        return cls(**parameters)._set_fitted(fitted)
 
     def fit(
         self,
@@ -140,10 +140,10 @@ class Estimator(BaseEstimator, Generic[Reason]):
             message = "A column-vector y was passed when a 1d array was expected."
             warnings.warn(message, DataConversionWarning, stacklevel=2)
         metadata = Metadata(sample_weight, exposure, groups, time)
-        return self._adopt(dispatch.fit(self.to_learner(), X, y, metadata))
+        return self._set_fitted(dispatch.fit(self.to_learner(), X, y, metadata))
 
-    def _adopt(self, fitted: Fitted) -> Self:
-        """Set the attributes that end in an underscore."""
+    def _set_fitted(self, fitted: Fitted) -> Self:
+        """Take on a fitted model, and set the attributes that end in an underscore."""
         schema = fitted.schema
         self._fitted = fitted
         self.scorecard_ = fitted.scorecard
@@ -186,7 +186,7 @@ class Estimator(BaseEstimator, Generic[Reason]):
     @overload
     def explain(self, X: Any, row: None = None) -> Reason | list[Reason]: ...
     def explain(self, X: Any, row: int | None = None) -> Reason | list[Reason]:
-        """Give the reason for an answer. Print it, or call its ``to_dict``.
+        """Explain the prediction for a row. Print the result, or call its ``to_dict``.
 
         Parameters
         ----------
@@ -207,7 +207,7 @@ class Estimator(BaseEstimator, Generic[Reason]):
         return reasons[0] if len(reasons) == 1 else reasons
 
     def _repr_mimebundle_(self, **options: Any) -> dict[str, str]:
-        """In a notebook, a fitted model shows itself rather than its parameters."""
+        """Give a notebook the fitted model to display, or the parameters if it is not fitted."""
         if not self.__sklearn_is_fitted__():
             return super()._repr_mimebundle_(**options)
         return {"text/plain": str(self), "text/html": self._repr_html_()}
@@ -235,7 +235,7 @@ class Classifier(ClassifierMixin, Estimator[Reason]):
     def with_cutoff(
         self, p: float | None = None, *, share: float | None = None, X: Any = None
     ) -> Self:
-        """Make a copy that answers the positive class from some probability up.
+        """Make a copy that predicts the positive class wherever its probability reaches a cut-off.
 
         Nothing is learned again, and the probabilities stay as they are.
 
@@ -247,8 +247,8 @@ class Classifier(ClassifierMixin, Estimator[Reason]):
             Instead of ``p``: flag as many rows as can be, up to this share. Rows with equal
             probabilities, such as those of one leaf, are flagged together or not at all.
         X : table, optional
-            The rows that ``share`` is of. By default the training rows, though neighbours need it,
-            and so do ID3 and C4.5 where they shared rows out.
+            The rows that ``share`` is a share of. The default, the training rows, is not available
+            for neighbours, nor for an ID3 or C4.5 tree that divided rows among its branches.
 
         Returns
         -------
@@ -258,7 +258,7 @@ class Classifier(ClassifierMixin, Estimator[Reason]):
         return self.from_fitted(with_cutoff(self.to_fitted(), p, share, X))
 
     def predict(self, X: Any) -> NDArray[Any]:
-        """Give the class of each row.
+        """Predict the class of each row.
 
         Parameters
         ----------
@@ -311,7 +311,7 @@ class Regressor(RegressorMixin, Estimator[Reason]):
     """An estimator whose target is a number."""
 
     def predict_interval(self, X: Any, coverage: float = 0.9) -> Floats:
-        """Give a range for each row, from the errors on rows held out in training.
+        """Give a prediction interval for each row, from the errors on rows held out in training.
 
         It is wider for the kinds of row whose errors were larger.
 
@@ -340,7 +340,7 @@ class Regressor(RegressorMixin, Estimator[Reason]):
         return bounds
 
     def predict(self, X: Any) -> Floats:
-        """Give the number for each row.
+        """Predict the numeric target of each row.
 
         Parameters
         ----------

@@ -20,7 +20,7 @@ from hedgerow.neighbors.model import Neighbors
 
 
 class NeighborsEstimator(Estimator[NeighborsExplanation]):
-    """What both neighbours models offer."""
+    """The base class of the nearest-neighbour classifier and regressor."""
 
     k_: int
     p_: float
@@ -140,7 +140,7 @@ class NeighborsEstimator(Estimator[NeighborsExplanation]):
     def explain(
         self, X: Any, row: int | None = None, *, columns: Sequence[str] | None = None
     ) -> Any:
-        """Give the training rows behind an answer. Print it, or call its ``to_dict``.
+        """List the training rows behind a prediction. Print the result, or call its ``to_dict``.
 
         Parameters
         ----------
@@ -190,7 +190,7 @@ class NeighborsEstimator(Estimator[NeighborsExplanation]):
 
 
 class KNNClassifier(NeighborsEstimator, Classifier[NeighborsExplanation]):
-    """The nearest training rows vote. Each setting left at ``"auto"`` is chosen for you.
+    """A classifier in which the nearest training rows vote. It tunes each ``"auto"`` setting.
 
     Rows tied with the k-th share the votes that are left, and a tied vote goes to the class with
     the nearest member, so the order of the training rows never matters.
@@ -198,7 +198,7 @@ class KNNClassifier(NeighborsEstimator, Classifier[NeighborsExplanation]):
     Parameters
     ----------
     k : int or "auto", default="auto"
-        How many neighbours answer, from 1 to the number of rows.
+        How many neighbours vote, from 1 to the number of rows.
     p : float or "auto", default="auto"
         The Minkowski distance, from 1 (Manhattan) through 2 (Euclidean) to ``inf``.
     weights : {"auto", "uniform", "distance"}, default="auto"
@@ -215,17 +215,17 @@ class KNNClassifier(NeighborsEstimator, Classifier[NeighborsExplanation]):
         How much a row of each class counts. It moves the probabilities, and so the decisions.
     costs : dict or array, optional
         What errors cost: ``{(true, predicted): cost}``, where others cost 1, or a matrix in the
-        order of ``classes_`` with a row for each true class. The model answers the class of least
+        order of ``classes_`` with a row for each true class. The model predicts the class of least
         expected cost, and its probabilities stay true to the data.
     positive : label, optional
         Of two classes, the one that rates, curves and cut-offs refer to. By default the rarer.
     cutoff : float, optional
-        Answer the positive class from this probability up. ``with_cutoff`` sets it without a fit.
+        Predict the positive class from this probability up. ``with_cutoff`` sets it without a fit.
     weight_kind : {"auto", "importance", "counts"}, default="auto"
         What sample weights mean. Under ``"importance"`` only their ratios count. Under
         ``"counts"`` each is a number of rows. ``"auto"`` takes counts only for a frequency table.
     kinds : dict, optional
-        Overrides what is made of a column, by name or position: ``"number"``, ``"date"``,
+        Overrides the kind of a column, by name or position: ``"number"``, ``"date"``,
         ``"time"``, ``"duration"``, ``"category"``, ``"exact"`` (categories taken letter for letter)
         or ``"ignore"``, as in ``{"zip": "category", "notes": "ignore"}``.
     missing : list or dict, optional
@@ -254,7 +254,7 @@ class KNNClassifier(NeighborsEstimator, Classifier[NeighborsExplanation]):
     weight_kind_ : {"importance", "counts"} or None
         How the sample weights were taken, if there were any.
     codebook_ : Codebook
-        What was made of each column.
+        How each column was read: its kind, and its range or categories.
     n_features_in_ : int
     feature_names_in_ : ndarray of str
         Only if the table's columns have names.
@@ -291,16 +291,16 @@ class KNNClassifier(NeighborsEstimator, Classifier[NeighborsExplanation]):
         strict: bool = False,
         n_jobs: int | None = None,
     ) -> None:
-        self._keep(locals())
+        self._store_parameters(locals())
 
 
 class KNNRegressor(NeighborsEstimator, Regressor[NeighborsExplanation]):
-    """The mean target of the nearest training rows. Settings at ``"auto"`` are chosen for you.
+    """A regressor that averages the nearest training rows. It tunes each ``"auto"`` setting.
 
     Parameters
     ----------
     k : int or "auto", default="auto"
-        How many neighbours answer, from 1 to the number of rows.
+        How many neighbours vote, from 1 to the number of rows.
     p : float or "auto", default="auto"
         The Minkowski distance, from 1 (Manhattan) through 2 (Euclidean) to ``inf``.
     weights : {"auto", "uniform", "distance"}, default="auto"
@@ -317,7 +317,7 @@ class KNNRegressor(NeighborsEstimator, Regressor[NeighborsExplanation]):
         What sample weights mean. Under ``"importance"`` only their ratios count. Under
         ``"counts"`` each is a number of rows. ``"auto"`` takes counts only for a frequency table.
     kinds : dict, optional
-        Overrides what is made of a column, by name or position: ``"number"``, ``"date"``,
+        Overrides the kind of a column, by name or position: ``"number"``, ``"date"``,
         ``"time"``, ``"duration"``, ``"category"``, ``"exact"`` (categories taken letter for letter)
         or ``"ignore"``, as in ``{"zip": "category", "notes": "ignore"}``.
     missing : list or dict, optional
@@ -341,7 +341,7 @@ class KNNRegressor(NeighborsEstimator, Regressor[NeighborsExplanation]):
     weight_kind_ : {"importance", "counts"} or None
         How the sample weights were taken, if there were any.
     codebook_ : Codebook
-        What was made of each column.
+        How each column was read: its kind, and its range or categories.
     n_features_in_ : int
     feature_names_in_ : ndarray of str
         Only if the table's columns have names.
@@ -374,4 +374,4 @@ class KNNRegressor(NeighborsEstimator, Regressor[NeighborsExplanation]):
         strict: bool = False,
         n_jobs: int | None = None,
     ) -> None:
-        self._keep(locals())
+        self._store_parameters(locals())

@@ -14,8 +14,8 @@ from hedgerow.tree.regressors import NumberTreeLearner
 class TreeRegressor(SelfSizingTree[RegressionExplanation], Regressor[RegressionExplanation]):
     """A tree with a number in each leaf, which chooses its own size.
 
-    Its splits are those of ``TreeClassifier``. A leaf's mean is shrunk toward its ancestors'. The
-    target's unit and offset change nothing but the answers' own.
+    It splits as ``TreeClassifier`` does. A leaf's mean is shrunk toward those of its ancestors.
+    Under squared loss, the target's unit and offset change no split.
 
     Parameters
     ----------
@@ -35,7 +35,7 @@ class TreeRegressor(SelfSizingTree[RegressionExplanation], Regressor[RegressionE
         What sample weights mean. Under ``"importance"`` only their ratios count. Under
         ``"counts"`` each is a number of rows. ``"auto"`` takes counts only for a frequency table.
     kinds : dict, optional
-        Overrides what is made of a column, by name or position: ``"number"``, ``"date"``,
+        Overrides the kind of a column, by name or position: ``"number"``, ``"date"``,
         ``"time"``, ``"duration"``, ``"category"``, ``"exact"`` (categories taken letter for letter)
         or ``"ignore"``, as in ``{"zip": "category", "notes": "ignore"}``.
     missing : list or dict, optional
@@ -62,7 +62,7 @@ class TreeRegressor(SelfSizingTree[RegressionExplanation], Regressor[RegressionE
     weight_kind_ : {"importance", "counts"} or None
         How the sample weights were taken, if there were any.
     codebook_ : Codebook
-        What was made of each column.
+        How each column was read: its kind, and its range or categories.
     n_features_in_ : int
     feature_names_in_ : ndarray of str
         Only if the table's columns have names.
@@ -94,14 +94,14 @@ class TreeRegressor(SelfSizingTree[RegressionExplanation], Regressor[RegressionE
         strict: bool = False,
         n_jobs: int | None = None,
     ) -> None:
-        self._keep(locals())
+        self._store_parameters(locals())
 
 
 class LinearTreeRegressor(TreeEstimator[RegressionExplanation], Regressor[RegressionExplanation]):
-    """A small tree with a short formula in each leaf.
+    """A small regression tree with a short linear formula in each leaf.
 
     What is printed is what is computed. Each input is first clipped to its range among the leaf's
-    training rows, and so is the answer.
+    training rows, and so is the prediction.
 
     Parameters
     ----------
@@ -118,7 +118,7 @@ class LinearTreeRegressor(TreeEstimator[RegressionExplanation], Regressor[Regres
         What sample weights mean. Under ``"importance"`` only their ratios count. Under
         ``"counts"`` each is a number of rows. ``"auto"`` takes counts only for a frequency table.
     kinds : dict, optional
-        Overrides what is made of a column, by name or position: ``"number"``, ``"date"``,
+        Overrides the kind of a column, by name or position: ``"number"``, ``"date"``,
         ``"time"``, ``"duration"``, ``"category"``, ``"exact"`` (categories taken letter for letter)
         or ``"ignore"``, as in ``{"zip": "category", "notes": "ignore"}``.
     missing : list or dict, optional
@@ -147,7 +147,7 @@ class LinearTreeRegressor(TreeEstimator[RegressionExplanation], Regressor[Regres
     weight_kind_ : {"importance", "counts"} or None
         How the sample weights were taken, if there were any.
     codebook_ : Codebook
-        What was made of each column.
+        How each column was read: its kind, and its range or categories.
     n_features_in_ : int
     feature_names_in_ : ndarray of str
         Only if the table's columns have names.
@@ -179,7 +179,7 @@ class LinearTreeRegressor(TreeEstimator[RegressionExplanation], Regressor[Regres
         strict: bool = False,
         n_jobs: int | None = None,
     ) -> None:
-        self._keep(locals())
+        self._store_parameters(locals())
 
     @property
     def n_terms_(self) -> Ints:

@@ -2,13 +2,19 @@
 
 from typing import Any
 
+from hedgerow.estimators.abilities import WithExport, WithImportances, WithLeafNumbers, WithRules
 from hedgerow.estimators.base import Classifier, Kinds, Missing
-from hedgerow.estimators.readable import WithRules
 from hedgerow.explain import RulesExplanation
 from hedgerow.rules.learn import RuleLearner
 
 
-class RuleClassifier(WithRules[RulesExplanation], Classifier[RulesExplanation]):
+class RuleClassifier(
+    WithRules[RulesExplanation],
+    WithLeafNumbers[RulesExplanation],
+    WithImportances[RulesExplanation],
+    WithExport[RulesExplanation],
+    Classifier[RulesExplanation],
+):
     """A short list of simplified rules, ending in a default class.
 
     The first rule that a row meets decides. The list chooses its own length, and keeps a rule that
@@ -28,17 +34,17 @@ class RuleClassifier(WithRules[RulesExplanation], Classifier[RulesExplanation]):
         How much a row of each class counts. It moves the probabilities, and so the decisions.
     costs : dict or array, optional
         What errors cost: ``{(true, predicted): cost}``, where others cost 1, or a matrix in the
-        order of ``classes_`` with a row for each true class. The model answers the class of least
+        order of ``classes_`` with a row for each true class. The model predicts the class of least
         expected cost, and its probabilities stay true to the data.
     positive : label, optional
         Of two classes, the one that rates, curves and cut-offs refer to. By default the rarer.
     cutoff : float, optional
-        Answer the positive class from this probability up. ``with_cutoff`` sets it without a fit.
+        Predict the positive class from this probability up. ``with_cutoff`` sets it without a fit.
     weight_kind : {"auto", "importance", "counts"}, default="auto"
         What sample weights mean. Under ``"importance"`` only their ratios count. Under
         ``"counts"`` each is a number of rows. ``"auto"`` takes counts only for a frequency table.
     kinds : dict, optional
-        Overrides what is made of a column, by name or position: ``"number"``, ``"date"``,
+        Overrides the kind of a column, by name or position: ``"number"``, ``"date"``,
         ``"time"``, ``"duration"``, ``"category"``, ``"exact"`` (categories taken letter for letter)
         or ``"ignore"``, as in ``{"zip": "category", "notes": "ignore"}``.
     missing : list or dict, optional
@@ -64,7 +70,7 @@ class RuleClassifier(WithRules[RulesExplanation], Classifier[RulesExplanation]):
     weight_kind_ : {"importance", "counts"} or None
         How the sample weights were taken, if there were any.
     codebook_ : Codebook
-        What was made of each column.
+        How each column was read: its kind, and its range or categories.
     n_features_in_ : int
     feature_names_in_ : ndarray of str
         Only if the table's columns have names.
@@ -98,4 +104,4 @@ class RuleClassifier(WithRules[RulesExplanation], Classifier[RulesExplanation]):
         strict: bool = False,
         n_jobs: int | None = None,
     ) -> None:
-        self._keep(locals())
+        self._store_parameters(locals())

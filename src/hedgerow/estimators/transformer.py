@@ -48,10 +48,13 @@ class NeighborsTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Ba
     def __init__(
         self, k: int = 5, p: float = 2, metric: str = "minkowski", *, n_jobs: int | None = None
     ) -> None:
-        self.k, self.p, self.metric, self.n_jobs = k, p, metric, n_jobs
+        self.k = k
+        self.p = p
+        self.metric = metric
+        self.n_jobs = n_jobs
 
     def fit(self, X: Any, y: Any = None) -> Self:
-        """Index the rows.
+        """Build the index of the training rows that ``transform`` searches.
 
         Parameters
         ----------
@@ -84,7 +87,8 @@ class NeighborsTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Ba
         check_is_fitted(self)
         queries = validate_data(self, X, accept_sparse="csr", dtype=_DTYPES, reset=False)
         distances, rows = self.index_.query(queries, self.k + 1)
-        starts, shape = np.arange(0, rows.size + 1, self.k + 1), (len(rows), len(self.index_))
+        starts = np.arange(0, rows.size + 1, self.k + 1)
+        shape = (len(rows), len(self.index_))
         return sparse.csr_matrix((distances.ravel(), rows.ravel(), starts), shape)
 
     def __sklearn_tags__(self) -> Any:

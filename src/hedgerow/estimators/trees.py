@@ -12,7 +12,7 @@ from hedgerow.tree.prune.reduced_error import prune_on_holdout
 
 
 class ClassificationTree(TreeEstimator[TreeExplanation], Classifier[TreeExplanation]):
-    """What all trees of classes offer."""
+    """The base class of the tree classifiers."""
 
     def prune_reduced_error(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Prune this tree on rows that it was not trained on.
@@ -32,7 +32,7 @@ class ClassificationTree(TreeEstimator[TreeExplanation], Classifier[TreeExplanat
         fitted = self.to_fitted()
         rows = fitted.labelled_as_given(X, y, sample_weight)
         pruned = constrained(prune_on_holdout(self.tree_, rows.values, rows.labels, rows.weights))
-        return self._adopt(Fitted(fitted.learner, pruned))
+        return self._set_fitted(Fitted(fitted.learner, pruned))
 
 
 class ID3Classifier(ClassificationTree):
@@ -50,17 +50,17 @@ class ID3Classifier(ClassificationTree):
         How much a row of each class counts. It moves the probabilities, and so the decisions.
     costs : dict or array, optional
         What errors cost: ``{(true, predicted): cost}``, where others cost 1, or a matrix in the
-        order of ``classes_`` with a row for each true class. The model answers the class of least
+        order of ``classes_`` with a row for each true class. The model predicts the class of least
         expected cost, and its probabilities stay true to the data.
     positive : label, optional
         Of two classes, the one that rates, curves and cut-offs refer to. By default the rarer.
     cutoff : float, optional
-        Answer the positive class from this probability up. ``with_cutoff`` sets it without a fit.
+        Predict the positive class from this probability up. ``with_cutoff`` sets it without a fit.
     weight_kind : {"auto", "importance", "counts"}, default="auto"
         What sample weights mean. Under ``"importance"`` only their ratios count. Under
         ``"counts"`` each is a number of rows. ``"auto"`` takes counts only for a frequency table.
     kinds : dict, optional
-        Overrides what is made of a column, by name or position: ``"number"``, ``"date"``,
+        Overrides the kind of a column, by name or position: ``"number"``, ``"date"``,
         ``"time"``, ``"duration"``, ``"category"``, ``"exact"`` (categories taken letter for letter)
         or ``"ignore"``, as in ``{"zip": "category", "notes": "ignore"}``.
     missing : list or dict, optional
@@ -89,7 +89,7 @@ class ID3Classifier(ClassificationTree):
     weight_kind_ : {"importance", "counts"} or None
         How the sample weights were taken, if there were any.
     codebook_ : Codebook
-        What was made of each column.
+        How each column was read: its kind, and its range or categories.
     n_features_in_ : int
     feature_names_in_ : ndarray of str
         Only if the table's columns have names.
@@ -123,7 +123,7 @@ class ID3Classifier(ClassificationTree):
         strict: bool = False,
         n_jobs: int | None = None,
     ) -> None:
-        self._keep(locals())
+        self._store_parameters(locals())
 
 
 class C45Classifier(ClassificationTree):
@@ -143,17 +143,17 @@ class C45Classifier(ClassificationTree):
         How much a row of each class counts. It moves the probabilities, and so the decisions.
     costs : dict or array, optional
         What errors cost: ``{(true, predicted): cost}``, where others cost 1, or a matrix in the
-        order of ``classes_`` with a row for each true class. The model answers the class of least
+        order of ``classes_`` with a row for each true class. The model predicts the class of least
         expected cost, and its probabilities stay true to the data.
     positive : label, optional
         Of two classes, the one that rates, curves and cut-offs refer to. By default the rarer.
     cutoff : float, optional
-        Answer the positive class from this probability up. ``with_cutoff`` sets it without a fit.
+        Predict the positive class from this probability up. ``with_cutoff`` sets it without a fit.
     weight_kind : {"auto", "importance", "counts"}, default="auto"
         What sample weights mean. Under ``"importance"`` only their ratios count. Under
         ``"counts"`` each is a number of rows. ``"auto"`` takes counts only for a frequency table.
     kinds : dict, optional
-        Overrides what is made of a column, by name or position: ``"number"``, ``"date"``,
+        Overrides the kind of a column, by name or position: ``"number"``, ``"date"``,
         ``"time"``, ``"duration"``, ``"category"``, ``"exact"`` (categories taken letter for letter)
         or ``"ignore"``, as in ``{"zip": "category", "notes": "ignore"}``.
     missing : list or dict, optional
@@ -182,7 +182,7 @@ class C45Classifier(ClassificationTree):
     weight_kind_ : {"importance", "counts"} or None
         How the sample weights were taken, if there were any.
     codebook_ : Codebook
-        What was made of each column.
+        How each column was read: its kind, and its range or categories.
     n_features_in_ : int
     feature_names_in_ : ndarray of str
         Only if the table's columns have names.
@@ -218,7 +218,7 @@ class C45Classifier(ClassificationTree):
         strict: bool = False,
         n_jobs: int | None = None,
     ) -> None:
-        self._keep(locals())
+        self._store_parameters(locals())
 
 
 class TreeClassifier(ClassificationTree, SelfSizingTree[TreeExplanation]):
@@ -226,8 +226,8 @@ class TreeClassifier(ClassificationTree, SelfSizingTree[TreeExplanation]):
 
     Splits are two-way, on sets of categories or at round thresholds. A missing value takes the
     branch that suits the data, so each row has one leaf. Its size is chosen by cross-validation
-    within the training rows. Copies of a row, and large sample weights, do not count as more
-    evidence.
+    within the training rows. Copies of a row, and large sample weights, do not raise the
+    effective sample size.
 
     Parameters
     ----------
@@ -245,17 +245,17 @@ class TreeClassifier(ClassificationTree, SelfSizingTree[TreeExplanation]):
         How much a row of each class counts. It moves the probabilities, and so the decisions.
     costs : dict or array, optional
         What errors cost: ``{(true, predicted): cost}``, where others cost 1, or a matrix in the
-        order of ``classes_`` with a row for each true class. The model answers the class of least
+        order of ``classes_`` with a row for each true class. The model predicts the class of least
         expected cost, and its probabilities stay true to the data.
     positive : label, optional
         Of two classes, the one that rates, curves and cut-offs refer to. By default the rarer.
     cutoff : float, optional
-        Answer the positive class from this probability up. ``with_cutoff`` sets it without a fit.
+        Predict the positive class from this probability up. ``with_cutoff`` sets it without a fit.
     weight_kind : {"auto", "importance", "counts"}, default="auto"
         What sample weights mean. Under ``"importance"`` only their ratios count. Under
         ``"counts"`` each is a number of rows. ``"auto"`` takes counts only for a frequency table.
     kinds : dict, optional
-        Overrides what is made of a column, by name or position: ``"number"``, ``"date"``,
+        Overrides the kind of a column, by name or position: ``"number"``, ``"date"``,
         ``"time"``, ``"duration"``, ``"category"``, ``"exact"`` (categories taken letter for letter)
         or ``"ignore"``, as in ``{"zip": "category", "notes": "ignore"}``.
     missing : list or dict, optional
@@ -284,7 +284,7 @@ class TreeClassifier(ClassificationTree, SelfSizingTree[TreeExplanation]):
     weight_kind_ : {"importance", "counts"} or None
         How the sample weights were taken, if there were any.
     codebook_ : Codebook
-        What was made of each column.
+        How each column was read: its kind, and its range or categories.
     n_features_in_ : int
     feature_names_in_ : ndarray of str
         Only if the table's columns have names.
@@ -319,4 +319,4 @@ class TreeClassifier(ClassificationTree, SelfSizingTree[TreeExplanation]):
         strict: bool = False,
         n_jobs: int | None = None,
     ) -> None:
-        self._keep(locals())
+        self._store_parameters(locals())

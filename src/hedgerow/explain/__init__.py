@@ -1,13 +1,16 @@
-"""The reason for an answer, in the user's own column names and values."""
+"""Explanations of single predictions, in the user's own column names and values."""
 
 from hedgerow.explain import sparse  # noqa: F401 (it registers with explain_row)
 from hedgerow.explain.base import Explanation, explain_row, explained_rows
+from hedgerow.explain.contributions import AdditiveExplanation, Contribution
 from hedgerow.explain.neighbors import NeighborsExplanation
 from hedgerow.explain.regression import RegressionExplanation
 from hedgerow.explain.rules import RulesExplanation
 from hedgerow.explain.tree import TreeExplanation
 
 __all__ = [
+    "AdditiveExplanation",
+    "Contribution",
     "Explanation",
     "NeighborsExplanation",
     "RegressionExplanation",

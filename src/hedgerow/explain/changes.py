@@ -1,8 +1,8 @@
-"""The fewest changes to a row that would change a tree's answer.
+"""The fewest changes to a row that would change the class that a tree predicts.
 
-For a row whose values every split can use, the tree is searched for the nearest node with another
-answer, which is exact. Missing values mix the answers of many leaves, so for such rows smaller sets
-of changes are then tried one by one, as far as a budget allows.
+For a row whose values every split can use, the tree is searched for the nearest node of another
+class, which is exact. Missing values mix the predictions of many leaves, so for such rows smaller
+sets of changes are then tried one by one, as far as a budget allows.
 """
 
 import heapq
@@ -23,9 +23,11 @@ from hedgerow.tree.arrays import ONE_PATH, SHARE, STOP
 from hedgerow.tree.condition import merged
 
 _BUDGET = 100_000
-"""Changed rows to try."""
+"""The most changed rows to try, which bounds the time that one explanation takes."""
+_CALL_COST = 50
+"""The overhead of one call to predict, in rows, which is charged to the budget."""
 
-Wanted = tuple[Condition, ...]
+Conditions = tuple[Condition, ...]
 
 
 @dataclass(frozen=True)
@@ -36,7 +38,7 @@ class Change:
     old_value: Any
     old_text: str
     new_value: Any
-    """A value near the old one that does."""
+    """A value near the old one that meets the condition."""
 
 
 @dataclass(frozen=True, repr=False)
@@ -54,46 +56,53 @@ class Counterfactual:
 
 
 def fewest_changes(tree: Tree, row: Row) -> Counterfactual | None:
-    wanted, proven = _nearest_other_answer(tree, row), True
+    """Find the fewest changes to a row that change its predicted class, or None if none can."""
+    wanted = _nearest_other_class(tree, row)
+    proven = True
     used = [row.schema.features[feature] for feature in tree.used]
-    if (
-        wanted
-        and tree.routing != ONE_PATH
-        and any(
-            math.isnan(row.code(column))
-            or (column.categories and (tree.routing == SHARE or column.name in row.unseen))
-            for column in used
-        )
-    ):
+    may_spread = tree.routing != ONE_PATH and any(
+        math.isnan(row.code(column))
+        or (column.categories and (tree.routing == SHARE or column.name in row.unseen))
+        for column in used
+    )
+    if wanted and may_spread:
         smaller, proven = _try_smaller(tree, row, used, len(wanted))
         wanted = smaller or wanted
     if not wanted:
         return None
-    codes, changes = row.codes.copy(), []
+    codes = row.codes.copy()
+    changes = []
     for part in wanted:
-        column, part = part.feature, replace(part, or_gap=part.takes_no_value)
+        column = part.feature
+        part = replace(part, or_gap=part.takes_no_value)
         code = codes[row.schema.feature_index[column.name]] = _nearest_code(part, row.code(column))
         changes.append(
             Change(column.name, str(part), row.value(column), row.text(column), column.value(code))
         )
-    winner = tree.predict(codes[:, None].copy(), False, 1).classes[0]
-    return Counterfactual(tuple(changes), row.schema.classes[winner], proven)
+    new_class = tree.predict(codes[:, None].copy(), False, 1).classes[0]
+    return Counterfactual(tuple(changes), row.schema.classes[new_class], proven)
 
 
 def _meets(part: Condition, code: float) -> bool:
     return bool(part.holds(np.array([code]))[0])
 
 
-def _effort(part: Condition, code: float) -> float:
-    """How far a value has to move, as a share of its column's range. A new category counts 1."""
+def _distance(part: Condition, code: float) -> float:
+    """Measure how far a value must move to meet a condition, as a share of its column's range.
+
+    A change of category, or to or from a missing value, counts 1.
+    """
     column = part.feature
     if column.low is None or column.high is None or math.isnan(code) or part.takes_no_value:
         return 1.0
     return max(part.above - code, code - part.up_to) / (column.high - column.low or 1)
 
 
-def _ways_on(tree: Tree, node: Node) -> Iterator[tuple[Node, Condition | None, bool]]:
-    """A node's branches, and the categories that stop at it. The flag says if the way ends."""
+def _next_steps(tree: Tree, node: Node) -> Iterator[tuple[Node, Condition | None, bool]]:
+    """Yield each step from a node: where it leads, its condition, and whether the path ends.
+
+    Categories that have no branch make a step that ends at the node itself.
+    """
     steps = [(child, child.condition) for child in node.branches]
     yield from ((child, step, child.is_leaf) for child, step in steps)
     first = steps[0][1]
@@ -105,29 +114,39 @@ def _ways_on(tree: Tree, node: Node) -> Iterator[tuple[Node, Condition | None, b
             yield node, Condition(first.feature, codes=others), True
 
 
-def _nearest_other_answer(tree: Tree, row: Row) -> Wanted | None:
-    """Best first: the unmet conditions only grow in number and effort along a path."""
-    turn = count()
-    queue: list[tuple[int, float, int, Node, Wanted, Wanted, bool]] = [
-        (0, 0.0, next(turn), tree.root, (), (), tree.root.is_leaf)
+def _nearest_other_class(tree: Tree, row: Row) -> Conditions | None:
+    """Find the fewest conditions that a row must newly meet to end in a node of another class.
+
+    Best-first search is exact, since unmet conditions only grow in number and distance on a path.
+    """
+    tie_breaker = count()
+    queue: list[tuple[int, float, int, Node, Conditions, Conditions, bool]] = [
+        (0, 0.0, next(tie_breaker), tree.root, (), (), tree.root.is_leaf)
     ]
     while queue:
         _, _, _, node, conditions, unmet, ends = heapq.heappop(queue)
         if ends:
-            if unmet and tree.answers.classes[node.index] != row.winner:
+            if unmet and tree.answers.classes[node.index] != row.predicted_class:
                 return unmet
             continue
-        for child, step, stops in _ways_on(tree, node):
+        for child, step, stops in _next_steps(tree, node):
             path = merged(conditions, step)
             if all(part.or_gap or not part.takes_no_value for part in path):
                 unmet = tuple(part for part in path if not _meets(part, row.code(part.feature)))
-                effort = sum(_effort(part, row.code(part.feature)) for part in unmet)
-                heapq.heappush(queue, (len(unmet), effort, next(turn), child, path, unmet, stops))
+                distance = sum(_distance(part, row.code(part.feature)) for part in unmet)
+                heapq.heappush(
+                    queue, (len(unmet), distance, next(tie_breaker), child, path, unmet, stops)
+                )
     return None
 
 
-def _try_smaller(tree: Tree, row: Row, used: list[Column], size: int) -> tuple[Wanted | None, bool]:
-    """Try every set of fewer than ``size`` changes. The flag says if the budget was enough."""
+def _try_smaller(
+    tree: Tree, row: Row, used: list[Column], size: int
+) -> tuple[Conditions | None, bool]:
+    """Search the sets of fewer than ``size`` changes for one that changes the predicted class.
+
+    The second result says whether the search ended within its budget.
+    """
     options = {column: _options(tree, row, column) for column in used} if size > 1 else {}
     codes = {
         column: [_nearest_code(part, row.code(column)) for part in parts]
@@ -137,23 +156,22 @@ def _try_smaller(tree: Tree, row: Row, used: list[Column], size: int) -> tuple[W
     for n_changes in range(1, size):
         for columns in combinations(used, n_changes):
             shape = [len(options[column]) for column in columns]
-            budget -= math.prod(shape) + 50
+            budget -= math.prod(shape) + _CALL_COST
             if budget < 0:
                 return None, False
             picks = np.indices(shape).reshape(n_changes, -1)
             values: Floats = np.repeat(row.codes[:, None], picks.shape[1], axis=1)
             for column, picked in zip(columns, picks, strict=True):
                 values[row.schema.feature_index[column.name]] = np.take(codes[column], picked)
-            if (changed := tree.predict(values, False, 1).classes != row.winner).any():
+            if (changed := tree.predict(values, False, 1).classes != row.predicted_class).any():
                 first = picks[:, changed.argmax()]
-                return tuple(
-                    options[column][pick] for column, pick in zip(columns, first, strict=True)
-                ), True
+                chosen = zip(columns, first, strict=True)
+                return tuple(options[column][pick] for column, pick in chosen), True
     return None, True
 
 
 def _options(tree: Tree, row: Row, column: Column) -> list[Condition]:
-    """All the ranges or categories of a column that the tree tells apart, the nearest first."""
+    """List the ranges or categories of a column that the tree tells apart, the nearest first."""
     if column.categories:
         return [Condition(column, codes=(code,)) for code in range(len(column.categories))]
     nodes = tree.arrays.nodes
@@ -164,10 +182,11 @@ def _options(tree: Tree, row: Row, column: Column) -> list[Condition]:
         Condition(column, *ends)
         for ends in zip([-math.inf, *thresholds], [*thresholds, math.inf], strict=True)
     ]
-    return sorted(ranges, key=lambda part: _effort(part, row.code(column)))
+    return sorted(ranges, key=lambda part: _distance(part, row.code(column)))
 
 
 def _nearest_code(part: Condition, code: float) -> float:
+    """Give an encoded value that meets the condition, as near to ``code`` as is natural."""
     if part.takes_no_value:
         return math.nan
     if part.codes is not None:
@@ -176,11 +195,11 @@ def _nearest_code(part: Condition, code: float) -> float:
         return part.feature.low or 0.0
     if part.above == -math.inf or code > part.up_to or (math.isnan(code) and part.up_to < math.inf):
         return part.up_to
-    # Just above the threshold, in the last digit that it or the old value has.
+    # Step just above the threshold, by one in the last digit that it or the old value has.
     positions = [
         int(Decimal(repr(number)).normalize().as_tuple().exponent)
         for number in (part.above, code)
-        if number == number
+        if not math.isnan(number)
     ]
     step = Decimal(1).scaleb(min(0, *positions))
     if part.feature.is_temporal:

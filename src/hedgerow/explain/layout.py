@@ -3,17 +3,19 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from itertools import chain, zip_longest
-from textwrap import wrap
+from textwrap import TextWrapper
 from xml.etree.ElementTree import Element, SubElement, tostring
 
 from hedgerow.io.text import aligned
 
-_CELL, _LINE = 60, 100
+_CELL_WIDTH = 60
+_LINE_WIDTH = 100
+"""Longer cells and lines are wrapped, so that they fit a terminal."""
 
 
 @dataclass(frozen=True)
 class Grid:
-    """Cells in columns. ``sides`` and ``indent`` are those of ``aligned``."""
+    """A table of text cells. ``sides`` has "<" or ">" for each column, to align it."""
 
     rows: Sequence[Sequence[str]]
     sides: str
@@ -26,19 +28,17 @@ class Grid:
 
 
 def _folded(cells: Sequence[str]) -> Iterable[Sequence[str]]:
-    """A row whose long cells run over several lines, so that they do not widen all the others."""
-    columns = (
-        wrap(cell, _CELL, subsequent_indent="  ", break_long_words=False, break_on_hyphens=False)
-        if len(cell) > _CELL
-        else [cell]
-        for cell in cells
+    """Wrap a table row's long cells onto further rows, so that they do not widen their columns."""
+    wrapper = TextWrapper(
+        _CELL_WIDTH, subsequent_indent="  ", break_long_words=False, break_on_hyphens=False
     )
+    columns = (wrapper.wrap(cell) if len(cell) > _CELL_WIDTH else [cell] for cell in cells)
     return zip_longest(*columns, fillvalue="")
 
 
 @dataclass(frozen=True)
 class Flow:
-    """Parts that follow each other, where a line may end only between two of them."""
+    """Pieces of text that print in sequence, with line breaks only between pieces."""
 
     parts: Sequence[str]
     indent: str
@@ -47,7 +47,7 @@ class Flow:
         first, *rest = self.parts
         lines = [self.indent + first]
         for part in rest:
-            if len(lines[-1]) + len(part) < _LINE:
+            if len(lines[-1]) + len(part) < _LINE_WIDTH:
                 lines[-1] += f" {part}"
             else:
                 lines.append(f"{self.indent}  {part}")
@@ -58,7 +58,8 @@ Line = str | Grid | Flow
 
 
 def lines_html(lines: Sequence[Line]) -> str:
-    """The first line, which is the answer, is bold. Notebooks seek no maths in these classes."""
+    """Render an explanation's lines as HTML, with the first, the prediction, in bold."""
+    # These classes stop a notebook from reading dollar signs as mathematics.
     root = Element("div", {"class": "tex2jax_ignore mathjax_ignore"})
     SubElement(SubElement(root, "p"), "b").text = str(lines[0])
     for line in lines[1:]:
@@ -72,7 +73,8 @@ def lines_html(lines: Sequence[Line]) -> str:
 def _table(grid: Grid) -> Element:
     table = Element("table", style="margin-left:1em")
     for number, cells in enumerate(grid.rows):
-        row, tag = SubElement(table, "tr"), "th" if grid.is_headed and not number else "td"
+        row = SubElement(table, "tr")
+        tag = "th" if grid.is_headed and not number else "td"
         for index, cell in enumerate(cells):
             side = "left" if grid.sides[index : index + 1] == "<" else "right"
             SubElement(row, tag, style=f"text-align:{side}").text = cell

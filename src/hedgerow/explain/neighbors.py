@@ -1,4 +1,4 @@
-"""The similar cases behind a neighbours model's answer."""
+"""The explanation of a neighbours model's prediction: the training rows that voted."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -18,7 +18,9 @@ from hedgerow.explain.layout import Grid, Line
 from hedgerow.neighbors.model import Neighbors
 from hedgerow.schema import Value, printable
 
-_SHOWN_CASES, SHOWN_COLUMNS = 15, 8
+_SHOWN_CASES = 15
+SHOWN_COLUMNS = 8
+"""The most neighbours and columns that are printed, so that the table fits on a screen."""
 
 
 @dataclass(frozen=True)
@@ -56,7 +58,7 @@ class Case:
 
 @dataclass(frozen=True, repr=False, kw_only=True)
 class NeighborsExplanation(Explanation):
-    """The training rows that answered, beside the fields of every ``Explanation``.
+    """The training rows that voted on a prediction, beside the fields of every ``Explanation``.
 
     Attributes
     ----------
@@ -65,7 +67,7 @@ class NeighborsExplanation(Explanation):
     smoothing : float
         The part of each probability that comes from the class shares, and not from the votes.
     class_shares : dict
-        Those shares of the training rows, after class weights. It is empty without smoothing.
+        Each class's share of the training rows, after class weights. It is empty without smoothing.
     values, texts : dict
         The row's own values by column, and the same as they are printed.
     neighbors : tuple of Case
@@ -87,7 +89,8 @@ class NeighborsExplanation(Explanation):
     columns: tuple[str, ...]
 
     def _reasons(self) -> list[Line]:
-        columns, shown = self.columns, self.neighbors[:_SHOWN_CASES]
+        columns = self.columns
+        shown = self.neighbors[:_SHOWN_CASES]
         names = list(shown[0].identifiers)
         target_text = printable if self.probabilities else cell_text
         blank = [""] * (len(names) + 3)
@@ -111,9 +114,11 @@ class NeighborsExplanation(Explanation):
                 f"The probabilities are {1 - self.smoothing:.1%} these votes "
                 f"and {self.smoothing:.1%} the class shares."
             )
-        n_rows, n_columns = len(self.neighbors) - len(shown), len({*self.texts} - {*columns})
-        hidden = (n_rows, "more row"), (n_columns, "more column")
-        if left_out := [count(number, noun) for number, noun in hidden if number]:
+        hidden = {
+            "more row": len(self.neighbors) - len(shown),
+            "more column": len({*self.texts} - {*columns}),
+        }
+        if left_out := [count(number, noun) for noun, number in hidden.items() if number]:
             lines.append(f"Not shown: {' and '.join(left_out)}. The JSON form has them all.")
         return lines
 
@@ -148,7 +153,7 @@ def _explain(
     heaviest_first = largest_first[np.argsort(-weights[largest_first], kind="stable")]
     heaviest = [features[index] for index in heaviest_first[:SHOWN_COLUMNS]]
     return NeighborsExplanation(
-        **row.verdict(),
+        **row.common_fields(),
         **vote_fields(model),
         values={column.name: row.value(column) for column in columns},
         texts={column.name: cell_text(row.value(column), row.text(column)) for column in columns},
@@ -159,8 +164,9 @@ def _explain(
 
 
 def case_of(model: Neighbors, position: int, distance: float, vote: float, *by_column: Any) -> Case:
-    """One training row as a case, given the last three fields of ``Case``."""
-    target, classes = float(model.targets[position]), model.schema.classes
+    """Describe one training row as a ``Case``. ``by_column`` is that class's last three fields."""
+    target = float(model.targets[position])
+    classes = model.schema.classes
     return Case(
         int(model.rows[position]) + 1,
         {name: cells[position] for name, cells in model.identifiers.items()},
@@ -172,7 +178,7 @@ def case_of(model: Neighbors, position: int, distance: float, vote: float, *by_c
 
 
 def vote_fields(model: Neighbors) -> dict[str, Any]:
-    """The fields of ``NeighborsExplanation`` that say how the votes are counted."""
+    """Give the fields of ``NeighborsExplanation`` that say how the votes are counted."""
     smoothing = model.choices.smoothing
     shares = zip(model.schema.classes, smoothing.prior.tolist(), strict=True) if smoothing else ()
     share = smoothing.share if smoothing else 0.0
@@ -180,13 +186,12 @@ def vote_fields(model: Neighbors) -> dict[str, Any]:
 
 
 def cell_text(value: Any, text: str | None = None) -> str:
-    """A cell of a table of comparables. A fraction with over ten digits is cut to six."""
+    """Format a value for a table of neighbours. A fraction of over ten digits is cut to six."""
     if not isinstance(value, float):
         return printable(value) if text is None else text
     if float(f"{value:.10g}") != value and not value.is_integer():
-        return repr(round(value, 0) if abs(value) >= 1e6 else float(f"{value:.6g}")).removesuffix(
-            ".0"
-        )
+        rounded = round(value, 0) if abs(value) >= 1e6 else float(f"{value:.6g}")
+        return repr(rounded).removesuffix(".0")
     return repr(value).removesuffix(".0") if text is None else text
 
 
@@ -194,8 +199,10 @@ def cell_text(value: Any, text: str | None = None) -> str:
 def explain_columns(
     model: Model, fitted: Fitted, X: Any, row: int | None, columns: Sequence[str | int]
 ) -> list[NeighborsExplanation]:
-    """The explanations of a table's rows, or of one, set to print these columns."""
-    raise HedgerowError("Only the explanation of a neighbours model has columns to choose.")
+    """Explain every row of a table, or one, with the chosen columns shown for the neighbours."""
+    raise HedgerowError(
+        f"{fitted.learner.name} has no columns to choose in its explanation. Only neighbours do."
+    )
 
 
 @explain_columns.register
@@ -214,11 +221,12 @@ def _explain_columns(
 
 
 def voters(model: Neighbors, values: Floats, n_jobs: int | None) -> tuple[Ints, Floats, Floats]:
-    """The training rows that answer for one row, their distances, and their shares of the vote."""
+    """Find the training rows that vote on one encoded row, with their distances and votes."""
     k = model.choices.k
     voting = model.voting(n_jobs)
     rows, distances = voting.nearest_rows_with_ties(values, k, n_jobs)
-    tied, (repeats, votes) = distances == distances[-1], voting.weights.take(rows)
+    tied = distances == distances[-1]
+    repeats, votes = voting.weights.take(rows)
     votes *= np.where(tied, (k - repeats[~tied].sum()) / repeats[tied].sum(), 1.0)
     if model.choices.weights == "distance":
         closest = distances[0]
@@ -240,7 +248,7 @@ def _distance_shares(model: Neighbors, codes: Floats, rows: Ints) -> Floats:
 
 
 def shares_of_distance(differences: Floats, p: float) -> Floats:
-    """Each term's share of its row's distance to the power p, given the scaled differences."""
+    """Give each column's share of each row's distance to the power p, from scaled differences."""
     differences = np.nan_to_num(differences)
     largest = differences.max(axis=1, keepdims=True, initial=0)
     terms = (differences / np.where(largest > 0, largest, 1)) ** p

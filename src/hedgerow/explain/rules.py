@@ -1,4 +1,4 @@
-"""Which rules a row met, and which decided."""
+"""The explanation of a rule list's prediction: the rules that the row meets."""
 
 from dataclasses import dataclass
 
@@ -12,7 +12,7 @@ from hedgerow.tree.figures import counts_text
 @dataclass(frozen=True)
 class Fired:
     number: int
-    """From 1, as in the printed list."""
+    """The rule's number, from 1, as in the printed list."""
     conditions: tuple[Check, ...]
     output: Value
     counts: dict[Value, float]
@@ -62,14 +62,10 @@ class RulesExplanation(Explanation):
 @explain_row.register
 def _explain(model: RuleList, row: Row, n_jobs: int | None) -> RulesExplanation:
     met = [position for position, rows in enumerate(model.met(row.codes[:, None])) if rows[0]]
-    fired = [
-        Fired(
-            position + 1,
-            tuple(Check.of(part, row) for part in rule.conditions),
-            rule.output,
-            rule.counts,
-            model.departure(position),
-        )
-        for position, rule in ((position, model.rules[position]) for position in met[:-1] or met)
-    ]
-    return RulesExplanation(**row.verdict(), decided_by=fired[0].number, fired=tuple(fired))
+    fired = []
+    for position in met[:-1] or met:  # every row meets the default, which is last
+        rule = model.rules[position]
+        checks = tuple(Check.of(part, row) for part in rule.conditions)
+        departure = model.departure(position)
+        fired.append(Fired(position + 1, checks, rule.output, rule.counts, departure))
+    return RulesExplanation(**row.common_fields(), decided_by=fired[0].number, fired=tuple(fired))

@@ -21,9 +21,9 @@ from hedgerow.schema import plain_label
 
 @singledispatch
 def similar_rows(model: Model, fitted: Fitted, row: Any, k: int) -> pa.Table:
-    """The ``k`` nearest training rows by the fields of ``row``, with those fields first."""
+    """Tabulate the ``k`` training rows that are nearest by the fields that ``row`` has."""
     raise HedgerowError(
-        f"Only a neighbours model keeps its training rows, and this is a {fitted.learner.name}."
+        f"{fitted.learner.name} does not keep its training rows. Only a neighbours model does."
     )
 
 
@@ -31,7 +31,8 @@ def similar_rows(model: Model, fitted: Fitted, row: Any, k: int) -> pa.Table:
 def _similar(model: Neighbors, fitted: Fitted, row: Any, k: int) -> pa.Table:
     model.require_rows("similar")
     model.schema.require_columns("similar")
-    codes, schema = _given_codes(fitted, row), model.schema
+    schema = model.schema
+    codes = _given_codes(fitted, row)
     distances, rows = comparables(model, codes, check_k(k, model.n_rows), fitted.learner.n_jobs)
     targets = model.targets[rows].tolist()
     if schema.classes:
@@ -48,15 +49,17 @@ def _similar(model: Neighbors, fitted: Fitted, row: Any, k: int) -> pa.Table:
 
 
 def _given_codes(fitted: Fitted, row: Any) -> Floats:
-    """The code of each feature, or NaN if the row lacks it. A name that is no column is refused."""
-    frame, schema = as_frame(row, one_row=True), fitted.schema
+    """Encode one row, with NaN for each feature that it lacks. An unknown name is refused."""
+    schema = fitted.schema
+    frame = as_frame(row, one_row=True)
     if frame.n_rows != 1:
         raise DataError(f"similar takes one row, not {count(frame.n_rows, 'row')}.")
     if frame.named:
         names = [column.name for column in schema.columns]
         known = list(dict.fromkeys([*names, fitted.target.name]))
         positions = Frame(known, 0, lambda _: []).find(frame.names)
-        given, fetch = {position: i for i, position in enumerate(positions)}, frame.fetch
+        given = {position: i for i, position in enumerate(positions)}
+        fetch = frame.fetch
         frame = Frame(names, 1, lambda i: fetch(given[i]) if i in given else [None], schema.named)
     return Encoder(schema, None, fitted.learner.name).encode(frame, fitted.learner.hints)[:, 0]
 
@@ -68,7 +71,7 @@ def _free_name(name: str, taken: dict[str, Any]) -> str:
 
 
 def _as_array(cells: list[Any]) -> pa.Array:
-    """Categories of mixed types become text."""
+    """Convert cells to an Arrow array, as text if their types are mixed."""
     try:
         return pa.array(cells)
     except (pa.ArrowException, OverflowError):

@@ -1,4 +1,4 @@
-"""The similar cases behind the answer of a neighbours model of a sparse matrix."""
+"""The explanation of a prediction by a neighbours model of a sparse matrix."""
 
 import re
 from collections import Counter
@@ -29,26 +29,29 @@ from hedgerow.neighbors.sparse.model import SparseNeighbors
 def _explain(model: SparseNeighbors, row: Row, n_jobs: int | None) -> NeighborsExplanation:
     query: Any = row.codes
     rows, distances, votes = voters(model, query, n_jobs)
-    space, n_columns = model.choices.space, model.schema.n_sparse_columns
+    space = model.choices.space
+    n_columns = model.schema.n_sparse_columns
     near: Any = model.values.take(rows, axis=1)
     own_point: Sparse = space.points(query)[:, :n_columns]
     points: Sparse = space.points(near)[:, :n_columns]
     differences = abs(points - own_point[np.zeros(len(rows), np.int64)])
-    cases, overall = [], Counter[str]()
-    for turn, (position, distance, vote) in enumerate(zip(rows, distances, votes, strict=True)):
-        features, apart = _cells(differences, turn)
+    cases = []
+    overall = Counter[str]()
+    for rank, (position, distance, vote) in enumerate(zip(rows, distances, votes, strict=True)):
+        features, apart = _stored_entries(differences, rank)
         shares = _named(features, shares_of_distance(apart[None], space.p)[0])
-        values = _named(*_cells(near.matrix, turn))
+        values = _named(*_stored_entries(near.matrix, rank))
         cases.append(case_of(model, position, distance, vote, values, _texts(values), shares))
         overall.update({name: vote * share for name, share in shares.items()})
-    total, values = overall.total() or 1, _named(*_cells(query.matrix, 0))
+    total = overall.total() or 1
+    values = _named(*_stored_entries(query.matrix, 0))
     # What makes rows near is what they share, so those columns come first.
-    features, sizes = _cells(own_point, 0)
+    features, sizes = _stored_entries(own_point, 0)
     in_common = sizes * (votes @ points[:, features])
     heaviest = [f"x{each}" for each in features[np.lexsort((-abs(sizes), -in_common))]]
     largest_first = {name: float(share / total) for name, share in overall.most_common()}
     return NeighborsExplanation(
-        **row.verdict(),
+        **row.common_fields(),
         **vote_fields(model),
         values=values,
         texts=_texts(values),
@@ -63,16 +66,18 @@ def _explain_columns(
     model: SparseNeighbors, fitted: Fitted, X: Any, row: int | None, columns: Sequence[str | int]
 ) -> list[NeighborsExplanation]:
     found = [re.fullmatch(r"x?(\d{1,9})", str(name), re.ASCII) for name in columns]
-    positions, known = [int(each[1]) if each else -1 for each in found], range(len(model.values))
+    positions = [int(each[1]) if each else -1 for each in found]
+    known = range(len(model.values))
     if unknown := [name for name, at in zip(columns, positions, strict=True) if at not in known]:
         raise HedgerowError(
             f"There is no column {quote_some(unknown)}. They run from 'x0' to 'x{known[-1]}'."
         )
-    names, rows = tuple(f"x{at}" for at in dict.fromkeys(positions)), explained_rows(fitted, X, row)
+    names = tuple(f"x{at}" for at in dict.fromkeys(positions))
+    rows = explained_rows(fitted, X, row)
     return [replace(_explain(model, each, fitted.learner.n_jobs), columns=names) for each in rows]
 
 
-def _cells(matrix: Sparse, row: int) -> tuple[Ints, Floats]:
+def _stored_entries(matrix: Sparse, row: int) -> tuple[Ints, Floats]:
     stored = slice(*matrix.indptr[row : row + 2])
     return matrix.indices[stored], matrix.data[stored]
 

@@ -1,4 +1,4 @@
-"""What a tree's working holds, and how it prints."""
+"""A tree's working, the account of why each split was chosen, and its printed form."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -23,7 +23,7 @@ class Step:
     path: str
     counts: dict[Value, float]
     entropy: float | None
-    """None for a numeric target."""
+    """The entropy of the node's classes, in bits. It is None for a numeric target."""
     figures: str
     candidates: tuple[Candidate, ...]
     winner: str
@@ -74,27 +74,22 @@ class Working:
         elif self.priced:
             key += "\nA split on a number or a set has already paid the bits that describe it, "
             key += "as in C4.5."
-        key += "\nEntropies and gains follow the class weights and costs." * self.weighted
+        if self.weighted:
+            key += "\nEntropies and gains follow the class weights and costs."
         return "\n\n".join(
             [key, *(f"{step.path}  ({step.figures})\n{step_text(step)}" for step in self.steps)]
         )
 
 
 def step_text(step: Step) -> str:
+    """Format one node's candidate splits as a table, followed by why the winner won."""
     rows = [["candidate", "gain", "split information", "gain ratio", ""]]
     for item in sorted(step.candidates, key=lambda item: -item.gain):
-        remark = (
-            "wins" if item.column == step.winner else "" if item.eligible else "below average gain"
-        )
-        rows.append(
-            [
-                item.test,
-                f"{item.gain:.3f}",
-                f"{item.split_information:.3f}",
-                f"{item.gain_ratio:.3f}",
-                remark,
-            ]
-        )
+        remark = "" if item.eligible else "below average gain"
+        if item.column == step.winner:
+            remark = "wins"
+        figures = (item.gain, item.split_information, item.gain_ratio)
+        rows.append([item.test, *(f"{figure:.3f}" for figure in figures), remark])
     if step.entropy is None:
         return f"{aligned([[*row[:2], row[4]] for row in rows], '<><', '  ')}\n  {step.reason}"
     return f"  entropy {step.entropy:.3f}\n{aligned(rows, '<>>><', '  ')}\n  {step.reason}"

@@ -35,15 +35,15 @@ from hedgerow.tree.tuning.recode import recoding_of
 
 
 class _Setup(NamedTuple):
-    """How a tree was grown."""
+    """The settings and rows with which a tree was grown."""
 
     settings: GrowSettings
     samples: Samples
-    """As the grower saw them."""
+    """The training rows, recoded and weighted as the grower saw them."""
     sources: Ints
-    """The feature behind each of theirs."""
+    """For each feature of ``samples``, the schema's feature that it was made from."""
     class_weights: Floats | float = 1.0
-    """Those that their weights include, for class weights and costs."""
+    """The factor for each class, from class weights and costs, that the rows' weights include."""
 
 
 @singledispatch
@@ -106,14 +106,15 @@ def _regression_setup(learner: NumberTreeLearner, tree: Tree, table: Training) -
 def working(
     fitted: Fitted, X: Any, y: Any = None, sample_weight: Any = None, max_depth: int | None = None
 ) -> Working:
-    """Score the features again, with the grower's own kernels, on the rows at each node."""
-    learner, frame = fitted.learner, as_frame(X)
+    """Give the candidate splits at each node of a tree, scored again on its training table."""
+    learner = fitted.learner
     if _working.dispatch(type(learner)) is _working.dispatch(Learner):
-        raise HedgerowError(f"Only trees have working, and this is a {learner.name}.")
-    tree, schema = cast(Tree, fitted.model), fitted.schema
+        raise HedgerowError(f"{learner.name} has no working to show. Only trees do.")
+    tree = cast(Tree, fitted.model)
+    frame = as_frame(X)
     metadata = fitted.required(frame, Metadata(sample_weight), "its working")
     table = fitted.labelled(frame, y, metadata, all_features=True)
-    if not is_training_table(schema, table, range(len(table.values))):
+    if not is_training_table(fitted.schema, table, range(len(table.values))):
         raise DataError(
             "The working needs the very table that the tree was trained on, and this is another."
         )
@@ -121,7 +122,7 @@ def working(
 
 
 def _splits(tree: Tree, max_depth: int | None) -> Iterator[tuple[Node, str]]:
-    """Each inner node above a depth, with its path in words."""
+    """Yield each inner node above ``max_depth``, with the path to it in words."""
     paths = {0: "All rows"}
     for node in tree.depth_first():
         if not node.is_leaf and (max_depth is None or node.depth < max_depth):
@@ -146,40 +147,33 @@ def _rescored(
     splits: Iterator[tuple[Node, str]],
 ) -> Working:
     setup = _setup(learner, tree, table)
-    settings, samples, arrivals, steps = (
-        setup.settings,
-        setup.samples,
-        Arrivals(tree, table.values),
-        [],
-    )
+    samples = setup.samples
+    arrivals = Arrivals(tree, table.values)
+    steps = []
     for node, path in splits:
         span, reached, owners = arrivals.below(node.index)
-        evidence = samples.weights[reached] * np.bincount(owners, arrivals.shares[span])
+        weights_here = samples.weights[reached] * np.bincount(owners, arrivals.shares[span])
         here = samples._replace(
             values=samples.values.take(reached, axis=1), labels=samples.labels[reached]
         )
-        if not evidence.any():
+        if not weights_here.any():
             raise DataError(
                 "No row reaches one of the tree's splits, so this is not its training table."
             )
-        steps.append(_step(tree, node, path, setup._replace(samples=here.weighted(evidence))))
-    return Working(
-        tuple(steps),
-        settings.mdl_penalty
-        and any(" " in item.test for step in steps for item in step.candidates),
-        bool(np.any(setup.class_weights != 1)),
-    )
+        steps.append(_step(tree, node, path, setup._replace(samples=here.weighted(weights_here))))
+    # Only the test of a threshold or of a set has more words than the column's name.
+    has_priced_test = any(" " in item.test for step in steps for item in step.candidates)
+    priced = setup.settings.mdl_penalty and has_priced_test
+    return Working(tuple(steps), priced, bool(np.any(setup.class_weights != 1)))
 
 
 @_working.register
 def _linear_working(
-    learner: LinearTreeLearner,
-    tree: Tree,
-    table: Training,
-    splits: Iterator[tuple[Node, str]],
+    learner: LinearTreeLearner, tree: Tree, table: Training, splits: Iterator[tuple[Node, str]]
 ) -> Working:
-    """Each node's formula leans on its parent's, so the whole tree is grown again."""
-    found, steps = learner.splits(table, tree.n_leaves), []
+    """Give a linear tree's working by growing it again, as each formula depends on its parent's."""
+    found = learner.splits(table, tree.n_leaves)
+    steps = []
     names = [column.name for column in tree.schema.features]
     if [split and names[split.feature] for split in found] != [
         node.column for node in tree.breadth_first()
@@ -192,39 +186,40 @@ def _linear_working(
             for feature, gain in sorted(split.gains.items())
             if gain > 0
         )
-        figures, winner = f"{node.answer_text}; {node.figures()}", names[split.feature]
+        figures = f"{node.answer_text}; {node.figures()}"
+        winner = names[split.feature]
         reason = f"{printable(winner)} wins with the highest gain."
         steps.append(Step(path, {}, None, figures, candidates, winner, reason))
     return Working(tuple(steps), True, of_formulas=True)
 
 
 def _step(tree: Tree, node: Node, path: str, setup: _Setup) -> Step:
+    """Score the candidate splits of one node, whose rows are in ``setup``, and say why one won."""
     settings, samples, sources, class_weights = setup
     found, winner, floor = candidates_at_root(samples, settings)
-    schema, candidates = node.tree.schema, []
+    schema = tree.schema
+    candidates = []
     # A feature with missing values has a candidate for each side that they may take.
     scores = np.where(
         found["is_valid"], found["gain" if settings.selection == BY_GAIN else "ratio"], -np.inf
     )
-    scores[found["gain"] < floor] -= 1e6
+    scores[found["gain"] < floor] -= 1e6  # ranks the ineligible splits after all others
     best = {
         sources[index]: index
         for index in np.argsort(-scores, kind="stable")[::-1]
         if found["is_valid"][index]
     }
     for source, feature in sorted(best.items()):
-        column, item = schema.features[source], found[feature]
+        column = schema.features[source]
+        item = found[feature]
         test = printable(column.name)
         if not samples.n_categories[feature]:
-            below, above = np.sort(samples.values[feature])[
-                item.split_pos - 1 : item.split_pos + 1
-            ].tolist()
-            apart = ANY_VALUE in (-below, above)
-            test += (
-                ", missing or not"
-                if apart
-                else f", between {column.text(below)} and {column.text(above)}"
-            )
+            in_order = np.sort(samples.values[feature])
+            below, above = in_order[item.split_pos - 1 : item.split_pos + 1].tolist()
+            if ANY_VALUE in (-below, above):
+                test += ", missing or not"
+            else:
+                test += f", between {column.text(below)} and {column.text(above)}"
         elif settings.category_subsets:
             test += ", in two sets"
         figures = (float(item.gain), float(item.split_information), float(item.ratio))
@@ -232,37 +227,35 @@ def _step(tree: Tree, node: Node, path: str, setup: _Setup) -> Step:
     assert node.column is not None
     name = printable(node.column)
     if winner < 0 or sources[winner] != schema.feature_index[node.column]:
-        cause = (
-            "it pays off in the split after it"
-            if tree.routing == ONE_PATH
-            else "it won lower down, and pruning raised it"
-        )
-        if tree.monotone and not node.is_root:
-            cause = "it frees part of a leaf from the constraints"
-        cause = "the tree was edited by hand" if tree.edits else cause
-        reason = f"{name} did not win on these rows: {cause}."
+        reason = f"{name} did not win on these rows: {_why_another_won(tree, node)}."
     else:
         scores = scores[list(best.values())]
-        reason = f"{name} wins with the highest gain" + " ratio" * (settings.selection != BY_GAIN)
-        reason += " among splits of at least average gain" * (settings.selection == BY_C45)
-        reason += (
-            ", and is the first of those that tie."
-            if (scores >= scores.max() - EPSILON).sum() > 1
-            else "."
-        )
-    return Step(
-        path,
-        *_figures(node, samples, tree.row_weight / class_weights),
-        tuple(candidates),
-        node.column,
-        reason,
-    )
+        measure = "gain" if settings.selection == BY_GAIN else "gain ratio"
+        reason = f"{name} wins with the highest {measure}"
+        if settings.selection == BY_C45:
+            reason += " among splits of at least average gain"
+        if (scores >= scores.max() - EPSILON).sum() > 1:
+            reason += ", and is the first of those that tie"
+        reason += "."
+    counts, entropy, text = _figures(node, samples, tree.row_weight / class_weights)
+    return Step(path, counts, entropy, text, tuple(candidates), node.column, reason)
+
+
+def _why_another_won(tree: Tree, node: Node) -> str:
+    """Say why a node splits on a column that does not score best on its rows."""
+    if tree.edits:
+        return "the tree was edited by hand"
+    if tree.monotone and not node.is_root:
+        return "it frees part of a leaf from the constraints"
+    if tree.routing == ONE_PATH:
+        return "it pays off in the split after it"
+    return "it won lower down, and pruning raised it"
 
 
 def _figures(
     node: Node, samples: Samples, factors: Floats | float
 ) -> tuple[dict[Value, float], float | None, str]:
-    """The true counts, the entropy that the grower saw, and the counts in words."""
+    """Give a node's class counts, the entropy that the grower saw, and the counts in words."""
     if not samples.n_classes:
         return {}, None, f"{node.answer_text}; {node.figures()}"
     seen = np.bincount(samples.labels, samples.weights, samples.n_classes).astype(float)

@@ -14,7 +14,10 @@ from hedgerow.tree.grow.workspace import Samples
 
 
 class Candidates:
-    """It numbers the conditions. Each bound of a range is one, so that it can be dropped alone."""
+    """The conditions and paths of some trees, numbered, with the rows that meet each condition.
+
+    Each bound of a range is a condition of its own, so that it can be dropped alone.
+    """
 
     def __init__(self, trees: list[Tree], values: Floats) -> None:
         self._conditions: list[Condition] = []
@@ -27,13 +30,14 @@ class Candidates:
         )
 
     def _paths_in(self, tree: Tree) -> list[Parts]:
-        """For each node but the root."""
+        """List the condition numbers on the path to each node but the root, numbering new ones."""
         paths: list[dict[tuple[str, bool], int]] = [{}]
         for node in tree.breadth_first():
             if part := node.condition:
                 # A rule stands alone, so its text cannot rely on the tree's other splits.
                 part = replace(part, moot=False, is_smaller=False)
-                side, path = (part.column, part.above > -np.inf), paths[tree.parents[node.index]]
+                side = (part.column, part.above > -np.inf)
+                path = paths[tree.parents[node.index]]
                 if side in path:
                     (part,) = merged((self._conditions[path[side] - 1],), part)
                 if part.or_gap and not part.feature.gaps:
@@ -45,19 +49,22 @@ class Candidates:
         return [tuple(path.values()) for path in paths[1:]]
 
     def pool(self, trees: list[Tree], samples: Samples) -> list[Parts]:
-        """A path stands for its commonest class, and for the class of highest lift."""
-        claims: list[tuple[Parts, int]] = []
+        """List the distinct premises that come from simplifying every path of these trees.
+
+        Each path is simplified for its commonest class, and again for its class of highest lift.
+        """
+        labelled: list[tuple[Parts, int]] = []
         for tree in trees:
             shares = tree.proportions
             for scores in shares[1:], shares[1:] / np.maximum(shares[0], 1e-12):
-                claims += zip(
+                labelled += zip(
                     self._paths[tree], scores.round(9).argmax(axis=1).tolist(), strict=True
                 )
-        premises = simplified(list(dict.fromkeys(claims)), self.bits, samples)
+        premises = simplified(list(dict.fromkeys(labelled)), self.bits, samples)
         return list({frozenset(parts): parts for parts in premises}.values())
 
     def premise(self, parts: Parts) -> Premise:
-        """As it is read: one condition for each column, which means no more than it says."""
+        """Turn condition numbers into the printed premise, with one condition per column."""
         premise: Premise = ()
         for number in parts:
             premise = merged(premise, self._conditions[number - 1])
@@ -65,7 +72,10 @@ class Candidates:
 
 
 def _as_printed(part: Condition) -> Condition:
-    """An unseen category meets only "!=", "not in" and "is not missing"."""
+    """Adjust a condition so that unseen categories meet it only if its printed text says so.
+
+    An unseen category meets only "!=", "not in" and "is not missing".
+    """
     if part.takes_no_value:
         return only_missing(part.feature)
     closed = replace(part, or_unseen=False)

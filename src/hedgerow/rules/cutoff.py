@@ -1,4 +1,4 @@
-"""Setting the probability from which a fitted model answers the positive class."""
+"""Setting the probability from which a fitted model predicts the positive class."""
 
 from typing import Any
 
@@ -13,14 +13,19 @@ from hedgerow.schema import plain_label
 from hedgerow.tree.grow.thresholds import round_thresholds
 
 _APART = 1e-9
-"""Probabilities closer than this are not told apart."""
+"""Probabilities closer than this count as equal, since rounding errors could swap them."""
 
 
 def with_cutoff(fitted: Fitted, p: float | None, share: float | None, X: Any) -> Fitted:
-    """The arguments are those of a classifier's ``with_cutoff``."""
-    classes, rules = fitted.target.classes, rules_of(fitted.model)
+    """Copy a model with the cut-off ``p``, or with one that flags at most ``share`` of the rows.
+
+    The rows are those of ``X``, or by default the training rows.
+    """
+    name = fitted.learner.name
+    classes = fitted.target.classes
+    rules = rules_of(fitted.model)
     if len(classes) != 2:
-        raise HedgerowError(f"A cut-off needs two classes, and this model has {len(classes)}.")
+        raise HedgerowError(f"A cut-off needs two classes, and this {name} has {len(classes)}.")
     if (p is None) == (share is None) or (X is not None and share is None):
         raise HedgerowError("Give either a probability, or share= with or without rows X.")
     counts = np.array([list(rule.counts.values()) for rule in rules]).reshape(-1, 2)
@@ -37,19 +42,20 @@ def with_cutoff(fitted: Fitted, p: float | None, share: float | None, X: Any) ->
             p = _cutoff_for(share, scores, counts.sum(axis=1))
         else:
             raise HedgerowError(
-                "This model keeps no count of its training rows by answer, so a share needs rows: "
-                "give X, or DATA on the command line."
+                f"This {name} keeps no count of its training rows by probability, so a share needs "
+                "rows: give X, or DATA on the command line."
             )
     learner = fitted.with_settings(positive=plain_label(classes[positive]), cutoff=p).learner
     return Fitted(learner, learner.finished(fitted.model, counts.sum(axis=0)))
 
 
 def _cutoff_for(share: float, scores: Floats, weights: Floats) -> float:
-    """A round probability that flags as many rows as it can within the share."""
+    """Find a round cut-off that flags as many rows as it can without exceeding ``share``."""
     if not len(scores):
         raise HedgerowError("There are no rows to take a share of.")
     order = np.argsort(-scores)
-    scores, flagged = np.append(1, scores[order]), np.cumsum(weights[order]) / weights.sum()
+    scores = np.append(1, scores[order])
+    flagged = np.cumsum(weights[order]) / weights.sum()
     n_within = np.count_nonzero(flagged <= share + 1e-12)
     if n_within == len(flagged):
         return 0.0

@@ -24,46 +24,48 @@ from hedgerow.core.decisions import EPSILON
 from hedgerow.rules.rowsets import (
     NO_ROWS,
     ONE,
+    ROWS_PER_CALL,
     Parts,
-    all_meeting,
     count_bits,
+    equal_rows_of,
+    find_rows_meeting,
     first_row,
     meeting,
     padded,
-    twins_of,
 )
 from hedgerow.tree.arrays import clear
 from hedgerow.tree.grow.workspace import Samples
 
 MOST_RULES = 2_000
+"""The longest list, which bounds the time of the search."""
 NO_CLASS = -1
 _BITS_PER_ERROR = 4.0
-_ROWS_PER_CALL = 1 << 26
+"""The charge for a misclassified row. With entropy alone, accuracy would count for nothing."""
 
 
 class RuleLimits(NamedTuple):
     max_rules: int
     min_weight: float
-    """Of the rows that a rule decides."""
+    """The least total weight of the rows that a rule decides."""
     rest: int
     """A class that must be commoner under the default than under any rule, or ``NO_CLASS``."""
 
 
-class _Board(NamedTuple):
+class _State(NamedTuple):
     bits: Hashes
     """For each condition, the rows that meet it."""
     labels: Indices
     weights: Floats
     owners: Indices
     """The slot of the rule that decides each row."""
-    twins: Hashes
-    """As ``twins_of`` gives them."""
+    equal_rows: Hashes
+    """For each row, the rows of its 64-bit word that have its class and weight."""
     co_owned: Hashes
-    """For each row, the rows of its word that have its owner. Its twins there count together."""
+    """For each row, the rows of its 64-bit word that the same rule decides."""
     premises: Ints
-    """By slot, filled up with zeros."""
+    """The condition numbers of each slot's rule, padded with zeros."""
     counts: Floats
-    """By slot."""
+    """For each slot, the weight of each class among the rows that its rule decides."""
     taken: Floats
     """Scratch, by slot: the counts of the rows that a premise meets, and whether there are any."""
     met: Hashes
@@ -76,14 +78,15 @@ class _Board(NamedTuple):
 
 class Draft:
     def __init__(self, bits: Hashes, samples: Samples, width: int, limits: RuleLimits) -> None:
-        """``width`` is the most conditions in a premise. Rows may weigh nothing."""
-        n_slots, n_classes = limits.max_rules + 1, samples.n_classes
-        self._board = _Board(
+        """Start a list with only the default rule. ``width`` is the most conditions in a rule."""
+        n_slots = limits.max_rules + 1
+        n_classes = samples.n_classes
+        self._state = _State(
             bits,
             samples.labels,
             samples.weights,
             np.zeros(len(samples.labels), np.uint32),
-            twins_of(samples),
+            equal_rows_of(samples),
             np.full(len(samples.labels), ~NO_ROWS),
             np.zeros((n_slots, width), np.int64),
             np.zeros((n_slots, n_classes)),
@@ -93,57 +96,60 @@ class Draft:
             max(limits.min_weight - EPSILON, EPSILON),
             limits.rest,
         )
-        self._board.counts[0] = np.bincount(samples.labels, samples.weights, n_classes)
-        self._order, self._ranks = np.zeros(1, np.int64), np.zeros(n_slots, np.int64)
+        self._state.counts[0] = np.bincount(samples.labels, samples.weights, n_classes)
+        self._order = np.zeros(1, np.int64)
+        self._ranks = np.zeros(n_slots, np.int64)
         self._free = list(range(limits.max_rules, 0, -1))
         self.premises: list[Parts] = []
-        """In order, without the default."""
+        """The rules' premises in order, without the default."""
 
     def savings(self, premises: Ints) -> tuple[Floats, Ints]:
-        """What each padded premise would save at its best position, and that position."""
-        savings, positions = np.empty(len(premises)), np.empty(len(premises), np.int64)
-        jit.expect(len(premises) * len(self._board.labels))
-        for some in slices(len(premises), 1 + _ROWS_PER_CALL // len(self._board.labels)):
-            run(_savings, self._board, self._order, premises[some], savings[some], positions[some])
+        """Give the loss that inserting each padded premise would save at best, and where."""
+        savings = np.empty(len(premises))
+        positions = np.empty(len(premises), np.int64)
+        jit.expect(len(premises) * len(self._state.labels))
+        for some in slices(len(premises), 1 + ROWS_PER_CALL // len(self._state.labels)):
+            run(_savings, self._state, self._order, premises[some], savings[some], positions[some])
         return savings.round(6), positions
 
     def insert(self, position: int, parts: Parts) -> None:
-        slot, order = self._free.pop(), self._order
-        self._board.premises[slot] = padded([parts], self._board.premises.shape[1])
+        slot = self._free.pop()
+        self._state.premises[slot] = padded([parts], self._state.premises.shape[1])
         self.premises.insert(position, parts)
-        self._order = np.concatenate((order[:position], [slot], order[position:]))
-        self._hand_over(slot, position)
+        self._order = np.concatenate((self._order[:position], [slot], self._order[position:]))
+        self._reassign(slot, position)
 
     def remove(self, position: int) -> None:
-        slot, order = int(self._order[position]), self._order
+        slot = int(self._order[position])
         self._free.append(slot)
-        self._order = np.concatenate((order[:position], order[position + 1 :]))
-        self._hand_over(slot, position)
-        self._board.counts[slot] = 0
+        self._order = np.concatenate((self._order[:position], self._order[position + 1 :]))
+        self._reassign(slot, position)
+        self._state.counts[slot] = 0
         del self.premises[position]
 
     def enforce_limits(self) -> None:
-        """Remove the rules that others have since left too light, or too like the default."""
-        board = self._board
+        """Remove each rule that now decides too few rows, or no longer differs from the default."""
+        state = self._state
         while True:
-            counts = board.counts[self._order]
+            counts = state.counts[self._order]
             weights = counts.sum(axis=1)
-            shares = counts[:, board.rest] / np.maximum(weights, EPSILON)
-            unfit = (weights < board.min_weight) | (board.rest != NO_CLASS) & (shares >= shares[-1])
+            shares = counts[:, state.rest] / np.maximum(weights, EPSILON)
+            unfit = (weights < state.min_weight) | (state.rest != NO_CLASS) & (shares >= shares[-1])
             if not unfit[:-1].any():
                 return
             self.remove(int(unfit.argmax()))
 
-    def _hand_over(self, slot: int, position: int) -> None:
+    def _reassign(self, slot: int, position: int) -> None:
         self._ranks[self._order] = np.arange(len(self._order))
-        jit.expect(len(self._board.labels))
-        run(_hand_over, self._board, self._order, self._ranks, slot, position)
+        jit.expect(len(self._state.labels))
+        run(_reassign, self._state, self._order, self._ranks, slot, position)
 
     def counts(self, weights: Floats) -> Floats:
-        """By rule, with the default last: the classes of the rows that it decides."""
-        board, size = self._board, len(self._order)
-        width = board.counts.shape[1]
-        cells = self._ranks[board.owners] * width + board.labels
+        """Sum these row weights by deciding rule, with the default last, and by class."""
+        state = self._state
+        size = len(self._order)
+        width = state.counts.shape[1]
+        cells = self._ranks[state.owners] * width + state.labels
         return np.bincount(cells, weights, size * width).reshape(size, width).astype(float)
 
 
@@ -153,46 +159,51 @@ def _x_log_x(weight: float) -> float:
 
 
 @kernel
-def _savings(board: _Board, order: Ints, premises: Ints, savings: Floats, positions: Ints) -> None:
+def _savings(state: _State, order: Ints, premises: Ints, savings: Floats, positions: Ints) -> None:
     for index in range(len(premises)):
-        all_meeting(board.bits, premises[index], board.met)
-        for word in range(len(board.met)):
-            met = board.met[word]
+        find_rows_meeting(state.bits, premises[index], state.met)
+        for word in range(len(state.met)):
+            met = state.met[word]
             while met != NO_ROWS:
                 row = first_row(word, met)
-                alike, taken = (
-                    met & board.twins[row] & board.co_owned[row],
-                    board.taken[board.owners[row]],
-                )
-                taken[board.labels[row]] += board.weights[row] * np.int64(count_bits(alike))
-                taken[-1], met = 1.0, met ^ alike
-        savings[index], positions[index] = _best_position(board, order)
+                alike = met & state.equal_rows[row] & state.co_owned[row]
+                taken = state.taken[state.owners[row]]
+                taken[state.labels[row]] += state.weights[row] * np.int64(count_bits(alike))
+                taken[-1] = 1.0
+                met ^= alike
+        savings[index], positions[index] = _best_position(state, order)
 
 
 @inline
 def _loss(counts: Floats, without: Floats, share: float) -> tuple[float, float]:
-    """The loss and the weight of ``counts - share * without``."""
-    weight, heaviest, terms = 0.0, 0.0, 0.0
+    """Give the loss in bits, and the total weight, of the counts ``counts - share * without``."""
+    weight = heaviest = terms = 0.0
     for label in range(len(counts)):
         count = counts[label] - share * without[label]
-        weight, heaviest, terms = weight + count, max(heaviest, count), terms + _x_log_x(count)
+        weight += count
+        heaviest = max(heaviest, count)
+        terms += _x_log_x(count)
     return _x_log_x(weight) - terms + _BITS_PER_ERROR * (weight - heaviest), weight
 
 
 @helper
-def _best_position(board: _Board, order: Ints) -> tuple[float, int]:
-    """From the default upward, as the new rule takes the rows of ever more rules.
+def _best_position(state: _State, order: Ints) -> tuple[float, int]:
+    """Find the most loss that a new rule can save, and the position in the list that saves it.
 
-    It may leave a rule nothing, but not too little. This also clears ``taken``.
+    The rule's rows are in ``state.taken``, which is cleared. Positions are tried from the default
+    upward. The new rule may take all of another rule's rows, but may not leave it too few.
     """
-    moved, rest, is_allowed = board.moved, board.rest, True
-    best, best_position, saved, default_share = 0.0, 0, 0.0, 0.0
+    moved = state.moved
+    rest = state.rest
+    is_allowed = True
+    best = saved = default_share = 0.0
+    best_position = 0
     clear(moved)
     for position in range(len(order) - 1, -1, -1):
         slot = order[position]
-        if slot and not board.taken[slot, -1]:
+        if slot and not state.taken[slot, -1]:
             continue
-        counts, taken = board.counts[slot], board.taken[slot]
+        counts, taken = state.counts[slot], state.taken[slot]
         loss_left, n_left = _loss(counts, taken, 1.0)
         saved += _loss(counts, taken, 0.0)[0] - loss_left
         if not slot:
@@ -201,12 +212,12 @@ def _best_position(board: _Board, order: Ints) -> tuple[float, int]:
             moved[label] += taken[label]
         clear(taken)
         loss, weight = _loss(moved, moved, 0.0)
-        is_allowed = is_allowed and (n_left >= board.min_weight or (slot > 0 and n_left < EPSILON))
+        is_allowed = is_allowed and (n_left >= state.min_weight or (slot > 0 and n_left < EPSILON))
         stands_out = rest == NO_CLASS or moved[rest] < default_share * weight
         if (
             is_allowed
             and stands_out
-            and weight >= board.min_weight
+            and weight >= state.min_weight
             and saved - loss > best + EPSILON
         ):
             best, best_position = saved - loss, position
@@ -214,38 +225,44 @@ def _best_position(board: _Board, order: Ints) -> tuple[float, int]:
 
 
 @kernel
-def _hand_over(board: _Board, order: Ints, ranks: Ints, slot: int, start: int) -> None:
-    """Give the rows that a slot's rule meets, and none before ``start``, to their first rule."""
-    all_meeting(board.bits, board.premises[slot], board.met)
-    for word in range(len(board.met)):
-        met, waiting, position = board.met[word], NO_ROWS, start
+def _reassign(state: _State, order: Ints, ranks: Ints, slot: int, start: int) -> None:
+    """Find the deciding rule again for the rows that meet the rule in ``slot``.
+
+    That rule was just inserted or removed at position ``start``, so earlier rules keep their rows.
+    """
+    find_rows_meeting(state.bits, state.premises[slot], state.met)
+    for word in range(len(state.met)):
+        met = state.met[word]
+        waiting = NO_ROWS
+        position = start
         while met != NO_ROWS:
             row = first_row(word, met)
-            alike = met & board.co_owned[row]
-            waiting, met = (
-                waiting | alike * np.uint64(ranks[board.owners[row]] >= start),
-                met ^ alike,
-            )
+            alike = met & state.co_owned[row]
+            waiting |= alike * np.uint64(ranks[state.owners[row]] >= start)
+            met ^= alike
         while waiting != NO_ROWS:
-            owner, position = order[position], position + 1
-            met = waiting & meeting(board.bits, board.premises, owner, word)
+            owner = order[position]
+            position += 1
+            met = waiting & meeting(state.bits, state.premises, owner, word)
             if met != NO_ROWS:
-                _move(board, word, met, owner)
+                _move(state, word, met, owner)
                 waiting ^= met
 
 
 @helper
-def _move(board: _Board, word: int, rows: np.uint64, owner: int) -> None:
-    """Give some rows of a word to another rule."""
+def _move(state: _State, word: int, rows: np.uint64, owner: int) -> None:
+    """Give some rows of one 64-bit word to the rule in slot ``owner``, and update the counts."""
     left = rows
     while left != NO_ROWS:
         row = first_row(word, left)
-        board.counts[board.owners[row], board.labels[row]] -= board.weights[row]
-        board.counts[owner, board.labels[row]] += board.weights[row]
-        board.owners[row] = owner
+        state.counts[state.owners[row], state.labels[row]] -= state.weights[row]
+        state.counts[owner, state.labels[row]] += state.weights[row]
+        state.owners[row] = owner
         left &= left - ONE
     own = slice(64 * word, 64 * word + 64)
-    owners, co_owned, owned = board.owners[own], board.co_owned[own], NO_ROWS
+    owners = state.owners[own]
+    co_owned = state.co_owned[own]
+    owned = NO_ROWS
     for i in range(len(owners)):
         owned |= np.uint64(owners[i] == owner) << np.uint64(i)
     for i in range(len(owners)):

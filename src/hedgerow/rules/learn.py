@@ -4,7 +4,7 @@
 
     grow and size the default tree, and keep the trees of its inner folds
     for each fold:  build lists from its tree at falling penalties, and score the fold's rows
-    build the list of all the rows down to the best penalty, and smooth its answers
+    build the list of all the rows down to the best penalty, and smooth its probabilities
 """
 
 from dataclasses import dataclass
@@ -35,17 +35,26 @@ from hedgerow.tree.tuning.one_path import Plan, sized_locally
 from hedgerow.tree.tuning.recode import recoding_of
 
 _PENALTIES = np.array([np.inf, 64, 32, 16, 12, 8, 6, 4, 3, 2])
-"""Of a rule, in bits. The first leaves only the default."""
+"""The bits that a rule must save, in the order tried. The first leaves only the default."""
 _SMOOTHINGS = (1.0, 2.0, 4.0, 8.0, 16.0, 32.0, 64.0)
-_USUAL_PENALTY, _NATS_PER_DOUBLING, _NATS_PER_RULE = 3.0, 4.0, 2.2
+"""The numbers of rows, shared out like the whole table's, to try adding to each rule's counts."""
+_USUAL_PENALTY = 3.0
+_NATS_PER_DOUBLING = 4.0
+"""The charge for each doubling away from the usual penalty, as a few held-out rows are noisy."""
+_NATS_PER_RULE = 2.2
+"""The charge for each rule, so that the shorter list wins when the gain is slight."""
 _USUAL_MIN_WEIGHT = 3.0
+"""The least rows that a rule decides by default, so that no rule is about one or two rows."""
 _TREES_IN_POOL = 3
-_LARGE_TABLE, _FEWEST_LEAVES = 20_000, 300
+"""How many trees supply the final list's candidates. More add variety, but take longer."""
+_LARGE_TABLE = 20_000
+_FEWEST_LEAVES = 300
+"""The search costs rows times paths times rules, so a large table's trees are cut back so far."""
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class RuleLearner(ClassLearner):
-    """It learns from the rows as they are. Class weights and costs then move the answers."""
+    """The settings and fit of a rule list. Class weights and costs move only its predictions."""
 
     name: ClassVar[str] = "RuleClassifier"
     model_kind: ClassVar[str] = "rules"
@@ -59,15 +68,16 @@ class RuleLearner(ClassLearner):
         check_min_leaf(self.min_leaf)
 
     def _learn(self, training: Training, may_have_copies: bool) -> RuleList:
-        schema, totals = training.schema, training.totals
+        schema = training.schema
+        totals = training.totals
         evidence = evidence_in(samples_of(training), training.sampling, may_have_copies)
-        samples, row_weight = evidence.samples, evidence.row_weight
-        unit = evidence.mean_weight / row_weight
+        samples = evidence.samples
+        unit = evidence.mean_weight / evidence.row_weight
         min_weight = leaf_weight(self.min_leaf, float(samples.weights.sum()), unit)
         limits = RuleLimits(
             MOST_RULES if self.max_rules is None else min(int(self.max_rules), MOST_RULES),
             min_weight or _USUAL_MIN_WEIGHT,
-            self._rest(schema, totals),
+            self._default_class(schema, totals),
         )
         tree_learner = ClassTreeLearner(class_weight=self.class_weight)
         objective = tree_learner.objective(schema, totals)
@@ -78,16 +88,17 @@ class RuleLearner(ClassLearner):
         best, smoothing = _choose(losses)
         pool = candidates.pool(trees[:_TREES_IN_POOL], samples)
         *_, draft = drafts(pool, candidates.bits, samples, limits, _PENALTIES[: best + 1])
-        counts, weighting = draft.counts(samples.weights), self.weighting(schema.classes, totals)
+        counts = draft.counts(samples.weights)
+        weighting = self.weighting(schema.classes, totals)
         return RuleList(
             schema,
             (*map(candidates.premise, draft.premises), ()),
-            rescaled(counts, row_weight),
+            rescaled(counts, evidence.row_weight),
             weighting.answers(smoothed(counts, smoothing)),
         )
 
-    def _rest(self, schema: Schema, totals: Floats) -> int:
-        """The class that a budget leaves to the default: the negative one, or the commonest."""
+    def _default_class(self, schema: Schema, totals: Floats) -> int:
+        """Choose the class that ``max_rules`` leaves to the default: the negative or commonest."""
         if self.max_rules is None:
             return NO_CLASS
         if len(totals) == 2:
@@ -97,7 +108,7 @@ class RuleLearner(ClassLearner):
     def _trees(
         self, schema: Schema, evidence: Evidence, objective: Objective, min_weight: float | None
     ) -> list[Tree]:
-        """The default tree, and then that of each inner fold, pruned alike."""
+        """Grow the self-sizing tree and one tree per inner fold, all pruned at the same penalty."""
         samples = evidence.samples
         plan = Plan(objective, recoding_of(schema, samples), None, None, min_weight)
         with ThreadPool(self.n_jobs, N_FOLDS * samples.values.size) as pool:
@@ -105,14 +116,13 @@ class RuleLearner(ClassLearner):
         others = [
             trial.tree.pruned(collapsed_at(trial.tree, sized.alpha)) for trial in sized.trials
         ]
-        # The search costs rows times paths times rules, so a large table gets fewer paths.
         n_rows = len(samples.labels)
         n_leaves = min(MOST_RULES, max(_FEWEST_LEAVES, MOST_RULES * _LARGE_TABLE // n_rows))
         return [within_budget(tree, n_leaves) for tree in (sized.tree, *others)]
 
 
 def _sorted_by_leaf(evidence: Evidence, tree: Tree) -> tuple[Samples, list[Floats]]:
-    """The rows and the folds' weights, in an order in which a premise meets rows in long runs."""
+    """Sort the rows, and each fold's held-out weights, by leaf, so that premises meet long runs."""
     samples = evidence.samples
     order = np.argsort(tree.leaf_numbers[tree.leaves_of(samples.values)], kind="stable")
     values, labels, weights = (
@@ -130,26 +140,26 @@ def _held_out_losses(
     objective: Objective,
     limits: RuleLimits,
 ) -> Floats:
-    """By penalty and smoothing, summed over the folds: the log-loss and the length."""
+    """Cross-validate the list: give its log-loss and length for each penalty and smoothing."""
     losses = np.zeros((len(_PENALTIES), len(_SMOOTHINGS), 2))
     with task("Choosing the number of rules", len(trees)) as advance:
         for tree, held in zip(trees, folds, strict=True):
             rows = samples._replace(weights=samples.weights - held)
             lists = drafts(candidates.pool([tree], rows), candidates.bits, rows, limits, _PENALTIES)
             for loss, draft in zip(losses, lists, strict=True):
-                counts, back = draft.counts(rows.weights), draft.counts(held)
-                answers = np.array([smoothed(counts, each) for each in _SMOOTHINGS])
-                loss[:, 0] += objective.held_out_losses(answers, back)[:, :, 1].sum(axis=0)
+                counts = draft.counts(rows.weights)
+                held_counts = draft.counts(held)
+                predicted = np.array([smoothed(counts, each) for each in _SMOOTHINGS])
+                loss[:, 0] += objective.held_out_losses(predicted, held_counts)[:, :, 1].sum(axis=0)
                 loss[:, 1] += len(counts) * held.sum() / samples.weights.sum()
             advance(1)
     return losses
 
 
 def _choose(losses: Floats) -> tuple[int, float]:
-    """The index of the best penalty, and its smoothing.
+    """Choose the best penalty, as an index, and its smoothing, from the held-out losses.
 
-    As with a tree, each rule is charged, and so is straying from the usual penalty, since few
-    held-out rows judge noisily. The default stands alone if no list pays for its rules.
+    The default rule stands alone if no list pays for its rules.
     """
     log_loss, n_rules = losses.min(axis=1).T
     costs = log_loss + _NATS_PER_RULE * n_rules

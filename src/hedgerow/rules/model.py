@@ -20,17 +20,18 @@ from hedgerow.tree.figures import counts_text, rates_text
 Premise = tuple[Condition, ...]
 
 _ROWS_PER_TASK = 1 << 16
+"""The rows that a thread predicts at a time, few enough for their masks to stay in cache."""
 
 
 def only_missing(column: Column) -> Condition:
-    """The one form that "is missing" has in a list."""
+    """Give the condition "is missing" for a column, in the one form that rule lists use."""
     if column.categories:
         return Condition(column, codes=(), or_gap=True)
     return Condition(column, above=np.inf, or_gap=True)
 
 
 def smoothed(counts: Floats, n_rows: float = 1.0) -> Floats:
-    """Each rule's class probabilities: its counts, with more rows shared like the table's."""
+    """Give each rule's class probabilities, after adding ``n_rows`` in the table's proportions."""
     totals = counts.sum(axis=0)
     prior = (totals + (totals > 0) / np.count_nonzero(totals)) / (counts.sum() + 1)
     return (counts + n_rows * prior) / (counts.sum(axis=1, keepdims=True) + n_rows)
@@ -38,9 +39,10 @@ def smoothed(counts: Floats, n_rows: float = 1.0) -> Floats:
 
 @dataclass(frozen=True, eq=False, repr=False)
 class RuleList:
+    """A fitted list of rules, in which the first rule that a row meets decides."""
     schema: Schema
     premises: tuple[Premise, ...]
-    """The last is empty: it is the default rule."""
+    """The conditions of each rule. The last rule, the default, has none."""
     counts: Floats
     """The weight of each class among the training rows that each rule decides."""
     answers: Answers
@@ -74,17 +76,12 @@ class RuleList:
 
     @cached_property
     def used(self) -> list[int]:
-        return sorted(
-            {
-                self.schema.feature_index[part.column]
-                for premise in self.premises
-                for part in premise
-            }
-        )
+        columns = {part.column for premise in self.premises for part in premise}
+        return sorted(self.schema.feature_index[name] for name in columns)
 
     @cached_property
     def importances(self) -> Floats:
-        """Each rule's training rows, shared evenly among its columns, as shares of the whole."""
+        """Each feature's share of the training rows, a rule's rows going evenly to its columns."""
         totals = np.zeros(len(self.schema.features))
         for premise, weight in zip(self.premises, self.counts.sum(axis=1), strict=True):
             for part in premise:
@@ -96,12 +93,14 @@ class RuleList:
         return Rules(list(map(self._rule, range(len(self.premises)))))
 
     def _rule(self, index: int) -> Rule:
-        classes, cause = self.schema.classes, self.departure(index)
+        classes = self.schema.classes
         counts, shares = (
             dict(zip(classes, figures[index].tolist(), strict=True))
             for figures in (self.counts, self.answers.values)
         )
-        text = rates_text(counts, self.schema.positive) + f"; by {cause}" * bool(cause)
+        text = rates_text(counts, self.schema.positive)
+        if cause := self.departure(index):
+            text += f"; by {cause}"
         if self.schema.stored_numbers:  # format 1 counts may hold class weights, and are not rows
             text = counts_text(counts)
         return Rule(
@@ -109,12 +108,12 @@ class RuleList:
         )
 
     def departure(self, index: int) -> str | None:
-        """What made a rule's answer differ from the commonest class of its rows, if it does."""
+        """Name the setting that makes a rule predict other than its commonest class, if any."""
         answers = self.answers
         return answers.departure(answers.classes[index], answers.values[index], self.counts[index])
 
     def met(self, values: Floats) -> Iterator[Flags]:
-        """For each rule in turn, the rows that meet it."""
+        """Yield, for each rule in turn, a mask of the encoded rows that meet its conditions."""
         for premise in self.premises:
             rows = np.ones(values.shape[1], np.bool_)
             for part in premise:
@@ -124,10 +123,12 @@ class RuleList:
             yield rows
 
     def deciding_rules(self, values: Floats, n_jobs: int | None = 1) -> Ints:
+        """Give the index of the first rule that each encoded row meets."""
         deciding = np.full(values.shape[1], -1)
 
         def decide(rows: slice) -> None:
-            found, waiting = deciding[rows], np.ones(rows.stop - rows.start, np.bool_)
+            found = deciding[rows]
+            waiting = np.ones(rows.stop - rows.start, np.bool_)
             for number, met in enumerate(self.met(values[:, rows])):
                 found[met & waiting] = number
                 waiting &= ~met

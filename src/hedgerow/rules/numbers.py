@@ -12,24 +12,23 @@ from hedgerow.tree.regression import NumberNode
 
 @dataclass(frozen=True, repr=False)
 class NumberRule(Rule):
-    """A rule that answers a number. Its ``counts`` and ``probabilities`` are empty.
+    """A rule that predicts a number. Its ``counts`` and ``probabilities`` are empty.
 
     Attributes
     ----------
     leaf : NumberNode
-        With the ``weight``, ``mean`` and ``deviation`` of the training rows that it decides.
+        The leaf, with the ``weight``, ``mean`` and ``deviation`` of its training rows.
     """
 
     leaf: NumberNode
 
-    def __repr__(self) -> str:
-        start = f"if {self.premise} then" if self.conditions else "otherwise"
-        return f"{start} {self.leaf.answer_text}  ({self.figures})"
+    def _output_text(self) -> str:
+        return self.leaf.answer_text
 
 
 class NumberRules(Rules):
     def table(self, counts: Floats | None = None, totals: Floats | None = None) -> pa.Table:
-        """Each rule's figures on the training rows."""
+        """Tabulate each rule's rows, mean and RMSE on the training rows."""
         figures = [
             (rule.leaf.weight, rule.leaf.mean, rule.leaf.training_error) for rule in self.leaf_rules
         ]
@@ -38,7 +37,7 @@ class NumberRules(Rules):
     def measured(
         self, rules: Ints, targets: Floats, predicted: Floats, weights: Floats
     ) -> pa.Table:
-        """Each rule's figures on other rows, given the index of each row's rule."""
+        """Tabulate each rule's rows, mean and RMSE on other rows, given each row's rule index."""
         unit = np.abs(targets - predicted).max() or 1.0  # keeps squares finite
         rows, sums, squares = (
             np.bincount(rules, weights * amounts, len(self)).astype(float)

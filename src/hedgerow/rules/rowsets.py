@@ -1,7 +1,7 @@
 """Sets of training rows as bits, so that a premise is tried on 64 rows at a time.
 
 Conditions are numbered, and ``bits[number]`` holds the rows that meet one. Every row meets
-condition 0. Kernels take premises as the rows of one array, filled up with zeros.
+condition 0. Kernels take premises as the rows of one array, padded with zeros.
 """
 
 from collections.abc import Sequence
@@ -25,7 +25,10 @@ from hedgerow.tree.grow.workspace import Samples
 Parts = tuple[int, ...]
 """A premise, as the numbers of its conditions."""
 
-NO_ROWS, ONE = np.uint64(0), np.uint64(1)
+ROWS_PER_CALL = 1 << 26
+"""The most rows times premises in one kernel call, so that Ctrl-C is noticed between calls."""
+NO_ROWS = np.uint64(0)
+ONE = np.uint64(1)
 _EVERY_BYTE = np.uint64(0x0101_0101_0101_0101)
 _PAIRS, _FOURS, _BYTES = (_EVERY_BYTE * np.uint64(byte) for byte in (0x55, 0x33, 0x0F))
 
@@ -40,34 +43,32 @@ def padded(premises: Sequence[Parts], width: int) -> Ints:
     return np.array(rows, np.int64).reshape(-1, width)
 
 
-def twins_of(samples: Samples) -> Hashes:
-    """For each row, the rows of its word that have its class and weight. They count together."""
-    twins = np.zeros(len(samples.labels), np.uint64)
-    expect(8 * len(twins))
-    run(_find_twins, samples.labels, samples.weights, twins)
-    return twins
+def equal_rows_of(samples: Samples) -> Hashes:
+    """Give, for each row, the bits of the rows in its 64-bit word with its class and weight."""
+    equal_rows = np.zeros(len(samples.labels), np.uint64)
+    expect(8 * len(equal_rows))
+    run(_find_equal_rows, samples.labels, samples.weights, equal_rows)
+    return equal_rows
 
 
 @kernel
-def _find_twins(labels: Indices, weights: Floats, twins: Hashes) -> None:
+def _find_equal_rows(labels: Indices, weights: Floats, equal_rows: Hashes) -> None:
     for row in range(len(labels)):
-        if twins[row] == NO_ROWS:
+        if equal_rows[row] == NO_ROWS:
             word = slice(row // 64 * 64, row // 64 * 64 + 64)
-            own_labels, own_weights, own_twins, found = (
-                labels[word],
-                weights[word],
-                twins[word],
-                NO_ROWS,
-            )
+            own_labels = labels[word]
+            own_weights = weights[word]
+            own_equal = equal_rows[word]
+            found = NO_ROWS
             for i in range(len(own_labels)):
-                is_twin = (own_labels[i] == labels[row]) & (own_weights[i] == weights[row])
-                found |= np.uint64(is_twin) << np.uint64(i)
-            for i in range(len(own_twins)):
-                own_twins[i] = found if found >> np.uint64(i) & ONE else own_twins[i]
+                is_equal = (own_labels[i] == labels[row]) & (own_weights[i] == weights[row])
+                found |= np.uint64(is_equal) << np.uint64(i)
+            for i in range(len(own_equal)):
+                own_equal[i] = found if found >> np.uint64(i) & ONE else own_equal[i]
 
 
 @helper
-def all_meeting(bits: Hashes, parts: Ints, met: Hashes) -> None:
+def find_rows_meeting(bits: Hashes, parts: Ints, met: Hashes) -> None:
     """Set ``met`` to the rows that meet one padded premise."""
     first = bits[parts[0]]
     for word in range(len(met)):
@@ -80,7 +81,7 @@ def all_meeting(bits: Hashes, parts: Ints, met: Hashes) -> None:
 
 @inline
 def meeting(bits: Hashes, premises: Ints, index: int, word: int) -> np.uint64:
-    """The rows in one word that meet a premise."""
+    """Give the bits of the rows in one 64-bit word that meet the premise at ``index``."""
     met = bits[premises[index, 0], word]
     for part in range(1, premises.shape[1]):
         if met == NO_ROWS or premises[index, part] == 0:
@@ -91,13 +92,13 @@ def meeting(bits: Hashes, premises: Ints, index: int, word: int) -> np.uint64:
 
 @inline
 def first_row(word: int, rows: np.uint64) -> np.uint64:
-    """That of the lowest bit. ``rows &= rows - ONE`` clears it."""
+    """Give the row number of the lowest bit that is set in ``rows``, the word at index ``word``."""
     return np.uint64(64 * word) + count_bits(~rows & rows - ONE)
 
 
 @inline
 def count_bits(rows: np.uint64) -> np.uint64:
-    """The number of bits, summed in pairs, then fours, then bytes. LLVM makes one instruction."""
+    """Count the set bits, in pairs, then fours, then bytes. LLVM makes this one instruction."""
     rows -= rows >> ONE & _PAIRS
     rows = (rows & _FOURS) + (rows >> np.uint64(2) & _FOURS)
     return (rows + (rows >> np.uint64(4)) & _BYTES) * _EVERY_BYTE >> np.uint64(56)

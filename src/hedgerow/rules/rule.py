@@ -27,9 +27,9 @@ class Rule:
     probabilities : dict
         The probability that it gives each class.
     output : label
-        The class that it answers.
+        The class that it predicts.
     figures : str
-        The counts in words, with the reason if it does not answer their commonest class.
+        The counts in words, with the reason if it does not predict their commonest class.
     """
 
     conditions: tuple[Condition, ...]
@@ -48,7 +48,10 @@ class Rule:
 
     def __repr__(self) -> str:
         start = f"if {self.premise} then" if self.conditions else "otherwise"
-        return f"{start} {printable(self.output)}  ({self.figures})"
+        return f"{start} {self._output_text()}  ({self.figures})"
+
+    def _output_text(self) -> str:
+        return printable(self.output)
 
 
 class Rules(Sequence[Rule]):
@@ -68,13 +71,13 @@ class Rules(Sequence[Rule]):
         return "\n".join(f"{number:>{width}}. {rule}" for number, rule in enumerate(self, 1))
 
     def table(self, counts: Floats | None = None, totals: Floats | None = None) -> pa.Table:
-        """Each rule's figures, on the training rows or from ``counts`` of each class by rule."""
+        """Tabulate each rule's support, confidence and lift, from training or given counts."""
         classes = list(self[0].counts)
-        counts = (
-            np.array([list(rule.counts.values()) for rule in self]) if counts is None else counts
-        )
+        if counts is None:
+            counts = np.array([list(rule.counts.values()) for rule in self])
         totals = counts.sum(axis=0) if totals is None else totals
-        outputs, rows = [classes.index(rule.output) for rule in self], counts.sum(axis=1)
+        outputs = [classes.index(rule.output) for rule in self]
+        rows = counts.sum(axis=1)
         with np.errstate(invalid="ignore", divide="ignore"):
             confidence = counts[np.arange(len(self)), outputs] / rows
             lift = confidence / (totals[outputs] / totals.sum())

@@ -13,33 +13,42 @@ from hedgerow._runtime.jit import Floats, Hashes, Indices, Ints, helper, inline,
 from hedgerow._runtime.threads import slices
 from hedgerow.core.decisions import EPSILON
 from hedgerow.core.wilson import wilson_bound
-from hedgerow.rules.rowsets import NO_ROWS, Parts, count_bits, first_row, padded, twins_of
+from hedgerow.rules.rowsets import (
+    NO_ROWS,
+    ROWS_PER_CALL,
+    Parts,
+    count_bits,
+    equal_rows_of,
+    first_row,
+    padded,
+)
 from hedgerow.tree.grow.workspace import Samples
 
 _Z = 0.6744897501960817
 """The normal quantile of C4.5's usual confidence, 0.25."""
-_ROWS_PER_CALL = 1 << 26
 
 
 class _Rows(NamedTuple):
     bits: Hashes
     labels: Indices
     weights: Floats
-    twins: Hashes
+    equal_rows: Hashes
     met: Hashes
+    """Scratch: the rows that meet every condition of a premise."""
     near: Hashes
-    """Scratch, with ``met``: the rows that fail one condition of a premise, and that fail none."""
+    """Scratch: the rows that fail exactly one of its conditions."""
 
 
-def simplified(claims: list[tuple[Parts, int]], bits: Hashes, samples: Samples) -> list[Parts]:
-    """Each claim is a premise and its class."""
-    width = max((len(parts) for parts, _ in claims), default=1)
-    premises = padded([parts for parts, _ in claims], width)
-    classes, counts = np.array([label for _, label in claims], np.int64), np.empty((width + 1, 2))
+def simplified(labelled: list[tuple[Parts, int]], bits: Hashes, samples: Samples) -> list[Parts]:
+    """Drop from each premise the conditions that do not help it to predict its paired class."""
+    width = max((len(parts) for parts, _ in labelled), default=1)
+    premises = padded([parts for parts, _ in labelled], width)
+    classes = np.array([label for _, label in labelled], np.int64)
+    counts = np.empty((width + 1, 2))
     met, near = np.empty((2, bits.shape[1]), np.uint64)
-    rows = _Rows(bits, samples.labels, samples.weights, twins_of(samples), met, near)
+    rows = _Rows(bits, samples.labels, samples.weights, equal_rows_of(samples), met, near)
     jit.expect(premises.size * len(samples.labels))
-    for some in slices(len(claims), 1 + _ROWS_PER_CALL // len(samples.labels)):
+    for some in slices(len(labelled), 1 + ROWS_PER_CALL // len(samples.labels)):
         run(_simplify, rows, premises[some], classes[some], counts)
     return [tuple(filter(None, parts)) for parts in premises.tolist()]
 
@@ -47,12 +56,14 @@ def simplified(claims: list[tuple[Parts, int]], bits: Hashes, samples: Samples) 
 @kernel
 def _simplify(rows: _Rows, premises: Ints, classes: Ints, counts: Floats) -> None:
     for index in range(len(premises)):
-        parts, size = premises[index], 0
+        parts = premises[index]
+        size = 0
         for number in parts:
             size += number > 0
         while size > 1:
             _count(rows, parts[:size], classes[index], counts)
-            least, dropped = _error_rate(counts[size, 0], counts[size, 1]) + 2e-9, -1
+            least = _error_rate(counts[size, 0], counts[size, 1]) + 2e-9
+            dropped = -1
             for part in range(size):
                 rate = _error_rate(
                     counts[size, 0] + counts[part, 0], counts[size, 1] + counts[part, 1]
@@ -69,12 +80,16 @@ def _simplify(rows: _Rows, premises: Ints, classes: Ints, counts: Floats) -> Non
 
 @helper
 def _count(rows: _Rows, parts: Ints, label: int, counts: Floats) -> None:
-    """The wrong and right rows among those that fail only each part, and then that fail none."""
+    """Fill ``counts`` with the weights of the rows that are not, and that are, of class ``label``.
+
+    Entry i is for the rows that fail only condition i, and the next for the rows that fail none.
+    """
     for part in range(len(counts)):
         counts[part, 0], counts[part, 1] = 0.0, 0.0
     met, near = rows.met, rows.near
     for word in range(len(met)):
-        met[word], near[word] = rows.bits[0, word], NO_ROWS
+        met[word] = rows.bits[0, word]
+        near[word] = NO_ROWS
     for number in parts:
         own = rows.bits[number]
         for word in range(len(met)):
@@ -85,7 +100,7 @@ def _count(rows: _Rows, parts: Ints, label: int, counts: Floats) -> None:
             left = near[word] & ~rows.bits[parts[part], word] if part < len(parts) else met[word]
             while left != NO_ROWS:
                 row = first_row(word, left)
-                alike = left & rows.twins[row]
+                alike = left & rows.equal_rows[row]
                 weight = rows.weights[row] * np.int64(count_bits(alike))
                 counts[part, 1 if rows.labels[row] == label else 0] += weight
                 left ^= alike
@@ -93,6 +108,6 @@ def _count(rows: _Rows, parts: Ints, label: int, counts: Floats) -> None:
 
 @inline
 def _error_rate(wrong: float, right: float) -> float:
-    """Wilson's upper bound, with a continuity correction."""
+    """Estimate an error rate pessimistically: Wilson's upper bound, corrected for continuity."""
     weight = max(wrong + right, EPSILON)
     return wilson_bound(min((wrong + 0.5) / weight, 1.0), weight, _Z, 1.0)

@@ -1,4 +1,4 @@
-"""Any model that can be read as rules, with each rule's figures."""
+"""The rules of any tree or rule list, the rule that decides each row, and each rule's counts."""
 
 from functools import singledispatch
 from typing import Any, cast
@@ -27,7 +27,7 @@ _RULES: WeakKeyDictionary[Tree, Rules] = WeakKeyDictionary()
 
 @singledispatch
 def rules_of(model: Model) -> Rules:
-    """A model's rules. There are none if it cannot be read that way."""
+    """Give a model's rules, or an empty sequence if it cannot be read as rules."""
     return Rules([])
 
 
@@ -58,32 +58,30 @@ def _rules_of_numbers(tree: RegressionTree) -> Rules:
 
 
 @singledispatch
-def _deciding(model: Model, values: Floats) -> Endings:
-    """Rows, the indices of the rules that decide them, and the share that each rule decides."""
+def rule_shares(model: Model, values: Floats) -> Endings:
+    """Give row indices, the index of a rule that decides each, and that rule's share of the row.
+
+    A row that a tree divides among several leaves is listed once for each.
+    """
     raise NotImplementedError
 
 
-@_deciding.register
+@rule_shares.register
 def _deciding_rules(model: RuleList, values: Floats) -> Endings:
     rules = model.deciding_rules(values)
     return Endings(np.arange(len(rules)), rules, np.ones(len(rules)))
 
 
-@_deciding.register
+@rule_shares.register
 def _deciding_leaves(tree: Tree, values: Floats) -> Endings:
     rows, nodes, shares = tree.endings(values)
     kept = tree.is_leaf[nodes]
     return Endings(rows[kept], tree.leaf_numbers[nodes[kept]] - 1, shares[kept])
 
 
-def rule_shares(model: Model, values: Floats) -> Endings:
-    """Give rows with their rules' indices and shares, as the training rows were counted."""
-    return _deciding(model, values)
-
-
 @singledispatch
 def counts_whole_rows(model: Model) -> bool:
-    """Whether each training row had the very answer of the rule that counts it."""
+    """Say whether each training row was counted wholly by the one rule that predicts it."""
     return bool(rules_of(model))
 
 
@@ -96,8 +94,8 @@ def _has_one_path(tree: Tree) -> bool:
 
 @singledispatch
 def rule_numbers(model: Model, values: Floats) -> Ints:
-    """The number, from 1, of each row's rule or leaf."""
-    raise HedgerowError("Only trees and rule lists have leaves and reasons. See explain.")
+    """Give the number, from 1, of the rule or leaf that decides each encoded row."""
+    raise NotImplementedError
 
 
 @rule_numbers.register
@@ -113,18 +111,19 @@ def _leaf_numbers(tree: Tree, values: Floats) -> Ints:
 def added_columns(
     fitted: Fitted, predictions: Predictions, values: Floats | None
 ) -> dict[str, Any]:
-    """The columns that scoring adds to a table, with reasons if the encoded rows are given."""
-    reasons = {} if values is None else _reason_columns(fitted.model, values)
+    """Give the columns that scoring adds to a table, with reasons if ``values`` is given."""
+    reasons = {} if values is None else _reason_columns(fitted, values)
     return fitted.output_columns(predictions) | reasons
 
 
-def _reason_columns(model: Model, values: Floats) -> dict[str, Any]:
-    """``leaf``, and its conditions as ``reason``."""
-    numbers, rules = rule_numbers(model, values), rules_of(model)
+def _reason_columns(fitted: Fitted, values: Floats) -> dict[str, Any]:
+    """Give the columns ``leaf``, each row's leaf or rule number, and ``reason``, its conditions."""
+    rules = _required_rules(fitted, "leaves or rules as reasons (see explain)")
+    numbers = rule_numbers(fitted.model, values)
     occurring, positions = np.unique(numbers, return_inverse=True)
     default = "no earlier rule applies" if len(rules) > 1 else "every row"
     reasons = pa.array([rules[number - 1].premise or default for number in occurring], pa.string())
-    rows, deciding, shares = _deciding(model, values)
+    rows, deciding, shares = rule_shares(fitted.model, values)
     whole = np.bincount(rows, shares * (deciding + 1 == numbers[rows]), len(numbers)) > 1 - 1e-9
     texts = reasons.take(positions)
     return {
@@ -133,16 +132,14 @@ def _reason_columns(model: Model, values: Floats) -> dict[str, Any]:
     }
 
 
-def _required_rules(fitted: Fitted) -> Rules:
+def _required_rules(fitted: Fitted, wanted: str = "rules") -> Rules:
     if not (rules := rules_of(fitted.model)):
-        raise HedgerowError(
-            f"Only trees and rule lists have rules, and this is a {fitted.learner.name}."
-        )
+        raise HedgerowError(f"{fitted.learner.name} has no {wanted}. Only trees and rule lists do.")
     return rules
 
 
 def rule_table(fitted: Fitted, X: Any = None, y: Any = None) -> pa.Table:
-    """Each rule's rows, support, confidence and lift, in training or on the rows of ``X``."""
+    """Tabulate each rule's support and accuracy, on the training rows or on those of ``X``."""
     rules = _required_rules(fitted)
     if X is None:
         return rules.table()
@@ -150,11 +147,11 @@ def rule_table(fitted: Fitted, X: Any = None, y: Any = None) -> pa.Table:
 
 
 def measured_rules(fitted: Fitted, table: Training) -> pa.Table:
-    """The table of rules, measured on encoded rows."""
+    """Tabulate each rule's support and accuracy on encoded rows with known targets."""
     rules = _required_rules(fitted)
     values, labels, weights = table.values, table.labels, table.weights
     if not fitted.schema.classes:
-        _, deciding, _ = _deciding(fitted.model, values)
+        _, deciding, _ = rule_shares(fitted.model, values)
         return cast(NumberRules, rules).measured(
             deciding, labels, fitted.predict(values).values[:, 0], weights
         )
@@ -164,8 +161,9 @@ def measured_rules(fitted: Fitted, table: Training) -> pa.Table:
 def rule_counts(
     fitted: Fitted, values: Floats, labels: Floats, weights: Floats | None = None
 ) -> tuple[Floats, Floats]:
-    """Count the encoded rows of each class that each rule decides, and those in all."""
-    rules, (rows, deciding, shares) = rules_of(fitted.model), _deciding(fitted.model, values)
+    """Count the encoded rows of each class, by the rule that decides them and in total."""
+    rules = rules_of(fitted.model)
+    rows, deciding, shares = rule_shares(fitted.model, values)
     width = len(fitted.labels) + 1  # the last is for classes that training never saw
     codes = labels.astype(np.int64) % width
     shares = shares if weights is None else shares * weights[rows]

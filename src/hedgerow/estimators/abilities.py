@@ -1,4 +1,4 @@
-"""What trees and rule lists share: a table of rules, and exports."""
+"""The abilities that only some estimators have. Each estimator inherits those that it offers."""
 
 from typing import Any
 
@@ -20,29 +20,8 @@ class WithRules(Estimator[Reason]):
         """The rules, in printed order."""
         return rules_of(self.to_fitted().model)
 
-    @property
-    def feature_importances_(self) -> Floats:
-        """A share for each column of the training table."""
-        model = self.to_fitted().model
-        return model.schema.by_column(model.importances)
-
-    def apply(self, X: Any) -> Ints:
-        """Give the number of each row's leaf or rule, as it is printed.
-
-        Parameters
-        ----------
-        X : table or dict
-
-        Returns
-        -------
-        ndarray of shape (n_rows,)
-            From 1. A row that ID3 or C4.5 shares out gets the leaf with its largest share.
-        """
-        fitted = self.to_fitted()
-        return rule_numbers(fitted.model, fitted.encode(X))
-
     def rule_table(self, X: Any = None, y: Any = None) -> pa.Table:
-        """List each rule with its figures, in training or on new rows.
+        """List each rule with its support and accuracy, on the training rows or on new rows.
 
         Parameters
         ----------
@@ -59,6 +38,39 @@ class WithRules(Estimator[Reason]):
         """
         return displayed(rule_table(self.to_fitted(), X, y))
 
+
+class WithLeafNumbers(Estimator[Reason]):
+    """An estimator that sends each row to one numbered leaf or rule."""
+
+    def apply(self, X: Any) -> Ints:
+        """Give the printed number of the leaf or rule that decides each row.
+
+        Parameters
+        ----------
+        X : table or dict
+
+        Returns
+        -------
+        ndarray of shape (n_rows,)
+            From 1. A row that ID3 or C4.5 shares out gets the leaf with its largest share.
+        """
+        fitted = self.to_fitted()
+        return rule_numbers(fitted.model, fitted.encode(X))
+
+
+class WithImportances(Estimator[Reason]):
+    """An estimator that says how much each column matters to it."""
+
+    @property
+    def feature_importances_(self) -> Floats:
+        """Each training column's share of the model's total importance."""
+        model = self.to_fitted().model
+        return model.schema.by_column(model.importances)
+
+
+class WithExport(Estimator[Reason]):
+    """An estimator that can be written as a program in another language."""
+
     def export(
         self,
         path: PathLike,
@@ -69,7 +81,7 @@ class WithRules(Estimator[Reason]):
         name: str | None = None,
         verify: Any = None,
     ) -> None:
-        """Write the model as a program that gives the same answers and leaf numbers.
+        """Write the model as a program that gives the same predictions, and any leaf numbers.
 
         Parameters
         ----------
