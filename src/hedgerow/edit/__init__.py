@@ -153,8 +153,8 @@ def _within_constraints(before: Tree, index: int, unconstrained: Tree, index_now
     edited = constrained(unconstrained)
     if is_overruled(edited, index_now) and not is_overruled(before, index):
         raise HedgerowError(
-            f"That edit of {_node_text(before, index)} breaks a constraint, as its answers would be "
-            f"out of order with other leaves'. {' '.join(before.notes()[: len(before.monotone)])}"
+            f"That edit of {_node_text(before, index)} breaks a constraint, as its answers would "
+            f"be out of order with other leaves'. {' '.join(before.notes()[: len(before.monotone)])}"
         )
     return edited
 
