@@ -25,6 +25,7 @@ from hedgerow.core.metadata import Metadata
 from hedgerow.core.score_summary import ScoreSummary
 from hedgerow.draw.html import notebook_html
 from hedgerow.drift.watch import announce_unusual_rows
+from hedgerow.estimators.docstrings import with_shared_entries
 from hedgerow.explain import Explanation, explain_row, explained_rows
 from hedgerow.io.atomic import PathLike
 from hedgerow.rules.cutoff import with_cutoff
@@ -47,6 +48,11 @@ class Estimator(BaseEstimator, Generic[Reason]):
 
     # With scikit-learn's metadata routing, groups that are meant for a splitter stay with it.
     __metadata_request__fit: ClassVar[dict[str, bool]] = {"groups": False}
+
+    def __init_subclass__(cls, **options: Any) -> None:
+        super().__init_subclass__(**options)
+        if cls.__doc__:
+            cls.__doc__ = with_shared_entries(cls.__doc__)
 
     def _store_parameters(self, arguments: dict[str, Any]) -> None:
         """Store a constructor's arguments untouched, as scikit-learn asks."""

@@ -211,34 +211,8 @@ class KNNClassifier(NeighborsEstimator, Classifier[NeighborsExplanation]):
         What each column's term of the distance is multiplied by. In a dict, an absent column has 1.
     metric : {"minkowski", "cosine"}, default="minkowski"
         ``"cosine"`` compares the directions of rows of numbers, unscaled unless ``scale`` is given.
-    class_weight : "balanced" or dict, optional
-        How much a row of each class counts. It moves the probabilities, and so the decisions.
-    costs : dict or array, optional
-        What errors cost: ``{(true, predicted): cost}``, where others cost 1, or a matrix in the
-        order of ``classes_`` with a row for each true class. The model predicts the class of least
-        expected cost, and its probabilities stay true to the data.
-    positive : label, optional
-        Of two classes, the one that rates, curves and cut-offs refer to. By default the rarer.
-    cutoff : float, optional
-        Predict the positive class from this probability up. ``with_cutoff`` sets it without a fit.
-    weight_kind : {"auto", "importance", "counts"}, default="auto"
-        What sample weights mean. Under ``"importance"`` only their ratios count. Under
-        ``"counts"`` each is a number of rows. ``"auto"`` takes counts only for a frequency table.
-    kinds : dict, optional
-        Overrides the kind of a column, by name or position: ``"number"``, ``"date"``,
-        ``"time"``, ``"duration"``, ``"category"``, ``"exact"`` (categories taken letter for letter)
-        or ``"ignore"``, as in ``{"zip": "category", "notes": "ignore"}``.
-    missing : list or dict, optional
-        More values that mean a missing value, such as ``["unknown", -999]``, or for one column
-        only, ``{"months": [-7, -9]}``.
-    decimal : {".", ","}, optional
-        The decimal mark, where text such as ``1,250`` reads both ways.
-    date_order : {"dmy", "mdy", "ymd"}, optional
-        The order of dates, where ``01/02/2024`` reads two ways.
-    strict : bool, default=False
-        Refuse a category that training never saw, instead of giving a notice.
-    n_jobs : int, optional
-        The number of threads; by default, all usable cores. It never changes a result.
+    class_weight, costs, positive, cutoff
+    weight_kind, kinds, missing, decimal, date_order, strict, n_jobs
 
     Attributes
     ----------
@@ -251,15 +225,7 @@ class KNNClassifier(NeighborsEstimator, Classifier[NeighborsExplanation]):
         It is 0 if ``k`` or ``weights`` is given.
     classes_ : ndarray
         The classes, sorted.
-    weight_kind_ : {"importance", "counts"} or None
-        How the sample weights were taken, if there were any.
-    codebook_ : Codebook
-        How each column was read: its kind, and its range or categories.
-    n_features_in_ : int
-    feature_names_in_ : ndarray of str
-        Only if the table's columns have names.
-    scorecard_ : ScoreSummary or None
-        A score that the model file keeps. ``hedgerow train`` sets it.
+    weight_kind_, codebook_, n_features_in_, feature_names_in_, scorecard_
 
     Examples
     --------
@@ -313,24 +279,7 @@ class KNNRegressor(NeighborsEstimator, Regressor[NeighborsExplanation]):
         What each column's term of the distance is multiplied by. In a dict, an absent column has 1.
     metric : {"minkowski", "cosine"}, default="minkowski"
         ``"cosine"`` compares the directions of rows of numbers, unscaled unless ``scale`` is given.
-    weight_kind : {"auto", "importance", "counts"}, default="auto"
-        What sample weights mean. Under ``"importance"`` only their ratios count. Under
-        ``"counts"`` each is a number of rows. ``"auto"`` takes counts only for a frequency table.
-    kinds : dict, optional
-        Overrides the kind of a column, by name or position: ``"number"``, ``"date"``,
-        ``"time"``, ``"duration"``, ``"category"``, ``"exact"`` (categories taken letter for letter)
-        or ``"ignore"``, as in ``{"zip": "category", "notes": "ignore"}``.
-    missing : list or dict, optional
-        More values that mean a missing value, such as ``["unknown", -999]``, or for one column
-        only, ``{"months": [-7, -9]}``.
-    decimal : {".", ","}, optional
-        The decimal mark, where text such as ``1,250`` reads both ways.
-    date_order : {"dmy", "mdy", "ymd"}, optional
-        The order of dates, where ``01/02/2024`` reads two ways.
-    strict : bool, default=False
-        Refuse a category that training never saw, instead of giving a notice.
-    n_jobs : int, optional
-        The number of threads; by default, all usable cores. It never changes a result.
+    weight_kind, kinds, missing, decimal, date_order, strict, n_jobs
 
     Attributes
     ----------
@@ -338,15 +287,7 @@ class KNNRegressor(NeighborsEstimator, Regressor[NeighborsExplanation]):
         The settings in force, whether given or chosen.
     k_scores_ : dict
         For each k tried, the leave-one-out accuracy or root mean squared error.
-    weight_kind_ : {"importance", "counts"} or None
-        How the sample weights were taken, if there were any.
-    codebook_ : Codebook
-        How each column was read: its kind, and its range or categories.
-    n_features_in_ : int
-    feature_names_in_ : ndarray of str
-        Only if the table's columns have names.
-    scorecard_ : ScoreSummary or None
-        A score that the model file keeps. ``hedgerow train`` sets it.
+    weight_kind_, codebook_, n_features_in_, feature_names_in_, scorecard_
 
     Examples
     --------

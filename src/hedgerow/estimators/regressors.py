@@ -31,24 +31,7 @@ class TreeRegressor(SelfSizingTree[RegressionExplanation], Regressor[RegressionE
         date or ordered category rises, whatever the other columns hold.
     loss : {"squared", "poisson"}, default="squared"
         For ``"poisson"`` the target is a count, and ``fit`` takes its ``exposure``.
-    weight_kind : {"auto", "importance", "counts"}, default="auto"
-        What sample weights mean. Under ``"importance"`` only their ratios count. Under
-        ``"counts"`` each is a number of rows. ``"auto"`` takes counts only for a frequency table.
-    kinds : dict, optional
-        Overrides the kind of a column, by name or position: ``"number"``, ``"date"``,
-        ``"time"``, ``"duration"``, ``"category"``, ``"exact"`` (categories taken letter for letter)
-        or ``"ignore"``, as in ``{"zip": "category", "notes": "ignore"}``.
-    missing : list or dict, optional
-        More values that mean a missing value, such as ``["unknown", -999]``, or for one column
-        only, ``{"months": [-7, -9]}``.
-    decimal : {".", ","}, optional
-        The decimal mark, where text such as ``1,250`` reads both ways.
-    date_order : {"dmy", "mdy", "ymd"}, optional
-        The order of dates, where ``01/02/2024`` reads two ways.
-    strict : bool, default=False
-        Refuse a category that training never saw, instead of giving a notice.
-    n_jobs : int, optional
-        The number of threads; by default, all usable cores. It never changes a result.
+    weight_kind, kinds, missing, decimal, date_order, strict, n_jobs
 
     Attributes
     ----------
@@ -59,15 +42,7 @@ class TreeRegressor(SelfSizingTree[RegressionExplanation], Regressor[RegressionE
         One for each leaf.
     feature_importances_ : ndarray
         For each column, its share of the error that the model removes.
-    weight_kind_ : {"importance", "counts"} or None
-        How the sample weights were taken, if there were any.
-    codebook_ : Codebook
-        How each column was read: its kind, and its range or categories.
-    n_features_in_ : int
-    feature_names_in_ : ndarray of str
-        Only if the table's columns have names.
-    scorecard_ : ScoreSummary or None
-        A score that the model file keeps. ``hedgerow train`` sets it.
+    weight_kind_, codebook_, n_features_in_, feature_names_in_, scorecard_
 
     Examples
     --------
@@ -114,24 +89,7 @@ class LinearTreeRegressor(TreeEstimator[RegressionExplanation], Regressor[Regres
         table.
     max_terms : int, optional
         The most columns in a formula. By default, as many as pay for themselves.
-    weight_kind : {"auto", "importance", "counts"}, default="auto"
-        What sample weights mean. Under ``"importance"`` only their ratios count. Under
-        ``"counts"`` each is a number of rows. ``"auto"`` takes counts only for a frequency table.
-    kinds : dict, optional
-        Overrides the kind of a column, by name or position: ``"number"``, ``"date"``,
-        ``"time"``, ``"duration"``, ``"category"``, ``"exact"`` (categories taken letter for letter)
-        or ``"ignore"``, as in ``{"zip": "category", "notes": "ignore"}``.
-    missing : list or dict, optional
-        More values that mean a missing value, such as ``["unknown", -999]``, or for one column
-        only, ``{"months": [-7, -9]}``.
-    decimal : {".", ","}, optional
-        The decimal mark, where text such as ``1,250`` reads both ways.
-    date_order : {"dmy", "mdy", "ymd"}, optional
-        The order of dates, where ``01/02/2024`` reads two ways.
-    strict : bool, default=False
-        Refuse a category that training never saw, instead of giving a notice.
-    n_jobs : int, optional
-        The number of threads; by default, all usable cores. It never changes a result.
+    weight_kind, kinds, missing, decimal, date_order, strict, n_jobs
 
     Attributes
     ----------
@@ -144,15 +102,7 @@ class LinearTreeRegressor(TreeEstimator[RegressionExplanation], Regressor[Regres
         One for each leaf.
     feature_importances_ : ndarray
         For each column, its share of the error that the model removes.
-    weight_kind_ : {"importance", "counts"} or None
-        How the sample weights were taken, if there were any.
-    codebook_ : Codebook
-        How each column was read: its kind, and its range or categories.
-    n_features_in_ : int
-    feature_names_in_ : ndarray of str
-        Only if the table's columns have names.
-    scorecard_ : ScoreSummary or None
-        A score that the model file keeps. ``hedgerow train`` sets it.
+    weight_kind_, codebook_, n_features_in_, feature_names_in_, scorecard_
 
     Examples
     --------

@@ -46,34 +46,8 @@ class ID3Classifier(ClassificationTree):
         What chooses each split.
     max_depth : int, optional
         The most splits on any path.
-    class_weight : "balanced" or dict, optional
-        How much a row of each class counts. It moves the probabilities, and so the decisions.
-    costs : dict or array, optional
-        What errors cost: ``{(true, predicted): cost}``, where others cost 1, or a matrix in the
-        order of ``classes_`` with a row for each true class. The model predicts the class of least
-        expected cost, and its probabilities stay true to the data.
-    positive : label, optional
-        Of two classes, the one that rates, curves and cut-offs refer to. By default the rarer.
-    cutoff : float, optional
-        Predict the positive class from this probability up. ``with_cutoff`` sets it without a fit.
-    weight_kind : {"auto", "importance", "counts"}, default="auto"
-        What sample weights mean. Under ``"importance"`` only their ratios count. Under
-        ``"counts"`` each is a number of rows. ``"auto"`` takes counts only for a frequency table.
-    kinds : dict, optional
-        Overrides the kind of a column, by name or position: ``"number"``, ``"date"``,
-        ``"time"``, ``"duration"``, ``"category"``, ``"exact"`` (categories taken letter for letter)
-        or ``"ignore"``, as in ``{"zip": "category", "notes": "ignore"}``.
-    missing : list or dict, optional
-        More values that mean a missing value, such as ``["unknown", -999]``, or for one column
-        only, ``{"months": [-7, -9]}``.
-    decimal : {".", ","}, optional
-        The decimal mark, where text such as ``1,250`` reads both ways.
-    date_order : {"dmy", "mdy", "ymd"}, optional
-        The order of dates, where ``01/02/2024`` reads two ways.
-    strict : bool, default=False
-        Refuse a category that training never saw, instead of giving a notice.
-    n_jobs : int, optional
-        The number of threads; by default, all usable cores. It never changes a result.
+    class_weight, costs, positive, cutoff
+    weight_kind, kinds, missing, decimal, date_order, strict, n_jobs
 
     Attributes
     ----------
@@ -86,15 +60,7 @@ class ID3Classifier(ClassificationTree):
         For each column, its share of the information that the splits gain.
     classes_ : ndarray
         The classes, sorted.
-    weight_kind_ : {"importance", "counts"} or None
-        How the sample weights were taken, if there were any.
-    codebook_ : Codebook
-        How each column was read: its kind, and its range or categories.
-    n_features_in_ : int
-    feature_names_in_ : ndarray of str
-        Only if the table's columns have names.
-    scorecard_ : ScoreSummary or None
-        A score that the model file keeps. ``hedgerow train`` sets it.
+    weight_kind_, codebook_, n_features_in_, feature_names_in_, scorecard_
 
     Examples
     --------
@@ -139,34 +105,8 @@ class C45Classifier(ClassificationTree):
         Whether to prune, with subtree raising. Splits that save no training errors always go.
     max_depth : int, optional
         The most splits on any path.
-    class_weight : "balanced" or dict, optional
-        How much a row of each class counts. It moves the probabilities, and so the decisions.
-    costs : dict or array, optional
-        What errors cost: ``{(true, predicted): cost}``, where others cost 1, or a matrix in the
-        order of ``classes_`` with a row for each true class. The model predicts the class of least
-        expected cost, and its probabilities stay true to the data.
-    positive : label, optional
-        Of two classes, the one that rates, curves and cut-offs refer to. By default the rarer.
-    cutoff : float, optional
-        Predict the positive class from this probability up. ``with_cutoff`` sets it without a fit.
-    weight_kind : {"auto", "importance", "counts"}, default="auto"
-        What sample weights mean. Under ``"importance"`` only their ratios count. Under
-        ``"counts"`` each is a number of rows. ``"auto"`` takes counts only for a frequency table.
-    kinds : dict, optional
-        Overrides the kind of a column, by name or position: ``"number"``, ``"date"``,
-        ``"time"``, ``"duration"``, ``"category"``, ``"exact"`` (categories taken letter for letter)
-        or ``"ignore"``, as in ``{"zip": "category", "notes": "ignore"}``.
-    missing : list or dict, optional
-        More values that mean a missing value, such as ``["unknown", -999]``, or for one column
-        only, ``{"months": [-7, -9]}``.
-    decimal : {".", ","}, optional
-        The decimal mark, where text such as ``1,250`` reads both ways.
-    date_order : {"dmy", "mdy", "ymd"}, optional
-        The order of dates, where ``01/02/2024`` reads two ways.
-    strict : bool, default=False
-        Refuse a category that training never saw, instead of giving a notice.
-    n_jobs : int, optional
-        The number of threads; by default, all usable cores. It never changes a result.
+    class_weight, costs, positive, cutoff
+    weight_kind, kinds, missing, decimal, date_order, strict, n_jobs
 
     Attributes
     ----------
@@ -179,15 +119,7 @@ class C45Classifier(ClassificationTree):
         For each column, its share of the information that the splits gain.
     classes_ : ndarray
         The classes, sorted.
-    weight_kind_ : {"importance", "counts"} or None
-        How the sample weights were taken, if there were any.
-    codebook_ : Codebook
-        How each column was read: its kind, and its range or categories.
-    n_features_in_ : int
-    feature_names_in_ : ndarray of str
-        Only if the table's columns have names.
-    scorecard_ : ScoreSummary or None
-        A score that the model file keeps. ``hedgerow train`` sets it.
+    weight_kind_, codebook_, n_features_in_, feature_names_in_, scorecard_
 
     Examples
     --------
@@ -241,34 +173,8 @@ class TreeClassifier(ClassificationTree, SelfSizingTree[TreeExplanation]):
     monotone : dict, optional
         ``{column: 1 or -1}``. The positive class's probability never falls (1), or never rises
         (-1), as that number, date or ordered category rises, whatever the other columns hold.
-    class_weight : "balanced" or dict, optional
-        How much a row of each class counts. It moves the probabilities, and so the decisions.
-    costs : dict or array, optional
-        What errors cost: ``{(true, predicted): cost}``, where others cost 1, or a matrix in the
-        order of ``classes_`` with a row for each true class. The model predicts the class of least
-        expected cost, and its probabilities stay true to the data.
-    positive : label, optional
-        Of two classes, the one that rates, curves and cut-offs refer to. By default the rarer.
-    cutoff : float, optional
-        Predict the positive class from this probability up. ``with_cutoff`` sets it without a fit.
-    weight_kind : {"auto", "importance", "counts"}, default="auto"
-        What sample weights mean. Under ``"importance"`` only their ratios count. Under
-        ``"counts"`` each is a number of rows. ``"auto"`` takes counts only for a frequency table.
-    kinds : dict, optional
-        Overrides the kind of a column, by name or position: ``"number"``, ``"date"``,
-        ``"time"``, ``"duration"``, ``"category"``, ``"exact"`` (categories taken letter for letter)
-        or ``"ignore"``, as in ``{"zip": "category", "notes": "ignore"}``.
-    missing : list or dict, optional
-        More values that mean a missing value, such as ``["unknown", -999]``, or for one column
-        only, ``{"months": [-7, -9]}``.
-    decimal : {".", ","}, optional
-        The decimal mark, where text such as ``1,250`` reads both ways.
-    date_order : {"dmy", "mdy", "ymd"}, optional
-        The order of dates, where ``01/02/2024`` reads two ways.
-    strict : bool, default=False
-        Refuse a category that training never saw, instead of giving a notice.
-    n_jobs : int, optional
-        The number of threads; by default, all usable cores. It never changes a result.
+    class_weight, costs, positive, cutoff
+    weight_kind, kinds, missing, decimal, date_order, strict, n_jobs
 
     Attributes
     ----------
@@ -281,15 +187,7 @@ class TreeClassifier(ClassificationTree, SelfSizingTree[TreeExplanation]):
         For each column, its share of the information that the splits gain.
     classes_ : ndarray
         The classes, sorted.
-    weight_kind_ : {"importance", "counts"} or None
-        How the sample weights were taken, if there were any.
-    codebook_ : Codebook
-        How each column was read: its kind, and its range or categories.
-    n_features_in_ : int
-    feature_names_in_ : ndarray of str
-        Only if the table's columns have names.
-    scorecard_ : ScoreSummary or None
-        A score that the model file keeps. ``hedgerow train`` sets it.
+    weight_kind_, codebook_, n_features_in_, feature_names_in_, scorecard_
 
     Examples
     --------

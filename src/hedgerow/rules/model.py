@@ -40,6 +40,7 @@ def smoothed(counts: Floats, n_rows: float = 1.0) -> Floats:
 @dataclass(frozen=True, eq=False, repr=False)
 class RuleList:
     """A fitted list of rules, in which the first rule that a row meets decides."""
+
     schema: Schema
     premises: tuple[Premise, ...]
     """The conditions of each rule. The last rule, the default, has none."""
