@@ -152,9 +152,10 @@ def _within_constraints(before: Tree, index: int, unconstrained: Tree, index_now
 
     edited = constrained(unconstrained)
     if is_overruled(edited, index_now) and not is_overruled(before, index):
+        constraints = " ".join(before.notes()[: len(before.monotone)])
         raise HedgerowError(
             f"That edit of {_node_text(before, index)} breaks a constraint, as its answers would "
-            f"be out of order with other leaves'. {' '.join(before.notes()[: len(before.monotone)])}"
+            f"be out of order with other leaves'. {constraints}"
         )
     return edited
 
