@@ -20,7 +20,7 @@ from hedgerow.neighbors.model import Neighbors
 
 
 class NeighborsEstimator(Estimator[NeighborsExplanation]):
-    """What both neighbours models offer."""
+    """The base class of the nearest-neighbour classifier and regressor."""
 
     k_: int
     p_: float
@@ -140,7 +140,7 @@ class NeighborsEstimator(Estimator[NeighborsExplanation]):
     def explain(
         self, X: Any, row: int | None = None, *, columns: Sequence[str] | None = None
     ) -> Any:
-        """Give the training rows behind an answer. Print it, or call its ``to_dict``.
+        """List the training rows behind a prediction. Print the result, or call its ``to_dict``.
 
         Parameters
         ----------
@@ -190,7 +190,7 @@ class NeighborsEstimator(Estimator[NeighborsExplanation]):
 
 
 class KNNClassifier(NeighborsEstimator, Classifier[NeighborsExplanation]):
-    """The nearest training rows vote. Each setting left at ``"auto"`` is chosen for you.
+    """A classifier in which the nearest training rows vote. It tunes each ``"auto"`` setting.
 
     Rows tied with the k-th share the votes that are left, and a tied vote goes to the class with
     the nearest member, so the order of the training rows never matters.
@@ -198,7 +198,7 @@ class KNNClassifier(NeighborsEstimator, Classifier[NeighborsExplanation]):
     Parameters
     ----------
     k : int or "auto", default="auto"
-        How many neighbours answer, from 1 to the number of rows.
+        How many neighbours vote, from 1 to the number of rows.
     p : float or "auto", default="auto"
         The Minkowski distance, from 1 (Manhattan) through 2 (Euclidean) to ``inf``.
     weights : {"auto", "uniform", "distance"}, default="auto"
@@ -211,34 +211,8 @@ class KNNClassifier(NeighborsEstimator, Classifier[NeighborsExplanation]):
         What each column's term of the distance is multiplied by. In a dict, an absent column has 1.
     metric : {"minkowski", "cosine"}, default="minkowski"
         ``"cosine"`` compares the directions of rows of numbers, unscaled unless ``scale`` is given.
-    class_weight : "balanced" or dict, optional
-        How much a row of each class counts. It moves the probabilities, and so the decisions.
-    costs : dict or array, optional
-        What errors cost: ``{(true, predicted): cost}``, where others cost 1, or a matrix in the
-        order of ``classes_`` with a row for each true class. The model answers the class of least
-        expected cost, and its probabilities stay true to the data.
-    positive : label, optional
-        Of two classes, the one that rates, curves and cut-offs refer to. By default the rarer.
-    cutoff : float, optional
-        Answer the positive class from this probability up. ``with_cutoff`` sets it without a fit.
-    weight_kind : {"auto", "importance", "counts"}, default="auto"
-        What sample weights mean. Under ``"importance"`` only their ratios count. Under
-        ``"counts"`` each is a number of rows. ``"auto"`` takes counts only for a frequency table.
-    kinds : dict, optional
-        Overrides what is made of a column, by name or position: ``"number"``, ``"date"``,
-        ``"time"``, ``"duration"``, ``"category"``, ``"exact"`` (categories taken letter for letter)
-        or ``"ignore"``, as in ``{"zip": "category", "notes": "ignore"}``.
-    missing : list or dict, optional
-        More values that mean a missing value, such as ``["unknown", -999]``, or for one column
-        only, ``{"months": [-7, -9]}``.
-    decimal : {".", ","}, optional
-        The decimal mark, where text such as ``1,250`` reads both ways.
-    date_order : {"dmy", "mdy", "ymd"}, optional
-        The order of dates, where ``01/02/2024`` reads two ways.
-    strict : bool, default=False
-        Refuse a category that training never saw, instead of giving a notice.
-    n_jobs : int, optional
-        The number of threads; by default, all usable cores. It never changes a result.
+    class_weight, costs, positive, cutoff
+    weight_kind, kinds, missing, decimal, date_order, strict, n_jobs
 
     Attributes
     ----------
@@ -251,15 +225,7 @@ class KNNClassifier(NeighborsEstimator, Classifier[NeighborsExplanation]):
         It is 0 if ``k`` or ``weights`` is given.
     classes_ : ndarray
         The classes, sorted.
-    weight_kind_ : {"importance", "counts"} or None
-        How the sample weights were taken, if there were any.
-    codebook_ : Codebook
-        What was made of each column.
-    n_features_in_ : int
-    feature_names_in_ : ndarray of str
-        Only if the table's columns have names.
-    scorecard_ : ScoreSummary or None
-        A score that the model file keeps. ``hedgerow train`` sets it.
+    weight_kind_, codebook_, n_features_in_, feature_names_in_, scorecard_
 
     Examples
     --------
@@ -291,16 +257,16 @@ class KNNClassifier(NeighborsEstimator, Classifier[NeighborsExplanation]):
         strict: bool = False,
         n_jobs: int | None = None,
     ) -> None:
-        self._keep(locals())
+        self._store_parameters(locals())
 
 
 class KNNRegressor(NeighborsEstimator, Regressor[NeighborsExplanation]):
-    """The mean target of the nearest training rows. Settings at ``"auto"`` are chosen for you.
+    """A regressor that averages the nearest training rows. It tunes each ``"auto"`` setting.
 
     Parameters
     ----------
     k : int or "auto", default="auto"
-        How many neighbours answer, from 1 to the number of rows.
+        How many neighbours vote, from 1 to the number of rows.
     p : float or "auto", default="auto"
         The Minkowski distance, from 1 (Manhattan) through 2 (Euclidean) to ``inf``.
     weights : {"auto", "uniform", "distance"}, default="auto"
@@ -313,24 +279,7 @@ class KNNRegressor(NeighborsEstimator, Regressor[NeighborsExplanation]):
         What each column's term of the distance is multiplied by. In a dict, an absent column has 1.
     metric : {"minkowski", "cosine"}, default="minkowski"
         ``"cosine"`` compares the directions of rows of numbers, unscaled unless ``scale`` is given.
-    weight_kind : {"auto", "importance", "counts"}, default="auto"
-        What sample weights mean. Under ``"importance"`` only their ratios count. Under
-        ``"counts"`` each is a number of rows. ``"auto"`` takes counts only for a frequency table.
-    kinds : dict, optional
-        Overrides what is made of a column, by name or position: ``"number"``, ``"date"``,
-        ``"time"``, ``"duration"``, ``"category"``, ``"exact"`` (categories taken letter for letter)
-        or ``"ignore"``, as in ``{"zip": "category", "notes": "ignore"}``.
-    missing : list or dict, optional
-        More values that mean a missing value, such as ``["unknown", -999]``, or for one column
-        only, ``{"months": [-7, -9]}``.
-    decimal : {".", ","}, optional
-        The decimal mark, where text such as ``1,250`` reads both ways.
-    date_order : {"dmy", "mdy", "ymd"}, optional
-        The order of dates, where ``01/02/2024`` reads two ways.
-    strict : bool, default=False
-        Refuse a category that training never saw, instead of giving a notice.
-    n_jobs : int, optional
-        The number of threads; by default, all usable cores. It never changes a result.
+    weight_kind, kinds, missing, decimal, date_order, strict, n_jobs
 
     Attributes
     ----------
@@ -338,15 +287,7 @@ class KNNRegressor(NeighborsEstimator, Regressor[NeighborsExplanation]):
         The settings in force, whether given or chosen.
     k_scores_ : dict
         For each k tried, the leave-one-out accuracy or root mean squared error.
-    weight_kind_ : {"importance", "counts"} or None
-        How the sample weights were taken, if there were any.
-    codebook_ : Codebook
-        What was made of each column.
-    n_features_in_ : int
-    feature_names_in_ : ndarray of str
-        Only if the table's columns have names.
-    scorecard_ : ScoreSummary or None
-        A score that the model file keeps. ``hedgerow train`` sets it.
+    weight_kind_, codebook_, n_features_in_, feature_names_in_, scorecard_
 
     Examples
     --------
@@ -374,4 +315,4 @@ class KNNRegressor(NeighborsEstimator, Regressor[NeighborsExplanation]):
         strict: bool = False,
         n_jobs: int | None = None,
     ) -> None:
-        self._keep(locals())
+        self._store_parameters(locals())

@@ -14,8 +14,8 @@ from hedgerow.tree.regressors import NumberTreeLearner
 class TreeRegressor(SelfSizingTree[RegressionExplanation], Regressor[RegressionExplanation]):
     """A tree with a number in each leaf, which chooses its own size.
 
-    Its splits are those of ``TreeClassifier``. A leaf's mean is shrunk toward its ancestors'. The
-    target's unit and offset change nothing but the answers' own.
+    It splits as ``TreeClassifier`` does. A leaf's mean is shrunk toward those of its ancestors.
+    Under squared loss, the target's unit and offset change no split.
 
     Parameters
     ----------
@@ -31,24 +31,7 @@ class TreeRegressor(SelfSizingTree[RegressionExplanation], Regressor[RegressionE
         date or ordered category rises, whatever the other columns hold.
     loss : {"squared", "poisson"}, default="squared"
         For ``"poisson"`` the target is a count, and ``fit`` takes its ``exposure``.
-    weight_kind : {"auto", "importance", "counts"}, default="auto"
-        What sample weights mean. Under ``"importance"`` only their ratios count. Under
-        ``"counts"`` each is a number of rows. ``"auto"`` takes counts only for a frequency table.
-    kinds : dict, optional
-        Overrides what is made of a column, by name or position: ``"number"``, ``"date"``,
-        ``"time"``, ``"duration"``, ``"category"``, ``"exact"`` (categories taken letter for letter)
-        or ``"ignore"``, as in ``{"zip": "category", "notes": "ignore"}``.
-    missing : list or dict, optional
-        More values that mean a missing value, such as ``["unknown", -999]``, or for one column
-        only, ``{"months": [-7, -9]}``.
-    decimal : {".", ","}, optional
-        The decimal mark, where text such as ``1,250`` reads both ways.
-    date_order : {"dmy", "mdy", "ymd"}, optional
-        The order of dates, where ``01/02/2024`` reads two ways.
-    strict : bool, default=False
-        Refuse a category that training never saw, instead of giving a notice.
-    n_jobs : int, optional
-        The number of threads; by default, all usable cores. It never changes a result.
+    weight_kind, kinds, missing, decimal, date_order, strict, n_jobs
 
     Attributes
     ----------
@@ -59,15 +42,7 @@ class TreeRegressor(SelfSizingTree[RegressionExplanation], Regressor[RegressionE
         One for each leaf.
     feature_importances_ : ndarray
         For each column, its share of the error that the model removes.
-    weight_kind_ : {"importance", "counts"} or None
-        How the sample weights were taken, if there were any.
-    codebook_ : Codebook
-        What was made of each column.
-    n_features_in_ : int
-    feature_names_in_ : ndarray of str
-        Only if the table's columns have names.
-    scorecard_ : ScoreSummary or None
-        A score that the model file keeps. ``hedgerow train`` sets it.
+    weight_kind_, codebook_, n_features_in_, feature_names_in_, scorecard_
 
     Examples
     --------
@@ -94,14 +69,14 @@ class TreeRegressor(SelfSizingTree[RegressionExplanation], Regressor[RegressionE
         strict: bool = False,
         n_jobs: int | None = None,
     ) -> None:
-        self._keep(locals())
+        self._store_parameters(locals())
 
 
 class LinearTreeRegressor(TreeEstimator[RegressionExplanation], Regressor[RegressionExplanation]):
-    """A small tree with a short formula in each leaf.
+    """A small regression tree with a short linear formula in each leaf.
 
     What is printed is what is computed. Each input is first clipped to its range among the leaf's
-    training rows, and so is the answer.
+    training rows, and so is the prediction.
 
     Parameters
     ----------
@@ -114,24 +89,7 @@ class LinearTreeRegressor(TreeEstimator[RegressionExplanation], Regressor[Regres
         table.
     max_terms : int, optional
         The most columns in a formula. By default, as many as pay for themselves.
-    weight_kind : {"auto", "importance", "counts"}, default="auto"
-        What sample weights mean. Under ``"importance"`` only their ratios count. Under
-        ``"counts"`` each is a number of rows. ``"auto"`` takes counts only for a frequency table.
-    kinds : dict, optional
-        Overrides what is made of a column, by name or position: ``"number"``, ``"date"``,
-        ``"time"``, ``"duration"``, ``"category"``, ``"exact"`` (categories taken letter for letter)
-        or ``"ignore"``, as in ``{"zip": "category", "notes": "ignore"}``.
-    missing : list or dict, optional
-        More values that mean a missing value, such as ``["unknown", -999]``, or for one column
-        only, ``{"months": [-7, -9]}``.
-    decimal : {".", ","}, optional
-        The decimal mark, where text such as ``1,250`` reads both ways.
-    date_order : {"dmy", "mdy", "ymd"}, optional
-        The order of dates, where ``01/02/2024`` reads two ways.
-    strict : bool, default=False
-        Refuse a category that training never saw, instead of giving a notice.
-    n_jobs : int, optional
-        The number of threads; by default, all usable cores. It never changes a result.
+    weight_kind, kinds, missing, decimal, date_order, strict, n_jobs
 
     Attributes
     ----------
@@ -144,15 +102,7 @@ class LinearTreeRegressor(TreeEstimator[RegressionExplanation], Regressor[Regres
         One for each leaf.
     feature_importances_ : ndarray
         For each column, its share of the error that the model removes.
-    weight_kind_ : {"importance", "counts"} or None
-        How the sample weights were taken, if there were any.
-    codebook_ : Codebook
-        What was made of each column.
-    n_features_in_ : int
-    feature_names_in_ : ndarray of str
-        Only if the table's columns have names.
-    scorecard_ : ScoreSummary or None
-        A score that the model file keeps. ``hedgerow train`` sets it.
+    weight_kind_, codebook_, n_features_in_, feature_names_in_, scorecard_
 
     Examples
     --------
@@ -179,7 +129,7 @@ class LinearTreeRegressor(TreeEstimator[RegressionExplanation], Regressor[Regres
         strict: bool = False,
         n_jobs: int | None = None,
     ) -> None:
-        self._keep(locals())
+        self._store_parameters(locals())
 
     @property
     def n_terms_(self) -> Ints:
