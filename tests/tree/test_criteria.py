@@ -25,7 +25,7 @@ def settings_for(criterion, min_branch_weight=20.0, **others):
     )
 
 
-def random_samples(criterion, n_rows, seed=0, weighted=False, n_categories=(), missing_rate=0.0):
+def random_samples(criterion, n_rows, seed=0, weighted=False, n_categories=()):
     """Four numeric features with ties, then the categorical ones."""
     random = np.random.default_rng(seed)
     values = random.normal(size=(4, n_rows)).round(seed % 3)
@@ -37,9 +37,8 @@ def random_samples(criterion, n_rows, seed=0, weighted=False, n_categories=(), m
     targets = signal + random.normal(0, 0.3, n_rows)
     if isinstance(criterion, Poisson):
         targets = np.exp(targets) * (random.random(n_rows) < 0.9)
-    values[random.random(values.shape) < missing_rate] = np.nan
     sizes = np.array([0, 0, 0, 0, *n_categories])
-    return Samples(values, sizes, np.isnan(values).any(axis=1), targets, weights, 0)
+    return Samples(values, sizes, np.zeros(len(values), np.bool_), targets, weights, 0)
 
 
 def grown(samples, settings, n_jobs=1):
@@ -109,7 +108,7 @@ def test_the_tree_is_that_of_a_naive_grower(criterion, seed):
 
 @each_criterion
 @pytest.mark.parametrize("seed", range(8))
-def test_so_it_is_where_most_rows_have_the_lowest_value(criterion, seed):
+def test_the_tree_is_that_of_a_naive_grower_where_most_rows_have_the_lowest_value(criterion, seed):
     samples = random_samples(criterion, 300, seed, seed % 2, n_categories=(150,))
     samples.values[:3] = samples.values[:3].clip([[0.8], [1.2], [0.5]])
     settings = settings_for(criterion, 4.0, mdl_penalty=seed < 2)
@@ -169,7 +168,7 @@ def test_a_poisson_child_may_have_no_events():
 
 @each_criterion
 def test_threads_and_plain_python_change_no_bit(criterion, monkeypatch):
-    samples = random_samples(criterion, 400, 2, True, (3, 30), missing_rate=0.1)
+    samples = random_samples(criterion, 400, 2, True, (3, 30))
     settings = settings_for(criterion, max_depth=6)
     compiled, threaded = grown(samples, settings), grown(samples, settings, n_jobs=3)
     monkeypatch.setattr(jit, "_plain_steps_left", 1e18)

@@ -7,7 +7,7 @@ from hedgerow._runtime import jit
 from hedgerow._runtime.threads import ThreadPool
 from hedgerow.tree.arrays import LEAF, compact
 from hedgerow.tree.grow.workspace import Samples
-from hedgerow.tree.linear import LinearLimits, grow_linear
+from hedgerow.tree.linear.grower import LinearLimits, grow_linear
 from hedgerow.tree.linear.stepwise import gram_matrices, leverages, new_selection, select
 
 DAY = 86_400
@@ -18,6 +18,7 @@ class Model:
         sizes = np.zeros(len(X), np.int64) if n_categories is None else np.array(n_categories)
         weights = np.ones(len(y)) if weights is None else weights
         samples = Samples(X, sizes, np.isnan(X).any(axis=1), y, weights, 0)
+        temporal = np.zeros(len(X), np.bool_) if temporal is None else temporal
         with ThreadPool(n_jobs) as pool:
             self.tree, self.formulas, self.errors = grow_linear(
                 samples, LinearLimits(**limits), pool, temporal

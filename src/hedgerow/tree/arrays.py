@@ -23,10 +23,11 @@ from hedgerow.core.decisions import majority
 
 LEAF = -1
 ANY_VALUE = float(np.finfo(float).max)
-"""With this for a threshold, or its negative, a split parts missing values from all others."""
+"""The threshold, or its negative, of a split that separates missing values from all others."""
 STOP, SHARE, ONE_PATH = 0, 1, 2
-"""The kinds of routing. Under the first two a missing value takes every branch by its share, and a
-category with no branch stops, or is shared too. Under the last, each split names their branches."""
+"""The ways to route rows. Under ``STOP`` and ``SHARE``, a missing value is divided among all the
+branches. A category with no branch stops at the split under ``STOP``, and is divided under
+``SHARE``. Under ``ONE_PATH``, each split names one branch for each of the two cases."""
 
 NODE = record(
     column=np.int32,  # LEAF for a leaf
@@ -41,11 +42,11 @@ NODE = record(
     above=np.float64,  # while growing: the least value at the node above the threshold
 )
 MEMBER = record(category=np.int32, branch=np.int32)
-"""Sends a category down a branch. A node's members are sorted by category."""
+"""One category of a categorical split, and its branch. A node's members are sorted by category."""
 
 
 class Nodes(NamedTuple):
-    """Node 0 is the root. Only branches that training rows took exist."""
+    """A tree as flat arrays, with the root at 0. Only branches that training rows took exist."""
 
     nodes: Records
     members: Records
@@ -60,21 +61,21 @@ def blank(n_nodes: int, n_members: int, n_classes: int) -> Nodes:
 
 
 def with_room(tree: Nodes, n_nodes: int, n_members: int) -> Nodes:
-    """A copy with this many more nodes and members."""
+    """Copy a tree's arrays, with spare room for this many more nodes and members."""
     size = len(tree.nodes) + n_nodes
     members = enlarged(tree.members, len(tree.members) + n_members)
     return Nodes(enlarged(tree.nodes, size), members, enlarged(tree.stats, size))
 
 
-def graft(trunk: Nodes, subtrees: Iterable[tuple[Ints, Nodes]]) -> Nodes:
+def graft(main: Nodes, subtrees: Iterable[tuple[Ints, Nodes]]) -> Nodes:
     """Graft each subtree onto the main tree, at the nodes that it lists.
 
     A subtree that nothing else refers to is freed as soon as it has been copied.
     """
-    parts: deque[tuple[Ints | None, Nodes]] = deque([(None, trunk), *subtrees])
+    parts: deque[tuple[Ints | None, Nodes]] = deque([(None, main), *subtrees])
     n_nodes = sum(len(part.nodes) for _, part in parts)
     n_members = sum(len(part.members) for _, part in parts)
-    tree = blank(n_nodes, n_members, trunk.stats.shape[1])
+    tree = blank(n_nodes, n_members, main.stats.shape[1])
     node = member = 0
     while parts:
         positions, part = parts.popleft()
@@ -92,7 +93,7 @@ def graft(trunk: Nodes, subtrees: Iterable[tuple[Ints, Nodes]]) -> Nodes:
 
 
 def compact(tree: Nodes, collapsed: Flags | None = None) -> Nodes:
-    """What hangs from the root, in breadth-first order. ``collapsed`` nodes become leaves."""
+    """Copy the reachable nodes in breadth-first order, with ``collapsed`` nodes as leaves."""
     source = Nodes._make(map(writable, tree))
     order, is_cut = np.zeros(len(tree.nodes), np.int64), np.zeros(len(tree.nodes), np.bool_)
     if collapsed is not None:
@@ -104,7 +105,7 @@ def compact(tree: Nodes, collapsed: Flags | None = None) -> Nodes:
 
 @kernel
 def _list_breadth_first(nodes: Records, collapsed: Flags, order: Ints) -> tuple[int, int]:
-    """Fill ``order`` with the nodes that are kept. Returns their number, and their members'."""
+    """Fill ``order`` with the nodes that are kept, and return the numbers of nodes and members."""
     done, n_nodes, n_members = 0, 1, 0
     while done < n_nodes:
         node = nodes[order[done]]
@@ -118,7 +119,7 @@ def _list_breadth_first(nodes: Records, collapsed: Flags, order: Ints) -> tuple[
 
 @kernel
 def _copy_listed(tree: Nodes, collapsed: Flags, order: Ints, out: Nodes) -> None:
-    """Copy the nodes in that order to a blank tree, and link them."""
+    """Copy the nodes listed in ``order`` to the blank tree ``out``, and link them."""
     n_nodes, n_members = 1, 0
     for index in range(len(out.nodes)):
         old, new = tree.nodes[order[index]], out.nodes[index]
@@ -134,7 +135,7 @@ def _copy_listed(tree: Nodes, collapsed: Flags, order: Ints, out: Nodes) -> None
 
 
 def link(nodes: Records) -> None:
-    """Set the links of nodes in breadth-first order, which follow from their sizes."""
+    """Set ``first_child`` and ``first_member`` of breadth-first nodes, from the nodes' sizes."""
     nodes["first_child"] = 1 + np.cumsum(nodes["n_children"]) - nodes["n_children"]
     nodes["first_member"] = np.cumsum(nodes["n_members"]) - nodes["n_members"]
 
@@ -149,6 +150,7 @@ def total(counts: Floats) -> float:
 
 @inline
 def errors(counts: Floats) -> float:
+    """The weight outside the majority class."""
     return total(counts) - counts[majority(counts)]
 
 

@@ -7,7 +7,7 @@ from hedgerow.tree.model import Tree
 
 
 class Arrivals:
-    """Rows' endings in depth-first order of their nodes, so that each subtree's are a slice."""
+    """The nodes where some rows stop, sorted depth first so that each subtree's are a slice."""
 
     def __init__(self, tree: Tree, values: Floats) -> None:
         starts, stops = tree.depth_first_ranges
@@ -17,6 +17,10 @@ class Arrivals:
         self._bounds = np.searchsorted(starts[self.nodes], np.column_stack([starts, stops]))
 
     def below(self, node: int) -> tuple[slice, Ints, Ints]:
-        """The endings in a node's subtree, the rows that they belong to, and each one's row."""
+        """Find the rows that pass through a node.
+
+        Returns the slice of ``rows``, ``nodes`` and ``shares`` that lies in its subtree, the
+        distinct rows there, and the index among those of each item in the slice.
+        """
         span = slice(*self._bounds[node])
         return span, *np.unique(self.rows[span], return_inverse=True)

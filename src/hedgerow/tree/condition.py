@@ -1,4 +1,4 @@
-"""What a branch or a rule asks of one column."""
+"""The condition that a branch or a rule puts on one column."""
 
 import math
 from collections.abc import Callable
@@ -12,10 +12,12 @@ from hedgerow._runtime.jit import Flags, Floats
 from hedgerow.schema import UNSEEN, Column, printable
 
 MANY_CATEGORIES = 32
-"""Among more, rare ones may be pooled, and the branch that takes all others may be the smaller."""
+"""A feature with more categories than this may have its rare ones pooled. The branch that takes all
+unlisted categories may then be the smaller one."""
 _SHOWN_CATEGORIES = 20
+"""A printed set names at most this many categories, so that its line stays readable."""
 _ALWAYS_LISTED = 4
-"""A longer set is named by what it leaves out, on the branch that takes all others."""
+"""A set of up to this many is listed. A longer one may be printed as ``not in`` the others."""
 
 
 @dataclass(frozen=True, repr=False)
@@ -31,7 +33,7 @@ class Condition:
     or_gap : bool
         Whether a missing value meets it too.
     or_unseen : bool
-        Whether a category that training never saw does.
+        Whether a category that training never saw meets it too.
     """
 
     feature: Column
@@ -43,11 +45,11 @@ class Condition:
     moot: bool = field(default=False, compare=False)
     """Whether an earlier split keeps all missing values away, so that they need no mention."""
     is_smaller: bool = field(default=False, compare=False)
-    """Whether it leads to the smaller branch of a split. What no branch names takes the larger,
-    so its text must name any missing value or new category that meets it."""
+    """Whether the condition leads to the smaller branch of a split. Readers assume that missing
+    values and new categories take the larger, so the text must name any that come here."""
 
     def holds(self, values: Floats) -> Flags:
-        """Which of a column's codes meet it."""
+        """Mark the encoded values that meet the condition."""
         if self.codes is None:
             met = (values > self.above) & (values <= self.up_to)
             return met | np.isnan(values) if self.or_gap else met
@@ -56,12 +58,13 @@ class Condition:
     @cached_property
     def _by_code(self) -> Flags:
         met = np.zeros(len(self.feature.categories) + 2, np.bool_)
-        met[list(self.codes or ())], met[-2:] = True, (self.or_gap, self.or_unseen)
+        met[list(self.codes or ())] = True
+        met[-2:] = self.or_gap, self.or_unseen
         return met
 
     @property
     def takes_no_value(self) -> bool:
-        """Whether no known value meets it."""
+        """Whether only a missing value can meet the condition."""
         return self.codes == () or self.above >= self.up_to
 
     @property
@@ -99,11 +102,13 @@ class Condition:
     def text(
         self, most: int = _SHOWN_CATEGORIES, set_text: Callable[[list[str]], str] | None = None
     ) -> str:
-        """In words, naming at most this many categories. ``value`` has them all.
+        """Write the condition in words, naming at most ``most`` categories.
 
         ``set_text`` writes the set of those categories, by default in braces.
         """
-        name, operator, operands = printable(self.column), self.operator, self._operands
+        name = printable(self.column)
+        operator = self.operator
+        operands = self._operands
         if not operands:
             return f"{name} {operator}"
         n_others = len(self.feature.categories) - len(operands)
@@ -129,7 +134,10 @@ class Condition:
 
     @property
     def names_missing(self) -> bool:
-        """Whether it says "or missing". A larger branch does not, if training had none missing."""
+        """Whether the condition's text ends in "or missing".
+
+        That of a larger branch does not, if no training value was missing.
+        """
         is_needed = self.feature.gaps > 0 or self.is_smaller
         return self.or_gap and is_needed and not (self.moot or self.takes_no_value)
 

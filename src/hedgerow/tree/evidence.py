@@ -16,12 +16,14 @@ from hedgerow.tree.grow.workspace import Samples
 
 
 class Evidence(NamedTuple):
+    """Training rows whose weights add up to their effective sample size."""
+
     samples: Samples
-    """Their weights add up to the effective number of observations. Copies are merged."""
+    """The rows, with copies merged and with the rescaled weights."""
     row_weight: float = 1.0
     """The sample weight that a weight of 1 in ``samples`` stands for."""
     sampling: Sampling = Sampling()
-    """Its counts are those of the independent observations, which leave out copies."""
+    """The rows' groups and times, and their counts of independent observations, without copies."""
     mean_weight: float = 1.0
     """The mean sample weight of the rows as the user gave them, with counts written out."""
 
@@ -37,7 +39,7 @@ class Evidence(NamedTuple):
         return [self.samples.weights * shares for shares in self.held_out_shares(n_folds)]
 
     def held_out(self, shares: Floats) -> tuple[Samples, Sampling]:
-        """The rows that an inner fold holds out, given its share of each."""
+        """Select the rows that an inner fold holds out, given its share of each row."""
         counts = self.sampling.counts
         if counts is not None:
             counts = (counts * shares).round()
@@ -51,9 +53,10 @@ class Evidence(NamedTuple):
 def evidence_in(
     samples: Samples, sampling: Sampling, may_have_copies: bool, are_exposures: bool = False
 ) -> Evidence:
-    """Unequal sample weights count as their effective sample size (Kish 1965).
+    """Merge copied rows, and rescale the weights to add up to the effective sample size.
 
-    Unequal exposures do not, since a longer exposure really holds more information.
+    Unequal sample weights lower that size (Kish 1965). Unequal exposures do not, since a longer
+    exposure really holds more information.
     """
     counts = sampling.counts_of(len(samples.weights))
     mean_weight = float(np.sort(samples.weights).sum() / counts.sum())
@@ -84,11 +87,11 @@ def evidence_in(
 
 
 def effective_row_weight(totals: Floats, squares: Floats) -> float:
-    """The sample weight that holds as much evidence as one unweighted row.
+    """The sample weight that holds as much information as one unweighted row.
 
-    The arguments are the sums of the weights and of their squares, for each class or for all
-    rows. This is Kish's ratio of the two, with each class counted by its squared residual. Nearly
-    all the evidence about a rare class is in its own rows, however heavy the others are.
+    The arguments are the sums of the weights and of their squares, for each class or for all rows.
+    This is Kish's ratio of the two, with each class counted by its squared residual. Nearly all
+    that is known of a rare class comes from its own rows, however heavy the others are.
     """
     shares = totals / totals.sum()
     residuals = ((1 - shares) ** 2 + (shares @ shares - shares**2)).clip(1e-100)
@@ -102,12 +105,8 @@ def _copies_among(samples: Samples, sampling: Sampling) -> Copies | None:
 
 
 def _one_row_for_equal_rows(samples: Samples, copies: Copies) -> tuple[Samples, Sampling]:
-    rows = copies.first_rows
-    merged = samples._replace(
-        values=samples.values.take(rows, axis=1),
-        labels=samples.labels[rows],
-        weights=np.bincount(copies.distinct, samples.weights).astype(float),
-    )
+    weights = np.bincount(copies.distinct, samples.weights).astype(float)
+    merged = samples.take(copies.first_rows)._replace(weights=weights)
     return merged, Sampling(copies.n_originals if copies.n_originals.max() > 1 else None)
 
 
@@ -116,16 +115,12 @@ def _one_row_for_each_original(
 ) -> tuple[Samples, Sampling]:
     originals = copies.originals(samples.weights)
     rows = np.unique(originals, return_index=True)[1]
-    merged = samples._replace(
-        values=samples.values.take(rows, axis=1),
-        labels=samples.labels[rows],
-        weights=np.bincount(originals, samples.weights).astype(float),
-    )
-    return merged, sampling.take(rows)
+    weights = np.bincount(originals, samples.weights).astype(float)
+    return samples.take(rows)._replace(weights=weights), sampling.take(rows)
 
 
 def leaf_weight(min_leaf: float | None, total: float, unit: float) -> float | None:
-    """Convert ``min_leaf`` to a weight of the evidence, whose weights add up to ``total``.
+    """Convert ``min_leaf`` to the least weight of a leaf, among weights that sum to ``total``.
 
     Below 1 it is a share of that total. Otherwise it is a number of rows, each weighing ``unit``.
     """

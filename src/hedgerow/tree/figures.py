@@ -1,4 +1,4 @@
-"""What was counted at a node or by a rule, in words."""
+"""Formatting the training counts of a node or a rule as text."""
 
 from collections.abc import Mapping
 
@@ -6,7 +6,7 @@ from hedgerow.schema import Value, printable
 
 
 def rows_text(weight: float) -> str:
-    return f"{weight:,.2f}".removesuffix(".00") + " row" + "s" * (weight != 1)
+    return f"{weight:,.2f}".removesuffix(".00") + (" row" if weight == 1 else " rows")
 
 
 def weight_text(weight: float) -> str:
@@ -14,26 +14,25 @@ def weight_text(weight: float) -> str:
 
 
 def counts_text(counts: Mapping[Value, float], most: int = 10) -> str:
-    """Such as "Yes: 9, No: 5": the heaviest first, and without those that round to nothing."""
+    """Format class counts as in "Yes: 9, No: 5", heaviest first, omitting any that round to 0."""
     ranked = sorted(counts.items(), key=lambda item: -item[1])
     shown: list[tuple[Value, float]] = [item for item in ranked if item[1] >= 0.005] or ranked[:1]
     if len(shown) > most:
-        shown[most - 1 :] = [
-            (f"{len(shown) - most + 1} others", sum(weight for _, weight in shown[most - 1 :]))
-        ]
+        rest = [weight for _, weight in shown[most - 1 :]]
+        shown[most - 1 :] = [(f"{len(rest)} others", sum(rest))]
     return ", ".join(f"{printable(label)}: {weight_text(weight)}" for label, weight in shown)
 
 
 def rates_text(
     counts: Mapping[Value, float], positive: int | None, most: int = 6, size: str | None = None
 ) -> str:
-    """The rows, and the positive class's rate or else the largest shares in a fixed order."""
-    total, labels = sum(counts.values()), list(counts)
+    """Format the number of rows, with the positive class's rate or else the main class shares."""
+    total = sum(counts.values())
+    labels = list(counts)
     rows = size or rows_text(total)
     if positive is not None:
-        return (
-            f"{rows}, {counts[labels[positive]] / (total or 1):.1%} {printable(labels[positive])}"
-        )
+        label = labels[positive]
+        return f"{rows}, {counts[label] / (total or 1):.1%} {printable(label)}"
     if len(labels) > most:
         least = max(sorted(counts.values())[-most], 0.005 * total)
         labels = [label for label in labels if counts[label] >= least][:most]

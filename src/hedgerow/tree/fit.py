@@ -22,12 +22,14 @@ from hedgerow.tree.prune.error_based import prune
 
 @dataclass(frozen=True)
 class Recipe:
+    """The choices that make a tree of one kind: how it grows, places thresholds and is pruned."""
+
     settings: GrowSettings
     thresholds: Literal["middle", "seen", "round"]
     confidence: float | None = None
-    """That of error-based pruning, or None for none."""
+    """The confidence factor of error-based pruning, or None for no such pruning."""
     collapses: bool = False
-    """Whether subtrees that save no training errors go."""
+    """Whether a subtree that saves no training errors becomes a leaf."""
 
 
 def depth_limit(max_depth: int | None) -> int:
@@ -58,7 +60,7 @@ def fit_nodes(
     pool: ThreadPool,
     seen: Mapping[int, Floats] | None = None,
 ) -> Nodes:
-    """Grow and finish a tree. Its counts hold the class weights, but not the cost weights.
+    """Grow and prune a tree by a recipe. Its counts hold class weights, but not cost weights.
 
     Where the rows are part of a larger table, ``seen`` has the values of that table's columns.
     """
@@ -91,7 +93,11 @@ def set_thresholds(
     seen: Mapping[int, Floats],
     rows: tuple[Floats, Indices, ThreadPool] | None,
 ) -> None:
-    """``rows`` are the values and order of the training rows, and a thread pool, if at hand."""
+    """Place each numeric split's threshold between its two neighbouring values, in place.
+
+    Only C4.5's thresholds need ``seen``, as in ``fit_nodes``, or ``rows``: the training values,
+    their sorted order, and a thread pool.
+    """
     splits = thresholds.numeric_splits(tree.nodes)
     columns, below, above = (tree.nodes[name][splits] for name in ("column", "threshold", "above"))
     if recipe.thresholds == "round":

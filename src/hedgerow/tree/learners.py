@@ -10,6 +10,7 @@ from hedgerow._runtime.threads import ThreadPool
 from hedgerow.codebook import Training
 from hedgerow.codebook.learn import Task
 from hedgerow.codebook.sampling import Sampling
+from hedgerow.core.decisions import Answers
 from hedgerow.core.folds import N_FOLDS
 from hedgerow.core.learner import (
     ClassLearner,
@@ -29,16 +30,23 @@ from hedgerow.tree.fit import Recipe, depth_limit, fit_nodes, samples_of
 from hedgerow.tree.grow.grower import CELLS_TO_SHARE_A_TREE
 from hedgerow.tree.grow.settings import BY_C45, BY_GAIN, BY_GAIN_RATIO, GrowSettings
 from hedgerow.tree.grow.workspace import Samples
-from hedgerow.tree.model import Tree, textbook_tree, with_true_counts
-from hedgerow.tree.monotone import check_monotone, constrained, directions_of, without_idle_splits
+from hedgerow.tree.model import Tree
+from hedgerow.tree.monotone import (
+    check_monotone,
+    constrained,
+    directions_of,
+    without_redundant_splits,
+)
 from hedgerow.tree.prune.pessimism import max_errors_always_pruned
+from hedgerow.tree.structure import Structure
 from hedgerow.tree.tuning.objectives import ClassObjective, Objective
 from hedgerow.tree.tuning.one_path import Plan, sized_locally
 from hedgerow.tree.tuning.recode import Recoding, recoding_of
 from hedgerow.tree.tuning.refine import refined
 from hedgerow.tree.tuning.sizing import Sized, Trial
 
-_MANY_VALUES = 0.3
+_MANY_VALUES_SHARE = 0.3
+"""As in J48, a feature with this many categories per row is left out of the average gain."""
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -73,10 +81,13 @@ class TextbookLearner(ClassLearner):
     def tree_of(
         self, schema: Schema, nodes: Nodes, weighting: Weighting, row_weight: float
     ) -> Tree:
-        """The tree of some grown nodes, with their counts in the user's own sample weights."""
+        """Build a ``Tree`` from grown nodes, with its counts back in the user's sample weights."""
         nodes = nodes._replace(stats=rescaled(nodes.stats, row_weight))
-        tree = replace(textbook_tree(schema, nodes, weighting.costs), row_weight=row_weight)
-        return with_true_counts(tree, weighting.class_weights)
+        answers = Answers(Structure(schema, nodes).proportions, weighting.costs)
+        if (weighting.class_weights != 1).any():  # they stay in the predictions, not the counts
+            nodes = nodes._replace(stats=rescaled(nodes.stats, 1 / weighting.class_weights))
+            answers = replace(answers, class_weights=weighting.class_weights)
+        return Tree(schema, nodes, answers, row_weight=row_weight)
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -112,23 +123,22 @@ class C45Learner(TextbookLearner):
 
     def recipe(self, schema: Schema, total_weight: float, lightest_row: float) -> Recipe:
         assert schema.target
+        tolerated = max_errors_always_pruned(self.confidence, self.min_cases)
         settings = GrowSettings(
             BY_C45,
             float(self.min_cases),
             depth_limit(self.max_depth),
             mdl_penalty=True,
             n_declared_classes=schema.target.n_declared,
-            many_categories=_MANY_VALUES * total_weight,
-            max_leaf_errors=max_errors_always_pruned(self.confidence, self.min_cases)
-            if self.prune
-            else 0.0,
+            many_categories=_MANY_VALUES_SHARE * total_weight,
+            max_leaf_errors=tolerated if self.prune else 0.0,
         )
         return Recipe(settings, "seen", self.confidence if self.prune else None, collapses=True)
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class SelfSizingLearner(Learner):
-    """What the recommended trees share, whatever their target."""
+    """The base of the learners whose trees choose their own size, for classes and for numbers."""
 
     model_kind: ClassVar[str] = "tree"
 
@@ -150,7 +160,7 @@ class SelfSizingLearner(Learner):
             return tree
         if len(tree.schema.classes) > 2:
             raise HedgerowError(f"monotone needs two classes, not {len(tree.schema.classes)}.")
-        return without_idle_splits(
+        return without_redundant_splits(
             constrained(replace(tree, monotone=directions_of(self.monotone, tree.schema)))
         )
 
@@ -161,13 +171,14 @@ class SelfSizingLearner(Learner):
         raise NotImplementedError
 
     def answering(self, sized: Sized, objective: Objective, row_weight: float) -> Tree:
-        """The tree with its final answers, and with figures in the user's own units and weights."""
+        """Set a sized tree's final predictions, and restore the user's own units and weights."""
         raise NotImplementedError
 
     def _learn(self, training: Training, may_have_copies: bool) -> Tree:
         schema = training.schema
         evidence = self.evidence(samples_of(training), training.sampling, may_have_copies)
-        objective, samples = self.objective_for(schema, evidence), evidence.samples
+        objective = self.objective_for(schema, evidence)
+        samples = evidence.samples
         recoding = recoding_of(schema, samples)
         total = float(samples.weights.sum())
         plan = self.plan(objective, recoding, total, evidence.row_weight, evidence.mean_weight)
@@ -190,8 +201,9 @@ class SelfSizingLearner(Learner):
         row_weight: float,
         mean_weight: float,
     ) -> Plan:
-        """``total`` is the weight of the evidence. The last two are as in ``Evidence``.
+        """Gather the settings for growing a tree, with ``min_leaf`` converted to a weight.
 
+        ``total`` is the effective sample size, and the last two arguments are as in ``Evidence``.
         ``min_leaf`` is in rows of the mean weight or, for rates, in units of exposure.
         """
         is_in_exposure = recoding.original.has_exposure or (
@@ -204,13 +216,16 @@ class SelfSizingLearner(Learner):
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class ClassTreeLearner(SelfSizingLearner, ClassLearner):
-    """It grows on the rows as they are. Class weights and costs then move the answers."""
+    """The learner of ``TreeClassifier``. Class weights and costs apply only after growing."""
 
     name: ClassVar[str] = "TreeClassifier"
     task: ClassVar[Task] = "classes"
 
     def objective(self, schema: Schema, totals: Floats) -> Objective:
-        """With two classes, weights move no row past another, so they cannot bear on the size."""
+        """Build the objective that sizes the tree, given the total weight of each class.
+
+        It ignores the weights of two classes, since they cannot change how the rows are ranked.
+        """
         weights = self.weighting(schema.classes, totals).training_weights
         return ClassObjective(schema, weights if len(weights) > 2 else np.ones(len(weights)))
 
@@ -221,10 +236,8 @@ class ClassTreeLearner(SelfSizingLearner, ClassLearner):
         )
 
     def answering(self, sized: Sized, objective: Objective, row_weight: float) -> Tree:
-        tree, weighting = (
-            sized.tree,
-            self.weighting(sized.tree.schema.classes, sized.tree.arrays.stats[0]),
-        )
+        tree = sized.tree
+        weighting = self.weighting(tree.schema.classes, tree.arrays.stats[0])
         answers = weighting.answers(tree.shrunk(sized.shrinkage))
         arrays = tree.arrays._replace(stats=rescaled(tree.arrays.stats, row_weight))
         return replace(

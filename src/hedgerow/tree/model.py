@@ -1,4 +1,4 @@
-"""A finished tree: its structure, and what each node answers."""
+"""A fitted tree: its structure, and what each node predicts."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, fields, replace
@@ -9,20 +9,20 @@ from typing import Any, ClassVar, Self
 import numpy as np
 
 from hedgerow._runtime.jit import Flags, Floats, Ints
-from hedgerow.core.decisions import Answers, Cutoff, no_costs
+from hedgerow.core.decisions import Answers, Cutoff
 from hedgerow.core.model import Predictions
-from hedgerow.core.weights import rescaled
 from hedgerow.errors import count
-from hedgerow.schema import Schema, printable
+from hedgerow.schema import printable
 from hedgerow.tree.arrays import ONE_PATH, SHARE, STOP, Nodes, compact
 from hedgerow.tree.condition import Condition, merged
 from hedgerow.tree.grow.settings import BY_C45
 from hedgerow.tree.node import Node
-from hedgerow.tree.predict import Endings, Router, bare_router, endings, predict, router_for
+from hedgerow.tree.predict import Endings, Router, bare_router, destinations, predict, router_for
 from hedgerow.tree.structure import Structure
 from hedgerow.tree.text import tree_lines
 
 _ROWS_WORTH_TABLES = 2_000
+"""For fewer rows, building the router's lookup tables takes longer than it saves."""
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -49,22 +49,21 @@ class Tree(Structure):
 
     answers: Answers
     sizes: tuple[tuple[int, float], ...] = ()
-    """For a tree that chose its own size: the held-out accuracy at each number of leaves."""
+    """For a self-sizing tree, the held-out score at each number of leaves."""
     selection: int = BY_C45
-    """For such a tree: how its splits were chosen."""
+    """For a self-sizing tree, the rule that chose its splits, as in ``GrowSettings``."""
     row_weight: float = 1.0
-    """The weight in the counts that is one row of evidence: above 1 if rows had copies."""
+    """The weight in the counts that equals one independent row: above 1 if rows had copies."""
     shrinkage: float = 0.0
-    """For such a tree: how far its answers are shrunk, in rows of evidence."""
+    """For a self-sizing tree, the strength of hierarchical shrinkage, in independent rows."""
     monotone: tuple[tuple[int, int], ...] = ()
-    """Features, each with 1 if the answer never falls as it rises, or -1 if it never rises."""
+    """Constrained features, each with its direction: 1 for increasing, or -1 for decreasing."""
     edits: tuple[str, ...] = ()
-    """What was changed by hand, in words."""
+    """A description of each change that was made by hand."""
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return partial(
-            type(self), **{part.name: getattr(self, part.name) for part in fields(self)}
-        ), ()
+        arguments = {part.name: getattr(self, part.name) for part in fields(self)}
+        return partial(type(self), **arguments), ()
 
     def __repr__(self) -> str:
         return "\n".join(islice(self.text_lines(), 1, None))
@@ -96,7 +95,7 @@ class Tree(Structure):
         return self.root.depth_first()
 
     def paths(self) -> Iterator[tuple[Node, tuple[Condition, ...]]]:
-        """Each leaf in printed order, with its path's conditions merged by column."""
+        """Yield each leaf in printed order, with its path's conditions merged by column."""
         stack: list[tuple[Node, tuple[Condition, ...]]] = [(self.root, ())]
         while stack:
             node, conditions = stack.pop()
@@ -122,18 +121,16 @@ class Tree(Structure):
             yield f"It answers {label} from a probability of {percent:.6g}% up."
 
     def notes(self) -> list[str]:
-        """Its constraints and edits, in sentences."""
-        schema, notes = self.schema, []
+        """Describe the tree's monotone constraints and edits, in a sentence each."""
+        schema = self.schema
+        notes = []
         for feature, direction in self.monotone:
-            subject = (
-                f"probability of {printable(schema.classes[schema.positive or 0])}"
-                if schema.classes
-                else "prediction"
-            )
+            subject = "prediction"
+            if schema.classes:
+                subject = f"probability of {printable(schema.classes[schema.positive or 0])}"
             name = printable(schema.features[feature].name)
-            notes.append(
-                f"The {subject} never {'falls' if direction > 0 else 'rises'} as {name} rises."
-            )
+            verb = "falls" if direction > 0 else "rises"
+            notes.append(f"The {subject} never {verb} as {name} rises.")
         return notes + [f"Edit {number}: {edit}." for number, edit in enumerate(self.edits, 1)]
 
     @property
@@ -148,6 +145,13 @@ class Tree(Structure):
 
     def with_cutoff(self, cutoff: Cutoff | None) -> "Tree":
         return replace(self, answers=replace(self.answers, cutoff=cutoff))
+
+    def with_sizes_of(self, chosen: "Tree") -> Self:
+        """Copy the size table of the tree that this one was adjusted from, at this tree's size."""
+        scores = dict(chosen.sizes)
+        if scores:
+            scores[self.n_leaves] = scores.pop(chosen.n_leaves)
+        return replace(self, sizes=tuple(sorted(scores.items())))
 
     def settings(self) -> dict[str, Any]:
         return {}
@@ -174,11 +178,14 @@ class Tree(Structure):
         )
 
     def leaves_of(self, values: Floats) -> Ints:
-        """Each row's leaf. A row that is shared out gets the first with its largest share."""
-        is_brief = self.routing == ONE_PATH and values.shape[1] < _ROWS_WORTH_TABLES
-        router = bare_router(self) if is_brief else self.router
+        """Find the node index of each row's leaf.
+
+        A row that is divided among several leaves gets the first that has its largest share.
+        """
+        has_few_rows = self.routing == ONE_PATH and values.shape[1] < _ROWS_WORTH_TABLES
+        router = bare_router(self) if has_few_rows else self.router
         router = router._replace(routing=SHARE) if self.routing == STOP else router
-        rows, nodes, shares = endings(router, values)
+        rows, nodes, shares = destinations(router, values)
         if len(rows) == values.shape[1]:
             return nodes
         order = np.lexsort((-shares.round(12), rows))
@@ -188,49 +195,31 @@ class Tree(Structure):
         return predict(self.router, values, with_probabilities, n_jobs)
 
     def endings(self, values: Floats) -> Endings:
-        return endings(self.router, values)
+        """Find the nodes where each row stops, and its share in each."""
+        return destinations(self.router, values)
 
     def kept(self, collapsed: Flags) -> Flags:
-        """Mark the nodes that are left when these become leaves."""
+        """Mark the nodes that remain if the ``collapsed`` nodes become leaves."""
         kept = np.ones(len(self), np.bool_)
         for level in self.levels[1:]:
             kept[level] = kept[self.parents[level]] & ~collapsed[self.parents[level]]
         return kept
 
     def pruned(self, collapsed: Flags) -> Self:
-        """A copy in which these nodes are leaves. Every node that is left keeps its answer."""
+        """Copy the tree with the ``collapsed`` nodes as leaves, keeping each node's prediction."""
         sources = np.flatnonzero(self.kept(collapsed))
         return self.rearranged(compact(self.arrays, collapsed), sources)
 
     def parts(self) -> Iterator[tuple[Flags, "Tree"]]:
-        """Yield pruned copies that have every node between them, each with the nodes it keeps.
+        """Yield pruned copies that together cover all the nodes, each after a mask of its nodes.
 
-        A tree whose counts would fill too much memory has several. Any other is its own.
+        An ordinary tree yields only itself. A ``PackedTree`` yields several, to save memory.
         """
         yield np.ones(len(self), np.bool_), self
 
     def rearranged(self, arrays: Nodes, sources: Ints) -> Self:
-        """A copy with these nodes, each of which takes the answer of its source in this tree."""
-        probabilities, moved = self.answers.values[sources], self.answers.constrained
-        answers = replace(
-            self.answers,
-            values=probabilities,
-            constrained=moved[sources] if len(moved) else moved,
-        )
+        """Copy the tree with new arrays, in which node ``i`` predicts as ``sources[i]`` did."""
+        moved = self.answers.constrained
+        moved = moved[sources] if len(moved) else moved
+        answers = replace(self.answers, values=self.answers.values[sources], constrained=moved)
         return replace(self, arrays=arrays, answers=answers)
-
-
-def textbook_tree(
-    schema: Schema, arrays: Nodes, costs: Floats | None = None, routing: int = STOP
-) -> Tree:
-    """A tree whose nodes answer with their own class proportions."""
-    answers = Answers(Structure(schema, arrays).proportions, no_costs() if costs is None else costs)
-    return Tree(schema, arrays, answers, routing=routing)
-
-
-def with_true_counts(tree: Tree, class_weights: Floats) -> Tree:
-    """The same answers, over counts from which the class weights have been taken out again."""
-    if (class_weights == 1).all():
-        return tree
-    arrays = tree.arrays._replace(stats=rescaled(tree.arrays.stats, 1 / class_weights))
-    return replace(tree, arrays=arrays, answers=replace(tree.answers, class_weights=class_weights))

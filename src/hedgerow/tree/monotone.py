@@ -1,12 +1,12 @@
-"""Making a tree's answers monotone in some features, whatever the values of the others.
+"""Making a tree's predictions monotone in some features, whatever the values of the others.
 
 ::
 
     list the pairs of leaves that a row can pass between as one such feature rises
-    find the nearest answers that keep every pair in order: isotonic regression on that graph
-    merge sibling leaves that now give one answer
+    find the nearest predictions that keep every pair in order: isotonic regression on that graph
+    merge sibling leaves that now predict the same
 
-The method is that of van de Kamp, Feelders and Barile (2009). It changes answers, never counts.
+The method is that of van de Kamp, Feelders and Barile (2009). It never changes the counts.
 A missing value has no place in its feature's order, and so is not constrained.
 """
 
@@ -27,21 +27,28 @@ from hedgerow.tree.model import Tree
 
 AnyTree = TypeVar("AnyTree", bound=Tree)
 
-MOST_LEAVES = 20_000
-_SWEEPS, _DIGITS = 2_000, 6
+_MOST_LEAVES = 20_000
+"""Larger trees are refused, since the pairs of leaves can grow as the square of their number."""
+_SWEEPS = 2_000
+"""The most passes of the isotonic solver. If it stops early, the result is still put in order."""
+_DIGITS = 6
+"""Predictions are rounded to this many digits of their range, so that near ties become exact."""
 
 
 def check_monotone(monotone: Any) -> None:
-    directions = monotone.values() if isinstance(monotone, dict) else [0] * (monotone is not None)
-    if not all(np.ndim(direction) == 0 and direction in (1, -1) for direction in directions):
+    is_valid = isinstance(monotone, dict) and all(
+        np.ndim(direction) == 0 and direction in (1, -1) for direction in monotone.values()
+    )
+    if monotone is not None and not is_valid:
         raise HedgerowError(
             f"monotone must be a dict from columns to 1 or -1, not {quote(monotone)}."
         )
 
 
 def directions_of(monotone: dict[Any, int], schema: Schema) -> tuple[tuple[int, int], ...]:
-    """Each constrained feature with its direction. A column that was left out needs none."""
-    names, found = [column.name for column in schema.columns], {}
+    """Convert the user's ``monotone`` to (feature, direction) pairs, skipping ignored columns."""
+    names = [column.name for column in schema.columns]
+    found = {}
     for position, direction in zip(
         column_positions(names, monotone), monotone.values(), strict=True
     ):
@@ -57,93 +64,105 @@ def directions_of(monotone: dict[Any, int], schema: Schema) -> tuple[tuple[int, 
 
 
 def constrained(tree: AnyTree) -> AnyTree:
-    """The tree with its leaves' answers in the order that ``tree.monotone`` asks for."""
+    """Move the leaves' predictions as little as possible to satisfy ``tree.monotone``."""
     if not any(feature in tree.used for feature, _ in tree.monotone):
         return tree
-    if tree.n_leaves > MOST_LEAVES:
-        raise HedgerowError(f"monotone is limited to {MOST_LEAVES:,} leaves. Set max_leaves.")
-    column, answers = tree.schema.positive or 0, tree.answers.values.copy()
-    before = answers[:, column].copy()
+    if tree.n_leaves > _MOST_LEAVES:
+        raise HedgerowError(f"monotone is limited to {_MOST_LEAVES:,} leaves. Set max_leaves.")
+    column = tree.schema.positive or 0
+    outputs = tree.answers.values.copy()
+    before = outputs[:, column].copy()
     if (after := LeafOrder(tree).nearest(before)) is before:
         return tree
-    answers[:, column] = after
+    outputs[:, column] = after
     if tree.schema.classes:
-        answers[:, 1 - column] = 1 - after
+        outputs[:, 1 - column] = 1 - after
     moved = np.abs(after - before) > 2 * 10.0**-_DIGITS * np.ptp(before)
-    moved |= tree.answers.constrained if len(tree.answers.constrained) else False
-    return replace(tree, answers=replace(tree.answers, values=answers, constrained=moved))
+    if len(tree.answers.constrained):
+        moved |= tree.answers.constrained
+    return replace(tree, answers=replace(tree.answers, values=outputs, constrained=moved))
 
 
-def without_idle_splits(tree: AnyTree) -> AnyTree:
-    """The tree without the splits whose two leaves the constraints have given one answer."""
+def without_redundant_splits(tree: AnyTree) -> AnyTree:
+    """Merge sibling leaves to which the monotone constraints have given the same prediction."""
     if not len(tree.answers.constrained):
         return tree
-    answers, collapsed = tree.answers.values.copy(), tree.is_leaf.copy()
+    outputs = tree.answers.values.copy()
+    collapsed = tree.is_leaf.copy()
     for node in np.flatnonzero(~collapsed)[::-1]:
         left = tree.arrays.nodes["first_child"][node]
-        if collapsed[left] and collapsed[left + 1] and (answers[left] == answers[left + 1]).all():
-            collapsed[node], answers[node] = True, answers[left]
-    merged = replace(tree, answers=replace(tree.answers, values=answers)).pruned(collapsed)
-    scores = dict(tree.sizes)
-    if scores:  # the score of the chosen size now stands for this smaller tree
-        scores[merged.n_leaves] = scores.pop(tree.n_leaves)
-    return replace(merged, sizes=tuple(sorted(scores.items())))
+        if collapsed[left] and collapsed[left + 1] and (outputs[left] == outputs[left + 1]).all():
+            collapsed[node] = True
+            outputs[node] = outputs[left]
+    merged = replace(tree, answers=replace(tree.answers, values=outputs)).pruned(collapsed)
+    return merged.with_sizes_of(tree)
 
 
 class LeafOrder:
-    """The pairs of a tree's leaves in which ``lower`` may not answer more than ``upper``."""
+    """The pairs of a tree's leaves in which ``lower`` must not predict more than ``upper``."""
 
     def __init__(self, tree: Tree) -> None:
         paths = list(tree.paths())
         by_name = [{part.column: part for part in conditions} for _, conditions in paths]
-        self._tree, self._boxes = tree, {}
+        self._tree, self._ranges = tree, {}
         for feature in tree.used:
             column = tree.schema.features[feature]
             codes = tuple(range(len(column.categories))) or None
             anything = Condition(column, codes=codes, or_gap=True, or_unseen=True)
-            self._boxes[feature] = _Sides([each.get(column.name, anything) for each in by_name])
+            conditions = [each.get(column.name, anything) for each in by_name]
+            self._ranges[feature] = _LeafRanges(conditions)
         leaves = np.array([leaf.index for leaf, _ in paths])
         self.lower, self.upper = leaves[np.hstack([np.empty((2, 0), np.int64), *self._pairs()])]
 
     def _pairs(self) -> Iterator[Ints]:
-        """By position in printed order, for each threshold of each constrained feature."""
+        """Yield the pairs of leaves that meet at each threshold of each constrained feature.
+
+        Each array has the lower leaves in row 0 and the upper in row 1, as printed positions.
+        """
         for feature, direction in self._tree.monotone:
-            if not (sides := self._boxes.get(feature)):
+            if not (ranges := self._ranges.get(feature)):
                 continue
-            for edge in np.unique(sides.highs[np.isfinite(sides.highs)]):
+            for edge in np.unique(ranges.highs[np.isfinite(ranges.highs)]):
                 below, above = (
-                    np.flatnonzero((ends == edge) & (sides.lows < sides.highs))
-                    for ends in (sides.highs, sides.lows)
+                    np.flatnonzero((ends == edge) & (ranges.lows < ranges.highs))
+                    for ends in (ranges.highs, ranges.lows)
                 )
                 below, above = np.repeat(below, len(above)), np.tile(above, len(below))
-                for other in self._boxes.keys() - {feature}:
-                    meet = self._boxes[other].overlap(below, above)
+                for other in self._ranges.keys() - {feature}:
+                    meet = self._ranges[other].overlap(below, above)
                     below, above = below[meet], above[meet]
                 yield np.array([below, above])[::direction]
 
-    def nearest(self, answers: Floats) -> Floats:
-        """The nearest answers of all nodes that are in order: these very ones, if they are."""
-        if (answers[self.lower] <= answers[self.upper]).all():
-            return answers
-        return _isotonic(answers, self._tree.weights, self.lower, self.upper)
+    def nearest(self, outputs: Floats) -> Floats:
+        """Find the nearest node outputs that keep every pair in order, by isotonic regression.
+
+        If they are in order already, the same array is returned.
+        """
+        if (outputs[self.lower] <= outputs[self.upper]).all():
+            return outputs
+        return _isotonic(outputs, self._tree.weights, self.lower, self.upper)
 
     def partners(self, leaf: int, part: Condition | None = None) -> tuple[Ints, Ints]:
-        """The leaves just below a leaf and just above, or only those of a part of it."""
+        """List the leaves that bound this leaf's prediction from below, and those from above.
+
+        With ``part``, list only those that border the part of the leaf that meets that condition.
+        """
         below, above = self.lower[self.upper == leaf], self.upper[self.lower == leaf]
         if part is None:
             return below, above
-        sides = self._boxes[self._tree.schema.feature_index[part.column]]
-        positions, in_part = self._tree.leaf_numbers - 1, part.holds(sides.probes)
+        ranges = self._ranges[self._tree.schema.feature_index[part.column]]
+        positions = self._tree.leaf_numbers - 1
+        in_part = part.holds(ranges.probes)
 
         def kept(others: Ints) -> Ints:
-            shared = sides.met(positions[others]) & sides.met(positions[leaf])
+            shared = ranges.met(positions[others]) & ranges.met(positions[leaf])
             return others[(shared & in_part).any(axis=1) | ~shared.any(axis=1)]
 
         return kept(below), kept(above)
 
 
-class _Sides:
-    """What each leaf asks of one feature. Categories count as their codes."""
+class _LeafRanges:
+    """The values of one feature that can reach each leaf. Categories count as their codes."""
 
     def __init__(self, conditions: list[Condition]) -> None:
         distinct = {condition: number for number, condition in enumerate(dict.fromkeys(conditions))}
@@ -159,26 +178,24 @@ class _Sides:
         self._overlaps = self._met.astype(np.float32) @ self._met.T > 0
 
     def met(self, leaves: Ints) -> Flags:
-        """Which of the probes meet each leaf's condition."""
+        """Mark, for each of these leaves, the probe values that meet its condition."""
         return self._met[self._numbers[leaves]]
 
     @staticmethod
     def _ends(condition: Condition) -> tuple[float, float]:
         if condition.codes is None:
             return condition.above, condition.up_to
-        return (
-            (condition.codes[0] - 1, condition.codes[-1])
-            if condition.codes
-            else (math.inf, math.inf)
-        )
+        if not condition.codes:
+            return math.inf, math.inf
+        return condition.codes[0] - 1, condition.codes[-1]
 
     def overlap(self, some: Ints, others: Ints) -> Flags:
-        """Whether some value, or a missing one, meets the conditions of both leaves."""
+        """Mark the pairs of leaves that one value of this feature, or a missing one, can reach."""
         return self._overlaps[self._numbers[some], self._numbers[others]]
 
 
 def _isotonic(values: Floats, weights: Floats, lower: Ints, upper: Ints) -> Floats:
-    """The nearest values, by weighted least squares, with each ``lower`` at most its ``upper``.
+    """Find the nearest values, by weighted least squares, with each ``lower`` at most ``upper``.
 
     Rounding makes near ties exact. Then the mean of two envelopes leaves no pair out of order.
     """
@@ -195,7 +212,7 @@ def _isotonic(values: Floats, weights: Floats, lower: Ints, upper: Ints) -> Floa
 
 @kernel
 def _project(values: Floats, inverses: Floats, lower: Ints, upper: Ints, duals: Floats) -> None:
-    """Hildreth's method: put each pair in order in turn, undoing what is no longer needed."""
+    """Move ``values`` in place toward the isotonic fit, a pair at a time (Hildreth's method)."""
     for _ in range(_SWEEPS):
         largest = 0.0
         for pair in range(len(lower)):

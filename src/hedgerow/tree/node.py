@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from hedgerow._runtime.jit import Floats
 from hedgerow.core.decisions import Answers
 from hedgerow.schema import Column, Label, printable
 from hedgerow.tree.arrays import ANY_VALUE, LEAF, ONE_PATH
@@ -33,15 +34,15 @@ class Node:
     column : str or None
         The column that it splits on.
     condition : Condition or None
-        What a row meets to come here from the parent.
+        The condition on the branch from the parent to this node.
     counts : dict
-        What was counted: the training weight of each class.
+        The training weight of each class.
     weight, entropy : float
         The sum of the counts, and their entropy in bits.
     probabilities : dict
-        What it answers, which smoothing may have moved away from the counts.
+        The predicted probabilities, which smoothing may have moved away from the counts.
     output : label
-        The class that it answers, or would as a leaf.
+        The class that it predicts, or would as a leaf.
     """
 
     tree: Structure
@@ -73,7 +74,7 @@ class Node:
 
     @property
     def branches(self) -> tuple["Node", ...]:
-        """The children. Each has the ``condition`` that leads to it."""
+        """The node's children, each with the ``condition`` that leads to it."""
         first = self._field("first_child")
         return tuple(self._node(first + branch) for branch in range(self._field("n_children")))
 
@@ -88,13 +89,15 @@ class Node:
 
     @property
     def condition(self) -> Condition | None:
-        """What a row meets to come here from the parent. None at the root."""
+        """The condition on the branch from the parent to this node, or None at the root."""
         parent = self.parent
         if parent is None:
             return None
-        branch, first = self.index - parent._field("first_child"), parent._field("first_member")
+        branch = self.index - parent._field("first_child")
+        first = parent._field("first_member")
         members = self.tree.arrays.members[first : first + parent._field("n_members")]
-        feature, one_path = parent._feature, self.tree.routing == ONE_PATH
+        feature = parent._feature
+        one_path = self.tree.routing == ONE_PATH
         or_gap = one_path and parent._field("missing_branch") == branch
         or_unseen = one_path and len(members) > 0 and parent._field("other_branch") == branch
         is_smaller = (or_gap or or_unseen) and branch != parent._larger_branch
@@ -144,12 +147,12 @@ class Node:
 
     @property
     def output(self) -> Label:
-        """The class that this node answers, or would as a leaf."""
+        """The class that this node predicts, or would predict as a leaf."""
         return self.tree.schema.classes[self.answers.classes[self.index]]
 
     @property
     def departure(self) -> str | None:
-        """What made the answer differ from the commonest class here, if it does."""
+        """The reason why the predicted class is not the node's commonest one, or None if it is."""
         answers, index = self.answers, self.index
         return answers.departure(
             answers.classes[index], answers.values[index], self.tree.arrays.stats[index]
@@ -157,7 +160,7 @@ class Node:
 
     @property
     def is_constrained(self) -> bool:
-        """Whether a monotone constraint has moved its answer."""
+        """Whether a monotone constraint has moved the node's prediction."""
         return bool(self.answers.constrained[self.index : self.index + 1].any())
 
     @property
@@ -165,7 +168,7 @@ class Node:
         return printable(self.output)
 
     def figures(self, most: int = 10) -> str:
-        """What was counted here, and why a leaf does not answer its commonest class, in words."""
+        """Describe the node's class counts, and why a leaf does not predict its commonest class."""
         if self.tree.routing == ONE_PATH:
             text = rates_text(self.counts, self.tree.schema.positive, min(most, 6))
         else:
@@ -178,19 +181,14 @@ class Node:
     @property
     def counts(self) -> dict[Label, float]:
         """The training weight of each class here. In C4.5 and ID3, rows may arrive in fractions."""
-        return dict(
-            zip(self.tree.schema.classes, self.tree.arrays.stats[self.index].tolist(), strict=False)
-        )
+        return self._by_class(self.tree.arrays.stats)
 
     @property
     def probabilities(self) -> dict[Label, float]:
-        return dict(
-            zip(
-                self.tree.schema.classes,
-                self.answers.values[self.index].tolist(),
-                strict=False,
-            )
-        )
+        return self._by_class(self.answers.values)
+
+    def _by_class(self, figures: Floats) -> dict[Label, float]:
+        return dict(zip(self.tree.schema.classes, figures[self.index].tolist(), strict=False))
 
     @property
     def weight(self) -> float:
@@ -198,11 +196,11 @@ class Node:
 
     @property
     def entropy(self) -> float:
-        """In bits."""
+        """The entropy of the node's class counts, in bits."""
         return float(self.tree.entropies[self.index])
 
     def depth_first(self) -> Iterator["Node"]:
-        """This node and all below it, each followed by its own subtree."""
+        """Yield this node and all the nodes below it, each followed by its own subtree."""
         stack = [self]
         while stack:
             node = stack.pop()

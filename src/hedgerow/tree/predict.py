@@ -7,7 +7,7 @@ through two flat arrays::
     node = routes[step.first_route + outcome(row[step.feature])]
 
 A negative route ``~node`` ends the walk, at a leaf or at a split that has no single branch for the
-row. From there ``_next_ending`` takes over. It is the one place that says where missing values
+row. From there ``_follow`` takes over. It is the one place that says where missing values
 and unseen categories go, for predictions, explanations, pruning and counting on a cluster alike.
 """
 
@@ -39,17 +39,19 @@ from hedgerow.tree.structure import Structure
 NO_BRANCH = -1
 
 _STEP = record(column=np.uint32, first_route=np.uint32, threshold=np.float64)
-"""A step on a category has minus infinity for a threshold."""
+"""One split, as the fast walk reads it. A categorical split has a threshold of minus infinity."""
 _PENDING = record(node=np.int64, weight=np.float64)
 _BLOCK = 256
 """Rows walk level by level in blocks of this many, so that their memory reads overlap."""
 _UNDECIDED = -1
-_NARROW = 40
+_MOST_PREFETCHED_COLUMNS = 40
+"""In a wider table, most cells are never read, so prefetching them all would waste time."""
 _ROWS_PER_TASK = 16_384
+"""Each thread takes this many rows at a time. Fewer are not worth starting threads for."""
 
 
 class _Table(NamedTuple):
-    """Encoded rows in either order, so that one kernel serves both with no copy."""
+    """Encoded rows in row-major or column-major order, so that one kernel reads both uncopied."""
 
     cells: Floats
     column_stride: int
@@ -76,39 +78,40 @@ class Router(NamedTuple):
     code.
     """
     most_pending: int
-    """The most branches that can wait their turn while one row goes down several."""
+    """The size of the stack of branches that a row needs when it goes down several."""
     routing: int
 
 
 def router_for(tree: Structure, answers: Answers) -> Router:
-    """A router with the tables for quick walking."""
+    """Build a router with the lookup tables that make prediction fast."""
     nodes, members, n_categories = tree.arrays.nodes, tree.arrays.members, tree.schema.n_categories
     inner, numeric = nodes["column"] != LEAF, nodes["n_members"] == 0
     width = np.append(n_categories, 0)[nodes["column"]]
     # A table for a node with few of very many categories would be mostly empty. Such a node
-    # gets a numeric step that leads only to itself, and so leaves its rows to `_next_ending`.
+    # gets a numeric step that leads only to itself, and so leaves its rows to `_follow`.
     tabled = ~numeric & (width <= 64 + 8 * nodes["n_members"])
-    sizes = np.where(tabled, width + 2, np.where(inner, 3, 0))
+    sizes = np.where(inner, 3, 0)
+    sizes[tabled] = width[tabled] + 2
     steps = np.zeros(len(nodes), _STEP)
-    steps["column"], steps["threshold"] = np.maximum(nodes["column"], 0), nodes["threshold"]
-    steps["threshold"][tabled], steps["first_route"] = -np.inf, np.cumsum(sizes) - sizes
+    steps["column"] = np.maximum(nodes["column"], 0)
+    steps["threshold"] = nodes["threshold"]
+    steps["threshold"][tabled] = -np.inf
+    steps["first_route"] = np.cumsum(sizes) - sizes
     routes = ~np.repeat(np.arange(len(nodes), dtype=np.int32), sizes)
     targets = np.where(inner, np.arange(len(nodes)), ~np.arange(len(nodes)))
     if tree.routing == ONE_PATH:
         others = targets[(nodes["first_child"] + nodes["other_branch"]) * inner]
-        routes = np.where(np.repeat(tabled, sizes), np.repeat(others, sizes), routes).astype(
-            np.int32
-        )
-        routes[steps["first_route"][inner]] = targets[
-            (nodes["first_child"] + nodes["missing_branch"])[inner]
-        ]
+        is_tabled = np.repeat(tabled, sizes)
+        routes[is_tabled] = np.repeat(others, sizes)[is_tabled]
+        if_missing = nodes["first_child"] + nodes["missing_branch"]
+        routes[steps["first_route"][inner]] = targets[if_missing[inner]]
     splits = np.flatnonzero(inner & numeric)
     for branch in (0, 1):
-        routes[steps["first_route"][splits] + 1 + branch] = targets[
-            nodes["first_child"][splits] + branch
-        ]
+        children = nodes["first_child"][splits] + branch
+        routes[steps["first_route"][splits] + 1 + branch] = targets[children]
     owners = np.repeat(np.arange(len(nodes)), nodes["n_members"])
-    listed, owners = members[tabled[owners]], owners[tabled[owners]]
+    listed = members[tabled[owners]]
+    owners = owners[tabled[owners]]
     children = nodes["first_child"][owners] + listed["branch"]
     routes[steps["first_route"][owners] + 2 + listed["category"]] = targets[children]
     return bare_router(tree)._replace(
@@ -121,15 +124,19 @@ def router_for(tree: Structure, answers: Answers) -> Router:
 
 
 def bare_router(tree: Structure) -> Router:
-    """A router that finds ``endings`` only. It is slower for each row, but quick to make."""
+    """Build a router without lookup tables or outputs: quick to make, but slower for each row.
+
+    It serves only ``destinations``.
+    """
     nodes, members, _ = tree.arrays
-    shares, most_pending = np.empty(0), 1
+    shares = np.empty(0)
+    most_pending = 1
     if tree.routing != ONE_PATH:
         shares = tree.shares
         most_pending += sum(int(nodes["n_children"][level].max()) for level in tree.levels)
-    no_answers = np.empty((0, 0)), np.empty((0, 0)), np.empty(0, np.int16)
+    no_outputs = np.empty((0, 0)), np.empty((0, 0)), np.empty(0, np.int16)
     no_tables = np.empty(0, _STEP), np.empty(0, np.int32)
-    return Router(nodes, members, shares, *no_answers, *no_tables, most_pending, tree.routing)
+    return Router(nodes, members, shares, *no_outputs, *no_tables, most_pending, tree.routing)
 
 
 def _table(values: Floats) -> _Table:
@@ -141,34 +148,39 @@ def _table(values: Floats) -> _Table:
 
 
 class Endings(NamedTuple):
-    """Where rows end, in their order. One with a missing value may end in several nodes."""
+    """The nodes where rows stop, in row order. A row with a missing value may have several."""
 
     rows: Ints
     nodes: Ints
     shares: Floats
 
 
-def endings(router: Router, values: Floats) -> Endings:
-    table, stops = _table(values), np.empty(values.shape[1], np.int64)
+def destinations(router: Router, values: Floats) -> Endings:
+    """Send rows down the tree, and list the nodes where each stops, with its share in each."""
+    table = _table(values)
+    stops = np.empty(values.shape[1], np.int64)
     jit.expect(8 * len(stops))
     run(_walk_rows, router, table, 0, stops, np.empty(_BLOCK, np.uint32))
-    pending, size = np.empty(router.most_pending, _PENDING), len(stops)
+    pending = np.empty(router.most_pending, _PENDING)
+    size = len(stops)
     while True:
         found = Endings(np.empty(size, np.int64), np.empty(size, np.int64), np.empty(size))
-        if (size := run(_list_endings, router, table, stops, pending, found)) == len(found.rows):
+        if (size := run(_list_destinations, router, table, stops, pending, found)) == len(
+            found.rows
+        ):
             return found
 
 
 @kernel
-def _list_endings(
+def _list_destinations(
     router: Router, table: _Table, stops: Ints, pending: Records, found: Endings
 ) -> int:
-    """The number of endings. As many as there is room for are written to ``found``."""
+    """Write the nodes where rows stop to ``found``, as far as it has room, and count them all."""
     size = 0
     for row in range(len(stops)):
         pending[0].node, pending[0].weight, n_pending = ~stops[row], 1.0, np.int64(1)
         while n_pending:
-            node, share, n_pending = _next_ending(router, table, row, pending, n_pending)
+            node, share, n_pending = _follow(router, table, row, pending, n_pending)
             if size < len(found.rows):
                 found.rows[size], found.nodes[size], found.shares[size] = row, node, share
             size += 1
@@ -179,7 +191,7 @@ def _list_endings(
 def _walk_rows(
     router: Router, table: _Table, first_row: int, stops: Ints, walking: Indices
 ) -> None:
-    """``_walk`` for any number of rows, a block at a time."""
+    """Send rows down the lookup tables a block at a time, and record where each one ``stops``."""
     for start in range(0, len(stops), _BLOCK):
         _walk(router, table, first_row + start, stops[start : start + _BLOCK], walking)
 
@@ -187,8 +199,9 @@ def _walk_rows(
 def predict(
     router: Router, values: Floats, with_probabilities: bool, n_jobs: int | None
 ) -> Predictions:
-    """Each row's class and, if asked for, its probabilities."""
-    n_rows, n_classes = values.shape[1], router.outputs.shape[1]
+    """Predict each row's class and, if asked for, its probabilities."""
+    n_rows = values.shape[1]
+    n_classes = router.outputs.shape[1]
     labels = np.empty(n_rows, np.int64)
     probabilities = np.empty((n_rows if with_probabilities else 0, n_classes))
     jit.expect(4 * n_rows)
@@ -222,22 +235,25 @@ def _predict_rows(
     pending: Records,
     mixture: Floats,
 ) -> None:
-    """The class of each row from ``first_row`` on, and its probabilities if there is room."""
+    """Write each row's class to ``labels``, and its ``probabilities`` unless that is empty."""
     _walk_rows(router, table, first_row, labels, walking)
     for row in range(len(labels)):
         node = ~labels[row]
-        answer, labels[row] = router.outputs[node], router.leaf_outputs[node]
+        output, labels[row] = router.outputs[node], router.leaf_outputs[node]
         if labels[row] == _UNDECIDED:
             _mix(router, table, first_row + row, node, pending, mixture)
-            answer, labels[row] = mixture, decide(mixture, router.payoffs)
+            output, labels[row] = mixture, decide(mixture, router.payoffs)
         if len(probabilities):
-            for label in range(len(answer)):
-                probabilities[row, label] = answer[label]
+            for label in range(len(output)):
+                probabilities[row, label] = output[label]
 
 
 @inline
 def _walk(router: Router, table: _Table, first_row: int, stops: Ints, walking: Indices) -> None:
-    """Leave in ``stops`` the ``~node`` where each row reaches a leaf or needs more care."""
+    """Send one block of rows down the lookup tables, and write each one's ``~node`` to ``stops``.
+
+    A row stops at a leaf, or at a split that has no single branch for it in the tables.
+    """
     n_walking = len(stops) if len(router.routes) else 0
     for row in range(len(stops)):
         walking[row], stops[row] = row, 0 if n_walking else ~0
@@ -268,12 +284,12 @@ def _cell(table: _Table, column: int, row: int) -> float:
 
 @inline
 def _fetch_block(table: _Table, first_row: int, n_rows: int) -> None:
-    """The walk would meet a block's cells in no order. Unless most go unread, ask for all."""
-    if table.n_columns <= _NARROW and table.row_stride == 1:
+    """Prefetch a block of a narrow table into the cache, since the walk reads it in no order."""
+    if table.n_columns <= _MOST_PREFETCHED_COLUMNS and table.row_stride == 1:
         for column in range(table.n_columns):
             for row in range(first_row, first_row + n_rows, 8):
                 prefetch(table.cells, column * table.column_stride + row)
-    elif table.n_columns <= _NARROW:
+    elif table.n_columns <= _MOST_PREFETCHED_COLUMNS:
         for cell in range(first_row * table.n_columns, (first_row + n_rows) * table.n_columns, 8):
             prefetch(table.cells, cell)
 
@@ -297,22 +313,23 @@ def branch_of(members: Records, node: Record, value: float) -> int:
 def _mix(
     router: Router, table: _Table, row: int, start: int, pending: Records, mixture: Floats
 ) -> None:
-    """The probabilities of the nodes below ``start`` where a row ends, weighted by its shares."""
+    """Set ``mixture`` to the weighted mean output of the nodes where a divided row stops."""
     clear(mixture)
     pending[0].node, pending[0].weight, n_pending = start, 1.0, np.int64(1)
     while n_pending:
-        node, share, n_pending = _next_ending(router, table, row, pending, n_pending)
+        node, share, n_pending = _follow(router, table, row, pending, n_pending)
         for label in range(len(mixture)):
             mixture[label] += share * router.outputs[node, label]
 
 
 @inline
-def _next_ending(
+def _follow(
     router: Router, table: _Table, row: int, pending: Records, n_pending: Any
 ) -> tuple[int, float, Any]:
-    """Follow the top of the stack ``pending`` down: the node, the row's share, the stack's size.
+    """Pop a branch off the stack ``pending``, and follow the row down it until it stops.
 
-    Where a value takes every branch, the later ones go on the stack.
+    Returns the node, the row's share in it, and the stack's new size. Where a value takes every
+    branch, the later ones go on the stack.
     """
     n_pending -= 1
     index, weight = pending[n_pending].node, pending[n_pending].weight

@@ -19,22 +19,24 @@ from hedgerow.tree.model import Tree
 from hedgerow.tree.node import Node
 
 WEIGHT, MEAN, DEVIATION = range(3)
-"""The columns of a node's statistics. The last is the root of its mean deviance."""
+"""The columns of a node's statistics. ``DEVIATION`` is the root of its mean deviance."""
 
 _ROWS_FOR_A_SCALE = 20.0
-"""A node's typical error counts its parent's as this many rows."""
+"""A node's mean absolute error is shrunk toward its parent's by this many rows, since a small leaf
+has too few held-out errors of its own."""
 
 
 @dataclass(frozen=True, repr=False)
 class NumberNode(Node):
-    """A node of a regression tree. It has no classes, and these beside a ``Node``'s attributes.
+    """A node of a regression tree. It has no classes, and adds these attributes to ``Node``.
 
     Attributes
     ----------
     mean, deviation : float
-        Of the training targets here. Under Poisson loss, the root of the mean deviance.
+        The mean and standard deviation of the node's training targets. Under Poisson loss the
+        deviation is the root of the mean deviance.
     output : float
-        The number that it answers: its mean, shrunk toward those of its ancestors.
+        The number that it predicts: its mean, shrunk toward those of its ancestors.
     """
 
     tree: "RegressionTree"
@@ -53,17 +55,15 @@ class NumberNode(Node):
 
     @property
     def answer(self) -> float | str:
-        """What a table of rules gives as its prediction."""
+        """The node's entry in the ``prediction`` column of a table of rules."""
         return self.output
 
     @property
     def training_error(self) -> float:
-        """The root mean squared error of its answer on its training rows, or NaN if unknown."""
-        return (
-            math.nan
-            if self.tree.loss != SQUARED
-            else math.hypot(self.deviation, self.mean - self.output)
-        )
+        """The RMSE of the node's prediction on its training rows, or NaN under other losses."""
+        if self.tree.loss != SQUARED:
+            return math.nan
+        return math.hypot(self.deviation, self.mean - self.output)
 
     @property
     def departure(self) -> None:
@@ -74,7 +74,7 @@ class NumberNode(Node):
         return self.tree.text_of(self.output)
 
     def figures(self, most: int = 10) -> str:
-        """What was counted here, in words."""
+        """Describe the node's training rows: their number and spread, or exposure and rate."""
         if self.tree.loss.takes_exposure:
             return f"exposure {number_text(self.weight)}, rate {number_text(self.mean)}"
         text = f"{rows_text(self.weight)}, sd {number_text(self.deviation)}"
@@ -96,7 +96,7 @@ class RegressionTree(Tree):
         return NumberNode(self, self.answers, index)
 
     def text_of(self, number: float) -> str:
-        """A target with enough digits to tell the leaves apart, however far from 0 they lie."""
+        """Format a target value with enough digits to tell the leaves apart, even far from 0."""
         spread = self.arrays.stats[0, DEVIATION]
         if self.loss.takes_exposure or not 1e-9 < spread < abs(number) / 100 < 1e13:
             return number_text(number)
@@ -108,7 +108,7 @@ class RegressionTree(Tree):
 
     @cached_property
     def proportions(self) -> Floats:
-        """The means, as one column."""
+        """Each node's mean target, as one column, in place of class proportions."""
         return self.arrays.stats[:, MEAN, None].copy()
 
     @cached_property
@@ -141,8 +141,10 @@ class RegressionTree(Tree):
         return bounds.clip(self.loss.lowest_target)
 
     def with_bands(self, held: HeldOutErrors) -> Self:
-        """A copy whose intervals come from these held-out errors."""
-        leaves, errors, weights = self.leaves_of(held.values), held.errors, held.weights
+        """Copy the tree, with prediction intervals calibrated on these held-out errors."""
+        leaves = self.leaves_of(held.values)
+        errors = held.errors
+        weights = held.weights
         sizes = weights * np.abs(errors)
         by_leaf = [np.bincount(leaves, amounts, len(self)) for amounts in (sizes, weights)]
         sums, counts = self.subtree_sums(np.column_stack(by_leaf)).T
@@ -159,7 +161,7 @@ class RegressionTree(Tree):
 
 
 def target_moments(targets: Floats, weights: Floats) -> tuple[float, float]:
-    """The mean and the standard deviation, whatever the order of the rows and the unit."""
+    """The targets' weighted mean and standard deviation, the same for any order of the rows."""
     if np.ptp(weights):
         order = np.lexsort((weights, targets))
         targets, weights = targets[order], weights[order]
@@ -169,6 +171,7 @@ def target_moments(targets: Floats, weights: Floats) -> tuple[float, float]:
     span = float(targets[-1]) - float(low) or 1.0
     if not span < 1e300:
         raise DataError("The target's values are too far apart to average. Rescale it.")
-    shares, offsets = weights / weights.sum(), (targets - low) / span
+    shares = weights / weights.sum()
+    offsets = (targets - low) / span
     mean = (shares * offsets).sum()
     return float(low + span * mean), span * float((shares * (offsets - mean) ** 2).sum()) ** 0.5

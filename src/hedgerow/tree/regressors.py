@@ -36,7 +36,7 @@ class NumberTreeLearner(SelfSizingLearner):
     def objective(
         self, schema: Schema, lowest: float, mean: float, deviation: float
     ) -> NumberObjective:
-        """The last three describe the training targets."""
+        """Check a target's lowest value for the loss, and standardise by its mean and deviation."""
         assert schema.target
         self.loss_function.check_domain(schema.target.name, lowest)
         return NumberObjective.of(schema, self.loss_function, mean, deviation)
@@ -46,16 +46,22 @@ class NumberTreeLearner(SelfSizingLearner):
         return self.objective(schema, targets.min(), *target_moments(targets, weights))
 
     def answering(self, sized: Sized, objective: Objective, row_weight: float) -> RegressionTree:
-        """A stump has no trials of its own, and must be given some of its training rows."""
-        objective, trials = cast(NumberObjective, objective), sized.trials
-        tree = objective.in_own_units(cast(RegressionTree, sized.tree), sized.shrinkage, row_weight)
-        predicted = np.concatenate([held_out_predictions(trial, sized) for trial in trials])
-        targets = np.concatenate([trial.targets for trial in trials])
-        weights = np.concatenate([trial.weights for trial in trials])
-        sampling = joined([trial.sampling for trial in trials])
+        """Set a sized tree's final predictions, and calibrate its intervals on the folds' errors.
+
+        A stump has no folds, so the caller must give it some training rows as one.
+        """
+        objective = cast(NumberObjective, objective)
+        folds = sized.trials
+        tree = objective.in_original_units(
+            cast(RegressionTree, sized.tree), sized.shrinkage, row_weight
+        )
+        predicted = np.concatenate([held_out_predictions(fold, sized) for fold in folds])
+        targets = np.concatenate([fold.targets for fold in folds])
+        weights = np.concatenate([fold.weights for fold in folds])
+        sampling = joined([fold.sampling for fold in folds])
         if self.predicts_rates:  # a range is to cover a share of the rows, not of the exposure
             weights = sampling.counts_of(len(weights))
-        values = np.hstack([trial.values for trial in trials])
+        values = np.hstack([fold.values for fold in folds])
         errors = objective.scale * (targets - predicted)
         predicted = objective.centre + objective.scale * predicted
         return tree.with_bands(held_out_errors(values, predicted, errors, weights, sampling))

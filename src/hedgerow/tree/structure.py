@@ -12,11 +12,15 @@ from hedgerow.schema import Schema
 from hedgerow.tree.arrays import LEAF, STOP, Nodes
 
 _OWN_SHRINKAGE = 0.5
+"""In rows, how far a node's own lightness shrinks it, so that a tiny pure leaf is not certain."""
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Structure:
-    """Every array here has an item for each node, in breadth-first order."""
+    """A tree's splits and training statistics, without its predictions.
+
+    Every array here has an item for each node, in breadth-first order.
+    """
 
     schema: Schema
     arrays: Nodes
@@ -44,8 +48,9 @@ class Structure:
 
     @cached_property
     def levels(self) -> list[slice]:
-        """The nodes at each depth."""
-        first_child, starts = self.arrays.nodes["first_child"], [0]
+        """The slice of node indices at each depth."""
+        first_child = self.arrays.nodes["first_child"]
+        starts = [0]
         while starts[-1] < len(self):
             starts.append(int(first_child[starts[-1]]))
         return [slice(start, stop) for start, stop in pairwise(starts)]
@@ -56,7 +61,7 @@ class Structure:
 
     @cached_property
     def parents(self) -> Ints:
-        """The root counts as its own parent."""
+        """The index of each node's parent. The root counts as its own parent."""
         return np.concatenate([[0], np.arange(len(self)).repeat(self.arrays.nodes["n_children"])])
 
     @cached_property
@@ -65,15 +70,16 @@ class Structure:
 
     @cached_property
     def shares(self) -> Floats:
-        """The part of a row with a missing value that goes from each node's parent to it."""
-        parents, weights = self.parents[1:], self.weights[1:]
+        """Each node's share of its parent's weight, by which a missing value is divided."""
+        parents = self.parents[1:]
+        weights = self.weights[1:]
         totals = np.bincount(parents, weights, len(self))[parents]
         even = 1 / self.arrays.nodes["n_children"][parents]
         return np.append(1.0, np.divide(weights, totals, out=even, where=totals > 0))
 
     @cached_property
     def proportions(self) -> Floats:
-        """Of the classes at each node. A node with no weight has its parent's."""
+        """The class proportions at each node. A node with no weight has its parent's."""
         weights = self.weights
         proportions = self.arrays.stats / np.where(weights > 0, weights, 1)[:, None]
         for index in np.flatnonzero(weights == 0):
@@ -81,7 +87,7 @@ class Structure:
         return proportions
 
     def subtree_sums(self, amounts: Floats | Flags | Ints) -> Floats:
-        """Each node's amount, or row of amounts, plus those of all the nodes below it."""
+        """Sum an amount, or a row of amounts, over each node and all the nodes below it."""
         sums = amounts.astype(float, "C")
         jit.expect(sums.size)
         run(_sum_upward, self.parents, sums.reshape(len(self), -1))
@@ -101,7 +107,7 @@ class Structure:
 
     @cached_property
     def leaf_numbers(self) -> Ints:
-        """From 1, in depth-first order. An inner node has 0."""
+        """Each leaf's number, from 1 in depth-first order. An inner node has 0."""
         positions = self.depth_first_ranges[0]
         return (1 + np.searchsorted(np.sort(positions[self.is_leaf]), positions)) * self.is_leaf
 
@@ -114,20 +120,21 @@ class Structure:
         """
         counts = self.arrays.stats[0]
         root = (counts + (counts > 0) / np.count_nonzero(counts)) / (self.weights[0] + 1)
-        answers = self.shrunk_toward(root, shrinkage, own)
-        return np.maximum(answers, 0, out=answers)
+        outputs = self.shrunk_toward(root, shrinkage, own)
+        return np.maximum(outputs, 0, out=outputs)
 
     def shrunk_toward(self, root: Floats, shrinkage: float | Floats, own: float = 0.0) -> Floats:
+        """Apply hierarchical shrinkage to the nodes' means, given the root's output."""
         shrinkages = np.array(shrinkage, float, ndmin=1)
-        answers = np.empty((len(shrinkages), *self.proportions.shape))
-        answers[:, 0] = root
-        jit.expect(answers.size)
-        run(_shrink, self.parents, self.weights.copy(), self.proportions, shrinkages, own, answers)
-        return answers if np.ndim(shrinkage) else answers[0]
+        outputs = np.empty((len(shrinkages), *self.proportions.shape))
+        outputs[:, 0] = root
+        jit.expect(outputs.size)
+        run(_shrink, self.parents, self.weights.copy(), self.proportions, shrinkages, own, outputs)
+        return outputs if np.ndim(shrinkage) else outputs[0]
 
     @cached_property
     def entropies(self) -> Floats:
-        """In bits."""
+        """The entropy of each node's class proportions, in bits."""
         return entropies_of(self.proportions)
 
     @cached_property
@@ -138,7 +145,8 @@ class Structure:
     @cached_property
     def importances(self) -> Floats:
         """Each feature's share of the information that the tree's splits gain."""
-        information, columns = self.losses, self.arrays.nodes["column"]
+        information = self.losses
+        columns = self.arrays.nodes["column"]
         gains = information - np.bincount(self.parents[1:], information[1:], len(self))
         inner = columns != LEAF
         totals = np.bincount(columns[inner], gains[inner].clip(0), len(self.schema.features))
@@ -167,13 +175,13 @@ def _sum_upward(parents: Ints, sums: Floats) -> None:
 
 @kernel
 def _shrink(
-    parents: Ints, weights: Floats, means: Floats, shrinkages: Floats, own: float, answers: Floats
+    parents: Ints, weights: Floats, means: Floats, shrinkages: Floats, own: float, outputs: Floats
 ) -> None:
-    for turn in range(len(shrinkages)):
+    for which in range(len(shrinkages)):
         for node in range(1, len(parents)):
             parent = parents[node]
-            trust = weights[parent] / (weights[parent] + shrinkages[turn])
+            trust = weights[parent] / (weights[parent] + shrinkages[which])
             own_trust = weights[node] / (weights[node] + own) if own else 1.0
             for index in range(means.shape[1]):
                 step = (means[node, index] - means[parent, index]) * trust * own_trust
-                answers[turn, node, index] = answers[turn, parent, index] + step
+                outputs[which, node, index] = outputs[which, parent, index] + step

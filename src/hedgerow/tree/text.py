@@ -14,13 +14,13 @@ from hedgerow.tree.node import Node
 
 
 def figures_text(table: pa.Table) -> list[list[str]]:
-    """A table of rules, sizes or gains as cells of text, under a row of headings."""
+    """Format a table of rules, sizes or gains as rows of text cells, with the headings first."""
     forms: dict[str, Callable[[Any], str]] = {
         "rows": weight_text,
         "positives": weight_text,
         "lift": "{:.2f}".format,
         "cumulative_lift": "{:.2f}".format,
-        "chosen": lambda chosen: "yes" * chosen,
+        "chosen": lambda chosen: "yes" if chosen else "",
     }
     shares = "support", "confidence", "accuracy", "rate", "share", "gain"
     forms |= dict.fromkeys((*shares, "min_probability", "mean_probability"), "{:.1%}".format)
@@ -35,7 +35,7 @@ def figures_text(table: pa.Table) -> list[list[str]]:
 
 
 def _reachable(condition: Condition, above: list[Condition]) -> Condition:
-    """The condition without the categories that an earlier split has sent elsewhere."""
+    """Drop from a condition the categories that an earlier split has sent elsewhere."""
     earlier = [each.codes for each in above if each.column == condition.column]
     if not (earlier and condition.codes) or len(condition.feature.categories) > MANY_CATEGORIES:
         return condition
@@ -46,7 +46,7 @@ def _reachable(condition: Condition, above: list[Condition]) -> Condition:
 
 
 def tree_lines(root: Node) -> Iterator[str]:
-    """A line for each branch. A leaf adds its answer, its training rows and its number."""
+    """Yield a printed line for each branch. A leaf's also has its prediction, rows and number."""
     path: list[Condition] = []
     for node in root.depth_first():
         line = "every row"

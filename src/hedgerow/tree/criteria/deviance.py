@@ -13,7 +13,7 @@ penalty is the node's *dispersion* (for squared error, its variance) times the l
 number of splits to choose from. A gain is what remains, as a share of the node's Pearson statistic
 (for squared error, its deviance), and so has no unit.
 
-Categories always form two sets. Rows with a missing value are scored as if they went right.
+Categories always form two sets. No value may be missing: ``tuning.recode`` sees to that.
 """
 
 import math
@@ -27,18 +27,14 @@ from hedgerow._runtime.jit import Floats, Ints, Record, dispatched, helper, inli
 from hedgerow._runtime.sorting import argsort
 from hedgerow.core.decisions import EPSILON
 from hedgerow.core.losses import POISSON, SQUARED, Loss
-from hedgerow.tree.criteria.entries import (
-    MISSING_ENTRY,
-    ROW_MASK,
-    is_constant,
-    values_differ,
-)
+from hedgerow.tree.criteria.entries import ROW_MASK, is_constant, values_differ
 from hedgerow.tree.criteria.interface import FeatureSet, NodeView, set_candidate
 
-_PRIOR_ROWS = 5.0
-"""Categories are ordered as if each had this many more rows, at the node's mean."""
+PRIOR_ROWS = 5.0
+"""Categories are ordered as if each had this many more rows at the node's mean, so that a rare one
+does not reach an end of the order by chance."""
 _ROUNDING = 1e-12
-"""A share of a sum that may be no more than rounding error."""
+"""A difference below this share of a sum is taken for rounding error."""
 _BLOCK = 64
 """The thresholds among this many rows are first listed, and then tested together."""
 _TIE = 1 + 1e-9
@@ -49,13 +45,13 @@ class _Scratch(NamedTuple):
     """One thread's working arrays."""
 
     excess: Floats
-    """For each of the node's rows."""
+    """Each row's weight times its target's distance above the node's mean."""
     histogram: Floats
-    """Of shape (n_bins, 2): each bin's weight and excess. Between nodes it is all zero."""
+    """Each bin's weight and excess, of shape (n_bins, 2). Between nodes it is all zero."""
     listed: Floats
-    """Of shape (n_categories, 2): the weight and the excess of each category that is present."""
+    """The weight and the excess of each category that is present, of shape (n_categories, 2)."""
     keys: Floats
-    """What they are sorted by."""
+    """The shrunk mean of each listed category, by which they are sorted."""
     bins: Ints
     """The bin of each listed category."""
     order: Ints
@@ -63,11 +59,11 @@ class _Scratch(NamedTuple):
     """The rows of a block after which the value changes."""
     cut_weights: Floats
     cut_excesses: Floats
-    """The weight and the excess up to each of those."""
+    """The excess left of each cut, as ``cut_weights`` is the weight."""
 
 
 class _Totals(NamedTuple):
-    """What scoring needs to know of the whole node."""
+    """The figures of a whole node that are needed to score its splits."""
 
     weight: float
     mean: float
@@ -78,7 +74,7 @@ class _Totals(NamedTuple):
 
 
 class _Deviance(NamedTuple):
-    """What the two criteria share. ``Criterion`` describes the methods."""
+    """The base of the squared error and Poisson criteria. ``Criterion`` describes the methods."""
 
     @property
     def loss(self) -> Loss:
@@ -118,7 +114,6 @@ class _Deviance(NamedTuple):
 
     @inline
     def weight_of(self, stats: Floats) -> float:
-        """The first statistic."""
         return stats[0]
 
     @helper
@@ -129,7 +124,7 @@ class _Deviance(NamedTuple):
         for row in range(len(rows.targets)):
             excess = scratch.excess[row] = rows.weights[row] * (rows.targets[row] - mean)
             squares += excess * (rows.targets[row] - mean)
-        pearson, n_rows = _spread(self, squares, mean, weight, len(rows.targets))
+        pearson, n_rows = _dispersion_terms(self, squares, mean, weight, len(rows.targets))
         min_side = max(node.rules.min_branch_weight - EPSILON, _ROUNDING * weight)
         totals = _Totals(weight, mean, min_side, pearson, n_rows)
 
@@ -139,27 +134,29 @@ class _Deviance(NamedTuple):
             removed, candidate.split_pos, n_cuts = _scan(
                 self, entries, rows.weights, node.unit_weights, scratch, totals
             )
-            _offer(candidate, removed, math.log(max(n_cuts, 1)) * node.rules.mdl_penalty, totals)
+            penalty = math.log(max(n_cuts, 1)) if node.rules.mdl_penalty else 0.0
+            _record_if_worthwhile(candidate, removed, penalty, totals)
 
         first = len(features.categorical) * thread // n_threads
         stop = len(features.categorical) * (thread + 1) // n_threads
         if first < stop:
             _fill_histogram(node, first, stop, scratch)
         for i in range(first, stop):
-            size = _list_categories(node, i, _PRIOR_ROWS * weight / n_rows, scratch)
+            size = _list_categories(node, i, PRIOR_ROWS * weight / n_rows, scratch)
             removed = _split_categories(self, node, size, scratch, totals)
-            penalty = (size - 2) * math.log(2.0) * node.rules.mdl_penalty
-            _offer(node.candidates[features.categorical[i]], removed, penalty, totals)
+            penalty = (size - 2) * math.log(2.0) if node.rules.mdl_penalty else 0.0
+            _record_if_worthwhile(
+                node.candidates[features.categorical[i]], removed, penalty, totals
+            )
 
 
 class SquaredError(_Deviance):
-    """For float64 targets, which should be centred. A weight counts as that many rows."""
+    """The squared error criterion, for centred targets. A weight counts as that many rows."""
 
     loss = SQUARED
 
     @inline
     def add_row(self, stats: Floats, target: float, weight: float) -> None:
-        """Add w, w*y and w*y*y."""
         stats[0] += weight
         stats[1] += weight * target
         stats[2] += weight * target * target
@@ -170,13 +167,15 @@ class SquaredError(_Deviance):
         return stats[2] - stats[1] * stats[1] / stats[0] > tolerance + _ROUNDING * stats[2]
 
     @inline
-    def spread(self, squares: float, mean: float, weight: float, size: int) -> tuple[float, float]:
-        """The node's Pearson statistic, and the number of rows that it is spread over."""
+    def dispersion_terms(
+        self, squares: float, mean: float, weight: float, size: int
+    ) -> tuple[float, float]:
+        """The node's Pearson statistic, and the number of rows that it is dispersion_terms over."""
         return squares, weight
 
     @inline
     def may_beat(self, best: float, left: float, excess: float, node: _Totals) -> bool:
-        """A quick test, which every split that removes more than ``best`` passes."""
+        """Whether a split with this left weight and excess may remove more than ``best``."""
         return excess * excess * node.weight > best * left * (node.weight - left)
 
     @inline
@@ -186,13 +185,12 @@ class SquaredError(_Deviance):
 
 
 class Poisson(_Deviance):
-    """For float64 rates. A weight is an exposure, in any unit, so rows are counted apart."""
+    """The Poisson deviance criterion, for float64 rates whose weights are exposures in any unit."""
 
     loss = POISSON
 
     @inline
     def add_row(self, stats: Floats, target: float, weight: float) -> None:
-        """Add w, w*y and w*y*ln(y)."""
         stats[0] += weight
         stats[1] += weight * target
         stats[2] += _log_term(weight * target, weight)
@@ -204,16 +202,22 @@ class Poisson(_Deviance):
         return deviance > tolerance + _ROUNDING * (stats[1] + abs(stats[2]))
 
     @inline
-    def spread(self, squares: float, mean: float, weight: float, size: int) -> tuple[float, float]:
-        """As for squared error. Where events are rare, the deviance understates the dispersion.
+    def dispersion_terms(
+        self, squares: float, mean: float, weight: float, size: int
+    ) -> tuple[float, float]:
+        """The node's Pearson statistic, and the number of rows that it is spread over.
 
-        A row may stand for several equal ones, and its weight is then their number.
+        The deviance would understate the dispersion where events are rare. A row may stand for
+        several equal ones, and its weight is then their number.
         """
         return squares / mean, max(float(size), weight)
 
     @inline
     def may_beat(self, best: float, left: float, excess: float, node: _Totals) -> bool:
-        """Spares the logarithms, by KL(p, q) <= (p - q)² / (2 min(p (1 - p), q (1 - q)))."""
+        """Whether a split may remove more deviance than ``best``, by a bound with no logarithms.
+
+        The bound is KL(p, q) <= (p - q)² / (2 min(p (1 - p), q (1 - q))).
+        """
         events, expected = node.mean * node.weight, node.mean * left
         observed = expected + excess
         least = min(expected * (events - expected), observed * (events - observed))
@@ -221,7 +225,6 @@ class Poisson(_Deviance):
 
     @inline
     def removed(self, left: float, excess: float, node: _Totals) -> float:
-        """As for squared error."""
         on_left, on_right = node.mean * left, node.mean * (node.weight - left)
         return 2 * (_log_term(on_left + excess, on_left) + _log_term(on_right - excess, on_right))
 
@@ -231,19 +234,19 @@ CRITERIA: dict[Loss, SquaredError | Poisson] = {
 }
 """The compiled criterion for each loss that a tree can grow by."""
 
-_spread: Any = dispatched(SquaredError.spread)
+_dispersion_terms: Any = dispatched(SquaredError.dispersion_terms)
 _may_beat: Any = dispatched(SquaredError.may_beat)
 _removed: Any = dispatched(SquaredError.removed)
 
 
 @inline
 def _log_term(observed: float, expected: float) -> float:
-    """x ln(x / m), which is 0 where there are no events."""
+    """Compute ``observed * ln(observed / expected)``, or 0 if nothing was observed."""
     return observed * math.log(observed / expected) if observed > 0 else 0.0
 
 
 @inline
-def _offer(candidate: Record, removed: float, penalty: float, node: _Totals) -> None:
+def _record_if_worthwhile(candidate: Record, removed: float, penalty: float, node: _Totals) -> None:
     """Record a split if it is worth its penalty, which comes in units of the dispersion."""
     candidate.is_valid = False
     gain = removed / node.pearson - penalty / node.n_rows
@@ -255,15 +258,21 @@ def _offer(candidate: Record, removed: float, penalty: float, node: _Totals) -> 
 def _scan(
     loss: Any, entries: Ints, weights: Floats, unit_weights: bool, scratch: _Scratch, node: _Totals
 ) -> tuple[float, int, int]:
-    """The most deviance that a threshold removes, its split position, and the number allowed."""
+    """Find a numeric feature's best threshold by scanning its sorted entries.
+
+    Returns the deviance that it removes, its split position, and the number of positions allowed.
+    """
     best, best_pos, n_allowed = 0.0, 0, 0
-    n_known = 0 if is_constant(entries) else len(entries)
-    while n_known > 0 and entries[n_known - 1] >= MISSING_ENTRY:
-        n_known -= 1
-    pos, left, left_excess, to_beat, max_left = 0, 0.0, 0.0, 0.0, node.weight - node.min_side
-    if n_known and not values_differ(entries, 0, len(entries) * 3 // 4):
-        # Most rows have the lowest value. The excesses add up to 0, so the others' give theirs.
-        # This stops at the last of them, from which the scan goes on.
+    if is_constant(entries):
+        return best, best_pos, n_allowed
+    pos = 0
+    left = 0.0
+    left_excess = 0.0
+    to_beat = 0.0
+    max_left = node.weight - node.min_side
+    if not values_differ(entries, 0, len(entries) * 3 // 4):
+        # Most rows have the lowest value, so skip them. All the excesses add up to 0, so their sum
+        # follows from those of the higher rows. The scan goes on from the last of the lowest.
         pos, left, is_higher = len(entries), node.weight, True
         while is_higher:
             pos -= 1
@@ -272,8 +281,10 @@ def _scan(
             left_excess -= scratch.excess[row]
             is_higher = values_differ(entries, 0, pos)
     cuts, lefts, excesses = scratch.cuts, scratch.cut_weights, scratch.cut_excesses
-    for start in range(pos, n_known - 1, _BLOCK):
-        block, n_cuts, n_promising = entries[start : min(start + _BLOCK + 1, n_known)], 0, 0
+    for start in range(pos, len(entries) - 1, _BLOCK):
+        block = entries[start : min(start + _BLOCK + 1, len(entries))]
+        n_cuts = 0
+        n_promising = 0
         for i in range(len(block) - 1):
             row, cut = np.uint64(block[i] & ROW_MASK), np.uint64(n_cuts)
             left += 1.0 if unit_weights else weights[row]
@@ -289,7 +300,9 @@ def _scan(
             if is_allowed & _may_beat(loss, to_beat, lefts[i], excesses[i], node):
                 removed = _removed(loss, lefts[i], excesses[i], node)
                 if removed > to_beat:
-                    best, best_pos, to_beat = removed, start + cuts[i] + 1, removed * _TIE
+                    best = removed
+                    best_pos = start + cuts[i] + 1
+                    to_beat = removed * _TIE
     return best, best_pos, n_allowed
 
 
@@ -299,7 +312,9 @@ def _fill_histogram(node: NodeView, first: int, stop: int, scratch: _Scratch) ->
     rows, bins, histogram = node.rows.indices, node.features.bins, scratch.histogram
     for i in range(len(rows)):
         prefetch(bins, rows[np.uint64(min(i + AHEAD, len(rows) - 1))] * bins.shape[1] + first)
-        row_bins, weight, excess = bins[rows[i]], node.rows.weights[i], scratch.excess[i]
+        row_bins = bins[rows[i]]
+        weight = node.rows.weights[i]
+        excess = scratch.excess[i]
         for feature in range(np.uint64(first), np.uint64(stop)):
             add_pair(histogram, row_bins[feature], weight, excess)
 
@@ -313,7 +328,6 @@ def _list_categories(node: NodeView, feature: int, prior: float, scratch: _Scrat
     rows, histogram, listed = node.rows.indices, scratch.histogram, scratch.listed
     missing_bin, size = node.features.first_bin[feature], 0
     n_categories = node.features.first_bin[feature + 1] - missing_bin - 1
-    histogram[missing_bin, 0] = histogram[missing_bin, 1] = 0.0
     for i in range(min(n_categories, len(rows))):
         found = missing_bin + 1 + i
         if len(rows) < n_categories:
@@ -322,7 +336,8 @@ def _list_categories(node: NodeView, feature: int, prior: float, scratch: _Scrat
         histogram[found, 0] = histogram[found, 1] = 0.0
         if weight > 0:
             listed[size, 0], listed[size, 1] = weight, excess
-            scratch.keys[size], scratch.bins[size] = excess / (weight + prior), found
+            scratch.keys[size] = excess / (weight + prior)
+            scratch.bins[size] = found
             size += 1
     return size
 
@@ -331,7 +346,10 @@ def _list_categories(node: NodeView, feature: int, prior: float, scratch: _Scrat
 def _split_categories(
     loss: Any, node: NodeView, size: int, scratch: _Scratch, totals: _Totals
 ) -> float:
-    """Set each listed bin's side, and return the deviance that this removes."""
+    """Split the listed categories into the best two sets, and return the deviance removed.
+
+    Each bin's side is written to ``node.goes_right``.
+    """
     listed, bins, order = scratch.listed, scratch.bins, scratch.order
     argsort(scratch.keys[:size], bins, order)
     best, n_head, left, excess, lowest = 0.0, 0, 0.0, 0.0, 0

@@ -21,7 +21,7 @@ from hedgerow._runtime.jit import Ints, inline
 RANK_SHIFT, TAG_SHIFT, N_TAGS = 32, 30, 4
 ROW_MASK = (1 << TAG_SHIFT) - 1
 MISSING_ENTRY = ((1 << 31) - 1) << RANK_SHIFT
-"""The entry of a missing value is at least this, and all others are less."""
+"""The lowest entry of a missing value. The entries of all known values are less."""
 
 
 @inline

@@ -1,4 +1,4 @@
-"""All that the grower and a split criterion know of each other.
+"""The interface between the grower and a split criterion.
 
 To the grower, a node's *statistics* are a vector of sums over its rows: the weight of each class
 for entropy, or the sums of w, w*y and w*y*y for variance. It adds such vectors, and scales them
@@ -24,9 +24,9 @@ class FeatureSet(NamedTuple):
     """The training features, arranged for growing. They never change; all threads share them."""
 
     values: Floats
-    """Of shape (n_features, n_rows). A missing value is NaN."""
+    """The encoded values, of shape (n_features, n_rows). A missing value is NaN."""
     n_categories: Ints
-    """0 for a numeric feature."""
+    """Each feature's number of categories, or 0 for a numeric feature."""
     numeric: Ints
     """The indices of the numeric features."""
     categorical: Ints
@@ -34,7 +34,7 @@ class FeatureSet(NamedTuple):
     index_in_kind: Ints
     """Each feature's position in ``numeric`` or in ``categorical``."""
     bins: NDArray[np.unsignedinteger]
-    """Of shape (n_rows, n_categorical): histogram bins, numbered through all those features."""
+    """Each row's histogram bin in each categorical feature, numbered across all those features."""
     first_bin: Ints
     """Each categorical feature's bin for missing values, which its categories' bins follow."""
     precomputed: Any
@@ -42,7 +42,7 @@ class FeatureSet(NamedTuple):
 
 
 class RowArrays(NamedTuple):
-    """Some training rows."""
+    """The indices, targets and weights of some training rows, as parallel arrays."""
 
     indices: Indices
     """Each row's index in the training set."""
@@ -94,25 +94,28 @@ def set_candidate(candidate: Record, gain: float, split_info: float, weight: flo
 
 
 class Criterion(Protocol):
-    """The first four methods are plain Python. The rest must be ``inline`` or ``helper``."""
+    """The methods by which the grower sums a node's statistics and scores its splits.
+
+    The first four are plain Python. The rest must be ``inline`` or ``helper``.
+    """
 
     def root_stats(self, targets: Targets, weights: Floats, n_classes: int) -> Floats:
-        """The statistics of all rows. Every node has as many statistics as this."""
+        """Sum the statistics of all the rows. Every node has as many statistics as this."""
 
     def row_tags(self, targets: Targets) -> NDArray[np.uint8]:
-        """For each row, a number below ``N_TAGS`` to carry in its sorted entries. Zeros will do."""
+        """Give each row a number below ``N_TAGS`` to carry in its sorted entries, or just zeros."""
 
     def precompute(self, whole_total: int) -> Any:
-        """Any read-only arrays that all threads share while one tree grows, or None.
+        """Build any read-only arrays that all threads share while one tree grows, or return None.
 
         ``whole_total`` is the rows' total weight if each one's is a small whole number, or else 0.
         """
 
     def new_scratch(self, features: FeatureSet, max_rows: int, n_stats: int) -> Any:
-        """One thread's working arrays for ``score_features``, since kernels cannot allocate."""
+        """Allocate one thread's working arrays for ``score_features``, since kernels cannot."""
 
     def add_row(self, stats: Floats, target: Any, weight: float) -> None:
-        """Add one row to some statistics."""
+        """Add one row's target and weight to a node's statistics, in place."""
 
     def weight_of(self, stats: Floats) -> float:
         """The total weight of the rows that some statistics sum."""

@@ -16,11 +16,12 @@ CANDIDATE = record(
 )
 
 _AVERAGE_SLACK = 1e-3
+"""As in J48, a gain this far below the average still counts as average."""
 
 
 @helper
 def _average_gain(candidates: Records, n_categories: Ints, settings: GrowSettings) -> float:
-    """The mean gain of the valid splits, without many-valued features if there are others."""
+    """The mean gain of the valid splits, leaving out many-valued features if there are others."""
     all_gains = few_gains = 0.0
     n_all = n_few = 0
     for feature in range(len(candidates)):
@@ -40,9 +41,14 @@ def _average_gain(candidates: Records, n_categories: Ints, settings: GrowSetting
 def choose_feature(
     candidates: Records, n_categories: Ints, settings: GrowSettings
 ) -> tuple[int, float]:
-    """The best feature or ``LEAF``, and the minimum gain that applied. In a tie the first wins."""
+    """Choose the feature to split on, or ``LEAF``, and return it with the least gain allowed.
+
+    In a tie the first feature wins.
+    """
     # ID3 takes even a split that gains nothing: the next one may, as in XOR.
-    best_feature, best_score, min_gain = LEAF, 0.0 if settings.mdl_penalty else -1.0, -1.0
+    best_feature = LEAF
+    best_score = 0.0 if settings.mdl_penalty else -1.0
+    min_gain = -1.0
     if settings.selection == BY_C45:
         min_gain = _average_gain(candidates, n_categories, settings) - _AVERAGE_SLACK
     for feature in range(len(candidates)):

@@ -19,22 +19,27 @@ from hedgerow.tree.criteria.entries import MISSING_ENTRY, RANK_SHIFT, ROW_MASK, 
 
 Tags = NDArray[np.uint8]
 
-_ROWS_PER_VALUE, _MOST_VALUES = 24, 1_000
+_ROWS_PER_VALUE = 24
+"""Counting beats a general sort only if each distinct value has about this many rows."""
+_MOST_VALUES = 1_000
+"""The most distinct values that are counted, so that the hash table stays in the cache."""
 _SLOTS_PER_VALUE = 8
+"""The hash table is kept this sparse, so that few values collide."""
 _MOST_PROBES = 16
+"""After this many collisions in a row, counting gives up in favour of the general sort."""
 _MIX = np.uint64(0x9E3779B97F4A7C15)
 _HALF = np.uint64(32)
 
 
 class Tally(NamedTuple):
-    """Working arrays. Distinct values are numbered from 1, in the order in which they occur."""
+    """The counting sort's working arrays. Distinct values are numbered from 1 as they occur."""
 
     slots: Indices
-    """The hash table, with linear probing. It holds values' numbers, or 0."""
+    """The hash table, with linear probing. A slot holds a value's number, or 0 if it is empty."""
     values: Floats
-    """Infinity stands for a missing value."""
+    """The distinct values, by number. Infinity stands for a missing value."""
     positions: Ints
-    """At first, how many rows have each value. Then, where its next entry goes."""
+    """At first each value's number of rows, and later the position of its next entry."""
     ranks: Ints
     """The high bits of each value's entries."""
     order: Ints
@@ -77,7 +82,7 @@ def sort_by_counting(
 
 @inline
 def _number_values(values: Floats, tally: Tally, numbers: Indices) -> int:
-    """Write each row's value's number, and return how many values there are, or -1."""
+    """Write the number of each row's distinct value. Returns their count, or -1 if too many."""
     for i in range(len(tally.slots)):
         tally.slots[i] = 0
     n_values, n_slots = 0, np.uint64(len(tally.slots) - _MOST_PROBES)
@@ -93,11 +98,9 @@ def _number_values(values: Floats, tally: Tally, numbers: Indices) -> int:
             n_values += 1
             if n_values == len(tally.values):
                 return -1
-            tally.slots[slot], tally.values[n_values], tally.positions[n_values] = (
-                n_values,
-                value,
-                0,
-            )
+            tally.slots[slot] = n_values
+            tally.values[n_values] = value
+            tally.positions[n_values] = 0
         numbers[row] = tally.slots[slot]
         tally.positions[tally.slots[slot]] += 1
     return n_values

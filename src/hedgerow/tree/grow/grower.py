@@ -32,29 +32,29 @@ from hedgerow.tree.grow.workspace import UNSCORED, Binned, Samples, SplitPlan, W
 _SCORE, _SPLIT, _PARTITION, _ALL_STAGES = 1, 2, 4, 7
 
 STEPS_PER_CELL = 12
-"""About how many inner-loop steps growing takes for each cell: one feature of one row."""
+"""The rough number of inner-loop steps that growing takes for one feature of one row."""
 _CELLS_PER_CALL = 30_000_000
 """A kernel returns after about this much work, a tenth of a second, so that Ctrl-C is heard."""
 _MAX_BATCH_CELLS = 4_000_000
-"""Batches are copies, and this keeps them small beside a large training set."""
+"""The most cells in a batch of small nodes. Batches are copies, so this bounds their memory."""
 CELLS_TO_SHARE_A_TREE = 400_000
-"""On fewer, several threads grow one tree more slowly than one does."""
+"""On fewer cells than this, several threads grow one tree more slowly than one thread does."""
 _MOST_COUNTS_SIDE_BY_SIDE = 25_000_000
-"""A full tree has up to a node for each row, so this many rows times classes take 200 MB."""
+"""Above this many rows times classes, trees grow one at a time: each may take over 200 MB."""
 
 Finished = TypeVar("Finished")
 
 
 class Grown(NamedTuple):
     tree: Nodes
-    """Children come after their parents. Thresholds are the highest values that go left."""
+    """The nodes, with children after parents. Thresholds are the highest values that go left."""
     order: Indices
     """For each numeric feature, the rows in order of value."""
     binned: Binned
 
 
 def grow(samples: Samples, settings: GrowSettings, pool: ThreadPool) -> Grown:
-    """Grow a full tree with ``settings.criterion``, whose statistics become its ``counts``."""
+    """Grow a full tree with ``settings.criterion``, whose statistics become its ``stats``."""
     jit.expect(samples.values.size * STEPS_PER_CELL)
     features, work, order = workspace.start_tree(samples, settings.criterion, pool)
     with task("Growing the tree", float(samples.weights.sum())) as advance:
@@ -74,9 +74,10 @@ def grow_each(
     pool: ThreadPool,
     finish: Callable[[Nodes], Finished],
 ) -> list[Finished]:
-    """A tree without the weights that each fold holds back, and a last with all. They sort once.
+    """Grow a tree without each fold's held-out weights, and a last tree on all the rows.
 
-    Each goes to ``finish`` as soon as it is grown, so that its arrays can be freed.
+    The features are sorted only once. Each tree goes to ``finish`` as soon as it is grown, so that
+    its arrays can be freed.
     """
     n_trees = len(folds) + 1
     jit.expect(n_trees * samples.values.size * STEPS_PER_CELL)
@@ -100,7 +101,7 @@ def grow_each(
 
 
 def candidates_at_root(samples: Samples, settings: GrowSettings) -> tuple[Records, int, float]:
-    """Each feature's best split of these rows, the best feature, and the minimum gain."""
+    """Score the root: each feature's best split, the best feature, and the least gain allowed."""
     jit.expect(samples.values.size * 3)
     features, work, _ = workspace.start_tree(samples, settings.criterion, ThreadPool())
     _Grower(features, settings, work, ThreadPool(), ignore).run_stages(_SCORE)
@@ -115,7 +116,7 @@ def _results(subtrees: list[tuple[Ints, Future[Nodes]]]) -> Iterator[tuple[Ints,
 
 
 class _Grower:
-    """One workspace, and the loops that empty its stack."""
+    """The driver that splits the nodes on one workspace's stack until none is left."""
 
     def __init__(
         self,
@@ -151,20 +152,22 @@ class _Grower:
         """Grow from the root, in this thread alone or with all of the pool's."""
         if not run(partition.may_split, self.work.tree.stats[0], 0, self.settings):
             return self._tree()
-        n_features, n_rows = len(self.features.values), int(self.work.stack["stop"][0])
+        n_features = len(self.features.values)
+        n_rows = int(self.work.stack["stop"][0])
         max_batch_rows = max(n_rows // 64, _MAX_BATCH_CELLS // max(1, n_features))
         batch_rows = min(n_rows // (3 * n_threads), max_batch_rows)
         return self.grow_serially() if n_threads == 1 else self.grow_in_parallel(batch_rows)
 
     def grow_serially(self) -> Nodes:
-        """Grow everything in this thread."""
+        """Split all the nodes on the stack in this thread, and return the tree."""
         is_watched = self.advance is not ignore
         left = self._weight_on_stack() if is_watched else 0.0
         while self.state.stack_size:
             self.pool.check()
             self._make_room(self.run_stages(_ALL_STAGES))
             if is_watched:
-                before, left = left, self._weight_on_stack()
+                before = left
+                left = self._weight_on_stack()
                 self.advance(before - left)
         return self._tree()
 
@@ -183,7 +186,8 @@ class _Grower:
             if len(waiting) > self.pool.size:
                 waiting[-self.pool.size - 1].result()
             self.state.stack_size -= n_small
-            roots, work = stack["node"][-n_small:].copy(), self._copy_out(stack[-n_small:].copy())
+            roots = stack["node"][-n_small:].copy()
+            work = self._copy_out(stack[-n_small:].copy())
             subtrees.append((roots, self.pool.submit(self._grow_batch, work)))
         return graft(self._tree(), _results(subtrees))
 
@@ -205,7 +209,7 @@ class _Grower:
             self._run_in_parallel(_PARTITION)
 
     def _copy_out(self, batch: Records) -> Workspace:
-        """A workspace of their own for some stack records, which are renumbered to suit it."""
+        """Copy some nodes of the stack, with their rows, to a new workspace, and renumber them."""
         start, stop = int(batch[0].start), int(batch[-1].stop)
         stats = self.work.tree.stats[batch["node"]]
         batch["node"] = np.arange(len(batch))
@@ -231,7 +235,7 @@ def _grow_nodes(
     thread: int,
     n_threads: int,
 ) -> int:
-    """Take the top node through some stages. Given all three, go on to further nodes too.
+    """Score, split or partition the top node, as ``stages`` says. Given all three, keep growing.
 
     Returns ``DONE``, or the status that says which arrays must be enlarged. One kernel serves
     serial and parallel growing so that the stages are compiled only once.
@@ -247,7 +251,8 @@ def _grow_nodes(
         top = work.stack[state.stack_size - 1]
         cells += (top.stop - top.start + 16) * (len(features.values) + 4)
         if stages & _SCORE and top.next_branch == UNSCORED:
-            stats, rows = work.tree.stats[top.node], row_range(work.rows, top.start, top.stop)
+            stats = work.tree.stats[top.node]
+            rows = row_range(work.rows, top.start, top.stop)
             node = NodeView(
                 features, rules, stats, rows, top.unit_weights, top.whole_weights,
                 work.entries, top.start, top.stop, work.candidates, work.goes_right,

@@ -12,13 +12,9 @@ peels off a few rows moves few. The rows of children that are leaves at once are
 
 A row with a missing value is copied into every segment, with that child's share of its weight.
 When those copies would more than double the rows, the later children wait in segment 0, and the
-node stays on the stack for another round.
+node stays on the stack for another round. A two-way split never needs one.
 
-A *candidate* is one feature's best split. A categorical split is stored as *members*: pairs of a
-category and the branch that it takes. An *entry* is an integer that packs a row's position with the
-rank of its value; missing values sort last. A row's *route* is its new position in its segment,
-times 4, plus two flags. A *bin* numbers a category across all the categorical features, and
-``index_in_kind`` is a feature's index among the numeric ones or among the categorical ones.
+``criteria.entries`` describes entries, and ``SplitPlan`` the *route* that moves each of them.
 """
 
 from typing import Any
@@ -38,7 +34,7 @@ from hedgerow.tree.grow.workspace import UNSCORED, SplitPlan, ThreadScratch, Wor
 DONE, NEEDS_NODES, NEEDS_ROWS = 0, 1, 2
 
 _IN_FIRST, _IN_LATER = 1, 2
-"""The two low bits of a route, which say what segments the row goes to."""
+"""The two low bits of a route: whether the row goes to segment 0, and whether to a later one."""
 _DROPPED = -1
 _CACHED_ROUTES = 250_000
 """More routes than this do not fit in the CPU's cache, and are prefetched."""
@@ -58,7 +54,6 @@ def may_split(stats: Floats, depth: int, settings: GrowSettings) -> bool:
 
 @inline
 def row_range(rows: RowArrays, start: int, stop: int) -> RowArrays:
-    """A view of the rows at some positions."""
     return RowArrays(rows.indices[start:stop], rows.targets[start:stop], rows.weights[start:stop])
 
 
@@ -80,7 +75,8 @@ def split_node(
         state.stack_size -= 1
         return DONE
     if is_new and features.n_categories[node.column] == 0:
-        pos, values = work.candidates[node.column].split_pos, features.values[node.column]
+        pos = work.candidates[node.column].split_pos
+        values = features.values[node.column]
         entries = work.entries[features.index_in_kind[node.column]][top.start :]
         node.threshold = values[work.rows.indices[top.start + (entries[pos - 1] & ROW_MASK)]]
         node.above = values[work.rows.indices[top.start + (entries[pos] & ROW_MASK)]]
@@ -91,13 +87,12 @@ def split_node(
         and state.n_members + n_filled <= len(work.tree.members)
         and state.stack_size + n_filled <= len(work.stack)
     ):
-        is_categorical = features.n_categories[node.column] > 0
-        if is_categorical and settings.category_subsets:
+        is_multiway = features.n_categories[node.column] > 0
+        if is_multiway and settings.category_subsets:
             n_filled = _merge_buckets(features, work, top, plan, n_filled)
+            is_multiway = False
         if is_new:
-            _add_children(
-                settings, work, plan, n_filled, is_categorical and not settings.category_subsets
-            )
+            _add_children(settings, work, plan, n_filled, is_multiway)
         status = _partition_rows(settings, work, top, plan, n_filled)
     plan.bucket_sizes[0] = 0
     clear(plan.bucket_stats[0])
@@ -111,19 +106,19 @@ def split_node(
 def _fill_buckets(
     features: FeatureSet, settings: GrowSettings, work: Workspace, top: Record, plan: SplitPlan
 ) -> int:
-    """Find each row's bucket and each bucket's statistics. Returns the length of ``filled``."""
-    feature, rows = work.tree.nodes[top.node].column, row_range(work.rows, top.start, top.stop)
-    n_categories, in_kind = features.n_categories[feature], features.index_in_kind[feature]
-    # Both ways read what scoring has just brought into the cache, not the feature's values.
+    """Put each row in its bucket, sum the buckets' statistics, and count the filled buckets."""
+    feature = work.tree.nodes[top.node].column
+    rows = row_range(work.rows, top.start, top.stop)
+    n_categories = features.n_categories[feature]
+    in_kind = features.index_in_kind[feature]
+    # Both branches read what scoring has just brought into the cache, not the feature's values.
     if n_categories:
         for row in range(len(rows.indices)):
             row_bin = features.bins[rows.indices[row], np.uint64(in_kind)]
             plan.buckets[row] = row_bin - features.first_bin[in_kind]
     else:
-        entries, pos = (
-            work.entries[in_kind][top.start : top.stop],
-            work.candidates[feature].split_pos,
-        )
+        entries = work.entries[in_kind][top.start : top.stop]
+        pos = work.candidates[feature].split_pos
         for i in range(len(entries)):
             is_known = int(entries[i] < MISSING_ENTRY)
             plan.buckets[entries[i] & ROW_MASK] = (1 + int(i >= pos)) * is_known
@@ -146,19 +141,19 @@ def _merge_buckets(
     """Merge the categories' buckets into one for each side, record the members, and return 2."""
     state, stats, sizes = work.state[0], plan.bucket_stats, plan.bucket_sizes
     first_bin = features.first_bin[features.index_in_kind[work.tree.nodes[top.node].column]]
-    merged_into = plan.bucket_segments  # which is not in use yet
+    merged_into = plan.bucket_segments  # borrowed: the segments are not laid out yet
     for i in range(n_filled):
         bucket = plan.filled[i]
         # Buckets come in order and the first goes left, so a bucket only moves down or stays.
         side = merged_into[bucket] = 1 + int(work.goes_right[first_bin + bucket] and i > 0)
-        if top.next_branch == UNSCORED:
-            member = work.tree.members[state.n_members]
-            member.category, member.branch = bucket - 1, side - 1
-            state.n_members += 1
+        member = work.tree.members[state.n_members]
+        member.category, member.branch = bucket - 1, side - 1
+        state.n_members += 1
         if side != bucket:
             sizes[side], sizes[bucket] = sizes[side] + sizes[bucket], 0
             for k in range(stats.shape[1]):
-                stats[side, k], stats[bucket, k] = stats[side, k] + stats[bucket, k], 0.0
+                stats[side, k] = stats[side, k] + stats[bucket, k]
+                stats[bucket, k] = 0.0
     merged_into[0], plan.filled[0], plan.filled[1] = 0, 1, 2
     for row in range(top.stop - top.start):
         plan.buckets[row] = merged_into[plan.buckets[row]]
@@ -169,7 +164,7 @@ def _merge_buckets(
 def _add_children(
     settings: GrowSettings, work: Workspace, plan: SplitPlan, n_filled: int, is_multiway: bool
 ) -> None:
-    """Add a leaf for each filled bucket, with its statistics and its share of the missing rows'."""
+    """Add a child for each filled bucket, with its statistics and its share of the missing rows."""
     state, tree, stats = work.state[0], work.tree, plan.bucket_stats
     top = work.stack[state.stack_size - 1]
     node, known_weight = tree.nodes[top.node], 0.0
@@ -178,7 +173,8 @@ def _add_children(
     node.first_child, top.next_branch, top.largest_branch, largest = state.n_nodes, 0, -1, 0
     for i in range(n_filled):
         bucket, child = plan.filled[i], state.n_nodes
-        weight, size = weight_of(settings.criterion, stats[bucket]), plan.bucket_sizes[bucket]
+        weight = weight_of(settings.criterion, stats[bucket])
+        size = plan.bucket_sizes[bucket]
         if is_multiway:
             if weight < EPSILON:
                 continue
@@ -206,14 +202,17 @@ def _share(weight: float, total_weight: float) -> float:
 def _partition_rows(
     settings: GrowSettings, work: Workspace, top: Record, plan: SplitPlan, n_filled: int
 ) -> int:
-    """Lay out the segments, move the rows and push the children. Returns a status."""
-    state, tree, starts, criterion = (
-        work.state[0],
-        work.tree,
-        plan.segment_starts,
-        settings.criterion,
-    )
-    node, size, n_missing = tree.nodes[top.node], top.stop - top.start, plan.bucket_sizes[0]
+    """Move the split node's rows to its children's segments, and push the children on the stack.
+
+    Returns ``DONE``, or ``NEEDS_ROWS`` if the row arrays must be enlarged first.
+    """
+    state = work.state[0]
+    tree = work.tree
+    starts = plan.segment_starts
+    criterion = settings.criterion
+    node = tree.nodes[top.node]
+    size = top.stop - top.start
+    n_missing = plan.bucket_sizes[0]
     if top.largest_branch < 0:  # every child is a leaf
         state.stack_size -= 1
         return DONE
@@ -222,7 +221,8 @@ def _partition_rows(
 
     # Until they are summed, `starts[segment + 1]` holds the size of a segment.
     n_segments: Any = np.int64(1)
-    first_waiting, weight = node.n_children, weight_of(criterion, tree.stats[top.node])
+    first_waiting = node.n_children
+    weight = weight_of(criterion, tree.stats[top.node])
     starts[0], starts[1], depth = 0, n_missing, top.depth + 1
     for branch in range(node.n_children):
         child, bucket = node.first_child + branch, 1 + branch
@@ -278,7 +278,9 @@ def _move_rows(rows: RowArrays, start: int, stop: int, plan: SplitPlan, n_segmen
     of them. Dropped rows go to one more segment, beyond the rest.
     """
     old, spare = row_range(rows, start, stop), plan.spare_rows
-    starts, next_routes, n_missing = plan.segment_starts, plan.cursors, plan.bucket_sizes[0]
+    starts = plan.segment_starts
+    next_routes = plan.cursors
+    n_missing = plan.bucket_sizes[0]
     for segment in range(n_segments):
         next_routes[segment] = n_missing << 2 | (_IN_LATER if segment else _IN_FIRST)
     next_routes[n_segments] = 0
@@ -314,7 +316,8 @@ def partition_entries(
     state = work.state[0]
     if state.n_segments == 0:
         return
-    size, new_size = state.stop - state.start, plan.segment_starts[state.n_segments]
+    size = state.stop - state.start
+    new_size = plan.segment_starts[state.n_segments]
     for i in range(thread, len(work.entries), n_threads):
         entries = work.entries[i][state.start :]
         if is_constant(entries[:size]):
@@ -349,7 +352,7 @@ def _partition_two_ways(entries: Ints, plan: SplitPlan, second: Ints) -> None:
 def _partition_many_ways(
     entries: Ints, plan: SplitPlan, n_segments: int, out: ThreadScratch
 ) -> None:
-    """Write the entries of all segments to ``out.entries``."""
+    """Partition one feature's sorted entries among three or more segments, into ``out.entries``."""
     cursors = out.cursors
     for segment in range(n_segments + 1):
         cursors[segment] = plan.segment_starts[segment]

@@ -8,7 +8,7 @@ from hedgerow.tree.criteria.interface import Criterion
 BY_GAIN = 0
 BY_GAIN_RATIO = 1
 BY_C45 = 2
-"""The best gain ratio among splits of at least average gain."""
+"""C4.5's rule for choosing a split: the best gain ratio among splits of at least average gain."""
 
 NO_LIMIT = 2**62
 
@@ -24,7 +24,7 @@ class GrowSettings(NamedTuple):
     category_subsets: bool = False
     """Split categories into two sets, rather than a branch for each."""
     n_declared_classes: int = 1
-    """For the criterion: the number of classes, counting declared ones that never occur."""
+    """The number of classes, even absent ones, in C4.5's least weight beside a threshold."""
     many_categories: float = float("inf")
     """A feature with this many categories does not count towards C4.5's average gain."""
     max_leaf_errors: float = 0.0

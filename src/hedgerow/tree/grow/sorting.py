@@ -23,8 +23,9 @@ _INFINITY = 0x7FF << 52
 def sort_features(
     values: Floats, features: Ints, tags: Tags, entries: Ints, order: Indices
 ) -> None:
-    """Fill a row of ``entries`` for each feature, and one of ``order``, from lowest to highest."""
-    n_rows, is_done = values.shape[1], np.zeros(len(features), np.bool_)
+    """Sort each of these features, and fill its row of ``entries`` and of ``order``."""
+    n_rows = values.shape[1]
+    is_done = np.zeros(len(features), np.bool_)
     job = values, features, tags, n_rows.bit_length(), entries, order, is_done
     run(_count_or_pack, *job, values.view(np.int64), new_tally(n_rows))
     if not (packed := (~is_done).nonzero()[0].tolist()):
@@ -50,6 +51,7 @@ def _count_or_pack(
     bits: Ints,
     tally: Tally,
 ) -> None:
+    """Sort each feature by counting if it has few values, or else write its sort keys."""
     for i in range(len(features)):
         is_done[i] = sort_by_counting(values[features[i]], tags, tally, entries[i], order[i])
         if not is_done[i]:
@@ -72,7 +74,7 @@ def _rank_all(
 
 @inline
 def _key(bits: int) -> int:
-    """An integer that orders as the float with these bits does, halved so that ranges fit."""
+    """Map a float's bits to an integer of the same order, halved so that differences fit."""
     return (bits >> 1) if bits >= 0 else -((bits & _MAGNITUDE) >> 1)
 
 
@@ -100,7 +102,9 @@ def _rank(values: Floats, tags: Tags, row_bits: int, entries: Ints, order: Indic
     """
     moves_left, previous = 4 * len(values), -1
     for i in range(len(values)):
-        key, row, hole = entries[i] >> row_bits, entries[i] & (1 << row_bits) - 1, i
+        key = entries[i] >> row_bits
+        row = entries[i] & (1 << row_bits) - 1
+        hole = i
         while key == previous and hole > 0 and values[order[hole - 1]] > values[row]:
             order[hole] = order[hole - 1]
             hole -= 1
@@ -114,5 +118,6 @@ def _rank(values: Floats, tags: Tags, row_bits: int, entries: Ints, order: Indic
         rank += int(key != previous or values[row] != values[order[i - 1]])
         is_missing = key == entries[len(values) - 1] >> row_bits and values[row] != values[row]
         tagged = np.int64(tags[row]) << TAG_SHIFT | row
-        entries[i], previous = (MISSING_ENTRY if is_missing else rank << RANK_SHIFT) | tagged, key
+        entries[i] = (MISSING_ENTRY if is_missing else rank << RANK_SHIFT) | tagged
+        previous = key
     return True

@@ -15,7 +15,6 @@ _SECONDS = (86_400.0, 3_600.0, 60.0)
 
 
 def numeric_splits(nodes: Records) -> Ints:
-    """The indices of the nodes that split on a numeric feature."""
     return ((nodes["column"] != LEAF) & (nodes["n_members"] == 0)).nonzero()[0]
 
 
@@ -26,7 +25,7 @@ def midpoints(below: Floats, above: Floats) -> Floats:
 
 
 def tidy_midpoints(below: Floats, above: Floats) -> Floats:
-    """As in the textbooks. 2.4499999999999997 becomes 2.45 where that splits the rows alike."""
+    """The midpoints rounded to 15 digits, as 2.4499999999999997 to 2.45, if that splits alike."""
     middle = midpoints(below, above)
     tidy = np.array([float(f"{value:.15g}") for value in middle.tolist()])
     return np.where((below <= tidy) & (tidy < above), tidy, middle)
@@ -40,7 +39,7 @@ def observed_thresholds(
     order: Indices,
     pool: ThreadPool,
 ) -> Floats:
-    """As in C4.5: the highest value in the whole training set that is not above each midpoint."""
+    """Lower each midpoint to the highest training value that is not above it, as C4.5 does."""
     features = features.astype(np.int64)
     in_kind = (n_categories == 0).nonzero()[0].searchsorted(features)
     found = np.zeros(len(middle), np.int64)
@@ -72,7 +71,7 @@ def _search_sorted(
 
 
 def round_thresholds(below: Floats, above: Floats, dates: Flags) -> Floats:
-    """The value with the fewest digits in each interval, and of those the nearest to its middle."""
+    """Choose the number with the fewest digits in each interval, as near its middle as can be."""
     chosen = midpoints(below, above)
     with np.errstate(all="ignore"):
         top = np.floor(np.log10(np.maximum(np.abs(below), np.abs(above)))) + 1
@@ -88,7 +87,7 @@ def round_thresholds(below: Floats, above: Floats, dates: Flags) -> Floats:
 
 @kernel
 def _round(splits: Floats, middles: Floats) -> None:
-    """Round each middle to days, hours or minutes if a date's, or else to the fewest digits.
+    """Round each midpoint in place to the fewest digits, or a date's to days, hours or minutes.
 
     The rows of ``splits`` are the two ends, the number of digits before the point, and 1 for dates.
     """
@@ -108,12 +107,16 @@ def _round(splits: Floats, middles: Floats) -> None:
 
 
 def covering_decimals(thresholds: Floats, above: Floats) -> Floats:
-    """A float32 0.7 is 0.69999999. Its threshold becomes 0.7, so that a plain 0.7 goes with it."""
+    """Raise each threshold that is a float32 value to the decimal that it stands for.
+
+    A float32 0.7 is 0.69999999. Its threshold becomes 0.7, so that a float64 0.7 goes the same way.
+    """
     if not np.count_nonzero(has_fraction := thresholds != np.floor(thresholds)):
         return thresholds
     singles = np.where(has_fraction, thresholds, 0).astype(np.float32)
     inexact = np.flatnonzero((singles == thresholds) & has_fraction)
-    decimals, covering = singles[inexact].astype(str).astype(float), thresholds.copy()
+    decimals = singles[inexact].astype(str).astype(float)
+    covering = thresholds.copy()
     fits = (thresholds[inexact] < decimals) & (decimals < above[inexact])
     covering[inexact[fits]] = decimals[fits]
     return covering

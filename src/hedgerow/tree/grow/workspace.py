@@ -29,8 +29,9 @@ from hedgerow.tree.grow.sorting import sort_features
 
 UNSCORED = -1
 _CELLS_PER_SORT = 50_000
+"""Features are sorted in tasks of about this many cells, so that small ones share a task."""
 _SMALL_WHOLE_WEIGHT = 16
-"""In the mean. A criterion may keep a table as long as the total."""
+"""Whole weights are small up to this mean. A criterion may keep a table as long as their sum."""
 
 _STACK_RECORD = jit.record(
     node=np.int64,
@@ -40,7 +41,7 @@ _STACK_RECORD = jit.record(
     unit_weights=np.bool_,  # whether every row weighs 1
     whole_weights=np.bool_,
     next_branch=np.int64,  # UNSCORED, or the first branch that has not been given its rows
-    largest_branch=np.int64,  # of those to be split further; its rows stay at `start`
+    largest_branch=np.int64,  # among the children to be split further; its rows stay at `start`
 )
 _STATE = jit.record(
     stack_size=np.int64,
@@ -60,22 +61,23 @@ class Samples(NamedTuple):
     values: Floats
     """The encoded features, of shape (n_features, n_rows)."""
     n_categories: Ints
-    """0 for a numeric feature."""
+    """Each feature's number of categories, or 0 for a numeric feature."""
     has_missing: Flags
     labels: Targets
     weights: Floats
     n_classes: int
-    """For the criterion. It is 0 where the target is a number."""
+    """The number of classes, or 0 if the target is a number."""
 
     def weighted(self, weights: Floats) -> "Samples":
-        """A copy with other weights, and without the rows that then weigh nothing."""
+        """Copy the samples with new weights, dropping the rows that then weigh nothing."""
         kept = weights > 0
-        if kept.all():
-            return self._replace(weights=weights)
-        rows = np.flatnonzero(kept)
-        return self._replace(
-            values=self.values.take(rows, axis=1), labels=self.labels[rows], weights=weights[rows]
-        )
+        reweighted = self._replace(weights=weights)
+        return reweighted if kept.all() else reweighted.take(np.flatnonzero(kept))
+
+    def take(self, rows: Ints) -> "Samples":
+        """Select some of the rows, by index."""
+        values = self.values.take(rows, axis=1)
+        return self._replace(values=values, labels=self.labels[rows], weights=self.weights[rows])
 
 
 class Binned(NamedTuple):
@@ -90,19 +92,19 @@ class Workspace(NamedTuple):
     """A tree being grown, and the stack of its nodes that are still to be split."""
 
     tree: Nodes
-    """Its ``counts`` are the criterion's statistics."""
+    """The nodes so far, whose ``stats`` are the criterion's."""
     state: Records
     stack: Records
     rows: RowArrays
     entries: Ints
-    """Of shape (n_numeric, capacity)."""
+    """Each numeric feature's sorted entries, of shape (n_numeric, capacity)."""
     candidates: Records
     goes_right: Flags
-    """For each bin: whether its feature's candidate, if that has two sets, sends it right."""
+    """For each category's bin, whether its feature's best two-set split sends it right."""
 
 
 class SplitPlan(NamedTuple):
-    """Where the current split sends each row. ``partition`` describes buckets and segments."""
+    """The destination of each row under the current split. ``partition`` defines the terms."""
 
     spare_rows: RowArrays
     buckets: Indices
@@ -121,7 +123,7 @@ class SplitPlan(NamedTuple):
 
 
 class ThreadScratch(NamedTuple):
-    """What one thread needs to score features and to partition their entries."""
+    """One thread's working arrays for scoring features and partitioning their entries."""
 
     for_criterion: Any
     entries: Ints
@@ -136,8 +138,10 @@ def start_tree(
     The last result is, for each numeric feature, the rows in order of value.
     """
     values, targets, n_categories = samples.values, samples.labels, samples.n_categories
-    sizes, n_rows = n_categories.tolist(), len(targets)
-    numeric, categorical = (n_categories == 0).nonzero()[0], n_categories.nonzero()[0]
+    sizes = n_categories.tolist()
+    n_rows = len(targets)
+    numeric = (n_categories == 0).nonzero()[0]
+    categorical = n_categories.nonzero()[0]
     in_kind = np.empty(len(sizes), np.int64)
     in_kind[numeric], in_kind[categorical] = np.arange(len(numeric)), np.arange(len(categorical))
     first_bin = np.array([0, *accumulate(size + 1 for size in sizes if size)])
@@ -147,8 +151,9 @@ def start_tree(
     )
 
     rows = RowArrays(np.arange(n_rows, dtype=np.uint32), targets, samples.weights)
-    work = _with_root(features, rows, criterion, samples.n_classes, samples.has_missing.any())
-    order, tags = np.empty((len(numeric), n_rows), np.uint32), criterion.row_tags(targets)
+    work = _with_root(features, rows, criterion, samples.n_classes, bool(samples.has_missing.any()))
+    order = np.empty((len(numeric), n_rows), np.uint32)
+    tags = criterion.row_tags(targets)
 
     def sort(some: slice) -> None:
         sort_features(values, numeric[some], tags, work.entries[some], order[some])
@@ -163,21 +168,19 @@ def start_tree(
 
 
 def _with_root(
-    features: FeatureSet, rows: RowArrays, criterion: Criterion, n_classes: int, may_grow: Any
+    features: FeatureSet, rows: RowArrays, criterion: Criterion, n_classes: int, may_grow: bool
 ) -> Workspace:
-    stats, are_1 = (
-        criterion.root_stats(*rows[1:], n_classes),
-        not np.count_nonzero(rows.weights != 1),
-    )
-    are_whole = are_1 or not np.count_nonzero(rows.weights != np.floor(rows.weights))
-    root = np.array([(0, 0, len(rows.indices), 0, are_1, are_whole, UNSCORED, 0)], _STACK_RECORD)
-    return new_workspace(features, stats[None], root, rows, bool(may_grow))
+    stats = criterion.root_stats(*rows[1:], n_classes)
+    are_ones = not np.count_nonzero(rows.weights != 1)
+    are_whole = are_ones or not np.count_nonzero(rows.weights != np.floor(rows.weights))
+    root = np.array([(0, 0, len(rows.indices), 0, are_ones, are_whole, UNSCORED, 0)], _STACK_RECORD)
+    return new_workspace(features, stats[None], root, rows, may_grow)
 
 
 def reweighted(
     features: FeatureSet, start: Workspace, weights: Floats, criterion: Criterion
 ) -> Workspace:
-    """A copy of what ``start_tree`` made, with other weights. Rows that weigh nothing go."""
+    """Copy a workspace from ``start_tree`` with new weights, dropping rows that weigh nothing."""
     kept, positions = np.flatnonzero(weights > 0), np.full(len(weights), -1, np.int32)
     positions[kept] = np.arange(len(kept))
     rows = RowArrays(kept.astype(np.uint32), start.rows.targets[kept], weights[kept])
@@ -203,7 +206,8 @@ def _fill_bins(features: FeatureSet, start: int, stop: int) -> None:
     for first in range(start, stop, 512):  # so that these rows' bins stay in the cache
         bins = features.bins[first : min(first + 512, stop)]
         for i in range(len(features.categorical)):
-            codes, offset = features.values[features.categorical[i]][first:], features.first_bin[i]
+            codes = features.values[features.categorical[i]][first:]
+            offset = features.first_bin[i]
             for row in range(len(bins)):
                 bins[row, i] = offset + int(codes[row] + 1 if codes[row] == codes[row] else 0)
 
@@ -211,7 +215,7 @@ def _fill_bins(features: FeatureSet, start: int, stop: int) -> None:
 def new_workspace(
     features: FeatureSet, stats: Floats, stack: Records, rows: RowArrays, may_grow: bool = True
 ) -> Workspace:
-    """A workspace whose first nodes have these statistics. The caller fills its entries.
+    """Allocate a workspace for the nodes on ``stack``. The caller fills in its sorted entries.
 
     ``may_grow`` leaves room from the start for the copies of rows with missing values.
     """
@@ -222,7 +226,7 @@ def new_workspace(
     tree.nodes["column"][: len(stack)] = LEAF
     state = np.zeros(1, _STATE)
     state["stack_size"] = state["n_nodes"] = len(stack)
-    capacity = size + 1 + size // 4 * may_grow
+    capacity = size + 1 + (size // 4 if may_grow else 0)
     return Workspace(
         tree,
         state,
@@ -235,7 +239,8 @@ def new_workspace(
 
 
 def new_plan(features: FeatureSet, work: Workspace) -> SplitPlan:
-    capacity, n_buckets = len(work.rows.indices), _max_buckets(features)
+    capacity = len(work.rows.indices)
+    n_buckets = _max_buckets(features)
     return SplitPlan(  # type: ignore[call-arg]
         RowArrays._make(np.empty(2 * capacity, array.dtype) for array in work.rows),
         *np.empty((2, capacity), np.uint32),
@@ -260,8 +265,11 @@ def _max_buckets(features: FeatureSet) -> int:
 
 
 def with_more_nodes(features: FeatureSet, work: Workspace) -> Workspace:
-    """The workspace with room for any one split, and in proportion to what it holds."""
-    extra, state, tree, stack = _max_buckets(features), work.state[0], work.tree, work.stack
+    """Enlarge the workspace's tree and stack, if they lack room for any one split."""
+    extra = _max_buckets(features)
+    state = work.state[0]
+    tree = work.tree
+    stack = work.stack
     if state.stack_size + extra > len(stack):
         stack = enlarged(stack, 2 * len(stack) + extra)
     if state.n_nodes + extra > len(tree.nodes) or state.n_members + extra > len(tree.members):
@@ -270,7 +278,7 @@ def with_more_nodes(features: FeatureSet, work: Workspace) -> Workspace:
 
 
 def with_more_rows(work: Workspace) -> Workspace:
-    """The workspace with room for ``state.rows_needed`` rows, and a quarter more."""
+    """Enlarge the workspace to hold ``state.rows_needed`` rows, and a quarter more."""
     needed, used = work.state[0].rows_needed, work.stack[work.state[0].stack_size - 1].stop
     entries = np.empty((len(work.entries), needed + needed // 4), np.int64)
     entries[:, :used] = work.entries[:, :used]

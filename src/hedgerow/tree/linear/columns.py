@@ -18,14 +18,18 @@ from hedgerow.tree.grow.workspace import Samples
 from hedgerow.tree.linear.stepwise import gram_matrices
 
 NUMERIC = -1
-"""In place of a category, for the column of a numeric feature."""
+"""The value that a numeric feature's column has in place of a category."""
 _MOST_GENERAL = 1_000
-"""A regression on all of them takes a time that grows as the cube of their number."""
+"""The most columns in a regression on all of them, whose time grows as the cube of their number."""
 _CELLS_AT_ONCE = 1 << 20
+"""A design is built this many cells (8 MB) at a time, to bound its memory."""
 
 
 class DesignColumns(NamedTuple):
-    """In order of feature, then of category. The last four are 0 but for numbers that vary."""
+    """The columns that a formula may use, in order of feature and then of category.
+
+    The last four fields are 0 except for numeric columns that vary.
+    """
 
     features: Ints
     categories: Ints
@@ -36,6 +40,7 @@ class DesignColumns(NamedTuple):
 
 
 def columns_of(samples: Samples) -> DesignColumns:
+    """List the columns of these rows' features, and measure the numeric ones."""
     sizes = np.maximum(samples.n_categories, 1)
     features = np.repeat(np.arange(len(sizes)), sizes)
     categories = np.arange(len(features)) - (np.cumsum(sizes) - sizes)[features]
@@ -47,15 +52,17 @@ def columns_of(samples: Samples) -> DesignColumns:
 
 
 def design_of(columns: DesignColumns, which: Ints, values: Floats, target: Floats) -> Floats:
+    """Build the design: the constant 1, the standardised columns in ``which``, and the target."""
     design = np.empty((len(which) + 2, len(target)))
-    design[0], design[-1] = 1.0, target
+    design[0] = 1.0
+    design[-1] = target
     jit.expect(design.size)
     run(_fill_design, columns, values, which, design)
     return design
 
 
 def gram_of(columns: DesignColumns, which: Ints, samples: Samples, target: Floats) -> Floats:
-    """The Gram matrix of a design, which is built for only some of the rows at a time."""
+    """Compute the Gram matrix of some columns and a target, a batch of rows at a time."""
     gram = np.zeros((len(which) + 2, len(which) + 2))
     for rows in slices(len(target), 1 + _CELLS_AT_ONCE // len(gram)):
         values = np.ascontiguousarray(samples.values[:, rows])
@@ -66,7 +73,7 @@ def gram_of(columns: DesignColumns, which: Ints, samples: Samples, target: Float
 
 
 def general_columns(columns: DesignColumns, samples: Samples) -> Ints:
-    """List the numbers that vary, and then the categories of the features that have few.
+    """List the numeric columns that vary, and the categories of the features that have few.
 
     Splits serve a feature with many categories better. The target has no part in this choice, so
     it does not flatter a fit.
@@ -78,8 +85,9 @@ def general_columns(columns: DesignColumns, samples: Samples) -> Ints:
 
 
 def most_promising(columns: DesignColumns, samples: Samples, residuals: Floats) -> Ints:
-    """The columns that alone would remove some of the residuals' squares, the best first."""
-    weights, weight = samples.weights, samples.weights.sum()
+    """Rank the columns by how much of the squared residuals each would remove alone."""
+    weights = samples.weights
+    weight = samples.weights.sum()
     excess = weights * (residuals - np.average(residuals, weights=weights))
     products, sizes = np.zeros((2, len(columns.features)))
     jit.expect(samples.values.size)
@@ -102,7 +110,8 @@ def _measure(columns: DesignColumns, values: Floats, weights: Floats) -> None:
         weight = total = squares = 0.0
         for row in range(len(x)):
             if x[row] == x[row]:
-                weight, total = weight + weights[row], total + weights[row] * (x[row] - low)
+                weight = weight + weights[row]
+                total = total + weights[row] * (x[row] - low)
         mean = low + total / weight
         for row in range(len(x)):
             if x[row] == x[row]:

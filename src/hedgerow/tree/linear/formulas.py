@@ -1,12 +1,12 @@
 """The leaves' formulas as flat arrays, and the one way to compute them::
 
-    answer = intercept
+    output = intercept
     for each numeric term, in order:
         x = if_missing if the value is missing, else min(max(value, low), high)
-        answer += coefficient * ((x - origin) / unit)
+        output += coefficient * ((x - origin) / unit)
     for each effect, in order:
-        answer += effect if the row has that category
-    answer = min(max(answer, low), high)
+        output += effect if the row has that category
+    output = min(max(output, low), high)
 
 Everything is in the user's own units, and already rounded as it is to be printed.
 """
@@ -46,17 +46,20 @@ class Formula(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Formulas:
-    """Indexed by node. Node ``i`` has ``terms[first_term[i] : first_term[i + 1]]``, and so on."""
+    """The formulas of all of a tree's nodes, as flat arrays.
+
+    Node ``i`` has ``terms[first_term[i] : first_term[i + 1]]``, and likewise its effects.
+    """
 
     intercepts: Floats
     lows: Floats
     highs: Floats
     first_term: Ints
     terms: Records
-    """A node's are in order of feature."""
+    """The numeric terms. Each node's are in order of feature."""
     first_effect: Ints
     effects: Records
-    """A node's are in order of feature, then of category."""
+    """The effects of categories. Each node's are in order of feature, then of category."""
 
     @classmethod
     def of(cls, formulas: Sequence[Formula]) -> Self:
@@ -81,23 +84,21 @@ class Formulas:
         )
 
     def without_clipping(self) -> Self:
-        """The same formulas, with no range for their inputs or their answers."""
-        terms, unbounded = self.terms.copy(), np.full(len(self.lows), np.inf)
+        """Copy the formulas, without the limits on their inputs and outputs."""
+        terms = self.terms.copy()
+        unbounded = np.full(len(self.lows), np.inf)
         terms["low"], terms["high"] = -np.inf, np.inf
         return replace(self, terms=terms, lows=-unbounded, highs=unbounded)
 
     def predict(self, values: Floats, leaves: Ints) -> Floats:
-        """The answer for each row of (n_features, n_rows) values, given its leaf's node index."""
+        """Evaluate, for each row of (n_features, n_rows) values, the formula of its leaf."""
         jit.expect(len(leaves) * 10)
-        values, leaves = (
-            writable(values, float),
-            writable(leaves, np.int64),
-        )
-        answers = self.intercepts[leaves]
+        values, leaves = writable(values, float), writable(leaves, np.int64)
+        outputs = self.intercepts[leaves]
         arrays = self.first_term, self.terms, self.first_effect, self.effects
         for part in slices(len(leaves), 1_000_000):
-            run(_add_terms, *arrays, values, leaves, part.start, part.stop, answers)
-        return np.clip(answers, self.lows[leaves], self.highs[leaves], out=answers)
+            run(_add_terms, *arrays, values, leaves, part.start, part.stop, outputs)
+        return np.clip(outputs, self.lows[leaves], self.highs[leaves], out=outputs)
 
 
 @kernel
@@ -110,16 +111,16 @@ def _add_terms(
     leaves: Ints,
     start: int,
     stop: int,
-    answers: Floats,
+    outputs: Floats,
 ) -> None:
     for row in range(start, stop):
-        leaf, answer = leaves[row], answers[row]
+        leaf, output = leaves[row], outputs[row]
         for i in range(first_term[leaf], first_term[leaf + 1]):
             term = terms[i]
             value = values[term.feature, row]
             value = min(max(value, term.low), term.high) if value == value else term.if_missing
-            answer += term.coefficient * ((value - term.origin) / term.unit)
+            output += term.coefficient * ((value - term.origin) / term.unit)
         for i in range(first_effect[leaf], first_effect[leaf + 1]):
             if values[effects[i].feature, row] == effects[i].category:
-                answer += effects[i].effect
-        answers[row] = answer
+                output += effects[i].effect
+        outputs[row] = output

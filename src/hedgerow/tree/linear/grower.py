@@ -26,29 +26,33 @@ from hedgerow.tree.criteria.deviance import SquaredError
 from hedgerow.tree.grow.thresholds import round_thresholds
 from hedgerow.tree.grow.workspace import Samples
 from hedgerow.tree.linear.formulas import Formula, Formulas
-from hedgerow.tree.linear.regression import Fit, expected_error, fit_formula, spread
+from hedgerow.tree.linear.regression import Fit, expected_error, fit_formula, sum_of_squares
 from hedgerow.tree.linear.ridge import better_ridge
-from hedgerow.tree.linear.rounding import answers, rounded_formula
+from hedgerow.tree.linear.rounding import formula_predictions, rounded_formula
 from hedgerow.tree.linear.splits import Split, best_split, bin_features, split_cost
 
-_MIN_LEAF, _MAX_LEAVES = 25.0, 400
-"""By default a leaf weighs at least 25, and at least a 400th of the whole."""
+_MIN_LEAF = 25.0
+"""The default least weight of a leaf, which needs enough rows to fit a formula."""
+_MAX_LEAVES = 400
+"""By default a leaf also has at least one part in this many of the weight, to bound the size."""
 _MIN_SHARE = 0.004
-"""However many the rows, a split must remove this share of the tree's RSS to be worth reading."""
+"""A split must remove this share of the tree's residual sum of squares (RSS) to be worth reading,
+however significant many rows make it."""
 _OPTIMISM = 2.0
-"""Leaving a row out does not undo the splits. Each one above a leaf fits about this many rows."""
+"""Each split above a leaf hides about this many rows' errors from leave-one-out, which does not
+undo the splits."""
 _MOST_OPTIMISM = 10.0
-"""Keeps the charge for a very light node's choice of terms from overflowing."""
+"""The cap on the exponent of the charge for choosing terms, lest a very light node overflow."""
 
 
 class LinearLimits(NamedTuple):
-    """None leaves each to the grower."""
+    """The user's limits on a linear tree. Each that is None is left to the grower."""
 
     max_leaves: int | None = None
     max_depth: int | None = None
     min_leaf_weight: float | None = None
     max_terms: int | None = None
-    """The features in one formula. None allows as many as pay for themselves."""
+    """The most features in one formula. None allows as many as pay for themselves."""
 
 
 @dataclass(eq=False)
@@ -62,28 +66,29 @@ class _GrowingNode:
 
 
 def grow_linear(
-    samples: Samples, limits: LinearLimits, pool: ThreadPool, is_temporal: Flags | None = None
+    samples: Samples, limits: LinearLimits, pool: ThreadPool, is_temporal: Flags
 ) -> tuple[Nodes, Formulas, Floats]:
-    """The tree, its formulas, and each row's held-out error: its target less its prediction.
+    """Grow a linear tree, and return its nodes, its formulas and each row's held-out residual.
 
     Every weight must be positive. The statistics are those of the target less its mean.
     """
-    if is_temporal is None:
-        is_temporal = np.zeros(len(samples.values), np.bool_)
     order, centred, scale = _grown_nodes(samples, limits, pool)
-    formulas, errors = [Formula()] * len(order), np.empty(len(centred))
+    formulas = [Formula()] * len(order)
+    errors = np.empty(len(centred))
     for index, node in enumerate(order):
         if not node.children:
-            own = _subset(samples, node.rows)
+            own = samples.take(node.rows)
             formula = formulas[index] = rounded_formula(node.fit, own, scale, is_temporal)
-            held_out = node.fit.held_out(own.labels - answers(formula, own), own.weights)
+            held_out = node.fit.held_out(
+                own.labels - formula_predictions(formula, own), own.weights
+            )
             errors[node.rows] = held_out * (1 + _OPTIMISM * node.depth / own.weights.sum())
     tree = _as_nodes(order, samples._replace(labels=centred), is_temporal)
     return tree, Formulas.of(formulas), errors
 
 
 def linear_splits(samples: Samples, limits: LinearLimits, pool: ThreadPool) -> list[Split | None]:
-    """The split of each node of the tree that ``grow_linear`` gives, or None for a leaf."""
+    """Grow a linear tree, and list each node's split in breadth-first order, or None for a leaf."""
     return [
         node.split if node.children else None for node in _grown_nodes(samples, limits, pool)[0]
     ]
@@ -92,32 +97,35 @@ def linear_splits(samples: Samples, limits: LinearLimits, pool: ThreadPool) -> l
 def _grown_nodes(
     samples: Samples, limits: LinearLimits, pool: ThreadPool
 ) -> tuple[list[_GrowingNode], Floats, float]:
-    """The pruned tree in breadth-first order, the centred targets, and the scale of the fits."""
+    """Grow and prune a linear tree on standardised targets.
+
+    Returns its nodes in breadth-first order, the centred targets, and the scale that divided them.
+    """
     y, weights = samples.labels, samples.weights
     centred = y - (y[0] + np.average(y - y[0], weights=weights))
     peak = float(np.abs(centred).max()) or 1.0
-    scale = peak * math.sqrt(spread(centred / peak, weights) / weights.sum()) or 1.0
+    scale = peak * math.sqrt(sum_of_squares(centred / peak, weights) / weights.sum()) or 1.0
     standard = samples._replace(labels=centred / scale)
     jit.foresee(samples.values.size * 100)
     order = [_grow(standard, limits, pool)]
     _prune(order[0], standard, np.zeros(len(y)))
     for node in order:
         order += node.children
-    return _best_of_rivals(order, standard, limits), centred, scale
+    return _tree_or_single_leaf(order, standard, limits), centred, scale
 
 
-def _best_of_rivals(
+def _tree_or_single_leaf(
     nodes: list[_GrowingNode], samples: Samples, limits: LinearLimits
 ) -> list[_GrowingNode]:
     """Keep a tree's nodes, unless one leaf with a ridge regression or the mean is better."""
     y, weights = samples.labels, samples.weights
     error = _expected_error(nodes, samples)
     fit = better_ridge(samples, nodes[0].fit, error, limits.max_terms)
-    if fit is None and error > spread(y, weights) / max(weights.sum() - 1, 1):
+    if fit is None and error > sum_of_squares(y, weights) / max(weights.sum() - 1, 1):
         fit = fit_formula(samples, None, None, 0)
     if fit is None:
         return nodes
-    return [_GrowingNode(nodes[0].rows, 0, fit, spread(y - fit.predictions, weights), None)]
+    return [_GrowingNode(nodes[0].rows, 0, fit, sum_of_squares(y - fit.predictions, weights), None)]
 
 
 def _expected_error(nodes: list[_GrowingNode], samples: Samples) -> float:
@@ -132,15 +140,9 @@ def _expected_error(nodes: list[_GrowingNode], samples: Samples) -> float:
     return float(np.average(errors, weights=weights)) * math.exp(cost / weights.sum())
 
 
-def _subset(samples: Samples, rows: Ints) -> Samples:
-    values = samples.values.take(rows, axis=1)
-    return samples._replace(
-        values=values, labels=samples.labels[rows], weights=samples.weights[rows]
-    )
-
-
 def _grow(samples: Samples, limits: LinearLimits, pool: ThreadPool) -> _GrowingNode:
-    bins, weight = bin_features(samples), float(samples.weights.sum())
+    bins = bin_features(samples)
+    weight = float(samples.weights.sum())
     max_terms = None if limits.max_terms is None else int(limits.max_terms)
     min_leaf = max(_MIN_LEAF, weight / _MAX_LEAVES)
     if limits.min_leaf_weight is not None:
@@ -148,9 +150,10 @@ def _grow(samples: Samples, limits: LinearLimits, pool: ThreadPool) -> _GrowingN
 
     def new_node(rows: Ints, depth: int, parent: Fit | None, prior: Floats | None) -> _GrowingNode:
         pool.check()
-        own, split = _subset(samples, rows), None
+        own = samples.take(rows)
+        split = None
         fit = fit_formula(own, parent, prior, max_terms)
-        rss = spread(own.labels - fit.predictions, own.weights)
+        rss = sum_of_squares(own.labels - fit.predictions, own.weights)
         is_heavy = own.weights.sum() >= 2 * min_leaf - EPSILON
         if is_heavy and depth != limits.max_depth and rss > 1e-9 * weight:
             split = best_split(own, bins.take(rows, axis=1), fit, min_leaf, max_terms, pool)
@@ -172,38 +175,43 @@ def _grow(samples: Samples, limits: LinearLimits, pool: ThreadPool) -> _GrowingN
 
 
 def _prune(node: _GrowingNode, samples: Samples, losses: Floats) -> None:
-    """Keep a subtree if it lowers the leave-one-out ``losses`` by more than a standard error.
+    """Prune the subtrees that do not lower the leave-one-out ``losses`` by a standard error.
 
-    The BIC assumes even, normal noise. This undoes the splits that only fit a few wild rows.
+    The BIC that chose the splits assumes normal noise of constant variance. This undoes the splits
+    that only fit a few outliers.
     """
-    weights, residuals = (
-        samples.weights[node.rows],
-        samples.labels[node.rows] - node.fit.predictions,
-    )
+    weights = samples.weights[node.rows]
+    residuals = samples.labels[node.rows] - node.fit.predictions
     as_leaf = node.fit.held_out(residuals, np.minimum(weights, 1)) ** 2
     as_leaf *= math.exp(min(node.fit.optimism / weights.sum(), _MOST_OPTIMISM))
     for child in node.children:
         _prune(child, samples, losses)
     gains = as_leaf - losses[node.rows]
-    if not node.children or (weights * gains).sum() <= math.sqrt(spread(gains, weights)):
-        node.children, losses[node.rows] = [], as_leaf
+    if not node.children or (weights * gains).sum() <= math.sqrt(sum_of_squares(gains, weights)):
+        node.children = []
+        losses[node.rows] = as_leaf
 
 
 def _as_nodes(order: list[_GrowingNode], samples: Samples, is_temporal: Flags) -> Nodes:
-    """The arrays of nodes in breadth-first order."""
-    nodes, stats = np.zeros(len(order), NODE), np.empty((len(order), 3))
+    """Convert growing nodes, listed in breadth-first order, to a tree's flat arrays."""
+    nodes = np.zeros(len(order), NODE)
+    stats = np.empty((len(order), 3))
     members: list[tuple[float, bool]] = []
     nodes["column"] = LEAF
     for index, node in enumerate(order):
-        weights, out = samples.weights[node.rows], nodes[index]
+        weights = samples.weights[node.rows]
+        out = nodes[index]
         with np.errstate(over="ignore"):  # the learner measures huge targets in a larger unit
             stats[index] = SquaredError().root_stats(samples.labels[node.rows], weights, 0)
         if not (node.children and node.split):
             continue
         feature, right = node.split.feature, node.split.goes_right
         values = samples.values[feature, node.rows]
-        known, heavier = ~np.isnan(values), weights[right].sum() > weights[~right].sum()
-        out["column"], out["n_children"], out["other_branch"] = feature, 2, heavier
+        known = ~np.isnan(values)
+        heavier = weights[right].sum() > weights[~right].sum()
+        out["column"] = feature
+        out["n_children"] = 2
+        out["other_branch"] = heavier
         out["missing_branch"] = heavier if known.all() else right[known.argmin()]
         if samples.n_categories[feature]:
             categories, firsts = np.unique(values[known], return_index=True)

@@ -26,10 +26,12 @@ from hedgerow.tree.linear.splits import Split
 from hedgerow.tree.regression import RegressionTree, target_moments
 
 _ROWS_PER_NUMBER = 12
-"""Leaving one row out undoes neither the splits nor the choice of terms. That flatters a tree with
-fewer rows than this for each of its numbers, whose intervals then come from inner folds."""
+"""With fewer rows than this for each node and coefficient, intervals come from inner folds.
+Leave-one-out errors would be too small, since they undo neither splits nor the choice of terms."""
 _INNER_FOLDS = 5
+"""Each fold grows a whole linear tree, which is slow, so there are fewer than for other trees."""
 _ROWS_TO_CALIBRATE = 1_000
+"""This many held-out errors are enough for intervals, so no more folds are then grown."""
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -50,19 +52,21 @@ class LinearTreeLearner(Learner):
         check_min_leaf(self.min_leaf)
 
     def _limits(self, evidence: Evidence) -> LinearLimits:
-        total, unit = evidence.samples.weights.sum(), evidence.mean_weight / evidence.row_weight
+        total = evidence.samples.weights.sum()
+        unit = evidence.mean_weight / evidence.row_weight
         min_weight = leaf_weight(self.min_leaf, float(total), unit)
         return LinearLimits(self.max_leaves, self.max_depth, min_weight, self.max_terms)
 
     def splits(self, table: Training, n_leaves: int) -> list[Split | None]:
-        """How each node of the tree of these rows is split, with the candidates that lost.
+        """Grow the tree again, and list each node's split with every feature's gain, or None.
 
         ``n_leaves`` is the size of the fitted tree, which groups or times may have kept smaller.
         """
         rows = count_rows(table.values, table.labels, table.sampling.counts)
         table = in_standard_form(table, rows)
         evidence = evidence_in(samples_of(table), table.sampling, rows.has_repeats)
-        samples, limits = evidence.samples, self._limits(evidence)
+        samples = evidence.samples
+        limits = self._limits(evidence)
         with ThreadPool(self.n_jobs, samples.values.size) as pool:
             found = linear_splits(samples, limits, pool)
             for budget in _budgets_below(found.count(None)):
@@ -78,8 +82,8 @@ class LinearTreeLearner(Learner):
             return self._sized_on_folds(tree, evidence)
         samples = evidence.samples
         n_numbers = len(tree) + len(tree.formulas.terms) + len(tree.formulas.effects)
-        is_flattered = _ROWS_PER_NUMBER * n_numbers > samples.weights.sum()
-        if is_flattered and evidence.held_out_shares(_INNER_FOLDS):
+        is_optimistic = _ROWS_PER_NUMBER * n_numbers > samples.weights.sum()
+        if is_optimistic and evidence.held_out_shares(_INNER_FOLDS):
             return tree.with_bands(self._errors_on_folds(schema, evidence, _ROWS_TO_CALIBRATE))
         predicted = samples.labels - errors
         return tree.with_bands(
@@ -87,24 +91,25 @@ class LinearTreeLearner(Learner):
         )
 
     def _sized_on_folds(self, grown: LinearTree, evidence: Evidence) -> LinearTree:
-        """The tree with the budget of leaves that predicts other groups, or later rows, best.
+        """Choose the number of leaves that best predicts other groups, or later rows, and refit.
 
-        A tree prunes itself by leaving out single rows, which the rest of their group gives away.
+        Pruning by leave-one-out is not enough here: the rest of a row's group leaks its target.
         """
         learners = [replace(self, max_leaves=budget) for budget in _budgets_below(grown.n_leaves)]
         learners.append(self)
-        errors = [each._errors_on_folds(grown.schema, evidence, np.inf) for each in learners]
+        schema = grown.schema
+        errors = [each._errors_on_folds(schema, evidence, np.inf) for each in learners]
         unit = np.abs(errors[0].errors).max() or 1.0
         losses = [np.average((each.errors / unit) ** 2, weights=each.weights) for each in errors]
         best = int(np.argmin(np.round(losses, 9)))
-        tree = (
-            grown if learners[best] is self else learners[best]._tree_of(grown.schema, evidence)[0]
-        )
+        tree = grown if learners[best] is self else learners[best]._tree_of(schema, evidence)[0]
         return tree.with_bands(errors[best])
 
     def _errors_on_folds(self, schema: Schema, evidence: Evidence, enough: float) -> HeldOutErrors:
-        """The errors on the inner folds, of as many as it takes to hold out ``enough`` rows."""
-        samples, parts, n_held = evidence.samples, [], 0
+        """Collect held-out errors from inner folds, stopping once there are ``enough`` rows."""
+        samples = evidence.samples
+        parts = []
+        n_held = 0
         for shares in evidence.held_out_shares(_INNER_FOLDS):
             if n_held >= enough:
                 break
@@ -118,11 +123,12 @@ class LinearTreeLearner(Learner):
         return held_out_errors(values, predicted, targets - predicted, weights, joined(samplings))
 
     def _tree_of(self, schema: Schema, evidence: Evidence) -> tuple[LinearTree, Floats]:
-        """A tree that has no intervals yet, and each row's leave-one-out error."""
+        """Grow a linear tree without intervals, and return it with the leave-one-out errors."""
         samples, row_weight = evidence.samples, evidence.row_weight
         values, targets, weights = samples.values, samples.labels, samples.weights
         mean, unit = target_moments(targets, weights)
-        unit, limits = unit or 1.0, self._limits(evidence)
+        unit = unit or 1.0
+        limits = self._limits(evidence)
         is_temporal = np.array([column.is_temporal for column in schema.features], np.bool_)
         with ThreadPool(self.n_jobs, values.size) as pool:
             nodes, formulas, errors = grow_linear(samples, limits, pool, is_temporal)
@@ -130,7 +136,8 @@ class LinearTreeLearner(Learner):
         splits = RegressionTree(
             schema, nodes, Answers(np.ones((len(nodes.nodes), 1)), no_costs()), routing=ONE_PATH
         )
-        leaves, scaled = splits.leaves_of(values), (targets - mean) / unit
+        leaves = splits.leaves_of(values)
+        scaled = (targets - mean) / unit
         residuals = (targets - formulas.predict(values, leaves)) / unit
         terms = (
             np.bincount(leaves, weights * each, len(splits))
@@ -141,13 +148,13 @@ class LinearTreeLearner(Learner):
         deviations = unit * np.sqrt((squares - means**2).clip(0))
         stats = np.column_stack([rescaled(sums[:, 0], row_weight), mean + unit * means, deviations])
         unknown = np.full((len(values), len(splits)), np.nan)
-        answers = np.where(
+        outputs = np.where(
             splits.is_leaf, formulas.predict(unknown, np.arange(len(splits))), stats[:, 1]
         )
         tree = LinearTree(
             schema,
             nodes._replace(stats=stats),
-            Answers(answers[:, None].copy(), no_costs()),
+            Answers(outputs[:, None].copy(), no_costs()),
             routing=ONE_PATH,
             row_weight=row_weight,
             formulas=formulas,
@@ -166,19 +173,18 @@ def _term_variances(formulas: Formulas, samples: Samples, leaves: Ints, unit: fl
     """For each feature, the weighted sum of squares of its terms about their means in each leaf."""
     totals = np.zeros(len(samples.values))
     for leaf in np.unique(leaves).tolist():
-        rows, formula = np.flatnonzero(leaves == leaf), formulas[leaf]
-        weights, added = samples.weights[rows], dict[int, Floats]()
+        rows = np.flatnonzero(leaves == leaf)
+        formula = formulas[leaf]
+        weights = samples.weights[rows]
+        added = dict[int, Floats]()
         for term in formula.terms:
             codes = samples.values[term["feature"], rows].clip(term["low"], term["high"])
-            added[term["feature"]] = np.nan_to_num(codes - term["if_missing"]) * (
-                term["coefficient"] / term["unit"]
-            )
+            slope = term["coefficient"] / term["unit"]
+            added[term["feature"]] = np.nan_to_num(codes - term["if_missing"]) * slope
         for feature, category, effect in formula.effects.tolist():
-            added[feature] = added.get(feature, 0) + effect * (
-                samples.values[feature, rows] == category
-            )
+            has_category = samples.values[feature, rows] == category
+            added[feature] = added.get(feature, 0) + effect * has_category
         for feature, amounts in added.items():
-            totals[feature] += (
-                weights * ((amounts - np.average(amounts, weights=weights)) / unit) ** 2
-            ).sum()
+            centred = amounts - np.average(amounts, weights=weights)
+            totals[feature] += (weights * (centred / unit) ** 2).sum()
     return totals

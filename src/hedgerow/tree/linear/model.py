@@ -19,14 +19,14 @@ from hedgerow.tree.regression import NumberNode, RegressionTree
 
 @dataclass(frozen=True, repr=False)
 class LinearNode(NumberNode):
-    """A node of a linear tree, with these beside a ``NumberNode``'s attributes.
+    """A node of a linear tree, which adds these attributes to ``NumberNode``.
 
     Attributes
     ----------
     formula : Formula
-        A leaf's ``intercept``, ``terms`` and ``effects``, and its answer's ``low`` and ``high``.
+        A leaf's ``intercept``, ``terms`` and ``effects``, and its output's ``low`` and ``high``.
     output : float
-        An inner node's mean, or a leaf's answer for a row whose values are all missing.
+        An inner node's mean, or a leaf's prediction for a row whose values are all missing.
     """
 
     tree: "LinearTree"
@@ -81,7 +81,7 @@ class LinearTree(RegressionTree):
 
     @property
     def leaves(self) -> list[LinearNode]:
-        """In the order of their numbers."""
+        """The leaf nodes, in the order of their numbers."""
         return list(map(self.node, np.argsort(self.leaf_numbers)[-self.n_leaves :].tolist()))
 
     @property
@@ -90,15 +90,15 @@ class LinearTree(RegressionTree):
         return np.array([len(each.terms) + len({*each.effects["feature"]}) for each in formulas])
 
     def predict(self, values: Floats, with_probabilities: bool, n_jobs: int | None) -> Predictions:
-        answers = self.formulas.predict(values, self.leaves_of(values))
-        return Predictions(np.zeros(len(answers), np.int64), answers[:, None])
+        outputs = self.formulas.predict(values, self.leaves_of(values))
+        return Predictions(np.zeros(len(outputs), np.int64), outputs[:, None])
 
     def interval(
         self, values: Floats, coverage: float, n_jobs: int | None, with_spread: bool = True
     ) -> Floats:
-        """Where clipping changed an answer, the range also covers that of the unclipped formula.
+        """Compute prediction intervals, widened to cover the unclipped formula where it differs.
 
-        Nothing in the training rows says which of the two is right.
+        Nothing in the training rows says whether the clipped or the unclipped prediction is right.
         """
         bounds = super().interval(values, coverage, n_jobs, with_spread)
         if self.bands.n_errors is None:  # a format 2 file keeps the ranges that it gave
@@ -113,9 +113,8 @@ class LinearTree(RegressionTree):
         yield from super().text_lines()
         if len(self.formulas.effects):
             yield "A number before [a category] is added for rows of that category."
-        if leaves := [
-            leaf for leaf in self.leaves if len(leaf.formula.terms) + len(leaf.formula.effects)
-        ]:
+        leaves = [leaf for leaf, size in zip(self.leaves, self.n_terms, strict=True) if size]
+        if leaves:
             yield "Each formula keeps its inputs, and then its answer, within these ranges:"
             yield from (
                 f"  [{leaf.number}] {limits_text(leaf.formula, self.schema)}" for leaf in leaves

@@ -29,49 +29,56 @@ from hedgerow.tree.linear.columns import (
     gram_of,
     most_promising,
 )
-from hedgerow.tree.linear.stepwise import (
-    Selection,
-    combine,
-    leverages,
-    new_selection,
-    select,
-)
+from hedgerow.tree.linear.stepwise import Selection, combine, leverages, new_selection, select
 
 _SHORTLIST = 40
+"""Each round considers this many new columns, which keeps the Gram matrix small."""
 _SPARE_COLUMNS = 12
-"""A formula has at most this many more numbers than it may have terms."""
-_COLUMN_COST, _INHERITED_COST = 1.5, 0.5
+"""A formula may have this many more coefficients than ``max_terms``, since one categorical term may
+need several."""
+_COLUMN_COST = 1.5
+"""The residual variances that a column must save. A useless one saves 1 on average."""
+_INHERITED_COST = 0.5
+"""A column of the parent's formula costs less, so that the leaves' formulas resemble each other."""
 _MIN_SHARE = 0.001
-"""However many the rows, a column must remove this share of the RSS to be worth reading."""
+"""A column must remove this share of the residual sum of squares (RSS) to be worth reading."""
 _LONG_SHARE = 0.01
-"""Without ``max_terms``, each term beyond the usual number must remove this share more."""
-_NUMERIC_RIDGE, _EFFECT_RIDGE = 10.0, 4.0
-"""In rows, where a formula explains nothing. They fall with the share that is unexplained."""
-_SPLIT_LUCK = 8.0
-"""Times ln(n): what a child is taken to gain on its parent just because its split was the best."""
+"""Without ``max_terms``, each term beyond ``USUAL_TERMS`` must remove this share more, so that
+formulas stay short."""
+_NUMERIC_RIDGE = 10.0
+"""The ridge penalty on a numeric column, in rows. It is scaled by the share of the variance that is
+unexplained, so that an exact law is not shrunk."""
+_EFFECT_RIDGE = 4.0
+"""The ridge penalty on a category's effect, in rows, which is scaled in the same way."""
+_SPLIT_CHANCE_GAIN = 8.0
+"""A child is assumed to gain this times ln(n) on its parent just because its split was the best."""
 _LEAST_NOISE = 1e-13
-"""The first round's ridge is only enough to keep a pivot from being 0."""
+"""The factor on the first round's ridge penalties: only enough to keep a pivot from being 0."""
 _BACKWARD_COST = 1.0
-"""Times ln(n): a search that starts from all the numbers has more chances to fit noise."""
+"""A backward search is charged this times ln(n), since it has more chances to fit noise."""
 _MAX_SHRINKAGE = 0.5
+"""A node's target moves at most this share of the way toward its parent's predictions."""
 _MAX_LEVERAGE = 0.8
+"""The cap on a row's leverage, so that a row that is fitted exactly has a finite held-out error."""
 
 
 class Fit(NamedTuple):
+    """One node's fitted regression, on standardised columns."""
+
     columns: DesignColumns
     chosen: Ints
     coefficients: Floats
-    """For the design of the chosen columns, so the intercept comes first."""
+    """The intercept, and then the coefficient of each chosen column."""
     predictions: Floats
     leverages: Floats
-    """For each row, per unit of its weight."""
+    """Each row's leverage, per unit of its weight."""
     promising: Ints
-    """All columns of any use, the best first."""
+    """The columns that correlate with the residuals, the strongest first."""
     optimism: float
-    """The number of rows' squared errors that choosing its terms hides from leave-one-out."""
+    """The squared error, in rows' worth, that the choice of terms hides from leave-one-out."""
 
     def held_out(self, residuals: Floats, weights: Floats) -> Floats:
-        """What each residual would be without this much of its own row's weight in the fit."""
+        """Compute leave-one-out residuals, with this much of each row's weight left out."""
         return residuals / (1 - np.minimum(self.leverages * weights, _MAX_LEVERAGE))
 
 
@@ -80,15 +87,16 @@ def log_rows(weight: float) -> float:
 
 
 def search_cost(n_choices: int | Ints) -> Floats:
-    """What the best of many useless choices gains, beyond the best of a few dozen."""
+    """The extra cost of picking the best of many choices: what chance gains beyond 32 of them."""
     return 2 * np.log(np.maximum(n_choices / 32, 1))
 
 
 def term_cost(weight: float) -> float:
+    """The residual variances that a new term must save: 0.7 of the BIC's ln(n)."""
     return 0.7 * log_rows(weight)
 
 
-def spread(values: Floats, weights: Floats) -> float:
+def sum_of_squares(values: Floats, weights: Floats) -> float:
     """The weighted sum of squares about the mean."""
     centred = values - (weights * values).sum() / weights.sum()
     return float((weights * centred * centred).sum())
@@ -97,9 +105,15 @@ def spread(values: Floats, weights: Floats) -> float:
 def fit_formula(
     samples: Samples, parent: Fit | None, prior: Floats | None, max_terms: int | None
 ) -> Fit:
-    """Fit a node's rows, given its parent's fit and that fit's predictions for these rows."""
-    y, weights, columns = samples.labels, samples.weights, columns_of(samples)
-    weight, variation = float(weights.sum()), max(spread(y, weights), 1e-300)
+    """Fit a node's formula by stepwise ridge regression, shrunk toward its parent's.
+
+    ``prior`` is the parent's predictions for these rows. The root has neither.
+    """
+    y = samples.labels
+    weights = samples.weights
+    columns = columns_of(samples)
+    weight = float(weights.sum())
+    variation = max(sum_of_squares(y, weights), 1e-300)
     inherited = np.zeros(0, np.int64) if parent is None else parent.chosen
 
     def regress(kept: Ints, residuals: Floats, target: Floats, ridges: Floats) -> Fit:
@@ -114,17 +128,19 @@ def fit_formula(
 
     change = y if prior is None else y - prior
     ridges = np.where(columns.categories == NUMERIC, _NUMERIC_RIDGE, _EFFECT_RIDGE)
-    first = regress(
-        general_columns(columns, samples) if parent is None else inherited,
-        change,
-        y,
-        _LEAST_NOISE * ridges,
-    )
-    residuals, target = y - first.predictions, y
-    rss, size = spread(residuals, weights), len(first.chosen)
+    starting = general_columns(columns, samples) if parent is None else inherited
+    first = regress(starting, change, y, _LEAST_NOISE * ridges)
+    residuals = y - first.predictions
+    target = y
+    rss = sum_of_squares(residuals, weights)
+    size = len(first.chosen)
     if prior is not None:
-        luck = (size + _SPLIT_LUCK * log_rows(weight)) * rss / max(weight - size - 1, 1)
-        shrinkage = luck / max(spread(change, weights) - rss, luck / _MAX_SHRINKAGE, 1e-300)
+        chance_gain = (
+            (size + _SPLIT_CHANCE_GAIN * log_rows(weight)) * rss / max(weight - size - 1, 1)
+        )
+        shrinkage = chance_gain / max(
+            sum_of_squares(change, weights) - rss, chance_gain / _MAX_SHRINKAGE, 1e-300
+        )
         target = y - shrinkage * (change - np.average(change, weights=weights))
     # Columns that nearly cancel need large coefficients, which the usual ridge would crush.
     is_number = columns.categories[first.chosen] == NUMERIC
@@ -145,7 +161,7 @@ def expected_error(fit: Fit, rss: float, weight: float, n_features: int) -> floa
 
 
 def _optimism(n_features: int, weight: float) -> float:
-    """Estimate the rows' squared errors that choosing among useless features seems to save.
+    """Estimate the rows' worth of squared error that choosing among useless features hides.
 
     It is twice the search degrees of freedom of Tibshirani (2015).
     """
@@ -154,26 +170,26 @@ def _optimism(n_features: int, weight: float) -> float:
 
 
 def is_allowed(features: Ints, max_terms: int | None) -> bool:
-    """Whether a formula may have a column of each of these features, which may repeat."""
+    """Whether columns of these features, which may repeat, fit in a formula of ``max_terms``."""
     return max_terms is None or (
         len(np.unique(features)) <= max_terms and len(features) <= max_terms + _SPARE_COLUMNS
     )
 
 
 def _stepwise(gram: Floats, rules: Selection, is_number: Flags) -> tuple[Floats, Ints]:
-    """Search from no columns and from all the numbers, and prefer the second if clearly better.
+    """Select columns both forward and backward, and keep the backward result if clearly better.
 
     Returns the swept matrix, and the positions of the constant, the chosen columns and the target.
     """
     weight = gram[0, 0]
     backward = rules._replace(starting=1 + np.flatnonzero(is_number))
     results = []
-    for search, handicap in (rules, 0.0), (backward, _BACKWARD_COST * log_rows(weight)):
+    for search, extra_cost in (rules, 0.0), (backward, _BACKWARD_COST * log_rows(weight)):
         swept = gram.copy()
         jit.expect(gram.size * (10 + len(search.starting)))
         rss, cost = run(select, swept, search)
         used = np.append(np.flatnonzero(rules.chosen), len(gram) - 1)
-        score = weight * math.log(rss / max(weight - len(used) + 1, 1)) + cost + handicap
+        score = weight * math.log(rss / max(weight - len(used) + 1, 1)) + cost + extra_cost
         results.append((score, swept, used))
     return min(results, key=lambda result: result[0])[1:]
 
@@ -181,9 +197,13 @@ def _stepwise(gram: Floats, rules: Selection, is_number: Flags) -> tuple[Floats,
 def fit_from(
     samples: Samples, columns: DesignColumns, chosen: Ints, swept: Floats, promising: Ints
 ) -> Fit:
-    """Apply a regression to the rows. ``swept`` covers the constant, ``chosen`` and the target."""
+    """Build a ``Fit``, with predictions and leverages, from a solved regression.
+
+    ``swept`` is the swept Gram matrix of the constant, the ``chosen`` columns and the target.
+    """
     design = design_of(columns, chosen, samples.values, samples.labels)
-    used, coefficients = np.arange(len(chosen) + 1), swept[-1, :-1]
+    used = np.arange(len(chosen) + 1)
+    coefficients = swept[-1, :-1]
     return Fit(
         columns,
         chosen,
@@ -198,16 +218,20 @@ def fit_from(
 def _selection(
     samples: Samples, columns: DesignColumns, listed: Ints, inherited: Ints, max_terms: int | None
 ) -> Selection:
-    """What the parent uses comes cheap, so that the leaves' formulas resemble each other."""
-    weight, features = float(samples.weights.sum()), columns.features[listed]
+    """Set the costs and limits for a stepwise search among the ``listed`` columns.
+
+    The columns and features that the parent's formula uses cost less.
+    """
+    weight = float(samples.weights.sum())
+    features = columns.features[listed]
     new_costs = _COLUMN_COST + search_cost(samples.n_categories[features])
     costs = np.where(np.isin(listed, inherited), _INHERITED_COST, new_costs)
-    opening = max(term_cost(weight) - _COLUMN_COST, 0) + search_cost(len(samples.values))
+    first_column_cost = max(term_cost(weight) - _COLUMN_COST, 0) + search_cost(len(samples.values))
     surcharge = _LONG_SHARE * weight if max_terms is None else 0.0
     max_terms = len(listed) if max_terms is None else max_terms
     return new_selection(
         np.maximum(costs, _MIN_SHARE * weight),
-        np.where(np.isin(features, columns.features[inherited]), 0.0, opening),
+        np.where(np.isin(features, columns.features[inherited]), 0.0, first_column_cost),
         np.searchsorted(features, features),
         max_terms,
         max_terms + _SPARE_COLUMNS,

@@ -14,15 +14,17 @@ from hedgerow._runtime import jit
 from hedgerow._runtime.jit import Floats, run
 from hedgerow.tree.grow.workspace import Samples
 from hedgerow.tree.linear.columns import general_columns, gram_of
-from hedgerow.tree.linear.regression import Fit, fit_from, is_allowed, spread
+from hedgerow.tree.linear.regression import Fit, fit_from, is_allowed, sum_of_squares
 from hedgerow.tree.linear.stepwise import sweep_all
 
-_LEAST_PENALTY, _PENALTY_STEP = 0.1, 4.0
-"""In rows. The penalties that are tried rise by this factor, up to the weight of all the rows."""
+_LEAST_PENALTY = 0.1
+"""The smallest ridge penalty that is tried, in rows."""
+_PENALTY_STEP = 4.0
+"""The penalties rise by this factor, up to the weight of all the rows."""
 _MARGIN = 0.02
 """A formula of every column is long, so it must explain this share more of the variance."""
-_LUCK = 5.0
-"""The rows' squared errors that it may seem to save on the mean by chance."""
+_CHANCE_GAIN = 5.0
+"""The formula must beat the mean by this many rows' squared errors, which chance might save."""
 
 
 class _Ridge(NamedTuple):
@@ -37,10 +39,12 @@ class _Ridge(NamedTuple):
 def better_ridge(
     samples: Samples, root: Fit, tree_error: float, max_terms: int | None
 ) -> Fit | None:
-    """Fit all the general columns, if that clearly beats the mean and a tree's expected error."""
+    """Fit a ridge regression on the general columns, or None unless it beats the tree and mean."""
     weight = float(samples.weights.sum())
-    variance = spread(samples.labels, samples.weights) / weight
-    to_beat = min(tree_error - _MARGIN * variance, variance * (1 - max(_MARGIN, _LUCK / weight)))
+    variance = sum_of_squares(samples.labels, samples.weights) / weight
+    to_beat = min(
+        tree_error - _MARGIN * variance, variance * (1 - max(_MARGIN, _CHANCE_GAIN / weight))
+    )
     general = general_columns(root.columns, samples)
     if to_beat <= 0 or not is_allowed(root.columns.features[general], max_terms):
         return None

@@ -10,32 +10,38 @@ import math
 import numpy as np
 
 from hedgerow._runtime.jit import Flags, Floats
+from hedgerow.schema import SECONDS_A_DAY
 from hedgerow.tree.grow.workspace import Samples
 from hedgerow.tree.linear.columns import NUMERIC
 from hedgerow.tree.linear.formulas import EFFECT, TERM, Formula, Formulas
-from hedgerow.tree.linear.regression import Fit, spread
+from hedgerow.tree.linear.regression import Fit, sum_of_squares
 
-_DAY = 86_400.0
+_DAY = float(SECONDS_A_DAY)
 _TOLERANCE = 1.005
-"""The factor by which rounding may raise the RSS."""
+"""Rounding may raise the residual sum of squares (RSS) by this factor, which no user notices."""
 _NEGLIGIBLE = 1e-6
 """An RSS of this share of the target's variation never calls for more than four digits."""
 _MOST_DIGITS = 12
 
 
 def rounded_formula(fit: Fit, samples: Samples, scale: float, is_temporal: Flags) -> Formula:
-    """``samples`` has the user's targets, and ``fit`` saw them centred and divided by ``scale``."""
+    """Convert a fit to a formula in the user's units, with as few digits as keep it accurate.
+
+    ``samples`` has the user's targets, and ``fit`` saw them centred and divided by ``scale``.
+    """
     y, weights = samples.labels, samples.weights
 
     def rounded_to(digits: int) -> tuple[Formula, Floats, float]:
         formula = _terms(fit, scale, is_temporal, digits)
-        residuals = y - answers(formula, samples)
-        return formula, residuals, spread(residuals / scale, weights)
+        residuals = y - formula_predictions(formula, samples)
+        return formula, residuals, sum_of_squares(residuals / scale, weights)
 
     allowed = _TOLERANCE * rounded_to(_MOST_DIGITS)[2]
     for digits in range(3, _MOST_DIGITS + 1):
         formula, residuals, rss = rounded_to(digits)
-        if rss <= allowed or (digits > 3 and rss <= _NEGLIGIBLE * spread(y / scale, weights)):
+        if rss <= allowed or (
+            digits > 3 and rss <= _NEGLIGIBLE * sum_of_squares(y / scale, weights)
+        ):
             break
     low, high = float(y.min()), float(y.max())
     if low == high:
@@ -46,24 +52,28 @@ def rounded_formula(fit: Fit, samples: Samples, scale: float, is_temporal: Flags
     return formula._replace(intercept=intercept + 0.0, low=low, high=high)
 
 
-def answers(formula: Formula, samples: Samples) -> Floats:
+def formula_predictions(formula: Formula, samples: Samples) -> Floats:
     return Formulas.of([formula]).predict(samples.values, np.zeros(len(samples.labels), np.int64))
 
 
 def _terms(fit: Fit, scale: float, is_temporal: Flags, digits: int) -> Formula:
-    """The formula without its intercept, and with no bounds on its answer."""
+    """Round a fit's terms and effects to ``digits``, as a formula with no intercept or bounds."""
     terms, effects = [], []
     for column, coefficient in zip(fit.chosen, scale * fit.coefficients[1:], strict=True):
         feature, category, low, high, mean, deviation = (a[column].item() for a in fit.columns)
         if category != NUMERIC:
             effects.append((feature, category, float(f"{coefficient:.{digits}g}")))
             continue
-        decimals, origin, unit = _decimals(high - low), 0.0, 1.0
+        decimals = _decimals(high - low)
+        origin = 0.0
+        unit = 1.0
         if is_temporal[feature]:
-            origin, unit = low // _DAY * _DAY, _DAY
+            origin = low // _DAY * _DAY
+            unit = _DAY
         if is_temporal[feature] and high - low > 600:
             step = _DAY if high - low > 10 * _DAY else 60.0
-            low, high, fill = low // step * step, -(-high // step) * step, round(mean / step) * step
+            low, high = low // step * step, -(-high // step) * step
+            fill = round(mean / step) * step
         else:
             low, high = _outward(low, high, decimals)
             fill = round(round(mean, decimals + 6), decimals) + 0.0  # halves all go one way
@@ -78,6 +88,8 @@ def _decimals(size: float) -> int:
 
 
 def _outward(low: float, high: float, decimals: int) -> tuple[float, float]:
-    below, above, step = round(low, decimals), round(high, decimals), 10.0**-decimals
+    below = round(low, decimals)
+    above = round(high, decimals)
+    step = 10.0**-decimals
     below, above = below - step * (below > low), above + step * (above < high)
     return round(below, decimals) + 0.0, round(above, decimals) + 0.0

@@ -19,9 +19,10 @@ from numpy.typing import NDArray
 from hedgerow._runtime import jit
 from hedgerow._runtime.jit import Flags, Floats, Ints, helper, kernel, run
 from hedgerow._runtime.threads import ThreadPool
+from hedgerow.tree.criteria.deviance import PRIOR_ROWS
 from hedgerow.tree.grow.workspace import Samples
 from hedgerow.tree.linear.columns import design_of
-from hedgerow.tree.linear.regression import Fit, log_rows, search_cost, spread, term_cost
+from hedgerow.tree.linear.regression import Fit, log_rows, search_cost, sum_of_squares, term_cost
 from hedgerow.tree.linear.stepwise import (
     USUAL_TERMS,
     Selection,
@@ -32,31 +33,40 @@ from hedgerow.tree.linear.stepwise import (
 )
 
 Bins = NDArray[np.int32]
-"""Of shape (n_features, n_rows): 0 for a missing value, else 1 plus its category or quantile."""
+"""The bin of each feature and row: 0 for a missing value, else 1 plus its category or quantile."""
 
-_BINS, _GROUPS = 256, 8
+_BINS = 256
+"""A numeric feature is cut into at most this many quantiles, once for the whole tree."""
+_GROUPS = 8
+"""A node merges the bins into about this many groups, since each cut costs two regressions."""
 _MAX_FEATURES = 32
-"""Of more than this, those in the formula and those with the best steps are tried."""
+"""At most this many features are tried for a split, to bound the time: those in the formula, then
+those with the largest step in the residuals."""
 _WORKING_COLUMNS = 14
+"""Splits are scored by regressions on about this many columns, to keep Gram matrices small."""
 _SPLIT_COST = 2.0
-"""Times ln(n). A set of categories costs 1 more for each category beyond two."""
+"""A split costs this times ln(n) in the BIC. A set of categories costs 1 more for each category
+beyond two."""
 _TIE = 1e-6
+"""Scores and weights this close count as equal, so that rounding error decides no split."""
 
 
 class Split(NamedTuple):
     feature: int
     goes_right: Flags
-    """For each of the node's rows."""
+    """Whether each of the node's rows goes right."""
     saved: float
-    """The RSS that it removes."""
+    """The residual sum of squares (RSS) that the split removes."""
     gains: dict[int, float]
     """For each feature that was tried, how far its best split lowers the BIC."""
 
 
 class _Grouping(NamedTuple):
+    """One feature's bins merged into a few ordered groups, between which a split may cut."""
+
     feature: int
     group_of: Ints
-    """For each bin. Missing values are group 0."""
+    """The group of each bin. Missing values are group 0."""
     step: float
     """The RSS that the best step in the residuals would remove."""
     cost: float
@@ -84,8 +94,9 @@ def split_cost(weight: float, n_features: int) -> float:
 def best_split(
     samples: Samples, bins: Bins, fit: Fit, min_leaf: float, max_terms: int | None, pool: ThreadPool
 ) -> Split | None:
-    """The best split of a node's rows, if any is worth its cost."""
-    weights, weight = samples.weights, float(samples.weights.sum())
+    """Find the split after which two formulas fit a node best, or None if none pays its cost."""
+    weights = samples.weights
+    weight = float(samples.weights.sum())
     excess = weights * (samples.labels - fit.predictions)
     groupings = [
         _group(feature, bins[feature], weights, excess, n_categories > 0)
@@ -96,7 +107,8 @@ def best_split(
         used = set(fit.columns.features[fit.chosen])
         groupings.sort(key=lambda g: (g.feature not in used, -np.float32(g.step)))
         del groupings[_MAX_FEATURES:]
-    design, log_n = _working_design(samples, fit), log_rows(weight)
+    design = _working_design(samples, fit)
+    log_n = log_rows(weight)
     costs = np.full(len(design) - 2, term_cost(weight))
 
     def rules() -> Selection:
@@ -105,7 +117,10 @@ def best_split(
         return selection._replace(starting=1 + np.arange(len(costs)))
 
     def regress(groups: Ints, n_groups: int) -> tuple[float, float, list[Floats]]:
-        rss, cost, predictions, selection = 0.0, 0.0, [], rules()
+        rss = 0.0
+        cost = 0.0
+        predictions = []
+        selection = rules()
         for gram in gram_matrices(design, weights, groups, n_groups):
             more_rss, more_cost = run(select, gram, selection)
             used = np.flatnonzero(selection.chosen)
@@ -130,15 +145,16 @@ def best_split(
     grouping, (_, cut, missing_right) = next(
         pair for pair in zip(groupings, scores, strict=True) if pair[1][0] <= least + _TIE * weight
     )
-    feature, groups = grouping.feature, grouping.group_of[bins[grouping.feature]]
+    feature = grouping.feature
+    groups = grouping.group_of[bins[grouping.feature]]
     goes_right = np.where(groups == 0, missing_right, groups > cut)
     after, _, sides = regress(goes_right.astype(np.int64), 2)
     if samples.n_categories[feature]:  # the first category goes left, so the tree reads in order
         goes_right ^= goes_right[np.nanargmin(samples.values[feature])]
     else:
         left, right = ((samples.labels - side) ** 2 for side in sides)
-        regrets = (left - right) / (after / weight * log_n)
-        _move_threshold(samples.values[feature], weights, regrets, min_leaf, goes_right)
+        extra_losses = (left - right) / (after / weight * log_n)
+        _move_threshold(samples.values[feature], weights, extra_losses, min_leaf, goes_right)
     gains = {
         each.feature: float(to_beat - bic)
         for each, (bic, _, _) in zip(groupings, scores, strict=True)
@@ -147,7 +163,7 @@ def best_split(
 
 
 def _quantiles(weights: Floats, count: int) -> Ints:
-    """For each of some ordered levels, the quantile that its middle falls in."""
+    """Assign ordered levels with these weights to ``count`` quantiles, each by its middle."""
     middles = (np.cumsum(weights) - weights / 2) / weights.sum()
     return np.minimum((middles * count + _TIE).astype(np.int64), count - 1)
 
@@ -155,13 +171,14 @@ def _quantiles(weights: Floats, count: int) -> Ints:
 def _group(
     feature: int, bins: Bins, weights: Floats, excess: Floats, is_categorical: bool
 ) -> _Grouping:
-    """Cut a feature's bins at some quantiles, and at the best step in the residuals."""
+    """Merge a feature's bins into groups, cut at quantiles and at the residuals' best step."""
     sizes, sums = np.bincount(bins, weights).astype(float), np.bincount(bins, excess)
-    group_of, order = np.zeros(len(sizes), np.int64), 1 + np.flatnonzero(sizes[1:])
+    group_of = np.zeros(len(sizes), np.int64)
+    order = 1 + np.flatnonzero(sizes[1:])
     if len(order) < 2:
         return _Grouping(feature, group_of, 0.0, 0.0)
     if is_categorical:
-        keys = (sums[order] / (sizes[order] + 5)).round(9)
+        keys = (sums[order] / (sizes[order] + PRIOR_ROWS)).round(9)
         order = order[np.argsort(keys, kind="stable")]
     sizes, sums = sizes[order], sums[order]
     left, right = np.cumsum(sizes)[:-1], np.cumsum(sizes[::-1])[-2::-1]
@@ -175,8 +192,9 @@ def _group(
 
 
 def _working_design(samples: Samples, fit: Fit) -> Floats:
-    """The node's terms, then the most promising other columns."""
-    columns, terms = fit.columns, np.unique(fit.columns.features[fit.chosen])
+    """Build the small design that scores splits: the node's terms, then other promising columns."""
+    columns = fit.columns
+    terms = np.unique(fit.columns.features[fit.chosen])
     others = fit.promising[~np.isin(columns.features[fit.promising], terms)]
     which = np.append(fit.chosen, others[: max(_WORKING_COLUMNS - len(terms), 2)])
     design = design_of(columns, which, samples.values, samples.labels)
@@ -188,7 +206,7 @@ def _working_design(samples: Samples, fit: Fit) -> Floats:
     if len(merged) > USUAL_TERMS:
         sums = [combine(design, part, fit.coefficients[part]) for part in parts]
         order = np.argsort(
-            [-np.float32(spread(each, samples.weights)) for each in sums], kind="stable"
+            [-np.float32(sum_of_squares(each, samples.weights)) for each in sums], kind="stable"
         )
         rest = np.concatenate([parts[index] for index in order[USUAL_TERMS - 1 :]])
         merged = [merged[index] for index in order[: USUAL_TERMS - 1]]
@@ -200,7 +218,7 @@ def _working_design(samples: Samples, fit: Fit) -> Floats:
 def _best_cut(
     grams: Floats, min_leaf: float, rules: Selection, scratch: Floats
 ) -> tuple[float, int, bool]:
-    """The least BIC, the last group on its left, and whether its missing values go right.
+    """Find the best cut between groups: its BIC, last left group, and whether missing goes right.
 
     ``grams[0]`` is that of the missing values. The rest are running sums over the other groups.
     """
@@ -223,21 +241,27 @@ def _best_cut(
 
 @helper
 def _mix(grams: Floats, cut: int, head: float, known: float, missing: float, out: Floats) -> None:
-    """A weighted sum of three matrices: those up to a cut, of all known values, and of the rest."""
+    """Set ``out`` to the Gram matrix of one side of a cut, as a weighted sum of three matrices.
+
+    ``head`` weighs the groups up to the cut, ``known`` all groups, and ``missing`` missing values.
+    """
     for i in range(len(out)):
         for j in range(i + 1):
             out[i, j] = head * grams[cut, i, j] + known * grams[-1, i, j] + missing * grams[0, i, j]
 
 
 def _move_threshold(
-    values: Floats, weights: Floats, regrets: Floats, min_leaf: float, goes_right: Flags
+    values: Floats, weights: Floats, extra_losses: Floats, min_leaf: float, goes_right: Flags
 ) -> None:
-    """Move the cut to the least sum of the left rows' ``regrets``, if that saves more than 1."""
+    """Move a numeric split to where the two formulas fit best, by changing ``goes_right``.
+
+    ``extra_losses`` is what each row loses by going left. The move must save more than 1 in all.
+    """
     missing = np.isnan(values)
     level_of = np.unique(values[~missing], return_inverse=True)[1]
     left = np.cumsum(np.bincount(level_of, weights[~missing]))[:-1]
     left += weights[missing & ~goes_right].sum()
-    losses = np.cumsum(np.bincount(level_of, (weights * regrets)[~missing]))[:-1]
+    losses = np.cumsum(np.bincount(level_of, (weights * extra_losses)[~missing]))[:-1]
     losses[np.minimum(left, weights.sum() - left) < min_leaf - 2 * _TIE] = np.inf
     if losses[level_of[~goes_right[~missing]].max()] - losses.min() > 1:
         goes_right[~missing] = level_of > np.argmax(losses <= losses.min() + _TIE)

@@ -18,21 +18,23 @@ from hedgerow._runtime.jit import Flags, Floats, Ints, helper, inline, kernel, r
 from hedgerow._runtime.threads import slices
 
 USUAL_TERMS = 12
-"""The length of a formula that is still easy to read."""
+"""The most terms in a formula that is still easy to read."""
 _COLLINEAR = 1e-11
-"""A column stays out if no more than this much of it is unexplained. Columns are of size 1."""
+"""A standardised column stays out if the chosen ones leave at most this share of it unexplained."""
 _EXACT = 1e-11
-"""Added to the target's mean square, which is about 1, to drown rounding error."""
+"""This is added to the target's mean square, which is about 1, to drown rounding error."""
 _TIE = 1 + 1e-6
+"""A later column must beat an earlier one by this factor, so that rounding error decides nothing.
+"""
 
 
 class Selection(NamedTuple):
     """The rules of a stepwise regression, and its working arrays. All are indexed by column."""
 
     costs: Floats
-    """How many times the residual variance the column must save."""
-    openings: Floats
-    """And how many more, if it is the only column of its term."""
+    """The number of residual variances that each column must save to be chosen."""
+    term_costs: Floats
+    """The further cost of each column if it is the only one of its term."""
     terms: Ints
     """The term that the column is part of, numbered below the number of columns."""
     max_terms: int
@@ -40,9 +42,9 @@ class Selection(NamedTuple):
     chosen: Flags
     sizes: Ints
     """For each term, the number of its columns that are chosen."""
-    floors: Floats
+    min_pivots: Floats
     surcharge: float = 0.0
-    """What each term costs on top, once a formula has ``USUAL_TERMS`` others."""
+    """The further cost of a term once the formula has ``USUAL_TERMS`` others."""
     starting: Ints = np.zeros(0, np.int64)
     """The columns that go in before the search begins, as far as the rows allow.
 
@@ -52,13 +54,13 @@ class Selection(NamedTuple):
 
 
 def new_selection(
-    costs: Floats, openings: Floats, terms: Ints, max_terms: int, max_columns: int
+    costs: Floats, term_costs: Floats, terms: Ints, max_terms: int, max_columns: int
 ) -> Selection:
-    """The arrays come without places for the constant and the target."""
+    """Build a ``Selection`` from arrays that have an item for each input column only."""
     size = len(costs) + 1
     return Selection(
         np.append(0.0, costs),
-        np.append(0.0, openings),
+        np.append(0.0, term_costs),
         np.append(0, terms),
         max_terms,
         max_columns,
@@ -72,14 +74,18 @@ def gram_matrices(design: Floats, weights: Floats, groups: Ints, n_groups: int) 
     """The Gram matrix of each group of rows. Only the lower triangles are right."""
     size = len(design)
     jit.expect(design.size * size / 2)
-    grams, row = np.zeros((n_groups, size, size)), np.empty(size)
+    grams = np.zeros((n_groups, size, size))
+    row = np.empty(size)
     for part in slices(len(weights), 1 + 200_000_000 // size**2):
         run(_add_products, design, weights, groups, part.start, part.stop, row, grams)
     return grams
 
 
 def combine(design: Floats, used: Ints, coefficients: Floats) -> Floats:
-    """A product of a vector and a matrix that, unlike BLAS, sums in one order on every CPU."""
+    """Sum the ``used`` columns of a design, each times its coefficient.
+
+    Unlike BLAS, this adds in the same order on every CPU.
+    """
     total = np.zeros(design.shape[1])
     for column, coefficient in zip(used, coefficients, strict=True):
         total += coefficient * design[column]
@@ -88,7 +94,8 @@ def combine(design: Floats, used: Ints, coefficients: Floats) -> Floats:
 
 def leverages(design: Floats, swept: Floats, used: Ints) -> Floats:
     """The diagonal of the hat matrix, per unit of each row's weight."""
-    out, step = np.zeros(design.shape[1]), 1 + 100_000_000 // len(used) ** 2
+    out = np.zeros(design.shape[1])
+    step = 1 + 100_000_000 // len(used) ** 2
     jit.expect(len(out) * len(used) ** 2 / 2)
     for part in slices(len(out), step):
         run(_add_leverages, design, swept, used, part.start, part.stop, out)
@@ -125,14 +132,17 @@ def _add_products(
 
 @kernel
 def select(gram: Floats, rules: Selection) -> tuple[float, float]:
-    """Sweep the columns that are worth their cost. Returns the RSS, and the sum of those costs.
+    """Run a stepwise regression on a Gram matrix in place. Returns the RSS and the total cost.
 
     It starts from the columns in ``rules.starting``. Each step then drops a column that no
     longer pays, or else adds the one that pays best. It reads and writes only the lower triangle.
     """
-    last, weight, chosen, sizes = len(gram) - 1, gram[0, 0], rules.chosen, rules.sizes
+    last = len(gram) - 1
+    weight = gram[0, 0]
+    chosen = rules.chosen
+    sizes = rules.sizes
     for i in range(last):
-        chosen[i], sizes[i], rules.floors[i] = i == 0, 0, _COLLINEAR * (gram[i, i] + weight)
+        chosen[i], sizes[i], rules.min_pivots[i] = i == 0, 0, _COLLINEAR * (gram[i, i] + weight)
     least_rss = _EXACT * (gram[last, last] + weight)
     gram[last, last] += least_rss
     _sweep(gram, np.int64(0), 1.0)  # type: ignore[arg-type]
@@ -143,7 +153,7 @@ def select(gram: Floats, rules: Selection) -> tuple[float, float]:
         is_too_long = n_terms > rules.max_terms or n_columns > rules.max_columns + 1
         if turn < len(rules.starting):
             best = rules.starting[turn]
-            if not has_room or gram[best, best] <= rules.floors[best]:
+            if not has_room or gram[best, best] <= rules.min_pivots[best]:
                 continue
         for i in range(1, 0 if best else last):
             saved = gram[last, i] * gram[last, i] / max(abs(gram[i, i]), 1e-300)
@@ -157,7 +167,7 @@ def select(gram: Floats, rules: Selection) -> tuple[float, float]:
                 has_room
                 and not is_too_long
                 and n_columns <= rules.max_columns
-                and gram[i, i] > rules.floors[i]
+                and gram[i, i] > rules.min_pivots[i]
                 and (sizes[rules.terms[i]] or n_terms < rules.max_terms)
             ):
                 left = max(rss - saved, least_rss)
@@ -177,17 +187,20 @@ def select(gram: Floats, rules: Selection) -> tuple[float, float]:
 
 @inline
 def _cost(rules: Selection, column: int, n_terms: int) -> float:
-    """The cost of a column beside the others that are chosen."""
+    """The cost of having a column in the formula, given the other columns that are chosen."""
     is_chosen = int(rules.chosen[column])
     if rules.sizes[rules.terms[column]] > is_chosen:
         return rules.costs[column]
     surcharge = rules.surcharge if n_terms - is_chosen >= USUAL_TERMS else 0.0
-    return rules.costs[column] + rules.openings[column] + surcharge
+    return rules.costs[column] + rules.term_costs[column] + surcharge
 
 
 @kernel
 def sweep_all(gram: Floats, pivots: Floats) -> None:
-    """Sweep in every column but the target. The product of ``pivots`` is their determinant."""
+    """Regress the target on all the columns, by sweeping each in, and record the ``pivots``.
+
+    The product of the pivots is the determinant of those columns' Gram matrix.
+    """
     for column in range(len(gram) - 1):
         pivots[column] = gram[column, column]
         _sweep(gram, column, 1.0)

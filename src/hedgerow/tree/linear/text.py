@@ -1,4 +1,4 @@
-"""A formula in words. Every number is written in full, so that it can be checked by hand."""
+"""Printing a formula. Every number is written in full, so that it can be checked by hand."""
 
 from decimal import Decimal
 
@@ -32,12 +32,12 @@ def effect_text(effect: Record, schema: Schema) -> str:
 
 
 def formula_text(formula: Formula, schema: Schema) -> str:
-    """Such as ``1,200 + 52.3 * sqft - 9,000 [type = Condo]``."""
+    """Write a formula on one line, such as ``1,200 + 52.3 * sqft - 9,000 [type = Condo]``."""
     return " ".join(formula_parts(formula, schema))
 
 
 def formula_parts(formula: Formula, schema: Schema) -> list[str]:
-    """The intercept, and then each term with its sign."""
+    """Write a formula as a list of texts: the intercept, and then each term with its sign."""
     parts = [(term["coefficient"], f"* {variable_text(term, schema)}") for term in formula.terms]
     parts += [(effect["effect"], f"[{effect_text(effect, schema)}]") for effect in formula.effects]
     signed = (
@@ -47,7 +47,7 @@ def formula_parts(formula: Formula, schema: Schema) -> list[str]:
 
 
 def limits_text(formula: Formula, schema: Schema) -> str:
-    """The ranges that the inputs and the answer are clipped to, and what fills missing values."""
+    """Describe the ranges that a formula clips its inputs and output to, and its fill values."""
     parts = []
     for term in formula.terms:
         column = schema.features[term["feature"]]

@@ -11,10 +11,11 @@ from hedgerow.tree.arrays import LEAF, Nodes, compact, errors
 from hedgerow.tree.prune.pessimism import SLACK, Pessimism, estimated_errors, pessimism_at
 
 _MIN_ERRORS_SAVED = 1e-3
+"""As in J48, a subtree must save more training errors than this to stay."""
 
 
 def collapse(tree: Nodes) -> Nodes:
-    """A compact copy of the tree in which every useless subtree is a leaf."""
+    """Copy the tree, making a leaf of every subtree that saves no training errors."""
     return compact(tree, useless_subtrees(tree))
 
 
@@ -31,7 +32,7 @@ def needs_full_growth(
 
 
 def useless_subtrees(tree: Nodes) -> Flags:
-    """For each node, whether it is the root of a useless subtree."""
+    """Mark the nodes whose subtrees save no training errors."""
     useless = np.zeros(len(tree.nodes), np.bool_)
     run(_mark_useless, tree, np.empty(len(useless)), useless)
     return useless
@@ -39,7 +40,7 @@ def useless_subtrees(tree: Nodes) -> Flags:
 
 @kernel
 def _mark_useless(tree: Nodes, n_errors: Floats, useless: Flags) -> None:
-    """Sum the training errors of the leaves below each node, and compare with its own."""
+    """Set ``useless`` for each node whose leaves make no fewer training errors than it would."""
     for index in range(len(tree.nodes) - 1, -1, -1):
         node = tree.nodes[index]
         n_errors[index] = errors(tree.stats[index])
@@ -55,7 +56,7 @@ def _mark_useless(tree: Nodes, n_errors: Floats, useless: Flags) -> None:
 def _ungrown_matter(
     tree: Nodes, useless: Flags, max_leaf_errors: float, pessimism: Pessimism, ungrown: Flags
 ) -> bool:
-    """Whether pruning would keep some useless subtree that has an ungrown leaf.
+    """Whether pruning would keep a subtree that saves no errors but has a leaf left ungrown.
 
     Below a useless node all are useless, so pruning would find its children to be leaves.
     """

@@ -11,7 +11,7 @@ from hedgerow.tree.structure import Structure
 
 
 def collapsed_at(tree: Structure, alpha: float) -> Flags:
-    """The nodes to collapse so that the training loss plus ``alpha`` per leaf is least.
+    """Mark the nodes to make leaves so that the training loss plus ``alpha`` per leaf is least.
 
     All the nodes below them are marked too.
     """
@@ -19,24 +19,26 @@ def collapsed_at(tree: Structure, alpha: float) -> Flags:
 
 
 def sums_by_alpha(tree: Structure, alphas: Floats, amounts: Floats) -> Floats:
-    """For each rising alpha: the sum of the rows of ``amounts`` over the pruned tree's leaves."""
-    changes, lifetimes = np.zeros((len(alphas) + 1, amounts.shape[1])), _lifetimes(tree, alphas)
+    """Sum the nodes' ``amounts`` over the leaves of the tree as pruned at each rising alpha."""
+    changes = np.zeros((len(alphas) + 1, amounts.shape[1]))
+    lifetimes = _lifetimes(tree, alphas)
     jit.expect(amounts.size)
     run(_add_changes, tree.parents, lifetimes, np.ascontiguousarray(amounts), changes)
     return amounts[0] + changes[:0:-1].cumsum(axis=0)[::-1]
 
 
 def _lifetimes(tree: Structure, alphas: Floats) -> Ints:
-    """For each node: at how many of these rising alphas the pruned tree still splits it."""
-    lifetimes, splits = np.zeros(len(tree), np.int64), np.flatnonzero(~tree.is_leaf)
+    """Count, for each node, the rising alphas at which the pruned tree still splits it."""
+    lifetimes = np.zeros(len(tree), np.int64)
+    splits = np.flatnonzero(~tree.is_leaf)
     jit.expect(len(splits) * len(alphas) // 2)
     arrays = tree.arrays.nodes, tree.parents, tree.losses
-    run(_prune_in_turn, *arrays, alphas, splits, np.empty(len(tree)), lifetimes)
+    run(_prune_at_each_alpha, *arrays, alphas, splits, np.empty(len(tree)), lifetimes)
     return lifetimes
 
 
 @kernel
-def _prune_in_turn(
+def _prune_at_each_alpha(
     nodes: Records,
     parents: Ints,
     losses: Floats,
@@ -45,7 +47,10 @@ def _prune_in_turn(
     costs: Floats,
     lifetimes: Ints,
 ) -> None:
-    """The pruned trees are nested (Breiman et al. 1984), so each alpha prunes the last one."""
+    """Prune at each rising alpha, and count in ``lifetimes`` the times each split survives.
+
+    The pruned trees are nested (Breiman et al. 1984), so each alpha prunes the previous tree.
+    """
     n_splits = len(splits)
     for turn in range(len(alphas)):
         for i in range(n_splits - 1, -1, -1):  # each subtree's least cost, from the leaves up
@@ -64,7 +69,7 @@ def _prune_in_turn(
 
 @kernel
 def _add_changes(parents: Ints, lifetimes: Ints, amounts: Floats, changes: Floats) -> None:
-    """By lifetime: what the splits add, by putting their children in their nodes' place."""
+    """Sum, by the lifetime of each split, its children's amounts less its own node's."""
     for index in range(len(parents)):
         for column in range(amounts.shape[1]):
             changes[lifetimes[index], column] -= amounts[index, column]
@@ -72,10 +77,11 @@ def _add_changes(parents: Ints, lifetimes: Ints, amounts: Floats, changes: Float
 
 
 def within_budget(tree: Tree, max_leaves: int) -> Tree:
-    """The subtree of a two-way tree with the least loss in at most this many leaves."""
+    """Prune a two-way tree to the subtree of least training loss with at most ``max_leaves``."""
     if tree.n_leaves <= max_leaves:
         return tree
-    losses, first = tree.losses, tree.arrays.nodes["first_child"].tolist()
+    losses = tree.losses
+    first = tree.arrays.nodes["first_child"].tolist()
     room = max_leaves - tree.depths  # each ancestor's other branch takes a leaf
     # least[node][n] is the least loss with n + 1 leaves, of which to_left[node][n] + 1 go left.
     least: list[Floats] = list(losses[:, None])
@@ -83,19 +89,22 @@ def within_budget(tree: Tree, max_leaves: int) -> Tree:
     for node in np.flatnonzero((tree.arrays.nodes["column"] != LEAF) & (room > 1))[::-1].tolist():
         left, right = least[first[node]], least[first[node] + 1]
         best = np.full(len(left) + len(right), np.inf)
-        best[0], split_of = losses[node], np.zeros(len(best), np.int64)
+        best[0] = losses[node]
+        split_of = np.zeros(len(best), np.int64)
         short, long = sorted((left, right), key=len)
         for taken, loss in enumerate(short):
             span = slice(taken + 1, taken + 1 + len(long))
             better = np.flatnonzero(loss + long < best[span] - EPSILON)
             best[span][better] = loss + long[better]
             split_of[span][better] = taken if short is left else better
-        least[node], to_left[node] = best[: room[node]], split_of
+        least[node] = best[: room[node]]
+        to_left[node] = split_of
     collapsed = np.ones(len(tree), np.bool_)
     pending = [(0, int(np.argmax(least[0] < least[0].min() + EPSILON)))]
     while pending:
         node, extra = pending.pop()
         if extra:
-            collapsed[node], given = False, int(to_left[node][extra])
+            collapsed[node] = False
+            given = int(to_left[node][extra])
             pending += [(first[node], given), (first[node] + 1, extra - 1 - given)]
     return tree.pruned(collapsed)

@@ -23,7 +23,7 @@ from hedgerow.tree.arrays import Nodes
 from hedgerow.tree.grow.workspace import Binned
 
 NEW_BRANCH = -1
-"""The node of a visit whose rows have a category that the split has no branch for."""
+"""The stand-in for the node of a visit whose rows have a category with no branch yet."""
 
 VISIT = jit.record(
     node=np.int64,
@@ -56,7 +56,7 @@ class RowSorter(NamedTuple):
     buckets: Indices
     """Each row's bucket."""
     bucket_of: Indices
-    """For each category: 0, or while a node is being sorted its bucket."""
+    """Each category's bucket while a node is being sorted, and otherwise 0."""
     unseen: Ints
     """The categories that the split has no branch for, from index 1. Index 0 holds their number."""
     sizes: Ints
@@ -209,7 +209,8 @@ def open_node(
     known_weight, sorter.cursors[0] = 0.0, 0
     for bucket in range(1, n_buckets):
         sorter.cursors[bucket] = size
-        known_weight, size = known_weight + sorter.totals[bucket], size + sorter.sizes[bucket]
+        known_weight = known_weight + sorter.totals[bucket]
+        size = size + sorter.sizes[bucket]
     for i in range(len(rows)):
         to = np.uint64(sorter.cursors[sorter.buckets[i]])
         sorter.cursors[sorter.buckets[i]] += 1

@@ -20,18 +20,13 @@ from hedgerow.tree.prune.pessimism import pessimism_at
 from hedgerow.tree.prune.raising import PruneJob, Pruning
 
 _ROUNDS = ((0.08, 500_000), (0.6, 20_000))
-"""Subtrees with up to such a share of the rows are pruned in parallel, from such a number of rows.
+"""The rounds of parallel pruning: a subtree's largest share of the rows, and the least table size.
 
-Rounds do not depend on the thread count, so neither does the order of any sum.
-"""
+Rounds do not depend on the thread count, so neither does the order of any sum."""
 
 
 def prune(
-    tree: Nodes,
-    samples: Samples,
-    binned: Binned,
-    confidence: float,
-    pool: ThreadPool,
+    tree: Nodes, samples: Samples, binned: Binned, confidence: float, pool: ThreadPool
 ) -> Nodes:
     """Prune a compact tree on the rows that it was grown from, with subtree raising."""
     n_rows = len(samples.labels)
@@ -52,7 +47,10 @@ def prune_by_counts(tree: Nodes, confidence: float) -> Nodes:
 
 
 def _pruned_from_counts(tree: Nodes, confidence: float, samples: Samples | None) -> Pruning:
-    """Prune in place all that needs no rows. Without ``samples`` to raise with, that is all."""
+    """Prune in place the nodes that can be decided from their counts, without any rows.
+
+    Without ``samples`` no subtree is raised, and so that is every node.
+    """
     if samples is None:
         has_missing = np.zeros(tree.nodes["column"].max() + 1, np.bool_)
         rows = np.empty((0, 0)), np.empty(0, np.uint32), has_missing
@@ -70,7 +68,7 @@ def _with_more_nodes(pruning: Pruning, extra: int) -> Pruning:
 
 
 class _Pruner:
-    """The tree being pruned, and the loops that run jobs on it."""
+    """The driver that prunes one tree: first its small subtrees in parallel, and then the rest."""
 
     def __init__(
         self, pruning: Pruning, samples: Samples, binned: Binned, pool: ThreadPool
@@ -84,9 +82,10 @@ class _Pruner:
         self.spare_per_row = spare / (len(_ROUNDS) * 1.5 * len(samples.labels))
 
     def prune_subtrees(self, max_rows: int) -> None:
-        """Prune subtrees of up to ``max_rows`` in parallel. One that lacks room is left."""
+        """Prune subtrees of up to ``max_rows`` in parallel, leaving any that runs out of nodes."""
         job = self._root_job(room=0.2)
-        state, futures = job.state[0], list[Future[int]]()
+        state = job.state[0]
+        futures = list[Future[int]]()
         state.max_rows, state.min_delegated = max_rows, max_rows // 32
         while state.n_visits:
             status, job = self._run(job)
@@ -94,7 +93,8 @@ class _Pruner:
                 break
             if status == raising.DELEGATES:
                 visit = job.descent.visits[state.n_visits - 1]
-                visit.stage, own = raising.FINISHED, slice(visit.start, visit.stop)
+                visit.stage = raising.FINISHED
+                own = slice(visit.start, visit.stop)
                 rows, weights = job.descent.rows[own].copy(), job.descent.weights[own].copy()
                 subtree = self._job(visit.node, rows, weights)
                 futures.append(self.pool.submit(lambda job: self._run(job)[0], subtree))
@@ -102,10 +102,11 @@ class _Pruner:
             future.result()
 
     def finish(self) -> None:
-        """Prune all that is left, in this thread."""
+        """Prune the rest of the tree from the root, in this thread."""
         job = self._root_job(room=1.0)
         while job.state[0].n_visits:
-            tree, state = self.pruning.tree, job.state[0]
+            tree = self.pruning.tree
+            state = job.state[0]
             state.node_stop, state.member_stop = len(tree.nodes), len(tree.members)
             status, job = self._run(job)
             if status == raising.NEEDS_NODES:
@@ -117,8 +118,9 @@ class _Pruner:
         return self._job(0, np.arange(len(weights), dtype=np.uint32), weights, room)
 
     def _job(self, node: int, rows: Indices, weights: Floats, room: float = 1.0) -> PruneJob:
-        """A job for one subtree, with a range of free nodes that is all its own."""
-        tree, size = self.pruning.tree, len(rows)
+        """Set up the pruning of one subtree, and reserve free nodes for its new branches."""
+        tree = self.pruning.tree
+        size = len(rows)
         spare = min(int(room * self.spare_per_row * size), len(tree.nodes) - self.n_nodes)
         ranges = (self.n_nodes, self.n_nodes + spare, self.n_members, self.n_members + spare)
         self.n_nodes, self.n_members = self.n_nodes + spare, self.n_members + spare
@@ -139,6 +141,6 @@ class _Pruner:
             self.pool.check()
             status = run(raising.prune_some, self.pruning, job)
             if status == raising.NEEDS_STACK:
-                descent, trial = with_larger_stacks(job.descent), with_larger_stacks(job.trial)
-                job = job._replace(descent=descent, trial=trial)
+                descent, raised = with_larger_stacks(job.descent), with_larger_stacks(job.raised)
+                job = job._replace(descent=descent, raised=raised)
         return status, job

@@ -16,7 +16,7 @@ from hedgerow.core.wilson import wilson_bound
 from hedgerow.tree.arrays import errors, total
 
 SLACK = 0.1
-"""A simpler tree wins even if its estimated errors are this much higher."""
+"""C4.5's margin: a simpler tree wins even if its estimated errors are this much higher."""
 
 
 class Pessimism(NamedTuple):
@@ -57,9 +57,9 @@ def max_errors_always_pruned(confidence: float, min_cases: float) -> float:
 
 @helper
 def estimated_errors(counts: Floats, pessimism: Pessimism) -> float:
-    """The estimated errors of a leaf with these class weights.
+    """Estimate the errors on new rows of a leaf with these class weights, as C4.5 does.
 
-    It never falls when rows are added, which lets a sum of these stop early.
+    The estimate never falls when rows are added, which lets a sum of them stop early.
     """
     return _error_bound(total(counts), errors(counts), pessimism)
 

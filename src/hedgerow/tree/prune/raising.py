@@ -7,20 +7,14 @@
         take the simplest that is within ``SLACK`` of the rest
         if that is the largest branch: raise it to replace the node, and prune(node, rows) again
 
-``SLACK`` is C4.5's margin of 0.1 estimated errors in favour of the simpler tree. ``Pessimism`` is
-the confidence factor, which sets how far an estimate lies above the training errors.
-
 The recursion runs on a stack, so that it can pause and resume. A *visit* is one call on that stack:
 a node, and the range of rows that reach it. A ``Descent`` holds the stack and those rows. A visit
 starts ``NEW``, is ``ENTERED`` once its rows are in place and counted, ``OPENED`` once its
 children's visits are pushed, and ``FINISHED`` once its node is decided.
 
-Opening a node sorts its rows into *buckets*: one for missing values, and one for each branch. A
-*member* of a categorical split is a category together with the branch that it takes.
-
 A raised subtree gets rows that it was not grown on, so its nodes are counted again, and its
 categorical splits may gain categories. A visit with the rows of a category that has no branch yet
-has ``NEW_BRANCH`` in place of a node. ``descent`` shows how the rows are moved.
+has ``NEW_BRANCH`` in place of a node. ``descent`` shows how the rows are moved into buckets.
 """
 
 from typing import Any, NamedTuple
@@ -45,7 +39,7 @@ from hedgerow.tree.prune.descent import (
 from hedgerow.tree.prune.pessimism import SLACK, Pessimism, estimated_errors
 
 PAUSED, NEEDS_STACK, NEEDS_NODES, DELEGATES = 0, 1, 2, 3
-"""Why ``prune_some`` returned. With the last, the top visit is for another thread to prune."""
+"""The reasons why ``prune_some`` returns. ``DELEGATES`` leaves the top visit to another thread."""
 NEW, ENTERED, OPENED, FINISHED = 0, 1, 2, 3
 """The stages of a visit."""
 
@@ -70,10 +64,11 @@ JOB_STATE = jit.record(
 )
 
 _ROWS_PER_CALL = 10_000_000
+"""A kernel returns after about this much work, so that Ctrl-C is heard."""
 
 
 class Pruning(NamedTuple):
-    """What all threads share. Each works on subtrees of its own."""
+    """The tree being pruned and its training rows. Threads share it, each on its own subtrees."""
 
     tree: Nodes
     node_states: Records
@@ -88,15 +83,18 @@ class PruneJob(NamedTuple):
 
     state: Records
     descent: Descent
-    trial: Descent
-    """For trying a node's rows on its largest branch."""
+    raised: Descent
+    """A copy of a node's rows, to send down its largest branch as if that were raised."""
     sorter: RowSorter
     counts: Floats
 
 
 @kernel
 def prune_from_counts(pruning: Pruning, n_nodes: int, may_raise: bool) -> None:
-    """Prune what needs no rows. Raising a branch that is a leaf is the same as making a leaf."""
+    """Prune the nodes that can be decided from their counts, without sending rows down.
+
+    A node can be if its largest branch is a leaf, since raising that just makes a leaf.
+    """
     for index in range(n_nodes - 1, -1, -1):
         node, ready = pruning.tree.nodes[index], True
         if node.column != LEAF and may_raise:
@@ -109,7 +107,7 @@ def prune_from_counts(pruning: Pruning, n_nodes: int, may_raise: bool) -> None:
 
 @kernel
 def prune_some(pruning: Pruning, job: PruneJob) -> int:
-    """Work through the job's visits. Every return leaves a state that a new call can resume."""
+    """Prune the job's subtree for a while, and return why it stopped. A new call resumes it."""
     state, descent, tree = job.state[0], job.descent, pruning.tree
     rows_seen = 0
     while state.n_visits > 0 and rows_seen < _ROWS_PER_CALL:
@@ -237,11 +235,13 @@ def _errors_below(pruning: Pruning, node: Record) -> float:
 
 @helper
 def _decide(pruning: Pruning, index: int, if_raised: float) -> bool:
-    """Keep a node or make it a leaf and return True, or raise its largest branch.
+    """Keep a node, make it a leaf, or raise its largest branch. Returns False if it raised.
 
     Its children must be pruned already. ``if_raised`` is the estimated errors after raising.
     """
-    tree, own, node = pruning.tree, pruning.node_states[index], pruning.tree.nodes[index]
+    tree = pruning.tree
+    own = pruning.node_states[index]
+    node = pruning.tree.nodes[index]
     as_leaf = estimated_errors(tree.stats[index], pruning.pessimism)
     as_tree = np.inf if node.column == LEAF else _errors_below(pruning, node)
     own.has_missing = own.rows_changed = False
@@ -261,11 +261,11 @@ def _decide(pruning: Pruning, index: int, if_raised: float) -> bool:
 
 @helper
 def _errors_if_raised(pruning: Pruning, job: PruneJob, visit: Record) -> float:
-    """The estimated errors if all of a node's rows went down its largest branch.
+    """Estimate the errors if all of a node's rows went down its largest branch.
 
-    Infinity once raising has clearly lost, and -1 if the trial needs more room.
+    Returns infinity once raising has clearly lost, and -1 if the stacks need more room.
     """
-    tree, trial, node = pruning.tree, job.trial, pruning.tree.nodes[visit.node]
+    tree, raised, node = pruning.tree, job.raised, pruning.tree.nodes[visit.node]
     if node.column == LEAF:
         return np.inf
     largest = _largest_child(tree, node)
@@ -273,39 +273,39 @@ def _errors_if_raised(pruning: Pruning, job: PruneJob, visit: Record) -> float:
         return np.inf
     # Without missing values below, the branch's own rows end where they did: send just the others.
     only_new = not pruning.node_states[largest].has_missing
-    top = trial.visits[0]
+    top = raised.visits[0]
     top.node, top.start, top.n_missing, top.n_saved = largest, 0, 0, 0
-    top.stop = _copy_to_trial(pruning, job, visit, largest, only_new)
+    top.stop = _copy_for_raising(pruning, job, visit, largest, only_new)
     estimate = pruning.node_states[largest].estimate if only_new else 0.0
     limit = _errors_below(pruning, node) + 2 * SLACK
     n_visits: Any = np.int64(1)
     while n_visits > 0 and estimate <= limit:
         n_visits -= 1
-        step = trial.visits[n_visits]
+        step = raised.visits[n_visits]
         if step.start == step.stop:
             continue
-        enter_child(trial, step)
+        enter_child(raised, step)
         if step.node != NEW_BRANCH and tree.nodes[step.node].column != LEAF:
-            n_buckets = fill_buckets(tree, pruning.values, trial, step, job.sorter)
-            if not has_room(trial, n_visits, step, job.sorter, n_buckets):
+            n_buckets = fill_buckets(tree, pruning.values, raised, step, job.sorter)
+            if not has_room(raised, n_visits, step, job.sorter, n_buckets):
                 return -1.0
-            n_visits = open_node(tree, trial, n_visits, step, job.sorter, n_buckets)
+            n_visits = open_node(tree, raised, n_visits, step, job.sorter, n_buckets)
             continue
         clear(job.counts)
         if only_new and step.node != NEW_BRANCH:
             estimate -= pruning.node_states[step.node].estimate
             for label in range(len(job.counts)):
                 job.counts[label] = tree.stats[step.node, label]
-        add_counts(trial, step, pruning.labels, job.counts)
+        add_counts(raised, step, pruning.labels, job.counts)
         estimate += estimated_errors(job.counts, pruning.pessimism)
     return max(estimate, 0.0) if estimate <= limit else np.inf
 
 
 @inline
-def _copy_to_trial(
+def _copy_for_raising(
     pruning: Pruning, job: PruneJob, visit: Record, largest: int, only_new: bool
 ) -> int:
-    """Copy a node's rows for the trial, and return their number.
+    """Copy a node's rows to ``job.raised``, and return their number.
 
     ``only_new`` leaves out the rows and weight that the largest branch has already.
     """
@@ -317,7 +317,7 @@ def _copy_to_trial(
         (branch.stop, visit.stop, 1.0),
     ):
         rows, weights = descent.rows[start:stop], descent.weights[start:stop]
-        new_rows, new_weights = job.trial.rows[size:], job.trial.weights[size:]
+        new_rows, new_weights = job.raised.rows[size:], job.raised.weights[size:]
         for i in range(len(rows)):
             new_rows[i], new_weights[i] = rows[i], weights[i] * share
         size += len(rows)

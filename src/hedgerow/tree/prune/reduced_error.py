@@ -11,19 +11,20 @@ from hedgerow.tree.model import Tree
 
 
 def prune_on_holdout(tree: Tree, values: Floats, labels: Floats, weights: Floats) -> Tree:
-    """From the leaves up, make a leaf of each node where that adds no errors on these rows.
+    """Prune from the leaves up, making a leaf of each node where that adds no errors on these rows.
 
     Errors are those of whole predictions, so they never rise even where a row with a missing
     value ends in several leaves. A node that no row reaches becomes a leaf.
     """
-    predicted, arrivals = tree.predict(values, True, 1).values, Arrivals(tree, values)
+    predicted = tree.predict(values, True, 1).values
+    arrivals = Arrivals(tree, values)
     probabilities, costs = tree.answers.values, tree.answers.costs
     # The last row is for a class that the tree never saw, whose code is -1.
     n_classes = len(tree.schema.classes)
     losses = np.vstack([costs if len(costs) else 1 - np.eye(n_classes), np.zeros(n_classes)])
 
-    def loss(answers: Floats, rows: Ints) -> float:
-        decided = decide_all(answers, tree.router.payoffs)
+    def loss(outputs: Floats, rows: Ints) -> float:
+        decided = decide_all(outputs, tree.router.payoffs)
         return float(weights[rows] @ losses[labels[rows].astype(np.int64), decided])
 
     collapsed = np.ones(len(tree), np.bool_)

@@ -1,4 +1,4 @@
-"""A first split that pays only after a second, as in XOR, which no greedy search would make.
+"""Finding a first split that pays only after a second, as in XOR, which greedy search misses.
 
 Each feature is halved, at its median or into its commonest category and the rest. Then there
 is a z-score for the product of every two halvings. If the best pair stands far
@@ -19,29 +19,41 @@ from hedgerow.tree.grow.settings import BY_GAIN, GrowSettings
 from hedgerow.tree.grow.thresholds import midpoints
 from hedgerow.tree.grow.workspace import Samples
 
-_MOST_FEATURES, _MOST_ROWS = 100, 20_000
-_CLEAR = 12.0
+_MOST_FEATURES = 100
+"""Wider tables are not searched, since the time grows as the square of the number of features."""
+_MOST_ROWS = 20_000
+"""Longer tables are thinned to this many rows, in which a strong interaction still shows."""
+_MARGIN_OVER_CHANCE = 12.0
 """How far a squared z-score must exceed the largest that chance gives among so many pairs."""
 
 
 def interacting_split(samples: Samples, settings: GrowSettings) -> Nodes | None:
-    """A tree of one split, without statistics. ``samples`` must have no missing value."""
-    n_features, stride = len(samples.values), 1 + (len(samples.labels) - 1) // _MOST_ROWS
+    """Find a root split on one of two features that clearly interact, or return None.
+
+    The result is a tree of one split, whose statistics mean nothing. No value may be missing.
+    """
+    n_features = len(samples.values)
+    stride = 1 + (len(samples.labels) - 1) // _MOST_ROWS
     if not 2 <= n_features <= _MOST_FEATURES or settings.max_depth < 2:
         return None
     values, targets, weights = (
         np.ascontiguousarray(array[..., ::stride])
         for array in (samples.values, samples.labels, samples.weights)
     )
-    uneven = weights if np.ptp(weights) else None
+    unequal_weights = weights if np.ptp(weights) else None
     halves = np.array(
-        [_half(*column, uneven) for column in zip(values, samples.n_categories, strict=True)]
+        [
+            _half(*column, unequal_weights)
+            for column in zip(values, samples.n_categories, strict=True)
+        ]
     )
-    outcome = _half(targets.astype(float), samples.n_classes, uneven)
+    outcome = _half(targets.astype(float), samples.n_classes, unequal_weights)
     residuals = outcome - np.average(outcome, weights=weights)
-    effects, variances = weights * residuals, weights * residuals**2
+    effects = weights * residuals
+    variances = weights * residuals**2
     centred = halves - np.einsum("ir,r->i", halves, weights)[:, None] / weights.sum()
-    squares, together = centred**2, np.zeros((n_features, n_features))
+    squares = centred**2
+    together = np.zeros((n_features, n_features))
     alone = np.einsum("ir,r->i", centred, effects) ** 2
     alone /= np.einsum("ir,r->i", squares, variances) + 1e-9
     for i in range(n_features - 1):
@@ -49,7 +61,7 @@ def interacting_split(samples: Samples, settings: GrowSettings) -> Nodes | None:
         variance = np.einsum("ir,r->i", squares[i + 1 :], squares[i] * variances)
         together[i, i + 1 :] = effect**2 / (variance + 1e-9)
     together = together.round(6)
-    if together.max() <= max(_CLEAR + 4 * math.log(n_features), 2 * alone.max()):
+    if together.max() <= max(_MARGIN_OVER_CHANCE + 4 * math.log(n_features), 2 * alone.max()):
         return None
     feature, partner = divmod(int(together.argmax()), n_features)
     alone_in_half = Samples(
@@ -70,6 +82,7 @@ def interacting_split(samples: Samples, settings: GrowSettings) -> Nodes | None:
 
 
 def _half(codes: Floats, n_categories: int, weights: Floats | None) -> Flags:
+    """Mark about half of the rows: those up to the median, or in the commonest category."""
     if n_categories:
         return codes == np.bincount(codes.astype(np.int64), weights).argmax()
     if weights is None:
@@ -87,7 +100,7 @@ def grow_each_below(
     pool: ThreadPool,
     finish: Callable[[Nodes], Finished],
 ) -> list[Finished]:
-    """As ``grow_each``, with the first split given."""
+    """Grow a tree for each fold and a last on all rows, each starting with the stump's split."""
     is_large = samples.values.size >= CELLS_TO_SHARE_A_TREE or has_many_counts(samples)
     across, within = (ThreadPool(), pool) if is_large else (pool, ThreadPool())
     return across.map(
@@ -99,34 +112,31 @@ def grow_each_below(
 
 
 def _grown_below(stump: Nodes, samples: Samples, settings: GrowSettings, pool: ThreadPool) -> Nodes:
-    """A tree whose first split is given, unless that would leave a side too light."""
+    """Grow a tree that starts with the stump's split, or freely if a side would be too light."""
     nodes, members = stump.nodes.copy(), stump.members
     root = nodes[0]
     codes = samples.values[root.column]
     if root.n_members:
         on_right = members["category"][members["branch"] == 1]
-        present, goes_right = np.unique(codes), np.isin(codes, on_right)
+        present = np.unique(codes)
+        goes_right = np.isin(codes, on_right)
         members = np.empty(len(present), MEMBER)
-        members["category"], members["branch"], root.n_members = (
-            present,
-            np.isin(present, on_right),
-            len(present),
-        )
+        members["category"] = present
+        members["branch"] = np.isin(present, on_right)
+        root.n_members = len(present)
     else:
         goes_right = codes > midpoints(nodes["threshold"], nodes["above"])[0]
-        root.threshold, root.above = (
-            codes[~goes_right].max(initial=-np.inf),
-            codes[goes_right].min(initial=np.inf),
-        )
+        root.threshold = codes[~goes_right].max(initial=-np.inf)
+        root.above = codes[goes_right].min(initial=np.inf)
     sides = [samples.weighted(samples.weights * side) for side in (~goes_right, goes_right)]
     if min(side.weights.sum() for side in sides) < settings.min_branch_weight:
         return grow(samples, settings, pool).tree
     below = settings._replace(max_depth=settings.max_depth - 1)
-    shoots = [
+    subtrees = [
         (np.array([1 + index]), grow(side, below, pool).tree) for index, side in enumerate(sides)
     ]
     link(nodes)
-    tree = graft(Nodes(nodes, members, np.zeros_like(stump.stats)), shoots)
-    tree.stats[1:3] = [shoot.stats[0] for _, shoot in shoots]
+    tree = graft(Nodes(nodes, members, np.zeros_like(stump.stats)), subtrees)
+    tree.stats[1:3] = [subtree.stats[0] for _, subtree in subtrees]
     tree.stats[0] = tree.stats[1] + tree.stats[2]
     return tree

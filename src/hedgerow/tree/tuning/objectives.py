@@ -1,4 +1,4 @@
-"""What differs between kinds of target while a tree chooses its own size."""
+"""The losses, penalties and defaults by which a tree sizes itself, for classes and for numbers."""
 
 import math
 from dataclasses import dataclass, replace
@@ -19,37 +19,45 @@ from hedgerow.tree.regression import RegressionTree
 from hedgerow.tree.structure import Structure
 
 _SMALLEST_PROBABILITY = 1e-6
-_LARGE_TABLE, _SLIGHT_SHARE = 50_000, 0.002
+"""The log-loss clips probabilities at this, so that one row cannot make it infinite."""
+_LARGE_TABLE = 50_000
+"""Up to this many rows, a regression tree is quick enough to grow in full."""
+_NEGLIGIBLE_SHARE = 0.002
+"""In a larger table, a node stays a leaf if it has under this share of the root's error, divided by
+the fourth root of the number of rows. Nine in ten nodes of a full tree have less."""
 
 
 class Objective(Protocol):
+    """The parts of growing, pruning and scoring a tree that depend on the kind of target."""
+
     __dataclass_fields__: ClassVar[dict[str, Any]]
     selections: ClassVar[tuple[int, ...]]
-    """How splits are chosen. Those after the first compete only under a budget of leaves."""
+    """The rules for choosing splits. Those after the first are tried only under ``max_leaves``."""
     usual_alpha: ClassVar[float]
-    """The penalty per leaf where no rows can be held back."""
+    """The penalty per leaf that is used when no rows can be held out."""
 
     def scaled(self, targets: Floats) -> Floats:
-        """The targets as the grower and the losses take them."""
+        """Convert the targets to the scale that growing and the losses work in."""
 
     def settings(self, selection: int, min_weight: float | None) -> GrowSettings: ...
 
-    def slight_error(self, targets: Floats, weights: Floats) -> float:
-        """The training error of a node that the chosen tree is unlikely to split. 0 will do."""
+    def negligible_error(self, targets: Floats, weights: Floats) -> float:
+        """The training error below which a node is probably not worth splitting, or 0."""
 
     def tree(self, nodes: Nodes) -> Tree:
-        """A grown tree as a model, whose answers are still to be set."""
+        """Wrap grown nodes as a ``Tree`` whose predictions are not yet shrunk."""
 
     def alphas(self, root_loss: float) -> Floats:
         """The rising penalties per leaf to try. The last leaves only the root."""
 
     def node_stats(self, tree: Structure, leaves: Ints, targets: Floats, weights: Floats) -> Floats:
-        """The statistics of some rows at each node, given their leaves."""
+        """Sum the criterion's statistics at each node, over rows that end in these leaves."""
 
-    def held_out_losses(self, answers: Floats, stats: Floats) -> Floats:
-        """For each node and each set of answers: the loss that sizes, smooths, and is shown.
+    def held_out_losses(self, outputs: Floats, stats: Floats) -> Floats:
+        """Compute three losses of held-out rows, for each node and each set of predictions.
 
-        ``answers`` is of shape (n_sets, n_nodes, n_outputs), and the result (n_nodes, n_sets, 3).
+        The first chooses the size, the second the shrinkage, and the third is shown to the user.
+        ``outputs`` has shape (n_sets, n_nodes, n_outputs), and the result (n_nodes, n_sets, 3).
         """
 
     def choose(self, losses: Floats, alphas: Floats, n_leaves: Floats, weight: float) -> int:
@@ -59,35 +67,40 @@ class Objective(Protocol):
         """The held-out log-likelihood that one tree gains over another, from their three losses."""
 
     def score(self, losses: Floats, weight: float) -> Floats:
-        """The figure to show at each alpha."""
+        """Convert the held-out losses at each alpha to the score that the size table shows."""
 
 
 @dataclass(frozen=True)
 class ClassObjective:
-    """Trees are pruned by entropy and judged by their probabilities, not by their errors."""
+    """The objective for classes: prune by entropy, and judge by probabilities, not by errors."""
 
     schema: Schema
     class_weights: Floats
-    """What the held-out rows of each class count for."""
+    """The weight of each class in the held-out losses."""
 
     selections: ClassVar[tuple[int, ...]] = BY_C45, BY_GAIN
     usual_alpha: ClassVar[float] = 6.0
+    """In bits, the penalty per leaf that is assumed until held-out rows favour another."""
     _NATS_PER_DOUBLING: ClassVar[float] = 5.0
+    """The charge for each doubling or halving of the usual alpha, since few rows judge noisily."""
     _CLEAR_NATS: ClassVar[float] = 3.0
+    """The held-out loss that a tree must save on the root, so that noise alone gives one leaf."""
     _BITS_BY_CHANCE: ClassVar[float] = 8.0
+    """Noise seldom gains this much in a split, so a tree with one need only beat the root."""
     _NATS_PER_LEAF: ClassVar[float] = 1 / 3
+    """The held-out loss that each leaf must save, so that the smaller of two similar trees wins."""
 
     def settings(self, selection: int, min_weight: float | None) -> GrowSettings:
         return GrowSettings(
             selection,
-            min_weight or 2.0,
+            min_weight or 2.0,  # C4.5's default
             mdl_penalty=True,
             category_subsets=True,
-            # C4.5 wants more rows beside a threshold in a large node, unless the user says how few.
+            # The user's limit replaces C4.5's tenth of an average class beside a threshold.
             n_declared_classes=2**40 if min_weight else len(self.schema.classes),
         )
 
-    def slight_error(self, targets: Floats, weights: Floats) -> float:
+    def negligible_error(self, targets: Floats, weights: Floats) -> float:
         return 0.0
 
     def scaled(self, targets: Floats) -> Floats:
@@ -97,7 +110,7 @@ class ClassObjective:
         return Tree(self.schema, nodes, Answers(nodes.stats, no_costs()), routing=ONE_PATH)
 
     def alphas(self, root_loss: float) -> Floats:
-        """In bits."""
+        """The penalties per leaf to try, in bits: two for each doubling, from half a bit."""
         doublings = 2.0 ** np.arange(-1, np.log2(max(root_loss, 8)) + 1)
         return np.outer(doublings, [1, 1.5]).ravel()
 
@@ -106,18 +119,18 @@ class ClassObjective:
         counts = np.bincount(leaves * width + targets.astype(np.int64), weights, len(tree) * width)
         return tree.subtree_sums(counts.reshape(-1, width).astype(float))
 
-    def held_out_losses(self, answers: Floats, stats: Floats) -> Floats:
-        """The Brier score, the log-loss and the errors."""
-        losses = np.zeros((len(stats), len(answers), 3))
-        expect(answers.size)
-        run(_class_losses, answers, stats, self.class_weights, losses)
+    def held_out_losses(self, outputs: Floats, stats: Floats) -> Floats:
+        """Compute the Brier score, log-loss and errors, for each node and set of predictions."""
+        losses = np.zeros((len(stats), len(outputs), 3))
+        expect(outputs.size)
+        run(_class_losses, outputs, stats, self.class_weights, losses)
         return losses
 
     def choose(self, losses: Floats, alphas: Floats, n_leaves: Floats, weight: float) -> int:
-        """The least Brier score, scaled to nats of log-loss, with a charge for each leaf.
+        """Find the alpha with the least Brier score, scaled to nats, plus a charge per leaf.
 
-        Few held-out rows judge noisily, so straying from the usual alpha is charged too. The root
-        wins unless a tree beats it: clearly, or with splits that gain more than chance's do.
+        Straying from the usual alpha is charged too. The root wins unless a tree beats it clearly,
+        or beats it at all with splits that gain more than noise would.
         """
         nats = losses[:, 0] * (losses[:, 1].min() / (losses[:, 0].min() or 1))
         costs = nats + self._NATS_PER_LEAF * n_leaves
@@ -128,35 +141,40 @@ class ClassObjective:
         return int(np.flatnonzero(costs <= costs.min() * (1 + 1e-9))[-1])
 
     def nats_saved(self, losses: Floats, rival: Floats, weight: float) -> float:
-        """It is per free probability, since noise gains more among more classes."""
+        """The log-loss saved on a rival, per free probability: more classes let noise gain more."""
         return float(rival[1] - losses[1]) / max(1, len(self.class_weights) - 1)
 
     def score(self, losses: Floats, weight: float) -> Floats:
-        """The accuracy."""
+        """The held-out accuracy at each alpha."""
         return 1 - losses[:, 2] / weight
 
 
 @kernel
-def _class_losses(answers: Floats, stats: Floats, class_weights: Floats, losses: Floats) -> None:
-    """The errors are of the answers as they are. The rest are after the class weights."""
+def _class_losses(outputs: Floats, stats: Floats, class_weights: Floats, losses: Floats) -> None:
+    """Write the Brier score, log-loss and errors of each node and set of outputs to ``losses``.
+
+    The first two apply the class weights. The errors do not.
+    """
     for node in range(len(stats)):
-        for turn in range(len(answers) if total(stats[node]) else 0):
-            answer, loss, scale, squares = answers[turn, node], losses[node, turn], 0.0, 0.0
-            for label in range(len(answer)):
-                weighted = answer[label] * class_weights[label]
+        for index in range(len(outputs) if total(stats[node]) else 0):
+            output = outputs[index, node]
+            loss = losses[node, index]
+            scale = squares = 0.0
+            for label in range(len(output)):
+                weighted = output[label] * class_weights[label]
                 scale, squares = scale + weighted, squares + weighted * weighted
-            for label in range(len(answer)):
+            for label in range(len(output)):
                 weight = stats[node, label] * class_weights[label]
                 if weight > 0:
-                    share = answer[label] * class_weights[label] / scale
+                    share = output[label] * class_weights[label] / scale
                     loss[0] += weight * (1 - 2 * share + squares / (scale * scale))
                     loss[1] -= weight * math.log(max(share, _SMALLEST_PROBABILITY))
-            loss[2] = total(stats[node]) - stats[node, majority(answer)]
+            loss[2] = total(stats[node]) - stats[node, majority(output)]
 
 
 @dataclass(frozen=True)
 class NumberObjective:
-    """Trees grow on a target with no unit, and are pruned and judged by their deviance."""
+    """The objective for numbers: standardise the target, then prune and judge by deviance."""
 
     schema: Schema
     loss: Loss
@@ -167,8 +185,8 @@ class NumberObjective:
     usual_alpha: ClassVar[float] = 0.0
     _VARIANCES_PER_LEAF: ClassVar[float] = 2 / 3
     """The charge for a leaf, in mean held-out deviances: a third of a nat, as for classes."""
-    _SLIGHT: ClassVar[float] = 0.01
-    """A smaller tree may give up this share of the best tree's gain over the mean."""
+    _GAIN_TOLERANCE: ClassVar[float] = 0.01
+    """To be smaller, a tree may give up this share of the best tree's gain over the mean."""
 
     @classmethod
     def of(cls, schema: Schema, loss: Loss, mean: float, deviation: float) -> "NumberObjective":
@@ -187,18 +205,18 @@ class NumberObjective:
     def settings(self, selection: int, min_weight: float | None) -> GrowSettings:
         return GrowSettings(
             selection,
-            min_weight or 5.0,
+            min_weight or 5.0,  # the mean of fewer rows is mostly noise
             mdl_penalty=True,
             category_subsets=True,
             criterion=self._criterion,
         )
 
-    def slight_error(self, targets: Floats, weights: Floats) -> float:
-        """On a large table, nine in ten nodes of the full tree have less than this."""
+    def negligible_error(self, targets: Floats, weights: Floats) -> float:
+        """The deviance below which a node of a large table stays a leaf, or 0 for a small table."""
         if len(targets) <= _LARGE_TABLE:
             return 0.0
         root = self._criterion.root_stats(targets, weights, 0)
-        share = _SLIGHT_SHARE / len(targets) ** 0.25
+        share = _NEGLIGIBLE_SHARE / len(targets) ** 0.25
         return share * float(self._criterion.deviance(root[None])[0])
 
     def tree(self, nodes: Nodes) -> Tree:
@@ -206,18 +224,13 @@ class NumberObjective:
         deviations = np.sqrt(self._criterion.deviance(nodes.stats) / weights)
         stats = np.column_stack([weights, sums / weights, deviations])
         answers = Answers(stats[:, 1:2].copy(), no_costs())
-        return RegressionTree(
-            self.schema,
-            nodes._replace(stats=stats),
-            answers,
-            routing=ONE_PATH,
-            loss=self.loss,
-        )
+        nodes = nodes._replace(stats=stats)
+        return RegressionTree(self.schema, nodes, answers, routing=ONE_PATH, loss=self.loss)
 
-    def in_own_units(
+    def in_original_units(
         self, tree: RegressionTree, shrinkage: float, row_weight: float
     ) -> RegressionTree:
-        """The tree with its final answers, and with figures in the user's units and weights."""
+        """Set the tree's shrunk predictions, and restore the user's target units and weights."""
         weights, means, deviations = tree.arrays.stats.T
         spread = self.scale ** (1 - self.loss.variance_power / 2)
         stats = np.column_stack(
@@ -233,29 +246,31 @@ class NumberObjective:
         )
 
     def alphas(self, root_loss: float) -> Floats:
-        """In units of the target's variance, from a millionth of that."""
+        """The penalties per leaf to try, in target variances, rising from about a millionth."""
         return 2.0 ** np.arange(-20, np.log2(max(root_loss, 1)) + 1, 0.5)
 
     def node_stats(self, tree: Structure, leaves: Ints, targets: Floats, weights: Floats) -> Floats:
-        """The criterion's three sums."""
+        """Sum the weights, the weighted targets and the loss's target term at each node."""
         terms = weights, weights * targets, weights * self.loss.target_term(targets)
         return tree.subtree_sums(
             np.column_stack([np.bincount(leaves, term, len(tree)) for term in terms])
         )
 
-    def held_out_losses(self, answers: Floats, stats: Floats) -> Floats:
-        """The deviance, for all three."""
+    def held_out_losses(self, outputs: Floats, stats: Floats) -> Floats:
+        """Compute the held-out deviance at each node, repeated to serve as all three losses."""
         weights, targets, target_terms = stats.T
-        deviance = self.loss.summed_deviance(weights, targets, target_terms, answers[:, :, 0])
+        deviance = self.loss.summed_deviance(weights, targets, target_terms, outputs[:, :, 0])
         return deviance.T[:, :, None].repeat(3, axis=2)
 
     def choose(self, losses: Floats, alphas: Floats, n_leaves: Floats, weight: float) -> int:
-        """The smallest tree that is only slightly worse than the best, with a charge for each leaf.
+        """Find the largest alpha whose deviance, plus a charge per leaf, is near the best.
 
-        Where the best leaves little error, that error limits what may be given up.
+        It may give up at most a quarter of the best deviance, so that a nearly exact fit stays so.
         """
-        deviance, best = losses[:, 0], losses[:, 0].min()
-        allowed = min(self._SLIGHT * (deviance[-1] - best), 0.25 * best) + 1e-9 * deviance[-1]
+        deviance = losses[:, 0]
+        best = deviance.min()
+        allowed = min(self._GAIN_TOLERANCE * (deviance[-1] - best), 0.25 * best)
+        allowed += 1e-9 * deviance[-1]
         costs = deviance + self._VARIANCES_PER_LEAF * max(best, 0) / weight * n_leaves
         return int(np.flatnonzero(costs <= costs.min() + max(allowed, 0))[-1])
 

@@ -21,31 +21,37 @@ from hedgerow.tree.tuning.recode import Recoding
 from hedgerow.tree.tuning.sizing import USUAL_SHRINKAGE, Sized, Trial, sized_tree
 
 _LIGHTEST_BRANCH = 1e-4
+"""The least weight of a stump's branch. It is tiny because boosting makes some rows very light."""
 _ROOM_TO_PRUNE = 3
+"""A partly grown tree must have this many times the chosen leaves. With fewer, the nodes that were
+left unsplit might have been chosen, so the tree is grown again in full."""
 
 
 @dataclass(frozen=True)
 class Plan:
-    """All that it takes to grow such a tree, on one machine or on a cluster."""
+    """The objective, recoding and limits that a self-sizing tree grows by, here or on a cluster."""
 
     objective: Objective
     recoding: Recoding
     max_leaves: int | None
     max_depth: int | None
     min_weight: float | None
-    """Of a leaf, in rows of evidence."""
+    """The least weight of a leaf, in effective rows (see ``Evidence``), or None for the default."""
 
     def settings(self, selection: int) -> GrowSettings:
         settings = self.objective.settings(selection, self.min_weight)
         return settings._replace(max_depth=depth_limit(self.max_depth))
 
     def stump_settings(self) -> GrowSettings:
-        """Any split will do: boosting stops at a stump that is a single leaf."""
+        """The settings for growing a single split, with no MDL penalty.
+
+        A stump splits whenever it can, because boosting stops at a tree that is a single leaf.
+        """
         settings = self.objective.settings(BY_GAIN, self.min_weight or _LIGHTEST_BRANCH)
         return settings._replace(max_depth=1, mdl_penalty=False)
 
     def tree_of(self, nodes: Nodes, settings: GrowSettings) -> Tree:
-        """A grown tree in the user's own features. Its answers are still to be set."""
+        """Turn grown nodes into a tree on the original features, without final predictions."""
         tree = self.objective.tree(nodes)
         return replace(
             tree,
@@ -54,29 +60,34 @@ class Plan:
         )
 
     def sized(self, size: Callable[[], Sized], stump: Callable[[], Tree]) -> Sized:
-        """A stump is never pruned."""
-        limit = self.max_leaves or 2
-        sized = None if self.max_depth == 1 and limit > 1 else size()
-        if sized is None or (self.max_leaves == 2 and self.max_depth != 0 and len(sized.tree) == 1):
-            return Sized(stump(), USUAL_SHRINKAGE, 0.0, [], 0.0)
-        return sized
+        """Call ``size`` to get a tuned tree, or ``stump`` if the limits allow only one split.
+
+        A stump is never pruned. With ``max_leaves=2`` it is used only if tuning leaves no split.
+        """
+        if self.max_depth != 1 or self.max_leaves == 1:
+            sized = size()
+            if self.max_leaves != 2 or self.max_depth == 0 or len(sized.tree) > 1:
+                return sized
+        return Sized(stump(), USUAL_SHRINKAGE, 0.0, [], 0.0)
 
 
 def sized_locally(plan: Plan, evidence: Evidence, pool: ThreadPool) -> Sized:
+    """Grow a tree in this process, and choose its size and shrinkage by cross-validation."""
     original, schema = evidence.samples, plan.recoding.schema
     original = original._replace(labels=plan.objective.scaled(original.labels))
     samples = plan.recoding.samples(original)
     foresee(10 * samples.values.size * STEPS_PER_CELL)
 
     def finished(nodes: Nodes, settings: GrowSettings) -> Tree:
+        """Round the thresholds of grown nodes, and make a tree on the original features."""
         is_large = samples.n_classes * len(nodes.nodes) > COUNTS_AT_ONCE
         nodes, counts = compact_and_pack(nodes) if is_large else (compact(nodes), None)
         set_thresholds(Recipe(settings, "round"), schema, nodes, {}, None)
         tree = plan.tree_of(nodes, settings)
         return tree if counts is None else PackedTree.of(tree, counts)
 
-    def grow_all(slight_error: float, selection: int) -> tuple[Tree, list[Trial]]:
-        settings = plan.settings(selection)._replace(max_leaf_errors=slight_error)
+    def grow_all(negligible_error: float, selection: int) -> tuple[Tree, list[Trial]]:
+        settings = plan.settings(selection)._replace(max_leaf_errors=negligible_error)
         shares = evidence.held_out_shares()
         folds = [samples.weights * each for each in shares]
         finish = partial(finished, settings=settings)
@@ -91,10 +102,10 @@ def sized_locally(plan: Plan, evidence: Evidence, pool: ThreadPool) -> Sized:
         ]
 
     def size() -> Sized:
-        """Nodes of slight error are left unsplit, unless the chosen tree comes near to them."""
-        slight_error = plan.objective.slight_error(samples.labels, samples.weights)
-        sized = sized_tree(partial(grow_all, slight_error), plan.objective, plan.max_leaves)
-        if slight_error and _ROOM_TO_PRUNE * sized.tree.n_leaves > sized.tree.sizes[-1][0]:
+        """Tune a tree that skips nodes of negligible error, or a full one if that is too small."""
+        negligible_error = plan.objective.negligible_error(samples.labels, samples.weights)
+        sized = sized_tree(partial(grow_all, negligible_error), plan.objective, plan.max_leaves)
+        if negligible_error and _ROOM_TO_PRUNE * sized.tree.n_leaves > sized.tree.sizes[-1][0]:
             return sized_tree(partial(grow_all, 0.0), plan.objective, plan.max_leaves)
         return sized
 
@@ -107,8 +118,9 @@ def sized_locally(plan: Plan, evidence: Evidence, pool: ThreadPool) -> Sized:
 
 
 def missing_at_splits(tree: Tree, values: Floats) -> Floats:
-    """For each node, how many of these rows reach it and lack the feature that it splits on."""
-    counts, columns = np.zeros(len(tree)), tree.arrays.nodes["column"]
+    """Count, for each node, the rows that reach it with its split feature missing."""
+    counts = np.zeros(len(tree))
+    columns = tree.arrays.nodes["column"]
     features = [feature for feature in tree.used if tree.schema.features[feature].gaps]
     is_missing = np.array([np.isnan(values[feature]) for feature in features], np.bool_)
     rows = np.flatnonzero(is_missing.any(axis=0))
@@ -120,7 +132,7 @@ def missing_at_splits(tree: Tree, values: Floats) -> Floats:
 
 
 def with_larger_defaults(tree: Tree, n_missing: Floats) -> Tree:
-    """Where training had no missing value to learn from, one takes the larger branch."""
+    """Send missing values down the larger branch at splits where training rows had none."""
     nodes = tree.arrays.nodes.copy()
     unlearned = np.flatnonzero(~tree.is_leaf & (n_missing == 0))
     firsts = nodes["first_child"][unlearned]

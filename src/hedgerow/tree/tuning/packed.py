@@ -19,11 +19,14 @@ from hedgerow.tree.model import Tree
 from hedgerow.tree.structure import entropies_of
 
 COUNTS_AT_ONCE = 1 << 20
-"""A tree with more counts than this is packed, and a part has about this many."""
+"""A tree with more class counts than this (8 MB) is packed, and unpacked this many at a time."""
 
 
 class SparseCounts(NamedTuple):
-    """Node ``i`` has ``counts[starts[i] : starts[i + 1]]``, of the classes in ``labels``."""
+    """The class counts of a tree's nodes, as a compressed sparse row matrix.
+
+    Node ``i`` has ``counts[starts[i] : starts[i + 1]]``, of the classes in ``labels`` there.
+    """
 
     starts: Ints
     labels: Ints
@@ -31,7 +34,7 @@ class SparseCounts(NamedTuple):
     n_classes: int
 
     def dense(self, nodes: Ints) -> Floats:
-        """Give some nodes' counts of every class."""
+        """Expand the counts of some nodes to an array of shape (n_nodes, n_classes)."""
         sizes = self.starts[nodes + 1] - self.starts[nodes]
         offsets = self.starts[nodes] - (np.cumsum(sizes) - sizes)
         positions = np.arange(sizes.sum()) + offsets.repeat(sizes)
@@ -41,9 +44,13 @@ class SparseCounts(NamedTuple):
 
 
 def compact_and_pack(grown: Nodes) -> tuple[Nodes, SparseCounts]:
-    """Put a tree in breadth-first order. Each node's weight takes the place of its counts."""
+    """Put a tree in breadth-first order, and move its class counts to a sparse matrix.
+
+    The returned nodes have their total weight as their only statistic.
+    """
     numbered = compact(grown._replace(stats=np.arange(len(grown.nodes), dtype=float)[:, None]))
-    sources, n_classes = numbered.stats[:, 0].astype(np.int64), grown.stats.shape[1]
+    sources = numbered.stats[:, 0].astype(np.int64)
+    n_classes = grown.stats.shape[1]
     pieces = []
     for some in _node_slices(len(sources), n_classes):
         dense = grown.stats[sources[some]]
@@ -61,13 +68,13 @@ def _node_slices(n_nodes: int, n_classes: int) -> list[slice]:
 
 @dataclass(frozen=True, eq=False, repr=False)
 class PackedTree(Tree):
-    """A tree that can only route rows and be pruned, which gives an ordinary tree."""
+    """A tree with sparse class counts. It can only route rows, or be pruned to an ordinary tree."""
 
     counts: SparseCounts = field(kw_only=True)
 
     @classmethod
     def of(cls, tree: Tree, counts: SparseCounts) -> "PackedTree":
-        """Join a tree of the nodes from ``compact_and_pack`` with their counts."""
+        """Build a packed tree from the two results of ``compact_and_pack``."""
         return cls(
             tree.schema,
             tree.arrays,
@@ -79,7 +86,8 @@ class PackedTree(Tree):
 
     @cached_property
     def entropies(self) -> Floats:
-        entropies, nodes = np.empty(len(self)), np.arange(len(self))
+        entropies = np.empty(len(self))
+        nodes = np.arange(len(self))
         for some in _node_slices(len(self), self.counts.n_classes):
             entropies[some] = entropies_of(
                 self.counts.dense(nodes[some]) / self.weights[some, None]
@@ -97,7 +105,10 @@ class PackedTree(Tree):
         )
 
     def parts(self) -> Iterator[tuple[Flags, Tree]]:
-        """Each part is a run of the nodes in depth-first order, with the paths that lead there."""
+        """Yield small dense subtrees that cover all the nodes, each after a mask of its nodes.
+
+        Each is a run of the nodes in depth-first order, with the paths that lead there.
+        """
         starts, stops = self.depth_first_ranges
         for run in _node_slices(len(self), self.counts.n_classes):
             collapsed = (starts >= run.stop) | (stops <= run.start)

@@ -22,45 +22,51 @@ from hedgerow.tree.arrays import ANY_VALUE, LEAF, MEMBER, Nodes, link
 from hedgerow.tree.condition import MANY_CATEGORIES
 from hedgerow.tree.grow.workspace import Samples
 
-_RARE_SHARE, _RARE_RANGE = 0.005, (5.0, 30.0)
-"""Among many categories, one is rare below this share of the rows, kept within this range."""
+_RARE_SHARE = 0.005
+"""Among many categories, those with under this share of the rows are pooled into one. Alone, each
+has too few rows to say which side it belongs on."""
+_RARE_RANGE = (5.0, 30.0)
+"""The bounds on that number of rows, so that it suits both small and large tables."""
 _POOLED, _MISSING = -1, -2
 
 
 @dataclass(frozen=True, eq=False)
 class Recoding:
+    """The mapping from the user's features to the recoded ones that a tree is grown on."""
+
     original: Schema
     sources: Ints
-    """For each recoded feature, the original one."""
+    """For each recoded feature, the index of the original feature."""
     fills: Floats
-    """For each recoded feature, what stands in for a missing value."""
-    meanings: Mapping[int, Ints]
+    """For each recoded feature, the value that replaces a missing one."""
+    categories_of: Mapping[int, Ints]
     """By original feature: the category of each new code, or ``_POOLED`` or ``_MISSING``."""
 
     @cached_property
     def schema(self) -> Schema:
-        """That of the recoded features."""
         columns = []
         for source in self.sources.tolist():
-            column, n_codes = self.original.features[source], len(self.meanings.get(source, ()))
+            column = self.original.features[source]
+            n_codes = len(self.categories_of.get(source, ()))
             kind: Kind = "number" if column.categories and not n_codes else column.kind
             columns.append(Column(column.name, kind, tuple(range(n_codes))))
         return replace(self.original, columns=tuple(columns))
 
     def apply(self, values: Floats) -> Floats:
-        """The same array, if nothing needs recoding."""
+        """Recode an array of feature values. If none needs recoding, the array is not copied."""
         features = self.original.features
         changed = [
             index
             for index, source in enumerate(self.sources.tolist())
-            if features[source].gaps or _POOLED in self.meanings.get(source, ())
+            if features[source].gaps or _POOLED in self.categories_of.get(source, ())
         ]
         recoded = values.take(self.sources, axis=0) if changed else values
         for index in changed:
-            codes, meanings = recoded[index], self.meanings.get(self.sources[index])
+            codes = recoded[index]
+            categories_of = self.categories_of.get(self.sources[index])
             missing = np.isnan(codes).nonzero()[0]
-            if meanings is not None and _POOLED in meanings:
-                kept = meanings[meanings >= 0]
+            if categories_of is not None and _POOLED in categories_of:
+                kept = categories_of[categories_of >= 0]
                 new_codes = np.full(len(features[self.sources[index]].categories), len(kept))
                 new_codes[kept] = np.arange(len(kept))
                 codes[:] = new_codes[np.fmax(codes, 0).astype(np.int64)]
@@ -78,10 +84,12 @@ class Recoding:
         )
 
     def restore(self, tree: Nodes, weights: Floats) -> Nodes:
-        """The same tree, node for node, on the original features. ``weights`` are its nodes'."""
-        nodes, stats = tree.nodes.copy(), tree.stats
+        """Translate a tree's splits back to the original features, given its nodes' weights."""
+        nodes = tree.nodes.copy()
+        stats = tree.stats
         inner = np.flatnonzero(nodes["column"] != LEAF)
-        firsts, fills = nodes["first_child"][inner], self.fills[nodes["column"][inner]]
+        firsts = nodes["first_child"][inner]
+        fills = self.fills[nodes["column"][inner]]
         heavier = weights[firsts + 1] > weights[firsts]
         nodes["column"][inner] = self.sources[nodes["column"][inner]]
         nodes["other_branch"][inner] = heavier
@@ -96,16 +104,20 @@ class Recoding:
         return Nodes(nodes, members, stats)
 
     def _members(self, nodes: Records, members: Records) -> Records:
-        """The members in original codes. This also sets the nodes' sizes and default branches."""
+        """Translate the categories in the tree's splits back to their original codes.
+
+        This also sets each node's number of members, and its branches for missing and unseen
+        values.
+        """
         owners = np.repeat(np.arange(len(nodes)), nodes["n_members"])
-        categories, branches = members["category"].astype(np.int64), members["branch"]
+        categories = members["category"].astype(np.int64)
+        branches = members["branch"]
         features = nodes["column"][owners]
-        categories = self._all_meanings[self._first_meaning[features] + categories]
+        categories = self._all_categories[self._first_category[features] + categories]
         is_missing, is_pooled = categories == _MISSING, categories == _POOLED
         nodes["missing_branch"][owners[is_missing]] = branches[is_missing]
-        alone = (
-            np.bincount(2 * owners + branches, minlength=2 * len(nodes))[2 * owners + branches] == 1
-        )
+        sides = 2 * owners + branches
+        alone = np.bincount(sides, minlength=2 * len(nodes))[sides] == 1
         nodes["other_branch"][owners[is_missing & alone]] = 1 - branches[is_missing & alone]
         nodes["other_branch"][owners[is_pooled]] = branches[is_pooled]
         # One rare category stands for the pool, so that a split always has a member.
@@ -114,17 +126,19 @@ class Recoding:
         if self._has_ordered:
             parts.append(self._ordered_members(nodes))
         owners, categories, branches = map(np.concatenate, zip(*parts, strict=True))
-        order, restored = np.lexsort((categories, owners)), np.empty(len(owners), MEMBER)
-        restored["category"], restored["branch"] = categories[order], branches[order]
+        order = np.lexsort((categories, owners))
+        restored = np.empty(len(owners), MEMBER)
+        restored["category"] = categories[order]
+        restored["branch"] = branches[order]
         nodes["n_members"] = np.bincount(owners, minlength=len(nodes))
         return restored
 
     def _ordered_members(self, nodes: Records) -> tuple[Ints, Ints, Flags]:
-        """The node, category and branch of each member of a split on ordered categories."""
-        sizes = np.append(self.original.n_categories, 0)[nodes["column"]] * (
-            nodes["n_members"] == 0
-        )
-        owners, thresholds = np.arange(len(nodes)).repeat(sizes), nodes["threshold"]
+        """Turn thresholds on ordered categories into members: their nodes, codes and branches."""
+        sizes = np.append(self.original.n_categories, 0)[nodes["column"]]
+        sizes[nodes["n_members"] > 0] = 0
+        owners = np.arange(len(nodes)).repeat(sizes)
+        thresholds = nodes["threshold"]
         codes = np.arange(len(owners)) - (sizes.cumsum() - sizes)[owners]
         on_one_side = (sizes > 0) & ((thresholds < 0) | (thresholds >= sizes - 1))
         nodes["other_branch"][on_one_side] = thresholds[on_one_side] < 0
@@ -136,31 +150,33 @@ class Recoding:
 
     @cached_property
     def _has_ordered(self) -> bool:
-        return int(np.count_nonzero(self.original.n_categories)) > len(self.meanings)
+        return int(np.count_nonzero(self.original.n_categories)) > len(self.categories_of)
 
     @cached_property
-    def _each_meanings(self) -> list[Ints]:
+    def _feature_categories(self) -> list[Ints]:
         none = np.empty(0, np.int64)
-        return [self.meanings.get(feature, none) for feature in range(len(self.original.features))]
+        return [
+            self.categories_of.get(feature, none) for feature in range(len(self.original.features))
+        ]
 
     @cached_property
-    def _all_meanings(self) -> Ints:
-        return np.concatenate([np.empty(0, np.int64), *self._each_meanings])
+    def _all_categories(self) -> Ints:
+        return np.concatenate([np.empty(0, np.int64), *self._feature_categories])
 
     @cached_property
-    def _first_meaning(self) -> Ints:
-        return np.cumsum([0, *map(len, self._each_meanings)])
+    def _first_category(self) -> Ints:
+        return np.cumsum([0, *map(len, self._feature_categories)])
 
     @cached_property
     def _first_pooled(self) -> Ints:
         """For each feature, the lowest category that has no code of its own."""
         return np.array(
-            [np.count_nonzero(own == np.arange(len(own))) for own in self._each_meanings]
+            [np.count_nonzero(own == np.arange(len(own))) for own in self._feature_categories]
         )
 
 
 def category_weights(values: Floats, weights: Floats, n_categories: Ints) -> dict[int, Floats]:
-    """The weight of each category, in those features that have many."""
+    """Sum the weight of each category, for each feature that has many categories."""
     return {
         feature: np.bincount(
             np.fmax(values[feature] + 1, 0).astype(np.int64), weights, n_categories[feature] + 1
@@ -170,8 +186,10 @@ def category_weights(values: Floats, weights: Floats, n_categories: Ints) -> dic
 
 
 def recoding_for(schema: Schema, weights: Mapping[int, Floats]) -> Recoding:
-    """``weights`` is the result of ``category_weights``."""
-    sources, fills, meanings = list[int](), list[float](), dict[int, Ints]()
+    """Decide how to recode each feature, given the result of ``category_weights``."""
+    sources = list[int]()
+    fills = list[float]()
+    categories_of = dict[int, Ints]()
     for feature, column in enumerate(schema.features):
         own = [-ANY_VALUE, -ANY_VALUE, ANY_VALUE] if column.gaps else [0.0]
         if column.categories and not column.ordered:
@@ -179,18 +197,17 @@ def recoding_for(schema: Schema, weights: Mapping[int, Floats]) -> Recoding:
             if feature in weights:
                 least = np.clip(_RARE_SHARE * weights[feature].sum(), *_RARE_RANGE)
                 kept = kept[weights[feature].round(6) >= least]
-            extra = [_POOLED] * (len(kept) < len(column.categories)) + [_MISSING] * bool(
-                column.gaps
-            )
-            meanings[feature] = np.append(kept, extra).astype(np.int64)
-            own = [len(meanings[feature]) - 1.0]
+            extra = [_POOLED] if len(kept) < len(column.categories) else []
+            if column.gaps:
+                extra.append(_MISSING)
+            categories_of[feature] = np.append(kept, extra).astype(np.int64)
+            own = [len(categories_of[feature]) - 1.0]
         sources += [feature] * len(own)
         fills += own
-    return Recoding(schema, np.array(sources, np.int64), np.array(fills), meanings)
+    return Recoding(schema, np.array(sources, np.int64), np.array(fills), categories_of)
 
 
 def recoding_of(schema: Schema, samples: Samples) -> Recoding:
-    """For rows that are all in this process."""
-    return recoding_for(
-        schema, category_weights(samples.values, samples.weights, schema.n_categories)
-    )
+    """Decide how to recode each feature, from training rows that are all in memory."""
+    weights = category_weights(samples.values, samples.weights, schema.n_categories)
+    return recoding_for(schema, weights)

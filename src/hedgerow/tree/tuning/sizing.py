@@ -4,7 +4,7 @@
 
     for each fold:  grow a tree on the other rows, and send the fold's rows down it
     sum their losses at each penalty per leaf (alpha) and each shrinkage
-    prune the tree of all the rows at the best alpha, and shrink its answers
+    prune the tree of all the rows at the best alpha, and shrink its predictions
 
 Under a budget of leaves, each tree is first cut to its best subtree within the budget.
 """
@@ -23,15 +23,18 @@ from hedgerow.tree.prune.cost_complexity import collapsed_at, sums_by_alpha, wit
 from hedgerow.tree.tuning.objectives import Objective
 
 _SHRINKAGES = np.array([2.0, 5.0, 10.0, 20.0, 40.0, 80.0, 160.0])
+"""The strengths of hierarchical shrinkage that are tried, in rows."""
 USUAL_SHRINKAGE = 10.0
+"""The shrinkage that is used when no rows are held out to choose one."""
 _FOLD_SHARE = 0.9
+"""A fold's tree sees this share of the rows, so its penalty per leaf is scaled down to match."""
 _NATS_FOR_A_FIRST_SPLIT = 1.0
 """The held-out log-likelihood that a lone split must gain. Noise seldom gains as much."""
 
 
 @dataclass(frozen=True)
 class Trial:
-    """A tree, and rows that it was not grown from."""
+    """One fold of cross-validation: a tree, and the held-out rows to score it on."""
 
     tree: Tree
     values: Floats
@@ -45,49 +48,53 @@ class Trial:
 
 
 Grower = Callable[[int], tuple[Tree, Sequence[Trial]]]
-"""Grows a tree on all the rows, and on each fold, given how splits are chosen."""
+"""Given a rule for choosing splits, grows the tree of all the rows and the tree of each fold."""
 
 
 class Sized(NamedTuple):
+    """A pruned tree, with the shrinkage, held-out loss and folds from choosing its size."""
+
     tree: Tree
     shrinkage: float
     loss: float
     trials: Sequence[Trial]
     alpha: float
-    """That at which the trials' trees match ``tree``."""
+    """The penalty per leaf at which the folds' trees are pruned as much as ``tree`` was."""
 
 
 def sized_tree(grower: Grower, objective: Objective, max_leaves: int | None) -> Sized:
+    """Grow a tree, and prune it to the size within ``max_leaves`` that cross-validates best."""
     first, *others = objective.selections
     grown = {first: grower(first)}
-    free = _size(*grown[first], objective)
-    if free.tree.n_leaves == 1 and max_leaves != 1:
-        return _with_first_split(free, grown[first][0], objective)
-    if max_leaves is None or free.tree.n_leaves <= max_leaves:
-        return free
-    # Gain ratio likes lopsided splits, which a tight budget may not afford, so gain competes.
+    unlimited = _size(*grown[first], objective)
+    if unlimited.tree.n_leaves == 1 and max_leaves != 1:
+        return _with_first_split(unlimited, grown[first][0], objective)
+    if max_leaves is None or unlimited.tree.n_leaves <= max_leaves:
+        return unlimited
+    # Gain ratio favours lopsided splits, which may waste a small budget, so plain gain competes.
     candidates = []
-    for whole, trials in [grown[first], *map(grower, others)]:
-        trials = [replace(trial, tree=within_budget(trial.tree, max_leaves)) for trial in trials]
-        candidates.append(_size(within_budget(whole, max_leaves), trials, objective))
+    for whole, folds in [grown[first], *map(grower, others)]:
+        folds = [replace(fold, tree=within_budget(fold.tree, max_leaves)) for fold in folds]
+        candidates.append(_size(within_budget(whole, max_leaves), folds, objective))
     best = min(candidates, key=lambda candidate: round(candidate.loss, 6))
-    larger = tuple(size for size in free.tree.sizes if size[0] > max_leaves)
+    larger = tuple(size for size in unlimited.tree.sizes if size[0] > max_leaves)
     return best._replace(tree=replace(best.tree, sizes=best.tree.sizes + larger))
 
 
-def _size(tree: Tree, trials: Sequence[Trial], objective: Objective) -> Sized:
-    """Prune a tree at the alpha that suits the trials best."""
-    if not trials:
+def _size(tree: Tree, folds: Sequence[Trial], objective: Objective) -> Sized:
+    """Prune a tree at the penalty per leaf that does best on the folds, and pick its shrinkage."""
+    if not folds:
         pruned = tree.pruned(collapsed_at(tree, objective.usual_alpha))
-        return Sized(pruned, USUAL_SHRINKAGE, 0.0, trials, 0.0)
+        return Sized(pruned, USUAL_SHRINKAGE, 0.0, folds, 0.0)
     alphas = objective.alphas(float(tree.losses[0]))
     n_leaves = sums_by_alpha(tree, alphas, np.ones((len(tree), 1)))[:, 0]
-    by_shrinkage = np.sum([_losses(trial, _FOLD_SHARE * alphas, objective) for trial in trials], 0)
-    by_shrinkage = by_shrinkage.clip(0)  # with huge weights, rounding can leave less
-    losses, weight = by_shrinkage.min(axis=1), sum(float(trial.weights.sum()) for trial in trials)
+    by_shrinkage = np.sum([_losses(fold, _FOLD_SHARE * alphas, objective) for fold in folds], 0)
+    by_shrinkage = by_shrinkage.clip(0)  # with huge weights, rounding can leave less than 0
+    losses = by_shrinkage.min(axis=1)
+    weight = sum(float(fold.weights.sum()) for fold in folds)
     best = objective.choose(losses, alphas, n_leaves * weight / tree.weights[0], weight)
-    smoothest = by_shrinkage[:, :, 1].round(6).argmin(axis=1)
-    scores = objective.score(by_shrinkage[np.arange(len(alphas)), smoothest], weight)
+    best_shrinkage = by_shrinkage[:, :, 1].round(6).argmin(axis=1)
+    scores = objective.score(by_shrinkage[np.arange(len(alphas)), best_shrinkage], weight)
     # Where several alphas give one size, the table shows the one that was or would be chosen.
     ranked = sorted(range(len(alphas)), key=lambda index: (index == best, -losses[index, 0]))
     sizes = {int(n_leaves[index]): float(scores[index]) for index in ranked}
@@ -96,9 +103,9 @@ def _size(tree: Tree, trials: Sequence[Trial], objective: Objective) -> Sized:
     )
     return Sized(
         pruned,
-        float(_SHRINKAGES[smoothest[best]]),
+        float(_SHRINKAGES[best_shrinkage[best]]),
         float(losses[best, 0]),
-        trials,
+        folds,
         _FOLD_SHARE * alphas[best],
     )
 
@@ -111,37 +118,38 @@ def _with_first_split(root: Sized, grown: Tree, objective: Objective) -> Sized:
     """
     if len(grown) == 1 or not root.trials:
         return root
-    trials = [replace(trial, tree=_stump(trial.tree)) for trial in root.trials]
-    weight = sum(float(trial.weights.sum()) for trial in trials)
-    alphas = np.array([0.0, 1 + max(float(trial.tree.losses[0]) for trial in trials)])
-    with_split, without = np.sum([_losses(trial, alphas, objective) for trial in trials], 0).clip(0)
-    smoothest = int(with_split[:, 1].round(6).argmin())
-    losses = with_split[smoothest]
-    if objective.nats_saved(losses, without[smoothest], weight) < _NATS_FOR_A_FIRST_SPLIT:
+    folds = [replace(fold, tree=_stump(fold.tree)) for fold in root.trials]
+    weight = sum(float(fold.weights.sum()) for fold in folds)
+    alphas = np.array([0.0, 1 + max(float(fold.tree.losses[0]) for fold in folds)])
+    with_split, without = np.sum([_losses(fold, alphas, objective) for fold in folds], 0).clip(0)
+    best_shrinkage = int(with_split[:, 1].round(6).argmin())
+    losses = with_split[best_shrinkage]
+    if objective.nats_saved(losses, without[best_shrinkage], weight) < _NATS_FOR_A_FIRST_SPLIT:
         return root
     sizes = dict(root.tree.sizes) | {2: float(objective.score(losses[None], weight)[0])}
     tree = replace(_stump(grown), sizes=tuple(sorted(sizes.items())))
-    return Sized(tree, float(_SHRINKAGES[smoothest]), float(losses[0]), trials, 0.0)
+    return Sized(tree, float(_SHRINKAGES[best_shrinkage]), float(losses[0]), folds, 0.0)
 
 
 def _stump(tree: Tree) -> Tree:
     return tree.pruned(tree.depths > 0)
 
 
-def _losses(trial: Trial, alphas: Floats, objective: Objective) -> Floats:
-    """The trial's three losses at each alpha and each shrinkage."""
-    tree = trial.tree
+def _losses(fold: Trial, alphas: Floats, objective: Objective) -> Floats:
+    """Compute a fold's three held-out losses, with shape (n_alphas, n_shrinkages, 3)."""
+    tree = fold.tree
     losses = np.empty((len(tree), len(_SHRINKAGES), 3))
     for nodes, part in tree.parts():
-        leaves = trial.leaves if part is tree else part.leaves_of(trial.values)
-        stats = objective.node_stats(part, leaves, trial.targets, trial.weights)
+        leaves = fold.leaves if part is tree else part.leaves_of(fold.values)
+        stats = objective.node_stats(part, leaves, fold.targets, fold.weights)
         losses[nodes] = objective.held_out_losses(part.shrunk(_SHRINKAGES), stats)
     return sums_by_alpha(tree, alphas, losses.reshape(len(tree), -1)).reshape(len(alphas), -1, 3)
 
 
-def held_out_predictions(trial: Trial, sized: Sized) -> Floats:
-    """What a trial's tree predicts for its rows, once pruned and shrunk like the final one."""
-    tree, nodes = trial.tree, trial.leaves.copy()
+def held_out_predictions(fold: Trial, sized: Sized) -> Floats:
+    """Predict a fold's held-out rows with its tree, pruned and shrunk like the final tree."""
+    tree = fold.tree
+    nodes = fold.leaves.copy()
     collapsed = collapsed_at(tree, sized.alpha)
     while (is_below := collapsed[tree.parents[nodes]] & (nodes > 0)).any():
         nodes[is_below] = tree.parents[nodes[is_below]]

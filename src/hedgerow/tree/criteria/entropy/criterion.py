@@ -40,17 +40,17 @@ class EntropyScratch(NamedTuple):
 
 
 class Entropy(NamedTuple):
-    """Information gain, for uint32 class labels. ``Criterion`` describes the methods."""
+    """The information gain criterion, for uint32 classes. ``Criterion`` describes the methods."""
 
     def root_stats(self, targets: Indices, weights: Floats, n_classes: int) -> Floats:
         return np.bincount(targets, weights, n_classes).astype(float)
 
     def row_tags(self, targets: Indices) -> NDArray[np.uint8]:
-        """The class, which spares looking it up when there are no more than ``N_TAGS``."""
+        """Tag each row with its class, which spares a lookup if there are at most ``N_TAGS``."""
         return (targets & N_TAGS - 1).astype(np.uint8)
 
     def precompute(self, whole_total: int) -> Floats:
-        """The lookup table for ``xlogx``."""
+        """Build the lookup table for ``xlogx``, up to the total weight."""
         xlogx_table = np.zeros(whole_total + 1 if whole_total else 0)
         run(fill_xlogx_table, xlogx_table)
         return xlogx_table
@@ -67,12 +67,10 @@ class Entropy(NamedTuple):
 
     @inline
     def add_row(self, stats: Floats, target: int, weight: float) -> None:
-        """Add a row's weight to that of its class."""
         stats[target] += weight
 
     @inline
     def weight_of(self, stats: Floats) -> float:
-        """The sum of the class weights."""
         return total(stats)
 
     @inline
@@ -89,7 +87,9 @@ class Entropy(NamedTuple):
             if node.stats[label] > 0:
                 scratch.local_label[label], scratch.counts[n_present] = n_present, node.stats[label]
                 n_present += 1
-        labels, weights, counts = node.rows.targets, node.rows.weights, scratch.counts[:n_present]
+        labels = node.rows.targets
+        weights = node.rows.weights
+        counts = scratch.counts[:n_present]
         if n_present < len(node.stats):
             for row in range(len(labels)):
                 scratch.labels[row] = scratch.local_label[labels[row]]

@@ -23,22 +23,22 @@ BinMatrix = NDArray[np.unsignedinteger]
 
 
 class ClassHistogram(NamedTuple):
-    """The compact list of bins. Each feature's begin with its bin for missing values."""
+    """A node's class weights, in a compact list of bins. Each feature's missing bin comes first."""
 
     starts: Indices
     """Where each categorical feature's bins begin in the list."""
     bins: Indices
     """The number of each listed bin."""
     counts: Floats
-    """Of shape (n_classes, n_listed): the weight of each class in each listed bin."""
+    """The weight of each class in each listed bin, of shape (n_classes, n_listed)."""
     weights: Floats
     xlogx_weights: Floats
     information: Floats
     """Each listed bin's entropy times its weight."""
     dense: Floats
-    """Of shape (n_classes, n_bins). Between nodes it is all zero."""
+    """The running sums for all bins, of shape (n_classes, n_bins). Between nodes it is all zero."""
     is_listed: Flags
-    """By bin number. Between nodes it is all False."""
+    """Whether each bin is in the list yet. Between nodes it is all False."""
 
 
 def new_histogram(first_bin: Ints, n_classes: int) -> ClassHistogram:
@@ -92,7 +92,9 @@ def _add_rows(
         upcoming = rows[np.uint64(min(i + AHEAD, len(rows) - 1))] * bins.shape[1]
         prefetch(bins, upcoming + first)
         prefetch(bins, upcoming + stop - 1)
-        row_bins, counts, weight = bins[rows[i]], dense[node.labels[i]], node.weights[i]
+        row_bins = bins[rows[i]]
+        counts = dense[node.labels[i]]
+        weight = node.weights[i]
         for feature in range(np.uint64(first), np.uint64(stop)):
             counts[row_bins[feature]] += weight
 
@@ -107,7 +109,8 @@ def _list_bins(
     """
     size = 0
     for feature in range(first, stop):
-        missing_bin, n_bins = first_bin[feature], first_bin[feature + 1] - first_bin[feature]
+        missing_bin = first_bin[feature]
+        n_bins = first_bin[feature + 1] - first_bin[feature]
         out.starts[feature], listed = size, out.bins[size:]
         if n_bins <= 2 * len(rows) + 8:
             for i in range(n_bins):

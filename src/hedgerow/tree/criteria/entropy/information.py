@@ -28,7 +28,7 @@ class NodeClasses(NamedTuple):
     counts: Floats
     """The weight of each class."""
     known: Floats
-    """The same, without the rows in which the feature being scored is missing."""
+    """The weight of each class among the rows in which the feature being scored is not missing."""
     local_label: Indices
     """For each class of the training set, its number at this node."""
     xlogx_table: Floats

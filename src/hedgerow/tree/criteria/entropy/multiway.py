@@ -16,7 +16,7 @@ from hedgerow.tree.criteria.interface import set_candidate
 def score_multiway(
     histogram: ClassHistogram, feature: int, node: NodeClasses, weight: float, candidate: Record
 ) -> None:
-    """Record the gain of ``categorical[feature]`` at a node of this ``weight``.
+    """Record the gain of a split with a branch for each category of ``categorical[feature]``.
 
     The split is valid if at least two branches have the minimum weight.
     """
@@ -27,7 +27,8 @@ def score_multiway(
         branch_terms += histogram.xlogx_weights[i]
         n_heavy += int(histogram.weights[i] > max(node.rules.min_branch_weight - EPSILON, 0.0))
     if n_heavy >= 2:
-        missing, lookup = histogram.weights[histogram.starts[feature]], node.xlogx_table
+        missing = histogram.weights[histogram.starts[feature]]
+        lookup = node.xlogx_table
         gain = information(node.known, lookup) - after
         if gain * (weight - missing) / weight < EPSILON:
             gain = 0.0

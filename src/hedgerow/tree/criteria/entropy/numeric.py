@@ -1,10 +1,8 @@
 """The threshold with the highest information gain, for one numeric feature at one node.
 
-The input is the node's *entries*: its rows in order of value, each an integer that packs the row's
-position, the rank of its value and a *tag*, which is its class if there are only ``N_TAGS``. Split
-position ``pos`` sends the first ``pos`` of them left. The result is that of C4.5's scan from left
-to right, in which a position must beat the best so far by a tolerance. But most positions are never
-evaluated::
+The input is the node's rows in order of value, as ``criteria.entries`` describes. The result is
+that of C4.5's scan from left to right, in which a position must beat the best so far by a
+tolerance. But most positions are never evaluated::
 
     set aside the rows whose value is missing
     find the first and last positions that leave enough weight on both sides
@@ -15,8 +13,7 @@ evaluated::
             scan it row by row
 
 *Information* is entropy times weight, so gains are in bits times weight. ``lookup`` is always the
-node's table for ``xlogx``, which is n·log2(n). ``local_label`` renumbers the classes without those
-that the node lacks.
+node's table for ``xlogx``, which is n·log2(n).
 """
 
 import math
@@ -40,12 +37,14 @@ from hedgerow.tree.criteria.entropy.screen import COUNTER_BITS, COUNTER_MASK, co
 from hedgerow.tree.criteria.interface import set_candidate
 
 _MIN_BLOCK_SIZE = 12
+"""A shorter block of split positions would cost more to bound than to scan."""
 _MIN_SIDE_CAP = 25.0
-"""C4.5 wants 0.1 * weight / n_classes on each side, counting absent classes, up to this cap."""
+"""C4.5 wants a tenth of an average class on each side of a threshold, up to this many rows. That
+keeps a large node from splitting off a few extreme values."""
 
 
 class Blocks(NamedTuple):
-    """Working arrays. An edge is a split position where one block ends and the next begins."""
+    """The working arrays of the threshold search. An edge is a position between two blocks."""
 
     screen: screen.Screen
     edges: Ints
@@ -57,9 +56,9 @@ class Blocks(NamedTuple):
     edge_terms: Floats
     """For each edge and class, ``xlogx`` of its weight on the left plus that on the right."""
     left: Floats
-    """As ``edge_counts``, at the position that a scan has reached."""
+    """The weight of each class left of the position that a scan has reached."""
     terms: Floats
-    """As ``edge_terms``, at the position that a scan has reached."""
+    """Each class's ``xlogx`` on the left plus that on the right, at the scan's position."""
 
 
 def new_blocks(n_rows: int, n_classes: int) -> Blocks:
@@ -77,7 +76,10 @@ def new_blocks(n_rows: int, n_classes: int) -> Blocks:
 def score_numeric(
     entries: Ints, node: NodeClasses, blocks: Blocks, screened: bool, candidate: Record
 ) -> None:
-    """Record the best split position and its gain. ``screened`` says that the screen is ready."""
+    """Find a numeric feature's best split position, and record it and its gain in ``candidate``.
+
+    ``screened`` says that ``prepare_screen`` has succeeded for this node.
+    """
     candidate.is_valid, screened = False, screened and entries[len(entries) - 1] < MISSING_ENTRY
     if is_constant(entries):
         return
@@ -127,7 +129,7 @@ def score_numeric(
 
 @inline
 def _count_known(entries: Ints, node: NodeClasses) -> int:
-    """The number of rows whose value is not missing. Sets ``node.known`` to their class weights."""
+    """Count the rows whose value is not missing, and set ``node.known`` to their class weights."""
     for label in range(len(node.known)):
         node.known[label] = node.counts[label]
     size = len(entries)
@@ -194,13 +196,15 @@ def _add_class_weights(entries: Ints, node: NodeClasses, left: Floats) -> None:
 def _fill_blocks(
     entries: Ints, first: int, last: int, node: NodeClasses, before: float, blocks: Blocks
 ) -> int:
-    """Put edges from ``first`` to ``last``, compute the gain at each, and return their number.
+    """Divide the split positions into blocks, compute the gain at each edge, and count the edges.
 
     ``before`` is the information before the split.
     """
     # The bound's slack stays well under the MDL penalty while blocks are about this long.
     size, known = max(_MIN_BLOCK_SIZE, int(math.sqrt(len(entries)))), node.known
-    left, lookup, known_weight = blocks.left[: len(known)], node.xlogx_table, total(known)
+    left = blocks.left[: len(known)]
+    lookup = node.xlogx_table
+    known_weight = total(known)
     clear(left)
     n_edges, counted, pos = 0, 0, first
     while counted < last:
@@ -253,7 +257,7 @@ def _scan(
     floor: float,
     tolerance: float,
 ) -> tuple[int, float, float, bool]:
-    """The best position with a gain above ``floor`` (0 for none), its gain and its left weight.
+    """Find the best split position with a gain above ``floor`` (or 0), its gain and left weight.
 
     The last result says whether every lower ``floor`` would give the same. That is certain once
     some position has beaten all earlier ones by the tolerance.
@@ -262,7 +266,9 @@ def _scan(
     known_weight = total(known)
     best_pos, best_gain, best_left, peak, certain = 0, floor, 0.0, floor, False
     for edge in range(n_edges):
-        pos, gain, weight = blocks.edges[edge], blocks.edge_gains[edge], blocks.edge_weights[edge]
+        pos = blocks.edges[edge]
+        gain = blocks.edge_gains[edge]
+        weight = blocks.edge_weights[edge]
         stop, term_sum = pos + 1, 0.0
         if (
             edge + 1 < n_edges

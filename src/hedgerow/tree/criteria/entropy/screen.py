@@ -22,7 +22,7 @@ from hedgerow.core.decisions import EPSILON
 from hedgerow.tree.criteria.entries import N_TAGS, RANK_SHIFT, TAG_SHIFT
 
 MAX_SCREENED_ROWS = 1000
-"""In larger nodes, counting by blocks is quicker."""
+"""The largest node that is screened. In larger nodes, counting by blocks is quicker."""
 COUNTER_BITS = 16
 COUNTER_MASK = (1 << COUNTER_BITS) - 1
 
@@ -32,7 +32,7 @@ _MAX_ERROR = 8
 
 
 class Screen(NamedTuple):
-    """The fixed-point tables of one node."""
+    """One node's fixed-point tables for approximating the gain at every split position."""
 
     class_steps: NDArray[np.int32]
     """For each class in turn, what its first, second, ... row adds to the gain by going left."""
@@ -81,7 +81,7 @@ def _xlogx_change(left: int, size: int, lookup: Floats) -> int:
 
 @inline
 def narrow(screen: Screen, entries: Ints, first: int, last: int, penalty: float) -> tuple[int, int]:
-    """The range of split positions that holds the best, or (1, 0) if none gains its penalty.
+    """Narrow the split positions to a range that holds the best, or (1, 0) if none is worth it.
 
     In the exact search, a position must beat the best so far by a tolerance. Within as many
     tolerances of the highest gain as there are rows, some interval of one tolerance holds no

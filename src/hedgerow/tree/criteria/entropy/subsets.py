@@ -25,29 +25,34 @@ from hedgerow.tree.criteria.entropy.histogram import ClassHistogram
 from hedgerow.tree.criteria.entropy.information import NodeClasses, information, xlogx
 from hedgerow.tree.criteria.interface import set_candidate
 
-_MANY, _RARE = 16, 3.0
-"""Among more than 16 categories, those with a weight under 3 form one group."""
-_POWER_ITERATIONS, _MAX_PASSES = 6, 3
+_MANY = 16
+"""Among more categories than this, the rare ones form one group, which shortens the search."""
+_RARE = 3.0
+"""A category with less weight than this is rare: too light to show which side it belongs on."""
+_POWER_ITERATIONS = 6
+"""A rough principal component is enough, since single groups may change sides afterwards."""
+_MAX_PASSES = 3
+"""The most passes of moving single groups across, which bounds the time for each feature."""
 _PENALTIES = np.log2(np.maximum(2.0 ** np.arange(-1, 49) - 1, 1))
 """The MDL penalty for each number of groups: the bits that name one of all their splits."""
 _NO_GROUP = -1
 
 
 class CategoryGroups(NamedTuple):
-    """Working arrays, indexed by group unless they say otherwise."""
+    """The working arrays of the search for two sets, indexed by group unless they say otherwise."""
 
     counts: Floats
-    """Of shape (n_groups, n_classes): the weight of each class."""
+    """The weight of each class in each group, of shape (n_groups, n_classes)."""
     weights: Floats
     projections: Floats
     numbers: Ints
-    """0, 1, 2 and so on."""
+    """The groups' own indices, which break ties in sorting."""
     order: Ints
     group_of: Ints
     """For each of the feature's categories in the histogram, its group."""
     is_right: Flags
     deviations: Floats
-    """Of shape (n_classes, n_groups): a class's proportion in the group less that in all."""
+    """Each class's proportion in each group less its overall one, indexed by class first."""
     left: Floats
     """The weight of each class on the left side."""
     component: Floats
@@ -76,7 +81,7 @@ def score_subsets(
     goes_right: Flags,
     candidate: Record,
 ) -> None:
-    """Record the penalised gain of ``categorical[feature]``, and the side of each of its bins."""
+    """Find a categorical feature's best split into two sets, and record its gain and sides."""
     candidate.is_valid, lookup = False, node.xlogx_table
     start, stop = histogram.starts[feature] + 1, histogram.starts[feature + 1]
     multiway, n_present, n_common = 0.0, 0, 0
@@ -87,15 +92,17 @@ def score_subsets(
     n_groups = min(n_present, n_common + 1) if n_present > _MANY else n_present
     if n_groups < 2:
         return
-    penalty = _PENALTIES[n_groups] if n_groups < len(_PENALTIES) else n_groups - 1.0
-    penalty *= node.rules.mdl_penalty
+    penalty = 0.0
+    if node.rules.mdl_penalty:
+        penalty = _PENALTIES[n_groups] if n_groups < len(_PENALTIES) else n_groups - 1.0
     before = information(node.known, lookup)
     if before - multiway <= penalty:  # two sets never gain more than a branch for each category
         return
     _form_groups(histogram, start, stop, n_present > _MANY, len(node.known), groups)
     after = _assign_sides(groups, n_groups, node.known, lookup, node.rules.min_branch_weight)
     if before - after - penalty > EPSILON * weight:
-        missing, left = histogram.weights[start - 1], total(groups.left[: len(node.known)])
+        missing = histogram.weights[start - 1]
+        left = total(groups.left[: len(node.known)])
         branch_terms = xlogx(left, lookup) + xlogx(weight - missing - left, lookup)
         split_info = xlogx(weight, lookup) - branch_terms - xlogx(missing, lookup)
         set_candidate(candidate, before - after - penalty, split_info, weight)
@@ -130,7 +137,7 @@ def _form_groups(
 def _assign_sides(
     groups: CategoryGroups, n_groups: int, known: Floats, lookup: Floats, min_side: float
 ) -> float:
-    """Put each group on a side, and return the information after that split."""
+    """Search for the best side for each group, and return the information after that split."""
     _sort_groups(groups, n_groups, known)
     left, best, n_left = groups.left[: len(known)], math.inf, 0
     clear(left)
@@ -161,7 +168,9 @@ def _assign_sides(
 @inline
 def _sort_groups(groups: CategoryGroups, n_groups: int, known: Floats) -> None:
     """Set ``order`` by each group's projection on the principal component (by power iteration)."""
-    weight, projections, deviations = total(known), groups.projections[:n_groups], groups.deviations
+    weight = total(known)
+    projections = groups.projections[:n_groups]
+    deviations = groups.deviations
     for label in range(len(known)):
         groups.component[label], overall = 1 / (1.0 + label), known[label] / weight
         for group in range(n_groups):
@@ -204,7 +213,7 @@ def _change_side(groups: CategoryGroups, group: int, left: Floats) -> None:
 
 @inline
 def _record_sides(bins: Indices, groups: CategoryGroups, goes_right: Flags) -> None:
-    """Set each bin's side. The first category always goes left, so that the tree reads in order."""
+    """Write each bin's side to ``goes_right``, with the first category on the left for printing."""
     first, group_of, is_right = -1, groups.group_of, groups.is_right
     for i in range(len(bins)):
         if group_of[i] != _NO_GROUP and (first < 0 or bins[i] < bins[first]):
