@@ -74,7 +74,7 @@ def naive_partition(samples, settings, rows):
     mean, before = np.average(y, weights=w), naive_deviance(criterion, y, w)
     pearson, n_rows = w @ (y - mean) ** 2, w.sum()
     if isinstance(criterion, Poisson):
-        pearson, n_rows = pearson / mean, len(rows)
+        pearson, n_rows = pearson / mean, max(len(rows), w.sum())
     best, best_gain = None, 0.0
     for feature, x in enumerate(samples.values[:, rows]):
         levels = list(np.unique(x))
