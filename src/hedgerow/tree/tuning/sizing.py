@@ -28,8 +28,9 @@ USUAL_SHRINKAGE = 10.0
 """The shrinkage that is used when no rows are held out to choose one."""
 _FOLD_SHARE = 0.9
 """A fold's tree sees this share of the rows, so its penalty per leaf is scaled down to match."""
-_NATS_FOR_A_FIRST_SPLIT = 1.0
-"""The held-out log-likelihood that a lone split must gain. Noise seldom gains as much."""
+_NATS_FOR_A_FIRST_SPLIT = 0.5
+"""The held-out log-likelihood that a lone split must gain, for each unit of 1 + ln(features).
+The more features there are to choose from, the more the best split of pure noise gains."""
 
 
 @dataclass(frozen=True)
@@ -124,7 +125,8 @@ def _with_first_split(root: Sized, grown: Tree, objective: Objective) -> Sized:
     with_split, without = np.sum([_losses(fold, alphas, objective) for fold in folds], 0).clip(0)
     best_shrinkage = int(with_split[:, 1].round(6).argmin())
     losses = with_split[best_shrinkage]
-    if objective.nats_saved(losses, without[best_shrinkage], weight) < _NATS_FOR_A_FIRST_SPLIT:
+    needed = _NATS_FOR_A_FIRST_SPLIT * (1 + np.log(len(grown.schema.features)))
+    if objective.nats_saved(losses, without[best_shrinkage], weight) < needed:
         return root
     sizes = dict(root.tree.sizes) | {2: float(objective.score(losses[None], weight)[0])}
     tree = replace(_stump(grown), sizes=tuple(sorted(sizes.items())))
