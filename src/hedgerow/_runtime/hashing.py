@@ -1,4 +1,8 @@
-"""Hashes of rows: of their bytes, or of the values that they hold."""
+"""Hashing rows, by their values or by their bytes, and grouping rows with equal hashes.
+
+No hash here may change. Model files keep those of ``hash_terms`` and ``hash_labelled``, and those
+of ``hash_rows`` order the inner folds.
+"""
 
 from collections.abc import Iterable
 from functools import lru_cache
@@ -24,11 +28,17 @@ def scrambled(words: Any) -> Any:
     return words ^ words >> _HALF
 
 
-def hash_terms(values: Floats, features: Iterable[int], ignored_bits: int = 0) -> Hashes:
-    """For each row, the sum of some features' terms. The sums of disjoint sets add up.
+@inline
+def canonical(values: Any) -> Any:
+    """A float or an array with -0 as 0 and NaN as infinity, so that equal cells have equal bits."""
+    return np.fmin(values + 0.0, np.inf)
 
-    All zeros are alike, and so are all missing values. ``ignored_bits`` of each value are rounded
-    away. Model files keep these hashes, so they must never change.
+
+def hash_terms(values: Floats, features: Iterable[int], ignored_bits: int = 0) -> Hashes:
+    """A hash of each row's values in some features. The hashes of disjoint sets of features add up.
+
+    All zeros hash alike, and so do all missing values. The last ``ignored_bits`` of each value are
+    rounded away.
     """
     return _hashed(values, np.empty(0), features, ignored_bits)
 
@@ -82,6 +92,25 @@ def groups_of(keys: Hashes) -> Ints:
     expect(len(keys))
     run(number_groups, keys, new_slots(len(keys)), groups)
     return groups
+
+
+def groups_of_values(values: Floats) -> Ints:
+    """Number equal values alike, as ``groups_of`` does. All missing values are one group."""
+    return groups_of(canonical(values).view(np.uint64))
+
+
+def first_rows_of(groups: Ints) -> Ints:
+    """The position of each group's first row, for groups numbered as ``groups_of`` numbers them."""
+    highest = np.maximum.accumulate(groups)
+    is_first = np.ones(len(groups), np.bool_)
+    is_first[1:] = highest[1:] != highest[:-1]
+    return np.flatnonzero(is_first)
+
+
+def are_distinct(keys: Hashes) -> bool:
+    """Whether no two keys are equal."""
+    ordered = np.sort(keys)
+    return not np.count_nonzero(ordered[1:] == ordered[:-1])
 
 
 def new_slots(n_keys: int) -> Indices:

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from hedgerow._runtime.arrays import writable
-from hedgerow._runtime.hashing import groups_of, hash_labelled
+from hedgerow._runtime.hashing import first_rows_of, groups_of, hash_labelled
 from hedgerow._runtime.jit import Floats, Hashes, Ints, expect, kernel, run
 from hedgerow.codebook import Training
 
@@ -115,9 +115,9 @@ def count_rows(values: Floats, targets: Floats, counts: Floats | None = None) ->
     if every.distinct_share <= _WORTH_MERGING:
         groups = groups_of(hashes)
         totals = np.bincount(groups, counts).astype(float)
-        first_rows = np.empty(len(totals), np.int64)
+        first_rows = first_rows_of(groups)
         expect(values.size // 4)
-        if run(_find_firsts, writable(values, float), writable(targets, float), groups, first_rows):
+        if run(_are_equal, writable(values, float), writable(targets, float), groups, first_rows):
             distinct = values.take(first_rows, axis=1), targets[first_rows]
             return CountedRows(*distinct, totals, every, has_repeats, first_rows)
     return CountedRows(values, targets, counts, every, has_repeats)
@@ -175,10 +175,8 @@ def _repeated(table: Training, counts: Floats, repeats: Floats) -> Training:
 
 
 @kernel
-def _find_firsts(values: Floats, targets: Floats, groups: Ints, first_rows: Ints) -> bool:
-    """Find each group's first row, and return whether all its rows are exactly alike."""
-    for row in range(len(groups) - 1, -1, -1):
-        first_rows[np.uint64(groups[row])] = row
+def _are_equal(values: Floats, targets: Floats, groups: Ints, first_rows: Ints) -> bool:
+    """Whether every row has exactly the values and the target of the first row of its group."""
     n_different = 0
     for feature in range(len(values) + 1):
         cells = values[feature] if feature < len(values) else targets

@@ -1,17 +1,17 @@
 """Merging duplicate rows into one *point*, so that a mass of duplicates is searched once.
 
-Rows are hashed. If no two hashes are equal, every row is its own point. Otherwise a hash table
-compares the rows bit for bit.
+Rows are grouped by their hashes, and each is then compared with the first row of its group.
 """
 
 import math
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from hedgerow._runtime.hashing import hash_rows, words_of
-from hedgerow._runtime.jit import Ints, kernel, run
+from hedgerow._runtime.hashing import are_distinct, first_rows_of, groups_of, hash_rows, words_of
+from hedgerow._runtime.jit import Flags, Hashes, Ints, kernel, run
 from hedgerow._runtime.threads import ThreadPool
 from hedgerow.neighbors.search.metric import Points
 from hedgerow.neighbors.search.nearest import NeighborLists, heap_push, heap_reset, heap_sort
@@ -47,37 +47,43 @@ def has_many_duplicates(rows: Points) -> bool:
 def distinct_points(rows: Points, pool: ThreadPool) -> tuple[Points, DuplicateGroups]:
     """The distinct rows, and which of the original rows each one stands for."""
     hashes = hash_rows(rows, pool)
-    ordered = np.sort(hashes)
-    if (ordered[1:] != ordered[:-1]).all():
+    if are_distinct(hashes):
         return rows, single_rows(len(rows))
-    point_of, table = np.empty(len(rows), np.int64), np.full(2 << len(rows).bit_length(), -1)
-    slots = (hashes % np.uint64(len(table))).view(np.int64)
-    run(_assign_points, words_of(rows), slots, table, point_of)
-    members = np.sort(point_of << 32 | np.arange(len(rows))) & 0xFFFFFFFF
-    starts = np.concatenate([[0], np.cumsum(np.bincount(point_of))])
-    return rows[members[starts[:-1]]], DuplicateGroups(starts, members, point_of)
+
+    def differ(ones: Ints, others: Ints) -> Flags:
+        are_different = np.empty(len(ones), np.bool_)
+        run(_compare_rows, words_of(rows), ones, others, are_different)
+        return are_different
+
+    groups = duplicate_groups(hashes, differ)
+    return rows[groups.rows[groups.starts[:-1]]], groups
+
+
+def duplicate_groups(hashes: Hashes, differ: Callable[[Ints, Ints], Flags]) -> DuplicateGroups:
+    """Group rows by their hashes. ``differ`` compares pairs of rows, given by their indices.
+
+    A row that shares only its hash with the first row of its group becomes a point of its own.
+    """
+    point_of, indices = groups_of(hashes), np.arange(len(hashes))
+    firsts = first_rows_of(point_of)[point_of]
+    later = np.flatnonzero(firsts != indices)
+    collided = later[differ(later, firsts[later])]
+    if len(collided):
+        firsts[collided] = collided
+        point_of = groups_of(firsts.view(np.uint64))
+    members = np.sort(point_of << 32 | indices) & 0xFFFFFFFF
+    return DuplicateGroups(np.append(0, np.cumsum(np.bincount(point_of))), members, point_of)
 
 
 @kernel
-def _assign_points(words: NDArray[Any], slots: Ints, table: Ints, point_of: Ints) -> None:
-    """Set each row's point index in ``point_of``.
-
-    ``words`` holds the rows' bits and ``slots`` their hash slots. ``table`` is a hash table with
-    linear probing, which holds the first row of each point, or -1 in a free slot.
-    """
-    n_points = 0
-    for row in range(len(words)):
-        slot, same = slots[row], False
-        while table[slot] >= 0 and not same:
-            same = True
-            for column in range(words.shape[1]):
-                same &= words[row, column] == words[table[slot], column]
-            slot = slot if same else (slot + 1) % len(table)
-        if same:
-            point_of[row] = point_of[table[slot]]
-        else:
-            table[slot], point_of[row] = row, n_points
-            n_points += 1
+def _compare_rows(words: NDArray[Any], ones: Ints, others: Ints, are_different: Flags) -> None:
+    """Set whether the two rows of each pair differ in any bit."""
+    for pair in range(len(ones)):
+        one, other = words[np.uint64(ones[pair])], words[np.uint64(others[pair])]
+        differs = False
+        for column in range(len(one)):
+            differs |= one[column] != other[column]
+        are_different[pair] = differs
 
 
 @kernel

@@ -6,7 +6,7 @@ import numpy as np
 
 from hedgerow._runtime.jit import Floats, Ints
 from hedgerow._runtime.threads import slices
-from hedgerow.neighbors.search.duplicates import DuplicateGroups
+from hedgerow.neighbors.search.duplicates import duplicate_groups
 from hedgerow.neighbors.search.metric import Metric
 from hedgerow.neighbors.search.nearest import NeighborLists
 from hedgerow.neighbors.search.postings import Sparse
@@ -20,7 +20,11 @@ class SparsePoints:
     """It has the attributes and methods of ``Search`` that ``Voting`` uses."""
 
     def __init__(self, rows: Sparse, metric: Metric) -> None:
-        self._rows, self.metric, self.groups = rows, metric, _duplicate_groups(rows)
+        self._rows, self.metric = rows, metric
+        self.groups = duplicate_groups(
+            SparseValues(rows).hashes(1)[0],
+            lambda ones, others: np.diff((rows[ones] != rows[others]).indptr) > 0,
+        )
         self.rows_per_point = np.diff(self.groups.starts)
         are_distinct = len(self.rows_per_point) == rows.shape[0]
         self.points = rows if are_distinct else rows[self.groups.rows[self.groups.starts[:-1]]]
@@ -59,15 +63,3 @@ class SparsePoints:
 
 def _lists(sizes: Ints, distances: Floats, points: Ints) -> NeighborLists:
     return NeighborLists(np.append(0, np.cumsum(sizes)), distances, points, np.zeros_like(sizes))
-
-
-def _duplicate_groups(rows: Sparse) -> DuplicateGroups:
-    hashes = SparseValues(rows).hashes(1)[0]
-    _, firsts, inverse = np.unique(hashes, return_index=True, return_inverse=True)
-    firsts = firsts[inverse]
-    later = np.flatnonzero(firsts != np.arange(len(firsts)))
-    different = later[np.diff((rows[later] != rows[firsts[later]]).indptr) > 0]
-    firsts[different] = different  # they only share a hash
-    point_of = np.unique(firsts, return_inverse=True)[1]
-    starts = np.append(0, np.cumsum(np.bincount(point_of)))
-    return DuplicateGroups(starts, np.argsort(point_of, kind="stable"), point_of)

@@ -11,7 +11,15 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from hedgerow._runtime.arrays import writable
-from hedgerow._runtime.hashing import groups_of, hash_terms, new_slots, number_groups
+from hedgerow._runtime.hashing import (
+    canonical,
+    first_rows_of,
+    groups_of,
+    groups_of_values,
+    hash_terms,
+    new_slots,
+    number_groups,
+)
 from hedgerow._runtime.jit import Flags, Floats, Hashes, Indices, Ints, expect, kernel, run
 
 _VALUES_TO_SHOW_PRECISION = 20
@@ -87,10 +95,8 @@ def _multiply_shares(
     keys, codes, pairs, totals = groups.keys, groups.codes, groups.pairs, groups.totals
     for feature in range(len(values)):
         cells = values[feature]
-        for row in range(len(cells)):  # one zero, and one NaN
-            keys[row] = np.float64(cells[row] + 0.0 if cells[row] < np.inf else np.inf).view(
-                np.uint64
-            )
+        for row in range(len(cells)):
+            keys[row] = np.float64(canonical(cells[row])).view(np.uint64)
             totals[0, row] = totals[1, row] = totals[2, row] = 0.0
         n_values = number_groups(keys, groups.slots, codes)
         for row in range(len(cells)):
@@ -149,9 +155,10 @@ def _essential_features(values: Floats) -> list[int]:
     """Leave out features that another determines, as a town does its county."""
     kept = np.ones(len(values), np.bool_)
     if len(values) <= _MOST_FEATURES:
-        codes = np.array([_codes(cells[:_ROWS_TO_SHOW_REDUNDANCY]) for cells in values], np.int16)
+        sample = values[:, :_ROWS_TO_SHOW_REDUNDANCY]
+        codes = np.array(list(map(groups_of_values, sample)), np.int16)
         for feature, own in enumerate(codes):
-            firsts = np.flatnonzero(np.diff(np.maximum.accumulate(own), prepend=-1))
+            firsts = first_rows_of(own)
             if kept[feature] and 2 * len(firsts) <= len(own):
                 kept &= (codes.take(firsts[own], axis=1) != codes).any(axis=1)
                 kept[feature] = True
@@ -165,7 +172,7 @@ def twins_by_anchor(table: DistinctRows, rows: Ints) -> Iterator[Floats]:
     """
     if len(table.values) > _MOST_FEATURES:
         return
-    codes = list(map(_codes, table.values))
+    codes = list(map(groups_of_values, table.values))
     anchors = [anchor for anchor in codes if anchor.max() < _MOST_ANCHORS]
     for anchor in anchors[:_MOST_ANCHORS]:
         sizes, n_values = np.bincount(anchor, table.counts)[anchor[rows]], anchor.max() + 1
@@ -202,12 +209,7 @@ def without_one_hot(table: DistinctRows) -> DistinctRows:
     return replace(table, values=np.array(features), is_numeric=np.array(is_numeric))
 
 
-def _sharing(keys: Hashes | Ints, counts: Floats) -> Floats:
+def _sharing(keys: Hashes, counts: Floats) -> Floats:
     """For each row, the total count of the rows with its key."""
-    groups = groups_of(keys.view(np.uint64))
+    groups = groups_of(keys)
     return np.bincount(groups, counts).astype(float, copy=False).take(groups)
-
-
-def _codes(cells: Floats) -> Ints:
-    """A number from 0 for each distinct value."""
-    return groups_of(np.fmin(cells + 0.0, np.inf).view(np.uint64))  # one zero, and one NaN

@@ -14,7 +14,13 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from hedgerow._runtime.hashing import groups_of, hash_labelled
+from hedgerow._runtime.hashing import (
+    are_distinct,
+    first_rows_of,
+    groups_of,
+    groups_of_values,
+    hash_labelled,
+)
 from hedgerow._runtime.jit import Flags, Floats, Ints, kernel, run
 from hedgerow.codebook.sampling import Sampling
 from hedgerow.core.metadata import is_frequency_table
@@ -82,17 +88,16 @@ def find_copies(
     """
     hashes = hash_labelled(values, targets, range(len(values)))
     counts = sampling.counts_of(len(hashes))
-    ordered = np.sort(hashes)
-    is_first = np.ones(len(ordered), np.bool_)
-    is_first[1:] = ordered[1:] != ordered[:-1]
-    if not len(values) or (is_first.all() and counts.max() <= 1):
+    if not len(values) or (counts.max() <= 1 and are_distinct(hashes)):
         return None
-    order, starts = hashes.argsort(), is_first.nonzero()[0]
-    firsts, totals = np.minimum.reduceat(order, starts), np.add.reduceat(counts[order], starts)
-    listings = np.diff(starts, append=len(order))
+    distinct = groups_of(hashes)
+    first_rows = first_rows_of(distinct)
+    distinct_counts = np.bincount(distinct, counts).astype(float)
+    by_hash = hashes[first_rows].argsort()
+    firsts, totals = first_rows[by_hash], distinct_counts[by_hash]
 
     cells, is_numeric, labels = values.take(firsts, axis=1), n_categories == 0, targets[firsts]
-    classes = labels.astype(np.int64) if are_classes else groups_of((labels + 0.0).view(np.uint64))
+    classes = labels.astype(np.int64) if are_classes else groups_of_values(labels)
     has_numeric_target = not are_classes and bool(classes.max() >= _MOST_GRADES)
     if has_numeric_target:
         classes = np.zeros(len(firsts), np.int64)
@@ -104,11 +109,9 @@ def find_copies(
     if (n_originals == totals).all():
         return None
 
-    by_first = np.argsort(firsts)
-    distinct = np.empty(len(order), np.int64)
-    distinct[order] = np.repeat(np.argsort(by_first), listings)
-    n_originals = n_originals.round().clip(1)
-    return Copies(distinct, firsts[by_first], totals[by_first], n_originals[by_first])
+    in_table_order = np.empty(len(by_hash))
+    in_table_order[by_hash] = n_originals.round().clip(1)
+    return Copies(distinct, first_rows, distinct_counts, in_table_order)
 
 
 def _count_originals(table: DistinctRows, common_factor: int) -> Floats:
