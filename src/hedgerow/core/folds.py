@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hedgerow._runtime import jit
-from hedgerow._runtime.hashing import hash_rows, scrambled
+from hedgerow._runtime.hashing import canonical, hash_rows, scrambled
 from hedgerow._runtime.jit import Floats, Ints
 from hedgerow._runtime.threads import ThreadPool
 from hedgerow.codebook.sampling import Sampling
@@ -24,8 +24,8 @@ _TRAINING_SHARES = (0.6, 0.7, 0.8, 0.9)
 def _hashes(values: Floats, targets: Floats) -> jit.Hashes:
     jit.expect(values.size)
     varied = ~(values == values[:, :1]).all(axis=1)  # a constant column changes nothing
-    rows = np.vstack([values[varied], targets]).T + 0.0  # one zero, and below one NaN
-    return hash_rows(np.ascontiguousarray(np.where(np.isnan(rows), np.inf, rows)), ThreadPool())
+    rows = canonical(np.vstack([values[varied], targets]).T)
+    return hash_rows(np.ascontiguousarray(rows), ThreadPool())
 
 
 def _scattered(hashes: jit.Hashes, weights: Floats) -> jit.Hashes:

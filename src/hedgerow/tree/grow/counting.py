@@ -13,6 +13,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from hedgerow._runtime.hashing import canonical
 from hedgerow._runtime.jit import Floats, Indices, Ints, helper, inline
 from hedgerow._runtime.sorting import argsort
 from hedgerow.tree.criteria.entries import MISSING_ENTRY, RANK_SHIFT, ROW_MASK, TAG_SHIFT
@@ -82,7 +83,7 @@ def _number_values(values: Floats, tally: Tally, numbers: Indices) -> int:
         tally.slots[i] = 0
     n_values, n_slots = 0, np.uint64(len(tally.slots) - _MOST_PROBES)
     for row in range(len(values)):
-        value = values[row] + 0.0 if values[row] < math.inf else math.inf  # one zero, and one NaN
+        value = canonical(values[row])
         bits = np.float64(value).view(np.uint64)
         slot = first = ((bits ^ bits >> _HALF) * _MIX >> _HALF) * n_slots >> _HALF
         while tally.slots[slot] and tally.values[tally.slots[slot]] != value:
