@@ -10,12 +10,13 @@ from hypothesis import strategies as st
 
 import hedgerow as hr
 from hedgerow._runtime.threads import ThreadPool
-from hedgerow.neighbors.search import cost_model, exact
+from hedgerow.neighbors.search import exact
 from hedgerow.neighbors.search.exact import Search
 from hedgerow.neighbors.search.kdtree import KDTree
 from hedgerow.neighbors.search.metric import Metric
-from hedgerow.neighbors.search.quantizer import train_quantizer
-from hedgerow.neighbors.search.scan import QuantizedScan
+from hedgerow.neighbors.search.quantized import cost_model
+from hedgerow.neighbors.search.quantized.quantizer import train_quantizer
+from hedgerow.neighbors.search.quantized.scan import QuantizedScan
 from hedgerow.neighbors.search.simd import tiles
 
 POWERS = [1, 1.5, 2, 2, 3, 60, np.inf]

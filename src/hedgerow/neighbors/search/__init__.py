@@ -5,8 +5,7 @@ Read ``exact`` first: it merges duplicate rows and chooses between the two metho
 - Shared by both: ``metric`` (the distance), ``nearest`` (each query's heap of results),
   ``sorting``, and ``split_tree`` (an ordering that keeps nearby points together).
 - For few columns: ``kdtree``, with ``candidates``.
-- For many columns: ``scan``, with ``quantizer``, ``cost_model``, ``packing``, ``pending`` and the
-  micro-kernels in ``simd``.
+- For many columns: the package ``quantized``, with the micro-kernels in ``simd``.
 
 ``sparse`` searches sparse rows, and ``radius`` answers radius queries with any of the three.
 """

@@ -20,7 +20,6 @@ from hedgerow._runtime import jit
 from hedgerow._runtime.jit import Floats, Ints, run
 from hedgerow._runtime.progress import Advance, ignore, task
 from hedgerow._runtime.threads import ThreadPool, slices
-from hedgerow.neighbors.search.cost_model import queries_to_repay_rotation
 from hedgerow.neighbors.search.duplicates import (
     distinct_points,
     expand_to_rows,
@@ -30,8 +29,9 @@ from hedgerow.neighbors.search.duplicates import (
 from hedgerow.neighbors.search.kdtree import KDTree
 from hedgerow.neighbors.search.metric import Metric, Points, reported_distances, search_radii
 from hedgerow.neighbors.search.nearest import NeighborLists, allocate_lists
+from hedgerow.neighbors.search.quantized.cost_model import queries_to_repay_rotation
+from hedgerow.neighbors.search.quantized.scan import QuantizedScan
 from hedgerow.neighbors.search.radius import Matches, within_radius
-from hedgerow.neighbors.search.scan import QuantizedScan
 
 _MAX_KDTREE_COLUMNS = 5
 _MIN_WORK_TO_QUANTIZE = 20_000_000

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from hedgerow._runtime.jit import Floats, Indices, Ints, inline
-from hedgerow.neighbors.search.packing import Int32s
+from hedgerow.neighbors.search.quantized.packing import Int32s
 
 MAX_SCORE = 2**31 - 2
 _TAKEN = MAX_SCORE + 1

@@ -20,7 +20,7 @@ from numpy.typing import NDArray
 from hedgerow._runtime.intrinsics import AHEAD, prefetch
 from hedgerow._runtime.jit import Ints, helper, inline, kernel, run
 from hedgerow._runtime.threads import ThreadPool, slices
-from hedgerow.neighbors.search.quantizer import Codes, Quantizer
+from hedgerow.neighbors.search.quantized.quantizer import Codes, Quantizer
 from hedgerow.neighbors.search.simd import tiles
 from hedgerow.neighbors.search.simd.codes import GROUP_AXES
 from hedgerow.neighbors.search.simd.tiles import PANEL_POINTS

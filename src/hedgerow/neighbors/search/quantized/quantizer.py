@@ -22,8 +22,8 @@ from numpy.typing import NDArray
 
 from hedgerow._runtime.jit import Floats, Ints, kernel, run
 from hedgerow._runtime.threads import ThreadPool, slices
-from hedgerow.neighbors.search import cost_model
 from hedgerow.neighbors.search.metric import Metric, Points
+from hedgerow.neighbors.search.quantized import cost_model
 from hedgerow.neighbors.search.simd import tiles
 from hedgerow.neighbors.search.simd.codes import GROUP_AXES, fold_and_round
 from hedgerow.neighbors.search.simd.rotation import STRIP_WIDTH, pack_strips, rotate

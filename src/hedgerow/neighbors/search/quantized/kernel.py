@@ -33,7 +33,7 @@ from hedgerow.neighbors.search.nearest import (
     heap_reset,
     heap_sort,
 )
-from hedgerow.neighbors.search.packing import (
+from hedgerow.neighbors.search.quantized.packing import (
     Float32s,
     Int32s,
     Layout,
@@ -41,14 +41,14 @@ from hedgerow.neighbors.search.packing import (
     pack_query,
     prefetch_row,
 )
-from hedgerow.neighbors.search.pending import (
+from hedgerow.neighbors.search.quantized.pending import (
     MAX_SCORE,
     PendingPoints,
     choose,
     drop_beyond,
     score_at_rank,
 )
-from hedgerow.neighbors.search.quantizer import Codes
+from hedgerow.neighbors.search.quantized.quantizer import Codes
 from hedgerow.neighbors.search.simd import tiles
 from hedgerow.neighbors.search.simd.codes import GROUP_AXES, distance_to_box
 from hedgerow.neighbors.search.simd.tiles import PANEL_POINTS, TILE_QUERIES, TileOperands

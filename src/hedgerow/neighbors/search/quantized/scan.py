@@ -13,7 +13,7 @@ query's limit. There are kinds of tile for each p, in 16 or 8 bits.
 Tiles exist only as machine code. So the scan calls ``jit.expect(math.inf)``, which announces
 endless work: from then on, kernels are compiled and never run as plain Python.
 
-``scan_kernel`` has the algorithm, and the reason why it is exact.
+``kernel`` has the algorithm, and the reason why it is exact.
 """
 
 import math
@@ -25,20 +25,18 @@ from hedgerow._runtime import jit
 from hedgerow._runtime.jit import Floats, Ints, bound, run
 from hedgerow._runtime.progress import Advance
 from hedgerow._runtime.threads import ThreadPool, blas_on_one_thread, slices
-from hedgerow.neighbors.search import cost_model
 from hedgerow.neighbors.search.metric import Metric, Points
-from hedgerow.neighbors.search.nearest import (
-    NeighborLists,
+from hedgerow.neighbors.search.nearest import NeighborLists
+from hedgerow.neighbors.search.quantized import cost_model
+from hedgerow.neighbors.search.quantized.kernel import QueryBatch, ScanIndex, Slack, scan_batch
+from hedgerow.neighbors.search.quantized.packing import layout_for, pack_points
+from hedgerow.neighbors.search.quantized.pending import allocate_pending
+from hedgerow.neighbors.search.quantized.quantizer import (
+    Codes,
+    quantize,
+    quantize_rows,
+    train_quantizer,
 )
-from hedgerow.neighbors.search.packing import (
-    layout_for,
-    pack_points,
-)
-from hedgerow.neighbors.search.pending import (
-    allocate_pending,
-)
-from hedgerow.neighbors.search.quantizer import Codes, quantize, quantize_rows, train_quantizer
-from hedgerow.neighbors.search.scan_kernel import QueryBatch, ScanIndex, Slack, scan_batch
 from hedgerow.neighbors.search.simd import tiles
 from hedgerow.neighbors.search.simd.codes import GROUP_AXES
 from hedgerow.neighbors.search.simd.tiles import PANEL_POINTS, TILE_QUERIES, TileOperands
