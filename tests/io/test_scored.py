@@ -2,7 +2,6 @@
 
 import csv
 import re
-from unittest.mock import patch
 
 import numpy as np
 import pyarrow as pa
@@ -10,7 +9,6 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from hedgerow._runtime import jit
 from hedgerow.io.lines import joined_lines
 from hedgerow.io.scored import write_tables
 
@@ -36,12 +34,10 @@ def test_only_text_that_a_spreadsheet_would_run_is_changed(tmp_path_factory, cel
     assert rows == [[expected(cell or ""), "-1.5"] for cell in cells]
 
 
-@pytest.mark.parametrize("steps_left", [-1, 1e18], ids=["kernel", "Arrow"])
 @given(rows=st.lists(st.tuples(*[st.text(max_size=40)] * 3), min_size=1), width=st.integers(1, 3))
-def test_lines_are_joined_as_python_would(steps_left, rows, width):
+def test_lines_are_joined_as_python_would(rows, width):
     columns = [pa.array(["skipped", *cells])[1:] for cells in zip(*rows, strict=True)][:width]
-    with patch.object(jit, "_plain_steps_left", steps_left):
-        found = joined_lines(columns).to_pybytes().decode()
+    found = joined_lines(columns).to_pybytes().decode()
     assert found == "".join(",".join(row[:width]) + "\n" for row in rows)
 
 

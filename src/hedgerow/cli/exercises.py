@@ -27,7 +27,6 @@ from hedgerow.errors import quietly
 from hedgerow.explain import explain_row, explained_rows
 from hedgerow.explain.working import working
 from hedgerow.fitting import fit_table
-from hedgerow.io.lines import joined_lines
 from hedgerow.neighbors import NeighborIndex
 from hedgerow.neighbors.search.exact import announce_work
 from hedgerow.repeats.copies import find_copies
@@ -120,7 +119,6 @@ def _columns() -> None:
         None,
         Hints(),
     )
-    joined_lines([pa.array(words)])
     find_copies(np.arange(100.0)[None] // 9, np.zeros(1, np.int64), np.zeros(100), True, Sampling())
     count_rows(np.zeros((1, 9)), np.zeros(9))
 
