@@ -3,4 +3,4 @@
 import time
 
 IMPORTED_AT = time.time()
-"""No module of kernels was read before this, since each imports this package."""
+"""The time of this import, which comes before that of any module of kernels."""

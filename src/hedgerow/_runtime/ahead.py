@@ -24,8 +24,9 @@ from hedgerow._runtime import jit
 from hedgerow._runtime.threads import thread_count
 
 _MOST_WORKERS = 3
-"""Each takes a second to start, and 200 MB."""
+"""The most worker processes. Each takes a second to start, and 200 MB."""
 _MOST_SECONDS = 3.0
+"""The longest wait for a rehearsal, which may be blocked by a lock that the real job holds."""
 
 Call = tuple[jit.Compiled, tuple[Any, ...]]
 """A kernel, and Numba's types of its arguments."""
@@ -33,7 +34,10 @@ Call = tuple[jit.Compiled, tuple[Any, ...]]
 
 @contextmanager
 def compiling_ahead(tiny_job: Callable[[], object], n_jobs: int | None) -> Iterator[None]:
-    """Within this, the first kernel to be compiled starts the workers. They end with it."""
+    """Compile the kernels that ``tiny_job`` calls in worker processes, if one is not cached.
+
+    The workers start at the first such kernel within this context, and end with the context.
+    """
     once = threading.Lock()
     with ExitStack() as workers:
 
@@ -67,7 +71,7 @@ def _is_saved(call: Call) -> bool:
 
 
 def _missing_calls(job: Callable[[], object]) -> list[Call]:
-    """What a job would have to compile, in order."""
+    """Rehearse a job in plain Python, and list its kernel calls that are not cached, in order."""
     calls: dict[Call, None] = {}
 
     def note(kernel: jit.Compiled, arguments: tuple[Any, ...]) -> None:
@@ -84,10 +88,11 @@ def _missing_calls(job: Callable[[], object]) -> list[Call]:
 
 
 def _size(call: Call) -> int:
-    """The bytes of Python code that it reaches, as a measure of its time to compile."""
+    """The bytes of bytecode in a kernel and its helpers, as a measure of its time to compile."""
     from hedgerow._runtime.cache import compiled_methods
 
-    reached, waiting = set(), [call[0].py_func, *compiled_methods(call[1])]
+    reached = set()
+    waiting = [call[0].py_func, *compiled_methods(call[1])]
     while waiting:
         if (function := waiting.pop()) not in reached:
             reached.add(function)
@@ -98,6 +103,7 @@ def _size(call: Call) -> int:
 
 @contextmanager
 def _worker(calls: list[Call]) -> Iterator[None]:
+    """Run a process that compiles these calls into the cache, and kill it when the context ends."""
     with tempfile.TemporaryFile() as order:
         pickle.dump(calls, order)
         order.seek(0)

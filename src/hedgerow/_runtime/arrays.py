@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 Floats = NDArray[np.float64]
 Ints = NDArray[np.int64]
 Indices = NDArray[np.uint32]
-"""Unsigned, so that Numba does not test each index for counting from the end."""
+"""Unsigned indices, which Numba need not test for counting from the end."""
 Hashes = NDArray[np.uint64]
 Flags = NDArray[np.bool_]
 Records = NDArray[Any]
@@ -22,7 +22,7 @@ def record(**fields: Any) -> np.dtype[Any]:
 
 
 def writable(array: NDArray[Any], dtype: Any = None) -> NDArray[Any]:
-    """The array as kernels take it. Another type, layout or flag would compile them again."""
+    """Make an array contiguous and writable, since any other layout compiles a kernel again."""
     array = np.ascontiguousarray(array, dtype)
     return array if array.flags.writeable else array.copy()
 
@@ -33,14 +33,14 @@ def overlapping_words(text: NDArray[np.uint8]) -> Ints:
 
 
 def enlarged(array: NDArray[Any], size: int) -> NDArray[Any]:
-    """A copy with zeros added, to give a kernel the room that it asked for."""
+    """A copy of an array, padded with zeros to ``size`` rows."""
     larger = np.zeros((size, *array.shape[1:]), array.dtype)
     copy_into(larger, array)
     return larger
 
 
 def copy_into(target: NDArray[Any], source: NDArray[Any]) -> None:
-    """To the start of ``target``. Records go as bytes, since NumPy would copy field by field."""
+    """Copy ``source`` to the start of ``target``. Records go as bytes, which is quicker."""
     if source.dtype.names:
         target[: len(source)].view(np.uint8)[:] = np.ascontiguousarray(source).view(np.uint8)
     else:

@@ -37,7 +37,7 @@ _SUBFOLDER = f"hedgerow-{__version__}"
 
 @cache
 def folders() -> tuple[list[Path], Path | None]:
-    """The folders to read, in order, and the one to write to: the first that allows it."""
+    """The cache folders to read, in order, and the first of them that can be written to, if any."""
     first = numba.config.CACHE_DIR or Path(__file__).parents[1] / "__pycache__"
     candidates = [Path(each, _SUBFOLDER) for each in (first, user_cache_dir("numba", False))]
     for index, folder in enumerate(candidates):
@@ -61,7 +61,7 @@ def compiled_methods(argument_types: Iterable[Any]) -> Iterator[Any]:
 
 
 class KernelCache(caching.NullCache):
-    """The files of one kernel. ``mode`` names how it is compiled.
+    """The disk cache of one kernel. ``mode`` names how the kernel is compiled.
 
     A failure costs only the time to compile again.
     """
@@ -78,15 +78,17 @@ class KernelCache(caching.NullCache):
         return None
 
     def has(self, signature: Any, context: Any) -> bool:
-        """Whether there is a file for a signature."""
+        """Whether the cache holds the kernel, compiled for this signature."""
         name = self._name(signature, context)
         return any((folder / name).exists() for folder in folders()[0]) if name else False
 
     def save_overload(self, signature: Any, compiled: Any) -> None:
-        name, folder = self._name(signature, compiled.target_context), folders()[1]
+        name = self._name(signature, compiled.target_context)
+        folder = folders()[1]
         if not name or not folder or compiled.library.has_dynamic_globals:
             return
-        (variant, stamp, _), draft = name.rsplit("-", 2), folder / f"{name}.{os.getpid()}.part"
+        variant, stamp, _ = name.rsplit("-", 2)
+        draft = folder / f"{name}.{os.getpid()}.part"
         try:
             for file in folder.glob(f"{variant}-*.kernel"):
                 if not file.name.startswith(f"{variant}-{stamp}-"):
@@ -99,6 +101,7 @@ class KernelCache(caching.NullCache):
                 draft.unlink()
 
     def _name(self, signature: Any, context: Any) -> str | None:
+        """The name of a signature's cache file, or None if the source has changed since import."""
         functions = [self._function, *compiled_methods(signature)]
         if not (stamp := stamp_of(map(file_of, functions))):
             return None
@@ -115,7 +118,10 @@ def _checksum(content: bytes) -> bytes:
 
 
 def _loaded(saved: bytes, signature: Any, context: Any) -> Any:
-    """Numba would first import all its compiler, which takes longer than most commands."""
+    """Check a cache file's bytes, and rebuild the compiled kernel from them.
+
+    Numba's own loader would first import its whole compiler, which takes longer than most commands.
+    """
     checksum, content = saved[:4], saved[4:]
     if _checksum(content) != checksum:
         raise pickle.UnpicklingError("the checksum is wrong")

@@ -1,4 +1,4 @@
-"""What happens around the compiling of a kernel."""
+"""A listener for the start and the end of Numba's compiling."""
 
 import gc
 from typing import Any
@@ -9,7 +9,7 @@ from hedgerow._runtime import progress
 
 
 class CompileListener(event.Listener):
-    """Announces compiling, and puts off full garbage collections, which would be a tenth of it.
+    """Announces compiling, and defers full garbage collections, which take a tenth of its time.
 
     Numba compiles one kernel at a time, with its helpers nested inside.
     """
@@ -29,6 +29,6 @@ class CompileListener(event.Listener):
 
 
 def _is_ours(compiling: Any) -> bool:
-    """Numba reports all compiling in the process, of functions with no module too."""
+    """Whether a compile event is for one of this package's functions. Numba reports everyone's."""
     function = getattr(compiling.data.get("dispatcher"), "py_func", None)
     return str(getattr(function, "__module__", "")).startswith("hedgerow.")

@@ -42,10 +42,12 @@ event.register("numba:compile", CompileListener())
 
 @cache
 def dispatcher_of(function: Any, role: str) -> Any:
-    """What compiles a function for each signature that it is called with."""
+    """Make Numba's dispatcher for a function, with the options and the disk cache of its role."""
     dispatcher = numba.njit(**_OPTIONS[role])(function)
     if role == "kernel" and not DISABLED:
-        mode = "_checked" * bool(numba.config.BOUNDSCHECK) + "_stock" * _STOCK_NUMBA
+        mode = "_checked" if numba.config.BOUNDSCHECK else ""
+        if _STOCK_NUMBA:
+            mode += "_stock"
         dispatcher._cache = KernelCache(function, mode)
         _kernels.append(dispatcher)
     return dispatcher

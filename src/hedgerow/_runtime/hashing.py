@@ -22,7 +22,7 @@ _MAGNITUDE = np.uint64(2**63 - 1)
 
 @inline
 def scrambled(words: Any) -> Any:
-    """A one-to-one mixing of a hash or of an array of them. Each bit depends on all others."""
+    """Mix the bits of a hash or an array of hashes, one to one, so each depends on all others."""
     for _ in range(2):
         words = (words ^ words >> _HALF) * _MIX
     return words ^ words >> _HALF
@@ -52,12 +52,13 @@ def hash_labelled(
 
 @lru_cache(16)
 def _keys(n_features: int) -> Hashes:
-    """The multiplier of the target, and then that of each feature."""
+    """The odd multipliers of the hash: the target's, and then each feature's."""
     return scrambled(np.arange(1, n_features + 2, dtype=np.uint64)) | np.uint64(1)
 
 
 def _hashed(values: Floats, targets: Floats, features: Iterable[int], ignored_bits: int) -> Hashes:
-    sums, indices = np.zeros(values.shape[1], np.uint64), np.fromiter(features, np.int64)
+    sums = np.zeros(values.shape[1], np.uint64)
+    indices = np.fromiter(features, np.int64)
     words, labels = (writable(each, float).view(np.uint64) for each in (values, targets))
     expect((len(indices) + 1) * len(sums) // 4)
     run(_sum_terms, words, labels, indices, _keys(len(values)), np.uint64(ignored_bits), sums)
@@ -66,7 +67,7 @@ def _hashed(values: Floats, targets: Floats, features: Iterable[int], ignored_bi
 
 @kernel
 def _sum_terms(
-    words: Hashes, targets: Hashes, features: Ints, keys: Hashes, ignored: Any, sums: Hashes
+    words: Hashes, targets: Hashes, features: Ints, keys: Hashes, ignored: np.uint64, sums: Hashes
 ) -> None:
     """Sum each row's terms. If there are targets, add their terms too, and scramble the sums."""
     for feature in features:
@@ -77,11 +78,13 @@ def _sum_terms(
 
 
 @helper
-def _add_terms(cells: Hashes, key: Any, ignored: Any, sums: Hashes) -> None:
+def _add_terms(cells: Hashes, key: np.uint64, ignored: np.uint64, sums: Hashes) -> None:
+    """Add one column's term to each row's sum: the cell's rounded bits, mixed, times ``key``."""
     half_unit = np.uint64(1) << ignored >> np.uint64(1)
     for row in range(len(cells)):
         magnitude = cells[row] & _MAGNITUDE
-        word = _NAN_BITS if magnitude > _INFINITY else cells[row] if magnitude else magnitude
+        word = cells[row] if magnitude else magnitude
+        word = _NAN_BITS if magnitude > _INFINITY else word
         word = word + half_unit >> ignored
         sums[row] += (word ^ word >> _HALF) * key
 
@@ -114,13 +117,16 @@ def are_distinct(keys: Hashes) -> bool:
 
 
 def new_slots(n_keys: int) -> Indices:
-    """The hash table that ``number_groups`` needs."""
+    """Allocate the hash table that ``number_groups`` needs for this many keys."""
     return np.empty(1 << (3 * n_keys).bit_length(), np.uint32)
 
 
 @kernel
 def number_groups(keys: Hashes, slots: Indices, groups: Ints) -> int:
-    """Fill ``groups``, and return their number. A slot holds 1 plus a group's first row."""
+    """Write each key's group number to ``groups``, and return the number of groups.
+
+    ``slots`` is a hash table with linear probing. A slot holds 1 plus a group's first row, or 0.
+    """
     n_groups = 0
     for i in range(len(slots)):
         slots[i] = 0
@@ -136,11 +142,13 @@ def number_groups(keys: Hashes, slots: Indices, groups: Ints) -> int:
 
 
 def words_of(rows: NDArray[Any]) -> NDArray[Any]:
+    """View the rows' bytes as 32-bit words, or as single bytes if their width forbids that."""
     width = rows.shape[1] * rows.itemsize
     return rows.view(np.uint32 if width % 4 == 0 else np.uint8)
 
 
 def hash_rows(rows: NDArray[Any], pool: ThreadPool) -> Hashes:
+    """A hash of each row's bytes. ``rows`` has the shape (row, column)."""
     words, hashes = words_of(rows), np.empty(len(rows), np.uint64)
     keys = np.random.default_rng(0).integers(0, 2**64, words.shape[1], np.uint64) | np.uint64(1)
     parts = slices(len(rows), 1 + 2**21 // (len(keys) + 1))

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from hedgerow._runtime.lazy import cgutils, intrinsic, overload, types
 
 AHEAD = 12
-"""How many rows ahead to ask."""
+"""How many rows ahead a loop prefetches, so that each arrives from memory before it is read."""
 
 
 def prefetch(array: NDArray[Any], index: Any) -> None:

@@ -47,7 +47,7 @@ Arguments = ParamSpec("Arguments")
 Result = TypeVar("Result")
 Role = Literal["kernel", "helper", "inline"]
 Listener = Callable[[Any, tuple[Any, ...]], None]
-"""It is given a kernel and its arguments."""
+"""A function that is called with a kernel and its arguments."""
 
 _compiler: Any = lazy.LazyModule("hedgerow._runtime.compiler")
 
@@ -55,11 +55,11 @@ _rehearsal: ContextVar[Listener | None] = ContextVar("rehearsal", default=None)
 _first_call_listeners: list[Listener] = []
 
 _plain_steps_left = 150_000.0
-"""About a second of plain Python. Compiling the kernels of a job takes ten."""
+"""The budget for plain Python: about a second. Compiling the kernels of a job takes ten."""
 
 
 class Compiled:
-    """A function that has a plain form and, from its first use as such, a compiled one."""
+    """A function that can run as plain Python, or be compiled by Numba when first needed."""
 
     def __init__(self, function: Any, role: Role) -> None:
         self.py_func, self.role = function, role
@@ -67,12 +67,12 @@ class Compiled:
 
     @cached_property
     def dispatcher(self) -> Any:
-        """Numba's form of it."""
+        """Numba's dispatcher, which compiles the function for each signature."""
         return _compiler.dispatcher_of(self.py_func, self.role)
 
     @cached_property
     def plain(self) -> Any:
-        """The original, calling the originals of its helpers."""
+        """The function as plain Python, in which its helpers are plain Python too."""
         original = self.py_func
         scope = dict(original.__globals__)
         for name in original.__code__.co_names:
@@ -84,7 +84,7 @@ class Compiled:
 
     @property
     def _numba_type_(self) -> Any:
-        """Numba asks this of a global that it does not know."""
+        """The dispatcher's Numba type, through which compiled code can call this function."""
         return self.dispatcher._numba_type_
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
@@ -98,22 +98,22 @@ class Compiled:
 
 
 def kernel(function: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
-    """A compiled function that Python calls, through ``run``. It is cached on disk."""
+    """Mark a function to be compiled and cached on disk. Python calls it through ``run``."""
     return Compiled(function, "kernel")
 
 
 def helper(function: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
-    """A compiled function that only other compiled functions call."""
+    """Mark a function to be compiled for calls from other compiled functions only."""
     return Compiled(function, "helper")
 
 
 def inline(function: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
-    """A helper that is called so often that the call itself would show."""
+    """Mark a helper to be inlined, because it is called so often that calls would cost time."""
     return Compiled(function, "inline")
 
 
 def dispatched(declaration: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
-    """A function through which kernels call a method of a named tuple, which Numba cannot do.
+    """Make a function through which kernels call a named tuple's method, which Numba cannot do.
 
     After ``area = dispatched(Shape.area)``, ``area(shape)`` means ``shape.area()``. Each class
     marks its own ``area`` as ``helper`` or ``inline``. The method is chosen while compiling, so
@@ -128,13 +128,13 @@ def dispatched(declaration: Callable[Arguments, Result]) -> Callable[Arguments, 
 
 
 def expect(steps: float) -> None:
-    """Announce about this many inner-loop steps. Once they add up, kernels are compiled."""
+    """Charge this many inner-loop steps to the plain Python budget. Beyond it, kernels compile."""
     global _plain_steps_left
     _plain_steps_left -= steps + 500
 
 
 def foresee(steps: float) -> None:
-    """If this many steps to come would add up, spend no time on the first of them in Python."""
+    """Switch to compiled kernels now if this many steps would exceed the plain Python budget."""
     if steps > _plain_steps_left:
         expect(steps)
 
@@ -167,7 +167,7 @@ def before_first_calls(listener: Listener) -> Iterator[None]:
 def run(
     function: Callable[Arguments, Result], *args: Arguments.args, **kwargs: Arguments.kwargs
 ) -> Result:
-    """Call a kernel. Compiled or plain, it gives the same bits."""
+    """Call a kernel, as plain Python or compiled. The result has the same bits either way."""
     if listener := _rehearsal.get():
         listener(function, args)
     elif _plain_steps_left < 0 and not _compiler.DISABLED:
@@ -187,7 +187,7 @@ def run(
 
 
 def bound(function: Callable[..., Result], *args: Any) -> Callable[[], Result]:
-    """A kernel with its arguments, for calling often. Their types are then looked up only once."""
+    """Bind a kernel to its arguments, so that repeated calls need not look up their types."""
     if is_plain() or _rehearsal.get() or _compiler.DISABLED:
         return partial(run, function, *args)
     dispatcher = function.dispatcher  # type: ignore[attr-defined]

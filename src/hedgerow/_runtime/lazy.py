@@ -40,7 +40,7 @@ class _Intrinsic:
 
     @cached_property
     def _numba_type_(self) -> Any:
-        """Numba asks this of a global that it does not know."""
+        """Register the intrinsic when compiled code first refers to it, and return its type."""
         self._real = _extending.intrinsic(self._definition)
         context = registry.cpu_target.typing_context
         context.refresh()
@@ -51,11 +51,11 @@ class _Intrinsic:
 
 
 intrinsic: Any = _Intrinsic
-"""Numba's ``intrinsic``."""
+"""A stand-in for Numba's ``intrinsic`` decorator that does not import Numba."""
 
 
 def overload(function: Any, **options: Any) -> Callable[[Function], Function]:
-    """Numba's ``overload``."""
+    """Register a compiled form of ``function`` with Numba, once a kernel is to be compiled."""
 
     def defer(choose: Function) -> Function:
         before_compiling(lambda: _extending.overload(function, **options)(choose))
@@ -65,11 +65,11 @@ def overload(function: Any, **options: Any) -> Callable[[Function], Function]:
 
 
 def before_compiling(register: Callable[[], object]) -> None:
-    """Put off telling Numba of something until a kernel is to be compiled."""
+    """Defer a registration with Numba until a kernel is about to be compiled."""
     _registrations.append(register)
 
 
 def prepare_to_compile() -> None:
-    """Do what was put off. Numba calls this with its lock held."""
+    """Run the deferred registrations. Numba calls this with its lock held."""
     while _registrations:
         _registrations.pop(0)()

@@ -18,13 +18,16 @@ from numba.core.compiler_machinery import register_pass
 from numba.core.lowering import Lower
 
 _WRAPPER = "_ZN7cpython"
-"""How the name begins of the function that unpacks a kernel's Python arguments."""
+"""The prefix of the name of the function that unpacks a kernel's Python arguments."""
 _MANY_FUNCTIONS = 60
-"""In a kernel so large, unrolling every loop takes a quarter of LLVM's time and gains nothing."""
+"""Loops are not unrolled in a kernel of this many functions.
+
+There it takes a quarter of LLVM's time and gains nothing.
+"""
 
 
 class _OptimisedOnce(JITCodeLibrary):
-    """Numba's two earlier rounds serve reference counting."""
+    """A code library that is optimised once. Numba's two earlier rounds serve reference counts."""
 
     def _optimize_functions(self, module: Any) -> None:
         module.data_layout = self._codegen._data_layout
@@ -42,7 +45,7 @@ class _OptimisedOnce(JITCodeLibrary):
 
 
 def _mark(function: Any) -> None:
-    """Keep LLVM from optimising any code twice, or in vain."""
+    """Set an LLVM function's attributes, so that no code is optimised twice or in vain."""
     if function.linkage.name == "linkonce_odr":
         function.linkage = "internal"  # so that it is not passed the arrays that it never reads
     if "hedgerow" in function.name and b"alwaysinline" not in b" ".join(function.attributes):
@@ -52,7 +55,7 @@ def _mark(function: Any) -> None:
 
 
 class _LinkOnly(_OptimisedOnce):
-    """Numba would optimise and assemble a helper alone, and then again in each caller."""
+    """A helper's code library, which is optimised and assembled only as part of its callers."""
 
     def _optimize_final_module(self) -> None:
         self._finalized = True
@@ -63,7 +66,10 @@ class _LinkOnly(_OptimisedOnce):
 
 
 class _InRegisters(Lower):
-    """Numba would copy a whole tuple of arrays from the stack at each use of one field."""
+    """A lowering that keeps variables that are assigned once, on entry, in registers.
+
+    Numba would copy a whole tuple of arrays from the stack at each use of one field.
+    """
 
     def _find_singly_assigned_variable(self) -> None:
         super()._find_singly_assigned_variable()
@@ -82,7 +88,7 @@ class _Lowering(typed_passes.NativeLowering):
 
 
 class _SettledFlags(Flags):
-    """Numba would list all options afresh whenever it looks an operator up."""
+    """Compiler flags that cache their values, which Numba lists at each lookup of an operator."""
 
     @cached_property
     def _listed(self) -> dict[str, Any]:
@@ -106,7 +112,7 @@ class KernelPipeline(Compiler):
         manager.passes = [
             (_Lowering if step is typed_passes.NativeLowering else step, title)
             for step, title in manager.passes
-            # The second marks where references end.
+            # Kernels have no closures, and IRLegalization only marks where references end.
             if step not in (untyped_passes.InlineClosureLikes, typed_passes.IRLegalization)
         ]
         manager.finalize()

@@ -1,4 +1,4 @@
-"""How long work says how far it has come. Nothing is shown unless somebody listens."""
+"""Progress reports from long work. Nothing is shown unless a listener is set."""
 
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
@@ -10,15 +10,15 @@ Listener = Callable[[str, float | None], AbstractContextManager[Advance]]
 _listener: ContextVar[Listener | None] = ContextVar("listener", default=None)
 
 _compile_listeners: list[Callable[[str], None]] = []
-"""Not a context variable, since any thread may be the first to need a kernel."""
+"""The listeners for compiling. They are global, since any thread may first need a kernel."""
 
 
 def ignore(_amount: float) -> None:
-    """The ``Advance`` of work that nobody watches."""
+    """Discard a progress report. This is the ``Advance`` where no listener is set."""
 
 
 def task(title: str, total: float | None) -> AbstractContextManager[Advance]:
-    """Open a piece of work. Any thread may call the result with an amount just done."""
+    """Start reporting on a piece of work. It yields a function to call with each amount done."""
     listener = _listener.get()
     return listener(title, total) if listener else nullcontext(ignore)
 
@@ -42,7 +42,7 @@ def announcing_compiles(listener: Callable[[str], None]) -> Iterator[None]:
 
 
 def compiling() -> None:
-    """Called whenever a kernel is compiled. A listener hears of it once."""
+    """Tell each listener, once only, that kernels are being compiled."""
     while _compile_listeners:
         _compile_listeners.pop()(
             "Compiling for this machine. It takes some seconds, and is kept for later runs."

@@ -5,11 +5,12 @@ import numpy as np
 from hedgerow._runtime.jit import Floats, Ints, helper, inline
 
 _MOST_RANKED = 100
+"""Ranking by counting takes quadratic time, so more keys than this get a Shell sort."""
 
 
 @helper
 def argsort(keys: Floats, ties: Ints, order: Ints) -> None:
-    """Begin ``order`` with the indices of ``keys``, from lowest to highest.
+    """Write the indices that sort ``keys``, lowest first, to the start of ``order``.
 
     Equal keys go by their ``ties``, which must differ. A few keys are ranked by counting, which has
     no branch to mispredict. More get a Shell sort.

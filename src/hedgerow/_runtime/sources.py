@@ -15,7 +15,7 @@ from hedgerow._runtime import IMPORTED_AT
 
 _PACKAGE = Path(__file__).parents[1]
 _PYC_HEADER_BYTES = 16
-"""The header holds a time stamp, which says nothing about the code (PEP 552)."""
+"""The size of a ``.pyc`` header, which checksums skip as it holds a time stamp (PEP 552)."""
 _IMPORT = re.compile(
     rb"\n *(?:from (hedgerow[\w.]*|\.[\w.]*) import (\([^)]*|.*)|import (hedgerow\S*))"
 )
@@ -73,5 +73,5 @@ def stamp_of(files: Iterable[str]) -> str | None:
 
 @cache
 def _was_edited(file: Path) -> bool:
-    """The answer is kept, as the file's checksum is."""
+    """Whether a file changed after this package was imported. It is cached, like the checksum."""
     return IMPORTED_AT < file.stat().st_mtime <= time.time()

@@ -33,7 +33,7 @@ def check_jobs(n_jobs: Any) -> None:
 
 
 def thread_count(n_jobs: int | None) -> int:
-    """Read ``n_jobs``: None and -1 mean all usable cores, -2 all but one, and so on."""
+    """The number of threads for ``n_jobs``. None and -1 mean all usable cores, -2 all but one."""
     check_jobs(n_jobs)
     if n_jobs is None:
         return _usable_cores()
@@ -68,14 +68,19 @@ class ThreadPool:
         return future
 
     def map(self, task: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
-        """The caller works too, and so never waits for a thread to wake. The first error wins."""
+        """Run a task on each item, and return the results in order or raise the earliest error.
+
+        The calling thread works too, and so never waits for a thread to wake.
+        """
         jobs = list(items)
         if not self._pool or len(jobs) == 1:
             return [task(job) for job in jobs]
-        waiting, results, errors = deque(range(len(jobs))), {}, dict[int, Exception]()
+        waiting = deque(range(len(jobs)))
+        results = {}
+        errors = dict[int, Exception]()
 
         def work(_thread: int) -> None:
-            with suppress(IndexError):  # none is waiting
+            with suppress(IndexError):  # no job is left
                 while not (errors or self._ended):
                     index = waiting.popleft()
                     try:
@@ -90,7 +95,7 @@ class ThreadPool:
         return [results[index] for index in range(len(jobs))]
 
     def map_evenly(self, task: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
-        """Like ``map``, for many small items: each task takes a run of them."""
+        """Run a task on each of many small items, handing them to the threads in runs."""
 
         def do_run(run: slice) -> list[Result]:
             self.check()
@@ -110,14 +115,14 @@ class ThreadPool:
                 future.result()
 
     def check(self) -> None:
-        """Called by long tasks between kernels, so that Ctrl-C or an error ends them soon."""
+        """Raise ``CancelledError`` if the pool has ended, so that Ctrl-C stops a long task."""
         if self._ended:
             raise CancelledError
 
 
 @contextmanager
 def in_background(task: Callable[[Item], object]) -> Iterator[Callable[[Item], None]]:
-    """Give a function that starts ``task`` on an item as soon as the one before is done."""
+    """Yield a function that runs ``task`` on an item in another thread, one item at a time."""
     running: list[Future[object]] = []
 
     def finish() -> None:
@@ -142,7 +147,7 @@ def _blas() -> Any:
 
 @contextmanager
 def blas_on_one_thread() -> Iterator[None]:
-    """After a product, BLAS's other threads spin for a while, on cores that a pool needs."""
+    """Limit BLAS to one thread, since its idle threads spin on cores that a pool needs."""
     if not _limiting.acquire(blocking=False):  # two limits at once could restore each other's
         yield
         return

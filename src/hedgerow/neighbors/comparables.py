@@ -12,7 +12,7 @@ from hedgerow.neighbors.space import Space, column_stats, space_for
 
 
 def comparables(model: Neighbors, codes: Floats, k: int, n_jobs: int | None) -> tuple[Floats, Ints]:
-    """The distances and indices of the ``k`` nearest rows, by the codes that are not NaN.
+    """The distances and indices of the ``k`` rows nearest to ``codes``, in the features it has.
 
     Rows that have all those features come first, then rows that lack one, and so on. A row that
     lacks any has an unknown distance, which is NaN. Among such rows, imputed values set the order.
@@ -41,7 +41,8 @@ def _space_of(model: Neighbors, is_given: Flags, n_jobs: int | None) -> Space:
     A given feature with no weight in the model counts like the lightest of the other given ones.
     """
     choices = model.choices
-    space, weights = choices.space, choices.feature_weights * is_given
+    space = choices.space
+    weights = choices.feature_weights * is_given
     if weights[is_given].all():
         return replace(space, factors=space.factors * is_given)
     weights[is_given & (weights == 0)] = weights[weights > 0].min() if weights.any() else 1

@@ -190,7 +190,7 @@ class NeighborIndex:
         DataError
             As for ``query``.
         HedgerowError
-            If ``r`` is not a number of at least 0, or the answer has over 100 million neighbours.
+            If ``r`` is not a number of at least 0, or the result has over 100 million neighbours.
 
         Examples
         --------
@@ -209,7 +209,7 @@ class NeighborIndex:
         return _one_array_each(distances), _one_array_each(rows)
 
     def _rows(self, values: Any, name: str, to_keep: bool) -> Matrix:
-        """Checked rows, which are sparse if the index is."""
+        """Check the user's array, and convert it to sparse or dense rows to match the index."""
         if self._segments.is_sparse:
             return sparse_rows(values, name)
         if type(values) is not np.ndarray and library_of(values) == "scipy":
@@ -233,7 +233,7 @@ class NeighborIndex:
 
 
 def check_k(k: Any, n_rows: int, without_own: bool = False) -> int:
-    """``k`` as an int, or an error unless it is from 1 to ``n_rows``, less a query's own row."""
+    """Check that ``k`` is a whole number from 1 to the rows available, and return it as an int."""
     if isinstance(k, bool) or not isinstance(k, Integral) or int(k) < 1:
         raise HedgerowError(f"k must be a whole number of at least 1, not {k!r}.")
     if int(k) > n_rows - without_own:
@@ -247,7 +247,7 @@ def _one_array_each(arrays: list[Any]) -> NDArray[np.object_]:
 
 
 def sparse_rows(values: Any, name: str) -> Matrix:
-    """A copy of ``values`` as the sparse search takes it, or an error."""
+    """Copy ``values`` to a canonical CSR array of finite float64, or raise a ``DataError``."""
     from scipy import sparse
 
     if not sparse.issparse(values):
@@ -269,7 +269,7 @@ def sparse_rows(values: Any, name: str) -> Matrix:
 def _finite_rows(
     values: ArrayLike, name: str, copies: bool = False, n_jobs: int | None = 1
 ) -> Points:
-    """``values`` as a finite 2D array of a type that the kernels take, or an error."""
+    """Convert ``values`` to a finite 2D array of a type that kernels take, or raise an error."""
     rows = np.asarray(values)
     if rows.dtype.kind == "c" or (rows is not values and np.ma.is_masked(values)):
         raise DataError(f"{name} must hold real numbers, with none masked.")

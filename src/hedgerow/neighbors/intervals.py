@@ -18,8 +18,9 @@ from hedgerow.neighbors.space import row_keys
 from hedgerow.neighbors.voting import Voting
 
 _FOLDS, _ERRORS_WANTED = 10, 2_000
+"""Folds are held out until they give about this many errors, which is enough for the quantiles."""
 _ROWS_FOR_A_SCALE = 20
-"""A scale is taken over at least this many neighbours."""
+"""A scale is taken over at least this many neighbours, since a small k gives a noisy one."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,9 +28,9 @@ class LocalBands:
     k: int
     by_distance: bool
     floor: float
-    """Every scale is raised to at least this, as neighbours may agree by chance."""
+    """The least scale, which is needed because neighbours may agree by chance."""
     bands: ErrorBands
-    """It has no scales, since those depend on the rows that are asked about."""
+    """The quantiles of the scaled errors. The scales are filled in for each batch of queries."""
 
     def around(
         self, voting: Voting, values: Floats, coverage: float, n_jobs: int | None, with_spread: bool
@@ -49,7 +50,7 @@ def local_bands(
     sampling: Sampling,
     n_categories: Ints | None,
 ) -> LocalBands:
-    """Calibrate on held-out folds of the training rows.
+    """Calibrate prediction intervals on held-out folds of the training rows.
 
     ``n_categories`` describes the features that the spread may depend on. It is None for a model
     from a format 1 or 2 file, which keeps the intervals that it gave.
@@ -68,7 +69,8 @@ def local_bands(
     repeats = weights.repeats[rows].astype(float)
     counted = np.ones(len(rows)) if n_categories is None else repeats
     floor = float(np.sort(scales * counted).sum() / counted.sum()) / 8 or 1.0
-    ratios, votes = (targets[rows] - predicted) / np.hypot(scales, floor), weights.votes[rows]
+    ratios = (targets[rows] - predicted) / np.hypot(scales, floor)
+    votes = weights.votes[rows]
     if n_categories is None:
         quantiles = error_quantiles(ratios, votes, float(votes.mean()))
         return LocalBands(k, by_distance, floor, ErrorBands(np.empty(0), quantiles))
@@ -98,13 +100,14 @@ def _predict(
     voting: Voting, values: Floats, k: int, by_distance: bool, n_jobs: int | None
 ) -> tuple[Floats, Floats]:
     """The prediction and the scale of each encoded row."""
-    targets, n_rows = voting.targets, int(voting.weights.repeats.sum())
-    predicted = voting.answers(values, min(k, n_rows), by_distance, n_jobs)[1][:, 0]
+    targets = voting.targets
+    n_rows = int(voting.weights.repeats.sum())
+    predicted = voting.predict(values, min(k, n_rows), by_distance, n_jobs)[1][:, 0]
     centre, unit = np.median(targets), np.ptp(targets) or 1.0
     scaled, own = (targets - centre) / unit, (predicted - centre) / unit
     n_around = min(max(k, _ROWS_FOR_A_SCALE), n_rows)
     mean, mean_square = (
-        voting.averaging(numbers).answers(values, n_around, False, n_jobs)[1][:, 0]
+        voting.averaging(numbers).predict(values, n_around, False, n_jobs)[1][:, 0]
         for numbers in (scaled, scaled * scaled)
     )
     return predicted, unit * np.sqrt((mean_square - mean * mean).clip(0) + (mean - own) ** 2)

@@ -32,7 +32,7 @@ def _is_auto(value: Any) -> bool:
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class NeighborsLearner(Learner):
-    """It averages a numeric target."""
+    """The learner of a regressor that averages the targets of the nearest rows."""
 
     name: ClassVar[str] = "KNNRegressor"
     model_kind: ClassVar[str] = "neighbors"
@@ -81,7 +81,10 @@ class NeighborsLearner(Learner):
         )
 
     def user_settings(self, schema: Schema) -> UserSettings:
-        """The settings that are not left to tuning. The cosine takes vectors as they are."""
+        """Check and collect the user's settings, with None for each that is left to tuning.
+
+        Under the cosine, columns are not scaled unless the user asks.
+        """
         settings = UserSettings(
             None if _is_auto(self.k) else check_k(self.k, schema.n_rows),
             None if _is_auto(self.p) else check_p(self.p),
@@ -106,7 +109,8 @@ class NeighborsLearner(Learner):
             given = np.ones(n_columns)
         if isinstance(given, Mapping) or hasattr(given, "to_dict"):
             names = [column.name for column in schema.columns]
-            names, given = names or [f"x{index}" for index in range(n_columns)], dict(given)
+            names = names or [f"x{index}" for index in range(n_columns)]
+            given = dict(given)
             positions = column_positions(names, given)
             by_position = dict(zip(positions, given.values(), strict=True))
             given = [by_position.get(position, 1) for position in range(n_columns)]

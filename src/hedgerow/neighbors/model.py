@@ -23,8 +23,9 @@ from hedgerow.neighbors.voting import Voting
 from hedgerow.schema import Schema, printable
 
 _SHOWN_WEIGHTS = 12
+"""The printed model names this many of the heaviest feature weights, to stay short."""
 _VOTES_AT_ONCE = 10_000_000
-"""Where only labels are wanted, the rows go in batches with this many shares of the vote."""
+"""The most probabilities held at once where only labels are wanted, which bounds memory."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,13 +43,13 @@ class Choices:
     It is NaN for a k that was not tried, and empty if k was given.
     """
     n_scored: int = 0
-    """The rows that leave-one-out scored."""
+    """The number of rows that leave-one-out scored."""
     chosen: tuple[str, ...] = ()
     """The settings that were left to "auto"."""
     n_copies: int = 0
-    """The copies of other rows, which leave-one-out set aside."""
+    """The number of rows that were copies of others, and that leave-one-out set aside."""
     smoothing: Smoothing | None = None
-    """None for the plain shares of the vote."""
+    """The smoothing of the probabilities, or None for the plain shares of the vote."""
 
     @property
     def k_scores(self) -> dict[int, float]:
@@ -79,7 +80,7 @@ class Neighbors:
     class_weights: Floats
     """What a vote for each class counts for. Empty for regression."""
     costs: Floats
-    """The cost of answering each class (columns) for each true class (rows), or empty."""
+    """The cost of predicting each class (columns) for each true class (rows), or empty."""
     choices: Choices
     cutoff: Cutoff | None = field(default=None, kw_only=True)
     row_weights: RowWeights | None = field(default=None, kw_only=True)
@@ -97,7 +98,7 @@ class Neighbors:
         return np.flatnonzero(self.choices.space.factors).tolist()
 
     def voting(self, n_jobs: int | None) -> Voting:
-        """Built on first use, and not saved."""
+        """The search and vote over the training rows, which is built on first use and not saved."""
         if not self._votings:
             voting = Voting(
                 self.choices.space,
@@ -142,8 +143,9 @@ class Neighbors:
                 for rows in slices(values.shape[1], _VOTES_AT_ONCE // n_classes)
             ]
             return Predictions(np.concatenate(labels), np.empty((0, n_classes)))
-        k, weighted = self.choices.k, self.choices.weights == "distance"
-        return self.decided(*self.voting(n_jobs).answers(values, k, weighted, n_jobs))
+        k = self.choices.k
+        weighted = self.choices.weights == "distance"
+        return self.decided(*self.voting(n_jobs).predict(values, k, weighted, n_jobs))
 
     @property
     def spread_features(self) -> set[int]:
@@ -152,42 +154,43 @@ class Neighbors:
     def interval(
         self, values: Floats, coverage: float, n_jobs: int | None, with_spread: bool = True
     ) -> Floats:
-        """It is wider where the targets of nearby rows differ more."""
+        """Each row's prediction interval, which is wider where nearby rows' targets differ more."""
         return self._bands.around(self.voting(n_jobs), values, coverage, n_jobs, with_spread)
 
     @cached_property
     def _bands(self) -> LocalBands:
         self.require_rows("predict_interval")
-        k, by_distance = self.choices.k, self.choices.weights == "distance"
+        k = self.choices.k
+        by_distance = self.choices.weights == "distance"
         n_categories = self.schema.n_categories if self.fits_spread else None
         voting = self.voting(None)
         return local_bands(voting, self.values, k, by_distance, self.sampling, n_categories)
 
-    def decided(self, winners: Ints, answers: Floats) -> Predictions:
-        """A cut-off, or the least expected cost, decides instead of the vote."""
+    def decided(self, winners: Ints, outputs: Floats) -> Predictions:
+        """Turn votes into predictions: smooth them, and apply any cut-off or costs."""
         if self.choices.smoothing:
-            winners, answers = self.choices.smoothing.applied(winners, answers)
+            winners, outputs = self.choices.smoothing.applied(winners, outputs)
         payoffs = payoffs_of(self.costs, self.cutoff)
-        return Predictions(decide_all(answers, payoffs) if len(payoffs) else winners, answers)
+        return Predictions(decide_all(outputs, payoffs) if len(payoffs) else winners, outputs)
 
     @property
     def n_rows(self) -> int:
         return len(self.targets)
 
     def nearest_rows(self, values: Floats, k: int, n_jobs: int | None) -> tuple[Floats, Ints]:
-        """Distances, and positions in the user's table."""
+        """The distances of each row's ``k`` nearest training rows, and their original positions."""
         voting = self.voting(n_jobs)
         distances, rows = voting.search.nearest_rows(voting.space.points(values), k, n_jobs)
         return distances, self.rows[rows]
 
     def nearest_others(self, k: int, n_jobs: int | None) -> tuple[Floats, Ints]:
-        """The same for each training row, which is not its own neighbour."""
+        """The distances and positions of each training row's ``k`` nearest other rows."""
         self.require_rows("kneighbors without X")
         distances, rows = self.nearest_rows(self.values, k + 1, n_jobs)
         return without_own(distances, rows, self.rows)
 
     def require_rows(self, purpose: str) -> None:
-        """Refuse a purpose that needs all the training rows in this process, unless they are."""
+        """Raise an error that names ``purpose`` if the training rows are spread over shards."""
         if self.n_rows > len(self.targets):
             raise HedgerowError(f"{purpose} is not supported for a model in shards.")
 

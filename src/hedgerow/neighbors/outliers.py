@@ -15,7 +15,10 @@ import numpy as np
 from hedgerow._runtime.jit import Flags, Floats
 
 _FENCE = 5.0
-"""For a normal distribution this is 8 standard deviations, which chance does not reach."""
+"""An outlier's least offset, in typical large offsets.
+
+For a normal distribution this is 8 standard deviations, which chance does not reach.
+"""
 
 
 def median_of(left: Any, right: Any) -> Any:
@@ -29,17 +32,17 @@ def half_offsets(values: Floats, median: Any) -> Floats:
 
 
 def typical_rank(n_offsets: Any) -> Any:
-    """The rank, from 0, nearest to the 90th percentile. Of up to six offsets it is the largest."""
+    """The rank, from 0, of the 90th percentile of so many offsets. Up to six, it is the last."""
     return (9 * (n_offsets - 1) + 5) // 10
 
 
 def are_outliers(offsets: Floats, typical: Any) -> Flags:
-    """Which offsets are those of outliers, given the typical large one."""
+    """Flag the offsets that belong to outliers, given the column's typical large offset."""
     return offsets / _FENCE > typical
 
 
 def find_outliers(values: Floats) -> Flags:
-    """Which of a whole column's values are outliers. A missing value is not one."""
+    """Flag the outliers among a whole column's values. A missing value is not an outlier."""
     known = values[~np.isnan(values)]
     if not len(known):
         return np.zeros(len(values), np.bool_)

@@ -14,17 +14,16 @@ class RowWeights(NamedTuple):
     """What all of a row's repeats count for together."""
 
     def take(self, rows: Ints) -> "RowWeights":
-        """The weights of some of the rows."""
         return RowWeights(self.repeats[rows], self.votes[rows])
 
 
 def unweighted(n_rows: int) -> RowWeights:
-    """Each row is one neighbour with one vote."""
+    """The weights under which each row is one neighbour with one vote."""
     return RowWeights(np.ones(n_rows, np.int64), np.ones(n_rows))
 
 
 def row_weights(sample_weight: Floats, counts: Floats | None) -> RowWeights | None:
-    """Counts are repeats, and importance weights scale a row's one vote.
+    """Convert sample weights: counts become repeats, and importance weights scale a row's one vote.
 
     Without counts, equal weights of any size give None.
     """

@@ -29,16 +29,22 @@ class _IndexSegment(NamedTuple):
 
 
 class IndexSegments:
-    """All the matrices are dense, or all are sparse. Several threads may add and search at once."""
+    """The rows of a ``NeighborIndex``, all dense or all sparse.
+
+    Threads may add and search at once.
+    """
 
     def __init__(self, p: float, cosine: bool, is_sparse: bool) -> None:
-        self.p, self.cosine, self.is_sparse, self.n_rows = p, cosine, is_sparse, 0
+        self.p = p
+        self.cosine = cosine
+        self.is_sparse = is_sparse
+        self.n_rows = 0
         self._segments: list[_IndexSegment] = []
         self._added: list[Matrix] = []
         self._lock = threading.Lock()
 
     def points(self, rows: Matrix, n_jobs: int | None) -> Matrix:
-        """Rows in the form in which they are compared."""
+        """Convert rows to the points that are compared: unit vectors under the cosine."""
         if not self.cosine:
             return rows
         return sparse_directions(rows) if self.is_sparse else directions(rows, n_jobs)
@@ -85,7 +91,7 @@ class IndexSegments:
             return sorted_per_query(chunks, pool)
 
     def _indexed(self, n_jobs: int | None) -> list[_IndexSegment]:
-        """The segments, once the added points are in one."""
+        """Index any added points, merging small segments, and return all the segments."""
         with self._lock:
             if self._added:
                 kept, parts = self._segments.copy(), self._added.copy()
@@ -116,7 +122,10 @@ class IndexSegments:
 
 
 def _joined(earlier: list[Matches], later: list[Matches], first_row: int) -> Matches:
-    """The matches of the same queries in two segments, of which the later starts at a row."""
+    """Join the matches of the same queries in two segments.
+
+    The later one starts at ``first_row``.
+    """
     one, other = (
         Matches(*map(np.concatenate, zip(*each, strict=True))) for each in (earlier, later)
     )

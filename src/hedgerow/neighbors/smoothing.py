@@ -11,6 +11,7 @@ import numpy as np
 from hedgerow._runtime.jit import Floats, Ints
 
 _EXTRA_VOTES = (1 / 64, 1 / 16, 1 / 4, 1.0, 3.0)
+"""The values of m that tuning tries: from almost no smoothing up to three more votes."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -21,14 +22,17 @@ class Smoothing:
     """The class shares, after class weights."""
 
     def applied(self, winners: Ints, votes: Floats) -> tuple[Ints, Floats]:
-        """The likeliest classes and the probabilities. The vote's winner keeps a tie."""
+        """Smooth the votes, and return the likeliest classes and the probabilities.
+
+        If classes then tie, the winner of the vote is kept.
+        """
         smoothed = (1 - self.share) * votes + self.share * self.prior
         lead = smoothed.max(axis=1) - smoothed[np.arange(len(winners)), winners]
         return np.where(lead > 1e-12, smoothed.argmax(axis=1), winners), smoothed
 
 
 def smoothing_shares(ks: Ints) -> Floats:
-    """Each ``Smoothing.share`` that is worth trying, with shape (smoothing, k)."""
+    """The values of ``Smoothing.share`` that tuning tries, with shape (smoothing, k)."""
     return np.array([extra / (ks + extra) for extra in _EXTRA_VOTES])
 
 

@@ -42,7 +42,7 @@ class ColumnStats:
     """The standard deviation, and the maximum less the minimum."""
     robust_deviations: Floats
     robust_ranges: Floats
-    """The same without the column's outliers, where those were looked for."""
+    """The deviations and ranges without each column's outliers, where those were looked for."""
     ordered: Ints
     """The indices of the features that are ordered categories."""
 
@@ -60,7 +60,7 @@ class ColumnStats:
 
 @singledispatch
 def row_keys(values: Any, n_categories: Ints) -> tuple[Floats, Ints]:
-    """A dense table whose rows are equal where these are, and its ``n_categories``."""
+    """A dense table whose rows are equal where those of ``values`` are, with ``n_categories``."""
     return values, n_categories
 
 
@@ -94,7 +94,7 @@ def column_stats(values: Any, schema: Schema, pool: ThreadPool, scale: str | Non
 
 
 def _summary(ascending: Floats, middle: Floats) -> list[float]:
-    """The four order statistics and three ``moments`` of sorted values."""
+    """The minimum, two middle values, maximum and three ``moments`` of sorted values."""
     order_stats = [ascending[0], *middle, ascending[-1]]
     return [*order_stats, *moments(ascending, *order_stats)]
 
@@ -169,13 +169,14 @@ class Space:
 
     @cached_property
     def centre(self) -> Floats:
-        """A typical point."""
+        """A typical point: the imputed values, or the origin under the cosine."""
         return np.zeros(self.metric.n_numeric) if self.cosine else self.imputed[self.features]
 
     def points(self, values: Floats) -> Floats:
         """The rows as points with shape (row, used feature), with missing values imputed."""
         points = np.empty((values.shape[1], len(self.features)))
-        imputed, ordered = self.imputed[self.features], self._ordered_positions
+        imputed = self.imputed[self.features]
+        ordered = self._ordered_positions
         for rows in slices(len(points), 16 + 2**16 // (1 + len(imputed))):
             block = values[self.features, rows].T
             is_unknown = np.isnan(block)
@@ -188,7 +189,7 @@ class Space:
         return points
 
     def search(self, values: Floats, n_jobs: int | None) -> Search:
-        """A search among these rows."""
+        """Build a nearest-neighbour search over these encoded rows."""
         return Search(self.points(values), self.metric, n_jobs)
 
     @cached_property
@@ -199,7 +200,7 @@ class Space:
 def space_for(
     stats: ColumnStats, p: float, scale: str, feature_weights: Floats, cosine: bool = False
 ) -> Space:
-    """The space for a way of scaling, which is one of ``SCALES``.
+    """Build the space with these feature weights and this scale, which is one of ``SCALES``.
 
     A feature's weight multiplies its term of the distance: its scaled difference to the power p.
     """

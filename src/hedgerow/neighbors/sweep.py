@@ -13,7 +13,7 @@ same on every CPU and in any order of the rows.
 """
 
 from collections.abc import Iterator
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -29,6 +29,7 @@ _COLUMNS_AT_ONCE = 4
 _CELLS_PER_NEIGHBOUR = 8_000
 """Sweeping this many cells takes as long as an index spends on each neighbour."""
 _GROUPS_PER_NEIGHBOUR, _GROUP_MULTIPLE = 3, 64
+"""With three groups for each neighbour, few neighbours share one. Multiples of 64 vectorise."""
 _ROUNDING = 2.0**-23
 """Twice float32's relative rounding error."""
 _UNDERFLOW, _FARTHEST = 1e-18, 1e15
@@ -54,9 +55,12 @@ class _Queries(NamedTuple):
 
 class _Scratch(NamedTuple):
     rough: Float32s
-    """For each point, and then infinity up to a multiple of the number of groups."""
+    """Each point's rough reduced distance, padded with infinity to a multiple of the groups."""
     minima: NDArray[np.int32]
-    """Of the bits of ``rough``, which order as its values do. Point i is in group i % n_groups."""
+    """Each group's least ``rough``, as bits, which order alike.
+
+    Point i is in group i % n_groups.
+    """
     groups: Indices
     points: Indices
     distances: Floats
@@ -64,7 +68,7 @@ class _Scratch(NamedTuple):
 
 
 def sweeping_pays(points: Floats, metric: Metric, k: int, rough: bool) -> bool:
-    """Whether a sweep applies, and should find ``k`` neighbours sooner than an index."""
+    """Whether brute force suits this metric, and should find ``k`` neighbours before an index."""
     n_points, n_columns = points.shape
     # An index prunes badly by the Manhattan distance between categories.
     allowed = _CELLS_PER_NEIGHBOUR * (16 if metric.p == 1 and metric.n_numeric < n_columns else 1)
@@ -72,13 +76,14 @@ def sweeping_pays(points: Floats, metric: Metric, k: int, rough: bool) -> bool:
 
 
 class Sweep:
-    """Several threads may ask for lists at once."""
+    """A brute-force search over some points. Several threads may ask for lists at once."""
 
     def __init__(self, points: Floats, metric: Metric, centre: Floats) -> None:
-        """``centre`` is a typical point. Categories ignore it."""
+        """Prepare the points in float32, with their numeric columns centred on ``centre``."""
         self._metric, self._centre = metric, centre.copy()
         self._centre[metric.n_numeric :] = 0
-        scaled, apart = self._scaled(points), metric.factors[metric.n_numeric :]
+        scaled = self._scaled(points)
+        apart = metric.factors[metric.n_numeric :]
         self._unit = max(_largest(scaled[: metric.n_numeric]), _largest(apart))
         self.is_usable = _largest(points) < _WIDEST and 1 / _WIDEST < self._unit < _WIDEST
         if self.is_usable:
@@ -89,7 +94,10 @@ class Sweep:
             self._table = _Table(points, columns, caps)
 
     def _scaled(self, points: Floats) -> Floats:
-        """With shape (column, point). Codes are doubled, so that rounding leaves them apart."""
+        """Centre and scale the points, and return them with shape (column, point).
+
+        Category codes are doubled, so that rounding leaves them apart.
+        """
         with np.errstate(over="ignore"):
             scaled = np.subtract(points.T, self._centre[:, None], order="C")
             scaled *= self._metric.factors[:, None]
@@ -97,15 +105,17 @@ class Sweep:
         return scaled
 
     def lists(self, queries: Floats, k: int, rough: bool) -> Iterator[tuple[Ints, NeighborLists]]:
-        """Query indices and their lists, a run at a time. Each run overwrites the last."""
+        """Yield query indices and their neighbour lists, in batches that overwrite each other."""
         metric, n_points = self._metric, len(self._table.points)
         k, farthest = min(k, n_points), _FARTHEST * self._unit
         scaled = self._scaled(queries).clip(-farthest, farthest) / self._unit
         lengths = np.linalg.norm(scaled[: metric.n_numeric], metric.p, axis=0)
         slacks = _ROUNDING * lengths + _UNDERFLOW * len(scaled)
         asked = _Queries(np.array(queries, order="C"), _padded(scaled).T.copy(), slacks)
-        scratch, room = _allocate_scratch(n_points, k), n_points + len(queries) * (3 * k // 2 + 8)
-        starts, distances = np.zeros(len(queries) + 1, np.int64), np.empty(room)
+        scratch = _allocate_scratch(n_points, k)
+        room = n_points + len(queries) * (3 * k // 2 + 8)
+        starts = np.zeros(len(queries) + 1, np.int64)
+        distances = np.empty(room)
         lists = NeighborLists(starts, distances, np.empty(room, np.int64), starts[:0])
         jit.expect(len(queries) * self._table.columns.size)
         first = 0
@@ -133,7 +143,8 @@ def _allocate_scratch(n_points: int, k: int) -> _Scratch:
     n_groups += -n_groups % _GROUP_MULTIPLE
     size = n_points + -n_points % n_groups
     groups, points, buckets = np.empty((3, size + 1), np.uint32)
-    rough, minima = np.full(size, np.inf, np.float32), np.empty(n_groups, np.int32)
+    rough = np.full(size, np.inf, np.float32)
+    minima = np.empty(n_groups, np.int32)
     return _Scratch(rough, minima, groups, points, np.empty(size), buckets)
 
 
@@ -176,16 +187,14 @@ def _sweep(
 
 @helper
 def _rough_distances(table: _Table, query: Float32s, squared: bool, rough: Float32s) -> None:
-    """Step 1. Each pass over the points adds four columns."""
+    """Set ``rough`` to each point's reduced distance in float32 (step 1), four columns a pass."""
     for point in range(len(table.points)):
         rough[point] = 0
     for first in range(0, len(query), _COLUMNS_AT_ONCE):
-        a, b, c, d = (
-            _column(table, query, first),
-            _column(table, query, first + 1),
-            _column(table, query, first + 2),
-            _column(table, query, first + 3),
-        )
+        a = _column(table, query, first)
+        b = _column(table, query, first + 1)
+        c = _column(table, query, first + 2)
+        d = _column(table, query, first + 3)
         for i in range(len(table.points)):
             one, two, three, four = _apart(a, i), _apart(b, i), _apart(c, i), _apart(d, i)
             if squared:
@@ -195,20 +204,20 @@ def _rough_distances(table: _Table, query: Float32s, squared: bool, rough: Float
 
 
 @inline
-def _column(table: _Table, query: Float32s, column: int) -> tuple[Float32s, Any, Any]:
+def _column(table: _Table, query: Float32s, column: int) -> tuple[Float32s, np.float32, np.float32]:
     return table.columns[column], query[column], table.caps[column]
 
 
 @inline
-def _apart(column: tuple[Float32s, Any, Any], point: int) -> Any:
+def _apart(column: tuple[Float32s, np.float32, np.float32], point: int) -> np.float32:
     values, own, cap = column
     difference = abs(values[point] - own)
     return difference if difference < cap else cap
 
 
 @helper
-def _limit(scratch: _Scratch, k: int) -> Any:
-    """Step 2: a rough reduced distance that at least ``k`` groups have a point within."""
+def _limit(scratch: _Scratch, k: int) -> np.float32:
+    """Find a rough reduced distance within which at least ``k`` groups have a point (step 2)."""
     bits, minima = scratch.rough.view(np.int32), scratch.minima
     for group in range(len(minima)):
         minima[group] = bits[group]
@@ -228,8 +237,8 @@ def _limit(scratch: _Scratch, k: int) -> Any:
 
 
 @helper
-def _list_within(scratch: _Scratch, limit: Any) -> int:
-    """Step 3: set ``scratch.points`` to those within the limit, and return their number."""
+def _list_within(scratch: _Scratch, limit: np.float32) -> int:
+    """List the points within the limit in ``scratch.points``, and return their number (step 3)."""
     minima, n_groups, size = scratch.minima.view(np.float32), 0, 0
     for group in range(len(minima)):
         scratch.groups[np.uint64(n_groups)] = group
@@ -244,11 +253,14 @@ def _list_within(scratch: _Scratch, limit: Any) -> int:
 
 @helper
 def _sort_into(scratch: _Scratch, distances: Floats, points: Ints) -> None:
-    """Put the listed points into buckets of equal width, and finish with Shell's sort."""
-    size, buckets, ends = len(points), scratch.buckets, scratch.groups
+    """Write the listed points and their distances, nearest first, by bucket and Shell sort."""
+    size = len(points)
+    buckets = scratch.buckets
+    ends = scratch.groups
     low, high = np.inf, 0.0
     for i in range(size):
-        low, high = min(low, scratch.distances[i]), max(high, scratch.distances[i])
+        low = min(low, scratch.distances[i])
+        high = max(high, scratch.distances[i])
         ends[i] = 0
     per_unit = (size - 1) / (high - low) if _UNDERFLOW / _WIDEST < high - low < np.inf else 0.0
     for i in range(size):
@@ -256,7 +268,8 @@ def _sort_into(scratch: _Scratch, distances: Floats, points: Ints) -> None:
         ends[buckets[i]] += 1
     total = fullest = 0
     for bucket in range(size):
-        total, fullest = total + int(ends[bucket]), max(fullest, int(ends[bucket]))
+        total = total + int(ends[bucket])
+        fullest = max(fullest, int(ends[bucket]))
         ends[bucket] = total
     for i in range(size):
         ends[buckets[i]] -= 1

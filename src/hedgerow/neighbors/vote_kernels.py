@@ -2,12 +2,12 @@
 
 The search merges duplicate rows into one *point*, so a neighbour may stand for several rows.
 ``PointTargets`` holds each point's class counts, or its sum of targets. One pass over a query's
-list answers for several values of k::
+list predicts for several values of k::
 
     for each distinct distance in the list, nearest first:
         add up the votes of the rows at that distance
         for each k that falls among those rows:
-            answer = the nearer rows' votes + these votes * (k - nearer rows) / rows here
+            output = the nearer rows' votes + these votes * (k - nearer rows) / rows here
 
 So rows tied with the k-th share the votes that are left, and nothing depends on the order of rows.
 With distance weights, exact matches take all the weight. A tied vote goes to the class with the
@@ -50,7 +50,7 @@ class HeldOutRows(NamedTuple):
     points: Ints
     labels: Ints
     truths: Floats
-    """The right answer under the row's label: 1, or for regression its target."""
+    """The correct output for the row's label: a probability of 1, or for regression its target."""
     masses: Floats
     """The row's sample weight."""
 
@@ -59,9 +59,9 @@ class VoteScratch(NamedTuple):
     """Scratch arrays and results for one query. Regression uses them as if with one class."""
 
     ks: Ints
-    """The values of k to answer for, in ascending order."""
-    answers: Floats
-    """For each of them: the probabilities, or the mean."""
+    """The values of k to predict for, in ascending order."""
+    outputs: Floats
+    """For each k: the class probabilities, or the mean."""
     winners: Ints
     sums: Floats
     """For each class: the weighted votes of the rows nearer than the current distance."""
@@ -76,28 +76,28 @@ def sum_targets(
     groups: DuplicateGroups, y: Floats, weights: RowWeights, class_weights: Floats
 ) -> PointTargets:
     """Sum the targets ``y`` of each point's rows. ``class_weights`` is empty for regression."""
-    n_classes, points, firsts = (
-        len(class_weights),
-        np.arange(len(groups.starts)),
-        groups.starts[:-1],
-    )
+    n_classes = len(class_weights)
+    points = np.arange(len(groups.starts))
+    firsts = groups.starts[:-1]
     # Duplicates are summed in order of target and weight, so that row order cannot change a sum.
     has_duplicates = len(firsts) < len(y)
     order = np.lexsort((weights.votes, y, groups.point_of)) if has_duplicates else groups.rows
     y, (repeats, votes) = y[order], weights.take(order)
     sizes, masses = np.add.reduceat(repeats, firsts), np.add.reduceat(votes, firsts)
     if not n_classes:
-        labels, sums = np.zeros(len(sizes), np.int64), np.add.reduceat(y * votes, firsts)
+        labels = np.zeros(len(sizes), np.int64)
+        sums = np.add.reduceat(y * votes, firsts)
         return PointTargets(points, labels, sums, sizes, masses, class_weights)
     pairs = groups.point_of[order] * n_classes + y.astype(np.int64)
     entries = np.flatnonzero(np.diff(pairs, prepend=-1))
-    pairs, amounts = pairs[entries], np.add.reduceat(votes, entries)
+    pairs = pairs[entries]
+    amounts = np.add.reduceat(votes, entries)
     starts = np.searchsorted(pairs, points * n_classes)
     return PointTargets(starts, pairs % n_classes, amounts, sizes, masses, class_weights)
 
 
 def allocate_vote_scratch(targets: PointTargets, ks: Sequence[int] | Ints) -> VoteScratch:
-    """Scratch arrays for answering one query at each of ``ks``."""
+    """Allocate the scratch arrays for predicting one query at each of ``ks``."""
     width = max(1, len(targets.class_weights))
     results = np.empty((len(ks), width)), np.empty(len(ks), np.int64)
     return VoteScratch(np.array(ks, np.int64), *results, *np.empty((4, width)))
@@ -112,20 +112,20 @@ def predict_from_lists(
     targets: PointTargets,
     weighted: bool,
     scratch: VoteScratch,
-    answers: Floats,
+    outputs: Floats,
     winners: Ints,
 ) -> None:
     """Predict from the lists ``first:last``: probabilities or a mean, and the winning class.
 
-    The results of list ``q`` go to row ``query_ids[q]`` of ``answers`` and ``winners``.
+    The results of list ``q`` go to row ``query_ids[q]`` of ``outputs`` and ``winners``.
     """
     none: Any = np.int64(-1)
     zero = np.float64(0)
     for query in range(first, last):
         _count_votes(lists, query, targets, none, none, zero, zero, weighted, scratch)
         winners[query_ids[query]] = scratch.winners[0]
-        for label in range(answers.shape[1]):
-            answers[query_ids[query], label] = scratch.answers[0, label]
+        for label in range(outputs.shape[1]):
+            outputs[query_ids[query], label] = scratch.outputs[0, label]
 
 
 @kernel
@@ -155,9 +155,9 @@ def score_held_out(
         for i in range(len(scratch.winners)):
             error = 0.0
             for label in range(len(scratch.sums)):
-                error += (scratch.answers[i, label] - (truth if label == own else 0.0)) ** 2
+                error += (scratch.outputs[i, label] - (truth if label == own else 0.0)) ** 2
             winners[row, i], squared_errors[row, i] = scratch.winners[i], error
-            true_shares[row, i] = scratch.answers[i, own]
+            true_shares[row, i] = scratch.outputs[i, own]
 
 
 @helper
@@ -172,13 +172,15 @@ def _count_votes(
     weighted: bool,
     scratch: VoteScratch,
 ) -> None:
-    """Set ``scratch.answers`` and ``scratch.winners`` for one query, for each k.
+    """Set ``scratch.outputs`` and ``scratch.winners`` for one query, for each k.
 
     The ``own`` arguments describe a row to leave out. ``own_point`` is -1 if there is none.
     """
     for label in range(len(scratch.sums)):
         scratch.sums[label], scratch.nearest[label] = 0.0, np.inf
-    i, stop, n_rows = lists.starts[query], lists.starts[query + 1], 0
+    i = lists.starts[query]
+    stop = lists.starts[query + 1]
+    n_rows = 0
     n_done: Any = np.int64(0)
     closest, total_weight = -1.0, 0.0
     while i < stop and n_done < len(scratch.winners):
@@ -227,7 +229,10 @@ def _count_votes(
 def _add_point(
     targets: PointTargets, point: int, distance: float, weight: float, scratch: VoteScratch
 ) -> None:
-    """The quick way to count a point that ties with no other, and at which no k falls."""
+    """Add one point's votes to the sums.
+
+    It must tie with no other point, and no k may fall on it.
+    """
     for entry in range(targets.starts[point], targets.starts[point + 1]):
         label = targets.labels[entry]
         scratch.sums[label] += weight * targets.amounts[entry]
@@ -236,7 +241,7 @@ def _add_point(
 
 @inline
 def _add_compensated(scratch: VoteScratch, label: int, amount: float) -> None:
-    """Add to a class's tied votes and their rounding error, so that order cannot show."""
+    """Add to a class's tied votes, and track the rounding error so that order cannot matter."""
     scratch.rounding[label] += _rounding_error(scratch.tied[label], amount)
     scratch.tied[label] += amount
 
@@ -253,20 +258,20 @@ def _rounding_error(before: float, amount: float) -> float:
 def _predict(
     class_weights: Floats, scratch: VoteScratch, i: int, tied_weight: float, total_weight: float
 ) -> None:
-    """Set the ``i``-th answer and winner, with each tied row's vote weighing ``tied_weight``."""
-    answer, winner = scratch.answers[i], 0
+    """Set the output and winner for the ``i``-th k, giving each tied vote ``tied_weight``."""
+    output, winner = scratch.outputs[i], 0
     if not len(class_weights):
-        answer[0] = (scratch.sums[0] + tied_weight * scratch.tied[0]) / total_weight
+        output[0] = (scratch.sums[0] + tied_weight * scratch.tied[0]) / total_weight
         scratch.winners[i] = 0
         return
     votes = 0.0
-    for label in range(len(answer)):
+    for label in range(len(output)):
         class_votes = scratch.sums[label] + tied_weight * scratch.tied[label]
-        answer[label] = class_votes * class_weights[label]
-        votes += answer[label]
-    for label in range(len(answer)):
-        answer[label] /= votes
-        lead = answer[label] - answer[winner]
+        output[label] = class_votes * class_weights[label]
+        votes += output[label]
+    for label in range(len(output)):
+        output[label] /= votes
+        lead = output[label] - output[winner]
         is_nearer = scratch.nearest[label] < scratch.nearest[winner]
         if lead > _TIE_TOLERANCE or (lead >= -_TIE_TOLERANCE and is_nearer):
             winner = label

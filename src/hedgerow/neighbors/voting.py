@@ -25,6 +25,7 @@ from hedgerow.neighbors.vote_kernels import (
 )
 
 _WORK_PER_TASK = 1 << 20
+"""The votes that one task counts, roughly. Short tasks keep all the threads busy."""
 _CELLS_PER_SWEEP, _CELLS_PER_VOTE = 1 << 26, 1_000
 """The work of one task, and that of sorting and counting a neighbour, in cells swept."""
 
@@ -47,33 +48,34 @@ class Voting:
         n_jobs: int | None,
         weights: RowWeights | None = None,
     ) -> None:
-        """``class_weights`` has a weight for each class, and is empty for regression."""
+        """Index the rows. ``class_weights`` has a weight for each class, or none for regression."""
         self.space, self.targets = space, targets
         self.search = space.search(values, n_jobs)
         self.weights = weights or unweighted(len(targets))
         self.point_targets = sum_targets(self.search.groups, targets, self.weights, class_weights)
 
     def averaging(self, numbers: Floats) -> "Voting":
-        """The same search, set to average other numbers, of which each training row has one."""
+        """A copy that shares this search but averages ``numbers``, one for each training row."""
         other = copy(self)
         other.targets = numbers
         other.point_targets = sum_targets(self.search.groups, numbers, self.weights, np.empty(0))
         return other
 
-    def answers(
+    def predict(
         self, values: Floats, k: int, weighted: bool, n_jobs: int | None
     ) -> tuple[Ints, Floats]:
         """Each row's winning class and its probabilities, or for regression a column of means."""
-        queries, point_targets = self.space.points(values), self.point_targets
+        queries = self.space.points(values)
+        point_targets = self.point_targets
         winners = np.empty(values.shape[1], np.int64)
-        answers = np.empty((len(winners), max(1, len(point_targets.class_weights))))
+        outputs = np.empty((len(winners), max(1, len(point_targets.class_weights))))
 
-        def predict(batch: _ListBatch) -> None:
+        def count_votes(batch: _ListBatch) -> None:
             scratch = allocate_vote_scratch(point_targets, [k])
-            run(predict_from_lists, *batch, point_targets, weighted, scratch, answers, winners)
+            run(predict_from_lists, *batch, point_targets, weighted, scratch, outputs, winners)
 
-        self._map_neighbor_lists(queries, k, predict, n_jobs)
-        return winners, answers
+        self._map_neighbor_lists(queries, k, count_votes, n_jobs)
+        return winners, outputs
 
     def nearest_rows_with_ties(
         self, values: Floats, k: int, n_jobs: int | None
@@ -93,7 +95,7 @@ class Voting:
     def leave_one_out(
         self, rows: Ints, ks: Ints, votes: list[bool], n_jobs: int | None, rough: bool = False
     ) -> HeldOutScores:
-        """For each of ``rows``, predicted from all the others: winner, squared error, true share.
+        """Predict each of ``rows`` from all the other training rows, and score it for each k.
 
         ``votes`` says for each variant whether votes are weighted by distance. The results have
         the shape (variant, row, k). For classes, the squared error is the Brier score.
@@ -106,7 +108,7 @@ class Voting:
     def score_others(
         self, values: Floats, targets: Floats, ks: Ints, votes: list[bool], n_jobs: int | None
     ) -> HeldOutScores:
-        """As ``leave_one_out``, for encoded rows that are not among the training rows."""
+        """Predict and score encoded rows that are not training rows, as in ``leave_one_out``."""
         held_out = self._held_out(np.full(len(targets), -1), targets, np.zeros(len(targets)))
         return self._scores(self.space.points(values), held_out, ks, votes, n_jobs, False)
 

@@ -14,15 +14,18 @@ from hedgerow.codebook import Training
 MOST_HASHES = 1_000_000
 """A model recognises each of up to this many distinct training rows."""
 _IGNORED_BITS = 12
-"""A number that went through a text file may differ in its last bits."""
+"""The low bits that hashes ignore, since a trip through a text file may change them."""
 _WORTH_MERGING = 0.6
-"""Equal rows are merged if that leaves no more than this share."""
+"""Equal rows are merged if at most this share of the rows is left. Less gain repays no copy."""
 _CELLS_TO_WRITE_OUT = 5_000_000
-"""A table of counts that would be larger is worked on as it is, by the same rules."""
+"""The most cells that counts are expanded to, which bounds memory. Larger tables keep counts."""
 
 
 class HashSample(NamedTuple):
-    """The lowest distinct hashes of some rows. Samples of a table's parts merge into its own."""
+    """The lowest distinct hashes of some rows, with their counts.
+
+    Samples of parts can be merged.
+    """
 
     hashes: Hashes
     counts: Floats
@@ -30,16 +33,20 @@ class HashSample(NamedTuple):
 
     @property
     def distinct_share(self) -> float:
-        """About what share of all the rows would be left without repeats."""
+        """The estimated number of distinct rows, as a share of all the rows."""
         return len(self.hashes) / float(self.counts.sum())
 
 
 def row_hashes(values: Floats, targets: Floats, features: Sequence[int]) -> Hashes:
+    """The hash of each row's target and features by which a model recognises its training rows."""
     return hash_labelled(values, targets, features, _IGNORED_BITS)
 
 
 def sample_hashes(hashes: Hashes, counts: Floats | None = None) -> HashSample:
-    """Each row counts once, unless whole ``counts`` say otherwise."""
+    """Keep the lowest distinct hashes, and count each.
+
+    A row counts once unless ``counts`` is given.
+    """
     if counts is None:
         return _sample_sorted(np.sort(hashes), np.ones(len(hashes)))
     order = hashes.argsort()
@@ -53,15 +60,16 @@ def checksum_of(hashes: Hashes, counts: Floats | None) -> int:
 
 
 def _sample_sorted(hashes: Hashes, counts: Floats) -> HashSample:
-    """It overwrites both arrays."""
+    """Make the sample of hashes that are already sorted. It overwrites both arrays."""
     expect(min(len(hashes), MOST_HASHES) // 4)
-    checksum, size = int(hashes.sum()), run(_merge_runs, hashes, counts)
+    checksum = int(hashes.sum())
+    size = run(_merge_runs, hashes, counts)
     return HashSample(hashes[:size].copy(), counts[:size].round(6), checksum)
 
 
 @kernel
 def _merge_runs(hashes: Hashes, counts: Floats) -> int:
-    """Merge equal neighbours in place, keeping ``MOST_HASHES`` at most. Returns how many."""
+    """Merge runs of equal hashes in place, up to ``MOST_HASHES``, and return how many are left."""
     size = 0
     for i in range(len(hashes)):
         if size and hashes[i] == hashes[size - 1]:
@@ -87,13 +95,13 @@ class CountedRows:
     targets: Floats
     counts: Floats | None
     every: HashSample
-    """Of the hashes of all the features."""
+    """The sample of the hashes that cover all the features."""
     has_repeats: bool
     first_rows: Ints | None = None
     """If equal rows were merged, the position in the table of each that was kept."""
 
     def sample(self, features: Sequence[int], shares: Floats | None = None) -> HashSample:
-        """Of the whole table's hashes of some features. A row may count for only its share."""
+        """Sample the rows' hashes of some features. ``shares`` scales each row's count."""
         if len(features) == len(self.values) and shares is None:
             return self.every
         hashes = row_hashes(self.values, self.targets, features)
@@ -104,7 +112,10 @@ class CountedRows:
 
 
 def count_rows(values: Floats, targets: Floats, counts: Floats | None = None) -> CountedRows:
-    """``counts`` says how many observations each row stands for, if not one."""
+    """Count equal rows, and merge them if many repeat.
+
+    ``counts`` gives each row's number of observations, if that is not one.
+    """
     hashes = row_hashes(values, targets, range(len(values)))
     if counts is None:
         ordered = np.sort(hashes)
@@ -146,7 +157,7 @@ def in_standard_form(training: Training, rows: CountedRows) -> Training:
 
 
 def written_out(table: Training) -> Training:
-    """The table with a row for each observation, unless that would make it too large."""
+    """Repeat each row as often as its count says, unless the table would become too large."""
     counts = table.sampling.counts
     if counts is None or counts.sum() > _most_rows_written_out(table):
         return table
@@ -154,7 +165,7 @@ def written_out(table: Training) -> Training:
 
 
 def written_out_in_proportion(table: Training) -> Training:
-    """The same, but where the counts are too large they are first scaled down."""
+    """Repeat each row by its count, after scaling the counts down if they are too large."""
     counts = table.sampling.counts
     if counts is None:
         return table

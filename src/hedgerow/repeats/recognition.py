@@ -1,4 +1,4 @@
-"""Making a model's row sketch, and finding its training rows in another table."""
+"""Bloom filters of a model's training rows, and finding those rows in another table."""
 
 import math
 from collections.abc import Sequence
@@ -21,27 +21,29 @@ from hedgerow.schema import UNSEEN, RowFilter, Schema, fingerprint_of
 Bytes = NDArray[np.uint8]
 
 _BITS_PER_ROW = 10
-"""A filter then takes under 1% of new rows for training rows."""
+"""With this many bits, a filter mistakes under 1% of new rows for training rows."""
 _BITS_PER_ROW_IF_SMALL, _BITS_IF_SMALL = 24, 192_000
 """A small table can afford a filter that hardly ever errs."""
 MOST_FILTER_BYTES = MOST_HASHES * _BITS_PER_ROW // 8
 N_PROBES = 7
-"""The bits that each row sets."""
+"""The bits that each row sets: the best number for ten bits per row."""
 _EVERY_HASH, _LOW_HALF = 2**64 - 1, 2**32 - 1
 MANY_REPEATS = 0.2
-"""With fewer, it hardly matters to the repeat rate whether they are copies."""
+"""Below this share of repeated rows, it hardly matters to the repeat rate if they are copies."""
 _FEW_REPEATS = 0.05
 """If no more of the new rows equal a training row, leaving those out hardly biases a score."""
 _SIGNIFICANCE = 1e-4
+"""The level of the test for training rows. It is strict, as a false alarm can refuse a table."""
 
 
 def feature_sets(schema: Schema, used: Sequence[int]) -> list[tuple[int, ...]]:
-    """The features of each filter in a model's sketch."""
+    """The features that each of a model's filters covers: all, and then the used ones if fewer."""
     every = tuple(range(len(schema.features)))
     return [every, tuple(used)] if 0 < len(used) < len(every) else [every]
 
 
 def filter_of(sample: HashSample, features: tuple[int, ...]) -> RowFilter:
+    """Build the Bloom filter of the hashes in a sample."""
     n_rows = len(sample.hashes)
     n_bits = max(n_rows * _BITS_PER_ROW, min(n_rows * _BITS_PER_ROW_IF_SMALL, _BITS_IF_SMALL))
     bits = np.zeros(max(16, n_bits // 8), np.uint8)
@@ -51,7 +53,7 @@ def filter_of(sample: HashSample, features: tuple[int, ...]) -> RowFilter:
 
 
 def repeat_rate(counts: Floats) -> float:
-    """After Good and Turing: a new row is unlike all others as often as a training row was."""
+    """The chance that a new row equals some training row, by the Good-Turing estimate."""
     return round(max(0.0, 1 - int(np.count_nonzero(counts <= 1)) / (float(counts.sum()) + 1)), 9)
 
 
@@ -65,10 +67,15 @@ def _probe(hashes: Hashes, bits: Bytes, may_set: bool) -> Flags:
 
 @kernel
 def _probe_rows(hashes: Hashes, bits: Bytes, may_set: int, found: Flags) -> None:
-    """A row's bits come from the halves of one hash (Kirsch and Mitzenmacher 2006)."""
+    """Test each row's bits in a Bloom filter, after setting them if ``may_set`` is 1.
+
+    The positions come from the two halves of one hash (Kirsch and Mitzenmacher 2006).
+    """
     for row in range(len(hashes)):
         mixed: Any = np.uint64(scrambled(hashes[row])).view(np.int64)
-        first, step, all_set = mixed & _LOW_HALF, mixed >> 32 & _LOW_HALF, 1
+        first = mixed & _LOW_HALF
+        step = mixed >> 32 & _LOW_HALF
+        all_set = 1
         for turn in range(N_PROBES):
             bit = (first + turn * step & _LOW_HALF) * 8 * len(bits) >> 32
             byte = bits[np.uint64(bit >> 3)] | may_set << (bit & 7)
@@ -98,7 +105,7 @@ def with_filters(model: AnyModel, filters: tuple[RowFilter, ...]) -> AnyModel:
 
 
 def is_training_table(schema: Schema, table: Training, features: Sequence[int]) -> bool:
-    """Whether these are all the training rows and no others, in any order.
+    """Whether a table holds all of a model's training rows and no others, in any order.
 
     A model from a format 1 file knows only its targets in their order, and its features' ranges.
     """
@@ -123,11 +130,10 @@ def _has_checksum(row_filter: RowFilter, hashes: Hashes, table: Training) -> boo
 
 @dataclass(frozen=True)
 class Overlap:
-    """The training rows among the rows of a table."""
+    """How many rows of a table are training rows, and which rows are surely new."""
 
     n_rows: int
     is_new: Flags
-    """The rows that surely are not training rows."""
 
 
 def find_overlap(row_filters: Sequence[RowFilter], table: Training) -> Overlap | None:
@@ -164,7 +170,7 @@ class _Matches(NamedTuple):
 
 
 def _matches(row_filter: RowFilter, table: Training) -> _Matches | None:
-    """None unless clearly more rows match the training rows than new rows would by chance."""
+    """Find the rows that a filter recognises. None unless they are clearly more than by chance."""
     hashes = row_hashes(table.values, table.labels, row_filter.features)
     if _has_checksum(row_filter, hashes, table):
         every_row = np.ones(len(hashes), np.bool_)
@@ -172,7 +178,8 @@ def _matches(row_filter: RowFilter, table: Training) -> _Matches | None:
     is_checked = hashes <= np.uint64(row_filter.highest_hash)
     distinct, inverse = np.unique(hashes[is_checked], return_inverse=True)
     bits = np.frombuffer(row_filter.bits, np.uint8).copy()
-    found, false_rate = _probe(distinct, bits, False), float(np.unpackbits(bits).mean()) ** N_PROBES
+    found = _probe(distinct, bits, False)
+    false_rate = float(np.unpackbits(bits).mean()) ** N_PROBES
     chance = row_filter.repeat_rate + (1 - row_filter.repeat_rate) * false_rate
     # The distinct rows must show it too, so that one much-repeated row cannot settle it. Where
     # many repeat by chance they cannot, since the rate is that of rows and not of distinct ones.
@@ -187,7 +194,10 @@ def _matches(row_filter: RowFilter, table: Training) -> _Matches | None:
 
 
 def _exceeds(n_matches: int, n_rows: int, chance: float) -> bool:
-    """By Chernoff's bound. The chance is an estimate, so its odds are first doubled."""
+    """Whether significantly more rows match than ``chance`` predicts, by Chernoff's bound.
+
+    The chance is an estimate, so its odds are first doubled.
+    """
     chance = 2 * chance / (1 + chance)
     if n_matches <= chance * n_rows:
         return False

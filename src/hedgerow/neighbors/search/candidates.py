@@ -15,7 +15,10 @@ from hedgerow._runtime.jit import Floats, Ints, inline
 from hedgerow.neighbors.search.metric import rdist_bound, rdist_to_distance
 
 CAPACITY, _MAX_TRACKED_K = 160, 64
-"""The capacity must stay within 256, as sorting keeps a candidate's index in one byte."""
+"""The list's size, and the largest k whose k-th distance is tracked.
+
+The size must stay within 256, as sorting keeps a candidate's index in one byte.
+"""
 
 
 class CandidateList(NamedTuple):

@@ -34,9 +34,9 @@ def single_rows(n_rows: int) -> DuplicateGroups:
 
 
 def has_many_duplicates(rows: Points) -> bool:
-    """Whether a row has more than about two duplicates on average, going by a sample.
+    """Whether a sample suggests that rows have more than about two duplicates each, on average.
 
-    Among ``4 * sqrt(n)`` of ``n`` rows, that makes 16 equal pairs.
+    At that rate, a sample of ``4 * sqrt(n)`` of the ``n`` rows holds 16 equal pairs.
     """
     size = min(len(rows), 4 * math.isqrt(len(rows)))
     sample = rows[np.random.default_rng(0).choice(len(rows), size, replace=False)]

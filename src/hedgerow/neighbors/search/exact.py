@@ -37,19 +37,19 @@ _MAX_KDTREE_COLUMNS = 5
 _MIN_WORK_TO_QUANTIZE = 20_000_000
 """With less work than this in one ``Search``, a kd-tree finishes before a quantiser is trained."""
 _MIN_WORK_TO_COMPILE = 500_000_000
-"""With less work than this in the process, it finishes before the scan is compiled or loaded."""
+"""With less work in the process, a kd-tree finishes before the scan is compiled or loaded."""
 _VALUES_PER_CHUNK = 1 << 22
 """Queries are converted, and results are held, in chunks of about this many values."""
 _MIN_QUERIES_TO_PREPARE, _MAX_SINGLES = 8, 16
-"""After so many queries, searches for single ones are kept ready, for so many values of k."""
+"""After 8 queries, single queries reuse their arrays, which are kept for up to 16 values of k."""
 _TYPICAL_K = 10
-"""What a quantiser is tuned for, if a radius query is the first to need it."""
+"""The k that a quantiser is tuned for, if a radius query is the first to need it."""
 
 _announced_work = 0
 
 
 def announce_work(work: int) -> None:
-    """Announce this much work to come. Once enough adds up, the scan is worth compiling."""
+    """Add to the process's total search work, which decides when the scan is worth compiling."""
     global _announced_work
     _announced_work += work
 
@@ -61,7 +61,7 @@ class _SingleQuery(NamedTuple):
     values: Floats
     search: Callable[[], None]
     expand: Callable[[], None]
-    """It turns the nearest points into ``rows``, if duplicates were merged."""
+    """The call that turns the nearest points into ``rows``, if duplicates were merged."""
     rows: NeighborLists
 
 
@@ -74,7 +74,7 @@ class Search:
     def __init__(
         self, rows: Points, metric: Metric, n_jobs: int | None, merges_all: bool = True
     ) -> None:
-        """Unless it ``merges_all``, duplicates are merged only if they would slow the search."""
+        """Merge duplicate rows: always with ``merges_all``, otherwise only if there are many."""
         jit.expect(rows.size)
         self.metric, self.n_rows = metric, len(rows)
         if merges_all or has_many_duplicates(rows):
@@ -161,8 +161,12 @@ class Search:
     def _search_chunks(
         self, queries: Points, k: int, n_jobs: int | None
     ) -> Iterator[tuple[slice, Floats, NeighborLists, ThreadPool]]:
-        """For each chunk: its slice, its queries in float64, their nearest points, and the pool."""
-        k, work = min(k, len(self.points)), len(queries) * self.points.size
+        """Search chunk by chunk.
+
+        Yield each one's slice, queries, nearest points and thread pool.
+        """
+        k = min(k, len(self.points))
+        work = len(queries) * self.points.size
         jit.expect(work + len(queries) * k)
         # In a large chunk, more queries lie near each other and so share the cache.
         chunk_size = max(1, 2 * _VALUES_PER_CHUNK // (k + queries.shape[1]))
@@ -191,7 +195,7 @@ class Search:
         return lists._replace(distances=reported_distances(lists.distances, self.metric))
 
     def _nearest_to_one(self, query: Points, k: int) -> tuple[Floats, Ints]:
-        """``nearest_rows`` for one query. It reuses arrays, as making them would take longest."""
+        """Find one query's ``k`` nearest rows, reusing arrays since allocating takes longest."""
         jit.expect(self.points.size)
         if len(self._singles) > _MAX_SINGLES:
             self._singles.clear()
@@ -205,7 +209,8 @@ class Search:
         single.values[:] = query
         single.search()
         single.expand()
-        distances, rows = single.rows.distances[None].copy(), single.rows.points[None].copy()
+        distances = single.rows.distances[None].copy()
+        rows = single.rows.points[None].copy()
         idle.append(single)
         return reported_distances(distances, self.metric), rows
 
@@ -232,7 +237,7 @@ class Search:
         return self._n_queries > self._scan_from and _announced_work > _MIN_WORK_TO_COMPILE
 
     def _pool(self, n_queries: int, n_jobs: int | None) -> ThreadPool:
-        """The threads for some queries, and for building a method if that is due."""
+        """Make a thread pool for this many queries, and for building a method if that is due."""
         builds = self._method is None or self._wants_scan()
         return ThreadPool(n_jobs, (n_queries + 200 * builds) * self.points.size)
 

@@ -92,7 +92,8 @@ class KDTree:
     def __init__(self, points: Points, metric: Metric, pool: ThreadPool) -> None:
         self._metric = metric
         self._tree = tree = build_split_tree(points, metric.factors, _LEAF_SIZE, pool)
-        n_leaves, width = -(-len(points) // _LEAF_SIZE), points.shape[1]
+        n_leaves = -(-len(points) // _LEAF_SIZE)
+        width = points.shape[1]
         leaves = np.empty((n_leaves, width, _LEAF_SIZE), points.dtype)
         lows, highs = np.empty((2, n_leaves, width))
 
@@ -127,9 +128,10 @@ class KDTree:
         pool.map(search_part, slices(len(ids), 16 + len(ids) // (8 * pool.size)))
 
     def prepare(self, query: Floats, radius: Floats, lists: NeighborLists) -> Callable[[], None]:
-        """The search of one query, which can be repeated whenever its array has been refilled."""
+        """Return a function that searches for the one row that ``query`` holds at each call."""
         order = _QueryOrder(np.zeros(1, np.int64), np.empty(1, np.int64))
-        locate, scratch = bound(find_leaves, self._tree, query, order.leaves), _allocate_scratch()
+        locate = bound(find_leaves, self._tree, query, order.leaves)
+        scratch = _allocate_scratch()
         fill = bound(_search, self._kd, self._metric, query, radius, order, lists, scratch)
 
         def search() -> None:
@@ -140,7 +142,8 @@ class KDTree:
 
 
 def _allocate_scratch() -> _KDScratch:
-    stack, spare = (np.empty(64, np.int64), np.empty(64)), allocate_sort_space(CAPACITY)
+    stack = (np.empty(64, np.int64), np.empty(64))
+    spare = allocate_sort_space(CAPACITY)
     return _KDScratch(*stack, np.empty(_LEAF_SIZE), allocate_candidates(), spare)
 
 
@@ -166,7 +169,7 @@ def _search(
     lists: NeighborLists,
     scratch: _KDScratch,
 ) -> int:
-    """Fill the lists of the first queries in ``order``, and return how many were done."""
+    """Search for the queries in ``order``, up to a limit of work, and return how many are done."""
     work = 0
     for i in range(len(order.ids)):
         if work > _WORK_PER_CALL:
@@ -190,7 +193,8 @@ def _prefetch_queries(
     prefetch(queries, query_id * queries.shape[1])
     prefetch(radii, query_id)
     prefetch(lists.n_ties, query_id)
-    first, last = lists.starts[query_id], lists.starts[query_id + 1] - 1
+    first = lists.starts[query_id]
+    last = lists.starts[query_id + 1] - 1
     for position in (first, (first + last) // 2, last):
         prefetch(lists.distances, position)
         prefetch(lists.points, position)
@@ -207,9 +211,11 @@ def _search_one(
     scratch: _KDScratch,
 ) -> int:
     """Push one query's nearest points on its heap, and return the number of leaves visited."""
-    first_leaf, candidates = len(tree.lows) // 2, scratch.candidates
+    first_leaf = len(tree.lows) // 2
+    candidates = scratch.candidates
     k = 2**62 if lists.collects else lists.starts[query_id + 1] - lists.starts[query_id]
-    limit, ancestor = rdist_bound(heap_radius(lists, query_id), metric.p), first_leaf + own_leaf
+    limit = rdist_bound(heap_radius(lists, query_id), metric.p)
+    ancestor = first_leaf + own_leaf
     scratch.stack_nodes[0], scratch.stack_rdists[0], depth = ancestor, 0.0, 1
     n_leaves, n_found, is_short = 0, 0, k <= MAX_SORTED_LENGTH
     for i in range(min(k, len(candidates.smallest))):
@@ -248,7 +254,8 @@ def _search_one(
             for i in range(len(points)):
                 distances[i] = exact_distance(tree.points[np.uint64(points[i])], query, metric)
             heap_push_all(lists, query_id, distances, points, scratch.spare)
-            limit, n_found = min(limit, rdist_bound(heap_radius(lists, query_id), metric.p)), 0
+            limit = min(limit, rdist_bound(heap_radius(lists, query_id), metric.p))
+            n_found = 0
     return n_leaves
 
 
@@ -283,7 +290,9 @@ def _rdist_to_plane(tree: _KDArrays, node: int, query: Floats, metric: Metric) -
 @helper
 def _rdist_to_box(tree: _KDArrays, node: int, query: Floats, metric: Metric) -> float:
     """The reduced distance to a node's bounding box: a lower bound for the points inside it."""
-    low, high, rdist = tree.lows[np.uint64(node)], tree.highs[np.uint64(node)], 0.0
+    low = tree.lows[np.uint64(node)]
+    high = tree.highs[np.uint64(node)]
+    rdist = 0.0
     for column in range(len(query)):
         value = query[column]
         clipped = low[column] if value < low[column] else value

@@ -47,7 +47,7 @@ class Metric(NamedTuple):
 
 
 def check_metric(metric: Any, p: float | None) -> bool:
-    """Whether ``metric`` is the cosine, or an error unless it is known and suits ``p``."""
+    """Check that ``metric`` is known and suits ``p``, and return whether it is the cosine."""
     if not isinstance(metric, str) or metric not in METRICS:
         raise HedgerowError(
             f"metric must be 'minkowski' or 'cosine', not {metric!r}. "
@@ -59,7 +59,7 @@ def check_metric(metric: Any, p: float | None) -> bool:
 
 
 def directions(rows: Points, n_jobs: int | None = 1) -> Floats:
-    """The rows at length 1, with one more column, along which the zero vector points.
+    """Scale the rows to length 1. A zero row gets a 1 in one more column.
 
     Dividing by the largest value first avoids overflow, and gives proportional rows equal bits.
     """
@@ -96,12 +96,15 @@ def _scale_rows(units: Floats) -> None:
 
 
 def search_radii(radii: Floats, metric: Metric) -> Floats:
-    """Radii between points that take in everything within these radii under the metric."""
+    """Convert the metric's radii to radii between points, rounded up. Only the cosine's differ."""
     return np.sqrt(2 * radii.clip(max=4)) * (1 + 1e-11) if metric.cosine else radii
 
 
 def reported_distances(distances: Floats, metric: Metric) -> Floats:
-    """The metric's distances, given those between points. The order and the ties are the same."""
+    """Convert distances between points to the metric's, which keeps their order and ties.
+
+    Only the cosine's differ, and not in order.
+    """
     return plain(_forty_bits)(distances * distances) / 2 if metric.cosine else distances
 
 
@@ -113,7 +116,7 @@ def _forty_bits(value: Any) -> Any:
 
 
 def check_p(p: Any) -> float:
-    """``p`` as a float, or an error unless it is a number from 1 to infinity."""
+    """Check that ``p`` is a number from 1 to infinity, and return it as a float."""
     if isinstance(p, bool) or not isinstance(p, Real) or not float(p) >= 1:
         raise HedgerowError(f"p must be a number from 1 to infinity, not {p!r}.")
     return float(p)

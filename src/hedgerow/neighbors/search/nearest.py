@@ -46,7 +46,7 @@ def allocate_lists(sizes: Ints) -> NeighborLists:
 
 
 def without_own(distances: Floats, rows: Ints, own: Ints) -> tuple[Floats, Ints]:
-    """Each query's neighbours less its ``own`` row, or less the last if ties crowded that out."""
+    """Drop each query's ``own`` row from its neighbours, or the last one if ties displaced it."""
     kept = rows != own[:, None]
     kept[kept.all(axis=1), -1] = False
     shape = len(rows), rows.shape[1] - 1
@@ -104,7 +104,7 @@ def heap_push(lists: NeighborLists, query: int, distance: float, point: int) -> 
 def heap_push_all(
     lists: NeighborLists, query: int, distances: Floats, points: Ints, spare: SortSpace
 ) -> None:
-    """Push many points, and overwrite their arrays. A search uses either this or ``heap_push``.
+    """Push many points on a query's heap, overwriting their arrays. Never mix with ``heap_push``.
 
     A long list is then kept sorted too, farthest first, which is one of the orders of a heap.
     """
@@ -133,7 +133,10 @@ def _merge_into(lists: NeighborLists, query: int, new_distances: Floats, new_poi
     """Merge points that are sorted nearest first into a list that is sorted farthest first."""
     start, stop = lists.starts[query], lists.starts[query + 1]
     distances, points = lists.distances[start:stop], lists.points[start:stop]
-    old, n_new, last_dropped, n_ties = 0, len(new_points), distances[0], lists.n_ties[query]
+    old = 0
+    n_new = len(new_points)
+    last_dropped = distances[0]
+    n_ties = lists.n_ties[query]
     while n_new:
         position = old - n_new  # it is negative for the farthest, which no longer fit
         distance, point = new_distances[np.uint64(n_new - 1)], new_points[np.uint64(n_new - 1)]

@@ -39,7 +39,7 @@ class Postings(NamedTuple):
 
 
 def sparse_directions(matrix: Sparse) -> Sparse:
-    """The sparse form of ``metric.directions``."""
+    """Scale sparse rows to length 1. An empty row gets a 1 in one more column."""
     from scipy import sparse
 
     (n_rows, width), starts = matrix.shape, matrix.indptr.astype(np.int64)
@@ -60,7 +60,7 @@ def _scale_sparse_rows(
     unit_columns: Ints,
     unit_starts: Ints,
 ) -> None:
-    """Write each row at length 1. An empty one gets a 1 in the column ``width``."""
+    """Write each row scaled to length 1. An empty row gets a 1 in the column ``width``."""
     for row in range(len(starts) - 1):
         own, first = values[starts[row] : starts[row + 1]], unit_starts[row]
         unit_starts[row + 1] = first + max(len(own), 1)
@@ -76,7 +76,7 @@ def _scale_sparse_rows(
 
 
 def rows_of(matrix: Sparse, p: float) -> SparseRows:
-    """The rows with their own terms of a reduced distance. They share the matrix's arrays."""
+    """Wrap a matrix's arrays, and add each row's own term: its sum of squares or of magnitudes."""
     starts, columns = (np.asarray(each, np.int64) for each in (matrix.indptr, matrix.indices))
     rows = SparseRows(starts, columns, matrix.data, np.empty(matrix.shape[0]))
     expect(matrix.nnz)
@@ -94,7 +94,7 @@ def _sum_terms(rows: SparseRows, squares: bool) -> None:
 
 
 class InvertedIndex:
-    """The postings of a matrix. If it is wider than it has values, empty columns get no list."""
+    """The posting lists of a matrix. If it has more columns than values, empty ones get no list."""
 
     def __init__(self, matrix: Sparse, rows: SparseRows) -> None:
         from scipy import sparse
@@ -105,7 +105,8 @@ class InvertedIndex:
             shape = matrix.shape[0], len(self._listed)
             matrix = sparse.csr_array((rows.values, columns, rows.starts), shape)
         lists = matrix.tocsc()
-        starts, owners = np.asarray(lists.indptr, np.int64), lists.indices.astype(np.uint32)
+        starts = np.asarray(lists.indptr, np.int64)
+        owners = lists.indices.astype(np.uint32)
         largest = np.zeros(matrix.shape[1]), np.zeros(matrix.shape[0])
         self.postings = Postings(starts, owners, lists.data, *largest, float(rows.terms.min()))
         run(_find_largest, self.postings, matrix.shape[0] // _COMMON_SHARE)
@@ -122,7 +123,9 @@ class InvertedIndex:
 @kernel
 def _find_largest(postings: Postings, max_uncommon: int) -> None:
     for column in range(len(postings.largest)):
-        start, stop, largest = postings.starts[column], postings.starts[column + 1], 0.0
+        start = postings.starts[column]
+        stop = postings.starts[column + 1]
+        largest = 0.0
         for entry in range(start, stop if stop - start > max_uncommon else start):
             row, size = postings.rows[entry], abs(postings.values[entry])
             postings.row_largest[row] = max(postings.row_largest[row], size)

@@ -1,8 +1,8 @@
 """Radius queries, on top of any search method.
 
-The size of an answer is not known beforehand. So each query first collects into a list of a guessed
+The size of a result is not known beforehand. So each query first collects into a list of a guessed
 size, which also counts what did not fit. Only those that overflowed are searched again, with room
-for exactly their counts, once it is known that the answer is within the limit.
+for exactly their counts, once it is known that the result is within the limit.
 """
 
 from collections.abc import Callable
@@ -22,7 +22,9 @@ from hedgerow.neighbors.search.nearest import NeighborLists, allocate_lists
 from hedgerow.neighbors.search.sorting import SortSpace, allocate_sort_space, sort_neighbors
 
 _FIRST_CHUNK, _FIRST_ROOM = 64, 512
+"""The first chunk has few queries with much room each. Its results size the later chunks."""
 _ENTRIES_PER_CHUNK = 1 << 20
+"""The room in all of a chunk's lists, which bounds memory."""
 _QUERIES_PER_TASK = 256
 
 Fill = Callable[[Ints, Floats, NeighborLists], None]
@@ -40,7 +42,10 @@ class Matches(NamedTuple):
 def within_radius(
     fill: Fill, n_queries: int, radius: float, metric: Metric, groups: DuplicateGroups | None
 ) -> list[Matches]:
-    """The matches of consecutive chunks of the queries. ``groups`` turns points into rows."""
+    """Find the rows within ``radius`` of each query, for consecutive chunks of the queries.
+
+    ``groups`` turns points into rows, if duplicates were merged.
+    """
     chunks: list[Matches] = []
     start, size, room, n_found = 0, _FIRST_CHUNK, _FIRST_ROOM, 0
     while start < n_queries:
@@ -62,7 +67,7 @@ def within_radius(
 
 
 def check_size(n_pairs: int) -> None:
-    """Refuse an answer with this many neighbours, if that is over the limit."""
+    """Raise an error if a radius query would return more neighbours than the limit."""
     if n_pairs > limits.RADIUS_PAIRS:
         raise HedgerowError(
             f"This radius takes in at least {n_pairs:,} neighbours, which need "
@@ -72,13 +77,17 @@ def check_size(n_pairs: int) -> None:
 
 
 def _collect(fill: Fill, ids: Ints, radii: Floats, room: int, n_before: int) -> Matches:
-    """The points within the radii of some queries, after ``n_before`` matches of others."""
+    """Find the points within the radii of some queries, searching again where ``room`` was short.
+
+    ``n_before`` is the number of matches of earlier queries, which count toward the limit.
+    """
     first = allocate_lists(np.full(len(ids), room + 1))._replace(collects=True)
     fill(ids, radii, first)
     sizes = first.n_ties
     check_size(n_before + int(sizes.sum()))
     found = Matches(sizes, np.empty(sizes.sum()), np.empty(sizes.sum(), np.int64))
-    starts, again = np.cumsum(sizes) - sizes, np.flatnonzero(sizes > room)
+    starts = np.cumsum(sizes) - sizes
+    again = np.flatnonzero(sizes > room)
     jit.expect(len(found.rows))
     run(_copy_collected, first, starts, found)
     if len(again):
@@ -100,7 +109,7 @@ def _copy_collected(lists: NeighborLists, starts: Ints, found: Matches) -> None:
 
 
 def _repeated(found: Matches, copies: Ints) -> tuple[Matches, Ints]:
-    """Each match as many times as ``copies`` says, and which of its copies each result is."""
+    """Repeat each match ``copies`` times. It also returns each result's number among its copies."""
     running = np.concatenate([[0], np.cumsum(copies)])
     sizes = np.diff(running[np.cumsum(found.sizes)], prepend=0)
     turns = np.arange(running[-1]) - running[:-1].repeat(copies)

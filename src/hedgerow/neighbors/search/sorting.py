@@ -12,7 +12,9 @@ import numpy as np
 from hedgerow._runtime.jit import Floats, Ints, helper, inline
 
 _INSERTION_SORTED = 12
+"""Up to this many neighbours, an insertion sort alone is quickest."""
 _BUCKETS_EACH = 2
+"""With two buckets for each neighbour, few neighbours share one."""
 
 
 class SortSpace(NamedTuple):
@@ -35,9 +37,10 @@ def farther(distance: float, point: int, other_distance: float, other: int) -> b
 
 @helper
 def sort_neighbors(distances: Floats, points: Ints, spare: SortSpace) -> None:
-    """Sort both arrays in place, nearest first."""
+    """Sort neighbours in place by distance, and equal distances by index."""
     if len(points) > _INSERTION_SORTED:
-        ends, start = spare.bucket_ends[: _BUCKETS_EACH * len(points) + 1], 0
+        ends = spare.bucket_ends[: _BUCKETS_EACH * len(points) + 1]
+        start = 0
         _distribute(distances, points, ends, spare)
         for end in ends:
             if end - start > 2 * _INSERTION_SORTED:
@@ -55,8 +58,10 @@ def _distribute(distances: Floats, points: Ints, ends: Ints, spare: SortSpace) -
     nearest, farthest = math.inf, 0.0
     for i in range(len(points)):
         spare.distances[i], spare.points[i] = distances[i], points[i]
-        nearest, farthest = min(nearest, distances[i]), max(farthest, distances[i])
-    scale, total = math.sqrt(len(ends) - 1) / (farthest - nearest), 0
+        nearest = min(nearest, distances[i])
+        farthest = max(farthest, distances[i])
+    scale = math.sqrt(len(ends) - 1) / (farthest - nearest)
+    total = 0
     for bucket in range(len(ends)):
         ends[bucket] = 0 if 0 < scale < math.inf else len(points)
     if not 0 < scale < math.inf:  # they all share one bucket

@@ -45,14 +45,16 @@ _BLOCK = 64
 _MAX_RARE = 300
 """A column is rare if at most this many rows have a value in it."""
 _MAX_HELD = 96
+"""This many rows wait to be verified together, so that the likeliest can go first."""
 _WORK_PER_TASK = 50_000_000
+"""The values that one task reads at most, so that Ctrl-C is heard."""
 
 
 class _SparseScratch(NamedTuple):
     bounds: Floats
     """For each row: its term less its overlaps with the query."""
     seen_by: NDArray[np.int32]
-    """For each row: the last query that met it in the postings."""
+    """For each row: the last query that found it in a posting list."""
     held_rows: Ints
     held_bounds: Floats
     n_held: Ints
@@ -118,8 +120,12 @@ class SparseSearch:
             pool.map(search, parts)
 
     def _scratch(self, longest: int) -> _SparseScratch:
-        """One thread's arrays, for a row and a query that have so many values between them."""
-        seen_by, spare = np.full(self.n_rows, -1, np.int32), allocate_sort_space(_MAX_HELD)
+        """Allocate one thread's arrays.
+
+        A row and a query have at most ``longest`` values together.
+        """
+        seen_by = np.full(self.n_rows, -1, np.int32)
+        spare = allocate_sort_space(_MAX_HELD)
         held = np.empty(_MAX_HELD, np.int64), np.empty(_MAX_HELD), np.zeros(1, np.int64)
         room = np.empty(longest), np.zeros(longest), np.ones(longest)
         return _SparseScratch(self._rows.terms.copy(), seen_by, *held, spare, *room)
@@ -138,7 +144,10 @@ def _search(
     lists: NeighborLists,
     scratch: _SparseScratch,
 ) -> None:
-    """Fill the lists ``first:last``. ``found`` has each query entry's posting list, or -1."""
+    """Find the neighbours of the queries ``first:last``, and write them to ``lists``.
+
+    ``found`` has the posting list of each of the queries' entries, or -1.
+    """
     for query in range(first, last):
         heap_reset(lists, query, radii[query])
         entries = slice(queries.starts[query], queries.starts[query + 1])
@@ -181,7 +190,8 @@ def _follow_postings(
     are read only if the largest of them could bring a row within the radius.
     """
     values = queries.values[queries.starts[query] :]
-    unread, n_seen = abs(values[commonest]) if commonest >= 0 else 0.0, 0
+    unread = abs(values[commonest]) if commonest >= 0 else 0.0
+    n_seen = 0
     most = _overlap(unread, postings.largest[columns[commonest]], metric.p) if unread else 0.0
     for is_rare_turn in (True, False):  # the rows of rare columns tend to be nearer
         for i in range(len(columns)):
@@ -206,13 +216,13 @@ def _follow_postings(
 
 @inline
 def _entries_of(postings: Postings, column: int) -> slice:
-    """Where a posting list is. For -1 it is empty."""
+    """The slice that holds a column's posting list. For the column -1 it is empty."""
     return slice(postings.starts[max(column, 0)], postings.starts[column + 1])
 
 
 @inline
 def _limit(queries: SparseRows, query: int, metric: Metric, lists: NeighborLists) -> float:
-    """The largest bound of a row that may be within a query's radius."""
+    """The largest lower bound at which a row may still be within a query's radius."""
     return rdist_bound(heap_radius(lists, query), metric.p) - queries.terms[query]
 
 
@@ -270,7 +280,8 @@ def _push_common(
             most = _overlap(abs(value), abs(block[i]), metric.p)
             n_beyond += int(postings.least_term - most > limit)
         for i in range(len(block) if n_beyond < len(block) else 0):
-            row, most = met[start + i], _overlap(abs(value), abs(block[i]), metric.p)
+            row = met[start + i]
+            most = _overlap(abs(value), abs(block[i]), metric.p)
             if not postings.least_term - most > limit and scratch.seen_by[row] != query:
                 scratch.seen_by[row], n_new = query, n_new + 1
                 bound = rows.terms[row] - _overlap(value, block[i], metric.p)
@@ -288,7 +299,7 @@ def _push_unseen(
     lists: NeighborLists,
     scratch: _SparseScratch,
 ) -> None:
-    """Go through all the bounds, push the rows that the query has not seen, and reset them."""
+    """Push each row that the query has not seen and whose bound allows it. Reset the bounds."""
     limit = _limit(queries, query, metric, lists)
     for start in range(0, len(rows.terms), _BLOCK):
         block, n_beyond = scratch.bounds[start : start + _BLOCK], 0
@@ -309,7 +320,7 @@ def _push_unseen(
 def _push_orthogonal(
     lists: NeighborLists, query: int, seen_by: NDArray[np.int32], n_unseen: int
 ) -> None:
-    """Push the directions that share no column with the query. They are all at a right angle."""
+    """Push the rows that share no column with the query, which are all at a right angle to it."""
     distance = math.sqrt(2)
     for row in range(len(seen_by)):
         if seen_by[row] != query:
@@ -333,7 +344,7 @@ def _subtract_overlaps(
 
 @inline
 def _overlap(one: float, other: float, p: float) -> float:
-    """What two values of a column take off the sum of their rows' own terms."""
+    """The amount that two values in one column take off the sum of their rows' own terms."""
     if p == 2:
         return 2 * one * other
     return 2 * min(abs(one), abs(other)) if (one > 0) == (other > 0) else 0.0
@@ -341,7 +352,7 @@ def _overlap(one: float, other: float, p: float) -> float:
 
 @inline
 def _hold(scratch: _SparseScratch, row: int | np.int64, bound: float) -> bool:
-    """Hold a row back until ``_verify``, and return whether that is now due."""
+    """Queue a row for ``_verify``, and return whether the queue is now full."""
     size = scratch.n_held[0]
     scratch.held_rows[size] = row
     scratch.held_bounds[size] = bound if abs(bound) < 1e300 else -1e300  # finite, to be sorted
@@ -358,7 +369,10 @@ def _verify(
     lists: NeighborLists,
     scratch: _SparseScratch,
 ) -> float:
-    """Push the held rows in the order of their bounds, which spares most. Returns the new limit."""
+    """Push the queued rows with their exact distances, and return the query's new limit.
+
+    The lowest bounds go first, which shrinks the radius and spares most of the others.
+    """
     held, bounds = scratch.held_rows[: scratch.n_held[0]], scratch.held_bounds[: scratch.n_held[0]]
     if not lists.collects:
         sort_neighbors(bounds, held, scratch.spare)

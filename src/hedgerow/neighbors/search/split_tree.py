@@ -19,7 +19,9 @@ from hedgerow._runtime.threads import ThreadPool, slices
 from hedgerow.neighbors.search.metric import Points
 
 _MIN_SAMPLED_PAIRS = 24
+"""The fewest pairs of points that a column's spread is judged by. A rough spread is enough."""
 _ROWS_PER_TASK = 1 << 16
+"""A node with at most this many points stays in the cache, so one task finishes it."""
 
 
 class SplitTree(NamedTuple):
@@ -37,7 +39,8 @@ def build_split_tree(
 ) -> SplitTree:
     """Split ``points`` down to leaves. ``factors`` scales each column when spreads are compared."""
     height = ((len(points) - 1) // leaf_size).bit_length()
-    columns, thresholds = np.zeros(1 << height, np.int64), np.full(1 << height, np.inf)
+    columns = np.zeros(1 << height, np.int64)
+    thresholds = np.full(1 << height, np.inf)
     tree = SplitTree(np.arange(len(points)), leaf_size, height, columns, thresholds)
     keys = np.empty(len(points))
 
@@ -72,7 +75,8 @@ def _split_levels(
     for level in range(highest, lowest - 1, -1):
         span = tree.leaf_size << level
         for start in range(first, last - span // 2, span):
-            stop, node = min(start + span, last), (1 << (tree.height - level)) + start // span
+            stop = min(start + span, last)
+            node = (1 << (tree.height - level)) + start // span
             order, values = tree.order[start:stop], keys[start:stop]
             column = _widest_column(points, factors, order)
             for i in range(len(order)):
@@ -103,7 +107,7 @@ def _widest_column(points: Points, factors: Floats, order: Ints) -> int:
 
 @helper
 def _quickselect(keys: Floats, order: Ints, rank: int) -> None:
-    """Reorder both arrays so that no key before ``rank`` is above it, and none after it below."""
+    """Partition ``keys`` around the key of this ``rank``, and reorder ``order`` in the same way."""
     low, high, attempt = 0, len(keys), 0
     while high - low > 1:
         attempt += 1  # varies the samples, so that no regular pattern makes every pivot poor

@@ -22,11 +22,14 @@ from hedgerow.schema import Schema, fingerprint_of
 _CHANCE = 3
 """Among many thousands of columns, chance reaches this many of its standard deviations."""
 _LEAST_WEIGHT = 0.001
-"""With no weight at all for rare columns, many rows would be left with nothing."""
+"""The least feature weight. With 0 for rare columns, many rows would be left with no values."""
 
 
 def fit_sparse(learner: Learner, X: Any, y: Any, metadata: Metadata) -> Fitted:
-    """Fit a neighbours learner. The arguments are those of an estimator's ``fit``."""
+    """Fit a neighbours learner to a sparse matrix.
+
+    The arguments are those of an estimator's ``fit``.
+    """
     for name in ("kinds", "missing"):
         if getattr(learner, name) is not None:
             raise HedgerowError(f"{name} is not supported for a sparse matrix.")
@@ -70,7 +73,8 @@ def _variance_explained(values: SparseValues, groups: Ints) -> Floats:
     from scipy import sparse
 
     n_rows, sizes = values.shape[1], np.bincount(groups)
-    deviations, scaled = sparse_spreads(values)[0], values.matrix.copy()
+    deviations = sparse_spreads(values)[0]
+    scaled = values.matrix.copy()
     scaled.data /= np.where(deviations > 0, deviations, np.inf)[scaled.indices]
     members = sparse.csr_array((sizes[groups] ** -0.5, (groups, np.arange(n_rows))))
     between = (members @ scaled).power(2).sum(axis=0) - scaled.sum(axis=0) ** 2 / n_rows

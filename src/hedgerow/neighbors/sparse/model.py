@@ -18,7 +18,10 @@ from hedgerow.neighbors.sparse.values import SparseValues
 
 @dataclass(frozen=True, eq=False, repr=False)
 class SparseNeighbors(Neighbors):
-    """Its ``values`` are ``SparseValues``. Its schema only counts the columns."""
+    """A neighbours model whose ``values`` are ``SparseValues``.
+
+    Its schema only counts the columns.
+    """
 
     @property
     def used(self) -> list[int]:
@@ -32,12 +35,12 @@ class SparseNeighbors(Neighbors):
 
 
 def frame_of(rows: Sparse) -> Frame:
-    """A table that has the rows as its matrix, and no column to fetch."""
+    """Wrap sparse rows in a ``Frame`` that has a matrix but no named columns."""
     return Frame([], rows.shape[0], [].__getitem__, named=False, matrix=lambda: rows)
 
 
 class SparseEncoder(Encoder):
-    """It takes a sparse matrix or an array of numbers, with columns that match by position."""
+    """An encoder for a sparse matrix or an array of numbers, whose columns match by position."""
 
     def frame_of(self, table: Any, one_row: bool = False) -> Frame:
         if isinstance(table, Frame) and not table.names:

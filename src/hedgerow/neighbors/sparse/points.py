@@ -14,10 +14,11 @@ from hedgerow.neighbors.search.sparse import SparseSearch
 from hedgerow.neighbors.sparse.values import SparseValues
 
 _ENTRIES_PER_CHUNK = 1 << 22
+"""The most neighbours that are held at once, which bounds memory."""
 
 
 class SparsePoints:
-    """It has the attributes and methods of ``Search`` that ``Voting`` uses."""
+    """A search over sparse rows, with the parts of ``Search`` that ``Voting`` uses."""
 
     def __init__(self, rows: Sparse, metric: Metric) -> None:
         self._rows, self.metric = rows, metric
@@ -39,7 +40,10 @@ class SparsePoints:
     def nearest_points(
         self, queries: Sparse, k: int, n_jobs: int | None
     ) -> Iterator[tuple[Ints, NeighborLists]]:
-        """As in ``Search``. Where a tie may reach beyond a list, a radius query replaces it."""
+        """Yield query indices and their neighbour lists, with all ties, as ``Search`` does.
+
+        Where a tie may reach beyond a list, a radius query follows and replaces that list.
+        """
         n_points = len(self.rows_per_point)
         size = min(k + 1, n_points)
         for part in slices(queries.shape[0], 1 + _ENTRIES_PER_CHUNK // size):

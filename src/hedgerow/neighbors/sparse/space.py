@@ -7,18 +7,20 @@ from typing import Any, ClassVar
 import numpy as np
 
 from hedgerow._runtime.jit import Floats
+from hedgerow._runtime.threads import ThreadPool
 from hedgerow.neighbors.search.metric import Metric
 from hedgerow.neighbors.search.postings import Sparse, sparse_directions
 from hedgerow.neighbors.space import ColumnStats, Space, column_stats, may_be_robust
 from hedgerow.neighbors.sparse.points import SparsePoints
 from hedgerow.neighbors.sparse.values import SparseValues
+from hedgerow.schema import Schema
 
 _LARGEST = np.finfo(float).max
 
 
 @dataclass(frozen=True, eq=False)
 class SparseSpace(Space):
-    """Its points are already multiplied by the factors."""
+    """A space for sparse rows, whose points are already multiplied by the factors."""
 
     is_dense: ClassVar[bool] = False
 
@@ -41,7 +43,10 @@ class SparseSpace(Space):
 
 @dataclass(frozen=True)
 class SparseStats(ColumnStats):
-    """Most columns of a sparse matrix are rare, and standardising would blow them up."""
+    """A sparse matrix's column statistics.
+
+    Tuning never standardises, which inflates rare columns.
+    """
 
     @property
     def scales(self) -> tuple[str, ...]:
@@ -55,7 +60,9 @@ class SparseStats(ColumnStats):
 
 
 @column_stats.register(SparseValues)
-def sparse_stats(values: SparseValues, _schema: Any, _pool: Any, scale: str | None) -> SparseStats:
+def sparse_stats(
+    values: SparseValues, _schema: Schema, _pool: ThreadPool, scale: str | None
+) -> SparseStats:
     """The column statistics. For the robust ones, an outlier counts as 0."""
     numeric = np.zeros(len(values), np.int64)
     spreads = sparse_spreads(values)

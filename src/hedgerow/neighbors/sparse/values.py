@@ -12,14 +12,15 @@ from hedgerow.neighbors.search.postings import Sparse
 from hedgerow.neighbors.space import row_keys
 
 _MOST_KEYS = 32
+"""The most columns of the dense table that stands in for sparse rows, which bounds its memory."""
 
 
 @dataclass(frozen=True, eq=False)
 class SparseValues:
-    """It offers what neighbours ask of an array with shape (feature, row)."""
+    """A sparse matrix that stands in for an encoded table with shape (feature, row)."""
 
     matrix: Sparse
-    """With shape (row, feature)."""
+    """The matrix, with shape (row, feature)."""
 
     @property
     def shape(self) -> tuple[int, int]:
@@ -34,15 +35,10 @@ class SparseValues:
         return self.shape[0]
 
     def take(self, rows: Ints | range, axis: int = 1) -> "SparseValues":
-        """Some of the rows."""
         return SparseValues(self.matrix[np.asarray(rows, np.int64)])
 
-    def repeat(self, repeats: Ints, axis: int = 1) -> "SparseValues":
-        """Each row as often as ``repeats`` says."""
-        return self.take(np.arange(len(repeats)).repeat(repeats))
-
     def without_outliers(self) -> "SparseValues":
-        """The same rows with 0 for each outlier. Offsets are measured from 0, the usual value."""
+        """A copy with 0 for each outlier. Offsets are measured from 0, the usual value."""
         matrix = self.matrix.copy()
         columns, offsets = matrix.indices, np.abs(matrix.data)
         sizes = np.bincount(columns)
@@ -58,8 +54,9 @@ class SparseValues:
         return np.arange(self.shape[1]).repeat(np.diff(self.matrix.indptr))
 
     def hashes(self, width: int) -> Hashes:
-        """With shape (width, row). A row's stored cells are added to its hashes in turn."""
-        matrix, sums = self.matrix, np.zeros(width * self.shape[1], np.uint64)
+        """``width`` hashes of each row, with shape (width, row). They take its cells in turn."""
+        matrix = self.matrix
+        sums = np.zeros(width * self.shape[1], np.uint64)
         cells = scrambled(
             hash_terms(matrix.data[None], [0]) + scrambled(matrix.indices.astype(np.uint64))
         )
@@ -70,6 +67,6 @@ class SparseValues:
 
 @row_keys.register(SparseValues)
 def _sparse_keys(values: SparseValues, n_categories: Ints) -> tuple[Floats, Ints]:
-    """Of one-hot rows, these are the categorical columns that they were made from."""
+    """Hash sparse rows into a dense table. For one-hot rows it recovers the categorical columns."""
     width = int(np.diff(values.matrix.indptr).max().clip(1, _MOST_KEYS))
     return (values.hashes(width) >> np.uint64(12)).astype(float), np.full(width, values.size + 1)

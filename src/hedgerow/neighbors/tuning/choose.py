@@ -15,18 +15,20 @@ from hedgerow.core.weights import Weighting
 from hedgerow.neighbors.model import Choices
 from hedgerow.neighbors.space import ColumnStats, Space, row_keys, space_for
 from hedgerow.neighbors.tuning.relevance import weight_candidates
-from hedgerow.neighbors.tuning.trials import Judge, Rows, Trial, k_worth_trying, race
+from hedgerow.neighbors.tuning.trials import Candidate, Rows, Validation, k_worth_trying, race
 from hedgerow.repeats.copies import find_copies
 
 _RACE_ROWS, _RACE_CELLS = 20_000, 2_000_000
+"""Distances are compared on a sample of at most this size, since each needs a search of its own."""
 _LEAST_SCORED, _MOST_SCORED, _SHARE_SCORED = 2_000, 20_000, 0.1
-"""The rows on which k is chosen."""
+"""k is chosen on a tenth of the rows, within these bounds: enough to be steady, and still quick."""
 _FINAL_WORK = 3e10
-"""Rows scored, times rows, times columns."""
+"""A bound on the time to choose k, as rows scored times rows times columns."""
 _WEIGHTS = ("uniform", "distance")
 _EVERY_K = 40
 """Beyond this, and in the race, one more neighbour changes too little to try every k."""
 _RACE_K_STEP, _FINAL_K_STEP = 1.4, 1.1
+"""The ratio of each k to the last: coarse for comparing distances, and fine for the final k."""
 _MINORITY_VOTERS, _LARGEST_K = 25, 300
 """k may grow, up to a limit, until a typical row has this many neighbours of the minority."""
 
@@ -51,13 +53,14 @@ def choose(
     n_jobs: int | None,
     may_have_copies: bool = True,
 ) -> Choices:
-    """A row's copies would answer for it in leave-one-out, so only originals take part.
+    """Choose the settings left to "auto", by leave-one-out on the rows that are not copies.
 
-    The model keeps the copies. Its k is therefore larger by the mean number of rows per original.
+    A row's copies would predict it perfectly, so they are set aside. The model keeps them, so its k
+    is larger by the mean number of rows per original.
     """
     values, targets = table.values, table.targets
     are_classes, copies = bool(len(weighting.class_weights)), None
-    if may_have_copies and any(wish is None for wish in vars(settings).values()):
+    if may_have_copies and any(value is None for value in vars(settings).values()):
         keys = row_keys(values, stats.n_categories)
         copies = find_copies(*keys, targets, are_classes, table.sampling)
     if copies is None:
@@ -67,7 +70,8 @@ def choose(
     mean_votes = np.bincount(copies.distinct, table.votes) / np.bincount(copies.distinct)
     table = table._replace(votes=mean_votes[copies.distinct])
     if are_classes:  # a class that was copied more has that many more votes
-        labels, n_classes = targets.astype(np.int64), len(weighting.class_weights)
+        labels = targets.astype(np.int64)
+        n_classes = len(weighting.class_weights)
         every = np.bincount(labels, minlength=n_classes)
         originals = np.bincount(labels[rows], minlength=n_classes)
         rates = every.clip(1) / originals.clip(1) / factor
@@ -90,8 +94,9 @@ def _choose(
     weighting: Weighting,
     n_jobs: int | None,
 ) -> Choices:
+    """Choose the distance on a sample, and then k, the kind of vote and the smoothing."""
     values, targets = table.values, table.targets
-    chosen = tuple(name for name, wish in vars(settings).items() if wish is None)
+    chosen = tuple(name for name, value in vars(settings).items() if value is None)
     order = (
         shuffled_rows(row_keys(values, stats.n_categories)[0], targets) if chosen else np.arange(0)
     )
@@ -100,21 +105,24 @@ def _choose(
         sample = order
     few = table.take(sample)
     candidates = _candidates(few, stats, settings, bool(len(weighting.class_weights)), chosen)
-    best, largest_k = candidates[0], _largest_k(table, settings, weighting)
+    best = candidates[0]
+    largest_k = _largest_k(table, settings, weighting)
     if not chosen or len(targets) <= best.k:
         return best
 
     votes = [settings.weights] if settings.weights else _WEIGHTS
-    judge = Judge(table, order, weighting, votes, _smooths(settings, weighting))
+    validation = Validation(table, order, weighting, votes, _smooths(settings, weighting))
     if len(candidates) > 1:
         ks = _ks(settings, 1, _RACE_K_STEP, _largest_k(few, settings, weighting))
-        best = race(candidates, replace(judge, table=few, order=np.arange(len(sample))), ks, n_jobs)
+        best = race(
+            candidates, replace(validation, table=few, order=np.arange(len(sample))), ks, n_jobs
+        )
         largest_k = min(largest_k, k_worth_trying(best.k * len(order) / len(sample)))
     if not (settings.k and settings.weights):
         most = min(_MOST_SCORED, _SHARE_SCORED * len(order), _FINAL_WORK / (1 + values.size))
         ks = _ks(settings, _EVERY_K, _FINAL_K_STEP, largest_k)
         # Weighing votes by distance acts like a smaller k, so where k is free neither is plainer.
-        final = Trial(best, judge, rough=False, favours_first_vote=bool(settings.k))
+        final = Candidate(best, validation, rough=False, favours_first_vote=bool(settings.k))
         final.score(int(max(_LEAST_SCORED, most)), ks, n_jobs)
         best = final.best
     return replace(best, curve=np.empty(0)) if settings.k else best
@@ -127,7 +135,7 @@ def _candidates(
     are_classes: bool,
     chosen: tuple[str, ...],
 ) -> list[Choices]:
-    """A start for each different distance that the settings allow, the plain one first."""
+    """List initial choices for each distance that the settings allow, the plain one first."""
     if settings.feature_weights is None:
         weightings = weight_candidates(table.values, stats.n_categories, table.targets, are_classes)
     else:
@@ -144,7 +152,7 @@ def _candidates(
 
 
 def _ks(settings: UserSettings, every: int, step: float, largest: int) -> Ints:
-    """The user's k, or else each up to ``every`` and then each about ``step`` times the last."""
+    """The values of k to try: the user's, or all up to ``every`` and then in ratios of ``step``."""
     if settings.k:
         return np.array([settings.k])
     ks = [1]
@@ -169,5 +177,5 @@ def _largest_k(table: Rows, settings: UserSettings, weighting: Weighting) -> int
 
 
 def _fingerprint(space: Space) -> tuple[float, bytes]:
-    """Equal for spaces that differ only by an overall factor."""
+    """A key that is equal for spaces that differ only by an overall factor."""
     return space.p, (space.factors / (space.factors.max(initial=0) or 1)).round(12).tobytes()

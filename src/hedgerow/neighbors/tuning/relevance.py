@@ -14,23 +14,26 @@ from hedgerow._runtime.threads import blas_on_one_thread
 from hedgerow.neighbors.outliers import find_outliers
 
 _BINS = 8
+"""The quantile bins of a number for mutual information. More would be too thin on small tables."""
 _RIDGE_ALPHA = 0.3
+"""The ridge penalty on standardised terms, which makes correlated features share their effect."""
 _MAX_ONE_HOT = 24
 """The most categories of one feature that are one-hot encoded for the ridge regression."""
 _ROWS_FOR_MORE_CANDIDATES = 500
+"""A classifier tries the ridge weights only from this many rows. Fewer cannot tell them apart."""
 _MOST_LINEAR_TERMS = 1_000
+"""The most terms of the ridge regression, whose time grows with their cube."""
 
 
 @singledispatch
 def weight_candidates(
     values: Any, n_categories: Ints, targets: Floats, are_classes: bool
 ) -> list[Floats]:
-    """The feature weights that are worth trying, equal ones first."""
+    """List the sets of feature weights that tuning tries, with equal weights first."""
     candidates = [np.ones(len(values))]
     if len(values) > 1:
         information = mutual_information(values, n_categories, targets, are_classes)
         candidates += [np.sqrt(information), information]
-        # Few rows of classes cannot tell many candidates apart.
         enough = not are_classes or len(targets) >= _ROWS_FOR_MORE_CANDIDATES
         if enough and n_categories.clip(1, _MAX_ONE_HOT).sum() <= _MOST_LINEAR_TERMS:
             candidates.append(linear_effects(values, n_categories, targets, are_classes))
@@ -43,7 +46,8 @@ def binned(values: Floats, is_category: bool) -> Ints:
     if is_category:
         bins = np.where(is_missing, 0, values + 1).astype(np.int64)
     else:
-        known, bins = np.sort(values[~is_missing]), (~is_missing).astype(np.int8)
+        known = np.sort(values[~is_missing])
+        bins = (~is_missing).astype(np.int8)
         if len(known):
             edges = np.unique(known[len(known) * np.arange(1, _BINS) // _BINS])
             bins += values >= edges[0]
@@ -85,7 +89,8 @@ def linear_effects(
         _standardized(column if size else _without_outliers(column), bool(size))
         for column, size in zip(values, n_categories, strict=True)
     ]
-    design, response = np.vstack(blocks), _standardized(targets, are_classes)
+    design = np.vstack(blocks)
+    response = _standardized(targets, are_classes)
     with blas_on_one_thread():
         gram = design @ design.T / len(targets)
         ridge = gram + _RIDGE_ALPHA * np.eye(len(gram))
@@ -110,7 +115,8 @@ def _standardized(codes: Floats, is_category: bool) -> Floats:
         counts = np.bincount(bins)
         commonest = np.argsort(-counts, kind="stable")[:_MAX_ONE_HOT, None]
         shares = counts[commonest] / len(bins)
-        block, variance = (bins == commonest) - shares, (shares * (1 - shares)).sum()
+        block = (bins == commonest) - shares
+        variance = (shares * (1 - shares)).sum()
     else:
         known = ~np.isnan(codes)
         scaled = np.where(known, codes, 0) / (np.abs(codes[known]).max(initial=0) or 1)

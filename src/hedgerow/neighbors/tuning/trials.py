@@ -20,13 +20,15 @@ from hedgerow.neighbors.tuning.significance import is_clear_gain
 from hedgerow.neighbors.voting import HeldOutScores, Voting
 
 _FIRST_ROUND, _LAST_ROUND = 256, 2_048
-"""The rows that a race scores every candidate on, and its finalists."""
+"""The rows scored in a race's first and last rounds. A few hundred expose a poor distance."""
 _CLEAR = 2.0
-"""In standard errors."""
+"""A candidate leaves the race once it trails the leader by this many standard errors."""
 _LEAST_K_KEPT, _K_HEADROOM = 40, 3
-"""After a round, k need only go up to the first, or to the second times the best k so far."""
+"""After a round, k goes up to 40 or three times the best k so far, since long lists are slow."""
 _SMALL_CELLS = 2_500_000
+"""Up to this many cells, the searches of all the candidates fit in memory together."""
 _FOLDS = 5
+"""The folds that replace leave-one-out where rows have groups or times. Each needs a search."""
 
 
 class Rows(NamedTuple):
@@ -35,18 +37,17 @@ class Rows(NamedTuple):
     values: Floats
     targets: Floats
     votes: Floats
-    """Their sample weights."""
+    """The rows' sample weights."""
     sampling: Sampling = Sampling()
 
     def take(self, rows: Ints) -> "Rows":
-        """Some of the rows, in the order given."""
         values = self.values.take(rows, axis=1)
         return Rows(values, self.targets[rows], self.votes[rows], self.sampling.take(rows))
 
 
 @dataclass(frozen=True)
-class Judge:
-    """What candidates are scored on, and by. ``order`` lists the table's rows as if shuffled."""
+class Validation:
+    """The rows and rules that candidates are scored by. ``order`` lists the rows as if shuffled."""
 
     table: Rows
     order: Ints
@@ -61,7 +62,7 @@ class Judge:
 
     @cached_property
     def is_common(self) -> Flags:
-        """Which rows are of a class that has over half of them."""
+        """Flag the rows of the majority class, if one class has over half of the rows."""
         if not len(self.weighting.class_weights):
             return np.zeros(len(self.order), np.bool_)
         labels = self.table.targets.astype(np.int64)
@@ -71,7 +72,7 @@ class Judge:
     def held_out(self) -> list[Flags]:
         """With groups or times, the rows that each fold holds out. Otherwise there are no folds.
 
-        Leaving out one row would let the rest of its group, or later rows, answer for it.
+        Leaving out one row would let the rest of its group, or later rows, predict it.
         """
         values, targets, votes, sampling = self.table
         if not sampling.has_dependent_rows:
@@ -101,7 +102,8 @@ class Judge:
         """Each class's share of the weighted rows. One that a sample lacks counts as one row."""
         class_weights = self.weighting.class_weights
         order = np.argsort(self.table.votes)  # so that row order cannot change a sum
-        labels, votes = self.table.targets[order].astype(np.int64), self.table.votes[order]
+        labels = self.table.targets[order].astype(np.int64)
+        votes = self.table.votes[order]
         totals = np.bincount(labels, votes, len(class_weights)).clip(votes[0]) * class_weights
         return totals / totals.sum()
 
@@ -113,39 +115,53 @@ class Judge:
         return float(2.0 ** (np.frexp(np.abs(self.table.targets).max())[1] - 1))
 
 
-class Trial:
-    """One distance with the losses of the rows scored so far, each by (vote, row, k).
+class Candidate:
+    """One candidate distance, with the losses of the rows scored so far, each by (vote, row, k).
 
     With ``favours_first_vote``, another kind of vote is taken only for a clear gain.
     """
 
     def __init__(
-        self, choices: Choices, judge: Judge, rough: bool, favours_first_vote: bool = False
+        self,
+        choices: Choices,
+        validation: Validation,
+        rough: bool,
+        favours_first_vote: bool = False,
     ) -> None:
-        self._judge, self._rough = judge, rough
+        self._validation, self._rough = validation, rough
         self._favours_first_vote = favours_first_vote
         self._kept: Voting | None = None
         self._parts: list[tuple[Floats, Floats]] = []
-        self.best, self.loss, self._terms = replace(choices, n_scored=0), np.inf, np.empty(0)
+        self.best = replace(choices, n_scored=0)
+        self.loss = np.inf
+        self._terms = np.empty(0)
 
     def score(self, n_scored: int, ks: Ints, n_jobs: int | None) -> None:
-        """Score more rows, and update ``best`` and ``loss``. ``ks`` may only lose its largest."""
-        judge, class_weights = self._judge, self._judge.weighting.class_weights
-        self._parts.append(self._row_losses(judge.queue[self.best.n_scored : n_scored], ks, n_jobs))
+        """Score the queue up to ``n_scored`` rows, and update ``best`` and ``loss``.
+
+        From one call to the next, ``ks`` may only lose its largest values.
+        """
+        validation, class_weights = self._validation, self._validation.weighting.class_weights
+        self._parts.append(
+            self._row_losses(validation.queue[self.best.n_scored : n_scored], ks, n_jobs)
+        )
         errors, losses = (
             np.concatenate([array[..., : len(ks)] for array in arrays], axis=-2)
             for arrays in zip(*self._parts, strict=True)
         )
-        shares = judge.shares(n_scored)
+        shares = validation.shares(n_scored)
         errors = np.einsum("r,vrk->vk", shares, errors)
         if len(class_weights):
-            shares = shares * class_weights[judge.table.targets[judge.queue[:n_scored]].astype(int)]
+            shares = (
+                shares
+                * class_weights[validation.table.targets[validation.queue[:n_scored]].astype(int)]
+            )
             scores = (1 - errors).round(12).clip(0, 1)
         else:
-            scores = np.sqrt(errors) * judge.unit
+            scores = np.sqrt(errors) * validation.unit
         totals = np.einsum("r,svrk->vks", shares, losses)
         # The last bits of a logarithm vary with the CPU.
-        totals = totals.round(10) if judge.smooths else totals
+        totals = totals.round(10) if validation.smooths else totals
         vote, k, extra = np.unravel_index(totals.argmin(), totals.shape)
         if self._favours_first_vote:
             gains = shares * (losses[extra, 0, :, k] - losses[extra, vote, :, k])
@@ -158,58 +174,58 @@ class Trial:
         self.best = replace(
             self.best,
             k=int(ks[k]),
-            weights=judge.votes[vote],
+            weights=validation.votes[vote],
             curve=curve,
             n_scored=len(shares),
-            smoothing=Smoothing(share, judge.prior) if judge.smooths else None,
+            smoothing=Smoothing(share, validation.prior) if validation.smooths else None,
         )
 
-    def is_beaten_by(self, leader: "Trial") -> bool:
-        """Whether its loss is clearly the larger, by a paired test on the rows scored."""
+    def is_beaten_by(self, leader: "Candidate") -> bool:
+        """Whether this candidate's loss is clearly above the leader's, by a paired test."""
         differences = self._terms - leader._terms
         error = float(differences.std() * np.sqrt(len(differences)))
         return self.loss - leader.loss > _CLEAR * error
 
-    def clearly_improves_on(self, plain: "Trial") -> bool:
-        """Whether its gain on the rows scored is reason enough to leave the plain distance."""
+    def clearly_improves_on(self, plain: "Candidate") -> bool:
+        """Whether this candidate beats the plain distance by enough to replace it."""
         return self.loss < plain.loss and is_clear_gain(plain._terms - self._terms)
 
     def _voting(self, n_jobs: int | None) -> Voting:
-        """It is kept for later rounds if all the candidates' searches fit in memory."""
+        """Build the search and vote for this distance.
+
+        On a small table it is kept for later rounds.
+        """
         if self._kept:
             return self._kept
-        voting = self._voting_of(self._judge.table, n_jobs)
-        self._kept = voting if self._judge.is_small else None
+        voting = self._voting_of(self._validation.table, n_jobs)
+        self._kept = voting if self._validation.is_small else None
         return voting
 
     def _voting_of(self, table: Rows, n_jobs: int | None) -> Voting:
         weights = RowWeights(np.ones(len(table.targets), np.int64), table.votes)
-        class_weights, scaled = (
-            self._judge.weighting.class_weights,
-            table.targets / self._judge.unit,
-        )
+        class_weights = self._validation.weighting.class_weights
+        scaled = table.targets / self._validation.unit
         return Voting(self.best.space, table.values, scaled, class_weights, n_jobs, weights)
 
     def _held_out_scores(self, rows: Ints, ks: Ints, n_jobs: int | None) -> HeldOutScores:
         """Predict each row from all the others, or from the last fold that holds it out."""
-        judge, by_distance = self._judge, [vote == "distance" for vote in self._judge.votes]
-        if not judge.held_out:
+        validation = self._validation
+        by_distance = [vote == "distance" for vote in self._validation.votes]
+        if not validation.held_out:
             return self._voting(n_jobs).leave_one_out(rows, ks, by_distance, n_jobs, self._rough)
         shape = (len(by_distance), len(rows), len(ks))
         scores = np.empty(shape, np.int64), np.empty(shape), np.empty(shape)
         is_waiting = np.ones(len(rows), np.bool_)
-        for is_held in reversed(judge.held_out):
+        for is_held in reversed(validation.held_out):
             positions = np.flatnonzero(is_waiting & is_held[rows])
             if not len(positions):
                 continue
             is_waiting[positions] = False
-            rest, queries = (
-                judge.table.take(np.flatnonzero(~is_held)),
-                judge.table.take(rows[positions]),
-            )
+            rest = validation.table.take(np.flatnonzero(~is_held))
+            queries = validation.table.take(rows[positions])
             found = self._voting_of(rest, n_jobs).score_others(
                 queries.values,
-                queries.targets / judge.unit,
+                queries.targets / validation.unit,
                 np.minimum(ks, len(rest.targets)),
                 by_distance,
                 n_jobs,
@@ -219,51 +235,57 @@ class Trial:
         return scores
 
     def _row_losses(self, rows: Ints, ks: Ints, n_jobs: int | None) -> tuple[Floats, Floats]:
-        """The errors to report, and for each smoothing the losses to choose by."""
-        judge = self._judge
+        """Each row's error, to report, and its loss under each smoothing, to choose by."""
+        validation = self._validation
         winners, squares, true_shares = self._held_out_scores(rows, ks, n_jobs)
-        if not len(judge.weighting.class_weights):
+        if not len(validation.weighting.class_weights):
             return squares, squares[None]
-        labels = judge.table.targets[rows].astype(np.int64)
+        labels = validation.table.targets[rows].astype(np.int64)
         wrong = 1.0 * (winners != labels[:, None])
         # Errors alone are too coarse to choose by. With costs, only the probabilities decide.
-        squares += 0 if len(judge.weighting.costs) else wrong
-        if not judge.smooths:
+        squares += 0 if len(validation.weighting.costs) else wrong
+        if not validation.smooths:
             return wrong, squares[None]
-        losses = log_losses(true_shares, judge.prior[labels], ks)
+        losses = log_losses(true_shares, validation.prior[labels], ks)
         losses += squares
         return wrong, losses
 
 
-def race(candidates: list[Choices], judge: Judge, ks: Ints, n_jobs: int | None) -> Choices:
-    """The best candidate by successive halving.
+def race(
+    candidates: list[Choices], validation: Validation, ks: Ints, n_jobs: int | None
+) -> Choices:
+    """Pick the best candidate distance by successive halving.
 
     The better half goes on to twice the rows, but for any that are clearly beaten already. The
     first candidate is the plain one. It stays in, and wins, unless a leader clearly improves on it.
     """
-    n_rows, n_scored = len(judge.queue), _FIRST_ROUND
-    trials = [Trial(each, judge, rough=judge.is_small) for each in candidates]
-    plain: Trial | None = trials[0]
-    side_by_side, within_each = (n_jobs, 1) if judge.is_small else (1, n_jobs)
+    n_rows, n_scored = len(validation.queue), _FIRST_ROUND
+    remaining = [Candidate(each, validation, rough=validation.is_small) for each in candidates]
+    plain: Candidate | None = remaining[0]
+    side_by_side, within_each = (n_jobs, 1) if validation.is_small else (1, n_jobs)
     with (
-        ThreadPool(side_by_side, judge.table.values.size * n_scored) as pool,
+        ThreadPool(side_by_side, validation.table.values.size * n_scored) as pool,
         task("Choosing the distance", None),
     ):
         while True:
             n_scored = n_rows if 2 * n_rows < 3 * n_scored else n_scored
-            pool.map(partial(Trial.score, n_scored=n_scored, ks=ks, n_jobs=within_each), trials)
-            trials = sorted(trials, key=lambda trial: trial.loss)[: max(2, len(trials) // 2)]
-            trials = [trial for trial in trials if not trial.is_beaten_by(trials[0])]
-            if plain and trials[0].clearly_improves_on(plain):
+            pool.map(
+                partial(Candidate.score, n_scored=n_scored, ks=ks, n_jobs=within_each), remaining
+            )
+            remaining = sorted(remaining, key=lambda each: each.loss)[: max(2, len(remaining) // 2)]
+            remaining = [each for each in remaining if not each.is_beaten_by(remaining[0])]
+            if plain and remaining[0].clearly_improves_on(plain):
                 plain = None
-            if plain and plain not in trials:
-                trials.append(plain)
-            if len(trials) == 1 or n_scored >= min(n_rows, _LAST_ROUND):
-                return (plain or trials[0]).best
-            ks = ks[: 1 + np.searchsorted(ks, k_worth_trying(max(each.best.k for each in trials)))]
+            if plain and plain not in remaining:
+                remaining.append(plain)
+            if len(remaining) == 1 or n_scored >= min(n_rows, _LAST_ROUND):
+                return (plain or remaining[0]).best
+            ks = ks[
+                : 1 + np.searchsorted(ks, k_worth_trying(max(each.best.k for each in remaining)))
+            ]
             n_scored *= 2
 
 
 def k_worth_trying(best_k: float) -> int:
-    """How far k need go, if this one was the best on some of the rows."""
+    """The largest k to try next, given the best k on the rows scored so far."""
     return max(_LEAST_K_KEPT, round(_K_HEADROOM * best_k))

@@ -1,4 +1,4 @@
-"""How many twins each distinct row would have by chance.
+"""Estimates of each distinct row's *repeats* by chance: the number of other rows that equal it.
 
 No single estimate suits every table, so there are several. Whichever explains a row's repeats
 clears it.
@@ -23,11 +23,13 @@ from hedgerow._runtime.hashing import (
 from hedgerow._runtime.jit import Flags, Floats, Hashes, Indices, Ints, expect, kernel, run
 
 _VALUES_TO_SHOW_PRECISION = 20
+"""A feature with more values than this is a measurement, whose unshared values rarely recur."""
 _MOST_FEATURES = 128
 """Wider tables are divided at only this many of their features."""
 _ROWS_TO_SHOW_REDUNDANCY = 2_000
+"""The rows that are read to see if one feature determines another, which bounds the time."""
 _MOST_ANCHORS = 32
-"""Also the most values that an anchor may have."""
+"""The most anchors that are tried, and the most values of one. Each costs a pass over the table."""
 
 
 @dataclass(frozen=True)
@@ -39,7 +41,7 @@ class DistinctRows:
     classes: Ints
     counts: Floats
     coverage: float = 1.0
-    """The share of a larger table's rows that these are. Twins are expected in all of it."""
+    """The share of a larger table's rows that these are. Repeats are expected in all of it."""
     has_numeric_target: bool = False
     """Whether the last feature is the target, in which case all the rows are of one class."""
 
@@ -56,10 +58,10 @@ class _Groups(NamedTuple):
     """The count of each pair, the count of each value, and the distinct rows with each value."""
 
 
-def twins_by_frequency(table: DistinctRows) -> tuple[Floats, Flags]:
-    """The twins expected of independent features, within a row's class or in the whole table.
+def repeats_by_frequency(table: DistinctRows) -> tuple[Floats, Flags]:
+    """Each row's expected repeats if the features are independent, within its class or overall.
 
-    Also says which rows have a measurement that no other row has.
+    It also returns which rows have a measurement that no other row has.
     """
     n_rows = len(table.counts)
     expected, blanks, sizes = np.ones((3, 2, n_rows))
@@ -87,7 +89,7 @@ def _multiply_shares(
     blanks: Floats,
     unshared: Flags,
 ) -> None:
-    """Multiply the shares of the rows that have each of a row's values: of its class, and of all.
+    """Multiply the frequencies of each row's values, both within its class and among all rows.
 
     Zeros and missing values come in blocks, as in an idle account. They count once, so ``blanks``
     gets the least of their shares. ``unshared`` marks the measurements that only one row has.
@@ -118,20 +120,21 @@ def _multiply_shares(
 
 
 def _crowding(levels: Floats) -> float:
-    """About what share of the possible values occur: 1 for ages, and near 0 for measurements."""
+    """Estimate the share of possible values that occur: 1 for ages, and near 0 for measurements."""
     steps = np.diff(levels[~np.isnan(levels)] / 2)
     return float(steps.min() / (np.median(steps) or 1))
 
 
-def twins_by_near_rows(table: DistinctRows) -> Iterator[Floats]:
-    """The twins expected from the rows that nearly match, for each division of the features.
+def repeats_by_near_rows(table: DistinctRows) -> Iterator[Floats]:
+    """Yield each row's expected repeats, judged by near matches, for each division of the features.
 
     Divide the features in two. If ``a`` other rows match a row in the first part alone, ``b`` in
-    the second alone and ``c`` in neither, then independent parts give it ``a * b / c`` twins.
+    the second alone and ``c`` in neither, then independent parts give it ``a * b / c`` repeats.
     Features within a part may be correlated in any way. The first part is each feature in turn,
     and then each leading run of them.
     """
-    counts, features = table.counts, _essential_features(table.values)
+    counts = table.counts
+    features = _essential_features(table.values)
     whole = hash_terms(table.values, features)
     both, least = _sharing(whole, counts), counts.min()
     others = counts.sum() - both
@@ -141,7 +144,8 @@ def twins_by_near_rows(table: DistinctRows) -> Iterator[Floats]:
         neither = np.maximum(others - first - second, least)
         return np.maximum(first, 0) * np.maximum(second, 0) / neither / table.coverage
 
-    leading, stride = np.zeros_like(whole), 1 + len(features) // (_MOST_FEATURES + 1)
+    leading = np.zeros_like(whole)
+    stride = 1 + len(features) // (_MOST_FEATURES + 1)
     for position, feature in enumerate(features):
         single = hash_terms(table.values, [feature])
         leading += single
@@ -152,7 +156,7 @@ def twins_by_near_rows(table: DistinctRows) -> Iterator[Floats]:
 
 
 def _essential_features(values: Floats) -> list[int]:
-    """Leave out features that another determines, as a town does its county."""
+    """List the features that no other feature determines, as a town determines its county."""
     kept = np.ones(len(values), np.bool_)
     if len(values) <= _MOST_FEATURES:
         sample = values[:, :_ROWS_TO_SHOW_REDUNDANCY]
@@ -165,8 +169,8 @@ def _essential_features(values: Floats) -> list[int]:
     return np.flatnonzero(kept).tolist()
 
 
-def twins_by_anchor(table: DistinctRows, rows: Ints) -> Iterator[Floats]:
-    """The twins expected of some rows if one feature of few values, the anchor, drives the rest.
+def repeats_by_anchor(table: DistinctRows, rows: Ints) -> Iterator[Floats]:
+    """Yield some rows' expected repeats if one feature of few values, the anchor, drives the rest.
 
     This explains the typical rows of a table whose features are all strongly correlated.
     """
@@ -175,7 +179,8 @@ def twins_by_anchor(table: DistinctRows, rows: Ints) -> Iterator[Floats]:
     codes = list(map(groups_of_values, table.values))
     anchors = [anchor for anchor in codes if anchor.max() < _MOST_ANCHORS]
     for anchor in anchors[:_MOST_ANCHORS]:
-        sizes, n_values = np.bincount(anchor, table.counts)[anchor[rows]], anchor.max() + 1
+        sizes = np.bincount(anchor, table.counts)[anchor[rows]]
+        n_values = anchor.max() + 1
         expected = sizes / table.coverage
         for other in codes:
             pairs = other * n_values + anchor

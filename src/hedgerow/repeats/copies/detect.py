@@ -33,15 +33,17 @@ from hedgerow.repeats.copies.outcomes import (
 )
 
 _FALSE_DISCOVERY_RATE = 0.001
+"""The share of rows called copies that may be chance. It is low, since the estimates are rough."""
 _CLEAR = 3.0
-"""In standard errors."""
+"""The standard errors by which a class's repeats must exceed chance for it to count as copied."""
 _FAR_MORE = 1.5
+"""The expected repeats are multiplied by this before that test, since they are only estimates."""
 _SINGLES_WITHOUT_COPYING = 1 / 3
 """If more of a class's other rare rows than this occur once, only some rows were copied."""
 _MOST_GRADES = 10
 """A numeric target with no more values than this is judged as classes are."""
 _ROWS_TO_SHOW_A_PATTERN = 30
-"""A smaller table may well be written by hand, with round counts."""
+"""The fewest rows whose counts can show a common factor. Fewer may be round figures by hand."""
 
 
 @dataclass(frozen=True)
@@ -62,11 +64,12 @@ class Copies:
         return float(self.counts.sum() / self.n_originals.sum())
 
     def originals(self, weights: Floats) -> Ints:
-        """For each row of a table without counts, a number from 0 that its copies share.
+        """Number the rows of a table without counts, so that copies share their original's number.
 
         Among equal rows, those of the most similar ``weights`` are taken for copies.
         """
-        sizes, n_originals = np.bincount(self.distinct), self.n_originals.astype(np.int64)
+        sizes = np.bincount(self.distinct)
+        n_originals = self.n_originals.astype(np.int64)
         ranks = np.empty(len(self.distinct), np.int64)
         ranks[np.lexsort((weights, self.distinct))] = np.arange(len(ranks))
         ranks -= (np.cumsum(sizes) - sizes)[self.distinct]
@@ -82,7 +85,7 @@ def find_copies(
     sampling: Sampling,
     coverage: float = 1.0,
 ) -> Copies | None:
-    """The copies among encoded rows, or None if chance explains all that repeat.
+    """Find the copies among encoded rows. It returns None if chance explains all the repeats.
 
     The rows may be a sample of a table's distinct rows, that makes up ``coverage`` of it.
     """
@@ -96,12 +99,15 @@ def find_copies(
     by_hash = hashes[first_rows].argsort()
     firsts, totals = first_rows[by_hash], distinct_counts[by_hash]
 
-    cells, is_numeric, labels = values.take(firsts, axis=1), n_categories == 0, targets[firsts]
+    cells = values.take(firsts, axis=1)
+    is_numeric = n_categories == 0
+    labels = targets[firsts]
     classes = labels.astype(np.int64) if are_classes else groups_of_values(labels)
     has_numeric_target = not are_classes and bool(classes.max() >= _MOST_GRADES)
     if has_numeric_target:
         classes = np.zeros(len(firsts), np.int64)
-        cells, is_numeric = np.vstack([cells, labels]), np.append(is_numeric, True)
+        cells = np.vstack([cells, labels])
+        is_numeric = np.append(is_numeric, True)
     table = DistinctRows(cells, is_numeric, classes, totals, coverage, has_numeric_target)
     # The figures of a published frequency table are often rounded, as to the nearest 10.
     may_be_rounded = sampling.are_counts_given and is_frequency_table(cells, labels)
@@ -115,6 +121,7 @@ def find_copies(
 
 
 def _count_originals(table: DistinctRows, common_factor: int) -> Floats:
+    """Estimate how many independent observations each distinct row stands for."""
     counts = table.counts / common_factor
     if counts.max() <= 1:
         return counts
@@ -130,9 +137,12 @@ def _count_originals(table: DistinctRows, common_factor: int) -> Floats:
 
 
 def _originals_in_class(counts: Floats, expected: Floats, improbable: Flags) -> Floats:
-    """For a class that has copies. Its rarest rows show how often a row was copied."""
+    """Estimate each row's originals in a class with copies.
+
+    Its rarest rows show the copying rate.
+    """
     rate = max(1.0, _rarer_half(counts, expected).mean())
-    is_rare = improbable | (expected < rate - 1)  # among the originals, it expects under one twin
+    is_rare = improbable | (expected < rate - 1)  # among the originals, it expects under one repeat
     if not improbable.all():
         others = _rarer_half(counts[~improbable], expected[~improbable])
         if (others <= 1).mean() > _SINGLES_WITHOUT_COPYING:
@@ -141,10 +151,12 @@ def _originals_in_class(counts: Floats, expected: Floats, improbable: Flags) -> 
 
 
 def _rarer_half(counts: Floats, expected: Floats) -> Floats:
+    """The counts of the half of the rows that are least expected to repeat."""
     return counts[expected <= np.median(expected)]
 
 
 def _common_factor(counts: Floats) -> int:
+    """The number of times that the whole table seems to have been copied, or 1."""
     if len(counts) < _ROWS_TO_SHOW_A_PATTERN or counts.min() == 1:
         return 1
     if counts.max() > 2**53:
@@ -156,34 +168,39 @@ def _common_factor(counts: Floats) -> int:
 
 
 def _judge(table: DistinctRows) -> tuple[Floats, Flags, Flags]:
-    """Each row's expected twins, whether it has improbably more, and which classes do overall."""
-    counts, classes, in_any_class = table.counts, table.classes, chance.in_any_class(table)
+    """Each row's expected repeats, which rows have too many, and which classes are copied."""
+    counts = table.counts
+    classes = table.classes
+    in_any_class = chance.in_any_class(table)
     # Copies keep their label, so features that occur under two labels do repeat by chance.
-    twins = np.where(in_any_class > counts, 0, (counts - 1).clip(0))
+    repeats = np.where(in_any_class > counts, 0, (counts - 1).clip(0))
 
     def exceed(estimate: Floats, margin: float) -> Flags:
-        """For each class: do its rows have far more twins, by this many standard errors?"""
+        """Flag the classes that repeat more than estimated, by ``margin`` standard errors."""
         excess = counts / counts.max() * (in_any_class - 1 - _FAR_MORE * estimate)
         return np.bincount(classes, excess) > margin * np.sqrt(np.bincount(classes, excess**2))
 
     def outnumber(estimate: Floats) -> Flags:
-        return _improbable(twins[repeated], estimate, len(twins))
+        return _improbable(repeats[repeated], estimate, len(repeats))
 
-    (expected, alone), repeated = chance.twins_by_frequency(table), np.flatnonzero(twins)
-    exceeding, suspects = exceed(expected, _CLEAR), outnumber(expected[repeated])
+    expected, alone = chance.repeats_by_frequency(table)
+    repeated = np.flatnonzero(repeats)
+    exceeding = exceed(expected, _CLEAR)
+    suspects = outnumber(expected[repeated])
     if not alone[counts > 1].all():  # no other row can clear one with a value of its own
-        estimates = chance.twins_by_near_rows(table)
+        estimates = chance.repeats_by_near_rows(table)
         while (exceeding.any() or suspects.any()) and (near := next(estimates, None)) is not None:
             expected = np.maximum(expected, near)
             if exceeding.any():
                 exceeding &= exceed(near, 1)  # a noisy estimate, which need only agree
             suspects = outnumber(expected[repeated])
-        estimates, anchored = chance.twins_by_anchor(table, repeated), expected[repeated]
+        estimates = chance.repeats_by_anchor(table, repeated)
+        anchored = expected[repeated]
         alone = alone[repeated]
         while (suspects & ~alone).any() and (near := next(estimates, None)) is not None:
             anchored = np.maximum(anchored, np.where(alone, 0, near))
             suspects = outnumber(anchored)
-    improbable = np.zeros(len(twins), np.bool_)
+    improbable = np.zeros(len(repeats), np.bool_)
     improbable[repeated] = suspects
     lacking = np.zeros(len(exceeding), np.bool_)
     run(_find_lack_of_singles, counts, classes, np.zeros((len(lacking), 4)), lacking)
@@ -198,18 +215,18 @@ def _judge(table: DistinctRows) -> tuple[Floats, Flags, Flags]:
         disagreement = disagreement_in(table, in_any_class, expected)
         for label in np.flatnonzero(copied_classes):
             copied_classes[label] = not disagreement.shows_observations(classes == label)
-        are_crowded = _improbable(in_any_class - 1, expected, len(twins))
+        are_crowded = _improbable(in_any_class - 1, expected, len(repeats))
         if disagreement.shows_observations(are_crowded):
             improbable &= copied_classes[classes]
     return expected, improbable, copied_classes
 
 
-def _improbable(twins: Floats, expected: Floats, n_rows: int) -> Flags:
-    """Which repeated rows have too many twins among ``n_rows``, by Benjamini and Hochberg.
+def _improbable(repeats: Floats, expected: Floats, n_rows: int) -> Flags:
+    """Flag the rows that repeat too often for chance, by Benjamini-Hochberg over ``n_rows`` tests.
 
     The expectation is rough, so the tail is the geometric one and not the thinner Poisson.
     """
-    chances = (expected / (1 + expected)) ** twins
+    chances = (expected / (1 + expected)) ** repeats
     ranked = np.sort(chances)
     passed = ranked[ranked <= _FALSE_DISCOVERY_RATE * np.arange(1, len(ranked) + 1) / n_rows]
     return chances <= passed.max(initial=-1)
@@ -219,7 +236,7 @@ def _improbable(twins: Floats, expected: Floats, n_rows: int) -> Flags:
 def _find_lack_of_singles(
     counts: Floats, classes: Ints, frequencies: Floats, lacking: Flags
 ) -> None:
-    """The classes with more rows twice than any distribution allows, given those once and thrice.
+    """Flag the classes with too many rows that occur twice, for those that occur once and thrice.
 
     By chance each row's count is Poisson, with some mean ``m``. Summing ``(m - t)² m exp(-m)``
     over the rows shows that ``t² f1 - 4 t f2 + 6 f3`` is expected to be positive for every ``t``,

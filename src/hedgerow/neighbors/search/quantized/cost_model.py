@@ -20,6 +20,7 @@ N_PROBES = 24
 CHEAPLY_ROTATED = 32
 """Up to this many columns, principal components cost too little to weigh."""
 _MAX_EFFECTIVE_RANK = 50
+"""Above this effective rank, the variance is too spread out for a rotation to pay."""
 _BYTE_KINDS = {tiles.DOT: (tiles.BYTE_DOT, tiles.WRAPPED_DOT), tiles.SUM: (tiles.BYTE_SUM,)}
 """The 8-bit tiles that can stand in for a 16-bit one, the quickest first."""
 _WRAPPING_SHARE, _WRAPPING_MARGIN = 0.002, 1.07
@@ -28,9 +29,12 @@ _DROPPED_SHARE = 0.02
 """The minor axes that 8-bit tiles leave out may hold this share of the squared radius."""
 _EDGES = np.linspace(0.5, 1, 6)
 _BYTE_AXES = range(48, 2_000)
-"""Where 8-bit tiles can win. With fewer axes skipping blocks gains more, and with more axes too
-many points lie near the radius."""
+"""The numbers of axes at which 8-bit tiles can win.
+
+With fewer, skipping blocks gains more. With more, too many points lie near the radius.
+"""
 _N_NEAREST = 10
+"""The neighbours of each probe from which the intrinsic dimension is estimated."""
 
 
 def median(values: Floats) -> float:
@@ -72,7 +76,7 @@ def tile_cycles(n_axes: int) -> float:
 
 def panel_cycles(kind: int, n_axes: int) -> float:
     """The cycles of a kind of tile for one query and one panel."""
-    factor = 0.5 if kind in tiles.EIGHT_BIT else 16 if kind == tiles.POWER else 1
+    factor = 0.5 if kind in tiles.EIGHT_BIT else {tiles.POWER: 16}.get(kind, 1)
     return 12 + tiles.PANEL_POINTS * tile_cycles(n_axes) * factor
 
 
@@ -84,7 +88,7 @@ def _recheck_cycles(n_axes: int) -> float:
 def cheapest_axes(
     sample: Floats, components: Floats, neighbor_share: float
 ) -> tuple[int, int, float]:
-    """How many principal components the tiles and the codes should use, and the cycles per pair.
+    """The best numbers of principal components for tiles and for codes, and the cycles per pair.
 
     ``neighbor_share`` is k over the number of points. While its radius is still shrinking, a search
     admits a few times that share.

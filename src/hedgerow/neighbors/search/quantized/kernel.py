@@ -9,7 +9,7 @@ A query's *radius* is the distance of its k-th nearest point so far. For each ba
         3. if the tiles saw only the leading axes, drop the points that the whole codes rule out
         4. once a query has enough pending, push them on its heap with their exact distances
 
-Why the answer is exact: but for rounding, the quantiser never lengthens a distance, and ``slack``
+Why the result is exact: but for rounding, the quantiser never lengthens a distance, and ``slack``
 bounds what rounding can add. So for every pair::
 
     distance between codes <= true distance / step + slack
@@ -55,12 +55,13 @@ from hedgerow.neighbors.search.simd.tiles import PANEL_POINTS, TILE_QUERIES, Til
 from hedgerow.neighbors.search.sorting import SortSpace
 
 _BOX_CYCLES = 16
+"""The rough cost of testing one query against one bounding box."""
 _WORK_PER_CALL = 200_000_000
 """The kernel returns after roughly this many cycles, so that Ctrl-C is heard."""
 
 
 class Slack(NamedTuple):
-    """What bounds the steps that rounding adds to a distance. See ``_slack``."""
+    """Bounds on the steps that rounding to codes can add to a distance. See ``_slack``."""
 
     point_error: float
     """The largest Euclidean rounding error of any point."""
@@ -75,11 +76,11 @@ class Slack(NamedTuple):
 class ScanIndex(NamedTuple):
     points: Points
     codes: Codes
-    """For filter 3. Empty if the panels hold the whole codes."""
+    """The points' whole codes, for filter 3. Empty if the panels already hold them."""
     order: Ints
     """The points' indices, panel by panel."""
     packed: PackedPoints
-    """Its boxes are those of all the tree's nodes."""
+    """The panels, with the bounding boxes of all the tree's nodes."""
     height: int
     panel_cycles: float
     """The rough cost of the tiles for one query and one panel."""
@@ -130,8 +131,12 @@ def scan_batch(
     There is first a step to start each query, and then one for each leaf of the tree. The i-th leaf
     is ``middle ^ i``, which walks the tree depth first, with the middle query's side first.
     """
-    size, n_leaves, step, work = len(batch.ids), 1 << index.height, first_step, 0
-    middle, panel_work = batch.own_panels[size // 2], int(index.panel_cycles)
+    size = len(batch.ids)
+    n_leaves = 1 << index.height
+    step = first_step
+    work = 0
+    middle = batch.own_panels[size // 2]
+    panel_work = int(index.panel_cycles)
     n_spared = batch.patience // 2
     while step < size + n_leaves:
         if work > _WORK_PER_CALL:
@@ -178,8 +183,10 @@ def _start_query(
 @helper
 def _set_limits(index: ScanIndex, p: float, batch: QueryBatch, query: int, radius: float) -> None:
     """Convert a query's radius to the largest value that passes each of the three filters."""
-    steps, slack = min(radius * index.steps_per_unit * (1 + 1e-9), 1e12), index.slack
-    error, kind = (slack.point_error + batch.errors[query]) * slack.gain, index.layout.kind
+    steps = min(radius * index.steps_per_unit * (1 + 1e-9), 1e12)
+    slack = index.slack
+    error = (slack.point_error + batch.errors[query]) * slack.gain
+    kind = index.layout.kind
     reach = steps + _slack(slack.on_boxes, error)
     batch.box_limits[query] = (reach * reach if 1 < p <= 2 else reach) * (1 + 1e-5)
     reach = steps + _slack(slack.on_tiles, error)
@@ -210,15 +217,17 @@ def _slack(one_step_each: float, error: float) -> float:
 
 @inline
 def _filter_by_box(index: ScanIndex, p: float, batch: QueryBatch, panel: int, height: int) -> int:
-    """Filter 1, at a panel's ancestor: select among its parent's queries, and return the number.
+    """Select the queries whose radius meets a node's box (filter 1), and return their number.
 
-    The panels around a query have been scanned already. Where boxes have not been repaying their
-    tests, it tests only now and then.
+    The node is the panel's ancestor at ``height``. A query is dropped at the panels around it,
+    which were scanned first. Where the tests have not paid, boxes are tested only now and then.
     """
-    node, n_queries = ((1 << index.height) + panel) >> height, batch.n_selected[height + 1]
+    node = ((1 << index.height) + panel) >> height
+    n_queries = batch.n_selected[height + 1]
     low, high = index.packed.lows[node], index.packed.highs[node]
     queries, selected = batch.selected[height + 1], batch.selected[height]
-    savings, cycles_below = batch.box_savings[height], index.panel_cycles * (1 << height)
+    savings = batch.box_savings[height]
+    cycles_below = index.panel_cycles * (1 << height)
     n_selected = 0
     if savings >= 0 or low[0] > high[0]:  # no query may reach an empty node
         for i in range(n_queries):
@@ -230,7 +239,8 @@ def _filter_by_box(index: ScanIndex, p: float, batch: QueryBatch, panel: int, he
     else:
         for i in range(n_queries):
             selected[i] = queries[i]
-        n_selected, savings = n_queries, savings + n_queries * cycles_below / 32
+        n_selected = n_queries
+        savings = savings + n_queries * cycles_below / 32
     batch.box_savings[height] = min(savings, 16 * _BOX_CYCLES * len(batch.ids))
     if height == batch.own_height:
         n_queries, n_selected = n_selected, 0
@@ -244,11 +254,13 @@ def _filter_by_box(index: ScanIndex, p: float, batch: QueryBatch, panel: int, he
 
 @helper
 def _filter_by_tiles(index: ScanIndex, p: float, batch: QueryBatch, panel: int) -> int:
-    """Filter 2: add the points of a panel that pass the tiles to the selected queries' pending.
+    """Add a panel's points that pass the tiles (filter 2) to each selected query's pending list.
 
     It moves the queries that are then due to be settled to the front, and returns their number.
     """
-    selected, n_selected, pending = batch.selected[0], batch.n_selected[0], batch.pending
+    selected = batch.selected[0]
+    n_selected = batch.n_selected[0]
+    pending = batch.pending
     for i in range(n_selected, n_selected + TILE_QUERIES):  # pad the last tile
         selected[i] = selected[n_selected - 1]
     packed, terms = index.packed.panels[panel], index.packed.terms[panel]
@@ -259,14 +271,13 @@ def _filter_by_tiles(index: ScanIndex, p: float, batch: QueryBatch, panel: int) 
         if not _run_tile(index.layout.kind, packed, terms, batch.operands, tile, p):
             continue
         for i in range(len(tile)):
-            query, mask = np.uint64(tile[i]), batch.operands.masks[i] & not_padding
+            query = np.uint64(tile[i])
+            mask = batch.operands.masks[i] & not_padding
             count = np.uint64(pending.counts[query])
             while mask:
                 lane = tiles.trailing_zeros(mask)
-                position, score = (
-                    panel * PANEL_POINTS + lane,
-                    batch.operands.scores[i, np.uint64(lane)],
-                )
+                position = panel * PANEL_POINTS + lane
+                score = batch.operands.scores[i, np.uint64(lane)]
                 if len(index.codes):  # filter 3
                     score = _code_distance(index.codes[index.order[position]], batch.codes[query])
                 pending.positions[query, count], pending.scores[query, count] = position, score
@@ -324,12 +335,15 @@ def _settle(
     query: int,
     n_spared: int,
 ) -> int:
-    """Step 4: verify a query's pending points, the k best first and then the others.
+    """Push a query's pending points with their exact distances (step 4), the k best scores first.
 
     It stops when at most ``n_spared`` are left within the limit. Returns the rough cycles spent.
     """
-    pending, query_id, n_verified = batch.pending, batch.ids[query], 0
-    values, k = queries[query_id], lists.starts[query_id + 1] - lists.starts[query_id]
+    pending = batch.pending
+    query_id = batch.ids[query]
+    n_verified = 0
+    values = queries[query_id]
+    k = lists.starts[query_id + 1] - lists.starts[query_id]
     ahead = min(16, 1 + 400 // len(values))  # how many rows to prefetch
     while pending.counts[query] > n_spared:
         limit, count = batch.score_limits[query], pending.counts[query]

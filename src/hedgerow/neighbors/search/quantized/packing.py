@@ -32,7 +32,7 @@ Float32s = NDArray[np.float32]
 
 
 class Layout(NamedTuple):
-    """How one kind of tile wants its operands."""
+    """The memory layout of the operands of one kind of tile."""
 
     kind: int
     n_axes: int
@@ -56,17 +56,18 @@ class PackedPoints(NamedTuple):
 
 
 def layout_for(quantizer: Quantizer) -> Layout:
-    """The layout of the quantiser's tile."""
     kind, n_axes = quantizer.tile_kind, quantizer.n_tile_axes
-    in_bytes, codes_per_word = kind in tiles.EIGHT_BIT, tiles.codes_per_word(kind)
+    in_bytes = kind in tiles.EIGHT_BIT
+    codes_per_word = tiles.codes_per_word(kind)
     n_groups = -(-n_axes // (codes_per_word * (1 + in_bytes)))
     offset = quantizer.max_code if in_bytes or kind == tiles.SUM else 0
     return Layout(kind, n_axes, n_groups, codes_per_word == 2, offset)
 
 
 def pack_points(layout: Layout, codes: Codes, order: Ints, pool: ThreadPool) -> PackedPoints:
-    """The points in ``order`` as panels."""
-    n_panels, width = -(-len(order) // PANEL_POINTS), layout.n_groups * (1 + layout.fills_word)
+    """Pack the points' codes into panels, in ``order``, with each panel's terms and box."""
+    n_panels = -(-len(order) // PANEL_POINTS)
+    width = layout.n_groups * (1 + layout.fills_word)
     packed = PackedPoints(
         aligned_zeros((n_panels, width * PANEL_POINTS), np.int16),
         aligned_zeros((n_panels, PANEL_POINTS), np.int32),
@@ -110,7 +111,8 @@ def _fill_panels(
 @inline
 def prefetch_row(rows: NDArray[Any], row: int) -> None:
     """Prefetch a row's first cache lines. The CPU's own prefetcher follows on from there."""
-    per_line, width = 64 >> tiles.trailing_zeros(rows.itemsize), rows.shape[1]
+    per_line = 64 >> tiles.trailing_zeros(rows.itemsize)
+    width = rows.shape[1]
     column, last = 0, min(width - 1, 48 * per_line)
     while column < last:  # a ``range`` would divide by its step
         prefetch(rows, row * width + column)

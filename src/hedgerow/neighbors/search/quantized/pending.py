@@ -29,23 +29,22 @@ class PendingPoints(NamedTuple):
 
 def allocate_pending(n_queries: int, room: int) -> PendingPoints:
     """Empty lists, each with room for so many points."""
-    scores, positions = (
-        np.empty((n_queries, room), np.int32),
-        np.empty((n_queries, room), np.uint32),
-    )
+    scores = np.empty((n_queries, room), np.int32)
+    positions = np.empty((n_queries, room), np.uint32)
     chosen, distances = np.empty(room, np.int64), np.empty(room)
     return PendingPoints(np.zeros(n_queries, np.int64), scores, positions, chosen, distances)
 
 
 @inline
 def score_at_rank(scores: Int32s, rank: int) -> int:
-    """A score that ``rank`` of the scores, or a few more, do not exceed.
+    """Find a threshold that at least ``rank`` of the scores, and few more, do not exceed.
 
     It bisects the range of the scores, because counting vectorises.
     """
     lowest = highest = scores[0]
     for i in range(len(scores)):
-        lowest, highest = min(lowest, scores[i]), max(highest, scores[i])
+        lowest = min(lowest, scores[i])
+        highest = max(highest, scores[i])
     low, high = np.int64(lowest), np.int64(highest)
     while low < high:
         middle, count = np.int32(low + (high - low) // 3), np.int32(0)
@@ -60,7 +59,9 @@ def score_at_rank(scores: Int32s, rank: int) -> int:
 @inline
 def choose(pending: PendingPoints, query: int, limit: int) -> int:
     """Move the positions that score within ``limit`` to ``chosen``, and return their number."""
-    scores, positions, n_chosen = pending.scores[query], pending.positions[query], np.uint64(0)
+    scores = pending.scores[query]
+    positions = pending.positions[query]
+    n_chosen = np.uint64(0)
     for i in range(pending.counts[query]):
         is_chosen = scores[i] <= limit
         pending.chosen[n_chosen], scores[i] = positions[i], _TAKEN if is_chosen else scores[i]
@@ -71,7 +72,9 @@ def choose(pending: PendingPoints, query: int, limit: int) -> int:
 @inline
 def drop_beyond(pending: PendingPoints, query: int, limit: int) -> None:
     """Keep only the points that score within ``limit`` and have not been chosen."""
-    scores, positions, n_left = pending.scores[query], pending.positions[query], np.uint64(0)
+    scores = pending.scores[query]
+    positions = pending.positions[query]
+    n_left = np.uint64(0)
     for i in range(pending.counts[query]):
         score = scores[i]
         scores[n_left], positions[n_left] = score, positions[i]

@@ -31,20 +31,23 @@ from hedgerow.neighbors.search.simd.rotation import STRIP_WIDTH, pack_strips, ro
 Codes = NDArray[np.int16]
 
 _MIN_SAMPLE, _MAX_SAMPLE = 128, 1024
+"""The bounds on the rows that a quantiser is trained on. A rough choice costs only speed."""
 _MAX_CATEGORY_AXES = 12
+"""Further categories of a column share these axes, which keeps the codes short."""
 _MAX_COMPONENTS = 128
 _STEPS_APART = 64
 """Near neighbours should differ by about this many steps on each axis."""
 _MAX_STEPS = 2.0**30
 """Coordinates are capped at this many steps, which keeps the rotation's rounding negligible."""
 _SMALL_MAX_CODE = 1_000
+"""Codes with a smaller range are coarse enough for the cost model to choose their step."""
 _MAX_POWER_TILE_P = 50
 """Above this p, the largest difference on any axis is a close enough lower bound."""
 _CHUNK_ROWS = 16
 
 
 class Embedding(NamedTuple):
-    """Stage 1: from a row's columns to real-valued axes."""
+    """The map from a row's columns to real-valued axes (stage 1)."""
 
     centres: Floats
     scales: Floats
@@ -77,7 +80,7 @@ class Quantizer(NamedTuple):
         return -(-self.n_axes // GROUP_AXES) * GROUP_AXES
 
     def scratch(self) -> tuple[Floats, Floats]:
-        """The arrays that ``quantize_rows`` needs for a chunk of rows, on one thread."""
+        """Allocate the arrays that ``quantize_rows`` needs for a chunk of rows, on one thread."""
         n_embedded = self.embedding.first_axes[-1]
         return np.zeros((_CHUNK_ROWS, n_embedded)), np.zeros((_CHUNK_ROWS, self.width))
 
@@ -86,7 +89,7 @@ def train_quantizer(points: Points, metric: Metric, k: int, may_rotate: bool = T
     """The quantiser that should find ``k`` neighbours soonest, judged on a sample of the points."""
     p, (n_points, n_columns) = metric.p, points.shape
     other_kind = tiles.MAX if p > _MAX_POWER_TILE_P else tiles.POWER
-    kind = tiles.DOT if p == 2 else tiles.SUM if p == 1 else other_kind
+    kind = {2.0: tiles.DOT, 1.0: tiles.SUM}.get(p, other_kind)
     rows = np.random.default_rng(0).choice(n_points, min(n_points, _MAX_SAMPLE), replace=False)
     few = points[rows[: max(_MIN_SAMPLE, min(n_points // 16, 2**16 // n_columns))]]
     embedding = _fit_embedding(points, few, metric)
@@ -97,7 +100,8 @@ def train_quantizer(points: Points, metric: Metric, k: int, may_rotate: bool = T
 
     # Choose the tile and the axes.
     n_axes = n_tile_axes = sample.shape[1]
-    rotation, variances = np.empty((0, 0, STRIP_WIDTH)), sample.var(axis=0)
+    rotation = np.empty((0, 0, STRIP_WIDTH))
+    variances = sample.var(axis=0)
     squared = cost_model.squared_distances(sample)
     cost = cost_model.tile_cycles(n_axes)
     if rotates:
@@ -127,9 +131,9 @@ def train_quantizer(points: Points, metric: Metric, k: int, may_rotate: bool = T
 
 
 def _embedded_sample(embedding: Embedding, rows: Points) -> tuple[Floats, float]:
-    """The rows at about unit size and with outliers shrunk, so that they can be squared.
+    """Embed rows at about unit size, and return them with that unit.
 
-    It also returns the unit.
+    Outliers are shrunk, so that the coordinates can be squared.
     """
     sample = np.empty((len(rows), embedding.first_axes[-1]))
     run(_embed, embedding, rows, sample)
@@ -166,13 +170,17 @@ def _nearest_distances(sample: Floats, squared: Floats, p: float) -> Floats:
     if p == 2:
         return np.sqrt(np.where(squared > 1e-12, squared, squared.max()).min(axis=1))
     subsample = sample[: max(64, 2**16 // sample.shape[1])]
-    probes, norm = subsample[: cost_model.N_PROBES], p if p < 8 else np.inf
+    probes = subsample[: cost_model.N_PROBES]
+    norm = p if p < 8 else np.inf
     distances = np.array([np.linalg.norm(subsample - row, norm, axis=1) for row in probes])
     return np.where(distances > 0, distances, distances.max()).min(axis=1)
 
 
 def _principal_components(sample: Floats) -> Floats:
-    """Orthonormal columns in order of decreasing variance. Many axes take a randomised PCA."""
+    """The sample's principal components as columns, largest first.
+
+    Many axes take a randomised PCA.
+    """
     centred = sample - sample.mean(axis=0)
     if sample.shape[1] <= 2 * _MAX_COMPONENTS:
         return np.linalg.eigh(centred.T @ centred)[1][:, ::-1]

@@ -61,14 +61,15 @@ class QuantizedScan:
     def __init__(
         self, points: Points, metric: Metric, pool: ThreadPool, k: int = 10, may_rotate: bool = True
     ) -> None:
-        """The quantiser is tuned for ``k`` neighbours, but serves any number."""
+        """Index the points. The quantiser is tuned for ``k`` neighbours, but serves any number."""
         jit.expect(math.inf)  # the tiles cannot run as plain Python
         self._metric = metric
         with blas_on_one_thread():
             self._quantizer = quantizer = train_quantizer(points, metric, k, may_rotate)
         codes, errors = quantize(quantizer, points, pool)
         n_axes, n_tile_axes = quantizer.n_axes, quantizer.n_tile_axes
-        n_box_axes, layout = min(n_axes, GROUP_AXES), layout_for(quantizer)
+        n_box_axes = min(n_axes, GROUP_AXES)
+        layout = layout_for(quantizer)
         leading = np.ascontiguousarray(codes[:, :GROUP_AXES])
         self._tree = tree = build_split_tree(leading, np.ones(n_box_axes), PANEL_POINTS, pool)
         packed = pack_points(layout, codes, tree.order, pool)
@@ -120,7 +121,7 @@ class QuantizedScan:
         return TILE_QUERIES * math.ceil(n_queries / (TILE_QUERIES * n_batches))
 
     def prepare(self, query: Floats, radius: Floats, lists: NeighborLists) -> Callable[[], None]:
-        """The search of one query, which can be repeated whenever its array has been refilled."""
+        """Return a function that searches for the one row that ``query`` holds at each call."""
         code, error = quantize(self._quantizer, query, ThreadPool())
         batch = self._batch(
             np.zeros(1, np.int64), np.zeros(1, np.int64), code, error, len(lists.points)
@@ -141,8 +142,13 @@ class QuantizedScan:
         return search
 
     def _batch(self, ids: Ints, panels: Ints, codes: Codes, errors: Floats, k: int) -> QueryBatch:
-        """A batch whose longest list holds ``k`` neighbours. For a radius query ``k`` is 0."""
-        size, height, layout = len(ids), self._tree.height, self._index.layout
+        """Allocate a batch of queries for up to ``k`` neighbours each.
+
+        For a radius query ``k`` is 0.
+        """
+        size = len(ids)
+        height = self._tree.height
+        layout = self._index.layout
         own_height = min(height, max(1, (2 * k // PANEL_POINTS).bit_length()))
         patience = 1 if layout.kind == tiles.POWER else min(4 * k + 12, 2 * k + 64)
         room = min(max(patience, PANEL_POINTS << own_height) + PANEL_POINTS, len(self._tree.order))

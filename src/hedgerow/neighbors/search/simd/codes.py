@@ -62,14 +62,15 @@ def distance_to_box(_context: Any, point: Any, low: Any, high: Any, _p: Any) -> 
             v.load(array.data, I64(0), v.type_of(F32))
             for array in _arrays(context, build, signature, arguments, 3)
         )
-        gaps = v.min_or_max(">", build.fsub(lows, values), build.fsub(values, highs))
-        gaps, result = v.min_or_max(">", gaps, v.constant(F32, 0)), cgutils.alloca_once(build, F32)
+        outside = v.min_or_max(">", build.fsub(lows, values), build.fsub(values, highs))
+        outside = v.min_or_max(">", outside, v.constant(F32, 0))
+        result = cgutils.alloca_once(build, F32)
         with build.if_else(build.fcmp_ordered(">", p, F64(2))) as (largest, summed):
             with largest:
-                build.store(v.reduce(gaps, lambda a, b: v.min_or_max(">", a, b)), result)
+                build.store(v.reduce(outside, lambda a, b: v.min_or_max(">", a, b)), result)
             with summed:
                 is_manhattan = build.fcmp_ordered("==", p, F64(1))
-                terms = build.select(is_manhattan, gaps, build.fmul(gaps, gaps))
+                terms = build.select(is_manhattan, outside, build.fmul(outside, outside))
                 build.store(v.reduce(terms, build.fadd), result)
         return build.load(result)
 

@@ -4,7 +4,7 @@ BLAS would bring its own threads, so this is a small GEMM of the usual design. T
 into *strips* of 16 columns, and a micro-kernel multiplies 4 rows by one strip in registers.
 
 It may fuse multiplying and adding, so its last bits depend on the CPU. They only feed the scan's
-filters, and never reach an answer.
+filters, and never reach a result.
 """
 
 from typing import Any

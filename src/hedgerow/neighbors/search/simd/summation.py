@@ -42,7 +42,7 @@ def sum_in_lanes(
 def _sum_in_lanes(
     _context: Any, point: Any, query: Any, factors: Any, _n_columns: Any, _squared: Any
 ) -> Any:
-    """The sum of ``sum_in_lanes``, in vector instructions."""
+    """Compute ``sum_in_lanes`` in vector instructions."""
 
     def codegen(context: Any, build: ir.IRBuilder, signature: Any, arguments: Any) -> Any:
         v = VectorBuilder(build, LANES)
@@ -56,7 +56,9 @@ def _sum_in_lanes(
             convert = build.uitofp if array.dtype == types.uint8 else build.fpext
             return convert(vector, doubles)
 
-        total, n_columns, squared = v.accumulator(F64), arguments[3], arguments[4]
+        total = v.accumulator(F64)
+        n_columns = arguments[3]
+        squared = arguments[4]
         is_plain = build.icmp_signed(
             "==", context.make_array(signature.args[2])(context, build, arguments[2]).nitems, I64(0)
         )

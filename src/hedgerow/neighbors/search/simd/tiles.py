@@ -59,7 +59,7 @@ SUM_RUN = 32
 
 
 class TileOperands(NamedTuple):
-    """What the tiles read of each query of a batch, and where they write their results."""
+    """The tiles' inputs for each query of a batch, and the arrays for their results."""
 
     words: NDArray[np.int32]
     terms: NDArray[np.int64]
@@ -73,7 +73,8 @@ class TileOperands(NamedTuple):
 
 def _dot(v: VectorBuilder, total: Value, points: Value, word: Value, _scale: Any) -> Value:
     """``total`` plus each point's dot product with the query, over two 16-bit axes."""
-    query, wide = v.build.bitcast(v.broadcast(word), points.type), v.type_of(I32, 2)
+    query = v.build.bitcast(v.broadcast(word), points.type)
+    wide = v.type_of(I32, 2)
     products = v.build.mul(v.build.sext(points, wide), v.build.sext(query, wide))
     even, odd = (v.shuffle(products, range(first, 2 * v.lanes, 2)) for first in (0, 1))
     return v.build.add(total, v.build.add(even, odd))
@@ -81,8 +82,10 @@ def _dot(v: VectorBuilder, total: Value, points: Value, word: Value, _scale: Any
 
 def _byte_dot(v: VectorBuilder, total: Value, points: Value, word: Value, _scale: Any) -> Value:
     """``total`` plus the dot product of four unsigned bytes of a point and four signed ones."""
-    bits, words = vectors.register_bits(), v.build.bitcast(points, v.type_of(I32))
-    query, name = v.broadcast(word, bits // 32), f"x86.avx512.vpdpbusd.{bits}"
+    bits = vectors.register_bits()
+    words = v.build.bitcast(points, v.type_of(I32))
+    query = v.broadcast(word, bits // 32)
+    name = f"x86.avx512.vpdpbusd.{bits}"
     pairs = zip(v.registers(total, bits // 32), v.registers(words, bits // 32), strict=True)
     return v.concatenate([v.call(name, query.type, *pair, query) for pair in pairs])
 
@@ -161,7 +164,7 @@ def is_available(kind: int) -> bool:
 
 
 def codes_per_word(kind: int) -> int:
-    """How many int16 of each point go with one word of a query."""
+    """The number of int16 of each point that go with one word of a query."""
     return _SPECS[kind].codes_per_word
 
 
@@ -198,7 +201,9 @@ def _totals(
     v: VectorBuilder, kind: int, panel: Value, queries: list[_Query], n_words: Value, p: Value
 ) -> list[Value]:
     """Each query's accumulator for ``v.lanes`` points, after all the words."""
-    build, spec, words = v.build, _SPECS[kind], [query.words for query in queries]
+    build = v.build
+    spec = _SPECS[kind]
+    words = [query.words for query in queries]
     scales: list[Any] = [None] * len(queries)
     if kind == POWER:  # here a limit holds the bits of the float that is added to each logarithm
         scales = [(v.broadcast(p), v.broadcast(build.bitcast(q.limit, F32))) for q in queries]
@@ -237,7 +242,7 @@ def _scores(
 
 
 def _make_tile(kind: int, n_queries: int = TILE_QUERIES) -> Any:
-    """The intrinsic ``tile(panel, terms, operands, selected, p)`` of one kind.
+    """Make the intrinsic ``tile(panel, terms, operands, selected, p)`` of one kind.
 
     For the queries ``selected[:n_queries]``, it sets the operands' ``scores`` and ``masks``, and
     returns the masks' union. ``terms`` holds the term of each point's score that is its alone.
@@ -253,7 +258,8 @@ def _make_tile(kind: int, n_queries: int = TILE_QUERIES) -> Any:
             context.make_array(array)(context, build, build.extract_value(arguments[2], i))
             for i, array in enumerate(signature.args[2])
         )
-        n_words, p = build.extract_value(words.shape, 1), build.fptrunc(arguments[4], F32)
+        n_words = build.extract_value(words.shape, 1)
+        p = build.fptrunc(arguments[4], F32)
         queries = [
             _Query(
                 build.gep(words.data, [build.mul(query, n_words)]),
