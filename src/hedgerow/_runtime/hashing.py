@@ -1,4 +1,8 @@
-"""Hashes of rows: of their bytes, or of the values that they hold."""
+"""Hashing rows, by their values or by their bytes, and grouping rows with equal hashes.
+
+No hash here may change. Model files keep those of ``hash_terms`` and ``hash_labelled``, and those
+of ``hash_rows`` order the inner folds.
+"""
 
 from collections.abc import Iterable
 from functools import lru_cache
@@ -18,17 +22,23 @@ _MAGNITUDE = np.uint64(2**63 - 1)
 
 @inline
 def scrambled(words: Any) -> Any:
-    """A one-to-one mixing of a hash or of an array of them. Each bit depends on all others."""
+    """Mix the bits of a hash or an array of hashes, one to one, so each depends on all others."""
     for _ in range(2):
         words = (words ^ words >> _HALF) * _MIX
     return words ^ words >> _HALF
 
 
-def hash_terms(values: Floats, features: Iterable[int], ignored_bits: int = 0) -> Hashes:
-    """For each row, the sum of some features' terms. The sums of disjoint sets add up.
+@inline
+def canonical(values: Any) -> Any:
+    """A float or an array with -0 as 0 and NaN as infinity, so that equal cells have equal bits."""
+    return np.fmin(values + 0.0, np.inf)
 
-    All zeros are alike, and so are all missing values. ``ignored_bits`` of each value are rounded
-    away. Model files keep these hashes, so they must never change.
+
+def hash_terms(values: Floats, features: Iterable[int], ignored_bits: int = 0) -> Hashes:
+    """A hash of each row's values in some features. The hashes of disjoint sets of features add up.
+
+    All zeros hash alike, and so do all missing values. The last ``ignored_bits`` of each value are
+    rounded away.
     """
     return _hashed(values, np.empty(0), features, ignored_bits)
 
@@ -42,12 +52,13 @@ def hash_labelled(
 
 @lru_cache(16)
 def _keys(n_features: int) -> Hashes:
-    """The multiplier of the target, and then that of each feature."""
+    """The odd multipliers of the hash: the target's, and then each feature's."""
     return scrambled(np.arange(1, n_features + 2, dtype=np.uint64)) | np.uint64(1)
 
 
 def _hashed(values: Floats, targets: Floats, features: Iterable[int], ignored_bits: int) -> Hashes:
-    sums, indices = np.zeros(values.shape[1], np.uint64), np.fromiter(features, np.int64)
+    sums = np.zeros(values.shape[1], np.uint64)
+    indices = np.fromiter(features, np.int64)
     words, labels = (writable(each, float).view(np.uint64) for each in (values, targets))
     expect((len(indices) + 1) * len(sums) // 4)
     run(_sum_terms, words, labels, indices, _keys(len(values)), np.uint64(ignored_bits), sums)
@@ -56,7 +67,7 @@ def _hashed(values: Floats, targets: Floats, features: Iterable[int], ignored_bi
 
 @kernel
 def _sum_terms(
-    words: Hashes, targets: Hashes, features: Ints, keys: Hashes, ignored: Any, sums: Hashes
+    words: Hashes, targets: Hashes, features: Ints, keys: Hashes, ignored: np.uint64, sums: Hashes
 ) -> None:
     """Sum each row's terms. If there are targets, add their terms too, and scramble the sums."""
     for feature in features:
@@ -67,11 +78,13 @@ def _sum_terms(
 
 
 @helper
-def _add_terms(cells: Hashes, key: Any, ignored: Any, sums: Hashes) -> None:
+def _add_terms(cells: Hashes, key: np.uint64, ignored: np.uint64, sums: Hashes) -> None:
+    """Add one column's term to each row's sum: the cell's rounded bits, mixed, times ``key``."""
     half_unit = np.uint64(1) << ignored >> np.uint64(1)
     for row in range(len(cells)):
         magnitude = cells[row] & _MAGNITUDE
-        word = _NAN_BITS if magnitude > _INFINITY else cells[row] if magnitude else magnitude
+        word = cells[row] if magnitude else magnitude
+        word = _NAN_BITS if magnitude > _INFINITY else word
         word = word + half_unit >> ignored
         sums[row] += (word ^ word >> _HALF) * key
 
@@ -84,14 +97,36 @@ def groups_of(keys: Hashes) -> Ints:
     return groups
 
 
+def groups_of_values(values: Floats) -> Ints:
+    """Number equal values alike, as ``groups_of`` does. All missing values are one group."""
+    return groups_of(canonical(values).view(np.uint64))
+
+
+def first_rows_of(groups: Ints) -> Ints:
+    """The position of each group's first row, for groups numbered as ``groups_of`` numbers them."""
+    highest = np.maximum.accumulate(groups)
+    is_first = np.ones(len(groups), np.bool_)
+    is_first[1:] = highest[1:] != highest[:-1]
+    return np.flatnonzero(is_first)
+
+
+def are_distinct(keys: Hashes) -> bool:
+    """Whether no two keys are equal."""
+    ordered = np.sort(keys)
+    return not np.count_nonzero(ordered[1:] == ordered[:-1])
+
+
 def new_slots(n_keys: int) -> Indices:
-    """The hash table that ``number_groups`` needs."""
+    """Allocate the hash table that ``number_groups`` needs for this many keys."""
     return np.empty(1 << (3 * n_keys).bit_length(), np.uint32)
 
 
 @kernel
 def number_groups(keys: Hashes, slots: Indices, groups: Ints) -> int:
-    """Fill ``groups``, and return their number. A slot holds 1 plus a group's first row."""
+    """Write each key's group number to ``groups``, and return the number of groups.
+
+    ``slots`` is a hash table with linear probing. A slot holds 1 plus a group's first row, or 0.
+    """
     n_groups = 0
     for i in range(len(slots)):
         slots[i] = 0
@@ -107,11 +142,13 @@ def number_groups(keys: Hashes, slots: Indices, groups: Ints) -> int:
 
 
 def words_of(rows: NDArray[Any]) -> NDArray[Any]:
+    """View the rows' bytes as 32-bit words, or as single bytes if their width forbids that."""
     width = rows.shape[1] * rows.itemsize
     return rows.view(np.uint32 if width % 4 == 0 else np.uint8)
 
 
 def hash_rows(rows: NDArray[Any], pool: ThreadPool) -> Hashes:
+    """A hash of each row's bytes. ``rows`` has the shape (row, column)."""
     words, hashes = words_of(rows), np.empty(len(rows), np.uint64)
     keys = np.random.default_rng(0).integers(0, 2**64, words.shape[1], np.uint64) | np.uint64(1)
     parts = slices(len(rows), 1 + 2**21 // (len(keys) + 1))

@@ -6,14 +6,11 @@ from functools import cache
 import numpy as np
 from numpy.typing import NDArray
 
-from hedgerow._runtime.arrays import writable
 from hedgerow._runtime.hashing import scrambled
-from hedgerow._runtime.jit import Floats, Ints, is_plain, kernel, run
 
 _SAMPLE_ROWS = 2_000  # The check runs on every fit, so it reads only a sample.
 _FEWEST_ROWS = 30  # With fewer rows, a column may sort the target by chance.
 _MAX_CHANGE_RATIO = 0.04  # It is strict, so that a merely strong predictor is not flagged.
-_SLOTS = 64
 _GOLDEN_SECTION = 0.6180339887  # Strides of this share of a table spread evenly over it.
 
 
@@ -57,12 +54,6 @@ def leaking_features(
             return []
     suspects = np.arange(len(values))
     most = _MAX_CHANGE_RATIO * chance * len(sample) + unavoidable
-    if n_classes and not is_plain():
-        changes = np.zeros(len(values), np.int64)
-        latest = np.empty((_SLOTS, 2))
-        job = writable(values, float), rows[: len(rows) // 3], sample, float(most)
-        run(_count_changes_in_ties, *job, latest, changes)
-        suspects = suspects[changes < most]
     # More rows never have fewer changes of class, so small samples rule most columns out cheaply.
     sizes = (len(sample) // 10, len(sample) // 3, len(sample)) if n_classes else (len(sample),)
     for n_rows in sizes:
@@ -75,23 +66,3 @@ def leaking_features(
         changes = (steps != 0).sum(axis=1) if n_classes else (steps * steps).sum(axis=1)
         suspects = suspects[changes < most]
     return suspects.tolist()
-
-
-@kernel
-def _count_changes_in_ties(
-    values: Floats, rows: Ints, labels: Floats, enough: float, latest: Floats, changes: Ints
-) -> None:
-    """Count changes of class among rows of equal value, which clears most columns with no sort.
-
-    ``latest`` holds some values, each with the class that it last had.
-    """
-    for feature in range(len(values)):
-        for i in range(len(latest)):
-            latest[i, 0] = math.nan
-        for i in range(len(rows)):
-            cell = values[feature, rows[i]]
-            slot = latest[scrambled(np.float64(cell).view(np.uint64)) % np.uint64(_SLOTS)]
-            changes[feature] += int((slot[0] == cell) & (slot[1] != labels[i]))
-            slot[0], slot[1] = cell, labels[i]
-            if changes[feature] >= enough:
-                break

@@ -6,7 +6,7 @@ import numpy as np
 
 from hedgerow._runtime.jit import Floats, Ints
 from hedgerow._runtime.threads import slices
-from hedgerow.neighbors.search.duplicates import DuplicateGroups
+from hedgerow.neighbors.search.duplicates import duplicate_groups
 from hedgerow.neighbors.search.metric import Metric
 from hedgerow.neighbors.search.nearest import NeighborLists
 from hedgerow.neighbors.search.postings import Sparse
@@ -14,13 +14,18 @@ from hedgerow.neighbors.search.sparse import SparseSearch
 from hedgerow.neighbors.sparse.values import SparseValues
 
 _ENTRIES_PER_CHUNK = 1 << 22
+"""The most neighbours that are held at once, which bounds memory."""
 
 
 class SparsePoints:
-    """It has the attributes and methods of ``Search`` that ``Voting`` uses."""
+    """A search over sparse rows, with the parts of ``Search`` that ``Voting`` uses."""
 
     def __init__(self, rows: Sparse, metric: Metric) -> None:
-        self._rows, self.metric, self.groups = rows, metric, _duplicate_groups(rows)
+        self._rows, self.metric = rows, metric
+        self.groups = duplicate_groups(
+            SparseValues(rows).hashes(1)[0],
+            lambda ones, others: np.diff((rows[ones] != rows[others]).indptr) > 0,
+        )
         self.rows_per_point = np.diff(self.groups.starts)
         are_distinct = len(self.rows_per_point) == rows.shape[0]
         self.points = rows if are_distinct else rows[self.groups.rows[self.groups.starts[:-1]]]
@@ -35,7 +40,10 @@ class SparsePoints:
     def nearest_points(
         self, queries: Sparse, k: int, n_jobs: int | None
     ) -> Iterator[tuple[Ints, NeighborLists]]:
-        """As in ``Search``. Where a tie may reach beyond a list, a radius query replaces it."""
+        """Yield query indices and their neighbour lists, with all ties, as ``Search`` does.
+
+        Where a tie may reach beyond a list, a radius query follows and replaces that list.
+        """
         n_points = len(self.rows_per_point)
         size = min(k + 1, n_points)
         for part in slices(queries.shape[0], 1 + _ENTRIES_PER_CHUNK // size):
@@ -59,15 +67,3 @@ class SparsePoints:
 
 def _lists(sizes: Ints, distances: Floats, points: Ints) -> NeighborLists:
     return NeighborLists(np.append(0, np.cumsum(sizes)), distances, points, np.zeros_like(sizes))
-
-
-def _duplicate_groups(rows: Sparse) -> DuplicateGroups:
-    hashes = SparseValues(rows).hashes(1)[0]
-    _, firsts, inverse = np.unique(hashes, return_index=True, return_inverse=True)
-    firsts = firsts[inverse]
-    later = np.flatnonzero(firsts != np.arange(len(firsts)))
-    different = later[np.diff((rows[later] != rows[firsts[later]]).indptr) > 0]
-    firsts[different] = different  # they only share a hash
-    point_of = np.unique(firsts, return_inverse=True)[1]
-    starts = np.append(0, np.cumsum(np.bincount(point_of)))
-    return DuplicateGroups(starts, np.argsort(point_of, kind="stable"), point_of)

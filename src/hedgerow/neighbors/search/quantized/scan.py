@@ -13,7 +13,7 @@ query's limit. There are kinds of tile for each p, in 16 or 8 bits.
 Tiles exist only as machine code. So the scan calls ``jit.expect(math.inf)``, which announces
 endless work: from then on, kernels are compiled and never run as plain Python.
 
-``scan_kernel`` has the algorithm, and the reason why it is exact.
+``kernel`` has the algorithm, and the reason why it is exact.
 """
 
 import math
@@ -25,20 +25,18 @@ from hedgerow._runtime import jit
 from hedgerow._runtime.jit import Floats, Ints, bound, run
 from hedgerow._runtime.progress import Advance
 from hedgerow._runtime.threads import ThreadPool, blas_on_one_thread, slices
-from hedgerow.neighbors.search import cost_model
 from hedgerow.neighbors.search.metric import Metric, Points
-from hedgerow.neighbors.search.nearest import (
-    NeighborLists,
+from hedgerow.neighbors.search.nearest import NeighborLists
+from hedgerow.neighbors.search.quantized import cost_model
+from hedgerow.neighbors.search.quantized.kernel import QueryBatch, ScanIndex, Slack, scan_batch
+from hedgerow.neighbors.search.quantized.packing import layout_for, pack_points
+from hedgerow.neighbors.search.quantized.pending import allocate_pending
+from hedgerow.neighbors.search.quantized.quantizer import (
+    Codes,
+    quantize,
+    quantize_rows,
+    train_quantizer,
 )
-from hedgerow.neighbors.search.packing import (
-    layout_for,
-    pack_points,
-)
-from hedgerow.neighbors.search.pending import (
-    allocate_pending,
-)
-from hedgerow.neighbors.search.quantizer import Codes, quantize, quantize_rows, train_quantizer
-from hedgerow.neighbors.search.scan_kernel import QueryBatch, ScanIndex, Slack, scan_batch
 from hedgerow.neighbors.search.simd import tiles
 from hedgerow.neighbors.search.simd.codes import GROUP_AXES
 from hedgerow.neighbors.search.simd.tiles import PANEL_POINTS, TILE_QUERIES, TileOperands
@@ -63,14 +61,15 @@ class QuantizedScan:
     def __init__(
         self, points: Points, metric: Metric, pool: ThreadPool, k: int = 10, may_rotate: bool = True
     ) -> None:
-        """The quantiser is tuned for ``k`` neighbours, but serves any number."""
+        """Index the points. The quantiser is tuned for ``k`` neighbours, but serves any number."""
         jit.expect(math.inf)  # the tiles cannot run as plain Python
         self._metric = metric
         with blas_on_one_thread():
             self._quantizer = quantizer = train_quantizer(points, metric, k, may_rotate)
         codes, errors = quantize(quantizer, points, pool)
         n_axes, n_tile_axes = quantizer.n_axes, quantizer.n_tile_axes
-        n_box_axes, layout = min(n_axes, GROUP_AXES), layout_for(quantizer)
+        n_box_axes = min(n_axes, GROUP_AXES)
+        layout = layout_for(quantizer)
         leading = np.ascontiguousarray(codes[:, :GROUP_AXES])
         self._tree = tree = build_split_tree(leading, np.ones(n_box_axes), PANEL_POINTS, pool)
         packed = pack_points(layout, codes, tree.order, pool)
@@ -122,7 +121,7 @@ class QuantizedScan:
         return TILE_QUERIES * math.ceil(n_queries / (TILE_QUERIES * n_batches))
 
     def prepare(self, query: Floats, radius: Floats, lists: NeighborLists) -> Callable[[], None]:
-        """The search of one query, which can be repeated whenever its array has been refilled."""
+        """Return a function that searches for the one row that ``query`` holds at each call."""
         code, error = quantize(self._quantizer, query, ThreadPool())
         batch = self._batch(
             np.zeros(1, np.int64), np.zeros(1, np.int64), code, error, len(lists.points)
@@ -143,8 +142,13 @@ class QuantizedScan:
         return search
 
     def _batch(self, ids: Ints, panels: Ints, codes: Codes, errors: Floats, k: int) -> QueryBatch:
-        """A batch whose longest list holds ``k`` neighbours. For a radius query ``k`` is 0."""
-        size, height, layout = len(ids), self._tree.height, self._index.layout
+        """Allocate a batch of queries for up to ``k`` neighbours each.
+
+        For a radius query ``k`` is 0.
+        """
+        size = len(ids)
+        height = self._tree.height
+        layout = self._index.layout
         own_height = min(height, max(1, (2 * k // PANEL_POINTS).bit_length()))
         patience = 1 if layout.kind == tiles.POWER else min(4 * k + 12, 2 * k + 64)
         room = min(max(patience, PANEL_POINTS << own_height) + PANEL_POINTS, len(self._tree.order))
