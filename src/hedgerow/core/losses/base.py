@@ -19,8 +19,17 @@ class Link(NamedTuple):
     inverse: Callable[[Floats], Floats]
 
 
+def _log_odds(probabilities: Floats) -> Floats:
+    return np.log(probabilities) - np.log1p(-probabilities)
+
+
+def _logistic(log_odds: Floats) -> Floats:
+    return np.exp(-np.logaddexp(0, -log_odds))
+
+
 IDENTITY = Link("identity", np.positive, np.positive)
 LOG = Link("log", np.log, np.exp)
+LOGIT = Link("logit", _log_odds, _logistic)
 
 
 @dataclass(frozen=True)
