@@ -110,4 +110,4 @@ def run(request, path, rows):
     n_outputs = len(model.output_names)
     assert len(found[0]) == len(columns) + n_outputs
     outputs = [row[-n_outputs:] for row in sorted(found, key=lambda row: row[0])]
-    return results(model, *zip(*((row[0], row[1:-1], row[-1]) for row in outputs), strict=True))
+    return results(model, list(zip(*outputs, strict=True)))

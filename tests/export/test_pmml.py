@@ -10,6 +10,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+from additive import SUMS, every_case
 from export_cases import hard_rows
 from tables import awkward, calls, mixed, risks
 
@@ -50,11 +51,15 @@ CASES = {
 }
 
 
-@pytest.fixture(scope="module", params=CASES)
+@pytest.fixture(scope="module", params=[*CASES, *SUMS])
 def exported(request, tmp_path_factory):
-    model, table = CASES[request.param]()
+    if request.param in SUMS:
+        model, rows = SUMS[request.param](), every_case()
+    else:
+        model, table = CASES[request.param]()
+        rows = hard_rows(model, table, 30)
     model.export(path := tmp_path_factory.mktemp("pmml") / "m.pmml")
-    return model, table, path
+    return model, rows, path
 
 
 @pytest.fixture(scope="module")
@@ -87,20 +92,18 @@ def test_jpmml_gives_the_same_answers(exported, backend, monkeypatch, tmp_path):
 
     def run(request, path, rows):
         evaluator, model = make_evaluator(str(path), backend=backend).verify(), request.model
-        names = [field.getName() for field in evaluator.getOutputFields()]
         found = []
         for row in rows:
             cells = (cell if cell is None or type(cell) is str else as_number(cell) for cell in row)
             scored = evaluator.evaluate(
                 dict(zip((own.name for own in model.inputs), cells, strict=True))
             )
-            found.append([scored[name] for name in names])
-        prediction, *shares, leaves = zip(*found, strict=True)
-        return results(model, prediction, np.array(shares, float).T, leaves)
+            found.append([scored[name] for name in model.output_names])
+        return results(model, list(zip(*found, strict=True)))
 
-    model, table, _ = exported
+    model, rows, _ = exported
     monkeypatch.setitem(targets.TARGETS, "pmml", replace(targets.TARGETS["pmml"], run=run))
-    model.export(tmp_path / "m.pmml", verify=hard_rows(model, table, 30))
+    model.export(tmp_path / "m.pmml", verify=rows)
 
 
 @pytest.mark.skipif(not shutil.which("java"), reason="needs Java")

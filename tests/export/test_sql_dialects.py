@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import sqlglot
+from additive import SUMS, every_case
 from tables import awkward, calls, mixed
 
 import hedgerow as hr
@@ -61,6 +62,17 @@ def test_the_checking_query_finds_no_fault_when_translated_for_duckdb(kind, dial
     query = query.replace("INNER JOIN LATERAL", "CROSS JOIN LATERAL").replace(" FROM DUAL", "")
     assert duckdb.sql(query).fetchall() == []
     assert len(duckdb.sql(query.replace("leaf = expected_leaf", "FALSE")).fetchall()) == len(rows)
+
+
+@pytest.mark.parametrize("dialect", [*NOT_RUN, "trino"])
+@pytest.mark.parametrize("name", ["two stumps, log", "costs"])
+def test_a_sum_s_checking_query_finds_no_fault_when_translated(name, dialect, tmp_path):
+    with pytest.raises(hr.MissingToolError):
+        SUMS[name]().export(tmp_path / "m.sql", dialect=dialect, verify=every_case())
+    query = parsed(tmp_path / "m.check.sql", dialect).transform(as_duckdb_has_it).sql("duckdb")
+    query = query.replace("INNER JOIN LATERAL", "CROSS JOIN LATERAL").replace(" FROM DUAL", "")
+    assert duckdb.sql(query).fetchall() == []
+    assert len(duckdb.sql(query.replace("EXP(", "EXP(1 + ")).fetchall()) == len(every_case())
 
 
 def as_duckdb_has_it(node):

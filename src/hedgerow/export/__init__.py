@@ -1,4 +1,4 @@
-"""Trees and rules as SQL, Python, C, a native library, C#, ONNX or PMML, and proof of each."""
+"""Exporting a model to SQL, Python, C, a native library, C#, ONNX or PMML, and verifying it."""
 
 import re
 import tempfile
@@ -21,7 +21,7 @@ from hedgerow.errors import (
     quote,
     quote_some,
 )
-from hedgerow.export.lowered import lower
+from hedgerow.export.lowering import lower
 from hedgerow.export.rows import rows_of
 from hedgerow.export.targets import TARGETS
 from hedgerow.export.targets.base import Request, Results
@@ -29,6 +29,7 @@ from hedgerow.io.atomic import PathLike, replacing
 from hedgerow.rules.table import rule_numbers
 
 _TOLERANCE = 1e-9
+"""The error allowed in a probability, or relative to a number, as targets add in other orders."""
 
 
 def export(
@@ -45,35 +46,29 @@ def export(
 
     ``other_columns`` names columns of the table to be scored, when it is not given to ``verify``.
     """
-    hints, tally = fitted.learner.hints, Tally()
+    hints = fitted.learner.hints
+    target_column = fitted.target.name or "target"
     model = lower(fitted.model, hints)
     columns = [item.name for item in fitted.schema.columns]
-    columns += [fitted.target.name or "target", *other_columns]
+    columns += [target_column, *other_columns]
     if verify is not None:
         verify = as_frame(verify, one_row=True)
         columns += verify.names
     request = Request(
-        model,
-        hints,
-        name,
-        table,
-        dialect.lower(),
-        Path(path).name,
-        tuple(columns),
-        fitted.target.name or "target",
+        model, hints, name, table, dialect.lower(), Path(path).name, tuple(columns), target_column
     )
-    to, paths = _target_name(path, to), files_written(path, to)
+    to = _target_name(path, to)
+    paths = files_written(path, to)
     if name and not re.fullmatch(r"[A-Za-z][A-Za-z0-9_]*", name):
         raise HedgerowError(
             f"name must be ASCII letters, digits and underscores, not {quote(name)}."
         )
     target = TARGETS[to]
-    contents = [
-        target.render(request),
-        *([target.header(request).encode()] if target.header else []),
-    ]
+    contents = [target.render(request)]
+    if target.header:
+        contents.append(target.header(request).encode())
     if verify is not None:
-        _verify(fitted, request, to, contents[0], verify, tally, checking_file(path))
+        _verify(fitted, request, to, contents[0], verify, checking_file(path))
     for file, content in zip(paths, contents, strict=True):
         with replacing(file) as stream:
             stream.write(content)
@@ -90,6 +85,7 @@ def _cannot_read(names: list[str]) -> str:
 
 
 def files_written(path: PathLike, to: str | None) -> list[Path]:
+    """List the files that an export writes: ``path``, and the header of a native library."""
     if not TARGETS[_target_name(path, to)].header:
         return [Path(path)]
     if Path(path).suffix == ".h":
@@ -98,7 +94,7 @@ def files_written(path: PathLike, to: str | None) -> list[Path]:
 
 
 def checking_file(path: PathLike) -> Path:
-    """Where the query goes that checks SQL in a database that hedgerow cannot run."""
+    """The path of the query that checks an SQL export in a database that hedgerow cannot run."""
     return Path(path).with_suffix(".check.sql")
 
 
@@ -111,8 +107,10 @@ def _target_name(path: PathLike, to: str | None) -> str:
     )
 
 
-def _expected(fitted: Fitted, values: Floats) -> Results:
-    predictions, leaves = fitted.predict(values), rule_numbers(fitted.model, values)
+def _expected(fitted: Fitted, values: Floats, has_leaf: bool) -> Results:
+    """Compute the model's own outputs for encoded rows, which the export must match."""
+    predictions = fitted.predict(values)
+    leaves = rule_numbers(fitted.model, values) if has_leaf else np.zeros(values.shape[1], np.int64)
     if not fitted.target.classes:
         return Results(np.zeros_like(leaves), predictions.values, leaves)
     classes = np.argsort(fitted.class_order)[predictions.classes]
@@ -120,26 +118,25 @@ def _expected(fitted: Fitted, values: Floats) -> Results:
 
 
 def _verify(
-    fitted: Fitted,
-    request: Request,
-    to: str,
-    content: bytes,
-    frame: Frame,
-    tally: Tally,
-    check: Path,
+    fitted: Fitted, request: Request, to: str, content: bytes, frame: Frame, check: Path
 ) -> None:
-    """Run the export on a table's raw values, and compare it with the model."""
-    names = [item.name for item in request.model.inputs]
+    """Run the export on a table's raw values, and raise an error if it differs from the model."""
+    model = request.model
+    names = [item.name for item in model.inputs]
+    tally = Tally()
     values = fitted.encode(frame, tally)
     tally.announce()
     if respelled := [name for name in names if name in tally.converted]:
         raise MismatchError(f"{_cannot_read(respelled)} It was not written.")
-    if not (rows := rows_of(fitted, frame, values, [item.column for item in request.model.inputs])):
+    rows = rows_of(fitted, frame, values, [item.column for item in model.inputs])
+    if not rows:
         raise HedgerowError("There are no rows to verify the export on.")
-    target, expected = TARGETS[to], _expected(fitted, values)
+    target = TARGETS[to]
+    expected = _expected(fitted, values, model.has_leaf)
     try:
         with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
-            (path := Path(folder, f"model{target.suffixes[0]}")).write_bytes(content)
+            path = Path(folder, f"model{target.suffixes[0]}")
+            path.write_bytes(content)
             found = target.run(request, path, rows)
     except MissingToolError as error:
         if not target.check:
@@ -148,9 +145,9 @@ def _verify(
             stream.write(target.check(request, rows, expected).encode())
         raise MissingToolError(
             f"{error} Run {check} in your database: it holds some of your rows with the "
-            "model's answers, and returns those that differ."
+            "model's predictions, and returns those that differ."
         ) from None
-    tolerances = (0, _TOLERANCE) if request.model.classes else (_TOLERANCE, request.model.rounding)
+    tolerances = (0, _TOLERANCE) if model.classes else (_TOLERANCE, model.rounding)
     differs = ~np.isclose(found.values, expected.values, *tolerances).all(axis=1)
     differs |= (found.classes != expected.classes) | (found.leaves != expected.leaves)
     if numbers := (np.flatnonzero(differs) + 1).tolist():

@@ -1,4 +1,4 @@
-"""A lowered tree's splits as conditions, for targets that spell them out."""
+"""A part's splits as conditions, for the targets that write conditions out."""
 
 import math
 from dataclasses import replace
@@ -6,83 +6,96 @@ from typing import NamedTuple
 
 import numpy as np
 
-from hedgerow.export.inputs import MISSING
-from hedgerow.export.lowered import FORK, GraphNode, Lowered
+from hedgerow.export.inputs import MISSING, Input
+from hedgerow.export.lowered import FORK, GraphNode, Lowered, Part
 from hedgerow.schema import UNSEEN, Column
 from hedgerow.tree import Condition
 
 
 class Branch(NamedTuple):
-    """A way out of a split, to a split or to ``~answer``."""
+    """A way out of a split, to another split or to the leaf ``~target``."""
 
     condition: Condition
-    """What every row that takes it meets, whole or in part."""
+    """The condition met by every row that takes the branch, whole or in part."""
     target: int
     shared: Condition | None = None
-    """What the rows meet that take it only in part."""
+    """The condition met by the rows that send only ``share`` of their weight down the branch."""
     share: float = 1.0
     whole: Condition | None = None
-    """What the rows meet that take it whole, if any do."""
+    """The condition met by the rows that take the branch whole, if any do."""
 
 
-def branches_of(model: Lowered) -> dict[int, list[Branch]]:
-    """Each split's branches in printed order. A split comes after all those below it."""
-    found, first_answers = dict[int, list[Branch]](), dict[int, int]()
-    for index, node in reversed(list(enumerate(model.nodes))):
+def branches_of(part: Part, inputs: tuple[Input, ...]) -> dict[int, list[Branch]]:
+    """List each split's branches in printed order. A tree's splits are listed bottom up."""
+    found, first_leaves = dict[int, list[Branch]](), dict[int, int]()
+    for index, node in reversed(list(enumerate(part.nodes))):
         if node.input == FORK:
             continue
-        conditions = _conditions(model.inputs[node.input].column, node)
-        shared, shares = None, {}
-        if model.spreads:
-            shared = conditions.pop(node.on_missing)
-            shares = {to: share for share, to in model.nodes[node.on_missing].steps if share}
-        branches = [
-            Branch(part, to, whole=part) for to, part in conditions.items() if to not in shares
-        ]
-        for to, share in shares.items():
-            assert shared
-            either = replace(conditions.get(to, shared), or_gap=True, or_unseen=shared.or_unseen)
-            if shared.codes:
-                either = replace(
-                    either, codes=tuple(sorted({*shared.codes, *(either.codes or ())}))
-                )
-            branches.append(Branch(either, to, shared, share, conditions.get(to)))
-        branches.sort(key=lambda branch: first_answers.get(branch.target, ~branch.target))
-        found[index], first = branches, branches[0].target
-        first_answers[index] = first_answers.get(first, ~first)
+        conditions = _conditions(inputs[node.input].column, node)
+        if part.has_forks:
+            branches = _sharing_branches(dict(conditions), node, part.nodes[node.on_missing])
+        else:
+            branches = [Branch(condition, to, whole=condition) for to, condition in conditions]
+        branches.sort(key=lambda branch: first_leaves.get(branch.target, ~branch.target))
+        found[index] = branches
+        first_leaves[index] = first_leaves.get(branches[0].target, ~branches[0].target)
     return found
 
 
-def _conditions(column: Column, node: GraphNode) -> dict[int, Condition]:
-    """What the rows meet that go to each of a split's targets."""
-    found, low = dict[int, Condition](), -math.inf
+def _sharing_branches(
+    conditions: dict[int, Condition], split: GraphNode, fork: GraphNode
+) -> list[Branch]:
+    """Make the branches of a split whose missing values are shared out by a fork."""
+    shared = conditions.pop(split.on_missing)
+    shares = {to: share for share, to in fork.steps if share}
+    branches = [Branch(own, to, whole=own) for to, own in conditions.items() if to not in shares]
+    for to, share in shares.items():
+        either = replace(conditions.get(to, shared), or_gap=True, or_unseen=shared.or_unseen)
+        if shared.codes:
+            either = replace(either, codes=tuple(sorted({*shared.codes, *(either.codes or ())})))
+        branches.append(Branch(either, to, shared, share, conditions.get(to)))
+    return branches
+
+
+def _conditions(column: Column, node: GraphNode) -> list[tuple[int, Condition]]:
+    """Pair a split's targets with their conditions. Several ranges may lead to one target."""
+    found = list[tuple[int, Condition]]()
     if column.categories:
-        codes, start = dict[int, list[int]](), int(UNSEEN)
+        codes = dict[int, list[int]]()
+        start = int(UNSEEN)
         for limit, to in node.steps:
             stop = int(min(limit + 1, len(column.categories)))
             codes.setdefault(to, []).extend(range(max(start, 0), stop))
             start = stop
         for to, own in codes.items():
-            found[to] = Condition(column, codes=tuple(own), or_unseen=to == node.steps[0][1])
-        nothing = Condition(column, codes=())
+            found.append(
+                (to, Condition(column, codes=tuple(own), or_unseen=to == node.steps[0][1]))
+            )
+        only_missing = Condition(column, codes=(), or_gap=True)
     else:
+        low = -math.inf
         for limit, to in node.steps:
-            found[to], low = Condition(column, low, limit), limit
-        nothing = Condition(column, above=math.inf)
-    found[node.on_missing] = replace(found.get(node.on_missing, nothing), or_gap=True)
-    return found
+            found.append((to, Condition(column, low, limit)))
+            low = limit
+        only_missing = Condition(column, above=math.inf, or_gap=True)
+    for position, (to, condition) in enumerate(found):
+        if to == node.on_missing:
+            found[position] = (to, replace(condition, or_gap=True))
+            return found
+    return [*found, (node.on_missing, only_missing)]
 
 
-def telling_codes(model: Lowered) -> list[set[int]]:
-    """For each input: the categories, and ``MISSING``, that are not treated as unseen ones are."""
+def distinguished_codes(model: Lowered) -> list[set[int]]:
+    """For each input, find the codes (``MISSING`` too) that the model tells from unseen ones."""
     found = [set[int]() for _ in model.inputs]
-    for node in model.nodes:
+    for node in model.graph.nodes:
         if node.input != FORK and (categories := model.inputs[node.input].column.categories):
             limits, targets = map(np.array, zip(*node.steps, strict=True))
             taken = targets[np.searchsorted(limits, np.arange(len(categories)))]
             found[node.input].update(np.flatnonzero(taken != targets[0]).tolist())
-            found[node.input].update([MISSING] * int(node.on_missing != targets[0]))
-    for formula in model.formulas:
+            if node.on_missing != targets[0]:
+                found[node.input].add(MISSING)
+    for formula in model.graph.formulas:
         for position, code, _ in formula.effects.tolist():
             found[position].add(code)
     return found

@@ -33,11 +33,13 @@ _LOWER = str.maketrans(string.ascii_uppercase, string.ascii_lowercase)
 
 @dataclass(frozen=True)
 class Input:
+    """A column that an export reads, with the rules for cleaning and looking up its text."""
+
     column: Column
     trims: bool = True
     lowers: bool = True
     spellings: tuple[tuple[str, int], ...] = ()
-    """Sorted by their UTF-8 bytes. Any other text is an unseen category."""
+    """Cleaned texts with their codes, sorted by UTF-8 bytes. Other text is an unseen category."""
     missing_numbers: tuple[float, ...] = ()
     """Numbers that mean a missing value, such as -999."""
     beyond_ascii: tuple[tuple[str, int], ...] = ()
@@ -51,6 +53,7 @@ class Input:
 
 
 def input_for(column: Column, hints: Hints, format_1: bool) -> Input:
+    """Work out how an export reads a column. ``format_1`` marks a model from such a file."""
     if "\0" in column.name or any("\0" in str(value) for value in column.categories):
         raise HedgerowError(
             f"Column {quote(column.name)} holds a NUL character, which no export can carry."
@@ -83,7 +86,7 @@ def input_for(column: Column, hints: Hints, format_1: bool) -> Input:
 
 
 def widened(text: str) -> list[str]:
-    """The text with one or all of its spaces doubled, for targets that cannot join spaces."""
+    """List a text's forms with one or all spaces doubled, for targets that cannot join spaces."""
     spaces = [found.start() for found in re.finditer(" ", text)]
     return [text.replace(" ", "  "), *(f"{text[:at]} {text[at:]}" for at in spaces)]
 
@@ -91,8 +94,9 @@ def widened(text: str) -> list[str]:
 def all_spellings(
     column: Column, markers: frozenset[str], format_1: bool = False
 ) -> dict[str, int]:
-    """Usual spellings of the categories and of missing values, with their codes."""
-    lookup, found = Lookup(column.categories, column.kind == "exact", format_1), {}
+    """Map the usual spellings of a column's categories and of missing values to their codes."""
+    lookup = Lookup(column.categories, column.kind == "exact", format_1)
+    found = {}
     for value in (*sorted(MISSING_MARKERS | markers), "NaN", *column.categories):
         text = as_text(value)
         forms = [text, tidy(text), text.replace(" ", "\xa0"), unicodedata.normalize("NFD", text)]

@@ -38,7 +38,7 @@ def stems_of(item: Input, format_1: bool) -> tuple[Stem, ...]:
 
 
 def _of_numbers(item: Input, format_1: bool) -> Iterator[Stem]:
-    """Ask the codebook how it reads each number, both as a typed value and as padded text."""
+    """Yield the stems of numeric categories, read by the codebook as numbers and as text."""
     lookup = Lookup(item.column.categories, item.column.kind == "exact", format_1)
     markers = frozenset(text for text, code in item.spellings if code == MISSING)
 

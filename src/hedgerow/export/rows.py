@@ -22,7 +22,7 @@ from hedgerow.schema import Column
 
 
 class RawColumn(NamedTuple):
-    """A column as its distinct cells and, for each row, the position of its own among them."""
+    """A column as its distinct cells and, for each row, the position of its cell among them."""
 
     distinct: list[Any]
     positions: Ints
@@ -36,7 +36,7 @@ class RawColumn(NamedTuple):
         return self.stored is not None and pa.types.is_decimal(self.stored.type)
 
     def typed(self) -> "RawColumn":
-        """The same column, with cells of the table's own type."""
+        """Give this column with its cells in the type that the user's table stores."""
         if self.stored is None:
             return self
         numbered = self.stored.dictionary_encode(null_encoding="encode")
@@ -44,7 +44,7 @@ class RawColumn(NamedTuple):
         return self._replace(distinct=cells, positions=numbered.indices.to_numpy())
 
     def cells(self, convert: Callable[[Any], Any] | None = None) -> list[Any]:
-        """Each row's cell. ``convert`` is called once for each distinct one."""
+        """List each row's cell, passed through ``convert``, which sees each distinct cell once."""
         converted = map(convert, self.distinct) if convert else self.distinct
         return np.fromiter(converted, object)[self.positions].tolist()
 
@@ -66,16 +66,16 @@ class Rows:
         return self.zipped([column.cells() for column in self.columns])
 
     def typed(self) -> "Rows":
-        """The same rows, with cells of the table's own types."""
+        """Give these rows with their cells in the types that the user's table stores."""
         return Rows([column.typed() for column in self.columns], self.n_rows)
 
     def zipped(self, columns: list[list[Any]]) -> Iterator[tuple[Any, ...]]:
-        """Rows from converted columns, of which a model may have none."""
+        """Zip columns of cells into rows, which are empty tuples if there are no columns."""
         return zip(*columns, strict=True) if columns else iter([()] * self.n_rows)
 
 
 def rows_of(fitted: Fitted, frame: Frame, values: Floats, columns: list[Column]) -> Rows:
-    """These columns of a table whose codes are ``values``."""
+    """Take the raw cells of ``columns`` from a table, whose encoded form is ``values``."""
     return Rows([_raw(fitted, frame, values, column) for column in columns], frame.n_rows)
 
 
@@ -94,7 +94,8 @@ def _raw(fitted: Fitted, frame: Frame, values: Floats, column: Column) -> RawCol
             is_missing = np.array([*(text is None for text in texts), True])[distinct.positions]
             typed = distinct.values.take(pa.array(distinct.positions, mask=is_missing))
         return RawColumn([*texts, None], distinct.positions, stored=typed)
-    codes, word = values[feature], ""
+    codes = values[feature]
+    word = ""
     stored = replace(frame, stored_numbers=True).column(position).data
     if isinstance(stored, np.ndarray) or pa.types.is_floating(stored.type):
         if column.kind == "number":  # the model reads a float32 by its digits; a database widens it

@@ -1,8 +1,8 @@
-"""What an export target is, and what running one on raw rows takes."""
+"""The interface of an export target, and helpers for running an export on raw rows."""
 
 import datetime as dt
 import subprocess
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from itertools import repeat
 from pathlib import Path
@@ -16,17 +16,19 @@ from hedgerow.errors import HedgerowError
 from hedgerow.export.lowered import Lowered
 from hedgerow.export.rows import Rows
 
-_EPOCH, _MICROSECOND = dt.datetime(1970, 1, 1), dt.timedelta(microseconds=1)
+_EPOCH = dt.datetime(1970, 1, 1)
+_MICROSECOND = dt.timedelta(microseconds=1)
 
 
 class Results(NamedTuple):
-    """What an export answers for some rows."""
+    """The outputs of an export, or of its model, for some rows."""
 
     classes: Ints
     """Each row's position in the sorted classes, or 0 from a regressor."""
     values: Floats
     """Each row's probabilities, or its one number."""
     leaves: Ints
+    """Each row's leaf number, or 0 from a model that has no leaves."""
 
 
 @dataclass(frozen=True)
@@ -40,7 +42,7 @@ class Request:
     dialect: str
     file_name: str
     columns: tuple[str, ...]
-    """The names that the table to be scored may have: those in training and in verifying."""
+    """The column names seen in training and in verifying, which a scored table may have too."""
     target: str
     """The name of what the model predicts."""
 
@@ -52,34 +54,40 @@ class ExportTarget:
     run: Callable[[Request, Path, Rows], Results]
     """Score rows with a rendered file, in its real runtime. The file's folder is scratch space."""
     header: Callable[[Request], str] | None = None
-    """The text of a ``.h`` file that goes beside it."""
+    """Write the ``.h`` file that goes beside the rendered file."""
     check: Callable[[Request, Rows, Results], str] | None = None
-    """Where it cannot be run: a program that holds rows and their answers, to run elsewhere."""
+    """Write a program that checks given rows and outputs, for when ``run`` lacks its tool."""
 
 
 def microseconds(cell: dt.datetime | dt.time | dt.timedelta) -> int:
+    """Count the microseconds since 1970, since midnight, or in a duration."""
     if isinstance(cell, dt.time):
         cell = dt.datetime.combine(_EPOCH, cell)
     return (cell - _EPOCH if isinstance(cell, dt.datetime) else cell) // _MICROSECOND
 
 
-def as_number(cell: Any) -> float:
+def as_number(cell: object) -> float:
+    """Convert a cell to a double: seconds if it is temporal, and NaN if it is missing or text."""
     if isinstance(cell, dt.datetime | dt.time | dt.timedelta):
         return float(microseconds(cell)) / 1e6
     return cell if isinstance(cell, float) else np.nan
 
 
-def results(model: Lowered, predictions: Any, probabilities: Any, leaves: Any) -> Results:
-    """Results from the outputs as a user gets them, in which None is no answer."""
-    numbers = np.nan_to_num(np.array(leaves, float)).astype(np.int64)
+def results(model: Lowered, outputs: Sequence[Any]) -> Results:
+    """Gather an export's output columns, in the order of ``output_names``. NULL comes as None."""
+    predictions = outputs[0]
+    leaves = np.zeros(len(predictions), np.int64)
+    if model.has_leaf:
+        leaves = np.nan_to_num(np.array(outputs[-1], float)).astype(np.int64)
     if not model.classes:
-        return Results(np.zeros_like(numbers), np.array(predictions, float)[:, None], numbers)
+        return Results(np.zeros_like(leaves), np.array(predictions, float)[:, None], leaves)
     positions = {label: position for position, label in enumerate(model.classes)}
     classes = np.fromiter(map(positions.get, predictions, repeat(-1)), np.int64)
-    return Results(classes, np.array(probabilities, float), numbers)
+    return Results(classes, np.array(outputs[1 : 1 + len(positions)], float).T, leaves)
 
 
 def run_tool(command: list[str], given: str = "") -> str:
+    """Run a program with ``given`` as its input, and return its output or raise its error."""
     done = subprocess.run(
         command, input=given, capture_output=True, text=True, errors="replace", check=False
     )

@@ -10,20 +10,15 @@ from pathlib import Path
 
 import numpy as np
 
+from hedgerow.core.losses import IDENTITY
 from hedgerow.errors import MissingToolError
 from hedgerow.export.rows import Rows
-from hedgerow.export.targets.base import (
-    ExportTarget,
-    Request,
-    Results,
-    as_number,
-    run_tool,
-)
-from hedgerow.export.targets.source import fill, tables, tie_margin
+from hedgerow.export.targets.base import ExportTarget, Request, Results, as_number, run_tool
+from hedgerow.export.targets.source import fill, output_code, tables
 
 
 def _c_text(text: str) -> str:
-    """Octal escapes keep the file ASCII, and leave no quote, trigraph or comment mark."""
+    """Write a C string in ASCII, with octal escapes for quotes, trigraphs and comment marks."""
     plain = "".join(
         chr(byte) if 32 <= byte < 127 and chr(byte) not in '"\\?*' else f"\\{byte:03o}"
         for byte in text.encode()
@@ -32,7 +27,8 @@ def _c_text(text: str) -> str:
 
 
 def _header(request: Request) -> str:
-    model, name = request.model, request.name or "model"
+    model = request.model
+    name = request.name or "model"
     order = "\n".join(
         f" *   row[{position}]  {item.column.kind:<8}  {_c_text(item.name)}"
         for position, item in enumerate(model.inputs)
@@ -44,32 +40,38 @@ def _header(request: Request) -> str:
         order=order,
         n_columns=len(model.inputs),
         n_classes=len(model.classes),
+        has_leaf=model.has_leaf,
+        uses_exp=model.link.name != IDENTITY.name,
     )
 
 
 def _source(request: Request) -> bytes:
-    name, arrays = request.name or "model", tables(request.model, _c_text, "HUGE_VAL", 4)
-    arrays["margin"] = tie_margin(request.model, "fabs")
+    name = request.name or "model"
+    arrays = tables(request.model, _c_text, "HUGE_VAL", 4)
+    arrays |= output_code(request.model, "exp", "fabs")
     return (_header(request) + fill("model.c.txt", name=name, NAME=name.upper(), **arrays)).encode()
 
 
 def _library(request: Request) -> bytes:
     with tempfile.TemporaryDirectory() as folder:
-        (source := Path(folder, "model.c")).write_bytes(_source(request))
+        source = Path(folder, "model.c")
+        source.write_bytes(_source(request))
         return _compiled(source, request.file_name).read_bytes()
 
 
 def _compiled(source: Path, file_name: str = "model.so") -> Path:
-    """The compiler is the one in ``CC``, or else the first usual one that is installed."""
+    """Compile a C file to a shared library, with ``CC`` or the first usual compiler found."""
     words = shlex.shlex(os.environ.get("CC", ""), posix=True)
-    words.whitespace_split, words.escape, words.commenters = True, "", ""  # for Windows paths
-    chosen, library = list(words), source.with_suffix(".so")
+    words.whitespace_split = True
+    words.escape = words.commenters = ""  # for Windows paths
+    chosen = list(words)
+    library = source.with_suffix(".so")
     for compiler in [chosen] if chosen else [["cc"], ["gcc"], ["clang"]]:
         if shutil.which(compiler[0]):
             options = ["-std=c99", "-O2", "-ffp-contract=off", "-fPIC", "-shared"]
             if sys.platform == "darwin":  # or programs would look for it in the scratch folder
                 options += ["-install_name", f"@rpath/{file_name}"]
-            run_tool([*compiler, *options, "-o", str(library), str(source)])
+            run_tool([*compiler, *options, "-o", str(library), str(source), "-lm"])
             return library
     raise MissingToolError(
         "No C compiler was found. Install gcc or clang (on Debian or Ubuntu: apt install gcc), "
@@ -82,21 +84,23 @@ class _Value(ctypes.Structure):
 
 
 def _run(request: Request, path: Path, rows: Rows) -> Results:
-    model, name = request.model, request.name or "model"
+    model = request.model
+    name = request.name or "model"
     library = ctypes.CDLL(str(path))
-    predict, leaf = library[f"{name}_predict"], library[f"{name}_leaf"]
+    predict = library[f"{name}_predict"]
     predict.restype = ctypes.c_int if model.classes else ctypes.c_double
     classes, leaves = np.zeros((2, len(rows)), np.int64)
-    answers = np.empty((len(rows), len(model.classes) or 1))
+    outputs = np.empty((len(rows), len(model.classes) or 1))
     for position, row in enumerate(rows):
         texts = [cell.encode() if isinstance(cell, str) else None for cell in row]
         values = (_Value * len(row))(*map(_Value, map(as_number, row), texts))
-        leaves[position] = leaf(values)
+        if model.has_leaf:
+            leaves[position] = getattr(library, f"{name}_leaf")(values)
         if model.classes:
-            classes[position] = predict(values, ctypes.c_void_p(answers[position].ctypes.data))
+            classes[position] = predict(values, ctypes.c_void_p(outputs[position].ctypes.data))
         else:
-            answers[position] = predict(values)
-    return Results(classes, answers, leaves)
+            outputs[position] = predict(values)
+    return Results(classes, outputs, leaves)
 
 
 SOURCE = ExportTarget(

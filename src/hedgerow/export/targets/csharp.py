@@ -11,36 +11,28 @@ import numpy as np
 
 from hedgerow.errors import HedgerowError, MissingToolError, quote
 from hedgerow.export.rows import Rows
-from hedgerow.export.targets.base import (
-    ExportTarget,
-    Request,
-    Results,
-    microseconds,
-    run_tool,
-)
-from hedgerow.export.targets.source import fill, tables, tie_margin
+from hedgerow.export.targets.base import ExportTarget, Request, Results, microseconds, run_tool
+from hedgerow.export.targets.source import fill, output_code, tables
 
 
 def _csharp_text(text: str) -> str:
-    units = text.encode("utf-16-be")
-    codes = (int.from_bytes(units[position : position + 2]) for position in range(0, len(units), 2))
-    return (
-        '"'
-        + "".join(
-            chr(code) if 32 <= code < 127 and chr(code) not in '"\\' else f"\\u{code:04x}"
-            for code in codes
-        )
-        + '"'
+    """Write a C# string in ASCII, with an escape for each other UTF-16 code unit."""
+    codes = np.frombuffer(text.encode("utf-16-be"), ">u2").tolist()
+    escaped = "".join(
+        chr(code) if 32 <= code < 127 and chr(code) not in '"\\' else f"\\u{code:04x}"
+        for code in codes
     )
+    return f'"{escaped}"'
 
 
 def _render(request: Request) -> bytes:
-    if not (name := request.name or "Model")[0].isupper():  # which also rules out every keyword
+    name = request.name or "Model"
+    if not name[0].isupper():  # which also rules out every keyword
         raise HedgerowError(
             f"A C# class's name must start with a capital, and {quote(name)} does not."
         )
     arrays = tables(request.model, _csharp_text, "double.PositiveInfinity", 8)
-    arrays["margin"] = tie_margin(request.model, "Math.Abs")
+    arrays |= output_code(request.model, "Math.Exp", "Math.Abs")
     return fill("model.cs.txt", name=name, **arrays).encode()
 
 
@@ -63,8 +55,10 @@ def _run(request: Request, path: Path, rows: Rows) -> Results:
     columns = [column.typed() if column.holds_decimals else column for column in rows.columns]
     rows = Rows(columns, len(rows))
     harness, program = path.with_name("Harness.cs"), path.with_name("Harness.exe")
-    name, n_classes = request.name or "Model", len(request.model.classes)
-    harness.write_text(fill("harness.cs.txt", name=name, n_classes=n_classes), "ascii")
+    model = request.model
+    name = request.name or "Model"
+    code = fill("harness.cs.txt", name=name, n_classes=len(model.classes), has_leaf=model.has_leaf)
+    harness.write_text(code, "ascii")
     run_tool(["mcs", f"-out:{program}", str(path), str(harness)])
     lines = run_tool(
         ["mono", str(program)], "".join(" ".join(map(spelled, row)) + "\n" for row in rows)

@@ -1,35 +1,31 @@
 """A model as an ONNX graph of standard operators.
 
-ONNX's own tree operator sends a missing value down one branch, where ours follows them all. So a
-loop moves a list of (row, node, weight) triples one step at a time, and a fork adds triples.
+ONNX's own tree operator sends a missing value down one branch, where ours may follow them all. So
+a loop moves a list of (row, node, weight) triples one step at a time, and a fork adds triples.
 """
 
 from itertools import count, zip_longest
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from hedgerow._runtime.threads import slices
 from hedgerow.codebook import Hints
+from hedgerow.core.losses import LOG
 from hedgerow.errors import HedgerowError, needs
 from hedgerow.export.inputs import MISSING, Input, all_spellings, widened
-from hedgerow.export.lowered import FORK, Lowered, without_stops
+from hedgerow.export.lowered import FORK, GraphNode, Lowered, Part, Step
 from hedgerow.export.rows import Rows
-from hedgerow.export.targets.base import (
-    ExportTarget,
-    Request,
-    Results,
-    as_number,
-    results,
-)
+from hedgerow.export.targets.base import ExportTarget, Request, Results, as_number, results
 from hedgerow.export.targets.source import formula_terms
 from hedgerow.io.cells import as_text
 from hedgerow.schema import UNSEEN
 
 _ROWS_PER_RUN = 2_000
+"""The rows verified at once. Forks multiply a row's triples, so this bounds the memory."""
 MOST_BYTES = 1 << 30
-"""Of tables in the graph. An ONNX file cannot pass 2 GB."""
+"""The limit on the size of the graph's tables. An ONNX file cannot pass 2 GB."""
 
 _OPSET, _ML_OPSET, _IR_VERSION = 18, 2, 8
 _DOUBLE, _INT64, _BOOL, _STRING = 11, 7, 9, 8
@@ -39,14 +35,18 @@ class _Builder:
     """Writes operators, giving each result a name that no column has."""
 
     def __init__(self, onnx: Any, prefix: str) -> None:
-        self.onnx, self.nodes, self._prefix, self._numbers = onnx, list[Any](), prefix, count()
+        self.onnx = onnx
+        self.nodes = list[Any]()
+        self._prefix = prefix
+        self._numbers = count()
 
     def fresh(self) -> str:
         return f"{self._prefix}{next(self._numbers)}"
 
     def __call__(self, operator: str, *inputs: Any, name: str = "", **attributes: Any) -> str:
         names = [item if isinstance(item, str) else self.constant(item) for item in inputs]
-        name, domain = name or self.fresh(), "ai.onnx.ml" if operator == "LabelEncoder" else ""
+        name = name or self.fresh()
+        domain = "ai.onnx.ml" if operator == "LabelEncoder" else ""
         self.nodes.append(
             self.onnx.helper.make_node(operator, names, [name], domain=domain, **attributes)
         )
@@ -59,16 +59,21 @@ class _Builder:
         return self.onnx.helper.make_tensor_value_info(name, kind, shape)
 
 
-def output_names(model: Lowered) -> list[str]:
-    """The names of the outputs, with underscores added if a column has the name."""
-    names = ["prediction", *["probabilities"] * bool(model.classes), "leaf"]
+def _output_names(model: Lowered) -> list[str]:
+    """Name the prediction, probabilities and leaf, with underscores if a column has such a name."""
+    names = ["prediction"]
+    if model.classes:
+        names.append("probabilities")
+    if model.has_leaf:
+        names.append("leaf")
     taken = {item.name for item in model.inputs}
     while taken.intersection(names):
         names = [f"{name}_" for name in names]
     return names
 
 
-def onnx_bytes(model: Lowered, hints: Hints) -> bytes:
+def _render(request: Request) -> bytes:
+    model = request.model
     onnx = needs("onnx", "export")
     if not model.inputs or not all(item.name for item in model.inputs):
         raise HedgerowError("An ONNX model needs at least one column, and a name for each.")
@@ -76,21 +81,10 @@ def onnx_bytes(model: Lowered, hints: Hints) -> bytes:
     while any(item.name.startswith(prefix) for item in model.inputs):
         prefix += "/"
     op = _Builder(onnx, prefix)
-    columns = [op("Unsqueeze", _encoded(op, item, hints), [1]) for item in model.inputs]
-    values, names = op("Concat", *columns, axis=1), output_names(model)
-    ends = _walk(op, model, values)
-    leaves = _leaves(op, model, values, ends)
-    op("Add", leaves, 1, name=names[-1])
-    if model.classes:
-        outputs = _classify(op, model, _sums(op, model, values, ends), *names[:2])
-    else:
-        numbers = (
-            _formulas(op, model, values, leaves)
-            if model.formulas
-            else op("Gather", model.answers[:, 0], leaves)
-        )
-        outputs = [op.declare(op("Identity", numbers, name=names[0]), _DOUBLE, ["rows"])]
-    outputs.append(op.declare(names[-1], _INT64, ["rows"]))
+    columns = [op("Unsqueeze", _encoded(op, item, request.hints), [1]) for item in model.inputs]
+    values = op("Concat", *columns, axis=1)
+    write_outputs = _tree_outputs if model.has_leaf else _sum_outputs
+    outputs = write_outputs(op, model, values, _output_names(model))
     inputs = [
         op.declare(item.name, _STRING if item.column.categories else _DOUBLE, ["rows"])
         for item in model.inputs
@@ -109,22 +103,52 @@ def onnx_bytes(model: Lowered, hints: Hints) -> bytes:
     return proto.SerializeToString()
 
 
+def _tree_outputs(op: _Builder, model: Lowered, values: str, names: list[str]) -> list[Any]:
+    """Compute and declare the outputs of a tree or rule list from the encoded inputs."""
+    tree = model.graph
+    ends = _walk(op, model, tree, values)
+    leaves = _leaves(op, model, values, ends)
+    op("Add", leaves, 1, name=names[-1])
+    leaf = op.declare(names[-1], _INT64, ["rows"])
+    if model.classes:
+        sums = _sums(op, tree, values, ends)
+        return [*_classify(op, model, sums, tree.values.shape[1], *names[:2]), leaf]
+    if tree.formulas:
+        numbers = _formulas(op, model, values, leaves)
+    else:
+        numbers = op("Gather", tree.values[:, 0], leaves)
+    return [op.declare(op("Identity", numbers, name=names[0]), _DOUBLE, ["rows"]), leaf]
+
+
+def _sum_outputs(op: _Builder, model: Lowered, values: str, names: list[str]) -> list[Any]:
+    """Compute and declare the outputs of a sum of parts from the encoded inputs."""
+    total = _sums(op, model.graph, values, _walk(op, model, model.graph, values))
+    if not model.classes:
+        numbers = op("Exp", total) if model.link.name == LOG.name else total
+        return [op.declare(op("Squeeze", numbers, [1], name=names[0]), _DOUBLE, ["rows"])]
+    decision = model.decision
+    signs = np.where(np.arange(2) == decision.positive, -1.0, 1.0)
+    sums = op("Div", 1.0, op("Add", 1.0, op("Exp", op("Mul", total, signs))))
+    if len(decision.payoffs):
+        sums = op("Concat", sums, op("MatMul", sums, decision.payoffs), axis=1)
+    return _classify(op, model, sums, 2 + len(decision.payoffs), *names)
+
+
 def _classify(
-    op: _Builder, model: Lowered, sums: str, label_name: str, shares_name: str
+    op: _Builder, model: Lowered, sums: str, width: int, label_name: str, shares_name: str
 ) -> list[Any]:
+    """Output the class and the probabilities, from ``width`` probabilities and expected payoffs."""
     n_classes = len(model.classes)
     op("Slice", sums, [0], [n_classes], [1], name=shares_name)
-    scores = op(
-        "Gather", sums, model.answers.shape[1] - n_classes + np.array(model.preference), axis=1
-    )
+    scores = op("Gather", sums, width - n_classes + np.array(model.decision.preference), axis=1)
     highest = op("ReduceMax", scores, [1])
-    margin: str | float = model.tolerance
-    if len(model.payoffs):
+    margin: str | float = model.decision.tolerance
+    if len(model.decision.payoffs):
         margin = op("Mul", op("Abs", highest), margin)
     best = op("GreaterOrEqual", scores, op("Sub", highest, margin))
     first = op("ArgMax", op("Cast", best, to=op.onnx.TensorProto.INT32), axis=1, keepdims=0)
     labels = np.array(
-        [model.classes[position] for position in model.preference],
+        [model.classes[position] for position in model.decision.preference],
         object if isinstance(model.classes[0], str) else None,
     )
     op("Gather", labels, first, name=label_name)
@@ -135,14 +159,15 @@ def _classify(
 
 
 def _formulas(op: _Builder, model: Lowered, values: str, leaves: str) -> str:
-    """Add every leaf's first term, then its second, and so on. Short formulas are padded."""
-    terms = list(map(formula_terms, model.formulas))
+    """Evaluate each row's leaf formula, one term at a time. Short formulas are padded."""
+    graph = model.graph
+    terms = list(map(formula_terms, graph.formulas))
     by_category = np.array([bool(item.column.categories) for item in model.inputs])
 
     def of_leaf(table: Any) -> list[str]:
         return [op("Gather", column, leaves) for column in np.array(table, float).T]
 
-    answer, lowest, highest = of_leaf([formula[:3] for formula in model.formulas])
+    total, lowest, highest = of_leaf([formula[:3] for formula in graph.formulas])
     for turn in zip_longest(*terms, fillvalue=(0, 0, 0, 0, 0, 0, 1)):
         position, coefficient, low, high, fill, origin, unit = of_leaf(turn)
         position = op("Cast", position, to=_INT64)
@@ -155,24 +180,28 @@ def _formulas(op: _Builder, model: Lowered, values: str, leaves: str) -> str:
             op("Cast", op("Equal", value, low), to=_DOUBLE),
             op("Div", op("Sub", held, origin), unit),
         )
-        answer = op("Add", answer, op("Mul", coefficient, amount))
-    return op("Min", op("Max", answer, lowest), highest)
+        total = op("Add", total, op("Mul", coefficient, amount))
+    return op("Min", op("Max", total, lowest), highest)
 
 
 def _leaves(op: _Builder, model: Lowered, values: str, ends: list[str]) -> str:
-    """The index of each row's first leaf with the largest share."""
-    if not model.spreads:
+    """Find the index of each row's first leaf with the largest share."""
+    graph = model.graph
+    if not graph.has_forks:
         return ends[1]
-    rows, nodes, weights = _walk(op, without_stops(model), values) if model.resumes else ends
+    rows, nodes, weights = (
+        _walk(op, model, graph.without_stops(), values) if graph.resumes else ends
+    )
     n_rows = op("Shape", values, end=1)
     largest = op("ScatterElements", op("Expand", 0.0, n_rows), rows, weights, reduction="max")
     ties = op("GreaterOrEqual", weights, op("Sub", op("Gather", largest, rows), 1e-12))
-    nowhere, tied = op("Expand", model.n_leaves, n_rows), op("Where", ties, nodes, model.n_leaves)
+    nowhere = op("Expand", graph.n_leaves, n_rows)
+    tied = op("Where", ties, nodes, graph.n_leaves)
     return op("ScatterElements", nowhere, rows, tied, reduction="min")
 
 
 def _encoded(op: _Builder, item: Input, hints: Hints) -> str:
-    """A column as doubles, NaN if missing. ONNX cannot trim text, so padding is listed too."""
+    """Encode a column as doubles, NaN if missing. ONNX cannot trim, so padded text is listed."""
     values, missing = item.name, item.missing_numbers
     if item.column.categories:
         spellings = all_spellings(item.column, hints.for_column(item.name).markers)
@@ -191,105 +220,98 @@ def _encoded(op: _Builder, item: Input, hints: Hints) -> str:
             values_int64s=list(spellings.values()),
             default_int64=int(UNSEEN),
         )
-        values, missing = op("Cast", codes, to=_DOUBLE), (float(MISSING),)
+        values = op("Cast", codes, to=_DOUBLE)
+        missing = (float(MISSING),)
     for marker in missing:
         values = op("Where", op("Equal", values, marker), np.nan, values)
     return values
 
 
-def _tables(model: Lowered) -> dict[str, Any]:
-    """Renumber the graph: answers first, each leading to itself, then splits and two-way forks.
+class _Row(NamedTuple):
+    """A node in the loop's tables: a leaf that leads to itself, a split, or a two-way fork."""
 
-    A node's routes are for a missing value, then for each range of a number or each code of a
-    category.
+    input: int = 0
+    by_category: bool = False
+    low: float = np.inf
+    high: float = np.inf
+    routes: Any = ()
+    """The target of a missing value, then those of each code, or of the values up to ``low``,
+    up to ``high`` and beyond."""
+    share: float = 1.0
+    second: int = -1
+    """The second target of a fork."""
+    second_share: float = 0.0
+
+
+def _tables(model: Lowered, graph: Part) -> dict[str, Any]:
+    """Make the loop's tables, with a row for each leaf and then for each node.
+
+    A fork of over two steps, or a numeric split of over three, is halved into extra rows.
     """
-    n_answers = len(model.answers)
-    rows: list[tuple[Any, ...]] = [
-        (0, False, np.inf, np.inf, [answer] * 2, 1.0, -1, 0.0) for answer in range(n_answers)
-    ]
-    later: list[Any] = []
+    n_values = len(graph.values)
+    rows = [_Row(routes=[leaf, leaf]) for leaf in range(n_values)]
+    extra_rows = list[_Row]()
 
     def number(target: int) -> int:
-        return ~target if target < 0 else n_answers + target
+        return ~target if target < 0 else n_values + target
 
-    def fork(steps: tuple[tuple[float, int], ...]) -> Any:
-        halves = []
-        for half in (steps[: len(steps) // 2], steps[len(steps) // 2 :]):
-            if len(half) > 1:
-                later.append(fork(half))
-            halves.append(
-                (1.0, n_answers + len(model.nodes) + len(later) - 1)
-                if len(half) > 1
-                else (half[0][0], number(half[0][1]))
-            )
-        return (
-            0,
-            False,
-            np.inf,
-            np.inf,
-            [halves[0][1]] * 2,
-            halves[0][0],
-            halves[1][1],
-            halves[1][0],
+    def added(row: _Row) -> int:
+        extra_rows.append(row)
+        return n_values + len(graph.nodes) + len(extra_rows) - 1
+
+    def halves(steps: tuple[Step, ...]) -> list[tuple[Step, ...]]:
+        return [steps[: len(steps) // 2], steps[len(steps) // 2 :]]
+
+    def fork(steps: tuple[Step, ...]) -> _Row:
+        (share, first), (second_share, second) = (
+            (1.0, added(fork(half))) if len(half) > 1 else (half[0][0], number(half[0][1]))
+            for half in halves(steps)
         )
+        return _Row(routes=[first, first], share=share, second=second, second_share=second_share)
 
-    size = model.answers.nbytes
-    for node in model.nodes:
-        limits, targets = [limit for limit, _ in node.steps], [number(to) for _, to in node.steps]
-        if node.input == FORK:
-            rows.append(fork(node.steps))
-        elif n_categories := len(model.inputs[node.input].column.categories):
+    def split(node: GraphNode) -> _Row:
+        limits = [limit for limit, _ in node.steps]
+        targets = [number(to) for _, to in node.steps]
+        on_missing = number(node.on_missing)
+        if n_categories := len(model.inputs[node.input].column.categories):
             routes = np.take(targets, np.searchsorted(limits, np.arange(UNSEEN, n_categories)))
-            rows.append(
-                (
-                    node.input,
-                    True,
-                    np.inf,
-                    np.inf,
-                    np.append(number(node.on_missing), routes).astype(np.int32),
-                    1.0,
-                    -1,
-                    0.0,
-                )
-            )
-        else:
-            rows.append(
-                (
-                    node.input,
-                    False,
-                    limits[0],
-                    limits[min(1, len(limits) - 1)],
-                    [number(node.on_missing), *targets],
-                    1.0,
-                    -1,
-                    0.0,
-                )
-            )
-        if (size := size + 4 * len(rows[-1][4])) > MOST_BYTES:
+            return _Row(node.input, True, routes=np.append(on_missing, routes).astype(np.int32))
+        if len(limits) > 3:
+            limits = [limits[len(limits) // 2 - 1], np.inf]
+            targets = [added(split(node._replace(steps=half))) for half in halves(node.steps)]
+        high = limits[min(1, len(limits) - 1)]
+        return _Row(node.input, False, limits[0], high, [on_missing, *targets])
+
+    size = graph.values.nbytes
+    for node in graph.nodes:
+        rows.append(fork(node.steps) if node.input == FORK else split(node))
+        size += 4 * len(rows[-1].routes)
+        if size > MOST_BYTES:
             raise HedgerowError(
                 f"This model's ONNX tables would pass the limit of {MOST_BYTES:,} bytes. "
                 "Choose another target."
             )
-    names = ("input", "by_category", "low", "high", "routes", "share", "second", "second_share")
-    tables: dict[str, Any] = dict(zip(names, zip(*rows, *later, strict=True), strict=True))
+    columns = zip(*rows, *extra_rows, strict=True)
+    tables: dict[str, Any] = dict(zip(_Row._fields, columns, strict=True))
     sizes = np.array(list(map(len, tables["routes"])))
     return tables | {
         "first_route": np.cumsum(sizes) - sizes,
         "routes": np.concatenate(tables["routes"], dtype=np.int32),
-        "start": number(model.start),
+        "start": number(graph.start),
     }
 
 
-def _walk(op: _Builder, model: Lowered, values: str) -> list[str]:
-    """The rows, answers and weights at which the walk ends."""
-    tables = {name: op.constant(table) for name, table in _tables(model).items()}
+def _walk(op: _Builder, model: Lowered, graph: Part, values: str) -> list[str]:
+    """Walk all rows through a graph. Return the rows, leaves and weights of the final triples."""
+    tables = {name: op.constant(table) for name, table in _tables(model, graph).items()}
     n_rows = op("Shape", values, end=1)
     flat = op("Reshape", values, [-1])
     rows = op("Range", 0, op("Squeeze", n_rows), 1)
     first = [rows, op("Expand", tables["start"], n_rows), op("Expand", 1.0, n_rows)]
-    outer, op.nodes = op.nodes, []
+    outer = op.nodes
+    op.nodes = []
     state = [op.fresh() for _ in range(5)]
-    results = _step(op, model, tables, flat, *state[2:])
+    results = _step(op, len(model.inputs), len(graph.values), tables, flat, *state[2:])
     kinds = (_INT64, _BOOL, _INT64, _INT64, _DOUBLE)
     shapes: tuple[list[None], ...] = ([], [], [None], [None], [None])
     body = op.onnx.helper.make_graph(
@@ -306,10 +328,12 @@ def _walk(op: _Builder, model: Lowered, values: str) -> list[str]:
     return ends
 
 
-def _sums(op: _Builder, model: Lowered, values: str, ends: list[str]) -> str:
-    (rows, nodes, weights), width = ends, model.answers.shape[1]
+def _sums(op: _Builder, graph: Part, values: str, ends: list[str]) -> str:
+    """Add up the weighted values of the leaves that each row reaches."""
+    rows, nodes, weights = ends
+    width = graph.values.shape[1]
     n_rows = op("Shape", values, end=1)
-    parts = op("Mul", op("Gather", model.answers, nodes), op("Unsqueeze", weights, [1]))
+    parts = op("Mul", op("Gather", graph.values, nodes), op("Unsqueeze", weights, [1]))
     zeros = op("Expand", 0.0, op("Concat", n_rows, [width], axis=0))
     # ScatterElements, as onnxruntime's ScatterND loses updates when threads share a row.
     positions = op("Expand", op("Unsqueeze", rows, [1]), [1, width])
@@ -318,17 +342,20 @@ def _sums(op: _Builder, model: Lowered, values: str, ends: list[str]) -> str:
 
 def _step(
     op: _Builder,
-    model: Lowered,
+    n_inputs: int,
+    n_leaves: int,
     tables: dict[str, str],
     values: str,
     rows: str,
     nodes: str,
     weights: str,
 ) -> list[str]:
+    """Move each triple one step. Return whether any has yet to reach a leaf, and the triples."""
+
     def of(name: str) -> str:
         return op("Gather", tables[name], nodes)
 
-    value = op("Gather", values, op("Add", op("Mul", rows, len(model.inputs)), of("input")))
+    value = op("Gather", values, op("Add", op("Mul", rows, n_inputs), of("input")))
     low, high = (op("Cast", op("Greater", value, of(name)), to=_DOUBLE) for name in ("low", "high"))
     outcome = op(
         "Where", of("by_category"), op("Add", value, 2.0), op("Add", op("Add", low, high), 1.0)
@@ -346,7 +373,7 @@ def _step(
     ]
     moved = [op("Concat", kept, op("Compress", added, forks), axis=0) for kept, added in pairs]
     furthest = op("ReduceMax", op("Concat", moved[1], [0], axis=0), keepdims=0)
-    return [op("GreaterOrEqual", furthest, len(model.answers)), *moved]
+    return [op("GreaterOrEqual", furthest, n_leaves), *moved]
 
 
 def _run(request: Request, path: Path, rows: Rows) -> Results:
@@ -360,12 +387,13 @@ def _run(request: Request, path: Path, rows: Rows) -> Results:
         else np.array(column.cells(as_number))
         for item, column in zip(model.inputs, rows.columns, strict=True)
     }
-    parts = [
+    batches = [
         session.run(None, {name: cells[part] for name, cells in columns.items()})
         for part in slices(len(rows), _ROWS_PER_RUN)
     ]
-    outputs = list(map(np.concatenate, zip(*parts, strict=True)))
-    return results(model, outputs[0].tolist(), outputs[1], outputs[-1])
+    predictions, *others = map(np.concatenate, zip(*batches, strict=True))
+    numbers = [column for output in others for column in output.reshape(len(rows), -1).T]
+    return results(model, [predictions.tolist(), *numbers])
 
 
-TARGET = ExportTarget((".onnx",), lambda request: onnx_bytes(request.model, request.hints), _run)
+TARGET = ExportTarget((".onnx",), _render, _run)

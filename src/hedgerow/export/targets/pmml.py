@@ -2,6 +2,7 @@
 
 A tree is a ``TreeModel``, and so is a rule list, with every rule a child of the root. A linear tree
 is a chain of that tree, which gives the leaf, and a ``RegressionModel``, which gives its formula.
+A sum is a chain of a ``MiningModel``, which adds its parts, and a ``RegressionModel`` for the link.
 """
 
 import json
@@ -9,13 +10,18 @@ import math
 import re
 import shutil
 import xml.etree.ElementTree as ET
+from functools import partial
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from hedgerow._version import __version__
+from hedgerow.core.losses import IDENTITY, LOG, LOGIT
 from hedgerow.errors import HedgerowError, MissingToolError, needs, quote
 from hedgerow.export.branches import branches_of
 from hedgerow.export.inputs import MISSING, Input
+from hedgerow.export.lowered import Part
 from hedgerow.export.rows import Rows
 from hedgerow.export.targets.base import ExportTarget, Request, Results, as_number, results
 from hedgerow.io.cells import as_text
@@ -29,7 +35,9 @@ _NUMBER = {"optype": "continuous", "dataType": "double"}
 _TEXT = {"optype": "categorical", "dataType": "string"}
 _LEAF = {"optype": "categorical", "dataType": "integer"}
 _NOT_XML = re.compile("[\0-\x08\x0b\x0c\x0e-\x1f\ufffe\uffff]")
+_NORMALIZATIONS = {IDENTITY.name: "none", LOG.name: "exp", LOGIT.name: "logit"}
 _MOST_DEPTH = 200
+"""Trees are written and read by recursion, which a deeper tree could overflow."""
 _ABOUT = (
     "Each text field is first matched to a category, whatever its spelling. In the tree, the first "
     "child whose predicate holds is taken, and a leaf's id is its number. "
@@ -48,11 +56,12 @@ def _spelled(value: Value) -> str:
     return str(value).lower() if isinstance(value, bool) else str(value)
 
 
-def _apply(function: str, *arguments: ET.Element | str | float) -> ET.Element:
+def _apply(function: str, *arguments: ET.Element | Value) -> ET.Element:
+    """Call a built-in PMML function. An argument that is not an element becomes a constant."""
     parts = (
         part
         if isinstance(part, ET.Element)
-        else _tag("Constant", text=str(part), dataType=_TYPES[type(part)])
+        else _tag("Constant", text=_spelled(part), dataType=_TYPES[type(part)])
         for part in arguments
     )
     return _tag("Apply", *parts, function=function)
@@ -63,13 +72,30 @@ def _field(name: str) -> ET.Element:
 
 
 def _joined(operator: str, parts: list[ET.Element]) -> ET.Element:
-    if parts[1:]:
+    """Combine any number of predicates with "and" or "or"."""
+    if len(parts) > 1:
         return _tag("CompoundPredicate", *parts, booleanOperator=operator)
     return parts[0] if parts else _tag("True" if operator == "and" else "False")
 
 
+def _segmentation(method: str, models: list[ET.Element]) -> ET.Element:
+    segments = (_tag("Segment", _tag("True"), model, id=at) for at, model in enumerate(models, 1))
+    return _tag("Segmentation", *segments, multipleModelMethod=method)
+
+
+def _passed_on(name: str) -> ET.Element:
+    """Declare the output that hands a model's number to the next model of a chain."""
+    return _tag("OutputField", name=name, feature="predictedValue", **_NUMBER, isFinalResult=False)
+
+
+def _regression_table(field: str, **attributes: Any) -> ET.Element:
+    """Write the regression whose result is one field, unchanged."""
+    predictor = _tag("NumericPredictor", name=field, coefficient=1)
+    return _tag("RegressionTable", predictor, intercept=0, **attributes)
+
+
 def _category(column: Column, code: int) -> str:
-    """A category's name in the model: its own, unless a PMML array would garble that."""
+    """Name a category in the file: by its own text, unless a PMML array would garble that."""
     if code == MISSING:
         return _MISSING
     text = as_text(column.categories[code])
@@ -77,7 +103,7 @@ def _category(column: Column, code: int) -> str:
 
 
 def _markers(item: Input) -> list[float | str]:
-    """List what means a missing number or date. A scorer matches words letter for letter."""
+    """List the values that mean a missing number or date. Scorers match words exactly."""
     if item.column.categories:
         return []
     words = [text for text, _ in item.spellings]
@@ -99,11 +125,13 @@ class _Document:
             else item.name
             for item in model.inputs
         }
+        self.function = "classification" if model.classes else "regression"
         self.target_type = _NUMBER
         if model.classes:
             self.target_type = {"optype": "categorical", "dataType": _TYPES[type(model.classes[0])]}
 
     def _fresh(self, name: str) -> str:
+        """Reserve a field's name, with underscores added until no other field has it."""
         while name in self._taken:
             name += "_"
         self._taken.add(name)
@@ -129,18 +157,30 @@ class _Document:
             ),
             _tag("DataDictionary", *fields, numberOfFields=len(fields)),
             _tag("TransformationDictionary", *categories),
-            self._chain() if model.formulas else self._tree(self._outputs(), has_target=True),
+            self._model(),
             xmlns="http://www.dmg.org/PMML-4_4",
             version="4.4",
         )
 
+    def _model(self) -> ET.Element:
+        if self.model.intercept is not None:
+            return self._sum(self.model.intercept)
+        if self.model.graph.formulas:
+            return self._linear_tree(self.model.graph)
+        return self._tree(self.model.graph, self._outputs(), has_target=True)
+
     def _lookup(self, item: Input) -> list[ET.Element]:
-        """Scorers trim the text of elements, so no table or constant here ends in a space."""
-        key, codes = _field(item.name), dict(item.spellings)
+        """Derive the fields that clean a text input and map it to its category.
+
+        Scorers trim the text of elements, so each spelling is put in brackets.
+        """
+        key = _field(item.name)
+        codes = dict(item.spellings)
         if item.trims:
             key = _apply("replace", _apply("trimBlanks", key), r"(\x20)\x20+", "$1")
         if item.lowers:
-            key, codes = _apply("lowercase", key), {text.lower(): at for text, at in codes.items()}
+            key = _apply("lowercase", key)
+            codes = {text.lower(): at for text, at in codes.items()}
         is_missing = _apply("isMissing", _field(item.name))
         key = _apply("if", is_missing, _MISSING, _apply("concat", "[", key, "]"))
         pairs = {f"[{text}]": _category(item.column, code) for text, code in codes.items()}
@@ -163,29 +203,35 @@ class _Document:
         ]
 
     def _schema(self, has_target: bool, *names: str) -> ET.Element:
-        fields = [_tag("MiningField", name=self.target, usageType="target")] * has_target
-        fields += [_tag("MiningField", name=name) for name in (*self.fields, *names)]
+        """List the fields that a model reads: the inputs, and ``names`` from earlier in a chain."""
+        fields = [_tag("MiningField", name=name) for name in (*self.fields, *names)]
+        if has_target:
+            fields.insert(0, _tag("MiningField", name=self.target, usageType="target"))
         return _tag("MiningSchema", *fields)
 
     def _outputs(self) -> list[ET.Element]:
-        prediction, *shares, leaf = self.outputs
-        return [
-            _tag("OutputField", name=prediction, feature="predictedValue", **self.target_type),
-            *(
-                _tag("OutputField", name=name, feature="probability", value=label, **_NUMBER)
-                for name, label in zip(shares, self.model.classes, strict=True)
-            ),
-            _tag("OutputField", name=leaf, feature="entityId", **_LEAF),
+        """Declare the prediction, each class's probability and, for a tree, the leaf."""
+        names = self.outputs
+        fields = [_tag("OutputField", name=names[0], feature="predictedValue", **self.target_type)]
+        fields += [
+            _tag("OutputField", name=name, feature="probability", value=label, **_NUMBER)
+            for name, label in zip(names[1:], self.model.classes, strict=False)
         ]
+        if self.model.has_leaf:
+            fields.append(_tag("OutputField", name=names[-1], feature="entityId", **_LEAF))
+        return fields
 
-    def _holds(self, condition: Condition) -> ET.Element:
+    def _predicate(self, condition: Condition) -> ET.Element:
         field = self.fields[condition.column]
         if condition.codes is not None:
             names = [_category(condition.feature, code) for code in condition.codes]
-            names += [_MISSING] * condition.or_gap + [_UNSEEN] * condition.or_unseen
+            if condition.or_gap:
+                names.append(_MISSING)
+            if condition.or_unseen:
+                names.append(_UNSEEN)
             listed = _tag("Array", text=" ".join(f'"{name}"' for name in names), type="string")
             among = _tag("SimpleSetPredicate", listed, field=field, booleanOperator="isIn")
-            return _joined("or", [among] * bool(names))
+            return among if names else _tag("False")
         bounds = [
             _tag("SimplePredicate", field=field, operator=operator, value=limit)
             for operator, limit in (
@@ -194,54 +240,58 @@ class _Document:
             )
             if math.isfinite(limit)
         ] or [_tag("SimplePredicate", field=field, operator="isNotMissing")]
-        missing = [_tag("SimplePredicate", field=field, operator="isMissing")] * condition.or_gap
-        return _joined("or", missing + [_joined("and", bounds)] * (not condition.takes_no_value))
+        tests = [] if condition.takes_no_value else [_joined("and", bounds)]
+        if condition.or_gap:
+            tests.insert(0, _tag("SimplePredicate", field=field, operator="isMissing"))
+        return _joined("or", tests)
 
-    def _leaf(self, answer: int, predicate: ET.Element) -> ET.Element:
-        model, values = self.model, self.model.answers[answer].tolist()
-        if not model.classes:
-            score = answer + 1 if model.formulas else values[0]
-            return _tag("Node", predicate, id=answer + 1, score=score)
+    def _leaf(self, part: Part, leaf: int, predicate: ET.Element) -> ET.Element:
+        values = part.values[leaf].tolist()
+        if not part.leaf_classes:
+            score = leaf + 1 if part.formulas else values[0]
+            return _tag("Node", predicate, id=leaf + 1, score=score)
         shares = (
             _tag("ScoreDistribution", value=label, recordCount=share, probability=share)
-            for label, share in zip(model.classes, values, strict=False)
+            for label, share in zip(self.model.classes, values, strict=False)
         )
-        label = model.classes[model.outputs[answer]]
-        return _tag("Node", predicate, *shares, id=answer + 1, score=label)
+        label = self.model.classes[part.leaf_classes[leaf]]
+        return _tag("Node", predicate, *shares, id=leaf + 1, score=label)
 
-    def _tree(self, outputs: list[ET.Element], has_target: bool) -> ET.Element:
-        model = self.model
-        branches = {} if model.premises else branches_of(model)
+    def _tree(self, part: Part, outputs: list[ET.Element], has_target: bool = False) -> ET.Element:
+        """Write one part as a ``TreeModel``."""
+        branches = {} if part.premises else branches_of(part, self.model.inputs)
 
         def node(target: int, predicate: ET.Element, depth: int) -> ET.Element:
             if target < 0:
-                return self._leaf(~target, predicate)
+                return self._leaf(part, ~target, predicate)
             if depth == _MOST_DEPTH:
                 raise HedgerowError(f"PMML is limited to {_MOST_DEPTH} levels. Set max_depth.")
             below = [
-                node(way.target, self._holds(way.condition), depth + 1) for way in branches[target]
+                node(branch.target, self._predicate(branch.condition), depth + 1)
+                for branch in branches[target]
             ]
             return _tag("Node", predicate, *below, id=f"split {target + 1}")
 
-        rules = [
-            self._leaf(answer, _joined("and", list(map(self._holds, premise))))
-            for answer, premise in enumerate(model.premises)
-        ]
-        return _tag(
-            "TreeModel",
-            self._schema(has_target),
-            _tag("Output", *outputs),
-            _tag("Node", _tag("True"), *rules, id="rules")
-            if rules
-            else node(model.start, _tag("True"), 0),
-            functionName="classification" if model.classes else "regression",
-        )
+        children = [self._schema(has_target)]
+        if outputs:
+            children.append(_tag("Output", *outputs))
+        if part.premises:
+            rules = [
+                self._leaf(part, rule, _joined("and", list(map(self._predicate, premise))))
+                for rule, premise in enumerate(part.premises)
+            ]
+            children.append(_tag("Node", _tag("True"), *rules, id="rules"))
+        else:
+            children.append(node(part.start, _tag("True"), 0))
+        function = "classification" if part.leaf_classes else "regression"
+        return _tag("TreeModel", *children, functionName=function)
 
     def _formula(self, formula: Formula) -> ET.Element:
         def within(value: ET.Element, low: float, high: float) -> ET.Element:
             return _apply("min", _apply("max", value, low), high)
 
-        inputs, terms = self.model.inputs, list[ET.Element | float]()
+        inputs = self.model.inputs
+        terms = list[ET.Element | float]()
         for position, coefficient, low, high, fill, origin, unit in formula.terms.tolist():
             cell = _field(inputs[position].name)
             value = _apply("if", _apply("isMissing", cell), fill, within(cell, low, high))
@@ -254,19 +304,19 @@ class _Document:
             terms.append(_apply("if", matches, effect, 0.0))
         return within(_apply("sum", formula.intercept, *terms or [0.0]), formula.low, formula.high)
 
-    def _chain(self) -> ET.Element:
-        number, answer = self._fresh("leaf number"), self._fresh("formula")
+    def _linear_tree(self, tree: Part) -> ET.Element:
+        """Chain a tree that gives the leaf's number to a regression that applies its formula."""
+        number = self._fresh("leaf number")
+        result = self._fresh("formula")
 
         def among(first: int, last: int) -> ET.Element:
             if first == last:
-                return self._formula(self.model.formulas[first - 1])
+                return self._formula(tree.formulas[first - 1])
             middle = (first + last) // 2
             earlier = _apply("lessOrEqual", _field(number), float(middle))
             return _apply("if", earlier, among(first, middle), among(middle + 1, last))
 
-        found = _tag("OutputField", name=number, feature="predictedValue", **_NUMBER)
-        found.set("isFinalResult", "false")
-        formulas = _tag("DerivedField", among(1, self.model.n_leaves), name=answer, **_NUMBER)
+        formulas = _tag("DerivedField", among(1, tree.n_leaves), name=result, **_NUMBER)
         leaf = _tag("OutputField", _field(number), name=self.outputs[-1], **_LEAF)
         leaf.set("feature", "transformedValue")
         regression = _tag(
@@ -274,24 +324,74 @@ class _Document:
             self._schema(True, number),
             _tag("Output", self._outputs()[0], leaf),
             _tag("LocalTransformations", formulas),
-            _tag(
-                "RegressionTable", _tag("NumericPredictor", name=answer, coefficient=1), intercept=0
-            ),
+            _regression_table(result),
             functionName="regression",
         )
-        parts = self._tree([found], has_target=False), regression
-        segments = (_tag("Segment", _tag("True"), part, id=at) for at, part in enumerate(parts, 1))
-        chain = _tag("Segmentation", *segments, multipleModelMethod="modelChain")
-        return _tag("MiningModel", self._schema(True), chain, functionName="regression")
+        return self._chain(self._tree(tree, [_passed_on(number)]), regression)
+
+    def _sum(self, intercept: float) -> ET.Element:
+        """Chain a model that adds the intercept and parts to a regression that inverts the link."""
+        model = self.model
+        total = self._fresh("total")
+        parts = [Part(~0, (), np.array([[intercept]], float)), *model.parts]
+        adding = _tag(
+            "MiningModel",
+            self._schema(False),
+            _tag("Output", _passed_on(total)),
+            _segmentation("sum", [self._tree(part, []) for part in parts]),
+            functionName="regression",
+        )
+        outputs = self._outputs()
+        tables = [_regression_table(total)]
+        if model.classes:
+            positive = model.decision.positive
+            outputs = [*outputs[1:], self._decided_class()]
+            tables = [
+                _regression_table(total, targetCategory=model.classes[positive]),
+                _tag("RegressionTable", intercept=0, targetCategory=model.classes[1 - positive]),
+            ]
+        regression = _tag(
+            "RegressionModel",
+            self._schema(True, total),
+            _tag("Output", *outputs),
+            *tables,
+            functionName=self.function,
+            normalizationMethod=_NORMALIZATIONS[model.link.name],
+        )
+        return self._chain(adding, regression)
+
+    def _decided_class(self) -> ET.Element:
+        """Output the class that the decision picks of two. PMML's own choice is the likelier."""
+        decision = self.model.decision
+        scores = probabilities = list(map(_field, self.outputs[1:]))
+        if len(decision.payoffs):
+            scores = [
+                _apply("+", *map(partial(_apply, "*"), probabilities, payoffs))
+                for payoffs in decision.payoffs.T.tolist()
+            ]
+        first, second = decision.preference
+        margin: ET.Element | float = decision.tolerance
+        if len(decision.payoffs):
+            margin = _apply("*", margin, _apply("abs", scores[second]))
+        ties = _apply("greaterOrEqual", scores[first], _apply("-", scores[second], margin))
+        choice = _apply("if", ties, decision.classes[first], decision.classes[second])
+        field = _tag("OutputField", choice, name=self.outputs[0], **self.target_type)
+        field.set("feature", "transformedValue")
+        return field
+
+    def _chain(self, *models: ET.Element) -> ET.Element:
+        chain = _segmentation("modelChain", list(models))
+        return _tag("MiningModel", self._schema(True), chain, functionName=self.function)
 
 
 def _render(request: Request) -> bytes:
     if request.model.spreads:
         raise HedgerowError(
-            "PMML cannot give this tree's answers exactly, as it shares a row with a missing value "
-            "among its branches. Train a TreeClassifier or rules, or choose another target."
+            "PMML cannot give this tree's predictions exactly, as it shares a row with a missing "
+            "value among its branches. Train a TreeClassifier or rules, or choose another target."
         )
-    ET.indent(root := _Document(request).root())
+    root = _Document(request).root()
+    ET.indent(root)
     for row in root.iter("row"):  # on one line
         row.text = row[0].tail = row[1].tail = None
     text = ET.tostring(root, "unicode").replace("\r", "&#13;")
@@ -301,8 +401,9 @@ def _render(request: Request) -> bytes:
 
 
 def _run(request: Request, path: Path, rows: Rows) -> Results:
-    """pypmml reads JSON exactly, where it would round the numbers of a DataFrame."""
-    pypmml, model = needs("pypmml", "pmml"), request.model
+    """Score rows with pypmml. They go as JSON, as it would round the numbers of a DataFrame."""
+    pypmml = needs("pypmml", "pmml")
+    model = request.model
     if not shutil.which("java"):
         raise MissingToolError(
             "Running PMML needs Java. Install it (on Debian or Ubuntu: "
@@ -317,10 +418,8 @@ def _run(request: Request, path: Path, rows: Rows) -> Results:
         for row in rows
     ]
     scored = json.loads(pypmml.Model.fromFile(str(path)).predict(json.dumps(records)))
-    prediction, *shares, leaves = (
-        [row.get(name) for row in scored] for name in _Document(request).outputs
-    )
-    return results(model, prediction, list(zip(*shares, strict=True)), leaves)
+    names = _Document(request).outputs
+    return results(model, [[row.get(name) for row in scored] for name in names])
 
 
 TARGET = ExportTarget((".pmml",), _render, _run)

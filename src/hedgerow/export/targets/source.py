@@ -1,4 +1,4 @@
-"""What exports as source code share: the lowered form as tables, which a short loop walks."""
+"""Shared by the Python, C and C# targets, which hold a model as tables that a loop walks."""
 
 from collections.abc import Callable, Iterable
 from importlib.resources import files
@@ -7,6 +7,7 @@ from itertools import accumulate
 from jinja2 import Environment, StrictUndefined
 
 from hedgerow.export.lowered import Lowered
+from hedgerow.export.targets.arithmetic import expected_payoffs, inverse_link
 from hedgerow.io.cells import as_text
 from hedgerow.tree.linear.formulas import Formula
 
@@ -22,13 +23,14 @@ _TEMPLATES = Environment(
 )
 
 
-def fill(template: str, **parts: object) -> str:
+def fill(template: str, **values: object) -> str:
+    """Render one of the files in ``templates/`` with these values."""
     source = files(__package__).joinpath("templates", template).read_text("ascii")
-    return _TEMPLATES.from_string(source).render(parts)
+    return _TEMPLATES.from_string(source).render(values)
 
 
 def formula_terms(formula: Formula) -> list[tuple[float, ...]]:
-    """Each term's input, coefficient, low, high, fill, origin and unit.
+    """List each term of a formula as its input, coefficient, low, high, fill, origin and unit.
 
     A category's effect is a term too, with the category's code as its low.
     """
@@ -41,28 +43,43 @@ def listed(items: Iterable[str], indent: int = 4) -> str:
 
 
 def _wrapped(numbers: Iterable[object], indent: int = 4) -> str:
-    """Numbers, several to a line. A last 0 keeps the array from being empty, which C forbids."""
-    margin, texts = " " * indent, [*map(str, numbers), "0"]
+    """Write numbers eight to a line, and then a 0, because C forbids an empty array."""
+    margin = " " * indent
+    texts = [*map(str, numbers), "0"]
     return "\n".join(
         margin + ", ".join(texts[start : start + 8]) + "," for start in range(0, len(texts), 8)
     )
 
 
 def number_writer(infinity: str) -> Callable[[float], str]:
+    """Make a function that writes a double exactly, with this name for infinity."""
     return lambda value: repr(float(value)).replace("inf", infinity)
 
 
-def tie_margin(model: Lowered, absolute: str) -> str:
-    """An expression for how far below the variable ``best`` a tied score may be."""
-    return f"{model.tolerance} * {absolute}(best)" if len(model.payoffs) else str(model.tolerance)
+def output_code(model: Lowered, exp: str, absolute: str) -> dict[str, object]:
+    """Write the templates' expressions for the outputs, given a language's names for functions.
+
+    ``linked`` lists a sum's outputs in terms of the variable ``total``, followed by any expected
+    payoffs. ``margin`` is how far below the variable ``best`` a tied score may be.
+    """
+    decision = model.decision
+    linked = []
+    if not model.has_leaf:
+        linked = inverse_link(model, "total", exp)
+        linked += expected_payoffs(decision, linked, repr)
+    margin = str(decision.tolerance)
+    if len(decision.payoffs):
+        margin += f" * {absolute}(best)"
+    return {"has_leaf": model.has_leaf, "linked": linked, "margin": margin}
 
 
 def tables(
     model: Lowered, text: Callable[[str], str], infinity: str, indent: int
 ) -> dict[str, object]:
-    """The arrays that the C and C# templates share."""
-    inputs, nodes, number = model.inputs, model.nodes, number_writer(infinity)
-    terms = list(map(formula_terms, model.formulas))
+    """Write the arrays and sizes that the C and C# templates share. ``text`` quotes a string."""
+    inputs, graph, nodes = model.inputs, model.graph, model.graph.nodes
+    number = number_writer(infinity)
+    terms = list(map(formula_terms, graph.formulas))
     numbers = {
         "kinds": [_KINDS[item.column.kind] for item in inputs],
         "cleaning": [item.trims + 2 * item.lowers for item in inputs],
@@ -77,12 +94,12 @@ def tables(
         "first_step": accumulate((len(node.steps) for node in nodes), initial=0),
         "step_number": [number(value) for node in nodes for value, _ in node.steps],
         "step_target": [to for node in nodes for _, to in node.steps],
-        "answers": model.answers.ravel().tolist(),
-        "preference": model.preference,
-        "resumes": model.resumes,
+        "answers": graph.values.ravel().tolist(),
+        "preference": model.decision.preference,
+        "resumes": graph.resumes,
         "first_term": accumulate(map(len, terms), initial=0),
         "terms": [number(value) for own in terms for term in own for value in term],
-        "bounds": [number(value) for formula in model.formulas for value in formula[:3]],
+        "bounds": [number(value) for formula in graph.formulas for value in formula[:3]],
     }
     texts = {
         "columns": [item.name for item in inputs],
@@ -94,8 +111,8 @@ def tables(
         **{name: listed(map(text, values), indent) for name, values in texts.items()},
         "n_columns": len(inputs),
         "n_classes": len(model.classes),
-        "width": model.answers.shape[1],
-        "n_leaves": model.n_leaves,
-        "linear": bool(model.formulas),
-        "start": model.start,
+        "width": graph.values.shape[1],
+        "n_leaves": graph.n_leaves,
+        "linear": bool(graph.formulas),
+        "start": graph.start,
     }

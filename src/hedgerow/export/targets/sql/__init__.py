@@ -25,8 +25,9 @@ _RUNNERS = {"sqlite": running.in_sqlite, "duckdb": running.in_duckdb}
 
 
 def _written(request: Request, write: Callable[[SqlDialect], str]) -> str:
-    """SQL in the dialect asked for. sqlglot translates into those that are not listed."""
-    model, name = request.model, _ALIASES.get(request.dialect, request.dialect)
+    """Call ``write`` for the requested dialect. sqlglot translates into an unlisted dialect."""
+    model = request.model
+    name = _ALIASES.get(request.dialect, request.dialect)
     if len(model.inputs) > MOST_COLUMNS or len(model.classes) > MOST_CLASSES:
         raise HedgerowError(
             f"SQL is limited to {MOST_COLUMNS} columns and {MOST_CLASSES} classes, and this model "
@@ -91,6 +92,7 @@ def _check(request: Request, rows: Rows, expected: Results) -> str:
 
 
 def _about_words(request: Request, rows: Rows) -> str:
+    """Advise loading words such as NA as NULL, if the rows have any among numbers or dates."""
     inputs = zip(request.model.inputs, rows.columns, strict=True)
     words = {item.name: column.missing_word for item, column in inputs if column.missing_word}
     if not words:
@@ -102,7 +104,7 @@ def _about_words(request: Request, rows: Rows) -> str:
 
 
 def _run(request: Request, _path: Path, rows: Rows) -> Results:
-    """The query is the file's, but for the name of its table."""
+    """Score rows in SQLite or DuckDB, with the exported query rewritten for a table in memory."""
     dialect = _dialect(request)
     advice = "" if dialect.reads_words else _about_words(request, rows)
     if request.dialect not in _RUNNERS:

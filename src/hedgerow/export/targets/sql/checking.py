@@ -1,6 +1,6 @@
 """A query that checks an export in a database that hedgerow cannot reach.
 
-It holds sample rows with the model's answers, scores them, and returns the rows that differ.
+It holds sample rows with the model's predictions, scores them, and returns the rows that differ.
 """
 
 import datetime as dt
@@ -13,13 +13,14 @@ import pyarrow.compute as pc
 from hedgerow.codebook.parse.spellings import Lookup
 from hedgerow.export.rows import Rows
 from hedgerow.export.targets.base import Request, Results, as_number, microseconds
-from hedgerow.export.targets.sql.columns import Columns, holds_truths
+from hedgerow.export.targets.sql.columns import Columns, is_boolean
 from hedgerow.export.targets.sql.dialect import SqlDialect
 from hedgerow.export.targets.sql.layouts import statement
 from hedgerow.export.targets.sql.query import select
 from hedgerow.schema import Column
 
 MOST_ROWS = 200
+"""The rows in the sample, which are few enough to write as literals in any database."""
 _HEAD = (
     "-- Returns the sample rows on which the export differs from the model, so no rows is a pass.\n"
     "-- table_row is a row's number in your table. The inputs are in the export's order.\n"
@@ -27,8 +28,10 @@ _HEAD = (
 
 
 def checking_query(request: Request, dialect: SqlDialect, rows: Rows, expected: Results) -> str:
-    model, chosen = request.model, _varied(rows, expected)
-    # The sample's columns get plain names, so that none can clash with an answer's.
+    """Write a query that scores a sample of the rows, and returns those unlike ``expected``."""
+    model = request.model
+    chosen = _varied(rows, expected)
+    # The sample's columns get plain names, so that none can clash with an output's.
     names = {item.name: f"input_{at}" for at, item in enumerate(model.inputs, 1)}
     inner = replace(dialect, quoted=names.__getitem__)
     sample = {"table_row": [str(row + 1) for row in chosen]}
@@ -39,8 +42,12 @@ def checking_query(request: Request, dialect: SqlDialect, rows: Rows, expected: 
             cells = [_literal(dialect, item.column, rows[row][at]) for row in chosen]
         sample[names[item.name]] = cells
     numbers = [f"p_{at + 1}" for at in range(len(model.classes))] or ["prediction"]
-    tests = ["leaf = expected_leaf"]
-    sample["expected_leaf"] = list(map(str, expected.leaves[chosen].tolist()))
+    outputs = ["prediction", *numbers] if model.classes else ["prediction"]
+    tests = []
+    if model.has_leaf:
+        outputs.append("leaf")
+        sample["expected_leaf"] = list(map(str, expected.leaves[chosen].tolist()))
+        tests.append("leaf = expected_leaf")
     if model.classes:
         labels = [model.classes[position] for position in expected.classes[chosen]]
         sample["expected_prediction"] = list(map(dialect.label, labels))
@@ -49,7 +56,6 @@ def checking_query(request: Request, dialect: SqlDialect, rows: Rows, expected: 
         sample[f"expected_{name}"] = list(map(dialect.amount, values))
         scale = "" if model.classes else f" * ABS(expected_{name}) + {model.rounding!r}"
         tests.append(f"ABS({name} - expected_{name}) <= 1e-9{scale}")
-    outputs = ["prediction", *numbers * bool(model.classes), "leaf"]
     named, body = select(request, Columns(request, inner), "hedgerow_sample", outputs)
     named = [dialect.table("hedgerow_sample", sample), *named, f"hedgerow_scored AS ({body})"]
     agrees = "\n  AND ".join(tests)
@@ -59,7 +65,7 @@ def checking_query(request: Request, dialect: SqlDialect, rows: Rows, expected: 
 
 
 def _varied(rows: Rows, expected: Results) -> list[int]:
-    """First a row for each leaf, then for each pattern of missing values in it, then any."""
+    """Choose the sample: a row for each leaf, then for each pattern of missing values, then any."""
     by_leaf, by_pattern = dict[int, int](), dict[tuple[Any, ...], int]()
     for position, (row, leaf) in enumerate(zip(rows, expected.leaves.tolist(), strict=True)):
         by_leaf.setdefault(leaf, position)
@@ -77,10 +83,10 @@ def _decimal_literals(dialect: SqlDialect, cells: pa.Array) -> list[str]:
 
 def _literal(dialect: SqlDialect, column: Column, cell: Any) -> str:
     kind = column.kind
-    if holds_truths(column) and not dialect.spells_truths:
+    if is_boolean(column) and not dialect.casts_booleans:
         code = None if cell is None else Lookup(column.categories).code(cell)
         truth = None if code is None else column.value(code)
-        return "CAST(NULL AS BOOLEAN)" if truth is None else dialect.truths[bool(truth)]
+        return "CAST(NULL AS BOOLEAN)" if truth is None else dialect.booleans[bool(truth)]
     if column.categories:
         return dialect.as_text.format("NULL") if cell is None else dialect.text(cell)
     column_type = dialect.types.get(kind, dialect.double)

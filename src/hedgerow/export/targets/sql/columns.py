@@ -1,11 +1,11 @@
-"""SQL that reads a table's columns as the codebook would, and that asks conditions of them."""
+"""SQL that reads a table's columns as the codebook would, and that tests conditions on them."""
 
 import math
 import re
 from collections.abc import Iterable
 
 from hedgerow.errors import HedgerowError, quote
-from hedgerow.export.branches import telling_codes
+from hedgerow.export.branches import distinguished_codes
 from hedgerow.export.inputs import MISSING, Input
 from hedgerow.export.targets.base import Request
 from hedgerow.export.targets.sql.dialect import SqlDialect
@@ -18,7 +18,7 @@ Step = dict[str, str]
 
 _UNSEEN = int(UNSEEN)
 _FEW_CATEGORIES = 12
-"""Up to so many are all listed, which spares their rows the search among other spellings."""
+"""A column with up to this many categories lists them all, so their rows need no lookup."""
 _LONGEST_LINE = 240
 
 
@@ -33,9 +33,8 @@ class Columns:
         self.names = {item.name: self.fresh(item.name, _text_type(item)) for item in self.inputs}
         self._guarded = [item for item in self.inputs if item.column.kind in dialect.guards]
         self.readable = self.fresh("readable", "INTEGER") if self._guarded else None
-        """1, or NULL for a row with a cell that cannot be read."""
-        self._by_name = dict(zip(self.names, self.inputs, strict=True))
-        self._telling = dict(zip(self.names, telling_codes(request.model), strict=True))
+        """The name of a working value that is 1, or NULL if one of the row's cells is unreadable."""
+        self._distinguished = dict(zip(self.names, distinguished_codes(request.model), strict=True))
         self._stems = dict(zip(self.names, request.model.stems, strict=True))
         self.categories = {
             item.name: self._literals(item) for item in self.inputs if item.column.categories
@@ -47,42 +46,45 @@ class Columns:
         """
 
     def fresh(self, wanted: str, sql_type: str = "") -> str:
-        """A name that needs no quotes. Its last underscore keeps it from being a keyword."""
+        """Reserve a working value's name. It ends in an underscore, so it is never a keyword."""
         stem = "_".join(re.findall("[a-z0-9]+", wanted.lower()))[:40]
         stem = stem if stem[:1].isalpha() else f"x{stem}"
-        name, number = f"{stem}_", 1
+        name = f"{stem}_"
+        number = 1
         while name in self._taken:
-            name = f"{stem}_{(number := number + 1)}_"
+            number += 1
+            name = f"{stem}_{number}_"
         self._taken.add(name)
         if sql_type:
             self.types[name] = sql_type
         return name
 
     def named(self) -> list[str]:
-        """The named subqueries that ``step`` needs."""
+        """Write the named subquery of words for a missing value, if ``step`` needs it."""
         if not (self.dialect.reads_words and self._guarded):
             return []
         words = ", ".join(f"({word})" for word in self._missing_words(self._guarded[0]))
         return [f"hedgerow_missing (word) AS (VALUES {words})"]
 
     def step(self) -> Step:
-        """Each input as a double or as its category's own spelling, and NULL if it is missing."""
-        step = {
-            self.names[item.name]: (self._category if item.column.categories else self._number)(
-                item, f"t.{self.dialect.name(item.name)}"
-            )
-            for item in self.inputs
-        }
+        """Write the step that reads each input as a double or a category, or NULL if missing."""
+        step = {}
+        for item in self.inputs:
+            read = self._category if item.column.categories else self._number
+            step[self.names[item.name]] = read(item, f"t.{self.dialect.name(item.name)}")
         if self.readable:
-            guards = "\n    AND ".join(map(self._is_sound, self._guarded))
+            guards = "\n    AND ".join(map(self._is_valid, self._guarded))
             step[self.readable] = f"CASE WHEN {guards} THEN 1 END"
         return step
 
     def holds(self, condition: Condition) -> str:
-        name, column, tests = self.names[condition.column], condition.feature, []
+        """Write the test of whether a row meets a condition."""
+        name = self.names[condition.column]
+        column = condition.feature
+        tests = []
         if condition.codes is not None:
-            literals, codes = self.categories[condition.column], {*condition.codes}
-            codes |= {_UNSEEN} if condition.or_unseen else set()
+            literals = self.categories[condition.column]
+            codes = {*condition.codes, _UNSEEN} if condition.or_unseen else {*condition.codes}
             met = [literal for code, literal in literals.items() if code in codes]
             others = [literal for code, literal in literals.items() if code not in codes]
             if not condition.or_unseen or len({*met, literals.get(_UNSEEN)}) < len(others):
@@ -99,10 +101,12 @@ class Columns:
                 if math.isfinite(limit)
             ]
             tests = [" AND ".join(bounds) or f"{name} IS NOT NULL"]
-        tests += [f"{name} IS NULL"] * condition.or_gap
+        if condition.or_gap:
+            tests.append(f"{name} IS NULL")
         return f"({' OR '.join(tests)})" if tests[1:] else "".join(tests) or "1 = 0"
 
     def _among(self, value: str, literals: list[str], one: str = "=", many: str = "IN") -> str:
+        """Compare a value with literals, by the operator for one literal or the one for many."""
         if len(literals) > self.dialect.longest_list:
             raise HedgerowError(
                 f"{self.dialect.title} cannot list over {self.dialect.longest_list:,} values, "
@@ -123,16 +127,18 @@ class Columns:
         return self.dialect.exact_literal.format(self.dialect.text(text))
 
     def _literals(self, item: Input) -> dict[int, str]:
-        texts, telling = dict(enumerate(map(as_text, item.column.categories))), self._telling
+        """Map each code that an input's working value can stand for to its literal."""
+        texts = dict(enumerate(map(as_text, item.column.categories)))
+        distinguished = self._distinguished[item.name]
         other = _other_text(texts.values())
-        if len(texts) > _FEW_CATEGORIES and telling[item.name] - {MISSING}:
-            texts = {code: text for code, text in texts.items() if code in telling[item.name]}
-        if MISSING in telling[item.name]:
+        if len(texts) > _FEW_CATEGORIES and distinguished - {MISSING}:
+            texts = {code: text for code, text in texts.items() if code in distinguished}
+        if MISSING in distinguished:
             texts[_UNSEEN] = other
         return {code: self._literal(item, text) for code, text in texts.items()}
 
     def _text(self, item: Input, cell: str) -> str:
-        if holds_truths(item.column) and not self.dialect.spells_truths:
+        if is_boolean(item.column) and not self.dialect.casts_booleans:
             return f"CASE WHEN {cell} IS TRUE THEN 'True' WHEN {cell} IS FALSE THEN 'False' END"
         text = self.dialect.as_text.format(cell)
         if self._stems[item.name] and self.dialect.code_as_text:
@@ -142,6 +148,7 @@ class Columns:
         return text
 
     def _key(self, item: Input, cell: str, lowers: bool = True) -> str:
+        """Write a cell's text, trimmed and lowered as the input's listed spellings are."""
         key = self._text(item, cell)
         if item.trims:
             key = f"TRIM({key})"
@@ -153,7 +160,7 @@ class Columns:
     def _missing_words(self, item: Input) -> list[str]:
         return [self._literal(item, text) for text, code in item.spellings if code == MISSING]
 
-    def _is_sound(self, item: Input) -> str:
+    def _is_valid(self, item: Input) -> str:
         cell = f"t.{self.dialect.name(item.name)}"
         tests = [f"{cell} IS NULL", self.dialect.guards[item.column.kind].format(cell)]
         if self.dialect.reads_words:
@@ -172,24 +179,26 @@ class Columns:
         return value
 
     def _category(self, item: Input, cell: str) -> str:
-        """A category in its own spelling, the usual case, is settled by the first test.
+        """Write the CASE that maps a cell, in any known spelling, to its category.
 
-        Databases differ on the lower case of letters beyond ASCII, so the spellings that have
-        such letters are also tried as they are.
+        The first arm settles the usual case: a category in its own spelling. Databases differ on
+        the lower case of letters beyond ASCII, so spellings with those are also tried unlowered.
         """
         dialect, literals = self.dialect, self.categories[item.name]
-        unseen, key = literals.get(_UNSEEN), self._key(item, cell)
+        unseen = literals.get(_UNSEEN)
+        key = self._key(item, cell)
 
         def lookup(key: str, spellings: Iterable[tuple[str, int]], otherwise: str | None) -> str:
             codes = {self._literal(item, spelling): code for spelling, code in spellings}
             return self._lookup(item, key, codes, otherwise)
 
-        telling = self._telling[item.name] - {MISSING}
-        spellings = [pair for pair in item.spellings if pair[1] in telling]
+        distinguished = self._distinguished[item.name] - {MISSING}
+        spellings = [pair for pair in item.spellings if pair[1] in distinguished]
         found = lookup(key, spellings, self._padded(item, cell, unseen))
         if found:
             found = lookup(self._key(item, cell, lowers=False), item.beyond_ascii, found)
-        text, arms = self._text(item, cell), []
+        text = self._text(item, cell)
+        arms = []
         gone = {self._literal(item, category) for category in item.missing_categories}
         if own := [literal for literal in literals.values() if literal not in {unseen, *gone}]:
             exact = dialect.exact.format(text)
@@ -197,15 +206,17 @@ class Columns:
             arms.append(f"WHEN {self._among(exact, own)} THEN {kept}")
         if unseen:
             tests = [f"{key if dialect.empty_is_null else cell} IS NULL"]
-            tests += [self._among(key, words)] if (words := self._missing_words(item)) else []
+            if words := self._missing_words(item):
+                tests.append(self._among(key, words))
             arms.append(f"WHEN {' OR '.join(tests)} THEN NULL")
-        arms += [f"ELSE {found}"] if found else []
+        if found:
+            arms.append(f"ELSE {found}")
         return "CASE " + "\n    ".join(arms) + " END" if own or unseen else found or "NULL"
 
     def _padded(self, item: Input, cell: str, otherwise: str | None) -> str | None:
         """Find the category of a number or date that its type prints with trailing zeros."""
         dialect = self.dialect
-        if holds_truths(item.column) and not dialect.spells_truths:
+        if is_boolean(item.column) and not dialect.casts_booleans:
             return otherwise
         stem = dialect.without_zeros.format(f"TRIM({dialect.as_text.format(cell)})")
         of_a_number = f"CASE WHEN {dialect.is_number.format(cell)} THEN {stem} END"
@@ -213,7 +224,7 @@ class Columns:
             codes = {
                 self._exact_literal(own.text): own.code
                 for own in self._stems[item.name]
-                if own.needs_number == needs_number and own.code in self._telling[item.name]
+                if own.needs_number == needs_number and own.code in self._distinguished[item.name]
             }
             otherwise = self._lookup(item, dialect.exact.format(key), codes, otherwise)
         return otherwise
@@ -233,25 +244,26 @@ class Columns:
         return f"CASE {key} {wrapped(arms)} END"
 
 
-def holds_truths(column: Column) -> bool:
+def is_boolean(column: Column) -> bool:
     return bool(column.categories) and all(type(value) is bool for value in column.categories)
 
 
 def _other_text(texts: Iterable[str]) -> str:
-    """What stands for every category that is not listed."""
-    marker, taken = "(other)", set(texts)
+    """Choose a text unlike any of ``texts``, to stand for every category that is not listed."""
+    marker = "(other)"
+    taken = set(texts)
     while marker in taken:
         marker += "?"
     return marker
 
 
 def _text_type(item: Input) -> str:
-    """Bytes are compared exactly, whatever the collation."""
+    """The SQL type of an input's working value: BLOB for a category, as bytes compare exactly."""
     return "BLOB" if item.column.categories else ""
 
 
 def wrapped(items: list[str], separator: str = "") -> str:
-    """Items on as few lines as will do. No line ends within one, as it may be the user's text."""
+    """Join items into long lines. No line breaks within an item, which may be the user's text."""
     lines = [items[0]]
     for item in items[1:]:
         if len(lines[-1]) + len(item) < _LONGEST_LINE:

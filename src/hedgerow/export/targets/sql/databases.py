@@ -17,16 +17,17 @@ def _escaping(mark: str) -> Callable[[str], str]:
 
 
 def _upper_case_name(name: str) -> str:
-    """A lower-case name is taken to have been created without quotes, as SQLAlchemy takes it."""
+    """Quote a name, in upper case if it was probably created unquoted, as SQLAlchemy assumes."""
     return doubling('"')(name.upper() if re.fullmatch("[a-z][a-z0-9_]*", name) else name)
 
 
 def _mysql_text(text: str) -> str:
-    """What a backslash means there depends on ``sql_mode``, so text with one is in hexadecimal."""
+    """Write a MySQL string: in hexadecimal if it has a backslash, which ``sql_mode`` affects."""
     return f"_utf8mb4 X'{text.encode().hex()}'" if "\\" in text else doubling("'")(text)
 
 
 def _leaving_out(keyword: str) -> str:
+    """Make a final SELECT that drops the working columns with EXCLUDE or EXCEPT."""
     return f"SELECT t.* {keyword} ({{working}}),\n  {{outputs}}\nFROM {{tables}}"
 
 
@@ -37,8 +38,9 @@ def _oracle_seconds(interval: str) -> str:
 
 
 def _sqlite_seconds(cell: str) -> str:
-    """SQLite's own reading of fractions stops at milliseconds."""
-    has_fraction, rest = f"SUBSTR({cell}, 20, 1) = '.'", f"SUBSTR({cell}, 20)"
+    """Read ISO text as seconds since 1970, with the microseconds that SQLite would drop."""
+    has_fraction = f"SUBSTR({cell}, 20, 1) = '.'"
+    rest = f"SUBSTR({cell}, 20)"
     zone = f"CASE WHEN {has_fraction} THEN LTRIM({rest}, '.0123456789') ELSE {rest} END"
     part = f"CASE WHEN {has_fraction} THEN ROUND(SUBSTR({cell}, 20, 7) * 1e6) ELSE 0 END"
     whole = f"STRFTIME('%s', SUBSTR({cell}, 1, 19) || {zone})"
@@ -50,14 +52,14 @@ _SPARK_SECONDS = "TIMESTAMPDIFF(MICROSECOND, TIMESTAMP_NTZ '1970-01-01', CAST({}
 _TRIM_ZEROS = "TRIM(TRAILING '0' FROM {0})"
 _COLLATED_TEXT = 'CAST({0} AS TEXT) COLLATE "C"'
 _MYSQL_IS_NUMBER = "CHARSET({0}) = 'binary' AND HEX({0}) = HEX({0} + 0)"
-"""True of every numeric type and of BIT. Other binary strings have the digits of their bytes."""
+"""A test for a numeric type or BIT. Another binary string differs from its number in HEX."""
 _MYSQL_CODE = (
     f"IF({_MYSQL_IS_NUMBER} AND {{0}} = FLOOR({{0}}), "
     "CONVERT(FLOOR({0} + 0) USING utf8mb4), CONVERT({0} USING utf8mb4))"
 )
-"""As text, a BIT would be its bytes, and a ZEROFILL number would have leading zeros."""
+"""A numeric category as text. A plain cast gives a BIT's bytes, and ZEROFILL's leading zeros."""
 _ORACLE_EXACT = "NLSSORT({0}, 'NLS_SORT=BINARY')"
-"""COLLATE BINARY would be refused (ORA-43929) unless MAX_STRING_SIZE is EXTENDED."""
+"""An exact comparison. COLLATE BINARY is refused (ORA-43929) unless MAX_STRING_SIZE is EXTENDED."""
 _WITH_INTERVALS = {"date": "TIMESTAMP", "time": "TIME", "duration": "INTERVAL"}
 
 DIALECTS = {
@@ -224,7 +226,7 @@ DIALECTS = {
         as_text="CAST({0} AS VARCHAR)",
         exact="COLLATE({0}, 'case_sensitive')",
         concatenation="||",
-        spells_truths=False,
+        casts_booleans=False,
         longest_query=16_000_000,
         double="FLOAT8",
         suffix="::FLOAT8",
@@ -257,7 +259,7 @@ DIALECTS = {
         double="FLOAT",
         marks_limits=True,
         rows="derived values",
-        truths=("0", "1"),
+        booleans=("0", "1"),
         remainder="{0} % {1}",
         nesting=7,
         longest_select_list=65_535,
@@ -282,11 +284,11 @@ DIALECTS = {
         empty_is_null=True,
         suffix="d",
         marks_limits=True,
-        truths=("0", "1"),
+        booleans=("0", "1"),
         no_table=" FROM DUAL",
         longest_list=1000,
     ),
 }
 
 PORTABLE = SqlDialect("This dialect", {"number": "CAST({0} AS DOUBLE)"})
-"""What sqlglot translates into a dialect that is not listed. It cannot translate dates."""
+"""The SQL from which sqlglot translates into an unlisted dialect. It cannot translate dates."""

@@ -15,10 +15,11 @@ from hedgerow.errors import HedgerowError, quote
 from hedgerow.schema import Value
 
 _MOST_ARGUMENTS = 100
+"""SQLite takes 127 arguments in a call, and 1,000 levels in a chain of operators."""
 
 
 def doubling(mark: str) -> Callable[[str], str]:
-    """Quoting in which a quotation mark within the text is written twice."""
+    """Make a function that quotes text with ``mark``, and doubles that mark within the text."""
     return lambda text: mark + text.replace(mark, 2 * mark) + mark
 
 
@@ -31,53 +32,53 @@ class SqlDialect:
 
     title: str
     readers: Mapping[str, str]
-    """For each ordered kind that it can read: a cell as a double, in seconds if it is temporal."""
+    """For each ordered kind of column: SQL that reads a cell as a double, or as seconds."""
     guards: Mapping[str, str] = field(default_factory=dict)
-    """Where a bad cell would be read as 0 or NULL, with no error: whether a cell is sound."""
+    """For each kind whose bad cells would silently be read as 0 or NULL: a test of validity."""
     reads_words: bool = False
     """Whether words such as NA may stand for a missing number or date."""
     layout: Literal["chain", "apply", "lateral", "json_table", "json_each"] = "chain"
     """How one step of the query uses the last one's results. See ``layouts.py``."""
     last_select: str = "SELECT t.*,\n  {outputs}\nFROM {tables}"
-    """After a chain of steps, this should leave out the columns ``{working}``."""
+    """The final SELECT. In the chain layout, it should leave out the columns ``{working}``."""
     barrier: str = ""
-    """What keeps the planner from copying a step's expressions into each of their uses."""
+    """The clause that keeps the planner from copying a step's expressions into their uses."""
     materialized: str = ""
-    """What has a named subquery computed once, and planned apart from the rest."""
+    """The keyword that has a named subquery computed once, and planned apart from the rest."""
     quoted: Callable[[str], str] = _STANDARD_NAME
     bad_name: str = "^$"
-    """A pattern for names that it cannot have."""
+    """A pattern for names that the database does not allow."""
     longest_name: float = math.inf
-    """In bytes."""
+    """The most bytes in a name."""
     needs_distinct_names: bool = False
     """Whether two columns of a result cannot have one name, in any case."""
     text: Callable[[str], str] = _STANDARD_TEXT
     as_text: str = "CAST({0} AS TEXT)"
     code_as_text: str = ""
-    """For categories that are numbers, where ``as_text`` would misspell some type of number."""
+    """The cast to text for numeric categories, if ``as_text`` would misspell some numeric type."""
     without_zeros: str = "RTRIM({0}, '0')"
-    """Text without its trailing zeros."""
+    """SQL that strips the trailing zeros from text."""
     is_number: str = "1 = 1"
-    """Whether a cell's type is numeric, where the database can tell."""
+    """A test of whether a cell's type is numeric, where the database can tell."""
     exact: str = "{0}"
-    """Text that is compared letter for letter."""
+    """SQL that makes text compare letter for letter, whatever its collation."""
     exact_literal: str = "{0}"
     """A literal to compare with ``exact``."""
     concatenation: str = ""
-    """Where comparisons ignore trailing spaces: the operator that adds a mark after them."""
+    """The operator that joins text, if comparisons ignore trailing spaces unless a mark follows."""
     empty_is_null: bool = False
-    spells_truths: bool = True
+    casts_booleans: bool = True
     """Whether a Boolean can be cast to text."""
     double: str = "DOUBLE"
     decimal: str = "DECIMAL({0}, {1})"
     """The type of decimals with a precision and a scale."""
     suffix: str = ""
-    """What makes a numeral a double, where an exponent does not."""
+    """The suffix that makes a numeral a double, where an exponent does not."""
     marks_limits: bool = False
     """Whether a threshold is written as a double too, and not as a plain decimal."""
     misreads_numerals: bool = False
     """Whether a numeral that lies almost halfway between two floats needs more digits."""
-    truths: tuple[str, str] = ("FALSE", "TRUE")
+    booleans: tuple[str, str] = ("FALSE", "TRUE")
     extremes: tuple[str, str] = ("LEAST", "GREATEST")
     remainder: str = "MOD({0}, {1})"
     rows: Literal["union", "values", "short values", "derived values", "structs"] = "union"
@@ -87,15 +88,16 @@ class SqlDialect:
     """How many splits may lie one within another in an expression."""
     longest_list: float = math.inf
     longest_select_list: float = math.inf
-    """In identifiers and constants."""
+    """The most identifiers and constants in a select list."""
     longest_query: float = math.inf
     types: Mapping[str, str] = field(default_factory=lambda: {"date": "TIMESTAMP", "time": "TIME"})
-    """The types of temporal columns. A duration with none is a number of seconds."""
+    """The types of temporal columns. A duration that has no type is a number of seconds."""
     walks_levels: bool = False
     """Whether a very large expression would take long to compile. See ``levels.py``."""
     is_tested: bool = False
 
     def name(self, name: str) -> str:
+        """Quote the name of a column or table, or refuse one that the database does not allow."""
         if re.search(self.bad_name, name) or len(name.encode()) > self.longest_name:
             raise HedgerowError(
                 f"{self.title} cannot have the name {quote(name)}. "
@@ -104,16 +106,18 @@ class SqlDialect:
         return self.quoted(name)
 
     def limit(self, value: float) -> str:
-        """A number to compare a double with."""
+        """Write a threshold as a literal that compares exactly with a double."""
         return self.amount(value) if self.marks_limits else self._numeral(value)
 
     def amount(self, value: float) -> str:
-        """A double to compute with."""
+        """Write a number as a literal of type double, for use in arithmetic."""
         digits = repr(float(value)).removesuffix(".0")
-        return digits + (self.suffix or "e0" * ("e" not in digits))
+        if self.suffix or "e" in digits:
+            return digits + self.suffix
+        return f"{digits}e0"
 
     def _numeral(self, value: float) -> str:
-        """A long numeral gets an exponent, which keeps it from being read as a decimal."""
+        """Write a plain numeral. A long one gets an exponent, so that it is read as a double."""
         if value.is_integer() and abs(value) < 1e15:
             return str(int(value))
         digits = repr(value)
@@ -123,14 +127,15 @@ class SqlDialect:
         return digits if "e" in digits or len(digits) < 15 else f"{digits}e0"
 
     def label(self, value: Value) -> str:
+        """Write a class's label as a literal of the label's own type."""
         if isinstance(value, bool):
-            return self.truths[value]
+            return self.booleans[value]
         if isinstance(value, str):
             return self.text(value)
         return self.amount(value) if isinstance(value, float) else str(value)
 
     def table(self, name: str, columns: dict[str, list[str]], hint: str = "") -> str:
-        """A named subquery that holds these literals."""
+        """Write a named subquery that holds these columns of literals."""
         lines = [", ".join(row) for row in zip(*columns.values(), strict=True)]
         names = ", ".join(columns)
         first = ", ".join(f"{cells[0]} AS {column}" for column, cells in columns.items())
@@ -159,7 +164,7 @@ class SqlDialect:
 
 
 def grouped(items: list[str], function: str, separator: str) -> str:
-    """An associative operation on any number of items, in groups that a parser can take."""
+    """Write an associative function or operator over any number of items, in bracketed groups."""
     while len(items) > 1:
         groups = (items[at : at + _MOST_ARGUMENTS] for at in range(0, len(items), _MOST_ARGUMENTS))
         items = [f"{function}({separator.join(own)})" if own[1:] else own[0] for own in groups]

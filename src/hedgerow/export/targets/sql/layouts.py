@@ -1,4 +1,4 @@
-"""How one step of a query uses the last one's working values, without their showing in the result.
+"""The ways to join a query's steps so that their working values do not show in the result.
 
 chain
     Each step is a named subquery, and the last SELECT leaves the working values out if it can.
@@ -22,6 +22,8 @@ _COMMENTS = {
     "hedgerow_inputs": "Each input as the model reads it. NULL is a missing value.",
     "hedgerow_leaves": "The first arm that a row meets gives its leaf or rule.",
     "hedgerow_formulas": "Each leaf's formula, with inputs and answer kept in the training range.",
+    "hedgerow_sum": "The intercept plus each part. A part adds the first arm that a row meets.",
+    "hedgerow_probabilities": "The probability of each class, from the log-odds.",
     "hedgerow_whole_rows": "The leaf of a row that has every value on its way down.",
     "hedgerow_shares": "Any other row is shared among branches. Its leaf has the largest share, "
     "found as the\n-- least sum of scaled negative logarithms, whose last digits are the leaf.",
@@ -38,16 +40,18 @@ class Plan:
     results: list[str] = field(default_factory=list)
     """The working values that the outputs use."""
     key: str = ""
-    """The working value that finds a row in the table of answers. Then no result is needed."""
+    """The working value that holds a leaf's number, if outputs are looked up by that number."""
 
 
 class Layout(NamedTuple):
+    """A plan as the clauses of a query."""
+
     named: list[str]
     """The named subqueries."""
     tables: str
     """The FROM clause, in which the table's own columns are among those of ``t``."""
     results: list[str]
-    """How to refer to each of the plan's results."""
+    """The expression that refers to each of the plan's results."""
     key: str
 
 
@@ -86,12 +90,14 @@ def _apply(columns: Columns, source: str, plan: Plan) -> Layout:
 
 
 def _for_one_row(columns: Columns, plan: Plan, wanted: str) -> str:
-    """The chain of steps as a subquery that is correlated with the table."""
-    named, kept, source = [], "", ""
+    """Write the chain of steps as a correlated subquery, which selects ``wanted`` for one row."""
+    named = []
+    kept = source = ""
     for name, step in plan.steps.items():
         body = _select(step, kept, f"{source} {columns.dialect.barrier}")
         named.append(_commented(name, f"{name} AS ({body})"))
-        kept, source = " *,", f"FROM {name}"
+        kept = " *,"
+        source = f"FROM {name}"
     return statement(named, f"SELECT {wanted} {source}")
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from hedgerow.export.branches import branches_of
-from hedgerow.export.lowered import Lowered
+from hedgerow.export.lowered import Part
 from hedgerow.export.targets.sql.columns import Columns
 from hedgerow.tree import Condition
 from hedgerow.tree.condition import merged
@@ -13,38 +13,49 @@ _Leaf = tuple[int, tuple[Condition, ...]]
 """A leaf or node, and the conditions that lead to it."""
 
 
-def leaf_case(model: Lowered, columns: Columns) -> str:
-    """An arm for each leaf or rule, in printed order. The first that a row meets decides."""
-    *earlier, (last, _) = enumerate(model.premises, 1) if model.premises else _leaves(model)
+def leaf_case(tree: Part, columns: Columns) -> str:
+    """Write a CASE for a row's leaf number, with an arm for each leaf or rule in printed order."""
+    *earlier, (last, _) = _leaves(tree, columns)
     arms = _unreadable(columns) + [_arm(columns, premise, leaf) for leaf, premise in earlier]
     return _case([*arms, f"ELSE {last}"]) if arms else str(last)
 
 
-def whole_row_case(model: Lowered, columns: Columns) -> str:
-    """In a tree that shares rows out: a row's leaf, or NULL if it does not go whole to one.
+def value_case(part: Part, columns: Columns) -> str:
+    """Write a CASE for the amount that one part of a sum adds."""
+    amounts = list(map(columns.dialect.amount, part.values[:, 0].tolist()))
+    *earlier, (last, _) = _leaves(part, columns)
+    arms = [_arm(columns, premise, amounts[leaf - 1]) for leaf, premise in earlier]
+    return _case([*arms, f"ELSE {amounts[last - 1]}"], 1) if arms else amounts[last - 1]
 
-    It is nested like the tree as far as the dialect allows, and flat below that.
+
+def whole_row_case(tree: Part, columns: Columns) -> str:
+    """Write a CASE for a row's leaf number, which is NULL if the tree shares the row out.
+
+    The CASE is nested like the tree as far as the dialect allows, and flat below that.
     """
-    branches = branches_of(model)
+    branches = branches_of(tree, columns.inputs)
 
     def arms(split: int, depth: int) -> list[str]:
-        found, pending = [], list[_Leaf]([(split, ())])
+        found = []
+        pending: list[_Leaf] = [(split, ())]
         while pending:
             node, premise = pending.pop()
             if node < 0:
-                found += [_arm(columns, premise, -node)] * (-node <= model.n_leaves)
+                if -node <= tree.n_leaves:
+                    found.append(_arm(columns, premise, -node))
             elif node != split and depth < columns.dialect.nesting:
-                below = arms(node, depth + 1)
-                found += [_arm(columns, premise, _case(below, depth))] if below else []
+                if below := arms(node, depth + 1):
+                    found.append(_arm(columns, premise, _case(below, depth)))
             else:
                 ways = reversed(branches[node])
                 pending += [(way.target, merged(premise, way.whole)) for way in ways if way.whole]
         return found
 
-    return _case(_unreadable(columns) + arms(model.start, 1))
+    return _case(_unreadable(columns) + arms(tree.start, 1))
 
 
 def _unreadable(columns: Columns) -> list[str]:
+    """Write the arm that gives NULL for a row with an unreadable cell, if the query needs one."""
     return [f"WHEN {columns.readable} IS NULL THEN NULL"] if columns.readable else []
 
 
@@ -56,10 +67,16 @@ def _case(arms: list[str], depth: int = 0) -> str:
     return ("\n" + "  " * (depth + 1)).join(["CASE", *arms]) + (" END" if depth else "\nEND")
 
 
-def _leaves(model: Lowered) -> Iterator[_Leaf]:
-    """A split's last branch needs no condition, as the arms before it have taken all other rows."""
-    branches = branches_of(model)
-    pending: list[_Leaf] = [(model.start, ())]
+def _leaves(part: Part, columns: Columns) -> Iterator[_Leaf]:
+    """Yield the number of each leaf or rule, with the conditions of its arm in a flat CASE.
+
+    A split's last branch needs no condition, as the arms before it have taken all other rows.
+    """
+    if part.premises:
+        yield from enumerate(part.premises, 1)
+        return
+    branches = branches_of(part, columns.inputs)
+    pending: list[_Leaf] = [(part.start, ())]
     while pending:
         node, premise = pending.pop()
         if node < 0:
@@ -70,11 +87,11 @@ def _leaves(model: Lowered) -> Iterator[_Leaf]:
         pending += [(branch.target, merged(premise, branch.condition)) for branch in earlier[::-1]]
 
 
-def formula_case(model: Lowered, columns: Columns, leaf: str) -> str:
-    """A linear tree's answer, given the name of the leaf's number."""
+def formula_case(tree: Part, columns: Columns, leaf: str) -> str:
+    """Write a CASE for a linear tree's prediction. ``leaf`` names the row's leaf number."""
     arms = [
         f"WHEN {number} THEN {_formula(formula, columns)}"
-        for number, formula in enumerate(model.formulas, 1)
+        for number, formula in enumerate(tree.formulas, 1)
     ]
     return "\n  ".join([f"CASE {leaf}", *arms]) + "\nEND"
 

@@ -1,27 +1,36 @@
-"""A model as one SELECT, in steps: read the inputs, find the leaf, give its answers."""
+"""A model as one SELECT, in steps: read the inputs, find the leaf or the sum, give the outputs."""
 
 import math
 
 from hedgerow.export.lowered import Lowered
+from hedgerow.export.targets.arithmetic import expected_payoffs, inverse_link
 from hedgerow.export.targets.base import Request
 from hedgerow.export.targets.sql import levels, one_path, spreading
 from hedgerow.export.targets.sql.columns import Columns, Step
+from hedgerow.export.targets.sql.dialect import grouped
 from hedgerow.export.targets.sql.layouts import LAYOUTS, Plan, chain, listed
 from hedgerow.export.targets.sql.limits import check_select_list
 
-_MOST_LEAVES, _MOST_LEVELS = 400, 100
-"""A tree that shares rows out is walked level by level if it has more leaves, in fewer levels."""
+_MOST_LEAVES = 400
+"""A larger tree that shares rows out is walked by levels, as its expressions compile slowly."""
+_MOST_LEVELS = 100
+"""A deeper tree is not walked by levels, as each level is one more join to plan."""
 
 
 def select(
     request: Request, columns: Columns, source: str, names: list[str]
 ) -> tuple[list[str], str]:
-    """The named subqueries and the SELECT that score ``source``, with these names for outputs."""
+    """Write the named subqueries and the SELECT that score ``source``, with outputs ``names``."""
     model, dialect = request.model, columns.dialect
-    is_large = model.spreads and model.n_leaves > _MOST_LEAVES and dialect.walks_levels
-    if is_large and levels.depth_of(model) < _MOST_LEVELS:
+    is_large = model.spreads and model.graph.n_leaves > _MOST_LEAVES and dialect.walks_levels
+    if is_large and levels.depth_of(model.graph) < _MOST_LEVELS:
         return _by_levels(model, columns, source, names)
-    plan = (_spreading if model.spreads else _one_path)(model, columns)
+    if model.intercept is not None:
+        plan = _sum(model, columns, model.intercept)
+    elif model.spreads:
+        plan = _spreading(model, columns)
+    else:
+        plan = _one_path(model, columns)
     if columns.inputs:
         plan.steps = {"hedgerow_inputs": columns.step()} | plan.steps
     if math.isfinite(dialect.longest_select_list):
@@ -29,12 +38,12 @@ def select(
             check_select_list(dialect, list(step.values()))
     named, tables, outputs, key = LAYOUTS[dialect.layout](columns, source, plan)
     named = [*columns.named(), *named]
-    if model.spreads:
+    if "hedgerow_choices" in plan.steps:
         outputs = [_label(model, columns, outputs[0]), *outputs[1:]]
     if plan.key:
-        answers = _answers(model, columns)
-        named.append(dialect.table("hedgerow_answers", answers))
-        number, *others = (f"a.{name}" for name in answers)
+        by_leaf = _leaf_outputs(model, columns)
+        named.append(dialect.table("hedgerow_answers", by_leaf))
+        number, *others = (f"a.{name}" for name in by_leaf)
         tables += f"\nLEFT JOIN hedgerow_answers a ON {number} = {key}"
         looked_up = [*others, number]
         outputs = list(map("COALESCE({}, {})".format, looked_up, outputs)) or looked_up
@@ -48,34 +57,53 @@ def _named(outputs: list[str], names: list[str]) -> str:
     return listed([f"{output} AS {name}" for output, name in zip(outputs, names, strict=True)])
 
 
-def _answers(model: Lowered, columns: Columns) -> dict[str, list[str]]:
-    """Each leaf's number, and then its outputs."""
-    dialect, leaves = columns.dialect, range(model.n_leaves)
-    cells = [list(map(dialect.amount, values)) for values in model.answers[leaves].T.tolist()]
+def _leaf_outputs(model: Lowered, columns: Columns) -> dict[str, list[str]]:
+    """Make the table of literals that holds each leaf's number and outputs, column by column."""
+    dialect = columns.dialect
+    leaves = range(model.graph.n_leaves)
+    cells = [list(map(dialect.amount, values)) for values in model.graph.values[leaves].T.tolist()]
     if model.classes:
-        labels = [dialect.label(model.classes[model.outputs[leaf]]) for leaf in leaves]
+        labels = [dialect.label(model.classes[model.graph.leaf_classes[leaf]]) for leaf in leaves]
         cells = [labels, *cells[: len(model.classes)]]
     names = [columns.fresh(f"leaf {name}") for name in ("number", *model.output_names[:-1])]
     return dict(zip(names, [[str(leaf + 1) for leaf in leaves], *cells], strict=True))
 
 
+def _sum(model: Lowered, columns: Columns, intercept: float) -> Plan:
+    """Plan a sum: the intercept plus a CASE for each part, then the link and any decision."""
+    cases = [one_path.value_case(part, columns) for part in model.parts]
+    added = grouped([columns.dialect.amount(intercept), *cases], "", "\n  + ")
+    if columns.readable:
+        added = f"CASE WHEN {columns.readable} = 1 THEN\n  {added}\nEND"
+    total = columns.fresh("total")
+    steps = {"hedgerow_sum": {total: added}}
+    outputs = inverse_link(model, total, "EXP")
+    if not model.classes:
+        return Plan(steps, outputs)
+    plan = _deciding(model, columns)
+    steps["hedgerow_probabilities"] = dict(zip(plan.results[1:], outputs, strict=True))
+    return Plan(steps | plan.steps, plan.results)
+
+
 def _one_path(model: Lowered, columns: Columns) -> Plan:
+    """Plan a tree or rule list in which every row reaches exactly one leaf."""
     leaf = columns.fresh("leaf", "INTEGER")
-    steps = {"hedgerow_leaves": {leaf: one_path.leaf_case(model, columns)}}
-    if not model.formulas:
+    steps = {"hedgerow_leaves": {leaf: one_path.leaf_case(model.graph, columns)}}
+    if not model.graph.formulas:
         return Plan(steps, key=leaf)
     number = columns.fresh("prediction")
-    steps["hedgerow_formulas"] = {number: one_path.formula_case(model, columns, leaf)}
+    steps["hedgerow_formulas"] = {number: one_path.formula_case(model.graph, columns, leaf)}
     return Plan(steps, [number, leaf])
 
 
 def _spreading(model: Lowered, columns: Columns) -> Plan:
-    """Most rows go whole to one leaf, and need no sums."""
-    plan, whole = _deciding(model, columns), columns.fresh("whole", "INTEGER")
+    """Plan a tree that shares rows out. A row that goes whole to one leaf skips the sums."""
+    plan = _deciding(model, columns)
+    whole = columns.fresh("whole", "INTEGER")
     is_shared = f"{whole} IS NULL" + (f" AND {columns.readable} = 1" if columns.readable else "")
     sums = [*spreading.probabilities(model, columns), spreading.largest_leaf(model, columns)]
     steps = {
-        "hedgerow_whole_rows": {whole: one_path.whole_row_case(model, columns)},
+        "hedgerow_whole_rows": {whole: one_path.whole_row_case(model.graph, columns)},
         "hedgerow_shares": {
             name: f"CASE WHEN {is_shared} THEN\n  {total}\nEND"
             for name, total in zip(plan.results[1:], sums, strict=True)
@@ -87,12 +115,14 @@ def _spreading(model: Lowered, columns: Columns) -> Plan:
 def _by_levels(
     model: Lowered, columns: Columns, source: str, names: list[str]
 ) -> tuple[list[str], str]:
-    dialect, plan = columns.dialect, _deciding(model, columns)
+    """Do as ``select`` does for a large tree that shares rows out, with a join for each level."""
+    dialect = columns.dialect
+    plan = _deciding(model, columns)
     named = [
         dialect.table(*table, dialect.materialized)
         for table in levels.tables(model, columns).items()
     ]
-    walk = levels.walk(model, columns, source, plan.results[1:])
+    walk = levels.walk(model.graph, columns, source, plan.results[1:])
     named += [f"{name} AS {dialect.materialized}({body})" for name, body in walk.items()]
     named += chain(columns, "hedgerow_shares", plan).named
     outputs = _named([_label(model, columns, plan.results[0]), *plan.results[1:]], names)
@@ -102,28 +132,30 @@ def _by_levels(
 
 
 def _deciding(model: Lowered, columns: Columns) -> Plan:
-    """The steps from probabilities to a class. The other results come from an earlier step."""
-    dialect = columns.dialect
-    leaf, choice = columns.fresh("leaf", "INTEGER"), columns.fresh("choice", "INTEGER")
-    scores = shares = list(map(columns.fresh, model.output_names[1:-1]))
+    """Plan the steps from probabilities to a class.
+
+    The results are the class's position, the probabilities and any leaf. The caller must compute
+    all but the first in an earlier step.
+    """
+    dialect, decision = columns.dialect, model.decision
+    leaf = [columns.fresh("leaf", "INTEGER")] if model.has_leaf else []
+    choice = columns.fresh("choice", "INTEGER")
+    scores = shares = list(map(columns.fresh, model.probability_names))
     steps: dict[str, Step] = {}
-    if len(model.payoffs):
-        steps["hedgerow_payoffs"] = {
-            columns.fresh(f"payoff{position}"): " + ".join(
-                map("{} * {}".format, shares, map(dialect.amount, payoffs))
-            )
-            for position, payoffs in enumerate(model.payoffs.T.tolist(), 1)
-        }
-        scores = list(steps["hedgerow_payoffs"])
-    best, margin = dialect.greatest(scores), dialect.amount(model.tolerance)
-    if len(model.payoffs):
+    if payoffs := expected_payoffs(decision, shares, dialect.amount):
+        scores = [columns.fresh(f"payoff{position + 1}") for position in range(len(payoffs))]
+        steps["hedgerow_payoffs"] = dict(zip(scores, payoffs, strict=True))
+    best = dialect.greatest(scores)
+    margin = dialect.amount(decision.tolerance)
+    if payoffs:
         margin += f" * ABS({best})"
     enough = f"{best} - {margin}"
-    arms = [f"\n  WHEN {scores[at]} >= {enough} THEN {at}" for at in model.preference]
+    arms = [f"\n  WHEN {scores[at]} >= {enough} THEN {at}" for at in decision.preference]
     steps["hedgerow_choices"] = {choice: f"CASE{''.join(arms)}\nEND"}
-    return Plan(steps, [choice, *shares, leaf])
+    return Plan(steps, [choice, *shares, *leaf])
 
 
 def _label(model: Lowered, columns: Columns, choice: str) -> str:
+    """Write the CASE that turns a class's position, ``choice``, into its label."""
     labels = map(columns.dialect.label, model.classes)
     return f"CASE {choice} {' '.join(f'WHEN {at} THEN {own}' for at, own in enumerate(labels))} END"

@@ -22,6 +22,7 @@ TABLE = "hedgerow_rows"
 """The table that the query must select from."""
 
 _MOST_PARAMETERS = 999
+"""The limit on a statement's parameters in SQLite before 3.32."""
 _ARROW_TYPES = {
     "number": pa.float64(),
     "date": pa.timestamp("us"),
@@ -31,7 +32,7 @@ _ARROW_TYPES = {
 
 
 def _outputs_only(model: Lowered, query: str) -> str:
-    """Each row's position and outputs. They are taken by position, as names may repeat."""
+    """Wrap a query to select each row's place and outputs, by position, as names may repeat."""
     inputs = [f"input_{at}" for at in range(len(model.inputs))]
     outputs = [f"output_{at}" for at in range(len(model.output_names))]
     return (
@@ -41,9 +42,9 @@ def _outputs_only(model: Lowered, query: str) -> str:
 
 
 def _in_order(model: Lowered, columns: list[Any]) -> Results:
-    places, prediction, *shares, leaves = columns
-    order = np.argsort(np.asarray(places, np.int64), kind="stable")
-    found = results(model, prediction, np.array(shares, float).T, leaves)
+    """Gather the columns of ``_outputs_only`` into results in the order of the table's rows."""
+    order = np.argsort(np.asarray(columns[0], np.int64), kind="stable")
+    found = results(model, columns[1:])
     return Results(found.classes[order], found.values[order], found.leaves[order])
 
 
@@ -76,7 +77,7 @@ def in_sqlite(model: Lowered, query: str, rows: Rows) -> Results:
 
 
 def _as_stored(kind: str, column: RawColumn) -> list[Any]:
-    """SQLite holds dates and times as ISO text, durations as seconds and decimals as doubles."""
+    """Convert cells for SQLite: dates to ISO text, durations to seconds, decimals to doubles."""
     if column.stored is not None:
         return column.typed().cells(_as_sqlite_holds)
     if kind not in TEMPORAL_KINDS:

@@ -16,20 +16,21 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from hedgerow.export.branches import Branch, branches_of
-from hedgerow.export.lowered import Lowered, without_stops
+from hedgerow.export.lowered import Lowered
 from hedgerow.export.targets.sql.columns import Columns
 from hedgerow.export.targets.sql.dialect import grouped
 from hedgerow.tree.condition import Condition, merged
 
 _UNREACHED = 1 << 62
+"""The cost of a branch that a row does not take. Any cost added to it still fits 64 bits."""
 _TIE = 16
 """What each later leaf adds to its cost, so that rounding cannot break a tie in its favour."""
 
 
 class _Algebra(NamedTuple):
-    """How the values of leaves make the value of a tree."""
+    """The sum and product that combine the leaves' values into one expression for a tree."""
 
-    answer: Callable[[int], str | None]
+    leaf_value: Callable[[int], str | None]
     """A leaf's value, or None if it adds nothing."""
     share: Callable[[float], str]
     times: str
@@ -38,26 +39,27 @@ class _Algebra(NamedTuple):
     zero: str
 
 
-class _WayDown(NamedTuple):
-    """What a row must meet to go some way down the tree, and the shares that it may lose."""
+class _Path(NamedTuple):
+    """A path from the root: its conditions, and the shares that apply to rows that are shared."""
 
     conditions: tuple[Condition, ...] = ()
     shares: tuple[tuple[Condition, float], ...] = ()
 
-    def then(self, way: Branch) -> "_WayDown":
+    def then(self, way: Branch) -> "_Path":
         shares = dict(self.shares)
         if way.shared:
             shares[way.shared] = shares.get(way.shared, 1.0) * way.share
-        return _WayDown(merged(self.conditions, way.condition), tuple(shares.items()))
+        return _Path(merged(self.conditions, way.condition), tuple(shares.items()))
 
 
 def probabilities(model: Lowered, columns: Columns) -> list[str]:
-    """An expression for each class."""
-    amount, branches = columns.dialect.amount, branches_of(model)
+    """Write an expression for each class's probability, summed over the leaves a row reaches."""
+    amount = columns.dialect.amount
+    branches = branches_of(model.graph, model.inputs)
 
     def of_class(values: list[float]) -> str:
         algebra = _Algebra(
-            lambda answer: amount(values[answer]) if values[answer] else None,
+            lambda leaf: amount(values[leaf]) if values[leaf] else None,
             amount,
             " * ",
             "1",
@@ -66,18 +68,19 @@ def probabilities(model: Lowered, columns: Columns) -> list[str]:
         )
         return _expression(branches, columns, algebra) or amount(0)
 
-    return list(map(of_class, model.answers.T[: len(model.classes)].tolist()))
+    return list(map(of_class, model.graph.values.T[: len(model.classes)].tolist()))
 
 
 def largest_leaf(model: Lowered, columns: Columns) -> str:
-    """The number of the first leaf with the largest share."""
-    branches, base = branches_of(without_stops(model)), 10 ** len(str(model.n_leaves))
-    dearest = dict[int, float]()
+    """Write an expression for the number of the first leaf with the largest share of a row."""
+    branches = branches_of(model.graph.without_stops(), model.inputs)
+    base = 10 ** len(str(model.graph.n_leaves))
+    top_costs = dict[int, float]()
     for node, own in branches.items():
-        dearest[node] = max(dearest.get(way.target, 0) - math.log(way.share) for way in own)
-    scale = min(1e14, _UNREACHED / 2 / base / (1 + dearest[model.start]))
+        top_costs[node] = max(top_costs.get(way.target, 0) - math.log(way.share) for way in own)
+    scale = min(1e14, _UNREACHED / 2 / base / (1 + top_costs[model.graph.start]))
     algebra = _Algebra(
-        lambda answer: str((answer + 1) * (_TIE * base + 1)),
+        lambda leaf: str((leaf + 1) * (_TIE * base + 1)),
         lambda share: str(round(-math.log(share) * scale) * base),
         " + ",
         "0",
@@ -90,7 +93,9 @@ def largest_leaf(model: Lowered, columns: Columns) -> str:
 def _expression(
     branches: dict[int, list[Branch]], columns: Columns, algebra: _Algebra
 ) -> str | None:
-    def behind(path: _WayDown, value: str) -> str:
+    """Combine a tree's leaves into one expression, or give None if no leaf adds anything."""
+
+    def behind(path: _Path, value: str) -> str:
         factors = [
             f"CASE WHEN {columns.holds(shared)} THEN {algebra.share(share)} ELSE {algebra.one} END"
             for shared, share in path.shares
@@ -99,27 +104,32 @@ def _expression(
         product = algebra.times.join([*factors, value])
         return f"CASE WHEN {taken} THEN {product} ELSE {algebra.zero} END"
 
-    def path_to(node: int) -> _WayDown:
+    def path_to(node: int) -> _Path:
         unknown = []
         while node in above and node not in paths:
             unknown.append(node)
             node = above[node][0]
-        path = paths.get(node, _WayDown())
+        path = paths.get(node, _Path())
         for node in reversed(unknown):
             path = paths[node] = path.then(above[node][1])
         return path
 
     above = {way.target: (node, way) for node, own in branches.items() for way in own}
-    paths = dict[int, _WayDown]()
-    values, heights, lifted = dict[int, str](), dict[int, int](), []
+    paths = dict[int, _Path]()
+    values = dict[int, str]()
+    heights = dict[int, int]()
+    lifted = []
     for node, own in branches.items():
         below = [
-            (way, algebra.answer(~way.target) if way.target < 0 else values.pop(way.target, None))
+            (
+                way,
+                algebra.leaf_value(~way.target) if way.target < 0 else values.pop(way.target, None),
+            )
             for way in own
         ]
         if not (kept := [(way, value) for way, value in below if value]):
             continue
-        total = algebra.total([behind(_WayDown().then(way), value) for way, value in kept])
+        total = algebra.total([behind(_Path().then(way), value) for way, value in kept])
         heights[node] = 1 + max(heights.get(way.target, 0) for way, _ in kept)
         if node not in above:
             lifted.append(total)
