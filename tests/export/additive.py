@@ -1,7 +1,7 @@
 """A throwaway model that sums small trees. No export target knows of it."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
@@ -117,11 +117,13 @@ class Estimator:
         table = pd.DataFrame({"age": [20.5, 70] * 32, "km": [1.5, 9] * 32, "region": REGIONS * 4})
         if link is LOGIT:
             tree = hr.TreeClassifier().fit(table, list(labels) * 32).to_fitted()
+            schema = replace(tree.schema, target=replace(tree.target, classes=labels))  # not sorted
         else:
             tree = hr.TreeRegressor().fit(table, [0.5, 1.5] * 32).to_fitted()
+            schema = tree.schema
         payoffs = no_costs() if payoffs is None else payoffs
         used = [0, 1, 2] if terms else []
-        model = Additive(tree.schema, used, terms, intercept, link, payoffs, positive)
+        model = Additive(schema, used, terms, intercept, link, payoffs, positive)
         self.fitted = Fitted(tree.learner, model)
 
     def export(self, path, to=None, **options):

@@ -75,8 +75,7 @@ def test_a_sum_s_outputs_are_as_worked_by_hand_and_have_no_leaf(tmp_path):
         table.to_sql("data", database, index=False)
         found = pd.read_sql((tmp_path / "m.sql").read_text(), database)
     assert list(found) == [*table, "prediction", "p_no", "p_yes"]
-    positive = f"p_{model.fitted.schema.classes[0]}"
-    assert found[positive][0] == pytest.approx(1 / (1 + math.exp(0.5 + 0.2 + 0.6)))
+    assert found["p_yes"][0] == pytest.approx(1 / (1 + math.exp(0.5 + 0.2 + 0.6)))
     assert found.iloc[1, -3:].isna().all()
 
 

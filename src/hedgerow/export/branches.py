@@ -27,7 +27,8 @@ class Branch(NamedTuple):
 
 def branches_of(part: Part, inputs: tuple[Input, ...]) -> dict[int, list[Branch]]:
     """List each split's branches in printed order. A tree's splits are listed bottom up."""
-    found, first_leaves = dict[int, list[Branch]](), dict[int, int]()
+    found = dict[int, list[Branch]]()
+    first_leaves = dict[int, int]()
     for index, node in reversed(list(enumerate(part.nodes))):
         if node.input == FORK:
             continue

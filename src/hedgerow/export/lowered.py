@@ -159,6 +159,7 @@ class Lowered:
         starts = [~0]
 
         def moved(target: int) -> int:
+            """Renumber a part's target to follow the leaves and nodes gathered so far."""
             return target - len(values) if target < 0 else target + len(nodes)
 
         for part in self.parts:

@@ -64,4 +64,5 @@ def _of_dates_and_times(item: Input) -> Iterator[Stem]:
 
 
 def _stem(text: str) -> str:
+    """Drop the trailing zeros of a fraction, or add a point to a text that has none."""
     return text.rstrip("0") if "." in text else f"{text}."

@@ -11,7 +11,8 @@ from hedgerow.export.targets.source import fill, formula_terms, listed, number_w
 
 
 def _render(request: Request) -> bytes:
-    model, graph = request.model, request.model.graph
+    model = request.model
+    graph = model.graph
     number = number_writer("_INF")
     inputs = (
         f"({item.name!a}, {item.column.kind!r}, {item.trims}, {item.lowers}, "

@@ -77,7 +77,8 @@ def tables(
     model: Lowered, text: Callable[[str], str], infinity: str, indent: int
 ) -> dict[str, object]:
     """Write the arrays and sizes that the C and C# templates share. ``text`` quotes a string."""
-    inputs, graph, nodes = model.inputs, model.graph, model.graph.nodes
+    inputs, graph = model.inputs, model.graph
+    nodes = graph.nodes
     number = number_writer(infinity)
     terms = list(map(formula_terms, graph.formulas))
     numbers = {

@@ -18,7 +18,7 @@ Step = dict[str, str]
 
 _UNSEEN = int(UNSEEN)
 _FEW_CATEGORIES = 12
-"""A column with up to this many categories lists them all, so their rows need no lookup."""
+"""A column with up to this many categories lists them all, which saves lookups."""
 _LONGEST_LINE = 240
 
 
@@ -26,7 +26,8 @@ class Columns:
     """The inputs of one query, and names for its working values that no column has."""
 
     def __init__(self, request: Request, dialect: SqlDialect) -> None:
-        self.dialect, self.inputs = dialect, request.model.inputs
+        self.dialect = dialect
+        self.inputs = request.model.inputs
         self._taken = {name.lower() for name in request.columns}
         self.types: dict[str, str] = {}
         """The SQL type of each working value that is not a double."""
@@ -184,7 +185,8 @@ class Columns:
         The first arm settles the usual case: a category in its own spelling. Databases differ on
         the lower case of letters beyond ASCII, so spellings with those are also tried unlowered.
         """
-        dialect, literals = self.dialect, self.categories[item.name]
+        dialect = self.dialect
+        literals = self.categories[item.name]
         unseen = literals.get(_UNSEEN)
         key = self._key(item, cell)
 

@@ -21,7 +21,8 @@ def select(
     request: Request, columns: Columns, source: str, names: list[str]
 ) -> tuple[list[str], str]:
     """Write the named subqueries and the SELECT that score ``source``, with outputs ``names``."""
-    model, dialect = request.model, columns.dialect
+    model = request.model
+    dialect = columns.dialect
     is_large = model.spreads and model.graph.n_leaves > _MOST_LEAVES and dialect.walks_levels
     if is_large and levels.depth_of(model.graph) < _MOST_LEVELS:
         return _by_levels(model, columns, source, names)
@@ -137,7 +138,8 @@ def _deciding(model: Lowered, columns: Columns) -> Plan:
     The results are the class's position, the probabilities and any leaf. The caller must compute
     all but the first in an earlier step.
     """
-    dialect, decision = columns.dialect, model.decision
+    dialect = columns.dialect
+    decision = model.decision
     leaf = [columns.fresh("leaf", "INTEGER")] if model.has_leaf else []
     choice = columns.fresh("choice", "INTEGER")
     scores = shares = list(map(columns.fresh, model.probability_names))

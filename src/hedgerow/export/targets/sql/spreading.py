@@ -96,6 +96,7 @@ def _expression(
     """Combine a tree's leaves into one expression, or give None if no leaf adds anything."""
 
     def behind(path: _Path, value: str) -> str:
+        """Write ``value`` times the path's shares if a row takes the path, and else zero."""
         factors = [
             f"CASE WHEN {columns.holds(shared)} THEN {algebra.share(share)} ELSE {algebra.one} END"
             for shared, share in path.shares
