@@ -92,13 +92,15 @@ def test_jpmml_gives_the_same_answers(exported, backend, monkeypatch, tmp_path):
 
     def run(request, path, rows):
         evaluator, model = make_evaluator(str(path), backend=backend).verify(), request.model
+        names = [field.getName() for field in evaluator.getOutputFields()]
+        names.sort(key=lambda name: not name.startswith("prediction"))  # a sum's comes last
         found = []
         for row in rows:
             cells = (cell if cell is None or type(cell) is str else as_number(cell) for cell in row)
             scored = evaluator.evaluate(
                 dict(zip((own.name for own in model.inputs), cells, strict=True))
             )
-            found.append([scored[name] for name in model.output_names])
+            found.append([scored[name] for name in names])
         return results(model, list(zip(*found, strict=True)))
 
     model, rows, _ = exported

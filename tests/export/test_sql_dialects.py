@@ -78,6 +78,8 @@ def test_a_sum_s_checking_query_finds_no_fault_when_translated(name, dialect, tm
 def as_duckdb_has_it(node):
     """DuckDB lacks the collations, Oracle's NaN, and SQL Server's LIKE and its + for text."""
     exp = sqlglot.exp
+    if isinstance(node, exp.DataType) and node.is_type("float"):  # a double in SQL Server
+        return exp.DataType.build("double")
     if isinstance(node, exp.Collate):
         return node.this.transform(as_duckdb_has_it)
     if isinstance(node, exp.Add) and isinstance(node.expression, exp.National):

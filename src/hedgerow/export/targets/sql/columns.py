@@ -34,7 +34,7 @@ class Columns:
         self.names = {item.name: self.fresh(item.name, _text_type(item)) for item in self.inputs}
         self._guarded = [item for item in self.inputs if item.column.kind in dialect.guards]
         self.readable = self.fresh("readable", "INTEGER") if self._guarded else None
-        """The name of a working value that is 1, or NULL if one of the row's cells is unreadable."""
+        """The name of a working value that is 1, or NULL if a row has an unreadable cell."""
         self._distinguished = dict(zip(self.names, distinguished_codes(request.model), strict=True))
         self._stems = dict(zip(self.names, request.model.stems, strict=True))
         self.categories = {
