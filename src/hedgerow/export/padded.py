@@ -38,7 +38,7 @@ def stems_of(item: Input, format_1: bool) -> tuple[Stem, ...]:
 
 
 def _of_numbers(item: Input, format_1: bool) -> Iterator[Stem]:
-    """Ask the codebook how it reads each number, both as a typed value and as padded text."""
+    """Yield the stems of numeric categories, read by the codebook as numbers and as text."""
     lookup = Lookup(item.column.categories, item.column.kind == "exact", format_1)
     markers = frozenset(text for text, code in item.spellings if code == MISSING)
 
@@ -64,4 +64,5 @@ def _of_dates_and_times(item: Input) -> Iterator[Stem]:
 
 
 def _stem(text: str) -> str:
+    """Drop the trailing zeros of a fraction, or add a point to a text that has none."""
     return text.rstrip("0") if "." in text else f"{text}."
