@@ -70,9 +70,10 @@ def _run_until_interrupted(arguments: Sequence[str]) -> int:
 
 
 def _leave(statuses: list[int]) -> None:
-    """End the process without taking the interpreter apart.
+    """End the process with the command's status, skipping the interpreter's shutdown.
 
-    That takes time, and aborts if one of Arrow's threads is still letting go of a Python object.
+    The shutdown takes time, and aborts if one of Arrow's threads is still releasing a Python
+    object.
     """
     for status in statuses:
         for stream in sys.stdout, sys.stderr:

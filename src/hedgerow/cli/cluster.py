@@ -19,11 +19,11 @@ if TYPE_CHECKING:
 @dataclass(kw_only=True)
 class ClusterOptions:
     scheduler: str | None = None
-    """The address of a Dask scheduler whose workers can read the files."""
+    """The address of a Dask scheduler to run on. Its workers must be able to read the files."""
     workers: int | None = None
-    """Start this many worker processes on this machine."""
+    """Run on this many worker processes, started on this machine."""
     memory_limit: str | None = None
-    """With --workers: the memory of each, such as 4GB."""
+    """The memory of each process that --workers starts, such as 4GB."""
 
     def __bool__(self) -> bool:
         is_local = self.workers is not None
@@ -35,7 +35,7 @@ class ClusterOptions:
 
     @contextmanager
     def reading(self, data: str, reading: ReadingOptions) -> Iterator["PartitionSource"]:
-        """Connect or start up, and give the files as partitions."""
+        """Connect to the cluster or start a local one, and yield the files as partitions."""
         distributed = needs("distributed", "dask")
         import dask
 
@@ -57,7 +57,7 @@ class ClusterOptions:
                 )
         except (OSError, ValueError, RuntimeError) as error:
             raise HedgerowError(f"Cannot reach or start the cluster: {error}") from None
-        # A local cluster gives a worker up for good if it is absent 15 seconds after a death, as
-        # one is that restarts slowly or has just died again.
+        # By default a local cluster stops replacing a worker that is not back 15 seconds after it
+        # died, which happens if the worker restarts slowly or dies again.
         with client, dask.config.set({"distributed.deploy.lost-worker-timeout": "1h"}):
             yield source

@@ -1,4 +1,7 @@
-"""The commands and their errors. Each imports what it needs when run, so that --help is quick."""
+"""The list of commands, and the messages and exit statuses for their errors.
+
+Each command imports what it needs only when it runs, so that --help is quick.
+"""
 
 import sys
 from collections.abc import Callable, Sequence
@@ -8,18 +11,7 @@ from itertools import pairwise
 from cyclopts import App, CycloptsError, Parameter, UnusedCliTokensError
 
 from hedgerow._version import __version__
-from hedgerow.cli import (
-    INTERRUPTED,
-    compiling,
-    demo,
-    editing,
-    monitoring,
-    scoring,
-    shipping,
-    showing,
-    similar,
-    training,
-)
+from hedgerow.cli import INTERRUPTED, compiling, demo, editing, scoring, shipping, showing, training
 from hedgerow.cli.streams import discard_output
 from hedgerow.cli.terminal import say, terminal
 from hedgerow.errors import HedgerowError, quote_some
@@ -36,12 +28,12 @@ _COMMANDS: tuple[Callable[..., object], ...] = (
     training.train,
     scoring.predict,
     scoring.evaluate,
-    monitoring.drift,
+    scoring.drift,
     training.compare,
     showing.show,
     showing.explain,
     editing.edit,
-    similar.similar,
+    showing.similar,
     shipping.report,
     shipping.export,
     compiling.compile,
@@ -55,7 +47,7 @@ _OTHER_WORK = "--help", "-h", "--workers", "--scheduler"
 
 
 def run_command(arguments: Sequence[str]) -> int:
-    """Run one command and give its exit status. A user's mistake is one message."""
+    """Run one command and give its exit status, printing a user's mistake as one message."""
     status = None
     try:
         with terminal():

@@ -1,4 +1,4 @@
-"""``compile``."""
+"""The ``compile`` command."""
 
 import signal
 
@@ -7,9 +7,10 @@ from hedgerow.errors import HedgerowError, count
 
 
 def compile(*, jobs: int | None = None) -> None:
-    """Compile every kernel now, as for a container image, so that nothing waits for it later.
+    """Compile all the numerical code now, so that no later command waits for it.
 
-    The cache is beside the package, or else in the user's cache folder. NUMBA_CACHE_DIR moves it.
+    This is useful when building a container image. The code is cached beside the package, or else
+    in the user's cache folder. Set NUMBA_CACHE_DIR to choose another folder.
 
     Parameters
     ----------

@@ -16,12 +16,13 @@ def demo(name: Literal["tennis", "digits"], /, *, output: Output = None) -> None
     Parameters
     ----------
     name
-        The example.
+        The example to run.
     output
-        Where to draw it. With the plot extra, digits draws to a new digits.png by default.
+        The picture file to write. By default digits writes digits.png, if it can draw.
     """
     check_output(output)
-    (_tennis if name == "tennis" else _digits)(output)
+    examples = {"tennis": _tennis, "digits": _digits}
+    examples[name](output)
 
 
 def _tennis(output: Path | None) -> None:
@@ -31,12 +32,8 @@ def _tennis(output: Path | None) -> None:
 
     days = hr.load_example("tennis")
     model = hr.ID3Classifier().fit(days, "PlayTennis")
-    print(
-        aligned(
-            [days.column_names, *(list(day.values()) for day in days.to_pylist())],
-            "<" * days.num_columns,
-        )
-    )
+    rows = [list(day.values()) for day in days.to_pylist()]
+    print(aligned([days.column_names, *rows], "<" * days.num_columns))
     print(f"\nAt the root, in bits:\n{step_text(model.working(days, max_depth=1).steps[0])}")
     print(f"\nThe ID3 tree:\n{model}")
     day = {"Outlook": "Sunny", "Temperature": "Hot", "Humidity": "High", "Wind": "Strong"}
@@ -64,7 +61,7 @@ def _digits(output: Path | None) -> None:
         print(f"k = {model.k_}: {right} of {len(new)} right ({right / len(new):.1%})")
     for title, digits in (("\npredicted", predicted), ("truth    ", truth)):
         print(title, *digits[: 2 * _SAMPLES])
-    names = (Path(f"digits{f'-{number}' * (number > 1)}.png") for number in range(1, 10_000))
+    names = (Path(f"digits-{n}.png" if n > 1 else "digits.png") for n in range(1, 10_000))
     path = output or next(name for name in names if not name.exists())
     try:
         _draw_digits(model, known, labels, new, predicted, truth, path)

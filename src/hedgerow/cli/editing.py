@@ -1,23 +1,24 @@
-"""``edit``."""
+"""The ``edit`` command."""
 
 import csv
 import re
-from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING
 
-from hedgerow.cli.options import Data, ReadingOptions, check_output
-from hedgerow.cli.shipping import Required
+from hedgerow.cli.options import Data, ReadingOptions, RequiredOutput, SavedModel, check_output
 from hedgerow.cli.showing import model_text
 from hedgerow.cli.terminal import say
 from hedgerow.errors import HedgerowError, quote
 
+if TYPE_CHECKING:
+    from hedgerow.schema import Schema
+
 
 def edit(
-    model: Path,
+    model: SavedModel,
     data: Data | None = None,
     /,
     *,
-    output: Required,
+    output: RequiredOutput,
     split: tuple[str, str] | None = None,
     merge: str | None = None,
     refit: bool = False,
@@ -25,27 +26,27 @@ def edit(
     share: float | None = None,
     reading: ReadingOptions | None = None,
 ) -> None:
-    """Change a tree by hand, or set a classifier's cut-off. Edits apply in the order below.
+    """Change a tree by hand, or set a classifier's cut-off.
+
+    Several changes apply in the order in which the options are listed here.
 
     Parameters
     ----------
-    model
-        A saved model.
     data
-        Labelled rows, from which the counts and answers are worked out again.
+        Labelled rows, from which the leaves' counts and predictions are computed again.
     output
         Where to save the new model.
     split
-        NODE COLUMN, or NODE COLUMN=VALUE with a threshold or with comma-separated categories.
-        A NODE is a leaf's number, or the first and last leaves below it, such as 5-6.
+        Split a node anew: NODE COLUMN, or NODE COLUMN=VALUE to choose the threshold or the
+        comma-separated categories. NODE is a leaf's number, or a range of leaves such as 5-6.
     merge
-        NODE: make one leaf of it. Its numbers are those after any split.
+        Join a range of leaves, such as 5-6, into one. They are numbered as after any --split.
     refit
-        Keep the splits, and count the leaves again.
+        Keep the splits, and fit the leaves again on DATA.
     cutoff
-        Answer the positive class from this probability up.
+        Predict the positive class when its probability is at least this.
     share
-        Instead, flag at most this share of DATA, or of the training rows.
+        Choose the cut-off that flags at most this share of DATA, or else of the training rows.
     """
     from hedgerow import edit as edits
     from hedgerow import store
@@ -59,11 +60,11 @@ def edit(
         raise HedgerowError("Say what to change: --split, --merge, --refit, --cutoff or --share.")
     if data is None and (split or refit):
         raise HedgerowError("--split and --refit need rows: hedgerow edit MODEL DATA.")
-    fitted, table = reading.load(model), None if data is None else reading.table(data)
+    fitted = reading.load(model)
+    table = None if data is None else reading.table(data)
     if split:
-        fitted = edits.split(
-            fitted, _node(split[0]), table, None, *_column_and_value(fitted.schema, split[1])
-        )
+        node = _node(split[0])
+        fitted = edits.split(fitted, node, table, None, *_column_and_value(fitted.schema, split[1]))
     if merge:
         fitted = edits.merge(fitted, _node(merge))
     if refit:
@@ -85,8 +86,8 @@ def _node(text: str) -> int | tuple[int, int]:
     return (int(found[1]), int(found[2])) if found[2] else int(found[1])
 
 
-def _column_and_value(schema: Any, text: str) -> tuple[str, Any]:
-    """A column's name may itself hold an equals sign, and a category a comma."""
+def _column_and_value(schema: "Schema", text: str) -> tuple[str, str | list[str] | None]:
+    """Parse COLUMN or COLUMN=VALUE. A name may hold an equals sign, and a category a comma."""
     from hedgerow.edit.splits import feature_named
     from hedgerow.io.cells import as_text
 
@@ -94,7 +95,8 @@ def _column_and_value(schema: Any, text: str) -> tuple[str, Any]:
         return text, None
     names = [name for name in schema.feature_index if text.startswith(f"{name}=")]
     name = max(names, key=len, default=text.partition("=")[0])
-    column, value = schema.features[feature_named(schema, name)], text[len(name) + 1 :]
+    column = schema.features[feature_named(schema, name)]
+    value = text[len(name) + 1 :]
     if not column.categories or value in map(as_text, column.categories):
         return name, value
     return name, next(csv.reader([value], skipinitialspace=True))

@@ -1,7 +1,7 @@
 """Small jobs that between them call every kernel, with every signature that it is given.
 
-``compile`` runs them all. ``train`` rehearses one, to learn what it is about to need. A test fails
-if a kernel is added that none of them reaches.
+``compile`` runs them all. ``train`` runs a tiny one first, to find the kernels that it will need.
+A test fails if a kernel is added that none of them reaches.
 """
 
 import tempfile
@@ -37,11 +37,13 @@ _TINY, _ROWS = 24, 600
 
 
 def _table(n_rows: int, task: str, interacts: bool) -> dict[str, Any]:
-    """Numbers, a category and missing values, with a target ``y`` that depends on them."""
+    """Make a table of numbers, a category and missing values, and a target ``y`` to match."""
     random = np.random.default_rng(0)
     x, z = random.normal(size=(2, n_rows))
     kinds = random.integers(3, size=n_rows)
-    score = np.abs(x) + 3 * (x > 0) + (kinds == 1) + 5 * (x * z > 0) * interacts
+    score = np.abs(x) + 3 * (x > 0) + (kinds == 1)
+    if interacts:
+        score += 5 * (x * z > 0)
     y = score if task == "numbers" else (score > np.median(score)).astype(int)
     z[:: n_rows // 3] = np.nan
     return {"x": x, "z": z, "kind": np.array(["a", "b", "c"], object)[kinds], "y": y}
@@ -56,7 +58,7 @@ def _fit(name: str, n_rows: int, **settings: Any) -> tuple[Fitted, dict[str, Any
 
 
 def _model(name: str, **settings: Any) -> tuple[Fitted, dict[str, Any]]:
-    """Fit, and then use the model both as it is and as it comes from a file."""
+    """Fit a model, and predict and explain with it, both before and after saving it to a file."""
     fitted, table = _fit(name, _ROWS, **settings)
     with tempfile.TemporaryDirectory() as folder:
         store.save(fitted, path := Path(folder, "model"))
@@ -91,7 +93,7 @@ def _neighbors() -> None:
 
 
 def _index(dtype: type) -> None:
-    """Few columns take the kd-tree, and many the scan."""
+    """Query indexes of few columns, which use the kd-tree, and of many, which use the scan."""
     announce_work(1 << 60)
     for n_columns, p in (2, 2), (64, 2), (64, 1):
         rows: Any = np.random.default_rng(0).integers(99, size=(1_000, n_columns)).astype(dtype)
@@ -114,12 +116,8 @@ def _sparse_index() -> None:
 def _columns() -> None:
     words = ["a", "b"] * 50_000
     columns = {str(kind): pa.array(words, kind) for kind in (pa.string(), pa.large_string())}
-    learn(
-        columns | {"x": np.ones(len(words), np.float32), "b": np.ones(len(words), bool)},
-        None,
-        None,
-        Hints(),
-    )
+    numbers = {"x": np.ones(len(words), np.float32), "b": np.ones(len(words), bool)}
+    learn(columns | numbers, None, None, Hints())
     joined_lines([pa.array(words)])
     find_copies(np.arange(100.0)[None] // 9, np.zeros(1, np.int64), np.zeros(100), True, Sampling())
     count_rows(np.zeros((1, 9)), np.zeros(9))
@@ -129,7 +127,8 @@ def _cluster() -> None:
     if find_spec("distributed") and find_spec("pandas"):
         from hedgerow.distributed.trees.upper import add_rows
 
-        none, numbers = np.zeros(0, np.int64), np.zeros(0)
+        none = np.zeros(0, np.int64)
+        numbers = np.zeros(0)
         for kind in np.uint16, np.uint32:
             bins = np.zeros((0, 0), kind)
             jit.run(add_rows, bins, none, none, none, numbers, numbers, 0, np.zeros((0, 0, 0)))
@@ -146,11 +145,11 @@ EXERCISES: dict[str, Callable[[], object]] = {
     "columns": _columns,
     "cluster": _cluster,
 }
-"""The longest come first."""
+"""The jobs by name, with the slowest first, so that parallel processes finish together."""
 
 
 def exercise(name: str) -> dict[str, bool]:
-    """Run one, and say of each kernel that this process has used whether it is in the cache."""
+    """Run one job. Returns, for each kernel that this process has used, whether it is cached."""
     from hedgerow._runtime.compiler import saved_kernels
 
     jit.expect(np.inf)
@@ -160,7 +159,7 @@ def exercise(name: str) -> dict[str, bool]:
 
 
 def compiling_for(learners: Sequence[Learner]) -> AbstractContextManager[None]:
-    """If fitting these has to compile, other processes help."""
+    """A context in which other processes help to compile the kernels that these learners need."""
 
     def tiny_job() -> None:
         with quietly():

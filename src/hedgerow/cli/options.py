@@ -21,7 +21,9 @@ if TYPE_CHECKING:
 
 Data = str
 """A file, folder or pattern, or - for standard input."""
+SavedModel = Annotated[Path, Parameter(help="A model file, as saved by hedgerow train -o.")]
 Output = Annotated[Path | None, Parameter(name=["--output", "-o"])]
+RequiredOutput = Annotated[Path, Parameter(name=["--output", "-o"])]
 Weight = Annotated[
     str | None,
     Parameter(
@@ -31,15 +33,15 @@ Weight = Annotated[
 WeightKind = Annotated[
     Literal["importance", "counts"] | None,
     Parameter(
-        help="importance: only the weights' ratios count. counts: each weight is a number of rows. "
-        "By default importance, unless the table is a frequency table."
+        help="What --weight holds. importance: only the weights' ratios matter. counts: each "
+        "weight is a number of rows. By default importance, or counts for a frequency table."
     ),
 ]
 Exposure = Annotated[
     str | None,
     Parameter(
-        help="With --loss poisson: the column that each count is a total over, such as years. The "
-        "model predicts the rate per unit."
+        help="For Poisson loss: a column of exposures, such as the years that each row was at "
+        "risk. The model then predicts a rate per unit of exposure."
     ),
 ]
 AsJson = Annotated[bool, Parameter(name="--json", help="Print JSON instead of text.")]
@@ -49,24 +51,24 @@ AsJson = Annotated[bool, Parameter(name="--json", help="Print JSON instead of te
 @dataclass(kw_only=True)
 class ReadingOptions:
     encoding: str | None = None
-    """The text encoding, if not UTF-8, UTF-16 or cp1252."""
+    """The file's text encoding. UTF-8, UTF-16 and cp1252 are detected."""
     delimiter: str | None = None
-    """The character between cells, or tab, space or whitespace, if it is not found."""
+    """The character between cells, or the word tab, space or whitespace. Usually detected."""
     sheet: str | None = None
-    """The sheet of a workbook."""
+    """The sheet to read from an Excel workbook."""
     header_row: int | None = None
-    """The line that holds the column names, from 1, or 0 for none."""
+    """The line that holds the column names, counting from 1. Give 0 if there is none."""
     skip_row: list[int] = field(default_factory=list)
-    """A data row to leave out, from 1, such as units or totals. Repeatable."""
+    """A data row to leave out, such as one of units or totals, counting from 1. Repeatable."""
     missing: Annotated[list[str], Parameter(allow_leading_hyphen=True)] = field(
         default_factory=list
     )
-    """VALUE that means missing in every column, or COLUMN=VALUE for one. COLUMN=unreadable is for
-    every cell that is not a number or date like the column's others. Repeatable."""
+    """A value that means missing: VALUE for every column, or COLUMN=VALUE for one. With
+    COLUMN=unreadable, any cell that is not a valid number or date is missing. Repeatable."""
     decimal: Literal[".", ","] | None = None
-    """The decimal mark, where 1,250 reads both ways."""
+    """The decimal mark. It is needed if numbers such as 1,250 could be read either way."""
     date_order: Literal["dmy", "mdy", "ymd"] | None = None
-    """The order of dates, where 01/02/2024 reads both ways."""
+    """The order of day, month and year. It is needed for ambiguous dates such as 01/02/2024."""
     jobs: int | None = None
     """The number of threads. By default, all usable cores."""
 
@@ -89,12 +91,12 @@ class ReadingOptions:
 
         return pa.concat_tables(self.chunks(data, whole=True))
 
-    def _markers(self) -> dict[Any, list[str]]:
-        """The markers of each column, and under the key None those of every column.
+    def _markers(self) -> dict[str | None, list[str]]:
+        """Parse --missing into each column's markers. The key None holds those for every column.
 
-        What stands before an = is a column only if it has a letter or digit, so <=0 is a value.
+        The text before an = names a column only if it has a letter or digit, so <=0 is a value.
         """
-        markers: dict[Any, list[str]] = {}
+        markers: dict[str | None, list[str]] = {}
         for text in self.missing:
             name, sign, value = text.partition("=")
             if sign and any(map(str.isalnum, name)):
@@ -113,7 +115,7 @@ class ReadingOptions:
         return {name: value for name, value in given.items() if value not in (None, [])}
 
     def load(self, path: Path) -> "Fitted":
-        """A saved model, set to read this table. Its own markers of missing values still hold."""
+        """Load a model, adding these reading options to its own markers of missing values."""
         from hedgerow.codebook.markers import Markers
         from hedgerow.dispatch import load
 
@@ -124,7 +126,7 @@ class ReadingOptions:
             names.append(fitted.target.name)
         added.check_columns(names)
         saved = fitted.learner.hints.given_markers
-        markers: dict[Any, list[str]] = {None: sorted(saved.shared | added.shared)}
+        markers: dict[str | None, list[str]] = {None: sorted(saved.shared | added.shared)}
         for name in names:
             if own := saved.own(name) | added.own(name):
                 markers[name] = sorted(own)
@@ -136,8 +138,8 @@ class ReadingOptions:
         )
 
 
-def _missing_option(markers: dict[Any, list[str]]) -> Any:
-    """The estimators' ``missing``: a plain list, unless some column has markers of its own."""
+def _missing_option(markers: dict[str | None, list[str]]) -> Any:
+    """Convert markers to the ``missing`` parameter: a list, or a dict if any are for one column."""
     return markers if markers.keys() - {None} else markers.get(None) or None
 
 
@@ -145,15 +147,16 @@ def _missing_option(markers: dict[Any, list[str]]) -> Any:
 @dataclass(kw_only=True)
 class ColumnOptions:
     kind: list[str] = field(default_factory=list)
-    """COLUMN=number, date, time, duration, category, exact or ignore. Repeatable."""
+    """Set a column's kind: COLUMN=number, date, time, duration, category, exact or ignore.
+    Repeatable."""
     ignore: list[str] = field(default_factory=list)
     """A column to leave out. Repeatable."""
     class_weight: list[str] = field(default_factory=list)
-    """balanced, or CLASS=WEIGHT. Repeatable."""
+    """Weight a class's rows with CLASS=WEIGHT, or all classes equally with balanced. Repeatable."""
     cost: list[str] = field(default_factory=list)
-    """TRUE:PREDICTED=COST, the cost of one kind of error; others cost 1. Repeatable."""
+    """The cost of one kind of error, as TRUE:PREDICTED=COST. Others cost 1. Repeatable."""
     positive: Annotated[str | None, Parameter(allow_leading_hyphen=True)] = None
-    """Of two classes, the one that rates and curves refer to. By default the rarer."""
+    """The positive one of two classes, which rates and curves refer to. By default the rarer."""
 
     def parameters(self) -> dict[str, Any]:
         kinds = dict(pair(text, "--kind") for text in self.kind)
@@ -180,13 +183,15 @@ class ColumnOptions:
 @dataclass(kw_only=True)
 class FoldOptions:
     folds: int | None = None
-    """The number of folds: by default 10, or 5 from 20,000 rows."""
+    """The number of folds. By default 10, or 5 for a table of 20,000 rows or more."""
     group: str | None = None
-    """A column whose groups are held out whole, also in tuning. It is not a feature."""
+    """A column, such as a customer ID, whose rows are held out together, in scoring and in
+    tuning. It is not a feature."""
     time: str | None = None
-    """A column of dates or numbers. Each period is predicted from earlier ones, also in tuning."""
+    """A column of dates or numbers. Later rows are then predicted only from earlier ones, in
+    scoring and in tuning."""
     seed: int = 0
-    """For shuffling rows into folds."""
+    """The random seed for shuffling rows into folds."""
 
     def n_folds(self, n_rows: int) -> int:
         if (self.folds is not None and self.folds < 2) or self.seed < 0:
@@ -197,11 +202,12 @@ class FoldOptions:
 def metadata_of(
     table: "pa.Table", target: str, weight: str | None, exposure: str | None, folds: FoldOptions
 ) -> "Metadata":
-    """Collect the columns that describe the rows. Refuse one that is absent or has two roles."""
+    """Name the weight, exposure, group and time columns. Refuse a column with two roles."""
     from hedgerow.codebook import as_frame
     from hedgerow.core.metadata import Metadata
 
-    frame, roles = as_frame(table), dict[int, str]()
+    frame = as_frame(table)
+    roles: dict[int, str] = {}
     named = {"target": target, "weight": weight, "exposure": exposure}
     for role, name in named.items():
         if name is None or (weight is None and exposure is None):
@@ -233,7 +239,7 @@ def amounts(texts: list[str], option: str) -> dict[str, float]:
 def check_output(
     output: Path | None, *inputs: str | Path | None, may_be_folder: bool = False
 ) -> None:
-    """Refuse, before any work, an output that is an input or that has nowhere to go."""
+    """Refuse an output path that would overwrite an input, or whose folder does not exist."""
     if output is None:
         return
     if (output.is_dir() and not may_be_folder) or not output.absolute().parent.is_dir():

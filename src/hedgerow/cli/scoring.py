@@ -1,7 +1,6 @@
-"""``predict`` and ``evaluate``."""
+"""The commands that apply a saved model to a table: ``predict``, ``evaluate`` and ``drift``."""
 
-from pathlib import Path
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Literal
 
 from hedgerow.cli.cluster import ClusterOptions
 from hedgerow.cli.options import (
@@ -11,17 +10,24 @@ from hedgerow.cli.options import (
     FoldOptions,
     Output,
     ReadingOptions,
+    SavedModel,
     Weight,
     WeightKind,
     check_output,
     metadata_of,
 )
-from hedgerow.cli.terminal import print_json, say
+from hedgerow.cli.terminal import json_text, say
 from hedgerow.errors import HedgerowError, quietly
+
+if TYPE_CHECKING:
+    import pyarrow as pa
+
+DRIFTED = 3
+"""The exit status when a column that the model uses has drifted."""
 
 
 def predict(
-    model: Path,
+    model: SavedModel,
     data: Data,
     /,
     *,
@@ -33,23 +39,21 @@ def predict(
     reading: ReadingOptions | None = None,
     cluster: ClusterOptions | None = None,
 ) -> None:
-    """Write each row with its prediction and probabilities.
+    """Predict each row of a table, and write the rows with their predictions and probabilities.
 
     Parameters
     ----------
-    model
-        A saved model.
     data
         A file, folder or pattern, or - for standard input. It is read in chunks.
     output
         The file to write, instead of standard output. On a cluster, a name with no suffix is a
         folder that the workers fill.
     format
-        By default what the output's suffix says, or CSV.
+        The format to write. By default it follows the output's suffix, or is CSV.
     reasons
         Add each row's leaf or rule, and the conditions that lead there.
     interval
-        For numbers: add lower and upper bounds that should hold this share of rows, such as 0.9.
+        For a numeric target: add a prediction interval with this coverage, such as 0.9.
     strict
         Refuse categories that training never saw.
     """
@@ -62,7 +66,8 @@ def predict(
 
     reading = reading or ReadingOptions()
     check_output(output, model, data, may_be_folder=bool(cluster))
-    fitted, tally = reading.load(model), Tally()
+    fitted = reading.load(model)
+    tally = Tally()
     fitted = fitted.with_settings(strict=fitted.learner.strict or strict)
     watch = Watch()
     watched = clipped_features(fitted.model) if interval is None else fitted.model.used
@@ -80,7 +85,7 @@ def predict(
     else:
         intervals = None
 
-        def score(chunk: Any) -> Any:
+        def score(chunk: "pa.Table") -> "pa.Table":
             nonlocal intervals
             if interval is not None:
                 intervals = intervals or fitted.intervals_for(chunk)
@@ -99,7 +104,7 @@ def predict(
 
 
 def evaluate(
-    model: Path,
+    model: SavedModel,
     data: Data,
     /,
     *,
@@ -114,21 +119,20 @@ def evaluate(
     folds: FoldOptions | None = None,
     reading: ReadingOptions | None = None,
 ) -> None:
-    """Score a saved model on labelled rows. With --folds, --group or --time, cross-validate its
-    settings.
+    """Score a saved model on labelled rows.
+
+    With --folds, --group or --time, cross-validate the model's settings on those rows instead.
 
     Parameters
     ----------
-    model
-        A saved model.
     data
         A table with the target column, or - for standard input.
     target
-        The column of true answers, if its name differs from that in training.
+        The target column, if its name differs from that in training.
     rules
         Also measure each rule on the rows that the saved model is scored on.
     gains
-        For two classes, also give the gains and lift by tenths.
+        For two classes, also give the gains and lift by decile.
     output
         An .svg, .png or .pdf file for the ROC, precision-recall, calibration and gains curves, or
         for actual against predicted numbers.
@@ -141,10 +145,13 @@ def evaluate(
     from hedgerow.schema import printable
     from hedgerow.tree.text import figures_text
 
-    reading, folds = reading or ReadingOptions(), folds or FoldOptions()
+    reading = reading or ReadingOptions()
+    folds = folds or FoldOptions()
     check_output(output, model, data)
-    fitted, table = reading.load(model), reading.table(data)
-    target, measured = target or fitted.target.name, None
+    fitted = reading.load(model)
+    table = reading.table(data)
+    target = target or fitted.target.name
+    measured = None
     refits = folds.folds is not None or folds.group or folds.time
     if weight_kind:
         fitted = fitted.with_settings(weight_kind=weight_kind)
@@ -154,12 +161,14 @@ def evaluate(
             scored = read_given(fitted, table, target, metadata).scored_table()
             measured = measured_rules(fitted, scored)
     if refits:
-        learner, n_folds = fitted.learner_to_validate(), folds.n_folds(len(table))
+        learner = fitted.learner_to_validate()
+        n_folds = folds.n_folds(len(table))
         check_for_validation(fitted, metadata)
         result = cross_validate(learner, table, target, metadata, n_folds, folds.seed)
     else:
         result = score_fitted(fitted, read_given(fitted, table, target, metadata))
-    record, parts = result.to_dict(), [str(result)]
+    record = result.to_dict()
+    parts = [str(result)]
     if gains:
         tenths = result.gains()
         record["gains"] = tenths.to_pylist()
@@ -171,7 +180,32 @@ def evaluate(
     if output:
         result.plot(output)
         say(f"Drew {output}.")
-    if as_json:
-        print_json(record)
-    else:
-        print("\n\n".join(parts))
+    print(json_text(record) if as_json else "\n\n".join(parts))
+
+
+def drift(
+    model: SavedModel,
+    data: Data,
+    /,
+    *,
+    target: str | None = None,
+    as_json: AsJson = False,
+    reading: ReadingOptions | None = None,
+) -> int:
+    """Check whether new rows have drifted away from the training rows.
+
+    The exit status is 3 if a column that the model uses has drifted.
+
+    Parameters
+    ----------
+    data
+        A file, folder or pattern, or - for standard input. It is read in chunks.
+    target
+        The target column, if there is one and its name differs from that in training.
+    """
+    from hedgerow.drift.measure import measure_chunks
+
+    reading = reading or ReadingOptions()
+    result = measure_chunks(reading.load(model), reading.chunks(data), target)
+    print(json_text(result.to_dict()) if as_json else result)
+    return DRIFTED if result.drifted_in_use else 0

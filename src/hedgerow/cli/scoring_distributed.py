@@ -8,8 +8,9 @@ from pathlib import Path
 from typing import Any
 
 import pyarrow as pa
-from distributed import get_client
+from distributed import Future, get_client
 
+from hedgerow._runtime.jit import Floats
 from hedgerow._runtime.progress import task
 from hedgerow.codebook import Tally
 from hedgerow.core.fitted import Fitted
@@ -24,7 +25,7 @@ from hedgerow.io.scored import scored, write_tables
 from hedgerow.rules.table import added_columns
 
 _AHEAD = 4
-"""Partitions that may be scored before their turn to be written."""
+"""The partitions scored ahead of the one being written. More would fill the workers' memory."""
 
 
 def score_distributed(
@@ -36,16 +37,20 @@ def score_distributed(
     watch: Watch,
     reasons: bool,
 ) -> None:
-    """An output with no suffix is a folder, which the workers fill. Any other goes through here."""
+    """Predict a table's partitions on the cluster, and write the rows with their predictions.
+
+    An output with no suffix is a folder, which the workers fill. Any other is written by the
+    client.
+    """
     tables = source.load(None)
-    shared, values, answers, tallies = predictions_later(fitted, tables, source.locations)
+    shared, values, predictions, tallies = predictions_later(fitted, tables, source.locations)
     parts = [
         later(scored, table, later(added_columns, shared, found, codes if reasons else None))
-        for table, codes, found in zip(tables, values, answers, strict=True)
+        for table, codes, found in zip(tables, values, predictions, strict=True)
     ]
-    seen = [later(_seen, shared, *pair) for pair in zip(values, tallies, strict=True)]
+    checks = [later(_checks, shared, *pair) for pair in zip(values, tallies, strict=True)]
     if output is None or (output.suffix and not output.is_dir()):
-        write_tables(_in_order(parts, seen, source.locations, tally, watch), output, kind)
+        write_tables(_in_order(parts, checks, source.locations, tally, watch), output, kind)
         return
     if output.exists() and (not output.is_dir() or any(output.iterdir())):
         raise HedgerowError(
@@ -57,7 +62,7 @@ def score_distributed(
     try:
         written = [
             later(_write, part, own, path=path)
-            for part, own, path in zip(parts, seen, paths, strict=True)
+            for part, own, path in zip(parts, checks, paths, strict=True)
         ]
         for own, name in zip(compute("Scoring", written, written), source.locations, strict=True):
             with located(name):
@@ -68,23 +73,25 @@ def score_distributed(
         shutil.rmtree(draft, ignore_errors=True)
 
 
-def _seen(fitted: Fitted, values: Any, tally: Tally) -> tuple[Tally, Watch]:
+def _checks(fitted: Fitted, values: Floats, tally: Tally) -> tuple[Tally, Watch]:
     return tally, Watch.of(baseline_of(fitted.model), values)
 
 
-def _write(table: pa.Table, seen: tuple[Tally, Watch], path: Path) -> tuple[Tally, Watch]:
+def _write(table: pa.Table, checks: tuple[Tally, Watch], path: Path) -> tuple[Tally, Watch]:
     write_tables([table], path, None)
-    return seen
+    return checks
 
 
 def _in_order(
-    parts: list[Lazy], seen: list[Lazy], names: list[str], tally: Tally, watch: Watch
+    parts: list[Lazy], checks: list[Lazy], names: list[str], tally: Tally, watch: Watch
 ) -> Iterator[pa.Table]:
-    client, waiting, schema = get_client(), deque[Any](), None
+    client = get_client()
+    waiting: deque[list[Future[Any]]] = deque()
+    schema = None
     with task("Scoring", len(parts)) as advance:
         for number, name in enumerate(names):
             for coming in range(number + len(waiting), min(number + _AHEAD, len(parts))):
-                waiting.append(client.compute([parts[coming], seen[coming]]))
+                waiting.append(client.compute([parts[coming], checks[coming]]))
             futures = waiting.popleft()
             with watching(client, futures):
                 table, own = client.gather(futures)

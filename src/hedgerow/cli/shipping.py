@@ -1,33 +1,26 @@
-"""``report`` and ``export``."""
+"""The commands that write a model for others to use: ``report`` and ``export``."""
 
 from pathlib import Path
-from typing import Annotated
 
-from cyclopts import Parameter
-
-from hedgerow.cli.options import Data, ReadingOptions, check_output
+from hedgerow.cli.options import Data, ReadingOptions, RequiredOutput, SavedModel, check_output
 from hedgerow.cli.terminal import say
 from hedgerow.errors import MissingToolError, count
 
-Required = Annotated[Path, Parameter(name=["--output", "-o"])]
-
 
 def report(
-    model: Path,
+    model: SavedModel,
     data: Data | None = None,
     /,
     *,
-    output: Required,
+    output: RequiredOutput,
     reading: ReadingOptions | None = None,
 ) -> None:
     """Write one offline HTML page: scores, the model, its rules and its columns.
 
     Parameters
     ----------
-    model
-        A saved model.
     data
-        New rows, to check for drift and, if they have labels, to score it on as well.
+        New rows, to check for drift and, if they have labels, to score the model on.
     output
         The HTML file to write.
     """
@@ -43,7 +36,7 @@ def export(
     model: Path,
     /,
     *,
-    output: Required,
+    output: RequiredOutput,
     to: str | None = None,
     table: str = "data",
     dialect: str = "sqlite",
@@ -51,7 +44,7 @@ def export(
     verify: Data | None = None,
     reading: ReadingOptions | None = None,
 ) -> None:
-    """Write a tree or rules as a program that gives the same answers.
+    """Export a tree or rule list as SQL, source code, ONNX or PMML that predicts the same.
 
     Parameters
     ----------
@@ -60,14 +53,14 @@ def export(
     output
         The file to write.
     to
-        sql, python, c, native, csharp, onnx or pmml. By default, what the output's suffix suggests.
+        The format: sql, python, c, native, csharp, onnx or pmml. By default it follows the suffix.
     table
-        sql: the table to select from (data).
+        For sql: the table to select from. By default "data".
     dialect
-        sql: sqlite (the default), duckdb, postgres, mysql, spark, bigquery, snowflake, tsql,
+        For sql: sqlite (the default), duckdb, postgres, mysql, spark, bigquery, snowflake, tsql,
         oracle or redshift.
     name
-        c, native: the prefix of its names (model). csharp: the class's name (Model).
+        For c and native: the prefix of names, by default "model". For csharp: the class, "Model".
     verify
         Run the export on this table first, and fail if any row differs from the model.
         For a database that cannot be run here, write a query that checks the export there.
@@ -78,7 +71,8 @@ def export(
     reading = reading or ReadingOptions()
     for path in [*files_written(output, to), checking_file(output)]:
         check_output(path, model, verify)
-    fitted, rows = reading.load(model), None if verify is None else reading.table(verify)
+    fitted = reading.load(model)
+    rows = None if verify is None else reading.table(verify)
     try:
         write(fitted, output, to, table, dialect, name, rows)
     except MissingToolError as error:
@@ -88,5 +82,5 @@ def export(
         raise MissingToolError(f"Wrote {output}, but could not verify it. {error}") from None
     say(f"Wrote {output}.")
     if rows is not None:
-        answers = "label and probabilities" if fitted.target.classes else "number"
-        print(f"Verified: the export gives the model's {answers} on {count(len(rows), 'row')}.")
+        outputs = "label and probabilities" if fitted.target.classes else "number"
+        print(f"Verified: the export gives the model's {outputs} on {count(len(rows), 'row')}.")

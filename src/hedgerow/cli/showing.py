@@ -1,19 +1,21 @@
-"""``show`` and ``explain``: reading a model and its reasons."""
+"""The commands that inspect a saved model: ``show``, ``explain`` and ``similar``."""
 
 from itertools import islice
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
-from hedgerow.cli.options import AsJson, Data, Output, ReadingOptions, check_output
-from hedgerow.cli.terminal import print_json, say
-from hedgerow.errors import HedgerowError
+from cyclopts import Parameter
+
+from hedgerow.cli.options import AsJson, Data, Output, ReadingOptions, SavedModel, check_output
+from hedgerow.cli.terminal import json_text, say
+from hedgerow.errors import HedgerowError, quote
 
 if TYPE_CHECKING:
     from hedgerow.core.fitted import Fitted
 
 
 def model_text(fitted: "Fitted", most_lines: int | None = None) -> str:
-    """``most_lines`` does not count the heading."""
+    """The printed model and its notes, cut to ``most_lines`` lines after the heading."""
     every = fitted.model.text_lines()
     lines = [next(every), *islice(every, most_lines)]
     if next(every, None) is not None:
@@ -22,12 +24,13 @@ def model_text(fitted: "Fitted", most_lines: int | None = None) -> str:
 
 
 def described(fitted: "Fitted") -> dict[str, Any]:
-    """A model as plain values."""
+    """Describe a model as plain data, for --json."""
     from hedgerow.rules.table import rules_of
     from hedgerow.schema import plain_data
     from hedgerow.store.parameters import pack
 
-    model, schema, (size, unit) = fitted.model, fitted.schema, fitted.model.size
+    model, schema = fitted.model, fitted.schema
+    size, unit = model.size
     found = {"model": fitted.learner.name, "rows": schema.n_rows, unit: size, "text": str(model)}
     found["weight_kind"] = schema.weight_kind
     found |= {"target": plain_data(schema.target), "columns": list(map(vars, schema.columns))}
@@ -43,7 +46,7 @@ def described(fitted: "Fitted") -> dict[str, Any]:
 
 
 def show(
-    model: Path,
+    model: SavedModel,
     data: Data | None = None,
     /,
     *,
@@ -61,24 +64,22 @@ def show(
 
     Parameters
     ----------
-    model
-        A saved model.
     data
-        For --working: the table that it was trained on.
+        The training table, which only --working needs.
     rules
-        Its rules, with support, confidence and lift.
+        List the model's rules, with support, confidence and lift.
     sizes
-        Accuracy against the number of leaves, to choose --max-leaves by.
+        List the score at each number of leaves, to help choose train's --max-leaves.
     columns
-        What was made of each column.
+        List how each column was read.
     working
-        Each node's entropy and candidate splits, and why the winner won.
+        Show how each split was chosen: the node's entropy and the candidates' scores.
     depth
-        Stop the working at this depth.
+        The deepest level that --working shows.
     output
-        Draw it: a tree as .svg, .png or .dot; sizes, or the score against k, as .svg or .png.
+        Draw to this file: a tree (.svg, .png, .dot), or --sizes or knn's score by k (.svg, .png).
     max_leaves
-        Fold a drawn tree to this many leaves (40).
+        The most leaves to draw, by default 40. Larger trees have branches folded.
     """
     from hedgerow.codebook import Codebook
     from hedgerow.draw import charts
@@ -114,21 +115,20 @@ def show(
         say(f"Drew {output}.")
     elif data is not None:
         account = working_of(fitted, reading.table(data), max_depth=depth)
-        print_json(account.to_dict()) if as_json else print(account)
+        print(json_text(account.to_dict()) if as_json else account)
     elif rules or sizes:
-        table, sides = (
-            (charts.size_table(fitted.model), ">") if sizes else (rule_table(fitted), "><<")
-        )
-        print_json(table.to_pylist()) if as_json else print(aligned(figures_text(table), sides))
+        table = charts.size_table(fitted.model) if sizes else rule_table(fitted)
+        sides = ">" if sizes else "><<"
+        print(json_text(table.to_pylist()) if as_json else aligned(figures_text(table), sides))
     elif as_json:
-        print_json(described(fitted))
+        print(json_text(described(fitted)))
     else:
         score = f"\n\n{fitted.scorecard.summary()}" if fitted.scorecard else ""
         print(Codebook(fitted.schema) if columns else model_text(fitted) + score)
 
 
 def explain(
-    model: Path,
+    model: SavedModel,
     data: Data,
     /,
     *,
@@ -139,22 +139,20 @@ def explain(
     as_json: AsJson = False,
     reading: ReadingOptions | None = None,
 ) -> None:
-    """Give the reason for one row's answer.
+    """Explain the prediction for one row.
 
     Parameters
     ----------
-    model
-        A saved model.
     data
         The table, or - for standard input.
     row
-        The row, from 1 for the first below the header.
+        The number of the row to explain. The first row below the header is 1.
     output
-        Also draw it: the row's path through a tree, or its neighbours and the decision regions.
+        Also draw, to this file, the row's path through a tree or its nearest neighbours.
     axes
-        The two columns to draw neighbours in.
+        For knn: the two columns on the axes of the picture.
     column
-        A column to print for the neighbours, instead of those that weigh most. Repeatable.
+        For knn: a column to print for each neighbour, instead of the most important. Repeatable.
     """
     from hedgerow.draw.models import draw_model
     from hedgerow.explain import explain_row, explained_rows
@@ -174,4 +172,45 @@ def explain(
         (explanation,) = explain_columns(fitted.model, fitted, table, row - 1, column)
     if output:
         draw_model(fitted.model, output, query, 40, axes)
-    print_json({"row": row} | explanation.to_dict()) if as_json else print(explanation)
+    print(json_text({"row": row} | explanation.to_dict()) if as_json else explanation)
+
+
+def similar(
+    model: Path,
+    /,
+    *fields: str,
+    k: Annotated[int, Parameter(name=["--k", "-k"])] = 5,
+    as_json: AsJson = False,
+) -> None:
+    """List a knn model's training rows that are most similar to the values given.
+
+    Parameters
+    ----------
+    model
+        A saved knn model.
+    fields
+        The values to match, each as COLUMN=VALUE. Other columns are ignored.
+    k
+        The number of rows to list, by default 5.
+    """
+    from hedgerow import dispatch
+    from hedgerow.explain.neighbors import cell_text
+    from hedgerow.explain.similar import similar_rows
+    from hedgerow.io.text import aligned
+    from hedgerow.schema import plain_data, printable
+
+    for field in fields or [""]:
+        if "=" not in field:
+            instead = f", not {quote(field)}" if fields else ""
+            raise HedgerowError(f"Give one or more fields as COLUMN=VALUE{instead}.")
+    fitted = dispatch.load(model)
+    table = similar_rows(fitted.model, fitted, dict(field.split("=", 1) for field in fields), k)
+    if as_json:
+        print(json_text(plain_data(table.to_pylist())))
+        return
+
+    lines = [list(map(printable, table.column_names))]
+    for row, distance, *cells in map(dict.values, table.to_pylist()):
+        texts = ["missing" if cell is None else cell_text(cell) for cell in cells]
+        lines.append([str(row), "unknown" if distance is None else f"{distance:.4g}", *texts])
+    print(aligned(lines, "<"))

@@ -1,4 +1,4 @@
-"""Results go to standard output. Notices and progress go to standard error."""
+"""The command line's output: results to standard output, notices and progress to standard error."""
 
 import json
 import sys
@@ -12,8 +12,8 @@ from typing import Any
 from hedgerow._runtime import progress
 from hedgerow.errors import Notice
 
-_PATIENCE = 1.0
-"""Seconds before a piece of work gets a bar."""
+_BAR_DELAY = 1.0
+"""The seconds before a task gets a progress bar, so that quick tasks do not flicker."""
 _LOG_EVERY = 10.0
 """Seconds between lines of progress, where standard error is not a terminal."""
 
@@ -22,8 +22,8 @@ def say(message: str) -> None:
     print(message, file=sys.stderr, flush=True)
 
 
-def print_json(value: Any) -> None:
-    print(json.dumps(value, indent=2, default=str))
+def json_text(value: object) -> str:
+    return json.dumps(value, indent=2, default=str)
 
 
 @contextmanager
@@ -46,7 +46,7 @@ def terminal() -> Iterator[None]:
 
 
 class _Bars:
-    """Shows the outermost piece of work, once it has gone on for a while."""
+    """A display of the progress of the outermost running task, once that has taken a while."""
 
     def __init__(self) -> None:
         self._busy = False
@@ -70,7 +70,8 @@ def _bar(title: str, total: float | None) -> Iterator[progress.Advance]:
     from rich.progress import Progress
 
     bar = Progress(console=Console(stderr=True), transient=True, redirect_stdout=False)
-    item, timer = bar.add_task(title, total=total), threading.Timer(_PATIENCE, bar.start)
+    item = bar.add_task(title, total=total)
+    timer = threading.Timer(_BAR_DELAY, bar.start)
     timer.start()
     try:
         yield lambda amount: bar.advance(item, amount)
@@ -82,7 +83,9 @@ def _bar(title: str, total: float | None) -> Iterator[progress.Advance]:
 
 @contextmanager
 def _log(title: str, total: float | None) -> Iterator[progress.Advance]:
-    done, logged, lock = 0.0, time.monotonic(), threading.Lock()
+    done = 0.0
+    logged = time.monotonic()
+    lock = threading.Lock()
 
     def advance(amount: float) -> None:
         nonlocal done, logged

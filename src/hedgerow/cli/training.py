@@ -1,4 +1,4 @@
-"""``train`` and ``compare``."""
+"""The commands that fit models: ``train`` and ``compare``."""
 
 from contextlib import nullcontext
 from dataclasses import asdict, dataclass, field, replace
@@ -23,10 +23,12 @@ from hedgerow.cli.options import (
     pair,
 )
 from hedgerow.cli.showing import described, model_text
-from hedgerow.cli.terminal import print_json, say
+from hedgerow.cli.terminal import json_text, say
 from hedgerow.errors import HedgerowError, count, quietly
 
 if TYPE_CHECKING:
+    import pyarrow as pa
+
     from hedgerow.core.learner import Learner
     from hedgerow.schema import Target
 
@@ -49,39 +51,40 @@ _LINES_AFTER_TRAINING = 200
 @dataclass(kw_only=True)
 class ModelOptions:
     max_leaves: int | None = None
-    """tree, linear-tree: the best tree with at most this many leaves."""
+    """For tree and linear-tree: the most leaves. By default cross-validation chooses."""
     max_depth: int | None = None
-    """Any tree: the most splits on any path."""
+    """For any tree: the most splits on a path from the root to a leaf."""
     min_leaf: float | None = None
-    """tree, linear-tree, rules: the least rows in a leaf, or a share of the rows if below 1."""
+    """For tree, linear-tree and rules: the fewest rows in a leaf, or their share if below 1."""
     monotone: list[str] = field(default_factory=list)
-    """tree: COLUMN=up or down, the only way the answer may move as it rises. Repeatable."""
+    """For tree: COLUMN=up or COLUMN=down, the only way that the prediction may move as the
+    column rises. Repeatable."""
     loss: Literal["squared", "poisson"] | None = None
-    """tree, for numbers: poisson suits counts (squared)."""
+    """For tree with a numeric target: the loss. squared is the default; poisson suits counts."""
     max_terms: int | None = None
-    """linear-tree: the most columns in a formula."""
+    """For linear-tree: the most columns in a leaf's formula."""
     confidence: float | None = None
-    """c45: lower prunes harder (0.25)."""
+    """For c45: the pruning confidence, by default 0.25. Lower values prune more."""
     min_cases: float | None = None
-    """c45: the least weight in two branches of a split (2)."""
+    """For c45: the fewest rows in at least two branches of a split, by default 2."""
     no_prune: bool = False
-    """c45: do not prune."""
+    """For c45: do not prune."""
     criterion: Literal["gain", "gain_ratio"] | None = None
-    """id3: what chooses a split (gain)."""
+    """For id3: the measure that chooses each split, by default gain."""
     max_rules: int | None = None
-    """rules: the most rules."""
+    """For rules: the most rules."""
     k: Annotated[int | None, Parameter(name=["--k", "-k"])] = None
-    """knn: the number of neighbours. This and the next four are chosen for you if not given."""
+    """For knn: the number of neighbours. This and the next four options are tuned if not given."""
     p: Annotated[float | None, Parameter(name=["--p", "-p"])] = None
-    """knn: 1 for Manhattan distance, 2 for Euclidean, up to inf."""
+    """For knn: the power of the distance. 1 is Manhattan, 2 is Euclidean, and inf is allowed."""
     weights: Literal["uniform", "distance"] | None = None
-    """knn: how neighbours vote."""
+    """For knn: whether neighbours count equally (uniform), or nearer ones more (distance)."""
     scale: Literal["standard", "range", "robust-standard", "robust-range", "none"] | None = None
-    """knn: how numbers are scaled."""
+    """For knn: how numeric columns are scaled."""
     feature_weight: list[str] = field(default_factory=list)
-    """knn: none, or COLUMN=WEIGHT. Repeatable."""
+    """For knn: COLUMN=WEIGHT in the distance, or none to weight all equally. Repeatable."""
     metric: Literal["minkowski", "cosine"] | None = None
-    """knn: cosine compares the directions of rows of numbers (minkowski)."""
+    """For knn: the distance, by default minkowski. cosine compares the rows' directions."""
 
     def parameters(self) -> dict[str, Any]:
         given = asdict(self)
@@ -104,14 +107,13 @@ def _learner(name: str, for_numbers: bool, parameters: dict[str, Any]) -> "Learn
     learner = LEARNERS[(names | {"knn-regressor": "KNNRegressor"})[name]]
     for parameter in sorted(parameters.keys() - learner.parameter_names()):
         flag = _FLAGS.get(parameter, parameter.replace("_", "-"))
-        raise HedgerowError(
-            f"--{flag} does not apply to --model {name}{' for numbers' * for_numbers}."
-        )
+        case = " for numbers" if for_numbers else ""
+        raise HedgerowError(f"--{flag} does not apply to --model {name}{case}.")
     return learner(**parameters)
 
 
-def _is_numeric(table: Any, target: str, parameters: dict[str, Any]) -> bool:
-    """Whether to predict numbers. An option that only classes or only numbers have settles it."""
+def _is_numeric(table: "pa.Table", target: str, parameters: dict[str, Any]) -> bool:
+    """Whether to fit a regressor. An option only for classes, or --loss, overrides the target."""
     from hedgerow.codebook import as_frame
     from hedgerow.codebook.target import holds_numbers
     from hedgerow.core.learner import Learner
@@ -123,7 +125,7 @@ def _is_numeric(table: Any, target: str, parameters: dict[str, Any]) -> bool:
 
 
 def _may_be_counts(target: "Target", parameters: dict[str, Any]) -> bool:
-    """Whether a target that was taken for classes, unasked, could as well be a count."""
+    """Whether a target that was inferred to hold classes could equally hold counts."""
     if _FOR_CLASSES & parameters.keys() or target.name in parameters.get("kinds", ()):
         return False
     return len(target.classes) > 2 and all(
@@ -149,7 +151,7 @@ def train(
     reading: ReadingOptions | None = None,
     cluster: ClusterOptions | None = None,
 ) -> None:
-    """Learn a model, and print the columns, the model and a cross-validated score.
+    """Train a model, and print its columns, the model and a cross-validated score.
 
     Parameters
     ----------
@@ -159,7 +161,7 @@ def train(
     target
         The column to predict.
     model
-        The kind of model. tree and knn follow the target: classes or numbers.
+        The kind of model. tree and knn predict classes or numbers, whichever the target holds.
     output
         Where to save the model.
     no_score
@@ -171,17 +173,14 @@ def train(
     from hedgerow.evaluation import cross_validate
     from hedgerow.schema import printable
 
-    columns, folds, reading = (
-        columns or ColumnOptions(),
-        folds or FoldOptions(),
-        reading or ReadingOptions(),
-    )
+    settings = settings or ModelOptions()
+    columns = columns or ColumnOptions()
+    folds = folds or FoldOptions()
+    reading = reading or ReadingOptions()
     check_output(output, data, may_be_folder=bool(cluster) and model.startswith("knn"))
     if cluster and folds != FoldOptions():
         raise HedgerowError("--folds, --group, --time and --seed are not supported on a cluster.")
-    parameters = (
-        (settings or ModelOptions()).parameters() | columns.parameters() | reading.parameters()
-    )
+    parameters = settings.parameters() | columns.parameters() | reading.parameters()
     if weight_kind:
         parameters["weight_kind"] = weight_kind
     if exposure and parameters.get("loss") != "poisson":
@@ -189,7 +188,7 @@ def train(
     result = None
     table: Any
     with cluster.reading(data, reading) if cluster else nullcontext(reading.table(data)) as table:
-        # On a cluster the first rows decide.
+        # On a cluster the first chunk decides whether the target holds classes or numbers.
         rows = next(reading.chunks(data)) if cluster else table
         n_folds = folds.n_folds(len(rows))
         metadata = metadata_of(rows, target, weight, exposure, folds)
@@ -219,7 +218,7 @@ def train(
         if output:
             store.save(fitted, output)
     if as_json:
-        print_json(described(fitted) | {"score": result and result.to_dict()})
+        print(json_text(described(fitted) | {"score": result and result.to_dict()}))
     else:
         print(
             f"Trained on {count(fitted.schema.n_rows, 'row')}.\n\n{Codebook(fitted.schema)}\n\n"
@@ -227,11 +226,10 @@ def train(
         )
         if fitted.scorecard:
             print(f"\n{fitted.scorecard.summary()}")
-    say(
-        f"Saved the model to {output}."
-        if output
-        else "The model was not saved. To keep it, add -o FILE."
-    )
+    if output:
+        say(f"Saved the model to {output}.")
+    else:
+        say("The model was not saved. To keep it, add -o FILE.")
 
 
 def compare(
@@ -246,7 +244,7 @@ def compare(
     folds: FoldOptions | None = None,
     reading: ReadingOptions | None = None,
 ) -> None:
-    """Cross-validate every kind of model on the same folds, with its size and time.
+    """Compare every kind of model by its cross-validated score, size and training time.
 
     Parameters
     ----------
@@ -265,7 +263,8 @@ def compare(
     if weight_kind:
         parameters["weight_kind"] = weight_kind
     folds = folds or FoldOptions()
-    n_folds, metadata = folds.n_folds(len(table)), metadata_of(table, target, weight, None, folds)
+    n_folds = folds.n_folds(len(table))
+    metadata = metadata_of(table, target, weight, None, folds)
 
     for_numbers = _is_numeric(table, target, parameters)
     learners = {
@@ -278,32 +277,18 @@ def compare(
             for name, learner in learners.items()
         }
     if as_json:
-        print_json({name: result.to_dict() for name, result in results.items()})
+        print(json_text({name: result.to_dict() for name, result in results.items()}))
         return
     first = next(iter(results.values()))
-    rows = [
-        [
-            "model",
-            *(name for name, _ in first.figures() if name != "baseline"),
-            "size",
-            "seconds",
-            "beats baseline",
-        ]
-    ]
+    measures = [name for name, _ in first.figures() if name != "baseline"]
+    rows = [["model", *measures, "size", "seconds", "beats baseline"]]
     for name, result in results.items():
         figures = [
             text.replace("95% interval ", "") for key, text in result.figures() if key != "baseline"
         ]
         size = f"{result.size[0]:,.1f} {result.size[1]}"
-        rows.append(
-            [
-                name,
-                *figures,
-                size,
-                f"{result.seconds:.2f}",
-                "yes" if result.beats_baseline else "no",
-            ]
-        )
+        beats_baseline = "yes" if result.beats_baseline else "no"
+        rows.append([name, *figures, size, f"{result.seconds:.2f}", beats_baseline])
     print(
         f"{first.scorecard().heading}\n\n{aligned(rows, '<<')}\n\n"
         f"The baseline scores {dict(first.figures())['baseline']}."

@@ -1,4 +1,7 @@
-"""Tables larger than one machine, on Dask. Only a Dask table or a sharded model imports this."""
+"""Training and prediction on a Dask cluster, for tables that are larger than one machine.
+
+This package is imported only for a Dask table or a sharded model.
+"""
 
 from hedgerow.errors import needs
 

@@ -1,4 +1,4 @@
-"""Finding copies in a table that no worker can hold, from a sample of its distinct rows."""
+"""Finding copied rows in a table that no worker can hold, from a sample of its distinct rows."""
 
 from typing import NamedTuple
 
@@ -15,7 +15,10 @@ from hedgerow.repeats.copies import find_copies
 from hedgerow.repeats.recognition import repeat_rate
 from hedgerow.schema import Schema
 
-_SAMPLE_CELLS, _LEAST_ROWS = 500_000, 1_000
+_SAMPLE_CELLS = 500_000
+"""The size of the sample: 4 MB, so that merging the partitions' samples is cheap."""
+_LEAST_ROWS = 1_000
+"""The smallest sample, so that a wide table still gives enough rows to judge by."""
 
 
 class Copying(NamedTuple):
@@ -29,27 +32,28 @@ class _Sample(NamedTuple):
     values: Floats
     labels: Floats
     weights: Floats
-    listings: Floats
-    """How many rows of the table each stands for."""
+    occurrences: Floats
+    """The number of times that each distinct row occurs in the table."""
 
 
 def distributed_copying(table: DistributedTable, parts: list[Lazy]) -> Copying:
+    """Estimate how often the table's rows were copied, from a sample of its distinct rows."""
     sampled, merged = _sampled(table, parts)
     return compute("Looking for copies", later(_copying, merged, schema=table.schema), sampled)
 
 
 def lists_frequencies(table: DistributedTable, parts: list[Lazy]) -> bool:
-    """Whether a sample of its combinations of features is laid out as a frequency table."""
+    """Whether the table lists each combination of values once, as a frequency table does."""
     sampled, merged = _sampled(table, parts)
     return compute("Reading the weights", later(_lists_frequencies, merged), sampled)
 
 
 def _lists_frequencies(sample: _Sample) -> bool:
-    return bool(sample.listings.max() == 1) and is_frequency_table(sample.values, sample.labels)
+    return bool(sample.occurrences.max() == 1) and is_frequency_table(sample.values, sample.labels)
 
 
 def _sampled(table: DistributedTable, parts: list[Lazy]) -> tuple[list[Lazy], Lazy]:
-    """Each partition's sample, and that of the whole table."""
+    """Sample each partition lazily. Returns those samples, and the sample of the whole table."""
     size = max(_LEAST_ROWS, _SAMPLE_CELLS // (len(table.schema.features) + 3))
     sampled = [later(_sample, part, size=size) for part in parts]
     return sampled, reduced(_merge, sampled, size=size)
@@ -61,23 +65,24 @@ def _sample(part: Partition, size: int) -> _Sample:
 
 
 def _merge(samples: list[_Sample], size: int) -> _Sample:
-    """The distinct rows whose features have the ``size`` lowest hashes, under all their labels."""
-    values, labels, weights, listings = (
+    """Merge samples, keeping the distinct rows whose features have the ``size`` lowest hashes."""
+    values, labels, weights, occurrences = (
         np.concatenate(arrays, axis=-1) for arrays in zip(*samples, strict=True)
     )
     hashes = hash_labelled(values, np.zeros(len(labels)), range(len(values)))
     rows = np.flatnonzero(hashes <= np.unique(hashes)[:size].max(initial=0))
     keys = hashes[rows] + hash_labelled(values, labels[rows], ())
     _, firsts, codes = np.unique(keys, return_index=True, return_inverse=True)
-    sums = (np.bincount(codes, amounts[rows]).astype(float) for amounts in (weights, listings))
+    sums = (np.bincount(codes, amounts[rows]).astype(float) for amounts in (weights, occurrences))
     return _Sample(values.take(rows[firsts], axis=1), labels[rows[firsts]], *sums)
 
 
 def _copying(sample: _Sample, schema: Schema) -> Copying:
-    values, labels, weights, listings = sample
+    values, labels, weights, occurrences = sample
     are_counts = schema.weight_kind == "counts"
-    sampling = Sampling(weights if are_counts else listings, are_counts_given=are_counts)
-    are_classes, coverage = bool(schema.classes), listings.sum() / schema.n_rows
+    sampling = Sampling(weights if are_counts else occurrences, are_counts_given=are_counts)
+    are_classes = bool(schema.classes)
+    coverage = occurrences.sum() / schema.n_rows
     copies = find_copies(values, schema.n_categories, labels, are_classes, sampling, coverage)
     if copies is None:
         return Copying()

@@ -18,11 +18,16 @@ from hedgerow.distributed.neighbors.sharded import fit_sharded
 from hedgerow.distributed.passes import compute, later, rows_per_task
 from hedgerow.distributed.reading import Partition
 from hedgerow.distributed.sketch import with_distributed_left_out, with_distributed_sketch
-from hedgerow.distributed.table import DistributedTable, join, read_distributed, with_giveaways
+from hedgerow.distributed.table import (
+    DistributedTable,
+    join,
+    read_distributed,
+    schema_with_leakage_notes,
+)
 from hedgerow.distributed.trees.growing import ClusterGrower
-from hedgerow.distributed.trees.sizing import sized_on_cluster, trial_of
-from hedgerow.distributed.trees.upper import Weighing
-from hedgerow.distributed.weights import WeightSums, evidence_in, weight_sums, with_weight_kind
+from hedgerow.distributed.trees.sizing import sized_on_cluster, validation_of
+from hedgerow.distributed.trees.upper import TreeWeights
+from hedgerow.distributed.weights import WeightSums, sample_size_of, weight_sums, with_weight_kind
 from hedgerow.errors import HedgerowError
 from hedgerow.fitting import fit_encoded
 from hedgerow.neighbors.learners import NeighborsLearner
@@ -32,9 +37,13 @@ from hedgerow.tree.learners import ClassTreeLearner, SelfSizingLearner, Textbook
 from hedgerow.tree.regression import target_moments
 from hedgerow.tree.regressors import NumberTreeLearner
 
+_ROWS_FOR_ERRORS = 20_000
+"""Enough rows for the quantiles of a tree's errors, and few enough to send to the client."""
+
 
 @singledispatch
 def fit_distributed(learner: Learner, X: Any, y: Any, metadata: Metadata) -> Model:
+    """Fit a model on a Dask table. Each learner that supports a cluster registers its own way."""
     raise HedgerowError(
         f"{learner.name} (--model {learner.model_kind.replace('_', '-')}) is not supported on a "
         "cluster. Fit it on a sample, or use a tree."
@@ -59,12 +68,13 @@ def _fit_tree(learner: Learner, X: Any, y: Any, metadata: Metadata) -> Model:
     table = read_distributed(X, y, learner.task, learner.hints, metadata)
     sums = weight_sums(table)
     table = with_weight_kind(table, sums, learner)
-    schema, parts = table.schema, table.parts()
+    schema = table.schema
+    parts = table.parts()
     if schema.n_rows <= rows_per_task(len(schema.features)):
-        whole = later(join, parts), with_giveaways(table, parts)
+        whole = later(join, parts), schema_with_leakage_notes(table, parts)
         tree = later(_fit_on_one_worker, *whole, learner=learner, total_weight=table.total_weight)
         return with_distributed_left_out(compute("Growing the tree", tree, parts), table)
-    noted = compute("Looking for giveaways", with_giveaways(table, parts), parts)
+    noted = compute("Checking for target leakage", schema_with_leakage_notes(table, parts), parts)
     grown = replace(_grow(learner, table, sums), schema=noted)
     model = learner.finished(grown, table.survey.totals)
     return with_distributed_left_out(with_distributed_sketch(model, table, table.parts()), table)
@@ -88,13 +98,14 @@ def _grow(learner: Learner, table: DistributedTable, sums: WeightSums) -> Tree:
 
 @_grow.register
 def _grow_textbook(learner: TextbookLearner, table: DistributedTable, sums: WeightSums) -> Tree:
-    schema, surveyed = table.schema, table.survey
+    schema = table.schema
+    surveyed = table.survey
     weighting = learner.weighting(schema.classes, surveyed.totals)
     row_weight = learner.row_weight(sums.total / schema.n_rows)
     recipe = learner.recipe(schema, table.total_weight / row_weight, surveyed.lightest / row_weight)
     grower = ClusterGrower(schema, surveyed, table.parts, learner.n_jobs)
-    weighing = Weighing(weighting.training_weights / row_weight, 0.0, False)
-    (nodes,) = grower.grow([(recipe, weighing)])
+    tree_weights = TreeWeights(weighting.training_weights / row_weight, 0.0, False)
+    (nodes,) = grower.grow([(recipe, tree_weights)])
     nodes = nodes._replace(stats=rescaled(nodes.stats, 1 / weighting.cost_weights))
     return learner.tree_of(schema, nodes, weighting, row_weight)
 
@@ -102,33 +113,36 @@ def _grow_textbook(learner: TextbookLearner, table: DistributedTable, sums: Weig
 @_grow.register
 def _grow_for_classes(learner: ClassTreeLearner, table: DistributedTable, sums: WeightSums) -> Tree:
     objective = learner.objective(table.schema, table.survey.totals)
-    evidence = evidence_in(table, sums)
-    sized = sized_on_cluster(learner, table, objective, evidence)
-    return learner.answering(sized, objective, evidence.row_weight)
+    sample_size = sample_size_of(table, sums)
+    sized = sized_on_cluster(learner, table, objective, sample_size)
+    return learner.answering(sized, objective, sample_size.row_weight)
 
 
 @_grow.register
 def _grow_for_numbers(
     learner: NumberTreeLearner, table: DistributedTable, sums: WeightSums
 ) -> Tree:
-    measured = [later(_target_figures, part) for part in table.parts()]
+    measured = [later(_target_statistics, part) for part in table.parts()]
     weights, lows, means, deviations = np.hstack(
         compute("Measuring the target", measured, measured)
     )
     mean, between = target_moments(means, weights)
     deviation = math.hypot(between, *(deviations * np.sqrt(weights / weights.sum())))
     objective = learner.objective(table.schema, lows.min(), mean, deviation)
-    evidence = evidence_in(table, sums)
-    sized = sized_on_cluster(learner, table, objective, evidence)
-    if not sized.trials:
-        rows = np.arange(0, table.schema.n_rows, 1 + table.schema.n_rows // 20_000)
-        some = compute("Sampling the rows", table.sample(rows, table.parts()), [])
-        sized = sized._replace(trials=[trial_of(sized.tree, some, objective, evidence)])
-    return learner.answering(sized, objective, evidence.row_weight)
+    sample_size = sample_size_of(table, sums)
+    sized = sized_on_cluster(learner, table, objective, sample_size)
+    if not sized.trials:  # nothing was held out, so the intervals come from training rows
+        rows = np.arange(0, table.schema.n_rows, 1 + table.schema.n_rows // _ROWS_FOR_ERRORS)
+        sample = compute("Sampling the rows", table.sample(rows, table.parts()), [])
+        sized = sized._replace(trials=[validation_of(sized.tree, sample, objective, sample_size)])
+    return learner.answering(sized, objective, sample_size.row_weight)
 
 
-def _target_figures(part: Partition) -> Floats:
-    """The weight, the lowest target, the mean and the deviation as a column, if there are rows."""
+def _target_statistics(part: Partition) -> Floats:
+    """The total weight and the target's minimum, mean and standard deviation, as one column.
+
+    A partition without rows gives no column.
+    """
     if not len(part.labels):
         return np.empty((4, 0))
     return np.array(

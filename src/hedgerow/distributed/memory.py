@@ -1,4 +1,4 @@
-"""Keeping small workers alive, whose libraries alone fill much of their memory limit."""
+"""Keeping workers within a small memory limit, much of which their libraries already fill."""
 
 from functools import partial
 
@@ -8,15 +8,17 @@ from distributed.spill import SpillBuffer
 from tornado.ioloop import PeriodicCallback
 
 _MILLISECONDS = 200
+"""The time between updates. It is short because a worker can fill its memory within seconds."""
 
 
-class MindingMemory(WorkerPlugin):
-    name, idempotent = "hedgerow memory", True
+class MemoryMonitor(WorkerPlugin):
+    name = "hedgerow memory"
+    idempotent = True
 
     def setup(self, worker: Worker) -> None:
-        timer = PeriodicCallback(partial(_mind, worker), _MILLISECONDS)
+        timer = PeriodicCallback(partial(_update_memory, worker), _MILLISECONDS)
         worker.periodic_callbacks[self.name] = timer
-        _mind(worker)
+        _update_memory(worker)
         timer.start()
 
     def teardown(self, worker: Worker) -> None:
@@ -25,7 +27,7 @@ class MindingMemory(WorkerPlugin):
             worker.data.offset = 0
 
 
-def _mind(worker: Worker) -> None:
+def _update_memory(worker: Worker) -> None:
     # Arrow keeps freed memory until it next allocates, which a paused worker never does.
     pa.default_memory_pool().release_unused()
     # Dask moves results to disk as they arrive only once they alone fill 60% of the limit. With

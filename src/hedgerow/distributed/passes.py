@@ -18,7 +18,7 @@ from distributed import Client, KilledWorker, as_completed, get_client, metrics
 from numpy.typing import NDArray
 
 from hedgerow._runtime.progress import task
-from hedgerow.distributed.memory import MindingMemory
+from hedgerow.distributed.memory import MemoryMonitor
 from hedgerow.errors import HedgerowError, quietly
 
 Lazy = Any
@@ -27,10 +27,11 @@ Lazy = Any
 Holder = TypeVar("Holder", bound=type)
 
 _WORKING_COPIES = 6
-"""A worker that grows a subtree holds about this many copies of its rows."""
+"""The number of copies of its rows, roughly, that a worker holds while it grows a subtree."""
 _SHARE_OF_MEMORY = 0.15
-"""Dask lets results fill 70% of a worker's memory, and ends the worker at 95%."""
+"""The share of a worker's memory for running tasks. Results may fill 70%, and 95% is fatal."""
 _MOST_BYTES = 1 << 30
+"""The most bytes of rows in one task, which also applies if the workers have no memory limit."""
 _POLL_SECONDS = 1.0
 _ADVICE = (
     "The likeliest cause is lack of memory: give each worker more, or lower "
@@ -39,7 +40,7 @@ _ADVICE = (
 
 
 def client() -> Client | None:
-    """Without one, work goes to whichever scheduler Dask is set to use."""
+    """The current Dask client, or None if work goes to Dask's default scheduler."""
     try:
         return get_client()
     except ValueError:
@@ -47,13 +48,16 @@ def client() -> Client | None:
 
 
 def with_known_size(kind: Holder) -> Holder:
-    """Let Dask weigh a dataclass of arrays, so that it moves them to disk before memory ends."""
+    """Tell Dask how to measure a dataclass of arrays, so that it spills them to disk in time."""
     sizeof.register(kind)(lambda value: sum(map(sizeof, vars(value).values())))
     return kind
 
 
 def runs_within(sizes: NDArray[np.number], most: float) -> list[range]:
-    """Group neighbours so that a group's total passes ``most`` only if one item alone does."""
+    """Split consecutive items into ranges whose sizes add up to at most ``most``.
+
+    An item that alone exceeds ``most`` gets a range to itself.
+    """
     starts, load = [0], 0
     for index, size in enumerate(sizes.tolist()):
         if load and size and load + size > most:
@@ -64,7 +68,10 @@ def runs_within(sizes: NDArray[np.number], most: float) -> list[range]:
 
 
 class _Call:
-    """Keeps Dask from searching the settings for collections, and workers from giving notices."""
+    """A function bound to its keyword arguments, which runs with notices silenced.
+
+    Binding the arguments keeps Dask from searching them for its own collections.
+    """
 
     def __init__(self, function: Callable[..., Any], settings: dict[str, Any]) -> None:
         self._function = function
@@ -77,6 +84,7 @@ class _Call:
 
 
 def later(function: Callable[..., Any], *lazy: Any, **settings: Any) -> Lazy:
+    """Make a Dask task that calls ``function`` on the results of ``lazy``, with ``settings``."""
     return delayed(_Call(function, settings), pure=False)(*lazy)
 
 
@@ -85,14 +93,14 @@ def _same(value: Any) -> Any:
 
 
 def shared(value: Any) -> Lazy:
-    """A value that many tasks need, sent once."""
+    """Wrap a value that many tasks need in a task of its own, so that it is sent only once."""
     return later(_same, value=value)
 
 
 def reduced(
     merge: Callable[..., Any], parts: Sequence[Lazy], fan_in: int = 8, **settings: Any
 ) -> Lazy:
-    """Merge lists of neighbouring parts, always in the same order."""
+    """Merge lazy parts into one, ``fan_in`` at a time, and always in the same order."""
     while len(parts) > 1:
         parts = [
             later(merge, list(parts[start : start + fan_in]), **settings)
@@ -101,8 +109,9 @@ def reduced(
     return parts[0]
 
 
-def summed(parts: list[Any]) -> Any:
-    return sum(parts[1:], parts[0])
+def compute_sum(title: str, parts: Sequence[Lazy], fan_in: int = 8) -> Any:
+    """Compute the sum of lazy arrays, showing progress under ``title``."""
+    return compute(title, reduced(sum, parts, fan_in), parts)
 
 
 def _nothing(_part: Any) -> None:
@@ -111,12 +120,13 @@ def _nothing(_part: Any) -> None:
 
 def compute(title: str, result: Any, steps: Sequence[Lazy]) -> Any:
     """Compute a lazy value or a list of them, counting ``steps`` as progress."""
-    connected, whole = client(), later(_same, result)
+    connected = client()
+    whole = later(_same, result)
     if connected is None:
         return whole.compute()
     # A worker that dies now cannot confirm the plugin, but its replacement still gets it.
     with suppress(OSError):
-        connected.register_plugin(MindingMemory())
+        connected.register_plugin(MemoryMonitor())
     futures = connected.compute([whole, *(later(_nothing, step) for step in steps)])
     try:
         with task(title, len(futures)) as advance, watching(connected, futures) as progressed:
@@ -133,7 +143,7 @@ def compute(title: str, result: Any, steps: Sequence[Lazy]) -> Any:
 
 @contextmanager
 def watching(connected: Client, futures: Sequence[Any]) -> Iterator[Callable[[], None]]:
-    """End a wait for futures with an error if the cluster cannot finish them.
+    """Raise an error, instead of waiting for ever, if the cluster cannot finish these futures.
 
     Dask gives up only on a task that was running on each of several workers as they died. It waits
     for ever if no worker is left, and a local cluster stops replacing workers that die repeatedly.
@@ -147,25 +157,26 @@ def watching(connected: Client, futures: Sequence[Any]) -> Iterator[Callable[[],
         raise HedgerowError(f"Workers kept dying on one task. {_ADVICE}") from error
     except (CancelledError, RuntimeError, OSError) as error:
         # A shuffle that loses a worker at the wrong moment fails with one of these.
-        if verdict := watchdog.verdict or watchdog.cause_of_failure():
-            raise HedgerowError(verdict) from error
+        if failure := watchdog.failure or watchdog.cause_of_failure():
+            raise HedgerowError(failure) from error
         raise
     finally:
         watchdog.stopped.set()
 
 
 class _Watchdog(threading.Thread):
-    """Asks the scheduler about its workers, and cancels the futures once waiting is hopeless."""
+    """A thread that polls the scheduler, and cancels the futures if the workers cannot finish."""
 
     def __init__(self, connected: Client, futures: Sequence[Any]) -> None:
         super().__init__(daemon=True)
-        self._client, self._futures = connected, futures
+        self._client = connected
+        self._futures = futures
         self._timeout = parse_timedelta(dask.config.get("hedgerow.worker-timeout", "60s"))
         self._most_losses = 2 * (1 + dask.config.get("distributed.scheduler.allowed-failures"))
         self._began = self._last_progress = self._last_working = time.monotonic()
         self._had_workers = False
         self.stopped = threading.Event()
-        self.verdict: str | None = None
+        self.failure: str | None = None
 
     def progressed(self) -> None:
         self._last_progress = time.monotonic()
@@ -174,12 +185,12 @@ class _Watchdog(threading.Thread):
         while not self.stopped.wait(_POLL_SECONDS):
             # Without a scheduler, the client cancels the futures itself.
             with suppress(Exception):
-                if verdict := self._judge():
-                    self.verdict = verdict
+                if failure := self._reason_to_give_up():
+                    self.failure = failure
                     self._client.cancel(self._futures)
                     return
 
-    def _judge(self) -> str | None:
+    def _reason_to_give_up(self) -> str | None:
         n_workers, n_working, ages = self._client.run_on_scheduler(_health)
         now = time.monotonic()
         # Workers that die together, as when a machine is lost, are one loss.
@@ -221,15 +232,15 @@ def _health(dask_scheduler: Any) -> tuple[int, int, list[float]]:
     return len(workers), len(working), ages
 
 
-def kept(parts: Sequence[Lazy]) -> list[Lazy]:
-    """Hold results on the workers, which move them to disk when memory is short."""
+def persisted(parts: Sequence[Lazy]) -> list[Lazy]:
+    """Start computing lazy parts, and keep the results on the workers for later passes."""
     return list(persist(*parts))
 
 
 def rows_per_task(n_columns: int) -> int:
-    """How many rows a worker can work on at once.
+    """The number of rows that fit in the memory of one task on the smallest worker.
 
-    ``hedgerow.rows-per-task`` in Dask's config sets it.
+    ``hedgerow.rows-per-task`` in Dask's configuration overrides it.
     """
     if chosen := dask.config.get("hedgerow.rows-per-task", None):
         return int(chosen)

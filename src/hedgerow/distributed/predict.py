@@ -24,7 +24,7 @@ from hedgerow.drift.watch import Watch, baseline_of
 from hedgerow.errors import DataError, Notice
 
 Sent = tuple[Lazy, Callable[[Lazy], Lazy]]
-"""The fitted model as the workers have it, and what predicts from lazily encoded rows."""
+"""The lazy fitted model, and a function that predicts lazily from lazily encoded rows."""
 
 
 @singledispatch
@@ -42,7 +42,10 @@ def _send_without_shards(model: ShardedNeighbors, fitted: Fitted) -> Sent:
 def predictions_later(
     fitted: Fitted, tables: list[Lazy], names: list[str]
 ) -> tuple[Lazy, list[Lazy], list[Lazy], list[Lazy]]:
-    """The model as the workers have it, and each partition's codes, predictions and tally."""
+    """Plan the prediction of each partition, without computing anything.
+
+    Returns the lazy model, and three lists: each partition's encoded rows, predictions and tally.
+    """
     lazy, predict = _send(fitted.model, fitted.with_settings(n_jobs=fitted.learner.n_jobs or 1))
     encoded = [
         later(_encode, table, lazy, location=name)
@@ -58,11 +61,12 @@ def _encode(table: Any, fitted: Fitted, location: str) -> tuple[Floats, Tally]:
 
 
 def predict_lazily(fitted: Fitted, table: Any, as_probabilities: bool) -> Any:
-    """A Dask Series of predictions, or a DataFrame with a column for each class."""
+    """Predict a Dask DataFrame lazily: a Series, or for probabilities a column for each class."""
     if not isinstance(table, dd.DataFrame):
         raise DataError("Of Dask's collections only a DataFrame is supported.")
-    empty, width = make_meta(table), max(1, len(fitted.labels))
-    meta = _framed(
+    empty = make_meta(table)
+    width = max(1, len(fitted.labels))
+    meta = _as_pandas(
         empty, Predictions(np.empty(0, np.int64), np.empty((0, width))), fitted, as_probabilities
     )
     fitted.encode(empty)  # an absent column is reported now, not when the result is computed
@@ -70,7 +74,7 @@ def predict_lazily(fitted: Fitted, table: Any, as_probabilities: bool) -> Any:
     names = [f"partition {number}" for number in range(len(tables))]
     lazy, values, predictions, tallies = predictions_later(fitted, tables, names)
     parts = [
-        later(_announced, *lazies, lazy, as_probabilities=as_probabilities)
+        later(_output_with_notices, *lazies, lazy, as_probabilities=as_probabilities)
         for lazies in zip(tables, values, predictions, tallies, strict=True)
     ]
     with dask.config.set({"dataframe.convert-string": False}):
@@ -84,12 +88,13 @@ def predict_lazily(fitted: Fitted, table: Any, as_probabilities: bool) -> Any:
 def _in_one_style(
     parts: list[Lazy], tallies: list[Lazy], names: list[str]
 ) -> tuple[dict[Any, Any], list[Any]]:
-    """A graph, and the keys in it of parts whose text was read as that of all earlier parts was.
+    """Build a graph that checks that all partitions write their numbers and dates in one style.
 
-    Only finished predictions wait, and only for earlier partitions. A chain of delayed values
-    would copy the graph at every link.
+    Returns the graph and the keys of the checked parts. Only finished predictions wait, and only
+    for earlier partitions. A chain of delayed values would copy the graph at every link.
     """
-    graph, token = dict(later(list, parts).dask), uuid4().hex
+    graph = dict(later(list, parts).dask)
+    token = uuid4().hex
     keys = [(f"agreed-{token}", number) for number in range(len(parts))]
     earlier: list[Any] = []
     for key, part, tally, name in zip(keys, parts, tallies, names, strict=True):
@@ -112,7 +117,7 @@ def _after(part: Any, _styles: Tally) -> Any:
     return part
 
 
-def _announced(
+def _output_with_notices(
     table: Any,
     values: Floats,
     predictions: Predictions,
@@ -120,15 +125,14 @@ def _announced(
     fitted: Fitted,
     as_probabilities: bool,
 ) -> Any:
-    drifted = Watch.of(baseline_of(fitted.model), values).message_for_part(
-        baseline_of(fitted.model)
-    )
+    baseline = baseline_of(fitted.model)
+    drifted = Watch.of(baseline, values).message_for_part(baseline)
     for message in filter(None, [*tally.messages(), drifted]):
         distributed.warn(message, Notice)  # reaches the client
-    return _framed(table, predictions, fitted, as_probabilities)
+    return _as_pandas(table, predictions, fitted, as_probabilities)
 
 
-def _framed(table: Any, predictions: Predictions, fitted: Fitted, as_probabilities: bool) -> Any:
+def _as_pandas(table: Any, predictions: Predictions, fitted: Fitted, as_probabilities: bool) -> Any:
     found = fitted.as_output(predictions, as_probabilities)
     if as_probabilities:
         return pd.DataFrame(found, table.index, fitted.labels[fitted.class_order])

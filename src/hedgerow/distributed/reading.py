@@ -1,4 +1,4 @@
-"""What a worker does with one raw partition."""
+"""The tasks that summarise and encode one raw partition on a worker."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -20,7 +20,8 @@ from hedgerow.distributed.summaries import Summary, summarise
 from hedgerow.errors import DataError
 from hedgerow.schema import ORDERED_KINDS, UNSEEN, Schema, Target
 
-_GLIMPSE = 50
+_TYPED_SAMPLE = 50
+"""The cells sampled from a column of typed numbers or dates, whose type already gives its kind."""
 
 
 @with_known_size
@@ -32,13 +33,13 @@ class Partition:
     labels: Floats
     weights: Floats
     rows: Ints
-    """Their positions in the partition."""
+    """The position of each row in the raw partition."""
     identifiers: dict[str, list[str | None]]
 
 
 @contextmanager
 def located(location: str) -> Iterator[None]:
-    """Rows are numbered within a partition, so errors say which."""
+    """Prefix any ``DataError`` with the partition's name, since rows are numbered within it."""
     try:
         yield
     except DataError as error:
@@ -59,7 +60,7 @@ class Reader:
         return [name for name in (self.y, self.sample_weight, self.exposure) if name is not None]
 
     def labelled(self, frame: Frame) -> tuple[Floats, Floats, Ints]:
-        """The labels and weights of the rows that count, and their positions."""
+        """The labels, weights and positions of the rows that have a label and a positive weight."""
         assert self.target
         labels = encode_target(self.target, frame.column(frame.find([self.y])[0]), self.hints)
         weights = given_weights(frame, self.sample_weight, self.hints) / self.weight_unit
@@ -67,7 +68,8 @@ class Reader:
         rows = np.flatnonzero(has_label & (weights > 0))
         if self.exposure is not None:
             exposures = given_weights(frame, self.exposure, self.hints, "exposure")
-            labels, weights = labels.copy(), weights * exposures
+            labels = labels.copy()
+            weights = weights * exposures
             labels[rows] = rates_of(labels[rows], exposures[rows], rows)
             rows = rows[weights[rows] > 0]
         return labels[rows], weights[rows], rows
@@ -76,19 +78,23 @@ class Reader:
 def summarise_target(
     table: Any, reader: Reader, location: str, cap: int
 ) -> tuple[list[Summary], Floats]:
-    """Summaries of all labels and of those that weigh something; the rows' number and weights."""
+    """Summarise a partition's target: in all rows, and in the rows with a positive weight.
+
+    Also returns the number of rows, their total weight, and the number with a positive weight.
+    """
     with located(location):
         frame = as_frame(table)
         cells = frame.column(frame.find([reader.y])[0])
         weights = given_weights(frame, reader.sample_weight, reader.hints)
         every = summarise(cells, cap)
-        weighing = every if weights.all() else summarise(cells.take(np.flatnonzero(weights)), cap)
-        return [every, weighing], np.array([len(weights), weights.sum(), np.count_nonzero(weights)])
+        weighted = every if weights.all() else summarise(cells.take(np.flatnonzero(weights)), cap)
+        return [every, weighted], np.array([len(weights), weights.sum(), np.count_nonzero(weights)])
 
 
 def target_unit(sample: Summary, reader: Reader) -> str:
-    """The unit, such as kg, of a sample of a numeric target. Every partition is then held to it."""
-    cells, hints = sample.cells(reader.y), reader.hints.for_column(reader.y)
+    """Find the unit, such as kg, in a sample of a numeric target. Every partition must use it."""
+    cells = sample.cells(reader.y)
+    hints = reader.hints.for_column(reader.y)
     if form_of(cells) != "text" or spells_durations(cells, hints):
         return ""
     reading = read_with_any_unit(cells, "number", hints, Known(), np.empty(len(cells.data)))
@@ -98,10 +104,14 @@ def target_unit(sample: Summary, reader: Reader) -> str:
 def summarise_columns(
     table: Any, reader: Reader, location: str, names: list[str], in_full: set[str], cap: int
 ) -> list[Summary]:
-    """A column that is typed as numbers or dates needs only a glimpse, unless it is ``in_full``."""
+    """Count the distinct cells of each named column, in a partition's labelled rows.
+
+    Of typed numbers or dates only a few cells are read, unless the column is ``in_full``.
+    """
     with located(location):
         frame = as_frame(table)
-        rows, summaries = reader.labelled(frame)[2], []
+        rows = reader.labelled(frame)[2]
+        summaries = []
         for name, column in zip(names, frame.find(names), strict=True):
             cells = frame.column(column)
             cells = cells if len(rows) == frame.n_rows else cells.take(rows)
@@ -110,7 +120,7 @@ def summarise_columns(
                     missing = np.isnan(cells.data)
                 else:
                     missing = cells.data.is_null(nan_is_null=True).to_numpy()
-                cells = cells.take(np.flatnonzero(~missing)[:_GLIMPSE])
+                cells = cells.take(np.flatnonzero(~missing)[:_TYPED_SAMPLE])
             summaries.append(summarise(cells, cap))
         return summaries
 

@@ -1,4 +1,4 @@
-"""The row sketch and the summary of a model whose training rows are on the workers."""
+"""The row sketch and the drift summary of a model whose training rows are on the workers."""
 
 from dataclasses import replace
 from typing import Any
@@ -9,7 +9,7 @@ from hedgerow._runtime.jit import Floats, Ints
 from hedgerow.codebook import as_frame
 from hedgerow.core.model import AnyModel
 from hedgerow.distributed.copies import distributed_copying
-from hedgerow.distributed.passes import Lazy, compute, later, reduced, shared
+from hedgerow.distributed.passes import Lazy, compute, compute_sum, later, reduced, shared
 from hedgerow.distributed.reading import Partition, Reader
 from hedgerow.distributed.table import DistributedTable
 from hedgerow.drift.left_out import count_left_out, with_left_out
@@ -34,6 +34,7 @@ from hedgerow.schema import Histogram, Schema
 def with_distributed_sketch(
     model: AnyModel, table: DistributedTable, parts: list[Lazy]
 ) -> AnyModel:
+    """Add to a model the histograms that detect drift and the filters that recognise its rows."""
     sets = feature_sets(model.schema, model.used)
     are_counts = model.schema.weight_kind == "counts"
     sampled = [later(_sample, part, sets=sets, are_counts=are_counts) for part in parts]
@@ -76,14 +77,15 @@ def _merge(parts: list[list[HashSample]]) -> list[HashSample]:
 
 
 def with_distributed_left_out(model: AnyModel, table: DistributedTable) -> AnyModel:
-    """Add the rows without a label or a weight to the summary. That takes a pass, if it has any."""
+    """Add to the model's drift summary the rows that had no label or no weight, if any."""
     if table.sizes.sum() == table.schema.n_rows:
         return model
     settings = shared((table.reader, replace(model.schema, named=True)))
     parts = [later(_count_left_out, part, settings) for part in table.source.load(None)]
-    return with_left_out(model, compute("Counting the rows left out", reduced(sum, parts), parts))
+    return with_left_out(model, compute_sum("Counting the rows left out", parts))
 
 
 def _count_left_out(part: Any, settings: tuple[Reader, Schema]) -> Floats:
-    (reader, schema), frame = settings, as_frame(part)
+    reader, schema = settings
+    frame = as_frame(part)
     return count_left_out(schema, frame, reader.labelled(frame)[2], reader.hints)

@@ -22,15 +22,15 @@ WEIGHT, EXPOSURE = "hedgerow weight", "hedgerow exposure"
 class PartitionSource:
     names: list[str]
     locations: list[str]
-    """What messages call each partition."""
+    """The name of each partition in error messages."""
     load: Callable[[Sequence[str] | None], list[Lazy]]
-    """The partitions, with at least these columns."""
+    """Gives the lazy partitions, with at least the named columns, or with all for None."""
     named: bool = True
     target_in_table: bool = True
 
 
 def from_files(path: str, options: Options) -> PartitionSource:
-    """``path`` is a file, a folder or a pattern."""
+    """Split a file, a folder or a pattern of files into partitions that the workers read."""
     pieces = pieces_of(path, options)
     names = read_piece(pieces[0], header_only=True).column_names
 
@@ -41,7 +41,10 @@ def from_files(path: str, options: Options) -> PartitionSource:
 
 
 def from_dask(table: Any, y: Any, metadata: Metadata) -> tuple[PartitionSource, str, Metadata]:
-    """The source, and the names of its target, weight and exposure columns."""
+    """Turn a Dask DataFrame into a source that also holds the target, weights and exposures.
+
+    Returns the source, the target column's name, and metadata that names the other two columns.
+    """
     if isinstance(table, PartitionSource):
         return table, y, metadata
     if getattr(table, "ndim", 2) != 2 or not hasattr(table, "columns"):
@@ -69,7 +72,7 @@ def from_dask(table: Any, y: Any, metadata: Metadata) -> tuple[PartitionSource, 
 
 
 def _with_column(table: Any, name: str, column: Any) -> Any:
-    """Pair rows by position, as on one machine, and not by their index."""
+    """Add a Dask Series to a table, pairing rows by position, as on one machine, not by index."""
     if column.npartitions != table.npartitions:
         raise DataError(
             f"The table has {table.npartitions} partitions, but {name!r} has {column.npartitions}."

@@ -1,4 +1,4 @@
-"""A column's distinct cells with their counts: a summary that merges, and that the codebook reads.
+"""A column's distinct cells with their counts, which can be merged across partitions.
 
 Beyond a cap, a summary keeps the cells with the lowest hashes, with exact counts. That is a fair
 sample, and is the same however the rows were partitioned.
@@ -17,54 +17,50 @@ from hedgerow.distributed.passes import with_known_size
 from hedgerow.io.cells import as_column, as_text
 
 CAP = 20_000
+"""The distinct cells kept in a first pass. A column that needs more gets a second pass."""
 
 
 @with_known_size
 @dataclass(frozen=True)
 class Summary:
     values: pa.Array
-    """A null stands for the missing values."""
+    """The distinct cells. A null stands for the missing values."""
     counts: Ints
     declared: bool
     whole: bool
     """Whether every distinct cell is here."""
     delimiter: bytes | None
     dtype: str | None
-    """That of a column of NumPy numbers."""
+    """The name of the NumPy type, if the column was an array of numbers."""
     ordered: bool = False
 
     def cells(self, name: str) -> Cells:
         data = pa.chunked_array([self.values])
         if self.declared:  # a declared category that never occurs has a count of 0
             codes = pc.dictionary_encode(self.values)
-            data = pa.chunked_array(
-                [
-                    pa.DictionaryArray.from_arrays(
-                        codes.indices, codes.dictionary, ordered=self.ordered
-                    )
-                ]
+            array = pa.DictionaryArray.from_arrays(
+                codes.indices, codes.dictionary, ordered=self.ordered
             )
+            data = pa.chunked_array([array])
         elif self.dtype:
             data = self.values.to_numpy(zero_copy_only=False).astype(self.dtype)
         return Cells(name, data, range(1, len(data) + 1), self.delimiter, self.counts)
 
 
 def summarise(cells: Cells, cap: int) -> Summary:
-    data, dtype = cells.data, None
+    data = cells.data
+    dtype = None
     if isinstance(data, np.ndarray):
-        data, dtype = pa.chunked_array([pa.array(data, from_pandas=True)]), data.dtype.name
+        dtype = data.dtype.name
+        data = pa.chunked_array([pa.array(data, from_pandas=True)])
     declared = form_of(cells) == "declared"
     dictionaries = [chunk.dictionary for chunk in data.chunks] if declared else []
     parts = [(values, np.zeros(len(values), np.int64)) for values in dictionaries]
     counted = pc.value_counts(data.cast(data.type.value_type) if declared else data)
     parts.append((counted.field("values"), counted.field("counts").to_numpy()))
-    return merge(
-        [
-            Summary(*part, declared, True, cells.delimiter, dtype, declared and data.type.ordered)
-            for part in parts
-        ],
-        cap,
-    )
+    ordered = declared and data.type.ordered
+    summaries = [Summary(*part, declared, True, cells.delimiter, dtype, ordered) for part in parts]
+    return merge(summaries, cap)
 
 
 def merge(parts: list[Summary], cap: int) -> Summary:
@@ -90,18 +86,12 @@ def merge(parts: list[Summary], cap: int) -> Summary:
     declared = all(part.declared for part in filled)
     if len(values) > cap and not declared:
         kept = _lowest_hashes(values, cap)
-        values, counts, whole = values.take(kept), counts[kept], False
+        values, counts = values.take(kept), counts[kept]
+        whole = False
     dtypes = [part.dtype for part in parts if len(part.values)]
     dtype = np.result_type(*dtypes).name if dtypes and all(dtypes) else None
-    return Summary(
-        values,
-        counts,
-        declared,
-        whole,
-        filled[0].delimiter,
-        dtype,
-        all(part.ordered for part in filled),
-    )
+    ordered = all(part.ordered for part in filled)
+    return Summary(values, counts, declared, whole, filled[0].delimiter, dtype, ordered)
 
 
 def _as_texts(cells: pa.Array) -> pa.Array:

@@ -7,9 +7,10 @@ from typing import Any
 import numpy as np
 
 from hedgerow import limits
-from hedgerow._runtime.jit import Ints
+from hedgerow._runtime.jit import Floats, Ints
 from hedgerow._runtime.threads import ThreadPool
 from hedgerow.codebook import Frame, Hints, as_frame
+from hedgerow.codebook.frames.cells import Cells
 from hedgerow.codebook.giveaway import sampled_rows
 from hedgerow.codebook.infer import Inferred, named_like_identifier
 from hedgerow.codebook.learn import (
@@ -28,7 +29,7 @@ from hedgerow.distributed.passes import Lazy, compute, later, reduced
 from hedgerow.distributed.reading import Partition, Reader
 from hedgerow.distributed.source import EXPOSURE, WEIGHT, PartitionSource, from_dask
 from hedgerow.distributed.summaries import Summary
-from hedgerow.distributed.trees.bins import Survey, merge_surveys, survey
+from hedgerow.distributed.trees.bins import Survey, survey_partitions
 from hedgerow.errors import DataError, HedgerowError, quote
 from hedgerow.schema import CATEGORICAL_KINDS, Column, Kind, Schema, Target
 
@@ -40,15 +41,15 @@ class DistributedTable:
     reader: Reader
     survey: Survey
     sizes: Ints
-    """The rows of each partition in the user's table. ``survey.sizes`` has those that count."""
+    """The number of rows in each raw partition. ``survey.sizes`` counts only the training rows."""
     total_weight: float
 
     def parts(self, identify: bool = False) -> list[Lazy]:
-        """Each partition, read and encoded afresh."""
+        """The lazy encoded partitions. Each call reads and encodes them again."""
         return _encoded(self.source, self.reader, self.schema, identify)
 
     def sample(self, rows: Ints, parts: list[Lazy]) -> Lazy:
-        """These of the rows that count, in this order, as one part."""
+        """Gather the training rows at these positions, in this order, into one lazy partition."""
         starts = self.survey.first_rows
         order = np.argsort(rows)
         chosen = np.split(rows[order], np.searchsorted(rows[order], starts[1:]))
@@ -89,6 +90,7 @@ def _encoded(source: PartitionSource, reader: Reader, schema: Schema, identify: 
 def read_distributed(
     table: Any, y: Any, task: Task, hints: Hints, metadata: Metadata
 ) -> DistributedTable:
+    """Learn a Dask table's schema in three passes: the target, the columns, the encoded values."""
     if metadata.groups is not None or metadata.time is not None:
         raise HedgerowError("groups and time are not supported on a cluster.")
     source, y, metadata = from_dask(table, y, metadata)
@@ -112,19 +114,15 @@ def read_distributed(
     schema = Schema(tuple(item.column for item in found), reader.target, source.named, 0)
     check_has_features(schema)
 
-    parts = [
-        later(survey, part, n_classes=len(schema.classes), n_categories=schema.n_categories)
-        for part in _encoded(source, reader, schema, False)
-    ]
-    surveyed = compute("Surveying the values", reduced(merge_surveys, parts), parts)
+    surveyed = survey_partitions(_encoded(source, reader, schema, False), schema)
     n_rows = int(surveyed.sizes.sum())
     assert reader.target
-    gaps = reader.target.gaps if task == "classes" else int(sizes.sum()) - n_rows
+    n_unlabelled = reader.target.gaps if task == "classes" else int(sizes.sum()) - n_rows
     never_negative = task == "numbers" and surveyed.lowest_target >= 0
-    target = replace(reader.target, gaps=gaps, never_negative=never_negative)
+    target = replace(reader.target, gaps=n_unlabelled, never_negative=never_negative)
     check_labelled(target, n_rows)
     announced(found)
-    columns = tuple(_with_figures(schema, column, surveyed) for column in schema.columns)
+    columns = tuple(_with_surveyed_range(schema, column, surveyed) for column in schema.columns)
     schema = replace(schema, columns=columns, target=target, n_rows=n_rows)
     if weight_name is not None:
         weight_column = None if weight_name == WEIGHT else weight_name
@@ -135,8 +133,8 @@ def read_distributed(
     return DistributedTable(schema, source, reader, surveyed, sizes, total_weight)
 
 
-def with_giveaways(table: DistributedTable, parts: list[Lazy]) -> Lazy:
-    """The schema with its last notes, to be computed along with a pass over ``parts``."""
+def schema_with_leakage_notes(table: DistributedTable, parts: list[Lazy]) -> Lazy:
+    """The lazy schema, with a note on each column that predicts the target almost perfectly."""
     sample = table.sample(sampled_rows(table.schema.n_rows), parts)
     return later(_noted, sample, schema=table.schema)
 
@@ -145,7 +143,7 @@ def _noted(sample: Partition, schema: Schema) -> Schema:
     return note_giveaways(schema, sample.values, sample.labels, np.arange(len(sample.labels)))
 
 
-def _with_figures(schema: Schema, column: Column, surveyed: Survey) -> Column:
+def _with_surveyed_range(schema: Schema, column: Column, surveyed: Survey) -> Column:
     if column.low is None:
         return column
     feature = schema.feature_index[column.name]
@@ -172,14 +170,14 @@ def _read_target(
     ]
     merged = reduced(_merge_each, [part[0] for part in parts], cap=cap)
     results = [merged, *(part[1] for part in parts)]
-    (every, weighing), *figures = compute("Reading the target", results, parts)
+    (every, weighted), *figures = compute("Reading the target", results, parts)
     sizes, weights, n_positive = np.transpose(figures)
     if not sizes.sum():
         raise DataError("The table has no rows (0 samples) to learn from.")
     unit = weight_unit(float(weights.sum()), int(n_positive.sum()))
     target = Target(reader.y, dtype="float64")
     if task == "classes":
-        weighs = np.isin(np.arange(len(every.values)), _codes_in(weighing, every))
+        weighs = np.isin(np.arange(len(every.values)), _codes_in(weighted, every))
         cells = replace(every.cells(reader.y), exact=not source.target_in_table)
         target = find_classes(cells, reader.hints, kind, weighs & (every.counts > 0))[0]
     else:
@@ -200,7 +198,10 @@ def _codes_in(some: Summary, every: Summary) -> list[int]:
 def _read_columns(
     source: PartitionSource, reader: Reader, kinds: dict[str, Kind | None], n_rows: int
 ) -> list[Inferred]:
-    """Columns whose sample shows that all their distinct cells are needed get a second pass."""
+    """Infer each column's kind and categories from a sample of its distinct cells.
+
+    A column that turns out to need all its distinct cells gets a second pass.
+    """
     names = list(kinds)
     wanted = [name for name in names if kinds[name] != "ignore"]
     in_full = {
@@ -210,7 +211,7 @@ def _read_columns(
     }
     known: dict[str, Summary] = {}
 
-    def fetch(feature: int) -> Any:
+    def fetch(feature: int) -> tuple[Cells, Floats]:
         cells = known[names[feature]].cells(names[feature])
         return cells, np.empty(len(cells.data))
 

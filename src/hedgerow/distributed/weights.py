@@ -1,4 +1,4 @@
-"""What the sample weights of a table on the workers mean, and how much evidence its rows hold."""
+"""The kind of the sample weights in a table on the workers, and its effective sample size."""
 
 from dataclasses import replace
 from typing import NamedTuple
@@ -9,7 +9,7 @@ from hedgerow._runtime.jit import Floats
 from hedgerow.core.learner import Learner
 from hedgerow.core.metadata import weight_kind_for
 from hedgerow.distributed.copies import distributed_copying, lists_frequencies
-from hedgerow.distributed.passes import compute, later, reduced, summed
+from hedgerow.distributed.passes import compute_sum, later
 from hedgerow.distributed.reading import Partition
 from hedgerow.distributed.table import DistributedTable
 from hedgerow.errors import HedgerowError
@@ -17,18 +17,18 @@ from hedgerow.tree.evidence import effective_row_weight
 
 
 class WeightSums(NamedTuple):
-    """Sums over the rows. A row's weight includes its exposure."""
+    """Sums over the training rows of a table. A row's weight includes its exposure."""
 
     total: float
     squares: Floats
-    """Of the weights, for each class or for all rows."""
+    """The sum of the squared weights, for each class or for all rows."""
     n_heavier_than_lightest: float = 0
     n_fractional_weights: float = 0
     n_fractional_targets: float = 0
 
 
-class Evidence(NamedTuple):
-    """The figures of ``tree.evidence.Evidence``, for rows that stay on the workers."""
+class SampleSize(NamedTuple):
+    """The amount of independent data in a table: ``total_weight / row_weight`` observations."""
 
     total_weight: float
     row_weight: float
@@ -39,13 +39,13 @@ class Evidence(NamedTuple):
 
 
 def weight_sums(table: DistributedTable) -> WeightSums:
-    """It takes a pass over the table, if that has weights or exposures."""
+    """Sum the table's weights, which takes a pass only if it has weights or exposures."""
     if not table.schema.has_weighted_figures:
         n_rows = table.schema.n_rows
         return WeightSums(n_rows, _totals(table, n_rows))
     settings = {"lightest": table.survey.lightest, "n_classes": len(table.schema.classes)}
     parts = [later(_sums, part, **settings) for part in table.parts()]
-    sums = compute("Reading the weights", reduced(summed, parts), parts)
+    sums = compute_sum("Reading the weights", parts)
     return WeightSums(float(sums[0]), sums[4:], *sums[1:4].tolist())
 
 
@@ -64,6 +64,7 @@ def _sums(part: Partition, lightest: float, n_classes: int) -> Floats:
 def with_weight_kind(
     table: DistributedTable, sums: WeightSums, learner: Learner
 ) -> DistributedTable:
+    """Decide whether the weights are importances or counts, and record that in the schema."""
     schema = table.schema
     if not schema.is_weighted:
         return table
@@ -79,8 +80,8 @@ def with_weight_kind(
     return replace(table, schema=replace(schema, weight_kind=kind))
 
 
-def evidence_in(table: DistributedTable, sums: WeightSums) -> Evidence:
-    """Unequal sample weights count as their effective sample size, and copies count once."""
+def sample_size_of(table: DistributedTable, sums: WeightSums) -> SampleSize:
+    """Measure the table's effective sample size, allowing for unequal weights and copied rows."""
     are_counts = table.schema.weight_kind == "counts"
     mean_weight = 1.0 if are_counts else sums.total / table.schema.n_rows
     row_weight = mean_weight
@@ -88,10 +89,6 @@ def evidence_in(table: DistributedTable, sums: WeightSums) -> Evidence:
         row_weight = effective_row_weight(_totals(table, sums.total), sums.squares)
     rows_per_original = distributed_copying(table, table.parts()).rows_per_original
     has_copies = rows_per_original > 1
-    return Evidence(
-        sums.total,
-        row_weight * rows_per_original,
-        mean_weight,
-        has_copies,
-        are_counts and not has_copies,
-    )
+    row_weight *= rows_per_original
+    are_independent = are_counts and not has_copies
+    return SampleSize(sums.total, row_weight, mean_weight, has_copies, are_independent)

@@ -1,9 +1,10 @@
 """A shift among many categories, found by comparing them one by one.
 
-A histogram deals many categories into a few bins, where their changes cancel: 3,000 categories
+A histogram groups many categories into a few bins, where their changes cancel: 3,000 categories
 that shrink to 500 fill the bins as before. Taken singly, most have too few rows for the usual
-tests. So the G statistic is set against that of random divisions of the same rows. As in the
-actual division, each category keeps at least one training row: it would otherwise be unseen.
+tests. So a permutation test compares the G statistic with its value when the same rows are divided
+at random into training and new rows. As in the actual division, each category keeps at least one
+training row: it would otherwise be unseen.
 """
 
 import math
@@ -17,13 +18,16 @@ from hedgerow.drift.summary import FIRST, category_sizes
 from hedgerow.schema import Histogram, Schema
 
 _DIVISIONS = 100
+"""The number of random divisions. Only G's mean and variance are estimated, so few are needed."""
 _LEAST_VARIANCE = 16.0
-"""About the square of what G gains when two new rows share a rare category. In a small batch that
-can happen by chance, and yet in none of the random divisions."""
+"""A floor on G's variance: about the square of its rise if two new rows share a rare category.
+
+In a small batch that can happen by chance, and yet in none of the random divisions.
+"""
 
 
 class CategoryCounts:
-    """The new rows in each category, for the features whose training summary has those counts."""
+    """A count of new rows by category, for features with too many categories for a bin each."""
 
     def __init__(self, schema: Schema) -> None:
         self._schema = schema
@@ -42,7 +46,8 @@ class CategoryCounts:
         """Add a finding for each feature that has shifted in a way that its histogram hides."""
         revised = dict(shifts)
         for feature in self._sizes.keys() & shifts.keys():
-            histogram, now = self._schema.summary[feature], self._sizes[feature]
+            histogram = self._schema.summary[feature]
+            now = self._sizes[feature]
             then = np.array(histogram.sizes)
             then, now = then[then > 0], now[then > 0]  # a refit may have had none of a category
             if shifts[feature].finding or not now.any():
@@ -59,9 +64,11 @@ class CategoryCounts:
 
 
 def _excess(then: Ints, now: Ints) -> tuple[float, float]:
-    """Measure how far G exceeds chance: on the scale of the PSI, and in standard deviations."""
-    totals, n_then = then + now, int(then.sum())
-    new_share, random = _new_share(totals, n_then), np.random.default_rng(0)
+    """Measure how far the G statistic of two sets of counts exceeds chance: as a PSI, and as z."""
+    totals = then + now
+    n_then = int(then.sum())
+    new_share = _new_share(totals, n_then)
+    random = np.random.default_rng(0)
     divisions = (_training_rows(totals, new_share, random) for _ in range(_DIVISIONS))
     sizes, by_chance = np.array(
         [(each.sum() - n_then, _g_statistic(each, totals, new_share)) for each in divisions]
@@ -104,9 +111,9 @@ def _g_statistic(then: Ints, totals: Ints, new_share: float) -> float:
 
 
 def _left_out_allowance(histogram: Histogram) -> float:
-    """Estimate what the rows that training left out would add to the PSI, if all in one category.
+    """Estimate the PSI that the rows left out of training would add, if all had one category.
 
-    New rows may be like those, and their categories were not counted one by one.
+    New rows may be like those rows, whose categories were not counted one by one.
     """
     n_left_out = sum(histogram.left_out[FIRST:])
     share = n_left_out / max(n_left_out + sum(histogram.counts[FIRST:]), 1)

@@ -22,11 +22,11 @@ class LeafDrift:
     ----------
     number : int
     rows_now : float
-        A row that C4.5 spreads over several leaves counts in part in each.
+        The number of new rows. A row that C4.5 spreads over several leaves counts in part in each.
     share_then : float
     share_now : float or None
-        Of the rows, or of their weight if the model had sample weights. None if the new rows then
-        have no weights.
+        The leaf's share of the rows, or of their weight if the model had sample weights. None if
+        the model had weights and the new rows have none.
     rate_then, rate_now : float or None
         The share of the positive class, or with more classes of the leaf's own, or the mean of a
         numeric target. None where there is no labelled row.
@@ -44,13 +44,15 @@ class LeafDrift:
 
 
 class LeafCounts:
-    """Sums by leaf over the chunks of a table. Training's come from the model's own counts."""
+    """Running sums for each leaf or rule over the chunks of a new table, beside training's."""
 
     def __init__(self, fitted: Fitted) -> None:
-        self._fitted, classes = fitted, fitted.schema.classes
+        self._fitted = fitted
+        classes = fitted.schema.classes
         rules = list(rules_of(fitted.model))
         self._n_labels = self.n_unknown_labels = 0
-        self._total_weight, self.lacks_weights = 0.0, False
+        self._total_weight = 0.0
+        self.lacks_weights = False
         self._rows, self._weights_now, self._labelled, self._sums = np.zeros((4, len(rules)))
         if not classes:
             leaves = [cast(NumberRule, rule).leaf for rule in rules]
@@ -63,12 +65,13 @@ class LeafCounts:
         # The class whose share is each leaf's rate.
         self._codes = np.array([classes.index(rule.output) for rule in rules], np.int64)
         if len(classes) == 2:
-            positive, totals = fitted.schema.positive, counts.sum(axis=0)
+            positive = fitted.schema.positive
+            totals = counts.sum(axis=0)
             self._codes[:] = int(totals[1] <= totals[0]) if positive is None else positive
         self._rates = _ratios(counts[np.arange(len(rules)), self._codes], self._weights)
 
     def add(self, values: Floats, targets: Floats | None, weights: Floats | None) -> None:
-        """Without ``weights``, nothing can be set beside a weighted model's training figures."""
+        """Add a chunk of encoded rows to the sums, with its targets and weights if it has any."""
         if weights is None:
             self.lacks_weights |= self._fitted.schema.has_weighted_figures
             weights = np.ones(values.shape[1])
@@ -112,7 +115,7 @@ class LeafCounts:
         return float(stability_index(self._weights, self._weights_now))
 
     def rate_meaning(self) -> str | None:
-        """Say what the rates are, unless no new row had a label that the model knows."""
+        """Describe the leaves' rates in words, or give None if the new rows give no rates."""
         target = self._fitted.target
         if not self._has_rates:
             return None

@@ -1,6 +1,6 @@
-"""The rows that training left out, for want of a label or a weight, in the summary's bins.
+"""Counting, in the drift summary's bins, the rows that had no label or no weight in training.
 
-New rows have no labels either, so a batch holds rows of both sorts.
+New rows have no labels either, so they may resemble these rows as well as the training rows.
 """
 
 from contextlib import suppress
@@ -17,7 +17,7 @@ from hedgerow.schema import Schema
 
 
 def count_left_out(schema: Schema, frame: Frame, kept: Ints, hints: Hints) -> Floats:
-    """Count a table's other rows than ``kept``. A column that cannot be read there has none."""
+    """Bin each feature in the rows that are not in ``kept``. An unreadable column counts zero."""
     features = range(len(schema.features))
     counts = np.zeros((len(features), N_BINS))
     if len(kept) == frame.n_rows:
@@ -41,7 +41,7 @@ def count_left_out(schema: Schema, frame: Frame, kept: Ints, hints: Hints) -> Fl
 
 
 def with_left_out(model: AnyModel, counts: Floats) -> AnyModel:
-    """Add those counts to the summary, scaled down as far as its own sample of the rows is."""
+    """Add the left-out rows' counts to the model's histograms, scaled to their sample size."""
     if not counts.any():
         return model
     summary = model.schema.summary

@@ -1,4 +1,4 @@
-"""New rows against the training rows: column by column, and leaf by leaf."""
+"""Comparing new rows with the training rows, column by column and leaf by leaf."""
 
 import os
 from collections.abc import Iterable
@@ -29,13 +29,13 @@ _MOST_PRINTED = 40
 
 @dataclass(frozen=True)
 class ColumnDrift:
-    """One column of the new rows against training. Rates are shares of all the rows.
+    """How one column of the new rows differs from training. Rates are shares of all the rows.
 
     Attributes
     ----------
     name : str
     used : bool
-        Whether the model's answers depend on it.
+        Whether the model's predictions depend on the column.
     drifted : bool
         Whether it changed by much, and by more than chance would for this many rows.
     finding : str
@@ -44,7 +44,7 @@ class ColumnDrift:
         The population stability index. A model from a format 1 file has none.
     missing_then, missing_now : float
     out_of_range, unseen : float or None
-        The first is for ordered values, and the second for categories.
+        The share of numbers or dates outside the training range, and of categories new to it.
     unseen_examples : tuple
     """
 
@@ -69,11 +69,11 @@ class Drift:
     drifted : list of str
         The columns that have drifted.
     drifted_in_use : list of str
-        Those of them that the model uses.
+        The drifted columns that the model uses.
     verdict : str
     n_rows, n_training_rows : int
     columns : tuple of ColumnDrift
-        Those that have drifted come first, and among them those that the model uses.
+        Every column compared. Drifted columns come first, starting with those the model uses.
     not_compared : tuple of str
         Columns that the model does not use, and that are absent or cannot be read as in training.
     leaves : tuple of LeafDrift
@@ -83,7 +83,7 @@ class Drift:
     rate_meaning : str or None
         What the leaves' rates are, if the new rows had labels.
     n_unknown_labels : int
-        The rows whose label is none of the model's classes. If all are so, there are no rates.
+        The number of rows whose label is none of the model's classes.
     """
 
     n_rows: int
@@ -109,15 +109,16 @@ class Drift:
 
     @property
     def verdict(self) -> str:
-        used, rows = self.drifted_in_use, count(self.n_rows, "new row")
+        rows = count(self.n_rows, "new row")
+        used = self.drifted_in_use
         unused = self.drifted[len(used) :]
         if not self.drifted:
-            caveat = ", though so few can show only a large change" * (self.n_rows < LEAST_ROWS)
-            return f"No column has drifted in {rows}{caveat}."
+            caveat = ", though so few can show only a large change"
+            return f"No column has drifted in {rows}{caveat if self.n_rows < LEAST_ROWS else ''}."
         if not used:
             return f"In {rows}, only {_have_drifted(unused, 'does not use')}."
         also = f"; so {'has' if len(unused) == 1 else 'have'} {len(unused):,} that it does not use"
-        return f"In {rows}, {_have_drifted(used, 'uses')}{also * bool(unused)}."
+        return f"In {rows}, {_have_drifted(used, 'uses')}{also if unused else ''}."
 
     def findings(self) -> list[str]:
         """Say what has changed.
@@ -135,7 +136,9 @@ class Drift:
         if self.n_unknown_labels:
             rows = count(self.n_unknown_labels, "row has a label", "rows have labels")
             effect = "that lowers the rates below" if self.rate_meaning else "so no rates are given"
-            lines.append(f"{rows} that the model does not know" + f"; {effect}" * bool(self.leaves))
+            lines.append(f"{rows} that the model does not know")
+            if self.leaves:
+                lines[-1] += f"; {effect}"
         if self._lacks_weights and self.leaves:
             lines.append(
                 f"training summed {self._weight_noun}, which these rows lack, "
@@ -171,18 +174,22 @@ class Drift:
         list of list of str
             The headings, and then a row for each leaf. It is empty for a model without any.
         """
-        noun, as_text = ("rate", _percent) if self._has_classes else ("mean", _number)
-        noun = "rate" if self._weight_noun == "exposure" else noun
-        is_weighed = any(leaf.weight_now is not None for leaf in self.leaves)
-        summed = [f"{self._weight_noun} now"] * is_weighed
-        rows = [[self._leaf_noun, "rows now", *summed, "share then", "share now"]]
-        rows[0] += [f"{noun} then", f"{noun} now"] * bool(self.rate_meaning)
-        for leaf in self.leaves:
-            shares = map(_percent, (leaf.share_then, leaf.share_now))
-            rates = map(as_text, (leaf.rate_then, leaf.rate_now) if self.rate_meaning else ())
-            weight = [_number(leaf.weight_now)] * is_weighed
-            rows.append([str(leaf.number), f"{leaf.rows_now:,.0f}", *weight, *shares, *rates])
-        return rows if self.leaves else []
+        if not self.leaves:
+            return []
+        noun = "rate" if self._has_classes or self._weight_noun == "exposure" else "mean"
+        as_text = _percent if self._has_classes else _number
+        columns = {
+            self._leaf_noun: [str(leaf.number) for leaf in self.leaves],
+            "rows now": [f"{leaf.rows_now:,.0f}" for leaf in self.leaves],
+        }
+        if any(leaf.weight_now is not None for leaf in self.leaves):
+            columns[f"{self._weight_noun} now"] = [_number(leaf.weight_now) for leaf in self.leaves]
+        columns["share then"] = [_percent(leaf.share_then) for leaf in self.leaves]
+        columns["share now"] = [_percent(leaf.share_now) for leaf in self.leaves]
+        if self.rate_meaning:
+            columns[f"{noun} then"] = [as_text(leaf.rate_then) for leaf in self.leaves]
+            columns[f"{noun} now"] = [as_text(leaf.rate_now) for leaf in self.leaves]
+        return [list(columns), *map(list, zip(*columns.values(), strict=True))]
 
     def to_dict(self) -> dict[str, Any]:
         """Give every attribute as plain data, which JSON can hold.
@@ -226,7 +233,7 @@ def _number(value: float | None) -> str:
 
 def _table(rows: list[list[str]], sides: str) -> str:
     hidden = len(rows) - 1 - _MOST_PRINTED
-    rest = f"\n  and {hidden:,} more, which to_dict() and --json give" * (hidden > 0)
+    rest = f"\n  and {hidden:,} more, which to_dict() and --json give" if hidden > 0 else ""
     return aligned(rows[: _MOST_PRINTED + 1], sides, "  ") + rest
 
 
@@ -248,9 +255,11 @@ def measure_chunks(
 ) -> Drift:
     """Compare the chunks of one table with the model's training rows, keeping only counts."""
     fitted.schema.require_columns("drift")
-    schema, reader = fitted.schema, _LenientEncoder(fitted)
+    schema = fitted.schema
+    reader = _LenientEncoder(fitted)
     baseline = Baseline(schema, range(len(schema.features)))
-    counts, leaves = np.zeros_like(baseline.counts), LeafCounts(fitted)
+    counts = np.zeros_like(baseline.counts)
+    leaves = LeafCounts(fitted)
     categories = CategoryCounts(schema)
     for chunk in chunks:
         frame = as_frame(chunk, one_row=True)
@@ -282,16 +291,17 @@ def measure_chunks(
 
 
 class _LenientEncoder:
-    """Encodes the features that the model uses, and as many of the others as it can."""
+    """An encoder of new rows that drops any unreadable feature that the model does not use."""
 
     def __init__(self, fitted: Fitted) -> None:
-        self.fitted, self.tally = fitted, Tally()
+        self.fitted = fitted
+        self.tally = Tally()
         self.features = list(range(len(fitted.schema.features)))
         self._used = set(fitted.model.used)
         self._hints = fitted.with_settings(strict=False).learner.hints
 
     def read(self, frame: Frame, y: Any) -> tuple[Floats, Floats | None]:
-        """Give a chunk's codes, and its targets if it has any."""
+        """Encode a chunk's features, and its targets if it has any."""
         first = self.tally.n_rows + 1
         frame = replace(frame, numbers=range(first, first + frame.n_rows))
         try:
@@ -333,7 +343,8 @@ class _LenientEncoder:
 
         New rows need not have the model's weight or exposure column, nor have it filled in.
         """
-        schema, metadata = self.fitted.schema, self.fitted.remembered(frame, Metadata())
+        schema = self.fitted.schema
+        metadata = self.fitted.remembered(frame, Metadata())
         if sample_weight is None:
             weights = self._optional(frame, metadata.sample_weight)
         else:
@@ -344,9 +355,8 @@ class _LenientEncoder:
         if exposures is None or (weights is None and schema.is_weighted):
             return targets, None
         if targets is not None:
-            targets = rates_of(
-                targets, exposures, np.arange(frame.n_rows) + self.tally.n_rows - frame.n_rows
-            )
+            positions = np.arange(self.tally.n_rows - frame.n_rows, self.tally.n_rows)
+            targets = rates_of(targets, exposures, positions)
         return targets, exposures if weights is None else exposures * weights
 
     def _optional(self, frame: Frame, name: str | None) -> Floats | None:

@@ -1,4 +1,4 @@
-"""How far new counts are from those of training, and whether chance could account for it."""
+"""Testing whether new rows' histograms differ from training's by more than chance."""
 
 from statistics import NormalDist
 from typing import NamedTuple
@@ -9,29 +9,34 @@ from hedgerow._runtime.jit import Flags, Floats
 from hedgerow.drift.summary import ABOVE, BELOW, FIRST, MISSING, NEW, Baseline
 
 _LEAST_SHARE = 0.001
-"""What an empty bin counts as, since the index takes logarithms."""
+"""The share given to an empty bin, since the population stability index takes logarithms."""
 _TESTS_PER_COLUMN = 4
-"""Of its missing values, its range, its unseen categories and its distribution."""
+"""The tests of each column: missing values, range, unseen categories and distribution."""
 _UNSEEN_DISPERSION = 2
-"""A category is unseen for all its rows at once, so their number varies more than a binomial's."""
+"""The overdispersion of the count of unseen rows. All a category's rows are unseen together."""
 
 
 class Threshold(NamedTuple):
-    """What a change must reach to count."""
+    """The size and the significance that a change must reach to count as drift."""
 
     psi: float
     rate: float
     """The change in the share of rows that are missing, out of range or unseen."""
     significance: float
-    """For all the columns together."""
+    """The significance level, for all the columns together."""
 
 
 DRIFTED = Threshold(0.1, 0.05, 0.01)
+"""The threshold of a drift report. A PSI of 0.1 is conventionally a moderate shift."""
 FAR = Threshold(0.25, 0.2, 1e-9)
+"""The threshold of the notice from ``predict``. A PSI of 0.25 is conventionally a large shift.
+
+Every batch is checked unasked, so a false alarm must almost never happen.
+"""
 
 
 class Shift(NamedTuple):
-    """One column's new rows against its training rows. Rates are shares of all rows."""
+    """How one column's new rows differ from its training rows. Rates are shares of all rows."""
 
     psi: float
     missing_then: float
@@ -54,15 +59,15 @@ def critical_z(threshold: Threshold, n_columns: int) -> float:
 
 
 def find_shifts(baseline: Baseline, counts: Floats, threshold: Threshold) -> dict[int, Shift]:
-    """Compare each row of counts with the baseline's, and key the result by feature.
+    """Test each feature's new histogram against the baseline's. Returns the shifts by feature.
 
     A change counts if it is both large and significant, after Bonferroni's correction. If
     training left rows out, new rows may be like those that it kept or like its whole table, so
     they are compared with whichever is nearer.
     """
-    tables = [baseline.counts] + [baseline.counts + baseline.left_out] * bool(
-        baseline.left_out.any()
-    )
+    tables = [baseline.counts]
+    if baseline.left_out.any():
+        tables.append(baseline.counts + baseline.left_out)
     return min((_shifts(baseline, table, counts, threshold) for table in tables), key=_distance)
 
 
@@ -105,7 +110,7 @@ def _shifts(baseline: Baseline, old: Floats, new: Floats, threshold: Threshold) 
 
 
 def _as_rare(counts: Floats, n_unseen: Floats) -> Floats:
-    """Spread some rows of unseen categories over the bins that training used, as rare ones are."""
+    """Move ``n_unseen`` rows from the bin of unseen categories evenly into training's bins."""
     used = counts[0, :, FIRST:] > 0
     used[:, 0] |= ~used.any(axis=1)
     counts = counts.copy()
@@ -129,7 +134,7 @@ def _shares(counts: Floats) -> Floats:
 
 
 def _differ(counts: Floats, z: float) -> Flags:
-    """Run the G-test of homogeneity on two samples (first axis) over some bins (last axis).
+    """Whether two samples (first axis) differ over their bins (last axis), by a G-test.
 
     The chi-squared quantile for the normal quantile ``z`` is Wilson and Hilferty's (1931).
     """

@@ -14,11 +14,12 @@ from hedgerow.core.model import AnyModel
 from hedgerow.schema import UNSEEN, Column, Histogram, Schema
 
 MISSING, BELOW, ABOVE, NEW, FIRST = range(5)
-"""The bins of missing values, of values out of range, of unseen categories, and the first of the
-rest."""
+"""Bin indices: missing, below the range, above it, unseen category, and the first ordinary bin."""
 MOST_EDGES = 20
+"""The most edges in a histogram. Each of nine deciles may need two, around a common value."""
 N_BINS = FIRST + MOST_EDGES + 1
 SUMMARY_ROWS = 10_000
+"""The most training rows in a histogram, which give each share to about half a percent."""
 
 
 def sample_rows(n_rows: int, size: int, seed: int = 0) -> Ints:
@@ -39,7 +40,7 @@ def category_sizes(codes: Floats, n_categories: int) -> Ints:
 
 
 def count_categories(schema: Schema, values: Floats) -> dict[int, Ints]:
-    """Count every row by category, for the features whose categories share their bins."""
+    """Count the rows in each category, for features with too many categories for a bin each."""
     return {
         feature: category_sizes(values[feature], n_categories)
         for feature, n_categories in enumerate(schema.n_categories.tolist())
@@ -56,15 +57,18 @@ def with_sizes(summary: tuple[Histogram, ...], sizes: Mapping[int, Ints]) -> tup
 
 
 def histograms_of(schema: Schema, values: Floats) -> tuple[Histogram, ...]:
-    """Bin each feature, in a sample of the rows if there are many."""
+    """Make each feature's histogram, from a sample of the rows if there are many."""
     if values.shape[1] > SUMMARY_ROWS:
         values = values.take(sample_rows(values.shape[1], SUMMARY_ROWS), axis=1)
-    values, n_categories = writable(values, float), schema.n_categories
+    values = writable(values, float)
+    n_categories = schema.n_categories
     starts = np.concatenate([[0], np.cumsum(n_categories + 2)])
-    sizes, ordered = np.zeros(starts[-1], np.int64), values[n_categories == 0]
+    sizes = np.zeros(starts[-1], np.int64)
+    ordered = values[n_categories == 0]
     jit.expect(values.size // 4 + 40 * len(ordered))
     run(_tally, values, starts, sizes)
-    numbers, tallies = _of_numbers(ordered), sizes.tolist()
+    numbers = _of_numbers(ordered)
+    tallies = sizes.tolist()
     return tuple(
         _of_categories(*tallies[start:stop]) if stop > start + 2 else next(numbers)
         for start, stop in pairwise(starts.tolist())
@@ -73,9 +77,10 @@ def histograms_of(schema: Schema, values: Floats) -> tuple[Histogram, ...]:
 
 @kernel
 def _tally(values: Floats, starts: Ints, sizes: Ints) -> None:
-    """From each categorical feature's start: its missing values, unseen ones and categories."""
+    """Count into ``sizes`` each categorical feature's missing, unseen and known categories."""
     for feature in range(len(values)):
-        codes, own = values[feature], sizes[starts[feature] : starts[feature + 1]]
+        codes = values[feature]
+        own = sizes[starts[feature] : starts[feature + 1]]
         for row in range(len(codes) if len(own) > 2 else 0):
             own[np.uint32(codes[row] + 2 if codes[row] >= UNSEEN else 0)] += 1
 
@@ -96,10 +101,10 @@ def _of_categories(n_missing: int, n_unseen: int, *sizes: int) -> Histogram:
 
 
 def _category_bins(n_categories: int, common: Sequence[float]) -> Ints:
-    """Put each of the commonest categories in another bin, and share the rest among all bins.
+    """Assign each category a bin: the common ones all different bins, and the rest in rotation.
 
-    Some are commonest only by luck, and will be rarer in new rows. In bins of their own that
-    would look like drift. Dealt so, each bin has its part of the lucky and of the unlucky.
+    Some categories are common only by chance, and will be rarer in new rows. Alone in a bin, that
+    would look like drift. Mixed with rare categories, the errors cancel.
     """
     is_common = np.zeros(n_categories, np.bool_)
     is_common[np.array(common, np.int64)] = True
@@ -108,9 +113,10 @@ def _category_bins(n_categories: int, common: Sequence[float]) -> Ints:
 
 
 def _of_numbers(values: Floats) -> Iterator[Histogram]:
-    """The histogram of each row of an array, which this sorts."""
+    """Yield the histogram of each numeric feature in ``values``, which is sorted in place."""
     values.sort()
-    edges, n_edges = np.empty((len(values), MOST_EDGES)), np.zeros(len(values), np.int64)
+    edges = np.empty((len(values), MOST_EDGES))
+    n_edges = np.zeros(len(values), np.int64)
     counts = np.zeros((len(values), N_BINS), np.int64)
     run(_bin_numbers, values, edges, n_edges, counts)
     for own, size, sizes in zip(edges.tolist(), n_edges.tolist(), counts.tolist(), strict=True):
@@ -119,31 +125,37 @@ def _of_numbers(values: Floats) -> Iterator[Histogram]:
 
 @kernel
 def _bin_numbers(values: Floats, edges: Floats, n_edges: Ints, counts: Ints) -> None:
-    """Find each feature's edges, and count its values between them. Missing values come last."""
+    """Find each sorted feature's bin edges, and count its values in each bin. NaNs come last."""
     for feature in range(len(values)):
-        known, sizes = values[feature][: _n_up_to(values[feature], math.inf, True)], counts[feature]
-        n_edges[feature], start = _decile_edges(known, edges[feature]), 0
+        known = values[feature][: _n_up_to(values[feature], math.inf, True)]
+        sizes = counts[feature]
+        n_edges[feature] = _decile_edges(known, edges[feature])
+        start = 0
         for i in range(n_edges[feature]):
             stop = _n_up_to(known, edges[feature, i], True)
-            sizes[FIRST + i], start = stop - start, stop
+            sizes[FIRST + i] = stop - start
+            start = stop
         sizes[MISSING] = values.shape[1] - len(known)
         sizes[FIRST + n_edges[feature]] = len(known) - start
 
 
 @inline
 def _decile_edges(known: Floats, edges: Floats) -> int:
-    """Split sorted values near their deciles, between two distinct ones. Returns how often.
+    """Fill ``edges`` with cuts between sorted values near their deciles, and return their number.
 
     A value that a tenth of the rows have gets a narrow bin to itself.
     """
-    n_edges, size = 0, len(known)
+    n_edges = 0
+    size = len(known)
     for tenth in range(1, 10 if size else 0):
         decile = known[tenth * size // 10]
         start, stop = _n_up_to(known, decile, False), _n_up_to(known, decile, True)
         is_common = 10 * (stop - start) >= size
         for is_above in range(int(not is_common), 2):
             # How far the edge lies from the value below it toward that above.
-            part = (0.001 if is_above else 0.999) if is_common else 0.5
+            part = 0.5
+            if is_common:
+                part = 0.001 if is_above else 0.999
             split = stop if is_above else start
             if 0 < split < size:
                 edges[n_edges] = known[split - 1] * (1 - part) + known[split] * part
@@ -153,7 +165,7 @@ def _decile_edges(known: Floats, edges: Floats) -> int:
 
 @helper
 def _n_up_to(ordered: Floats, value: float, inclusive: bool) -> int:
-    """How many of some sorted values are below this one, or if ``inclusive`` not above it."""
+    """Count the sorted values below ``value``, and if ``inclusive`` also those equal to it."""
     low, high = 0, len(ordered)
     while low < high:
         middle = (low + high) // 2
@@ -174,13 +186,12 @@ def _binning(column: Column, edges: Sequence[float]) -> tuple[Floats, Ints]:
     margin = (high / 2 - low / 2) * 2e-6
     low, high = math.nextafter(low - margin, -math.inf), high + margin
     bounds = [low, *(min(max(edge, low), high) for edge in edges), high, math.inf]
-    return np.array(bounds), np.array(
-        [BELOW, *range(FIRST, FIRST + len(edges) + 1), ABOVE, MISSING]
-    )
+    ordinary = range(FIRST, FIRST + len(edges) + 1)
+    return np.array(bounds), np.array([BELOW, *ordinary, ABOVE, MISSING])
 
 
 def _from_schema(column: Column, n_rows: int) -> Histogram:
-    """Make do with what a format 1 file has: the missing values, and the range or categories."""
+    """Make a histogram of only missing and known values, for a format 1 file, which stores none."""
     n_missing = max(column.gaps, 0)
     n_known = max(n_rows - n_missing, int(not n_missing))
     return Histogram((), (n_missing, 0, 0, 0, n_known), min(len(column.categories), n_known))

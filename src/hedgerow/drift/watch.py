@@ -1,9 +1,10 @@
-"""The check that ``predict`` makes of a batch, on a sample of its rows."""
+"""The drift check that ``predict`` makes on a sample of each batch."""
 
 import math
 from dataclasses import dataclass
-from typing import Any
 from weakref import WeakKeyDictionary
+
+import numpy as np
 
 from hedgerow._runtime.jit import Floats
 from hedgerow.core.intervals.extrapolation import Extrapolation
@@ -13,8 +14,9 @@ from hedgerow.drift.summary import Baseline, sample_rows
 from hedgerow.errors import notify, quote
 
 LEAST_ROWS = 100
-"""A smaller batch is not checked."""
+"""The smallest batch that is checked. Fewer rows could show only a very large change."""
 _SAMPLE_ROWS = 1_000
+"""The rows sampled from a chunk: enough to show a large shift, and quick beside predicting."""
 _MOST_NAMED = 5
 _BASELINES: WeakKeyDictionary[Model, Baseline] = WeakKeyDictionary()
 
@@ -37,18 +39,18 @@ def announce_unusual_rows(model: Model, values: Floats, ranged: list[int]) -> No
 
 @dataclass
 class Watch:
-    """What the chunks of one batch have shown of the features in a baseline.
+    """The histograms of a batch's features, summed over its chunks, to be checked for drift.
 
     Every chunk is sampled and weighted by its size, so the order of the rows does not matter.
     """
 
     n_rows: int = 0
-    counts: Any = 0.0
+    counts: Floats | float = 0.0
     squared_weights: float = 0.0
 
     @classmethod
     def of(cls, baseline: Baseline, values: Floats) -> "Watch":
-        """Look at one chunk of encoded rows."""
+        """Bin a sample of one chunk of encoded rows."""
         n_rows = values.shape[1]
         rows = sample_rows(n_rows, _SAMPLE_ROWS, seed=1)
         weight = n_rows / max(len(rows), 1)
@@ -66,10 +68,10 @@ class Watch:
             notify(_message("These rows are", found))
 
     def message_for_part(self, baseline: Baseline) -> str | None:
-        """The notice for one partition of a table. It has no figures, so that all read alike.
+        """Word the drift notice for one partition, without figures, so that all partitions agree.
 
-        Tables are often sorted, and then a part's distribution or its lack of missing values says
-        nothing of the whole's.
+        Tables are often sorted, so a partition's distribution, or its lack of missing values, says
+        nothing of the whole table, and is not checked.
         """
         found = [
             quote(name)
@@ -80,11 +82,12 @@ class Watch:
         return _message("A partition is", found) if found else None
 
     def _shifts(self, baseline: Baseline, threshold: Threshold) -> dict[str, Shift]:
-        """Those that reach the threshold, by the column's name."""
+        """The shifts that reach the threshold, by column name."""
         if self.n_rows < LEAST_ROWS:
             return {}
         # The counts are scaled to sum to Kish's effective sample size.
-        shifts = find_shifts(baseline, self.counts * self.n_rows / self.squared_weights, threshold)
+        counts = np.asarray(self.counts) * self.n_rows / self.squared_weights
+        shifts = find_shifts(baseline, counts, threshold)
         pairs = zip(baseline.columns, shifts.values(), strict=True)
         return {column.name: shift for column, shift in pairs if shift.finding}
 

@@ -20,10 +20,10 @@ from hedgerow.errors import quietly
 from hedgerow.io.atomic import PathLike, replacing
 from hedgerow.report.charts import charts_of
 from hedgerow.report.drawing import drawing_of
-from hedgerow.report.evidence import gather_evidence
 from hedgerow.report.formulas import formulas_of
 from hedgerow.report.matrix import matrix_blocks
 from hedgerow.report.opening import purpose_text
+from hedgerow.report.scoring import gather_scoring
 from hedgerow.report.segments import segments_of
 from hedgerow.report.sets import Wording
 from hedgerow.report.slider import slider_of
@@ -35,10 +35,11 @@ _MOST_IMPORTANCES = 30
 def write_page(
     fitted: Fitted, path: PathLike, X: Any = None, y: Any = None, sample_weight: Any = None
 ) -> None:
-    """The arguments are those of ``hedgerow.write_report``."""
+    """Write a model's HTML report to ``path``. ``hedgerow.write_report`` explains the arguments."""
     fitted.schema.require_columns("A report")
-    model, evidence = fitted.model, gather_evidence(fitted, X, y, sample_weight)
-    held_out = evidence.charted.held_out if evidence.charted else None
+    model = fitted.model
+    scoring = gather_scoring(fitted, X, y, sample_weight)
+    held_out = scoring.charted.held_out if scoring.charted else None
     wording = Wording()
     drawing = drawing_of(model, wording, fitted.weight_noun)
     legend = drawing.legend if drawing else ()
@@ -52,10 +53,10 @@ def write_page(
             model=model,
             purpose=purpose_text(fitted),
             notes=notes_of(model),
-            evidence=evidence,
+            evidence=scoring,
             drawing=drawing,
             diagram=diagram(model),
-            segments=segments_of(fitted, evidence, wording),
+            segments=segments_of(fitted, scoring, wording),
             formulas=formulas_of(model, wording),
             sets=wording.sets,
             matrix_blocks=matrix_blocks,

@@ -1,4 +1,4 @@
-"""The charts of held-out answers, as shapes in a unit square for a template to draw in SVG."""
+"""The charts of held-out predictions, as shapes in a unit square that a template draws in SVG."""
 
 import math
 from collections.abc import Iterable, Sequence
@@ -17,6 +17,7 @@ Point = tuple[float, float]
 Ticks = list[tuple[float, str]]
 
 _CHARACTERS_ACROSS = 31
+"""The characters of tick labels that fit across a chart."""
 _UNITS = {1e12: "T", 1e9: "B", 1e6: "M", 1e3: "k"}
 
 
@@ -43,7 +44,7 @@ class Chart(NamedTuple):
 
     @property
     def label_step(self) -> int:
-        """Every so many ticks have a label below the chart, so that the labels do not touch."""
+        """The step between labelled ticks on the x axis, so that the labels do not touch."""
         room = _CHARACTERS_ACROSS * (self.ticks[1][0] - self.ticks[0][0])
         return math.ceil((1 + max(len(text) for _, text in self.ticks)) / room)
 
@@ -51,7 +52,7 @@ class Chart(NamedTuple):
 def charts_of(
     held_out: HeldOut, legend: Sequence[tuple[str, str]], loss: Loss | None
 ) -> list[Chart]:
-    """Classes keep the colours that they have in the ``legend`` of a drawn tree."""
+    """Make the charts of held-out predictions. Classes keep their colours from ``legend``."""
     if held_out.scatter:
         scatter, calibration = _number_charts(held_out.scatter)
         if loss and loss.takes_exposure:  # a single row's rate is mostly chance
@@ -68,7 +69,8 @@ def _class_charts(rankings: Sequence[Ranking], colours: list[str]) -> list[Chart
     gains, roc, calibration = [], [], []
     for each, colour in zip(rankings, colours, strict=True):
         rows, hits = np.array([0, *each.rows], float), np.array([0, *each.hits], float)
-        recall, others = hits / hits[-1], rows - hits
+        recall = hits / hits[-1]
+        others = rows - hits
         gains.append(Line(each.name, colour, _points(rows / rows[-1], recall)))
         roc.append(Line(each.name, colour, _points(others / others[-1], recall)))
         calibration.append(
@@ -108,7 +110,8 @@ def _class_charts(rankings: Sequence[Ranking], colours: list[str]) -> list[Chart
 
 
 def _number_charts(scatter: Scatter) -> list[Chart]:
-    low, high, most = scatter.low, scatter.high, max(scatter.counts)
+    low, high = scatter.low, scatter.high
+    most = max(scatter.counts)
     cells = [
         (
             (cell % SCATTER_BINS + 0.5) / SCATTER_BINS,
@@ -119,7 +122,8 @@ def _number_charts(scatter: Scatter) -> list[Chart]:
     ]
     outside = count(scatter.n_outside, "extreme row lies", "extreme rows lie")
     caption = "Darker cells hold more rows. On the dashed line, the prediction is exact."
-    caption += f" {outside} outside the chart." * bool(scatter.n_outside)
+    if scatter.n_outside:
+        caption += f" {outside} outside the chart."
     ticks = _number_ticks(low, high)
     means = Line("", PALETTE[0], _points(scatter.predicted, scatter.actual, low, high))
     return [
@@ -156,7 +160,7 @@ def _points(
 
 
 def _round_values(low: float, high: float, most: int) -> list[float]:
-    """The multiples in a range of the least round step that cuts it into at most so many parts."""
+    """List evenly spaced round numbers that cut a range into at most ``most`` parts."""
     power = 10.0 ** math.floor(math.log10((high - low) / most))
     step = next(n * power for n in (1, 2, 2.5, 5, 10, 20) if n * power * most >= high - low)
     return [n * step for n in range(math.ceil(low / step), math.floor(high / step + 1e-9) + 1)]
@@ -167,12 +171,14 @@ def _percent_ticks(high: float) -> Ticks:
 
 
 def _number_ticks(low: float, high: float) -> Ticks:
-    """At least three ticks. Large round numbers are shortened, as in 200k and 1.5M."""
+    """Make at least three ticks for a numeric axis, shortening large numbers to 200k or 1.5M."""
     values = _round_values(low, high, 6)
-    step, largest = values[1] - values[0], max(-low, high)
+    step = values[1] - values[0]
+    largest = max(-low, high)
     units = (unit for unit in _UNITS if max(unit, 1e4) <= largest < 1e15 and step > unit / 20)
     unit = next(units, 1)
+    suffix = _UNITS.get(unit, "")
     return [
-        ((value - low) / (high - low), f"{value / unit:,.12g}{_UNITS.get(unit, '') * bool(value)}")
+        ((value - low) / (high - low), f"{value / unit:,.12g}{suffix if value else ''}")
         for value in values
     ]

@@ -13,7 +13,8 @@ from hedgerow.tree.figures import rates_text, rows_text
 from hedgerow.tree.linear.model import LinearNode
 from hedgerow.tree.regression import NumberNode
 
-_MOST_ENDS, _MOST_LEVELS = 12, 5
+_MOST_LEAVES, _MOST_LEVELS = 12, 5
+"""The size of the largest drawing that stays legible on one page."""
 
 
 class Box(NamedTuple):
@@ -21,9 +22,9 @@ class Box(NamedTuple):
     figures: str
     bar: list[tuple[str, float]]
     answer: str
-    """A leaf's answer, and otherwise empty."""
+    """A leaf's prediction. It is empty for any other node."""
     leaves: str
-    """The numbers of the leaves that it stands for, if nothing is drawn below it."""
+    """The numbers of the leaves that the box stands for, if nothing is drawn below it."""
     branches: list["Box"]
     n_hidden_branches: int
 
@@ -42,22 +43,21 @@ def drawing_of(model: Model, wording: Wording, weight_noun: str) -> Drawing | No
 
 @drawing_of.register
 def _tree_drawing(tree: Tree, wording: Wording, weight_noun: str) -> Drawing:
-    opened = unfolded_nodes(tree, None, max(_MOST_ENDS, len(tree.root.branches)), _MOST_LEVELS)
+    opened = unfolded_nodes(tree, None, max(_MOST_LEAVES, len(tree.root.branches)), _MOST_LEVELS)
     shown = [0, *(child for children in opened.values() for child in children)]
     legend, bar = node_bars(tree, [index for index in shown if tree.is_leaf[index]])
 
     def box(index: int) -> Box:
-        node, children = tree.node(index), opened.get(index, [])
-        size = (
-            rows_text(node.weight)
-            if weight_noun == "rows"
-            else f"{weight_noun} {number_text(node.weight)}"
-        )
+        node = tree.node(index)
+        children = opened.get(index, [])
+        size = f"{weight_noun} {number_text(node.weight)}"
+        if weight_noun == "rows":
+            size = rows_text(node.weight)
         return Box(
             wording.condition(node.condition) if node.condition else "All training rows",
             _figures(node, size),
             bar(index),
-            short_answer(node) if node.is_leaf else "",
+            short_prediction(node) if node.is_leaf else "",
             "" if children else _leaves_text(node),
             list(map(box, children)),
             len(node.branches) - len(children) if children else 0,
@@ -88,13 +88,13 @@ def _number_figures(node: NumberNode, size: str) -> str:
 
 
 @singledispatch
-def short_answer(leaf: Node) -> str:
-    """A leaf's answer, or a reference to it if it is a formula."""
+def short_prediction(leaf: Node) -> str:
+    """A leaf's prediction as text, or "formula N" if the leaf has a linear formula."""
     return leaf.answer_text
 
 
-@short_answer.register
-def _formula_answer(leaf: LinearNode) -> str:
+@short_prediction.register
+def _formula_prediction(leaf: LinearNode) -> str:
     if len(leaf.formula.terms) + len(leaf.formula.effects):
         return f"formula {leaf.number}"
     return number_text(leaf.output)

@@ -44,7 +44,8 @@ def _leaf_formulas(tree: LinearTree, wording: Wording) -> list[LeafFormula]:
 def _term_rows(formula: Formula, schema: Schema) -> list[tuple[str, ...]]:
     rows: list[tuple[str, ...]] = [(exact_text(formula.intercept), "to start with")]
     for term in formula.terms:
-        text, name = schema.features[term["feature"]].text, f"× {variable_text(term, schema)}"
+        text = schema.features[term["feature"]].text
+        name = f"× {variable_text(term, schema)}"
         limits = f"{text(term['low'])} to {text(term['high'])}"
         rows.append((_signed(term["coefficient"]), name, limits, text(term["if_missing"])))
     return rows + [

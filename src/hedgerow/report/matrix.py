@@ -5,11 +5,11 @@ from collections.abc import Sequence
 from rich.cells import cell_len
 
 _PAGE_WIDTH, _LONGEST_WORD = 85, 32
-"""In characters of the small type that matrices are set in."""
+"""The widths of the page and of the widest cell, in characters of the matrix's small type."""
 
 
 def matrix_blocks(rows: Sequence[Sequence[str]]) -> list[list[list[str]]]:
-    """The classes are numbered if their names do not fit across one block."""
+    """Cut a confusion matrix into blocks that fit the page, numbering the classes if need be."""
     if len(blocks := _blocks(rows)) == 1:
         return blocks
     headings, *body = rows
@@ -24,7 +24,7 @@ def matrix_blocks(rows: Sequence[Sequence[str]]) -> list[list[list[str]]]:
 
 
 def _blocks(rows: Sequence[Sequence[str]]) -> list[list[list[str]]]:
-    """Each block repeats the first column, which names the true classes."""
+    """Cut a table into page-wide blocks of columns, each of which repeats the first column."""
     names, *columns = zip(*rows, strict=True)
     blocks: list[list[Sequence[str]]] = []
     room = 0.0

@@ -17,7 +17,8 @@ _NAMED_COLUMNS = 3
 
 
 def purpose_text(fitted: Fitted) -> str:
-    model, schema, target = fitted.model, fitted.schema, printable(fitted.target.name)
+    model, schema = fitted.model, fitted.schema
+    target = printable(fitted.target.name)
     if schema.positive is not None:
         target = f"whether {target} is “{printable(schema.classes[schema.positive])}”"
     elif schema.classes:

@@ -1,4 +1,4 @@
-"""Leaves or rules as segments, sorted by rate or value, with training beside held-out rows."""
+"""The table of leaves or rules, sorted by rate or mean, with training beside held-out figures."""
 
 from typing import Any, NamedTuple, cast
 
@@ -7,8 +7,8 @@ import numpy as np
 from hedgerow.core.fitted import Fitted
 from hedgerow.evaluation.overlap import GivenRows
 from hedgerow.io.text import number_text
-from hedgerow.report.drawing import short_answer
-from hedgerow.report.evidence import Scoring
+from hedgerow.report.drawing import short_prediction
+from hedgerow.report.scoring import Scoring
 from hedgerow.report.sets import Wording
 from hedgerow.rules.numbers import NumberRule
 from hedgerow.rules.rule import Rule
@@ -17,6 +17,7 @@ from hedgerow.schema import printable
 from hedgerow.tree.figures import weight_text
 
 _MOST_SEGMENTS = 500
+"""The most rows in the table, so that a huge tree's page stays usable. The largest are kept."""
 
 
 class Measured(NamedTuple):
@@ -41,20 +42,23 @@ class Segments(NamedTuple):
     listed: list[Segment]
     n_hidden: int
     sources: list[str]
-    """What each set of rows is called."""
+    """The heading of each set of rows, such as "training rows"."""
     measure: str
     detail: str
 
 
-def segments_of(fitted: Fitted, evidence: Scoring, wording: Wording) -> Segments | None:
-    rules, schema = rules_of(fitted.model), fitted.schema
+def segments_of(fitted: Fitted, scoring: Scoring, wording: Wording) -> Segments | None:
+    rules = rules_of(fitted.model)
+    schema = fitted.schema
     if not rules:
         return None
-    noun, training = fitted.weight_noun, _figures(fitted, None)
+    noun = fitted.weight_noun
+    training = _figures(fitted, None)
     tables = {f"training {noun}": training}
-    if given := evidence.labelled:
+    if given := scoring.labelled:
         source = "new" if given.overlap or given.are_recognisable else "given"
-        summed = ("weight" if noun == "rows" else noun) if evidence.has_weights else "rows"
+        weight_noun = "weight" if noun == "rows" else noun
+        summed = weight_noun if scoring.has_weights else "rows"
         tables[f"{source} {summed}"] = _figures(fitted, given)
     has_lift = bool(schema.classes) or fitted.learner.predicts_rates
     values = [[row["value"] for row in table] for table in tables.values()]
@@ -79,28 +83,34 @@ def segments_of(fitted: Fitted, evidence: Scoring, wording: Wording) -> Segments
             index + 1,
             wording.conditions(rules[index].conditions)
             or ["otherwise" if len(rules) > 1 else "every row"],
-            _answer(fitted, rules[index]),
+            _prediction(fitted, rules[index]),
             measured,
         )
         for index, *measured in zip(order, *columns, strict=True)
     ]
     if schema.positive is not None:
         measure = f"“{printable(schema.classes[schema.positive])}”"
+    elif schema.classes:
+        measure = "right"
     else:
-        measure = "right" if schema.classes else "rate" if has_lift else "mean"
+        measure = "rate" if has_lift else "mean"
     detail = "lift" if has_lift else "rmse"
     return Segments(listed, len(rules) - len(order), list(tables), measure, detail)
 
 
-def _answer(fitted: Fitted, rule: Rule) -> str:
+def _prediction(fitted: Fitted, rule: Rule) -> str:
     if fitted.schema.classes:
         return printable(rule.output)
-    return short_answer(cast(NumberRule, rule).leaf)
+    return short_prediction(cast(NumberRule, rule).leaf)
 
 
 def _figures(fitted: Fitted, given: GivenRows | None) -> list[dict[str, Any]]:
-    """Each rule's figures. ``value`` is its mean, its positive rate, or how often it is right."""
-    rules, positive = rules_of(fitted.model), fitted.schema.positive
+    """Measure each rule on the rows given, or else on the training rows.
+
+    A rule's ``value`` is its mean, its rate of the positive class, or its accuracy.
+    """
+    rules = rules_of(fitted.model)
+    positive = fitted.schema.positive
     if not fitted.schema.classes:
         table = measured_rules(fitted, given.scored_table()) if given else rules.table()
         rows = [row | {"value": row["mean"], "detail": row["rmse"]} for row in table.to_pylist()]

@@ -6,6 +6,7 @@ from hedgerow.schema import printable
 from hedgerow.tree import Condition
 
 _LONGEST_IN_PLACE = 50
+"""The characters in the longest set of categories that is written out inside a condition."""
 
 
 class NamedSet(NamedTuple):
@@ -15,7 +16,7 @@ class NamedSet(NamedTuple):
 
 
 class Wording:
-    """Words the conditions of one page. Sets are numbered in the order that they are met."""
+    """The writer of a page's conditions, which numbers long sets of categories as they come."""
 
     def __init__(self) -> None:
         self._sets: dict[tuple[str, ...], NamedSet] = {}
@@ -36,7 +37,7 @@ class Wording:
         return condition.text(len(condition.feature.categories), set_text)
 
     def conditions(self, conditions: tuple[Condition, ...]) -> list[str]:
-        """Brackets keep "or missing" with its own column."""
+        """Write a rule's conditions, bracketing any with "or missing" if there are several."""
         return [
             f"({self.condition(part)})"
             if part.names_missing and len(conditions) > 1

@@ -8,23 +8,26 @@ from hedgerow.core.score_summary import HeldOut, Ranking
 
 class Stop(NamedTuple):
     texts: dict[str, str]
-    """Each figure by its name on the page."""
+    """The text of each figure at this cut-off, by the figure's name on the page."""
     gains: tuple[float, float]
     roc: tuple[float, float]
-    """Where the stop lies on those charts, as shares of their sides."""
+    """The stop's position on the gains and ROC charts, as shares of their sides."""
 
 
 class Slider(NamedTuple):
     positive: str
     stops: list[Stop]
-    """From the lowest cut-off to the highest."""
+    """The stops, from the lowest cut-off to the highest."""
     start: int
     own: Stop
-    """What the model flags as it stands."""
+    """The figures of the model's own decisions."""
 
 
 def slider_of(held_out: HeldOut, cutoff: Cutoff | None) -> Slider | None:
-    """It starts nearest to what the model flags, or at a tenth of the rows if that is none."""
+    """Make the cut-off slider for a model of two classes.
+
+    It starts nearest to what the model flags, or at a tenth of the rows if the model flags none.
+    """
     if not (held_out.gains and held_out.rankings):
         return None
     ranking = held_out.rankings[0]
@@ -54,5 +57,6 @@ def _stop(ranking: Ranking, flagged: float, cutoff: float, found: float) -> Stop
         "missed": f"{abs(n_hits - found):,.0f}",
         "false": f"{flagged - found:,.0f}",
     }
-    recall, false_rate = round(found / n_hits, 4), round((flagged - found) / (n_rows - n_hits), 4)
+    recall = round(found / n_hits, 4)
+    false_rate = round((flagged - found) / (n_rows - n_hits), 4)
     return Stop(texts, (round(flagged / n_rows, 4), recall), (false_rate, recall))

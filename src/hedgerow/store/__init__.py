@@ -5,6 +5,7 @@ A file is untrusted. Kernels check no bounds, so every index is checked here fir
 
 from dataclasses import asdict
 from functools import singledispatch
+from types import ModuleType
 from typing import Any
 
 from hedgerow._version import __version__
@@ -38,7 +39,7 @@ from hedgerow.tree.regressors import NumberTreeLearner
 FORMAT = "hedgerow"
 VERSION = 3
 INDEX = "index.hedgerow"
-"""The file in a folder of shards that lists them."""
+"""The name of the file that lists the shards, in the folder of a sharded model."""
 
 LEARNERS: dict[str, type[Learner]] = {
     learner.name: learner
@@ -53,14 +54,14 @@ LEARNERS: dict[str, type[Learner]] = {
         NeighborsLearner,
     )
 }
-_KINDS: dict[str, Any] = {
+_KINDS: dict[str, ModuleType] = {
     "tree": tree,
     "regression_tree": regression,
     "linear_tree": linear,
     "rules": rules,
     "neighbors": neighbors,
 }
-"""Each module has ``pack`` and ``unpack``."""
+"""The module that has ``pack`` and ``unpack`` for each kind of model."""
 
 
 def save(fitted: Fitted, path: PathLike) -> None:
@@ -69,12 +70,12 @@ def save(fitted: Fitted, path: PathLike) -> None:
 
 @singledispatch
 def save_model(model: Model, fitted: Fitted, path: PathLike) -> None:
-    """A model that takes more than one file registers its own way."""
+    """Save a model as one file. A model that needs several files registers its own way."""
     write(fitted, path)
 
 
 def write(fitted: Fitted, path: PathLike, shards: dict[str, Any] | None = None) -> None:
-    """``shards`` is for the index of a model in shards: its k, and the files that hold its rows."""
+    """Write one model file. For the index of a sharded model, ``shards`` lists its files."""
     learner = fitted.learner
     details, arrays = _KINDS[learner.model_kind].pack(fitted.model)
     sketch, filters = row_sketch.pack(fitted.schema)
@@ -100,7 +101,7 @@ def write(fitted: Fitted, path: PathLike, shards: dict[str, Any] | None = None) 
 
 
 def read(path: PathLike) -> tuple[Fitted, dict[str, Any] | None]:
-    """The model in one file, and the list of shards if the file is an index."""
+    """Read and check one model file. Also returns the list of shards, if the file is an index."""
     try:
         with open_archive(path) as archive:
             header = archive.header()
@@ -116,7 +117,8 @@ def read(path: PathLike) -> tuple[Fitted, dict[str, Any] | None]:
                 migrate.from_format_1(header)
             if version <= 2:
                 migrate.from_format_2(header)
-            learner, columns = _learner(header), schema.unpack(field(header, "schema", dict))
+            learner = _learner(header)
+            columns = schema.unpack(field(header, "schema", dict))
             require(
                 (learner.task == "classes") == bool(columns.classes),
                 "its target does not fit its estimator",

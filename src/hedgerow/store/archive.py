@@ -1,4 +1,4 @@
-"""The container: a zip, whose checksums catch damage, of JSON and ``.npy`` arrays."""
+"""The container of a model file: a zip of JSON and ``.npy`` arrays, with the zip's checksums."""
 
 import json
 import math
@@ -19,9 +19,12 @@ from hedgerow.errors import ModelFileError
 from hedgerow.io.atomic import PathLike, replacing
 from hedgerow.store.checks import require
 
+Packed = tuple[dict[str, Any], dict[str, NDArray[Any]]]
+"""A model as it is stored: its part of the JSON header, and its arrays by name."""
+
 _HEADER = "model.json"
-_WORTH_PACKING = 16 << 20
-"""Larger arrays are stored as they are, because packing them is slow."""
+_MOST_COMPRESSED = 16 << 20
+"""The bytes in the largest array that is compressed. Compressing larger ones would be slow."""
 _DAMAGE = (
     zipfile.BadZipFile, zlib.error, tokenize.TokenError, EOFError, MemoryError, NotImplementedError,
     OSError, OverflowError, RuntimeError, SyntaxError, TypeError, ValueError,
@@ -31,7 +34,7 @@ _DAMAGE = (
 def write_archive(
     path: PathLike, header: dict[str, Any], arrays: Mapping[str, NDArray[Any]]
 ) -> None:
-    """The same model always gives the same bytes."""
+    """Write a header and arrays to a zip, atomically. The same input gives the same bytes."""
     text = json.dumps(header, allow_nan=False, separators=(",", ":")).encode()
     size = len(text) + sum(array.nbytes + 128 for array in arrays.values())
     if len(text) > limits.MODEL_HEADER_BYTES or size > limits.MODEL_BYTES:
@@ -41,8 +44,11 @@ def write_archive(
 
     def entry(name: str, size: int) -> zipfile.ZipInfo:
         info = zipfile.ZipInfo(name)
-        info.compress_type = zipfile.ZIP_DEFLATED if size <= _WORTH_PACKING else zipfile.ZIP_STORED
-        info.file_size, info.external_attr = size, 0o644 << 16
+        info.compress_type = (
+            zipfile.ZIP_DEFLATED if size <= _MOST_COMPRESSED else zipfile.ZIP_STORED
+        )
+        info.file_size = size
+        info.external_attr = 0o644 << 16
         return info
 
     with replacing(path) as stream, zipfile.ZipFile(stream, "w") as archive:
@@ -82,7 +88,7 @@ class Archive:
             return json.loads(member.read(most))
 
     def array(self, name: str, kind: type[np.generic], *shape: int | None) -> NDArray[Any]:
-        """Read an array of this type and shape. None allows any length."""
+        """Read an array, checking its type and shape. None in ``shape`` allows any length."""
         with self._open(f"{name}.npy") as member:
             require(npy.read_magic(member) == (1, 0), f"{name} has an unknown layout")
             found, _, dtype = npy.read_array_header_1_0(member)
@@ -96,6 +102,12 @@ class Archive:
             require(size == stored_size, f"{name} has the wrong size")
             member.seek(0)
             return np.ascontiguousarray(npy.read_array(member, allow_pickle=False), kind)
+
+    def finite(self, name: str, *shape: int | None) -> NDArray[np.float64]:
+        """Read an array of floats, checking its shape and that every number is finite."""
+        array = self.array(name, np.float64, *shape)
+        require(np.isfinite(array).all(), f"{name} holds a number that is not finite")
+        return array
 
 
 @contextmanager

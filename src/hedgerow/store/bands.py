@@ -1,19 +1,15 @@
-"""What prediction intervals are made from, to and from JSON and arrays."""
+"""The error bands behind a regression tree's prediction intervals, to and from JSON and arrays."""
 
 from typing import Any
 
-import numpy as np
-from numpy.typing import NDArray
-
-from hedgerow._runtime.jit import Floats
 from hedgerow.core.intervals import N_QUANTILES, ErrorBands
 from hedgerow.core.intervals.spread import MOST_FACTORS, PREDICTION, Factor, Spread
 from hedgerow.schema import Schema
-from hedgerow.store.archive import Archive
+from hedgerow.store.archive import Archive, Packed
 from hedgerow.store.checks import field, items, require
 
 
-def pack(bands: ErrorBands) -> tuple[dict[str, Any], dict[str, NDArray[Any]]]:
+def pack(bands: ErrorBands) -> Packed:
     factors = bands.spread.factors if bands.spread else ()
     details = {"n_errors": bands.n_errors, "spread": [factor.feature for factor in factors]}
     arrays = {"error_scales": bands.scales, "error_quantiles": bands.quantiles}
@@ -22,12 +18,6 @@ def pack(bands: ErrorBands) -> tuple[dict[str, Any], dict[str, NDArray[Any]]]:
     for index, factor in enumerate(factors):
         arrays |= {f"spread_edges_{index}": factor.edges, f"spread_factors_{index}": factor.factors}
     return details, arrays
-
-
-def finite(archive: Archive, name: str, *shape: int | None) -> Floats:
-    array = archive.array(name, np.float64, *shape)
-    require(np.isfinite(array).all(), f"{name} holds a number that is not finite")
-    return array
 
 
 def unpack(schema: Schema, details: dict[str, Any], archive: Archive, n_nodes: int) -> ErrorBands:
@@ -40,15 +30,15 @@ def unpack(schema: Schema, details: dict[str, Any], archive: Archive, n_nodes: i
     )
     factors = tuple(_factor(archive, index, feature) for index, feature in enumerate(features))
     return ErrorBands(
-        finite(archive, "error_scales", n_nodes),
-        finite(archive, "error_quantiles", N_QUANTILES),
+        archive.finite("error_scales", n_nodes),
+        archive.finite("error_quantiles", N_QUANTILES),
         n_errors,
-        Spread(factors, finite(archive, "spread_quantiles", N_QUANTILES)) if factors else None,
+        Spread(factors, archive.finite("spread_quantiles", N_QUANTILES)) if factors else None,
     )
 
 
 def _factor(archive: Archive, index: int, feature: int) -> Factor:
-    edges = finite(archive, f"spread_edges_{index}", None)
-    factors = finite(archive, f"spread_factors_{index}", len(edges) + 2)
+    edges = archive.finite(f"spread_edges_{index}", None)
+    factors = archive.finite(f"spread_factors_{index}", len(edges) + 2)
     require((factors > 0).all(), "the spread of the errors is invalid")
     return Factor(feature, edges, factors)

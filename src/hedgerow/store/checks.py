@@ -1,4 +1,4 @@
-"""The two checks that every part of a model file goes through."""
+"""Reading typed fields from a model file's JSON, and refusing a file that is inconsistent."""
 
 import math
 from typing import Any
@@ -12,7 +12,7 @@ def require(holds: Any, otherwise: str) -> None:
 
 
 def is_a(value: Any, *kinds: type | None) -> bool:
-    """Exactly one of these JSON types. Numbers must be finite, and fit 64 bits."""
+    """Whether a value has exactly one of these JSON types. A number must be finite in 64 bits."""
     if type(value) is float and not math.isfinite(value):
         return False
     if type(value) is int and not -(2**63) <= value < 2**64:

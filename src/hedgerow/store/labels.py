@@ -1,4 +1,4 @@
-"""Classes to and from JSON. Those that JSON has no type for are records that name their type."""
+"""Class labels to and from JSON. A label of a type that JSON lacks is a record naming that type."""
 
 import datetime as dt
 from typing import Any

@@ -4,13 +4,11 @@ from dataclasses import fields
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from hedgerow._runtime.jit import Ints, Records
 from hedgerow.schema import CODE_RANGES, SECONDS_A_DAY, Schema
 from hedgerow.store import regression
-from hedgerow.store.archive import Archive
-from hedgerow.store.bands import finite
+from hedgerow.store.archive import Archive, Packed
 from hedgerow.store.checks import require
 from hedgerow.tree.linear.formulas import EFFECT, TERM, Formulas
 from hedgerow.tree.linear.model import LinearTree
@@ -18,7 +16,7 @@ from hedgerow.tree.linear.model import LinearTree
 _BY_NODE = ("intercepts", "lows", "highs")
 
 
-def pack(model: LinearTree) -> tuple[dict[str, Any], dict[str, NDArray[Any]]]:
+def pack(model: LinearTree) -> Packed:
     details, arrays = regression.pack(model)
     formulas = model.formulas
     arrays |= {name: getattr(formulas, name) for name in (*_BY_NODE, "first_term", "first_effect")}
@@ -31,7 +29,8 @@ def pack(model: LinearTree) -> tuple[dict[str, Any], dict[str, NDArray[Any]]]:
 
 
 def unpack(schema: Schema, details: dict[str, Any], archive: Archive) -> LinearTree:
-    tree, n_categories = regression.unpack(schema, details, archive), schema.n_categories
+    tree = regression.unpack(schema, details, archive)
+    n_categories = schema.n_categories
     first_term, terms = _records(archive, "term", TERM, len(tree), len(n_categories))
     first_effect, effects = _records(archive, "effect", EFFECT, len(tree), len(n_categories))
     known = (effects["category"] >= 0) & (effects["category"] < n_categories[effects["feature"]])
@@ -43,22 +42,22 @@ def unpack(schema: Schema, details: dict[str, Any], archive: Archive) -> LinearT
         codes = np.array(terms[terms["feature"] == feature][["low", "high", "if_missing"]].tolist())
         is_inside = (codes >= low - SECONDS_A_DAY) & (codes <= high + SECONDS_A_DAY)
         require(is_inside.all(), "a term's range is out of range")
-    intercepts, lows, highs = (finite(archive, name, len(tree)) for name in _BY_NODE)
+    intercepts, lows, highs = (archive.finite(name, len(tree)) for name in _BY_NODE)
     return LinearTree(
         **{part.name: getattr(tree, part.name) for part in fields(tree)},
         formulas=Formulas(intercepts, lows, highs, first_term, terms, first_effect, effects),
-        training_errors=finite(archive, "training_errors", len(tree)),
-        term_variances=finite(archive, "term_variances", len(n_categories)),
+        training_errors=archive.finite("training_errors", len(tree)),
+        term_variances=archive.finite("term_variances", len(n_categories)),
     )
 
 
 def _records(
-    archive: Archive, kind: str, dtype: Any, n_nodes: int, n_features: int
+    archive: Archive, kind: str, dtype: np.dtype[np.void], n_nodes: int, n_features: int
 ) -> tuple[Ints, Records]:
-    """Where each node's records begin, and the records."""
+    """Read the formulas' terms or effects. Returns each node's first index, and the records."""
     firsts = archive.array(f"first_{kind}", np.int64, n_nodes + 1).copy()
     records = np.zeros(len(archive.array(f"{kind}_feature", np.int64, None)), dtype)
-    for name in dtype.names:
+    for name in dtype.names or ():
         records[name] = archive.array(f"{kind}_{name}", dtype[name].type, len(records))
         require(np.isfinite(records[name]).all(), "a formula holds a number that is not finite")
     ordered = firsts[0] == 0 and firsts[-1] == len(records) and (firsts[1:] >= firsts[:-1]).all()

@@ -6,7 +6,7 @@ from hedgerow.store.checks import field, items
 
 
 def from_format_1(header: dict[str, Any]) -> None:
-    """Add the typed fields of format 2. Format 1 had only its notes, whose wording is fixed."""
+    """Upgrade a format 1 header in place, deriving format 2's typed fields from its notes."""
     header.update(row_sketch=[], cutoff=None)
     details = field(header, "model", dict)
     details.update(row_weight=1.0, n_copies=0, from_counts=True)
@@ -32,7 +32,7 @@ def from_format_1(header: dict[str, Any]) -> None:
 
 
 def from_format_2(header: dict[str, Any]) -> None:
-    """Add the fields of format 3, with the values that keep every answer and interval."""
+    """Upgrade a format 2 header in place, with values that change no prediction or interval."""
     field(header, "schema", dict).update(
         weight_kind=None,
         has_exposure=False,

@@ -1,4 +1,4 @@
-"""A neighbours model to and from arrays. It holds the training rows."""
+"""A neighbours model, with its training rows, to and from JSON and arrays."""
 
 from functools import singledispatch
 from typing import Any
@@ -18,12 +18,12 @@ from hedgerow.neighbors.sparse.space import SparseSpace
 from hedgerow.neighbors.sparse.values import SparseValues
 from hedgerow.schema import Schema
 from hedgerow.store import parameters
-from hedgerow.store.archive import Archive
+from hedgerow.store.archive import Archive, Packed
 from hedgerow.store.checks import field, items, require
 from hedgerow.store.schema import check_codes, read_costs
 
 
-def pack(model: Neighbors) -> tuple[dict[str, Any], dict[str, NDArray[Any]]]:
+def pack(model: Neighbors) -> Packed:
     choices = model.choices
     plain = ("k", "weights", "scale", "n_scored", "chosen", "n_copies")
     details = {name: getattr(choices, name) for name in plain}
@@ -35,7 +35,8 @@ def pack(model: Neighbors) -> tuple[dict[str, Any], dict[str, NDArray[Any]]]:
     if choices.space.cosine:
         details["metric"] = "cosine"
     if choices.smoothing:
-        details["smoothing"], arrays["prior"] = choices.smoothing.share, choices.smoothing.prior
+        details["smoothing"] = choices.smoothing.share
+        arrays["prior"] = choices.smoothing.prior
     if model.row_weights:
         details["row_weights"] = True
         arrays |= model.row_weights._asdict()
@@ -61,17 +62,20 @@ def _sparse_arrays(values: SparseValues) -> dict[str, NDArray[Any]]:
 
 def unpack(schema: Schema, details: dict[str, Any], archive: Archive) -> Neighbors:
     targets = archive.array("targets", np.float64, None)
-    n_rows, n_classes = len(targets), len(schema.classes)
+    n_rows = len(targets)
+    n_classes = len(schema.classes)
     valid = np.isin(targets, np.arange(n_classes)) if n_classes else np.isfinite(targets)
     require(n_rows and valid.all(), "the targets are invalid")
     weights = _row_weights(archive, n_rows) if "row_weights" in details else None
     choices = _choices(schema, details, archive, int(weights.repeats.sum()) if weights else n_rows)
-    is_sparse = bool(schema.n_sparse_columns)
-    values: Any = (
-        _sparse_values(schema, archive, n_rows)
-        if is_sparse
-        else _dense_values(schema, archive, n_rows, choices.space.imputed)
-    )
+    values: Any
+    model_type: type[Neighbors]
+    if schema.n_sparse_columns:
+        model_type = SparseNeighbors
+        values = _sparse_values(schema, archive, n_rows)
+    else:
+        model_type = Neighbors
+        values = _dense_values(schema, archive, n_rows, choices.space.imputed)
     class_weights = archive.array("worths", np.float64, n_classes)
     in_range = (class_weights > 1e-100) & (class_weights < 1e100)
     require(in_range.all(), "the class weights are invalid")
@@ -79,15 +83,14 @@ def unpack(schema: Schema, details: dict[str, Any], archive: Archive) -> Neighbo
     identifiers = {name: list(items(named, name, str, None)) for name in named}
     one_each = all(len(cells) == n_rows for cells in identifiers.values())
     require(one_each, "the identifiers do not fit the rows")
-    rows, costs = archive.array("rows", np.int64, n_rows), read_costs(schema, archive)
-    return (SparseNeighbors if is_sparse else Neighbors)(
+    return model_type(
         schema,
         values,
         targets,
-        rows,
+        archive.array("rows", np.int64, n_rows),
         identifiers,
         class_weights,
-        costs,
+        read_costs(schema, archive),
         choices,
         row_weights=weights,
         sampling=_sampling(schema, archive, n_rows),
@@ -160,10 +163,12 @@ def _choices(schema: Schema, details: dict[str, Any], archive: Archive, n_rows: 
     p = parameters.unpack(field(details, "p", float, dict))
     require(isinstance(p, float) and p >= 1, "p is invalid")
     n_categories, ordered = feature_kinds(schema)
-    cosine, space_type = "metric" in details, Space
+    cosine = "metric" in details
+    space_type = Space
     if schema.n_sparse_columns:
         require(p in (1, 2), "p is invalid")
-        n_categories, space_type = np.zeros(len(factors), np.int64), SparseSpace
+        n_categories = np.zeros(len(factors), np.int64)
+        space_type = SparseSpace
     if cosine:
         suits = p == 2 and not schema.n_categories.any()
         require(details["metric"] == "cosine" and suits, "the metric is invalid")

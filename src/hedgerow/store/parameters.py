@@ -10,7 +10,7 @@ from hedgerow.store.checks import field, require
 
 
 def pack_parameter(name: str, value: Any) -> Any:
-    """Markers by column have a form of their own, which ``unpack_parameter`` explains."""
+    """Convert a parameter to JSON. ``missing`` given by column is wrapped in ``by_column``."""
     if name != "missing":
         return pack(value)
     if isinstance(value, Mapping):
@@ -19,9 +19,10 @@ def pack_parameter(name: str, value: Any) -> Any:
 
 
 def unpack_parameter(name: str, packed: Any) -> Any:
-    """Earlier releases took ``missing`` in any shape, and used each item's text as a marker.
+    """Convert a parameter back from JSON.
 
-    So a plain dict in a file stands for its keys, and its model keeps the answers that it gave.
+    Earlier releases took ``missing`` in any shape, and used each item's text as a marker. So a dict
+    outside ``by_column`` stands for its keys, and its model predicts as it always did.
     """
     if name == "missing" and isinstance(packed, dict) and "by_column" in packed:
         return unpack(field(packed, "by_column", dict))
@@ -32,7 +33,7 @@ def unpack_parameter(name: str, packed: Any) -> Any:
 
 
 def _listed(markers: Any) -> Any:
-    """Markers in a form that ``pack`` keeps. It would take a Series for a dict."""
+    """Convert missing-value markers to text or a list where ``pack`` would misread them."""
     if isinstance(markers, bytes):
         return as_text(markers)
     return list(markers) if hasattr(markers, "to_dict") else markers

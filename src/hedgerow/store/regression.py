@@ -2,20 +2,17 @@
 
 from typing import Any
 
-from numpy.typing import NDArray
-
 from hedgerow.core.decisions import Answers, no_costs
 from hedgerow.core.losses import LOSSES
 from hedgerow.schema import Schema
 from hedgerow.store import bands, tree
-from hedgerow.store.archive import Archive
-from hedgerow.store.bands import finite
+from hedgerow.store.archive import Archive, Packed
 from hedgerow.store.checks import field, require
 from hedgerow.tree.arrays import ONE_PATH
 from hedgerow.tree.regression import DEVIATION, WEIGHT, RegressionTree
 
 
-def pack(model: RegressionTree) -> tuple[dict[str, Any], dict[str, NDArray[Any]]]:
+def pack(model: RegressionTree) -> Packed:
     details, arrays = tree.pack_splits(model)
     arrays |= {"stats": model.arrays.stats, "answers": model.answers.values}
     band_details, band_arrays = bands.pack(model.bands)
@@ -23,7 +20,7 @@ def pack(model: RegressionTree) -> tuple[dict[str, Any], dict[str, NDArray[Any]]
 
 
 def unpack(schema: Schema, details: dict[str, Any], archive: Archive) -> RegressionTree:
-    stats = finite(archive, "stats", None, 3)
+    stats = archive.finite("stats", None, 3)
     require(
         len(stats) and (stats[:, WEIGHT] > 0).all() and (stats[:, DEVIATION] >= 0).all(),
         "the nodes' statistics are invalid",
@@ -32,9 +29,9 @@ def unpack(schema: Schema, details: dict[str, Any], archive: Archive) -> Regress
     require(loss in LOSSES, "its loss is unknown")
     parts = tree.unpack_splits(schema, details, archive, stats)
     require(parts["routing"] == ONE_PATH, "its routing does not fit a regression tree")
-    answers = Answers(finite(archive, "answers", len(stats), 1), no_costs())
+    predictions = Answers(archive.finite("answers", len(stats), 1), no_costs())
     return RegressionTree(
-        answers=tree.with_constrained(answers, schema, details),
+        answers=tree.with_constrained(predictions, schema, details),
         loss=LOSSES[loss],
         bands=bands.unpack(schema, details, archive, len(stats)),
         **parts,

@@ -1,4 +1,4 @@
-"""A row sketch to and from JSON and arrays."""
+"""The Bloom filters that recognise a model's training rows, to and from JSON and arrays."""
 
 from dataclasses import replace
 from typing import Any

@@ -8,18 +8,17 @@ import math
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from hedgerow.rules import RuleList
 from hedgerow.rules.model import only_missing, smoothed
 from hedgerow.schema import Schema
-from hedgerow.store.archive import Archive
+from hedgerow.store.archive import Archive, Packed
 from hedgerow.store.checks import field, items, require
-from hedgerow.store.schema import answer_arrays, check_codes, read_answers, read_counts
+from hedgerow.store.schema import check_codes, prediction_arrays, read_counts, read_predictions
 from hedgerow.tree import Condition
 
 
-def pack(model: RuleList) -> tuple[dict[str, Any], dict[str, NDArray[Any]]]:
+def pack(model: RuleList) -> Packed:
     def condition(part: Condition) -> dict[str, Any]:
         bounds = {
             name: bound if math.isfinite(bound) else None
@@ -34,7 +33,7 @@ def pack(model: RuleList) -> tuple[dict[str, Any], dict[str, NDArray[Any]]]:
         }
 
     rules = [{"conditions": list(map(condition, premise))} for premise in model.premises]
-    return {"rules": rules}, {"counts": model.counts} | answer_arrays(model.answers)
+    return {"rules": rules}, {"counts": model.counts} | prediction_arrays(model.answers)
 
 
 def unpack(schema: Schema, details: dict[str, Any], archive: Archive) -> RuleList:
@@ -49,7 +48,7 @@ def unpack(schema: Schema, details: dict[str, Any], archive: Archive) -> RuleLis
     counts = read_counts(schema, archive, len(premises))
     probabilities = smoothed(counts) if details.get("from_counts") else None
     return RuleList(
-        schema, premises, counts, read_answers(schema, archive, len(counts), probabilities)
+        schema, premises, counts, read_predictions(schema, archive, len(counts), probabilities)
     )
 
 
@@ -58,10 +57,8 @@ def _condition(schema: Schema, record: dict[str, Any]) -> Condition:
         field(record, "column", str) in schema.feature_index,
         "a rule tests a column that does not exist",
     )
-    column, codes = (
-        schema.features[schema.feature_index[record["column"]]],
-        items(record, "codes", int),
-    )
+    column = schema.features[schema.feature_index[record["column"]]]
+    codes = items(record, "codes", int)
     bounds = {
         name: record[name]
         for name in ("above", "up_to")

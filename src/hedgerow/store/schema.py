@@ -1,4 +1,4 @@
-"""A schema to and from JSON."""
+"""A schema to and from JSON, and the class counts, probabilities and costs that models share."""
 
 from typing import Any, get_args
 
@@ -32,53 +32,46 @@ _LABEL_TYPES = {
     **{f"{sign}int{bits}": (int,) for sign in ("", "u") for bits in (8, 16, 32, 64)},
     **{f"float{bits}": (float,) for bits in (16, 32, 64)},
 }
+_FIELD_TYPES: dict[str, tuple[type | None, ...]] = {
+    "named": (bool,),
+    "n_rows": (int,),
+    "fingerprint": (int,),
+    "stored_numbers": (bool,),
+    "is_weighted": (bool,),
+    "weight_column": (str, None),
+    "weight_kind": (str, None),
+    "has_exposure": (bool,),
+    "held_out_by": (str, None),
+    "exposure_column": (str, None),
+    "group_column": (str, None),
+    "time_column": (str, None),
+}
+"""The JSON types of the schema's fields that are stored as they are."""
 
 
 def pack(schema: Schema) -> dict[str, Any]:
     assert schema.target
-    columns = [vars(column) for column in schema.columns]
-    return {
-        "columns": columns,
+    record: dict[str, Any] = {
+        "columns": [vars(column) for column in schema.columns],
         "target": vars(schema.target) | {"classes": list(map(labels.pack, schema.classes))},
-        "named": schema.named,
-        "n_rows": schema.n_rows,
-        "fingerprint": schema.fingerprint,
-        "stored_numbers": schema.stored_numbers,
-        "is_weighted": schema.is_weighted,
-        "weight_column": schema.weight_column,
-        "weight_kind": schema.weight_kind,
-        "has_exposure": schema.has_exposure,
-        "held_out_by": schema.held_out_by,
-        "exposure_column": schema.exposure_column,
-        "group_column": schema.group_column,
-        "time_column": schema.time_column,
-    } | ({"n_sparse_columns": schema.n_sparse_columns} if schema.n_sparse_columns else {})
+        **{name: getattr(schema, name) for name in _FIELD_TYPES},
+    }
+    if schema.n_sparse_columns:
+        record["n_sparse_columns"] = schema.n_sparse_columns
+    return record
 
 
 def unpack(record: dict[str, Any]) -> Schema:
     columns = items(record, "columns", dict)
     n_sparse = field(record, "n_sparse_columns", int) if "n_sparse_columns" in record else 0
-    n_columns, most = (
-        (n_sparse, limits.SPARSE_COLUMNS) if n_sparse else (len(columns), limits.COLUMNS)
-    )
-    require(0 < n_columns <= most, "the number of columns is beyond the limits")
+    most = limits.SPARSE_COLUMNS if n_sparse else limits.COLUMNS
+    require(0 < (n_sparse or len(columns)) <= most, "the number of columns is beyond the limits")
     require(not (n_sparse and columns), "it describes the columns of a sparse matrix")
     schema = Schema(
         tuple(map(_column, columns)),
         _target(field(record, "target", dict)),
-        field(record, "named", bool),
-        field(record, "n_rows", int),
-        field(record, "fingerprint", int),
-        stored_numbers=field(record, "stored_numbers", bool),
         n_sparse_columns=n_sparse,
-        is_weighted=field(record, "is_weighted", bool),
-        weight_column=field(record, "weight_column", str, None),
-        weight_kind=field(record, "weight_kind", str, None),
-        has_exposure=field(record, "has_exposure", bool),
-        held_out_by=field(record, "held_out_by", str, None),
-        exposure_column=field(record, "exposure_column", str, None),
-        group_column=field(record, "group_column", str, None),
-        time_column=field(record, "time_column", str, None),
+        **{name: field(record, name, *kinds) for name, kinds in _FIELD_TYPES.items()},
     )
     require(schema.held_out_by in (None, "groups", "time"), "it holds rows out in an unknown way")
     require(schema.weight_kind in (None, *get_args(WeightKind)), "the kind of weight is unknown")
@@ -88,8 +81,8 @@ def unpack(record: dict[str, Any]) -> Schema:
     return schema
 
 
-def check_codes(column: Column, codes: Any, what: str) -> None:
-    """Codes of ordered values must be finite, and those of dates and times printable."""
+def check_codes(column: Column, codes: NDArray[np.float64], what: str) -> None:
+    """Refuse encoded values that are not finite, or are dates or times too extreme to print."""
     low, high = CODE_RANGES.get(column.kind, (-np.inf, np.inf))
     require(
         np.all(np.isfinite(codes) & (codes >= low) & (codes <= high)), f"{what} is out of range"
@@ -104,7 +97,7 @@ def read_counts(schema: Schema, archive: Archive, n_lines: int | None) -> NDArra
     return counts
 
 
-def answer_arrays(answers: Answers) -> dict[str, NDArray[np.float64]]:
+def prediction_arrays(answers: Answers) -> dict[str, NDArray[np.float64]]:
     return {
         "probabilities": answers.values,
         "costs": answers.costs,
@@ -112,10 +105,13 @@ def answer_arrays(answers: Answers) -> dict[str, NDArray[np.float64]]:
     }
 
 
-def read_answers(
+def read_predictions(
     schema: Schema, archive: Archive, size: int, probabilities: NDArray[np.float64] | None
 ) -> Answers:
-    """``probabilities`` are given for a format 1 file, which does not hold them."""
+    """Read the class probabilities of each node or rule, with the costs and class weights.
+
+    A format 1 file stores no probabilities, so the caller passes them in.
+    """
     weights = np.empty(0)
     if probabilities is None:
         weights = archive.array("class_weights", np.float64, None)
@@ -132,7 +128,8 @@ def read_answers(
 
 
 def read_costs(schema: Schema, archive: Archive) -> NDArray[np.float64]:
-    costs, n_classes = archive.array("costs", np.float64, None, None), len(schema.classes)
+    costs = archive.array("costs", np.float64, None, None)
+    n_classes = len(schema.classes)
     require(costs.shape in ((0, 0), (n_classes, n_classes)), "the costs do not fit the classes")
     require(((costs >= 0) & (costs < 1e100)).all(), "the costs are invalid")
     return costs

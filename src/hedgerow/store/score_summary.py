@@ -1,4 +1,4 @@
-"""Reading a saved score, with its summary of the held-out answers."""
+"""Reading and checking a model's saved score, with the data for its charts."""
 
 from itertools import pairwise
 from typing import Any
@@ -12,14 +12,14 @@ _MALFORMED = "the scorecard is malformed"
 def unpack(record: dict[str, Any] | None) -> ScoreSummary | None:
     if record is None:
         return None
-    figures, classes = _rows(record, "figures"), _rows(record, "classes")
+    figures = _rows(record, "figures")
     require(figures and len(figures[0]) == 2, _MALFORMED)
     held_out = field(record, "held_out", dict, None) if "held_out" in record else None
     return ScoreSummary(
         _text(record, "heading"),
         figures,
         _text(record, "verdict"),
-        classes,
+        _rows(record, "classes"),
         None if held_out is None else _held_out(held_out),
     )
 

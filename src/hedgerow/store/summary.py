@@ -1,4 +1,4 @@
-"""The summary of the training columns to and from JSON."""
+"""The training histograms that drift is measured against, to and from JSON."""
 
 from dataclasses import replace
 from typing import Any
@@ -18,7 +18,7 @@ def pack(schema: Schema) -> list[dict[str, Any]]:
 
 
 def unpack(schema: Schema, header: dict[str, Any]) -> Schema:
-    """A file need not have a summary, but one that it has must cover every feature."""
+    """Add the file's training histograms to the schema. It has one for every feature, or none."""
     if "summary" not in header or not (records := items(header, "summary", dict)):
         return schema
     require(len(records) == len(schema.features), "the summary does not fit the columns")
@@ -30,7 +30,8 @@ def unpack(schema: Schema, header: dict[str, Any]) -> Schema:
 def _histogram(column: Column, record: dict[str, Any]) -> Histogram:
     edges, counts = items(record, "edges", float), items(record, "counts", int)
     left_out, sizes = (items(record, name, int) if name in record else () for name in _OPTIONAL)
-    n_singletons, n_categories = field(record, "n_singletons", int), len(column.categories)
+    n_singletons = field(record, "n_singletons", int)
+    n_categories = len(column.categories)
     require(
         len(edges) <= MOST_EDGES and list(edges) == sorted(set(edges)),
         "the summary's bins are out of order or too many",

@@ -8,14 +8,13 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
-from hedgerow._runtime.jit import Floats
+from hedgerow._runtime.jit import Floats, Records
 from hedgerow.core.decisions import Answers
 from hedgerow.schema import Schema
-from hedgerow.store.archive import Archive
+from hedgerow.store.archive import Archive, Packed
 from hedgerow.store.checks import field, items, require
-from hedgerow.store.schema import answer_arrays, check_codes, read_answers, read_counts
+from hedgerow.store.schema import check_codes, prediction_arrays, read_counts, read_predictions
 from hedgerow.tree import Tree
 from hedgerow.tree.arrays import ANY_VALUE, LEAF, MEMBER, NODE, ONE_PATH, Nodes, link
 from hedgerow.tree.grow.settings import BY_C45, BY_GAIN
@@ -27,18 +26,20 @@ _ROUTINGS = ("stop", "share", "one_path")
 _MEMBER_FIELDS = ("category", "branch")
 
 
-def pack(tree: Tree) -> tuple[dict[str, Any], dict[str, NDArray[Any]]]:
+def _node_fields(routing: int) -> tuple[str, ...]:
+    return _NODE_FIELDS + _ONE_PATH_FIELDS if routing == ONE_PATH else _NODE_FIELDS
+
+
+def pack(tree: Tree) -> Packed:
     details, arrays = pack_splits(tree)
-    return details, arrays | {"counts": tree.arrays.stats} | answer_arrays(tree.answers)
+    return details, arrays | {"counts": tree.arrays.stats} | prediction_arrays(tree.answers)
 
 
-def pack_splits(tree: Tree) -> tuple[dict[str, Any], dict[str, NDArray[Any]]]:
-    """All but the statistics and the answers."""
+def pack_splits(tree: Tree) -> Packed:
+    """Pack a tree's structure and settings, without its nodes' statistics and predictions."""
     nodes, members, _ = tree.arrays
-    names = _NODE_FIELDS + _ONE_PATH_FIELDS * (tree.routing == ONE_PATH)
-    arrays = {name: nodes[name] for name in names} | {
-        name: members[name] for name in _MEMBER_FIELDS
-    }
+    arrays = {name: nodes[name] for name in _node_fields(tree.routing)}
+    arrays |= {name: members[name] for name in _MEMBER_FIELDS}
     details = {
         "routing": _ROUTINGS[tree.routing],
         "by_gain": tree.selection == BY_GAIN,
@@ -56,15 +57,14 @@ def pack_splits(tree: Tree) -> tuple[dict[str, Any], dict[str, NDArray[Any]]]:
 def unpack(schema: Schema, details: dict[str, Any], archive: Archive) -> Tree:
     counts = read_counts(schema, archive, None)
     require(counts[0].any(), "the root has no weight")
-    parts, probabilities = unpack_splits(schema, details, archive, counts), None
+    parts = unpack_splits(schema, details, archive, counts)
+    probabilities = None
     if "shrinkage" in details:  # format 1 has this instead of the probabilities
-        shrinkage, structure = (
-            field(details, "shrinkage", float),
-            Structure(schema, parts["arrays"]),
-        )
+        shrinkage = field(details, "shrinkage", float)
+        structure = Structure(schema, parts["arrays"])
         require(shrinkage == 0 or shrinkage >= 1, "the shrinkage is invalid")
         probabilities = structure.shrunk(shrinkage, 0.0) if shrinkage else structure.proportions
-    answers = read_answers(schema, archive, len(counts), probabilities)
+    answers = read_predictions(schema, archive, len(counts), probabilities)
     return Tree(answers=with_constrained(answers, schema, details), **parts)
 
 
@@ -82,23 +82,20 @@ def with_constrained(answers: Answers, schema: Schema, details: dict[str, Any]) 
 def unpack_splits(
     schema: Schema, details: dict[str, Any], archive: Archive, stats: Floats
 ) -> dict[str, Any]:
-    """The fields of a ``Tree``, but for its answers."""
+    """Read and check a tree's structure. Returns every argument of ``Tree`` but its predictions."""
     nodes = np.zeros(len(stats), NODE)
     require(field(details, "routing", str) in _ROUTINGS, "its routing is unknown")
     routing = _ROUTINGS.index(details["routing"])
-    for name in _NODE_FIELDS + _ONE_PATH_FIELDS * (routing == ONE_PATH):
+    for name in _node_fields(routing):
         nodes[name] = archive.array(name, NODE[name].type, len(nodes))
     _check_shape(nodes, schema, routing)
-    members = np.zeros(
-        len(archive.array("branch", np.int32, int(nodes["n_members"].sum()))), MEMBER
-    )
+    n_members = len(archive.array("branch", np.int32, int(nodes["n_members"].sum())))
+    members = np.zeros(n_members, MEMBER)
     for name in _MEMBER_FIELDS:
         members[name] = archive.array(name, np.int32, len(members))
     _check_members(nodes, members, schema, routing)
-    sizes, row_weight = (
-        archive.array("sizes", np.float64, None, 2),
-        field(details, "row_weight", float),
-    )
+    sizes = archive.array("sizes", np.float64, None, 2)
+    row_weight = field(details, "row_weight", float)
     require((np.abs(sizes) < 1e15).all(), "the table of sizes is invalid")
     require(1e-100 < row_weight < 1e100, "the row weight is invalid")
     monotone = [
@@ -106,7 +103,8 @@ def unpack_splits(
         for name, sign in (("rising", 1), ("falling", -1))
         for feature in items(details, name, int)
     ]
-    edits, shrinkage = items(details, "edits", str), field(details, "smoothing", float)
+    edits = items(details, "edits", str)
+    shrinkage = field(details, "smoothing", float)
     require(
         all(0 <= feature < len(schema.features) for feature, _ in monotone),
         "a constraint is invalid",
@@ -128,20 +126,20 @@ def unpack_splits(
     }
 
 
-def _check_shape(nodes: NDArray[Any], schema: Schema, routing: int) -> None:
+def _check_shape(nodes: Records, schema: Schema, routing: int) -> None:
     columns, n_children, n_members = nodes["column"], nodes["n_children"], nodes["n_members"]
     require(
         ((columns >= LEAF) & (columns < len(schema.features))).all(),
         "a node splits on a column that does not exist",
     )
-    leaves, on_category = columns == LEAF, np.append(schema.n_categories, 0)[columns] > 0
-    fits = np.where(
-        on_category,
-        (n_children == 2) & (n_members > 0)
-        if routing == ONE_PATH
-        else (n_children >= 2) & (n_members >= n_children),
-        (n_members == 0) & (n_children == np.where(leaves, 0, 2)),
-    )
+    leaves = columns == LEAF
+    on_category = np.append(schema.n_categories, 0)[columns] > 0
+    if routing == ONE_PATH:
+        fits_categories = (n_children == 2) & (n_members > 0)
+    else:
+        fits_categories = (n_children >= 2) & (n_members >= n_children)
+    fits_otherwise = (n_members == 0) & (n_children == np.where(leaves, 0, 2))
+    fits = np.where(on_category, fits_categories, fits_otherwise)
     for name in _ONE_PATH_FIELDS:
         fits &= (nodes[name] == 0) | (nodes[name] == 1)
     require(fits.all(), "a node's branches do not fit its split")
@@ -157,9 +155,7 @@ def _check_shape(nodes: NDArray[Any], schema: Schema, routing: int) -> None:
             check_codes(column, thresholds[np.abs(thresholds) != ANY_VALUE], "a threshold")
 
 
-def _check_members(
-    nodes: NDArray[Any], members: NDArray[Any], schema: Schema, routing: int
-) -> None:
+def _check_members(nodes: Records, members: Records, schema: Schema, routing: int) -> None:
     owners = np.repeat(np.arange(len(nodes)), nodes["n_members"])
     categories, branches = members["category"], members["branch"]
     known = (categories >= 0) & (categories < schema.n_categories[nodes["column"][owners]])

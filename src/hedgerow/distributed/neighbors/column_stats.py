@@ -6,7 +6,7 @@ from functools import partial
 import numpy as np
 
 from hedgerow._runtime.jit import Floats, Hashes, Ints
-from hedgerow.distributed.passes import Lazy, compute, later, reduced, summed
+from hedgerow.distributed.passes import Lazy, compute, compute_sum, later
 from hedgerow.distributed.reading import Partition
 from hedgerow.distributed.table import DistributedTable
 from hedgerow.neighbors.outliers import are_outliers, half_offsets, median_of, typical_rank
@@ -19,19 +19,21 @@ from hedgerow.neighbors.space import (
 )
 
 _DIGITS = (12, 13, 13, 13, 13)
-"""An order statistic's 64 bits are found this many at a time, a pass for each."""
+"""The bits of an order statistic that each pass finds. They add up to a float's 64."""
 _SIGN = np.uint64(1 << 63)
 
 _Select = Callable[[Partition, int], Floats]
-"""Gives some numbers of one feature in a partition, none of them NaN."""
+"""A function that selects numbers from one feature of a partition, none of them NaN."""
 
 
 def distributed_column_stats(
     table: DistributedTable, parts: list[Lazy], scale: str | None
 ) -> ColumnStats:
-    """The statistics that ``column_stats`` gives for the whole table."""
-    n_categories, survey = feature_kinds(table.schema)[0], table.survey
+    """Compute each column's exact centre and spread, as ``column_stats`` does on one machine."""
+    n_categories = feature_kinds(table.schema)[0]
+    survey = table.survey
     features = np.flatnonzero(n_categories == 0)
+    # Each row: the minimum, the two middle values, the maximum, and the three ``moments``.
     measured = np.zeros((len(n_categories), 7))
     measured[:, 4] = 1
     if not len(features):
@@ -47,11 +49,11 @@ def distributed_column_stats(
 
 
 def _without_outliers(parts: list[Lazy], features: Ints, measured: Floats) -> Floats:
-    """The order statistics and moments in ``measured``, taken again without the outliers."""
+    """Recompute the extremes and moments in ``measured``, leaving out each feature's outliers."""
     medians = median_of(measured[:, 1], measured[:, 2])
     offsets = partial(_positive_offsets, medians=medians)
     counted = [later(_sizes, part, select=offsets, features=features) for part in parts]
-    n_offsets = compute("Looking for outliers", reduced(summed, counted), counted)
+    n_offsets = compute_sum("Looking for outliers", counted)
     varying = features[n_offsets > 0]
     if not len(varying):
         return measured
@@ -96,7 +98,7 @@ def _extremes(part: Partition, select: _Select, features: Ints) -> Floats:
 
 def _total_moments(parts: list[Lazy], select: _Select, features: Ints, marks: Floats) -> Floats:
     sums = [later(_moments, part, select=select, features=features, marks=marks) for part in parts]
-    return compute("Measuring deviations", reduced(summed, sums), sums)
+    return compute_sum("Measuring deviations", sums)
 
 
 def _moments(part: Partition, select: _Select, features: Ints, marks: Floats) -> Floats:
@@ -105,13 +107,14 @@ def _moments(part: Partition, select: _Select, features: Ints, marks: Floats) ->
 
 
 def _at_ranks(parts: list[Lazy], select: _Select, features: Ints, ranks: Ints) -> Floats:
-    """Radix selection, on keys that order as the values do."""
-    prefixes, left = np.zeros(ranks.shape, np.uint64), 64
+    """Find each feature's values at the given ranks, by radix selection across the partitions."""
+    prefixes = np.zeros(ranks.shape, np.uint64)
+    left = 64
     for width in _DIGITS:
         left -= width
         count = partial(later, _count_digits, select=select, features=features, prefixes=prefixes)
         counted = [count(part, left=left, width=width) for part in parts]
-        counts = compute("Finding quantiles", reduced(summed, counted), counted)
+        counts = compute_sum("Finding quantiles", counted)
         running = np.cumsum(counts, axis=2)
         below = running <= ranks[..., None]
         ranks = ranks - (running * below).max(axis=2)

@@ -21,9 +21,9 @@ _SHARD_NAME = re.compile(r"shard-[0-9a-f]{8}-\d+\.hedgerow")
 
 @store.save_model.register
 def _save_folder(model: ShardedNeighbors, fitted: Fitted, path: PathLike) -> None:
-    """The workers write the shards, so they must see the folder at the same path.
+    """Save a sharded model as a folder, which the workers must see at the same path.
 
-    New shards get new names, and the index is replaced last: a failure leaves an earlier model
+    New shards get new names, and the index is replaced last, so a failure leaves an earlier model
     whole.
     """
     folder = Path(path).absolute()
@@ -33,8 +33,9 @@ def _save_folder(model: ShardedNeighbors, fitted: Fitted, path: PathLike) -> Non
             f"A model in shards is saved as a folder of its own, and {path} is something else."
         )
     folder.mkdir(exist_ok=True)
-    mark, bare = secrets.token_hex(4), replace(fitted, model=model.bare())
-    names = [f"shard-{mark}-{number}.hedgerow" for number in range(len(model.shards))]
+    token = secrets.token_hex(4)
+    bare = replace(fitted, model=model.bare())
+    names = [f"shard-{token}-{number}.hedgerow" for number in range(len(model.shards))]
     try:
         written = [
             later(_save_shard, shard, path=folder / name, fitted=bare)
@@ -66,9 +67,10 @@ def _save_shard(shard: Neighbors, path: Path, fitted: Fitted) -> int:
 
 
 def open_folder(path: PathLike) -> Fitted:
-    """Workers read and check the shards on first use."""
+    """Open a sharded model from its folder. Workers read and check the shards on first use."""
     fitted, listing = store.read(Path(path, INDEX))
-    index, folder = fitted.model, Path(path).absolute()
+    index = fitted.model
+    folder = Path(path).absolute()
     try:
         names = items(listing, "files", str)
         sizes = items(listing, "rows", int)

@@ -14,10 +14,18 @@ from hedgerow.core.model import Predictions
 from hedgerow.core.weights import Weighting
 from hedgerow.distributed import passes
 from hedgerow.distributed.neighbors.column_stats import distributed_column_stats
-from hedgerow.distributed.passes import Lazy, compute, kept, later, reduced, shared, with_known_size
+from hedgerow.distributed.passes import (
+    Lazy,
+    compute,
+    later,
+    persisted,
+    reduced,
+    shared,
+    with_known_size,
+)
 from hedgerow.distributed.reading import Partition
 from hedgerow.distributed.sketch import with_distributed_sketch
-from hedgerow.distributed.table import DistributedTable, join, take, with_giveaways
+from hedgerow.distributed.table import DistributedTable, join, schema_with_leakage_notes, take
 from hedgerow.neighbors.model import Neighbors
 from hedgerow.neighbors.search.nearest import NeighborLists
 from hedgerow.neighbors.space import ColumnStats
@@ -27,13 +35,15 @@ from hedgerow.neighbors.vote_kernels import PointTargets, allocate_vote_scratch,
 from hedgerow.schema import Schema
 
 _SAMPLE_ROWS, _SAMPLE_CELLS = 20_000, 2_000_000
+"""The settings are tuned on a sample of the larger of these sizes, which one worker can hold."""
 _VOTES_AT_ONCE = 1_000_000
+"""The neighbours that one task returns, roughly. It bounds the memory of a large prediction."""
 
 with_known_size(Neighbors)
 
 
 class Votes(NamedTuple):
-    """Neighbours' targets, in order of query and then of distance."""
+    """The targets of the queries' neighbours, sorted by query and then by distance."""
 
     queries: Ints
     distances: Floats
@@ -44,13 +54,16 @@ class Votes(NamedTuple):
 
 @dataclass(frozen=True, eq=False, repr=False)
 class ShardedNeighbors(Neighbors):
-    """It holds just one training row itself. Each shard is an ordinary model of some of them."""
+    """A neighbours model whose training rows are split into shards on the workers.
+
+    Each shard is an ordinary model of some of the rows. This object holds only one row itself.
+    """
 
     shards: tuple[Lazy, ...] = ()
 
     @cached_property
     def held(self) -> list[Lazy]:
-        return kept(self.shards)
+        return persisted(self.shards)
 
     @property
     def n_rows(self) -> int:
@@ -65,14 +78,16 @@ class ShardedNeighbors(Neighbors):
     def predict_later(self, values: Lazy, n_jobs: int | None) -> Lazy:
         k = self.choices.k
         found = [later(_shard_votes, shard, values, k=k, n_jobs=n_jobs or 1) for shard in self.held]
-        return later(_count, reduced(_nearest_votes, found, k=k), values, model=self.bare())
+        return later(
+            _predict_from_votes, reduced(_nearest_votes, found, k=k), values, model=self.bare()
+        )
 
     def predict(self, values: Floats, with_probabilities: bool, n_jobs: int | None) -> Predictions:
         size = 1 + _VOTES_AT_ONCE // (8 + self.choices.k)
         pieces = slices(values.shape[1], size) or [slice(0, 0)]
         parts = [self.predict_later(shared(values[:, rows]), n_jobs) for rows in pieces]
-        winners, answers = zip(*compute("Finding neighbours", parts, parts), strict=True)
-        return Predictions(np.concatenate(winners), np.concatenate(answers))
+        winners, outputs = zip(*compute("Finding neighbours", parts, parts), strict=True)
+        return Predictions(np.concatenate(winners), np.concatenate(outputs))
 
     def nearest_rows(self, values: Floats, k: int, n_jobs: int | None) -> tuple[Floats, Ints]:
         queries = shared(values)
@@ -85,7 +100,7 @@ class ShardedNeighbors(Neighbors):
 
 
 def with_rows(model: Neighbors, part: Partition) -> Neighbors:
-    """An ordinary model of some rows, with a k that they can meet."""
+    """Make a local model of one partition's rows, with k lowered to their number if need be."""
     choices = replace(model.choices, k=min(model.choices.k, len(part.labels)))
     rows = part.values, part.labels, part.rows, part.identifiers
     return Neighbors(model.schema, *rows, model.class_weights, model.costs, choices)
@@ -99,8 +114,9 @@ def _rows_of(model: Neighbors) -> Partition:
 def fit_sharded(
     table: DistributedTable, user_settings: UserSettings, weighting: Weighting, n_jobs: int | None
 ) -> ShardedNeighbors:
-    n_rows, n_features = table.schema.n_rows, len(table.schema.features)
-    parts = kept(table.parts(identify=True))
+    n_rows = table.schema.n_rows
+    n_features = len(table.schema.features)
+    parts = persisted(table.parts(identify=True))
     stats = distributed_column_stats(table, parts, user_settings.scale)
     size = max(_SAMPLE_ROWS, _SAMPLE_CELLS // (1 + n_features), (user_settings.k or 0) + 1)
     rows = np.random.default_rng(0).choice(n_rows, min(n_rows, size), replace=False)
@@ -108,7 +124,7 @@ def fit_sharded(
     tuned = later(
         _tune,
         sample,
-        with_giveaways(table, parts),
+        schema_with_leakage_notes(table, parts),
         stats=stats,
         user_settings=user_settings,
         weighting=weighting,
@@ -117,9 +133,10 @@ def fit_sharded(
     bare = compute("Choosing the settings", tuned, [tuned])
 
     groups = passes.runs_within(table.survey.sizes, passes.rows_per_task(n_features))
-    starts, model = np.cumsum(table.sizes) - table.sizes, shared(bare)
+    starts = np.cumsum(table.sizes) - table.sizes
+    model = shared(bare)
     shards = [later(_shard, [parts[i] for i in ids], model, starts=starts[ids]) for ids in groups]
-    shards = kept(shards)
+    shards = persisted(shards)
     compute("Making shards", None, shards)
     return replace(with_distributed_sketch(bare, table, parts), shards=tuple(shards))
 
@@ -146,13 +163,15 @@ def _shard(parts: list[Partition], model: Neighbors, starts: Ints) -> Neighbors:
 
 
 def _shard_votes(shard: Neighbors, values: Floats, k: int, n_jobs: int) -> Votes:
-    voting, parts = shard.voting(n_jobs), []
-    latest, targets = np.zeros(values.shape[1], np.int64), voting.point_targets
+    voting = shard.voting(n_jobs)
+    targets = voting.point_targets
+    latest = np.zeros(values.shape[1], np.int64)
+    parts = []
     searches = voting.search.nearest_points(voting.space.points(values), k, n_jobs)
     for turn, (numbers, found) in enumerate(searches):
         latest[numbers] = turn
-        askers = np.repeat(numbers, np.diff(found.starts))
-        parts.append((askers, found.distances, found.points, np.full(len(found.points), turn)))
+        owners = np.repeat(numbers, np.diff(found.starts))
+        parts.append((owners, found.distances, found.points, np.full(len(found.points), turn)))
     empty = latest[:0], np.empty(0), latest[:0], latest[:0]
     queries, distances, points, turns = map(np.concatenate, zip(*parts, empty, strict=True))
     current = np.flatnonzero(turns == latest[queries])  # a later list replaces an earlier
@@ -166,7 +185,7 @@ def _shard_votes(shard: Neighbors, values: Floats, k: int, n_jobs: int) -> Votes
 
 
 def _nearest_votes(parts: list[Votes], k: int) -> Votes:
-    """Keep each query's votes up to its k-th row, and all that tie with that."""
+    """Merge the shards' votes, keeping each query's k nearest rows and any tied with the k-th."""
     votes = Votes(*map(np.concatenate, zip(*parts, strict=True)))
     order = np.lexsort((votes.distances, votes.queries))
     queries, distances, sizes = votes.queries[order], votes.distances[order], votes.sizes[order]
@@ -177,8 +196,9 @@ def _nearest_votes(parts: list[Votes], k: int) -> Votes:
     return Votes(*(array[order[nearer < k]] for array in votes))
 
 
-def _count(votes: Votes, values: Floats, model: Neighbors) -> Predictions:
-    n_queries, positions = values.shape[1], np.arange(len(votes.queries) + 1)
+def _predict_from_votes(votes: Votes, values: Floats, model: Neighbors) -> Predictions:
+    n_queries = values.shape[1]
+    positions = np.arange(len(votes.queries) + 1)
     votes = Votes._make(map(writable, votes))
     starts = np.searchsorted(votes.queries, np.arange(n_queries + 1))
     lists = NeighborLists(starts, votes.distances, positions[:-1], np.zeros(n_queries, np.int64))
@@ -187,16 +207,14 @@ def _count(votes: Votes, values: Floats, model: Neighbors) -> Predictions:
     targets = PointTargets(
         positions, votes.labels, votes.amounts, votes.sizes, masses, class_weights
     )
-    k, weighted = model.choices.k, model.choices.weights == "distance"
+    weighted = model.choices.weights == "distance"
     winners = np.empty(n_queries, np.int64)
-    answers = np.empty((n_queries, max(1, len(class_weights))))
-    batch, scratch = (
-        (lists, 0, n_queries, np.arange(n_queries)),
-        allocate_vote_scratch(targets, [k]),
-    )
+    outputs = np.empty((n_queries, max(1, len(class_weights))))
+    batch = lists, 0, n_queries, np.arange(n_queries)
+    scratch = allocate_vote_scratch(targets, [model.choices.k])
     jit.expect(4 * len(positions))
-    run(predict_from_lists, *batch, targets, weighted, scratch, answers, winners)
-    return model.decided(winners, answers)
+    run(predict_from_lists, *batch, targets, weighted, scratch, outputs, winners)
+    return model.decided(winners, outputs)
 
 
 def _shard_rows(shard: Neighbors, values: Floats, k: int, n_jobs: int) -> tuple[Floats, Ints]:

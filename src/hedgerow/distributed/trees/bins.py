@@ -6,18 +6,19 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hedgerow._runtime.jit import Floats, Ints
-from hedgerow.distributed.passes import with_known_size
+from hedgerow.distributed.passes import Lazy, compute, later, reduced, with_known_size
 from hedgerow.distributed.reading import Partition
 from hedgerow.schema import Schema
 from hedgerow.tree.grow.thresholds import round_thresholds
 
 MOST_BINS = 1_024
-"""A column with no more distinct values than this has a bin for each, and so is exact."""
+"""The most bins for a numeric column. A column with no more distinct values is split exactly."""
 
 _QUANTILES = 4 * MOST_BINS
+"""The values in a sketch: several for each bin, so that merging hardly moves the bins' edges."""
 
 Sketch = tuple[Floats, Floats, bool]
-"""Rising values, the rows that each stands for, and whether they are all the values."""
+"""A column's sorted values, the rows that each stands for, and whether no value was dropped."""
 
 
 @with_known_size
@@ -35,32 +36,41 @@ class Survey:
 
     @property
     def first_rows(self) -> Ints:
-        """Where each partition begins among the rows that count."""
+        """The position of each partition's first row among all the training rows."""
         return np.cumsum(self.sizes) - self.sizes
 
 
-def survey(part: Partition, n_classes: int, n_categories: Ints) -> Survey:
-    values, sketches = part.values, []
-    for feature, codes in enumerate(values):
-        distinct, counts = np.unique(
-            codes[:0] if n_categories[feature] else codes[~np.isnan(codes)], return_counts=True
-        )
+def survey_partitions(parts: list[Lazy], schema: Schema) -> Survey:
+    """Measure each feature's range, missing values and quantiles, in one pass."""
+    surveys = [
+        later(_survey, part, n_classes=len(schema.classes), n_categories=schema.n_categories)
+        for part in parts
+    ]
+    return compute("Surveying the values", reduced(_merge_surveys, surveys), surveys)
+
+
+def _survey(part: Partition, n_classes: int, n_categories: Ints) -> Survey:
+    sketches = []
+    for feature, codes in enumerate(part.values):
+        numbers = codes[:0] if n_categories[feature] else codes[~np.isnan(codes)]
+        distinct, counts = np.unique(numbers, return_counts=True)
         sketches.append(_thinned(distinct, counts.astype(float), True))
+    totals = np.empty(0)
+    if n_classes:
+        totals = np.bincount(part.labels.astype(np.int64), part.weights, n_classes).astype(float)
     return Survey(
         np.array([len(part.labels)]),
-        np.fmin.reduce(values, axis=1, initial=np.inf),
-        np.fmax.reduce(values, axis=1, initial=-np.inf),
-        np.isnan(values).sum(axis=1),
-        np.bincount(part.labels.astype(np.int64), part.weights, n_classes).astype(float)
-        if n_classes
-        else np.empty(0),
+        np.fmin.reduce(part.values, axis=1, initial=np.inf),
+        np.fmax.reduce(part.values, axis=1, initial=-np.inf),
+        np.isnan(part.values).sum(axis=1),
+        totals,
         float(part.weights.min(initial=np.inf)),
         float(part.labels.min(initial=np.inf)),
         sketches,
     )
 
 
-def merge_surveys(parts: list[Survey]) -> Survey:
+def _merge_surveys(parts: list[Survey]) -> Survey:
     sketches = []
     for column in zip(*(part.sketches for part in parts), strict=True):
         values, counts, exact = zip(*column, strict=True)
@@ -81,11 +91,8 @@ def merge_surveys(parts: list[Survey]) -> Survey:
 
 def _quantile_positions(counts: Floats, n_quantiles: int) -> Ints:
     running = np.cumsum(counts)
-    return np.unique(
-        np.searchsorted(running, np.arange(1, n_quantiles + 1) * (running[-1] / n_quantiles)).clip(
-            max=len(counts) - 1
-        )
-    )
+    ranks = np.arange(1, n_quantiles + 1) * (running[-1] / n_quantiles)
+    return np.unique(np.searchsorted(running, ranks).clip(max=len(counts) - 1))
 
 
 def _thinned(values: Floats, counts: Floats, exact: bool) -> Sketch:
@@ -97,30 +104,32 @@ def _thinned(values: Floats, counts: Floats, exact: bool) -> Sketch:
 
 @dataclass(frozen=True)
 class Bins:
-    """Bin 0 is for missing values. Bin ``b`` holds a column's values up to ``tops[column][b]``."""
+    """The bins of every feature. Bin ``b`` holds the values up to ``tops[feature][b]``.
+
+    Bin 0 holds the missing values.
+    """
 
     tops: list[Floats]
     exact: dict[int, Floats]
-    """The values of each numeric column that has a bin for each."""
+    """The distinct values of each numeric feature that has one bin for each value."""
 
     @property
     def starts(self) -> Ints:
         return np.cumsum([0, *map(len, self.tops)])
 
     def of(self, values: Floats) -> NDArray[np.unsignedinteger]:
-        binned = np.empty(
-            values.shape, np.uint16 if max(map(len, self.tops), default=0) < 2**16 else np.uint32
-        )
+        dtype = np.uint16 if max(map(len, self.tops), default=0) < 2**16 else np.uint32
+        binned = np.empty(values.shape, dtype)
         for feature, (tops, codes) in enumerate(zip(self.tops, values, strict=True)):
             binned[feature] = (1 + np.searchsorted(tops[1:], codes)) % (len(tops))  # NaN sorts last
         return binned
 
 
 def bins_for(schema: Schema, surveyed: Survey) -> Bins:
-    tops, exact = [], {}
-    for feature, (column, (values, counts, whole)) in enumerate(
-        zip(schema.features, surveyed.sketches, strict=True)
-    ):
+    tops = []
+    exact = {}
+    for feature, column in enumerate(schema.features):
+        values, counts, whole = surveyed.sketches[feature]
         if column.categories:
             values = np.arange(len(column.categories), dtype=float)
         elif whole and len(values) <= MOST_BINS:
@@ -128,11 +137,8 @@ def bins_for(schema: Schema, surveyed: Survey) -> Bins:
         else:  # round numbers near the quantiles, which read well as thresholds
             positions = _quantile_positions(counts, MOST_BINS)
             positions = positions[positions < len(values) - 1]
-            edges = round_thresholds(
-                values[positions],
-                values[positions + 1],
-                np.full(len(positions), column.is_temporal),
-            )
+            are_temporal = np.full(len(positions), column.is_temporal)
+            edges = round_thresholds(values[positions], values[positions + 1], are_temporal)
             values = np.append(edges, surveyed.highs[feature])
         tops.append(np.append(np.nan, values))
     return Bins(tops, exact)

@@ -1,4 +1,4 @@
-"""Bringing each open leaf's rows together, with Dask's shuffle.
+"""Bringing together, with Dask's shuffle, the rows of each leaf that may still be split.
 
 That shuffle goes through the workers' disks, and takes one task for each partition and each batch.
 """
@@ -13,18 +13,21 @@ import pyarrow as pa
 from hedgerow._runtime.jit import Ints, Records
 from hedgerow.distributed.passes import Lazy, later, runs_within, shared
 from hedgerow.distributed.reading import Partition
-from hedgerow.distributed.trees.upper import Upper, draw_lots, routed
+from hedgerow.distributed.trees.upper import Upper, holdout_draws, routed
 
 
 def batches_of(
     parts: list[Lazy], first_rows: Ints, upper: Upper, most_rows: int
 ) -> tuple[list[Lazy], list[Lazy]]:
-    """Batches that each hold all the rows of some open leaves, and the steps that lead to them."""
+    """Shuffle the rows into lazy batches that each hold all the rows of some open leaves.
+
+    Also returns the tasks that feed the shuffle, for counting progress.
+    """
     runs = runs_within(upper.sizes[upper.open], 1.5 * most_rows)
     batch_of = np.repeat(np.arange(len(runs)), [len(run) for run in runs])
     plan = shared((upper, batch_of))
     labelled = [
-        later(_deal, part, plan, first_row=int(first))
+        later(_assign_batches, part, plan, first_row=int(first))
         for part, first in zip(parts, first_rows, strict=True)
     ]
     empty = _frame(np.empty(0, _packed(len(upper.tree.schema.features))), batch_of[:0])
@@ -33,7 +36,7 @@ def batches_of(
 
 
 def _packed(n_features: int) -> np.dtype[np.void]:
-    """A row travels as one cell of bytes. The shuffle pays for every column of every piece."""
+    """The record type that packs a row into one cell, as the shuffle is slow for many columns."""
     extras = {"weight": np.float64, "row": np.int64, "leaf": np.uint32, "label": np.float64}
     return np.dtype([("values", np.float64, (n_features,)), *extras.items()])
 
@@ -47,22 +50,25 @@ def _frame(records: Records, batches: Ints) -> pd.DataFrame:
     )
 
 
-def _deal(part: Partition, plan: tuple[Upper, Ints], first_row: int) -> pd.DataFrame:
+def _assign_batches(part: Partition, plan: tuple[Upper, Ints], first_row: int) -> pd.DataFrame:
     upper, batch_of = plan
     rows, leaves, shares = routed(upper.tree, part.values, upper.open)
-    lots = draw_lots(part, first_row, upper.weighing.by_content)
-    weights = upper.weighing(part.weights, part.labels, lots)[rows] * shares
+    draws = holdout_draws(part, first_row, upper.tree_weights.by_content)
+    weights = upper.tree_weights(part.weights, part.labels, draws)[rows] * shares
     kept = weights > 0
-    rows, records = rows[kept], np.empty(np.count_nonzero(kept), _packed(len(part.values)))
+    rows = rows[kept]
+    records = np.empty(len(rows), _packed(len(part.values)))
     for feature, codes in enumerate(part.values):
         records["values"][:, feature] = codes[rows]
-    records["weight"], records["row"] = weights[kept], first_row + rows
-    records["leaf"], records["label"] = leaves[kept], part.labels[rows]
+    records["weight"] = weights[kept]
+    records["row"] = first_row + rows
+    records["leaf"] = leaves[kept]
+    records["label"] = part.labels[rows]
     return _frame(records, batch_of[leaves[kept]])
 
 
 def leaves_in(batch: pd.DataFrame, n_features: int) -> Iterator[tuple[int, Partition]]:
-    """Each leaf's position among the open ones, with its rows in the order of the table."""
+    """Unpack a batch: yield each leaf's index among the open leaves, and its rows in order."""
     if not len(batch):
         return
     kind = _packed(n_features)

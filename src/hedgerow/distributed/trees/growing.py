@@ -3,9 +3,9 @@
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from hedgerow._runtime import jit
 from hedgerow._runtime.jit import Floats, Ints
@@ -14,7 +14,6 @@ from hedgerow.core.weights import weighting_for
 from hedgerow.distributed.passes import (
     Lazy,
     compute,
-    kept,
     later,
     rows_per_task,
     runs_within,
@@ -22,13 +21,7 @@ from hedgerow.distributed.passes import (
 )
 from hedgerow.distributed.trees.bins import Bins, Survey, bins_for
 from hedgerow.distributed.trees.gather import batches_of, leaves_in
-from hedgerow.distributed.trees.upper import (
-    Upper,
-    Weighing,
-    binned,
-    grow_upper,
-    join_binned,
-)
+from hedgerow.distributed.trees.upper import TreeWeights, Upper, binned, grow_upper, join_binned
 from hedgerow.schema import Schema
 from hedgerow.tree.arrays import Nodes, compact, graft
 from hedgerow.tree.fit import Recipe, fit_nodes, samples_for
@@ -36,7 +29,7 @@ from hedgerow.tree.prune.collapse import collapse
 from hedgerow.tree.prune.error_based import prune_by_counts
 
 _BINNED_PER_TASK = 4
-"""Binned rows take a quarter of the room, so a task counts this many times more of them."""
+"""The factor by which a task can hold more rows once they are binned, at 2 bytes a cell, not 8."""
 
 
 @dataclass(frozen=True)
@@ -44,7 +37,7 @@ class ClusterGrower:
     schema: Schema
     survey: Survey
     parts: Callable[[], list[Lazy]]
-    """Each partition, read afresh."""
+    """Gives the lazy partitions, which are read again at each call."""
     n_jobs: int | None
     """The number of threads that one task may use."""
 
@@ -56,22 +49,16 @@ class ClusterGrower:
     def _bins(self) -> Bins:
         return bins_for(self.schema, self.survey)
 
-    def grow(self, wanted: list[tuple[Recipe, Weighing]]) -> list[Nodes]:
-        """A tree for each recipe and weighing of the rows."""
-        bins, by_content = shared(self._bins), wanted[0][1].by_content
+    def grow(self, wanted: list[tuple[Recipe, TreeWeights]]) -> list[Nodes]:
+        """Grow one tree for each pair of a recipe and row weights, binning the table only once."""
+        bins = shared(self._bins)
+        settings = {"by_content": wanted[0][1].by_content, "n_classes": len(self.schema.classes)}
         small = [
-            later(
-                binned,
-                part,
-                bins,
-                first_row=int(first),
-                by_content=by_content,
-                n_classes=len(self.schema.classes),
-            )
+            later(binned, part, bins, first_row=int(first), **settings)
             for part, first in zip(self.parts(), self.survey.first_rows, strict=True)
         ]
         runs = runs_within(self.survey.sizes, _BINNED_PER_TASK * self._most_rows)
-        held = kept([later(join_binned, small[run.start : run.stop]) for run in runs])
+        held = persisted([later(join_binned, small[run.start : run.stop]) for run in runs])
         compute("Binning the values", None, held)
         uppers = [
             grow_upper(held, self.schema, self._bins, *each, self._most_rows) for each in wanted
@@ -93,18 +80,19 @@ class ClusterGrower:
             return []
         batches, steps = batches_of(self.parts(), self.survey.first_rows, upper, self._most_rows)
         settings = shared((self.schema, recipe, self._bins.exact, upper.tree.depths[upper.open]))
-        finished = [later(_finish, batch, settings, n_jobs=self.n_jobs or 1) for batch in batches]
+        finished = [
+            later(_grow_subtrees, batch, settings, n_jobs=self.n_jobs or 1) for batch in batches
+        ]
         grown = compute("Growing the subtrees", finished, steps + finished)
         return [(upper.open[leaf : leaf + 1], nodes) for batch in grown for leaf, nodes in batch]
 
 
-def _finish(
-    batch: Any, settings: tuple[Schema, Recipe, dict[int, Floats], Ints], n_jobs: int
+def _grow_subtrees(
+    batch: pd.DataFrame, settings: tuple[Schema, Recipe, dict[int, Floats], Ints], n_jobs: int
 ) -> list[tuple[int, Nodes]]:
-    (schema, recipe, seen, depths), grown = settings, []
-    even = weighting_for(
-        None, None, schema.classes, np.empty(0)
-    )  # the rows came with their weights
+    schema, recipe, seen, depths = settings
+    even = weighting_for(None, None, schema.classes, np.empty(0))  # the rows are already weighted
+    grown = []
     for leaf, part in leaves_in(batch, len(schema.features)):
         max_depth = recipe.settings.max_depth - int(depths[leaf])
         below = replace(recipe, settings=recipe.settings._replace(max_depth=max_depth))

@@ -1,19 +1,19 @@
-"""A tree that chooses its own size on a cluster, from one held-back part of the rows."""
+"""Choosing the size of a tree on a cluster, by its loss on one held-out part of the rows."""
 
 from dataclasses import replace
 from itertools import product
 
 import numpy as np
 
-from hedgerow._runtime.jit import Floats
+from hedgerow._runtime.jit import Floats, Ints
 from hedgerow.codebook.sampling import Sampling
-from hedgerow.distributed.passes import Lazy, compute, later, reduced, rows_per_task, shared, summed
+from hedgerow.distributed.passes import Lazy, compute, compute_sum, later, rows_per_task, shared
 from hedgerow.distributed.reading import Partition
 from hedgerow.distributed.table import DistributedTable, join, take
-from hedgerow.distributed.trees.bins import merge_surveys, survey
+from hedgerow.distributed.trees.bins import survey_partitions
 from hedgerow.distributed.trees.growing import ClusterGrower
-from hedgerow.distributed.trees.upper import Weighing, draw_lots
-from hedgerow.distributed.weights import Evidence
+from hedgerow.distributed.trees.upper import TreeWeights, holdout_draws
+from hedgerow.distributed.weights import SampleSize
 from hedgerow.tree.fit import Recipe
 from hedgerow.tree.learners import SelfSizingLearner
 from hedgerow.tree.model import Tree
@@ -22,33 +22,36 @@ from hedgerow.tree.tuning.one_path import Plan, missing_at_splits, with_larger_d
 from hedgerow.tree.tuning.recode import Recoding, category_weights, recoding_for
 from hedgerow.tree.tuning.sizing import Sized, Trial, sized_tree
 
-_HELD_BACK = 0.1
+_HELD_OUT = 0.1
+"""The largest share of rows held out, as in one fold of ten. They must also fit on one worker."""
 _ROWS_FOR_ERRORS = 50_000
+"""Enough held-out rows for the quantiles of the errors, and few enough to send to the client."""
 
 
 def sized_on_cluster(
     learner: SelfSizingLearner,
     table: DistributedTable,
     objective: Objective,
-    evidence: Evidence,
+    sample_size: SampleSize,
 ) -> Sized:
-    schema, row_weight, by_content = table.schema, evidence.row_weight, evidence.has_copied_rows
-    total, recoding = evidence.total_weight / row_weight, _recoding(table, row_weight)
-    plan = learner.plan(objective, recoding, total, row_weight, evidence.mean_weight)
-    grower, share = (
-        _grower(table, plan, learner.n_jobs),
-        min(_HELD_BACK, rows_per_task(len(schema.features)) / schema.n_rows),
-    )
+    """Grow a tree on all the rows, and prune it to the size that does best on held-out rows."""
+    schema = table.schema
+    row_weight = sample_size.row_weight
+    total = sample_size.total_weight / row_weight
+    recoding = _recoding(table, row_weight)
+    plan = learner.plan(objective, recoding, total, row_weight, sample_size.mean_weight)
+    grower = _grower(table, plan, learner.n_jobs)
+    share = min(_HELD_OUT, rows_per_task(len(schema.features)) / schema.n_rows)
     factors = np.full(max(1, len(schema.classes)), 1 / row_weight)
-    every = Weighing(factors, 0.0, by_content, evidence.are_counts)
+    every = TreeWeights(factors, 0.0, sample_size.has_copied_rows, sample_size.are_counts)
     rest = replace(every, held_share=share)
     pieces = [
-        later(_held_back, part, weighing=rest, first_row=int(first))
+        later(_held_out, part, tree_weights=rest, first_row=int(first))
         for part, first in zip(table.parts(), table.survey.first_rows, strict=True)
     ]
     held = later(join, pieces)
 
-    def trees(wanted: list[tuple[Recipe, Weighing]]) -> list[Tree]:
+    def trees(wanted: list[tuple[Recipe, TreeWeights]]) -> list[Tree]:
         grown = zip(grower.grow(wanted), wanted, strict=True)
         return [plan.tree_of(nodes, recipe.settings) for nodes, (recipe, _) in grown]
 
@@ -57,17 +60,15 @@ def sized_on_cluster(
         recipes = [Recipe(plan.settings(selection), "round") for selection in selections]
         grown = trees(list(product(recipes, (every, rest))))
         pairs = dict(zip(selections, zip(grown[::2], grown[1::2], strict=True), strict=True))
-        sized = later(_size, held, shared((plan, pairs)), evidence=evidence)
+        sized = later(_size, held, shared((plan, pairs)), sample_size=sample_size)
         return compute("Choosing the tree's size", sized, pieces)
 
     sized = plan.sized(size, lambda: trees([(Recipe(plan.stump_settings(), "round"), every)])[0])
     n_missing = np.zeros(len(sized.tree))
     if any(schema.features[feature].gaps for feature in sized.tree.used):
-        counted = [
-            later(_missing, part, tree)
-            for part, tree in product(table.parts(), [shared(sized.tree)])
-        ]
-        n_missing = compute("Counting missing values", reduced(summed, counted), counted)
+        tree = shared(sized.tree)
+        counted = [later(_missing, part, tree) for part in table.parts()]
+        n_missing = compute_sum("Counting missing values", counted)
     return sized._replace(tree=with_larger_defaults(sized.tree, n_missing))
 
 
@@ -78,29 +79,26 @@ def _recoding(table: DistributedTable, row_weight: float) -> Recoding:
         counted = [
             later(_category_weights, part, n_categories=n_categories) for part in table.parts()
         ]
-        sums = compute("Counting categories", reduced(summed, counted), counted) / row_weight
-        weights = dict(
-            zip(weights, np.split(sums, np.cumsum(n_categories[list(weights)])), strict=False)
-        )
+        sums = compute_sum("Counting categories", counted) / row_weight
+        ends = np.cumsum(n_categories[list(weights)])
+        weights = dict(zip(weights, np.split(sums, ends[:-1]), strict=True))
     return recoding_for(table.schema, weights)
 
 
-def _category_weights(part: Partition, n_categories: np.ndarray) -> Floats:
+def _category_weights(part: Partition, n_categories: Ints) -> Floats:
     return np.concatenate(list(category_weights(part.values, part.weights, n_categories).values()))
 
 
 def _grower(table: DistributedTable, plan: Plan, n_jobs: int | None) -> ClusterGrower:
-    schema, lazy_plan, surveyed = plan.recoding.schema, shared(plan), table.survey
+    schema = plan.recoding.schema
+    lazy_plan = shared(plan)
+    surveyed = table.survey
 
     def parts() -> list[Lazy]:
         return [later(_recoded, part, lazy_plan) for part in table.parts()]
 
     if any(column.gaps or column.ordered for column in table.schema.features):
-        found = [
-            later(survey, part, n_classes=len(schema.classes), n_categories=schema.n_categories)
-            for part in parts()
-        ]
-        surveyed = compute("Surveying the values", reduced(merge_surveys, found), found)
+        surveyed = survey_partitions(parts(), schema)
     return ClusterGrower(schema, surveyed, parts, n_jobs)
 
 
@@ -110,8 +108,10 @@ def _recoded(part: Partition, plan: Plan) -> Partition:
     )
 
 
-def _held_back(part: Partition, weighing: Weighing, first_row: int) -> Partition:
-    weights = weighing.held(part.weights, draw_lots(part, first_row, weighing.by_content))
+def _held_out(part: Partition, tree_weights: TreeWeights, first_row: int) -> Partition:
+    weights = tree_weights.held(
+        part.weights, holdout_draws(part, first_row, tree_weights.by_content)
+    )
     return take(replace(part, weights=weights), np.flatnonzero(weights))
 
 
@@ -120,15 +120,15 @@ def _missing(part: Partition, tree: Tree) -> Floats:
 
 
 def _size(
-    held: Partition, grown: tuple[Plan, dict[int, tuple[Tree, Tree]]], evidence: Evidence
+    held: Partition, grown: tuple[Plan, dict[int, tuple[Tree, Tree]]], sample_size: SampleSize
 ) -> Sized:
     plan, trees = grown
 
     def grower(selection: int) -> tuple[Tree, list[Trial]]:
-        whole, trial = trees[selection]
+        whole, fold_tree = trees[selection]
         if not len(held.labels):
             return whole, []
-        return whole, [trial_of(trial, held, plan.objective, evidence)]
+        return whole, [validation_of(fold_tree, held, plan.objective, sample_size)]
 
     sized = sized_tree(grower, plan.objective, plan.max_leaves)
     return sized._replace(
@@ -136,14 +136,20 @@ def _size(
     )
 
 
-def trial_of(tree: Tree, rows: Partition, objective: Objective, evidence: Evidence) -> Trial:
-    sampling = Sampling(rows.weights if evidence.are_counts else None)
-    weights = rows.weights / evidence.row_weight
+def validation_of(
+    tree: Tree, rows: Partition, objective: Objective, sample_size: SampleSize
+) -> Trial:
+    """Pair a tree with the rows that its errors are measured on, scaled as in training."""
+    sampling = Sampling(rows.weights if sample_size.are_counts else None)
+    weights = rows.weights / sample_size.row_weight
     return Trial(tree, rows.values, objective.scaled(rows.labels), weights, sampling)
 
 
-def _thinned(trial: Trial) -> Trial:
-    """Few enough rows to go back to the client, and enough to measure the errors by."""
-    rows = np.arange(0, len(trial.targets), 1 + len(trial.targets) // _ROWS_FOR_ERRORS)
-    values, sampling = trial.values.take(rows, axis=1), trial.sampling.take(rows)
-    return Trial(trial.tree, values, trial.targets[rows], trial.weights[rows], sampling)
+def _thinned(validation: Trial) -> Trial:
+    """Keep at most ``_ROWS_FOR_ERRORS`` of a tree's validation rows, evenly spaced."""
+    rows = np.arange(0, len(validation.targets), 1 + len(validation.targets) // _ROWS_FOR_ERRORS)
+    values = validation.values.take(rows, axis=1)
+    sampling = validation.sampling.take(rows)
+    return Trial(
+        validation.tree, values, validation.targets[rows], validation.weights[rows], sampling
+    )

@@ -1,7 +1,8 @@
-"""The upper levels of a tree, grown from sums that the workers add up.
+"""The upper levels of a tree, grown from histograms that the workers add up.
 
-A bin's count for a class acts as one row of that weight, and its sums of a number as two rows.
-Those rows go to the local grower, so there is one way of choosing and making a split, not two.
+Each bin's weight in a class becomes one weighted row. For a numeric target, each bin becomes two
+rows with its weight, mean and variance. The local grower then splits those rows, so splits are
+chosen by the same code as on one machine.
 """
 
 from dataclasses import dataclass
@@ -16,15 +17,7 @@ from hedgerow._runtime.hashing import hash_labelled
 from hedgerow._runtime.jit import Floats, Ints, kernel, run
 from hedgerow._runtime.threads import ThreadPool, slices
 from hedgerow.core.decisions import Answers, no_costs
-from hedgerow.distributed.passes import (
-    Lazy,
-    compute,
-    later,
-    reduced,
-    shared,
-    summed,
-    with_known_size,
-)
+from hedgerow.distributed.passes import Lazy, compute_sum, later, shared, with_known_size
 from hedgerow.distributed.reading import Partition
 from hedgerow.distributed.trees.bins import Bins
 from hedgerow.schema import Schema
@@ -37,12 +30,14 @@ from hedgerow.tree.grow.settings import GrowSettings
 from hedgerow.tree.grow.workspace import Samples
 from hedgerow.tree.model import Tree
 
-Lots = NDArray[np.float32]
+Draws = NDArray[np.float32]
 
 _BYTES_PER_PASS = 16 << 20, 128 << 20
-"""The least and most room for counts. A level with more nodes than fit takes several passes."""
+"""The least and most memory for histograms. A level with more nodes takes several passes."""
 _CELLS_AT_ONCE = 1 << 20
+"""The cells that are turned back into floats at a time, which bounds that copy at 8 MB."""
 _GOLDEN = 0.6180339887498949
+"""The golden ratio's fraction. Its multiples spread evenly from 0 to 1, with no period."""
 
 
 @with_known_size
@@ -51,34 +46,30 @@ class BinnedRows:
     bins: NDArray[Any]
     labels: NDArray[Any]
     weights: Floats
-    lots: Lots
+    draws: Draws
 
 
 def binned(
     part: Partition, bins: Bins, first_row: int, by_content: bool, n_classes: int
 ) -> BinnedRows:
-    lots = draw_lots(part, first_row, by_content)
-    return BinnedRows(
-        bins.of(part.values),
-        part.labels.astype(np.uint16) if n_classes else part.labels,
-        part.weights,
-        lots,
-    )
+    labels = part.labels.astype(np.uint16) if n_classes else part.labels
+    draws = holdout_draws(part, first_row, by_content)
+    return BinnedRows(bins.of(part.values), labels, part.weights, draws)
 
 
 def join_binned(parts: list[BinnedRows]) -> BinnedRows:
-    bins, labels, weights, lots = (
+    bins, labels, weights, draws = (
         np.concatenate([getattr(part, name) for part in parts], axis=-1)
-        for name in ("bins", "labels", "weights", "lots")
+        for name in ("bins", "labels", "weights", "draws")
     )
-    return BinnedRows(bins, labels, weights, lots)
+    return BinnedRows(bins, labels, weights, draws)
 
 
-def draw_lots(part: Partition, first_row: int, by_content: bool) -> Lots:
-    """A number from 0 to 1 for each row. Those with the lowest are held back.
+def holdout_draws(part: Partition, first_row: int, by_content: bool) -> Draws:
+    """Give each row a pseudo-random number from 0 to 1. Rows with the lowest are held out.
 
-    By content, equal rows get the same. By position, they are spread evenly over the table, with
-    a stride that follows no pattern in it.
+    With ``by_content`` the number is a hash of the row, so equal rows are held out together.
+    Otherwise it comes from the row's position, so held-out rows are spread evenly over the table.
     """
     n_rows = len(part.labels)
     if by_content:
@@ -88,45 +79,45 @@ def draw_lots(part: Partition, first_row: int, by_content: bool) -> Lots:
 
 
 @dataclass(frozen=True)
-class Weighing:
-    """What rows weigh for one tree."""
+class TreeWeights:
+    """The rule that gives each row its training weight in one tree, less any part held out."""
 
     training_weights: Floats
-    """For each class, or just one for a numeric target."""
+    """The factor on the rows of each class, or a single factor for a numeric target."""
     held_share: float
     by_content: bool
-    """Whether rows are held back by what they hold, so that copies go together."""
+    """Whether rows are held out by a hash of their values, so that copies stay together."""
     are_counts: bool = False
-    """Whether each weight is a number of observations, which are held back one by one."""
+    """Whether each weight is a number of observations, which are held out one by one."""
 
-    def held(self, weights: Floats, lots: Lots) -> Floats:
-        """The weight that is held back of each row."""
+    def held(self, weights: Floats, draws: Draws) -> Floats:
+        """The part of each row's weight that is held out."""
         if not (self.are_counts and self.held_share):
-            return np.where(lots < self.held_share, weights, 0)
+            return np.where(draws < self.held_share, weights, 0)
         from scipy.stats import binom
 
-        return binom.isf(lots.clip(1e-7, 1 - 1e-7), weights, self.held_share)
+        return binom.isf(draws.clip(1e-7, 1 - 1e-7), weights, self.held_share)
 
-    def __call__(self, weights: Floats, labels: NDArray[Any], lots: Lots) -> Floats:
+    def __call__(self, weights: Floats, labels: NDArray[Any], draws: Draws) -> Floats:
         factors = self.training_weights
         by_class = factors[labels.astype(np.int64)] if len(factors) > 1 else factors[0]
-        return (weights - self.held(weights, lots)) * by_class
+        return (weights - self.held(weights, draws)) * by_class
 
 
 @dataclass(frozen=True)
 class Upper:
-    """In breadth-first order."""
+    """The upper levels of a tree, in breadth-first order, and the leaves still to be grown."""
 
     tree: Tree
     sizes: Floats
-    """The rows at each node, counting a row with a missing value in every branch."""
+    """The number of rows at each node, counting a row with a missing value in every branch."""
     open: Ints
     """The leaves that may still be split."""
-    weighing: Weighing
+    tree_weights: TreeWeights
 
 
 def _routing(schema: Schema, nodes: Nodes) -> Tree:
-    """A tree that serves only to send rows down."""
+    """Wrap nodes in a tree with dummy predictions, which serves only to route rows to leaves."""
     return Tree(schema, nodes, Answers(np.ones((len(nodes.nodes), 1)), no_costs()))
 
 
@@ -135,45 +126,52 @@ def grow_upper(
     schema: Schema,
     bins: Bins,
     recipe: Recipe,
-    weighing: Weighing,
+    tree_weights: TreeWeights,
     most_rows: int,
 ) -> Upper:
-    """Split every node with over ``most_rows``."""
-    n_stats, settings = len(schema.classes) or 3, recipe.settings
+    """Grow a tree level by level, until no node that may be split has over ``most_rows`` rows."""
+    n_stats = len(schema.classes) or 3
     nodes = blank(1, 0, n_stats)
-    nodes.nodes["column"], nodes.stats[:] = LEAF, 1
-    sizes, depth, waiting, handed = np.array([float(schema.n_rows)]), 0, np.array([0]), []
+    nodes.nodes["column"] = LEAF
+    nodes.stats[:] = 1
+    sizes = np.array([float(schema.n_rows)])
+    depth = 0
+    waiting = np.array([0])
+    small_leaves = []
     room = np.clip(8 * len(schema.features) * most_rows, *_BYTES_PER_PASS)
     nodes_per_pass = max(1, int(room // (8 * (n_stats + 1) * max(1, bins.starts[-1]))))
     while len(waiting):
         # Children are added in the order of their parents, so compacting moves no earlier node.
-        tree, shoots, new_sizes = _routing(schema, compact(nodes)), [], []
+        tree = _routing(schema, compact(nodes))
+        stumps, new_sizes = [], []
         for some in slices(len(waiting), nodes_per_pass):
-            plan = shared((tree, bins, waiting[some], weighing))
+            plan = shared((tree, bins, waiting[some], tree_weights))
             counted = [later(_count, part, plan) for part in parts]
-            sums = compute(f"Counting level {depth + 1}", reduced(summed, counted, 3), counted)
+            sums = compute_sum(f"Counting level {depth + 1}", counted, fan_in=3)
             for node, counts in zip(waiting[some], sums, strict=True):
                 stump, branch_sizes = _split(counts, schema, bins, recipe, depth)
                 nodes.stats[node] = stump.stats[0]
-                shoots.append((np.array([node]), stump))
+                stumps.append((np.array([node]), stump))
                 new_sizes.append(branch_sizes)
-        nodes, first, depth = compact(graft(nodes, shoots)), len(sizes), depth + 1
+        nodes = compact(graft(nodes, stumps))
+        depth += 1
+        first = len(sizes)
         sizes = np.concatenate([sizes, *new_sizes])
-        children = np.array(
-            [
-                child
-                for child in range(first, len(sizes))
-                if run(may_split, nodes.stats[child], depth, settings)
-            ],
-            np.int64,
-        )
+        are_open = [
+            run(may_split, stats, depth, recipe.settings)
+            for stats in nodes.stats[first : len(sizes)]
+        ]
+        children = first + np.flatnonzero(are_open)
         waiting = children[sizes[children] > most_rows]
-        handed.append(children[sizes[children] <= most_rows])
-    return Upper(_routing(schema, nodes), sizes, np.concatenate(handed), weighing)
+        small_leaves.append(children[sizes[children] <= most_rows])
+    return Upper(_routing(schema, nodes), sizes, np.concatenate(small_leaves), tree_weights)
 
 
 def routed(tree: Tree, values: Floats, wanted: Ints) -> tuple[Ints, Ints, Floats]:
-    """The rows that reach some leaves: a row, a position in ``wanted``, and the row's share."""
+    """Route rows down a tree, and keep those that reach one of the ``wanted`` leaves.
+
+    Returns their indices, their leaves' positions in ``wanted``, and their shares in those leaves.
+    """
     slot_of = np.full(len(tree), -1)
     slot_of[wanted] = np.arange(len(wanted))
     rows, nodes, shares = tree.endings(values)
@@ -181,12 +179,12 @@ def routed(tree: Tree, values: Floats, wanted: Ints) -> tuple[Ints, Ints, Floats
     return rows[kept], slot_of[nodes[kept]], shares[kept]
 
 
-def _count(part: BinnedRows, plan: tuple[Tree, Bins, Ints, Weighing]) -> Floats:
-    """For each waiting node and bin: its sums, and then the number of rows."""
-    tree, bins, waiting, weighing = plan
+def _count(part: BinnedRows, plan: tuple[Tree, Bins, Ints, TreeWeights]) -> Floats:
+    """Build a partition's histograms: for each waiting node and bin, its sums and row count."""
+    tree, bins, waiting, tree_weights = plan
     counts = np.zeros((len(waiting), bins.starts[-1], tree.arrays.stats.shape[1] + 1))
     codes = writable(part.bins)
-    weights = weighing(part.weights, part.labels, part.lots)
+    weights = tree_weights(part.weights, part.labels, part.draws)
     found = []
     for some in slices(len(weights), 1 + _CELLS_AT_ONCE // len(codes)):
         values = np.empty(codes[:, some].shape)
@@ -198,7 +196,8 @@ def _count(part: BinnedRows, plan: tuple[Tree, Bins, Ints, Weighing]) -> Floats:
         rows, slots, shares = map(np.concatenate, zip(*found, strict=True))
         jit.expect(len(rows) * len(codes))
         amounts = weights[rows] * shares
-        labels, n_classes = part.labels[rows].astype(float), len(tree.schema.classes)
+        labels = part.labels[rows].astype(float)
+        n_classes = len(tree.schema.classes)
         run(add_rows, codes, bins.starts, rows, slots, labels, amounts, n_classes, counts)
     return counts
 
@@ -214,7 +213,7 @@ def add_rows(
     n_classes: int,
     counts: Floats,
 ) -> None:
-    """Sum the weight of each class or, for a numeric target, w, w*y and w*y*y."""
+    """Add rows to histograms: the weight of each class or, for a numeric target, w, wy and wy²."""
     for feature in range(len(bins)):
         for position in range(len(rows)):
             cell = counts[slots[position], starts[feature] + bins[feature, rows[position]]]
@@ -228,7 +227,7 @@ def add_rows(
             cell[len(cell) - 1] += weights[position] > 0
 
 
-def _as_cases(counts: Floats, tops: Floats, n_categories: int) -> Samples:
+def _as_class_rows(counts: Floats, tops: Floats, n_categories: int) -> Samples:
     positions, labels = np.nonzero(counts[:, :-1])
     has_missing = np.array([not positions.all()])
     return Samples(
@@ -241,10 +240,14 @@ def _as_cases(counts: Floats, tops: Floats, n_categories: int) -> Samples:
     )
 
 
-def _as_number_cases(sums: Floats, tops: Floats, n_categories: int) -> Samples:
-    """Two rows with each bin's weight, mean and variance, and from 0 up if the mean is."""
+def _as_number_rows(sums: Floats, tops: Floats, n_categories: int) -> Samples:
+    """Replace each bin by two weighted rows that have its weight, mean and variance.
+
+    If the mean is positive, neither row's target is negative, as the Poisson loss requires.
+    """
     filled = np.flatnonzero(sums[:, 0] > 0)
-    weights, means, squares = sums[filled, 0], *(sums[filled, 1:3] / sums[filled, :1]).T
+    weights = sums[filled, 0]
+    means, squares = (sums[filled, 1:3] / sums[filled, :1]).T
     deviations = np.sqrt((squares - means**2).clip(0))
     down = np.where(means > 0, np.minimum(deviations, means), deviations)
     up = np.divide(deviations**2, down, out=np.zeros(len(down)), where=down > 0)
@@ -263,35 +266,31 @@ def _as_number_cases(sums: Floats, tops: Floats, n_categories: int) -> Samples:
 def _split(
     counts: Floats, schema: Schema, bins: Bins, recipe: Recipe, depth: int
 ) -> tuple[Nodes, Floats]:
-    """A node with its children, if it gets any, and the number of rows in each child."""
-    n_categories, columns = schema.n_categories, np.split(counts, bins.starts[1:-1])
-    samples = list(
-        map(_as_cases if schema.classes else _as_number_cases, columns, bins.tops, n_categories)
-    )
+    """Choose a node's split from its histograms. Returns the stump, and each child's row count."""
+    n_categories = schema.n_categories
+    columns = np.split(counts, bins.starts[1:-1])
+    as_rows = _as_class_rows if schema.classes else _as_number_rows
+    samples = list(map(as_rows, columns, bins.tops, n_categories))
     settings: GrowSettings = recipe.settings._replace(
         max_depth=min(1, recipe.settings.max_depth - depth),
-        # The penalty for numbers may go by the number of rows, which these are not.
+        # For a numeric target the penalty may depend on the row count, which binning has lost.
         mdl_penalty=recipe.settings.mdl_penalty and bool(schema.classes),
     )
     candidates = np.concatenate(
         [candidates_at_root(column, settings)[0] for column in samples], dtype=CANDIDATE
     )
     feature = run(choose_feature, candidates, n_categories, settings)[0]
-    stump = compact(
-        grow(
-            samples[max(feature, 0)],
-            settings._replace(max_depth=0) if feature == LEAF else settings,
-            ThreadPool(),
-        ).tree
-    )
+    if feature == LEAF:
+        settings = settings._replace(max_depth=0)
+    stump = compact(grow(samples[max(feature, 0)], settings, ThreadPool()).tree)
     root = stump.nodes[0]
     if root.column == LEAF:
         return stump, np.empty(0)
-    root.column, rows = feature, columns[feature][:, -1]
+    root.column = feature
+    rows = columns[feature][:, -1]
     if n_categories[feature]:
-        return stump, rows[0] + np.bincount(
-            stump.members["branch"], rows[stump.members["category"] + 1]
-        )
+        known = np.bincount(stump.members["branch"], rows[stump.members["category"] + 1])
+        return stump, rows[0] + known
     left = rows[bins.tops[feature] <= root.threshold].sum()
     if feature in bins.exact:  # any other threshold has to stay on the edge of a bin
         set_thresholds(recipe, schema, stump, bins.exact, None)

@@ -1,4 +1,4 @@
-"""What the saved score and the table given can honestly say about a model."""
+"""The scores and the drift that a report shows, from the saved score and any table given."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -31,13 +31,13 @@ class Scoring:
 
     @property
     def may_be_training_rows(self) -> bool:
-        """Whether the rows given were scored as new only because nothing can tell."""
+        """Whether the rows given were taken as new because the model cannot recognise its own."""
         given = self.labelled
         return given is not None and not (given.overlap or given.are_recognisable)
 
     @property
     def charted(self) -> ScoreSummary | None:
-        """The first score that has something to draw."""
+        """The first score that has the data for charts."""
         for card in self.cards:
             if card.held_out and (card.held_out.rankings or card.held_out.scatter):
                 return card
@@ -47,13 +47,17 @@ class Scoring:
     def headline(self) -> str:
         """How well the model does, in one sentence."""
         if not self.cards:
-            return f"It {'was edited by hand, and ' * self.is_edited}has no held-out score yet."
+            edited = "was edited by hand, and " if self.is_edited else ""
+            return f"It {edited}has no held-out score yet."
         card = self.cards[0]
         return card.held_out.headline if card.held_out else card.verdict
 
 
-def gather_evidence(fitted: Fitted, X: Any, y: Any, sample_weight: Any) -> Scoring:
-    """A saved score, with the user's own folds, is not redone."""
+def gather_scoring(fitted: Fitted, X: Any, y: Any, sample_weight: Any) -> Scoring:
+    """Score a model on new rows, and measure their drift, alongside its saved score.
+
+    Training rows are cross-validated instead, unless a score is saved: that used the user's folds.
+    """
     edited = bool(fitted.model.edits)
     saved = [fitted.scorecard] if fitted.scorecard and not edited else []
     if X is None:
@@ -64,7 +68,8 @@ def gather_evidence(fitted: Fitted, X: Any, y: Any, sample_weight: Any) -> Scori
             drift = measure_drift(fitted, frame, None, sample_weight)
         return Scoring(saved, edited, drift=drift, lacks_labels=True)
     metadata = metadata_to_score(fitted, frame, Metadata(sample_weight))
-    given, weights = read_given(fitted, frame, y, metadata), metadata.sample_weight
+    given = read_given(fitted, frame, y, metadata)
+    weights = metadata.sample_weight
     with quietly():
         if not given.are_all_training:
             cards = [score_fitted(fitted, given).scorecard(), *saved]
@@ -88,7 +93,7 @@ def _has_labels(fitted: Fitted, frame: Frame) -> bool:
 
 
 def _drift_of_new_rows(fitted: Fitted, given: GivenRows, sample_weight: Any) -> Drift:
-    """Leave out any training rows, which would hide drift."""
+    """Measure drift on the rows given, leaving out any training rows, which would hide it."""
     frame, y = given.table.frame, given.y
     if given.overlap is None:
         return measure_drift(fitted, frame, y, sample_weight)
