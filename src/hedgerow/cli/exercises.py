@@ -34,6 +34,7 @@ from hedgerow.repeats.copies import find_copies
 from hedgerow.repeats.counting import count_rows
 
 _TINY, _ROWS = 24, 600
+"""The rows in the job that ``train`` runs first, and in those that must reach every kernel."""
 
 
 def _table(n_rows: int, task: str, interacts: bool) -> dict[str, Any]:

@@ -18,12 +18,7 @@ from hedgerow.distributed.neighbors.sharded import fit_sharded
 from hedgerow.distributed.passes import compute, later, rows_per_task
 from hedgerow.distributed.reading import Partition
 from hedgerow.distributed.sketch import with_distributed_left_out, with_distributed_sketch
-from hedgerow.distributed.table import (
-    DistributedTable,
-    join,
-    read_distributed,
-    schema_with_leakage_notes,
-)
+from hedgerow.distributed.table import DistributedTable, join, read_distributed, with_leakage_notes
 from hedgerow.distributed.trees.growing import ClusterGrower
 from hedgerow.distributed.trees.sizing import sized_on_cluster, validation_of
 from hedgerow.distributed.trees.upper import TreeWeights
@@ -71,10 +66,10 @@ def _fit_tree(learner: Learner, X: Any, y: Any, metadata: Metadata) -> Model:
     schema = table.schema
     parts = table.parts()
     if schema.n_rows <= rows_per_task(len(schema.features)):
-        whole = later(join, parts), schema_with_leakage_notes(table, parts)
+        whole = later(join, parts), with_leakage_notes(table, parts)
         tree = later(_fit_on_one_worker, *whole, learner=learner, total_weight=table.total_weight)
         return with_distributed_left_out(compute("Growing the tree", tree, parts), table)
-    noted = compute("Checking for target leakage", schema_with_leakage_notes(table, parts), parts)
+    noted = compute("Checking for target leakage", with_leakage_notes(table, parts), parts)
     grown = replace(_grow(learner, table, sums), schema=noted)
     model = learner.finished(grown, table.survey.totals)
     return with_distributed_left_out(with_distributed_sketch(model, table, table.parts()), table)

@@ -58,7 +58,8 @@ def runs_within(sizes: NDArray[np.number], most: float) -> list[range]:
 
     An item that alone exceeds ``most`` gets a range to itself.
     """
-    starts, load = [0], 0
+    starts = [0]
+    load = 0
     for index, size in enumerate(sizes.tolist()):
         if load and size and load + size > most:
             starts.append(index)

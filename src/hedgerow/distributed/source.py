@@ -28,6 +28,13 @@ class PartitionSource:
     named: bool = True
     target_in_table: bool = True
 
+    def map(
+        self, function: Callable[..., Any], columns: list[str] | None, *lazy: Lazy, **settings: Any
+    ) -> list[Lazy]:
+        """Apply a function lazily to each raw partition, passing its name as ``location``."""
+        tables = zip(self.load(columns), self.locations, strict=True)
+        return [later(function, each, *lazy, location=name, **settings) for each, name in tables]
+
 
 def from_files(path: str, options: Options) -> PartitionSource:
     """Split a file, a folder or a pattern of files into partitions that the workers read."""

@@ -81,10 +81,7 @@ def join(parts: list[Partition]) -> Partition:
 
 def _encoded(source: PartitionSource, reader: Reader, schema: Schema, identify: bool) -> list[Lazy]:
     shared = passes.shared((reader, replace(schema, named=True)))
-    return [
-        later(reading.encode_part, table, shared, location=location, identify=identify)
-        for table, location in zip(source.load(None), source.locations, strict=True)
-    ]
+    return source.map(reading.encode_part, None, shared, identify=identify)
 
 
 def read_distributed(
@@ -133,7 +130,7 @@ def read_distributed(
     return DistributedTable(schema, source, reader, surveyed, sizes, total_weight)
 
 
-def schema_with_leakage_notes(table: DistributedTable, parts: list[Lazy]) -> Lazy:
+def with_leakage_notes(table: DistributedTable, parts: list[Lazy]) -> Lazy:
     """The lazy schema, with a note on each column that predicts the target almost perfectly."""
     sample = table.sample(sampled_rows(table.schema.n_rows), parts)
     return later(_noted, sample, schema=table.schema)
@@ -163,11 +160,7 @@ def _read_target(
     source: PartitionSource, reader: Reader, task: Task, kind: Kind | None
 ) -> tuple[Reader, Ints, float]:
     cap = 10 * limits.CLASSES if task == "classes" else limits.CLASSES
-    tables = source.load(reader.columns)
-    parts = [
-        later(reading.summarise_target, table, reader=reader, location=location, cap=cap)
-        for table, location in zip(tables, source.locations, strict=True)
-    ]
+    parts = source.map(reading.summarise_target, reader.columns, reader=reader, cap=cap)
     merged = reduced(_merge_each, [part[0] for part in parts], cap=cap)
     results = [merged, *(part[1] for part in parts)]
     (every, weighted), *figures = compute("Reading the target", results, parts)
@@ -216,12 +209,8 @@ def _read_columns(
         return cells, np.empty(len(cells.data))
 
     for cap in (summaries.CAP, 2 * limits.CATEGORIES):
-        tables = source.load([*wanted, *reader.columns])
         settings = {"reader": reader, "names": wanted, "in_full": in_full, "cap": cap}
-        parts = [
-            later(reading.summarise_columns, table, location=location, **settings)
-            for table, location in zip(tables, source.locations, strict=True)
-        ]
+        parts = source.map(reading.summarise_columns, [*wanted, *reader.columns], **settings)
         merged = compute("Reading the columns", reduced(_merge_each, parts, cap=cap), parts)
         known |= zip(wanted, merged, strict=True)
         found = describe_columns(names, list(kinds.values()), fetch, reader.hints, ThreadPool())

@@ -21,7 +21,8 @@ def pack(bands: ErrorBands) -> Packed:
 
 
 def unpack(schema: Schema, details: dict[str, Any], archive: Archive, n_nodes: int) -> ErrorBands:
-    n_errors, features = field(details, "n_errors", float, None), items(details, "spread", int)
+    n_errors = field(details, "n_errors", float, None)
+    features = items(details, "spread", int)
     require(n_errors is None or 0 < n_errors < 1e100, "the number of errors is invalid")
     require(
         len(features) <= MOST_FACTORS

@@ -122,7 +122,8 @@ def read_predictions(
         probabilities = archive.array("probabilities", np.float64, size, len(schema.classes))
         valid = ((probabilities >= 0) & (probabilities < 2)).all()
         require(
-            valid and np.allclose(probabilities.sum(axis=1), 1, 1e-8), "the answers are invalid"
+            valid and np.allclose(probabilities.sum(axis=1), 1, 1e-8),
+            "the probabilities are invalid",
         )
     return Answers(probabilities, read_costs(schema, archive), weights)
 

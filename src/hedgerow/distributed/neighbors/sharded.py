@@ -25,7 +25,7 @@ from hedgerow.distributed.passes import (
 )
 from hedgerow.distributed.reading import Partition
 from hedgerow.distributed.sketch import with_distributed_sketch
-from hedgerow.distributed.table import DistributedTable, join, schema_with_leakage_notes, take
+from hedgerow.distributed.table import DistributedTable, join, take, with_leakage_notes
 from hedgerow.neighbors.model import Neighbors
 from hedgerow.neighbors.search.nearest import NeighborLists
 from hedgerow.neighbors.space import ColumnStats
@@ -106,11 +106,6 @@ def with_rows(model: Neighbors, part: Partition) -> Neighbors:
     return Neighbors(model.schema, *rows, model.class_weights, model.costs, choices)
 
 
-def _rows_of(model: Neighbors) -> Partition:
-    weights = np.ones(len(model.targets))
-    return Partition(model.values, model.targets, weights, model.rows, model.identifiers)
-
-
 def fit_sharded(
     table: DistributedTable, user_settings: UserSettings, weighting: Weighting, n_jobs: int | None
 ) -> ShardedNeighbors:
@@ -124,7 +119,7 @@ def fit_sharded(
     tuned = later(
         _tune,
         sample,
-        schema_with_leakage_notes(table, parts),
+        with_leakage_notes(table, parts),
         stats=stats,
         user_settings=user_settings,
         weighting=weighting,
@@ -229,4 +224,6 @@ def _nearest_rows(parts: list[tuple[Floats, Ints]], k: int) -> tuple[Floats, Int
 
 def _shard_voters(shard: Neighbors, codes: Floats, k: int) -> Partition:
     rows = shard.voting(1).nearest_rows_with_ties(codes[:, None], k, 1)[0]
-    return take(_rows_of(shard), np.sort(rows))
+    weights = np.ones(len(shard.targets))
+    every = Partition(shard.values, shard.targets, weights, shard.rows, shard.identifiers)
+    return take(every, np.sort(rows))

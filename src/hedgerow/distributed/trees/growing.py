@@ -15,6 +15,7 @@ from hedgerow.distributed.passes import (
     Lazy,
     compute,
     later,
+    persisted,
     rows_per_task,
     runs_within,
     shared,

@@ -109,9 +109,8 @@ def _recoded(part: Partition, plan: Plan) -> Partition:
 
 
 def _held_out(part: Partition, tree_weights: TreeWeights, first_row: int) -> Partition:
-    weights = tree_weights.held(
-        part.weights, holdout_draws(part, first_row, tree_weights.by_content)
-    )
+    draws = holdout_draws(part, first_row, tree_weights.by_content)
+    weights = tree_weights.held(part.weights, draws)
     return take(replace(part, weights=weights), np.flatnonzero(weights))
 
 
@@ -145,11 +144,9 @@ def validation_of(
     return Trial(tree, rows.values, objective.scaled(rows.labels), weights, sampling)
 
 
-def _thinned(validation: Trial) -> Trial:
+def _thinned(held: Trial) -> Trial:
     """Keep at most ``_ROWS_FOR_ERRORS`` of a tree's validation rows, evenly spaced."""
-    rows = np.arange(0, len(validation.targets), 1 + len(validation.targets) // _ROWS_FOR_ERRORS)
-    values = validation.values.take(rows, axis=1)
-    sampling = validation.sampling.take(rows)
-    return Trial(
-        validation.tree, values, validation.targets[rows], validation.weights[rows], sampling
-    )
+    rows = np.arange(0, len(held.targets), 1 + len(held.targets) // _ROWS_FOR_ERRORS)
+    values = held.values.take(rows, axis=1)
+    sampling = held.sampling.take(rows)
+    return Trial(held.tree, values, held.targets[rows], held.weights[rows], sampling)

@@ -26,7 +26,6 @@ from hedgerow.tree.fit import Recipe, set_thresholds
 from hedgerow.tree.grow.candidates import CANDIDATE, choose_feature
 from hedgerow.tree.grow.grower import candidates_at_root, grow
 from hedgerow.tree.grow.partition import may_split
-from hedgerow.tree.grow.settings import GrowSettings
 from hedgerow.tree.grow.workspace import Samples
 from hedgerow.tree.model import Tree
 
@@ -58,11 +57,8 @@ def binned(
 
 
 def join_binned(parts: list[BinnedRows]) -> BinnedRows:
-    bins, labels, weights, draws = (
-        np.concatenate([getattr(part, name) for part in parts], axis=-1)
-        for name in ("bins", "labels", "weights", "draws")
-    )
-    return BinnedRows(bins, labels, weights, draws)
+    fields = zip(*(vars(part).values() for part in parts), strict=True)
+    return BinnedRows(*(np.concatenate(arrays, axis=-1) for arrays in fields))
 
 
 def holdout_draws(part: Partition, first_row: int, by_content: bool) -> Draws:
@@ -271,7 +267,7 @@ def _split(
     columns = np.split(counts, bins.starts[1:-1])
     as_rows = _as_class_rows if schema.classes else _as_number_rows
     samples = list(map(as_rows, columns, bins.tops, n_categories))
-    settings: GrowSettings = recipe.settings._replace(
+    settings = recipe.settings._replace(
         max_depth=min(1, recipe.settings.max_depth - depth),
         # For a numeric target the penalty may depend on the row count, which binning has lost.
         mdl_penalty=recipe.settings.mdl_penalty and bool(schema.classes),
