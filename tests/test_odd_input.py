@@ -77,15 +77,15 @@ def odd_tables(draw):
 
 def use(model, table):
     assert str(model) and str(model.codebook_)  # noqa: PT018
-    answers = model.predict(table)
+    outputs = model.predict(table)
     if hasattr(model, "classes_"):
-        assert set(answers) <= set(model.classes_)
+        assert set(outputs) <= set(model.classes_)
         np.testing.assert_allclose(model.predict_proba(table).sum(axis=1), 1)
     else:
-        assert not np.isnan(answers).any()
+        assert not np.isnan(outputs).any()
     explanation = model.explain(table, 0)
     assert str(explanation) and json.dumps(explanation.to_dict())  # noqa: PT018
-    return answers
+    return outputs
 
 
 @pytest.mark.parametrize("kind", ESTIMATORS)

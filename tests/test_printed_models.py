@@ -73,11 +73,11 @@ def assert_text_gives_answers(model, rows):
 
 
 def _check_rules(model, rows):
-    rules, numbers, answers = read_rules(str(model.rules_)), model.apply(rows), model.predict(rows)
+    rules, numbers, outputs = read_rules(str(model.rules_)), model.apply(rows), model.predict(rows)
 
     def check_row(index, row):
         rule = next(rule for rule in rules if rule.holds(row))
-        assert (rule.number, rule.answer) == (numbers[index], str(answers[index])), row
+        assert (rule.number, rule.answer) == (numbers[index], str(outputs[index])), row
 
     return check_row
 
@@ -93,20 +93,20 @@ def _check_textbook_tree(model, rows):
 
 
 def _check_tree(model, rows):
-    text, numbers, answers = str(model), model.apply(rows), model.predict(rows)
+    text, numbers, outputs = str(model), model.apply(rows), model.predict(rows)
     root, rules = read_tree(text), read_rules(str(model.rules_))
 
     def check_row(index, row):
         leaf = leaf_for(root, row)
         assert leaf.number == numbers[index], row
         if isinstance(model, hr.LinearTreeRegressor):
-            assert formula_answer(leaf, text, row) == pytest.approx(answers[index], abs=1e-6)
+            assert formula_answer(leaf, text, row) == pytest.approx(outputs[index], abs=1e-6)
         elif isinstance(model, hr.TreeRegressor):
             printed = Decimal(leaf.answer.replace(",", ""))
-            assert round(Decimal(answers[index]), -printed.as_tuple().exponent) == printed
-            assert float(printed) == pytest.approx(answers[index], rel=1e-3)
+            assert round(Decimal(outputs[index]), -printed.as_tuple().exponent) == printed
+            assert float(printed) == pytest.approx(outputs[index], rel=1e-3)
         else:
-            assert leaf.answer == str(answers[index])
+            assert leaf.answer == str(outputs[index])
         # Read as rules, a tree names no rule for a value that only the larger branch takes.
         met = [(rule.number, rule.answer) for rule in rules if rule.holds(row)]
         assert met in ([], [(leaf.number, leaf.answer)]), row

@@ -20,13 +20,13 @@ def test_plain_python_gives_the_same_bits(kind, monkeypatch):
     table = mixed(70)
     y = table.pop("y").str[-1].astype(int)
 
-    def answers():
+    def outputs():
         model = kind(**({"p": 2, "scale": "range"} if "KNN" in kind.__name__ else {})).fit(table, y)
         return getattr(model, "predict_proba", model.predict)(mixed(30, 1))
 
-    compiled = answers()
+    compiled = outputs()
     monkeypatch.setattr(jit, "_plain_steps_left", 1e18)
-    np.testing.assert_array_equal(answers(), compiled)
+    np.testing.assert_array_equal(outputs(), compiled)
 
 
 _HERE = set(get_host_cpu_features().split(","))

@@ -48,8 +48,8 @@ def test_without_the_compiler():
             hr.NeighborIndex(rows).query(rows, 1)
         except hr.HedgerowError as error:
             print(error)"""
-    *answers, message = python(code, NUMBA_DISABLE_JIT=1).splitlines()
-    assert answers == ["['b']"] * 3
+    *outputs, message = python(code, NUMBA_DISABLE_JIT=1).splitlines()
+    assert outputs == ["['b']"] * 3
     assert "Unset NUMBA_DISABLE_JIT" in message
 
 

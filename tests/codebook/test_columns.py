@@ -236,12 +236,12 @@ def test_unseen_categories(kind):
 @pytest.mark.parametrize("kind", CLASSIFIERS)
 def test_a_column_that_is_now_empty(kind):
     model = kind().fit(mixed(gaps=0), "y")
-    answers = [
+    outputs = [
         model.predict_proba(mixed(9).assign(size=gap, colour=gap, day=gap))
         for gap in (None, np.nan, "")
     ]
-    assert np.allclose(answers[0].sum(axis=1), 1)
-    assert np.array_equal(answers[0], answers[1]) and np.array_equal(answers[0], answers[2])  # noqa: PT018
+    assert np.allclose(outputs[0].sum(axis=1), 1)
+    assert np.array_equal(outputs[0], outputs[1]) and np.array_equal(outputs[0], outputs[2])  # noqa: PT018
 
 
 def test_a_category_with_no_branch_takes_its_node():

@@ -273,7 +273,7 @@ def test_no_row_has_two_answers(kind):
         except hr.DataError:
             return
         rows = [dict(zip(kinds, cells, strict=True)) for t in tables for cells in zip(*t.values())]  # noqa: B905
-        answers = [set() for _ in rows]
+        outputs = [set() for _ in rows]
         batches = [
             range(start, start + size) for size in (2, 5, 10) for start in range(0, 20, size)
         ]
@@ -284,10 +284,10 @@ def test_no_row_has_two_answers(kind):
                 for row, found in zip(
                     batch, model.to_fitted().encode(table).T.tolist(), strict=True
                 ):
-                    answers[row].add(tuple(found))
+                    outputs[row].add(tuple(found))
                     alone |= {row: found} if len(batch) == 1 else {}
                     n_compared.append(row in alone and len(batch) > 1)
-        assert [rows[row] for row in alone if len(answers[row]) > 1] == []
+        assert [rows[row] for row in alone if len(outputs[row]) > 1] == []
         # The training rows themselves are read as training read them.
         assert model.kneighbors(tables[0])[0].max() == 0
 

@@ -34,7 +34,7 @@ def loans(seed=0, n_rows=1_500, wiggle=0.0):
     return X, np.where(random.logistic(risk) > 0, "bad", "good"), random.normal(risk, 0.5)
 
 
-def answers(model, X):
+def outputs(model, X):
     return model.predict_proba(X)[:, 0] if hasattr(model, "classes_") else model.predict(X)
 
 
@@ -44,7 +44,7 @@ def worst_step(model, rows, column, direction):
         column, range(-1, 52)
     )
     swept = pd.concat([rows.assign(**{column: value}) for value in values])
-    return (direction * np.diff(answers(model, swept).reshape(len(values), -1), axis=0)).min()
+    return (direction * np.diff(outputs(model, swept).reshape(len(values), -1), axis=0)).min()
 
 
 @pytest.mark.parametrize("seed", range(6))
@@ -142,7 +142,7 @@ def test_an_edited_tree_is_an_ordinary_model(trained, column, at, text, tmp_path
     assert ((leaves == 1) == (X.debt <= 20))[X.debt.notna()].all()
     assert edited.rule_table()["rows"].to_pylist() == np.bincount(leaves)[1:].tolist()
     truth = pd.Series(y == "bad" if y.dtype.kind == "U" else y).groupby(leaves).transform("mean")
-    np.testing.assert_allclose(answers(edited, X), truth, atol=0.1)
+    np.testing.assert_allclose(outputs(edited, X), truth, atol=0.1)
     assert [reason.prediction for reason in edited.explain(X[:30])] == edited.predict(
         X[:30]
     ).tolist()
@@ -163,7 +163,7 @@ def test_moving_a_threshold_keeps_what_is_below_it(trained):
 
 def test_refit_counts_the_new_rows(trained):
     model, X, y = trained
-    np.testing.assert_allclose(answers(model.refit(X, y), X), answers(model, X))
+    np.testing.assert_allclose(outputs(model.refit(X, y), X), outputs(model, X))
     new, labels, amounts = loans(1, 700)
     truth = labels if y.dtype.kind == "U" else amounts + 100
     again = model.refit(new, truth)

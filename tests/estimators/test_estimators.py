@@ -194,9 +194,9 @@ def test_threads_share_a_model(kind):
     table, new = mixed(3_000), mixed(20_000, 1)
     model = kind().fit(table, "y")
     with ThreadPoolExecutor(4) as pool:
-        answers = list(pool.map(model.predict_proba, [new] * 4))
+        outputs = list(pool.map(model.predict_proba, [new] * 4))
     expected = kind().fit(table, "y").predict_proba(new)
-    assert all(np.array_equal(answer, expected) for answer in answers)
+    assert all(np.array_equal(answer, expected) for answer in outputs)
 
 
 def _leaves(_number=0):

@@ -32,7 +32,7 @@ def table_for(kind, seed, n_rows=80):
     return pd.DataFrame({"size": size, "colour": colour, "y": y})
 
 
-def answers(model, table):
+def outputs(model, table):
     if type(model) in CLASSIFIERS:
         return model.predict_proba(table)
     return np.column_stack([model.predict(table), model.predict_interval(table, 0.6)])
@@ -51,8 +51,8 @@ def test_under_importance_scaling_every_weight_changes_nothing(kind, seed, facto
     model = kind(weight_kind="importance")
     if "min_leaf" in model.get_params() and seed % 2:
         model.set_params(min_leaf=8)
-    before = answers(model.fit(table, "y", weights), table)
-    after = answers(model.fit(table, "y", factor * weights), table)
+    before = outputs(model.fit(table, "y", weights), table)
+    after = outputs(model.fit(table, "y", factor * weights), table)
     np.testing.assert_allclose(after, before, atol=1e-7)
     scores = [hr.evaluate(model, table, "y", cv=3, sample_weight=weights * f) for f in (1, factor)]
     assert str(scores[0]) == str(scores[1])
@@ -66,7 +66,7 @@ def test_under_counts_a_table_equals_its_rows_written_out(kind, seed, most):
     counts = np.random.default_rng(seed).integers(0, most + 1, len(table))
     written = table.loc[table.index.repeat(counts)]
     counted, plain = kind(weight_kind="counts").fit(table, "y", counts), kind().fit(written, "y")
-    np.testing.assert_allclose(answers(counted, table), answers(plain, table), atol=1e-7)
+    np.testing.assert_allclose(outputs(counted, table), outputs(plain, table), atol=1e-7)
     if not kind.__name__.startswith("KNN"):  # neighbours say how many rows they keep
         assert str(counted) == str(plain)
     for cv in 3, None:
@@ -252,9 +252,9 @@ def test_merging_equal_rows_loses_nothing(model, monkeypatch):
     X = pd.DataFrame({"a": cells[:, 0], "b": cells[:, 1].astype(str), "c": cells[:, 2]})
     y = random.poisson(0.3 * np.exp(0.16 * cells.sum(axis=1)))
     y = y > 0 if type(model) in CLASSIFIERS else y
-    merged = answers(model.fit(X, y), X)
+    merged = outputs(model.fit(X, y), X)
     monkeypatch.setattr(counting, "_WORTH_MERGING", 1e-9)
-    assert np.abs(answers(model.fit(X, y), X) - merged)[:, 0].mean() < 0.02 * merged[:, 0].mean()
+    assert np.abs(outputs(model.fit(X, y), X) - merged)[:, 0].mean() < 0.02 * merged[:, 0].mean()
 
 
 def test_flights_at_the_same_hour_are_not_copies():

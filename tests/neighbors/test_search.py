@@ -163,9 +163,9 @@ def test_single_queries_from_many_threads_while_the_method_changes(monkeypatch):
     X, Q = np.split(awkward_rows("flat", np.random.default_rng(0), 1_200, 40), [900])
     index, ks = hr.NeighborIndex(X), 1 + np.arange(len(Q)) // 10 % 20
     with ThreadPoolExecutor(4) as pool:
-        answers = list(pool.map(index.query, Q[:, None], ks))
+        outputs = list(pool.map(index.query, Q[:, None], ks))
     assert built == [False, True]
-    for query, k, answer in zip(Q[:, None], ks, answers, strict=True):
+    for query, k, answer in zip(Q[:, None], ks, outputs, strict=True):
         assert_exact(answer, X, query, Metric(2, np.ones(40), 40), k)
 
 

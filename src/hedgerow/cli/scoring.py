@@ -141,7 +141,7 @@ def evaluate(
     from hedgerow.evaluation.overlap import check_for_validation, metadata_to_score, read_given
     from hedgerow.evaluation.ranking import gains_text
     from hedgerow.io.text import aligned
-    from hedgerow.rules.table import measured_rules
+    from hedgerow.rules.table import rule_table_on
     from hedgerow.schema import printable
     from hedgerow.tree.text import figures_text
 
@@ -159,7 +159,7 @@ def evaluate(
     if rules:
         with quietly():
             scored = read_given(fitted, table, target, metadata).scored_table()
-            measured = measured_rules(fitted, scored)
+            measured = rule_table_on(fitted, scored)
     if refits:
         learner = fitted.learner_to_validate()
         n_folds = folds.n_folds(len(table))

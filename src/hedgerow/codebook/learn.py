@@ -13,9 +13,9 @@ from hedgerow import limits
 from hedgerow._runtime.threads import ThreadPool
 from hedgerow.codebook.frames.cells import Cells, column_pool
 from hedgerow.codebook.frames.frame import Frame, as_frame
-from hedgerow.codebook.giveaway import leaking_features, sampled_rows
 from hedgerow.codebook.hints import Hints
 from hedgerow.codebook.infer import Inferred, infer_column
+from hedgerow.codebook.leakage import leaking_features, sampled_rows
 from hedgerow.codebook.parse.styles import CELLS_PER_PROOF
 from hedgerow.codebook.sampling import Sampling
 from hedgerow.codebook.target import find_classes, read_amounts, read_numbers, target_cells
@@ -131,7 +131,7 @@ def learn(
         is_weighted = bool((weights != 1).any())
         schema = replace(schema, is_weighted=is_weighted, weight_column=weight_column)
     if target:
-        schema = note_giveaways(schema, values, labels, sampled_rows(len(rows)))
+        schema = note_leakage(schema, values, labels, sampled_rows(len(rows)))
     return Training(schema, values, labels, weights, rows, total_weight, frame)
 
 
@@ -346,7 +346,7 @@ def announced(found: list[Inferred]) -> list[Column]:
     return [item.column for item in found]
 
 
-def note_giveaways(
+def note_leakage(
     schema: Schema,
     values: NDArray[np.float64],
     targets: NDArray[np.float64],

@@ -24,7 +24,7 @@ class Cutoff(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
-class Answers:
+class Outputs:
     """The prediction of each node of a tree, or of each rule, and how its class is chosen.
 
     Smoothing, class weights and constraints can make it differ from the training counts.

@@ -8,7 +8,7 @@ import numpy as np
 
 from hedgerow._runtime.jit import Floats
 from hedgerow.codebook.parse.spellings import Lookup
-from hedgerow.core.decisions import Answers, no_costs, reweighted
+from hedgerow.core.decisions import Outputs, no_costs, reweighted
 from hedgerow.errors import HedgerowError, quote, quote_some
 from hedgerow.schema import Value
 
@@ -33,10 +33,10 @@ class Weighting:
         """The weight of a row of each class in training, with the costs included."""
         return self.class_weights * self.cost_weights
 
-    def answers(self, probabilities: Floats) -> Answers:
+    def outputs(self, probabilities: Floats) -> Outputs:
         """Apply the class weights and costs to probabilities that were learned without them."""
         weights = np.empty(0) if (self.class_weights == 1).all() else self.class_weights
-        return Answers(reweighted(probabilities, weights), self.costs, weights)
+        return Outputs(reweighted(probabilities, weights), self.costs, weights)
 
     def losses(self) -> Floats:
         """The weighted loss of predicting each class (columns) for each true class (rows)."""

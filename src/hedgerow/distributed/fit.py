@@ -110,7 +110,7 @@ def _grow_for_classes(learner: ClassTreeLearner, table: DistributedTable, sums: 
     objective = learner.objective(table.schema, table.survey.totals)
     sample_size = sample_size_of(table, sums)
     sized = sized_on_cluster(learner, table, objective, sample_size)
-    return learner.answering(sized, objective, sample_size.row_weight)
+    return learner.with_predictions(sized, objective, sample_size.row_weight)
 
 
 @_grow.register
@@ -126,11 +126,13 @@ def _grow_for_numbers(
     objective = learner.objective(table.schema, lows.min(), mean, deviation)
     sample_size = sample_size_of(table, sums)
     sized = sized_on_cluster(learner, table, objective, sample_size)
-    if not sized.trials:  # nothing was held out, so the intervals come from training rows
+    if not sized.fold_trees:  # nothing was held out, so the intervals come from training rows
         rows = np.arange(0, table.schema.n_rows, 1 + table.schema.n_rows // _ROWS_FOR_ERRORS)
         sample = compute("Sampling the rows", table.sample(rows, table.parts()), [])
-        sized = sized._replace(trials=[validation_of(sized.tree, sample, objective, sample_size)])
-    return learner.answering(sized, objective, sample_size.row_weight)
+        sized = sized._replace(
+            fold_trees=[validation_of(sized.tree, sample, objective, sample_size)]
+        )
+    return learner.with_predictions(sized, objective, sample_size.row_weight)
 
 
 def _target_statistics(part: Partition) -> Floats:

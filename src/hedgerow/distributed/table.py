@@ -11,15 +11,15 @@ from hedgerow._runtime.jit import Floats, Ints
 from hedgerow._runtime.threads import ThreadPool
 from hedgerow.codebook import Frame, Hints, as_frame
 from hedgerow.codebook.frames.cells import Cells
-from hedgerow.codebook.giveaway import sampled_rows
 from hedgerow.codebook.infer import Inferred, named_like_identifier
+from hedgerow.codebook.leakage import sampled_rows
 from hedgerow.codebook.learn import (
     Task,
     announced,
     check_labelled,
     describe_columns,
     kinds_by_position,
-    note_giveaways,
+    note_leakage,
     weight_unit,
 )
 from hedgerow.codebook.target import find_classes
@@ -137,7 +137,7 @@ def with_leakage_notes(table: DistributedTable, parts: list[Lazy]) -> Lazy:
 
 
 def _noted(sample: Partition, schema: Schema) -> Schema:
-    return note_giveaways(schema, sample.values, sample.labels, np.arange(len(sample.labels)))
+    return note_leakage(schema, sample.values, sample.labels, np.arange(len(sample.labels)))
 
 
 def _with_surveyed_range(schema: Schema, column: Column, surveyed: Survey) -> Column:

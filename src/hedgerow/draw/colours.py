@@ -55,7 +55,7 @@ def node_bars(
     """
     if classes := tree.schema.classes:
         colours = class_colours(tree.arrays.stats[0], predicted)
-        keys = legend(list(map(printable, classes)), colours, tree.answers.classes[list(ends)])
+        keys = legend(list(map(printable, classes)), colours, tree.outputs.classes[list(ends)])
         return keys, lambda node: bar_parts(tree.arrays.stats[node], colours)
     means = tree.proportions[:, 0]
     low, high = means.min(), means.max()

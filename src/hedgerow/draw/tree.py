@@ -98,7 +98,7 @@ def tree_picture(tree: Tree, codes: Floats | None, max_leaves: int) -> Picture:
     predicted = None
     if codes is not None:
         predicted = int(tree.predict(codes[:, None], False, 1).classes[0])
-        _, ends, shares = tree.endings(codes[:, None])
+        _, ends, shares = tree.destinations(codes[:, None])
         taken = tree.subtree_sums(np.bincount(ends, shares, len(tree)).astype(float))
     opened = unfolded_nodes(tree, taken, max_leaves)
     leaves = tree.subtree_sums(tree.is_leaf)
@@ -189,7 +189,7 @@ def _branch_text(condition: Condition) -> str:
 
 @singledispatch
 def _prediction_label(leaf: Node) -> str:
-    return _text(leaf.answer_text, _PREDICTION_LINES)
+    return _text(leaf.prediction_text, _PREDICTION_LINES)
 
 
 @_prediction_label.register
@@ -218,7 +218,7 @@ def _node_label(node: Node, folded: int, parts: list[tuple[str, float]]) -> str:
     if node.is_leaf:
         title = f"<b>{_prediction_label(node)}</b>"
     elif folded:
-        title = _text(f"{'mostly' if schema.classes else 'about'} {node.answer_text}")
+        title = _text(f"{'mostly' if schema.classes else 'about'} {node.prediction_text}")
     if not schema.classes:
         rows = _text(node.figures())
     elif schema.positive is not None:

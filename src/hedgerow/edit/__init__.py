@@ -16,7 +16,7 @@ from hedgerow.errors import HedgerowError, count, quote
 from hedgerow.schema import printable
 from hedgerow.tree import Node, Tree
 from hedgerow.tree.arrays import ONE_PATH
-from hedgerow.tree.evidence import leaf_weight
+from hedgerow.tree.effective import leaf_weight
 from hedgerow.tree.figures import rows_text
 from hedgerow.tree.learners import SelfSizingLearner
 from hedgerow.tree.monotone import constrained
@@ -46,7 +46,7 @@ def split(
             "which is below min_leaf."
         )
     output = tree.schema.positive or 0
-    low, high = unconstrained.answers.values[[left.index, right.index], output]
+    low, high = unconstrained.outputs.values[[left.index, right.index], output]
     if dict(tree.monotone).get(feature, 0) * (high - low) < 0 and not _splits_off_missing(
         left, right
     ):

@@ -17,19 +17,19 @@ from hedgerow.repeats.counting import count_rows
 from hedgerow.repeats.recognition import is_training_table, with_filters
 from hedgerow.schema import UNSEEN
 from hedgerow.tree import Tree
-from hedgerow.tree.evidence import Evidence
+from hedgerow.tree.effective import EffectiveRows
 from hedgerow.tree.fit import samples_of
 from hedgerow.tree.learners import SelfSizingLearner
 from hedgerow.tree.regression import RegressionTree
 from hedgerow.tree.tuning.objectives import Objective
-from hedgerow.tree.tuning.sizing import USUAL_SHRINKAGE, Sized, Trial
+from hedgerow.tree.tuning.sizing import USUAL_SHRINKAGE, FoldTree, Sized
 
 
 @dataclass(frozen=True)
 class EditRows:
     learner: SelfSizingLearner
     labelled: Training
-    evidence: Evidence
+    effective: EffectiveRows
     objective: Objective
     are_training_rows: bool
 
@@ -38,7 +38,7 @@ class EditRows:
 
         ``is_new`` says that one of the splits has just been made, so the leaves have new numbers.
         """
-        samples = self.evidence.samples
+        samples = self.effective.samples
         objective = self.objective
         targets = objective.scaled(samples.labels)
         leaves = tree.leaves_of(samples.values)
@@ -47,9 +47,11 @@ class EditRows:
             raise HedgerowError(_empty_branches(tree, is_empty, is_new))
         stats = objective.node_stats(tree, leaves, targets, samples.weights)
         counted = objective.tree(tree.arrays._replace(stats=stats))
-        trial = Trial(counted, samples.values, targets, samples.weights, self.evidence.sampling)
-        sized = Sized(counted, tree.shrinkage or USUAL_SHRINKAGE, 0.0, [trial], 0.0)
-        new = self.learner.answering(sized, objective, self.evidence.row_weight)
+        fold_tree = FoldTree(
+            counted, samples.values, targets, samples.weights, self.effective.sampling
+        )
+        sized = Sized(counted, tree.shrinkage or USUAL_SHRINKAGE, 0.0, [fold_tree], 0.0)
+        new = self.learner.with_predictions(sized, objective, self.effective.row_weight)
         new = replace(new, selection=tree.selection, monotone=tree.monotone, edits=tree.edits)
         if self.are_training_rows and not tree.schema.classes:
             # Errors on the training rows are too small for intervals, so the held-out ones stay.
@@ -95,7 +97,7 @@ def read_rows(
         raise DataError(
             f"Row {unseen[0] + 1} has a class that this tree does not know. Train a new one."
         )
-    evidence = learner.evidence(samples_of(table), table.sampling, True)
+    effective = learner.effective(samples_of(table), table.sampling, True)
     is_same = is_training_table(schema, table, range(len(table.values)))
-    objective = learner.objective_for(schema, evidence)
-    return EditRows(learner, table, evidence, objective, is_same)
+    objective = learner.objective_for(schema, effective)
+    return EditRows(learner, table, effective, objective, is_same)

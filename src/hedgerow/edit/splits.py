@@ -14,7 +14,7 @@ from hedgerow.errors import HedgerowError, quietly, quote, quote_some
 from hedgerow.schema import UNSEEN, Schema
 from hedgerow.tree import Tree
 from hedgerow.tree.arrays import LEAF, Nodes, blank, compact, graft, link
-from hedgerow.tree.evidence import Evidence
+from hedgerow.tree.effective import EffectiveRows
 from hedgerow.tree.grow.workspace import Samples
 from hedgerow.tree.tuning.one_path import sized_locally
 from hedgerow.tree.tuning.recode import category_weights, recoding_for
@@ -32,7 +32,7 @@ def feature_named(schema: Schema, column: Any) -> int:
 
 def split_for(tree: Tree, index: int, feature: int, at: Any, rows: EditRows) -> Nodes:
     """Make the one-split tree for the node at ``index``: at ``at``, or else at the best place."""
-    samples = rows.evidence.samples
+    samples = rows.effective.samples
     starts, stops = tree.depth_first_ranges
     positions = starts[tree.leaves_of(samples.values)]
     here = samples.weighted(
@@ -116,15 +116,15 @@ def _best_stump(schema: Schema, feature: int, here: Samples, rows: EditRows) -> 
     samples = here._replace(values=codes, n_categories=alone.n_categories)
     recoding = recoding_for(alone, category_weights(codes, here.weights, alone.n_categories))
     learner = replace(rows.learner, max_depth=1, max_leaves=None)
-    evidence = rows.evidence
+    effective = rows.effective
     objective = replace(rows.objective, schema=alone)
-    total = float(evidence.samples.weights.sum())
-    plan = learner.plan(objective, recoding, total, evidence.row_weight, evidence.mean_weight)
+    total = float(effective.samples.weights.sum())
+    plan = learner.plan(objective, recoding, total, effective.row_weight, effective.mean_weight)
     # By default each side gets a fiftieth of the rows, so that the split cuts off no mere sliver.
     plan = replace(plan, min_weight=plan.min_weight or max(1.0, float(here.weights.sum()) / 50))
     stump = None
     if len(here.labels):
-        stump = sized_locally(plan, Evidence(samples), ThreadPool()).tree.arrays
+        stump = sized_locally(plan, EffectiveRows(samples), ThreadPool()).tree.arrays
     if stump is None or len(stump.nodes) == 1:
         raise HedgerowError(f"No split on {quote(column.name)} parts the rows of that node.")
     nodes = stump.nodes.copy()

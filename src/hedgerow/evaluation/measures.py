@@ -51,12 +51,12 @@ def measure_classes(
         constant_values=1,
     )
     constant = int((totals @ losses).argmin())
-    answers = outcomes.values
+    outputs = outcomes.values
     codes = outcomes.targets.astype(np.int64)
-    of_truth = np.where(codes >= 0, answers[np.arange(len(codes)), codes], 0)
+    of_truth = np.where(codes >= 0, outputs[np.arange(len(codes)), codes], 0)
     log_losses = 0.0 - np.log(of_truth.clip(_SMALLEST_PROBABILITY))
     prior_losses = 0.0 - np.log(totals[truth] / totals.sum())
-    squared_errors = np.einsum("rc,rc->r", answers, answers) - 2 * of_truth + 1
+    squared_errors = np.einsum("rc,rc->r", outputs, outputs) - 2 * of_truth + 1
 
     def mean(figures: Any) -> float:
         return float(np.average(figures, weights=masses))

@@ -71,7 +71,7 @@ def _score_folds(learner: Learner, observed: Observations, plan: splits.Splits) 
         learner = learner.with_positive(classes[learner.positive_code(classes, whole.totals)])
     tested: Ints = np.sort(np.concatenate([test for _, test in pairs]))
     predicted = np.zeros(len(tested), np.int64)
-    answers = np.zeros((len(tested), max(1, len(classes))))
+    outputs = np.zeros((len(tested), max(1, len(classes))))
     sizes = []
     moments = [clock.perf_counter()]
     with quietly(), task("Cross-validating", len(pairs)) as advance:
@@ -88,12 +88,12 @@ def _score_folds(learner: Learner, observed: Observations, plan: splits.Splits) 
             winners, found = model.predict(subset.encode(whole, test), True, learner.n_jobs)
             positions = np.searchsorted(tested, test)
             predicted[positions] = subset.classes[winners]
-            answers[np.ix_(positions, subset.classes)] = found
+            outputs[np.ix_(positions, subset.classes)] = found
             sizes.append(model.size)
             del model, found  # with many classes they are large, and the next fold needs the room
             moments.append(clock.perf_counter())
             advance(1)
-    outcomes = _outcomes(learner, observed, plan, tested, Predictions(predicted, answers))
+    outcomes = _outcomes(learner, observed, plan, tested, Predictions(predicted, outputs))
     result = _measure(learner, outcomes, whole.totals)
     size = (float(np.mean([number for number, _ in sizes])), sizes[0][1])
     return replace(result, size=size, seconds=float(np.median(np.diff(moments))))

@@ -126,7 +126,7 @@ def _nearest_other_class(tree: Tree, row: Row) -> Conditions | None:
     while queue:
         _, _, _, node, conditions, unmet, ends = heapq.heappop(queue)
         if ends:
-            if unmet and tree.answers.classes[node.index] != row.predicted_class:
+            if unmet and tree.outputs.classes[node.index] != row.predicted_class:
                 return unmet
             continue
         for child, step, stops in _next_steps(tree, node):

@@ -95,7 +95,7 @@ def _explain_formula(tree: LinearTree, row: Row, n_jobs: int | None) -> Regressi
         terms,
         leaf=leaf.number,
         figures=leaf.figures(),
-        formula=leaf.answer_text,
+        formula=leaf.prediction_text,
         formula_parts=tuple(formula_parts(leaf.formula, tree.schema)),
     )
 

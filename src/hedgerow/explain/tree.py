@@ -75,7 +75,7 @@ class TreeExplanation(Explanation):
 
 @explain_row.register
 def _explain(tree: Tree, row: Row, n_jobs: int | None) -> TreeExplanation:
-    _, nodes, shares = tree.endings(row.codes[:, None])
+    _, nodes, shares = tree.destinations(row.codes[:, None])
     paths = [
         _path(tree.node(node), share, row)
         for node, share in zip(nodes.tolist(), shares.tolist(), strict=True)

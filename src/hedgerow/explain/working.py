@@ -186,7 +186,7 @@ def _linear_working(
             for feature, gain in sorted(split.gains.items())
             if gain > 0
         )
-        figures = f"{node.answer_text}; {node.figures()}"
+        figures = f"{node.prediction_text}; {node.figures()}"
         winner = names[split.feature]
         reason = f"{printable(winner)} wins with the highest gain."
         steps.append(Step(path, {}, None, figures, candidates, winner, reason))
@@ -257,7 +257,7 @@ def _figures(
 ) -> tuple[dict[Value, float], float | None, str]:
     """Give a node's class counts, the entropy that the grower saw, and the counts in words."""
     if not samples.n_classes:
-        return {}, None, f"{node.answer_text}; {node.figures()}"
+        return {}, None, f"{node.prediction_text}; {node.figures()}"
     seen = np.bincount(samples.labels, samples.weights, samples.n_classes).astype(float)
     counts = dict(zip(node.tree.schema.classes, rescaled(seen, factors).tolist(), strict=True))
     shares = seen[seen > 0] / seen.sum()

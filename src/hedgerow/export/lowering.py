@@ -138,12 +138,12 @@ def _tree_part(tree: Tree, positions: dict[int, int]) -> Part:
         if tree.routing != ONE_PATH:
             shares = tree.shares[below].tolist()
             nodes.append(GraphNode(FORK, fork, tuple(zip(shares, children, strict=True))))
-    return Part(targets[0], tuple(nodes), tree.answers.values[predicting], resumes=tuple(resumes))
+    return Part(targets[0], tuple(nodes), tree.outputs.values[predicting], resumes=tuple(resumes))
 
 
 @parts_of.register
 def _parts_of_tree(tree: Tree, positions: dict[int, int]) -> ModelParts:
-    payoffs = tree.answers.payoffs if tree.schema.classes else no_costs()
+    payoffs = tree.outputs.payoffs if tree.schema.classes else no_costs()
     return ModelParts((_tree_part(tree, positions),), payoffs=payoffs)
 
 
@@ -174,8 +174,8 @@ def _parts_of_rules(model: RuleList, positions: dict[int, int]) -> ModelParts:
             on_missing = start if condition.or_gap else next_rule
             nodes.append(GraphNode(position, on_missing, _steps_of(condition, start, next_rule)))
             start = len(nodes) - 1
-    part = Part(start, tuple(nodes), model.answers.values, model.premises)
-    return ModelParts((part,), payoffs=model.answers.payoffs)
+    part = Part(start, tuple(nodes), model.outputs.values, model.premises)
+    return ModelParts((part,), payoffs=model.outputs.payoffs)
 
 
 def _steps_of(condition: Condition, if_met: int, if_not: int) -> tuple[Step, ...]:

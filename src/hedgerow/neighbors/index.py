@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike, NDArray
 from hedgerow._runtime.jit import Floats, Ints
 from hedgerow._runtime.threads import ThreadPool, slices, thread_count
 from hedgerow.codebook.frames.cells import library_of
-from hedgerow.codebook.frames.frame import made_dense
+from hedgerow.codebook.frames.frame import to_dense
 from hedgerow.errors import DataError, HedgerowError, count
 from hedgerow.neighbors.search.metric import Points, check_metric, check_p
 from hedgerow.neighbors.search.nearest import without_own
@@ -213,7 +213,7 @@ class NeighborIndex:
         if self._segments.is_sparse:
             return sparse_rows(values, name)
         if type(values) is not np.ndarray and library_of(values) == "scipy":
-            values = made_dense(values)
+            values = to_dense(values)
         copies = to_keep and not self._segments.cosine  # directions are a copy in any case
         return _finite_rows(values, name, copies, self.n_jobs)
 

@@ -90,7 +90,7 @@ def _number_figures(node: NumberNode, size: str) -> str:
 @singledispatch
 def short_prediction(leaf: Node) -> str:
     """A leaf's prediction as text, or "formula N" if the leaf has a linear formula."""
-    return leaf.answer_text
+    return leaf.prediction_text
 
 
 @short_prediction.register

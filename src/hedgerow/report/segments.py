@@ -12,7 +12,7 @@ from hedgerow.report.scoring import Scoring
 from hedgerow.report.sets import Wording
 from hedgerow.rules.numbers import NumberRule
 from hedgerow.rules.rule import Rule
-from hedgerow.rules.table import measured_rules, rule_counts, rules_of
+from hedgerow.rules.table import rule_counts, rule_table_on, rules_of
 from hedgerow.schema import printable
 from hedgerow.tree.figures import weight_text
 
@@ -112,7 +112,7 @@ def _figures(fitted: Fitted, given: GivenRows | None) -> list[dict[str, Any]]:
     rules = rules_of(fitted.model)
     positive = fitted.schema.positive
     if not fitted.schema.classes:
-        table = measured_rules(fitted, given.scored_table()) if given else rules.table()
+        table = rule_table_on(fitted, given.scored_table()) if given else rules.table()
         rows = [row | {"value": row["mean"], "detail": row["rmse"]} for row in table.to_pylist()]
         if fitted.learner.predicts_rates:
             return _with_lift(rows, sum(row["support"] * (row["value"] or 0) for row in rows))

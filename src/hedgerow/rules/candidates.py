@@ -35,7 +35,7 @@ class Candidates:
         for node in tree.breadth_first():
             if part := node.condition:
                 # A rule stands alone, so its text cannot rely on the tree's other splits.
-                part = replace(part, moot=False, is_smaller=False)
+                part = replace(part, missing_is_unreachable=False, is_smaller=False)
                 side = (part.column, part.above > -np.inf)
                 path = paths[tree.parents[node.index]]
                 if side in path:

@@ -25,7 +25,7 @@ from hedgerow.rules.model import RuleList, smoothed
 from hedgerow.rules.search import drafts
 from hedgerow.schema import Schema
 from hedgerow.tree import Tree
-from hedgerow.tree.evidence import Evidence, evidence_in, leaf_weight
+from hedgerow.tree.effective import EffectiveRows, effective_rows_of, leaf_weight
 from hedgerow.tree.fit import samples_of
 from hedgerow.tree.grow.workspace import Samples
 from hedgerow.tree.learners import ClassTreeLearner
@@ -70,9 +70,9 @@ class RuleLearner(ClassLearner):
     def _learn(self, training: Training, may_have_copies: bool) -> RuleList:
         schema = training.schema
         totals = training.totals
-        evidence = evidence_in(samples_of(training), training.sampling, may_have_copies)
-        samples = evidence.samples
-        unit = evidence.mean_weight / evidence.row_weight
+        effective = effective_rows_of(samples_of(training), training.sampling, may_have_copies)
+        samples = effective.samples
+        unit = effective.mean_weight / effective.row_weight
         min_weight = leaf_weight(self.min_leaf, float(samples.weights.sum()), unit)
         limits = RuleLimits(
             MOST_RULES if self.max_rules is None else min(int(self.max_rules), MOST_RULES),
@@ -81,8 +81,8 @@ class RuleLearner(ClassLearner):
         )
         tree_learner = ClassTreeLearner(class_weight=self.class_weight)
         objective = tree_learner.objective(schema, totals)
-        trees = self._trees(schema, evidence, objective, min_weight)
-        samples, folds = _sorted_by_leaf(evidence, trees[0])
+        trees = self._trees(schema, effective, objective, min_weight)
+        samples, folds = _sorted_by_leaf(effective, trees[0])
         candidates = Candidates(trees, samples.values)
         losses = _held_out_losses(candidates, trees[1:], samples, folds, objective, limits)
         best, smoothing = _choose(losses)
@@ -93,8 +93,8 @@ class RuleLearner(ClassLearner):
         return RuleList(
             schema,
             (*map(candidates.premise, draft.premises), ()),
-            rescaled(counts, evidence.row_weight),
-            weighting.answers(smoothed(counts, smoothing)),
+            rescaled(counts, effective.row_weight),
+            weighting.outputs(smoothed(counts, smoothing)),
         )
 
     def _default_class(self, schema: Schema, totals: Floats) -> int:
@@ -106,29 +106,34 @@ class RuleLearner(ClassLearner):
         return int(totals.argmax())
 
     def _trees(
-        self, schema: Schema, evidence: Evidence, objective: Objective, min_weight: float | None
+        self,
+        schema: Schema,
+        effective: EffectiveRows,
+        objective: Objective,
+        min_weight: float | None,
     ) -> list[Tree]:
         """Grow the self-sizing tree and one tree per inner fold, all pruned at the same penalty."""
-        samples = evidence.samples
+        samples = effective.samples
         plan = Plan(objective, recoding_of(schema, samples), None, None, min_weight)
         with ThreadPool(self.n_jobs, N_FOLDS * samples.values.size) as pool:
-            sized = sized_locally(plan, evidence, pool)
+            sized = sized_locally(plan, effective, pool)
         others = [
-            trial.tree.pruned(collapsed_at(trial.tree, sized.alpha)) for trial in sized.trials
+            fold_tree.tree.pruned(collapsed_at(fold_tree.tree, sized.alpha))
+            for fold_tree in sized.fold_trees
         ]
         n_rows = len(samples.labels)
         n_leaves = min(MOST_RULES, max(_FEWEST_LEAVES, MOST_RULES * _LARGE_TABLE // n_rows))
         return [within_budget(tree, n_leaves) for tree in (sized.tree, *others)]
 
 
-def _sorted_by_leaf(evidence: Evidence, tree: Tree) -> tuple[Samples, list[Floats]]:
+def _sorted_by_leaf(effective: EffectiveRows, tree: Tree) -> tuple[Samples, list[Floats]]:
     """Sort the rows, and each fold's held-out weights, by leaf, so that premises meet long runs."""
-    samples = evidence.samples
+    samples = effective.samples
     order = np.argsort(tree.leaf_numbers[tree.leaves_of(samples.values)], kind="stable")
     values, labels, weights = (
         array.take(order, axis=-1) for array in (samples.values, samples.labels, samples.weights)
     )
-    folds = [held[order] for held in evidence.held_back_weights()]
+    folds = [held[order] for held in effective.held_out_weights()]
     return samples._replace(values=values, labels=labels, weights=weights), folds
 
 

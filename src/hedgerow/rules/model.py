@@ -9,7 +9,7 @@ import numpy as np
 
 from hedgerow._runtime.jit import Flags, Floats, Ints
 from hedgerow._runtime.threads import ThreadPool, slices
-from hedgerow.core.decisions import Answers, Cutoff
+from hedgerow.core.decisions import Cutoff, Outputs
 from hedgerow.core.model import Predictions
 from hedgerow.errors import count
 from hedgerow.rules.rule import Rule, Rules
@@ -46,7 +46,7 @@ class RuleList:
     """The conditions of each rule. The last rule, the default, has none."""
     counts: Floats
     """The weight of each class among the training rows that each rule decides."""
-    answers: Answers
+    outputs: Outputs
 
     importance_meaning: ClassVar[str] = "use in rules, by the rows that each rule decides"
     edits: ClassVar[tuple[str, ...]] = ()
@@ -62,18 +62,18 @@ class RuleList:
 
     @property
     def cutoff(self) -> Cutoff | None:
-        return self.answers.cutoff
+        return self.outputs.cutoff
 
     def with_cutoff(self, cutoff: Cutoff | None) -> "RuleList":
-        return replace(self, answers=replace(self.answers, cutoff=cutoff))
+        return replace(self, outputs=replace(self.outputs, cutoff=cutoff))
 
     def settings(self) -> dict[str, Any]:
         return {}
 
     def predict(self, values: Floats, with_probabilities: bool, n_jobs: int | None) -> Predictions:
         deciding = self.deciding_rules(values, n_jobs)
-        probabilities = self.answers.values[deciding if with_probabilities else deciding[:0]]
-        return Predictions(self.answers.classes[deciding], probabilities)
+        probabilities = self.outputs.values[deciding if with_probabilities else deciding[:0]]
+        return Predictions(self.outputs.classes[deciding], probabilities)
 
     @cached_property
     def used(self) -> list[int]:
@@ -97,7 +97,7 @@ class RuleList:
         classes = self.schema.classes
         counts, shares = (
             dict(zip(classes, figures[index].tolist(), strict=True))
-            for figures in (self.counts, self.answers.values)
+            for figures in (self.counts, self.outputs.values)
         )
         text = rates_text(counts, self.schema.positive)
         if cause := self.departure(index):
@@ -105,13 +105,13 @@ class RuleList:
         if self.schema.stored_numbers:  # format 1 counts may hold class weights, and are not rows
             text = counts_text(counts)
         return Rule(
-            self.premises[index], classes[self.answers.classes[index]], counts, shares, text
+            self.premises[index], classes[self.outputs.classes[index]], counts, shares, text
         )
 
     def departure(self, index: int) -> str | None:
         """Name the setting that makes a rule predict other than its commonest class, if any."""
-        answers = self.answers
-        return answers.departure(answers.classes[index], answers.values[index], self.counts[index])
+        outputs = self.outputs
+        return outputs.departure(outputs.classes[index], outputs.values[index], self.counts[index])
 
     def met(self, values: Floats) -> Iterator[Flags]:
         """Yield, for each rule in turn, a mask of the encoded rows that meet its conditions."""

@@ -23,7 +23,7 @@ class NumberRule(Rule):
     leaf: NumberNode
 
     def _output_text(self) -> str:
-        return self.leaf.answer_text
+        return self.leaf.prediction_text
 
 
 class NumberRules(Rules):

@@ -19,7 +19,7 @@ from hedgerow.rules.numbers import NumberRule, NumberRules
 from hedgerow.rules.rule import Rule, Rules
 from hedgerow.tree import Tree
 from hedgerow.tree.arrays import ONE_PATH
-from hedgerow.tree.predict import Endings
+from hedgerow.tree.predict import Destinations
 from hedgerow.tree.regression import RegressionTree
 
 _RULES: WeakKeyDictionary[Tree, Rules] = WeakKeyDictionary()
@@ -58,7 +58,7 @@ def _rules_of_numbers(tree: RegressionTree) -> Rules:
 
 
 @singledispatch
-def rule_shares(model: Model, values: Floats) -> Endings:
+def rule_shares(model: Model, values: Floats) -> Destinations:
     """Give row indices, the index of a rule that decides each, and that rule's share of the row.
 
     A row that a tree divides among several leaves is listed once for each.
@@ -67,16 +67,16 @@ def rule_shares(model: Model, values: Floats) -> Endings:
 
 
 @rule_shares.register
-def _deciding_rules(model: RuleList, values: Floats) -> Endings:
+def _deciding_rules(model: RuleList, values: Floats) -> Destinations:
     rules = model.deciding_rules(values)
-    return Endings(np.arange(len(rules)), rules, np.ones(len(rules)))
+    return Destinations(np.arange(len(rules)), rules, np.ones(len(rules)))
 
 
 @rule_shares.register
-def _deciding_leaves(tree: Tree, values: Floats) -> Endings:
-    rows, nodes, shares = tree.endings(values)
+def _deciding_leaves(tree: Tree, values: Floats) -> Destinations:
+    rows, nodes, shares = tree.destinations(values)
     kept = tree.is_leaf[nodes]
-    return Endings(rows[kept], tree.leaf_numbers[nodes[kept]] - 1, shares[kept])
+    return Destinations(rows[kept], tree.leaf_numbers[nodes[kept]] - 1, shares[kept])
 
 
 @singledispatch
@@ -143,10 +143,10 @@ def rule_table(fitted: Fitted, X: Any = None, y: Any = None) -> pa.Table:
     rules = _required_rules(fitted)
     if X is None:
         return rules.table()
-    return measured_rules(fitted, fitted.labelled(X, y, Metadata()))
+    return rule_table_on(fitted, fitted.labelled(X, y, Metadata()))
 
 
-def measured_rules(fitted: Fitted, table: Training) -> pa.Table:
+def rule_table_on(fitted: Fitted, table: Training) -> pa.Table:
     """Tabulate each rule's support and accuracy on encoded rows with known targets."""
     rules = _required_rules(fitted)
     values, labels, weights = table.values, table.labels, table.weights

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from hedgerow.core.decisions import Answers, no_costs
+from hedgerow.core.decisions import Outputs, no_costs
 from hedgerow.core.losses import LOSSES
 from hedgerow.schema import Schema
 from hedgerow.store import bands, tree
@@ -14,7 +14,7 @@ from hedgerow.tree.regression import DEVIATION, WEIGHT, RegressionTree
 
 def pack(model: RegressionTree) -> Packed:
     details, arrays = tree.pack_splits(model)
-    arrays |= {"stats": model.arrays.stats, "answers": model.answers.values}
+    arrays |= {"stats": model.arrays.stats, "answers": model.outputs.values}
     band_details, band_arrays = bands.pack(model.bands)
     return details | band_details | {"loss": model.loss.name}, arrays | band_arrays
 
@@ -29,9 +29,9 @@ def unpack(schema: Schema, details: dict[str, Any], archive: Archive) -> Regress
     require(loss in LOSSES, "its loss is unknown")
     parts = tree.unpack_splits(schema, details, archive, stats)
     require(parts["routing"] == ONE_PATH, "its routing does not fit a regression tree")
-    predictions = Answers(archive.finite("answers", len(stats), 1), no_costs())
+    predictions = Outputs(archive.finite("answers", len(stats), 1), no_costs())
     return RegressionTree(
-        answers=tree.with_constrained(predictions, schema, details),
+        outputs=tree.with_constrained(predictions, schema, details),
         loss=LOSSES[loss],
         bands=bands.unpack(schema, details, archive, len(stats)),
         **parts,

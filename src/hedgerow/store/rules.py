@@ -33,7 +33,7 @@ def pack(model: RuleList) -> Packed:
         }
 
     rules = [{"conditions": list(map(condition, premise))} for premise in model.premises]
-    return {"rules": rules}, {"counts": model.counts} | prediction_arrays(model.answers)
+    return {"rules": rules}, {"counts": model.counts} | prediction_arrays(model.outputs)
 
 
 def unpack(schema: Schema, details: dict[str, Any], archive: Archive) -> RuleList:

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hedgerow import limits
-from hedgerow.core.decisions import Answers
+from hedgerow.core.decisions import Outputs
 from hedgerow.schema import (
     CATEGORICAL_KINDS,
     CODE_RANGES,
@@ -97,17 +97,17 @@ def read_counts(schema: Schema, archive: Archive, n_lines: int | None) -> NDArra
     return counts
 
 
-def prediction_arrays(answers: Answers) -> dict[str, NDArray[np.float64]]:
+def prediction_arrays(outputs: Outputs) -> dict[str, NDArray[np.float64]]:
     return {
-        "probabilities": answers.values,
-        "costs": answers.costs,
-        "class_weights": answers.class_weights,
+        "probabilities": outputs.values,
+        "costs": outputs.costs,
+        "class_weights": outputs.class_weights,
     }
 
 
 def read_predictions(
     schema: Schema, archive: Archive, size: int, probabilities: NDArray[np.float64] | None
-) -> Answers:
+) -> Outputs:
     """Read the class probabilities of each node or rule, with the costs and class weights.
 
     A format 1 file stores no probabilities, so the caller passes them in.
@@ -125,7 +125,7 @@ def read_predictions(
             valid and np.allclose(probabilities.sum(axis=1), 1, 1e-8),
             "the probabilities are invalid",
         )
-    return Answers(probabilities, read_costs(schema, archive), weights)
+    return Outputs(probabilities, read_costs(schema, archive), weights)
 
 
 def read_costs(schema: Schema, archive: Archive) -> NDArray[np.float64]:

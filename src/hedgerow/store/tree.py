@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from hedgerow._runtime.jit import Floats, Records
-from hedgerow.core.decisions import Answers
+from hedgerow.core.decisions import Outputs
 from hedgerow.schema import Schema
 from hedgerow.store.archive import Archive, Packed
 from hedgerow.store.checks import field, items, require
@@ -32,7 +32,7 @@ def _node_fields(routing: int) -> tuple[str, ...]:
 
 def pack(tree: Tree) -> Packed:
     details, arrays = pack_splits(tree)
-    return details, arrays | {"counts": tree.arrays.stats} | prediction_arrays(tree.answers)
+    return details, arrays | {"counts": tree.arrays.stats} | prediction_arrays(tree.outputs)
 
 
 def pack_splits(tree: Tree) -> Packed:
@@ -47,7 +47,7 @@ def pack_splits(tree: Tree) -> Packed:
         "smoothing": float(tree.shrinkage),
         "rising": [feature for feature, direction in tree.monotone if direction > 0],
         "falling": [feature for feature, direction in tree.monotone if direction < 0],
-        "constrained": np.flatnonzero(tree.answers.constrained).tolist(),
+        "constrained": np.flatnonzero(tree.outputs.constrained).tolist(),
         "edits": tree.edits,
     }
     sizes = np.array(tree.sizes, np.float64).reshape(-1, 2)
@@ -64,19 +64,19 @@ def unpack(schema: Schema, details: dict[str, Any], archive: Archive) -> Tree:
         structure = Structure(schema, parts["arrays"])
         require(shrinkage == 0 or shrinkage >= 1, "the shrinkage is invalid")
         probabilities = structure.shrunk(shrinkage, 0.0) if shrinkage else structure.proportions
-    answers = read_predictions(schema, archive, len(counts), probabilities)
-    return Tree(answers=with_constrained(answers, schema, details), **parts)
+    outputs = read_predictions(schema, archive, len(counts), probabilities)
+    return Tree(outputs=with_constrained(outputs, schema, details), **parts)
 
 
-def with_constrained(answers: Answers, schema: Schema, details: dict[str, Any]) -> Answers:
+def with_constrained(outputs: Outputs, schema: Schema, details: dict[str, Any]) -> Outputs:
     if not (nodes := items(details, "constrained", int)):
-        return answers
+        return outputs
     require(not schema.classes or schema.positive is not None, "a constraint has no positive class")
     require(
-        0 <= min(nodes) <= max(nodes) < len(answers.values),
+        0 <= min(nodes) <= max(nodes) < len(outputs.values),
         "a constrained node is out of range",
     )
-    return replace(answers, constrained=np.isin(np.arange(len(answers.values)), nodes))
+    return replace(outputs, constrained=np.isin(np.arange(len(outputs.values)), nodes))
 
 
 def unpack_splits(

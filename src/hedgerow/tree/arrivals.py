@@ -11,7 +11,7 @@ class Arrivals:
 
     def __init__(self, tree: Tree, values: Floats) -> None:
         starts, stops = tree.depth_first_ranges
-        rows, nodes, shares = tree.endings(values)
+        rows, nodes, shares = tree.destinations(values)
         order = np.argsort(starts[nodes], kind="stable")
         self.rows, self.nodes, self.shares = rows[order], nodes[order], shares[order]
         self._bounds = np.searchsorted(starts[self.nodes], np.column_stack([starts, stops]))

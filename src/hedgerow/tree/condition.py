@@ -42,7 +42,7 @@ class Condition:
     codes: tuple[int, ...] | None = None
     or_gap: bool = False
     or_unseen: bool = False
-    moot: bool = field(default=False, compare=False)
+    missing_is_unreachable: bool = field(default=False, compare=False)
     """Whether an earlier split keeps all missing values away, so that they need no mention."""
     is_smaller: bool = field(default=False, compare=False)
     """Whether the condition leads to the smaller branch of a split. Readers assume that missing
@@ -139,7 +139,9 @@ class Condition:
         That of a larger branch does not, if no training value was missing.
         """
         is_needed = self.feature.gaps > 0 or self.is_smaller
-        return self.or_gap and is_needed and not (self.moot or self.takes_no_value)
+        return (
+            self.or_gap and is_needed and not (self.missing_is_unreachable or self.takes_no_value)
+        )
 
 
 def merged(conditions: tuple[Condition, ...], new: Condition | None) -> tuple[Condition, ...]:

@@ -10,7 +10,7 @@ from hedgerow._runtime.threads import ThreadPool
 from hedgerow.codebook import Training
 from hedgerow.codebook.learn import Task
 from hedgerow.codebook.sampling import Sampling
-from hedgerow.core.decisions import Answers
+from hedgerow.core.decisions import Outputs
 from hedgerow.core.folds import N_FOLDS
 from hedgerow.core.learner import (
     ClassLearner,
@@ -25,7 +25,7 @@ from hedgerow.core.weights import Weighting, rescaled
 from hedgerow.errors import HedgerowError
 from hedgerow.schema import Schema
 from hedgerow.tree.arrays import Nodes
-from hedgerow.tree.evidence import Evidence, evidence_in, leaf_weight
+from hedgerow.tree.effective import EffectiveRows, effective_rows_of, leaf_weight
 from hedgerow.tree.fit import Recipe, depth_limit, fit_nodes, samples_of
 from hedgerow.tree.grow.grower import CELLS_TO_SHARE_A_TREE
 from hedgerow.tree.grow.settings import BY_C45, BY_GAIN, BY_GAIN_RATIO, GrowSettings
@@ -43,7 +43,7 @@ from hedgerow.tree.tuning.objectives import ClassObjective, Objective
 from hedgerow.tree.tuning.one_path import Plan, sized_locally
 from hedgerow.tree.tuning.recode import Recoding, recoding_of
 from hedgerow.tree.tuning.refine import refined
-from hedgerow.tree.tuning.sizing import Sized, Trial
+from hedgerow.tree.tuning.sizing import FoldTree, Sized
 
 _MANY_VALUES_SHARE = 0.3
 """As in J48, a feature with this many categories per row is left out of the average gain."""
@@ -83,11 +83,11 @@ class TextbookLearner(ClassLearner):
     ) -> Tree:
         """Build a ``Tree`` from grown nodes, with its counts back in the user's sample weights."""
         nodes = nodes._replace(stats=rescaled(nodes.stats, row_weight))
-        answers = Answers(Structure(schema, nodes).proportions, weighting.costs)
+        outputs = Outputs(Structure(schema, nodes).proportions, weighting.costs)
         if (weighting.class_weights != 1).any():  # they stay in the predictions, not the counts
             nodes = nodes._replace(stats=rescaled(nodes.stats, 1 / weighting.class_weights))
-            answers = replace(answers, class_weights=weighting.class_weights)
-        return Tree(schema, nodes, answers, row_weight=row_weight)
+            outputs = replace(outputs, class_weights=weighting.class_weights)
+        return Tree(schema, nodes, outputs, row_weight=row_weight)
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -164,33 +164,37 @@ class SelfSizingLearner(Learner):
             constrained(replace(tree, monotone=directions_of(self.monotone, tree.schema)))
         )
 
-    def evidence(self, samples: Samples, sampling: Sampling, may_have_copies: bool) -> Evidence:
-        return evidence_in(samples, sampling, may_have_copies, self.predicts_rates)
+    def effective(
+        self, samples: Samples, sampling: Sampling, may_have_copies: bool
+    ) -> EffectiveRows:
+        return effective_rows_of(samples, sampling, may_have_copies, self.predicts_rates)
 
-    def objective_for(self, schema: Schema, evidence: Evidence) -> Objective:
+    def objective_for(self, schema: Schema, effective: EffectiveRows) -> Objective:
         raise NotImplementedError
 
-    def answering(self, sized: Sized, objective: Objective, row_weight: float) -> Tree:
+    def with_predictions(self, sized: Sized, objective: Objective, row_weight: float) -> Tree:
         """Set a sized tree's final predictions, and restore the user's own units and weights."""
         raise NotImplementedError
 
     def _learn(self, training: Training, may_have_copies: bool) -> Tree:
         schema = training.schema
-        evidence = self.evidence(samples_of(training), training.sampling, may_have_copies)
-        objective = self.objective_for(schema, evidence)
-        samples = evidence.samples
+        effective = self.effective(samples_of(training), training.sampling, may_have_copies)
+        objective = self.objective_for(schema, effective)
+        samples = effective.samples
         recoding = recoding_of(schema, samples)
         total = float(samples.weights.sum())
-        plan = self.plan(objective, recoding, total, evidence.row_weight, evidence.mean_weight)
+        plan = self.plan(objective, recoding, total, effective.row_weight, effective.mean_weight)
         with ThreadPool(self.n_jobs, N_FOLDS * samples.values.size) as pool:
-            sized = sized_locally(plan, evidence, pool)
+            sized = sized_locally(plan, effective, pool)
         samples = samples._replace(labels=objective.scaled(samples.labels))
-        if self.monotone and not schema.classes and sized.trials:
+        if self.monotone and not schema.classes and sized.fold_trees:
             monotone = directions_of(self.monotone, schema)
             sized = sized._replace(tree=refined(sized, monotone, plan, samples))
-        rows = Trial(sized.tree, samples.values, samples.labels, samples.weights, evidence.sampling)
-        return self.answering(
-            sized._replace(trials=sized.trials or [rows]), objective, evidence.row_weight
+        rows = FoldTree(
+            sized.tree, samples.values, samples.labels, samples.weights, effective.sampling
+        )
+        return self.with_predictions(
+            sized._replace(fold_trees=sized.fold_trees or [rows]), objective, effective.row_weight
         )
 
     def plan(
@@ -203,7 +207,7 @@ class SelfSizingLearner(Learner):
     ) -> Plan:
         """Gather the settings for growing a tree, with ``min_leaf`` converted to a weight.
 
-        ``total`` is the effective sample size, and the last two arguments are as in ``Evidence``.
+        ``total`` is the effective sample size, and the last two are as in ``EffectiveRows``.
         ``min_leaf`` is in rows of the mean weight or, for rates, in units of exposure.
         """
         is_in_exposure = recoding.original.has_exposure or (
@@ -229,17 +233,17 @@ class ClassTreeLearner(SelfSizingLearner, ClassLearner):
         weights = self.weighting(schema.classes, totals).training_weights
         return ClassObjective(schema, weights if len(weights) > 2 else np.ones(len(weights)))
 
-    def objective_for(self, schema: Schema, evidence: Evidence) -> Objective:
-        samples = evidence.samples
+    def objective_for(self, schema: Schema, effective: EffectiveRows) -> Objective:
+        samples = effective.samples
         return self.objective(
             schema, np.bincount(samples.labels, samples.weights, samples.n_classes).astype(float)
         )
 
-    def answering(self, sized: Sized, objective: Objective, row_weight: float) -> Tree:
+    def with_predictions(self, sized: Sized, objective: Objective, row_weight: float) -> Tree:
         tree = sized.tree
         weighting = self.weighting(tree.schema.classes, tree.arrays.stats[0])
-        answers = weighting.answers(tree.shrunk(sized.shrinkage))
+        outputs = weighting.outputs(tree.shrunk(sized.shrinkage))
         arrays = tree.arrays._replace(stats=rescaled(tree.arrays.stats, row_weight))
         return replace(
-            tree, arrays=arrays, answers=answers, row_weight=row_weight, shrinkage=sized.shrinkage
+            tree, arrays=arrays, outputs=outputs, row_weight=row_weight, shrinkage=sized.shrinkage
         )

@@ -9,7 +9,7 @@ from typing import Any, ClassVar, Self
 import numpy as np
 
 from hedgerow._runtime.jit import Flags, Floats, Ints
-from hedgerow.core.decisions import Answers, Cutoff
+from hedgerow.core.decisions import Cutoff, Outputs
 from hedgerow.core.model import Predictions
 from hedgerow.errors import count
 from hedgerow.schema import printable
@@ -17,7 +17,14 @@ from hedgerow.tree.arrays import ONE_PATH, SHARE, STOP, Nodes, compact
 from hedgerow.tree.condition import Condition, merged
 from hedgerow.tree.grow.settings import BY_C45
 from hedgerow.tree.node import Node
-from hedgerow.tree.predict import Endings, Router, bare_router, destinations, predict, router_for
+from hedgerow.tree.predict import (
+    Destinations,
+    Router,
+    bare_router,
+    destinations,
+    predict,
+    router_for,
+)
 from hedgerow.tree.structure import Structure
 from hedgerow.tree.text import tree_lines
 
@@ -47,7 +54,7 @@ class Tree(Structure):
 
     importance_meaning: ClassVar[str] = "information that the tree's splits gain"
 
-    answers: Answers
+    outputs: Outputs
     sizes: tuple[tuple[int, float], ...] = ()
     """For a self-sizing tree, the held-out score at each number of leaves."""
     selection: int = BY_C45
@@ -74,7 +81,7 @@ class Tree(Structure):
 
     def node(self, index: int) -> Node:
         """The node at this position in breadth-first order."""
-        return Node(self, self.answers, index)
+        return Node(self, self.outputs, index)
 
     def breadth_first(self) -> Iterator[Node]:
         """Walk the tree level by level.
@@ -141,10 +148,10 @@ class Tree(Structure):
 
     @property
     def cutoff(self) -> Cutoff | None:
-        return self.answers.cutoff
+        return self.outputs.cutoff
 
     def with_cutoff(self, cutoff: Cutoff | None) -> "Tree":
-        return replace(self, answers=replace(self.answers, cutoff=cutoff))
+        return replace(self, outputs=replace(self.outputs, cutoff=cutoff))
 
     def with_sizes_of(self, chosen: "Tree") -> Self:
         """Copy the size table of the tree that this one was adjusted from, at this tree's size."""
@@ -158,23 +165,23 @@ class Tree(Structure):
 
     @cached_property
     def router(self) -> Router:
-        return router_for(self, self.answers)
+        return router_for(self, self.outputs)
 
     @cached_property
     def _weighted(self) -> Structure:
         """The tree with its counts multiplied by the class weights."""
         return Structure(
-            self.schema, self.arrays._replace(stats=self.arrays.stats * self.answers.class_weights)
+            self.schema, self.arrays._replace(stats=self.arrays.stats * self.outputs.class_weights)
         )
 
     @cached_property
     def shares(self) -> Floats:
-        return self._weighted.shares if len(self.answers.class_weights) else super().shares
+        return self._weighted.shares if len(self.outputs.class_weights) else super().shares
 
     @cached_property
     def importances(self) -> Floats:
         return (
-            self._weighted.importances if len(self.answers.class_weights) else super().importances
+            self._weighted.importances if len(self.outputs.class_weights) else super().importances
         )
 
     def leaves_of(self, values: Floats) -> Ints:
@@ -194,7 +201,7 @@ class Tree(Structure):
     def predict(self, values: Floats, with_probabilities: bool, n_jobs: int | None) -> Predictions:
         return predict(self.router, values, with_probabilities, n_jobs)
 
-    def endings(self, values: Floats) -> Endings:
+    def destinations(self, values: Floats) -> Destinations:
         """Find the nodes where each row stops, and its share in each."""
         return destinations(self.router, values)
 
@@ -219,7 +226,7 @@ class Tree(Structure):
 
     def rearranged(self, arrays: Nodes, sources: Ints) -> Self:
         """Copy the tree with new arrays, in which node ``i`` predicts as ``sources[i]`` did."""
-        moved = self.answers.constrained
+        moved = self.outputs.constrained
         moved = moved[sources] if len(moved) else moved
-        answers = replace(self.answers, values=self.answers.values[sources], constrained=moved)
-        return replace(self, arrays=arrays, answers=answers)
+        outputs = replace(self.outputs, values=self.outputs.values[sources], constrained=moved)
+        return replace(self, arrays=arrays, outputs=outputs)

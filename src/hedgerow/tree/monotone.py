@@ -70,7 +70,7 @@ def constrained(tree: AnyTree) -> AnyTree:
     if tree.n_leaves > _MOST_LEAVES:
         raise HedgerowError(f"monotone is limited to {_MOST_LEAVES:,} leaves. Set max_leaves.")
     column = tree.schema.positive or 0
-    outputs = tree.answers.values.copy()
+    outputs = tree.outputs.values.copy()
     before = outputs[:, column].copy()
     if (after := LeafOrder(tree).nearest(before)) is before:
         return tree
@@ -78,23 +78,23 @@ def constrained(tree: AnyTree) -> AnyTree:
     if tree.schema.classes:
         outputs[:, 1 - column] = 1 - after
     moved = np.abs(after - before) > 2 * 10.0**-_DIGITS * np.ptp(before)
-    if len(tree.answers.constrained):
-        moved |= tree.answers.constrained
-    return replace(tree, answers=replace(tree.answers, values=outputs, constrained=moved))
+    if len(tree.outputs.constrained):
+        moved |= tree.outputs.constrained
+    return replace(tree, outputs=replace(tree.outputs, values=outputs, constrained=moved))
 
 
 def without_redundant_splits(tree: AnyTree) -> AnyTree:
     """Merge sibling leaves to which the monotone constraints have given the same prediction."""
-    if not len(tree.answers.constrained):
+    if not len(tree.outputs.constrained):
         return tree
-    outputs = tree.answers.values.copy()
+    outputs = tree.outputs.values.copy()
     collapsed = tree.is_leaf.copy()
     for node in np.flatnonzero(~collapsed)[::-1]:
         left = tree.arrays.nodes["first_child"][node]
         if collapsed[left] and collapsed[left + 1] and (outputs[left] == outputs[left + 1]).all():
             collapsed[node] = True
             outputs[node] = outputs[left]
-    merged = replace(tree, answers=replace(tree.answers, values=outputs)).pruned(collapsed)
+    merged = replace(tree, outputs=replace(tree.outputs, values=outputs)).pruned(collapsed)
     return merged.with_sizes_of(tree)
 
 

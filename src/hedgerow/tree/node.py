@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from hedgerow._runtime.jit import Floats
-from hedgerow.core.decisions import Answers
+from hedgerow.core.decisions import Outputs
 from hedgerow.schema import Column, Label, printable
 from hedgerow.tree.arrays import ANY_VALUE, LEAF, ONE_PATH
 from hedgerow.tree.condition import Condition
@@ -46,12 +46,12 @@ class Node:
     """
 
     tree: Structure
-    answers: Answers
+    outputs: Outputs
     index: int
     """The node's position in breadth-first order."""
 
     def _node(self, index: int) -> "Node":
-        return type(self)(self.tree, self.answers, int(index))
+        return type(self)(self.tree, self.outputs, int(index))
 
     def _field(self, name: str) -> Any:
         return self.tree.arrays.nodes[name][self.index].item()
@@ -102,8 +102,14 @@ class Node:
         or_unseen = one_path and len(members) > 0 and parent._field("other_branch") == branch
         is_smaller = (or_gap or or_unseen) and branch != parent._larger_branch
         is_named = or_gap and (feature.gaps > 0 or is_smaller)
-        moot = is_named and not self._takes_missing(parent._field("column"))
-        condition = partial(Condition, feature, or_gap=or_gap, moot=moot, is_smaller=is_smaller)
+        missing_is_unreachable = is_named and not self._takes_missing(parent._field("column"))
+        condition = partial(
+            Condition,
+            feature,
+            or_gap=or_gap,
+            missing_is_unreachable=missing_is_unreachable,
+            is_smaller=is_smaller,
+        )
         if not len(members):
             threshold = parent._field("threshold")
             threshold = threshold * math.inf if abs(threshold) == ANY_VALUE else threshold
@@ -148,23 +154,23 @@ class Node:
     @property
     def output(self) -> Label:
         """The class that this node predicts, or would predict as a leaf."""
-        return self.tree.schema.classes[self.answers.classes[self.index]]
+        return self.tree.schema.classes[self.outputs.classes[self.index]]
 
     @property
     def departure(self) -> str | None:
         """The reason why the predicted class is not the node's commonest one, or None if it is."""
-        answers, index = self.answers, self.index
-        return answers.departure(
-            answers.classes[index], answers.values[index], self.tree.arrays.stats[index]
+        outputs, index = self.outputs, self.index
+        return outputs.departure(
+            outputs.classes[index], outputs.values[index], self.tree.arrays.stats[index]
         )
 
     @property
     def is_constrained(self) -> bool:
         """Whether a monotone constraint has moved the node's prediction."""
-        return bool(self.answers.constrained[self.index : self.index + 1].any())
+        return bool(self.outputs.constrained[self.index : self.index + 1].any())
 
     @property
-    def answer_text(self) -> str:
+    def prediction_text(self) -> str:
         return printable(self.output)
 
     def figures(self, most: int = 10) -> str:
@@ -174,7 +180,7 @@ class Node:
         else:
             text = counts_text(self.counts, most)
         if self.is_constrained:
-            probability = self.answers.values[self.index, self.tree.schema.positive]
+            probability = self.outputs.values[self.index, self.tree.schema.positive]
             return f"{text}; held to {probability:.1%} by the constraints"
         return f"{text}; by {self.departure}" if self.is_leaf and self.departure else text
 
@@ -185,7 +191,7 @@ class Node:
 
     @property
     def probabilities(self) -> dict[Label, float]:
-        return self._by_class(self.answers.values)
+        return self._by_class(self.outputs.values)
 
     def _by_class(self, figures: Floats) -> dict[Label, float]:
         return dict(zip(self.tree.schema.classes, figures[self.index].tolist(), strict=False))

@@ -31,7 +31,7 @@ from hedgerow._runtime.jit import (
     run,
 )
 from hedgerow._runtime.threads import ThreadPool, slices
-from hedgerow.core.decisions import Answers, decide
+from hedgerow.core.decisions import Outputs, decide
 from hedgerow.core.model import Predictions
 from hedgerow.tree.arrays import LEAF, ONE_PATH, STOP, clear
 from hedgerow.tree.structure import Structure
@@ -82,7 +82,7 @@ class Router(NamedTuple):
     routing: int
 
 
-def router_for(tree: Structure, answers: Answers) -> Router:
+def router_for(tree: Structure, outputs: Outputs) -> Router:
     """Build a router with the lookup tables that make prediction fast."""
     nodes, members, n_categories = tree.arrays.nodes, tree.arrays.members, tree.schema.n_categories
     inner, numeric = nodes["column"] != LEAF, nodes["n_members"] == 0
@@ -115,9 +115,9 @@ def router_for(tree: Structure, answers: Answers) -> Router:
     children = nodes["first_child"][owners] + listed["branch"]
     routes[steps["first_route"][owners] + 2 + listed["category"]] = targets[children]
     return bare_router(tree)._replace(
-        outputs=answers.values,
-        payoffs=answers.payoffs,
-        leaf_outputs=np.where(inner, _UNDECIDED, answers.classes).astype(np.int16),
+        outputs=outputs.values,
+        payoffs=outputs.payoffs,
+        leaf_outputs=np.where(inner, _UNDECIDED, outputs.classes).astype(np.int16),
         steps=steps,
         routes=routes,
     )
@@ -147,7 +147,7 @@ def _table(values: Floats) -> _Table:
     return _Table(cells, *strides, len(values))
 
 
-class Endings(NamedTuple):
+class Destinations(NamedTuple):
     """The nodes where rows stop, in row order. A row with a missing value may have several."""
 
     rows: Ints
@@ -155,7 +155,7 @@ class Endings(NamedTuple):
     shares: Floats
 
 
-def destinations(router: Router, values: Floats) -> Endings:
+def destinations(router: Router, values: Floats) -> Destinations:
     """Send rows down the tree, and list the nodes where each stops, with its share in each."""
     table = _table(values)
     stops = np.empty(values.shape[1], np.int64)
@@ -164,7 +164,7 @@ def destinations(router: Router, values: Floats) -> Endings:
     pending = np.empty(router.most_pending, _PENDING)
     size = len(stops)
     while True:
-        found = Endings(np.empty(size, np.int64), np.empty(size, np.int64), np.empty(size))
+        found = Destinations(np.empty(size, np.int64), np.empty(size, np.int64), np.empty(size))
         if (size := run(_list_destinations, router, table, stops, pending, found)) == len(
             found.rows
         ):
@@ -173,7 +173,7 @@ def destinations(router: Router, values: Floats) -> Endings:
 
 @kernel
 def _list_destinations(
-    router: Router, table: _Table, stops: Ints, pending: Records, found: Endings
+    router: Router, table: _Table, stops: Ints, pending: Records, found: Destinations
 ) -> int:
     """Write the nodes where rows stop to ``found``, as far as it has room, and count them all."""
     size = 0

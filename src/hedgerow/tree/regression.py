@@ -51,7 +51,7 @@ class NumberNode(Node):
 
     @property
     def output(self) -> float:
-        return float(self.answers.values[self.index, 0])
+        return float(self.outputs.values[self.index, 0])
 
     @property
     def answer(self) -> float | str:
@@ -70,7 +70,7 @@ class NumberNode(Node):
         return None
 
     @property
-    def answer_text(self) -> str:
+    def prediction_text(self) -> str:
         return self.tree.text_of(self.output)
 
     def figures(self, most: int = 10) -> str:
@@ -93,7 +93,7 @@ class RegressionTree(Tree):
     bands: ErrorBands = field(default_factory=lambda: ErrorBands(np.empty(0), np.empty(0)))
 
     def node(self, index: int) -> NumberNode:
-        return NumberNode(self, self.answers, index)
+        return NumberNode(self, self.outputs, index)
 
     def text_of(self, number: float) -> str:
         """Format a target value with enough digits to tell the leaves apart, even far from 0."""

@@ -11,7 +11,7 @@ from hedgerow.core.learner import check_choice
 from hedgerow.core.losses import LOSSES, Loss
 from hedgerow.schema import Schema
 from hedgerow.tree.criteria.deviance import CRITERIA
-from hedgerow.tree.evidence import Evidence
+from hedgerow.tree.effective import EffectiveRows
 from hedgerow.tree.learners import SelfSizingLearner
 from hedgerow.tree.regression import RegressionTree, target_moments
 from hedgerow.tree.tuning.objectives import NumberObjective, Objective
@@ -41,17 +41,19 @@ class NumberTreeLearner(SelfSizingLearner):
         self.loss_function.check_domain(schema.target.name, lowest)
         return NumberObjective.of(schema, self.loss_function, mean, deviation)
 
-    def objective_for(self, schema: Schema, evidence: Evidence) -> NumberObjective:
-        targets, weights = evidence.samples.labels, evidence.samples.weights
+    def objective_for(self, schema: Schema, effective: EffectiveRows) -> NumberObjective:
+        targets, weights = effective.samples.labels, effective.samples.weights
         return self.objective(schema, targets.min(), *target_moments(targets, weights))
 
-    def answering(self, sized: Sized, objective: Objective, row_weight: float) -> RegressionTree:
+    def with_predictions(
+        self, sized: Sized, objective: Objective, row_weight: float
+    ) -> RegressionTree:
         """Set a sized tree's final predictions, and calibrate its intervals on the folds' errors.
 
         A stump has no folds, so the caller must give it some training rows as one.
         """
         objective = cast(NumberObjective, objective)
-        folds = sized.trials
+        folds = sized.fold_trees
         tree = objective.in_original_units(
             cast(RegressionTree, sized.tree), sized.shrinkage, row_weight
         )

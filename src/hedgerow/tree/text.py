@@ -54,6 +54,6 @@ def tree_lines(root: Node) -> Iterator[str]:
             path[node.depth - 1 :] = [_reachable(condition, path[: node.depth - 1])]
             line = "|   " * (node.depth - 1) + str(path[-1])
         if node.is_leaf:
-            yield f"{line}: {node.answer_text}  ({node.figures()})  [{node.number}]"
+            yield f"{line}: {node.prediction_text}  ({node.figures()})  [{node.number}]"
         elif not node.is_root:
             yield line

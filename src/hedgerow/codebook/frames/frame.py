@@ -154,7 +154,7 @@ def _wrap(table: Any, one_row: bool) -> Frame:
             "call compute() or head()."
         )
     if library == "scipy":
-        return _from_array(made_dense(table))
+        return _from_array(to_dense(table))
     if library == "pandas" and table.ndim == 2:
         return _from_pandas(table)
     if library == "pandas" and one_row and all(isinstance(key, str) for key in table.index):
@@ -177,7 +177,7 @@ def _wrap(table: Any, one_row: bool) -> Frame:
     return _from_array(table)
 
 
-def made_dense(matrix: Any) -> NDArray[Any]:
+def to_dense(matrix: Any) -> NDArray[Any]:
     """Convert a SciPy sparse matrix to an array, or raise an error if that would be too large."""
     if (cells := math.prod(matrix.shape)) > limits.EXPANDED_CELLS:
         raise DataError(

@@ -20,7 +20,7 @@ from hedgerow.tree.model import Tree
 from hedgerow.tree.tuning.objectives import Objective
 from hedgerow.tree.tuning.one_path import Plan, missing_at_splits, with_larger_defaults
 from hedgerow.tree.tuning.recode import Recoding, category_weights, recoding_for
-from hedgerow.tree.tuning.sizing import Sized, Trial, sized_tree
+from hedgerow.tree.tuning.sizing import FoldTree, Sized, sized_tree
 
 _HELD_OUT = 0.1
 """The largest share of rows held out, as in one fold of ten. They must also fit on one worker."""
@@ -123,7 +123,7 @@ def _size(
 ) -> Sized:
     plan, trees = grown
 
-    def grower(selection: int) -> tuple[Tree, list[Trial]]:
+    def grower(selection: int) -> tuple[Tree, list[FoldTree]]:
         whole, fold_tree = trees[selection]
         if not len(held.labels):
             return whole, []
@@ -131,22 +131,22 @@ def _size(
 
     sized = sized_tree(grower, plan.objective, plan.max_leaves)
     return sized._replace(
-        trials=[] if plan.recoding.original.classes else list(map(_thinned, sized.trials))
+        fold_trees=[] if plan.recoding.original.classes else list(map(_thinned, sized.fold_trees))
     )
 
 
 def validation_of(
     tree: Tree, rows: Partition, objective: Objective, sample_size: SampleSize
-) -> Trial:
+) -> FoldTree:
     """Pair a tree with the rows that its errors are measured on, scaled as in training."""
     sampling = Sampling(rows.weights if sample_size.are_counts else None)
     weights = rows.weights / sample_size.row_weight
-    return Trial(tree, rows.values, objective.scaled(rows.labels), weights, sampling)
+    return FoldTree(tree, rows.values, objective.scaled(rows.labels), weights, sampling)
 
 
-def _thinned(held: Trial) -> Trial:
+def _thinned(held: FoldTree) -> FoldTree:
     """Keep at most ``_ROWS_FOR_ERRORS`` of a tree's validation rows, evenly spaced."""
     rows = np.arange(0, len(held.targets), 1 + len(held.targets) // _ROWS_FOR_ERRORS)
     values = held.values.take(rows, axis=1)
     sampling = held.sampling.take(rows)
-    return Trial(held.tree, values, held.targets[rows], held.weights[rows], sampling)
+    return FoldTree(held.tree, values, held.targets[rows], held.weights[rows], sampling)

@@ -16,7 +16,7 @@ from hedgerow._runtime.arrays import writable
 from hedgerow._runtime.hashing import hash_labelled
 from hedgerow._runtime.jit import Floats, Ints, kernel, run
 from hedgerow._runtime.threads import ThreadPool, slices
-from hedgerow.core.decisions import Answers, no_costs
+from hedgerow.core.decisions import Outputs, no_costs
 from hedgerow.distributed.passes import Lazy, compute_sum, later, shared, with_known_size
 from hedgerow.distributed.reading import Partition
 from hedgerow.distributed.trees.bins import Bins
@@ -114,7 +114,7 @@ class Upper:
 
 def _routing(schema: Schema, nodes: Nodes) -> Tree:
     """Wrap nodes in a tree with dummy predictions, which serves only to route rows to leaves."""
-    return Tree(schema, nodes, Answers(np.ones((len(nodes.nodes), 1)), no_costs()))
+    return Tree(schema, nodes, Outputs(np.ones((len(nodes.nodes), 1)), no_costs()))
 
 
 def grow_upper(
@@ -170,7 +170,7 @@ def routed(tree: Tree, values: Floats, wanted: Ints) -> tuple[Ints, Ints, Floats
     """
     slot_of = np.full(len(tree), -1)
     slot_of[wanted] = np.arange(len(wanted))
-    rows, nodes, shares = tree.endings(values)
+    rows, nodes, shares = tree.destinations(values)
     kept = np.flatnonzero(slot_of[nodes] >= 0)
     return rows[kept], slot_of[nodes[kept]], shares[kept]
 

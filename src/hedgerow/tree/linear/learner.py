@@ -9,14 +9,14 @@ from hedgerow._runtime.jit import Floats, Ints
 from hedgerow._runtime.threads import ThreadPool
 from hedgerow.codebook import Training
 from hedgerow.codebook.sampling import joined
-from hedgerow.core.decisions import Answers, no_costs
+from hedgerow.core.decisions import Outputs, no_costs
 from hedgerow.core.intervals import HeldOutErrors, held_out_errors
 from hedgerow.core.learner import Learner, check_min_leaf, check_whole
 from hedgerow.core.weights import rescaled
 from hedgerow.repeats.counting import count_rows, in_standard_form
 from hedgerow.schema import Schema
 from hedgerow.tree.arrays import ONE_PATH
-from hedgerow.tree.evidence import Evidence, evidence_in, leaf_weight
+from hedgerow.tree.effective import EffectiveRows, effective_rows_of, leaf_weight
 from hedgerow.tree.fit import samples_of
 from hedgerow.tree.grow.workspace import Samples
 from hedgerow.tree.linear.formulas import Formulas
@@ -51,9 +51,9 @@ class LinearTreeLearner(Learner):
         check_whole("max_terms", self.max_terms, 0)
         check_min_leaf(self.min_leaf)
 
-    def _limits(self, evidence: Evidence) -> LinearLimits:
-        total = evidence.samples.weights.sum()
-        unit = evidence.mean_weight / evidence.row_weight
+    def _limits(self, effective: EffectiveRows) -> LinearLimits:
+        total = effective.samples.weights.sum()
+        unit = effective.mean_weight / effective.row_weight
         min_weight = leaf_weight(self.min_leaf, float(total), unit)
         return LinearLimits(self.max_leaves, self.max_depth, min_weight, self.max_terms)
 
@@ -64,9 +64,9 @@ class LinearTreeLearner(Learner):
         """
         rows = count_rows(table.values, table.labels, table.sampling.counts)
         table = in_standard_form(table, rows)
-        evidence = evidence_in(samples_of(table), table.sampling, rows.has_repeats)
-        samples = evidence.samples
-        limits = self._limits(evidence)
+        effective = effective_rows_of(samples_of(table), table.sampling, rows.has_repeats)
+        samples = effective.samples
+        limits = self._limits(effective)
         with ThreadPool(self.n_jobs, samples.values.size) as pool:
             found = linear_splits(samples, limits, pool)
             for budget in _budgets_below(found.count(None)):
@@ -76,21 +76,21 @@ class LinearTreeLearner(Learner):
 
     def _learn(self, training: Training, may_have_copies: bool) -> LinearTree:
         schema = training.schema
-        evidence = evidence_in(samples_of(training), training.sampling, may_have_copies)
-        tree, errors = self._tree_of(schema, evidence)
-        if evidence.sampling.has_dependent_rows and evidence.held_out_shares(_INNER_FOLDS):
-            return self._sized_on_folds(tree, evidence)
-        samples = evidence.samples
+        effective = effective_rows_of(samples_of(training), training.sampling, may_have_copies)
+        tree, errors = self._tree_of(schema, effective)
+        if effective.sampling.has_dependent_rows and effective.held_out_shares(_INNER_FOLDS):
+            return self._sized_on_folds(tree, effective)
+        samples = effective.samples
         n_numbers = len(tree) + len(tree.formulas.terms) + len(tree.formulas.effects)
         is_optimistic = _ROWS_PER_NUMBER * n_numbers > samples.weights.sum()
-        if is_optimistic and evidence.held_out_shares(_INNER_FOLDS):
-            return tree.with_bands(self._errors_on_folds(schema, evidence, _ROWS_TO_CALIBRATE))
+        if is_optimistic and effective.held_out_shares(_INNER_FOLDS):
+            return tree.with_bands(self._errors_on_folds(schema, effective, _ROWS_TO_CALIBRATE))
         predicted = samples.labels - errors
         return tree.with_bands(
-            held_out_errors(samples.values, predicted, errors, samples.weights, evidence.sampling)
+            held_out_errors(samples.values, predicted, errors, samples.weights, effective.sampling)
         )
 
-    def _sized_on_folds(self, grown: LinearTree, evidence: Evidence) -> LinearTree:
+    def _sized_on_folds(self, grown: LinearTree, effective: EffectiveRows) -> LinearTree:
         """Choose the number of leaves that best predicts other groups, or later rows, and refit.
 
         Pruning by leave-one-out is not enough here: the rest of a row's group leaks its target.
@@ -98,23 +98,25 @@ class LinearTreeLearner(Learner):
         learners = [replace(self, max_leaves=budget) for budget in _budgets_below(grown.n_leaves)]
         learners.append(self)
         schema = grown.schema
-        errors = [each._errors_on_folds(schema, evidence, np.inf) for each in learners]
+        errors = [each._errors_on_folds(schema, effective, np.inf) for each in learners]
         unit = np.abs(errors[0].errors).max() or 1.0
         losses = [np.average((each.errors / unit) ** 2, weights=each.weights) for each in errors]
         best = int(np.argmin(np.round(losses, 9)))
-        tree = grown if learners[best] is self else learners[best]._tree_of(schema, evidence)[0]
+        tree = grown if learners[best] is self else learners[best]._tree_of(schema, effective)[0]
         return tree.with_bands(errors[best])
 
-    def _errors_on_folds(self, schema: Schema, evidence: Evidence, enough: float) -> HeldOutErrors:
+    def _errors_on_folds(
+        self, schema: Schema, effective: EffectiveRows, enough: float
+    ) -> HeldOutErrors:
         """Collect held-out errors from inner folds, stopping once there are ``enough`` rows."""
-        samples = evidence.samples
+        samples = effective.samples
         parts = []
         n_held = 0
-        for shares in evidence.held_out_shares(_INNER_FOLDS):
+        for shares in effective.held_out_shares(_INNER_FOLDS):
             if n_held >= enough:
                 break
-            rest = evidence._replace(samples=samples.weighted(samples.weights * (1 - shares)))
-            held, sampling = evidence.held_out(shares)
+            rest = effective._replace(samples=samples.weighted(samples.weights * (1 - shares)))
+            held, sampling = effective.held_out(shares)
             predicted = self._tree_of(schema, rest)[0].predict(held.values, True, 1).values[:, 0]
             parts.append((held.values, predicted, held.labels, held.weights, sampling))
             n_held += len(predicted)
@@ -122,19 +124,19 @@ class LinearTreeLearner(Learner):
         values, predicted, targets, weights = map(np.hstack, arrays)
         return held_out_errors(values, predicted, targets - predicted, weights, joined(samplings))
 
-    def _tree_of(self, schema: Schema, evidence: Evidence) -> tuple[LinearTree, Floats]:
+    def _tree_of(self, schema: Schema, effective: EffectiveRows) -> tuple[LinearTree, Floats]:
         """Grow a linear tree without intervals, and return it with the leave-one-out errors."""
-        samples, row_weight = evidence.samples, evidence.row_weight
+        samples, row_weight = effective.samples, effective.row_weight
         values, targets, weights = samples.values, samples.labels, samples.weights
         mean, unit = target_moments(targets, weights)
         unit = unit or 1.0
-        limits = self._limits(evidence)
+        limits = self._limits(effective)
         is_temporal = np.array([column.is_temporal for column in schema.features], np.bool_)
         with ThreadPool(self.n_jobs, values.size) as pool:
             nodes, formulas, errors = grow_linear(samples, limits, pool, is_temporal)
 
         splits = RegressionTree(
-            schema, nodes, Answers(np.ones((len(nodes.nodes), 1)), no_costs()), routing=ONE_PATH
+            schema, nodes, Outputs(np.ones((len(nodes.nodes), 1)), no_costs()), routing=ONE_PATH
         )
         leaves = splits.leaves_of(values)
         scaled = (targets - mean) / unit
@@ -154,7 +156,7 @@ class LinearTreeLearner(Learner):
         tree = LinearTree(
             schema,
             nodes._replace(stats=stats),
-            Answers(outputs[:, None].copy(), no_costs()),
+            Outputs(outputs[:, None].copy(), no_costs()),
             routing=ONE_PATH,
             row_weight=row_weight,
             formulas=formulas,

@@ -36,12 +36,16 @@ class LinearNode(NumberNode):
         return self.tree.formulas[self.index]
 
     @property
-    def answer_text(self) -> str:
-        return formula_text(self.formula, self.tree.schema) if self.is_leaf else super().answer_text
+    def prediction_text(self) -> str:
+        return (
+            formula_text(self.formula, self.tree.schema)
+            if self.is_leaf
+            else super().prediction_text
+        )
 
     @property
     def answer(self) -> str:
-        return self.answer_text
+        return self.prediction_text
 
     @property
     def training_error(self) -> float:
@@ -66,7 +70,7 @@ class LinearTree(RegressionTree):
     """For each feature, how much its terms vary within the leaves, in the units of ``losses``."""
 
     def node(self, index: int) -> LinearNode:
-        return LinearNode(self, self.answers, index)
+        return LinearNode(self, self.outputs, index)
 
     @cached_property
     def used(self) -> list[int]:

@@ -18,7 +18,7 @@ def prune_on_holdout(tree: Tree, values: Floats, labels: Floats, weights: Floats
     """
     predicted = tree.predict(values, True, 1).values
     arrivals = Arrivals(tree, values)
-    probabilities, costs = tree.answers.values, tree.answers.costs
+    probabilities, costs = tree.outputs.values, tree.outputs.costs
     # The last row is for a class that the tree never saw, whose code is -1.
     n_classes = len(tree.schema.classes)
     losses = np.vstack([costs if len(costs) else 1 - np.eye(n_classes), np.zeros(n_classes)])

@@ -7,7 +7,7 @@ from typing import Any, ClassVar, Protocol
 import numpy as np
 
 from hedgerow._runtime.jit import Floats, Ints, expect, kernel, run
-from hedgerow.core.decisions import Answers, majority, no_costs
+from hedgerow.core.decisions import Outputs, majority, no_costs
 from hedgerow.core.losses import Loss
 from hedgerow.core.weights import rescaled
 from hedgerow.schema import Schema
@@ -107,7 +107,7 @@ class ClassObjective:
         return targets
 
     def tree(self, nodes: Nodes) -> Tree:
-        return Tree(self.schema, nodes, Answers(nodes.stats, no_costs()), routing=ONE_PATH)
+        return Tree(self.schema, nodes, Outputs(nodes.stats, no_costs()), routing=ONE_PATH)
 
     def alphas(self, root_loss: float) -> Floats:
         """The penalties per leaf to try, in bits: two for each doubling, from half a bit."""
@@ -223,9 +223,9 @@ class NumberObjective:
         weights, sums, _ = nodes.stats.T
         deviations = np.sqrt(self._criterion.deviance(nodes.stats) / weights)
         stats = np.column_stack([weights, sums / weights, deviations])
-        answers = Answers(stats[:, 1:2].copy(), no_costs())
+        outputs = Outputs(stats[:, 1:2].copy(), no_costs())
         nodes = nodes._replace(stats=stats)
-        return RegressionTree(self.schema, nodes, answers, routing=ONE_PATH, loss=self.loss)
+        return RegressionTree(self.schema, nodes, outputs, routing=ONE_PATH, loss=self.loss)
 
     def in_original_units(
         self, tree: RegressionTree, shrinkage: float, row_weight: float
@@ -236,11 +236,11 @@ class NumberObjective:
         stats = np.column_stack(
             [rescaled(weights, row_weight), self.centre + self.scale * means, spread * deviations]
         )
-        answers = Answers(self.centre + self.scale * tree.shrunk(shrinkage), no_costs())
+        outputs = Outputs(self.centre + self.scale * tree.shrunk(shrinkage), no_costs())
         return replace(
             tree,
             arrays=tree.arrays._replace(stats=stats),
-            answers=answers,
+            outputs=outputs,
             shrinkage=shrinkage,
             row_weight=row_weight,
         )

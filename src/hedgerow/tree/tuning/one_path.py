@@ -9,7 +9,7 @@ import numpy as np
 from hedgerow._runtime.jit import Floats, foresee
 from hedgerow._runtime.threads import ThreadPool
 from hedgerow.tree.arrays import Nodes, compact
-from hedgerow.tree.evidence import Evidence
+from hedgerow.tree.effective import EffectiveRows
 from hedgerow.tree.fit import Recipe, depth_limit, set_thresholds
 from hedgerow.tree.grow.grower import STEPS_PER_CELL, grow, grow_each
 from hedgerow.tree.grow.settings import BY_GAIN, GrowSettings
@@ -18,7 +18,7 @@ from hedgerow.tree.tuning.interactions import grow_each_below, interacting_split
 from hedgerow.tree.tuning.objectives import Objective
 from hedgerow.tree.tuning.packed import COUNTS_AT_ONCE, PackedTree, compact_and_pack
 from hedgerow.tree.tuning.recode import Recoding
-from hedgerow.tree.tuning.sizing import USUAL_SHRINKAGE, Sized, Trial, sized_tree
+from hedgerow.tree.tuning.sizing import USUAL_SHRINKAGE, FoldTree, Sized, sized_tree
 
 _LIGHTEST_BRANCH = 1e-4
 """The least weight of a stump's branch. It is tiny because boosting makes some rows very light."""
@@ -36,7 +36,7 @@ class Plan:
     max_leaves: int | None
     max_depth: int | None
     min_weight: float | None
-    """The least weight of a leaf, in effective rows (see ``Evidence``), or None for the default."""
+    """The least weight of a leaf, in effective rows, or None for the default."""
 
     def settings(self, selection: int) -> GrowSettings:
         settings = self.objective.settings(selection, self.min_weight)
@@ -71,9 +71,9 @@ class Plan:
         return Sized(stump(), USUAL_SHRINKAGE, 0.0, [], 0.0)
 
 
-def sized_locally(plan: Plan, evidence: Evidence, pool: ThreadPool) -> Sized:
+def sized_locally(plan: Plan, effective: EffectiveRows, pool: ThreadPool) -> Sized:
     """Grow a tree in this process, and choose its size and shrinkage by cross-validation."""
-    original, schema = evidence.samples, plan.recoding.schema
+    original, schema = effective.samples, plan.recoding.schema
     original = original._replace(labels=plan.objective.scaled(original.labels))
     samples = plan.recoding.samples(original)
     foresee(10 * samples.values.size * STEPS_PER_CELL)
@@ -86,18 +86,18 @@ def sized_locally(plan: Plan, evidence: Evidence, pool: ThreadPool) -> Sized:
         tree = plan.tree_of(nodes, settings)
         return tree if counts is None else PackedTree.of(tree, counts)
 
-    def grow_all(negligible_error: float, selection: int) -> tuple[Tree, list[Trial]]:
+    def grow_all(negligible_error: float, selection: int) -> tuple[Tree, list[FoldTree]]:
         settings = plan.settings(selection)._replace(max_leaf_errors=negligible_error)
-        shares = evidence.held_out_shares()
+        shares = effective.held_out_shares()
         folds = [samples.weights * each for each in shares]
         finish = partial(finished, settings=settings)
         if first := interacting_split(samples, settings):
             *trees, whole = grow_each_below(first, samples, settings, folds, pool, finish)
         else:
             *trees, whole = grow_each(samples, settings, folds, pool, finish)
-        held_out = map(evidence._replace(samples=original).held_out, shares)
+        held_out = map(effective._replace(samples=original).held_out, shares)
         return whole, [
-            Trial(tree, held.values, held.labels, held.weights, sampling)
+            FoldTree(tree, held.values, held.labels, held.weights, sampling)
             for tree, (held, sampling) in zip(trees, held_out, strict=True)
         ]
 

@@ -78,7 +78,7 @@ class PackedTree(Tree):
         return cls(
             tree.schema,
             tree.arrays,
-            tree.answers,
+            tree.outputs,
             selection=tree.selection,
             routing=tree.routing,
             counts=counts,
@@ -99,7 +99,7 @@ class PackedTree(Tree):
         return Tree(
             self.schema,
             arrays._replace(stats=stats),
-            replace(self.answers, values=stats),
+            replace(self.outputs, values=stats),
             selection=self.selection,
             routing=self.routing,
         )

@@ -34,7 +34,7 @@ The more features there are to choose from, the more the best split of pure nois
 
 
 @dataclass(frozen=True)
-class Trial:
+class FoldTree:
     """One fold of cross-validation: a tree, and the held-out rows to score it on."""
 
     tree: Tree
@@ -48,7 +48,7 @@ class Trial:
         return self.tree.leaves_of(self.values)
 
 
-Grower = Callable[[int], tuple[Tree, Sequence[Trial]]]
+Grower = Callable[[int], tuple[Tree, Sequence[FoldTree]]]
 """Given a rule for choosing splits, grows the tree of all the rows and the tree of each fold."""
 
 
@@ -58,7 +58,7 @@ class Sized(NamedTuple):
     tree: Tree
     shrinkage: float
     loss: float
-    trials: Sequence[Trial]
+    fold_trees: Sequence[FoldTree]
     alpha: float
     """The penalty per leaf at which the folds' trees are pruned as much as ``tree`` was."""
 
@@ -82,7 +82,7 @@ def sized_tree(grower: Grower, objective: Objective, max_leaves: int | None) -> 
     return best._replace(tree=replace(best.tree, sizes=best.tree.sizes + larger))
 
 
-def _size(tree: Tree, folds: Sequence[Trial], objective: Objective) -> Sized:
+def _size(tree: Tree, folds: Sequence[FoldTree], objective: Objective) -> Sized:
     """Prune a tree at the penalty per leaf that does best on the folds, and pick its shrinkage."""
     if not folds:
         pruned = tree.pruned(collapsed_at(tree, objective.usual_alpha))
@@ -117,9 +117,9 @@ def _with_first_split(root: Sized, grown: Tree, objective: Objective) -> Sized:
     Noise on many thresholds can gain as much in training as one real but weak split. No alpha then
     keeps the real split without the others, and the root wins.
     """
-    if len(grown) == 1 or not root.trials:
+    if len(grown) == 1 or not root.fold_trees:
         return root
-    folds = [replace(fold, tree=_stump(fold.tree)) for fold in root.trials]
+    folds = [replace(fold, tree=_stump(fold.tree)) for fold in root.fold_trees]
     weight = sum(float(fold.weights.sum()) for fold in folds)
     alphas = np.array([0.0, 1 + max(float(fold.tree.losses[0]) for fold in folds)])
     with_split, without = np.sum([_losses(fold, alphas, objective) for fold in folds], 0).clip(0)
@@ -137,7 +137,7 @@ def _stump(tree: Tree) -> Tree:
     return tree.pruned(tree.depths > 0)
 
 
-def _losses(fold: Trial, alphas: Floats, objective: Objective) -> Floats:
+def _losses(fold: FoldTree, alphas: Floats, objective: Objective) -> Floats:
     """Compute a fold's three held-out losses, with shape (n_alphas, n_shrinkages, 3)."""
     tree = fold.tree
     losses = np.empty((len(tree), len(_SHRINKAGES), 3))
@@ -148,7 +148,7 @@ def _losses(fold: Trial, alphas: Floats, objective: Objective) -> Floats:
     return sums_by_alpha(tree, alphas, losses.reshape(len(tree), -1)).reshape(len(alphas), -1, 3)
 
 
-def held_out_predictions(fold: Trial, sized: Sized) -> Floats:
+def held_out_predictions(fold: FoldTree, sized: Sized) -> Floats:
     """Predict a fold's held-out rows with its tree, pruned and shrunk like the final tree."""
     tree = fold.tree
     nodes = fold.leaves.copy()

@@ -15,7 +15,7 @@ from hedgerow.repeats.copies import Copies, find_copies
 from hedgerow.tree.grow.workspace import Samples
 
 
-class Evidence(NamedTuple):
+class EffectiveRows(NamedTuple):
     """Training rows whose weights add up to their effective sample size."""
 
     samples: Samples
@@ -34,7 +34,7 @@ class Evidence(NamedTuple):
             samples.values, samples.labels, samples.weights, self.sampling, n_folds
         )
 
-    def held_back_weights(self, n_folds: int = N_FOLDS) -> list[Floats]:
+    def held_out_weights(self, n_folds: int = N_FOLDS) -> list[Floats]:
         """For each inner fold, the weight of each row that it holds out."""
         return [self.samples.weights * shares for shares in self.held_out_shares(n_folds)]
 
@@ -50,9 +50,9 @@ class Evidence(NamedTuple):
         return samples, Sampling(counts, groups, self.sampling.times).take(np.flatnonzero(shares))
 
 
-def evidence_in(
+def effective_rows_of(
     samples: Samples, sampling: Sampling, may_have_copies: bool, are_exposures: bool = False
-) -> Evidence:
+) -> EffectiveRows:
     """Merge copied rows, and rescale the weights to add up to the effective sample size.
 
     Unequal sample weights lower that size (Kish 1965). Unequal exposures do not, since a longer
@@ -83,7 +83,7 @@ def evidence_in(
         mantissas, exponents = np.frexp(samples.weights / row_weight)
         rounded = np.ldexp((mantissas * 2.0**44).round(), exponents - 44)
         samples = samples._replace(weights=rounded)
-    return Evidence(samples, row_weight, sampling, mean_weight)
+    return EffectiveRows(samples, row_weight, sampling, mean_weight)
 
 
 def effective_row_weight(totals: Floats, squares: Floats) -> float:
