@@ -21,7 +21,7 @@ from hedgerow.neighbors.row_weights import row_weights
 from hedgerow.neighbors.search.metric import check_metric, check_p
 from hedgerow.neighbors.space import SCALES, column_stats
 from hedgerow.neighbors.tuning import UserSettings, choose
-from hedgerow.neighbors.tuning.fold_trees import Rows
+from hedgerow.neighbors.tuning.candidates import Rows
 from hedgerow.repeats.counting import written_out_in_proportion
 from hedgerow.schema import Label, Schema
 

@@ -30,7 +30,7 @@ from hedgerow.neighbors.model import Neighbors
 from hedgerow.neighbors.search.nearest import NeighborLists
 from hedgerow.neighbors.space import ColumnStats
 from hedgerow.neighbors.tuning import UserSettings, choose
-from hedgerow.neighbors.tuning.fold_trees import Rows
+from hedgerow.neighbors.tuning.candidates import Rows
 from hedgerow.neighbors.vote_kernels import PointTargets, allocate_vote_scratch, predict_from_lists
 from hedgerow.schema import Schema
 

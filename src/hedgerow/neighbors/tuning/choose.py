@@ -14,7 +14,7 @@ from hedgerow.core.folds import shuffled_rows
 from hedgerow.core.weights import Weighting
 from hedgerow.neighbors.model import Choices
 from hedgerow.neighbors.space import ColumnStats, Space, row_keys, space_for
-from hedgerow.neighbors.tuning.fold_trees import Candidate, Rows, Validation, k_worth_trying, race
+from hedgerow.neighbors.tuning.candidates import Candidate, Rows, Validation, k_worth_trying, race
 from hedgerow.neighbors.tuning.relevance import weight_candidates
 from hedgerow.repeats.copies import find_copies
 
