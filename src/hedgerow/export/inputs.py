@@ -53,7 +53,7 @@ class Input:
 
 
 def input_for(column: Column, hints: Hints, format_1: bool) -> Input:
-    """Work out how an export reads a column. ``format_1`` marks a model from such a file."""
+    """Work out how an export reads a column. ``format_1`` marks a model of format 1."""
     if "\0" in column.name or any("\0" in str(value) for value in column.categories):
         raise HedgerowError(
             f"Column {quote(column.name)} holds a NUL character, which no export can carry."

@@ -30,7 +30,7 @@ class Stem(NamedTuple):
 
 
 def stems_of(item: Input, format_1: bool) -> tuple[Stem, ...]:
-    """List the stems of an input's categories and of its markers of missing values."""
+    """List an input's numbers, dates and times as spelled without trailing zeros, with codes."""
     if not item.column.categories:
         return ()
     stems = [*_of_numbers(item, format_1), *_of_dates_and_times(item)]

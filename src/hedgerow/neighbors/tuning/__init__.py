@@ -1,6 +1,6 @@
 """Choosing the settings that the user left to "auto", by leave-one-out.
 
-``choose`` leads. ``relevance`` proposes feature weights, and ``fold_trees`` scores each distance.
+``choose`` leads. ``relevance`` proposes feature weights, and ``candidates`` scores each distance.
 ``significance`` says whether a gain is clear enough to leave the plain settings.
 """
 

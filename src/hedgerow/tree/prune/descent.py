@@ -142,7 +142,7 @@ def fill_buckets(
 
 @inline
 def _fill_by_category(tree: Nodes, node: Record, rows: Indices, sorter: RowSorter) -> int:
-    """Fill the buckets of a categorical split, list unseen categories, and count the buckets."""
+    """Assign each row to a bucket by its category's branch, and count the buckets."""
     members = tree.members[node.first_member : node.first_member + node.n_members]
     n_buckets: Any = 1 + np.int64(node.n_children)
     n_new = 0
