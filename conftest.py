@@ -25,6 +25,7 @@ settings.load_profile("quick")
 def pytest_runtest_makereport() -> Generator[None, pytest.TestReport, pytest.TestReport]:
     """Where everything should be installed, a skipped test is a failure."""
     report = yield
-    if report.skipped and os.environ.get("HEDGEROW_NO_SKIPS"):
+    is_skipped = report.skipped and not hasattr(report, "wasxfail")
+    if is_skipped and os.environ.get("HEDGEROW_NO_SKIPS"):
         report.outcome, report.longrepr = "failed", f"Skipped: {report.longrepr}"
     return report

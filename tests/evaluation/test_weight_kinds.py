@@ -39,7 +39,11 @@ def outputs(model, table):
 
 
 def figures(result):
-    return {name: value for name, value in result.to_dict().items() if name != "seconds"}
+    """Floats are rounded, since a sum's last bits depend on the order of its terms."""
+    found = result.to_dict() | {"seconds": 0}
+    return {
+        name: round(each, 9) if isinstance(each, float) else each for name, each in found.items()
+    }
 
 
 @pytest.mark.parametrize("kind", EVERY_KIND)

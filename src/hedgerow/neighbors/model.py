@@ -17,6 +17,7 @@ from hedgerow.io.text import number_text
 from hedgerow.neighbors.intervals import LocalBands, local_bands
 from hedgerow.neighbors.row_weights import RowWeights
 from hedgerow.neighbors.search.nearest import without_own
+from hedgerow.neighbors.shortlist import shortlists
 from hedgerow.neighbors.smoothing import Smoothing
 from hedgerow.neighbors.space import Space
 from hedgerow.neighbors.voting import Voting
@@ -145,6 +146,12 @@ class Neighbors:
             return Predictions(np.concatenate(labels), np.empty((0, n_classes)))
         k = self.choices.k
         weighted = self.choices.weights == "distance"
+        found = [
+            model.voting(n_jobs).predict(values[:, [query]], k, weighted, n_jobs)
+            for query, model in enumerate(self._one_for_each(values))
+        ]
+        if found:
+            return self.decided(*map(np.concatenate, zip(*found, strict=True)))
         return self.decided(*self.voting(n_jobs).predict(values, k, weighted, n_jobs))
 
     @property
@@ -195,8 +202,28 @@ class Neighbors:
             raise HedgerowError(f"{purpose} is not supported for a model in shards.")
 
     def around(self, codes: Floats) -> "Neighbors":
-        """A model in this process that has one row's neighbours. A sharded model gathers them."""
-        return self
+        """Give a model in this process that predicts one encoded row just as this one does."""
+        return next(self._one_for_each(codes[:, None]), self)
+
+    def _one_for_each(self, values: Floats) -> Iterator["Neighbors"]:
+        """Yield for each query a model of only its likely neighbours, if the queries are few."""
+        if not self._votings:
+            yield from map(
+                self._of_rows, shortlists(self.choices.space, self.values, values, self.choices.k)
+            )
+
+    def _of_rows(self, rows: Ints) -> "Neighbors":
+        return replace(
+            self,
+            values=self.values.take(rows, axis=1),
+            targets=self.targets[rows],
+            rows=self.rows[rows],
+            identifiers={
+                name: [cells[row] for row in rows] for name, cells in self.identifiers.items()
+            },
+            row_weights=self.row_weights and self.row_weights.take(rows),
+            sampling=self.sampling.take(rows),
+        )
 
     def __repr__(self) -> str:
         return "\n".join(self.text_lines())

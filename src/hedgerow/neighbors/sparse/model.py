@@ -1,6 +1,6 @@
 """A finished neighbours model of a sparse matrix, and how it reads new rows."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -29,6 +29,9 @@ class SparseNeighbors(Neighbors):
 
     def settings(self) -> dict[str, Any]:
         return self.choices.settings()
+
+    def _one_for_each(self, values: Floats) -> Iterator[Neighbors]:
+        return iter(())
 
     def feature_name(self, feature: int) -> str:
         return f"x{feature}"
