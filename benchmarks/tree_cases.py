@@ -141,7 +141,6 @@ _CLIFFS = {
     "timestamps": _timestamps,
     "duplicates": _duplicates,
     "100 classes": _many_classes,
-    "5,000 columns": _wide,
 }
 _HISTOGRAMS, _ONE = ("xgboost", "LightGBM"), ("scikit-learn",)
 _ALL = _ONE + _HISTOGRAMS
@@ -159,6 +158,7 @@ CASES = {
     "one row, array": (partial(one_row, trees.numeric, True), _ONE),
     "one row, mixed dataframe": (partial(one_row, trees.mixed, False), _ONE),
     **{f"fit, {name}": (partial(fit, table), _ALL) for name, table in _CLIFFS.items()},
+    "fit, 5,000 columns": (partial(fit, _wide), _ONE),  # histograms of so many take gigabytes
     **{
         f"fit, {name}, ten times the rows": (
             partial(
