@@ -181,7 +181,8 @@ def test_a_read_only_cache_is_read_and_another_cpu_gets_its_own(package, monkeyp
 
 def test_an_install_without_source_files_is_cached(package):
     def strip_sources():
-        compileall.compile_dir(package, quiet=1, legacy=True)
+        # Without force, a source that is rewritten within the same second keeps its old .pyc.
+        compileall.compile_dir(package, quiet=1, legacy=True, force=True)
         for source in package.rglob("*.py"):
             source.unlink()
 
