@@ -9,7 +9,7 @@ from hedgerow.core.metadata import Metadata, read_training
 from hedgerow.core.model import AnyModel, Model
 from hedgerow.drift.left_out import count_left_out, with_left_out
 from hedgerow.drift.summary import summarise, with_summary
-from hedgerow.repeats.counting import CountedRows, count_rows, in_standard_form
+from hedgerow.repeats.counting import CountedRows, count_table, in_standard_form
 from hedgerow.repeats.recognition import with_row_filters
 
 
@@ -23,7 +23,7 @@ def fit_table(learner: Learner, X: Any, y: Any, metadata: Metadata) -> Fitted:
 
 def fit_encoded(learner: Learner, training: Training) -> Model:
     """Fit the learner to rows that are already encoded."""
-    rows = count_rows(training.values, training.labels, training.sampling.counts)
+    rows = count_table(training)
     table = in_standard_form(training, rows) if learner.merges_repeats else training
     model = learner.fit(table, may_have_copies=rows.has_repeats)
     return remembering(model, training, rows)

@@ -38,6 +38,14 @@ class Sampling(NamedTuple):
             times=None if self.times is None else self.times[rows],
         )
 
+    def held_out(self, rows: NDArray[np.int64]) -> "Sampling":
+        """Select the sampling of held-out rows, given their positions in the table.
+
+        With times, several folds hold out the same late row, so each row is made its own group.
+        """
+        held = self.take(rows)
+        return held if self.times is None else held._replace(groups=rows)
+
 
 def joined(parts: Sequence[Sampling]) -> Sampling:
     """Concatenate the counts, groups and times of consecutive parts of one table."""

@@ -13,7 +13,7 @@ from hedgerow.core.metadata import Metadata
 from hedgerow.drift.left_out import count_left_out, with_left_out
 from hedgerow.errors import DataError, HedgerowError
 from hedgerow.fitting import remembering
-from hedgerow.repeats.counting import count_rows
+from hedgerow.repeats.counting import count_table
 from hedgerow.repeats.recognition import is_training_table, with_filters
 from hedgerow.schema import UNSEEN
 from hedgerow.tree import Tree
@@ -65,7 +65,7 @@ class EditRows:
         earlier = tree.schema.row_filters
         table = self.labelled
         tree = replace(tree, schema=replace(tree.schema, n_rows=len(table.rows)))
-        rows = count_rows(table.values, table.labels, table.sampling.counts)
+        rows = count_table(table)
         tree = remembering(tree, table, rows)
         left_out = count_left_out(tree.schema, table.frame, table.rows, self.learner.hints)
         tree = with_left_out(tree, left_out)

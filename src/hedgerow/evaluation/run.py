@@ -23,7 +23,7 @@ from hedgerow.evaluation.observations import Observations, observations_in
 from hedgerow.evaluation.outcomes import Outcomes
 from hedgerow.evaluation.overlap import GivenRows
 from hedgerow.evaluation.results import Evaluation
-from hedgerow.repeats.counting import count_rows, in_standard_form
+from hedgerow.repeats.counting import count_table, in_standard_form
 from hedgerow.schema import UNSEEN
 
 
@@ -81,8 +81,7 @@ def _score_folds(learner: Learner, observed: Observations, plan: splits.Splits) 
             n_rows = int(table.sampling.counts_of(len(train)).sum())
             settings = learner.for_fold(classes, subset.classes.tolist(), n_rows)
             if learner.merges_repeats:
-                rows = count_rows(table.values, table.labels, table.sampling.counts)
-                table = in_standard_form(table, rows)
+                table = in_standard_form(table, count_table(table))
             # A fold has copies only if the whole table has, in which case the score says so.
             model = settings.fit(table, may_have_copies=plan.originals is not None)
             winners, found = model.predict(subset.encode(whole, test), True, learner.n_jobs)

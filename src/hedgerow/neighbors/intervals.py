@@ -74,9 +74,8 @@ def local_bands(
     if n_categories is None:
         quantiles = error_quantiles(ratios, votes, float(votes.mean()))
         return LocalBands(k, by_distance, floor, ErrorBands(np.empty(0), quantiles))
-    groups = rows if sampling.times is not None else sampling.take(rows).groups
     features = values.take(rows, axis=1) if len(n_categories) else np.empty((0, len(rows)))
-    held_sampling = Sampling(repeats, groups, sampling.take(rows).times)
+    held_sampling = sampling.held_out(rows)._replace(counts=repeats)
     scaled = held_out_errors(features, predicted, ratios, votes, held_sampling)
     return LocalBands(k, by_distance, floor, calibrated_bands(np.empty(0), scaled, n_categories))
 

@@ -134,6 +134,11 @@ def count_rows(values: Floats, targets: Floats, counts: Floats | None = None) ->
     return CountedRows(values, targets, counts, every, has_repeats)
 
 
+def count_table(table: Training) -> CountedRows:
+    """Count the equal rows of an encoded table, with any counts that it already has."""
+    return count_rows(table.values, table.labels, table.sampling.counts)
+
+
 def in_standard_form(training: Training, rows: CountedRows) -> Training:
     """The table in a form that is the same whether its repeats were listed or given as counts.
 

@@ -43,11 +43,8 @@ class EffectiveRows(NamedTuple):
         counts = self.sampling.counts
         if counts is not None:
             counts = (counts * shares).round()
-        groups = self.sampling.groups
-        if self.sampling.times is not None:  # several folds hold out the same late row
-            groups = np.arange(len(shares))
         samples = self.samples.weighted(self.samples.weights * shares)
-        return samples, Sampling(counts, groups, self.sampling.times).take(np.flatnonzero(shares))
+        return samples, self.sampling._replace(counts=counts).held_out(np.flatnonzero(shares))
 
 
 def effective_rows_of(

@@ -32,7 +32,7 @@ _FOLDS = 5
 
 
 class Rows(NamedTuple):
-    """The rows that tuning works on."""
+    """The encoded training rows, with their targets and weights, on which neighbours are tuned."""
 
     values: Floats
     targets: Floats

@@ -13,7 +13,7 @@ from hedgerow.core.decisions import Outputs, no_costs
 from hedgerow.core.intervals import HeldOutErrors, held_out_errors
 from hedgerow.core.learner import Learner, check_min_leaf, check_whole
 from hedgerow.core.weights import rescaled
-from hedgerow.repeats.counting import count_rows, in_standard_form
+from hedgerow.repeats.counting import count_table, in_standard_form
 from hedgerow.schema import Schema
 from hedgerow.tree.arrays import ONE_PATH
 from hedgerow.tree.effective import EffectiveRows, effective_rows_of, leaf_weight
@@ -62,7 +62,7 @@ class LinearTreeLearner(Learner):
 
         ``n_leaves`` is the size of the fitted tree, which groups or times may have kept smaller.
         """
-        rows = count_rows(table.values, table.labels, table.sampling.counts)
+        rows = count_table(table)
         table = in_standard_form(table, rows)
         effective = effective_rows_of(samples_of(table), table.sampling, rows.has_repeats)
         samples = effective.samples
@@ -78,19 +78,24 @@ class LinearTreeLearner(Learner):
         schema = training.schema
         effective = effective_rows_of(samples_of(training), training.sampling, may_have_copies)
         tree, errors = self._tree_of(schema, effective)
-        if effective.sampling.has_dependent_rows and effective.held_out_shares(_INNER_FOLDS):
-            return self._sized_on_folds(tree, effective)
         samples = effective.samples
         n_numbers = len(tree) + len(tree.formulas.terms) + len(tree.formulas.effects)
         is_optimistic = _ROWS_PER_NUMBER * n_numbers > samples.weights.sum()
-        if is_optimistic and effective.held_out_shares(_INNER_FOLDS):
-            return tree.with_bands(self._errors_on_folds(schema, effective, _ROWS_TO_CALIBRATE))
+        are_dependent = effective.sampling.has_dependent_rows
+        folds = effective.held_out_shares(_INNER_FOLDS) if are_dependent or is_optimistic else []
+        if folds and are_dependent:
+            return self._sized_on_folds(tree, effective, folds)
+        if folds:
+            held = self._errors_on_folds(schema, effective, folds, _ROWS_TO_CALIBRATE)
+            return tree.with_bands(held)
         predicted = samples.labels - errors
         return tree.with_bands(
             held_out_errors(samples.values, predicted, errors, samples.weights, effective.sampling)
         )
 
-    def _sized_on_folds(self, grown: LinearTree, effective: EffectiveRows) -> LinearTree:
+    def _sized_on_folds(
+        self, grown: LinearTree, effective: EffectiveRows, folds: list[Floats]
+    ) -> LinearTree:
         """Choose the number of leaves that best predicts other groups, or later rows, and refit.
 
         Pruning by leave-one-out is not enough here: the rest of a row's group leaks its target.
@@ -98,7 +103,7 @@ class LinearTreeLearner(Learner):
         learners = [replace(self, max_leaves=budget) for budget in _budgets_below(grown.n_leaves)]
         learners.append(self)
         schema = grown.schema
-        errors = [each._errors_on_folds(schema, effective, np.inf) for each in learners]
+        errors = [each._errors_on_folds(schema, effective, folds, np.inf) for each in learners]
         unit = np.abs(errors[0].errors).max() or 1.0
         losses = [np.average((each.errors / unit) ** 2, weights=each.weights) for each in errors]
         best = int(np.argmin(np.round(losses, 9)))
@@ -106,13 +111,13 @@ class LinearTreeLearner(Learner):
         return tree.with_bands(errors[best])
 
     def _errors_on_folds(
-        self, schema: Schema, effective: EffectiveRows, enough: float
+        self, schema: Schema, effective: EffectiveRows, folds: list[Floats], enough: float
     ) -> HeldOutErrors:
         """Collect held-out errors from inner folds, stopping once there are ``enough`` rows."""
         samples = effective.samples
         parts = []
         n_held = 0
-        for shares in effective.held_out_shares(_INNER_FOLDS):
+        for shares in folds:
             if n_held >= enough:
                 break
             rest = effective._replace(samples=samples.weighted(samples.weights * (1 - shares)))
