@@ -10,10 +10,10 @@ from sklearn.metrics import roc_auc_score
 from tables import mixed
 
 import hedgerow as hr
+from hedgerow.core.samples import Samples
 from hedgerow.rules.draft import NO_CLASS, Draft, RuleLimits
 from hedgerow.rules.rowsets import packed, padded
 from hedgerow.rules.simplify import simplified
-from hedgerow.tree.grow.workspace import Samples
 
 SEEDS = range(6)
 EXPORTS = [{"to": "python"}, {"to": "onnx"}, {"to": "sql"}, {"to": "sql", "dialect": "duckdb"}]

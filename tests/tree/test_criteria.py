@@ -8,11 +8,11 @@ from sklearn.tree import DecisionTreeRegressor
 from hedgerow._runtime import jit
 from hedgerow._runtime.threads import ThreadPool
 from hedgerow.core.decisions import EPSILON
+from hedgerow.core.samples import Samples
 from hedgerow.tree.arrays import LEAF, compact
 from hedgerow.tree.criteria.deviance import Poisson, SquaredError
 from hedgerow.tree.grow.grower import grow
 from hedgerow.tree.grow.settings import BY_GAIN, GrowSettings
-from hedgerow.tree.grow.workspace import Samples
 
 each_criterion = pytest.mark.parametrize(
     "criterion", [SquaredError(), Poisson()], ids=["squared", "poisson"]

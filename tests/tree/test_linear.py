@@ -5,8 +5,8 @@ import pytest
 
 from hedgerow._runtime import jit
 from hedgerow._runtime.threads import ThreadPool
+from hedgerow.core.samples import Samples
 from hedgerow.tree.arrays import LEAF, compact
-from hedgerow.tree.grow.workspace import Samples
 from hedgerow.tree.linear.grower import LinearLimits, grow_linear
 from hedgerow.tree.linear.stepwise import gram_matrices, leverages, new_selection, select
 

@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from hedgerow._runtime.sorting import argsort
-from hedgerow.tree.arrays import ANY_VALUE
+from hedgerow.core.thresholds import ANY_VALUE
 from hedgerow.tree.criteria.entries import MISSING_ENTRY, RANK_SHIFT, ROW_MASK, TAG_SHIFT
 from hedgerow.tree.grow.sorting import sort_features
 

@@ -13,7 +13,7 @@ from hedgerow.distributed.passes import compute_sum, later
 from hedgerow.distributed.reading import Partition
 from hedgerow.distributed.table import DistributedTable
 from hedgerow.errors import HedgerowError
-from hedgerow.tree.effective import effective_row_weight
+from hedgerow.repeats.effective import effective_row_weight
 
 
 class WeightSums(NamedTuple):

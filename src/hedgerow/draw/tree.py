@@ -10,6 +10,7 @@ from pathlib import Path
 import numpy as np
 
 from hedgerow._runtime.jit import Floats
+from hedgerow.core.figures import rates_text, rows_text
 from hedgerow.core.learner import check_whole
 from hedgerow.draw.colours import FAINT, INK, OTHER, node_bars
 from hedgerow.draw.fonts import fonts_for, system_fonts
@@ -19,7 +20,6 @@ from hedgerow.errors import HedgerowError, count, needs, quote
 from hedgerow.io.atomic import PathLike, replacing
 from hedgerow.schema import printable
 from hedgerow.tree import Condition, Node, Tree
-from hedgerow.tree.figures import rates_text, rows_text
 from hedgerow.tree.linear.model import LinearNode
 from hedgerow.tree.linear.text import formula_parts
 

@@ -8,16 +8,16 @@ from typing import Any, cast
 import numpy as np
 
 from hedgerow._runtime.jit import Ints
+from hedgerow.core.figures import rows_text
 from hedgerow.core.fitted import Fitted
 from hedgerow.core.learner import Learner
 from hedgerow.edit.rows import EditRows, read_rows
 from hedgerow.edit.splits import feature_named, given_codes, split_for, with_split
 from hedgerow.errors import HedgerowError, count, quote
+from hedgerow.repeats.effective import leaf_weight
 from hedgerow.schema import printable
 from hedgerow.tree import Node, Tree
 from hedgerow.tree.arrays import ONE_PATH
-from hedgerow.tree.effective import leaf_weight
-from hedgerow.tree.figures import rows_text
 from hedgerow.tree.learners import SelfSizingLearner
 from hedgerow.tree.monotone import constrained
 

@@ -10,15 +10,15 @@ from hedgerow.codebook import Training
 from hedgerow.codebook.frames.streams import read_once
 from hedgerow.core.fitted import Fitted
 from hedgerow.core.metadata import Metadata
+from hedgerow.core.samples import samples_of
 from hedgerow.drift.left_out import count_left_out, with_left_out
 from hedgerow.errors import DataError, HedgerowError
 from hedgerow.fitting import remembering
 from hedgerow.repeats.counting import count_table
+from hedgerow.repeats.effective import EffectiveRows
 from hedgerow.repeats.recognition import is_training_table, with_filters
 from hedgerow.schema import UNSEEN
 from hedgerow.tree import Tree
-from hedgerow.tree.effective import EffectiveRows
-from hedgerow.tree.fit import samples_of
 from hedgerow.tree.learners import SelfSizingLearner
 from hedgerow.tree.regression import RegressionTree
 from hedgerow.tree.tuning.objectives import Objective

@@ -9,13 +9,13 @@ from hedgerow._runtime.jit import Floats
 from hedgerow._runtime.threads import ThreadPool
 from hedgerow.codebook import Encoder, Hints
 from hedgerow.codebook.frames.frame import column_positions
+from hedgerow.core.samples import Samples
 from hedgerow.edit.rows import EditRows
 from hedgerow.errors import HedgerowError, quietly, quote, quote_some
+from hedgerow.repeats.effective import EffectiveRows
 from hedgerow.schema import UNSEEN, Schema
 from hedgerow.tree import Tree
 from hedgerow.tree.arrays import LEAF, Nodes, blank, compact, graft, link
-from hedgerow.tree.effective import EffectiveRows
-from hedgerow.tree.grow.workspace import Samples
 from hedgerow.tree.tuning.one_path import sized_locally
 from hedgerow.tree.tuning.recode import category_weights, recoding_for
 

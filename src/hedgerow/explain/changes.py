@@ -16,11 +16,11 @@ from typing import Any
 import numpy as np
 
 from hedgerow._runtime.jit import Floats
+from hedgerow.core.condition import merged
 from hedgerow.explain.base import Row
 from hedgerow.schema import SECONDS_A_DAY, Column, Value, printable
 from hedgerow.tree import Condition, Node, Tree
 from hedgerow.tree.arrays import ONE_PATH, SHARE, STOP
-from hedgerow.tree.condition import merged
 
 _BUDGET = 100_000
 """The most changed rows to try, which bounds the time that one explanation takes."""

@@ -2,11 +2,11 @@
 
 from dataclasses import dataclass
 
+from hedgerow.core.figures import counts_text
 from hedgerow.explain.base import Check, Explanation, Row, checks_text, explain_row
 from hedgerow.explain.layout import Line
 from hedgerow.rules import RuleList
 from hedgerow.schema import Value, printable
-from hedgerow.tree.figures import counts_text
 
 
 @dataclass(frozen=True)

@@ -3,13 +3,13 @@
 import math
 from dataclasses import dataclass
 
+from hedgerow.core.condition import merged
 from hedgerow.errors import count
 from hedgerow.explain.base import Check, Explanation, Row, checks_text, explain_row
 from hedgerow.explain.changes import Counterfactual, fewest_changes
 from hedgerow.explain.layout import Line
 from hedgerow.schema import Value, printable
 from hedgerow.tree import Condition, Node, Tree
-from hedgerow.tree.condition import merged
 
 _SHOWN_PATHS = 6
 """The most paths that are printed, so that an explanation fits on a screen."""

@@ -9,22 +9,22 @@ import numpy as np
 from hedgerow._runtime.jit import Floats, Ints
 from hedgerow.codebook import Training, as_frame
 from hedgerow.core.decisions import EPSILON
+from hedgerow.core.figures import counts_text
 from hedgerow.core.fitted import Fitted
 from hedgerow.core.learner import Learner
 from hedgerow.core.metadata import Metadata
+from hedgerow.core.samples import Samples, samples_of
+from hedgerow.core.thresholds import ANY_VALUE
 from hedgerow.core.weights import rescaled
 from hedgerow.errors import DataError, HedgerowError
 from hedgerow.explain.steps import Candidate, Step, Working
 from hedgerow.repeats.recognition import is_training_table
 from hedgerow.schema import Value, printable
 from hedgerow.tree import Node, Tree
-from hedgerow.tree.arrays import ANY_VALUE, ONE_PATH
+from hedgerow.tree.arrays import ONE_PATH
 from hedgerow.tree.arrivals import Arrivals
-from hedgerow.tree.figures import counts_text
-from hedgerow.tree.fit import samples_of
 from hedgerow.tree.grow.grower import candidates_at_root
 from hedgerow.tree.grow.settings import BY_C45, BY_GAIN, GrowSettings
-from hedgerow.tree.grow.workspace import Samples
 from hedgerow.tree.learners import ClassTreeLearner, SelfSizingLearner, TextbookLearner
 from hedgerow.tree.linear.learner import LinearTreeLearner
 from hedgerow.tree.linear.splits import Split

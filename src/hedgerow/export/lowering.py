@@ -12,6 +12,7 @@ from hedgerow.codebook import Hints
 from hedgerow.core.decisions import decide_all, no_costs
 from hedgerow.core.losses import IDENTITY, Link
 from hedgerow.core.model import Model
+from hedgerow.core.thresholds import ANY_VALUE
 from hedgerow.errors import HedgerowError
 from hedgerow.export.inputs import input_for
 from hedgerow.export.lowered import FORK, Decision, GraphNode, Lowered, Part, Step
@@ -20,7 +21,7 @@ from hedgerow.neighbors.model import Neighbors
 from hedgerow.rules import RuleList
 from hedgerow.schema import UNSEEN, plain_label
 from hedgerow.tree import Condition, Tree
-from hedgerow.tree.arrays import ANY_VALUE, LEAF, ONE_PATH, STOP
+from hedgerow.tree.arrays import LEAF, ONE_PATH, STOP
 from hedgerow.tree.linear.model import LinearTree
 
 _LARGEST_EXPONENT = 700

@@ -3,13 +3,13 @@
 from functools import singledispatch
 from typing import NamedTuple
 
+from hedgerow.core.figures import rates_text, rows_text
 from hedgerow.core.model import Model
 from hedgerow.draw.colours import node_bars
 from hedgerow.draw.tree import unfolded_nodes
 from hedgerow.io.text import number_text
 from hedgerow.report.sets import Wording
 from hedgerow.tree import Node, Tree
-from hedgerow.tree.figures import rates_text, rows_text
 from hedgerow.tree.linear.model import LinearNode
 from hedgerow.tree.regression import NumberNode
 

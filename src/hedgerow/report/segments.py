@@ -4,6 +4,7 @@ from typing import Any, NamedTuple, cast
 
 import numpy as np
 
+from hedgerow.core.figures import weight_text
 from hedgerow.core.fitted import Fitted
 from hedgerow.evaluation.overlap import GivenRows
 from hedgerow.io.text import number_text
@@ -14,7 +15,6 @@ from hedgerow.rules.numbers import NumberRule
 from hedgerow.rules.rule import Rule
 from hedgerow.rules.table import rule_counts, rule_table_on, rules_of
 from hedgerow.schema import printable
-from hedgerow.tree.figures import weight_text
 
 _MOST_SEGMENTS = 500
 """The most rows in the table, so that a huge tree's page stays usable. The largest are kept."""

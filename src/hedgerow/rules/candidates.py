@@ -5,12 +5,12 @@ from dataclasses import replace
 import numpy as np
 
 from hedgerow._runtime.jit import Floats
+from hedgerow.core.condition import merged
+from hedgerow.core.samples import Samples
 from hedgerow.rules.model import Premise, only_missing
 from hedgerow.rules.rowsets import Parts, packed
 from hedgerow.rules.simplify import simplified
 from hedgerow.tree import Condition, Tree
-from hedgerow.tree.condition import merged
-from hedgerow.tree.grow.workspace import Samples
 
 
 class Candidates:

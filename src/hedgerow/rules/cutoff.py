@@ -7,10 +7,10 @@ import numpy as np
 from hedgerow._runtime.jit import Floats
 from hedgerow.core.fitted import Fitted
 from hedgerow.core.learner import check_share
+from hedgerow.core.thresholds import round_thresholds
 from hedgerow.errors import HedgerowError, notify
 from hedgerow.rules.table import counts_whole_rows, rules_of
 from hedgerow.schema import plain_label
-from hedgerow.tree.grow.thresholds import round_thresholds
 
 _APART = 1e-9
 """Probabilities closer than this count as equal, since rounding errors could swap them."""

@@ -21,6 +21,7 @@ from hedgerow._runtime import jit
 from hedgerow._runtime.jit import Floats, Hashes, Indices, Ints, helper, inline, kernel, run
 from hedgerow._runtime.threads import slices
 from hedgerow.core.decisions import EPSILON
+from hedgerow.core.samples import Samples
 from hedgerow.rules.rowsets import (
     NO_ROWS,
     ONE,
@@ -34,7 +35,6 @@ from hedgerow.rules.rowsets import (
     padded,
 )
 from hedgerow.tree.arrays import clear
-from hedgerow.tree.grow.workspace import Samples
 
 MOST_RULES = 2_000
 """The longest list, which bounds the time of the search."""

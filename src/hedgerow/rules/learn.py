@@ -18,16 +18,15 @@ from hedgerow._runtime.threads import ThreadPool
 from hedgerow.codebook import Training
 from hedgerow.core.folds import N_FOLDS
 from hedgerow.core.learner import ClassLearner, check_min_leaf, check_whole
+from hedgerow.core.samples import Samples, samples_of
 from hedgerow.core.weights import rescaled
+from hedgerow.repeats.effective import EffectiveRows, effective_rows_of, leaf_weight
 from hedgerow.rules.candidates import Candidates
 from hedgerow.rules.draft import MOST_RULES, NO_CLASS, RuleLimits
 from hedgerow.rules.model import RuleList, smoothed
 from hedgerow.rules.search import drafts
 from hedgerow.schema import Schema
 from hedgerow.tree import Tree
-from hedgerow.tree.effective import EffectiveRows, effective_rows_of, leaf_weight
-from hedgerow.tree.fit import samples_of
-from hedgerow.tree.grow.workspace import Samples
 from hedgerow.tree.learners import ClassTreeLearner
 from hedgerow.tree.prune.cost_complexity import collapsed_at, within_budget
 from hedgerow.tree.tuning.objectives import Objective

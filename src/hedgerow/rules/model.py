@@ -10,12 +10,12 @@ import numpy as np
 from hedgerow._runtime.jit import Flags, Floats, Ints
 from hedgerow._runtime.threads import ThreadPool, slices
 from hedgerow.core.decisions import Cutoff, Outputs
+from hedgerow.core.figures import counts_text, rates_text
 from hedgerow.core.model import Predictions
 from hedgerow.errors import count
 from hedgerow.rules.rule import Rule, Rules
 from hedgerow.schema import Column, Schema
 from hedgerow.tree import Condition
-from hedgerow.tree.figures import counts_text, rates_text
 
 Premise = tuple[Condition, ...]
 

@@ -20,7 +20,7 @@ from hedgerow._runtime.jit import (
     kernel,
     run,
 )
-from hedgerow.tree.grow.workspace import Samples
+from hedgerow.core.samples import Samples
 
 Parts = tuple[int, ...]
 """A premise, as the numbers of its conditions."""

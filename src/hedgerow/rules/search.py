@@ -15,9 +15,9 @@ from collections.abc import Iterator
 import numpy as np
 
 from hedgerow._runtime.jit import Floats, Hashes
+from hedgerow.core.samples import Samples
 from hedgerow.rules.draft import Draft, RuleLimits
 from hedgerow.rules.rowsets import Parts, padded
-from hedgerow.tree.grow.workspace import Samples
 
 _CONDITION_PRICE = 0.4
 """The share of a rule's penalty that each condition after the first adds, to keep rules short."""

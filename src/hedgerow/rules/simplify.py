@@ -12,6 +12,7 @@ from hedgerow._runtime import jit
 from hedgerow._runtime.jit import Floats, Hashes, Indices, Ints, helper, inline, kernel, run
 from hedgerow._runtime.threads import slices
 from hedgerow.core.decisions import EPSILON
+from hedgerow.core.samples import Samples
 from hedgerow.core.wilson import wilson_bound
 from hedgerow.rules.rowsets import (
     NO_ROWS,
@@ -22,7 +23,6 @@ from hedgerow.rules.rowsets import (
     first_row,
     padded,
 )
-from hedgerow.tree.grow.workspace import Samples
 
 _Z = 0.6744897501960817
 """The normal quantile of C4.5's usual confidence, 0.25."""

@@ -17,21 +17,10 @@ from hedgerow.errors import HedgerowError, ModelFileError
 from hedgerow.io.atomic import PathLike
 from hedgerow.neighbors.learners import NeighborsLearner, VotingNeighborsLearner
 from hedgerow.rules.learn import RuleLearner
-from hedgerow.store import (
-    linear,
-    migrate,
-    neighbors,
-    parameters,
-    regression,
-    row_sketch,
-    rules,
-    schema,
-    score_summary,
-    summary,
-    tree,
-)
+from hedgerow.store import migrate, parameters, row_sketch, schema, score_summary, summary
 from hedgerow.store.archive import open_archive, write_archive
 from hedgerow.store.checks import field, items, require
+from hedgerow.store.models import linear, neighbors, regression, rules, tree
 from hedgerow.tree.learners import C45Learner, ClassTreeLearner, ID3Learner
 from hedgerow.tree.linear.learner import LinearTreeLearner
 from hedgerow.tree.regressors import NumberTreeLearner

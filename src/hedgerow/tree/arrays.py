@@ -22,8 +22,6 @@ from hedgerow._runtime.jit import (
 from hedgerow.core.decisions import majority
 
 LEAF = -1
-ANY_VALUE = float(np.finfo(float).max)
-"""The threshold, or its negative, of a split that separates missing values from all others."""
 STOP, SHARE, ONE_PATH = 0, 1, 2
 """The ways to route rows. Under ``STOP`` and ``SHARE``, a missing value is divided among all the
 branches. A category with no branch stops at the split under ``STOP``, and is divided under

@@ -8,14 +8,14 @@ import numpy as np
 
 from hedgerow._runtime.jit import Floats, Indices
 from hedgerow._runtime.threads import ThreadPool
-from hedgerow.codebook import Training
+from hedgerow.core.samples import Samples
+from hedgerow.core.thresholds import midpoints, round_thresholds
 from hedgerow.core.weights import Weighting, rescaled
 from hedgerow.schema import Schema
 from hedgerow.tree.arrays import Nodes, compact
 from hedgerow.tree.grow import thresholds
 from hedgerow.tree.grow.grower import grow
 from hedgerow.tree.grow.settings import NO_LIMIT, GrowSettings
-from hedgerow.tree.grow.workspace import Samples
 from hedgerow.tree.prune.collapse import needs_full_growth, useless_subtrees
 from hedgerow.tree.prune.error_based import prune
 
@@ -34,22 +34,6 @@ class Recipe:
 
 def depth_limit(max_depth: int | None) -> int:
     return NO_LIMIT if max_depth is None else int(max_depth)
-
-
-def samples_of(training: Training) -> Samples:
-    return samples_for(training.schema, training.values, training.labels, training.weights)
-
-
-def samples_for(schema: Schema, values: Floats, labels: Floats, weights: Floats) -> Samples:
-    has_missing = np.array([column.gaps > 0 for column in schema.features], np.bool_)
-    return Samples(
-        values,
-        schema.n_categories,
-        has_missing,
-        labels.astype(np.uint32) if schema.classes else labels,
-        weights,
-        len(schema.classes),
-    )
 
 
 def fit_nodes(
@@ -102,11 +86,11 @@ def set_thresholds(
     columns, below, above = (tree.nodes[name][splits] for name in ("column", "threshold", "above"))
     if recipe.thresholds == "round":
         in_seconds = np.array([column.is_temporal for column in schema.features], np.bool_)
-        placed = thresholds.round_thresholds(below, above, in_seconds[columns])
+        placed = round_thresholds(below, above, in_seconds[columns])
     elif recipe.thresholds == "middle":
         placed = thresholds.tidy_midpoints(below, above)
     else:
-        middle = thresholds.midpoints(below, above)
+        middle = midpoints(below, above)
         placed = (
             thresholds.observed_thresholds(middle, columns, schema.n_categories, *rows)
             if rows

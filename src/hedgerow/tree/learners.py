@@ -21,22 +21,18 @@ from hedgerow.core.learner import (
     check_whole,
 )
 from hedgerow.core.model import Model
+from hedgerow.core.monotone import check_monotone, directions_of
+from hedgerow.core.samples import Samples, samples_of
 from hedgerow.core.weights import Weighting, rescaled
 from hedgerow.errors import HedgerowError
+from hedgerow.repeats.effective import EffectiveRows, effective_rows_of, leaf_weight
 from hedgerow.schema import Schema
 from hedgerow.tree.arrays import Nodes
-from hedgerow.tree.effective import EffectiveRows, effective_rows_of, leaf_weight
-from hedgerow.tree.fit import Recipe, depth_limit, fit_nodes, samples_of
+from hedgerow.tree.fit import Recipe, depth_limit, fit_nodes
 from hedgerow.tree.grow.grower import CELLS_TO_SHARE_A_TREE
 from hedgerow.tree.grow.settings import BY_C45, BY_GAIN, BY_GAIN_RATIO, GrowSettings
-from hedgerow.tree.grow.workspace import Samples
 from hedgerow.tree.model import Tree
-from hedgerow.tree.monotone import (
-    check_monotone,
-    constrained,
-    directions_of,
-    without_redundant_splits,
-)
+from hedgerow.tree.monotone import constrained, without_redundant_splits
 from hedgerow.tree.prune.pessimism import max_errors_always_pruned
 from hedgerow.tree.structure import Structure
 from hedgerow.tree.tuning.objectives import ClassObjective, Objective

@@ -9,12 +9,12 @@ from typing import Any, ClassVar, Self
 import numpy as np
 
 from hedgerow._runtime.jit import Flags, Floats, Ints
+from hedgerow.core.condition import Condition, merged
 from hedgerow.core.decisions import Cutoff, Outputs
 from hedgerow.core.model import Predictions
 from hedgerow.errors import count
 from hedgerow.schema import printable
 from hedgerow.tree.arrays import ONE_PATH, SHARE, STOP, Nodes, compact
-from hedgerow.tree.condition import Condition, merged
 from hedgerow.tree.grow.settings import BY_C45
 from hedgerow.tree.node import Node
 from hedgerow.tree.predict import (

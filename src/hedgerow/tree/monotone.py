@@ -13,16 +13,14 @@ A missing value has no place in its feature's order, and so is not constrained.
 import math
 from collections.abc import Iterator
 from dataclasses import replace
-from typing import Any, TypeVar
+from typing import TypeVar
 
 import numpy as np
 
 from hedgerow._runtime import jit
 from hedgerow._runtime.jit import Flags, Floats, Ints, kernel, run
-from hedgerow.codebook.frames.frame import column_positions
-from hedgerow.errors import HedgerowError, quote
-from hedgerow.schema import Schema
-from hedgerow.tree.condition import Condition
+from hedgerow.core.condition import Condition
+from hedgerow.errors import HedgerowError
 from hedgerow.tree.model import Tree
 
 AnyTree = TypeVar("AnyTree", bound=Tree)
@@ -33,34 +31,6 @@ _SWEEPS = 2_000
 """The most passes of the isotonic solver. If it stops early, the result is still put in order."""
 _DIGITS = 6
 """Predictions are rounded to this many digits of their range, so that near ties become exact."""
-
-
-def check_monotone(monotone: Any) -> None:
-    is_valid = isinstance(monotone, dict) and all(
-        np.ndim(direction) == 0 and direction in (1, -1) for direction in monotone.values()
-    )
-    if monotone is not None and not is_valid:
-        raise HedgerowError(
-            f"monotone must be a dict from columns to 1 or -1, not {quote(monotone)}."
-        )
-
-
-def directions_of(monotone: dict[Any, int], schema: Schema) -> tuple[tuple[int, int], ...]:
-    """Convert the user's ``monotone`` to (feature, direction) pairs, skipping ignored columns."""
-    names = [column.name for column in schema.columns]
-    found = {}
-    for position, direction in zip(
-        column_positions(names, monotone), monotone.values(), strict=True
-    ):
-        column = schema.columns[position]
-        if column.categories and not column.ordered:
-            raise HedgerowError(
-                f"monotone needs numbers, dates or ordered categories, and {quote(column.name)} "
-                "has categories in no order."
-            )
-        if column.kind != "ignore":
-            found[schema.feature_index[column.name]] = int(direction)
-    return tuple(sorted(found.items()))
 
 
 def constrained(tree: AnyTree) -> AnyTree:

@@ -9,11 +9,12 @@ from typing import Any
 import numpy as np
 
 from hedgerow._runtime.jit import Floats
+from hedgerow.core.condition import Condition
 from hedgerow.core.decisions import Outputs
+from hedgerow.core.figures import counts_text, rates_text
+from hedgerow.core.thresholds import ANY_VALUE
 from hedgerow.schema import Column, Label, printable
-from hedgerow.tree.arrays import ANY_VALUE, LEAF, ONE_PATH
-from hedgerow.tree.condition import Condition
-from hedgerow.tree.figures import counts_text, rates_text
+from hedgerow.tree.arrays import LEAF, ONE_PATH
 from hedgerow.tree.structure import Structure
 
 

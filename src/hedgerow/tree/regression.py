@@ -8,13 +8,13 @@ from typing import ClassVar, Self
 import numpy as np
 
 from hedgerow._runtime.jit import Floats, Ints
+from hedgerow.core.figures import rows_text
 from hedgerow.core.intervals import ErrorBands, HeldOutErrors, calibrated_bands
 from hedgerow.core.losses import SQUARED, Loss
 from hedgerow.core.model import Predictions
 from hedgerow.errors import DataError
 from hedgerow.io.text import number_text
 from hedgerow.tree.arrays import Nodes
-from hedgerow.tree.figures import rows_text
 from hedgerow.tree.model import Tree
 from hedgerow.tree.node import Node
 

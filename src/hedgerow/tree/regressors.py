@@ -9,9 +9,9 @@ from hedgerow.codebook.sampling import joined
 from hedgerow.core.intervals import held_out_errors
 from hedgerow.core.learner import check_choice
 from hedgerow.core.losses import LOSSES, Loss
+from hedgerow.repeats.effective import EffectiveRows
 from hedgerow.schema import Schema
 from hedgerow.tree.criteria.deviance import CRITERIA
-from hedgerow.tree.effective import EffectiveRows
 from hedgerow.tree.learners import SelfSizingLearner
 from hedgerow.tree.regression import RegressionTree, target_moments
 from hedgerow.tree.tuning.objectives import NumberObjective, Objective

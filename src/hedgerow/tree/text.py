@@ -6,10 +6,10 @@ from typing import Any
 
 import pyarrow as pa
 
+from hedgerow.core.condition import MANY_CATEGORIES, Condition
+from hedgerow.core.figures import weight_text
 from hedgerow.io.text import number_text
 from hedgerow.schema import printable
-from hedgerow.tree.condition import MANY_CATEGORIES, Condition
-from hedgerow.tree.figures import weight_text
 from hedgerow.tree.node import Node
 
 

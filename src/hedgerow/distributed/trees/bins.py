@@ -6,10 +6,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hedgerow._runtime.jit import Floats, Ints
+from hedgerow.core.thresholds import round_thresholds
 from hedgerow.distributed.passes import Lazy, compute, later, reduced, with_known_size
 from hedgerow.distributed.reading import Partition
 from hedgerow.schema import Schema
-from hedgerow.tree.grow.thresholds import round_thresholds
 
 MOST_BINS = 1_024
 """The most bins for a numeric column. A column with no more distinct values is split exactly."""

@@ -10,6 +10,7 @@ import pandas as pd
 from hedgerow._runtime import jit
 from hedgerow._runtime.jit import Floats, Ints
 from hedgerow._runtime.threads import ThreadPool
+from hedgerow.core.samples import samples_for
 from hedgerow.core.weights import weighting_for
 from hedgerow.distributed.passes import (
     Lazy,
@@ -25,7 +26,7 @@ from hedgerow.distributed.trees.gather import batches_of, leaves_in
 from hedgerow.distributed.trees.upper import TreeWeights, Upper, binned, grow_upper, join_binned
 from hedgerow.schema import Schema
 from hedgerow.tree.arrays import Nodes, compact, graft
-from hedgerow.tree.fit import Recipe, fit_nodes, samples_for
+from hedgerow.tree.fit import Recipe, fit_nodes
 from hedgerow.tree.prune.collapse import collapse
 from hedgerow.tree.prune.error_based import prune_by_counts
 

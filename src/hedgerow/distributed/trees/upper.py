@@ -17,6 +17,7 @@ from hedgerow._runtime.hashing import hash_labelled
 from hedgerow._runtime.jit import Floats, Ints, kernel, run
 from hedgerow._runtime.threads import ThreadPool, slices
 from hedgerow.core.decisions import Outputs, no_costs
+from hedgerow.core.samples import Samples
 from hedgerow.distributed.passes import Lazy, compute_sum, later, shared, with_known_size
 from hedgerow.distributed.reading import Partition
 from hedgerow.distributed.trees.bins import Bins
@@ -26,7 +27,6 @@ from hedgerow.tree.fit import Recipe, set_thresholds
 from hedgerow.tree.grow.candidates import CANDIDATE, choose_feature
 from hedgerow.tree.grow.grower import candidates_at_root, grow
 from hedgerow.tree.grow.partition import may_split
-from hedgerow.tree.grow.workspace import Samples
 from hedgerow.tree.model import Tree
 
 Draws = NDArray[np.float32]

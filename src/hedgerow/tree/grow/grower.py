@@ -20,6 +20,7 @@ from hedgerow._runtime import jit
 from hedgerow._runtime.jit import Floats, Indices, Ints, Records, kernel, run
 from hedgerow._runtime.progress import Advance, ignore, task
 from hedgerow._runtime.threads import ThreadPool
+from hedgerow.core.samples import Samples
 from hedgerow.tree.arrays import Nodes, graft
 from hedgerow.tree.criteria import interface
 from hedgerow.tree.criteria.interface import FeatureSet, NodeView, SplitRules, score_features
@@ -27,7 +28,7 @@ from hedgerow.tree.grow import partition, workspace
 from hedgerow.tree.grow.candidates import choose_feature
 from hedgerow.tree.grow.partition import DONE, partition_entries, row_range, split_node
 from hedgerow.tree.grow.settings import GrowSettings
-from hedgerow.tree.grow.workspace import UNSCORED, Binned, Samples, SplitPlan, Workspace
+from hedgerow.tree.grow.workspace import UNSCORED, Binned, SplitPlan, Workspace
 
 _SCORE, _SPLIT, _PARTITION, _ALL_STAGES = 1, 2, 4, 7
 

@@ -21,9 +21,10 @@ from numpy.typing import NDArray
 from hedgerow._runtime import jit
 from hedgerow._runtime.jit import Flags, Floats, Indices, Ints, Records, enlarged, kernel, run
 from hedgerow._runtime.threads import ThreadPool, slices
+from hedgerow.core.samples import Samples
 from hedgerow.tree.arrays import LEAF, Nodes, blank, with_room
 from hedgerow.tree.criteria.entries import ROW_MASK
-from hedgerow.tree.criteria.interface import Criterion, FeatureSet, RowArrays, Targets
+from hedgerow.tree.criteria.interface import Criterion, FeatureSet, RowArrays
 from hedgerow.tree.grow.candidates import CANDIDATE
 from hedgerow.tree.grow.sorting import sort_features
 
@@ -53,31 +54,6 @@ _STATE = jit.record(
     stop=np.int64,
     n_segments=np.int64,
 )
-
-
-class Samples(NamedTuple):
-    """The training set."""
-
-    values: Floats
-    """The encoded features, of shape (n_features, n_rows)."""
-    n_categories: Ints
-    """Each feature's number of categories, or 0 for a numeric feature."""
-    has_missing: Flags
-    labels: Targets
-    weights: Floats
-    n_classes: int
-    """The number of classes, or 0 if the target is a number."""
-
-    def weighted(self, weights: Floats) -> "Samples":
-        """Copy the samples with new weights, dropping the rows that then weigh nothing."""
-        kept = weights > 0
-        reweighted = self._replace(weights=weights)
-        return reweighted if kept.all() else reweighted.take(np.flatnonzero(kept))
-
-    def take(self, rows: Ints) -> "Samples":
-        """Select some of the rows, by index."""
-        values = self.values.take(rows, axis=1)
-        return self._replace(values=values, labels=self.labels[rows], weights=self.weights[rows])
 
 
 class Binned(NamedTuple):

@@ -13,8 +13,8 @@ import numpy as np
 from hedgerow._runtime import jit
 from hedgerow._runtime.jit import Floats, Ints, kernel, run
 from hedgerow._runtime.threads import slices
-from hedgerow.tree.condition import MANY_CATEGORIES
-from hedgerow.tree.grow.workspace import Samples
+from hedgerow.core.condition import MANY_CATEGORIES
+from hedgerow.core.samples import Samples
 from hedgerow.tree.linear.stepwise import gram_matrices
 
 NUMERIC = -1

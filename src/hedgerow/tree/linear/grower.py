@@ -21,10 +21,10 @@ from hedgerow._runtime import jit
 from hedgerow._runtime.jit import Flags, Floats, Ints
 from hedgerow._runtime.threads import ThreadPool
 from hedgerow.core.decisions import EPSILON
+from hedgerow.core.samples import Samples
+from hedgerow.core.thresholds import round_thresholds
 from hedgerow.tree.arrays import LEAF, MEMBER, NODE, Nodes, link
 from hedgerow.tree.criteria.deviance import SquaredError
-from hedgerow.tree.grow.thresholds import round_thresholds
-from hedgerow.tree.grow.workspace import Samples
 from hedgerow.tree.linear.formulas import Formula, Formulas
 from hedgerow.tree.linear.regression import Fit, expected_error, fit_formula, sum_of_squares
 from hedgerow.tree.linear.ridge import better_ridge

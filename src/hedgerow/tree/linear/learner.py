@@ -12,13 +12,12 @@ from hedgerow.codebook.sampling import joined
 from hedgerow.core.decisions import Outputs, no_costs
 from hedgerow.core.intervals import HeldOutErrors, held_out_errors
 from hedgerow.core.learner import Learner, check_min_leaf, check_whole
+from hedgerow.core.samples import Samples, samples_of
 from hedgerow.core.weights import rescaled
 from hedgerow.repeats.counting import count_table, in_standard_form
+from hedgerow.repeats.effective import EffectiveRows, effective_rows_of, leaf_weight
 from hedgerow.schema import Schema
 from hedgerow.tree.arrays import ONE_PATH
-from hedgerow.tree.effective import EffectiveRows, effective_rows_of, leaf_weight
-from hedgerow.tree.fit import samples_of
-from hedgerow.tree.grow.workspace import Samples
 from hedgerow.tree.linear.formulas import Formulas
 from hedgerow.tree.linear.grower import LinearLimits, grow_linear, linear_splits
 from hedgerow.tree.linear.model import LinearTree

@@ -8,10 +8,10 @@ from typing import ClassVar
 import numpy as np
 
 from hedgerow._runtime.jit import Floats, Ints
+from hedgerow.core.figures import rows_text
 from hedgerow.core.intervals.extrapolation import clipped_features
 from hedgerow.core.model import Predictions
 from hedgerow.io.text import number_text
-from hedgerow.tree.figures import rows_text
 from hedgerow.tree.linear.formulas import Formula, Formulas
 from hedgerow.tree.linear.text import formula_text, limits_text
 from hedgerow.tree.regression import NumberNode, RegressionTree

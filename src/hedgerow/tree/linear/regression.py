@@ -19,7 +19,7 @@ import numpy as np
 
 from hedgerow._runtime import jit
 from hedgerow._runtime.jit import Flags, Floats, Ints, run
-from hedgerow.tree.grow.workspace import Samples
+from hedgerow.core.samples import Samples
 from hedgerow.tree.linear.columns import (
     NUMERIC,
     DesignColumns,

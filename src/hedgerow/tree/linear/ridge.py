@@ -12,7 +12,7 @@ import numpy as np
 
 from hedgerow._runtime import jit
 from hedgerow._runtime.jit import Floats, run
-from hedgerow.tree.grow.workspace import Samples
+from hedgerow.core.samples import Samples
 from hedgerow.tree.linear.columns import general_columns, gram_of
 from hedgerow.tree.linear.regression import Fit, fit_from, is_allowed, sum_of_squares
 from hedgerow.tree.linear.stepwise import sweep_all

@@ -10,8 +10,8 @@ import math
 import numpy as np
 
 from hedgerow._runtime.jit import Flags, Floats
+from hedgerow.core.samples import Samples
 from hedgerow.schema import SECONDS_A_DAY
-from hedgerow.tree.grow.workspace import Samples
 from hedgerow.tree.linear.columns import NUMERIC
 from hedgerow.tree.linear.formulas import EFFECT, TERM, Formula, Formulas
 from hedgerow.tree.linear.regression import Fit, sum_of_squares

@@ -19,8 +19,8 @@ from numpy.typing import NDArray
 from hedgerow._runtime import jit
 from hedgerow._runtime.jit import Flags, Floats, Ints, helper, kernel, run
 from hedgerow._runtime.threads import ThreadPool
+from hedgerow.core.samples import Samples
 from hedgerow.tree.criteria.deviance import PRIOR_ROWS
-from hedgerow.tree.grow.workspace import Samples
 from hedgerow.tree.linear.columns import design_of
 from hedgerow.tree.linear.regression import Fit, log_rows, search_cost, sum_of_squares, term_cost
 from hedgerow.tree.linear.stepwise import (

@@ -11,9 +11,10 @@ import numpy as np
 from hedgerow._runtime.jit import Floats, Indices, enlarged, run
 from hedgerow._runtime.progress import task
 from hedgerow._runtime.threads import ThreadPool
+from hedgerow.core.samples import Samples
 from hedgerow.tree.arrays import LEAF, Nodes, compact, with_room
 from hedgerow.tree.grow.settings import NO_LIMIT
-from hedgerow.tree.grow.workspace import Binned, Samples
+from hedgerow.tree.grow.workspace import Binned
 from hedgerow.tree.prune import raising
 from hedgerow.tree.prune.descent import new_descent, new_sorter, with_larger_stacks
 from hedgerow.tree.prune.pessimism import pessimism_at

@@ -13,11 +13,11 @@ import numpy as np
 
 from hedgerow._runtime.jit import Flags, Floats
 from hedgerow._runtime.threads import ThreadPool
+from hedgerow.core.samples import Samples
+from hedgerow.core.thresholds import midpoints
 from hedgerow.tree.arrays import LEAF, MEMBER, Nodes, compact, graft, link
 from hedgerow.tree.grow.grower import CELLS_TO_SHARE_A_TREE, Finished, grow, has_many_counts
 from hedgerow.tree.grow.settings import BY_GAIN, GrowSettings
-from hedgerow.tree.grow.thresholds import midpoints
-from hedgerow.tree.grow.workspace import Samples
 
 _MOST_FEATURES = 100
 """Wider tables are not searched, since the time grows as the square of the number of features."""

@@ -8,8 +8,8 @@ import numpy as np
 
 from hedgerow._runtime.jit import Floats, foresee
 from hedgerow._runtime.threads import ThreadPool
+from hedgerow.repeats.effective import EffectiveRows
 from hedgerow.tree.arrays import Nodes, compact
-from hedgerow.tree.effective import EffectiveRows
 from hedgerow.tree.fit import Recipe, depth_limit, set_thresholds
 from hedgerow.tree.grow.grower import STEPS_PER_CELL, grow, grow_each
 from hedgerow.tree.grow.settings import BY_GAIN, GrowSettings

@@ -17,10 +17,11 @@ from functools import cached_property
 import numpy as np
 
 from hedgerow._runtime.jit import Flags, Floats, Ints, Records
+from hedgerow.core.condition import MANY_CATEGORIES
+from hedgerow.core.samples import Samples
+from hedgerow.core.thresholds import ANY_VALUE
 from hedgerow.schema import Column, Kind, Schema
-from hedgerow.tree.arrays import ANY_VALUE, LEAF, MEMBER, Nodes, link
-from hedgerow.tree.condition import MANY_CATEGORIES
-from hedgerow.tree.grow.workspace import Samples
+from hedgerow.tree.arrays import LEAF, MEMBER, Nodes, link
 
 _RARE_SHARE = 0.005
 """Among many categories, those with under this share of the rows are pooled into one. Alone, each

@@ -20,9 +20,9 @@ from typing import NamedTuple
 import numpy as np
 
 from hedgerow._runtime.jit import Floats, Ints
+from hedgerow.core.condition import MANY_CATEGORIES, Condition
+from hedgerow.core.samples import Samples
 from hedgerow.tree.arrays import LEAF, MEMBER, NODE, Nodes, compact, graft, link
-from hedgerow.tree.condition import MANY_CATEGORIES, Condition
-from hedgerow.tree.grow.workspace import Samples
 from hedgerow.tree.model import Tree
 from hedgerow.tree.monotone import LeafOrder
 from hedgerow.tree.tuning.one_path import Plan

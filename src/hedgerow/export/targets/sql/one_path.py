@@ -2,11 +2,11 @@
 
 from collections.abc import Iterator
 
+from hedgerow.core.condition import merged
 from hedgerow.export.branches import branches_of
 from hedgerow.export.lowered import Part
 from hedgerow.export.targets.sql.columns import Columns
 from hedgerow.tree import Condition
-from hedgerow.tree.condition import merged
 from hedgerow.tree.linear.formulas import Formula
 
 _Leaf = tuple[int, tuple[Condition, ...]]

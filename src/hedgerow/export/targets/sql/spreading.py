@@ -15,11 +15,11 @@ import math
 from collections.abc import Callable
 from typing import NamedTuple
 
+from hedgerow.core.condition import Condition, merged
 from hedgerow.export.branches import Branch, branches_of
 from hedgerow.export.lowered import Lowered
 from hedgerow.export.targets.sql.columns import Columns
 from hedgerow.export.targets.sql.dialect import grouped
-from hedgerow.tree.condition import Condition, merged
 
 _UNREACHED = 1 << 62
 """The cost of a branch that a row does not take. Any cost added to it still fits 64 bits."""

@@ -7,9 +7,9 @@ import numpy as np
 
 from hedgerow._runtime.jit import Ints, Records
 from hedgerow.schema import CODE_RANGES, SECONDS_A_DAY, Schema
-from hedgerow.store import regression
 from hedgerow.store.archive import Archive, Packed
 from hedgerow.store.checks import require
+from hedgerow.store.models import regression
 from hedgerow.tree.linear.formulas import EFFECT, TERM, Formulas
 from hedgerow.tree.linear.model import LinearTree
 

@@ -11,8 +11,8 @@ import numpy as np
 from hedgerow._runtime.jit import Floats
 from hedgerow.codebook.sampling import Sampling
 from hedgerow.core.folds import N_FOLDS, held_out_shares
+from hedgerow.core.samples import Samples
 from hedgerow.repeats.copies import Copies, find_copies
-from hedgerow.tree.grow.workspace import Samples
 
 
 class EffectiveRows(NamedTuple):

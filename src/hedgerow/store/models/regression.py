@@ -5,9 +5,9 @@ from typing import Any
 from hedgerow.core.decisions import Outputs, no_costs
 from hedgerow.core.losses import LOSSES
 from hedgerow.schema import Schema
-from hedgerow.store import bands, tree
 from hedgerow.store.archive import Archive, Packed
 from hedgerow.store.checks import field, require
+from hedgerow.store.models import bands, tree
 from hedgerow.tree.arrays import ONE_PATH
 from hedgerow.tree.regression import DEVIATION, WEIGHT, RegressionTree
 

@@ -11,12 +11,13 @@ import numpy as np
 
 from hedgerow._runtime.jit import Floats, Records
 from hedgerow.core.decisions import Outputs
+from hedgerow.core.thresholds import ANY_VALUE
 from hedgerow.schema import Schema
 from hedgerow.store.archive import Archive, Packed
 from hedgerow.store.checks import field, items, require
 from hedgerow.store.schema import check_codes, prediction_arrays, read_counts, read_predictions
 from hedgerow.tree import Tree
-from hedgerow.tree.arrays import ANY_VALUE, LEAF, MEMBER, NODE, ONE_PATH, Nodes, link
+from hedgerow.tree.arrays import LEAF, MEMBER, NODE, ONE_PATH, Nodes, link
 from hedgerow.tree.grow.settings import BY_C45, BY_GAIN
 from hedgerow.tree.structure import Structure
 

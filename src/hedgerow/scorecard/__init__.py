@@ -1,0 +1,1 @@
+"""Scorecards, and the smooth additive fit that they copy."""

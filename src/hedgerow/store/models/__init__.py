@@ -1,0 +1,1 @@
+"""The ``pack`` and ``unpack`` functions of each kind of model."""
