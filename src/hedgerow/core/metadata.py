@@ -40,7 +40,8 @@ class Metadata(NamedTuple):
         """Refuse the arguments that do not suit the learner or each other."""
         if self.exposure is not None and not learner.predicts_rates:
             raise HedgerowError(
-                "An exposure needs a TreeRegressor with loss='poisson' (--loss poisson)."
+                "An exposure needs a TreeRegressor or a ScorecardRegressor with a loss such as "
+                "loss='poisson' (--loss poisson)."
             )
         if self.groups is not None and self.time is not None:
             raise HedgerowError("Give only one of groups and time.")

@@ -124,7 +124,7 @@ def measure_numbers(outcomes: Outcomes) -> NumberEvaluation:
     deviations = truth - mean
     square = float(shares @ errors**2)
     baseline_square = float(shares @ deviations**2)
-    loss = outcomes.loss if truth.min() >= outcomes.loss.lowest_target else SQUARED
+    loss = outcomes.loss if outcomes.loss.allows(truth.min()) else SQUARED
     measure = cast(Measure, loss.measure)
     losses = loss.deviance(truth, predicted)
     baseline_losses = loss.deviance(truth, np.full(len(truth), mean))

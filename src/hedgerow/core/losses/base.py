@@ -10,6 +10,10 @@ import numpy as np
 from hedgerow._runtime.jit import Floats
 from hedgerow.errors import DataError, quote
 
+SMALLEST_RATE = 1e-12
+"""A prediction of 0 counts as this, so that one event has a finite deviance. Callers first scale
+the targets to about 1."""
+
 
 class Link(NamedTuple):
     """The function that maps a prediction to the scale on which a model's parts add up."""
@@ -46,6 +50,11 @@ class Loss(ABC):
     """The lower end of the target's domain."""
 
     @property
+    def setting(self) -> str | float:
+        """The value of ``loss=`` that gives this loss, as model files hold it."""
+        return self.name
+
+    @property
     def takes_exposure(self) -> bool:
         """Whether a prediction is a rate per unit of exposure, so that weights keep their unit."""
         return self.link.name == LOG.name
@@ -74,10 +83,14 @@ class Loss(ABC):
         slope = predicted if self.link.name == LOG.name else 1.0
         return 2 * (predicted - targets) * slope / predicted**self.variance_power
 
+    def allows(self, lowest: float) -> bool:
+        """Whether targets that go down to ``lowest`` are within the domain."""
+        return lowest >= self.lowest_target
+
     def check_domain(self, name: str, lowest: float) -> None:
         """Refuse the target called ``name`` if its lowest value is outside the domain."""
-        if lowest < self.lowest_target:
+        if not self.allows(lowest):
             raise DataError(
-                f"{self.name.capitalize()} loss needs rates or counts from {self.lowest_target:g}, "
+                f"{self.name.capitalize()} loss needs values from {self.lowest_target:g}, "
                 f"and the target {quote(name)} goes down to {lowest:g}."
             )

@@ -3,11 +3,7 @@
 import numpy as np
 
 from hedgerow._runtime.jit import Floats
-from hedgerow.core.losses.base import LOG, Loss
-
-_SMALLEST_RATE = 1e-12
-"""A prediction of 0 counts as this, so that one event has a finite deviance. Callers first scale
-the targets to about 1."""
+from hedgerow.core.losses.base import LOG, SMALLEST_RATE, Loss
 
 
 class PoissonLoss(Loss):
@@ -23,7 +19,7 @@ class PoissonLoss(Loss):
     def summed_deviance(
         self, weights: Floats, targets: Floats, target_terms: Floats, predicted: Floats
     ) -> Floats:
-        logs = np.log(np.maximum(predicted, _SMALLEST_RATE))
+        logs = np.log(np.maximum(predicted, SMALLEST_RATE))
         return 2 * (target_terms - targets * logs - targets + weights * predicted)
 
 
