@@ -14,7 +14,7 @@ from hedgerow.codebook.frames.frame import Frame, as_frame, single_row
 from hedgerow.codebook.hints import Hints
 from hedgerow.codebook.new_values import Tally, read_categories, read_ordered
 from hedgerow.codebook.parse.spellings import Lookup
-from hedgerow.errors import DataError, raise_together
+from hedgerow.errors import DataError, quietly, raise_together
 from hedgerow.schema import UNSEEN, Column, Schema
 
 
@@ -188,3 +188,12 @@ class Encoder:
             return None
 
         raise_together(list(filter(None, pool.map_evenly(read, range(len(positions))))))
+
+
+def encode_cells(
+    schema: Schema, column: Column, cells: list[Any], hints: Hints
+) -> NDArray[np.float64]:
+    """Encode values that a user gave for one column, such as thresholds, without any notice."""
+    alone = Encoder(replace(schema, columns=(column,), named=True))
+    with quietly():
+        return alone.encode({column.name: cells}, replace(hints, strict=False), 1)[0]

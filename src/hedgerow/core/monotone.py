@@ -6,7 +6,7 @@ import numpy as np
 
 from hedgerow.codebook.frames.frame import column_positions
 from hedgerow.errors import HedgerowError, quote
-from hedgerow.schema import Schema
+from hedgerow.schema import Schema, printable
 
 
 def check_monotone(monotone: Any) -> None:
@@ -35,3 +35,15 @@ def directions_of(monotone: dict[Any, int], schema: Schema) -> tuple[tuple[int, 
         if column.kind != "ignore":
             found[schema.feature_index[column.name]] = int(direction)
     return tuple(sorted(found.items()))
+
+
+def monotone_notes(schema: Schema, directions: tuple[tuple[int, int], ...]) -> list[str]:
+    """Describe each constraint in a sentence."""
+    subject = "prediction"
+    if schema.classes:
+        subject = f"probability of {printable(schema.classes[schema.positive or 0])}"
+    return [
+        f"The {subject} never {'falls' if direction > 0 else 'rises'} as "
+        f"{printable(schema.features[feature].name)} rises."
+        for feature, direction in directions
+    ]

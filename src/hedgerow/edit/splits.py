@@ -7,11 +7,12 @@ import numpy as np
 
 from hedgerow._runtime.jit import Floats
 from hedgerow._runtime.threads import ThreadPool
-from hedgerow.codebook import Encoder, Hints
+from hedgerow.codebook import Hints
+from hedgerow.codebook.encode import encode_cells
 from hedgerow.codebook.frames.frame import column_positions
 from hedgerow.core.samples import Samples
 from hedgerow.edit.rows import EditRows
-from hedgerow.errors import HedgerowError, quietly, quote, quote_some
+from hedgerow.errors import HedgerowError, quote, quote_some
 from hedgerow.repeats.effective import EffectiveRows
 from hedgerow.schema import UNSEEN, Schema
 from hedgerow.tree import Tree
@@ -72,11 +73,7 @@ def given_codes(schema: Schema, feature: int, at: Any, hints: Hints) -> Floats:
     """Encode the threshold, or the list of categories, at which a user asks to split a feature."""
     column = schema.features[feature]
     cells = list(at) if isinstance(at, list | tuple | set) else [at]
-    alone = replace(schema, columns=(column,), named=True)
-    with quietly():
-        codes: Floats = Encoder(alone).encode(
-            {column.name: cells}, replace(hints, strict=False), 1
-        )[0]
+    codes = encode_cells(schema, column, cells, hints)
     if column.categories and UNSEEN in codes:
         raise HedgerowError(
             f"{quote(cells[int(np.argmax(codes == UNSEEN))])} is not a category of "

@@ -13,6 +13,7 @@ from hedgerow.estimators.base import Estimator
 from hedgerow.estimators.neighbors import KNNClassifier, KNNRegressor
 from hedgerow.estimators.regressors import LinearTreeRegressor, TreeRegressor
 from hedgerow.estimators.rules import RuleClassifier
+from hedgerow.estimators.scorecards import ScorecardClassifier, ScorecardRegressor
 from hedgerow.estimators.transformer import NeighborsTransformer
 from hedgerow.estimators.trees import C45Classifier, ID3Classifier, TreeClassifier
 from hedgerow.evaluation import Evaluation, cross_validate, score_fitted
@@ -28,6 +29,8 @@ __all__ = [
     "LinearTreeRegressor",
     "NeighborsTransformer",
     "RuleClassifier",
+    "ScorecardClassifier",
+    "ScorecardRegressor",
     "TreeClassifier",
     "TreeRegressor",
     "drift",
@@ -45,6 +48,8 @@ AnyEstimator = (
     | KNNRegressor
     | TreeRegressor
     | LinearTreeRegressor
+    | ScorecardClassifier
+    | ScorecardRegressor
 )
 
 

@@ -14,6 +14,19 @@ positive : label, optional
     Of two classes, the one that rates, curves and cut-offs refer to. By default the rarer.
 cutoff : float, optional
     Predict the positive class from this probability up. ``with_cutoff`` sets it without a fit.""",
+    "max_columns, max_lines, max_pairs, min_leaf, monotone, special": """\
+max_columns, max_lines : int, optional
+    The most columns that the card may use, and the most lines that it may print.
+max_pairs : int, optional
+    The most lines that join two columns. 0 gives a purely additive card.
+min_leaf : float, optional
+    The least rows in a line, or a share of the rows if below 1. By default 5.
+monotone : dict, optional
+    ``{column: 1 or -1}``. The prediction, or the probability of the positive class, never falls
+    (1), or never rises (-1), as that number, date or ordered category rises.
+special : dict, optional
+    ``{column: codes}``, such as ``{"months": [-9]}``. Each code gets a line of its own, apart
+    from the column's order and from ``monotone``.""",
     "weight_kind, kinds, missing, decimal, date_order, strict, n_jobs": """\
 weight_kind : {"auto", "importance", "counts"}, default="auto"
     What sample weights mean. Under ``"importance"`` only their ratios count. Under

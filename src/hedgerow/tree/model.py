@@ -12,6 +12,7 @@ from hedgerow._runtime.jit import Flags, Floats, Ints
 from hedgerow.core.condition import Condition, merged
 from hedgerow.core.decisions import Cutoff, Outputs
 from hedgerow.core.model import Predictions
+from hedgerow.core.monotone import monotone_notes
 from hedgerow.errors import count
 from hedgerow.schema import printable
 from hedgerow.tree.arrays import ONE_PATH, SHARE, STOP, Nodes, compact
@@ -129,15 +130,7 @@ class Tree(Structure):
 
     def notes(self) -> list[str]:
         """Describe the tree's monotone constraints and edits, in a sentence each."""
-        schema = self.schema
-        notes = []
-        for feature, direction in self.monotone:
-            subject = "prediction"
-            if schema.classes:
-                subject = f"probability of {printable(schema.classes[schema.positive or 0])}"
-            name = printable(schema.features[feature].name)
-            verb = "falls" if direction > 0 else "rises"
-            notes.append(f"The {subject} never {verb} as {name} rises.")
+        notes = monotone_notes(self.schema, self.monotone)
         return notes + [f"Edit {number}: {edit}." for number, edit in enumerate(self.edits, 1)]
 
     @property

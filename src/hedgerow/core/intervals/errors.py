@@ -48,11 +48,11 @@ def held_out_errors(
     relative = held.weights / held.weights.max()
     n_errors = relative.sum() ** 2 / (relative @ relative)
     if groups is not None:
-        n_errors = min(n_errors, _n_independent(held.errors, groups))
+        n_errors = min(n_errors, n_independent(held.errors, groups))
     return held._replace(weights=relative * (n_errors / relative.sum()))
 
 
-def _n_independent(errors: Floats, groups: Ints) -> float:
+def n_independent(errors: Floats, groups: Ints) -> float:
     """Estimate how many independent errors these amount to, given that groups err together."""
     codes = np.unique(groups, return_inverse=True)[1]
     deviations = errors - errors.mean()

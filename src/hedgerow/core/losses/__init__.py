@@ -5,6 +5,7 @@ from typing import Any
 
 from hedgerow.core.losses.base import IDENTITY, LOG, LOGIT, Link, Loss
 from hedgerow.core.losses.gamma import GAMMA
+from hedgerow.core.losses.log_loss import LOG_LOSS
 from hedgerow.core.losses.poisson import POISSON
 from hedgerow.core.losses.squared import SQUARED
 from hedgerow.core.losses.tweedie import TWEEDIE, TweedieLoss
@@ -13,7 +14,7 @@ from hedgerow.errors import HedgerowError, quote
 LOSSES: dict[str, Loss] = {loss.name: loss for loss in (SQUARED, POISSON, GAMMA, TWEEDIE)}
 
 __all__ = ["GAMMA", "IDENTITY", "LOG", "LOGIT", "LOSSES", "POISSON", "SQUARED", "TWEEDIE"]
-__all__ += ["Link", "Loss", "loss_for"]
+__all__ += ["LOG_LOSS", "Link", "Loss", "loss_for"]
 
 
 def loss_for(setting: Any) -> Loss:

@@ -21,6 +21,8 @@ class Link(NamedTuple):
     name: str
     apply: Callable[[Floats], Floats]
     inverse: Callable[[Floats], Floats]
+    slope: Callable[[Floats], Floats]
+    """The derivative of the inverse, as a function of the prediction."""
 
 
 def _log_odds(probabilities: Floats) -> Floats:
@@ -28,17 +30,22 @@ def _log_odds(probabilities: Floats) -> Floats:
 
 
 def _logistic(log_odds: Floats) -> Floats:
-    return np.exp(-np.logaddexp(0, -log_odds))
+    with np.errstate(over="ignore"):
+        return 1 / (1 + np.exp(-log_odds))
 
 
-IDENTITY = Link("identity", np.positive, np.positive)
-LOG = Link("log", np.log, np.exp)
-LOGIT = Link("logit", _log_odds, _logistic)
+def _logistic_slope(probabilities: Floats) -> Floats:
+    return probabilities * (1 - probabilities)
+
+
+IDENTITY = Link("identity", np.positive, np.positive, np.ones_like)
+LOG = Link("log", np.log, np.exp, np.positive)
+LOGIT = Link("logit", _log_odds, _logistic, _logistic_slope)
 
 
 @dataclass(frozen=True)
 class Loss(ABC):
-    """A deviance of the Tweedie family, in which a target's variance is a power of its mean."""
+    """A deviance. That of a numeric target assumes that its variance is a power of its mean."""
 
     name: ClassVar[str]
     """As users give it, in ``loss=``."""
@@ -80,8 +87,11 @@ class Loss(ABC):
 
     def gradient(self, targets: Floats, predicted: Floats) -> Floats:
         """The derivative of each row's deviance by its prediction, on the scale of the link."""
-        slope = predicted if self.link.name == LOG.name else 1.0
-        return 2 * (predicted - targets) * slope / predicted**self.variance_power
+        return 2 * (predicted - targets) * self.link.slope(predicted) / self.variance(predicted)
+
+    def variance(self, predicted: Floats) -> Floats:
+        """The variance of a target with this mean, up to a factor that all rows share."""
+        return predicted**self.variance_power
 
     def allows(self, lowest: float) -> bool:
         """Whether targets that go down to ``lowest`` are within the domain."""

@@ -1,0 +1,170 @@
+"""Binnings of single features, and the sums over them that every additive model here is.
+
+A *term* is a tuple of binnings: one for a feature alone, and two for a pair of features, whose bins
+are all the combinations of theirs. An additive model has an *effect* for each bin of each term.
+Its effects are one array: the intercept first, and then each term's bins in turn.
+"""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+from numpy.typing import NDArray
+
+from hedgerow._runtime.arrays import writable
+from hedgerow._runtime.jit import Flags, Floats, Ints, expect, kernel, run
+
+Bins = NDArray[np.uint8]
+MOST_BINS = 256
+"""The most bins in a term, so that a row's bin takes one byte."""
+
+UNSEEN_SLOT, MISSING_SLOT = -2, -1
+
+
+@dataclass(frozen=True, eq=False)
+class Binning:
+    """A map from the values of one feature to bins.
+
+    A value first falls in a *slot*. A categorical feature has a slot for each category. Any other
+    has one for each range between its thresholds, and then one for each special code. The last two
+    slots are for an unseen category and for a missing value. Several slots may share a bin.
+    """
+
+    feature: int
+    is_categorical: bool
+    thresholds: Floats
+    """The upper ends of all the ranges but the last, in rising order. Each belongs to its range."""
+    special: Floats
+    """The codes that are kept apart from the feature's order. A category has its slot already."""
+    bin_of_slot: Bins
+    is_whole: bool = False
+    """Whether the feature held only whole numbers, so that "over 1" may be written "2 or more"."""
+
+    @cached_property
+    def n_bins(self) -> int:
+        return int(self.bin_of_slot.max()) + 1
+
+    @property
+    def n_ranges(self) -> int:
+        return 0 if self.is_categorical else len(self.thresholds) + 1
+
+    @property
+    def special_slots(self) -> Ints:
+        if self.is_categorical:
+            return self.special.astype(np.int64)
+        return self.n_ranges + np.arange(len(self.special))
+
+    @property
+    def ordinary_slots(self) -> Ints:
+        """The slots of the ranges, or of the categories that are not special."""
+        slots = np.arange(len(self.bin_of_slot) + UNSEEN_SLOT)
+        return np.delete(slots, self.special_slots)
+
+    @cached_property
+    def n_ordinary(self) -> int:
+        """The number of bins up to the last that has an ordinary slot. Those come first."""
+        return int(self.bin_of_slot[self.ordinary_slots].max(initial=0)) + 1
+
+    def regrouped(self, new_bins: Ints | Flags) -> "Binning":
+        """Send each bin to a new one, and drop the thresholds that then separate nothing."""
+        bin_of_slot = new_bins.astype(np.uint8)[self.bin_of_slot]
+        is_kept = np.ones(len(bin_of_slot), np.bool_)
+        separates = np.diff(bin_of_slot[: self.n_ranges]) != 0
+        is_kept[: len(separates)] = separates
+        return replace(
+            self, thresholds=self.thresholds[separates], bin_of_slot=bin_of_slot[is_kept]
+        )
+
+    @cached_property
+    def _padded_thresholds(self) -> Floats:
+        """The thresholds, filled up with infinities to a power of two for a binary search."""
+        padded = np.full(1 << len(self.thresholds).bit_length(), np.inf)
+        padded[: len(self.thresholds)] = self.thresholds
+        return padded
+
+    def add_to(self, bins: Bins, values: Floats) -> None:
+        """Combine each encoded row's bin with the one in ``bins``, as its last digit."""
+        codes = writable(values[self.feature], float)
+        expect(len(codes))
+        if self.is_categorical:
+            run(_bin_categories, codes, self.bin_of_slot, self.n_bins, bins)
+        else:
+            thresholds = self._padded_thresholds
+            run(_bin_numbers, codes, thresholds, self.special, self.bin_of_slot, self.n_bins, bins)
+
+
+Term = tuple[Binning, ...]
+
+
+def n_bins_of(term: Term) -> int:
+    return math.prod(binning.n_bins for binning in term)
+
+
+def starts_of(terms: Sequence[Term]) -> Ints:
+    """The position of each term's first effect, and then the number of effects."""
+    return np.cumsum([1, *map(n_bins_of, terms)])
+
+
+def bins_of(term: Term, values: Floats) -> Bins:
+    """Find each encoded row's bin in one term."""
+    bins = np.zeros(values.shape[1], np.uint8)
+    for binning in term:
+        binning.add_to(bins, values)
+    return bins
+
+
+def summed_effects(terms: Sequence[Term], effects: Floats, values: Floats) -> Floats:
+    """Add up the intercept and the effects of each encoded row's bins."""
+    bins = np.empty((len(terms), values.shape[1]), np.uint8)
+    for index, term in enumerate(terms):
+        bins[index] = bins_of(term, values)
+    return sum_over_bins(bins, starts_of(terms), effects)
+
+
+def sum_over_bins(bins: Bins, starts: Ints, effects: Floats) -> Floats:
+    """Add up the intercept and the effects of rows that are binned already, a row for each term."""
+    totals = np.full(bins.shape[1], effects[0])
+    expect(bins.size)
+    run(_add_effects, bins, starts, effects, totals)
+    return totals
+
+
+@kernel
+def _add_effects(bins: Bins, starts: Ints, effects: Floats, totals: Floats) -> None:
+    for term in range(len(bins)):
+        own_bins = bins[term]
+        own_effects = effects[starts[term] :]
+        for row in range(len(totals)):
+            totals[row] += own_effects[own_bins[row]]
+
+
+@kernel
+def _bin_categories(codes: Floats, bin_of_slot: Bins, n_bins: int, bins: Bins) -> None:
+    for row in range(len(codes)):
+        slot = MISSING_SLOT
+        if codes[row] == codes[row]:
+            slot = int(codes[row]) if codes[row] >= 0 else UNSEEN_SLOT
+        bins[row] = bins[row] * n_bins + bin_of_slot[slot]
+
+
+@kernel
+def _bin_numbers(
+    codes: Floats, thresholds: Floats, special: Floats, bin_of_slot: Bins, n_bins: int, bins: Bins
+) -> None:
+    """Find each range by a binary search without branches, which would be mispredicted."""
+    first_special = len(bin_of_slot) - 2 - len(special)
+    for row in range(len(codes)):
+        code = codes[row]
+        slot = 0
+        step = len(thresholds) >> 1
+        while step:
+            slot += step * int(thresholds[np.uint64(slot + step - 1)] < code)
+            step >>= 1
+        for index in range(len(special)):
+            if code == special[index]:
+                slot = first_special + index
+        if code != code:
+            slot = len(bin_of_slot) - 1
+        bins[row] = bins[row] * n_bins + bin_of_slot[np.uint64(slot)]

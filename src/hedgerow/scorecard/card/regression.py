@@ -1,0 +1,181 @@
+"""Fitting a card's numbers: a generalised linear model on the indicators of its own lines.
+
+The coefficients are the *steps* from each line to the next. The likelihood is penalised by::
+
+    RIDGE / 2 * step²  +  SHRINKAGE / 2 * log(step² + standard error²)
+
+for each step. The first term only keeps the steps finite where the classes separate. The second
+shrinks a step that is two standard errors from 0 by about a third, and one that is ten away by
+under 2%. That undoes the flattery of having chosen the steps on the same rows.
+"""
+
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+
+from hedgerow._runtime.jit import Flags, Floats, Ints
+from hedgerow.scorecard.binning import Term, n_bins_of, starts_of
+from hedgerow.scorecard.card.lines import BOTH, Figures
+from hedgerow.scorecard.likelihood import Likelihood, ScaledTarget
+from hedgerow.scorecard.rows import BinnedRows, Sums
+
+RIDGE = 0.1
+SHRINKAGE = 1.5
+_MOST_PASSES = 30
+_CONVERGED = 1e-2
+"""Newton's method stops after a move whose chi-square is below this. The next would be far less."""
+_REWEIGHTINGS = 12
+
+
+class Outline(NamedTuple):
+    """The lines of one column or pair, before they have numbers."""
+
+    term: Term
+    signs: Ints
+    """For each step between ordinary lines, or a pair's one step: the sign it must have, or 0."""
+
+
+class Regression(NamedTuple):
+    """The fitted model, in the units of the likelihood's target."""
+
+    figures: Figures
+    """By effect: those of all the rows, and then those of each bin."""
+    design: Floats
+    """The matrix that turns the coefficients into effects."""
+    coefficients: Floats
+    """The intercept, and then the steps."""
+    signs: Ints
+    information: Floats
+    """The coefficients' Fisher information, divided by the dispersion."""
+
+
+def fit_regression(
+    likelihood: Likelihood, outlines: Sequence[Outline], least_saving: float = 0.0
+) -> Regression:
+    """Fit the lines' numbers. A step whose chi-square is below ``least_saving`` is set to 0."""
+    terms = [outline.term for outline in outlines]
+    figures = Figures(*likelihood.rows.total(terms, sum_figures))
+    design, signs, may_vanish = _design(outlines, figures.weights)
+    ridge = np.append(0, np.full(len(signs) - 1, RIDGE))
+    start = np.append(likelihood.intercept, np.zeros(len(signs) - 1))
+    maximised = partial(_maximised, likelihood, terms, design)
+
+    def unshrunk(_steps: Floats, curvature: Floats, slope: Floats) -> Floats:
+        return _solved(curvature + np.diag(ridge), slope, 0 * signs)
+
+    plain, information = maximised(start, unshrunk)
+    variances = np.linalg.inv(information + np.diag(ridge)).diagonal()
+
+    kept = np.ones(len(signs), np.bool_)
+
+    def shrunk(steps: Floats, curvature: Floats, slope: Floats) -> Floats:
+        """Minimise a quadratic loss with the penalty, by treating that as a changing ridge."""
+        steps = steps * kept
+        for _ in range(_REWEIGHTINGS):
+            precisions = ridge + np.append(0, SHRINKAGE / (steps[1:] ** 2 + variances[1:]))
+            penalised = (curvature + np.diag(precisions))[kept][:, kept]
+            steps[kept] = _solved(penalised, slope[kept], signs[kept])
+        return steps
+
+    while least_saving and (kept & may_vanish).any():
+        penalised = information + np.diag(ridge)
+        covariance = np.linalg.inv(penalised[kept][:, kept])
+        savings = np.full(len(kept), np.inf)
+        savings[kept] = (covariance @ (penalised @ plain)[kept]) ** 2 / covariance.diagonal()
+        weakest = np.where(may_vanish, savings, np.inf).argmin()
+        if savings[weakest] >= least_saving:
+            break
+        kept[weakest] = False
+    start = np.where(kept & (signs * plain >= 0), plain, 0)
+    coefficients, information = maximised(start, shrunk)
+    return Regression(figures, design, coefficients, signs, information)
+
+
+def best_intercept(likelihood: Likelihood, terms: Sequence[Term], effects: Floats) -> float:
+    """Fit the intercept again, with the other effects as they are."""
+    effects = effects.copy()
+    for _ in range(_MOST_PASSES):
+        gradient, information = likelihood.rows.total(
+            terms, partial(_totals, likelihood.target, effects)
+        )
+        move = gradient / information
+        effects[0] += move * likelihood.step_share(move)
+        if abs(move) < 1e-3:
+            break
+    return float(effects[0])
+
+
+def _totals(target: ScaledTarget, effects: Floats, rows: BinnedRows) -> Sums:
+    gradients, informations, _ = target.row_terms(rows, effects)
+    return gradients.sum(), informations.sum()
+
+
+def sum_figures(rows: BinnedRows) -> Sums:
+    return tuple(map(rows.by_bin, (rows.counts, rows.weights, rows.weights * rows.targets)))
+
+
+def _design(outlines: Sequence[Outline], weights: Floats) -> tuple[Floats, Ints, Flags]:
+    """Give the matrix from steps to effects, the sign that each coefficient must have, and whether
+    each is a pair or a step between ordinary lines.
+
+    A line outside a column's order, as for missing values, is a step from its heaviest line.
+    """
+    starts = starts_of([outline.term for outline in outlines])
+    blocks = [np.eye(starts[-1], 1)]
+    signs = [np.zeros(1, np.int64)]
+    are_ordinary = [np.zeros(1, np.bool_)]
+    for (term, own_signs), start, stop in zip(outlines, starts, starts[1:], strict=False):
+        lines = np.arange(n_bins_of(term))
+        if len(term) == 2:
+            holds = (lines == BOTH)[:, None]
+        else:
+            n_ordinary = len(own_signs) + 1
+            ranks = np.where(
+                lines < n_ordinary, lines, weights[start : start + n_ordinary].argmax()
+            )
+            holds = np.hstack(
+                [ranks[:, None] >= lines[1:n_ordinary], lines[:, None] == lines[n_ordinary:]]
+            )
+        blocks.append(np.zeros((starts[-1], holds.shape[1])))
+        blocks[-1][start:stop] = holds
+        signs += [own_signs, np.zeros(holds.shape[1] - len(own_signs), np.int64)]
+        are_ordinary.append(np.arange(holds.shape[1]) < len(own_signs))
+    return np.hstack(blocks), np.concatenate(signs), np.concatenate(are_ordinary)
+
+
+def _maximised(
+    likelihood: Likelihood,
+    terms: Sequence[Term],
+    design: Floats,
+    coefficients: Floats,
+    minimum: Callable[[Floats, Floats, Floats], Floats],
+) -> tuple[Floats, Floats]:
+    """Run Newton's method. Give the coefficients and their information.
+
+    ``minimum`` takes the coefficients, and the curvature and the slope at 0 of a quadratic that
+    stands for the loss. It gives the coefficients that are best with the penalty.
+    """
+    for _ in range(_MOST_PASSES):
+        derivatives = likelihood.derivatives(terms, design @ coefficients)
+        dispersion = likelihood.dispersion(derivatives.pearson, len(coefficients))
+        information = design.T @ derivatives.information @ design / dispersion
+        slope = derivatives.gradient @ design / dispersion + information @ coefficients
+        move = minimum(coefficients, information, slope) - coefficients
+        coefficients = coefficients + move * likelihood.step_share(move)
+        if move @ information @ move < _CONVERGED:
+            break
+    return coefficients, information
+
+
+def _solved(curvature: Floats, slope: Floats, signs: Ints) -> Floats:
+    """Minimise a quadratic, keeping each coefficient to its sign."""
+    free = np.linalg.solve(curvature, slope).astype(float)
+    if (signs * free >= 0).all():
+        return free
+    from scipy.optimize import lsq_linear
+
+    root = np.linalg.cholesky(curvature).T
+    bounds = np.where(signs > 0, 0, -np.inf), np.where(signs < 0, 0, np.inf)
+    return lsq_linear(root, root @ free, bounds, "bvls").x.clip(*bounds)

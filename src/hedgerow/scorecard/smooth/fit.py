@@ -1,0 +1,139 @@
+"""Fitting the smooth model: a generalised linear model whose priors are learned from the rows.
+
+::
+
+    repeat:  take a Newton step on the coefficients
+             set each group's variance from its coefficients, by empirical Bayes (MacKay 1992)
+    then, for a few rounds:  add the pairs that the residuals show, and repeat the above
+
+Nothing is held out, and the rows are seen only through sums.
+"""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from hedgerow._runtime.jit import Floats
+from hedgerow.scorecard.binning import Term, summed_effects
+from hedgerow.scorecard.likelihood import Likelihood, ScaledTarget
+from hedgerow.scorecard.quantiles import FeatureBins
+from hedgerow.scorecard.smooth.pairs import find_pairs, pair_basis
+from hedgerow.scorecard.smooth.priors import FIRST_VARIANCES, Design
+from hedgerow.scorecard.smooth.screening import screen
+
+_FIRST_STEPS = 8
+_LATER_STEPS = 3
+"""The Newton steps of the first fit, and of each fit that follows new pairs."""
+_PAIR_ROUNDS = 2
+_CLEAR_PAIR = 4.0
+"""The margin by which a pair shows a signal where no feature does by itself."""
+_STALE_DISTANCE = 0.2
+"""The information is summed again once the rows' predictors have moved this far, in root mean
+square. It costs far more than the gradient does."""
+
+
+@dataclass(frozen=True, eq=False)
+class SmoothFit:
+    """An effect for each fine bin of some features, and for the quadrants of some pairs."""
+
+    features: list[FeatureBins]
+    pairs: list[Term]
+    effects: Floats
+    """In the units of ``target``."""
+    target: ScaledTarget
+    information: Floats
+    """The Fisher information of the effects. A squared distance by it is a chi-square."""
+    dispersion: float
+
+    @property
+    def terms(self) -> list[Term]:
+        return [(bins.binning,) for bins in self.features] + self.pairs
+
+    def predict(self, values: Floats) -> Floats:
+        """Predict each encoded row's number, or its probability of class 1."""
+        predicted = self.target.predicted(summed_effects(self.terms, self.effects, values))
+        return self.target.centre + self.target.scale * predicted
+
+
+class _State(NamedTuple):
+    coefficients: Floats
+    variances: Floats
+    """The prior variance of each group."""
+    information: Floats = np.empty((0, 0))
+    """By effect, and not divided by the dispersion."""
+    dispersion: float = 1.0
+
+
+def fit_smooth(
+    likelihood: Likelihood, features: list[FeatureBins], with_pairs: bool = True
+) -> SmoothFit:
+    """Fit the smooth model. It has no terms if nothing clearly bears on the target."""
+    features, bases, has_signal = screen(likelihood, features)
+    terms: list[Term] = [(bins.binning,) for bins in features]
+    design = Design(bases)
+    first = _State(np.array([likelihood.intercept]), np.empty(0))
+    state = _improved(likelihood, terms, design, first, _FIRST_STEPS)
+    for _ in range(_PAIR_ROUNDS if with_pairs else 0):
+        effects = design.effects(state.coefficients)
+        found = find_pairs(
+            likelihood, features, terms, effects, state.information, state.dispersion
+        )
+        has_signal = has_signal or any(pair.margin > _CLEAR_PAIR for pair in found)
+        if not (found and has_signal):
+            break
+        terms += [pair.term for pair in found]
+        bases += [pair_basis()] * len(found)
+        design = Design(bases)
+        state = _improved(likelihood, terms, design, state, _LATER_STEPS)
+    if not has_signal:
+        features, terms, design = [], [], Design([])
+        state = _improved(likelihood, terms, design, first, 1)
+    return SmoothFit(
+        features,
+        terms[len(features) :],
+        design.effects(state.coefficients),
+        likelihood.target,
+        state.information / state.dispersion,
+        state.dispersion,
+    )
+
+
+def _improved(
+    likelihood: Likelihood, terms: list[Term], design: Design, state: _State, n_steps: int
+) -> _State:
+    """Take Newton steps from a state, which may lack the last of the design's terms."""
+    coefficients = np.zeros(design.n_coefficients)
+    coefficients[: len(state.coefficients)] = state.coefficients
+    variances = np.append(state.variances, FIRST_VARIANCES[design.sorts[len(state.variances) :]])
+    n_parameters = 1.0
+    distance = np.inf
+    for _ in range(n_steps):
+        is_stale = distance > _STALE_DISTANCE
+        derivatives = likelihood.derivatives(terms, design.effects(coefficients), is_stale)
+        if is_stale:
+            by_effect = derivatives.information
+            information = design.information(by_effect)
+            distance = 0.0
+        dispersion = likelihood.dispersion(derivatives.pearson, n_parameters)
+        precisions = np.append(0, dispersion / variances[design.groups])
+        covariance = np.linalg.inv(information + np.diag(precisions))
+        gradient = design.by_coefficient(derivatives.gradient) - precisions * coefficients
+        step = covariance @ gradient
+        step *= likelihood.step_share(design.effects(step))
+        coefficients += step
+        distance += np.sqrt(max(0, step @ information @ step / information[0, 0]))
+        freedoms = 1 - precisions * covariance.diagonal()
+        n_parameters = freedoms.sum()
+        variances = _next_variances(design, variances, coefficients[1:], freedoms[1:])
+    return _State(coefficients, variances, by_effect, dispersion)
+
+
+def _next_variances(
+    design: Design, variances: Floats, coefficients: Floats, freedoms: Floats
+) -> Floats:
+    """Estimate each group's variance, drawn by one degree of freedom toward those of its sort."""
+    sorts = design.sorts
+    typical = np.exp(np.bincount(sorts, np.log(variances)) / np.bincount(sorts).clip(1))
+    squares = np.bincount(design.groups, coefficients**2)
+    return (squares + typical[sorts]) / (np.bincount(design.groups, freedoms) + 1)
