@@ -18,8 +18,8 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 from measure import print_row
-from peers import PEERS, Peer
-from sklearn.metrics import r2_score, roc_auc_score
+from peers import PEERS, Peer, tuned_rate_tree
+from sklearn.metrics import d2_tweedie_score, r2_score, roc_auc_score
 
 import hedgerow as hr
 
@@ -37,6 +37,7 @@ _UCI_PEERS = {
     "Weka's PART": ("part", "rules"),
     "scikit-learn neighbours, k tuned": ("sklearn_knn_tuned", None),
 }
+_POWERS = {"poisson": 1, "tweedie": 1.5, "gamma": 2}
 _FORMATS = {"accuracy": ".2%", "coverage": ".1%", "size": ".1f", "terms": ".1f", "one leaf": ".0%"}
 
 Figures = dict[str, float]
@@ -176,6 +177,44 @@ def holdout(root: Path, only: list[str] | None, per_table: bool) -> None:
             _print(_run(measure, models, paths), columns, per_table)
 
 
+def _claims(name: str, path: Path, loss: str) -> dict[str, Any]:
+    """Score a tree by the share of the deviance that its pooled held-out rates save."""
+    warnings.simplefilter("ignore")
+    X = pd.read_parquet(path)
+    folds = X.pop("fold").to_numpy()
+    totals = X.pop(X.columns[-1]).to_numpy(float)
+    has_exposure = "exposure" in X
+    exposures = X.pop("exposure").to_numpy(float) if has_exposure else np.ones(len(X))
+    rates = totals / exposures
+    predicted, sizes = np.empty(len(X)), []
+    for fold in np.unique(folds):
+        train = folds != fold
+        if name in PEERS:
+            model = tuned_rate_tree(X[train], rates[train], exposures[train], _POWERS[loss])
+            sizes.append(model[-1].get_n_leaves())
+        else:
+            model = hr.TreeRegressor(loss=loss, n_jobs=1)
+            model.fit(X[train], totals[train], exposure=exposures[train] if has_exposure else None)
+            sizes.append(model.n_leaves_)
+        predicted[~train] = model.predict(X[~train]).clip(1e-12)
+    d2 = d2_tweedie_score(rates, predicted, sample_weight=exposures, power=_POWERS[loss])
+    return {"table": path.stem, "model": name, "d2": d2, "size": np.mean(sizes)}
+
+
+def claims(folder: Path, per_table: bool) -> None:
+    """Score counts and skewed amounts, each table under the loss that ``peers.csv`` names."""
+    peers = pd.read_csv(folder / "peers.csv").rename(columns={"peer": "model"})
+    losses = dict(zip(peers["table"], peers["loss"], strict=True))
+    jobs = [
+        (name, folder / f"{table}.parquet", loss)
+        for name in ("`TreeRegressor`", PEERS[0])
+        for table, loss in losses.items()
+    ]
+    with ProcessPoolExecutor() as pool:
+        found = pd.DataFrame(pool.map(_claims, *zip(*jobs, strict=True)))
+    _print(pd.concat([found, peers], ignore_index=True), ["d2", "size"], per_table)
+
+
 def _constraint_cost(path: Path) -> tuple[Any, ...]:
     """A table's score: free, and with its clearest numeric trend, or three, made constraints."""
     warnings.simplefilter("ignore")
@@ -219,7 +258,7 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--uci", type=Path, default=os.environ.get("HEDGEROW_UCI"))
     parser.add_argument("--tables", type=Path, default=os.environ.get("HEDGEROW_TABLES"))
-    parser.add_argument("--only", nargs="+", help="run only these estimators, or monotone")
+    parser.add_argument("--only", nargs="+", help="run only these estimators, monotone or claims")
     parser.add_argument("--per-table", action="store_true", help="also print each table's figures")
     options = parser.parse_args()
     if options.tables:
@@ -230,5 +269,7 @@ if __name__ == "__main__":
             uci(options.uci, chosen, options.per_table)
         elif chosen and group != "uci" and options.tables:
             real_tables(options.tables / group, chosen, options.per_table)
+    if options.tables and "claims" in (options.only or ["claims"]):
+        claims(options.tables / "claims", options.per_table)
     if options.tables and "monotone" in (options.only or ["monotone"]):
         constraints(options.tables)

@@ -1,5 +1,6 @@
 """scikit-learn's models, set up as by a competent user, for tables with no recorded peers."""
 
+from itertools import product
 from typing import Any
 
 import numpy as np
@@ -7,6 +8,7 @@ import pyarrow as pa
 from sklearn import ensemble, linear_model, neighbors, tree
 from sklearn.compose import make_column_selector, make_column_transformer
 from sklearn.impute import SimpleImputer
+from sklearn.metrics import mean_tweedie_deviance
 from sklearn.model_selection import GridSearchCV, KFold
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder, StandardScaler
@@ -44,16 +46,42 @@ def _estimators(are_classes: bool) -> tuple[Any, ...]:
     )
 
 
+def _encoder() -> Any:
+    numbers = make_pipeline(SimpleImputer(strategy="median"), StandardScaler())
+    return make_column_transformer(
+        (numbers, make_column_selector(dtype_include="number")),
+        remainder=OneHotEncoder(handle_unknown="ignore", sparse_output=False),
+    )
+
+
+def tuned_rate_tree(X: Any, rates: Any, exposures: Any, power: float) -> Any:
+    """Fit a pipeline whose tree's size and least leaf have the best Tweedie deviance on inner folds.
+
+    It grows by Poisson deviance, the nearest criterion that scikit-learn has.
+    """
+    encoder = _encoder()
+    values = encoder.fit_transform(X)
+
+    def fitted(rows: Any, n_leaves: int, min_leaf: int) -> Any:
+        settings = {"max_leaf_nodes": n_leaves, "min_samples_leaf": min_leaf, "random_state": 0}
+        model = tree.DecisionTreeRegressor(criterion="poisson", **settings)
+        return model.fit(values[rows], rates[rows], exposures[rows])
+
+    def deviance(settings: tuple[int, int]) -> float:
+        predicted = np.empty(len(rates))
+        for train, held in KFold(5, shuffle=True, random_state=0).split(values):
+            predicted[held] = fitted(train, *settings).predict(values[held]).clip(1e-12)
+        return mean_tweedie_deviance(rates, predicted, sample_weight=exposures, power=power)
+
+    best = min(product([2, 4, 8, 16, 32, 128, 512], [20, 200]), key=deviance)
+    return make_pipeline(encoder, fitted(slice(None), *best))
+
+
 class Peer:
     """One of ``PEERS``, on one-hot categories and on standardised numbers, filled with medians."""
 
     def __init__(self, name: str, are_classes: bool) -> None:
-        numbers = make_pipeline(SimpleImputer(strategy="median"), StandardScaler())
-        encoder = make_column_transformer(
-            (numbers, make_column_selector(dtype_include="number")),
-            remainder=OneHotEncoder(handle_unknown="ignore", sparse_output=False),
-        )
-        self._pipeline = make_pipeline(encoder, _estimators(are_classes)[PEERS.index(name)])
+        self._pipeline = make_pipeline(_encoder(), _estimators(are_classes)[PEERS.index(name)])
 
     def fit(self, table: pa.Table, target: str) -> None:
         frame = table.to_pandas()

@@ -78,6 +78,15 @@ def test_totals_need_their_exposure(cli, claims):
     assert "--loss poisson" in cli(*train[:4], "--exposure", "years", fails=True).err
 
 
+@pytest.mark.parametrize("loss", ["gamma", "tweedie", 1.25])
+def test_a_loss_is_a_name_or_a_power(cli, claims, loss):
+    claims.assign(rate=claims["rate"] + 0.1).to_csv("costs.csv", index=False)
+    train = "train", "costs.csv", "-t", "rate", "--exposure", "years", "--loss"
+    assert "D²" in cli(*train, loss, "-o", "model").out
+    assert hr.load("model").loss == loss
+    assert "a Tweedie power above 1" in cli(*train, 3, fails=True).err
+
+
 def test_a_few_whole_numbers_as_the_target_get_a_notice(cli, claims):
     claims.assign(rate=claims["rate"].round().clip(0, 4)).to_csv("counts.csv", index=False)
     train = "train", "counts.csv", "-t", "rate", "--no-score"

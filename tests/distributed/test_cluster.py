@@ -362,6 +362,17 @@ def test_a_lazy_prediction_notices_a_changed_unit_but_not_a_sorted_table(client,
     assert "far from the training rows in 'income'" in message
 
 
+@pytest.mark.parametrize("loss", ["poisson", "gamma", 1.3])
+def test_every_node_has_the_deviance_of_its_own_rows(client, loss):
+    rows = amounts(3_000, 0)
+    rows["y"] = rows.pop("truth") * np.random.default_rng(0).gamma(0.7, size=3_000)
+    model = hr.TreeRegressor(loss=loss, max_depth=2)
+    model.fit(parted(rows, [0, 900]), "y", exposure="years")
+    counted = model.refit(rows, "y").tree_.arrays.stats
+    assert model.n_leaves_ > 2
+    np.testing.assert_allclose(model.tree_.arrays.stats, counted)
+
+
 def amounts(n_rows, seed):
     random = np.random.default_rng(seed)
     rows = pd.DataFrame(

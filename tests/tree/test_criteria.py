@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from sklearn.metrics import mean_poisson_deviance, mean_squared_error
+from sklearn.metrics import mean_tweedie_deviance
 from sklearn.tree import DecisionTreeRegressor
 
 from hedgerow._runtime import jit
@@ -10,13 +10,13 @@ from hedgerow._runtime.threads import ThreadPool
 from hedgerow.core.decisions import EPSILON
 from hedgerow.core.samples import Samples
 from hedgerow.tree.arrays import LEAF, compact
-from hedgerow.tree.criteria.deviance import Poisson, SquaredError
+from hedgerow.tree.criteria.deviance import SquaredError, Tweedie
 from hedgerow.tree.grow.grower import grow
 from hedgerow.tree.grow.settings import BY_GAIN, GrowSettings
 
-each_criterion = pytest.mark.parametrize(
-    "criterion", [SquaredError(), Poisson()], ids=["squared", "poisson"]
-)
+POISSON = Tweedie(1.0)
+CRITERIA = [SquaredError(), POISSON, Tweedie(1.2), Tweedie(1.9), Tweedie(2.0)]
+each_criterion = pytest.mark.parametrize("criterion", CRITERIA, ids=repr)
 
 
 def settings_for(criterion, min_branch_weight=20.0, **others):
@@ -35,8 +35,8 @@ def random_samples(criterion, n_rows, seed=0, weighted=False, n_categories=()):
         values, signal = np.vstack([values, codes]), signal + random.normal(0, 0.7, size)[codes]
     weights = random.uniform(0.5, 3, n_rows) if weighted else np.ones(n_rows)
     targets = signal + random.normal(0, 0.3, n_rows)
-    if isinstance(criterion, Poisson):
-        targets = np.exp(targets) * (random.random(n_rows) < 0.9)
+    if criterion.power:
+        targets = np.exp(targets) * ((random.random(n_rows) < 0.9) | (criterion.power == 2))
     sizes = np.array([0, 0, 0, 0, *n_categories])
     return Samples(values, sizes, np.zeros(len(values), np.bool_), targets, weights, 0)
 
@@ -64,7 +64,12 @@ def naive_deviance(criterion, y, w):
     mean = np.average(y, weights=w)
     if isinstance(criterion, SquaredError):
         return w @ (y - mean) ** 2
-    return 2 * w[y > 0] @ (y[y > 0] * np.log(y[y > 0] / mean))
+    power = criterion.power
+    if power == 1:
+        return 2 * w[y > 0] @ (y[y > 0] * np.log(y[y > 0] / mean))
+    if power == 2:
+        return 2 * w @ np.log(mean / y)
+    return 2 * w @ (mean ** (2 - power) - y ** (2 - power)) / ((power - 1) * (2 - power))
 
 
 def naive_partition(samples, settings, rows):
@@ -73,8 +78,10 @@ def naive_partition(samples, settings, rows):
         return rows.tolist()
     mean, before = np.average(y, weights=w), naive_deviance(criterion, y, w)
     pearson, n_rows = w @ (y - mean) ** 2, w.sum()
-    if isinstance(criterion, Poisson):
-        pearson, n_rows = pearson / mean, max(len(rows), w.sum())
+    if criterion.power:
+        pearson, n_rows = pearson / mean**criterion.power, max(len(rows), w.sum())
+    squares = w * (y - mean) ** 2
+    usual = 1 - squares[y > mean].max() / squares.sum() if criterion.power > 1 else 1
     best, best_gain = None, 0.0
     for feature, x in enumerate(samples.values[:, rows]):
         levels = list(np.unique(x))
@@ -88,7 +95,8 @@ def naive_partition(samples, settings, rows):
         after = [sum(naive_deviance(criterion, y[s], w[s]) for s in (h, ~h)) for h in heads]
         head = heads[np.argmax(after <= min(after) + 1e-10 * before)]
         choices = 2.0 ** (len(levels) - 2) if samples.n_categories[feature] else len(heads)
-        gain = (before - min(after)) / pearson - settings.mdl_penalty * np.log(choices) / n_rows
+        penalty = settings.mdl_penalty * usual * np.log(choices) / n_rows
+        gain = (before - min(after)) / pearson - penalty
         if gain > best_gain + EPSILON:
             best, best_gain = (feature, head == head[x.argmin()]), gain
     if best is None:
@@ -116,17 +124,14 @@ def test_the_tree_is_that_of_a_naive_grower_where_most_rows_have_the_lowest_valu
     assert partition_of(grown(samples, settings), samples) == expected
 
 
-@each_criterion
+@pytest.mark.parametrize("criterion", CRITERIA[:2], ids=repr)
 @pytest.mark.parametrize("weighted", [False, True])
 def test_the_tree_is_that_of_scikit_learn(criterion, weighted):
     samples = random_samples(criterion, 3_000, 2, weighted)
     X, y, weights = samples.values.T, samples.labels, samples.weights
-    tree, is_poisson = (
-        grown(samples, settings_for(criterion, max_depth=6)),
-        type(criterion) is Poisson,
-    )
+    tree = grown(samples, settings_for(criterion, max_depth=6))
     expected = DecisionTreeRegressor(
-        criterion="poisson" if is_poisson else "squared_error",
+        criterion="poisson" if criterion.power else "squared_error",
         max_depth=6,
         min_weight_fraction_leaf=(20 - 1e-9) / weights.sum(),
         random_state=0,
@@ -135,8 +140,8 @@ def test_the_tree_is_that_of_scikit_learn(criterion, weighted):
     leaves = tree.stats[tree.nodes["column"] == LEAF]
     means = expected.tree_.value[expected.tree_.children_left < 0].ravel()
     np.testing.assert_allclose(np.sort(leaves[:, 1] / leaves[:, 0]), np.sort(means), atol=1e-9)
-    loss = mean_poisson_deviance if is_poisson else mean_squared_error
-    deviance = weights.sum() * loss(y, expected.predict(X), sample_weight=weights)
+    given = {"sample_weight": weights, "power": criterion.power}
+    deviance = weights.sum() * mean_tweedie_deviance(y, expected.predict(X), **given)
     assert criterion.deviance(leaves).sum() == pytest.approx(deviance)
 
 
@@ -149,8 +154,10 @@ def test_the_unit_of_the_target_changes_no_split(criterion, unit):
     assert scaled.nodes.tolist() == grown(samples, settings).nodes.tolist()
 
 
-@each_criterion
-@pytest.mark.parametrize("value", [0.0, 0.1, 1.0])
+@pytest.mark.parametrize(
+    ("criterion", "value"),
+    [(each, value) for each in CRITERIA for value in (0.0, 0.1, 1.0) if each.loss.allows(value)],
+)
 def test_a_constant_target_gives_one_leaf(criterion, value):
     samples = random_samples(criterion, 200, 1, True)._replace(labels=np.full(200, value))
     tree = grown(samples, settings_for(criterion))
@@ -159,9 +166,9 @@ def test_a_constant_target_gives_one_leaf(criterion, value):
 
 
 def test_a_poisson_child_may_have_no_events():
-    samples = random_samples(Poisson(), 200, 2)
+    samples = random_samples(POISSON, 200, 2)
     samples = samples._replace(labels=2.0 * (samples.values[3] > 0))
-    tree = grown(samples, settings_for(Poisson(), mdl_penalty=True))
+    tree = grown(samples, settings_for(POISSON, mdl_penalty=True))
     assert tree.nodes["column"].tolist() == [3, LEAF, LEAF]
     assert tree.stats[1, 1] == 0
 

@@ -130,14 +130,14 @@ def _cluster() -> None:
         numbers = np.zeros(0)
         for kind in np.uint16, np.uint32:
             bins = np.zeros((0, 0), kind)
-            jit.run(add_rows, bins, none, none, none, numbers, numbers, 0, np.zeros((0, 0, 0)))
+            jit.run(add_rows, bins, none, none, none, *[numbers] * 3, 0, np.zeros((0, 0, 0)))
 
 
 EXERCISES: dict[str, Callable[[], object]] = {
     "class trees": _class_trees,
     "neighbours": _neighbors,
     "squared": partial(_number_trees, "squared"),
-    "poisson": partial(_number_trees, "poisson"),
+    "tweedie": partial(_number_trees, "tweedie"),
     "linear trees": _linear_trees,
     **{kind.__name__: partial(_index, kind) for kind in (np.float64, np.float32, np.uint8)},
     "sparse": _sparse_index,

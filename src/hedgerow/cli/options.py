@@ -40,8 +40,8 @@ WeightKind = Annotated[
 Exposure = Annotated[
     str | None,
     Parameter(
-        help="For Poisson loss: a column of exposures, such as the years that each row was at "
-        "risk. The model then predicts a rate per unit of exposure."
+        help="With --loss poisson, gamma or tweedie: a column of exposures, such as the years that "
+        "each row was at risk. The model then predicts a rate per unit of exposure."
     ),
 ]
 AsJson = Annotated[bool, Parameter(name="--json", help="Print JSON instead of text.")]

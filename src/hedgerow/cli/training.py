@@ -1,6 +1,6 @@
 """The commands that fit models: ``train`` and ``compare``."""
 
-from contextlib import nullcontext
+from contextlib import nullcontext, suppress
 from dataclasses import asdict, dataclass, field, replace
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
@@ -59,8 +59,9 @@ class ModelOptions:
     monotone: list[str] = field(default_factory=list)
     """For tree: COLUMN=up or COLUMN=down, the only way that the prediction may move as the
     column rises. Repeatable."""
-    loss: Literal["squared", "poisson"] | None = None
-    """For tree with a numeric target: the loss. squared is the default; poisson suits counts."""
+    loss: str | None = None
+    """For tree with a numeric target: squared (the default), poisson for counts, gamma for skewed
+    amounts above 0, tweedie for those that are often 0, or a Tweedie power between 1 and 2."""
     max_terms: int | None = None
     """For linear-tree: the most columns in a leaf's formula."""
     confidence: float | None = None
@@ -93,6 +94,8 @@ class ModelOptions:
         if not {*ways.values()} <= {"up", "down"}:
             raise HedgerowError("--monotone takes COLUMN=up or COLUMN=down.")
         given["monotone"] = {name: 1 if way == "up" else -1 for name, way in ways.items()} or None
+        with suppress(ValueError):  # a loss is a name unless it is a number
+            given["loss"] = self.loss and float(self.loss)
         weights = given.pop("feature_weight")
         given["feature_weights"] = (
             "none" if weights == ["none"] else amounts(weights, "--feature-weight") or None
@@ -183,8 +186,8 @@ def train(
     parameters = settings.parameters() | columns.parameters() | reading.parameters()
     if weight_kind:
         parameters["weight_kind"] = weight_kind
-    if exposure and parameters.get("loss") != "poisson":
-        raise HedgerowError("--exposure needs --loss poisson.")
+    if exposure and parameters.get("loss", "squared") == "squared":
+        raise HedgerowError("--exposure needs --loss poisson, gamma or tweedie.")
     result = None
     table: Any
     with cluster.reading(data, reading) if cluster else nullcontext(reading.table(data)) as table:

@@ -129,7 +129,7 @@ class Estimator(BaseEstimator, Generic[Reason]):
         sample_weight : array or str, optional
             How much each row counts; see ``weight_kind``. A row of weight 0 is left out.
         exposure : array or str, optional
-            Under Poisson loss, what each target is a total over, such as years insured. The model
+            With a loss but squared, what each target is a total over, such as years. The model
             then predicts the rate per unit.
         groups : array or str, optional
             Each row's group, such as its patient. Tuning and intervals then hold out whole groups.

@@ -29,8 +29,10 @@ class TreeRegressor(SelfSizingTree[RegressionExplanation], Regressor[RegressionE
     monotone : dict, optional
         ``{column: 1 or -1}``. The prediction never falls (1), or never rises (-1), as that number,
         date or ordered category rises, whatever the other columns hold.
-    loss : {"squared", "poisson"}, default="squared"
-        For ``"poisson"`` the target is a count, and ``fit`` takes its ``exposure``.
+    loss : {"squared", "poisson", "gamma", "tweedie"} or float, default="squared"
+        ``"poisson"`` suits counts, ``"gamma"`` skewed amounts above 0, and ``"tweedie"`` skewed
+        amounts that are often 0. A number between 1 and 2 is a Tweedie power, and ``"tweedie"`` is
+        1.5. With any loss but ``"squared"``, ``fit`` takes an ``exposure``.
     weight_kind, kinds, missing, decimal, date_order, strict, n_jobs
 
     Attributes
@@ -60,7 +62,7 @@ class TreeRegressor(SelfSizingTree[RegressionExplanation], Regressor[RegressionE
         *,
         min_leaf: float | None = None,
         monotone: dict[Any, int] | None = None,
-        loss: str = "squared",
+        loss: str | float = "squared",
         weight_kind: str = "auto",
         kinds: Kinds = None,
         missing: Missing = None,

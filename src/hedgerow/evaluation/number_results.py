@@ -25,8 +25,8 @@ class NumberEvaluation(Evaluation):
     baseline_mae, baseline_rmse : float
         The errors of always answering the mean of the scored rows.
     deviance, baseline_deviance : float or None
-        Under Poisson loss, the mean deviance of the model and of the mean rate. The verdict then
-        uses them. With sample weights, all these figures are weighted.
+        Under a loss other than squared, the mean deviance of the model and of the mean rate. The
+        verdict then uses them. With sample weights, all these figures are weighted.
 
     Examples
     --------

@@ -99,7 +99,8 @@ def _one_path_setup(
 
 @_setup.register
 def _regression_setup(learner: NumberTreeLearner, tree: Tree, table: Training) -> _Setup:
-    objective = learner.objective(tree.schema, 0.0, *target_moments(table.labels, table.weights))
+    moments = target_moments(table.labels, table.weights)
+    objective = learner.objective(tree.schema, table.labels.min(), *moments)
     return _one_path_setup(learner, objective, tree, table)
 
 

@@ -33,8 +33,8 @@ class NumberNode(Node):
     Attributes
     ----------
     mean, deviation : float
-        The mean and standard deviation of the node's training targets. Under Poisson loss the
-        deviation is the root of the mean deviance.
+        The mean and standard deviation of the node's training targets. Under a loss other than
+        squared, the deviation is the root of the mean deviance.
     output : float
         The number that it predicts: its mean, shrunk toward those of its ancestors.
     """

@@ -7,11 +7,9 @@ import numpy as np
 
 from hedgerow.codebook.sampling import joined
 from hedgerow.core.intervals import held_out_errors
-from hedgerow.core.learner import check_choice
-from hedgerow.core.losses import LOSSES, Loss
+from hedgerow.core.losses import Loss, loss_for
 from hedgerow.repeats.effective import EffectiveRows
 from hedgerow.schema import Schema
-from hedgerow.tree.criteria.deviance import CRITERIA
 from hedgerow.tree.learners import SelfSizingLearner
 from hedgerow.tree.regression import RegressionTree, target_moments
 from hedgerow.tree.tuning.objectives import NumberObjective, Objective
@@ -23,15 +21,15 @@ class NumberTreeLearner(SelfSizingLearner):
     name: ClassVar[str] = "TreeRegressor"
     model_kind: ClassVar[str] = "regression_tree"
 
-    loss: str = "squared"
+    loss: str | float = "squared"
 
     def __post_init__(self) -> None:
-        check_choice("loss", self.loss, [loss.name for loss in CRITERIA])
+        loss_for(self.loss)
         super().__post_init__()
 
     @property
     def loss_function(self) -> Loss:
-        return LOSSES[self.loss]
+        return loss_for(self.loss)
 
     def objective(
         self, schema: Schema, lowest: float, mean: float, deviation: float

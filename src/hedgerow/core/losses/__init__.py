@@ -13,7 +13,13 @@ from hedgerow.errors import HedgerowError, quote
 LOSSES: dict[str, Loss] = {loss.name: loss for loss in (SQUARED, POISSON, GAMMA, TWEEDIE)}
 
 __all__ = ["GAMMA", "IDENTITY", "LOG", "LOGIT", "LOSSES", "POISSON", "SQUARED", "TWEEDIE"]
-__all__ += ["Link", "Loss", "loss_for"]
+__all__ += ["Link", "Loss", "loss_for", "loss_of_power"]
+
+
+def loss_of_power(power: float) -> Loss:
+    """Give the loss under which a target's variance is this power of its mean."""
+    named = {loss.variance_power: loss for loss in LOSSES.values()}
+    return named.get(power) or TweedieLoss(power)
 
 
 def loss_for(setting: Any) -> Loss:

@@ -33,9 +33,9 @@ class TweedieLoss(Loss):
         self, weights: Floats, targets: Floats, target_terms: Floats, predicted: Floats
     ) -> Floats:
         power = self.power
-        predicted = np.maximum(predicted, SMALLEST_RATE)
-        linear_terms = targets / (power - 1) + weights * predicted / (2 - power)
-        return 2 * (target_terms + linear_terms * predicted ** (1 - power))
+        observed = targets * np.maximum(predicted, SMALLEST_RATE) ** (1 - power) / (power - 1)
+        expected = weights * np.maximum(predicted, 0) ** (2 - power) / (2 - power)
+        return 2 * (target_terms + observed + expected)
 
 
 TWEEDIE = TweedieLoss()

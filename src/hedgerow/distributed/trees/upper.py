@@ -2,11 +2,12 @@
 
 Each bin's weight in a class becomes one weighted row. For a numeric target, each bin becomes two
 rows with its weight, mean and variance. The local grower then splits those rows, so splits are
-chosen by the same code as on one machine.
+chosen by the same code as on one machine. Two rows cannot also match the sum of the loss's
+``target_term``, so the histograms carry that sum, and it is written into the nodes afterwards.
 """
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 from numpy.typing import NDArray
@@ -17,12 +18,14 @@ from hedgerow._runtime.hashing import hash_labelled
 from hedgerow._runtime.jit import Floats, Ints, kernel, run
 from hedgerow._runtime.threads import ThreadPool, slices
 from hedgerow.core.decisions import Outputs, no_costs
+from hedgerow.core.losses import Loss
 from hedgerow.core.samples import Samples
 from hedgerow.distributed.passes import Lazy, compute_sum, later, shared, with_known_size
 from hedgerow.distributed.reading import Partition
 from hedgerow.distributed.trees.bins import Bins
 from hedgerow.schema import Schema
 from hedgerow.tree.arrays import LEAF, Nodes, blank, compact, graft
+from hedgerow.tree.criteria.deviance import Tweedie
 from hedgerow.tree.fit import Recipe, set_thresholds
 from hedgerow.tree.grow.candidates import CANDIDATE, choose_feature
 from hedgerow.tree.grow.grower import candidates_at_root, grow
@@ -127,6 +130,7 @@ def grow_upper(
 ) -> Upper:
     """Grow a tree level by level, until no node that may be split has over ``most_rows`` rows."""
     n_stats = len(schema.classes) or 3
+    loss = None if schema.classes else cast(Tweedie, recipe.settings.criterion).loss
     nodes = blank(1, 0, n_stats)
     nodes.nodes["column"] = LEAF
     nodes.stats[:] = 1
@@ -135,13 +139,13 @@ def grow_upper(
     waiting = np.array([0])
     small_leaves = []
     room = np.clip(8 * len(schema.features) * most_rows, *_BYTES_PER_PASS)
-    nodes_per_pass = max(1, int(room // (8 * (n_stats + 1) * max(1, bins.starts[-1]))))
+    nodes_per_pass = max(1, int(room // (8 * _n_sums(schema) * max(1, bins.starts[-1]))))
     while len(waiting):
         # Children are added in the order of their parents, so compacting moves no earlier node.
         tree = _routing(schema, compact(nodes))
         stumps, new_sizes = [], []
         for some in slices(len(waiting), nodes_per_pass):
-            plan = shared((tree, bins, waiting[some], tree_weights))
+            plan = shared((tree, bins, waiting[some], tree_weights, loss))
             counted = [later(_count, part, plan) for part in parts]
             sums = compute_sum(f"Counting level {depth + 1}", counted, fan_in=3)
             for node, counts in zip(waiting[some], sums, strict=True):
@@ -175,10 +179,15 @@ def routed(tree: Tree, values: Floats, wanted: Ints) -> tuple[Ints, Ints, Floats
     return rows[kept], slot_of[nodes[kept]], shares[kept]
 
 
-def _count(part: BinnedRows, plan: tuple[Tree, Bins, Ints, TreeWeights]) -> Floats:
+def _n_sums(schema: Schema) -> int:
+    """The number of sums in each bin: those that ``add_rows`` lists, and then the row count."""
+    return (len(schema.classes) or 4) + 1
+
+
+def _count(part: BinnedRows, plan: tuple[Tree, Bins, Ints, TreeWeights, Loss | None]) -> Floats:
     """Build a partition's histograms: for each waiting node and bin, its sums and row count."""
-    tree, bins, waiting, tree_weights = plan
-    counts = np.zeros((len(waiting), bins.starts[-1], tree.arrays.stats.shape[1] + 1))
+    tree, bins, waiting, tree_weights, loss = plan
+    counts = np.zeros((len(waiting), bins.starts[-1], _n_sums(tree.schema)))
     codes = writable(part.bins)
     weights = tree_weights(part.weights, part.labels, part.draws)
     found = []
@@ -194,7 +203,8 @@ def _count(part: BinnedRows, plan: tuple[Tree, Bins, Ints, TreeWeights]) -> Floa
         amounts = weights[rows] * shares
         labels = part.labels[rows].astype(float)
         n_classes = len(tree.schema.classes)
-        run(add_rows, codes, bins.starts, rows, slots, labels, amounts, n_classes, counts)
+        terms = loss.target_term(labels) if loss else labels
+        run(add_rows, codes, bins.starts, rows, slots, labels, terms, amounts, n_classes, counts)
     return counts
 
 
@@ -205,11 +215,12 @@ def add_rows(
     rows: Ints,
     slots: Ints,
     labels: Floats,
+    terms: Floats,
     weights: Floats,
     n_classes: int,
     counts: Floats,
 ) -> None:
-    """Add rows to histograms: the weight of each class or, for a numeric target, w, wy and wy²."""
+    """Add rows to histograms: the weight of each class, or else w, wy, wy² and w * term."""
     for feature in range(len(bins)):
         for position in range(len(rows)):
             cell = counts[slots[position], starts[feature] + bins[feature, rows[position]]]
@@ -220,6 +231,7 @@ def add_rows(
                 cell[0] += weight
                 cell[1] += weight * label
                 cell[2] += weight * label * label
+                cell[3] += weight * terms[position]
             cell[len(cell) - 1] += weights[position] > 0
 
 
@@ -239,13 +251,13 @@ def _as_class_rows(counts: Floats, tops: Floats, n_categories: int) -> Samples:
 def _as_number_rows(sums: Floats, tops: Floats, n_categories: int) -> Samples:
     """Replace each bin by two weighted rows that have its weight, mean and variance.
 
-    If the mean is positive, neither row's target is negative, as the Poisson loss requires.
+    If the mean is positive, so are both rows' targets, as the gamma loss requires.
     """
     filled = np.flatnonzero(sums[:, 0] > 0)
     weights = sums[filled, 0]
     means, squares = (sums[filled, 1:3] / sums[filled, :1]).T
     deviations = np.sqrt((squares - means**2).clip(0))
-    down = np.where(means > 0, np.minimum(deviations, means), deviations)
+    down = np.where(means > 0, np.minimum(deviations, means / 2), deviations)
     up = np.divide(deviations**2, down, out=np.zeros(len(down)), where=down > 0)
     low_shares = np.divide(up, up + down, out=np.ones(len(up)), where=up > 0)
     samples = Samples(
@@ -280,14 +292,24 @@ def _split(
         settings = settings._replace(max_depth=0)
     stump = compact(grow(samples[max(feature, 0)], settings, ThreadPool()).tree)
     root = stump.nodes[0]
+    sums = columns[max(feature, 0)]
+    if not schema.classes:
+        stump.stats[0, 2] = sums[:, 3].sum()
     if root.column == LEAF:
         return stump, np.empty(0)
     root.column = feature
-    rows = columns[feature][:, -1]
-    if n_categories[feature]:
-        known = np.bincount(stump.members["branch"], rows[stump.members["category"] + 1])
-        return stump, rows[0] + known
-    left = rows[bins.tops[feature] <= root.threshold].sum()
+
+    def by_branch(amounts: Floats) -> Floats:
+        """Sum an amount of each bin by branch. Missing values count in every branch."""
+        if n_categories[feature]:
+            known = amounts[stump.members["category"] + 1]
+            return amounts[0] + np.bincount(stump.members["branch"], known)
+        left = amounts[bins.tops[feature] <= root.threshold].sum()
+        return np.array([amounts[0] + left, amounts.sum() - left])
+
+    if not schema.classes:
+        stump.stats[1:, 2] = by_branch(sums[:, 3])
+    sizes = by_branch(sums[:, -1])
     if feature in bins.exact:  # any other threshold has to stay on the edge of a bin
         set_thresholds(recipe, schema, stump, bins.exact, None)
-    return stump, np.array([rows[0] + left, rows.sum() - left])
+    return stump, sizes

@@ -3,7 +3,7 @@
 from typing import Any
 
 from hedgerow.core.decisions import Outputs, no_costs
-from hedgerow.core.losses import LOSSES
+from hedgerow.core.losses import LOSSES, loss_for
 from hedgerow.schema import Schema
 from hedgerow.store.archive import Archive, Packed
 from hedgerow.store.checks import field, require
@@ -16,7 +16,7 @@ def pack(model: RegressionTree) -> Packed:
     details, arrays = tree.pack_splits(model)
     arrays |= {"stats": model.arrays.stats, "answers": model.outputs.values}
     band_details, band_arrays = bands.pack(model.bands)
-    return details | band_details | {"loss": model.loss.name}, arrays | band_arrays
+    return details | band_details | {"loss": model.loss.setting}, arrays | band_arrays
 
 
 def unpack(schema: Schema, details: dict[str, Any], archive: Archive) -> RegressionTree:
@@ -25,14 +25,15 @@ def unpack(schema: Schema, details: dict[str, Any], archive: Archive) -> Regress
         len(stats) and (stats[:, WEIGHT] > 0).all() and (stats[:, DEVIATION] >= 0).all(),
         "the nodes' statistics are invalid",
     )
-    loss = field(details, "loss", str)
-    require(loss in LOSSES, "its loss is unknown")
+    loss = details.get("loss")
+    is_power = isinstance(loss, float) and 1 < loss < 2
+    require(is_power or field(details, "loss", str) in LOSSES, "its loss is unknown")
     parts = tree.unpack_splits(schema, details, archive, stats)
     require(parts["routing"] == ONE_PATH, "its routing does not fit a regression tree")
     predictions = Outputs(archive.finite("answers", len(stats), 1), no_costs())
     return RegressionTree(
         outputs=tree.with_constrained(predictions, schema, details),
-        loss=LOSSES[loss],
+        loss=loss_for(loss),
         bands=bands.unpack(schema, details, archive, len(stats)),
         **parts,
     )

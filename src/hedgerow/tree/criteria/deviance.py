@@ -1,7 +1,7 @@
-"""The criteria for a numeric target: squared error, and Poisson deviance for a rate.
+"""The criteria for a numeric target: squared error, and the Tweedie deviances for a rate.
 
-A node's statistics are the sums of w, w*y and one more term: w*y*y for squared error, and
-w*y*ln(y) for Poisson, where w is the exposure. Scoring a node goes as follows::
+A node's statistics are the sums of w, w*y and w times the loss's ``target_term``, which is y*y for
+squared error. For a rate, w is the exposure. Scoring a node goes as follows::
 
     find each row's *excess*: its weight times its distance above the node's mean
     for each numeric feature:       scan the sorted entries
@@ -11,7 +11,8 @@ w*y*ln(y) for Poisson, where w is the exposure. Scoring a node goes as follows::
 The deviance that a split removes follows from the weight and the excess on its left. The MDL
 penalty is the node's *dispersion* (for squared error, its variance) times the logarithm of the
 number of splits to choose from. A gain is what remains, as a share of the node's Pearson statistic
-(for squared error, its deviance), and so has no unit.
+(for squared error, its deviance), and so has no unit. For skewed amounts (a power above 1) the
+dispersion leaves out the row that adds most to it, or one huge claim would forbid every split.
 
 Categories always form two sets. No value may be missing: ``tuning.recode`` sees to that.
 """
@@ -26,7 +27,7 @@ from hedgerow._runtime.intrinsics import AHEAD, add_pair, prefetch
 from hedgerow._runtime.jit import Floats, Ints, Record, dispatched, helper, inline
 from hedgerow._runtime.sorting import argsort
 from hedgerow.core.decisions import EPSILON
-from hedgerow.core.losses import POISSON, SQUARED, Loss
+from hedgerow.core.losses import SQUARED, Loss, loss_of_power
 from hedgerow.tree.criteria.entries import ROW_MASK, is_constant, values_differ
 from hedgerow.tree.criteria.interface import FeatureSet, NodeView, set_candidate
 
@@ -71,18 +72,23 @@ class _Totals(NamedTuple):
     pearson: float
     """The sum of w * (y - mean)², over the variance function at the mean."""
     n_rows: float
+    usual_share: float
+    """The share of the Pearson statistic that the dispersion is taken from."""
 
 
 class _Deviance(NamedTuple):
-    """The base of the squared error and Poisson criteria. ``Criterion`` describes the methods."""
+    """The base of the criteria for a numeric target. ``Criterion`` describes the methods."""
 
-    @property
-    def loss(self) -> Loss:
-        raise NotImplementedError
+    power: float = 0.0
+    """The loss's ``variance_power``. As a field, it lets one compiled kernel serve every power."""
 
     def root_stats(self, targets: Floats, weights: Floats, n_classes: int) -> Floats:
         terms = weights, weights * targets, weights * self.loss.target_term(targets)
         return np.array([each.sum() for each in terms])
+
+    @property
+    def loss(self) -> Loss:
+        return loss_of_power(self.power)
 
     def deviance(self, stats: Floats) -> Floats:
         """The deviance about its own mean of each node, given an (n_nodes, 3) array."""
@@ -126,7 +132,10 @@ class _Deviance(NamedTuple):
             squares += excess * (rows.targets[row] - mean)
         pearson, n_rows = _dispersion_terms(self, squares, mean, weight, len(rows.targets))
         min_side = max(node.rules.min_branch_weight - EPSILON, _ROUNDING * weight)
-        totals = _Totals(weight, mean, min_side, pearson, n_rows)
+        usual_share = 1.0
+        if self.power > 1 and squares > 0:
+            usual_share -= _largest_square(rows.targets, rows.weights, mean) / squares
+        totals = _Totals(weight, mean, min_side, pearson, n_rows, usual_share)
 
         for i in range(thread, len(features.numeric), n_threads):
             candidate = node.candidates[features.numeric[i]]
@@ -153,8 +162,6 @@ class _Deviance(NamedTuple):
 class SquaredError(_Deviance):
     """The squared error criterion, for centred targets. A weight counts as that many rows."""
 
-    loss = SQUARED
-
     @inline
     def add_row(self, stats: Floats, target: float, weight: float) -> None:
         stats[0] += weight
@@ -170,7 +177,7 @@ class SquaredError(_Deviance):
     def dispersion_terms(
         self, squares: float, mean: float, weight: float, size: int
     ) -> tuple[float, float]:
-        """The node's Pearson statistic, and the number of rows that it is dispersion_terms over."""
+        """The node's Pearson statistic, and the number of rows that it is spread over."""
         return squares, weight
 
     @inline
@@ -184,22 +191,24 @@ class SquaredError(_Deviance):
         return excess * excess * node.weight / (left * (node.weight - left))
 
 
-class Poisson(_Deviance):
-    """The Poisson deviance criterion, for float64 rates whose weights are exposures in any unit."""
+class Tweedie(_Deviance):
+    """The deviance of a power from 1 (Poisson) to 2 (gamma), for rates weighted by their exposure.
 
-    loss = POISSON
+    A gain is the ratio of ``removed`` to the Pearson statistic. Both have the factor
+    mean^(1 - power), so both leave it out.
+    """
 
     @inline
     def add_row(self, stats: Floats, target: float, weight: float) -> None:
         stats[0] += weight
         stats[1] += weight * target
-        stats[2] += _log_term(weight * target, weight)
+        stats[2] += _summed_term(weight * target, weight, self.power)
 
     @inline
     def is_impure(self, stats: Floats, tolerance: float) -> bool:
         """Whether the deviance is above ``tolerance``."""
-        deviance = 2 * (stats[2] - _log_term(stats[1], stats[0]))
-        return deviance > tolerance + _ROUNDING * (stats[1] + abs(stats[2]))
+        deviance = 2 * (stats[2] - _summed_term(stats[1], stats[0], self.power))
+        return deviance > tolerance + _ROUNDING * (stats[0] + stats[1] + abs(stats[2]))
 
     @inline
     def dispersion_terms(
@@ -216,40 +225,70 @@ class Poisson(_Deviance):
     def may_beat(self, best: float, left: float, excess: float, node: _Totals) -> bool:
         """Whether a split may remove more deviance than ``best``, by a bound with no logarithms.
 
-        The bound is KL(p, q) <= (p - q)² / (2 min(p (1 - p), q (1 - q))).
+        At every power, the deviance of a ratio r from 1 is at most (r - 1)² / min(r, 1).
         """
-        events, expected = node.mean * node.weight, node.mean * left
-        observed = expected + excess
-        least = min(expected * (events - expected), observed * (events - observed))
-        return excess * excess * events > best * least
+        on_left, on_right = node.mean * left, node.mean * (node.weight - left)
+        least = min((on_left + excess) * on_right, (on_right - excess) * on_left)
+        return excess * excess * (on_left + on_right) > best * least
 
     @inline
     def removed(self, left: float, excess: float, node: _Totals) -> float:
+        total = node.mean * node.weight
         on_left, on_right = node.mean * left, node.mean * (node.weight - left)
-        return 2 * (_log_term(on_left + excess, on_left) + _log_term(on_right - excess, on_right))
+        after = _side_term(on_left + excess, on_left, total, self.power)
+        after += _side_term(on_right - excess, on_right, total, self.power)
+        return 2 * (after - _summed_term(total, total, self.power))
 
 
-CRITERIA: dict[Loss, SquaredError | Poisson] = {
-    each.loss: each for each in (SquaredError(), Poisson())
-}
-"""The compiled criterion for each loss that a tree can grow by."""
+def criterion_for(loss: Loss) -> SquaredError | Tweedie:
+    """Give the compiled criterion by which a tree grows under this loss."""
+    return SquaredError() if loss == SQUARED else Tweedie(loss.variance_power)
+
 
 _dispersion_terms: Any = dispatched(SquaredError.dispersion_terms)
 _may_beat: Any = dispatched(SquaredError.may_beat)
 _removed: Any = dispatched(SquaredError.removed)
 
 
+@helper
+def _summed_term(total: float, weight: float, power: float) -> float:
+    """Compute ``weight * target_term(total / weight)`` for the loss of this power, in a kernel."""
+    if total <= 0:
+        return 0.0
+    if power == 1:
+        return total * math.log(total / weight)
+    if power == 2:
+        return -weight * math.log(total / weight)
+    return weight * math.pow(total / weight, 2 - power) / ((1 - power) * (2 - power))
+
+
 @inline
-def _log_term(observed: float, expected: float) -> float:
-    """Compute ``observed * ln(observed / expected)``, or 0 if nothing was observed."""
-    return observed * math.log(observed / expected) if observed > 0 else 0.0
+def _side_term(observed: float, expected: float, total: float, power: float) -> float:
+    """Compute ``_summed_term`` for one side of a split, whose sum was found by subtraction.
+
+    A sum within rounding error of 0 is taken as 0, since a small power of that error would be
+    large. Under gamma loss no sum can be 0, so it is taken as the size of the error.
+    """
+    if observed < _ROUNDING * total:
+        observed = _ROUNDING * total if power == 2 else 0.0
+    return _summed_term(observed, expected, power)
+
+
+@helper
+def _largest_square(targets: Floats, weights: Floats, mean: float) -> float:
+    """Find the largest weighted square of a target's distance above the mean."""
+    largest = 0.0
+    for row in range(len(targets)):
+        above = max(targets[row] - mean, 0.0)
+        largest = max(largest, weights[row] * above * above)
+    return largest
 
 
 @inline
 def _record_if_worthwhile(candidate: Record, removed: float, penalty: float, node: _Totals) -> None:
     """Record a split if it is worth its penalty, which comes in units of the dispersion."""
     candidate.is_valid = False
-    gain = removed / node.pearson - penalty / node.n_rows
+    gain = removed / node.pearson - penalty * node.usual_share / node.n_rows
     if removed > 0 and gain > _ROUNDING:
         set_candidate(candidate, gain * node.weight, 0.0, node.weight)
 

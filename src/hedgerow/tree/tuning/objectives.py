@@ -12,7 +12,7 @@ from hedgerow.core.losses import Loss
 from hedgerow.core.weights import rescaled
 from hedgerow.schema import Schema
 from hedgerow.tree.arrays import ONE_PATH, Nodes, total
-from hedgerow.tree.criteria.deviance import CRITERIA, Poisson, SquaredError
+from hedgerow.tree.criteria.deviance import SquaredError, Tweedie, criterion_for
 from hedgerow.tree.grow.settings import BY_C45, BY_GAIN, GrowSettings
 from hedgerow.tree.model import Tree
 from hedgerow.tree.regression import RegressionTree
@@ -35,6 +35,10 @@ class Objective(Protocol):
     """The rules for choosing splits. Those after the first are tried only under ``max_leaves``."""
     usual_alpha: ClassVar[float]
     """The penalty per leaf that is used when no rows can be held out."""
+
+    @property
+    def caps_amounts(self) -> bool:
+        """Whether the largest held-out amounts are capped, so that none decides the size alone."""
 
     def scaled(self, targets: Floats) -> Floats:
         """Convert the targets to the scale that growing and the losses work in."""
@@ -79,6 +83,7 @@ class ClassObjective:
     """The weight of each class in the held-out losses."""
 
     selections: ClassVar[tuple[int, ...]] = BY_C45, BY_GAIN
+    caps_amounts: ClassVar[bool] = False
     usual_alpha: ClassVar[float] = 6.0
     """In bits, the penalty per leaf that is assumed until held-out rows favour another."""
     _NATS_PER_DOUBLING: ClassVar[float] = 5.0
@@ -196,8 +201,13 @@ class NumberObjective:
         return cls(schema, loss, mean, deviation or 1.0)
 
     @property
-    def _criterion(self) -> Poisson | SquaredError:
-        return CRITERIA[self.loss]
+    def caps_amounts(self) -> bool:
+        """Whether the loss is one for skewed amounts: gamma or Tweedie."""
+        return self.loss.variance_power > 1
+
+    @property
+    def _criterion(self) -> SquaredError | Tweedie:
+        return criterion_for(self.loss)
 
     def scaled(self, targets: Floats) -> Floats:
         return (targets - self.centre) / self.scale
@@ -278,5 +288,5 @@ class NumberObjective:
         return float(weight / 2 * (1 - losses[0] / rival[0])) if rival[0] else 0.0
 
     def score(self, losses: Floats, weight: float) -> Floats:
-        """R², or for Poisson loss the share of the deviance that the tree accounts for."""
+        """R², or under other losses the share of the deviance that the tree accounts for."""
         return 1 - losses[:, 0] / losses[-1, 0] if losses[-1, 0] > 0 else np.zeros(len(losses))

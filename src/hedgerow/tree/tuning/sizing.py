@@ -31,6 +31,9 @@ _FOLD_SHARE = 0.9
 _NATS_FOR_A_FIRST_SPLIT = 0.5
 """The held-out log-likelihood that a lone split must gain, for each unit of 1 + ln(features).
 The more features there are to choose from, the more the best split of pure noise gains."""
+_CAPPED_SHARE = 0.01
+"""At most this share of the positive held-out amounts is capped, or else the largest alone. The cap
+is at least this share of the others' total, since a smaller amount cannot decide the size."""
 
 
 @dataclass(frozen=True)
@@ -89,8 +92,7 @@ def _size(tree: Tree, folds: Sequence[FoldTree], objective: Objective) -> Sized:
         return Sized(pruned, USUAL_SHRINKAGE, 0.0, folds, 0.0)
     alphas = objective.alphas(float(tree.losses[0]))
     n_leaves = sums_by_alpha(tree, alphas, np.ones((len(tree), 1)))[:, 0]
-    by_shrinkage = np.sum([_losses(fold, _FOLD_SHARE * alphas, objective) for fold in folds], 0)
-    by_shrinkage = by_shrinkage.clip(0)  # with huge weights, rounding can leave less than 0
+    by_shrinkage = _summed_losses(folds, _FOLD_SHARE * alphas, objective)
     losses = by_shrinkage.min(axis=1)
     weight = sum(float(fold.weights.sum()) for fold in folds)
     best = objective.choose(losses, alphas, n_leaves * weight / tree.weights[0], weight)
@@ -122,7 +124,7 @@ def _with_first_split(root: Sized, grown: Tree, objective: Objective) -> Sized:
     folds = [replace(fold, tree=_stump(fold.tree)) for fold in root.fold_trees]
     weight = sum(float(fold.weights.sum()) for fold in folds)
     alphas = np.array([0.0, 1 + max(float(fold.tree.losses[0]) for fold in folds)])
-    with_split, without = np.sum([_losses(fold, alphas, objective) for fold in folds], 0).clip(0)
+    with_split, without = _summed_losses(folds, alphas, objective)
     best_shrinkage = int(with_split[:, 1].round(6).argmin())
     losses = with_split[best_shrinkage]
     needed = _NATS_FOR_A_FIRST_SPLIT * (1 + np.log(len(grown.schema.features)))
@@ -135,6 +137,30 @@ def _with_first_split(root: Sized, grown: Tree, objective: Objective) -> Sized:
 
 def _stump(tree: Tree) -> Tree:
     return tree.pruned(tree.depths > 0)
+
+
+def _summed_losses(folds: Sequence[FoldTree], alphas: Floats, objective: Objective) -> Floats:
+    if objective.caps_amounts:
+        folds = _with_capped_amounts(folds)
+    losses = np.sum([_losses(fold, alphas, objective) for fold in folds], 0)
+    return losses.clip(0)  # with huge weights, rounding can leave less than 0
+
+
+def _with_capped_amounts(folds: Sequence[FoldTree]) -> Sequence[FoldTree]:
+    """Cap the largest held-out amounts, as actuaries cap large losses.
+
+    A huge amount that falls in a cheap leaf costs more than all the splits save on the other rows.
+    """
+    exposures = [fold.weights / fold.sampling.counts_of(len(fold.weights)) for fold in folds]
+    amounts = np.concatenate([fold.targets for fold in folds]) * np.concatenate(exposures)
+    if not amounts.any():
+        return folds
+    usual = np.quantile(amounts[amounts > 0], 1 - _CAPPED_SHARE, method="lower")
+    cap = max(usual, _CAPPED_SHARE * amounts[amounts <= usual].sum())
+    return [
+        replace(fold, targets=np.minimum(fold.targets, cap / exposure))
+        for fold, exposure in zip(folds, exposures, strict=True)
+    ]
 
 
 def _losses(fold: FoldTree, alphas: Floats, objective: Objective) -> Floats:
