@@ -55,7 +55,7 @@ def _encoder() -> Any:
 
 
 def tuned_rate_tree(X: Any, rates: Any, exposures: Any, power: float) -> Any:
-    """Fit a pipeline whose tree's size and least leaf have the best Tweedie deviance on inner folds.
+    """Fit a tree whose size and least leaf have the best Tweedie deviance on inner folds.
 
     It grows by Poisson deviance, the nearest criterion that scikit-learn has.
     """

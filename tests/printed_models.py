@@ -128,7 +128,7 @@ def read_rules(text):
 def read_tree(text):
     path = [Branch([])]
     for line in text.split("\n"):
-        if re.match(r"(A|It|The|Edit|Each) ", line):  # the notes follow the last branch
+        if not line or re.match(r"(A|It|The|Edit) ", line):  # the notes follow the last branch
             break
         depth, line = line.count("|   "), line.replace("|   ", "")
         branch = Branch([])
@@ -163,23 +163,34 @@ def textbook_shares(branch, row, classes):
     return counts / counts.sum()
 
 
+def _column(text, number):
+    """Read one formula's cells from the blocks of a printed table, by their rows' labels."""
+    cells, position = {}, None
+    for line in re.findall(r"^  .*", text, re.MULTILINE):
+        label, *row = re.split(r"  +", line[2:])
+        if not label:
+            position = row.index(f"[{number}]") if f"[{number}]" in row else None
+        elif position is not None and row[position] != "-":
+            cells[label] = row[position]
+    return cells
+
+
 def formula_answer(leaf, text, row):
-    """Work out a leaf's formula, within the ranges that the printed tree lists for it."""
-    intercept, *terms = re.split(r" (?=[-+] [\d,.e+-]+ [*\[])", leaf.answer)
-    total = number(intercept)
-    if not terms:
-        return total
-    *inputs, answer = re.search(rf"^  \[{leaf.number}\] (.*)", text, re.MULTILINE)[1].split("; ")
-    ranges = [re.fullmatch(r"(\w+) (.*) to (.*) \(if missing, (.*)\)", part) for part in inputs]
-    ranges = {found[1]: found.groups()[1:] for found in ranges}
-    for term in terms:
-        sign, size, rest = term.split(" ", 2)
-        if rest.startswith("["):
-            amount = Test.read(rest[1:-1]).holds(row)
+    """Work out a leaf's formula, from the printed tables of coefficients and of ranges."""
+    if not leaf.answer.startswith("formula"):
+        return number(leaf.answer)
+    terms, ranges = (_column(part, leaf.number) for part in text.split("\nEach formula keeps"))
+    low, high = map(number, ranges.pop("the answer").split(" to "))
+    ranges = {
+        name: re.fullmatch(r"(.*) to (.*) \((.*)\)", cell).groups() for name, cell in ranges.items()
+    }
+    total = number(terms.pop("intercept"))
+    for label, coefficient in terms.items():
+        if label.startswith("["):
+            amount = Test.read(label[1:-1]).holds(row)
         else:
-            amount = _variable(rest.removeprefix("* "), ranges, row)
-        total += number(sign + size) * amount
-    low, high = map(number, answer.removeprefix("the answer ").split(" to "))
+            amount = _variable(label, ranges, row)
+        total += number(coefficient) * amount
     return min(max(total, low), high)
 
 

@@ -93,7 +93,7 @@ def _check_textbook_tree(model, rows):
 
 
 def _check_tree(model, rows):
-    text, numbers, outputs = str(model), model.apply(rows), model.predict(rows)
+    text, numbers, outputs = str(model.tree_), model.apply(rows), model.predict(rows)
     root, rules = read_tree(text), read_rules(str(model.rules_))
 
     def check_row(index, row):
@@ -109,7 +109,10 @@ def _check_tree(model, rows):
             assert leaf.answer == str(outputs[index])
         # Read as rules, a tree names no rule for a value that only the larger branch takes.
         met = [(rule.number, rule.answer) for rule in rules if rule.holds(row)]
-        assert met in ([], [(leaf.number, leaf.answer)]), row
+        answer = leaf.answer
+        if answer.startswith("formula"):  # a rule writes its formula out
+            answer = model.rule_table()["prediction"][leaf.number - 1].as_py()
+        assert met in ([], [(leaf.number, answer)]), row
 
     return check_row
 

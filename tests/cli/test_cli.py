@@ -91,6 +91,19 @@ def test_every_command_on_every_model(kind, cli):
     cli("show", "m", "-o", "model.png", fails=kind == "rules")
 
 
+def test_show_gives_a_large_tree_whole_only_if_asked(cli):
+    Path("line.csv").write_text("x,y\n" + "".join(f"{x},{x**2}\n" for x in range(900)))
+    train = "train", "line.csv", "-t", "y", "--kind", "x=number", "--no-score", "-o", "m"
+    assert "Its top levels" in cli(*train, "--loss", "tweedie").out
+    whole = str(hr.load("m").tree_)
+    assert whole not in cli("show", "m").out
+    assert whole in cli("show", "m", "--all").out
+    assert json.loads(cli("show", "m", "--json").out)["text"] == whole
+    assert "D²" in cli("show", "m", "--sizes").out
+    cli(*train, "--max-depth", 1)
+    assert "a stump" in cli("show", "m", "--sizes", fails=True).err
+
+
 def test_show(cli, model):
     assert "confidence" in cli("show", model, "--rules").out
     assert "chosen" in cli("show", model, "--sizes").out

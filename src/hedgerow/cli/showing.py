@@ -14,13 +14,34 @@ if TYPE_CHECKING:
     from hedgerow.core.fitted import Fitted
 
 
-def model_text(fitted: "Fitted", most_lines: int | None = None) -> str:
-    """The printed model and its notes, cut to ``most_lines`` lines after the heading."""
+def model_text(fitted: "Fitted", most_lines: int | None = None, whole: bool = False) -> str:
+    """The printed model and its notes, cut to ``most_lines`` lines after the heading.
+
+    A model that has an overview prints that instead, unless it is wanted ``whole``.
+    """
+    if not whole and fitted.overview():
+        return str(fitted)
     every = fitted.model.text_lines()
     lines = [next(every), *islice(every, most_lines)]
     if next(every, None) is not None:
         lines.append("... and more, which hedgerow show prints.")
     return "\n".join(lines + fitted.notes())
+
+
+def _sizes_text(fitted: "Fitted") -> str:
+    """The table of scores by size, with what is needed to read it."""
+    from hedgerow.io.text import aligned
+    from hedgerow.tree.sizes import score_name, size_table
+    from hedgerow.tree.text import figures_text
+
+    names, *rows = figures_text(size_table(fitted.model))
+    headings = [score_name(name, fitted.learner.loss_function) for name in names]
+    lines = [aligned([headings, *rows], ">")]
+    if "skill" in names:
+        lines.append(
+            "Skill is the share of one leaf's log-loss saved. Go by it if a class is rare."
+        )
+    return "\n".join(lines)
 
 
 def described(fitted: "Fitted") -> dict[str, Any]:
@@ -50,6 +71,7 @@ def show(
     data: Data | None = None,
     /,
     *,
+    whole: Annotated[bool, Parameter(name="--all")] = False,
     rules: bool = False,
     sizes: bool = False,
     columns: bool = False,
@@ -66,10 +88,12 @@ def show(
     ----------
     data
         The training table, which only --working needs.
+    whole
+        Print every branch of a large tree, instead of an overview.
     rules
         List the model's rules, with support, confidence and lift.
     sizes
-        List the score at each number of leaves, to help choose train's --max-leaves.
+        List the held-out scores at each number of leaves, to help choose train's --max-leaves.
     columns
         List how each column was read.
     working
@@ -87,6 +111,7 @@ def show(
     from hedgerow.explain.working import working as working_of
     from hedgerow.io.text import aligned
     from hedgerow.rules.table import rule_table
+    from hedgerow.tree.sizes import require_sizes, size_table
     from hedgerow.tree.text import figures_text
 
     reading = reading or ReadingOptions()
@@ -101,12 +126,8 @@ def show(
         raise HedgerowError(
             "--working and the training table go together: hedgerow show MODEL DATA --working."
         )
-    if sizes and fitted.model.edits:
-        raise HedgerowError("This tree was edited by hand, so the scores by size no longer apply.")
-    if sizes and not fitted.model.sizes:
-        raise HedgerowError(
-            f"Only --model tree chooses its own size, and this is a {fitted.learner.name}."
-        )
+    if sizes:
+        require_sizes(fitted)
     if output:
         if sizes:
             charts.finished(charts.size_chart(fitted), output)
@@ -116,15 +137,17 @@ def show(
     elif data is not None:
         account = working_of(fitted, reading.table(data), max_depth=depth)
         print(json_text(account.to_dict()) if as_json else account)
-    elif rules or sizes:
-        table = charts.size_table(fitted.model) if sizes else rule_table(fitted)
-        sides = ">" if sizes else "><<"
-        print(json_text(table.to_pylist()) if as_json else aligned(figures_text(table), sides))
+    elif as_json and (rules or sizes):
+        print(json_text((size_table(fitted.model) if sizes else rule_table(fitted)).to_pylist()))
+    elif rules:
+        print(aligned(figures_text(rule_table(fitted)), "><<"))
+    elif sizes:
+        print(_sizes_text(fitted))
     elif as_json:
         print(json_text(described(fitted)))
     else:
         score = f"\n\n{fitted.scorecard.summary()}" if fitted.scorecard else ""
-        print(Codebook(fitted.schema) if columns else model_text(fitted) + score)
+        print(Codebook(fitted.schema) if columns else model_text(fitted, whole=whole) + score)
 
 
 def explain(

@@ -15,6 +15,7 @@ from hedgerow.codebook.parse.spellings import fold
 from hedgerow.codebook.target import encode_target, target_cells
 from hedgerow.core.intervals import NumberModel
 from hedgerow.core.learner import Learner
+from hedgerow.core.losses import Loss
 from hedgerow.core.metadata import Metadata, with_exposure, with_weight_kind
 from hedgerow.core.model import Model, Predictions
 from hedgerow.core.score_summary import ScoreSummary
@@ -33,6 +34,12 @@ _WEIGHT_NOTES = {
 def encoder_for(model: Model, owner: str) -> Encoder:
     """Make the encoder that reads new rows for a model. Its messages call the model ``owner``."""
     return Encoder(model.schema, model.used, owner)
+
+
+@singledispatch
+def overview(model: Model, loss: Loss | None) -> list[str] | None:
+    """Give a screenful of lines about a model that is too large to print whole, or else None."""
+    return None
 
 
 @dataclass(frozen=True, eq=False)
@@ -140,8 +147,12 @@ class Fitted:
             notes.append(f"Its answers are rates per unit of {unit}.")
         return notes
 
+    def overview(self) -> list[str] | None:
+        """The lines that are printed in place of a large model, or None if it is printed whole."""
+        return overview(self.model, self.learner.loss_function)
+
     def __str__(self) -> str:
-        return "\n".join([str(self.model), *self.notes()])
+        return "\n".join([*(self.overview() or [str(self.model)]), *self.notes()])
 
     def remembered(self, X: Any, given: Metadata) -> Metadata:
         """Complete ``given`` with the columns that training used, where the table has them."""

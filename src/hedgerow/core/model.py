@@ -11,6 +11,9 @@ from hedgerow._runtime.jit import Floats, Ints
 from hedgerow.core.decisions import Cutoff
 from hedgerow.schema import Schema
 
+Size = tuple[int, *tuple[float, ...]]
+"""A size that a model tried, and then its held-out scores at that size."""
+
 
 class Predictions(NamedTuple):
     """A model's predictions for some rows, with classes in the order of its schema."""
@@ -40,8 +43,8 @@ class Model(Protocol):
         """The size of the model and its unit, such as ``(8, "leaves")``."""
 
     @property
-    def sizes(self) -> tuple[tuple[int, float], ...]:
-        """The held-out score at each size that the model tried, if it chose its own size."""
+    def sizes(self) -> tuple[Size, ...]:
+        """The held-out scores at each size that the model tried, if it chose its own size."""
 
     @property
     def importances(self) -> Floats:

@@ -4,15 +4,13 @@ import warnings
 from pathlib import Path
 from typing import Any
 
-import pyarrow as pa
-
 from hedgerow.core.fitted import Fitted
-from hedgerow.core.model import Model
 from hedgerow.draw.colours import PALETTE
 from hedgerow.draw.fonts import fonts_for
 from hedgerow.errors import HedgerowError, needs, quote
 from hedgerow.io.atomic import PathLike, replacing
 from hedgerow.neighbors.model import Neighbors
+from hedgerow.tree.sizes import require_sizes, score_name, size_table
 
 Figure = Any
 Axes = Any
@@ -68,27 +66,16 @@ def _score_curve(
     axes.legend(frameon=False)
 
 
-def size_table(model: Model) -> pa.Table:
-    """Tabulate the held-out accuracy or R² at each number of leaves that a model tried."""
-    leaves = pa.array([size for size, _ in model.sizes], pa.int64())
-    accuracy = pa.array([score for _, score in model.sizes], pa.float64())
-    chosen = pa.array([size == model.size[0] for size, _ in model.sizes], pa.bool_())
-    return pa.table(
-        {"leaves": leaves, "accuracy" if model.schema.classes else "r2": accuracy, "chosen": chosen}
-    )
-
-
 def size_chart(fitted: Fitted) -> Figure:
     """Plot a tree's held-out score against its number of leaves."""
     model = fitted.model
-    if not model.sizes:
-        raise HedgerowError(
-            f"This {fitted.learner.name} did not choose its own size, so it has no sizes to show."
-        )
+    require_sizes(fitted)
     axes = new_figure().subplots()
     chosen, unit = model.size
     label = f"chosen: {chosen:,} {unit}"
-    _score_curve(axes, dict(model.sizes), chosen, label, bool(model.schema.classes))
+    column = size_table(model).column_names[-2]  # for classes the skill, if the model has it
+    scores = {size[0]: size[-1] for size in model.sizes}
+    _score_curve(axes, scores, chosen, label, column == "accuracy")
     largest = model.sizes[-1][0]
     if largest > 30:  # on a linear axis the small sizes would be crowded together
         round_sizes = (base * 10**power for power in range(8) for base in (1, 2, 5))
@@ -96,7 +83,7 @@ def size_chart(fitted: Fitted) -> Figure:
         axes.set_xscale("log")
         axes.set_xticks(ticks, list(map(str, ticks)))
         axes.minorticks_off()
-    measure = "Accuracy" if model.schema.classes else "R²"
+    measure = score_name(column, fitted.learner.loss_function).capitalize()
     axes.set(
         xlabel="leaves", ylabel=f"{measure} on held-back rows", title=f"{measure} against size"
     )

@@ -16,6 +16,7 @@ from hedgerow.explain.steps import Working
 from hedgerow.explain.working import working
 from hedgerow.io.atomic import PathLike
 from hedgerow.tree import Tree
+from hedgerow.tree.sizes import size_table
 
 
 class TreeEstimator(
@@ -146,10 +147,11 @@ class SelfSizingTree(TreeEstimator[Reason]):
         Returns
         -------
         pyarrow.Table
-            The held-out ``accuracy`` or ``r2`` at each number of ``leaves``, and which was
-            ``chosen``.
+            The held-out scores at each number of ``leaves``, and which was ``chosen``. Classes have
+            ``accuracy`` and ``skill``, the share of the log-loss saved. Numbers have ``r2``, which
+            under a loss other than squared is the share of the deviance saved.
         """
-        return displayed(charts.size_table(self.to_fitted().model))
+        return displayed(size_table(self.to_fitted().model))
 
     def plot_sizes(self, path: PathLike | None = None) -> Any:
         """Plot the held-out score against the number of leaves.

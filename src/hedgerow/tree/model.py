@@ -11,7 +11,9 @@ import numpy as np
 from hedgerow._runtime.jit import Flags, Floats, Ints
 from hedgerow.core.condition import Condition, merged
 from hedgerow.core.decisions import Cutoff, Outputs
-from hedgerow.core.model import Predictions
+from hedgerow.core.fitted import overview
+from hedgerow.core.losses import Loss
+from hedgerow.core.model import Predictions, Size
 from hedgerow.errors import count
 from hedgerow.schema import printable
 from hedgerow.tree.arrays import ONE_PATH, SHARE, STOP, Nodes, compact
@@ -25,11 +27,16 @@ from hedgerow.tree.predict import (
     predict,
     router_for,
 )
+from hedgerow.tree.sizes import smaller_sizes_text
 from hedgerow.tree.structure import Structure
-from hedgerow.tree.text import tree_lines
+from hedgerow.tree.text import top_lines, tree_lines
 
 _ROWS_WORTH_TABLES = 2_000
 """For fewer rows, building the router's lookup tables takes longer than it saves."""
+_MOST_LEAVES_PRINTED = 25
+"""A tree of this many leaves prints about 50 lines. A larger one prints an overview."""
+_GROUPS_IN_OVERVIEW = 12
+"""The leaves and folded subtrees in an overview, which take 22 lines."""
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -55,8 +62,8 @@ class Tree(Structure):
     importance_meaning: ClassVar[str] = "information that the tree's splits gain"
 
     outputs: Outputs
-    sizes: tuple[tuple[int, float], ...] = ()
-    """For a self-sizing tree, the held-out score at each number of leaves."""
+    sizes: tuple[Size, ...] = ()
+    """For a self-sizing tree, the held-out scores at each number of leaves."""
     selection: int = BY_C45
     """For a self-sizing tree, the rule that chose its splits, as in ``GrowSettings``."""
     row_weight: float = 1.0
@@ -119,6 +126,10 @@ class Tree(Structure):
     def text_lines(self) -> Iterator[str]:
         yield f"A tree with {count(self.n_leaves, 'leaf', 'leaves')}:"
         yield from tree_lines(self.root)
+        yield from self.closing_lines()
+
+    def closing_lines(self) -> Iterator[str]:
+        """Yield the sentences below the branches: the routing, constraints, edits and cut-off."""
         if self.routing == ONE_PATH and len(self) > 1:
             yield self.routing_text
         yield from self.notes()
@@ -155,10 +166,10 @@ class Tree(Structure):
 
     def with_sizes_of(self, chosen: "Tree") -> Self:
         """Copy the size table of the tree that this one was adjusted from, at this tree's size."""
-        scores = dict(chosen.sizes)
-        if scores:
-            scores[self.n_leaves] = scores.pop(chosen.n_leaves)
-        return replace(self, sizes=tuple(sorted(scores.items())))
+        sizes = {size[0]: size for size in chosen.sizes}
+        if sizes:
+            sizes[self.n_leaves] = (self.n_leaves, *sizes.pop(chosen.n_leaves)[1:])
+        return replace(self, sizes=tuple(sorted(sizes.values())))
 
     def settings(self) -> dict[str, Any]:
         return {}
@@ -230,3 +241,20 @@ class Tree(Structure):
         moved = moved[sources] if len(moved) else moved
         outputs = replace(self.outputs, values=self.outputs.values[sources], constrained=moved)
         return replace(self, arrays=arrays, outputs=outputs)
+
+
+@overview.register
+def _tree_overview(tree: Tree, loss: Loss | None) -> list[str] | None:
+    """ID3 and C4.5 always print whole, so that they can be compared with the textbook and J48."""
+    if tree.routing != ONE_PATH or tree.n_leaves <= _MOST_LEAVES_PRINTED:
+        return None
+    lines = [
+        f"A tree with {tree.n_leaves:,} leaves in {tree.depth} levels. Its top levels:",
+        *top_lines(tree.root, _GROUPS_IN_OVERVIEW),
+        *tree.closing_lines(),
+        "For the whole tree, use print(model.tree_) or hedgerow show MODEL --all.",
+    ]
+    if tree.sizes and not tree.edits:
+        lines.append("Held-out scores by size, to help choose max_leaves (--max-leaves):")
+        lines += smaller_sizes_text(tree, loss).split("\n")
+    return lines

@@ -174,6 +174,16 @@ class Node:
     def prediction_text(self) -> str:
         return printable(self.output)
 
+    @property
+    def printed_prediction(self) -> str:
+        """The prediction as a leaf's line in the printed tree gives it."""
+        return self.prediction_text
+
+    @property
+    def branch_figures(self) -> str:
+        """The training rows and their rate or mean, for an inner node's line in an overview."""
+        return self.figures()
+
     def figures(self, most: int = 10) -> str:
         """Describe the node's class counts, and why a leaf does not predict its commonest class."""
         if self.tree.routing == ONE_PATH:

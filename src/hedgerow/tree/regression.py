@@ -73,10 +73,16 @@ class NumberNode(Node):
     def prediction_text(self) -> str:
         return self.tree.text_of(self.output)
 
-    def figures(self, most: int = 10) -> str:
-        """Describe the node's training rows: their number and spread, or exposure and rate."""
-        if self.tree.loss.takes_exposure:
+    @property
+    def branch_figures(self) -> str:
+        if self.tree.loss.takes_exposure and self.tree.schema.has_weighted_figures:
             return f"exposure {number_text(self.weight)}, rate {number_text(self.mean)}"
+        return f"{rows_text(self.weight)}, mean {self.tree.text_of(self.mean)}"
+
+    def figures(self, most: int = 10) -> str:
+        """Describe the node's training rows: their number and spread, or their mean or rate."""
+        if self.tree.loss.takes_exposure:
+            return self.branch_figures
         text = f"{rows_text(self.weight)}, sd {number_text(self.deviation)}"
         if self.is_constrained:
             return f"{text}; moved from a mean of {self.tree.text_of(self.mean)} by the constraints"

@@ -51,7 +51,7 @@ def pack_splits(tree: Tree) -> Packed:
         "constrained": np.flatnonzero(tree.outputs.constrained).tolist(),
         "edits": tree.edits,
     }
-    sizes = np.array(tree.sizes, np.float64).reshape(-1, 2)
+    sizes = np.array(tree.sizes or np.empty((0, 2)), np.float64)
     return details, arrays | {"sizes": sizes}
 
 
@@ -95,9 +95,11 @@ def unpack_splits(
     for name in _MEMBER_FIELDS:
         members[name] = archive.array(name, np.int32, len(members))
     _check_members(nodes, members, schema, routing)
-    sizes = archive.array("sizes", np.float64, None, 2)
+    sizes = archive.array("sizes", np.float64, None, None)
     row_weight = field(details, "row_weight", float)
-    require((np.abs(sizes) < 1e15).all(), "the table of sizes is invalid")
+    require(
+        sizes.shape[1] in (2, 3) and (np.abs(sizes) < 1e15).all(), "the table of sizes is invalid"
+    )
     require(1e-100 < row_weight < 1e100, "the row weight is invalid")
     monotone = [
         (feature, sign)
@@ -120,7 +122,7 @@ def unpack_splits(
         "shrinkage": shrinkage,
         "schema": schema,
         "arrays": Nodes(nodes, members, stats),
-        "sizes": tuple((int(leaves), score) for leaves, score in sizes.tolist()),
+        "sizes": tuple((int(leaves), *scores) for leaves, *scores in sizes.tolist()),
         "selection": BY_GAIN if field(details, "by_gain", bool) else BY_C45,
         "row_weight": row_weight,
         "routing": routing,

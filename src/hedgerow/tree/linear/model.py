@@ -13,7 +13,7 @@ from hedgerow.core.intervals.extrapolation import clipped_features
 from hedgerow.core.model import Predictions
 from hedgerow.io.text import number_text
 from hedgerow.tree.linear.formulas import Formula, Formulas
-from hedgerow.tree.linear.text import formula_text, limits_text
+from hedgerow.tree.linear.text import formula_tables, formula_text
 from hedgerow.tree.regression import NumberNode, RegressionTree
 
 
@@ -42,6 +42,14 @@ class LinearNode(NumberNode):
             if self.is_leaf
             else super().prediction_text
         )
+
+    @property
+    def has_terms(self) -> bool:
+        return bool(len(self.formula.terms) or len(self.formula.effects))
+
+    @property
+    def printed_prediction(self) -> str:
+        return f"formula {self.number}" if self.has_terms else self.prediction_text
 
     @property
     def answer(self) -> str:
@@ -115,14 +123,9 @@ class LinearTree(RegressionTree):
 
     def text_lines(self) -> Iterator[str]:
         yield from super().text_lines()
-        if len(self.formulas.effects):
-            yield "A number before [a category] is added for rows of that category."
-        leaves = [leaf for leaf, size in zip(self.leaves, self.n_terms, strict=True) if size]
-        if leaves:
-            yield "Each formula keeps its inputs, and then its answer, within these ranges:"
-            yield from (
-                f"  [{leaf.number}] {limits_text(leaf.formula, self.schema)}" for leaf in leaves
-            )
+        formulas = {f"[{leaf.number}]": leaf.formula for leaf in self.leaves if leaf.has_terms}
+        if formulas:
+            yield from formula_tables(formulas, self.schema)
 
 
 @clipped_features.register

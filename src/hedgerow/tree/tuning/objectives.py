@@ -70,8 +70,11 @@ class Objective(Protocol):
     def nats_saved(self, losses: Floats, rival: Floats, weight: float) -> float:
         """The held-out log-likelihood that one tree gains over another, from their three losses."""
 
-    def score(self, losses: Floats, weight: float) -> Floats:
-        """Convert the held-out losses at each alpha to the score that the size table shows."""
+    def scores(self, losses: Floats, weight: float) -> Floats:
+        """Convert the held-out losses at each alpha to a row of the scores in the size table.
+
+        The last losses are those of the root alone.
+        """
 
 
 @dataclass(frozen=True)
@@ -149,9 +152,14 @@ class ClassObjective:
         """The log-loss saved on a rival, per free probability: more classes let noise gain more."""
         return float(rival[1] - losses[1]) / max(1, len(self.class_weights) - 1)
 
-    def score(self, losses: Floats, weight: float) -> Floats:
-        """The held-out accuracy at each alpha."""
-        return 1 - losses[:, 2] / weight
+    def scores(self, losses: Floats, weight: float) -> Floats:
+        """The held-out accuracy at each alpha, and the skill: the share of the log-loss saved."""
+        return np.column_stack([1 - losses[:, 2] / weight, _share_saved(losses[:, 1])])
+
+
+def _share_saved(losses: Floats) -> Floats:
+    """The share of the last loss, which is the root's, that each of these losses saves."""
+    return 1 - losses / losses[-1] if losses[-1] > 0 else np.zeros(len(losses))
 
 
 @kernel
@@ -287,6 +295,6 @@ class NumberObjective:
     def nats_saved(self, losses: Floats, rival: Floats, weight: float) -> float:
         return float(weight / 2 * (1 - losses[0] / rival[0])) if rival[0] else 0.0
 
-    def score(self, losses: Floats, weight: float) -> Floats:
+    def scores(self, losses: Floats, weight: float) -> Floats:
         """R², or under other losses the share of the deviance that the tree accounts for."""
-        return 1 - losses[:, 0] / losses[-1, 0] if losses[-1, 0] > 0 else np.zeros(len(losses))
+        return _share_saved(losses[:, 0])[:, None]

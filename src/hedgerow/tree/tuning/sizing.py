@@ -97,13 +97,12 @@ def _size(tree: Tree, folds: Sequence[FoldTree], objective: Objective) -> Sized:
     weight = sum(float(fold.weights.sum()) for fold in folds)
     best = objective.choose(losses, alphas, n_leaves * weight / tree.weights[0], weight)
     best_shrinkage = by_shrinkage[:, :, 1].round(6).argmin(axis=1)
-    scores = objective.score(by_shrinkage[np.arange(len(alphas)), best_shrinkage], weight)
+    scores = objective.scores(by_shrinkage[np.arange(len(alphas)), best_shrinkage], weight)
     # Where several alphas give one size, the table shows the one that was or would be chosen.
     ranked = sorted(range(len(alphas)), key=lambda index: (index == best, -losses[index, 0]))
-    sizes = {int(n_leaves[index]): float(scores[index]) for index in ranked}
-    pruned = replace(
-        tree.pruned(collapsed_at(tree, alphas[best])), sizes=tuple(sorted(sizes.items()))
-    )
+    sizes = {int(n_leaves[index]): scores[index].tolist() for index in ranked}
+    table = tuple((size, *sizes[size]) for size in sorted(sizes))
+    pruned = replace(tree.pruned(collapsed_at(tree, alphas[best])), sizes=table)
     return Sized(
         pruned,
         float(_SHRINKAGES[best_shrinkage[best]]),
@@ -130,8 +129,9 @@ def _with_first_split(root: Sized, grown: Tree, objective: Objective) -> Sized:
     needed = _NATS_FOR_A_FIRST_SPLIT * (1 + np.log(len(grown.schema.features)))
     if objective.nats_saved(losses, without[best_shrinkage], weight) < needed:
         return root
-    sizes = dict(root.tree.sizes) | {2: float(objective.score(losses[None], weight)[0])}
-    tree = replace(_stump(grown), sizes=tuple(sorted(sizes.items())))
+    scores = objective.scores(np.array([losses, without[best_shrinkage]]), weight)[0].tolist()
+    others = [size for size in root.tree.sizes if size[0] != 2]
+    tree = replace(_stump(grown), sizes=tuple(sorted([*others, (2, *scores)])))
     return Sized(tree, float(_SHRINKAGES[best_shrinkage]), float(losses[0]), folds, 0.0)
 
 
