@@ -167,7 +167,7 @@ def _column(text, number):
     """Read one formula's cells from the blocks of a printed table, by their rows' labels."""
     cells, position = {}, None
     for line in re.findall(r"^  .*", text, re.MULTILINE):
-        label, *row = re.split(r"  +", line[2:])
+        label, *row = re.split(r"  +(?![^\[]*\])", line[2:])  # not within a [category]
         if not label:
             position = row.index(f"[{number}]") if f"[{number}]" in row else None
         elif position is not None and row[position] != "-":

@@ -25,6 +25,13 @@ def test_every_format_version_opens_whole(path):
     text = str(model)
     if path.parent.name == "v1":  # its leaves were printed without their numbers
         text = re.sub(r"  \[\d+\]$", "", text, flags=re.MULTILINE)
+    if isinstance(model, hr.LinearTreeRegressor):  # its formulas were printed in their leaves
+        formulas = model.rule_table()["prediction"].to_pylist()
+        ranges = re.findall(r"(\S+ to \S+) \(if missing, (\S+)\)", expected["text"])
+        assert all(f"{bounds} ({fill})" in text for bounds, fill in ranges)
+        branches = text.partition("\n\n")[0]
+        text = re.sub(r"formula (\d+)", lambda found: formulas[int(found[1]) - 1], branches)
+        expected["text"] = re.split(r"\n(?:A number before|Each formula)", expected["text"])[0]
     assert (text, str(model.codebook_), str(model.scorecard_)) == (
         expected["text"],
         expected["columns"],

@@ -41,7 +41,8 @@ def test_a_large_tree_prints_a_screenful_that_accounts_for_every_row(waves, mode
     assert next_leaf == model.n_leaves_ + 1
     sizes, scores = (re.search(rf"\n  {name} (.*)", text)[1].split() for name in ("leaves", score))
     table = model.size_table().to_pandas().set_index("leaves").iloc[:, -2]
-    assert len(sizes) > 3 and int(sizes[-1]) == model.n_leaves_
+    assert len(sizes) > 3
+    assert int(sizes[-1]) == model.n_leaves_
     assert scores == [f"{table[int(size)]:.3f}" for size in sizes]
 
 
@@ -49,7 +50,9 @@ def test_an_edited_tree_prints_its_edits_and_no_scores(waves):
     model = hr.TreeRegressor().fit(*waves)
     twig = next(node for node in model.tree_.depth_first() if node.is_leaf).parent
     text = str(model.merge(twig))
-    assert "Its top levels" in text and "Edit 1" in text and "max_leaves" not in text
+    assert "Its top levels" in text
+    assert "Edit 1" in text
+    assert "max_leaves" not in text
 
 
 def test_c45_prints_whole(waves):
