@@ -46,6 +46,7 @@ class TwoStumps:
     importances: ClassVar = np.array([0.75, 0.25])
     cutoff: ClassVar = None
     sizes: ClassVar = ()
+    edits: ClassVar = ()
 
     def predict(self, values, with_probabilities, n_jobs):
         sums = self.intercept + sum(

@@ -130,7 +130,8 @@ def _cluster() -> None:
         numbers = np.zeros(0)
         for kind in np.uint16, np.uint32:
             bins = np.zeros((0, 0), kind)
-            jit.run(add_rows, bins, none, none, none, *[numbers] * 3, 0, np.zeros((0, 0, 0)))
+            counts = np.zeros((0, 0, 0))
+            jit.run(add_rows, bins, none, none, none, numbers, numbers, numbers, 0, counts)
 
 
 EXERCISES: dict[str, Callable[[], object]] = {

@@ -18,6 +18,7 @@ import numpy as np
 
 from hedgerow._runtime.jit import Floats, Ints
 from hedgerow.codebook.sampling import Sampling
+from hedgerow.core.model import Size
 from hedgerow.tree.model import Tree
 from hedgerow.tree.prune.cost_complexity import collapsed_at, sums_by_alpha, within_budget
 from hedgerow.tree.tuning.objectives import Objective
@@ -100,8 +101,8 @@ def _size(tree: Tree, folds: Sequence[FoldTree], objective: Objective) -> Sized:
     scores = objective.scores(by_shrinkage[np.arange(len(alphas)), best_shrinkage], weight)
     # Where several alphas give one size, the table shows the one that was or would be chosen.
     ranked = sorted(range(len(alphas)), key=lambda index: (index == best, -losses[index, 0]))
-    sizes = {int(n_leaves[index]): scores[index].tolist() for index in ranked}
-    table = tuple((size, *sizes[size]) for size in sorted(sizes))
+    sizes = {int(n_leaves[index]): _size_row(n_leaves[index], scores[index]) for index in ranked}
+    table = tuple(sorted(sizes.values()))
     pruned = replace(tree.pruned(collapsed_at(tree, alphas[best])), sizes=table)
     return Sized(
         pruned,
@@ -129,10 +130,14 @@ def _with_first_split(root: Sized, grown: Tree, objective: Objective) -> Sized:
     needed = _NATS_FOR_A_FIRST_SPLIT * (1 + np.log(len(grown.schema.features)))
     if objective.nats_saved(losses, without[best_shrinkage], weight) < needed:
         return root
-    scores = objective.scores(np.array([losses, without[best_shrinkage]]), weight)[0].tolist()
+    scores = objective.scores(np.array([losses, without[best_shrinkage]]), weight)[0]
     others = [size for size in root.tree.sizes if size[0] != 2]
-    tree = replace(_stump(grown), sizes=tuple(sorted([*others, (2, *scores)])))
+    tree = replace(_stump(grown), sizes=tuple(sorted([*others, _size_row(2, scores)])))
     return Sized(tree, float(_SHRINKAGES[best_shrinkage]), float(losses[0]), folds, 0.0)
+
+
+def _size_row(n_leaves: float, scores: Floats) -> Size:
+    return int(n_leaves), *map(float, scores)
 
 
 def _stump(tree: Tree) -> Tree:
