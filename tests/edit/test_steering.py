@@ -64,7 +64,7 @@ def test_constraints_hold_for_any_other_values(seed, for_classes, tmp_path):
     assert min(worst_step(model.fit(X, y), rows, *pair) for pair in monotone.items()) < 0
     model.set_params(monotone=monotone).fit(X, y).save(tmp_path / "m")
     loaded = hr.load(tmp_path / "m")
-    assert str(loaded) == str(model)
+    assert str(loaded.tree_) == str(model.tree_)
     for each in loaded, loaded.refit(X[::-1], y[::-1]):
         assert min(worst_step(each, rows, *pair) for pair in monotone.items()) >= 0
     assert model.rule_table()["rows"].to_pylist() == np.bincount(model.apply(X))[1:].tolist()

@@ -298,7 +298,7 @@ def test_an_answer_that_is_not_the_commonest_class_says_why(weighting, cause):
         if rule.counts[rule.output] < max(rule.counts.values())
     ]
     assert moved
-    assert re.findall(rf"by {cause}\)  \[(\d+)\]", str(model)) == list(map(str, moved))
+    assert re.findall(rf"by {cause}\)  \[(\d+)\]", str(model.tree_)) == list(map(str, moved))
     assert cause in str(model.explain(table, int(np.argmax(model.apply(table) == moved[0]))))
 
 
