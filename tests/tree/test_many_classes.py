@@ -39,7 +39,7 @@ def test_packing_changes_nothing(model, table, weighted, monkeypatch):
     monkeypatch.setattr(grower, "_MOST_COUNTS_SIDE_BY_SIDE", 50)
     found = clone(model).fit(*table, weights)
     assert len(found.rules_) >= 3
-    assert str(found.tree_) == str(dense.tree_)
+    assert str(found.to_fitted().model) == str(dense.to_fitted().model)
     np.testing.assert_array_equal(found.predict_proba(table[0]), dense.predict_proba(table[0]))
     np.testing.assert_allclose(found.to_fitted().model.sizes, dense.to_fitted().model.sizes)
 
