@@ -1,10 +1,13 @@
 """The commands that write a model for others to use: ``report`` and ``export``."""
 
 from pathlib import Path
+from typing import Annotated
+
+from cyclopts import Parameter
 
 from hedgerow.cli.options import Data, ReadingOptions, RequiredOutput, SavedModel, check_output
 from hedgerow.cli.terminal import say
-from hedgerow.errors import MissingToolError, count
+from hedgerow.errors import HedgerowError, MissingToolError, count, quote
 
 
 def report(
@@ -13,6 +16,9 @@ def report(
     /,
     *,
     output: RequiredOutput,
+    title: str | None = None,
+    notes: str | None = None,
+    labels: Annotated[list[str] | None, Parameter(name=["--label", "--labels"])] = None,
     reading: ReadingOptions | None = None,
 ) -> None:
     """Write one offline HTML page: scores, the model, its rules and its columns.
@@ -23,13 +29,32 @@ def report(
         New rows, to check for drift and, if they have labels, to score the model on.
     output
         The HTML file to write.
+    title
+        The page's heading.
+    notes
+        Your own text, shown below the summary. A blank line starts a paragraph.
+    labels
+        A name to show for a column, as COLUMN=NAME. Repeatable.
     """
     from hedgerow.report import write_page
+    from hedgerow.report.labels import column_names
 
     reading = reading or ReadingOptions()
     check_output(output, model, data)
-    write_page(reading.load(model), output, None if data is None else reading.table(data))
+    fitted = reading.load(model)
+    shown = dict(_column_and_label(text, column_names(fitted.schema)) for text in labels or ())
+    table = None if data is None else reading.table(data)
+    write_page(fitted, output, table, title=title, notes=notes, labels=shown)
     say(f"Wrote {output}.")
+
+
+def _column_and_label(text: str, columns: list[str]) -> tuple[str, str]:
+    """Parse COLUMN=NAME, where either may hold an equals sign."""
+    if "=" not in text:
+        raise HedgerowError(f"Give --label as COLUMN=NAME, not {quote(text)}.")
+    matching = [column for column in columns if text.startswith(f"{column}=")]
+    column = max(matching, key=len, default=text.partition("=")[0])
+    return column, text[len(column) + 1 :]
 
 
 def export(

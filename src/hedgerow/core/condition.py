@@ -1,8 +1,8 @@
 """The condition that a branch or a rule puts on one column."""
 
 import math
-from collections.abc import Callable
-from dataclasses import dataclass, field
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
@@ -47,6 +47,24 @@ class Condition:
     is_smaller: bool = field(default=False, compare=False)
     """Whether the condition leads to the smaller branch of a split. Readers assume that missing
     values and new categories take the larger, so the text must name any that come here."""
+    ruled_out: frozenset[int] = field(default=frozenset(), compare=False)
+    """The categories that earlier splits keep away, which the text need not exclude again."""
+
+    def below(self, path: Sequence["Condition"]) -> "Condition":
+        """Narrow a branch's categories, for display, to those that come down the ``path`` to it.
+
+        The conditions of the path must have been narrowed in the same way.
+        """
+        earlier = next((each for each in reversed(path) if each.column == self.column), None)
+        if earlier is None or not self.codes or self.operator == "is not missing":
+            return self
+        arriving = set(earlier.codes or ())
+        codes = tuple(code for code in self.codes if code in arriving)
+        ruled_out = frozenset(range(len(self.feature.categories))) - arriving
+        if not 0 < len(codes) < len(arriving):
+            return self
+        or_unseen = self.or_unseen and earlier.or_unseen
+        return replace(self, codes=codes, or_unseen=or_unseen, ruled_out=ruled_out)
 
     def holds(self, values: Floats) -> Flags:
         """Mark the encoded values that meet the condition."""
@@ -111,13 +129,14 @@ class Condition:
         operands = self._operands
         if not operands:
             return f"{name} {operator}"
-        n_others = len(self.feature.categories) - len(operands)
+        n_others = len(self.feature.categories) - len(operands) - len(self.ruled_out)
         is_long = (
             n_others < len(operands) > _ALWAYS_LISTED
             or len(self.feature.categories) > MANY_CATEGORIES
         )
         if self.or_unseen and n_others and (is_long or self.is_smaller):
-            operands = tuple(np.flatnonzero(~self._by_code[:-2]).tolist())
+            others = np.flatnonzero(~self._by_code[:-2]).tolist()
+            operands = tuple(code for code in others if code not in self.ruled_out)
             operator = "!=" if n_others == 1 else "not in"
         texts = list(map(self.feature.text, operands[: max(2, most)]))
         if operator == "between":

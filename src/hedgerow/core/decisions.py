@@ -22,6 +22,11 @@ class Cutoff(NamedTuple):
     positive: int
     probability: float
 
+    @property
+    def text(self) -> str:
+        """The cut-off as a percentage, with enough digits to give the same decisions if typed."""
+        return f"{100 * self.probability:.12g}%"
+
 
 @dataclass(frozen=True, eq=False)
 class Outputs:
@@ -48,30 +53,45 @@ class Outputs:
     def classes(self) -> Ints:
         return decide_all(self.values, self.payoffs)
 
-    def departure(self, answer: int, probabilities: Floats, counts: Floats) -> str | None:
-        """Name what made the class ``answer`` differ from the commonest in ``counts``, if it does.
+    def probability(self, index: int, positive: int | None) -> float:
+        """A prediction's probability of the positive class, or if there is none of its own."""
+        return float(self.values[index, self.classes[index] if positive is None else positive])
+
+    def mover(self, index: int, counts: Floats, positive: int | None) -> str | None:
+        """Name what moved ``probability`` away from the rate in ``counts``, if the two differ."""
+        if not counts.any():
+            return None
+        rate = counts[self.classes[index] if positive is None else positive] / counts.sum()
+        if f"{rate:.1%}" == f"{self.probability(index, positive):.1%}":
+            return None
+        return self._mover(index)
+
+    def _mover(self, index: int) -> str:
+        if self.constrained[index : index + 1].any():
+            return "the constraints"
+        return "the class weights" if (self.class_weights != 1).any() else "smoothing"
+
+    def departure(self, index: int, counts: Floats, positive: int | None) -> str | None:
+        """Name what made a predicted class differ from the commonest in ``counts``, if it does.
 
         Under a cut-off, also name what moved the counted rate across the cut-off.
         """
+        answer = self.classes[index]
+        moved = f"{self._mover(index)}, to {self.probability(index, positive):.1%}"
         if self.cutoff and counts.any():
-            positive, least = self.cutoff
-            if (counts[positive] >= least * counts.sum()) != (answer == positive):
-                mover = "the class weights" if len(self.class_weights) else "smoothing"
-                return f"{mover}, to {probabilities[positive]:.1%}"
+            is_reached = counts[self.cutoff.positive] >= self.cutoff.probability * counts.sum()
+            if is_reached != (answer == self.cutoff.positive):
+                return moved
         if counts[answer] >= counts.max() * (1 - EPSILON):
             return None
-        if cause := overruling(answer, probabilities, self.cutoff):
-            return cause
-        smoothed = probabilities / self.class_weights if len(self.class_weights) else probabilities
-        suffices = smoothed[answer] >= smoothed.max() - 2 * EPSILON
-        return "smoothing" if suffices else "the class weights"
+        return overruling(answer, self.values[index], self.cutoff) or moved
 
 
 def overruling(answer: int, probabilities: Floats, cutoff: Cutoff | None) -> str | None:
     """Name the cut-off or the costs, if the class ``answer`` is not the likeliest one."""
     if probabilities[answer] >= probabilities.max() - 2 * EPSILON:
         return None
-    return f"the cut-off of {100 * cutoff.probability:.6g}%" if cutoff else "the costs"
+    return f"the cut-off of {cutoff.text}" if cutoff else "the costs"
 
 
 def reweighted(probabilities: Floats, class_weights: Floats) -> Floats:

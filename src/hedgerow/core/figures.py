@@ -2,10 +2,19 @@
 
 from collections.abc import Mapping
 
-from hedgerow.schema import Value, printable
+import numpy as np
+
+from hedgerow.core.decisions import Outputs, overruling
+from hedgerow.io.text import number_text
+from hedgerow.schema import Label, Schema, Value, printable
 
 
-def rows_text(weight: float) -> str:
+def rows_text(weight: float, schema: Schema) -> str:
+    """Format a training weight as a number of rows, or as a weight if that is what it sums."""
+    if schema.has_exposure:
+        return f"exposure {number_text(weight)}"
+    if schema.is_weighted and schema.weight_kind != "counts":
+        return f"weight {number_text(weight)}"
     return f"{weight:,.2f}".removesuffix(".00") + (" row" if weight == 1 else " rows")
 
 
@@ -23,18 +32,52 @@ def counts_text(counts: Mapping[Value, float], most: int = 10) -> str:
     return ", ".join(f"{printable(label)}: {weight_text(weight)}" for label, weight in shown)
 
 
-def rates_text(
-    counts: Mapping[Value, float], positive: int | None, most: int = 6, size: str | None = None
-) -> str:
+def class_text(label: Label, schema: Schema) -> str:
+    """Name a class. A label that is no word, such as 1 or True, follows the target's name."""
+    text = printable(label)
+    if any(map(str.isalpha, text)) and text not in ("True", "False"):
+        return text
+    assert schema.target
+    return f"{printable(schema.target.name)} = {text}"
+
+
+def rates_text(counts: Mapping[Value, float], schema: Schema, most: int = 6) -> str:
     """Format the number of rows, with the positive class's rate or else the main class shares."""
     total = sum(counts.values())
     labels = list(counts)
-    rows = size or rows_text(total)
-    if positive is not None:
-        label = labels[positive]
-        return f"{rows}, {counts[label] / (total or 1):.1%} {printable(label)}"
+    rows = rows_text(total, schema)
+    if schema.positive is not None:
+        label = labels[schema.positive]
+        return f"{rows}, {counts[label] / (total or 1):.1%} {class_text(label, schema)}"
     if len(labels) > most:
         least = max(sorted(counts.values())[-most], 0.005 * total)
         labels = [label for label in labels if counts[label] >= least][:most]
-    shares = (f"{counts[label] / (total or 1):.0%} {printable(label)}" for label in labels)
+    shares = (f"{counts[label] / (total or 1):.0%} {class_text(label, schema)}" for label in labels)
     return ", ".join([rows, *shares])
+
+
+def causes_text(outputs: Outputs, index: int, counts: Mapping[Value, float], schema: Schema) -> str:
+    """Give the clauses that follow printed counts to say why the prediction departs from them.
+
+    Smoothing moves nearly every probability a little, so it is named only if it changes the class.
+    """
+    weights = np.array(list(counts.values()))
+    mover = outputs.mover(index, weights, schema.positive)
+    causes = []
+    if mover not in (None, "smoothing"):
+        causes.append(f"{mover}, to {outputs.probability(index, schema.positive):.1%}")
+    if cause := outputs.departure(index, weights, schema.positive):
+        causes.append(cause)
+    return "".join(f"; by {cause}" for cause in dict.fromkeys(causes))
+
+
+def adjustments(
+    outputs: Outputs, index: int, counts: Mapping[Value, float], schema: Schema
+) -> list[str]:
+    """Give the lines of a picture or table that say how a prediction differs from its counts."""
+    lines = []
+    if mover := outputs.mover(index, np.array(list(counts.values())), schema.positive):
+        lines.append(f"probability {outputs.probability(index, schema.positive):.1%} by {mover}")
+    if cause := overruling(outputs.classes[index], outputs.values[index], outputs.cutoff):
+        lines.append(f"answer by {cause}")
+    return lines

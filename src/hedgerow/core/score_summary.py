@@ -1,10 +1,17 @@
 """An evaluation in the words and figures that are shown, which a model file can keep."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
+from hedgerow.core.decisions import Cutoff
 from hedgerow.io.text import aligned
 
 SCATTER_BINS = 48
+NO_CLEAR_LEAD = "It is not clearly better than using no model."
+
+_FREE_OF_CUTOFF = {
+    "log-loss", "AUC", "Gini", "KS", "avg precision", "Brier score", "skill", "positive",
+}  # fmt: skip
+"""The figures that depend on the probabilities alone."""
 
 
 @dataclass(frozen=True)
@@ -24,6 +31,11 @@ class Ranking:
     """The mean probability in each tenth of the ranking."""
     actual: tuple[float, ...]
     """The rate of the class in each tenth."""
+
+    def with_cutoff(self, probability: float) -> "Ranking":
+        """Take as answered the rows down to the last listed cut-off that reaches this one."""
+        n_steps = sum(cutoff >= probability for cutoff in self.cutoffs)
+        return replace(self, answered=((0, *self.rows)[n_steps], (0, *self.hits)[n_steps]))
 
 
 @dataclass(frozen=True)
@@ -54,6 +66,12 @@ class HeldOut:
     gains: tuple[tuple[str, ...], ...] = ()
     """For two classes, the gains table under a row of headings."""
     scatter: Scatter | None = None
+    caveat: str | None = None
+    """A sentence of warning if the model did not beat the baseline. None in a format 2 file."""
+
+    def with_cutoff(self, cutoff: Cutoff) -> "HeldOut":
+        rankings = tuple(each.with_cutoff(cutoff.probability) for each in self.rankings)
+        return replace(self, headline="", rankings=rankings, caveat=self.caveat and NO_CLEAR_LEAD)
 
 
 @dataclass(frozen=True)
@@ -65,6 +83,15 @@ class ScoreSummary:
     classes: tuple[tuple[str, ...], ...] = ()
     """The confusion matrix with precision and recall, under a row of headings."""
     held_out: HeldOut | None = field(default=None, repr=False)
+
+    def with_cutoff(self, cutoff: Cutoff) -> "ScoreSummary":
+        """Keep what stays true when the model gets a new cut-off: how it ranks the rows."""
+        return ScoreSummary(
+            self.heading,
+            tuple(figure for figure in self.figures if figure[0] in _FREE_OF_CUTOFF),
+            "The cut-off was set after this score, so only figures that it cannot change are kept.",
+            held_out=self.held_out and self.held_out.with_cutoff(cutoff),
+        )
 
     def summary(self) -> str:
         return "\n".join([self.heading, aligned(self.figures, "<<", "  "), self.verdict])

@@ -13,7 +13,7 @@ from hedgerow.draw.colours import node_bars
 from hedgerow.draw.notes import notes_of
 from hedgerow.errors import count
 from hedgerow.schema import printable
-from hedgerow.tree import Tree
+from hedgerow.tree import Node, Tree
 
 _MOST_NODES = 5_000
 _DEEPEST = 100
@@ -91,8 +91,16 @@ def _tree_diagram(tree: Tree) -> dict[str, Any]:
         "unfolds": lambda node: (
             node.branches and node.index < _MOST_NODES and node.depth < _DEEPEST
         ),
+        "figures": _outline_figures,
         "bar": lambda node: bar(node.index),
     }
+
+
+def _outline_figures(node: Node) -> str:
+    """Give a node's training figures, and for a leaf of classes the probability in use."""
+    if not (node.is_leaf and node.tree.schema.classes):
+        return node.figures(4)
+    return "; ".join([node.counts_text(4), *node.adjustments])
 
 
 def notebook_html(model: Model) -> str:

@@ -2,8 +2,8 @@
 
 from functools import singledispatch
 
+from hedgerow.core.figures import class_text
 from hedgerow.core.model import Model
-from hedgerow.schema import printable
 from hedgerow.tree import Tree
 
 
@@ -11,9 +11,11 @@ def notes_of(model: Model) -> list[str]:
     """Give the sentences that state a model's constraints, edits and cut-off."""
     if not model.cutoff:
         return _own_notes(model)
-    label = printable(model.schema.classes[model.cutoff.positive])
-    percent = 100 * model.cutoff.probability
-    return [*_own_notes(model), f"It answers “{label}” from a probability of {percent:.6g}% up."]
+    label = class_text(model.schema.classes[model.cutoff.positive], model.schema)
+    return [
+        *_own_notes(model),
+        f"It answers “{label}” from a probability of {model.cutoff.text} up.",
+    ]
 
 
 @singledispatch

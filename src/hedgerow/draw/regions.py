@@ -9,6 +9,7 @@ from hedgerow._runtime.jit import Floats
 from hedgerow.draw.charts import Axes, Figure, new_figure
 from hedgerow.draw.colours import INK, class_colours, legend
 from hedgerow.draw.wrapping import label_text, wrapped
+from hedgerow.drift.summary import sample_rows
 from hedgerow.errors import HedgerowError, needs, quote_some
 from hedgerow.explain.base import Row
 from hedgerow.explain.neighbors import voters
@@ -20,6 +21,13 @@ _GRID = 120
 _MOST_POINTS = 3_000
 _MOST_TICKS = 20
 """More dots or labels than these would hide each other."""
+_MOST_LINES = 30
+_JITTER = 0.3
+"""The most that a dot moves, as a share of the gap between values, so that equal rows show."""
+_CROWDED = 0.03
+"""Neighbours that cover less than this share of the picture also get a close-up."""
+_REPEATS = 0.1
+"""A feature repeats another if no more than this share of its variance is its own."""
 
 
 def regions_chart(
@@ -37,36 +45,41 @@ def regions_chart(
     imputed = model.choices.space.imputed[features]
     points = np.where(np.isnan(model.values[features]), imputed[:, None], model.values[features])
     here = np.where(np.isnan(row.codes[features]), imputed, row.codes[features])
-    spans = np.column_stack([points, here])
-    ticks = [_grid_positions(column, codes) for column, codes in zip(columns, spans, strict=True)]
-    grid = np.repeat(row.codes[:, None], len(ticks[0]) * len(ticks[1]), axis=1)
-    grid[features] = np.reshape(np.meshgrid(*ticks), (2, -1))
-    classes, outputs = model.predict(grid, True, n_jobs)
-
-    figure = new_figure(7.5, 5.2)
-    axes = figure.subplots()
+    steps = np.array([_step(column, codes) for column, codes in zip(columns, points, strict=True)])
     random = np.random.default_rng(0)
+    points += steps[:, None] * random.uniform(-_JITTER, _JITTER, points.shape)
     targets = model.targets
+    some = random.permutation(len(targets))[:_MOST_POINTS]
+    near = voters(model, row.codes[:, None], n_jobs)[0][:_MOST_POINTS]
+    views = _views(np.column_stack([points, here]), np.column_stack([points[:, near], here]))
+
     style: dict[str, Any] = {"cmap": "cividis", "vmin": targets.min(), "vmax": targets.max()}
     if schema.classes:
         counts = np.bincount(targets.astype(np.int64), minlength=len(schema.classes))
         colours = class_colours(counts.astype(float), row.predicted_class)
         colour_map = needs("matplotlib.colors", "plot").ListedColormap(colours)
         style = {"cmap": colour_map, "vmin": -0.5, "vmax": len(colours) - 0.5}
-    field = (classes if schema.classes else outputs[:, 0]).reshape(len(ticks[1]), len(ticks[0]))
-    axes.pcolormesh(*ticks, field, alpha=0.25, shading="nearest", rasterized=True, **style)
-    for along, column in zip(points, columns, strict=True):
-        jitter = random.uniform(-0.3, 0.3, len(along))
-        if column.categories:
-            along += jitter
-    some = random.permutation(len(targets))[:_MOST_POINTS]
-    near = voters(model, row.codes[:, None], n_jobs)[0][:_MOST_POINTS]
-    dots = axes.scatter(*points[:, some], c=targets[some], s=12, linewidths=0, **style)
-    for point in points[:, near[:100]].T:
-        axes.plot(*np.transpose([here, point]), color=INK, linewidth=0.5, zorder=2)
-    axes.scatter(*points[:, near], c=targets[near], s=45, edgecolors=INK, zorder=3, **style)
-    star = axes.scatter(*here, marker="*", s=260, color="white", edgecolors=INK, zorder=4)
-    ring = axes.scatter([], [], s=45, color="white", edgecolors=INK)
+    figure = new_figure(3.0 + 4.5 * len(views), 5.2)
+    panels = figure.subplots(1, len(views), squeeze=False)[0]
+    for axes, view in zip(panels, views, strict=True):
+        ticks = [_grid_positions(column, ends) for column, ends in zip(columns, view, strict=True)]
+        grid = np.repeat(row.codes[:, None], len(ticks[0]) * len(ticks[1]), axis=1)
+        grid[features] = np.reshape(np.meshgrid(*ticks), (2, -1))
+        classes, outputs = model.predict(grid, True, n_jobs)
+        field = (classes if schema.classes else outputs[:, 0]).reshape(len(ticks[1]), len(ticks[0]))
+        axes.pcolormesh(*ticks, field, alpha=0.25, shading="nearest", rasterized=True, **style)
+        dots = axes.scatter(*points[:, some], c=targets[some], s=8, linewidths=0, **style)
+        for point in points[:, near[:_MOST_LINES]].T:
+            axes.plot(*np.transpose([here, point]), color=INK, linewidth=0.5, zorder=2)
+        star = axes.scatter(*here, marker="*", s=400, color="white", edgecolors=INK, zorder=3)
+        axes.scatter(*points[:, near], c=targets[near], s=40, edgecolors=INK, zorder=4, **style)
+        axes.scatter(*here, marker="*", s=400, color="none", edgecolors=INK, zorder=5)
+        for axis, column, along in zip((axes.xaxis, axes.yaxis), columns, ticks, strict=True):
+            _label_axis(axis, column, along)
+    for axes, view in zip(panels[1:], views[1:], strict=True):
+        across, up = _padded(view[0]), _padded(view[1])
+        axes.set(xlim=across, ylim=up, title="Close-up")
+    ring = axes.scatter([], [], s=40, color="white", edgecolors=INK)
     keys = [star, ring]
     labels = [" this row", " its neighbours"]
     if schema.classes:
@@ -76,11 +89,9 @@ def regions_chart(
     else:
         figure.colorbar(dots, ax=axes)
     figure.legend(keys, labels, loc="outside right upper", frameon=False)
-    for axis, column, along in zip((axes.xaxis, axes.yaxis), columns, ticks, strict=True):
-        _label_axis(axis, column, along)
     fields = row.common_fields()
     prediction = printable(fields["prediction"]) if schema.classes else f"{row.outputs[0]:.6g}"
-    axes.set_title(f"{printable(fields['target'])}: {prediction}")
+    panels[0].set_title(f"{printable(fields['target'])}: {prediction}")
     if len(model.used) > 2:
         figure.supxlabel(
             "Regions hold the other columns at this row's values. "
@@ -91,14 +102,11 @@ def regions_chart(
 
 
 def _two_features(model: Neighbors, names: Sequence[str] | None) -> list[int]:
-    """Choose the two features to plot: those named, or the most heavily weighted, numbers first."""
+    """Choose the two features to plot: those named, or else two that weigh much and differ."""
     schema = model.schema
-    weights = model.choices.feature_weights
     known = {schema.features[feature].name: feature for feature in model.used}
     if names is None:
-        names = sorted(
-            known, key=lambda name: (bool(schema.n_categories[known[name]]), -weights[known[name]])
-        )[:2]
+        names = [schema.features[feature].name for feature in _telling_features(model)]
     if len(set(names)) != 2 or len(names) != 2 or not set(names) <= set(known):
         raise HedgerowError(
             "The picture needs two of the columns that the model uses: "
@@ -107,11 +115,49 @@ def _two_features(model: Neighbors, names: Sequence[str] | None) -> list[int]:
     return [known[name] for name in names]
 
 
-def _grid_positions(column: Column, codes: Floats) -> Floats:
+def _telling_features(model: Neighbors) -> list[int]:
+    """Find the heaviest feature, and the one with most weight in what that leaves unexplained.
+
+    Numbers come before categories, unless a number all but repeats the first feature.
+    """
+    is_category = model.schema.n_categories > 0
+    weights = model.choices.feature_weights
+    first, *others = sorted(model.used, key=lambda each: (is_category[each], -weights[each])) or [0]
+    sample = model.values[:, sample_rows(len(model.targets), _MOST_POINTS)]
+
+    def merit(feature: int) -> tuple[bool, float]:
+        pair = sample[[first, feature]]
+        pair = pair[:, ~np.isnan(pair).any(axis=0)]
+        unexplained = 1.0
+        if not is_category[feature] and pair.size and np.ptp(pair, axis=1).all():
+            unexplained -= np.corrcoef(pair)[0, 1] ** 2
+        return not is_category[feature] and unexplained > _REPEATS, weights[feature] * unexplained
+
+    return [first, max(others, key=merit)] if others else []
+
+
+def _step(column: Column, codes: Floats) -> float:
+    """The least gap between two of a column's values."""
+    gaps = np.diff(np.unique(codes))
+    return 1.0 if column.categories or not len(gaps) else float(gaps.min())
+
+
+def _views(every: Floats, near: Floats) -> list[Floats]:
+    """Give the ends of both axes for all the points, and again for the near ones if they crowd."""
+    whole, close = (np.column_stack([each.min(axis=1), each.max(axis=1)]) for each in (every, near))
+    shares = np.ptp(close, axis=1) / np.ptp(whole, axis=1)
+    return [whole, close] if 0 < shares.prod() < _CROWDED else [whole]
+
+
+def _padded(ends: Floats) -> tuple[float, float]:
+    margin = 0.05 * np.ptp(ends) or 1
+    return ends[0] - margin, ends[1] + margin
+
+
+def _grid_positions(column: Column, ends: Floats) -> Floats:
     if column.categories:
-        return np.unique(np.linspace(codes.min(), codes.max(), _GRID).round())
-    margin = 0.05 * (codes.max() - codes.min()) or 1
-    return np.linspace(codes.min() - margin, codes.max() + margin, _GRID)
+        return np.unique(np.linspace(ends[0], ends[1], _GRID).round())
+    return np.linspace(*_padded(ends), _GRID)
 
 
 def _label_axis(axis: Axes, column: Column, ticks: Floats) -> None:

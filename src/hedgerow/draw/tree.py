@@ -123,8 +123,8 @@ def tree_picture(tree: Tree, codes: Floats | None, max_leaves: int) -> Picture:
         if folded:
             fill = ', style="rounded,filled,dashed"'
         lines.append(f"  n{index} [label={_node_label(node, folded, bar(index))}{fill}{bold}];")
-        if node.parent and node.condition:
-            text = _text(_branch_text(node.condition), _BRANCH_LINES)
+        if node.parent and (condition := node.shown_condition):
+            text = _text(_branch_text(condition), _BRANCH_LINES)
             if 0 < taken[index] < 1 - 1e-9:
                 text += f"<br/><i>{taken[index]:.0%} of this row</i>"
             label = _stacked([text], 3)
@@ -213,7 +213,7 @@ def _node_label(node: Node, folded: int, parts: list[tuple[str, float]]) -> str:
         f'width="{sum(widths)}" height="8"><tr>{cells}</tr></table>'
     )
     schema = node.tree.schema
-    rows = rows_text(node.weight)
+    rows = rows_text(node.weight, schema)
     title = _text(f"{node.column}")
     if node.is_leaf:
         title = f"<b>{_prediction_label(node)}</b>"
@@ -222,13 +222,13 @@ def _node_label(node: Node, folded: int, parts: list[tuple[str, float]]) -> str:
     if not schema.classes:
         rows = _text(node.figures())
     elif schema.positive is not None:
-        rows = _text(rates_text(node.counts, schema.positive))
+        rows = _text(rates_text(node.counts, schema))
     elif node.is_leaf or folded:
         rows = f"{node.counts[node.output] / (node.weight or 1):.0%} of {rows}"
     if folded or node.is_leaf:
         rows += f"<br/>{folded:,} leaves folded" if folded else f"<br/>leaf {node.number}"
-    if node.is_leaf and node.departure:
-        rows += f"<br/>{_text(f'by {node.departure}')}"
+    if node.is_leaf and schema.classes:
+        rows += "".join(f"<br/>{_text(line)}" for line in node.adjustments)
     small = f'<font point-size="10" color="{FAINT}">{rows}</font>'
     return f"<{_stacked([title, bar, small])}>"
 

@@ -42,8 +42,8 @@ def split(
     least = leaf_weight(learner.min_leaf, float(unconstrained.weights[0]), 1.0) or 0.0
     if lighter := [side for side in (left, right) if side.weight < least - 1e-9]:
         raise HedgerowError(
-            f"That split leaves {rows_text(lighter[0].weight)} where {lighter[0].condition}, "
-            "which is below min_leaf."
+            f"That split leaves {rows_text(lighter[0].weight, tree.schema)} "
+            f"where {lighter[0].condition}, which is below min_leaf."
         )
     output = tree.schema.positive or 0
     low, high = unconstrained.outputs.values[[left.index, right.index], output]

@@ -1,5 +1,6 @@
 """The scikit-learn estimators, and the functions that take or give one."""
 
+from collections.abc import Mapping
 from typing import Any, get_args
 
 import numpy as np
@@ -186,6 +187,9 @@ def write_report(
     y: Any = None,
     *,
     sample_weight: Any = None,
+    title: str | None = None,
+    notes: str | None = None,
+    labels: Mapping[str, str] | None = None,
 ) -> None:
     """Write a page with the scores, the model, its rules, the importances and the columns.
 
@@ -202,5 +206,12 @@ def write_report(
         Their targets. By default, the column with the target's name.
     sample_weight : array or str, optional
         Their weights or exposures. By default, the model's weight column.
+    title : str, optional
+        The page's heading. By default, "Predicting" and the target's name.
+    notes : str, optional
+        The owner's own text, shown as it is below the summary. A blank line starts a paragraph.
+    labels : dict, optional
+        The name to show for each of some columns, the target included.
     """
-    write_page(model.to_fitted(), path, X, y, sample_weight)
+    fitted = model.to_fitted()
+    write_page(fitted, path, X, y, sample_weight, title=title, notes=notes, labels=labels)

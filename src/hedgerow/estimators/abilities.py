@@ -35,6 +35,8 @@ class WithRules(Estimator[Reason]):
         pyarrow.Table
             ``support`` is the share of all rows that the rule decides, ``confidence`` the share of
             those that it gets right, and ``lift`` is confidence over that class's usual share.
+            With two classes, ``rate`` is the positive class's share of the rule's rows, and
+            ``lift`` is that over its usual share.
         """
         return displayed(rule_table(self.to_fitted(), X, y))
 

@@ -2,17 +2,16 @@
 
 import numpy as np
 
+from hedgerow._runtime.jit import Flags
 from hedgerow.core.score_summary import SCATTER_BINS, HeldOut, Ranking, Scatter
 from hedgerow.draw.curves import MOST_CLASSES
-from hedgerow.errors import count
 from hedgerow.evaluation.outcomes import Outcomes
-from hedgerow.evaluation.ranking import gains_table, gains_text
+from hedgerow.evaluation.ranking import Scored, gains_table, gains_text
 from hedgerow.io.text import number_text
 from hedgerow.schema import Value, printable
 
 _ROUND_CUTOFFS = np.unique([np.arange(1_001) / 10**digits for digits in (3, 5, 7)])[::-1]
 _MOST_STEPS = 200
-_RARE = 0.15
 _TAIL = 0.002
 """The share of the rows at each end that may lie outside the scatter, so as not to squash it."""
 
@@ -22,46 +21,36 @@ def summarise_classes(
 ) -> HeldOut:
     classes = outcomes.classes
     codes = [code for code in outcomes.present if positive in (None, classes[code])]
-    rankings = tuple(_ranking(outcomes, code) for code in outcomes.commonest(codes, MOST_CLASSES))
-    right = f"was right for {accuracy:.1%}, against {baseline:.1%} for always the commonest answer"
+    rankings = tuple(
+        ranking_of(classes[code], outcomes.against_rest(code), outcomes.predicted == code)
+        for code in outcomes.commonest(codes, MOST_CLASSES)
+    )
+    headline = (
+        f"It was right for {accuracy:.1%}, against {baseline:.1%} for always the commonest answer."
+    )
     if positive is None or not rankings:
-        return HeldOut(_headline(outcomes, right, caveat), rankings)
-    gains = gains_table(outcomes.against_rest(codes[0]))
-    rate = rankings[0].hits[-1] / rankings[0].rows[-1]
-    ranks = f"{gains['rate'][0].as_py():.1%} “{printable(positive)}”, against {rate:.1%} of all"
-    if rate < _RARE:  # accuracy then says little, since always answering no does as well
-        right = (
-            f"found {gains['gain'][0].as_py():.0%} of the cases in the tenth that it ranked "
-            f"highest, which were {ranks}"
-        )
-    else:
-        right += f", and the tenth that it ranked highest were {ranks}"
-    table = tuple(map(tuple, gains_text(gains)))
-    return HeldOut(_headline(outcomes, right, caveat), rankings, table)
+        return HeldOut(headline, rankings, caveat=caveat)
+    gains = gains_text(gains_table(outcomes.against_rest(codes[0])))
+    return HeldOut(headline, rankings, tuple(map(tuple, gains)), caveat=caveat)
 
 
 def summarise_numbers(outcomes: Outcomes, mae: float, baseline: float, caveat: str) -> HeldOut:
-    error = (
-        f"was off by {number_text(mae)} on average, "
-        f"against {number_text(baseline)} for always the mean"
+    headline = (
+        f"It was off by {number_text(mae)} on average, "
+        f"against {number_text(baseline)} for always the mean."
     )
     if outcomes.loss.takes_exposure:
-        highest = outcomes.by_prediction(10)[1][-1]
+        actual = outcomes.by_prediction(10)[1]
         mean = float(outcomes.shares @ outcomes.targets)
-        error = (
-            f"ranked highest a group whose rate was {number_text(highest)}, "
-            f"against {number_text(mean)} of all"
+        headline = (
+            f"The actual rate was {number_text(actual[-1])} in the group that it ranked highest "
+            f"and {number_text(actual[0])} in the lowest, against {number_text(mean)} in all."
         )
-    scatter = _scatter(outcomes)
-    return HeldOut(_headline(outcomes, error, caveat), scatter=scatter)
+    return HeldOut(headline, scatter=_scatter(outcomes), caveat=caveat)
 
 
-def _headline(outcomes: Outcomes, result: str, caveat: str) -> str:
-    return f"On {count(outcomes.n_rows, 'held-out row')} it {result}{caveat}."
-
-
-def _ranking(outcomes: Outcomes, code: int) -> Ranking:
-    scored = outcomes.against_rest(code)
+def ranking_of(label: Value, scored: Scored, is_answered: Flags) -> Ranking:
+    """Count the rows that reach each round cut-off, and those that were given the class."""
     scores, hits, masses = scored
     # The tolerance is that of a model's own cut-off.
     highest_reached = np.searchsorted(1e-12 - _ROUND_CUTOFFS, -scores)
@@ -77,10 +66,10 @@ def _ranking(outcomes: Outcomes, code: int) -> Ranking:
         along = (rows[steps] / rows[-1] + found[steps] / found[-1]) / 2
         steps = steps[np.unique(np.searchsorted(along, np.linspace(0, 1, _MOST_STEPS)))]
     tenths = gains_table(scored)
-    answered = masses * (outcomes.predicted == code)
+    answered = masses * is_answered
     found_in_answered = float(answered @ hits)
     return Ranking(
-        printable(outcomes.classes[code]),
+        printable(label),
         tuple(_ROUND_CUTOFFS[steps].tolist()),
         tuple(rows[steps].tolist()),
         tuple(found[steps].tolist()),

@@ -6,7 +6,7 @@ from typing import Any, Literal
 
 import pyarrow as pa
 
-from hedgerow.core.score_summary import HeldOut, ScoreSummary
+from hedgerow.core.score_summary import NO_CLEAR_LEAD, HeldOut, ScoreSummary
 from hedgerow.draw.charts import Figure, finished
 from hedgerow.errors import HedgerowError, count
 from hedgerow.evaluation.outcomes import Outcomes
@@ -195,12 +195,12 @@ class Evaluation:
         return str(self.scorecard())
 
     def _caveat(self) -> str:
-        """The clause that the report's headline adds if the model does not beat the baseline."""
+        """The warning that the report opens with if the model does not beat the baseline."""
         if self.beats_baseline:
             return ""
         if self.worse_by:
-            return f"; by {self.worse_by} that is clearly worse than using no model"
-        return "; that is not clearly better than using no model"
+            return f"By {self.worse_by} it is clearly worse than using no model."
+        return NO_CLEAR_LEAD
 
     def _details(self) -> list[tuple[str, str]]:
         return []

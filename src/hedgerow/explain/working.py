@@ -6,7 +6,7 @@ from typing import Any, NamedTuple, cast
 
 import numpy as np
 
-from hedgerow._runtime.jit import Floats, Ints
+from hedgerow._runtime.jit import Flags, Floats, Ints
 from hedgerow.codebook import Training, as_frame
 from hedgerow.core.decisions import EPSILON
 from hedgerow.core.figures import counts_text
@@ -19,7 +19,7 @@ from hedgerow.core.weights import rescaled
 from hedgerow.errors import DataError, HedgerowError
 from hedgerow.explain.steps import Candidate, Step, Working
 from hedgerow.repeats.recognition import is_training_table
-from hedgerow.schema import Value, printable
+from hedgerow.schema import Column, Value, printable
 from hedgerow.tree import Node, Tree
 from hedgerow.tree.arrays import ONE_PATH
 from hedgerow.tree.arrivals import Arrivals
@@ -31,7 +31,10 @@ from hedgerow.tree.linear.splits import Split
 from hedgerow.tree.regression import target_moments
 from hedgerow.tree.regressors import NumberTreeLearner
 from hedgerow.tree.tuning.objectives import Objective
-from hedgerow.tree.tuning.recode import recoding_of
+from hedgerow.tree.tuning.recode import Recoding, recoding_of
+
+_NAMED_CATEGORIES = 6
+"""The most categories that are named on each side of a candidate, to keep its table narrow."""
 
 
 class _Setup(NamedTuple):
@@ -44,6 +47,7 @@ class _Setup(NamedTuple):
     """For each feature of ``samples``, the schema's feature that it was made from."""
     class_weights: Floats | float = 1.0
     """The factor for each class, from class weights and costs, that the rows' weights include."""
+    recoding: Recoding | None = None
 
 
 @singledispatch
@@ -94,7 +98,7 @@ def _one_path_setup(
     total = float(samples.weights.sum())
     plan = learner.plan(objective, recoding, total, tree.row_weight, table.mean_weight)
     settings = plan.settings(tree.selection) if tree.sizes or tree.edits else plan.stump_settings()
-    return _Setup(settings, recoding.samples(samples), recoding.sources)
+    return _Setup(settings, recoding.samples(samples), recoding.sources, recoding=recoding)
 
 
 @_setup.register
@@ -128,7 +132,7 @@ def _splits(tree: Tree, max_depth: int | None) -> Iterator[tuple[Node, str]]:
         if not node.is_leaf and (max_depth is None or node.depth < max_depth):
             path = paths.pop(node.index)
             above = "" if node.is_root else f"{path}, "
-            paths |= {child.index: f"{above}{child.condition}" for child in node.branches}
+            paths |= {child.index: f"{above}{child.shown_condition}" for child in node.branches}
             yield node, path
 
 
@@ -195,8 +199,8 @@ def _linear_working(
 
 def _step(tree: Tree, node: Node, path: str, setup: _Setup) -> Step:
     """Score the candidate splits of one node, whose rows are in ``setup``, and say why one won."""
-    settings, samples, sources, class_weights = setup
-    found, winner, floor = candidates_at_root(samples, settings)
+    settings, samples, sources, class_weights, _ = setup
+    found, winner, floor, goes_right = candidates_at_root(samples, settings)
     schema = tree.schema
     candidates = []
     # A feature with missing values has a candidate for each side that they may take.
@@ -221,7 +225,7 @@ def _step(tree: Tree, node: Node, path: str, setup: _Setup) -> Step:
             else:
                 test += f", between {column.text(below)} and {column.text(above)}"
         elif settings.category_subsets:
-            test += ", in two sets"
+            test += f", {_sets_text(column, int(feature), setup, goes_right)}"
         figures = (float(item.gain), float(item.split_information), float(item.ratio))
         candidates.append(Candidate(column.name, test, *figures, bool(item.gain >= floor)))
     assert node.column is not None
@@ -239,6 +243,26 @@ def _step(tree: Tree, node: Node, path: str, setup: _Setup) -> Step:
         reason += "."
     counts, entropy, text = _figures(node, samples, tree.row_weight / class_weights)
     return Step(path, counts, entropy, text, tuple(candidates), node.column, reason)
+
+
+def _sets_text(column: Column, feature: int, setup: _Setup, goes_right: Flags) -> str:
+    """Name the categories at a node on each side of a feature's best split into two sets."""
+    samples = setup.samples
+    names = list(map(printable, column.categories))
+    if setup.recoding:
+        names = setup.recoding.category_names(feature)
+    # Each earlier feature with categories has a bin for each, after one for missing values.
+    earlier = samples.n_categories[:feature]
+    first_bin = earlier.sum() + np.count_nonzero(earlier) + 1
+    values = samples.values[feature]
+    codes = np.unique(values[(values >= 0) & (samples.weights > 0)]).astype(np.int64)
+    sets = []
+    for side in (False, True):
+        members = [names[code] for code in codes if goes_right[first_bin + code] == side]
+        if (n_more := len(members) - _NAMED_CATEGORIES) > 1:
+            members[_NAMED_CATEGORIES:] = [f"and {n_more:,} more"]
+        sets.append(f"{{{', '.join(members)}}}")
+    return " against ".join(sets)
 
 
 def _why_another_won(tree: Tree, node: Node) -> str:

@@ -20,6 +20,7 @@ _MOST_LEAVES, _MOST_LEVELS = 12, 5
 class Box(NamedTuple):
     condition: str
     figures: str
+    adjustments: list[str]
     bar: list[tuple[str, float]]
     answer: str
     """A leaf's prediction. It is empty for any other node."""
@@ -37,12 +38,12 @@ class Drawing(NamedTuple):
 
 
 @singledispatch
-def drawing_of(model: Model, wording: Wording, weight_noun: str) -> Drawing | None:
+def drawing_of(model: Model, wording: Wording) -> Drawing | None:
     return None
 
 
 @drawing_of.register
-def _tree_drawing(tree: Tree, wording: Wording, weight_noun: str) -> Drawing:
+def _tree_drawing(tree: Tree, wording: Wording) -> Drawing:
     opened = unfolded_nodes(tree, None, max(_MOST_LEAVES, len(tree.root.branches)), _MOST_LEVELS)
     shown = [0, *(child for children in opened.values() for child in children)]
     legend, bar = node_bars(tree, [index for index in shown if tree.is_leaf[index]])
@@ -50,12 +51,11 @@ def _tree_drawing(tree: Tree, wording: Wording, weight_noun: str) -> Drawing:
     def box(index: int) -> Box:
         node = tree.node(index)
         children = opened.get(index, [])
-        size = f"{weight_noun} {number_text(node.weight)}"
-        if weight_noun == "rows":
-            size = rows_text(node.weight)
+        condition = node.shown_condition
         return Box(
-            wording.condition(node.condition) if node.condition else "All training rows",
-            _figures(node, size),
+            wording.condition(condition) if condition else "All training rows",
+            _figures(node),
+            node.adjustments if node.is_leaf else [],
             bar(index),
             short_prediction(node) if node.is_leaf else "",
             "" if children else _leaves_text(node),
@@ -76,15 +76,15 @@ def _leaves_text(node: Node) -> str:
 
 
 @singledispatch
-def _figures(node: Node, size: str) -> str:
-    reason = f"; by {node.departure}" if node.is_leaf and node.departure else ""
-    return rates_text(node.counts, node.tree.schema.positive, 1, size) + reason
+def _figures(node: Node) -> str:
+    return rates_text(node.counts, node.tree.schema, 1)
 
 
 @_figures.register
-def _number_figures(node: NumberNode, size: str) -> str:
-    noun = "rate" if node.tree.loss.takes_exposure else "mean"
-    return f"{size}, {noun} {node.tree.text_of(node.mean)}"
+def _number_figures(node: NumberNode) -> str:
+    if node.tree.loss.takes_exposure:
+        return f"exposure {number_text(node.weight)}, rate {node.tree.text_of(node.mean)}"
+    return f"{rows_text(node.weight, node.tree.schema)}, mean {node.tree.text_of(node.mean)}"
 
 
 @singledispatch

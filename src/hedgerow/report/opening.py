@@ -1,28 +1,55 @@
-"""What the model does, in one sentence."""
+"""The first screen: what the model does, how well, and what to worry about."""
 
 from functools import singledispatch
+from typing import NamedTuple
 
 import numpy as np
 
+from hedgerow.core.figures import class_text
 from hedgerow.core.fitted import Fitted
 from hedgerow.core.model import Model
-from hedgerow.errors import count
+from hedgerow.core.score_summary import Ranking
+from hedgerow.drift.measure import Drift
+from hedgerow.errors import count, quote_some
 from hedgerow.neighbors.model import Neighbors
+from hedgerow.report.scoring import Scoring
+from hedgerow.report.slider import Slider
 from hedgerow.rules import RuleList
 from hedgerow.schema import printable
 from hedgerow.tree import Tree
 from hedgerow.tree.linear.model import LinearTree
 
 _NAMED_COLUMNS = 3
+"""The most columns that a list names, so that the opening fits on one screen."""
 
 
-def purpose_text(fitted: Fitted) -> str:
+class Opening(NamedTuple):
+    purpose: str
+    performance: list[str]
+    worries: list[str]
+    """What was found wrong, the gravest first."""
+    limits: list[str]
+    """What could not be checked, or else that the checks found nothing."""
+
+
+def opening_of(fitted: Fitted, scoring: Scoring, slider: Slider | None) -> Opening:
+    return Opening(
+        _purpose(fitted),
+        _performance(fitted.model, scoring, slider),
+        _worries(fitted.model, scoring, slider),
+        _limits(scoring),
+    )
+
+
+def _purpose(fitted: Fitted) -> str:
     model, schema = fitted.model, fitted.schema
     target = printable(fitted.target.name)
     if schema.positive is not None:
         target = f"whether {target} is “{printable(schema.classes[schema.positive])}”"
     elif schema.classes:
         target = f"{target}, one of {count(len(schema.classes), 'class', 'classes')},"
+    elif fitted.learner.predicts_rates and schema.has_exposure:
+        target = f"{target} per unit of {printable(schema.exposure_column or 'exposure')}"
     if not model.used:
         return f"This model predicts {target} from no column: every row gets the same answer."
     used = np.array(model.used)
@@ -33,6 +60,118 @@ def purpose_text(fitted: Fitted) -> str:
         is_even = np.ptp(model.importances[used]) < 1e-9
         columns = f"{len(used):,} columns" + ("" if is_even else f", chiefly {columns}")
     return f"This model predicts {target} {_method(model)}, using {columns}."
+
+
+def _performance(model: Model, scoring: Scoring, slider: Slider | None) -> list[str]:
+    """Say where the score is from and what it is. Two classes lead with the ranking."""
+    lines = []
+    if not scoring.cards:
+        edited = "was edited by hand, and " if scoring.is_edited else ""
+        lines.append(f"It {edited}has no held-out score yet.")
+    else:
+        card = scoring.cards[0]
+        held_out = card.held_out
+        if ranking := scoring.ranking:
+            lines.append(_ranking_text(model, ranking))
+        elif held_out:
+            lines.append(held_out.headline)
+        if held_out is None or held_out.caveat is None:
+            lines.append(card.verdict)
+    if slider:
+        rows = "these rows" if slider.is_of_new_rows else "its training rows"
+        lines.append(_decisions_text(model, slider.ranking, rows))
+    elif scoring.ranking:
+        lines.append(_decisions_text(model, scoring.ranking, "such rows", "about "))
+    return [*filter(None, lines), *_source(scoring)]
+
+
+def _source(scoring: Scoring) -> list[str]:
+    if not scoring.cards:
+        return []
+    if given := scoring.labelled:
+        kind = "given" if scoring.may_be_training_rows else "new"
+        return [f"The score is from {count(len(given.scored), f'{kind} row')}."]
+    source = "The score is from cross-validation on the training rows"
+    if scoring.lacks_labels:
+        return [f"{source}, and not from the rows given, which have no labels."]
+    return [f"{source}: it is that of models trained in the same way on part of them."]
+
+
+def _ranking_text(model: Model, ranking: Ranking) -> str:
+    n_rows, n_hits = ranking.rows[-1], ranking.hits[-1]
+    # With under ten rows, the groups are not tenths.
+    top = "tenth of the rows" if len(ranking.actual) == 10 else "row"
+    return (
+        f"In the {top} that it ranked highest, {ranking.actual[0]:.1%} were "
+        f"“{class_text(ranking.name, model.schema)}”, against {n_hits / n_rows:.1%} of all rows."
+    )
+
+
+def _decisions_text(model: Model, ranking: Ranking, rows: str, about: str = "") -> str:
+    flagged, found = ranking.answered
+    start = f"At its cut-off of {model.cutoff.text} it" if model.cutoff else "It"
+    if not flagged:
+        return f"{start} flags none of {rows}."
+    return (
+        f"{start} flags {about}{flagged / ranking.rows[-1]:.1%} of {rows}, and so finds "
+        f"{found / ranking.hits[-1]:.1%} of the “{class_text(ranking.name, model.schema)}” cases. "
+        f"Of those that it flags, {found / flagged:.1%} are such cases."
+    )
+
+
+def _worries(model: Model, scoring: Scoring, slider: Slider | None) -> list[str]:
+    worries = []
+    drift = scoring.drift
+    if drift and (labels := scoring.unknown_labels()):
+        rows = count(drift.n_unknown_labels, "row has a label", "rows have labels")
+        worries.append(
+            f"{rows} that the model does not know: {quote_some(labels)}. "
+            "It can never be right for those, which distorts every score."
+        )
+    if scoring.cards and (held_out := scoring.cards[0].held_out) and held_out.caveat:
+        worries.append(held_out.caveat)
+    ranking = slider.ranking if slider else scoring.ranking
+    if ranking and not ranking.answered[0]:
+        worries.append(
+            f"It never answers “{class_text(ranking.name, model.schema)}” for these rows. "
+            f"To act on its ranking, it needs a {'lower ' if model.cutoff else ''}cut-off."
+        )
+    if drift:
+        worries += _drifted_columns(model, drift, scoring)
+    if scoring.may_be_training_rows:
+        worries.append(
+            "The score takes the rows given as held out. "
+            "This model cannot tell if it was trained on some of them."
+        )
+    return worries
+
+
+def _drifted_columns(model: Model, drift: Drift, scoring: Scoring) -> list[str]:
+    """Describe the drifted columns that the model leans on most. Unused ones cannot harm it."""
+    drifted = [column for column in drift.columns if column.drifted and column.used]
+    drifted.sort(key=lambda column: -model.importances[model.schema.feature_index[column.name]])
+    lines = []
+    for column in drifted[:_NAMED_COLUMNS]:
+        new = f" (new: {quote_some(column.unseen_examples)})" if column.unseen_examples else ""
+        finding = f"{printable(column.name)} has drifted: {column.finding}{new}."
+        lines.append(f"{finding} {scoring.typical[column.name]}".strip())
+    if others := [column.name for column in drifted[_NAMED_COLUMNS:]]:
+        lines.append(f"Of the columns that it uses, {quote_some(others)} drifted too.")
+    return lines
+
+
+def _limits(scoring: Scoring) -> list[str]:
+    drift = scoring.drift
+    if drift is None:
+        return ["It has not been tried on new rows, so nothing here shows that it still holds."]
+    limits = []
+    if not drift.drifted:
+        limits.append(drift.verdict)
+    elif not drift.drifted_in_use:
+        limits.append(f"No column that it uses has drifted in {count(drift.n_rows, 'new row')}.")
+    if scoring.lacks_labels:
+        limits.append("The new rows have no labels, so they cannot show if it is still right.")
+    return limits
 
 
 @singledispatch

@@ -1,20 +1,24 @@
 """The scores and the drift that a report shows, from the saved score and any table given."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 
-from hedgerow.codebook import Frame, as_frame
+from hedgerow.codebook import Encoder, Frame, as_frame
 from hedgerow.codebook.learn import given_weights
 from hedgerow.codebook.target import encode_target, target_cells
 from hedgerow.core.fitted import Fitted
 from hedgerow.core.metadata import Metadata
-from hedgerow.core.score_summary import ScoreSummary
+from hedgerow.core.score_summary import Ranking, ScoreSummary
 from hedgerow.drift.measure import Drift, measure_drift
 from hedgerow.errors import DataError, quietly
 from hedgerow.evaluation import cross_validate, score_fitted
 from hedgerow.evaluation.overlap import GivenRows, lacks_folds, metadata_to_score, read_given
+from hedgerow.report.labels import Labels, relabelled_drift
+from hedgerow.report.typical import typical_text
+from hedgerow.schema import UNSEEN
 
 
 @dataclass(frozen=True)
@@ -28,6 +32,8 @@ class Scoring:
     lacks_labels: bool = False
     has_weights: bool = False
     """Whether the labelled rows came with weights."""
+    typical: Mapping[str, str] = field(default_factory=dict)
+    """For each drifted column that the model uses, its typical values then and now."""
 
     @property
     def may_be_training_rows(self) -> bool:
@@ -44,13 +50,24 @@ class Scoring:
         return None
 
     @property
-    def headline(self) -> str:
-        """How well the model does, in one sentence."""
-        if not self.cards:
-            edited = "was edited by hand, and " if self.is_edited else ""
-            return f"It {edited}has no held-out score yet."
-        card = self.cards[0]
-        return card.held_out.headline if card.held_out else card.verdict
+    def ranking(self) -> Ranking | None:
+        """How the first score ranked the positive class, if there are two classes."""
+        held_out = self.cards[0].held_out if self.cards else None
+        return held_out.rankings[0] if held_out and held_out.gains and held_out.rankings else None
+
+    def unknown_labels(self) -> list[object]:
+        """List the labels among the rows given that are none of the model's classes."""
+        if self.labelled is None or not self.labelled.table.schema.classes:
+            return []
+        table = self.labelled.table
+        cells = target_cells(table.frame, self.labelled.y)[0]
+        return list(dict.fromkeys(map(cells.value, table.rows[table.labels == UNSEEN].tolist())))
+
+    def relabelled(self, labels: Labels) -> "Scoring":
+        typical = {labels.get(name, name): text for name, text in self.typical.items()}
+        return replace(
+            self, drift=self.drift and relabelled_drift(self.drift, labels), typical=typical
+        )
 
 
 def gather_scoring(fitted: Fitted, X: Any, y: Any, sample_weight: Any) -> Scoring:
@@ -66,16 +83,19 @@ def gather_scoring(fitted: Fitted, X: Any, y: Any, sample_weight: Any) -> Scorin
     if y is None and not _has_labels(fitted, frame):
         with quietly():
             drift = measure_drift(fitted, frame, None, sample_weight)
-        return Scoring(saved, edited, drift=drift, lacks_labels=True)
+            typical = _typical_values(fitted, frame, drift)
+        return Scoring(saved, edited, drift=drift, lacks_labels=True, typical=typical)
     metadata = metadata_to_score(fitted, frame, Metadata(sample_weight))
     given = read_given(fitted, frame, y, metadata)
     weights = metadata.sample_weight
     with quietly():
         if not given.are_all_training:
             cards = [score_fitted(fitted, given).scorecard(), *saved]
-            drift = _drift_of_new_rows(fitted, given, weights)
+            new, new_y, new_weights = _new_rows(fitted, given, weights)
+            drift = measure_drift(fitted, new, new_y, new_weights)
+            typical = _typical_values(fitted, new, drift)
             has_weights = weights is not None or metadata.exposure is not None
-            return Scoring(cards, edited, given, drift, has_weights=has_weights)
+            return Scoring(cards, edited, given, drift, has_weights=has_weights, typical=typical)
         if saved or edited or lacks_folds(fitted, metadata):
             return Scoring(saved, edited)
         scores = cross_validate(fitted.learner, frame, given.y, metadata)
@@ -92,14 +112,25 @@ def _has_labels(fitted: Fitted, frame: Frame) -> bool:
         return not np.isnan(encode_target(fitted.target, cells, fitted.learner.hints)).all()
 
 
-def _drift_of_new_rows(fitted: Fitted, given: GivenRows, sample_weight: Any) -> Drift:
-    """Measure drift on the rows given, leaving out any training rows, which would hide it."""
+def _new_rows(fitted: Fitted, given: GivenRows, sample_weight: Any) -> tuple[Frame, Any, Any]:
+    """Give the rows, targets and weights without any training rows, which would hide drift."""
     frame, y = given.table.frame, given.y
     if given.overlap is None:
-        return measure_drift(fitted, frame, y, sample_weight)
+        return frame, y, sample_weight
     rows = np.delete(np.arange(frame.n_rows), np.delete(given.table.rows, given.scored))
     if not isinstance(y, str):
         y = target_cells(frame, y)[0].data.take(rows)
     if sample_weight is not None:
         sample_weight = given_weights(frame, sample_weight, fitted.learner.hints)[rows]
-    return measure_drift(fitted, frame.take(rows), y, sample_weight)
+    return frame.take(rows), y, sample_weight
+
+
+def _typical_values(fitted: Fitted, frame: Frame, drift: Drift) -> dict[str, str]:
+    schema = fitted.schema
+    features = {name: schema.feature_index[name] for name in drift.drifted_in_use}
+    if not features:
+        return {}
+    learner = fitted.with_settings(strict=False).learner
+    encoder = Encoder(schema, sorted(features.values()), learner.name)
+    values = encoder.encode(frame, learner.hints, learner.n_jobs)
+    return {name: typical_text(schema, index, values[index]) for name, index in features.items()}

@@ -1,20 +1,24 @@
 """The table of leaves or rules, sorted by rate or mean, with training beside held-out figures."""
 
+from functools import singledispatch
 from typing import Any, NamedTuple, cast
 
 import numpy as np
 
-from hedgerow.core.figures import weight_text
+from hedgerow.core.figures import adjustments, class_text, weight_text
 from hedgerow.core.fitted import Fitted
+from hedgerow.core.model import Model
 from hedgerow.evaluation.overlap import GivenRows
 from hedgerow.io.text import number_text
 from hedgerow.report.drawing import short_prediction
 from hedgerow.report.scoring import Scoring
 from hedgerow.report.sets import Wording
+from hedgerow.rules import RuleList
 from hedgerow.rules.numbers import NumberRule
 from hedgerow.rules.rule import Rule
 from hedgerow.rules.table import rule_counts, rule_table_on, rules_of
 from hedgerow.schema import printable
+from hedgerow.tree import Tree
 
 _MOST_SEGMENTS = 500
 """The most rows in the table, so that a huge tree's page stays usable. The largest are kept."""
@@ -35,6 +39,8 @@ class Segment(NamedTuple):
     number: int
     conditions: list[str]
     answer: str
+    adjustments: list[str]
+    """How and why the prediction differs from the training figures."""
     measured: list[Measured]
 
 
@@ -84,12 +90,13 @@ def segments_of(fitted: Fitted, scoring: Scoring, wording: Wording) -> Segments 
             wording.conditions(rules[index].conditions)
             or ["otherwise" if len(rules) > 1 else "every row"],
             _prediction(fitted, rules[index]),
+            _adjustments(fitted.model, index),
             measured,
         )
         for index, *measured in zip(order, *columns, strict=True)
     ]
     if schema.positive is not None:
-        measure = f"“{printable(schema.classes[schema.positive])}”"
+        measure = f"“{class_text(schema.classes[schema.positive], schema)}”"
     elif schema.classes:
         measure = "right"
     else:
@@ -104,31 +111,40 @@ def _prediction(fitted: Fitted, rule: Rule) -> str:
     return short_prediction(cast(NumberRule, rule).leaf)
 
 
+@singledispatch
+def _adjustments(model: Model, index: int) -> list[str]:
+    raise NotImplementedError
+
+
+@_adjustments.register
+def _leaf_adjustments(tree: Tree, index: int) -> list[str]:
+    return tree.node(int(np.argmax(tree.leaf_numbers == index + 1))).adjustments
+
+
+@_adjustments.register
+def _rule_adjustments(model: RuleList, index: int) -> list[str]:
+    return adjustments(model.outputs, index, model.rules[index].counts, model.schema)
+
+
 def _figures(fitted: Fitted, given: GivenRows | None) -> list[dict[str, Any]]:
     """Measure each rule on the rows given, or else on the training rows.
 
     A rule's ``value`` is its mean, its rate of the positive class, or its accuracy.
     """
     rules = rules_of(fitted.model)
-    positive = fitted.schema.positive
     if not fitted.schema.classes:
         table = rule_table_on(fitted, given.scored_table()) if given else rules.table()
         rows = [row | {"value": row["mean"], "detail": row["rmse"]} for row in table.to_pylist()]
         if fitted.learner.predicts_rates:
             return _with_lift(rows, sum(row["support"] * (row["value"] or 0) for row in rows))
         return rows
+    counts = totals = None
     if given:
         scored = given.scored_table()
         counts, totals = rule_counts(fitted, scored.values, scored.labels, scored.weights)
-    else:
-        counts = np.array([list(rule.counts.values()) for rule in rules])
-        totals = counts.sum(axis=0)
+    measure = "confidence" if fitted.schema.positive is None else "rate"
     rows = rules.table(counts, totals).to_pylist()
-    if positive is None:
-        return [row | {"value": row["confidence"], "detail": row["lift"]} for row in rows]
-    for row, found in zip(rows, counts[:, positive], strict=True):
-        row["value"] = found / row["rows"] if row["rows"] else None
-    return _with_lift(rows, totals[positive] / totals.sum())
+    return [row | {"value": row[measure], "detail": row["lift"]} for row in rows]
 
 
 def _with_lift(rows: list[dict[str, Any]], usual: float) -> list[dict[str, Any]]:

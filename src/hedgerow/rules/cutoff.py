@@ -46,7 +46,9 @@ def with_cutoff(fitted: Fitted, p: float | None, share: float | None, X: Any) ->
                 "rows: give X, or DATA on the command line."
             )
     learner = fitted.with_settings(positive=plain_label(classes[positive]), cutoff=p).learner
-    return Fitted(learner, learner.finished(fitted.model, counts.sum(axis=0)))
+    model = learner.finished(fitted.model, counts.sum(axis=0))
+    assert model.cutoff
+    return Fitted(learner, model, fitted.scorecard and fitted.scorecard.with_cutoff(model.cutoff))
 
 
 def _cutoff_for(share: float, scores: Floats, weights: Floats) -> float:

@@ -10,7 +10,7 @@ import numpy as np
 from hedgerow._runtime.jit import Flags, Floats, Ints
 from hedgerow._runtime.threads import ThreadPool, slices
 from hedgerow.core.decisions import Cutoff, Outputs
-from hedgerow.core.figures import counts_text, rates_text
+from hedgerow.core.figures import causes_text, counts_text, rates_text
 from hedgerow.core.model import Predictions
 from hedgerow.errors import count
 from hedgerow.rules.rule import Rule, Rules
@@ -91,7 +91,7 @@ class RuleList:
 
     @cached_property
     def rules(self) -> Rules:
-        return Rules(list(map(self._rule, range(len(self.premises)))))
+        return Rules(list(map(self._rule, range(len(self.premises)))), self.schema.positive)
 
     def _rule(self, index: int) -> Rule:
         classes = self.schema.classes
@@ -99,9 +99,8 @@ class RuleList:
             dict(zip(classes, figures[index].tolist(), strict=True))
             for figures in (self.counts, self.outputs.values)
         )
-        text = rates_text(counts, self.schema.positive)
-        if cause := self.departure(index):
-            text += f"; by {cause}"
+        text = rates_text(counts, self.schema)
+        text += causes_text(self.outputs, index, counts, self.schema)
         if self.schema.stored_numbers:  # format 1 counts may hold class weights, and are not rows
             text = counts_text(counts)
         return Rule(
@@ -110,8 +109,7 @@ class RuleList:
 
     def departure(self, index: int) -> str | None:
         """Name the setting that makes a rule predict other than its commonest class, if any."""
-        outputs = self.outputs
-        return outputs.departure(outputs.classes[index], outputs.values[index], self.counts[index])
+        return self.outputs.departure(index, self.counts[index], self.schema.positive)
 
     def met(self, values: Floats) -> Iterator[Flags]:
         """Yield, for each rule in turn, a mask of the encoded rows that meet its conditions."""

@@ -57,8 +57,9 @@ class Rule:
 class Rules(Sequence[Rule]):
     """A sequence of rules that prints as a numbered list."""
 
-    def __init__(self, rules: Sequence[Rule]) -> None:
+    def __init__(self, rules: Sequence[Rule], positive: int | None = None) -> None:
         self._rules = tuple(rules)
+        self._positive = positive
 
     def __getitem__(self, position: Any) -> Any:
         return self._rules[position]
@@ -71,7 +72,10 @@ class Rules(Sequence[Rule]):
         return "\n".join(f"{number:>{width}}. {rule}" for number, rule in enumerate(self, 1))
 
     def table(self, counts: Floats | None = None, totals: Floats | None = None) -> pa.Table:
-        """Tabulate each rule's support, confidence and lift, from training or given counts."""
+        """Tabulate each rule's support, confidence and lift, from training or given counts.
+
+        With a positive class, its ``rate`` is added, and the lift is that class's.
+        """
         classes = list(self[0].counts)
         if counts is None:
             counts = np.array([list(rule.counts.values()) for rule in self])
@@ -80,7 +84,12 @@ class Rules(Sequence[Rule]):
         rows = counts.sum(axis=1)
         with np.errstate(invalid="ignore", divide="ignore"):
             confidence = counts[np.arange(len(self)), outputs] / rows
+            rates = {}
             lift = confidence / (totals[outputs] / totals.sum())
+            if self._positive is not None:
+                rate = counts[:, self._positive] / rows
+                rates["rate"] = pa.array(rate, from_pandas=True)
+                lift = rate / (totals[self._positive] / totals.sum())
         return pa.table(
             {
                 "rule": np.arange(1, len(self) + 1),
@@ -89,6 +98,7 @@ class Rules(Sequence[Rule]):
                 "rows": rows,
                 "support": rows / totals.sum(),
                 "confidence": pa.array(confidence, from_pandas=True),
+                **rates,
                 "lift": pa.array(lift, from_pandas=True),
             }
         )

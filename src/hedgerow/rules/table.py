@@ -43,7 +43,7 @@ def _rules_of_tree(tree: Tree) -> Rules:
             Rule(path, leaf.output, leaf.counts, leaf.probabilities, leaf.figures())
             for leaf, path in tree.paths()
         ]
-        _RULES[tree] = Rules(rules)
+        _RULES[tree] = Rules(rules, tree.schema.positive)
     return _RULES[tree]
 
 

@@ -43,6 +43,7 @@ def _held_out(record: dict[str, Any]) -> HeldOut:
         tuple(map(_ranking, items(record, "rankings", dict))),
         _rows(record, "gains"),
         None if scatter is None else _scatter(scatter),
+        None if record.get("caveat") is None else _text(record, "caveat"),
     )
 
 

@@ -11,6 +11,7 @@ import numpy as np
 from hedgerow._runtime.jit import Flags, Floats, Ints
 from hedgerow.core.condition import Condition, merged
 from hedgerow.core.decisions import Cutoff, Outputs
+from hedgerow.core.figures import class_text
 from hedgerow.core.model import Predictions
 from hedgerow.errors import count
 from hedgerow.schema import printable
@@ -123,9 +124,8 @@ class Tree(Structure):
             yield self.routing_text
         yield from self.notes()
         if self.cutoff:
-            label = printable(self.schema.classes[self.cutoff.positive])
-            percent = 100 * self.cutoff.probability
-            yield f"It answers {label} from a probability of {percent:.6g}% up."
+            label = class_text(self.schema.classes[self.cutoff.positive], self.schema)
+            yield f"It answers {label} from a probability of {self.cutoff.text} up."
 
     def notes(self) -> list[str]:
         """Describe the tree's monotone constraints and edits, in a sentence each."""
@@ -134,7 +134,8 @@ class Tree(Structure):
         for feature, direction in self.monotone:
             subject = "prediction"
             if schema.classes:
-                subject = f"probability of {printable(schema.classes[schema.positive or 0])}"
+                label = schema.classes[schema.positive or 0]
+                subject = f"probability of {class_text(label, schema)}"
             name = printable(schema.features[feature].name)
             verb = "falls" if direction > 0 else "rises"
             notes.append(f"The {subject} never {verb} as {name} rises.")

@@ -11,7 +11,7 @@ import numpy as np
 from hedgerow._runtime.jit import Floats
 from hedgerow.core.condition import Condition
 from hedgerow.core.decisions import Outputs
-from hedgerow.core.figures import counts_text, rates_text
+from hedgerow.core.figures import adjustments, causes_text, counts_text, rates_text
 from hedgerow.core.thresholds import ANY_VALUE
 from hedgerow.schema import Column, Label, printable
 from hedgerow.tree.arrays import LEAF, ONE_PATH
@@ -127,6 +127,19 @@ class Node:
         return condition(codes=tuple(codes.tolist()))
 
     @property
+    def shown_condition(self) -> Condition | None:
+        """The node's ``condition``, naming only the categories that can reach its parent."""
+        condition = self.condition
+        if condition is None or condition.codes is None:
+            return condition
+        above = self.parent
+        while above and (parent := above.parent):
+            if parent.column == condition.column and (earlier := above.shown_condition):
+                return condition.below([earlier])
+            above = parent
+        return condition
+
+    @property
     def _larger_branch(self) -> int:
         """The branch of a two-way split that has more weight, or the first if they tie."""
         first = self._field("first_child")
@@ -160,10 +173,13 @@ class Node:
     @property
     def departure(self) -> str | None:
         """The reason why the predicted class is not the node's commonest one, or None if it is."""
-        outputs, index = self.outputs, self.index
-        return outputs.departure(
-            outputs.classes[index], outputs.values[index], self.tree.arrays.stats[index]
-        )
+        counts = self.tree.arrays.stats[self.index]
+        return self.outputs.departure(self.index, counts, self.tree.schema.positive)
+
+    @property
+    def adjustments(self) -> list[str]:
+        """Short phrases that say how and why the prediction differs from the training figures."""
+        return adjustments(self.outputs, self.index, self.counts, self.tree.schema)
 
     @property
     def is_constrained(self) -> bool:
@@ -174,16 +190,20 @@ class Node:
     def prediction_text(self) -> str:
         return printable(self.output)
 
+    def counts_text(self, most: int) -> str:
+        if self.tree.routing == ONE_PATH:
+            return rates_text(self.counts, self.tree.schema, min(most, 6))
+        return counts_text(self.counts, most)
+
     def figures(self, most: int = 10) -> str:
         """Describe the node's class counts, and why a leaf does not predict its commonest class."""
-        if self.tree.routing == ONE_PATH:
-            text = rates_text(self.counts, self.tree.schema.positive, min(most, 6))
-        else:
-            text = counts_text(self.counts, most)
+        text = self.counts_text(most)
         if self.is_constrained:
             probability = self.outputs.values[self.index, self.tree.schema.positive]
             return f"{text}; held to {probability:.1%} by the constraints"
-        return f"{text}; by {self.departure}" if self.is_leaf and self.departure else text
+        if not self.is_leaf:
+            return text
+        return text + causes_text(self.outputs, self.index, self.counts, self.tree.schema)
 
     @property
     def counts(self) -> dict[Label, float]:

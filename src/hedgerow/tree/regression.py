@@ -43,11 +43,24 @@ class NumberNode(Node):
 
     @property
     def mean(self) -> float:
-        return float(self.tree.arrays.stats[self.index, MEAN])
+        root, own = self.tree.arrays.stats[[0, self.index], MEAN].tolist()
+        return own if abs(own) > self._rounding * abs(root) else 0.0
 
     @property
     def deviation(self) -> float:
-        return float(self.tree.arrays.stats[self.index, DEVIATION])
+        stats = self.tree.arrays.stats
+        deviation = float(stats[self.index, DEVIATION])
+        noise = math.sqrt(self._rounding) * abs(stats[self.index, MEAN] - stats[0, MEAN])
+        return 0.0 if self.tree.loss == SQUARED and deviation <= noise else deviation
+
+    @property
+    def _rounding(self) -> float:
+        """The relative error that the node's sums may have, which are taken about the root's mean.
+
+        A mean or a variance within it cannot be told from 0.
+        """
+        n_rows = self.tree.schema.n_rows * self.weight / self.tree.weights[0]
+        return float(max(n_rows, 100) * math.ulp(1.0))
 
     @property
     def output(self) -> float:
@@ -70,6 +83,10 @@ class NumberNode(Node):
         return None
 
     @property
+    def adjustments(self) -> list[str]:
+        return ["answer moved by the constraints"] if self.is_constrained else []
+
+    @property
     def prediction_text(self) -> str:
         return self.tree.text_of(self.output)
 
@@ -77,7 +94,7 @@ class NumberNode(Node):
         """Describe the node's training rows: their number and spread, or exposure and rate."""
         if self.tree.loss.takes_exposure:
             return f"exposure {number_text(self.weight)}, rate {number_text(self.mean)}"
-        text = f"{rows_text(self.weight)}, sd {number_text(self.deviation)}"
+        text = f"{rows_text(self.weight, self.tree.schema)}, sd {number_text(self.deviation)}"
         if self.is_constrained:
             return f"{text}; moved from a mean of {self.tree.text_of(self.mean)} by the constraints"
         return text

@@ -1,12 +1,11 @@
 """The printed tree."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import replace
 from typing import Any
 
 import pyarrow as pa
 
-from hedgerow.core.condition import MANY_CATEGORIES, Condition
+from hedgerow.core.condition import Condition
 from hedgerow.core.figures import weight_text
 from hedgerow.io.text import number_text
 from hedgerow.schema import printable
@@ -34,24 +33,13 @@ def figures_text(table: pa.Table) -> list[list[str]]:
     return [table.column_names, *rows]
 
 
-def _reachable(condition: Condition, above: list[Condition]) -> Condition:
-    """Drop from a condition the categories that an earlier split has sent elsewhere."""
-    earlier = [each.codes for each in above if each.column == condition.column]
-    if not (earlier and condition.codes) or len(condition.feature.categories) > MANY_CATEGORIES:
-        return condition
-    if condition.operator == "is not missing":  # a list would leave out new categories
-        return condition
-    codes = tuple(code for code in condition.codes if code in (earlier[-1] or ()))
-    return replace(condition, codes=codes) if codes else condition
-
-
 def tree_lines(root: Node) -> Iterator[str]:
     """Yield a printed line for each branch. A leaf's also has its prediction, rows and number."""
     path: list[Condition] = []
     for node in root.depth_first():
         line = "every row"
         if condition := node.condition:
-            path[node.depth - 1 :] = [_reachable(condition, path[: node.depth - 1])]
+            path[node.depth - 1 :] = [condition.below(path[: node.depth - 1])]
             line = "|   " * (node.depth - 1) + str(path[-1])
         if node.is_leaf:
             yield f"{line}: {node.prediction_text}  ({node.figures()})  [{node.number}]"

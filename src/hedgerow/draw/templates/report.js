@@ -15,8 +15,8 @@ if (slider) {
     slider.setAttribute("aria-valuetext", texts.cutoff);
     for (const [chart, [x, y]] of Object.entries({gains, roc})) {
       const marker = document.querySelector(`#${chart} .marker`);
-      marker.setAttribute("cx", 200 * x);
-      marker.setAttribute("cy", 200 - 200 * y);
+      marker?.setAttribute("cx", 200 * x);
+      marker?.setAttribute("cy", 200 - 200 * y);
     }
   };
   slider.addEventListener("input", show);

@@ -103,6 +103,7 @@ def find_copies(
     is_numeric = n_categories == 0
     labels = targets[firsts]
     classes = labels.astype(np.int64) if are_classes else groups_of_values(labels)
+    classes = classes - min(0, classes.min())  # a label that the model does not know has code -1
     has_numeric_target = not are_classes and bool(classes.max() >= _MOST_GRADES)
     if has_numeric_target:
         classes = np.zeros(len(firsts), np.int64)

@@ -17,7 +17,7 @@ from typing import NamedTuple, TypeVar
 import numpy as np
 
 from hedgerow._runtime import jit
-from hedgerow._runtime.jit import Floats, Indices, Ints, Records, kernel, run
+from hedgerow._runtime.jit import Flags, Floats, Indices, Ints, Records, kernel, run
 from hedgerow._runtime.progress import Advance, ignore, task
 from hedgerow._runtime.threads import ThreadPool
 from hedgerow.core.samples import Samples
@@ -101,12 +101,18 @@ def grow_each(
         return [*(grown(without(held), pool.size) for held in folds), grown(start, pool.size)]
 
 
-def candidates_at_root(samples: Samples, settings: GrowSettings) -> tuple[Records, int, float]:
-    """Score the root: each feature's best split, the best feature, and the least gain allowed."""
+def candidates_at_root(
+    samples: Samples, settings: GrowSettings
+) -> tuple[Records, int, float, Flags]:
+    """Score the root: each feature's best split, the best feature, and the least gain allowed.
+
+    The last result is ``Workspace.goes_right``, the side of each category in a split into sets.
+    """
     jit.expect(samples.values.size * 3)
     features, work, _ = workspace.start_tree(samples, settings.criterion, ThreadPool())
     _Grower(features, settings, work, ThreadPool(), ignore).run_stages(_SCORE)
-    return work.candidates, *run(choose_feature, work.candidates, samples.n_categories, settings)
+    best, min_gain = run(choose_feature, work.candidates, samples.n_categories, settings)
+    return work.candidates, best, min_gain, work.goes_right
 
 
 def _results(subtrees: list[tuple[Ints, Future[Nodes]]]) -> Iterator[tuple[Ints, Nodes]]:

@@ -54,7 +54,9 @@ class LinearNode(NumberNode):
     def figures(self, most: int = 10) -> str:
         if not self.is_leaf:
             return super().figures()
-        return f"{rows_text(self.weight)}, rmse {number_text(self.training_error)}"
+        return (
+            f"{rows_text(self.weight, self.tree.schema)}, rmse {number_text(self.training_error)}"
+        )
 
 
 @dataclass(frozen=True, eq=False, repr=False)

@@ -53,6 +53,15 @@ class Recoding:
             columns.append(Column(column.name, kind, tuple(range(n_codes))))
         return replace(self.original, columns=tuple(columns))
 
+    def category_names(self, feature: int) -> list[str]:
+        """Name each category of a recoded feature."""
+        source = int(self.sources[feature])
+        column = self.original.features[source]
+        added = {_POOLED: "(rare ones)", _MISSING: "(missing)"}
+        return [
+            added.get(code) or column.text(code) for code in self.categories_of[source].tolist()
+        ]
+
     def apply(self, values: Floats) -> Floats:
         """Recode an array of feature values. If none needs recoding, the array is not copied."""
         features = self.original.features
