@@ -113,7 +113,7 @@ class Branch:
     def size(self):
         if self.children:
             return sum(child.size for child in self.children)
-        return number(re.match(rf"(?:exposure )?({_NUMBER})", self.figures)[1].rstrip(","))
+        return number(re.match(rf"(?:exposure |weight )?({_NUMBER})", self.figures)[1].rstrip(","))
 
 
 def read_rules(text):

@@ -223,6 +223,11 @@ class Schema:
         return {column.name: feature for feature, column in enumerate(self.features)}
 
     @property
+    def target_name(self) -> str:
+        assert self.target
+        return self.target.name
+
+    @property
     def positive(self) -> int | None:
         return self.target.positive if self.target else None
 

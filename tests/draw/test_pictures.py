@@ -164,3 +164,17 @@ def test_the_plot_of_numbers_has_predictions_across_as_the_report_does():
     across = np.asarray(axes.collections[0].get_offsets())[:, 0]
     assert axes.get_xlabel() == "predicted"
     assert set(across) == set(result.out_of_fold["prediction"].to_pylist())
+
+
+@pytest.mark.parametrize("grades", [0, 4])
+def test_neighbours_can_be_seen_in_a_table_with_a_repeated_column(grades):
+    minutes, calls = np.random.default_rng(0).normal(size=(2, 3_000))
+    if grades:
+        minutes, calls = (minutes * grades).round(), (calls * grades).round()
+    table = pd.DataFrame({"minutes": minutes, "charge": 0.17 * minutes, "calls": calls})
+    model = hr.KNNClassifier(7, feature_weights={"calls": 0.5})
+    axes = model.fit(table, minutes + calls > 0).plot_neighbors(table[:1]).axes[-1]
+    assert (axes.get_xlabel(), axes.get_ylabel()) == ("minutes", "calls")
+    rings = next(each for each in axes.collections[1:] if each.get_zorder() == 4)
+    on_paper = (axes.transData + axes.transAxes.inverted()).transform(rings.get_offsets())
+    assert np.ptp(on_paper, axis=0).min() > 0.3

@@ -4,6 +4,7 @@ import re
 import shutil
 
 import numpy as np
+import pandas as pd
 import pytest
 from sklearn.metrics import precision_score, recall_score
 from tables import awkward, mixed, towns
@@ -136,3 +137,33 @@ def test_the_outline_folds_and_text_stays_text(opened):
     page = opened(hr.ID3Classifier().fit(two[:300], y), two[300:])
     assert re.search("“</script>'\"<b>” is at least", page.inner_text(".slider label"))
     assert page.locator("script").count() == 1
+
+
+def test_a_deep_outline_keeps_its_nesting_and_a_long_name_fits(opened):
+    x = np.repeat(np.arange(16), 2 ** np.arange(16) // 40 + 3)
+    table = pd.DataFrame({"w" * 60: x, "t" * 60: x % 2})
+    model = hr.C45Classifier(min_cases=1).fit(table, "t" * 60)
+    assert model.depth_ > 12
+    page = opened(model, table.assign(**{"w" * 60: x + 0.5}))
+    page.click(".outline > summary")
+    page.click("button[value=open]")
+    for width in (400, 800):
+        page.set_viewport_size({"width": width, "height": 900})
+        assert page.evaluate(_CUT_OFF, False) == []
+        lefts = page.locator(".test").evaluate_all(
+            "all => all.map(each => each.getBoundingClientRect().left)"
+        )
+        for node, left, below in zip(model.tree_.depth_first(), lefts, lefts[1:], strict=False):
+            # A branch is indented, or else starts again at the left in a frame of its own.
+            assert node.is_leaf or below > left + 10 or node.depth in (6, 12)
+    assert page.locator(".continued > small").first.inner_text().startswith("Level 7, below")
+
+
+def test_the_opening_fits_the_first_screen_and_the_slider_works_without_new_rows(opened):
+    model = hr.TreeClassifier().fit(rare(), "y")
+    page = opened(model, rare())
+    page.set_viewport_size({"width": 400, "height": 800})
+    box = page.locator("header").bounding_box()
+    assert box["y"] + box["height"] < 800
+    page.locator("#cutoff").fill("0")
+    assert page.locator("output[name=flagged]").text_content() == "2,000"

@@ -46,7 +46,7 @@ def test_a_trained_file_has_charts_with_or_without_its_table(cli, tmp_path):
     page = (tmp_path / "alone.html").read_text(encoding="utf-8")
     assert page == (tmp_path / "with.html").read_text(encoding="utf-8")
     assert (page.count("<svg"), page.count('type="range"')) == (3, 1)
-    assert "On 600 held-out rows it was right for" in page
+    assert "That score is from cross-validation on the training rows." in page
 
 
 @pytest.mark.parametrize("kind", [hr.TreeClassifier, hr.RuleClassifier])
@@ -79,7 +79,7 @@ def test_rows_without_labels_show_drift_and_no_score(report):
     new["size"] *= 60
     for table in (new.drop(columns="y"), new.assign(y=None)):
         page = report(model, table)
-        assert re.search("has drifted.*size", text_of(page.partition("<section")[0]))
+        assert re.search("size has drifted", text_of(page.partition("<section")[0]))
         assert "size" in [row[0] for row in rows_of(section(page, "drift"))]
         assert "size: outside the training range in" in text_of(section(page, "drift"))
         assert "Scored on" not in page
@@ -195,7 +195,7 @@ def test_a_rare_class_leads_with_how_well_it_is_ranked(report):
     model, new = hr.TreeClassifier().fit(table[::2], "y"), table[1::2]
     gain = hr.evaluate(model, new, "y", cv=None).gains()["gain"][0].as_py()
     opening = text_of(report(model, new).partition("<section")[0])
-    assert f"held-out rows it found {gain:.0%} of the cases in the tenth" in opening
+    assert f"That is {gain:.0%} of the cases." in opening
     assert "was right for" not in opening
 
 

@@ -71,20 +71,20 @@ class Outputs:
             return "the constraints"
         return "the class weights" if (self.class_weights != 1).any() else "smoothing"
 
-    def departure(self, index: int, counts: Floats, positive: int | None) -> str | None:
+    def departure(self, index: int, counts: Floats) -> str | None:
         """Name what made a predicted class differ from the commonest in ``counts``, if it does.
 
         Under a cut-off, also name what moved the counted rate across the cut-off.
         """
         answer = self.classes[index]
-        moved = f"{self._mover(index)}, to {self.probability(index, positive):.1%}"
         if self.cutoff and counts.any():
             is_reached = counts[self.cutoff.positive] >= self.cutoff.probability * counts.sum()
             if is_reached != (answer == self.cutoff.positive):
-                return moved
+                probability = self.probability(index, self.cutoff.positive)
+                return f"{self._mover(index)}, to {probability:.1%}"
         if counts[answer] >= counts.max() * (1 - EPSILON):
             return None
-        return overruling(answer, self.values[index], self.cutoff) or moved
+        return overruling(answer, self.values[index], self.cutoff) or self._mover(index)
 
 
 def overruling(answer: int, probabilities: Floats, cutoff: Cutoff | None) -> str | None:

@@ -22,23 +22,23 @@ def weight_text(weight: float) -> str:
     return f"{weight:.2f}".rstrip("0").rstrip(".")
 
 
-def counts_text(counts: Mapping[Value, float], most: int = 10) -> str:
+def counts_text(counts: Mapping[Value, float], target: str, most: int = 10) -> str:
     """Format class counts as in "Yes: 9, No: 5", heaviest first, omitting any that round to 0."""
     ranked = sorted(counts.items(), key=lambda item: -item[1])
-    shown: list[tuple[Value, float]] = [item for item in ranked if item[1] >= 0.005] or ranked[:1]
+    kept = [item for item in ranked if item[1] >= 0.005] or ranked[:1]
+    shown = [(class_text(label, target), weight) for label, weight in kept]
     if len(shown) > most:
         rest = [weight for _, weight in shown[most - 1 :]]
         shown[most - 1 :] = [(f"{len(rest)} others", sum(rest))]
-    return ", ".join(f"{printable(label)}: {weight_text(weight)}" for label, weight in shown)
+    return ", ".join(f"{name}: {weight_text(weight)}" for name, weight in shown)
 
 
-def class_text(label: Label, schema: Schema) -> str:
+def class_text(label: Label, target: str) -> str:
     """Name a class. A label that is no word, such as 1 or True, follows the target's name."""
     text = printable(label)
     if any(map(str.isalpha, text)) and text not in ("True", "False"):
         return text
-    assert schema.target
-    return f"{printable(schema.target.name)} = {text}"
+    return f"{printable(target)} = {text}"
 
 
 def rates_text(counts: Mapping[Value, float], schema: Schema, most: int = 6) -> str:
@@ -48,11 +48,14 @@ def rates_text(counts: Mapping[Value, float], schema: Schema, most: int = 6) -> 
     rows = rows_text(total, schema)
     if schema.positive is not None:
         label = labels[schema.positive]
-        return f"{rows}, {counts[label] / (total or 1):.1%} {class_text(label, schema)}"
+        return f"{rows}, {counts[label] / (total or 1):.1%} {class_text(label, schema.target_name)}"
     if len(labels) > most:
         least = max(sorted(counts.values())[-most], 0.005 * total)
         labels = [label for label in labels if counts[label] >= least][:most]
-    shares = (f"{counts[label] / (total or 1):.0%} {class_text(label, schema)}" for label in labels)
+    shares = (
+        f"{counts[label] / (total or 1):.0%} {class_text(label, schema.target_name)}"
+        for label in labels
+    )
     return ", ".join([rows, *shares])
 
 
@@ -63,12 +66,15 @@ def causes_text(outputs: Outputs, index: int, counts: Mapping[Value, float], sch
     """
     weights = np.array(list(counts.values()))
     mover = outputs.mover(index, weights, schema.positive)
+    cause = outputs.departure(index, weights)
+    if schema.positive is None:  # one figure could not stand for the probabilities of all
+        return f"; by {cause}" if cause else ""
     causes = []
-    if mover not in (None, "smoothing"):
+    if mover and (mover != "smoothing" or cause == mover):
         causes.append(f"{mover}, to {outputs.probability(index, schema.positive):.1%}")
-    if cause := outputs.departure(index, weights, schema.positive):
-        causes.append(cause)
-    return "".join(f"; by {cause}" for cause in dict.fromkeys(causes))
+    if cause not in (None, mover, *causes):
+        causes.append(str(cause))
+    return "".join(f"; by {each}" for each in causes)
 
 
 def adjustments(

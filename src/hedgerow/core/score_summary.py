@@ -6,8 +6,8 @@ from hedgerow.core.decisions import Cutoff
 from hedgerow.io.text import aligned
 
 SCATTER_BINS = 48
-NO_CLEAR_LEAD = "It is not clearly better than using no model."
 
+_EARLIER = "As scored before its cut-off was set: "
 _FREE_OF_CUTOFF = {
     "log-loss", "AUC", "Gini", "KS", "avg precision", "Brier score", "skill", "positive",
 }  # fmt: skip
@@ -67,11 +67,12 @@ class HeldOut:
     """For two classes, the gains table under a row of headings."""
     scatter: Scatter | None = None
     caveat: str | None = None
-    """A sentence of warning if the model did not beat the baseline. None in a format 2 file."""
+    """A sentence of warning if the model fell short of the baseline. None in a format 2 file."""
 
     def with_cutoff(self, cutoff: Cutoff) -> "HeldOut":
         rankings = tuple(each.with_cutoff(cutoff.probability) for each in self.rankings)
-        return replace(self, headline="", rankings=rankings, caveat=self.caveat and NO_CLEAR_LEAD)
+        caveat = self.caveat and f"{_EARLIER}{self.caveat.removeprefix(_EARLIER)}"
+        return replace(self, headline="", rankings=rankings, caveat=caveat)
 
 
 @dataclass(frozen=True)

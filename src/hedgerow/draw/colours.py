@@ -60,5 +60,6 @@ def node_bars(
     means = tree.proportions[:, 0]
     low, high = means.min(), means.max()
     shares = (means - low) / (high - low or 1)
-    keys = [(f"mean, from {number_text(low)} to {number_text(high)}", PALETTE[0])]
+    noun = "rate" if tree.schema.has_exposure else "mean"
+    keys = [(f"{noun}, from {number_text(low)} to {number_text(high)}", PALETTE[0])]
     return keys, lambda node: [(PALETTE[0], shares[node]), (_EMPTY, 1 - shares[node])]

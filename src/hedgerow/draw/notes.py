@@ -11,7 +11,7 @@ def notes_of(model: Model) -> list[str]:
     """Give the sentences that state a model's constraints, edits and cut-off."""
     if not model.cutoff:
         return _own_notes(model)
-    label = class_text(model.schema.classes[model.cutoff.positive], model.schema)
+    label = class_text(model.schema.classes[model.cutoff.positive], model.schema.target_name)
     return [
         *_own_notes(model),
         f"It answers “{label}” from a probability of {model.cutoff.text} up.",

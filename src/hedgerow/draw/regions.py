@@ -92,12 +92,13 @@ def regions_chart(
     fields = row.common_fields()
     prediction = printable(fields["prediction"]) if schema.classes else f"{row.outputs[0]:.6g}"
     panels[0].set_title(f"{printable(fields['target'])}: {prediction}")
+    caption = "Dots are moved a little at random, so that equal rows show."
     if len(model.used) > 2:
-        figure.supxlabel(
-            "Regions hold the other columns at this row's values. "
-            "Neighbours are near in all columns.",
-            fontsize=9,
+        caption += (
+            "\nRegions hold the other columns at this row's values. "
+            "Neighbours are near in all columns."
         )
+    figure.supxlabel(caption, fontsize=9)
     return figure
 
 
@@ -162,6 +163,7 @@ def _grid_positions(column: Column, ends: Floats) -> Floats:
 
 def _label_axis(axis: Axes, column: Column, ticks: Floats) -> None:
     axis.set_label_text(label_text(column.name, 60))
+    axis.get_major_formatter().set_useOffset(False)
     if column.categories:
         codes = ticks[:: 1 + len(ticks) // _MOST_TICKS]
         special = {UNSEEN: "(unseen)", len(column.categories): "(missing)"}

@@ -65,7 +65,7 @@ class NeighborsEstimator(Estimator[NeighborsExplanation]):
         row : int, default=0
             Which row of ``X``, if it is a table.
         columns : pair of str, optional
-            By default, the two that weigh most in the distance.
+            By default, the one that weighs most in the distance, and a heavy one unlike it.
 
         Returns
         -------

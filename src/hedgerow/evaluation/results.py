@@ -6,7 +6,7 @@ from typing import Any, Literal
 
 import pyarrow as pa
 
-from hedgerow.core.score_summary import NO_CLEAR_LEAD, HeldOut, ScoreSummary
+from hedgerow.core.score_summary import HeldOut, ScoreSummary
 from hedgerow.draw.charts import Figure, finished
 from hedgerow.errors import HedgerowError, count
 from hedgerow.evaluation.outcomes import Outcomes
@@ -195,12 +195,13 @@ class Evaluation:
         return str(self.scorecard())
 
     def _caveat(self) -> str:
-        """The warning that the report opens with if the model does not beat the baseline."""
-        if self.beats_baseline:
+        """The warning that the report opens with if the model falls short of the baseline."""
+        # A cut-off that finds a rare class gives up accuracy on purpose.
+        if self.beats_baseline and self.worse_by in (None, "accuracy"):
             return ""
         if self.worse_by:
             return f"By {self.worse_by} it is clearly worse than using no model."
-        return NO_CLEAR_LEAD
+        return "It is not clearly better than using no model."
 
     def _details(self) -> list[tuple[str, str]]:
         return []

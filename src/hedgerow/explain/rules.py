@@ -44,7 +44,7 @@ class RulesExplanation(Explanation):
             else "the default, as this row meets no other"
         )
         lines = [f"Rule {first.number} decides: {reason}.", *checks_text(first.conditions, "  ")]
-        lines.append(f"  Training rows that it decides: {counts_text(first.counts)}")
+        lines.append(f"  Training rows that it decides: {counts_text(first.counts, self.target)}")
         if first.departure:
             lines.append(f"  It answers {printable(first.output)} because of {first.departure}.")
         for rule in others:

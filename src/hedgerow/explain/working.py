@@ -285,4 +285,8 @@ def _figures(
     seen = np.bincount(samples.labels, samples.weights, samples.n_classes).astype(float)
     counts = dict(zip(node.tree.schema.classes, rescaled(seen, factors).tolist(), strict=True))
     shares = seen[seen > 0] / seen.sum()
-    return counts, float(0.0 - shares @ np.log2(shares)), counts_text(counts)
+    return (
+        counts,
+        float(0.0 - shares @ np.log2(shares)),
+        counts_text(counts, node.tree.schema.target_name),
+    )

@@ -101,7 +101,7 @@ def _page(fitted: Fitted, scoring: Scoring, title: str, notes: str, labels: Labe
         paragraphs=re.split(r"\n\s*\n", notes.strip()) if notes.strip() else [],
         fitted=fitted,
         model=model,
-        class_text=lambda label: class_text(label, model.schema),
+        class_text=lambda label: class_text(label, model.schema.target_name),
         opening=opening_of(fitted, scoring, slider),
         model_notes=notes_of(model),
         scoring=scoring,

@@ -77,7 +77,8 @@ def _leaves_text(node: Node) -> str:
 
 @singledispatch
 def _figures(node: Node) -> str:
-    return rates_text(node.counts, node.tree.schema, 1)
+    text = rates_text(node.counts, node.tree.schema, 1)
+    return text.replace(" = ", "\N{NO-BREAK SPACE}=\N{NO-BREAK SPACE}")
 
 
 @_figures.register

@@ -18,9 +18,8 @@ Labels = Mapping[str, str]
 
 def column_names(schema: Schema) -> list[str]:
     """List the columns that a page can name: the table's, the target, the weight and exposure."""
-    assert schema.target
     names = [column.name for column in schema.columns]
-    others = [schema.target.name, schema.weight_column, schema.exposure_column]
+    others = [schema.target_name, schema.weight_column, schema.exposure_column]
     return list(dict.fromkeys([*names, *filter(None, others)]))
 
 

@@ -33,11 +33,12 @@ class Opening(NamedTuple):
 
 
 def opening_of(fitted: Fitted, scoring: Scoring, slider: Slider | None) -> Opening:
+    worries = _worries(fitted.model, scoring, slider)
     return Opening(
         _purpose(fitted),
         _performance(fitted.model, scoring, slider),
-        _worries(fitted.model, scoring, slider),
-        _limits(scoring),
+        worries,
+        _limits(scoring, bool(worries)),
     )
 
 
@@ -64,46 +65,52 @@ def _purpose(fitted: Fitted) -> str:
 
 def _performance(model: Model, scoring: Scoring, slider: Slider | None) -> list[str]:
     """Say where the score is from and what it is. Two classes lead with the ranking."""
-    lines = []
-    if not scoring.cards:
-        edited = "was edited by hand, and " if scoring.is_edited else ""
-        lines.append(f"It {edited}has no held-out score yet.")
+    if scoring.cards:
+        lines = [_score_text(model, scoring), _source_text(scoring)]
     else:
-        card = scoring.cards[0]
-        held_out = card.held_out
-        if ranking := scoring.ranking:
-            lines.append(_ranking_text(model, ranking))
-        elif held_out:
-            lines.append(held_out.headline)
-        if held_out is None or held_out.caveat is None:
-            lines.append(card.verdict)
+        edited = "was edited by hand, and " if scoring.is_edited else ""
+        lines = [f"It {edited}has no held-out score yet."]
     if slider:
-        rows = "these rows" if slider.is_of_new_rows else "its training rows"
+        rows = "the rows scored" if slider.is_of_new_rows else "its training rows"
         lines.append(_decisions_text(model, slider.ranking, rows))
     elif scoring.ranking:
-        lines.append(_decisions_text(model, scoring.ranking, "such rows", "about "))
-    return [*filter(None, lines), *_source(scoring)]
+        lines.append(_decisions_text(model, scoring.ranking, "the rows scored", "about "))
+    return lines
 
 
-def _source(scoring: Scoring) -> list[str]:
-    if not scoring.cards:
-        return []
+def _score_text(model: Model, scoring: Scoring) -> str:
+    card = scoring.cards[0]
+    if card.held_out is None:
+        return card.verdict
+    text = _ranking_text(model, scoring.ranking) if scoring.ranking else card.held_out.headline
+    if card.held_out.caveat is None:
+        return f"{text} {card.verdict}"
+    return text if card.held_out.caveat else f"{text} It is clearly better than using no model."
+
+
+def _source_text(scoring: Scoring) -> str:
     if given := scoring.labelled:
         kind = "given" if scoring.may_be_training_rows else "new"
-        return [f"The score is from {count(len(given.scored), f'{kind} row')}."]
-    source = "The score is from cross-validation on the training rows"
+        return f"That score is from {count(len(given.scored), f'{kind} row')}."
+    source = "That score is from cross-validation on the training rows"
     if scoring.lacks_labels:
-        return [f"{source}, and not from the rows given, which have no labels."]
-    return [f"{source}: it is that of models trained in the same way on part of them."]
+        return f"{source}, and not from the rows given, which have no labels."
+    return f"{source}."
+
+
+def _quoted(model: Model, ranking: Ranking) -> str:
+    return f"“{class_text(ranking.name, model.schema.target_name)}”"
 
 
 def _ranking_text(model: Model, ranking: Ranking) -> str:
     n_rows, n_hits = ranking.rows[-1], ranking.hits[-1]
     # With under ten rows, the groups are not tenths.
     top = "tenth of the rows" if len(ranking.actual) == 10 else "row"
+    gain = np.interp(n_rows / len(ranking.actual), (0, *ranking.rows), (0, *ranking.hits)) / n_hits
     return (
         f"In the {top} that it ranked highest, {ranking.actual[0]:.1%} were "
-        f"“{class_text(ranking.name, model.schema)}”, against {n_hits / n_rows:.1%} of all rows."
+        f"{_quoted(model, ranking)}, against {n_hits / n_rows:.1%} of all rows. "
+        f"That is {gain:.0%} of the cases."
     )
 
 
@@ -114,7 +121,7 @@ def _decisions_text(model: Model, ranking: Ranking, rows: str, about: str = "") 
         return f"{start} flags none of {rows}."
     return (
         f"{start} flags {about}{flagged / ranking.rows[-1]:.1%} of {rows}, and so finds "
-        f"{found / ranking.hits[-1]:.1%} of the “{class_text(ranking.name, model.schema)}” cases. "
+        f"{found / ranking.hits[-1]:.1%} of the {_quoted(model, ranking)} cases. "
         f"Of those that it flags, {found / flagged:.1%} are such cases."
     )
 
@@ -128,12 +135,14 @@ def _worries(model: Model, scoring: Scoring, slider: Slider | None) -> list[str]
             f"{rows} that the model does not know: {quote_some(labels)}. "
             "It can never be right for those, which distorts every score."
         )
-    if scoring.cards and (held_out := scoring.cards[0].held_out) and held_out.caveat:
+    if not scoring.cards:
+        worries.append("Every figure here is from its training rows, and those flatter a model.")
+    elif (held_out := scoring.cards[0].held_out) and held_out.caveat:
         worries.append(held_out.caveat)
     ranking = slider.ranking if slider else scoring.ranking
     if ranking and not ranking.answered[0]:
         worries.append(
-            f"It never answers “{class_text(ranking.name, model.schema)}” for these rows. "
+            f"It answers {_quoted(model, ranking)} for no row. "
             f"To act on its ranking, it needs a {'lower ' if model.cutoff else ''}cut-off."
         )
     if drift:
@@ -160,7 +169,7 @@ def _drifted_columns(model: Model, drift: Drift, scoring: Scoring) -> list[str]:
     return lines
 
 
-def _limits(scoring: Scoring) -> list[str]:
+def _limits(scoring: Scoring, has_worries: bool) -> list[str]:
     drift = scoring.drift
     if drift is None:
         return ["It has not been tried on new rows, so nothing here shows that it still holds."]
@@ -171,6 +180,8 @@ def _limits(scoring: Scoring) -> list[str]:
         limits.append(f"No column that it uses has drifted in {count(drift.n_rows, 'new row')}.")
     if scoring.lacks_labels:
         limits.append("The new rows have no labels, so they cannot show if it is still right.")
+    elif not has_worries:
+        limits[0] = f"The checks on this page found nothing. {limits[0]}"
     return limits
 
 

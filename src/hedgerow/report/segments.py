@@ -96,7 +96,7 @@ def segments_of(fitted: Fitted, scoring: Scoring, wording: Wording) -> Segments 
         for index, *measured in zip(order, *columns, strict=True)
     ]
     if schema.positive is not None:
-        measure = f"“{class_text(schema.classes[schema.positive], schema)}”"
+        measure = f"“{class_text(schema.classes[schema.positive], schema.target_name)}”"
     elif schema.classes:
         measure = "right"
     else:

@@ -102,14 +102,14 @@ class RuleList:
         text = rates_text(counts, self.schema)
         text += causes_text(self.outputs, index, counts, self.schema)
         if self.schema.stored_numbers:  # format 1 counts may hold class weights, and are not rows
-            text = counts_text(counts)
+            text = counts_text(counts, self.schema.target_name)
         return Rule(
             self.premises[index], classes[self.outputs.classes[index]], counts, shares, text
         )
 
     def departure(self, index: int) -> str | None:
         """Name the setting that makes a rule predict other than its commonest class, if any."""
-        return self.outputs.departure(index, self.counts[index], self.schema.positive)
+        return self.outputs.departure(index, self.counts[index])
 
     def met(self, values: Floats) -> Iterator[Flags]:
         """Yield, for each rule in turn, a mask of the encoded rows that meet its conditions."""

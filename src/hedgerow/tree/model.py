@@ -124,7 +124,7 @@ class Tree(Structure):
             yield self.routing_text
         yield from self.notes()
         if self.cutoff:
-            label = class_text(self.schema.classes[self.cutoff.positive], self.schema)
+            label = class_text(self.schema.classes[self.cutoff.positive], self.schema.target_name)
             yield f"It answers {label} from a probability of {self.cutoff.text} up."
 
     def notes(self) -> list[str]:
@@ -135,7 +135,7 @@ class Tree(Structure):
             subject = "prediction"
             if schema.classes:
                 label = schema.classes[schema.positive or 0]
-                subject = f"probability of {class_text(label, schema)}"
+                subject = f"probability of {class_text(label, schema.target_name)}"
             name = printable(schema.features[feature].name)
             verb = "falls" if direction > 0 else "rises"
             notes.append(f"The {subject} never {verb} as {name} rises.")

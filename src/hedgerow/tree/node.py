@@ -173,8 +173,7 @@ class Node:
     @property
     def departure(self) -> str | None:
         """The reason why the predicted class is not the node's commonest one, or None if it is."""
-        counts = self.tree.arrays.stats[self.index]
-        return self.outputs.departure(self.index, counts, self.tree.schema.positive)
+        return self.outputs.departure(self.index, self.tree.arrays.stats[self.index])
 
     @property
     def adjustments(self) -> list[str]:
@@ -193,7 +192,7 @@ class Node:
     def counts_text(self, most: int) -> str:
         if self.tree.routing == ONE_PATH:
             return rates_text(self.counts, self.tree.schema, min(most, 6))
-        return counts_text(self.counts, most)
+        return counts_text(self.counts, self.tree.schema.target_name, most)
 
     def figures(self, most: int = 10) -> str:
         """Describe the node's class counts, and why a leaf does not predict its commonest class."""
