@@ -92,9 +92,9 @@ def test_nothing_is_cut_off_on_screen_or_paper(case, opened):
     assert page.evaluate(_CUT_OFF, False) == []
     sheets = list(pdfium.PdfDocument(page.pdf(prefer_css_page_size=True)))
     assert sheets[0].get_size() == pytest.approx((595, 842), abs=1.5)
-    assert "Thetree" in sheets[0].get_textpage().get_text_range().replace(" ", "") or (
-        not page.locator("#tree").count()
-    )
+    first = "".join(sheets[0].get_textpage().get_text_range().split())
+    assert "Whattoworryabout" in first
+    assert f"Page1of{len(sheets)}" in first
     printed = "".join("".join(sheet.get_textpage().get_text_range() for sheet in sheets).split())
     cells = page.locator("td.figure, h2, output").all_text_contents()
     assert [word for cell in cells for word in cell.split() if word not in printed] == []

@@ -7,6 +7,7 @@ import re
 import numpy as np
 import pandas as pd
 import pytest
+from model_parts import SAMPLES
 from sklearn.metrics import precision_score, recall_score
 from tables import AWKWARD, ESTIMATORS, REGRESSORS, mixed
 
@@ -174,6 +175,14 @@ def test_a_cut_off_keeps_the_scores_that_it_cannot_change(report, trained, cli):
     assert page.count("<svg") == 3
     flagged = (policy.predict(risks()) == "bad").mean()
     assert f"flags {flagged:.1%} of its training rows" in opening(page)[1]
+
+
+@pytest.mark.parametrize("path", sorted(SAMPLES.glob("v*/*.hedgerow")), ids=lambda path: path.stem)
+def test_a_file_of_any_format_has_an_opening(path, report):
+    model = hr.load(path)
+    assert opening(report(model))[0].startswith("This model predicts")
+    rows = hr.read_table(path.with_name("rows.csv"))
+    assert len(opening(report(model, rows))) == 3
 
 
 @pytest.mark.parametrize("kind", ESTIMATORS)

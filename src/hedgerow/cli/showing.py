@@ -119,7 +119,9 @@ def show(
     elif rules or sizes:
         table = charts.size_table(fitted.model) if sizes else rule_table(fitted)
         sides = ">" if sizes else "><<"
-        print(json_text(table.to_pylist()) if as_json else aligned(figures_text(table), sides))
+        headings, *cells = figures_text(table)
+        headings = [fitted.weight_noun if name == "rows" else name for name in headings]
+        print(json_text(table.to_pylist()) if as_json else aligned([headings, *cells], sides))
     elif as_json:
         print(json_text(described(fitted)))
     else:

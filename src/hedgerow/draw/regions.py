@@ -45,7 +45,7 @@ def regions_chart(
     imputed = model.choices.space.imputed[features]
     points = np.where(np.isnan(model.values[features]), imputed[:, None], model.values[features])
     here = np.where(np.isnan(row.codes[features]), imputed, row.codes[features])
-    steps = np.array([_step(column, codes) for column, codes in zip(columns, points, strict=True)])
+    steps = np.array(list(map(_step, columns, model.values[features])))
     random = np.random.default_rng(0)
     points += steps[:, None] * random.uniform(-_JITTER, _JITTER, points.shape)
     targets = model.targets
@@ -123,7 +123,9 @@ def _telling_features(model: Neighbors) -> list[int]:
     """
     is_category = model.schema.n_categories > 0
     weights = model.choices.feature_weights
-    first, *others = sorted(model.used, key=lambda each: (is_category[each], -weights[each])) or [0]
+    if len(model.used) < 2:
+        return []
+    first, *others = sorted(model.used, key=lambda each: (is_category[each], -weights[each]))
     sample = model.values[:, sample_rows(len(model.targets), _MOST_POINTS)]
 
     def merit(feature: int) -> tuple[bool, float]:
@@ -131,15 +133,15 @@ def _telling_features(model: Neighbors) -> list[int]:
         pair = pair[:, ~np.isnan(pair).any(axis=0)]
         unexplained = 1.0
         if not is_category[feature] and pair.size and np.ptp(pair, axis=1).all():
-            unexplained -= np.corrcoef(pair)[0, 1] ** 2
+            unexplained -= np.corrcoef(pair).item(0, 1) ** 2
         return not is_category[feature] and unexplained > _REPEATS, weights[feature] * unexplained
 
-    return [first, max(others, key=merit)] if others else []
+    return [first, max(others, key=merit)]
 
 
 def _step(column: Column, codes: Floats) -> float:
     """The least gap between two of a column's values."""
-    gaps = np.diff(np.unique(codes))
+    gaps = np.diff(np.unique(codes[~np.isnan(codes)]))
     return 1.0 if column.categories or not len(gaps) else float(gaps.min())
 
 

@@ -225,10 +225,10 @@ def _node_label(node: Node, folded: int, parts: list[tuple[str, float]]) -> str:
         rows = _text(rates_text(node.counts, schema))
     elif node.is_leaf or folded:
         rows = f"{node.counts[node.output] / (node.weight or 1):.0%} of {rows}"
+    if node.is_leaf and schema.classes:
+        rows += "".join(f"<br/>{_text(line, width=_NOTE_WIDTH)}" for line in node.adjustments)
     if folded or node.is_leaf:
         rows += f"<br/>{folded:,} leaves folded" if folded else f"<br/>leaf {node.number}"
-    if node.is_leaf and schema.classes:
-        rows += "".join(f"<br/>{_text(line)}" for line in node.adjustments)
     small = f'<font point-size="10" color="{FAINT}">{rows}</font>'
     return f"<{_stacked([title, bar, small])}>"
 

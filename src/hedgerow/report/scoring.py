@@ -18,7 +18,7 @@ from hedgerow.evaluation import cross_validate, score_fitted
 from hedgerow.evaluation.overlap import GivenRows, lacks_folds, metadata_to_score, read_given
 from hedgerow.report.labels import Labels, relabelled_drift
 from hedgerow.report.typical import typical_text
-from hedgerow.schema import UNSEEN
+from hedgerow.schema import UNSEEN, value_text
 
 
 @dataclass(frozen=True)
@@ -55,13 +55,14 @@ class Scoring:
         held_out = self.cards[0].held_out if self.cards else None
         return held_out.rankings[0] if held_out and held_out.gains and held_out.rankings else None
 
-    def unknown_labels(self) -> list[object]:
+    def unknown_labels(self) -> list[str]:
         """List the labels among the rows given that are none of the model's classes."""
         if self.labelled is None or not self.labelled.table.schema.classes:
             return []
         table = self.labelled.table
         cells = target_cells(table.frame, self.labelled.y)[0]
-        return list(dict.fromkeys(map(cells.value, table.rows[table.labels == UNSEEN].tolist())))
+        rows = table.rows[table.labels == UNSEEN].tolist()
+        return list(dict.fromkeys(value_text(cells.value(row)) for row in rows))
 
     def relabelled(self, labels: Labels) -> "Scoring":
         typical = {labels.get(name, name): text for name, text in self.typical.items()}
