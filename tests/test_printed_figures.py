@@ -120,6 +120,7 @@ def test_leaves_of_equal_values_have_no_spread(n_rows, seed):
     random = np.random.default_rng(seed)
     x = random.integers(4, size=n_rows)
     y = np.append(0, random.uniform(0, 1e5, 3).round(1))[x]
+    x = x + random.uniform(0, 0.5, n_rows)
     model = hr.TreeRegressor().fit({"x": x}, y)
     assert re.findall(r"sd (\S+)\)", str(model)) == ["0"] * 4
     assert model.rule_table()["mean"][0].as_py() == 0

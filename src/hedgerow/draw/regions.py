@@ -1,5 +1,6 @@
 """A row, its neighbours and the decision regions, in two columns."""
 
+import statistics
 from collections.abc import Sequence
 from typing import Any
 
@@ -133,7 +134,7 @@ def _telling_features(model: Neighbors) -> list[int]:
         pair = pair[:, ~np.isnan(pair).any(axis=0)]
         unexplained = 1.0
         if not is_category[feature] and pair.size and np.ptp(pair, axis=1).all():
-            unexplained -= np.corrcoef(pair).item(0, 1) ** 2
+            unexplained -= statistics.correlation(*pair.tolist()) ** 2
         return not is_category[feature] and unexplained > _REPEATS, weights[feature] * unexplained
 
     return [first, max(others, key=merit)]
