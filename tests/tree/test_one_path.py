@@ -298,7 +298,10 @@ def test_an_answer_that_is_not_the_commonest_class_says_why(weighting, cause):
         if rule.counts[rule.output] < max(rule.counts.values())
     ]
     assert moved
-    assert re.findall(rf"by {cause}\)  \[(\d+)\]", str(model)) == list(map(str, moved))
+    named = re.findall(rf"by {cause}(?:, to \S+%)?\)  \[(\d+)\]", str(model))
+    # Class weights move the probability of every leaf, and costs only some answers.
+    expected = moved if cause == "the costs" else range(1, model.n_leaves_ + 1)
+    assert named == list(map(str, expected))
     assert cause in str(model.explain(table, int(np.argmax(model.apply(table) == moved[0]))))
 
 

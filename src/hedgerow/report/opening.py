@@ -172,7 +172,7 @@ def _drifted_columns(model: Model, drift: Drift, scoring: Scoring) -> list[str]:
 def _limits(scoring: Scoring, has_worries: bool) -> list[str]:
     drift = scoring.drift
     if drift is None:
-        return ["It has not been tried on new rows, so nothing here shows that it still holds."]
+        return ["It has not been tried on later data, so nothing shows that it still holds."]
     limits = []
     if not drift.drifted:
         limits.append(drift.verdict)
