@@ -88,7 +88,7 @@ def _node(text: str) -> int | tuple[int, int]:
 
 def _column_and_value(schema: "Schema", text: str) -> tuple[str, str | list[str] | None]:
     """Parse COLUMN or COLUMN=VALUE. A name may hold an equals sign, and a category a comma."""
-    from hedgerow.edit.splits import feature_named
+    from hedgerow.edit.table import feature_named
     from hedgerow.io.cells import as_text
 
     if text in schema.feature_index or "=" not in text:

@@ -81,7 +81,7 @@ class Fitted:
         self.schema.require_columns("evaluate")
         if self.model.edits:
             raise HedgerowError(
-                "This tree was edited by hand, and cross-validation would score trees without the "
+                "This model was edited by hand, and cross-validation would score it without the "
                 "edits. Score it on new rows: with cv=None, or without --folds, --group and --time."
             )
         return self.learner

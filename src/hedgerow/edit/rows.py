@@ -6,18 +6,12 @@ from typing import Any, cast
 import numpy as np
 
 from hedgerow._runtime.jit import Flags
-from hedgerow.codebook import Training
-from hedgerow.codebook.frames.streams import read_once
 from hedgerow.core.fitted import Fitted
 from hedgerow.core.metadata import Metadata
 from hedgerow.core.samples import samples_of
-from hedgerow.drift.left_out import count_left_out, with_left_out
-from hedgerow.errors import DataError, HedgerowError
-from hedgerow.fitting import remembering
-from hedgerow.repeats.counting import count_table
+from hedgerow.edit.table import EditTable, read_edit_table
+from hedgerow.errors import HedgerowError
 from hedgerow.repeats.effective import EffectiveRows
-from hedgerow.repeats.recognition import is_training_table, with_filters
-from hedgerow.schema import UNSEEN
 from hedgerow.tree import Tree
 from hedgerow.tree.learners import SelfSizingLearner
 from hedgerow.tree.regression import RegressionTree
@@ -28,10 +22,9 @@ from hedgerow.tree.tuning.sizing import USUAL_SHRINKAGE, FoldTree, Sized
 @dataclass(frozen=True)
 class EditRows:
     learner: SelfSizingLearner
-    labelled: Training
+    table: EditTable
     effective: EffectiveRows
     objective: Objective
-    are_training_rows: bool
 
     def recounted(self, tree: Tree, is_new: bool = False) -> Tree:
         """Copy a tree with its counts and predictions taken from these rows, before constraints.
@@ -53,23 +46,10 @@ class EditRows:
         sized = Sized(counted, tree.shrinkage or USUAL_SHRINKAGE, 0.0, [fold_tree], 0.0)
         new = self.learner.with_predictions(sized, objective, self.effective.row_weight)
         new = replace(new, selection=tree.selection, monotone=tree.monotone, edits=tree.edits)
-        if self.are_training_rows and not tree.schema.classes:
+        if self.table.are_training_rows and not tree.schema.classes:
             # Errors on the training rows are too small for intervals, so the held-out ones stay.
             return replace(cast(RegressionTree, new), bands=cast(RegressionTree, tree).bands)
         return new.with_cutoff(tree.cutoff)
-
-    def remembered(self, tree: Tree) -> Tree:
-        """Copy a tree so that it recognises these rows as training rows, as well as the old."""
-        if self.are_training_rows:
-            return tree
-        earlier = tree.schema.row_filters
-        table = self.labelled
-        tree = replace(tree, schema=replace(tree.schema, n_rows=len(table.rows)))
-        rows = count_table(table)
-        tree = remembering(tree, table, rows)
-        left_out = count_left_out(tree.schema, table.frame, table.rows, self.learner.hints)
-        tree = with_left_out(tree, left_out)
-        return with_filters(tree, tree.schema.row_filters + earlier)
 
 
 def _empty_branches(tree: Tree, is_empty: Flags, is_new: bool) -> str:
@@ -86,18 +66,8 @@ def _empty_branches(tree: Tree, is_empty: Flags, is_new: bool) -> str:
 
 
 def read_rows(
-    fitted: Fitted, learner: SelfSizingLearner, X: Any, y: Any, sample_weight: Any
+    fitted: Fitted, learner: SelfSizingLearner, X: Any, y: Any, given: Metadata
 ) -> EditRows:
-    """Encode and weigh the table that an edit is given, as training would."""
-    X = read_once(X)
-    schema = fitted.schema
-    given = fitted.required(X, Metadata(sample_weight), "an edit")
-    table = fitted.labelled(X, y, given, all_features=True)
-    if schema.classes and (unseen := table.rows[table.labels == UNSEEN]).size:
-        raise DataError(
-            f"Row {unseen[0] + 1} has a class that this tree does not know. Train a new one."
-        )
-    effective = learner.effective(samples_of(table), table.sampling, True)
-    is_same = is_training_table(schema, table, range(len(table.values)))
-    objective = learner.objective_for(schema, effective)
-    return EditRows(learner, table, effective, objective, is_same)
+    table = read_edit_table(fitted, X, y, given)
+    effective = learner.effective(samples_of(table.labelled), table.labelled.sampling, True)
+    return EditRows(learner, table, effective, learner.objective_for(fitted.schema, effective))

@@ -9,7 +9,6 @@ from hedgerow._runtime.jit import Floats
 from hedgerow._runtime.threads import ThreadPool
 from hedgerow.codebook import Hints
 from hedgerow.codebook.encode import encode_cells
-from hedgerow.codebook.frames.frame import column_positions
 from hedgerow.core.samples import Samples
 from hedgerow.edit.rows import EditRows
 from hedgerow.errors import HedgerowError, quote, quote_some
@@ -19,16 +18,6 @@ from hedgerow.tree import Tree
 from hedgerow.tree.arrays import LEAF, Nodes, blank, compact, graft, link
 from hedgerow.tree.tuning.one_path import sized_locally
 from hedgerow.tree.tuning.recode import category_weights, recoding_for
-
-
-def feature_named(schema: Schema, column: Any) -> int:
-    names = [each.name for each in schema.columns]
-    name = names[column_positions(names, [column])[0]]
-    if name not in schema.feature_index:
-        raise HedgerowError(
-            f"Training left out the column {quote(name)}, so it cannot be split on."
-        )
-    return schema.feature_index[name]
 
 
 def split_for(tree: Tree, index: int, feature: int, at: Any, rows: EditRows) -> Nodes:

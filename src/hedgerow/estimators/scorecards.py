@@ -1,10 +1,12 @@
 """The scorecard estimators."""
 
-from typing import Any, cast
+from typing import Any, Self, cast
 
 import pyarrow as pa
 
+from hedgerow import edit
 from hedgerow._runtime.jit import Ints
+from hedgerow.core.metadata import Metadata
 from hedgerow.draw.tables import displayed
 from hedgerow.estimators.abilities import WithExport, WithImportances
 from hedgerow.estimators.base import Classifier, Kinds, Missing, Regressor
@@ -39,6 +41,80 @@ class Scorecard(WithImportances[AdditiveExplanation], WithExport[AdditiveExplana
             value. For numbers, ``base`` is the value that every row starts from.
         """
         return displayed(points_table(self.card_))
+
+    def rebin(
+        self,
+        column: str | int,
+        X: Any,
+        y: Any = None,
+        at: Any = None,
+        sample_weight: Any = None,
+        *,
+        exposure: Any = None,
+    ) -> Self:
+        """Make a copy in which a column has the lines that you give, and fit all numbers again.
+
+        Parameters
+        ----------
+        column : str or int
+            If the card does not use it yet, it is added.
+        X, y, sample_weight, exposure
+            The rows to fit on, as for ``fit``.
+        at : list
+            Thresholds, each of which belongs to the line below it, or a list of categories for
+            each line. The categories that are not listed share one more line.
+
+        Returns
+        -------
+        estimator
+
+        Raises
+        ------
+        HedgerowError
+            If a line would be empty, or the card would break one of its limits.
+        """
+        given = Metadata(sample_weight, exposure)
+        return self.from_fitted(edit.rebin(self.to_fitted(), column, X, y, at, given))
+
+    def drop(
+        self,
+        column: str | int,
+        X: Any,
+        y: Any = None,
+        sample_weight: Any = None,
+        *,
+        exposure: Any = None,
+    ) -> Self:
+        """Make a copy without a column or the pairs that use it, and fit all numbers again.
+
+        Parameters
+        ----------
+        column : str or int
+        X, y, sample_weight, exposure
+            The rows to fit on, as for ``fit``.
+
+        Returns
+        -------
+        estimator
+        """
+        given = Metadata(sample_weight, exposure)
+        return self.from_fitted(edit.drop(self.to_fitted(), column, X, y, given))
+
+    def refit(
+        self, X: Any, y: Any = None, sample_weight: Any = None, *, exposure: Any = None
+    ) -> Self:
+        """Make a copy with the same lines, and with their numbers fitted to these rows.
+
+        Parameters
+        ----------
+        X, y, sample_weight, exposure
+            As for ``fit``.
+
+        Returns
+        -------
+        estimator
+        """
+        return self.from_fitted(edit.refit(self.to_fitted(), X, y, sample_weight, exposure))
 
 
 class ScorecardClassifier(Scorecard, Classifier[AdditiveExplanation]):

@@ -20,12 +20,14 @@ from hedgerow.codebook import Training
 from hedgerow.codebook.learn import Task
 from hedgerow.core.learner import ClassLearner, Learner, check_min_leaf, check_whole
 from hedgerow.core.losses import LOG_LOSS, Loss, loss_for
+from hedgerow.core.model import Model
 from hedgerow.core.monotone import check_monotone, directions_of
 from hedgerow.errors import DataError, HedgerowError, count, quote
 from hedgerow.schema import Schema
+from hedgerow.scorecard.binning import Term
 from hedgerow.scorecard.card.candidates import candidates_of
 from hedgerow.scorecard.card.model import Card, NumberCard, PointsCard
-from hedgerow.scorecard.card.outlines import outlines_of, tidied
+from hedgerow.scorecard.card.outlines import constrained_outline, outlines_of, tidied
 from hedgerow.scorecard.card.regression import Outline, fit_regression
 from hedgerow.scorecard.card.rounding import (
     PointScale,
@@ -81,6 +83,15 @@ class CardLearner(Learner):
         constraints = directions_of(self.monotone or {}, schema)
         return {feature: toward * direction for feature, direction in constraints}
 
+    def fit(self, training: Training, may_have_copies: bool = True) -> Model:
+        n_rows = float(training.sampling.counts_of(len(training.rows)).sum())
+        if self.min_leaf and 2 * self.min_rows(n_rows) > n_rows:
+            raise HedgerowError(
+                f"min_leaf asks for {self.min_rows(n_rows):,.0f} rows in each line, and a column "
+                f"needs two lines, but the table has {n_rows:,.0f} rows."
+            )
+        return super().fit(training, may_have_copies)
+
     def min_rows(self, n_rows: float) -> float:
         """The least rows in a line, for a table of so many."""
         if self.min_leaf is None:
@@ -105,6 +116,7 @@ class CardLearner(Learner):
 
     def card_of(self, schema: Schema, likelihood: Likelihood, features: list[FeatureBins]) -> Card:
         """Choose a card's lines and fit their numbers. The rows may be anywhere."""
+        min_rows = self.min_rows(likelihood.n_rows)
         with_pairs = self.max_pairs != 0 and self.max_columns != 1
         smooth = fit_smooth(likelihood, features, with_pairs)
         outlines = []
@@ -114,7 +126,7 @@ class CardLearner(Learner):
                 self.max_columns or math.inf,
                 self.max_lines or math.inf,
                 math.inf if self.max_pairs is None else self.max_pairs,
-                self.min_rows(likelihood.n_rows),
+                min_rows,
             )
             candidates = candidates_of(smooth, likelihood, limits.min_rows, self.directions(schema))
             outlines = outlines_of(smooth, candidates, choose_steps(candidates, limits))
@@ -122,6 +134,21 @@ class CardLearner(Learner):
             # A step must therefore earn its price on the rows themselves, too.
             least_saving = price_of(candidates)
         return self.presented(tidied(self.numbered(schema, likelihood, outlines, least_saving)))
+
+    def edited(
+        self, card: Card, terms: Sequence[Term], rows: Training, are_training_rows: bool
+    ) -> Card:
+        """Make a card of these terms in place of ``card``, with its numbers fitted to the rows."""
+        self.prepared(card.schema, rows.totals, float(rows.labels.min()))
+        return self._renumbered(card.schema, terms, rows, True)
+
+    def _renumbered(
+        self, schema: Schema, terms: Sequence[Term], rows: Training, may_have_copies: bool
+    ) -> Card:
+        directions = self.directions(schema)
+        outlines = [constrained_outline(term, directions) for term in terms]
+        with local_likelihood(rows, self.fitting_loss, may_have_copies, self.n_jobs) as likelihood:
+            return self.presented(self.numbered(schema, likelihood, outlines))
 
     def numbered(
         self,
@@ -226,8 +253,28 @@ class NumberCardLearner(CardLearner):
         self, card: NumberCard, training: Training, may_have_copies: bool
     ) -> NumberCard:
         """Calibrate a card's intervals on cards that are fitted afresh to parts of these rows."""
-        learn = super()._learn
-        return with_intervals(card, training, may_have_copies, lambda part: learn(part, False))
+        # A fold's lines are to hold the same share of its rows as this card's do of all the rows.
+        share = self.min_leaf and self.min_rows(float(card.figures.rows)) / float(card.figures.rows)
+        learner = replace(self, min_leaf=share)
+        return with_intervals(
+            card, training, may_have_copies, lambda part: CardLearner._learn(learner, part, False)
+        )
+
+    def edited(
+        self, card: Card, terms: Sequence[Term], rows: Training, are_training_rows: bool
+    ) -> Card:
+        """Also calibrate the intervals again, on folds that all have the edited lines.
+
+        Lines that were chosen on these same rows flatter such folds, so then no interval narrows.
+        """
+        old = cast(NumberCard, card)
+        new = cast(NumberCard, super().edited(card, terms, rows, are_training_rows))
+        new = with_intervals(
+            new, rows, True, lambda part: self._renumbered(part.schema, terms, part, False)
+        )
+        if are_training_rows and _typical_error(new) < _typical_error(old):
+            return replace(new, bands=old.bands)
+        return new
 
     def numbered(
         self,
@@ -240,6 +287,10 @@ class NumberCardLearner(CardLearner):
         return number_card(
             schema, likelihood, terms, fit_regression(likelihood, outlines, least_saving)
         )
+
+
+def _typical_error(card: NumberCard) -> float:
+    return float(np.abs(card.bands.quantiles[1:-1]).sum())
 
 
 def _is_number(value: Any) -> bool:

@@ -52,16 +52,37 @@ def sampled_rows(values: Floats, targets: Floats) -> tuple[Ints, Ints]:
     return rows, np.searchsorted(distinct, hashes[rows])
 
 
+def category_weights(schema: Schema, values: Floats, weights: Floats) -> dict[int, Floats]:
+    """Sum the weight of each category, for the features that have too many to bin one by one."""
+    sums = {}
+    for feature in np.flatnonzero(schema.n_categories > MOST_CATEGORIES).tolist():
+        is_known = values[feature] >= 0
+        codes = values[feature, is_known].astype(np.int64)
+        n_categories = len(schema.features[feature].categories)
+        sums[feature] = np.bincount(codes, weights[is_known], n_categories).astype(float)
+    return sums
+
+
 def bins_for(
-    schema: Schema, values: Floats, targets: Floats, weights: Floats, special: Mapping[int, Floats]
+    schema: Schema,
+    values: Floats,
+    targets: Floats,
+    weights: Floats,
+    special: Mapping[int, Floats],
+    by_category: Mapping[int, Floats] | None = None,
 ) -> list[FeatureBins]:
-    """Choose the bins of every feature. ``special`` has the special codes of some features."""
+    """Choose the bins of every feature. ``special`` has the special codes of some features.
+
+    If the rows are only a sample, ``by_category`` has the whole table's ``category_weights``.
+    """
+    if by_category is None:
+        by_category = category_weights(schema, values, weights)
     rows, numbers = sampled_rows(values, targets)
     shares = np.bincount(numbers, weights[rows])
     shares = np.minimum(shares / shares.sum(), _HEAVIEST_ROW)
     distinct_rows = np.empty(len(shares), np.int64)
     distinct_rows[numbers] = rows
-    levels = _levels(schema.n_rows)
+    levels = _levels(len(shares))
     no_codes = np.empty(0)
     return [
         _feature_bins(
@@ -71,6 +92,7 @@ def bins_for(
             shares,
             special.get(feature, no_codes),
             levels,
+            by_category.get(feature),
         )
         for feature, column in enumerate(schema.features)
     ]
@@ -86,7 +108,13 @@ def _levels(n_rows: int) -> Floats:
 
 
 def _feature_bins(
-    feature: int, column: Column, codes: Floats, shares: Floats, special: Floats, levels: Floats
+    feature: int,
+    column: Column,
+    codes: Floats,
+    shares: Floats,
+    special: Floats,
+    levels: Floats,
+    by_category: Floats | None,
 ) -> FeatureBins:
     is_ordinary = codes == codes
     for code in special:
@@ -97,7 +125,7 @@ def _feature_bins(
     thresholds = np.empty(0)
     positions = None
     if n_categories and not column.ordered:
-        ordinary_bins, n_ordinary = _category_bins(codes, shares, n_categories)
+        ordinary_bins, n_ordinary = _category_bins(n_categories, by_category)
         unseen_bin = n_ordinary - 1
     else:
         thresholds, positions = _ranges(codes, shares, levels, column.is_temporal)
@@ -118,10 +146,12 @@ def _feature_bins(
     return FeatureBins(binning, positions)
 
 
-def _category_bins(codes: Floats, shares: Floats, n_categories: int) -> tuple[Ints, int]:
+def _category_bins(n_categories: int, weights: Floats | None) -> tuple[Ints, int]:
     """Give each category's bin, and the number of bins. The last is for the rarest categories."""
-    totals = np.bincount(codes.astype(np.int64), shares, n_categories).round(12)
-    commonest = np.sort(np.argsort(-totals, kind="stable")[:MOST_CATEGORIES])
+    commonest = np.arange(n_categories)
+    if weights is not None:
+        shares = (weights / (weights.sum() or 1)).round(12)
+        commonest = np.sort(np.argsort(-shares, kind="stable")[:MOST_CATEGORIES])
     bins = np.full(n_categories, len(commonest))
     bins[commonest] = np.arange(len(commonest))
     return bins, len(commonest) + 1

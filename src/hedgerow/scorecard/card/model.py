@@ -260,7 +260,9 @@ class NumberCard(Card):
         """How the size of an error grows with the prediction, as the loss assumes."""
         if self.link.name == IDENTITY.name:
             return np.ones(len(predicted))
-        return np.sqrt(self.loss.variance(predicted / self.base))
+        return np.sqrt(
+            self.loss.variance(predicted / (self.figures.totals / self.figures.weights or 1))
+        )
 
     def interval(
         self, values: Floats, coverage: float, n_jobs: int | None, with_spread: bool = True

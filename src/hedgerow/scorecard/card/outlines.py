@@ -6,6 +6,7 @@ from typing import TypeVar
 
 import numpy as np
 
+from hedgerow.schema import Schema
 from hedgerow.scorecard.binning import Term
 from hedgerow.scorecard.card.candidates import CUT, MISSING, QUADRANT, SPECIAL, Candidates
 from hedgerow.scorecard.card.lines import BOTH, Figures, Group
@@ -57,18 +58,23 @@ def constrained_outline(term: Term, directions: Mapping[int, int]) -> Outline:
 def tidied(card: AnyCard) -> AnyCard:
     """Merge neighbouring lines of equal numbers, drop what does nothing, and sort the groups."""
     groups = [
-        group if group.is_pair else _merged(group)
+        group if group.is_pair else _merged(group, card.schema)
         for group in card.groups
         if np.ptp(group.amounts[[0, BOTH]] if group.is_pair else group.amounts)
     ]
-    groups.sort(key=lambda group: (group.is_pair, -np.float32(card.spread(group))))
+    groups.sort(key=lambda group: (group.is_pair, -float(f"{card.spread(group):.6g}")))
     return replace(card, groups=tuple(groups))
 
 
-def _merged(group: Group) -> Group:
+def _merged(group: Group, schema: Schema) -> Group:
+    """Merge a column's neighbouring lines of equal numbers. Unordered ones are sorted first."""
     (binning,) = group.term
-    is_first = np.append(True, np.diff(group.amounts) != 0)
+    order = np.arange(len(group.amounts))
+    if binning.is_categorical and not schema.features[binning.feature].ordered:
+        order[: binning.n_ordinary] = np.argsort(group.amounts[: binning.n_ordinary], kind="stable")
+    amounts = group.amounts[order]
+    is_first = np.append(True, np.diff(amounts) != 0)
     is_first[binning.n_ordinary :] = True
-    lines = np.cumsum(is_first) - 1
+    lines = (np.cumsum(is_first) - 1)[np.argsort(order)]
     figures = Figures(*(np.bincount(lines, each).astype(float) for each in group.figures))
-    return Group((binning.regrouped(lines),), group.amounts[is_first], figures)
+    return Group((binning.regrouped(lines),), amounts[is_first], figures)

@@ -39,6 +39,14 @@ class FoundPair(NamedTuple):
     """How far its chi-square is above what the best of so many pairs and cuts reaches by chance."""
 
 
+class _Cut(NamedTuple):
+    start: int
+    """The position of the feature's first effect."""
+    order: Ints
+    n_low: int
+    """The number of the ordered bins that are on the low side."""
+
+
 def quadrant_bin(first_side: int, second_side: int) -> int:
     return 3 * first_side + second_side
 
@@ -105,17 +113,49 @@ def find_pairs(
         # Pairs that share a feature often show the same thing. The next round can tell.
         if taken.isdisjoint(pair) and len(found) < _PAIRS_PER_ROUND:
             taken.update(pair)
-            sides = zip(pair, best[index, 1:].astype(np.int64), strict=True)
-            term = tuple(_side(features[own].binning, orders[own], cut) for own, cut in sides)
+            cuts = [
+                _Cut(starts[own], orders[own], int(n_low))
+                for own, n_low in zip(pair, best[index, 1:], strict=True)
+            ]
+            for side, own in enumerate(pair):
+                if features[own].positions is None:
+                    cuts[side] = _regrouped(
+                        cuts[side], cuts[1 - side], gradient, information, damping
+                    )
+            term = tuple(
+                _side(features[own].binning, cut) for own, cut in zip(pair, cuts, strict=True)
+            )
             found.append(FoundPair(term, float(margins[index])))
     return found
 
 
-def _side(binning: Binning, order: Ints, cut: int) -> Binning:
-    """Make the binning that cuts a feature in two, after the first ``cut`` of its ordered bins."""
+def _regrouped(
+    cut: _Cut, other: _Cut, gradient: Floats, information: Floats, damping: float
+) -> _Cut:
+    """Cut some categories again, in the order of what the other feature's cut does to each."""
+    own, others = cut.start + cut.order, other.start + other.order
+    gradients = gradient[np.ix_(own, others)] + gradient[np.ix_(others, own)].T
+    totals, sizes = (
+        np.add.reduceat(table, [0, other.n_low], axis=1)
+        for table in (gradients, information[np.ix_(own, others)])
+    )
+    sizes = sizes + damping
+    precisions = 1 / (1 / sizes).sum(axis=1)
+    contrasts = (totals / sizes) @ [-1, 1]
+    contrasts -= precisions @ contrasts / precisions.sum()
+    ranked = np.argsort(contrasts.round(9), kind="stable")
+    below = np.cumsum(precisions[ranked])[:-1]
+    savings = np.cumsum((precisions * contrasts)[ranked])[:-1] ** 2 / (
+        below * (precisions.sum() - below)
+    )
+    return _Cut(cut.start, cut.order[ranked], 1 + int(savings.argmax()))
+
+
+def _side(binning: Binning, cut: _Cut) -> Binning:
+    """Make the binning that cuts a feature in two."""
     sides = np.full(binning.n_bins, NEITHER)
-    sides[order[:cut]] = LOW
-    sides[order[cut:]] = HIGH
+    sides[cut.order[: cut.n_low]] = LOW
+    sides[cut.order[cut.n_low :]] = HIGH
     side = binning.regrouped(sides)
     side.bin_of_slot[UNSEEN_SLOT] = NEITHER
     return side
