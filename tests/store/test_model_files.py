@@ -146,8 +146,14 @@ def test_a_failed_save_leaves_the_earlier_file(failure, tmp_path, monkeypatch):
     assert [(path.name, path.read_text()) for path in tmp_path.iterdir()] == [("m", "earlier")]
 
 
-@pytest.mark.parametrize("version", ["v2", "v3"])
-@pytest.mark.parametrize("name", ["TreeRegressor", "LinearTreeRegressor", "KNNRegressor"])
+@pytest.mark.parametrize(
+    ("version", "name"),
+    [
+        (path.parent.name, name)
+        for path in sorted(SAMPLES.glob("v*/intervals.json"))
+        for name in json.loads(path.read_text())
+    ],
+)
 def test_saved_regressors_keep_their_intervals(version, name, tmp_path):
     """Format 2 gave a range at any coverage, however few its rows."""
     folder, coverage = SAMPLES / version, 0.999 if version == "v2" else 0.9

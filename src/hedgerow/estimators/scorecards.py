@@ -7,14 +7,14 @@ import pyarrow as pa
 from hedgerow._runtime.jit import Ints
 from hedgerow.draw.tables import displayed
 from hedgerow.estimators.abilities import WithExport, WithImportances
-from hedgerow.estimators.base import Classifier, Kinds, Missing, Regressor
-from hedgerow.explain.contributions import AdditiveExplanation
+from hedgerow.estimators.base import Classifier, Kinds, Missing, Reason, Regressor
+from hedgerow.explain import CardExplanation, PointsExplanation
 from hedgerow.scorecard.card.model import Card, PointsCard
 from hedgerow.scorecard.card.table import points_table
 from hedgerow.scorecard.learners import NumberCardLearner, PointsCardLearner
 
 
-class Scorecard(WithImportances[AdditiveExplanation], WithExport[AdditiveExplanation]):
+class Scorecard(WithImportances[Reason], WithExport[Reason]):
     """What the two scorecards share."""
 
     @property
@@ -41,7 +41,7 @@ class Scorecard(WithImportances[AdditiveExplanation], WithExport[AdditiveExplana
         return displayed(points_table(self.card_))
 
 
-class ScorecardClassifier(Scorecard, Classifier[AdditiveExplanation]):
+class ScorecardClassifier(Scorecard[PointsExplanation], Classifier[PointsExplanation]):
     """A short card of whole points for two classes. Their total gives the probability.
 
     The card chooses its own columns, thresholds and length, and a few lines that join two columns.
@@ -125,7 +125,7 @@ class ScorecardClassifier(Scorecard, Classifier[AdditiveExplanation]):
         return cast(PointsCard, fitted.model).points(fitted.encode(X), fitted.learner.n_jobs)
 
 
-class ScorecardRegressor(Scorecard, Regressor[AdditiveExplanation]):
+class ScorecardRegressor(Scorecard[CardExplanation], Regressor[CardExplanation]):
     """A short card of amounts that add up, or a tariff of factors that multiply a base rate.
 
     The card chooses its own columns, thresholds and length, and a few lines that join two columns.

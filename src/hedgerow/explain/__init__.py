@@ -6,13 +6,16 @@ from hedgerow.explain.contributions import AdditiveExplanation, Contribution
 from hedgerow.explain.neighbors import NeighborsExplanation
 from hedgerow.explain.regression import RegressionExplanation
 from hedgerow.explain.rules import RulesExplanation
+from hedgerow.explain.scorecard import CardExplanation, PointsExplanation
 from hedgerow.explain.tree import TreeExplanation
 
 __all__ = [
     "AdditiveExplanation",
+    "CardExplanation",
     "Contribution",
     "Explanation",
     "NeighborsExplanation",
+    "PointsExplanation",
     "RegressionExplanation",
     "RulesExplanation",
     "TreeExplanation",

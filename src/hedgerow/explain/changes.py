@@ -75,7 +75,7 @@ def fewest_changes(tree: Tree, row: Row) -> Counterfactual | None:
     for part in wanted:
         column = part.feature
         part = replace(part, or_gap=part.takes_no_value)
-        code = codes[row.schema.feature_index[column.name]] = _nearest_code(part, row.code(column))
+        code = codes[row.schema.feature_index[column.name]] = nearest_code(part, row.code(column))
         changes.append(
             Change(column.name, str(part), row.value(column), row.text(column), column.value(code))
         )
@@ -87,7 +87,7 @@ def _meets(part: Condition, code: float) -> bool:
     return bool(part.holds(np.array([code]))[0])
 
 
-def _distance(part: Condition, code: float) -> float:
+def distance_to(part: Condition, code: float) -> float:
     """Measure how far a value must move to meet a condition, as a share of its column's range.
 
     A change of category, or to or from a missing value, counts 1.
@@ -133,7 +133,7 @@ def _nearest_other_class(tree: Tree, row: Row) -> Conditions | None:
             path = merged(conditions, step)
             if all(part.or_gap or not part.takes_no_value for part in path):
                 unmet = tuple(part for part in path if not _meets(part, row.code(part.feature)))
-                distance = sum(_distance(part, row.code(part.feature)) for part in unmet)
+                distance = sum(distance_to(part, row.code(part.feature)) for part in unmet)
                 heapq.heappush(
                     queue, (len(unmet), distance, next(tie_breaker), child, path, unmet, stops)
                 )
@@ -149,7 +149,7 @@ def _try_smaller(
     """
     options = {column: _options(tree, row, column) for column in used} if size > 1 else {}
     codes = {
-        column: [_nearest_code(part, row.code(column)) for part in parts]
+        column: [nearest_code(part, row.code(column)) for part in parts]
         for column, parts in options.items()
     }
     budget = _BUDGET
@@ -182,10 +182,10 @@ def _options(tree: Tree, row: Row, column: Column) -> list[Condition]:
         Condition(column, *ends)
         for ends in zip([-math.inf, *thresholds], [*thresholds, math.inf], strict=True)
     ]
-    return sorted(ranges, key=lambda part: _distance(part, row.code(column)))
+    return sorted(ranges, key=lambda part: distance_to(part, row.code(column)))
 
 
-def _nearest_code(part: Condition, code: float) -> float:
+def nearest_code(part: Condition, code: float) -> float:
     """Give an encoded value that meets the condition, as near to ``code`` as is natural."""
     if part.takes_no_value:
         return math.nan

@@ -1,8 +1,7 @@
 """The explanation of any additive model's prediction: a base value, and a contribution per term."""
 
-import math
 from collections.abc import Iterable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any, ClassVar, Self
 
 from hedgerow.core.losses.base import LOG, Link
@@ -46,31 +45,34 @@ class AdditiveExplanation(Explanation):
 
     @classmethod
     def of(
-        cls, row: Row, link: Link, intercept: float, terms: Iterable[Contribution], **fields: Any
+        cls, row: Row, link: Link, base: float, terms: Iterable[Contribution], **fields: Any
     ) -> Self:
-        """Explain a row from an intercept and terms that add up on the scale of the link.
+        """Explain a row from a base value and terms, which under the log link are factors.
 
         ``fields`` are those that a subclass adds.
         """
-        if link.name == LOG.name:
-            intercept = math.exp(intercept)
-            terms = [replace(term, amount=math.exp(term.amount)) for term in terms]
         return cls(
             **row.common_fields(),
-            base=intercept,
+            base=base,
             contributions=tuple(terms),
             link=link.name,
             **fields,
         )
 
     def _reasons(self) -> list[Line]:
-        rows = [(number_text(self.base), self._base_text, "")]
+        return [Grid(self._rows(), "><<", "  ")]
+
+    def _rows(self) -> list[tuple[str, str, str]]:
+        rows = [(self._number_text(self.base), self._base_text, "")]
         for part in self.contributions:
             own_value = f"this row: {part.value_text}" if part.value_text else ""
             rows.append((self._amount_text(part.amount), part.text, own_value))
-        return [Grid(rows, "><<", "  ")]
+        return rows
+
+    def _number_text(self, number: float) -> str:
+        return number_text(number)
 
     def _amount_text(self, amount: float) -> str:
         if self.link == LOG.name:
-            return f"x {number_text(amount)}"
-        return f"{'-' if amount < 0 else '+'} {number_text(abs(amount))}"
+            return f"x {self._number_text(amount)}"
+        return f"{'-' if amount < 0 else '+'} {self._number_text(abs(amount))}"

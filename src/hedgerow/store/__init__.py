@@ -17,10 +17,11 @@ from hedgerow.errors import HedgerowError, ModelFileError
 from hedgerow.io.atomic import PathLike
 from hedgerow.neighbors.learners import NeighborsLearner, VotingNeighborsLearner
 from hedgerow.rules.learn import RuleLearner
+from hedgerow.scorecard.learners import NumberCardLearner, PointsCardLearner
 from hedgerow.store import migrate, parameters, row_sketch, schema, score_summary, summary
 from hedgerow.store.archive import open_archive, write_archive
 from hedgerow.store.checks import field, items, require
-from hedgerow.store.models import linear, neighbors, regression, rules, tree
+from hedgerow.store.models import linear, neighbors, regression, rules, scorecard, tree
 from hedgerow.tree.learners import C45Learner, ClassTreeLearner, ID3Learner
 from hedgerow.tree.linear.learner import LinearTreeLearner
 from hedgerow.tree.regressors import NumberTreeLearner
@@ -39,6 +40,8 @@ LEARNERS: dict[str, type[Learner]] = {
         C45Learner,
         ID3Learner,
         RuleLearner,
+        PointsCardLearner,
+        NumberCardLearner,
         VotingNeighborsLearner,
         NeighborsLearner,
     )
@@ -48,6 +51,7 @@ _KINDS: dict[str, ModuleType] = {
     "regression_tree": regression,
     "linear_tree": linear,
     "rules": rules,
+    "scorecard": scorecard,
     "neighbors": neighbors,
 }
 """The module that has ``pack`` and ``unpack`` for each kind of model."""

@@ -1,16 +1,13 @@
 """Class labels to and from JSON. A label of a type that JSON lacks is a record naming that type."""
 
-import datetime as dt
 from typing import Any
 
 from hedgerow.errors import ModelFileError
 from hedgerow.schema import Label, Value
 from hedgerow.store.checks import field, require
+from hedgerow.store.parameters import TIME_TYPES, pack_time, unpack_time
 from hedgerow.store.parameters import pack as pack_number
 from hedgerow.store.parameters import unpack as unpack_number
-
-_ISO: dict[str, Any] = {"datetime": dt.datetime, "date": dt.date, "time": dt.time}
-_MICROSECOND = dt.timedelta(microseconds=1)
 
 
 def pack(label: Label) -> Any:
@@ -19,26 +16,22 @@ def pack(label: Label) -> Any:
     kind = type(label).__name__
     if isinstance(label, bytes):
         return {"type": kind, "value": label.hex()}
-    if isinstance(label, dt.timedelta):
-        return {"type": kind, "value": label // _MICROSECOND}
     if kind == "Interval":
         ends = pack_number([label.left, label.right])
         return {"type": kind, "value": ends, "closed": label.closed}
     if kind == "Period":
         return {"type": kind, "value": label.ordinal, "frequency": label.freqstr}
-    return {"type": kind, "value": label.isoformat()}
+    return pack_time(label)
 
 
 def unpack(record: Any) -> Label:
     if not isinstance(record, dict):
         return record
     kind = field(record, "type", str)
-    if kind in _ISO:
-        return _ISO[kind].fromisoformat(field(record, "value", str))
+    if kind in TIME_TYPES:
+        return unpack_time(record)
     if kind == "bytes":
         return bytes.fromhex(field(record, "value", str))
-    if kind == "timedelta":
-        return field(record, "value", int) * _MICROSECOND
     require(kind in ("Interval", "Period"), "a class has an unknown type")
     try:
         import pandas

@@ -1,12 +1,19 @@
 """An estimator's parameters as JSON, which has no infinity and only text for keys."""
 
+import datetime as dt
 import math
 from collections.abc import Iterable, Mapping
 from typing import Any
 
+import numpy as np
+
 from hedgerow.codebook.markers import is_one_value
 from hedgerow.io.cells import as_text
 from hedgerow.store.checks import field, require
+
+_ISO: dict[str, Any] = {"datetime": dt.datetime, "date": dt.date, "time": dt.time}
+_MICROSECOND = dt.timedelta(microseconds=1)
+TIME_TYPES = (*_ISO, "timedelta")
 
 
 def pack_parameter(name: str, value: Any) -> Any:
@@ -27,6 +34,8 @@ def unpack_parameter(name: str, packed: Any) -> Any:
     if name == "missing" and isinstance(packed, dict) and "by_column" in packed:
         return unpack(field(packed, "by_column", dict))
     value = unpack(packed)
+    if name == "anchor" and isinstance(value, list):
+        return tuple(value)
     if name != "missing" or is_one_value(value):
         return value
     return [item if is_one_value(item) else as_text(item) for item in value]
@@ -43,8 +52,12 @@ def pack(value: Any) -> Any:
     if isinstance(value, Mapping) or hasattr(value, "to_dict"):
         pairs = value.T.items() if getattr(value, "ndim", 1) == 2 else value.items()
         return {"pairs": [[pack(key), pack(item)] for key, item in pairs]}
+    if isinstance(value, np.generic | np.ndarray) and value.dtype.kind in "mM":
+        value = value.astype(f"{value.dtype.kind}8[us]")  # a finer unit would give integers
     if hasattr(value, "tolist"):
         value = value.tolist()
+    if isinstance(value, dt.date | dt.time | dt.timedelta) and value == value:  # NaT is no date
+        return pack_time(value)
     if isinstance(value, float) and not math.isfinite(value):
         return {"number": str(value)}
     if value is None or isinstance(value, str | int | float):
@@ -54,11 +67,29 @@ def pack(value: Any) -> Any:
     return [pack(item) for item in value] if isinstance(value, Iterable) else as_text(value)
 
 
+def pack_time(value: dt.date | dt.time | dt.timedelta) -> dict[str, Any]:
+    """Convert a date, time or duration to a record that names its type."""
+    if isinstance(value, dt.timedelta):
+        return {"type": "timedelta", "value": value // _MICROSECOND}
+    name = next(name for name, kind in _ISO.items() if isinstance(value, kind))
+    return {"type": name, "value": value.isoformat()}
+
+
+def unpack_time(record: dict[str, Any]) -> Any:
+    kind = field(record, "type", str)
+    require(kind in TIME_TYPES, "a value has an unknown type")
+    if kind == "timedelta":
+        return field(record, "value", int) * _MICROSECOND
+    return _ISO[kind].fromisoformat(field(record, "value", str))
+
+
 def unpack(value: Any) -> Any:
     if isinstance(value, list):
         return [unpack(item) for item in value]
     if not isinstance(value, dict):
         return value
+    if "type" in value:
+        return unpack_time(value)
     if "number" in value:
         return float(field(value, "number", str))
     pairs = unpack(field(value, "pairs", list))

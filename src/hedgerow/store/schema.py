@@ -114,11 +114,7 @@ def read_predictions(
     """
     weights = np.empty(0)
     if probabilities is None:
-        weights = archive.array("class_weights", np.float64, None)
-        in_range = ((weights > 0) & (weights < 1e100)).all()
-        require(
-            in_range and len(weights) in (0, len(schema.classes)), "the class weights are invalid"
-        )
+        weights = read_class_weights(schema, archive)
         probabilities = archive.array("probabilities", np.float64, size, len(schema.classes))
         valid = ((probabilities >= 0) & (probabilities < 2)).all()
         require(
@@ -126,6 +122,13 @@ def read_predictions(
             "the probabilities are invalid",
         )
     return Outputs(probabilities, read_costs(schema, archive), weights)
+
+
+def read_class_weights(schema: Schema, archive: Archive) -> NDArray[np.float64]:
+    weights = archive.array("class_weights", np.float64, None)
+    in_range = ((weights > 0) & (weights < 1e100)).all()
+    require(in_range and len(weights) in (0, len(schema.classes)), "the class weights are invalid")
+    return weights
 
 
 def read_costs(schema: Schema, archive: Archive) -> NDArray[np.float64]:

@@ -46,13 +46,36 @@ def pack_splits(tree: Tree) -> Packed:
         "by_gain": tree.selection == BY_GAIN,
         "row_weight": tree.row_weight,
         "smoothing": float(tree.shrinkage),
-        "rising": [feature for feature, direction in tree.monotone if direction > 0],
-        "falling": [feature for feature, direction in tree.monotone if direction < 0],
         "constrained": np.flatnonzero(tree.outputs.constrained).tolist(),
-        "edits": tree.edits,
+        **pack_steering(tree.monotone, tree.edits),
     }
     sizes = np.array(tree.sizes or np.empty((0, 2)), np.float64)
     return details, arrays | {"sizes": sizes}
+
+
+def pack_steering(monotone: tuple[tuple[int, int], ...], edits: tuple[str, ...]) -> dict[str, Any]:
+    """Pack a model's monotone constraints and its edits."""
+    return {
+        "rising": [feature for feature, direction in monotone if direction > 0],
+        "falling": [feature for feature, direction in monotone if direction < 0],
+        "edits": edits,
+    }
+
+
+def unpack_steering(schema: Schema, details: dict[str, Any]) -> dict[str, Any]:
+    """Read and check a model's arguments ``monotone`` and ``edits``."""
+    monotone = [
+        (feature, sign)
+        for name, sign in (("rising", 1), ("falling", -1))
+        for feature in items(details, name, int)
+    ]
+    edits = items(details, "edits", str)
+    require(
+        all(0 <= feature < len(schema.features) for feature, _ in monotone),
+        "a constraint is invalid",
+    )
+    require(all(edit.isprintable() for edit in edits), "its edits are invalid")
+    return {"monotone": tuple(sorted(monotone)), "edits": edits}
 
 
 def unpack(schema: Schema, details: dict[str, Any], archive: Archive) -> Tree:
@@ -101,24 +124,10 @@ def unpack_splits(
         sizes.shape[1] in (2, 3) and (np.abs(sizes) < 1e15).all(), "the table of sizes is invalid"
     )
     require(1e-100 < row_weight < 1e100, "the row weight is invalid")
-    monotone = [
-        (feature, sign)
-        for name, sign in (("rising", 1), ("falling", -1))
-        for feature in items(details, name, int)
-    ]
-    edits = items(details, "edits", str)
     shrinkage = field(details, "smoothing", float)
-    require(
-        all(0 <= feature < len(schema.features) for feature, _ in monotone),
-        "a constraint is invalid",
-    )
-    require(
-        all(edit.isprintable() for edit in edits) and 0 <= shrinkage < 1e9,
-        "its edits or its shrinkage are invalid",
-    )
+    require(0 <= shrinkage < 1e9, "its shrinkage is invalid")
     return {
-        "monotone": tuple(sorted(monotone)),
-        "edits": edits,
+        **unpack_steering(schema, details),
         "shrinkage": shrinkage,
         "schema": schema,
         "arrays": Nodes(nodes, members, stats),
