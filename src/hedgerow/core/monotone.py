@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from hedgerow.codebook.frames.frame import column_positions
+from hedgerow.core.figures import class_text
 from hedgerow.errors import HedgerowError, quote
 from hedgerow.schema import Schema, printable
 
@@ -41,7 +42,8 @@ def monotone_notes(schema: Schema, directions: tuple[tuple[int, int], ...]) -> l
     """Describe each constraint in a sentence."""
     subject = "prediction"
     if schema.classes:
-        subject = f"probability of {printable(schema.classes[schema.positive or 0])}"
+        label = schema.classes[schema.positive or 0]
+        subject = f"probability of {class_text(label, schema.target_name)}"
     return [
         f"The {subject} never {'falls' if direction > 0 else 'rises'} as "
         f"{printable(schema.features[feature].name)} rises."

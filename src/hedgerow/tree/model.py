@@ -11,12 +11,12 @@ import numpy as np
 from hedgerow._runtime.jit import Flags, Floats, Ints
 from hedgerow.core.condition import Condition, merged
 from hedgerow.core.decisions import Cutoff, Outputs
+from hedgerow.core.figures import class_text
 from hedgerow.core.fitted import overview
 from hedgerow.core.losses import Loss
 from hedgerow.core.model import Predictions, Size
 from hedgerow.core.monotone import monotone_notes
 from hedgerow.errors import count
-from hedgerow.schema import printable
 from hedgerow.tree.arrays import ONE_PATH, SHARE, STOP, Nodes, compact
 from hedgerow.tree.grow.settings import BY_C45
 from hedgerow.tree.node import Node
@@ -135,9 +135,8 @@ class Tree(Structure):
             yield self.routing_text
         yield from self.notes()
         if self.cutoff:
-            label = printable(self.schema.classes[self.cutoff.positive])
-            percent = 100 * self.cutoff.probability
-            yield f"It answers {label} from a probability of {percent:.6g}% up."
+            label = class_text(self.schema.classes[self.cutoff.positive], self.schema.target_name)
+            yield f"It answers {label} from a probability of {self.cutoff.text} up."
 
     def notes(self) -> list[str]:
         """Describe the tree's monotone constraints and edits, in a sentence each."""
