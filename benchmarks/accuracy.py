@@ -27,8 +27,8 @@ _FEWEST_ROWS = 30
 """Smaller tables are teaching examples."""
 _MODELS = {
     "uci": ["TreeClassifier", "C45Classifier", "RuleClassifier", "KNNClassifier"],
-    "rare": ["TreeClassifier", "RuleClassifier", "KNNClassifier"],
-    "numeric": ["TreeRegressor", "LinearTreeRegressor", "KNNRegressor"],
+    "rare": ["ScorecardClassifier", "TreeClassifier", "RuleClassifier", "KNNClassifier"],
+    "numeric": ["ScorecardRegressor", "TreeRegressor", "LinearTreeRegressor", "KNNRegressor"],
 }
 _UCI_PEERS = {
     "C5.0 tree": ("c50_tree", "leaves"),
@@ -155,6 +155,16 @@ def uci(root: Path, models: list[str], per_table: bool) -> None:
     _print(figures, ["accuracy", "size against C5.0", "log-loss"], per_table)
 
 
+def uci_two_classes(root: Path, per_table: bool) -> None:
+    """Score the scorecard on the tables of two classes, beside the tree and J48."""
+    peers = pd.read_csv(root / "accuracy.csv").query(f"rows >= {_FEWEST_ROWS} and classes == 2")
+    paths = [root / name for name in peers["dataset"]]
+    ours = _run(_classes, ["ScorecardClassifier", "TreeClassifier"], paths)
+    j48 = peers.rename(columns={"dataset": "table", "j48_acc": "accuracy", "j48_leaves": "size"})
+    figures = pd.concat([ours, j48.assign(model="Weka's J48")], ignore_index=True)
+    _print(figures, ["accuracy", "log-loss", "size"], per_table)
+
+
 def real_tables(folder: Path, models: list[str], per_table: bool) -> None:
     are_classes = folder.name == "rare"
     ours = _run(_classes if are_classes else _numbers, models, sorted(folder.glob("*.parquet")))
@@ -178,7 +188,7 @@ def holdout(root: Path, only: list[str] | None, per_table: bool) -> None:
 
 
 def _claims(name: str, path: Path, loss: str) -> dict[str, Any]:
-    """Score a tree by the share of the deviance that its pooled held-out rates save."""
+    """Score a model by the share of the deviance that its pooled held-out rates save."""
     warnings.simplefilter("ignore")
     X = pd.read_parquet(path)
     folds = X.pop("fold").to_numpy()
@@ -193,9 +203,9 @@ def _claims(name: str, path: Path, loss: str) -> dict[str, Any]:
             model = tuned_rate_tree(X[train], rates[train], exposures[train], _POWERS[loss])
             sizes.append(model[-1].get_n_leaves())
         else:
-            model = hr.TreeRegressor(loss=loss, n_jobs=1)
+            model = getattr(hr, name.strip("`"))(loss=loss, n_jobs=1)
             model.fit(X[train], totals[train], exposure=exposures[train] if has_exposure else None)
-            sizes.append(model.n_leaves_)
+            sizes.append(_size(model))
         predicted[~train] = model.predict(X[~train]).clip(1e-12)
     d2 = d2_tweedie_score(rates, predicted, sample_weight=exposures, power=_POWERS[loss])
     return {"table": path.stem, "model": name, "d2": d2, "size": np.mean(sizes)}
@@ -207,7 +217,7 @@ def claims(folder: Path, per_table: bool) -> None:
     losses = dict(zip(peers["table"], peers["loss"], strict=True))
     jobs = [
         (name, folder / f"{table}.parquet", loss)
-        for name in ("`TreeRegressor`", PEERS[0])
+        for name in ("`ScorecardRegressor`", "`TreeRegressor`", PEERS[0])
         for table, loss in losses.items()
     ]
     with ProcessPoolExecutor() as pool:
@@ -269,6 +279,8 @@ if __name__ == "__main__":
             uci(options.uci, chosen, options.per_table)
         elif chosen and group != "uci" and options.tables:
             real_tables(options.tables / group, chosen, options.per_table)
+    if options.uci and "ScorecardClassifier" in (options.only or ["ScorecardClassifier"]):
+        uci_two_classes(options.uci, options.per_table)
     if options.tables and "claims" in (options.only or ["claims"]):
         claims(options.tables / "claims", options.per_table)
     if options.tables and "monotone" in (options.only or ["monotone"]):

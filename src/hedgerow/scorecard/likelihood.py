@@ -1,6 +1,6 @@
 """The likelihood of an additive model: its gradient and its Fisher information, by bin."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import NamedTuple
 
@@ -16,6 +16,8 @@ _LARGEST_PREDICTOR = 30.0
 """Log-odds and log rates are clipped here, so that no row's variance is 0."""
 _LEAST_DISPERSION = 1e-6
 """A fit that is exact is taken to leave this share of the target's variance."""
+_STALE_DISTANCE = 0.2
+"""The information is stale once the rows' predictors have moved this far, in root mean square."""
 _LARGEST_STEP = 2.0
 """Unless the link is the identity, one Newton step moves no effect further than this."""
 
@@ -116,6 +118,40 @@ def likelihood_of(rows: Rows, loss: Loss, row_weight: float) -> Likelihood:
         intercept = loss.link.apply(np.array((mean - target.centre) / target.scale))
     intercept = intercept.clip(-_LARGEST_PREDICTOR, _LARGEST_PREDICTOR)
     return Likelihood(rows, target, n_rows, total_weight / row_weight, float(intercept))
+
+
+class Descent:
+    """The derivatives along a path of Newton steps, by the coefficients of some design.
+
+    The information costs far more than the gradient, so it is summed again only once the rows'
+    predictors have moved some way.
+    """
+
+    def __init__(
+        self, likelihood: Likelihood, terms: Sequence[Term], project: Callable[[Floats], Floats]
+    ) -> None:
+        """``project`` multiplies a vector or a matrix by the transpose of the design."""
+        self._derivatives = partial(likelihood.derivatives, terms)
+        self._project = project
+        self._distance = np.inf
+        self.by_effect = self.information = np.empty((0, 0))
+        """The latest information: of the effects, and of the coefficients."""
+
+    def gradient(self, effects: Floats) -> tuple[Floats, float]:
+        """Give the gradient by coefficient and Pearson's statistic, and renew the information."""
+        is_stale = self._distance > _STALE_DISTANCE
+        derivatives = self._derivatives(effects, is_stale)
+        if is_stale:
+            self.by_effect = derivatives.information
+            self.information = self._project(self._project(self.by_effect).T)
+            self._distance = 0.0
+        return self._project(derivatives.gradient), derivatives.pearson
+
+    def moved(self, step: Floats) -> float:
+        """Record a step, and give the root mean square by which it moves the rows' predictors."""
+        length = float(np.sqrt(max(0, step @ self.information @ step / self.information[0, 0])))
+        self._distance += length
+        return length
 
 
 def without_intercept(information: Floats) -> Floats:

@@ -14,8 +14,9 @@ from hedgerow._runtime.jit import Floats, Ints, expect, kernel, run
 from hedgerow._runtime.threads import ThreadPool, slices
 from hedgerow.scorecard.binning import Bins, Term, bins_of, starts_of, sum_over_bins
 
-BLOCK_ROWS = 32_768
-"""The rows in a block. A few numbers for each of them fit in a core's own cache."""
+BLOCK_ROWS = 30_016
+"""The rows in a block. A few numbers for each of them fit in a core's own cache. With a power of
+two, all the terms' bins of one row would compete for the same lines of that cache."""
 _BLOCKS_AT_ONCE = 16
 """The sums of this many blocks are held at a time, which bounds memory."""
 
@@ -67,16 +68,24 @@ class Block:
     targets: Floats
     weights: Floats
     counts: Floats
-    _known: dict[Term, Bins] = field(default_factory=dict)
+    _last: dict[tuple[Term, ...], BinnedRows] = field(default_factory=dict)
 
     def binned(self, terms: Sequence[Term]) -> BinnedRows:
-        bins = np.empty((len(terms), len(self.targets)), np.uint8)
-        for index, term in enumerate(terms):
-            known = self._known.get(term)
-            bins[index] = bins_of(term, self.values) if known is None else known
-        self._known.clear()
-        self._known.update(zip(terms, bins, strict=True))
-        return BinnedRows(bins, starts_of(terms), self.targets, self.weights, self.counts)
+        terms = tuple(terms)
+        if terms not in self._last:
+            known = {
+                term: own
+                for old, rows in self._last.items()
+                for term, own in zip(old, rows.bins, strict=True)
+            }
+            bins = np.empty((len(terms), len(self.targets)), np.uint8)
+            for index, term in enumerate(terms):
+                bins[index] = known[term] if term in known else bins_of(term, self.values)
+            self._last.clear()
+            self._last[terms] = BinnedRows(
+                bins, starts_of(terms), self.targets, self.weights, self.counts
+            )
+        return self._last[terms]
 
 
 def added(parts: Sequence[Sums]) -> Sums:
@@ -106,19 +115,19 @@ class LocalRows:
 
 @kernel
 def _sum_by_bin(bins: Bins, starts: Ints, amounts: Floats, sums: Floats) -> None:
-    for term in range(len(bins)):
-        own_bins = bins[term]
-        own_sums = sums[starts[term] :]
-        for row in range(len(amounts)):
-            own_sums[own_bins[row]] += amounts[row]
+    """The terms are the inner loop, so that no addition waits for the last one to the same bin."""
+    for row in range(len(amounts)):
+        amount = amounts[row]
+        for term in range(len(bins)):
+            sums[np.uint64(starts[term] + bins[term, row])] += amount
 
 
 @kernel
 def _sum_by_two_bins(bins: Bins, starts: Ints, amounts: Floats, sums: Floats) -> None:
-    for first in range(len(bins)):
-        first_bins = bins[first]
-        for second in range(first + 1, len(bins)):
-            second_bins = bins[second]
-            table = sums[starts[first] :, starts[second] :]
-            for row in range(len(amounts)):
-                table[first_bins[row], second_bins[row]] += amounts[row]
+    n_terms = np.uint64(len(bins))
+    for first in range(len(bins) - 1):
+        for row in range(len(amounts)):
+            amount = amounts[row]
+            own_sums = sums[np.uint64(starts[first] + bins[first, row])]
+            for second in range(np.uint64(first + 1), n_terms):
+                own_sums[np.uint64(starts[second] + bins[second, row])] += amount

@@ -7,7 +7,7 @@ from typing import TypeVar
 import numpy as np
 
 from hedgerow.schema import Schema
-from hedgerow.scorecard.binning import Term
+from hedgerow.scorecard.binning import Term, n_bins_of
 from hedgerow.scorecard.card.candidates import CUT, MISSING, QUADRANT, SPECIAL, Candidates
 from hedgerow.scorecard.card.lines import BOTH, Figures, Group
 from hedgerow.scorecard.card.model import Card
@@ -33,26 +33,36 @@ def outlines_of(smooth: SmoothFit, candidates: Candidates, choice: Choice) -> li
         apart += [step for step in steps if (step.term, step.kind) == (term, MISSING)]
         for line, step in enumerate(apart, len(cuts) + 1):
             lines[step.holds] = line
-        outlines.append(Outline((binning.regrouped(lines),), signs[cuts]))
-    for step in steps:
+        effects = np.zeros(lines.max() + 1)
+        effects[lines] = sum(
+            coefficient * step.holds
+            for step, coefficient in zip(steps, choice.coefficients, strict=True)
+            if step.term == term
+        )
+        outlines.append(Outline((binning.regrouped(lines),), signs[cuts], effects))
+    for step, coefficient in zip(steps, choice.coefficients, strict=True):
         if step.kind == QUADRANT:
             sides = zip(terms[step.term], divmod(int(step.holds.argmax()), 3), strict=True)
             pair = tuple(binning.regrouped(np.arange(3) == side) for binning, side in sides)
-            outlines.append(Outline(pair, np.array([step.sign])))
+            effects = coefficient * (np.arange(4) == BOTH)
+            outlines.append(Outline(pair, np.array([step.sign]), effects))
     return outlines
 
 
 def constrained_outline(term: Term, directions: Mapping[int, int]) -> Outline:
     """Outline lines that exist already, with only the signs that ``directions`` demand."""
+    effects = np.zeros(n_bins_of(term))
     if len(term) == 1:
         (binning,) = term
-        return Outline(term, np.full(binning.n_ordinary - 1, directions.get(binning.feature, 0)))
+        return Outline(
+            term, np.full(binning.n_ordinary - 1, directions.get(binning.feature, 0)), effects
+        )
     signs = {
         directions[side.feature] * (-1 if side.bin_of_slot[side.ordinary_slots[0]] else 1)
         for side in term
         if side.feature in directions
     }
-    return Outline(term, np.array([sum(signs)]))
+    return Outline(term, np.array([sum(signs)]), effects)
 
 
 def tidied(card: AnyCard) -> AnyCard:

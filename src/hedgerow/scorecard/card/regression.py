@@ -18,14 +18,14 @@ import numpy as np
 from hedgerow._runtime.jit import Flags, Floats, Ints
 from hedgerow.scorecard.binning import Term, n_bins_of, starts_of
 from hedgerow.scorecard.card.lines import BOTH, Figures
-from hedgerow.scorecard.likelihood import Likelihood, ScaledTarget
+from hedgerow.scorecard.likelihood import Descent, Likelihood, ScaledTarget
 from hedgerow.scorecard.rows import BinnedRows, Sums
 
 RIDGE = 0.1
 SHRINKAGE = 1.5
 _MOST_PASSES = 30
-_CONVERGED = 1e-2
-"""Newton's method stops after a move whose chi-square is below this. The next would be far less."""
+_CONVERGED = 3e-3
+"""Newton's method stops after a step that moves the rows' predictors less than this."""
 _REWEIGHTINGS = 12
 
 
@@ -35,6 +35,8 @@ class Outline(NamedTuple):
     term: Term
     signs: Ints
     """For each step between ordinary lines, or a pair's one step: the sign it must have, or 0."""
+    effects: Floats
+    """A guess at each bin's effect, up to a constant, which spares some passes over the rows."""
 
 
 class Regression(NamedTuple):
@@ -59,8 +61,9 @@ def fit_regression(
     figures = Figures(*likelihood.rows.total(terms, sum_figures))
     design, signs, may_vanish = _design(outlines, figures.weights)
     ridge = np.append(0, np.full(len(signs) - 1, RIDGE))
-    start = np.append(likelihood.intercept, np.zeros(len(signs) - 1))
-    maximised = partial(_maximised, likelihood, terms, design)
+    start = _first_guess(likelihood, outlines, design, figures.weights)
+    descent = Descent(likelihood, terms, partial(np.matmul, design.T))
+    maximised = partial(_maximised, likelihood, descent, design)
 
     def unshrunk(_steps: Floats, curvature: Floats, slope: Floats) -> Floats:
         return _solved(curvature + np.diag(ridge), slope, 0 * signs)
@@ -91,6 +94,20 @@ def fit_regression(
     start = np.where(kept & (signs * plain >= 0), plain, 0)
     coefficients, information = maximised(start, shrunk)
     return Regression(figures, design, coefficients, signs, information)
+
+
+def _first_guess(
+    likelihood: Likelihood, outlines: Sequence[Outline], design: Floats, weights: Floats
+) -> Floats:
+    """Start from the outlines' effects, with an intercept that suits them."""
+    effects = np.concatenate([[0], *(outline.effects for outline in outlines)])
+    # Each term gets a constant of its own, which its steps cannot express.
+    starts = starts_of([outline.term for outline in outlines])
+    constants = np.eye(len(starts))[np.searchsorted(starts, np.arange(len(effects)), "right")]
+    coefficients = np.linalg.lstsq(np.hstack([design, constants]), effects)[0][: design.shape[1]]
+    coefficients[0] = 0
+    coefficients[0] = likelihood.intercept - weights @ design @ coefficients / weights[0]
+    return coefficients
 
 
 def best_intercept(likelihood: Likelihood, terms: Sequence[Term], effects: Floats) -> float:
@@ -126,7 +143,7 @@ def _design(outlines: Sequence[Outline], weights: Floats) -> tuple[Floats, Ints,
     blocks = [np.eye(starts[-1], 1)]
     signs = [np.zeros(1, np.int64)]
     are_ordinary = [np.zeros(1, np.bool_)]
-    for (term, own_signs), start, stop in zip(outlines, starts, starts[1:], strict=False):
+    for (term, own_signs, _), start, stop in zip(outlines, starts, starts[1:], strict=False):
         lines = np.arange(n_bins_of(term))
         if len(term) == 2:
             holds = (lines == BOTH)[:, None]
@@ -147,7 +164,7 @@ def _design(outlines: Sequence[Outline], weights: Floats) -> tuple[Floats, Ints,
 
 def _maximised(
     likelihood: Likelihood,
-    terms: Sequence[Term],
+    descent: Descent,
     design: Floats,
     coefficients: Floats,
     minimum: Callable[[Floats, Floats, Floats], Floats],
@@ -158,13 +175,14 @@ def _maximised(
     stands for the loss. It gives the coefficients that are best with the penalty.
     """
     for _ in range(_MOST_PASSES):
-        derivatives = likelihood.derivatives(terms, design @ coefficients)
-        dispersion = likelihood.dispersion(derivatives.pearson, len(coefficients))
-        information = design.T @ derivatives.information @ design / dispersion
-        slope = derivatives.gradient @ design / dispersion + information @ coefficients
+        gradient, pearson = descent.gradient(design @ coefficients)
+        dispersion = likelihood.dispersion(pearson, len(coefficients))
+        information = descent.information / dispersion
+        slope = gradient / dispersion + information @ coefficients
         move = minimum(coefficients, information, slope) - coefficients
-        coefficients = coefficients + move * likelihood.step_share(move)
-        if move @ information @ move < _CONVERGED:
+        step = move * likelihood.step_share(move)
+        coefficients = coefficients + step
+        if descent.moved(step) < _CONVERGED:
             break
     return coefficients, information
 

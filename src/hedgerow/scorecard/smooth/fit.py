@@ -16,7 +16,7 @@ import numpy as np
 
 from hedgerow._runtime.jit import Floats
 from hedgerow.scorecard.binning import Term, summed_effects
-from hedgerow.scorecard.likelihood import Likelihood, ScaledTarget
+from hedgerow.scorecard.likelihood import Descent, Likelihood, ScaledTarget
 from hedgerow.scorecard.quantiles import FeatureBins
 from hedgerow.scorecard.smooth.pairs import find_pairs, pair_basis
 from hedgerow.scorecard.smooth.priors import FIRST_VARIANCES, Design
@@ -28,9 +28,8 @@ _LATER_STEPS = 3
 _PAIR_ROUNDS = 2
 _CLEAR_PAIR = 4.0
 """The margin by which a pair shows a signal where no feature does by itself."""
-_STALE_DISTANCE = 0.2
-"""The information is summed again once the rows' predictors have moved this far, in root mean
-square. It costs far more than the gradient does."""
+_SETTLED = 0.01
+"""A fit ends early after a step that moves the rows' predictors less than this, as on many rows."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -107,26 +106,21 @@ def _improved(
     coefficients[: len(state.coefficients)] = state.coefficients
     variances = np.append(state.variances, FIRST_VARIANCES[design.sorts[len(state.variances) :]])
     n_parameters = 1.0
-    distance = np.inf
+    descent = Descent(likelihood, terms, design.by_coefficient)
     for _ in range(n_steps):
-        is_stale = distance > _STALE_DISTANCE
-        derivatives = likelihood.derivatives(terms, design.effects(coefficients), is_stale)
-        if is_stale:
-            by_effect = derivatives.information
-            information = design.information(by_effect)
-            distance = 0.0
-        dispersion = likelihood.dispersion(derivatives.pearson, n_parameters)
+        gradient, pearson = descent.gradient(design.effects(coefficients))
+        dispersion = likelihood.dispersion(pearson, n_parameters)
         precisions = np.append(0, dispersion / variances[design.groups])
-        covariance = np.linalg.inv(information + np.diag(precisions))
-        gradient = design.by_coefficient(derivatives.gradient) - precisions * coefficients
-        step = covariance @ gradient
+        covariance = np.linalg.inv(descent.information + np.diag(precisions))
+        step = covariance @ (gradient - precisions * coefficients)
         step *= likelihood.step_share(design.effects(step))
         coefficients += step
-        distance += np.sqrt(max(0, step @ information @ step / information[0, 0]))
         freedoms = 1 - precisions * covariance.diagonal()
         n_parameters = freedoms.sum()
         variances = _next_variances(design, variances, coefficients[1:], freedoms[1:])
-    return _State(coefficients, variances, by_effect, dispersion)
+        if descent.moved(step) < _SETTLED:
+            break
+    return _State(coefficients, variances, descent.by_effect, dispersion)
 
 
 def _next_variances(
