@@ -31,9 +31,11 @@ if TYPE_CHECKING:
         RuleClassifier,
         TreeClassifier,
         TreeRegressor,
+        compare,
         drift,
         evaluate,
         load,
+        stability,
         write_report,
     )
     from hedgerow.io.read import read_table
@@ -57,11 +59,13 @@ __all__ = [
     "RuleClassifier",
     "TreeClassifier",
     "TreeRegressor",
+    "compare",
     "drift",
     "evaluate",
     "load",
     "load_example",
     "read_table",
+    "stability",
     "write_report",
 ]
 

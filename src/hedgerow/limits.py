@@ -8,6 +8,8 @@ SPARSE_COLUMNS = 5_000_000
 """The most columns of a sparse matrix that a neighbours model is fitted on."""
 CATEGORIES = 1_000_000
 CLASSES = 10_000
+SCORED_GROUPS = 500
+"""The most groups that ``evaluate`` scores one by one."""
 
 MODEL_BYTES = 32 << 30
 """The largest unpacked size of a model file."""

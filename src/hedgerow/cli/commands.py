@@ -30,6 +30,7 @@ _COMMANDS: tuple[Callable[..., object], ...] = (
     scoring.evaluate,
     scoring.drift,
     training.compare,
+    training.stability,
     showing.show,
     showing.explain,
     editing.edit,
@@ -42,7 +43,12 @@ _COMMANDS: tuple[Callable[..., object], ...] = (
 for _position, _command in enumerate(_COMMANDS):
     app.command(_command, sort_key=_position)
 
-_WITHOUT_PANDAS = {command.__name__ for command in _COMMANDS} - {"compile", "demo", "export"}
+_WITHOUT_PANDAS = {command.__name__ for command in _COMMANDS} - {
+    "compare",
+    "compile",
+    "demo",
+    "export",
+}
 _OTHER_WORK = "--help", "-h", "--workers", "--scheduler"
 
 

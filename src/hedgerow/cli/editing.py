@@ -24,6 +24,7 @@ def edit(
     refit: bool = False,
     cutoff: float | None = None,
     share: float | None = None,
+    recall: float | None = None,
     reading: ReadingOptions | None = None,
 ) -> None:
     """Change a tree by hand, or set a classifier's cut-off.
@@ -47,6 +48,9 @@ def edit(
         Predict the positive class when its probability is at least this.
     share
         Choose the cut-off that flags at most this share of DATA, or else of the training rows.
+    recall
+        Choose the highest cut-off that finds this share of the positive class in DATA, or else in
+        the training rows.
     """
     from hedgerow import edit as edits
     from hedgerow import store
@@ -55,9 +59,11 @@ def edit(
 
     reading = reading or ReadingOptions()
     check_output(output, model, data)
-    sets_cutoff = cutoff is not None or share is not None
+    sets_cutoff = cutoff is not None or share is not None or recall is not None
     if not (split or merge or refit or sets_cutoff):
-        raise HedgerowError("Say what to change: --split, --merge, --refit, --cutoff or --share.")
+        raise HedgerowError(
+            "Say what to change: --split, --merge, --refit, --cutoff, --share or --recall."
+        )
     if data is None and (split or refit):
         raise HedgerowError("--split and --refit need rows: hedgerow edit MODEL DATA.")
     fitted = reading.load(model)
@@ -70,7 +76,7 @@ def edit(
     if refit:
         fitted = edits.refit(fitted, table, None)
     if sets_cutoff:
-        fitted = with_cutoff(fitted, cutoff, share, None if share is None else table)
+        fitted = with_cutoff(fitted, cutoff, share, table if cutoff is None else None, recall)
     saved = load(model).learner  # the options for reading DATA are not the model's own
     names = "missing", "decimal", "date_order", "n_jobs"
     store.save(fitted.with_settings(**{name: getattr(saved, name) for name in names}), output)

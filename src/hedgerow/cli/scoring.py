@@ -23,7 +23,7 @@ if TYPE_CHECKING:
     import pyarrow as pa
 
 DRIFTED = 3
-"""The exit status when a column that the model uses has drifted."""
+"""The exit status when a column that the model uses has drifted, or the outcomes have."""
 
 
 def predict(
@@ -109,6 +109,8 @@ def evaluate(
     /,
     *,
     target: str | None = None,
+    by: str | None = None,
+    period: Literal["month", "quarter", "year"] | None = None,
     rules: bool = False,
     gains: bool = False,
     weight: Weight = None,
@@ -129,6 +131,10 @@ def evaluate(
         A table with the target column, or - for standard input.
     target
         The target column, if its name differs from that in training.
+    by
+        Also score each group of this column, which the model need not use.
+    period
+        For dates in --by. By default, the shortest of which they span at most 24.
     rules
         Also measure each rule on the rows that the saved model is scored on.
     gains
@@ -138,8 +144,10 @@ def evaluate(
         for actual against predicted numbers.
     """
     from hedgerow.evaluation import cross_validate, score_fitted
+    from hedgerow.evaluation.grouping import read_grouping
     from hedgerow.evaluation.overlap import check_for_validation, metadata_to_score, read_given
     from hedgerow.evaluation.ranking import gains_text
+    from hedgerow.evaluation.results import with_groups
     from hedgerow.io.text import aligned
     from hedgerow.rules.table import rule_table_on
     from hedgerow.schema import printable
@@ -156,6 +164,7 @@ def evaluate(
     if weight_kind:
         fitted = fitted.with_settings(weight_kind=weight_kind)
     metadata = metadata_to_score(fitted, table, metadata_of(table, target, weight, exposure, folds))
+    grouping = read_grouping(table, by, period, fitted.learner.hints, fitted.schema)
     if rules:
         with quietly():
             scored = read_given(fitted, table, target, metadata).scored_table()
@@ -167,6 +176,7 @@ def evaluate(
         result = cross_validate(learner, table, target, metadata, n_folds, folds.seed)
     else:
         result = score_fitted(fitted, read_given(fitted, table, target, metadata))
+    result = with_groups(result, grouping)
     record = result.to_dict()
     parts = [str(result)]
     if gains:
@@ -194,7 +204,8 @@ def drift(
 ) -> int:
     """Check whether new rows have drifted away from the training rows.
 
-    The exit status is 3 if a column that the model uses has drifted.
+    The exit status is 3 if a column that the model uses has drifted, or if the rows have labels
+    and those have moved away from the predictions.
 
     Parameters
     ----------
@@ -208,4 +219,4 @@ def drift(
     reading = reading or ReadingOptions()
     result = measure_chunks(reading.load(model), reading.chunks(data), target)
     print(json_text(result.to_dict()) if as_json else result)
-    return DRIFTED if result.drifted_in_use else 0
+    return DRIFTED if result.drifted_in_use or result.outcome_drifted else 0

@@ -1,4 +1,4 @@
-"""The commands that fit models: ``train`` and ``compare``."""
+"""The commands that fit models: ``train``, ``compare`` and ``stability``."""
 
 from contextlib import nullcontext
 from dataclasses import asdict, dataclass, field, replace
@@ -15,6 +15,7 @@ from hedgerow.cli.options import (
     FoldOptions,
     Output,
     ReadingOptions,
+    SavedModel,
     Weight,
     WeightKind,
     amounts,
@@ -237,14 +238,18 @@ def compare(
     /,
     *,
     target: Annotated[str, Parameter(name=["--target", "-t"])],
+    loss: Literal["squared", "poisson", "gamma", "tweedie"] | None = None,
     weight: Weight = None,
     weight_kind: WeightKind = None,
+    exposure: Exposure = None,
     as_json: AsJson = False,
     columns: ColumnOptions | None = None,
     folds: FoldOptions | None = None,
     reading: ReadingOptions | None = None,
 ) -> None:
-    """Compare every kind of model by its cross-validated score, size and training time.
+    """Compare every kind of model, and boosted trees, on the same folds.
+
+    Boosted trees cannot be read, so their score shows what a readable model costs.
 
     Parameters
     ----------
@@ -252,10 +257,12 @@ def compare(
         The table, or - for standard input.
     target
         The column to predict. If it holds numbers, the regressors are compared.
+    loss
+        For a numeric target: compare the models that can be fitted by this loss, and score by it.
     """
     from hedgerow.cli.exercises import compiling_for
-    from hedgerow.evaluation import cross_validate
-    from hedgerow.io.text import aligned
+    from hedgerow.validation.challengers import boosting_for
+    from hedgerow.validation.comparison import compare_models
 
     reading = reading or ReadingOptions()
     table = reading.table(data)
@@ -264,33 +271,66 @@ def compare(
         parameters["weight_kind"] = weight_kind
     folds = folds or FoldOptions()
     n_folds = folds.n_folds(len(table))
-    metadata = metadata_of(table, target, weight, None, folds)
-
-    for_numbers = _is_numeric(table, target, parameters)
-    learners = {
-        name: _learner(name, for_numbers, parameters)
-        for name in (_REGRESSORS if for_numbers else _CLASSIFIERS)
-    }
+    metadata = metadata_of(table, target, weight, exposure, folds)
+    for_numbers = loss is not None or _is_numeric(table, target, parameters)
+    names = list(_REGRESSORS if for_numbers else _CLASSIFIERS)
+    if loss not in (None, "squared"):
+        parameters["loss"] = loss
+        names = [name for name in names if _takes_loss(name)]
+    learners = {name: _learner(name, for_numbers, parameters) for name in names}
+    models = learners | {"boosting": boosting_for(learners["tree"])}
     with compiling_for(list(learners.values())):
-        results = {
-            name: cross_validate(learner, table, target, metadata, n_folds, folds.seed)
-            for name, learner in learners.items()
-        }
-    if as_json:
-        print(json_text({name: result.to_dict() for name, result in results.items()}))
-        return
-    first = next(iter(results.values()))
-    measures = [name for name, _ in first.figures() if name != "baseline"]
-    rows = [["model", *measures, "size", "seconds", "beats baseline"]]
-    for name, result in results.items():
-        figures = [
-            text.replace("95% interval ", "") for key, text in result.figures() if key != "baseline"
-        ]
-        size = f"{result.size[0]:,.1f} {result.size[1]}"
-        beats_baseline = "yes" if result.beats_baseline else "no"
-        rows.append([name, *figures, size, f"{result.seconds:.2f}", beats_baseline])
-    print(
-        f"{first.scorecard().heading}\n\n{aligned(rows, '<<')}\n\n"
-        f"The baseline scores {dict(first.figures())['baseline']}."
-    )
-    print("Sizes are means over the folds, and seconds are for a typical fold.")
+        result = compare_models(
+            models, table, target, metadata, n_folds, folds.seed, shares_costs=True
+        )
+    print(json_text(result.to_dict()) if as_json else result)
+
+
+def _takes_loss(name: str) -> bool:
+    from hedgerow.store import LEARNERS
+
+    return "loss" in LEARNERS[_REGRESSORS[name]].parameter_names()
+
+
+def stability(
+    model: SavedModel,
+    data: Data,
+    /,
+    *,
+    target: str | None = None,
+    refits: int = 20,
+    group: str | None = None,
+    time: str | None = None,
+    seed: int = 0,
+    weight: Weight = None,
+    exposure: Exposure = None,
+    as_json: AsJson = False,
+    reading: ReadingOptions | None = None,
+) -> None:
+    """Fit a saved model again on random halves of its rows, and say how much of it recurs.
+
+    Parameters
+    ----------
+    data
+        The training table, or - for standard input.
+    target
+        The target column, if its name differs from that in training.
+    refits
+        The number of refits, by default 20.
+    group
+        A column whose groups are never divided between the halves. By default, that of training.
+    time
+        A column of dates or numbers by which each refit tunes itself. By default, that of training.
+    seed
+        The random seed for choosing the halves.
+    """
+    from hedgerow.validation.stability import check_refits, measure_stability
+
+    check_refits(refits, seed)
+    reading = reading or ReadingOptions()
+    fitted = reading.load(model)
+    table = reading.table(data)
+    target = target or fitted.target.name
+    metadata = metadata_of(table, target, weight, exposure, FoldOptions(group=group, time=time))
+    result = measure_stability(fitted, table, target, metadata, refits, seed)
+    print(json_text(result.to_dict()) if as_json else result)

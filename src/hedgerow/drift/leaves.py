@@ -94,9 +94,21 @@ class LeafCounts:
             self._sums += np.bincount(leaves, shares * outcomes, size)
 
     @property
-    def _has_rates(self) -> bool:
+    def can_judge_outcomes(self) -> bool:
+        """Whether the new rows' labels, if any, can be compared with the model's figures."""
         all_unknown = 0 < self._n_labels == self.n_unknown_labels
-        return bool(self._labelled.any()) and not (all_unknown or self.lacks_weights)
+        return not (all_unknown or self.lacks_weights)
+
+    @property
+    def n_training_rows(self) -> float:
+        """The number of training rows, with any counts written out if the leaves have them."""
+        schema = self._fitted.schema
+        has_counts = schema.weight_kind == "counts" and not schema.has_exposure
+        return max(schema.n_rows, float(self._weights.sum()) if has_counts else 0)
+
+    @property
+    def _has_rates(self) -> bool:
+        return bool(self._labelled.any()) and self.can_judge_outcomes
 
     def drifts(self) -> tuple[LeafDrift, ...]:
         now = self._weights_now * (np.nan if self.lacks_weights else 1)

@@ -1,6 +1,7 @@
 """Comparing new rows with the training rows, column by column and leaf by leaf."""
 
 import os
+import zlib
 from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -8,23 +9,24 @@ from typing import Any
 
 import numpy as np
 
-from hedgerow._runtime.jit import Floats
+from hedgerow._runtime.jit import Floats, Ints
 from hedgerow.codebook import Encoder, Frame, Tally, as_frame
+from hedgerow.codebook.frames.distinct import distinct_of
 from hedgerow.codebook.learn import given_weights
 from hedgerow.codebook.target import encode_target, target_cells
 from hedgerow.core.fitted import Fitted
 from hedgerow.core.metadata import Metadata, rates_of
 from hedgerow.drift.categories import CategoryCounts
 from hedgerow.drift.leaves import LeafCounts, LeafDrift
+from hedgerow.drift.outcome import GROUP_BUCKETS, Observed, OutcomeDrift, OutcomeSums
 from hedgerow.drift.shift import DRIFTED, Shift, find_shifts
 from hedgerow.drift.summary import Baseline
 from hedgerow.drift.watch import LEAST_ROWS
 from hedgerow.errors import DataError, HedgerowError, count, quote_some
+from hedgerow.io.cells import as_text
 from hedgerow.io.read import Options, read_files
-from hedgerow.io.text import aligned, number_text
+from hedgerow.io.text import MOST_PRINTED, number_text, percent, shortened
 from hedgerow.schema import plain_data, printable
-
-_MOST_PRINTED = 40
 
 
 @dataclass(frozen=True)
@@ -70,6 +72,10 @@ class Drift:
         The columns that have drifted.
     drifted_in_use : list of str
         The drifted columns that the model uses.
+    outcome_drifted : bool or None
+        Whether the actual outcomes have moved away from the predicted ones. None without labels.
+    outcome : OutcomeDrift or None
+        The figures behind that.
     verdict : str
     n_rows, n_training_rows : int
     columns : tuple of ColumnDrift
@@ -94,6 +100,7 @@ class Drift:
     leaf_psi: float | None
     rate_meaning: str | None
     n_unknown_labels: int
+    outcome: OutcomeDrift | None
     _has_classes: bool
     _leaf_noun: str
     _weight_noun: str
@@ -108,7 +115,16 @@ class Drift:
         return [column.name for column in self.columns if column.drifted and column.used]
 
     @property
+    def outcome_drifted(self) -> bool | None:
+        return None if self.outcome is None else self.outcome.drifted
+
+    @property
     def verdict(self) -> str:
+        if self.outcome_drifted:
+            return f"{self._column_verdict()} The outcomes have moved away from the predictions."
+        return self._column_verdict()
+
+    def _column_verdict(self) -> str:
         rows = count(self.n_rows, "new row")
         used = self.drifted_in_use
         unused = self.drifted[len(used) :]
@@ -126,13 +142,16 @@ class Drift:
         Returns
         -------
         list of str
-            A line for each column that has drifted, and for what limits the leaves' figures.
+            A line for each column that has drifted, for the outcomes if they have, and for what
+            limits the leaves' figures.
         """
         lines = []
-        for column in self.columns[: min(len(self.drifted), _MOST_PRINTED)]:
+        for column in self.columns[: min(len(self.drifted), MOST_PRINTED)]:
             examples = column.unseen_examples
             new = f" (new: {quote_some(examples)})" if examples else ""
             lines.append(f"{printable(column.name)}: {column.finding}{new}")
+        if self.outcome and self.outcome.drifted:
+            lines.append(self.outcome.finding)
         if self.n_unknown_labels:
             rows = count(self.n_unknown_labels, "row has a label", "rows have labels")
             effect = "that lowers the rates below" if self.rate_meaning else "so no rates are given"
@@ -163,7 +182,7 @@ class Drift:
             rates = column.missing_then, column.missing_now, column.out_of_range, column.unseen
             psi = "-" if column.psi is None else f"{column.psi:.3f}"
             used = "yes" if column.used else "no"
-            rows.append([printable(column.name), used, drifted, psi, *map(_percent, rates)])
+            rows.append([printable(column.name), used, drifted, psi, *map(percent, rates)])
         return rows
 
     def leaf_rows(self) -> list[list[str]]:
@@ -177,15 +196,15 @@ class Drift:
         if not self.leaves:
             return []
         noun = "rate" if self._has_classes or self._weight_noun == "exposure" else "mean"
-        as_text = _percent if self._has_classes else _number
+        as_text = percent if self._has_classes else _number
         columns = {
             self._leaf_noun: [str(leaf.number) for leaf in self.leaves],
             "rows now": [f"{leaf.rows_now:,.0f}" for leaf in self.leaves],
         }
         if any(leaf.weight_now is not None for leaf in self.leaves):
             columns[f"{self._weight_noun} now"] = [_number(leaf.weight_now) for leaf in self.leaves]
-        columns["share then"] = [_percent(leaf.share_then) for leaf in self.leaves]
-        columns["share now"] = [_percent(leaf.share_now) for leaf in self.leaves]
+        columns["share then"] = [percent(leaf.share_then) for leaf in self.leaves]
+        columns["share now"] = [percent(leaf.share_now) for leaf in self.leaves]
         if self.rate_meaning:
             columns[f"{noun} then"] = [as_text(leaf.rate_then) for leaf in self.leaves]
             columns[f"{noun} now"] = [as_text(leaf.rate_now) for leaf in self.leaves]
@@ -198,12 +217,15 @@ class Drift:
         -------
         dict
         """
-        record = {name: getattr(self, name) for name in ("verdict", "drifted", "drifted_in_use")}
+        names = "verdict", "drifted", "drifted_in_use", "outcome_drifted"
+        record = {name: getattr(self, name) for name in names}
         return plain_data(record | {k: v for k, v in vars(self).items() if k[0] != "_"})
 
     def __repr__(self) -> str:
         lines = [self.verdict, *(f"  {finding}" for finding in self.findings())]
-        lines += ["", _table(self.column_rows(), "<<<")]
+        if self.outcome and not self.outcome.drifted:
+            lines.append(f"The outcomes have not clearly moved: {self.outcome.finding}.")
+        lines += ["", shortened(self.column_rows(), "<<<")]
         if any(column.psi is None for column in self.columns):
             lines.append("This model's file has no histograms, so no PSI. Fit it again for those.")
         if self.not_compared:
@@ -212,7 +234,7 @@ class Drift:
             psi = "" if self.leaf_psi is None else f" (PSI {self.leaf_psi:.3f})"
             heading = f"The share of the {self._weight_noun} in each {self._leaf_noun}{psi}"
             rates = f", and {self.rate_meaning}" if self.rate_meaning else ""
-            lines += ["", f"{heading}{rates}:", _table(self.leaf_rows(), "")]
+            lines += ["", f"{heading}{rates}:", shortened(self.leaf_rows(), "")]
         return "\n".join(lines)
 
 
@@ -223,18 +245,8 @@ def _have_drifted(names: list[str], verb: str) -> str:
     )
 
 
-def _percent(share: float | None) -> str:
-    return "-" if share is None else f"{share:.1%}"
-
-
 def _number(value: float | None) -> str:
     return "-" if value is None else number_text(value)
-
-
-def _table(rows: list[list[str]], sides: str) -> str:
-    hidden = len(rows) - 1 - _MOST_PRINTED
-    rest = f"\n  and {hidden:,} more, which to_dict() and --json give" if hidden > 0 else ""
-    return aligned(rows[: _MOST_PRINTED + 1], sides, "  ") + rest
 
 
 def measure_drift(fitted: Fitted, X: Any, y: Any = None, sample_weight: Any = None) -> Drift:
@@ -261,12 +273,16 @@ def measure_chunks(
     counts = np.zeros_like(baseline.counts)
     leaves = LeafCounts(fitted)
     categories = CategoryCounts(schema)
+    outcomes = OutcomeSums(fitted)
     for chunk in chunks:
         frame = as_frame(chunk, one_row=True)
         values, targets = reader.read(frame, y)
         counts += baseline.count(values)
         categories.add(values, reader.features)
-        leaves.add(values, *reader.weighted(frame, targets, sample_weight))
+        observed = reader.weighted(frame, targets, sample_weight)
+        leaves.add(values, observed.targets, observed.weights)
+        if targets is not None and not leaves.lacks_weights:
+            outcomes.add(values, observed, reader.buckets(frame))
     if not reader.tally.n_rows:
         raise DataError("The table has no rows to compare with the training rows.")
     Tally(assumptions=reader.tally.assumptions).announce()
@@ -283,6 +299,7 @@ def measure_chunks(
         leaves.psi(),
         leaves.rate_meaning(),
         leaves.n_unknown_labels,
+        outcomes.drift(leaves.n_training_rows) if leaves.can_judge_outcomes else None,
         bool(schema.classes),
         "rule" if fitted.model.size[1] == "rules" else "leaf",
         fitted.weight_noun,
@@ -336,9 +353,7 @@ class _LenientEncoder:
                 return None
         return encode_target(target, target_cells(frame, y)[0], self._hints)
 
-    def weighted(
-        self, frame: Frame, targets: Floats | None, sample_weight: Any
-    ) -> tuple[Floats | None, Floats | None]:
+    def weighted(self, frame: Frame, targets: Floats | None, sample_weight: Any) -> Observed:
         """A chunk's targets and weights. With exposures, the targets become rates.
 
         New rows need not have the model's weight or exposure column, nor have it filled in.
@@ -350,14 +365,23 @@ class _LenientEncoder:
         else:
             weights = given_weights(frame, sample_weight, self._hints)
         if not schema.has_exposure:
-            return targets, weights
+            return Observed(targets, weights)
         exposures = self._optional(frame, metadata.exposure)
         if exposures is None or (weights is None and schema.is_weighted):
-            return targets, None
+            return Observed(targets, None)
         if targets is not None:
             positions = np.arange(self.tally.n_rows - frame.n_rows, self.tally.n_rows)
             targets = rates_of(targets, exposures, positions)
-        return targets, exposures if weights is None else exposures * weights
+        return Observed(targets, exposures if weights is None else exposures * weights, exposures)
+
+    def buckets(self, frame: Frame) -> Ints | None:
+        """Hash each row's group to a bucket, if the model has a group column and the chunk too."""
+        name = self.fitted.remembered(frame, Metadata()).groups
+        if name is None:
+            return None
+        distinct = distinct_of(frame.column(frame.find([name])[0]))
+        hashes = [zlib.crc32(as_text(each).encode()) for each in [*distinct.as_list(), ""]]
+        return np.array(hashes)[distinct.positions] % GROUP_BUCKETS
 
     def _optional(self, frame: Frame, name: str | None) -> Floats | None:
         if name is not None:

@@ -239,7 +239,14 @@ class Classifier(ClassifierMixin, Estimator[Reason]):
     """An estimator whose target is classes."""
 
     def with_cutoff(
-        self, p: float | None = None, *, share: float | None = None, X: Any = None
+        self,
+        p: float | None = None,
+        *,
+        share: float | None = None,
+        recall: float | None = None,
+        X: Any = None,
+        y: Any = None,
+        sample_weight: Any = None,
     ) -> Self:
         """Make a copy that predicts the positive class wherever its probability reaches a cut-off.
 
@@ -252,16 +259,22 @@ class Classifier(ClassifierMixin, Estimator[Reason]):
         share : float, optional
             Instead of ``p``: flag as many rows as can be, up to this share. Rows with equal
             probabilities, such as those of one leaf, are flagged together or not at all.
+        recall : float, optional
+            Instead of ``p``: take the highest cut-off that finds this share of the positive rows.
         X : table, optional
-            The rows that ``share`` is a share of. The default, the training rows, is not available
+            The rows for ``share`` or ``recall``. The default, the training rows, is not available
             for neighbours, nor for an ID3 or C4.5 tree that divided rows among its branches.
+        y, sample_weight : array or str, optional
+            For ``recall``, the targets and weights of ``X``. By default, the columns of training.
 
         Returns
         -------
         estimator
             Its parameter ``cutoff`` is the probability.
         """
-        return self.from_fitted(with_cutoff(self.to_fitted(), p, share, X))
+        return self.from_fitted(
+            with_cutoff(self.to_fitted(), p, share, X, recall, y, sample_weight)
+        )
 
     def predict(self, X: Any) -> NDArray[Any]:
         """Predict the class of each row.

@@ -13,8 +13,8 @@ from hedgerow.draw.tables import displayed
 from hedgerow.errors import DataError, HedgerowError, quote
 from hedgerow.evaluation.held_out import summarise_classes
 from hedgerow.evaluation.ranking import curves_of, gains_table
-from hedgerow.evaluation.results import Evaluation, decimal_text, percent
-from hedgerow.io.text import number_text
+from hedgerow.evaluation.results import Evaluation
+from hedgerow.io.text import decimal_text, number_text, percent
 from hedgerow.schema import Value, printable
 
 _WIDEST_MATRIX = 30
@@ -45,6 +45,13 @@ class ClassEvaluation(Evaluation):
         otherwise summed over the classes.
     auc : float or None
         The mean over the classes of each against the rest, pooled over the folds.
+    auc_interval : tuple of (float, float) or None
+        For two classes, a 95% interval for the AUC, from DeLong's variance.
+    gini, ks : float or None
+        For two classes, twice the AUC less 1, and the Kolmogorov-Smirnov statistic: the widest
+        gap, at any cut-off, between the shares of the two classes that it flags.
+    specificity : float or None
+        For two classes, the share of the negative rows that are not flagged.
     ranks_above_chance : bool
         Whether the AUC within the folds is clearly above a half.
     positive : label or None
@@ -78,6 +85,10 @@ class ClassEvaluation(Evaluation):
     skill: float | None
     brier: float
     auc: float | None
+    auc_interval: tuple[float, float] | None
+    gini: float | None
+    ks: float | None
+    specificity: float | None
     ranks_above_chance: bool
     positive: Value | None
     average_precision: float | None
@@ -95,9 +106,15 @@ class ClassEvaluation(Evaluation):
         )
         if self.baseline_cost is not None:
             baseline += f", cost {number_text(self.baseline_cost)} (the best single answer)"
+        figures = dict(self.brief_figures())
+        accuracy = f"{figures.pop('accuracy')} (95% interval {low:.1%} to {high:.1%})"
+        if self.auc_interval:
+            figures["AUC"] += f" (95% interval {' to '.join(map(decimal_text, self.auc_interval))})"
+        return [("accuracy", accuracy), ("baseline", baseline), *figures.items()]
+
+    def brief_figures(self) -> list[tuple[str, str]]:
         figures = [
-            ("accuracy", f"{self.accuracy:.1%} (95% interval {low:.1%} to {high:.1%})"),
-            ("baseline", baseline),
+            ("accuracy", percent(self.accuracy)),
             ("log-loss", decimal_text(self.log_loss)),
             ("AUC", decimal_text(self.auc)),
         ]
@@ -142,6 +159,10 @@ class ClassEvaluation(Evaluation):
             return []
         share = self.confusion[self.classes.index(self.positive)].sum() / self.n_rows
         return [
+            ("Gini", decimal_text(self.gini)),
+            ("KS", decimal_text(self.ks)),
+            ("recall", percent(self.recall[self.positive])),
+            ("specificity", percent(self.specificity)),
             ("Brier score", f"{self.brier:.4f}"),
             ("skill", f"{decimal_text(self.skill)} (the share of the baseline's log-loss saved)"),
             ("positive", f"{printable(self.positive)} ({share:.1%} of the rows)"),

@@ -1,7 +1,7 @@
 """Computing the scores and the verdict from held-out predictions."""
 
 import math
-from typing import Any, cast
+from typing import Any
 
 import numpy as np
 
@@ -10,11 +10,11 @@ from hedgerow.core.losses import SQUARED
 from hedgerow.core.weights import Weighting
 from hedgerow.evaluation.class_results import ClassEvaluation
 from hedgerow.evaluation.number_results import NumberEvaluation
-from hedgerow.evaluation.outcomes import Outcomes
-from hedgerow.evaluation.ranking import auc, average_precision
-from hedgerow.evaluation.results import Measure
+from hedgerow.evaluation.outcomes import Measure, Outcomes
+from hedgerow.evaluation.ranking import Roc
 from hedgerow.evaluation.significance import (
     accuracy_interval,
+    auc_interval,
     follows_targets,
     leads,
     ranks_above_chance,
@@ -27,11 +27,10 @@ _SMALLEST_PROBABILITY = 1e-6
 _OTHER = "(other)"
 
 
-def measure_classes(
-    outcomes: Outcomes, weighting: Weighting, positive: int | None
-) -> ClassEvaluation:
-    """Score a classifier. ``positive`` is the code of the positive class, if there are two."""
+def measure_classes(outcomes: Outcomes, weighting: Weighting) -> ClassEvaluation:
+    """Score a classifier."""
     classes, order, present = outcomes.classes, outcomes.class_order, outcomes.present
+    positive = outcomes.positive if len(classes) == 2 else None
     ranks = np.append(np.argsort(order), len(classes))
     truth = ranks[outcomes.targets.astype(np.int64)]
     predicted = ranks[outcomes.predicted]
@@ -81,6 +80,20 @@ def measure_classes(
             for name, hit, n in zip(names, hits.tolist(), of.tolist(), strict=True)
         }
 
+    roc = None
+    specificity = None
+    if positive is not None:
+        is_negative = outcomes.targets != positive
+        if is_negative.any():
+            is_passed = outcomes.predicted[is_negative] != positive
+            specificity = float(np.average(is_passed, weights=masses[is_negative]))
+        if positive in present:
+            roc = Roc(outcomes.against_rest(positive))
+    auc = None
+    if roc:
+        auc = roc.auc
+    elif present:
+        auc = float(np.mean([Roc(outcomes.against_rest(code)).auc for code in present]))
     return ClassEvaluation(
         _outcomes=outcomes,
         method=outcomes.method,
@@ -97,13 +110,13 @@ def measure_classes(
         log_loss=mean(log_losses),
         skill=skill,
         brier=mean(squared_errors) / (2 if len(classes) == 2 else 1),
-        auc=float(np.mean([auc(outcomes.against_rest(code)) for code in present]))
-        if present
-        else None,
+        auc=auc,
+        auc_interval=auc_interval(roc, outcomes) if roc else None,
+        gini=2 * roc.auc - 1 if roc else None,
+        ks=roc.ks if roc else None,
+        specificity=specificity,
         positive=None if positive is None else classes[positive],
-        average_precision=average_precision(outcomes.against_rest(positive))
-        if positive is not None and positive in present
-        else None,
+        average_precision=roc.average_precision if roc else None,
         classes=tuple(names),
         confusion=confusion if (masses % 1).any() else confusion.astype(np.int64),
         precision=shares(confusion.sum(axis=0)),
@@ -115,7 +128,7 @@ def measure_classes(
 
 def measure_numbers(outcomes: Outcomes) -> NumberEvaluation:
     """Score a regressor."""
-    unit = float(np.abs(outcomes.targets).max()) or 1.0  # keeps squares finite
+    unit = outcomes.unit
     truth = outcomes.targets / unit
     predicted = outcomes.values[:, 0] / unit
     shares = outcomes.shares
@@ -124,16 +137,14 @@ def measure_numbers(outcomes: Outcomes) -> NumberEvaluation:
     deviations = truth - mean
     square = float(shares @ errors**2)
     baseline_square = float(shares @ deviations**2)
-    loss = outcomes.loss if outcomes.loss.allows(truth.min()) else SQUARED
-    measure = cast(Measure, loss.measure)
+    loss = outcomes.scoring_loss
+    measure = outcomes.main_measure
     losses = loss.deviance(truth, predicted)
     baseline_losses = loss.deviance(truth, np.full(len(truth), mean))
 
     def deviance(by_row: Floats) -> float | None:
         """The mean deviance in the target's own unit, unless the RMSE already gives it."""
-        if loss == SQUARED:
-            return None
-        return unit ** (2 - loss.variance_power) * float(shares @ by_row)
+        return None if loss == SQUARED else outcomes.loss_figure(float(shares @ by_row))
 
     is_better = saves_much(losses, baseline_losses, outcomes) or follows_targets(
         predicted, truth, baseline_losses - losses, outcomes

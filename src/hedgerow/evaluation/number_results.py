@@ -6,8 +6,8 @@ from hedgerow.core.score_summary import HeldOut
 from hedgerow.draw.charts import Figure
 from hedgerow.draw.curves import number_chart
 from hedgerow.evaluation.held_out import summarise_numbers
-from hedgerow.evaluation.results import Evaluation, decimal_text
-from hedgerow.io.text import number_text
+from hedgerow.evaluation.results import Evaluation
+from hedgerow.io.text import decimal_text, number_text
 
 _RATE_GROUPS = 20
 
@@ -59,11 +59,13 @@ class NumberEvaluation(Evaluation):
             ]
         mae = number_text(self.baseline_mae)
         rmse = number_text(self.baseline_rmse)
+        return [*self.brief_figures(), ("baseline", f"MAE {mae}, RMSE {rmse} (always the mean)")]
+
+    def brief_figures(self) -> list[tuple[str, str]]:
         return [
             ("MAE", number_text(self.mae)),
             ("RMSE", number_text(self.rmse)),
             ("R²", decimal_text(self.r2)),
-            ("baseline", f"MAE {mae}, RMSE {rmse} (always the mean)"),
         ]
 
     def _summarise(self) -> HeldOut:

@@ -1,7 +1,9 @@
 """The predictions that are scored, beside the true targets."""
 
+import math
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Literal, cast
 
 import numpy as np
 import pyarrow as pa
@@ -11,6 +13,8 @@ from hedgerow.core.losses import SQUARED, Loss
 from hedgerow.evaluation.ranking import Scored
 from hedgerow.io.cells import as_text
 from hedgerow.schema import Label, plain_label
+
+Measure = Literal["accuracy", "cost", "AUC", "log-loss", "RMSE", "deviance"]
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,6 +36,8 @@ class Outcomes:
     """The number of rows that were scored, with any counts written out."""
     weights: Floats
     """Each row's sample weight, times its exposure if it has one."""
+    repeats: Floats
+    """The number of the user's rows that each row stands for. They add up to ``n_rows``."""
     counts: Floats | None = None
     """The number of independent observations in each row, if it is not one."""
     groups: Ints | None = None
@@ -39,6 +45,8 @@ class Outcomes:
     """If there are copies: for each row, a number that its copies share."""
     loss: Loss = SQUARED
     """The loss by which a numeric target is scored."""
+    positive: int | None = None
+    """The code of the positive class of two, or of the rarest class of more."""
 
     @cached_property
     def masses(self) -> Floats:
@@ -110,6 +118,33 @@ class Outcomes:
     def against_rest(self, code: int) -> Scored:
         """Give each row's probability of a class, whether it has that class, and its mass."""
         return Scored(self.values[:, code], (self.targets == code).astype(float), self.masses)
+
+    @cached_property
+    def main_measure(self) -> Measure:
+        """The one measure by which groups of rows, and rival models, are compared."""
+        if self.classes:
+            return "AUC" if len(self.classes) == 2 else "accuracy"
+        return cast(Measure, self.scoring_loss.measure)
+
+    @cached_property
+    def scoring_loss(self) -> Loss:
+        """The model's loss, or squared error if some targets are outside that loss's domain."""
+        return self.loss if self.loss.allows(self.targets.min()) else SQUARED
+
+    @cached_property
+    def unit(self) -> float:
+        """The largest size of a numeric target. Dividing by it keeps squares finite."""
+        return float(np.abs(self.targets).max()) or 1.0
+
+    def deviances(self, predicted: Floats) -> Floats:
+        """Give each row's deviance for these predictions, with both in multiples of ``unit``."""
+        return self.scoring_loss.deviance(self.targets / self.unit, predicted / self.unit)
+
+    def loss_figure(self, mean_deviance: float) -> float:
+        """Convert a mean of ``deviances`` to the main measure, in the target's own unit."""
+        if self.scoring_loss == SQUARED:
+            return self.unit * math.sqrt(mean_deviance)
+        return self.unit ** (2 - self.scoring_loss.variance_power) * mean_deviance
 
     def table(self) -> pa.Table:
         """Lay the predictions out in the rows of the user's table, with nulls for the others."""

@@ -34,18 +34,53 @@ def _cumulative(scored: Scored) -> tuple[Floats, Floats, Floats]:
     return -negated, rows, found
 
 
-def auc(scored: Scored) -> float:
-    """Measure the area under the ROC curve."""
-    scores, hits, masses = scored
-    positions = np.unique(-scores, return_inverse=True)[1]
-    found, others = (np.bincount(positions, masses * each) for each in (hits, 1 - hits))
-    return float((np.cumsum(found) - found / 2) @ others / (found.sum() * others.sum()))
+class Roc:
+    """The weight of the class and of the other rows at each distinct score, highest first.
+
+    The rows must include some of the class and some not. They are sorted once for all measures.
+    """
+
+    def __init__(self, scored: Scored) -> None:
+        self.scored = scored
+        scores, hits, masses = scored
+        self._levels = np.unique(-scores, return_inverse=True)[1]
+        self._found = np.bincount(self._levels, masses * hits)
+        self._others = np.bincount(self._levels, masses * (1 - hits))
+
+    @property
+    def auc(self) -> float:
+        """The area under the ROC curve."""
+        return float(_share_above(self._found) @ self._others / self._others.sum())
+
+    @property
+    def ks(self) -> float:
+        """The Kolmogorov-Smirnov distance between the scores of the class and of the others."""
+        gaps = np.cumsum(self._found / self._found.sum() - self._others / self._others.sum())
+        return float(np.abs(gaps).max())
+
+    @property
+    def average_precision(self) -> float:
+        """The mean precision over the thresholds, weighted by the recall that each adds."""
+        precision = np.cumsum(self._found) / np.cumsum(self._found + self._others)
+        return float(self._found @ precision / self._found.sum())
+
+    def influences(self) -> Floats:
+        """Give each row's influence on the AUC (DeLong et al. 1988). Their weighted mean is 0.
+
+        The AUC varies from sample to sample as that mean would.
+        """
+        auc = self.auc
+        rate = self._found.sum() / self.scored.masses.sum()
+        of_hits = (1 - _share_above(self._others) - auc) / rate
+        of_others = (_share_above(self._found) - auc) * (
+            self.scored.masses.sum() / self._others.sum()
+        )
+        return np.where(self.scored.hits, of_hits[self._levels], of_others[self._levels])
 
 
-def average_precision(scored: Scored) -> float:
-    """Average the precision at each threshold, weighted by the recall that it adds."""
-    _, rows, found = _cumulative(scored)
-    return float(np.diff(found) @ (found[1:] / rows[1:]) / found[-1])
+def _share_above(weights: Floats) -> Floats:
+    """Give the share of the weight that comes before each level, counting half of its own."""
+    return (np.cumsum(weights) - weights / 2) / weights.sum()
 
 
 def gains_table(scored: Scored) -> pa.Table:

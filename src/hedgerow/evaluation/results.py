@@ -1,27 +1,20 @@
 """What the results of every evaluation have, as figures, text and charts."""
 
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from functools import cached_property
-from typing import Any, Literal
+from typing import Any
 
 import pyarrow as pa
 
 from hedgerow.core.score_summary import HeldOut, ScoreSummary
 from hedgerow.draw.charts import Figure, finished
+from hedgerow.draw.tables import displayed
 from hedgerow.errors import HedgerowError, count
-from hedgerow.evaluation.outcomes import Outcomes
+from hedgerow.evaluation.group_scores import GroupScores, score_groups
+from hedgerow.evaluation.grouping import Grouping
+from hedgerow.evaluation.outcomes import Measure, Outcomes
 from hedgerow.io.atomic import PathLike
 from hedgerow.schema import plain_data, printable
-
-Measure = Literal["accuracy", "cost", "AUC", "log-loss", "RMSE", "deviance"]
-
-
-def decimal_text(figure: float | None) -> str:
-    return "-" if figure is None else f"{round(figure, 3) + 0.0:,.3f}"
-
-
-def percent(share: float | None) -> str:
-    return "-" if share is None else f"{share:.1%}"
 
 
 @dataclass(frozen=True, kw_only=True, repr=False, eq=False)
@@ -45,6 +38,12 @@ class Evaluation:
     out_of_fold : pyarrow.Table
         A row for each row of the table, in its order: ``prediction``, ``p_<class>`` for each
         class, and ``fold``, from 0. All are null where a row was not scored.
+    by_group : pyarrow.Table or None
+        With ``by``, a row for each ``group``: its ``rows``, the ``actual`` and ``predicted`` rate
+        or mean, the main measure (``auc``, ``accuracy``, ``rmse`` or ``deviance``), for classes
+        the share ``flagged``, and whether it is so small as to be ``uncertain``.
+    group_scores : GroupScores or None
+        The same figures as objects, with the names of the column and of the measure.
     size : tuple of (float, str)
         The mean size over the folds, such as ``(12.5, "leaves")``.
     seconds : float or None
@@ -81,6 +80,14 @@ class Evaluation:
     n_copies: int = 0
     n_training_rows: int = 0
     on_training_rows: bool = False
+    group_scores: GroupScores | None = None
+
+    @property
+    def by_group(self) -> pa.Table | None:
+        """The scores of each group, if ``by`` was given."""
+        if self.group_scores is None:
+            return None
+        return displayed(self.group_scores.table(), has_user_columns=True)
 
     @cached_property
     def out_of_fold(self) -> pa.Table:
@@ -106,13 +113,28 @@ class Evaluation:
         Returns
         -------
         dict
-            Every attribute but ``verdict`` and ``out_of_fold``.
+            Every attribute but ``verdict``, ``out_of_fold`` and ``group_scores``. With groups,
+            ``by`` names their column and ``by_group`` is a list of rows.
         """
-        names = (field.name for field in fields(self) if field.name != "_outcomes")
-        return {name: plain_data(getattr(self, name)) for name in names}
+        record = {field.name: getattr(self, field.name) for field in fields(self)}
+        del record["_outcomes"], record["group_scores"]
+        if self.group_scores:
+            record["by"] = self.group_scores.column
+            record["by_group"] = self.group_scores.table().to_pylist()
+        return plain_data(record)
 
     def figures(self) -> list[tuple[str, str]]:
-        """Give the headline figures, few enough to be the columns of a table.
+        """Give the headline figures, with their intervals and the baseline's.
+
+        Returns
+        -------
+        list of (str, str)
+            Each figure's name and text.
+        """
+        raise NotImplementedError
+
+    def brief_figures(self) -> list[tuple[str, str]]:
+        """Give the figures that every model of this task has, without intervals or baselines.
 
         Returns
         -------
@@ -192,7 +214,7 @@ class Evaluation:
         raise NotImplementedError
 
     def __repr__(self) -> str:
-        return str(self.scorecard())
+        return "\n\n".join(str(part) for part in (self.scorecard(), self.group_scores) if part)
 
     def _caveat(self) -> str:
         """The clause that the report's headline adds if the model does not beat the baseline."""
@@ -216,3 +238,15 @@ class Evaluation:
 
     def _chart(self, title: str) -> Figure:
         raise NotImplementedError
+
+
+def outcomes_of(result: Evaluation) -> Outcomes:
+    """Give the held-out predictions from which a result was computed."""
+    return result._outcomes
+
+
+def with_groups(result: Evaluation, grouping: Grouping | None) -> Evaluation:
+    """Copy a result, adding the scores of each group of its rows if there is a grouping."""
+    if grouping is None:
+        return result
+    return replace(result, group_scores=score_groups(result._outcomes, grouping))

@@ -1,21 +1,23 @@
 """Making the held-out predictions that are scored, by cross-validation or on new rows."""
 
 import time as clock
+from collections.abc import Callable
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from hedgerow._runtime.jit import Floats, Ints
 from hedgerow._runtime.progress import task
+from hedgerow.codebook import Training
 from hedgerow.codebook.frames.cells import library_of
-from hedgerow.codebook.subset import subset_of
+from hedgerow.codebook.subset import Subset, subset_of
 from hedgerow.codebook.target import target_cells
 from hedgerow.core.fitted import Fitted
 from hedgerow.core.learner import Learner
 from hedgerow.core.losses import SQUARED
 from hedgerow.core.metadata import Metadata, read_training
-from hedgerow.core.model import Predictions
+from hedgerow.core.model import Model, Predictions
 from hedgerow.errors import DataError, HedgerowError, count, notify, quietly
 from hedgerow.evaluation import splits
 from hedgerow.evaluation.measures import measure_classes, measure_numbers
@@ -31,12 +33,24 @@ def cross_validate(
     learner: Learner, X: Any, y: Any, metadata: Metadata, cv: Any = 10, seed: int = 0
 ) -> Evaluation:
     """Score a learner by fitting it in each fold. See ``hedgerow.evaluate`` for the arguments."""
+    return score_folds(learner, *read_folds(learner, X, y, metadata, cv, seed))
+
+
+def read_observations(learner: Learner, X: Any, y: Any, metadata: Metadata) -> Observations:
+    """Read a table on parts of which the learner is to be fitted."""
     if learner.keeps_sparse and library_of(X) == "scipy":
         raise HedgerowError(
             "evaluate is not supported for neighbours on a sparse matrix. "
             "Use scikit-learn's cross_val_score."
         )
-    observed = observations_in(read_training(learner, X, y, metadata))
+    return observations_in(read_training(learner, X, y, metadata))
+
+
+def read_folds(
+    learner: Learner, X: Any, y: Any, metadata: Metadata, cv: Any, seed: int
+) -> tuple[Observations, splits.Splits]:
+    """Read a table, and give each of its observations a fold."""
+    observed = read_observations(learner, X, y, metadata)
     whole = observed.table
     sampling = observed.table.sampling
     if np.ndim(cv):
@@ -55,7 +69,7 @@ def cross_validate(
         are_classes = learner.task == "classes"
         n_folds = splits.check_folds(cv)
         plan = splits.by_original(whole.labels, are_classes, n_folds, seed, observed.originals)
-    return _score_folds(learner, observed, plan.minding_copies(observed.originals))
+    return observed, plan
 
 
 def _name_of(array: Any, default: str) -> str:
@@ -63,12 +77,52 @@ def _name_of(array: Any, default: str) -> str:
     return name if name and isinstance(name, str) else default
 
 
-def _score_folds(learner: Learner, observed: Observations, plan: splits.Splits) -> Evaluation:
+def fit_part(
+    learner: Learner, whole: Training, rows: Ints, may_have_copies: bool
+) -> tuple[Subset, Model]:
+    """Fit a learner to some of a table's rows, as if it had been given no others."""
+    classes = whole.schema.classes
+    if len(classes) == 2:  # among these rows the other class might be the rarer
+        learner = learner.with_positive(classes[learner.positive_code(classes, whole.totals)])
+    subset = subset_of(whole, rows)
+    table = subset.training
+    n_rows = int(table.sampling.counts_of(len(rows)).sum())
+    settings = learner.for_fold(classes, subset.classes.tolist(), n_rows)
+    if learner.merges_repeats:
+        table = in_standard_form(table, count_table(table))
+    return subset, settings.fit(table, may_have_copies=may_have_copies)
+
+
+class FoldResult(NamedTuple):
+    """The predictions of one fold's model for the rows that it held out."""
+
+    classes: Ints
+    """The code in the whole table of each class that the model knows."""
+    predictions: Predictions
+    size: tuple[int, str]
+
+
+def score_folds(
+    learner: Learner,
+    observed: Observations,
+    plan: splits.Splits,
+    rival: Callable[[Training, Ints, Ints], FoldResult] | None = None,
+) -> Evaluation:
+    """Fit a learner once for each fold, and score its predictions for the rows held out.
+
+    A ``rival`` fits and predicts in the learner's place, given the table and a fold's two parts.
+    """
+    plan = plan.minding_copies(observed.originals)
+
+    def run_fold(table: Training, train: Ints, test: Ints) -> FoldResult:
+        # A fold has copies only if the whole table has, in which case the score says so.
+        subset, model = fit_part(learner, table, train, plan.originals is not None)
+        predictions = model.predict(subset.encode(table, test), True, learner.n_jobs)
+        return FoldResult(subset.classes, predictions, model.size)
+
     whole = replace(observed.table, frame=observed.table.frame.cached())
     classes = whole.schema.classes
     pairs = plan.pairs()
-    if len(classes) == 2:  # in a fold the other class might be the rarer
-        learner = learner.with_positive(classes[learner.positive_code(classes, whole.totals)])
     tested: Ints = np.sort(np.concatenate([test for _, test in pairs]))
     predicted = np.zeros(len(tested), np.int64)
     outputs = np.zeros((len(tested), max(1, len(classes))))
@@ -76,26 +130,18 @@ def _score_folds(learner: Learner, observed: Observations, plan: splits.Splits) 
     moments = [clock.perf_counter()]
     with quietly(), task("Cross-validating", len(pairs)) as advance:
         for train, test in pairs:
-            subset = subset_of(whole, train)
-            table = subset.training
-            n_rows = int(table.sampling.counts_of(len(train)).sum())
-            settings = learner.for_fold(classes, subset.classes.tolist(), n_rows)
-            if learner.merges_repeats:
-                table = in_standard_form(table, count_table(table))
-            # A fold has copies only if the whole table has, in which case the score says so.
-            model = settings.fit(table, may_have_copies=plan.originals is not None)
-            winners, found = model.predict(subset.encode(whole, test), True, learner.n_jobs)
+            known, (winners, found), size = (rival or run_fold)(whole, train, test)
             positions = np.searchsorted(tested, test)
-            predicted[positions] = subset.classes[winners]
-            outputs[np.ix_(positions, subset.classes)] = found
-            sizes.append(model.size)
-            del model, found  # with many classes they are large, and the next fold needs the room
+            predicted[positions] = known[winners]
+            outputs[np.ix_(positions, known)] = found
+            sizes.append(size)
+            del found  # with many classes it is large, and the next fold needs the room
             moments.append(clock.perf_counter())
             advance(1)
     outcomes = _outcomes(learner, observed, plan, tested, Predictions(predicted, outputs))
     result = _measure(learner, outcomes, whole.totals)
-    size = (float(np.mean([number for number, _ in sizes])), sizes[0][1])
-    return replace(result, size=size, seconds=float(np.median(np.diff(moments))))
+    mean_size = (float(np.mean([number for number, _ in sizes])), sizes[0][1])
+    return replace(result, size=mean_size, seconds=float(np.median(np.diff(moments))))
 
 
 def score_fitted(fitted: Fitted, given: GivenRows) -> Evaluation:
@@ -155,6 +201,7 @@ def _outcomes(
         n_table_rows=table.frame.n_rows,
         n_rows=round(observed.repeats[tested].sum()),
         weights=table.weights[tested],
+        repeats=observed.repeats[tested],
         counts=table.sampling.take(tested).counts,
         groups=None if plan.groups is None else plan.groups[tested],
         originals=None if observed.originals is None else observed.originals[tested],
@@ -187,5 +234,8 @@ def _measure(learner: Learner, outcomes: Outcomes, totals: Floats) -> Evaluation
     if not classes:
         return measure_numbers(outcomes)
     weighting = learner.weighting(classes, outcomes.class_totals)
-    positive = learner.positive_code(classes, totals) if len(classes) == 2 else None
-    return measure_classes(outcomes, weighting, positive)
+    if len(classes) == 2:
+        positive = learner.positive_code(classes, totals)
+    else:
+        positive = int(np.where(totals > 0, totals, np.inf).argmin())
+    return measure_classes(replace(outcomes, positive=positive), weighting)

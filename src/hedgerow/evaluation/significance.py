@@ -14,9 +14,11 @@ import numpy as np
 from hedgerow._runtime.jit import Flags, Floats, Ints, plain
 from hedgerow.core.wilson import wilson_bound
 from hedgerow.evaluation.outcomes import Outcomes
-from hedgerow.evaluation.ranking import mean_ranks
+from hedgerow.evaluation.ranking import Roc, mean_ranks
 
 _Z95 = 1.959963984540054
+_NO_VARIANCE = 1e-24
+"""A variance below this is only rounding error."""
 _CLEAR_LEAD = 3.0
 _CLEAR_SHORTFALL = 2.5
 _CLEAR_RANKING = 3.5
@@ -146,7 +148,29 @@ def _association(
 def accuracy_interval(right: Flags, outcomes: Outcomes) -> tuple[float, float]:
     """Give Wilson's 95% interval, widened for unequal weights and for rows that go together."""
     share = float(np.average(right, weights=outcomes.masses))
-    n_rows = _effective_rows(right.astype(float) - share, outcomes)
+    return _wilson_interval(share, _effective_rows(right.astype(float) - share, outcomes))
+
+
+def auc_interval(roc: Roc, outcomes: Outcomes) -> tuple[float, float]:
+    """Give a 95% interval for the AUC: Wilson's, for a share that has DeLong's variance.
+
+    Unlike the AUC plus or minus 1.96 standard errors, it stays within 0 and 1, and leans toward a
+    half as the AUC's own distribution does. A perfect ranking has no variance to go by. It gets
+    the most that an AUC can have: that of a share of the rarer class's draws.
+    """
+    _, hits, masses = roc.scored
+    auc = roc.auc
+    n_draws = [_effective_draws(outcomes, masses * each) for each in (1 - hits, hits)]
+    n_rows = min(n_draws)
+    if n_rows >= 2:
+        unbiasing = np.sqrt([n / (n - 1) for n in n_draws])[hits.astype(np.int64)]
+        variance = _variance_of_sum(outcomes.shares * roc.influences() * unbiasing, outcomes)
+        if variance > _NO_VARIANCE:
+            n_rows = auc * (1 - auc) / variance
+    return _wilson_interval(auc, n_rows)
+
+
+def _wilson_interval(share: float, n_rows: float) -> tuple[float, float]:
     low, high = (float(plain(wilson_bound)(share, n_rows, z)) for z in (-_Z95, _Z95))
     return min(share, max(0.0, low)), max(share, min(1.0, high))
 
@@ -177,9 +201,10 @@ def _is_dominated(outcomes: Outcomes) -> bool:
     return bool(np.ptp(outcomes.masses)) and _effective_by_weights(outcomes) < _CLEAR_LEAD**2
 
 
-def _effective_draws(outcomes: Outcomes) -> float:
-    """Kish's effective sample size of the draws."""
-    return float(outcomes.masses.sum() ** 2 / _variance_of_sum(outcomes.masses, outcomes))
+def _effective_draws(outcomes: Outcomes, masses: Floats | None = None) -> float:
+    """Kish's effective sample size of the draws, by ``masses`` or else by the rows' own."""
+    masses = outcomes.masses if masses is None else masses
+    return float(masses.sum() ** 2 / _variance_of_sum(masses, outcomes))
 
 
 def _standard_score(terms: Floats, outcomes: Outcomes) -> float:

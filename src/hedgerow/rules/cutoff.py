@@ -1,5 +1,6 @@
 """Setting the probability from which a fitted model predicts the positive class."""
 
+import math
 from typing import Any
 
 import numpy as np
@@ -7,8 +8,9 @@ import numpy as np
 from hedgerow._runtime.jit import Floats
 from hedgerow.core.fitted import Fitted
 from hedgerow.core.learner import check_share
+from hedgerow.core.metadata import Metadata
 from hedgerow.core.thresholds import round_thresholds
-from hedgerow.errors import HedgerowError, notify
+from hedgerow.errors import DataError, HedgerowError, notify, quote
 from hedgerow.rules.table import counts_whole_rows, rules_of
 from hedgerow.schema import plain_label
 
@@ -16,37 +18,87 @@ _APART = 1e-9
 """Probabilities closer than this count as equal, since rounding errors could swap them."""
 
 
-def with_cutoff(fitted: Fitted, p: float | None, share: float | None, X: Any) -> Fitted:
-    """Copy a model with the cut-off ``p``, or with one that flags at most ``share`` of the rows.
+def with_cutoff(
+    fitted: Fitted,
+    p: float | None,
+    share: float | None,
+    X: Any,
+    recall: float | None = None,
+    y: Any = None,
+    sample_weight: Any = None,
+) -> Fitted:
+    """Copy a model with the cut-off ``p``, or with one that is chosen by ``share`` or ``recall``.
 
-    The rows are those of ``X``, or by default the training rows.
+    It flags at most ``share`` of the rows, or at least ``recall`` of the positive ones. The rows
+    are those of ``X``, or by default the training rows.
     """
     name = fitted.learner.name
     classes = fitted.target.classes
     rules = rules_of(fitted.model)
     if len(classes) != 2:
         raise HedgerowError(f"A cut-off needs two classes, and this {name} has {len(classes)}.")
-    if (p is None) == (share is None) or (X is not None and share is None):
-        raise HedgerowError("Give either a probability, or share= with or without rows X.")
+    if sum(each is not None for each in (p, share, recall)) != 1 or not (p is None or X is None):
+        raise HedgerowError(
+            "Give either a probability, or one of share= and recall= with or without rows X."
+        )
+    if (y is not None or sample_weight is not None) and (recall is None or X is None):
+        raise HedgerowError("y and sample_weight go with recall= and rows X.")
     counts = np.array([list(rule.counts.values()) for rule in rules]).reshape(-1, 2)
     positive = fitted.target.positive
     if positive is None:  # a format 1 file names none
         positive = fitted.learner.positive_code(classes, counts.sum(axis=0))
+
+    def training_scores(wanted: str) -> Floats:
+        if not counts_whole_rows(fitted.model):
+            raise HedgerowError(
+                f"This {name} keeps no count of its training rows by probability, so a {wanted} "
+                "needs rows: give X, or DATA on the command line."
+            )
+        return np.array([rule.probabilities[classes[positive]] for rule in rules])
+
     if share is not None:
         check_share("share", share)
-        if X is not None:
+        if X is None:
+            p = _cutoff_for(share, training_scores("share"), counts.sum(axis=1))
+        else:
             scores = fitted.predict(fitted.encode(X)).values[:, positive]
             p = _cutoff_for(share, scores, np.ones(len(scores)))
-        elif counts_whole_rows(fitted.model):
-            scores = np.array([rule.probabilities[classes[positive]] for rule in rules])
-            p = _cutoff_for(share, scores, counts.sum(axis=1))
+    if recall is not None:
+        check_share("recall", recall)
+        if X is None:
+            scores = training_scores("recall")
+            found = counts[:, positive]
         else:
-            raise HedgerowError(
-                f"This {name} keeps no count of its training rows by probability, so a share needs "
-                "rows: give X, or DATA on the command line."
-            )
+            table = fitted.labelled(X, y, Metadata(sample_weight))
+            scores = fitted.predict(table.values).values[:, positive]
+            found = table.weights * (table.labels == positive)
+        p = _cutoff_finding(recall, scores, found, quote(classes[positive]))
     learner = fitted.with_settings(positive=plain_label(classes[positive]), cutoff=p).learner
     return Fitted(learner, learner.finished(fitted.model, counts.sum(axis=0)))
+
+
+def _cutoff_finding(recall: float, scores: Floats, found: Floats, label: str) -> float:
+    """Find the highest cut-off that flags ``recall`` of the positive weight, which is ``found``.
+
+    It is rounded down to the six decimals that can be printed, unless that would flag more rows.
+    """
+    if not recall:
+        raise HedgerowError("recall must be above 0, since any cut-off finds at least none.")
+    if not found.any():
+        raise DataError(f"None of the rows is {label}, so no cut-off reaches a recall.")
+    order = np.argsort(-scores)
+    recalls = np.cumsum(found[order]) / found.sum()
+    highest = float(scores[order[np.argmax(recalls >= recall * (1 - _APART))]])
+    if highest < _APART:
+        most = found[scores >= _APART].sum() / found.sum()
+        raise DataError(
+            f"No cut-off reaches a recall of {recall:.4g} without flagging every row, since the "
+            f"model gives some rows that are {label} a probability of 0. "
+            f"The most is {math.floor(most * 1e4) / 1e4:g}."
+        )
+    rounded = math.floor(highest * 1e6 + 1e-7) / 1e6
+    next_lower = scores[scores < highest - _APART].max(initial=0)
+    return rounded if rounded > next_lower + _APART else highest
 
 
 def _cutoff_for(share: float, scores: Floats, weights: Floats) -> float:
