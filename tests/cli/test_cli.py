@@ -129,7 +129,7 @@ def test_compare_uses_the_same_folds(cli):
     results = json.loads(
         cli("compare", PENGUINS, "--target", "species", "--folds", 3, "--json").out
     )
-    assert list(results) == ["tree", "c45", "id3", "rules", "knn"]
+    assert list(results) == ["tree", "c45", "id3", "rules", "knn", "boosting"]
     assert (
         results["c45"]["accuracy"]
         == hr.evaluate(hr.C45Classifier(), hr.read_table(PENGUINS), "species", cv=3).accuracy

@@ -49,9 +49,11 @@ def judged(scores, hits, folds=None, cutoff=0.5, weights=None, **draws):
         len(rows),
         len(rows),
         np.ones(len(rows)) if weights is None else weights,
+        np.ones(len(rows)),
+        positive=1,
         **draws,
     )
-    return measure_classes(outcomes, weighting_for(None, None, classes, np.ones(2)), 1)
+    return measure_classes(outcomes, weighting_for(None, None, classes, np.ones(2)))
 
 
 def unweighted(scores, hits):
@@ -171,7 +173,8 @@ def test_verdicts_on_numbers():
         (truth[::-1], "clearly worse by RMSE"),
         (left_out, "no skill"),
     ]:
-        outcomes = Outcomes(truth, rows, said[:, None], (), "", rows, rows, 200, 200, np.ones(200))
+        ones = np.ones(200)
+        outcomes = Outcomes(truth, rows, said[:, None], (), "", rows, rows, 200, 200, ones, ones)
         result = measure_numbers(outcomes)
         assert words in result.verdict
         assert "e+" not in str(result)

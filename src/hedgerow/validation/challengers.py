@@ -11,8 +11,10 @@ from sklearn.impute import SimpleImputer
 from sklearn.pipeline import Pipeline, make_pipeline
 from sklearn.preprocessing import OneHotEncoder, StandardScaler
 from sklearn.utils import _safe_indexing, get_tags
+from threadpoolctl import threadpool_limits
 
 from hedgerow._runtime.jit import Floats, Ints
+from hedgerow._runtime.threads import thread_count
 from hedgerow.codebook import Training
 from hedgerow.codebook.subset import Subset, subset_of
 from hedgerow.core.learner import ClassLearner, Learner
@@ -29,9 +31,18 @@ _MOST_CATEGORIES = 64
 def boosting_for(learner: Learner) -> Any:
     """Make the boosted trees that show what an unreadable model could do on a learner's task.
 
-    They are small and take short steps, since the defaults overfit a small or noisy table.
+    scikit-learn's defaults overfit a small or noisy table, and so would flatter our models. Early
+    stopping is no remedy, since it ignores groups and fails on a class of one row.
     """
-    settings = {"learning_rate": 0.05, "max_leaf_nodes": 8, "max_iter": 200, "random_state": 0}
+    settings = {
+        "learning_rate": 0.05,
+        "max_iter": 300,
+        "max_leaf_nodes": 8,
+        "max_features": 0.3,
+        "l2_regularization": 20,
+        "early_stopping": False,
+        "random_state": 0,
+    }
     if learner.task == "classes":
         return HistGradientBoostingClassifier(**settings)
     loss = "poisson" if learner.predicts_rates else "squared_error"
@@ -80,13 +91,15 @@ class Challenger:
     X: Any
     """The user's own table."""
     learner: Learner
-    """The settings whose class weights and costs apply to the estimator's probabilities."""
+    """The settings whose class weights, costs and ``n_jobs`` apply to the estimator."""
 
     def __call__(self, whole: Training, train: Ints, test: Ints) -> FoldResult:
         """Fit a copy of the estimator to the ``train`` rows, and predict the ``test`` rows."""
         subset = subset_of(whole, train)
+        n_jobs = self.learner.n_jobs
         try:
-            predictions = self._fit_and_predict(whole, subset, test)
+            with threadpool_limits(n_jobs and thread_count(n_jobs)):
+                predictions = self._fit_and_predict(whole, subset, test)
         except MemoryError:
             raise
         except Exception as error:

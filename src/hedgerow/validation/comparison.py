@@ -88,17 +88,17 @@ class Comparison:
         Returns
         -------
         list of list of str
-            The headings, and then a row for each model.
+            The headings, and then a row for each model. A star marks a clear gap to the best.
         """
         behind = {each.worse: each for each in self.differences if each.better == self.best}
         rows = []
         for name, result in self.results.items():
             cells = {"model": printable(name)}
             cells[self.measure] = measure_text(self.measure, self.scores[name])
-            cells["behind best"] = "-"
+            cells["behind best"] = "- "
             if gap := behind.get(name):
-                clarity = "clear" if gap.is_clear else "unclear"
-                cells["behind best"] = f"{measure_text(self.measure, gap.amount)} ({clarity})"
+                mark = "*" if gap.is_clear else " "
+                cells["behind best"] = measure_text(self.measure, gap.amount) + mark
             cells |= {key: text for key, text in result.brief_figures() if key != self.measure}
             size, unit = result.size
             cells["size"] = f"{size:,.1f} {unit}" if unit else "-"
@@ -133,9 +133,9 @@ class Comparison:
     def __repr__(self) -> str:
         first = next(iter(self.results.values()))
         return (
-            f"{first.scorecard().heading}\n\n{aligned(self.text_rows(), '<><')}\n\n{self.verdict}\n"
+            f"{first.scorecard().heading}\n\n{aligned(self.text_rows(), '<')}\n\n{self.verdict}\n"
             f"The baseline scores {dict(first.figures())['baseline']}.\n"
-            "Sizes are means over the folds, and seconds are for a typical fold."
+            "A * marks a clear gap. Sizes are means over the folds, and seconds are for one fold."
         )
 
 
