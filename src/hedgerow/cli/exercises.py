@@ -24,6 +24,7 @@ from hedgerow.core.fitted import Fitted
 from hedgerow.core.learner import Learner
 from hedgerow.core.metadata import Metadata
 from hedgerow.errors import quietly
+from hedgerow.evaluation.ranking import Roc, Scored
 from hedgerow.explain import explain_row, explained_rows
 from hedgerow.explain.working import working
 from hedgerow.fitting import fit_table
@@ -122,6 +123,10 @@ def _columns() -> None:
     count_rows(np.zeros((1, 9)), np.zeros(9))
 
 
+def _scores_by_group() -> None:
+    Roc(Scored(np.zeros(2), np.arange(2.0), np.ones(2))).auc_by_group(np.zeros(2, np.int64), 1)
+
+
 def _cluster() -> None:
     if find_spec("distributed") and find_spec("pandas"):
         from hedgerow.distributed.trees.upper import add_rows
@@ -142,6 +147,7 @@ EXERCISES: dict[str, Callable[[], object]] = {
     **{kind.__name__: partial(_index, kind) for kind in (np.float64, np.float32, np.uint8)},
     "sparse": _sparse_index,
     "columns": _columns,
+    "scores by group": _scores_by_group,
     "cluster": _cluster,
 }
 """The jobs by name, with the slowest first, so that parallel processes finish together."""

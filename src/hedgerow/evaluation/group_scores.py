@@ -1,15 +1,15 @@
 """A model's scores in each group of the scored rows, such as each region or each quarter."""
 
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 import pyarrow as pa
 
-from hedgerow._runtime.jit import Floats, Ints
+from hedgerow._runtime.jit import Flags, Floats, Ints
 from hedgerow.errors import DataError, notify, quote, quote_some
 from hedgerow.evaluation.grouping import Grouping, Period
 from hedgerow.evaluation.outcomes import Measure, Outcomes
-from hedgerow.evaluation.ranking import Roc, Scored
 from hedgerow.io.text import aligned, decimal_text, number_text, percent
 from hedgerow.schema import Label, Value, printable
 
@@ -119,16 +119,7 @@ def _group_text(group: Value | None) -> str:
 
 def score_groups(outcomes: Outcomes, grouping: Grouping) -> GroupScores:
     """Score the held-out predictions in each group that has any."""
-    codes = grouping.codes[outcomes.rows]
-    # NumPy sorts small integers by radix, in linear time.
-    order = np.argsort(codes.astype(np.min_scalar_type(len(grouping.labels))), kind="stable")
-    members = np.split(order, np.cumsum(np.bincount(codes))[:-1])
-    deviances = np.empty(0) if outcomes.classes else outcomes.deviances(outcomes.values[:, 0])
-    groups = tuple(
-        _score_group(label, rows, outcomes, deviances)
-        for label, rows in zip(grouping.labels, members, strict=False)
-        if len(rows)
-    )
+    groups = tuple(_group_figures(outcomes, grouping.labels, grouping.codes[outcomes.rows]))
     unranked = [_group_text(each.group) for each in groups if each.score is None]
     if len(unranked) == len(groups):
         raise DataError(
@@ -144,45 +135,62 @@ def score_groups(outcomes: Outcomes, grouping: Grouping) -> GroupScores:
     return GroupScores(grouping.column, grouping.period, outcomes.main_measure, positive, groups)
 
 
-def _score_group(
-    label: Value | None, rows: Ints, outcomes: Outcomes, deviances: Floats
-) -> GroupScore:
-    weights = outcomes.weights[rows]
-    shares = weights / weights.sum()
-    actual = outcomes.targets[rows]
-    predicted = outcomes.values[rows, outcomes.positive or 0]
-    needs = [(shares, _LEAST_ROWS)]
-    score = None
-    flagged = None
+def _group_figures(
+    outcomes: Outcomes, labels: Sequence[Value | None], codes: Ints
+) -> Iterator[GroupScore]:
+    """Yield the figures of each group that has rows. ``codes`` gives each scored row's group."""
+    shares = outcomes.shares
+    totals = np.bincount(codes, shares, len(labels))
+
+    def means(figures: Floats | Flags) -> Floats:
+        return np.bincount(codes, shares * figures, len(labels)) / np.where(totals, totals, 1)
+
+    def has_fewer(least: int, amounts: Floats) -> Flags:
+        return _effective_sizes(amounts, codes, len(labels), outcomes) < least
+
+    actual = outcomes.targets
     if outcomes.classes:
-        decisions = outcomes.predicted[rows]
-        flagged = float(shares @ (decisions == outcomes.positive))
-        if outcomes.main_measure == "accuracy":
-            score = float(shares @ (decisions == actual))
         actual = (actual == outcomes.positive).astype(float)
-    else:
-        score = outcomes.loss_figure(float(shares @ deviances[rows]))
+    predicted = outcomes.values[:, outcomes.positive or 0]
+    is_uncertain = has_fewer(_LEAST_ROWS, shares)
     if outcomes.main_measure == "AUC":
-        needs += [(shares * actual, _LEAST_EVENTS), (shares * (1 - actual), _LEAST_EVENTS)]
-        if np.ptp(actual):
-            score = Roc(Scored(predicted, actual, shares)).auc
-    elif outcomes.main_measure == "deviance":
-        needs.append((shares * actual / outcomes.unit, _LEAST_EVENTS))
-    is_uncertain = any(_effective_size(each, rows, outcomes) < least for each, least in needs)
-    n_rows = round(outcomes.repeats[rows].sum())
-    means = float(shares @ actual), float(shares @ predicted)
-    return GroupScore(label, n_rows, *means, score, flagged, is_uncertain)
-
-
-def _effective_size(amounts: Floats, rows: Ints, outcomes: Outcomes) -> float:
-    """The number of equal, independent amounts whose sum would be as precise (Kish 1965)."""
-    if not amounts.any():
-        return 0.0
-    if outcomes.draws is not None:
-        amounts = np.bincount(np.unique(outcomes.draws[rows], return_inverse=True)[1], amounts)
-        squares = amounts @ amounts
-    elif outcomes.counts is not None:
-        squares = amounts @ (amounts / outcomes.counts[rows])
+        is_uncertain |= has_fewer(_LEAST_EVENTS, shares * actual)
+        is_uncertain |= has_fewer(_LEAST_EVENTS, shares * (1 - actual))
+        roc = outcomes.roc
+        scores = roc.auc_by_group(codes, len(labels)) if roc else np.full(len(labels), np.nan)
+    elif outcomes.classes:
+        scores = means(outcomes.predicted == outcomes.targets)
     else:
-        squares = amounts @ amounts
-    return round(float(amounts.sum() ** 2 / squares), 6)
+        scores = np.array(list(map(outcomes.loss_figure, means(outcomes.deviances(predicted)))))
+        if outcomes.main_measure == "deviance":
+            is_uncertain |= has_fewer(_LEAST_EVENTS, shares * actual / outcomes.unit)
+    flagged = means(outcomes.predicted == outcomes.positive) if outcomes.classes else None
+    sizes = np.bincount(codes, outcomes.repeats, len(labels))
+    actual_means = means(actual)
+    predicted_means = means(predicted)
+    for code in np.flatnonzero(sizes):
+        yield GroupScore(
+            group=labels[code],
+            rows=round(float(sizes[code])),
+            actual=float(actual_means[code]),
+            predicted=float(predicted_means[code]),
+            score=None if np.isnan(scores[code]) else float(scores[code]),
+            flagged=None if flagged is None else float(flagged[code]),
+            uncertain=bool(is_uncertain[code]),
+        )
+
+
+def _effective_sizes(amounts: Floats, codes: Ints, n_groups: int, outcomes: Outcomes) -> Floats:
+    """For each group, the number of equal, independent amounts whose sum would be as precise.
+
+    It is Kish's effective sample size, with the rows of one draw added together first.
+    """
+    if outcomes.draws is not None:
+        pairs, positions = np.unique(outcomes.draws * n_groups + codes, return_inverse=True)
+        codes = pairs % n_groups
+        amounts = np.bincount(positions, amounts).astype(float)
+    squares = amounts**2
+    if outcomes.draws is None and outcomes.counts is not None:
+        squares /= outcomes.counts
+    sums, sums_of_squares = (np.bincount(codes, each, n_groups) for each in (amounts, squares))
+    return (sums**2 / np.where(sums_of_squares, sums_of_squares, 1)).round(6)

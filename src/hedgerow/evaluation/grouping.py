@@ -45,8 +45,8 @@ def read_grouping(
     column, values = _read_column(_cells_of(X, by), hints, schema)
     if period and column.kind != "date":
         raise DataError(f"A {period} needs dates, which {quote(column.name)} does not hold.")
-    is_known = ~np.isnan(values)
-    known = values[is_known]
+    is_missing = np.isnan(values)
+    known = values[~is_missing] if column.gaps else values
     labels: list[Value]
     if column.kind == "date":
         period, labels, positions = _periods(known, period)
@@ -55,9 +55,12 @@ def read_grouping(
         positions = known.astype(np.int64)
     else:
         labels, positions = _distinct_values(column, known)
-    _check_size(column.name, np.count_nonzero(np.bincount(positions)))
-    codes = np.full(len(values), len(labels))
-    codes[is_known] = positions
+    if len(labels) > limits.SCORED_GROUPS:  # some periods and declared categories may be empty
+        _check_size(column.name, len(np.unique(positions)))
+    codes = positions
+    if column.gaps:
+        codes = np.full(len(values), len(labels))
+        codes[~is_missing] = positions
     return Grouping(column.name, period, (*labels, None), codes)
 
 
@@ -81,7 +84,7 @@ def _read_column(cells: Cells, hints: Hints, schema: Schema | None) -> tuple[Col
     kinds = [kind for key, kind in (hints.kinds or {}).items() if fold(str(key)) == name]
     kinds += [each.kind for each in trained]
     kind = next((each for each in kinds if each != "ignore"), None)
-    values = np.full(len(cells.data), np.nan)
+    values = np.empty(len(cells.data))
     found = infer_column(cells, kind, hints, trained[0].style if trained else None, values)
     if found.column.identifier:
         found = infer_column(cells, "category", hints, None, values)
@@ -94,7 +97,7 @@ def _read_column(cells: Cells, hints: Hints, schema: Schema | None) -> tuple[Col
 
 def _periods(seconds: Floats, period: Period | None) -> tuple[Period, list[Value], Ints]:
     """Give the length of period, the names of those that the dates span, and each date's index."""
-    days = (seconds // SECONDS_A_DAY).astype(np.int64)
+    days = np.floor(seconds / SECONDS_A_DAY).astype(np.int64)
     first_day = days.min()
     calendar = np.arange(first_day, days.max() + 1).astype("datetime64[D]")
     months = calendar.astype("datetime64[M]").astype(np.int64) + 12 * 1970

@@ -80,15 +80,13 @@ def measure_classes(outcomes: Outcomes, weighting: Weighting) -> ClassEvaluation
             for name, hit, n in zip(names, hits.tolist(), of.tolist(), strict=True)
         }
 
-    roc = None
+    roc = outcomes.roc
     specificity = None
     if positive is not None:
         is_negative = outcomes.targets != positive
         if is_negative.any():
             is_passed = outcomes.predicted[is_negative] != positive
             specificity = float(np.average(is_passed, weights=masses[is_negative]))
-        if positive in present:
-            roc = Roc(outcomes.against_rest(positive))
     auc = None
     if roc:
         auc = roc.auc

@@ -10,7 +10,7 @@ import pyarrow as pa
 
 from hedgerow._runtime.jit import Floats, Ints
 from hedgerow.core.losses import SQUARED, Loss
-from hedgerow.evaluation.ranking import Scored
+from hedgerow.evaluation.ranking import Roc, Scored
 from hedgerow.io.cells import as_text
 from hedgerow.schema import Label, plain_label
 
@@ -120,6 +120,13 @@ class Outcomes:
         return Scored(self.values[:, code], (self.targets == code).astype(float), self.masses)
 
     @cached_property
+    def roc(self) -> Roc | None:
+        """The ranking of the positive class of two, if some rows have it and some do not."""
+        if len(self.classes) != 2 or self.positive is None or self.positive not in self.present:
+            return None
+        return Roc(self.against_rest(self.positive))
+
+    @cached_property
     def main_measure(self) -> Measure:
         """The one measure by which groups of rows, and rival models, are compared."""
         if self.classes:
@@ -143,7 +150,7 @@ class Outcomes:
     def loss_figure(self, mean_deviance: float) -> float:
         """Convert a mean of ``deviances`` to the main measure, in the target's own unit."""
         if self.scoring_loss == SQUARED:
-            return self.unit * math.sqrt(mean_deviance)
+            return self.unit * math.sqrt(max(mean_deviance, 0))
         return self.unit ** (2 - self.scoring_loss.variance_power) * mean_deviance
 
     def table(self) -> pa.Table:

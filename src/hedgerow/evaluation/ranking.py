@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from hedgerow._runtime.jit import Floats
+from hedgerow._runtime.jit import Floats, Ints, expect, kernel, run
 from hedgerow.draw.curves import Curves
 
 
@@ -43,9 +43,13 @@ class Roc:
     def __init__(self, scored: Scored) -> None:
         self.scored = scored
         scores, hits, masses = scored
-        self._levels = np.unique(-scores, return_inverse=True)[1]
-        self._found = np.bincount(self._levels, masses * hits)
-        self._others = np.bincount(self._levels, masses * (1 - hits))
+        self._order = np.argsort(-scores)
+        ranked = scores[self._order]
+        self._starts = np.flatnonzero(np.append(True, ranked[1:] != ranked[:-1]))
+        # Each ranked row's mass, negated if the row is not of the class.
+        self._signed = np.where(hits, masses, -masses)[self._order]
+        self._found = np.add.reduceat(self._signed.clip(0), self._starts)
+        self._others = np.add.reduceat((-self._signed).clip(0), self._starts)
 
     @property
     def auc(self) -> float:
@@ -70,12 +74,46 @@ class Roc:
         The AUC varies from sample to sample as that mean would.
         """
         auc = self.auc
-        rate = self._found.sum() / self.scored.masses.sum()
-        of_hits = (1 - _share_above(self._others) - auc) / rate
-        of_others = (_share_above(self._found) - auc) * (
-            self.scored.masses.sum() / self._others.sum()
+        total = self.scored.masses.sum()
+        of_hits = (1 - _share_above(self._others) - auc) * (total / self._found.sum())
+        of_others = (_share_above(self._found) - auc) * (total / self._others.sum())
+        sizes = np.diff(self._starts, append=len(self._order))
+        influences = np.empty(len(self._order))
+        influences[self._order] = np.where(
+            self._signed > 0, of_hits.repeat(sizes), of_others.repeat(sizes)
         )
-        return np.where(self.scored.hits, of_hits[self._levels], of_others[self._levels])
+        return influences
+
+    def auc_by_group(self, groups: Ints, n_groups: int) -> Floats:
+        """Give the AUC within each group of the rows, or NaN for a group that lacks a class."""
+        sums = np.zeros((4, n_groups))
+        bounds = np.append(self._starts, len(self._order))
+        expect(len(groups))
+        run(_count_ordered_pairs, bounds, groups[self._order], self._signed, sums)
+        found, others, pairs, _ = sums
+        return np.divide(
+            pairs, found * others, out=np.full(n_groups, np.nan), where=found * others > 0
+        )
+
+
+@kernel
+def _count_ordered_pairs(bounds: Ints, groups: Ints, signed: Floats, sums: Floats) -> None:
+    """Sum, for each group, the weight of the pairs in which the row of the class ranks higher.
+
+    The rows are ranked, and those between two ``bounds`` tie, which counts half. The rows of
+    ``sums`` are the weight of the class, of the others and of the pairs, and of the class in a tie.
+    """
+    for level in range(len(bounds) - 1):
+        for row in range(bounds[level], bounds[level + 1]):
+            sums[3, groups[row]] += max(signed[row], 0.0)
+        for row in range(bounds[level], bounds[level + 1]):
+            group = groups[row]
+            other = max(-signed[row], 0.0)
+            sums[1, group] += other
+            sums[2, group] += other * (sums[0, group] + sums[3, group] / 2)
+        for row in range(bounds[level], bounds[level + 1]):
+            sums[0, groups[row]] += sums[3, groups[row]]
+            sums[3, groups[row]] = 0.0
 
 
 def _share_above(weights: Floats) -> Floats:

@@ -105,7 +105,8 @@ class Comparison:
             cells["seconds"] = f"{result.seconds:.2f}"
             cells["beats baseline"] = "yes" if result.beats_baseline else "no"
             rows.append(cells)
-        headings = list(max(rows, key=len))  # only a model with costs has a cost per row
+        # Only a model with costs has a cost per row.
+        headings = max([list(cells) for cells in rows], key=len)
         return [headings, *([cells.get(heading, "-") for heading in headings] for cells in rows)]
 
     def to_dict(self) -> dict[str, Any]:
@@ -223,7 +224,7 @@ def _compared(results: dict[str, Evaluation], reference: Outcomes) -> Comparison
     means = {name: float(reference.shares @ each) for name, each in merits.items()}
     ranked = sorted(means, key=lambda name: -round(means[name], 14))
     scores = {
-        name: means[name] if reference.classes else reference.loss_figure(max(-means[name], 0))
+        name: means[name] if reference.classes else reference.loss_figure(0.0 - means[name])
         for name in ranked
     }
     differences = tuple(
