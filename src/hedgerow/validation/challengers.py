@@ -31,22 +31,20 @@ _MOST_CATEGORIES = 64
 def boosting_for(learner: Learner) -> Any:
     """Make the boosted trees that show what an unreadable model could do on a learner's task.
 
-    scikit-learn's defaults overfit a small or noisy table, and so would flatter our models. Early
-    stopping is no remedy, since it ignores groups and fails on a class of one row.
+    scikit-learn's defaults overfit a small or noisy table, and so would flatter our models. Only
+    regressors stop early, since a classifier that does fails on a class of one row.
     """
     settings = {
         "learning_rate": 0.05,
-        "max_iter": 300,
         "max_leaf_nodes": 8,
         "max_features": 0.3,
         "l2_regularization": 20,
-        "early_stopping": False,
         "random_state": 0,
     }
     if learner.task == "classes":
-        return HistGradientBoostingClassifier(**settings)
+        return HistGradientBoostingClassifier(max_iter=300, early_stopping=False, **settings)
     loss = "poisson" if learner.predicts_rates else "squared_error"
-    return HistGradientBoostingRegressor(loss=loss, **settings)
+    return HistGradientBoostingRegressor(loss, max_iter=1_000, early_stopping=True, **settings)
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
