@@ -21,6 +21,8 @@ def rows_of(sort, n_rows, seed, level=0.0, slope=1.0):
         score += 2 * random.normal(size=n_rows)[rows.clinic]
     if sort == "numbers":
         return rows.assign(y=1e9 + score + random.normal(size=n_rows))
+    if sort == "skewed":
+        return rows.assign(y=random.lognormal(score / 2, 2))
     if sort == "counts":
         years = random.uniform(0.1, 1, n_rows)
         return rows.assign(years=years, y=random.poisson(years * np.exp(score / 2)))
@@ -64,6 +66,8 @@ def test_a_new_level_or_slope_is_found_though_no_column_moves(sort, model):
         ("two", hr.ID3Classifier()),
         ("rare", hr.TreeClassifier()),
         ("groups", hr.TreeClassifier()),
+        ("skewed", hr.TreeRegressor()),
+        ("skewed", hr.TreeRegressor(loss="poisson")),
         ("counts", hr.TreeRegressor(loss="poisson")),
     ],
     ids=repr,

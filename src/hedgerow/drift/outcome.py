@@ -10,7 +10,6 @@ prediction p. So the terms' sums, and the sums of their products, are all that a
 
 import math
 from dataclasses import dataclass
-from functools import singledispatch
 from statistics import NormalDist
 from typing import NamedTuple
 
@@ -19,14 +18,10 @@ import numpy as np
 from hedgerow._runtime.jit import Floats, Ints
 from hedgerow.core.decisions import reweighted
 from hedgerow.core.fitted import Fitted
-from hedgerow.core.model import Model
+from hedgerow.drift.calibration import class_weights_of, error_variance, n_parameters
 from hedgerow.drift.shift import DRIFTED
 from hedgerow.io.text import number_text, percent
-from hedgerow.neighbors.model import Neighbors
-from hedgerow.rules.model import RuleList
 from hedgerow.schema import Label, printable
-from hedgerow.tree import Tree
-from hedgerow.tree.linear.model import LinearTree
 
 GROUP_BUCKETS = 1_024
 """Groups are hashed to this many buckets. Unions of independent groups are independent too."""
@@ -84,38 +79,6 @@ class Observed(NamedTuple):
     exposures: Floats | None = None
 
 
-@singledispatch
-def class_weights_of(model: Model) -> Floats:
-    """Give the class weights that a model's probabilities include, or none."""
-    return np.empty(0)
-
-
-@class_weights_of.register
-def _weights_of_outputs(model: Tree | RuleList) -> Floats:
-    return model.outputs.class_weights
-
-
-@class_weights_of.register
-def _weights_of_votes(model: Neighbors) -> Floats:
-    return model.class_weights
-
-
-@singledispatch
-def n_parameters(model: Model) -> float:
-    """Count the numbers that a model fitted to its training targets."""
-    return model.size[0]
-
-
-@n_parameters.register
-def _terms_in_leaves(model: LinearTree) -> float:
-    return model.n_leaves * (1 + len(model.used))
-
-
-@n_parameters.register
-def _neighbourhoods(model: Neighbors) -> float:
-    return model.schema.n_rows / model.choices.k
-
-
 class OutcomeSums:
     """Running sums of outcomes and predictions over the chunks of a new table."""
 
@@ -126,7 +89,7 @@ class OutcomeSums:
         loss = fitted.learner.loss_function
         self._power = loss.variance_power if loss else 1.0
         self._n_rows = 0.0
-        self._scale: tuple[float, float] | None = (0.0, 1.0) if n_classes else None
+        self._scale = 0.0, 1.0
         width = len(self._codes)
         self._sums = np.zeros((width, _N_TERMS))
         self._squares = np.zeros(width)
@@ -134,6 +97,7 @@ class OutcomeSums:
         self._group_sums: Floats | None = None
         # The sums of the variance that the model implies for each row, times 1, p and p².
         self._implied = np.zeros((width, 3))
+        self._implied_errors = np.zeros(width)
 
     def add(self, values: Floats, observed: Observed, buckets: Ints | None) -> None:
         """Add the labelled rows of an encoded chunk. ``buckets`` keeps groups of rows together."""
@@ -164,7 +128,9 @@ class OutcomeSums:
             y = (targets == np.array(self._codes)[:, None]).astype(float)
             variances = p * (1 - p)
         else:
-            origin, unit = self._scale = self._scale or self._scale_of(targets, outputs)
+            if not self._n_rows:
+                self._scale = self._scale_of(targets, outputs)
+            origin, unit = self._scale
             p = (outputs.T - origin) / unit
             y = (targets[None] - origin) / unit
             variances = p**self._power / exposures
@@ -174,6 +140,7 @@ class OutcomeSums:
         self._sums += terms.sum(axis=1)
         self._squares += y**2 @ weights
         self._products += terms.transpose(0, 2, 1) / counts @ terms
+        self._implied_errors += variances @ weights
         for power in range(3):
             self._implied[:, power] += (variances * p**power) @ (weights**2 / counts)
         if buckets is not None:
@@ -199,29 +166,50 @@ class OutcomeSums:
         spread_y = max(0.0, self._squares[position] / total - y * y)
         spread_p = pp - p * p
         covariance = yp - y * p
-        level_variance = self._variance(position, [0, 1, -1, 0, 0])
-        # The sum of (p - mean p) * (y - mean y - _LOW_SLOPE * (p - mean p)).
-        slope_terms = [p * y - _LOW_SLOPE * p * p, -p, 2 * _LOW_SLOPE * p - y, 1, -_LOW_SLOPE]
-        slope_variance = self._variance(position, slope_terms)
-        # Rows in which a rare event did not happen seem steady, so the model's own variance is the
-        # least that is assumed.
-        implied = self._implied[position]
-        dispersion = self._dispersion(level_variance / (implied[0] or 1), y, p)
-        level_variance = max(level_variance, dispersion * implied[0])
-        slope_variance = max(slope_variance, dispersion * float(implied @ [p * p, -2 * p, 1]))
         # The predictions have the training rows' own sampling error, which new rows do not lessen.
         share_of_training = self._n_rows / n_training_rows
         z = -NormalDist().inv_cdf(DRIFTED.significance / (2 * len(self._codes)))
         margin = z * math.sqrt(1 + share_of_training) / total
+
+        level_variance = self._level_variance(position, y, p)
         chance = margin * math.sqrt(level_variance)
         level_moved = abs(y - p) > max(chance, _LARGE_CHANGE * self._size(p, spread_y), 1e-9)
-        has_slope = spread_p > 1e-12 * max(pp, spread_y)
+        if spread_p <= 1e-12 * max(pp, spread_y):
+            return self._worded(position, y, p, None, bool(level_moved), False)
+
+        # These terms add up to (p - mean p) * (y - mean y - _LOW_SLOPE * (p - mean p)).
+        mix = [p * y - _LOW_SLOPE * p * p, -p, 2 * _LOW_SLOPE * p - y, 1, -_LOW_SLOPE]
+        implied = self._implied[position]
+        least = level_variance * float(implied @ [p * p, -2 * p, 1]) / (implied[0] or 1)
+        chance = margin * math.sqrt(max(self._variance(position, mix), least))
         n_effective = total**2 / self._variance(position, [1, 0, 0, 0, 0]) / share_of_training
         optimism = _OPTIMISM * n_parameters(self._fitted.model) * spread_y / n_effective
-        shortfall = _LOW_SLOPE * spread_p - covariance - optimism
-        slope_fell = has_slope and shortfall > margin * math.sqrt(slope_variance)
-        slope = _rounded(covariance / spread_p) if has_slope else None
+        slope_fell = covariance + optimism + chance < _LOW_SLOPE * spread_p
+        slope = _rounded(covariance / spread_p)
         return self._worded(position, y, p, slope, bool(level_moved), bool(slope_fell))
+
+    def _level_variance(self, position: int, y: float, p: float) -> float:
+        """Estimate the variance that the sum of y - p would have if nothing had moved.
+
+        Rows that happen to lack the rare events, or the largest amounts, seem steadier than they
+        are, just when their mean is too low. So the variance is at least that which the
+        training errors and the predictions imply.
+        """
+        origin, unit = self._scale
+        variance = self._variance(position, [0, 1, -1, 0, 0])
+        implied = float(self._implied[position, 0])
+        if not self._fitted.schema.classes:
+            errors = error_variance(self._fitted.model, unit) * self._sums[position, 0]
+            variance = max(variance, implied * errors / (self._implied_errors[position] or 1))
+        if self._power == 1:  # for classes and counts, the mean gives the variance
+            return max(variance, implied / unit)
+        if y >= p or not (self._power or self._fitted.target.never_negative):
+            return variance
+        actual, predicted = (origin + unit * mean for mean in (y, p))
+        if actual <= 1e-9 * abs(predicted):
+            return math.inf if self._power else variance
+        of_outcomes = self._variance(position, [-y, 1, 0, 0, 0]) * (predicted / actual) ** 2
+        return max(variance, of_outcomes - self._variance(position, [-p, 0, 1, 0, 0]))
 
     def _variance(self, position: int, coefficients: list[float]) -> float:
         """Estimate the variance of the sum of a mix of the terms, if each row's mean is 0."""
@@ -232,16 +220,6 @@ class OutcomeSums:
         by_group = self._group_sums[:, position] @ mix
         return max(variance, float(by_group @ by_group))
 
-    def _dispersion(self, observed: float, actual: float, predicted: float) -> float:
-        """The multiple of the implied variance that the rows would have if nothing had moved."""
-        assert self._scale
-        if self._power == 1:  # for classes and counts, the mean gives the variance
-            return max(observed, 1 / self._scale[1])
-        if not self._power:
-            return observed
-        # A sample that happens to lack the largest amounts has too low a mean and variance.
-        return observed * max(1, predicted / actual) ** 2 if actual else math.inf
-
     def _size(self, predicted: float, variance: float) -> float:
         """The amount of which a large change in the level is a share."""
         if self._fitted.schema.classes:
@@ -251,7 +229,6 @@ class OutcomeSums:
     def _worded(
         self, position: int, y: float, p: float, slope: float | None, moved: bool, fell: bool
     ) -> OutcomeDrift:
-        assert self._scale
         origin, unit = self._scale
         actual, predicted = (_rounded(origin + unit * mean) for mean in (y, p))
         target = self._fitted.target

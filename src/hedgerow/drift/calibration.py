@@ -1,0 +1,64 @@
+"""What each kind of model knows of how far its predictions may be from the outcomes."""
+
+from functools import singledispatch
+
+import numpy as np
+
+from hedgerow._runtime.jit import Floats
+from hedgerow.core.model import Model
+from hedgerow.neighbors.model import Neighbors
+from hedgerow.rules.model import RuleList
+from hedgerow.tree import Tree
+from hedgerow.tree.linear.model import LinearTree
+from hedgerow.tree.regression import RegressionTree
+
+
+@singledispatch
+def class_weights_of(model: Model) -> Floats:
+    """Give the class weights that a model's probabilities include, or none."""
+    return np.empty(0)
+
+
+@class_weights_of.register
+def _weights_of_outputs(model: Tree | RuleList) -> Floats:
+    return model.outputs.class_weights
+
+
+@class_weights_of.register
+def _weights_of_votes(model: Neighbors) -> Floats:
+    return model.class_weights
+
+
+@singledispatch
+def n_parameters(model: Model) -> float:
+    """Count the numbers that a model fitted to its training targets."""
+    return model.size[0]
+
+
+@n_parameters.register
+def _terms_in_leaves(model: LinearTree) -> float:
+    return model.n_leaves * (1 + len(model.used))
+
+
+@n_parameters.register
+def _neighbourhoods(model: Neighbors) -> float:
+    return model.schema.n_rows / model.choices.k
+
+
+@singledispatch
+def error_variance(model: Model, unit: float) -> float:
+    """Give a regressor's mean squared error in training, in ``unit`` squared, or 0 if unknown."""
+    return 0.0
+
+
+@error_variance.register
+def _variance_in_leaves(model: RegressionTree, unit: float) -> float:
+    leaves = [model.node(index) for index in np.flatnonzero(model.is_leaf).tolist()]
+    squares = [(leaf.training_error / unit) ** 2 for leaf in leaves]
+    return float(np.average(squares, weights=[leaf.weight for leaf in leaves]))
+
+
+@error_variance.register
+def _variance_of_targets(model: Neighbors, unit: float) -> float:
+    """Neighbours keep no error, so the targets' own variance stands in as its upper bound."""
+    return float(np.var(model.targets / unit)) if len(model.targets) else 0.0
