@@ -10,7 +10,7 @@ from hedgerow.neighbors.model import Neighbors
 from hedgerow.rules.model import RuleList
 from hedgerow.tree import Tree
 from hedgerow.tree.linear.model import LinearTree
-from hedgerow.tree.regression import RegressionTree
+from hedgerow.tree.regression import DEVIATION, MEAN, WEIGHT, RegressionTree
 
 
 @singledispatch
@@ -53,9 +53,12 @@ def error_variance(model: Model, unit: float) -> float:
 
 @error_variance.register
 def _variance_in_leaves(model: RegressionTree, unit: float) -> float:
-    leaves = [model.node(index) for index in np.flatnonzero(model.is_leaf).tolist()]
-    squares = [(leaf.training_error / unit) ** 2 for leaf in leaves]
-    return float(np.average(squares, weights=[leaf.weight for leaf in leaves]))
+    """A row's variance is about its mean deviance times the loss's power of its mean."""
+    leaves = model.arrays.stats[model.is_leaf]
+    squares = (
+        leaves[:, DEVIATION] * leaves[:, MEAN] ** (model.loss.variance_power / 2) / unit
+    ) ** 2
+    return float(np.average(squares, weights=leaves[:, WEIGHT]))
 
 
 @error_variance.register

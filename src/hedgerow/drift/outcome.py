@@ -198,18 +198,20 @@ class OutcomeSums:
         origin, unit = self._scale
         variance = self._variance(position, [0, 1, -1, 0, 0])
         implied = float(self._implied[position, 0])
-        if not self._fitted.schema.classes:
-            errors = error_variance(self._fitted.model, unit) * self._sums[position, 0]
-            variance = max(variance, implied * errors / (self._implied_errors[position] or 1))
-        if self._power == 1:  # for classes and counts, the mean gives the variance
-            return max(variance, implied / unit)
-        if y >= p or not (self._power or self._fitted.target.never_negative):
-            return variance
+        # For classes and counts, the mean alone gives the least variance.
+        least = implied / unit if self._power == 1 else 0.0
+        if self._fitted.schema.classes:
+            return max(variance, least)
+        errors = error_variance(self._fitted.model, unit) * self._sums[position, 0]
+        variance = max(variance, least, implied * errors / (self._implied_errors[position] or 1))
         actual, predicted = (origin + unit * mean for mean in (y, p))
-        if actual <= 1e-9 * abs(predicted):
-            return math.inf if self._power else variance
-        of_outcomes = self._variance(position, [-y, 1, 0, 0, 0]) * (predicted / actual) ** 2
-        return max(variance, of_outcomes - self._variance(position, [-p, 0, 1, 0, 0]))
+        is_amount = self._power or self._fitted.target.never_negative
+        if not is_amount or not 1e-9 * predicted < actual < predicted:
+            return variance
+        # Any further variance of amounts grows as the square of their mean.
+        ratio = predicted / actual
+        further = (self._variance(position, [-y, 1, 0, 0, 0]) - least / ratio) * ratio**2
+        return max(variance, least + further - self._variance(position, [-p, 0, 1, 0, 0]))
 
     def _variance(self, position: int, coefficients: list[float]) -> float:
         """Estimate the variance of the sum of a mix of the terms, if each row's mean is 0."""
