@@ -89,6 +89,7 @@ DRIFT_CASES = [
     ("two classes", hr.ID3Classifier()),
     ("two classes", hr.RuleClassifier()),
     ("two classes", hr.KNNClassifier()),
+    ("two classes", hr.ScorecardClassifier()),
     ("rare class", hr.TreeClassifier()),
     ("rare class", hr.KNNClassifier()),
     ("three classes", hr.TreeClassifier()),
@@ -99,6 +100,7 @@ DRIFT_CASES = [
     ("numbers", hr.KNNRegressor()),
     ("counts", hr.TreeRegressor(loss="poisson")),
     ("costs", hr.TreeRegressor(loss="poisson")),
+    ("costs", hr.ScorecardRegressor(loss="tweedie")),
 ]
 
 

@@ -42,6 +42,8 @@ CASES = [
     ("two", hr.TreeClassifier(class_weight="balanced")),
     ("two", hr.RuleClassifier(class_weight={"bad": 5})),
     ("two", hr.KNNClassifier(k=40, class_weight="balanced")),
+    ("two", hr.ScorecardClassifier(class_weight="balanced")),
+    ("counts", hr.ScorecardRegressor(loss="poisson")),
     ("three", hr.TreeClassifier()),
     ("numbers", hr.TreeRegressor()),
     ("numbers", hr.LinearTreeRegressor()),

@@ -104,10 +104,14 @@ def test_the_cutoff_is_the_highest_that_reaches_the_recall(model, recall):
     assert ((policy.predict(rows) == "bad") == (scores >= highest - 1e-12)).all()
 
 
-def test_the_training_rows_are_the_default(tree):
-    rows = applicants(3_000)
-    given = tree.with_cutoff(recall=0.6, X=rows[["x", "z"]], y=rows.y)
-    assert tree.with_cutoff(recall=0.6).cutoff == given.cutoff
+@pytest.mark.parametrize("model", [hr.TreeClassifier(), hr.ScorecardClassifier()])
+def test_the_training_rows_are_the_default(model):
+    rows = applicants(1_000)
+    model.fit(rows, "y")
+    given = model.with_cutoff(recall=0.6, X=rows[["x", "z"]], y=rows.y)
+    assert model.with_cutoff(recall=0.6).cutoff == given.cutoff
+    assert (given.predict(rows)[rows.y == "bad"] == "bad").mean() >= 0.6
+    assert model.with_cutoff(share=0.2).cutoff == model.with_cutoff(share=0.2, X=rows).cutoff
 
 
 def test_a_recall_out_of_reach_is_refused(tree):

@@ -48,9 +48,10 @@ def test_the_figures_match_refits_by_hand(model):
     assert found.columns == dict(zip(["noise", "x", "kind"], np.mean(used, axis=0), strict=True))
 
 
-def test_a_real_threshold_recurs_and_a_chance_one_does_not():
+@pytest.mark.parametrize("model", [hr.TreeClassifier(), hr.ScorecardClassifier()], ids=repr)
+def test_a_real_threshold_recurs_and_a_chance_one_does_not(model):
     rows = table()
-    model = hr.TreeClassifier().fit(rows, "y")
+    model.fit(rows, "y")
     found = hr.stability(model, rows, "y")
     assert found.columns["x"] == 1 > 0.3 > found.columns["kind"]
     assert found.flipped < 0.02

@@ -8,6 +8,7 @@ from hedgerow._runtime.jit import Floats
 from hedgerow.core.model import Model
 from hedgerow.neighbors.model import Neighbors
 from hedgerow.rules.model import RuleList
+from hedgerow.scorecard.card.model import PointsCard
 from hedgerow.tree import Tree
 from hedgerow.tree.linear.model import LinearTree
 from hedgerow.tree.regression import DEVIATION, MEAN, WEIGHT, RegressionTree
@@ -25,7 +26,7 @@ def _weights_of_outputs(model: Tree | RuleList) -> Floats:
 
 
 @class_weights_of.register
-def _weights_of_votes(model: Neighbors) -> Floats:
+def _own_weights(model: Neighbors | PointsCard) -> Floats:
     return model.class_weights
 
 

@@ -1,7 +1,8 @@
 """Setting the probability from which a fitted model predicts the positive class."""
 
 import math
-from typing import Any
+from functools import singledispatch
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -9,13 +10,41 @@ from hedgerow._runtime.jit import Floats
 from hedgerow.core.fitted import Fitted
 from hedgerow.core.learner import check_share
 from hedgerow.core.metadata import Metadata
+from hedgerow.core.model import Model
 from hedgerow.core.thresholds import round_thresholds
 from hedgerow.errors import DataError, HedgerowError, notify, quote
 from hedgerow.rules.table import counts_whole_rows, rules_of
 from hedgerow.schema import plain_label
+from hedgerow.scorecard.card.model import PointsCard
 
 _APART = 1e-9
 """Probabilities closer than this count as equal, since rounding errors could swap them."""
+
+
+class TrainingScores(NamedTuple):
+    """The probabilities of the positive class that a model gives its training rows."""
+
+    scores: Floats
+    weights: Floats
+    """The weight of the rows that get each probability."""
+    positive_weights: Floats
+
+
+@singledispatch
+def training_scores(model: Model, positive: int) -> TrainingScores | None:
+    """Count a model's training rows by their probability, if it has kept what that takes."""
+    if not counts_whole_rows(model):
+        return None
+    rules = rules_of(model)
+    counts = np.array([list(rule.counts.values()) for rule in rules])
+    scores = np.array([rule.probabilities[model.schema.classes[positive]] for rule in rules])
+    return TrainingScores(scores, counts.sum(axis=1), counts[:, positive])
+
+
+@training_scores.register
+def _scores_of_totals(card: PointsCard, positive: int) -> TrainingScores:
+    points, weights, positive_weights = card.totals
+    return TrainingScores(card.probability(points), weights, positive_weights)
 
 
 def with_cutoff(
@@ -48,26 +77,26 @@ def with_cutoff(
     if positive is None:  # a format 1 file names none
         positive = fitted.learner.positive_code(classes, counts.sum(axis=0))
 
-    def training_scores(wanted: str) -> Floats:
-        if not counts_whole_rows(fitted.model):
+    def training(wanted: str) -> TrainingScores:
+        if (found := training_scores(fitted.model, positive)) is None:
             raise HedgerowError(
                 f"This {name} keeps no count of its training rows by probability, so a {wanted} "
                 "needs rows: give X, or DATA on the command line."
             )
-        return np.array([rule.probabilities[classes[positive]] for rule in rules])
+        return found
 
     if share is not None:
         check_share("share", share)
         if X is None:
-            p = _cutoff_for(share, training_scores("share"), counts.sum(axis=1))
+            scores, weights, _ = training("share")
         else:
             scores = fitted.predict(fitted.encode(X)).values[:, positive]
-            p = _cutoff_for(share, scores, np.ones(len(scores)))
+            weights = np.ones(len(scores))
+        p = _cutoff_for(share, scores, weights)
     if recall is not None:
         check_share("recall", recall)
         if X is None:
-            scores = training_scores("recall")
-            found = counts[:, positive]
+            scores, _, found = training("recall")
         else:
             table = fitted.labelled(X, y, Metadata(sample_weight))
             scores = fitted.predict(table.values).values[:, positive]

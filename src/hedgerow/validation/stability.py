@@ -9,7 +9,7 @@ from collections import Counter
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import singledispatch
-from itertools import islice
+from itertools import chain, islice
 from typing import Any
 
 import numpy as np
@@ -31,6 +31,7 @@ from hedgerow.evaluation.run import fit_part, read_observations
 from hedgerow.io.text import number_text, shortened
 from hedgerow.rules.table import rules_of
 from hedgerow.schema import plain_data, printable
+from hedgerow.scorecard.card.model import Card
 
 _NEAR = 0.05
 """Two thresholds count as the same if at most this share of the rows lies between them."""
@@ -151,6 +152,16 @@ def thresholds_of(model: Model) -> dict[str, set[float]]:
         for condition in rule.conditions:
             bounds = {each for each in (condition.above, condition.up_to) if abs(each) < _FARTHEST}
             found.setdefault(condition.column, set()).update(bounds)
+    return found
+
+
+@thresholds_of.register
+def _thresholds_of_card(card: Card) -> dict[str, set[float]]:
+    found: dict[str, set[float]] = {}
+    for binning in chain.from_iterable(card.terms):
+        name = card.schema.features[binning.feature].name
+        bounds = binning.thresholds[np.abs(binning.thresholds) < _FARTHEST]
+        found.setdefault(name, set()).update(bounds.tolist())
     return found
 
 
