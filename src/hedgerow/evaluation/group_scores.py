@@ -168,7 +168,7 @@ def _group_figures(
     sizes = np.bincount(codes, outcomes.repeats, len(labels))
     actual_means = means(actual)
     predicted_means = means(predicted)
-    for code in np.flatnonzero(sizes):
+    for code in np.flatnonzero(sizes).tolist():
         yield GroupScore(
             group=labels[code],
             rows=round(float(sizes[code])),
