@@ -155,9 +155,9 @@ def test_the_command_has_a_boosting_reference(cli):
     found = json.loads(cli("compare", "rows.csv", *options, "--cost", "bad:good=5").out)
     assert found["boosting"]["score"] == pytest.approx(found["boosting"]["auc"])
     assert found["boosting"]["recall"]["bad"] > 0.7
-    assert "id3" in found["boosting"]["clearly_better_than"]
+    assert "id3" in found["scorecard"]["clearly_better_than"]
     rows.assign(y=np.exp(rows.a).round()).to_csv("rows.csv", index=False)
     rates = "--loss", "poisson", "--exposure", "years"
     found = json.loads(cli("compare", "rows.csv", *options, *rates).out)
-    assert "knn" not in found
+    assert list(found) == ["tree", "scorecard", "boosting"]
     assert found["boosting"]["deviance"] < found["boosting"]["baseline_deviance"]

@@ -37,12 +37,18 @@ ModelName = Literal["tree", "c45", "id3", "rules", "knn", "knn-regressor", "line
 
 _CLASSIFIERS = {
     "tree": "TreeClassifier",
+    "scorecard": "ScorecardClassifier",
     "c45": "C45Classifier",
     "id3": "ID3Classifier",
     "rules": "RuleClassifier",
     "knn": "KNNClassifier",
 }
-_REGRESSORS = {"tree": "TreeRegressor", "linear-tree": "LinearTreeRegressor", "knn": "KNNRegressor"}
+_REGRESSORS = {
+    "tree": "TreeRegressor",
+    "scorecard": "ScorecardRegressor",
+    "linear-tree": "LinearTreeRegressor",
+    "knn": "KNNRegressor",
+}
 _FOR_CLASSES = {"class_weight", "costs", "positive"}
 _FLAGS = {"prune": "no-prune", "costs": "cost", "feature_weights": "feature-weight"}
 _LINES_AFTER_TRAINING = 200
@@ -241,7 +247,7 @@ def compare(
     /,
     *,
     target: Annotated[str, Parameter(name=["--target", "-t"])],
-    loss: Literal["squared", "poisson", "gamma", "tweedie"] | None = None,
+    loss: str | None = None,
     weight: Weight = None,
     weight_kind: WeightKind = None,
     exposure: Exposure = None,
@@ -252,7 +258,8 @@ def compare(
 ) -> None:
     """Compare every kind of model, and boosted trees, on the same folds.
 
-    Boosted trees cannot be read, so their score shows what a readable model costs.
+    Boosted trees cannot be read, so their score shows what a readable model costs. A scorecard is
+    included for two classes and for numbers.
 
     Parameters
     ----------
@@ -261,9 +268,13 @@ def compare(
     target
         The column to predict. If it holds numbers, the regressors are compared.
     loss
-        For a numeric target: compare the models that can be fitted by this loss, and score by it.
+        For a numeric target: a loss, as for train. Only the models that take it are compared.
     """
+    from threadpoolctl import threadpool_limits
+
+    from hedgerow._runtime.threads import thread_count
     from hedgerow.cli.exercises import compiling_for
+    from hedgerow.core.metadata import read_training
     from hedgerow.validation.challengers import boosting_for
     from hedgerow.validation.comparison import compare_models
 
@@ -278,11 +289,18 @@ def compare(
     for_numbers = loss is not None or _is_numeric(table, target, parameters)
     names = list(_REGRESSORS if for_numbers else _CLASSIFIERS)
     if loss not in (None, "squared"):
-        parameters["loss"] = loss
+        parameters |= ModelOptions(loss=loss).parameters()
         names = [name for name in names if _takes_loss(name)]
     learners = {name: _learner(name, for_numbers, parameters) for name in names}
+    if not for_numbers:
+        with quietly():
+            if len(read_training(learners["tree"], table, target, metadata).schema.classes) != 2:
+                del learners["scorecard"]
     models = learners | {"boosting": boosting_for(learners["tree"])}
-    with compiling_for(list(learners.values())):
+    # Boosting's threads wait for each other by spinning, which is 20 times slower on a busy
+    # machine. So it gets more than one only if --jobs asks.
+    n_threads = thread_count(reading.jobs or 1)
+    with compiling_for(list(learners.values())), threadpool_limits(n_threads, "openmp"):
         result = compare_models(
             models, table, target, metadata, n_folds, folds.seed, shares_costs=True
         )

@@ -17,6 +17,7 @@ from hedgerow.errors import HedgerowError, ModelFileError
 from hedgerow.io.atomic import PathLike
 from hedgerow.neighbors.learners import NeighborsLearner, VotingNeighborsLearner
 from hedgerow.rules.learn import RuleLearner
+from hedgerow.scorecard.learners import NumberCardLearner, PointsCardLearner
 from hedgerow.store import migrate, parameters, row_sketch, schema, score_summary, summary
 from hedgerow.store.archive import open_archive, write_archive
 from hedgerow.store.checks import field, items, require
@@ -41,6 +42,8 @@ LEARNERS: dict[str, type[Learner]] = {
         RuleLearner,
         VotingNeighborsLearner,
         NeighborsLearner,
+        PointsCardLearner,
+        NumberCardLearner,
     )
 }
 _KINDS: dict[str, ModuleType] = {

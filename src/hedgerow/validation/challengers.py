@@ -11,10 +11,8 @@ from sklearn.impute import SimpleImputer
 from sklearn.pipeline import Pipeline, make_pipeline
 from sklearn.preprocessing import OneHotEncoder, StandardScaler
 from sklearn.utils import _safe_indexing, get_tags
-from threadpoolctl import threadpool_limits
 
 from hedgerow._runtime.jit import Floats, Ints
-from hedgerow._runtime.threads import thread_count
 from hedgerow.codebook import Training
 from hedgerow.codebook.subset import Subset, subset_of
 from hedgerow.core.learner import ClassLearner, Learner
@@ -89,15 +87,13 @@ class Challenger:
     X: Any
     """The user's own table."""
     learner: Learner
-    """The settings whose class weights, costs and ``n_jobs`` apply to the estimator."""
+    """The settings whose class weights and costs apply to the estimator's probabilities."""
 
     def __call__(self, whole: Training, train: Ints, test: Ints) -> FoldResult:
         """Fit a copy of the estimator to the ``train`` rows, and predict the ``test`` rows."""
         subset = subset_of(whole, train)
-        n_jobs = self.learner.n_jobs
         try:
-            with threadpool_limits(n_jobs and thread_count(n_jobs)):
-                predictions = self._fit_and_predict(whole, subset, test)
+            predictions = self._fit_and_predict(whole, subset, test)
         except MemoryError:
             raise
         except Exception as error:
