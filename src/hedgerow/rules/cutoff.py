@@ -103,7 +103,9 @@ def with_cutoff(
             found = table.weights * (table.labels == positive)
         p = _cutoff_finding(recall, scores, found, quote(classes[positive]))
     learner = fitted.with_settings(positive=plain_label(classes[positive]), cutoff=p).learner
-    return Fitted(learner, learner.finished(fitted.model, counts.sum(axis=0)))
+    model = learner.finished(fitted.model, counts.sum(axis=0))
+    assert model.cutoff
+    return Fitted(learner, model, fitted.scorecard and fitted.scorecard.with_cutoff(model.cutoff))
 
 
 def _cutoff_finding(recall: float, scores: Floats, found: Floats, label: str) -> float:

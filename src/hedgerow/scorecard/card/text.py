@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from hedgerow._runtime.jit import Ints
+from hedgerow.core.figures import class_text
 from hedgerow.core.monotone import monotone_notes
 from hedgerow.io.text import aligned, number_text
 from hedgerow.schema import printable
@@ -47,9 +48,7 @@ def mean_heading(card: "Card") -> str:
     """What the lines' means are: the positive class, "rate" or "mean"."""
     schema = card.schema
     if schema.classes:
-        assert schema.target
-        label = schema.classes[schema.positive or 0]
-        return printable(label if isinstance(label, str) else f"{schema.target.name} = {label}")
+        return class_text(schema.classes[schema.positive or 0], schema.target_name)
     return "rate" if schema.has_exposure else "mean"
 
 
