@@ -118,6 +118,14 @@ def test_without_usable_labels_there_is_no_answer():
     assert hr.drift(tariff, rows_of("counts", 200, 1).drop(columns="years")).outcome is None
 
 
+def test_the_report_counts_it_as_a_worry(tmp_path):
+    model = fitted(hr.TreeClassifier(), "two")
+    hr.write_report(model, tmp_path / "page.html", rows_of("two", 1_000, 1, level=1))
+    page = (tmp_path / "page.html").read_text("utf-8")
+    assert "The outcomes have moved away from it" in page
+    assert "found nothing" not in page
+
+
 def test_the_exit_status_follows(cli):
     fitted(hr.TreeClassifier(), "two").save("model")
     for level, status in (0, 0), (1, 3):

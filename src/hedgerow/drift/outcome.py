@@ -238,8 +238,7 @@ class OutcomeSums:
         if target.classes:
             subject = f"the rate of {printable(label)}"
         else:
-            noun = "rate of" if self._fitted.schema.has_exposure else "mean"
-            subject = f"the {noun} {printable(target.name)}"
+            subject = f"the actual {'rate' if self._fitted.schema.has_exposure else 'mean'}"
         as_text = percent if target.classes else number_text
         finding = f"{subject} is {as_text(actual)}, against {as_text(predicted)} predicted"
         if fell:

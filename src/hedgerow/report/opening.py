@@ -145,6 +145,8 @@ def _worries(model: Model, scoring: Scoring, slider: Slider | None) -> list[str]
             f"It answers {_quoted(model, ranking)} for no row. "
             f"To act on its ranking, it needs a {'lower ' if model.cutoff else ''}cut-off."
         )
+    if drift and drift.outcome and drift.outcome.drifted:
+        worries.append(f"The outcomes have moved away from it: {drift.outcome.finding}.")
     if drift:
         worries += _drifted_columns(model, drift, scoring)
     if scoring.may_be_training_rows:

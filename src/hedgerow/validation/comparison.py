@@ -95,10 +95,10 @@ class Comparison:
         for name, result in self.results.items():
             cells = {"model": printable(name)}
             cells[self.measure] = measure_text(self.measure, self.scores[name])
-            cells["behind best"] = "- "
+            cells["behind"] = "- "
             if gap := behind.get(name):
                 mark = "*" if gap.is_clear else " "
-                cells["behind best"] = measure_text(self.measure, gap.amount) + mark
+                cells["behind"] = measure_text(self.measure, gap.amount) + mark
             cells |= {key: text for key, text in result.brief_figures() if key != self.measure}
             size, unit = result.size
             cells["size"] = f"{size:,.1f} {unit}" if unit else "-"
@@ -136,7 +136,7 @@ class Comparison:
         return (
             f"{first.scorecard().heading}\n\n{aligned(self.text_rows(), '<')}\n\n{self.verdict}\n"
             f"The baseline scores {dict(first.figures())['baseline']}.\n"
-            "A * marks a clear gap. Sizes are means over the folds, and seconds are for one fold."
+            "A * marks a clear gap to the best. Sizes are means, and seconds are for one fold."
         )
 
 
