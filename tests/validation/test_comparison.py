@@ -66,7 +66,7 @@ def test_a_raw_table_suits_any_estimator():
     found = hr.compare(models, hr.load_example("loans"), "status", cv=2)
     assert min(found.scores[name] for name in ("tree", "boosting", "logit")) > 0.65
     assert all(each.is_clear for each in found.differences if each.worse == "guess")
-    assert found.verdict in str(found)
+    assert found.verdict in " ".join(str(found).split())
 
 
 def test_a_pipeline_that_picks_its_columns_gets_the_table_as_it_is():

@@ -1,5 +1,6 @@
 """Several models' scores on the same folds, and which of their differences are clear."""
 
+import textwrap
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
@@ -23,6 +24,8 @@ from hedgerow.evaluation.significance import leads
 from hedgerow.io.text import aligned
 from hedgerow.schema import plain_data, printable
 from hedgerow.validation.challengers import Challenger, ClassReader, NumberReader, task_of
+
+_LINE_WIDTH = 100
 
 
 @dataclass(frozen=True)
@@ -134,7 +137,8 @@ class Comparison:
     def __repr__(self) -> str:
         first = next(iter(self.results.values()))
         return (
-            f"{first.scorecard().heading}\n\n{aligned(self.text_rows(), '<')}\n\n{self.verdict}\n"
+            f"{first.scorecard().heading}\n\n{aligned(self.text_rows(), '<')}\n\n"
+            f"{textwrap.fill(self.verdict, _LINE_WIDTH)}\n"
             f"The baseline scores {dict(first.figures())['baseline']}.\n"
             "A * marks a clear gap to the best. Sizes are means, and seconds are for one fold."
         )
