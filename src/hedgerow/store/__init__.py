@@ -44,8 +44,6 @@ LEARNERS: dict[str, type[Learner]] = {
         NumberCardLearner,
         VotingNeighborsLearner,
         NeighborsLearner,
-        PointsCardLearner,
-        NumberCardLearner,
     )
 }
 _KINDS: dict[str, ModuleType] = {
