@@ -1,123 +1,113 @@
-"""A model that the package does not know gets explanations, and is refused under its own name."""
+"""Explanations that add up, and the refusal of what a model lacks under its own name."""
 
+import itertools
 import json
 import math
-from dataclasses import dataclass
-from typing import ClassVar
+import re
 
 import numpy as np
+import pandas as pd
 import pytest
+from tables import risks
 
 import hedgerow as hr
 from hedgerow import edit
-from hedgerow.core.fitted import Fitted
-from hedgerow.core.learner import Learner
-from hedgerow.core.losses.base import IDENTITY, LOG, Link
-from hedgerow.core.model import Predictions
 from hedgerow.draw.charts import size_chart
 from hedgerow.draw.models import draw_model
-from hedgerow.estimators.abilities import WithImportances
-from hedgerow.estimators.base import Regressor
-from hedgerow.explain import AdditiveExplanation, Contribution, explain_row
-from hedgerow.explain.base import Check
+from hedgerow.explain import AdditiveExplanation
 from hedgerow.explain.neighbors import explain_columns
 from hedgerow.explain.similar import similar_rows
 from hedgerow.explain.working import working
 from hedgerow.rules.cutoff import with_cutoff
 from hedgerow.rules.table import added_columns, rule_table
-from hedgerow.schema import Schema
-from hedgerow.tree import Condition
 
 TABLE = {"age": [20, 22, 40, 60] * 10, "power": [50, 150, 60, 200] * 10}
 CLAIMS = [0.2, 0.3, 0.1, 0.15] * 10
 
 
-@dataclass(frozen=True)
-class TwoStumps:
-    """On the scale of the link, it adds to the intercept one amount for each stump."""
-
-    schema: Schema
-    link: Link
-    intercept: float
-    stumps: tuple[tuple[int, float, float, float], ...]
-    """Each stump's feature, its threshold, and its amounts up to and above the threshold."""
-
-    used: ClassVar = [0, 1]
-    importances: ClassVar = np.array([0.75, 0.25])
-    cutoff: ClassVar = None
-    sizes: ClassVar = ()
-    edits: ClassVar = ()
-
-    def predict(self, values, with_probabilities, n_jobs):
-        sums = self.intercept + sum(
-            np.where(values[feature] <= at, low, high) for feature, at, low, high in self.stumps
-        )
-        return Predictions(np.zeros(len(sums), np.int64), self.link.inverse(sums)[:, None])
-
-    def settings(self):
-        return {}
+def tariff():
+    return hr.ScorecardRegressor(loss="gamma").fit(TABLE, CLAIMS)
 
 
-@explain_row.register
-def _explain(model: TwoStumps, row, n_jobs):
-    terms = []
-    for feature, at, low, high in model.stumps:
-        column = model.schema.features[feature]
-        is_low = row.code(column) <= at
-        check = Check.of(Condition(column, **{"up_to" if is_low else "above": at}), row)
-        amount = low if is_low else high
-        terms.append(Contribution(check.column, check.condition, check.value_text, amount))
-    return AdditiveExplanation.of(row, model.link, model.intercept, terms)
+def words(explanation):
+    return [" ".join(line.split()) for line in str(explanation).split("\n")]
 
 
-@dataclass(frozen=True, kw_only=True, eq=False)
-class StumpsLearner(Learner):
-    name: ClassVar[str] = "StumpsRegressor"
-    monotone: dict | None = None
-    """Having a tree's setting must not make it pass for a tree."""
-
-    def _learn(self, training, may_have_copies):
-        raise AssertionError("The tests give the model its numbers.")
+def printed_numbers(explanation):
+    """The numbers at the start of an explanation's lines, with their signs."""
+    found = re.findall(r"^ +([-+x=]?) ?(-?[\d,.]+)  ", str(explanation), re.MULTILINE)
+    return [float(text.replace(",", "")) * (-1 if sign == "-" else 1) for sign, text in found]
 
 
-class StumpsRegressor(WithImportances, Regressor):
-    _learner_type = StumpsLearner
-
-    def __init__(self, **parameters):
-        self._store_parameters(parameters)
-
-
-def two_stumps(link=LOG):
-    schema = hr.TreeRegressor(max_leaves=1).fit(TABLE, CLAIMS).to_fitted().schema
-    stumps = ((0, 25.0, math.log(2), 0.0), (1, 100.0, math.log(0.8), math.log(1.5)))
-    model = TwoStumps(schema, link, math.log(0.1), stumps)
-    return StumpsRegressor.from_fitted(Fitted(StumpsLearner(), model))
-
-
-def test_factors_multiply_under_the_log_link():
-    explanations = two_stumps().explain(TABLE)
-    products = [e.base * math.prod(part.amount for part in e.contributions) for e in explanations]
-    assert products == pytest.approx([0.16, 0.3, 0.08, 0.15] * 10)
-    assert products == pytest.approx([each.prediction for each in explanations])
-
-
-def test_amounts_add_up_under_the_identity_link():
-    for each in two_stumps(IDENTITY).explain(TABLE):
-        total = each.base + sum(part.amount for part in each.contributions)
-        assert total == pytest.approx(each.prediction)
+@pytest.mark.parametrize(("loss", "combine"), [("squared", sum), ("gamma", math.prod)])
+def test_a_cards_printed_numbers_give_its_prediction(loss, combine):
+    table = risks().assign(y=lambda t: np.exp(t["age"] / 40 + (t["y"] == "bad")))
+    model = hr.ScorecardRegressor(max_lines=14, loss=loss).fit(table, "y")
+    for each, predicted in zip(model.explain(table[:40]), model.predict(table), strict=False):
+        *numbers, result = printed_numbers(each)
+        assert numbers == [each.base, *(part.amount for part in each.contributions)]
+        assert combine(numbers) == pytest.approx(predicted, 1e-12)
+        assert result == pytest.approx(predicted, 1e-3)
 
 
 def test_factors_as_text_html_and_json():
-    explanation = two_stumps().explain({"age": 22, "power": 150})
-    assert [" ".join(line.split()) for line in str(explanation).split("\n")[1:]] == [
-        "0.1 the base value",
-        "x 2 age <= 25 this row: 22",
-        "x 1.5 power > 100 this row: 150",
+    ages = {"age": [20, 60] * 20, "<b>": ["$1,500"] * 20 + ["$9,000"] * 20}
+    model = hr.ScorecardRegressor(loss="gamma").fit(ages, [2.0, 1.0] * 10 + [6.0, 3.0] * 10)
+    explanation = model.explain({"age": 61, "<b>": "$8,000"})
+    assert words(explanation)[1:] == [
+        "2 to start from",
+        "x 3 <b>: over $5,000 this row: $8,000",
+        "x 0.5 age: 21 or more this row: 61",
+        "= 3 y",
     ]
-    assert "power &gt; 100" in explanation._repr_html_()
+    assert "&lt;b&gt;: over" in explanation._repr_html_()
     fields = json.loads(json.dumps(explanation.to_dict()))
     assert (fields["link"], fields["probabilities"]) == ("log", {})
-    assert [part["amount"] for part in fields["contributions"]] == pytest.approx([2, 1.5])
+    assert [part["amount"] for part in fields["contributions"]] == [3, 0.5]
+
+
+@pytest.mark.parametrize(
+    "scale", [{}, {"points_to_double": -20, "anchor": (600, 0.02)}, {"points_to_double": 2}]
+)
+def test_printed_points_give_the_total_and_then_the_probability(scale):
+    table = risks()
+    model = hr.ScorecardClassifier(**scale).fit(table, "y")
+    rows = table[:40].assign(region=["atlantis", *table["region"][1:40]])
+    with pytest.warns(hr.Notice, match="atlantis"):
+        expected = model.points(rows), model.predict_proba(rows)[:, 0]
+    for each, points, probability in zip(model.explain(rows), *expected, strict=True):
+        *numbers, total = printed_numbers(each)
+        assert sum(numbers) == total == points == each.to_dict()["points"]
+        sign, even, unit = re.search(r"\(\(\S+ ([-+]) (\S+)\) / (\S+)\)", str(each)).groups()
+        odds = 2 ** ((total + float(sign + even)) / float(unit))
+        assert odds / (1 + odds) == pytest.approx(probability, 1e-3)
+    assert "this row: atlantis (unseen category)" in str(model.explain(rows, 0))
+
+
+@pytest.mark.parametrize("settings", [{"max_pairs": 0}, {"points_to_double": -20, "cutoff": 0.9}])
+def test_no_fewer_changes_would_alter_a_cards_decision(settings):
+    random = np.random.default_rng(0)
+    table = pd.DataFrame(random.integers(3, size=(4_000, 4)), columns=list("abcd"))
+    log_odds = table @ [1.0, -0.8, 0.6, 0.5] + 2 * ((table["a"] > 0) & (table["b"] > 1)) - 2
+    model = hr.ScorecardClassifier(**settings).fit(table, random.logistic(size=4_000) < log_odds)
+    every = pd.DataFrame(itertools.product(range(3), repeat=4), columns=table.columns)
+    decisions = model.predict(every)
+    sizes = set()
+    for row, each in zip(every.to_dict("records"), model.explain(every), strict=True):
+        found = each.counterfactual
+        changed = row | {change.column: change.new_value for change in found.changes}
+        assert model.predict(changed)[0] == found.prediction != each.prediction
+        fewest = (every[decisions != each.prediction] != pd.Series(row)).sum(axis=1).min()
+        assert len(found.changes) == fewest or not found.proven_fewest
+        sizes.add(len(found.changes))
+    assert len(sizes) > 1
+
+
+def test_an_empty_card_explains_itself():
+    model = hr.ScorecardClassifier().fit({"x": [1, 2, 3, 4] * 6}, ["a"] * 20 + ["b"] * 4)
+    explanation = model.explain({"x": 1})
+    assert (explanation.contributions, explanation.counterfactual) == ((), None)
+    assert "16.7%" in str(explanation)
 
 
 @pytest.mark.parametrize("kind", [hr.TreeRegressor, hr.LinearTreeRegressor])
@@ -133,9 +123,7 @@ def test_regression_trees_keep_their_released_fields(kind):
 
 
 def test_an_estimator_has_only_the_abilities_that_it_takes():
-    model = two_stumps()
-    assert model.feature_importances_.tolist() == [0.75, 0.25]
-    assert not any(hasattr(model, name) for name in ("rules_", "rule_table", "apply", "export"))
+    assert not any(hasattr(tariff(), name) for name in ("rules_", "rule_table", "apply", "points"))
 
 
 def _reasons(fitted):
@@ -159,7 +147,7 @@ REQUESTS = {
 @pytest.mark.parametrize(
     ("make", "refused"),
     [
-        (two_stumps, " ".join(REQUESTS)),
+        (tariff, "rules working sizes columns similar cutoff"),
         (lambda: hr.KNNRegressor().fit(TABLE, CLAIMS), "rules reasons working edit sizes cutoff"),
         (lambda: hr.KNNClassifier().fit(TABLE, list("abab") * 10), "rules reasons cutoff"),
         (lambda: hr.LinearTreeRegressor().fit(TABLE, CLAIMS), "edit columns similar cutoff"),

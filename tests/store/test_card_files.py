@@ -93,7 +93,6 @@ def with_first(numbers, value):
         (lambda card: card["groups"][0]["amounts"].pop(), "fit its lines"),
         (lambda card: with_first(card["groups"][0]["amounts"], 0.5), "not whole"),
         (lambda card: with_first(card["groups"][0]["amounts"], 1e9), "totals span"),
-        (lambda card: with_first(card["groups"][-1]["amounts"], 1.0), "does not show"),
         (lambda card: with_first(card["groups"][0]["weights"], -1.0), "figures"),
         (lambda card: card["groups"].append(card["groups"][0]), "two groups"),
         (lambda card: card.update(points_to_double=0.0), "scale"),
@@ -115,9 +114,10 @@ def test_totals_out_of_order_are_refused(tmp_path):
         hr.load(repacked(tmp_path / "m", parts | {"total_points.npy": out.getvalue()}))
 
 
-def test_a_factor_of_zero_is_refused(tmp_path):
+@pytest.mark.parametrize(("group", "factor", "words"), [(0, 0.0, "factor"), (-1, 2.0, "not show")])
+def test_a_factor_of_zero_or_a_hidden_one_is_refused(group, factor, words, tmp_path):
     parts = parts_of("ScorecardRegressor", "v3")
     header = json.loads(parts["model.json"])
-    header["model"]["groups"][0]["amounts"][0] = 0.0
-    with pytest.raises(hr.ModelFileError, match="factor"):
+    header["model"]["groups"][group]["amounts"][0] = factor
+    with pytest.raises(hr.ModelFileError, match=words):
         hr.load(repacked(tmp_path / "m", parts | {"model.json": json.dumps(header)}))

@@ -87,6 +87,11 @@ def _linear_trees() -> None:
     _fit("LinearTreeRegressor", _ROWS, max_depth=0)  # a poor fit, so ridge regression is tried
 
 
+def _scorecards() -> None:
+    _model("ScorecardClassifier")
+    _model("ScorecardRegressor", monotone={"x": 1})
+
+
 def _neighbors() -> None:
     for name in "KNNClassifier", "KNNRegressor":
         _model(name)
@@ -140,6 +145,7 @@ EXERCISES: dict[str, Callable[[], object]] = {
     "squared": partial(_number_trees, "squared"),
     "tweedie": partial(_number_trees, "tweedie"),
     "linear trees": _linear_trees,
+    "scorecards": _scorecards,
     **{kind.__name__: partial(_index, kind) for kind in (np.float64, np.float32, np.uint8)},
     "sparse": _sparse_index,
     "columns": _columns,

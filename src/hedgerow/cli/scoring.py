@@ -41,6 +41,8 @@ def predict(
 ) -> None:
     """Predict each row of a table, and write the rows with their predictions and probabilities.
 
+    A scorecard of classes also gives each row's points.
+
     Parameters
     ----------
     data
@@ -63,6 +65,7 @@ def predict(
     from hedgerow.drift.watch import Watch, baseline_of
     from hedgerow.io.scored import scored, write_tables
     from hedgerow.rules.table import added_columns
+    from hedgerow.scorecard.outputs import points_column
 
     reading = reading or ReadingOptions()
     check_output(output, model, data, may_be_folder=bool(cluster))
@@ -93,6 +96,7 @@ def predict(
             watch.add(Watch.of(baseline_of(fitted.model), values))
             extrapolation.add(values)
             added = added_columns(fitted, fitted.predict(values), values if reasons else None)
+            added |= points_column(fitted.model, values)
             if intervals and interval:
                 added["lower"], added["upper"] = intervals.bounds(values, interval).T
             return scored(chunk, added)

@@ -14,6 +14,7 @@ from hedgerow._runtime.jit import Floats
 from hedgerow._runtime.progress import task
 from hedgerow.codebook import Tally
 from hedgerow.core.fitted import Fitted
+from hedgerow.core.model import Predictions
 from hedgerow.distributed.passes import Lazy, compute, later, watching
 from hedgerow.distributed.predict import predictions_later
 from hedgerow.distributed.reading import located
@@ -23,6 +24,7 @@ from hedgerow.errors import HedgerowError
 from hedgerow.io.read.files import conform_to_schema
 from hedgerow.io.scored import scored, write_tables
 from hedgerow.rules.table import added_columns
+from hedgerow.scorecard.outputs import points_column
 
 _AHEAD = 4
 """The partitions scored ahead of the one being written. More would fill the workers' memory."""
@@ -45,7 +47,7 @@ def score_distributed(
     tables = source.load(None)
     shared, values, predictions, tallies = predictions_later(fitted, tables, source.locations)
     parts = [
-        later(scored, table, later(added_columns, shared, found, codes if reasons else None))
+        later(_scored, table, shared, codes, found, reasons=reasons)
         for table, codes, found in zip(tables, values, predictions, strict=True)
     ]
     checks = [later(_checks, shared, *pair) for pair in zip(values, tallies, strict=True)]
@@ -71,6 +73,13 @@ def score_distributed(
         draft.replace(output)
     finally:
         shutil.rmtree(draft, ignore_errors=True)
+
+
+def _scored(
+    table: pa.Table, fitted: Fitted, values: Floats, predictions: Predictions, reasons: bool
+) -> pa.Table:
+    added = added_columns(fitted, predictions, values if reasons else None)
+    return scored(table, added | points_column(fitted.model, values))
 
 
 def _checks(fitted: Fitted, values: Floats, tally: Tally) -> tuple[Tally, Watch]:

@@ -48,6 +48,7 @@ def described(fitted: "Fitted") -> dict[str, Any]:
     """Describe a model as plain data, for --json."""
     from hedgerow.rules.table import rules_of
     from hedgerow.schema import plain_data
+    from hedgerow.scorecard.outputs import points_table_of
     from hedgerow.store.parameters import pack
 
     model, schema = fitted.model, fitted.schema
@@ -59,11 +60,31 @@ def described(fitted: "Fitted") -> dict[str, Any]:
         name: value if isinstance(value, dict) else pack(value)
         for name, value in model.settings().items()
     }
-    if rules := rules_of(model):
+    rules = rules_of(model)
+    table = rules.table() if rules else points_table_of(model)
+    if table is not None:
         shares = zip(schema.columns, schema.by_column(model.importances).tolist(), strict=True)
         found["importances"] = {column.name: share for column, share in shares}
-        found["rule_table"] = rules.table().to_pylist()
+        found["rule_table" if rules else "points_table"] = table.to_pylist()
     return found
+
+
+def _write_points(fitted: "Fitted", output: Path | None, as_json: bool) -> None:
+    from hedgerow.io.scored import write_tables
+    from hedgerow.scorecard.outputs import points_table_of
+
+    if (table := points_table_of(fitted.model)) is None:
+        raise HedgerowError(f"{fitted.learner.name} has no points table. Only scorecards do.")
+    if as_json and output:
+        raise HedgerowError("--json prints the table. For a file, give -o alone, such as a .jsonl.")
+    if output and output.suffix.lower() in (".svg", ".png", ".pdf", ".dot"):
+        raise HedgerowError("--points writes a table: .csv, .parquet or .jsonl.")
+    if as_json:
+        print(json_text(table.to_pylist()))
+    else:
+        write_tables([table], output, None)
+    if output:
+        say(f"Wrote {output}.")
 
 
 def show(
@@ -73,6 +94,7 @@ def show(
     *,
     whole: Annotated[bool, Parameter(name="--all")] = False,
     rules: bool = False,
+    points: bool = False,
     sizes: bool = False,
     columns: bool = False,
     working: bool = False,
@@ -92,6 +114,8 @@ def show(
         Print every branch of a large tree, instead of an overview.
     rules
         List the model's rules, with support, confidence and lift.
+    points
+        Write a scorecard's lines as CSV, or to the .csv, .parquet or .jsonl file of -o.
     sizes
         List the held-out scores at each number of leaves, to help choose train's --max-leaves.
     columns
@@ -117,10 +141,10 @@ def show(
     reading = reading or ReadingOptions()
     check_output(output, model, data)
     fitted = reading.load(model)
-    if rules + sizes + columns + working > 1 or (output and (rules or columns or working)):
+    if rules + points + sizes + columns + working > 1 or (output and (rules or columns or working)):
         raise HedgerowError(
-            "Give one of --rules, --sizes, --columns and --working, "
-            "and -o only alone or with --sizes."
+            "Give one of --rules, --points, --sizes, --columns and --working, "
+            "and -o only alone or with --points or --sizes."
         )
     if working != (data is not None):
         raise HedgerowError(
@@ -128,7 +152,9 @@ def show(
         )
     if sizes:
         require_sizes(fitted)
-    if output:
+    if points:
+        _write_points(fitted, output, as_json)
+    elif output:
         if sizes:
             charts.finished(charts.size_chart(fitted), output)
         else:

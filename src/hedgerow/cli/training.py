@@ -24,7 +24,7 @@ from hedgerow.cli.options import (
 )
 from hedgerow.cli.showing import described, model_text
 from hedgerow.cli.terminal import json_text, say
-from hedgerow.errors import HedgerowError, count, quietly
+from hedgerow.errors import HedgerowError, count, quietly, quote
 
 if TYPE_CHECKING:
     import pyarrow as pa
@@ -32,17 +32,25 @@ if TYPE_CHECKING:
     from hedgerow.core.learner import Learner
     from hedgerow.schema import Target
 
-ModelName = Literal["tree", "c45", "id3", "rules", "knn", "knn-regressor", "linear-tree"]
+ModelName = Literal[
+    "tree", "scorecard", "c45", "id3", "rules", "knn", "knn-regressor", "linear-tree"
+]
 
 _CLASSIFIERS = {
     "tree": "TreeClassifier",
+    "scorecard": "ScorecardClassifier",
     "c45": "C45Classifier",
     "id3": "ID3Classifier",
     "rules": "RuleClassifier",
     "knn": "KNNClassifier",
 }
-_REGRESSORS = {"tree": "TreeRegressor", "linear-tree": "LinearTreeRegressor", "knn": "KNNRegressor"}
-_FOR_CLASSES = {"class_weight", "costs", "positive"}
+_REGRESSORS = {
+    "tree": "TreeRegressor",
+    "scorecard": "ScorecardRegressor",
+    "linear-tree": "LinearTreeRegressor",
+    "knn": "KNNRegressor",
+}
+_FOR_CLASSES = {"class_weight", "costs", "positive", "points_to_double", "anchor"}
 _FLAGS = {"prune": "no-prune", "costs": "cost", "feature_weights": "feature-weight"}
 _LINES_AFTER_TRAINING = 200
 
@@ -55,13 +63,30 @@ class ModelOptions:
     max_depth: int | None = None
     """For any tree: the most splits on a path from the root to a leaf."""
     min_leaf: float | None = None
-    """For tree, linear-tree and rules: the fewest rows in a leaf, or their share if below 1."""
+    """For tree, scorecard, linear-tree and rules: the fewest rows in a leaf or line, or their
+    share if below 1."""
     monotone: list[str] = field(default_factory=list)
-    """For tree: COLUMN=up or COLUMN=down, the only way that the prediction may move as the
-    column rises. Repeatable."""
+    """For tree and scorecard: COLUMN=up or COLUMN=down, the only way that the prediction may move
+    as the column rises. Repeatable."""
     loss: str | None = None
-    """For tree with a numeric target: squared (the default), poisson for counts, gamma for skewed
-    amounts above 0, tweedie for those that are often 0, or a Tweedie power between 1 and 2."""
+    """For tree and scorecard, with a numeric target: squared (the default), poisson for counts,
+    gamma for skewed amounts above 0, tweedie for those that are often 0, or a Tweedie power between
+    1 and 2."""
+    max_columns: int | None = None
+    """For scorecard: the most columns. By default the card chooses its own size."""
+    max_lines: int | None = None
+    """For scorecard: the most printed lines."""
+    max_pairs: int | None = None
+    """For scorecard: the most lines that join two columns. 0 gives a purely additive card."""
+    special: list[str] = field(default_factory=list)
+    """For scorecard: COLUMN=VALUE, a code such as -9 that gets a line of its own, apart from the
+    column's order. Repeatable."""
+    points_to_double: float | None = None
+    """For scorecard with classes: the points that double the odds, by default 20. If negative,
+    they halve them."""
+    anchor: Annotated[str | None, Parameter(allow_leading_hyphen=True)] = None
+    """For scorecard with classes: POINTS=PROBABILITY, such as 600=0.02, a total and the
+    probability that it is to stand for."""
     max_terms: int | None = None
     """For linear-tree: the most columns in a leaf's formula."""
     confidence: float | None = None
@@ -96,11 +121,26 @@ class ModelOptions:
         given["monotone"] = {name: 1 if way == "up" else -1 for name, way in ways.items()} or None
         with suppress(ValueError):  # a loss is a name unless it is a number
             given["loss"] = self.loss and float(self.loss)
+        special: dict[str, list[str]] = {}
+        for name, code in (pair(text, "--special") for text in self.special):
+            special.setdefault(name, []).append(code)
+        given["special"] = special or None
+        given["anchor"] = None if self.anchor is None else _anchor(self.anchor)
         weights = given.pop("feature_weight")
         given["feature_weights"] = (
             "none" if weights == ["none"] else amounts(weights, "--feature-weight") or None
         )
         return {name: value for name, value in given.items() if value is not None}
+
+
+def _anchor(text: str) -> tuple[float, float]:
+    points, _, probability = text.partition("=")
+    try:
+        return float(points), float(probability)
+    except ValueError:
+        raise HedgerowError(
+            f"--anchor takes POINTS=PROBABILITY, as in 600=0.02, not {quote(text)}."
+        ) from None
 
 
 def _learner(name: str, for_numbers: bool, parameters: dict[str, Any]) -> "Learner":
@@ -164,7 +204,8 @@ def train(
     target
         The column to predict.
     model
-        The kind of model. tree and knn predict classes or numbers, whichever the target holds.
+        The kind of model. tree, scorecard and knn predict classes or numbers, whichever the target
+        holds.
     output
         Where to save the model.
     no_score

@@ -17,6 +17,7 @@ from hedgerow.core.weights import rescaled
 from hedgerow.distributed.neighbors.sharded import fit_sharded
 from hedgerow.distributed.passes import compute, later, rows_per_task
 from hedgerow.distributed.reading import Partition
+from hedgerow.distributed.scorecard import card_on_cluster
 from hedgerow.distributed.sketch import with_distributed_left_out, with_distributed_sketch
 from hedgerow.distributed.table import DistributedTable, join, read_distributed, with_leakage_notes
 from hedgerow.distributed.trees.growing import ClusterGrower
@@ -27,6 +28,8 @@ from hedgerow.errors import HedgerowError
 from hedgerow.fitting import fit_encoded
 from hedgerow.neighbors.learners import NeighborsLearner
 from hedgerow.schema import Schema
+from hedgerow.scorecard.learners import CardLearner
+from hedgerow.scorecard.special import special_codes
 from hedgerow.tree import Tree
 from hedgerow.tree.learners import ClassTreeLearner, SelfSizingLearner, TextbookLearner
 from hedgerow.tree.regression import target_moments
@@ -41,7 +44,7 @@ def fit_distributed(learner: Learner, X: Any, y: Any, metadata: Metadata) -> Mod
     """Fit a model on a Dask table. Each learner that supports a cluster registers its own way."""
     raise HedgerowError(
         f"{learner.name} (--model {learner.model_kind.replace('_', '-')}) is not supported on a "
-        "cluster. Fit it on a sample, or use a tree."
+        "cluster. Fit it on a sample, or use a tree or a scorecard."
     )
 
 
@@ -61,17 +64,30 @@ def _fit_neighbors(learner: NeighborsLearner, X: Any, y: Any, metadata: Metadata
 def _fit_tree(learner: Learner, X: Any, y: Any, metadata: Metadata) -> Model:
     metadata.check(learner)
     table = read_distributed(X, y, learner.task, learner.hints, metadata)
+    return _fit_table(learner, table, "Growing the tree")
+
+
+@fit_distributed.register
+def _fit_card(learner: CardLearner, X: Any, y: Any, metadata: Metadata) -> Model:
+    metadata.check(learner)
+    table = read_distributed(X, y, learner.task, learner.hints, metadata)
+    special_codes(learner.special, table.schema, learner.hints)  # a worker's notices are not seen
+    return _fit_table(learner, table.kept(), "Fitting the card")
+
+
+def _fit_table(learner: Learner, table: DistributedTable, title: str) -> Model:
+    """Fit on one worker if the rows fit there, and otherwise by passes over the partitions."""
     sums = weight_sums(table)
     table = with_weight_kind(table, sums, learner)
     schema = table.schema
     parts = table.parts()
     if schema.n_rows <= rows_per_task(len(schema.features)):
         whole = later(join, parts), with_leakage_notes(table, parts)
-        tree = later(_fit_on_one_worker, *whole, learner=learner, total_weight=table.total_weight)
-        return with_distributed_left_out(compute("Growing the tree", tree, parts), table)
+        model = later(_fit_on_one_worker, *whole, learner=learner, total_weight=table.total_weight)
+        return with_distributed_left_out(compute(title, model, parts), table)
     noted = compute("Checking for target leakage", with_leakage_notes(table, parts), parts)
-    grown = replace(_grow(learner, table, sums), schema=noted)
-    model = learner.finished(grown, table.survey.totals)
+    learned = replace(_fit_in_passes(learner, table, sums), schema=noted)
+    model = learner.finished(learned, table.survey.totals)
     return with_distributed_left_out(with_distributed_sketch(model, table, table.parts()), table)
 
 
@@ -87,11 +103,14 @@ def _fit_on_one_worker(
 
 
 @singledispatch
-def _grow(learner: Learner, table: DistributedTable, sums: WeightSums) -> Tree:
+def _fit_in_passes(learner: Learner, table: DistributedTable, sums: WeightSums) -> Model:
     raise NotImplementedError
 
 
-@_grow.register
+_fit_in_passes.register(CardLearner, card_on_cluster)
+
+
+@_fit_in_passes.register
 def _grow_textbook(learner: TextbookLearner, table: DistributedTable, sums: WeightSums) -> Tree:
     schema = table.schema
     surveyed = table.survey
@@ -105,7 +124,7 @@ def _grow_textbook(learner: TextbookLearner, table: DistributedTable, sums: Weig
     return learner.tree_of(schema, nodes, weighting, row_weight)
 
 
-@_grow.register
+@_fit_in_passes.register
 def _grow_for_classes(learner: ClassTreeLearner, table: DistributedTable, sums: WeightSums) -> Tree:
     objective = learner.objective(table.schema, table.survey.totals)
     sample_size = sample_size_of(table, sums)
@@ -113,7 +132,7 @@ def _grow_for_classes(learner: ClassTreeLearner, table: DistributedTable, sums: 
     return learner.with_predictions(sized, objective, sample_size.row_weight)
 
 
-@_grow.register
+@_fit_in_passes.register
 def _grow_for_numbers(
     learner: NumberTreeLearner, table: DistributedTable, sums: WeightSums
 ) -> Tree:

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial, singledispatch
-from typing import Any
+from typing import Any, Literal, cast
 from uuid import uuid4
 
 import dask
@@ -22,7 +22,9 @@ from hedgerow.distributed.passes import Lazy, later, shared
 from hedgerow.distributed.reading import located
 from hedgerow.drift.watch import Watch, baseline_of
 from hedgerow.errors import DataError, Notice
+from hedgerow.scorecard.card.model import PointsCard
 
+Output = Literal["prediction", "probabilities", "points"]
 Sent = tuple[Lazy, Callable[[Lazy], Lazy]]
 """The lazy fitted model, and a function that predicts lazily from lazily encoded rows."""
 
@@ -60,21 +62,20 @@ def _encode(table: Any, fitted: Fitted, location: str) -> tuple[Floats, Tally]:
         return fitted.encode(table, tally := Tally()), tally
 
 
-def predict_lazily(fitted: Fitted, table: Any, as_probabilities: bool) -> Any:
+def predict_lazily(fitted: Fitted, table: Any, output: Output) -> Any:
     """Predict a Dask DataFrame lazily: a Series, or for probabilities a column for each class."""
     if not isinstance(table, dd.DataFrame):
         raise DataError("Of Dask's collections only a DataFrame is supported.")
     empty = make_meta(table)
     width = max(1, len(fitted.labels))
-    meta = _as_pandas(
-        empty, Predictions(np.empty(0, np.int64), np.empty((0, width))), fitted, as_probabilities
-    )
-    fitted.encode(empty)  # an absent column is reported now, not when the result is computed
+    no_rows = fitted.encode(empty)  # an absent column is reported now, not when it is computed
+    no_predictions = Predictions(np.empty(0, np.int64), np.empty((0, width)))
+    meta = _as_pandas(empty, no_rows, no_predictions, fitted, output)
     tables = table.to_delayed(optimize_graph=False)  # keeps the partitions as they are
     names = [f"partition {number}" for number in range(len(tables))]
     lazy, values, predictions, tallies = predictions_later(fitted, tables, names)
     parts = [
-        later(_output_with_notices, *lazies, lazy, as_probabilities=as_probabilities)
+        later(_output_with_notices, *lazies, lazy, output=output)
         for lazies in zip(tables, values, predictions, tallies, strict=True)
     ]
     with dask.config.set({"dataframe.convert-string": False}):
@@ -123,17 +124,21 @@ def _output_with_notices(
     predictions: Predictions,
     tally: Tally,
     fitted: Fitted,
-    as_probabilities: bool,
+    output: Output,
 ) -> Any:
     baseline = baseline_of(fitted.model)
     drifted = Watch.of(baseline, values).message_for_part(baseline)
     for message in filter(None, [*tally.messages(), drifted]):
         distributed.warn(message, Notice)  # reaches the client
-    return _as_pandas(table, predictions, fitted, as_probabilities)
+    return _as_pandas(table, values, predictions, fitted, output)
 
 
-def _as_pandas(table: Any, predictions: Predictions, fitted: Fitted, as_probabilities: bool) -> Any:
-    found = fitted.as_output(predictions, as_probabilities)
-    if as_probabilities:
+def _as_pandas(
+    table: Any, values: Floats, predictions: Predictions, fitted: Fitted, output: Output
+) -> Any:
+    if output == "points":
+        return pd.Series(cast(PointsCard, fitted.model).points(values), table.index, name=output)
+    found = fitted.as_output(predictions, output == "probabilities")
+    if output == "probabilities":
         return pd.DataFrame(found, table.index, fitted.labels[fitted.class_order])
-    return pd.Series(found, table.index, found.dtype, "prediction")
+    return pd.Series(found, table.index, found.dtype, output)

@@ -43,9 +43,16 @@ class DistributedTable:
     sizes: Ints
     """The number of rows in each raw partition. ``survey.sizes`` counts only the training rows."""
     total_weight: float
+    kept_parts: list[Lazy] | None = None
+
+    def kept(self) -> "DistributedTable":
+        """Encode the partitions once and keep them on the workers, for a fit of many passes."""
+        return replace(self, kept_parts=passes.persisted(self.parts()))
 
     def parts(self, identify: bool = False) -> list[Lazy]:
-        """The lazy encoded partitions. Each call reads and encodes them again."""
+        """The lazy encoded partitions. Unless they are kept, each call encodes them again."""
+        if self.kept_parts and not identify:
+            return self.kept_parts
         return _encoded(self.source, self.reader, self.schema, identify)
 
     def sample(self, rows: Ints, parts: list[Lazy]) -> Lazy:

@@ -180,7 +180,7 @@ class Estimator(BaseEstimator, Generic[Reason]):
         if is_distributed(X):
             from hedgerow.distributed.predict import predict_lazily
 
-            return predict_lazily(fitted, X, as_probabilities)
+            return predict_lazily(fitted, X, "probabilities" if as_probabilities else "prediction")
         values = fitted.encode(X)
         announce_unusual_rows(fitted.model, values, clipped_features(fitted.model))
         return fitted.as_output(fitted.predict(values, as_probabilities), as_probabilities)

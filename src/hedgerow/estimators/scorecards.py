@@ -5,7 +5,9 @@ from typing import Any, cast
 import pyarrow as pa
 
 from hedgerow._runtime.jit import Ints
+from hedgerow.codebook.frames.frame import is_distributed
 from hedgerow.draw.tables import displayed
+from hedgerow.drift.watch import announce_unusual_rows
 from hedgerow.estimators.abilities import WithExport, WithImportances
 from hedgerow.estimators.base import Classifier, Kinds, Missing, Reason, Regressor
 from hedgerow.explain import CardExplanation, PointsExplanation
@@ -120,9 +122,16 @@ class ScorecardClassifier(Scorecard[PointsExplanation], Classifier[PointsExplana
         Returns
         -------
         ndarray of shape (n_rows,)
+            For a Dask DataFrame, a lazy Series.
         """
         fitted = self.to_fitted()
-        return cast(PointsCard, fitted.model).points(fitted.encode(X), fitted.learner.n_jobs)
+        if is_distributed(X):
+            from hedgerow.distributed.predict import predict_lazily
+
+            return predict_lazily(fitted, X, "points")
+        values = fitted.encode(X)
+        announce_unusual_rows(fitted.model, values, [])
+        return cast(PointsCard, fitted.model).points(values, fitted.learner.n_jobs)
 
 
 class ScorecardRegressor(Scorecard[CardExplanation], Regressor[CardExplanation]):
