@@ -8,7 +8,7 @@
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from numbers import Real
 from typing import Any, ClassVar, cast
@@ -84,13 +84,16 @@ class CardLearner(Learner):
         return {feature: toward * direction for feature, direction in constraints}
 
     def fit(self, training: Training, may_have_copies: bool = True) -> Model:
-        n_rows = float(training.sampling.counts_of(len(training.rows)).sum())
+        self.check_size(float(training.sampling.counts_of(len(training.rows)).sum()))
+        return super().fit(training, may_have_copies)
+
+    def check_size(self, n_rows: float) -> None:
+        """Refuse a ``min_leaf`` that leaves no room for two lines in a table of so many rows."""
         if self.min_leaf and 2 * self.min_rows(n_rows) > n_rows:
             raise HedgerowError(
                 f"min_leaf asks for {self.min_rows(n_rows):,.0f} rows in each line, and a column "
                 f"needs two lines, but the table has {n_rows:,.0f} rows."
             )
-        return super().fit(training, may_have_copies)
 
     def min_rows(self, n_rows: float) -> float:
         """The least rows in a line, for a table of so many."""
@@ -99,12 +102,19 @@ class CardLearner(Learner):
         return math.ceil(self.min_leaf * n_rows - 1e-9) if self.min_leaf < 1 else self.min_leaf
 
     def fine_bins(
-        self, schema: Schema, values: Floats, targets: Floats, weights: Floats
+        self,
+        schema: Schema,
+        values: Floats,
+        targets: Floats,
+        weights: Floats,
+        by_category: Mapping[int, Floats] | None = None,
     ) -> list[FeatureBins]:
-        """Bin the features by all the table's rows, or by those that ``sampled_rows`` chooses."""
-        return bins_for(
-            schema, values, targets, weights, special_codes(self.special, schema, self.hints)
-        )
+        """Bin the features by all the table's rows, or by those that ``sampled_rows`` chooses.
+
+        A sample needs the whole table's ``category_weights``, in ``by_category``.
+        """
+        special = special_codes(self.special, schema, self.hints)
+        return bins_for(schema, values, targets, weights, special, by_category)
 
     def _learn(self, training: Training, may_have_copies: bool) -> Card:
         schema = self.prepared(training.schema, training.totals, float(training.labels.min()))
