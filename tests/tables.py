@@ -10,8 +10,9 @@ import hedgerow as hr
 
 TREES = (hr.ID3Classifier, hr.C45Classifier, hr.TreeClassifier)
 READABLE = (*TREES, hr.RuleClassifier)
-CLASSIFIERS = (*READABLE, hr.KNNClassifier)
-REGRESSORS = (hr.TreeRegressor, hr.LinearTreeRegressor, hr.KNNRegressor)
+MULTICLASS = (*READABLE, hr.KNNClassifier)
+CLASSIFIERS = (*MULTICLASS, hr.ScorecardClassifier)
+REGRESSORS = (hr.TreeRegressor, hr.LinearTreeRegressor, hr.KNNRegressor, hr.ScorecardRegressor)
 ESTIMATORS = (*CLASSIFIERS, *REGRESSORS)
 
 AWKWARD = [

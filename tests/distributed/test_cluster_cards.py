@@ -60,7 +60,7 @@ def test_the_card_equals_the_local_one(table, model, y, given):
     assert str(found) == str(local)
     assert found.codebook_.schema == local.codebook_.schema
     output = "predict_proba" if y == "y" else "predict_interval"
-    tolerance = 0.15 if model.weight_kind == "counts" and y == "claims" else 1e-6
+    tolerance = 1e-6
     np.testing.assert_allclose(
         getattr(found, output)(table), getattr(local, output)(table), tolerance, tolerance
     )
@@ -68,6 +68,7 @@ def test_the_card_equals_the_local_one(table, model, y, given):
 
 def test_a_table_larger_than_the_sample_gives_the_same_card(table, monkeypatch):
     monkeypatch.setattr("hedgerow.scorecard.quantiles.SAMPLE_ROWS", 400)
+    monkeypatch.setattr("hedgerow.scorecard.quantiles.MOST_CATEGORIES", 30)
     local = hr.ScorecardRegressor().fit(table, "claims")
     found = hr.ScorecardRegressor().fit(parted(table), "claims")
     assert str(found) == str(local)
@@ -91,6 +92,8 @@ def test_each_partition_is_encoded_twice(table, monkeypatch):
 def test_bad_targets_are_refused_as_on_one_machine(table):
     with pytest.raises(hr.DataError, match="TreeClassifier"):
         hr.ScorecardClassifier().fit(parted(table), "w")
+    with pytest.raises(hr.HedgerowError, match="min_leaf"):
+        hr.ScorecardClassifier(min_leaf=1_000).fit(parted(table), "y")
     with pytest.raises(hr.DataError, match="Gamma"):
         hr.ScorecardRegressor(loss="gamma").fit(parted(table), "claims")
 

@@ -10,7 +10,7 @@ from sklearn.model_selection import GroupKFold, cross_val_predict, cross_val_sco
 
 import hedgerow as hr
 
-REGRESSORS = [hr.TreeRegressor, hr.LinearTreeRegressor, hr.KNNRegressor]
+REGRESSORS = [hr.TreeRegressor, hr.LinearTreeRegressor, hr.KNNRegressor, hr.ScorecardRegressor]
 
 
 def is_covered(model, table, coverage=0.9):

@@ -13,13 +13,20 @@ import hedgerow as hr
 from hedgerow.repeats import counting
 
 CLASSIFIERS = [
+    hr.ScorecardClassifier,
     hr.TreeClassifier,
     hr.RuleClassifier,
     hr.KNNClassifier,
     hr.C45Classifier,
     hr.ID3Classifier,
 ]
-EVERY_KIND = [*CLASSIFIERS, hr.TreeRegressor, hr.LinearTreeRegressor, hr.KNNRegressor]
+EVERY_KIND = [
+    *CLASSIFIERS,
+    hr.TreeRegressor,
+    hr.LinearTreeRegressor,
+    hr.KNNRegressor,
+    hr.ScorecardRegressor,
+]
 
 
 def table_for(kind, seed, n_rows=80):

@@ -57,7 +57,7 @@ def test_factors_as_text_html_and_json():
     assert words(explanation)[1:] == [
         "2 to start from",
         "x 3 <b>: over $5,000 this row: $8,000",
-        "x 0.5 age: 21 or more this row: 61",
+        "x 0.5 age: 21 or more (or missing) this row: 61",
         "= 3 y",
     ]
     assert "&lt;b&gt;: over" in explanation._repr_html_()

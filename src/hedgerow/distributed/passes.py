@@ -110,6 +110,11 @@ def reduced(
     return parts[0]
 
 
+def added_by_key(parts: list[dict[int, NDArray[Any]]]) -> dict[int, NDArray[Any]]:
+    """Add up the arrays that several parts hold under each key."""
+    return {key: np.sum([part[key] for part in parts], axis=0) for key in parts[0]}
+
+
 def compute_sum(title: str, parts: Sequence[Lazy], fan_in: int = 8) -> Any:
     """Compute the sum of lazy arrays, showing progress under ``title``."""
     return compute(title, reduced(sum, parts, fan_in), parts)

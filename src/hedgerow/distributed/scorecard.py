@@ -12,7 +12,15 @@ from hedgerow._runtime.jit import Floats
 from hedgerow._runtime.threads import blas_on_one_thread
 from hedgerow.codebook import Frame, Training
 from hedgerow.codebook.sampling import Sampling
-from hedgerow.distributed.passes import Lazy, compute, later, persisted, reduced, shared
+from hedgerow.distributed.passes import (
+    Lazy,
+    added_by_key,
+    compute,
+    later,
+    persisted,
+    reduced,
+    shared,
+)
 from hedgerow.distributed.reading import Partition
 from hedgerow.distributed.table import DistributedTable
 from hedgerow.distributed.weights import WeightSums, sample_size_of
@@ -21,7 +29,7 @@ from hedgerow.scorecard.binning import Term
 from hedgerow.scorecard.card.model import Card, NumberCard
 from hedgerow.scorecard.learners import CardLearner, NumberCardLearner
 from hedgerow.scorecard.likelihood import likelihood_of
-from hedgerow.scorecard.quantiles import FeatureBins, sampled_rows
+from hedgerow.scorecard.quantiles import FeatureBins, category_weights, sampled_rows
 from hedgerow.scorecard.rows import BinnedRows, Block, Measure, Sums, added
 
 
@@ -58,15 +66,19 @@ def card_on_cluster(learner: CardLearner, table: DistributedTable, sums: WeightS
     """Fit a card to all the rows. Its fine bins and any intervals come from a sample of them."""
     surveyed = table.survey
     schema = learner.prepared(table.schema, surveyed.totals, surveyed.lowest_target)
+    are_counts = schema.weight_kind == "counts"
+    learner.check_size(sums.total if are_counts else schema.n_rows)
     parts = [
-        later(_counted, part, are_counts=schema.weight_kind == "counts")
+        later(_counted, part, are_counts=are_counts)
         for part, size in zip(table.parts(), surveyed.sizes, strict=True)
         if size
     ]
     samples = [later(_sample, [part]) for part in parts]
     (sample,) = persisted([reduced(_sample, samples)])
-    fine_bins = later(_fine_bins, sample, learner=learner, schema=schema)
-    features = compute("Choosing the bins", fine_bins, [])
+    sent = shared(schema)
+    counted = [later(_category_weights, part, sent) for part in parts]
+    fine_bins = later(_fine_bins, sample, reduced(added_by_key, counted), sent, learner=learner)
+    features = compute("Choosing the bins", fine_bins, counted)
     row_weight = sample_size_of(table, sums).row_weight
     with blas_on_one_thread():
         likelihood = likelihood_of(ClusterRows(parts), learner.fitting_loss, row_weight)
@@ -101,8 +113,14 @@ def _sample(parts: list[_Rows]) -> _Rows:
     return _Rows(values.take(firsts, axis=1), targets[firsts], *sums)
 
 
-def _fine_bins(sample: _Rows, learner: CardLearner, schema: Schema) -> list[FeatureBins]:
-    return learner.fine_bins(schema, sample.values, sample.targets, sample.weights)
+def _category_weights(rows: _Rows, schema: Schema) -> dict[int, Floats]:
+    return category_weights(schema, rows.values, rows.weights)
+
+
+def _fine_bins(
+    sample: _Rows, by_category: dict[int, Floats], schema: Schema, learner: CardLearner
+) -> list[FeatureBins]:
+    return learner.fine_bins(schema, sample.values, sample.targets, sample.weights, by_category)
 
 
 def _with_intervals(sample: _Rows, learner: NumberCardLearner, card: NumberCard) -> NumberCard:

@@ -3,13 +3,19 @@
 from dataclasses import replace
 from typing import Any
 
-import numpy as np
-
 from hedgerow._runtime.jit import Floats, Ints
 from hedgerow.codebook import as_frame
 from hedgerow.core.model import AnyModel
 from hedgerow.distributed.copies import distributed_copying
-from hedgerow.distributed.passes import Lazy, compute, compute_sum, later, reduced, shared
+from hedgerow.distributed.passes import (
+    Lazy,
+    added_by_key,
+    compute,
+    compute_sum,
+    later,
+    reduced,
+    shared,
+)
 from hedgerow.distributed.reading import Partition, Reader
 from hedgerow.distributed.table import DistributedTable
 from hedgerow.drift.left_out import count_left_out, with_left_out
@@ -44,7 +50,7 @@ def with_distributed_sketch(
     wanted = [
         reduced(_merge, sampled),
         later(_summarise, some, schema=model.schema),
-        reduced(_add_sizes, counted),
+        reduced(added_by_key, counted),
     ]
     samples, histograms, sizes = compute("Sketching the rows", wanted, sampled)
     summary = with_sizes(histograms, sizes)
@@ -61,10 +67,6 @@ def _summarise(part: Partition, schema: Schema) -> tuple[Histogram, ...]:
 
 def _count_categories(part: Partition, schema: Schema) -> dict[int, Ints]:
     return count_categories(schema, part.values)
-
-
-def _add_sizes(parts: list[dict[int, Ints]]) -> dict[int, Ints]:
-    return {feature: np.sum([part[feature] for part in parts], axis=0) for feature in parts[0]}
 
 
 def _sample(part: Partition, sets: list[tuple[int, ...]], are_counts: bool) -> list[HashSample]:

@@ -117,7 +117,8 @@ def _number_card(
     parts: dict[str, Any], amounts: Floats, details: dict[str, Any], archive: Archive
 ) -> Card:
     card = NumberCard(**parts, loss=regression.read_loss(details))
-    require(card.amount_name != "factor" or (amounts > 0).all(), "a factor is not above 0")
+    are_positive = (amounts > 0).all() and card.figures.totals >= 0
+    require(card.amount_name != "factor" or are_positive, "a factor or a rate is not above 0")
     with np.errstate(over="ignore"):
         farthest = abs(card.intercept) + sum(
             np.abs(card.effects_of(group.amounts)).max() for group in card.groups
