@@ -22,6 +22,11 @@ AWKWARD = [
 ]  # fmt: skip
 
 
+def n_classes_for(kind):
+    """Three classes, or two for the estimator that takes no more."""
+    return 2 if kind is hr.ScorecardClassifier else 3
+
+
 def mixed(n_rows=600, seed=0, gaps=0.1, n_classes=3, noise=0.15):
     """Numbers with few and many values, a date, categories and gaps. The target is ``y``."""
     random = np.random.default_rng(seed)

@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from numba.core.codegen import get_host_cpu_features
-from tables import ESTIMATORS, mixed
+from tables import ESTIMATORS, mixed, n_classes_for
 
 from hedgerow._runtime import jit
 
@@ -17,7 +17,7 @@ SEARCH_TESTS = Path(__file__).parents[1] / "neighbors" / "test_search.py"
 
 @pytest.mark.parametrize("kind", ESTIMATORS)
 def test_plain_python_gives_the_same_bits(kind, monkeypatch):
-    table = mixed(70)
+    table = mixed(70, n_classes=n_classes_for(kind))
     y = table.pop("y").str[-1].astype(int)
 
     def outputs():

@@ -12,7 +12,7 @@ import pyarrow as pa
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from tables import AWKWARD, CLASSIFIERS, READABLE, TREES, mixed
+from tables import AWKWARD, CLASSIFIERS, READABLE, TREES, mixed, n_classes_for
 
 import hedgerow as hr
 from hedgerow.codebook import Hints, learn
@@ -119,7 +119,7 @@ def test_thresholds_print_as_dates():
 
 @pytest.mark.parametrize("kind", CLASSIFIERS)
 def test_constant_and_empty_columns_are_harmless(kind):
-    table = mixed(200)
+    table = mixed(200, n_classes=n_classes_for(kind))
     padded = table.assign(one=1, word="same", none=None, nan=np.nan)
     np.testing.assert_array_equal(
         kind().fit(padded, "y").predict_proba(padded), kind().fit(table, "y").predict_proba(table)
@@ -235,7 +235,7 @@ def test_unseen_categories(kind):
 
 @pytest.mark.parametrize("kind", CLASSIFIERS)
 def test_a_column_that_is_now_empty(kind):
-    model = kind().fit(mixed(gaps=0), "y")
+    model = kind().fit(mixed(gaps=0, n_classes=n_classes_for(kind)), "y")
     outputs = [
         model.predict_proba(mixed(9).assign(size=gap, colour=gap, day=gap))
         for gap in (None, np.nan, "")

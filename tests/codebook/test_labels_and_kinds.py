@@ -15,7 +15,7 @@ import pytest
 from sklearn.ensemble import BaggingClassifier
 from sklearn.model_selection import TimeSeriesSplit, cross_val_score
 from sklearn.tree import DecisionTreeClassifier
-from tables import CLASSIFIERS, READABLE, calls
+from tables import CLASSIFIERS, MULTICLASS, READABLE, calls
 from test_columns import column, decoded
 
 import hedgerow as hr
@@ -162,6 +162,8 @@ def test_two_parts_of_a_duration():
 @pytest.mark.parametrize("kind", CLASSIFIERS)
 def test_times_and_durations_from_every_library_and_file(kind, cli):
     table = calls().drop(columns="code")
+    if kind not in MULTICLASS:
+        table["score"] = (table["score"] > 1).astype(int)
     model = kind().fit(table, "score")
     assert [model.codebook_[name].kind for name in ("start", "wait")] == ["time", "duration"]
     table.to_csv("a.csv", index=False)
@@ -247,7 +249,7 @@ def test_a_class_whose_rows_all_weigh_nothing(kind):
     np.testing.assert_allclose(model.predict_proba(X), np.insert(without, 1, 0, axis=1))
 
 
-@pytest.mark.parametrize("kind", CLASSIFIERS)
+@pytest.mark.parametrize("kind", MULTICLASS)
 def test_folds_that_lack_a_class(kind):
     y = np.append(np.arange(90) % 2, [2] * 30)
     X = (y + np.random.default_rng(0).normal(0, 0.1, 120))[:, None]

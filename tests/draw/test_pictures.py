@@ -85,6 +85,8 @@ def test_charts(tmp_path):
 def test_report_and_notebook(kind, tmp_path):
     table, y = awkward()
     y = "order" if kind in REGRESSORS else y
+    if kind is hr.ScorecardClassifier:
+        table[y] = np.where(table["order"] > 4, "</script><b>", "*/ /* --")
     model = kind().fit(table[:300], y)
     hr.write_report(model, tmp_path / "r.html", table[300:])
     report = Page((tmp_path / "r.html").read_text())

@@ -21,7 +21,7 @@ from sklearn.utils.estimator_checks import (
     check_sample_weight_equivalence_on_sparse_data,
     parametrize_with_checks,
 )
-from tables import CLASSIFIERS, ESTIMATORS, mixed
+from tables import CLASSIFIERS, ESTIMATORS, mixed, n_classes_for
 
 import hedgerow as hr
 
@@ -53,18 +53,20 @@ def test_scikit_learn_checks(estimator, check):
 
 @pytest.mark.parametrize("kind", ESTIMATORS)
 def test_pipeline_and_grid_search(kind):
-    name = next(name for name in ("k", "max_depth", "max_rules") if name in kind().get_params())
+    limits = "k", "max_depth", "max_rules", "max_columns"
+    name = next(name for name in limits if name in kind().get_params())
     search = GridSearchCV(
         make_pipeline(StandardScaler(), kind()), {f"{kind.__name__.lower()}__{name}": [1, 4]}, cv=3
     )
     X, y = load_iris(return_X_y=True)
+    y = y.clip(max=n_classes_for(kind) - 1)
     order = np.random.default_rng(0).permutation(len(y))
     assert search.fit(X[order], y[order]).best_score_ > 0.88
 
 
 @pytest.mark.parametrize("kind", CLASSIFIERS)
 def test_every_kind_of_table_gives_one_model(kind):
-    frame = mixed(300)
+    frame = mixed(300, n_classes=n_classes_for(kind))
     arrow = pa.Table.from_pandas(frame)
     tables = [
         arrow,
@@ -98,7 +100,7 @@ def test_every_kind_of_table_gives_one_model(kind):
 def test_one_row_at_a_time_and_any_layout(kind):
     X, y = load_iris(return_X_y=True)
     X[::7, 2] = np.nan
-    model = kind().fit(X, y)
+    model = kind().fit(X, y.clip(max=n_classes_for(kind) - 1))
     expected = model.predict(X).tolist()
     assert [model.predict(row[None])[0] for row in X] == expected
     assert (
@@ -157,7 +159,8 @@ def test_labels_keep_their_type(labels, tmp_path):
 
 @pytest.mark.parametrize("kind", ESTIMATORS)
 def test_pickle_and_clone(kind):
-    table, y = mixed(), np.arange(600) % 3
+    table = mixed(n_classes=n_classes_for(kind))
+    y = table.pop("y").str[-1].astype(int)
     model = kind(kinds={"count": "category"}).fit(table, y)
     expected = model.predict(table)
     np.testing.assert_array_equal(pickle.loads(pickle.dumps(model)).predict(table), expected)
@@ -191,7 +194,7 @@ def test_bad_parameters_are_refused(model):
 
 @pytest.mark.parametrize("kind", CLASSIFIERS)
 def test_threads_share_a_model(kind):
-    table, new = mixed(3_000), mixed(20_000, 1)
+    table, new = mixed(3_000, n_classes=n_classes_for(kind)), mixed(20_000, 1)
     model = kind().fit(table, "y")
     with ThreadPoolExecutor(4) as pool:
         outputs = list(pool.map(model.predict_proba, [new] * 4))

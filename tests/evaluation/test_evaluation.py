@@ -5,14 +5,14 @@ import pytest
 from scipy.stats import binomtest
 from sklearn import metrics
 from sklearn.model_selection import PredefinedSplit, cross_val_predict
-from tables import CLASSIFIERS, ESTIMATORS, mixed
+from tables import CLASSIFIERS, ESTIMATORS, MULTICLASS, mixed, n_classes_for
 
 import hedgerow as hr
 
 
 @pytest.mark.parametrize("kind", CLASSIFIERS)
 def test_figures_equal_scikit_learn(kind):
-    table, folds = mixed(400), np.arange(400) % 4
+    table, folds = mixed(400, n_classes=n_classes_for(kind)), np.arange(400) % 4
     y = table.pop("y").to_numpy(object)
     result = hr.evaluate(kind(), table, y, cv=folds)
     said, shares = (
@@ -29,7 +29,8 @@ def test_figures_equal_scikit_learn(kind):
         [list(result.precision.values()), list(result.recall.values())],
         metrics.precision_recall_fscore_support(y, said)[:2],
     )
-    assert result.auc == pytest.approx(metrics.roc_auc_score(y, shares, multi_class="ovr"))
+    scores = shares if kind in MULTICLASS else shares[:, 1]
+    assert result.auc == pytest.approx(metrics.roc_auc_score(y, scores, multi_class="ovr"))
     assert result.log_loss == pytest.approx(
         -np.log(shares[y[:, None] == np.unique(y)].clip(1e-6)).mean()
     )
@@ -58,7 +59,7 @@ def test_shuffled_labels_seldom_show_skill(kind):
     """A shuffle leaves a real pattern about one time in fifty."""
     n_fooled = 0
     for seed in range(8):
-        table = mixed(240, seed, n_classes=2 + seed % 2)
+        table = mixed(240, seed, n_classes=min(2 + seed % 2, n_classes_for(kind)))
         y = np.random.default_rng(seed).permutation(table.pop("y").str[-1].astype(int))
         result = hr.evaluate(kind(), table, y, cv=5)
         n_fooled += result.beats_baseline

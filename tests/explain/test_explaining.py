@@ -7,12 +7,12 @@ import numpy as np
 import pandas as pd
 import pytest
 from naive_explanations import assert_explanations_agree
-from tables import CLASSIFIERS, TREES, mixed
+from tables import MULTICLASS, TREES, mixed
 
 import hedgerow as hr
 
 
-@pytest.mark.parametrize("kind", CLASSIFIERS)
+@pytest.mark.parametrize("kind", MULTICLASS)
 def test_reasons_add_up_to_the_answer(kind):
     new = mixed(60, 1, gaps=0.25)
     new.loc[::5, "colour"] = "mauve"

@@ -8,7 +8,7 @@ import zipfile
 import numpy as np
 import pytest
 from model_parts import SAMPLES, parts_of, repacked
-from tables import ESTIMATORS, mixed
+from tables import ESTIMATORS, mixed, n_classes_for
 
 import hedgerow as hr
 from hedgerow import limits
@@ -57,12 +57,12 @@ def test_format_1_reads_typed_columns_as_it_did(name, tmp_path):
 
 @pytest.mark.parametrize("kind", ESTIMATORS)
 def test_round_trip(kind, tmp_path):
-    table, y = mixed(), np.arange(600) % 3
+    table, y = mixed(), np.arange(600) % n_classes_for(kind)
     given = {
         "kinds": {1: "category"},
         "missing": ["x", -9],
         "costs": {(0, 1): 4},
-        "class_weight": {2: 3},
+        "class_weight": {1: 3},
         "p": np.inf,
         "feature_weights": {"size": 2},
     }

@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 from naive_paths import meets
 from sklearn.metrics import log_loss, recall_score
-from tables import CLASSIFIERS, READABLE, TREES, mixed
+from tables import CLASSIFIERS, READABLE, TREES, mixed, n_classes_for
 
 import hedgerow as hr
 from hedgerow.tree.prune.cost_complexity import within_budget
@@ -241,7 +241,9 @@ def test_stakes_move_decisions_and_pruning(kind, weighting):
 
 @pytest.mark.parametrize("kind", CLASSIFIERS)
 def test_costs_give_the_least_expected_cost_and_keep_probabilities(kind):
-    table, costs = mixed(), np.array([[0, 1, 7], [2, 0, 1], [1, 3, 0]])
+    n_classes = n_classes_for(kind)
+    table = mixed(n_classes=n_classes)
+    costs = np.array([[0, 1, 7], [2, 0, 1], [1, 3, 0]])[:n_classes, :n_classes]
     model = kind(costs=costs).fit(table, "y")
     shares = model.predict_proba(table)
     expected = (shares @ costs)[
