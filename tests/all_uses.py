@@ -35,10 +35,12 @@ def use_models():
         (hr.C45Classifier(costs={("bad", "good"): 5}), classes, "y"),
         (hr.ID3Classifier(), table, "y"),
         (hr.RuleClassifier(), classes, "y"),
+        (hr.ScorecardClassifier(special={"age": 18}), classes, "y"),
         (hr.KNNClassifier(), classes, "y"),
         (hr.TreeRegressor(min_leaf=5), numbers, "size"),
         (hr.TreeRegressor(loss="poisson", weight_kind="importance"), counts, "count"),
         (hr.LinearTreeRegressor(), numbers, "size"),
+        (hr.ScorecardRegressor(loss="poisson", weight_kind="importance"), counts, "count"),
         (hr.KNNRegressor(p=3), numbers, "size"),
     ]:
         hr.evaluate(model, rows, target, cv=2)

@@ -95,7 +95,7 @@ class Learner:
         """The class weights and costs, given the total sample weight of each class."""
         return weighting_for(None, None, classes, totals)
 
-    def for_fold(self, classes: tuple[Label, ...], kept: list[int], n_rows: int) -> Self:
+    def for_fold(self, classes: tuple[Label, ...], kept: list[int], n_rows: int) -> "Learner":
         """Adapt the settings to a fold of ``n_rows`` rows, which has only the ``kept`` classes."""
         return self
 
@@ -146,7 +146,7 @@ class ClassLearner(Learner):
     def weighting(self, classes: tuple[Label, ...], totals: Floats) -> Weighting:
         return weighting_for(self.class_weight, self.costs, classes, totals)
 
-    def for_fold(self, classes: tuple[Label, ...], kept: list[int], n_rows: int) -> Self:
+    def for_fold(self, classes: tuple[Label, ...], kept: list[int], n_rows: int) -> "Learner":
         return replace(self, **restricted(self.class_weight, self.costs, classes, kept))
 
 

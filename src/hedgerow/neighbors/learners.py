@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from numbers import Integral
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -54,9 +54,10 @@ class NeighborsLearner(Learner):
             check_choice("feature_weights", self.feature_weights, ("auto", "none"))
         check_metric(self.metric, None if _is_auto(self.p) else check_p(self.p))
 
-    def for_fold(self, classes: tuple[Label, ...], kept: list[int], n_rows: int) -> Self:
-        learner = super().for_fold(classes, kept, n_rows)
-        return replace(learner, k=min(self.k, n_rows)) if isinstance(self.k, Integral) else learner
+    def for_fold(self, classes: tuple[Label, ...], kept: list[int], n_rows: int) -> Learner:
+        if isinstance(self.k, Integral) and self.k > n_rows:
+            return replace(self, k=n_rows).for_fold(classes, kept, n_rows)
+        return super().for_fold(classes, kept, n_rows)
 
     def _learn(self, training: Training, may_have_copies: bool) -> Neighbors:
         schema, sampling = training.schema, training.sampling

@@ -23,7 +23,7 @@ from hedgerow.core.losses import LOG_LOSS, Loss, loss_for
 from hedgerow.core.model import Model
 from hedgerow.core.monotone import check_monotone, directions_of
 from hedgerow.errors import DataError, HedgerowError, count, quote
-from hedgerow.schema import Schema
+from hedgerow.schema import Label, Schema
 from hedgerow.scorecard.binning import Term
 from hedgerow.scorecard.card.candidates import candidates_of
 from hedgerow.scorecard.card.model import Card, NumberCard, PointsCard
@@ -39,6 +39,7 @@ from hedgerow.scorecard.card.search import Limits, choose_steps, price_of
 from hedgerow.scorecard.intervals import with_intervals
 from hedgerow.scorecard.likelihood import Likelihood
 from hedgerow.scorecard.local import local_likelihood
+from hedgerow.scorecard.one_class import OneClassLearner
 from hedgerow.scorecard.quantiles import FeatureBins, bins_for
 from hedgerow.scorecard.smooth import fit_smooth
 from hedgerow.scorecard.special import check_special, special_codes
@@ -94,6 +95,14 @@ class CardLearner(Learner):
                 f"min_leaf asks for {self.min_rows(n_rows):,.0f} rows in each line, and a column "
                 f"needs two lines, but the table has {n_rows:,.0f} rows."
             )
+
+    def for_fold(self, classes: tuple[Label, ...], kept: list[int], n_rows: int) -> Learner:
+        """Also allow for a fold that lacks a class, or that is too small for ``min_leaf``."""
+        if len(kept) == 1 < len(classes):
+            return OneClassLearner()
+        if self.min_leaf and 2 * self.min_rows(n_rows) > n_rows:
+            return replace(self, min_leaf=n_rows // 2 or None).for_fold(classes, kept, n_rows)
+        return super().for_fold(classes, kept, n_rows)
 
     def min_rows(self, n_rows: float) -> float:
         """The least rows in a line, for a table of so many."""
