@@ -106,3 +106,9 @@ def test_training_and_points_on_worker_processes(table):
         points = found.points(parted(table)).compute()
     assert str(found) == str(local)
     pd.testing.assert_series_equal(points, pd.Series(local.points(table), name="points"))
+
+
+def test_copies_are_sought_in_a_table_larger_than_their_sample(table, monkeypatch):
+    monkeypatch.setattr("hedgerow.distributed.copies._SAMPLE_CELLS", 0)
+    local = hr.ScorecardClassifier().fit(table, "y")
+    assert str(hr.ScorecardClassifier().fit(parted(table), "y")) == str(local)

@@ -71,7 +71,7 @@ def _merge(samples: list[_Sample], size: int) -> _Sample:
     )
     hashes = hash_labelled(values, np.zeros(len(labels)), range(len(values)))
     rows = np.flatnonzero(hashes <= np.unique(hashes)[:size].max(initial=0))
-    keys = hashes[rows] + hash_labelled(values, labels[rows], ())
+    keys = hashes[rows] + hash_labelled(values, labels, ())[rows]
     _, firsts, codes = np.unique(keys, return_index=True, return_inverse=True)
     sums = (np.bincount(codes, amounts[rows]).astype(float) for amounts in (weights, occurrences))
     return _Sample(values.take(rows[firsts], axis=1), labels[rows[firsts]], *sums)
