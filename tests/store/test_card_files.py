@@ -121,3 +121,13 @@ def test_a_factor_of_zero_or_a_hidden_one_is_refused(group, factor, words, tmp_p
     header["model"]["groups"][group]["amounts"][0] = factor
     with pytest.raises(hr.ModelFileError, match=words):
         hr.load(repacked(tmp_path / "m", parts | {"model.json": json.dumps(header)}))
+
+
+def test_an_edited_card_comes_back_whole(table, tmp_path):
+    model = hr.ScorecardClassifier(special={"age": -9}).fit(table, "y")
+    model = model.rebin("age", table, "y", at=[25, 40, 65]).drop("opened", table, "y")
+    model = model.rebin("region", table, "y", at=[["north", "south"], ["isles"]])
+    loaded = reopened(model, tmp_path / "m")
+    assert str(loaded) == str(model)
+    assert "Edit 3" in str(loaded)
+    np.testing.assert_array_equal(loaded.points(table), model.points(table))
