@@ -211,13 +211,14 @@ def _claims(name: str, path: Path, loss: str) -> dict[str, Any]:
     return {"table": path.stem, "model": name, "d2": d2, "size": np.mean(sizes)}
 
 
-def claims(folder: Path, per_table: bool) -> None:
+def claims(folder: Path, only: list[str] | None, per_table: bool) -> None:
     """Score counts and skewed amounts, each table under the loss that ``peers.csv`` names."""
     peers = pd.read_csv(folder / "peers.csv").rename(columns={"peer": "model"})
     losses = dict(zip(peers["table"], peers["loss"], strict=True))
     jobs = [
         (name, folder / f"{table}.parquet", loss)
         for name in ("`ScorecardRegressor`", "`TreeRegressor`", PEERS[0])
+        if only is None or "claims" in only or name.strip("`") in only
         for table, loss in losses.items()
     ]
     with ProcessPoolExecutor() as pool:
@@ -281,7 +282,7 @@ if __name__ == "__main__":
             real_tables(options.tables / group, chosen, options.per_table)
     if options.uci and "ScorecardClassifier" in (options.only or ["ScorecardClassifier"]):
         uci_two_classes(options.uci, options.per_table)
-    if options.tables and "claims" in (options.only or ["claims"]):
-        claims(options.tables / "claims", options.per_table)
+    if options.tables and {"claims", "ScorecardRegressor"} & set(options.only or ["claims"]):
+        claims(options.tables / "claims", options.only, options.per_table)
     if options.tables and "monotone" in (options.only or ["monotone"]):
         constraints(options.tables)

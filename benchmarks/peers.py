@@ -1,4 +1,4 @@
-"""scikit-learn's models, set up as by a competent user, for tables with no recorded peers."""
+"""Other libraries' models, set up as by a competent user, for tables with no recorded peers."""
 
 from itertools import product
 from typing import Any
@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 from sklearn import ensemble, linear_model, neighbors, tree
+from sklearn.base import BaseEstimator
 from sklearn.compose import make_column_selector, make_column_transformer
 from sklearn.impute import SimpleImputer
 from sklearn.metrics import mean_tweedie_deviance
@@ -18,9 +19,44 @@ PEERS = (
     "scikit-learn neighbours, k tuned",
     "logistic or ridge regression",
     "random forest",
+    "LightGBM, tuned",
 )
 _SIZES = {"max_leaf_nodes": [2, 3, 4, 6, 8, 12, 16, 24, 32, 64, 128, 256, 1_024]}
 _NEIGHBOURS = {"n_neighbors": [1, 3, 5, 9, 15, 25, 41, 65, 101]}
+
+
+class _StoppedBoosting(BaseEstimator):
+    """The mean of four LightGBM models of 8 leaves, each stopped early on an inner fold."""
+
+    def __init__(self, are_classes: bool) -> None:
+        self.are_classes = are_classes
+
+    def fit(self, X: Any, y: Any) -> "_StoppedBoosting":
+        import lightgbm
+
+        if self.are_classes:
+            self.classes_, y = np.unique(y, return_inverse=True)
+        settings = {"num_leaves": 8, "learning_rate": 0.05, "num_threads": 1, "verbose": -1}
+        self.boosters_ = [
+            lightgbm.train(
+                settings | {"objective": "binary" if self.are_classes else "regression"},
+                lightgbm.Dataset(X[train], y[train]),
+                2_000,
+                [lightgbm.Dataset(X[held], y[held])],
+                callbacks=[lightgbm.early_stopping(30, verbose=False)],
+            )
+            for train, held in KFold(4, shuffle=True, random_state=0).split(X)
+        ]
+        return self
+
+    def _mean(self, X: Any) -> Any:
+        return np.mean([booster.predict(X, num_threads=1) for booster in self.boosters_], axis=0)
+
+    def predict(self, X: Any) -> Any:
+        return self.classes_[1 * (self._mean(X) > 0.5)] if self.are_classes else self._mean(X)
+
+    def predict_proba(self, X: Any) -> Any:
+        return np.column_stack([1 - self._mean(X), self._mean(X)])
 
 
 def _estimators(are_classes: bool) -> tuple[Any, ...]:
@@ -36,6 +72,7 @@ def _estimators(are_classes: bool) -> tuple[Any, ...]:
             GridSearchCV(neighbors.KNeighborsClassifier(), _NEIGHBOURS, **tuning),
             linear_model.LogisticRegressionCV(max_iter=1_000, **tuning),
             ensemble.RandomForestClassifier(min_samples_leaf=5, random_state=0),
+            _StoppedBoosting(True),
         )
     one_tree = tree.DecisionTreeRegressor(min_samples_leaf=5, random_state=0)
     return (
@@ -43,6 +80,7 @@ def _estimators(are_classes: bool) -> tuple[Any, ...]:
         GridSearchCV(neighbors.KNeighborsRegressor(), _NEIGHBOURS, **tuning),
         linear_model.RidgeCV(np.logspace(-2, 4, 13)),
         ensemble.RandomForestRegressor(min_samples_leaf=3, max_features=1 / 3, random_state=0),
+        _StoppedBoosting(False),
     )
 
 

@@ -17,7 +17,7 @@ WITH_EXAMPLES = [page for page in PAGES if re.search("```(pycon|console)", page.
 
 @pytest.mark.parametrize("page", WITH_EXAMPLES, ids=lambda page: page.name)
 def test_examples(page, cli):
-    for name in "penguins", "loans":
+    for name in "penguins", "loans", "policies":
         shutil.copy(example_path(name), ".")
     names, checker = {}, doctest.OutputChecker()
     for kind, block in re.findall(

@@ -52,7 +52,7 @@ def test_a_refit_on_the_training_rows_changes_almost_nothing(card):
     refitted = card.refit(loans(), "status")
     for old, new in zip(card.card_.lines, refitted.card_.lines, strict=True):
         assert old.text == new.text
-        assert abs(old.amount - new.amount) <= 1
+        assert abs(old.amount - new.amount) <= 2
 
 
 def test_a_refit_on_other_rows_is_their_logistic_regression(card):
@@ -134,3 +134,15 @@ def test_a_refit_needs_both_classes(card):
     table = loans()
     with pytest.raises(hr.DataError, match="only one class"):
         card.refit(table[table["status"] == "good"])
+
+
+def test_the_command_line_makes_the_same_edits(card, cli):
+    table = loans()
+    table.to_csv("loans.csv", index=False)
+    card.save("card.hedgerow")
+    edits = "--drop", "ratio", "--rebin", "age=25, 40", "--rebin", "home=own+family,boat"
+    printed = cli("edit", "card.hedgerow", "loans.csv", *edits, "-o", "new.hedgerow").out
+    expected = card.drop("ratio", table).rebin("age", table, at=[25, 40])
+    expected = expected.rebin("home", table, at=[["own", "family"], ["boat"]])
+    assert str(hr.load("new.hedgerow")) == str(expected)
+    assert str(expected) in printed

@@ -2,7 +2,7 @@
 
 import csv
 import re
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from hedgerow.cli.options import Data, ReadingOptions, RequiredOutput, SavedModel, check_output
 from hedgerow.cli.showing import model_text
@@ -21,20 +21,22 @@ def edit(
     output: RequiredOutput,
     split: tuple[str, str] | None = None,
     merge: str | None = None,
+    drop: list[str] | None = None,
+    rebin: list[str] | None = None,
     refit: bool = False,
     cutoff: float | None = None,
     share: float | None = None,
     recall: float | None = None,
     reading: ReadingOptions | None = None,
 ) -> None:
-    """Change a tree by hand, or set a classifier's cut-off.
+    """Change a tree or a scorecard by hand, or set a classifier's cut-off.
 
     Several changes apply in the order in which the options are listed here.
 
     Parameters
     ----------
     data
-        Labelled rows, from which the leaves' counts and predictions are computed again.
+        Labelled rows, from which the leaves or the points are computed again.
     output
         Where to save the new model.
     split
@@ -42,8 +44,13 @@ def edit(
         comma-separated categories. NODE is a leaf's number, or a range of leaves such as 5-6.
     merge
         Join a range of leaves, such as 5-6, into one. They are numbered as after any --split.
+    drop
+        Take a column out of a scorecard, with the pairs that use it. May be repeated.
+    rebin
+        Set a scorecard's lines for a column: COLUMN=A,B,C, with thresholds or with a category for
+        each line. Join categories in one line with +, as in car+home,cards. May be repeated.
     refit
-        Keep the splits, and fit the leaves again on DATA.
+        Keep the splits or lines, and fit their numbers again on DATA.
     cutoff
         Predict the positive class when its probability is at least this.
     share
@@ -54,18 +61,23 @@ def edit(
     """
     from hedgerow import edit as edits
     from hedgerow import store
+    from hedgerow.core.metadata import Metadata
     from hedgerow.dispatch import load
     from hedgerow.rules.cutoff import with_cutoff
 
     reading = reading or ReadingOptions()
     check_output(output, model, data)
     sets_cutoff = cutoff is not None or share is not None or recall is not None
-    if not (split or merge or refit or sets_cutoff):
+    needs_rows = split or drop or rebin or refit
+    if not (needs_rows or merge or sets_cutoff):
         raise HedgerowError(
-            "Say what to change: --split, --merge, --refit, --cutoff, --share or --recall."
+            "Say what to change: --split, --merge, --drop, --rebin, --refit, --cutoff, --share or "
+            "--recall."
         )
-    if data is None and (split or refit):
-        raise HedgerowError("--split and --refit need rows: hedgerow edit MODEL DATA.")
+    if data is None and needs_rows:
+        raise HedgerowError(
+            "--split, --drop, --rebin and --refit need rows: hedgerow edit MODEL DATA."
+        )
     fitted = reading.load(model)
     table = None if data is None else reading.table(data)
     if split:
@@ -73,6 +85,11 @@ def edit(
         fitted = edits.split(fitted, node, table, None, *_column_and_value(fitted.schema, split[1]))
     if merge:
         fitted = edits.merge(fitted, _node(merge))
+    for column in drop or ():
+        fitted = edits.drop(fitted, column, table, None, Metadata())
+    for text in rebin or ():
+        column, at = _column_and_lines(fitted.schema, text)
+        fitted = edits.rebin(fitted, column, table, None, at, Metadata())
     if refit:
         fitted = edits.refit(fitted, table, None)
     if sets_cutoff:
@@ -106,3 +123,18 @@ def _column_and_value(schema: "Schema", text: str) -> tuple[str, str | list[str]
     if not column.categories or value in map(as_text, column.categories):
         return name, value
     return name, next(csv.reader([value], skipinitialspace=True))
+
+
+def _column_and_lines(schema: "Schema", text: str) -> tuple[str, list[Any]]:
+    """Parse COLUMN=A,B,C. Among categories, + joins those of one line unless it is in a name."""
+    from hedgerow.edit.table import feature_named
+    from hedgerow.io.cells import as_text
+
+    name, value = _column_and_value(schema, text)
+    if not value:
+        raise HedgerowError(f"--rebin takes COLUMN=A,B,C, not {quote(text)}.")
+    categories = set(map(as_text, schema.features[feature_named(schema, name)].categories))
+    if not categories:
+        return name, next(csv.reader([str(value)], skipinitialspace=True))
+    items = [value] if isinstance(value, str) else value
+    return name, [item if item in categories else item.split("+") for item in items]

@@ -7,7 +7,7 @@ import pyarrow as pa
 from hedgerow.errors import HedgerowError
 from hedgerow.io.read import read_table
 
-NAMES = ("penguins", "tennis", "loans")
+NAMES = ("penguins", "tennis", "loans", "policies")
 
 
 def example_path(name: str) -> Path:
@@ -21,8 +21,9 @@ def load_example(name: str) -> pa.Table:
 
     Parameters
     ----------
-    name : {"penguins", "tennis", "loans"}
-        Their targets are ``species``, ``PlayTennis`` and ``status``. The loans are made up.
+    name : {"penguins", "tennis", "loans", "policies"}
+        Their targets are ``species``, ``PlayTennis``, ``status``, and ``claims`` or ``cost``.
+        The loans and the policies are made up.
 
     Returns
     -------

@@ -55,7 +55,7 @@ class NeighborsLearner(Learner):
         check_metric(self.metric, None if _is_auto(self.p) else check_p(self.p))
 
     def for_fold(self, classes: tuple[Label, ...], kept: list[int], n_rows: int) -> Learner:
-        if isinstance(self.k, Integral) and self.k > n_rows:
+        if isinstance(self.k, Integral) and int(self.k) > n_rows:
             return replace(self, k=n_rows).for_fold(classes, kept, n_rows)
         return super().for_fold(classes, kept, n_rows)
 

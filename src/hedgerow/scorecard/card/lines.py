@@ -136,7 +136,8 @@ def _range_text(column: Column, binning: Binning, first: int, last: int) -> str:
     if math.isinf(above) and math.isinf(up_to):
         return "any other" if len(binning.special) else "any value"
     thresholds = binning.thresholds
-    if binning.is_whole and ((thresholds % 1 == 0) & (np.abs(thresholds) < _SMALL_NUMBERS)).all():
+    is_count = binning.is_whole and not column.unit
+    if is_count and ((thresholds % 1 == 0) & (np.abs(thresholds) < _SMALL_NUMBERS)).all():
         return _whole_range_text(column, above + 1, up_to)
     if math.isinf(above):
         return f"up to {value_text(column, up_to)}"
