@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
-from additive import SUMS, every_case
+from built_cards import CARDS, every_case
 from export_cases import hard_rows
 from tables import awkward, calls, mixed, risks
 
@@ -51,10 +51,10 @@ CASES = {
 }
 
 
-@pytest.fixture(scope="module", params=[*CASES, *SUMS])
+@pytest.fixture(scope="module", params=[*CASES, *CARDS])
 def exported(request, tmp_path_factory):
-    if request.param in SUMS:
-        model, rows = SUMS[request.param](), every_case()
+    if request.param in CARDS:
+        model, rows = CARDS[request.param](), every_case()
     else:
         model, table = CASES[request.param]()
         rows = hard_rows(model, table, 30)
@@ -93,7 +93,6 @@ def test_jpmml_gives_the_same_answers(exported, backend, monkeypatch, tmp_path):
     def run(request, path, rows):
         evaluator, model = make_evaluator(str(path), backend=backend).verify(), request.model
         names = [field.getName() for field in evaluator.getOutputFields()]
-        names.sort(key=lambda name: not name.startswith("prediction"))  # a sum's comes last
         found = []
         for row in rows:
             cells = (cell if cell is None or type(cell) is str else as_number(cell) for cell in row)

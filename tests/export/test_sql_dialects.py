@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import sqlglot
-from additive import SUMS, every_case
+from built_cards import CARDS, every_case
 from tables import awkward, calls, mixed
 
 import hedgerow as hr
@@ -65,14 +65,14 @@ def test_the_checking_query_finds_no_fault_when_translated_for_duckdb(kind, dial
 
 
 @pytest.mark.parametrize("dialect", [*NOT_RUN, "trino"])
-@pytest.mark.parametrize("name", ["two stumps, log", "costs"])
-def test_a_sum_s_checking_query_finds_no_fault_when_translated(name, dialect, tmp_path):
+@pytest.mark.parametrize("name", ["amounts", "factors", "costs"])
+def test_a_card_s_checking_query_finds_no_fault_when_translated(name, dialect, tmp_path):
     with pytest.raises(hr.MissingToolError):
-        SUMS[name]().export(tmp_path / "m.sql", dialect=dialect, verify=every_case())
+        CARDS[name]().export(tmp_path / "m.sql", dialect=dialect, verify=every_case())
     query = parsed(tmp_path / "m.check.sql", dialect).transform(as_duckdb_has_it).sql("duckdb")
     query = query.replace("INNER JOIN LATERAL", "CROSS JOIN LATERAL").replace(" FROM DUAL", "")
     assert duckdb.sql(query).fetchall() == []
-    assert len(duckdb.sql(query.replace("EXP(", "EXP(1 + ")).fetchall()) == len(every_case())
+    assert len(duckdb.sql(query.replace("ABS(p", "ABS(1 + p")).fetchall()) == len(every_case())
 
 
 def as_duckdb_has_it(node):

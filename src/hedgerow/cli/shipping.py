@@ -69,12 +69,12 @@ def export(
     verify: Data | None = None,
     reading: ReadingOptions | None = None,
 ) -> None:
-    """Export a tree or rule list as SQL, source code, ONNX or PMML that predicts the same.
+    """Export a model as SQL, source code, ONNX or PMML that predicts the same.
 
     Parameters
     ----------
     model
-        A saved tree or rule list.
+        A saved tree, rule list or scorecard.
     output
         The file to write.
     to

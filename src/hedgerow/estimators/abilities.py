@@ -83,7 +83,7 @@ class WithExport(Estimator[Reason]):
         name: str | None = None,
         verify: Any = None,
     ) -> None:
-        """Write the model as a program that gives the same predictions, and any leaf numbers.
+        """Write the model as a program that gives the same predictions, and any leaves or points.
 
         Parameters
         ----------

@@ -4,7 +4,7 @@ import re
 import tempfile
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -21,12 +21,14 @@ from hedgerow.errors import (
     quote,
     quote_some,
 )
+from hedgerow.export.lowered import Lowered
 from hedgerow.export.lowering import lower
 from hedgerow.export.rows import rows_of
 from hedgerow.export.targets import TARGETS
 from hedgerow.export.targets.base import Request, Results
 from hedgerow.io.atomic import PathLike, replacing
 from hedgerow.rules.table import rule_numbers
+from hedgerow.scorecard.card.model import PointsCard
 
 _TOLERANCE = 1e-9
 """The error allowed in a probability, or relative to a number, as targets add in other orders."""
@@ -107,14 +109,18 @@ def _target_name(path: PathLike, to: str | None) -> str:
     )
 
 
-def _expected(fitted: Fitted, values: Floats, has_leaf: bool) -> Results:
+def _expected(fitted: Fitted, values: Floats, model: Lowered) -> Results:
     """Compute the model's own outputs for encoded rows, which the export must match."""
     predictions = fitted.predict(values)
-    leaves = rule_numbers(fitted.model, values) if has_leaf else np.zeros(values.shape[1], np.int64)
+    integers = np.zeros(values.shape[1], np.int64)
+    if model.has_leaf:
+        integers = rule_numbers(fitted.model, values)
+    elif model.scale:
+        integers = cast(PointsCard, fitted.model).points(values)
     if not fitted.target.classes:
-        return Results(np.zeros_like(leaves), predictions.values, leaves)
+        return Results(np.zeros_like(integers), predictions.values, integers)
     classes = np.argsort(fitted.class_order)[predictions.classes]
-    return Results(classes, fitted.as_output(predictions, True), leaves)
+    return Results(classes, fitted.as_output(predictions, True), integers)
 
 
 def _verify(
@@ -132,7 +138,7 @@ def _verify(
     if not rows:
         raise HedgerowError("There are no rows to verify the export on.")
     target = TARGETS[to]
-    expected = _expected(fitted, values, model.has_leaf)
+    expected = _expected(fitted, values, model)
     try:
         with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
             path = Path(folder, f"model{target.suffixes[0]}")
@@ -149,7 +155,7 @@ def _verify(
         ) from None
     tolerances = (0, _TOLERANCE) if model.classes else (_TOLERANCE, model.rounding)
     differs = ~np.isclose(found.values, expected.values, *tolerances).all(axis=1)
-    differs |= (found.classes != expected.classes) | (found.leaves != expected.leaves)
+    differs |= (found.classes != expected.classes) | (found.integers != expected.integers)
     if numbers := (np.flatnonzero(differs) + 1).tolist():
         cells = dict(zip(names, rows[numbers[0] - 1], strict=True))
         raise MismatchError(

@@ -1,10 +1,11 @@
 """The one form of a model that every export target starts from, so that all of them agree.
 
-A lowered model has parts, an intercept, a link and a decision::
+A tree or rule list is one part. A scorecard is a base and a part for each group of lines::
 
-    tree or rule list:   outputs = the value of its one part
-    sum of small trees:  outputs = link.inverse(intercept + the sum of the parts' values)
-    any classifier:      prediction = the class that the decision picks from those probabilities
+    tree or rule list:  outputs = the value of its one part, from which a decision picks any class
+    card of amounts:    prediction = base + the sum of the parts' values
+    card of factors:    prediction = base * the product of the parts' values
+    card of points:     points = base + the sum of the parts' values, which a scale makes outputs
 
 A part is a graph of nodes. A *split* reads one input as a number (a category is its code, and an
 unseen category is -1) and takes the first step whose limit is not below that number; a missing
@@ -21,7 +22,7 @@ import numpy as np
 
 from hedgerow._runtime.jit import Floats
 from hedgerow.core.decisions import EPSILON, PAYOFF_TOLERANCE
-from hedgerow.core.losses import IDENTITY, Link
+from hedgerow.core.losses import IDENTITY, LOG, Link
 from hedgerow.export.inputs import Input
 from hedgerow.export.padded import Stem
 from hedgerow.io.cells import as_text
@@ -44,7 +45,7 @@ class GraphNode(NamedTuple):
 
 @dataclass(frozen=True)
 class Part:
-    """A tree or rule list as a graph. A part of a sum has no forks and no formulas."""
+    """A tree or rule list as a graph. A group of a scorecard is a rule list."""
 
     start: int
     nodes: tuple[GraphNode, ...]
@@ -53,6 +54,8 @@ class Part:
     with payoffs, the probabilities are followed by each class's expected payoff."""
     premises: tuple[tuple[Condition, ...], ...] = ()
     """For a rule list: the conditions of each rule, for the targets that can print them."""
+    bins: tuple[int, ...] = ()
+    """For a group of a scorecard: the bin that each rule stands for."""
     resumes: tuple[int, ...] = ()
     """For each split that predicts for an unseen category itself: the fork at which the search
     for the row's leaf goes on. These splits' rows in ``values`` come after the leaves' rows."""
@@ -92,13 +95,24 @@ class Decision(NamedTuple):
     """The classes' positions, in the order that settles ties."""
     payoffs: Floats
     """The payoff of predicting each class (columns) for each true class (rows), or empty."""
-    positive: int
-    """Under the logit link: the position of the class whose log-odds the parts add up to."""
 
     @property
     def tolerance(self) -> float:
         """How far below the best a tied score may be. Among payoffs it is a share of the best."""
         return PAYOFF_TOLERANCE if len(self.payoffs) else EPSILON
+
+
+class Scale(NamedTuple):
+    """How a total of points gives the probabilities and the class. Classes are positions."""
+
+    positive: int
+    at_zero: float
+    """The log-odds of the positive class at a total of 0."""
+    per_point: float
+    """What each point adds to those log-odds."""
+    high: int
+    """The class that is predicted from ``threshold`` up. The other is predicted below it."""
+    threshold: int
 
 
 @dataclass(frozen=True)
@@ -107,15 +121,28 @@ class Lowered:
     stems: tuple[tuple[Stem, ...], ...]
     """For each input: how its categories are found when they come with trailing zeros."""
     parts: tuple[Part, ...]
-    intercept: float | None
-    """The number that a sum starts from. A tree or rule list has None."""
+    base: float | None
+    """The number that a scorecard starts from. A tree or rule list has None."""
     link: Link
+    """What turns a scorecard's numbers into terms of a sum: ``LOG`` for factors."""
+    scale: Scale | None
     decision: Decision
 
     @property
     def has_leaf(self) -> bool:
-        """Whether the model is one tree or rule list, and not a sum, even of a single part."""
-        return self.intercept is None
+        """Whether the model is a tree or rule list, and not a scorecard."""
+        return self.base is None
+
+    @property
+    def multiplies(self) -> bool:
+        return self.link.name == LOG.name
+
+    @property
+    def integer_name(self) -> str | None:
+        """The name of the output that is a whole number, if there is one."""
+        if self.scale:
+            return "points"
+        return "leaf" if self.has_leaf else None
 
     @property
     def classes(self) -> tuple[Value, ...]:
@@ -128,18 +155,22 @@ class Lowered:
     @property
     def output_names(self) -> list[str]:
         names = ["prediction", *self.probability_names]
-        return [*names, "leaf"] if self.has_leaf else names
+        return [*names, self.integer_name] if self.integer_name else names
 
     @property
     def spreads(self) -> bool:
         """Whether a row with a missing value can be shared among the leaves of a tree."""
         return any(part.has_forks for part in self.parts)
 
+    def addends(self, numbers: Floats | float) -> Floats:
+        """Convert a scorecard's numbers to terms of a sum, which for factors are logarithms."""
+        return self.link.apply(np.array(numbers, float))
+
     @property
     def largest_total(self) -> float:
-        """A bound on the absolute value of the intercept plus the parts' values."""
-        largest = (float(np.abs(part.values).max()) for part in self.parts)
-        return sum(largest, abs(self.intercept or 0.0))
+        """A bound on the absolute value of the sum of the base and the parts."""
+        largest = (float(np.abs(self.addends(part.values)).max()) for part in self.parts)
+        return sum(largest, 0.0 if self.base is None else abs(float(self.addends(self.base))))
 
     @property
     def rounding(self) -> float:
@@ -148,13 +179,14 @@ class Lowered:
 
     @cached_property
     def graph(self) -> Part:
-        """The whole model before its link as one part, for the targets that walk a graph.
+        """The whole model as one part, for the targets that walk a graph.
 
-        A sum becomes a fork that gives a share of 1 to the intercept's leaf and to every part.
+        A scorecard becomes a fork that gives a share of 1 to the base's leaf and to every part.
+        Its values are ``addends``.
         """
-        if self.intercept is None:
+        if self.base is None:
             return self.parts[0]
-        values = [[self.intercept]]
+        values = [[self.base]]
         nodes = [GraphNode(FORK, 0, ())]
         starts = [~0]
 
@@ -170,6 +202,6 @@ class Lowered:
             ]
             values += part.values.tolist()
         if not self.parts:
-            return Part(~0, (), np.array(values, float))
+            return Part(~0, (), self.addends(np.array(values)))
         nodes[0] = GraphNode(FORK, 0, tuple((1.0, start) for start in starts))
-        return Part(0, tuple(nodes), np.array(values, float))
+        return Part(0, tuple(nodes), self.addends(np.array(values)))

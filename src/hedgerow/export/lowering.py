@@ -14,12 +14,15 @@ from hedgerow.core.losses import IDENTITY, Link
 from hedgerow.core.model import Model
 from hedgerow.core.thresholds import ANY_VALUE
 from hedgerow.errors import HedgerowError
+from hedgerow.export.cards import rules_of_group
 from hedgerow.export.inputs import input_for
-from hedgerow.export.lowered import FORK, Decision, GraphNode, Lowered, Part, Step
+from hedgerow.export.lowered import FORK, Decision, GraphNode, Lowered, Part, Scale, Step
 from hedgerow.export.padded import stems_of
 from hedgerow.neighbors.model import Neighbors
 from hedgerow.rules import RuleList
-from hedgerow.schema import UNSEEN, plain_label
+from hedgerow.rules.model import Premise
+from hedgerow.schema import UNSEEN, Schema, plain_label
+from hedgerow.scorecard.card.model import Card, NumberCard, PointsCard
 from hedgerow.tree import Condition, Tree
 from hedgerow.tree.arrays import LEAF, ONE_PATH, STOP
 from hedgerow.tree.linear.model import LinearTree
@@ -29,17 +32,13 @@ _LARGEST_EXPONENT = 700
 
 
 class ModelParts(NamedTuple):
-    """What a model supplies to be exported, with its classes in the order of its schema.
-
-    A sum gives an intercept, even if that is 0. Its link is ``IDENTITY`` or ``LOG`` for a number,
-    and ``LOGIT`` for two classes, where the total is the log-odds of the class ``positive``.
-    """
+    """What a model supplies of ``Lowered``, with its classes in the order of its schema."""
 
     parts: tuple[Part, ...]
-    intercept: float | None = None
+    base: float | None = None
     link: Link = IDENTITY
+    scale: Scale | None = None
     payoffs: Floats = no_costs()
-    positive: int = 1
 
 
 @singledispatch
@@ -52,7 +51,7 @@ def parts_of(model: Model, positions: dict[int, int]) -> ModelParts:
 def _refuse_neighbors(model: Neighbors, positions: dict[int, int]) -> ModelParts:
     raise HedgerowError(
         "A nearest-neighbours model cannot be exported: it is its training rows. Ship the "
-        "model file, if those rows may be shared, or train a tree or rules."
+        "model file, if those rows may be shared, or train a tree, rules or a scorecard."
     )
 
 
@@ -62,10 +61,10 @@ def lower(model: Model, hints: Hints) -> Lowered:
     # ONNX needs one column to count rows by.
     features = model.used or list(range(min(1, len(schema.features))))
     positions = {feature: index for index, feature in enumerate(features)}
-    parts, intercept, link, payoffs, positive = parts_of(model, positions)
+    parts, base, link, scale, payoffs = parts_of(model, positions)
     order = np.argsort(np.array(schema.classes, object))
     ranks = np.argsort(order)
-    if schema.classes and intercept is None:
+    if schema.classes and base is None:
         values = parts[0].values
         blocks = [values, values @ payoffs] if len(payoffs) else [values]
         in_order = np.hstack([block[:, order] for block in blocks])
@@ -75,19 +74,14 @@ def lower(model: Model, hints: Hints) -> Lowered:
         tuple(plain_label(schema.classes[code]) for code in order),
         tuple(ranks.tolist()),
         payoffs[np.ix_(order, order)] if len(payoffs) else payoffs,
-        int(ranks[positive]) if len(ranks) == 2 else 0,
     )
+    if scale:
+        scale = scale._replace(positive=int(ranks[scale.positive]), high=int(ranks[scale.high]))
     inputs = tuple(
         input_for(schema.features[feature], hints, schema.stored_numbers) for feature in features
     )
     stems = tuple(stems_of(item, schema.stored_numbers) for item in inputs)
-    lowered = Lowered(inputs, stems, parts, intercept, link, decision)
-    if link.name != IDENTITY.name and lowered.largest_total > _LARGEST_EXPONENT:
-        raise HedgerowError(
-            f"This model's parts can add up to {lowered.largest_total:,.0f} on the {link.name} "
-            f"scale, and an export overflows beyond {_LARGEST_EXPONENT}."
-        )
-    return lowered
+    return Lowered(inputs, stems, parts, base, link, scale, decision)
 
 
 def category_steps(targets: dict[int, int], otherwise: int) -> tuple[Step, ...]:
@@ -164,19 +158,64 @@ def _parts_of_linear_tree(tree: LinearTree, positions: dict[int, int]) -> ModelP
 
 @parts_of.register
 def _parts_of_rules(model: RuleList, positions: dict[int, int]) -> ModelParts:
+    part = _rules_part(model.premises, model.outputs.values, model.schema, positions)
+    return ModelParts((part,), payoffs=model.outputs.payoffs)
+
+
+@parts_of.register
+def _parts_of_numbers(card: NumberCard, positions: dict[int, int]) -> ModelParts:
+    if card.link.name != IDENTITY.name:
+        _check_exponent(card)
+    return ModelParts(_card_parts(card, positions), card.base, card.link)
+
+
+@parts_of.register
+def _parts_of_points(card: PointsCard, positions: dict[int, int]) -> ModelParts:
+    """Lower a card of points. Any costs or cut-off become the total at which its class changes."""
+    _check_exponent(card)
+    per_point = float(card.effects_of(np.array(1.0)))
+    classes = card.predictions_by_total.classes
+    high = card.positive if per_point > 0 else 1 - card.positive
+    if classes[0] != classes[-1]:
+        high = int(classes[-1])
+    threshold = int(card.possible_totals[0] + np.count_nonzero(classes != high))
+    scale = Scale(card.positive, card.log_odds_at_zero, per_point, high, threshold)
+    return ModelParts(_card_parts(card, positions), card.base, scale=scale)
+
+
+def _check_exponent(card: Card) -> None:
+    effects = (np.abs(card.effects_of(group.amounts)).max() for group in card.groups)
+    if (largest := sum(effects, abs(card.intercept))) > _LARGEST_EXPONENT:
+        raise HedgerowError(
+            f"This card's lines can add up to {largest:,.0f} on the {card.link.name} "
+            f"scale, and an export overflows beyond {_LARGEST_EXPONENT}."
+        )
+
+
+def _card_parts(card: Card, positions: dict[int, int]) -> tuple[Part, ...]:
+    parts = []
+    for group in card.groups:
+        premises, bins = zip(*rules_of_group(group, card.schema), strict=True)
+        part = _rules_part(premises, group.amounts[list(bins), None], card.schema, positions)
+        parts.append(replace(part, bins=bins))
+    return tuple(parts)
+
+
+def _rules_part(
+    premises: tuple[Premise, ...], values: Floats, schema: Schema, positions: dict[int, int]
+) -> Part:
     """Lower a rule list, from its last rule back. A condition that fails leads to the next rule."""
     nodes = list[GraphNode]()
-    start = ~(len(model.premises) - 1)
-    for number in range(len(model.premises) - 2, -1, -1):
+    start = ~(len(premises) - 1)
+    for number in range(len(premises) - 2, -1, -1):
         next_rule = start
         start = ~number
-        for condition in reversed(model.premises[number]):
-            position = positions[model.schema.feature_index[condition.column]]
+        for condition in reversed(premises[number]):
+            position = positions[schema.feature_index[condition.column]]
             on_missing = start if condition.or_gap else next_rule
             nodes.append(GraphNode(position, on_missing, _steps_of(condition, start, next_rule)))
             start = len(nodes) - 1
-    part = Part(start, tuple(nodes), model.outputs.values, model.premises)
-    return ModelParts((part,), payoffs=model.outputs.payoffs)
+    return Part(start, tuple(nodes), values, premises)
 
 
 def _steps_of(condition: Condition, if_met: int, if_not: int) -> tuple[Step, ...]:

@@ -1,27 +1,20 @@
-"""The link and the decision as expressions, which read alike in SQL, Python, C and C#."""
+"""Probabilities from points, as expressions that read alike in SQL, Python, C and C#."""
 
 from collections.abc import Callable
 
-from hedgerow.core.losses import LOG, LOGIT
-from hedgerow.export.lowered import Decision, Lowered
+from hedgerow.export.lowered import Scale
 
 
-def inverse_link(model: Lowered, total: str, exp: str) -> list[str]:
-    """Write the predicted number, or each class's probability, in terms of a sum's ``total``.
+def probabilities(scale: Scale, total: str, exp: str, number: Callable[[float], str]) -> list[str]:
+    """Write each class's probability in terms of a ``total`` of points.
 
-    ``exp`` is the language's name for the exponential function.
+    ``exp`` is the language's name for the exponential function, and ``number`` writes a double.
     """
-    if model.link.name == LOGIT.name:
-        signs = ["-" if position == model.decision.positive else "" for position in range(2)]
-        return [f"1 / (1 + {exp}({sign}{total}))" for sign in signs]
-    return [f"{exp}({total})" if model.link.name == LOG.name else total]
-
-
-def expected_payoffs(
-    decision: Decision, probabilities: list[str], number: Callable[[float], str]
-) -> list[str]:
-    """Write each class's expected payoff. The list is empty if the decision has no payoffs."""
+    operator = "+" if scale.per_point > 0 else "-"
+    log_odds = f"{number(scale.at_zero)} {operator} {number(abs(scale.per_point))} * {total}"
     return [
-        " + ".join(map("{} * {}".format, probabilities, map(number, payoffs)))
-        for payoffs in decision.payoffs.T.tolist()
+        f"1 / (1 + {exp}(-({log_odds})))"
+        if at == scale.positive
+        else f"1 / (1 + {exp}({log_odds}))"
+        for at in range(2)
     ]

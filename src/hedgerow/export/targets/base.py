@@ -27,8 +27,8 @@ class Results(NamedTuple):
     """Each row's position in the sorted classes, or 0 from a regressor."""
     values: Floats
     """Each row's probabilities, or its one number."""
-    leaves: Ints
-    """Each row's leaf number, or 0 from a model that has no leaves."""
+    integers: Ints
+    """Each row's leaf number or total of points, or 0 from a model that has neither."""
 
 
 @dataclass(frozen=True)
@@ -76,14 +76,15 @@ def as_number(cell: object) -> float:
 def results(model: Lowered, outputs: Sequence[Any]) -> Results:
     """Gather an export's output columns, in the order of ``output_names``. NULL comes as None."""
     predictions = outputs[0]
-    leaves = np.zeros(len(predictions), np.int64)
-    if model.has_leaf:
-        leaves = np.nan_to_num(np.array(outputs[-1], float)).astype(np.int64)
+    integers = np.zeros(len(predictions))
+    if model.integer_name:
+        integers = np.array(outputs[1 + len(model.classes)], float)
+    integers = np.nan_to_num(integers).astype(np.int64)
     if not model.classes:
-        return Results(np.zeros_like(leaves), np.array(predictions, float)[:, None], leaves)
+        return Results(np.zeros_like(integers), np.array(predictions, float)[:, None], integers)
     positions = {label: position for position, label in enumerate(model.classes)}
     classes = np.fromiter(map(positions.get, predictions, repeat(-1)), np.int64)
-    return Results(classes, np.array(outputs[1 : 1 + len(positions)], float).T, leaves)
+    return Results(classes, np.array(outputs[1 : 1 + len(positions)], float).T, integers)
 
 
 def run_tool(command: list[str], given: str = "") -> str:

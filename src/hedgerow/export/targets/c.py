@@ -10,7 +10,6 @@ from pathlib import Path
 
 import numpy as np
 
-from hedgerow.core.losses import IDENTITY
 from hedgerow.errors import MissingToolError
 from hedgerow.export.rows import Rows
 from hedgerow.export.targets.base import ExportTarget, Request, Results, as_number, run_tool
@@ -41,7 +40,8 @@ def _header(request: Request) -> str:
         n_columns=len(model.inputs),
         n_classes=len(model.classes),
         has_leaf=model.has_leaf,
-        uses_exp=model.link.name != IDENTITY.name,
+        scale=model.scale,
+        multiplies=model.multiplies,
     )
 
 
@@ -89,18 +89,21 @@ def _run(request: Request, path: Path, rows: Rows) -> Results:
     library = ctypes.CDLL(str(path))
     predict = library[f"{name}_predict"]
     predict.restype = ctypes.c_int if model.classes else ctypes.c_double
-    classes, leaves = np.zeros((2, len(rows)), np.int64)
+    if model.integer_name:
+        integer = library[f"{name}_{model.integer_name}"]
+        integer.restype = ctypes.c_longlong if model.scale else ctypes.c_int
+    classes, integers = np.zeros((2, len(rows)), np.int64)
     outputs = np.empty((len(rows), len(model.classes) or 1))
     for position, row in enumerate(rows):
         texts = [cell.encode() if isinstance(cell, str) else None for cell in row]
         values = (_Value * len(row))(*map(_Value, map(as_number, row), texts))
-        if model.has_leaf:
-            leaves[position] = getattr(library, f"{name}_leaf")(values)
+        if model.integer_name:
+            integers[position] = integer(values)
         if model.classes:
             classes[position] = predict(values, ctypes.c_void_p(outputs[position].ctypes.data))
         else:
             outputs[position] = predict(values)
-    return Results(classes, outputs, leaves)
+    return Results(classes, outputs, integers)
 
 
 SOURCE = ExportTarget(

@@ -57,7 +57,9 @@ def _run(request: Request, path: Path, rows: Rows) -> Results:
     harness, program = path.with_name("Harness.cs"), path.with_name("Harness.exe")
     model = request.model
     name = request.name or "Model"
-    code = fill("harness.cs.txt", name=name, n_classes=len(model.classes), has_leaf=model.has_leaf)
+    code = fill(
+        "harness.cs.txt", name=name, n_classes=len(model.classes), integer=model.integer_name
+    )
     harness.write_text(code, "ascii")
     run_tool(["mcs", f"-out:{program}", str(path), str(harness)])
     lines = run_tool(

@@ -12,7 +12,6 @@ import numpy as np
 
 from hedgerow._runtime.threads import slices
 from hedgerow.codebook import Hints
-from hedgerow.core.losses import LOG
 from hedgerow.errors import HedgerowError, needs
 from hedgerow.export.inputs import MISSING, Input, all_spellings, widened
 from hedgerow.export.lowered import FORK, GraphNode, Lowered, Part, Step
@@ -60,12 +59,12 @@ class _Builder:
 
 
 def _output_names(model: Lowered) -> list[str]:
-    """Name the prediction, probabilities and leaf, with underscores if a column has such a name."""
+    """Name the outputs, with underscores if a column has such a name."""
     names = ["prediction"]
     if model.classes:
         names.append("probabilities")
-    if model.has_leaf:
-        names.append("leaf")
+    if model.integer_name:
+        names.append(model.integer_name)
     taken = {item.name for item in model.inputs}
     while taken.intersection(names):
         names = [f"{name}_" for name in names]
@@ -83,7 +82,7 @@ def _render(request: Request) -> bytes:
     op = _Builder(onnx, prefix)
     columns = [op("Unsqueeze", _encoded(op, item, request.hints), [1]) for item in model.inputs]
     values = op("Concat", *columns, axis=1)
-    write_outputs = _tree_outputs if model.has_leaf else _sum_outputs
+    write_outputs = _tree_outputs if model.has_leaf else _card_outputs
     outputs = write_outputs(op, model, values, _output_names(model))
     inputs = [
         op.declare(item.name, _STRING if item.column.categories else _DOUBLE, ["rows"])
@@ -120,18 +119,30 @@ def _tree_outputs(op: _Builder, model: Lowered, values: str, names: list[str]) -
     return [op.declare(op("Identity", numbers, name=names[0]), _DOUBLE, ["rows"]), leaf]
 
 
-def _sum_outputs(op: _Builder, model: Lowered, values: str, names: list[str]) -> list[Any]:
-    """Compute and declare the outputs of a sum of parts from the encoded inputs."""
-    total = _sums(op, model.graph, values, _walk(op, model, model.graph, values))
-    if not model.classes:
-        numbers = op("Exp", total) if model.link.name == LOG.name else total
-        return [op.declare(op("Squeeze", numbers, [1], name=names[0]), _DOUBLE, ["rows"])]
-    decision = model.decision
-    signs = np.where(np.arange(2) == decision.positive, -1.0, 1.0)
-    sums = op("Div", 1.0, op("Add", 1.0, op("Exp", op("Mul", total, signs))))
-    if len(decision.payoffs):
-        sums = op("Concat", sums, op("MatMul", sums, decision.payoffs), axis=1)
-    return _classify(op, model, sums, 2 + len(decision.payoffs), *names)
+def _card_outputs(op: _Builder, model: Lowered, values: str, names: list[str]) -> list[Any]:
+    """Compute and declare the outputs of a scorecard from the encoded inputs."""
+    column = _sums(op, model.graph, values, _walk(op, model, model.graph, values))
+    total = op("Squeeze", column, [1])
+    if not (scale := model.scale):
+        numbers = op("Exp" if model.multiplies else "Identity", total, name=names[0])
+        return [op.declare(numbers, _DOUBLE, ["rows"])]
+    log_odds = op("Add", scale.at_zero, op("Mul", scale.per_point, column))
+    signs = np.where(np.arange(2) == scale.positive, -1.0, 1.0)
+    op("Div", 1.0, op("Add", 1.0, op("Exp", op("Mul", log_odds, signs))), name=names[1])
+    is_high = op("Cast", op("GreaterOrEqual", total, float(scale.threshold)), to=_INT64)
+    return [
+        _label(op, model, (1 - scale.high, scale.high), is_high, names[0]),
+        op.declare(names[1], _DOUBLE, ["rows", 2]),
+        op.declare(op("Cast", total, to=_INT64, name=names[2]), _INT64, ["rows"]),
+    ]
+
+
+def _label(op: _Builder, model: Lowered, order: tuple[int, ...], choice: str, name: str) -> Any:
+    """Output and declare the label of the class at the place ``choice`` in ``order``."""
+    is_text = isinstance(model.classes[0], str)
+    labels = np.array([model.classes[position] for position in order], object if is_text else None)
+    op("Gather", labels, choice, name=name)
+    return op.declare(name, op.onnx.helper.np_dtype_to_tensor_dtype(labels.dtype), ["rows"])
 
 
 def _classify(
@@ -147,13 +158,8 @@ def _classify(
         margin = op("Mul", op("Abs", highest), margin)
     best = op("GreaterOrEqual", scores, op("Sub", highest, margin))
     first = op("ArgMax", op("Cast", best, to=op.onnx.TensorProto.INT32), axis=1, keepdims=0)
-    labels = np.array(
-        [model.classes[position] for position in model.decision.preference],
-        object if isinstance(model.classes[0], str) else None,
-    )
-    op("Gather", labels, first, name=label_name)
     return [
-        op.declare(label_name, op.onnx.helper.np_dtype_to_tensor_dtype(labels.dtype), ["rows"]),
+        _label(op, model, model.decision.preference, first, label_name),
         op.declare(shares_name, _DOUBLE, ["rows", n_classes]),
     ]
 

@@ -2,7 +2,7 @@
 
 A tree is a ``TreeModel``, and so is a rule list, with every rule a child of the root. A linear tree
 is a chain of that tree, which gives the leaf, and a ``RegressionModel``, which gives its formula.
-A sum is a chain of a ``MiningModel``, which adds its parts, and a ``RegressionModel`` for the link.
+A scorecard is a chain of a ``Scorecard``, which gives the total, and a ``RegressionModel``.
 """
 
 import json
@@ -10,18 +10,18 @@ import math
 import re
 import shutil
 import xml.etree.ElementTree as ET
-from functools import partial
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from hedgerow._version import __version__
-from hedgerow.core.losses import IDENTITY, LOG, LOGIT
 from hedgerow.errors import HedgerowError, MissingToolError, needs, quote
 from hedgerow.export.branches import branches_of
+from hedgerow.export.cards import is_one_number
 from hedgerow.export.inputs import MISSING, Input
-from hedgerow.export.lowered import Part
+from hedgerow.export.lowered import Part, Scale
 from hedgerow.export.rows import Rows
 from hedgerow.export.targets.base import ExportTarget, Request, Results, as_number, results
 from hedgerow.io.cells import as_text
@@ -33,14 +33,13 @@ _MISSING, _UNSEEN = "(missing)", "(unseen)"
 _TYPES = {str: "string", bool: "boolean", int: "integer", float: "double"}
 _NUMBER = {"optype": "continuous", "dataType": "double"}
 _TEXT = {"optype": "categorical", "dataType": "string"}
-_LEAF = {"optype": "categorical", "dataType": "integer"}
+_INTEGER = {"optype": "categorical", "dataType": "integer"}
 _NOT_XML = re.compile("[\0-\x08\x0b\x0c\x0e-\x1f\ufffe\uffff]")
-_NORMALIZATIONS = {IDENTITY.name: "none", LOG.name: "exp", LOGIT.name: "logit"}
 _MOST_DEPTH = 200
 """Trees are written and read by recursion, which a deeper tree could overflow."""
 _ABOUT = (
-    "Each text field is first matched to a category, whatever its spelling. In the tree, the first "
-    "child whose predicate holds is taken, and a leaf's id is its number. "
+    "Each text field is first matched to a category, whatever its spelling. The first node or "
+    "attribute whose predicate holds is taken, and a leaf's id is its number. "
     "Dates and times are in seconds."
 )
 
@@ -83,15 +82,27 @@ def _segmentation(method: str, models: list[ET.Element]) -> ET.Element:
     return _tag("Segmentation", *segments, multipleModelMethod=method)
 
 
-def _passed_on(name: str) -> ET.Element:
-    """Declare the output that hands a model's number to the next model of a chain."""
-    return _tag("OutputField", name=name, feature="predictedValue", **_NUMBER, isFinalResult=False)
+def _passed_on(name: str, kind: dict[str, str] = _NUMBER) -> ET.Element:
+    """Declare the output that hands a model's result to the next model of a chain."""
+    return _tag("OutputField", name=name, feature="predictedValue", **kind, isFinalResult=False)
 
 
-def _regression_table(field: str, **attributes: Any) -> ET.Element:
-    """Write the regression whose result is one field, unchanged."""
-    predictor = _tag("NumericPredictor", name=field, coefficient=1)
-    return _tag("RegressionTable", predictor, intercept=0, **attributes)
+def _computed(name: str, expression: ET.Element, kind: dict[str, str]) -> ET.Element:
+    """Declare an output that an expression computes."""
+    return _tag("OutputField", expression, name=name, feature="transformedValue", **kind)
+
+
+def _regression_table(
+    field: str, intercept: float = 0, coefficient: float = 1, **attributes: Any
+) -> ET.Element:
+    """Write a regression on one field, which by default gives that field unchanged."""
+    predictor = _tag("NumericPredictor", name=field, coefficient=coefficient)
+    return _tag("RegressionTable", predictor, intercept=intercept, **attributes)
+
+
+def _columns_of(part: Part) -> list[str]:
+    """Name the columns that a rule list tests."""
+    return list(dict.fromkeys(each.column for premise in part.premises for each in premise))
 
 
 def _category(column: Column, code: int) -> str:
@@ -163,8 +174,8 @@ class _Document:
         )
 
     def _model(self) -> ET.Element:
-        if self.model.intercept is not None:
-            return self._sum(self.model.intercept)
+        if self.model.base is not None:
+            return self._card(self.model.base)
         if self.model.graph.formulas:
             return self._linear_tree(self.model.graph)
         return self._tree(self.model.graph, self._outputs(), has_target=True)
@@ -218,7 +229,7 @@ class _Document:
             for name, label in zip(names[1:], self.model.classes, strict=False)
         ]
         if self.model.has_leaf:
-            fields.append(_tag("OutputField", name=names[-1], feature="entityId", **_LEAF))
+            fields.append(_tag("OutputField", name=names[-1], feature="entityId", **_INTEGER))
         return fields
 
     def _predicate(self, condition: Condition) -> ET.Element:
@@ -232,18 +243,21 @@ class _Document:
             listed = _tag("Array", text=" ".join(f'"{name}"' for name in names), type="string")
             among = _tag("SimpleSetPredicate", listed, field=field, booleanOperator="isIn")
             return among if names else _tag("False")
+        limits = [("greaterThan", condition.above), ("lessOrEqual", condition.up_to)]
+        if is_one_number(condition):
+            limits = [("equal", condition.up_to)]
         bounds = [
             _tag("SimplePredicate", field=field, operator=operator, value=limit)
-            for operator, limit in (
-                ("greaterThan", condition.above),
-                ("lessOrEqual", condition.up_to),
-            )
+            for operator, limit in limits
             if math.isfinite(limit)
         ] or [_tag("SimplePredicate", field=field, operator="isNotMissing")]
         tests = [] if condition.takes_no_value else [_joined("and", bounds)]
         if condition.or_gap:
             tests.insert(0, _tag("SimplePredicate", field=field, operator="isMissing"))
         return _joined("or", tests)
+
+    def _all_of(self, premise: tuple[Condition, ...]) -> ET.Element:
+        return _joined("and", list(map(self._predicate, premise)))
 
     def _leaf(self, part: Part, leaf: int, predicate: ET.Element) -> ET.Element:
         values = part.values[leaf].tolist()
@@ -277,7 +291,7 @@ class _Document:
             children.append(_tag("Output", *outputs))
         if part.premises:
             rules = [
-                self._leaf(part, rule, _joined("and", list(map(self._predicate, premise))))
+                self._leaf(part, rule, self._all_of(premise))
                 for rule, premise in enumerate(part.premises)
             ]
             children.append(_tag("Node", _tag("True"), *rules, id="rules"))
@@ -317,8 +331,7 @@ class _Document:
             return _apply("if", earlier, among(first, middle), among(middle + 1, last))
 
         formulas = _tag("DerivedField", among(1, tree.n_leaves), name=result, **_NUMBER)
-        leaf = _tag("OutputField", _field(number), name=self.outputs[-1], **_LEAF)
-        leaf.set("feature", "transformedValue")
+        leaf = _computed(self.outputs[-1], _field(number), _INTEGER)
         regression = _tag(
             "RegressionModel",
             self._schema(True, number),
@@ -329,55 +342,89 @@ class _Document:
         )
         return self._chain(self._tree(tree, [_passed_on(number)]), regression)
 
-    def _sum(self, intercept: float) -> ET.Element:
-        """Chain a model that adds the intercept and parts to a regression that inverts the link."""
+    def _card(self, base: float) -> ET.Element:
+        """Chain the model that gives a card's total to a regression that gives its outputs."""
         model = self.model
         total = self._fresh("total")
-        parts = [Part(~0, (), np.array([[intercept]], float)), *model.parts]
-        adding = _tag(
-            "MiningModel",
-            self._schema(False),
-            _tag("Output", _passed_on(total)),
-            _segmentation("sum", [self._tree(part, []) for part in parts]),
-            functionName="regression",
-        )
+        models = [self._total(base, total)]
+        passed = [total]
         outputs = self._outputs()
         tables = [_regression_table(total)]
-        if model.classes:
-            positive = model.decision.positive
-            outputs = [*outputs[1:], self._decided_class()]
+        normalization = "exp" if model.multiplies else "none"
+        if scale := model.scale:
+            points = _computed(self.outputs[3], _field(total), _INTEGER)
+            passed.append(label := self._fresh("class"))
+            models.append(self._class_tree(scale, total, label))
+            outputs[0] = _computed(self.outputs[0], _field(label), self.target_type)
+            outputs.append(points)
+            positive, other = (model.classes[at] for at in (scale.positive, 1 - scale.positive))
             tables = [
-                _regression_table(total, targetCategory=model.classes[positive]),
-                _tag("RegressionTable", intercept=0, targetCategory=model.classes[1 - positive]),
+                _regression_table(total, scale.at_zero, scale.per_point, targetCategory=positive),
+                _tag("RegressionTable", intercept=0, targetCategory=other),
             ]
+            normalization = "logit"
         regression = _tag(
             "RegressionModel",
-            self._schema(True, total),
+            self._schema(True, *passed),
             _tag("Output", *outputs),
             *tables,
             functionName=self.function,
-            normalizationMethod=_NORMALIZATIONS[model.link.name],
+            normalizationMethod=normalization,
         )
-        return self._chain(adding, regression)
+        return self._chain(*models, regression)
 
-    def _decided_class(self) -> ET.Element:
-        """Output the class that the decision picks of two. PMML's own choice is the likelier."""
-        decision = self.model.decision
-        scores = probabilities = list(map(_field, self.outputs[1:]))
-        if len(decision.payoffs):
-            scores = [
-                _apply("+", *map(partial(_apply, "*"), probabilities, payoffs))
-                for payoffs in decision.payoffs.T.tolist()
-            ]
-        first, second = decision.preference
-        margin: ET.Element | float = decision.tolerance
-        if len(decision.payoffs):
-            margin = _apply("*", margin, _apply("abs", scores[second]))
-        ties = _apply("greaterOrEqual", scores[first], _apply("-", scores[second], margin))
-        choice = _apply("if", ties, decision.classes[first], decision.classes[second])
-        field = _tag("OutputField", choice, name=self.outputs[0], **self.target_type)
-        field.set("feature", "transformedValue")
-        return field
+    def _total(self, base: float, name: str) -> ET.Element:
+        """Write the model that adds a card's base and lines, and passes the sum on as ``name``.
+
+        A ``Scorecard`` may test only one column at a time, so each pair is a tree beside it.
+        """
+        model = self.model
+        parts = [replace(part, values=model.addends(part.values)) for part in model.parts]
+        columns = [part for part in parts if len(_columns_of(part)) == 1]
+        pairs = [self._tree(part, []) for part in parts if len(_columns_of(part)) != 1]
+        adding = self._scorecard(float(model.addends(base)), columns)
+        if pairs:
+            summed = _segmentation("sum", [adding, *pairs])
+            adding = _tag("MiningModel", self._schema(False), summed, functionName="regression")
+        adding.insert(1, _tag("Output", _passed_on(name)))
+        return adding
+
+    def _scorecard(self, base: float, parts: list[Part]) -> ET.Element:
+        """Write a ``Scorecard``. It must have a characteristic, so a base alone is a tree."""
+        if not parts:
+            return self._tree(Part(~0, (), np.array([[base]])), [])
+        characteristics = []
+        for part in parts:
+            lines = zip(part.premises, part.values[:, 0].tolist(), strict=True)
+            attributes = (
+                _tag("Attribute", self._all_of(premise), partialScore=score)
+                for premise, score in lines
+            )
+            characteristics.append(_tag("Characteristic", *attributes, name=_columns_of(part)[0]))
+        return _tag(
+            "Scorecard",
+            self._schema(False),
+            _tag("Characteristics", *characteristics),
+            functionName="regression",
+            initialScore=base,
+            useReasonCodes=False,
+        )
+
+    def _class_tree(self, scale: Scale, total: str, name: str) -> ET.Element:
+        """Write the tree that gives a total's class. A regression would give the likelier class."""
+        classes = self.model.classes
+        is_high = _tag(
+            "SimplePredicate", field=total, operator="greaterOrEqual", value=scale.threshold
+        )
+        high = _tag("Node", is_high, score=classes[scale.high])
+        low = _tag("Node", _tag("True"), score=classes[1 - scale.high])
+        return _tag(
+            "TreeModel",
+            self._schema(True, total),
+            _tag("Output", _passed_on(name, self.target_type)),
+            _tag("Node", _tag("True"), high, low),
+            functionName="classification",
+        )
 
     def _chain(self, *models: ET.Element) -> ET.Element:
         chain = _segmentation("modelChain", list(models))

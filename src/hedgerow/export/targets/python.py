@@ -55,9 +55,9 @@ def _run(request: Request, path: Path, rows: Rows) -> Results:
         column.cells(partial(lambda item, cell: module["_encode"](cell, *item), item))
         for column, item in zip(rows.typed().columns, module["_INPUTS"], strict=True)
     ]
-    for prediction, probabilities, *leaf in map(module["_score"], rows.zipped(codes)):
+    for prediction, probabilities, *integer in map(module["_score"], rows.zipped(codes)):
         # One flat list, as a list kept for each row would wake the garbage collector.
-        found += (prediction, *probabilities, *leaf)
+        found += (prediction, *probabilities, *integer)
     width = len(request.model.output_names)
     return results(request.model, [found[at::width] for at in range(width)])
 

@@ -7,7 +7,7 @@ from itertools import accumulate
 from jinja2 import Environment, StrictUndefined
 
 from hedgerow.export.lowered import Lowered
-from hedgerow.export.targets.arithmetic import expected_payoffs, inverse_link
+from hedgerow.export.targets.arithmetic import probabilities
 from hedgerow.io.cells import as_text
 from hedgerow.tree.linear.formulas import Formula
 
@@ -59,18 +59,17 @@ def number_writer(infinity: str) -> Callable[[float], str]:
 def output_code(model: Lowered, exp: str, absolute: str) -> dict[str, object]:
     """Write the templates' expressions for the outputs, given a language's names for functions.
 
-    ``linked`` lists a sum's outputs in terms of the variable ``total``, followed by any expected
-    payoffs. ``margin`` is how far below the variable ``best`` a tied score may be.
+    ``linked`` lists a scorecard's probabilities, or its one number, in terms of the variable
+    ``total``. ``margin`` is how far below the variable ``best`` a tied score may be.
     """
     decision = model.decision
-    linked = []
-    if not model.has_leaf:
-        linked = inverse_link(model, "total", exp)
-        linked += expected_payoffs(decision, linked, repr)
+    linked = [f"{exp}(total)" if model.multiplies else "total"]
+    if model.scale:
+        linked = probabilities(model.scale, "total", exp, repr)
     margin = str(decision.tolerance)
     if len(decision.payoffs):
         margin += f" * {absolute}(best)"
-    return {"has_leaf": model.has_leaf, "linked": linked, "margin": margin}
+    return {"has_leaf": model.has_leaf, "scale": model.scale, "linked": linked, "margin": margin}
 
 
 def tables(

@@ -44,10 +44,10 @@ def checking_query(request: Request, dialect: SqlDialect, rows: Rows, expected: 
     numbers = [f"p_{at + 1}" for at in range(len(model.classes))] or ["prediction"]
     outputs = ["prediction", *numbers] if model.classes else ["prediction"]
     tests = []
-    if model.has_leaf:
-        outputs.append("leaf")
-        sample["expected_leaf"] = list(map(str, expected.leaves[chosen].tolist()))
-        tests.append("leaf = expected_leaf")
+    if integer := model.integer_name:
+        outputs.append(integer)
+        sample[f"expected_{integer}"] = list(map(str, expected.integers[chosen].tolist()))
+        tests.append(f"{integer} = expected_{integer}")
     if model.classes:
         labels = [model.classes[position] for position in expected.classes[chosen]]
         sample["expected_prediction"] = list(map(dialect.label, labels))
@@ -65,9 +65,9 @@ def checking_query(request: Request, dialect: SqlDialect, rows: Rows, expected: 
 
 
 def _varied(rows: Rows, expected: Results) -> list[int]:
-    """Choose the sample: a row for each leaf, then for each pattern of missing values, then any."""
+    """Choose a row for each leaf or total, then for each pattern of missing values, then any."""
     by_leaf, by_pattern = dict[int, int](), dict[tuple[Any, ...], int]()
-    for position, (row, leaf) in enumerate(zip(rows, expected.leaves.tolist(), strict=True)):
+    for position, (row, leaf) in enumerate(zip(rows, expected.integers.tolist(), strict=True)):
         by_leaf.setdefault(leaf, position)
         by_pattern.setdefault((leaf, *(cell is None for cell in row)), position)
     ranked = dict.fromkeys([*by_leaf.values(), *by_pattern.values(), *range(len(rows))])

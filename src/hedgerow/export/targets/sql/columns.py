@@ -6,6 +6,7 @@ from collections.abc import Iterable
 
 from hedgerow.errors import HedgerowError, quote
 from hedgerow.export.branches import distinguished_codes
+from hedgerow.export.cards import is_one_number
 from hedgerow.export.inputs import MISSING, Input
 from hedgerow.export.targets.base import Request
 from hedgerow.export.targets.sql.dialect import SqlDialect
@@ -78,6 +79,10 @@ class Columns:
             step[self.readable] = f"CASE WHEN {guards} THEN 1 END"
         return step
 
+    def if_readable(self, value: str) -> str:
+        """Write a value that is NULL for a row with an unreadable cell."""
+        return f"CASE WHEN {self.readable} = 1 THEN\n  {value}\nEND" if self.readable else value
+
     def holds(self, condition: Condition) -> str:
         """Write the test of whether a row meets a condition."""
         name = self.names[condition.column]
@@ -95,10 +100,13 @@ class Columns:
             else:
                 tests = [f"{name} IS NOT NULL"]
         elif not condition.takes_no_value:
+            limits = [(">", condition.above), ("<=", condition.up_to)]
+            if is_one_number(condition):
+                limits = [("=", condition.up_to)]
             bounds = [
                 f"{name} {operator} {self.dialect.limit(limit)}"
                 + (f" /* {column.text(limit)} */" if column.is_temporal else "")
-                for operator, limit in ((">", condition.above), ("<=", condition.up_to))
+                for operator, limit in limits
                 if math.isfinite(limit)
             ]
             tests = [" AND ".join(bounds) or f"{name} IS NOT NULL"]

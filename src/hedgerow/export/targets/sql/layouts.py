@@ -22,8 +22,7 @@ _COMMENTS = {
     "hedgerow_inputs": "Each input as the model reads it. NULL is a missing value.",
     "hedgerow_leaves": "The first arm that a row meets gives its leaf or rule.",
     "hedgerow_formulas": "Each leaf's formula, with inputs and answer kept in the training range.",
-    "hedgerow_sum": "The intercept plus each part. A part adds the first arm that a row meets.",
-    "hedgerow_probabilities": "The probability of each class, from the log-odds.",
+    "hedgerow_card": "The card's base, and from each group the first line that a row meets.",
     "hedgerow_whole_rows": "The leaf of a row that has every value on its way down.",
     "hedgerow_shares": "Any other row is shared among branches. Its leaf has the largest share, "
     "found as the\n-- least sum of scaled negative logarithms, whose last digits are the leaf.",

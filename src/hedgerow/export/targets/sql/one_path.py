@@ -20,12 +20,11 @@ def leaf_case(tree: Part, columns: Columns) -> str:
     return _case([*arms, f"ELSE {last}"]) if arms else str(last)
 
 
-def value_case(part: Part, columns: Columns) -> str:
-    """Write a CASE for the amount that one part of a sum adds."""
-    amounts = list(map(columns.dialect.amount, part.values[:, 0].tolist()))
-    *earlier, (last, _) = _leaves(part, columns)
-    arms = [_arm(columns, premise, amounts[leaf - 1]) for leaf, premise in earlier]
-    return _case([*arms, f"ELSE {amounts[last - 1]}"], 1) if arms else amounts[last - 1]
+def rule_case(part: Part, columns: Columns, results: list[str]) -> str:
+    """Write a CASE that gives, of ``results``, that of the first rule that a row meets."""
+    rules = zip(part.premises[:-1], results, strict=False)
+    arms = [_arm(columns, premise, result) for premise, result in rules]
+    return _case([*arms, f"ELSE {results[-1]}"], 1) if arms else results[-1]
 
 
 def whole_row_case(tree: Part, columns: Columns) -> str:

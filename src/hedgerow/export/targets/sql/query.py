@@ -1,13 +1,11 @@
-"""A model as one SELECT, in steps: read the inputs, find the leaf or the sum, give the outputs."""
+"""A model as one SELECT, in steps: read the inputs, find the leaf or total, give the outputs."""
 
 import math
 
 from hedgerow.export.lowered import Lowered
-from hedgerow.export.targets.arithmetic import expected_payoffs, inverse_link
 from hedgerow.export.targets.base import Request
-from hedgerow.export.targets.sql import levels, one_path, spreading
+from hedgerow.export.targets.sql import cards, levels, one_path, spreading
 from hedgerow.export.targets.sql.columns import Columns, Step
-from hedgerow.export.targets.sql.dialect import grouped
 from hedgerow.export.targets.sql.layouts import LAYOUTS, Plan, chain, listed
 from hedgerow.export.targets.sql.limits import check_select_list
 
@@ -26,8 +24,8 @@ def select(
     is_large = model.spreads and model.graph.n_leaves > _MOST_LEAVES and dialect.walks_levels
     if is_large and levels.depth_of(model.graph) < _MOST_LEVELS:
         return _by_levels(model, columns, source, names)
-    if model.intercept is not None:
-        plan = _sum(model, columns, model.intercept)
+    if model.base is not None:
+        plan = cards.plan(model, columns, model.base)
     elif model.spreads:
         plan = _spreading(model, columns)
     else:
@@ -39,6 +37,8 @@ def select(
             check_select_list(dialect, list(step.values()))
     named, tables, outputs, key = LAYOUTS[dialect.layout](columns, source, plan)
     named = [*columns.named(), *named]
+    if not model.has_leaf:
+        outputs = cards.outputs(model, columns, outputs[0])
     if "hedgerow_choices" in plan.steps:
         outputs = [_label(model, columns, outputs[0]), *outputs[1:]]
     if plan.key:
@@ -68,22 +68,6 @@ def _leaf_outputs(model: Lowered, columns: Columns) -> dict[str, list[str]]:
         cells = [labels, *cells[: len(model.classes)]]
     names = [columns.fresh(f"leaf {name}") for name in ("number", *model.output_names[:-1])]
     return dict(zip(names, [[str(leaf + 1) for leaf in leaves], *cells], strict=True))
-
-
-def _sum(model: Lowered, columns: Columns, intercept: float) -> Plan:
-    """Plan a sum: the intercept plus a CASE for each part, then the link and any decision."""
-    cases = [one_path.value_case(part, columns) for part in model.parts]
-    added = grouped([columns.dialect.amount(intercept), *cases], "", "\n  + ")
-    if columns.readable:
-        added = f"CASE WHEN {columns.readable} = 1 THEN\n  {added}\nEND"
-    total = columns.fresh("total")
-    steps = {"hedgerow_sum": {total: added}}
-    outputs = inverse_link(model, total, "EXP")
-    if not model.classes:
-        return Plan(steps, outputs)
-    plan = _deciding(model, columns)
-    steps["hedgerow_probabilities"] = dict(zip(plan.results[1:], outputs, strict=True))
-    return Plan(steps | plan.steps, plan.results)
 
 
 def _one_path(model: Lowered, columns: Columns) -> Plan:
@@ -135,16 +119,20 @@ def _by_levels(
 def _deciding(model: Lowered, columns: Columns) -> Plan:
     """Plan the steps from probabilities to a class.
 
-    The results are the class's position, the probabilities and any leaf. The caller must compute
+    The results are the class's position, the probabilities and the leaf. The caller must compute
     all but the first in an earlier step.
     """
     dialect = columns.dialect
     decision = model.decision
-    leaf = [columns.fresh("leaf", "INTEGER")] if model.has_leaf else []
+    leaf = columns.fresh("leaf", "INTEGER")
     choice = columns.fresh("choice", "INTEGER")
     scores = shares = list(map(columns.fresh, model.probability_names))
     steps: dict[str, Step] = {}
-    if payoffs := expected_payoffs(decision, shares, dialect.amount):
+    payoffs = [
+        " + ".join(map("{} * {}".format, shares, map(dialect.amount, own)))
+        for own in decision.payoffs.T.tolist()
+    ]
+    if payoffs:
         scores = [columns.fresh(f"payoff{position + 1}") for position in range(len(payoffs))]
         steps["hedgerow_payoffs"] = dict(zip(scores, payoffs, strict=True))
     best = dialect.greatest(scores)
@@ -154,7 +142,7 @@ def _deciding(model: Lowered, columns: Columns) -> Plan:
     enough = f"{best} - {margin}"
     arms = [f"\n  WHEN {scores[at]} >= {enough} THEN {at}" for at in decision.preference]
     steps["hedgerow_choices"] = {choice: f"CASE{''.join(arms)}\nEND"}
-    return Plan(steps, [choice, *shares, *leaf])
+    return Plan(steps, [choice, *shares, leaf])
 
 
 def _label(model: Lowered, columns: Columns, choice: str) -> str:
