@@ -15,7 +15,7 @@ from hedgerow.export.targets.sql.databases import DIALECTS
 
 @pytest.fixture
 def verify(tmp_path, monkeypatch):
-    def check(model, target, table):
+    def check(model, target, table, **options):
         if target in engines.ENGINES:
             monkeypatch.setitem(
                 targets.TARGETS, "sql", replace(targets.TARGETS["sql"], run=engines.run)
@@ -30,6 +30,7 @@ def verify(tmp_path, monkeypatch):
             to,
             dialect=target if to == "sql" else "sqlite",
             verify=table,
+            **options,
         )
         if to == "c":
             strict = [

@@ -163,7 +163,7 @@ def test_pmml_has_a_scorecard_for_the_columns(tmp_path):
 @pytest.mark.parametrize("name", ["factors", "costs"])
 def test_the_checking_query_of_a_card_passes(name, dialect, tmp_path):
     with pytest.raises(hr.MissingToolError):
-        CARDS[name]().export(tmp_path / "m.sql", dialect=dialect, verify=every_case())
+        CARDS[name]().export(tmp_path / "m.sql", dialect=dialect, verify=every_case(), reasons=3)
     query = (tmp_path / "m.check.sql").read_text()
     run = engines.ENGINES[dialect]
     assert run(query, [("unused", "number")], [(0.0,)]) == []

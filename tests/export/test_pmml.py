@@ -58,8 +58,10 @@ def exported(request, tmp_path_factory):
     else:
         model, table = CASES[request.param]()
         rows = hard_rows(model, table, 30)
-    model.export(path := tmp_path_factory.mktemp("pmml") / "m.pmml")
-    return model, rows, path
+    has_reasons = request.param in (*CARDS, "tree", "regression tree", "truths")
+    reasons = 3 if has_reasons else None
+    model.export(path := tmp_path_factory.mktemp("pmml") / "m.pmml", reasons=reasons)
+    return model, rows, path, reasons
 
 
 @pytest.fixture(scope="module")
@@ -102,9 +104,9 @@ def test_jpmml_gives_the_same_answers(exported, backend, monkeypatch, tmp_path):
             found.append([scored[name] for name in names])
         return results(model, list(zip(*found, strict=True)))
 
-    model, rows, _ = exported
+    model, rows, _, reasons = exported
     monkeypatch.setitem(targets.TARGETS, "pmml", replace(targets.TARGETS["pmml"], run=run))
-    model.export(tmp_path / "m.pmml", verify=rows)
+    model.export(tmp_path / "m.pmml", verify=rows, reasons=reasons)
 
 
 @pytest.mark.skipif(not shutil.which("java"), reason="needs Java")

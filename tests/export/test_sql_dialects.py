@@ -68,7 +68,7 @@ def test_the_checking_query_finds_no_fault_when_translated_for_duckdb(kind, dial
 @pytest.mark.parametrize("name", ["amounts", "factors", "costs"])
 def test_a_card_s_checking_query_finds_no_fault_when_translated(name, dialect, tmp_path):
     with pytest.raises(hr.MissingToolError):
-        CARDS[name]().export(tmp_path / "m.sql", dialect=dialect, verify=every_case())
+        CARDS[name]().export(tmp_path / "m.sql", dialect=dialect, verify=every_case(), reasons=3)
     query = parsed(tmp_path / "m.check.sql", dialect).transform(as_duckdb_has_it).sql("duckdb")
     query = query.replace("INNER JOIN LATERAL", "CROSS JOIN LATERAL").replace(" FROM DUAL", "")
     assert duckdb.sql(query).fetchall() == []

@@ -51,7 +51,9 @@ def run_command(arguments: Sequence[str]) -> int:
     status = None
     try:
         with terminal():
-            status = app(list(arguments), exit_on_error=False, print_error=False)
+            status = app(
+                _with_bare_reasons_renamed(arguments), exit_on_error=False, print_error=False
+            )
             sys.stdout.flush()
     except BrokenPipeError:
         # The reader has the rows that it wanted. Python would complain of the pipe as it exits.
@@ -75,6 +77,15 @@ def run_command(arguments: Sequence[str]) -> int:
         say("Interrupted.")
         return INTERRUPTED
     return status or 0
+
+
+def _with_bare_reasons_renamed(arguments: Sequence[str]) -> list[str]:
+    """Turn ``predict --reasons`` with no number into a flag, as an option cannot be both."""
+    renamed = list(arguments)
+    for position, (argument, following) in enumerate(pairwise([*arguments, ""])):
+        if (arguments[0], argument) == ("predict", "--reasons") and not following.isdecimal():
+            renamed[position] = "--leaf-reason"
+    return renamed
 
 
 def _about_extra_arguments(arguments: Sequence[str], extra: Sequence[str]) -> str:

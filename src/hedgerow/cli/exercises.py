@@ -29,6 +29,7 @@ from hedgerow.explain.working import working
 from hedgerow.fitting import fit_table
 from hedgerow.neighbors import NeighborIndex
 from hedgerow.neighbors.search.exact import announce_work
+from hedgerow.reasons import reason_columns
 from hedgerow.repeats.copies import find_copies
 from hedgerow.repeats.counting import count_rows
 
@@ -69,11 +70,15 @@ def _model(name: str, **settings: Any) -> tuple[Fitted, dict[str, Any]]:
     return fitted, table
 
 
+def _reasons(fitted: Fitted, table: dict[str, Any]) -> None:
+    reason_columns(fitted, fitted.encode(table), 2)
+
+
 def _class_trees() -> None:
     _model("RuleClassifier")
     working(*_model("TreeClassifier"))
     working(*_model("ID3Classifier"))
-    _model("C45Classifier")
+    _reasons(*_model("C45Classifier"))
 
 
 def _number_trees(loss: str) -> None:
@@ -83,7 +88,7 @@ def _number_trees(loss: str) -> None:
 
 
 def _linear_trees() -> None:
-    _model("LinearTreeRegressor")
+    _reasons(*_model("LinearTreeRegressor"))
     _fit("LinearTreeRegressor", _ROWS, max_depth=0)  # a poor fit, so ridge regression is tried
 
 

@@ -1,6 +1,9 @@
 """The commands that apply a saved model to a table: ``predict``, ``evaluate`` and ``drift``."""
 
-from typing import TYPE_CHECKING, Literal
+from functools import partial
+from typing import TYPE_CHECKING, Annotated, Any, Literal
+
+from cyclopts import Parameter
 
 from hedgerow.cli.cluster import ClusterOptions
 from hedgerow.cli.options import (
@@ -22,6 +25,10 @@ from hedgerow.errors import HedgerowError, quietly
 if TYPE_CHECKING:
     import pyarrow as pa
 
+    from hedgerow._runtime.jit import Floats
+    from hedgerow.core.fitted import Fitted
+    from hedgerow.core.model import Predictions
+
 DRIFTED = 3
 """The exit status when a column that the model uses has drifted."""
 
@@ -33,7 +40,8 @@ def predict(
     *,
     output: Output = None,
     format: Literal["csv", "parquet", "jsonl"] | None = None,
-    reasons: bool = False,
+    reasons: int | None = None,
+    leaf_reason: Annotated[bool, Parameter(show=False)] = False,
     interval: float | None = None,
     strict: bool = False,
     reading: ReadingOptions | None = None,
@@ -51,7 +59,8 @@ def predict(
     format
         The format to write. By default it follows the output's suffix, or is CSV.
     reasons
-        Add each row's leaf or rule, and the conditions that lead there.
+        Add this many ranked reasons: the columns that raised each row's prediction most. With no
+        number, add each row's leaf or rule, and the conditions that lead there.
     interval
         For a numeric target: add a prediction interval with this coverage, such as 0.9.
     strict
@@ -62,7 +71,7 @@ def predict(
     from hedgerow.core.learner import check_between
     from hedgerow.drift.watch import Watch, baseline_of
     from hedgerow.io.scored import scored, write_tables
-    from hedgerow.rules.table import added_columns
+    from hedgerow.reasons import check_reasons
 
     reading = reading or ReadingOptions()
     check_output(output, model, data, may_be_folder=bool(cluster))
@@ -72,6 +81,9 @@ def predict(
     watch = Watch()
     watched = clipped_features(fitted.model) if interval is None else fitted.model.used
     extrapolation = Extrapolation(fitted.schema, watched)
+    if reasons is not None:
+        check_reasons(fitted, reasons)
+    added_columns = partial(_added_columns, with_leaf=leaf_reason, n_reasons=reasons)
     if interval is not None:
         check_between("--interval", interval, 0, 1)
         if fitted.schema.classes or cluster:
@@ -81,7 +93,7 @@ def predict(
         with cluster.reading(data, reading) as source:
             from hedgerow.cli.scoring_distributed import score_distributed
 
-            score_distributed(fitted, source, output, format, tally, watch, reasons)
+            score_distributed(fitted, source, output, format, tally, watch, added_columns)
     else:
         intervals = None
 
@@ -92,7 +104,7 @@ def predict(
             values = (intervals or fitted).encode(chunk, tally)
             watch.add(Watch.of(baseline_of(fitted.model), values))
             extrapolation.add(values)
-            added = added_columns(fitted, fitted.predict(values), values if reasons else None)
+            added = added_columns(fitted, fitted.predict(values), values)
             if intervals and interval:
                 added["lower"], added["upper"] = intervals.bounds(values, interval).T
             return scored(chunk, added)
@@ -101,6 +113,21 @@ def predict(
     tally.announce()
     watch.announce(baseline_of(fitted.model))
     extrapolation.announce()
+
+
+def _added_columns(
+    fitted: "Fitted",
+    predictions: "Predictions",
+    values: "Floats",
+    with_leaf: bool,
+    n_reasons: int | None,
+) -> dict[str, Any]:
+    """Give the columns that ``predict`` adds to some rows, on this machine or on a worker."""
+    from hedgerow.reasons import reason_columns
+    from hedgerow.rules.table import added_columns
+
+    added = added_columns(fitted, predictions, values if with_leaf else None)
+    return added | reason_columns(fitted, values, n_reasons) if n_reasons else added
 
 
 def evaluate(

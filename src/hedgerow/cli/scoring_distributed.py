@@ -3,7 +3,7 @@
 import secrets
 import shutil
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +14,7 @@ from hedgerow._runtime.jit import Floats
 from hedgerow._runtime.progress import task
 from hedgerow.codebook import Tally
 from hedgerow.core.fitted import Fitted
+from hedgerow.core.model import Predictions
 from hedgerow.distributed.passes import Lazy, compute, later, watching
 from hedgerow.distributed.predict import predictions_later
 from hedgerow.distributed.reading import located
@@ -22,7 +23,6 @@ from hedgerow.drift.watch import Watch, baseline_of
 from hedgerow.errors import HedgerowError
 from hedgerow.io.read.files import conform_to_schema
 from hedgerow.io.scored import scored, write_tables
-from hedgerow.rules.table import added_columns
 
 _AHEAD = 4
 """The partitions scored ahead of the one being written. More would fill the workers' memory."""
@@ -35,7 +35,7 @@ def score_distributed(
     kind: str | None,
     tally: Tally,
     watch: Watch,
-    reasons: bool,
+    added_columns: Callable[[Fitted, Predictions, Floats], dict[str, Any]],
 ) -> None:
     """Predict a table's partitions on the cluster, and write the rows with their predictions.
 
@@ -45,7 +45,7 @@ def score_distributed(
     tables = source.load(None)
     shared, values, predictions, tallies = predictions_later(fitted, tables, source.locations)
     parts = [
-        later(scored, table, later(added_columns, shared, found, codes if reasons else None))
+        later(scored, table, later(added_columns, shared, found, codes))
         for table, codes, found in zip(tables, values, predictions, strict=True)
     ]
     checks = [later(_checks, shared, *pair) for pair in zip(values, tallies, strict=True)]

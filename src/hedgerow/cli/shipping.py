@@ -66,6 +66,7 @@ def export(
     table: str = "data",
     dialect: str = "sqlite",
     name: str | None = None,
+    reasons: int | None = None,
     verify: Data | None = None,
     reading: ReadingOptions | None = None,
 ) -> None:
@@ -86,6 +87,8 @@ def export(
         oracle or redshift.
     name
         For c and native: the prefix of names, by default "model". For csharp: the class, "Model".
+    reasons
+        For sql and pmml: also return this many ranked reasons for each row.
     verify
         Run the export on this table first, and fail if any row differs from the model.
         For a database that cannot be run here, write a query that checks the export there.
@@ -99,13 +102,15 @@ def export(
     fitted = reading.load(model)
     rows = None if verify is None else reading.table(verify)
     try:
-        write(fitted, output, to, table, dialect, name, rows)
+        write(fitted, output, to, table, dialect, name, rows, reasons=reasons)
     except MissingToolError as error:
         if rows is None:
             raise
-        write(fitted, output, to, table, dialect, name, other_columns=rows.column_names)
+        write(fitted, output, to, table, dialect, name, None, rows.column_names, reasons)
         raise MissingToolError(f"Wrote {output}, but could not verify it. {error}") from None
     say(f"Wrote {output}.")
     if rows is not None:
         outputs = "label and probabilities" if fitted.target.classes else "number"
+        if reasons:
+            outputs += ", and its reasons,"
         print(f"Verified: the export gives the model's {outputs} on {count(len(rows), 'row')}.")

@@ -8,6 +8,7 @@ from hedgerow._runtime.jit import Floats, Ints
 from hedgerow.draw.tables import displayed
 from hedgerow.estimators.base import Estimator, Reason
 from hedgerow.io.atomic import PathLike
+from hedgerow.reasons import reason_columns
 from hedgerow.rules import Rules
 from hedgerow.rules.table import rule_numbers, rule_table, rules_of
 
@@ -60,6 +61,32 @@ class WithLeafNumbers(Estimator[Reason]):
         return rule_numbers(fitted.model, fitted.encode(X))
 
 
+class WithReasons(Estimator[Reason]):
+    """An estimator that ranks the columns that counted against each row."""
+
+    def reasons(self, X: Any, n: int = 4) -> pa.Table:
+        """List the columns that raised each row's prediction most, with their conditions.
+
+        What is raised is the probability of the positive class of two, or the predicted number.
+        A column that lowered it is never a reason.
+
+        Parameters
+        ----------
+        X : table or dict
+            Columns are matched by name. A dict is one row.
+        n : int, default=4
+            The most reasons for a row.
+
+        Returns
+        -------
+        pyarrow.Table
+            ``reason_1``, the strongest, to ``reason_n``. They are null where a row has fewer.
+        """
+        fitted = self.to_fitted()
+        columns = reason_columns(fitted, fitted.encode(X), n)
+        return displayed(pa.table(columns), has_user_columns=True)
+
+
 class WithImportances(Estimator[Reason]):
     """An estimator that says how much each column matters to it."""
 
@@ -82,6 +109,7 @@ class WithExport(Estimator[Reason]):
         dialect: str = "sqlite",
         name: str | None = None,
         verify: Any = None,
+        reasons: int | None = None,
     ) -> None:
         """Write the model as a program that gives the same predictions, and any leaves or points.
 
@@ -97,6 +125,8 @@ class WithExport(Estimator[Reason]):
             The prefix of C names, or the name of the C# class.
         verify : table, optional
             The export is first run on its rows, and is written only if all agree.
+        reasons : int, optional
+            For SQL and PMML: also return this many of each row's ``reasons``.
 
         Raises
         ------
@@ -107,4 +137,4 @@ class WithExport(Estimator[Reason]):
         """
         from hedgerow.export import export
 
-        export(self.to_fitted(), path, to, table, dialect, name, verify)
+        export(self.to_fitted(), path, to, table, dialect, name, verify, reasons=reasons)

@@ -9,7 +9,13 @@ from hedgerow.core.fitted import Fitted
 from hedgerow.draw import charts
 from hedgerow.draw.tables import displayed
 from hedgerow.draw.tree import Picture, tree_picture
-from hedgerow.estimators.abilities import WithExport, WithImportances, WithLeafNumbers, WithRules
+from hedgerow.estimators.abilities import (
+    WithExport,
+    WithImportances,
+    WithLeafNumbers,
+    WithReasons,
+    WithRules,
+)
 from hedgerow.estimators.base import Reason
 from hedgerow.explain import explained_rows
 from hedgerow.explain.steps import Working
@@ -20,7 +26,11 @@ from hedgerow.tree.sizes import size_table
 
 
 class TreeEstimator(
-    WithRules[Reason], WithLeafNumbers[Reason], WithImportances[Reason], WithExport[Reason]
+    WithRules[Reason],
+    WithLeafNumbers[Reason],
+    WithReasons[Reason],
+    WithImportances[Reason],
+    WithExport[Reason],
 ):
     """The base class of every tree estimator, which can be drawn and can show its working."""
 

@@ -2,7 +2,13 @@
 
 from typing import Any
 
-from hedgerow.estimators.abilities import WithExport, WithImportances, WithLeafNumbers, WithRules
+from hedgerow.estimators.abilities import (
+    WithExport,
+    WithImportances,
+    WithLeafNumbers,
+    WithReasons,
+    WithRules,
+)
 from hedgerow.estimators.base import Classifier, Kinds, Missing
 from hedgerow.explain import RulesExplanation
 from hedgerow.rules.learn import RuleLearner
@@ -11,6 +17,7 @@ from hedgerow.rules.learn import RuleLearner
 class RuleClassifier(
     WithRules[RulesExplanation],
     WithLeafNumbers[RulesExplanation],
+    WithReasons[RulesExplanation],
     WithImportances[RulesExplanation],
     WithExport[RulesExplanation],
     Classifier[RulesExplanation],

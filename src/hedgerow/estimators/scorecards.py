@@ -8,7 +8,7 @@ from hedgerow import edit
 from hedgerow._runtime.jit import Ints
 from hedgerow.core.metadata import Metadata
 from hedgerow.draw.tables import displayed
-from hedgerow.estimators.abilities import WithExport, WithImportances
+from hedgerow.estimators.abilities import WithExport, WithImportances, WithReasons
 from hedgerow.estimators.base import Classifier, Kinds, Missing, Reason, Regressor
 from hedgerow.explain import CardExplanation, PointsExplanation
 from hedgerow.scorecard.card.model import Card, PointsCard
@@ -16,7 +16,7 @@ from hedgerow.scorecard.card.table import points_table
 from hedgerow.scorecard.learners import NumberCardLearner, PointsCardLearner
 
 
-class Scorecard(WithImportances[Reason], WithExport[Reason]):
+class Scorecard(WithReasons[Reason], WithImportances[Reason], WithExport[Reason]):
     """What the two scorecards share."""
 
     @property

@@ -27,11 +27,14 @@ from hedgerow.export.rows import rows_of
 from hedgerow.export.targets import TARGETS
 from hedgerow.export.targets.base import Request, Results
 from hedgerow.io.atomic import PathLike, replacing
+from hedgerow.reasons import check_reasons, reason_columns
 from hedgerow.rules.table import rule_numbers
 from hedgerow.scorecard.card.model import PointsCard
 
 _TOLERANCE = 1e-9
 """The error allowed in a probability, or relative to a number, as targets add in other orders."""
+MOST_REASONS = 20
+"""SQL takes two joins for each reason, and MySQL allows 61 in all."""
 
 
 def export(
@@ -43,6 +46,7 @@ def export(
     name: str | None = None,
     verify: Any = None,
     other_columns: Sequence[str] = (),
+    reasons: int | None = None,
 ) -> None:
     """Write an export. The arguments are those of an estimator's ``export``.
 
@@ -50,7 +54,9 @@ def export(
     """
     hints = fitted.learner.hints
     target_column = fitted.target.name or "target"
-    model = lower(fitted.model, hints)
+    if reasons is not None:
+        check_reasons(fitted, reasons, MOST_REASONS)
+    model = lower(fitted.model, hints, reasons or 0)
     columns = [item.name for item in fitted.schema.columns]
     columns += [target_column, *other_columns]
     if verify is not None:
@@ -66,6 +72,9 @@ def export(
             f"name must be ASCII letters, digits and underscores, not {quote(name)}."
         )
     target = TARGETS[to]
+    if reasons and not target.gives_reasons:
+        able = " or ".join(name for name, own in TARGETS.items() if own.gives_reasons)
+        raise HedgerowError(f"The {to} export cannot return reasons. Export to {able} for those.")
     contents = [target.render(request)]
     if target.header:
         contents.append(target.header(request).encode())
@@ -117,10 +126,12 @@ def _expected(fitted: Fitted, values: Floats, model: Lowered) -> Results:
         integers = rule_numbers(fitted.model, values)
     elif model.scale:
         integers = cast(PointsCard, fitted.model).points(values)
+    columns = reason_columns(fitted, values, model.reasons.n) if model.reasons.n else {}
+    reasons = [np.array(column.to_pylist(), object) for column in columns.values()]
     if not fitted.target.classes:
-        return Results(np.zeros_like(integers), predictions.values, integers)
+        return Results(np.zeros_like(integers), predictions.values, integers, reasons)
     classes = np.argsort(fitted.class_order)[predictions.classes]
-    return Results(classes, fitted.as_output(predictions, True), integers)
+    return Results(classes, fitted.as_output(predictions, True), integers, reasons)
 
 
 def _verify(
@@ -156,6 +167,8 @@ def _verify(
     tolerances = (0, _TOLERANCE) if model.classes else (_TOLERANCE, model.rounding)
     differs = ~np.isclose(found.values, expected.values, *tolerances).all(axis=1)
     differs |= (found.classes != expected.classes) | (found.integers != expected.integers)
+    for given, wanted in zip(found.reasons, expected.reasons, strict=True):
+        differs |= given != wanted
     if numbers := (np.flatnonzero(differs) + 1).tolist():
         cells = dict(zip(names, rows[numbers[0] - 1], strict=True))
         raise MismatchError(

@@ -14,6 +14,7 @@ leads to another node, or to the leaf ``~index``. The part's value is the sum of
 leaves reached, weighted by share. The row's leaf is the first one with the largest share.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
@@ -26,6 +27,8 @@ from hedgerow.core.losses import IDENTITY, LOG, Link
 from hedgerow.export.inputs import Input
 from hedgerow.export.padded import Stem
 from hedgerow.io.cells import as_text
+from hedgerow.reasons import reason_names
+from hedgerow.reasons.cards import Offset
 from hedgerow.schema import Value
 from hedgerow.tree import Condition
 from hedgerow.tree.linear.formulas import Formula
@@ -115,6 +118,25 @@ class Scale(NamedTuple):
     threshold: int
 
 
+class Reasons(NamedTuple):
+    """How to find a row's ranked reasons. Each has a number, which is its position in ``texts``.
+
+    A larger number stands for no reason.
+    """
+
+    n: int = 0
+    texts: Sequence[str] = ()
+    by_leaf: Sequence[Sequence[int]] = ()
+    """For a tree or rule list: a list for each of the ``n`` places, with each leaf's number."""
+    ranks: Sequence[Sequence[int]] = ()
+    """For a scorecard: the number of each rule of each part. A row's reasons are its lowest."""
+    offsets: Sequence[Offset] = ()
+
+    @property
+    def names(self) -> list[str]:
+        return reason_names(self.n)
+
+
 @dataclass(frozen=True)
 class Lowered:
     inputs: tuple[Input, ...]
@@ -127,6 +149,7 @@ class Lowered:
     """What turns a scorecard's numbers into terms of a sum: ``LOG`` for factors."""
     scale: Scale | None
     decision: Decision
+    reasons: Reasons
 
     @property
     def has_leaf(self) -> bool:
@@ -155,7 +178,9 @@ class Lowered:
     @property
     def output_names(self) -> list[str]:
         names = ["prediction", *self.probability_names]
-        return [*names, self.integer_name] if self.integer_name else names
+        if self.integer_name:
+            names.append(self.integer_name)
+        return names + self.reasons.names
 
     @property
     def spreads(self) -> bool:

@@ -16,9 +16,11 @@ from hedgerow.core.thresholds import ANY_VALUE
 from hedgerow.errors import HedgerowError
 from hedgerow.export.cards import rules_of_group
 from hedgerow.export.inputs import input_for
-from hedgerow.export.lowered import FORK, Decision, GraphNode, Lowered, Part, Scale, Step
+from hedgerow.export.lowered import FORK, Decision, GraphNode, Lowered, Part, Reasons, Scale, Step
 from hedgerow.export.padded import stems_of
 from hedgerow.neighbors.model import Neighbors
+from hedgerow.reasons import rank_by_leaf
+from hedgerow.reasons.cards import line_ranks
 from hedgerow.rules import RuleList
 from hedgerow.rules.model import Premise
 from hedgerow.schema import UNSEEN, Schema, plain_label
@@ -55,7 +57,7 @@ def _refuse_neighbors(model: Neighbors, positions: dict[int, int]) -> ModelParts
     )
 
 
-def lower(model: Model, hints: Hints) -> Lowered:
+def lower(model: Model, hints: Hints, n_reasons: int = 0) -> Lowered:
     """Build a model's lowered form, with the columns that it uses and its classes sorted."""
     schema = model.schema
     # ONNX needs one column to count rows by.
@@ -81,7 +83,25 @@ def lower(model: Model, hints: Hints) -> Lowered:
         input_for(schema.features[feature], hints, schema.stored_numbers) for feature in features
     )
     stems = tuple(stems_of(item, schema.stored_numbers) for item in inputs)
-    return Lowered(inputs, stems, parts, base, link, scale, decision)
+    reasons = _reasons_of(model, parts, n_reasons) if n_reasons else Reasons()
+    return Lowered(inputs, stems, parts, base, link, scale, decision, reasons)
+
+
+@singledispatch
+def _reasons_of(model: Model, parts: tuple[Part, ...], n: int) -> Reasons:
+    if (by_leaf := rank_by_leaf(model, n)) is None:
+        raise HedgerowError(
+            "The reasons of a linear, ID3, C4.5 or format 1 tree cannot be exported, as they can "
+            "differ among the rows of one leaf. Export it without them."
+        )
+    return Reasons(n, by_leaf.texts, by_leaf.codes.tolist())
+
+
+@_reasons_of.register
+def _reasons_of_card(card: Card, parts: tuple[Part, ...], n: int) -> Reasons:
+    lines = line_ranks(card)
+    ranks = [own[list(part.bins)].tolist() for own, part in zip(lines.ranks, parts, strict=True)]
+    return Reasons(n, lines.texts, ranks=ranks, offsets=lines.offsets)
 
 
 def category_steps(targets: dict[int, int], otherwise: int) -> tuple[Step, ...]:

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from hedgerow._runtime.jit import Floats, Ints
 from hedgerow.codebook import Hints
@@ -29,6 +30,8 @@ class Results(NamedTuple):
     """Each row's probabilities, or its one number."""
     integers: Ints
     """Each row's leaf number or total of points, or 0 from a model that has neither."""
+    reasons: Sequence[NDArray[np.object_]] = ()
+    """Each row's first reason, then each row's second, and so on: a text, or None."""
 
 
 @dataclass(frozen=True)
@@ -57,6 +60,7 @@ class ExportTarget:
     """Write the ``.h`` file that goes beside the rendered file."""
     check: Callable[[Request, Rows, Results], str] | None = None
     """Write a program that checks given rows and outputs, for when ``run`` lacks its tool."""
+    gives_reasons: bool = False
 
 
 def microseconds(cell: dt.datetime | dt.time | dt.timedelta) -> int:
@@ -80,11 +84,13 @@ def results(model: Lowered, outputs: Sequence[Any]) -> Results:
     if model.integer_name:
         integers = np.array(outputs[1 + len(model.classes)], float)
     integers = np.nan_to_num(integers).astype(np.int64)
+    reasons = [np.array(column, object) for column in outputs[len(outputs) - model.reasons.n :]]
     if not model.classes:
-        return Results(np.zeros_like(integers), np.array(predictions, float)[:, None], integers)
+        numbers = np.array(predictions, float)[:, None]
+        return Results(np.zeros_like(integers), numbers, integers, reasons)
     positions = {label: position for position, label in enumerate(model.classes)}
     classes = np.fromiter(map(positions.get, predictions, repeat(-1)), np.int64)
-    return Results(classes, np.array(outputs[1 : 1 + len(positions)], float).T, integers)
+    return Results(classes, np.array(outputs[1 : 1 + len(positions)], float).T, integers, reasons)
 
 
 def run_tool(command: list[str], given: str = "") -> str:

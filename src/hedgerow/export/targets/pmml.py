@@ -100,6 +100,23 @@ def _regression_table(
     return _tag("RegressionTable", predictor, intercept=intercept, **attributes)
 
 
+def _mapped(field: str, texts: dict[Any, str], key_name: str, text_name: str) -> ET.Element:
+    """Look a field's value up in a table of texts. A value that is not there gives no text."""
+    if not texts:  # a table may not be empty
+        return _tag("Constant", dataType="string", missing=True)
+    rows = (
+        _tag("row", _tag(key_name, text=str(key)), _tag(text_name, text=text))
+        for key, text in texts.items()
+    )
+    return _tag(
+        "MapValues",
+        _tag("FieldColumnPair", field=field, column=key_name),
+        _tag("InlineTable", *rows),
+        outputColumn=text_name,
+        dataType="string",
+    )
+
+
 def _columns_of(part: Part) -> list[str]:
     """Name the columns that a rule list tests."""
     return list(dict.fromkeys(each.column for premise in part.premises for each in premise))
@@ -129,6 +146,7 @@ class _Document:
         self.model = model = request.model
         self._taken = {item.name for item in model.inputs}
         self.outputs = list(map(self._fresh, model.output_names))
+        self.reasons = self.outputs[len(self.outputs) - model.reasons.n :]
         self.target = self._fresh(request.target)
         self.fields = {
             item.name: self._fresh(f"category of {item.name}")
@@ -195,19 +213,9 @@ class _Document:
         is_missing = _apply("isMissing", _field(item.name))
         key = _apply("if", is_missing, _MISSING, _apply("concat", "[", key, "]"))
         pairs = {f"[{text}]": _category(item.column, code) for text, code in codes.items()}
-        rows = (
-            _tag("row", _tag("spelling", text=text), _tag("category", text=category))
-            for text, category in (pairs | {_MISSING: _MISSING}).items()
-        )
         spelling = self._fresh(f"spelling of {item.name}")
-        table = _tag(
-            "MapValues",
-            _tag("FieldColumnPair", field=spelling, column="spelling"),
-            _tag("InlineTable", *rows),
-            outputColumn="category",
-            defaultValue=_UNSEEN,
-            dataType="string",
-        )
+        table = _mapped(spelling, pairs | {_MISSING: _MISSING}, "spelling", "category")
+        table.set("defaultValue", _UNSEEN)
         return [
             _tag("DerivedField", key, name=spelling, **_TEXT),
             _tag("DerivedField", table, name=self.fields[item.name], **_TEXT),
@@ -221,7 +229,7 @@ class _Document:
         return _tag("MiningSchema", *fields)
 
     def _outputs(self) -> list[ET.Element]:
-        """Declare the prediction, each class's probability and, for a tree, the leaf."""
+        """Declare the prediction, the probabilities and, for a tree, the leaf and any reasons."""
         names = self.outputs
         fields = [_tag("OutputField", name=names[0], feature="predictedValue", **self.target_type)]
         fields += [
@@ -229,7 +237,12 @@ class _Document:
             for name, label in zip(names[1:], self.model.classes, strict=False)
         ]
         if self.model.has_leaf:
-            fields.append(_tag("OutputField", name=names[-1], feature="entityId", **_INTEGER))
+            leaf = names[len(fields)]
+            fields.append(_tag("OutputField", name=leaf, feature="entityId", **_INTEGER))
+            texts = dict(enumerate(self.model.reasons.texts))
+            for name, numbers in zip(self.reasons, self.model.reasons.by_leaf, strict=True):
+                own = {at: texts[number] for at, number in enumerate(numbers, 1) if number in texts}
+                fields.append(_computed(name, _mapped(leaf, own, "leaf", "reason"), _TEXT))
         return fields
 
     def _predicate(self, condition: Condition) -> ET.Element:
@@ -363,15 +376,54 @@ class _Document:
                 _tag("RegressionTable", intercept=0, targetCategory=other),
             ]
             normalization = "logit"
+        for part, ranks in zip(model.parts, model.reasons.ranks, strict=False):
+            passed.append(name := self._fresh(f"rank of {' and '.join(_columns_of(part))}"))
+            models.append(self._tree(replace(part, values=np.c_[ranks]), [_passed_on(name)]))
+        derived = self._ranking(passed[len(passed) - len(model.reasons.ranks) :])
+        for name, text in zip(self.reasons, derived[1::2], strict=True):
+            outputs.append(_computed(name, _field(text.attrib["name"]), _TEXT))
         regression = _tag(
             "RegressionModel",
             self._schema(True, *passed),
             _tag("Output", *outputs),
+            _tag("LocalTransformations", *derived),
             *tables,
             functionName=self.function,
             normalizationMethod=normalization,
         )
         return self._chain(*models, regression)
+
+    def _ranking(self, rank_fields: list[str]) -> list[ET.Element]:
+        """Derive the rank and then the text of each reason: the lowest ranks of a row's lines.
+
+        A ``Scorecard`` has reason codes of its own, but they cannot name pairs, and scorers differ
+        on ties and on what they give for a row with too few.
+        """
+        reasons = self.model.reasons
+        no_reason = float(len(reasons.texts))
+        ranks = list(map(_field, rank_fields))
+        for group, first_rank, pair, pair_rank in reasons.offsets:
+            is_offset = _apply(
+                "and",
+                _apply("equal", _field(rank_fields[pair]), float(pair_rank)),
+                _apply("greaterOrEqual", _field(rank_fields[group]), float(first_rank)),
+            )
+            ranks[group] = _apply("if", is_offset, no_reason, ranks[group])
+        fields = []
+        later = ranks
+        for output in self.reasons:
+            name = self._fresh(f"rank of {output}")
+            least = _apply("min", no_reason, *later or [no_reason])
+            fields.append(_tag("DerivedField", least, name=name, **_INTEGER))
+            text = _mapped(name, dict(enumerate(reasons.texts)), "rank", "reason")
+            fields.append(
+                _tag("DerivedField", text, name=self._fresh(f"text of {output}"), **_TEXT)
+            )
+            later = [
+                _apply("if", _apply("greaterThan", own, _field(name)), own, no_reason)
+                for own in ranks
+            ]
+        return fields
 
     def _total(self, base: float, name: str) -> ET.Element:
         """Write the model that adds a card's base and lines, and passes the sum on as ``name``.
@@ -469,4 +521,4 @@ def _run(request: Request, path: Path, rows: Rows) -> Results:
     return results(model, [[row.get(name) for row in scored] for name in names])
 
 
-TARGET = ExportTarget((".pmml",), _render, _run)
+TARGET = ExportTarget((".pmml",), _render, _run, gives_reasons=True)

@@ -115,4 +115,4 @@ def _run(request: Request, _path: Path, rows: Rows) -> Results:
     return _RUNNERS[request.dialect](request.model, query, rows)
 
 
-TARGET = ExportTarget((".sql",), _render, _run, check=_check)
+TARGET = ExportTarget((".sql",), _render, _run, check=_check, gives_reasons=True)

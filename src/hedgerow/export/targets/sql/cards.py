@@ -6,10 +6,11 @@ from hedgerow.export.targets.sql.columns import Columns
 from hedgerow.export.targets.sql.dialect import grouped
 from hedgerow.export.targets.sql.layouts import Plan
 from hedgerow.export.targets.sql.one_path import rule_case
+from hedgerow.export.targets.sql.reasons import ranking
 
 
 def plan(model: Lowered, columns: Columns, base: float) -> Plan:
-    """Plan a card's total of points, its sum of amounts, or its product of factors."""
+    """Plan a card's points, sum of amounts or product of factors, and then any reasons' numbers."""
 
     def numeral(number: float) -> str:
         return str(int(number)) if model.scale else columns.dialect.amount(number)
@@ -20,7 +21,9 @@ def plan(model: Lowered, columns: Columns, base: float) -> Plan:
     ]
     combined = grouped([numeral(base), *cases], "", "\n  * " if model.multiplies else "\n  + ")
     total = columns.fresh("points", "BIGINT") if model.scale else columns.fresh("prediction")
-    return Plan({"hedgerow_card": {total: columns.if_readable(combined)}}, [total])
+    reasons = ranking(model, columns)
+    steps = {"hedgerow_card": {total: columns.if_readable(combined)}}
+    return Plan(steps | reasons.steps, [total, *reasons.results])
 
 
 def outputs(model: Lowered, columns: Columns, total: str) -> list[str]:

@@ -48,6 +48,10 @@ def checking_query(request: Request, dialect: SqlDialect, rows: Rows, expected: 
         outputs.append(integer)
         sample[f"expected_{integer}"] = list(map(str, expected.integers[chosen].tolist()))
         tests.append(f"{integer} = expected_{integer}")
+    for name, texts in zip(model.reasons.names, expected.reasons, strict=True):
+        outputs.append(name)
+        sample[f"expected_{name}"] = [dialect.text(text or "-") for text in texts[chosen]]
+        tests.append(f"COALESCE({name}, {dialect.text('-')}) = expected_{name}")
     if model.classes:
         labels = [model.classes[position] for position in expected.classes[chosen]]
         sample["expected_prediction"] = list(map(dialect.label, labels))

@@ -23,6 +23,9 @@ _COMMENTS = {
     "hedgerow_leaves": "The first arm that a row meets gives its leaf or rule.",
     "hedgerow_formulas": "Each leaf's formula, with inputs and answer kept in the training range.",
     "hedgerow_card": "The card's base, and from each group the first line that a row meets.",
+    "hedgerow_ranks": "The rank of each group's line: 0 is the furthest above its group's mean.",
+    "hedgerow_offsets": "A line is no reason if a pair with its column takes back what it adds.",
+    "hedgerow_reason": "The lowest rank that is left. Its text, if any, is in hedgerow_reasons.",
     "hedgerow_whole_rows": "The leaf of a row that has every value on its way down.",
     "hedgerow_shares": "Any other row is shared among branches. Its leaf has the largest share, "
     "found as the\n-- least sum of scaled negative logarithms, whose last digits are the leaf.",
@@ -63,7 +66,8 @@ def statement(named: list[str], body: str) -> str:
 
 
 def _commented(step_name: str, text: str) -> str:
-    return f"-- {_COMMENTS[step_name]}\n{text}"
+    """Put a step's comment above its text. Steps that differ only by a number share one."""
+    return f"-- {_COMMENTS[step_name.rstrip('_0123456789')]}\n{text}"
 
 
 def _select(step: Step, kept: str, rest: str) -> str:

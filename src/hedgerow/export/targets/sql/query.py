@@ -4,7 +4,7 @@ import math
 
 from hedgerow.export.lowered import Lowered
 from hedgerow.export.targets.base import Request
-from hedgerow.export.targets.sql import cards, levels, one_path, spreading
+from hedgerow.export.targets.sql import cards, levels, one_path, reasons, spreading
 from hedgerow.export.targets.sql.columns import Columns, Step
 from hedgerow.export.targets.sql.layouts import LAYOUTS, Plan, chain, listed
 from hedgerow.export.targets.sql.limits import check_select_list
@@ -37,8 +37,10 @@ def select(
             check_select_list(dialect, list(step.values()))
     named, tables, outputs, key = LAYOUTS[dialect.layout](columns, source, plan)
     named = [*columns.named(), *named]
+    reason_numbers = list[str]()
     if not model.has_leaf:
-        outputs = cards.outputs(model, columns, outputs[0])
+        total, *reason_numbers = outputs
+        outputs = cards.outputs(model, columns, total)
     if "hedgerow_choices" in plan.steps:
         outputs = [_label(model, columns, outputs[0]), *outputs[1:]]
     if plan.key:
@@ -46,11 +48,14 @@ def select(
         named.append(dialect.table("hedgerow_answers", by_leaf))
         number, *others = (f"a.{name}" for name in by_leaf)
         tables += f"\nLEFT JOIN hedgerow_answers a ON {number} = {key}"
-        looked_up = [*others, number]
+        n_outputs = 1 + len(model.classes)
+        reason_numbers = others[n_outputs:]
+        looked_up = [*others[:n_outputs], number]
         outputs = list(map("COALESCE({}, {})".format, looked_up, outputs)) or looked_up
+    texts, joins, reason_outputs = reasons.looked_up(model, columns, reason_numbers)
     working = ", ".join(name for step in plan.steps.values() for name in step)
-    return named, dialect.last_select.format(
-        outputs=_named(outputs, names), tables=tables, working=working
+    return named + texts, dialect.last_select.format(
+        outputs=_named(outputs + reason_outputs, names), tables=tables + joins, working=working
     )
 
 
@@ -66,7 +71,9 @@ def _leaf_outputs(model: Lowered, columns: Columns) -> dict[str, list[str]]:
     if model.classes:
         labels = [dialect.label(model.classes[model.graph.leaf_classes[leaf]]) for leaf in leaves]
         cells = [labels, *cells[: len(model.classes)]]
-    names = [columns.fresh(f"leaf {name}") for name in ("number", *model.output_names[:-1])]
+    cells += [list(map(str, numbers)) for numbers in model.reasons.by_leaf]
+    wanted = ["number", "prediction", *model.probability_names, *model.reasons.names]
+    names = [columns.fresh(f"leaf {name}") for name in wanted]
     return dict(zip(names, [[str(leaf + 1) for leaf in leaves], *cells], strict=True))
 
 

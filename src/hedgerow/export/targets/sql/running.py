@@ -45,7 +45,8 @@ def _in_order(model: Lowered, columns: list[Any]) -> Results:
     """Gather the columns of ``_outputs_only`` into results in the order of the table's rows."""
     order = np.argsort(np.asarray(columns[0], np.int64), kind="stable")
     found = results(model, columns[1:])
-    return Results(found.classes[order], found.values[order], found.integers[order])
+    reasons = [column[order] for column in found.reasons]
+    return Results(found.classes[order], found.values[order], found.integers[order], reasons)
 
 
 def in_duckdb(model: Lowered, query: str, rows: Rows) -> Results:
