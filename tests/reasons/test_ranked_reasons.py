@@ -23,7 +23,7 @@ def listed(model, table, n=4):
 
 
 def assert_ranks(found, rises, n=4):
-    """Compare with ``{text: rise}``. Rises that are equal but for rounding may come in any order."""
+    """Compare with ``{text: rise}``. Rises that are equal may come in any order."""
     wanted = sorted((rise for rise in rises.values() if rise > 1e-11), reverse=True)[:n]
     assert len(set(found)) == len(found)
     assert [rises[text] for text in found] == pytest.approx(wanted)
@@ -63,10 +63,10 @@ def scores(table):
     )
 
 
-def path_changes(node, codes, value_of, stops, share=1.0, conditions=(), changes=()):
+def path_changes(node, codes, value_of, share=1.0, conditions=(), changes=()):
     """Yield each column's condition and change, for each path that a row takes from a node."""
     taken = [child for child in node.branches if meets(codes, child.condition)]
-    if node.is_leaf or (stops and not taken and not np.isnan(codes[node.column])):
+    if node.is_leaf or (not taken and not np.isnan(codes[node.column])):
         for part in conditions:
             own = sum(change for column, change in changes if column == part.column)
             yield part.column, str(part), share * own
@@ -74,11 +74,11 @@ def path_changes(node, codes, value_of, stops, share=1.0, conditions=(), changes
         (child,) = taken
         step = node.column, value_of(child) - value_of(node)
         below = merged(conditions, child.condition), (*changes, step)
-        yield from path_changes(child, codes, value_of, stops, share, *below)
+        yield from path_changes(child, codes, value_of, share, *below)
     else:
         for child in node.branches:
             part = share * child.weight / sum(each.weight for each in node.branches)
-            yield from path_changes(child, codes, value_of, stops, part, conditions, changes)
+            yield from path_changes(child, codes, value_of, part, conditions, changes)
 
 
 @pytest.mark.parametrize("positive", ["class 0", "class 1"])
@@ -92,7 +92,6 @@ def test_a_tree_s_reasons_are_the_rises_along_its_paths(kind, positive):
             model.tree_.root,
             codes,
             lambda node: node.probabilities[positive],
-            kind is hr.ID3Classifier,
         )
         assert_ranks(own, by_column(changes))
 
@@ -147,14 +146,11 @@ def test_a_rule_list_s_reasons_are_the_rises_on_the_way_down(positive):
 
 
 def test_a_row_that_only_the_default_rule_flags_has_a_reason():
-    model = hr.RuleClassifier(positive="bad")
-    model.fit({"income": [1, 2, 3, 9] * 30}, ["bad", "bad", "bad", "good"] * 30)
-    poor, rich = listed(model, {"income": [1, 9]})
-    assert [model.rules_[0].output, poor, rich] == [
-        "good",
-        [f"not ({model.rules_[0].premise})"],
-        [],
-    ]
+    table = pd.DataFrame({"income": [1, 9, 9, 1] * 30, "savings": [1, 1, 9, 9] * 30})
+    model = hr.RuleClassifier(positive="bad").fit(table, ["bad", "bad", "good", "bad"] * 30)
+    good, default = model.rules_
+    assert (good.output, default.output) == ("good", "bad")
+    assert listed(model, table[1:3]) == [[f"not ({good.premise})"], []]
 
 
 def discounted(n_rows=6_000):

@@ -167,9 +167,9 @@ def credit_node(paths: Paths, accounts: Accounts, node: int, path: int, share: f
 @inline
 def credit(accounts: Accounts, feature: int, change: float, key: int) -> None:
     accounts.totals[feature] += change
-    if change > accounts.largest[feature]:
-        accounts.largest[feature] = change
-        accounts.keys[feature] = key
+    # Arithmetic in place of a branch, which would often be mispredicted.
+    accounts.keys[feature] += (key - accounts.keys[feature]) * (change > accounts.largest[feature])
+    accounts.largest[feature] = max(accounts.largest[feature], change)
 
 
 @inline
@@ -179,9 +179,9 @@ def settle(paths: Paths, accounts: Accounts, keys: Codes, row: int) -> None:
         best = -1
         highest = paths.least_rise
         for feature in paths.used:
-            if accounts.totals[feature] > highest:
-                best = feature
-                highest = accounts.totals[feature]
+            total = accounts.totals[np.uint64(feature)]
+            best = feature if total > highest else best
+            highest = max(highest, total)
         if best < 0:
             break
         keys[place, row] = accounts.keys[best]
