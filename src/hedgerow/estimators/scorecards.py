@@ -10,7 +10,7 @@ from hedgerow.codebook.frames.frame import is_distributed
 from hedgerow.core.metadata import Metadata
 from hedgerow.draw.tables import displayed
 from hedgerow.drift.watch import announce_unusual_rows
-from hedgerow.estimators.abilities import WithExport, WithImportances
+from hedgerow.estimators.abilities import WithExport, WithImportances, WithReasons
 from hedgerow.estimators.base import Classifier, Kinds, Missing, Reason, Regressor
 from hedgerow.explain import CardExplanation, PointsExplanation
 from hedgerow.scorecard.card.model import Card, PointsCard
@@ -18,7 +18,7 @@ from hedgerow.scorecard.card.table import points_table
 from hedgerow.scorecard.learners import NumberCardLearner, PointsCardLearner
 
 
-class Scorecard(WithImportances[Reason], WithExport[Reason]):
+class Scorecard(WithReasons[Reason], WithImportances[Reason], WithExport[Reason]):
     """What the two scorecards share."""
 
     @property

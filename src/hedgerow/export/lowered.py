@@ -1,10 +1,11 @@
 """The one form of a model that every export target starts from, so that all of them agree.
 
-A lowered model has parts, an intercept, a link and a decision::
+A tree or rule list is one part. A scorecard is a base and a part for each group of lines::
 
-    tree or rule list:   outputs = the value of its one part
-    sum of small trees:  outputs = link.inverse(intercept + the sum of the parts' values)
-    any classifier:      prediction = the class that the decision picks from those probabilities
+    tree or rule list:  outputs = the value of its one part, from which a decision picks any class
+    card of amounts:    prediction = base + the sum of the parts' values
+    card of factors:    prediction = base * the product of the parts' values
+    card of points:     points = base + the sum of the parts' values, which a scale makes outputs
 
 A part is a graph of nodes. A *split* reads one input as a number (a category is its code, and an
 unseen category is -1) and takes the first step whose limit is not below that number; a missing
@@ -13,6 +14,7 @@ leads to another node, or to the leaf ``~index``. The part's value is the sum of
 leaves reached, weighted by share. The row's leaf is the first one with the largest share.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
@@ -21,10 +23,12 @@ import numpy as np
 
 from hedgerow._runtime.jit import Floats
 from hedgerow.core.decisions import EPSILON, PAYOFF_TOLERANCE
-from hedgerow.core.losses import IDENTITY, Link
+from hedgerow.core.losses import IDENTITY, LOG, Link
 from hedgerow.export.inputs import Input
 from hedgerow.export.padded import Stem
 from hedgerow.io.cells import as_text
+from hedgerow.reasons import reason_names
+from hedgerow.reasons.cards import Offset
 from hedgerow.schema import Value
 from hedgerow.tree import Condition
 from hedgerow.tree.linear.formulas import Formula
@@ -44,7 +48,7 @@ class GraphNode(NamedTuple):
 
 @dataclass(frozen=True)
 class Part:
-    """A tree or rule list as a graph. A part of a sum has no forks and no formulas."""
+    """A tree or rule list as a graph. A group of a scorecard is a rule list."""
 
     start: int
     nodes: tuple[GraphNode, ...]
@@ -53,6 +57,8 @@ class Part:
     with payoffs, the probabilities are followed by each class's expected payoff."""
     premises: tuple[tuple[Condition, ...], ...] = ()
     """For a rule list: the conditions of each rule, for the targets that can print them."""
+    bins: tuple[int, ...] = ()
+    """For a group of a scorecard: the bin that each rule stands for."""
     resumes: tuple[int, ...] = ()
     """For each split that predicts for an unseen category itself: the fork at which the search
     for the row's leaf goes on. These splits' rows in ``values`` come after the leaves' rows."""
@@ -92,13 +98,43 @@ class Decision(NamedTuple):
     """The classes' positions, in the order that settles ties."""
     payoffs: Floats
     """The payoff of predicting each class (columns) for each true class (rows), or empty."""
-    positive: int
-    """Under the logit link: the position of the class whose log-odds the parts add up to."""
 
     @property
     def tolerance(self) -> float:
         """How far below the best a tied score may be. Among payoffs it is a share of the best."""
         return PAYOFF_TOLERANCE if len(self.payoffs) else EPSILON
+
+
+class Scale(NamedTuple):
+    """How a total of points gives the probabilities and the class. Classes are positions."""
+
+    positive: int
+    at_zero: float
+    """The log-odds of the positive class at a total of 0."""
+    per_point: float
+    """What each point adds to those log-odds."""
+    high: int
+    """The class that is predicted from ``threshold`` up. The other is predicted below it."""
+    threshold: int
+
+
+class Reasons(NamedTuple):
+    """How to find a row's ranked reasons. Each has a number, which is its position in ``texts``.
+
+    A larger number stands for no reason.
+    """
+
+    n: int = 0
+    texts: Sequence[str] = ()
+    by_leaf: Sequence[Sequence[int]] = ()
+    """For a tree or rule list: a list for each of the ``n`` places, with each leaf's number."""
+    ranks: Sequence[Sequence[int]] = ()
+    """For a scorecard: the number of each rule of each part. A row's reasons are its lowest."""
+    offsets: Sequence[Offset] = ()
+
+    @property
+    def names(self) -> list[str]:
+        return reason_names(self.n)
 
 
 @dataclass(frozen=True)
@@ -107,15 +143,29 @@ class Lowered:
     stems: tuple[tuple[Stem, ...], ...]
     """For each input: how its categories are found when they come with trailing zeros."""
     parts: tuple[Part, ...]
-    intercept: float | None
-    """The number that a sum starts from. A tree or rule list has None."""
+    base: float | None
+    """The number that a scorecard starts from. A tree or rule list has None."""
     link: Link
+    """What turns a scorecard's numbers into terms of a sum: ``LOG`` for factors."""
+    scale: Scale | None
     decision: Decision
+    reasons: Reasons
 
     @property
     def has_leaf(self) -> bool:
-        """Whether the model is one tree or rule list, and not a sum, even of a single part."""
-        return self.intercept is None
+        """Whether the model is a tree or rule list, and not a scorecard."""
+        return self.base is None
+
+    @property
+    def multiplies(self) -> bool:
+        return self.link.name == LOG.name
+
+    @property
+    def integer_name(self) -> str | None:
+        """The name of the output that is a whole number, if there is one."""
+        if self.scale:
+            return "points"
+        return "leaf" if self.has_leaf else None
 
     @property
     def classes(self) -> tuple[Value, ...]:
@@ -128,18 +178,24 @@ class Lowered:
     @property
     def output_names(self) -> list[str]:
         names = ["prediction", *self.probability_names]
-        return [*names, "leaf"] if self.has_leaf else names
+        if self.integer_name:
+            names.append(self.integer_name)
+        return names + self.reasons.names
 
     @property
     def spreads(self) -> bool:
         """Whether a row with a missing value can be shared among the leaves of a tree."""
         return any(part.has_forks for part in self.parts)
 
+    def addends(self, numbers: Floats | float) -> Floats:
+        """Convert a scorecard's numbers to terms of a sum, which for factors are logarithms."""
+        return self.link.apply(np.array(numbers, float))
+
     @property
     def largest_total(self) -> float:
-        """A bound on the absolute value of the intercept plus the parts' values."""
-        largest = (float(np.abs(part.values).max()) for part in self.parts)
-        return sum(largest, abs(self.intercept or 0.0))
+        """A bound on the absolute value of the sum of the base and the parts."""
+        largest = (float(np.abs(self.addends(part.values)).max()) for part in self.parts)
+        return sum(largest, 0.0 if self.base is None else abs(float(self.addends(self.base))))
 
     @property
     def rounding(self) -> float:
@@ -148,13 +204,14 @@ class Lowered:
 
     @cached_property
     def graph(self) -> Part:
-        """The whole model before its link as one part, for the targets that walk a graph.
+        """The whole model as one part, for the targets that walk a graph.
 
-        A sum becomes a fork that gives a share of 1 to the intercept's leaf and to every part.
+        A scorecard becomes a fork that gives a share of 1 to the base's leaf and to every part.
+        Its values are ``addends``.
         """
-        if self.intercept is None:
+        if self.base is None:
             return self.parts[0]
-        values = [[self.intercept]]
+        values = [[self.base]]
         nodes = [GraphNode(FORK, 0, ())]
         starts = [~0]
 
@@ -170,6 +227,6 @@ class Lowered:
             ]
             values += part.values.tolist()
         if not self.parts:
-            return Part(~0, (), np.array(values, float))
+            return Part(~0, (), self.addends(np.array(values)))
         nodes[0] = GraphNode(FORK, 0, tuple((1.0, start) for start in starts))
-        return Part(0, tuple(nodes), np.array(values, float))
+        return Part(0, tuple(nodes), self.addends(np.array(values)))
