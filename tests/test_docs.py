@@ -24,6 +24,8 @@ def test_examples(page, cli):
         r"```(pycon|console)\n(.*?)```", page.read_text("utf-8"), re.DOTALL
     ):
         if kind == "pycon":
+            # A blank line within some output is printed, and does not end it.
+            block = re.sub(r"^\n(?=[^>\n])", "<BLANKLINE>\n", block, flags=re.MULTILINE)
             examples = doctest.DocTestParser().get_doctest(block, names, page.name, None, 0)
             assert not doctest.DocTestRunner().run(examples, clear_globs=False).failed
             names = examples.globs

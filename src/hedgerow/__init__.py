@@ -1,4 +1,4 @@
-"""Decision trees and exact nearest neighbours that a person can check."""
+"""Scorecards, decision trees and exact nearest neighbours that a person can check."""
 
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
