@@ -81,7 +81,7 @@ def candidates_of(
                 index, bins, smooth.effects[own], counts[own], direction, min_rows
             )
         else:
-            found = _quadrant(index, term, counts[own], directions, min_rows)
+            found = _quadrant(index, term, smooth.effects[own], counts[own], directions, min_rows)
         shapes = np.array([step.holds for step in found], float).reshape(-1, len(counts[own])).T
         bases.append(Basis(shapes, np.zeros(len(found), np.int64)))
         steps += found
@@ -159,20 +159,28 @@ def _feature_steps(
 
 
 def _quadrant(
-    index: int, pair: Term, counts: Floats, directions: Mapping[int, int], min_rows: float
+    index: int,
+    pair: Term,
+    effects: Floats,
+    counts: Floats,
+    directions: Mapping[int, int],
+    min_rows: float,
 ) -> list[Step]:
-    """Give a pair's smallest quadrant, unless it could only break a monotone constraint.
+    """Give a pair's smallest quadrant among those whose points would keep to ``directions``.
 
-    A larger one would stand in for its columns' own steps, and so hide what each of them does.
+    Any quadrant can express the pair, but a large one would stand in for its columns' own steps,
+    and so hide what each of them does.
     """
-    large_enough = [sides for sides in QUADRANTS if counts[quadrant_bin(*sides)] >= min_rows]
-    if len(large_enough) < 2:
-        return []
-    sides = min(large_enough, key=lambda sides: counts[quadrant_bin(*sides)])
-    signs = {
-        directions[binning.feature] * (1 if side == HIGH else -1)
-        for binning, side in zip(pair, sides, strict=True)
-        if binning.feature in directions
-    }
-    holds = np.arange(len(counts)) == quadrant_bin(*sides)
-    return [Step(QUADRANT, index, holds, sum(signs))] if len(signs) < 2 else []
+    parities = {sides: 1 if sides[0] == sides[1] else -1 for sides in QUADRANTS}
+    contrast = sum(parity * effects[quadrant_bin(*sides)] for sides, parity in parities.items())
+    for sides in sorted(QUADRANTS, key=lambda sides: counts[quadrant_bin(*sides)]):
+        signs = {
+            directions[binning.feature] * (1 if side == HIGH else -1)
+            for binning, side in zip(pair, sides, strict=True)
+            if binning.feature in directions
+        }
+        holds = np.arange(len(counts)) == quadrant_bin(*sides)
+        is_large_enough = min(counts @ holds, counts @ ~holds) >= min_rows
+        if is_large_enough and all(sign * parities[sides] * contrast > 0 for sign in signs):
+            return [Step(QUADRANT, index, holds, sum(signs))]
+    return []
