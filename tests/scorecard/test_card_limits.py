@@ -62,9 +62,9 @@ def test_a_special_code_has_its_own_line_outside_the_constraint():
 def test_a_monotone_column_joins_a_pair_through_a_quadrant_that_keeps_its_direction():
     random = np.random.default_rng(0)
     table = pd.DataFrame(random.random((5000, 2)), columns=["dose", "age"])
-    target = 3 * ((table["dose"] > 0.5) & (table["age"] > 0.2)) + random.normal(size=5000)
+    target = 3 * ((table["dose"] > 0.7) & (table["age"] > 0.2)) + random.normal(size=5000)
     card = hr.ScorecardRegressor(monotone={"dose": 1}).fit(table, target)
-    assert "dose > 0.5 and age > 0.2" in [line.text for line in card.card_.lines]
+    assert "dose > 0.7 and age > 0.2" in [line.text for line in card.card_.lines]
 
 
 def test_a_trend_does_not_zigzag_but_a_clear_u_turns_once():
