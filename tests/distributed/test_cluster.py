@@ -263,6 +263,10 @@ def test_neighbours_equal_the_local_ones(client, table, model, tmp_path):
         )
     assert y != "y" or model.predict(new).tolist() == local.predict(new).tolist()
     np.testing.assert_array_equal(model.kneighbors(new), local.kneighbors(new))
+    late = np.arange(len(table)) % 700 > 600  # which leaves some shards with no row
+    np.testing.assert_array_equal(
+        model.kneighbors(new, 9, where=late), local.kneighbors(new, 9, where=late)
+    )
     assert str(model.explain(new, 0)) == str(local.explain(new, 0))
     next((tmp_path / "m").glob("shard*")).unlink()
     with pytest.raises(hr.ModelFileError, match="is missing"):

@@ -180,6 +180,7 @@ def similar(
     /,
     *fields: str,
     k: Annotated[int, Parameter(name=["--k", "-k"])] = 5,
+    where: list[str] | None = None,
     as_json: AsJson = False,
 ) -> None:
     """List a knn model's training rows that are most similar to the values given.
@@ -192,8 +193,12 @@ def similar(
         The values to match, each as COLUMN=VALUE. Other columns are ignored.
     k
         The number of rows to list, by default 5.
+    where
+        List only rows that meet this condition, such as 'sold>=2025-01-01'. It compares a column
+        with a value by =, !=, <, <=, > or >=. Repeatable: a row must meet them all.
     """
     from hedgerow import dispatch
+    from hedgerow.explain.filters import Conditions
     from hedgerow.explain.neighbors import cell_text
     from hedgerow.explain.similar import similar_rows
     from hedgerow.io.text import aligned
@@ -204,7 +209,8 @@ def similar(
             instead = f", not {quote(field)}" if fields else ""
             raise HedgerowError(f"Give one or more fields as COLUMN=VALUE{instead}.")
     fitted = dispatch.load(model)
-    table = similar_rows(fitted.model, fitted, dict(field.split("=", 1) for field in fields), k)
+    given = dict(field.split("=", 1) for field in fields)
+    table = similar_rows(fitted.model, fitted, given, k, Conditions(where) if where else None)
     if as_json:
         print(json_text(plain_data(table.to_pylist())))
         return

@@ -43,7 +43,12 @@ _CLASSIFIERS = {
 }
 _REGRESSORS = {"tree": "TreeRegressor", "linear-tree": "LinearTreeRegressor", "knn": "KNNRegressor"}
 _FOR_CLASSES = {"class_weight", "costs", "positive"}
-_FLAGS = {"prune": "no-prune", "costs": "cost", "feature_weights": "feature-weight"}
+_FLAGS = {
+    "prune": "no-prune",
+    "tune": "no-tune",
+    "costs": "cost",
+    "feature_weights": "feature-weight",
+}
 _LINES_AFTER_TRAINING = 200
 
 
@@ -85,10 +90,13 @@ class ModelOptions:
     """For knn: COLUMN=WEIGHT in the distance, or none to weight all equally. Repeatable."""
     metric: Literal["minkowski", "cosine"] | None = None
     """For knn: the distance, by default minkowski. cosine compares the rows' directions."""
+    no_tune: bool = False
+    """For knn: tune nothing. The defaults are then k of 5, p of 2, no scaling and equal votes."""
 
     def parameters(self) -> dict[str, Any]:
         given = asdict(self)
         given["prune"] = False if given.pop("no_prune") else None
+        given["tune"] = False if given.pop("no_tune") else None
         ways = dict(pair(text, "--monotone") for text in self.monotone)
         if not {*ways.values()} <= {"up", "down"}:
             raise HedgerowError("--monotone takes COLUMN=up or COLUMN=down.")

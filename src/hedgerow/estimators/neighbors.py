@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from typing import Any, Literal, cast, overload
 
+import numpy as np
 import pyarrow as pa
 
 from hedgerow._runtime.jit import Floats, Ints
@@ -14,7 +15,7 @@ from hedgerow.explain import NeighborsExplanation, explained_rows
 from hedgerow.explain.neighbors import explain_columns
 from hedgerow.explain.similar import similar_rows
 from hedgerow.io.atomic import PathLike
-from hedgerow.neighbors.index import check_k
+from hedgerow.neighbors.checks import check_k
 from hedgerow.neighbors.learners import NeighborsLearner, VotingNeighborsLearner
 from hedgerow.neighbors.model import Neighbors
 
@@ -87,14 +88,29 @@ class NeighborsEstimator(Estimator[NeighborsExplanation]):
 
     @overload
     def kneighbors(
-        self, X: Any = None, k: int | None = None, return_distance: Literal[True] = True
+        self,
+        X: Any = None,
+        k: int | None = None,
+        return_distance: Literal[True] = True,
+        *,
+        where: Any = None,
     ) -> tuple[Floats, Ints]: ...
     @overload
     def kneighbors(
-        self, X: Any = None, k: int | None = None, *, return_distance: Literal[False]
+        self,
+        X: Any = None,
+        k: int | None = None,
+        *,
+        return_distance: Literal[False],
+        where: Any = None,
     ) -> Ints: ...
     def kneighbors(
-        self, X: Any = None, k: int | None = None, return_distance: bool = True
+        self,
+        X: Any = None,
+        k: int | None = None,
+        return_distance: bool = True,
+        *,
+        where: Any = None,
     ) -> tuple[Floats, Ints] | Ints:
         """Find each row's nearest training rows.
 
@@ -103,9 +119,11 @@ class NeighborsEstimator(Estimator[NeighborsExplanation]):
         X : table or dict, optional
             By default, each training row that has a target, without itself as a neighbour.
         k : int, optional
-            By default, ``k_``, or all the rows if there are fewer.
+            By default, ``k_``, or all the rows that may answer if there are fewer.
         return_distance : bool, default=True
             If false, give only the indices.
+        where : array-like of bool, optional
+            For each row of the training table, whether it may be a neighbour.
 
         Returns
         -------
@@ -113,12 +131,14 @@ class NeighborsEstimator(Estimator[NeighborsExplanation]):
             The nearest comes first, and equal distances go by row number, from 0.
         """
         model = self._neighbors()
-        k = max(1, min(self.k_, model.n_rows - (X is None))) if k is None else k
-        k = check_k(k, model.n_rows, without_own=X is None)
+        allowed = None if where is None else model.allowed_rows(where)
+        n_allowed = model.n_rows if allowed is None else int(np.count_nonzero(allowed))
+        k = max(1, min(self.k_, n_allowed - (X is None))) if k is None else k
+        k = check_k(k, model.n_rows, X is None, allowed)
         if X is None:
-            found = model.nearest_others(k, self.n_jobs)
+            found = model.nearest_others(k, self.n_jobs, allowed)
         else:
-            found = model.nearest_rows(self.to_fitted().encode(X), k, self.n_jobs)
+            found = model.nearest_rows(self.to_fitted().encode(X), k, self.n_jobs, allowed)
         return found if return_distance else found[1]
 
     @overload
@@ -162,7 +182,7 @@ class NeighborsEstimator(Estimator[NeighborsExplanation]):
         found = explain_columns(self._neighbors(), self.to_fitted(), X, row, names)
         return found[0] if len(found) == 1 else found
 
-    def similar(self, row: Any, k: int = 5) -> pa.Table:
+    def similar(self, row: Any, k: int = 5, *, where: Any = None) -> pa.Table:
         """Find the training rows that are nearest by the columns given, whatever their others hold.
 
         Parameters
@@ -170,6 +190,9 @@ class NeighborsEstimator(Estimator[NeighborsExplanation]):
         row : dict, or table of one row
             Any of the columns. One with a missing value is not compared.
         k : int, default=5
+        where : array-like of bool, optional
+            For each row of the training table, whether it may be listed. If it allows fewer than
+            ``k`` rows, they are all listed.
 
         Returns
         -------
@@ -185,7 +208,7 @@ class NeighborsEstimator(Estimator[NeighborsExplanation]):
         >>> hr.KNNRegressor().fit(sales, "price").similar({"area": 110}, k=2)["price"].to_pylist()
         [260.0, 170.0]
         """
-        rows = similar_rows(self._neighbors(), self.to_fitted(), row, k)
+        rows = similar_rows(self._neighbors(), self.to_fitted(), row, k, where)
         return displayed(rows, has_user_columns=True)
 
 
@@ -193,7 +216,8 @@ class KNNClassifier(NeighborsEstimator, Classifier[NeighborsExplanation]):
     """A classifier in which the nearest training rows vote. It tunes each ``"auto"`` setting.
 
     Rows tied with the k-th share the votes that are left, and a tied vote goes to the class with
-    the nearest member, so the order of the training rows never matters.
+    the nearest member, so the order of the training rows never matters. With ``tune=False`` a tied
+    vote goes to the first class, as in scikit-learn.
 
     Parameters
     ----------
@@ -211,6 +235,9 @@ class KNNClassifier(NeighborsEstimator, Classifier[NeighborsExplanation]):
         What each column's term of the distance is multiplied by. In a dict, an absent column has 1.
     metric : {"minkowski", "cosine"}, default="minkowski"
         ``"cosine"`` compares the directions of rows of numbers, unscaled unless ``scale`` is given.
+    tune : bool, default=True
+        If false, each ``"auto"`` setting takes the textbook's value, as in scikit-learn: k of 5,
+        Euclidean distance, unscaled columns of equal weight, and equal votes.
     class_weight, costs, positive, cutoff
     weight_kind, kinds, missing, decimal, date_order, strict, n_jobs
 
@@ -245,6 +272,7 @@ class KNNClassifier(NeighborsEstimator, Classifier[NeighborsExplanation]):
         feature_weights: Any = "auto",
         *,
         metric: str = "minkowski",
+        tune: bool = True,
         class_weight: Any = None,
         costs: Any = None,
         positive: Any = None,
@@ -279,6 +307,9 @@ class KNNRegressor(NeighborsEstimator, Regressor[NeighborsExplanation]):
         What each column's term of the distance is multiplied by. In a dict, an absent column has 1.
     metric : {"minkowski", "cosine"}, default="minkowski"
         ``"cosine"`` compares the directions of rows of numbers, unscaled unless ``scale`` is given.
+    tune : bool, default=True
+        If false, each ``"auto"`` setting takes the textbook's value, as in scikit-learn: k of 5,
+        Euclidean distance, unscaled columns of equal weight, and equal votes.
     weight_kind, kinds, missing, decimal, date_order, strict, n_jobs
 
     Attributes
@@ -307,6 +338,7 @@ class KNNRegressor(NeighborsEstimator, Regressor[NeighborsExplanation]):
         feature_weights: Any = "auto",
         *,
         metric: str = "minkowski",
+        tune: bool = True,
         weight_kind: str = "auto",
         kinds: Kinds = None,
         missing: Missing = None,

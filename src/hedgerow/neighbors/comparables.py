@@ -11,8 +11,10 @@ from hedgerow.neighbors.model import Neighbors
 from hedgerow.neighbors.space import Space, column_stats, space_for
 
 
-def comparables(model: Neighbors, codes: Floats, k: int, n_jobs: int | None) -> tuple[Floats, Ints]:
-    """The distances and indices of the ``k`` rows nearest to ``codes``, in the features it has.
+def comparables(
+    model: Neighbors, codes: Floats, k: int, allowed: Flags, n_jobs: int | None
+) -> tuple[Floats, Ints]:
+    """The distances and indices of up to ``k`` allowed rows nearest to ``codes``, in its features.
 
     Rows that have all those features come first, then rows that lack one, and so on. A row that
     lacks any has an unknown distance, which is NaN. Among such rows, imputed values set the order.
@@ -24,8 +26,8 @@ def comparables(model: Neighbors, codes: Floats, k: int, n_jobs: int | None) -> 
     query = space.points(codes[:, None])
     n_missing = np.isnan(model.values[is_given]).sum(axis=0)
     distances, rows = np.empty(0), np.arange(0)
-    for level in np.unique(n_missing):
-        group = np.flatnonzero(n_missing == level)
+    for level in np.unique(n_missing[allowed]):
+        group = np.flatnonzero(allowed & (n_missing == level))
         search = space.search(model.values.take(group, axis=1), n_jobs)
         found, positions = search.nearest_rows(query, min(k - len(rows), len(group)), n_jobs)
         distances = np.append(distances, found)

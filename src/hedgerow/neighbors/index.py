@@ -1,6 +1,6 @@
 """Exact nearest-neighbour search over an array of numbers."""
 
-from numbers import Integral, Real
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -11,6 +11,7 @@ from hedgerow._runtime.threads import ThreadPool, slices, thread_count
 from hedgerow.codebook.frames.cells import library_of
 from hedgerow.codebook.frames.frame import to_dense
 from hedgerow.errors import DataError, HedgerowError, count
+from hedgerow.neighbors.checks import check_k
 from hedgerow.neighbors.search.metric import Points, check_metric, check_p
 from hedgerow.neighbors.search.nearest import without_own
 from hedgerow.neighbors.segments import IndexSegments, Matrix
@@ -230,16 +231,6 @@ class NeighborIndex:
         metric = "cosine" if self._segments.cosine else f"p={self.p:g}"
         rows = "sparse rows" if self._segments.is_sparse else "rows"
         return f"<NeighborIndex of {len(self):,} {rows} by {self._n_columns:,}, {metric}>"
-
-
-def check_k(k: Any, n_rows: int, without_own: bool = False) -> int:
-    """Check that ``k`` is a whole number from 1 to the rows available, and return it as an int."""
-    if isinstance(k, bool) or not isinstance(k, Integral) or int(k) < 1:
-        raise HedgerowError(f"k must be a whole number of at least 1, not {k!r}.")
-    if int(k) > n_rows - without_own:
-        rows = count(n_rows - without_own, "other row" if without_own else "row")
-        raise HedgerowError(f"k is {k}, but there are only {rows} (n_samples = {n_rows}).")
-    return int(k)
 
 
 def _one_array_each(arrays: list[Any]) -> NDArray[np.object_]:

@@ -15,7 +15,7 @@ from hedgerow.codebook.learn import Task
 from hedgerow.codebook.sampling import Sampling
 from hedgerow.core.learner import ClassLearner, Learner, check_choice
 from hedgerow.errors import DataError, HedgerowError, quote, quote_some
-from hedgerow.neighbors.index import check_k
+from hedgerow.neighbors.checks import check_k
 from hedgerow.neighbors.model import Neighbors
 from hedgerow.neighbors.row_weights import row_weights
 from hedgerow.neighbors.search.metric import check_metric, check_p
@@ -25,9 +25,24 @@ from hedgerow.neighbors.tuning.candidates import Rows
 from hedgerow.repeats.counting import written_out_in_proportion
 from hedgerow.schema import Label, Schema
 
+_TEXTBOOK_K = 5
+
 
 def _is_auto(value: Any) -> bool:
     return isinstance(value, str) and value == "auto"
+
+
+def _textbook(given: UserSettings, schema: Schema) -> UserSettings:
+    """Fill in the settings that were not given, with the defaults of scikit-learn."""
+    equal = np.ones(schema.n_sparse_columns or len(schema.features))
+    return UserSettings(
+        given.k or min(_TEXTBOOK_K, schema.n_rows),
+        given.p or 2.0,
+        given.weights or "uniform",
+        given.scale or "none",
+        equal if given.feature_weights is None else given.feature_weights,
+        ties_to_first=True,
+    )
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -45,9 +60,11 @@ class NeighborsLearner(Learner):
     scale: str = "auto"
     feature_weights: Any = "auto"
     metric: str = "minkowski"
+    tune: bool = True
 
     def __post_init__(self) -> None:
         super().__post_init__()
+        check_choice("tune", self.tune, (True, False))
         check_choice("weights", self.weights, ("auto", "uniform", "distance"))
         check_choice("scale", self.scale, ("auto", *SCALES))
         if isinstance(self.feature_weights, str):
@@ -78,6 +95,7 @@ class NeighborsLearner(Learner):
             choices,
             row_weights=row_weights(training.weights, sampling.counts),
             sampling=Sampling(groups=sampling.groups, times=sampling.times),
+            n_weightless=max(0, training.frame.n_rows - len(training.rows) - schema.target.gaps),
         )
 
     def user_settings(self, schema: Schema) -> UserSettings:
@@ -92,6 +110,8 @@ class NeighborsLearner(Learner):
             None if _is_auto(self.scale) else self.scale,
             None if _is_auto(self.feature_weights) else self._given_feature_weights(schema),
         )
+        if not self.tune:
+            settings = _textbook(settings, schema)
         if schema.n_sparse_columns and settings.p not in (None, 1, 2):
             raise HedgerowError(f"Sparse rows take p=1, p=2 or metric='cosine', not p={self.p:g}.")
         if self.metric != "cosine":

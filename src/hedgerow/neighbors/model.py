@@ -7,13 +7,14 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from hedgerow._runtime.jit import Floats, Ints
+from hedgerow._runtime.jit import Flags, Floats, Ints
 from hedgerow._runtime.threads import slices
 from hedgerow.codebook.sampling import Sampling
 from hedgerow.core.decisions import Cutoff, decide_all, payoffs_of
 from hedgerow.core.model import Predictions
 from hedgerow.errors import HedgerowError, count
 from hedgerow.io.text import number_text
+from hedgerow.neighbors.checks import check_mask
 from hedgerow.neighbors.intervals import LocalBands, local_bands
 from hedgerow.neighbors.row_weights import RowWeights
 from hedgerow.neighbors.search.nearest import without_own
@@ -51,6 +52,8 @@ class Choices:
     """The number of rows that were copies of others, and that leave-one-out set aside."""
     smoothing: Smoothing | None = None
     """The smoothing of the probabilities, or None for the plain shares of the vote."""
+    ties_to_first: bool = False
+    """Whether a tied vote goes to the first class, and not to that with the nearest member."""
 
     @property
     def k_scores(self) -> dict[int, float]:
@@ -89,6 +92,8 @@ class Neighbors:
     """The training rows' groups or times, by which the intervals hold rows out."""
     fits_spread: bool = field(default=True, kw_only=True)
     """False for a model from a format 1 or 2 file, whose intervals follow its neighbours alone."""
+    n_weightless: int = field(default=0, kw_only=True)
+    """The number of labelled rows that training left out because their weight was 0."""
     _votings: list[Voting] = field(default_factory=list, init=False)
 
     def __getstate__(self) -> dict[str, Any]:
@@ -175,6 +180,8 @@ class Neighbors:
 
     def decided(self, winners: Ints, outputs: Floats) -> Predictions:
         """Turn votes into predictions: smooth them, and apply any cut-off or costs."""
+        if self.choices.ties_to_first:
+            winners = outputs.argmax(axis=1)
         if self.choices.smoothing:
             winners, outputs = self.choices.smoothing.applied(winners, outputs)
         payoffs = payoffs_of(self.costs, self.cutoff)
@@ -184,16 +191,41 @@ class Neighbors:
     def n_rows(self) -> int:
         return len(self.targets)
 
-    def nearest_rows(self, values: Floats, k: int, n_jobs: int | None) -> tuple[Floats, Ints]:
-        """The distances of each row's ``k`` nearest training rows, and their original positions."""
-        voting = self.voting(n_jobs)
-        distances, rows = voting.search.nearest_rows(voting.space.points(values), k, n_jobs)
-        return distances, self.rows[rows]
+    def allowed_rows(self, where: Any) -> Flags:
+        """Turn a user's mask over the training table into one of only the rows that were kept."""
+        n_rows = self.n_rows + self.schema.target.gaps + self.n_weightless
+        n_rows = max(n_rows, int(self.rows.max()) + 1)  # format 2 did not count weightless rows
+        return check_mask(where, n_rows, "rows of the training table") & self._kept_rows(n_rows)
 
-    def nearest_others(self, k: int, n_jobs: int | None) -> tuple[Floats, Ints]:
+    def _kept_rows(self, n_table_rows: int) -> Flags:
+        """Flag the rows of the training table that the model holds."""
+        is_kept = np.zeros(n_table_rows, np.bool_)
+        is_kept[self.rows] = True
+        return is_kept
+
+    def nearest_rows(
+        self, values: Floats, k: int, n_jobs: int | None, where: Flags | None = None
+    ) -> tuple[Floats, Ints]:
+        """The distances of each row's ``k`` nearest training rows, and their original positions.
+
+        Only the rows that ``where`` flags, by those positions, are searched.
+        """
+        space = self.choices.space
+        if where is None:
+            positions, search = self.rows, self.voting(n_jobs).search
+        else:
+            allowed = np.flatnonzero(where[self.rows])
+            positions = self.rows[allowed]
+            search = space.search(self.values.take(allowed, axis=1), n_jobs)
+        distances, rows = search.nearest_rows(space.points(values), k, n_jobs)
+        return distances, positions[rows]
+
+    def nearest_others(
+        self, k: int, n_jobs: int | None, where: Flags | None = None
+    ) -> tuple[Floats, Ints]:
         """The distances and positions of each training row's ``k`` nearest other rows."""
         self.require_rows("kneighbors without X")
-        distances, rows = self.nearest_rows(self.values, k + 1, n_jobs)
+        distances, rows = self.nearest_rows(self.values, k + 1, n_jobs, where)
         return without_own(distances, rows, self.rows)
 
     def require_rows(self, purpose: str) -> None:

@@ -8,7 +8,7 @@ import numpy as np
 
 from hedgerow._runtime import jit
 from hedgerow._runtime.arrays import writable
-from hedgerow._runtime.jit import Floats, Ints, run
+from hedgerow._runtime.jit import Flags, Floats, Ints, run
 from hedgerow._runtime.threads import slices
 from hedgerow.core.model import Predictions
 from hedgerow.core.weights import Weighting
@@ -89,9 +89,22 @@ class ShardedNeighbors(Neighbors):
         winners, outputs = zip(*compute("Finding neighbours", parts, parts), strict=True)
         return Predictions(np.concatenate(winners), np.concatenate(outputs))
 
-    def nearest_rows(self, values: Floats, k: int, n_jobs: int | None) -> tuple[Floats, Ints]:
+    def _kept_rows(self, n_table_rows: int) -> Flags:
+        if not self.schema.target.gaps:
+            return np.ones(n_table_rows, np.bool_)
+        found = [later(_shard_positions, shard) for shard in self.held]
+        is_kept = np.zeros(n_table_rows, np.bool_)
+        is_kept[np.concatenate(compute("Finding neighbours", found, found))] = True
+        return is_kept
+
+    def nearest_rows(
+        self, values: Floats, k: int, n_jobs: int | None, where: Flags | None = None
+    ) -> tuple[Floats, Ints]:
         queries = shared(values)
-        found = [later(_shard_rows, shard, queries, k=k, n_jobs=n_jobs or 1) for shard in self.held]
+        mask = None if where is None else shared(where)
+        found = [
+            later(_shard_rows, shard, queries, mask, k=k, n_jobs=n_jobs or 1) for shard in self.held
+        ]
         return compute("Finding neighbours", reduced(_nearest_rows, found, k=k), found)
 
     def around(self, codes: Floats) -> Neighbors:
@@ -212,8 +225,17 @@ def _predict_from_votes(votes: Votes, values: Floats, model: Neighbors) -> Predi
     return model.decided(winners, outputs)
 
 
-def _shard_rows(shard: Neighbors, values: Floats, k: int, n_jobs: int) -> tuple[Floats, Ints]:
-    return shard.nearest_rows(values, min(k, shard.n_rows), n_jobs)
+def _shard_positions(shard: Neighbors) -> Ints:
+    return shard.rows
+
+
+def _shard_rows(
+    shard: Neighbors, values: Floats, where: Flags | None, k: int, n_jobs: int
+) -> tuple[Floats, Ints]:
+    n_allowed = shard.n_rows if where is None else int(np.count_nonzero(where[shard.rows]))
+    if not n_allowed:
+        return np.empty((values.shape[1], 0)), np.empty((values.shape[1], 0), np.int64)
+    return shard.nearest_rows(values, min(k, n_allowed), n_jobs, where)
 
 
 def _nearest_rows(parts: list[tuple[Floats, Ints]], k: int) -> tuple[Floats, Ints]:

@@ -43,6 +43,7 @@ class UserSettings:
     scale: str | None
     feature_weights: Floats | None
     cosine: bool = False
+    ties_to_first: bool = False
 
 
 def choose(
@@ -105,7 +106,7 @@ def _choose(
         sample = order
     few = table.take(sample)
     candidates = _candidates(few, stats, settings, bool(len(weighting.class_weights)), chosen)
-    best = candidates[0]
+    best = replace(candidates[0], ties_to_first=settings.ties_to_first)
     largest_k = _largest_k(table, settings, weighting)
     if not chosen or len(targets) <= best.k:
         return best

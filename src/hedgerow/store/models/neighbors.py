@@ -34,12 +34,16 @@ def pack(model: Neighbors) -> Packed:
     arrays |= {"fills": choices.space.imputed, "factors": choices.space.factors}
     if choices.space.cosine:
         details["metric"] = "cosine"
+    if choices.ties_to_first:
+        details["ties_to_first"] = True
     if choices.smoothing:
         details["smoothing"] = choices.smoothing.share
         arrays["prior"] = choices.smoothing.prior
     if model.row_weights:
         details["row_weights"] = True
         arrays |= model.row_weights._asdict()
+    if model.n_weightless:
+        details["n_weightless"] = model.n_weightless
     details["fits_spread"] = model.fits_spread
     if model.sampling.groups is not None:
         arrays["groups"] = model.sampling.groups
@@ -95,6 +99,7 @@ def unpack(schema: Schema, details: dict[str, Any], archive: Archive) -> Neighbo
         row_weights=weights,
         sampling=_sampling(schema, archive, n_rows),
         fits_spread=field(details, "fits_spread", bool),
+        n_weightless=field(details, "n_weightless", int) if "n_weightless" in details else 0,
     )
 
 
@@ -183,6 +188,7 @@ def _choices(schema: Schema, details: dict[str, Any], archive: Archive, n_rows: 
         items(details, "chosen", str),
         field(details, "n_copies", int),
         _smoothing(schema, details, archive) if "smoothing" in details else None,
+        ties_to_first="ties_to_first" in details,
     )
     require(1 <= choices.k <= min(n_rows, len(choices.curve) or n_rows), "k is out of range")
     are_known = choices.weights in ("uniform", "distance") and choices.scale in SCALES
