@@ -1,7 +1,7 @@
 """Hashing rows, by their values or by their bytes, and grouping rows with equal hashes.
 
 No hash here may change. Model files keep those of ``hash_terms`` and ``hash_labelled``, and those
-of ``hash_rows`` order the inner folds.
+of ``hash_rows`` order the inner folds. Index files keep ``checksums``.
 """
 
 from collections.abc import Iterable
@@ -156,11 +156,32 @@ def hash_rows(rows: NDArray[Any], pool: ThreadPool) -> Hashes:
     return hashes
 
 
+def checksums(words: NDArray[np.uint32], rows: Ints) -> Hashes:
+    """A checksum of each of some rows of words. A change to any one word always changes it."""
+    sums = np.empty(len(rows), np.uint64)
+    expect(len(rows) * words.shape[1])
+    run(_sum_words, words, rows, _keys(words.shape[1] - 1), sums)
+    return sums
+
+
+@inline
+def _keyed_sum(words: NDArray[Any], keys: Hashes) -> np.uint64:
+    """The sum of each word times its key, modulo 2 to the 64."""
+    total = np.uint64(0)
+    for column in range(len(keys)):
+        total += np.uint64(words[column]) * keys[column]
+    return total
+
+
+@kernel
+def _sum_words(words: NDArray[np.uint32], rows: Ints, keys: Hashes, sums: Hashes) -> None:
+    for i in range(len(rows)):
+        sums[i] = _keyed_sum(words[rows[i]], keys)
+
+
 @kernel
 def _hash(words: NDArray[Any], keys: Hashes, hashes: Hashes) -> None:
     for row in range(len(words)):
-        mixed = np.uint64(0)
-        for column in range(len(keys)):
-            mixed += np.uint64(words[row, column]) * keys[column]
+        mixed = _keyed_sum(words[row], keys)
         mixed = (mixed ^ mixed >> _HALF) * _MIX
         hashes[row] = mixed ^ mixed >> _HALF

@@ -103,6 +103,10 @@ def _index(dtype: type) -> None:
             index.query(queries, 3)
         index.query_radius(rows[-9:], 1e9)
     NeighborIndex(rows, metric="cosine", n_jobs=1).query(rows, 3)
+    NeighborIndex(rows, metric="dot", n_jobs=1).query(rows, 3)
+    places = NeighborIndex(rows[:, :2] / 99, metric="haversine", n_jobs=1)
+    with tempfile.TemporaryDirectory() as folder:
+        places.save(Path(folder, "index"))
 
 
 def _sparse_index() -> None:

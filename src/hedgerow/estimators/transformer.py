@@ -7,8 +7,12 @@ from scipy import sparse
 from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from hedgerow.neighbors.index import NeighborIndex, check_k
+from hedgerow.neighbors.checks import check_k
+from hedgerow.neighbors.index import NeighborIndex
+from hedgerow.neighbors.search.metric import METRICS, check_metric
 
+_GRAPH_METRICS = (*METRICS, "haversine")
+"""A graph of distances cannot take the inner product, whose distances may be negative."""
 _DTYPES = (np.float64, np.float32, np.uint8)
 
 
@@ -24,7 +28,7 @@ class NeighborsTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Ba
         The number of neighbours. The graph has one more, as a training row is its own nearest.
     p : float, default=2
         The power of the Minkowski distance, from 1 to ``inf``. Sparse rows take 1 or 2.
-    metric : {"minkowski", "cosine"}, default="minkowski"
+    metric : {"minkowski", "cosine", "haversine"}, default="minkowski"
     n_jobs : int, optional
         The number of threads; by default, all usable cores. It never changes a result.
 
@@ -68,6 +72,7 @@ class NeighborsTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Ba
         """
         rows = validate_data(self, X, accept_sparse="csr", dtype=_DTYPES)
         check_k(self.k, rows.shape[0], without_own=True)
+        check_metric(self.metric, None, _GRAPH_METRICS)
         self.index_ = NeighborIndex(rows, self.p, metric=self.metric, n_jobs=self.n_jobs)
         self.n_samples_fit_ = self._n_features_out = len(self.index_)
         return self

@@ -1,24 +1,31 @@
 """Exact nearest-neighbour search over an array of numbers."""
 
 from numbers import Real
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from hedgerow._runtime.jit import Floats, Ints
-from hedgerow._runtime.threads import ThreadPool, slices, thread_count
+from hedgerow._runtime.jit import Flags, Floats, Ints
+from hedgerow._runtime.threads import thread_count
 from hedgerow.codebook.frames.cells import library_of
 from hedgerow.codebook.frames.frame import to_dense
 from hedgerow.errors import DataError, HedgerowError, count
-from hedgerow.neighbors.checks import check_k
-from hedgerow.neighbors.search.metric import Points, check_metric, check_p
+from hedgerow.io.atomic import PathLike
+from hedgerow.neighbors.checks import (
+    check_k,
+    check_magnitudes,
+    check_mask,
+    check_places,
+    check_row_numbers,
+    finite_rows,
+    sparse_rows,
+)
+from hedgerow.neighbors.index_file import load_index, save_index
+from hedgerow.neighbors.search.metric import INDEX_METRICS, check_metric, check_p
 from hedgerow.neighbors.search.nearest import without_own
-from hedgerow.neighbors.segments import IndexSegments, Matrix
-
-_KERNEL_TYPES = frozenset(map(np.dtype, (np.uint8, np.float32, np.float64)))
-_VALUES_PER_TASK = 1 << 17
-"""Rows are copied and checked in parts of this size, which stay in the cache."""
+from hedgerow.neighbors.search.postings import Matrix
+from hedgerow.neighbors.segments import IndexSegments, IndexSettings
 
 
 class NeighborIndex:
@@ -26,18 +33,21 @@ class NeighborIndex:
 
     The results are those of computing every distance in float64, whatever the CPU or the number
     of threads. The search method is chosen for you, and built at the first query. An index can be
-    pickled, and several threads may query it at once.
+    saved or pickled, and several threads may query it at once.
 
     Parameters
     ----------
     X : array-like or SciPy sparse matrix of shape (n_samples, n_features)
-        Finite numbers, with a row for each point. The index keeps a copy, and sparse rows stay so.
+        Finite numbers, with a row for each point. The index keeps a copy. Rows of float32 or
+        uint8 keep their type, and sparse rows stay sparse.
     p : float, default=2
         The power of the Minkowski distance, from 1 (Manhattan) through 2 (Euclidean) to ``inf``
         (Chebyshev). Sparse rows take 1 or 2.
-    metric : {"minkowski", "cosine"}, default="minkowski"
+    metric : {"minkowski", "cosine", "dot", "haversine"}, default="minkowski"
         The cosine distance is 1 less the cosine of the angle, rounded to 12 digits. A zero vector
-        is at 1 from every other vector, and at 0 from another zero vector.
+        is at 1 from every other vector, and at 0 from another zero vector. Under ``"dot"`` the
+        distance is minus the inner product. ``"haversine"`` takes dense rows of latitude and
+        longitude in radians, and gives the angle between two places, also in radians.
     n_jobs : int or None, default=None
         The number of threads. None and -1 mean all the cores that this process may use, -2 all
         but one, and so on.
@@ -45,7 +55,9 @@ class NeighborIndex:
     Attributes
     ----------
     shape : tuple of (int, int)
-        The shape of ``X`` with the rows added since. ``len(index)`` is the number of rows.
+        The shape of ``X`` with the rows added and removed since. ``len(index)`` counts its rows.
+    removed : ndarray of bool
+        For each row that was ever added, whether it has been removed.
     metric : str
         The metric, as given.
     p : float
@@ -56,7 +68,8 @@ class NeighborIndex:
     Raises
     ------
     DataError
-        If ``X`` is empty, is not two-dimensional, or holds anything but finite real numbers.
+        If ``X`` is empty, is not two-dimensional, holds anything but finite real numbers, or holds
+        angles that cannot be radians.
     HedgerowError
         If ``p`` is not a number of at least 1, ``metric`` is unknown, or
         ``n_jobs`` is 0 or not a whole number.
@@ -80,24 +93,29 @@ class NeighborIndex:
     ) -> None:
         self.p, self.metric, self.n_jobs = check_p(p), metric, n_jobs
         thread_count(n_jobs)
-        self._segments = IndexSegments(
-            self.p, check_metric(metric, self.p), library_of(X) == "scipy"
-        )
-        if self._segments.is_sparse and self.p not in (1, 2):
+        check_metric(metric, self.p, INDEX_METRICS)
+        is_sparse = library_of(X) == "scipy" and metric != "haversine"
+        if is_sparse and self.p not in (1, 2):
             raise HedgerowError(f"Sparse rows take p=1, p=2 or metric='cosine', not p={self.p:g}.")
-        rows = self._rows(X, "X", to_keep=True)
+        rows = self._checked(X, "X", is_sparse, to_keep=True)
         if 0 in rows.shape:
             raise DataError(f"X must have at least one row and one column, not shape {rows.shape}.")
-        self._n_columns: int = rows.shape[1]
-        self._segments.add(self._segments.points(rows, self.n_jobs))
+        settings = IndexSettings(metric, self.p, int(rows.shape[1]), is_sparse)
+        self._segments = IndexSegments(settings)
+        self._segments.add(settings.kept(rows, n_jobs))
 
     @property
     def shape(self) -> tuple[int, int]:
         """The numbers of rows and columns."""
-        return len(self), self._n_columns
+        return len(self), self._segments.settings.n_columns
 
     def __len__(self) -> int:
-        return self._segments.n_rows
+        return self._segments.n_numbered - self._segments.n_removed
+
+    @property
+    def removed(self) -> Flags:
+        """For each row that was ever added, whether it has been removed."""
+        return ~self._segments.remaining()
 
     def add(self, X: ArrayLike) -> None:
         """Add rows, which are numbered on from those in the index.
@@ -123,20 +141,88 @@ class NeighborIndex:
         >>> len(index), index.query([[7, 8]])[1].tolist()
         (3, [[2]])
         """
-        points = self._points(X, "X", to_keep=True)
-        if points.shape[0]:
-            self._segments.add(points)
+        rows = self._rows(X, "X", to_keep=True)
+        if rows.shape[0]:
+            self._segments.add(rows)
 
-    def query(self, Q: ArrayLike | None, k: int = 1) -> tuple[Floats, Ints]:
+    def remove(self, rows: ArrayLike) -> None:
+        """Remove rows from all later results. The others keep their numbers, and none is reused.
+
+        A removed row's values stay in memory and in saved files. To erase them, build a new index.
+
+        Parameters
+        ----------
+        rows : int or array-like of int
+            The numbers of the rows.
+
+        Raises
+        ------
+        HedgerowError
+            If a row does not exist, is listed twice or was already removed. None is then removed.
+
+        Examples
+        --------
+        >>> import hedgerow as hr
+        >>> index = hr.NeighborIndex([[0], [1], [5]])
+        >>> index.remove([1])
+        >>> len(index), index.query([[1]], k=2)[1].tolist()
+        (2, [[0, 2]])
+        """
+        self._segments.remove(check_row_numbers(rows, self._segments.n_numbered))
+
+    def save(self, path: PathLike) -> None:
+        """Write the index to a file, for ``load``. A failed save leaves an earlier file whole.
+
+        Parameters
+        ----------
+        path : str or path
+        """
+        save_index(self._segments, path, self.n_jobs)
+
+    @classmethod
+    def load(cls, path: PathLike, *, n_jobs: int | None = None) -> Self:
+        """Open a saved index by memory mapping. The file holds no pickle and no code.
+
+        The rows are checked for damage as they are first read, so a later query may also raise a
+        ``ModelFileError``. While the index is open, replace its file only by ``save`` or by
+        renaming another over it, and never by writing into it.
+
+        Parameters
+        ----------
+        path : str or path
+        n_jobs : int or None, default=None
+            The number of threads, as for a new index.
+
+        Returns
+        -------
+        NeighborIndex
+
+        Raises
+        ------
+        ModelFileError
+            If the file is not an index, is damaged or cut off, or is from a newer release.
+        """
+        thread_count(n_jobs)
+        index = cls.__new__(cls)
+        index._segments = load_index(path, n_jobs)
+        index.metric, index.p = index._segments.settings[:2]
+        index.n_jobs = n_jobs
+        return index
+
+    def query(
+        self, Q: ArrayLike | None, k: int = 1, *, where: ArrayLike | None = None
+    ) -> tuple[Floats, Ints]:
         """Find the ``k`` nearest rows of ``X`` to each query.
 
         Parameters
         ----------
         Q : array-like or sparse matrix of shape (n_queries, n_features), or None
             Finite numbers, with a row for each query. None asks for the neighbours of each row of
-            the index, among the other rows.
+            the index, among the other rows. A removed row gets no result.
         k : int, default=1
-            The number of neighbours, from 1 to the number of rows in ``X``.
+            The number of neighbours, from 1 to the number of rows that may answer.
+        where : array-like of bool, optional
+            For each row that was ever added, whether it may answer. A removed row never does.
 
         Returns
         -------
@@ -149,9 +235,9 @@ class NeighborIndex:
         ------
         DataError
             If ``Q`` is not two-dimensional, has another number of columns than ``X``, or holds
-            anything but finite real numbers.
+            anything but finite real numbers, or if ``where`` has the wrong length or type.
         HedgerowError
-            If ``k`` is not a whole number from 1 to the number of rows in ``X``.
+            If ``k`` is not a whole number from 1 to the number of rows that may answer.
 
         Examples
         --------
@@ -163,14 +249,15 @@ class NeighborIndex:
         >>> indices.tolist()
         [[0, 1], [2, 1]]
         """
-        k = check_k(k, len(self), without_own=Q is None)
+        allowed = self._allowed(where)
+        k = check_k(k, len(self), Q is None, None if where is None else allowed)
         if Q is not None:
-            return self._segments.nearest(self._points(Q, "Q"), k, self.n_jobs)
-        distances, rows = self._segments.nearest(self._segments.all_points(), k + 1, self.n_jobs)
-        return without_own(distances, rows, np.arange(len(rows)))
+            return self._segments.nearest(self._queries(Q), k, allowed, self.n_jobs)
+        queries, own = self._own_queries()
+        return without_own(*self._segments.nearest(queries, k + 1, allowed, self.n_jobs), own)
 
     def query_radius(
-        self, Q: ArrayLike | None, r: float
+        self, Q: ArrayLike | None, r: float, *, where: ArrayLike | None = None
     ) -> tuple[NDArray[np.object_], NDArray[np.object_]]:
         """Find all the rows within a distance of each query.
 
@@ -179,7 +266,10 @@ class NeighborIndex:
         Q : array-like or sparse matrix of shape (n_queries, n_features), or None
             As for ``query``.
         r : float
-            The radius. A row at exactly this distance is included.
+            The radius. A row at exactly this distance is included. Under ``"dot"``, the rows
+            whose inner product is at least ``-r`` are found, so it may be negative.
+        where : array-like of bool, optional
+            As for ``query``.
 
         Returns
         -------
@@ -200,97 +290,65 @@ class NeighborIndex:
         >>> [each.tolist() for each in indices]
         [[1, 0], []]
         """
-        if isinstance(r, bool) or not isinstance(r, Real) or not float(r) >= 0:
-            raise HedgerowError(f"r must be a number of at least 0, not {r!r}.")
-        queries = self._segments.all_points() if Q is None else self._points(Q, "Q")
-        distances, rows = self._segments.within(queries, float(r), self.n_jobs)
-        for own in range(len(rows) if Q is None else 0):
-            others = rows[own] != own
-            distances[own], rows[own] = distances[own][others], rows[own][others]
+        least = -np.inf if self.metric == "dot" else 0
+        if isinstance(r, bool) or not isinstance(r, Real) or not float(r) >= least:
+            raise HedgerowError(f"r must be a number of at least {least}, not {r!r}.")
+        allowed = self._allowed(where)
+        queries, own = self._own_queries() if Q is None else (self._queries(Q), np.arange(0))
+        distances, rows = self._segments.within(queries, float(r), allowed, self.n_jobs)
+        for query, row in enumerate(own.tolist()):
+            others = rows[query] != row
+            distances[query], rows[query] = distances[query][others], rows[query][others]
         return _one_array_each(distances), _one_array_each(rows)
 
-    def _rows(self, values: Any, name: str, to_keep: bool) -> Matrix:
-        """Check the user's array, and convert it to sparse or dense rows to match the index."""
-        if self._segments.is_sparse:
-            return sparse_rows(values, name)
-        if type(values) is not np.ndarray and library_of(values) == "scipy":
-            values = to_dense(values)
-        copies = to_keep and not self._segments.cosine  # directions are a copy in any case
-        return _finite_rows(values, name, copies, self.n_jobs)
+    def _allowed(self, where: ArrayLike | None) -> Flags | None:
+        """Flag the rows that may answer, or return None if they all may."""
+        if where is None:
+            return self._segments.remaining() if self._segments.n_removed else None
+        remaining = self._segments.remaining()
+        rows = "rows, removed ones included" if self._segments.n_removed else "rows of the index"
+        return check_mask(where, len(remaining), rows) & remaining
 
-    def _points(self, values: Any, name: str, to_keep: bool = False) -> Matrix:
-        rows = self._rows(values, name, to_keep)
-        if rows.shape[1] != self._n_columns:
+    def _queries(self, Q: ArrayLike) -> Matrix:
+        return self._segments.settings.queries(self._rows(Q, "Q"), self.n_jobs)
+
+    def _own_queries(self) -> tuple[Matrix, Ints]:
+        """The rows that remain, as queries, and their numbers."""
+        own = np.flatnonzero(self._segments.remaining())
+        rows = self._segments.all_rows()
+        rows = rows if len(own) == rows.shape[0] else rows[own]
+        return self._segments.settings.lazy_queries(rows, self.n_jobs), own
+
+    def _checked(self, values: Any, name: str, is_sparse: bool, to_keep: bool) -> Matrix:
+        """Check the user's array, and convert it to sparse or dense rows."""
+        if is_sparse:
+            rows = sparse_rows(values, name)
+        else:
+            if type(values) is not np.ndarray and library_of(values) == "scipy":
+                values = to_dense(values)
+            rows = finite_rows(values, name, to_keep, self.n_jobs)
+        if self.metric == "haversine":
+            check_places(rows, name)
+        elif self.metric == "dot":
+            check_magnitudes(rows.data if is_sparse else rows, name)
+        return rows
+
+    def _rows(self, values: Any, name: str, to_keep: bool = False) -> Matrix:
+        """Check the user's array, and convert it to the form in which the index keeps rows."""
+        settings = self._segments.settings
+        rows = self._checked(values, name, settings.is_sparse, to_keep)
+        if rows.shape[1] != settings.n_columns:
             raise DataError(
                 f"{name} has {count(rows.shape[1], 'column')}, but "
-                f"{'X' if name == 'Q' else 'the index'} has {self._n_columns}."
+                f"{'X' if name == 'Q' else 'the index'} has {settings.n_columns}."
             )
-        return self._segments.points(rows, self.n_jobs)
+        return settings.kept(rows, self.n_jobs)
 
     def __repr__(self) -> str:
-        metric = "cosine" if self._segments.cosine else f"p={self.p:g}"
-        rows = "sparse rows" if self._segments.is_sparse else "rows"
-        return f"<NeighborIndex of {len(self):,} {rows} by {self._n_columns:,}, {metric}>"
+        metric = f"p={self.p:g}" if self.metric == "minkowski" else self.metric
+        rows = "sparse rows" if self._segments.settings.is_sparse else "rows"
+        return f"<NeighborIndex of {len(self):,} {rows} by {self.shape[1]:,}, {metric}>"
 
 
 def _one_array_each(arrays: list[Any]) -> NDArray[np.object_]:
     return np.fromiter(arrays, object, len(arrays))
-
-
-def sparse_rows(values: Any, name: str) -> Matrix:
-    """Copy ``values`` to a canonical CSR array of finite float64, or raise a ``DataError``."""
-    from scipy import sparse
-
-    if not sparse.issparse(values):
-        values = _finite_rows(values, name)
-    if values.ndim != 2 or values.dtype.kind == "c":
-        raise DataError(f"{name} must be a 2D matrix of real numbers, with a row for each point.")
-    rows = sparse.csr_array(values, dtype=np.float64, copy=True)
-    try:
-        rows.check_format()
-    except ValueError as error:
-        raise DataError(f"{name} is not a valid sparse matrix: {error}.") from None
-    rows.sum_duplicates()
-    rows.eliminate_zeros()
-    if not np.isfinite(rows.data).all():
-        raise DataError(f"{name} must hold finite numbers, not NaN or infinity.")
-    return rows
-
-
-def _finite_rows(
-    values: ArrayLike, name: str, copies: bool = False, n_jobs: int | None = 1
-) -> Points:
-    """Convert ``values`` to a finite 2D array of a type that kernels take, or raise an error."""
-    rows = np.asarray(values)
-    if rows.dtype.kind == "c" or (rows is not values and np.ma.is_masked(values)):
-        raise DataError(f"{name} must hold real numbers, with none masked.")
-    if rows.dtype not in _KERNEL_TYPES:
-        try:
-            rows = rows.astype(np.float64)
-        except (TypeError, ValueError) as error:
-            raise DataError(f"{name} must hold only numbers ({error}).") from None
-    if rows.ndim != 2:
-        raise DataError(
-            f"{name} must be a 2D array with a row for each point, not of shape {rows.shape}."
-        )
-    kept = np.empty(rows.shape, rows.dtype) if copies else rows
-
-    def is_finite(part: slice) -> bool:
-        if copies:
-            kept[part] = rows[part]
-        return np.count_nonzero(flags := np.isfinite(kept[part])) == flags.size
-
-    if rows.size <= _VALUES_PER_TASK:
-        all_finite = is_finite(slice(None))
-    else:
-        with ThreadPool(n_jobs, rows.size / 10) as pool:
-            parts = slices(len(rows), 1 + _VALUES_PER_TASK // rows.shape[1])
-            all_finite = all(pool.map_evenly(is_finite, parts))
-    if not all_finite:
-        row, column = np.argwhere(~np.isfinite(rows))[0]
-        raise DataError(
-            f"{name}[{row}, {column}] is {rows[row, column]}: in that row and column there must "
-            "be a finite number, not NaN or infinity. KNNClassifier and KNNRegressor accept "
-            "missing values."
-        )
-    return kept

@@ -14,7 +14,8 @@ from hedgerow._runtime.jit import Floats, Ints
 from hedgerow._runtime.threads import ThreadPool, slices
 from hedgerow.neighbors.outliers import find_outliers, median_of
 from hedgerow.neighbors.search.exact import Search
-from hedgerow.neighbors.search.metric import Metric, directions
+from hedgerow.neighbors.search.metric import Metric
+from hedgerow.neighbors.search.points import directions
 from hedgerow.schema import UNSEEN, Schema
 
 SCALES = ("standard", "range", "robust-standard", "robust-range", "none")

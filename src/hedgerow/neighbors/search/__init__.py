@@ -8,4 +8,5 @@ Read ``exact`` first: it merges duplicate rows and chooses between the two metho
 - For many columns: the package ``quantized``, with the micro-kernels in ``simd``.
 
 ``sparse`` searches sparse rows, and ``radius`` answers radius queries with any of the three.
+``filters`` searches only some rows, and ``points`` turns rows into directions or places.
 """

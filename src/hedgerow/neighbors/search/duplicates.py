@@ -26,6 +26,12 @@ class DuplicateGroups(NamedTuple):
     point_of: Ints
     """Each row's point."""
 
+    def among(self, allowed: Flags) -> "DuplicateGroups":
+        """The groups with only their allowed rows, which leaves some of them empty."""
+        is_kept = allowed[self.rows]
+        n_before = np.append(0, np.cumsum(is_kept))
+        return self._replace(starts=n_before[self.starts], rows=self.rows[is_kept])
+
 
 def single_rows(n_rows: int) -> DuplicateGroups:
     """The groups in which each row is a point of its own."""
@@ -71,7 +77,12 @@ def duplicate_groups(hashes: Hashes, differ: Callable[[Ints, Ints], Flags]) -> D
     if len(collided):
         firsts[collided] = collided
         point_of = groups_of(firsts.view(np.uint64))
-    members = np.sort(point_of << 32 | indices) & 0xFFFFFFFF
+    return groups_from(point_of)
+
+
+def groups_from(point_of: Ints) -> DuplicateGroups:
+    """The groups in which each row has the given point."""
+    members = np.sort(point_of << 32 | np.arange(len(point_of))) & 0xFFFFFFFF
     return DuplicateGroups(np.append(0, np.cumsum(np.bincount(point_of))), members, point_of)
 
 

@@ -12,15 +12,16 @@ import math
 import threading
 from collections.abc import Callable, Iterator
 from functools import cached_property
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 
 from hedgerow._runtime import jit
-from hedgerow._runtime.jit import Floats, Ints, run
+from hedgerow._runtime.jit import Flags, Floats, Ints, run
 from hedgerow._runtime.progress import Advance, ignore, task
-from hedgerow._runtime.threads import ThreadPool, slices
+from hedgerow._runtime.threads import ThreadPool, blas_on_one_thread, slices
 from hedgerow.neighbors.search.duplicates import (
+    DuplicateGroups,
     distinct_points,
     expand_to_rows,
     has_many_duplicates,
@@ -29,11 +30,17 @@ from hedgerow.neighbors.search.duplicates import (
 from hedgerow.neighbors.search.kdtree import KDTree
 from hedgerow.neighbors.search.metric import Metric, Points, reported_distances, search_radii
 from hedgerow.neighbors.search.nearest import NeighborLists, allocate_lists
+from hedgerow.neighbors.search.points import AnyPoints, LazyPoints, as_lazy, scales_of
 from hedgerow.neighbors.search.quantized.cost_model import queries_to_repay_rotation
+from hedgerow.neighbors.search.quantized.quantizer import train_quantizer
 from hedgerow.neighbors.search.quantized.scan import QuantizedScan
 from hedgerow.neighbors.search.radius import Matches, within_radius
 
+QUERIES_PER_BUILD = 200
+"""Building a method costs about as much as this many queries."""
 _MAX_KDTREE_COLUMNS = 5
+_MIN_VALUES_TO_SAVE = 1_000_000
+"""With fewer values, a method is built so soon after loading that a file needs none."""
 _MIN_WORK_TO_QUANTIZE = 20_000_000
 """With less work than this in one ``Search``, a kd-tree finishes before a quantiser is trained."""
 _MIN_WORK_TO_COMPILE = 500_000_000
@@ -74,14 +81,31 @@ class Search:
     def __init__(
         self, rows: Points, metric: Metric, n_jobs: int | None, merges_all: bool = True
     ) -> None:
-        """Merge duplicate rows: always with ``merges_all``, otherwise only if there are many."""
+        """Merge duplicate rows: always with ``merges_all``, otherwise only if there are many.
+
+        Under the cosine, ``rows`` are directions, or lack their last column and are scaled here.
+        """
         jit.expect(rows.size)
-        self.metric, self.n_rows = metric, len(rows)
-        if merges_all or has_many_duplicates(rows):
-            with ThreadPool(n_jobs, rows.size) as pool:
-                self.points, self.groups = distinct_points(rows, pool)
-        else:
-            self.points, self.groups = rows, single_rows(len(rows))
+        with ThreadPool(n_jobs, rows.size) as pool:
+            if merges_all or has_many_duplicates(rows):
+                points, groups = distinct_points(rows, pool)
+            else:
+                points, groups = rows, single_rows(len(rows))
+            if metric.cosine and rows.shape[1] < metric.n_numeric:
+                points = LazyPoints(points, scales_of(points, pool))
+        self._start(points, groups, metric)
+
+    @classmethod
+    def of(cls, points: AnyPoints, groups: DuplicateGroups, metric: Metric) -> Self:
+        """The search over points that were merged earlier."""
+        search = cls.__new__(cls)
+        search._start(points, groups, metric)
+        return search
+
+    def _start(self, points: AnyPoints, groups: DuplicateGroups, metric: Metric) -> None:
+        self.points, self.groups, self.metric = points, groups, metric
+        self.n_rows = len(groups.point_of)
+        self._n_findable = len(points)
         self._method: KDTree | QuantizedScan | None = None
         self._singles: dict[int, list[_SingleQuery]] = {}
         self._n_queries, self._lock = 0, threading.Lock()
@@ -101,12 +125,28 @@ class Search:
         """Answer all later queries with this method, which was built on ``self.points``."""
         self._method, self._scan_from = method, math.inf
 
-    def nearest_rows(self, queries: Points, k: int, n_jobs: int | None) -> tuple[Floats, Ints]:
+    def rows_at(self, which: Ints | slice) -> Points:
+        """Some of the rows, as they were given."""
+        is_merged = len(self.points) < self.n_rows
+        return as_lazy(self.points).rows_at(self.groups.point_of[which] if is_merged else which)
+
+    def among(self, allowed: Flags) -> "Search":
+        """A search that shares this index, and finds only the allowed rows."""
+        return _MaskedSearch(self, allowed)
+
+    def scan_to_save(self, n_jobs: int | None) -> QuantizedScan | None:
+        """The scan that many queries would lead to, or None if a file is as well without one."""
+        with self._lock, ThreadPool(n_jobs, self.points.size) as pool:
+            if self._scan_from < math.inf and self.points.size >= _MIN_VALUES_TO_SAVE:
+                self._build_scan(min(_TYPICAL_K, len(self.points)), pool, math.inf)
+            return self._method if isinstance(self._method, QuantizedScan) else None
+
+    def nearest_rows(self, queries: AnyPoints, k: int, n_jobs: int | None) -> tuple[Floats, Ints]:
         """The distances and indices of each query's ``k`` nearest rows. Ties go by index."""
         self._count(len(queries))
         is_busy = self._n_queries > _MIN_QUERIES_TO_PREPARE
         if len(queries) == 1 and is_busy and self._method and not self._wants_scan():
-            return self._nearest_to_one(queries, k)
+            return self._nearest_to_one(queries[:1], k)
         distances, rows = np.empty((len(queries), k)), np.empty((len(queries), k), np.int64)
         for part, chunk, found, _ in self._search_chunks(queries, k, n_jobs):
             if len(self.points) < self.n_rows:
@@ -118,7 +158,7 @@ class Search:
             distances[part], rows[part] = results
         return distances, rows
 
-    def rows_within(self, queries: Points, radius: float, n_jobs: int | None) -> list[Matches]:
+    def rows_within(self, queries: AnyPoints, radius: float, n_jobs: int | None) -> list[Matches]:
         """The rows within ``radius`` of each query, for consecutive chunks of the queries."""
 
         def fill(ids: Ints, radii: Floats, lists: NeighborLists) -> None:
@@ -134,7 +174,7 @@ class Search:
             return within_radius(fill, len(queries), radius, self.metric, groups)
 
     def nearest_points(
-        self, queries: Points, k: int, n_jobs: int | None
+        self, queries: AnyPoints, k: int, n_jobs: int | None
     ) -> Iterator[tuple[Ints, NeighborLists]]:
         """The points of each query's ``k`` nearest rows, and every point tied with the k-th row.
 
@@ -159,13 +199,13 @@ class Search:
                     yield query_ids[ids], self._search(chunk[ids], radii, lengths, pool)
 
     def _search_chunks(
-        self, queries: Points, k: int, n_jobs: int | None
+        self, queries: AnyPoints, k: int, n_jobs: int | None
     ) -> Iterator[tuple[slice, Floats, NeighborLists, ThreadPool]]:
         """Search chunk by chunk.
 
         Yield each one's slice, queries, nearest points and thread pool.
         """
-        k = min(k, len(self.points))
+        k = min(k, self._n_findable)
         work = len(queries) * self.points.size
         jit.expect(work + len(queries) * k)
         # In a large chunk, more queries lie near each other and so share the cache.
@@ -218,7 +258,7 @@ class Search:
         method = self._method
         assert method
         values = np.zeros((1, self.points.shape[1]))
-        found = allocate_lists(np.array([min(k, len(self.points))]))
+        found = allocate_lists(np.array([min(k, self._n_findable)]))
         search = method.prepare(values, np.array([np.inf]), found)
         if len(self.points) == self.n_rows:
             return _SingleQuery(method, values, search, lambda: None, found)
@@ -239,16 +279,65 @@ class Search:
     def _pool(self, n_queries: int, n_jobs: int | None) -> ThreadPool:
         """Make a thread pool for this many queries, and for building a method if that is due."""
         builds = self._method is None or self._wants_scan()
-        return ThreadPool(n_jobs, (n_queries + 200 * builds) * self.points.size)
+        return ThreadPool(n_jobs, (n_queries + QUERIES_PER_BUILD * builds) * self.points.size)
 
     def _choose_method(self, k: int, pool: ThreadPool) -> None:
         """Build the scan if that is due, and otherwise a kd-tree if there is no method yet."""
         with self._lock:
             if self._wants_scan():
-                repaid_from = (
-                    queries_to_repay_rotation(*self.points.shape) if self.metric.p == 2 else 0
-                )
-                may_rotate = self._n_queries >= repaid_from
-                self._method = QuantizedScan(self.points, self.metric, pool, k, may_rotate)
-                self._scan_from = math.inf if may_rotate else 2 * repaid_from
-            self._method = self._method or KDTree(self.points, self.metric, pool)
+                self._build_scan(k, pool, self._n_queries)
+            self._method = self._method or KDTree(self.points[:], self.metric, pool)
+
+    def _build_scan(self, k: int, pool: ThreadPool, n_queries: float) -> None:
+        """Build the scan that suits this many queries, unless it would be the one in use."""
+        repaid_from = queries_to_repay_rotation(*self.points.shape) if self.metric.p == 2 else 0
+        may_rotate = n_queries >= repaid_from
+        if not isinstance(self._method, QuantizedScan) or self._would_rotate(k):
+            self._method = QuantizedScan(self.points, self.metric, pool, k, may_rotate)
+        self._scan_from = math.inf if may_rotate else 2 * repaid_from
+
+    def _would_rotate(self, k: int) -> bool:
+        with blas_on_one_thread():
+            return len(train_quantizer(self.points, self.metric, k).rotation) > 0
+
+
+class _MaskedSearch(Search):
+    """A search among the allowed rows of another, which follows that one's choice of method."""
+
+    def __init__(self, whole: Search, allowed: Flags) -> None:
+        is_merged = len(whole.points) < whole.n_rows
+        groups = whole.groups.among(allowed) if is_merged else whole.groups
+        self._start(whole.points, groups, whole.metric)
+        self._whole = whole
+        self._allowed_points = np.diff(groups.starts) > 0 if is_merged else allowed
+        self._n_findable = int(np.count_nonzero(self._allowed_points))
+        self._followed: KDTree | QuantizedScan | None = None
+
+    def nearest_rows(self, queries: AnyPoints, k: int, n_jobs: int | None) -> tuple[Floats, Ints]:
+        """The distances and indices of each query's ``k`` nearest allowed rows.
+
+        Merged points are not in the order of their first allowed rows, so any tied one may count.
+        """
+        if len(self.points) == self.n_rows:
+            return super().nearest_rows(queries, k, n_jobs)
+        distances, rows = np.empty((len(queries), k)), np.empty((len(queries), k), np.int64)
+        for ids, points in self.nearest_points(queries, k, n_jobs):
+            found = allocate_lists(np.full(len(ids), k))
+            run(expand_to_rows, points, self.groups, found)
+            distances[ids], rows[ids] = found.distances.reshape(-1, k), found.points.reshape(-1, k)
+        return distances, rows
+
+    def _count(self, n_queries: int) -> None:
+        self._n_queries += n_queries
+        self._whole._count(n_queries)
+
+    def _wants_scan(self) -> bool:
+        return self._whole._wants_scan() or self._followed is not self._whole._method
+
+    def _choose_method(self, k: int, pool: ThreadPool) -> None:
+        self._whole._choose_method(k, pool)
+        with self._lock:
+            method = self._whole._method
+            if method and method is not self._followed:
+                self._method = method.among(self._allowed_points)
+                self._followed = method

@@ -14,15 +14,19 @@ up::
 Comparisons use the reduced distance, ``rdist``: the distance before its p-th root is taken.
 ``limit`` is the radius as a reduced distance, rounded up so that no true neighbour is lost.
 ``metric.factors`` holds what each column's difference is multiplied by: its scaling and its weight.
+
+Minus an inner product is its own reduced distance. A box bounds it by its best corner, but a plane
+does not, so that search starts at the root.
 """
 
 from collections.abc import Callable
+from copy import copy
 from typing import NamedTuple
 
 import numpy as np
 
 from hedgerow._runtime.intrinsics import prefetch
-from hedgerow._runtime.jit import Floats, Ints, bound, helper, inline, kernel, run
+from hedgerow._runtime.jit import Flags, Floats, Ints, bound, helper, inline, kernel, run
 from hedgerow._runtime.progress import Advance
 from hedgerow._runtime.threads import ThreadPool, slices
 from hedgerow.neighbors.search.candidates import (
@@ -47,6 +51,7 @@ from hedgerow.neighbors.search.split_tree import (
     bound_rows,
     build_split_tree,
     find_leaves,
+    flags_by_leaf,
     node_boxes,
     sort_by_leaf,
 )
@@ -68,6 +73,9 @@ class _KDArrays(NamedTuple):
     columns: Ints
     thresholds: Floats
     """Each inner node's split."""
+    allowed: Flags
+    occupied: Flags
+    """Under a filter: the allowed positions in ``order``, and the nodes with any. Else empty."""
 
 
 class _QueryOrder(NamedTuple):
@@ -103,7 +111,17 @@ class KDTree:
 
         pool.map(fill, slices(n_leaves, 256 + n_leaves // (4 * pool.size)))
         boxes = node_boxes(tree, lows, highs)
-        self._kd = _KDArrays(points, tree.order, leaves, *boxes, tree.columns, tree.thresholds)
+        splits = tree.columns, tree.thresholds
+        self._kd = _KDArrays(points, tree.order, leaves, *boxes, *splits, *np.empty((2, 0), bool))
+
+    def among(self, allowed: Flags) -> "KDTree":
+        """A tree that shares these arrays, and finds only the allowed points."""
+        by_leaf = flags_by_leaf(self._tree, allowed)
+        has_any = by_leaf.any(axis=1, keepdims=True).astype(np.float32)
+        occupied = node_boxes(self._tree, has_any, has_any)[1].ravel() > 0
+        masked = copy(self)
+        masked._kd = self._kd._replace(allowed=by_leaf.ravel(), occupied=occupied)
+        return masked
 
     def search(
         self,
@@ -214,9 +232,10 @@ def _search_one(
     first_leaf = len(tree.lows) // 2
     candidates = scratch.candidates
     k = 2**62 if lists.collects else lists.starts[query_id + 1] - lists.starts[query_id]
-    limit = rdist_bound(heap_radius(lists, query_id), metric.p)
-    ancestor = first_leaf + own_leaf
-    scratch.stack_nodes[0], scratch.stack_rdists[0], depth = ancestor, 0.0, 1
+    p = 1.0 if metric.dot else metric.p
+    limit = rdist_bound(heap_radius(lists, query_id), p)
+    ancestor = 1 if metric.dot else first_leaf + own_leaf
+    scratch.stack_nodes[0], scratch.stack_rdists[0], depth = ancestor, -np.inf, 1
     n_leaves, n_found, is_short = 0, 0, k <= MAX_SORTED_LENGTH
     for i in range(min(k, len(candidates.smallest))):
         candidates.smallest[i] = np.inf
@@ -224,19 +243,21 @@ def _search_one(
         depth -= 1
         node, rdist = scratch.stack_nodes[depth], scratch.stack_rdists[depth]
         # Descend to the nearer child, and stack the farther one. ``node ^ 1`` is a node's sibling.
-        while node < first_leaf and rdist <= limit:
+        while node < first_leaf and rdist <= limit and _is_occupied(tree, node):
             left = _rdist_to_box(tree, 2 * node, query, metric)
             right = _rdist_to_box(tree, 2 * node + 1, query, metric)
             node, rdist = 2 * node + int(right < left), min(left, right)
             scratch.stack_nodes[depth], scratch.stack_rdists[depth] = node ^ 1, max(left, right)
             depth += int(scratch.stack_rdists[depth] <= limit)
         leaf = node - first_leaf
-        if rdist <= limit and leaf < len(tree.leaves):
+        if rdist <= limit and leaf < len(tree.leaves) and _is_occupied(tree, node):
             _leaf_rdists(tree.leaves[leaf], query, metric, scratch.leaf_rdists)
             start, n_before = leaf * _LEAF_SIZE, n_found
             rdists = scratch.leaf_rdists[: len(tree.order) - start]
+            for i in range(len(rdists) if len(tree.allowed) else 0):
+                rdists[i] = rdists[i] if tree.allowed[start + i] else np.nan  # within no limit
             n_found = add_candidates(candidates, n_found, rdists, start, limit)
-            limit = min(limit, kth_rdist_bound(candidates, n_before, n_found, k, metric.p))
+            limit = min(limit, kth_rdist_bound(candidates, n_before, n_found, k, p))
             n_leaves += 1
         # Once the stack is empty, climb to the next ancestor whose other side is within the limit.
         while not depth and ancestor > 1:
@@ -254,9 +275,15 @@ def _search_one(
             for i in range(len(points)):
                 distances[i] = exact_distance(tree.points[np.uint64(points[i])], query, metric)
             heap_push_all(lists, query_id, distances, points, scratch.spare)
-            limit = min(limit, rdist_bound(heap_radius(lists, query_id), metric.p))
+            limit = min(limit, rdist_bound(heap_radius(lists, query_id), p))
             n_found = 0
     return n_leaves
+
+
+@inline
+def _is_occupied(tree: _KDArrays, node: int) -> bool:
+    """Whether a node may hold a point that the filter allows."""
+    return not len(tree.occupied) or tree.occupied[np.uint64(node)]
 
 
 @helper
@@ -267,7 +294,10 @@ def _leaf_rdists(leaf: Points, query: Floats, metric: Metric, rdists: Floats) ->
     for column in range(len(query)):
         values, value, factor = leaf[column], query[column], metric.factors[column]
         cap = np.inf if column < metric.n_numeric else 1.0  # unequal categories differ by 1
-        if metric.p == 2:
+        if metric.dot:
+            for i in range(_LEAF_SIZE):
+                rdists[i] -= values[i] * value
+        elif metric.p == 2:
             for i in range(_LEAF_SIZE):
                 difference = min(abs(values[i] - value), cap) * factor
                 rdists[i] += difference * difference
@@ -293,6 +323,11 @@ def _rdist_to_box(tree: _KDArrays, node: int, query: Floats, metric: Metric) -> 
     low = tree.lows[np.uint64(node)]
     high = tree.highs[np.uint64(node)]
     rdist = 0.0
+    if metric.dot:
+        for column in range(len(query)):
+            if query[column]:  # an empty node's corners are infinite
+                rdist -= (high[column] if query[column] > 0 else low[column]) * query[column]
+        return rdist
     for column in range(len(query)):
         value = query[column]
         clipped = low[column] if value < low[column] else value

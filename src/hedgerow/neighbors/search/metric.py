@@ -11,6 +11,12 @@ data nor the CPU changes a result.
 
 The cosine distance is half the squared Euclidean distance between ``directions``. Scaling a row to
 length 1 rounds it, so this distance keeps only 40 bits, and equal angles tie again.
+
+The haversine distance is the arc over the Euclidean distance between points on the unit sphere. An
+arc is never shorter than its chord, so a radius serves unchanged as a bound on chords.
+
+Under ``dot`` the distance is minus the inner product, summed in order of column. It may be
+negative, and the kd-tree and the scan each bound it in a way of their own.
 """
 
 import math
@@ -20,15 +26,17 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from hedgerow._runtime.jit import Floats, expect, helper, inline, kernel, plain, run
-from hedgerow._runtime.threads import ThreadPool, slices
+from hedgerow._runtime.jit import Floats, helper, inline, plain
 from hedgerow.errors import HedgerowError
 from hedgerow.neighbors.search.simd.summation import LANES, sum_in_lanes
 
 Points = NDArray[Any]
 """Rows of uint8, float32 or float64."""
+ROW_TYPES = frozenset(map(np.dtype, (np.uint8, np.float32, np.float64)))
 
 METRICS = ("minkowski", "cosine")
+INDEX_METRICS = (*METRICS, "dot", "haversine")
+"""An index has more metrics than a model, whose votes need distances between scaled columns."""
 
 _TINY = 1e-280
 """A reduced distance below this may have lost terms to underflow."""
@@ -44,55 +52,22 @@ class Metric(NamedTuple):
     """Whether the points are ``directions``. Then p is 2."""
     is_plain: bool = False
     """True promises that p is 2 and all the factors are 1. It affects only speed."""
+    dot: bool = False
+    """Whether the distance is minus the inner product. Then p is 2."""
+    haversine: bool = False
+    """Whether the points lie on the unit sphere, and the distance is the arc. Then p is 2."""
 
 
-def check_metric(metric: Any, p: float | None) -> bool:
-    """Check that ``metric`` is known and suits ``p``, and return whether it is the cosine."""
-    if not isinstance(metric, str) or metric not in METRICS:
+def check_metric(metric: Any, p: float | None, known: tuple[str, ...] = METRICS) -> None:
+    """Check that ``metric`` is one of those ``known``, and that it suits ``p``."""
+    if not isinstance(metric, str) or metric not in known:
+        *others, last = map(repr, known)
         raise HedgerowError(
-            f"metric must be 'minkowski' or 'cosine', not {metric!r}. "
+            f"metric must be {', '.join(others)} or {last}, not {metric!r}. "
             "With 'minkowski', p=1 is Manhattan, p=2 Euclidean and p=inf Chebyshev."
         )
-    if metric == "cosine" and p not in (None, 2):
-        raise HedgerowError(f"p={p:g} does not apply to metric='cosine'.")
-    return metric == "cosine"
-
-
-def directions(rows: Points, n_jobs: int | None = 1) -> Floats:
-    """Scale the rows to length 1. A zero row gets a 1 in one more column.
-
-    Dividing by the largest value first avoids overflow, and gives proportional rows equal bits.
-    """
-    units = np.empty((len(rows), rows.shape[1] + 1))
-    expect(rows.size)
-
-    def scale(part: slice) -> None:
-        units[part, :-1] = rows[part]
-        run(_scale_rows, units[part])
-
-    with ThreadPool(n_jobs, rows.size) as pool:
-        pool.map(scale, slices(len(rows), 1 + 2**16 // units.shape[1]))
-    return units
-
-
-@kernel
-def _scale_rows(units: Floats) -> None:
-    """Scale each row to length 1 in place, and set its last column to 1 if it is all zeros."""
-    for row in range(len(units)):
-        values = units[row][:-1]
-        bits, largest_bits = values.view(np.int64), 0
-        for i in range(len(bits)):  # magnitudes order as their bits do, and integers vectorise
-            largest_bits = max(largest_bits, bits[i] & 0x7FFF_FFFF_FFFF_FFFF)
-        units[row, -1] = largest_bits == 0
-        if largest_bits:
-            largest, total = np.int64(largest_bits).view(np.float64), 0.0
-            for i in range(len(values)):
-                values[i] /= largest
-            for i in range(len(values)):
-                total += values[i] * values[i]
-            factor = 1 / math.sqrt(total)
-            for i in range(len(values)):
-                values[i] *= factor
+    if metric != "minkowski" and p not in (None, 2):
+        raise HedgerowError(f"p={p:g} does not apply to metric={metric!r}.")
 
 
 def search_radii(radii: Floats, metric: Metric) -> Floats:
@@ -161,7 +136,7 @@ def _reduced_distance(point: Points, query: Floats, metric: Metric) -> float:
 @inline
 def rdist_bound(distance: float, p: float) -> float:
     """An upper bound on the reduced distance of any point at ``distance``, despite rounding."""
-    return add_term(_TINY, distance * (1 + 1e-10), p)
+    return add_term(_TINY, distance + abs(distance) * 1e-10, p)
 
 
 @inline
@@ -175,10 +150,22 @@ def rdist_to_distance(rdist: float, p: float) -> float:
 @inline
 def exact_distance(point: Points, query: Floats, metric: Metric) -> float:
     """The distance between a point and a query, as a search returns it."""
+    if metric.dot:
+        return _minus_dot(point, query)
     rdist = _reduced_distance(point, query, metric)
     if _TINY <= rdist < math.inf:
-        return rdist_to_distance(_forty_bits(rdist) if metric.cosine else rdist, metric.p)
-    return _rescaled_distance(point, query, metric)
+        distance = rdist_to_distance(_forty_bits(rdist) if metric.cosine else rdist, metric.p)
+    else:
+        distance = _rescaled_distance(point, query, metric)
+    return 2 * math.asin(min(distance / 2, 1.0)) if metric.haversine else distance
+
+
+@helper
+def _minus_dot(point: Points, query: Floats) -> float:
+    total = 0.0
+    for column in range(len(query)):
+        total -= point[column] * query[column]
+    return total
 
 
 @helper

@@ -6,9 +6,12 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from hedgerow._runtime.jit import Floats, Indices, Ints, expect, kernel, run
+from hedgerow.neighbors.search.metric import Metric
 
 Sparse = Any
 """A SciPy CSR array of float64, with sorted columns and no stored zeros or repeated entries."""
+Matrix = Any
+"""Dense or sparse rows."""
 
 _MARGIN = 1e-8
 """More than the relative rounding error of a sum of ten million terms."""
@@ -75,22 +78,25 @@ def _scale_sparse_rows(
             scaled[i] *= 1 / math.sqrt(total)
 
 
-def rows_of(matrix: Sparse, p: float) -> SparseRows:
-    """Wrap a matrix's arrays, and add each row's own term: its sum of squares or of magnitudes."""
+def rows_of(matrix: Sparse, metric: Metric) -> SparseRows:
+    """Wrap a matrix's arrays, and add each row's own term: its sum of squares or of magnitudes.
+
+    An inner product has no such term, so it keeps only the margin for rounding.
+    """
     starts, columns = (np.asarray(each, np.int64) for each in (matrix.indptr, matrix.indices))
     rows = SparseRows(starts, columns, matrix.data, np.empty(matrix.shape[0]))
     expect(matrix.nnz)
-    run(_sum_terms, rows, p == 2)
+    run(_sum_terms, rows, metric.p == 2, -_MARGIN if metric.dot else 1 - _MARGIN)
     return rows
 
 
 @kernel
-def _sum_terms(rows: SparseRows, squares: bool) -> None:
+def _sum_terms(rows: SparseRows, squares: bool, factor: float) -> None:
     for row in range(len(rows.terms)):
         total = 0.0
         for value in rows.values[rows.starts[row] : rows.starts[row + 1]]:
             total += value * value if squares else abs(value)
-        rows.terms[row] = total * (1 - _MARGIN) if total <= 1e300 else -math.inf
+        rows.terms[row] = total * factor if total <= 1e300 else -math.inf
 
 
 class InvertedIndex:

@@ -6,6 +6,8 @@ column where both have a value::
     p = 2:  sum(x**2) + sum(q**2) - sum(2 * x * q)
     p = 1:  sum(|x|) + sum(|q|) - sum(|x| + |q| - |x - q|)
 
+Minus twice the inner product is the overlaps of p = 2 alone, with no terms.
+
 A query subtracts its overlaps from every row's term, through the *postings* of its columns. That
 cancels digits, so the terms are first made smaller by more than rounding can add, and the result is
 only a lower bound. Rows that it leaves within the radius get their distance from the differences,
@@ -13,13 +15,14 @@ as in a dense search. A query with few postings looks at the other rows only if 
 """
 
 import math
+from copy import copy
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from hedgerow._runtime import jit
-from hedgerow._runtime.jit import Floats, Indices, Ints, helper, inline, kernel, run
+from hedgerow._runtime.jit import Flags, Floats, Indices, Ints, helper, inline, kernel, run
 from hedgerow._runtime.progress import Advance, ignore, task
 from hedgerow._runtime.threads import ThreadPool, slices
 from hedgerow.neighbors.search.metric import (
@@ -55,6 +58,8 @@ class _SparseScratch(NamedTuple):
     """For each row: its term less its overlaps with the query."""
     seen_by: NDArray[np.int32]
     """For each row: the last query that found it in a posting list."""
+    allowed: Flags
+    """For each row: whether it may be a neighbour. Empty if all may."""
     held_rows: Ints
     held_bounds: Floats
     n_held: Ints
@@ -70,9 +75,21 @@ class SparseSearch:
 
     def __init__(self, matrix: Sparse, metric: Metric) -> None:
         self.metric, self.n_rows = metric, matrix.shape[0]
-        self._rows = rows_of(matrix, metric.p)
+        self._rows = rows_of(matrix, metric)
         self._index = InvertedIndex(matrix, self._rows)
         self._longest_row = np.diff(self._rows.starts).max()
+        self._matrix = matrix
+        self._allowed = np.empty(0, np.bool_)
+
+    def rows_at(self, which: Ints | slice) -> Sparse:
+        """Some of the rows."""
+        return self._matrix[which]
+
+    def among(self, allowed: Flags) -> "SparseSearch":
+        """A search that shares this index, and finds only the allowed rows."""
+        masked = copy(self)
+        masked._allowed = allowed
+        return masked
 
     def nearest_rows(self, queries: Sparse, k: int, n_jobs: int | None) -> tuple[Floats, Ints]:
         """The distances and indices of each query's ``k`` nearest rows. Ties go by index."""
@@ -99,7 +116,7 @@ class SparseSearch:
         n_jobs: int | None,
         advance: Advance = ignore,
     ) -> None:
-        queries = rows_of(matrix, self.metric.p)
+        queries = rows_of(matrix, self.metric)
         job = self._rows, self._index.postings, self.metric, queries
         found = self._index.lists_of(queries.columns)
         longest = self._longest_row + np.diff(queries.starts).max(initial=0)
@@ -128,7 +145,7 @@ class SparseSearch:
         spare = allocate_sort_space(_MAX_HELD)
         held = np.empty(_MAX_HELD, np.int64), np.empty(_MAX_HELD), np.zeros(1, np.int64)
         room = np.empty(longest), np.zeros(longest), np.ones(longest)
-        return _SparseScratch(self._rows.terms.copy(), seen_by, *held, spare, *room)
+        return _SparseScratch(self._rows.terms.copy(), seen_by, self._allowed, *held, spare, *room)
 
 
 @kernel
@@ -208,8 +225,8 @@ def _follow_postings(
         )
         limit = _verify(rows, queries, query, metric, lists, scratch)
     if not postings.least_term > limit:
-        if metric.cosine:
-            _push_orthogonal(lists, query, scratch.seen_by, len(rows.terms) - n_seen)
+        if metric.cosine or metric.dot:
+            _push_orthogonal(lists, query, metric, scratch, len(rows.terms) - n_seen)
         else:
             _push_unseen(rows, queries, query, metric, lists, scratch)
 
@@ -223,7 +240,9 @@ def _entries_of(postings: Postings, column: int) -> slice:
 @inline
 def _limit(queries: SparseRows, query: int, metric: Metric, lists: NeighborLists) -> float:
     """The largest lower bound at which a row may still be within a query's radius."""
-    return rdist_bound(heap_radius(lists, query), metric.p) - queries.terms[query]
+    radius = heap_radius(lists, query)
+    bound = rdist_bound(2 * radius, 1.0) if metric.dot else rdist_bound(radius, metric.p)
+    return bound - queries.terms[query]
 
 
 @helper
@@ -318,12 +337,12 @@ def _push_unseen(
 
 @inline
 def _push_orthogonal(
-    lists: NeighborLists, query: int, seen_by: NDArray[np.int32], n_unseen: int
+    lists: NeighborLists, query: int, metric: Metric, scratch: _SparseScratch, n_unseen: int
 ) -> None:
     """Push the rows that share no column with the query, which are all at a right angle to it."""
-    distance = math.sqrt(2)
-    for row in range(len(seen_by)):
-        if seen_by[row] != query:
+    distance = 0.0 if metric.dot else math.sqrt(2)
+    for row in range(len(scratch.seen_by)):
+        if scratch.seen_by[row] != query and _is_allowed(scratch, row):
             n_unseen -= 1
             if not heap_push(lists, query, distance, row) and not lists.collects:
                 # The later rows would lose the same tie.
@@ -351,8 +370,15 @@ def _overlap(one: float, other: float, p: float) -> float:
 
 
 @inline
+def _is_allowed(scratch: _SparseScratch, row: int | np.int64) -> bool:
+    return not len(scratch.allowed) or scratch.allowed[row]
+
+
+@inline
 def _hold(scratch: _SparseScratch, row: int | np.int64, bound: float) -> bool:
-    """Queue a row for ``_verify``, and return whether the queue is now full."""
+    """Queue a row for ``_verify`` if it is allowed, and return whether the queue is now full."""
+    if not _is_allowed(scratch, row):
+        return False
     size = scratch.n_held[0]
     scratch.held_rows[size] = row
     scratch.held_bounds[size] = bound if abs(bound) < 1e300 else -1e300  # finite, to be sorted
@@ -399,14 +425,18 @@ def _distance(
     i, i_stop = rows.starts[row], rows.starts[row + 1]
     j, j_stop = queries.starts[query], queries.starts[query + 1]
     size = 0
+    minus_dot = 0.0
     while i < i_stop and j < j_stop:  # without branches, as neither side can be predicted
         own, other = rows.columns[np.uint64(i)], queries.columns[np.uint64(j)]
         in_row, in_query = int(own <= other), int(other <= own)
-        difference = in_row * rows.values[np.uint64(i)] - in_query * queries.values[np.uint64(j)]
-        scratch.differences[np.uint64(size)] = difference
+        x, q = in_row * rows.values[np.uint64(i)], in_query * queries.values[np.uint64(j)]
+        scratch.differences[np.uint64(size)] = x - q
+        minus_dot -= x * q
         i, j, size = i + in_row, j + in_query, size + 1
+    if metric.dot:
+        return minus_dot
     for value in rows.values[i:i_stop] if i < i_stop else queries.values[j:j_stop]:
         scratch.differences[np.uint64(size)] = value  # its sign does not matter
         size += 1
-    unscaled = Metric(metric.p, scratch.ones, size, metric.cosine, metric.p == 2)
+    unscaled = Metric(metric.p, scratch.ones, size, metric.cosine, metric.p == 2, False, False)
     return exact_distance(scratch.differences[:size], scratch.zeros[:size], unscaled)

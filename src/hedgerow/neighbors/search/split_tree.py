@@ -14,7 +14,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from hedgerow._runtime.jit import Floats, Ints, helper, inline, kernel, run
+from hedgerow._runtime.jit import Flags, Floats, Ints, helper, inline, kernel, run
 from hedgerow._runtime.threads import ThreadPool, slices
 from hedgerow.neighbors.search.metric import Points
 
@@ -140,6 +140,12 @@ def _partition(keys: Floats, order: Ints, pivot: float, with_equals: bool) -> in
         keys[front], order[front] = key, point
         front += np.uint64(key <= pivot if with_equals else key < pivot)
     return int(np.int64(front))
+
+
+def flags_by_leaf(tree: SplitTree, flags: Flags) -> Flags:
+    """Arrange a flag for each point with a row for each leaf. The last is padded with False."""
+    padded = np.append(flags[tree.order], np.zeros(-len(flags) % tree.leaf_size, np.bool_))
+    return padded.reshape(-1, tree.leaf_size)
 
 
 def sort_by_leaf(tree: SplitTree, queries: Points) -> tuple[Ints, Ints]:

@@ -12,7 +12,7 @@ from hedgerow.core.fitted import Fitted
 from hedgerow.core.learner import Learner
 from hedgerow.core.metadata import Metadata, with_groups_or_times, with_weight_kind
 from hedgerow.errors import DataError, HedgerowError
-from hedgerow.neighbors.index import sparse_rows
+from hedgerow.neighbors.checks import sparse_rows
 from hedgerow.neighbors.sparse.model import SparseNeighbors, frame_of
 from hedgerow.neighbors.sparse.space import sparse_spreads
 from hedgerow.neighbors.sparse.values import SparseValues

@@ -10,7 +10,7 @@ from hedgerow.codebook.frames.cells import library_of
 from hedgerow.codebook.frames.frame import Frame
 from hedgerow.core.fitted import encoder_for
 from hedgerow.errors import DataError
-from hedgerow.neighbors.index import sparse_rows
+from hedgerow.neighbors.checks import sparse_rows
 from hedgerow.neighbors.model import Neighbors
 from hedgerow.neighbors.search.postings import Sparse
 from hedgerow.neighbors.sparse.values import SparseValues

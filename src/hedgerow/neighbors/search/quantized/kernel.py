@@ -24,7 +24,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from hedgerow._runtime.jit import Floats, Ints, helper, inline, kernel
+from hedgerow._runtime.jit import Flags, Floats, Ints, helper, inline, kernel
+from hedgerow.io.mapped import BLOCK_BYTES
 from hedgerow.neighbors.search.metric import Metric, Points, exact_distance
 from hedgerow.neighbors.search.nearest import (
     NeighborLists,
@@ -33,6 +34,7 @@ from hedgerow.neighbors.search.nearest import (
     heap_reset,
     heap_sort,
 )
+from hedgerow.neighbors.search.points import write_direction
 from hedgerow.neighbors.search.quantized.packing import (
     Float32s,
     Int32s,
@@ -74,7 +76,10 @@ class Slack(NamedTuple):
 
 
 class ScanIndex(NamedTuple):
-    points: Points
+    rows: Points
+    scales: Floats
+    touched: Flags
+    """The parts of ``LazyPoints``. Where the last two are empty, the rows are the points."""
     codes: Codes
     """The points' whole codes, for filter 3. Empty if the panels already hold them."""
     order: Ints
@@ -87,6 +92,10 @@ class ScanIndex(NamedTuple):
     layout: Layout
     steps_per_unit: float
     slack: Slack
+    longest: float
+    """Under the inner product, the length of the longest point."""
+    allowed: Ints
+    """For each panel, a bit for each point that may be a neighbour."""
 
 
 class QueryBatch(NamedTuple):
@@ -97,6 +106,8 @@ class QueryBatch(NamedTuple):
     own_panels: Ints
     codes: Codes
     errors: Floats
+    spans: Floats
+    """Under the inner product, each query's length times that of the longest point. Else empty."""
     own_height: int
     """A query starts with the panels under its ancestor of this height."""
     patience: int
@@ -114,6 +125,7 @@ class QueryBatch(NamedTuple):
     pending: PendingPoints
     spare: SortSpace
     row: Codes
+    direction: Floats
 
 
 @kernel
@@ -183,6 +195,9 @@ def _start_query(
 @helper
 def _set_limits(index: ScanIndex, p: float, batch: QueryBatch, query: int, radius: float) -> None:
     """Convert a query's radius to the largest value that passes each of the three filters."""
+    if len(batch.spans):  # the radius among lifted points, with margins for rounding and underflow
+        cosine = -(radius + 1e-280) / batch.spans[query]
+        radius = index.longest * math.sqrt(min(max(2 - 2 * cosine, 0.0), 4.0) + 1e-9)
     steps = min(radius * index.steps_per_unit * (1 + 1e-9), 1e12)
     slack = index.slack
     error = (slack.point_error + batch.errors[query]) * slack.gain
@@ -258,21 +273,23 @@ def _filter_by_tiles(index: ScanIndex, p: float, batch: QueryBatch, panel: int) 
 
     It moves the queries that are then due to be settled to the front, and returns their number.
     """
+    allowed = index.allowed[panel]
+    if not allowed:
+        return 0
     selected = batch.selected[0]
     n_selected = batch.n_selected[0]
     pending = batch.pending
     for i in range(n_selected, n_selected + TILE_QUERIES):  # pad the last tile
         selected[i] = selected[n_selected - 1]
     packed, terms = index.packed.panels[panel], index.packed.terms[panel]
-    n_points, n_due = len(index.order) - panel * PANEL_POINTS, 0
-    not_padding = (1 << n_points) - 1 if n_points < PANEL_POINTS else -1
+    n_due = 0
     for first in range(0, n_selected, TILE_QUERIES):
         tile = selected[first : min(first + TILE_QUERIES, n_selected)]
         if not _run_tile(index.layout.kind, packed, terms, batch.operands, tile, p):
             continue
         for i in range(len(tile)):
             query = np.uint64(tile[i])
-            mask = batch.operands.masks[i] & not_padding
+            mask = batch.operands.masks[i] & allowed
             count = np.uint64(pending.counts[query])
             while mask:
                 lane = tiles.trailing_zeros(mask)
@@ -356,14 +373,31 @@ def _settle(
         for i in range(len(points)):
             points[i] = index.order[np.uint64(points[i])]
             if i < ahead:
-                prefetch_row(index.points, points[i])
+                prefetch_row(index.rows, points[i])
         for i in range(len(points)):
             if i + ahead < len(points):
-                prefetch_row(index.points, points[i + ahead])
-            distances[i] = exact_distance(index.points[np.uint64(points[i])], values, metric)
+                prefetch_row(index.rows, points[i + ahead])
+            distances[i] = _distance(index, points[i], values, metric, batch.direction)
         heap_push_all(lists, query_id, distances, points, batch.spare)
         _set_limits(index, metric.p, batch, query, heap_radius(lists, query_id))
         pending.counts[query] = 0 if len(points) == count else count
         drop_beyond(pending, query, batch.score_limits[query])
         n_verified += len(points)
     return 4 * n_verified * len(values)
+
+
+@inline
+def _distance(
+    index: ScanIndex, point: int, query: Floats, metric: Metric, direction: Floats
+) -> float:
+    """The exact distance of one point. It flags the blocks of a file that it reads."""
+    row = index.rows[np.uint64(point)]
+    if len(index.touched):
+        start = point * len(row) * row.itemsize
+        last = start + len(row) * row.itemsize - 1
+        for block in range(start // BLOCK_BYTES, last // BLOCK_BYTES + 1):
+            index.touched[block] = True
+    if len(index.scales):
+        write_direction(row, index.scales[np.uint64(point)], direction)
+        return exact_distance(direction, query, metric)
+    return exact_distance(row, query, metric)

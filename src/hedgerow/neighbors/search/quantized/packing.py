@@ -19,7 +19,6 @@ from numpy.typing import NDArray
 
 from hedgerow._runtime.intrinsics import AHEAD, prefetch
 from hedgerow._runtime.jit import Ints, helper, inline, kernel, run
-from hedgerow._runtime.threads import ThreadPool, slices
 from hedgerow.neighbors.search.quantized.quantizer import Codes, Quantizer
 from hedgerow.neighbors.search.simd import tiles
 from hedgerow.neighbors.search.simd.codes import GROUP_AXES
@@ -41,6 +40,11 @@ class Layout(NamedTuple):
     """Whether a group has 32 bits, and not 16."""
     offset: int
     """What is added to the points' coordinates, for a tile that needs them non-negative."""
+
+    @property
+    def panel_size(self) -> int:
+        """The number of int16 in a panel."""
+        return self.n_groups * (1 + self.fills_word) * PANEL_POINTS
 
 
 class PackedPoints(NamedTuple):
@@ -64,31 +68,35 @@ def layout_for(quantizer: Quantizer) -> Layout:
     return Layout(kind, n_axes, n_groups, codes_per_word == 2, offset)
 
 
-def pack_points(layout: Layout, codes: Codes, order: Ints, pool: ThreadPool) -> PackedPoints:
-    """Pack the points' codes into panels, in ``order``, with each panel's terms and box."""
-    n_panels = -(-len(order) // PANEL_POINTS)
-    width = layout.n_groups * (1 + layout.fills_word)
-    packed = PackedPoints(
-        aligned_zeros((n_panels, width * PANEL_POINTS), np.int16),
+def allocate_panels(layout: Layout, n_points: int) -> PackedPoints:
+    """Panels for so many points, for ``pack_points`` to fill."""
+    n_panels = -(-n_points // PANEL_POINTS)
+    return PackedPoints(
+        aligned_zeros((n_panels, layout.panel_size), np.int16),
         aligned_zeros((n_panels, PANEL_POINTS), np.int32),
         *np.empty((2, n_panels, GROUP_AXES), np.float32),
     )
 
-    def fill(part: slice) -> None:
-        row = np.zeros(codes.shape[1], np.int16)
-        run(_fill_panels, layout, codes, order, part.start, part.stop, packed, row)
 
-    pool.map(fill, slices(n_panels, 64 + n_panels // (4 * pool.size)))
-    return packed
+def pack_points(
+    layout: Layout, codes: Codes, order: Ints, packed: PackedPoints, panels: slice
+) -> None:
+    """Pack the codes that ``order`` lists into some panels, with each panel's terms and box."""
+    out = PackedPoints._make(array[panels] for array in packed)
+    run(_fill_panels, layout, codes, order, out, np.zeros(codes.shape[1], np.int16))
+
+
+def add_to_terms(layout: Layout, terms: Int32s, amounts: Ints) -> None:
+    """Add an amount to each point's term, in the order of the panels."""
+    own = terms.view(np.int16)[:, :PANEL_POINTS] if layout.kind == tiles.WRAPPED_DOT else terms
+    own += np.pad(amounts, (0, own.size - len(amounts))).reshape(own.shape).astype(own.dtype)
 
 
 @kernel
-def _fill_panels(
-    layout: Layout, codes: Codes, order: Ints, first: int, last: int, out: PackedPoints, row: Codes
-) -> None:
-    """Fill the panels ``first:last``, with their terms and boxes. ``row`` is a scratch array."""
+def _fill_panels(layout: Layout, codes: Codes, order: Ints, out: PackedPoints, row: Codes) -> None:
+    """Fill the panels, with their terms and boxes. ``row`` is a scratch array."""
     row_words = row.view(np.int32)
-    for panel in range(first, last):
+    for panel in range(len(out.panels)):
         points, shorts = order[panel * PANEL_POINTS :][:PANEL_POINTS], out.panels[panel]
         words = shorts.view(np.int32)
         for lane in range(len(points)):

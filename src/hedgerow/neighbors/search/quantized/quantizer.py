@@ -23,6 +23,7 @@ from numpy.typing import NDArray
 from hedgerow._runtime.jit import Floats, Ints, kernel, run
 from hedgerow._runtime.threads import ThreadPool, slices
 from hedgerow.neighbors.search.metric import Metric, Points
+from hedgerow.neighbors.search.points import AnyPoints
 from hedgerow.neighbors.search.quantized import cost_model
 from hedgerow.neighbors.search.simd import tiles
 from hedgerow.neighbors.search.simd.codes import GROUP_AXES, fold_and_round
@@ -79,13 +80,23 @@ class Quantizer(NamedTuple):
         """The length of a code with its padding."""
         return -(-self.n_axes // GROUP_AXES) * GROUP_AXES
 
+    def leading(self) -> "Quantizer":
+        """The quantiser that gives only the first group of axes."""
+        return self._replace(
+            rotation=self.rotation[: GROUP_AXES // STRIP_WIDTH],
+            axis_order=self.axis_order[:GROUP_AXES],
+            n_axes=min(self.n_axes, GROUP_AXES),
+        )
+
     def scratch(self) -> tuple[Floats, Floats]:
         """Allocate the arrays that ``quantize_rows`` needs for a chunk of rows, on one thread."""
         n_embedded = self.embedding.first_axes[-1]
         return np.zeros((_CHUNK_ROWS, n_embedded)), np.zeros((_CHUNK_ROWS, self.width))
 
 
-def train_quantizer(points: Points, metric: Metric, k: int, may_rotate: bool = True) -> Quantizer:
+def train_quantizer(
+    points: AnyPoints, metric: Metric, k: int, may_rotate: bool = True
+) -> Quantizer:
     """The quantiser that should find ``k`` neighbours soonest, judged on a sample of the points."""
     p, (n_points, n_columns) = metric.p, points.shape
     other_kind = tiles.MAX if p > _MAX_POWER_TILE_P else tiles.POWER
@@ -94,6 +105,7 @@ def train_quantizer(points: Points, metric: Metric, k: int, may_rotate: bool = T
     few = points[rows[: max(_MIN_SAMPLE, min(n_points // 16, 2**16 // n_columns))]]
     embedding = _fit_embedding(points, few, metric)
     sample, unit = _embedded_sample(embedding, few)
+    may_rotate = may_rotate and not metric.dot  # whole codes leave out the lift: see ``scan``
     rotates = kind == tiles.DOT and may_rotate and cost_model.has_few_components(sample)
     if rotates and n_columns > cost_model.CHEAPLY_ROTATED:
         sample, unit = _embedded_sample(embedding, points[rows[: _MIN_SAMPLE + 2**20 // n_columns]])
@@ -120,6 +132,8 @@ def train_quantizer(points: Points, metric: Metric, k: int, may_rotate: bool = T
             n_tile_axes, n_axes = n_tile_axes + n_tile_axes % 2, n_axes + n_axes % 2
         max_code = _max_code(kind, n_axes, n_tile_axes)
         usual = nearest / (_STEPS_APART * n_axes ** (1 / p))
+        if metric.dot:  # the lift takes half of a score's range, and near points say nothing
+            max_code, usual = int(max_code / math.sqrt(2)), np.inf
         step = min(usual or np.inf, float(np.abs(sample).max()) / max_code or 1.0)
         if kind == tiles.DOT and max_code < _SMALL_MAX_CODE:
             step = min(step, cost_model.best_step(sample, max_code, nearest)[0])
@@ -152,14 +166,15 @@ def _max_code(kind: int, n_axes: int, n_tile_axes: int) -> int:
     return 2**15 // tiles.SUM_RUN - 1 if kind == tiles.SUM else 8191
 
 
-def _fit_embedding(points: Points, sample: Points, metric: Metric) -> Embedding:
+def _fit_embedding(points: AnyPoints, sample: Points, metric: Metric) -> Embedding:
     """An embedding that is centred on the sample's medians, and does not clip yet."""
     if metric.cosine:  # the last column only marks zero vectors, and is not worth an axis
-        points, sample = points[:, :-1], sample[:, :-1]
-    n_numeric = min(metric.n_numeric, points.shape[1])
-    n_categories = points[:, n_numeric:].max(axis=0).astype(np.int64) + 1
+        sample = sample[:, :-1]
+    n_numeric = min(metric.n_numeric, sample.shape[1])
+    categories = points[:, n_numeric:] if n_numeric < sample.shape[1] else sample[:, :0]
+    n_categories = categories.max(axis=0).astype(np.int64) + 1
     widths = np.append(np.ones(n_numeric, np.int64), n_categories.clip(1, _MAX_CATEGORY_AXES))
-    scales = metric.factors[: points.shape[1]].copy()
+    scales = metric.factors[: sample.shape[1]].copy()
     scales[n_numeric:] /= 2 ** (1 / metric.p)  # two categories differ on two axes
     centres = np.sort(sample[:63], axis=0)[len(sample[:63]) // 2].astype(np.float64)
     return Embedding(centres, scales, np.concatenate([[0], np.cumsum(widths)]), n_numeric, 1e300)
@@ -190,7 +205,7 @@ def _principal_components(sample: Floats) -> Floats:
     return basis @ np.linalg.eigh(projected.T @ projected)[1][:, ::-1]
 
 
-def quantize(quantizer: Quantizer, rows: Points, pool: ThreadPool) -> tuple[Codes, Floats]:
+def quantize(quantizer: Quantizer, rows: AnyPoints, pool: ThreadPool) -> tuple[Codes, Floats]:
     """The rows' codes, padded with zeros, and each one's Euclidean rounding error in steps."""
     codes, errors = np.empty((len(rows), quantizer.width), np.int16), np.empty(len(rows))
 
@@ -198,7 +213,7 @@ def quantize(quantizer: Quantizer, rows: Points, pool: ThreadPool) -> tuple[Code
         pool.check()
         run(quantize_rows, quantizer, rows[part], codes[part], errors[part], *quantizer.scratch())
 
-    most = 2**20 // int(quantizer.embedding.first_axes[-1])
+    most = 2**17 // int(quantizer.embedding.first_axes[-1])
     pool.map(quantize_part, slices(len(rows), 256 + min(most, len(rows) // (2 * pool.size))))
     return codes, errors
 

@@ -13,37 +13,45 @@ query's limit. There are kinds of tile for each p, in 16 or 8 bits.
 Tiles exist only as machine code. So the scan calls ``jit.expect(math.inf)``, which announces
 endless work: from then on, kernels are compiled and never run as plain Python.
 
+The inner product becomes a Euclidean distance by a *lift* (Bachrach et al. 2014). Each point gets
+one more coordinate, which makes it as long as the longest. A query is scaled to that length too,
+with 0 there. So the coordinate needs no axis: its square is added to the point's term in the tiles.
+
 ``kernel`` has the algorithm, and the reason why it is exact.
 """
 
 import math
 from collections.abc import Callable
+from copy import copy
+from functools import partial
+from typing import Self
 
 import numpy as np
 
 from hedgerow._runtime import jit
-from hedgerow._runtime.jit import Floats, Ints, bound, run
-from hedgerow._runtime.progress import Advance
-from hedgerow._runtime.threads import ThreadPool, blas_on_one_thread, slices
-from hedgerow.neighbors.search.metric import Metric, Points
+from hedgerow._runtime.jit import Flags, Floats, Ints, bound, run
+from hedgerow._runtime.progress import Advance, ignore
+from hedgerow._runtime.threads import ThreadPool, slices
+from hedgerow.neighbors.search.metric import Metric
 from hedgerow.neighbors.search.nearest import NeighborLists
+from hedgerow.neighbors.search.points import AnyPoints, as_lazy, directions, lengths_of
 from hedgerow.neighbors.search.quantized import cost_model
+from hedgerow.neighbors.search.quantized.building import ScanParts, build_parts
 from hedgerow.neighbors.search.quantized.kernel import QueryBatch, ScanIndex, Slack, scan_batch
-from hedgerow.neighbors.search.quantized.packing import layout_for, pack_points
+from hedgerow.neighbors.search.quantized.packing import layout_for
 from hedgerow.neighbors.search.quantized.pending import allocate_pending
 from hedgerow.neighbors.search.quantized.quantizer import (
     Codes,
     quantize,
     quantize_rows,
-    train_quantizer,
 )
 from hedgerow.neighbors.search.simd import tiles
 from hedgerow.neighbors.search.simd.codes import GROUP_AXES
 from hedgerow.neighbors.search.simd.tiles import PANEL_POINTS, TILE_QUERIES, TileOperands
 from hedgerow.neighbors.search.sorting import allocate_sort_space
 from hedgerow.neighbors.search.split_tree import (
-    build_split_tree,
     find_leaves,
+    flags_by_leaf,
     node_boxes,
     sort_by_leaf,
 )
@@ -56,36 +64,61 @@ _PENDING_PER_BATCH = 1 << 18
 
 
 class QuantizedScan:
-    """Quantises and packs the points, and runs the scan kernel on a pool of threads."""
+    """Runs the scan kernel over packed points, on a pool of threads."""
 
     def __init__(
-        self, points: Points, metric: Metric, pool: ThreadPool, k: int = 10, may_rotate: bool = True
+        self,
+        points: AnyPoints,
+        metric: Metric,
+        pool: ThreadPool,
+        k: int = 10,
+        may_rotate: bool = True,
     ) -> None:
         """Index the points. The quantiser is tuned for ``k`` neighbours, but serves any number."""
+        self._use(points, metric, build_parts(points, metric, pool, k, may_rotate))
+
+    @classmethod
+    def of(cls, points: AnyPoints, metric: Metric, parts: ScanParts) -> Self:
+        """The scan whose parts were built earlier, on the same points."""
+        scan = cls.__new__(cls)
+        scan._use(points, metric, parts)
+        return scan
+
+    def _use(self, points: AnyPoints, metric: Metric, parts: ScanParts) -> None:
         jit.expect(math.inf)  # the tiles cannot run as plain Python
+        self.parts = parts
         self._metric = metric
-        with blas_on_one_thread():
-            self._quantizer = quantizer = train_quantizer(points, metric, k, may_rotate)
-        codes, errors = quantize(quantizer, points, pool)
+        self._quantizer = quantizer = parts.quantizer
+        self._tree = tree = parts.tree
+        self._points = lazy = as_lazy(points)
         n_axes, n_tile_axes = quantizer.n_axes, quantizer.n_tile_axes
-        n_box_axes = min(n_axes, GROUP_AXES)
         layout = layout_for(quantizer)
-        leading = np.ascontiguousarray(codes[:, :GROUP_AXES])
-        self._tree = tree = build_split_tree(leading, np.ones(n_box_axes), PANEL_POINTS, pool)
-        packed = pack_points(layout, codes, tree.order, pool)
-        lows, highs = node_boxes(tree, packed.lows, packed.highs)
-        roots = (size ** (1 / metric.p) for size in (n_box_axes, n_tile_axes, n_axes))
+        lows, highs = node_boxes(tree, parts.packed.lows, parts.packed.highs)
+        roots = (size ** (1 / metric.p) for size in (min(n_axes, GROUP_AXES), n_tile_axes, n_axes))
+        allowed = np.full(len(parts.packed.panels), 2**64 - 1, np.uint64)
+        allowed[-1] >>= np.uint64(-len(points) % PANEL_POINTS)
         self._index = ScanIndex(
-            points,
-            codes if n_tile_axes < n_axes else codes[:0].copy(),
+            lazy.rows,
+            lazy.scales,
+            lazy.touched,
+            parts.codes,
             tree.order,
-            packed._replace(lows=lows, highs=highs),
+            parts.packed._replace(lows=lows, highs=highs),
             tree.height,
             cost_model.panel_cycles(layout.kind, n_tile_axes),
             layout,
             1 / quantizer.step,
-            Slack(float(errors.max()), n_axes ** max(0.0, 1 / metric.p - 0.5), *roots),
+            Slack(parts.point_error, n_axes ** max(0.0, 1 / metric.p - 0.5), *roots),
+            parts.longest,
+            allowed.view(np.int64),
         )
+
+    def among(self, allowed: Flags) -> Self:
+        """A scan that shares these arrays, and finds only the allowed points."""
+        bits = np.packbits(flags_by_leaf(self._tree, allowed), bitorder="little")
+        masked = copy(self)
+        masked._index = self._index._replace(allowed=bits.view(np.int64))
+        return masked
 
     def search(
         self,
@@ -96,13 +129,19 @@ class QuantizedScan:
         advance: Advance,
     ) -> None:
         """Fill each query's list with the nearest points within its radius."""
-        codes, errors = quantize(self._quantizer, queries, pool)
+        scaled, spans = queries, np.empty(0)
+        if self._metric.dot:
+            scaled = directions(queries)[:, :-1] * self.parts.longest
+            spans = (lengths_of(queries, pool) * self.parts.longest).clip(1e-300)
+        codes, errors = quantize(self._quantizer, scaled, pool)
         ids, panels = sort_by_leaf(self._tree, codes)
         k = 0 if lists.collects else int(np.diff(lists.starts).max())
 
         def search_part(part: slice) -> None:
             own, step = ids[part], 0
             batch = self._batch(own, panels[part], codes[own], errors[own], k)
+            if len(spans):
+                batch = batch._replace(spans=spans[own])
             while step >= 0:
                 pool.check()
                 step = run(
@@ -111,6 +150,8 @@ class QuantizedScan:
             advance(len(own))
 
         pool.map(search_part, slices(len(ids), self._batch_size(len(ids), k, pool.size)))
+        if self._points.file:
+            self._points.file.check_touched(pool.size)
 
     def _batch_size(self, n_queries: int, k: int, n_threads: int) -> int:
         """A size that shares the queries evenly among the threads, in whole tiles."""
@@ -122,6 +163,8 @@ class QuantizedScan:
 
     def prepare(self, query: Floats, radius: Floats, lists: NeighborLists) -> Callable[[], None]:
         """Return a function that searches for the one row that ``query`` holds at each call."""
+        if self._metric.dot:
+            return partial(self.search, query, radius, lists, ThreadPool(), ignore)
         code, error = quantize(self._quantizer, query, ThreadPool())
         batch = self._batch(
             np.zeros(1, np.int64), np.zeros(1, np.int64), code, error, len(lists.points)
@@ -138,6 +181,8 @@ class QuantizedScan:
             step = begin()
             while step >= 0:
                 step = run(scan_batch, *arguments, step)
+            if self._points.file:
+                self._points.file.check_touched()
 
         return search
 
@@ -162,7 +207,7 @@ class QuantizedScan:
         selected = np.empty((height + 2, size + TILE_QUERIES), np.int64)
         selected[-1, :size] = np.arange(size)  # above the root
         return QueryBatch(
-            *(ids, panels, codes, errors, own_height, patience, operands),
+            *(ids, panels, codes, errors, np.empty(0), own_height, patience, operands),
             box_coordinates=np.empty((size, GROUP_AXES), np.float32),
             box_limits=np.empty(size, np.float32),
             score_limits=np.empty(size, np.int32),
@@ -172,4 +217,5 @@ class QuantizedScan:
             pending=allocate_pending(size, room + 1),
             spare=allocate_sort_space(room),
             row=np.empty(codes.shape[1], np.int16),
+            direction=np.empty(self._points.shape[1]),
         )

@@ -1,0 +1,101 @@
+"""Building the parts of a scan: the quantiser, the order of the points, and their panels.
+
+The order follows from the codes' leading axes, and the panels from the order. Large codes are never
+held all at once: a first pass finds only their leading axes, and a second quantises the points in
+that order, a block at a time.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from hedgerow._runtime import jit
+from hedgerow._runtime.threads import ThreadPool, blas_on_one_thread, slices
+from hedgerow.neighbors.search.metric import Metric
+from hedgerow.neighbors.search.points import AnyPoints, lengths_of
+from hedgerow.neighbors.search.quantized.packing import (
+    PackedPoints,
+    add_to_terms,
+    allocate_panels,
+    layout_for,
+    pack_points,
+)
+from hedgerow.neighbors.search.quantized.quantizer import (
+    Codes,
+    Quantizer,
+    quantize,
+    train_quantizer,
+)
+from hedgerow.neighbors.search.simd.codes import GROUP_AXES
+from hedgerow.neighbors.search.simd.tiles import PANEL_POINTS
+from hedgerow.neighbors.search.split_tree import SplitTree, build_split_tree
+
+_MOST_CODES_HELD = 1 << 26
+"""Up to this many coordinates, or 128 MB, one pass is worth the memory."""
+_VALUES_PER_BLOCK = 1 << 17
+"""The second pass quantises about this many values at a time, which stay in the cache."""
+_MAX_LIFT = 2**30 - 1
+"""The most that the lift adds to a term, so that no score overflows. Less is still a bound."""
+
+
+class ScanParts(NamedTuple):
+    """All that a scan computes from its points."""
+
+    quantizer: Quantizer
+    tree: SplitTree
+    packed: PackedPoints
+    codes: Codes
+    """The points' whole codes. Empty if the panels already hold them."""
+    point_error: float
+    """The largest Euclidean rounding error of any point, in steps."""
+    longest: float
+    """Under the inner product, the length of the longest point."""
+
+
+def build_parts(
+    points: AnyPoints, metric: Metric, pool: ThreadPool, k: int, may_rotate: bool
+) -> ScanParts:
+    """Quantise, order and pack the points, with a quantiser that is tuned for ``k`` neighbours."""
+    jit.expect(math.inf)  # the quantiser cannot run as plain Python
+    with blas_on_one_thread():
+        quantizer = train_quantizer(points, metric, k, may_rotate)
+    keeps_codes = quantizer.n_tile_axes < quantizer.n_axes
+    in_one_pass = keeps_codes or len(points) * quantizer.width <= _MOST_CODES_HELD
+    codes, errors = quantize(quantizer if in_one_pass else quantizer.leading(), points, pool)
+    factors = np.ones(min(quantizer.n_axes, GROUP_AXES))
+    leading = np.ascontiguousarray(codes[:, :GROUP_AXES])
+    tree = build_split_tree(leading, factors, PANEL_POINTS, pool)
+    layout = layout_for(quantizer)
+    packed = allocate_panels(layout, len(points))
+
+    def pack(panels: slice) -> None:
+        pool.check()
+        ids = tree.order[panels.start * PANEL_POINTS : panels.stop * PANEL_POINTS]
+        if in_one_pass:
+            pack_points(layout, codes, ids, packed, panels)
+        else:
+            block, errors[ids] = quantize(quantizer, points[ids], ThreadPool())
+            pack_points(layout, block, np.arange(len(ids)), packed, panels)
+
+    n_panels = len(packed.panels)
+    if in_one_pass:
+        pool.map(pack, slices(n_panels, 64 + n_panels // (4 * pool.size)))
+    else:
+        pool.map(pack, slices(n_panels, 1 + _VALUES_PER_BLOCK // (PANEL_POINTS * points.shape[1])))
+    longest = _lift(points, quantizer, tree, packed, pool) if metric.dot else 0.0
+    kept = codes if keeps_codes else np.empty((0, quantizer.width), np.int16)
+    return ScanParts(quantizer, tree, packed, kept, float(errors.max()), longest)
+
+
+def _lift(
+    points: AnyPoints, quantizer: Quantizer, tree: SplitTree, packed: PackedPoints, pool: ThreadPool
+) -> float:
+    """Add half of each point's squared lift to its term, and return the longest point's length."""
+    lengths = lengths_of(points[:], pool)[tree.order]
+    longest = float(lengths.max())
+    with np.errstate(over="ignore", invalid="ignore"):
+        squares = (longest - lengths) / quantizer.step * ((longest + lengths) / quantizer.step)
+    halves = np.nan_to_num(squares / 2).clip(0, _MAX_LIFT)
+    add_to_terms(layout_for(quantizer), packed.terms, halves.astype(np.int64))
+    return longest
