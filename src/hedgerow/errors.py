@@ -18,7 +18,7 @@ class DataError(HedgerowError):
 
 
 class ModelFileError(HedgerowError):
-    """A model file that is damaged, inconsistent, too large or from a newer release."""
+    """A model or index file that is damaged, inconsistent, too large or from a newer release."""
 
 
 class MissingToolError(HedgerowError):

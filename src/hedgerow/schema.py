@@ -204,6 +204,11 @@ class Schema:
         return self.is_weighted or self.has_exposure
 
     @property
+    def n_unlabelled(self) -> int:
+        """The number of rows that training left out because they had no target."""
+        return self.target.gaps if self.target else 0
+
+    @property
     def n_columns(self) -> int:
         return self.n_sparse_columns or len(self.columns)
 

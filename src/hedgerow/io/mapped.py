@@ -72,7 +72,7 @@ def write_mapped(
             "dtype": array.dtype.str,
             "shape": array.shape,
             "offset": offset,
-            "crc": zlib.crc32(sums),
+            "crc": zlib.crc32(sums.data),
         }
         parts += [data.data, sums.data]
         offset += _padded(data.nbytes) + _padded(sums.nbytes)
@@ -162,5 +162,5 @@ class MappedFile:
         n_bytes = math.prod(found) * dtype.itemsize
         values = self._data[start : start + n_bytes].view(dtype).reshape(found)
         sums = self._data[start + _padded(n_bytes) :][: 8 * _n_blocks(n_bytes)].view(np.uint64)
-        self.require(zlib.crc32(sums) == entry["crc"], f"the checksums of {name} have changed")
+        self.require(zlib.crc32(sums.data) == entry["crc"], f"the checksums of {name} have changed")
         return MappedArray(values, sums, self._path)

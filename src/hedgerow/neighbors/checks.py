@@ -26,7 +26,7 @@ def check_k(k: Any, n_rows: int, without_own: bool = False, where: Flags | None 
 
     Those are the rows that ``where`` flags, or else ``n_rows``, less one ``without_own``.
     """
-    if isinstance(k, bool) or not isinstance(k, Integral) or int(k) < 1:
+    if isinstance(k, bool) or not isinstance(k, (int, Integral)) or int(k) < 1:  # int is quicker
         raise HedgerowError(f"k must be a whole number of at least 1, not {k!r}.")
     n_allowed = n_rows if where is None else int(np.count_nonzero(where))
     if int(k) > n_allowed - without_own:

@@ -95,7 +95,7 @@ class NeighborsLearner(Learner):
             choices,
             row_weights=row_weights(training.weights, sampling.counts),
             sampling=Sampling(groups=sampling.groups, times=sampling.times),
-            n_weightless=max(0, training.frame.n_rows - len(training.rows) - schema.target.gaps),
+            n_weightless=max(0, training.frame.n_rows - len(training.rows) - schema.n_unlabelled),
         )
 
     def user_settings(self, schema: Schema) -> UserSettings:

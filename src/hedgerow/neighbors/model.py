@@ -193,7 +193,7 @@ class Neighbors:
 
     def allowed_rows(self, where: Any) -> Flags:
         """Turn a user's mask over the training table into one of only the rows that were kept."""
-        n_rows = self.n_rows + self.schema.target.gaps + self.n_weightless
+        n_rows = self.n_rows + self.schema.n_unlabelled + self.n_weightless
         n_rows = max(n_rows, int(self.rows.max()) + 1)  # format 2 did not count weightless rows
         return check_mask(where, n_rows, "rows of the training table") & self._kept_rows(n_rows)
 

@@ -90,7 +90,7 @@ class ShardedNeighbors(Neighbors):
         return Predictions(np.concatenate(winners), np.concatenate(outputs))
 
     def _kept_rows(self, n_table_rows: int) -> Flags:
-        if not self.schema.target.gaps:
+        if not self.schema.n_unlabelled:
             return np.ones(n_table_rows, np.bool_)
         found = [later(_shard_positions, shard) for shard in self.held]
         is_kept = np.zeros(n_table_rows, np.bool_)

@@ -86,6 +86,7 @@ class Search:
         Under the cosine, ``rows`` are directions, or lack their last column and are scaled here.
         """
         jit.expect(rows.size)
+        points: AnyPoints
         with ThreadPool(n_jobs, rows.size) as pool:
             if merges_all or has_many_duplicates(rows):
                 points, groups = distinct_points(rows, pool)
@@ -146,7 +147,7 @@ class Search:
         self._count(len(queries))
         is_busy = self._n_queries > _MIN_QUERIES_TO_PREPARE
         if len(queries) == 1 and is_busy and self._method and not self._wants_scan():
-            return self._nearest_to_one(queries[:1], k)
+            return self._nearest_to_one(queries, k)
         distances, rows = np.empty((len(queries), k)), np.empty((len(queries), k), np.int64)
         for part, chunk, found, _ in self._search_chunks(queries, k, n_jobs):
             if len(self.points) < self.n_rows:

@@ -117,7 +117,7 @@ class KDTree:
     def among(self, allowed: Flags) -> "KDTree":
         """A tree that shares these arrays, and finds only the allowed points."""
         by_leaf = flags_by_leaf(self._tree, allowed)
-        has_any = by_leaf.any(axis=1, keepdims=True).astype(np.float32)
+        has_any = by_leaf.max(axis=1, keepdims=True).astype(np.float32)
         occupied = node_boxes(self._tree, has_any, has_any)[1].ravel() > 0
         masked = copy(self)
         masked._kd = self._kd._replace(allowed=by_leaf.ravel(), occupied=occupied)

@@ -14,6 +14,7 @@ from typing import Any
 
 import numpy as np
 
+from hedgerow._runtime.arrays import writable
 from hedgerow._runtime.jit import Flags, Floats, Ints, expect, inline, kernel, run
 from hedgerow._runtime.threads import ThreadPool, slices
 from hedgerow.io.mapped import MappedArray
@@ -83,6 +84,11 @@ def directions(rows: Points, n_jobs: int | None = 1) -> Floats:
     with ThreadPool(n_jobs, rows.size) as pool:
         pool.map(scale, slices(len(rows), 1 + _VALUES_PER_TASK // units.shape[1]))
     return units
+
+
+def stretched(rows: Points, length: float) -> Floats:
+    """Scale the rows to one length. A zero row stays so."""
+    return directions(rows)[:, :-1] * length
 
 
 def scales_of(rows: Points, pool: ThreadPool) -> Floats:
@@ -157,7 +163,7 @@ def _write_directions(rows: Points, scales: Floats, units: Floats) -> None:
 
 def on_sphere(places: Points, n_jobs: int | None) -> Floats:
     """The positions on the unit sphere of rows of latitude and longitude, in radians."""
-    angles = np.require(places, np.float64, "CW")
+    angles = writable(places, np.float64)
     positions = np.empty((len(angles), 3))
     expect(positions.size)
     with ThreadPool(n_jobs, 3 * positions.size) as pool:

@@ -11,6 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from hedgerow._runtime import jit
+from hedgerow._runtime.jit import Floats, Ints
 from hedgerow._runtime.threads import ThreadPool, blas_on_one_thread, slices
 from hedgerow.neighbors.search.metric import Metric
 from hedgerow.neighbors.search.points import AnyPoints, lengths_of
@@ -58,8 +59,10 @@ def build_parts(
 ) -> ScanParts:
     """Quantise, order and pack the points, with a quantiser that is tuned for ``k`` neighbours."""
     jit.expect(math.inf)  # the quantiser cannot run as plain Python
+    lengths = lengths_of(points[:], pool) if metric.dot else np.empty(0)
+    longest = float(lengths.max(initial=0))
     with blas_on_one_thread():
-        quantizer = train_quantizer(points, metric, k, may_rotate)
+        quantizer = train_quantizer(points, metric, k, may_rotate, longest)
     keeps_codes = quantizer.n_tile_axes < quantizer.n_axes
     in_one_pass = keeps_codes or len(points) * quantizer.width <= _MOST_CODES_HELD
     codes, errors = quantize(quantizer if in_one_pass else quantizer.leading(), points, pool)
@@ -83,19 +86,15 @@ def build_parts(
         pool.map(pack, slices(n_panels, 64 + n_panels // (4 * pool.size)))
     else:
         pool.map(pack, slices(n_panels, 1 + _VALUES_PER_BLOCK // (PANEL_POINTS * points.shape[1])))
-    longest = _lift(points, quantizer, tree, packed, pool) if metric.dot else 0.0
+    if metric.dot:
+        add_to_terms(layout, packed.terms, _half_squared_lifts(lengths[tree.order], quantizer.step))
     kept = codes if keeps_codes else np.empty((0, quantizer.width), np.int16)
     return ScanParts(quantizer, tree, packed, kept, float(errors.max()), longest)
 
 
-def _lift(
-    points: AnyPoints, quantizer: Quantizer, tree: SplitTree, packed: PackedPoints, pool: ThreadPool
-) -> float:
-    """Add half of each point's squared lift to its term, and return the longest point's length."""
-    lengths = lengths_of(points[:], pool)[tree.order]
-    longest = float(lengths.max())
+def _half_squared_lifts(lengths: Floats, step: float) -> Ints:
+    """Half the square of the coordinate that makes each point as long as the longest, in steps."""
+    longest = lengths.max()
     with np.errstate(over="ignore", invalid="ignore"):
-        squares = (longest - lengths) / quantizer.step * ((longest + lengths) / quantizer.step)
-    halves = np.nan_to_num(squares / 2).clip(0, _MAX_LIFT)
-    add_to_terms(layout_for(quantizer), packed.terms, halves.astype(np.int64))
-    return longest
+        squares = (longest - lengths) / step * ((longest + lengths) / step)
+    return np.nan_to_num(squares / 2).clip(0, _MAX_LIFT).astype(np.int64)

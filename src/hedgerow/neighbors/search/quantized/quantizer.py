@@ -23,7 +23,7 @@ from numpy.typing import NDArray
 from hedgerow._runtime.jit import Floats, Ints, kernel, run
 from hedgerow._runtime.threads import ThreadPool, slices
 from hedgerow.neighbors.search.metric import Metric, Points
-from hedgerow.neighbors.search.points import AnyPoints
+from hedgerow.neighbors.search.points import AnyPoints, lengths_of, stretched
 from hedgerow.neighbors.search.quantized import cost_model
 from hedgerow.neighbors.search.simd import tiles
 from hedgerow.neighbors.search.simd.codes import GROUP_AXES, fold_and_round
@@ -44,6 +44,9 @@ _SMALL_MAX_CODE = 1_000
 """Codes with a smaller range are coarse enough for the cost model to choose their step."""
 _MAX_POWER_TILE_P = 50
 """Above this p, the largest difference on any axis is a close enough lower bound."""
+_EVEN_LENGTHS = 0.95
+"""Under the inner product, 8 bits are too coarse if a typical point is shorter than this share of
+the longest."""
 _CHUNK_ROWS = 16
 
 
@@ -95,14 +98,22 @@ class Quantizer(NamedTuple):
 
 
 def train_quantizer(
-    points: AnyPoints, metric: Metric, k: int, may_rotate: bool = True
+    points: AnyPoints, metric: Metric, k: int, may_rotate: bool = True, longest: float = 0.0
 ) -> Quantizer:
-    """The quantiser that should find ``k`` neighbours soonest, judged on a sample of the points."""
+    """The quantiser that should find ``k`` neighbours soonest, judged on a sample of the points.
+
+    Under the inner product, the sample is stretched to the ``longest`` point's length, as queries
+    will be. The codes then have the range for long points, which are the likeliest neighbours.
+    """
     p, (n_points, n_columns) = metric.p, points.shape
     other_kind = tiles.MAX if p > _MAX_POWER_TILE_P else tiles.POWER
     kind = {2.0: tiles.DOT, 1.0: tiles.SUM}.get(p, other_kind)
     rows = np.random.default_rng(0).choice(n_points, min(n_points, _MAX_SAMPLE), replace=False)
     few = points[rows[: max(_MIN_SAMPLE, min(n_points // 16, 2**16 // n_columns))]]
+    may_narrow = True
+    if metric.dot:
+        may_narrow = cost_model.median(lengths_of(few, ThreadPool())) >= _EVEN_LENGTHS * longest
+        few = stretched(few, longest)
     embedding = _fit_embedding(points, few, metric)
     sample, unit = _embedded_sample(embedding, few)
     may_rotate = may_rotate and not metric.dot  # whole codes leave out the lift: see ``scan``
@@ -120,7 +131,7 @@ def train_quantizer(
         components = _principal_components(sample)
         n_tile_axes, n_axes, cost = cost_model.cheapest_axes(sample, components, k / n_points)
     narrow = cost_model.byte_plan(sample, squared, variances, kind, k, n_points)
-    if narrow and narrow.cycles < cost:
+    if may_narrow and narrow and narrow.cycles < cost:
         kind, n_tile_axes, n_axes = narrow.kind, narrow.n_axes, narrow.n_axes
         max_code, step = tiles.MAX_BYTE_CODES[kind], narrow.step
     else:

@@ -34,7 +34,7 @@ from hedgerow._runtime.progress import Advance, ignore
 from hedgerow._runtime.threads import ThreadPool, slices
 from hedgerow.neighbors.search.metric import Metric
 from hedgerow.neighbors.search.nearest import NeighborLists
-from hedgerow.neighbors.search.points import AnyPoints, as_lazy, directions, lengths_of
+from hedgerow.neighbors.search.points import AnyPoints, as_lazy, lengths_of, stretched
 from hedgerow.neighbors.search.quantized import cost_model
 from hedgerow.neighbors.search.quantized.building import ScanParts, build_parts
 from hedgerow.neighbors.search.quantized.kernel import QueryBatch, ScanIndex, Slack, scan_batch
@@ -131,7 +131,7 @@ class QuantizedScan:
         """Fill each query's list with the nearest points within its radius."""
         scaled, spans = queries, np.empty(0)
         if self._metric.dot:
-            scaled = directions(queries)[:, :-1] * self.parts.longest
+            scaled = stretched(queries, self.parts.longest)
             spans = (lengths_of(queries, pool) * self.parts.longest).clip(1e-300)
         codes, errors = quantize(self._quantizer, scaled, pool)
         ids, panels = sort_by_leaf(self._tree, codes)

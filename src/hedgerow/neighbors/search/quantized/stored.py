@@ -33,7 +33,7 @@ def pack_scan(parts: ScanParts) -> tuple[dict[str, Any], dict[str, NDArray[Any]]
         "point_error": parts.point_error,
         "longest": parts.longest,
     }
-    arrays = {
+    arrays: dict[str, NDArray[Any]] = {
         "centres": quantizer.embedding.centres,
         "rotation": quantizer.rotation,
         "axis_order": quantizer.axis_order,
