@@ -12,7 +12,7 @@ from hedgerow.core.losses import Loss
 from hedgerow.core.weights import rescaled
 from hedgerow.schema import Schema
 from hedgerow.tree.arrays import ONE_PATH, Nodes, total
-from hedgerow.tree.criteria.deviance import CRITERIA, Poisson, SquaredError
+from hedgerow.tree.criteria.deviance import SquaredError, Tweedie, criterion_for
 from hedgerow.tree.grow.settings import BY_C45, BY_GAIN, GrowSettings
 from hedgerow.tree.model import Tree
 from hedgerow.tree.regression import RegressionTree
@@ -35,6 +35,10 @@ class Objective(Protocol):
     """The rules for choosing splits. Those after the first are tried only under ``max_leaves``."""
     usual_alpha: ClassVar[float]
     """The penalty per leaf that is used when no rows can be held out."""
+
+    @property
+    def caps_amounts(self) -> bool:
+        """Whether the largest held-out amounts are capped, so that none decides the size alone."""
 
     def scaled(self, targets: Floats) -> Floats:
         """Convert the targets to the scale that growing and the losses work in."""
@@ -66,8 +70,11 @@ class Objective(Protocol):
     def nats_saved(self, losses: Floats, rival: Floats, weight: float) -> float:
         """The held-out log-likelihood that one tree gains over another, from their three losses."""
 
-    def score(self, losses: Floats, weight: float) -> Floats:
-        """Convert the held-out losses at each alpha to the score that the size table shows."""
+    def scores(self, losses: Floats, weight: float) -> Floats:
+        """Convert the held-out losses at each alpha to a row of the scores in the size table.
+
+        The last losses are those of the root alone.
+        """
 
 
 @dataclass(frozen=True)
@@ -79,6 +86,7 @@ class ClassObjective:
     """The weight of each class in the held-out losses."""
 
     selections: ClassVar[tuple[int, ...]] = BY_C45, BY_GAIN
+    caps_amounts: ClassVar[bool] = False
     usual_alpha: ClassVar[float] = 6.0
     """In bits, the penalty per leaf that is assumed until held-out rows favour another."""
     _NATS_PER_DOUBLING: ClassVar[float] = 5.0
@@ -144,9 +152,14 @@ class ClassObjective:
         """The log-loss saved on a rival, per free probability: more classes let noise gain more."""
         return float(rival[1] - losses[1]) / max(1, len(self.class_weights) - 1)
 
-    def score(self, losses: Floats, weight: float) -> Floats:
-        """The held-out accuracy at each alpha."""
-        return 1 - losses[:, 2] / weight
+    def scores(self, losses: Floats, weight: float) -> Floats:
+        """The held-out accuracy at each alpha, and the skill: the share of the log-loss saved."""
+        return np.column_stack([1 - losses[:, 2] / weight, _share_saved(losses[:, 1])])
+
+
+def _share_saved(losses: Floats) -> Floats:
+    """The share of the last loss, which is the root's, that each of these losses saves."""
+    return 1 - losses / losses[-1] if losses[-1] > 0 else np.zeros(len(losses))
 
 
 @kernel
@@ -196,8 +209,13 @@ class NumberObjective:
         return cls(schema, loss, mean, deviation or 1.0)
 
     @property
-    def _criterion(self) -> Poisson | SquaredError:
-        return CRITERIA[self.loss]
+    def caps_amounts(self) -> bool:
+        """Whether the loss is one for skewed amounts: gamma or Tweedie."""
+        return self.loss.variance_power > 1
+
+    @property
+    def _criterion(self) -> SquaredError | Tweedie:
+        return criterion_for(self.loss)
 
     def scaled(self, targets: Floats) -> Floats:
         return (targets - self.centre) / self.scale
@@ -277,6 +295,6 @@ class NumberObjective:
     def nats_saved(self, losses: Floats, rival: Floats, weight: float) -> float:
         return float(weight / 2 * (1 - losses[0] / rival[0])) if rival[0] else 0.0
 
-    def score(self, losses: Floats, weight: float) -> Floats:
-        """R², or for Poisson loss the share of the deviance that the tree accounts for."""
-        return 1 - losses[:, 0] / losses[-1, 0] if losses[-1, 0] > 0 else np.zeros(len(losses))
+    def scores(self, losses: Floats, weight: float) -> Floats:
+        """R², or under other losses the share of the deviance that the tree accounts for."""
+        return _share_saved(losses[:, 0])[:, None]

@@ -18,6 +18,7 @@ import numpy as np
 
 from hedgerow._runtime.jit import Floats, Ints
 from hedgerow.codebook.sampling import Sampling
+from hedgerow.core.model import Size
 from hedgerow.tree.model import Tree
 from hedgerow.tree.prune.cost_complexity import collapsed_at, sums_by_alpha, within_budget
 from hedgerow.tree.tuning.objectives import Objective
@@ -31,6 +32,9 @@ _FOLD_SHARE = 0.9
 _NATS_FOR_A_FIRST_SPLIT = 0.5
 """The held-out log-likelihood that a lone split must gain, for each unit of 1 + ln(features).
 The more features there are to choose from, the more the best split of pure noise gains."""
+_CAPPED_SHARE = 0.01
+"""At most this share of the positive held-out amounts is capped, or else the largest alone. The cap
+is at least this share of the others' total, since a smaller amount cannot decide the size."""
 
 
 @dataclass(frozen=True)
@@ -89,19 +93,17 @@ def _size(tree: Tree, folds: Sequence[FoldTree], objective: Objective) -> Sized:
         return Sized(pruned, USUAL_SHRINKAGE, 0.0, folds, 0.0)
     alphas = objective.alphas(float(tree.losses[0]))
     n_leaves = sums_by_alpha(tree, alphas, np.ones((len(tree), 1)))[:, 0]
-    by_shrinkage = np.sum([_losses(fold, _FOLD_SHARE * alphas, objective) for fold in folds], 0)
-    by_shrinkage = by_shrinkage.clip(0)  # with huge weights, rounding can leave less than 0
+    by_shrinkage = _summed_losses(folds, _FOLD_SHARE * alphas, objective)
     losses = by_shrinkage.min(axis=1)
     weight = sum(float(fold.weights.sum()) for fold in folds)
     best = objective.choose(losses, alphas, n_leaves * weight / tree.weights[0], weight)
     best_shrinkage = by_shrinkage[:, :, 1].round(6).argmin(axis=1)
-    scores = objective.score(by_shrinkage[np.arange(len(alphas)), best_shrinkage], weight)
+    scores = objective.scores(by_shrinkage[np.arange(len(alphas)), best_shrinkage], weight)
     # Where several alphas give one size, the table shows the one that was or would be chosen.
     ranked = sorted(range(len(alphas)), key=lambda index: (index == best, -losses[index, 0]))
-    sizes = {int(n_leaves[index]): float(scores[index]) for index in ranked}
-    pruned = replace(
-        tree.pruned(collapsed_at(tree, alphas[best])), sizes=tuple(sorted(sizes.items()))
-    )
+    sizes = {int(n_leaves[index]): _size_row(n_leaves[index], scores[index]) for index in ranked}
+    table = tuple(sorted(sizes.values()))
+    pruned = replace(tree.pruned(collapsed_at(tree, alphas[best])), sizes=table)
     return Sized(
         pruned,
         float(_SHRINKAGES[best_shrinkage[best]]),
@@ -122,19 +124,48 @@ def _with_first_split(root: Sized, grown: Tree, objective: Objective) -> Sized:
     folds = [replace(fold, tree=_stump(fold.tree)) for fold in root.fold_trees]
     weight = sum(float(fold.weights.sum()) for fold in folds)
     alphas = np.array([0.0, 1 + max(float(fold.tree.losses[0]) for fold in folds)])
-    with_split, without = np.sum([_losses(fold, alphas, objective) for fold in folds], 0).clip(0)
+    with_split, without = _summed_losses(folds, alphas, objective)
     best_shrinkage = int(with_split[:, 1].round(6).argmin())
     losses = with_split[best_shrinkage]
     needed = _NATS_FOR_A_FIRST_SPLIT * (1 + np.log(len(grown.schema.features)))
     if objective.nats_saved(losses, without[best_shrinkage], weight) < needed:
         return root
-    sizes = dict(root.tree.sizes) | {2: float(objective.score(losses[None], weight)[0])}
-    tree = replace(_stump(grown), sizes=tuple(sorted(sizes.items())))
+    scores = objective.scores(np.array([losses, without[best_shrinkage]]), weight)[0]
+    others = [size for size in root.tree.sizes if size[0] != 2]
+    tree = replace(_stump(grown), sizes=tuple(sorted([*others, _size_row(2, scores)])))
     return Sized(tree, float(_SHRINKAGES[best_shrinkage]), float(losses[0]), folds, 0.0)
+
+
+def _size_row(n_leaves: float, scores: Floats) -> Size:
+    return int(n_leaves), *map(float, scores)
 
 
 def _stump(tree: Tree) -> Tree:
     return tree.pruned(tree.depths > 0)
+
+
+def _summed_losses(folds: Sequence[FoldTree], alphas: Floats, objective: Objective) -> Floats:
+    if objective.caps_amounts:
+        folds = _with_capped_amounts(folds)
+    losses = np.sum([_losses(fold, alphas, objective) for fold in folds], 0)
+    return losses.clip(0)  # with huge weights, rounding can leave less than 0
+
+
+def _with_capped_amounts(folds: Sequence[FoldTree]) -> Sequence[FoldTree]:
+    """Cap the largest held-out amounts, as actuaries cap large losses.
+
+    A huge amount that falls in a cheap leaf costs more than all the splits save on the other rows.
+    """
+    exposures = [fold.weights / fold.sampling.counts_of(len(fold.weights)) for fold in folds]
+    amounts = np.concatenate([fold.targets for fold in folds]) * np.concatenate(exposures)
+    if not amounts.any():
+        return folds
+    usual = np.quantile(amounts[amounts > 0], 1 - _CAPPED_SHARE, method="lower")
+    cap = max(usual, _CAPPED_SHARE * amounts[amounts <= usual].sum())
+    return [
+        replace(fold, targets=np.minimum(fold.targets, cap / exposure))
+        for fold, exposure in zip(folds, exposures, strict=True)
+    ]
 
 
 def _losses(fold: FoldTree, alphas: Floats, objective: Objective) -> Floats:
