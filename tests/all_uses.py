@@ -68,6 +68,12 @@ def use_indexes():
             index.query(None, 2)
             index.query(rows[:1], 70)
             index.query_radius(rows[::-100], 0.2)
+        index = hr.NeighborIndex(np.tile(rows, 20), metric="dot")
+        index.remove([0])
+        with tempfile.TemporaryDirectory() as folder:
+            index.save(Path(folder, "index"))
+            hr.NeighborIndex.load(Path(folder, "index")).query(np.tile(rows[:9], 20), 2)
+        hr.NeighborIndex(rows[:, :2] / 200, metric="haversine").query(None, 2)
     hr.NeighborsTransformer().fit_transform(rows)
 
 

@@ -105,7 +105,7 @@ def test_conditions_on_the_command_line(cli, valuer, sales, conditions, query):
     [
         ("area", "A condition is a column"),
         ("size>3", "no column 'size'"),
-        ("area>big", "'big'"),
+        ("area>big", "'big' cannot be read as a value of 'area'"),
         ("area>NA", "is a missing value"),
         ("town>Ely", "no order"),
         ("town=Eli", "No training row has 'Eli'"),

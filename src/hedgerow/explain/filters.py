@@ -15,7 +15,7 @@ from hedgerow.codebook import Encoder
 from hedgerow.codebook.frames.frame import Frame
 from hedgerow.codebook.target import encode_target
 from hedgerow.core.fitted import Fitted
-from hedgerow.errors import HedgerowError, quietly, quote
+from hedgerow.errors import DataError, HedgerowError, quietly, quote
 from hedgerow.neighbors.model import Neighbors
 from hedgerow.schema import UNSEEN
 
@@ -45,15 +45,21 @@ def _met(text: str, model: Neighbors, fitted: Fitted) -> Flags:
     parts = _CONDITION.fullmatch(text)
     if not parts:
         raise HedgerowError(
-            f"A condition is a column, one of =, !=, <, <=, > and >=, and a value. "
+            "A condition is a column, one of =, !=, <, <=, > and >=, and a value. "
             f"{quote(text)} is not."
         )
     name, sign, value = parts.groups()
     names = [column.name for column in model.schema.columns]
     names = list(dict.fromkeys([*names, fitted.target.name]))
     name = names[Frame(names, 0, lambda _: []).find([name])[0]]
-    with quietly():
-        codes, code, has_order = _encoded(name, value, model, fitted)
+    try:
+        with quietly():
+            codes, code, has_order = _encoded(name, value, model, fitted)
+    except DataError as error:
+        raise DataError(
+            f"In the condition {quote(text)}, {quote(value)} cannot be read as a value of "
+            f"{quote(name)}."
+        ) from error
     if not (has_order or sign in ("=", "==", "!=")):
         raise HedgerowError(f"The values of {quote(name)} have no order, so use = or !=.")
     if np.isnan(code):
