@@ -140,7 +140,9 @@ def show(
     elif as_json and (rules or sizes):
         print(json_text((size_table(fitted.model) if sizes else rule_table(fitted)).to_pylist()))
     elif rules:
-        print(aligned(figures_text(rule_table(fitted)), "><<"))
+        headings, *cells = figures_text(rule_table(fitted))
+        headings = [fitted.weight_noun if name == "rows" else name for name in headings]
+        print(aligned([headings, *cells], "><<"))
     elif sizes:
         print(_sizes_text(fitted))
     elif as_json:

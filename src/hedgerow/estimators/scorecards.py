@@ -1,20 +1,22 @@
 """The scorecard estimators."""
 
-from typing import Any, cast
+from typing import Any, Self, cast
 
 import pyarrow as pa
 
+from hedgerow import edit
 from hedgerow._runtime.jit import Ints
+from hedgerow.core.metadata import Metadata
 from hedgerow.draw.tables import displayed
 from hedgerow.estimators.abilities import WithExport, WithImportances
-from hedgerow.estimators.base import Classifier, Kinds, Missing, Regressor
-from hedgerow.explain.contributions import AdditiveExplanation
+from hedgerow.estimators.base import Classifier, Kinds, Missing, Reason, Regressor
+from hedgerow.explain import CardExplanation, PointsExplanation
 from hedgerow.scorecard.card.model import Card, PointsCard
 from hedgerow.scorecard.card.table import points_table
 from hedgerow.scorecard.learners import NumberCardLearner, PointsCardLearner
 
 
-class Scorecard(WithImportances[AdditiveExplanation], WithExport[AdditiveExplanation]):
+class Scorecard(WithImportances[Reason], WithExport[Reason]):
     """What the two scorecards share."""
 
     @property
@@ -40,8 +42,82 @@ class Scorecard(WithImportances[AdditiveExplanation], WithExport[AdditiveExplana
         """
         return displayed(points_table(self.card_))
 
+    def rebin(
+        self,
+        column: str | int,
+        X: Any,
+        y: Any = None,
+        at: Any = None,
+        sample_weight: Any = None,
+        *,
+        exposure: Any = None,
+    ) -> Self:
+        """Make a copy in which a column has the lines that you give, and fit all numbers again.
 
-class ScorecardClassifier(Scorecard, Classifier[AdditiveExplanation]):
+        Parameters
+        ----------
+        column : str or int
+            If the card does not use it yet, it is added.
+        X, y, sample_weight, exposure
+            The rows to fit on, as for ``fit``.
+        at : list
+            Thresholds, each of which belongs to the line below it, or a list of categories for
+            each line. The categories that are not listed share one more line.
+
+        Returns
+        -------
+        estimator
+
+        Raises
+        ------
+        HedgerowError
+            If a line would be empty, or the card would break one of its limits.
+        """
+        given = Metadata(sample_weight, exposure)
+        return self.from_fitted(edit.rebin(self.to_fitted(), column, X, y, at, given))
+
+    def drop(
+        self,
+        column: str | int,
+        X: Any,
+        y: Any = None,
+        sample_weight: Any = None,
+        *,
+        exposure: Any = None,
+    ) -> Self:
+        """Make a copy without a column or the pairs that use it, and fit all numbers again.
+
+        Parameters
+        ----------
+        column : str or int
+        X, y, sample_weight, exposure
+            The rows to fit on, as for ``fit``.
+
+        Returns
+        -------
+        estimator
+        """
+        given = Metadata(sample_weight, exposure)
+        return self.from_fitted(edit.drop(self.to_fitted(), column, X, y, given))
+
+    def refit(
+        self, X: Any, y: Any = None, sample_weight: Any = None, *, exposure: Any = None
+    ) -> Self:
+        """Make a copy with the same lines, and with their numbers fitted to these rows.
+
+        Parameters
+        ----------
+        X, y, sample_weight, exposure
+            As for ``fit``.
+
+        Returns
+        -------
+        estimator
+        """
+        return self.from_fitted(edit.refit(self.to_fitted(), X, y, sample_weight, exposure))
+
+
+class ScorecardClassifier(Scorecard[PointsExplanation], Classifier[PointsExplanation]):
     """A short card of whole points for two classes. Their total gives the probability.
 
     The card chooses its own columns, thresholds and length, and a few lines that join two columns.
@@ -125,7 +201,7 @@ class ScorecardClassifier(Scorecard, Classifier[AdditiveExplanation]):
         return cast(PointsCard, fitted.model).points(fitted.encode(X), fitted.learner.n_jobs)
 
 
-class ScorecardRegressor(Scorecard, Regressor[AdditiveExplanation]):
+class ScorecardRegressor(Scorecard[CardExplanation], Regressor[CardExplanation]):
     """A short card of amounts that add up, or a tariff of factors that multiply a base rate.
 
     The card chooses its own columns, thresholds and length, and a few lines that join two columns.

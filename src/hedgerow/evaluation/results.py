@@ -195,12 +195,13 @@ class Evaluation:
         return str(self.scorecard())
 
     def _caveat(self) -> str:
-        """The clause that the report's headline adds if the model does not beat the baseline."""
-        if self.beats_baseline:
+        """The warning that the report opens with if the model falls short of the baseline."""
+        # A cut-off that finds a rare class gives up accuracy on purpose.
+        if self.beats_baseline and self.worse_by in (None, "accuracy"):
             return ""
         if self.worse_by:
-            return f"; by {self.worse_by} that is clearly worse than using no model"
-        return "; that is not clearly better than using no model"
+            return f"By {self.worse_by} it is clearly worse than using no model."
+        return "It is not clearly better than using no model."
 
     def _details(self) -> list[tuple[str, str]]:
         return []
