@@ -5,9 +5,11 @@ Other tests fill the cache too, so this goes by the signatures that the exercise
 
 import pickle
 import pkgutil
+import tempfile
 import warnings
 from contextlib import suppress
 from importlib import import_module
+from pathlib import Path
 
 import numpy as np
 from scipy import sparse

@@ -273,6 +273,17 @@ def test_neighbours_equal_the_local_ones(client, table, model, tmp_path):
         hr.load(tmp_path / "m")
 
 
+@pytest.mark.filterwarnings("ignore::hedgerow.Notice")
+def test_a_filter_on_shards_counts_rows_without_a_label(client, table):
+    rows = np.arange(len(table))
+    gaps = table.assign(count=table["count"].mask(rows % 3 == 0))
+    local = hr.KNNRegressor(tune=False).fit(gaps, "count")
+    model = hr.KNNRegressor(tune=False).fit(parted(gaps, [0, 400, 800]), "count")
+    found = model.kneighbors(table[:9], where=rows % 500 < 2)
+    assert found[1].shape == (9, 4)
+    np.testing.assert_array_equal(found, local.kneighbors(table[:9], where=rows % 500 < 2))
+
+
 @contextmanager
 def killing_a_worker(client, during):
     """Kill one of this test's workers once the named pass is under way."""

@@ -167,6 +167,23 @@ def test_the_inner_product_on_every_tile(kind, shape, monkeypatch):
     np.testing.assert_array_equal(index.query(Q[1:2], 9)[1], expected[1][1:2])
 
 
+@pytest.mark.parametrize("name", ["euclidean", "cosine"])
+@pytest.mark.parametrize("plan", [(16, 48), (32, 32)], ids=["whole codes", "two passes"])
+def test_a_scan_with_principal_components_is_saved_and_filtered(name, plan, monkeypatch, tmp_path):
+    use_the_scan(monkeypatch)
+    monkeypatch.setattr(cost_model, "cheapest_axes", lambda *_: (*plan, 0.0))
+    random = np.random.default_rng(0)
+    rows = random.normal(size=(3_030, 9)) @ random.normal(size=(9, 80))
+    Q, X = np.split((rows + random.normal(size=rows.shape)).astype(np.float32), [30])
+    hr.NeighborIndex(X, **METRICS[name]).save(tmp_path / "index")
+    index = hr.NeighborIndex.load(tmp_path / "index")
+    assert len(index._segments.snapshot(1)[0][0].scan_to_save(1).parts.quantizer.rotation)
+    for where in X[:, 0] > 0, X[:, 0] > np.sort(X[:, 0])[-6], X[:, 0] < np.inf:
+        distances = np.where(where, brute_force(X, Q, name), np.inf)
+        for each in zip(*index.query(Q, 5, where=where), distances, strict=True):
+            assert_nearest(*each)
+
+
 def test_places_at_the_poles_the_date_line_and_a_millimetre_apart():
     places = np.radians([[90, 0], [90, 77], [-90, 0], [0, 179.9], [0, -179.9], [0, 180.1], [51, 0]])
     places = np.vstack([places, places[-1] + [1e-3 / 6.371e6, 0]])
