@@ -168,7 +168,7 @@ def test_the_inner_product_on_every_tile(kind, shape, monkeypatch):
 
 
 @pytest.mark.parametrize("name", ["euclidean", "cosine"])
-@pytest.mark.parametrize("plan", [(16, 48), (32, 32)], ids=["whole codes", "two passes"])
+@pytest.mark.parametrize("plan", [(16, 48), (32, 32)], ids=["whole codes", "panels alone"])
 def test_a_scan_with_principal_components_is_saved_and_filtered(name, plan, monkeypatch, tmp_path):
     use_the_scan(monkeypatch)
     monkeypatch.setattr(cost_model, "cheapest_axes", lambda *_: (*plan, 0.0))

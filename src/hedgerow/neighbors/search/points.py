@@ -43,10 +43,16 @@ class LazyPoints:
         return len(self.rows)
 
     def __getitem__(self, which: Ints | slice) -> Points:
-        rows = self.rows_at(which)
+        return self._converted(self.rows_at(which), which)
+
+    def columns_at(self, which: slice, columns: Ints) -> Points:
+        """Some of the points, in only these columns. Directions also keep their last one."""
+        return self._converted(self.rows_at(which).take(columns, axis=1), which)
+
+    def _converted(self, rows: Points, which: Ints | slice) -> Points:
         if not len(self.scales):
             return rows
-        units = np.empty((len(rows), self.shape[1]))
+        units = np.empty((len(rows), rows.shape[1] + 1))
         expect(rows.size)
         run(_write_directions, rows, self.scales[which], units)
         return units
@@ -55,7 +61,7 @@ class LazyPoints:
         """Some of the rows, as they were given."""
         if self.file:
             self.file.check_rows(which)
-        return self.rows[which]
+        return self.rows[which] if isinstance(which, slice) else self.rows.take(which, axis=0)
 
     @property
     def touched(self) -> Flags:

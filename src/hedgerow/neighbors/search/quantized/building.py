@@ -1,8 +1,8 @@
 """Building the parts of a scan: the quantiser, the order of the points, and their panels.
 
-The order follows from the codes' leading axes, and the panels from the order. Large codes are never
-held all at once: a first pass finds only their leading axes, and a second quantises the points in
-that order, a block at a time.
+The order follows from the codes' leading axes, and the panels from the order. Where axes are plain
+columns, large codes are never held all at once: a first pass reads only the leading columns, and a
+second quantises the points in their order, a block at a time.
 """
 
 import math
@@ -14,7 +14,7 @@ from hedgerow._runtime import jit
 from hedgerow._runtime.jit import Floats, Ints
 from hedgerow._runtime.threads import ThreadPool, blas_on_one_thread, slices
 from hedgerow.neighbors.search.metric import Metric
-from hedgerow.neighbors.search.points import AnyPoints, lengths_of
+from hedgerow.neighbors.search.points import AnyPoints, LazyPoints, as_lazy, lengths_of
 from hedgerow.neighbors.search.quantized.packing import (
     PackedPoints,
     add_to_terms,
@@ -35,7 +35,7 @@ from hedgerow.neighbors.search.split_tree import SplitTree, build_split_tree
 _MOST_CODES_HELD = 1 << 26
 """Up to this many coordinates, or 128 MB, one pass is worth the memory."""
 _VALUES_PER_BLOCK = 1 << 17
-"""The second pass quantises about this many values at a time, which stay in the cache."""
+"""Each pass quantises about this many values at a time, which stay in the cache."""
 _MAX_LIFT = 2**30 - 1
 """The most that the lift adds to a term, so that no score overflows. Less is still a bound."""
 
@@ -64,8 +64,12 @@ def build_parts(
     with blas_on_one_thread():
         quantizer = train_quantizer(points, metric, k, may_rotate, longest)
     keeps_codes = quantizer.n_tile_axes < quantizer.n_axes
-    in_one_pass = keeps_codes or len(points) * quantizer.width <= _MOST_CODES_HELD
-    codes, errors = quantize(quantizer if in_one_pass else quantizer.leading(), points, pool)
+    is_small = len(points) * quantizer.width <= _MOST_CODES_HELD
+    in_one_pass = is_small or not quantizer.axes_are_columns
+    if in_one_pass:
+        codes, errors = quantize(quantizer, points, pool)
+    else:
+        codes, errors = _leading_codes(quantizer, as_lazy(points), pool), np.empty(len(points))
     factors = np.ones(min(quantizer.n_axes, GROUP_AXES))
     leading = np.ascontiguousarray(codes[:, :GROUP_AXES])
     tree = build_split_tree(leading, factors, PANEL_POINTS, pool)
@@ -90,6 +94,20 @@ def build_parts(
         add_to_terms(layout, packed.terms, _half_squared_lifts(lengths[tree.order], quantizer.step))
     kept = codes if keeps_codes else np.empty((0, quantizer.width), np.int16)
     return ScanParts(quantizer, tree, packed, kept, float(errors.max()), longest)
+
+
+def _leading_codes(quantizer: Quantizer, points: LazyPoints, pool: ThreadPool) -> Codes:
+    """The points' codes on the first group of axes alone."""
+    columns = quantizer.axis_order[:GROUP_AXES]
+    narrow = quantizer.of_columns(columns)
+    codes = np.empty((len(points), GROUP_AXES), np.int16)
+
+    def fill(part: slice) -> None:
+        pool.check()
+        codes[part] = quantize(narrow, points.columns_at(part, columns), ThreadPool())[0]
+
+    pool.map(fill, slices(len(points), 1 + _VALUES_PER_BLOCK // GROUP_AXES))
+    return codes
 
 
 def _half_squared_lifts(lengths: Floats, step: float) -> Ints:

@@ -83,13 +83,17 @@ class Quantizer(NamedTuple):
         """The length of a code with its padding."""
         return -(-self.n_axes // GROUP_AXES) * GROUP_AXES
 
-    def leading(self) -> "Quantizer":
-        """The quantiser that gives only the first group of axes."""
-        return self._replace(
-            rotation=self.rotation[: GROUP_AXES // STRIP_WIDTH],
-            axis_order=self.axis_order[:GROUP_AXES],
-            n_axes=min(self.n_axes, GROUP_AXES),
-        )
+    @property
+    def axes_are_columns(self) -> bool:
+        """Whether each axis is one numeric column, which ``axis_order`` then names."""
+        return not len(self.rotation) and self.embedding.n_numeric == len(self.embedding.centres)
+
+    def of_columns(self, columns: Ints) -> "Quantizer":
+        """The quantiser for rows of only these columns, in this order, if ``axes_are_columns``."""
+        size = len(columns)
+        centres, scales, _, _, cap = self.embedding
+        embedding = Embedding(centres[columns], scales[columns], np.arange(size + 1), size, cap)
+        return self._replace(embedding=embedding, axis_order=np.arange(size), n_axes=size)
 
     def scratch(self) -> tuple[Floats, Floats]:
         """Allocate the arrays that ``quantize_rows`` needs for a chunk of rows, on one thread."""
