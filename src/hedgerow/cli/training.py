@@ -1,4 +1,4 @@
-"""The commands that fit models: ``train`` and ``compare``."""
+"""The commands that fit models: ``train``, ``compare`` and ``stability``."""
 
 from contextlib import nullcontext, suppress
 from dataclasses import asdict, dataclass, field, replace
@@ -15,6 +15,7 @@ from hedgerow.cli.options import (
     FoldOptions,
     Output,
     ReadingOptions,
+    SavedModel,
     Weight,
     WeightKind,
     amounts,
@@ -24,7 +25,7 @@ from hedgerow.cli.options import (
 )
 from hedgerow.cli.showing import described, model_text
 from hedgerow.cli.terminal import json_text, say
-from hedgerow.errors import HedgerowError, count, quietly
+from hedgerow.errors import HedgerowError, count, quietly, quote
 
 if TYPE_CHECKING:
     import pyarrow as pa
@@ -32,17 +33,25 @@ if TYPE_CHECKING:
     from hedgerow.core.learner import Learner
     from hedgerow.schema import Target
 
-ModelName = Literal["tree", "c45", "id3", "rules", "knn", "knn-regressor", "linear-tree"]
+ModelName = Literal[
+    "tree", "scorecard", "c45", "id3", "rules", "knn", "knn-regressor", "linear-tree"
+]
 
 _CLASSIFIERS = {
     "tree": "TreeClassifier",
+    "scorecard": "ScorecardClassifier",
     "c45": "C45Classifier",
     "id3": "ID3Classifier",
     "rules": "RuleClassifier",
     "knn": "KNNClassifier",
 }
-_REGRESSORS = {"tree": "TreeRegressor", "linear-tree": "LinearTreeRegressor", "knn": "KNNRegressor"}
-_FOR_CLASSES = {"class_weight", "costs", "positive"}
+_REGRESSORS = {
+    "tree": "TreeRegressor",
+    "scorecard": "ScorecardRegressor",
+    "linear-tree": "LinearTreeRegressor",
+    "knn": "KNNRegressor",
+}
+_FOR_CLASSES = {"class_weight", "costs", "positive", "points_to_double", "anchor"}
 _FLAGS = {
     "prune": "no-prune",
     "tune": "no-tune",
@@ -60,13 +69,30 @@ class ModelOptions:
     max_depth: int | None = None
     """For any tree: the most splits on a path from the root to a leaf."""
     min_leaf: float | None = None
-    """For tree, linear-tree and rules: the fewest rows in a leaf, or their share if below 1."""
+    """For tree, scorecard, linear-tree and rules: the fewest rows in a leaf or line, or their
+    share if below 1."""
     monotone: list[str] = field(default_factory=list)
-    """For tree: COLUMN=up or COLUMN=down, the only way that the prediction may move as the
-    column rises. Repeatable."""
+    """For tree and scorecard: COLUMN=up or COLUMN=down, the only way that the prediction may move
+    as the column rises. Repeatable."""
     loss: str | None = None
-    """For tree with a numeric target: squared (the default), poisson for counts, gamma for skewed
-    amounts above 0, tweedie for those that are often 0, or a Tweedie power between 1 and 2."""
+    """For tree and scorecard, with a numeric target: squared (the default), poisson for counts,
+    gamma for skewed amounts above 0, tweedie for those that are often 0, or a Tweedie power between
+    1 and 2."""
+    max_columns: int | None = None
+    """For scorecard: the most columns. By default the card chooses its own size."""
+    max_lines: int | None = None
+    """For scorecard: the most printed lines."""
+    max_pairs: int | None = None
+    """For scorecard: the most lines that join two columns. 0 gives a purely additive card."""
+    special: list[str] = field(default_factory=list)
+    """For scorecard: COLUMN=VALUE, a code such as -9 that gets a line of its own, apart from the
+    column's order. Repeatable."""
+    points_to_double: float | None = None
+    """For scorecard with classes: the points that double the odds, by default 20. If negative,
+    they halve them."""
+    anchor: Annotated[str | None, Parameter(allow_leading_hyphen=True)] = None
+    """For scorecard with classes: POINTS=PROBABILITY, such as 600=0.02, a total and the
+    probability that it is to stand for."""
     max_terms: int | None = None
     """For linear-tree: the most columns in a leaf's formula."""
     confidence: float | None = None
@@ -104,11 +130,26 @@ class ModelOptions:
         given["monotone"] = {name: 1 if way == "up" else -1 for name, way in ways.items()} or None
         with suppress(ValueError):  # a loss is a name unless it is a number
             given["loss"] = self.loss and float(self.loss)
+        special: dict[str, list[str]] = {}
+        for name, code in (pair(text, "--special") for text in self.special):
+            special.setdefault(name, []).append(code)
+        given["special"] = special or None
+        given["anchor"] = None if self.anchor is None else _anchor(self.anchor)
         weights = given.pop("feature_weight")
         given["feature_weights"] = (
             "none" if weights == ["none"] else amounts(weights, "--feature-weight") or None
         )
         return {name: value for name, value in given.items() if value is not None}
+
+
+def _anchor(text: str) -> tuple[float, float]:
+    points, _, probability = text.partition("=")
+    try:
+        return float(points), float(probability)
+    except ValueError:
+        raise HedgerowError(
+            f"--anchor takes POINTS=PROBABILITY, as in 600=0.02, not {quote(text)}."
+        ) from None
 
 
 def _learner(name: str, for_numbers: bool, parameters: dict[str, Any]) -> "Learner":
@@ -172,7 +213,8 @@ def train(
     target
         The column to predict.
     model
-        The kind of model. tree and knn predict classes or numbers, whichever the target holds.
+        The kind of model. tree, scorecard and knn predict classes or numbers, whichever the target
+        holds.
     output
         Where to save the model.
     no_score
@@ -248,14 +290,19 @@ def compare(
     /,
     *,
     target: Annotated[str, Parameter(name=["--target", "-t"])],
+    loss: str | None = None,
     weight: Weight = None,
     weight_kind: WeightKind = None,
+    exposure: Exposure = None,
     as_json: AsJson = False,
     columns: ColumnOptions | None = None,
     folds: FoldOptions | None = None,
     reading: ReadingOptions | None = None,
 ) -> None:
-    """Compare every kind of model by its cross-validated score, size and training time.
+    """Compare every kind of model, and boosted trees, on the same folds.
+
+    Boosted trees cannot be read, so their score shows what a readable model costs. A scorecard is
+    included for two classes and for numbers.
 
     Parameters
     ----------
@@ -263,10 +310,16 @@ def compare(
         The table, or - for standard input.
     target
         The column to predict. If it holds numbers, the regressors are compared.
+    loss
+        For a numeric target: a loss, as for train. Only the models that take it are compared.
     """
+    from threadpoolctl import threadpool_limits
+
+    from hedgerow._runtime.threads import thread_count
     from hedgerow.cli.exercises import compiling_for
-    from hedgerow.evaluation import cross_validate
-    from hedgerow.io.text import aligned
+    from hedgerow.core.metadata import read_training
+    from hedgerow.validation.challengers import boosting_for
+    from hedgerow.validation.comparison import compare_models
 
     reading = reading or ReadingOptions()
     table = reading.table(data)
@@ -275,33 +328,73 @@ def compare(
         parameters["weight_kind"] = weight_kind
     folds = folds or FoldOptions()
     n_folds = folds.n_folds(len(table))
-    metadata = metadata_of(table, target, weight, None, folds)
+    metadata = metadata_of(table, target, weight, exposure, folds)
+    for_numbers = loss is not None or _is_numeric(table, target, parameters)
+    names = list(_REGRESSORS if for_numbers else _CLASSIFIERS)
+    if loss not in (None, "squared"):
+        parameters |= ModelOptions(loss=loss).parameters()
+        names = [name for name in names if _takes_loss(name)]
+    learners = {name: _learner(name, for_numbers, parameters) for name in names}
+    if not for_numbers:
+        with quietly():
+            if len(read_training(learners["tree"], table, target, metadata).schema.classes) != 2:
+                del learners["scorecard"]
+    models = learners | {"boosting": boosting_for(learners["tree"])}
+    # Boosting's threads wait for each other by spinning, which is 20 times slower on a busy
+    # machine. So it gets more than one only if --jobs asks.
+    n_threads = thread_count(reading.jobs or 1)
+    with compiling_for(list(learners.values())), threadpool_limits(n_threads, "openmp"):
+        result = compare_models(
+            models, table, target, metadata, n_folds, folds.seed, shares_costs=True
+        )
+    print(json_text(result.to_dict()) if as_json else result)
 
-    for_numbers = _is_numeric(table, target, parameters)
-    learners = {
-        name: _learner(name, for_numbers, parameters)
-        for name in (_REGRESSORS if for_numbers else _CLASSIFIERS)
-    }
-    with compiling_for(list(learners.values())):
-        results = {
-            name: cross_validate(learner, table, target, metadata, n_folds, folds.seed)
-            for name, learner in learners.items()
-        }
-    if as_json:
-        print(json_text({name: result.to_dict() for name, result in results.items()}))
-        return
-    first = next(iter(results.values()))
-    measures = [name for name, _ in first.figures() if name != "baseline"]
-    rows = [["model", *measures, "size", "seconds", "beats baseline"]]
-    for name, result in results.items():
-        figures = [
-            text.replace("95% interval ", "") for key, text in result.figures() if key != "baseline"
-        ]
-        size = f"{result.size[0]:,.1f} {result.size[1]}"
-        beats_baseline = "yes" if result.beats_baseline else "no"
-        rows.append([name, *figures, size, f"{result.seconds:.2f}", beats_baseline])
-    print(
-        f"{first.scorecard().heading}\n\n{aligned(rows, '<<')}\n\n"
-        f"The baseline scores {dict(first.figures())['baseline']}."
-    )
-    print("Sizes are means over the folds, and seconds are for a typical fold.")
+
+def _takes_loss(name: str) -> bool:
+    from hedgerow.store import LEARNERS
+
+    return "loss" in LEARNERS[_REGRESSORS[name]].parameter_names()
+
+
+def stability(
+    model: SavedModel,
+    data: Data,
+    /,
+    *,
+    target: str | None = None,
+    refits: int = 20,
+    group: str | None = None,
+    time: str | None = None,
+    seed: int = 0,
+    weight: Weight = None,
+    exposure: Exposure = None,
+    as_json: AsJson = False,
+    reading: ReadingOptions | None = None,
+) -> None:
+    """Fit a saved model again on random halves of its rows, and say how much of it recurs.
+
+    Parameters
+    ----------
+    data
+        The training table, or - for standard input.
+    target
+        The target column, if its name differs from that in training.
+    refits
+        The number of refits, by default 20.
+    group
+        A column whose groups are never divided between the halves. By default, that of training.
+    time
+        A column of dates or numbers by which each refit tunes itself. By default, that of training.
+    seed
+        The random seed for choosing the halves.
+    """
+    from hedgerow.validation.stability import check_refits, measure_stability
+
+    check_refits(refits, seed)
+    reading = reading or ReadingOptions()
+    fitted = reading.load(model)
+    table = reading.table(data)
+    target = target or fitted.target.name
+    metadata = metadata_of(table, target, weight, exposure, FoldOptions(group=group, time=time))
+    result = measure_stability(fitted, table, target, metadata, refits, seed)
+    print(json_text(result.to_dict()) if as_json else result)
