@@ -17,13 +17,15 @@ WITH_EXAMPLES = [page for page in PAGES if re.search("```(pycon|console)", page.
 
 @pytest.mark.parametrize("page", WITH_EXAMPLES, ids=lambda page: page.name)
 def test_examples(page, cli):
-    for name in "penguins", "loans":
+    for name in "penguins", "loans", "policies":
         shutil.copy(example_path(name), ".")
     names, checker = {}, doctest.OutputChecker()
     for kind, block in re.findall(
         r"```(pycon|console)\n(.*?)```", page.read_text("utf-8"), re.DOTALL
     ):
         if kind == "pycon":
+            # A blank line within some output is printed, and does not end it.
+            block = re.sub(r"^\n(?=[^>\n])", "<BLANKLINE>\n", block, flags=re.MULTILINE)
             examples = doctest.DocTestParser().get_doctest(block, names, page.name, None, 0)
             assert not doctest.DocTestRunner().run(examples, clear_globs=False).failed
             names = examples.globs
