@@ -263,10 +263,25 @@ def test_neighbours_equal_the_local_ones(client, table, model, tmp_path):
         )
     assert y != "y" or model.predict(new).tolist() == local.predict(new).tolist()
     np.testing.assert_array_equal(model.kneighbors(new), local.kneighbors(new))
+    late = np.arange(len(table)) % 700 > 600  # which leaves some shards with no row
+    np.testing.assert_array_equal(
+        model.kneighbors(new, 9, where=late), local.kneighbors(new, 9, where=late)
+    )
     assert str(model.explain(new, 0)) == str(local.explain(new, 0))
     next((tmp_path / "m").glob("shard*")).unlink()
     with pytest.raises(hr.ModelFileError, match="is missing"):
         hr.load(tmp_path / "m")
+
+
+@pytest.mark.filterwarnings("ignore::hedgerow.Notice")
+def test_a_filter_on_shards_counts_rows_without_a_label(client, table):
+    rows = np.arange(len(table))
+    gaps = table.assign(count=table["count"].mask(rows % 3 == 0))
+    local = hr.KNNRegressor(tune=False).fit(gaps, "count")
+    model = hr.KNNRegressor(tune=False).fit(parted(gaps, [0, 400, 800]), "count")
+    found = model.kneighbors(table[:9], where=rows % 500 < 2)
+    assert found[1].shape == (9, 4)
+    np.testing.assert_array_equal(found, local.kneighbors(table[:9], where=rows % 500 < 2))
 
 
 @contextmanager
