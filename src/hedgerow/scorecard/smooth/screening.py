@@ -23,6 +23,9 @@ _PRIOR_SCALES = np.array([0.03, 0.3, 3.0, 30.0])[:, None]
 """A factor is averaged over priors of these multiples of the first variances."""
 _CLEAR_FACTOR = 3.0
 """The Bayes factor that shows a signal. Pure noise reaches it about once in 30 times."""
+_TAME_ROWS = 3.0
+"""A bin's squared errors may exceed what is expected by those of this many rows, and not count as
+wild. In a small table, a strong signal itself makes them that large."""
 
 
 class Screened(NamedTuple):
@@ -39,10 +42,11 @@ def screen(likelihood: Likelihood, features: list[FeatureBins]) -> Screened:
     starts = starts_of(terms)
     effects = np.append(likelihood.intercept, np.zeros(starts[-1] - 1))
     sums = likelihood.rows.total(terms, partial(_sums, likelihood.target, effects))
-    gradient, information, squared_gradient, pearson = sums
+    gradient, information, squared_gradient, counts, pearson = sums
     dispersion = likelihood.dispersion(float(pearson), 1)
     # A bin with one wild target shows less than its information suggests.
-    variances = np.maximum(information, squared_gradient / dispersion) / dispersion
+    wild = squared_gradient / dispersion - _TAME_ROWS * information / counts.clip(1)
+    variances = np.maximum(information, wild) / dispersion
     varying, bases, log_factors = [], [], []
     for bins, start, stop in zip(features, starts, starts[1:], strict=False):
         if np.count_nonzero(information[start:stop]) > 1:
@@ -75,7 +79,7 @@ def screen(likelihood: Likelihood, features: list[FeatureBins]) -> Screened:
 def _sums(target: ScaledTarget, effects: Floats, rows: BinnedRows) -> Sums:
     gradients, informations, squares = target.row_terms(rows, effects)
     squared_gradients = gradients * gradients / rows.counts
-    by_bin = map(rows.by_bin, (gradients, informations, squared_gradients))
+    by_bin = map(rows.by_bin, (gradients, informations, squared_gradients, rows.counts))
     return *by_bin, squares.sum()
 
 
