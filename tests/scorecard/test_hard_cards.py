@@ -15,3 +15,21 @@ def conditions(card):
 def test_a_straight_line_through_a_few_rows_is_no_noise(n_rows):
     x = np.arange(n_rows) / 2
     assert hr.ScorecardRegressor().fit({"x": x}, x).score({"x": x}, x) > 0.7
+
+
+@pytest.mark.parametrize("loss", ["poisson", "tweedie"])
+def test_one_claim_on_a_tiny_exposure_does_not_empty_a_tariff(loss):
+    random = np.random.default_rng(0)
+    zone, years = random.integers(4, size=2000), random.random(2000)
+    claims = random.poisson(years * np.exp(zone - 2))
+    claims[0], years[0] = 1, 1e-7
+    card = hr.ScorecardRegressor(loss=loss).fit({"zone": zone}, claims, exposure=years)
+    assert card.predict({"zone": [0, 1, 2, 3]}) == pytest.approx(np.exp([-2, -1, 0, 1]), rel=0.3)
+
+
+@pytest.mark.parametrize("value", [2.0**-30, 1234.5625])
+def test_a_constant_target_is_not_rounded_away(value):
+    table = {"x": np.arange(64) % 4}
+    assert hr.ScorecardRegressor().fit(table, [value] * 64).predict(table) == pytest.approx(
+        value, rel=1e-9, abs=0
+    )

@@ -16,6 +16,11 @@ _LARGEST_PREDICTOR = 30.0
 """Log-odds and log rates are clipped here, so that no row's variance is 0."""
 _LEAST_DISPERSION = 1e-6
 """A fit that is exact is taken to leave this share of the target's variance."""
+_SHORT_EXPOSURE = 0.01
+"""In the dispersion, a row with less than this share of the mean exposure counts in proportion.
+Otherwise one claim on a moment's exposure would make all the other rows look like noise."""
+_CONSTANT_SCALE = 1e-9
+"""The unit of a target that never varies, as a share of its value."""
 _STALE_DISTANCE = 0.2
 """The information is stale once the rows' predictors have moved this far, in root mean square."""
 _LARGEST_STEP = 2.0
@@ -79,6 +84,8 @@ class ScaledTarget(NamedTuple):
     scale: float
     row_weight: float
     """The sample weight that counts as one independent observation."""
+    short_exposure: float = 0.0
+    """The exposure below which a row counts for less in the dispersion, if there are exposures."""
 
     def predicted(self, predictor: Floats) -> Floats:
         """Convert linear predictors to predictions, in the fit's units."""
@@ -99,7 +106,10 @@ class ScaledTarget(NamedTuple):
         precisions = rows.weights / self.row_weight / self.loss.variance(predicted)
         slopes = self.loss.link.slope(predicted)
         weighted_errors = precisions * errors
-        return weighted_errors * slopes, precisions * slopes * slopes, weighted_errors * errors
+        squares = weighted_errors * errors
+        if self.short_exposure:
+            squares *= np.minimum(rows.weights / (rows.counts * self.short_exposure), 1)
+        return weighted_errors * slopes, precisions * slopes * slopes, squares
 
 
 def likelihood_of(rows: Rows, loss: Loss, row_weight: float) -> Likelihood:
@@ -111,9 +121,11 @@ def likelihood_of(rows: Rows, loss: Loss, row_weight: float) -> Likelihood:
         raise DataError("The target's values are too far apart to average. Rescale it.")
     if loss.link == IDENTITY:
         # For a normal target, the standard deviation is 1.25 times the mean absolute one.
-        target = ScaledTarget(loss, mean, 1.25 * deviation or 1.0, row_weight)
+        centre, scale = mean, 1.25 * deviation or _CONSTANT_SCALE * abs(mean)
     else:
-        target = ScaledTarget(loss, 0.0, 1.0 if loss == LOG_LOSS else mean or 1.0, row_weight)
+        centre, scale = 0.0, 1.0 if loss == LOG_LOSS else mean
+    short_exposure = _SHORT_EXPOSURE * total_weight / n_rows if loss.takes_exposure else 0.0
+    target = ScaledTarget(loss, centre, scale or 1.0, row_weight, short_exposure)
     with np.errstate(divide="ignore"):
         intercept = loss.link.apply(np.array((mean - target.centre) / target.scale))
     intercept = intercept.clip(-_LARGEST_PREDICTOR, _LARGEST_PREDICTOR)
