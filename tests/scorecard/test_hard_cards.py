@@ -33,3 +33,11 @@ def test_a_constant_target_is_not_rounded_away(value):
     assert hr.ScorecardRegressor().fit(table, [value] * 64).predict(table) == pytest.approx(
         value, rel=1e-9, abs=0
     )
+
+
+def test_amounts_that_span_nine_powers_of_ten_each_get_their_factor():
+    random = np.random.default_rng(0)
+    size = random.integers(4, size=600)
+    card = hr.ScorecardRegressor(loss="gamma")
+    card.fit({"size": size}, 1000.0**size * random.gamma(20, 1 / 20, 600))
+    assert card.predict({"size": [0, 1, 2, 3]}) == pytest.approx([1, 1e3, 1e6, 1e9], rel=0.1)

@@ -15,6 +15,7 @@ from typing import NamedTuple
 import numpy as np
 
 from hedgerow._runtime.jit import Floats
+from hedgerow.core.losses import LOG
 from hedgerow.scorecard.binning import Term, summed_effects
 from hedgerow.scorecard.likelihood import Descent, Likelihood, ScaledTarget
 from hedgerow.scorecard.quantiles import FeatureBins
@@ -25,6 +26,8 @@ from hedgerow.scorecard.smooth.screening import screen
 _FIRST_STEPS = 8
 _LATER_STEPS = 3
 """The Newton steps of the first fit, and of each fit that follows new pairs."""
+_FIRST_STEPS_TO_RATES = 30
+"""A step lowers a logarithm by about 1 at most, so rates that lie far apart take more of them."""
 _PAIR_ROUNDS = 2
 _CLEAR_PAIR = 4.0
 """The margin by which a pair shows a signal where no feature does by itself."""
@@ -72,7 +75,8 @@ def fit_smooth(
     terms: list[Term] = [(bins.binning,) for bins in features]
     design = Design(bases)
     first = _State(np.array([likelihood.intercept]), np.empty(0))
-    state = _improved(likelihood, terms, design, first, _FIRST_STEPS)
+    n_steps = _FIRST_STEPS_TO_RATES if likelihood.target.loss.link == LOG else _FIRST_STEPS
+    state = _improved(likelihood, terms, design, first, n_steps)
     for _ in range(_PAIR_ROUNDS if with_pairs else 0):
         effects = design.effects(state.coefficients)
         found = find_pairs(
