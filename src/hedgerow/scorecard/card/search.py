@@ -29,6 +29,8 @@ _ZIGZAG_PRICE = 6.0
 """The further chi-square that a column must save to change direction."""
 _MOVES_CHECKED = 6
 """The search ends if this many of the most promising moves all fail."""
+_DROPS_CHECKED = 20
+"""A card that is too long loses one of this many steps, those that lower its error least."""
 _INDEPENDENT_SHARE = 1e-6
 """A step may be added only if the chosen ones leave this share of its variance unexplained."""
 
@@ -142,9 +144,10 @@ class _Search:
             if np.count_nonzero(uses.any(axis=1)) > self.limits.columns:
                 options = uses[uses.any(axis=1)]
             else:
-                options = np.eye(len(steps), dtype=np.bool_)
+                weakest = np.argsort(choice.coefficients**2 / choice.inverse.diagonal())
                 if np.count_nonzero(self.is_pair[steps]) > self.limits.pairs:
-                    options = options[self.is_pair[steps]]
+                    weakest = weakest[self.is_pair[steps[weakest]]]
+                options = np.eye(len(steps), dtype=np.bool_)[np.sort(weakest[:_DROPS_CHECKED])]
             trials = (self.fitted(steps[~dropped]) for dropped in options)
             choice = min(trials, key=lambda trial: trial.cost)
         return choice
