@@ -15,6 +15,9 @@ def _number(text):
 
 
 def _in_range(text, value):
+    text, _, excepted = text.partition(" except ")
+    if f"{value:g}" in excepted.split(" and "):
+        return False
     for pattern, test in (
         (r"any (?:value|other)", lambda: True),
         (r"up to (\S+)", lambda high: value <= high),
@@ -29,14 +32,14 @@ def _in_range(text, value):
 
 
 def _line_for(conditions, value):
-    """The one line that names the value or, if none does, the one whose range holds it."""
+    """The one line that names the value, or whose range holds it."""
     words = [re.split(r", | \(or | or (?!more)|\)", condition) for condition in conditions]
     name = "missing" if pd.isna(value) else value if isinstance(value, str) else f"{value:g}"
     met = [index for index, own in enumerate(words) if name in own]
     if not met and isinstance(value, str):
         met = [index for index, own in enumerate(words) if {"new", "any other"} & set(own)]
-    elif not met:
-        met = [index for index, own in enumerate(words) if _in_range(own[0], value)]
+    elif not (pd.isna(value) or isinstance(value, str)):
+        met = {*met, *(index for index, own in enumerate(words) if _in_range(own[0], value))}
     (line,) = met
     return line
 

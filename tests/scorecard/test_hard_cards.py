@@ -41,3 +41,22 @@ def test_amounts_that_span_nine_powers_of_ten_each_get_their_factor():
     card = hr.ScorecardRegressor(loss="gamma")
     card.fit({"size": size}, 1000.0**size * random.gamma(20, 1 / 20, 600))
     assert card.predict({"size": [0, 1, 2, 3]}) == pytest.approx([1, 1e3, 1e6, 1e9], rel=0.1)
+
+
+def test_a_special_code_meets_only_one_printed_line():
+    months = np.tile([-9, 0, 1, 2, 5, 6, 99], 100)
+    amounts = (months > 2) + 3.0 * (months == -9) + np.random.default_rng(0).normal(0, 0.1, 700)
+    card = hr.ScorecardRegressor(special={"months": [-9, 99]}).fit({"months": months}, amounts)
+    assert conditions(card) == ["up to 2 except -9 (or missing)", "3 or more except 99", "-9", "99"]
+
+
+def test_categories_that_read_like_the_card_s_own_words_are_quoted():
+    names = ["'new'", "new", "flat (or house)", "new or missing", "boat", "boat", "boat"]
+    amounts = np.tile([0, 1, 2, 9, 5, 5, 5], 50) + np.random.default_rng(0).normal(0, 0.1, 350)
+    assert conditions(hr.ScorecardRegressor().fit({"home": names * 50}, amounts)) == [
+        "\"'new'\"",
+        "'new'",
+        "'flat (or house)'",
+        "boat (or new or missing)",
+        "'new or missing'",
+    ]

@@ -1,6 +1,7 @@
 """A card's groups of lines, and each line's condition in words."""
 
 import math
+import re
 import unicodedata
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -18,6 +19,8 @@ _SMALL_NUMBERS = 100
 """Among whole numbers below this, "2 or more" reads best. Beyond it, "over 20,000" does."""
 _ALWAYS_LISTED = 8
 """The line for new categories says "any other" in place of a list that is longer than this."""
+_CONFUSING = re.compile(r"""^(new|missing|any other|new or missing)?$|^['"]|,|\(or """)
+"""A category that could be taken for two, for one in quotes, or for the card's own words."""
 
 
 class Figures(NamedTuple):
@@ -111,8 +114,7 @@ def _line_text(column: Column, binning: Binning, line: int) -> str:
         elif is_met[UNSEEN_SLOT]:
             others.append("new")
     else:
-        ranges = np.flatnonzero(is_met[: binning.n_ranges])
-        main = _range_text(column, binning, ranges[0], ranges[-1]) if len(ranges) else ""
+        main = _range_text(column, binning, line) if is_met[: binning.n_ranges].any() else ""
         others += [
             value_text(column, code) for code in binning.special[is_met[binning.special_slots]]
         ]
@@ -124,21 +126,32 @@ def _line_text(column: Column, binning: Binning, line: int) -> str:
 
 
 def _categories_text(column: Column, is_met: NDArray[np.bool_]) -> str:
-    """List categories, in quotes if they could be taken for two, or for the card's own words."""
+    """List categories, with the confusing ones in quotes."""
     names = map(column.text, np.flatnonzero(is_met[:UNSEEN_SLOT]).tolist())
-    own_words = ("new", "missing", "any other")
-    return ", ".join(repr(name) if "," in name or name in own_words else name for name in names)
+    return ", ".join(repr(name) if _CONFUSING.search(name) else name for name in names)
 
 
-def _range_text(column: Column, binning: Binning, first: int, last: int) -> str:
-    ends = [-math.inf, *binning.thresholds.tolist(), math.inf]
-    above, up_to = ends[first], ends[last + 1]
-    if math.isinf(above) and math.isinf(up_to):
-        return "any other" if len(binning.special) else "any value"
-    thresholds = binning.thresholds
+def _range_text(column: Column, binning: Binning, line: int) -> str:
+    """Write a line's range, without the special codes that lie in it and belong to other lines."""
+    thresholds, codes = binning.thresholds, binning.special
+    if not len(thresholds):
+        return "any other" if len(codes) else "any value"
+    ranges = np.flatnonzero(binning.bin_of_slot[: binning.n_ranges] == line)
+    ends = [-math.inf, *thresholds.tolist(), math.inf]
+    above, up_to = ends[ranges[0]], ends[ranges[-1] + 1]
     is_count = binning.is_whole and not column.unit
     if is_count and ((thresholds % 1 == 0) & (np.abs(thresholds) < _SMALL_NUMBERS)).all():
-        return _whole_range_text(column, above + 1, up_to)
+        text = _whole_range_text(column, above + 1, up_to)
+    else:
+        text = _plain_range_text(column, above, up_to)
+    is_elsewhere = binning.bin_of_slot[binning.special_slots] != line
+    excepted = codes[is_elsewhere & (above < codes) & (codes <= up_to)]
+    if not len(excepted):
+        return text
+    return f"{text} except {' and '.join(value_text(column, code) for code in excepted)}"
+
+
+def _plain_range_text(column: Column, above: float, up_to: float) -> str:
     if math.isinf(above):
         return f"up to {value_text(column, up_to)}"
     start = f"{'after' if column.kind in ('date', 'time') else 'over'} {value_text(column, above)}"
