@@ -80,6 +80,11 @@ class Column:
         """Whether the column holds dates, times of day or durations."""
         return self.kind in TEMPORAL_KINDS
 
+    @property
+    def has_times_of_day(self) -> bool:
+        """Whether the column holds dates with times, as far as its first and last ones show."""
+        return self.kind == "date" and any((end or 0) % 86_400 for end in (self.low, self.high))
+
     def value(self, code: float) -> Value | dt.datetime | dt.time | dt.timedelta | None:
         """Decode a code to the user's value, or to None if it is missing or an unseen category."""
         if code != code:

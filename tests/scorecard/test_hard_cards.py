@@ -60,3 +60,11 @@ def test_categories_that_read_like_the_card_s_own_words_are_quoted():
         "boat (or new or missing)",
         "'new or missing'",
     ]
+
+
+@pytest.mark.parametrize(("step", "end"), [("D", "2019-12-31"), ("7h", "2020-01-01 00:00:00")])
+def test_dates_are_cut_at_the_end_of_a_year_and_times_show_their_midnight(step, end):
+    days = pd.date_range("2016-03-05", "2022-08-17 12:00", freq=step)
+    amounts = (days.year >= 2020) + np.random.default_rng(0).normal(0, 0.3, len(days))
+    card = hr.ScorecardRegressor(max_lines=2).fit({"day": days}, amounts)
+    assert conditions(card) == [f"up to {end} (or missing)", f"after {end}"]

@@ -4,6 +4,7 @@ A number is cut near its quantiles, at round values. The target plays no part in
 """
 
 from collections.abc import Mapping
+from itertools import product
 from typing import NamedTuple
 
 import numpy as np
@@ -128,7 +129,7 @@ def _feature_bins(
         ordinary_bins, n_ordinary = _category_bins(n_categories, by_category)
         unseen_bin = n_ordinary - 1
     else:
-        thresholds, positions = _ranges(codes, shares, levels, column.is_temporal)
+        thresholds, positions = _ranges(codes, shares, levels, column)
         n_ordinary = len(positions)
         ordinary_bins = np.arange(n_ordinary)
         unseen_bin = n_ordinary + len(special)
@@ -157,9 +158,7 @@ def _category_bins(n_categories: int, weights: Floats | None) -> tuple[Ints, int
     return bins, len(commonest) + 1
 
 
-def _ranges(
-    codes: Floats, shares: Floats, levels: Floats, is_temporal: bool
-) -> tuple[Floats, Floats]:
+def _ranges(codes: Floats, shares: Floats, levels: Floats, column: Column) -> tuple[Floats, Floats]:
     """Choose round thresholds near the quantiles. Give them, and the mean value in each range."""
     if not len(codes):
         return np.empty(0), np.zeros(1)
@@ -181,25 +180,37 @@ def _ranges(
             np.append(lows[lows < highs], beside),
             np.append(highs[lows < highs], beside + 1),
         )
-    thresholds = _roundest(distinct[lows], distinct[highs], highs == lows + 1, is_temporal)
+    thresholds = _roundest(distinct[lows], distinct[highs], highs == lows + 1, column)
     starts, kept = np.unique(np.searchsorted(distinct, thresholds, "right"), return_index=True)
     starts = np.append(0, starts)
     means = np.add.reduceat(masses * distinct, starts) / np.add.reduceat(masses, starts)
     return thresholds[kept], means
 
 
-def _roundest(below: Floats, above: Floats, are_adjacent: Flags, is_temporal: bool) -> Floats:
+def _roundest(below: Floats, above: Floats, are_adjacent: Flags, column: Column) -> Floats:
     """Choose a threshold of few digits from each ``below`` up to its ``above``.
 
     Among equally short ones, a value that occurs comes first if there is none between the two
     ends, and then one that ends in 5.
     """
-    shortest = round_thresholds(below, above, np.full(len(below), is_temporal))
-    if is_temporal or np.abs([below, above]).max(initial=0) > 1e300:
+    shortest = round_thresholds(below, above, np.full(len(below), column.is_temporal))
+    if column.kind == "date":
+        return _on_the_calendar(shortest, below, above, column)
+    if column.is_temporal or np.abs([below, above]).max(initial=0) > 1e300:
         return shortest
     halves = round_thresholds(2 * below, 2 * above, np.zeros(len(below), np.bool_)) / 2
     options = np.array([np.where(are_adjacent, below + 0.0, halves), halves, shortest])
     return np.array([min(three, key=_n_digits) for three in options.T.tolist()])
+
+
+def _on_the_calendar(thresholds: Floats, below: Floats, above: Floats, column: Column) -> Floats:
+    """Move each date to the end of a year or else of a month, if one lies between its two ends."""
+    seconds = thresholds.astype(np.int64).astype("datetime64[s]")
+    for unit, n_later in product("MY", (0, 1)):
+        starts = (seconds.astype(f"datetime64[{unit}]") + n_later).astype("datetime64[s]")
+        ends = starts.astype(float) - (0 if column.has_times_of_day else 86_400)
+        thresholds = np.where((below <= ends) & (ends < above), ends, thresholds)
+    return thresholds
 
 
 def _n_digits(number: float) -> int:

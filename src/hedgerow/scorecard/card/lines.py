@@ -92,6 +92,8 @@ class Line(NamedTuple):
 
 def value_text(column: Column, code: float) -> str:
     """Write a value with its unit, as in $38,500, 32% or 12 kg. A year gets no separator."""
+    if column.has_times_of_day and code % 86_400 == 0:
+        return f"{column.text(code)} 00:00:00"  # the date alone would seem to take in its whole day
     if column.kind != "number":
         return column.text(code)
     unit = printable(column.unit)
