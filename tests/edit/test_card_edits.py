@@ -36,7 +36,7 @@ def test_an_edited_card_has_the_given_lines_and_records_how_it_got_them(card):
         "66 or more",
     ]
     assert conditions(edited, "home") == ["family, own (or new or missing)", "boat", "rent"]
-    assert conditions(edited, "months") == ["up to 12", "13 or more (or missing)", "-9"]
+    assert conditions(edited, "months") == ["up to 12 except -9", "13 or more (or missing)", "-9"]
     assert conditions(edited, "income") == ["up to 30,000", "over 30,000", "missing"]
     assert not any("ratio" in line.columns for line in edited.card_.lines)
     assert "Edit 1: rebinned age as up to 25; 26 to 40;" in str(edited)

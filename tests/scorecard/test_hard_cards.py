@@ -68,3 +68,10 @@ def test_dates_are_cut_at_the_end_of_a_year_and_times_show_their_midnight(step, 
     amounts = (days.year >= 2020) + np.random.default_rng(0).normal(0, 0.3, len(days))
     card = hr.ScorecardRegressor(max_lines=2).fit({"day": days}, amounts)
     assert conditions(card) == [f"up to {end} (or missing)", f"after {end}"]
+
+
+@pytest.mark.parametrize("limit", [{"max_lines": 6}, {"max_columns": 2}])
+def test_a_short_card_of_an_exact_formula_is_not_empty(limit):
+    table = np.random.default_rng(0).integers(4, size=(2000, 6))
+    amounts = table @ [6.0, 5, 4, 3, 2, 1]
+    assert hr.ScorecardRegressor(**limit).fit(table, amounts).score(table, amounts) > 0.6

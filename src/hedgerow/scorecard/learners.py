@@ -151,7 +151,7 @@ class CardLearner(Learner):
             outlines = outlines_of(smooth, candidates, choose_steps(candidates, limits))
             # The smooth fit blurs a sharp jump, and so suggests steps beside it that are not there.
             # A step must therefore earn its price on the rows themselves, too.
-            least_saving = price_of(candidates)
+            least_saving = price_of(candidates) * smooth.dispersion
         return self.presented(tidied(self.numbered(schema, likelihood, outlines, least_saving)))
 
     def edited(

@@ -56,7 +56,10 @@ class Regression(NamedTuple):
 def fit_regression(
     likelihood: Likelihood, outlines: Sequence[Outline], least_saving: float = 0.0
 ) -> Regression:
-    """Fit the lines' numbers. A step whose chi-square is below ``least_saving`` is set to 0."""
+    """Fit the lines' numbers, and set to 0 the steps that save less than ``least_saving``.
+
+    A saving is a chi-square that is not divided by the dispersion, which differs between fits.
+    """
     terms = [outline.term for outline in outlines]
     figures = Figures(*likelihood.rows.total(terms, sum_figures))
     design, signs, may_vanish = _design(outlines, figures.weights)
@@ -68,10 +71,10 @@ def fit_regression(
     def unshrunk(_steps: Floats, curvature: Floats, slope: Floats) -> Floats:
         return _solved(curvature + np.diag(ridge), slope, 0 * signs)
 
-    plain, information = maximised(start, unshrunk)
-    variances = np.linalg.inv(information + np.diag(ridge)).diagonal()
-
-    kept = np.ones(len(signs), np.bool_)
+    plain, information, dispersion = maximised(start, unshrunk)
+    ridged = information + np.diag(ridge)
+    variances = np.linalg.inv(ridged).diagonal()
+    kept = _worth_keeping(plain, ridged, may_vanish, least_saving / dispersion)
 
     def shrunk(steps: Floats, curvature: Floats, slope: Floats) -> Floats:
         """Minimise a quadratic loss with the penalty, by treating that as a changing ridge."""
@@ -82,18 +85,26 @@ def fit_regression(
             steps[kept] = _solved(penalised, slope[kept], signs[kept])
         return steps
 
-    while least_saving and (kept & may_vanish).any():
-        penalised = information + np.diag(ridge)
-        covariance = np.linalg.inv(penalised[kept][:, kept])
-        savings = np.full(len(kept), np.inf)
-        savings[kept] = (covariance @ (penalised @ plain)[kept]) ** 2 / covariance.diagonal()
-        weakest = np.where(may_vanish, savings, np.inf).argmin()
-        if savings[weakest] >= least_saving:
+    start = np.where(kept & (signs * plain >= 0), plain, 0)
+    coefficients, information, _ = maximised(start, shrunk)
+    return Regression(figures, design, coefficients, signs, information)
+
+
+def _worth_keeping(
+    coefficients: Floats, curvature: Floats, may_vanish: Flags, least_chi_square: float
+) -> Flags:
+    """Take out the weakest step for as long as its chi-square is too low. Mark those that stay."""
+    kept = np.ones(len(coefficients), np.bool_)
+    slope = curvature @ coefficients
+    while least_chi_square and (kept & may_vanish).any():
+        covariance = np.linalg.inv(curvature[kept][:, kept])
+        chi_squares = np.full(len(kept), np.inf)
+        chi_squares[kept] = (covariance @ slope[kept]) ** 2 / covariance.diagonal()
+        weakest = np.where(may_vanish, chi_squares, np.inf).argmin()
+        if chi_squares[weakest] >= least_chi_square:
             break
         kept[weakest] = False
-    start = np.where(kept & (signs * plain >= 0), plain, 0)
-    coefficients, information = maximised(start, shrunk)
-    return Regression(figures, design, coefficients, signs, information)
+    return kept
 
 
 def _first_guess(
@@ -168,8 +179,8 @@ def _maximised(
     design: Floats,
     coefficients: Floats,
     minimum: Callable[[Floats, Floats, Floats], Floats],
-) -> tuple[Floats, Floats]:
-    """Run Newton's method. Give the coefficients and their information.
+) -> tuple[Floats, Floats, float]:
+    """Run Newton's method. Give the coefficients, their information and the dispersion.
 
     ``minimum`` takes the coefficients, and the curvature and the slope at 0 of a quadratic that
     stands for the loss. It gives the coefficients that are best with the penalty.
@@ -184,7 +195,7 @@ def _maximised(
         coefficients = coefficients + step
         if descent.moved(step) < _CONVERGED:
             break
-    return coefficients, information
+    return coefficients, information, dispersion
 
 
 def _solved(curvature: Floats, slope: Floats, signs: Ints) -> Floats:
