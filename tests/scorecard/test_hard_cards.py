@@ -75,3 +75,13 @@ def test_a_short_card_of_an_exact_formula_is_not_empty(limit):
     table = np.random.default_rng(0).integers(4, size=(2000, 6))
     amounts = table @ [6.0, 5, 4, 3, 2, 1]
     assert hr.ScorecardRegressor(**limit).fit(table, amounts).score(table, amounts) > 0.6
+
+
+def test_ten_rows_of_totals_by_age_give_a_tariff():
+    """These are Doll and Hill's deaths of British doctors, as Breslow (1985) gives them."""
+    doctors = {"age": [40, 50, 60, 70, 80] * 2, "smokes": [False] * 5 + [True] * 5}
+    deaths = [2, 12, 28, 28, 31, 32, 104, 206, 186, 102]
+    years = [18790, 10673, 5710, 2585, 1462, 52407, 43248, 28612, 12663, 5317]
+    card = hr.ScorecardRegressor(loss="poisson", min_leaf=1).fit(doctors, deaths, exposure=years)
+    rates = card.predict(doctors)
+    assert rates[9] > 10 * rates[5]

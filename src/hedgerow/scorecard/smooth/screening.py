@@ -10,6 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from hedgerow._runtime.jit import Floats
+from hedgerow.core.losses import LOG_LOSS
 from hedgerow.scorecard.binning import starts_of
 from hedgerow.scorecard.likelihood import Likelihood, ScaledTarget, without_intercept
 from hedgerow.scorecard.quantiles import FeatureBins
@@ -47,6 +48,7 @@ def screen(likelihood: Likelihood, features: list[FeatureBins]) -> Screened:
     # A bin with one wild target shows less than its information suggests.
     wild = squared_gradient / dispersion - _TAME_ROWS * information / counts.clip(1)
     variances = np.maximum(information, wild) / dispersion
+    freedom = np.inf if likelihood.target.loss == LOG_LOSS else likelihood.n_observations
     varying, bases, log_factors = [], [], []
     for bins, start, stop in zip(features, starts, starts[1:], strict=False):
         if np.count_nonzero(information[start:stop]) > 1:
@@ -54,7 +56,7 @@ def screen(likelihood: Likelihood, features: list[FeatureBins]) -> Screened:
             own = gradient[start:stop] / dispersion, variances[start:stop]
             varying.append(bins)
             bases.append(basis)
-            log_factors.append(_single_log_factor(basis, *own))
+            log_factors.append(_single_log_factor(basis, *own, freedom))
     if not varying:
         return Screened([], [], False)
     ranked = np.argsort(-np.round(log_factors, 6), kind="stable")
@@ -83,11 +85,11 @@ def _sums(target: ScaledTarget, effects: Floats, rows: BinnedRows) -> Sums:
     return *by_bin, squares.sum()
 
 
-def _single_log_factor(basis: Basis, gradient: Floats, variances: Floats) -> float:
+def _single_log_factor(basis: Basis, gradient: Floats, variances: Floats, freedom: float) -> float:
     """The log Bayes factor of one feature, given each bin's gradient and that sum's variance."""
     shapes = basis.shapes * np.sqrt(FIRST_VARIANCES[basis.sorts])
     shapes -= variances @ shapes / variances.sum()
-    return _log_bayes_factor(gradient @ shapes, shapes.T @ (variances[:, None] * shapes))
+    return _log_bayes_factor(gradient @ shapes, shapes.T @ (variances[:, None] * shapes), freedom)
 
 
 def _joint_log_factor(
@@ -105,10 +107,16 @@ def _joint_log_factor(
     )
 
 
-def _log_bayes_factor(gradient: Floats, information: Floats) -> float:
-    """Integrate a Gaussian likelihood over the priors of coefficients whose first variance is 1."""
+def _log_bayes_factor(gradient: Floats, information: Floats, freedom: float = np.inf) -> float:
+    """Integrate a Gaussian likelihood over the priors of coefficients whose first variance is 1.
+
+    A dispersion that was estimated from ``freedom`` rows is integrated out, as in Student's t.
+    """
     sizes, directions = np.linalg.eigh(information)
     scores = gradient @ directions
     spreads = 1 + _PRIOR_SCALES * sizes.clip(0)
-    log_factors = (_PRIOR_SCALES * scores**2 / spreads - np.log(spreads)).sum(axis=1) / 2
+    chi_squares = (_PRIOR_SCALES * scores**2 / spreads).sum(axis=1)
+    if freedom < np.inf:
+        chi_squares = -freedom * np.log1p(-(chi_squares / freedom).clip(max=0.999))
+    log_factors = (chi_squares - np.log(spreads).sum(axis=1)) / 2
     return float(np.logaddexp.reduce(log_factors) - np.log(len(log_factors)))
