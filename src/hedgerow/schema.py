@@ -71,6 +71,8 @@ class Column:
     """Whether the column was left out as a row identifier."""
     converted: bool = False
     """Whether the training text needed more parsing than plain numerals or ISO dates and times."""
+    may_leak: bool = False
+    """Whether the column alone predicts the training targets almost perfectly."""
 
     def __hash__(self) -> int:
         return hash(self.name)

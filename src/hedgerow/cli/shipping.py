@@ -1,7 +1,7 @@
 """The commands that write a model for others to use: ``report`` and ``export``."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
 from cyclopts import Parameter
 
@@ -16,6 +16,9 @@ def report(
     /,
     *,
     output: RequiredOutput,
+    by: str | None = None,
+    period: Literal["month", "quarter", "year"] | None = None,
+    training: Data | None = None,
     title: str | None = None,
     notes: str | None = None,
     labels: Annotated[list[str] | None, Parameter(name=["--label", "--labels"])] = None,
@@ -29,6 +32,12 @@ def report(
         New rows, to check for drift and, if they have labels, to score the model on.
     output
         The HTML file to write.
+    by
+        Also score each group of this column, which the model need not use.
+    period
+        For dates in --by. By default, the shortest of which they span at most 24.
+    training
+        The training table. It adds a comparison with boosting, and stability, in about 40 fits.
     title
         The page's heading.
     notes
@@ -40,11 +49,21 @@ def report(
     from hedgerow.report.labels import column_names
 
     reading = reading or ReadingOptions()
-    check_output(output, model, data)
+    check_output(output, model, data, training)
     fitted = reading.load(model)
     shown = dict(_column_and_label(text, column_names(fitted.schema)) for text in labels or ())
-    table = None if data is None else reading.table(data)
-    write_page(fitted, output, table, title=title, notes=notes, labels=shown)
+    table, trained_on = (None if each is None else reading.table(each) for each in (data, training))
+    write_page(
+        fitted,
+        output,
+        table,
+        by=by,
+        period=period,
+        training=trained_on,
+        title=title,
+        notes=notes,
+        labels=shown,
+    )
     say(f"Wrote {output}.")
 
 

@@ -125,7 +125,8 @@ def show(
     depth
         The deepest level that --working shows.
     output
-        Draw to this file: a tree (.svg, .png, .dot), or --sizes or knn's score by k (.svg, .png).
+        Draw to this file: a tree (.svg, .png, .dot), or a scorecard, --sizes or knn's score by k
+        (.svg, .png, .pdf).
     max_leaves
         The most leaves to draw, by default 40. Larger trees have branches folded.
     """
@@ -199,7 +200,7 @@ def explain(
     row
         The number of the row to explain. The first row below the header is 1.
     output
-        Also draw, to this file, the row's path through a tree or its nearest neighbours.
+        Also draw, to this file, the row's path through a tree, its lines or its neighbours.
     axes
         For knn: the two columns on the axes of the picture.
     column

@@ -352,12 +352,14 @@ def note_leakage(
     targets: NDArray[np.float64],
     rows: NDArray[np.int64],
 ) -> Schema:
-    """Add a note of possible target leakage to each column that predicts the target too well."""
+    """Mark each column that predicts the target too well as a possible leak, with a note."""
     if not (found := leaking_features(values, targets, rows, len(schema.classes))):
         return schema
     names = {schema.features[index].name for index in found}
     columns = [
-        replace(column, notes=(*column.notes, _LEAKAGE_NOTE)) if column.name in names else column
+        replace(column, notes=(*column.notes, _LEAKAGE_NOTE), may_leak=True)
+        if column.name in names
+        else column
         for column in schema.columns
     ]
     return replace(schema, columns=tuple(columns))

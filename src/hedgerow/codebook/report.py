@@ -16,7 +16,12 @@ _SHOWN_LETTERS = 24
 
 def report_rows(schema: Schema) -> list[ReportRow]:
     """The report's row for each column, and then for the target."""
-    rows = list(map(_column_row, schema.columns))
+    roles = {
+        schema.group_column: "groups",
+        schema.weight_column: "weights",
+        schema.exposure_column: "exposure",
+    }
+    rows = [_column_row(column, roles.get(column.name)) for column in schema.columns]
     if n_columns := schema.n_sparse_columns:
         rows.append(((f"x0 to x{n_columns - 1}", "number", "0", "a sparse matrix"), ()))
     if target := schema.target:
@@ -36,8 +41,10 @@ def report_text(schema: Schema) -> str:
     return "\n".join(lines)
 
 
-def _column_row(column: Column) -> ReportRow:
+def _column_row(column: Column, role: str | None) -> ReportRow:
     name = printable(column.name)
+    if role:
+        return (name, role, "", "not a feature"), ()
     if column.kind == "ignore":
         return (name, "left out", "", column.notes[0] if column.notes else ""), ()
     if column.low is None or column.high is None:

@@ -1,5 +1,6 @@
-"""Charts of how a model chose its size or its k."""
+"""Charts of how a model chose its size or its k, and what all charts share."""
 
+import math
 import warnings
 from pathlib import Path
 from typing import Any
@@ -14,6 +15,10 @@ from hedgerow.tree.sizes import require_sizes, score_name, size_table
 
 Figure = Any
 Axes = Any
+Ticks = list[tuple[float, str]]
+"""The position of each tick, as a share of its axis, and its label."""
+
+_UNITS = {1e12: "T", 1e9: "B", 1e6: "M", 1e3: "k"}
 
 
 def new_figure(width: float = 6.4, height: float = 4.0) -> Figure:
@@ -50,6 +55,27 @@ def _fallback_families(text: str) -> list[str]:
         if font.style == "normal" and font.weight == 400
     }
     return [families[file] for file in fonts_for(text, [default, *families]) if file != default]
+
+
+def round_values(low: float, high: float, most: int) -> list[float]:
+    """List evenly spaced round numbers that cut a range into at most ``most`` parts."""
+    power = 10.0 ** math.floor(math.log10((high - low) / most))
+    step = next(n * power for n in (1, 2, 2.5, 5, 10, 20) if n * power * most >= high - low)
+    return [n * step for n in range(math.ceil(low / step), math.floor(high / step + 1e-9) + 1)]
+
+
+def number_ticks(low: float, high: float, most: int) -> Ticks:
+    """Make the ticks for a numeric axis, shortening large numbers to 200k or 1.5M."""
+    values = round_values(low, high, most)
+    step = values[1] - values[0] if len(values) > 1 else high - low
+    largest = max(-low, high)
+    units = (unit for unit in _UNITS if max(unit, 1e4) <= largest < 1e15 and step > unit / 20)
+    unit = next(units, 1)
+    suffix = _UNITS.get(unit, "")
+    return [
+        ((value - low) / (high - low), f"{value / unit:,.12g}{suffix if value else ''}")
+        for value in values
+    ]
 
 
 def _score_curve(

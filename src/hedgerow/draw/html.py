@@ -9,6 +9,7 @@ from functools import cache, singledispatch
 from typing import Any
 
 from hedgerow.core.model import Model
+from hedgerow.draw.cards import sheet_of
 from hedgerow.draw.colours import node_bars
 from hedgerow.draw.notes import notes_of
 from hedgerow.errors import count
@@ -104,4 +105,10 @@ def _outline_figures(node: Node) -> str:
 
 
 def notebook_html(model: Model) -> str:
-    return render("notebook.html", model=model, diagram=diagram(model), notes=notes_of(model))
+    return render(
+        "notebook.html",
+        model=model,
+        diagram=diagram(model),
+        sheet=sheet_of(model),
+        notes=notes_of(model),
+    )

@@ -7,11 +7,13 @@ from hedgerow.core.fitted import Fitted
 from hedgerow.core.model import Model
 from hedgerow.draw import charts
 from hedgerow.draw.regions import regions_chart
+from hedgerow.draw.step_chart import step_chart
 from hedgerow.draw.tree import tree_picture
 from hedgerow.errors import HedgerowError
 from hedgerow.explain.base import Row
 from hedgerow.io.atomic import PathLike
 from hedgerow.neighbors.model import Neighbors
+from hedgerow.scorecard.card.model import Card
 from hedgerow.tree import Tree
 
 Axes = Sequence[str] | None
@@ -22,8 +24,10 @@ Axes = Sequence[str] | None
 def draw_model(
     model: Model, fitted: Fitted, path: PathLike, row: Row | None, max_leaves: int, axes: Axes
 ) -> None:
-    """Write a picture of a model, with a row's path or neighbours if a row is given."""
-    raise HedgerowError(f"{fitted.learner.name} cannot be drawn. Only trees and neighbours can.")
+    """Write a picture of a model, with a row's path, lines or neighbours if a row is given."""
+    raise HedgerowError(
+        f"{fitted.learner.name} cannot be drawn. Only trees, scorecards and neighbours can."
+    )
 
 
 @draw_model.register
@@ -31,6 +35,13 @@ def _draw_tree(
     model: Tree, fitted: Fitted, path: PathLike, row: Row | None, max_leaves: int, axes: Axes
 ) -> None:
     tree_picture(model, None if row is None else row.codes, max_leaves).save(path)
+
+
+@draw_model.register
+def _draw_card(
+    model: Card, fitted: Fitted, path: PathLike, row: Row | None, max_leaves: int, axes: Axes
+) -> None:
+    charts.finished(step_chart(model, None if row is None else row.codes), path)
 
 
 @draw_model.register

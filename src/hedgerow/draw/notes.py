@@ -4,6 +4,8 @@ from functools import singledispatch
 
 from hedgerow.core.figures import class_text
 from hedgerow.core.model import Model
+from hedgerow.scorecard.card import text
+from hedgerow.scorecard.card.model import Card
 from hedgerow.tree import Tree
 
 
@@ -26,3 +28,6 @@ def _own_notes(model: Model) -> list[str]:
 @_own_notes.register
 def _tree_notes(tree: Tree) -> list[str]:
     return tree.notes()
+
+
+_own_notes.register(Card, text.notes)

@@ -336,6 +336,9 @@ def write_report(
     y: Any = None,
     *,
     sample_weight: Any = None,
+    by: Any = None,
+    period: Period | None = None,
+    training: Any = None,
     title: str | None = None,
     notes: str | None = None,
     labels: Mapping[str, str] | None = None,
@@ -355,6 +358,12 @@ def write_report(
         Their targets. By default, the column with the target's name.
     sample_weight : array or str, optional
         Their weights or exposures. By default, the model's weight column.
+    by, period : optional
+        As for ``evaluate``: the groups of the labelled rows that are also scored one by one.
+    training : table, optional
+        The training rows, with the target's column and any others that ``fit`` was given. They
+        add a comparison with boosting, and stability, in about 40 fits. Without ``X``, they are
+        also taken as that.
     title : str, optional
         The page's heading. By default, "Predicting" and the target's name.
     notes : str, optional
@@ -363,4 +372,16 @@ def write_report(
         The name to show for each of some columns, the target included.
     """
     fitted = model.to_fitted()
-    write_page(fitted, path, X, y, sample_weight, title=title, notes=notes, labels=labels)
+    write_page(
+        fitted,
+        path,
+        X,
+        y,
+        sample_weight,
+        by=by,
+        period=period,
+        training=read_once(training),
+        title=title,
+        notes=notes,
+        labels=labels,
+    )

@@ -8,11 +8,14 @@ from hedgerow import edit
 from hedgerow._runtime.jit import Ints
 from hedgerow.codebook.frames.frame import is_distributed
 from hedgerow.core.metadata import Metadata
+from hedgerow.draw.charts import Figure, finished
+from hedgerow.draw.step_chart import step_chart
 from hedgerow.draw.tables import displayed
 from hedgerow.drift.watch import announce_unusual_rows
 from hedgerow.estimators.abilities import WithExport, WithImportances
 from hedgerow.estimators.base import Classifier, Kinds, Missing, Reason, Regressor
-from hedgerow.explain import CardExplanation, PointsExplanation
+from hedgerow.explain import CardExplanation, PointsExplanation, explained_rows
+from hedgerow.io.atomic import PathLike
 from hedgerow.scorecard.card.model import Card, PointsCard
 from hedgerow.scorecard.card.table import points_table
 from hedgerow.scorecard.learners import NumberCardLearner, PointsCardLearner
@@ -43,6 +46,25 @@ class Scorecard(WithImportances[Reason], WithExport[Reason]):
             value. For numbers, ``base`` is the value that every row starts from.
         """
         return displayed(points_table(self.card_))
+
+    def draw(self, path: PathLike | None = None, X: Any = None, row: int = 0) -> Figure:
+        """Draw each column's lines as a panel of bars, all on one scale.
+
+        Parameters
+        ----------
+        path : str or path, optional
+            Also write the picture there, as ``.svg``, ``.png`` or ``.pdf``.
+        X : dict or table, optional
+            A row whose lines are highlighted.
+        row : int, default=0
+            Which row of ``X``, if it is a table.
+
+        Returns
+        -------
+        matplotlib.figure.Figure
+        """
+        codes = None if X is None else explained_rows(self.to_fitted(), X, row)[0].codes
+        return finished(step_chart(self.card_, codes), path)
 
     def rebin(
         self,

@@ -19,17 +19,22 @@ from hedgerow.codebook.report import HEADINGS, report_rows
 from hedgerow.core.figures import class_text
 from hedgerow.core.fitted import Fitted
 from hedgerow.core.model import Model
+from hedgerow.draw.cards import sheet_of
 from hedgerow.draw.colours import PALETTE
 from hedgerow.draw.html import diagram, render
 from hedgerow.draw.notes import notes_of
+from hedgerow.draw.steps import steps_of
 from hedgerow.errors import HedgerowError, quietly, quote
+from hedgerow.evaluation.grouping import Period
 from hedgerow.io.atomic import PathLike, replacing
+from hedgerow.report.card import held_out_lines
 from hedgerow.report.charts import charts_of
 from hedgerow.report.drawing import drawing_of
 from hedgerow.report.formulas import formulas_of
 from hedgerow.report.labels import Labels, check_labels, relabelled
 from hedgerow.report.matrix import matrix_blocks
 from hedgerow.report.opening import opening_of
+from hedgerow.report.refits import Refits, refits_of
 from hedgerow.report.scoring import Scoring, gather_scoring
 from hedgerow.report.segments import segments_of
 from hedgerow.report.sets import Wording
@@ -38,6 +43,8 @@ from hedgerow.schema import printable
 
 _SECTIONS = {
     "notes": "Notes",
+    "card": "The card",
+    "steps": "Each column's steps",
     "tree": "The tree",
     "rules": "The rules",
     "sets": "Sets of categories",
@@ -45,10 +52,14 @@ _SECTIONS = {
     "segments": "Segments",
     "formulas": "Formulas",
     "scores": "Scores",
+    "groups": "Scores by group",
     "charts": "Charts",
     "slider": "Choosing a cut-off",
+    "challenger": "Against boosting",
+    "stability": "Stability",
     "drift": "Drift",
     "columns": "Columns",
+    "absent": "Checks that were not made",
 }
 """The template and the heading of each section, in the order of the page."""
 _MOST_IMPORTANCES = 30
@@ -61,6 +72,9 @@ def write_page(
     y: Any = None,
     sample_weight: Any = None,
     *,
+    by: Any = None,
+    period: Period | None = None,
+    training: Any = None,
     title: str | None = None,
     notes: str | None = None,
     labels: Labels | None = None,
@@ -77,17 +91,21 @@ def write_page(
             raise HedgerowError(f"The report's {name} must be text, not {quote(text)}.")
     labels = {} if labels is None else labels
     check_labels(labels, fitted.schema)
-    scoring = gather_scoring(fitted, X, y, sample_weight)
+    scoring = gather_scoring(fitted, training if X is None else X, y, sample_weight, by, period)
+    refits = refits_of(fitted, training)
     if labels:
         fitted = replace(fitted, model=relabelled(fitted.model, labels))
         scoring = scoring.relabelled(labels)
+        refits = refits and refits.relabelled(labels)
     with quietly():
-        page = _page(fitted, scoring, title or "", notes or "", labels)
+        page = _page(fitted, scoring, refits, title or "", notes or "", labels)
     with replacing(path) as stream:
         stream.write(page.encode(errors="backslashreplace"))
 
 
-def _page(fitted: Fitted, scoring: Scoring, title: str, notes: str, labels: Labels) -> str:
+def _page(
+    fitted: Fitted, scoring: Scoring, refits: Refits | None, title: str, notes: str, labels: Labels
+) -> str:
     model = fitted.model
     held_out = scoring.charted.held_out if scoring.charted else None
     wording = Wording()
@@ -102,9 +120,12 @@ def _page(fitted: Fitted, scoring: Scoring, title: str, notes: str, labels: Labe
         fitted=fitted,
         model=model,
         class_text=lambda label: class_text(label, model.schema.target_name),
-        opening=opening_of(fitted, scoring, slider),
+        opening=opening_of(fitted, scoring, slider, refits),
         model_notes=notes_of(model),
         scoring=scoring,
+        refits=refits,
+        sheet=sheet_of(model, held_out_lines(model, scoring)),
+        steps=steps_of(model),
         drawing=drawing,
         diagram=diagram(model),
         segments=segments_of(fitted, scoring, wording),

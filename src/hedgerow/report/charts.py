@@ -9,16 +9,15 @@ import numpy as np
 
 from hedgerow.core.losses import Loss
 from hedgerow.core.score_summary import SCATTER_BINS, HeldOut, Ranking, Scatter
+from hedgerow.draw.charts import Ticks, number_ticks, round_values
 from hedgerow.draw.colours import PALETTE
 from hedgerow.errors import count
 from hedgerow.io.text import number_text
 
 Point = tuple[float, float]
-Ticks = list[tuple[float, str]]
 
 _CHARACTERS_ACROSS = 31
 """The characters of tick labels that fit across a chart."""
-_UNITS = {1e12: "T", 1e9: "B", 1e6: "M", 1e3: "k"}
 
 
 class Line(NamedTuple):
@@ -124,7 +123,7 @@ def _number_charts(scatter: Scatter) -> list[Chart]:
     caption = "Darker cells hold more rows. On the dashed line, the prediction is exact."
     if scatter.n_outside:
         caption += f" {outside} outside the chart."
-    ticks = _number_ticks(low, high)
+    ticks = number_ticks(low, high, 6)
     means = Line("", PALETTE[0], _points(scatter.predicted, scatter.actual, low, high))
     return [
         Chart(
@@ -159,26 +158,5 @@ def _points(
     return [(x, y) for x, y in pairs if min(x, y) >= -1e-9 and max(x, y) <= 1 + 1e-9]
 
 
-def _round_values(low: float, high: float, most: int) -> list[float]:
-    """List evenly spaced round numbers that cut a range into at most ``most`` parts."""
-    power = 10.0 ** math.floor(math.log10((high - low) / most))
-    step = next(n * power for n in (1, 2, 2.5, 5, 10, 20) if n * power * most >= high - low)
-    return [n * step for n in range(math.ceil(low / step), math.floor(high / step + 1e-9) + 1)]
-
-
 def _percent_ticks(high: float) -> Ticks:
-    return [(value / high, f"{number_text(100 * value)}%") for value in _round_values(0, high, 5)]
-
-
-def _number_ticks(low: float, high: float) -> Ticks:
-    """Make at least three ticks for a numeric axis, shortening large numbers to 200k or 1.5M."""
-    values = _round_values(low, high, 6)
-    step = values[1] - values[0]
-    largest = max(-low, high)
-    units = (unit for unit in _UNITS if max(unit, 1e4) <= largest < 1e15 and step > unit / 20)
-    unit = next(units, 1)
-    suffix = _UNITS.get(unit, "")
-    return [
-        ((value - low) / (high - low), f"{value / unit:,.12g}{suffix if value else ''}")
-        for value in values
-    ]
+    return [(value / high, f"{number_text(100 * value)}%") for value in round_values(0, high, 5)]

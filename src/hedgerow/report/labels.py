@@ -11,7 +11,9 @@ from hedgerow.drift.measure import Drift
 from hedgerow.errors import HedgerowError, quote, quote_some
 from hedgerow.rules import RuleList
 from hedgerow.schema import Schema, printable
+from hedgerow.scorecard.card.model import Card
 from hedgerow.tree import Tree
+from hedgerow.validation.stability import Stability
 
 Labels = Mapping[str, str]
 
@@ -48,9 +50,9 @@ def relabelled(model: Model, labels: Labels) -> Model:
 
 
 @relabelled.register
-def _relabelled_tree(tree: Tree, labels: Labels) -> Tree:
-    edits = tuple(_relabelled_edit(edit, tree.schema, labels) for edit in tree.edits)
-    return replace(tree, schema=_relabelled_schema(tree.schema, labels), edits=edits)
+def _relabelled_with_edits(model: Tree | Card, labels: Labels) -> Tree | Card:
+    edits = tuple(_relabelled_edit(edit, model.schema, labels) for edit in model.edits)
+    return replace(model, schema=_relabelled_schema(model.schema, labels), edits=edits)
 
 
 @relabelled.register
@@ -70,6 +72,18 @@ def relabelled_drift(drift: Drift, labels: Labels) -> Drift:
     return replace(drift, columns=tuple(columns), not_compared=tuple(not_compared))
 
 
+def relabelled_stability(stability: Stability, labels: Labels) -> Stability:
+    return replace(
+        stability,
+        columns={labels.get(name, name): share for name, share in stability.columns.items()},
+        used=tuple(labels.get(name, name) for name in stability.used),
+        thresholds=tuple(
+            replace(each, column=labels.get(each.column, each.column))
+            for each in stability.thresholds
+        ),
+    )
+
+
 def _relabelled_schema(schema: Schema, labels: Labels) -> Schema:
     def label(name: str) -> str:
         return labels.get(name, name)
@@ -85,7 +99,8 @@ def _relabelled_schema(schema: Schema, labels: Labels) -> Schema:
 
 
 def _relabelled_edit(edit: str, schema: Schema, labels: Labels) -> str:
-    """Rename the column in the record of a split, whose condition follows the word "at"."""
+    """Rename the column in the record of an edit, where it follows "at" or the opening verb."""
     shown = {printable(name): printable(labels.get(name, name)) for name in column_names(schema)}
     names = "|".join(map(re.escape, sorted(shown, key=len, reverse=True)))
-    return re.sub(f"(?<= at )(?:{names})(?= )", lambda found: shown[found[0]], edit, count=1)
+    pattern = f"( at |^rebinned |^dropped )({names})(?= |$)"
+    return re.sub(pattern, lambda found: found[1] + shown[found[2]], edit, count=1)

@@ -12,10 +12,13 @@ from hedgerow.core.score_summary import Ranking
 from hedgerow.drift.measure import Drift
 from hedgerow.errors import count, quote_some
 from hedgerow.neighbors.model import Neighbors
+from hedgerow.report.groups import Groups
+from hedgerow.report.refits import Refits
 from hedgerow.report.scoring import Scoring
 from hedgerow.report.slider import Slider
 from hedgerow.rules import RuleList
 from hedgerow.schema import printable
+from hedgerow.scorecard.card.model import Card
 from hedgerow.tree import Tree
 from hedgerow.tree.linear.model import LinearTree
 
@@ -32,11 +35,18 @@ class Opening(NamedTuple):
     """What could not be checked, or else that the checks found nothing."""
 
 
-def opening_of(fitted: Fitted, scoring: Scoring, slider: Slider | None) -> Opening:
-    worries = _worries(fitted.model, scoring, slider)
+def opening_of(
+    fitted: Fitted, scoring: Scoring, slider: Slider | None, refits: Refits | None
+) -> Opening:
+    worries = _leaks(fitted.model) + _worries(fitted.model, scoring, slider)
+    performance = _performance(fitted.model, scoring, slider)
+    if refits:
+        (worries if refits.loses else performance).append(refits.comparison_text)
+    if refits and refits.is_unstable:
+        worries.append(f"It depends much on which rows trained it. {refits.stability.verdict}")
     return Opening(
         _purpose(fitted),
-        _performance(fitted.model, scoring, slider),
+        performance,
         worries,
         _limits(scoring, bool(worries)),
     )
@@ -126,6 +136,19 @@ def _decisions_text(model: Model, ranking: Ranking, rows: str, about: str = "") 
     )
 
 
+def _leaks(model: Model) -> list[str]:
+    """Warn of the columns in use that predict the target too well. Unused ones cannot harm it."""
+    used = (model.schema.features[feature] for feature in model.used)
+    names = [column.name for column in used if column.may_leak]
+    if not names:
+        return []
+    subject = f"{quote_some(names)} {'alone' if len(names) == 1 else 'each'}"
+    return [
+        f"{subject} predicts the target almost perfectly, which may be target leakage. "
+        "If that is known only after the outcome, every score here is too good."
+    ]
+
+
 def _worries(model: Model, scoring: Scoring, slider: Slider | None) -> list[str]:
     worries = []
     drift = scoring.drift
@@ -147,6 +170,8 @@ def _worries(model: Model, scoring: Scoring, slider: Slider | None) -> list[str]
         )
     if drift and drift.outcome and drift.outcome.drifted:
         worries.append(f"The outcomes have moved away from it: {drift.outcome.finding}.")
+    if scoring.groups:
+        worries += _mispredicted_groups(scoring.groups)
     if drift:
         worries += _drifted_columns(model, drift, scoring)
     if scoring.may_be_training_rows:
@@ -155,6 +180,20 @@ def _worries(model: Model, scoring: Scoring, slider: Slider | None) -> list[str]
             "This model cannot tell if it was trained on some of them."
         )
     return worries
+
+
+def _mispredicted_groups(groups: Groups) -> list[str]:
+    """Describe the group that is furthest from its prediction, and name any others that are far."""
+    if not groups.mispredicted:
+        return []
+    rows = groups.scores.text_rows()
+    (name, _, actual, predicted, *_), *others = (rows[index + 1] for index in groups.mispredicted)
+    scores = groups.scores
+    where = f"{printable(scores.column)} is {'in ' if scores.period else ''}{name}"
+    text = f"It is clearly off where {where}: it predicts {predicted}, against {actual} actual."
+    if others:
+        text += f" It is also off for {quote_some([row[0] for row in others])}."
+    return [text]
 
 
 def _drifted_columns(model: Model, drift: Drift, scoring: Scoring) -> list[str]:
@@ -202,6 +241,14 @@ def _linear_method(tree: LinearTree) -> str:
     if tree.n_leaves == 1:
         return "with one formula"
     return f"with a formula for each of {tree.n_leaves:,} segments"
+
+
+@_method.register
+def _card_method(card: Card) -> str:
+    action = {"points": "adding up points", "amount": "adding up amounts"}.get(
+        card.amount_name, "multiplying factors"
+    )
+    return f"by {action} from a card of {count(card.size[0], 'line')}"
 
 
 @_method.register

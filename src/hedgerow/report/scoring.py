@@ -13,9 +13,17 @@ from hedgerow.core.fitted import Fitted
 from hedgerow.core.metadata import Metadata
 from hedgerow.core.score_summary import Ranking, ScoreSummary
 from hedgerow.drift.measure import Drift, measure_drift
-from hedgerow.errors import DataError, quietly
+from hedgerow.errors import DataError, HedgerowError, quietly
 from hedgerow.evaluation import cross_validate, score_fitted
-from hedgerow.evaluation.overlap import GivenRows, lacks_folds, metadata_to_score, read_given
+from hedgerow.evaluation.grouping import Period, read_grouping
+from hedgerow.evaluation.overlap import (
+    GivenRows,
+    check_for_validation,
+    lacks_folds,
+    metadata_to_score,
+    read_given,
+)
+from hedgerow.report.groups import Groups, groups_of
 from hedgerow.report.labels import Labels, relabelled_drift
 from hedgerow.report.typical import typical_text
 from hedgerow.schema import UNSEEN, value_text
@@ -34,6 +42,7 @@ class Scoring:
     """Whether the labelled rows came with weights."""
     typical: Mapping[str, str] = field(default_factory=dict)
     """For each drifted column that the model uses, its typical values then and now."""
+    groups: Groups | None = None
 
     @property
     def may_be_training_rows(self) -> bool:
@@ -66,22 +75,29 @@ class Scoring:
 
     def relabelled(self, labels: Labels) -> "Scoring":
         typical = {labels.get(name, name): text for name, text in self.typical.items()}
-        return replace(
-            self, drift=self.drift and relabelled_drift(self.drift, labels), typical=typical
-        )
+        drift = self.drift and relabelled_drift(self.drift, labels)
+        groups = self.groups and self.groups.relabelled(labels)
+        return replace(self, drift=drift, typical=typical, groups=groups)
 
 
-def gather_scoring(fitted: Fitted, X: Any, y: Any, sample_weight: Any) -> Scoring:
+def gather_scoring(
+    fitted: Fitted, X: Any, y: Any, sample_weight: Any, by: Any, period: Period | None
+) -> Scoring:
     """Score a model on new rows, and measure their drift, alongside its saved score.
 
     Training rows are cross-validated instead, unless a score is saved: that used the user's folds.
+    Scores by group always need the cross-validation, since a saved score has no rows.
     """
     edited = bool(fitted.model.edits)
     saved = [fitted.scorecard] if fitted.scorecard and not edited else []
-    if X is None:
+    frame = None if X is None else as_frame(X)
+    has_labels = frame is not None and (y is not None or _has_labels(fitted, frame))
+    if by is not None and not has_labels:
+        raise HedgerowError("Scores by group (by, --by) need a table of rows with labels.")
+    grouping = read_grouping(frame, by, period, fitted.learner.hints, fitted.schema)
+    if frame is None:
         return Scoring(saved, edited)
-    frame = as_frame(X)
-    if y is None and not _has_labels(fitted, frame):
+    if not has_labels:
         with quietly():
             drift = measure_drift(fitted, frame, None, sample_weight)
             typical = _typical_values(fitted, frame, drift)
@@ -91,16 +107,28 @@ def gather_scoring(fitted: Fitted, X: Any, y: Any, sample_weight: Any) -> Scorin
     weights = metadata.sample_weight
     with quietly():
         if not given.are_all_training:
-            cards = [score_fitted(fitted, given).scorecard(), *saved]
+            result = score_fitted(fitted, given)
             new, new_y, new_weights = _new_rows(fitted, given, weights)
             drift = measure_drift(fitted, new, new_y, new_weights)
-            typical = _typical_values(fitted, new, drift)
-            has_weights = weights is not None or metadata.exposure is not None
-            return Scoring(cards, edited, given, drift, has_weights=has_weights, typical=typical)
-        if saved or edited or lacks_folds(fitted, metadata):
+            return Scoring(
+                [result.scorecard(), *saved],
+                edited,
+                given,
+                drift,
+                has_weights=weights is not None or metadata.exposure is not None,
+                typical=_typical_values(fitted, new, drift),
+                groups=groups_of(result, grouping),
+            )
+        if grouping is None and (saved or edited or lacks_folds(fitted, metadata)):
             return Scoring(saved, edited)
-        scores = cross_validate(fitted.learner, frame, given.y, metadata)
-        return Scoring([scores.scorecard()], edited)
+        if edited:
+            raise HedgerowError(
+                "This model was edited by hand, so its scores by group need labelled rows that "
+                "played no part in training or editing it."
+            )
+        check_for_validation(fitted, metadata)
+        result = cross_validate(fitted.learner, frame, given.y, metadata)
+        return Scoring(saved or [result.scorecard()], edited, groups=groups_of(result, grouping))
 
 
 def _has_labels(fitted: Fitted, frame: Frame) -> bool:

@@ -41,6 +41,9 @@ def from_format_2(header: dict[str, Any]) -> None:
         group_column=None,
         time_column=None,
     )
+    for column in items(header["schema"], "columns", dict):
+        notes = items(column, "notes", str)
+        column["may_leak"] = any(note.startswith("alone all but gives") for note in notes)
     details = field(header, "model", dict)
     details.update(n_errors=None, spread=[], fits_spread=False)
     if header.get("kind") in ("regression_tree", "linear_tree"):

@@ -164,6 +164,7 @@ def _column(record: dict[str, Any]) -> Column:
         field(record, "ordered", bool),
         field(record, "identifier", bool),
         field(record, "converted", bool),
+        "may_leak" in record and field(record, "may_leak", bool),
     )
     ordered = column.kind in ORDERED_KINDS
     require(column.kind in get_args(Kind), "a column's kind is unknown")

@@ -12,7 +12,7 @@ if (slider) {
   const show = () => {
     const [texts, gains, roc] = stops[slider.value];
     document.querySelectorAll("output").forEach(output => output.value = texts[output.name]);
-    slider.setAttribute("aria-valuetext", texts.cutoff);
+    slider.setAttribute("aria-valuetext", texts.total ?? texts.cutoff);
     for (const [chart, [x, y]] of Object.entries({gains, roc})) {
       const marker = document.querySelector(`#${chart} .marker`);
       marker?.setAttribute("cx", 200 * x);
