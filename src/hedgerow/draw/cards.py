@@ -65,7 +65,7 @@ def sheet_of(model: Model, others: Sequence[Measures] = ()) -> Sheet | None:
 @sheet_of.register(Card)
 def _card_sheet(card: Card, others: Sequence[Measures] = ()) -> Sheet:
     cells = [
-        [size_text(card, line.rows, line.weight), text.mean_text(card, line.mean)]
+        [size_text(card, line.rows, line.weight), mean_text(card, line.mean)]
         for line in card.lines
     ]
     measures = [Measures("training", measure_headings(card), cells), *others]
@@ -85,6 +85,14 @@ def _card_sheet(card: Card, others: Sequence[Measures] = ()) -> Sheet:
 def measure_headings(card: Card) -> list[str]:
     """Name a line's size and its mean."""
     return ["exposure" if card.schema.has_exposure else "rows", text.mean_heading(card)]
+
+
+def mean_text(card: Card, mean: float) -> str:
+    """Write a line's mean. Numbers all get the decimals of the largest, so that they line up."""
+    largest = max((abs(line.mean) for line in card.lines if line.weight), default=0)
+    if card.schema.classes or math.isnan(mean) or not 1e-9 <= largest < 1e15:
+        return text.mean_text(card, mean)
+    return f"{mean:,.{max(0, 3 - math.floor(math.log10(largest)))}f}"
 
 
 def size_text(card: Card, rows: float, weight: float) -> str:

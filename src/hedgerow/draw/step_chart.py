@@ -22,7 +22,8 @@ _PADDING = 4
 _MARGIN = 14
 _GUTTER = 30
 _BAR_WIDTH = 130
-_CONDITION_LETTERS = 30
+_NOTE_LETTERS = 100
+_CONDITION_LETTERS = 36
 _CONDITION_LINES = 5
 _PANELS_DOWN = 3
 _MOST_ACROSS = 3
@@ -99,7 +100,7 @@ def _write(axes: Axes, x: float, y: float, text: str, **style: object) -> None:
 def _paragraphs(axes: Axes, texts: list[str], top: float, width: float, colour: str) -> float:
     """Write some paragraphs across the figure, and give the height at which they end."""
     for text in texts:
-        for line in wrapped(text, int(width / _LETTER), None):
+        for line in wrapped(text, min(_NOTE_LETTERS, int(width / _LETTER)), None):
             _write(axes, 0, top + _TEXT_LINE / 2, line, color=colour)
             top += _TEXT_LINE + 1
     return top

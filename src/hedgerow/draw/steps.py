@@ -29,8 +29,8 @@ _COLOURS: dict[Kind, str] = {
     "apart": PALETTE[1],
     "pair": PALETTE[2],
 }
-_MOST_TICKS = 4
-"""The most ticks whose labels fit under a panel's bars."""
+_MOST_PARTS = 4
+"""The most parts into which ticks cut the scale, so that their labels fit under the bars."""
 
 
 class Step(NamedTuple):
@@ -97,7 +97,7 @@ def card_steps(card: Card, codes: Floats | None = None) -> Steps:
     panels = [(printable(name), steps) for name, steps in columns.items()]
     if pairs:
         panels.append(("Pairs of columns", pairs))
-    ticks = _factor_ticks(low, high) if are_factors else number_ticks(low, high, _MOST_TICKS)
+    ticks = _factor_ticks(low, high) if are_factors else number_ticks(low, high, _MOST_PARTS)
     kinds = {step.kind for _, steps in panels for step in steps}
     return Steps(panels, card.amount_name, neutral, ticks, _caption(are_factors, kinds))
 
@@ -114,11 +114,11 @@ def _kind_of(group: Group, line: Line) -> Kind:
 def _factor_ticks(low: float, high: float) -> Ticks:
     """Make ticks at round factors, for a scale between these two logarithms."""
     if high - low < math.log(4):  # too few powers of 2 lie within so short a scale
-        factors = round_values(math.exp(low), math.exp(high), _MOST_TICKS)
+        factors = round_values(math.exp(low), math.exp(high), _MOST_PARTS)
     else:
         base = 2 if high - low < math.log(100) else 10
         powers = range(math.ceil(low / math.log(base)), math.floor(high / math.log(base)) + 1)
-        stride = math.ceil(len(powers) / _MOST_TICKS)
+        stride = math.ceil(len(powers) / (_MOST_PARTS + 1))
         factors = [float(base) ** power for power in powers if power % stride == 0]
     return [((math.log(each) - low) / (high - low), number_text(each)) for each in factors]
 

@@ -5,11 +5,10 @@ from functools import singledispatch
 import numpy as np
 
 from hedgerow.core.model import Model
-from hedgerow.draw.cards import Measures, measure_headings, size_text
+from hedgerow.draw.cards import Measures, mean_text, measure_headings, size_text
 from hedgerow.report.scoring import Scoring
 from hedgerow.scorecard.binning import bins_of
 from hedgerow.scorecard.card.model import Card
-from hedgerow.scorecard.card.text import mean_text
 
 
 @singledispatch

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from itertools import cycle
 from typing import NamedTuple
 
@@ -53,10 +54,9 @@ def charts_of(
 ) -> list[Chart]:
     """Make the charts of held-out predictions. Classes keep their colours from ``legend``."""
     if held_out.scatter:
-        scatter, calibration = _number_charts(held_out.scatter)
         if loss and loss.takes_exposure:  # a single row's rate is mostly chance
-            return [calibration._replace(x_label="predicted rate", y_label="actual rate")]
-        return [scatter, calibration]
+            return [_rate_chart(held_out.scatter)]
+        return _number_charts(held_out.scatter)
     names = [each.name for each in held_out.rankings]
     kept = {name: colour for name, colour in legend if name in names and colour in PALETTE}
     spare = cycle([colour for colour in PALETTE if colour not in kept.values()] or PALETTE)
@@ -147,6 +147,13 @@ def _number_charts(scatter: Scatter) -> list[Chart]:
             has_dots=True,
         ),
     ]
+
+
+def _rate_chart(scatter: Scatter) -> Chart:
+    """Make the calibration chart alone, on a scale that its dots fill."""
+    highest = 1.1 * max(scatter.predicted + scatter.actual)
+    _, calibration = _number_charts(replace(scatter, low=0, high=highest))
+    return calibration._replace(x_label="predicted rate", y_label="actual rate")
 
 
 def _points(

@@ -33,7 +33,7 @@ class Groups(NamedTuple):
         for index in self.mispredicted:
             group = self.scores.groups[index]
             rows[index + 1][-1] = f"predicted too {'low' if _error(group) > 0 else 'high'}"
-        return rows
+        return rows if any(row[-1] for row in rows) else [row[:-1] for row in rows]
 
     def relabelled(self, labels: Labels) -> "Groups":
         name = self.scores.column

@@ -56,9 +56,15 @@ class Refits(NamedTuple):
         return f"Boosting {finding}: its cross-validated {measure} is {other}, against {own}."
 
     def comparison_rows(self) -> list[list[str]]:
-        """Give each figure of the two models as a row of text, but for the time that they took."""
-        figures = map(list, zip(*self.comparison.text_rows(), strict=True))
-        return [row for row in figures if row[0] not in ("behind", "seconds")]
+        """Give the two models' figures as rows of text, without those that would mislead.
+
+        Accuracy depends on a cut-off that boosting lacks, and a single row's rate is mostly chance.
+        """
+        measure = self.comparison.measure
+        shown = {"model", measure, "log-loss", "avg precision", "cost per row", "size"}
+        if measure == "RMSE":
+            shown |= {"MAE", "R²"}
+        return [list(row) for row in zip(*self.comparison.text_rows(), strict=True) if row[0] in shown]
 
     def relabelled(self, labels: Labels) -> "Refits":
         return self._replace(stability=relabelled_stability(self.stability, labels))

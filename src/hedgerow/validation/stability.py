@@ -94,7 +94,7 @@ class Stability:
             return f"A refit moves a prediction by {number_text(self.movement)} on average."
         return (
             f"A refit changes {self.flipped:.1%} of the decisions, and moves a probability by "
-            f"{100 * self.movement:.1f} points on average."
+            f"{100 * self.movement:.1f} percentage points on average."
         )
 
     def column_rows(self) -> list[list[str]]:
