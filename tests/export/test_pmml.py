@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
-from additive import SUMS, every_case
+from built_cards import CARDS, every_case
 from export_cases import hard_rows
 from tables import awkward, calls, mixed, risks
 
@@ -51,15 +51,17 @@ CASES = {
 }
 
 
-@pytest.fixture(scope="module", params=[*CASES, *SUMS])
+@pytest.fixture(scope="module", params=[*CASES, *CARDS])
 def exported(request, tmp_path_factory):
-    if request.param in SUMS:
-        model, rows = SUMS[request.param](), every_case()
+    if request.param in CARDS:
+        model, rows = CARDS[request.param](), every_case()
     else:
         model, table = CASES[request.param]()
         rows = hard_rows(model, table, 30)
-    model.export(path := tmp_path_factory.mktemp("pmml") / "m.pmml")
-    return model, rows, path
+    has_reasons = request.param in (*CARDS, "tree", "regression tree", "truths")
+    reasons = 3 if has_reasons else None
+    model.export(path := tmp_path_factory.mktemp("pmml") / "m.pmml", reasons=reasons)
+    return model, rows, path, reasons
 
 
 @pytest.fixture(scope="module")
@@ -93,7 +95,6 @@ def test_jpmml_gives_the_same_answers(exported, backend, monkeypatch, tmp_path):
     def run(request, path, rows):
         evaluator, model = make_evaluator(str(path), backend=backend).verify(), request.model
         names = [field.getName() for field in evaluator.getOutputFields()]
-        names.sort(key=lambda name: not name.startswith("prediction"))  # a sum's comes last
         found = []
         for row in rows:
             cells = (cell if cell is None or type(cell) is str else as_number(cell) for cell in row)
@@ -103,9 +104,9 @@ def test_jpmml_gives_the_same_answers(exported, backend, monkeypatch, tmp_path):
             found.append([scored[name] for name in names])
         return results(model, list(zip(*found, strict=True)))
 
-    model, rows, _ = exported
+    model, rows, _, reasons = exported
     monkeypatch.setitem(targets.TARGETS, "pmml", replace(targets.TARGETS["pmml"], run=run))
-    model.export(tmp_path / "m.pmml", verify=rows)
+    model.export(tmp_path / "m.pmml", verify=rows, reasons=reasons)
 
 
 @pytest.mark.skipif(not shutil.which("java"), reason="needs Java")

@@ -44,7 +44,8 @@ def test_a_trained_file_has_charts_with_or_without_its_table(cli, tmp_path):
     cli("report", "model", "-o", "alone.html")
     cli("report", "model", "old.csv", "-o", "with.html")
     page = (tmp_path / "alone.html").read_text(encoding="utf-8")
-    assert page == (tmp_path / "with.html").read_text(encoding="utf-8")
+    with_table = (tmp_path / "with.html").read_text(encoding="utf-8")
+    assert page == re.sub('<section id="reasons">.*?</section>\n', "", with_table, flags=re.DOTALL)
     assert (page.count("<svg"), page.count('type="range"')) == (3, 1)
     assert "That score is from cross-validation on the training rows." in page
 

@@ -3,7 +3,7 @@
 import secrets
 import shutil
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -23,8 +23,6 @@ from hedgerow.drift.watch import Watch, baseline_of
 from hedgerow.errors import HedgerowError
 from hedgerow.io.read.files import conform_to_schema
 from hedgerow.io.scored import scored, write_tables
-from hedgerow.rules.table import added_columns
-from hedgerow.scorecard.outputs import points_column
 
 _AHEAD = 4
 """The partitions scored ahead of the one being written. More would fill the workers' memory."""
@@ -37,7 +35,7 @@ def score_distributed(
     kind: str | None,
     tally: Tally,
     watch: Watch,
-    reasons: bool,
+    added_columns: Callable[[Fitted, Predictions, Floats], dict[str, Any]],
 ) -> None:
     """Predict a table's partitions on the cluster, and write the rows with their predictions.
 
@@ -47,7 +45,7 @@ def score_distributed(
     tables = source.load(None)
     shared, values, predictions, tallies = predictions_later(fitted, tables, source.locations)
     parts = [
-        later(_scored, table, shared, codes, found, reasons=reasons)
+        later(scored, table, later(added_columns, shared, found, codes))
         for table, codes, found in zip(tables, values, predictions, strict=True)
     ]
     checks = [later(_checks, shared, *pair) for pair in zip(values, tallies, strict=True)]
@@ -73,13 +71,6 @@ def score_distributed(
         draft.replace(output)
     finally:
         shutil.rmtree(draft, ignore_errors=True)
-
-
-def _scored(
-    table: pa.Table, fitted: Fitted, values: Floats, predictions: Predictions, reasons: bool
-) -> pa.Table:
-    added = added_columns(fitted, predictions, values if reasons else None)
-    return scored(table, added | points_column(fitted.model, values))
 
 
 def _checks(fitted: Fitted, values: Floats, tally: Tally) -> tuple[Tally, Watch]:

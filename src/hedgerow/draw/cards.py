@@ -65,8 +65,7 @@ def sheet_of(model: Model, others: Sequence[Measures] = ()) -> Sheet | None:
 @sheet_of.register(Card)
 def _card_sheet(card: Card, others: Sequence[Measures] = ()) -> Sheet:
     cells = [
-        [size_text(card, line.rows, line.weight), mean_text(card, line.mean)]
-        for line in card.lines
+        [size_text(card, line.rows, line.weight), mean_text(card, line.mean)] for line in card.lines
     ]
     measures = [Measures("training", measure_headings(card), cells), *others]
     lines = (
@@ -84,7 +83,9 @@ def _card_sheet(card: Card, others: Sequence[Measures] = ()) -> Sheet:
 
 def measure_headings(card: Card) -> list[str]:
     """Name a line's size and its mean."""
-    return ["exposure" if card.schema.has_exposure else "rows", text.mean_heading(card)]
+    schema = card.schema
+    mean = "rate" if schema.classes or schema.has_exposure else "mean"
+    return ["exposure" if schema.has_exposure else "rows", mean]
 
 
 def mean_text(card: Card, mean: float) -> str:

@@ -12,7 +12,7 @@ from hedgerow.draw.charts import Figure, finished
 from hedgerow.draw.step_chart import step_chart
 from hedgerow.draw.tables import displayed
 from hedgerow.drift.watch import announce_unusual_rows
-from hedgerow.estimators.abilities import WithExport, WithImportances
+from hedgerow.estimators.abilities import WithExport, WithImportances, WithReasons
 from hedgerow.estimators.base import Classifier, Kinds, Missing, Reason, Regressor
 from hedgerow.explain import CardExplanation, PointsExplanation, explained_rows
 from hedgerow.io.atomic import PathLike
@@ -21,7 +21,7 @@ from hedgerow.scorecard.card.table import points_table
 from hedgerow.scorecard.learners import NumberCardLearner, PointsCardLearner
 
 
-class Scorecard(WithImportances[Reason], WithExport[Reason]):
+class Scorecard(WithReasons[Reason], WithImportances[Reason], WithExport[Reason]):
     """What the two scorecards share."""
 
     @property

@@ -14,7 +14,9 @@ from typing import Any
 
 import numpy as np
 
+from hedgerow._runtime.jit import Floats
 from hedgerow._version import __version__
+from hedgerow.codebook import as_frame
 from hedgerow.codebook.report import HEADINGS, report_rows
 from hedgerow.core.figures import class_text
 from hedgerow.core.fitted import Fitted
@@ -34,6 +36,7 @@ from hedgerow.report.formulas import formulas_of
 from hedgerow.report.labels import Labels, check_labels, relabelled
 from hedgerow.report.matrix import matrix_blocks
 from hedgerow.report.opening import opening_of
+from hedgerow.report.reasons import flagged_values, reasons_of
 from hedgerow.report.refits import Refits, refits_of
 from hedgerow.report.scoring import Scoring, gather_scoring
 from hedgerow.report.segments import segments_of
@@ -55,6 +58,7 @@ _SECTIONS = {
     "groups": "Scores by group",
     "charts": "Charts",
     "slider": "Choosing a cut-off",
+    "reasons": "Why rows are flagged",
     "challenger": "Against boosting",
     "stability": "Stability",
     "drift": "Drift",
@@ -91,20 +95,30 @@ def write_page(
             raise HedgerowError(f"The report's {name} must be text, not {quote(text)}.")
     labels = {} if labels is None else labels
     check_labels(labels, fitted.schema)
-    scoring = gather_scoring(fitted, training if X is None else X, y, sample_weight, by, period)
+    table = training if X is None else X
+    frame = None if table is None else as_frame(table)
+    scoring = gather_scoring(fitted, frame, y, sample_weight, by, period)
+    with quietly():
+        flagged = flagged_values(fitted, frame)
     refits = refits_of(fitted, training)
     if labels:
         fitted = replace(fitted, model=relabelled(fitted.model, labels))
         scoring = scoring.relabelled(labels)
         refits = refits and refits.relabelled(labels)
     with quietly():
-        page = _page(fitted, scoring, refits, title or "", notes or "", labels)
+        page = _page(fitted, scoring, refits, flagged, title or "", notes or "", labels)
     with replacing(path) as stream:
         stream.write(page.encode(errors="backslashreplace"))
 
 
 def _page(
-    fitted: Fitted, scoring: Scoring, refits: Refits | None, title: str, notes: str, labels: Labels
+    fitted: Fitted,
+    scoring: Scoring,
+    refits: Refits | None,
+    flagged: Floats | None,
+    title: str,
+    notes: str,
+    labels: Labels,
 ) -> str:
     model = fitted.model
     held_out = scoring.charted.held_out if scoring.charted else None
@@ -124,6 +138,7 @@ def _page(
         model_notes=notes_of(model),
         scoring=scoring,
         refits=refits,
+        reasons=reasons_of(fitted, flagged),
         sheet=sheet_of(model, held_out_lines(model, scoring)),
         steps=steps_of(model),
         drawing=drawing,

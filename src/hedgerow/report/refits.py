@@ -64,7 +64,9 @@ class Refits(NamedTuple):
         shown = {"model", measure, "log-loss", "avg precision", "cost per row", "size"}
         if measure == "RMSE":
             shown |= {"MAE", "R²"}
-        return [list(row) for row in zip(*self.comparison.text_rows(), strict=True) if row[0] in shown]
+        return [
+            list(row) for row in zip(*self.comparison.text_rows(), strict=True) if row[0] in shown
+        ]
 
     def relabelled(self, labels: Labels) -> "Refits":
         return self._replace(stability=relabelled_stability(self.stability, labels))

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from hedgerow.codebook import Encoder, Frame, as_frame
+from hedgerow.codebook import Encoder, Frame
 from hedgerow.codebook.learn import given_weights
 from hedgerow.codebook.target import encode_target, target_cells
 from hedgerow.core.fitted import Fitted
@@ -81,7 +81,7 @@ class Scoring:
 
 
 def gather_scoring(
-    fitted: Fitted, X: Any, y: Any, sample_weight: Any, by: Any, period: Period | None
+    fitted: Fitted, frame: Frame | None, y: Any, sample_weight: Any, by: Any, period: Period | None
 ) -> Scoring:
     """Score a model on new rows, and measure their drift, alongside its saved score.
 
@@ -90,7 +90,6 @@ def gather_scoring(
     """
     edited = bool(fitted.model.edits)
     saved = [fitted.scorecard] if fitted.scorecard and not edited else []
-    frame = None if X is None else as_frame(X)
     has_labels = frame is not None and (y is not None or _has_labels(fitted, frame))
     if by is not None and not has_labels:
         raise HedgerowError("Scores by group (by, --by) need a table of rows with labels.")
