@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from sklearn.metrics import precision_score, recall_score
-from tables import awkward, mixed, policies, towns
+from tables import awkward, mixed, towns
 
 import hedgerow as hr
 
@@ -90,9 +90,9 @@ def test_nothing_is_cut_off_on_screen_or_paper(case, opened):
 
 
 def test_a_tariff_with_every_check_is_not_cut_off(opened):
-    table = policies()
-    model = hr.ScorecardRegressor(loss="poisson").fit(table[::2], "y", exposure="years")
-    page = opened(model, table[1::2], by="region", training=table[::2])
+    table = hr.load_example("policies").to_pandas().drop(columns="cost")
+    model = hr.ScorecardRegressor(loss="poisson").fit(table[::2], "claims", exposure="years")
+    page = opened(model, table[1::2], by="area", training=table[::2])
     assert page.locator("#card, #steps, #groups, #challenger, #stability").count() == 5
     check_layout(page)
 

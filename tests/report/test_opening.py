@@ -1,13 +1,13 @@
 """The report's first screen, its slider, and the owner's title, notes and labels."""
 
 import html
-import json
 import re
 
 import numpy as np
 import pandas as pd
 import pytest
 from model_parts import SAMPLES
+from reading import opening, stops, text_of
 from sklearn.metrics import precision_score, recall_score
 from tables import AWKWARD, ESTIMATORS, REGRESSORS, mixed
 
@@ -34,15 +34,6 @@ def risks(n_rows=3_000, seed=0):
 
 
 @pytest.fixture
-def report(tmp_path):
-    def written(model, *table, **options):
-        hr.write_report(model, tmp_path / "page.html", *table, **options)
-        return (tmp_path / "page.html").read_text(encoding="utf-8")
-
-    return written
-
-
-@pytest.fixture
 def trained(cli):
     """Train on the command line, which saves a cross-validated score with the model."""
 
@@ -52,19 +43,6 @@ def trained(cli):
         return hr.load("model")
 
     return train
-
-
-def text_of(markup):
-    return " ".join(html.unescape(re.sub("<.*?>", "", markup)).split())
-
-
-def opening(page):
-    """The texts of what the model does, how well, and what to worry about."""
-    return [text_of(part) for part in re.findall("<dd>(.*?)</dd>", page, re.DOTALL)]
-
-
-def stops(page):
-    return [stop[0] for stop in json.loads(re.search("data-stops='(.*?)'", page)[1])]
 
 
 def test_a_risk_model_leads_with_its_ranking_and_its_cut_off(report):

@@ -1,12 +1,12 @@
 """What the report says, and what a model file keeps for it."""
 
-import html
 import json
 import re
 from dataclasses import asdict, replace
 
 import numpy as np
 import pytest
+from reading import rows_of, section, text_of
 from tables import claims, mixed, towns
 
 import hedgerow as hr
@@ -14,28 +14,6 @@ from hedgerow.core.score_summary import SCATTER_BINS
 from hedgerow.errors import ModelFileError
 from hedgerow.store.score_summary import unpack
 from hedgerow.tree import Tree
-
-
-@pytest.fixture
-def report(tmp_path):
-    def written(model, *table, **weights):
-        hr.write_report(model, tmp_path / "page.html", *table, **weights)
-        return (tmp_path / "page.html").read_text(encoding="utf-8")
-
-    return written
-
-
-def text_of(markup):
-    return " ".join(html.unescape(re.sub("<.*?>", "", markup)).split())
-
-
-def section(page, name):
-    return page.partition(f'<section id="{name}">')[2].partition("</section>")[0]
-
-
-def rows_of(markup):
-    rows = (re.findall("<td.*?</td>", row, re.DOTALL) for row in markup.split("<tr>"))
-    return [list(map(text_of, cells)) for cells in rows if cells]
 
 
 def test_a_trained_file_has_charts_with_or_without_its_table(cli, tmp_path):

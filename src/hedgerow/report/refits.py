@@ -22,6 +22,8 @@ _N_FOLDS = 10
 _N_REFITS = 20
 _UNSTABLE = 0.5
 """A model is unstable if a refit moves its predictions by over this share of their spread."""
+_MANY_FLIPS = 0.1
+"""It is also unstable if a refit changes over this share of its decisions."""
 
 
 class Refits(NamedTuple):
@@ -38,7 +40,7 @@ class Refits(NamedTuple):
 
     @property
     def is_unstable(self) -> bool:
-        return self.relative_movement > _UNSTABLE
+        return self.relative_movement > _UNSTABLE or (self.stability.flipped or 0) > _MANY_FLIPS
 
     @property
     def source(self) -> str:
