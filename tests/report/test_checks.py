@@ -71,8 +71,24 @@ def test_groups_of_a_right_model_seldom_raise_an_alarm(loss):
     for seed in range(1, 41):
         new = table(seed, 2_400)
         grouping = read_grouping(new, np.arange(len(new)) % 20, None, Hints())
-        alarms += bool(groups_of(hr.evaluate(model, new, "y", cv=None), grouping).mispredicted)
+        result = hr.evaluate(model, new, "y", cv=None)
+        alarms += bool(groups_of(model.card_, result, grouping).mispredicted)
     assert alarms <= 2
+
+
+def test_class_weights_do_not_make_groups_look_mispredicted(report):
+    model = hr.ScorecardClassifier(class_weight="balanced").fit(loans(0), "y")
+    page = report(model, loans(1), by="region")
+    assert "clearly off" not in opening(page)[2]
+    assert "are not tested" in section(page, "groups")
+
+
+def test_a_later_cut_off_does_not_make_the_two_verdicts_differ(report):
+    model = hr.ScorecardClassifier().fit(loans(0), "y")
+    model.scorecard_ = hr.evaluate(model, loans(0), "y", cv=2).scorecard()
+    policy, new = model.with_cutoff(0.2), loans(1)
+    assert "verdicts differ" not in report(policy, new)
+    assert "verdicts differ" in report(policy, new.assign(y=new["y"].to_numpy()[::-1]))
 
 
 def test_groups_of_the_training_rows_are_cross_validated(card, report):
@@ -84,7 +100,7 @@ def test_groups_of_the_training_rows_are_cross_validated(card, report):
 def test_the_training_rows_add_boosting_and_stability(card, report):
     page = report(card, loans(1), training=loans(0), by="region", labels={"debt": "Debt"})
     _, how_well, worries = opening(page)
-    assert f"against {hr.evaluate(card, loans(0), 'y').auc:.3f}." in how_well
+    assert f"model's {hr.evaluate(card, loans(0), 'y').auc:.3f}." in how_well
     assert "found nothing" in worries
     assert hr.stability(card, loans(0), "y").verdict in section(page, "stability")
     assert ["Debt", "yes", "100%"] in rows_of(section(page, "stability"))
@@ -95,7 +111,8 @@ def test_the_training_rows_add_boosting_and_stability(card, report):
 
 def test_a_clear_loss_to_boosting_and_an_unstable_model_are_worries(report):
     old = loans(0, 600)
-    page = report(hr.ID3Classifier().fit(old, "y"), training=old)
+    rows = old.drop(columns="y"), old["y"].to_numpy()
+    page = report(hr.KNNClassifier(1).fit(*rows), training=rows)
     assert "Boosting is clearly better" in opening(page)[2]
     assert "It depends much on which rows trained it" in opening(page)[2]
 
@@ -121,7 +138,7 @@ def test_the_commonest_reasons_are_those_of_the_flagged_rows(card, report):
     reasons = card.reasons(new[card.predict(new) == "bad"]).to_pandas().astype(object)
     rows = rows_of(section(report(card, new), "reasons"))
     assert {row[0] for row in rows} == set(reasons.stack().dropna())
-    for text, anywhere, first in rows:
+    for text, first, anywhere in rows:
         assert anywhere == f"{(reasons == text).any(axis=1).mean():.1%}"
         assert first == f"{(reasons['reason_1'] == text).mean():.1%}"
 
@@ -143,6 +160,7 @@ def test_checks_without_the_rows_that_they_need_are_refused(card, report):
         (card, [old], {"period": "year"}, "needs a column of dates"),
         (card.drop("late", old, "y"), [old], {"by": "region"}, "edited by hand"),
         (card, [], {"training": loans(1)}, "none of the rows"),
+        (card, [], {"training": (old,)}, "a pair"),
     ]:
         with pytest.raises(hr.HedgerowError, match=words):
             report(model, *table, **options)

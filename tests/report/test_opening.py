@@ -9,7 +9,7 @@ import pytest
 from model_parts import SAMPLES
 from reading import opening, stops, text_of
 from sklearn.metrics import precision_score, recall_score
-from tables import AWKWARD, ESTIMATORS, REGRESSORS, mixed
+from tables import AWKWARD, ESTIMATORS, REGRESSORS, mixed, n_classes_for
 
 import hedgerow as hr
 
@@ -165,7 +165,8 @@ def test_a_file_of_any_format_has_an_opening(path, report):
 
 @pytest.mark.parametrize("kind", ESTIMATORS)
 def test_labels_replace_the_names_throughout(kind, report):
-    old, new = (mixed(400, seed).rename(columns=lambda name: f"raw_{name}") for seed in (0, 1))
+    tables = (mixed(400, seed, n_classes=n_classes_for(kind)) for seed in (0, 1))
+    old, new = (table.rename(columns=lambda name: f"raw_{name}") for table in tables)
     new["raw_count"] += 4
     target = "raw_size" if kind in REGRESSORS else "raw_y"
     labels = {name: f"<b>{name[4:].title()}</b>" for name in old.columns}

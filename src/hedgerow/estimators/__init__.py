@@ -360,10 +360,10 @@ def write_report(
         Their weights or exposures. By default, the model's weight column.
     by, period : optional
         As for ``evaluate``: the groups of the labelled rows that are also scored one by one.
-    training : table, optional
-        The training rows, with the target's column and any others that ``fit`` was given. They
-        add a comparison with boosting, and stability, in about 40 fits. Without ``X``, they are
-        also taken as that.
+    training : table or (table, array), optional
+        The training rows with every column that ``fit`` named, or a pair of the rows and their
+        targets. They add a comparison with boosting, and stability, in about 40 fits. Without
+        ``X``, they also take the place of ``X`` and ``y``.
     title : str, optional
         The page's heading. By default, "Predicting" and the target's name.
     notes : str, optional

@@ -95,12 +95,16 @@ def write_page(
             raise HedgerowError(f"The report's {name} must be text, not {quote(text)}.")
     labels = {} if labels is None else labels
     check_labels(labels, fitted.schema)
-    table = training if X is None else X
-    frame = None if table is None else as_frame(table)
+    if isinstance(training, tuple) and len(training) != 2:
+        raise HedgerowError("training must be a table, or a pair of a table and its targets.")
+    training, training_y = training if isinstance(training, tuple) else (training, None)
+    if X is None:
+        X, y = training, training_y
+    frame = None if X is None else as_frame(X)
     scoring = gather_scoring(fitted, frame, y, sample_weight, by, period)
     with quietly():
         flagged = flagged_values(fitted, frame)
-    refits = refits_of(fitted, training)
+    refits = refits_of(fitted, training, training_y)
     if labels:
         fitted = replace(fitted, model=relabelled(fitted.model, labels))
         scoring = scoring.relabelled(labels)

@@ -7,6 +7,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from hedgerow.core.model import Model
+from hedgerow.drift.calibration import class_weights_of
 from hedgerow.evaluation import Evaluation
 from hedgerow.evaluation.group_scores import GroupScore, GroupScores, score_groups
 from hedgerow.evaluation.grouping import Grouping
@@ -27,6 +29,8 @@ class Groups(NamedTuple):
     """The rows that were scored, in a sentence."""
     mispredicted: list[int]
     """The positions of the groups whose mean is far from that predicted, the furthest first."""
+    is_tested: bool = True
+    """False under class weights, which move the probabilities from the rates on purpose."""
 
     def text_rows(self) -> list[list[str]]:
         rows = self.scores.text_rows()
@@ -40,11 +44,14 @@ class Groups(NamedTuple):
         return self._replace(scores=replace(self.scores, column=labels.get(name, name)))
 
 
-def groups_of(result: Evaluation, grouping: Grouping | None) -> Groups | None:
+def groups_of(model: Model, result: Evaluation, grouping: Grouping | None) -> Groups | None:
     if grouping is None:
         return None
     outcomes = outcomes_of(result)
     scores = score_groups(outcomes, grouping)
+    source = result.scorecard().heading
+    if outcomes.classes and np.ptp(class_weights_of(model)):
+        return Groups(scores, source, [], is_tested=False)
     codes = np.unique(grouping.codes[outcomes.rows], return_inverse=True)[1]
     actual = outcomes.targets == outcomes.positive if outcomes.classes else outcomes.targets
     errors = (actual - outcomes.values[:, outcomes.positive or 0]) / outcomes.unit
@@ -57,7 +64,7 @@ def groups_of(result: Evaluation, grouping: Grouping | None) -> Groups | None:
         if leads(own_errors, outcomes, bar * _understatement(group, outcomes)):
             mispredicted.append(index)
     mispredicted.sort(key=lambda index: -abs(_error(scores.groups[index])))
-    return Groups(scores, result.scorecard().heading, mispredicted)
+    return Groups(scores, source, mispredicted)
 
 
 def _error(group: GroupScore) -> float:

@@ -37,12 +37,12 @@ def reasons_of(fitted: Fitted, flagged: Floats | None) -> Reasons | None:
     anywhere = sum(later, first)
     if not anywhere:
         return None
-    commonest = sorted(anywhere, key=lambda text: (-anywhere[text], -first[text], text))
+    commonest = sorted(anywhere, key=lambda text: (-first[text], -anywhere[text], text))
     rows = [
-        [text, percent(anywhere[text] / n_flagged), percent(first[text] / n_flagged)]
+        [text, percent(first[text] / n_flagged), percent(anywhere[text] / n_flagged)]
         for text in commonest[:_MOST_REASONS]
     ]
-    headings = ["reason", f"among the first {_N_RANKS}", "first"]
+    headings = ["reason", "strongest", f"among the {_N_RANKS} strongest"]
     return Reasons(n_flagged, [headings, *rows], len(commonest) - len(rows))
 
 

@@ -55,7 +55,10 @@ class Refits(NamedTuple):
         finding = "is not clearly better"
         if difference.is_clear:
             finding = f"is clearly {'better' if self.loses else 'worse'}"
-        return f"Boosting {finding}: its cross-validated {measure} is {other}, against {own}."
+        return (
+            f"Boosting {finding}: its cross-validated {measure} is {other}, "
+            f"against this model's {own}."
+        )
 
     def comparison_rows(self) -> list[list[str]]:
         """Give the two models' figures as rows of text, without those that would mislead.
@@ -74,12 +77,12 @@ class Refits(NamedTuple):
         return self._replace(stability=relabelled_stability(self.stability, labels))
 
 
-def refits_of(fitted: Fitted, training: Any) -> Refits | None:
+def refits_of(fitted: Fitted, training: Any, y: Any) -> Refits | None:
     """Run both checks, if the training rows are given and no edit would be lost by a refit."""
     if training is None or fitted.model.edits:
         return None
     frame = as_frame(training)
-    y = fitted.target.name
+    y = fitted.target.name if y is None else y
     metadata = metadata_to_score(fitted, frame, Metadata())
     check_for_validation(fitted, metadata)
     with quietly():
@@ -90,12 +93,12 @@ def refits_of(fitted: Fitted, training: Any) -> Refits | None:
                 "trained on. Give new rows as the report's own table."
             )
         stability = measure_stability(fitted, frame, y, metadata, _N_REFITS, 0)
-        comparison = _with_boosting(fitted, frame, metadata)
+        comparison = _with_boosting(fitted, frame, y, metadata)
     spread = _spread(fitted, given.table) if fitted.model.used else 0
     return Refits(comparison, stability, stability.movement / spread if spread else 0)
 
 
-def _with_boosting(fitted: Fitted, training: Any, metadata: Metadata) -> "Comparison":
+def _with_boosting(fitted: Fitted, training: Any, y: Any, metadata: Metadata) -> "Comparison":
     # These imports load much of scikit-learn, which no other part of a report needs.
     from threadpoolctl import threadpool_limits
 
@@ -108,9 +111,7 @@ def _with_boosting(fitted: Fitted, training: Any, metadata: Metadata) -> "Compar
     models = {_OWN: learner, _CHALLENGER: boosting_for(learner)}
     # Boosting's threads wait for each other by spinning, which is very slow on a busy machine.
     with threadpool_limits(1, "openmp"):
-        return compare_models(
-            models, training, fitted.target.name, metadata, _N_FOLDS, 0, shares_costs=True
-        )
+        return compare_models(models, training, y, metadata, _N_FOLDS, 0, shares_costs=True)
 
 
 def _spread(fitted: Fitted, table: Training) -> float:

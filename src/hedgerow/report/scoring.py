@@ -64,6 +64,14 @@ class Scoring:
         held_out = self.cards[0].held_out if self.cards else None
         return held_out.rankings[0] if held_out and held_out.gains and held_out.rankings else None
 
+    @property
+    def verdicts_differ(self) -> bool:
+        """Whether one of two scores beat the baseline and the other fell short of it."""
+        caveats = [card.held_out.caveat if card.held_out else None for card in self.cards]
+        if None in caveats:  # an older file has only the words
+            return len({card.verdict for card in self.cards}) > 1
+        return len(set(map(bool, caveats))) > 1
+
     def unknown_labels(self) -> list[str]:
         """List the labels among the rows given that are none of the model's classes."""
         if self.labelled is None or not self.labelled.table.schema.classes:
@@ -116,7 +124,7 @@ def gather_scoring(
                 drift,
                 has_weights=weights is not None or metadata.exposure is not None,
                 typical=_typical_values(fitted, new, drift),
-                groups=groups_of(result, grouping),
+                groups=groups_of(fitted.model, result, grouping),
             )
         if grouping is None and (saved or edited or lacks_folds(fitted, metadata)):
             return Scoring(saved, edited)
@@ -127,7 +135,9 @@ def gather_scoring(
             )
         check_for_validation(fitted, metadata)
         result = cross_validate(fitted.learner, frame, given.y, metadata)
-        return Scoring(saved or [result.scorecard()], edited, groups=groups_of(result, grouping))
+        return Scoring(
+            saved or [result.scorecard()], edited, groups=groups_of(fitted.model, result, grouping)
+        )
 
 
 def _has_labels(fitted: Fitted, frame: Frame) -> bool:
