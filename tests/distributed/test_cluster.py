@@ -174,6 +174,7 @@ def test_reasons_from_the_command_line(client, cli):
     assert "% good" in cli("train", "data.csv", *options, *cluster, "-o", "m").out
     predict = ["predict", "m", "data.csv", "--reasons"]
     assert cli(*predict, *cluster).out == cli(*predict).out
+    assert cli(*predict, 2, *cluster).out == cli(*predict, 2).out
     cli(*predict, *cluster, "-o", "scored")
     found, model = pd.concat(map(pd.read_parquet, sorted(Path("scored").iterdir()))), hr.load("m")
     assert found["leaf"].tolist() == model.apply(table).tolist()

@@ -3,6 +3,7 @@
 import csv
 import io
 from collections import defaultdict
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -38,6 +39,10 @@ def by_column(changes):
         max(own, key=lambda pair: pair[1])[0]: sum(change for _, change in own)
         for own in grouped.values()
     }
+
+
+def column_in(text, columns):
+    return next(word for word in text.split() if word in columns)
 
 
 def codes_of(model, table):
@@ -113,7 +118,7 @@ def test_a_linear_tree_adds_a_column_s_term_to_its_splits():
     for own, explained, cells in cases:
         parts = [part for part in explained.contributions if part.column]
         rises = by_column((part.column, part.column, part.amount) for part in parts)
-        assert_ranks([next(word for word in text.split() if word in rises) for text in own], rises)
+        assert_ranks([column_in(text, rises) for text in own], rises)
         for text in own:
             if text.startswith("count") and "missing" not in text and cells["count"] >= 0:
                 assert pd.eval(text, local_dict=cells)
@@ -129,20 +134,47 @@ def test_a_rule_list_s_reasons_are_the_rises_on_the_way_down(positive):
         weights = [sum(rule.counts.values()) for rule in later]
         return np.average([rule.probabilities[positive] for rule in later], weights=weights)
 
-    for own, number in zip(listed(model, new_rows()), model.apply(new_rows()), strict=True):
-        changes = [
-            (
-                frozenset(part.column for part in rule.conditions),
-                f"not ({rule.premise})",
-                rate(rules[at + 1 :]) - rate(rules[at:]),
-            )
-            for at, rule in enumerate(rules[: number - 1])
-        ]
-        deciding = rules[number - 1]
-        rise = rate([deciding]) - rate(rules[number - 1 :])
-        for part in deciding.conditions:
-            changes.append((frozenset([part.column]), str(part), rise / len(deciding.conditions)))
-        assert_ranks(own, by_column(changes))
+    def blamed(failed, deciding):
+        """The first column in which no value can meet both a failed rule and what is known."""
+        for part in failed.conditions:
+            values = np.append(np.linspace(-5, 15, 20_001), np.nan)
+            if part.codes is not None:
+                values = np.append(np.arange(-1, len(part.feature.categories)), np.nan)
+            elif part.feature.is_temporal:
+                values = np.append(np.arange(19_700, 20_100) * 86_400, np.nan)
+            is_possible = part.holds(values)
+            for own in rules[deciding].conditions:
+                if own.column == part.column:
+                    is_possible &= own.holds(values)
+            for own, *others in (rule.conditions for rule in rules[:deciding]):
+                if not others and own.column == part.column and own.operator != "between":
+                    is_possible &= ~own.holds(values)
+            if not is_possible.any():
+                return part.column
+        return f"not ({failed.premise})"
+
+    table = mixed(1_500, n_classes=2)
+    by_rule = dict(zip(model.apply(table) - 1, listed(model, table), strict=True))
+    for at, own in by_rule.items():
+        rises = defaultdict(float)
+        for earlier in range(at):
+            rises[blamed(rules[earlier], at)] += rate(rules[earlier + 1 :]) - rate(rules[earlier:])
+        for part in rules[at].conditions:
+            rises[part.column] += (rate([rules[at]]) - rate(rules[at:])) / len(rules[at].conditions)
+        assert_ranks([text if text in rises else column_in(text, table) for text in own], rises)
+
+
+@pytest.mark.parametrize(
+    ("cells", "wanted"),
+    [([1, 2, 8, 9], "x > 5 or missing"), (["a", "a", "b", "c"], "x != a or missing")],
+)
+def test_failing_one_condition_reads_as_its_opposite(cells, wanted):
+    table = {"x": cells * 30}
+    model = hr.RuleClassifier(positive="good").fit(table, ["good", "good", "bad", "bad"] * 30)
+    fitted = model.to_fitted()
+    schema = replace(fitted.schema, target=replace(fitted.target, positive=0))
+    model = model.from_fitted(replace(fitted, model=replace(fitted.model, schema=schema)))
+    assert listed(model, {"x": [cells[0], cells[-1], None]}) == [[], [wanted], [wanted]]
 
 
 def test_a_row_that_only_the_default_rule_flags_has_a_reason():
@@ -187,10 +219,7 @@ def card_rises(card, table, toward):
     for row in range(len(table)):
         met = [line for line in model.lines if amounts[line.group][0][row] == line.bin]
         rises = {line.text: amounts[line.group][1][row] for line in met}
-        for pair in (line for line in model.lines if len(line.columns) == 2):
-            if pair not in met:
-                rises[f"not ({pair.text})"] = amounts[pair.group][1][row]
-                continue
+        for pair in (line for line in met if len(line.columns) == 2):
             for line in met:
                 if line.column in pair.columns and rises[line.text] + rises[pair.text] <= 0:
                     rises[line.text] = 0

@@ -11,9 +11,9 @@ from hedgerow._runtime.jit import Floats
 from hedgerow.core.fitted import Fitted
 from hedgerow.errors import HedgerowError, count, quote
 from hedgerow.reasons import cards, linear, rules, trees  # noqa: F401 (they register)
-from hedgerow.reasons.base import Ranked, rank, rank_by_leaf, reason_names
+from hedgerow.reasons.base import rank, rank_by_leaf, reason_names
 
-__all__ = ["Ranked", "check_reasons", "rank_by_leaf", "reason_columns", "reason_names"]
+__all__ = ["check_reasons", "rank_by_leaf", "reason_columns", "reason_names"]
 
 MOST_REASONS = 1_000
 

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from hedgerow._runtime.jit import Floats
+from hedgerow._runtime.jit import Floats, Ints
 from hedgerow.core.model import Model
 
 Codes = NDArray[np.integer[Any]]
@@ -31,8 +31,11 @@ class Ranked(NamedTuple):
         occurs = np.zeros(keys.max(initial=0) + 2, np.bool_)
         occurs[keys] = True
         occurs[NO_REASON] = False
-        texts = [text_of(key).strip() for key in np.flatnonzero(occurs).tolist()]
-        return cls((np.cumsum(occurs) - occurs).astype(np.int32)[keys], texts)
+        texts = {key: text_of(key).strip() for key in np.flatnonzero(occurs).tolist()}
+        distinct = {text: code for code, text in enumerate(dict.fromkeys(texts.values()))}
+        codes = np.full(len(occurs), len(distinct), np.int32)
+        codes[occurs] = [distinct[text] for text in texts.values()]
+        return cls(codes[keys], list(distinct))
 
     def take(self, positions: Codes) -> "Ranked":
         return Ranked(self.codes.take(positions, axis=1), self.texts)
@@ -48,6 +51,12 @@ def rank(model: Model, values: Floats, n: int, n_jobs: int | None) -> Ranked:
 def rank_by_leaf(model: Model, n: int) -> Ranked | None:
     """Rank the reasons of each leaf or rule, in printed order, if its rows all have the same."""
     return None
+
+
+def reached(leaves: Ints) -> tuple[Ints, Ints]:
+    """List the leaves that occur, and each one's position among them, without sorting."""
+    occurs = np.bincount(leaves) > 0
+    return np.flatnonzero(occurs), (np.cumsum(occurs) - 1)[leaves]
 
 
 def reason_names(n: int) -> list[str]:

@@ -2,6 +2,9 @@
 
 How far a line is above its group's mean is the same for every row, so all the lines are ranked
 once. A row's reasons are then the lowest ranks among its own lines.
+
+Not meeting a pair is never a reason, even if the pair lowers the risk. The row may have failed it
+by a condition that helped, such as never paying late.
 """
 
 from typing import NamedTuple
@@ -45,28 +48,23 @@ def line_ranks(card: Card) -> LineRanks:
     """Rank all the lines of a card. Of equal ones, the first that is printed comes first."""
     effects = [card.effects_of(group.amounts) for group in card.groups]
     rises = [own - card.mean_effect(group) for own, group in zip(effects, card.groups, strict=True)]
-    texts = {(line.group, line.bin): line.text for line in card.lines}
-    for index, group in enumerate(card.groups):
-        if group.is_pair:
-            texts[index, 0] = f"not ({texts[index, BOTH]})"
-    order = sorted(texts, key=lambda line: -rises[line[0]][line[1]])
-    ranks = [np.zeros(len(own), np.int64) for own in rises]
-    for position, (index, line) in enumerate(order):
-        ranks[index][line] = position
+    lines = sorted(card.lines, key=lambda line: -rises[line.group][line.bin])
+    ranks = [np.full(len(own), len(lines)) for own in rises]
+    for position, line in enumerate(lines):
+        ranks[line.group][line.bin] = position
     least = least_rise(np.concatenate([[0.0], *effects]))
-    ranked_rises = np.array([rises[index][line] for index, line in order])
-    offsets = []
+    ranked_rises = np.array([rises[line.group][line.bin] for line in lines])
     n_reasons = np.count_nonzero(ranked_rises > least)
+    offsets = []
     for index, pair in enumerate(card.groups):
         if pair.is_pair:
-            ranks[index][:BOTH] = ranks[index][0]
             first = int(np.count_nonzero(ranked_rises > least - rises[index][BOTH]))
             offsets += [
                 Offset(own, first, index, int(ranks[index][BOTH]))
                 for own, group in enumerate(card.groups)
                 if _is_side_of(group, pair) and any(first <= at < n_reasons for at in ranks[own])
             ]
-    return LineRanks(ranks, [texts[line].strip() for line in order[:n_reasons]], offsets)
+    return LineRanks(ranks, [line.text.strip() for line in lines[:n_reasons]], offsets)
 
 
 def _is_side_of(group: Group, pair: Group) -> bool:

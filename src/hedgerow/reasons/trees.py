@@ -15,7 +15,7 @@ from hedgerow._runtime.arrays import writable
 from hedgerow._runtime.jit import Floats, Ints, Records, expect, inline, kernel, run
 from hedgerow._runtime.threads import ThreadPool, slices
 from hedgerow.core.condition import Condition, merged
-from hedgerow.reasons.base import NO_REASON, Codes, Ranked, least_rise, rank, rank_by_leaf
+from hedgerow.reasons.base import NO_REASON, Codes, Ranked, least_rise, rank, rank_by_leaf, reached
 from hedgerow.tree import Tree
 from hedgerow.tree.arrays import ONE_PATH
 from hedgerow.tree.predict import NO_BRANCH, Destinations, branch_of
@@ -90,10 +90,8 @@ def _rank_paths(tree: Tree, values: Floats, n: int, n_jobs: int | None) -> Ranke
     found = tree.destinations(values)
     if tree.routing != ONE_PATH:
         return _ranked(tree, found, values, n, n_jobs)
-    is_reached = np.zeros(len(tree), np.bool_)
-    is_reached[found.nodes] = True
-    by_leaf = _ranked_leaves(tree, np.flatnonzero(is_reached), n)
-    return by_leaf.take((np.cumsum(is_reached) - 1)[found.nodes])
+    leaves, positions = reached(found.nodes)
+    return _ranked_leaves(tree, leaves, n).take(positions)
 
 
 @rank_by_leaf.register

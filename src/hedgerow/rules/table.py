@@ -118,7 +118,7 @@ def added_columns(
 
 def _reason_columns(fitted: Fitted, values: Floats) -> dict[str, Any]:
     """Give the columns ``leaf``, each row's leaf or rule number, and ``reason``, its conditions."""
-    rules = _required_rules(fitted, "leaves or rules as reasons (see --reasons N, or explain)")
+    rules = _required_rules(fitted, "leaves or rules to add (see --reasons N, or explain)")
     numbers = rule_numbers(fitted.model, values)
     occurring, positions = np.unique(numbers, return_inverse=True)
     default = "no earlier rule applies" if len(rules) > 1 else "every row"

@@ -80,10 +80,9 @@ def as_number(cell: object) -> float:
 def results(model: Lowered, outputs: Sequence[Any]) -> Results:
     """Gather an export's output columns, in the order of ``output_names``. NULL comes as None."""
     predictions = outputs[0]
-    integers = np.zeros(len(predictions))
+    integers = np.zeros(len(predictions), np.int64)
     if model.integer_name:
-        integers = np.array(outputs[1 + len(model.classes)], float)
-    integers = np.nan_to_num(integers).astype(np.int64)
+        integers[:] = np.nan_to_num(np.array(outputs[1 + len(model.classes)], float))
     reasons = [np.array(column, object) for column in outputs[len(outputs) - model.reasons.n :]]
     if not model.classes:
         numbers = np.array(predictions, float)[:, None]

@@ -401,7 +401,7 @@ class _Document:
         """
         reasons = self.model.reasons
         no_reason = float(len(reasons.texts))
-        ranks = list(map(_field, rank_fields))
+        ranks = list[ET.Element | float](map(_field, rank_fields))
         for group, first_rank, pair, pair_rank in reasons.offsets:
             is_offset = _apply(
                 "and",

@@ -38,7 +38,7 @@ def ranking(model: Lowered, columns: Columns) -> Plan:
     for place, name in enumerate(numbers, 1):
         steps[f"hedgerow_reason_{place}"] = {name: least}
         later = [f"\n    CASE WHEN {own} > {name} THEN {own} ELSE {no_reason} END" for own in ranks]
-        least = columns.dialect.least(later)
+        least = columns.dialect.least(later).replace(", \n", ",\n")
     return Plan(steps, numbers)
 
 
