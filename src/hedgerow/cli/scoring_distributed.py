@@ -24,6 +24,8 @@ from hedgerow.errors import HedgerowError
 from hedgerow.io.read.files import conform_to_schema
 from hedgerow.io.scored import scored, write_tables
 
+AddedColumns = Callable[[Fitted, Predictions, Floats], dict[str, Any]]
+
 _AHEAD = 4
 """The partitions scored ahead of the one being written. More would fill the workers' memory."""
 
@@ -35,7 +37,7 @@ def score_distributed(
     kind: str | None,
     tally: Tally,
     watch: Watch,
-    added_columns: Callable[[Fitted, Predictions, Floats], dict[str, Any]],
+    added_columns: AddedColumns,
 ) -> None:
     """Predict a table's partitions on the cluster, and write the rows with their predictions.
 
@@ -45,7 +47,7 @@ def score_distributed(
     tables = source.load(None)
     shared, values, predictions, tallies = predictions_later(fitted, tables, source.locations)
     parts = [
-        later(scored, table, later(added_columns, shared, found, codes))
+        later(_scored, table, shared, found, codes, added_columns=added_columns)
         for table, codes, found in zip(tables, values, predictions, strict=True)
     ]
     checks = [later(_checks, shared, *pair) for pair in zip(values, tallies, strict=True)]
@@ -71,6 +73,12 @@ def score_distributed(
         draft.replace(output)
     finally:
         shutil.rmtree(draft, ignore_errors=True)
+
+
+def _scored(
+    table: pa.Table, fitted: Fitted, found: Predictions, values: Floats, added_columns: AddedColumns
+) -> pa.Table:
+    return scored(table, added_columns(fitted, found, values))
 
 
 def _checks(fitted: Fitted, values: Floats, tally: Tally) -> tuple[Tally, Watch]:
