@@ -276,6 +276,11 @@ def test_refusals():
             model.reasons(risks(), n)
     with pytest.raises(hr.HedgerowError, match="this TreeClassifier has 3 classes"):
         hr.TreeClassifier().fit(mixed(), "y").reasons(mixed())
+    fitted = model.to_fitted()
+    schema = replace(fitted.schema, target=replace(fitted.target, positive=None))
+    format_1 = model.from_fitted(replace(fitted, model=replace(fitted.model, schema=schema)))
+    with pytest.raises(hr.HedgerowError, match="names no positive class"):
+        format_1.reasons(risks())
 
 
 @pytest.mark.parametrize("kind", [hr.ScorecardClassifier, hr.TreeClassifier])

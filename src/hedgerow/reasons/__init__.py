@@ -34,6 +34,11 @@ def check_reasons(fitted: Fitted, n: int, most: int = MOST_REASONS) -> None:
             f"Ranked reasons need a target of two classes or of numbers, and this {name} has "
             f"{count(n_classes, 'class', 'classes')}. Use explain."
         )
+    if n_classes and fitted.schema.positive is None:
+        raise HedgerowError(
+            f"This {name} is from a file of format 1, which names no positive class to give "
+            "reasons for. Train it again."
+        )
 
 
 def reason_columns(fitted: Fitted, values: Floats, n: int) -> dict[str, pa.Array]:
