@@ -50,7 +50,7 @@ def groups_of(model: Model, result: Evaluation, grouping: Grouping | None) -> Gr
     outcomes = outcomes_of(result)
     scores = score_groups(outcomes, grouping)
     source = result.scorecard().heading
-    if outcomes.classes and np.ptp(class_weights_of(model)):
+    if len(np.unique(class_weights_of(model))) > 1:
         return Groups(scores, source, [], is_tested=False)
     codes = np.unique(grouping.codes[outcomes.rows], return_inverse=True)[1]
     actual = outcomes.targets == outcomes.positive if outcomes.classes else outcomes.targets
