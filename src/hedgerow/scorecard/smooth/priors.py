@@ -22,6 +22,9 @@ _FEWEST_WAVES = 8
 _INFORMATION_PER_WAVE = 36.0
 """A walk is represented by its slowest waves. Their number grows as the root of the information
 divided by this, since sharper shapes take more rows to see."""
+_LONGEST_SLOPE = 6.0
+"""A slope spans at most this many units, however rare its extreme values are. Otherwise a flag
+that few rows have would be expected to have a huge effect."""
 _WALK_SIZE = 2.0
 """The standard deviation of a walk whose coefficients have a variance of 1, with its slope."""
 
@@ -66,12 +69,13 @@ def _slope_and_walk(positions: Floats, information: Floats) -> Floats:
     slope = positions / np.abs(positions).max()
     slope -= shares @ slope
     slope /= np.sqrt(shares @ slope**2) or 1
+    limited = slope / max(1, np.ptp(slope) / _LONGEST_SLOPE)
     if len(slope) == 2:
-        return slope[:, None]
+        return limited[:, None]
     n_waves = max(_FEWEST_WAVES, int(np.sqrt(information.sum() / _INFORMATION_PER_WAVE) + 1e-6))
     waves = _waves(len(slope))[:, :n_waves]
     waves = waves - shares @ waves - np.outer(slope, (shares * slope) @ waves)
-    return np.column_stack([slope, waves])
+    return np.column_stack([limited, waves])
 
 
 @cache
