@@ -85,3 +85,18 @@ def test_ten_rows_of_totals_by_age_give_a_tariff():
     card = hr.ScorecardRegressor(loss="poisson", min_leaf=1).fit(doctors, deaths, exposure=years)
     rates = card.predict(doctors)
     assert rates[9] > 10 * rates[5]
+
+
+def test_a_refit_to_fractions_stops_writing_the_lines_as_whole_numbers():
+    visits = np.arange(400) % 4
+    amounts = (visits > 1) + np.random.default_rng(0).normal(0, 0.1, 400)
+    card = hr.ScorecardRegressor(max_lines=2).fit({"visits": visits}, amounts)
+    assert conditions(card)[1].startswith("2 or more")
+    assert conditions(card.refit({"visits": visits * 0.75}, amounts))[1].startswith("over 1")
+
+
+def test_a_column_of_nothing_but_special_codes_cannot_be_rebinned():
+    table, amounts = {"code": ["a", "b"] * 20}, np.arange(40.0)
+    card = hr.ScorecardRegressor(special={"code": ["a", "b"]}).fit(table, amounts)
+    with pytest.raises(hr.HedgerowError, match="Every category of 'code' is a special code"):
+        card.rebin("code", table, amounts, at=[["a"]])

@@ -10,11 +10,11 @@ import numpy as np
 from hedgerow.core.fitted import Fitted
 from hedgerow.core.learner import Learner
 from hedgerow.core.metadata import Metadata
-from hedgerow.edit.given_bins import binning_at
+from hedgerow.edit.given_bins import binning_at, has_fractions
 from hedgerow.edit.table import EditTable, feature_named, read_edit_table, refitted
 from hedgerow.errors import HedgerowError, count, notify, quote_some
 from hedgerow.schema import printable
-from hedgerow.scorecard.binning import Term
+from hedgerow.scorecard.binning import Binning, Term
 from hedgerow.scorecard.card.lines import Line
 from hedgerow.scorecard.card.model import Card
 from hedgerow.scorecard.learners import CardLearner
@@ -66,6 +66,12 @@ def _editable_card(learner: CardLearner, fitted: Fitted) -> tuple[Card, CardLear
 
 
 def _with_terms(card: Card, learner: CardLearner, table: EditTable, terms: Sequence[Term]) -> Card:
+    def reworded(binning: Binning) -> Binning:
+        """Stop writing "over 1" as "2 or more" if the new rows have values between the two."""
+        stays_whole = binning.is_whole and not has_fractions(table.labelled, binning.feature)
+        return replace(binning, is_whole=stays_whole)
+
+    terms = [tuple(map(reworded, term)) for term in terms]
     edited = learner.edited(card, terms, table.labelled, table.are_training_rows)
     return edited.with_cutoff(card.cutoff)
 

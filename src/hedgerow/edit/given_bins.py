@@ -36,6 +36,8 @@ def binning_at(learner: CardLearner, table: Training, feature: int, at: Any) -> 
     thresholds = np.empty(0)
     if column.categories:
         lines = _category_lines(schema, column, items, special, learner.hints)
+        if (lines < 0).all():
+            raise HedgerowError(f"Every category of {quote(column.name)} is a special code.")
         if feature in learner.directions(schema) and (np.diff(lines[lines >= 0]) < 0).any():
             raise HedgerowError(
                 f"{quote(column.name)} is monotone, so each line must be a run of its categories."
@@ -53,9 +55,12 @@ def binning_at(learner: CardLearner, table: Training, feature: int, at: Any) -> 
     has_own_line[:n_ordinary] = True
     has_own_line[-2] = False  # unseen categories
     merged = np.where(has_own_line, np.cumsum(has_own_line) - 1, rows[:n_ordinary].argmax())
-    codes = table.values[feature]
-    is_whole = column.kind == "number" and not (codes % 1 > 0).any()
+    is_whole = column.kind == "number" and not has_fractions(table, feature)
     return replace(apart.regrouped(merged), is_whole=is_whole)
+
+
+def has_fractions(table: Training, feature: int) -> bool:
+    return bool((table.values[feature] % 1 > 0).any())
 
 
 def _listed(given: Any) -> list[Any]:
