@@ -100,3 +100,12 @@ def test_a_column_of_nothing_but_special_codes_cannot_be_rebinned():
     card = hr.ScorecardRegressor(special={"code": ["a", "b"]}).fit(table, amounts)
     with pytest.raises(hr.HedgerowError, match="Every category of 'code' is a special code"):
         card.rebin("code", table, amounts, at=[["a"]])
+
+
+def test_a_small_group_without_claims_is_not_insured_for_free():
+    random = np.random.default_rng(0)
+    groups = np.repeat(["a", "b", "z"], [2000, 2000, 60])
+    claims = random.poisson(np.repeat([0.2, 0.4, 0], [2000, 2000, 60]))
+    tariff = hr.ScorecardRegressor(loss="poisson").fit({"group": groups}, claims)
+    usual, lowest = tariff.predict({"group": ["a", "z"]})
+    assert 0.15 < lowest / usual < 0.5

@@ -2,11 +2,11 @@
 
 The coefficients are the *steps* from each line to the next. The likelihood is penalised by::
 
-    RIDGE / 2 * step²  +  SHRINKAGE / 2 * log(step² + standard error²)
+    ridge / 2 * step²  +  SHRINKAGE / 2 * log(step² + standard error²)
 
-for each step. The first term only keeps the steps finite where the classes separate. The second
-shrinks a step that is two standard errors from 0 by about a third, and one that is ten away by
-under 2%. That undoes the flattery of having chosen the steps on the same rows.
+for each step. The first term keeps a step finite where a line has one class or no claims. The
+second shrinks a step that is two standard errors from 0 by about a third, and one that is ten away
+by under 2%. That undoes the flattery of having chosen the steps on the same rows.
 """
 
 from collections.abc import Callable, Sequence
@@ -16,12 +16,14 @@ from typing import NamedTuple
 import numpy as np
 
 from hedgerow._runtime.jit import Flags, Floats, Ints
+from hedgerow.core.losses import IDENTITY, LOG, LOGIT
 from hedgerow.scorecard.binning import Term, n_bins_of, starts_of
 from hedgerow.scorecard.card.lines import BOTH, Figures
 from hedgerow.scorecard.likelihood import Descent, Likelihood, ScaledTarget
 from hedgerow.scorecard.rows import BinnedRows, Sums
 
-RIDGE = 0.1
+RIDGES = {IDENTITY.name: 0.1, LOGIT.name: 0.1, LOG.name: 1.0}
+"""By link. A tariff's is the largest: a small group without claims must not be insured for free."""
 SHRINKAGE = 1.5
 _MOST_PASSES = 30
 _CONVERGED = 3e-3
@@ -63,7 +65,7 @@ def fit_regression(
     terms = [outline.term for outline in outlines]
     figures = Figures(*likelihood.rows.total(terms, sum_figures))
     design, signs, may_vanish = _design(outlines, figures.weights)
-    ridge = np.append(0, np.full(len(signs) - 1, RIDGE))
+    ridge = np.append(0, np.full(len(signs) - 1, RIDGES[likelihood.target.loss.link.name]))
     start = _first_guess(likelihood, outlines, design, figures.weights)
     descent = Descent(likelihood, terms, partial(np.matmul, design.T))
     maximised = partial(_maximised, likelihood, descent, design)
