@@ -13,8 +13,10 @@ from hedgerow.edit.table import EditTable, read_edit_table
 from hedgerow.errors import HedgerowError
 from hedgerow.repeats.effective import EffectiveRows
 from hedgerow.tree import Tree
+from hedgerow.tree.grow.settings import BY_GUIDE
 from hedgerow.tree.learners import SelfSizingLearner
 from hedgerow.tree.regression import RegressionTree
+from hedgerow.tree.tuning.guide import blended_targets
 from hedgerow.tree.tuning.objectives import Objective
 from hedgerow.tree.tuning.sizing import USUAL_SHRINKAGE, FoldTree, Sized
 
@@ -43,7 +45,11 @@ class EditRows:
         fold_tree = FoldTree(
             counted, samples.values, targets, samples.weights, self.effective.sampling
         )
-        sized = Sized(counted, tree.shrinkage or USUAL_SHRINKAGE, 0.0, [fold_tree], 0.0)
+        sized = Sized(counted, tree.shrinkage or USUAL_SHRINKAGE, [fold_tree])
+        if tree.selection == BY_GUIDE:
+            blend = blended_targets(objective, self.effective, samples._replace(labels=targets))
+            stats = objective.node_stats(tree, leaves, blend, samples.weights)
+            sized = sized._replace(blended=objective.tree(tree.arrays._replace(stats=stats)))
         new = self.learner.with_predictions(sized, objective, self.effective.row_weight)
         new = replace(new, selection=tree.selection, monotone=tree.monotone, edits=tree.edits)
         if self.table.are_training_rows and not tree.schema.classes:

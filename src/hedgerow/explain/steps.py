@@ -28,6 +28,8 @@ class Step:
     candidates: tuple[Candidate, ...]
     winner: str
     reason: str
+    in_bits: bool = True
+    """Whether the gains are of information. If not, a split has no gain ratio."""
 
 
 @dataclass(frozen=True, repr=False)
@@ -45,12 +47,15 @@ class Working:
         Whether class weights or costs bear on entropies and gains. They never do on the counts.
     of_formulas : bool
         Whether the tree is a linear one, whose gains are in units of the BIC.
+    guided : bool
+        Whether the gains are measured on a blend of the targets with a smooth fit.
     """
 
     steps: tuple[Step, ...]
     priced: bool
     weighted: bool = False
     of_formulas: bool = False
+    guided: bool = False
 
     def to_dict(self) -> dict[str, Any]:
         """Give all the steps as plain values.
@@ -69,11 +74,15 @@ class Working:
         if self.of_formulas:
             key = "A gain is how far the BIC falls when a formula on each side replaces the node's "
             key += "one.\nIt has paid for the split and for the formulas' terms."
-        elif self.steps[0].entropy is None:
+        elif not self.steps[0].in_bits:
             key = "A gain is the share of the node's error that a split removes, less a penalty."
         elif self.priced:
             key += "\nA split on a number or a set has already paid the bits that describe it, "
             key += "as in C4.5."
+        if self.guided:
+            key += (
+                "\nThe tree is guided: errors are those of a blend of the target with a smooth fit."
+            )
         if self.weighted:
             key += "\nEntropies and gains follow the class weights and costs."
         return "\n\n".join(
@@ -90,6 +99,6 @@ def step_text(step: Step) -> str:
             remark = "wins"
         figures = (item.gain, item.split_information, item.gain_ratio)
         rows.append([item.test, *(f"{figure:.3f}" for figure in figures), remark])
-    if step.entropy is None:
+    if not step.in_bits:
         return f"{aligned([[*row[:2], row[4]] for row in rows], '<><', '  ')}\n  {step.reason}"
     return f"  entropy {step.entropy:.3f}\n{aligned(rows, '<>>><', '  ')}\n  {step.reason}"

@@ -24,12 +24,13 @@ from hedgerow.tree import Node, Tree
 from hedgerow.tree.arrays import ONE_PATH
 from hedgerow.tree.arrivals import Arrivals
 from hedgerow.tree.grow.grower import candidates_at_root
-from hedgerow.tree.grow.settings import BY_C45, BY_GAIN, GrowSettings
+from hedgerow.tree.grow.settings import BY_C45, BY_GAIN, BY_GUIDE, GrowSettings
 from hedgerow.tree.learners import ClassTreeLearner, SelfSizingLearner, TextbookLearner
 from hedgerow.tree.linear.learner import LinearTreeLearner
 from hedgerow.tree.linear.splits import Split
 from hedgerow.tree.regression import target_moments
 from hedgerow.tree.regressors import NumberTreeLearner
+from hedgerow.tree.tuning.guide import blended_targets
 from hedgerow.tree.tuning.objectives import Objective
 from hedgerow.tree.tuning.recode import Recoding, recoding_of
 
@@ -98,6 +99,10 @@ def _one_path_setup(
     total = float(samples.weights.sum())
     plan = learner.plan(objective, recoding, total, tree.row_weight, table.mean_weight)
     settings = plan.settings(tree.selection) if tree.sizes or tree.edits else plan.stump_settings()
+    if tree.selection == BY_GUIDE:
+        effective = learner.effective(samples_of(table), table.sampling, True)
+        blend = blended_targets(objective, effective, samples)
+        samples = samples._replace(labels=blend, n_classes=0)
     return _Setup(settings, recoding.samples(samples), recoding.sources, recoding=recoding)
 
 
@@ -169,7 +174,12 @@ def _rescored(
     # Only the test of a threshold or of a set has more words than the column's name.
     has_priced_test = any(" " in item.test for step in steps for item in step.candidates)
     priced = setup.settings.mdl_penalty and has_priced_test
-    return Working(tuple(steps), priced, bool(np.any(setup.class_weights != 1)))
+    return Working(
+        tuple(steps),
+        priced,
+        bool(np.any(setup.class_weights != 1)),
+        guided=tree.selection == BY_GUIDE,
+    )
 
 
 @_working.register
@@ -194,7 +204,7 @@ def _linear_working(
         figures = f"{node.prediction_text}; {node.figures()}"
         winner = names[split.feature]
         reason = f"{printable(winner)} wins with the highest gain."
-        steps.append(Step(path, {}, None, figures, candidates, winner, reason))
+        steps.append(Step(path, {}, None, figures, candidates, winner, reason, False))
     return Working(tuple(steps), True, of_formulas=True)
 
 
@@ -243,7 +253,9 @@ def _step(tree: Tree, node: Node, path: str, setup: _Setup) -> Step:
             reason += ", and is the first of those that tie"
         reason += "."
     counts, entropy, text = _figures(node, samples, tree.row_weight / class_weights)
-    return Step(path, counts, entropy, text, tuple(candidates), node.column, reason)
+    return Step(
+        path, counts, entropy, text, tuple(candidates), node.column, reason, bool(samples.n_classes)
+    )
 
 
 def _sets_text(column: Column, feature: int, setup: _Setup, goes_right: Flags) -> str:
@@ -281,6 +293,8 @@ def _figures(
     node: Node, samples: Samples, factors: Floats | float
 ) -> tuple[dict[Value, float], float | None, str]:
     """Give a node's class counts, the entropy that the grower saw, and the counts in words."""
+    if not samples.n_classes and node.tree.schema.classes:  # a guided tree saw blended targets
+        return node.counts, node.entropy, counts_text(node.counts)
     if not samples.n_classes:
         return {}, None, f"{node.prediction_text}; {node.figures()}"
     seen = np.bincount(samples.labels, samples.weights, samples.n_classes).astype(float)

@@ -115,12 +115,17 @@ def bins_of(term: Term, values: Floats) -> Bins:
     return bins
 
 
-def summed_effects(terms: Sequence[Term], effects: Floats, values: Floats) -> Floats:
-    """Add up the intercept and the effects of each encoded row's bins."""
+def binned(terms: Sequence[Term], values: Floats) -> Bins:
+    """Find each encoded row's bin in each term, as a row for each term."""
     bins = np.empty((len(terms), values.shape[1]), np.uint8)
     for index, term in enumerate(terms):
         bins[index] = bins_of(term, values)
-    return sum_over_bins(bins, starts_of(terms), effects)
+    return bins
+
+
+def summed_effects(terms: Sequence[Term], effects: Floats, values: Floats) -> Floats:
+    """Add up the intercept and the effects of each encoded row's bins."""
+    return sum_over_bins(binned(terms, values), starts_of(terms), effects)
 
 
 def sum_over_bins(bins: Bins, starts: Ints, effects: Floats) -> Floats:

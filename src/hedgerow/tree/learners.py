@@ -30,11 +30,12 @@ from hedgerow.schema import Schema
 from hedgerow.tree.arrays import Nodes
 from hedgerow.tree.fit import Recipe, depth_limit, fit_nodes
 from hedgerow.tree.grow.grower import CELLS_TO_SHARE_A_TREE
-from hedgerow.tree.grow.settings import BY_C45, BY_GAIN, BY_GAIN_RATIO, GrowSettings
+from hedgerow.tree.grow.settings import BY_C45, BY_GAIN, BY_GAIN_RATIO, BY_GUIDE, GrowSettings
 from hedgerow.tree.model import Tree
 from hedgerow.tree.monotone import constrained, without_redundant_splits
 from hedgerow.tree.prune.pessimism import max_errors_always_pruned
 from hedgerow.tree.structure import Structure
+from hedgerow.tree.tuning.guide import blended_targets
 from hedgerow.tree.tuning.objectives import ClassObjective, Objective
 from hedgerow.tree.tuning.one_path import Plan, sized_locally
 from hedgerow.tree.tuning.recode import Recoding, recoding_of
@@ -183,9 +184,19 @@ class SelfSizingLearner(Learner):
         with ThreadPool(self.n_jobs, N_FOLDS * samples.values.size) as pool:
             sized = sized_locally(plan, effective, pool)
         samples = samples._replace(labels=objective.scaled(samples.labels))
+        is_guided = sized.tree.selection == BY_GUIDE
         if self.monotone and not schema.classes and sized.fold_trees:
             monotone = directions_of(self.monotone, schema)
-            sized = sized._replace(tree=refined(sized, monotone, plan, samples))
+            targets = (
+                blended_targets(objective, effective, samples) if is_guided else samples.labels
+            )
+            sized = sized._replace(
+                tree=refined(sized, monotone, plan, samples._replace(labels=targets))
+            )
+        if is_guided:
+            leaves = sized.tree.leaves_of(samples.values)
+            stats = objective.node_stats(sized.tree, leaves, samples.labels, samples.weights)
+            sized = sized.counted(stats, objective)
         rows = FoldTree(
             sized.tree, samples.values, samples.labels, samples.weights, effective.sampling
         )
@@ -238,7 +249,7 @@ class ClassTreeLearner(SelfSizingLearner, ClassLearner):
     def with_predictions(self, sized: Sized, objective: Objective, row_weight: float) -> Tree:
         tree = sized.tree
         weighting = self.weighting(tree.schema.classes, tree.arrays.stats[0])
-        outputs = weighting.outputs(tree.shrunk(sized.shrinkage))
+        outputs = weighting.outputs(sized.outputs())
         arrays = tree.arrays._replace(stats=rescaled(tree.arrays.stats, row_weight))
         return replace(
             tree, arrays=arrays, outputs=outputs, row_weight=row_weight, shrinkage=sized.shrinkage

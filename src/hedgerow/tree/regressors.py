@@ -1,6 +1,6 @@
 """The learners of regression trees."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import ClassVar, cast
 
 import numpy as np
@@ -53,8 +53,9 @@ class NumberTreeLearner(SelfSizingLearner):
         objective = cast(NumberObjective, objective)
         folds = sized.fold_trees
         tree = objective.in_original_units(
-            cast(RegressionTree, sized.tree), sized.shrinkage, row_weight
+            cast(RegressionTree, sized.tree), sized.outputs(), row_weight
         )
+        tree = replace(tree, shrinkage=sized.shrinkage)
         predicted = np.concatenate([held_out_predictions(fold, sized) for fold in folds])
         targets = np.concatenate([fold.targets for fold in folds])
         weights = np.concatenate([fold.weights for fold in folds])

@@ -1,5 +1,6 @@
 """Choosing the size of a tree on a cluster, by its loss on one held-out part of the rows."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from itertools import product
 
@@ -7,7 +8,15 @@ import numpy as np
 
 from hedgerow._runtime.jit import Floats, Ints
 from hedgerow.codebook.sampling import Sampling
-from hedgerow.distributed.passes import Lazy, compute, compute_sum, later, rows_per_task, shared
+from hedgerow.distributed.passes import (
+    Lazy,
+    compute,
+    compute_sum,
+    later,
+    reduced,
+    rows_per_task,
+    shared,
+)
 from hedgerow.distributed.reading import Partition
 from hedgerow.distributed.table import DistributedTable, join, take
 from hedgerow.distributed.trees.bins import survey_partitions
@@ -15,8 +24,10 @@ from hedgerow.distributed.trees.growing import ClusterGrower
 from hedgerow.distributed.trees.upper import TreeWeights, holdout_draws
 from hedgerow.distributed.weights import SampleSize
 from hedgerow.tree.fit import Recipe
+from hedgerow.tree.grow.settings import BY_GAIN, BY_GUIDE
 from hedgerow.tree.learners import SelfSizingLearner
 from hedgerow.tree.model import Tree
+from hedgerow.tree.tuning.guide import Guide, GuideRows, fit_guide
 from hedgerow.tree.tuning.objectives import Objective
 from hedgerow.tree.tuning.one_path import Plan, missing_at_splits, with_larger_defaults
 from hedgerow.tree.tuning.recode import Recoding, category_weights, recoding_for
@@ -26,6 +37,9 @@ _HELD_OUT = 0.1
 """The largest share of rows held out, as in one fold of ten. They must also fit on one worker."""
 _ROWS_FOR_ERRORS = 50_000
 """Enough held-out rows for the quantiles of the errors, and few enough to send to the client."""
+
+_Pairs = dict[int, tuple[Tree, Tree]]
+"""By selection, the tree of all the rows and that of the rows which are not held out."""
 
 
 def sized_on_cluster(
@@ -42,7 +56,7 @@ def sized_on_cluster(
     plan = learner.plan(objective, recoding, total, row_weight, sample_size.mean_weight)
     grower = _grower(table, plan, learner.n_jobs)
     share = min(_HELD_OUT, rows_per_task(len(schema.features)) / schema.n_rows)
-    factors = np.full(max(1, len(schema.classes)), 1 / row_weight)
+    factors = np.array([1 / row_weight])
     every = TreeWeights(factors, 0.0, sample_size.has_copied_rows, sample_size.are_counts)
     rest = replace(every, held_share=share)
     pieces = [
@@ -51,25 +65,80 @@ def sized_on_cluster(
     ]
     held = later(join, pieces)
 
-    def trees(wanted: list[tuple[Recipe, TreeWeights]]) -> list[Tree]:
-        grown = zip(grower.grow(wanted), wanted, strict=True)
-        return [plan.tree_of(nodes, recipe.settings) for nodes, (recipe, _) in grown]
+    def with_held_out_fold(grower: ClusterGrower, selections: Sequence[int]) -> _Pairs:
+        """For each selection, grow the tree of all the rows and that of the rows not held out."""
+        recipes = [Recipe(plan.settings(selection), "round") for selection in selections]
+        grown = grower.grow(list(product(recipes, (every, rest))))
+        return {
+            selection: (plan.tree_of(whole, selection), plan.tree_of(fold, selection))
+            for selection, whole, fold in zip(selections, grown[::2], grown[1::2], strict=True)
+        }
 
     def size() -> Sized:
-        selections = objective.selections[: None if plan.max_leaves else 1]
-        recipes = [Recipe(plan.settings(selection), "round") for selection in selections]
-        grown = trees(list(product(recipes, (every, rest))))
-        pairs = dict(zip(selections, zip(grown[::2], grown[1::2], strict=True), strict=True))
+        pairs = with_held_out_fold(grower, objective.selections[: None if plan.max_leaves else 1])
+        if guide := _guide(table, objective, sample_size):
+            pairs |= with_held_out_fold(_guided(grower, table, plan, guide), [BY_GUIDE])
         sized = later(_size, held, shared((plan, pairs)), sample_size=sample_size)
         return compute("Choosing the tree's size", sized, pieces)
 
-    sized = plan.sized(size, lambda: trees([(Recipe(plan.stump_settings(), "round"), every)])[0])
+    def stump() -> Tree:
+        (nodes,) = grower.grow([(Recipe(plan.stump_settings(), "round"), every)])
+        return plan.tree_of(nodes, BY_GAIN)
+
+    sized = plan.sized(size, stump)
     n_missing = np.zeros(len(sized.tree))
     if any(schema.features[feature].gaps for feature in sized.tree.used):
         tree = shared(sized.tree)
         counted = [later(_missing, part, tree) for part in table.parts()]
         n_missing = compute_sum("Counting missing values", counted)
-    return sized._replace(tree=with_larger_defaults(sized.tree, n_missing))
+    sized = sized._replace(tree=with_larger_defaults(sized.tree, n_missing))
+    if sized.tree.selection != BY_GUIDE:
+        return sized
+    guided = shared((sized.tree, objective))
+    counted = [later(_node_stats, part, guided) for part in table.parts()]
+    return sized.counted(compute_sum("Counting the leaves", counted) / row_weight, objective)
+
+
+def _guide(table: DistributedTable, objective: Objective, sample_size: SampleSize) -> Guide | None:
+    """Fit a guide to the sample that one machine would take.
+
+    It also guides the tree that held-out rows judge, since the sample has very few of those.
+    """
+    if objective.guide_loss is None:
+        return None
+    parts = [later(_sampled, part, sample_size=sample_size) for part in table.parts()]
+    fitted = later(fit_guide, shared(objective), reduced(GuideRows.joined, parts), row_weight=1.0)
+    return compute("Fitting the guide", fitted, parts)
+
+
+def _sampled(part: Partition, sample_size: SampleSize) -> GuideRows:
+    counts = part.weights if sample_size.are_counts else np.ones(len(part.weights))
+    weights = part.weights / sample_size.row_weight
+    return GuideRows(part.values, part.labels, weights, counts).sampled()
+
+
+def _guided(
+    grower: ClusterGrower, table: DistributedTable, plan: Plan, guide: Guide
+) -> ClusterGrower:
+    """Copy a grower, to grow on a guide's blended targets, which are numbers."""
+    assert grower.schema.target
+    schema = replace(grower.schema, target=replace(grower.schema.target, classes=()))
+    lazy = shared((plan, guide))
+    return replace(
+        grower, schema=schema, parts=lambda: [later(_blended, part, lazy) for part in table.parts()]
+    )
+
+
+def _blended(part: Partition, guided: tuple[Plan, Guide]) -> Partition:
+    plan, guide = guided
+    recoded = _recoded(part, plan)
+    return replace(recoded, labels=guide.blends(part.values, recoded.labels)[-1])
+
+
+def _node_stats(part: Partition, guided: tuple[Tree, Objective]) -> Floats:
+    tree, objective = guided
+    leaves = tree.leaves_of(part.values)
+    return objective.node_stats(tree, leaves, objective.scaled(part.labels), part.weights)
 
 
 def _recoding(table: DistributedTable, row_weight: float) -> Recoding:
@@ -118,9 +187,7 @@ def _missing(part: Partition, tree: Tree) -> Floats:
     return missing_at_splits(tree, part.values)
 
 
-def _size(
-    held: Partition, grown: tuple[Plan, dict[int, tuple[Tree, Tree]]], sample_size: SampleSize
-) -> Sized:
+def _size(held: Partition, grown: tuple[Plan, _Pairs], sample_size: SampleSize) -> Sized:
     plan, trees = grown
 
     def grower(selection: int) -> tuple[Tree, list[FoldTree]]:
@@ -129,7 +196,7 @@ def _size(
             return whole, []
         return whole, [validation_of(fold_tree, held, plan.objective, sample_size)]
 
-    sized = sized_tree(grower, plan.objective, plan.max_leaves)
+    sized = sized_tree(grower, plan.objective, plan.max_leaves, BY_GUIDE in trees)
     return sized._replace(
         fold_trees=[] if plan.recoding.original.classes else list(map(_thinned, sized.fold_trees))
     )

@@ -82,7 +82,7 @@ class TreeWeights:
     """The rule that gives each row its training weight in one tree, less any part held out."""
 
     training_weights: Floats
-    """The factor on the rows of each class, or a single factor for a numeric target."""
+    """The factor on the rows of each class, or a single factor for all the rows."""
     held_share: float
     by_content: bool
     """Whether rows are held out by a hash of their values, so that copies stay together."""

@@ -45,6 +45,10 @@ class SmoothFit:
     information: Floats
     """The Fisher information of the effects. A squared distance by it is a chi-square."""
     dispersion: float
+    design: Design
+    coefficients: Floats
+    variances: Floats
+    """The prior variance of each of the design's groups."""
 
     @property
     def terms(self) -> list[Term]:
@@ -96,6 +100,9 @@ def fit_smooth(
         likelihood.target,
         state.information / state.dispersion,
         state.dispersion,
+        design,
+        state.coefficients,
+        state.variances,
     )
 
 

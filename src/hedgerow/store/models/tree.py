@@ -18,7 +18,7 @@ from hedgerow.store.checks import field, items, require
 from hedgerow.store.schema import check_codes, prediction_arrays, read_counts, read_predictions
 from hedgerow.tree import Tree
 from hedgerow.tree.arrays import LEAF, MEMBER, NODE, ONE_PATH, Nodes, link
-from hedgerow.tree.grow.settings import BY_C45, BY_GAIN
+from hedgerow.tree.grow.settings import BY_C45, BY_GAIN, BY_GUIDE
 from hedgerow.tree.structure import Structure
 
 _NODE_FIELDS = ("column", "n_children", "n_members", "threshold")
@@ -44,6 +44,7 @@ def pack_splits(tree: Tree) -> Packed:
     details = {
         "routing": _ROUTINGS[tree.routing],
         "by_gain": tree.selection == BY_GAIN,
+        "guided": tree.selection == BY_GUIDE,
         "row_weight": tree.row_weight,
         "smoothing": float(tree.shrinkage),
         "constrained": np.flatnonzero(tree.outputs.constrained).tolist(),
@@ -132,10 +133,16 @@ def unpack_splits(
         "schema": schema,
         "arrays": Nodes(nodes, members, stats),
         "sizes": tuple((int(leaves), *scores) for leaves, *scores in sizes.tolist()),
-        "selection": BY_GAIN if field(details, "by_gain", bool) else BY_C45,
+        "selection": _selection(details),
         "row_weight": row_weight,
         "routing": routing,
     }
+
+
+def _selection(details: dict[str, Any]) -> int:
+    if "guided" in details and field(details, "guided", bool):  # formats 1 and 2 do not say
+        return BY_GUIDE
+    return BY_GAIN if field(details, "by_gain", bool) else BY_C45
 
 
 def _check_shape(nodes: Records, schema: Schema, routing: int) -> None:

@@ -23,7 +23,13 @@ from hedgerow._runtime.threads import ThreadPool
 from hedgerow.core.samples import Samples
 from hedgerow.tree.arrays import Nodes, graft
 from hedgerow.tree.criteria import interface
-from hedgerow.tree.criteria.interface import FeatureSet, NodeView, SplitRules, score_features
+from hedgerow.tree.criteria.interface import (
+    FeatureSet,
+    NodeView,
+    SplitRules,
+    Targets,
+    score_features,
+)
 from hedgerow.tree.grow import partition, workspace
 from hedgerow.tree.grow.candidates import choose_feature
 from hedgerow.tree.grow.partition import DONE, partition_entries, row_range, split_node
@@ -54,6 +60,13 @@ class Grown(NamedTuple):
     binned: Binned
 
 
+class Fold(NamedTuple):
+    """The weight of each row that a tree is grown without, and the targets that it is grown on."""
+
+    held: Floats
+    targets: Targets
+
+
 def grow(samples: Samples, settings: GrowSettings, pool: ThreadPool) -> Grown:
     """Grow a full tree with ``settings.criterion``, whose statistics become its ``stats``."""
     jit.expect(samples.values.size * STEPS_PER_CELL)
@@ -71,7 +84,7 @@ def has_many_counts(samples: Samples) -> bool:
 def grow_each(
     samples: Samples,
     settings: GrowSettings,
-    folds: Sequence[Floats],
+    folds: Sequence[Fold],
     pool: ThreadPool,
     finish: Callable[[Nodes], Finished],
 ) -> list[Finished]:
@@ -84,21 +97,23 @@ def grow_each(
     jit.expect(n_trees * samples.values.size * STEPS_PER_CELL)
     features, start = workspace.start_tree(samples, settings.criterion, pool)[:2]
 
-    def without(held: Floats) -> Workspace:
-        return workspace.reweighted(features, start, samples.weights - held, settings.criterion)
+    def without(fold: Fold) -> Workspace:
+        weights = samples.weights - fold.held
+        return workspace.reweighted(features, start, fold.targets, weights, settings.criterion)
 
     def grown(work: Workspace, n_threads: int = 1) -> Finished:
         return finish(_Grower(features, settings, work, pool, advance).grow(n_threads))
 
-    total = n_trees * samples.weights.sum() - sum(map(np.sum, folds))
+    whole = Fold(np.zeros(1), samples.labels)
+    total = n_trees * samples.weights.sum() - sum(fold.held.sum() for fold in folds)
     with task("Choosing the tree's size", float(total)) as advance:
         if has_many_counts(samples):
-            return [grown(without(held), pool.size) for held in [*folds, np.zeros(1)]]
+            return [grown(without(fold), pool.size) for fold in [*folds, whole]]
         if n_trees == pool.size:  # the last needs no copy once the others have theirs
             return pool.map(grown, [*map(without, folds), start])
         if n_trees > pool.size > 1 or samples.values.size < CELLS_TO_SHARE_A_TREE:
-            return pool.map(lambda held: grown(without(held)), [*folds, np.zeros(1)])
-        return [*(grown(without(held), pool.size) for held in folds), grown(start, pool.size)]
+            return pool.map(lambda fold: grown(without(fold)), [*folds, whole])
+        return [*(grown(without(fold), pool.size) for fold in folds), grown(start, pool.size)]
 
 
 def candidates_at_root(

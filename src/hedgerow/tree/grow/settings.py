@@ -9,6 +9,8 @@ BY_GAIN = 0
 BY_GAIN_RATIO = 1
 BY_C45 = 2
 """C4.5's rule for choosing a split: the best gain ratio among splits of at least average gain."""
+BY_GUIDE = 3
+"""A self-sizing tree's name for growing ``BY_GAIN`` on the blended targets of ``tuning.guide``."""
 
 NO_LIMIT = 2**62
 

@@ -24,7 +24,7 @@ from hedgerow._runtime.threads import ThreadPool, slices
 from hedgerow.core.samples import Samples
 from hedgerow.tree.arrays import LEAF, Nodes, blank, with_room
 from hedgerow.tree.criteria.entries import ROW_MASK
-from hedgerow.tree.criteria.interface import Criterion, FeatureSet, RowArrays
+from hedgerow.tree.criteria.interface import Criterion, FeatureSet, RowArrays, Targets
 from hedgerow.tree.grow.candidates import CANDIDATE
 from hedgerow.tree.grow.sorting import sort_features
 
@@ -154,12 +154,15 @@ def _with_root(
 
 
 def reweighted(
-    features: FeatureSet, start: Workspace, weights: Floats, criterion: Criterion
+    features: FeatureSet, start: Workspace, targets: Targets, weights: Floats, criterion: Criterion
 ) -> Workspace:
-    """Copy a workspace from ``start_tree`` with new weights, dropping rows that weigh nothing."""
+    """Copy a workspace from ``start_tree`` with new weights, dropping rows that weigh nothing.
+
+    The targets may be new too, if their ``row_tags`` are the same.
+    """
     kept, positions = np.flatnonzero(weights > 0), np.full(len(weights), -1, np.int32)
     positions[kept] = np.arange(len(kept))
-    rows = RowArrays(kept.astype(np.uint32), start.rows.targets[kept], weights[kept])
+    rows = RowArrays(kept.astype(np.uint32), targets[kept], weights[kept])
     work = _with_root(features, rows, criterion, start.tree.stats.shape[1], False)
     run(_keep_entries, start.entries, positions, work.entries)
     return work

@@ -1,4 +1,8 @@
-"""Cost-complexity pruning: the subtrees with the least training loss for their size."""
+"""Cost-complexity pruning: the subtrees with the least training loss for their size.
+
+A leaf's price is the penalty, *alpha*, times a factor that grows with the length of its rule. So
+of two trees that fit alike, the shallower costs less.
+"""
 
 import numpy as np
 
@@ -9,9 +13,14 @@ from hedgerow.tree.arrays import LEAF
 from hedgerow.tree.model import Tree
 from hedgerow.tree.structure import Structure
 
+_USUAL_DEPTH = 4
+"""A leaf at this depth costs exactly alpha."""
+_DEPTH_OFFSET = 1.0
+"""A leaf's price is in proportion to its depth plus this."""
+
 
 def collapsed_at(tree: Structure, alpha: float) -> Flags:
-    """Mark the nodes to make leaves so that the training loss plus ``alpha`` per leaf is least.
+    """Mark the nodes to make leaves so that the training loss plus the leaves' prices is least.
 
     All the nodes below them are marked too.
     """
@@ -32,7 +41,8 @@ def _lifetimes(tree: Structure, alphas: Floats) -> Ints:
     lifetimes = np.zeros(len(tree), np.int64)
     splits = np.flatnonzero(~tree.is_leaf)
     jit.expect(len(splits) * len(alphas) // 2)
-    arrays = tree.arrays.nodes, tree.parents, tree.losses
+    prices = (tree.depths + _DEPTH_OFFSET) / (_USUAL_DEPTH + _DEPTH_OFFSET)
+    arrays = tree.arrays.nodes, tree.parents, tree.losses, prices
     run(_prune_at_each_alpha, *arrays, alphas, splits, np.empty(len(tree)), lifetimes)
     return lifetimes
 
@@ -42,6 +52,7 @@ def _prune_at_each_alpha(
     nodes: Records,
     parents: Ints,
     losses: Floats,
+    prices: Floats,
     alphas: Floats,
     splits: Ints,
     costs: Floats,
@@ -57,9 +68,11 @@ def _prune_at_each_alpha(
             index, below = splits[i], 0.0
             first = nodes[index].first_child
             for child in range(first, first + nodes[index].n_children):
-                below += costs[child] if lifetimes[child] > turn else losses[child] + alphas[turn]
+                as_leaf = losses[child] + alphas[turn] * prices[child]
+                below += costs[child] if lifetimes[child] > turn else as_leaf
             costs[index] = below
-            lifetimes[index] += int(losses[index] + alphas[turn] - below >= EPSILON)
+            as_leaf = losses[index] + alphas[turn] * prices[index]
+            lifetimes[index] += int(as_leaf - below >= EPSILON)
         n_before, n_splits = n_splits, 0
         for i in range(n_before):
             index = splits[n_splits] = splits[i]

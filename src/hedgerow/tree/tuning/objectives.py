@@ -1,6 +1,7 @@
 """The losses, penalties and defaults by which a tree sizes itself, for classes and for numbers."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any, ClassVar, Protocol
 
@@ -8,12 +9,12 @@ import numpy as np
 
 from hedgerow._runtime.jit import Floats, Ints, expect, kernel, run
 from hedgerow.core.decisions import Outputs, majority, no_costs
-from hedgerow.core.losses import Loss
+from hedgerow.core.losses import LOG_LOSS, Loss
 from hedgerow.core.weights import rescaled
 from hedgerow.schema import Schema
 from hedgerow.tree.arrays import ONE_PATH, Nodes, total
 from hedgerow.tree.criteria.deviance import SquaredError, Tweedie, criterion_for
-from hedgerow.tree.grow.settings import BY_C45, BY_GAIN, GrowSettings
+from hedgerow.tree.grow.settings import BY_C45, BY_GAIN, BY_GUIDE, GrowSettings
 from hedgerow.tree.model import Tree
 from hedgerow.tree.regression import RegressionTree
 from hedgerow.tree.structure import Structure
@@ -40,10 +41,26 @@ class Objective(Protocol):
     def caps_amounts(self) -> bool:
         """Whether the largest held-out amounts are capped, so that none decides the size alone."""
 
+    @property
+    def schema(self) -> Schema: ...
+
+    @property
+    def guide_loss(self) -> Loss | None:
+        """The loss of the smooth fit that may guide the tree, or None if there can be none."""
+
     def scaled(self, targets: Floats) -> Floats:
         """Convert the targets to the scale that growing and the losses work in."""
 
     def settings(self, selection: int, min_weight: float | None) -> GrowSettings: ...
+
+    def guided_settings(self, min_weight: float | None) -> GrowSettings:
+        """The settings for growing on a guide's blended targets, which are numbers."""
+
+    def guided_stats(self, sums: Floats) -> Floats:
+        """Convert the statistics of nodes that grew by ``guided_settings`` to the usual ones."""
+
+    def fixed_pruning(self, tree: Tree) -> tuple[float, float] | None:
+        """The alpha and shrinkage of a grown tree, or None if held-out rows are to choose them."""
 
     def negligible_error(self, targets: Floats, weights: Floats) -> float:
         """The training error below which a node is probably not worth splitting, or 0."""
@@ -97,6 +114,13 @@ class ClassObjective:
     """Noise seldom gains this much in a split, so a tree with one need only beat the root."""
     _NATS_PER_LEAF: ClassVar[float] = 1 / 3
     """The held-out loss that each leaf must save, so that the smaller of two similar trees wins."""
+    _GUIDED_SHARE: ClassVar[float] = 0.007
+    """A guided tree's alpha, as a share of all that its splits gain."""
+    _GUIDED_BITS: ClassVar[tuple[float, float]] = 1.5, 3.5
+    """The bounds on that alpha. Below, the labels' noise would split; above, large tables would
+    lose splits that are well supported."""
+    _GUIDED_SHRINKAGE: ClassVar[float] = 40.0
+    """A guided tree's shrinkage in rows, unless that is over a twentieth of them."""
 
     def settings(self, selection: int, min_weight: float | None) -> GrowSettings:
         return GrowSettings(
@@ -107,6 +131,30 @@ class ClassObjective:
             # The user's limit replaces C4.5's tenth of an average class beside a threshold.
             n_declared_classes=2**40 if min_weight else len(self.schema.classes),
         )
+
+    @property
+    def guide_loss(self) -> Loss | None:
+        """Log-loss, for two classes. With more, a fit for each class made the trees worse."""
+        return LOG_LOSS if len(self.schema.classes) == 2 else None
+
+    def guided_settings(self, min_weight: float | None) -> GrowSettings:
+        """Grow by squared error, which for probabilities is the Gini index."""
+        return _number_settings(SquaredError(), min_weight)
+
+    def guided_stats(self, sums: Floats) -> Floats:
+        weights, of_class_1, _ = sums.T
+        return np.column_stack([weights - of_class_1, of_class_1]).clip(0)
+
+    def fixed_pruning(self, tree: Tree) -> tuple[float, float] | None:
+        """Prune a guided tree by a rule, since a choice by held-out rows makes it less stable.
+
+        Such a tree hardly overfits, so its size is a matter of what is worth reading.
+        """
+        if tree.selection != BY_GUIDE:
+            return None
+        gain = tree.losses[0] - tree.losses[tree.is_leaf].sum()
+        alpha = np.clip(self._GUIDED_SHARE * gain, *self._GUIDED_BITS)
+        return float(alpha), min(self._GUIDED_SHRINKAGE, float(tree.weights[0]) / 20)
 
     def negligible_error(self, targets: Floats, weights: Floats) -> float:
         return 0.0
@@ -124,6 +172,9 @@ class ClassObjective:
 
     def node_stats(self, tree: Structure, leaves: Ints, targets: Floats, weights: Floats) -> Floats:
         width = len(self.schema.classes)
+        if width == 2:  # a blended target counts partly toward each class
+            parts = weights * (1 - targets), weights * targets
+            return _summed_at_nodes(tree, leaves, parts)
         counts = np.bincount(leaves * width + targets.astype(np.int64), weights, len(tree) * width)
         return tree.subtree_sums(counts.reshape(-1, width).astype(float))
 
@@ -155,6 +206,22 @@ class ClassObjective:
     def scores(self, losses: Floats, weight: float) -> Floats:
         """The held-out accuracy at each alpha, and the skill: the share of the log-loss saved."""
         return np.column_stack([1 - losses[:, 2] / weight, _share_saved(losses[:, 1])])
+
+
+def _summed_at_nodes(tree: Structure, leaves: Ints, terms: Sequence[Floats]) -> Floats:
+    """Sum each term over the rows at each node, given the rows' leaves."""
+    by_leaf = [np.bincount(leaves, term, len(tree)) for term in terms]
+    return tree.subtree_sums(np.column_stack(by_leaf))
+
+
+def _number_settings(criterion: SquaredError | Tweedie, min_weight: float | None) -> GrowSettings:
+    return GrowSettings(
+        BY_GAIN,
+        min_weight or 5.0,  # the mean of fewer rows is mostly noise
+        mdl_penalty=True,
+        category_subsets=True,
+        criterion=criterion,
+    )
 
 
 def _share_saved(losses: Floats) -> Floats:
@@ -221,13 +288,20 @@ class NumberObjective:
         return (targets - self.centre) / self.scale
 
     def settings(self, selection: int, min_weight: float | None) -> GrowSettings:
-        return GrowSettings(
-            selection,
-            min_weight or 5.0,  # the mean of fewer rows is mostly noise
-            mdl_penalty=True,
-            category_subsets=True,
-            criterion=self._criterion,
-        )
+        return _number_settings(self._criterion, min_weight)
+
+    @property
+    def guide_loss(self) -> Loss:
+        return self.loss
+
+    def guided_settings(self, min_weight: float | None) -> GrowSettings:
+        return _number_settings(self._criterion, min_weight)
+
+    def guided_stats(self, sums: Floats) -> Floats:
+        return sums
+
+    def fixed_pruning(self, tree: Tree) -> None:
+        return None
 
     def negligible_error(self, targets: Floats, weights: Floats) -> float:
         """The deviance below which a node of a large table stays a leaf, or 0 for a small table."""
@@ -246,20 +320,18 @@ class NumberObjective:
         return RegressionTree(self.schema, nodes, outputs, routing=ONE_PATH, loss=self.loss)
 
     def in_original_units(
-        self, tree: RegressionTree, shrinkage: float, row_weight: float
+        self, tree: RegressionTree, outputs: Floats, row_weight: float
     ) -> RegressionTree:
-        """Set the tree's shrunk predictions, and restore the user's target units and weights."""
+        """Set the tree's predictions, and restore the user's target units and weights."""
         weights, means, deviations = tree.arrays.stats.T
         spread = self.scale ** (1 - self.loss.variance_power / 2)
         stats = np.column_stack(
             [rescaled(weights, row_weight), self.centre + self.scale * means, spread * deviations]
         )
-        outputs = Outputs(self.centre + self.scale * tree.shrunk(shrinkage), no_costs())
         return replace(
             tree,
             arrays=tree.arrays._replace(stats=stats),
-            outputs=outputs,
-            shrinkage=shrinkage,
+            outputs=Outputs(self.centre + self.scale * outputs, no_costs()),
             row_weight=row_weight,
         )
 
@@ -270,9 +342,7 @@ class NumberObjective:
     def node_stats(self, tree: Structure, leaves: Ints, targets: Floats, weights: Floats) -> Floats:
         """Sum the weights, the weighted targets and the loss's target term at each node."""
         terms = weights, weights * targets, weights * self.loss.target_term(targets)
-        return tree.subtree_sums(
-            np.column_stack([np.bincount(leaves, term, len(tree)) for term in terms])
-        )
+        return _summed_at_nodes(tree, leaves, terms)
 
     def held_out_losses(self, outputs: Floats, stats: Floats) -> Floats:
         """Compute the held-out deviance at each node, repeated to serve as all three losses."""

@@ -5,13 +5,15 @@
     for each fold:  grow a tree on the other rows, and send the fold's rows down it
     sum their losses at each penalty per leaf (alpha) and each shrinkage
     prune the tree of all the rows at the best alpha, and shrink its predictions
+    do the same with guided trees (see ``guide``), and keep that tree unless it is clearly worse
 
 Under a budget of leaves, each tree is first cut to its best subtree within the budget.
 """
 
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import NamedTuple
 
 import numpy as np
@@ -19,6 +21,7 @@ import numpy as np
 from hedgerow._runtime.jit import Floats, Ints
 from hedgerow.codebook.sampling import Sampling
 from hedgerow.core.model import Size
+from hedgerow.tree.grow.settings import BY_GUIDE
 from hedgerow.tree.model import Tree
 from hedgerow.tree.prune.cost_complexity import collapsed_at, sums_by_alpha, within_budget
 from hedgerow.tree.tuning.objectives import Objective
@@ -32,6 +35,12 @@ _FOLD_SHARE = 0.9
 _NATS_FOR_A_FIRST_SPLIT = 0.5
 """The held-out log-likelihood that a lone split must gain, for each unit of 1 + ln(features).
 The more features there are to choose from, the more the best split of pure noise gains."""
+_ROWS_FOR_THE_GUIDE = 2_000.0
+"""A guided node of this many rows predicts halfway between its blended targets and its own. A much
+larger one predicts what its rows show, whatever the smooth fit has missed."""
+_MARGIN = 3.0
+"""The unguided tree must beat the guided by this many roots of the held-out nats that are at stake.
+Chance moves a held-out loss by about one such root."""
 _CAPPED_SHARE = 0.01
 """At most this share of the positive held-out amounts is capped, or else the largest alone. The cap
 is at least this share of the others' total, since a smaller amount cannot decide the size."""
@@ -57,46 +66,106 @@ Grower = Callable[[int], tuple[Tree, Sequence[FoldTree]]]
 
 
 class Sized(NamedTuple):
-    """A pruned tree, with the shrinkage, held-out loss and folds from choosing its size."""
+    """A pruned tree, with the shrinkage and the folds from choosing its size."""
 
     tree: Tree
     shrinkage: float
-    loss: float
-    fold_trees: Sequence[FoldTree]
-    alpha: float
+    fold_trees: Sequence[FoldTree] = ()
+    alpha: float = 0.0
     """The penalty per leaf at which the folds' trees are pruned as much as ``tree`` was."""
+    blended: Tree | None = None
+    """A guided tree with the statistics of its blended targets, once ``tree`` has its rows' own."""
+
+    def counted(self, stats: Floats, objective: Objective) -> "Sized":
+        """Give a guided tree the statistics of its rows' own targets."""
+        counted = objective.tree(self.tree.arrays._replace(stats=stats))
+        return self._replace(tree=replace(self.tree, arrays=counted.arrays), blended=self.tree)
+
+    def outputs(self) -> Floats:
+        """Compute each node's shrunk prediction."""
+        outputs = self.tree.shrunk(self.shrinkage)
+        if self.blended is None:
+            return outputs
+        trust = _ROWS_FOR_THE_GUIDE / (_ROWS_FOR_THE_GUIDE + self.tree.weights[:, None])
+        return outputs + trust * (self.blended.shrunk(self.shrinkage) - outputs)
 
 
-def sized_tree(grower: Grower, objective: Objective, max_leaves: int | None) -> Sized:
+class _Scored(NamedTuple):
+    """A sized tree, with the three held-out losses of its folds' trees and of their roots."""
+
+    sized: Sized
+    losses: Floats
+    root_losses: Floats
+
+
+def sized_tree(
+    grower: Grower, objective: Objective, max_leaves: int | None, has_guide: bool
+) -> Sized:
     """Grow a tree, and prune it to the size within ``max_leaves`` that cross-validates best."""
     first, *others = objective.selections
-    grown = {first: grower(first)}
-    unlimited = _size(*grown[first], objective)
-    if unlimited.tree.n_leaves == 1 and max_leaves != 1:
-        return _with_first_split(unlimited, grown[first][0], objective)
-    if max_leaves is None or unlimited.tree.n_leaves <= max_leaves:
-        return unlimited
-    # Gain ratio favours lopsided splits, which may waste a small budget, so plain gain competes.
-    candidates = []
-    for whole, folds in [grown[first], *map(grower, others)]:
-        folds = [replace(fold, tree=within_budget(fold.tree, max_leaves)) for fold in folds]
-        candidates.append(_size(within_budget(whole, max_leaves), folds, objective))
-    best = min(candidates, key=lambda candidate: round(candidate.loss, 6))
-    larger = tuple(size for size in unlimited.tree.sizes if size[0] > max_leaves)
-    return best._replace(tree=replace(best.tree, sizes=best.tree.sizes + larger))
-
-
-def _size(tree: Tree, folds: Sequence[FoldTree], objective: Objective) -> Sized:
-    """Prune a tree at the penalty per leaf that does best on the folds, and pick its shrinkage."""
+    whole, folds = grower(first)
     if not folds:
-        pruned = tree.pruned(collapsed_at(tree, objective.usual_alpha))
-        return Sized(pruned, USUAL_SHRINKAGE, 0.0, folds, 0.0)
+        whole = within_budget(whole, max_leaves or whole.n_leaves)
+        return Sized(whole.pruned(collapsed_at(whole, objective.usual_alpha)), USUAL_SHRINKAGE)
+    best = _size_within(whole, folds, objective, max_leaves)
+    if best.sized.tree.n_leaves == 1 and max_leaves != 1:
+        best = _with_first_split(best, whole, objective)
+    if max_leaves:
+        for selection in others:
+            other = _size_within(*grower(selection), objective, max_leaves)
+            best = min(best, other, key=lambda scored: round(scored.losses[0], 6))
+    if has_guide:
+        guided = _size_within(*grower(BY_GUIDE), objective, max_leaves)
+        if _prefers_guided(guided, best, objective):
+            return guided.sized
+    return best.sized
+
+
+def _prefers_guided(guided: _Scored, plain: _Scored, objective: Objective) -> bool:
+    """Whether the guided tree beats its root, and the unguided one is not clearly better."""
+    weight = _held_weight(plain.sized.fold_trees)
+    saved = partial(objective.nats_saved, weight=weight)
+    if guided.sized.tree.n_leaves == 1 or saved(guided.losses, guided.root_losses) <= 0:
+        return False
+    explained = saved(plain.losses, plain.root_losses)
+    unexplained = saved(np.zeros(3), plain.losses)
+    margin = _MARGIN * math.sqrt(max(0, min(explained, unexplained)))
+    return saved(plain.losses, guided.losses) <= margin
+
+
+def _held_weight(folds: Sequence[FoldTree]) -> float:
+    return sum(float(fold.weights.sum()) for fold in folds)
+
+
+def _size_within(
+    tree: Tree, folds: Sequence[FoldTree], objective: Objective, max_leaves: int | None
+) -> _Scored:
+    """Size a tree freely and then, if it has too many leaves, among its subtrees that have not."""
+    unlimited = _size(tree, folds, objective)
+    if max_leaves is None or unlimited.sized.tree.n_leaves <= max_leaves:
+        return unlimited
+    folds = [replace(fold, tree=within_budget(fold.tree, max_leaves)) for fold in folds]
+    scored = _size(within_budget(tree, max_leaves), folds, objective)
+    larger = tuple(size for size in unlimited.sized.tree.sizes if size[0] > max_leaves)
+    limited = replace(scored.sized.tree, sizes=scored.sized.tree.sizes + larger)
+    return scored._replace(sized=scored.sized._replace(tree=limited))
+
+
+def _size(tree: Tree, folds: Sequence[FoldTree], objective: Objective) -> _Scored:
+    """Prune a tree at the penalty per leaf that does best on the folds, and pick its shrinkage."""
     alphas = objective.alphas(float(tree.losses[0]))
+    shrinkages = _SHRINKAGES
+    if fixed := objective.fixed_pruning(tree):
+        alphas = np.union1d(alphas, fixed[0])
+        shrinkages = np.array(fixed[1:])
+    weight = _held_weight(folds)
     n_leaves = sums_by_alpha(tree, alphas, np.ones((len(tree), 1)))[:, 0]
-    by_shrinkage = _summed_losses(folds, _FOLD_SHARE * alphas, objective)
+    by_shrinkage = _summed_losses(folds, _FOLD_SHARE * alphas, shrinkages, objective)
     losses = by_shrinkage.min(axis=1)
-    weight = sum(float(fold.weights.sum()) for fold in folds)
-    best = objective.choose(losses, alphas, n_leaves * weight / tree.weights[0], weight)
+    if fixed:
+        best = int(np.searchsorted(alphas, fixed[0]))
+    else:
+        best = objective.choose(losses, alphas, n_leaves * weight / tree.weights[0], weight)
     best_shrinkage = by_shrinkage[:, :, 1].round(6).argmin(axis=1)
     scores = objective.scores(by_shrinkage[np.arange(len(alphas)), best_shrinkage], weight)
     # Where several alphas give one size, the table shows the one that was or would be chosen.
@@ -104,36 +173,33 @@ def _size(tree: Tree, folds: Sequence[FoldTree], objective: Objective) -> Sized:
     sizes = {int(n_leaves[index]): _size_row(n_leaves[index], scores[index]) for index in ranked}
     table = tuple(sorted(sizes.values()))
     pruned = replace(tree.pruned(collapsed_at(tree, alphas[best])), sizes=table)
-    return Sized(
-        pruned,
-        float(_SHRINKAGES[best_shrinkage[best]]),
-        float(losses[best, 0]),
-        folds,
-        _FOLD_SHARE * alphas[best],
-    )
+    shrinkage = float(shrinkages[best_shrinkage[best]])
+    sized = Sized(pruned, shrinkage, folds, _FOLD_SHARE * alphas[best])
+    return _Scored(sized, losses[best], losses[-1])
 
 
-def _with_first_split(root: Sized, grown: Tree, objective: Objective) -> Sized:
+def _with_first_split(root: _Scored, grown: Tree, objective: Objective) -> _Scored:
     """Keep the first split of a tree that was pruned to its root, if it alone predicts better.
 
     Noise on many thresholds can gain as much in training as one real but weak split. No alpha then
     keeps the real split without the others, and the root wins.
     """
-    if len(grown) == 1 or not root.fold_trees:
+    if len(grown) == 1:
         return root
-    folds = [replace(fold, tree=_stump(fold.tree)) for fold in root.fold_trees]
-    weight = sum(float(fold.weights.sum()) for fold in folds)
+    folds = [replace(fold, tree=_stump(fold.tree)) for fold in root.sized.fold_trees]
+    weight = _held_weight(folds)
     alphas = np.array([0.0, 1 + max(float(fold.tree.losses[0]) for fold in folds)])
-    with_split, without = _summed_losses(folds, alphas, objective)
+    with_split, without = _summed_losses(folds, alphas, _SHRINKAGES, objective)
     best_shrinkage = int(with_split[:, 1].round(6).argmin())
     losses = with_split[best_shrinkage]
     needed = _NATS_FOR_A_FIRST_SPLIT * (1 + np.log(len(grown.schema.features)))
     if objective.nats_saved(losses, without[best_shrinkage], weight) < needed:
         return root
     scores = objective.scores(np.array([losses, without[best_shrinkage]]), weight)[0]
-    others = [size for size in root.tree.sizes if size[0] != 2]
+    others = [size for size in root.sized.tree.sizes if size[0] != 2]
     tree = replace(_stump(grown), sizes=tuple(sorted([*others, _size_row(2, scores)])))
-    return Sized(tree, float(_SHRINKAGES[best_shrinkage]), float(losses[0]), folds, 0.0)
+    sized = Sized(tree, float(_SHRINKAGES[best_shrinkage]), folds)
+    return root._replace(sized=sized, losses=losses)
 
 
 def _size_row(n_leaves: float, scores: Floats) -> Size:
@@ -144,10 +210,12 @@ def _stump(tree: Tree) -> Tree:
     return tree.pruned(tree.depths > 0)
 
 
-def _summed_losses(folds: Sequence[FoldTree], alphas: Floats, objective: Objective) -> Floats:
+def _summed_losses(
+    folds: Sequence[FoldTree], alphas: Floats, shrinkages: Floats, objective: Objective
+) -> Floats:
     if objective.caps_amounts:
         folds = _with_capped_amounts(folds)
-    losses = np.sum([_losses(fold, alphas, objective) for fold in folds], 0)
+    losses = np.sum([_losses(fold, alphas, shrinkages, objective) for fold in folds], 0)
     return losses.clip(0)  # with huge weights, rounding can leave less than 0
 
 
@@ -168,14 +236,14 @@ def _with_capped_amounts(folds: Sequence[FoldTree]) -> Sequence[FoldTree]:
     ]
 
 
-def _losses(fold: FoldTree, alphas: Floats, objective: Objective) -> Floats:
+def _losses(fold: FoldTree, alphas: Floats, shrinkages: Floats, objective: Objective) -> Floats:
     """Compute a fold's three held-out losses, with shape (n_alphas, n_shrinkages, 3)."""
     tree = fold.tree
-    losses = np.empty((len(tree), len(_SHRINKAGES), 3))
+    losses = np.empty((len(tree), len(shrinkages), 3))
     for nodes, part in tree.parts():
         leaves = fold.leaves if part is tree else part.leaves_of(fold.values)
         stats = objective.node_stats(part, leaves, fold.targets, fold.weights)
-        losses[nodes] = objective.held_out_losses(part.shrunk(_SHRINKAGES), stats)
+        losses[nodes] = objective.held_out_losses(part.shrunk(shrinkages), stats)
     return sums_by_alpha(tree, alphas, losses.reshape(len(tree), -1)).reshape(len(alphas), -1, 3)
 
 
