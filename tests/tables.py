@@ -10,8 +10,9 @@ import hedgerow as hr
 
 TREES = (hr.ID3Classifier, hr.C45Classifier, hr.TreeClassifier)
 READABLE = (*TREES, hr.RuleClassifier)
-CLASSIFIERS = (*READABLE, hr.KNNClassifier)
-REGRESSORS = (hr.TreeRegressor, hr.LinearTreeRegressor, hr.KNNRegressor)
+MULTICLASS = (*READABLE, hr.KNNClassifier)
+CLASSIFIERS = (*MULTICLASS, hr.ScorecardClassifier)
+REGRESSORS = (hr.TreeRegressor, hr.LinearTreeRegressor, hr.KNNRegressor, hr.ScorecardRegressor)
 ESTIMATORS = (*CLASSIFIERS, *REGRESSORS)
 
 AWKWARD = [
@@ -19,6 +20,11 @@ AWKWARD = [
     "*/ /* --", "select", "Привет 日本語 😀", "$x$ ${y} %s {0}", "??/", "&amp;",
     "'); DROP TABLE t; --", "ends\\",
 ]  # fmt: skip
+
+
+def n_classes_for(kind):
+    """Three classes, or two for the estimator that takes no more."""
+    return 2 if kind is hr.ScorecardClassifier else 3
 
 
 def mixed(n_rows=600, seed=0, gaps=0.1, n_classes=3, noise=0.15):

@@ -33,9 +33,11 @@ if TYPE_CHECKING:
         ScorecardRegressor,
         TreeClassifier,
         TreeRegressor,
+        compare,
         drift,
         evaluate,
         load,
+        stability,
         write_report,
     )
     from hedgerow.io.read import read_table
@@ -61,11 +63,13 @@ __all__ = [
     "ScorecardRegressor",
     "TreeClassifier",
     "TreeRegressor",
+    "compare",
     "drift",
     "evaluate",
     "load",
     "load_example",
     "read_table",
+    "stability",
     "write_report",
 ]
 

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from hedgerow._runtime.jit import Floats
+from hedgerow._runtime.jit import Floats, Ints, expect, kernel, run
 from hedgerow.draw.curves import Curves
 
 
@@ -34,18 +34,91 @@ def _cumulative(scored: Scored) -> tuple[Floats, Floats, Floats]:
     return -negated, rows, found
 
 
-def auc(scored: Scored) -> float:
-    """Measure the area under the ROC curve."""
-    scores, hits, masses = scored
-    positions = np.unique(-scores, return_inverse=True)[1]
-    found, others = (np.bincount(positions, masses * each) for each in (hits, 1 - hits))
-    return float((np.cumsum(found) - found / 2) @ others / (found.sum() * others.sum()))
+class Roc:
+    """The weight of the class and of the other rows at each distinct score, highest first.
+
+    The rows must include some of the class and some not. They are sorted once for all measures.
+    """
+
+    def __init__(self, scored: Scored) -> None:
+        self.scored = scored
+        scores, hits, masses = scored
+        self._order = np.argsort(-scores)
+        ranked = scores[self._order]
+        self._starts = np.flatnonzero(np.append(True, ranked[1:] != ranked[:-1]))
+        # Each ranked row's mass, negated if the row is not of the class.
+        self._signed = np.where(hits, masses, -masses)[self._order]
+        self._found = np.add.reduceat(self._signed.clip(0), self._starts)
+        self._others = np.add.reduceat((-self._signed).clip(0), self._starts)
+
+    @property
+    def auc(self) -> float:
+        """The area under the ROC curve."""
+        return float(_share_above(self._found) @ self._others / self._others.sum())
+
+    @property
+    def ks(self) -> float:
+        """The Kolmogorov-Smirnov distance between the scores of the class and of the others."""
+        gaps = np.cumsum(self._found / self._found.sum() - self._others / self._others.sum())
+        return float(np.abs(gaps).max())
+
+    @property
+    def average_precision(self) -> float:
+        """The mean precision over the thresholds, weighted by the recall that each adds."""
+        precision = np.cumsum(self._found) / np.cumsum(self._found + self._others)
+        return float(self._found @ precision / self._found.sum())
+
+    def influences(self) -> Floats:
+        """Give each row's influence on the AUC (DeLong et al. 1988). Their weighted mean is 0.
+
+        The AUC varies from sample to sample as that mean would.
+        """
+        auc = self.auc
+        total = self.scored.masses.sum()
+        of_hits = (1 - _share_above(self._others) - auc) * (total / self._found.sum())
+        of_others = (_share_above(self._found) - auc) * (total / self._others.sum())
+        sizes = np.diff(self._starts, append=len(self._order))
+        influences = np.empty(len(self._order))
+        influences[self._order] = np.where(
+            self._signed > 0, of_hits.repeat(sizes), of_others.repeat(sizes)
+        )
+        return influences
+
+    def auc_by_group(self, groups: Ints, n_groups: int) -> Floats:
+        """Give the AUC within each group of the rows, or NaN for a group that lacks a class."""
+        sums = np.zeros((4, n_groups))
+        bounds = np.append(self._starts, len(self._order))
+        expect(len(groups))
+        run(_count_ordered_pairs, bounds, groups[self._order], self._signed, sums)
+        found, others, pairs, _ = sums
+        return np.divide(
+            pairs, found * others, out=np.full(n_groups, np.nan), where=found * others > 0
+        )
 
 
-def average_precision(scored: Scored) -> float:
-    """Average the precision at each threshold, weighted by the recall that it adds."""
-    _, rows, found = _cumulative(scored)
-    return float(np.diff(found) @ (found[1:] / rows[1:]) / found[-1])
+@kernel
+def _count_ordered_pairs(bounds: Ints, groups: Ints, signed: Floats, sums: Floats) -> None:
+    """Sum, for each group, the weight of the pairs in which the row of the class ranks higher.
+
+    The rows are ranked, and those between two ``bounds`` tie, which counts half. The rows of
+    ``sums`` are the weight of the class, of the others and of the pairs, and of the class in a tie.
+    """
+    for level in range(len(bounds) - 1):
+        for row in range(bounds[level], bounds[level + 1]):
+            sums[3, groups[row]] += max(signed[row], 0.0)
+        for row in range(bounds[level], bounds[level + 1]):
+            group = groups[row]
+            other = max(-signed[row], 0.0)
+            sums[1, group] += other
+            sums[2, group] += other * (sums[0, group] + sums[3, group] / 2)
+        for row in range(bounds[level], bounds[level + 1]):
+            sums[0, groups[row]] += sums[3, groups[row]]
+            sums[3, groups[row]] = 0.0
+
+
+def _share_above(weights: Floats) -> Floats:
+    """Give the share of the weight that comes before each level, counting half of its own."""
+    return (np.cumsum(weights) - weights / 2) / weights.sum()
 
 
 def gains_table(scored: Scored) -> pa.Table:

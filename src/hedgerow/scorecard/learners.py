@@ -8,7 +8,7 @@
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from numbers import Real
 from typing import Any, ClassVar, cast
@@ -23,7 +23,7 @@ from hedgerow.core.losses import LOG_LOSS, Loss, loss_for
 from hedgerow.core.model import Model
 from hedgerow.core.monotone import check_monotone, directions_of
 from hedgerow.errors import DataError, HedgerowError, count, quote
-from hedgerow.schema import Schema
+from hedgerow.schema import Label, Schema
 from hedgerow.scorecard.binning import Term
 from hedgerow.scorecard.card.candidates import candidates_of
 from hedgerow.scorecard.card.model import Card, NumberCard, PointsCard
@@ -39,6 +39,7 @@ from hedgerow.scorecard.card.search import Limits, choose_steps, price_of
 from hedgerow.scorecard.intervals import with_intervals
 from hedgerow.scorecard.likelihood import Likelihood
 from hedgerow.scorecard.local import local_likelihood
+from hedgerow.scorecard.one_class import OneClassLearner
 from hedgerow.scorecard.quantiles import FeatureBins, bins_for
 from hedgerow.scorecard.smooth import fit_smooth
 from hedgerow.scorecard.special import check_special, special_codes
@@ -84,13 +85,24 @@ class CardLearner(Learner):
         return {feature: toward * direction for feature, direction in constraints}
 
     def fit(self, training: Training, may_have_copies: bool = True) -> Model:
-        n_rows = float(training.sampling.counts_of(len(training.rows)).sum())
+        self.check_size(float(training.sampling.counts_of(len(training.rows)).sum()))
+        return super().fit(training, may_have_copies)
+
+    def check_size(self, n_rows: float) -> None:
+        """Refuse a ``min_leaf`` that leaves no room for two lines in a table of so many rows."""
         if self.min_leaf and 2 * self.min_rows(n_rows) > n_rows:
             raise HedgerowError(
                 f"min_leaf asks for {self.min_rows(n_rows):,.0f} rows in each line, and a column "
                 f"needs two lines, but the table has {n_rows:,.0f} rows."
             )
-        return super().fit(training, may_have_copies)
+
+    def for_fold(self, classes: tuple[Label, ...], kept: list[int], n_rows: int) -> Learner:
+        """Also allow for a fold that lacks a class, or that is too small for ``min_leaf``."""
+        if len(kept) == 1 < len(classes):
+            return OneClassLearner()
+        if self.min_leaf and 2 * self.min_rows(n_rows) > n_rows:
+            return replace(self, min_leaf=n_rows // 2 or None).for_fold(classes, kept, n_rows)
+        return super().for_fold(classes, kept, n_rows)
 
     def min_rows(self, n_rows: float) -> float:
         """The least rows in a line, for a table of so many."""
@@ -99,12 +111,19 @@ class CardLearner(Learner):
         return math.ceil(self.min_leaf * n_rows - 1e-9) if self.min_leaf < 1 else self.min_leaf
 
     def fine_bins(
-        self, schema: Schema, values: Floats, targets: Floats, weights: Floats
+        self,
+        schema: Schema,
+        values: Floats,
+        targets: Floats,
+        weights: Floats,
+        by_category: Mapping[int, Floats] | None = None,
     ) -> list[FeatureBins]:
-        """Bin the features by all the table's rows, or by those that ``sampled_rows`` chooses."""
-        return bins_for(
-            schema, values, targets, weights, special_codes(self.special, schema, self.hints)
-        )
+        """Bin the features by all the table's rows, or by those that ``sampled_rows`` chooses.
+
+        A sample needs the whole table's ``category_weights``, in ``by_category``.
+        """
+        special = special_codes(self.special, schema, self.hints)
+        return bins_for(schema, values, targets, weights, special, by_category)
 
     def _learn(self, training: Training, may_have_copies: bool) -> Card:
         schema = self.prepared(training.schema, training.totals, float(training.labels.min()))
