@@ -81,7 +81,7 @@ class Working:
             key += "as in C4.5."
         if self.guided:
             key += (
-                "\nThe tree is guided: errors are those of a blend of the target with a smooth fit."
+                "\nThe tree is guided: its errors are on a blend of the target and a smooth fit."
             )
         if self.weighted:
             key += "\nEntropies and gains follow the class weights and costs."

@@ -294,7 +294,7 @@ def _figures(
 ) -> tuple[dict[Value, float], float | None, str]:
     """Give a node's class counts, the entropy that the grower saw, and the counts in words."""
     if not samples.n_classes and node.tree.schema.classes:  # a guided tree saw blended targets
-        return node.counts, node.entropy, counts_text(node.counts)
+        return node.counts, node.entropy, node.figures()
     if not samples.n_classes:
         return {}, None, f"{node.prediction_text}; {node.figures()}"
     seen = np.bincount(samples.labels, samples.weights, samples.n_classes).astype(float)

@@ -110,17 +110,17 @@ class ClassObjective:
     """The charge for each doubling or halving of the usual alpha, since few rows judge noisily."""
     _CLEAR_NATS: ClassVar[float] = 3.0
     """The held-out loss that a tree must save on the root, so that noise alone gives one leaf."""
-    _BITS_BY_CHANCE: ClassVar[float] = 8.0
-    """Noise seldom gains this much in a split, so a tree with one need only beat the root."""
+    _BITS_BY_CHANCE: ClassVar[float] = 12.0
+    """Noise seldom leaves a split at this alpha, so a tree with one need only beat the root."""
     _NATS_PER_LEAF: ClassVar[float] = 1 / 3
     """The held-out loss that each leaf must save, so that the smaller of two similar trees wins."""
-    _GUIDED_SHARE: ClassVar[float] = 0.007
+    _GUIDED_SHARE: ClassVar[float] = 0.006
     """A guided tree's alpha, as a share of all that its splits gain."""
     _GUIDED_BITS: ClassVar[tuple[float, float]] = 1.5, 3.5
     """The bounds on that alpha. Below, the labels' noise would split; above, large tables would
     lose splits that are well supported."""
-    _GUIDED_SHRINKAGE: ClassVar[float] = 40.0
-    """A guided tree's shrinkage in rows, unless that is over a twentieth of them."""
+    _GUIDED_SHRINKAGE: ClassVar[float] = 20.0
+    """A guided tree's shrinkage in rows."""
 
     def settings(self, selection: int, min_weight: float | None) -> GrowSettings:
         return GrowSettings(
@@ -128,8 +128,7 @@ class ClassObjective:
             min_weight or 2.0,  # C4.5's default
             mdl_penalty=True,
             category_subsets=True,
-            # The user's limit replaces C4.5's tenth of an average class beside a threshold.
-            n_declared_classes=2**40 if min_weight else len(self.schema.classes),
+            n_declared_classes=2**40,  # turns off C4.5's larger minimum beside a threshold
         )
 
     @property
@@ -154,7 +153,7 @@ class ClassObjective:
             return None
         gain = tree.losses[0] - tree.losses[tree.is_leaf].sum()
         alpha = np.clip(self._GUIDED_SHARE * gain, *self._GUIDED_BITS)
-        return float(alpha), min(self._GUIDED_SHRINKAGE, float(tree.weights[0]) / 20)
+        return float(alpha), self._GUIDED_SHRINKAGE
 
     def negligible_error(self, targets: Floats, weights: Floats) -> float:
         return 0.0

@@ -42,7 +42,6 @@ class Plan:
     max_depth: int | None
     min_weight: float | None
     """The least weight of a leaf, in effective rows, or None for the default."""
-    may_be_guided: bool = True
 
     def settings(self, selection: int) -> GrowSettings:
         max_depth = depth_limit(self.max_depth)
@@ -115,9 +114,7 @@ class _LocalGrower:
     def _tuned(self) -> Sized:
         """Tune a tree that skips nodes of negligible error, or a full one if that is too small."""
         plan = self.plan
-        guide = (
-            guide_of(plan.objective, self.effective, self._shares) if plan.may_be_guided else None
-        )
+        guide = guide_of(plan.objective, self.effective, self._shares)
         negligible_error = plan.objective.negligible_error(
             self.samples.labels, self.samples.weights
         )

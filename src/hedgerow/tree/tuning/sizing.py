@@ -41,6 +41,9 @@ larger one predicts what its rows show, whatever the smooth fit has missed."""
 _MARGIN = 3.0
 """The unguided tree must beat the guided by this many roots of the held-out nats that are at stake.
 Chance moves a held-out loss by about one such root."""
+_MOST_SCORE_LOST = 0.02
+"""It also wins if its held-out accuracy or R² is higher by this much. That decides on small tables,
+where nothing is clear and the smooth fit may be too sure of itself."""
 _CAPPED_SHARE = 0.01
 """At most this share of the positive held-out amounts is capped, or else the largest alone. The cap
 is at least this share of the others' total, since a smaller amount cannot decide the size."""
@@ -126,6 +129,10 @@ def _prefers_guided(guided: _Scored, plain: _Scored, objective: Objective) -> bo
     weight = _held_weight(plain.sized.fold_trees)
     saved = partial(objective.nats_saved, weight=weight)
     if guided.sized.tree.n_leaves == 1 or saved(guided.losses, guided.root_losses) <= 0:
+        return False
+    losses = np.array([guided.losses, plain.losses, plain.root_losses])
+    guided_score, plain_score, _ = objective.scores(losses, weight)[:, 0]
+    if plain_score - guided_score > _MOST_SCORE_LOST + 1e-9:
         return False
     explained = saved(plain.losses, plain.root_losses)
     unexplained = saved(np.zeros(3), plain.losses)
