@@ -5,9 +5,11 @@ Other tests fill the cache too, so this goes by the signatures that the exercise
 
 import pickle
 import pkgutil
+import tempfile
 import warnings
 from contextlib import suppress
 from importlib import import_module
+from pathlib import Path
 
 import numpy as np
 from scipy import sparse
@@ -70,6 +72,12 @@ def use_indexes():
             index.query(None, 2)
             index.query(rows[:1], 70)
             index.query_radius(rows[::-100], 0.2)
+        index = hr.NeighborIndex(np.tile(rows, 20), metric="dot")
+        index.remove([0])
+        with tempfile.TemporaryDirectory() as folder:
+            index.save(Path(folder, "index"))
+            hr.NeighborIndex.load(Path(folder, "index")).query(np.tile(rows[:9], 20), 2)
+        hr.NeighborIndex(rows[:, :2] / 200, metric="haversine").query(None, 2)
     hr.NeighborsTransformer().fit_transform(rows)
 
 

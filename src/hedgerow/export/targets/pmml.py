@@ -2,7 +2,7 @@
 
 A tree is a ``TreeModel``, and so is a rule list, with every rule a child of the root. A linear tree
 is a chain of that tree, which gives the leaf, and a ``RegressionModel``, which gives its formula.
-A sum is a chain of a ``MiningModel``, which adds its parts, and a ``RegressionModel`` for the link.
+A scorecard is a chain of a ``Scorecard``, which gives the total, and a ``RegressionModel``.
 """
 
 import json
@@ -10,18 +10,18 @@ import math
 import re
 import shutil
 import xml.etree.ElementTree as ET
-from functools import partial
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from hedgerow._version import __version__
-from hedgerow.core.losses import IDENTITY, LOG, LOGIT
 from hedgerow.errors import HedgerowError, MissingToolError, needs, quote
 from hedgerow.export.branches import branches_of
+from hedgerow.export.cards import is_one_number
 from hedgerow.export.inputs import MISSING, Input
-from hedgerow.export.lowered import Part
+from hedgerow.export.lowered import Part, Scale
 from hedgerow.export.rows import Rows
 from hedgerow.export.targets.base import ExportTarget, Request, Results, as_number, results
 from hedgerow.io.cells import as_text
@@ -33,14 +33,13 @@ _MISSING, _UNSEEN = "(missing)", "(unseen)"
 _TYPES = {str: "string", bool: "boolean", int: "integer", float: "double"}
 _NUMBER = {"optype": "continuous", "dataType": "double"}
 _TEXT = {"optype": "categorical", "dataType": "string"}
-_LEAF = {"optype": "categorical", "dataType": "integer"}
+_INTEGER = {"optype": "categorical", "dataType": "integer"}
 _NOT_XML = re.compile("[\0-\x08\x0b\x0c\x0e-\x1f\ufffe\uffff]")
-_NORMALIZATIONS = {IDENTITY.name: "none", LOG.name: "exp", LOGIT.name: "logit"}
 _MOST_DEPTH = 200
 """Trees are written and read by recursion, which a deeper tree could overflow."""
 _ABOUT = (
-    "Each text field is first matched to a category, whatever its spelling. In the tree, the first "
-    "child whose predicate holds is taken, and a leaf's id is its number. "
+    "Each text field is first matched to a category, whatever its spelling. The first node or "
+    "attribute whose predicate holds is taken, and a leaf's id is its number. "
     "Dates and times are in seconds."
 )
 
@@ -83,15 +82,44 @@ def _segmentation(method: str, models: list[ET.Element]) -> ET.Element:
     return _tag("Segmentation", *segments, multipleModelMethod=method)
 
 
-def _passed_on(name: str) -> ET.Element:
-    """Declare the output that hands a model's number to the next model of a chain."""
-    return _tag("OutputField", name=name, feature="predictedValue", **_NUMBER, isFinalResult=False)
+def _passed_on(name: str, kind: dict[str, str] = _NUMBER) -> ET.Element:
+    """Declare the output that hands a model's result to the next model of a chain."""
+    return _tag("OutputField", name=name, feature="predictedValue", **kind, isFinalResult=False)
 
 
-def _regression_table(field: str, **attributes: Any) -> ET.Element:
-    """Write the regression whose result is one field, unchanged."""
-    predictor = _tag("NumericPredictor", name=field, coefficient=1)
-    return _tag("RegressionTable", predictor, intercept=0, **attributes)
+def _computed(name: str, expression: ET.Element, kind: dict[str, str]) -> ET.Element:
+    """Declare an output that an expression computes."""
+    return _tag("OutputField", expression, name=name, feature="transformedValue", **kind)
+
+
+def _regression_table(
+    field: str, intercept: float = 0, coefficient: float = 1, **attributes: Any
+) -> ET.Element:
+    """Write a regression on one field, which by default gives that field unchanged."""
+    predictor = _tag("NumericPredictor", name=field, coefficient=coefficient)
+    return _tag("RegressionTable", predictor, intercept=intercept, **attributes)
+
+
+def _mapped(field: str, texts: dict[Any, str], key_name: str, text_name: str) -> ET.Element:
+    """Look a field's value up in a table of texts. A value that is not there gives no text."""
+    if not texts:  # a table may not be empty
+        return _tag("Constant", dataType="string", missing=True)
+    rows = (
+        _tag("row", _tag(key_name, text=str(key)), _tag(text_name, text=text))
+        for key, text in texts.items()
+    )
+    return _tag(
+        "MapValues",
+        _tag("FieldColumnPair", field=field, column=key_name),
+        _tag("InlineTable", *rows),
+        outputColumn=text_name,
+        dataType="string",
+    )
+
+
+def _columns_of(part: Part) -> list[str]:
+    """Name the columns that a rule list tests."""
+    return list(dict.fromkeys(each.column for premise in part.premises for each in premise))
 
 
 def _category(column: Column, code: int) -> str:
@@ -118,6 +146,7 @@ class _Document:
         self.model = model = request.model
         self._taken = {item.name for item in model.inputs}
         self.outputs = list(map(self._fresh, model.output_names))
+        self.reasons = self.outputs[len(self.outputs) - model.reasons.n :]
         self.target = self._fresh(request.target)
         self.fields = {
             item.name: self._fresh(f"category of {item.name}")
@@ -163,8 +192,8 @@ class _Document:
         )
 
     def _model(self) -> ET.Element:
-        if self.model.intercept is not None:
-            return self._sum(self.model.intercept)
+        if self.model.base is not None:
+            return self._card(self.model.base)
         if self.model.graph.formulas:
             return self._linear_tree(self.model.graph)
         return self._tree(self.model.graph, self._outputs(), has_target=True)
@@ -184,19 +213,9 @@ class _Document:
         is_missing = _apply("isMissing", _field(item.name))
         key = _apply("if", is_missing, _MISSING, _apply("concat", "[", key, "]"))
         pairs = {f"[{text}]": _category(item.column, code) for text, code in codes.items()}
-        rows = (
-            _tag("row", _tag("spelling", text=text), _tag("category", text=category))
-            for text, category in (pairs | {_MISSING: _MISSING}).items()
-        )
         spelling = self._fresh(f"spelling of {item.name}")
-        table = _tag(
-            "MapValues",
-            _tag("FieldColumnPair", field=spelling, column="spelling"),
-            _tag("InlineTable", *rows),
-            outputColumn="category",
-            defaultValue=_UNSEEN,
-            dataType="string",
-        )
+        table = _mapped(spelling, pairs | {_MISSING: _MISSING}, "spelling", "category")
+        table.set("defaultValue", _UNSEEN)
         return [
             _tag("DerivedField", key, name=spelling, **_TEXT),
             _tag("DerivedField", table, name=self.fields[item.name], **_TEXT),
@@ -210,7 +229,7 @@ class _Document:
         return _tag("MiningSchema", *fields)
 
     def _outputs(self) -> list[ET.Element]:
-        """Declare the prediction, each class's probability and, for a tree, the leaf."""
+        """Declare the prediction, the probabilities and, for a tree, the leaf and any reasons."""
         names = self.outputs
         fields = [_tag("OutputField", name=names[0], feature="predictedValue", **self.target_type)]
         fields += [
@@ -218,7 +237,12 @@ class _Document:
             for name, label in zip(names[1:], self.model.classes, strict=False)
         ]
         if self.model.has_leaf:
-            fields.append(_tag("OutputField", name=names[-1], feature="entityId", **_LEAF))
+            leaf = names[len(fields)]
+            fields.append(_tag("OutputField", name=leaf, feature="entityId", **_INTEGER))
+            texts = dict(enumerate(self.model.reasons.texts))
+            for name, numbers in zip(self.reasons, self.model.reasons.by_leaf, strict=True):
+                own = {at: texts[number] for at, number in enumerate(numbers, 1) if number in texts}
+                fields.append(_computed(name, _mapped(leaf, own, "leaf", "reason"), _TEXT))
         return fields
 
     def _predicate(self, condition: Condition) -> ET.Element:
@@ -232,18 +256,21 @@ class _Document:
             listed = _tag("Array", text=" ".join(f'"{name}"' for name in names), type="string")
             among = _tag("SimpleSetPredicate", listed, field=field, booleanOperator="isIn")
             return among if names else _tag("False")
+        limits = [("greaterThan", condition.above), ("lessOrEqual", condition.up_to)]
+        if is_one_number(condition):
+            limits = [("equal", condition.up_to)]
         bounds = [
             _tag("SimplePredicate", field=field, operator=operator, value=limit)
-            for operator, limit in (
-                ("greaterThan", condition.above),
-                ("lessOrEqual", condition.up_to),
-            )
+            for operator, limit in limits
             if math.isfinite(limit)
         ] or [_tag("SimplePredicate", field=field, operator="isNotMissing")]
         tests = [] if condition.takes_no_value else [_joined("and", bounds)]
         if condition.or_gap:
             tests.insert(0, _tag("SimplePredicate", field=field, operator="isMissing"))
         return _joined("or", tests)
+
+    def _all_of(self, premise: tuple[Condition, ...]) -> ET.Element:
+        return _joined("and", list(map(self._predicate, premise)))
 
     def _leaf(self, part: Part, leaf: int, predicate: ET.Element) -> ET.Element:
         values = part.values[leaf].tolist()
@@ -277,7 +304,7 @@ class _Document:
             children.append(_tag("Output", *outputs))
         if part.premises:
             rules = [
-                self._leaf(part, rule, _joined("and", list(map(self._predicate, premise))))
+                self._leaf(part, rule, self._all_of(premise))
                 for rule, premise in enumerate(part.premises)
             ]
             children.append(_tag("Node", _tag("True"), *rules, id="rules"))
@@ -317,8 +344,7 @@ class _Document:
             return _apply("if", earlier, among(first, middle), among(middle + 1, last))
 
         formulas = _tag("DerivedField", among(1, tree.n_leaves), name=result, **_NUMBER)
-        leaf = _tag("OutputField", _field(number), name=self.outputs[-1], **_LEAF)
-        leaf.set("feature", "transformedValue")
+        leaf = _computed(self.outputs[-1], _field(number), _INTEGER)
         regression = _tag(
             "RegressionModel",
             self._schema(True, number),
@@ -329,55 +355,128 @@ class _Document:
         )
         return self._chain(self._tree(tree, [_passed_on(number)]), regression)
 
-    def _sum(self, intercept: float) -> ET.Element:
-        """Chain a model that adds the intercept and parts to a regression that inverts the link."""
+    def _card(self, base: float) -> ET.Element:
+        """Chain the model that gives a card's total to a regression that gives its outputs."""
         model = self.model
         total = self._fresh("total")
-        parts = [Part(~0, (), np.array([[intercept]], float)), *model.parts]
-        adding = _tag(
-            "MiningModel",
-            self._schema(False),
-            _tag("Output", _passed_on(total)),
-            _segmentation("sum", [self._tree(part, []) for part in parts]),
-            functionName="regression",
-        )
+        models = [self._total(base, total)]
+        passed = [total]
         outputs = self._outputs()
         tables = [_regression_table(total)]
-        if model.classes:
-            positive = model.decision.positive
-            outputs = [*outputs[1:], self._decided_class()]
+        normalization = "exp" if model.multiplies else "none"
+        if scale := model.scale:
+            points = _computed(self.outputs[3], _field(total), _INTEGER)
+            passed.append(label := self._fresh("class"))
+            models.append(self._class_tree(scale, total, label))
+            outputs[0] = _computed(self.outputs[0], _field(label), self.target_type)
+            outputs.append(points)
+            positive, other = (model.classes[at] for at in (scale.positive, 1 - scale.positive))
             tables = [
-                _regression_table(total, targetCategory=model.classes[positive]),
-                _tag("RegressionTable", intercept=0, targetCategory=model.classes[1 - positive]),
+                _regression_table(total, scale.at_zero, scale.per_point, targetCategory=positive),
+                _tag("RegressionTable", intercept=0, targetCategory=other),
             ]
+            normalization = "logit"
+        for part, ranks in zip(model.parts, model.reasons.ranks, strict=False):
+            passed.append(name := self._fresh(f"rank of {' and '.join(_columns_of(part))}"))
+            models.append(self._tree(replace(part, values=np.c_[ranks]), [_passed_on(name)]))
+        derived = self._ranking(passed[len(passed) - len(model.reasons.ranks) :])
+        for name, text in zip(self.reasons, derived[1::2], strict=True):
+            outputs.append(_computed(name, _field(text.attrib["name"]), _TEXT))
         regression = _tag(
             "RegressionModel",
-            self._schema(True, total),
+            self._schema(True, *passed),
             _tag("Output", *outputs),
+            _tag("LocalTransformations", *derived),
             *tables,
             functionName=self.function,
-            normalizationMethod=_NORMALIZATIONS[model.link.name],
+            normalizationMethod=normalization,
         )
-        return self._chain(adding, regression)
+        return self._chain(*models, regression)
 
-    def _decided_class(self) -> ET.Element:
-        """Output the class that the decision picks of two. PMML's own choice is the likelier."""
-        decision = self.model.decision
-        scores = probabilities = list(map(_field, self.outputs[1:]))
-        if len(decision.payoffs):
-            scores = [
-                _apply("+", *map(partial(_apply, "*"), probabilities, payoffs))
-                for payoffs in decision.payoffs.T.tolist()
+    def _ranking(self, rank_fields: list[str]) -> list[ET.Element]:
+        """Derive the rank and then the text of each reason: the lowest ranks of a row's lines.
+
+        A ``Scorecard`` has reason codes of its own, but they cannot name pairs, and scorers differ
+        on ties and on what they give for a row with too few.
+        """
+        reasons = self.model.reasons
+        no_reason = float(len(reasons.texts))
+        ranks = list(map(_field, rank_fields))
+        for group, first_rank, pair, pair_rank in reasons.offsets:
+            is_offset = _apply(
+                "and",
+                _apply("equal", _field(rank_fields[pair]), float(pair_rank)),
+                _apply("greaterOrEqual", _field(rank_fields[group]), float(first_rank)),
+            )
+            ranks[group] = _apply("if", is_offset, no_reason, ranks[group])
+        fields = []
+        later = ranks
+        for output in self.reasons:
+            name = self._fresh(f"rank of {output}")
+            least = _apply("min", no_reason, *later or [no_reason])
+            fields.append(_tag("DerivedField", least, name=name, **_INTEGER))
+            text = _mapped(name, dict(enumerate(reasons.texts)), "rank", "reason")
+            fields.append(
+                _tag("DerivedField", text, name=self._fresh(f"text of {output}"), **_TEXT)
+            )
+            later = [
+                _apply("if", _apply("greaterThan", own, _field(name)), own, no_reason)
+                for own in ranks
             ]
-        first, second = decision.preference
-        margin: ET.Element | float = decision.tolerance
-        if len(decision.payoffs):
-            margin = _apply("*", margin, _apply("abs", scores[second]))
-        ties = _apply("greaterOrEqual", scores[first], _apply("-", scores[second], margin))
-        choice = _apply("if", ties, decision.classes[first], decision.classes[second])
-        field = _tag("OutputField", choice, name=self.outputs[0], **self.target_type)
-        field.set("feature", "transformedValue")
-        return field
+        return fields
+
+    def _total(self, base: float, name: str) -> ET.Element:
+        """Write the model that adds a card's base and lines, and passes the sum on as ``name``.
+
+        A ``Scorecard`` may test only one column at a time, so each pair is a tree beside it.
+        """
+        model = self.model
+        parts = [replace(part, values=model.addends(part.values)) for part in model.parts]
+        columns = [part for part in parts if len(_columns_of(part)) == 1]
+        pairs = [self._tree(part, []) for part in parts if len(_columns_of(part)) != 1]
+        adding = self._scorecard(float(model.addends(base)), columns)
+        if pairs:
+            summed = _segmentation("sum", [adding, *pairs])
+            adding = _tag("MiningModel", self._schema(False), summed, functionName="regression")
+        adding.insert(1, _tag("Output", _passed_on(name)))
+        return adding
+
+    def _scorecard(self, base: float, parts: list[Part]) -> ET.Element:
+        """Write a ``Scorecard``. It must have a characteristic, so a base alone is a tree."""
+        if not parts:
+            return self._tree(Part(~0, (), np.array([[base]])), [])
+        characteristics = []
+        for part in parts:
+            lines = zip(part.premises, part.values[:, 0].tolist(), strict=True)
+            attributes = (
+                _tag("Attribute", self._all_of(premise), partialScore=score)
+                for premise, score in lines
+            )
+            characteristics.append(_tag("Characteristic", *attributes, name=_columns_of(part)[0]))
+        return _tag(
+            "Scorecard",
+            self._schema(False),
+            _tag("Characteristics", *characteristics),
+            functionName="regression",
+            initialScore=base,
+            useReasonCodes=False,
+        )
+
+    def _class_tree(self, scale: Scale, total: str, name: str) -> ET.Element:
+        """Write the tree that gives a total's class. A regression would give the likelier class."""
+        classes = self.model.classes
+        is_high = _tag(
+            "SimplePredicate", field=total, operator="greaterOrEqual", value=scale.threshold
+        )
+        high = _tag("Node", is_high, score=classes[scale.high])
+        low = _tag("Node", _tag("True"), score=classes[1 - scale.high])
+        return _tag(
+            "TreeModel",
+            self._schema(True, total),
+            _tag("Output", _passed_on(name, self.target_type)),
+            _tag("Node", _tag("True"), high, low),
+            functionName="classification",
+        )
 
     def _chain(self, *models: ET.Element) -> ET.Element:
         chain = _segmentation("modelChain", list(models))
@@ -422,4 +521,4 @@ def _run(request: Request, path: Path, rows: Rows) -> Results:
     return results(model, [[row.get(name) for row in scored] for name in names])
 
 
-TARGET = ExportTarget((".pmml",), _render, _run)
+TARGET = ExportTarget((".pmml",), _render, _run, gives_reasons=True)
