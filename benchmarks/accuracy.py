@@ -19,6 +19,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 from measure import print_row
 from peers import PEERS, Peer, tuned_rate_tree
+from scipy.stats import rankdata
 from sklearn.metrics import d2_tweedie_score, r2_score, roc_auc_score
 
 import hedgerow as hr
@@ -38,7 +39,14 @@ _UCI_PEERS = {
     "scikit-learn neighbours, k tuned": ("sklearn_knn_tuned", None),
 }
 _POWERS = {"poisson": 1, "tweedie": 1.5, "gamma": 2}
-_FORMATS = {"accuracy": ".2%", "coverage": ".1%", "size": ".1f", "terms": ".1f", "one leaf": ".0%"}
+_FORMATS = {
+    "accuracy": ".2%",
+    "coverage": ".1%",
+    "size": ".1f",
+    "terms": ".1f",
+    "levels": ".1f",
+    "one leaf": ".0%",
+}
 
 Figures = dict[str, float]
 
@@ -81,6 +89,24 @@ def _classes(name: str, table: pa.Table, folds: np.ndarray) -> Figures:
         "skill": 1 + loss / (shares @ np.log(shares)),
         "size": np.mean(sizes),
         "one leaf": np.mean(np.array(sizes) == 1),
+    }
+
+
+def _readability(name: str, table: pa.Table, folds: np.ndarray) -> Figures:
+    """Score a tree of two classes, with its depth and how well its folds' trees agree on ranks."""
+    aucs, sizes, depths, ranks = [], [], [], []
+    for model, held, truth in _folds(name, table, folds, True):
+        aucs.append(roc_auc_score(truth == model.classes_[1], model.predict_proba(held)[:, 1]))
+        sizes.append(_size(model))
+        depths.append(model.tree_.depth)
+        ranks.append(rankdata(model.predict_proba(table)[:, 1]))
+    # A tree of one leaf has no ranking, and so agrees with no other.
+    correlations = np.nan_to_num(np.corrcoef(ranks))[np.triu_indices(len(ranks), 1)]
+    return {
+        "auc": np.mean(aucs),
+        "size": np.mean(sizes),
+        "levels": np.mean(depths),
+        "rank correlation": correlations.mean(),
     }
 
 
@@ -173,6 +199,14 @@ def real_tables(folder: Path, models: list[str], per_table: bool) -> None:
         ["auc", "skill", "size", "one leaf"] if are_classes else ["r2", "size", "terms", "coverage"]
     )
     _print(pd.concat([ours, peers], ignore_index=True), columns, per_table)
+
+
+def readability(root: Path, per_table: bool) -> None:
+    """Print the default tree's depth and stability, on the tables of two classes."""
+    for pattern in "holdout/classes/*.parquet", "rare/*.parquet", "credit-cards.parquet":
+        print(pattern)
+        figures = _run(_readability, ["TreeClassifier"], sorted(root.glob(pattern)))
+        _print(figures, ["auc", "size", "levels", "rank correlation"], per_table)
 
 
 def holdout(root: Path, only: list[str] | None, per_table: bool) -> None:
@@ -282,7 +316,10 @@ if __name__ == "__main__":
             real_tables(options.tables / group, chosen, options.per_table)
     if options.uci and "ScorecardClassifier" in (options.only or ["ScorecardClassifier"]):
         uci_two_classes(options.uci, options.per_table)
-    if options.tables and {"claims", "ScorecardRegressor"} & set(options.only or ["claims"]):
+    on_claims = {"claims", "ScorecardRegressor", "TreeRegressor"}
+    if options.tables and on_claims & set(options.only or ["claims"]):
         claims(options.tables / "claims", options.only, options.per_table)
+    if options.tables and "TreeClassifier" in (options.only or ["TreeClassifier"]):
+        readability(options.tables, options.per_table)
     if options.tables and "monotone" in (options.only or ["monotone"]):
         constraints(options.tables)

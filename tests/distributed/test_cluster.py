@@ -14,11 +14,12 @@ from distributed import Client
 from naive_paths import assert_counts_are_the_rows, assert_unlearned_values_take_the_larger_branch
 from sklearn.base import clone
 from sklearn.metrics import roc_auc_score
-from tables import calls, mixed, risks
+from tables import additive_risks, calls, mixed, risks
 
 import hedgerow as hr
 from hedgerow._runtime import jit, progress
 from hedgerow.io.read import pieces
+from hedgerow.tree.grow.settings import BY_GUIDE
 
 
 @pytest.fixture(scope="module")
@@ -74,6 +75,16 @@ def assert_same_tree(found, expected):
 def test_unpruned_trees_equal_the_local_ones(client, table, model, cuts):
     local = type(model)(**model.get_params()).fit(table, "y")
     assert_same_tree(model.fit(parted(table, cuts), "y"), local)
+
+
+@pytest.mark.parametrize("cuts", [[], [1, 900, 900, 2_000]])
+def test_a_guided_tree_equals_the_local_one(client, cuts):
+    rows, _ = additive_risks(3_000, 0)
+    found = hr.TreeClassifier().fit(parted(rows, cuts), "y")
+    local = hr.TreeClassifier().fit(rows, "y")
+    assert found.tree_.selection == local.tree_.selection == BY_GUIDE
+    assert_same_tree(found, local)
+    np.testing.assert_allclose(found.predict_proba(rows), local.predict_proba(rows))
 
 
 def test_series_for_the_target_and_the_weights(client, table):

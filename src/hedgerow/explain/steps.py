@@ -80,9 +80,7 @@ class Working:
             key += "\nA split on a number or a set has already paid the bits that describe it, "
             key += "as in C4.5."
         if self.guided:
-            key += (
-                "\nThe tree is guided: its errors are on a blend of the target and a smooth fit."
-            )
+            key += "\nThe tree is guided: its errors are on a blend of the target and a smooth fit."
         if self.weighted:
             key += "\nEntropies and gains follow the class weights and costs."
         return "\n\n".join(

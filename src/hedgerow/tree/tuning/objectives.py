@@ -116,10 +116,10 @@ class ClassObjective:
     """The held-out loss that each leaf must save, so that the smaller of two similar trees wins."""
     _GUIDED_SHARE: ClassVar[float] = 0.006
     """A guided tree's alpha, as a share of all that its splits gain."""
-    _GUIDED_BITS: ClassVar[tuple[float, float]] = 1.5, 3.5
+    _GUIDED_BITS: ClassVar[tuple[float, float]] = 1.5, 4.0
     """The bounds on that alpha. Below, the labels' noise would split; above, large tables would
     lose splits that are well supported."""
-    _GUIDED_SHRINKAGE: ClassVar[float] = 20.0
+    _GUIDED_SHRINKAGE: ClassVar[float] = 40.0
     """A guided tree's shrinkage in rows."""
 
     def settings(self, selection: int, min_weight: float | None) -> GrowSettings:
