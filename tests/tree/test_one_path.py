@@ -237,7 +237,7 @@ def test_a_min_leaf_that_means_nothing(min_leaf):
 def test_leaves_print_their_number_rows_and_rate(positive, shown):
     table = risks()
     model = hr.TreeClassifier(positive=positive, class_weight="balanced").fit(table, "y")
-    printed = re.findall(r"\(([\d,]+) rows?, ([\d.]+%) (\w+).*\)  \[(\d+)\]", str(model))
+    printed = re.findall(r"\(([\d,]+) rows?, ([\d.]+%) (\w+).*\)  \[(\d+)\]", str(model.tree_))
     assert printed == [
         (f"{len(labels):,}", f"{(labels == shown).mean():.1%}", shown, str(leaf))
         for leaf, labels in table["y"].groupby(model.apply(table))

@@ -110,7 +110,7 @@ class ClassObjective:
     """The charge for each doubling or halving of the usual alpha, since few rows judge noisily."""
     _CLEAR_NATS: ClassVar[float] = 3.0
     """The held-out loss that a tree must save on the root, so that noise alone gives one leaf."""
-    _BITS_BY_CHANCE: ClassVar[float] = 12.0
+    _BITS_BY_CHANCE: ClassVar[float] = 16.0
     """Noise seldom leaves a split at this alpha, so a tree with one need only beat the root."""
     _NATS_PER_LEAF: ClassVar[float] = 1 / 3
     """The held-out loss that each leaf must save, so that the smaller of two similar trees wins."""
@@ -166,7 +166,7 @@ class ClassObjective:
 
     def alphas(self, root_loss: float) -> Floats:
         """The penalties per leaf to try, in bits: two for each doubling, from half a bit."""
-        doublings = 2.0 ** np.arange(-1, np.log2(max(root_loss, 8)) + 1)
+        doublings = 2.0 ** np.arange(-1, np.log2(max(root_loss, 8)) + 2)
         return np.outer(doublings, [1, 1.5]).ravel()
 
     def node_stats(self, tree: Structure, leaves: Ints, targets: Floats, weights: Floats) -> Floats:
@@ -336,7 +336,7 @@ class NumberObjective:
 
     def alphas(self, root_loss: float) -> Floats:
         """The penalties per leaf to try, in target variances, rising from about a millionth."""
-        return 2.0 ** np.arange(-20, np.log2(max(root_loss, 1)) + 1, 0.5)
+        return 2.0 ** np.arange(-20, np.log2(max(root_loss, 1)) + 2, 0.5)
 
     def node_stats(self, tree: Structure, leaves: Ints, targets: Floats, weights: Floats) -> Floats:
         """Sum the weights, the weighted targets and the loss's target term at each node."""

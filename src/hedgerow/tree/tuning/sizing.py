@@ -38,6 +38,11 @@ The more features there are to choose from, the more the best split of pure nois
 _ROWS_FOR_THE_GUIDE = 2_000.0
 """A guided node of this many rows predicts halfway between its blended targets and its own. A much
 larger one predicts what its rows show, whatever the smooth fit has missed."""
+_LEAKED_NATS = 1.0
+"""A guided tree must save this much held-out loss on its root, since the held-out rows had a part
+in the smooth fit's priors."""
+_SMALLER = 2
+"""An unguided tree with this many times fewer leaves need only be better, and not clearly so."""
 _MARGIN = 3.0
 """The unguided tree must beat the guided by this many roots of the held-out nats that are at stake.
 Chance moves a held-out loss by about one such root."""
@@ -128,8 +133,11 @@ def _prefers_guided(guided: _Scored, plain: _Scored, objective: Objective) -> bo
     """Whether the guided tree beats its root, and the unguided one is not clearly better."""
     weight = _held_weight(plain.sized.fold_trees)
     saved = partial(objective.nats_saved, weight=weight)
-    if guided.sized.tree.n_leaves == 1 or saved(guided.losses, guided.root_losses) <= 0:
+    if guided.sized.tree.n_leaves == 1 or saved(guided.losses, guided.root_losses) < _LEAKED_NATS:
         return False
+    lead = saved(plain.losses, guided.losses)
+    if lead > _LEAKED_NATS and _SMALLER * plain.sized.tree.n_leaves <= guided.sized.tree.n_leaves:
+        return False  # the smooth fit has blurred a sharp jump into several steps
     losses = np.array([guided.losses, plain.losses, plain.root_losses])
     guided_score, plain_score, _ = objective.scores(losses, weight)[:, 0]
     if plain_score - guided_score > _MOST_SCORE_LOST + 1e-9:
@@ -137,7 +145,7 @@ def _prefers_guided(guided: _Scored, plain: _Scored, objective: Objective) -> bo
     explained = saved(plain.losses, plain.root_losses)
     unexplained = saved(np.zeros(3), plain.losses)
     margin = _MARGIN * math.sqrt(max(0, min(explained, unexplained)))
-    return saved(plain.losses, guided.losses) <= margin
+    return lead <= margin
 
 
 def _held_weight(folds: Sequence[FoldTree]) -> float:
@@ -195,7 +203,7 @@ def _with_first_split(root: _Scored, grown: Tree, objective: Objective) -> _Scor
         return root
     folds = [replace(fold, tree=_stump(fold.tree)) for fold in root.sized.fold_trees]
     weight = _held_weight(folds)
-    alphas = np.array([0.0, 1 + max(float(fold.tree.losses[0]) for fold in folds)])
+    alphas = np.array([0.0, 1 + 2 * max(float(fold.tree.losses[0]) for fold in folds)])
     with_split, without = _summed_losses(folds, alphas, _SHRINKAGES, objective)
     best_shrinkage = int(with_split[:, 1].round(6).argmin())
     losses = with_split[best_shrinkage]
