@@ -49,6 +49,10 @@ CASES = {
     "regression": (hr.TreeRegressor(), prices),
     "formulas": (hr.LinearTreeRegressor(), prices),
     "sets and dates": (hr.LinearTreeRegressor(max_leaves=3), towns),
+    "points": (hr.ScorecardClassifier(), rare),
+    "lender's points": (hr.ScorecardClassifier(points_to_double=-20, anchor=(600, 0.02)), rare),
+    "amounts": (hr.ScorecardRegressor(), prices),
+    "card of sets and dates": (hr.ScorecardRegressor(), towns),
 }
 
 
@@ -67,8 +71,8 @@ def opened(browser, tmp_path):
         page.on(event, lambda message: events.append(message))
     page.on("request", lambda request: request.url == path.as_uri() or events.append(request))
 
-    def open_report(model, *table):
-        hr.write_report(model, path, *table)
+    def open_report(model, *table, **options):
+        hr.write_report(model, path, *table, **options)
         page.goto(path.as_uri())
         return page
 
@@ -82,6 +86,18 @@ def test_nothing_is_cut_off_on_screen_or_paper(case, opened):
     model, table = CASES[case][0], CASES[case][1]()
     page = opened(model.fit(table[::2], "y"), table[1::2])
     assert page.locator("svg").count() == (2 if table["y"].dtype.kind == "f" else 3)
+    check_layout(page)
+
+
+def test_a_tariff_with_every_check_is_not_cut_off(opened):
+    table = hr.load_example("policies").to_pandas().drop(columns="cost")
+    model = hr.ScorecardRegressor(loss="poisson").fit(table[::2], "claims", exposure="years")
+    page = opened(model, table[1::2], by="area", training=table[::2])
+    assert page.locator("#card, #steps, #groups, #challenger, #stability").count() == 5
+    check_layout(page)
+
+
+def check_layout(page):
     for width in (400, 800, 1_600):
         page.set_viewport_size({"width": width, "height": 900})
         # Only a matrix of many classes may scroll sideways, and only on a phone.
@@ -100,7 +116,7 @@ def test_nothing_is_cut_off_on_screen_or_paper(case, opened):
     assert [word for cell in cells for word in cell.split() if word not in printed] == []
 
 
-@pytest.mark.parametrize("case", ["rare class", "rules", "neighbours"])
+@pytest.mark.parametrize("case", ["rare class", "rules", "neighbours", "points", "lender's points"])
 def test_the_slider_shows_what_that_cut_off_would_do(case, opened):
     table = rare()
     model, new = CASES[case][0].fit(table[::2], "y").with_cutoff(0.2345), table[1::2]
@@ -116,6 +132,10 @@ def test_the_slider_shows_what_that_cut_off_would_do(case, opened):
         assert shown["flagged"] == f"{flagged.sum():,}"
         assert shown["precision"] == f"{precision_score(is_bad, flagged):.1%}"
         assert shown["recall"] == f"{recall_score(is_bad, flagged):.1%}"
+        if "points" in case:
+            total, side = shown["total"].split(" or ")
+            sign = 1 if side == "more" else -1
+            assert (flagged == (sign * model.points(new) >= sign * int(total))).all()
         marker = float(page.get_attribute("#gains .marker", "cx"))
         assert marker == pytest.approx(200 * flagged.mean(), abs=0.1)
         seen.append(shown)
