@@ -26,7 +26,7 @@ def loans(seed=0, n_rows=1_500, wiggle=0.0):
     waves = (
         np.sin(X.debt / 3 + 2 * (X.job == "pilot"))
         + np.sin(X.income / 4)
-        + (X.grade == "B")
+        + 2 * (X.grade == "B")
         + np.sin(X.opened.dt.day / 3)
     )
     risk = (risk + wiggle * waves).to_numpy()
