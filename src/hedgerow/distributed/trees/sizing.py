@@ -76,7 +76,7 @@ def sized_on_cluster(
 
     def size() -> Sized:
         pairs = with_held_out_fold(grower, objective.selections[: None if plan.max_leaves else 1])
-        if guide := _guide(table, objective, sample_size):
+        if plan.may_be_guided and (guide := _guide(table, objective, sample_size)):
             pairs |= with_held_out_fold(_guided(grower, table, plan, guide), [BY_GUIDE])
         sized = later(_size, held, shared((plan, pairs)), sample_size=sample_size)
         return compute("Choosing the tree's size", sized, pieces)

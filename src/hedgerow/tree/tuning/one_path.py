@@ -50,6 +50,11 @@ class Plan:
             return settings._replace(max_depth=min(max_depth, _GUIDED_LEVELS))
         return self.objective.settings(selection, self.min_weight)._replace(max_depth=max_depth)
 
+    @property
+    def may_be_guided(self) -> bool:
+        """Whether the limits leave room for more than a stump, which is never guided."""
+        return self.max_leaves not in (1, 2) and self.max_depth != 0
+
     def stump_settings(self) -> GrowSettings:
         """The settings for growing a single split, with no MDL penalty.
 
@@ -114,7 +119,9 @@ class _LocalGrower:
     def _tuned(self) -> Sized:
         """Tune a tree that skips nodes of negligible error, or a full one if that is too small."""
         plan = self.plan
-        guide = guide_of(plan.objective, self.effective, self._shares)
+        guide = None
+        if plan.may_be_guided:
+            guide = guide_of(plan.objective, self.effective, self._shares)
         negligible_error = plan.objective.negligible_error(
             self.samples.labels, self.samples.weights
         )
