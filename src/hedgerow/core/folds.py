@@ -1,13 +1,14 @@
 """The inner folds: parts of the training rows that a model holds out while it tunes itself."""
 
 import heapq
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from hedgerow._runtime import jit
-from hedgerow._runtime.hashing import canonical, hash_rows, scrambled
+from hedgerow._runtime.hashing import canonical, groups_of, hash_labelled, hash_rows, scrambled
 from hedgerow._runtime.jit import Floats, Ints
 from hedgerow._runtime.threads import ThreadPool
 from hedgerow.codebook.sampling import Sampling
@@ -15,8 +16,12 @@ from hedgerow.codebook.sampling import Sampling
 N_FOLDS = 10
 _ROWS_FOR_ALL_FOLDS = 5_000
 _ROWS_TO_SORT = 20_000
-"""Up to this many observations are shuffled by their values, so their order plays no part."""
+"""Up to this many observations are dealt one by one. More are divided by their hashes alone."""
 _ROWS_FOR_ONE_FOLD = 50_000
+_TARGET_STEPS = 2.0**16
+"""For hashing, the targets are rounded to this many steps of their range."""
+_CLASS_SHIFT = np.uint64(48)
+"""A row's sorting key has its class above this bit, and its hash below."""
 _TRAINING_SHARES = (0.6, 0.7, 0.8, 0.9)
 """With times, each fold trains on this share of the earliest rows and holds out all the rest."""
 
@@ -47,6 +52,51 @@ def shuffled_rows(values: Floats, targets: Floats) -> Ints:
     return np.argsort(_scattered(_hashes(values, targets), np.ones(len(targets))))
 
 
+def _draws(values: Floats, labels: NDArray[Any]) -> jit.Hashes:
+    """Hash each row of a large table. The unit of a numeric target plays no part."""
+    low, high = labels.min(), labels.max()
+    targets = np.floor((labels - low) / (high - low or 1) * _TARGET_STEPS + 1 / np.pi)
+    return hash_labelled(values, targets, range(len(values)))
+
+
+def _told_apart(hashes: jit.Hashes) -> jit.Hashes:
+    """Do as ``_scattered`` does, without sorting, for rows whose equal hashes make them alike."""
+    groups = groups_of(hashes)
+    jit.expect(len(hashes))
+    jit.run(_rehash_repeats, hashes, groups, np.zeros(len(hashes), np.uint64))
+    return hashes
+
+
+@jit.kernel
+def _rehash_repeats(hashes: jit.Hashes, groups: Ints, n_seen: jit.Hashes) -> None:
+    for row in range(len(hashes)):
+        hashes[row] = scrambled(hashes[row] + n_seen[groups[row]])
+        n_seen[groups[row]] += np.uint64(1)
+
+
+def sample_by_values(values: Floats, labels: NDArray[Any], size: int) -> Ints:
+    """Choose about ``size`` rows at random, but the same ones in any order of the table."""
+    if len(labels) <= size:
+        return np.arange(len(labels))
+    return np.flatnonzero(_told_apart(_draws(values, labels)) < np.uint64(2**64 * size // len(labels)))
+
+
+def _cut_by_hashes(
+    values: Floats, labels: NDArray[Any], weights: Floats, n_folds: int, n_used: int
+) -> list[Floats]:
+    """Make the first folds of a large table, by cutting each class's hashes into equal parts."""
+    hashes = _draws(values, labels)
+    hashes += scrambled((weights / weights.max()).astype(np.float32).view(np.uint32).astype(np.uint64))
+    classes = np.zeros(1, np.uint64) if labels.dtype.kind == "f" else labels.astype(np.uint64)
+    keys = classes << _CLASS_SHIFT | _told_apart(hashes) >> np.uint64(64) - _CLASS_SHIFT
+    ordered = np.sort(keys)
+    starts = ordered.searchsorted(np.arange(int(classes.max()) + 2, dtype=np.uint64) << _CLASS_SHIFT)
+    ends = starts[:-1] + np.outer(np.arange(n_used + 1), np.diff(starts)) // n_folds
+    bounds = np.append(ordered, ordered[-1] + np.uint64(1))[ends]
+    is_below = [keys < by_class[classes.view(np.int64)] for by_class in bounds]
+    return [(upper & ~lower).astype(float) for lower, upper in pairwise(is_below)]
+
+
 def held_out_shares(
     values: Floats,
     labels: NDArray[Any],
@@ -68,11 +118,7 @@ def held_out_shares(
         return _dealt_by_values(values, labels, weights, counts, n_folds)
     n_used = _n_folds_used(len(labels), n_folds)
     if sampling.counts is None:
-        order = np.random.default_rng(0).permutation(len(labels))
-        if labels.dtype.kind != "f":
-            order = order[np.argsort(labels[order].astype(np.uint16), kind="stable")]
-        folds = _in_turn(order, n_folds)
-        return [(folds == fold).astype(float) for fold in range(n_used)]
+        return _cut_by_hashes(values, labels, weights, n_folds, n_used)
     order = shuffled_rows(values, _strata(labels))
     held = np.empty((len(labels), n_folds))
     held[order] = np.random.default_rng(0).multinomial(

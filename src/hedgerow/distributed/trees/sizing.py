@@ -196,7 +196,7 @@ def _size(held: Partition, grown: tuple[Plan, _Pairs], sample_size: SampleSize) 
             return whole, []
         return whole, [validation_of(fold_tree, held, plan.objective, sample_size)]
 
-    sized = sized_tree(grower, plan.objective, plan.max_leaves, BY_GUIDE in trees)
+    sized = sized_tree(grower, plan.objective, plan.max_leaves, lambda: BY_GUIDE in trees)
     return sized._replace(
         fold_trees=[] if plan.recoding.original.classes else list(map(_thinned, sized.fold_trees))
     )

@@ -24,7 +24,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hedgerow._runtime.intrinsics import AHEAD, add_pair, prefetch
-from hedgerow._runtime.jit import Floats, Ints, Record, dispatched, helper, inline
+from hedgerow._runtime.jit import Flags, Floats, Ints, Record, dispatched, helper, inline
 from hedgerow._runtime.sorting import argsort
 from hedgerow.core.decisions import EPSILON
 from hedgerow.core.losses import SQUARED, Loss, loss_of_power
@@ -42,6 +42,21 @@ _TIE = 1 + 1e-9
 """A later split of a feature must beat an earlier one by this factor."""
 
 
+class CategoryList(NamedTuple):
+    """The categories of one feature that are present at a node."""
+
+    listed: Floats
+    """The weight and the excess of each, of shape (n_categories, 2)."""
+    keys: Floats
+    """The shrunk mean of each, by which they are sorted."""
+    bins: Ints
+    order: Ints
+
+
+def new_category_list(size: int) -> CategoryList:
+    return CategoryList(np.empty((size, 2)), np.empty(size), *np.empty((2, size), np.int64))
+
+
 class _Scratch(NamedTuple):
     """One thread's working arrays."""
 
@@ -49,13 +64,7 @@ class _Scratch(NamedTuple):
     """Each row's weight times its target's distance above the node's mean."""
     histogram: Floats
     """Each bin's weight and excess, of shape (n_bins, 2). Between nodes it is all zero."""
-    listed: Floats
-    """The weight and the excess of each category that is present, of shape (n_categories, 2)."""
-    keys: Floats
-    """The shrunk mean of each listed category, by which they are sorted."""
-    bins: Ints
-    """The bin of each listed category."""
-    order: Ints
+    categories: CategoryList
     cuts: Ints
     """The rows of a block after which the value changes."""
     cut_weights: Floats
@@ -63,7 +72,7 @@ class _Scratch(NamedTuple):
     """The excess left of each cut, as ``cut_weights`` is the weight."""
 
 
-class _Totals(NamedTuple):
+class Totals(NamedTuple):
     """The figures of a whole node that are needed to score its splits."""
 
     weight: float
@@ -103,18 +112,11 @@ class _Deviance(NamedTuple):
         return None
 
     def new_scratch(self, features: FeatureSet, max_rows: int, n_stats: int) -> _Scratch:
-        size = int(features.n_categories.max(initial=0))
-        histogram = np.zeros((features.first_bin[-1], 2))
-        bins, order = np.empty((2, size), np.int64)
-        listed, cuts = np.empty((size, 2)), np.empty(_BLOCK + 1, np.int64)
         return _Scratch(
             np.empty(max_rows),
-            histogram,
-            listed,
-            np.empty(size),
-            bins,
-            order,
-            cuts,
+            np.zeros((features.first_bin[-1], 2)),
+            new_category_list(int(features.n_categories.max(initial=0))),
+            np.empty(_BLOCK + 1, np.int64),
             *np.empty((2, _BLOCK + 1)),
         )
 
@@ -135,7 +137,7 @@ class _Deviance(NamedTuple):
         usual_share = 1.0
         if self.power > 1 and squares > 0:
             usual_share -= _largest_square(rows.targets, rows.weights, mean) / squares
-        totals = _Totals(weight, mean, min_side, pearson, n_rows, usual_share)
+        totals = Totals(weight, mean, min_side, pearson, n_rows, usual_share)
 
         for i in range(thread, len(features.numeric), n_threads):
             candidate = node.candidates[features.numeric[i]]
@@ -144,7 +146,7 @@ class _Deviance(NamedTuple):
                 self, entries, rows.weights, node.unit_weights, scratch, totals
             )
             penalty = math.log(max(n_cuts, 1)) if node.rules.mdl_penalty else 0.0
-            _record_if_worthwhile(candidate, removed, penalty, totals)
+            record_if_worthwhile(candidate, removed, penalty, totals)
 
         first = len(features.categorical) * thread // n_threads
         stop = len(features.categorical) * (thread + 1) // n_threads
@@ -152,9 +154,9 @@ class _Deviance(NamedTuple):
             _fill_histogram(node, first, stop, scratch)
         for i in range(first, stop):
             size = _list_categories(node, i, PRIOR_ROWS * weight / n_rows, scratch)
-            removed = _split_categories(self, node, size, scratch, totals)
+            removed = split_categories(self, scratch.categories, size, totals, node.goes_right)
             penalty = (size - 2) * math.log(2.0) if node.rules.mdl_penalty else 0.0
-            _record_if_worthwhile(
+            record_if_worthwhile(
                 node.candidates[features.categorical[i]], removed, penalty, totals
             )
 
@@ -181,12 +183,12 @@ class SquaredError(_Deviance):
         return squares, weight
 
     @inline
-    def may_beat(self, best: float, left: float, excess: float, node: _Totals) -> bool:
+    def may_beat(self, best: float, left: float, excess: float, node: Totals) -> bool:
         """Whether a split with this left weight and excess may remove more than ``best``."""
         return excess * excess * node.weight > best * left * (node.weight - left)
 
     @inline
-    def removed(self, left: float, excess: float, node: _Totals) -> float:
+    def removed(self, left: float, excess: float, node: Totals) -> float:
         """The deviance removed by a split with this weight and excess on its left."""
         return excess * excess * node.weight / (left * (node.weight - left))
 
@@ -222,7 +224,7 @@ class Tweedie(_Deviance):
         return squares / mean, max(float(size), weight)
 
     @inline
-    def may_beat(self, best: float, left: float, excess: float, node: _Totals) -> bool:
+    def may_beat(self, best: float, left: float, excess: float, node: Totals) -> bool:
         """Whether a split may remove more deviance than ``best``, by a bound with no logarithms.
 
         At every power, the deviance of a ratio r from 1 is at most (r - 1)² / min(r, 1).
@@ -232,7 +234,7 @@ class Tweedie(_Deviance):
         return excess * excess * (on_left + on_right) > best * least
 
     @inline
-    def removed(self, left: float, excess: float, node: _Totals) -> float:
+    def removed(self, left: float, excess: float, node: Totals) -> float:
         total = node.mean * node.weight
         on_left, on_right = node.mean * left, node.mean * (node.weight - left)
         after = _side_term(on_left + excess, on_left, total, self.power)
@@ -247,7 +249,7 @@ def criterion_for(loss: Loss) -> SquaredError | Tweedie:
 
 _dispersion_terms: Any = dispatched(SquaredError.dispersion_terms)
 _may_beat: Any = dispatched(SquaredError.may_beat)
-_removed: Any = dispatched(SquaredError.removed)
+removed_by: Any = dispatched(SquaredError.removed)
 
 
 @helper
@@ -285,7 +287,7 @@ def _largest_square(targets: Floats, weights: Floats, mean: float) -> float:
 
 
 @inline
-def _record_if_worthwhile(candidate: Record, removed: float, penalty: float, node: _Totals) -> None:
+def record_if_worthwhile(candidate: Record, removed: float, penalty: float, node: Totals) -> None:
     """Record a split if it is worth its penalty, which comes in units of the dispersion."""
     candidate.is_valid = False
     gain = removed / node.pearson - penalty * node.usual_share / node.n_rows
@@ -295,7 +297,7 @@ def _record_if_worthwhile(candidate: Record, removed: float, penalty: float, nod
 
 @helper
 def _scan(
-    loss: Any, entries: Ints, weights: Floats, unit_weights: bool, scratch: _Scratch, node: _Totals
+    loss: Any, entries: Ints, weights: Floats, unit_weights: bool, scratch: _Scratch, node: Totals
 ) -> tuple[float, int, int]:
     """Find a numeric feature's best threshold by scanning its sorted entries.
 
@@ -337,7 +339,7 @@ def _scan(
         for i in range(n_cuts if n_promising else 0):
             is_allowed = (lefts[i] >= node.min_side) & (lefts[i] <= max_left)
             if is_allowed & _may_beat(loss, to_beat, lefts[i], excesses[i], node):
-                removed = _removed(loss, lefts[i], excesses[i], node)
+                removed = removed_by(loss, lefts[i], excesses[i], node)
                 if removed > to_beat:
                     best = removed
                     best_pos = start + cuts[i] + 1
@@ -364,7 +366,7 @@ def _list_categories(node: NodeView, feature: int, prior: float, scratch: _Scrat
 
     They are found through the rows where those are fewer than the categories.
     """
-    rows, histogram, listed = node.rows.indices, scratch.histogram, scratch.listed
+    rows, histogram = node.rows.indices, scratch.histogram
     missing_bin, size = node.features.first_bin[feature], 0
     n_categories = node.features.first_bin[feature + 1] - missing_bin - 1
     for i in range(min(n_categories, len(rows))):
@@ -374,31 +376,39 @@ def _list_categories(node: NodeView, feature: int, prior: float, scratch: _Scrat
         weight, excess = histogram[found, 0], histogram[found, 1]
         histogram[found, 0] = histogram[found, 1] = 0.0
         if weight > 0:
-            listed[size, 0], listed[size, 1] = weight, excess
-            scratch.keys[size] = excess / (weight + prior)
-            scratch.bins[size] = found
+            list_category(scratch.categories, size, found, weight, excess, prior)
             size += 1
     return size
 
 
+@inline
+def list_category(
+    categories: CategoryList, position: Any, found: int, weight: float, excess: float, prior: float
+) -> None:
+    """Put the category of bin ``found`` in the list. ``prior`` is the weight that shrinks it."""
+    categories.listed[position, 0], categories.listed[position, 1] = weight, excess
+    categories.keys[position] = excess / (weight + prior)
+    categories.bins[position] = found
+
+
 @helper
-def _split_categories(
-    loss: Any, node: NodeView, size: int, scratch: _Scratch, totals: _Totals
+def split_categories(
+    loss: Any, categories: CategoryList, size: Any, totals: Totals, goes_right: Flags
 ) -> float:
     """Split the listed categories into the best two sets, and return the deviance removed.
 
-    Each bin's side is written to ``node.goes_right``.
+    Each bin's side is written to ``goes_right``.
     """
-    listed, bins, order = scratch.listed, scratch.bins, scratch.order
-    argsort(scratch.keys[:size], bins, order)
+    listed, keys, bins, order = categories
+    argsort(keys[:size], bins, order)
     best, n_head, left, excess, lowest = 0.0, 0, 0.0, 0.0, 0
     for i in range(1, size):
         left, excess = left + listed[order[i - 1], 0], excess + listed[order[i - 1], 1]
         lowest = i if bins[order[i]] < bins[order[lowest]] else lowest
         if min(left, totals.weight - left) >= totals.min_side:
-            removed = _removed(loss, left, excess, totals)
+            removed = removed_by(loss, left, excess, totals)
             if removed > best * _TIE:
                 best, n_head = removed, i
     for i in range(size):
-        node.goes_right[bins[order[i]]] = (i < n_head) != (lowest < n_head)
+        goes_right[bins[order[i]]] = (i < n_head) != (lowest < n_head)
     return best

@@ -9,7 +9,6 @@ import numpy as np
 from hedgerow._runtime import jit
 from hedgerow._runtime.jit import Flags, Floats, Ints, Records, kernel, run
 from hedgerow.core.decisions import EPSILON
-from hedgerow.tree.arrays import LEAF
 from hedgerow.tree.model import Tree
 from hedgerow.tree.structure import Structure
 
@@ -93,31 +92,42 @@ def within_budget(tree: Tree, max_leaves: int) -> Tree:
     """Prune a two-way tree to the subtree of least training loss with at most ``max_leaves``."""
     if tree.n_leaves <= max_leaves:
         return tree
-    losses = tree.losses
-    first = tree.arrays.nodes["first_child"].tolist()
-    room = max_leaves - tree.depths  # each ancestor's other branch takes a leaf
-    # least[node][n] is the least loss with n + 1 leaves, of which to_left[node][n] + 1 go left.
-    least: list[Floats] = list(losses[:, None])
-    to_left: dict[int, Ints] = {}
-    for node in np.flatnonzero((tree.arrays.nodes["column"] != LEAF) & (room > 1))[::-1].tolist():
-        left, right = least[first[node]], least[first[node] + 1]
-        best = np.full(len(left) + len(right), np.inf)
-        best[0] = losses[node]
-        split_of = np.zeros(len(best), np.int64)
-        short, long = sorted((left, right), key=len)
-        for taken, loss in enumerate(short):
-            span = slice(taken + 1, taken + 1 + len(long))
-            better = np.flatnonzero(loss + long < best[span] - EPSILON)
-            best[span][better] = loss + long[better]
-            split_of[span][better] = taken if short is left else better
-        least[node] = best[: room[node]]
-        to_left[node] = split_of
-    collapsed = np.ones(len(tree), np.bool_)
-    pending = [(0, int(np.argmax(least[0] < least[0].min() + EPSILON)))]
-    while pending:
-        node, extra = pending.pop()
-        if extra:
-            collapsed[node] = False
-            given = int(to_left[node][extra])
-            pending += [(first[node], given), (first[node] + 1, extra - 1 - given)]
-    return tree.pruned(collapsed)
+    room = (max_leaves - tree.depths).clip(1)  # each ancestor's other branch takes a leaf
+    sizes = np.minimum(room, tree.subtree_sums(tree.is_leaf).astype(np.int64))
+    starts = np.append(0, sizes.cumsum())
+    least, to_left = np.full(starts[-1], np.inf), np.zeros(starts[-1], np.int64)
+    n_extra = np.zeros(len(tree), np.int64)
+    jit.expect(len(least))
+    run(_share_out_leaves, tree.arrays.nodes, tree.losses, starts, least, to_left, n_extra)
+    return tree.pruned(n_extra == 0)
+
+
+@kernel
+def _share_out_leaves(
+    nodes: Records, losses: Floats, starts: Ints, least: Floats, to_left: Ints, n_extra: Ints
+) -> None:
+    """Write the number of splits in each node's part of the best subtree to ``n_extra``.
+
+    ``least[starts[node] + n]`` becomes the node's least loss with ``n`` splits, and ``to_left``
+    there says how many of them are on its left.
+    """
+    for node in range(len(nodes) - 1, -1, -1):
+        start, first = starts[node], nodes[node].first_child
+        size = starts[node + 1] - start
+        least[start] = losses[node]
+        if size > 1:
+            left = least[starts[first] : starts[first + 1]]
+            right = least[starts[first + 1] : starts[first + 2]]
+            for on_left in range(len(left)):
+                for on_right in range(min(len(right), size - 1 - on_left)):
+                    position = start + 1 + on_left + on_right
+                    if left[on_left] + right[on_right] < least[position] - EPSILON:
+                        least[position] = left[on_left] + right[on_right]
+                        to_left[position] = on_left
+    for n_splits in range(starts[1]):
+        if least[n_splits] < least[n_extra[0]] - EPSILON:
+            n_extra[0] = n_splits
+    for node in range(len(nodes)):
+        if n_extra[node]:
+            first, on_left = nodes[node].first_child, to_left[starts[node] + n_extra[node]]
+            n_extra[first], n_extra[first + 1] = on_left, n_extra[node] - 1 - on_left

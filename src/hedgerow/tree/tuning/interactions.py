@@ -21,8 +21,6 @@ from hedgerow.tree.grow.settings import BY_GAIN, GrowSettings
 
 _MOST_FEATURES = 100
 """Wider tables are not searched, since the time grows as the square of the number of features."""
-_MOST_ROWS = 20_000
-"""Longer tables are thinned to this many rows, in which a strong interaction still shows."""
 _MARGIN_OVER_CHANCE = 12.0
 """How far a squared z-score must exceed the largest that chance gives among so many pairs."""
 
@@ -33,13 +31,9 @@ def interacting_split(samples: Samples, settings: GrowSettings) -> Nodes | None:
     The result is a tree of one split, whose statistics mean nothing. No value may be missing.
     """
     n_features = len(samples.values)
-    stride = 1 + (len(samples.labels) - 1) // _MOST_ROWS
     if not 2 <= n_features <= _MOST_FEATURES or settings.max_depth < 2:
         return None
-    values, targets, weights = (
-        np.ascontiguousarray(array[..., ::stride])
-        for array in (samples.values, samples.labels, samples.weights)
-    )
+    values, targets, weights = samples.values, samples.labels, samples.weights
     unequal_weights = weights if np.ptp(weights) else None
     halves = np.array(
         [

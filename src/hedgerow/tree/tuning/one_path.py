@@ -6,11 +6,17 @@ from functools import cached_property, partial
 
 import numpy as np
 
-from hedgerow._runtime.jit import Floats, foresee
+from hedgerow._runtime.jit import Floats, Ints, foresee
+from hedgerow._runtime.progress import task
 from hedgerow._runtime.threads import ThreadPool
 from hedgerow.codebook.sampling import Sampling
+from hedgerow.core.folds import sample_by_values
 from hedgerow.core.samples import Samples
 from hedgerow.repeats.effective import EffectiveRows
+from hedgerow.scorecard.quantiles import SAMPLE_ROWS
+from hedgerow.tree.criteria.interface import Targets
+from hedgerow.tree.histograms.bins import BinnedTable, binned_table
+from hedgerow.tree.histograms.grower import grow_binned, suits_histograms
 from hedgerow.tree.arrays import Nodes, compact
 from hedgerow.tree.fit import Recipe, depth_limit, set_thresholds
 from hedgerow.tree.grow.grower import STEPS_PER_CELL, Fold, grow, grow_each
@@ -21,15 +27,16 @@ from hedgerow.tree.tuning.interactions import grow_each_below, interacting_split
 from hedgerow.tree.tuning.objectives import Objective
 from hedgerow.tree.tuning.packed import COUNTS_AT_ONCE, PackedTree, compact_and_pack
 from hedgerow.tree.tuning.recode import Recoding
-from hedgerow.tree.tuning.sizing import USUAL_SHRINKAGE, FoldTree, Sized, sized_tree
+from hedgerow.tree.tuning.sizing import GUIDED_LEVELS, USUAL_SHRINKAGE, FoldTree, Sized, sized_tree
 
 _LIGHTEST_BRANCH = 1e-4
 """The least weight of a stump's branch. It is tiny because boosting makes some rows very light."""
-_GUIDED_LEVELS = 9
-"""The most levels in a guided tree. Where a table needs more, the unguided tree wins."""
 _ROOM_TO_PRUNE = 3
 """A partly grown tree must have this many times the chosen leaves. With fewer, the nodes that were
 left unsplit might have been chosen, so the tree is grown again in full."""
+_GROWN_PER_LEAF = 4
+"""From histograms, a tree grows to this many times ``max_leaves``. Its best subtree of that size can
+then keep a weak split for the sake of a strong one below it."""
 
 
 @dataclass(frozen=True)
@@ -47,7 +54,7 @@ class Plan:
         max_depth = depth_limit(self.max_depth)
         if selection == BY_GUIDE:
             settings = self.objective.guided_settings(self.min_weight)
-            return settings._replace(max_depth=min(max_depth, _GUIDED_LEVELS))
+            return settings._replace(max_depth=min(max_depth, GUIDED_LEVELS))
         return self.objective.settings(selection, self.min_weight)._replace(max_depth=max_depth)
 
     @property
@@ -100,13 +107,16 @@ class _LocalGrower:
         self.pool = pool
         labels = plan.objective.scaled(effective.samples.labels)
         self.original = effective.samples._replace(labels=labels)
-        self.samples = plan.recoding.samples(self.original)
 
     def sized(self) -> Sized:
-        foresee(10 * self.samples.values.size * STEPS_PER_CELL)
+        foresee(10 * self.original.values.size * STEPS_PER_CELL)
         sized = self.plan.sized(self._tuned, self._stump)
         n_missing = missing_at_splits(sized.tree, self.original.values)
         return sized._replace(tree=with_larger_defaults(sized.tree, n_missing))
+
+    @cached_property
+    def _recoded(self) -> Samples:
+        return self.plan.recoding.samples(self.original)
 
     @cached_property
     def _shares(self) -> list[Floats]:
@@ -116,19 +126,37 @@ class _LocalGrower:
     def _held_out(self) -> list[tuple[Samples, Sampling]]:
         return list(map(self.effective._replace(samples=self.original).held_out, self._shares))
 
+    @cached_property
+    def _guide(self) -> Guide | None:
+        plan = self.plan
+        return guide_of(plan.objective, self.effective, self._shares) if plan.may_be_guided else None
+
+    @cached_property
+    def _sample(self) -> Ints:
+        """The rows in which bins and interactions are sought, whatever the table's order."""
+        return sample_by_values(self.original.values, self.original.labels, SAMPLE_ROWS)
+
+    @cached_property
+    def _binned(self) -> BinnedTable:
+        return binned_table(self.plan.recoding, self.original.values, self._sample, self.pool)
+
+    @cached_property
+    def _first_split(self) -> Nodes | None:
+        plan = self.plan
+        is_large = len(self.original.labels) > SAMPLE_ROWS
+        rows = plan.recoding.samples(self.original.take(self._sample)) if is_large else self._recoded
+        return interacting_split(rows, plan.settings(BY_GAIN))
+
     def _tuned(self) -> Sized:
         """Tune a tree that skips nodes of negligible error, or a full one if that is too small."""
         plan = self.plan
-        guide = None
-        if plan.may_be_guided:
-            guide = guide_of(plan.objective, self.effective, self._shares)
         negligible_error = plan.objective.negligible_error(
-            self.samples.labels, self.samples.weights
+            self.original.labels, self.original.weights
         )
 
         def tuned(negligible_error: float) -> Sized:
-            grower = partial(self._with_folds, guide, negligible_error)
-            return sized_tree(grower, plan.objective, plan.max_leaves, guide is not None)
+            grower = partial(self._with_folds, negligible_error)
+            return sized_tree(grower, plan.objective, plan.max_leaves, lambda: bool(self._guide))
 
         sized = tuned(negligible_error)
         tree = sized.tree
@@ -137,40 +165,62 @@ class _LocalGrower:
             return tuned(0.0)
         return sized
 
-    def _with_folds(
-        self, guide: Guide | None, negligible_error: float, selection: int
-    ) -> tuple[Tree, list[FoldTree]]:
+    def _with_folds(self, negligible_error: float, selection: int) -> tuple[Tree, list[FoldTree]]:
         """Grow the tree of all the rows, and that of each fold."""
-        samples = self.samples
+        original = self.original
         settings = self.plan.settings(selection)
-        held = [samples.weights * shares for shares in self._shares]
+        held = [original.weights * shares for shares in self._shares]
         finish = partial(self._finished, selection=selection)
-        if guide and selection == BY_GUIDE:
-            *blends, blend = guide.blends(self.original.values, samples.labels)
-            samples = samples._replace(labels=blend, n_classes=0)
-            grown = grow_each(samples, settings, list(map(Fold, held, blends)), self.pool, finish)
+        if selection == BY_GUIDE and self._guide:
+            *blends, blend = self._guide.blends(original.values, original.labels)
+            grown = self._grow_each(blend, 0, settings, list(map(Fold, held, blends)), finish)
         else:
             settings = settings._replace(max_leaf_errors=negligible_error)
-            if first := interacting_split(samples, settings):
-                grown = grow_each_below(first, samples, settings, held, self.pool, finish)
+            if first := self._first_split:
+                grown = grow_each_below(first, self._recoded, settings, held, self.pool, finish)
             else:
-                folds = [Fold(weights, samples.labels) for weights in held]
-                grown = grow_each(samples, settings, folds, self.pool, finish)
+                folds = [Fold(weights, original.labels) for weights in held]
+                grown = self._grow_each(original.labels, original.n_classes, settings, folds, finish)
         *trees, whole = grown
         return whole, [
             FoldTree(tree, rows.values, rows.labels, rows.weights, sampling)
             for tree, (rows, sampling) in zip(trees, self._held_out, strict=True)
         ]
 
+    def _grow_each(
+        self,
+        targets: Targets,
+        n_classes: int,
+        settings: GrowSettings,
+        folds: list[Fold],
+        finish: Callable[[Nodes], Tree],
+    ) -> list[Tree]:
+        """Grow each fold's tree and a last on all the rows, from histograms if that is quicker."""
+        weights = self.original.weights
+        if not suits_histograms(self.plan.recoding.schema, len(weights), settings):
+            samples = self._recoded._replace(labels=targets, n_classes=n_classes)
+            return grow_each(samples, settings, folds, self.pool, finish)
+        table = self._binned
+        budget = self.plan.max_leaves and _GROWN_PER_LEAF * self.plan.max_leaves
+
+        def grown(fold: Fold) -> Tree:
+            rest = weights - fold.held
+            nodes = grow_binned(table, fold.targets, rest, n_classes, settings, budget, self.pool)
+            advance(1)
+            return finish(nodes)
+
+        with task("Choosing the tree's size", len(folds) + 1) as advance:
+            return self.pool.map(grown, [*folds, Fold(np.zeros(1), targets)])
+
     def _stump(self) -> Tree:
-        nodes = grow(self.samples, self.plan.stump_settings(), self.pool).tree
+        nodes = grow(self._recoded, self.plan.stump_settings(), self.pool).tree
         return self._finished(nodes, BY_GAIN)
 
     def _finished(self, nodes: Nodes, selection: int) -> Tree:
         """Round the thresholds of grown nodes, and make a tree on the original features."""
         plan = self.plan
         is_large = (
-            selection != BY_GUIDE and self.samples.n_classes * len(nodes.nodes) > COUNTS_AT_ONCE
+            selection != BY_GUIDE and self.original.n_classes * len(nodes.nodes) > COUNTS_AT_ONCE
         )
         nodes, counts = compact_and_pack(nodes) if is_large else (compact(nodes), None)
         recipe = Recipe(plan.settings(selection), "round")

@@ -62,6 +62,20 @@ class Recoding:
             added.get(code) or column.text(code) for code in self.categories_of[source].tolist()
         ]
 
+    @cached_property
+    def are_flags(self) -> Flags:
+        """Mark the flags for missing values, which pay no penalty for the choice of a threshold."""
+        is_low = self.fills == -ANY_VALUE
+        return is_low & np.append(is_low[1:], False)
+
+    def new_codes(self, source: int) -> Ints:
+        """The new code of each category of an unordered feature, and last of a missing value."""
+        categories_of = self.categories_of[source]
+        kept = categories_of[categories_of >= 0]
+        new_codes = np.full(len(self.original.features[source].categories), len(kept))
+        new_codes[kept] = np.arange(len(kept))
+        return np.append(new_codes, len(categories_of) - 1)
+
     def apply(self, values: Floats) -> Floats:
         """Recode an array of feature values. If none needs recoding, the array is not copied."""
         features = self.original.features
@@ -76,12 +90,10 @@ class Recoding:
             categories_of = self.categories_of.get(self.sources[index])
             missing = np.isnan(codes).nonzero()[0]
             if categories_of is not None and _POOLED in categories_of:
-                kept = categories_of[categories_of >= 0]
-                new_codes = np.full(len(features[self.sources[index]].categories), len(kept))
-                new_codes[kept] = np.arange(len(kept))
+                new_codes = self.new_codes(self.sources[index])
                 codes[:] = new_codes[np.fmax(codes, 0).astype(np.int64)]
-            if self.fills[index] == -ANY_VALUE == self.fills[index + 1]:
-                codes[:] = 0.0  # the flag, which pays no penalty for the choice of a threshold
+            if self.are_flags[index]:
+                codes[:] = 0.0
             codes[missing] = self.fills[index]
         return recoded
 

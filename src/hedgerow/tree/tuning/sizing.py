@@ -35,6 +35,8 @@ _FOLD_SHARE = 0.9
 _NATS_FOR_A_FIRST_SPLIT = 0.5
 """The held-out log-likelihood that a lone split must gain, for each unit of 1 + ln(features).
 The more features there are to choose from, the more the best split of pure noise gains."""
+GUIDED_LEVELS = 9
+"""The most levels in a guided tree. Where a table needs more, the unguided tree wins."""
 _ROWS_FOR_THE_GUIDE = 2_000.0
 """A guided node of this many rows predicts halfway between its blended targets and its own. A much
 larger one predicts what its rows show, whatever the smooth fit has missed."""
@@ -107,7 +109,7 @@ class _Scored(NamedTuple):
 
 
 def sized_tree(
-    grower: Grower, objective: Objective, max_leaves: int | None, has_guide: bool
+    grower: Grower, objective: Objective, max_leaves: int | None, has_guide: Callable[[], bool]
 ) -> Sized:
     """Grow a tree, and prune it to the size within ``max_leaves`` that cross-validates best."""
     first, *others = objective.selections
@@ -122,11 +124,24 @@ def sized_tree(
         for selection in others:
             other = _size_within(*grower(selection), objective, max_leaves)
             best = min(best, other, key=lambda scored: round(scored.losses[0], 6))
-    if has_guide:
+    if _may_gain_by_guide(best.sized.tree, max_leaves) and has_guide():
         guided = _size_within(*grower(BY_GUIDE), objective, max_leaves)
         if _prefers_guided(guided, best, objective):
             return guided.sized
     return best.sized
+
+
+def _may_gain_by_guide(plain: Tree, max_leaves: int | None) -> bool:
+    """Whether a guided tree might beat this unguided one, so that it is worth growing.
+
+    It cannot if the labels support more leaves than it can have. Nor can it if they fill the budget
+    with leaves so large that their own rows say more than the smooth fit of a sample.
+    """
+    if plain.n_leaves > 2**GUIDED_LEVELS:
+        return False
+    is_held_back = max_leaves and plain.sizes[-1][0] > _SMALLER * max_leaves
+    fills_budget = is_held_back and _SMALLER * plain.n_leaves > (max_leaves or 0)
+    return not (fills_budget and plain.weights[0] > _ROWS_FOR_THE_GUIDE * plain.n_leaves)
 
 
 def _prefers_guided(guided: _Scored, plain: _Scored, objective: Objective) -> bool:

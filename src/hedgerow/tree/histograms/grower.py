@@ -1,0 +1,350 @@
+"""Growing a two-way tree from histograms. The loop is::
+
+    while a node is open, and the tree is not large enough:
+        take the open node that gains most, and partition its rows
+        sum the smaller child's histogram, and subtract it from the parent's for the larger child
+        search each child for a split (``search``), and open it if there is one
+
+Without a limit on the leaves, the smallest open node comes first, so that few histograms are held.
+The rows' amounts are rounded so that every sum and difference is exact. So a bin that subtraction
+empties is exactly empty, and the order of the rows plays no part.
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from hedgerow._runtime import jit
+from hedgerow._runtime.intrinsics import AHEAD, prefetch
+from hedgerow._runtime.jit import Floats, Indices, Ints, Record, Records, helper, inline, kernel, run
+from hedgerow._runtime.threads import ThreadPool
+from hedgerow.schema import Schema
+from hedgerow.tree.arrays import LEAF, Nodes, blank, clear, total, with_room
+from hedgerow.tree.criteria.deviance import SquaredError, Tweedie, new_category_list
+from hedgerow.tree.criteria.interface import SplitRules, Targets, weight_of
+from hedgerow.tree.grow.partition import may_split
+from hedgerow.tree.grow.settings import NO_LIMIT, GrowSettings
+from hedgerow.tree.histograms.bins import BinnedTable
+from hedgerow.tree.histograms.search import Search, best_feature, new_search
+from hedgerow.tree.histograms.sums import BinnedNode, ClassSums, NumberSums, add_to_bin, square_of, whole_gain
+
+FEWEST_ROWS = 50_000
+_MOST_CLASSES = 8
+_MOST_CATEGORIES = 1_000
+"""Every node pays for a whole histogram, so with fewer rows or longer histograms sorting wins."""
+_MOST_BEST_FIRST = 10_000
+"""A limit of more leaves than this is ignored, since finding the best open node would be slow."""
+_CELLS_PER_CALL = 100_000_000
+"""The kernel returns after about this much work, a tenth of a second, so that Ctrl-C is heard."""
+_FEWEST_SLOTS = 8
+"""The histograms that may be held at once take as much memory as the bins, or are this many."""
+_NO_SLOT = -1
+_ROUNDING = 1e-12
+"""A squared error below this share of the root's sum of squares is taken for rounding error."""
+_LEFT, _RIGHT, _DIVIDED = 0, 1, 2
+
+_PLACE = jit.record(
+    start=np.int64,  # the node's range of positions in `rows`
+    stop=np.int64,
+    depth=np.int64,
+    slot=np.int64,  # where its histogram is held
+    last_bin=np.int64,  # of a numeric split: the bin of the highest value that goes left
+    priority=np.float64,
+)
+_STATE = jit.record(
+    n_nodes=np.int64, n_searched=np.int64, n_members=np.int64, n_open=np.int64, n_free=np.int64
+)
+
+
+class _Work(NamedTuple):
+    """A tree being grown."""
+
+    tree: Nodes
+    places: Records
+    state: Records
+    open_nodes: Ints
+    max_nodes: int
+    amounts: Floats
+    """Each row's two amounts, as ``sums`` describes them."""
+    rows: Indices
+    spare_rows: Indices
+    histograms: Floats
+    """The held histograms, of shape (n_slots, n_planes, n_bins)."""
+    free_slots: Ints
+    sides: Any
+    """The side of each bin of the feature that is being split."""
+
+
+def suits_histograms(schema: Schema, n_rows: int, settings: GrowSettings) -> bool:
+    """Whether a tree on these recoded features can grow from histograms, and sooner than by sorting."""
+    return (
+        n_rows > FEWEST_ROWS
+        and not isinstance(settings.criterion, Tweedie)
+        and len(schema.classes) <= _MOST_CLASSES
+        and 0 < len(schema.features)
+        and schema.n_categories.max() <= _MOST_CATEGORIES
+    )
+
+
+def grow_binned(
+    table: BinnedTable,
+    targets: Targets,
+    weights: Floats,
+    n_classes: int,
+    settings: GrowSettings,
+    max_leaves: int | None,
+    pool: ThreadPool,
+) -> Nodes:
+    """Grow a tree by entropy or squared error, with the MDL penalty and sets of categories.
+
+    The result is as ``grow`` gives it, on the recoded features. The pool is only asked if the job
+    has been stopped.
+    """
+    jit.expect(table.by_row.size)
+    work = _new_work(table, targets, weights, n_classes, max_leaves)
+    n_categories, n_bins = int(table.n_categories.max(initial=0)), int(table.starts[-1])
+    sums: Any
+    if n_classes:
+        whole_total = int(weights.sum()) if (weights == np.floor(weights)).all() else 0
+        lookup = settings.criterion.precompute(whole_total * (whole_total <= 2 * len(weights)))
+        sums = ClassSums.of(lookup, n_categories, n_bins, n_classes)
+    else:
+        sums = NumberSums(SquaredError(), new_category_list(n_categories))
+        rounding = _ROUNDING * float(np.einsum("r,r->", work.amounts[:, 1], targets))
+        settings = settings._replace(max_leaf_errors=max(settings.max_leaf_errors, rounding))
+    search = new_search(table, work.histograms.shape[1])
+    while not run(_grow, sums, table, settings, work, search):
+        pool.check()
+        work = _with_room(work, n_categories)
+    state = work.state[0]
+    nodes, members, stats = work.tree
+    tree = Nodes(nodes[: state.n_nodes], members[: state.n_members], stats[: state.n_nodes])
+    tree.nodes["column"][tree.nodes["n_children"] == 0] = LEAF
+    if not n_classes:
+        run(_recount, tree, work.places, work.rows, targets, weights)
+    return tree
+
+
+def _summable(amounts: Floats, out: Floats) -> None:
+    """Round amounts to the finest power of two at which any sum of them is exact."""
+    exponent = np.frexp(np.abs(amounts).sum() * 1.001)[1]
+    offset = np.ldexp(1.5, exponent + 1)
+    np.subtract(amounts + offset, offset, out=out)
+
+
+def _new_work(
+    table: BinnedTable, targets: Targets, weights: Floats, n_classes: int, max_leaves: int | None
+) -> _Work:
+    amounts = np.empty((len(weights), 2))
+    _summable(weights, amounts[:, 0])
+    if n_classes:
+        amounts[:, 1] = targets
+    else:
+        _summable(weights * targets, amounts[:, 1])
+    rows = np.flatnonzero(amounts[:, 0] > 0).astype(np.uint32)
+    shape = n_classes or 2, int(table.starts[-1])
+    n_slots = max(_FEWEST_SLOTS, table.by_row.nbytes // (8 * shape[0] * shape[1]))
+    places, state = np.zeros(1, _PLACE), np.zeros(1, _STATE)
+    places["stop"], state["n_free"] = len(rows), n_slots
+    work = _Work(
+        blank(1, 0, n_classes or 3),
+        places,
+        state,
+        np.empty(1, np.int64),
+        2 * max_leaves - 1 if max_leaves and max_leaves <= _MOST_BEST_FIRST else NO_LIMIT,
+        amounts,
+        rows,
+        np.empty_like(rows),
+        np.empty((n_slots, *shape)),
+        np.arange(n_slots),
+        np.empty(shape[1], np.uint8),
+    )
+    return _with_room(work, int(table.n_categories.max(initial=0)))
+
+
+def _with_room(work: _Work, n_categories: int) -> _Work:
+    """Make sure that the tree is at most half full, and has room for the members of two splits."""
+    state, (nodes, members, _) = work.state[0], work.tree
+    n_nodes = max(0, 2 * state.n_nodes + 1_024 - len(nodes))
+    tree = with_room(work.tree, n_nodes, max(0, 2 * state.n_members + 64 * n_categories - len(members)))
+    places, open_nodes = (jit.enlarged(each, len(tree.nodes)) for each in (work.places, work.open_nodes))
+    return work._replace(tree=tree, places=places, open_nodes=open_nodes)
+
+
+@kernel
+def _grow(sums: Any, table: BinnedTable, settings: GrowSettings, work: _Work, search: Search) -> bool:
+    """Grow for a while, or until the tree's arrays are full. Returns whether it is finished."""
+    state, cells, most_members = work.state[0], 0, 0
+    for n_categories in table.n_categories:
+        most_members = max(most_members, n_categories)
+    if state.n_nodes == 0:
+        _sum_rows(sums, table, work, state.n_nodes)
+        state.n_nodes = 1
+    while state.n_nodes < work.max_nodes:
+        is_full = state.n_nodes + 2 > len(work.tree.nodes)
+        is_full |= state.n_members + 2 * most_members > len(work.tree.members)
+        if is_full or cells > _CELLS_PER_CALL:
+            return False
+        for index in range(state.n_searched, state.n_nodes):
+            _search_node(sums, table, settings, work, search, index)
+        state.n_searched = state.n_nodes
+        if state.n_open == 0:
+            break
+        index = _pop_best(work)
+        _split(sums, table, work, index)
+        place = work.places[index]
+        cells += (place.stop - place.start + 1_000) * (len(table.sources) + 4)
+    return True
+
+
+@inline
+def _search_node(
+    sums: Any, table: BinnedTable, settings: GrowSettings, work: _Work, search: Search, index: int
+) -> None:
+    """Write a node's best split into the tree, and open the node, if it has such a split."""
+    state, place, stats = work.state[0], work.places[index], work.tree.stats[index]
+    feature = LEAF
+    if may_split(stats, place.depth, settings):
+        weight = weight_of(settings.criterion, stats)
+        rules = SplitRules(settings.min_branch_weight, True, True, settings.n_declared_classes)
+        binned = BinnedNode(stats, work.histograms[place.slot], search.weights, weight, rules)
+        rows = work.rows[place.start : place.stop]
+        feature = best_feature(sums, table, settings, binned, rows, work.amounts, search)
+    if feature == LEAF or state.n_free < 2:  # a split may need a slot for each child
+        work.free_slots[state.n_free], place.slot = place.slot, _NO_SLOT
+        state.n_free += 1
+    if feature == LEAF:
+        return
+    _write_split(table, work, search, index, feature)
+    place.priority = place.start - place.stop
+    if work.max_nodes < NO_LIMIT:
+        place.priority = 0.0
+        for other in range(len(search.candidates)):
+            candidate = search.candidates[other]
+            gain = candidate.gain * whole_gain(sums, stats) if candidate.is_valid else 0.0
+            place.priority = max(place.priority, gain)
+    work.open_nodes[state.n_open] = index
+    state.n_open += 1
+
+
+@inline
+def _write_split(table: BinnedTable, work: _Work, search: Search, index: int, feature: int) -> None:
+    state, node, cut = work.state[0], work.tree.nodes[index], search.cuts[feature]
+    node.column, node.first_member = feature, state.n_members
+    node.threshold, node.above, work.places[index].last_bin = cut.below, cut.above, cut.last_bin
+    first = table.starts[table.sources[feature]] + 1
+    for category in range(table.n_categories[feature]):
+        if search.weights[first + category] > 0:
+            member = work.tree.members[state.n_members]
+            member.category, member.branch = category, search.goes_right[first + category]
+            state.n_members += 1
+    node.n_members = state.n_members - node.first_member
+
+
+@inline
+def _pop_best(work: _Work) -> int:
+    """Remove the open node of highest priority from the list, and return it."""
+    state, open_nodes, best = work.state[0], work.open_nodes, 0
+    for i in range(state.n_open):
+        if work.places[open_nodes[i]].priority > work.places[open_nodes[best]].priority:
+            best = i
+    state.n_open -= 1
+    index, open_nodes[best] = open_nodes[best], open_nodes[state.n_open]
+    return index
+
+
+@inline
+def _split(sums: Any, table: BinnedTable, work: _Work, index: int) -> None:
+    """Give a node its two children, with their rows, statistics and histograms."""
+    state, place, node = work.state[0], work.places[index], work.tree.nodes[index]
+    middle = place.start + _partition(table, work, node, place)
+    first = node.first_child = state.n_nodes
+    node.n_children = 2
+    state.n_nodes += 2
+    left, right = work.places[first], work.places[first + 1]
+    left.start, left.stop, right.start, right.stop = place.start, middle, middle, place.stop
+    left.depth = right.depth = place.depth + 1
+    is_left_larger = int(middle - place.start > place.stop - middle)
+    smaller, larger = first + is_left_larger, first + 1 - is_left_larger
+    _sum_rows(sums, table, work, smaller)
+    if place.slot == _NO_SLOT:
+        _sum_rows(sums, table, work, larger)
+        return
+    work.places[larger].slot = place.slot
+    stats = work.tree.stats
+    for k in range(stats.shape[1]):
+        stats[larger, k] = stats[index, k] - stats[smaller, k]
+    for plane in range(work.histograms.shape[1]):
+        whole = work.histograms[place.slot, plane]
+        part = work.histograms[work.places[smaller].slot, plane]
+        for i in range(len(whole)):
+            whole[i] -= part[i]
+
+
+@helper
+def _partition(table: BinnedTable, work: _Work, node: Record, place: Record) -> int:
+    """Move a node's rows that go left before the others, keeping their order, and count them."""
+    source, sides = table.sources[node.column], work.sides
+    bins, values = table.by_source[source], table.values[source]
+    for own in range(table.starts[source + 1] - table.starts[source]):
+        sides[own] = _RIGHT if own > place.last_bin else _LEFT
+    sides[0] = _RIGHT if table.fills[node.column] > 0 else _LEFT
+    if np.isnan(table.only_values[table.starts[source] + place.last_bin]):
+        sides[place.last_bin] = _DIVIDED
+    for member in range(node.first_member, node.first_member + node.n_members):
+        sides[1 + work.tree.members[member].category] = work.tree.members[member].branch
+    rows, spare, threshold = work.rows[place.start : place.stop], work.spare_rows, node.threshold
+    n_left = n_right = 0
+    for i in range(len(rows)):
+        row = rows[i]
+        side = np.int64(sides[bins[row]])
+        if side == _DIVIDED:
+            side = np.int64(values[row] > threshold)
+        rows[np.uint64(n_left)] = spare[np.uint64(n_right)] = row
+        n_left, n_right = n_left + 1 - side, n_right + side
+    right = rows[n_left:]
+    for i in range(len(right)):
+        right[i] = spare[i]
+    return n_left
+
+
+@helper
+def _sum_rows(sums: Any, table: BinnedTable, work: _Work, index: int) -> None:
+    """Sum a node's histogram in a free slot, and its statistics."""
+    state, place, stats = work.state[0], work.places[index], work.tree.stats[index]
+    state.n_free -= 1
+    place.slot = work.free_slots[state.n_free]
+    planes, rows = work.histograms[place.slot], work.rows[place.start : place.stop]
+    by_row, starts, amounts, squares = table.by_row, table.starts, work.amounts, 0.0
+    for plane in range(len(planes)):
+        clear(planes[plane])
+    width = by_row.shape[1]
+    for i in range(len(rows)):
+        coming = np.int64(rows[np.uint64(min(i + AHEAD, len(rows) - 1))])
+        prefetch(by_row, coming * width)
+        prefetch(by_row, coming * width + width - 1)
+        prefetch(amounts, 2 * coming)
+        bins, weight, amount = by_row[rows[i]], amounts[rows[i], 0], amounts[rows[i], 1]
+        squares += square_of(sums, weight, amount)
+        for source in range(width):
+            add_to_bin(sums, planes, np.uint64(starts[source] + bins[source]), weight, amount)
+    stats[len(stats) - 1] = squares
+    for plane in range(len(planes)):
+        stats[plane] = total(planes[plane][: starts[1]])
+
+
+@kernel
+def _recount(tree: Nodes, places: Records, rows: Indices, targets: Floats, weights: Floats) -> None:
+    """Sum each node's statistics again, from targets and weights that were not rounded."""
+    for index in range(len(tree.nodes) - 1, -1, -1):
+        stats, first = tree.stats[index], tree.nodes[index].first_child
+        if tree.nodes[index].column != LEAF:
+            for k in range(len(stats)):
+                stats[k] = tree.stats[first, k] + tree.stats[first + 1, k]
+            continue
+        weight = summed = squares = 0.0
+        for row in rows[places[index].start : places[index].stop]:
+            weight += weights[row]
+            summed += weights[row] * targets[row]
+            squares += weights[row] * targets[row] * targets[row]
+        stats[0], stats[1], stats[2] = weight, summed, squares
