@@ -7,17 +7,30 @@ from hedgerow._runtime import jit
 from hedgerow._runtime.threads import ThreadPool
 from hedgerow.core.samples import Samples
 from hedgerow.tree.arrays import LEAF, compact
+from hedgerow.tree.linear import designs
+from hedgerow.tree.linear.columns import columns_of
+from hedgerow.tree.linear.designs import Design
 from hedgerow.tree.linear.grower import LinearLimits, grow_linear
-from hedgerow.tree.linear.stepwise import gram_matrices, leverages, new_selection, select
+from hedgerow.tree.linear.stepwise import new_selection, select
 
 DAY = 86_400
 
 
+def samples_from(X, y, n_categories=None, weights=None):
+    sizes = np.zeros(len(X), np.int64) if n_categories is None else np.array(n_categories)
+    weights = np.ones(len(y)) if weights is None else weights
+    return Samples(X, sizes, np.isnan(X).any(axis=1), y, weights, 0)
+
+
+def standardised(X, weights):
+    X = np.ma.masked_invalid(X)
+    centred = X - np.ma.average(X, 1, weights, keepdims=True)
+    return (centred / np.ma.average(centred**2, 1, weights, keepdims=True) ** 0.5).filled(0)
+
+
 class Model:
     def __init__(self, X, y, n_categories=None, weights=None, n_jobs=1, temporal=None, **limits):
-        sizes = np.zeros(len(X), np.int64) if n_categories is None else np.array(n_categories)
-        weights = np.ones(len(y)) if weights is None else weights
-        samples = Samples(X, sizes, np.isnan(X).any(axis=1), y, weights, 0)
+        samples = samples_from(X, y, n_categories, weights)
         temporal = np.zeros(len(X), np.bool_) if temporal is None else temporal
         with ThreadPool(n_jobs) as pool:
             self.tree, self.formulas, self.errors = grow_linear(
@@ -68,8 +81,9 @@ def test_stepwise_regression_ends_at_a_least_squares_fit_that_no_step_improves(s
     random = np.random.default_rng(seed)
     inputs = random.normal(size=(8, 8)) @ random.normal(size=(8, 200)) / 3
     y, weights = inputs[:3].sum(axis=0) + random.normal(size=200), random.uniform(0.5, 2, 200)
-    design, root = np.vstack([np.ones(200), inputs, y]), np.sqrt(weights)
-    gram = gram_matrices(design, weights, np.zeros(200, np.int64), 1)[0]
+    columns = columns_of(samples_from(inputs, y, weights=weights))
+    design, root = np.vstack([np.ones(200), standardised(inputs, weights), y]), np.sqrt(weights)
+    gram = Design.of(columns, np.arange(8)).gram(inputs, y, weights)
     rules = new_selection(np.full(8, 4.0), np.zeros(8), np.arange(8), 8, 8)
     rss, cost = jit.run(select, gram, rules)
 
@@ -80,11 +94,53 @@ def test_stepwise_regression_ends_at_a_least_squares_fit_that_no_step_improves(s
     np.testing.assert_allclose([*gram[-1, used], rss], np.concatenate(solve(used)))
     assert cost == 4 * (len(used) - 1)
     hat = (np.linalg.qr((design[used] * root).T)[0] ** 2).sum(axis=1)
-    np.testing.assert_allclose(leverages(design, gram, used) * weights, hat)
+    leverages = Design.of(columns, used[1:] - 1).leverages(inputs, gram[np.ix_(used, used)])
+    np.testing.assert_allclose(leverages * weights, hat)
     for column in range(1, 9):
         larger, smaller = {*used, column}, {*used} - {column}
         variance = solve(larger)[1][0] / (weights.sum() - len(larger))
         assert (solve(smaller)[1][0] - solve(larger)[1][0] > 4 * variance) == (column in used)
+
+
+@pytest.mark.parametrize("n_inputs", [0, 6, 7, 23])
+@pytest.mark.parametrize("n_rows", [256, 700])
+def test_a_design_gives_the_sums_of_the_matrix_that_it_stands_for(n_inputs, n_rows, monkeypatch):
+    monkeypatch.setattr(designs, "_STEPS_AT_ONCE", 60_000)
+    random = np.random.default_rng(n_inputs)
+    (X, y), weights = mixed(n_rows), random.uniform(0.5, 2, n_rows)
+    indicators = [X[f] == category for f in (4, 5) for category in range(MIXED[f])]
+    every = np.vstack([standardised(X[:4], weights), *indicators])
+    which, factors = random.integers(12, size=2 * n_inputs), random.normal(size=2 * n_inputs)
+    positions = 1 + np.arange(2 * n_inputs) // 2
+    matrix = np.vstack([np.ones(n_rows), np.zeros((n_inputs, n_rows)), y])
+    np.add.at(matrix, positions, factors[:, None] * every[which])
+    columns = columns_of(samples_from(X, y, MIXED, weights))
+    design = Design(columns, which, positions, factors, len(matrix))
+
+    groups = random.integers(4, size=(3, n_rows), dtype=np.uint8)
+    with ThreadPool(2) as pool:
+        grams = design.grams(X, y, weights, groups, 5, pool)[..., : len(matrix), : len(matrix)]
+    is_member = groups[:, None] == np.arange(5)[:, None]
+    expected = np.einsum("fgr,ir,jr->fgij", is_member * weights, matrix, matrix)
+    np.testing.assert_allclose(np.tril(grams), np.tril(expected), atol=1e-9)
+    coefficients = random.normal(size=n_inputs + 1)
+    np.testing.assert_allclose(design.predict(X, coefficients), coefficients @ matrix[:-1])
+
+
+def test_the_variance_of_each_features_terms_is_that_of_what_they_add():
+    (X, y), weights = mixed(1_500), np.random.default_rng(0).uniform(0.5, 2, 1_500)
+    model, expected = Model(X, y, MIXED, weights), np.zeros(len(X))
+    leaves = model.apply(X)
+    for leaf in model.leaves:
+        formula, own, counts = model.formulas[leaf], X[:, leaves == leaf], weights[leaves == leaf]
+        added = np.zeros_like(own)
+        for feature, coefficient, _, _, fill, _, _ in formula.terms.tolist():
+            added[feature] = coefficient * np.nan_to_num(own[feature], nan=fill)
+        for feature, category, effect in formula.effects.tolist():
+            added[feature] += effect * (own[feature] == category)
+        expected += np.cov(added, aweights=counts, ddof=0).diagonal() * counts.sum()
+    assert expected[4] > 0
+    np.testing.assert_allclose(model.formulas.term_variances(X, weights, leaves, 2.0), expected / 4)
 
 
 def test_an_exact_law_is_found_exactly():

@@ -19,7 +19,7 @@ import numpy as np
 
 from hedgerow._runtime import jit
 from hedgerow._runtime.arrays import writable
-from hedgerow._runtime.jit import Floats, Ints, Records, kernel, record, run
+from hedgerow._runtime.jit import Floats, Ints, Record, Records, inline, kernel, record, run
 from hedgerow._runtime.threads import slices
 
 TERM = record(
@@ -100,6 +100,20 @@ class Formulas:
             run(_add_terms, *arrays, values, leaves, part.start, part.stop, outputs)
         return np.clip(outputs, self.lows[leaves], self.highs[leaves], out=outputs)
 
+    def term_variances(self, values: Floats, weights: Floats, leaves: Ints, unit: float) -> Floats:
+        """For each feature, the weighted sum of squares of its terms about their leaves' means.
+
+        The terms are measured in ``unit``, so that their squares do not overflow.
+        """
+        sums, squares = np.zeros((2, len(self.intercepts), len(values)))
+        arrays = self.first_term, self.terms, self.first_effect, self.effects
+        jit.expect(len(leaves) * 10)
+        run(_add_moments, *arrays, values, weights, writable(leaves, np.int64), unit, sums, squares)
+        totals = np.bincount(leaves, weights, len(sums))
+        is_reached = totals > 0
+        explained = sums[is_reached] ** 2 / totals[is_reached, None]
+        return (squares[is_reached] - explained).clip(0).sum(axis=0)
+
 
 @kernel
 def _add_terms(
@@ -117,10 +131,41 @@ def _add_terms(
         leaf, output = leaves[row], outputs[row]
         for i in range(first_term[leaf], first_term[leaf + 1]):
             term = terms[i]
-            value = values[term.feature, row]
-            value = min(max(value, term.low), term.high) if value == value else term.if_missing
+            value = _input_of(term, values[term.feature, row])
             output += term.coefficient * ((value - term.origin) / term.unit)
         for i in range(first_effect[leaf], first_effect[leaf + 1]):
             if values[effects[i].feature, row] == effects[i].category:
                 output += effects[i].effect
         outputs[row] = output
+
+
+@kernel
+def _add_moments(
+    first_term: Ints,
+    terms: Records,
+    first_effect: Ints,
+    effects: Records,
+    values: Floats,
+    weights: Floats,
+    leaves: Ints,
+    unit: float,
+    sums: Floats,
+    squares: Floats,
+) -> None:
+    """Sum each leaf's terms and their squares. A numeric one is measured from near its mean."""
+    for row in range(len(leaves)):
+        leaf, weight = leaves[row], weights[row]
+        for term in terms[first_term[leaf] : first_term[leaf + 1]]:
+            distance = _input_of(term, values[term.feature, row]) - term.if_missing
+            amount = distance * (term.coefficient / term.unit) / unit
+            sums[leaf, term.feature] += weight * amount
+            squares[leaf, term.feature] += weight * amount * amount
+        for effect in effects[first_effect[leaf] : first_effect[leaf + 1]]:
+            amount = (values[effect.feature, row] == effect.category) * (effect.effect / unit)
+            sums[leaf, effect.feature] += weight * amount
+            squares[leaf, effect.feature] += weight * amount * amount
+
+
+@inline
+def _input_of(term: Record, value: float) -> float:
+    return min(max(value, term.low), term.high) if value == value else term.if_missing

@@ -13,6 +13,7 @@ A weight counts as that many rows throughout. Fitting sees the target standardis
 
 import math
 from dataclasses import dataclass, field
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -25,11 +26,14 @@ from hedgerow.core.samples import Samples
 from hedgerow.core.thresholds import round_thresholds
 from hedgerow.tree.arrays import LEAF, MEMBER, NODE, Nodes, link
 from hedgerow.tree.criteria.deviance import SquaredError
+from hedgerow.tree.linear.columns import sum_of_squares
+from hedgerow.tree.linear.designs import ONE_THREAD
 from hedgerow.tree.linear.formulas import Formula, Formulas
-from hedgerow.tree.linear.regression import Fit, expected_error, fit_formula, sum_of_squares
+from hedgerow.tree.linear.groups import bin_numbers, group_rows
+from hedgerow.tree.linear.regression import Fit, expected_error, fit_formula, optimism
 from hedgerow.tree.linear.ridge import better_ridge
 from hedgerow.tree.linear.rounding import formula_predictions, rounded_formula
-from hedgerow.tree.linear.splits import Split, best_split, bin_features, split_cost
+from hedgerow.tree.linear.splits import Split, best_split, split_cost
 
 _MIN_LEAF = 25.0
 """The default least weight of a leaf, which needs enough rows to fit a formula."""
@@ -43,6 +47,8 @@ _OPTIMISM = 2.0
 undo the splits."""
 _MOST_OPTIMISM = 10.0
 """The cap on the exponent of the charge for choosing terms, lest a very light node overflow."""
+_ROWS_FOR_THREADS = 10_000
+"""A node with fewer rows spends its time in Python, where threads only wait for each other."""
 
 
 class LinearLimits(NamedTuple):
@@ -61,7 +67,9 @@ class _GrowingNode:
     depth: int
     fit: Fit
     rss: float
-    split: Split | None
+    losses: Floats
+    """Each row's squared leave-one-out error, were the node a leaf."""
+    split: Split | None = None
     children: list["_GrowingNode"] = field(default_factory=list)
 
 
@@ -79,9 +87,8 @@ def grow_linear(
         if not node.children:
             own = samples.take(node.rows)
             formula = formulas[index] = rounded_formula(node.fit, own, scale, is_temporal)
-            held_out = node.fit.held_out(
-                own.labels - formula_predictions(formula, own), own.weights
-            )
+            residuals = own.labels - formula_predictions(formula, own)
+            held_out = node.fit.held_out(own.values, residuals, own.weights)
             errors[node.rows] = held_out * (1 + _OPTIMISM * node.depth / own.weights.sum())
     tree = _as_nodes(order, samples._replace(labels=centred), is_temporal)
     return tree, Formulas.of(formulas), errors
@@ -108,7 +115,7 @@ def _grown_nodes(
     standard = samples._replace(labels=centred / scale)
     jit.foresee(samples.values.size * 100)
     order = [_grow(standard, limits, pool)]
-    _prune(order[0], standard, np.zeros(len(y)))
+    _prune(order[0], weights, np.zeros(len(y)))
     for node in order:
         order += node.children
     return _tree_or_single_leaf(order, standard, limits), centred, scale
@@ -122,10 +129,18 @@ def _tree_or_single_leaf(
     error = _expected_error(nodes, samples)
     fit = better_ridge(samples, nodes[0].fit, error, limits.max_terms)
     if fit is None and error > sum_of_squares(y, weights) / max(weights.sum() - 1, 1):
-        fit = fit_formula(samples, None, None, 0)
+        fit = fit_formula(samples, None, 0)
     if fit is None:
         return nodes
-    return [_GrowingNode(nodes[0].rows, 0, fit, sum_of_squares(y - fit.predictions, weights), None)]
+    return [_leaf(nodes[0].rows, 0, fit, samples, fit.residuals(samples))]
+
+
+def _leaf(rows: Ints, depth: int, fit: Fit, own: Samples, residuals: Floats) -> _GrowingNode:
+    """Make a node with no split yet. ``own`` holds only its rows."""
+    losses = fit.held_out(own.values, residuals, np.minimum(own.weights, 1)) ** 2
+    weight = float(own.weights.sum())
+    losses *= math.exp(min(optimism(len(own.values), weight) / weight, _MOST_OPTIMISM))
+    return _GrowingNode(rows, depth, fit, sum_of_squares(residuals, own.weights), losses)
 
 
 def _expected_error(nodes: list[_GrowingNode], samples: Samples) -> float:
@@ -141,55 +156,57 @@ def _expected_error(nodes: list[_GrowingNode], samples: Samples) -> float:
 
 
 def _grow(samples: Samples, limits: LinearLimits, pool: ThreadPool) -> _GrowingNode:
-    bins = bin_features(samples)
+    bins = bin_numbers(samples)
     weight = float(samples.weights.sum())
     max_terms = None if limits.max_terms is None else int(limits.max_terms)
     min_leaf = max(_MIN_LEAF, weight / _MAX_LEAVES)
     if limits.min_leaf_weight is not None:
         min_leaf = max(float(limits.min_leaf_weight), 1.0)
 
-    def new_node(rows: Ints, depth: int, parent: Fit | None, prior: Floats | None) -> _GrowingNode:
-        pool.check()
-        own = samples.take(rows)
-        split = None
-        fit = fit_formula(own, parent, prior, max_terms)
-        rss = sum_of_squares(own.labels - fit.predictions, own.weights)
-        is_heavy = own.weights.sum() >= 2 * min_leaf - EPSILON
-        if is_heavy and depth != limits.max_depth and rss > 1e-9 * weight:
-            split = best_split(own, bins.take(rows, axis=1), fit, min_leaf, max_terms, pool)
-        return _GrowingNode(rows, depth, fit, rss, split)
+    def pool_for(rows: Ints) -> ThreadPool:
+        return pool if len(rows) >= _ROWS_FOR_THREADS else ONE_THREAD
 
-    root = new_node(np.arange(len(samples.labels)), 0, None, None)
+    def new_node(parent: _GrowingNode | None, rows: Ints) -> _GrowingNode:
+        pool.check()
+        own = samples.take(rows) if parent else samples
+        fit = fit_formula(own, parent.fit if parent else None, max_terms)
+        residuals = fit.residuals(own)
+        node = _leaf(rows, parent.depth + 1 if parent else 0, fit, own, residuals)
+        is_heavy = own.weights.sum() >= 2 * min_leaf - EPSILON
+        if is_heavy and node.depth != limits.max_depth and node.rss > 1e-9 * weight:
+            groupings = group_rows(own, residuals, bins, rows)
+            node.split = best_split(own, groupings, fit, min_leaf, max_terms, pool_for(rows))
+        return node
+
+    root = new_node(None, np.arange(len(samples.labels)))
     leaves = [root]
     while len(leaves) != limits.max_leaves:
         node = max(leaves, key=lambda leaf: leaf.split.saved if leaf.split else 0.0)
         if not node.split or node.split.saved <= _MIN_SHARE * sum(leaf.rss for leaf in leaves):
             break
-        node.children = [
-            new_node(node.rows[side], node.depth + 1, node.fit, node.fit.predictions[side])
-            for side in (~node.split.goes_right, node.split.goes_right)
+        sides = [
+            node.rows.compress(side) for side in (~node.split.goes_right, node.split.goes_right)
         ]
+        node.children = pool_for(node.rows).map(partial(new_node, node), sides)
         leaves.remove(node)
         leaves += node.children
     return root
 
 
-def _prune(node: _GrowingNode, samples: Samples, losses: Floats) -> None:
+def _prune(node: _GrowingNode, weights: Floats, losses: Floats) -> None:
     """Prune the subtrees that do not lower the leave-one-out ``losses`` by a standard error.
 
     The BIC that chose the splits assumes normal noise of constant variance. This undoes the splits
     that only fit a few outliers.
     """
-    weights = samples.weights[node.rows]
-    residuals = samples.labels[node.rows] - node.fit.predictions
-    as_leaf = node.fit.held_out(residuals, np.minimum(weights, 1)) ** 2
-    as_leaf *= math.exp(min(node.fit.optimism / weights.sum(), _MOST_OPTIMISM))
     for child in node.children:
-        _prune(child, samples, losses)
-    gains = as_leaf - losses[node.rows]
-    if not node.children or (weights * gains).sum() <= math.sqrt(sum_of_squares(gains, weights)):
-        node.children = []
-        losses[node.rows] = as_leaf
+        _prune(child, weights, losses)
+    if node.children:
+        gains, own = node.losses - losses[node.rows], weights[node.rows]
+        if (own * gains).sum() > math.sqrt(sum_of_squares(gains, own)):
+            return
+    node.children = []
+    losses[node.rows] = node.losses
 
 
 def _as_nodes(order: list[_GrowingNode], samples: Samples, is_temporal: Flags) -> Nodes:

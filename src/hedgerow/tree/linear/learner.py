@@ -5,20 +5,19 @@ from typing import ClassVar
 
 import numpy as np
 
-from hedgerow._runtime.jit import Floats, Ints
+from hedgerow._runtime.jit import Floats
 from hedgerow._runtime.threads import ThreadPool
 from hedgerow.codebook import Training
 from hedgerow.codebook.sampling import joined
 from hedgerow.core.decisions import Outputs, no_costs
 from hedgerow.core.intervals import HeldOutErrors, held_out_errors
 from hedgerow.core.learner import Learner, check_min_leaf, check_whole
-from hedgerow.core.samples import Samples, samples_of
+from hedgerow.core.samples import samples_of
 from hedgerow.core.weights import rescaled
 from hedgerow.repeats.counting import count_table, in_standard_form
 from hedgerow.repeats.effective import EffectiveRows, effective_rows_of, leaf_weight
 from hedgerow.schema import Schema
 from hedgerow.tree.arrays import ONE_PATH
-from hedgerow.tree.linear.formulas import Formulas
 from hedgerow.tree.linear.grower import LinearLimits, grow_linear, linear_splits
 from hedgerow.tree.linear.model import LinearTree
 from hedgerow.tree.linear.splits import Split
@@ -165,7 +164,7 @@ class LinearTreeLearner(Learner):
             row_weight=row_weight,
             formulas=formulas,
             training_errors=unit * np.sqrt(squared_errors),
-            term_variances=row_weight * _term_variances(formulas, samples, leaves, unit),
+            term_variances=row_weight * formulas.term_variances(values, weights, leaves, unit),
         )
         return tree, errors
 
@@ -173,24 +172,3 @@ class LinearTreeLearner(Learner):
 def _budgets_below(n_leaves: int) -> list[int]:
     """The budgets of leaves that are tried for a smaller tree: 1, 2, 4 and so on."""
     return [2**power for power in range((n_leaves - 1).bit_length())]
-
-
-def _term_variances(formulas: Formulas, samples: Samples, leaves: Ints, unit: float) -> Floats:
-    """For each feature, the weighted sum of squares of its terms about their means in each leaf."""
-    totals = np.zeros(len(samples.values))
-    for leaf in np.unique(leaves).tolist():
-        rows = np.flatnonzero(leaves == leaf)
-        formula = formulas[leaf]
-        weights = samples.weights[rows]
-        added = dict[int, Floats]()
-        for term in formula.terms:
-            codes = samples.values[term["feature"], rows].clip(term["low"], term["high"])
-            slope = term["coefficient"] / term["unit"]
-            added[term["feature"]] = np.nan_to_num(codes - term["if_missing"]) * slope
-        for feature, category, effect in formula.effects.tolist():
-            has_category = samples.values[feature, rows] == category
-            added[feature] = added.get(feature, 0) + effect * has_category
-        for feature, amounts in added.items():
-            centred = amounts - np.average(amounts, weights=weights)
-            totals[feature] += (weights * (centred / unit) ** 2).sum()
-    return totals

@@ -24,12 +24,13 @@ from hedgerow.tree.linear.columns import (
     NUMERIC,
     DesignColumns,
     columns_of,
-    design_of,
     general_columns,
-    gram_of,
+    measured,
     most_promising,
+    sum_of_squares,
 )
-from hedgerow.tree.linear.stepwise import Selection, combine, leverages, new_selection, select
+from hedgerow.tree.linear.designs import Design
+from hedgerow.tree.linear.stepwise import Selection, new_selection, select
 
 _SHORTLIST = 40
 """Each round considers this many new columns, which keeps the Gram matrix small."""
@@ -65,21 +66,33 @@ _MAX_LEVERAGE = 0.8
 class Fit(NamedTuple):
     """One node's fitted regression, on standardised columns."""
 
-    columns: DesignColumns
-    chosen: Ints
-    coefficients: Floats
-    """The intercept, and then the coefficient of each chosen column."""
-    predictions: Floats
-    leverages: Floats
-    """Each row's leverage, per unit of its weight."""
+    design: Design
+    swept: Floats
+    """The design's Gram matrix, with every input swept in."""
     promising: Ints
     """The columns that correlate with the residuals, the strongest first."""
-    optimism: float
-    """The squared error, in rows' worth, that the choice of terms hides from leave-one-out."""
 
-    def held_out(self, residuals: Floats, weights: Floats) -> Floats:
+    @property
+    def columns(self) -> DesignColumns:
+        return self.design.columns
+
+    @property
+    def chosen(self) -> Ints:
+        return self.design.which
+
+    @property
+    def coefficients(self) -> Floats:
+        """The intercept, and then the coefficient of each chosen column."""
+        return self.swept[-1, :-1]
+
+    def residuals(self, samples: Samples) -> Floats:
+        predictions = self.design.predict(samples.values, self.coefficients)
+        return np.subtract(samples.labels, predictions, out=predictions)
+
+    def held_out(self, values: Floats, residuals: Floats, weights: Floats) -> Floats:
         """Compute leave-one-out residuals, with this much of each row's weight left out."""
-        return residuals / (1 - np.minimum(self.leverages * weights, _MAX_LEVERAGE))
+        leverages = self.design.leverages(values, self.swept)
+        return residuals / (1 - np.minimum(leverages * weights, _MAX_LEVERAGE))
 
 
 def log_rows(weight: float) -> float:
@@ -96,74 +109,72 @@ def term_cost(weight: float) -> float:
     return 0.7 * log_rows(weight)
 
 
-def sum_of_squares(values: Floats, weights: Floats) -> float:
-    """The weighted sum of squares about the mean."""
-    centred = values - (weights * values).sum() / weights.sum()
-    return float((weights * centred * centred).sum())
-
-
-def fit_formula(
-    samples: Samples, parent: Fit | None, prior: Floats | None, max_terms: int | None
-) -> Fit:
-    """Fit a node's formula by stepwise ridge regression, shrunk toward its parent's.
-
-    ``prior`` is the parent's predictions for these rows. The root has neither.
-    """
+def fit_formula(samples: Samples, parent: Fit | None, max_terms: int | None) -> Fit:
+    """Fit a node's formula by stepwise ridge regression, shrunk toward its parent's, if any."""
     y = samples.labels
     weights = samples.weights
-    columns = columns_of(samples)
     weight = float(weights.sum())
     variation = max(sum_of_squares(y, weights), 1e-300)
-    inherited = np.zeros(0, np.int64) if parent is None else parent.chosen
+    if parent is None:
+        columns, change = columns_of(samples), y
+        inherited = np.zeros(0, np.int64)
+        starting = general_columns(columns, samples)
+    else:
+        columns, change = measured(*parent.columns[:2], samples), parent.residuals(samples)
+        starting = inherited = parent.chosen
+    is_number = columns.categories == NUMERIC
+    costs, term_costs = _costs(samples.n_categories, weight, columns, inherited)
+    surcharge = _LONG_SHARE * weight if max_terms is None else 0.0
 
-    def regress(kept: Ints, residuals: Floats, target: Floats, ridges: Floats) -> Fit:
+    def regress(kept: list[Ints], residuals: Floats, target: Floats, ridges: Floats) -> Fit:
         promising = most_promising(columns, samples, residuals)
-        listed = np.union1d(kept, promising[:_SHORTLIST])
-        gram = gram_of(columns, listed, samples, target)
-        gram[1:-1, 1:-1] += np.diag(ridges[listed])
-        rules = _selection(samples, columns, listed, inherited, max_terms)
-        swept, used = _stepwise(gram, rules, columns.categories[listed] == NUMERIC)
-        chosen = listed[used[1:-1] - 1]
-        return fit_from(samples, columns, chosen, swept[np.ix_(used, used)], promising)
+        listed = np.bincount(np.concatenate([*kept, promising[:_SHORTLIST]])).nonzero()[0]
+        gram = Design.of(columns, listed).gram(samples.values, target, weights)
+        gram.ravel()[:: len(gram) + 1][1:-1] += ridges[listed]
+        features = columns.features[listed]
+        terms = features.searchsorted(features)
+        most = len(listed) if max_terms is None else max_terms
+        rules = new_selection(
+            costs[listed], term_costs[listed], terms, most, most + _SPARE_COLUMNS, surcharge
+        )
+        swept, chosen = _stepwise(gram, rules, is_number[listed])
+        return Fit(Design.of(columns, listed[chosen]), swept, promising)
 
-    change = y if prior is None else y - prior
-    ridges = np.where(columns.categories == NUMERIC, _NUMERIC_RIDGE, _EFFECT_RIDGE)
-    starting = general_columns(columns, samples) if parent is None else inherited
-    first = regress(starting, change, y, _LEAST_NOISE * ridges)
-    residuals = y - first.predictions
+    ridges = np.where(is_number, _NUMERIC_RIDGE, _EFFECT_RIDGE)
+    first = regress([starting], change, y, _LEAST_NOISE * ridges)
+    residuals = first.residuals(samples)
     target = y
     rss = sum_of_squares(residuals, weights)
     size = len(first.chosen)
-    if prior is not None:
+    if parent is not None:
         chance_gain = (
             (size + _SPLIT_CHANCE_GAIN * log_rows(weight)) * rss / max(weight - size - 1, 1)
         )
         shrinkage = chance_gain / max(
             sum_of_squares(change, weights) - rss, chance_gain / _MAX_SHRINKAGE, 1e-300
         )
-        target = y - shrinkage * (change - np.average(change, weights=weights))
+        target = y - shrinkage * (change - (weights * change).sum() / weight)
     # Columns that nearly cancel need large coefficients, which the usual ridge would crush.
-    is_number = columns.categories[first.chosen] == NUMERIC
-    squares = first.coefficients[1:][is_number] ** 2 * weight / variation
-    ridges[first.chosen[is_number]] /= np.maximum(squares, 1)
-    return regress(np.union1d(inherited, first.chosen), residuals, target, rss / variation * ridges)
+    squares = first.coefficients[1:] ** 2 * (weight / variation)
+    ridges[first.chosen] /= np.maximum(squares * is_number[first.chosen], 1)
+    return regress([inherited, first.chosen], residuals, target, rss / variation * ridges)
 
 
 def expected_error(fit: Fit, rss: float, weight: float, n_features: int) -> float:
     """Estimate a stepwise fit's mean squared error on new rows, charging it for each column."""
     size = len(fit.chosen)
-    n_terms = len(np.unique(fit.columns.features[fit.chosen]))
+    n_terms = len(set(fit.columns.features[fit.chosen].tolist()))
     cost = n_terms * (term_cost(weight) + float(search_cost(n_features)))
-    cost = max(cost + (size - n_terms) * _COLUMN_COST, size + fit.optimism)
+    cost = max(cost + (size - n_terms) * _COLUMN_COST, size + optimism(n_features, weight))
     # No choice of columns fits more noise than all of them together do.
     cost = min(cost, 2 * len(fit.columns.features) - size)
     return rss / max(weight - size - 1, 1) * math.exp(cost / max(weight, 1))
 
 
-def _optimism(n_features: int, weight: float) -> float:
+def optimism(n_features: int, weight: float) -> float:
     """Estimate the rows' worth of squared error that choosing among useless features hides.
 
-    It is twice the search degrees of freedom of Tibshirani (2015).
+    Leave-one-out does not see it. It is twice the search degrees of freedom of Tibshirani (2015).
     """
     threshold = math.sqrt(term_cost(weight) + search_cost(n_features))
     return 4 * n_features * threshold * NormalDist().pdf(threshold)
@@ -179,60 +190,33 @@ def is_allowed(features: Ints, max_terms: int | None) -> bool:
 def _stepwise(gram: Floats, rules: Selection, is_number: Flags) -> tuple[Floats, Ints]:
     """Select columns both forward and backward, and keep the backward result if clearly better.
 
-    Returns the swept matrix, and the positions of the constant, the chosen columns and the target.
+    Returns the swept Gram matrix of the chosen inputs' design, and whether each input is chosen.
     """
-    weight = gram[0, 0]
-    backward = rules._replace(starting=1 + np.flatnonzero(is_number))
+    weight = float(gram[0, 0])
+    backward = rules._replace(starting=1 + is_number.nonzero()[0])
     results = []
     for search, extra_cost in (rules, 0.0), (backward, _BACKWARD_COST * log_rows(weight)):
         swept = gram.copy()
         jit.expect(gram.size * (10 + len(search.starting)))
         rss, cost = run(select, swept, search)
-        used = np.append(np.flatnonzero(rules.chosen), len(gram) - 1)
-        score = weight * math.log(rss / max(weight - len(used) + 1, 1)) + cost + extra_cost
+        used = [*rules.chosen.tolist(), True]
+        score = weight * math.log(rss / max(weight - sum(used) + 1, 1)) + cost + extra_cost
         results.append((score, swept, used))
-    return min(results, key=lambda result: result[0])[1:]
+    _, swept, used = min(results, key=lambda result: result[0])
+    is_used = np.array(used)
+    return swept.compress(is_used, axis=0).compress(is_used, axis=1), is_used[1:-1]
 
 
-def fit_from(
-    samples: Samples, columns: DesignColumns, chosen: Ints, swept: Floats, promising: Ints
-) -> Fit:
-    """Build a ``Fit``, with predictions and leverages, from a solved regression.
-
-    ``swept`` is the swept Gram matrix of the constant, the ``chosen`` columns and the target.
-    """
-    design = design_of(columns, chosen, samples.values, samples.labels)
-    used = np.arange(len(chosen) + 1)
-    coefficients = swept[-1, :-1]
-    return Fit(
-        columns,
-        chosen,
-        coefficients,
-        combine(design, used, coefficients),
-        leverages(design, swept, used),
-        promising,
-        _optimism(len(samples.values), float(samples.weights.sum())),
-    )
-
-
-def _selection(
-    samples: Samples, columns: DesignColumns, listed: Ints, inherited: Ints, max_terms: int | None
-) -> Selection:
-    """Set the costs and limits for a stepwise search among the ``listed`` columns.
+def _costs(
+    n_categories: Ints, weight: float, columns: DesignColumns, inherited: Ints
+) -> tuple[Floats, Floats]:
+    """Give the cost of each column, and its further cost as the only one of its term.
 
     The columns and features that the parent's formula uses cost less.
     """
-    weight = float(samples.weights.sum())
-    features = columns.features[listed]
-    new_costs = _COLUMN_COST + search_cost(samples.n_categories[features])
-    costs = np.where(np.isin(listed, inherited), _INHERITED_COST, new_costs)
-    first_column_cost = max(term_cost(weight) - _COLUMN_COST, 0) + search_cost(len(samples.values))
-    surcharge = _LONG_SHARE * weight if max_terms is None else 0.0
-    max_terms = len(listed) if max_terms is None else max_terms
-    return new_selection(
-        np.maximum(costs, _MIN_SHARE * weight),
-        np.where(np.isin(features, columns.features[inherited]), 0.0, first_column_cost),
-        np.searchsorted(features, features),
-        max_terms,
-        max_terms + _SPARE_COLUMNS,
-    )._replace(surcharge=surcharge)
+    costs = (_COLUMN_COST + search_cost(n_categories))[columns.features]
+    costs[inherited] = _INHERITED_COST
+    first_column_cost = max(term_cost(weight) - _COLUMN_COST, 0) + search_cost(len(n_categories))
+    term_costs = np.full(len(n_categories), first_column_cost)
+    term_costs[columns.features[inherited]] = 0.0
+    return np.maximum(costs, _MIN_SHARE * weight), term_costs[columns.features]

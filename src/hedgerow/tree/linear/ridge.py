@@ -13,8 +13,9 @@ import numpy as np
 from hedgerow._runtime import jit
 from hedgerow._runtime.jit import Floats, run
 from hedgerow.core.samples import Samples
-from hedgerow.tree.linear.columns import general_columns, gram_of
-from hedgerow.tree.linear.regression import Fit, fit_from, is_allowed, sum_of_squares
+from hedgerow.tree.linear.columns import general_columns, sum_of_squares
+from hedgerow.tree.linear.designs import Design
+from hedgerow.tree.linear.regression import Fit, is_allowed
 from hedgerow.tree.linear.stepwise import sweep_all
 
 _LEAST_PENALTY = 0.1
@@ -48,10 +49,9 @@ def better_ridge(
     general = general_columns(root.columns, samples)
     if to_beat <= 0 or not is_allowed(root.columns.features[general], max_terms):
         return None
-    ridge = _best_ridge(gram_of(root.columns, general, samples, samples.labels))
-    if ridge.error >= to_beat:
-        return None
-    return fit_from(samples, root.columns, general, ridge.swept, root.promising)
+    design = Design.of(root.columns, general)
+    ridge = _best_ridge(design.gram(samples.values, samples.labels, samples.weights))
+    return Fit(design, ridge.swept, root.promising) if ridge.error < to_beat else None
 
 
 def _best_ridge(gram: Floats) -> _Ridge:

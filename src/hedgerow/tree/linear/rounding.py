@@ -12,9 +12,9 @@ import numpy as np
 from hedgerow._runtime.jit import Flags, Floats
 from hedgerow.core.samples import Samples
 from hedgerow.schema import SECONDS_A_DAY
-from hedgerow.tree.linear.columns import NUMERIC
+from hedgerow.tree.linear.columns import NUMERIC, sum_of_squares
 from hedgerow.tree.linear.formulas import EFFECT, TERM, Formula, Formulas
-from hedgerow.tree.linear.regression import Fit, sum_of_squares
+from hedgerow.tree.linear.regression import Fit
 
 _DAY = float(SECONDS_A_DAY)
 _TOLERANCE = 1.005
@@ -59,8 +59,9 @@ def formula_predictions(formula: Formula, samples: Samples) -> Floats:
 def _terms(fit: Fit, scale: float, is_temporal: Flags, digits: int) -> Formula:
     """Round a fit's terms and effects to ``digits``, as a formula with no intercept or bounds."""
     terms, effects = [], []
-    for column, coefficient in zip(fit.chosen, scale * fit.coefficients[1:], strict=True):
-        feature, category, low, high, mean, deviation = (a[column].item() for a in fit.columns)
+    fields = [field[fit.chosen].tolist() for field in fit.columns]
+    for coefficient, *column in zip((scale * fit.coefficients[1:]).tolist(), *fields, strict=True):
+        feature, category, low, high, mean, deviation = column
         if category != NUMERIC:
             effects.append((feature, category, float(f"{coefficient:.{digits}g}")))
             continue

@@ -1,8 +1,4 @@
-"""Stepwise least squares on Gram matrices.
-
-A *design* has a row of the array for each of its columns: first the constant 1, then the inputs,
-and last the target. Its *Gram matrix* holds the weighted sum of the products of each pair, so the
-matrices of groups of rows add up.
+"""Stepwise least squares on the Gram matrices of ``designs``.
 
 *Sweeping* a column (Goodnight 1979) puts it into the regression, and sweeping it again takes it
 out. In a swept matrix, the last row holds the coefficients of the columns that are in, and ends
@@ -13,9 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from hedgerow._runtime import jit
-from hedgerow._runtime.jit import Flags, Floats, Ints, helper, inline, kernel, run
-from hedgerow._runtime.threads import slices
+from hedgerow._runtime.jit import Flags, Floats, Ints, helper, inline, kernel
 
 USUAL_TERMS = 12
 """The most terms in a formula that is still easy to read."""
@@ -26,10 +20,14 @@ _EXACT = 1e-11
 _TIE = 1 + 1e-6
 """A later column must beat an earlier one by this factor, so that rounding error decides nothing.
 """
+_NO_COLUMNS = np.zeros(0, np.int64)
 
 
 class Selection(NamedTuple):
-    """The rules of a stepwise regression, and its working arrays. All are indexed by column."""
+    """The rules of a stepwise regression, and its working arrays.
+
+    The rules have an item for each input. The working arrays have one for the constant too.
+    """
 
     costs: Floats
     """The number of residual variances that each column must save to be chosen."""
@@ -43,9 +41,9 @@ class Selection(NamedTuple):
     sizes: Ints
     """For each term, the number of its columns that are chosen."""
     min_pivots: Floats
-    surcharge: float = 0.0
+    surcharge: float
     """The further cost of a term once the formula has ``USUAL_TERMS`` others."""
-    starting: Ints = np.zeros(0, np.int64)
+    starting: Ints
     """The columns that go in before the search begins, as far as the rows allow.
 
     Some columns pay only together, as two dates do if the target follows the days between them.
@@ -54,80 +52,20 @@ class Selection(NamedTuple):
 
 
 def new_selection(
-    costs: Floats, term_costs: Floats, terms: Ints, max_terms: int, max_columns: int
+    costs: Floats,
+    term_costs: Floats,
+    terms: Ints,
+    max_terms: int,
+    max_columns: int,
+    surcharge: float = 0.0,
+    starting: Ints = _NO_COLUMNS,
 ) -> Selection:
-    """Build a ``Selection`` from arrays that have an item for each input column only."""
+    """Build a ``Selection`` from its rules."""
     size = len(costs) + 1
+    working = np.zeros(size, np.bool_), np.zeros(size, np.int64), np.zeros(size)
     return Selection(
-        np.append(0.0, costs),
-        np.append(0.0, term_costs),
-        np.append(0, terms),
-        max_terms,
-        max_columns,
-        np.zeros(size, np.bool_),
-        np.zeros(size, np.int64),
-        np.zeros(size),
+        costs, term_costs, terms, max_terms, max_columns, *working, surcharge, starting
     )
-
-
-def gram_matrices(design: Floats, weights: Floats, groups: Ints, n_groups: int) -> Floats:
-    """The Gram matrix of each group of rows. Only the lower triangles are right."""
-    size = len(design)
-    jit.expect(design.size * size / 2)
-    grams = np.zeros((n_groups, size, size))
-    row = np.empty(size)
-    for part in slices(len(weights), 1 + 200_000_000 // size**2):
-        run(_add_products, design, weights, groups, part.start, part.stop, row, grams)
-    return grams
-
-
-def combine(design: Floats, used: Ints, coefficients: Floats) -> Floats:
-    """Sum the ``used`` columns of a design, each times its coefficient.
-
-    Unlike BLAS, this adds in the same order on every CPU.
-    """
-    total = np.zeros(design.shape[1])
-    for column, coefficient in zip(used, coefficients, strict=True):
-        total += coefficient * design[column]
-    return total
-
-
-def leverages(design: Floats, swept: Floats, used: Ints) -> Floats:
-    """The diagonal of the hat matrix, per unit of each row's weight."""
-    out = np.zeros(design.shape[1])
-    step = 1 + 100_000_000 // len(used) ** 2
-    jit.expect(len(out) * len(used) ** 2 / 2)
-    for part in slices(len(out), step):
-        run(_add_leverages, design, swept, used, part.start, part.stop, out)
-    return out
-
-
-@kernel
-def _add_leverages(
-    design: Floats, swept: Floats, used: Ints, start: int, stop: int, out: Floats
-) -> None:
-    for first in range(start, stop, 512):  # so that these rows stay in the cache
-        part = out[first : min(first + 512, stop)]
-        for i in range(len(used)):
-            for j in range(i + 1):
-                x, z = design[used[i]][first:], design[used[j]][first:]
-                factor = swept[used[i], used[j]] * (1 if i == j else 2)
-                for row in range(len(part)):
-                    part[row] -= factor * x[row] * z[row]
-
-
-@kernel
-def _add_products(
-    design: Floats, weights: Floats, groups: Ints, start: int, stop: int, row: Floats, grams: Floats
-) -> None:
-    for at in range(start, stop):
-        gram = grams[groups[at]]
-        for i in range(len(row)):
-            row[i] = design[i, at]
-            weighted = row[i] * weights[at]
-            if weighted != 0:
-                for j in range(i + 1):
-                    gram[i, j] += weighted * row[j]
 
 
 @kernel
@@ -168,7 +106,7 @@ def select(gram: Floats, rules: Selection) -> tuple[float, float]:
                 and not is_too_long
                 and n_columns <= rules.max_columns
                 and gram[i, i] > rules.min_pivots[i]
-                and (sizes[rules.terms[i]] or n_terms < rules.max_terms)
+                and (sizes[rules.terms[i - 1]] or n_terms < rules.max_terms)
             ):
                 left = max(rss - saved, least_rss)
                 gain = saved - _cost(rules, i, n_terms) * left / (weight - n_columns - 1)
@@ -176,7 +114,7 @@ def select(gram: Floats, rules: Selection) -> tuple[float, float]:
                 best, best_gain = i, gain
         if best == 0:
             break
-        term, step = rules.terms[best], -1 if chosen[best] else 1
+        term, step = rules.terms[best - 1], -1 if chosen[best] else 1
         total_cost += step * _cost(rules, best, n_terms)
         _sweep(gram, best, float(step))
         n_terms += int(sizes[term] + step > 0) - int(sizes[term] > 0)
@@ -189,10 +127,10 @@ def select(gram: Floats, rules: Selection) -> tuple[float, float]:
 def _cost(rules: Selection, column: int, n_terms: int) -> float:
     """The cost of having a column in the formula, given the other columns that are chosen."""
     is_chosen = int(rules.chosen[column])
-    if rules.sizes[rules.terms[column]] > is_chosen:
-        return rules.costs[column]
+    if rules.sizes[rules.terms[column - 1]] > is_chosen:
+        return rules.costs[column - 1]
     surcharge = rules.surcharge if n_terms - is_chosen >= USUAL_TERMS else 0.0
-    return rules.costs[column] + rules.term_costs[column] + surcharge
+    return rules.costs[column - 1] + rules.term_costs[column - 1] + surcharge
 
 
 @kernel
