@@ -21,8 +21,9 @@ Groups = NDArray[np.uint8]
 """Each row's group under each of several groupings, of shape (n_groupings, n_rows)."""
 
 ONE_THREAD = ThreadPool(1)
-_BLOCK = 256
-"""A block has this many rows, so that it stays in the cache."""
+_BLOCK = 504
+"""A block has this many rows, so that it stays in the cache. With a power of two, its columns would
+evict each other."""
 _STEPS_AT_ONCE = 500_000_000
 """A kernel returns after about this many products, so that Ctrl-C is heard."""
 

@@ -1,8 +1,8 @@
-"""Putting a node's rows into a few ordered *groups* for each feature, between which a split may cut.
+"""Putting a node's rows into a few ordered *groups* by each feature, for a split to cut between.
 
 A numeric feature is cut into fine *bins* once for the whole tree, and a category is a bin of its
 own. Each node merges those, at its own quantiles and at the best step in its residuals. Missing
-values are bin 0 and group 0.
+values are group 0.
 """
 
 from typing import NamedTuple
@@ -10,11 +10,13 @@ from typing import NamedTuple
 import numpy as np
 
 from hedgerow._runtime import jit
+from hedgerow._runtime.arrays import writable
 from hedgerow._runtime.intrinsics import add_pair
 from hedgerow._runtime.jit import Floats, Indices, Ints, helper, kernel, run
 from hedgerow._runtime.sorting import argsort
+from hedgerow._runtime.threads import ThreadPool
 from hedgerow.core.samples import Samples
-from hedgerow.scorecard.binning import MOST_BINS, Binning, Bins, bins_of
+from hedgerow.scorecard.binning import MOST_BINS, UNSEEN_SLOT, Binning, Bins
 from hedgerow.scorecard.quantiles import sampled_rows
 from hedgerow.tree.criteria.deviance import PRIOR_ROWS
 from hedgerow.tree.linear.designs import Groups
@@ -38,7 +40,7 @@ class Groupings(NamedTuple):
 
 class _Scratch(NamedTuple):
     bins: Indices
-    """Each row's bin."""
+    """1 plus each row's bin, or 0 for a missing value."""
     histogram: Floats
     """Each bin's weight and excess, of shape (n_bins, 2)."""
     present: Ints
@@ -48,26 +50,39 @@ class _Scratch(NamedTuple):
     group_of: Ints
 
 
-def bin_numbers(samples: Samples) -> Bins:
-    """Find each row's bin for every numeric feature: that of its value, or else of its quantile."""
+def bin_numbers(samples: Samples, pool: ThreadPool) -> Bins:
+    """Find each known value's bin, for every numeric feature."""
     values = samples.values
-    bins = np.zeros(values.shape, np.uint16)
-    for feature in np.flatnonzero(samples.n_categories == 0).tolist():
-        x = values[feature]
-        known = np.flatnonzero(~np.isnan(x))
-        levels, level_of = np.unique(x[known], return_inverse=True)
-        if len(levels) > 256:
-            weights = np.bincount(level_of, samples.weights[known]).astype(float)
-            middles = (np.cumsum(weights) - weights / 2) / weights.sum()
-            level_of = np.minimum((middles * 256 + _TIE).astype(np.int64), 255)[level_of]
-        bins[feature, known] = level_of + 1
+    bins = np.zeros(values.shape, np.uint8)
+    sample = sampled_rows(values, np.zeros(values.shape[1]))[0]
+
+    def fill(feature: int) -> None:
+        thresholds = _thresholds(values[feature], samples.weights, sample)
+        bin_of_slot = np.zeros(len(thresholds) + 1 - UNSEEN_SLOT, np.uint8)
+        bin_of_slot[:UNSEEN_SLOT] = np.arange(len(thresholds) + 1)
+        Binning(feature, False, thresholds, np.empty(0), bin_of_slot).add_to(bins[feature], values)
+
+    pool.map(fill, np.flatnonzero(samples.n_categories == 0).tolist())
     return bins
+
+
+def _thresholds(values: Floats, weights: Floats, sample: Ints) -> Floats:
+    """Give each value a bin if there are enough, and else cut at the quantiles of a sample."""
+    sample = sample[~np.isnan(values[sample])]
+    levels, level_of = np.unique(values[sample], return_inverse=True)
+    if len(levels) <= MOST_BINS:
+        every = np.unique(values[~np.isnan(values)])  # the sample may have missed a rare value
+        return (every if len(every) <= MOST_BINS else levels)[:-1]
+    sizes = np.bincount(level_of, weights[sample])
+    middles = (sizes.cumsum() - sizes / 2) / sizes.sum()
+    quantiles = np.minimum((middles * MOST_BINS + _TIE).astype(np.int64), MOST_BINS - 1)
+    return levels[:-1][quantiles[1:] > quantiles[:-1]]
 
 
 def group_rows(samples: Samples, residuals: Floats, bins: Bins, rows: Ints) -> Groupings:
     """Group a node's samples by each feature. They are these ``rows`` of the tree's ``bins``."""
     n_features = len(bins)
-    n_bins = max(MOST_BINS + 1, 1 + samples.n_categories.max(initial=0))
+    n_bins = 1 + samples.n_categories.max(initial=MOST_BINS)
     groups = np.empty((n_features, len(rows)), np.uint8)
     out = Groupings(groups, np.zeros(n_features, np.int64), *np.zeros((2, n_features)))
     present, order, group_of = np.zeros((3, n_bins), np.int64)
@@ -76,25 +91,35 @@ def group_rows(samples: Samples, residuals: Floats, bins: Bins, rows: Ints) -> G
         np.empty(len(rows), np.uint32), histogram, present, order, np.empty(n_bins), group_of
     )
     jit.expect(groups.size * 3)
-    run(_group_rows, samples, residuals, bins, rows, scratch, out)
+    arrays = samples.values, writable(samples.n_categories), samples.weights
+    run(_group_rows, *arrays, residuals, bins, rows, scratch, out)
     return out
 
 
 @kernel
 def _group_rows(
-    samples: Samples, residuals: Floats, bins: Bins, rows: Ints, scratch: _Scratch, out: Groupings
+    values: Floats,
+    all_categories: Ints,
+    weights: Floats,
+    residuals: Floats,
+    bins: Bins,
+    rows: Ints,
+    scratch: _Scratch,
+    out: Groupings,
 ) -> None:
-    own, histogram, weights = scratch.bins, scratch.histogram, samples.weights
+    own, histogram = scratch.bins, scratch.histogram
     for feature in range(len(bins)):
-        n_categories, codes = samples.n_categories[feature], samples.values[feature]
-        n_bins = 1 + n_categories if n_categories else MOST_BINS + 1
+        n_categories, codes = all_categories[feature], values[feature]
+        n_bins = 1 + (n_categories if n_categories else MOST_BINS)
         for each in range(n_bins):
             histogram[each, 0] = histogram[each, 1] = 0.0
         for row in range(len(rows)):
-            if n_categories:
-                own[row] = int(codes[row]) + 1 if codes[row] >= 0 else 0
+            if codes[row] != codes[row]:
+                own[row] = 0
+            elif n_categories:
+                own[row] = 1 + int(codes[row])
             else:
-                own[row] = bins[feature, np.uint64(rows[row])]
+                own[row] = 1 + np.int64(bins[feature, np.uint64(rows[row])])
             add_pair(histogram, own[row], weights[row], weights[row] * residuals[row])
         order = scratch.order[: _order_bins(scratch, n_bins, n_categories > 0)]
         out.steps[feature], out.last_groups[feature] = _merge(histogram, order, scratch)

@@ -156,7 +156,7 @@ def _expected_error(nodes: list[_GrowingNode], samples: Samples) -> float:
 
 
 def _grow(samples: Samples, limits: LinearLimits, pool: ThreadPool) -> _GrowingNode:
-    bins = bin_numbers(samples)
+    bins = bin_numbers(samples, pool)
     weight = float(samples.weights.sum())
     max_terms = None if limits.max_terms is None else int(limits.max_terms)
     min_leaf = max(_MIN_LEAF, weight / _MAX_LEAVES)
