@@ -71,6 +71,8 @@ class Column:
     """Whether the column was left out as a row identifier."""
     converted: bool = False
     """Whether the training text needed more parsing than plain numerals or ISO dates and times."""
+    may_leak: bool = False
+    """Whether the column alone predicts the training targets almost perfectly."""
 
     def __hash__(self) -> int:
         return hash(self.name)
@@ -79,6 +81,11 @@ class Column:
     def is_temporal(self) -> bool:
         """Whether the column holds dates, times of day or durations."""
         return self.kind in TEMPORAL_KINDS
+
+    @property
+    def has_times_of_day(self) -> bool:
+        """Whether the column holds dates with times, as far as its first and last ones show."""
+        return self.kind == "date" and any((end or 0) % 86_400 for end in (self.low, self.high))
 
     def value(self, code: float) -> Value | dt.datetime | dt.time | dt.timedelta | None:
         """Decode a code to the user's value, or to None if it is missing or an unseen category."""

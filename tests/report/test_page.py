@@ -1,12 +1,12 @@
 """What the report says, and what a model file keeps for it."""
 
-import html
 import json
 import re
 from dataclasses import asdict, replace
 
 import numpy as np
 import pytest
+from reading import rows_of, section, text_of
 from tables import claims, mixed, towns
 
 import hedgerow as hr
@@ -16,35 +16,14 @@ from hedgerow.store.score_summary import unpack
 from hedgerow.tree import Tree
 
 
-@pytest.fixture
-def report(tmp_path):
-    def written(model, *table, **weights):
-        hr.write_report(model, tmp_path / "page.html", *table, **weights)
-        return (tmp_path / "page.html").read_text(encoding="utf-8")
-
-    return written
-
-
-def text_of(markup):
-    return " ".join(html.unescape(re.sub("<.*?>", "", markup)).split())
-
-
-def section(page, name):
-    return page.partition(f'<section id="{name}">')[2].partition("</section>")[0]
-
-
-def rows_of(markup):
-    rows = (re.findall("<td.*?</td>", row, re.DOTALL) for row in markup.split("<tr>"))
-    return [list(map(text_of, cells)) for cells in rows if cells]
-
-
 def test_a_trained_file_has_charts_with_or_without_its_table(cli, tmp_path):
     mixed(n_classes=2).to_csv("old.csv", index=False)
     cli("train", "old.csv", "-t", "y", "-o", "model")
     cli("report", "model", "-o", "alone.html")
     cli("report", "model", "old.csv", "-o", "with.html")
     page = (tmp_path / "alone.html").read_text(encoding="utf-8")
-    assert page == (tmp_path / "with.html").read_text(encoding="utf-8")
+    with_table = (tmp_path / "with.html").read_text(encoding="utf-8")
+    assert page == re.sub('<section id="reasons">.*?</section>\n', "", with_table, flags=re.DOTALL)
     assert (page.count("<svg"), page.count('type="range"')) == (3, 1)
     assert "That score is from cross-validation on the training rows." in page
 

@@ -9,13 +9,19 @@ import pyarrow as pa
 
 from hedgerow._runtime.jit import Floats
 from hedgerow.core.fitted import Fitted
+from hedgerow.core.model import Model
 from hedgerow.errors import HedgerowError, count, quote
 from hedgerow.reasons import cards, linear, rules, trees  # noqa: F401 (they register)
 from hedgerow.reasons.base import rank, rank_by_leaf, reason_names
 
-__all__ = ["check_reasons", "rank_by_leaf", "reason_columns", "reason_names"]
+__all__ = ["check_reasons", "has_reasons", "rank_by_leaf", "reason_columns", "reason_names"]
 
 MOST_REASONS = 1_000
+
+
+def has_reasons(model: Model) -> bool:
+    """Say whether this kind of model can rank reasons."""
+    return rank.dispatch(type(model)) is not rank.dispatch(object)
 
 
 def check_reasons(fitted: Fitted, n: int, most: int = MOST_REASONS) -> None:
@@ -25,7 +31,7 @@ def check_reasons(fitted: Fitted, n: int, most: int = MOST_REASONS) -> None:
         raise HedgerowError(
             f"The number of reasons must be a whole number from 1 to {most:,}, not {quote(n)}."
         )
-    if rank.dispatch(type(fitted.model)) is rank.dispatch(object):
+    if not has_reasons(fitted.model):
         raise HedgerowError(
             f"{name} has no ranked reasons (see explain). Only trees, rules and scorecards do."
         )

@@ -10,6 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from hedgerow._runtime.jit import Floats
+from hedgerow.core.losses import LOG_LOSS
 from hedgerow.scorecard.binning import starts_of
 from hedgerow.scorecard.likelihood import Likelihood, ScaledTarget, without_intercept
 from hedgerow.scorecard.quantiles import FeatureBins
@@ -23,6 +24,9 @@ _PRIOR_SCALES = np.array([0.03, 0.3, 3.0, 30.0])[:, None]
 """A factor is averaged over priors of these multiples of the first variances."""
 _CLEAR_FACTOR = 3.0
 """The Bayes factor that shows a signal. Pure noise reaches it about once in 30 times."""
+_TAME_ROWS = 3.0
+"""A bin's squared errors may exceed what is expected by those of this many rows, and not count as
+wild. In a small table, a strong signal itself makes them that large."""
 
 
 class Screened(NamedTuple):
@@ -39,10 +43,12 @@ def screen(likelihood: Likelihood, features: list[FeatureBins]) -> Screened:
     starts = starts_of(terms)
     effects = np.append(likelihood.intercept, np.zeros(starts[-1] - 1))
     sums = likelihood.rows.total(terms, partial(_sums, likelihood.target, effects))
-    gradient, information, squared_gradient, pearson = sums
+    gradient, information, squared_gradient, counts, pearson = sums
     dispersion = likelihood.dispersion(float(pearson), 1)
     # A bin with one wild target shows less than its information suggests.
-    variances = np.maximum(information, squared_gradient / dispersion) / dispersion
+    wild = squared_gradient / dispersion - _TAME_ROWS * information / counts.clip(1)
+    variances = np.maximum(information, wild) / dispersion
+    freedom = np.inf if likelihood.target.loss == LOG_LOSS else likelihood.n_observations
     varying, bases, log_factors = [], [], []
     for bins, start, stop in zip(features, starts, starts[1:], strict=False):
         if np.count_nonzero(information[start:stop]) > 1:
@@ -50,7 +56,7 @@ def screen(likelihood: Likelihood, features: list[FeatureBins]) -> Screened:
             own = gradient[start:stop] / dispersion, variances[start:stop]
             varying.append(bins)
             bases.append(basis)
-            log_factors.append(_single_log_factor(basis, *own))
+            log_factors.append(_single_log_factor(basis, *own, freedom))
     if not varying:
         return Screened([], [], False)
     ranked = np.argsort(-np.round(log_factors, 6), kind="stable")
@@ -75,15 +81,15 @@ def screen(likelihood: Likelihood, features: list[FeatureBins]) -> Screened:
 def _sums(target: ScaledTarget, effects: Floats, rows: BinnedRows) -> Sums:
     gradients, informations, squares = target.row_terms(rows, effects)
     squared_gradients = gradients * gradients / rows.counts
-    by_bin = map(rows.by_bin, (gradients, informations, squared_gradients))
+    by_bin = map(rows.by_bin, (gradients, informations, squared_gradients, rows.counts))
     return *by_bin, squares.sum()
 
 
-def _single_log_factor(basis: Basis, gradient: Floats, variances: Floats) -> float:
+def _single_log_factor(basis: Basis, gradient: Floats, variances: Floats, freedom: float) -> float:
     """The log Bayes factor of one feature, given each bin's gradient and that sum's variance."""
     shapes = basis.shapes * np.sqrt(FIRST_VARIANCES[basis.sorts])
     shapes -= variances @ shapes / variances.sum()
-    return _log_bayes_factor(gradient @ shapes, shapes.T @ (variances[:, None] * shapes))
+    return _log_bayes_factor(gradient @ shapes, shapes.T @ (variances[:, None] * shapes), freedom)
 
 
 def _joint_log_factor(
@@ -101,10 +107,16 @@ def _joint_log_factor(
     )
 
 
-def _log_bayes_factor(gradient: Floats, information: Floats) -> float:
-    """Integrate a Gaussian likelihood over the priors of coefficients whose first variance is 1."""
+def _log_bayes_factor(gradient: Floats, information: Floats, freedom: float = np.inf) -> float:
+    """Integrate a Gaussian likelihood over the priors of coefficients whose first variance is 1.
+
+    A dispersion that was estimated from ``freedom`` rows is integrated out, as in Student's t.
+    """
     sizes, directions = np.linalg.eigh(information)
     scores = gradient @ directions
     spreads = 1 + _PRIOR_SCALES * sizes.clip(0)
-    log_factors = (_PRIOR_SCALES * scores**2 / spreads - np.log(spreads)).sum(axis=1) / 2
+    chi_squares = (_PRIOR_SCALES * scores**2 / spreads).sum(axis=1)
+    if freedom < np.inf:
+        chi_squares = -freedom * np.log1p(-(chi_squares / freedom).clip(max=0.999))
+    log_factors = (chi_squares - np.log(spreads).sum(axis=1)) / 2
     return float(np.logaddexp.reduce(log_factors) - np.log(len(log_factors)))
