@@ -155,13 +155,12 @@ def _bin_numbers(
 ) -> None:
     """Find each range by a binary search without branches, which would be mispredicted."""
     first_special = len(bin_of_slot) - 2 - len(special)
+    n_bits = int(math.log2(len(thresholds)))
     for row in range(len(codes)):
         code = codes[row]
         slot = 0
-        step = len(thresholds) >> 1
-        while step:
-            slot += step * int(thresholds[np.uint64(slot + step - 1)] < code)
-            step >>= 1
+        for bit in range(n_bits - 1, -1, -1):  # LLVM would compile a product here to a branch
+            slot += int(thresholds[np.uint64(slot + (1 << bit) - 1)] < code) << bit
         for index in range(len(special)):
             if code == special[index]:
                 slot = first_special + index
