@@ -77,6 +77,7 @@ def one(who: str, source: str, n_rows: str) -> dict[str, float]:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--tables", type=Path, default=os.environ.get("HEDGEROW_TABLES"))
+    parser.add_argument("--only", nargs="+", help="time only these contenders")
     parser.add_argument("--one", nargs=3, help=argparse.SUPPRESS)
     options = parser.parse_args()
     if options.one:
@@ -87,13 +88,13 @@ def main() -> None:
         ("numeric", 200_000, [*ours, "scikit-learn"]),
         ("mixed", 200_000, [*ours, "scikit-learn"]),
     ]
-    cases += [("mixed", 20_000, ours), ("mixed", 2_000_000, ours)]
+    cases += [("mixed", 20_000, ours), ("mixed", 2_000_000, ours), ("numeric", 2_000_000, ours)]
     if options.tables:
         cases.append((options.tables / "numeric", 0, ours + ["cubist"] * bool(find_spec("cubist"))))
     print_machine()
     print_row(["table", "model", "seconds", "memory over the table's"], heading=True)
     for source, n_rows, contenders in cases:
-        runs = {who: [] for who in contenders}
+        runs = {who: [] for who in contenders if who in (options.only or contenders)}
         for _ in range(_ROUNDS if n_rows <= 200_000 else 1):
             for who, own in runs.items():
                 own.append(in_own_process(__file__, "--one", who, str(source), str(n_rows)))

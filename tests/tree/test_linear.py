@@ -7,7 +7,7 @@ from hedgerow._runtime import jit
 from hedgerow._runtime.threads import ThreadPool
 from hedgerow.core.samples import Samples
 from hedgerow.tree.arrays import LEAF, compact
-from hedgerow.tree.linear import designs
+from hedgerow.tree.linear import designs, groups
 from hedgerow.tree.linear.columns import columns_of
 from hedgerow.tree.linear.designs import Design
 from hedgerow.tree.linear.grower import LinearLimits, grow_linear
@@ -117,10 +117,10 @@ def test_a_design_gives_the_sums_of_the_matrix_that_it_stands_for(n_inputs, n_ro
     columns = columns_of(samples_from(X, y, MIXED, weights))
     design = Design(columns, which, positions, factors, len(matrix))
 
-    groups = random.integers(4, size=(3, n_rows), dtype=np.uint8)
+    labels = random.integers(4, size=(3, n_rows), dtype=np.uint8)
     with ThreadPool(2) as pool:
-        grams = design.grams(X, y, weights, groups, 5, pool)[..., : len(matrix), : len(matrix)]
-    is_member = groups[:, None] == np.arange(5)[:, None]
+        grams = design.grams(X, y, weights, labels, 5, pool)[..., : len(matrix), : len(matrix)]
+    is_member = labels[:, None] == np.arange(5)[:, None]
     expected = np.einsum("fgr,ir,jr->fgij", is_member * weights, matrix, matrix)
     np.testing.assert_allclose(np.tril(grams), np.tril(expected), atol=1e-9)
     coefficients = random.normal(size=n_inputs + 1)
@@ -243,6 +243,22 @@ def test_threads_and_plain_python_change_no_bit(monkeypatch):
     for other in threaded, Model(X, y, MIXED):
         assert other.numbers() == compiled.numbers()
         assert other.errors.tolist() == compiled.errors.tolist()
+
+
+def test_a_large_table_gives_one_tree_in_any_order_and_on_any_threads():
+    X, y = mixed(45_000)
+    order = np.random.default_rng(0).permutation(len(y))
+    model, threaded = Model(X, y, MIXED), Model(X, y, MIXED, n_jobs=3)
+    assert len(model.leaves) > 3
+    assert threaded.numbers() == model.numbers() == Model(X[:, order], y[order], MIXED).numbers()
+    assert threaded.errors.tolist() == model.errors.tolist()
+
+
+def test_a_rare_value_outside_the_sample_of_the_quantiles_is_split_off(monkeypatch):
+    monkeypatch.setattr(groups, "sampled_rows", lambda *_: (np.arange(100, 500), None))
+    X = np.random.default_rng(0).normal(size=(2, 2_000))
+    X[0] = np.arange(2_000) < 40
+    assert Model(X, np.where(X[0], -9, 1) * X[1]).tree.nodes["column"].tolist() == [0, LEAF, LEAF]
 
 
 def test_held_out_errors_cover_new_rows():

@@ -108,7 +108,8 @@ class Formulas:
         sums, squares = np.zeros((2, len(self.intercepts), len(values)))
         arrays = self.first_term, self.terms, self.first_effect, self.effects
         jit.expect(len(leaves) * 10)
-        run(_add_moments, *arrays, values, weights, writable(leaves, np.int64), unit, sums, squares)
+        rows = writable(values), writable(weights), writable(leaves, np.int64)
+        run(_add_moments, *arrays, *rows, unit, sums, squares)
         totals = np.bincount(leaves, weights, len(sums))
         is_reached = totals > 0
         explained = sums[is_reached] ** 2 / totals[is_reached, None]

@@ -1,7 +1,7 @@
 """Growing a tree with a formula in each leaf, best split first and with no inner folds::
 
     fit the root's formula                                                      (regression)
-    while some leaf has a split that is worth its cost:                         (splits)
+    while some leaf has a split that is worth its cost:                 (groups, splits)
         take the split that removes the most squared error
         fit each child's own formula, drawn toward its parent's                 (regression)
     undo the splits that do not clearly lower the leave-one-out errors
@@ -19,6 +19,7 @@ from typing import NamedTuple
 import numpy as np
 
 from hedgerow._runtime import jit
+from hedgerow._runtime.arrays import writable
 from hedgerow._runtime.jit import Flags, Floats, Ints
 from hedgerow._runtime.threads import ThreadPool
 from hedgerow.core.decisions import EPSILON
@@ -108,11 +109,13 @@ def _grown_nodes(
 
     Returns its nodes in breadth-first order, the centred targets, and the scale that divided them.
     """
-    y, weights = samples.labels, samples.weights
+    y, weights = samples.labels, writable(samples.weights)
     centred = y - (y[0] + np.average(y - y[0], weights=weights))
     peak = float(np.abs(centred).max()) or 1.0
     scale = peak * math.sqrt(sum_of_squares(centred / peak, weights) / weights.sum()) or 1.0
-    standard = samples._replace(labels=centred / scale)
+    standard = samples._replace(
+        values=writable(samples.values), labels=centred / scale, weights=weights
+    )
     jit.foresee(samples.values.size * 100)
     order = [_grow(standard, limits, pool)]
     _prune(order[0], weights, np.zeros(len(y)))
@@ -184,10 +187,11 @@ def _grow(samples: Samples, limits: LinearLimits, pool: ThreadPool) -> _GrowingN
         node = max(leaves, key=lambda leaf: leaf.split.saved if leaf.split else 0.0)
         if not node.split or node.split.saved <= _MIN_SHARE * sum(leaf.rss for leaf in leaves):
             break
-        sides = [
-            node.rows.compress(side) for side in (~node.split.goes_right, node.split.goes_right)
-        ]
-        node.children = pool_for(node.rows).map(partial(new_node, node), sides)
+        goes_right = node.split.goes_right
+        sides = node.rows.compress(~goes_right), node.rows.compress(goes_right)
+        # Each child copies its rows, so to bound the memory the largest ones take turns.
+        threads = pool_for(node.rows) if 2 * len(node.rows) <= len(root.rows) else ONE_THREAD
+        node.children = threads.map(partial(new_node, node), sides)
         leaves.remove(node)
         leaves += node.children
     return root

@@ -31,6 +31,7 @@ _CHANCE_GAIN = 5.0
 class _Ridge(NamedTuple):
     swept: Floats
     """The Gram matrix with the penalty added, and every column swept in."""
+    rss: float
     deviance: float
     """Minus twice the logarithm of the marginal likelihood, up to a constant."""
     error: float
@@ -50,7 +51,10 @@ def better_ridge(
     if to_beat <= 0 or not is_allowed(root.columns.features[general], max_terms):
         return None
     design = Design.of(root.columns, general)
-    ridge = _best_ridge(design.gram(samples.values, samples.labels, samples.weights))
+    gram = design.gram(samples.values, samples.labels, samples.weights)
+    if _ridge(gram, _LEAST_PENALTY).rss / weight >= to_beat:  # a higher penalty fits still worse
+        return None
+    ridge = _best_ridge(gram)
     return Fit(design, ridge.swept, root.promising) if ridge.error < to_beat else None
 
 
@@ -74,6 +78,7 @@ def _ridge(gram: Floats, penalty: float) -> _Ridge:
     n_spare = weight - 1 - (1 + penalty * swept[inputs, inputs]).sum()
     return _Ridge(
         swept,
+        float(rss),
         (weight - 1) * math.log(penalised) + float(np.log(pivots[1:] / penalty).sum()),
         float(rss * weight / n_spare**2) if n_spare > 0 else math.inf,
     )
