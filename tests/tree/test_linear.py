@@ -236,7 +236,8 @@ def test_the_unit_of_the_target_changes_only_the_rounding(unit, offset):
 
 
 def test_threads_and_plain_python_change_no_bit(monkeypatch):
-    X, y = mixed(200)
+    X, y = mixed(500)
+    assert len(np.unique(X[0])) > 257  # so that every bin is used
     compiled, threaded = Model(X, y, MIXED), Model(X, y, MIXED, n_jobs=3)
     monkeypatch.setattr(jit, "_plain_steps_left", 1e18)
     assert len(compiled.leaves) > 1

@@ -166,4 +166,4 @@ def _bin_numbers(
                 slot = first_special + index
         if code != code:
             slot = len(bin_of_slot) - 1
-        bins[row] = bins[row] * n_bins + bin_of_slot[np.uint64(slot)]
+        bins[row] = int(bins[row]) * n_bins + bin_of_slot[np.uint64(slot)]
