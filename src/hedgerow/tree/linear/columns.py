@@ -63,13 +63,19 @@ def general_columns(columns: DesignColumns, samples: Samples) -> Ints:
     return np.sort(np.append(numbers, categories)[:_MOST_GENERAL])
 
 
-def most_promising(columns: DesignColumns, samples: Samples, residuals: Floats) -> Ints:
-    """Rank the columns by how much of the squared residuals each would remove alone."""
-    gains, sizes = np.zeros((2, len(columns.features)))
+def most_promising(
+    columns: DesignColumns, samples: Samples, residuals: Floats
+) -> tuple[Ints, Floats]:
+    """Rank the columns by how much of the squared residuals each would remove alone.
+
+    It also returns every standardised column's weighted sum of products with the centred residuals.
+    """
+    sums = np.zeros((3, len(columns.features)))
     excess = np.empty(len(residuals))
     jit.expect(samples.values.size)
-    run(_correlate, columns, samples.values, samples.weights, residuals, excess, sizes, gains)
-    return (-gains).argsort(kind="stable")[: np.count_nonzero(gains)]
+    run(_correlate, columns, samples.values, samples.weights, residuals, excess, sums)
+    gains = sums[2]
+    return (-gains).argsort(kind="stable")[: np.count_nonzero(gains)], sums[1]
 
 
 @kernel
@@ -107,10 +113,10 @@ def _correlate(
     weights: Floats,
     residuals: Floats,
     excess: Floats,
-    sizes: Floats,
-    gains: Floats,
+    sums: Floats,
 ) -> None:
-    """Find the mean square that each column would remove. ``excess`` and ``sizes`` are scratch."""
+    """Sum each category's weight, each column's products, and what each column would remove."""
+    sizes, products, gains = sums[0], sums[1], sums[2]
     weight, centre = _weight_and_mean(residuals, weights)
     for row in range(len(excess)):
         excess[row] = weights[row] * (residuals[row] - centre)
@@ -119,16 +125,17 @@ def _correlate(
         if columns.deviations[i] > 0:
             for row in range(len(x)):
                 total += (x[row] - mean) * excess[row] if x[row] == x[row] else 0.0
-            gains[i] = total / columns.deviations[i]
+            products[i] = total / columns.deviations[i]
         elif columns.categories[i] == 0:
             for row in range(len(x)):
                 if x[row] >= 0:
                     column = np.uint64(i + int(x[row]))
-                    gains[column] += excess[row]
+                    products[column] += excess[row]
                     sizes[column] += weights[row]
         is_number = columns.categories[i] == NUMERIC
         squares = weight if is_number else sizes[i] * (1 - sizes[i] / weight) + 2
-        gains[i] = np.rint(gains[i] * gains[i] / squares / weight * 1e12)  # so that ties are ties
+        removed = products[i] * products[i] / squares / weight
+        gains[i] = np.rint(removed * 1e12)  # so that ties are ties
 
 
 def sum_of_squares(values: Floats, weights: Floats) -> float:

@@ -68,15 +68,20 @@ def bin_numbers(samples: Samples, pool: ThreadPool) -> Bins:
 
 def _thresholds(values: Floats, weights: Floats, sample: Ints) -> Floats:
     """Give each value a bin if there are enough, and else cut at the quantiles of a sample."""
-    sample = sample[~np.isnan(values[sample])]
-    levels, level_of = np.unique(values[sample], return_inverse=True)
+    levels = _levels(values[sample])
     if len(levels) <= MOST_BINS:
-        every = np.unique(values[~np.isnan(values)])  # the sample may have missed a rare value
+        # The sample may have missed a rare value.
+        every = _levels(values) if len(sample) < len(values) else levels
         return (every if len(every) <= MOST_BINS else levels)[:-1]
-    sizes = np.bincount(level_of, weights[sample])
+    level_of = np.unique(values[sample], return_inverse=True)[1]
+    sizes = np.bincount(level_of, weights[sample])[: len(levels)]
     middles = (sizes.cumsum() - sizes / 2) / sizes.sum()
     quantiles = np.minimum((middles * MOST_BINS + _TIE).astype(np.int64), MOST_BINS - 1)
     return levels[:-1][quantiles[1:] > quantiles[:-1]]
+
+
+def _levels(values: Floats) -> Floats:
+    return np.unique(values[values == values])
 
 
 def group_rows(samples: Samples, residuals: Floats, bins: Bins, rows: Ints) -> Groupings:

@@ -227,20 +227,22 @@ def _as_nodes(order: list[_GrowingNode], samples: Samples, is_temporal: Flags) -
         if not (node.children and node.split):
             continue
         feature, right = node.split.feature, node.split.goes_right
-        values = samples.values[feature, node.rows]
+        values = samples.values[feature][node.rows]
         known = ~np.isnan(values)
-        heavier = weights[right].sum() > weights[~right].sum()
+        heavier = weights.compress(right).sum() > weights.compress(~right).sum()
         out["column"] = feature
         out["n_children"] = 2
         out["other_branch"] = heavier
         out["missing_branch"] = heavier if known.all() else right[known.argmin()]
         if samples.n_categories[feature]:
-            categories, firsts = np.unique(values[known], return_index=True)
-            members += zip(categories, right[known][firsts], strict=True)
+            sides = np.full(samples.n_categories[feature], -1)
+            sides[values[known].astype(np.int64)] = right[known]
+            categories = np.flatnonzero(sides >= 0)
+            members += zip(categories, sides[categories], strict=True)
             out["n_members"] = len(categories)
         else:
-            below = values[known & ~right].max(keepdims=True)
-            above = values[known & right].min(keepdims=True)
+            below = values.compress(known & ~right).max(keepdims=True)
+            above = values.compress(known & right).min(keepdims=True)
             out["threshold"] = round_thresholds(below, above, is_temporal[[feature]])[0]
             out["above"] = above[0]
     link(nodes)

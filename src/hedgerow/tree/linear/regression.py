@@ -126,10 +126,10 @@ def fit_formula(samples: Samples, parent: Fit | None, max_terms: int | None) -> 
     costs, term_costs = _costs(samples.n_categories, weight, columns, inherited)
     surcharge = _LONG_SHARE * weight if max_terms is None else 0.0
 
-    def regress(kept: list[Ints], residuals: Floats, target: Floats, ridges: Floats) -> Fit:
-        promising = most_promising(columns, samples, residuals)
-        listed = np.bincount(np.concatenate([*kept, promising[:_SHORTLIST]])).nonzero()[0]
-        gram = Design.of(columns, listed).gram(samples.values, target, weights)
+    def gram_of(listed: Ints) -> Floats:
+        return Design.of(columns, listed).gram(samples.values, y, weights)
+
+    def regress(listed: Ints, gram: Floats, ridges: Floats, promising: Ints) -> Fit:
         gram.ravel()[:: len(gram) + 1][1:-1] += ridges[listed]
         features = columns.features[listed]
         terms = features.searchsorted(features)
@@ -141,9 +141,18 @@ def fit_formula(samples: Samples, parent: Fit | None, max_terms: int | None) -> 
         return Fit(Design.of(columns, listed[chosen]), swept, promising)
 
     ridges = np.where(is_number, _NUMERIC_RIDGE, _EFFECT_RIDGE)
-    first = regress([starting], change, y, _LEAST_NOISE * ridges)
+    promising, change_products = most_promising(columns, samples, change)
+    first_listed = _union(starting, promising[:_SHORTLIST])
+    gram = gram_of(first_listed)
+    first = regress(first_listed, gram.copy(), _LEAST_NOISE * ridges, promising)
+
     residuals = first.residuals(samples)
-    target = y
+    promising = most_promising(columns, samples, residuals)[0]
+    listed = _union(inherited, first.chosen, promising[:_SHORTLIST])
+    if set(listed.tolist()) <= set(first_listed.tolist()):
+        gram = _part_of(gram, first_listed.searchsorted(listed))
+    else:
+        gram = gram_of(listed)
     rss = sum_of_squares(residuals, weights)
     size = len(first.chosen)
     if parent is not None:
@@ -154,10 +163,17 @@ def fit_formula(samples: Samples, parent: Fit | None, max_terms: int | None) -> 
             sum_of_squares(change, weights) - rss, chance_gain / _MAX_SHRINKAGE, 1e-300
         )
         target = y - shrinkage * (change - (weights * change).sum() / weight)
+        gram[-1, 1:-1] -= shrinkage * change_products[listed]
+        gram[-1, -1] = (weights * target * target).sum()
     # Columns that nearly cancel need large coefficients, which the usual ridge would crush.
     squares = first.coefficients[1:] ** 2 * (weight / variation)
     ridges[first.chosen] /= np.maximum(squares * is_number[first.chosen], 1)
-    return regress([inherited, first.chosen], residuals, target, rss / variation * ridges)
+    return regress(listed, gram, rss / variation * ridges, promising)
+
+
+def _union(*lists: Ints) -> Ints:
+    """Merge lists of columns into one, in order. It is several times as fast as ``np.union1d``."""
+    return np.bincount(np.concatenate(lists)).nonzero()[0]
 
 
 def expected_error(fit: Fit, rss: float, weight: float, n_features: int) -> float:
@@ -190,7 +206,7 @@ def is_allowed(features: Ints, max_terms: int | None) -> bool:
 def _stepwise(gram: Floats, rules: Selection, is_number: Flags) -> tuple[Floats, Ints]:
     """Select columns both forward and backward, and keep the backward result if clearly better.
 
-    Returns the swept Gram matrix of the chosen inputs' design, and whether each input is chosen.
+    Returns the swept Gram matrix of the chosen inputs' design, and their places in the list.
     """
     weight = float(gram[0, 0])
     backward = rules._replace(starting=1 + is_number.nonzero()[0])
@@ -199,12 +215,17 @@ def _stepwise(gram: Floats, rules: Selection, is_number: Flags) -> tuple[Floats,
         swept = gram.copy()
         jit.expect(gram.size * (10 + len(search.starting)))
         rss, cost = run(select, swept, search)
-        used = [*rules.chosen.tolist(), True]
-        score = weight * math.log(rss / max(weight - sum(used) + 1, 1)) + cost + extra_cost
-        results.append((score, swept, used))
-    _, swept, used = min(results, key=lambda result: result[0])
-    is_used = np.array(used)
-    return swept.compress(is_used, axis=0).compress(is_used, axis=1), is_used[1:-1]
+        chosen = rules.chosen[1:].nonzero()[0]
+        score = weight * math.log(rss / max(weight - len(chosen) - 1, 1)) + cost + extra_cost
+        results.append((score, swept, chosen))
+    _, swept, chosen = min(results, key=lambda result: result[0])
+    return _part_of(swept, chosen), chosen
+
+
+def _part_of(gram: Floats, inputs: Ints) -> Floats:
+    """Keep only the constant, the target and these inputs of a Gram matrix, counted from 0."""
+    kept = np.concatenate([[0], inputs + 1, [-1]])
+    return gram.take(kept, axis=0).take(kept, axis=1)
 
 
 def _costs(

@@ -1,6 +1,6 @@
 """The inner loop of a Gram matrix, written out so that a tile of sums stays in the registers.
 
-Numba would load and store each sum for every row, which takes ten times as long.
+Numba would load and store each sum for every row, which takes several times as long.
 """
 
 from typing import Any
