@@ -137,8 +137,11 @@ class ClassObjective:
         return LOG_LOSS if len(self.schema.classes) == 2 else None
 
     def guided_settings(self, min_weight: float | None) -> GrowSettings:
-        """Grow by squared error, which for probabilities is the Gini index."""
-        return _number_settings(SquaredError(), min_weight)
+        """Grow by squared error, which for probabilities is the Gini index.
+
+        Blended targets hold little noise, so a feature pays no penalty for its many thresholds.
+        """
+        return _number_settings(SquaredError(), min_weight)._replace(mdl_penalty=False)
 
     def guided_stats(self, sums: Floats) -> Floats:
         weights, of_class_1, _ = sums.T
