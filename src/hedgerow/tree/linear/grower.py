@@ -1,7 +1,7 @@
 """Growing a tree with a formula in each leaf, best split first and with no inner folds::
 
     fit the root's formula                                                      (regression)
-    while some leaf has a split that is worth its cost:                         (splits)
+    while some leaf has a split that is worth its cost:                 (groups, splits)
         take the split that removes the most squared error
         fit each child's own formula, drawn toward its parent's                 (regression)
     undo the splits that do not clearly lower the leave-one-out errors
@@ -13,11 +13,13 @@ A weight counts as that many rows throughout. Fitting sees the target standardis
 
 import math
 from dataclasses import dataclass, field
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
 from hedgerow._runtime import jit
+from hedgerow._runtime.arrays import writable
 from hedgerow._runtime.jit import Flags, Floats, Ints
 from hedgerow._runtime.threads import ThreadPool
 from hedgerow.core.decisions import EPSILON
@@ -25,11 +27,14 @@ from hedgerow.core.samples import Samples
 from hedgerow.core.thresholds import round_thresholds
 from hedgerow.tree.arrays import LEAF, MEMBER, NODE, Nodes, link
 from hedgerow.tree.criteria.deviance import SquaredError
+from hedgerow.tree.linear.columns import sum_of_squares
+from hedgerow.tree.linear.designs import ONE_THREAD
 from hedgerow.tree.linear.formulas import Formula, Formulas
-from hedgerow.tree.linear.regression import Fit, expected_error, fit_formula, sum_of_squares
+from hedgerow.tree.linear.groups import bin_numbers, group_rows
+from hedgerow.tree.linear.regression import Fit, expected_error, fit_formula, optimism
 from hedgerow.tree.linear.ridge import better_ridge
 from hedgerow.tree.linear.rounding import formula_predictions, rounded_formula
-from hedgerow.tree.linear.splits import Split, best_split, bin_features, split_cost
+from hedgerow.tree.linear.splits import Split, best_split, split_cost
 
 _MIN_LEAF = 25.0
 """The default least weight of a leaf, which needs enough rows to fit a formula."""
@@ -43,6 +48,8 @@ _OPTIMISM = 2.0
 undo the splits."""
 _MOST_OPTIMISM = 10.0
 """The cap on the exponent of the charge for choosing terms, lest a very light node overflow."""
+_ROWS_FOR_THREADS = 10_000
+"""A node with fewer rows spends its time in Python, where threads only wait for each other."""
 
 
 class LinearLimits(NamedTuple):
@@ -61,7 +68,9 @@ class _GrowingNode:
     depth: int
     fit: Fit
     rss: float
-    split: Split | None
+    losses: Floats
+    """Each row's squared leave-one-out error, were the node a leaf."""
+    split: Split | None = None
     children: list["_GrowingNode"] = field(default_factory=list)
 
 
@@ -79,9 +88,8 @@ def grow_linear(
         if not node.children:
             own = samples.take(node.rows)
             formula = formulas[index] = rounded_formula(node.fit, own, scale, is_temporal)
-            held_out = node.fit.held_out(
-                own.labels - formula_predictions(formula, own), own.weights
-            )
+            residuals = own.labels - formula_predictions(formula, own)
+            held_out = node.fit.held_out(own.values, residuals, own.weights)
             errors[node.rows] = held_out * (1 + _OPTIMISM * node.depth / own.weights.sum())
     tree = _as_nodes(order, samples._replace(labels=centred), is_temporal)
     return tree, Formulas.of(formulas), errors
@@ -101,14 +109,16 @@ def _grown_nodes(
 
     Returns its nodes in breadth-first order, the centred targets, and the scale that divided them.
     """
-    y, weights = samples.labels, samples.weights
+    y, weights = samples.labels, writable(samples.weights)
     centred = y - (y[0] + np.average(y - y[0], weights=weights))
     peak = float(np.abs(centred).max()) or 1.0
     scale = peak * math.sqrt(sum_of_squares(centred / peak, weights) / weights.sum()) or 1.0
-    standard = samples._replace(labels=centred / scale)
+    standard = samples._replace(
+        values=writable(samples.values), labels=centred / scale, weights=weights
+    )
     jit.foresee(samples.values.size * 100)
     order = [_grow(standard, limits, pool)]
-    _prune(order[0], standard, np.zeros(len(y)))
+    _prune(order[0], weights, np.zeros(len(y)))
     for node in order:
         order += node.children
     return _tree_or_single_leaf(order, standard, limits), centred, scale
@@ -122,10 +132,18 @@ def _tree_or_single_leaf(
     error = _expected_error(nodes, samples)
     fit = better_ridge(samples, nodes[0].fit, error, limits.max_terms)
     if fit is None and error > sum_of_squares(y, weights) / max(weights.sum() - 1, 1):
-        fit = fit_formula(samples, None, None, 0)
+        fit = fit_formula(samples, None, 0)
     if fit is None:
         return nodes
-    return [_GrowingNode(nodes[0].rows, 0, fit, sum_of_squares(y - fit.predictions, weights), None)]
+    return [_leaf(nodes[0].rows, 0, fit, samples, fit.residuals(samples))]
+
+
+def _leaf(rows: Ints, depth: int, fit: Fit, own: Samples, residuals: Floats) -> _GrowingNode:
+    """Make a node with no split yet. ``own`` holds only its rows."""
+    losses = fit.held_out(own.values, residuals, np.minimum(own.weights, 1)) ** 2
+    weight = float(own.weights.sum())
+    losses *= math.exp(min(optimism(len(own.values), weight) / weight, _MOST_OPTIMISM))
+    return _GrowingNode(rows, depth, fit, sum_of_squares(residuals, own.weights), losses)
 
 
 def _expected_error(nodes: list[_GrowingNode], samples: Samples) -> float:
@@ -141,55 +159,58 @@ def _expected_error(nodes: list[_GrowingNode], samples: Samples) -> float:
 
 
 def _grow(samples: Samples, limits: LinearLimits, pool: ThreadPool) -> _GrowingNode:
-    bins = bin_features(samples)
+    bins = bin_numbers(samples, pool)
     weight = float(samples.weights.sum())
     max_terms = None if limits.max_terms is None else int(limits.max_terms)
     min_leaf = max(_MIN_LEAF, weight / _MAX_LEAVES)
     if limits.min_leaf_weight is not None:
         min_leaf = max(float(limits.min_leaf_weight), 1.0)
 
-    def new_node(rows: Ints, depth: int, parent: Fit | None, prior: Floats | None) -> _GrowingNode:
-        pool.check()
-        own = samples.take(rows)
-        split = None
-        fit = fit_formula(own, parent, prior, max_terms)
-        rss = sum_of_squares(own.labels - fit.predictions, own.weights)
-        is_heavy = own.weights.sum() >= 2 * min_leaf - EPSILON
-        if is_heavy and depth != limits.max_depth and rss > 1e-9 * weight:
-            split = best_split(own, bins.take(rows, axis=1), fit, min_leaf, max_terms, pool)
-        return _GrowingNode(rows, depth, fit, rss, split)
+    def pool_for(rows: Ints) -> ThreadPool:
+        return pool if len(rows) >= _ROWS_FOR_THREADS else ONE_THREAD
 
-    root = new_node(np.arange(len(samples.labels)), 0, None, None)
+    def new_node(parent: _GrowingNode | None, rows: Ints) -> _GrowingNode:
+        pool.check()
+        own = samples.take(rows) if parent else samples
+        fit = fit_formula(own, parent.fit if parent else None, max_terms)
+        residuals = fit.residuals(own)
+        node = _leaf(rows, parent.depth + 1 if parent else 0, fit, own, residuals)
+        is_heavy = own.weights.sum() >= 2 * min_leaf - EPSILON
+        if is_heavy and node.depth != limits.max_depth and node.rss > 1e-9 * weight:
+            groupings = group_rows(own, residuals, bins, rows)
+            node.split = best_split(own, groupings, fit, min_leaf, max_terms, pool_for(rows))
+        return node
+
+    root = new_node(None, np.arange(len(samples.labels)))
     leaves = [root]
     while len(leaves) != limits.max_leaves:
         node = max(leaves, key=lambda leaf: leaf.split.saved if leaf.split else 0.0)
         if not node.split or node.split.saved <= _MIN_SHARE * sum(leaf.rss for leaf in leaves):
             break
-        node.children = [
-            new_node(node.rows[side], node.depth + 1, node.fit, node.fit.predictions[side])
-            for side in (~node.split.goes_right, node.split.goes_right)
-        ]
+        goes_right = node.split.goes_right
+        sides = node.rows.compress(~goes_right), node.rows.compress(goes_right)
+        # Each child copies its rows, so to bound the memory the largest ones take turns.
+        threads = pool_for(node.rows) if 2 * len(node.rows) <= len(root.rows) else ONE_THREAD
+        node.children = threads.map(partial(new_node, node), sides)
         leaves.remove(node)
         leaves += node.children
     return root
 
 
-def _prune(node: _GrowingNode, samples: Samples, losses: Floats) -> None:
+def _prune(node: _GrowingNode, weights: Floats, losses: Floats) -> None:
     """Prune the subtrees that do not lower the leave-one-out ``losses`` by a standard error.
 
     The BIC that chose the splits assumes normal noise of constant variance. This undoes the splits
     that only fit a few outliers.
     """
-    weights = samples.weights[node.rows]
-    residuals = samples.labels[node.rows] - node.fit.predictions
-    as_leaf = node.fit.held_out(residuals, np.minimum(weights, 1)) ** 2
-    as_leaf *= math.exp(min(node.fit.optimism / weights.sum(), _MOST_OPTIMISM))
     for child in node.children:
-        _prune(child, samples, losses)
-    gains = as_leaf - losses[node.rows]
-    if not node.children or (weights * gains).sum() <= math.sqrt(sum_of_squares(gains, weights)):
-        node.children = []
-        losses[node.rows] = as_leaf
+        _prune(child, weights, losses)
+    if node.children:
+        gains, own = node.losses - losses[node.rows], weights[node.rows]
+        if (own * gains).sum() > math.sqrt(sum_of_squares(gains, own)):
+            return
+    node.children = []
+    losses[node.rows] = node.losses
 
 
 def _as_nodes(order: list[_GrowingNode], samples: Samples, is_temporal: Flags) -> Nodes:
@@ -206,20 +227,22 @@ def _as_nodes(order: list[_GrowingNode], samples: Samples, is_temporal: Flags) -
         if not (node.children and node.split):
             continue
         feature, right = node.split.feature, node.split.goes_right
-        values = samples.values[feature, node.rows]
+        values = samples.values[feature][node.rows]
         known = ~np.isnan(values)
-        heavier = weights[right].sum() > weights[~right].sum()
+        heavier = weights.compress(right).sum() > weights.compress(~right).sum()
         out["column"] = feature
         out["n_children"] = 2
         out["other_branch"] = heavier
         out["missing_branch"] = heavier if known.all() else right[known.argmin()]
         if samples.n_categories[feature]:
-            categories, firsts = np.unique(values[known], return_index=True)
-            members += zip(categories, right[known][firsts], strict=True)
+            sides = np.full(samples.n_categories[feature], -1)
+            sides[values[known].astype(np.int64)] = right[known]
+            categories = np.flatnonzero(sides >= 0)
+            members += zip(categories, sides[categories], strict=True)
             out["n_members"] = len(categories)
         else:
-            below = values[known & ~right].max(keepdims=True)
-            above = values[known & right].min(keepdims=True)
+            below = values.compress(known & ~right).max(keepdims=True)
+            above = values.compress(known & right).min(keepdims=True)
             out["threshold"] = round_thresholds(below, above, is_temporal[[feature]])[0]
             out["above"] = above[0]
     link(nodes)

@@ -13,8 +13,9 @@ import numpy as np
 from hedgerow._runtime import jit
 from hedgerow._runtime.jit import Floats, run
 from hedgerow.core.samples import Samples
-from hedgerow.tree.linear.columns import general_columns, gram_of
-from hedgerow.tree.linear.regression import Fit, fit_from, is_allowed, sum_of_squares
+from hedgerow.tree.linear.columns import general_columns, sum_of_squares
+from hedgerow.tree.linear.designs import Design
+from hedgerow.tree.linear.regression import Fit, is_allowed
 from hedgerow.tree.linear.stepwise import sweep_all
 
 _LEAST_PENALTY = 0.1
@@ -30,6 +31,7 @@ _CHANCE_GAIN = 5.0
 class _Ridge(NamedTuple):
     swept: Floats
     """The Gram matrix with the penalty added, and every column swept in."""
+    rss: float
     deviance: float
     """Minus twice the logarithm of the marginal likelihood, up to a constant."""
     error: float
@@ -48,10 +50,12 @@ def better_ridge(
     general = general_columns(root.columns, samples)
     if to_beat <= 0 or not is_allowed(root.columns.features[general], max_terms):
         return None
-    ridge = _best_ridge(gram_of(root.columns, general, samples, samples.labels))
-    if ridge.error >= to_beat:
+    design = Design.of(root.columns, general)
+    gram = design.gram(samples.values, samples.labels, samples.weights)
+    if _ridge(gram, _LEAST_PENALTY).rss / weight >= to_beat:  # a higher penalty fits still worse
         return None
-    return fit_from(samples, root.columns, general, ridge.swept, root.promising)
+    ridge = _best_ridge(gram)
+    return Fit(design, ridge.swept, root.promising) if ridge.error < to_beat else None
 
 
 def _best_ridge(gram: Floats) -> _Ridge:
@@ -74,6 +78,7 @@ def _ridge(gram: Floats, penalty: float) -> _Ridge:
     n_spare = weight - 1 - (1 + penalty * swept[inputs, inputs]).sum()
     return _Ridge(
         swept,
+        float(rss),
         (weight - 1) * math.log(penalised) + float(np.log(pivots[1:] / penalty).sum()),
         float(rss * weight / n_spare**2) if n_spare > 0 else math.inf,
     )
