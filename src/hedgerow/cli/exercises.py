@@ -33,6 +33,7 @@ from hedgerow.neighbors.search.exact import announce_work
 from hedgerow.reasons import reason_columns
 from hedgerow.repeats.copies import find_copies
 from hedgerow.repeats.counting import count_rows
+from hedgerow.tree.histograms.grower import FEWEST_ROWS
 
 _TINY, _ROWS = 24, 600
 """The rows in the job that ``train`` runs first, and in those that must reach every kernel."""
@@ -86,6 +87,11 @@ def _number_trees(loss: str) -> None:
     _model("TreeRegressor", loss=loss, monotone={"x": 1})
     fitted, table = _model("TreeRegressor", loss=loss, max_leaves=2)
     edit.split(fitted, 1, table, None, "x", None)
+
+
+def _large_trees() -> None:
+    for name in "TreeClassifier", "TreeRegressor":
+        _fit(name, FEWEST_ROWS + 1, max_leaves=3)
 
 
 def _linear_trees() -> None:
@@ -155,6 +161,7 @@ def _cluster() -> None:
 
 EXERCISES: dict[str, Callable[[], object]] = {
     "class trees": _class_trees,
+    "large trees": _large_trees,
     "neighbours": _neighbors,
     "squared": partial(_number_trees, "squared"),
     "tweedie": partial(_number_trees, "tweedie"),

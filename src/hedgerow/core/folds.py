@@ -8,7 +8,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hedgerow._runtime import jit
-from hedgerow._runtime.hashing import canonical, groups_of, hash_labelled, hash_rows, scrambled
+from hedgerow._runtime.hashing import (
+    are_distinct,
+    canonical,
+    groups_of,
+    hash_labelled,
+    hash_rows,
+    scrambled,
+)
 from hedgerow._runtime.jit import Floats, Ints
 from hedgerow._runtime.threads import ThreadPool
 from hedgerow.codebook.sampling import Sampling
@@ -20,7 +27,7 @@ _ROWS_TO_SORT = 20_000
 _ROWS_FOR_ONE_FOLD = 50_000
 _TARGET_STEPS = 2.0**16
 """For hashing, the targets are rounded to this many steps of their range."""
-_CLASS_SHIFT = np.uint64(48)
+_CLASS_SHIFT = 48
 """A row's sorting key has its class above this bit, and its hash below."""
 _TRAINING_SHARES = (0.6, 0.7, 0.8, 0.9)
 """With times, each fold trains on this share of the earliest rows and holds out all the rest."""
@@ -52,45 +59,44 @@ def shuffled_rows(values: Floats, targets: Floats) -> Ints:
     return np.argsort(_scattered(_hashes(values, targets), np.ones(len(targets))))
 
 
-def _draws(values: Floats, labels: NDArray[Any]) -> jit.Hashes:
-    """Hash each row of a large table. The unit of a numeric target plays no part."""
+def _draws(values: Floats, labels: NDArray[Any], weights: Floats) -> jit.Hashes:
+    """Give each row of a large table its own hash, in which the target's unit plays no part."""
     low, high = labels.min(), labels.max()
     targets = np.floor((labels - low) / (high - low or 1) * _TARGET_STEPS + 1 / np.pi)
-    return hash_labelled(values, targets, range(len(values)))
-
-
-def _told_apart(hashes: jit.Hashes) -> jit.Hashes:
-    """Do as ``_scattered`` does, without sorting, for rows whose equal hashes make them alike."""
-    groups = groups_of(hashes)
-    jit.expect(len(hashes))
-    jit.run(_rehash_repeats, hashes, groups, np.zeros(len(hashes), np.uint64))
+    hashes = hash_labelled(values, targets, range(len(values)))
+    if np.ptp(weights):
+        hashes += (weights / weights.max()).astype(np.float32).view(np.uint32)
+        hashes = scrambled(hashes)
+    if not are_distinct(hashes):
+        jit.run(_rehash_repeats, hashes, groups_of(hashes), np.zeros(len(hashes), np.uint64))
     return hashes
 
 
 @jit.kernel
 def _rehash_repeats(hashes: jit.Hashes, groups: Ints, n_seen: jit.Hashes) -> None:
+    """Do as ``_scattered`` does without sorting, given the group of equal hashes of each row."""
     for row in range(len(hashes)):
         hashes[row] = scrambled(hashes[row] + n_seen[groups[row]])
         n_seen[groups[row]] += np.uint64(1)
 
 
-def sample_by_values(values: Floats, labels: NDArray[Any], size: int) -> Ints:
+def sample_by_values(values: Floats, labels: NDArray[Any], weights: Floats, size: int) -> Ints:
     """Choose about ``size`` rows at random, but the same ones in any order of the table."""
     if len(labels) <= size:
         return np.arange(len(labels))
-    return np.flatnonzero(_told_apart(_draws(values, labels)) < np.uint64(2**64 * size // len(labels)))
+    low_bits = _draws(values, labels, weights).astype(np.uint16)  # the folds go by the high ones
+    return np.flatnonzero(low_bits <= 2**16 * size // len(labels))
 
 
 def _cut_by_hashes(
     values: Floats, labels: NDArray[Any], weights: Floats, n_folds: int, n_used: int
 ) -> list[Floats]:
     """Make the first folds of a large table, by cutting each class's hashes into equal parts."""
-    hashes = _draws(values, labels)
-    hashes += scrambled((weights / weights.max()).astype(np.float32).view(np.uint32).astype(np.uint64))
     classes = np.zeros(1, np.uint64) if labels.dtype.kind == "f" else labels.astype(np.uint64)
-    keys = classes << _CLASS_SHIFT | _told_apart(hashes) >> np.uint64(64) - _CLASS_SHIFT
+    keys = classes << _CLASS_SHIFT | _draws(values, labels, weights) >> 64 - _CLASS_SHIFT
     ordered = np.sort(keys)
-    starts = ordered.searchsorted(np.arange(int(classes.max()) + 2, dtype=np.uint64) << _CLASS_SHIFT)
+    lowest_keys = np.arange(int(classes.max()) + 2, dtype=np.uint64) << _CLASS_SHIFT
+    starts = ordered.searchsorted(lowest_keys)
     ends = starts[:-1] + np.outer(np.arange(n_used + 1), np.diff(starts)) // n_folds
     bounds = np.append(ordered, ordered[-1] + np.uint64(1))[ends]
     is_below = [keys < by_class[classes.view(np.int64)] for by_class in bounds]

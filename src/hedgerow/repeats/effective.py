@@ -8,11 +8,15 @@ from typing import NamedTuple
 
 import numpy as np
 
+from hedgerow._runtime.hashing import hash_labelled
 from hedgerow._runtime.jit import Floats
 from hedgerow.codebook.sampling import Sampling
 from hedgerow.core.folds import N_FOLDS, held_out_shares
 from hedgerow.core.samples import Samples
 from hedgerow.repeats.copies import Copies, find_copies
+
+_HARMLESS_SHARE = 0.001
+"""If no more rows than this share repeat, they are not searched for copies, which is slow."""
 
 
 class EffectiveRows(NamedTuple):
@@ -98,7 +102,16 @@ def effective_row_weight(totals: Floats, squares: Floats) -> float:
 def _copies_among(samples: Samples, sampling: Sampling) -> Copies | None:
     labels = samples.labels.astype(float)
     are_classes = samples.n_classes > 0
+    if sampling.counts is None and _hardly_repeats(samples, labels):
+        return None
     return find_copies(samples.values, samples.n_categories, labels, are_classes, sampling)
+
+
+def _hardly_repeats(samples: Samples, labels: Floats) -> bool:
+    """Whether so few rows repeat, even beside the rarest class, that copies cannot matter."""
+    hashes = np.sort(hash_labelled(samples.values, labels, range(len(samples.values))))
+    n_rows = np.bincount(samples.labels).min() if samples.n_classes else len(labels)
+    return bool(np.count_nonzero(hashes[1:] == hashes[:-1]) <= _HARMLESS_SHARE * n_rows)
 
 
 def _one_row_for_equal_rows(samples: Samples, copies: Copies) -> tuple[Samples, Sampling]:

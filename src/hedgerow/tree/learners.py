@@ -42,6 +42,9 @@ from hedgerow.tree.tuning.recode import Recoding, recoding_of
 from hedgerow.tree.tuning.refine import refined
 from hedgerow.tree.tuning.sizing import FoldTree, Sized
 
+_ENOUGH_OF_EACH_CLASS = 250.0
+"""A tree of two classes is mostly guided, and pruned by a rule. Its folds then only check it against
+the unguided tree, for which this many held-out rows of each class are enough."""
 _MANY_VALUES_SHARE = 0.3
 """As in J48, a feature with this many categories per row is left out of the average gain."""
 
@@ -222,7 +225,8 @@ class SelfSizingLearner(Learner):
         )
         unit = 1.0 if is_in_exposure else mean_weight
         min_weight = leaf_weight(self.min_leaf, total, unit / row_weight)
-        return Plan(objective, recoding, self.max_leaves, self.max_depth, min_weight)
+        enough = _ENOUGH_OF_EACH_CLASS if len(recoding.original.classes) == 2 else None
+        return Plan(objective, recoding, self.max_leaves, self.max_depth, min_weight, enough)
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)

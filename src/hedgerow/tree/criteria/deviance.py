@@ -156,9 +156,7 @@ class _Deviance(NamedTuple):
             size = _list_categories(node, i, PRIOR_ROWS * weight / n_rows, scratch)
             removed = split_categories(self, scratch.categories, size, totals, node.goes_right)
             penalty = (size - 2) * math.log(2.0) if node.rules.mdl_penalty else 0.0
-            record_if_worthwhile(
-                node.candidates[features.categorical[i]], removed, penalty, totals
-            )
+            record_if_worthwhile(node.candidates[features.categorical[i]], removed, penalty, totals)
 
 
 class SquaredError(_Deviance):

@@ -101,7 +101,9 @@ def _number_bins(sample: Floats, n_rows: int) -> tuple[Floats, Floats, Floats]:
     is_alone = np.isin(tops, alone)
     # A value that occurs once in the sample stands for others that the sample has missed.
     stands_for = np.where(counts == 1, n_rows / len(sample), 1.0)
-    n_values = np.diff(np.append(0, stands_for).cumsum()[distinct.searchsorted(tops, "right")], prepend=0)
+    n_values = np.diff(
+        np.append(0, stands_for).cumsum()[distinct.searchsorted(tops, "right")], prepend=0
+    )
     return tops, np.where(is_alone, tops, np.nan), np.where(is_alone, 1, n_values.clip(2))
 
 
@@ -119,12 +121,15 @@ def _grid(tops: Floats) -> tuple[float, float, Ints]:
 def _bin_numbers(
     codes: Floats, tops: Floats, start: float, scale: float, lowest: Ints, bins: Bins
 ) -> None:
-    """Find each value's bin by a binary search among those of its step, which is mostly one."""
+    """Find each value's bin among those of its step: the first three, or else by a binary search."""
     for row in range(len(codes)):
         code = codes[row]
         position = (code - start) * scale
         step = int(min(position, float(_GRID)) if position > 0 else 0.0)
-        low, high = lowest[np.uint64(step)], lowest[np.uint64(step + 1)]
+        low = lowest[np.uint64(step)]
+        for _ in range(2):
+            low += int(tops[np.uint64(low)] < code)
+        high = lowest[np.uint64(step + 1)] if tops[np.uint64(low)] < code else low
         while low < high:
             middle = (low + high) >> 1
             is_above = int(tops[np.uint64(middle)] < code)

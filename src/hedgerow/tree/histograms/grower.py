@@ -10,14 +10,25 @@ The rows' amounts are rounded so that every sum and difference is exact. So a bi
 empties is exactly empty, and the order of the rows plays no part.
 """
 
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from hedgerow._runtime import jit
 from hedgerow._runtime.intrinsics import AHEAD, prefetch
-from hedgerow._runtime.jit import Floats, Indices, Ints, Record, Records, helper, inline, kernel, run
-from hedgerow._runtime.threads import ThreadPool
+from hedgerow._runtime.jit import (
+    Floats,
+    Indices,
+    Ints,
+    Record,
+    Records,
+    helper,
+    inline,
+    kernel,
+    run,
+)
+from hedgerow.core.samples import Samples
 from hedgerow.schema import Schema
 from hedgerow.tree.arrays import LEAF, Nodes, blank, clear, total, with_room
 from hedgerow.tree.criteria.deviance import SquaredError, Tweedie, new_category_list
@@ -26,7 +37,16 @@ from hedgerow.tree.grow.partition import may_split
 from hedgerow.tree.grow.settings import NO_LIMIT, GrowSettings
 from hedgerow.tree.histograms.bins import BinnedTable
 from hedgerow.tree.histograms.search import Search, best_feature, new_search
-from hedgerow.tree.histograms.sums import BinnedNode, ClassSums, NumberSums, add_to_bin, square_of, whole_gain
+from hedgerow.tree.histograms.sums import (
+    BinnedNode,
+    ClassSums,
+    NumberSums,
+    add_to_bin,
+    square_of,
+    whole_gain,
+)
+from hedgerow.tree.tuning.interactions import carried_over
+from hedgerow.tree.tuning.recode import Recoding
 
 FEWEST_ROWS = 50_000
 _MOST_CLASSES = 8
@@ -81,27 +101,30 @@ def suits_histograms(schema: Schema, n_rows: int, settings: GrowSettings) -> boo
         n_rows > FEWEST_ROWS
         and not isinstance(settings.criterion, Tweedie)
         and len(schema.classes) <= _MOST_CLASSES
-        and 0 < len(schema.features)
+        and len(schema.features) > 0
         and schema.n_categories.max() <= _MOST_CATEGORIES
     )
 
 
 def grow_binned(
+    recoding: Recoding,
     table: BinnedTable,
-    targets: Targets,
-    weights: Floats,
-    n_classes: int,
+    samples: Samples,
     settings: GrowSettings,
+    first: Nodes | None,
     max_leaves: int | None,
-    pool: ThreadPool,
+    check: Callable[[], None],
 ) -> Nodes:
-    """Grow a tree by entropy or squared error, with the MDL penalty and sets of categories.
+    """Grow a tree by entropy or squared error, with sets of categories, as ``grow`` would.
 
-    The result is as ``grow`` gives it, on the recoded features. The pool is only asked if the job
-    has been stopped.
+    The samples are those that were binned, and may have weights of 0. The root takes the split of
+    the stump ``first``, if there is one. ``check`` is called now and then, and may stop the job.
     """
+    targets, weights, n_classes = samples.labels, samples.weights, samples.n_classes
     jit.expect(table.by_row.size)
     work = _new_work(table, targets, weights, n_classes, max_leaves)
+    if first:
+        _open_root(first, recoding, table, settings, work)
     n_categories, n_bins = int(table.n_categories.max(initial=0)), int(table.starts[-1])
     sums: Any
     if n_classes:
@@ -113,9 +136,9 @@ def grow_binned(
         rounding = _ROUNDING * float(np.einsum("r,r->", work.amounts[:, 1], targets))
         settings = settings._replace(max_leaf_errors=max(settings.max_leaf_errors, rounding))
     search = new_search(table, work.histograms.shape[1])
-    while not run(_grow, sums, table, settings, work, search):
-        pool.check()
-        work = _with_room(work, n_categories)
+    while not run(_grow, sums, table, settings, work, search, n_categories):
+        check()
+        work = _enlarged(work) if _is_full(work, n_categories) else work
     state = work.state[0]
     nodes, members, stats = work.tree
     tree = Nodes(nodes[: state.n_nodes], members[: state.n_members], stats[: state.n_nodes])
@@ -125,32 +148,70 @@ def grow_binned(
     return tree
 
 
-def _summable(amounts: Floats, out: Floats) -> None:
-    """Round amounts to the finest power of two at which any sum of them is exact."""
-    exponent = np.frexp(np.abs(amounts).sum() * 1.001)[1]
-    offset = np.ldexp(1.5, exponent + 1)
-    np.subtract(amounts + offset, offset, out=out)
+def _open_root(
+    stump: Nodes, recoding: Recoding, table: BinnedTable, settings: GrowSettings, work: _Work
+) -> None:
+    """Give the root a stump's split, unless a side would be too light."""
+    feature = stump.nodes[0].column
+    codes = table.values[table.sources[feature]][work.rows]
+    recoding.recode(feature, codes)
+    stump, goes_right = carried_over(stump, codes)
+    if np.bincount(goes_right, work.amounts[:, 0][work.rows], 2).min() < settings.min_branch_weight:
+        return
+    work.tree.nodes[0] = stump.nodes[0]
+    work.tree.members[: len(stump.members)] = stump.members
+    last_left = work.rows[np.argmax(codes == stump.nodes[0].threshold)]
+    work.places[0].last_bin = table.by_source[table.sources[feature], last_left]
+    state = work.state[0]
+    state.n_members, state.n_searched, state.n_open = len(stump.members), 1, 1
+    work.open_nodes[0] = 0
+
+
+@kernel
+def _fill_amounts(
+    targets: Targets, weights: Floats, are_classes: bool, amounts: Floats, rows: Indices
+) -> int:
+    """Write each row's amounts, list the rows that have weight, and count them.
+
+    Adding and subtracting a number larger than any sum rounds an amount as that sum would.
+    """
+    weight = size = 0.0
+    for row in range(len(weights)):
+        weight, size = weight + weights[row], size + abs(weights[row] * targets[row])
+    weight_offset, offset, n_rows = _rounding_offset(weight), _rounding_offset(size), 0
+    for row in range(len(weights)):
+        amounts[row, 0] = weights[row] + weight_offset - weight_offset
+        product = weights[row] * targets[row] + offset - offset
+        amounts[row, 1] = targets[row] if are_classes else product
+        rows[np.uint64(n_rows)] = row
+        n_rows += int(amounts[row, 0] > 0)
+    return n_rows
+
+
+@inline
+def _rounding_offset(number: float) -> float:
+    """Three times a power of two that is above the number, and at least 1."""
+    power = 1.0
+    while power < 1.001 * number:
+        power *= 2
+    return 3 * power
 
 
 def _new_work(
     table: BinnedTable, targets: Targets, weights: Floats, n_classes: int, max_leaves: int | None
 ) -> _Work:
-    amounts = np.empty((len(weights), 2))
-    _summable(weights, amounts[:, 0])
-    if n_classes:
-        amounts[:, 1] = targets
-    else:
-        _summable(weights * targets, amounts[:, 1])
-    rows = np.flatnonzero(amounts[:, 0] > 0).astype(np.uint32)
+    amounts, rows = np.empty((len(weights), 2)), np.empty(len(weights), np.uint32)
+    rows = rows[: run(_fill_amounts, targets, weights, n_classes > 0, amounts, rows)]
     shape = n_classes or 2, int(table.starts[-1])
     n_slots = max(_FEWEST_SLOTS, table.by_row.nbytes // (8 * shape[0] * shape[1]))
-    places, state = np.zeros(1, _PLACE), np.zeros(1, _STATE)
-    places["stop"], state["n_free"] = len(rows), n_slots
-    work = _Work(
-        blank(1, 0, n_classes or 3),
+    n_nodes = 4 + len(rows) // 16
+    places, state = np.zeros(n_nodes, _PLACE), np.zeros(1, _STATE)
+    places["stop"][0], state["n_free"] = len(rows), n_slots
+    return _Work(
+        blank(n_nodes, len(rows) + 2 * int(table.n_categories.max()), n_classes or 3),
         places,
         state,
-        np.empty(1, np.int64),
+        np.empty(n_nodes, np.int64),
         2 * max_leaves - 1 if max_leaves and max_leaves <= _MOST_BEST_FIRST else NO_LIMIT,
         amounts,
         rows,
@@ -159,31 +220,39 @@ def _new_work(
         np.arange(n_slots),
         np.empty(shape[1], np.uint8),
     )
-    return _with_room(work, int(table.n_categories.max(initial=0)))
 
 
-def _with_room(work: _Work, n_categories: int) -> _Work:
-    """Make sure that the tree is at most half full, and has room for the members of two splits."""
-    state, (nodes, members, _) = work.state[0], work.tree
-    n_nodes = max(0, 2 * state.n_nodes + 1_024 - len(nodes))
-    tree = with_room(work.tree, n_nodes, max(0, 2 * state.n_members + 64 * n_categories - len(members)))
-    places, open_nodes = (jit.enlarged(each, len(tree.nodes)) for each in (work.places, work.open_nodes))
+@inline
+def _is_full(work: _Work, n_categories: int) -> bool:
+    """Whether the tree's arrays may lack room for two more children, and their splits' members."""
+    state = work.state[0]
+    lacks_members = state.n_members + 2 * n_categories > len(work.tree.members)
+    return lacks_members or state.n_nodes + 2 > len(work.tree.nodes)
+
+
+def _enlarged(work: _Work) -> _Work:
+    tree = with_room(work.tree, len(work.tree.nodes), len(work.tree.members))
+    places = jit.enlarged(work.places, len(tree.nodes))
+    open_nodes = jit.enlarged(work.open_nodes, len(tree.nodes))
     return work._replace(tree=tree, places=places, open_nodes=open_nodes)
 
 
 @kernel
-def _grow(sums: Any, table: BinnedTable, settings: GrowSettings, work: _Work, search: Search) -> bool:
+def _grow(
+    sums: Any,
+    table: BinnedTable,
+    settings: GrowSettings,
+    work: _Work,
+    search: Search,
+    n_categories: int,
+) -> bool:
     """Grow for a while, or until the tree's arrays are full. Returns whether it is finished."""
-    state, cells, most_members = work.state[0], 0, 0
-    for n_categories in table.n_categories:
-        most_members = max(most_members, n_categories)
+    state, cells = work.state[0], 0
     if state.n_nodes == 0:
         _sum_rows(sums, table, work, state.n_nodes)
         state.n_nodes = 1
     while state.n_nodes < work.max_nodes:
-        is_full = state.n_nodes + 2 > len(work.tree.nodes)
-        is_full |= state.n_members + 2 * most_members > len(work.tree.members)
-        if is_full or cells > _CELLS_PER_CALL:
+        if _is_full(work, n_categories) or cells > _CELLS_PER_CALL:
             return False
         for index in range(state.n_searched, state.n_nodes):
             _search_node(sums, table, settings, work, search, index)
@@ -206,7 +275,9 @@ def _search_node(
     feature = LEAF
     if may_split(stats, place.depth, settings):
         weight = weight_of(settings.criterion, stats)
-        rules = SplitRules(settings.min_branch_weight, True, True, settings.n_declared_classes)
+        rules = SplitRules(
+            settings.min_branch_weight, settings.mdl_penalty, True, settings.n_declared_classes
+        )
         binned = BinnedNode(stats, work.histograms[place.slot], search.weights, weight, rules)
         rows = work.rows[place.start : place.stop]
         feature = best_feature(sums, table, settings, binned, rows, work.amounts, search)

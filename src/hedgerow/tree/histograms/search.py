@@ -125,7 +125,9 @@ def _score_number(
     candidate, cut = search.candidates[feature], search.cuts[feature]
     candidate.is_valid = cut.is_placed = False
     listed, n_hidden = _list_bins(table, feature, node.weights, search.listed)
-    gain, position, left, n_cuts = _best_cut(sums, node, node.planes, node.weights, listed, np.int64(0), search)
+    gain, position, left, n_cuts = _best_cut(
+        sums, node, node.planes, node.weights, listed, np.int64(0), search
+    )
     is_narrow = len(listed) <= _FEW_BINS and n_hidden > 0
     if is_narrow or is_chosen:
         first, stop = (0, len(listed)) if is_narrow else (position, position + 2)
@@ -133,7 +135,9 @@ def _score_number(
         planes, weights = search.group_planes, search.group_weights[:size]
         fill_weights(sums, planes, weights)
         groups = search.group_numbers[:size]
-        gain, position, left, n_opened = _best_cut(sums, node, planes, weights, groups, np.int64(1), search)
+        gain, position, left, n_opened = _best_cut(
+            sums, node, planes, weights, groups, np.int64(1), search
+        )
         if is_narrow:
             n_cuts, n_hidden = n_opened, 0.0
         cut.is_placed, cut.last_bin = True, search.group_bins[position]
@@ -231,7 +235,9 @@ def _open_bins(
                 planes[plane, size] = node.planes[plane, found]
             size += 1
             continue
-        n_rows = _sort_bin(table.by_source[source], found - missing, table.values[source], rows, search)
+        n_rows = _sort_bin(
+            table.by_source[source], found - missing, table.values[source], rows, search
+        )
         for i in search.order[:n_rows]:
             if search.values[i] != value:
                 value = search.values[i]

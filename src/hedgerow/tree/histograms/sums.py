@@ -101,7 +101,7 @@ class ClassSums(NamedTuple):
     ) -> None:
         """Record the best of ``n_cuts`` cuts, if it is worth its MDL penalty."""
         lookup = self.xlogx_table
-        gain -= log2(n_cuts)
+        gain -= log2(n_cuts) * node.rules.mdl_penalty
         if gain > EPSILON * node.weight:
             sides = xlogx(left, lookup) + xlogx(node.weight - left, lookup)
             set_candidate(candidate, gain, xlogx(node.weight, lookup) - sides, node.weight)
@@ -167,7 +167,8 @@ class NumberSums(NamedTuple):
     def record_cut(
         self, node: BinnedNode, gain: float, left: float, n_cuts: float, candidate: Record
     ) -> None:
-        deviance.record_if_worthwhile(candidate, gain, math.log(n_cuts), _totals(node))
+        penalty = math.log(n_cuts) * node.rules.mdl_penalty
+        deviance.record_if_worthwhile(candidate, gain, penalty, _totals(node))
 
     @helper
     def score_categories(
@@ -181,8 +182,11 @@ class NumberSums(NamedTuple):
                 prior = deviance.PRIOR_ROWS
                 deviance.list_category(self.categories, size, found, weight, excess, prior)
                 size += 1
-        removed = deviance.split_categories(self.criterion, self.categories, size, totals, goes_right)
-        deviance.record_if_worthwhile(candidate, removed, (size - 2) * math.log(2.0), totals)
+        removed = deviance.split_categories(
+            self.criterion, self.categories, size, totals, goes_right
+        )
+        penalty = (size - 2) * math.log(2.0) * node.rules.mdl_penalty
+        deviance.record_if_worthwhile(candidate, removed, penalty, totals)
 
 
 @inline

@@ -105,11 +105,10 @@ def grow_each_below(
     )
 
 
-def _grown_below(stump: Nodes, samples: Samples, settings: GrowSettings, pool: ThreadPool) -> Nodes:
-    """Grow a tree that starts with the stump's split, or freely if a side would be too light."""
+def carried_over(stump: Nodes, codes: Floats) -> tuple[Nodes, Flags]:
+    """Fit a stump's split to other rows, given their codes in its feature. Mark those sent right."""
     nodes, members = stump.nodes.copy(), stump.members
     root = nodes[0]
-    codes = samples.values[root.column]
     if root.n_members:
         on_right = members["category"][members["branch"] == 1]
         present = np.unique(codes)
@@ -120,8 +119,15 @@ def _grown_below(stump: Nodes, samples: Samples, settings: GrowSettings, pool: T
         root.n_members = len(present)
     else:
         goes_right = codes > midpoints(nodes["threshold"], nodes["above"])[0]
-        root.threshold = codes[~goes_right].max(initial=-np.inf)
-        root.above = codes[goes_right].min(initial=np.inf)
+        root.threshold = np.where(goes_right, -np.inf, codes).max()
+        root.above = np.where(goes_right, codes, np.inf).min()
+    link(nodes)
+    return Nodes(nodes, members, np.zeros_like(stump.stats)), goes_right
+
+
+def _grown_below(stump: Nodes, samples: Samples, settings: GrowSettings, pool: ThreadPool) -> Nodes:
+    """Grow a tree that starts with the stump's split, or freely if a side would be too light."""
+    stump, goes_right = carried_over(stump, samples.values[stump.nodes[0].column])
     sides = [samples.weighted(samples.weights * side) for side in (~goes_right, goes_right)]
     if min(side.weights.sum() for side in sides) < settings.min_branch_weight:
         return grow(samples, settings, pool).tree
@@ -129,8 +135,7 @@ def _grown_below(stump: Nodes, samples: Samples, settings: GrowSettings, pool: T
     subtrees = [
         (np.array([1 + index]), grow(side, below, pool).tree) for index, side in enumerate(sides)
     ]
-    link(nodes)
-    tree = graft(Nodes(nodes, members, np.zeros_like(stump.stats)), subtrees)
+    tree = graft(stump, subtrees)
     tree.stats[1:3] = [subtree.stats[0] for _, subtree in subtrees]
     tree.stats[0] = tree.stats[1] + tree.stats[2]
     return tree

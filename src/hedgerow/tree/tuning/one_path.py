@@ -2,7 +2,9 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import cached_property, partial
+from functools import cache, cached_property, partial
+from itertools import accumulate
+from operator import call
 
 import numpy as np
 
@@ -14,13 +16,12 @@ from hedgerow.core.folds import sample_by_values
 from hedgerow.core.samples import Samples
 from hedgerow.repeats.effective import EffectiveRows
 from hedgerow.scorecard.quantiles import SAMPLE_ROWS
-from hedgerow.tree.criteria.interface import Targets
-from hedgerow.tree.histograms.bins import BinnedTable, binned_table
-from hedgerow.tree.histograms.grower import grow_binned, suits_histograms
 from hedgerow.tree.arrays import Nodes, compact
 from hedgerow.tree.fit import Recipe, depth_limit, set_thresholds
 from hedgerow.tree.grow.grower import STEPS_PER_CELL, Fold, grow, grow_each
 from hedgerow.tree.grow.settings import BY_GAIN, BY_GUIDE, GrowSettings
+from hedgerow.tree.histograms.bins import BinnedTable, binned_table
+from hedgerow.tree.histograms.grower import grow_binned, suits_histograms
 from hedgerow.tree.model import Tree
 from hedgerow.tree.tuning.guide import Guide, guide_of
 from hedgerow.tree.tuning.interactions import grow_each_below, interacting_split
@@ -34,9 +35,11 @@ _LIGHTEST_BRANCH = 1e-4
 _ROOM_TO_PRUNE = 3
 """A partly grown tree must have this many times the chosen leaves. With fewer, the nodes that were
 left unsplit might have been chosen, so the tree is grown again in full."""
+_FEWEST_FOLDS = 4
+"""Unless a table is large, at least this many folds are used, since each fold's tree differs."""
 _GROWN_PER_LEAF = 4
-"""From histograms, a tree grows to this many times ``max_leaves``. Its best subtree of that size can
-then keep a weak split for the sake of a strong one below it."""
+"""From histograms, a tree grows to this many times ``max_leaves``. Its best subtree of that size
+can then keep a weak split for the sake of a strong one below it."""
 
 
 @dataclass(frozen=True)
@@ -49,6 +52,8 @@ class Plan:
     max_depth: int | None
     min_weight: float | None
     """The least weight of a leaf, in effective rows, or None for the default."""
+    enough_held_out: float | None = None
+    """For two classes: folds are used until they hold out this many rows of each. None uses all."""
 
     def settings(self, selection: int) -> GrowSettings:
         max_depth = depth_limit(self.max_depth)
@@ -120,21 +125,24 @@ class _LocalGrower:
 
     @cached_property
     def _shares(self) -> list[Floats]:
-        return self.effective.held_out_shares()
+        """Each inner fold's share of each row, for as many folds as the plan needs."""
+        folds = self.effective.held_out_shares()
+        samples, enough = self.original, self.plan.enough_held_out
+        if enough is None or self.effective.sampling.times is not None:
+            return folds
+        held = [np.bincount(samples.labels, samples.weights * shares, 2) for shares in folds]
+        n_too_few = sum(sums.min().round(6) < enough for sums in accumulate(held))
+        return folds[: max(_FEWEST_FOLDS, n_too_few + 1)]
 
     @cached_property
     def _held_out(self) -> list[tuple[Samples, Sampling]]:
         return list(map(self.effective._replace(samples=self.original).held_out, self._shares))
 
     @cached_property
-    def _guide(self) -> Guide | None:
-        plan = self.plan
-        return guide_of(plan.objective, self.effective, self._shares) if plan.may_be_guided else None
-
-    @cached_property
     def _sample(self) -> Ints:
         """The rows in which bins and interactions are sought, whatever the table's order."""
-        return sample_by_values(self.original.values, self.original.labels, SAMPLE_ROWS)
+        rows = self.original
+        return sample_by_values(rows.values, rows.labels, rows.weights, SAMPLE_ROWS)
 
     @cached_property
     def _binned(self) -> BinnedTable:
@@ -144,7 +152,9 @@ class _LocalGrower:
     def _first_split(self) -> Nodes | None:
         plan = self.plan
         is_large = len(self.original.labels) > SAMPLE_ROWS
-        rows = plan.recoding.samples(self.original.take(self._sample)) if is_large else self._recoded
+        rows = (
+            plan.recoding.samples(self.original.take(self._sample)) if is_large else self._recoded
+        )
         return interacting_split(rows, plan.settings(BY_GAIN))
 
     def _tuned(self) -> Sized:
@@ -154,9 +164,21 @@ class _LocalGrower:
             self.original.labels, self.original.weights
         )
 
+        if suits_histograms(
+            plan.recoding.schema, len(self.original.labels), plan.settings(BY_GAIN)
+        ):
+            prepare = lambda: self._binned, lambda: self._held_out, lambda: self._first_split
+            self.pool.map(call, prepare)
+
+        @cache
+        def guide() -> Guide | None:
+            if not plan.may_be_guided:
+                return None
+            return guide_of(plan.objective, self.effective, self._shares)
+
         def tuned(negligible_error: float) -> Sized:
-            grower = partial(self._with_folds, negligible_error)
-            return sized_tree(grower, plan.objective, plan.max_leaves, lambda: bool(self._guide))
+            grower = partial(self._with_folds, guide, negligible_error)
+            return sized_tree(grower, plan.objective, plan.max_leaves, lambda: bool(guide()))
 
         sized = tuned(negligible_error)
         tree = sized.tree
@@ -165,22 +187,22 @@ class _LocalGrower:
             return tuned(0.0)
         return sized
 
-    def _with_folds(self, negligible_error: float, selection: int) -> tuple[Tree, list[FoldTree]]:
+    def _with_folds(
+        self, guide_if_any: Callable[[], Guide | None], negligible_error: float, selection: int
+    ) -> tuple[Tree, list[FoldTree]]:
         """Grow the tree of all the rows, and that of each fold."""
         original = self.original
         settings = self.plan.settings(selection)
         held = [original.weights * shares for shares in self._shares]
         finish = partial(self._finished, selection=selection)
-        if selection == BY_GUIDE and self._guide:
-            *blends, blend = self._guide.blends(original.values, original.labels)
-            grown = self._grow_each(blend, 0, settings, list(map(Fold, held, blends)), finish)
+        if selection == BY_GUIDE and (guide := guide_if_any()):
+            *blends, blend = guide.blends(original.values, original.labels)
+            blended = original._replace(labels=blend, n_classes=0)
+            grown = self._grow_each(blended, settings, None, list(map(Fold, held, blends)), finish)
         else:
             settings = settings._replace(max_leaf_errors=negligible_error)
-            if first := self._first_split:
-                grown = grow_each_below(first, self._recoded, settings, held, self.pool, finish)
-            else:
-                folds = [Fold(weights, original.labels) for weights in held]
-                grown = self._grow_each(original.labels, original.n_classes, settings, folds, finish)
+            folds = [Fold(weights, original.labels) for weights in held]
+            grown = self._grow_each(original, settings, self._first_split, folds, finish)
         *trees, whole = grown
         return whole, [
             FoldTree(tree, rows.values, rows.labels, rows.weights, sampling)
@@ -189,28 +211,34 @@ class _LocalGrower:
 
     def _grow_each(
         self,
-        targets: Targets,
-        n_classes: int,
+        samples: Samples,
         settings: GrowSettings,
+        first: Nodes | None,
         folds: list[Fold],
         finish: Callable[[Nodes], Tree],
     ) -> list[Tree]:
-        """Grow each fold's tree and a last on all the rows, from histograms if that is quicker."""
-        weights = self.original.weights
-        if not suits_histograms(self.plan.recoding.schema, len(weights), settings):
-            samples = self._recoded._replace(labels=targets, n_classes=n_classes)
-            return grow_each(samples, settings, folds, self.pool, finish)
+        """Grow each fold's tree and a last on all the rows, from histograms if that is quicker.
+
+        Each starts with the split of the stump ``first``, if there is one.
+        """
+        recoding, pool = self.plan.recoding, self.pool
+        if not suits_histograms(recoding.schema, len(samples.labels), settings):
+            samples = self._recoded._replace(labels=samples.labels, n_classes=samples.n_classes)
+            if first:
+                held = [fold.held for fold in folds]
+                return grow_each_below(first, samples, settings, held, pool, finish)
+            return grow_each(samples, settings, folds, pool, finish)
         table = self._binned
-        budget = self.plan.max_leaves and _GROWN_PER_LEAF * self.plan.max_leaves
+        max_leaves = self.plan.max_leaves and _GROWN_PER_LEAF * self.plan.max_leaves
 
         def grown(fold: Fold) -> Tree:
-            rest = weights - fold.held
-            nodes = grow_binned(table, fold.targets, rest, n_classes, settings, budget, self.pool)
+            rest = samples._replace(labels=fold.targets, weights=samples.weights - fold.held)
+            nodes = grow_binned(recoding, table, rest, settings, first, max_leaves, pool.check)
             advance(1)
             return finish(nodes)
 
         with task("Choosing the tree's size", len(folds) + 1) as advance:
-            return self.pool.map(grown, [*folds, Fold(np.zeros(1), targets)])
+            return pool.map(grown, [*folds, Fold(np.zeros(1), samples.labels)])
 
     def _stump(self) -> Tree:
         nodes = grow(self._recoded, self.plan.stump_settings(), self.pool).tree

@@ -79,23 +79,27 @@ class Recoding:
     def apply(self, values: Floats) -> Floats:
         """Recode an array of feature values. If none needs recoding, the array is not copied."""
         features = self.original.features
-        changed = [
-            index
-            for index, source in enumerate(self.sources.tolist())
-            if features[source].gaps or _POOLED in self.categories_of.get(source, ())
-        ]
-        recoded = values.take(self.sources, axis=0) if changed else values
-        for index in changed:
-            codes = recoded[index]
-            categories_of = self.categories_of.get(self.sources[index])
-            missing = np.isnan(codes).nonzero()[0]
-            if categories_of is not None and _POOLED in categories_of:
-                new_codes = self.new_codes(self.sources[index])
-                codes[:] = new_codes[np.fmax(codes, 0).astype(np.int64)]
-            if self.are_flags[index]:
-                codes[:] = 0.0
-            codes[missing] = self.fills[index]
+        if not any(
+            features[source].gaps or self._is_pooled(source) for source in self.sources.tolist()
+        ):
+            return values
+        recoded = values.take(self.sources, axis=0)
+        for feature, codes in enumerate(recoded):
+            self.recode(feature, codes)
         return recoded
+
+    def recode(self, feature: int, codes: Floats) -> None:
+        """Turn the values of an original feature into those of one of its recoded ones, in place."""
+        source = int(self.sources[feature])
+        missing = np.isnan(codes).nonzero()[0]
+        if self._is_pooled(source):
+            codes[:] = self.new_codes(source)[np.fmax(codes, 0).astype(np.int64)]
+        if self.are_flags[feature]:
+            codes[:] = 0.0
+        codes[missing] = self.fills[feature]
+
+    def _is_pooled(self, source: int) -> bool:
+        return _POOLED in self.categories_of.get(source, ())
 
     def samples(self, samples: Samples) -> Samples:
         none_missing = np.zeros(len(self.sources), np.bool_)
