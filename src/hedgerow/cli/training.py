@@ -119,6 +119,8 @@ class ModelOptions:
     """For knn: the distance, by default minkowski. cosine compares the rows' directions."""
     no_tune: bool = False
     """For knn: tune nothing. The defaults are then k of 5, p of 2, no scaling and equal votes."""
+    adjust: Annotated[bool | None, Parameter(negative="--no-adjust")] = None
+    """For knn on numbers: adjust each neighbour for its differences. By default, if that helps."""
 
     def parameters(self) -> dict[str, Any]:
         given = asdict(self)

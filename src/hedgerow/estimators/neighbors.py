@@ -15,8 +15,9 @@ from hedgerow.explain import NeighborsExplanation, explained_rows
 from hedgerow.explain.neighbors import explain_columns
 from hedgerow.explain.similar import similar_rows
 from hedgerow.io.atomic import PathLike
+from hedgerow.neighbors.adjustment.table import adjustment_table
 from hedgerow.neighbors.checks import check_k
-from hedgerow.neighbors.learners import NeighborsLearner, VotingNeighborsLearner
+from hedgerow.neighbors.learners import AveragingNeighborsLearner, VotingNeighborsLearner
 from hedgerow.neighbors.model import Neighbors
 
 
@@ -310,12 +311,18 @@ class KNNRegressor(NeighborsEstimator, Regressor[NeighborsExplanation]):
     tune : bool, default=True
         If false, each ``"auto"`` setting takes the textbook's value, as in scikit-learn: k of 5,
         Euclidean distance, unscaled columns of equal weight, and equal votes.
+    adjust : bool or "auto", default="auto"
+        Whether to move each neighbour's value by what its differences from the row are worth, by
+        an additive fit. ``"auto"`` does so where held-out rows show a clear gain, but not for a
+        sparse matrix, under the cosine, or if no other setting is left to tune.
     weight_kind, kinds, missing, decimal, date_order, strict, n_jobs
 
     Attributes
     ----------
     k_, p_, weights_, scale_, feature_weights_
         The settings in force, whether given or chosen.
+    adjust_ : float
+        The share of the additive fit's effects that neighbours are adjusted by. With 0, none are.
     k_scores_ : dict
         For each k tried, the leave-one-out accuracy or root mean squared error.
     weight_kind_, codebook_, n_features_in_, feature_names_in_, scorecard_
@@ -327,7 +334,9 @@ class KNNRegressor(NeighborsEstimator, Regressor[NeighborsExplanation]):
     array([15.])
     """
 
-    _learner_type = NeighborsLearner
+    adjust_: float
+
+    _learner_type = AveragingNeighborsLearner
 
     def __init__(
         self,
@@ -339,6 +348,7 @@ class KNNRegressor(NeighborsEstimator, Regressor[NeighborsExplanation]):
         *,
         metric: str = "minkowski",
         tune: bool = True,
+        adjust: bool | str = "auto",
         weight_kind: str = "auto",
         kinds: Kinds = None,
         missing: Missing = None,
@@ -348,3 +358,19 @@ class KNNRegressor(NeighborsEstimator, Regressor[NeighborsExplanation]):
         n_jobs: int | None = None,
     ) -> None:
         self._store_parameters(locals())
+
+    def adjustment_table(self) -> pa.Table:
+        """List what each column's values are worth, by which the neighbours are adjusted.
+
+        A neighbour's adjustment for a column is the amount of the row's value, less that of its
+        own. A number's amount is linear between two listed values, and constant beyond the ends.
+
+        Returns
+        -------
+        pyarrow.Table
+            ``column``, ``value`` as text, ``number`` (the value in full, with a date in seconds
+            since 1970) and ``amount``. It has no rows if the neighbours are not adjusted.
+        """
+        model = self._neighbors()
+        table = adjustment_table(model.choices.adjustment, model.schema)
+        return displayed(table, has_user_columns=True)

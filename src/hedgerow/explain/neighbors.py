@@ -1,7 +1,8 @@
 """The explanation of a neighbours model's prediction: the training rows that voted."""
 
+import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from functools import singledispatch
 from typing import Any
 
@@ -44,6 +45,11 @@ class Case:
         Of a sparse matrix, column 7 is called ``x7``, and values and shares of 0 are left out.
     distance_shares : dict
         Each column's share of ``distance ** p``. All are 0 for an exact match.
+    adjustments : dict
+        What is added to its target for each column, for how it differs from the explained row.
+        It is empty if the model does not adjust.
+    adjusted : float or None
+        Its target plus its adjustments, or None if the model does not adjust.
     """
 
     row: int
@@ -54,6 +60,8 @@ class Case:
     values: dict[str, Any]
     texts: dict[str, str]
     distance_shares: dict[str, float]
+    adjustments: dict[str, float] = field(default_factory=dict)
+    adjusted: float | None = None
 
 
 @dataclass(frozen=True, repr=False, kw_only=True)
@@ -72,11 +80,18 @@ class NeighborsExplanation(Explanation):
         The row's own values by column, and the same as they are printed.
     neighbors : tuple of Case
         The nearest first, each with ``row``, ``identifiers``, ``target``, ``distance``, ``vote``,
-        ``values`` and ``distance_shares``. There are more than k where rows tie with the k-th.
+        ``values``, ``distance_shares``, ``adjustments`` and ``adjusted``. There are more than k
+        where rows tie with the k-th.
     distance_shares : dict
         Each column's share of the distance to a neighbour, averaged by vote. The largest first.
     columns : tuple of str
-        The columns that are printed. By default, those that weigh most in the distance.
+        The columns that are printed. By default, those that weigh most in the distance or, if the
+        model adjusts, those with the largest adjustments.
+    adjustments : dict
+        The neighbours' adjustments for each column, averaged by vote.
+    adjusted : float or None
+        The neighbours' adjusted values, averaged by vote, or None if the model does not adjust.
+        It is the prediction, unless it is below 0 and no training target was.
     """
 
     k: int
@@ -87,6 +102,8 @@ class NeighborsExplanation(Explanation):
     neighbors: tuple[Case, ...]
     distance_shares: dict[str, float]
     columns: tuple[str, ...]
+    adjustments: dict[str, float] = field(default_factory=dict)
+    adjusted: float | None = None
 
     def _reasons(self) -> list[Line]:
         columns = self.columns
@@ -114,6 +131,8 @@ class NeighborsExplanation(Explanation):
                 f"The probabilities are {1 - self.smoothing:.1%} these votes "
                 f"and {self.smoothing:.1%} the class shares."
             )
+        if self.adjusted is not None:
+            lines += self._adjustment_lines(self.adjusted)
         hidden = {
             "more row": len(self.neighbors) - len(shown),
             "more column": len({*self.texts} - {*columns}),
@@ -121,6 +140,53 @@ class NeighborsExplanation(Explanation):
         if left_out := [count(number, noun) for noun, number in hidden.items() if number]:
             lines.append(f"Not shown: {' and '.join(left_out)}. The JSON form has them all.")
         return lines
+
+    def _adjustment_lines(self, adjusted: float) -> list[Line]:
+        """Lay out a valuer's grid. The rows and columns that are not shown are summed up in one."""
+        cases = self.neighbors
+        names = [name for name in self.columns if any(case.adjustments.get(name) for case in cases)]
+        others = [name for name in self.adjustments if name not in names]
+        parts = [[name] for name in names]
+        if any(case.adjustments[name] for case in cases for name in others):
+            parts.append(others)
+            names.append("other columns")
+        figures = np.array(
+            [
+                [case.target, *(sum(map(case.adjustments.__getitem__, part)) for part in parts)]
+                for case in cases
+            ]
+        )
+        votes = np.array([case.vote for case in cases])
+        groups = {str(case.row): slice(at, at + 1) for at, case in enumerate(cases[:_SHOWN_CASES])}
+        if votes[_SHOWN_CASES:].any():
+            groups[f"{len(cases) - _SHOWN_CASES:,} more"] = slice(_SHOWN_CASES, None)
+        groups["mean by vote"] = slice(None)
+        style = _format_for(figures)
+        rows = [list(map(printable, ["row", "vote", self.target, *names, "adjusted"]))]
+        for label, group in groups.items():
+            vote = votes[group].sum()
+            means = np.average(figures[group], axis=0, weights=votes[group] if vote else None)
+            rows.append([label, f"{vote:.1%}", *_sum_texts(means.tolist(), style)])
+        lines: list[Line] = [
+            "Each is adjusted by what its differences from this row are worth:",
+            Grid(rows, "<", "  ", is_headed=True),
+        ]
+        if adjusted < 0 == self.prediction:
+            lines.append("The prediction is raised to 0, since no training row's value is below 0.")
+        return lines
+
+
+def _format_for(figures: Floats) -> str:
+    """Choose the format that gives a grid's largest figure five digits, or all its whole ones."""
+    exponent = math.floor(math.log10(np.abs(figures).max() or 1))
+    return f",.{max(0, 4 - exponent)}f" if -9 <= exponent < 15 else ".4e"
+
+
+def _sum_texts(terms: list[float], style: str) -> list[str]:
+    """Write a value, its signed adjustments, and their total."""
+    value, *adjustments = terms
+    signed = [format(each, f"+z{style}") if each else "0" for each in adjustments]
+    return [format(value, f"z{style}"), *signed, format(sum(terms), f"z{style}")]
 
 
 @explain_row.register
@@ -152,7 +218,7 @@ def _explain(
     weights = model.choices.feature_weights[features]
     heaviest_first = largest_first[np.argsort(-weights[largest_first], kind="stable")]
     heaviest = [features[index] for index in heaviest_first[:SHOWN_COLUMNS]]
-    return NeighborsExplanation(
+    explanation = NeighborsExplanation(
         **row.common_fields(),
         **vote_fields(model),
         values={column.name: row.value(column) for column in columns},
@@ -161,10 +227,43 @@ def _explain(
         distance_shares={columns[index].name: float(overall[index]) for index in largest_first},
         columns=tuple(map(model.feature_name, shown or heaviest)),
     )
+    if not model.choices.adjustment.schedules:
+        return explanation
+    adjusted = _with_adjustments(explanation, model, row, rows)
+    return replace(adjusted, columns=explanation.columns) if shown else adjusted
+
+
+def _with_adjustments(
+    plain: NeighborsExplanation, model: Neighbors, row: Row, rows: Ints
+) -> NeighborsExplanation:
+    """Add each neighbour's adjustments, and show first the columns in which they are largest."""
+    schedules = model.choices.adjustment.schedules
+    names = [model.feature_name(schedule.feature) for schedule in schedules]
+    near = model.values.take(rows, axis=1)
+    adjustments = np.column_stack(
+        [each.amounts_of(row.codes[:, None]) - each.amounts_of(near) for each in schedules]
+    )
+    adjusted = model.targets[rows] + adjustments.sum(axis=1)
+    cases = tuple(
+        replace(case, adjustments=dict(zip(names, own, strict=True)), adjusted=total)
+        for case, own, total in zip(
+            plain.neighbors, adjustments.tolist(), adjusted.tolist(), strict=True
+        )
+    )
+    votes = np.array([case.vote for case in cases])
+    sizes = votes @ np.abs(adjustments)
+    largest = [names[index] for index in np.argsort(-sizes, kind="stable") if sizes[index]]
+    return replace(
+        plain,
+        neighbors=cases,
+        columns=tuple(dict.fromkeys([*largest, *plain.columns]))[:SHOWN_COLUMNS],
+        adjustments=dict(zip(names, (votes @ adjustments).tolist(), strict=True)),
+        adjusted=float(votes @ adjusted),
+    )
 
 
 def case_of(model: Neighbors, position: int, distance: float, vote: float, *by_column: Any) -> Case:
-    """Describe one training row as a ``Case``. ``by_column`` is that class's last three fields."""
+    """Describe one training row as a ``Case``. ``by_column`` is its values, texts and shares."""
     target = float(model.targets[position])
     classes = model.schema.classes
     return Case(

@@ -2,8 +2,10 @@
 
 A row's *scale* is the root mean squared difference between its prediction and the targets of the
 rows around it. Held-out errors are divided by their scales, and their quantiles give the bounds.
+With an adjustment, those targets are the adjusted ones, and each fold has schedules of its own.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -14,6 +16,7 @@ from hedgerow.codebook.sampling import Sampling
 from hedgerow.core.folds import held_out_shares
 from hedgerow.core.intervals import ErrorBands, calibrated_bands, held_out_errors
 from hedgerow.core.intervals.errors import error_quantiles
+from hedgerow.neighbors.adjustment.schedules import Adjustment
 from hedgerow.neighbors.space import row_keys
 from hedgerow.neighbors.voting import Voting
 
@@ -33,37 +36,48 @@ class LocalBands:
     """The quantiles of the scaled errors. The scales are filled in for each batch of queries."""
 
     def around(
-        self, voting: Voting, values: Floats, coverage: float, n_jobs: int | None, with_spread: bool
+        self,
+        voting: Voting,
+        values: Floats,
+        worth: Floats,
+        coverage: float,
+        n_jobs: int | None,
+        with_spread: bool,
     ) -> Floats:
-        """A lower and an upper bound for each encoded row."""
+        """A lower and an upper bound for each encoded row, given its worth by any adjustment."""
         predicted, scales = _predict(voting, values, self.k, self.by_distance, n_jobs)
         bands = replace(self.bands, scales=np.hypot(scales, self.floor))
         bands = bands if with_spread else bands.without_spread()
-        return bands.around(predicted, slice(None), values, coverage)
+        return bands.around(predicted + worth, slice(None), values, coverage)
 
 
 def local_bands(
     voting: Voting,
     values: Floats,
+    targets: Floats,
+    sampling: Sampling,
     k: int,
     by_distance: bool,
-    sampling: Sampling,
     n_categories: Ints | None,
+    adjustment_of: Callable[[Ints], Adjustment],
 ) -> LocalBands:
     """Calibrate prediction intervals on held-out folds of the training rows.
 
     ``n_categories`` describes the features that the spread may depend on. It is None for a model
-    from a format 1 or 2 file, which keeps the intervals that it gave.
+    from a format 1 or 2 file, which keeps the intervals that it gave. ``adjustment_of`` fits the
+    model's adjustment to some of the rows.
     """
-    targets, weights = voting.targets, voting.weights
+    weights = voting.weights
     keys = row_keys(values, voting.space.n_categories)[0]
     hashes = hash_labelled(keys, np.zeros(len(targets)), range(len(keys)))
     parts, held_rows = [], []
-    for held, rest in _folds(voting, values, hashes, sampling):
+    for held, rest in _folds(values, targets, weights.votes, hashes, sampling):
         held = held[np.argsort(hashes[held], kind="stable")[: 2 * _ERRORS_WANTED]]
-        training = values.take(rest, axis=1), targets[rest]
+        worth = adjustment_of(rest).worth(values)
+        training = values.take(rest, axis=1), (targets - worth)[rest]
         others = Voting(voting.space, *training, np.empty(0), None, weights.take(rest))
-        parts.append(_predict(others, values.take(held, axis=1), k, by_distance, None))
+        means, scales = _predict(others, values.take(held, axis=1), k, by_distance, None)
+        parts.append((means + worth[held], scales))
         held_rows.append(held)
     (predicted, scales), rows = np.hstack(parts), np.concatenate(held_rows)
     repeats = weights.repeats[rows].astype(float)
@@ -81,10 +95,9 @@ def local_bands(
 
 
 def _folds(
-    voting: Voting, values: Floats, hashes: Hashes, sampling: Sampling
+    values: Floats, targets: Floats, votes: Floats, hashes: Hashes, sampling: Sampling
 ) -> list[tuple[Ints, Ints]]:
     """The rows that each fold holds out, and the rest. Rows with equal features share a fold."""
-    targets, votes = voting.targets, voting.weights.votes
     if sampling.has_dependent_rows:
         shares = held_out_shares(values, targets, votes, sampling)
         return [(np.flatnonzero(each), np.flatnonzero(each == 0)) for each in shares]

@@ -47,9 +47,8 @@ def _textbook(given: UserSettings, schema: Schema) -> UserSettings:
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class NeighborsLearner(Learner):
-    """The learner of a regressor that averages the targets of the nearest rows."""
+    """The settings and the fit that the classifier and the regressor share."""
 
-    name: ClassVar[str] = "KNNRegressor"
     model_kind: ClassVar[str] = "neighbors"
     keeps_sparse: ClassVar[bool] = True
     merges_repeats: ClassVar[bool] = False
@@ -86,7 +85,7 @@ class NeighborsLearner(Learner):
             stats = column_stats(values, schema, pool, settings.scale)
         votes = (tuned.weights / tuned.weights.max()).clip(1e-100)
         table = Rows(values, targets, votes, tuned.sampling)
-        choices = choose(table, stats, settings, weighting, self.n_jobs, may_have_copies)
+        choices = choose(schema, table, stats, settings, weighting, self.n_jobs, may_have_copies)
         rows = training.values, training.labels, training.rows, training.identifiers()
         return Neighbors(
             schema,
@@ -146,6 +145,35 @@ class NeighborsLearner(Learner):
             )
         ignored = [at for at, column in enumerate(schema.columns) if column.kind == "ignore"]
         return np.delete(weights, ignored)
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class AveragingNeighborsLearner(NeighborsLearner):
+    """The learner of a regressor that averages the targets of the nearest rows."""
+
+    name: ClassVar[str] = "KNNRegressor"
+
+    adjust: bool | str = "auto"
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        check_choice("adjust", self.adjust, ("auto", True, False))
+
+    def user_settings(self, schema: Schema) -> UserSettings:
+        """Also settle ``adjust``. Under "auto", it is tuned only if another setting is.
+
+        Nor is it tuned under the cosine, for which the user has said that sizes do not matter.
+        """
+        settings = super().user_settings(schema)
+        if _is_auto(self.adjust):
+            is_tuned = any(value is None for value in vars(settings).values())
+            may_adjust = is_tuned and not settings.cosine and not schema.n_sparse_columns
+            return replace(settings, adjust=None if may_adjust else False)
+        if self.adjust and schema.n_sparse_columns:
+            raise HedgerowError(
+                "adjust=True needs a table or a dense array, and not a sparse matrix."
+            )
+        return replace(settings, adjust=bool(self.adjust))
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)

@@ -1,8 +1,8 @@
 """A finished neighbours model: the training rows, and how they are compared and vote."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, ClassVar
 
 import numpy as np
@@ -14,6 +14,8 @@ from hedgerow.core.decisions import Cutoff, decide_all, payoffs_of
 from hedgerow.core.model import Predictions
 from hedgerow.errors import HedgerowError, count
 from hedgerow.io.text import number_text
+from hedgerow.neighbors.adjustment.fit import Adjuster, training_of
+from hedgerow.neighbors.adjustment.schedules import Adjustment
 from hedgerow.neighbors.checks import check_mask
 from hedgerow.neighbors.intervals import LocalBands, local_bands
 from hedgerow.neighbors.row_weights import RowWeights
@@ -54,6 +56,7 @@ class Choices:
     """The smoothing of the probabilities, or None for the plain shares of the vote."""
     ties_to_first: bool = False
     """Whether a tied vote goes to the first class, and not to that with the nearest member."""
+    adjustment: Adjustment = field(default_factory=Adjustment)
 
     @property
     def k_scores(self) -> dict[int, float]:
@@ -69,6 +72,7 @@ class Choices:
             "scale": self.scale,
             "feature_weights": self.feature_weights.copy(),
             "smoothing": self.smoothing.share if self.smoothing else 0.0,
+            "adjust": self.adjustment.share,
             "k_scores": self.k_scores,
         }
 
@@ -104,12 +108,15 @@ class Neighbors:
         return np.flatnonzero(self.choices.space.factors).tolist()
 
     def voting(self, n_jobs: int | None) -> Voting:
-        """The search and vote over the training rows, which is built on first use and not saved."""
+        """The search and vote over the training rows, which is built on first use and not saved.
+
+        Its targets are less what each row is worth by any adjustment.
+        """
         if not self._votings:
             voting = Voting(
                 self.choices.space,
                 self.values,
-                self.targets,
+                self.targets - self.choices.adjustment.worth(self.values),
                 self.class_weights,
                 n_jobs,
                 self.row_weights,
@@ -156,8 +163,8 @@ class Neighbors:
             for query, model in enumerate(self._one_for_each(values))
         ]
         if found:
-            return self.decided(*map(np.concatenate, zip(*found, strict=True)))
-        return self.decided(*self.voting(n_jobs).predict(values, k, weighted, n_jobs))
+            return self.decided(values, *map(np.concatenate, zip(*found, strict=True)))
+        return self.decided(values, *self.voting(n_jobs).predict(values, k, weighted, n_jobs))
 
     @property
     def spread_features(self) -> set[int]:
@@ -167,7 +174,8 @@ class Neighbors:
         self, values: Floats, coverage: float, n_jobs: int | None, with_spread: bool = True
     ) -> Floats:
         """Each row's prediction interval, which is wider where nearby rows' targets differ more."""
-        return self._bands.around(self.voting(n_jobs), values, coverage, n_jobs, with_spread)
+        worth = self.choices.adjustment.worth(values)
+        return self._bands.around(self.voting(n_jobs), values, worth, coverage, n_jobs, with_spread)
 
     @cached_property
     def _bands(self) -> LocalBands:
@@ -176,10 +184,25 @@ class Neighbors:
         by_distance = self.choices.weights == "distance"
         n_categories = self.schema.n_categories if self.fits_spread else None
         voting = self.voting(None)
-        return local_bands(voting, self.values, k, by_distance, self.sampling, n_categories)
+        rows = self.values, self.targets, self.sampling
+        return local_bands(voting, *rows, k, by_distance, n_categories, self._readjusting())
 
-    def decided(self, winners: Ints, outputs: Floats) -> Predictions:
-        """Turn votes into predictions: smooth them, and apply any cut-off or costs."""
+    def _readjusting(self) -> Callable[[Ints], Adjustment]:
+        """Give a function that fits this model's adjustment afresh, to some of its rows."""
+        adjustment = self.choices.adjustment
+        if not adjustment.schedules:
+            return lambda _: adjustment
+        repeats, votes = self.voting(None).weights
+        sampling = self.sampling._replace(counts=repeats.astype(float))
+        table = training_of(self.schema, self.values, self.targets, votes, sampling)
+        return partial(Adjuster(table, self.used, True, None).fit, adjustment.share)
+
+    def decided(self, values: Floats, winners: Ints, outputs: Floats) -> Predictions:
+        """Turn the votes on encoded rows into predictions, by each setting that follows a vote."""
+        if self.choices.adjustment.schedules:
+            outputs = outputs + self.choices.adjustment.worth(values)[:, None]
+            if self.schema.target and self.schema.target.never_negative:
+                outputs = outputs.clip(0)
         if self.choices.ties_to_first:
             winners = outputs.argmax(axis=1)
         if self.choices.smoothing:
@@ -270,6 +293,11 @@ class Neighbors:
             "scale": choices.scale,
             "feature_weights": self._weights_text(),
         }
+        if share := choices.adjustment.share:
+            n_columns = count(len(choices.adjustment.schedules), "column")
+            settings["adjust"] = f"for {n_columns}, by {share:.0%} of an additive fit"
+        elif "adjust" in choices.chosen:
+            settings["adjust"] = "no"
         lines = [f"Nearest neighbours among {count(self.n_rows, 'row')}"]
         for name, text in settings.items():
             lines.append(f"  {name} = {text}" + ("  [auto]" if name in choices.chosen else ""))

@@ -6,6 +6,7 @@
 from collections.abc import Callable
 from copy import copy
 from functools import cached_property
+from itertools import product
 
 import numpy as np
 
@@ -18,6 +19,7 @@ from hedgerow.neighbors.space import Space
 from hedgerow.neighbors.sweep import Sweep, sweeping_pays
 from hedgerow.neighbors.vote_kernels import (
     HeldOutRows,
+    PointTargets,
     allocate_vote_scratch,
     predict_from_lists,
     score_held_out,
@@ -30,7 +32,13 @@ _CELLS_PER_SWEEP, _CELLS_PER_VOTE = 1 << 26, 1_000
 """The work of one task, and that of sorting and counting a neighbour, in cells swept."""
 
 HeldOutScores = tuple[Ints, Floats, Floats]
-"""The winning class, the squared error and the true class's share, each by (variant, row, k)."""
+"""The winning class, the squared error and the true class's share, each by (variant, row, k).
+
+For a numeric target, the last is the prediction.
+"""
+
+_Scoring = tuple[PointTargets, HeldOutRows]
+"""The targets that vote, and for each query its own target and the row that must not vote."""
 
 _ListBatch = tuple[NeighborLists, int, int, Ints]
 """Neighbour lists, the start and stop of those to process, and the query index of each list."""
@@ -101,41 +109,67 @@ class Voting:
         the shape (variant, row, k). For classes, the squared error is the Brier score.
         With ``rough``, distances may be rounded to float32.
         """
-        points = self.search.groups.point_of[rows]
-        held_out = self._held_out(points, self.targets[rows], self.weights.votes[rows])
-        return self._scores(self.search.points[points], held_out, ks, votes, n_jobs, rough)
+        queries = self.search.points[self.search.groups.point_of[rows]]
+        return self._scores(queries, [self._without_own(rows)], ks, votes, n_jobs, rough)
 
     def score_others(
         self, values: Floats, targets: Floats, ks: Ints, votes: list[bool], n_jobs: int | None
     ) -> HeldOutScores:
         """Predict and score encoded rows that are not training rows, as in ``leave_one_out``."""
-        held_out = self._held_out(np.full(len(targets), -1), targets, np.zeros(len(targets)))
-        return self._scores(self.space.points(values), held_out, ks, votes, n_jobs, False)
+        return self._scores(self.space.points(values), [self._against(targets)], ks, votes, n_jobs)
 
-    def _held_out(self, points: Ints, targets: Floats, masses: Floats) -> HeldOutRows:
+    def means_without_own(
+        self, rows: Ints, numbers: Floats, ks: Ints, votes: list[bool], n_jobs: int | None
+    ) -> Floats:
+        """Average several sets of ``numbers`` over the other training rows near each of ``rows``.
+
+        One search serves them all. The result has the shape (set, variant, row, k).
+        """
+        queries = self.search.points[self.search.groups.point_of[rows]]
+        scorings = [self.averaging(each)._without_own(rows) for each in numbers]
+        means = self._scores(queries, scorings, ks, votes, n_jobs)[2]
+        return np.array(np.split(means, len(numbers)))
+
+    def means_around(
+        self, values: Floats, numbers: Floats, ks: Ints, votes: list[bool], n_jobs: int | None
+    ) -> Floats:
+        """Average ``numbers`` as ``means_without_own`` does, around rows that are new."""
+        scorings = [self.averaging(each)._against(np.zeros(values.shape[1])) for each in numbers]
+        means = self._scores(self.space.points(values), scorings, ks, votes, n_jobs)[2]
+        return np.array(np.split(means, len(numbers)))
+
+    def _without_own(self, rows: Ints) -> _Scoring:
+        points = self.search.groups.point_of[rows]
+        return self._scoring(points, self.targets[rows], self.weights.votes[rows])
+
+    def _against(self, targets: Floats) -> _Scoring:
+        return self._scoring(np.full(len(targets), -1), targets, np.zeros(len(targets)))
+
+    def _scoring(self, points: Ints, targets: Floats, masses: Floats) -> _Scoring:
         if len(self.point_targets.class_weights):
-            return HeldOutRows(points, targets.astype(np.int64), np.ones(len(points)), masses)
-        return HeldOutRows(points, np.zeros(len(points), np.int64), targets, masses)
+            held_out = HeldOutRows(points, targets.astype(np.int64), np.ones(len(points)), masses)
+        else:
+            held_out = HeldOutRows(points, np.zeros(len(points), np.int64), targets, masses)
+        return self.point_targets, held_out
 
     def _scores(
         self,
         queries: Floats,
-        held_out: HeldOutRows,
+        scorings: list[_Scoring],
         ks: Ints,
         votes: list[bool],
         n_jobs: int | None,
-        rough: bool,
+        rough: bool = False,
     ) -> HeldOutScores:
-        point_targets = self.point_targets
-        shape = (len(votes), len(held_out.points), len(ks))
+        variants = list(product(scorings, votes))
+        shape = (len(variants), queries.shape[0], len(ks))
         winners, squared_errors, shares = np.empty(shape, np.int64), *np.empty((2, *shape))
 
         def score(batch: _ListBatch) -> None:
-            inputs = (*batch, point_targets, held_out)
-            scratch = allocate_vote_scratch(point_targets, ks)
-            for i, weighted in enumerate(votes):
+            scratch = allocate_vote_scratch(self.point_targets, ks)
+            for i, (scoring, weighted) in enumerate(variants):
                 outputs = winners[i], squared_errors[i], shares[i]
-                run(score_held_out, *inputs, weighted, scratch, *outputs)
+                run(score_held_out, *batch, *scoring, weighted, scratch, *outputs)
 
         k = min(int(ks[-1]) + 1, len(self.targets))
         self._map_neighbor_lists(queries, k, score, n_jobs, rough)

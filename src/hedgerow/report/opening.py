@@ -211,4 +211,7 @@ def _rules_method(model: RuleList) -> str:
 
 @_method.register
 def _neighbors_method(model: Neighbors) -> str:
-    return f"from the {count(model.size[0], 'most similar training row')}"
+    method = f"from the {count(model.size[0], 'most similar training row')}"
+    if model.choices.adjustment.schedules:
+        return f"{method}, adjusted for how they differ"
+    return method

@@ -15,7 +15,7 @@ from hedgerow.core.learner import Learner
 from hedgerow.core.model import Model
 from hedgerow.errors import HedgerowError, ModelFileError
 from hedgerow.io.atomic import PathLike
-from hedgerow.neighbors.learners import NeighborsLearner, VotingNeighborsLearner
+from hedgerow.neighbors.learners import AveragingNeighborsLearner, VotingNeighborsLearner
 from hedgerow.rules.learn import RuleLearner
 from hedgerow.scorecard.learners import NumberCardLearner, PointsCardLearner
 from hedgerow.store import migrate, parameters, row_sketch, schema, score_summary, summary
@@ -43,7 +43,7 @@ LEARNERS: dict[str, type[Learner]] = {
         PointsCardLearner,
         NumberCardLearner,
         VotingNeighborsLearner,
-        NeighborsLearner,
+        AveragingNeighborsLearner,
     )
 }
 _KINDS: dict[str, ModuleType] = {

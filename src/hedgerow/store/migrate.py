@@ -43,5 +43,7 @@ def from_format_2(header: dict[str, Any]) -> None:
     )
     details = field(header, "model", dict)
     details.update(n_errors=None, spread=[], fits_spread=False)
+    if header.get("estimator") == "KNNRegressor":
+        field(header, "parameters", dict)["adjust"] = False
     if header.get("kind") in ("regression_tree", "linear_tree"):
         details["loss"] = "poisson" if field(details, "is_poisson", bool) else "squared"

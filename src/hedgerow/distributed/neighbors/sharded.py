@@ -158,7 +158,7 @@ def _tune(
     n_jobs: int,
 ) -> ShardedNeighbors:
     tuned = Rows(sample.values, sample.labels, np.ones(len(sample.labels)))
-    choices = choose(tuned, stats, user_settings, weighting, n_jobs)
+    choices = choose(schema, tuned, stats, user_settings, weighting, n_jobs)
     one = take(sample, np.arange(1))
     rows = one.values, one.labels, one.rows, one.identifiers
     return ShardedNeighbors(schema, *rows, weighting.class_weights, weighting.costs, choices)
@@ -222,7 +222,7 @@ def _predict_from_votes(votes: Votes, values: Floats, model: Neighbors) -> Predi
     scratch = allocate_vote_scratch(targets, [model.choices.k])
     jit.expect(4 * len(positions))
     run(predict_from_lists, *batch, targets, weighted, scratch, outputs, winners)
-    return model.decided(winners, outputs)
+    return model.decided(values, winners, outputs)
 
 
 def _shard_positions(shard: Neighbors) -> Ints:

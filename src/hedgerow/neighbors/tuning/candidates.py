@@ -1,6 +1,6 @@
 """Scoring distances by leave-one-out. One search scores every k, vote and smoothing."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import NamedTuple
@@ -16,6 +16,7 @@ from hedgerow.core.weights import Weighting
 from hedgerow.neighbors.model import Choices
 from hedgerow.neighbors.row_weights import RowWeights
 from hedgerow.neighbors.smoothing import Smoothing, log_losses, smoothing_shares
+from hedgerow.neighbors.space import Space
 from hedgerow.neighbors.tuning.significance import is_clear_gain
 from hedgerow.neighbors.voting import HeldOutScores, Voting
 
@@ -27,7 +28,7 @@ _LEAST_K_KEPT, _K_HEADROOM = 40, 3
 """After a round, k goes up to 40 or three times the best k so far, since long lists are slow."""
 _SMALL_CELLS = 2_500_000
 """Up to this many cells, the searches of all the candidates fit in memory together."""
-_FOLDS = 5
+FOLDS = 5
 """The folds that replace leave-one-out where rows have groups or times. Each needs a search."""
 
 
@@ -77,7 +78,7 @@ class Validation:
         values, targets, votes, sampling = self.table
         if not sampling.has_dependent_rows:
             return []
-        return [each > 0 for each in held_out_shares(values, targets, votes, sampling, _FOLDS)]
+        return [each > 0 for each in held_out_shares(values, targets, votes, sampling, FOLDS)]
 
     @cached_property
     def queue(self) -> Ints:
@@ -113,6 +114,28 @@ class Validation:
         if len(self.weighting.class_weights):
             return 1.0
         return float(2.0 ** (np.frexp(np.abs(self.table.targets).max())[1] - 1))
+
+    def voting_of(self, space: Space, table: Rows, n_jobs: int | None) -> Voting:
+        """Build the search and vote over some of the rows, with their targets in ``unit``."""
+        weights = RowWeights(np.ones(len(table.targets), np.int64), table.votes)
+        scaled = table.targets / self.unit
+        return Voting(space, table.values, scaled, self.weighting.class_weights, n_jobs, weights)
+
+    def last_folds(self, rows: Ints) -> Iterator[tuple[Ints, Ints]]:
+        """Yield for each fold which of ``rows`` it is the last to hold out, and its other rows."""
+        is_waiting = np.ones(len(rows), np.bool_)
+        for is_held in reversed(self.held_out):
+            positions = np.flatnonzero(is_waiting & is_held[rows])
+            is_waiting[positions] = False
+            if len(positions):
+                yield positions, np.flatnonzero(~is_held)
+
+
+def curve_of(ks: Ints, scores: Floats) -> Floats:
+    """Lay out the scores of ``ks`` by k from 1, with NaN for each k that was not tried."""
+    curve = np.full(ks[-1], np.nan)
+    curve[ks - 1] = scores
+    return curve
 
 
 class Candidate:
@@ -169,13 +192,12 @@ class Candidate:
                 vote = np.intp(0)
         self.loss = float(totals[vote, k, extra])
         self._terms = shares * losses[extra, vote, :, k]
-        curve = np.full(ks[-1], np.nan)
-        curve[ks - 1], share = scores[vote], float(smoothing_shares(ks)[extra, k])
+        share = float(smoothing_shares(ks)[extra, k])
         self.best = replace(
             self.best,
             k=int(ks[k]),
             weights=validation.votes[vote],
-            curve=curve,
+            curve=curve_of(ks, scores[vote]),
             n_scored=len(shares),
             smoothing=Smoothing(share, validation.prior) if validation.smooths else None,
         )
@@ -197,15 +219,9 @@ class Candidate:
         """
         if self._kept:
             return self._kept
-        voting = self._voting_of(self._validation.table, n_jobs)
+        voting = self._validation.voting_of(self.best.space, self._validation.table, n_jobs)
         self._kept = voting if self._validation.is_small else None
         return voting
-
-    def _voting_of(self, table: Rows, n_jobs: int | None) -> Voting:
-        weights = RowWeights(np.ones(len(table.targets), np.int64), table.votes)
-        class_weights = self._validation.weighting.class_weights
-        scaled = table.targets / self._validation.unit
-        return Voting(self.best.space, table.values, scaled, class_weights, n_jobs, weights)
 
     def _held_out_scores(self, rows: Ints, ks: Ints, n_jobs: int | None) -> HeldOutScores:
         """Predict each row from all the others, or from the last fold that holds it out."""
@@ -215,15 +231,10 @@ class Candidate:
             return self._voting(n_jobs).leave_one_out(rows, ks, by_distance, n_jobs, self._rough)
         shape = (len(by_distance), len(rows), len(ks))
         scores = np.empty(shape, np.int64), np.empty(shape), np.empty(shape)
-        is_waiting = np.ones(len(rows), np.bool_)
-        for is_held in reversed(validation.held_out):
-            positions = np.flatnonzero(is_waiting & is_held[rows])
-            if not len(positions):
-                continue
-            is_waiting[positions] = False
-            rest = validation.table.take(np.flatnonzero(~is_held))
+        for positions, others in validation.last_folds(rows):
+            rest = validation.table.take(others)
             queries = validation.table.take(rows[positions])
-            found = self._voting_of(rest, n_jobs).score_others(
+            found = validation.voting_of(self.best.space, rest, n_jobs).score_others(
                 queries.values,
                 queries.targets / validation.unit,
                 np.minimum(ks, len(rest.targets)),

@@ -14,9 +14,11 @@ from hedgerow.core.folds import shuffled_rows
 from hedgerow.core.weights import Weighting
 from hedgerow.neighbors.model import Choices
 from hedgerow.neighbors.space import ColumnStats, Space, row_keys, space_for
+from hedgerow.neighbors.tuning.adjusting import adjusted, adjuster_for
 from hedgerow.neighbors.tuning.candidates import Candidate, Rows, Validation, k_worth_trying, race
 from hedgerow.neighbors.tuning.relevance import weight_candidates
 from hedgerow.repeats.copies import find_copies
+from hedgerow.schema import Schema
 
 _RACE_ROWS, _RACE_CELLS = 20_000, 2_000_000
 """Distances are compared on a sample of at most this size, since each needs a search of its own."""
@@ -44,9 +46,11 @@ class UserSettings:
     feature_weights: Floats | None
     cosine: bool = False
     ties_to_first: bool = False
+    adjust: bool | None = False
 
 
 def choose(
+    schema: Schema,
     table: Rows,
     stats: ColumnStats,
     settings: UserSettings,
@@ -65,7 +69,7 @@ def choose(
         keys = row_keys(values, stats.n_categories)
         copies = find_copies(*keys, targets, are_classes, table.sampling)
     if copies is None:
-        return _choose(table, stats, settings, weighting, n_jobs)
+        return _choose(schema, table, stats, settings, weighting, n_jobs)
     rows = np.repeat(copies.first_rows, copies.n_originals.astype(np.int64))
     factor = copies.row_weight
     mean_votes = np.bincount(copies.distinct, table.votes) / np.bincount(copies.distinct)
@@ -78,7 +82,7 @@ def choose(
         rates = every.clip(1) / originals.clip(1) / factor
         weighting = replace(weighting, class_weights=weighting.class_weights * rates)
     scaled = replace(settings, k=settings.k and max(1, round(settings.k / factor)))
-    best = _choose(table.take(rows), stats, scaled, weighting, n_jobs)
+    best = _choose(schema, table.take(rows), stats, scaled, weighting, n_jobs)
     ks = np.arange(1, round(len(best.curve) * factor) + 1)
     return replace(
         best,
@@ -89,13 +93,14 @@ def choose(
 
 
 def _choose(
+    schema: Schema,
     table: Rows,
     stats: ColumnStats,
     settings: UserSettings,
     weighting: Weighting,
     n_jobs: int | None,
 ) -> Choices:
-    """Choose the distance on a sample, and then k, the kind of vote and the smoothing."""
+    """Choose the distance on a sample, and then k, the vote, and any smoothing or adjustment."""
     values, targets = table.values, table.targets
     chosen = tuple(name for name, value in vars(settings).items() if value is None)
     order = (
@@ -109,6 +114,8 @@ def _choose(
     best = replace(candidates[0], ties_to_first=settings.ties_to_first)
     largest_k = _largest_k(table, settings, weighting)
     if not chosen or len(targets) <= best.k:
+        if settings.adjust:
+            return replace(best, adjustment=adjuster_for(schema, table, best, n_jobs).fit(1.0))
         return best
 
     votes = [settings.weights] if settings.weights else _WEIGHTS
@@ -119,13 +126,19 @@ def _choose(
             candidates, replace(validation, table=few, order=np.arange(len(sample))), ks, n_jobs
         )
         largest_k = min(largest_k, k_worth_trying(best.k * len(order) / len(sample)))
+    most = min(_MOST_SCORED, _SHARE_SCORED * len(order), _FINAL_WORK / (1 + values.size))
+    n_scored = int(max(_LEAST_SCORED, most))
     if not (settings.k and settings.weights):
-        most = min(_MOST_SCORED, _SHARE_SCORED * len(order), _FINAL_WORK / (1 + values.size))
         ks = _ks(settings, _EVERY_K, _FINAL_K_STEP, largest_k)
         # Weighing votes by distance acts like a smaller k, so where k is free neither is plainer.
         final = Candidate(best, validation, rough=False, favours_first_vote=bool(settings.k))
-        final.score(int(max(_LEAST_SCORED, most)), ks, n_jobs)
+        final.score(n_scored, ks, n_jobs)
         best = final.best
+    if settings.adjust is not False:
+        # Adjusted neighbours may come from farther away, so the race does not limit their k.
+        ks = _ks(settings, _EVERY_K, _FINAL_K_STEP, _largest_k(table, settings, weighting))
+        adjuster = adjuster_for(schema, table, best, n_jobs)
+        best = adjusted(best, adjuster, validation, n_scored, ks, bool(settings.adjust), n_jobs)
     return replace(best, curve=np.empty(0)) if settings.k else best
 
 

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from hedgerow import limits
 from hedgerow._runtime.jit import Floats
 from hedgerow.codebook.sampling import Sampling
+from hedgerow.neighbors.adjustment.schedules import Adjustment, Schedule
 from hedgerow.neighbors.model import Choices, Neighbors
 from hedgerow.neighbors.row_weights import RowWeights
 from hedgerow.neighbors.smoothing import Smoothing
@@ -16,7 +17,7 @@ from hedgerow.neighbors.space import SCALES, Space, feature_kinds
 from hedgerow.neighbors.sparse.model import SparseNeighbors
 from hedgerow.neighbors.sparse.space import SparseSpace
 from hedgerow.neighbors.sparse.values import SparseValues
-from hedgerow.schema import Schema
+from hedgerow.schema import UNSEEN, Schema
 from hedgerow.store import parameters
 from hedgerow.store.archive import Archive, Packed
 from hedgerow.store.checks import field, items, require
@@ -39,6 +40,9 @@ def pack(model: Neighbors) -> Packed:
     if choices.smoothing:
         details["smoothing"] = choices.smoothing.share
         arrays["prior"] = choices.smoothing.prior
+    if choices.adjustment.schedules:
+        schedules = list(map(_packed_schedule, choices.adjustment.schedules))
+        details["adjustment"] = {"share": choices.adjustment.share, "schedules": schedules}
     if model.row_weights:
         details["row_weights"] = True
         arrays |= model.row_weights._asdict()
@@ -50,6 +54,15 @@ def pack(model: Neighbors) -> Packed:
     if model.sampling.times is not None:
         arrays["times"] = model.sampling.times
     return details, arrays | {"feature_weights": choices.feature_weights, "curve": choices.curve}
+
+
+def _packed_schedule(schedule: Schedule) -> dict[str, Any]:
+    return {
+        "column": int(schedule.feature),
+        "codes": schedule.codes.tolist(),
+        "amounts": schedule.amounts.tolist(),
+        "if_missing": schedule.if_missing,
+    }
 
 
 @singledispatch
@@ -158,6 +171,35 @@ def _smoothing(schema: Schema, details: dict[str, Any], archive: Archive) -> Smo
     return Smoothing(share, prior)
 
 
+def _adjustment(schema: Schema, details: dict[str, Any], factors: Floats) -> Adjustment:
+    if "adjustment" not in details:
+        return Adjustment()
+    record = field(details, "adjustment", dict)
+    require(not schema.classes, "its classes cannot be adjusted")
+    schedules = tuple(_schedule(schema, each) for each in items(record, "schedules", dict))
+    features = [schedule.feature for schedule in schedules]
+    are_used = len(set(features)) == len(features) > 0 and factors[features].all()
+    require(are_used, "its schedules do not fit the columns that it uses")
+    adjustment = Adjustment(schedules, field(record, "share", float))
+    require(0 < adjustment.share <= 1 and adjustment.is_in_range, "its adjustment is out of range")
+    return adjustment
+
+
+def _schedule(schema: Schema, record: dict[str, Any]) -> Schedule:
+    feature = field(record, "column", int)
+    require(0 <= feature < len(schema.features), "a schedule is on a column that does not exist")
+    column = schema.features[feature]
+    codes, amounts = (np.array(items(record, name, float)) for name in ("codes", "amounts"))
+    require(len(codes) == len(amounts) > 0, "a schedule's amounts do not fit its values")
+    if column.categories:
+        every = np.arange(UNSEEN, len(column.categories))
+        require(np.array_equal(codes, every), "a schedule does not list its column's categories")
+    else:
+        check_codes(column, codes, "a schedule's value")
+        require((codes[1:] > codes[:-1]).all(), "a schedule's values are out of order")
+    return Schedule(feature, codes, amounts, field(record, "if_missing", float))
+
+
 def _choices(schema: Schema, details: dict[str, Any], archive: Archive, n_rows: int) -> Choices:
     imputed, factors, feature_weights = (
         archive.array(name, np.float64, schema.n_sparse_columns or len(schema.features))
@@ -189,6 +231,7 @@ def _choices(schema: Schema, details: dict[str, Any], archive: Archive, n_rows: 
         field(details, "n_copies", int),
         _smoothing(schema, details, archive) if "smoothing" in details else None,
         ties_to_first="ties_to_first" in details,
+        adjustment=_adjustment(schema, details, factors),
     )
     require(1 <= choices.k <= min(n_rows, len(choices.curve) or n_rows), "k is out of range")
     are_known = choices.weights in ("uniform", "distance") and choices.scale in SCALES
