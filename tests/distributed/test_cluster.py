@@ -274,6 +274,18 @@ def test_neighbours_equal_the_local_ones(client, table, model, tmp_path):
         hr.load(tmp_path / "m")
 
 
+def test_adjusted_neighbours_equal_the_local_ones(client, tmp_path):
+    table, new = mixed(900).drop(columns="y"), mixed(60, 1)
+    table["price"] = 50 + 9 * table["size"].fillna(0) + 2 * table["count"].fillna(0)
+    local = hr.KNNRegressor().fit(table, "price")
+    model = hr.KNNRegressor().fit(parted(table, [3, 400]), "price")
+    model.save(tmp_path / "m")
+    for found in model, hr.load(tmp_path / "m"):
+        assert found.adjust_ == local.adjust_ > 0
+        np.testing.assert_allclose(found.predict(parted(new, [20])).compute(), local.predict(new))
+        assert str(found.explain(new, 0)) == str(local.explain(new, 0))
+
+
 @pytest.mark.filterwarnings("ignore::hedgerow.Notice")
 def test_a_filter_on_shards_counts_rows_without_a_label(client, table):
     rows = np.arange(len(table))

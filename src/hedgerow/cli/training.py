@@ -161,6 +161,8 @@ def _learner(name: str, for_numbers: bool, parameters: dict[str, Any]) -> "Learn
     learner = LEARNERS[(names | {"knn-regressor": "KNNRegressor"})[name]]
     for parameter in sorted(parameters.keys() - learner.parameter_names()):
         flag = _FLAGS.get(parameter, parameter.replace("_", "-"))
+        if parameter == "adjust" and not parameters[parameter]:
+            flag = "no-adjust"
         case = " for numbers" if for_numbers else ""
         raise HedgerowError(f"--{flag} does not apply to --model {name}{case}.")
     return learner(**parameters)
