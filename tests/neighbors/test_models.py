@@ -84,7 +84,7 @@ def test_other_weights_multiply_the_votes():
 
     rows = KNeighborsRegressor(9).fit(X, y).kneighbors()[1]
     errors = np.average(X[rows, 0], 1, weights[rows]) - X[:, 0]
-    tuned = hr.KNNRegressor(weights="uniform", **PLAIN).fit(X, X[:, 0], weights)
+    tuned = hr.KNNRegressor(weights="uniform", adjust=False, **PLAIN).fit(X, X[:, 0], weights)
     assert tuned.k_scores_[9] == pytest.approx(np.average(errors**2, weights=weights) ** 0.5)
 
 

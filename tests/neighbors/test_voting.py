@@ -169,8 +169,9 @@ def test_a_given_setting_is_obeyed(name, value):
 def test_irrelevant_columns_are_weighed_down(kind):
     X = pd.DataFrame(np.random.default_rng(0).uniform(-1, 1, (1_200, 14)))
     y = X[0] + X[1] > 0 if kind is hr.KNNClassifier else X[0] + np.sin(3 * X[1])
+    plain = {"adjust": False} if kind is hr.KNNRegressor else {}
     tuned, even = (
-        kind(feature_weights=weights).fit(X[:700], y[:700]) for weights in ("auto", "none")
+        kind(feature_weights=weights, **plain).fit(X[:700], y[:700]) for weights in ("auto", "none")
     )
     assert tuned.score(X[700:], y[700:]) > even.score(X[700:], y[700:]) + 0.04
     assert tuned.feature_weights_[2:].max() < tuned.feature_weights_[:2].min()
