@@ -1,11 +1,14 @@
-"""Long neighbour lists among few points, by brute force. Votes and tuning mostly ask for these.
+"""Long neighbour lists, by brute force over near blocks. Votes and tuning mostly ask for these.
 
 An index updates a heap many times for each neighbour that it keeps. The sweep needs no heap::
 
-    1. compute the query's rough reduced distance to every point, in float32
+    1. compute the query's rough reduced distance, in float32, to each point of the blocks in reach
     2. find a limit that k of them are within, by bisection on the minima of groups of points
-    3. widen the limit by what rounding can hide, and list the points within it
-    4. compute the exact distances of those, and sort them
+    3. widen the limit by what rounding can hide. If it is beyond the reach, extend that and repeat
+    4. list the points within the limit, compute their exact distances, and sort them
+
+The reach starts below the last query's limit. That guess affects only speed, since every block
+whose box is within the final limit has been swept.
 
 So a list holds the k nearest points, all that tie with the last, and perhaps a few farther ones.
 Tuning compares distances on *rough* lists, which keep the distances of step 1. Those too are the
@@ -13,37 +16,40 @@ same on every CPU and in any order of the rows.
 """
 
 from collections.abc import Iterator
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from hedgerow._runtime import jit
+from hedgerow._runtime.intrinsics import prefetch
 from hedgerow._runtime.jit import Floats, Indices, Ints, helper, inline, kernel, run
+from hedgerow._runtime.threads import ThreadPool
+from hedgerow.neighbors.search.blocks import (
+    BLOCK_POINTS,
+    COLUMNS_AT_ONCE,
+    Blocks,
+    Float32s,
+    blocks_of,
+    measure_boxes,
+    measure_points,
+)
 from hedgerow.neighbors.search.metric import Metric, exact_distance, reported_distances
 from hedgerow.neighbors.search.nearest import NeighborLists
+from hedgerow.neighbors.search.split_tree import build_split_tree, sort_by_leaf
 
-Float32s = NDArray[np.float32]
-
-_COLUMNS_AT_ONCE = 4
 _CELLS_PER_NEIGHBOUR = 8_000
 """Sweeping this many cells takes as long as an index spends on each neighbour."""
-_GROUPS_PER_NEIGHBOUR, _GROUP_MULTIPLE = 3, 64
-"""With three groups for each neighbour, few neighbours share one. Multiples of 64 vectorise."""
+_GROUPS_PER_NEIGHBOUR = 3
+"""With three groups for each neighbour, few neighbours share one."""
+_FIRST_REACH = 0.7
+"""A query first sweeps the blocks within this share of the last query's limit."""
 _ROUNDING = 2.0**-23
 """Twice float32's relative rounding error."""
 _UNDERFLOW, _FARTHEST = 1e-18, 1e15
 """Between these, in units of the points' extent, squares and their sums fit in float32."""
 _WIDEST = 1e100
 """With coordinates beyond this, or an extent below its inverse, exact distances may overflow."""
-
-
-class _Table(NamedTuple):
-    points: Floats
-    columns: Float32s
-    """The centred and scaled points, with shape (column, point) and padded with zero columns."""
-    caps: Float32s
-    """The largest difference in each column. Different categories are farther apart than it."""
 
 
 class _Queries(NamedTuple):
@@ -54,8 +60,12 @@ class _Queries(NamedTuple):
 
 
 class _Scratch(NamedTuple):
+    boxes: Float32s
+    """The rough reduced distance of each block's box."""
+    swept: Indices
+    """The blocks that the query has swept, in the order of ``rough``."""
     rough: Float32s
-    """Each point's rough reduced distance, padded with infinity to a multiple of the groups."""
+    """Each swept point's rough reduced distance, padded with infinity to whole groups."""
     minima: NDArray[np.int32]
     """Each group's least ``rough``, as bits, which order alike.
 
@@ -91,7 +101,16 @@ class Sweep:
             columns = _padded(scaled)
             caps = np.full(len(columns), np.inf, np.float32)
             caps[metric.n_numeric : len(scaled)] = apart / self._unit
-            self._table = _Table(points, columns, caps)
+            jit.expect(points.size)
+            self._tree = build_split_tree(
+                points, metric.factors, metric.n_numeric, BLOCK_POINTS, ThreadPool()
+            )
+            self._points = points
+            self._blocks = blocks_of(columns, caps, self._tree.order)
+
+    def in_order(self, queries: Floats) -> Ints:
+        """Order the queries so that consecutive ones are near, with like limits and neighbours."""
+        return sort_by_leaf(self._tree, queries)[0]
 
     def _scaled(self, points: Floats) -> Floats:
         """Centre and scale the points, and return them with shape (column, point).
@@ -106,21 +125,23 @@ class Sweep:
 
     def lists(self, queries: Floats, k: int, rough: bool) -> Iterator[tuple[Ints, NeighborLists]]:
         """Yield query indices and their neighbour lists, in batches that overwrite each other."""
-        metric, n_points = self._metric, len(self._table.points)
+        metric, n_points = self._metric, len(self._points)
         k, farthest = min(k, n_points), _FARTHEST * self._unit
         scaled = self._scaled(queries).clip(-farthest, farthest) / self._unit
         lengths = np.linalg.norm(scaled[: metric.n_numeric], metric.p, axis=0)
         slacks = _ROUNDING * lengths + _UNDERFLOW * len(scaled)
         asked = _Queries(np.array(queries, order="C"), _padded(scaled).T.copy(), slacks)
-        scratch = _allocate_scratch(n_points, k)
+        scratch = _allocate_scratch(self._blocks)
         room = n_points + len(queries) * (3 * k // 2 + 8)
         starts = np.zeros(len(queries) + 1, np.int64)
         distances = np.empty(room)
         lists = NeighborLists(starts, distances, np.empty(room, np.int64), starts[:0])
-        jit.expect(len(queries) * self._table.columns.size)
+        jit.expect(len(queries) * self._blocks.columns.size)
         first = 0
         while first < len(queries):
-            n_done = run(_sweep, self._table, metric, asked, first, k, rough, scratch, lists)
+            n_done = run(
+                _sweep, self._points, self._blocks, metric, asked, first, k, rough, scratch, lists
+            )
             reported = reported_distances(distances[: starts[n_done]], metric)
             yield np.arange(first, first + n_done), lists._replace(distances=reported)
             first += n_done
@@ -132,25 +153,29 @@ def _largest(values: Floats) -> float:
 
 def _padded(columns: Floats) -> Float32s:
     padded = np.zeros(
-        (len(columns) + -len(columns) % _COLUMNS_AT_ONCE, columns.shape[1]), np.float32
+        (len(columns) + -len(columns) % COLUMNS_AT_ONCE, columns.shape[1]), np.float32
     )
     padded[: len(columns)] = columns
     return padded
 
 
-def _allocate_scratch(n_points: int, k: int) -> _Scratch:
-    n_groups = min(n_points, max(_GROUPS_PER_NEIGHBOUR * k, n_points // 64))
-    n_groups += -n_groups % _GROUP_MULTIPLE
-    size = n_points + -n_points % n_groups
+def _allocate_scratch(blocks: Blocks) -> _Scratch:
+    n_blocks = blocks.lows.shape[1]
+    size = n_blocks * BLOCK_POINTS
     groups, points, buckets = np.empty((3, size + 1), np.uint32)
-    rough = np.full(size, np.inf, np.float32)
-    minima = np.empty(n_groups, np.int32)
-    return _Scratch(rough, minima, groups, points, np.empty(size), buckets)
+    return _Scratch(
+        np.empty(n_blocks, np.float32),
+        np.empty(n_blocks + 1, np.uint32),
+        np.empty(2 * size, np.float32),
+        np.empty(size, np.int32),
+        *(groups, points, np.empty(size), buckets),
+    )
 
 
 @kernel
 def _sweep(
-    table: _Table,
+    points: Floats,
+    blocks: Blocks,
     metric: Metric,
     queries: _Queries,
     first: int,
@@ -160,65 +185,113 @@ def _sweep(
     lists: NeighborLists,
 ) -> int:
     """Fill lists for the queries from ``first`` on while there is room, and return how many."""
+    limit = np.float32(0)
     for done in range(len(queries.points) - first):
         query, start = first + done, lists.starts[done]
-        if start + len(table.points) > len(lists.points):
+        if start + len(points) > len(lists.points):
             return done
-        _rough_distances(table, queries.scaled[query], metric.p == 2, scratch.rough)
-        limit = _limit(scratch, k)
-        if not rough:
-            radius = np.sqrt(np.float64(limit)) if metric.p == 2 else np.float64(limit)
-            radius += 2 * queries.slacks[query]
-            radius *= 1 + 3 * _ROUNDING * (len(table.caps) + 8)
-            limit = np.float32(radius * radius if metric.p == 2 else radius)
-        size = _list_within(scratch, limit)
+        slack = 0.0 if rough else queries.slacks[query]
+        reach = np.float32(_FIRST_REACH * limit)
+        limit, size = _sweep_near_blocks(
+            blocks, queries.scaled[query], metric.p == 2, slack, k, reach, scratch
+        )
         for i in range(size):
-            point = scratch.points[i]
-            if rough:
-                rdist = np.float64(scratch.rough[point])
-                scratch.distances[i] = np.sqrt(rdist) if metric.p == 2 else rdist
-            else:
-                distance = exact_distance(table.points[point], queries.points[query], metric)
-                scratch.distances[i] = distance
+            position = np.int64(scratch.points[i])
+            scratch.distances[i] = scratch.rough[np.uint64(position)]
+            block = np.int64(scratch.swept[np.uint64(position // BLOCK_POINTS)])
+            point = blocks.order[np.uint64(block * BLOCK_POINTS + position % BLOCK_POINTS)]
+            scratch.points[i] = point
+            prefetch(points, point * points.shape[1])
+        for i in range(size):
+            if not rough:
+                values = points[scratch.points[i]]
+                scratch.distances[i] = exact_distance(values, queries.points[query], metric)
+            elif metric.p == 2:
+                scratch.distances[i] = np.sqrt(scratch.distances[i])
         lists.starts[done + 1] = stop = start + size
         _sort_into(scratch, lists.distances[start:stop], lists.points[start:stop])
     return len(queries.points) - first
 
 
+@inline
+def _sweep_near_blocks(
+    blocks: Blocks,
+    query: Float32s,
+    squared: bool,
+    slack: float,
+    k: int,
+    reach: np.float32,
+    scratch: _Scratch,
+) -> tuple[np.float32, int]:
+    """Take steps 1 to 3, and then list the points. Return the limit and their number.
+
+    With a ``slack`` of 0 the limit is not widened.
+    """
+    measure_boxes(blocks, query, squared, scratch.boxes)
+    covered = np.float32(-1)
+    n_swept: Any = np.int64(0)
+    while True:
+        n_swept = _sweep_between(blocks, query, squared, covered, reach, n_swept, scratch)
+        rough, minima = _grouped(scratch, n_swept * BLOCK_POINTS, k)
+        limit = _limit(rough, minima, k)
+        if slack:
+            radius = np.sqrt(np.float64(limit)) if squared else np.float64(limit)
+            radius = (radius + 2 * slack) * (1 + 3 * _ROUNDING * (len(query) + 8))
+            limit = np.float32(radius * radius if squared else radius)
+        if limit <= reach or n_swept == len(scratch.boxes):
+            return limit, _list_within(rough, minima, limit, scratch)
+        covered = reach
+        reach = min(limit, reach + reach) if reach > 0 else limit
+
+
 @helper
-def _rough_distances(table: _Table, query: Float32s, squared: bool, rough: Float32s) -> None:
-    """Set ``rough`` to each point's reduced distance in float32 (step 1), four columns a pass."""
-    for point in range(len(table.points)):
-        rough[point] = 0
-    for first in range(0, len(query), _COLUMNS_AT_ONCE):
-        a = _column(table, query, first)
-        b = _column(table, query, first + 1)
-        c = _column(table, query, first + 2)
-        d = _column(table, query, first + 3)
-        for i in range(len(table.points)):
-            one, two, three, four = _apart(a, i), _apart(b, i), _apart(c, i), _apart(d, i)
-            if squared:
-                rough[i] += (one * one + two * two) + (three * three + four * four)
-            else:
-                rough[i] += (one + two) + (three + four)
+def _sweep_between(
+    blocks: Blocks,
+    query: Float32s,
+    squared: bool,
+    covered: np.float32,
+    reach: np.float32,
+    n_swept: int,
+    scratch: _Scratch,
+) -> int:
+    """Sweep the blocks beyond ``covered`` and within ``reach``, and return the new number swept."""
+    boxes, swept = scratch.boxes, scratch.swept
+    stop = n_swept
+    for block in range(len(boxes)):
+        swept[np.uint64(stop)] = block
+        stop += int(boxes[block] > covered) & int(boxes[block] <= reach)
+    first = n_swept
+    for last in range(n_swept, stop):
+        if last + 1 < stop and swept[last + 1] == swept[last] + 1:
+            continue  # consecutive blocks are measured together
+        start = np.int64(swept[first]) * BLOCK_POINTS
+        rough = scratch.rough[first * BLOCK_POINTS : (last + 1) * BLOCK_POINTS]
+        measure_points(blocks, query, squared, start, rough[: len(blocks.order) - start])
+        _fill_with_infinity(rough[len(blocks.order) - start :])
+        first = last + 1
+    return stop
 
 
 @inline
-def _column(table: _Table, query: Float32s, column: int) -> tuple[Float32s, np.float32, np.float32]:
-    return table.columns[column], query[column], table.caps[column]
+def _grouped(scratch: _Scratch, size: int, k: int) -> tuple[Float32s, NDArray[np.int32]]:
+    """The first ``size`` rough distances, padded to whole groups, and room for their minima."""
+    n_groups = max(1, min(size, max(_GROUPS_PER_NEIGHBOUR * k, size // 64)))
+    n_groups += -n_groups % BLOCK_POINTS
+    rough = scratch.rough[: max(n_groups, size + -size % n_groups)]
+    _fill_with_infinity(rough[size:])
+    return rough, scratch.minima[:n_groups]
 
 
 @inline
-def _apart(column: tuple[Float32s, np.float32, np.float32], point: int) -> np.float32:
-    values, own, cap = column
-    difference = abs(values[point] - own)
-    return difference if difference < cap else cap
+def _fill_with_infinity(rough: Float32s) -> None:
+    for i in range(len(rough)):
+        rough[i] = np.inf
 
 
 @helper
-def _limit(scratch: _Scratch, k: int) -> np.float32:
+def _limit(rough: Float32s, minima: NDArray[np.int32], k: int) -> np.float32:
     """Find a rough reduced distance within which at least ``k`` groups have a point (step 2)."""
-    bits, minima = scratch.rough.view(np.int32), scratch.minima
+    bits = rough.view(np.int32)
     for group in range(len(minima)):
         minima[group] = bits[group]
     for start in range(len(minima), len(bits), len(minima)):
@@ -237,14 +310,16 @@ def _limit(scratch: _Scratch, k: int) -> np.float32:
 
 
 @helper
-def _list_within(scratch: _Scratch, limit: np.float32) -> int:
-    """List the points within the limit in ``scratch.points``, and return their number (step 3)."""
-    minima, n_groups, size = scratch.minima.view(np.float32), 0, 0
+def _list_within(
+    rough: Float32s, bits: NDArray[np.int32], limit: np.float32, scratch: _Scratch
+) -> int:
+    """List in ``scratch.points`` the positions within the limit, and return their number."""
+    minima, n_groups, size = bits.view(np.float32), 0, 0
     for group in range(len(minima)):
         scratch.groups[np.uint64(n_groups)] = group
         n_groups += int(minima[group] <= limit)
-    for start in range(0, len(scratch.rough), len(minima)):
-        members = scratch.rough[start:]
+    for start in range(0, len(rough), len(minima)):
+        members = rough[start:]
         for i in range(n_groups):
             scratch.points[np.uint64(size)] = start + scratch.groups[i]
             size += int(members[scratch.groups[i]] <= limit)

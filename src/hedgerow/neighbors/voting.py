@@ -208,12 +208,15 @@ class Voting:
         n_jobs: int | None,
         rough: bool,
     ) -> None:
+        order = self._sweep.in_order(queries)
+
         def sweep(part: slice) -> None:
-            for ids, lists in self._sweep.lists(queries[part], k, rough):
-                task((lists, 0, len(ids), ids + part.start))
+            query_ids = order[part]
+            for ids, lists in self._sweep.lists(queries[query_ids], k, rough):
+                task((lists, 0, len(ids), query_ids[ids]))
             advance(part.stop - part.start)
 
-        cells = self.search.points.size + _CELLS_PER_VOTE * k
+        cells = self.search.points.size // 8 + _CELLS_PER_VOTE * k
         with (
             ThreadPool(n_jobs, len(queries) * cells // 100) as pool,
             progress.task("Finding neighbours", len(queries)) as advance,

@@ -99,7 +99,9 @@ class KDTree:
 
     def __init__(self, points: Points, metric: Metric, pool: ThreadPool) -> None:
         self._metric = metric
-        self._tree = tree = build_split_tree(points, metric.factors, _LEAF_SIZE, pool)
+        self._tree = tree = build_split_tree(
+            points, metric.factors, metric.n_numeric, _LEAF_SIZE, pool
+        )
         n_leaves = -(-len(points) // _LEAF_SIZE)
         width = points.shape[1]
         leaves = np.empty((n_leaves, width, _LEAF_SIZE), points.dtype)

@@ -1,6 +1,6 @@
 """The splits of a kd-tree, which order points so that nearby ones share a leaf.
 
-Both search methods use it: ``kdtree`` on the points, and ``scan`` on their quantised codes.
+``kdtree`` and ``sweep`` build it on the points, and ``scan`` on their quantised codes.
 
 The tree is implicit. Node 1 is the root, node ``n`` has children ``2n`` and ``2n + 1``, and a
 node at height ``h`` covers ``2**h`` leaves of ``leaf_size`` consecutive positions in ``order``.
@@ -35,9 +35,12 @@ class SplitTree(NamedTuple):
 
 
 def build_split_tree(
-    points: Points, factors: Floats, leaf_size: int, pool: ThreadPool
+    points: Points, factors: Floats, n_numeric: int, leaf_size: int, pool: ThreadPool
 ) -> SplitTree:
-    """Split ``points`` down to leaves. ``factors`` scales each column when spreads are compared."""
+    """Split ``points`` down to leaves. ``factors`` scales each column when spreads are compared.
+
+    The columns after the first ``n_numeric`` hold categories.
+    """
     height = ((len(points) - 1) // leaf_size).bit_length()
     columns = np.zeros(1 << height, np.int64)
     thresholds = np.full(1 << height, np.inf)
@@ -47,7 +50,18 @@ def build_split_tree(
     def split(job: tuple[slice, int, int]) -> None:
         pool.check()
         rows, highest, lowest = job
-        run(_split_levels, points, factors, tree, keys, rows.start, rows.stop, highest, lowest)
+        run(
+            _split_levels,
+            points,
+            factors,
+            n_numeric,
+            tree,
+            keys,
+            rows.start,
+            rows.stop,
+            highest,
+            lowest,
+        )
 
     level = height if len(factors) else 0
     rows_per_task = min(_ROWS_PER_TASK, max(1 << 12, len(points) // pool.size))
@@ -64,6 +78,7 @@ def build_split_tree(
 def _split_levels(
     points: Points,
     factors: Floats,
+    n_numeric: int,
     tree: SplitTree,
     keys: Floats,
     first: int,
@@ -78,7 +93,7 @@ def _split_levels(
             stop = min(start + span, last)
             node = (1 << (tree.height - level)) + start // span
             order, values = tree.order[start:stop], keys[start:stop]
-            column = _widest_column(points, factors, order)
+            column = _widest_column(points, factors, n_numeric, order)
             for i in range(len(order)):
                 values[i] = points[np.uint64(order[i]), np.uint64(column)]
             _quickselect(values, order, span // 2)
@@ -86,7 +101,7 @@ def _split_levels(
 
 
 @helper
-def _widest_column(points: Points, factors: Floats, order: Ints) -> int:
+def _widest_column(points: Points, factors: Floats, n_numeric: int, order: Ints) -> int:
     """The column in which the points in ``order`` have the largest scaled spread.
 
     Spread is the sum of absolute differences in a few pairs, which one outlier seldom sways.
@@ -96,10 +111,11 @@ def _widest_column(points: Points, factors: Floats, order: Ints) -> int:
     stride = len(order) // 2 // n_pairs
     for column in range(len(factors)):
         spread = 0.0
+        cap = np.inf if column < n_numeric else 1.0  # unequal categories differ by 1
         for i in range(0, n_pairs * stride, stride):
             one = points[np.uint64(order[np.uint64(i)]), column]
             other = points[np.uint64(order[np.uint64(len(order) - 1 - i)]), column]
-            spread += abs(np.float64(one) - np.float64(other))
+            spread += min(abs(np.float64(one) - np.float64(other)), cap)
         if spread * factors[column] > max_spread:
             widest, max_spread = column, spread * factors[column]
     return widest

@@ -72,7 +72,7 @@ def build_parts(
         codes, errors = _leading_codes(quantizer, as_lazy(points), pool), np.empty(len(points))
     factors = np.ones(min(quantizer.n_axes, GROUP_AXES))
     leading = np.ascontiguousarray(codes[:, :GROUP_AXES])
-    tree = build_split_tree(leading, factors, PANEL_POINTS, pool)
+    tree = build_split_tree(leading, factors, len(factors), PANEL_POINTS, pool)
     layout = layout_for(quantizer)
     packed = allocate_panels(layout, len(points))
 
