@@ -2,11 +2,11 @@
 
 The coefficients are the *steps* from each line to the next. The likelihood is penalised by::
 
-    RIDGE / 2 * step²  +  SHRINKAGE / 2 * log(step² + standard error²)
+    ridge / 2 * step²  +  SHRINKAGE / 2 * log(step² + standard error²)
 
-for each step. The first term only keeps the steps finite where the classes separate. The second
-shrinks a step that is two standard errors from 0 by about a third, and one that is ten away by
-under 2%. That undoes the flattery of having chosen the steps on the same rows.
+for each step. The first term keeps a step finite where a line has one class or no claims. The
+second shrinks a step that is two standard errors from 0 by about a third, and one that is ten away
+by under 2%. That undoes the flattery of having chosen the steps on the same rows.
 """
 
 from collections.abc import Callable, Sequence
@@ -16,12 +16,14 @@ from typing import NamedTuple
 import numpy as np
 
 from hedgerow._runtime.jit import Flags, Floats, Ints
+from hedgerow.core.losses import IDENTITY, LOG, LOGIT
 from hedgerow.scorecard.binning import Term, n_bins_of, starts_of
 from hedgerow.scorecard.card.lines import BOTH, Figures
 from hedgerow.scorecard.likelihood import Descent, Likelihood, ScaledTarget
 from hedgerow.scorecard.rows import BinnedRows, Sums
 
-RIDGE = 0.1
+RIDGES = {IDENTITY.name: 0.1, LOGIT.name: 0.1, LOG.name: 1.0}
+"""By link. A tariff's is the largest: a small group without claims must not be insured for free."""
 SHRINKAGE = 1.5
 _MOST_PASSES = 30
 _CONVERGED = 3e-3
@@ -56,11 +58,14 @@ class Regression(NamedTuple):
 def fit_regression(
     likelihood: Likelihood, outlines: Sequence[Outline], least_saving: float = 0.0
 ) -> Regression:
-    """Fit the lines' numbers. A step whose chi-square is below ``least_saving`` is set to 0."""
+    """Fit the lines' numbers, and set to 0 the steps that save less than ``least_saving``.
+
+    A saving is a chi-square that is not divided by the dispersion, which differs between fits.
+    """
     terms = [outline.term for outline in outlines]
     figures = Figures(*likelihood.rows.total(terms, sum_figures))
     design, signs, may_vanish = _design(outlines, figures.weights)
-    ridge = np.append(0, np.full(len(signs) - 1, RIDGE))
+    ridge = np.append(0, np.full(len(signs) - 1, RIDGES[likelihood.target.loss.link.name]))
     start = _first_guess(likelihood, outlines, design, figures.weights)
     descent = Descent(likelihood, terms, partial(np.matmul, design.T))
     maximised = partial(_maximised, likelihood, descent, design)
@@ -68,10 +73,10 @@ def fit_regression(
     def unshrunk(_steps: Floats, curvature: Floats, slope: Floats) -> Floats:
         return _solved(curvature + np.diag(ridge), slope, 0 * signs)
 
-    plain, information = maximised(start, unshrunk)
-    variances = np.linalg.inv(information + np.diag(ridge)).diagonal()
-
-    kept = np.ones(len(signs), np.bool_)
+    plain, information, dispersion = maximised(start, unshrunk)
+    ridged = information + np.diag(ridge)
+    variances = np.linalg.inv(ridged).diagonal()
+    kept = _worth_keeping(plain, ridged, may_vanish, least_saving / dispersion)
 
     def shrunk(steps: Floats, curvature: Floats, slope: Floats) -> Floats:
         """Minimise a quadratic loss with the penalty, by treating that as a changing ridge."""
@@ -82,18 +87,26 @@ def fit_regression(
             steps[kept] = _solved(penalised, slope[kept], signs[kept])
         return steps
 
-    while least_saving and (kept & may_vanish).any():
-        penalised = information + np.diag(ridge)
-        covariance = np.linalg.inv(penalised[kept][:, kept])
-        savings = np.full(len(kept), np.inf)
-        savings[kept] = (covariance @ (penalised @ plain)[kept]) ** 2 / covariance.diagonal()
-        weakest = np.where(may_vanish, savings, np.inf).argmin()
-        if savings[weakest] >= least_saving:
+    start = np.where(kept & (signs * plain >= 0), plain, 0)
+    coefficients, information, _ = maximised(start, shrunk)
+    return Regression(figures, design, coefficients, signs, information)
+
+
+def _worth_keeping(
+    coefficients: Floats, curvature: Floats, may_vanish: Flags, least_chi_square: float
+) -> Flags:
+    """Take out the weakest step for as long as its chi-square is too low. Mark those that stay."""
+    kept = np.ones(len(coefficients), np.bool_)
+    slope = curvature @ coefficients
+    while least_chi_square and (kept & may_vanish).any():
+        covariance = np.linalg.inv(curvature[kept][:, kept])
+        chi_squares = np.full(len(kept), np.inf)
+        chi_squares[kept] = (covariance @ slope[kept]) ** 2 / covariance.diagonal()
+        weakest = np.where(may_vanish, chi_squares, np.inf).argmin()
+        if chi_squares[weakest] >= least_chi_square:
             break
         kept[weakest] = False
-    start = np.where(kept & (signs * plain >= 0), plain, 0)
-    coefficients, information = maximised(start, shrunk)
-    return Regression(figures, design, coefficients, signs, information)
+    return kept
 
 
 def _first_guess(
@@ -168,8 +181,8 @@ def _maximised(
     design: Floats,
     coefficients: Floats,
     minimum: Callable[[Floats, Floats, Floats], Floats],
-) -> tuple[Floats, Floats]:
-    """Run Newton's method. Give the coefficients and their information.
+) -> tuple[Floats, Floats, float]:
+    """Run Newton's method. Give the coefficients, their information and the dispersion.
 
     ``minimum`` takes the coefficients, and the curvature and the slope at 0 of a quadratic that
     stands for the loss. It gives the coefficients that are best with the penalty.
@@ -184,7 +197,7 @@ def _maximised(
         coefficients = coefficients + step
         if descent.moved(step) < _CONVERGED:
             break
-    return coefficients, information
+    return coefficients, information, dispersion
 
 
 def _solved(curvature: Floats, slope: Floats, signs: Ints) -> Floats:
