@@ -8,7 +8,7 @@ from tables import mixed
 
 import hedgerow as hr
 from hedgerow.neighbors.search.metric import Metric
-from hedgerow.neighbors.sweep import Sweep
+from hedgerow.neighbors.search.sweep import Sweep
 
 SHAPES = {
     "normal": lambda random, shape: random.normal(size=shape),
@@ -50,11 +50,46 @@ def test_a_list_has_the_k_nearest_and_their_ties_in_order(seed, shape, p):
     assert seen == list(range(len(queries)))
 
 
+@pytest.mark.parametrize("p", [1.0, 2.0])
+@pytest.mark.parametrize("k", [1, 7, 150])
+def test_skipping_far_blocks_loses_no_neighbour(p, k):
+    """Clusters of very unequal density, so that one query's limit is a poor guess at the next."""
+    random = np.random.default_rng(k)
+    clusters = random.integers(6, size=(5_300, 1))
+    numbers = 9 * clusters + (random.normal(size=(5_300, 2)) * 0.3**clusters).round(3)
+    rows = np.hstack([numbers, random.integers(40, size=(5_300, 1)), clusters % 3])
+    points, queries, factors = rows[300:], rows[:300], np.array([1, 2, 0.01, 0.5])
+    differences = np.abs(queries[:, None] - points)
+    differences[..., 2:] = differences[..., 2:] > 0
+    expected = np.sort(np.linalg.norm(differences * factors, p, axis=2))[:, :k]
+    sweep = Sweep(points, Metric(p, factors, 2), points[0])
+    found = sweep.nearest(queries, k, 1)
+    np.testing.assert_allclose(found.distances.reshape(-1, k), expected, rtol=1e-13)
+    np.testing.assert_array_equal(
+        sweep.nearest(queries[::-1].copy(), k, 2).points[-k:], found.points[:k]
+    )
+
+
+@pytest.mark.parametrize("dtype", [np.uint8, np.float32, np.float64])
+@pytest.mark.parametrize("settings", [{}, {"p": 1}, {"metric": "cosine"}], ids=str)
+@pytest.mark.parametrize("n_distinct", [9, 900])
+def test_an_index_sweeps_a_batch_to_the_answers_of_its_tree(
+    dtype, settings, n_distinct, monkeypatch
+):
+    random = np.random.default_rng(0)
+    X = random.integers(3, size=(n_distinct, 7))[random.integers(n_distinct, size=900)]
+    Q = random.integers(3, size=(200, 7))
+    index = hr.NeighborIndex(X.astype(dtype), **settings)
+    few_at_a_time = [index.query(part, 12) for part in np.split(Q, 2)]
+    monkeypatch.delattr("hedgerow.neighbors.search.kdtree.KDTree.search")
+    np.testing.assert_array_equal(index.query(Q, 12), np.hstack(few_at_a_time))
+
+
 @pytest.mark.parametrize("p", [1, 2])
 def test_answers_are_the_same_bits_as_from_an_index(p, monkeypatch):
     model, new = hr.KNNClassifier(25, p, "distance").fit(mixed(900), "y"), mixed(200, 1)
     swept = model.predict_proba(new)
-    monkeypatch.setattr("hedgerow.neighbors.sweep._CELLS_PER_NEIGHBOUR", 0)
+    monkeypatch.setattr("hedgerow.neighbors.search.sweep._CELLS_PER_NEIGHBOUR", 0)
     np.testing.assert_array_equal(model.predict_proba(new), swept)
 
 

@@ -10,13 +10,13 @@ from itertools import product
 
 import numpy as np
 
-from hedgerow._runtime import jit, progress
+from hedgerow._runtime import jit
 from hedgerow._runtime.jit import Floats, Ints, run
 from hedgerow._runtime.threads import ThreadPool, slices
 from hedgerow.neighbors.row_weights import RowWeights, unweighted
 from hedgerow.neighbors.search.nearest import NeighborLists
+from hedgerow.neighbors.search.sweep import Sweep, sweeping_pays
 from hedgerow.neighbors.space import Space
-from hedgerow.neighbors.sweep import Sweep, sweeping_pays
 from hedgerow.neighbors.vote_kernels import (
     HeldOutRows,
     PointTargets,
@@ -28,8 +28,6 @@ from hedgerow.neighbors.vote_kernels import (
 
 _WORK_PER_TASK = 1 << 20
 """The votes that one task counts, roughly. Short tasks keep all the threads busy."""
-_CELLS_PER_SWEEP, _CELLS_PER_VOTE = 1 << 26, 1_000
-"""The work of one task, and that of sorting and counting a neighbour, in cells swept."""
 
 HeldOutScores = tuple[Ints, Floats, Floats]
 """The winning class, the squared error and the true class's share, each by (variant, row, k).
@@ -193,33 +191,11 @@ class Voting:
         jit.expect(work)
         may_sweep = space.is_dense and sweeping_pays(self.search.points, space.metric, k, rough)
         if may_sweep and self._sweep.is_usable:
-            self._map_swept_lists(queries, k, task, n_jobs, rough)
+            self._sweep.map(
+                lambda ids, lists: task((lists, 0, len(ids), ids)), queries, k, rough, n_jobs
+            )
             return
         with ThreadPool(n_jobs, work) as pool:
             for query_ids, lists in self.search.nearest_points(queries, k, n_jobs):
                 parts = slices(len(query_ids), 1 + _WORK_PER_TASK // work_per_query)
                 pool.map(task, [(lists, part.start, part.stop, query_ids) for part in parts])
-
-    def _map_swept_lists(
-        self,
-        queries: Floats,
-        k: int,
-        task: Callable[[_ListBatch], None],
-        n_jobs: int | None,
-        rough: bool,
-    ) -> None:
-        order = self._sweep.in_order(queries)
-
-        def sweep(part: slice) -> None:
-            query_ids = order[part]
-            for ids, lists in self._sweep.lists(queries[query_ids], k, rough):
-                task((lists, 0, len(ids), query_ids[ids]))
-            advance(part.stop - part.start)
-
-        cells = self.search.points.size // 8 + _CELLS_PER_VOTE * k
-        with (
-            ThreadPool(n_jobs, len(queries) * cells // 100) as pool,
-            progress.task("Finding neighbours", len(queries)) as advance,
-        ):
-            size = min(_CELLS_PER_SWEEP // cells, len(queries) // pool.size)
-            pool.map(sweep, slices(len(queries), 1 + size))

@@ -4,6 +4,7 @@ Duplicate rows are merged into one *point* before the search, and expanded again
 kd-tree serves few columns and small jobs, and the quantised scan serves the rest. Both give the
 same bits, so a ``Search`` may start with the tree and switch once enough work has been asked of it.
 Likewise it builds the scan again, with principal components, once queries would repay those.
+Until there is a scan, a batch of queries in more than a few columns is swept (see ``sweep``).
 
 *Work* is counted as queries times points times columns: the steps of a brute-force search.
 """
@@ -35,6 +36,7 @@ from hedgerow.neighbors.search.quantized.cost_model import queries_to_repay_rota
 from hedgerow.neighbors.search.quantized.quantizer import train_quantizer
 from hedgerow.neighbors.search.quantized.scan import QuantizedScan
 from hedgerow.neighbors.search.radius import Matches, within_radius
+from hedgerow.neighbors.search.sweep import Sweep
 
 QUERIES_PER_BUILD = 200
 """Building a method costs about as much as this many queries."""
@@ -49,6 +51,8 @@ _VALUES_PER_CHUNK = 1 << 22
 """Queries are converted, and results are held, in chunks of about this many values."""
 _MIN_QUERIES_TO_PREPARE, _MAX_SINGLES = 8, 16
 """After 8 queries, single queries reuse their arrays, which are kept for up to 16 values of k."""
+_ROWS_FOR_A_CENTRE = 64
+"""A sweep is centred on the medians of this many points. A rough centre costs only speed."""
 _TYPICAL_K = 10
 """The k that a quantiser is tuned for, if a radius query is the first to need it."""
 
@@ -148,16 +152,35 @@ class Search:
         is_busy = self._n_queries > _MIN_QUERIES_TO_PREPARE
         if len(queries) == 1 and is_busy and self._method and not self._wants_scan():
             return self._nearest_to_one(queries, k)
+        if sweep := self._sweep_for(len(queries)):
+            chunk = np.array(queries[:], np.float64, order="C")
+            return self._rows_of(sweep.nearest(chunk, min(k, len(self.points)), n_jobs), k)
         distances, rows = np.empty((len(queries), k)), np.empty((len(queries), k), np.int64)
         for part, chunk, found, _ in self._search_chunks(queries, k, n_jobs):
-            if len(self.points) < self.n_rows:
-                points, found = found, allocate_lists(np.full(len(chunk), k))
-                run(expand_to_rows, points, self.groups, found)
-            results = found.distances.reshape(-1, k), found.points.reshape(-1, k)
+            results = self._rows_of(found, k)
             if len(chunk) == len(queries):
                 return results
             distances[part], rows[part] = results
         return distances, rows
+
+    def _rows_of(self, found: NeighborLists, k: int) -> tuple[Floats, Ints]:
+        """The distances and indices of the first ``k`` rows at each query's nearest points."""
+        if len(self.points) < self.n_rows:
+            points, found = found, allocate_lists(np.full(len(found.n_ties), k))
+            run(expand_to_rows, points, self.groups, found)
+        return found.distances.reshape(-1, k), found.points.reshape(-1, k)
+
+    def _sweep_for(self, n_queries: int) -> Sweep | None:
+        """Build a sweep for one batch, where a kd-tree would otherwise stand in for the scan."""
+        metric = self.metric
+        has_scan = isinstance(self._method, QuantizedScan) or self._wants_scan()
+        suits = metric.p in (1, 2) and not metric.dot and self._scan_from < math.inf
+        if has_scan or not suits or n_queries < QUERIES_PER_BUILD:
+            return None
+        points = np.require(self.points[:], np.float64, "CW")
+        sample = np.sort(points[:: 1 + len(points) // _ROWS_FOR_A_CENTRE], axis=0)
+        sweep = Sweep(points, metric, sample[len(sample) // 2])
+        return sweep if sweep.is_usable else None
 
     def rows_within(self, queries: AnyPoints, radius: float, n_jobs: int | None) -> list[Matches]:
         """The rows within ``radius`` of each query, for consecutive chunks of the queries."""
@@ -331,6 +354,9 @@ class _MaskedSearch(Search):
     def _count(self, n_queries: int) -> None:
         self._n_queries += n_queries
         self._whole._count(n_queries)
+
+    def _sweep_for(self, n_queries: int) -> None:
+        """A sweep takes no mask."""
 
     def _wants_scan(self) -> bool:
         return self._whole._wants_scan() or self._followed is not self._whole._method

@@ -1,4 +1,4 @@
-"""Long neighbour lists, by brute force over near blocks. Votes and tuning mostly ask for these.
+"""Brute force over the near blocks of points. It suits long lists, categories and small tables.
 
 An index updates a heap many times for each neighbour that it keeps. The sweep needs no heap::
 
@@ -15,16 +15,16 @@ Tuning compares distances on *rough* lists, which keep the distances of step 1. 
 same on every CPU and in any order of the rows.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from hedgerow._runtime import jit
+from hedgerow._runtime import jit, progress
 from hedgerow._runtime.intrinsics import prefetch
 from hedgerow._runtime.jit import Floats, Indices, Ints, helper, inline, kernel, run
-from hedgerow._runtime.threads import ThreadPool
+from hedgerow._runtime.threads import ThreadPool, slices
 from hedgerow.neighbors.search.blocks import (
     BLOCK_POINTS,
     COLUMNS_AT_ONCE,
@@ -35,11 +35,16 @@ from hedgerow.neighbors.search.blocks import (
     measure_points,
 )
 from hedgerow.neighbors.search.metric import Metric, exact_distance, reported_distances
-from hedgerow.neighbors.search.nearest import NeighborLists
+from hedgerow.neighbors.search.nearest import NeighborLists, allocate_lists
+from hedgerow.neighbors.search.sorting import farther
 from hedgerow.neighbors.search.split_tree import build_split_tree, sort_by_leaf
 
 _CELLS_PER_NEIGHBOUR = 8_000
 """Sweeping this many cells takes as long as an index spends on each neighbour."""
+_CATEGORY_GAINS = {1.0: 128, 2.0: 20}
+"""For each p, how many times as long an index would take if all the columns were categories."""
+_CELLS_PER_TASK, _CELLS_PER_LISTED = 1 << 28, 1_000
+"""The most work in one task, and that of sorting and using a neighbour, in cells swept."""
 _GROUPS_PER_NEIGHBOUR = 3
 """With three groups for each neighbour, few neighbours share one."""
 _FIRST_REACH = 0.7
@@ -80,9 +85,10 @@ class _Scratch(NamedTuple):
 def sweeping_pays(points: Floats, metric: Metric, k: int, rough: bool) -> bool:
     """Whether brute force suits this metric, and should find ``k`` neighbours before an index."""
     n_points, n_columns = points.shape
-    # An index prunes badly by the Manhattan distance between categories.
-    allowed = _CELLS_PER_NEIGHBOUR * (16 if metric.p == 1 and metric.n_numeric < n_columns else 1)
-    return metric.p in (1, 2) and (rough or n_points * (n_columns + 4) < allowed * (k + 8))
+    if metric.p not in _CATEGORY_GAINS:
+        return False
+    gain = 1 + _CATEGORY_GAINS[metric.p] * (n_columns - metric.n_numeric) / max(1, n_columns)
+    return rough or n_points * (n_columns + 4) < _CELLS_PER_NEIGHBOUR * gain * (k + 8)
 
 
 class Sweep:
@@ -108,9 +114,43 @@ class Sweep:
             self._points = points
             self._blocks = blocks_of(columns, caps, self._tree.order)
 
-    def in_order(self, queries: Floats) -> Ints:
-        """Order the queries so that consecutive ones are near, with like limits and neighbours."""
-        return sort_by_leaf(self._tree, queries)[0]
+    def map(
+        self,
+        task: Callable[[Ints, NeighborLists], None],
+        queries: Floats,
+        k: int,
+        rough: bool,
+        n_jobs: int | None,
+    ) -> None:
+        """Run ``task`` on batches of query indices and their lists, in a pool of threads."""
+        # Consecutive queries are then near, and so have like limits and share the cache.
+        order = sort_by_leaf(self._tree, queries)[0]
+
+        def sweep(part: slice) -> None:
+            query_ids = order[part]
+            for ids, lists in self.lists(queries[query_ids], k, rough):
+                task(query_ids[ids], lists)
+            advance(len(query_ids))
+
+        cells = self._points.size + _CELLS_PER_LISTED * k
+        with (
+            ThreadPool(n_jobs, len(queries) * cells // 100) as pool,
+            progress.task("Finding neighbours", len(queries)) as advance,
+        ):
+            size = min(_CELLS_PER_TASK // cells, len(queries) // pool.size)
+            pool.map(sweep, slices(len(queries), 1 + size))
+
+    def nearest(self, queries: Floats, k: int, n_jobs: int | None) -> NeighborLists:
+        """List exactly ``k`` points for each query, without counting further ties."""
+        found = allocate_lists(np.full(len(queries), k))
+
+        def keep(ids: Ints, lists: NeighborLists) -> None:
+            kept = lists.starts[: len(ids), None] + np.arange(k)
+            found.distances.reshape(-1, k)[ids] = lists.distances[kept]
+            found.points.reshape(-1, k)[ids] = lists.points[kept]
+
+        self.map(keep, queries, k, False, n_jobs)
+        return found
 
     def _scaled(self, points: Floats) -> Floats:
         """Centre and scale the points, and return them with shape (column, point).
@@ -328,7 +368,7 @@ def _list_within(
 
 @helper
 def _sort_into(scratch: _Scratch, distances: Floats, points: Ints) -> None:
-    """Write the listed points and their distances, nearest first, by bucket and Shell sort."""
+    """Write the listed points in order of distance and then index, by bucket and Shell sort."""
     size = len(points)
     buckets = scratch.buckets
     ends = scratch.groups
@@ -363,7 +403,9 @@ def _insertion_sort(distances: Floats, points: Ints, gap: int) -> None:
     """Sort every run of entries that are ``gap`` apart."""
     for i in range(gap, len(points)):
         hole, distance, point = i, distances[i], points[i]
-        while hole >= gap and distances[np.uint64(hole - gap)] > distance:
+        while hole >= gap:
             to, before = np.uint64(hole), np.uint64(hole - gap)
+            if not farther(distances[before], points[before], distance, point):
+                break
             distances[to], points[to], hole = distances[before], points[before], hole - gap
         distances[np.uint64(hole)], points[np.uint64(hole)] = distance, point
