@@ -76,10 +76,11 @@ class Adjuster:
         if bins.positions is None or binning.is_categorical:
             n_categories = self._table.schema.n_categories[binning.feature]
             codes = np.arange(UNSEEN, n_categories, dtype=float)
-            own_bins = bins_of((replace(binning, feature=0),), codes[None])
+            amounts = by_bin[bins_of((replace(binning, feature=0),), codes[None])]
         else:
             column = self._table.values[binning.feature]
             # A mean of equal values may be off in its last bits, and so outside the column's range.
             means = bins.positions.clip(np.fmin.reduce(column), np.fmax.reduce(column))
             codes, own_bins = np.unique(means, return_index=True)
-        return Schedule(binning.feature, codes, by_bin[own_bins], if_missing)
+            amounts = by_bin[own_bins]
+        return Schedule(binning.feature, codes, amounts, if_missing)

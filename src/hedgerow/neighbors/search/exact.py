@@ -18,6 +18,7 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from hedgerow._runtime import jit
+from hedgerow._runtime.arrays import writable
 from hedgerow._runtime.jit import Flags, Floats, Ints, run
 from hedgerow._runtime.progress import Advance, ignore, task
 from hedgerow._runtime.threads import ThreadPool, blas_on_one_thread, slices
@@ -51,6 +52,8 @@ _VALUES_PER_CHUNK = 1 << 22
 """Queries are converted, and results are held, in chunks of about this many values."""
 _MIN_QUERIES_TO_PREPARE, _MAX_SINGLES = 8, 16
 """After 8 queries, single queries reuse their arrays, which are kept for up to 16 values of k."""
+_POINTS_PER_SWEPT_QUERY = 32
+"""A sweep takes longer to build than a kd-tree, which one query for so many points repays."""
 _ROWS_FOR_A_CENTRE = 64
 """A sweep is centred on the medians of this many points. A rough centre costs only speed."""
 _TYPICAL_K = 10
@@ -175,9 +178,10 @@ class Search:
         metric = self.metric
         has_scan = isinstance(self._method, QuantizedScan) or self._wants_scan()
         suits = metric.p in (1, 2) and not metric.dot and self._scan_from < math.inf
-        if has_scan or not suits or n_queries < QUERIES_PER_BUILD:
+        repaid_from = max(QUERIES_PER_BUILD, len(self.points) / _POINTS_PER_SWEPT_QUERY)
+        if has_scan or not suits or n_queries < repaid_from:
             return None
-        points = np.require(self.points[:], np.float64, "CW")
+        points = writable(self.points[:], float)
         sample = np.sort(points[:: 1 + len(points) // _ROWS_FOR_A_CENTRE], axis=0)
         sweep = Sweep(points, metric, sample[len(sample) // 2])
         return sweep if sweep.is_usable else None

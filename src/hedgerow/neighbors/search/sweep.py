@@ -304,7 +304,7 @@ def _sweep_between(
     for last in range(n_swept, stop):
         if last + 1 < stop and swept[last + 1] == swept[last] + 1:
             continue  # consecutive blocks are measured together
-        start = np.int64(swept[first]) * BLOCK_POINTS
+        start: Any = np.int64(swept[first]) * BLOCK_POINTS
         rough = scratch.rough[first * BLOCK_POINTS : (last + 1) * BLOCK_POINTS]
         measure_points(blocks, query, squared, start, rough[: len(blocks.order) - start])
         _fill_with_infinity(rough[len(blocks.order) - start :])

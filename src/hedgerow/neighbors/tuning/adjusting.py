@@ -55,7 +55,7 @@ def adjusted(
     return replace(
         plain,
         k=int(ks[k]),
-        weights=validation.votes[vote],
+        weights=validation.votes[int(vote)],
         curve=curve_of(ks, np.sqrt(losses[1 + index, vote]) * validation.unit),
         n_scored=len(weights),
         adjustment=in_full if share == 1 else adjuster.fit(share),
