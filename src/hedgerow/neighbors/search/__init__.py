@@ -8,6 +8,6 @@ Read ``exact`` first: it merges duplicate rows and chooses between the methods.
 - For many columns: the package ``quantized``, with the micro-kernels in ``simd``.
 - For long lists, categories, and batches too small to repay a scan: ``sweep``, with ``blocks``.
 
-``sparse`` searches sparse rows, and ``radius`` answers radius queries with it, the tree or the scan.
+``sparse`` searches sparse rows. ``radius`` answers radius queries with any but the sweep.
 ``filters`` searches only some rows, and ``points`` turns rows into directions or places.
 """
