@@ -46,5 +46,7 @@ def from_format_2(header: dict[str, Any]) -> None:
         column["may_leak"] = any(note.startswith("alone all but gives") for note in notes)
     details = field(header, "model", dict)
     details.update(n_errors=None, spread=[], fits_spread=False)
+    if header.get("estimator") == "KNNRegressor":
+        field(header, "parameters", dict)["adjust"] = False
     if header.get("kind") in ("regression_tree", "linear_tree"):
         details["loss"] = "poisson" if field(details, "is_poisson", bool) else "squared"
