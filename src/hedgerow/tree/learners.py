@@ -43,8 +43,8 @@ from hedgerow.tree.tuning.refine import refined
 from hedgerow.tree.tuning.sizing import FoldTree, Sized
 
 _ENOUGH_OF_EACH_CLASS = 250.0
-"""A tree of two classes is mostly guided, and pruned by a rule. Its folds then only check it against
-the unguided tree, for which this many held-out rows of each class are enough."""
+"""A tree of two classes is mostly guided, and pruned by a rule. Its folds then only check it
+against the unguided tree, for which this many held-out rows of each class are enough."""
 _MANY_VALUES_SHARE = 0.3
 """As in J48, a feature with this many categories per row is left out of the average gain."""
 

@@ -101,9 +101,7 @@ def _number_bins(sample: Floats, n_rows: int) -> tuple[Floats, Floats, Floats]:
     is_alone = np.isin(tops, alone)
     # A value that occurs once in the sample stands for others that the sample has missed.
     stands_for = np.where(counts == 1, n_rows / len(sample), 1.0)
-    n_values = np.diff(
-        np.append(0, stands_for).cumsum()[distinct.searchsorted(tops, "right")], prepend=0
-    )
+    n_values = np.bincount(tops.searchsorted(distinct), stands_for, len(tops))
     return tops, np.where(is_alone, tops, np.nan), np.where(is_alone, 1, n_values.clip(2))
 
 
@@ -121,7 +119,7 @@ def _grid(tops: Floats) -> tuple[float, float, Ints]:
 def _bin_numbers(
     codes: Floats, tops: Floats, start: float, scale: float, lowest: Ints, bins: Bins
 ) -> None:
-    """Find each value's bin among those of its step: the first three, or else by a binary search."""
+    """Find each value's bin among those of its step: try three, and then a binary search."""
     for row in range(len(codes)):
         code = codes[row]
         position = (code - start) * scale

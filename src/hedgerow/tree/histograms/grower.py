@@ -96,7 +96,7 @@ class _Work(NamedTuple):
 
 
 def suits_histograms(schema: Schema, n_rows: int, settings: GrowSettings) -> bool:
-    """Whether a tree on these recoded features can grow from histograms, and sooner than by sorting."""
+    """Whether a tree on these recoded features grows sooner from histograms than by sorting."""
     return (
         n_rows > FEWEST_ROWS
         and not isinstance(settings.criterion, Tweedie)

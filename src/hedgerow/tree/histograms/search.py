@@ -27,6 +27,8 @@ from hedgerow.tree.histograms.sums import (
 )
 
 _FEW_BINS = 4
+_MANY_ROWS = 1_000
+"""Before a node of more rows is left a leaf, the bins beside each feature's best cut are opened."""
 _TIE = 1 + 1e-9
 """A later cut must beat an earlier one by this factor."""
 
@@ -105,6 +107,11 @@ def best_feature(
         else:
             _score_number(sums, table, feature, node, rows, amounts, search, np.bool_(False))
     best = choose_feature(search.candidates, table.n_categories, settings)[0]
+    if best == LEAF and len(rows) > _MANY_ROWS:
+        for feature in range(len(table.sources)):
+            if not (table.n_categories[feature] or search.cuts[feature].is_placed):
+                _score_number(sums, table, feature, node, rows, amounts, search, np.bool_(True))
+        best = choose_feature(search.candidates, table.n_categories, settings)[0]
     if best != LEAF and not (table.n_categories[best] or search.cuts[best].is_placed):
         _score_number(sums, table, best, node, rows, amounts, search, np.bool_(True))
     return best
@@ -119,9 +126,9 @@ def _score_number(
     rows: Indices,
     amounts: Floats,
     search: Search,
-    is_chosen: Any,
+    must_open: Any,
 ) -> None:
-    """Record a numeric feature's best cut. Only that of the chosen feature must be placed."""
+    """Record a numeric feature's best cut, and place it exactly if bins are opened."""
     candidate, cut = search.candidates[feature], search.cuts[feature]
     candidate.is_valid = cut.is_placed = False
     listed, n_hidden = _list_bins(table, feature, node.weights, search.listed)
@@ -129,7 +136,7 @@ def _score_number(
         sums, node, node.planes, node.weights, listed, np.int64(0), search
     )
     is_narrow = len(listed) <= _FEW_BINS and n_hidden > 0
-    if is_narrow or is_chosen:
+    if is_narrow or (must_open and len(listed) > 1):
         first, stop = (0, len(listed)) if is_narrow else (position, position + 2)
         size = _open_bins(sums, table, feature, node, listed[:stop], first, rows, amounts, search)
         planes, weights = search.group_planes, search.group_weights[:size]
@@ -143,7 +150,7 @@ def _score_number(
         cut.is_placed, cut.last_bin = True, search.group_bins[position]
         cut.below, cut.above = search.group_values[position], search.group_values[position + 1]
     if gain > 0:
-        record_cut(sums, node, gain, left, n_cuts + n_hidden, candidate)
+        record_cut(sums, node, gain, left, max(n_cuts + n_hidden, 1.0), candidate)
 
 
 @inline
@@ -214,7 +221,7 @@ def _open_bins(
     amounts: Floats,
     search: Search,
 ) -> int:
-    """Sum each distinct value of the listed bins from ``first`` on as a group, and count the groups.
+    """Sum each distinct value of the listed bins from ``first`` on as a group, and count those.
 
     Group 0 sums all the earlier bins.
     """

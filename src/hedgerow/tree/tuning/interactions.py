@@ -106,7 +106,7 @@ def grow_each_below(
 
 
 def carried_over(stump: Nodes, codes: Floats) -> tuple[Nodes, Flags]:
-    """Fit a stump's split to other rows, given their codes in its feature. Mark those sent right."""
+    """Fit a stump's split to other rows' codes in its feature, and mark those that go right."""
     nodes, members = stump.nodes.copy(), stump.members
     root = nodes[0]
     if root.n_members:

@@ -89,7 +89,7 @@ class Recoding:
         return recoded
 
     def recode(self, feature: int, codes: Floats) -> None:
-        """Turn the values of an original feature into those of one of its recoded ones, in place."""
+        """Turn the values of an original feature into those of a recoded one, in place."""
         source = int(self.sources[feature])
         missing = np.isnan(codes).nonzero()[0]
         if self._is_pooled(source):
