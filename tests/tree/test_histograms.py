@@ -86,8 +86,7 @@ def test_a_rare_but_telling_value_is_not_lost_in_a_bin(rare):
 
 def test_a_tree_can_be_finer_than_the_bins():
     x = np.random.default_rng(0).random(LARGE)
-    y = np.floor(600 * x) ** 2 / 600**2 + np.floor(600 * x) % 2
-    assert hr.TreeRegressor().fit({"x": x}, y).score({"x": x}, y) > 0.98
+    assert hr.TreeRegressor().fit({"x": x}, np.floor(600 * x)).tree_.n_leaves == 600
 
 
 @pytest.mark.parametrize("kind", KINDS)
