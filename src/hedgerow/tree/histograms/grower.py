@@ -18,6 +18,7 @@ import numpy as np
 from hedgerow._runtime import jit
 from hedgerow._runtime.intrinsics import AHEAD, prefetch
 from hedgerow._runtime.jit import (
+    Flags,
     Floats,
     Indices,
     Ints,
@@ -95,6 +96,23 @@ class _Work(NamedTuple):
     """The side of each bin of the feature that is being split."""
 
 
+class FirstSplit(NamedTuple):
+    """A split that the root of every tree on a binned table must take."""
+
+    stump: Nodes
+    goes_right: Flags
+    last_bin: int
+
+    @classmethod
+    def of(cls, stump: Nodes, recoding: Recoding, table: BinnedTable) -> "FirstSplit":
+        feature = stump.nodes[0].column
+        codes = table.values[table.sources[feature]].copy()
+        recoding.recode(feature, codes)
+        stump, goes_right = carried_over(stump, codes)
+        last_left = np.argmax(codes == stump.nodes[0].threshold)
+        return cls(stump, goes_right, table.by_source[table.sources[feature], last_left])
+
+
 def suits_histograms(schema: Schema, n_rows: int, settings: GrowSettings) -> bool:
     """Whether a tree on these recoded features grows sooner from histograms than by sorting."""
     return (
@@ -107,24 +125,23 @@ def suits_histograms(schema: Schema, n_rows: int, settings: GrowSettings) -> boo
 
 
 def grow_binned(
-    recoding: Recoding,
     table: BinnedTable,
     samples: Samples,
     settings: GrowSettings,
-    first: Nodes | None,
+    first: FirstSplit | None,
     max_leaves: int | None,
     check: Callable[[], None],
 ) -> Nodes:
     """Grow a tree by entropy or squared error, with sets of categories, as ``grow`` would.
 
-    The samples are those that were binned, and may have weights of 0. The root takes the split of
-    the stump ``first``, if there is one. ``check`` is called now and then, and may stop the job.
+    The samples are those that were binned, and may have weights of 0. The root takes the split
+    ``first``, if there is one. ``check`` is called now and then, and may stop the job.
     """
     targets, weights, n_classes = samples.labels, samples.weights, samples.n_classes
     jit.expect(table.by_row.size)
     work = _new_work(table, targets, weights, n_classes, max_leaves)
     if first:
-        _open_root(first, recoding, table, settings, work)
+        _open_root(first, weights, settings, work)
     n_categories, n_bins = int(table.n_categories.max(initial=0)), int(table.starts[-1])
     sums: Any
     if n_classes:
@@ -148,22 +165,16 @@ def grow_binned(
     return tree
 
 
-def _open_root(
-    stump: Nodes, recoding: Recoding, table: BinnedTable, settings: GrowSettings, work: _Work
-) -> None:
-    """Give the root a stump's split, unless a side would be too light."""
-    feature = stump.nodes[0].column
-    codes = table.values[table.sources[feature]][work.rows]
-    recoding.recode(feature, codes)
-    stump, goes_right = carried_over(stump, codes)
-    if np.bincount(goes_right, work.amounts[:, 0][work.rows], 2).min() < settings.min_branch_weight:
+def _open_root(first: FirstSplit, weights: Floats, settings: GrowSettings, work: _Work) -> None:
+    """Give the root a split, unless a side would be too light."""
+    on_right = np.einsum("r,r->", weights, first.goes_right)
+    if min(on_right, weights.sum() - on_right) < settings.min_branch_weight:
         return
-    work.tree.nodes[0] = stump.nodes[0]
-    work.tree.members[: len(stump.members)] = stump.members
-    last_left = work.rows[np.argmax(codes == stump.nodes[0].threshold)]
-    work.places[0].last_bin = table.by_source[table.sources[feature], last_left]
+    nodes, members, _ = first.stump
+    work.tree.nodes[0], work.places[0].last_bin = nodes[0], first.last_bin
+    work.tree.members[: len(members)] = members
     state = work.state[0]
-    state.n_members, state.n_searched, state.n_open = len(stump.members), 1, 1
+    state.n_members, state.n_searched, state.n_open = len(members), 1, 1
     work.open_nodes[0] = 0
 
 
@@ -368,7 +379,7 @@ def _partition(table: BinnedTable, work: _Work, node: Record, place: Record) -> 
     n_left = n_right = 0
     for i in range(len(rows)):
         row = rows[i]
-        side = np.int64(sides[bins[row]])
+        side: Any = np.int64(sides[bins[row]])
         if side == _DIVIDED:
             side = np.int64(values[row] > threshold)
         rows[np.uint64(n_left)] = spare[np.uint64(n_right)] = row

@@ -252,7 +252,7 @@ def _open_bins(
                 size += 1
             row = search.rows[i]
             add_to_bin(sums, planes, size - 1, amounts[row, 0], amounts[row, 1])
-    return size
+    return int(size)
 
 
 @inline

@@ -21,7 +21,7 @@ from hedgerow.tree.fit import Recipe, depth_limit, set_thresholds
 from hedgerow.tree.grow.grower import STEPS_PER_CELL, Fold, grow, grow_each
 from hedgerow.tree.grow.settings import BY_GAIN, BY_GUIDE, GrowSettings
 from hedgerow.tree.histograms.bins import BinnedTable, binned_table
-from hedgerow.tree.histograms.grower import grow_binned, suits_histograms
+from hedgerow.tree.histograms.grower import FirstSplit, grow_binned, suits_histograms
 from hedgerow.tree.model import Tree
 from hedgerow.tree.tuning.guide import Guide, guide_of
 from hedgerow.tree.tuning.interactions import grow_each_below, interacting_split
@@ -34,7 +34,9 @@ _LIGHTEST_BRANCH = 1e-4
 """The least weight of a stump's branch. It is tiny because boosting makes some rows very light."""
 _ROOM_TO_PRUNE = 3
 """A partly grown tree must have this many times the chosen leaves. With fewer, the nodes that were
-left unsplit might have been chosen, so the tree is grown again in full."""
+left unsplit might have been chosen, so the tree is grown again."""
+_LESS_NEGLIGIBLE = 4
+"""The second try splits nodes with this many times less error. The third splits them all."""
 _FEWEST_FOLDS = 4
 """Unless a table is large, at least this many folds are used, since each fold's tree differs."""
 _GROWN_PER_LEAF = 4
@@ -180,12 +182,13 @@ class _LocalGrower:
             grower = partial(self._with_folds, guide, negligible_error)
             return sized_tree(grower, plan.objective, plan.max_leaves, lambda: bool(guide()))
 
-        sized = tuned(negligible_error)
-        tree = sized.tree
-        is_partial = negligible_error and tree.selection != BY_GUIDE
-        if is_partial and _ROOM_TO_PRUNE * tree.n_leaves > tree.sizes[-1][0]:
-            return tuned(0.0)
-        return sized
+        for error in negligible_error, negligible_error / _LESS_NEGLIGIBLE:
+            sized = tuned(error)
+            tree = sized.tree
+            is_partial = error and tree.selection != BY_GUIDE
+            if not (is_partial and _ROOM_TO_PRUNE * tree.n_leaves > tree.sizes[-1][0]):
+                return sized
+        return tuned(0.0)
 
     def _with_folds(
         self, guide_if_any: Callable[[], Guide | None], negligible_error: float, selection: int
@@ -229,11 +232,12 @@ class _LocalGrower:
                 return grow_each_below(first, samples, settings, held, pool, finish)
             return grow_each(samples, settings, folds, pool, finish)
         table = self._binned
+        root = FirstSplit.of(first, recoding, table) if first else None
         max_leaves = self.plan.max_leaves and _GROWN_PER_LEAF * self.plan.max_leaves
 
         def grown(fold: Fold) -> Tree:
             rest = samples._replace(labels=fold.targets, weights=samples.weights - fold.held)
-            nodes = grow_binned(recoding, table, rest, settings, first, max_leaves, pool.check)
+            nodes = grow_binned(table, rest, settings, root, max_leaves, pool.check)
             advance(1)
             return finish(nodes)
 
