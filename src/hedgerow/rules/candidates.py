@@ -78,7 +78,7 @@ def _as_printed(part: Condition) -> Condition:
     """
     if part.takes_no_value:
         return only_missing(part.feature)
-    closed = replace(part, or_unseen=False)
     if part.codes and part.operator == "is not missing":
         return replace(part, or_unseen=True)
-    return closed if str(closed) == str(part) else part
+    closed = replace(part, or_unseen=False)
+    return closed if part.or_unseen and str(closed) == str(part) else part

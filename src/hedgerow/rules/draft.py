@@ -17,22 +17,18 @@ from typing import NamedTuple
 
 import numpy as np
 
-from hedgerow._runtime import jit
-from hedgerow._runtime.jit import Floats, Hashes, Indices, Ints, helper, inline, kernel, run
-from hedgerow._runtime.threads import slices
+from hedgerow._runtime.jit import Floats, Hashes, Indices, Ints, helper, inline
 from hedgerow.core.decisions import EPSILON
 from hedgerow.core.samples import Samples
 from hedgerow.rules.rowsets import (
     NO_ROWS,
     ONE,
-    ROWS_PER_CALL,
     Parts,
     count_bits,
     equal_rows_of,
     find_rows_meeting,
     first_row,
     meeting,
-    padded,
 )
 from hedgerow.tree.arrays import clear
 
@@ -51,7 +47,9 @@ class RuleLimits(NamedTuple):
     """A class that must be commoner under the default than under any rule, or ``NO_CLASS``."""
 
 
-class _State(NamedTuple):
+class Draft(NamedTuple):
+    """The arrays of a rule list, which ``insert`` and ``remove`` change in place."""
+
     bits: Hashes
     """For each condition, the rows that meet it."""
     labels: Indices
@@ -62,6 +60,12 @@ class _State(NamedTuple):
     """For each row, the rows of its 64-bit word that have its class and weight."""
     co_owned: Hashes
     """For each row, the rows of its 64-bit word that the same rule decides."""
+    n_rules: Ints
+    """One cell: the number of rules before the default."""
+    order: Ints
+    """The slots of the rules in order, then that of the default, and then the free ones."""
+    positions: Ints
+    """The place of each slot in ``order``."""
     premises: Ints
     """The condition numbers of each slot's rule, padded with zeros."""
     counts: Floats
@@ -75,81 +79,57 @@ class _State(NamedTuple):
     min_weight: float
     rest: int
 
-
-class Draft:
-    def __init__(self, bits: Hashes, samples: Samples, width: int, limits: RuleLimits) -> None:
+    @classmethod
+    def empty(cls, bits: Hashes, samples: Samples, width: int, limits: RuleLimits) -> "Draft":
         """Start a list with only the default rule. ``width`` is the most conditions in a rule."""
         n_slots = limits.max_rules + 1
         n_classes = samples.n_classes
-        self._state = _State(
-            bits,
-            samples.labels,
-            samples.weights,
-            np.zeros(len(samples.labels), np.uint32),
-            equal_rows_of(samples),
-            np.full(len(samples.labels), ~NO_ROWS),
-            np.zeros((n_slots, width), np.int64),
-            np.zeros((n_slots, n_classes)),
-            np.zeros((n_slots, n_classes + 1)),
-            np.empty(bits.shape[1], np.uint64),
-            np.zeros(n_classes),
-            max(limits.min_weight - EPSILON, EPSILON),
-            limits.rest,
+        counts = np.zeros((n_slots, n_classes))
+        counts[0] = np.bincount(samples.labels, samples.weights, n_classes)
+        return cls(
+            bits=bits,
+            labels=samples.labels,
+            weights=samples.weights,
+            owners=np.zeros(len(samples.labels), np.uint32),
+            equal_rows=equal_rows_of(samples),
+            co_owned=np.full(len(samples.labels), ~NO_ROWS),
+            n_rules=np.zeros(1, np.int64),
+            order=np.arange(n_slots),
+            positions=np.arange(n_slots),
+            premises=np.zeros((n_slots, width), np.int64),
+            counts=counts,
+            taken=np.zeros((n_slots, n_classes + 1)),
+            met=np.empty(bits.shape[1], np.uint64),
+            moved=np.zeros(n_classes),
+            min_weight=max(limits.min_weight - EPSILON, EPSILON),
+            rest=limits.rest,
         )
-        self._state.counts[0] = np.bincount(samples.labels, samples.weights, n_classes)
-        self._order = np.zeros(1, np.int64)
-        self._ranks = np.zeros(n_slots, np.int64)
-        self._free = list(range(limits.max_rules, 0, -1))
-        self.premises: list[Parts] = []
+
+    @property
+    def slots(self) -> Ints:
+        """The slots of the rules in order, without the default."""
+        return self.order[: self.n_rules[0]].copy()
+
+    @property
+    def rules(self) -> list[Parts]:
         """The rules' premises in order, without the default."""
+        return [tuple(filter(None, parts)) for parts in self.premises[self.slots].tolist()]
 
-    def savings(self, premises: Ints) -> tuple[Floats, Ints]:
-        """Give the loss that inserting each padded premise would save at best, and where."""
-        savings = np.empty(len(premises))
-        positions = np.empty(len(premises), np.int64)
-        jit.expect(len(premises) * len(self._state.labels))
-        for some in slices(len(premises), 1 + ROWS_PER_CALL // len(self._state.labels)):
-            run(_savings, self._state, self._order, premises[some], savings[some], positions[some])
-        return savings.round(6), positions
+    def unfit_slots(self) -> Ints:
+        """Find the rules that decide too few rows, or that do not differ from the default."""
+        counts = self.counts[self.order[: self.n_rules[0] + 1]]
+        weights = counts.sum(axis=1)
+        unfit = weights < self.min_weight
+        if self.rest != NO_CLASS:
+            shares = counts[:, self.rest] / np.maximum(weights, EPSILON)
+            unfit |= shares >= shares[-1]
+        return self.slots[unfit[:-1]]
 
-    def insert(self, position: int, parts: Parts) -> None:
-        slot = self._free.pop()
-        self._state.premises[slot] = padded([parts], self._state.premises.shape[1])
-        self.premises.insert(position, parts)
-        self._order = np.concatenate((self._order[:position], [slot], self._order[position:]))
-        self._reassign(slot, position)
-
-    def remove(self, position: int) -> None:
-        slot = int(self._order[position])
-        self._free.append(slot)
-        self._order = np.concatenate((self._order[:position], self._order[position + 1 :]))
-        self._reassign(slot, position)
-        self._state.counts[slot] = 0
-        del self.premises[position]
-
-    def enforce_limits(self) -> None:
-        """Remove each rule that now decides too few rows, or no longer differs from the default."""
-        state = self._state
-        while True:
-            counts = state.counts[self._order]
-            weights = counts.sum(axis=1)
-            shares = counts[:, state.rest] / np.maximum(weights, EPSILON)
-            unfit = (weights < state.min_weight) | (state.rest != NO_CLASS) & (shares >= shares[-1])
-            if not unfit[:-1].any():
-                return
-            self.remove(int(unfit.argmax()))
-
-    def _reassign(self, slot: int, position: int) -> None:
-        self._ranks[self._order] = np.arange(len(self._order))
-        jit.expect(len(self._state.labels))
-        run(_reassign, self._state, self._order, self._ranks, slot, position)
-
-    def counts(self, weights: Floats) -> Floats:
+    def counted(self, weights: Floats) -> Floats:
         """Sum these row weights by deciding rule, with the default last, and by class."""
-        state = self._state
-        size = len(self._order)
-        width = state.counts.shape[1]
-        cells = self._ranks[state.owners] * width + state.labels
+        size = self.n_rules[0] + 1
+        width = self.counts.shape[1]
+        cells = self.positions[self.owners] * width + self.labels
         return np.bincount(cells, weights, size * width).reshape(size, width).astype(float)
 
 
@@ -158,20 +138,21 @@ def _x_log_x(weight: float) -> float:
     return weight * math.log2(weight) if weight > 1e-9 else 0.0
 
 
-@kernel
-def _savings(state: _State, order: Ints, premises: Ints, savings: Floats, positions: Ints) -> None:
-    for index in range(len(premises)):
-        find_rows_meeting(state.bits, premises[index], state.met)
-        for word in range(len(state.met)):
-            met = state.met[word]
-            while met != NO_ROWS:
-                row = first_row(word, met)
-                alike = met & state.equal_rows[row] & state.co_owned[row]
-                taken = state.taken[state.owners[row]]
-                taken[state.labels[row]] += state.weights[row] * np.int64(count_bits(alike))
-                taken[-1] = 1.0
-                met ^= alike
-        savings[index], positions[index] = _best_position(state, order)
+@helper
+def best_saving(draft: Draft, parts: Ints) -> tuple[float, int]:
+    """Give the loss that inserting a padded premise would save at best, and where."""
+    find_rows_meeting(draft.bits, parts, draft.met)
+    for word in range(len(draft.met)):
+        met = draft.met[word]
+        while met != NO_ROWS:
+            row = first_row(word, met)
+            alike = met & draft.equal_rows[row] & draft.co_owned[row]
+            taken = draft.taken[draft.owners[row]]
+            taken[draft.labels[row]] += draft.weights[row] * np.int64(count_bits(alike))
+            taken[-1] = 1.0
+            met ^= alike
+    saving, position = _best_position(draft)
+    return np.rint(saving * 1e6) / 1e6, position  # the last bits depend on the order of the rows
 
 
 @inline
@@ -187,23 +168,23 @@ def _loss(counts: Floats, without: Floats, share: float) -> tuple[float, float]:
 
 
 @helper
-def _best_position(state: _State, order: Ints) -> tuple[float, int]:
+def _best_position(draft: Draft) -> tuple[float, int]:
     """Find the most loss that a new rule can save, and the position in the list that saves it.
 
-    The rule's rows are in ``state.taken``, which is cleared. Positions are tried from the default
+    The rule's rows are in ``draft.taken``, which is cleared. Positions are tried from the default
     upward. The new rule may take all of another rule's rows, but may not leave it too few.
     """
-    moved = state.moved
-    rest = state.rest
+    moved = draft.moved
+    rest = draft.rest
     is_allowed = True
     best = saved = default_share = 0.0
     best_position = 0
     clear(moved)
-    for position in range(len(order) - 1, -1, -1):
-        slot = order[position]
-        if slot and not state.taken[slot, -1]:
+    for position in range(draft.n_rules[0], -1, -1):
+        slot = draft.order[position]
+        if slot and not draft.taken[slot, -1]:
             continue
-        counts, taken = state.counts[slot], state.taken[slot]
+        counts, taken = draft.counts[slot], draft.taken[slot]
         loss_left, n_left = _loss(counts, taken, 1.0)
         saved += _loss(counts, taken, 0.0)[0] - loss_left
         if not slot:
@@ -212,56 +193,88 @@ def _best_position(state: _State, order: Ints) -> tuple[float, int]:
             moved[label] += taken[label]
         clear(taken)
         loss, weight = _loss(moved, moved, 0.0)
-        is_allowed = is_allowed and (n_left >= state.min_weight or (slot > 0 and n_left < EPSILON))
+        is_allowed = is_allowed and (n_left >= draft.min_weight or (slot > 0 and n_left < EPSILON))
         stands_out = rest == NO_CLASS or moved[rest] < default_share * weight
         if (
             is_allowed
             and stands_out
-            and weight >= state.min_weight
+            and weight >= draft.min_weight
             and saved - loss > best + EPSILON
         ):
             best, best_position = saved - loss, position
     return best, best_position
 
 
-@kernel
-def _reassign(state: _State, order: Ints, ranks: Ints, slot: int, start: int) -> None:
+@helper
+def insert(draft: Draft, parts: Ints, position: int) -> None:
+    """Insert a rule with this padded premise."""
+    draft.n_rules[0] += 1
+    slot = draft.order[draft.n_rules[0]]
+    for part in range(len(parts)):
+        draft.premises[slot, part] = parts[part]
+    _shift(draft, slot, position)
+    _reassign(draft, slot, position)
+
+
+@helper
+def remove(draft: Draft, slot: int) -> None:
+    position = draft.positions[slot]
+    _shift(draft, slot, draft.n_rules[0])
+    draft.n_rules[0] -= 1
+    _reassign(draft, slot, position)
+    clear(draft.counts[slot])
+
+
+@helper
+def _shift(draft: Draft, slot: int, end: int) -> None:
+    """Move a slot to the position ``end``, and the slots in between by one place."""
+    start = draft.positions[slot]
+    step = 1 if start < end else -1
+    for position in range(start, end, step):
+        draft.order[position] = draft.order[position + step]
+        draft.positions[draft.order[position]] = position
+    draft.order[end] = slot
+    draft.positions[slot] = end
+
+
+@helper
+def _reassign(draft: Draft, slot: int, start: int) -> None:
     """Find the deciding rule again for the rows that meet the rule in ``slot``.
 
     That rule was just inserted or removed at position ``start``, so earlier rules keep their rows.
     """
-    find_rows_meeting(state.bits, state.premises[slot], state.met)
-    for word in range(len(state.met)):
-        met = state.met[word]
+    find_rows_meeting(draft.bits, draft.premises[slot], draft.met)
+    for word in range(len(draft.met)):
+        met = draft.met[word]
         waiting = NO_ROWS
         position = start
         while met != NO_ROWS:
             row = first_row(word, met)
-            alike = met & state.co_owned[row]
-            waiting |= alike * np.uint64(ranks[state.owners[row]] >= start)
+            alike = met & draft.co_owned[row]
+            waiting |= alike * np.uint64(draft.positions[draft.owners[row]] >= start)
             met ^= alike
         while waiting != NO_ROWS:
-            owner = order[position]
+            owner = draft.order[position]
             position += 1
-            met = waiting & meeting(state.bits, state.premises, owner, word)
+            met = waiting & meeting(draft.bits, draft.premises, owner, word)
             if met != NO_ROWS:
-                _move(state, word, met, owner)
+                _move(draft, word, met, owner)
                 waiting ^= met
 
 
 @helper
-def _move(state: _State, word: int, rows: np.uint64, owner: int) -> None:
+def _move(draft: Draft, word: int, rows: np.uint64, owner: int) -> None:
     """Give some rows of one 64-bit word to the rule in slot ``owner``, and update the counts."""
     left = rows
     while left != NO_ROWS:
         row = first_row(word, left)
-        state.counts[state.owners[row], state.labels[row]] -= state.weights[row]
-        state.counts[owner, state.labels[row]] += state.weights[row]
-        state.owners[row] = owner
+        draft.counts[draft.owners[row], draft.labels[row]] -= draft.weights[row]
+        draft.counts[owner, draft.labels[row]] += draft.weights[row]
+        draft.owners[row] = owner
         left &= left - ONE
     own = slice(64 * word, 64 * word + 64)
-    owners = state.owners[own]
-    co_owned = state.co_owned[own]
+    owners = draft.owners[own]
+    co_owned = draft.co_owned[own]
     owned = NO_ROWS
     for i in range(len(owners)):
         owned |= np.uint64(owners[i] == owner) << np.uint64(i)

@@ -5,6 +5,9 @@
     grow and size the default tree, and keep the trees of its inner folds
     for each fold:  build lists from its tree at falling penalties, and score the fold's rows
     build the list of all the rows down to the best penalty, and smooth its probabilities
+
+A tree that is too large to search in full is cut back. The list then lacks candidates rather than
+rows to judge them by, so it takes the usual penalty, and the folds are skipped.
 """
 
 from dataclasses import dataclass
@@ -12,7 +15,7 @@ from typing import ClassVar
 
 import numpy as np
 
-from hedgerow._runtime.jit import Floats
+from hedgerow._runtime.jit import Floats, Ints
 from hedgerow._runtime.progress import task
 from hedgerow._runtime.threads import ThreadPool
 from hedgerow.codebook import Training
@@ -28,7 +31,7 @@ from hedgerow.rules.search import drafts
 from hedgerow.schema import Schema
 from hedgerow.tree import Tree
 from hedgerow.tree.learners import ClassTreeLearner
-from hedgerow.tree.prune.cost_complexity import collapsed_at, within_budget
+from hedgerow.tree.prune.cost_complexity import collapsed_at, sums_by_alpha
 from hedgerow.tree.tuning.objectives import Objective
 from hedgerow.tree.tuning.one_path import Plan, sized_locally
 from hedgerow.tree.tuning.recode import recoding_of
@@ -38,6 +41,9 @@ _PENALTIES = np.array([np.inf, 64, 32, 16, 12, 8, 6, 4, 3, 2])
 _SMOOTHINGS = (1.0, 2.0, 4.0, 8.0, 16.0, 32.0, 64.0)
 """The numbers of rows, shared out like the whole table's, to try adding to each rule's counts."""
 _USUAL_PENALTY = 3.0
+_USUAL_SMOOTHING = 8.0
+_UNTUNED_PENALTIES = np.array([32.0, 8.0, _USUAL_PENALTY])
+"""The longer steps by which a list that is not cross-validated reaches the usual penalty."""
 _NATS_PER_DOUBLING = 4.0
 """The charge for each doubling away from the usual penalty, as a few held-out rows are noisy."""
 _NATS_PER_RULE = 2.2
@@ -48,7 +54,8 @@ _TREES_IN_POOL = 3
 """How many trees supply the final list's candidates. More add variety, but take longer."""
 _LARGE_TABLE = 20_000
 _FEWEST_LEAVES = 300
-"""The search costs rows times paths times rules, so a large table's trees are cut back so far."""
+"""The search costs rows times paths times rules, so it takes fewer leaves from a larger table."""
+_ALPHAS_TO_CUT_AT = 400
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -81,17 +88,24 @@ class RuleLearner(ClassLearner):
         tree_learner = ClassTreeLearner(class_weight=self.class_weight)
         objective = tree_learner.objective(schema, totals)
         trees = self._trees(schema, effective, objective, min_weight)
-        samples, folds = _sorted_by_leaf(effective, trees[0])
+        n_leaves = _most_leaves(len(samples.labels))
+        is_tuned = trees[0].n_leaves <= n_leaves
+        if not is_tuned:
+            trees = _cut_back(trees[:_TREES_IN_POOL], 2 * n_leaves)
+        samples, order = _sorted_by_leaf(samples, trees[0])
         candidates = Candidates(trees, samples.values)
-        losses = _held_out_losses(candidates, trees[1:], samples, folds, objective, limits)
-        best, smoothing = _choose(losses)
+        penalties, smoothing = _UNTUNED_PENALTIES, _USUAL_SMOOTHING
+        if is_tuned:
+            folds = [held[order] for held in effective.held_out_weights()]
+            losses = _held_out_losses(candidates, trees[1:], samples, folds, objective, limits)
+            penalties, smoothing = _choose(losses)
         pool = candidates.pool(trees[:_TREES_IN_POOL], samples)
-        *_, draft = drafts(pool, candidates.bits, samples, limits, _PENALTIES[: best + 1])
-        counts = draft.counts(samples.weights)
+        *_, draft = drafts(pool, candidates.bits, samples, limits, penalties)
+        counts = draft.counted(samples.weights)
         weighting = self.weighting(schema.classes, totals)
         return RuleList(
             schema,
-            (*map(candidates.premise, draft.premises), ()),
+            (*map(candidates.premise, draft.rules), ()),
             rescaled(counts, effective.row_weight),
             weighting.outputs(smoothed(counts, smoothing)),
         )
@@ -120,20 +134,32 @@ class RuleLearner(ClassLearner):
             fold_tree.tree.pruned(collapsed_at(fold_tree.tree, sized.alpha))
             for fold_tree in sized.fold_trees
         ]
-        n_rows = len(samples.labels)
-        n_leaves = min(MOST_RULES, max(_FEWEST_LEAVES, MOST_RULES * _LARGE_TABLE // n_rows))
-        return [within_budget(tree, n_leaves) for tree in (sized.tree, *others)]
+        return [sized.tree, *others]
 
 
-def _sorted_by_leaf(effective: EffectiveRows, tree: Tree) -> tuple[Samples, list[Floats]]:
-    """Sort the rows, and each fold's held-out weights, by leaf, so that premises meet long runs."""
-    samples = effective.samples
-    order = np.argsort(tree.leaf_numbers[tree.leaves_of(samples.values)], kind="stable")
+def _most_leaves(n_rows: int) -> int:
+    """The most leaves that a tree may have, if its list is to be cross-validated."""
+    return min(MOST_RULES, max(_FEWEST_LEAVES, MOST_RULES * _LARGE_TABLE // n_rows))
+
+
+def _cut_back(trees: list[Tree], n_leaves: int) -> list[Tree]:
+    """Take trees until they have ``n_leaves`` between them, and prune the last one to fit."""
+    first, *others = trees
+    if first.n_leaves < n_leaves:
+        return [first, *(_cut_back(others, n_leaves - first.n_leaves) if others else [])]
+    alphas = np.geomspace(0.1, 1 + first.losses[0], _ALPHAS_TO_CUT_AT)
+    sizes = sums_by_alpha(first, alphas, np.ones((len(first), 1)))[:, 0]
+    return [first.pruned(collapsed_at(first, alphas[np.argmax(sizes <= n_leaves)]))]
+
+
+def _sorted_by_leaf(samples: Samples, tree: Tree) -> tuple[Samples, Ints]:
+    """Sort the rows by leaf and class, so that premises meet long runs. Give the order too."""
+    leaves = tree.leaf_numbers[tree.leaves_of(samples.values)]
+    order = np.lexsort((samples.labels.astype(np.uint16), leaves.astype(np.uint16)))
     values, labels, weights = (
         array.take(order, axis=-1) for array in (samples.values, samples.labels, samples.weights)
     )
-    folds = [held[order] for held in effective.held_out_weights()]
-    return samples._replace(values=values, labels=labels, weights=weights), folds
+    return samples._replace(values=values, labels=labels, weights=weights), order
 
 
 def _held_out_losses(
@@ -151,8 +177,8 @@ def _held_out_losses(
             rows = samples._replace(weights=samples.weights - held)
             lists = drafts(candidates.pool([tree], rows), candidates.bits, rows, limits, _PENALTIES)
             for loss, draft in zip(losses, lists, strict=True):
-                counts = draft.counts(rows.weights)
-                held_counts = draft.counts(held)
+                counts = draft.counted(rows.weights)
+                held_counts = draft.counted(held)
                 predicted = np.array([smoothed(counts, each) for each in _SMOOTHINGS])
                 loss[:, 0] += objective.held_out_losses(predicted, held_counts)[:, :, 1].sum(axis=0)
                 loss[:, 1] += len(counts) * held.sum() / samples.weights.sum()
@@ -160,8 +186,8 @@ def _held_out_losses(
     return losses
 
 
-def _choose(losses: Floats) -> tuple[int, float]:
-    """Choose the best penalty, as an index, and its smoothing, from the held-out losses.
+def _choose(losses: Floats) -> tuple[Floats, float]:
+    """Choose the penalties down to the best, and its smoothing, from the held-out losses.
 
     The default rule stands alone if no list pays for its rules.
     """
@@ -171,4 +197,4 @@ def _choose(losses: Floats) -> tuple[int, float]:
         costs[costs >= costs[0] * (1 - 1e-9)] = np.inf
     costs += _NATS_PER_DOUBLING * np.abs(np.log2(_PENALTIES / _USUAL_PENALTY))
     best = int(costs.round(6).argmin())
-    return best, _SMOOTHINGS[losses[best, :, 0].round(6).argmin()]
+    return _PENALTIES[: best + 1], _SMOOTHINGS[losses[best, :, 0].round(6).argmin()]

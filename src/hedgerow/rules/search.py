@@ -10,62 +10,163 @@ A premise drops the conditions that do not pay whenever it goes in. Savings most
 list grows, so only the candidates that were best when last tried are tried again (Minoux 1978).
 """
 
+import math
 from collections.abc import Iterator
+from typing import NamedTuple
 
 import numpy as np
 
-from hedgerow._runtime.jit import Floats, Hashes
+from hedgerow._runtime.jit import Floats, Hashes, Ints, expect, helper, inline, kernel, run
+from hedgerow._runtime.threads import slices
 from hedgerow.core.samples import Samples
-from hedgerow.rules.draft import Draft, RuleLimits
-from hedgerow.rules.rowsets import Parts, padded
+from hedgerow.rules.draft import Draft, RuleLimits, best_saving, insert, remove
+from hedgerow.rules.rowsets import ROWS_PER_CALL, Parts, padded
 
 _CONDITION_PRICE = 0.4
 """The share of a rule's penalty that each condition after the first adds, to keep rules short."""
 _TRIED_AT_ONCE = 4
-"""How many of the best candidates are scored again together, to share the cost of a call."""
+"""How many of the best candidates are scored again before one is chosen."""
+_PREMISES_PER_STEP = 8
+"""About how many premises are scored in inserting one rule."""
+
+
+class _Pool(NamedTuple):
+    premises: Ints
+    priorities: Floats
+    """What each candidate saved for its size, when it was last tried."""
+    tried: Ints
+    """Scratch: the candidates that are being scored again."""
+    scratch: Ints
+    """Two rows: the premise that is going in, and that premise without one condition."""
 
 
 def drafts(
-    pool: list[Parts], bits: Hashes, samples: Samples, limits: RuleLimits, penalties: Floats
+    candidates: list[Parts], bits: Hashes, samples: Samples, limits: RuleLimits, penalties: Floats
 ) -> Iterator[Draft]:
-    """Build a rule list from the pool, and yield it at each of the falling penalties.
+    """Build a rule list from the candidates, and yield it at each of the falling penalties.
 
     The same object is yielded each time, and is changed in between.
     """
-    premises = padded(pool, max(map(len, pool), default=1))
-    draft = Draft(bits, samples, premises.shape[1], limits)
-    costs = np.array([_relative_cost(parts) for parts in pool])
-    priority = draft.savings(premises)[0] / costs
+    width = max(map(len, candidates), default=1)
+    draft = Draft.empty(bits, samples, width, limits)
+    pool = _Pool(
+        padded(candidates, width),
+        np.zeros(len(candidates)),
+        np.empty(_TRIED_AT_ONCE, np.int64),
+        np.empty((2, width), np.int64),
+    )
+    n_rows = len(samples.labels)
+    n_steps = 1 + ROWS_PER_CALL // (_PREMISES_PER_STEP * n_rows)
+    has_changed = True
     for penalty in penalties.tolist():
-        before = list(draft.premises)
-        while len(draft.premises) < limits.max_rules and priority.max(initial=0) > penalty:
-            tried = np.argsort(-priority, kind="stable")[:_TRIED_AT_ONCE]
-            priority[tried] = draft.savings(premises[tried])[0] / costs[tried]
-            if (best := int(priority.argmax())) in tried and priority[best] > penalty:
-                _insert_if_it_pays(draft, pool[best], penalty)
-                priority[best] = 0
-        if draft.premises != before:
-            for parts in draft.premises[::-1]:
-                draft.remove(draft.premises.index(parts))
-                _insert_if_it_pays(draft, parts, penalty)
-            draft.enforce_limits()
-            priority = draft.savings(premises)[0] / costs
+        expect(len(candidates) * n_rows)
+        if has_changed:
+            for some in slices(len(candidates), _PREMISES_PER_STEP * n_steps):
+                run(_score, draft, pool.premises[some], pool.priorities[some])
+        n_before = len(draft.slots)
+        while len(draft.slots) < limits.max_rules and pool.priorities.max(initial=0) > penalty:
+            run(_insert_best, draft, pool, penalty, n_steps)
+        slots = draft.slots[::-1].copy()
+        has_changed = len(slots) > n_before
+        if has_changed:
+            expect(len(slots) * _PREMISES_PER_STEP * n_rows)
+            for some in slices(len(slots), n_steps):
+                run(_reinsert, draft, pool, slots[some], penalty)
+            while len(unfit := draft.unfit_slots()):
+                run(_reinsert, draft, pool, unfit[:1], math.inf)  # no rule pays that much
         yield draft
 
 
-def _relative_cost(parts: Parts) -> float:
-    return 1 + _CONDITION_PRICE * (len(parts) - 1)
+@inline
+def _size(parts: Ints) -> int:
+    size = 0
+    for number in parts:
+        size += int(number > 0)
+    return size
 
 
-def _insert_if_it_pays(draft: Draft, parts: Parts, penalty: float) -> None:
+@inline
+def _relative_cost(parts: Ints) -> float:
+    return 1 + _CONDITION_PRICE * (_size(parts) - 1)
+
+
+@helper
+def _priority(draft: Draft, parts: Ints) -> float:
+    return best_saving(draft, parts)[0] / _relative_cost(parts)
+
+
+@helper
+def _profit(draft: Draft, parts: Ints, penalty: float) -> tuple[float, int]:
+    """Give what a rule would save beyond its penalty, and its best position."""
+    saving, position = best_saving(draft, parts)
+    return saving - penalty * _relative_cost(parts), position
+
+
+@helper
+def _highest(priorities: Floats) -> int:
+    best, most = 0, -math.inf
+    for index in range(len(priorities)):
+        if priorities[index] > most:
+            best, most = index, priorities[index]
+    return best
+
+
+@kernel
+def _score(draft: Draft, premises: Ints, priorities: Floats) -> None:
+    for index in range(len(premises)):
+        priorities[index] = _priority(draft, premises[index])
+
+
+@kernel
+def _insert_best(draft: Draft, pool: _Pool, penalty: float, n_steps: int) -> None:
+    """Score the best few candidates again and insert the best of all, up to ``n_steps`` times."""
+    priorities = pool.priorities
+    for _ in range(n_steps):
+        if draft.n_rules[0] + 1 == len(draft.order) or priorities[_highest(priorities)] <= penalty:
+            return
+        for turn in range(len(pool.tried)):
+            pool.tried[turn] = _highest(priorities)
+            priorities[pool.tried[turn]] = -1
+        for index in pool.tried:
+            priorities[index] = _priority(draft, pool.premises[index])
+        best = _highest(priorities)
+        for index in pool.tried:
+            if index == best and priorities[best] > penalty:
+                _insert_if_it_pays(draft, pool, pool.premises[best], penalty)
+                priorities[best] = 0
+
+
+@kernel
+def _reinsert(draft: Draft, pool: _Pool, slots: Ints, penalty: float) -> None:
+    """Take out each of these rules, and put it back where it saves most, if it still pays."""
+    for slot in slots:
+        remove(draft, slot)
+        _insert_if_it_pays(draft, pool, draft.premises[slot], penalty)
+
+
+@helper
+def _insert_if_it_pays(draft: Draft, pool: _Pool, premise: Ints, penalty: float) -> None:
     """Insert a rule if it saves more than its penalty, after dropping conditions that do not."""
-    while True:
-        shorter = [parts[:index] + parts[index + 1 :] for index in range(len(parts))]
-        options = [parts, *shorter] if len(parts) > 1 else [parts]
-        savings, positions = draft.savings(padded(options, len(parts)))
-        profits = savings - penalty * np.array([_relative_cost(option) for option in options])
-        if not (best := int(profits.argmax())):
-            break
-        parts = options[best]
-    if profits[0] > 0:
-        draft.insert(int(positions[0]), parts)
+    parts, shorter = pool.scratch[0], pool.scratch[1]
+    _copy_without(premise, len(premise), parts)
+    profit, position = _profit(draft, parts, penalty)
+    dropped = 0
+    while dropped >= 0 and _size(parts) > 1:
+        dropped = -1
+        for part in range(_size(parts)):
+            _copy_without(parts, part, shorter)
+            other_profit, other_position = _profit(draft, shorter, penalty)
+            if other_profit > profit:
+                profit, position, dropped = other_profit, other_position, part
+        if dropped >= 0:
+            _copy_without(parts, dropped, parts)
+    if profit > 0:
+        insert(draft, parts, position)
+
+
+@inline
+def _copy_without(parts: Ints, dropped: int, copy: Ints) -> None:
+    """Copy a padded premise, but for the condition at the index ``dropped``."""
+    for part in range(len(parts)):
+        source = part + int(part >= dropped)
+        copy[part] = parts[source] if source < len(parts) else 0
