@@ -1,10 +1,13 @@
 """The premises that a rule list chooses from: the path to every node of some trees, simplified."""
 
+from collections import defaultdict
 from dataclasses import replace
+from functools import cache, reduce
 
 import numpy as np
 
-from hedgerow._runtime.jit import Floats
+from hedgerow._runtime.jit import Floats, Hashes, Ints
+from hedgerow._runtime.threads import ThreadPool
 from hedgerow.core.condition import merged
 from hedgerow.core.samples import Samples
 from hedgerow.rules.model import Premise, only_missing
@@ -19,15 +22,24 @@ class Candidates:
     Each bound of a range is a condition of its own, so that it can be dropped alone.
     """
 
-    def __init__(self, trees: list[Tree], values: Floats) -> None:
+    def __init__(self, trees: list[Tree], values: Floats, order: Ints, threads: ThreadPool) -> None:
+        """Number the trees' conditions, and try each on the rows of ``values``, in this order."""
         self._conditions: list[Condition] = []
         self._numbers: dict[Condition, int] = {}
         self._paths = {tree: self._paths_in(tree) for tree in trees}
-        features = trees[0].schema.feature_index
-        self.bits = np.array(
-            [packed(np.ones(values.shape[1], np.bool_))]
-            + [packed(part.holds(values[features[part.column]])) for part in self._conditions]
-        )
+        every_row = packed(np.ones(len(order), np.bool_))
+        self.bits: Hashes = np.empty((1 + len(self._conditions), len(every_row)), np.uint64)
+        self.bits[0] = every_row
+        numbers_by_feature = defaultdict(list)
+        for part, number in self._numbers.items():
+            numbers_by_feature[trees[0].schema.feature_index[part.column]].append(number)
+
+        def fill(feature: int) -> None:
+            column = values[feature].take(order)
+            for number in numbers_by_feature[feature]:
+                self.bits[number] = packed(self._conditions[number - 1].holds(column))
+
+        threads.map(fill, numbers_by_feature)
 
     def _paths_in(self, tree: Tree) -> list[Parts]:
         """List the condition numbers on the path to each node but the root, numbering new ones."""
@@ -48,7 +60,7 @@ class Candidates:
                 paths.append(path | {side: self._numbers[part]})
         return [tuple(path.values()) for path in paths[1:]]
 
-    def pool(self, trees: list[Tree], samples: Samples) -> list[Parts]:
+    def pool(self, trees: list[Tree], samples: Samples, threads: ThreadPool) -> list[Parts]:
         """List the distinct premises that come from simplifying every path of these trees.
 
         Each path is simplified for its commonest class, and again for its class of highest lift.
@@ -60,15 +72,16 @@ class Candidates:
                 labelled += zip(
                     self._paths[tree], scores.round(9).argmax(axis=1).tolist(), strict=True
                 )
-        premises = simplified(list(dict.fromkeys(labelled)), self.bits, samples)
+        premises = simplified(list(dict.fromkeys(labelled)), self.bits, samples, threads)
         return list({frozenset(parts): parts for parts in premises}.values())
 
-    def premise(self, parts: Parts) -> Premise:
-        """Turn condition numbers into the printed premise, with one condition per column."""
-        premise: Premise = ()
-        for number in parts:
-            premise = merged(premise, self._conditions[number - 1])
-        return tuple(map(_as_printed, premise))
+    def premises(self, rules: list[Parts]) -> list[Premise]:
+        """Turn condition numbers into printed premises, with one condition per column."""
+        as_printed = cache(_as_printed)
+        joined = (
+            reduce(merged, [self._conditions[number - 1] for number in parts], ()) for parts in rules
+        )
+        return [tuple(map(as_printed, premise)) for premise in joined]
 
 
 def _as_printed(part: Condition) -> Condition:

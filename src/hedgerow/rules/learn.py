@@ -26,7 +26,7 @@ from hedgerow.core.weights import rescaled
 from hedgerow.repeats.effective import EffectiveRows, effective_rows_of, leaf_weight
 from hedgerow.rules.candidates import Candidates
 from hedgerow.rules.draft import MOST_RULES, NO_CLASS, RuleLimits
-from hedgerow.rules.model import RuleList, smoothed
+from hedgerow.rules.model import Premise, RuleList, smoothed
 from hedgerow.rules.search import drafts
 from hedgerow.schema import Schema
 from hedgerow.tree import Tree
@@ -87,25 +87,13 @@ class RuleLearner(ClassLearner):
         )
         tree_learner = ClassTreeLearner(class_weight=self.class_weight)
         objective = tree_learner.objective(schema, totals)
-        trees = self._trees(schema, effective, objective, min_weight)
-        n_leaves = _most_leaves(len(samples.labels))
-        is_tuned = trees[0].n_leaves <= n_leaves
-        if not is_tuned:
-            trees = _cut_back(trees[:_TREES_IN_POOL], 2 * n_leaves)
-        samples, order = _sorted_by_leaf(samples, trees[0])
-        candidates = Candidates(trees, samples.values)
-        penalties, smoothing = _UNTUNED_PENALTIES, _USUAL_SMOOTHING
-        if is_tuned:
-            folds = [held[order] for held in effective.held_out_weights()]
-            losses = _held_out_losses(candidates, trees[1:], samples, folds, objective, limits)
-            penalties, smoothing = _choose(losses)
-        pool = candidates.pool(trees[:_TREES_IN_POOL], samples)
-        *_, draft = drafts(pool, candidates.bits, samples, limits, penalties)
-        counts = draft.counted(samples.weights)
+        plan = Plan(objective, recoding_of(schema, samples), None, None, min_weight)
+        with ThreadPool(self.n_jobs, N_FOLDS * samples.values.size) as threads:
+            premises, counts, smoothing = _learned_list(plan, effective, limits, threads)
         weighting = self.weighting(schema.classes, totals)
         return RuleList(
             schema,
-            (*map(candidates.premise, draft.rules), ()),
+            (*premises, ()),
             rescaled(counts, effective.row_weight),
             weighting.outputs(smoothed(counts, smoothing)),
         )
@@ -118,23 +106,36 @@ class RuleLearner(ClassLearner):
             return 1 - self.positive_code(schema.classes, totals)
         return int(totals.argmax())
 
-    def _trees(
-        self,
-        schema: Schema,
-        effective: EffectiveRows,
-        objective: Objective,
-        min_weight: float | None,
-    ) -> list[Tree]:
-        """Grow the self-sizing tree and one tree per inner fold, all pruned at the same penalty."""
-        samples = effective.samples
-        plan = Plan(objective, recoding_of(schema, samples), None, None, min_weight)
-        with ThreadPool(self.n_jobs, N_FOLDS * samples.values.size) as pool:
-            sized = sized_locally(plan, effective, pool)
-        others = [
-            fold_tree.tree.pruned(collapsed_at(fold_tree.tree, sized.alpha))
-            for fold_tree in sized.fold_trees
-        ]
-        return [sized.tree, *others]
+
+def _learned_list(
+    plan: Plan, effective: EffectiveRows, limits: RuleLimits, threads: ThreadPool
+) -> tuple[list[Premise], Floats, float]:
+    """Give the rules' premises, the counts of each rule and of the default, and their smoothing."""
+    samples = effective.samples
+    trees = _trees(plan, effective, threads)
+    n_leaves = _most_leaves(len(samples.labels))
+    is_tuned = trees[0].n_leaves <= n_leaves
+    if not is_tuned:
+        trees = _cut_back(trees[:_TREES_IN_POOL], 2 * n_leaves)
+    order = _order_by_leaf(samples, trees[0])
+    candidates = Candidates(trees, samples.values, order, threads)
+    rows = samples._replace(values=samples.values[:0]).take(order)  # the bits stand for the values
+    penalties, smoothing = _UNTUNED_PENALTIES, _USUAL_SMOOTHING
+    if is_tuned:
+        weights = [held[order] for held in effective.held_out_weights()]
+        folds = list(zip(trees[1:], weights, strict=True))
+        losses = _held_out_losses(candidates, folds, rows, plan.objective, limits, threads)
+        penalties, smoothing = _choose(losses)
+    pool = candidates.pool(trees[:_TREES_IN_POOL], rows, threads)
+    *_, draft = drafts(pool, candidates.bits, rows, limits, penalties)
+    return candidates.premises(draft.rules), draft.counted(rows.weights), smoothing
+
+
+def _trees(plan: Plan, effective: EffectiveRows, threads: ThreadPool) -> list[Tree]:
+    """Grow the self-sizing tree and one tree per inner fold, all pruned at the same penalty."""
+    sized = sized_locally(plan, effective, threads)
+    grown = [fold_tree.tree for fold_tree in sized.fold_trees]
+    return [sized.tree, *(tree.pruned(collapsed_at(tree, sized.alpha)) for tree in grown)]
 
 
 def _most_leaves(n_rows: int) -> int:
@@ -152,38 +153,44 @@ def _cut_back(trees: list[Tree], n_leaves: int) -> list[Tree]:
     return [first.pruned(collapsed_at(first, alphas[np.argmax(sizes <= n_leaves)]))]
 
 
-def _sorted_by_leaf(samples: Samples, tree: Tree) -> tuple[Samples, Ints]:
-    """Sort the rows by leaf and class, so that premises meet long runs. Give the order too."""
+def _order_by_leaf(samples: Samples, tree: Tree) -> Ints:
+    """Order the rows by leaf and then by class, so that premises meet long runs of like rows."""
     leaves = tree.leaf_numbers[tree.leaves_of(samples.values)]
-    order = np.lexsort((samples.labels.astype(np.uint16), leaves.astype(np.uint16)))
-    values, labels, weights = (
-        array.take(order, axis=-1) for array in (samples.values, samples.labels, samples.weights)
-    )
-    return samples._replace(values=values, labels=labels, weights=weights), order
+    return np.lexsort((samples.labels.astype(np.uint16), leaves.astype(np.uint16)))
 
 
 def _held_out_losses(
     candidates: Candidates,
-    trees: list[Tree],
+    folds: list[tuple[Tree, Floats]],
     samples: Samples,
-    folds: list[Floats],
     objective: Objective,
     limits: RuleLimits,
+    threads: ThreadPool,
 ) -> Floats:
-    """Cross-validate the list: give its log-loss and length for each penalty and smoothing."""
-    losses = np.zeros((len(_PENALTIES), len(_SMOOTHINGS), 2))
-    with task("Choosing the number of rules", len(trees)) as advance:
-        for tree, held in zip(trees, folds, strict=True):
-            rows = samples._replace(weights=samples.weights - held)
-            lists = drafts(candidates.pool([tree], rows), candidates.bits, rows, limits, _PENALTIES)
-            for loss, draft in zip(losses, lists, strict=True):
-                counts = draft.counted(rows.weights)
-                held_counts = draft.counted(held)
-                predicted = np.array([smoothed(counts, each) for each in _SMOOTHINGS])
-                loss[:, 0] += objective.held_out_losses(predicted, held_counts)[:, :, 1].sum(axis=0)
-                loss[:, 1] += len(counts) * held.sum() / samples.weights.sum()
-            advance(1)
-    return losses
+    """Cross-validate the list: give its log-loss and length for each penalty and smoothing.
+
+    Each fold is a tree, and the weight of each row that the tree did not see.
+    """
+    shape = len(_PENALTIES), len(_SMOOTHINGS), 2
+
+    def losses_of(fold: tuple[Tree, Floats]) -> Floats:
+        tree, held = fold
+        rows = samples._replace(weights=samples.weights - held)
+        pool = candidates.pool([tree], rows, ThreadPool())
+        lists = drafts(pool, candidates.bits, rows, limits, _PENALTIES)
+        losses = np.empty(shape)
+        for loss, draft in zip(losses, lists, strict=True):
+            threads.check()
+            counts = draft.counted(rows.weights)
+            held_counts = draft.counted(held)
+            predicted = np.array([smoothed(counts, each) for each in _SMOOTHINGS])
+            loss[:, 0] = objective.held_out_losses(predicted, held_counts)[:, :, 1].sum(axis=0)
+            loss[:, 1] = len(counts) * held.sum() / samples.weights.sum()
+        advance(1)
+        return losses
+
+    with task("Choosing the number of rules", len(folds)) as advance:
+        return sum(threads.map(losses_of, folds), np.zeros(shape))
 
 
 def _choose(losses: Floats) -> tuple[Floats, float]:

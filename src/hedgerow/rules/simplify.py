@@ -10,7 +10,7 @@ import numpy as np
 
 from hedgerow._runtime import jit
 from hedgerow._runtime.jit import Floats, Hashes, Indices, Ints, helper, inline, kernel, run
-from hedgerow._runtime.threads import slices
+from hedgerow._runtime.threads import ThreadPool, slices
 from hedgerow.core.decisions import EPSILON
 from hedgerow.core.samples import Samples
 from hedgerow.core.wilson import wilson_bound
@@ -39,17 +39,20 @@ class _Rows(NamedTuple):
     """Scratch: the rows that fail exactly one of its conditions."""
 
 
-def simplified(labelled: list[tuple[Parts, int]], bits: Hashes, samples: Samples) -> list[Parts]:
+def simplified(labelled: list[tuple[Parts, int]], bits: Hashes, samples: Samples, threads: ThreadPool) -> list[Parts]:
     """Drop from each premise the conditions that do not help it to predict its paired class."""
     width = max((len(parts) for parts, _ in labelled), default=1)
     premises = padded([parts for parts, _ in labelled], width)
     classes = np.array([label for _, label in labelled], np.int64)
-    counts = np.empty((width + 1, 2))
-    met, near = np.empty((2, bits.shape[1]), np.uint64)
-    rows = _Rows(bits, samples.labels, samples.weights, equal_rows_of(samples), met, near)
+    equal_rows = equal_rows_of(samples)
+
+    def simplify(some: slice) -> None:
+        met, near = np.empty((2, bits.shape[1]), np.uint64)
+        rows = _Rows(bits, samples.labels, samples.weights, equal_rows, met, near)
+        run(_simplify, rows, premises[some], classes[some], np.empty((width + 1, 2)))
+
     jit.expect(premises.size * len(samples.labels))
-    for some in slices(len(labelled), 1 + ROWS_PER_CALL // len(samples.labels)):
-        run(_simplify, rows, premises[some], classes[some], counts)
+    threads.map(simplify, slices(len(labelled), 1 + ROWS_PER_CALL // (width * len(equal_rows))))
     return [tuple(filter(None, parts)) for parts in premises.tolist()]
 
 
