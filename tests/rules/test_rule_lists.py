@@ -10,9 +10,12 @@ from sklearn.metrics import roc_auc_score
 from tables import mixed
 
 import hedgerow as hr
+from hedgerow._runtime.threads import ThreadPool
 from hedgerow.core.samples import Samples
-from hedgerow.rules.draft import NO_CLASS, Draft, RuleLimits
+from hedgerow.rules import learn
+from hedgerow.rules.draft import NO_CLASS, Draft, RuleLimits, best_saving, insert, remove
 from hedgerow.rules.rowsets import packed, padded
+from hedgerow.rules.search import drafts
 from hedgerow.rules.simplify import simplified
 
 SEEDS = range(6)
@@ -37,10 +40,11 @@ def premises_of(model):
 
 
 def random_rows(seed, n_rows=150):
+    """Rows that are weighted for odd seeds, and only kept or left out for even ones."""
     random = np.random.default_rng(seed)
     flags = np.vstack([np.ones(n_rows, bool), random.random((6, n_rows)) < 0.6])
     labels = (flags[1] & flags[2]) + (random.random(n_rows) < 0.2).astype(np.uint32)
-    weights = random.choice([0, 0.5, 1, 2.25], n_rows)
+    weights = random.choice([0, 0.5, 1, 2.25] if seed % 2 else [0.0, 1, 1], n_rows)
     samples = Samples(
         np.empty((0, n_rows)), np.empty(0, int), np.empty(0, bool), labels, weights, 3
     )
@@ -66,20 +70,34 @@ def test_a_draft_agrees_with_counting_every_list_afresh(seed):
         )
 
     draft, random = (
-        Draft(bits, samples, 4, RuleLimits(20, 0, NO_CLASS)),
+        Draft.empty(bits, samples, 4, RuleLimits(20, 0, NO_CLASS)),
         np.random.default_rng(seed),
     )
     for step, parts in enumerate(premises):
-        rules = list(draft.premises)
+        rules = draft.rules
         options = [[*rules[:at], parts, *rules[at:]] for at in range(len(rules) + 1)]
         expected = [loss(rules) - loss(option) for option in options]
-        (saving,), (position,) = draft.savings(padded([parts], 4))
+        (premise,) = padded([parts], 4)
+        saving, position = best_saving(draft, premise)
         assert saving == pytest.approx(max(0, *expected), abs=1e-5)
         assert not saving or saving == pytest.approx(expected[position], abs=1e-5)
-        draft.insert(random.integers(len(options)), parts)
+        place = random.integers(len(options))
+        insert(draft, premise, place)
+        rules = options[place]
         if step % 2:
-            draft.remove(random.integers(len(options)))
-        np.testing.assert_allclose(draft.counts(samples.weights), counts(draft.premises))
+            place = random.integers(len(options))
+            remove(draft, draft.slots[place])
+            del rules[place]
+        assert draft.rules == rules
+        np.testing.assert_allclose(draft.counted(samples.weights), counts(rules))
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+def test_the_search_drops_the_conditions_that_do_not_pay(seed):
+    _, bits, samples, _ = random_rows(seed, 2_000)
+    limits = RuleLimits(20, 3, NO_CLASS)
+    lists = drafts([(4, 1, 5, 2), (3,), (5, 6)], bits, samples, limits, np.array([np.inf, 32]))
+    assert [draft.rules for draft in lists] == [[], [(1, 2)]]
 
 
 @pytest.mark.parametrize("seed", SEEDS)
@@ -97,7 +115,7 @@ def test_simplifying_agrees_with_trying_every_drop(seed):
         best = min(shorter, key=bound) if len(parts) > 1 else None
         return naive(best) if best and bound(best) <= bound(parts) else parts
 
-    found = simplified([(parts, 1) for parts in premises], bits, samples)
+    found = simplified([(parts, 1) for parts in premises], bits, samples, ThreadPool())
     assert found == list(map(naive, premises))
 
 
@@ -177,6 +195,23 @@ def test_the_order_of_the_rows_changes_nothing():
     table = mixed()
     first, second = (hr.RuleClassifier().fit(rows, "y") for rows in (table, table[::-1]))
     assert str(first.rules_) == str(second.rules_)
+
+
+def discs(seed, n_rows):
+    """A round boundary, which takes many rules."""
+    random = np.random.default_rng(seed)
+    X = pd.DataFrame(random.normal(size=(n_rows, 3)).round(2), columns=list("abc"))
+    return X, (X["a"] ** 2 + X["b"] ** 2 > 1.4) ^ (random.random(n_rows) < 0.05)
+
+
+@pytest.mark.parametrize("n_leaves", [8, 20, 2_000])
+def test_threads_and_row_order_change_nothing_however_far_the_trees_are_cut(n_leaves, monkeypatch):
+    monkeypatch.setattr(learn, "_most_leaves", lambda _n_rows: n_leaves)
+    X, y = discs(0, 8_000)
+    model = hr.RuleClassifier(n_jobs=1).fit(X, y)
+    assert str(hr.RuleClassifier(n_jobs=3).fit(X[::-1], y[::-1]).rules_) == str(model.rules_)
+    assert len(model.rules_) <= 4 * n_leaves
+    assert model.score(*discs(1, 4_000)) > 0.88
 
 
 def telling_gaps(column, positive):

@@ -47,17 +47,16 @@ class Candidates:
         for node in tree.breadth_first():
             if part := node.condition:
                 # A rule stands alone, so its text cannot rely on the tree's other splits.
-                part = replace(part, missing_is_unreachable=False, is_smaller=False)
+                or_gap = part.or_gap and part.feature.gaps > 0
+                part = replace(part, or_gap=or_gap, missing_is_unreachable=False, is_smaller=False)
                 side = (part.column, part.above > -np.inf)
                 path = paths[tree.parents[node.index]]
                 if side in path:
                     (part,) = merged((self._conditions[path[side] - 1],), part)
-                if part.or_gap and not part.feature.gaps:
-                    part = replace(part, or_gap=False)
-                if part not in self._numbers:
+                number = self._numbers.setdefault(part, len(self._conditions) + 1)
+                if number > len(self._conditions):
                     self._conditions.append(part)
-                    self._numbers[part] = len(self._conditions)
-                paths.append(path | {side: self._numbers[part]})
+                paths.append(path | {side: number})
         return [tuple(path.values()) for path in paths[1:]]
 
     def pool(self, trees: list[Tree], samples: Samples, threads: ThreadPool) -> list[Parts]:
@@ -79,7 +78,8 @@ class Candidates:
         """Turn condition numbers into printed premises, with one condition per column."""
         as_printed = cache(_as_printed)
         joined = (
-            reduce(merged, [self._conditions[number - 1] for number in parts], ()) for parts in rules
+            reduce(merged, [self._conditions[number - 1] for number in parts], ())
+            for parts in rules
         )
         return [tuple(map(as_printed, premise)) for premise in joined]
 

@@ -12,12 +12,11 @@ meets tells what it would save at every position in the list::
 Rules live in slots, which stay put while the order changes. Slot 0 is the default.
 """
 
-import math
 from typing import NamedTuple
 
 import numpy as np
 
-from hedgerow._runtime.jit import Floats, Hashes, Indices, Ints, helper, inline
+from hedgerow._runtime.jit import Floats, Hashes, Indices, Ints, expect, helper, inline, run
 from hedgerow.core.decisions import EPSILON
 from hedgerow.core.samples import Samples
 from hedgerow.rules.rowsets import (
@@ -31,6 +30,7 @@ from hedgerow.rules.rowsets import (
     meeting,
 )
 from hedgerow.tree.arrays import clear
+from hedgerow.tree.criteria.entropy.information import fill_xlogx_table, xlogx
 
 MOST_RULES = 2_000
 """The longest list, which bounds the time of the search."""
@@ -76,6 +76,8 @@ class Draft(NamedTuple):
     """Scratch: the rows that a premise meets."""
     moved: Floats
     """Scratch: the counts of the rule that is being tried."""
+    xlogx_table: Floats
+    """The table for ``xlogx``, which is empty unless every row weighs 0 or 1."""
     min_weight: float
     rest: int
 
@@ -86,6 +88,10 @@ class Draft(NamedTuple):
         n_classes = samples.n_classes
         counts = np.zeros((n_slots, n_classes))
         counts[0] = np.bincount(samples.labels, samples.weights, n_classes)
+        are_whole = ((samples.weights == 0) | (samples.weights == 1)).all()
+        xlogx_table = np.zeros(len(samples.weights) + 1 if are_whole else 0)
+        expect(len(xlogx_table))
+        run(fill_xlogx_table, xlogx_table)
         return cls(
             bits=bits,
             labels=samples.labels,
@@ -101,6 +107,7 @@ class Draft(NamedTuple):
             taken=np.zeros((n_slots, n_classes + 1)),
             met=np.empty(bits.shape[1], np.uint64),
             moved=np.zeros(n_classes),
+            xlogx_table=xlogx_table,
             min_weight=max(limits.min_weight - EPSILON, EPSILON),
             rest=limits.rest,
         )
@@ -133,11 +140,6 @@ class Draft(NamedTuple):
         return np.bincount(cells, weights, size * width).reshape(size, width).astype(float)
 
 
-@inline
-def _x_log_x(weight: float) -> float:
-    return weight * math.log2(weight) if weight > 1e-9 else 0.0
-
-
 @helper
 def best_saving(draft: Draft, parts: Ints) -> tuple[float, int]:
     """Give the loss that inserting a padded premise would save at best, and where."""
@@ -156,15 +158,15 @@ def best_saving(draft: Draft, parts: Ints) -> tuple[float, int]:
 
 
 @inline
-def _loss(counts: Floats, without: Floats, share: float) -> tuple[float, float]:
+def _loss(counts: Floats, without: Floats, share: float, lookup: Floats) -> tuple[float, float]:
     """Give the loss in bits, and the total weight, of the counts ``counts - share * without``."""
     weight = heaviest = terms = 0.0
     for label in range(len(counts)):
         count = counts[label] - share * without[label]
         weight += count
         heaviest = max(heaviest, count)
-        terms += _x_log_x(count)
-    return _x_log_x(weight) - terms + _BITS_PER_ERROR * (weight - heaviest), weight
+        terms += xlogx(count, lookup)
+    return xlogx(weight, lookup) - terms + _BITS_PER_ERROR * (weight - heaviest), weight
 
 
 @helper
@@ -175,6 +177,7 @@ def _best_position(draft: Draft) -> tuple[float, int]:
     upward. The new rule may take all of another rule's rows, but may not leave it too few.
     """
     moved = draft.moved
+    lookup = draft.xlogx_table
     rest = draft.rest
     is_allowed = True
     best = saved = default_share = 0.0
@@ -185,14 +188,14 @@ def _best_position(draft: Draft) -> tuple[float, int]:
         if slot and not draft.taken[slot, -1]:
             continue
         counts, taken = draft.counts[slot], draft.taken[slot]
-        loss_left, n_left = _loss(counts, taken, 1.0)
-        saved += _loss(counts, taken, 0.0)[0] - loss_left
+        loss_left, n_left = _loss(counts, taken, 1.0, lookup)
+        saved += _loss(counts, taken, 0.0, lookup)[0] - loss_left
         if not slot:
             default_share = (counts[rest] - taken[rest]) / max(n_left, EPSILON) - EPSILON
         for label in range(len(moved)):
             moved[label] += taken[label]
         clear(taken)
-        loss, weight = _loss(moved, moved, 0.0)
+        loss, weight = _loss(moved, moved, 0.0, lookup)
         is_allowed = is_allowed and (n_left >= draft.min_weight or (slot > 0 and n_left < EPSILON))
         stands_out = rest == NO_CLASS or moved[rest] < default_share * weight
         if (
@@ -268,15 +271,18 @@ def _move(draft: Draft, word: int, rows: np.uint64, owner: int) -> None:
     left = rows
     while left != NO_ROWS:
         row = first_row(word, left)
-        draft.counts[draft.owners[row], draft.labels[row]] -= draft.weights[row]
-        draft.counts[owner, draft.labels[row]] += draft.weights[row]
-        draft.owners[row] = owner
-        left &= left - ONE
+        alike = left & draft.equal_rows[row] & draft.co_owned[row]
+        weight = draft.weights[row] * np.int64(count_bits(alike))
+        draft.counts[draft.owners[row], draft.labels[row]] -= weight
+        draft.counts[owner, draft.labels[row]] += weight
+        left ^= alike
     own = slice(64 * word, 64 * word + 64)
     owners = draft.owners[own]
     co_owned = draft.co_owned[own]
-    owned = NO_ROWS
+    owned = rows
     for i in range(len(owners)):
         owned |= np.uint64(owners[i] == owner) << np.uint64(i)
     for i in range(len(owners)):
-        co_owned[i] = owned if owners[i] == owner else co_owned[i] & ~owned
+        is_owned = owned >> np.uint64(i) & ONE
+        owners[i] = owner if is_owned else owners[i]
+        co_owned[i] = owned if is_owned else co_owned[i] & ~owned

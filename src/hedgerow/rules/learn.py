@@ -113,11 +113,11 @@ def _learned_list(
     """Give the rules' premises, the counts of each rule and of the default, and their smoothing."""
     samples = effective.samples
     trees = _trees(plan, effective, threads)
+    order = _order_by_leaf(samples, trees[0])
     n_leaves = _most_leaves(len(samples.labels))
     is_tuned = trees[0].n_leaves <= n_leaves
     if not is_tuned:
         trees = _cut_back(trees[:_TREES_IN_POOL], 2 * n_leaves)
-    order = _order_by_leaf(samples, trees[0])
     candidates = Candidates(trees, samples.values, order, threads)
     rows = samples._replace(values=samples.values[:0]).take(order)  # the bits stand for the values
     penalties, smoothing = _UNTUNED_PENALTIES, _USUAL_SMOOTHING
@@ -154,9 +154,9 @@ def _cut_back(trees: list[Tree], n_leaves: int) -> list[Tree]:
 
 
 def _order_by_leaf(samples: Samples, tree: Tree) -> Ints:
-    """Order the rows by leaf and then by class, so that premises meet long runs of like rows."""
+    """Order the rows by class and then by leaf, so that premises meet long runs of like rows."""
     leaves = tree.leaf_numbers[tree.leaves_of(samples.values)]
-    return np.lexsort((samples.labels.astype(np.uint16), leaves.astype(np.uint16)))
+    return np.lexsort((leaves.astype(np.uint16), samples.labels.astype(np.uint16)))
 
 
 def _held_out_losses(

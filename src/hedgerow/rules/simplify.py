@@ -39,7 +39,9 @@ class _Rows(NamedTuple):
     """Scratch: the rows that fail exactly one of its conditions."""
 
 
-def simplified(labelled: list[tuple[Parts, int]], bits: Hashes, samples: Samples, threads: ThreadPool) -> list[Parts]:
+def simplified(
+    labelled: list[tuple[Parts, int]], bits: Hashes, samples: Samples, threads: ThreadPool
+) -> list[Parts]:
     """Drop from each premise the conditions that do not help it to predict its paired class."""
     width = max((len(parts) for parts, _ in labelled), default=1)
     premises = padded([parts for parts, _ in labelled], width)
