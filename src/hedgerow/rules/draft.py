@@ -158,15 +158,31 @@ def best_saving(draft: Draft, parts: Ints) -> tuple[float, int]:
 
 
 @inline
-def _loss(counts: Floats, without: Floats, share: float, lookup: Floats) -> tuple[float, float]:
-    """Give the loss in bits, and the total weight, of the counts ``counts - share * without``."""
-    weight = heaviest = terms = 0.0
+def _hand_over(
+    counts: Floats, taken: Floats, moved: Floats, lookup: Floats
+) -> tuple[float, float, float, float]:
+    """Add the rows ``taken`` from one rule to those ``moved`` to the new rule, and clear ``taken``.
+
+    Give the loss that this saves, but for the new rule's own weight and commonest class, and then
+    the weight that is taken, the weight that is left, and the new rule's largest count.
+    """
+    saved = n_taken = n_left = heaviest = heaviest_left = heaviest_moved = 0.0
     for label in range(len(counts)):
-        count = counts[label] - share * without[label]
-        weight += count
+        count = counts[label]
+        left = count - taken[label]
+        if taken[label]:
+            saved += xlogx(left, lookup) - xlogx(count, lookup) - xlogx(moved[label], lookup)
+            moved[label] += taken[label]
+            saved += xlogx(moved[label], lookup)
+            n_taken += taken[label]
+            taken[label] = 0.0
+        n_left += left
         heaviest = max(heaviest, count)
-        terms += xlogx(count, lookup)
-    return xlogx(weight, lookup) - terms + _BITS_PER_ERROR * (weight - heaviest), weight
+        heaviest_left = max(heaviest_left, left)
+        heaviest_moved = max(heaviest_moved, moved[label])
+    taken[-1] = 0.0
+    saved += xlogx(n_left + n_taken, lookup) - xlogx(n_left, lookup)
+    return saved - _BITS_PER_ERROR * (heaviest - heaviest_left), n_taken, n_left, heaviest_moved
 
 
 @helper
@@ -180,31 +196,24 @@ def _best_position(draft: Draft) -> tuple[float, int]:
     lookup = draft.xlogx_table
     rest = draft.rest
     is_allowed = True
-    best = saved = default_share = 0.0
+    best = saved = weight = default_share = 0.0
     best_position = 0
     clear(moved)
     for position in range(draft.n_rules[0], -1, -1):
         slot = draft.order[position]
         if slot and not draft.taken[slot, -1]:
             continue
-        counts, taken = draft.counts[slot], draft.taken[slot]
-        loss_left, n_left = _loss(counts, taken, 1.0, lookup)
-        saved += _loss(counts, taken, 0.0, lookup)[0] - loss_left
+        counts = draft.counts[slot]
+        gain, n_taken, n_left, heaviest = _hand_over(counts, draft.taken[slot], moved, lookup)
+        saved += gain
+        weight += n_taken
         if not slot:
-            default_share = (counts[rest] - taken[rest]) / max(n_left, EPSILON) - EPSILON
-        for label in range(len(moved)):
-            moved[label] += taken[label]
-        clear(taken)
-        loss, weight = _loss(moved, moved, 0.0, lookup)
+            default_share = (counts[rest] - moved[rest]) / max(n_left, EPSILON) - EPSILON
+        saving = saved - xlogx(weight, lookup) + _BITS_PER_ERROR * heaviest
         is_allowed = is_allowed and (n_left >= draft.min_weight or (slot > 0 and n_left < EPSILON))
         stands_out = rest == NO_CLASS or moved[rest] < default_share * weight
-        if (
-            is_allowed
-            and stands_out
-            and weight >= draft.min_weight
-            and saved - loss > best + EPSILON
-        ):
-            best, best_position = saved - loss, position
+        if is_allowed and stands_out and weight >= draft.min_weight and saving > best + EPSILON:
+            best, best_position = saving, position
     return best, best_position
 
 
