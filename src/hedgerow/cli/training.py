@@ -119,6 +119,8 @@ class ModelOptions:
     """For knn: the distance, by default minkowski. cosine compares the rows' directions."""
     no_tune: bool = False
     """For knn: tune nothing. The defaults are then k of 5, p of 2, no scaling and equal votes."""
+    adjust: Annotated[bool | None, Parameter(negative="--no-adjust")] = None
+    """For knn on numbers: adjust each neighbour for its differences. By default, if that helps."""
 
     def parameters(self) -> dict[str, Any]:
         given = asdict(self)
@@ -159,6 +161,8 @@ def _learner(name: str, for_numbers: bool, parameters: dict[str, Any]) -> "Learn
     learner = LEARNERS[(names | {"knn-regressor": "KNNRegressor"})[name]]
     for parameter in sorted(parameters.keys() - learner.parameter_names()):
         flag = _FLAGS.get(parameter, parameter.replace("_", "-"))
+        if parameter == "adjust" and not parameters[parameter]:
+            flag = "no-adjust"
         case = " for numbers" if for_numbers else ""
         raise HedgerowError(f"--{flag} does not apply to --model {name}{case}.")
     return learner(**parameters)
