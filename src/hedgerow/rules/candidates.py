@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from dataclasses import replace
-from functools import cache, reduce
+from functools import cache
 
 import numpy as np
 
@@ -77,11 +77,13 @@ class Candidates:
     def premises(self, rules: list[Parts]) -> list[Premise]:
         """Turn condition numbers into printed premises, with one condition per column."""
         as_printed = cache(_as_printed)
-        joined = (
-            reduce(merged, [self._conditions[number - 1] for number in parts], ())
-            for parts in rules
-        )
-        return [tuple(map(as_printed, premise)) for premise in joined]
+        return [tuple(map(as_printed, self._joined(parts))) for parts in rules]
+
+    def _joined(self, parts: Parts) -> Premise:
+        premise: Premise = ()
+        for number in parts:
+            premise = merged(premise, self._conditions[number - 1])
+        return premise
 
 
 def _as_printed(part: Condition) -> Condition:

@@ -6,8 +6,8 @@
     for each fold:  build lists from its tree at falling penalties, and score the fold's rows
     build the list of all the rows down to the best penalty, and smooth its probabilities
 
-A tree that is too large to search in full is cut back. The list then lacks candidates rather than
-rows to judge them by, so it takes the usual penalty, and the folds are skipped.
+A large table's trees are cut back, to bound the search. If that leaves many rows for each leaf, the
+list can hardly overfit. It then takes the usual penalty, and one tree supplies its candidates.
 """
 
 from dataclasses import dataclass
@@ -56,6 +56,8 @@ _LARGE_TABLE = 20_000
 _FEWEST_LEAVES = 300
 """The search costs rows times paths times rules, so it takes fewer leaves from a larger table."""
 _ALPHAS_TO_CUT_AT = 400
+_PLENTY_PER_LEAF = 150
+"""With fewer rows for each leaf of a cut tree, lists at the usual penalty grew too long."""
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -115,9 +117,11 @@ def _learned_list(
     trees = _trees(plan, effective, threads)
     order = _order_by_leaf(samples, trees[0])
     n_leaves = _most_leaves(len(samples.labels))
-    is_tuned = trees[0].n_leaves <= n_leaves
-    if not is_tuned:
-        trees = _cut_back(trees[:_TREES_IN_POOL], 2 * n_leaves)
+    is_tuned = min(trees[0].n_leaves, samples.weights.sum() / _PLENTY_PER_LEAF) < 2 * n_leaves
+    if is_tuned:
+        trees = [_cut_back(tree, n_leaves) for tree in trees]
+    else:
+        trees = [_cut_back(trees[0], 2 * n_leaves)]
     candidates = Candidates(trees, samples.values, order, threads)
     rows = samples._replace(values=samples.values[:0]).take(order)  # the bits stand for the values
     penalties, smoothing = _UNTUNED_PENALTIES, _USUAL_SMOOTHING
@@ -139,18 +143,17 @@ def _trees(plan: Plan, effective: EffectiveRows, threads: ThreadPool) -> list[Tr
 
 
 def _most_leaves(n_rows: int) -> int:
-    """The most leaves that a tree may have, if its list is to be cross-validated."""
+    """The most leaves of each tree that supplies candidates. A lone tree may have twice as many."""
     return min(MOST_RULES, max(_FEWEST_LEAVES, MOST_RULES * _LARGE_TABLE // n_rows))
 
 
-def _cut_back(trees: list[Tree], n_leaves: int) -> list[Tree]:
-    """Take trees until they have ``n_leaves`` between them, and prune the last one to fit."""
-    first, *others = trees
-    if first.n_leaves < n_leaves:
-        return [first, *(_cut_back(others, n_leaves - first.n_leaves) if others else [])]
-    alphas = np.geomspace(0.1, 1 + first.losses[0], _ALPHAS_TO_CUT_AT)
-    sizes = sums_by_alpha(first, alphas, np.ones((len(first), 1)))[:, 0]
-    return [first.pruned(collapsed_at(first, alphas[np.argmax(sizes <= n_leaves)]))]
+def _cut_back(tree: Tree, n_leaves: int) -> Tree:
+    """Prune a tree by a rising penalty per leaf, until it has at most ``n_leaves``."""
+    if tree.n_leaves <= n_leaves:
+        return tree
+    alphas = np.geomspace(0.1, 1 + tree.losses[0], _ALPHAS_TO_CUT_AT)
+    sizes = sums_by_alpha(tree, alphas, np.ones((len(tree), 1)))[:, 0]
+    return tree.pruned(collapsed_at(tree, alphas[np.argmax(sizes <= n_leaves)]))
 
 
 def _order_by_leaf(samples: Samples, tree: Tree) -> Ints:

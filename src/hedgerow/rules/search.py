@@ -7,7 +7,7 @@
         take out each rule in turn, and put it back where it saves most, if it still pays
 
 A premise drops the conditions that do not pay whenever it goes in. Savings mostly shrink as the
-list grows, so only the candidates that were best when last tried are tried again (Minoux 1978).
+list grows, so only the candidate that was best when last tried is tried again (Minoux 1978).
 """
 
 import math
@@ -24,8 +24,6 @@ from hedgerow.rules.rowsets import ROWS_PER_CALL, Parts, padded
 
 _CONDITION_PRICE = 0.4
 """The share of a rule's penalty that each condition after the first adds, to keep rules short."""
-_TRIED_AT_ONCE = 4
-"""How many of the best candidates are scored again before one is chosen."""
 _PREMISES_PER_STEP = 8
 """About how many premises are scored in inserting one rule."""
 
@@ -34,8 +32,6 @@ class _Pool(NamedTuple):
     premises: Ints
     priorities: Floats
     """What each candidate saved for its size, when it was last tried."""
-    tried: Ints
-    """Scratch: the candidates that are being scored again."""
     scratch: Ints
     """Two rows: the premise that is going in, and that premise without one condition."""
 
@@ -52,7 +48,6 @@ def drafts(
     pool = _Pool(
         padded(candidates, width),
         np.zeros(len(candidates)),
-        np.empty(_TRIED_AT_ONCE, np.int64),
         np.empty((2, width), np.int64),
     )
     n_rows = len(samples.labels)
@@ -119,21 +114,16 @@ def _score(draft: Draft, premises: Ints, priorities: Floats) -> None:
 
 @kernel
 def _insert_best(draft: Draft, pool: _Pool, penalty: float, n_steps: int) -> None:
-    """Score the best few candidates again and insert the best of all, up to ``n_steps`` times."""
+    """Score the best candidate again and insert it if it is still best, up to ``n_steps`` times."""
     priorities = pool.priorities
     for _ in range(n_steps):
-        if draft.n_rules[0] + 1 == len(draft.order) or priorities[_highest(priorities)] <= penalty:
-            return
-        for turn in range(len(pool.tried)):
-            pool.tried[turn] = _highest(priorities)
-            priorities[pool.tried[turn]] = -1
-        for index in pool.tried:
-            priorities[index] = _priority(draft, pool.premises[index])
         best = _highest(priorities)
-        for index in pool.tried:
-            if index == best and priorities[best] > penalty:
-                _insert_if_it_pays(draft, pool, pool.premises[best], penalty)
-                priorities[best] = 0
+        if draft.n_rules[0] + 1 == len(draft.order) or priorities[best] <= penalty:
+            return
+        priorities[best] = _priority(draft, pool.premises[best])
+        if priorities[best] > penalty and _highest(priorities) == best:
+            _insert_if_it_pays(draft, pool, pool.premises[best], penalty)
+            priorities[best] = 0
 
 
 @kernel
