@@ -11,17 +11,15 @@ empties is exactly empty, and the order of the rows plays no part.
 """
 
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from hedgerow._runtime import jit
 from hedgerow._runtime.intrinsics import AHEAD, prefetch
 from hedgerow._runtime.jit import (
-    Flags,
     Floats,
     Indices,
-    Ints,
     Record,
     Records,
     helper,
@@ -31,9 +29,9 @@ from hedgerow._runtime.jit import (
 )
 from hedgerow.core.samples import Samples
 from hedgerow.schema import Schema
-from hedgerow.tree.arrays import LEAF, Nodes, blank, clear, total, with_room
+from hedgerow.tree.arrays import LEAF, Nodes, clear, total
 from hedgerow.tree.criteria.deviance import SquaredError, Tweedie, new_category_list
-from hedgerow.tree.criteria.interface import SplitRules, Targets, weight_of
+from hedgerow.tree.criteria.interface import SplitRules, weight_of
 from hedgerow.tree.grow.partition import may_split
 from hedgerow.tree.grow.settings import NO_LIMIT, GrowSettings
 from hedgerow.tree.histograms.bins import BinnedTable
@@ -46,71 +44,25 @@ from hedgerow.tree.histograms.sums import (
     square_of,
     whole_gain,
 )
-from hedgerow.tree.tuning.interactions import carried_over
-from hedgerow.tree.tuning.recode import Recoding
+from hedgerow.tree.histograms.workspace import (
+    FirstSplit,
+    Workspace,
+    enlarged,
+    is_full,
+    new_workspace,
+    open_root,
+)
 
 FEWEST_ROWS = 50_000
 _MOST_CLASSES = 8
 _MOST_CATEGORIES = 1_000
 """Every node pays for a whole histogram, so with fewer rows or longer histograms sorting wins."""
-_MOST_BEST_FIRST = 10_000
-"""A limit of more leaves than this is ignored, since finding the best open node would be slow."""
 _CELLS_PER_CALL = 100_000_000
 """The kernel returns after about this much work, a tenth of a second, so that Ctrl-C is heard."""
-_FEWEST_SLOTS = 8
-"""The histograms that may be held at once take as much memory as the bins, or are this many."""
 _NO_SLOT = -1
 _ROUNDING = 1e-12
 """A squared error below this share of the root's sum of squares is taken for rounding error."""
 _LEFT, _RIGHT, _DIVIDED = 0, 1, 2
-
-_PLACE = jit.record(
-    start=np.int64,  # the node's range of positions in `rows`
-    stop=np.int64,
-    depth=np.int64,
-    slot=np.int64,  # where its histogram is held
-    last_bin=np.int64,  # of a numeric split: the bin of the highest value that goes left
-    priority=np.float64,
-)
-_STATE = jit.record(
-    n_nodes=np.int64, n_searched=np.int64, n_members=np.int64, n_open=np.int64, n_free=np.int64
-)
-
-
-class _Work(NamedTuple):
-    """A tree being grown."""
-
-    tree: Nodes
-    places: Records
-    state: Records
-    open_nodes: Ints
-    max_nodes: int
-    amounts: Floats
-    """Each row's two amounts, as ``sums`` describes them."""
-    rows: Indices
-    spare_rows: Indices
-    histograms: Floats
-    """The held histograms, of shape (n_slots, n_planes, n_bins)."""
-    free_slots: Ints
-    sides: Any
-    """The side of each bin of the feature that is being split."""
-
-
-class FirstSplit(NamedTuple):
-    """A split that the root of every tree on a binned table must take."""
-
-    stump: Nodes
-    goes_right: Flags
-    last_bin: int
-
-    @classmethod
-    def of(cls, stump: Nodes, recoding: Recoding, table: BinnedTable) -> "FirstSplit":
-        feature = stump.nodes[0].column
-        codes = table.values[table.sources[feature]].copy()
-        recoding.recode(feature, codes)
-        stump, goes_right = carried_over(stump, codes)
-        last_left = np.argmax(codes == stump.nodes[0].threshold)
-        return cls(stump, goes_right, table.by_source[table.sources[feature], last_left])
 
 
 def suits_histograms(schema: Schema, n_rows: int, settings: GrowSettings) -> bool:
@@ -139,9 +91,9 @@ def grow_binned(
     """
     targets, weights, n_classes = samples.labels, samples.weights, samples.n_classes
     jit.expect(table.by_row.size)
-    work = _new_work(table, targets, weights, n_classes, max_leaves)
+    work = new_workspace(table, targets, weights, n_classes, max_leaves)
     if first:
-        _open_root(first, weights, settings, work)
+        open_root(first, weights, settings, work)
     n_categories, n_bins = int(table.n_categories.max(initial=0)), int(table.starts[-1])
     sums: Any
     if n_classes:
@@ -155,7 +107,7 @@ def grow_binned(
     search = new_search(table, work.histograms.shape[1])
     while not run(_grow, sums, table, settings, work, search, n_categories):
         check()
-        work = _enlarged(work) if _is_full(work, n_categories) else work
+        work = enlarged(work) if is_full(work, n_categories) else work
     state = work.state[0]
     nodes, members, stats = work.tree
     tree = Nodes(nodes[: state.n_nodes], members[: state.n_members], stats[: state.n_nodes])
@@ -165,95 +117,12 @@ def grow_binned(
     return tree
 
 
-def _open_root(first: FirstSplit, weights: Floats, settings: GrowSettings, work: _Work) -> None:
-    """Give the root a split, unless a side would be too light."""
-    on_right = np.einsum("r,r->", weights, first.goes_right)
-    if min(on_right, weights.sum() - on_right) < settings.min_branch_weight:
-        return
-    nodes, members, _ = first.stump
-    work.tree.nodes[0], work.places[0].last_bin = nodes[0], first.last_bin
-    work.tree.members[: len(members)] = members
-    state = work.state[0]
-    state.n_members, state.n_searched, state.n_open = len(members), 1, 1
-    work.open_nodes[0] = 0
-
-
-@kernel
-def _fill_amounts(
-    targets: Targets, weights: Floats, are_classes: bool, amounts: Floats, rows: Indices
-) -> int:
-    """Write each row's amounts, list the rows that have weight, and count them.
-
-    Adding and subtracting a number larger than any sum rounds an amount as that sum would.
-    """
-    weight = size = 0.0
-    for row in range(len(weights)):
-        weight, size = weight + weights[row], size + abs(weights[row] * targets[row])
-    weight_offset, offset, n_rows = _rounding_offset(weight), _rounding_offset(size), 0
-    for row in range(len(weights)):
-        amounts[row, 0] = weights[row] + weight_offset - weight_offset
-        product = weights[row] * targets[row] + offset - offset
-        amounts[row, 1] = targets[row] if are_classes else product
-        rows[np.uint64(n_rows)] = row
-        n_rows += int(amounts[row, 0] > 0)
-    return n_rows
-
-
-@inline
-def _rounding_offset(number: float) -> float:
-    """Three times a power of two that is above the number, and at least 1."""
-    power = 1.0
-    while power < 1.001 * number:
-        power *= 2
-    return 3 * power
-
-
-def _new_work(
-    table: BinnedTable, targets: Targets, weights: Floats, n_classes: int, max_leaves: int | None
-) -> _Work:
-    amounts, rows = np.empty((len(weights), 2)), np.empty(len(weights), np.uint32)
-    rows = rows[: run(_fill_amounts, targets, weights, n_classes > 0, amounts, rows)]
-    shape = n_classes or 2, int(table.starts[-1])
-    n_slots = max(_FEWEST_SLOTS, table.by_row.nbytes // (8 * shape[0] * shape[1]))
-    n_nodes = 4 + len(rows) // 16
-    places, state = np.zeros(n_nodes, _PLACE), np.zeros(1, _STATE)
-    places["stop"][0], state["n_free"] = len(rows), n_slots
-    return _Work(
-        blank(n_nodes, len(rows) + 2 * int(table.n_categories.max()), n_classes or 3),
-        places,
-        state,
-        np.empty(n_nodes, np.int64),
-        2 * max_leaves - 1 if max_leaves and max_leaves <= _MOST_BEST_FIRST else NO_LIMIT,
-        amounts,
-        rows,
-        np.empty_like(rows),
-        np.empty((n_slots, *shape)),
-        np.arange(n_slots),
-        np.empty(shape[1], np.uint8),
-    )
-
-
-@inline
-def _is_full(work: _Work, n_categories: int) -> bool:
-    """Whether the tree's arrays may lack room for two more children, and their splits' members."""
-    state = work.state[0]
-    lacks_members = state.n_members + 2 * n_categories > len(work.tree.members)
-    return lacks_members or state.n_nodes + 2 > len(work.tree.nodes)
-
-
-def _enlarged(work: _Work) -> _Work:
-    tree = with_room(work.tree, len(work.tree.nodes), len(work.tree.members))
-    places = jit.enlarged(work.places, len(tree.nodes))
-    open_nodes = jit.enlarged(work.open_nodes, len(tree.nodes))
-    return work._replace(tree=tree, places=places, open_nodes=open_nodes)
-
-
 @kernel
 def _grow(
     sums: Any,
     table: BinnedTable,
     settings: GrowSettings,
-    work: _Work,
+    work: Workspace,
     search: Search,
     n_categories: int,
 ) -> bool:
@@ -263,7 +132,7 @@ def _grow(
         _sum_rows(sums, table, work, state.n_nodes)
         state.n_nodes = 1
     while state.n_nodes < work.max_nodes:
-        if _is_full(work, n_categories) or cells > _CELLS_PER_CALL:
+        if is_full(work, n_categories) or cells > _CELLS_PER_CALL:
             return False
         for index in range(state.n_searched, state.n_nodes):
             _search_node(sums, table, settings, work, search, index)
@@ -279,7 +148,12 @@ def _grow(
 
 @inline
 def _search_node(
-    sums: Any, table: BinnedTable, settings: GrowSettings, work: _Work, search: Search, index: int
+    sums: Any,
+    table: BinnedTable,
+    settings: GrowSettings,
+    work: Workspace,
+    search: Search,
+    index: int,
 ) -> None:
     """Write a node's best split into the tree, and open the node, if it has such a split."""
     state, place, stats = work.state[0], work.places[index], work.tree.stats[index]
@@ -310,7 +184,9 @@ def _search_node(
 
 
 @inline
-def _write_split(table: BinnedTable, work: _Work, search: Search, index: int, feature: int) -> None:
+def _write_split(
+    table: BinnedTable, work: Workspace, search: Search, index: int, feature: int
+) -> None:
     state, node, cut = work.state[0], work.tree.nodes[index], search.cuts[feature]
     node.column, node.first_member = feature, state.n_members
     node.threshold, node.above, work.places[index].last_bin = cut.below, cut.above, cut.last_bin
@@ -324,7 +200,7 @@ def _write_split(table: BinnedTable, work: _Work, search: Search, index: int, fe
 
 
 @inline
-def _pop_best(work: _Work) -> int:
+def _pop_best(work: Workspace) -> int:
     """Remove the open node of highest priority from the list, and return it."""
     state, open_nodes, best = work.state[0], work.open_nodes, 0
     for i in range(state.n_open):
@@ -336,7 +212,7 @@ def _pop_best(work: _Work) -> int:
 
 
 @inline
-def _split(sums: Any, table: BinnedTable, work: _Work, index: int) -> None:
+def _split(sums: Any, table: BinnedTable, work: Workspace, index: int) -> None:
     """Give a node its two children, with their rows, statistics and histograms."""
     state, place, node = work.state[0], work.places[index], work.tree.nodes[index]
     middle = place.start + _partition(table, work, node, place)
@@ -364,7 +240,7 @@ def _split(sums: Any, table: BinnedTable, work: _Work, index: int) -> None:
 
 
 @helper
-def _partition(table: BinnedTable, work: _Work, node: Record, place: Record) -> int:
+def _partition(table: BinnedTable, work: Workspace, node: Record, place: Record) -> int:
     """Move a node's rows that go left before the others, keeping their order, and count them."""
     source, sides = table.sources[node.column], work.sides
     bins, values = table.by_source[source], table.values[source]
@@ -391,7 +267,7 @@ def _partition(table: BinnedTable, work: _Work, node: Record, place: Record) -> 
 
 
 @helper
-def _sum_rows(sums: Any, table: BinnedTable, work: _Work, index: int) -> None:
+def _sum_rows(sums: Any, table: BinnedTable, work: Workspace, index: int) -> None:
     """Sum a node's histogram in a free slot, and its statistics."""
     state, place, stats = work.state[0], work.places[index], work.tree.stats[index]
     state.n_free -= 1
