@@ -7,8 +7,8 @@ import pytest
 import hedgerow as hr
 from hedgerow.codebook.sampling import Sampling
 from hedgerow.core.folds import held_out_shares
-from hedgerow.tree.histograms import grower
 from hedgerow.tree.tuning import one_path
+from hedgerow.tree.tuning.histograms import grower
 
 pytestmark = pytest.mark.filterwarnings("ignore::hedgerow.Notice")
 

@@ -33,7 +33,7 @@ from hedgerow.neighbors.search.exact import announce_work
 from hedgerow.reasons import reason_columns
 from hedgerow.repeats.copies import find_copies
 from hedgerow.repeats.counting import count_rows
-from hedgerow.tree.histograms.grower import FEWEST_ROWS
+from hedgerow.tree.tuning.histograms.grower import FEWEST_ROWS
 
 _TINY, _ROWS = 24, 600
 """The rows in the job that ``train`` runs first, and in those that must reach every kernel."""

@@ -20,11 +20,11 @@ from hedgerow.tree.arrays import Nodes, compact
 from hedgerow.tree.fit import Recipe, depth_limit, set_thresholds
 from hedgerow.tree.grow.grower import STEPS_PER_CELL, Fold, grow, grow_each
 from hedgerow.tree.grow.settings import BY_GAIN, BY_GUIDE, GrowSettings
-from hedgerow.tree.histograms.bins import BinnedTable, binned_table
-from hedgerow.tree.histograms.grower import grow_binned, suits_histograms
-from hedgerow.tree.histograms.workspace import FirstSplit
 from hedgerow.tree.model import Tree
 from hedgerow.tree.tuning.guide import Guide, guide_of
+from hedgerow.tree.tuning.histograms.bins import BinnedTable, binned_table
+from hedgerow.tree.tuning.histograms.grower import grow_binned, suits_histograms
+from hedgerow.tree.tuning.histograms.workspace import FirstSplit
 from hedgerow.tree.tuning.interactions import grow_each_below, interacting_split
 from hedgerow.tree.tuning.objectives import Objective
 from hedgerow.tree.tuning.packed import COUNTS_AT_ONCE, PackedTree, compact_and_pack

@@ -16,8 +16,8 @@ from hedgerow.core.decisions import EPSILON
 from hedgerow.tree.arrays import LEAF
 from hedgerow.tree.grow.candidates import CANDIDATE, choose_feature
 from hedgerow.tree.grow.settings import GrowSettings
-from hedgerow.tree.histograms.bins import BinnedTable
-from hedgerow.tree.histograms.sums import (
+from hedgerow.tree.tuning.histograms.bins import BinnedTable
+from hedgerow.tree.tuning.histograms.sums import (
     BinnedNode,
     add_to_bin,
     fill_gains,

@@ -18,7 +18,7 @@ from hedgerow._runtime.jit import (
 from hedgerow.tree.arrays import Nodes, blank, with_room
 from hedgerow.tree.criteria.interface import Targets
 from hedgerow.tree.grow.settings import NO_LIMIT, GrowSettings
-from hedgerow.tree.histograms.bins import BinnedTable
+from hedgerow.tree.tuning.histograms.bins import BinnedTable
 from hedgerow.tree.tuning.interactions import carried_over
 from hedgerow.tree.tuning.recode import Recoding
 

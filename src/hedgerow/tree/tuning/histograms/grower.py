@@ -34,9 +34,9 @@ from hedgerow.tree.criteria.deviance import SquaredError, Tweedie, new_category_
 from hedgerow.tree.criteria.interface import SplitRules, weight_of
 from hedgerow.tree.grow.partition import may_split
 from hedgerow.tree.grow.settings import NO_LIMIT, GrowSettings
-from hedgerow.tree.histograms.bins import BinnedTable
-from hedgerow.tree.histograms.search import Search, best_feature, new_search
-from hedgerow.tree.histograms.sums import (
+from hedgerow.tree.tuning.histograms.bins import BinnedTable
+from hedgerow.tree.tuning.histograms.search import Search, best_feature, new_search
+from hedgerow.tree.tuning.histograms.sums import (
     BinnedNode,
     ClassSums,
     NumberSums,
@@ -44,7 +44,7 @@ from hedgerow.tree.histograms.sums import (
     square_of,
     whole_gain,
 )
-from hedgerow.tree.histograms.workspace import (
+from hedgerow.tree.tuning.histograms.workspace import (
     FirstSplit,
     Workspace,
     enlarged,
