@@ -21,6 +21,7 @@ from hedgerow._runtime.ahead import compiling_ahead
 from hedgerow.codebook import Hints, learn
 from hedgerow.codebook.sampling import Sampling
 from hedgerow.core.fitted import Fitted
+from hedgerow.core.folds import sample_by_values
 from hedgerow.core.learner import Learner
 from hedgerow.core.metadata import Metadata
 from hedgerow.errors import quietly
@@ -92,6 +93,7 @@ def _number_trees(loss: str) -> None:
 def _large_trees() -> None:
     for name in "TreeClassifier", "TreeRegressor":
         _fit(name, FEWEST_ROWS + 1, max_leaves=3)
+    sample_by_values(np.zeros((1, 9)), np.zeros(9), np.ones(9), 3)
 
 
 def _linear_trees() -> None:
