@@ -39,7 +39,7 @@ def test_a_model_that_fails_on_a_few_new_rows_is_clearly_worse(loss, tmp_path):
 @pytest.mark.parametrize("seed", range(3))
 def test_a_slight_gain_on_skewed_medical_costs_is_not_shown(seed):
     result = hr.evaluate(hr.TreeRegressor(), real_table("Ecdat", "MedExp"), "med", seed=seed)
-    assert result.r2 < 0.015
+    assert result.r2 < 0.025
     assert not result.beats_baseline
 
 

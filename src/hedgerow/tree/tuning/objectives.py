@@ -36,6 +36,9 @@ class Objective(Protocol):
     """The rules for choosing splits. Those after the first are tried only under ``max_leaves``."""
     usual_alpha: ClassVar[float]
     """The penalty per leaf that is used when no rows can be held out."""
+    guide_margin: ClassVar[float]
+    """The unguided tree must beat the guided by this many roots of the held-out nats that are at
+    stake. Chance moves a held-out loss by about one such root."""
 
     @property
     def caps_amounts(self) -> bool:
@@ -114,6 +117,8 @@ class ClassObjective:
     """Noise seldom leaves a split at this alpha, so a tree with one need only beat the root."""
     _NATS_PER_LEAF: ClassVar[float] = 1 / 3
     """The held-out loss that each leaf must save, so that the smaller of two similar trees wins."""
+    guide_margin: ClassVar[float] = 3.0
+    """It is wide, since a guided tree of classes is also shallower and more stable."""
     _GUIDED_SHARE: ClassVar[float] = 0.006
     """A guided tree's alpha, as a share of all that its splits gain."""
     _GUIDED_BITS: ClassVar[tuple[float, float]] = 1.5, 4.0
@@ -265,6 +270,7 @@ class NumberObjective:
 
     selections: ClassVar[tuple[int, ...]] = (BY_GAIN,)
     usual_alpha: ClassVar[float] = 0.0
+    guide_margin: ClassVar[float] = 1.0
     _VARIANCES_PER_LEAF: ClassVar[float] = 2 / 3
     """The charge for a leaf, in mean held-out deviances: a third of a nat, as for classes."""
     _GAIN_TOLERANCE: ClassVar[float] = 0.01

@@ -45,9 +45,6 @@ _LEAKED_NATS = 1.0
 in the smooth fit's priors."""
 _SMALLER = 2
 """An unguided tree with this many times fewer leaves need only be better, and not clearly so."""
-_MARGIN = 3.0
-"""The unguided tree must beat the guided by this many roots of the held-out nats that are at stake.
-Chance moves a held-out loss by about one such root."""
 _MOST_SCORE_LOST = 0.02
 """It also wins if its held-out accuracy or R² is higher by this much. That decides on small tables,
 where nothing is clear and the smooth fit may be too sure of itself."""
@@ -159,7 +156,7 @@ def _prefers_guided(guided: _Scored, plain: _Scored, objective: Objective) -> bo
         return False
     explained = saved(plain.losses, plain.root_losses)
     unexplained = saved(np.zeros(3), plain.losses)
-    margin = _MARGIN * math.sqrt(max(0, min(explained, unexplained)))
+    margin = objective.guide_margin * math.sqrt(max(0, min(explained, unexplained)))
     return lead <= margin
 
 
