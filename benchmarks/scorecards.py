@@ -8,6 +8,7 @@ import argparse
 import json
 import os
 import statistics
+import tracemalloc
 import warnings
 from collections.abc import Callable
 from functools import partial
@@ -81,7 +82,7 @@ _LARGE: dict[str, Callable[[], tuple[pd.DataFrame, Any]]] = {
     "mixed, 100,000 × 16": partial(trees.mixed, 100_000),
     "mixed, 1,000,000 × 16": partial(trees.mixed, 1_000_000),
     "numeric, 1,000,000 × 20": partial(trees.numeric, 1_000_000, n_classes=2),
-    **{f"100,000 × {n}": partial(_wide, n) for n in (8, 16, 32, 64, 128, 256)},
+    **{f"100,000 × {n}": partial(_wide, n) for n in (8, 16, 32, 64, 256)},
 }
 
 
@@ -98,7 +99,12 @@ def _on_rare(who: str, folder: Path) -> list[float]:
 def _on_large(who: str, name: str) -> dict[str, float]:
     X, y = _LARGE[name]()
     _FITS[who](X[:20_000], y[:20_000])
-    figures = timed(partial(_FITS[who], X, y), 2, 3)[1]
+    figures = timed(partial(_FITS[who], X, y), 2, 2)[1]
+    if who == "hedgerow":
+        # Making the table has freed memory, whose reuse the system's figures would not show.
+        tracemalloc.start()
+        _hedgerow(X, y)
+        figures["megabytes"] = tracemalloc.get_traced_memory()[1] / 1e6
     return figures | {"table": X.memory_usage(deep=True).sum() / 1e6}
 
 
