@@ -167,17 +167,20 @@ class _LocalGrower:
             self.original.labels, self.original.weights
         )
 
+        def fit_guide() -> Guide | None:
+            if not plan.may_be_guided:
+                return None
+            return guide_of(plan.objective, self.effective, self._shares)
+
+        guide: Callable[[], Guide | None]
         if suits_histograms(
             plan.recoding.schema, len(self.original.labels), plan.settings(BY_GAIN)
         ):
             prepare = lambda: self._binned, lambda: self._held_out, lambda: self._first_split
             self.pool.map(call, prepare)
-
-        @cache
-        def guide() -> Guide | None:
-            if not plan.may_be_guided:
-                return None
-            return guide_of(plan.objective, self.effective, self._shares)
+            guide = cache(fit_guide)  # a large table often needs none
+        else:
+            guide = self.pool.submit(call, fit_guide).result  # while the unguided trees grow
 
         def tuned(negligible_error: float) -> Sized:
             grower = partial(self._with_folds, guide, negligible_error)
