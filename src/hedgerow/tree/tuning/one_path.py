@@ -115,6 +115,9 @@ class _LocalGrower:
         self.pool = pool
         labels = plan.objective.scaled(effective.samples.labels)
         self.original = effective.samples._replace(labels=labels)
+        # This is no cached property, since Python 3.11 holds one lock for all instances while it
+        # computes one. The first kernel runs there, and compiling ahead would wait for that lock.
+        self._shares: list[Floats] = []
 
     def sized(self) -> Sized:
         foresee(10 * self.original.values.size * STEPS_PER_CELL)
@@ -126,8 +129,7 @@ class _LocalGrower:
     def _recoded(self) -> Samples:
         return self.plan.recoding.samples(self.original)
 
-    @cached_property
-    def _shares(self) -> list[Floats]:
+    def _inner_folds(self) -> list[Floats]:
         """Each inner fold's share of each row, for as many folds as the plan needs."""
         folds = self.effective.held_out_shares()
         samples, enough = self.original, self.plan.enough_held_out
@@ -163,6 +165,7 @@ class _LocalGrower:
     def _tuned(self) -> Sized:
         """Tune a tree that skips nodes of negligible error, or a full one if that is too small."""
         plan = self.plan
+        self._shares = self._inner_folds()
         negligible_error = plan.objective.negligible_error(
             self.original.labels, self.original.weights
         )
