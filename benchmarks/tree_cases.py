@@ -148,10 +148,6 @@ _ALL = _ONE + _HISTOGRAMS
 CASES = {
     **{f"fit, {name}": (partial(fit, table), _ALL) for name, table in trees.WORKLOADS.items()},
     **{
-        f"fit 32 leaves, {name}": (partial(fit, table, leaves=32), _ALL)
-        for name, table in trees.WORKLOADS.items()
-    },
-    **{
         f"predict, {name}": (partial(predict, table), _ALL)
         for name, table in trees.WORKLOADS.items()
     },
@@ -165,13 +161,6 @@ CASES = {
                 fit, partial(lambda table, n_rows=2_000_000, seed=0: table(n_rows, seed), table)
             ),
             _HISTOGRAMS,
-        )
-        for name, table in trees.WORKLOADS.items()
-    },
-    **{
-        f"other models, {name}": (
-            partial(fit, table),
-            ("hedgerow TreeClassifier", "hedgerow RuleClassifier"),
         )
         for name, table in trees.WORKLOADS.items()
     },
