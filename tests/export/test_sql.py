@@ -27,7 +27,8 @@ def test_the_sql_of_a_small_tree_is_short_and_plain(dialect, eight_leaves, tmp_p
     eight_leaves.export(tmp_path / "m.sql", dialect=dialect)
     query = (tmp_path / "m.sql").read_text()
     assert query.count("\n") < 60
-    assert len(query) < 4_000
+    # Oracle must name its collation beside every category.
+    assert len(query) < (4_500 if dialect == "oracle" else 4_000)
     assert "RECURSIVE" not in query
     assert "DISTINCT" not in query
 

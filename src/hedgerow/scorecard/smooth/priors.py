@@ -66,7 +66,7 @@ def feature_basis(bins: FeatureBins, information: Floats) -> Basis:
 def _slope_and_walk(positions: Floats, information: Floats) -> Floats:
     """Give a standardised slope, and the waves of a walk that has no mean and no slope."""
     shares = information / information.sum()
-    slope = positions / np.abs(positions).max()
+    slope = positions / (np.abs(positions).max() or 1)
     slope -= shares @ slope
     slope /= np.sqrt(shares @ slope**2) or 1
     limited = slope / max(1, np.ptp(slope) / _LONGEST_SLOPE)
