@@ -51,9 +51,7 @@ def make(who: str, X: pd.DataFrame, threads: int | None = None, leaves: int | No
     if who.startswith("hedgerow"):
         import hedgerow as hr
 
-        if leaves:
-            return hr.TreeClassifier(max_leaves=leaves, n_jobs=threads)
-        return getattr(hr, who.partition(" ")[2] or "C45Classifier")(n_jobs=threads)
+        return hr.C45Classifier(n_jobs=threads)
     if who != "scikit-learn":
         return _HistogramTree(who, leaves or _MANY_LEAVES)
     from sklearn.compose import make_column_transformer
@@ -61,9 +59,7 @@ def make(who: str, X: pd.DataFrame, threads: int | None = None, leaves: int | No
     from sklearn.preprocessing import OrdinalEncoder
     from sklearn.tree import DecisionTreeClassifier
 
-    model = DecisionTreeClassifier(
-        criterion="entropy", min_samples_leaf=2, max_leaf_nodes=leaves, random_state=0
-    )
+    model = DecisionTreeClassifier(criterion="entropy", min_samples_leaf=2, random_state=0)
     texts = X.select_dtypes(exclude="number").columns.tolist()
     encoder = OrdinalEncoder(handle_unknown="use_encoded_value", unknown_value=-1)
     return (
@@ -73,14 +69,14 @@ def make(who: str, X: pd.DataFrame, threads: int | None = None, leaves: int | No
     )
 
 
-def fit(table: Table, who: str, leaves: int | None = None) -> dict[str, Any]:
+def fit(table: Table, who: str) -> dict[str, Any]:
     (X, y), (new, truth) = table(), table(5_000, 1)
     rows = 25_000 if who.startswith("hedgerow") else 200
-    make(who, X, leaves=leaves).fit(X[:rows], y[:rows])
-    model, figures = timed(lambda: make(who, X, leaves=leaves).fit(X, y))
+    make(who, X).fit(X[:rows], y[:rows])
+    model, figures = timed(lambda: make(who, X).fit(X, y))
     accuracy = float(np.mean(np.rint(model.predict(new)) == truth))
     if who == "hedgerow" and not np.array_equal(
-        model.predict_proba(new), make(who, X, 1, leaves).fit(X, y).predict_proba(new)
+        model.predict_proba(new), make(who, X, 1).fit(X, y).predict_proba(new)
     ):
         raise AssertionError("One thread gives another tree.")
     return figures | {"check": f"{accuracy:.1%} right", "table": X.size * 8 / 1e6}

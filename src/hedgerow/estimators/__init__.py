@@ -272,11 +272,11 @@ def compare(
     X = read_once(X)
     metadata = Metadata(sample_weight, exposure, groups, time)
     _check_one_way(metadata, cv)
-    rivals = dict(models)
+    to_compare = dict(models)
     for name, model in models.items():
         if isinstance(model, Estimator):
-            rivals[name], metadata = _to_validate(model, X, metadata, cv)
-    return compare_models(rivals, X, y, metadata, cv, seed)
+            to_compare[name], metadata = _to_validate(model, X, metadata, cv)
+    return compare_models(to_compare, X, y, metadata, cv, seed)
 
 
 def stability(

@@ -90,7 +90,7 @@ class CardLearner(Learner):
 
     def check_size(self, n_rows: float) -> None:
         """Refuse a ``min_leaf`` that leaves no room for two lines in a table of so many rows."""
-        if self.min_leaf and 2 * self.min_rows(n_rows) > n_rows:
+        if self._is_too_small(n_rows):
             raise HedgerowError(
                 f"min_leaf asks for {self.min_rows(n_rows):,.0f} rows in each line, and a column "
                 f"needs two lines, but the table has {n_rows:,.0f} rows."
@@ -100,9 +100,13 @@ class CardLearner(Learner):
         """Also allow for a fold that lacks a class, or that is too small for ``min_leaf``."""
         if len(kept) == 1 < len(classes):
             return OneClassLearner()
-        if self.min_leaf and 2 * self.min_rows(n_rows) > n_rows:
+        if self._is_too_small(n_rows):
             return replace(self, min_leaf=n_rows // 2 or None).for_fold(classes, kept, n_rows)
         return super().for_fold(classes, kept, n_rows)
+
+    def _is_too_small(self, n_rows: float) -> bool:
+        """Whether a table of so many rows cannot hold two lines of the user's ``min_leaf``."""
+        return bool(self.min_leaf) and 2 * self.min_rows(n_rows) > n_rows
 
     def min_rows(self, n_rows: float) -> float:
         """The least rows in a line, for a table of so many."""

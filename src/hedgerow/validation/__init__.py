@@ -1,1 +1,1 @@
-"""The checks that fit many models: against rivals on the same folds, and on resampled rows."""
+"""Checks that fit many models: other models on the same folds, and refits on resampled rows."""

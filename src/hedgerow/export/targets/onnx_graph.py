@@ -138,7 +138,10 @@ def _card_outputs(op: _Builder, model: Lowered, values: str, names: list[str]) -
 
 
 def _label(op: _Builder, model: Lowered, order: tuple[int, ...], choice: str, name: str) -> Any:
-    """Output and declare the label of the class at the place ``choice`` in ``order``."""
+    """Add the graph's output of each row's predicted label.
+
+    The tensor named ``choice`` holds each row's index into ``order``, which lists the classes.
+    """
     is_text = isinstance(model.classes[0], str)
     labels = np.array([model.classes[position] for position in order], object if is_text else None)
     op("Gather", labels, choice, name=name)

@@ -74,8 +74,8 @@ def choose_steps(candidates: Candidates, limits: Limits) -> Choice:
     starts = no_steps, search.pruned(best)
     best = min(map(search.improved, starts), key=lambda choice: choice.cost)
     while True:
-        trials = (search.without(best, banned) for banned in search.parts_of(best))
-        better = next((trial for trial in trials if _is_better(trial.cost, best.cost)), None)
+        alternatives = (search.without(best, banned) for banned in search.parts_of(best))
+        better = next((each for each in alternatives if _is_better(each.cost, best.cost)), None)
         if better is None:
             return best
         best = better
@@ -116,10 +116,14 @@ class _Search:
         columns = candidates.columns[0, steps[has_direction]]
         rises = coefficients[has_direction] > 0
         n_turns = np.count_nonzero((columns[1:] == columns[:-1]) & (rises[1:] != rises[:-1]))
-        n_priced = np.count_nonzero(self.is_priced[steps]) + self.uses[steps].any(axis=0).sum()
         error = candidates.total - coefficients @ candidates.products[steps]
-        cost = error + self.price * n_priced + _ZIGZAG_PRICE * n_turns
+        cost = error + self._price_of(steps) + _ZIGZAG_PRICE * n_turns
         return Choice(steps, coefficients, inverse, float(cost))
+
+    def _price_of(self, steps: Ints) -> float:
+        """The price of some steps and of the columns that they use. Special codes are free."""
+        n_priced = np.count_nonzero(self.is_priced[steps]) + self.uses[steps].any(axis=0).sum()
+        return float(self.price * n_priced)
 
     def fits(self, steps: Ints) -> bool:
         return bool(self._within_limits(self._sizes(steps, np.zeros((1, len(steps)), np.int64))[0]))
@@ -148,8 +152,8 @@ class _Search:
                 if np.count_nonzero(self.is_pair[steps]) > self.limits.pairs:
                     weakest = weakest[self.is_pair[steps[weakest]]]
                 options = np.eye(len(steps), dtype=np.bool_)[np.sort(weakest[:_DROPS_CHECKED])]
-            trials = (self.fitted(steps[~dropped]) for dropped in options)
-            choice = min(trials, key=lambda trial: trial.cost)
+            smaller = (self.fitted(steps[~dropped]) for dropped in options)
+            choice = min(smaller, key=lambda each: each.cost)
         return choice
 
     def parts_of(self, choice: Choice) -> list[Flags]:
@@ -176,9 +180,9 @@ class _Search:
             steps = choice.steps[drops[row] == 0]
             if added < len(self.is_pair):
                 steps = np.sort(np.append(steps, added))
-            trial = self.fitted(steps)
-            if _is_better(trial.cost, choice.cost):
-                return trial
+            moved = self.fitted(steps)
+            if _is_better(moved.cost, choice.cost):
+                return moved
         return None
 
     def _estimated_changes(self, choice: Choice, drops: Ints) -> Floats:
@@ -206,8 +210,7 @@ class _Search:
         dropped, added = self._sizes(steps, drops)
         is_allowed &= self._within_limits(added)
 
-        n_priced = np.count_nonzero(self.is_priced[steps]) + self.uses[steps].any(axis=0).sum()
-        losses = (drops @ (ratios * choice.coefficients))[:, None] - self.price * n_priced
+        losses = (drops @ (ratios * choice.coefficients))[:, None] - self._price_of(steps)
         turn_costs, turn_savings = self._turns(choice, products > 0)
         losses -= (drops @ turn_savings)[:, None]
         with_step = losses - savings + self.price * added.prices + turn_costs
