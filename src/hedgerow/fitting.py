@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from hedgerow._runtime.threads import ThreadPool
 from hedgerow.codebook import Training
 from hedgerow.core.fitted import Fitted
 from hedgerow.core.learner import Learner
@@ -10,7 +11,7 @@ from hedgerow.core.model import AnyModel, Model
 from hedgerow.drift.left_out import count_left_out, with_left_out
 from hedgerow.drift.summary import summarise, with_summary
 from hedgerow.repeats.counting import CountedRows, count_table, in_standard_form
-from hedgerow.repeats.recognition import with_row_filters
+from hedgerow.repeats.recognition import RowFilters
 
 
 def fit_table(learner: Learner, X: Any, y: Any, metadata: Metadata) -> Fitted:
@@ -25,10 +26,18 @@ def fit_encoded(learner: Learner, training: Training) -> Model:
     """Fit the learner to rows that are already encoded."""
     rows = count_table(training)
     table = in_standard_form(training, rows) if learner.merges_repeats else training
-    model = learner.fit(table, may_have_copies=rows.has_repeats)
-    return remembering(model, training, rows)
+    with ThreadPool(learner.n_jobs, training.values.size) as pool:
+        memory = pool.submit(lambda rows: Memory(training, rows), rows)
+        model = learner.fit(table, may_have_copies=rows.has_repeats)
+        return memory.result().given_to(model)
 
 
-def remembering(model: AnyModel, training: Training, rows: CountedRows) -> AnyModel:
-    """Give a model the filters that recognise these rows, and their histograms for drift."""
-    return with_summary(with_row_filters(model, rows), summarise(model.schema, training.values))
+class Memory:
+    """The filters that recognise a table's rows, and their histograms for drift."""
+
+    def __init__(self, training: Training, rows: CountedRows) -> None:
+        self._filters = RowFilters(training.schema, rows)
+        self._summary = summarise(training.schema, training.values)
+
+    def given_to(self, model: AnyModel) -> AnyModel:
+        return with_summary(self._filters.given_to(model), self._summary)

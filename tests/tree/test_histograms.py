@@ -3,16 +3,20 @@
 import numpy as np
 import pandas as pd
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 import hedgerow as hr
 from hedgerow.codebook.sampling import Sampling
 from hedgerow.core.folds import held_out_shares
+from hedgerow.scorecard.binning import Binning
+from hedgerow.scorecard.quantiles import sampled_rows
 from hedgerow.tree.tuning import one_path
-from hedgerow.tree.tuning.histograms import grower
+from hedgerow.tree.tuning.histograms import grower, workspace
 
 pytestmark = pytest.mark.filterwarnings("ignore::hedgerow.Notice")
 
-LARGE = grower.FEWEST_ROWS + 10_000
+LARGE = 60_000
 KINDS = [hr.TreeClassifier, hr.TreeRegressor]
 
 
@@ -37,7 +41,7 @@ def both_ways(monkeypatch, model, *table):
     """Print the trees that grow from histograms and from sorted rows."""
     printed = []
     for fewest_rows in 0, np.inf:
-        monkeypatch.setattr(grower, "FEWEST_ROWS", fewest_rows)
+        monkeypatch.setattr(one_path, "FEWEST_BINNED_ROWS", fewest_rows)
         printed.append(str(model.fit(*table).tree_))
     return printed
 
@@ -108,7 +112,7 @@ def test_a_small_tree_scores_as_the_best_part_of_a_full_one(monkeypatch, kind):
     y = score if kind is hr.TreeRegressor else score > 1
     scores = []
     for fewest_rows in 0, np.inf:
-        monkeypatch.setattr(grower, "FEWEST_ROWS", fewest_rows)
+        monkeypatch.setattr(one_path, "FEWEST_BINNED_ROWS", fewest_rows)
         model = kind(max_leaves=16).fit(X[:LARGE], y[:LARGE])
         scores.append(model.score(X[LARGE:], y[LARGE:]))
     assert scores[0] == pytest.approx(scores[1], abs=0.002)
@@ -120,7 +124,7 @@ def test_no_guide_is_fitted_for_a_few_leaves_of_many_rows(monkeypatch):
 
 
 @pytest.mark.parametrize("n_distinct", [3, 10**9])
-def test_the_folds_of_a_large_table_go_by_the_rows_and_keep_the_classes_shares(n_distinct):
+def test_the_folds_of_a_large_table_go_by_the_rows_and_take_a_tenth_of_each_class(n_distinct):
     random = np.random.default_rng(0)
     values = random.integers(n_distinct, size=(1, 22_000)).astype(float)
     labels = (np.arange(22_000) < 200).astype(np.uint32)
@@ -130,7 +134,72 @@ def test_the_folds_of_a_large_table_go_by_the_rows_and_keep_the_classes_shares(n
         rows = values[:, order], labels[order], weights[order]
         folds = held_out_shares(*rows, Sampling())
         assert np.sum(folds, axis=0).max() == 1
-        assert {tuple(np.bincount(rows[1], fold)) for fold in folds} == {(2_180, 20)}
+        for fold in folds:  # within three standard deviations of a binomial draw
+            assert (abs(np.bincount(rows[1], fold) - [2_180, 20]) < [133, 13]).all()
         return [sorted(np.vstack(rows).T[fold > 0].tolist()) for fold in folds]
 
     assert held(np.arange(22_000)) == held(random.permutation(22_000))
+
+
+def test_a_fold_holds_out_a_tenth_of_each_class_in_the_guides_sample_too():
+    values = np.random.default_rng(0).random((2, 200_000))
+    labels = (values[0] < 0.3).astype(np.uint32)
+    (fold,) = held_out_shares(values, labels, np.ones(len(labels)), Sampling())
+    sample = sampled_rows(values, labels.astype(float))[0]
+    shares = np.bincount(labels[sample], fold[sample]) / np.bincount(labels[sample])
+    assert shares == pytest.approx([0.1, 0.1], abs=0.015)
+
+
+@pytest.mark.parametrize(("n_rare", "n_folds"), [(20_000, 1), (1_000, 3), (100, 5)])
+def test_a_rare_class_gets_more_folds(monkeypatch, n_rare, n_folds):
+    grown = []
+    monkeypatch.setattr(
+        one_path, "grow_binned", lambda *given: grown.append(1) or grower.grow_binned(*given)
+    )
+    monkeypatch.setattr(one_path, "guide_of", lambda *_: None)
+    x = np.random.default_rng(0).permutation(LARGE)
+    hr.TreeClassifier().fit({"x": x}, x < n_rare)
+    assert len(grown) == n_folds + 1
+
+
+@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize("max_leaves", [None, 20])
+def test_a_lack_of_room_changes_no_tree(monkeypatch, kind, max_leaves):
+    X, score = survey(25_000, 2, digits=5)
+    y = score if kind is hr.TreeRegressor else np.digitize(score, [0, 1.5])
+    roomy = str(kind(max_leaves=max_leaves).fit(X, y).tree_)
+    new_workspace = workspace.new_workspace
+
+    def cramped(*given):
+        work = new_workspace(*given)
+        work.state["n_free"] = 3
+        return work
+
+    monkeypatch.setattr(grower, "new_workspace", cramped)
+    monkeypatch.setattr(grower, "_USUALLY_OPENED", 10**9)
+    assert str(kind(max_leaves=max_leaves).fit(X, y).tree_) == roomy
+
+
+def test_a_column_of_thousands_of_categories_is_split_as_from_sorted_rows(monkeypatch):
+    random = np.random.default_rng(0)
+    shop = random.integers(1_500, size=LARGE)
+    X = {"shop": np.char.add("s", shop.astype(str))}
+    y = shop % 3 + random.normal(size=LARGE)
+    binned, exact = both_ways(monkeypatch, hr.TreeRegressor(max_depth=2), X, y)
+    assert binned == exact
+
+
+@given(
+    st.lists(st.floats(allow_nan=False, allow_infinity=False), unique=True), st.lists(st.floats())
+)
+def test_a_number_falls_in_the_range_that_a_binary_search_finds(thresholds, numbers):
+    thresholds = np.unique(np.array(thresholds, float))
+    with np.errstate(over="ignore"):
+        beside = np.nextafter(thresholds, np.inf), np.nextafter(thresholds, -np.inf)
+    codes = np.concatenate([numbers, thresholds, *beside])
+    slots = np.append(np.arange(1, len(thresholds) + 2), [0, 0]).astype(np.uint16)
+    bins = np.zeros(len(codes), np.uint16)
+    Binning(0, False, thresholds, np.empty(0), slots).add_to(bins, codes[None])
+    assert (
+        bins.tolist() == np.where(np.isnan(codes), 0, 1 + thresholds.searchsorted(codes)).tolist()
+    )

@@ -10,7 +10,7 @@ from tables import mixed
 
 import hedgerow as hr
 from hedgerow.tree.grow import grower
-from hedgerow.tree.tuning import one_path, packed
+from hedgerow.tree.tuning import packed, plan
 
 
 def crossed():
@@ -34,7 +34,7 @@ def crossed():
 def test_packing_changes_nothing(model, table, weighted, monkeypatch):
     weights = np.random.default_rng(0).uniform(0.5, 2, 900) if weighted else None
     dense = clone(model).fit(*table, weights)
-    monkeypatch.setattr(one_path, "COUNTS_AT_ONCE", 50)
+    monkeypatch.setattr(plan, "COUNTS_AT_ONCE", 50)
     monkeypatch.setattr(packed, "COUNTS_AT_ONCE", 50)
     monkeypatch.setattr(grower, "_MOST_COUNTS_SIDE_BY_SIDE", 50)
     found = clone(model).fit(*table, weights)

@@ -18,6 +18,8 @@ _WORTH_THREADS = 200_000
 """Below this many cells of work, starting threads costs more than they save."""
 
 _limiting = threading.Lock()
+_limits: list[Any] = []
+"""One limit on BLAS, repeated for each job that needs it now."""
 
 
 @cache
@@ -148,14 +150,15 @@ def _blas() -> Any:
 @contextmanager
 def blas_on_one_thread() -> Iterator[None]:
     """Limit BLAS to one thread, since its idle threads spin on cores that a pool needs."""
-    if not _limiting.acquire(blocking=False):  # two limits at once could restore each other's
-        yield
-        return
+    with _limiting:  # jobs share one limit, since two at once could restore each other's
+        _limits.append(_limits[0] if _limits else _blas().limit(limits=1))
     try:
-        with _blas().limit(limits=1):
-            yield
+        yield
     finally:
-        _limiting.release()
+        with _limiting:
+            limit = _limits.pop()
+            if not _limits:
+                limit.restore_original_limits()
 
 
 def slices(total: int, size: int) -> list[slice]:

@@ -21,7 +21,7 @@ from hedgerow._runtime.ahead import compiling_ahead
 from hedgerow.codebook import Hints, learn
 from hedgerow.codebook.sampling import Sampling
 from hedgerow.core.fitted import Fitted
-from hedgerow.core.folds import sample_by_values
+from hedgerow.core.folds import table_draws
 from hedgerow.core.learner import Learner
 from hedgerow.core.metadata import Metadata
 from hedgerow.errors import quietly
@@ -34,7 +34,7 @@ from hedgerow.neighbors.search.exact import announce_work
 from hedgerow.reasons import reason_columns
 from hedgerow.repeats.copies import find_copies
 from hedgerow.repeats.counting import count_rows
-from hedgerow.tree.tuning.histograms.grower import FEWEST_ROWS
+from hedgerow.tree.tuning.one_path import FEWEST_BINNED_ROWS
 
 _TINY, _ROWS = 24, 600
 """The rows in the job that ``train`` runs first, and in those that must reach every kernel."""
@@ -92,8 +92,8 @@ def _number_trees(loss: str) -> None:
 
 def _large_trees() -> None:
     for name in "TreeClassifier", "TreeRegressor":
-        _fit(name, FEWEST_ROWS + 1, max_leaves=3)
-    sample_by_values(np.zeros((1, 9)), np.zeros(9), np.ones(9), 3)
+        _fit(name, FEWEST_BINNED_ROWS + 1, max_leaves=3)
+    table_draws(np.zeros((1, 9)), np.zeros(9), np.ones(9))
 
 
 def _linear_trees() -> None:

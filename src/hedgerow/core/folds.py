@@ -1,7 +1,7 @@
 """The inner folds: parts of the training rows that a model holds out while it tunes itself."""
 
 import heapq
-from itertools import pairwise
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -9,26 +9,31 @@ from numpy.typing import NDArray
 
 from hedgerow._runtime import jit
 from hedgerow._runtime.hashing import (
-    are_distinct,
     canonical,
     groups_of,
     hash_labelled,
     hash_rows,
     scrambled,
 )
-from hedgerow._runtime.jit import Floats, Ints
+from hedgerow._runtime.jit import Flags, Floats, Ints
 from hedgerow._runtime.threads import ThreadPool
 from hedgerow.codebook.sampling import Sampling
+
+Shares = NDArray[Any]
+"""The share of each row that a fold holds out, as numbers or, for whole rows, perhaps as flags."""
+Fractions = NDArray[np.float32]
 
 N_FOLDS = 10
 _ROWS_FOR_ALL_FOLDS = 5_000
 _ROWS_TO_SORT = 20_000
 """Up to this many observations are dealt one by one. More are divided by their hashes alone."""
 _ROWS_FOR_ONE_FOLD = 50_000
-_TARGET_STEPS = 2.0**16
-"""For hashing, the targets are rounded to this many steps of their range."""
-_CLASS_SHIFT = 48
-"""A row's sorting key has its class above this bit, and its hash below."""
+_FOLDS_TO_CHECK = 4, 5
+"""Once the folds hold out enough rows, a small table still gets the first number of them, since
+each fold's model differs. A large table that needs more than its usual folds gets up to the
+second."""
+_SALT = np.uint64(0x5851F42D4C957F2D)
+"""It sets the draws apart from the hashes by which ``sampled_rows`` chooses."""
 _TRAINING_SHARES = (0.6, 0.7, 0.8, 0.9)
 """With times, each fold trains on this share of the earliest rows and holds out all the rest."""
 
@@ -59,48 +64,57 @@ def shuffled_rows(values: Floats, targets: Floats) -> Ints:
     return np.argsort(_scattered(_hashes(values, targets), np.ones(len(targets))))
 
 
-def _draws(values: Floats, labels: NDArray[Any], weights: Floats) -> jit.Hashes:
-    """Give each row of a large table its own hash, in which the target's unit plays no part."""
-    low, high = labels.min(), labels.max()
-    targets = np.floor((labels - low) / (high - low or 1) * _TARGET_STEPS + 1 / np.pi)
-    hashes = hash_labelled(values, targets, range(len(values)))
+def draws_of(values: Floats, labels: NDArray[Any], low: float, high: float) -> jit.Hashes:
+    """Give each row a random number that depends only on its contents, in any unit of the target.
+
+    ``low`` and ``high`` are the least and the greatest label in the whole table.
+    """
+    targets = ((labels - low) / (high - low or 1)).astype(np.float32)
+    draws = hash_labelled(values, targets, range(len(values)))
+    draws *= _SALT
+    return draws
+
+
+def with_repeats_apart(draws: jit.Hashes, weights: Floats) -> jit.Hashes:
+    """Give equal rows different draws, in such a way that their order plays no part."""
     if np.ptp(weights):
-        hashes += (weights / weights.max()).astype(np.float32).view(np.uint32)
-        hashes = scrambled(hashes)
-    if not are_distinct(hashes):
-        jit.run(_rehash_repeats, hashes, groups_of(hashes), np.zeros(len(hashes), np.uint64))
-    return hashes
+        draws = draws + (weights / weights.max()).astype(np.float32).view(np.uint32)
+    groups = groups_of(draws)
+    apart = np.empty_like(draws)
+    jit.run(_redraw_repeats, draws, groups, np.zeros(groups.max(initial=0) + 1, np.uint64), apart)
+    return apart
 
 
 @jit.kernel
-def _rehash_repeats(hashes: jit.Hashes, groups: Ints, n_seen: jit.Hashes) -> None:
-    """Do as ``_scattered`` does without sorting, given the group of equal hashes of each row."""
-    for row in range(len(hashes)):
-        hashes[row] = scrambled(hashes[row] + n_seen[groups[row]])
+def _redraw_repeats(draws: jit.Hashes, groups: Ints, n_seen: jit.Hashes, apart: jit.Hashes) -> None:
+    """Do as ``_scattered`` does without sorting, given the group of equal draws of each row."""
+    for row in range(len(draws)):
+        apart[row] = scrambled(draws[row] + n_seen[groups[row]])
         n_seen[groups[row]] += np.uint64(1)
 
 
-def sample_by_values(values: Floats, labels: NDArray[Any], weights: Floats, size: int) -> Ints:
-    """Choose about ``size`` rows at random, but the same ones in any order of the table."""
-    if len(labels) <= size:
-        return np.arange(len(labels))
-    low_bits = _draws(values, labels, weights).astype(np.uint16)  # the folds go by the high ones
-    return np.flatnonzero(low_bits <= 2**16 * size // len(labels))
+def table_draws(
+    values: Floats, labels: NDArray[Any], weights: Floats, may_repeat: bool = True
+) -> jit.Hashes:
+    """Give each row of a whole table its own random number, the same in any order of the table."""
+    draws = draws_of(values, labels, float(labels.min()), float(labels.max()))
+    return with_repeats_apart(draws, weights) if may_repeat else draws
 
 
-def _cut_by_hashes(
-    values: Floats, labels: NDArray[Any], weights: Floats, n_folds: int, n_used: int
-) -> list[Floats]:
-    """Make the first folds of a large table, by cutting each class's hashes into equal parts."""
-    classes = np.zeros(1, np.uint64) if labels.dtype.kind == "f" else labels.astype(np.uint64)
-    keys = classes << _CLASS_SHIFT | _draws(values, labels, weights) >> 64 - _CLASS_SHIFT
-    ordered = np.sort(keys)
-    lowest_keys = np.arange(int(classes.max()) + 2, dtype=np.uint64) << _CLASS_SHIFT
-    starts = ordered.searchsorted(lowest_keys)
-    ends = starts[:-1] + np.outer(np.arange(n_used + 1), np.diff(starts)) // n_folds
-    bounds = np.append(ordered, ordered[-1] + np.uint64(1))[ends]
-    is_below = [keys < by_class[classes.view(np.int64)] for by_class in bounds]
-    return [(upper & ~lower).astype(float) for lower, upper in pairwise(is_below)]
+def drawn_sample(draws: jit.Hashes, size: int, n_rows: int) -> Ints:
+    """Choose, among some rows, those in a sample of about ``size`` of a table's ``n_rows``."""
+    low_bits = draws.astype(np.uint32)  # the folds go by the high ones
+    return np.flatnonzero(low_bits <= (2**32 - 1) * min(size, n_rows) // n_rows)
+
+
+def fractions_of(draws: jit.Hashes) -> Fractions:
+    """Turn draws into numbers from 0 up to 1. Each fold holds out one range of those."""
+    return (draws >> np.uint64(40)).astype(np.float32) * np.float32(2.0**-24)
+
+
+def is_in_fold(fractions: Fractions, fold: int, share: float) -> Flags:
+    """Mark the rows of one fold, where each fold holds out this share of the rows."""
+    return (fractions >= np.float32(fold * share)) & (fractions < np.float32((fold + 1) * share))
 
 
 def held_out_shares(
@@ -109,22 +123,27 @@ def held_out_shares(
     weights: Floats,
     sampling: Sampling,
     n_folds: int = N_FOLDS,
-) -> list[Floats]:
+    draws: Callable[[], jit.Hashes] | None = None,
+    n_needed: int | None = None,
+) -> list[Shares]:
     """For each inner fold, the share of each row that it holds out and does not train on.
 
     A share is 0 or 1, unless the row stands for several observations. Large tables get only some
-    of the folds, since one part of many rows judges well enough.
+    of the folds, since one part of many rows judges well enough. ``draws`` gives the
+    ``table_draws``, if the caller has a quicker way to them. ``n_needed`` is as in
+    ``n_folds_used``.
     """
+    n_used = n_folds_used(len(labels), n_folds, n_needed)
+    if sampling.counts is None and not sampling.has_dependent_rows and len(labels) > _ROWS_TO_SORT:
+        fractions = fractions_of(draws() if draws else table_draws(values, labels, weights))
+        return [is_in_fold(fractions, fold, 1 / n_folds) for fold in range(n_used)]
     counts = sampling.counts_of(len(labels))
     if sampling.times is not None:
         return _later_rows(sampling.times, counts)
     if sampling.groups is not None:
-        return _whole_groups(sampling.groups, counts, n_folds)
+        return _whole_groups(sampling.groups, counts, n_folds, n_needed)
     if counts.sum() <= _ROWS_TO_SORT:
-        return _dealt_by_values(values, labels, weights, counts, n_folds)
-    n_used = _n_folds_used(len(labels), n_folds)
-    if sampling.counts is None:
-        return _cut_by_hashes(values, labels, weights, n_folds, n_used)
+        return _dealt_by_values(values, labels, weights, counts, n_folds, n_needed)
     order = shuffled_rows(values, _strata(labels))
     held = np.empty((len(labels), n_folds))
     held[order] = np.random.default_rng(0).multinomial(
@@ -133,10 +152,14 @@ def held_out_shares(
     return [held[:, fold] / counts for fold in range(n_used)]
 
 
-def _n_folds_used(n_rows: int, n_folds: int) -> int:
-    if n_rows > _ROWS_FOR_ONE_FOLD:
-        return 1
-    return min(n_folds, -(-n_folds * _ROWS_FOR_ALL_FOLDS // n_rows))
+def n_folds_used(n_rows: int, n_folds: int, n_needed: int | None = None) -> int:
+    """Count the folds that a table gets, of ``n_folds`` parts.
+
+    ``n_needed`` is the number that would hold out enough rows of a rare class, if that is known.
+    """
+    usual = 1 if n_rows > _ROWS_FOR_ONE_FOLD else -(-n_folds * _ROWS_FOR_ALL_FOLDS // n_rows)
+    fewest, most = min(usual, _FOLDS_TO_CHECK[0]), max(usual, _FOLDS_TO_CHECK[1])
+    return min(n_folds, usual if n_needed is None else max(fewest, min(n_needed, most)))
 
 
 def _strata(labels: NDArray[Any]) -> Floats:
@@ -154,7 +177,12 @@ def _in_turn(order: Ints, n_folds: int) -> Ints:
 
 
 def _dealt_by_values(
-    values: Floats, labels: NDArray[Any], weights: Floats, counts: Floats, n_folds: int
+    values: Floats,
+    labels: NDArray[Any],
+    weights: Floats,
+    counts: Floats,
+    n_folds: int,
+    n_needed: int | None,
 ) -> list[Floats]:
     """Stratified folds, among which equal observations fall at random.
 
@@ -170,7 +198,7 @@ def _dealt_by_values(
     folds = _in_turn(np.lexsort((hashes, strata[rows])), n_folds)
     return [
         np.bincount(rows[folds == fold], minlength=len(labels)) / counts
-        for fold in range(_n_folds_used(len(rows), n_folds))
+        for fold in range(n_folds_used(len(rows), n_folds, n_needed))
     ]
 
 
@@ -187,13 +215,13 @@ def group_folds(groups: Ints, counts: Floats, n_folds: int, seed: int) -> Ints:
     return folds[codes]
 
 
-def _whole_groups(groups: Ints, counts: Floats, n_folds: int) -> list[Floats]:
+def _whole_groups(groups: Ints, counts: Floats, n_folds: int, n_needed: int | None) -> list[Floats]:
     """Make folds that hold out whole groups. Fewer of them are used where groups are many."""
     n_groups = len(np.unique(groups))
     if n_groups < 2:
         return []
     folds = group_folds(groups, counts, n_folds, 0)
-    n_used = _n_folds_used(n_groups, min(n_folds, n_groups))
+    n_used = n_folds_used(n_groups, min(n_folds, n_groups), n_needed)
     return [(folds == fold).astype(float) for fold in range(n_used)]
 
 

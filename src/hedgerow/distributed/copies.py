@@ -5,13 +5,20 @@ from typing import NamedTuple
 import numpy as np
 
 from hedgerow._runtime.hashing import hash_labelled
-from hedgerow._runtime.jit import Floats
+from hedgerow._runtime.jit import Floats, Hashes
 from hedgerow.codebook.sampling import Sampling
 from hedgerow.core.metadata import is_frequency_table
-from hedgerow.distributed.passes import Lazy, compute, later, reduced
+from hedgerow.distributed.passes import Lazy, compute, compute_sum, later, reduced, shared
 from hedgerow.distributed.reading import Partition
 from hedgerow.distributed.table import DistributedTable
 from hedgerow.repeats.copies import find_copies
+from hedgerow.repeats.counting import (
+    HashSample,
+    merge_samples,
+    repeats_by_class,
+    row_hashes,
+    sample_hashes,
+)
 from hedgerow.repeats.recognition import repeat_rate
 from hedgerow.schema import Schema
 
@@ -34,6 +41,32 @@ class _Sample(NamedTuple):
     weights: Floats
     occurrences: Floats
     """The number of times that each distinct row occurs in the table."""
+
+
+def has_repeats(table: DistributedTable) -> bool:
+    """Whether enough of the table's rows repeat to matter, as one machine would judge it."""
+    n_classes = len(table.schema.classes)
+
+    def by_class(repeated: HashSample) -> Floats:
+        given = shared(repeated)
+        counted = [later(_by_class, part, given, n_classes=n_classes) for part in table.parts()]
+        return compute_sum("Counting repeats", counted)
+
+    sampled = [later(_hash_sample, part) for part in table.parts()]
+    sample = compute("Looking for repeats", reduced(merge_samples, sampled), sampled)
+    return sample.has_repeats(by_class if n_classes else None)
+
+
+def _hashes(part: Partition) -> Hashes:
+    return row_hashes(part.values, part.labels, range(len(part.values)))
+
+
+def _hash_sample(part: Partition) -> HashSample:
+    return sample_hashes(_hashes(part))
+
+
+def _by_class(part: Partition, repeated: HashSample, n_classes: int) -> Floats:
+    return repeats_by_class(repeated, _hashes(part), part.labels, n_classes)
 
 
 def distributed_copying(table: DistributedTable, parts: list[Lazy]) -> Copying:

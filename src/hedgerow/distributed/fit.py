@@ -20,9 +20,9 @@ from hedgerow.distributed.reading import Partition
 from hedgerow.distributed.scorecard import card_on_cluster
 from hedgerow.distributed.sketch import with_distributed_left_out, with_distributed_sketch
 from hedgerow.distributed.table import DistributedTable, join, read_distributed, with_leakage_notes
+from hedgerow.distributed.trees.folds import TreeWeights
 from hedgerow.distributed.trees.growing import ClusterGrower
 from hedgerow.distributed.trees.sizing import sized_on_cluster, validation_of
-from hedgerow.distributed.trees.upper import TreeWeights
 from hedgerow.distributed.weights import WeightSums, sample_size_of, weight_sums, with_weight_kind
 from hedgerow.errors import HedgerowError
 from hedgerow.fitting import fit_encoded
@@ -64,6 +64,8 @@ def _fit_neighbors(learner: NeighborsLearner, X: Any, y: Any, metadata: Metadata
 def _fit_tree(learner: Learner, X: Any, y: Any, metadata: Metadata) -> Model:
     metadata.check(learner)
     table = read_distributed(X, y, learner.task, learner.hints, metadata)
+    # A self-sizing tree reads the values in every pass. The others read only their bins.
+    table = table.kept() if isinstance(learner, SelfSizingLearner) else table
     return _fit_table(learner, table, "Growing the tree")
 
 
@@ -118,7 +120,7 @@ def _grow_textbook(learner: TextbookLearner, table: DistributedTable, sums: Weig
     row_weight = learner.row_weight(sums.total / schema.n_rows)
     recipe = learner.recipe(schema, table.total_weight / row_weight, surveyed.lightest / row_weight)
     grower = ClusterGrower(schema, surveyed, table.parts, learner.n_jobs)
-    tree_weights = TreeWeights(weighting.training_weights / row_weight, 0.0, False)
+    tree_weights = TreeWeights(weighting.training_weights / row_weight)
     (nodes,) = grower.grow([(recipe, tree_weights)])
     nodes = nodes._replace(stats=rescaled(nodes.stats, 1 / weighting.cost_weights))
     return learner.tree_of(schema, nodes, weighting, row_weight)

@@ -2,12 +2,12 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 
-from hedgerow._runtime.jit import Floats, Ints
+from hedgerow._runtime.jit import Floats, Hashes, Ints
 from hedgerow.codebook import Encoder, Frame, Hints, as_frame
 from hedgerow.codebook.frames.cells import form_of
 from hedgerow.codebook.learn import given_weights, identifiers_of
@@ -35,6 +35,8 @@ class Partition:
     rows: Ints
     """The position of each row in the raw partition."""
     identifiers: dict[str, list[str | None]]
+    draws: Hashes = field(default_factory=lambda: np.empty(0, np.uint64))
+    """For a tree that holds rows out, each row's random number."""
 
 
 @contextmanager

@@ -8,7 +8,7 @@ import numpy as np
 from hedgerow._runtime.jit import Floats
 from hedgerow.core.learner import Learner
 from hedgerow.core.metadata import weight_kind_for
-from hedgerow.distributed.copies import distributed_copying, lists_frequencies
+from hedgerow.distributed.copies import distributed_copying, has_repeats, lists_frequencies
 from hedgerow.distributed.passes import compute_sum, later
 from hedgerow.distributed.reading import Partition
 from hedgerow.distributed.table import DistributedTable
@@ -33,6 +33,8 @@ class SampleSize(NamedTuple):
     total_weight: float
     row_weight: float
     mean_weight: float
+    has_repeats: bool
+    """Whether enough rows repeat to matter."""
     has_copied_rows: bool
     are_counts: bool
     """Whether each weight is a number of independent observations."""
@@ -87,8 +89,11 @@ def sample_size_of(table: DistributedTable, sums: WeightSums) -> SampleSize:
     row_weight = mean_weight
     if not (are_counts or table.reader.hints.keeps_weight_unit):
         row_weight = effective_row_weight(_totals(table, sums.total), sums.squares)
-    rows_per_original = distributed_copying(table, table.parts()).rows_per_original
+    repeats = are_counts or has_repeats(table)
+    rows_per_original = (
+        distributed_copying(table, table.parts()).rows_per_original if repeats else 1
+    )
     has_copies = rows_per_original > 1
     row_weight *= rows_per_original
     are_independent = are_counts and not has_copies
-    return SampleSize(sums.total, row_weight, mean_weight, has_copies, are_independent)
+    return SampleSize(sums.total, row_weight, mean_weight, repeats, has_copies, are_independent)

@@ -13,7 +13,7 @@ from hedgerow.core.metadata import Metadata
 from hedgerow.core.model import AnyModel
 from hedgerow.drift.left_out import count_left_out, with_left_out
 from hedgerow.errors import DataError, HedgerowError, quote
-from hedgerow.fitting import remembering
+from hedgerow.fitting import Memory
 from hedgerow.repeats.counting import count_table
 from hedgerow.repeats.recognition import is_training_table, with_filters
 from hedgerow.schema import UNSEEN, Schema
@@ -31,7 +31,7 @@ class EditTable(NamedTuple):
         earlier = model.schema.row_filters
         table = self.labelled
         model = replace(model, schema=replace(model.schema, n_rows=len(table.rows)))
-        model = remembering(model, table, count_table(table))
+        model = Memory(table, count_table(table)).given_to(model)
         left_out = count_left_out(model.schema, table.frame, table.rows, self.hints)
         model = with_left_out(model, left_out)
         return with_filters(model, model.schema.row_filters + earlier)

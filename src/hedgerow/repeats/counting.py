@@ -1,7 +1,8 @@
 """Hashes of the training rows, and through them the rows that repeat."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -17,6 +18,9 @@ _IGNORED_BITS = 12
 """The low bits that hashes ignore, since a trip through a text file may change them."""
 _WORTH_MERGING = 0.6
 """Equal rows are merged if at most this share of the rows is left. Less gain repays no copy."""
+_HARMLESS_SHARE = 0.01
+"""Repeats are ignored if, even as copies, they would cost no class more than this share
+of its effective size. The search for copies is slow."""
 _CELLS_TO_WRITE_OUT = 5_000_000
 """The most cells that counts are expanded to, which bounds memory. Larger tables keep counts."""
 
@@ -36,6 +40,37 @@ class HashSample(NamedTuple):
         """The estimated number of distinct rows, as a share of all the rows."""
         return len(self.hashes) / float(self.counts.sum())
 
+    def has_repeats(self, by_class: Callable[["HashSample"], Floats] | None) -> bool:
+        """Whether enough rows repeat to matter, overall or in any one class.
+
+        ``by_class`` gives the table's ``repeats_by_class``, for the hashes that repeat.
+        """
+        is_repeated = self.counts > 1
+        counts, n_sampled = self.counts[is_repeated], self.counts.sum()
+        share = (counts * (counts - 1)).sum() / n_sampled
+        if by_class is None or not 0 < share <= _HARMLESS_SHARE:
+            return bool(share > _HARMLESS_SHARE)
+        n_repeats, sizes = by_class(self._replace(hashes=self.hashes[is_repeated], counts=counts))
+        return bool((n_repeats > _HARMLESS_SHARE * sizes * n_sampled / sizes.sum()).any())
+
+
+def repeats_by_class(
+    repeated: HashSample, hashes: Hashes, labels: Floats, n_classes: int
+) -> Floats:
+    """Count, for each class, the other rows that its rows equal, and then all its rows.
+
+    The counts of a table's parts add up.
+    """
+    may_repeat = np.zeros(2**16, np.bool_)  # a first look at 16 bits spares most rows the search
+    may_repeat[repeated.hashes.astype(np.uint16)] = True
+    rows = np.flatnonzero(may_repeat[hashes.astype(np.uint16)])
+    found = repeated.hashes.searchsorted(hashes[rows]).clip(max=len(repeated.hashes) - 1)
+    n_others = (repeated.counts[found] - 1) * (repeated.hashes[found] == hashes[rows])
+    codes = labels.clip(0).astype(np.int64)
+    return np.array(
+        [np.bincount(codes[rows], n_others, n_classes), np.bincount(codes, None, n_classes)]
+    )
+
 
 def row_hashes(values: Floats, targets: Floats, features: Sequence[int]) -> Hashes:
     """The hash of each row's target and features by which a model recognises its training rows."""
@@ -51,7 +86,7 @@ def sample_hashes(hashes: Hashes, counts: Floats | None = None) -> HashSample:
         return _sample_sorted(np.sort(hashes), np.ones(len(hashes)))
     order = hashes.argsort()
     sample = _sample_sorted(hashes[order], counts[order])
-    return sample._replace(checksum=checksum_of(hashes, counts))
+    return HashSample(sample.hashes, sample.counts.round(6), checksum_of(hashes, counts))
 
 
 def checksum_of(hashes: Hashes, counts: Floats | None) -> int:
@@ -64,7 +99,9 @@ def _sample_sorted(hashes: Hashes, counts: Floats) -> HashSample:
     expect(min(len(hashes), MOST_HASHES) // 4)
     checksum = int(hashes.sum())
     size = run(_merge_runs, hashes, counts)
-    return HashSample(hashes[:size].copy(), counts[:size].round(6), checksum)
+    if 2 * size < len(hashes):  # so that the sample does not keep the rest alive
+        return HashSample(hashes[:size].copy(), counts[:size].copy(), checksum)
+    return HashSample(hashes[:size], counts[:size], checksum)
 
 
 @kernel
@@ -97,6 +134,7 @@ class CountedRows:
     every: HashSample
     """The sample of the hashes that cover all the features."""
     has_repeats: bool
+    """Whether enough rows repeat to matter."""
     first_rows: Ints | None = None
     """If equal rows were merged, the position in the table of each that was kept."""
 
@@ -111,18 +149,17 @@ class CountedRows:
         return sample._replace(checksum=checksum_of(hashes, self.counts))
 
 
-def count_rows(values: Floats, targets: Floats, counts: Floats | None = None) -> CountedRows:
+def count_rows(
+    values: Floats, targets: Floats, counts: Floats | None = None, n_classes: int = 0
+) -> CountedRows:
     """Count equal rows, and merge them if many repeat.
 
     ``counts`` gives each row's number of observations, if that is not one.
     """
     hashes = row_hashes(values, targets, range(len(values)))
-    if counts is None:
-        ordered = np.sort(hashes)
-        has_repeats = bool(np.count_nonzero(ordered[1:] == ordered[:-1]))
-        every = _sample_sorted(ordered, np.ones(len(ordered)))
-    else:
-        has_repeats, every = True, sample_hashes(hashes, counts)
+    every = sample_hashes(hashes, counts)
+    by_class = partial(repeats_by_class, hashes=hashes, labels=targets, n_classes=n_classes)
+    has_repeats = counts is not None or every.has_repeats(by_class if n_classes else None)
     if every.distinct_share <= _WORTH_MERGING:
         groups = groups_of(hashes)
         totals = np.bincount(groups, counts).astype(float)
@@ -136,7 +173,7 @@ def count_rows(values: Floats, targets: Floats, counts: Floats | None = None) ->
 
 def count_table(table: Training) -> CountedRows:
     """Count the equal rows of an encoded table, with any counts that it already has."""
-    return count_rows(table.values, table.labels, table.sampling.counts)
+    return count_rows(table.values, table.labels, table.sampling.counts, len(table.schema.classes))
 
 
 def in_standard_form(training: Training, rows: CountedRows) -> Training:

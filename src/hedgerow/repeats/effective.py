@@ -4,19 +4,16 @@ A tree's limits and penalties are in numbers of rows. They would trust a table t
 copied rows, or if a few heavy rows decided every mean.
 """
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
 
-from hedgerow._runtime.hashing import hash_labelled
-from hedgerow._runtime.jit import Floats
+from hedgerow._runtime.jit import Floats, Hashes
 from hedgerow.codebook.sampling import Sampling
-from hedgerow.core.folds import N_FOLDS, held_out_shares
+from hedgerow.core.folds import N_FOLDS, Shares, held_out_shares, table_draws
 from hedgerow.core.samples import Samples
 from hedgerow.repeats.copies import Copies, find_copies
-
-_HARMLESS_SHARE = 0.001
-"""If no more rows than this share repeat, they are not searched for copies, which is slow."""
 
 
 class EffectiveRows(NamedTuple):
@@ -30,25 +27,43 @@ class EffectiveRows(NamedTuple):
     """The rows' groups and times, and their counts of independent observations, without copies."""
     mean_weight: float = 1.0
     """The mean sample weight of the rows as the user gave them, with counts written out."""
+    may_repeat: bool = True
+    """Whether enough rows may be equal to matter."""
 
-    def held_out_shares(self, n_folds: int = N_FOLDS) -> list[Floats]:
+    def draws(self) -> Hashes:
+        """Give each row a random number that does not depend on the order of the table."""
+        rows = self.samples
+        return table_draws(rows.values, rows.labels, rows.weights, self.may_repeat)
+
+    def held_out_shares(
+        self,
+        n_folds: int = N_FOLDS,
+        draws: Callable[[], Hashes] | None = None,
+        n_needed: int | None = None,
+    ) -> list[Shares]:
         """For each inner fold, the share of each row that it holds out."""
-        samples = self.samples
+        rows = self.samples
         return held_out_shares(
-            samples.values, samples.labels, samples.weights, self.sampling, n_folds
+            rows.values,
+            rows.labels,
+            rows.weights,
+            self.sampling,
+            n_folds,
+            draws or self.draws,
+            n_needed,
         )
 
     def held_out_weights(self, n_folds: int = N_FOLDS) -> list[Floats]:
         """For each inner fold, the weight of each row that it holds out."""
         return [self.samples.weights * shares for shares in self.held_out_shares(n_folds)]
 
-    def held_out(self, shares: Floats) -> tuple[Samples, Sampling]:
+    def held_out(self, shares: Shares) -> tuple[Samples, Sampling]:
         """Select the rows that an inner fold holds out, given its share of each row."""
-        counts = self.sampling.counts
-        if counts is not None:
-            counts = (counts * shares).round()
-        samples = self.samples.weighted(self.samples.weights * shares)
-        return samples, self.sampling._replace(counts=counts).held_out(np.flatnonzero(shares))
+        rows = np.flatnonzero(shares)
+        samples, sampling = self.samples.take(rows), self.sampling.held_out(rows)
+        if sampling.counts is not None:
+            sampling = sampling._replace(counts=(sampling.counts * shares[rows]).round())
+        return samples._replace(weights=samples.weights * shares[rows]), sampling
 
 
 def effective_rows_of(
@@ -59,20 +74,17 @@ def effective_rows_of(
     Unequal sample weights lower that size (Kish 1965). Unequal exposures do not, since a longer
     exposure really holds more information.
     """
-    counts = sampling.counts_of(len(samples.weights))
-    mean_weight = float(np.sort(samples.weights).sum() / counts.sum())
-    relative = samples.weights / counts
-    are_equal = not np.ptp(relative)
+    mean_weight = _mean_weight(samples.weights, sampling)
+    are_equal = not np.ptp(_weights_of_one(samples.weights, sampling))
     if may_have_copies and (copies := _copies_among(samples, sampling)):
         if are_equal and not sampling.has_dependent_rows:
             samples, sampling = _one_row_for_equal_rows(samples, copies)
         elif sampling.counts is None:
             samples, sampling = _one_row_for_each_original(samples, sampling, copies)
-        counts = sampling.counts_of(len(samples.weights))
-        relative = samples.weights / counts
     if are_equal or are_exposures:
-        row_weight = float(np.sort(samples.weights).sum() / counts.sum())
+        row_weight = _mean_weight(samples.weights, sampling)
     else:
+        relative = _weights_of_one(samples.weights, sampling)
         unit, n_classes = samples.weights.max(), max(1, samples.n_classes)
         order = np.argsort(samples.weights)  # so that the order of the rows cannot change a sum
         codes = samples.labels[order] if samples.n_classes else np.zeros(len(order), np.int64)
@@ -84,7 +96,18 @@ def effective_rows_of(
         mantissas, exponents = np.frexp(samples.weights / row_weight)
         rounded = np.ldexp((mantissas * 2.0**44).round(), exponents - 44)
         samples = samples._replace(weights=rounded)
-    return EffectiveRows(samples, row_weight, sampling, mean_weight)
+    return EffectiveRows(samples, row_weight, sampling, mean_weight, may_have_copies)
+
+
+def _weights_of_one(weights: Floats, sampling: Sampling) -> Floats:
+    """The weight of one of each row's observations."""
+    return weights if sampling.counts is None else weights / sampling.counts
+
+
+def _mean_weight(weights: Floats, sampling: Sampling) -> float:
+    """The mean weight of an observation, summed so that the order of the rows plays no part."""
+    total = (np.sort(weights) if np.ptp(weights) else weights).sum()
+    return float(total / (len(weights) if sampling.counts is None else sampling.counts.sum()))
 
 
 def effective_row_weight(totals: Floats, squares: Floats) -> float:
@@ -102,16 +125,7 @@ def effective_row_weight(totals: Floats, squares: Floats) -> float:
 def _copies_among(samples: Samples, sampling: Sampling) -> Copies | None:
     labels = samples.labels.astype(float)
     are_classes = samples.n_classes > 0
-    if sampling.counts is None and _hardly_repeats(samples, labels):
-        return None
     return find_copies(samples.values, samples.n_categories, labels, are_classes, sampling)
-
-
-def _hardly_repeats(samples: Samples, labels: Floats) -> bool:
-    """Whether so few rows repeat, even beside the rarest class, that copies cannot matter."""
-    hashes = np.sort(hash_labelled(samples.values, labels, range(len(samples.values))))
-    n_rows = np.bincount(samples.labels).min() if samples.n_classes else len(labels)
-    return bool(np.count_nonzero(hashes[1:] == hashes[:-1]) <= _HARMLESS_SHARE * n_rows)
 
 
 def _one_row_for_equal_rows(samples: Samples, copies: Copies) -> tuple[Samples, Sampling]:

@@ -83,21 +83,29 @@ def _probe_rows(hashes: Hashes, bits: Bytes, may_set: int, found: Flags) -> None
         found[row] = all_set
 
 
-def with_row_filters(model: AnyModel, rows: CountedRows) -> AnyModel:
-    """Give a model the Bloom filters that recognise its training rows."""
-    schema, shares = model.schema, None
-    sampling = Sampling(rows.counts, are_counts_given=schema.weight_kind == "counts")
-    if rows.every.distinct_share < 1 - MANY_REPEATS and (
-        copies := find_copies(
-            rows.values, schema.n_categories, rows.targets, bool(schema.classes), sampling
-        )
-    ):
-        # Copies say nothing of how often rows repeat by chance.
-        shares = (copies.n_originals / copies.counts)[copies.distinct]
-    filters = [
-        filter_of(rows.sample(each, shares), each) for each in feature_sets(schema, model.used)
-    ]
-    return with_filters(model, tuple(filters))
+class RowFilters:
+    """The Bloom filters of some training rows. That of all the features needs no model."""
+
+    def __init__(self, schema: Schema, rows: CountedRows) -> None:
+        self._rows = rows
+        self._shares = None
+        sampling = Sampling(rows.counts, are_counts_given=schema.weight_kind == "counts")
+        if rows.every.distinct_share < 1 - MANY_REPEATS and (
+            copies := find_copies(
+                rows.values, schema.n_categories, rows.targets, bool(schema.classes), sampling
+            )
+        ):
+            # Copies say nothing of how often rows repeat by chance.
+            self._shares = (copies.n_originals / copies.counts)[copies.distinct]
+        self._every = self._filter(tuple(range(len(schema.features))))
+
+    def _filter(self, features: tuple[int, ...]) -> RowFilter:
+        return filter_of(self._rows.sample(features, self._shares), features)
+
+    def given_to(self, model: AnyModel) -> AnyModel:
+        """Copy a model, so that it recognises these rows."""
+        _, *fewer = feature_sets(model.schema, model.used)
+        return with_filters(model, (self._every, *map(self._filter, fewer)))
 
 
 def with_filters(model: AnyModel, filters: tuple[RowFilter, ...]) -> AnyModel:

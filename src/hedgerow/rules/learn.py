@@ -33,7 +33,8 @@ from hedgerow.tree import Tree
 from hedgerow.tree.learners import ClassTreeLearner
 from hedgerow.tree.prune.cost_complexity import collapsed_at, sums_by_alpha
 from hedgerow.tree.tuning.objectives import Objective
-from hedgerow.tree.tuning.one_path import Plan, sized_locally
+from hedgerow.tree.tuning.one_path import sized_locally
+from hedgerow.tree.tuning.plan import Plan
 from hedgerow.tree.tuning.recode import recoding_of
 
 _PENALTIES = np.array([np.inf, 64, 32, 16, 12, 8, 6, 4, 3, 2])

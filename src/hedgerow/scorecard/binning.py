@@ -9,23 +9,27 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from hedgerow._runtime.arrays import writable
-from hedgerow._runtime.jit import Flags, Floats, Ints, expect, kernel, run
+from hedgerow._runtime.jit import Flags, Floats, Indices, Ints, expect, kernel, run
+from hedgerow.scorecard.ranges import Grid, find_ranges, grid_of
 
 Bins = NDArray[np.uint8]
 MOST_BINS = 256
 """The most bins in a term, so that a row's bin takes one byte."""
 
 UNSEEN_SLOT, MISSING_SLOT = -2, -1
+_BLOCK = 1_024
+"""Numbers are binned this many at a time, so that each step finds them in the cache."""
 
 
 @dataclass(frozen=True, eq=False)
 class Binning:
-    """A map from the values of one feature to bins.
+    """A map from the values of one feature to bins, for scorecards and for trees.
 
     A value first falls in a *slot*. A categorical feature has a slot for each category. Any other
     has one for each range between its thresholds, and then one for each special code. The last two
@@ -38,7 +42,7 @@ class Binning:
     """The upper ends of all the ranges but the last, in rising order. Each belongs to its range."""
     special: Floats
     """The codes that are kept apart from the feature's order. A category has its slot already."""
-    bin_of_slot: Bins
+    bin_of_slot: NDArray[Any]
     is_whole: bool = False
     """Whether the feature held only whole numbers, so that "over 1" may be written "2 or more"."""
 
@@ -78,21 +82,18 @@ class Binning:
         )
 
     @cached_property
-    def _padded_thresholds(self) -> Floats:
-        """The thresholds, filled up with infinities to a power of two for a binary search."""
-        padded = np.full(1 << len(self.thresholds).bit_length(), np.inf)
-        padded[: len(self.thresholds)] = self.thresholds
-        return padded
+    def _grid(self) -> Grid:
+        return grid_of(self.thresholds)
 
-    def add_to(self, bins: Bins, values: Floats) -> None:
+    def add_to(self, bins: NDArray[Any], values: Floats) -> None:
         """Combine each encoded row's bin with the one in ``bins``, as its last digit."""
         codes = writable(values[self.feature], float)
         expect(len(codes))
         if self.is_categorical:
             run(_bin_categories, codes, self.bin_of_slot, self.n_bins, bins)
         else:
-            thresholds = self._padded_thresholds
-            run(_bin_numbers, codes, thresholds, self.special, self.bin_of_slot, self.n_bins, bins)
+            rule = self._grid, self.special, self.bin_of_slot, self.n_bins
+            run(_bin_numbers, codes, *rule, np.empty(_BLOCK, np.uint32), bins)
 
 
 Term = tuple[Binning, ...]
@@ -147,28 +148,34 @@ def _add_effects(bins: Bins, starts: Ints, effects: Floats, totals: Floats) -> N
 
 @kernel
 def _bin_categories(codes: Floats, bin_of_slot: Bins, n_bins: int, bins: Bins) -> None:
+    first_added = len(bin_of_slot) + UNSEEN_SLOT
     for row in range(len(codes)):
-        slot = MISSING_SLOT
-        if codes[row] == codes[row]:
-            slot = int(codes[row]) if codes[row] >= 0 else UNSEEN_SLOT
-        bins[row] = bins[row] * n_bins + bin_of_slot[slot]
+        code = codes[row]
+        slot = code if code >= 0 else float(first_added + int(code != code))
+        bins[row] = int(bins[row]) * n_bins + bin_of_slot[np.uint32(slot)]
 
 
 @kernel
 def _bin_numbers(
-    codes: Floats, thresholds: Floats, special: Floats, bin_of_slot: Bins, n_bins: int, bins: Bins
+    codes: Floats,
+    grid: Grid,
+    special: Floats,
+    bin_of_slot: Bins,
+    n_bins: int,
+    slots: Indices,
+    bins: Bins,
 ) -> None:
-    """Find each range by a binary search without branches, which would be mispredicted."""
-    first_special = len(bin_of_slot) - 2 - len(special)
-    n_bits = int(math.log2(len(thresholds)))
-    for row in range(len(codes)):
-        code = codes[row]
-        slot = 0
-        for bit in range(n_bits - 1, -1, -1):  # LLVM would compile a product here to a branch
-            slot += int(thresholds[np.uint64(slot + (1 << bit) - 1)] < code) << bit
+    missing_slot = len(bin_of_slot) + MISSING_SLOT
+    first_special = missing_slot - 1 - len(special)
+    for start in range(0, len(codes), _BLOCK):
+        block, own = codes[start : start + _BLOCK], bins[start:]
+        find_ranges(block, grid, slots)
         for index in range(len(special)):
-            if code == special[index]:
-                slot = first_special + index
-        if code != code:
-            slot = len(bin_of_slot) - 1
-        bins[row] = int(bins[row]) * n_bins + bin_of_slot[np.uint64(slot)]
+            for row in range(len(block)):
+                if block[row] == special[index]:
+                    slots[row] = first_special + index
+        for row in range(len(block)):
+            if block[row] != block[row]:
+                slots[row] = missing_slot
+        for row in range(len(block)):
+            own[row] = int(own[row]) * n_bins + bin_of_slot[slots[row]]

@@ -37,7 +37,8 @@ from hedgerow.tree.prune.pessimism import max_errors_always_pruned
 from hedgerow.tree.structure import Structure
 from hedgerow.tree.tuning.guide import blended_targets
 from hedgerow.tree.tuning.objectives import ClassObjective, Objective
-from hedgerow.tree.tuning.one_path import Plan, sized_locally
+from hedgerow.tree.tuning.one_path import sized_locally
+from hedgerow.tree.tuning.plan import Plan
 from hedgerow.tree.tuning.recode import Recoding, recoding_of
 from hedgerow.tree.tuning.refine import refined
 from hedgerow.tree.tuning.sizing import FoldTree, Sized

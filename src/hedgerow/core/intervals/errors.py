@@ -68,7 +68,11 @@ def error_quantiles(errors: Floats, weights: Floats, unit: float = 1.0) -> Float
     The k-th of n errors stands at level k / (n + 1), so that few rows give wider bands. ``unit`` is
     the weight of one independent error.
     """
-    order = np.lexsort((weights, errors)) if np.ptp(weights) else errors.argsort()
-    running = np.cumsum(weights[order])
-    levels = (running - (weights[order] - unit) / 2) / (running[-1] + unit)
-    return np.interp(LEVELS, levels, errors[order])
+    if np.ptp(weights):
+        order = np.lexsort((weights, errors))
+        errors, weights = errors[order], weights[order]
+    else:
+        errors = np.sort(errors)
+    running = np.cumsum(weights)
+    levels = (running - (weights - unit) / 2) / (running[-1] + unit)
+    return np.interp(LEVELS, levels, errors)

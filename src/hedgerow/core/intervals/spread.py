@@ -7,10 +7,12 @@ Features join one at a time, for as long as one clearly explains the sizes that 
 
 import math
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
+from hedgerow._runtime.hashing import hash_labelled
 from hedgerow._runtime.jit import Floats, Ints
 from hedgerow.core.intervals.errors import HeldOutErrors, error_quantiles
 
@@ -60,7 +62,9 @@ def fit_spread(held: HeldOutErrors, n_categories: Ints) -> Spread | None:
     """
     most_rows = max(1_000, min(_MOST_ROWS, _MOST_CELLS // (1 + len(n_categories))))
     if len(held.errors) > most_rows:
-        by_error = np.argsort(held.errors, kind="stable")
+        # Equal errors go by their rows' hashes, so that the order of the table plays no part.
+        hashes = hash_labelled(held.values, np.zeros(len(held.errors)), range(len(n_categories)))
+        by_error = np.argsort(held.errors.round(6) + 1e-6 * 2.0**-64 * hashes)
         held = held.take(by_error[np.linspace(0, len(by_error) - 1, most_rows).astype(np.int64)])
     ratios, weights = held.errors, held.weights
     n_bins = int(np.clip(round(math.sqrt(weights.sum() / 20)), 2, _MOST_BINS))
@@ -70,16 +74,22 @@ def fit_spread(held: HeldOutErrors, n_categories: Ints) -> Spread | None:
         for feature, codes in columns.items()
     }
     bins = {feature: _bins(codes, edges[feature]) for feature, codes in columns.items()}
+    totals_of = {feature: np.bincount(codes, weights) for feature, codes in bins.items()}
     needed = math.sqrt(2 * math.log(len(columns))) + _CLEAR
     factors: list[Factor] = []
     while len(factors) < MOST_FACTORS:
-        sizes = np.minimum(np.abs(ratios), np.quantile(np.abs(ratios), _LARGEST_SIZES))
+        sizes = np.abs(ratios)
+        sizes = np.minimum(sizes, _quantile(sizes, _LARGEST_SIZES))
         roots = np.sqrt(sizes)  # these are near enough to normal for the test
         if np.ptp(roots) <= 1e-6 * roots.max():
             break
         roots -= np.average(roots, weights=weights)
         roots /= math.sqrt(np.average(roots**2, weights=weights))
-        tests = {feature: _test(codes, roots, weights) for feature, codes in bins.items()}
+        roots *= weights
+        tests = {
+            feature: _test(np.bincount(codes, roots), totals_of[feature])
+            for feature, codes in bins.items()
+        }
         best = max(tests, key=lambda feature: round(tests[feature].z, 6))
         if tests[best].z < needed:
             break
@@ -93,6 +103,11 @@ def fit_spread(held: HeldOutErrors, n_categories: Ints) -> Spread | None:
         # Each error is measured against a factor that it had no part in.
         ratios = ratios * (totals[codes] - weights) / (sums[codes] - weights * sizes)
     return Spread(tuple(factors), error_quantiles(ratios, weights)) if factors else None
+
+
+def _quantile(numbers: Floats, level: float) -> float:
+    """Do as ``np.quantile`` does, which takes several times as long."""
+    return float(np.interp(level * (len(numbers) - 1), np.arange(len(numbers)), np.sort(numbers)))
 
 
 def _edges(codes: Floats, n_bins: int, is_categorical: bool) -> Floats:
@@ -120,13 +135,12 @@ class _Test(NamedTuple):
     """The number of rows by which James and Stein's rule draws each bin toward the mean."""
 
 
-def _test(bins: Ints, standardised: Floats, weights: Floats) -> _Test:
-    """Test whether the bins have different means, by a one-way analysis of variance.
+def _test(sums: NDArray[Any], totals: NDArray[Any]) -> _Test:
+    """Test whether bins have different means, by a one-way analysis of variance.
 
-    The tail of the statistic is approximated as by Wilson and Hilferty.
+    The bins' ``sums`` are of standardised values, times the weights that add up to ``totals``. The
+    tail of the statistic is approximated as by Wilson and Hilferty.
     """
-    totals = np.bincount(bins, weights)
-    sums = np.bincount(bins, weights * standardised)
     occurs = totals > 0
     freedom = int(occurs.sum()) - 1
     if not freedom:

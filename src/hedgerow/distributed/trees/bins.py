@@ -10,6 +10,7 @@ from hedgerow.core.thresholds import round_thresholds
 from hedgerow.distributed.passes import Lazy, compute, later, reduced, with_known_size
 from hedgerow.distributed.reading import Partition
 from hedgerow.schema import Schema
+from hedgerow.scorecard.binning import Binning
 
 MOST_BINS = 1_024
 """The most bins for a numeric column. A column with no more distinct values is split exactly."""
@@ -32,6 +33,7 @@ class Survey:
     """The weight of each class."""
     lightest: float
     lowest_target: float
+    highest_target: float
     sketches: list[Sketch]
 
     @property
@@ -66,6 +68,7 @@ def _survey(part: Partition, n_classes: int, n_categories: Ints) -> Survey:
         totals,
         float(part.weights.min(initial=np.inf)),
         float(part.labels.min(initial=np.inf)),
+        float(part.labels.max(initial=-np.inf)),
         sketches,
     )
 
@@ -85,6 +88,7 @@ def _merge_surveys(parts: list[Survey]) -> Survey:
         np.sum([part.totals for part in parts], axis=0),
         min(part.lightest for part in parts),
         min(part.lowest_target for part in parts),
+        max(part.highest_target for part in parts),
         sketches,
     )
 
@@ -119,9 +123,10 @@ class Bins:
 
     def of(self, values: Floats) -> NDArray[np.unsignedinteger]:
         dtype = np.uint16 if max(map(len, self.tops), default=0) < 2**16 else np.uint32
-        binned = np.empty(values.shape, dtype)
-        for feature, (tops, codes) in enumerate(zip(self.tops, values, strict=True)):
-            binned[feature] = (1 + np.searchsorted(tops[1:], codes)) % (len(tops))  # NaN sorts last
+        binned = np.zeros(values.shape, dtype)
+        for feature, tops in enumerate(self.tops):
+            slots = np.append(np.arange(1, len(tops)), [0, 0]).astype(dtype)
+            Binning(feature, False, tops[1:-1], np.empty(0), slots).add_to(binned[feature], values)
         return binned
 
 

@@ -4,16 +4,39 @@ That shuffle goes through the workers' disks, and takes one task for each partit
 """
 
 from collections.abc import Iterator
+from typing import NamedTuple
 
 import dask.dataframe as dd
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from hedgerow._runtime.jit import Ints, Records
+from hedgerow._runtime.jit import Floats, Ints, Records
 from hedgerow.distributed.passes import Lazy, later, runs_within, shared
 from hedgerow.distributed.reading import Partition
-from hedgerow.distributed.trees.upper import Upper, holdout_draws, routed
+from hedgerow.tree.model import Tree
+
+
+class Upper(NamedTuple):
+    """The upper levels of a tree, in breadth-first order, and the leaves still to be grown."""
+
+    tree: Tree
+    sizes: Floats
+    """The rows at each open leaf, counting a row with a missing value in every branch it takes."""
+    open: Ints
+    """The leaves that may still be split."""
+
+
+def routed(tree: Tree, values: Floats, wanted: Ints) -> tuple[Ints, Ints, Floats]:
+    """Route rows down a tree, and keep those that reach one of the ``wanted`` leaves.
+
+    Returns their indices, their leaves' positions in ``wanted``, and their shares in those leaves.
+    """
+    slot_of = np.full(len(tree), -1)
+    slot_of[wanted] = np.arange(len(wanted))
+    rows, nodes, shares = tree.destinations(values)
+    kept = np.flatnonzero(slot_of[nodes] >= 0)
+    return rows[kept], slot_of[nodes[kept]], shares[kept]
 
 
 def batches_of(
@@ -21,9 +44,10 @@ def batches_of(
 ) -> tuple[list[Lazy], list[Lazy]]:
     """Shuffle the rows into lazy batches that each hold all the rows of some open leaves.
 
-    Also returns the tasks that feed the shuffle, for counting progress.
+    Rows of no weight are left out. Also returns the tasks that feed the shuffle, for counting
+    progress.
     """
-    runs = runs_within(upper.sizes[upper.open], 1.5 * most_rows)
+    runs = runs_within(upper.sizes, 1.5 * most_rows)
     batch_of = np.repeat(np.arange(len(runs)), [len(run) for run in runs])
     plan = shared((upper, batch_of))
     labelled = [
@@ -53,8 +77,7 @@ def _frame(records: Records, batches: Ints) -> pd.DataFrame:
 def _assign_batches(part: Partition, plan: tuple[Upper, Ints], first_row: int) -> pd.DataFrame:
     upper, batch_of = plan
     rows, leaves, shares = routed(upper.tree, part.values, upper.open)
-    draws = holdout_draws(part, first_row, upper.tree_weights.by_content)
-    weights = upper.tree_weights(part.weights, part.labels, draws)[rows] * shares
+    weights = part.weights[rows] * shares
     kept = weights > 0
     rows = rows[kept]
     records = np.empty(len(rows), _packed(len(part.values)))

@@ -22,8 +22,9 @@ from hedgerow.distributed.passes import (
     shared,
 )
 from hedgerow.distributed.trees.bins import Bins, Survey, bins_for
-from hedgerow.distributed.trees.gather import batches_of, leaves_in
-from hedgerow.distributed.trees.upper import TreeWeights, Upper, binned, grow_upper, join_binned
+from hedgerow.distributed.trees.folds import TreeWeights, weighted
+from hedgerow.distributed.trees.gather import Upper, batches_of, leaves_in
+from hedgerow.distributed.trees.upper import binned, grow_upper, join_binned
 from hedgerow.schema import Schema
 from hedgerow.tree.arrays import Nodes, compact, graft
 from hedgerow.tree.fit import Recipe, fit_nodes
@@ -54,11 +55,8 @@ class ClusterGrower:
     def grow(self, wanted: list[tuple[Recipe, TreeWeights]]) -> list[Nodes]:
         """Grow one tree for each pair of a recipe and row weights, binning the table only once."""
         bins = shared(self._bins)
-        settings = {"by_content": wanted[0][1].by_content, "n_classes": len(self.schema.classes)}
-        small = [
-            later(binned, part, bins, first_row=int(first), **settings)
-            for part, first in zip(self.parts(), self.survey.first_rows, strict=True)
-        ]
+        n_classes = len(self.schema.classes)
+        small = [later(binned, part, bins, n_classes=n_classes) for part in self.parts()]
         runs = runs_within(self.survey.sizes, _BINNED_PER_TASK * self._most_rows)
         held = persisted([later(join_binned, small[run.start : run.stop]) for run in runs])
         compute("Binning the values", None, held)
@@ -66,21 +64,21 @@ class ClusterGrower:
             grow_upper(held, self.schema, self._bins, *each, self._most_rows) for each in wanted
         ]
         held.clear()  # the workers need their memory for the subtrees
-        return [
-            self._completed(upper, recipe)
-            for upper, (recipe, _) in zip(uppers, wanted, strict=True)
-        ]
+        return [self._completed(upper, *each) for upper, each in zip(uppers, wanted, strict=True)]
 
-    def _completed(self, upper: Upper, recipe: Recipe) -> Nodes:
-        tree = graft(upper.tree.arrays, self._subtrees(upper, recipe))
+    def _completed(self, upper: Upper, recipe: Recipe, tree_weights: TreeWeights) -> Nodes:
+        tree = graft(upper.tree.arrays, self._subtrees(upper, recipe, tree_weights))
         jit.expect(20 * len(tree.nodes))
         tree = collapse(tree) if recipe.collapses else compact(tree)
         return tree if recipe.confidence is None else prune_by_counts(tree, recipe.confidence)
 
-    def _subtrees(self, upper: Upper, recipe: Recipe) -> list[tuple[Ints, Nodes]]:
+    def _subtrees(
+        self, upper: Upper, recipe: Recipe, tree_weights: TreeWeights
+    ) -> list[tuple[Ints, Nodes]]:
         if not len(upper.open):
             return []
-        batches, steps = batches_of(self.parts(), self.survey.first_rows, upper, self._most_rows)
+        parts = [later(weighted, part, tree_weights=tree_weights) for part in self.parts()]
+        batches, steps = batches_of(parts, self.survey.first_rows, upper, self._most_rows)
         settings = shared((self.schema, recipe, self._bins.exact, upper.tree.depths[upper.open]))
         finished = [
             later(_grow_subtrees, batch, settings, n_jobs=self.n_jobs or 1) for batch in batches

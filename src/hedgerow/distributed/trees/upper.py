@@ -14,15 +14,17 @@ from numpy.typing import NDArray
 
 from hedgerow._runtime import jit
 from hedgerow._runtime.arrays import writable
-from hedgerow._runtime.hashing import hash_labelled
 from hedgerow._runtime.jit import Floats, Ints, kernel, run
 from hedgerow._runtime.threads import ThreadPool, slices
 from hedgerow.core.decisions import Outputs, no_costs
+from hedgerow.core.folds import Fractions, fractions_of
 from hedgerow.core.losses import Loss
 from hedgerow.core.samples import Samples
 from hedgerow.distributed.passes import Lazy, compute_sum, later, shared, with_known_size
 from hedgerow.distributed.reading import Partition
 from hedgerow.distributed.trees.bins import Bins
+from hedgerow.distributed.trees.folds import TreeWeights
+from hedgerow.distributed.trees.gather import Upper, routed
 from hedgerow.schema import Schema
 from hedgerow.tree.arrays import LEAF, Nodes, blank, compact, graft
 from hedgerow.tree.criteria.deviance import Tweedie
@@ -32,14 +34,10 @@ from hedgerow.tree.grow.grower import candidates_at_root, grow
 from hedgerow.tree.grow.partition import may_split
 from hedgerow.tree.model import Tree
 
-Draws = NDArray[np.float32]
-
 _BYTES_PER_PASS = 16 << 20, 128 << 20
 """The least and most memory for histograms. A level with more nodes takes several passes."""
 _CELLS_AT_ONCE = 1 << 20
 """The cells that are turned back into floats at a time, which bounds that copy at 8 MB."""
-_GOLDEN = 0.6180339887498949
-"""The golden ratio's fraction. Its multiples spread evenly from 0 to 1, with no period."""
 
 
 @with_known_size
@@ -48,15 +46,12 @@ class BinnedRows:
     bins: NDArray[Any]
     labels: NDArray[Any]
     weights: Floats
-    draws: Draws
+    fractions: Fractions
 
 
-def binned(
-    part: Partition, bins: Bins, first_row: int, by_content: bool, n_classes: int
-) -> BinnedRows:
+def binned(part: Partition, bins: Bins, n_classes: int) -> BinnedRows:
     labels = part.labels.astype(np.uint16) if n_classes else part.labels
-    draws = holdout_draws(part, first_row, by_content)
-    return BinnedRows(bins.of(part.values), labels, part.weights, draws)
+    return BinnedRows(bins.of(part.values), labels, part.weights, fractions_of(part.draws))
 
 
 def join_binned(parts: list[BinnedRows]) -> BinnedRows:
@@ -64,55 +59,10 @@ def join_binned(parts: list[BinnedRows]) -> BinnedRows:
     return BinnedRows(*(np.concatenate(arrays, axis=-1) for arrays in fields))
 
 
-def holdout_draws(part: Partition, first_row: int, by_content: bool) -> Draws:
-    """Give each row a pseudo-random number from 0 to 1. Rows with the lowest are held out.
-
-    With ``by_content`` the number is a hash of the row, so equal rows are held out together.
-    Otherwise it comes from the row's position, so held-out rows are spread evenly over the table.
-    """
-    n_rows = len(part.labels)
-    if by_content:
-        hashes = hash_labelled(part.values, np.zeros(n_rows), range(len(part.values)))
-        return (hashes / 2.0**64).astype(np.float32)
-    return ((first_row + np.arange(n_rows)) * _GOLDEN % 1).astype(np.float32)
-
-
-@dataclass(frozen=True)
-class TreeWeights:
-    """The rule that gives each row its training weight in one tree, less any part held out."""
-
-    training_weights: Floats
-    """The factor on the rows of each class, or a single factor for all the rows."""
-    held_share: float
-    by_content: bool
-    """Whether rows are held out by a hash of their values, so that copies stay together."""
-    are_counts: bool = False
-    """Whether each weight is a number of observations, which are held out one by one."""
-
-    def held(self, weights: Floats, draws: Draws) -> Floats:
-        """The part of each row's weight that is held out."""
-        if not (self.are_counts and self.held_share):
-            return np.where(draws < self.held_share, weights, 0)
-        from scipy.stats import binom
-
-        return binom.isf(draws.clip(1e-7, 1 - 1e-7), weights, self.held_share)
-
-    def __call__(self, weights: Floats, labels: NDArray[Any], draws: Draws) -> Floats:
-        factors = self.training_weights
-        by_class = factors[labels.astype(np.int64)] if len(factors) > 1 else factors[0]
-        return (weights - self.held(weights, draws)) * by_class
-
-
-@dataclass(frozen=True)
-class Upper:
-    """The upper levels of a tree, in breadth-first order, and the leaves still to be grown."""
-
-    tree: Tree
-    sizes: Floats
-    """The number of rows at each node, counting a row with a missing value in every branch."""
-    open: Ints
-    """The leaves that may still be split."""
-    tree_weights: TreeWeights
+def histograms_per_pass(n_sums: int, n_features: int, most_rows: int) -> int:
+    """Count the histograms of this many sums that fit in the memory of one pass."""
+    room = np.clip(8 * n_features * most_rows, *_BYTES_PER_PASS)
+    return max(1, int(room // (8 * max(1, n_sums))))
 
 
 def _routing(schema: Schema, nodes: Nodes) -> Tree:
@@ -138,8 +88,8 @@ def grow_upper(
     depth = 0
     waiting = np.array([0])
     small_leaves = []
-    room = np.clip(8 * len(schema.features) * most_rows, *_BYTES_PER_PASS)
-    nodes_per_pass = max(1, int(room // (8 * _n_sums(schema) * max(1, bins.starts[-1]))))
+    n_sums = _n_sums(schema) * bins.starts[-1]
+    nodes_per_pass = histograms_per_pass(n_sums, len(schema.features), most_rows)
     while len(waiting):
         # Children are added in the order of their parents, so compacting moves no earlier node.
         tree = _routing(schema, compact(nodes))
@@ -164,19 +114,8 @@ def grow_upper(
         children = first + np.flatnonzero(are_open)
         waiting = children[sizes[children] > most_rows]
         small_leaves.append(children[sizes[children] <= most_rows])
-    return Upper(_routing(schema, nodes), sizes, np.concatenate(small_leaves), tree_weights)
-
-
-def routed(tree: Tree, values: Floats, wanted: Ints) -> tuple[Ints, Ints, Floats]:
-    """Route rows down a tree, and keep those that reach one of the ``wanted`` leaves.
-
-    Returns their indices, their leaves' positions in ``wanted``, and their shares in those leaves.
-    """
-    slot_of = np.full(len(tree), -1)
-    slot_of[wanted] = np.arange(len(wanted))
-    rows, nodes, shares = tree.destinations(values)
-    kept = np.flatnonzero(slot_of[nodes] >= 0)
-    return rows[kept], slot_of[nodes[kept]], shares[kept]
+    small = np.concatenate(small_leaves)
+    return Upper(_routing(schema, nodes), sizes[small], small)
 
 
 def _n_sums(schema: Schema) -> int:
@@ -189,7 +128,7 @@ def _count(part: BinnedRows, plan: tuple[Tree, Bins, Ints, TreeWeights, Loss | N
     tree, bins, waiting, tree_weights, loss = plan
     counts = np.zeros((len(waiting), bins.starts[-1], _n_sums(tree.schema)))
     codes = writable(part.bins)
-    weights = tree_weights(part.weights, part.labels, part.draws)
+    weights = tree_weights(part.weights, part.labels, part.fractions)
     found = []
     for some in slices(len(weights), 1 + _CELLS_AT_ONCE // len(codes)):
         values = np.empty(codes[:, some].shape)

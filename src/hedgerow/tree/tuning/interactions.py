@@ -7,12 +7,12 @@ the rows in one half of the other.
 """
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
 from hedgerow._runtime.jit import Flags, Floats
-from hedgerow._runtime.threads import ThreadPool
+from hedgerow._runtime.threads import ThreadPool, blas_on_one_thread
 from hedgerow.core.samples import Samples
 from hedgerow.core.thresholds import midpoints
 from hedgerow.tree.arrays import LEAF, MEMBER, Nodes, compact, graft, link
@@ -47,14 +47,10 @@ def interacting_split(samples: Samples, settings: GrowSettings) -> Nodes | None:
     variances = weights * residuals**2
     centred = halves - np.einsum("ir,r->i", halves, weights)[:, None] / weights.sum()
     squares = centred**2
-    together = np.zeros((n_features, n_features))
-    alone = np.einsum("ir,r->i", centred, effects) ** 2
-    alone /= np.einsum("ir,r->i", squares, variances) + 1e-9
-    for i in range(n_features - 1):
-        effect = np.einsum("ir,r->i", centred[i + 1 :], centred[i] * effects)
-        variance = np.einsum("ir,r->i", squares[i + 1 :], squares[i] * variances)
-        together[i, i + 1 :] = effect**2 / (variance + 1e-9)
-    together = together.round(6)
+    with blas_on_one_thread():
+        alone = (centred @ effects) ** 2 / (squares @ variances + 1e-9)
+        effect, variance = (centred * effects) @ centred.T, (squares * variances) @ squares.T
+    together = np.triu(effect**2 / (variance + 1e-9), 1).round(6)
     if together.max() <= max(_MARGIN_OVER_CHANCE + 4 * math.log(n_features), 2 * alone.max()):
         return None
     feature, partner = divmod(int(together.argmax()), n_features)
@@ -119,10 +115,21 @@ def carried_over(stump: Nodes, codes: Floats) -> tuple[Nodes, Flags]:
         root.n_members = len(present)
     else:
         goes_right = codes > midpoints(nodes["threshold"], nodes["above"])[0]
-        root.threshold = np.where(goes_right, -np.inf, codes).max()
-        root.above = np.where(goes_right, codes, np.inf).min()
+        root.threshold = np.where(goes_right, -np.inf, codes).max(initial=-np.inf)
+        root.above = np.where(goes_right, codes, np.inf).min(initial=np.inf)
     link(nodes)
     return Nodes(nodes, members, np.zeros_like(stump.stats)), goes_right
+
+
+def joined_stumps(stumps: Sequence[Nodes]) -> Nodes:
+    """Combine the stumps that ``carried_over`` gave for the parts of a table."""
+    nodes = stumps[0].nodes.copy()
+    members = np.unique(np.concatenate([stump.members for stump in stumps]))
+    nodes["threshold"][0] = max(stump.nodes["threshold"][0] for stump in stumps)
+    nodes["above"][0] = min(stump.nodes["above"][0] for stump in stumps)
+    nodes["n_members"][0] = len(members)
+    link(nodes)
+    return Nodes(nodes, members, stumps[0].stats)
 
 
 def _grown_below(stump: Nodes, samples: Samples, settings: GrowSettings, pool: ThreadPool) -> Nodes:

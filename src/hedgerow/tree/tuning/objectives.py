@@ -1,7 +1,7 @@
 """The losses, penalties and defaults by which a tree sizes itself, for classes and for numbers."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, ClassVar, Protocol
 
@@ -21,11 +21,11 @@ from hedgerow.tree.structure import Structure
 
 _SMALLEST_PROBABILITY = 1e-6
 """The log-loss clips probabilities at this, so that one row cannot make it infinite."""
-_LARGE_TABLE = 50_000
+_LARGE_TABLE = 20_000
 """Up to this many rows, a regression tree is quick enough to grow in full."""
-_NEGLIGIBLE_SHARE = 0.002
+_NEGLIGIBLE_SHARE = 0.04
 """In a larger table, a node stays a leaf if it has under this share of the root's error, divided by
-the fourth root of the number of rows. Nine in ten nodes of a full tree have less."""
+the root of the number of rows. Most nodes of a full tree have less."""
 
 
 class Objective(Protocol):
@@ -65,7 +65,7 @@ class Objective(Protocol):
     def fixed_pruning(self, tree: Tree) -> tuple[float, float] | None:
         """The alpha and shrinkage of a grown tree, or None if held-out rows are to choose them."""
 
-    def negligible_error(self, targets: Floats, weights: Floats) -> float:
+    def negligible_error(self, n_rows: int, root_stats: Callable[[], Floats]) -> float:
         """The training error below which a node is probably not worth splitting, or 0."""
 
     def tree(self, nodes: Nodes) -> Tree:
@@ -86,6 +86,9 @@ class Objective(Protocol):
 
     def choose(self, losses: Floats, alphas: Floats, n_leaves: Floats, weight: float) -> int:
         """The index of the best alpha, from the summed losses of held-out rows of this weight."""
+
+    def under_budget(self) -> "Objective":
+        """The objective for a tree that a budget has made smaller than it would have chosen."""
 
     def nats_saved(self, losses: Floats, rival: Floats, weight: float) -> float:
         """The held-out log-likelihood that one tree gains over another, from their three losses."""
@@ -163,7 +166,7 @@ class ClassObjective:
         alpha = np.clip(self._GUIDED_SHARE * gain, *self._GUIDED_BITS)
         return float(alpha), self._GUIDED_SHRINKAGE
 
-    def negligible_error(self, targets: Floats, weights: Floats) -> float:
+    def negligible_error(self, n_rows: int, root_stats: Callable[[], Floats]) -> float:
         return 0.0
 
     def scaled(self, targets: Floats) -> Floats:
@@ -205,6 +208,9 @@ class ClassObjective:
         lead = 1e-9 * nats[-1] if is_strong else min(self._CLEAR_NATS, nats[-1] / 10)
         costs[nats >= nats[-1] - lead] = np.inf
         return int(np.flatnonzero(costs <= costs.min() * (1 + 1e-9))[-1])
+
+    def under_budget(self) -> "ClassObjective":
+        return self
 
     def nats_saved(self, losses: Floats, rival: Floats, weight: float) -> float:
         """The log-loss saved on a rival, per free probability: more classes let noise gain more."""
@@ -267,14 +273,17 @@ class NumberObjective:
     loss: Loss
     centre: float
     scale: float
+    gain_tolerance: float = 0.01
+    """To be smaller, a tree may give up this share of the best tree's gain over the mean."""
 
     selections: ClassVar[tuple[int, ...]] = (BY_GAIN,)
     usual_alpha: ClassVar[float] = 0.0
     guide_margin: ClassVar[float] = 1.0
     _VARIANCES_PER_LEAF: ClassVar[float] = 2 / 3
     """The charge for a leaf, in mean held-out deviances: a third of a nat, as for classes."""
-    _GAIN_TOLERANCE: ClassVar[float] = 0.01
-    """To be smaller, a tree may give up this share of the best tree's gain over the mean."""
+    _ROWS_TO_TELL: ClassVar[float] = 10_000.0
+    """More held-out rows than this tell smaller differences apart, so a tree may give up less, in
+    proportion to their standard error."""
 
     @classmethod
     def of(cls, schema: Schema, loss: Loss, mean: float, deviation: float) -> "NumberObjective":
@@ -311,13 +320,12 @@ class NumberObjective:
     def fixed_pruning(self, tree: Tree) -> None:
         return None
 
-    def negligible_error(self, targets: Floats, weights: Floats) -> float:
+    def negligible_error(self, n_rows: int, root_stats: Callable[[], Floats]) -> float:
         """The deviance below which a node of a large table stays a leaf, or 0 for a small table."""
-        if len(targets) <= _LARGE_TABLE:
+        if n_rows <= _LARGE_TABLE:
             return 0.0
-        root = self._criterion.root_stats(targets, weights, 0)
-        share = _NEGLIGIBLE_SHARE / len(targets) ** 0.25
-        return share * float(self._criterion.deviance(root[None])[0])
+        share = _NEGLIGIBLE_SHARE / math.sqrt(n_rows)
+        return share * float(self._criterion.deviance(root_stats()[None])[0])
 
     def tree(self, nodes: Nodes) -> Tree:
         weights, sums, _ = nodes.stats.T
@@ -365,10 +373,15 @@ class NumberObjective:
         """
         deviance = losses[:, 0]
         best = deviance.min()
-        allowed = min(self._GAIN_TOLERANCE * (deviance[-1] - best), 0.25 * best)
+        allowed = min(self.gain_tolerance * (deviance[-1] - best), 0.25 * best)
+        allowed *= min(1, math.sqrt(self._ROWS_TO_TELL / weight))
         allowed += 1e-9 * deviance[-1]
         costs = deviance + self._VARIANCES_PER_LEAF * max(best, 0) / weight * n_leaves
         return int(np.flatnonzero(costs <= costs.min() + max(allowed, 0))[-1])
+
+    def under_budget(self) -> "NumberObjective":
+        """Give up nothing more to be smaller."""
+        return replace(self, gain_tolerance=0.0)
 
     def nats_saved(self, losses: Floats, rival: Floats, weight: float) -> float:
         return float(weight / 2 * (1 - losses[0] / rival[0])) if rival[0] else 0.0

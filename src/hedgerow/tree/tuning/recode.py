@@ -85,10 +85,16 @@ class Recoding:
             return values
         recoded = values.take(self.sources, axis=0)
         for feature, codes in enumerate(recoded):
-            self.recode(feature, codes)
+            self._recode(feature, codes)
         return recoded
 
-    def recode(self, feature: int, codes: Floats) -> None:
+    def codes_of(self, feature: int, values: Floats) -> Floats:
+        """Make one recoded feature from an array of the original features' values."""
+        codes = values[self.sources[feature]].copy()
+        self._recode(feature, codes)
+        return codes
+
+    def _recode(self, feature: int, codes: Floats) -> None:
         """Turn the values of an original feature into those of a recoded one, in place."""
         source = int(self.sources[feature])
         missing = np.isnan(codes).nonzero()[0]

@@ -25,7 +25,7 @@ from hedgerow.core.samples import Samples
 from hedgerow.tree.arrays import LEAF, MEMBER, NODE, Nodes, compact, graft, link
 from hedgerow.tree.model import Tree
 from hedgerow.tree.monotone import LeafOrder
-from hedgerow.tree.tuning.one_path import Plan
+from hedgerow.tree.tuning.plan import Plan
 from hedgerow.tree.tuning.sizing import Sized
 
 _ROUNDS = 12

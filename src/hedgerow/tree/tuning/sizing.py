@@ -35,11 +35,18 @@ _FOLD_SHARE = 0.9
 _NATS_FOR_A_FIRST_SPLIT = 0.5
 """The held-out log-likelihood that a lone split must gain, for each unit of 1 + ln(features).
 The more features there are to choose from, the more the best split of pure noise gains."""
+_ROOM_TO_PRUNE = 2
+"""A partly grown tree must have this many times the chosen leaves. With fewer, the nodes that were
+left unsplit might have been chosen, so the tree is grown again."""
+_LESS_NEGLIGIBLE = 4
+"""The second try splits nodes with this many times less error. The third splits them all."""
 GUIDED_LEVELS = 9
 """The most levels in a guided tree. Where a table needs more, the unguided tree wins."""
 _ROWS_FOR_THE_GUIDE = 2_000.0
 """A guided node of this many rows predicts halfway between its blended targets and its own. A much
 larger one predicts what its rows show, whatever the smooth fit has missed."""
+_NATS_OF_A_CLEAR_LEAF = 150.0
+"""A guide saves a leaf about five nats, which hardly matters to one that explains this many."""
 _LEAKED_NATS = 1.0
 """A guided tree must save this much held-out loss on its root, since the held-out rows had a part
 in the smooth fit's priors."""
@@ -68,8 +75,9 @@ class FoldTree:
         return self.tree.leaves_of(self.values)
 
 
-Grower = Callable[[int], tuple[Tree, Sequence[FoldTree]]]
-"""Given a rule for choosing splits, grows the tree of all the rows and the tree of each fold."""
+Grower = Callable[[int, float], tuple[Tree, Sequence[FoldTree]]]
+"""Grows the tree of all the rows and the tree of each fold, given the rule for choosing splits and
+the error up to which a node stays a leaf."""
 
 
 class Sized(NamedTuple):
@@ -106,39 +114,54 @@ class _Scored(NamedTuple):
 
 
 def sized_tree(
-    grower: Grower, objective: Objective, max_leaves: int | None, has_guide: Callable[[], bool]
+    grower: Grower,
+    objective: Objective,
+    max_leaves: int | None,
+    negligible_error: float,
+    has_guide: Callable[[], bool],
 ) -> Sized:
-    """Grow a tree, and prune it to the size within ``max_leaves`` that cross-validates best."""
+    """Grow a tree, and prune it to the size within ``max_leaves`` that cross-validates best.
+
+    Nodes of negligible error are not split, unless that leaves the tree too small to prune.
+    """
     first, *others = objective.selections
-    whole, folds = grower(first)
-    if not folds:
-        whole = within_budget(whole, max_leaves or whole.n_leaves)
-        return Sized(whole.pruned(collapsed_at(whole, objective.usual_alpha)), USUAL_SHRINKAGE)
-    best = _size_within(whole, folds, objective, max_leaves)
+    for error in negligible_error, negligible_error / _LESS_NEGLIGIBLE, 0.0:
+        whole, folds = grower(first, error)
+        if not folds:
+            whole = within_budget(whole, max_leaves or whole.n_leaves)
+            return Sized(whole.pruned(collapsed_at(whole, objective.usual_alpha)), USUAL_SHRINKAGE)
+        best = _size_within(whole, folds, objective, max_leaves)
+        if not error or _ROOM_TO_PRUNE * best.sized.tree.n_leaves <= whole.n_leaves:
+            break
     if best.sized.tree.n_leaves == 1 and max_leaves != 1:
         best = _with_first_split(best, whole, objective)
+    if _is_settled(best, objective, max_leaves):
+        return best.sized
     if max_leaves:
         for selection in others:
-            other = _size_within(*grower(selection), objective, max_leaves)
+            other = _size_within(*grower(selection, error), objective, max_leaves)
             best = min(best, other, key=lambda scored: round(scored.losses[0], 6))
-    if _may_gain_by_guide(best.sized.tree, max_leaves) and has_guide():
-        guided = _size_within(*grower(BY_GUIDE), objective, max_leaves)
+    if best.sized.tree.n_leaves <= 2**GUIDED_LEVELS and has_guide():
+        guided = _size_within(*grower(BY_GUIDE, 0.0), objective, max_leaves)
         if _prefers_guided(guided, best, objective):
             return guided.sized
     return best.sized
 
 
-def _may_gain_by_guide(plain: Tree, max_leaves: int | None) -> bool:
-    """Whether a guided tree might beat this unguided one, so that it is worth growing.
+def _is_settled(scored: _Scored, objective: Objective, max_leaves: int | None) -> bool:
+    """Whether chance had so little part in a tree that no other way of growing it is worth trying.
 
-    It cannot if the labels support more leaves than it can have. Nor can it if they fill the budget
-    with leaves so large that their own rows say more than the smooth fit of a sample.
+    Its leaves must be so large that their own rows say more than the smooth fit of a sample. And
+    they must fill the budget, or else each explain far more than noise could cost it.
     """
-    if plain.n_leaves > 2**GUIDED_LEVELS:
+    tree = scored.sized.tree
+    if tree.weights[0] <= _ROWS_FOR_THE_GUIDE * tree.n_leaves:
         return False
-    is_held_back = max_leaves and plain.sizes[-1][0] > _SMALLER * max_leaves
-    fills_budget = is_held_back and _SMALLER * plain.n_leaves > (max_leaves or 0)
-    return not (fills_budget and plain.weights[0] > _ROWS_FOR_THE_GUIDE * plain.n_leaves)
+    if max_leaves and _SMALLER * tree.n_leaves > max_leaves < tree.sizes[-1][0] / _SMALLER:
+        return True
+    weight = _held_weight(scored.sized.fold_trees)
+    saved = objective.nats_saved(scored.losses, scored.root_losses, weight)
+    return bool(saved * tree.weights[0] / weight > _NATS_OF_A_CLEAR_LEAF * tree.n_leaves)
 
 
 def _prefers_guided(guided: _Scored, plain: _Scored, objective: Objective) -> bool:
@@ -172,7 +195,7 @@ def _size_within(
     if max_leaves is None or unlimited.sized.tree.n_leaves <= max_leaves:
         return unlimited
     folds = [replace(fold, tree=within_budget(fold.tree, max_leaves)) for fold in folds]
-    scored = _size(within_budget(tree, max_leaves), folds, objective)
+    scored = _size(within_budget(tree, max_leaves), folds, objective.under_budget())
     larger = tuple(size for size in unlimited.sized.tree.sizes if size[0] > max_leaves)
     limited = replace(scored.sized.tree, sizes=scored.sized.tree.sizes + larger)
     return scored._replace(sized=scored.sized._replace(tree=limited))
@@ -277,8 +300,9 @@ def _losses(fold: FoldTree, alphas: Floats, shrinkages: Floats, objective: Objec
 def held_out_predictions(fold: FoldTree, sized: Sized) -> Floats:
     """Predict a fold's held-out rows with its tree, pruned and shrunk like the final tree."""
     tree = fold.tree
-    nodes = fold.leaves.copy()
+    nodes = np.arange(len(tree))
     collapsed = collapsed_at(tree, sized.alpha)
-    while (is_below := collapsed[tree.parents[nodes]] & (nodes > 0)).any():
-        nodes[is_below] = tree.parents[nodes[is_below]]
-    return tree.shrunk(sized.shrinkage)[nodes, 0]
+    for level in tree.levels[1:]:
+        parents = tree.parents[level]
+        nodes[level] = np.where(collapsed[parents], nodes[parents], nodes[level])
+    return tree.shrunk(sized.shrinkage)[nodes, 0][fold.leaves]

@@ -14,8 +14,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hedgerow._runtime.arrays import writable
-from hedgerow._runtime.jit import Flags, Floats, Ints, expect, kernel, run
+from hedgerow._runtime.jit import Flags, Floats, Ints, kernel, run
 from hedgerow._runtime.threads import ThreadPool, slices
+from hedgerow.scorecard.binning import Binning
 from hedgerow.tree.tuning.recode import Recoding
 
 Bins = NDArray[np.uint16]
@@ -24,23 +25,16 @@ N_QUANTILES = 255
 """A number with no more distinct values in the sample gets a bin for each."""
 _N_COMMONEST = 32
 """Of any other number, this many values get a bin of their own, if they repeat in the sample."""
-_GRID = 4_096
-"""The search for a value's bin starts from a grid of this many equal steps."""
 _ROWS_PER_TASK = 65_536
 
 
-class BinnedTable(NamedTuple):
-    """The bins of a table's rows. A *source* is a user's feature, and a *feature* a recoded one."""
+class Layout(NamedTuple):
+    """The bins of a histogram. A *source* is a user's feature, and a *feature* a recoded one."""
 
-    values: Floats
-    by_source: Bins
-    """The bin of each row within each source, of shape (n_sources, n_rows)."""
-    by_row: Bins
-    """The same, transposed."""
     starts: Ints
-    """The position in a histogram of each source's first bin, and then the histogram's length."""
+    """The number of each source's first bin, and then the number of bins."""
     only_values: Floats
-    """The one value that each bin of a histogram holds, or NaN for a mixed bin."""
+    """The one value that each bin holds, or NaN for a mixed bin."""
     n_values: Floats
     """The estimated number of distinct values in each bin."""
     sources: Ints
@@ -50,32 +44,53 @@ class BinnedTable(NamedTuple):
     """These last four describe each feature, as ``Recoding`` does."""
 
 
-def binned_table(recoding: Recoding, values: Floats, sample: Ints, pool: ThreadPool) -> BinnedTable:
-    """Bin the encoded rows, with edges that are chosen from the rows in ``sample``."""
-    values = writable(values, float)
-    by_source = np.empty(values.shape, np.uint16)
-    by_row = np.empty(values.shape[::-1], np.uint16)
-    expect(values.size)
+class BinnedTable(NamedTuple):
+    """Some rows, with their bins as counted from the first of each source."""
 
-    def bin_source(source: int) -> tuple[Floats, Floats]:
-        codes = values[source]
-        if source in recoding.categories_of:
-            run(_bin_categories, codes, recoding.new_codes(source), by_source[source])
-            size = 1 + len(recoding.categories_of[source])
-            return np.zeros(size), np.ones(size)
-        tops, only_values, n_values = _number_bins(codes[sample], len(codes))
-        run(_bin_numbers, codes, tops, *_grid(tops), by_source[source])
-        return np.append(0, only_values), np.append(1, n_values)
+    layout: Layout
+    values: Floats
+    by_source: Bins
+    """The bins, of shape (n_sources, n_rows)."""
+    by_row: Bins
+    """The same, transposed."""
 
-    only_values, n_values = zip(*pool.map(bin_source, range(len(values))), strict=True)
-    pool.map(
-        lambda rows: run(_transpose, by_source, rows.start, by_row[rows]),
-        slices(len(by_row), _ROWS_PER_TASK),
-    )
-    return BinnedTable(
-        values,
-        by_source,
-        by_row,
+
+class TreeBins(NamedTuple):
+    """The bins of every source, as they were chosen for a whole table."""
+
+    binnings: list[Binning]
+    layout: Layout
+
+    def table_of(self, values: Floats, pool: ThreadPool) -> BinnedTable:
+        """Bin some of the table's encoded rows, or all."""
+        values = writable(values, float)
+        by_source = np.zeros(values.shape, np.uint16)
+        by_row = np.empty(values.shape[::-1], np.uint16)
+        pool.map(lambda binning: binning.add_to(by_source[binning.feature], values), self.binnings)
+        pool.map(
+            lambda rows: run(_transpose, by_source, rows.start, by_row[rows]),
+            slices(len(by_row), _ROWS_PER_TASK),
+        )
+        return BinnedTable(self.layout, values, by_source, by_row)
+
+
+def tree_bins(recoding: Recoding, sample: Floats, n_rows: int, pool: ThreadPool) -> TreeBins:
+    """Choose the bins of a table of ``n_rows`` rows, from the encoded rows of a sample."""
+
+    def bins_of(source: int) -> tuple[Binning, Floats, Floats]:
+        is_categorical = source in recoding.categories_of
+        if is_categorical:
+            size, codes = len(recoding.categories_of[source]), 1 + recoding.new_codes(source)
+            thresholds, only_values, n_values = np.empty(0), np.zeros(size), np.ones(size)
+            slots = np.append(codes, codes[-1])
+        else:
+            thresholds, only_values, n_values = _number_bins(sample[source], n_rows)
+            slots = np.append(1 + np.arange(len(n_values)), [0, 0])
+        binning = Binning(source, is_categorical, thresholds, np.empty(0), slots.astype(np.uint16))
+        return binning, np.append(0, only_values), np.append(1, n_values)
+
+    binnings, only_values, n_values = zip(*pool.map(bins_of, range(len(sample))), strict=True)
+    layout = Layout(
         np.cumsum([0, *map(len, only_values)]),
         np.concatenate(only_values),
         np.concatenate(n_values),
@@ -84,12 +99,14 @@ def binned_table(recoding: Recoding, values: Floats, sample: Ints, pool: ThreadP
         recoding.fills,
         recoding.are_flags,
     )
+    return TreeBins(list(binnings), layout)
 
 
 def _number_bins(sample: Floats, n_rows: int) -> tuple[Floats, Floats, Floats]:
-    """Choose a number's bins. Give the highest value of each, its only value, and their number."""
+    """Choose a number's thresholds. Give them, each bin's only value, and its number of values."""
     ordered = np.sort(sample[~np.isnan(sample)]) + 0.0
-    distinct, counts = np.unique(ordered, return_counts=True)
+    firsts = np.flatnonzero(np.append(len(ordered) > 0, ordered[1:] != ordered[:-1]))
+    distinct, counts = ordered[firsts], np.diff(firsts, append=len(ordered))
     alone = quantiles = distinct
     if len(distinct) > N_QUANTILES:
         repeated = np.flatnonzero(counts > 2)
@@ -98,48 +115,13 @@ def _number_bins(sample: Floats, n_rows: int) -> tuple[Floats, Floats, Floats]:
         even = np.arange(1, N_QUANTILES) * len(ordered) // N_QUANTILES
         quantiles = ordered[np.concatenate([tail, even, -1 - tail])]
     tops = np.unique(np.concatenate([quantiles, alone, np.nextafter(alone, -np.inf), [np.inf]]))
-    is_alone = np.isin(tops, alone)
+    only_values = np.full(len(tops), np.nan)
+    only_values[tops.searchsorted(alone)] = alone
     # A value that occurs once in the sample stands for others that the sample has missed.
     stands_for = np.where(counts == 1, n_rows / len(sample), 1.0)
-    n_values = np.bincount(tops.searchsorted(distinct), stands_for, len(tops))
-    return tops, np.where(is_alone, tops, np.nan), np.where(is_alone, 1, n_values.clip(2))
-
-
-def _grid(tops: Floats) -> tuple[float, float, Ints]:
-    """Lay a grid over the bins: give its start, its steps per unit, and each step's lowest bin."""
-    outliers = len(tops) // 32
-    low, high = tops[outliers], tops[max(0, len(tops) - 2 - outliers)]
-    with np.errstate(all="ignore"):
-        scale = np.nan_to_num(_GRID / (high - low), posinf=0.0)
-        steps = np.fmin(np.fmax((tops[:-1] - low) * scale, 0), _GRID).astype(np.int64)
-    return float(low), float(scale), steps.searchsorted(np.arange(_GRID + 2))
-
-
-@kernel
-def _bin_numbers(
-    codes: Floats, tops: Floats, start: float, scale: float, lowest: Ints, bins: Bins
-) -> None:
-    """Find each value's bin among those of its step: try three, and then a binary search."""
-    for row in range(len(codes)):
-        code = codes[row]
-        position = (code - start) * scale
-        step = int(min(position, float(_GRID)) if position > 0 else 0.0)
-        low = lowest[np.uint64(step)]
-        for _ in range(2):
-            low += int(tops[np.uint64(low)] < code)
-        high = lowest[np.uint64(step + 1)] if tops[np.uint64(low)] < code else low
-        while low < high:
-            middle = (low + high) >> 1
-            is_above = int(tops[np.uint64(middle)] < code)
-            low, high = low + is_above * (middle + 1 - low), middle + is_above * (high - middle)
-        bins[row] = (low + 1) * int(code == code)
-
-
-@kernel
-def _bin_categories(codes: Floats, new_codes: Ints, bins: Bins) -> None:
-    for row in range(len(codes)):
-        code = codes[row] if codes[row] >= 0 else len(new_codes) - 1.0
-        bins[row] = 1 + new_codes[np.uint32(code)]
+    running = np.append(0, stands_for.cumsum())[distinct.searchsorted(tops, "right")]
+    n_values = np.where(np.isnan(only_values), np.diff(running, prepend=0).clip(2), 1)
+    return tops[:-1], only_values, n_values
 
 
 @kernel

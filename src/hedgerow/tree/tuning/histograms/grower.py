@@ -6,20 +6,18 @@
         search each child for a split (``search``), and open it if there is one
 
 Without a limit on the leaves, the smallest open node comes first, so that few histograms are held.
-The rows' amounts are rounded so that every sum and difference is exact. So a bin that subtraction
-empties is exactly empty, and the order of the rows plays no part.
 """
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from hedgerow._runtime import jit
-from hedgerow._runtime.intrinsics import AHEAD, prefetch
 from hedgerow._runtime.jit import (
     Floats,
     Indices,
+    Ints,
     Record,
     Records,
     helper,
@@ -27,23 +25,18 @@ from hedgerow._runtime.jit import (
     kernel,
     run,
 )
-from hedgerow.core.samples import Samples
+from hedgerow._runtime.threads import slices
 from hedgerow.schema import Schema
-from hedgerow.tree.arrays import LEAF, Nodes, clear, total
-from hedgerow.tree.criteria.deviance import SquaredError, Tweedie, new_category_list
+from hedgerow.tree.arrays import LEAF, Nodes, total
+from hedgerow.tree.criteria.deviance import Tweedie
 from hedgerow.tree.criteria.interface import SplitRules, weight_of
 from hedgerow.tree.grow.partition import may_split
 from hedgerow.tree.grow.settings import NO_LIMIT, GrowSettings
-from hedgerow.tree.tuning.histograms.bins import BinnedTable
-from hedgerow.tree.tuning.histograms.search import Search, best_feature, new_search
-from hedgerow.tree.tuning.histograms.sums import (
-    BinnedNode,
-    ClassSums,
-    NumberSums,
-    add_to_bin,
-    square_of,
-    whole_gain,
-)
+from hedgerow.tree.tuning.histograms.amounts import Amounts
+from hedgerow.tree.tuning.histograms.bins import BinnedTable, Layout
+from hedgerow.tree.tuning.histograms.held import add_rows, collect, subtract
+from hedgerow.tree.tuning.histograms.search import Search, best_feature, lacks_room, new_search
+from hedgerow.tree.tuning.histograms.sums import BinnedNode, sums_for, whole_gain
 from hedgerow.tree.tuning.histograms.workspace import (
     FirstSplit,
     Workspace,
@@ -53,23 +46,28 @@ from hedgerow.tree.tuning.histograms.workspace import (
     open_root,
 )
 
-FEWEST_ROWS = 50_000
 _MOST_CLASSES = 8
-_MOST_CATEGORIES = 1_000
-"""Every node pays for a whole histogram, so with fewer rows or longer histograms sorting wins."""
+"""Every bin pays for every class, so with more classes sorting is quicker."""
+_MOST_CATEGORIES = 2**16 - 2
+"""A row's bin takes two bytes."""
 _CELLS_PER_CALL = 100_000_000
 """The kernel returns after about this much work, a tenth of a second, so that Ctrl-C is heard."""
 _NO_SLOT = -1
-_ROUNDING = 1e-12
-"""A squared error below this share of the root's sum of squares is taken for rounding error."""
+_USUALLY_OPENED = 32
+"""The search starts with room to open one row in this many, and gets more when it needs it."""
 _LEFT, _RIGHT, _DIVIDED = 0, 1, 2
 
 
-def suits_histograms(schema: Schema, n_rows: int, settings: GrowSettings) -> bool:
-    """Whether a tree on these recoded features grows sooner from histograms than by sorting."""
+class GrownTree(NamedTuple):
+    tree: Nodes
+    priorities: Floats
+    """Under a limit on the leaves, the gain by which each split took its turn."""
+
+
+def suits_histograms(schema: Schema, settings: GrowSettings) -> bool:
+    """Whether a tree on these recoded features can be grown from histograms."""
     return (
-        n_rows > FEWEST_ROWS
-        and not isinstance(settings.criterion, Tweedie)
+        not isinstance(settings.criterion, Tweedie)
         and len(schema.classes) <= _MOST_CLASSES
         and len(schema.features) > 0
         and schema.n_categories.max() <= _MOST_CATEGORIES
@@ -78,43 +76,82 @@ def suits_histograms(schema: Schema, n_rows: int, settings: GrowSettings) -> boo
 
 def grow_binned(
     table: BinnedTable,
-    samples: Samples,
+    amounts: Amounts,
+    rows: Indices,
     settings: GrowSettings,
     first: FirstSplit | None,
     max_leaves: int | None,
-    check: Callable[[], None],
-) -> Nodes:
-    """Grow a tree by entropy or squared error, with sets of categories, as ``grow`` would.
+    check: Callable[[], None] = lambda: None,
+) -> GrownTree:
+    """Grow a tree on some rows by entropy or squared error, with sets of categories, like ``grow``.
 
-    The samples are those that were binned, and may have weights of 0. The root takes the split
-    ``first``, if there is one. ``check`` is called now and then, and may stop the job.
+    ``rows`` is reordered. The root takes the split ``first``, if there is one. ``check`` is called
+    now and then, and may stop the job.
     """
-    targets, weights, n_classes = samples.labels, samples.weights, samples.n_classes
-    jit.expect(table.by_row.size)
-    work = new_workspace(table, targets, weights, n_classes, max_leaves)
+    work = new_workspace(table, amounts, rows, max_leaves)
     if first:
-        open_root(first, weights, settings, work)
-    n_categories, n_bins = int(table.n_categories.max(initial=0)), int(table.starts[-1])
-    sums: Any
-    if n_classes:
-        whole_total = int(weights.sum()) if (weights == np.floor(weights)).all() else 0
-        lookup = settings.criterion.precompute(whole_total * (whole_total <= 2 * len(weights)))
-        sums = ClassSums.of(lookup, n_categories, n_bins, n_classes)
-    else:
-        sums = NumberSums(SquaredError(), new_category_list(n_categories))
-        rounding = _ROUNDING * float(np.einsum("r,r->", work.amounts[:, 1], targets))
-        settings = settings._replace(max_leaf_errors=max(settings.max_leaf_errors, rounding))
-    search = new_search(table, work.histograms.shape[1])
-    while not run(_grow, sums, table, settings, work, search, n_categories):
-        check()
-        work = enlarged(work) if is_full(work, n_categories) else work
+        open_root(first, settings, work)
+    squares = sum_by_bin(table, amounts, rows, work.histograms.by_bin)
+    work = _grown(table, amounts, squares, settings, work, check)[0]
     state = work.state[0]
     nodes, members, stats = work.tree
     tree = Nodes(nodes[: state.n_nodes], members[: state.n_members], stats[: state.n_nodes])
     tree.nodes["column"][tree.nodes["n_children"] == 0] = LEAF
-    if not n_classes:
-        run(_recount, tree, work.places, work.rows, targets, weights)
-    return tree
+    if not amounts.n_classes:
+        run(_recount, tree, work.places, work.rows, amounts.targets, amounts.weights)
+    return GrownTree(tree, work.places["priority"][: state.n_nodes])
+
+
+def sum_by_bin(table: BinnedTable, amounts: Amounts, rows: Indices, by_bin: Floats) -> float:
+    """Add some rows to sums of the shape (n_bins, n_planes), and give their sum of squares."""
+    sums = sums_for(table.layout, amounts.n_classes, amounts.xlogx_table)
+    jit.expect(len(rows) * len(table.values))
+    parts = slices(len(rows), 1 + _CELLS_PER_CALL // len(table.values))
+    return sum(
+        (run(add_rows, sums, table, amounts.pairs, rows[part], by_bin) for part in parts), 0.0
+    )
+
+
+def split_of_sums(
+    by_bin: Floats, squares: float, table: BinnedTable, amounts: Amounts, settings: GrowSettings
+) -> tuple[GrownTree, Ints]:
+    """Find the split of a node whose rows are elsewhere, from its ``sum_by_bin``.
+
+    This gives the node alone, with the mixed bins that were opened. The split is valid only if
+    ``table`` has all the node's rows in those bins. A row needs only its bin in one source.
+    """
+    work = new_workspace(table, amounts, amounts.rows_without(None), 1)
+    work.histograms.by_bin[:] = by_bin
+    work, search = _grown(table, amounts, squares, settings, work, lambda: None)
+    nodes, members, stats = work.tree
+    if not work.state[0].n_open:
+        nodes["column"] = LEAF
+    node = Nodes(nodes[:1], members[: work.state[0].n_members], stats[:1])
+    return GrownTree(node, work.places["priority"][:1]), np.flatnonzero(search.opened)
+
+
+def _grown(
+    table: BinnedTable,
+    amounts: Amounts,
+    squares: float,
+    settings: GrowSettings,
+    work: Workspace,
+    check: Callable[[], None],
+) -> tuple[Workspace, Search]:
+    """Grow a tree whose root has been summed by bin, enlarging the arrays as it needs."""
+    settings = amounts.above_rounding(settings)
+    layout, n_planes, n_rows = table.layout, amounts.n_classes or 2, len(work.rows)
+    n_categories = int(layout.n_categories.max())
+    sums = sums_for(layout, amounts.n_classes, amounts.xlogx_table)
+    search = new_search(layout, n_planes, n_rows // _USUALLY_OPENED)
+    work.tree.stats[0, -1] = squares
+    while not run(_grow, sums, table, settings, work, search, n_categories):
+        check()
+        if lacks_room(search):
+            search = new_search(layout, n_planes, min(n_rows, 2 * int(search.counters[1])))
+        elif is_full(work, n_categories):
+            work = enlarged(work)
+    return work, search
 
 
 @kernel
@@ -129,21 +166,22 @@ def _grow(
     """Grow for a while, or until the tree's arrays are full. Returns whether it is finished."""
     state, cells = work.state[0], 0
     if state.n_nodes == 0:
-        _sum_rows(sums, table, work, state.n_nodes)
+        _hold_sums(table.layout, work, state.n_nodes, np.int64(_NO_SLOT))
         state.n_nodes = 1
-    while state.n_nodes < work.max_nodes:
+    while True:
         if is_full(work, n_categories) or cells > _CELLS_PER_CALL:
             return False
-        for index in range(state.n_searched, state.n_nodes):
-            _search_node(sums, table, settings, work, search, index)
-        state.n_searched = state.n_nodes
-        if state.n_open == 0:
-            break
+        while state.n_searched < state.n_nodes:
+            _search_node(sums, table, settings, work, search, state.n_searched)
+            if lacks_room(search):
+                return False
+            state.n_searched += 1
+        if state.n_open == 0 or state.n_nodes >= work.max_nodes:
+            return True
         index = _pop_best(work)
         _split(sums, table, work, index)
         place = work.places[index]
-        cells += (place.stop - place.start + 1_000) * (len(table.sources) + 4)
-    return True
+        cells += (place.stop - place.start + 300) * (len(table.layout.sources) + 4)
 
 
 @inline
@@ -163,15 +201,21 @@ def _search_node(
         rules = SplitRules(
             settings.min_branch_weight, settings.mdl_penalty, True, settings.n_declared_classes
         )
-        binned = BinnedNode(stats, work.histograms[place.slot], search.weights, weight, rules)
+        held, slot = work.histograms, place.slot
+        starts, planes = held.starts[slot], held.planes[slot]
+        weights = search.weights[: starts[-1]]
+        binned = BinnedNode(stats, starts, held.bins[slot], planes, weights, weight, rules)
         rows = work.rows[place.start : place.stop]
         feature = best_feature(sums, table, settings, binned, rows, work.amounts, search)
+    if lacks_room(search):
+        return
+    if feature != LEAF:
+        _write_split(table.layout, work, search, index, feature)
     if feature == LEAF or state.n_free < 2:  # a split may need a slot for each child
         work.free_slots[state.n_free], place.slot = place.slot, _NO_SLOT
         state.n_free += 1
     if feature == LEAF:
         return
-    _write_split(table, work, search, index, feature)
     place.priority = place.start - place.stop
     if work.max_nodes < NO_LIMIT:
         place.priority = 0.0
@@ -184,17 +228,17 @@ def _search_node(
 
 
 @inline
-def _write_split(
-    table: BinnedTable, work: Workspace, search: Search, index: int, feature: int
-) -> None:
+def _write_split(layout: Layout, work: Workspace, search: Search, index: int, feature: int) -> None:
     state, node, cut = work.state[0], work.tree.nodes[index], search.cuts[feature]
     node.column, node.first_member = feature, state.n_members
     node.threshold, node.above, work.places[index].last_bin = cut.below, cut.above, cut.last_bin
-    first = table.starts[table.sources[feature]] + 1
-    for category in range(table.n_categories[feature]):
-        if search.weights[first + category] > 0:
+    if layout.n_categories[feature]:
+        slot, source = work.places[index].slot, layout.sources[feature]
+        starts = work.histograms.starts[slot]
+        for found in work.histograms.bins[slot][starts[source] + 1 : starts[source + 1]]:
             member = work.tree.members[state.n_members]
-            member.category, member.branch = category, search.goes_right[first + category]
+            member.category = found - layout.starts[source] - 1
+            member.branch = search.goes_right[found]
             state.n_members += 1
     node.n_members = state.n_members - node.first_member
 
@@ -224,31 +268,32 @@ def _split(sums: Any, table: BinnedTable, work: Workspace, index: int) -> None:
     left.depth = right.depth = place.depth + 1
     is_left_larger = int(middle - place.start > place.stop - middle)
     smaller, larger = first + is_left_larger, first + 1 - is_left_larger
-    _sum_rows(sums, table, work, smaller)
+    for child in smaller, larger:
+        if child == smaller or place.slot == _NO_SLOT:
+            rows = work.rows[work.places[child].start : work.places[child].stop]
+            squares = add_rows(sums, table, work.amounts, rows, work.histograms.by_bin)
+            work.tree.stats[child, -1] = squares
+            _hold_sums(table.layout, work, child, place.slot)
     if place.slot == _NO_SLOT:
-        _sum_rows(sums, table, work, larger)
         return
     work.places[larger].slot = place.slot
     stats = work.tree.stats
     for k in range(stats.shape[1]):
         stats[larger, k] = stats[index, k] - stats[smaller, k]
-    for plane in range(work.histograms.shape[1]):
-        whole = work.histograms[place.slot, plane]
-        part = work.histograms[work.places[smaller].slot, plane]
-        for i in range(len(whole)):
-            whole[i] -= part[i]
 
 
 @helper
 def _partition(table: BinnedTable, work: Workspace, node: Record, place: Record) -> int:
     """Move a node's rows that go left before the others, keeping their order, and count them."""
-    source, sides = table.sources[node.column], work.sides
+    layout, sides = table.layout, work.sides
+    source = layout.sources[node.column]
     bins, values = table.by_source[source], table.values[source]
-    for own in range(table.starts[source + 1] - table.starts[source]):
-        sides[own] = _RIGHT if own > place.last_bin else _LEFT
-    sides[0] = _RIGHT if table.fills[node.column] > 0 else _LEFT
-    if np.isnan(table.only_values[table.starts[source] + place.last_bin]):
-        sides[place.last_bin] = _DIVIDED
+    if not node.n_members:
+        for own in range(layout.starts[source + 1] - layout.starts[source]):
+            sides[own] = _RIGHT if own > place.last_bin else _LEFT
+        sides[0] = _RIGHT if layout.fills[node.column] > 0 else _LEFT
+        if np.isnan(layout.only_values[layout.starts[source] + place.last_bin]):
+            sides[place.last_bin] = _DIVIDED
     for member in range(node.first_member, node.first_member + node.n_members):
         sides[1 + work.tree.members[member].category] = work.tree.members[member].branch
     rows, spare, threshold = work.rows[place.start : place.stop], work.spare_rows, node.threshold
@@ -267,28 +312,18 @@ def _partition(table: BinnedTable, work: Workspace, node: Record, place: Record)
 
 
 @helper
-def _sum_rows(sums: Any, table: BinnedTable, work: Workspace, index: int) -> None:
-    """Sum a node's histogram in a free slot, and its statistics."""
+def _hold_sums(layout: Layout, work: Workspace, index: int, parent_slot: Any) -> None:
+    """Make the sums by bin a node's histogram, and take them from its parent's if that is held."""
     state, place, stats = work.state[0], work.places[index], work.tree.stats[index]
     state.n_free -= 1
-    place.slot = work.free_slots[state.n_free]
-    planes, rows = work.histograms[place.slot], work.rows[place.start : place.stop]
-    by_row, starts, amounts, squares = table.by_row, table.starts, work.amounts, 0.0
+    place.slot, held = work.free_slots[state.n_free], work.histograms
+    if parent_slot == _NO_SLOT:
+        collect(held, layout.starts, place.slot)
+    else:
+        subtract(held, parent_slot, place.slot)
+    planes = held.planes[place.slot]
     for plane in range(len(planes)):
-        clear(planes[plane])
-    width = by_row.shape[1]
-    for i in range(len(rows)):
-        coming = np.int64(rows[np.uint64(min(i + AHEAD, len(rows) - 1))])
-        prefetch(by_row, coming * width)
-        prefetch(by_row, coming * width + width - 1)
-        prefetch(amounts, 2 * coming)
-        bins, weight, amount = by_row[rows[i]], amounts[rows[i], 0], amounts[rows[i], 1]
-        squares += square_of(sums, weight, amount)
-        for source in range(width):
-            add_to_bin(sums, planes, np.uint64(starts[source] + bins[source]), weight, amount)
-    stats[len(stats) - 1] = squares
-    for plane in range(len(planes)):
-        stats[plane] = total(planes[plane][: starts[1]])
+        stats[plane] = total(planes[plane][: held.starts[place.slot, 1]])
 
 
 @kernel

@@ -1,8 +1,8 @@
 """What a histogram sums for classes and for numbers, and the gains that follow from it.
 
-A histogram has a *plane* for each sum, and a column for each bin. For classes the planes are the
-classes' weights. For numbers they are the weight, and the weight times the target. Splits are
-judged as the criteria in ``tree.criteria`` judge them.
+A histogram has a *plane* for each sum, and an *entry* for each bin that holds rows. For classes the
+planes are the classes' weights. For numbers they are the weight, and the weight times the target.
+Splits are judged as the criteria in ``tree.criteria`` judge them.
 """
 
 import math
@@ -10,22 +10,27 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from hedgerow._runtime.jit import Flags, Floats, Ints, Record, dispatched, helper, inline
+from hedgerow._runtime.intrinsics import add_pair
+from hedgerow._runtime.jit import Flags, Floats, Indices, Ints, Record, dispatched, helper, inline
 from hedgerow.core.decisions import EPSILON
 from hedgerow.tree.arrays import clear, total
 from hedgerow.tree.criteria import deviance
 from hedgerow.tree.criteria.entropy.information import information, log2, xlogx
 from hedgerow.tree.criteria.entropy.subsets import CategoryGroups, new_groups, score_subsets
 from hedgerow.tree.criteria.interface import SplitRules, set_candidate
+from hedgerow.tree.tuning.histograms.bins import Layout
 
 
 class BinnedNode(NamedTuple):
     """A node's statistics and histogram."""
 
     stats: Floats
+    starts: Ints
+    """The position of each source's first entry, which is always that of its bin 0."""
+    bins: Indices
     planes: Floats
     weights: Floats
-    """The weight in each bin."""
+    """These three have the bin, the sums and the weight of each entry."""
     weight: float
     rules: SplitRules
 
@@ -34,7 +39,7 @@ class _Categories(NamedTuple):
     """The fields of a ``ClassHistogram`` that the search for two sets reads."""
 
     starts: Ints
-    bins: Ints
+    bins: Indices
     counts: Floats
     weights: Floats
     information: Floats
@@ -53,17 +58,12 @@ class ClassSums(NamedTuple):
 
     xlogx_table: Floats
     groups: CategoryGroups
-    bins: Ints
     information: Floats
 
-    @classmethod
-    def of(cls, xlogx_table: Floats, n_categories: int, n_bins: int, n_classes: int) -> "ClassSums":
-        groups = new_groups(1 + n_categories, n_classes)
-        return cls(xlogx_table, groups, np.arange(n_bins), np.empty(n_bins))
-
     @inline
-    def add_to_bin(self, planes: Floats, bin_index: Any, weight: float, amount: float) -> None:
-        planes[np.uint32(amount), bin_index] += weight
+    def add_to_bin(self, by_bin: Floats, found: Any, weight: float, amount: float) -> None:
+        """Add a row to sums of the shape (n_bins, n_planes)."""
+        by_bin[found, np.uint32(amount)] += weight
 
     @inline
     def square_of(self, weight: float, amount: float) -> float:
@@ -82,17 +82,17 @@ class ClassSums(NamedTuple):
 
     @inline
     def fill_gains(
-        self, node: BinnedNode, planes: Floats, listed: Ints, lefts: Floats, gains: Floats
+        self, node: BinnedNode, planes: Floats, start: Any, lefts: Floats, gains: Floats
     ) -> None:
-        """Compute the gain of a cut after each listed bin, given the weight on its left."""
-        lookup = self.xlogx_table
+        """Compute the gain of a cut after each entry from ``start``, given its left weight."""
+        lookup, weight = self.xlogx_table, node.weight
         before = information(node.stats, lookup)
-        for i in range(len(listed)):
-            gains[i] = before - xlogx(lefts[i], lookup) - xlogx(node.weight - lefts[i], lookup)
+        for i in range(len(gains)):
+            gains[i] = before - xlogx(lefts[i], lookup) - xlogx(weight - lefts[i], lookup)
         for label in range(len(planes)):
-            plane, count, left = planes[label], node.stats[label], 0.0
-            for i in range(len(listed) if count else 0):
-                left += plane[np.uint64(listed[i])]
+            plane, count, left = planes[label][start:], node.stats[label], 0.0
+            for i in range(len(gains) if count else 0):
+                left += plane[i]
                 gains[i] += xlogx(left, lookup) + xlogx(count - left, lookup)
 
     @inline
@@ -108,10 +108,10 @@ class ClassSums(NamedTuple):
 
     @helper
     def score_categories(
-        self, node: BinnedNode, starts: Ints, source: int, goes_right: Flags, candidate: Record
+        self, node: BinnedNode, source: int, goes_right: Flags, candidate: Record
     ) -> None:
         """Record a feature's best split into two sets, and write each bin's side."""
-        lookup = self.xlogx_table
+        lookup, starts = self.xlogx_table, node.starts
         own = slice(starts[source], starts[source + 1])
         terms, weights = self.information[own], node.weights[own]
         for i in range(len(terms)):
@@ -120,7 +120,7 @@ class ClassSums(NamedTuple):
             counts = node.planes[label][own]
             for i in range(len(terms)):
                 terms[i] -= xlogx(counts[i], lookup)
-        histogram: Any = _Categories(starts, self.bins, node.planes, node.weights, self.information)
+        histogram: Any = _Categories(starts, node.bins, node.planes, node.weights, self.information)
         classes: Any = _Classes(node.stats, lookup, node.rules)
         score_subsets(histogram, source, classes, node.weight, self.groups, goes_right, candidate)
 
@@ -135,9 +135,8 @@ class NumberSums(NamedTuple):
     categories: deviance.CategoryList
 
     @inline
-    def add_to_bin(self, planes: Floats, bin_index: Any, weight: float, amount: float) -> None:
-        planes[0, bin_index] += weight
-        planes[1, bin_index] += amount
+    def add_to_bin(self, by_bin: Floats, found: Any, weight: float, amount: float) -> None:
+        add_pair(by_bin, found, weight, amount)
 
     @inline
     def square_of(self, weight: float, amount: float) -> float:
@@ -153,13 +152,13 @@ class NumberSums(NamedTuple):
 
     @inline
     def fill_gains(
-        self, node: BinnedNode, planes: Floats, listed: Ints, lefts: Floats, gains: Floats
+        self, node: BinnedNode, planes: Floats, start: Any, lefts: Floats, gains: Floats
     ) -> None:
-        totals, sums, left_sum = _totals(node), planes[1], 0.0
-        for i in range(len(listed)):
-            left_sum += sums[np.uint64(listed[i])]
+        totals, sums, left_sum = _totals(node), planes[1][start:], 0.0
+        for i in range(len(gains)):
+            left_sum += sums[i]
             gains[i] = left_sum
-        for i in range(len(listed)):
+        for i in range(len(gains)):
             excess = gains[i] - lefts[i] * totals.mean
             gains[i] = deviance.removed_by(self.criterion, lefts[i], excess, totals)
 
@@ -172,21 +171,28 @@ class NumberSums(NamedTuple):
 
     @helper
     def score_categories(
-        self, node: BinnedNode, starts: Ints, source: int, goes_right: Flags, candidate: Record
+        self, node: BinnedNode, source: int, goes_right: Flags, candidate: Record
     ) -> None:
-        totals, size = _totals(node), np.int64(0)
-        for found in range(starts[source], starts[source + 1]):
-            weight = node.weights[found]
-            if weight > 0:
-                excess = node.planes[1, found] - weight * totals.mean
-                prior = deviance.PRIOR_ROWS
-                deviance.list_category(self.categories, size, found, weight, excess, prior)
-                size += 1
+        totals, start = _totals(node), node.starts[source] + 1
+        bins = node.bins[start : node.starts[source + 1]]
+        weights, sums, size = node.planes[0][start:], node.planes[1][start:], len(bins)
+        for i in range(size):
+            excess, prior = sums[i] - weights[i] * totals.mean, deviance.PRIOR_ROWS
+            deviance.list_category(self.categories, i, bins[i], weights[i], excess, prior)
         removed = deviance.split_categories(
             self.criterion, self.categories, size, totals, goes_right
         )
         penalty = (size - 2) * math.log(2.0) * node.rules.mdl_penalty
         deviance.record_if_worthwhile(candidate, removed, penalty, totals)
+
+
+def sums_for(layout: Layout, n_classes: int, xlogx_table: Floats) -> ClassSums | NumberSums:
+    """Make the sums for a kind of target, with working arrays for one thread."""
+    n_categories = int(layout.n_categories.max())
+    if not n_classes:
+        return NumberSums(deviance.SquaredError(), deviance.new_category_list(n_categories))
+    groups = new_groups(1 + n_categories, n_classes)
+    return ClassSums(xlogx_table, groups, np.empty(layout.starts[-1]))
 
 
 @inline
@@ -208,7 +214,7 @@ _n_weight_planes: Any = dispatched(ClassSums.n_weight_planes)
 
 @helper
 def fill_weights(sums: Any, planes: Floats, weights: Floats) -> None:
-    """Write the weight in each of the first bins of a histogram."""
+    """Write the weight in each of the first entries of a histogram."""
     clear(weights)
     for index in range(_n_weight_planes(sums, planes)):
         plane = planes[index]
