@@ -49,15 +49,23 @@ def compiling_ahead(tiny_job: Callable[[], object], n_jobs: int | None) -> Itera
             n_workers = min(thread_count(n_jobs) - 1, _MOST_WORKERS)
             if not n_workers or not folders()[1] or not (calls := _missing_calls(tiny_job)):
                 return
-            kernel, signature = largest = max(calls, key=_size)
+            largest = max(calls, key=_size)
             others = [call for call in reversed(calls) if call is not largest]
             for index in range(min(n_workers, len(others))):
                 with suppress(OSError):
                     workers.enter_context(_worker(others[index::n_workers]))
-            kernel.dispatcher.compile(signature)
+            _compile([largest])
 
         with jit.before_first_calls(start):
             yield
+
+
+def _compile(calls: list[Call]) -> None:
+    from hedgerow._runtime.compiler import load_without_blas
+
+    load_without_blas()
+    for kernel, signature in calls:
+        kernel.dispatcher.compile(signature)
 
 
 def _call(kernel: jit.Compiled, arguments: tuple[Any, ...]) -> Call:
@@ -122,5 +130,4 @@ def _worker(calls: list[Call]) -> Iterator[None]:
 
 
 if __name__ == "__main__":
-    for _kernel, _signature in pickle.load(sys.stdin.buffer):
-        _kernel.dispatcher.compile(_signature)
+    _compile(pickle.load(sys.stdin.buffer))

@@ -5,6 +5,7 @@ counting, which would otherwise cost an atomic operation per array per call.
 """
 
 import os
+import sys
 from functools import cache
 from typing import Any
 
@@ -51,6 +52,20 @@ def dispatcher_of(function: Any, role: str) -> Any:
         dispatcher._cache = KernelCache(function, mode)
         _kernels.append(dispatcher)
     return dispatcher
+
+
+def load_without_blas() -> None:
+    """Load Numba's compiler without SciPy's BLAS, which no kernel uses, in half the time.
+
+    This is only for our own processes: other compiled code would get a slower ``np.correlate``.
+    """
+    name = "scipy.linalg.cython_blas"
+    if name not in sys.modules:
+        sys.modules[name] = None  # type: ignore[assignment]
+        try:
+            cpu_target.target_context.refresh()
+        finally:
+            del sys.modules[name]
 
 
 def cpu_name() -> str:

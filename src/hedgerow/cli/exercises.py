@@ -18,7 +18,7 @@ import pyarrow as pa
 from hedgerow import edit, store
 from hedgerow._runtime import jit
 from hedgerow._runtime.ahead import compiling_ahead
-from hedgerow.codebook import Hints, learn
+from hedgerow.codebook import Hints, as_frame, learn
 from hedgerow.codebook.sampling import Sampling
 from hedgerow.core.fitted import Fitted
 from hedgerow.core.folds import table_draws
@@ -34,13 +34,13 @@ from hedgerow.neighbors.search.exact import announce_work
 from hedgerow.reasons import reason_columns
 from hedgerow.repeats.copies import find_copies
 from hedgerow.repeats.counting import count_rows
-from hedgerow.tree.tuning.one_path import FEWEST_BINNED_ROWS
+from hedgerow.tree.tuning.one_path import FEWEST_BINNED_ROWS, rehearsed_rows
 
 _TINY, _ROWS = 24, 600
 """The rows in the job that ``train`` runs first, and in those that must reach every kernel."""
 
 
-def _table(n_rows: int, task: str, interacts: bool) -> dict[str, Any]:
+def _table(n_rows: int, task: str, interacts: bool, n_classes: int) -> dict[str, Any]:
     """Make a table of numbers, a category and missing values, and a target ``y`` to match."""
     random = np.random.default_rng(0)
     x, z = random.normal(size=(2, n_rows))
@@ -48,14 +48,18 @@ def _table(n_rows: int, task: str, interacts: bool) -> dict[str, Any]:
     score = np.abs(x) + 3 * (x > 0) + (kinds == 1)
     if interacts:
         score += 5 * (x * z > 0)
-    y = score if task == "numbers" else (score > np.median(score)).astype(int)
+    cuts = np.quantile(score, np.arange(1, n_classes) / n_classes)
+    y = score if task == "numbers" else cuts.searchsorted(score)
     z[:: n_rows // 3] = np.nan
     return {"x": x, "z": z, "kind": np.array(["a", "b", "c"], object)[kinds], "y": y}
 
 
-def _fit(name: str, n_rows: int, **settings: Any) -> tuple[Fitted, dict[str, Any]]:
+def _fit(
+    name: str, n_rows: int, n_classes: int = 2, **settings: Any
+) -> tuple[Fitted, dict[str, Any]]:
     learner = store.LEARNERS[name](n_jobs=1, **settings)
-    table = _table(n_rows, learner.task, "monotone" in settings)  # so that leaves conflict
+    interacts = "monotone" in settings  # so that leaves conflict
+    table = _table(n_rows, learner.task, interacts, n_classes)
     fitted = fit_table(learner, table, "y", Metadata())
     fitted.predict(fitted.encode(table))
     return fitted, table
@@ -188,13 +192,18 @@ def exercise(name: str) -> dict[str, bool]:
     return saved_kernels()
 
 
-def compiling_for(learners: Sequence[Learner]) -> AbstractContextManager[None]:
-    """A context in which other processes help to compile the kernels that these learners need."""
+def compiling_for(
+    learners: Sequence[Learner], table: pa.Table, target: str
+) -> AbstractContextManager[None]:
+    """A context in which other processes help to compile the kernels that these fits need."""
 
     def tiny_job() -> None:
+        rehearsed_rows.set(len(table))  # in the rehearsal's own thread
+        labels = table[as_frame(table).find([target])[0]]
+        n_classes = 2 if len(labels.drop_null().unique()) <= 2 else 3  # only two are guided
         with quietly():
             for learner in learners:
                 loss = {"loss": learner.loss} if hasattr(learner, "loss") else {}
-                _fit(learner.name, _TINY, **loss)
+                _fit(learner.name, _TINY, n_classes, **loss)
 
     return compiling_ahead(tiny_job, learners[0].n_jobs)

@@ -1,6 +1,6 @@
 """The commands that fit models: ``train``, ``compare`` and ``stability``."""
 
-from contextlib import nullcontext, suppress
+from contextlib import ExitStack, suppress
 from dataclasses import asdict, dataclass, field, replace
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
@@ -243,8 +243,10 @@ def train(
     if exposure and parameters.get("loss", "squared") == "squared":
         raise HedgerowError("--exposure needs --loss poisson, gamma or tweedie.")
     result = None
-    table: Any
-    with cluster.reading(data, reading) if cluster else nullcontext(reading.table(data)) as table:
+    with ExitStack() as stack:
+        table: Any = (
+            stack.enter_context(cluster.reading(data, reading)) if cluster else reading.table(data)
+        )
         # On a cluster the first chunk decides whether the target holds classes or numbers.
         rows = next(reading.chunks(data)) if cluster else table
         n_folds = folds.n_folds(len(rows))
@@ -256,8 +258,9 @@ def train(
                 f"note: The target holds numbers, so this is a regression ({learner.name}). "
                 f"For classes, add --kind {printable(target)}=category."
             )
-        with nullcontext() if cluster else compiling_for([learner]):
-            fitted = dispatch.fit(learner, table, target, metadata)
+        if not cluster:
+            stack.enter_context(compiling_for([learner], table, target))
+        fitted = dispatch.fit(learner, table, target, metadata)
         if _may_be_counts(fitted.target, parameters):
             say(
                 "note: The target holds a few whole numbers, which are taken as classes. "
@@ -347,7 +350,10 @@ def compare(
     # Boosting's threads wait for each other by spinning, which is 20 times slower on a busy
     # machine. So it gets more than one only if --jobs asks.
     n_threads = thread_count(reading.jobs or 1)
-    with compiling_for(list(learners.values())), threadpool_limits(n_threads, "openmp"):
+    with (
+        compiling_for(list(learners.values()), table, target),
+        threadpool_limits(n_threads, "openmp"),
+    ):
         result = compare_models(
             models, table, target, metadata, n_folds, folds.seed, shares_costs=True
         )

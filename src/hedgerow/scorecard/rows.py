@@ -102,7 +102,7 @@ class LocalRows:
         self._pool = pool
         self._blocks = [
             Block(values[:, rows], targets[rows], weights[rows], counts[rows])
-            for rows in slices(len(targets), BLOCK_ROWS)
+            for rows in slices(len(targets), BLOCK_ROWS) or [slice(0)]
         ]
 
     def total(self, terms: Sequence[Term], measure: Measure) -> Sums:

@@ -11,12 +11,12 @@ import numpy as np
 
 from hedgerow._runtime.jit import Floats
 from hedgerow.scorecard.likelihood import Likelihood
-from hedgerow.scorecard.rows import LocalRows
+from hedgerow.scorecard.rows import Rows
 from hedgerow.scorecard.smooth.fit import SmoothFit
 
 
 def effects_without(
-    smooth: SmoothFit, likelihood: Likelihood, folds: Sequence[LocalRows]
+    smooth: SmoothFit, likelihood: Likelihood, folds: Sequence[Rows]
 ) -> list[Floats]:
     """Give the smooth fit's effects as refitted without each fold's rows."""
     if not folds:
@@ -27,9 +27,7 @@ def effects_without(
     information = design.information(every.information) + np.diag(precisions)
     gradient = design.by_coefficient(every.gradient) - precisions * smooth.coefficients
 
-    def without(rows: LocalRows) -> Floats:
-        if not len(rows.weights):
-            return smooth.effects
+    def without(rows: Rows) -> Floats:
         held = likelihood._replace(rows=rows).derivatives(smooth.terms, smooth.effects)
         step = np.linalg.solve(
             information - design.information(held.information),

@@ -1,6 +1,7 @@
 """Growing two-way trees in which every row takes one path, and choosing their size."""
 
 from collections.abc import Callable
+from contextvars import ContextVar
 from functools import cache, cached_property, partial
 from operator import call
 
@@ -30,6 +31,8 @@ from hedgerow.tree.tuning.sizing import FoldTree, Sized, sized_tree
 
 FEWEST_BINNED_ROWS = 20_000
 """On fewer rows, sorting them is as quick as binning them."""
+rehearsed_rows: ContextVar[int] = ContextVar("rehearsed_rows", default=0)
+"""The rows of a table that a tiny one stands in for, so that it is grown by the same kernels."""
 
 
 def sized_locally(plan: Plan, effective: EffectiveRows, pool: ThreadPool) -> Sized:
@@ -46,7 +49,8 @@ class _LocalGrower:
         self.pool = pool
         labels = plan.objective.scaled(effective.samples.labels)
         self.original = effective.samples._replace(labels=labels)
-        self._is_binned = len(labels) > FEWEST_BINNED_ROWS and suits_histograms(
+        is_large = (rehearsed_rows.get() or len(labels)) > FEWEST_BINNED_ROWS
+        self._is_binned = is_large and suits_histograms(
             plan.recoding.schema, plan.settings(BY_GAIN)
         )
         # These are no cached properties, since Python 3.11 holds one lock for all instances while
