@@ -28,6 +28,7 @@ def fit_encoded(learner: Learner, training: Training) -> Model:
     table = in_standard_form(training, rows) if learner.merges_repeats else training
     with ThreadPool(learner.n_jobs, training.values.size) as pool:
         memory = pool.submit(lambda rows: Memory(training, rows), rows)
+        rows = rows.without_hashes()
         model = learner.fit(table, may_have_copies=rows.has_repeats)
         return memory.result().given_to(model)
 

@@ -138,6 +138,10 @@ class CountedRows:
     first_rows: Ints | None = None
     """If equal rows were merged, the position in the table of each that was kept."""
 
+    def without_hashes(self) -> "CountedRows":
+        """Let go of the sample of all the features, which is as large as two columns."""
+        return replace(self, every=sample_hashes(np.empty(0, np.uint64)))
+
     def sample(self, features: Sequence[int], shares: Floats | None = None) -> HashSample:
         """Sample the rows' hashes of some features. ``shares`` scales each row's count."""
         if len(features) == len(self.values) and shares is None:

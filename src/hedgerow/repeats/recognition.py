@@ -98,6 +98,7 @@ class RowFilters:
             # Copies say nothing of how often rows repeat by chance.
             self._shares = (copies.n_originals / copies.counts)[copies.distinct]
         self._every = self._filter(tuple(range(len(schema.features))))
+        self._rows = rows.without_hashes()
 
     def _filter(self, features: tuple[int, ...]) -> RowFilter:
         return filter_of(self._rows.sample(features, self._shares), features)

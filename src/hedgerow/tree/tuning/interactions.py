@@ -12,7 +12,7 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from hedgerow._runtime.jit import Flags, Floats
-from hedgerow._runtime.threads import ThreadPool, blas_on_one_thread
+from hedgerow._runtime.threads import ThreadPool, blas_on_one_thread, slices
 from hedgerow.core.samples import Samples
 from hedgerow.core.thresholds import midpoints
 from hedgerow.tree.arrays import LEAF, MEMBER, Nodes, compact, graft, link
@@ -21,6 +21,8 @@ from hedgerow.tree.grow.settings import BY_GAIN, GrowSettings
 
 _MOST_FEATURES = 100
 """Wider tables are not searched, since the time grows as the square of the number of features."""
+_ROWS_AT_ONCE = 2_048
+"""The products of this many rows stay in the cache."""
 _MARGIN_OVER_CHANCE = 12.0
 """How far a squared z-score must exceed the largest that chance gives among so many pairs."""
 
@@ -45,12 +47,18 @@ def interacting_split(samples: Samples, settings: GrowSettings) -> Nodes | None:
     residuals = outcome - np.average(outcome, weights=weights)
     effects = weights * residuals
     variances = weights * residuals**2
-    centred = halves - np.einsum("ir,r->i", halves, weights)[:, None] / weights.sum()
-    squares = centred**2
+    means = np.einsum("ir,r->i", halves, weights)[:, None] / weights.sum()
+    # The last row of each sum is that of the features alone, and the others are those of pairs.
+    effect, variance = np.zeros((2, n_features + 1, n_features))
     with blas_on_one_thread():
-        alone = (centred @ effects) ** 2 / (squares @ variances + 1e-9)
-        effect, variance = (centred * effects) @ centred.T, (squares * variances) @ squares.T
-    together = np.triu(effect**2 / (variance + 1e-9), 1).round(6)
+        for rows in slices(len(weights), _ROWS_AT_ONCE):
+            centred = halves[:, rows] - means
+            partners = np.vstack([centred, np.ones(centred.shape[1])])
+            effect += (partners * effects[rows]) @ centred.T
+            variance += (partners**2 * variances[rows]) @ (centred**2).T
+    scores = effect**2 / (variance + 1e-9)
+    alone = scores[-1]
+    together = np.triu(scores[:-1], 1).round(6)
     if together.max() <= max(_MARGIN_OVER_CHANCE + 4 * math.log(n_features), 2 * alone.max()):
         return None
     feature, partner = divmod(int(together.argmax()), n_features)

@@ -16,6 +16,8 @@ from hedgerow.tree.criteria.entropy.criterion import Entropy
 from hedgerow.tree.criteria.interface import Targets
 from hedgerow.tree.grow.settings import GrowSettings
 
+_MOST_LOOKED_UP = 2**15
+"""Nodes of up to this weight look their logarithms up in a table. Few nodes are heavier."""
 _ROUNDING = 1e-12
 """A squared error below this share of the root's sum of squares is taken for rounding error."""
 
@@ -63,8 +65,7 @@ def amounts_of(samples: Samples, sizes: Floats) -> Amounts:
     offsets = _rounding_offset(sizes[0]), _rounding_offset(sizes[1])
     expect(pairs.size)
     whole_total = run(_fill_pairs, targets, weights, n_classes > 0, *offsets, pairs)
-    is_worth_a_table = n_classes and whole_total <= 2 * len(weights)
-    lookup = Entropy().precompute(int(whole_total) if is_worth_a_table else 0)
+    lookup = Entropy().precompute(int(min(whole_total, _MOST_LOOKED_UP)) if n_classes else 0)
     return Amounts(targets, weights, n_classes, pairs, lookup, float(sizes[2]))
 
 

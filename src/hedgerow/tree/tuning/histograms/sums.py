@@ -85,7 +85,7 @@ class ClassSums(NamedTuple):
         self, node: BinnedNode, planes: Floats, start: Any, lefts: Floats, gains: Floats
     ) -> None:
         """Compute the gain of a cut after each entry from ``start``, given its left weight."""
-        lookup, weight = self.xlogx_table, node.weight
+        lookup, weight = self.xlogx_table[: _n_looked_up(self, node)], node.weight
         before = information(node.stats, lookup)
         for i in range(len(gains)):
             gains[i] = before - xlogx(lefts[i], lookup) - xlogx(weight - lefts[i], lookup)
@@ -100,7 +100,7 @@ class ClassSums(NamedTuple):
         self, node: BinnedNode, gain: float, left: float, n_cuts: float, candidate: Record
     ) -> None:
         """Record the best of ``n_cuts`` cuts, if it is worth its MDL penalty."""
-        lookup = self.xlogx_table
+        lookup = self.xlogx_table[: _n_looked_up(self, node)]
         gain -= log2(n_cuts) * node.rules.mdl_penalty
         if gain > EPSILON * node.weight:
             sides = xlogx(left, lookup) + xlogx(node.weight - left, lookup)
@@ -111,7 +111,7 @@ class ClassSums(NamedTuple):
         self, node: BinnedNode, source: int, goes_right: Flags, candidate: Record
     ) -> None:
         """Record a feature's best split into two sets, and write each bin's side."""
-        lookup, starts = self.xlogx_table, node.starts
+        lookup, starts = self.xlogx_table[: _n_looked_up(self, node)], node.starts
         own = slice(starts[source], starts[source + 1])
         terms, weights = self.information[own], node.weights[own]
         for i in range(len(terms)):
@@ -193,6 +193,12 @@ def sums_for(layout: Layout, n_classes: int, xlogx_table: Floats) -> ClassSums |
         return NumberSums(deviance.SquaredError(), deviance.new_category_list(n_categories))
     groups = new_groups(1 + n_categories, n_classes)
     return ClassSums(xlogx_table, groups, np.empty(layout.starts[-1]))
+
+
+@inline
+def _n_looked_up(sums: ClassSums, node: BinnedNode) -> int:
+    """The entries of the table for ``xlogx`` that a node may use: none if it is too heavy."""
+    return len(sums.xlogx_table) if node.weight < len(sums.xlogx_table) else 0
 
 
 @inline
