@@ -306,8 +306,8 @@ def _opened_rows(
         is_wanted[wanted[place]] = True
         pieces = []
         for source in np.unique(starts.searchsorted(wanted[place], "right") - 1):
-            own = rows[is_wanted[starts[source] :][table.by_source[source, rows]]]
-            cells = table.by_source[source, own], table.values[source, own], amounts.pairs[own]
+            own = rows[is_wanted[starts[source] :][table.by_row[rows, source]]]
+            cells = table.by_row[own, source], table.values[source, own], amounts.pairs[own]
             pieces.append(_Opened(np.full(len(own), source), *cells))
         found[place] = _joined_rows(pieces)
     return found
@@ -323,12 +323,11 @@ def _joined(parts: list[dict[Place, _Opened]]) -> dict[Place, _Opened]:
 
 
 def _table_of(opened: _Opened, layout: Layout, job: _Job, tree: int) -> tuple[BinnedTable, Amounts]:
-    """Make the table that a search reads opened bins from. Its other cells are never touched."""
-    shape = len(layout.starts) - 1, len(opened.values)
-    values, by_source = np.empty(shape), np.zeros(shape, np.uint16)
-    cells = opened.sources, np.arange(shape[1])
-    values[cells], by_source[cells] = opened.values, opened.own_bins
-    table = BinnedTable(layout, values, by_source, np.empty((0, shape[0]), np.uint16))
+    """Make the table that a search reads opened bins from. A row's other bins are 0."""
+    n_sources, rows = len(layout.starts) - 1, np.arange(len(opened.values))
+    values, by_row = np.empty((n_sources, len(rows))), np.zeros((len(rows), n_sources), np.uint16)
+    values[opened.sources, rows], by_row[rows, opened.sources] = opened.values, opened.own_bins
+    table = BinnedTable(layout, values, by_row)
     none = np.empty(0)
     return table, Amounts(none, none, job.n_classes, opened.pairs, none, job.sizes[tree][2])
 

@@ -293,7 +293,11 @@ def _losses(fold: FoldTree, alphas: Floats, shrinkages: Floats, objective: Objec
     for nodes, part in tree.parts():
         leaves = fold.leaves if part is tree else part.leaves_of(fold.values)
         stats = objective.node_stats(part, leaves, fold.targets, fold.weights)
-        losses[nodes] = objective.held_out_losses(part.shrunk(shrinkages), stats)
+        own = objective.held_out_losses(part.shrunk(shrinkages), stats)
+        if part is tree:
+            losses = own
+        else:
+            losses[nodes] = own
     return sums_by_alpha(tree, alphas, losses.reshape(len(tree), -1)).reshape(len(alphas), -1, 3)
 
 

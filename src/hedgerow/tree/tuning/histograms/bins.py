@@ -25,7 +25,7 @@ N_QUANTILES = 255
 """A number with no more distinct values in the sample gets a bin for each."""
 _N_COMMONEST = 32
 """Of any other number, this many values get a bin of their own, if they repeat in the sample."""
-_ROWS_PER_TASK = 65_536
+_ROWS_PER_TASK = 50_000
 
 
 class Layout(NamedTuple):
@@ -49,10 +49,8 @@ class BinnedTable(NamedTuple):
 
     layout: Layout
     values: Floats
-    by_source: Bins
-    """The bins, of shape (n_sources, n_rows)."""
     by_row: Bins
-    """The same, transposed."""
+    """The bins, of shape (n_rows, n_sources)."""
 
 
 class TreeBins(NamedTuple):
@@ -64,14 +62,16 @@ class TreeBins(NamedTuple):
     def table_of(self, values: Floats, pool: ThreadPool) -> BinnedTable:
         """Bin some of the table's encoded rows, or all."""
         values = writable(values, float)
-        by_source = np.zeros(values.shape, np.uint16)
         by_row = np.empty(values.shape[::-1], np.uint16)
-        pool.map(lambda binning: binning.add_to(by_source[binning.feature], values), self.binnings)
-        pool.map(
-            lambda rows: run(_transpose, by_source, rows.start, by_row[rows]),
-            slices(len(by_row), _ROWS_PER_TASK),
-        )
-        return BinnedTable(self.layout, values, by_source, by_row)
+
+        def fill(rows: slice) -> None:
+            by_source = np.zeros(by_row[rows].shape[::-1], np.uint16)
+            for bins, binning in zip(by_source, self.binnings, strict=True):
+                binning.add_to(bins, values[:, rows])
+            run(_transpose, by_source, by_row[rows])
+
+        pool.map(fill, slices(len(by_row), _ROWS_PER_TASK))
+        return BinnedTable(self.layout, values, by_row)
 
 
 def tree_bins(recoding: Recoding, sample: Floats, n_rows: int, pool: ThreadPool) -> TreeBins:
@@ -125,10 +125,10 @@ def _number_bins(sample: Floats, n_rows: int) -> tuple[Floats, Floats, Floats]:
 
 
 @kernel
-def _transpose(by_source: Bins, first_row: int, by_row: Bins) -> None:
+def _transpose(by_source: Bins, by_row: Bins) -> None:
     for start in range(0, len(by_row), 256):  # so that these rows stay in the cache
         block = by_row[start : start + 256]
         for source in range(len(by_source)):
-            bins = by_source[source][first_row + start :]
+            bins = by_source[source][start:]
             for row in range(len(block)):
                 block[row, source] = bins[row]

@@ -287,7 +287,7 @@ def _partition(table: BinnedTable, work: Workspace, node: Record, place: Record)
     """Move a node's rows that go left before the others, keeping their order, and count them."""
     layout, sides = table.layout, work.sides
     source = layout.sources[node.column]
-    bins, values = table.by_source[source], table.values[source]
+    bins, values = table.by_row[:, source], table.values[source]
     if not node.n_members:
         for own in range(layout.starts[source + 1] - layout.starts[source]):
             sides[own] = _RIGHT if own > place.last_bin else _LEFT

@@ -257,7 +257,7 @@ def _open_bins(
             for plane in range(n_planes):
                 by_group[size, plane] = node.planes[plane, entry]
             size += 1
-        while done < n_rows and table.by_source[source, search.rows[search.order[done]]] == own_bin:
+        while done < n_rows and table.by_row[search.rows[search.order[done]], source] == own_bin:
             row = search.rows[search.order[done]]
             if search.values[search.order[done]] != value:
                 value = search.values[search.order[done]]
@@ -283,7 +283,7 @@ def _sort_rows(
         if np.isnan(table.layout.only_values[found]):
             search.opened[found] = opening
             n_mixed += 1
-    opened, own_bins = search.opened[table.layout.starts[source] :], table.by_source[source]
+    opened, own_bins = search.opened[table.layout.starts[source] :], table.by_row[:, source]
     size, room = 0, len(search.values)
     for i in range(len(rows) if n_mixed else 0):
         if opened[own_bins[rows[i]]] == opening:

@@ -15,7 +15,7 @@ from hedgerow.tree.tuning.interactions import carried_over
 from hedgerow.tree.tuning.recode import Recoding
 
 _FEWEST_SLOTS = 8
-"""The histograms that may be held at once take as much memory as the bins, or are this many."""
+"""The histograms that may be held at once take about half the bins' memory, or are this many."""
 _SLOTS_FOR_SMALLEST_FIRST = 36
 """If the smallest node is always split first, no table of 2 ** 32 rows has this many open."""
 
@@ -63,7 +63,7 @@ class FirstSplit(NamedTuple):
         codes = recoding.codes_of(feature, table.values)
         stump, goes_right = carried_over(stump, codes)
         last_left = np.argmax(codes == stump.nodes[0].threshold)
-        return cls(stump, goes_right, table.by_source[recoding.sources[feature], last_left])
+        return cls(stump, goes_right, table.by_row[last_left, recoding.sources[feature]])
 
 
 def open_root(first: FirstSplit, settings: GrowSettings, work: Workspace) -> None:
@@ -86,7 +86,7 @@ def new_workspace(
     max_nodes, most_slots = NO_LIMIT, _SLOTS_FOR_SMALLEST_FIRST
     if max_leaves:
         max_nodes, most_slots = 2 * max_leaves - 1, max_leaves + 3
-    n_slots = min(most_slots, max(_FEWEST_SLOTS, table.by_row.nbytes // (8 * n_planes * n_bins)))
+    n_slots = min(most_slots, max(_FEWEST_SLOTS, table.by_row.nbytes // (16 * n_planes * n_bins)))
     n_nodes = 4 + min(len(rows) // 16, max_nodes)
     places, state = np.zeros(n_nodes, _PLACE), np.zeros(1, _STATE)
     places["stop"][0], state["n_free"] = len(rows), n_slots
