@@ -36,8 +36,14 @@ class Candidates:
 
         def fill(feature: int) -> None:
             column = values[feature].take(order)
+            positions = None
+            if n_categories := trees[0].schema.n_categories[feature]:
+                # A condition is tried once on each category, and on a missing value.
+                positions = np.fmin(column, n_categories).astype(np.int64)
+                column = np.append(np.arange(n_categories), np.nan)
             for number in numbers_by_feature[feature]:
-                self.bits[number] = packed(self._conditions[number - 1].holds(column))
+                met = self._conditions[number - 1].holds(column)
+                self.bits[number] = packed(met if positions is None else met.take(positions))
 
         threads.map(fill, numbers_by_feature)
 
