@@ -12,7 +12,9 @@ Every sum runs over one node's rows in one order, so the tree is the same for an
 
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future
-from typing import NamedTuple, TypeVar
+from functools import partial
+from operator import call
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
@@ -51,6 +53,9 @@ _MOST_COUNTS_SIDE_BY_SIDE = 25_000_000
 
 Finished = TypeVar("Finished")
 
+_CELLS_HELD_TOGETHER = 4_000_000
+"""If the trees of all the folds have fewer cells, their arrays are all made before any grows."""
+
 
 class Grown(NamedTuple):
     tree: Nodes
@@ -87,11 +92,12 @@ def grow_each(
     folds: Sequence[Fold],
     pool: ThreadPool,
     finish: Callable[[Nodes], Finished],
+    meanwhile: Callable[[], object],
 ) -> list[Finished]:
     """Grow a tree without each fold's held-out weights, and a last tree on all the rows.
 
-    The features are sorted only once. Each tree goes to ``finish`` as soon as it is grown, so that
-    its arrays can be freed.
+    The features are sorted only once. A large tree goes to ``finish`` as soon as it is grown, so
+    that its arrays can be freed. ``meanwhile`` may be called while small trees grow.
     """
     n_trees = len(folds) + 1
     jit.expect(n_trees * samples.values.size * STEPS_PER_CELL)
@@ -101,14 +107,22 @@ def grow_each(
         weights = samples.weights - fold.held
         return workspace.reweighted(features, start, fold.targets, weights, settings.criterion)
 
+    def grower_of(work: Workspace) -> _Grower:
+        return _Grower(features, settings, work, pool, advance)
+
     def grown(work: Workspace, n_threads: int = 1) -> Finished:
-        return finish(_Grower(features, settings, work, pool, advance).grow(n_threads))
+        return finish(grower_of(work).grow(n_threads))
 
     whole = Fold(np.zeros(1), samples.labels)
     total = n_trees * samples.weights.sum() - sum(fold.held.sum() for fold in folds)
     with task("Choosing the tree's size", float(total)) as advance:
         if has_many_counts(samples):
             return [grown(without(fold), pool.size) for fold in [*folds, whole]]
+        if n_trees * samples.values.size < _CELLS_HELD_TOGETHER:
+            # Two threads in Python only hand its lock to and fro, so the kernels are kept apart.
+            jobs = [partial(grower_of(work).grow, 1) for work in [*map(without, folds), start]]
+            results: list[Any] = pool.map(call, [meanwhile, *jobs])
+            return list(map(finish, results[1:]))
         if n_trees == pool.size:  # the last needs no copy once the others have theirs
             return pool.map(grown, [*map(without, folds), start])
         if n_trees > pool.size > 1 or samples.values.size < CELLS_TO_SHARE_A_TREE:

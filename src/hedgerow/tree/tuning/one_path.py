@@ -3,7 +3,6 @@
 from collections.abc import Callable
 from contextvars import ContextVar
 from functools import cache, cached_property, partial
-from operator import call
 
 import numpy as np
 
@@ -40,6 +39,10 @@ def sized_locally(plan: Plan, effective: EffectiveRows, pool: ThreadPool) -> Siz
     return _LocalGrower(plan, effective, pool).sized()
 
 
+def _fit_guide(plan: Plan, effective: EffectiveRows, shares: list[Shares]) -> Guide | None:
+    return guide_of(plan.objective, effective, shares) if plan.may_be_guided else None
+
+
 class _LocalGrower:
     """Grows a plan's trees on rows in memory, and keeps what they have in common."""
 
@@ -58,6 +61,7 @@ class _LocalGrower:
         # lock.
         self._shares: list[Shares] = []
         self._sample = self.original
+        self._guide = cache(partial(_fit_guide, plan, effective, self._shares))
 
     def sized(self) -> Sized:
         foresee(10 * self.original.values.size * STEPS_PER_CELL)
@@ -71,7 +75,7 @@ class _LocalGrower:
         n_needed = self.plan.n_folds_needed(
             lambda: np.bincount(rows.labels, rows.weights, 2).astype(float)
         )
-        self._shares = self.effective.held_out_shares(draws=draws, n_needed=n_needed)
+        self._shares += self.effective.held_out_shares(draws=draws, n_needed=n_needed)
         if len(rows.labels) > SAMPLE_ROWS:
             self._sample = rows.take(drawn_sample(draws(), SAMPLE_ROWS, len(rows.labels)))
 
@@ -103,33 +107,22 @@ class _LocalGrower:
         plan, rows = self.plan, self.original
         self._draw_rows()
 
-        def fit_guide() -> Guide | None:
-            if not plan.may_be_guided:
-                return None
-            return guide_of(plan.objective, self.effective, self._shares)
-
-        guide: Callable[[], Guide | None]
         if self._is_binned:
             names = "_binned", "_first_split", "_amounts", "_held_out"
             self.pool.map(partial(getattr, self), names)
-            guide = cache(fit_guide)  # a large table often needs none
-        else:
-            guide = self.pool.submit(call, fit_guide).result  # while the unguided trees grow
-
         root = partial(plan.settings(BY_GAIN).criterion.root_stats, rows.labels, rows.weights, 0)
         error = plan.objective.negligible_error(len(rows.labels), root)
-        grower = partial(self._with_folds, guide)
-        return sized_tree(grower, plan.objective, plan.max_leaves, error, lambda: bool(guide()))
+        return sized_tree(
+            self._with_folds, plan.objective, plan.max_leaves, error, lambda: bool(self._guide())
+        )
 
-    def _with_folds(
-        self, guide_if_any: Callable[[], Guide | None], selection: int, negligible_error: float
-    ) -> tuple[Tree, list[FoldTree]]:
+    def _with_folds(self, selection: int, negligible_error: float) -> tuple[Tree, list[FoldTree]]:
         """Grow the tree of all the rows, and that of each fold."""
         original = self.original
         settings = self.plan.settings(selection)
         grow_all = self._grow_binned if self._is_binned else self._grow_sorted
         finish = partial(self.plan.finished, selection=selection)
-        if selection == BY_GUIDE and (guide := guide_if_any()):
+        if selection == BY_GUIDE and (guide := self._guide()):
             *blends, blend = guide.blends(original.values, original.labels)
             blended = original._replace(labels=blend, n_classes=0)
             *trees, whole = grow_all(blended, blends, settings, None, finish)
@@ -158,7 +151,9 @@ class _LocalGrower:
         held = [samples.weights * shares for shares in self._shares]
         if first:
             return grow_each_below(first, samples, settings, held, self.pool, finish)
-        return grow_each(samples, settings, list(map(Fold, held, fold_targets)), self.pool, finish)
+        return grow_each(
+            samples, settings, list(map(Fold, held, fold_targets)), self.pool, finish, self._guide
+        )
 
     def _grow_binned(
         self,
