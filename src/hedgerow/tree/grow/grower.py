@@ -13,7 +13,6 @@ Every sum runs over one node's rows in one order, so the tree is the same for an
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future
 from functools import partial
-from operator import call
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
@@ -121,7 +120,8 @@ def grow_each(
         if n_trees * samples.values.size < _CELLS_HELD_TOGETHER:
             # Two threads in Python only hand its lock to and fro, so the kernels are kept apart.
             jobs = [partial(grower_of(work).grow, 1) for work in [*map(without, folds), start]]
-            results: list[Any] = pool.map(call, [meanwhile, *jobs])
+            everything: list[Callable[[], Any]] = [meanwhile, *jobs]
+            results = pool.map(lambda job: job(), everything)
             return list(map(finish, results[1:]))
         if n_trees == pool.size:  # the last needs no copy once the others have theirs
             return pool.map(grown, [*map(without, folds), start])
