@@ -114,12 +114,12 @@ def _predict(
     """The prediction and the scale of each encoded row."""
     targets = voting.targets
     n_rows = int(voting.weights.repeats.sum())
-    predicted = voting.predict(values, min(k, n_rows), by_distance, n_jobs)[1][:, 0]
     centre, unit = np.median(targets), np.ptp(targets) or 1.0
-    scaled, own = (targets - centre) / unit, (predicted - centre) / unit
+    scaled = (targets - centre) / unit
     n_around = min(max(k, _ROWS_FOR_A_SCALE), n_rows)
-    mean, mean_square = (
-        voting.averaging(numbers).predict(values, n_around, False, n_jobs)[1][:, 0]
-        for numbers in (scaled, scaled * scaled)
-    )
+    wanted = [(voting.averaging(numbers), n_around, False) for numbers in (scaled, scaled * scaled)]
+    wanted.append((voting, min(k, n_rows), by_distance))
+    found = voting.predict_each(values, wanted, n_jobs)
+    mean, mean_square, predicted = (outputs[:, 0] for _, outputs in found)
+    own = (predicted - centre) / unit
     return predicted, unit * np.sqrt((mean_square - mean * mean).clip(0) + (mean - own) ** 2)

@@ -71,17 +71,27 @@ class Voting:
         self, values: Floats, k: int, weighted: bool, n_jobs: int | None
     ) -> tuple[Ints, Floats]:
         """Each row's winning class and its probabilities, or for regression a column of means."""
-        queries = self.space.points(values)
-        point_targets = self.point_targets
-        winners = np.empty(values.shape[1], np.int64)
-        outputs = np.empty((len(winners), max(1, len(point_targets.class_weights))))
+        return self.predict_each(values, [(self, k, weighted)], n_jobs)[0]
+
+    def predict_each(
+        self, values: Floats, wanted: list[tuple["Voting", int, bool]], n_jobs: int | None
+    ) -> list[tuple[Ints, Floats]]:
+        """Do as ``predict`` does for several votes on one search, each with its k and weighting.
+
+        Each vote is this one, or a copy from ``averaging``.
+        """
+        n_rows, width = values.shape[1], max(1, len(self.point_targets.class_weights))
+        results = [(np.empty(n_rows, np.int64), np.empty((n_rows, width))) for _ in wanted]
 
         def count_votes(batch: _ListBatch) -> None:
-            scratch = allocate_vote_scratch(point_targets, [k])
-            run(predict_from_lists, *batch, point_targets, weighted, scratch, outputs, winners)
+            for (voting, k, weighted), (winners, outputs) in zip(wanted, results, strict=True):
+                targets = voting.point_targets
+                scratch = allocate_vote_scratch(targets, [k])
+                run(predict_from_lists, *batch, targets, weighted, scratch, outputs, winners)
 
-        self._map_neighbor_lists(queries, k, count_votes, n_jobs)
-        return winners, outputs
+        most = max(k for _, k, _ in wanted)
+        self._map_neighbor_lists(self.space.points(values), most, count_votes, n_jobs)
+        return results
 
     def nearest_rows_with_ties(
         self, values: Floats, k: int, n_jobs: int | None

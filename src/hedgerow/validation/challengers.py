@@ -9,7 +9,7 @@ from sklearn.compose import ColumnTransformer, make_column_transformer
 from sklearn.ensemble import HistGradientBoostingClassifier, HistGradientBoostingRegressor
 from sklearn.impute import SimpleImputer
 from sklearn.pipeline import Pipeline, make_pipeline
-from sklearn.preprocessing import OneHotEncoder, StandardScaler
+from sklearn.preprocessing import OneHotEncoder, OrdinalEncoder, StandardScaler
 from sklearn.utils import _safe_indexing, get_tags
 
 from hedgerow._runtime.jit import Floats, Ints
@@ -24,6 +24,9 @@ from hedgerow.schema import Schema
 
 _MOST_CATEGORIES = 64
 """A column's rarer categories share one indicator, which bounds the width of the dense matrix."""
+_ROWS_FOR_CODES = 20_000
+"""On more rows, scikit-learn's boosted trees get a code for each category and not an indicator,
+which is many times as fast. On fewer they would overfit a column of many categories."""
 
 
 def boosting_for(learner: Learner) -> Any:
@@ -115,7 +118,12 @@ class Challenger:
         if _reads_tables(estimator):
             seen, unseen = (self._as_given(whole, rows) for rows in (table.rows, whole.rows[test]))
         else:
-            encoder = _encoder(table.schema, get_tags(estimator).input_tags.allow_nan)
+            allows_missing = get_tags(estimator).input_tags.allow_nan
+            declared = getattr(estimator, "categorical_features", None)
+            takes_codes = len(table.rows) > _ROWS_FOR_CODES and str(declared) == "from_dtype"
+            encoder = _encoder(table.schema, allows_missing, takes_codes)
+            if takes_codes:
+                estimator.set_params(categorical_features=np.sort(table.schema.n_categories > 0))
             seen = encoder.fit_transform(table.values.T)
             unseen = encoder.transform(subset.encode(whole, test).T)
         weights = {}
@@ -149,10 +157,11 @@ def _reads_tables(estimator: Any) -> bool:
     )
 
 
-def _encoder(schema: Schema, allows_missing: bool) -> ColumnTransformer:
+def _encoder(schema: Schema, allows_missing: bool, takes_codes: bool) -> ColumnTransformer:
     """Make the transformer from our codes to a matrix of numbers that any estimator can take.
 
     Numbers stay as they are, dates and times are standardised, and categories become indicators.
+    With ``takes_codes`` they become codes instead, in the last columns.
     """
 
     def filled() -> Any:
@@ -163,16 +172,22 @@ def _encoder(schema: Schema, allows_missing: bool) -> ColumnTransformer:
         )
 
     features = list(enumerate(schema.features))
-    indicators = OneHotEncoder(
+    categories = OneHotEncoder(
         handle_unknown="infrequent_if_exist", max_categories=_MOST_CATEGORIES, sparse_output=False
     )
+    if takes_codes:
+        categories = OrdinalEncoder(
+            handle_unknown="use_encoded_value",
+            unknown_value=np.nan,
+            max_categories=_MOST_CATEGORIES,
+        )
     return make_column_transformer(
         (filled(), [i for i, column in features if column.kind == "number"]),
         (
             make_pipeline(StandardScaler(), filled()),
             [i for i, column in features if column.is_temporal],
         ),
-        (indicators, [i for i, column in features if column.categories]),
+        (categories, [i for i, column in features if column.categories]),
     )
 
 
