@@ -65,6 +65,16 @@ def test_unequal_weights(kind):
     assert_same_tree(kind(), table, sample_weight="w")
 
 
+@pytest.mark.parametrize("loss", ["poisson", "tweedie"])
+def test_rates(loss):
+    table, score = customers(2)
+    random = np.random.default_rng(0)
+    years = random.uniform(0.1, 1, N_ROWS)
+    claims = random.poisson(years * np.exp(score / 2 - 1))
+    y = claims if loss == "poisson" else claims * random.lognormal(size=N_ROWS)
+    assert_same_tree(hr.TreeRegressor(loss=loss), table.assign(y=y, years=years), exposure="years")
+
+
 def test_a_guided_tree_of_a_rare_class():
     random = np.random.default_rng(0)
     X = random.normal(size=(N_ROWS, 6))

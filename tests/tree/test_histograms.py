@@ -37,12 +37,12 @@ def survey(n_rows, seed, digits=1):
     return pd.DataFrame(table), score
 
 
-def both_ways(monkeypatch, model, *table):
+def both_ways(monkeypatch, model, *table, **given):
     """Print the trees that grow from histograms and from sorted rows."""
     printed = []
     for fewest_rows in 0, np.inf:
         monkeypatch.setattr(one_path, "FEWEST_BINNED_ROWS", fewest_rows)
-        printed.append(str(model.fit(*table).tree_))
+        printed.append(str(model.fit(*table, **given).tree_))
     return printed
 
 
@@ -54,6 +54,20 @@ def test_with_a_bin_for_each_value_the_tree_is_that_of_sorted_rows(monkeypatch, 
     weights = np.random.default_rng(seed).uniform(0.5, 2, len(y)) if seed % 2 else None
     model = KINDS[not n_classes](min_leaf=20 if seed > 1 else None)
     binned, exact = both_ways(monkeypatch, model, X, y, weights)
+    assert binned.count("\n") > 6
+    assert binned == exact
+
+
+@pytest.mark.parametrize("loss", ["poisson", "tweedie", "gamma"])
+@pytest.mark.parametrize("has_exposure", [False, True])
+def test_a_tree_of_rates_is_that_of_sorted_rows_too(monkeypatch, loss, has_exposure):
+    X, score = survey(3_000, 0)
+    random = np.random.default_rng(0)
+    years = random.uniform(0.5, 1, len(score)) if has_exposure else np.ones(len(score))
+    y = random.poisson(years * np.exp(score / 2)) + (loss == "gamma")
+    if loss != "poisson":
+        y = y * random.gamma(4, size=len(y))
+    binned, exact = both_ways(monkeypatch, hr.TreeRegressor(loss=loss), X, y, exposure=years)
     assert binned.count("\n") > 6
     assert binned == exact
 

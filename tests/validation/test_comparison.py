@@ -168,8 +168,8 @@ def test_boosted_trees_split_a_large_tables_categories_themselves():
     shop, x = random.integers(40, size=44_000), random.normal(size=44_000)
     y = x + np.sin(shop) + random.normal(size=len(x)) > 0
     X = pd.DataFrame({"shop": pd.Categorical(np.char.add("s", shop.astype(str))), "x": x})
-    folds = PredefinedSplit(np.arange(len(y)) % 2)
+    folds = np.arange(len(y)) % 2
     boosting = HistGradientBoostingClassifier(max_iter=3, max_leaf_nodes=4, early_stopping=False)
     found = hr.compare({"boosting": boosting, "tree": hr.TreeClassifier()}, X, y, cv=folds)
-    own = cross_val_predict(boosting, X, y, cv=folds, method="predict_proba")
+    own = cross_val_predict(boosting, X, y, cv=PredefinedSplit(folds), method="predict_proba")
     assert found.results["boosting"].log_loss == pytest.approx(metrics.log_loss(y, own))

@@ -97,6 +97,7 @@ def _number_trees(loss: str) -> None:
 def _large_trees() -> None:
     for name in "TreeClassifier", "TreeRegressor":
         _fit(name, FEWEST_BINNED_ROWS + 1, max_leaves=3)
+    _fit("TreeRegressor", FEWEST_BINNED_ROWS + 1, max_leaves=3, loss="poisson")
     table_draws(np.zeros((1, 9)), np.zeros(9), np.ones(9))
 
 
@@ -155,14 +156,16 @@ def _scores_by_group() -> None:
 
 def _cluster() -> None:
     if find_spec("distributed") and find_spec("pandas"):
+        from hedgerow.distributed.trees.bins import Bins
         from hedgerow.distributed.trees.upper import add_rows
 
+        Bins([np.arange(2.0**16)], {}).of(np.zeros((1, 1)))
         none = np.zeros(0, np.int64)
         numbers = np.zeros(0)
         for kind in np.uint16, np.uint32:
             bins = np.zeros((0, 0), kind)
             counts = np.zeros((0, 0, 0))
-            jit.run(add_rows, bins, none, none, none, numbers, numbers, numbers, 0, counts)
+            jit.run(add_rows, bins, none, none, none, np.zeros(0, np.uint16), numbers, counts)
 
 
 EXERCISES: dict[str, Callable[[], object]] = {

@@ -55,8 +55,7 @@ class ClusterGrower:
     def grow(self, wanted: list[tuple[Recipe, TreeWeights]]) -> list[Nodes]:
         """Grow one tree for each pair of a recipe and row weights, binning the table only once."""
         bins = shared(self._bins)
-        n_classes = len(self.schema.classes)
-        small = [later(binned, part, bins, n_classes=n_classes) for part in self.parts()]
+        small = [later(binned, part, bins) for part in self.parts()]
         runs = runs_within(self.survey.sizes, _BINNED_PER_TASK * self._most_rows)
         held = persisted([later(join_binned, small[run.start : run.stop]) for run in runs])
         compute("Binning the values", None, held)

@@ -15,6 +15,7 @@ The sums are exact, so they do not depend on how the rows are partitioned.
 import heapq
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
+from functools import reduce
 from typing import NamedTuple
 
 import numpy as np
@@ -34,7 +35,8 @@ from hedgerow.tree.grow.settings import GrowSettings
 from hedgerow.tree.model import Tree
 from hedgerow.tree.tuning.histograms.amounts import Amounts, amounts_of, sizes_of
 from hedgerow.tree.tuning.histograms.bins import BinnedTable, Layout, TreeBins
-from hedgerow.tree.tuning.histograms.grower import grow_binned, split_of_sums, sum_by_bin
+from hedgerow.tree.tuning.histograms.grower import grow_binned, split_of_sums, sum_node
+from hedgerow.tree.tuning.histograms.sums import joined_stats, n_stats_of
 from hedgerow.tree.tuning.interactions import carried_over, joined_stumps
 from hedgerow.tree.tuning.recode import Recoding
 
@@ -48,6 +50,7 @@ class _Job(NamedTuple):
     recoding: Recoding
     bins: TreeBins
     n_classes: int
+    settings: GrowSettings
     sizes: Floats
     """For each tree, the ``sizes_of`` its rows."""
 
@@ -57,6 +60,14 @@ class _Job(NamedTuple):
 
     def amounts(self, part: Partition, tree: int) -> Amounts:
         return amounts_of(self.samples(part), self.sizes[tree])
+
+
+class _Sums(NamedTuple):
+    """For each of some nodes, what ``sum_node`` writes, and the number of its rows."""
+
+    by_bin: Floats
+    stats: Floats
+    n_rows: Floats
 
 
 class _Opened(NamedTuple):
@@ -97,7 +108,7 @@ class HistogramGrower:
 
     def grow(self, first: Nodes | None) -> list[Nodes]:
         """Grow every tree. Each starts with the split of the stump ``first``, if there is one."""
-        job = _Job(self.recoding, self.bins, self.n_classes, np.empty(0))
+        job = _Job(self.recoding, self.bins, self.n_classes, self.settings, np.empty(0))
         given = shared(job)
         measured = [later(_sizes, part, given) for part in self.parts()]
         job = job._replace(sizes=compute_sum("Weighing the rows", measured))
@@ -153,7 +164,14 @@ class HistogramGrower:
         level = 1 + max(int(routers[tree].depths[node]) for tree, node in places)
         plan = shared((job, routers, places))
         counted = [later(_summed, part, plan) for part in self.parts()]
-        sums = dict(zip(places, compute_sum(f"Counting level {level}", counted, 3), strict=True))
+        summed = reduced(_added, counted, 3, n_classes=self.n_classes)
+        sums = dict(
+            zip(
+                places,
+                zip(*compute(f"Counting level {level}", summed, counted), strict=True),
+                strict=True,
+            )
+        )
         stumps = {}
         opened = dict.fromkeys(places, _joined_rows([]))
         known = {place: np.empty(0, np.int64) for place in places}
@@ -161,14 +179,14 @@ class HistogramGrower:
             lacking = {}
             for place in places:
                 tree, node = place
-                by_bin, (squares, n_rows) = sums[place][:-1], sums[place][-1, :2]
+                by_bin, stats, n_rows = sums[place]
                 is_small = n_rows <= self.most_rows and place not in forced
                 settings = _below(self.settings, int(routers[tree].depths[node]))
                 searched = (
                     settings._replace(max_depth=0) if is_small or place in forced else settings
                 )
                 table, amounts = _table_of(opened[place], self.bins.layout, job, tree)
-                (found, priority), bins = split_of_sums(by_bin, squares, table, amounts, searched)
+                (found, priority), bins = split_of_sums(by_bin, stats, table, amounts, searched)
                 if not np.isin(bins, known[place]).all():
                     known[place] = lacking[place] = np.union1d(known[place], bins)
                     continue
@@ -283,14 +301,25 @@ def _rows_at(
                 yield place, amounts, rows[starts[place[1]] : starts[place[1] + 1]]
 
 
-def _summed(parts: list[Partition], plan: tuple[_Job, list[Tree], list[Place]]) -> Floats:
-    """Sum a partition by bin at each place. One more bin holds its squares and its rows' count."""
+def _summed(parts: list[Partition], plan: tuple[_Job, list[Tree], list[Place]]) -> _Sums:
     job, _, places = plan
     table = job.bins.table_of(parts[0].values, ThreadPool())
-    sums = np.zeros((len(places), table.layout.starts[-1] + 1, max(job.n_classes, 2)))
-    for own, (_, amounts, rows) in zip(sums, _rows_at(parts, *plan), strict=True):
-        own[-1, :2] = sum_by_bin(table, amounts, rows, own[:-1]), len(rows)
+    sums = _Sums(
+        np.zeros((len(places), table.layout.starts[-1], job.n_classes or 2)),
+        np.zeros((len(places), n_stats_of(job.settings.criterion, job.n_classes))),
+        np.zeros(len(places)),
+    )
+    for at, (_, amounts, rows) in enumerate(_rows_at(parts, *plan)):
+        sum_node(table, amounts, rows, job.settings, sums.by_bin[at], sums.stats[at])
+        sums.n_rows[at] = len(rows)
     return sums
+
+
+def _added(parts: list[_Sums], n_classes: int) -> _Sums:
+    by_bin, stats, n_rows = zip(*parts, strict=True)
+    return _Sums(
+        reduce(np.add, by_bin), joined_stats(np.array(stats), n_classes), reduce(np.add, n_rows)
+    )
 
 
 def _opened_rows(

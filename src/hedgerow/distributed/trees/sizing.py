@@ -181,8 +181,8 @@ class _Grower:
         first: Nodes | None,
     ) -> list[Tree]:
         plan, schema = self.plan, self.plan.recoding.schema
-        if not suits_histograms(schema, settings):
-            return self._grow_sorted(settings, selection, trees, guide)
+        if not suits_histograms(schema):
+            return self._grow_sorted(settings, selection, trees)
         given = shared((plan, guide, trees))
         grower = HistogramGrower(
             plan.recoding,
@@ -197,11 +197,11 @@ class _Grower:
         return [plan.finished(nodes, selection) for nodes in grower.grow(first)]
 
     def _grow_sorted(
-        self, settings: GrowSettings, selection: int, trees: list[TreeWeights], guide: Guide | None
+        self, settings: GrowSettings, selection: int, trees: list[TreeWeights]
     ) -> list[Tree]:
-        """Grow trees as C4.5's are grown here. The folds then share the whole table's guide."""
+        """Grow trees of many classes as C4.5's are grown here. Such trees are never guided."""
         plan, schema = self.plan, self.plan.recoding.schema
-        given = shared((plan, guide))
+        given = shared(plan.recoding)
 
         def parts() -> list[Lazy]:
             return [later(_recoded, part, given) for part in self._parts()]
@@ -209,8 +209,6 @@ class _Grower:
         surveyed = self.table.survey
         if any(column.gaps or column.ordered for column in self.table.schema.features):
             surveyed = survey_partitions(parts(), schema)
-        if guide and schema.target:  # its blended targets are numbers
-            schema = replace(schema, target=replace(schema.target, classes=()))
         grower = ClusterGrower(schema, surveyed, parts, self.n_jobs)
         grown = grower.grow([(Recipe(settings, "round"), tree) for tree in trees])
         return [plan.tree_of(nodes, selection) for nodes in grown]
@@ -257,11 +255,8 @@ def _for_each_tree(
     ]
 
 
-def _recoded(part: Partition, given: tuple[Plan, Guide | None]) -> Partition:
-    plan, guide = given
-    scaled = plan.objective.scaled(part.labels)
-    labels = guide.blends(part.values, scaled)[-1] if guide else scaled
-    return replace(part, values=plan.recoding.apply(part.values), labels=labels)
+def _recoded(part: Partition, recoding: Recoding) -> Partition:
+    return replace(part, values=recoding.apply(part.values))
 
 
 def _root_stats(part: Partition, plan: Plan) -> Floats:

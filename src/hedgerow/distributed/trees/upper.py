@@ -1,13 +1,11 @@
-"""The upper levels of a tree, grown from histograms that the workers add up.
+"""The upper levels of a tree of classes, grown from histograms that the workers add up.
 
-Each bin's weight in a class becomes one weighted row. For a numeric target, each bin becomes two
-rows with its weight, mean and variance. The local grower then splits those rows, so splits are
-chosen by the same code as on one machine. Two rows cannot also match the sum of the loss's
-``target_term``, so the histograms carry that sum, and it is written into the nodes afterwards.
+Each bin's weight in a class becomes one weighted row. The local grower then splits those rows, so
+splits are chosen by the same code as on one machine.
 """
 
 from dataclasses import dataclass
-from typing import Any, cast
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -18,7 +16,6 @@ from hedgerow._runtime.jit import Floats, Ints, kernel, run
 from hedgerow._runtime.threads import ThreadPool, slices
 from hedgerow.core.decisions import Outputs, no_costs
 from hedgerow.core.folds import Fractions, fractions_of
-from hedgerow.core.losses import Loss
 from hedgerow.core.samples import Samples
 from hedgerow.distributed.passes import Lazy, compute_sum, later, shared, with_known_size
 from hedgerow.distributed.reading import Partition
@@ -27,7 +24,6 @@ from hedgerow.distributed.trees.folds import TreeWeights
 from hedgerow.distributed.trees.gather import Upper, routed
 from hedgerow.schema import Schema
 from hedgerow.tree.arrays import LEAF, Nodes, blank, compact, graft
-from hedgerow.tree.criteria.deviance import Tweedie
 from hedgerow.tree.fit import Recipe, set_thresholds
 from hedgerow.tree.grow.candidates import CANDIDATE, choose_feature
 from hedgerow.tree.grow.grower import candidates_at_root, grow
@@ -49,8 +45,8 @@ class BinnedRows:
     fractions: Fractions
 
 
-def binned(part: Partition, bins: Bins, n_classes: int) -> BinnedRows:
-    labels = part.labels.astype(np.uint16) if n_classes else part.labels
+def binned(part: Partition, bins: Bins) -> BinnedRows:
+    labels = part.labels.astype(np.uint16)
     return BinnedRows(bins.of(part.values), labels, part.weights, fractions_of(part.draws))
 
 
@@ -79,9 +75,7 @@ def grow_upper(
     most_rows: int,
 ) -> Upper:
     """Grow a tree level by level, until no node that may be split has over ``most_rows`` rows."""
-    n_stats = len(schema.classes) or 3
-    loss = None if schema.classes else cast(Tweedie, recipe.settings.criterion).loss
-    nodes = blank(1, 0, n_stats)
+    nodes = blank(1, 0, len(schema.classes))
     nodes.nodes["column"] = LEAF
     nodes.stats[:] = 1
     sizes = np.array([float(schema.n_rows)])
@@ -95,7 +89,7 @@ def grow_upper(
         tree = _routing(schema, compact(nodes))
         stumps, new_sizes = [], []
         for some in slices(len(waiting), nodes_per_pass):
-            plan = shared((tree, bins, waiting[some], tree_weights, loss))
+            plan = shared((tree, bins, waiting[some], tree_weights))
             counted = [later(_count, part, plan) for part in parts]
             sums = compute_sum(f"Counting level {depth + 1}", counted, fan_in=3)
             for node, counts in zip(waiting[some], sums, strict=True):
@@ -119,13 +113,13 @@ def grow_upper(
 
 
 def _n_sums(schema: Schema) -> int:
-    """The number of sums in each bin: those that ``add_rows`` lists, and then the row count."""
-    return (len(schema.classes) or 4) + 1
+    """The number of sums in each bin: the weight of each class, and then the row count."""
+    return len(schema.classes) + 1
 
 
-def _count(part: BinnedRows, plan: tuple[Tree, Bins, Ints, TreeWeights, Loss | None]) -> Floats:
+def _count(part: BinnedRows, plan: tuple[Tree, Bins, Ints, TreeWeights]) -> Floats:
     """Build a partition's histograms: for each waiting node and bin, its sums and row count."""
-    tree, bins, waiting, tree_weights, loss = plan
+    tree, bins, waiting, tree_weights = plan
     counts = np.zeros((len(waiting), bins.starts[-1], _n_sums(tree.schema)))
     codes = writable(part.bins)
     weights = tree_weights(part.weights, part.labels, part.fractions)
@@ -140,10 +134,7 @@ def _count(part: BinnedRows, plan: tuple[Tree, Bins, Ints, TreeWeights, Loss | N
         rows, slots, shares = map(np.concatenate, zip(*found, strict=True))
         jit.expect(len(rows) * len(codes))
         amounts = weights[rows] * shares
-        labels = part.labels[rows].astype(float)
-        n_classes = len(tree.schema.classes)
-        terms = loss.target_term(labels) if loss else labels
-        run(add_rows, codes, bins.starts, rows, slots, labels, terms, amounts, n_classes, counts)
+        run(add_rows, codes, bins.starts, rows, slots, part.labels[rows], amounts, counts)
     return counts
 
 
@@ -153,24 +144,15 @@ def add_rows(
     starts: Ints,
     rows: Ints,
     slots: Ints,
-    labels: Floats,
-    terms: Floats,
+    labels: NDArray[np.uint16],
     weights: Floats,
-    n_classes: int,
     counts: Floats,
 ) -> None:
-    """Add rows to histograms: the weight of each class, or else w, wy, wy² and w * term."""
+    """Add rows to histograms of the weight of each class, and of the number of rows."""
     for feature in range(len(bins)):
         for position in range(len(rows)):
             cell = counts[slots[position], starts[feature] + bins[feature, rows[position]]]
-            label, weight = labels[position], weights[position]
-            if n_classes:
-                cell[int(label)] += weight
-            else:
-                cell[0] += weight
-                cell[1] += weight * label
-                cell[2] += weight * label * label
-                cell[3] += weight * terms[position]
+            cell[labels[position]] += weights[position]
             cell[len(cell) - 1] += weights[position] > 0
 
 
@@ -187,42 +169,14 @@ def _as_class_rows(counts: Floats, tops: Floats, n_categories: int) -> Samples:
     )
 
 
-def _as_number_rows(sums: Floats, tops: Floats, n_categories: int) -> Samples:
-    """Replace each bin by two weighted rows that have its weight, mean and variance.
-
-    If the mean is positive, so are both rows' targets, as the gamma loss requires.
-    """
-    filled = np.flatnonzero(sums[:, 0] > 0)
-    weights = sums[filled, 0]
-    means, squares = (sums[filled, 1:3] / sums[filled, :1]).T
-    deviations = np.sqrt((squares - means**2).clip(0))
-    down = np.where(means > 0, np.minimum(deviations, means / 2), deviations)
-    up = np.divide(deviations**2, down, out=np.zeros(len(down)), where=down > 0)
-    low_shares = np.divide(up, up + down, out=np.ones(len(up)), where=up > 0)
-    samples = Samples(
-        np.tile(tops[filled], 2)[None],
-        np.array([n_categories]),
-        np.zeros(1, np.bool_),
-        np.concatenate([means - down, means + up]),
-        np.concatenate([weights * low_shares, weights * (1 - low_shares)]),
-        0,
-    )
-    return samples.weighted(samples.weights)
-
-
 def _split(
     counts: Floats, schema: Schema, bins: Bins, recipe: Recipe, depth: int
 ) -> tuple[Nodes, Floats]:
     """Choose a node's split from its histograms. Returns the stump, and each child's row count."""
     n_categories = schema.n_categories
     columns = np.split(counts, bins.starts[1:-1])
-    as_rows = _as_class_rows if schema.classes else _as_number_rows
-    samples = list(map(as_rows, columns, bins.tops, n_categories))
-    settings = recipe.settings._replace(
-        max_depth=min(1, recipe.settings.max_depth - depth),
-        # For a numeric target the penalty may depend on the row count, which binning has lost.
-        mdl_penalty=recipe.settings.mdl_penalty and bool(schema.classes),
-    )
+    samples = list(map(_as_class_rows, columns, bins.tops, n_categories))
+    settings = recipe.settings._replace(max_depth=min(1, recipe.settings.max_depth - depth))
     candidates = np.concatenate(
         [candidates_at_root(column, settings)[0] for column in samples], dtype=CANDIDATE
     )
@@ -231,24 +185,16 @@ def _split(
         settings = settings._replace(max_depth=0)
     stump = compact(grow(samples[max(feature, 0)], settings, ThreadPool()).tree)
     root = stump.nodes[0]
-    sums = columns[max(feature, 0)]
-    if not schema.classes:
-        stump.stats[0, 2] = sums[:, 3].sum()
     if root.column == LEAF:
         return stump, np.empty(0)
     root.column = feature
-
-    def by_branch(amounts: Floats) -> Floats:
-        """Sum an amount of each bin by branch. Missing values count in every branch."""
-        if n_categories[feature]:
-            known = amounts[stump.members["category"] + 1]
-            return amounts[0] + np.bincount(stump.members["branch"], known)
-        left = amounts[bins.tops[feature] <= root.threshold].sum()
-        return np.array([amounts[0] + left, amounts.sum() - left])
-
-    if not schema.classes:
-        stump.stats[1:, 2] = by_branch(sums[:, 3])
-    sizes = by_branch(sums[:, -1])
+    n_rows = columns[feature][:, -1]  # the first are missing values, which count in every branch
+    if n_categories[feature]:
+        known = n_rows[stump.members["category"] + 1]
+        sizes = n_rows[0] + np.bincount(stump.members["branch"], known)
+    else:
+        left = n_rows[bins.tops[feature] <= root.threshold].sum()
+        sizes = np.array([n_rows[0] + left, n_rows.sum() - left])
     if feature in bins.exact:  # any other threshold has to stay on the edge of a bin
         set_thresholds(recipe, schema, stump, bins.exact, None)
     return stump, sizes

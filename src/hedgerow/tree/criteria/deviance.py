@@ -132,12 +132,9 @@ class _Deviance(NamedTuple):
         for row in range(len(rows.targets)):
             excess = scratch.excess[row] = rows.weights[row] * (rows.targets[row] - mean)
             squares += excess * (rows.targets[row] - mean)
-        pearson, n_rows = _dispersion_terms(self, squares, mean, weight, len(rows.targets))
-        min_side = max(node.rules.min_branch_weight - EPSILON, _ROUNDING * weight)
-        usual_share = 1.0
-        if self.power > 1 and squares > 0:
-            usual_share -= _largest_square(rows.targets, rows.weights, mean) / squares
-        totals = Totals(weight, mean, min_side, pearson, n_rows, usual_share)
+        largest = _largest_square(rows.targets, rows.weights, mean) if self.power > 1 else 0.0
+        size, rules = float(len(rows.targets)), node.rules
+        totals = totals_of(self, weight, mean, squares, largest, size, rules.min_branch_weight)
 
         for i in range(thread, len(features.numeric), n_threads):
             candidate = node.candidates[features.numeric[i]]
@@ -153,7 +150,7 @@ class _Deviance(NamedTuple):
         if first < stop:
             _fill_histogram(node, first, stop, scratch)
         for i in range(first, stop):
-            size = _list_categories(node, i, PRIOR_ROWS * weight / n_rows, scratch)
+            size = _list_categories(node, i, PRIOR_ROWS * weight / totals.n_rows, scratch)
             removed = split_categories(self, scratch.categories, size, totals, node.goes_right)
             penalty = (size - 2) * math.log(2.0) if node.rules.mdl_penalty else 0.0
             record_if_worthwhile(node.candidates[features.categorical[i]], removed, penalty, totals)
@@ -175,10 +172,15 @@ class SquaredError(_Deviance):
 
     @inline
     def dispersion_terms(
-        self, squares: float, mean: float, weight: float, size: int
+        self, squares: float, mean: float, weight: float, size: float
     ) -> tuple[float, float]:
         """The node's Pearson statistic, and the number of rows that it is spread over."""
         return squares, weight
+
+    @inline
+    def is_screened(self) -> bool:
+        """Whether ``may_beat`` is so much quicker than ``removed`` that it should come first."""
+        return False
 
     @inline
     def may_beat(self, best: float, left: float, excess: float, node: Totals) -> bool:
@@ -212,14 +214,18 @@ class Tweedie(_Deviance):
 
     @inline
     def dispersion_terms(
-        self, squares: float, mean: float, weight: float, size: int
+        self, squares: float, mean: float, weight: float, size: float
     ) -> tuple[float, float]:
         """The node's Pearson statistic, and the number of rows that it is spread over.
 
         The deviance would understate the dispersion where events are rare. A row may stand for
         several equal ones, and its weight is then their number.
         """
-        return squares / mean, max(float(size), weight)
+        return squares / mean, max(size, weight)
+
+    @inline
+    def is_screened(self) -> bool:
+        return True
 
     @inline
     def may_beat(self, best: float, left: float, excess: float, node: Totals) -> bool:
@@ -246,8 +252,26 @@ def criterion_for(loss: Loss) -> SquaredError | Tweedie:
 
 
 _dispersion_terms: Any = dispatched(SquaredError.dispersion_terms)
-_may_beat: Any = dispatched(SquaredError.may_beat)
+may_beat_by: Any = dispatched(SquaredError.may_beat)
+is_screened: Any = dispatched(SquaredError.is_screened)
 removed_by: Any = dispatched(SquaredError.removed)
+
+
+@inline
+def totals_of(
+    loss: Any,
+    weight: float,
+    mean: float,
+    squares: float,
+    largest_square: float,
+    size: float,
+    min_branch_weight: float,
+) -> Totals:
+    """Give the totals of a node of ``size`` rows, from their weighted squares about the mean."""
+    pearson, n_rows = _dispersion_terms(loss, squares, mean, weight, size)
+    min_side = max(min_branch_weight - EPSILON, _ROUNDING * weight)
+    usual_share = 1 - largest_square / squares if loss.power > 1 and squares > 0 else 1.0
+    return Totals(weight, mean, min_side, pearson, n_rows, usual_share)
 
 
 @helper
@@ -333,10 +357,10 @@ def _scan(
         for i in range(n_cuts):
             is_allowed = (lefts[i] >= node.min_side) & (lefts[i] <= max_left)
             n_allowed += int(is_allowed)
-            n_promising += int(is_allowed & _may_beat(loss, to_beat, lefts[i], excesses[i], node))
+            n_promising += int(is_allowed & may_beat_by(loss, to_beat, lefts[i], excesses[i], node))
         for i in range(n_cuts if n_promising else 0):
             is_allowed = (lefts[i] >= node.min_side) & (lefts[i] <= max_left)
-            if is_allowed & _may_beat(loss, to_beat, lefts[i], excesses[i], node):
+            if is_allowed & may_beat_by(loss, to_beat, lefts[i], excesses[i], node):
                 removed = removed_by(loss, lefts[i], excesses[i], node)
                 if removed > to_beat:
                     best = removed

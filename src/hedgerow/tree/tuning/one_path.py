@@ -53,9 +53,7 @@ class _LocalGrower:
         labels = plan.objective.scaled(effective.samples.labels)
         self.original = effective.samples._replace(labels=labels)
         is_large = (rehearsed_rows.get() or len(labels)) > FEWEST_BINNED_ROWS
-        self._is_binned = is_large and suits_histograms(
-            plan.recoding.schema, plan.settings(BY_GAIN)
-        )
+        self._is_binned = is_large and suits_histograms(plan.recoding.schema)
         # These are no cached properties, since Python 3.11 holds one lock for all instances while
         # it computes one. The first kernel runs there, and compiling ahead would wait for that
         # lock.

@@ -28,6 +28,8 @@ _RARE_SHARE = 0.005
 has too few rows to say which side it belongs on."""
 _RARE_RANGE = (5.0, 30.0)
 """The bounds on that number of rows, so that it suits both small and large tables."""
+_MOST_KEPT = 65_000
+"""Beyond this many, the lightest categories are pooled too, so that a row's bin takes two bytes."""
 _POOLED, _MISSING = -1, -2
 
 
@@ -229,6 +231,8 @@ def recoding_for(schema: Schema, weights: Mapping[int, Floats]) -> Recoding:
             if feature in weights:
                 least = np.clip(_RARE_SHARE * weights[feature].sum(), *_RARE_RANGE)
                 kept = kept[weights[feature].round(6) >= least]
+                heaviest = np.argsort(-weights[feature][kept].round(6), kind="stable")
+                kept = np.sort(kept[heaviest[:_MOST_KEPT]])
             extra = [_POOLED] if len(kept) < len(column.categories) else []
             if column.gaps:
                 extra.append(_MISSING)

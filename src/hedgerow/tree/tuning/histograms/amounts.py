@@ -12,6 +12,7 @@ import numpy as np
 
 from hedgerow._runtime.jit import Flags, Floats, Indices, expect, kernel, run
 from hedgerow.core.samples import Samples
+from hedgerow.tree.criteria.deviance import Tweedie
 from hedgerow.tree.criteria.entropy.criterion import Entropy
 from hedgerow.tree.criteria.interface import Targets
 from hedgerow.tree.grow.settings import GrowSettings
@@ -36,6 +37,8 @@ class Amounts(NamedTuple):
 
     def above_rounding(self, settings: GrowSettings) -> GrowSettings:
         """Leave unsplit the nodes whose error may be rounding alone."""
+        if isinstance(settings.criterion, Tweedie):  # whose statistics are never subtracted
+            return settings
         least_error = max(settings.max_leaf_errors, _ROUNDING * self.squares)
         return settings._replace(max_leaf_errors=least_error)
 

@@ -28,15 +28,21 @@ from hedgerow._runtime.jit import (
 from hedgerow._runtime.threads import slices
 from hedgerow.schema import Schema
 from hedgerow.tree.arrays import LEAF, Nodes, total
-from hedgerow.tree.criteria.deviance import Tweedie
-from hedgerow.tree.criteria.interface import SplitRules, weight_of
+from hedgerow.tree.criteria.interface import SplitRules, add_row, weight_of
 from hedgerow.tree.grow.partition import may_split
 from hedgerow.tree.grow.settings import NO_LIMIT, GrowSettings
 from hedgerow.tree.tuning.histograms.amounts import Amounts
 from hedgerow.tree.tuning.histograms.bins import BinnedTable, Layout
 from hedgerow.tree.tuning.histograms.held import add_rows, collect, subtract
 from hedgerow.tree.tuning.histograms.search import Search, best_feature, lacks_room, new_search
-from hedgerow.tree.tuning.histograms.sums import BinnedNode, sums_for, whole_gain
+from hedgerow.tree.tuning.histograms.sums import (
+    BinnedNode,
+    are_stats_sums,
+    measure,
+    n_stats_of,
+    sums_for,
+    whole_gain,
+)
 from hedgerow.tree.tuning.histograms.workspace import (
     FirstSplit,
     Workspace,
@@ -48,8 +54,6 @@ from hedgerow.tree.tuning.histograms.workspace import (
 
 _MOST_CLASSES = 8
 """Every bin pays for every class, so with more classes sorting is quicker."""
-_MOST_CATEGORIES = 2**16 - 2
-"""A row's bin takes two bytes."""
 _CELLS_PER_CALL = 100_000_000
 """The kernel returns after about this much work, a tenth of a second, so that Ctrl-C is heard."""
 _NO_SLOT = -1
@@ -64,14 +68,9 @@ class GrownTree(NamedTuple):
     """Under a limit on the leaves, the gain by which each split took its turn."""
 
 
-def suits_histograms(schema: Schema, settings: GrowSettings) -> bool:
-    """Whether a tree on these recoded features can be grown from histograms."""
-    return (
-        not isinstance(settings.criterion, Tweedie)
-        and len(schema.classes) <= _MOST_CLASSES
-        and len(schema.features) > 0
-        and schema.n_categories.max() <= _MOST_CATEGORIES
-    )
+def suits_histograms(schema: Schema) -> bool:
+    """Whether a tree on these features can be grown from histograms."""
+    return len(schema.classes) <= _MOST_CLASSES and len(schema.features) > 0
 
 
 def grow_binned(
@@ -83,57 +82,80 @@ def grow_binned(
     max_leaves: int | None,
     check: Callable[[], None] = lambda: None,
 ) -> GrownTree:
-    """Grow a tree on some rows by entropy or squared error, with sets of categories, like ``grow``.
+    """Grow a tree on some rows with sets of categories, like ``grow``.
 
     ``rows`` is reordered. The root takes the split ``first``, if there is one. ``check`` is called
     now and then, and may stop the job.
     """
-    work = new_workspace(table, amounts, rows, max_leaves)
+    work = new_workspace(
+        table, amounts, rows, n_stats_of(settings.criterion, amounts.n_classes), max_leaves
+    )
     if first:
         open_root(first, settings, work)
-    squares = sum_by_bin(table, amounts, rows, work.histograms.by_bin)
-    work = _grown(table, amounts, squares, settings, work, check)[0]
+    sum_node(table, amounts, rows, settings, work.histograms.by_bin, work.tree.stats[0])
+    work = _grown(table, amounts, settings, work, check)[0]
     state = work.state[0]
     nodes, members, stats = work.tree
     tree = Nodes(nodes[: state.n_nodes], members[: state.n_members], stats[: state.n_nodes])
     tree.nodes["column"][tree.nodes["n_children"] == 0] = LEAF
     if not amounts.n_classes:
-        run(_recount, tree, work.places, work.rows, amounts.targets, amounts.weights)
+        tree = tree._replace(stats=np.zeros((state.n_nodes, 3)))
+        run(
+            _recount,
+            settings.criterion,
+            tree,
+            work.places,
+            work.rows,
+            amounts.targets,
+            amounts.weights,
+        )
     return GrownTree(tree, work.places["priority"][: state.n_nodes])
 
 
-def sum_by_bin(table: BinnedTable, amounts: Amounts, rows: Indices, by_bin: Floats) -> float:
-    """Add some rows to sums of the shape (n_bins, n_planes), and give their sum of squares."""
-    sums = sums_for(table.layout, amounts.n_classes, amounts.xlogx_table)
+def sum_node(
+    table: BinnedTable,
+    amounts: Amounts,
+    rows: Indices,
+    settings: GrowSettings,
+    by_bin: Floats,
+    stats: Floats,
+) -> None:
+    """Add a node's rows to sums by bin, and write the statistics that those do not give."""
+    sums = sums_for(table.layout, settings.criterion, amounts.n_classes, amounts.xlogx_table)
     jit.expect(len(rows) * len(table.values))
-    parts = slices(len(rows), 1 + _CELLS_PER_CALL // len(table.values))
-    return sum(
-        (run(add_rows, sums, table, amounts.pairs, rows[part], by_bin) for part in parts), 0.0
-    )
+    for part in slices(len(rows), 1 + _CELLS_PER_CALL // len(table.values)):
+        run(add_rows, sums, table, amounts.pairs, rows[part], by_bin)
+    run(_measure, sums, amounts.pairs, rows, stats)
+
+
+@kernel
+def _measure(sums: Any, amounts: Floats, rows: Indices, stats: Floats) -> None:
+    measure(sums, amounts, rows, stats)
 
 
 def split_of_sums(
-    by_bin: Floats, squares: float, table: BinnedTable, amounts: Amounts, settings: GrowSettings
+    by_bin: Floats, stats: Floats, table: BinnedTable, amounts: Amounts, settings: GrowSettings
 ) -> tuple[GrownTree, Ints]:
-    """Find the split of a node whose rows are elsewhere, from its ``sum_by_bin``.
+    """Find the split of a node whose rows are elsewhere, from what ``sum_node`` wrote.
 
     This gives the node alone, with the mixed bins that were opened. The split is valid only if
     ``table`` has all the node's rows in those bins. A row needs only its bin in one source.
     """
-    work = new_workspace(table, amounts, amounts.rows_without(None), 1)
-    work.histograms.by_bin[:] = by_bin
-    work, search = _grown(table, amounts, squares, settings, work, lambda: None)
-    nodes, members, stats = work.tree
+    work = new_workspace(table, amounts, amounts.rows_without(None), len(stats), 1)
+    work.histograms.by_bin[:], work.tree.stats[0] = by_bin, stats
+    work, search = _grown(table, amounts, settings, work, lambda: None)
+    nodes, members, all_stats = work.tree
     if not work.state[0].n_open:
         nodes["column"] = LEAF
-    node = Nodes(nodes[:1], members[: work.state[0].n_members], stats[:1])
+    node = Nodes(
+        nodes[:1], members[: work.state[0].n_members], all_stats[:1, : amounts.n_classes or 3]
+    )
     return GrownTree(node, work.places["priority"][:1]), np.flatnonzero(search.opened)
 
 
 def _grown(
     table: BinnedTable,
     amounts: Amounts,
-    squares: float,
     settings: GrowSettings,
     work: Workspace,
     check: Callable[[], None],
@@ -142,9 +164,8 @@ def _grown(
     settings = amounts.above_rounding(settings)
     layout, n_planes, n_rows = table.layout, amounts.n_classes or 2, len(work.rows)
     n_categories = int(layout.n_categories.max())
-    sums = sums_for(layout, amounts.n_classes, amounts.xlogx_table)
+    sums = sums_for(layout, settings.criterion, amounts.n_classes, amounts.xlogx_table)
     search = new_search(layout, n_planes, n_rows // _USUALLY_OPENED)
-    work.tree.stats[0, -1] = squares
     while not run(_grow, sums, table, settings, work, search, n_categories):
         check()
         if lacks_room(search):
@@ -268,18 +289,20 @@ def _split(sums: Any, table: BinnedTable, work: Workspace, index: int) -> None:
     left.depth = right.depth = place.depth + 1
     is_left_larger = int(middle - place.start > place.stop - middle)
     smaller, larger = first + is_left_larger, first + 1 - is_left_larger
+    stats, is_held = work.tree.stats, place.slot != _NO_SLOT
     for child in smaller, larger:
-        if child == smaller or place.slot == _NO_SLOT:
-            rows = work.rows[work.places[child].start : work.places[child].stop]
-            squares = add_rows(sums, table, work.amounts, rows, work.histograms.by_bin)
-            work.tree.stats[child, -1] = squares
+        rows = work.rows[work.places[child].start : work.places[child].stop]
+        if child == larger and is_held:
+            work.places[larger].slot = place.slot
+            if not are_stats_sums(sums):
+                measure(sums, work.amounts, rows, stats[larger])
+            n_sums = stats.shape[1] if are_stats_sums(sums) else work.histograms.planes.shape[1]
+            for k in range(n_sums):
+                stats[larger, k] = stats[index, k] - stats[smaller, k]
+        else:
+            add_rows(sums, table, work.amounts, rows, work.histograms.by_bin)
+            measure(sums, work.amounts, rows, stats[child])
             _hold_sums(table.layout, work, child, place.slot)
-    if place.slot == _NO_SLOT:
-        return
-    work.places[larger].slot = place.slot
-    stats = work.tree.stats
-    for k in range(stats.shape[1]):
-        stats[larger, k] = stats[index, k] - stats[smaller, k]
 
 
 @helper
@@ -327,7 +350,9 @@ def _hold_sums(layout: Layout, work: Workspace, index: int, parent_slot: Any) ->
 
 
 @kernel
-def _recount(tree: Nodes, places: Records, rows: Indices, targets: Floats, weights: Floats) -> None:
+def _recount(
+    criterion: Any, tree: Nodes, places: Records, rows: Indices, targets: Floats, weights: Floats
+) -> None:
     """Sum each node's statistics again, from targets and weights that were not rounded."""
     for index in range(len(tree.nodes) - 1, -1, -1):
         stats, first = tree.stats[index], tree.nodes[index].first_child
@@ -335,9 +360,5 @@ def _recount(tree: Nodes, places: Records, rows: Indices, targets: Floats, weigh
             for k in range(len(stats)):
                 stats[k] = tree.stats[first, k] + tree.stats[first + 1, k]
             continue
-        weight = summed = squares = 0.0
         for row in rows[places[index].start : places[index].stop]:
-            weight += weights[row]
-            summed += weights[row] * targets[row]
-            squares += weights[row] * targets[row] * targets[row]
-        stats[0], stats[1], stats[2] = weight, summed, squares
+            add_row(criterion, stats, targets[row], weights[row])

@@ -12,7 +12,7 @@ import numpy as np
 from hedgerow._runtime.intrinsics import AHEAD, prefetch
 from hedgerow._runtime.jit import Floats, Indices, Ints, helper, inline, kernel
 from hedgerow.tree.tuning.histograms.bins import BinnedTable, Layout
-from hedgerow.tree.tuning.histograms.sums import add_to_bin, square_of
+from hedgerow.tree.tuning.histograms.sums import add_to_bin
 
 
 class Histograms(NamedTuple):
@@ -35,11 +35,9 @@ def new_histograms(layout: Layout, n_planes: int, n_slots: int) -> Histograms:
 
 
 @kernel
-def add_rows(
-    sums: Any, table: BinnedTable, amounts: Floats, rows: Indices, by_bin: Floats
-) -> float:
-    """Add some rows to the sums by bin, and return the sum of their ``square_of``."""
-    by_row, starts, squares = table.by_row, table.layout.starts, 0.0
+def add_rows(sums: Any, table: BinnedTable, amounts: Floats, rows: Indices, by_bin: Floats) -> None:
+    """Add some rows to the sums by bin."""
+    by_row, starts = table.by_row, table.layout.starts
     width = by_row.shape[1]
     for i in range(len(rows)):
         coming = np.int64(rows[np.uint64(min(i + AHEAD, len(rows) - 1))])
@@ -47,10 +45,8 @@ def add_rows(
         prefetch(by_row, coming * width + width - 1)
         prefetch(amounts, 2 * coming)
         bins, weight, amount = by_row[rows[i]], amounts[rows[i], 0], amounts[rows[i], 1]
-        squares += square_of(sums, weight, amount)
         for source in range(width):
             add_to_bin(sums, by_bin, np.uint64(starts[source] + bins[source]), weight, amount)
-    return squares
 
 
 @helper

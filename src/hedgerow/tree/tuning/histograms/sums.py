@@ -17,8 +17,13 @@ from hedgerow.tree.arrays import clear, total
 from hedgerow.tree.criteria import deviance
 from hedgerow.tree.criteria.entropy.information import information, log2, xlogx
 from hedgerow.tree.criteria.entropy.subsets import CategoryGroups, new_groups, score_subsets
-from hedgerow.tree.criteria.interface import SplitRules, set_candidate
+from hedgerow.tree.criteria.interface import SplitRules, add_row, set_candidate
 from hedgerow.tree.tuning.histograms.bins import Layout
+
+TERM, SQUARES, N_ROWS, TOP_WEIGHT, TOP_TARGET = range(2, 7)
+"""After its two sums, a node of numbers has that of the loss's ``target_term``. A node of rates
+also has the sum of the weighted squared targets, its rows, and the row that adds most to that
+sum."""
 
 
 class BinnedNode(NamedTuple):
@@ -66,9 +71,13 @@ class ClassSums(NamedTuple):
         by_bin[found, np.uint32(amount)] += weight
 
     @inline
-    def square_of(self, weight: float, amount: float) -> float:
-        """A row's term in the one statistic of a node that its histogram does not hold, if any."""
-        return 0.0
+    def measure(self, amounts: Floats, rows: Indices, stats: Floats) -> None:
+        """Write those statistics of some rows that their histogram does not give, if any."""
+
+    @inline
+    def are_stats_sums(self) -> bool:
+        """Whether a node's statistics follow by subtraction from its parent's and its sibling's."""
+        return True
 
     @inline
     def n_weight_planes(self, planes: Floats) -> int:
@@ -126,21 +135,37 @@ class ClassSums(NamedTuple):
 
 
 class NumberSums(NamedTuple):
-    """The sums for squared error. A row's amounts are its weight, and that times its target.
+    """The sums for numbers. A row's amounts are its weight, and that times its target.
 
     ``ClassSums`` describes the methods.
     """
 
-    criterion: deviance.SquaredError
+    criterion: deviance.SquaredError | deviance.Tweedie
     categories: deviance.CategoryList
 
     @inline
     def add_to_bin(self, by_bin: Floats, found: Any, weight: float, amount: float) -> None:
         add_pair(by_bin, found, weight, amount)
 
+    @helper
+    def measure(self, amounts: Floats, rows: Indices, stats: Floats) -> None:
+        squares = 0.0
+        for row in rows:
+            squares += amounts[row, 1] * amounts[row, 1] / amounts[row, 0]
+        stats[TERM] = squares
+        if self.criterion.power:
+            clear(stats)
+            stats[SQUARES], stats[N_ROWS], top = squares, len(rows), 0.0
+            for row in rows:
+                weight, target = amounts[row, 0], amounts[row, 1] / amounts[row, 0]
+                add_row(self.criterion, stats, target, weight)
+                if weight * target * target > top:
+                    top = weight * target * target
+                    stats[TOP_WEIGHT], stats[TOP_TARGET] = weight, target
+
     @inline
-    def square_of(self, weight: float, amount: float) -> float:
-        return amount * amount / weight
+    def are_stats_sums(self) -> bool:
+        return not self.criterion.power
 
     @inline
     def n_weight_planes(self, planes: Floats) -> int:
@@ -148,36 +173,45 @@ class NumberSums(NamedTuple):
 
     @inline
     def whole_gain(self, stats: Floats) -> float:
-        return stats[2] - stats[1] * stats[1] / stats[0]
+        return _squares(self, stats) / math.pow(stats[1] / stats[0], self.criterion.power)
 
     @inline
     def fill_gains(
         self, node: BinnedNode, planes: Floats, start: Any, lefts: Floats, gains: Floats
     ) -> None:
-        totals, sums, left_sum = _totals(node), planes[1][start:], 0.0
+        totals, sums, left_sum = _totals(self, node), planes[1][start:], 0.0
         for i in range(len(gains)):
             left_sum += sums[i]
             gains[i] = left_sum
+        best = 0.0
         for i in range(len(gains)):
-            excess = gains[i] - lefts[i] * totals.mean
-            gains[i] = deviance.removed_by(self.criterion, lefts[i], excess, totals)
+            left, excess = lefts[i], gains[i] - lefts[i] * totals.mean
+            if deviance.is_screened(self.criterion):
+                gains[i] = 0.0
+                if left < totals.min_side or not deviance.may_beat_by(
+                    self.criterion, best, left, excess, totals
+                ):
+                    continue
+            gains[i] = deviance.removed_by(self.criterion, left, excess, totals)
+            best = max(best, gains[i])
 
     @inline
     def record_cut(
         self, node: BinnedNode, gain: float, left: float, n_cuts: float, candidate: Record
     ) -> None:
         penalty = math.log(n_cuts) * node.rules.mdl_penalty
-        deviance.record_if_worthwhile(candidate, gain, penalty, _totals(node))
+        deviance.record_if_worthwhile(candidate, gain, penalty, _totals(self, node))
 
     @helper
     def score_categories(
         self, node: BinnedNode, source: int, goes_right: Flags, candidate: Record
     ) -> None:
-        totals, start = _totals(node), node.starts[source] + 1
+        totals, start = _totals(self, node), node.starts[source] + 1
         bins = node.bins[start : node.starts[source + 1]]
         weights, sums, size = node.planes[0][start:], node.planes[1][start:], len(bins)
+        prior = deviance.PRIOR_ROWS * totals.weight / totals.n_rows
         for i in range(size):
-            excess, prior = sums[i] - weights[i] * totals.mean, deviance.PRIOR_ROWS
+            excess = sums[i] - weights[i] * totals.mean
             deviance.list_category(self.categories, i, bins[i], weights[i], excess, prior)
         removed = deviance.split_categories(
             self.criterion, self.categories, size, totals, goes_right
@@ -186,11 +220,13 @@ class NumberSums(NamedTuple):
         deviance.record_if_worthwhile(candidate, removed, penalty, totals)
 
 
-def sums_for(layout: Layout, n_classes: int, xlogx_table: Floats) -> ClassSums | NumberSums:
+def sums_for(
+    layout: Layout, criterion: Any, n_classes: int, xlogx_table: Floats
+) -> ClassSums | NumberSums:
     """Make the sums for a kind of target, with working arrays for one thread."""
     n_categories = int(layout.n_categories.max())
     if not n_classes:
-        return NumberSums(deviance.SquaredError(), deviance.new_category_list(n_categories))
+        return NumberSums(criterion, deviance.new_category_list(n_categories))
     groups = new_groups(1 + n_categories, n_classes)
     return ClassSums(xlogx_table, groups, np.empty(layout.starts[-1]))
 
@@ -202,15 +238,39 @@ def _n_looked_up(sums: ClassSums, node: BinnedNode) -> int:
 
 
 @inline
-def _totals(node: BinnedNode) -> deviance.Totals:
-    mean = node.stats[1] / node.weight
-    squares = node.stats[2] - mean * node.stats[1]
-    min_side = node.rules.min_branch_weight - EPSILON
-    return deviance.Totals(node.weight, mean, min_side, squares, node.weight, 1.0)
+def _squares(sums: NumberSums, stats: Floats) -> float:
+    """The weighted sum of a node's squared distances from its mean."""
+    return stats[SQUARES if sums.criterion.power else TERM] - stats[1] * stats[1] / stats[0]
+
+
+@inline
+def _totals(sums: NumberSums, node: BinnedNode) -> deviance.Totals:
+    stats, mean, largest, size = node.stats, node.stats[1] / node.weight, 0.0, 0.0
+    if sums.criterion.power:
+        largest, size = stats[TOP_WEIGHT] * max(stats[TOP_TARGET] - mean, 0.0) ** 2, stats[N_ROWS]
+    least, squares = node.rules.min_branch_weight, _squares(sums, stats)
+    return deviance.totals_of(sums.criterion, node.weight, mean, squares, largest, size, least)
+
+
+def n_stats_of(criterion: Any, n_classes: int) -> int:
+    """Count the statistics that a node has while it grows."""
+    return n_classes or (TOP_TARGET if criterion.power else TERM) + 1
+
+
+def joined_stats(parts: Floats, n_classes: int) -> Floats:
+    """Combine the statistics of a node's rows in several parts, which are along the first axis."""
+    stats = parts.sum(axis=0)
+    if not n_classes and parts.shape[-1] > TOP_TARGET:
+        tops = (parts[..., TOP_WEIGHT] * parts[..., TOP_TARGET] ** 2).argmax(axis=0)
+        stats[..., TOP_WEIGHT:] = np.take_along_axis(parts, tops[None, ..., None], 0)[
+            0, ..., TOP_WEIGHT:
+        ]
+    return stats
 
 
 add_to_bin: Any = dispatched(ClassSums.add_to_bin)
-square_of: Any = dispatched(ClassSums.square_of)
+measure: Any = dispatched(ClassSums.measure)
+are_stats_sums: Any = dispatched(ClassSums.are_stats_sums)
 whole_gain: Any = dispatched(ClassSums.whole_gain)
 fill_gains: Any = dispatched(ClassSums.fill_gains)
 record_cut: Any = dispatched(ClassSums.record_cut)

@@ -80,7 +80,7 @@ def open_root(first: FirstSplit, settings: GrowSettings, work: Workspace) -> Non
 
 
 def new_workspace(
-    table: BinnedTable, amounts: Amounts, rows: Indices, max_leaves: int | None
+    table: BinnedTable, amounts: Amounts, rows: Indices, n_stats: int, max_leaves: int | None
 ) -> Workspace:
     n_planes, n_bins = amounts.n_classes or 2, int(table.layout.starts[-1])
     max_nodes, most_slots = NO_LIMIT, _SLOTS_FOR_SMALLEST_FIRST
@@ -92,7 +92,7 @@ def new_workspace(
     places["stop"][0], state["n_free"] = len(rows), n_slots
     n_members = 4 * (n_nodes + int(table.layout.n_categories.max()))
     return Workspace(
-        blank(n_nodes, n_members, amounts.n_classes or 3),
+        blank(n_nodes, n_members, n_stats),
         places,
         state,
         np.empty(most_slots, np.int64),
