@@ -5,6 +5,7 @@ that shares it out counts for nothing, as the row meets none of its conditions. 
 named by its condition on the path where it raised the prediction most.
 """
 
+from collections.abc import Callable
 from functools import reduce
 from typing import NamedTuple, Self
 from weakref import WeakKeyDictionary
@@ -87,10 +88,9 @@ class Accounts(NamedTuple):
 
 @rank.register
 def _rank_paths(tree: Tree, values: Floats, n: int, n_jobs: int | None) -> Ranked:
-    found = tree.destinations(values)
     if tree.routing != ONE_PATH:
-        return _ranked(tree, found, values, n, n_jobs)
-    leaves, positions = reached(found.nodes)
+        return _ranked(tree, lambda rows: tree.destinations(values[:, rows]), values, n, n_jobs)
+    leaves, positions = reached(tree.leaves_of(values))
     return _ranked_leaves(tree, leaves, n).take(positions)
 
 
@@ -103,22 +103,35 @@ def _rank_by_leaf(tree: Tree, n: int) -> Ranked | None:
 
 def _ranked_leaves(tree: Tree, leaves: Ints, n: int) -> Ranked:
     """Rank the reasons of rows that each go whole to one of these leaves. No value is read."""
-    whole = Destinations(np.arange(len(leaves)), leaves, np.ones(len(leaves)))
+
+    def whole(rows: slice) -> Destinations:
+        size = len(leaves[rows])
+        return Destinations(np.arange(size), leaves[rows], np.ones(size))
+
     return _ranked(tree, whole, np.empty((0, len(leaves))), n, 1)
 
 
-def _ranked(tree: Tree, found: Destinations, values: Floats, n: int, n_jobs: int | None) -> Ranked:
+def _ranked(
+    tree: Tree,
+    destinations: Callable[[slice], Destinations],
+    values: Floats,
+    n: int,
+    n_jobs: int | None,
+) -> Ranked:
+    """Rank the reasons of encoded rows, given a way to find where any block of them stops."""
     paths = Paths.of(tree)
     values = writable(values, float)
     n_rows = values.shape[1]
-    first_paths = np.append(0, np.cumsum(np.bincount(found.rows, minlength=n_rows)))
     keys = np.full((n, n_rows), NO_REASON, np.int32)
 
     def rank_block(rows: slice) -> None:
-        accounts = Accounts.of(tree)
-        run(_rank_rows, paths, found, first_paths, values, rows.start, rows.stop, accounts, keys)
+        found = destinations(rows)
+        first_paths = np.append(
+            0, np.cumsum(np.bincount(found.rows, minlength=rows.stop - rows.start))
+        )
+        expect(20 * len(found.rows))
+        run(_rank_rows, paths, found, first_paths, values, rows.start, Accounts.of(tree), keys)
 
-    expect(20 * len(found.rows))
     with ThreadPool(n_jobs, n_rows) as pool:
         pool.map(rank_block, slices(n_rows, ROWS_PER_TASK))
     return Ranked.of(keys, lambda node: paths.text(tree, node))
@@ -131,13 +144,12 @@ def _rank_rows(
     first_paths: Ints,
     values: Floats,
     start: int,
-    stop: int,
     accounts: Accounts,
     keys: Codes,
 ) -> None:
-    for row in range(start, stop):
-        is_shared = first_paths[row + 1] - first_paths[row] > 1
-        for path in range(first_paths[row], first_paths[row + 1]):
+    for own in range(len(first_paths) - 1):
+        row, is_shared = start + own, first_paths[own + 1] - first_paths[own] > 1
+        for path in range(first_paths[own], first_paths[own + 1]):
             node = found.nodes[path]
             while node:
                 if not is_shared or _has_branch(paths, node, values[paths.features[node], row]):
