@@ -19,6 +19,7 @@ from hedgerow.core.losses import LOG
 from hedgerow.scorecard.binning import Term, summed_effects
 from hedgerow.scorecard.likelihood import Descent, Likelihood, ScaledTarget
 from hedgerow.scorecard.quantiles import FeatureBins
+from hedgerow.scorecard.smooth.algebra import solved
 from hedgerow.scorecard.smooth.pairs import find_pairs, pair_basis
 from hedgerow.scorecard.smooth.priors import FIRST_VARIANCES, Design
 from hedgerow.scorecard.smooth.screening import screen
@@ -122,11 +123,11 @@ def _improved(
         gradient, pearson = descent.gradient(design.effects(coefficients))
         dispersion = likelihood.dispersion(pearson, n_parameters)
         precisions = np.append(0, dispersion / variances[design.groups])
-        covariance = np.linalg.inv(descent.information + np.diag(precisions))
-        step = covariance @ (gradient - precisions * coefficients)
+        information = descent.information + np.diag(precisions)
+        step, uncertainties = solved(information, gradient - precisions * coefficients)
         step *= likelihood.step_share(design.effects(step))
         coefficients += step
-        freedoms = 1 - precisions * covariance.diagonal()
+        freedoms = 1 - precisions * uncertainties
         n_parameters = freedoms.sum()
         variances = _next_variances(design, variances, coefficients[1:], freedoms[1:])
         if descent.moved(step) < _SETTLED:
