@@ -7,6 +7,7 @@ import sys
 import tempfile
 import time
 import warnings
+from collections import defaultdict
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -68,7 +69,7 @@ def measured(work: Callable[[], Any]) -> tuple[Any, float, list[tuple[str, float
     return result, time.perf_counter() - start, passes, sent() - before
 
 
-def agreement(_folder: str) -> None:
+def agreement(_folder: str, _kind: Any) -> None:
     warnings.filterwarnings("ignore", "Sending large graph")  # these tables start in the client
     print_row(["200,000 rows, 20,000 to a task", "model", "local", "cluster"], heading=True)
     with cluster("auto"), dask.config.set({"hedgerow.rows-per-task": 20_000}):
@@ -88,11 +89,11 @@ def agreement(_folder: str) -> None:
                 )
 
 
-def overhead(folder: str) -> None:
+def overhead(folder: str, kind: Any) -> None:
     write_files(f"{folder}/fits", "numeric", 10)
-    hr.C45Classifier().fit(dd.read_parquet(f"{folder}/fits").partitions[:2].compute(), "y")  # warm
+    kind().fit(dd.read_parquet(f"{folder}/fits").partitions[:2].compute(), "y")  # warm
     start = time.perf_counter()
-    hr.C45Classifier().fit(dd.read_parquet(f"{folder}/fits").compute(), "y")
+    kind().fit(dd.read_parquet(f"{folder}/fits").compute(), "y")
     local = time.perf_counter() - start
     print_row(
         ["2,000,000 numeric rows, from Parquet", "seconds", "against local", "passes", "MB moved"],
@@ -108,9 +109,7 @@ def overhead(folder: str) -> None:
             files = dd.read_parquet(f"{folder}/fits")
             files = files.partitions[:2] if title == "warm-up" else files
             with dask.config.set({"hedgerow.rows-per-task": rows}):
-                _, seconds, passes, moved = measured(
-                    lambda files=files: hr.C45Classifier().fit(files, "y")
-                )
+                _, seconds, passes, moved = measured(lambda files=files: kind().fit(files, "y"))
             if title != "warm-up":
                 print_row(
                     [
@@ -123,7 +122,7 @@ def overhead(folder: str) -> None:
                 )
 
 
-def beyond_memory(folder: str) -> None:
+def beyond_memory(folder: str, kind: Any) -> None:
     n_files = -(-3 * _WORKERS * _MEMORY // (_FILE_ROWS * 21 * 8))
     write_files(f"{folder}/large", "numeric", n_files)
     size = sum(file.stat().st_size for file in Path(folder, "large").iterdir())
@@ -138,19 +137,18 @@ def beyond_memory(folder: str) -> None:
     with cluster(_MEMORY) as client:
         reset_peak()
         files, workers = dd.read_parquet(f"{folder}/large"), client.run(os.getpid)
-        model, seconds, passes, moved = measured(lambda: hr.C45Classifier().fit(files, "y"))
+        model, seconds, passes, moved = measured(lambda: kind().fit(files, "y"))
         print_row(
             [
-                "`C45Classifier.fit`",
+                f"`{kind.__name__}.fit`",
                 f"{seconds:.0f} s, {len(passes)} passes, {moved / 1e9:.2f} GB moved",
             ]
         )
-        counting = [taken for title, taken in passes if title.startswith("Counting")]
-        for title, taken in [
-            *(item for item in passes if not item[0].startswith("Counting")),
-            (f"Counting, {len(counting)} passes", sum(counting)),
-        ]:
-            print_row([f"of which: {title.lower()}", f"{taken:.0f} s"])
+        by_step = defaultdict(list)
+        for title, taken in passes:
+            by_step[title.partition(" level")[0].lower()].append(taken)
+        for step, times in by_step.items():
+            print_row([f"of which: {step} ({len(times)})", f"{sum(times):.0f} s"])
         print_row(
             [
                 "the tree",
@@ -175,11 +173,13 @@ if __name__ == "__main__":
     parser.add_argument(
         "part", nargs="?", choices=_PARTS, help="by default each, in a process of its own"
     )
-    if part := parser.parse_args().part:
+    parser.add_argument("--model", default="C45Classifier", help="the classifier that is timed")
+    options = parser.parse_args()
+    if part := options.part:
         with tempfile.TemporaryDirectory() as scratch:
-            _PARTS[part](scratch)
+            _PARTS[part](scratch, getattr(hr, options.model))
         print()
     else:
         print_machine()
         for part in _PARTS:
-            run([sys.executable, __file__, part], check=True)
+            run([sys.executable, __file__, part, "--model", options.model], check=True)

@@ -162,6 +162,8 @@ def _places(library: Any, folder: Path) -> Figures:
     return {"haversine: build and 100,000 queries": _seconds(lambda: library.nearest_places(X, Q))}
 
 
+_ROUNDS = 3
+"""The libraries take this many turns at building, since the first to touch memory pays more."""
 _JOBS: dict[str, Callable[[Any, Path], Figures]] = {
     "cosine": lambda library, folder: _search(library, folder, "cosine"),
     "open": lambda library, folder: _opening(library, folder, True),
@@ -185,6 +187,16 @@ def _report(ours: Figures, theirs: Figures) -> None:
         )
 
 
+def _medians(rounds: list[Figures]) -> Figures:
+    """Take the median of each number, and anything else from the first round."""
+    return {
+        name: float(np.median([each[name] for each in rounds]))
+        if isinstance(first, float)
+        else first
+        for name, first in rounds[0].items()
+    }
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--rows", type=int, default=1_000_000, help="the rows of each index")
@@ -199,9 +211,13 @@ def main() -> None:
     results: dict[str, Figures] = {who: {} for who in _LIBRARIES}
     with tempfile.TemporaryDirectory() as folder:
         _write_inputs(Path(folder), options.rows, options.generated)
-        for who, figures in results.items():
-            for job in _JOBS:
-                figures |= in_own_process(__file__, "--one", who, job, folder)
+        for job in _JOBS:
+            rounds = [
+                {who: in_own_process(__file__, "--one", who, job, folder) for who in results}
+                for _ in range(_ROUNDS if job in ("cosine", "dot") else 1)
+            ]
+            for who, figures in results.items():
+                figures |= _medians([each[who] for each in rounds])
     print_machine()
     _report(*results.values())
 

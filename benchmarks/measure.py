@@ -1,5 +1,6 @@
 """Timing, peak memory and printing, for all the benchmarks. Memory figures need Linux."""
 
+import ctypes
 import json
 import os
 import platform
@@ -21,6 +22,12 @@ def megabytes(field: str) -> float:
     return int(found[1]) * 1024 / 1e6 if found else float("nan")
 
 
+def release_free_memory() -> None:
+    """Give the system what glibc has kept of earlier work, which would hide the next peak."""
+    if platform.libc_ver()[0] == "glibc":
+        ctypes.CDLL(None).malloc_trim(0)
+
+
 def reset_peak() -> float:
     if _STATUS.exists():
         Path("/proc/self/clear_refs").write_text("5")
@@ -40,11 +47,14 @@ def timed(
     return result, {"seconds": statistics.median(times), "megabytes": peak}
 
 
-def in_own_process(script: str, *arguments: str) -> Any:
-    """Run a script and read the JSON on its last line. Thread pools of peers disturb each other."""
-    done = subprocess.run(
-        [sys.executable, script, *arguments], capture_output=True, text=True, check=False
-    )
+def in_own_process(script: str, *arguments: str, source: Path | None = None) -> Any:
+    """Run a script and read the JSON on its last line. Thread pools of peers disturb each other.
+
+    ``source`` is the ``src`` folder of another checkout to import hedgerow from.
+    """
+    environment = os.environ | ({"PYTHONPATH": str(source.resolve())} if source else {})
+    command = [sys.executable, script, *arguments]
+    done = subprocess.run(command, capture_output=True, text=True, check=False, env=environment)
     if done.returncode:
         sys.exit(f"{' '.join(arguments)} failed:\n{done.stderr}")
     return json.loads(done.stdout.splitlines()[-1])

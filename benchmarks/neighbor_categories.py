@@ -8,7 +8,6 @@ the same.
 import argparse
 import hashlib
 import json
-import os
 import time
 import warnings
 from pathlib import Path
@@ -72,8 +71,9 @@ def main() -> None:
     for name in _SETTINGS:
         runs = {}
         for code, source in sources.items():
-            os.environ["PYTHONPATH"] = str(source.resolve())
-            runs[code] = run = in_own_process(__file__, "--one", name, f"--runs={options.runs}")
+            runs[code] = run = in_own_process(
+                __file__, "--one", name, f"--runs={options.runs}", source=source
+            )
             ratio = run["seconds"] / runs["now"]["seconds"]
             is_same = run["digest"] == runs["now"]["digest"]
             times = f"{run['seconds']:.2f}", f"{run['cpu']:.2f}", f"{ratio:.1f}"

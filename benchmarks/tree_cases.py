@@ -28,6 +28,7 @@ class _HistogramTree:
             from xgboost import XGBRegressor
 
             growth = {"max_leaves": max_leaves, "max_depth": 0, "grow_policy": "lossguide"}
+            growth["max_cached_hist_node"] = 8_192  # by default 20,000 leaves take over 5 GB
             self._model = XGBRegressor(
                 tree_method="hist", enable_categorical=True, **one_tree, **growth
             )
