@@ -11,7 +11,7 @@ from hedgerow.codebook.sampling import Sampling
 from hedgerow.core.folds import held_out_shares
 from hedgerow.scorecard.binning import Binning
 from hedgerow.scorecard.quantiles import sampled_rows
-from hedgerow.tree.tuning import one_path
+from hedgerow.tree.tuning import objectives, one_path
 from hedgerow.tree.tuning.histograms import grower, workspace
 
 pytestmark = pytest.mark.filterwarnings("ignore::hedgerow.Notice")
@@ -217,3 +217,16 @@ def test_a_number_falls_in_the_range_that_a_binary_search_finds(thresholds, numb
     assert (
         bins.tolist() == np.where(np.isnan(codes), 0, 1 + thresholds.searchsorted(codes)).tolist()
     )
+
+
+def test_a_nearly_exact_fit_loses_nothing_by_the_nodes_that_are_skipped(monkeypatch):
+    random = np.random.default_rng(0)
+    x, z = random.normal(size=(2, 50_000))
+    X, y = pd.DataFrame({"x": x, "z": z}), np.exp(x / 2) + z + random.normal(0, 0.05, len(x))
+    errors = []
+    for share in objectives._NEGLIGIBLE_SHARE, 0:
+        monkeypatch.setattr(objectives, "_NEGLIGIBLE_SHARE", share)
+        errors.append(
+            1 - hr.TreeRegressor().fit(X[:40_000], y[:40_000]).score(X[40_000:], y[40_000:])
+        )
+    assert errors[0] < 1.1 * errors[1]

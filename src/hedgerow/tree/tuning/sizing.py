@@ -39,7 +39,10 @@ _ROOM_TO_PRUNE = 2
 """A partly grown tree must have this many times the chosen leaves. With fewer, the nodes that were
 left unsplit might have been chosen, so the tree is grown again."""
 _LESS_NEGLIGIBLE = 4
-"""The second try splits nodes with this many times less error. The third splits them all."""
+"""The second try splits nodes with at least this many times less error."""
+_LEAST_NOISE, _USUAL_NOISE = 0.05, 0.4
+"""What is negligible suits a tree that leaves the second share of the root's error unexplained. If
+it leaves under the first, even small errors matter, and it is grown again with the limit scaled."""
 GUIDED_LEVELS = 9
 """The most levels in a guided tree. Where a table needs more, the unguided tree wins."""
 _ROWS_FOR_THE_GUIDE = 2_000.0
@@ -125,14 +128,16 @@ def sized_tree(
     Nodes of negligible error are not split, unless that leaves the tree too small to prune.
     """
     first, *others = objective.selections
-    for error in negligible_error, negligible_error / _LESS_NEGLIGIBLE, 0.0:
+    error = negligible_error
+    while True:
         whole, folds = grower(first, error)
         if not folds:
             whole = within_budget(whole, max_leaves or whole.n_leaves)
             return Sized(whole.pruned(collapsed_at(whole, objective.usual_alpha)), USUAL_SHRINKAGE)
         best = _size_within(whole, folds, objective, max_leaves)
-        if not error or _ROOM_TO_PRUNE * best.sized.tree.n_leaves <= whole.n_leaves:
+        if (lower := _error_to_regrow(whole, best, error, negligible_error, max_leaves)) is None:
             break
+        error = lower
     if best.sized.tree.n_leaves == 1 and max_leaves != 1:
         best = _with_first_split(best, whole, objective)
     if _is_settled(best, objective, max_leaves):
@@ -148,6 +153,24 @@ def sized_tree(
     return best.sized
 
 
+def _error_to_regrow(
+    grown: Tree, scored: _Scored, error: float, first_error: float, max_leaves: int | None
+) -> float | None:
+    """Give a lower negligible error if the last left too few leaves to choose from, or else None.
+
+    The third try splits every node.
+    """
+    if not error or _ROOM_TO_PRUNE * (max_leaves or math.inf) <= grown.n_leaves:
+        return None
+    scaled = first_error * float(scored.losses[0] / (scored.root_losses[0] or 1))
+    if (
+        _ROOM_TO_PRUNE * scored.sized.tree.n_leaves <= grown.n_leaves
+        and _LEAST_NOISE * error <= scaled
+    ):
+        return None
+    return min(error / _LESS_NEGLIGIBLE, scaled / _USUAL_NOISE) if error == first_error else 0.0
+
+
 def _is_settled(scored: _Scored, objective: Objective, max_leaves: int | None) -> bool:
     """Whether chance had so little part in a tree that no other way of growing it is worth trying.
 
@@ -159,6 +182,8 @@ def _is_settled(scored: _Scored, objective: Objective, max_leaves: int | None) -
         return False
     if max_leaves and _SMALLER * tree.n_leaves > max_leaves < tree.sizes[-1][0] / _SMALLER:
         return True
+    if objective.overstates_nats:
+        return False
     weight = _held_weight(scored.sized.fold_trees)
     saved = objective.nats_saved(scored.losses, scored.root_losses, weight)
     return bool(saved * tree.weights[0] / weight > _NATS_OF_A_CLEAR_LEAF * tree.n_leaves)
