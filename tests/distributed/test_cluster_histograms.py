@@ -90,3 +90,18 @@ def test_an_interaction(first):
     a = a if first == "number" else np.where(a > 0.5, "p", "q")
     tree = assert_same_tree(hr.TreeClassifier(), pd.DataFrame({"a": a, "b": b, "c": c, "y": y}))
     assert str(tree).startswith("a ")
+
+
+def test_a_column_without_values_is_left_out():
+    table, score = customers(0)
+    assert_same_tree(hr.TreeRegressor(max_leaves=4), table.assign(blank=np.nan, y=score))
+
+
+def test_amounts_too_small_to_sum_stay_positive_under_gamma_loss():
+    table, score = customers(0)
+    y = np.exp(score / 4) * np.where(table["amount"] > 1, 1, 1e-15)
+    model = hr.TreeRegressor(loss="gamma").fit(
+        dd.from_pandas(table.assign(y=y), npartitions=3), "y"
+    )
+    predicted = model.predict(table)
+    assert 0 < predicted[y < 1e-9].max() < predicted[y > 1e-9].min()

@@ -9,12 +9,14 @@ from tables import additive_risks
 
 import hedgerow as hr
 from hedgerow.codebook import Hints, learn
+from hedgerow.core.losses import SQUARED
 from hedgerow.core.samples import samples_of
 from hedgerow.repeats.effective import EffectiveRows
 from hedgerow.tree.grow.settings import BY_GUIDE
 from hedgerow.tree.learners import ClassTreeLearner
 from hedgerow.tree.tuning import one_path
 from hedgerow.tree.tuning.guide import GuideRows, guide_of
+from hedgerow.tree.tuning.objectives import NumberObjective
 
 pytestmark = pytest.mark.filterwarnings("ignore::hedgerow.Notice")
 
@@ -97,7 +99,8 @@ def test_the_samples_of_parts_join_to_the_sample_of_the_whole(monkeypatch):
     arrays = random.integers(9, size=(2, 500)), *random.integers(1, 3, size=(3, 500))
     whole = GuideRows(*(array.astype(float) for array in arrays))
     parts = [GuideRows(*(array[..., start::3].copy() for array in whole)) for start in range(3)]
-    joined = GuideRows.joined([part.sampled() for part in parts])
+    objective = NumberObjective(None, SQUARED, 0.0, 1.0)
+    joined = GuideRows.joined([part.sampled(objective) for part in parts], objective)
     assert len(joined.labels) == 30
-    for found, expected in zip(joined, whole.sampled(), strict=True):
+    for found, expected in zip(joined, whole.sampled(objective), strict=True):
         np.testing.assert_array_equal(found, expected)

@@ -11,6 +11,7 @@ from hedgerow.codebook.sampling import Sampling
 from hedgerow.core.folds import held_out_shares
 from hedgerow.scorecard.binning import Binning
 from hedgerow.scorecard.quantiles import sampled_rows
+from hedgerow.tree.grow.settings import BY_GUIDE
 from hedgerow.tree.tuning import objectives, one_path
 from hedgerow.tree.tuning.histograms import grower, workspace
 
@@ -40,8 +41,8 @@ def survey(n_rows, seed, digits=1):
 def both_ways(monkeypatch, model, *table, **given):
     """Print the trees that grow from histograms and from sorted rows."""
     printed = []
-    for fewest_rows in 0, np.inf:
-        monkeypatch.setattr(one_path, "FEWEST_BINNED_ROWS", fewest_rows)
+    for most_sorted in 0, np.inf:
+        monkeypatch.setattr(one_path, "MOST_SORTED_ROWS", most_sorted)
         printed.append(str(model.fit(*table, **given).tree_))
     return printed
 
@@ -125,8 +126,8 @@ def test_a_small_tree_scores_as_the_best_part_of_a_full_one(monkeypatch, kind):
     X, score = survey(LARGE + 20_000, 1, digits=6)
     y = score if kind is hr.TreeRegressor else score > 1
     scores = []
-    for fewest_rows in 0, np.inf:
-        monkeypatch.setattr(one_path, "FEWEST_BINNED_ROWS", fewest_rows)
+    for most_sorted in 0, np.inf:
+        monkeypatch.setattr(one_path, "MOST_SORTED_ROWS", most_sorted)
         model = kind(max_leaves=16).fit(X[:LARGE], y[:LARGE])
         scores.append(model.score(X[LARGE:], y[LARGE:]))
     assert scores[0] == pytest.approx(scores[1], abs=0.002)
@@ -230,3 +231,20 @@ def test_a_nearly_exact_fit_loses_nothing_by_the_nodes_that_are_skipped(monkeypa
             1 - hr.TreeRegressor().fit(X[:40_000], y[:40_000]).score(X[40_000:], y[40_000:])
         )
     assert errors[0] < 1.1 * errors[1]
+
+
+def test_a_tree_that_outliers_keep_small_is_still_guided():
+    random = np.random.default_rng(14)
+    X = pd.DataFrame(random.normal(size=(40_000, 3)), columns=list("abc"))
+    truth = X.a + (X.b > 0) * X.c
+    model = hr.TreeRegressor().fit(X, truth + random.standard_t(2, len(X)))
+    assert np.mean((model.predict(X) - truth) ** 2) < 0.25
+
+
+def test_the_targets_unit_does_not_change_a_large_guided_tree():
+    random = np.random.default_rng(0)
+    X = random.normal(size=(24_000, 5))
+    y = X.sum(axis=1) + 3 * random.normal(size=len(X))
+    one, other = (hr.TreeRegressor().fit(X, each) for each in (y, 32 + 1.8 * y))
+    assert one.tree_.selection == BY_GUIDE
+    assert one.apply(X).tolist() == other.apply(X).tolist()

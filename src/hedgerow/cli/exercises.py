@@ -34,7 +34,7 @@ from hedgerow.neighbors.search.exact import announce_work
 from hedgerow.reasons import reason_columns
 from hedgerow.repeats.copies import find_copies
 from hedgerow.repeats.counting import count_rows
-from hedgerow.tree.tuning.one_path import FEWEST_BINNED_ROWS, rehearsed_rows
+from hedgerow.tree.tuning.one_path import MOST_SORTED_ROWS, rehearsed_rows
 
 _TINY, _ROWS = 24, 600
 """The rows in the job that ``train`` runs first, and in those that must reach every kernel."""
@@ -96,8 +96,8 @@ def _number_trees(loss: str) -> None:
 
 def _large_trees() -> None:
     for name in "TreeClassifier", "TreeRegressor":
-        _fit(name, FEWEST_BINNED_ROWS + 1, max_leaves=3)
-    _fit("TreeRegressor", FEWEST_BINNED_ROWS + 1, max_leaves=3, loss="poisson")
+        _fit(name, MOST_SORTED_ROWS + 1, max_leaves=3)
+    _fit("TreeRegressor", MOST_SORTED_ROWS + 1, max_leaves=3, loss="poisson")
     table_draws(np.zeros((1, 9)), np.zeros(9), np.ones(9))
 
 

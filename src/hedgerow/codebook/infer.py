@@ -110,6 +110,8 @@ def _as_ordered(
             return _as_categories(cells, distinct_of(cells), given, hints, out, notice=notice)
     ordered.refuse_unreadable(cells, kind, hints, reading, training=True)
 
+    if not len(out):  # as in a cluster's summary of a column without values
+        return _left_out(cells, "empty")
     low, high = float(np.minimum.reduce(out)), float(np.maximum.reduce(out))
     n_missing = 0
     if math.isnan(low):

@@ -1,4 +1,4 @@
-"""The rows that a tree on a cluster holds out. They are one machine's, unless rows repeat."""
+"""The rows that a tree on a cluster holds out, by the draws that one machine gives them."""
 
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple

@@ -155,12 +155,17 @@ class _Grower:
     def _guide(self) -> Guide | None:
         """Fit a guide to the sample that one machine would take."""
         objective, size = self.plan.objective, self.sample_size
-        if objective.guide_loss is None or not self.plan.may_be_guided:
+        if objective.guide_loss is None or not self.plan.may_be_guided or self._sampled[1]:
             return None
-        parts = [later(_guide_rows, part, sample_size=size) for part in self.table.parts()]
+        parts = [
+            later(_guide_rows, part, objective=objective, sample_size=size)
+            for part in self.table.parts()
+        ]
         given = shared((objective, self._drawing, self._folds))
         return compute(
-            "Fitting the guide", later(_guide, reduced(GuideRows.joined, parts), given), parts
+            "Fitting the guide",
+            later(_guide, reduced(GuideRows.joined, parts, objective=objective), given),
+            parts,
         )
 
     def _grown(self, selection: int, negligible_error: float) -> list[Tree]:
@@ -226,10 +231,10 @@ def _bins_and_first_split(
     return tree_bins(plan.recoding, part.values, n_rows, ThreadPool()), plan.first_split(samples)
 
 
-def _guide_rows(part: Partition, sample_size: SampleSize) -> GuideRows:
+def _guide_rows(part: Partition, objective: Objective, sample_size: SampleSize) -> GuideRows:
     counts = part.weights if sample_size.are_counts else np.ones(len(part.weights))
     weights = part.weights / sample_size.row_weight
-    return GuideRows(part.values, part.labels, weights, counts).sampled()
+    return GuideRows(part.values, part.labels, weights, counts).sampled(objective)
 
 
 def _guide(sample: GuideRows, given: tuple[Objective, Drawing, list[TreeWeights]]) -> Guide | None:

@@ -40,9 +40,15 @@ class GuideRows(NamedTuple):
     counts: Floats
     """The number of observations that each row stands for."""
 
-    def sampled(self) -> "GuideRows":
-        """Take the sample of ``sampled_rows``, in an order that depends only on its contents."""
-        return self.merged(*sampled_rows(self.values, self.labels))
+    def chosen(self, objective: Objective) -> tuple[Ints, Ints]:
+        """Choose rows as ``sampled_rows`` does, but the same ones in any unit of the target."""
+        return sampled_rows(
+            self.values, objective.scaled(self.labels).astype(np.float32).astype(float)
+        )
+
+    def sampled(self, objective: Objective) -> "GuideRows":
+        """Take the chosen rows, in an order that depends only on their contents."""
+        return self.merged(*self.chosen(objective))
 
     def merged(self, rows: Ints, numbers: Ints) -> "GuideRows":
         """Take some rows, and merge those that have the same number."""
@@ -55,10 +61,10 @@ class GuideRows(NamedTuple):
         return GuideRows(self.values.take(distinct, axis=1), self.labels[distinct], weights, counts)
 
     @classmethod
-    def joined(cls, parts: Sequence["GuideRows"]) -> "GuideRows":
+    def joined(cls, parts: Sequence["GuideRows"], objective: Objective) -> "GuideRows":
         """Combine the samples of a table's parts into the sample of the whole table."""
         fields = (np.concatenate(arrays, axis=-1) for arrays in zip(*parts, strict=True))
-        return cls(*fields).sampled()
+        return cls(*fields).sampled(objective)
 
     def scaled(self, objective: Objective) -> LocalRows:
         targets = objective.scaled(self.labels)
@@ -100,7 +106,7 @@ def guide_of(
     samples = effective.samples
     counts = effective.sampling.counts_of(len(samples.labels))
     every = GuideRows(samples.values, samples.labels.astype(float), samples.weights, counts)
-    rows, numbers = sampled_rows(every.values, every.labels)
+    rows, numbers = every.chosen(objective)
 
     def held_out(shares: Floats) -> GuideRows:
         is_held = shares[rows] > 0

@@ -45,10 +45,6 @@ class Objective(Protocol):
         """Whether the largest held-out amounts are capped, so that none decides the size alone."""
 
     @property
-    def overstates_nats(self) -> bool:
-        """Whether ``nats_saved`` may be far too high, as it is for the rates of rare events."""
-
-    @property
     def schema(self) -> Schema: ...
 
     @property
@@ -114,7 +110,6 @@ class ClassObjective:
 
     selections: ClassVar[tuple[int, ...]] = BY_C45, BY_GAIN
     caps_amounts: ClassVar[bool] = False
-    overstates_nats: ClassVar[bool] = False
     usual_alpha: ClassVar[float] = 6.0
     """In bits, the penalty per leaf that is assumed until held-out rows favour another."""
     _NATS_PER_DOUBLING: ClassVar[float] = 5.0
@@ -301,10 +296,6 @@ class NumberObjective:
     def caps_amounts(self) -> bool:
         """Whether the loss is one for skewed amounts: gamma or Tweedie."""
         return self.loss.variance_power > 1
-
-    @property
-    def overstates_nats(self) -> bool:
-        return self.loss.takes_exposure
 
     @property
     def _criterion(self) -> SquaredError | Tweedie:

@@ -28,8 +28,8 @@ from hedgerow.tree.tuning.interactions import grow_each_below, interacting_split
 from hedgerow.tree.tuning.plan import Plan, missing_at_splits, with_larger_defaults
 from hedgerow.tree.tuning.sizing import FoldTree, Sized, sized_tree
 
-FEWEST_BINNED_ROWS = 20_000
-"""On fewer rows, sorting them is as quick as binning them."""
+MOST_SORTED_ROWS = 20_000
+"""Up to this many rows, sorting them is as quick as binning them."""
 rehearsed_rows: ContextVar[int] = ContextVar("rehearsed_rows", default=0)
 """The rows of a table that a tiny one stands in for, so that it is grown by the same kernels."""
 
@@ -52,9 +52,9 @@ class _LocalGrower:
         self.pool = pool
         labels = plan.objective.scaled(effective.samples.labels)
         self.original = effective.samples._replace(labels=labels)
-        is_large = (rehearsed_rows.get() or len(labels)) > FEWEST_BINNED_ROWS
+        is_large = (rehearsed_rows.get() or len(labels)) > MOST_SORTED_ROWS
         self._is_binned = is_large and suits_histograms(plan.recoding.schema)
-        # These are no cached properties, since Python 3.11 holds one lock for all instances while
+        # These are not cached properties, since Python 3.11 holds one lock for all instances while
         # it computes one. The first kernel runs there, and compiling ahead would wait for that
         # lock.
         self._shares: list[Shares] = []
@@ -110,9 +110,11 @@ class _LocalGrower:
             self.pool.map(partial(getattr, self), names)
         root = partial(plan.settings(BY_GAIN).criterion.root_stats, rows.labels, rows.weights, 0)
         error = plan.objective.negligible_error(len(rows.labels), root)
-        return sized_tree(
-            self._with_folds, plan.objective, plan.max_leaves, error, lambda: bool(self._guide())
-        )
+        return sized_tree(self._with_folds, plan.objective, plan.max_leaves, error, self._has_guide)
+
+    def _has_guide(self) -> bool:
+        """Whether to try a guided tree. It would miss an interaction that takes the first split."""
+        return not self._first_split and bool(self._guide())
 
     def _with_folds(self, selection: int, negligible_error: float) -> tuple[Tree, list[FoldTree]]:
         """Grow the tree of all the rows, and that of each fold."""

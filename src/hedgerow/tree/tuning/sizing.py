@@ -48,8 +48,8 @@ GUIDED_LEVELS = 9
 _ROWS_FOR_THE_GUIDE = 2_000.0
 """A guided node of this many rows predicts halfway between its blended targets and its own. A much
 larger one predicts what its rows show, whatever the smooth fit has missed."""
-_NATS_OF_A_CLEAR_LEAF = 150.0
-"""A guide saves a leaf about five nats, which hardly matters to one that explains this many."""
+_LITTLE_NOISE = 0.2
+"""A tree that leaves under this share of the root's loss was not kept small by noise."""
 _LEAKED_NATS = 1.0
 """A guided tree must save this much held-out loss on its root, since the held-out rows had a part
 in the smooth fit's priors."""
@@ -115,6 +115,11 @@ class _Scored(NamedTuple):
     losses: Floats
     root_losses: Floats
 
+    @property
+    def unexplained(self) -> float:
+        """The share of the roots' held-out loss that the trees leave."""
+        return float(self.losses[0] / (self.root_losses[0] or 1))
+
 
 def sized_tree(
     grower: Grower,
@@ -140,7 +145,7 @@ def sized_tree(
         error = lower
     if best.sized.tree.n_leaves == 1 and max_leaves != 1:
         best = _with_first_split(best, whole, objective)
-    if _is_settled(best, objective, max_leaves):
+    if _is_settled(best, max_leaves):
         return best.sized
     if max_leaves:
         for selection in others:
@@ -162,7 +167,7 @@ def _error_to_regrow(
     """
     if not error or _ROOM_TO_PRUNE * (max_leaves or math.inf) <= grown.n_leaves:
         return None
-    scaled = first_error * float(scored.losses[0] / (scored.root_losses[0] or 1))
+    scaled = first_error * scored.unexplained
     if (
         _ROOM_TO_PRUNE * scored.sized.tree.n_leaves <= grown.n_leaves
         and _LEAST_NOISE * error <= scaled
@@ -171,22 +176,18 @@ def _error_to_regrow(
     return min(error / _LESS_NEGLIGIBLE, scaled / _USUAL_NOISE) if error == first_error else 0.0
 
 
-def _is_settled(scored: _Scored, objective: Objective, max_leaves: int | None) -> bool:
+def _is_settled(scored: _Scored, max_leaves: int | None) -> bool:
     """Whether chance had so little part in a tree that no other way of growing it is worth trying.
 
     Its leaves must be so large that their own rows say more than the smooth fit of a sample. And
-    they must fill the budget, or else each explain far more than noise could cost it.
+    they must be large because of the budget or of how little is left to explain, not of noise.
     """
     tree = scored.sized.tree
     if tree.weights[0] <= _ROWS_FOR_THE_GUIDE * tree.n_leaves:
         return False
-    if max_leaves and _SMALLER * tree.n_leaves > max_leaves < tree.sizes[-1][0] / _SMALLER:
-        return True
-    if objective.overstates_nats:
-        return False
-    weight = _held_weight(scored.sized.fold_trees)
-    saved = objective.nats_saved(scored.losses, scored.root_losses, weight)
-    return bool(saved * tree.weights[0] / weight > _NATS_OF_A_CLEAR_LEAF * tree.n_leaves)
+    is_held_back = max_leaves and tree.sizes[-1][0] > _SMALLER * max_leaves
+    fills_budget = is_held_back and _SMALLER * tree.n_leaves > (max_leaves or 0)
+    return bool(fills_budget) or scored.unexplained < _LITTLE_NOISE
 
 
 def _prefers_guided(guided: _Scored, plain: _Scored, objective: Objective) -> bool:

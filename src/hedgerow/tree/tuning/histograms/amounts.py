@@ -98,9 +98,11 @@ def _fill_pairs(
 ) -> float:
     """Write each row's amounts. Return the total weight if all the weights are whole, or else 0."""
     summed, n_fractions = 0.0, 0
+    least = offset / 3 * 2.0**-51  # the gamma loss needs a positive amount to stay positive
     for row in range(len(weights)):
         weight = weights[row] + weight_offset - weight_offset
-        product = weights[row] * targets[row] + offset - offset
+        exact = weights[row] * targets[row]
+        product = (max(exact, least) if exact > 0 else exact) + offset - offset
         pairs[row, 0], pairs[row, 1] = weight, targets[row] if are_classes else product
         summed += weight
         n_fractions += int(weight != np.floor(weight))
