@@ -57,7 +57,7 @@ def _keys(n_features: int) -> Hashes:
 
 
 def _hashed(values: Floats, targets: Floats, features: Iterable[int], ignored_bits: int) -> Hashes:
-    sums = np.zeros(values.shape[1], np.uint64)
+    sums = np.full(values.shape[1], 0, np.uint64)  # adding to np.zeros would fault each page twice
     indices = np.fromiter(features, np.int64)
     words, labels = (writable(each, float).view(np.uint64) for each in (values, targets))
     expect((len(indices) + 1) * len(sums) // 4)

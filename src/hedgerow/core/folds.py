@@ -69,7 +69,9 @@ def draws_of(values: Floats, labels: NDArray[Any], low: float, high: float) -> j
 
     ``low`` and ``high`` are the least and the greatest label in the whole table.
     """
-    targets = ((labels - low) / (high - low or 1)).astype(np.float32)
+    targets = labels - low
+    targets /= high - low or 1
+    targets[:] = targets.astype(np.float32)
     draws = hash_labelled(values, targets, range(len(values)))
     draws *= _SALT
     return draws

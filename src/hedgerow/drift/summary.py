@@ -10,6 +10,7 @@ import numpy as np
 from hedgerow._runtime import jit
 from hedgerow._runtime.arrays import writable
 from hedgerow._runtime.jit import Floats, Ints, helper, inline, kernel, run
+from hedgerow._runtime.tallies import tally
 from hedgerow.core.model import AnyModel
 from hedgerow.schema import UNSEEN, Column, Histogram, Schema
 
@@ -36,7 +37,7 @@ def summarise(schema: Schema, values: Floats) -> tuple[Histogram, ...]:
 
 def category_sizes(codes: Floats, n_categories: int) -> Ints:
     """Count the rows in each category, leaving out missing values and unseen categories."""
-    return np.bincount(codes[codes >= 0].astype(np.int64), minlength=n_categories)
+    return tally(codes, n_categories).astype(np.int64)
 
 
 def count_categories(schema: Schema, values: Floats) -> dict[int, Ints]:

@@ -18,7 +18,7 @@ _IGNORED_BITS = 12
 """The low bits that hashes ignore, since a trip through a text file may change them."""
 _WORTH_MERGING = 0.6
 """Equal rows are merged if at most this share of the rows is left. Less gain repays no copy."""
-_HARMLESS_SHARE = 0.01
+_HARMLESS_SHARE = 0.002
 """Repeats are ignored if, even as copies, they would cost no class more than this share
 of its effective size. The search for copies is slow."""
 _CELLS_TO_WRITE_OUT = 5_000_000

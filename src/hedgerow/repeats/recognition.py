@@ -46,7 +46,7 @@ def filter_of(sample: HashSample, features: tuple[int, ...]) -> RowFilter:
     """Build the Bloom filter of the hashes in a sample."""
     n_rows = len(sample.hashes)
     n_bits = max(n_rows * _BITS_PER_ROW, min(n_rows * _BITS_PER_ROW_IF_SMALL, _BITS_IF_SMALL))
-    bits = np.zeros(max(16, n_bits // 8), np.uint8)
+    bits = np.full(max(16, n_bits // 8), 0, np.uint8)
     _probe(sample.hashes, bits, True)
     highest = int(sample.hashes[-1]) if len(sample.hashes) == MOST_HASHES else _EVERY_HASH
     return RowFilter(features, sample.checksum, bits.tobytes(), highest, repeat_rate(sample.counts))

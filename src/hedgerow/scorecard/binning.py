@@ -110,7 +110,7 @@ def starts_of(terms: Sequence[Term]) -> Ints:
 
 def bins_of(term: Term, values: Floats) -> Bins:
     """Find each encoded row's bin in one term."""
-    bins = np.zeros(values.shape[1], np.uint8)
+    bins = np.full(values.shape[1], 0, np.uint8)
     for binning in term:
         binning.add_to(bins, values)
     return bins

@@ -11,6 +11,7 @@ import numpy as np
 
 from hedgerow._runtime.hashing import hash_labelled
 from hedgerow._runtime.jit import Flags, Floats, Ints
+from hedgerow._runtime.tallies import tally
 from hedgerow.core.thresholds import round_thresholds
 from hedgerow.schema import Column, Schema
 from hedgerow.scorecard.binning import Binning
@@ -55,13 +56,10 @@ def sampled_rows(values: Floats, targets: Floats) -> tuple[Ints, Ints]:
 
 def category_weights(schema: Schema, values: Floats, weights: Floats) -> dict[int, Floats]:
     """Sum the weight of each category, for the features that have too many to bin one by one."""
-    sums = {}
-    for feature in np.flatnonzero(schema.n_categories > MOST_CATEGORIES).tolist():
-        is_known = values[feature] >= 0
-        codes = values[feature, is_known].astype(np.int64)
-        n_categories = len(schema.features[feature].categories)
-        sums[feature] = np.bincount(codes, weights[is_known], n_categories).astype(float)
-    return sums
+    return {
+        feature: tally(values[feature], schema.n_categories[feature], weights)
+        for feature in np.flatnonzero(schema.n_categories > MOST_CATEGORIES).tolist()
+    }
 
 
 def bins_for(

@@ -45,7 +45,7 @@ class BinnedRows(NamedTuple):
 
     def by_two_bins(self, amounts: Floats) -> Floats:
         """Sum an amount over the rows that two bins share, if the first is of an earlier term."""
-        sums = np.zeros((self.starts[-1], self.starts[-1]))
+        sums = np.full((self.starts[-1], self.starts[-1]), 0.0)
         expect(self.bins.size * len(self.bins) / 2)
         run(_sum_by_two_bins, self.bins, self.starts, amounts, sums)
         return sums

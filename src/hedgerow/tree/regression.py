@@ -185,16 +185,19 @@ class RegressionTree(Tree):
 
 def target_moments(targets: Floats, weights: Floats) -> tuple[float, float]:
     """The targets' weighted mean and standard deviation, the same for any order of the rows."""
+    unequal_weights = None
     if np.ptp(weights):
         order = np.lexsort((weights, targets))
-        targets, weights = targets[order], weights[order]
+        targets, unequal_weights = targets[order], weights[order]
     else:
         targets = np.sort(targets)
     low = targets[0]
     span = float(targets[-1]) - float(low) or 1.0
     if not span < 1e300:
         raise DataError("The target's values are too far apart to average. Rescale it.")
-    shares = weights / weights.sum()
-    offsets = (targets - low) / span
-    mean = (shares * offsets).sum()
-    return float(low + span * mean), span * float((shares * (offsets - mean) ** 2).sum()) ** 0.5
+    targets -= low  # the sorted copy is worked on in place, since it may be large
+    targets /= span
+    mean = np.average(targets, weights=unequal_weights)
+    targets -= mean
+    variance = np.average(np.square(targets, out=targets), weights=unequal_weights)
+    return float(low + span * mean), span * float(variance) ** 0.5

@@ -302,7 +302,9 @@ class NumberObjective:
         return criterion_for(self.loss)
 
     def scaled(self, targets: Floats) -> Floats:
-        return (targets - self.centre) / self.scale
+        scaled = targets - self.centre
+        scaled /= self.scale
+        return scaled
 
     def settings(self, selection: int, min_weight: float | None) -> GrowSettings:
         return _number_settings(self._criterion, min_weight)

@@ -26,7 +26,7 @@ from hedgerow.tree.tuning.histograms.grower import grow_binned, suits_histograms
 from hedgerow.tree.tuning.histograms.workspace import FirstSplit
 from hedgerow.tree.tuning.interactions import grow_each_below, interacting_split
 from hedgerow.tree.tuning.plan import Plan, missing_at_splits, with_larger_defaults
-from hedgerow.tree.tuning.sizing import FoldTree, Sized, sized_tree
+from hedgerow.tree.tuning.sizing import FoldTree, Sized, has_large_leaves, sized_tree
 
 MOST_SORTED_ROWS = 20_000
 """Up to this many rows, sorting them is as quick as binning them."""
@@ -101,16 +101,26 @@ class _LocalGrower:
             return interacting_split(self._recoded, self.plan.settings(BY_GAIN))
         return self.plan.first_split(self._sample)
 
+    @cached_property
+    def _negligible_error(self) -> float:
+        rows, criterion = self.original, self.plan.settings(BY_GAIN).criterion
+        root_stats = partial(criterion.root_stats, rows.labels, rows.weights, 0)
+        return self.plan.objective.negligible_error(len(rows.labels), root_stats)
+
     def _tuned(self) -> Sized:
-        plan, rows = self.plan, self.original
+        plan = self.plan
         self._draw_rows()
 
         if self._is_binned:
-            names = "_binned", "_first_split", "_amounts", "_held_out"
+            names = "_binned", "_first_split", "_amounts", "_held_out", "_negligible_error"
             self.pool.map(partial(getattr, self), names)
-        root = partial(plan.settings(BY_GAIN).criterion.root_stats, rows.labels, rows.weights, 0)
-        error = plan.objective.negligible_error(len(rows.labels), root)
-        return sized_tree(self._with_folds, plan.objective, plan.max_leaves, error, self._has_guide)
+        return sized_tree(
+            self._with_folds,
+            plan.objective,
+            plan.max_leaves,
+            self._negligible_error,
+            self._has_guide,
+        )
 
     def _has_guide(self) -> bool:
         """Whether to try a guided tree. It would miss an interaction that takes the first split."""
@@ -151,9 +161,10 @@ class _LocalGrower:
         held = [samples.weights * shares for shares in self._shares]
         if first:
             return grow_each_below(first, samples, settings, held, self.pool, finish)
-        return grow_each(
-            samples, settings, list(map(Fold, held, fold_targets)), self.pool, finish, self._guide
-        )
+        may_need_guide = not has_large_leaves(samples.weights.sum(), self.plan.max_leaves or np.inf)
+        meanwhile = self._guide if may_need_guide else lambda: None
+        folds = list(map(Fold, held, fold_targets))
+        return grow_each(samples, settings, folds, self.pool, finish, meanwhile)
 
     def _grow_binned(
         self,

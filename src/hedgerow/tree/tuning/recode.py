@@ -17,6 +17,7 @@ from functools import cached_property
 import numpy as np
 
 from hedgerow._runtime.jit import Flags, Floats, Ints, Records
+from hedgerow._runtime.tallies import tally
 from hedgerow.core.condition import MANY_CATEGORIES
 from hedgerow.core.samples import Samples
 from hedgerow.core.thresholds import ANY_VALUE
@@ -212,9 +213,7 @@ class Recoding:
 def category_weights(values: Floats, weights: Floats, n_categories: Ints) -> dict[int, Floats]:
     """Sum the weight of each category, for each feature that has many categories."""
     return {
-        feature: np.bincount(
-            np.fmax(values[feature] + 1, 0).astype(np.int64), weights, n_categories[feature] + 1
-        )[1:].astype(float)
+        feature: tally(values[feature], n_categories[feature], weights)
         for feature in np.flatnonzero(n_categories > MANY_CATEGORIES).tolist()
     }
 

@@ -176,14 +176,18 @@ def _error_to_regrow(
     return min(error / _LESS_NEGLIGIBLE, scaled / _USUAL_NOISE) if error == first_error else 0.0
 
 
+def has_large_leaves(weight: float, n_leaves: float) -> bool:
+    """Whether a tree's leaves have so many rows that they say more than a guide's sample does."""
+    return weight > _ROWS_FOR_THE_GUIDE * n_leaves
+
+
 def _is_settled(scored: _Scored, max_leaves: int | None) -> bool:
     """Whether chance had so little part in a tree that no other way of growing it is worth trying.
 
-    Its leaves must be so large that their own rows say more than the smooth fit of a sample. And
-    they must be large because of the budget or of how little is left to explain, not of noise.
+    Its leaves must be large, because of the budget or because little is left to explain.
     """
     tree = scored.sized.tree
-    if tree.weights[0] <= _ROWS_FOR_THE_GUIDE * tree.n_leaves:
+    if not has_large_leaves(tree.weights[0], tree.n_leaves):
         return False
     is_held_back = max_leaves and tree.sizes[-1][0] > _SMALLER * max_leaves
     fills_budget = is_held_back and _SMALLER * tree.n_leaves > (max_leaves or 0)

@@ -65,7 +65,7 @@ class TreeBins(NamedTuple):
         by_row = np.empty(values.shape[::-1], np.uint16)
 
         def fill(rows: slice) -> None:
-            by_source = np.zeros(by_row[rows].shape[::-1], np.uint16)
+            by_source = np.full(by_row[rows].shape[::-1], 0, np.uint16)
             for bins, binning in zip(by_source, self.binnings, strict=True):
                 binning.add_to(bins, values[:, rows])
             run(_transpose, by_source, by_row[rows])
