@@ -225,8 +225,8 @@ def test_a_nearly_exact_fit_loses_nothing_by_the_nodes_that_are_skipped(monkeypa
     x, z = random.normal(size=(2, 50_000))
     X, y = pd.DataFrame({"x": x, "z": z}), np.exp(x / 2) + z + random.normal(0, 0.05, len(x))
     errors = []
-    for share in objectives._NEGLIGIBLE_SHARE, 0:
-        monkeypatch.setattr(objectives, "_NEGLIGIBLE_SHARE", share)
+    for share in objectives._NEGLIGIBLE_ROWS, 0:
+        monkeypatch.setattr(objectives, "_NEGLIGIBLE_ROWS", share)
         errors.append(
             1 - hr.TreeRegressor().fit(X[:40_000], y[:40_000]).score(X[40_000:], y[40_000:])
         )

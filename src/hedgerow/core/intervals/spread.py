@@ -125,7 +125,7 @@ def _edges(codes: Floats, n_bins: int, is_categorical: bool) -> Floats:
 
 
 def _bins(codes: Floats, edges: Floats) -> Ints:
-    return np.where(np.isnan(codes), len(edges) + 1, np.searchsorted(edges, codes))
+    return np.append(edges, np.inf).searchsorted(codes)  # a missing value sorts last
 
 
 class _Test(NamedTuple):

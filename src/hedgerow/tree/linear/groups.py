@@ -17,7 +17,7 @@ from hedgerow._runtime.sorting import argsort
 from hedgerow._runtime.threads import ThreadPool
 from hedgerow.core.samples import Samples
 from hedgerow.scorecard.binning import MOST_BINS, UNSEEN_SLOT, Binning, Bins
-from hedgerow.scorecard.quantiles import sampled_rows
+from hedgerow.scorecard.quantiles import SAMPLE_ROWS, sampled_rows
 from hedgerow.tree.criteria.deviance import PRIOR_ROWS
 from hedgerow.tree.linear.designs import Groups
 
@@ -54,7 +54,9 @@ def bin_numbers(samples: Samples, pool: ThreadPool) -> Bins:
     """Find each known value's bin, for every numeric feature."""
     values = samples.values
     bins = np.zeros(values.shape, np.uint8)
-    sample = sampled_rows(values, np.zeros(values.shape[1]))[0]
+    sample = np.arange(values.shape[1])
+    if len(sample) > SAMPLE_ROWS:
+        sample = sampled_rows(values, np.zeros(len(sample)))[0]
 
     def fill(feature: int) -> None:
         thresholds = _thresholds(values[feature], samples.weights, sample)
@@ -68,13 +70,15 @@ def bin_numbers(samples: Samples, pool: ThreadPool) -> Bins:
 
 def _thresholds(values: Floats, weights: Floats, sample: Ints) -> Floats:
     """Give each value a bin if there are enough, and else cut at the quantiles of a sample."""
-    levels = _levels(values[sample])
+    sampled = values[sample]
+    levels = _levels(sampled)
     if len(levels) <= MOST_BINS:
         # The sample may have missed a rare value.
         every = _levels(values) if len(sample) < len(values) else levels
         return (every if len(every) <= MOST_BINS else levels)[:-1]
-    level_of = np.unique(values[sample], return_inverse=True)[1]
-    sizes = np.bincount(level_of, weights[sample])[: len(levels)]
+    order = sampled.argsort()
+    running = np.append(0, weights[sample][order].cumsum())
+    sizes = np.diff(running[sampled[order].searchsorted(levels, "right")], prepend=0)
     middles = (sizes.cumsum() - sizes / 2) / sizes.sum()
     quantiles = np.minimum((middles * MOST_BINS + _TIE).astype(np.int64), MOST_BINS - 1)
     return levels[:-1][quantiles[1:] > quantiles[:-1]]

@@ -23,9 +23,9 @@ _SMALLEST_PROBABILITY = 1e-6
 """The log-loss clips probabilities at this, so that one row cannot make it infinite."""
 _LARGE_TABLE = 20_000
 """Up to this many rows, a regression tree is quick enough to grow in full."""
-_NEGLIGIBLE_SHARE = 0.04
-"""In a larger table, a node stays a leaf if it has under this share of the root's error, divided by
-the root of the number of rows. Most nodes of a full tree have less."""
+_NEGLIGIBLE_ROWS = 0.28
+"""In a larger table, a node stays a leaf if it has no more error than this many average rows, times
+the cube root of the number of rows. Most nodes of a full tree have less."""
 
 
 class Objective(Protocol):
@@ -326,7 +326,7 @@ class NumberObjective:
         """The deviance below which a node of a large table stays a leaf, or 0 for a small table."""
         if n_rows <= _LARGE_TABLE:
             return 0.0
-        share = _NEGLIGIBLE_SHARE / math.sqrt(n_rows)
+        share = _NEGLIGIBLE_ROWS * n_rows ** (1 / 3) / n_rows
         return share * float(self._criterion.deviance(root_stats()[None])[0])
 
     def tree(self, nodes: Nodes) -> Tree:

@@ -35,7 +35,7 @@ _FOLD_SHARE = 0.9
 _NATS_FOR_A_FIRST_SPLIT = 0.5
 """The held-out log-likelihood that a lone split must gain, for each unit of 1 + ln(features).
 The more features there are to choose from, the more the best split of pure noise gains."""
-_ROOM_TO_PRUNE = 2
+_ROOM_TO_PRUNE = 1.5
 """A partly grown tree must have this many times the chosen leaves. With fewer, the nodes that were
 left unsplit might have been chosen, so the tree is grown again."""
 _LESS_NEGLIGIBLE = 4
