@@ -50,3 +50,12 @@ def test_a_sample_has_the_lowest_hashes_with_their_counts(n_values):
     for counts, unit in (None, 1), (np.full(50_000, 0.5), 0.5):
         sample = sample_hashes(hashes, counts)
         assert list(zip(sample.hashes, sample.counts / unit, strict=True)) == expected
+
+
+@pytest.mark.parametrize(
+    ("repeated", "times", "matters"),
+    [(range(200, 220), 1, False), (range(20), 1, True), ([200], 100, True), ([], 0, False)],
+)
+def test_a_few_repeats_matter_only_in_a_rare_class_or_of_one_row(repeated, times, matters):
+    rows = np.append(np.arange(30_000), np.repeat(list(repeated), times)).astype(float)
+    assert count_rows(rows[None], (rows < 100).astype(float), None, 2).has_repeats == matters

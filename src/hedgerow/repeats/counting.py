@@ -18,9 +18,10 @@ _IGNORED_BITS = 12
 """The low bits that hashes ignore, since a trip through a text file may change them."""
 _WORTH_MERGING = 0.6
 """Equal rows are merged if at most this share of the rows is left. Less gain repays no copy."""
-_HARMLESS_SHARE = 0.002
-"""Repeats are ignored if, even as copies, they would cost no class more than this share
-of its effective size. The search for copies is slow."""
+_HARMLESS_SHARES = 0.002, 0.01
+"""Repeats are ignored if, even as copies, they would cost no class more than this share of its
+effective size. The second is for a large table, where the search for copies outlasts a fit."""
+_LARGE_TABLE = 20_000
 _CELLS_TO_WRITE_OUT = 5_000_000
 """The most cells that counts are expanded to, which bounds memory. Larger tables keep counts."""
 
@@ -48,10 +49,11 @@ class HashSample(NamedTuple):
         is_repeated = self.counts > 1
         counts, n_sampled = self.counts[is_repeated], self.counts.sum()
         share = (counts * (counts - 1)).sum() / n_sampled
-        if by_class is None or not 0 < share <= _HARMLESS_SHARE:
-            return bool(share > _HARMLESS_SHARE)
+        harmless = _HARMLESS_SHARES[int(n_sampled > _LARGE_TABLE)]
+        if by_class is None or not 0 < share <= harmless:
+            return bool(share > harmless)
         n_repeats, sizes = by_class(self._replace(hashes=self.hashes[is_repeated], counts=counts))
-        return bool((n_repeats > _HARMLESS_SHARE * sizes * n_sampled / sizes.sum()).any())
+        return bool((n_repeats > harmless * sizes * n_sampled / sizes.sum()).any())
 
 
 def repeats_by_class(
