@@ -21,7 +21,7 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from hedgerow._runtime.jit import Flags, Floats, Indices, Ints, run
+from hedgerow._runtime.jit import Flags, Floats, Indices, Ints, expect, run
 from hedgerow._runtime.threads import ThreadPool, slices
 from hedgerow.core.decisions import Outputs, no_costs
 from hedgerow.core.samples import Samples, samples_for
@@ -241,6 +241,7 @@ def _stump(split: Nodes, stats: Floats, priority: float) -> Nodes:
 def _grafted(main: Nodes, subtrees: list[tuple[Ints, Nodes]]) -> Nodes:
     """Put each subtree, with the statistics of its root, in the place of one leaf."""
     tree = graft(main, subtrees)
+    expect(20 * len(tree.nodes))
     for leaf, subtree in subtrees:
         tree.stats[leaf] = subtree.stats[0]
     return compact(tree)

@@ -142,6 +142,7 @@ def split_of_sums(
     ``table`` has all the node's rows in those bins. A row needs only its bin in one source.
     """
     work = new_workspace(table, amounts, amounts.rows_without(None), len(stats), 1)
+    jit.expect(by_bin.size + 20 * len(work.rows))
     work.histograms.by_bin[:], work.tree.stats[0] = by_bin, stats
     work, search = _grown(table, amounts, settings, work, lambda: None)
     nodes, members, all_stats = work.tree
