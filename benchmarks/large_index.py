@@ -144,7 +144,7 @@ def _search(library: Any, folder: Path, metric: str) -> Figures:
         mask = np.random.default_rng(1).permutation(len(X)) < max(_K, share * len(X))
         name = f"1,000 queries with {share:.1%} allowed"
         figures[name] = _seconds(lambda mask=mask: library.query(Q, mask))
-    library.save(folder / "index")
+    library.save(folder / type(library).__name__)
     return figures
 
 
@@ -153,7 +153,11 @@ def _opening(library: Any, folder: Path, is_warm: bool) -> Figures:
     if is_warm:
         library.warm_up(folder)
     name = "open and one query" if is_warm else "the same, with loading our kernels"
-    return {name: _seconds(lambda: library.load(folder / "index") or library.query(query, None))}
+    return {
+        name: _seconds(
+            lambda: library.load(folder / type(library).__name__) or library.query(query, None)
+        )
+    }
 
 
 def _places(library: Any, folder: Path) -> Figures:
