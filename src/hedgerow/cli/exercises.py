@@ -18,6 +18,7 @@ import pyarrow as pa
 from hedgerow import edit, store
 from hedgerow._runtime import jit
 from hedgerow._runtime.ahead import compiling_ahead
+from hedgerow._runtime.tallies import tally
 from hedgerow.codebook import Hints, as_frame, learn
 from hedgerow.codebook.sampling import Sampling
 from hedgerow.core.fitted import Fitted
@@ -148,6 +149,7 @@ def _columns() -> None:
     learn(columns | numbers, None, None, Hints())
     find_copies(np.arange(100.0)[None] // 9, np.zeros(1, np.int64), np.zeros(100), True, Sampling())
     count_rows(np.zeros((1, 9)), np.zeros(9))
+    tally(np.zeros(1), 1)
 
 
 def _scores_by_group() -> None:

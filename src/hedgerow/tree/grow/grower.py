@@ -49,11 +49,10 @@ CELLS_TO_SHARE_A_TREE = 400_000
 """On fewer cells than this, several threads grow one tree more slowly than one thread does."""
 _MOST_COUNTS_SIDE_BY_SIDE = 25_000_000
 """Above this many rows times classes, trees grow one at a time: each may take over 200 MB."""
+_CELLS_HELD_TOGETHER = 4_000_000
+"""With fewer cells and class counts in all, the arrays of every fold's tree are held at once."""
 
 Finished = TypeVar("Finished")
-
-_CELLS_HELD_TOGETHER = 4_000_000
-"""If the trees of all the folds have fewer cells, their arrays are all made before any grows."""
 
 
 class Grown(NamedTuple):
@@ -117,7 +116,8 @@ def grow_each(
     with task("Choosing the tree's size", float(total)) as advance:
         if has_many_counts(samples):
             return [grown(without(fold), pool.size) for fold in [*folds, whole]]
-        if n_trees * samples.values.size < _CELLS_HELD_TOGETHER:
+        n_counts = len(samples.labels) * samples.n_classes
+        if n_trees * (samples.values.size + n_counts) < _CELLS_HELD_TOGETHER:
             # Two threads in Python only hand its lock to and fro, so the kernels are kept apart.
             jobs = [partial(grower_of(work).grow, 1) for work in [*map(without, folds), start]]
             everything: list[Callable[[], Any]] = [meanwhile, *jobs]
