@@ -16,6 +16,7 @@ from sklearn.ensemble import AdaBoostClassifier
 from tables import GRADES, TREES, mixed, risks
 
 import hedgerow as hr
+from hedgerow.tree.tuning.objectives import ClassObjective
 
 pytestmark = pytest.mark.filterwarnings("ignore::hedgerow.Notice")
 SEEDS = range(12)
@@ -311,3 +312,19 @@ def test_huge_weights_on_separable_classes(seed):
     X = random.integers(3, size=(300, 2))
     y = X.sum(axis=1) > 2
     assert hr.TreeClassifier().fit(X, y, random.integers(1, 10**9, 300)).score(X, y) == 1
+
+
+def test_splits_that_tell_a_rare_class_s_rates_apart_are_worth_their_leaves():
+    """The largest tree saves about 35 more nats, but its Brier score is hardly better."""
+    rates, n_rows = np.tile([0.001, 0.005], 20), 100_000
+
+    def losses(predicted):
+        brier = 2 * (rates * (1 - predicted) ** 2 + (1 - rates) * predicted**2)
+        log_loss = -rates * np.log(predicted) - (1 - rates) * np.log1p(-predicted)
+        return n_rows * np.mean([brier, log_loss, rates], axis=1)
+
+    halfway = np.where(np.arange(40) < 20, rates, rates.mean())
+    by_alpha = np.array([losses(rates), losses(halfway), losses(rates.mean())])
+    objective = ClassObjective(None, np.ones(2))
+    alphas, n_leaves = np.array([6.0, 16.0, 64.0]), np.array([80, 21, 1])
+    assert objective.choose(by_alpha, alphas, n_leaves, n_rows) == 0

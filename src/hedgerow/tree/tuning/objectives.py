@@ -196,13 +196,17 @@ class ClassObjective:
         return losses
 
     def choose(self, losses: Floats, alphas: Floats, n_leaves: Floats, weight: float) -> int:
-        """Find the alpha with the least Brier score, scaled to nats, plus a charge per leaf.
+        """Find the alpha with the least held-out loss in nats, plus a charge per leaf.
 
-        Straying from the usual alpha is charged too. The root wins unless a tree beats it clearly,
-        or beats it at all with splits that gain more than noise would.
+        Two classes go by log-loss, since the Brier score hardly sees a rare class's rate double.
+        More go by the Brier score, scaled to nats, since a leaf that lacks one class of many would
+        rule the log-loss. Straying from the usual alpha is charged too. The root wins unless a tree
+        beats its Brier score clearly, or at all with splits that gain more than noise would.
         """
-        nats = losses[:, 0] * (losses[:, 1].min() / (losses[:, 0].min() or 1))
-        costs = nats + self._NATS_PER_LEAF * n_leaves
+        brier, log_loss, _ = losses.T
+        nats = brier * (log_loss.min() / (brier.min() or 1))
+        costs = log_loss if len(self.class_weights) == 2 else nats
+        costs = costs + self._NATS_PER_LEAF * n_leaves
         costs += self._NATS_PER_DOUBLING * np.abs(np.log2(alphas / self.usual_alpha))
         is_strong = n_leaves[np.searchsorted(alphas, self._BITS_BY_CHANCE)] > n_leaves[-1]
         lead = 1e-9 * nats[-1] if is_strong else min(self._CLEAR_NATS, nats[-1] / 10)
