@@ -46,7 +46,8 @@ def held_out_errors(
         held = held._replace(weights=weights / counts).take(rows)
         groups = None if groups is None else groups[rows]
     relative = held.weights / held.weights.max()
-    n_errors = relative.sum() ** 2 / (relative @ relative)
+    # A long dot product would wake BLAS's threads, which then spin on the next fit's cores.
+    n_errors = relative.sum() ** 2 / np.square(relative).sum()
     if groups is not None:
         n_errors = min(n_errors, n_independent(held.errors, groups))
     return held._replace(weights=relative * (n_errors / relative.sum()))
@@ -58,7 +59,7 @@ def n_independent(errors: Floats, groups: Ints) -> float:
     deviations = errors - errors.mean()
     deviations /= np.abs(deviations).max() or 1
     sums = np.bincount(codes, deviations)
-    design_effect = (sums @ sums) / (deviations @ deviations or 1)
+    design_effect = np.square(sums).sum() / (np.square(deviations).sum() or 1)
     return max(len(sums), len(errors) / max(1.0, float(design_effect)))
 
 
