@@ -135,7 +135,8 @@ def held_out_shares(
     ``table_draws``, if the caller has a quicker way to them. ``n_needed`` is as in
     ``n_folds_used``.
     """
-    n_used = n_folds_used(len(labels), n_folds, n_needed)
+    n_observations = len(labels) if sampling.counts is None else int(sampling.counts.sum())
+    n_used = n_folds_used(n_observations, n_folds, n_needed)
     if sampling.counts is None and not sampling.has_dependent_rows and len(labels) > _ROWS_TO_SORT:
         fractions = fractions_of(draws() if draws else table_draws(values, labels, weights))
         return [is_in_fold(fractions, fold, 1 / n_folds) for fold in range(n_used)]
@@ -144,13 +145,12 @@ def held_out_shares(
         return _later_rows(sampling.times, counts)
     if sampling.groups is not None:
         return _whole_groups(sampling.groups, counts, n_folds, n_needed)
-    if counts.sum() <= _ROWS_TO_SORT:
+    if n_observations <= _ROWS_TO_SORT:
         return _dealt_by_values(values, labels, weights, counts, n_folds, n_needed)
     order = shuffled_rows(values, _strata(labels))
-    held = np.empty((len(labels), n_folds))
-    held[order] = np.random.default_rng(0).multinomial(
-        counts[order].astype(np.int64), np.full(n_folds, 1 / n_folds)
-    )
+    chances = np.append(np.full(n_used, 1 / n_folds), 1 - n_used / n_folds)
+    held = np.empty((len(labels), n_used + 1))
+    held[order] = np.random.default_rng(0).multinomial(counts[order].astype(np.int64), chances)
     return [held[:, fold] / counts for fold in range(n_used)]
 
 

@@ -102,7 +102,7 @@ def narrow(screen: Screen, entries: Ints, first: int, last: int, penalty: float)
         best = max(best, gains[i])
     if best + _MAX_ERROR < penalty * _SCALE:
         return 1, 0
-    min_gain = best - 2 * _MAX_ERROR - int(len(entries) ** 2 * EPSILON * _SCALE)
+    min_gain = best - 2 * _MAX_ERROR - int(len(entries) * len(entries) * EPSILON * _SCALE)
     while screen.gains[np.uint64(first)] < min_gain:
         first += 1
     while screen.gains[np.uint64(last)] < min_gain:
