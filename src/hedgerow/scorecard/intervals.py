@@ -6,8 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from hedgerow.codebook import Training
-from hedgerow.codebook.sampling import joined
-from hedgerow.core.intervals import calibrated_bands, held_out_errors
+from hedgerow.core.intervals import FoldErrors, calibrated_bands, errors_of_folds
 from hedgerow.core.model import Model
 from hedgerow.core.samples import samples_of
 from hedgerow.repeats.effective import effective_rows_of
@@ -31,7 +30,7 @@ def with_intervals(
     )
     samples = effective.samples
     counts = effective.sampling.counts
-    predictions, parts, samplings = [], [], []
+    folds = []
     for shares in effective.held_out_shares(_N_FOLDS):
         kept = np.flatnonzero(shares < 1)
         rest = replace(
@@ -46,19 +45,10 @@ def with_intervals(
             ),
         )
         held, sampling = effective.held_out(shares)
-        predictions.append(fit(rest.take(kept)).predict(held.values, True, 1).values[:, 0])
-        parts.append(held)
-        samplings.append(sampling)
-    if not parts:
+        predicted = fit(rest.take(kept)).predict(held.values, True, 1).values[:, 0]
+        errors = (held.labels - predicted) / card.error_scales(predicted)
+        folds.append(FoldErrors(held.values, predicted, errors, held.weights, sampling))
+    if not folds:
         return card
-    sampling = joined(samplings)
-    predicted = np.concatenate(predictions)
-    errors = np.concatenate([part.labels for part in parts]) - predicted
-    weights = np.concatenate([part.weights for part in parts])
-    if has_rates:  # a range is to cover a share of the rows, not of the exposure
-        weights = sampling.counts_of(len(weights))
-    values = np.hstack([part.values for part in parts])
-    scaled = held_out_errors(
-        values, predicted, errors / card.error_scales(predicted), weights, sampling
-    )
+    scaled = errors_of_folds(folds, has_rates)
     return replace(card, bands=calibrated_bands(np.ones(1), scaled, card.schema.n_categories))

@@ -3,10 +3,7 @@
 from dataclasses import dataclass, replace
 from typing import ClassVar, cast
 
-import numpy as np
-
-from hedgerow.codebook.sampling import joined
-from hedgerow.core.intervals import held_out_errors
+from hedgerow.core.intervals import FoldErrors, errors_of_folds
 from hedgerow.core.losses import Loss, loss_for
 from hedgerow.repeats.effective import EffectiveRows
 from hedgerow.schema import Schema
@@ -51,18 +48,14 @@ class NumberTreeLearner(SelfSizingLearner):
         A stump has no folds, so the caller must give it some training rows as one.
         """
         objective = cast(NumberObjective, objective)
-        folds = sized.fold_trees
         tree = objective.in_original_units(
             cast(RegressionTree, sized.tree), sized.outputs(), row_weight
         )
         tree = replace(tree, shrinkage=sized.shrinkage)
-        predicted = np.concatenate([held_out_predictions(fold, sized) for fold in folds])
-        targets = np.concatenate([fold.targets for fold in folds])
-        weights = np.concatenate([fold.weights for fold in folds])
-        sampling = joined([fold.sampling for fold in folds])
-        if self.predicts_rates:  # a range is to cover a share of the rows, not of the exposure
-            weights = sampling.counts_of(len(weights))
-        values = np.hstack([fold.values for fold in folds])
-        errors = objective.scale * (targets - predicted)
-        predicted = objective.centre + objective.scale * predicted
-        return tree.with_bands(held_out_errors(values, predicted, errors, weights, sampling))
+        folds = []
+        for fold in sized.fold_trees:
+            predicted = held_out_predictions(fold, sized)
+            errors = objective.scale * (fold.targets - predicted)
+            predicted = objective.centre + objective.scale * predicted
+            folds.append(FoldErrors(fold.values, predicted, errors, fold.weights, fold.sampling))
+        return tree.with_bands(errors_of_folds(folds, self.predicts_rates))

@@ -8,13 +8,21 @@
 """
 
 from hedgerow.core.intervals.bands import ErrorBands, NumberModel, calibrated_bands
-from hedgerow.core.intervals.errors import N_QUANTILES, HeldOutErrors, held_out_errors
+from hedgerow.core.intervals.errors import (
+    N_QUANTILES,
+    FoldErrors,
+    HeldOutErrors,
+    errors_of_folds,
+    held_out_errors,
+)
 
 __all__ = [
     "N_QUANTILES",
     "ErrorBands",
+    "FoldErrors",
     "HeldOutErrors",
     "NumberModel",
     "calibrated_bands",
+    "errors_of_folds",
     "held_out_errors",
 ]

@@ -1,11 +1,12 @@
 """The errors that a model made on held-out rows, and how many independent ones they amount to."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from hedgerow._runtime.jit import Floats, Ints
-from hedgerow.codebook.sampling import Sampling
+from hedgerow.codebook.sampling import Sampling, joined
 
 N_QUANTILES = 401
 LEVELS = np.linspace(0, 1, N_QUANTILES)
@@ -51,6 +52,26 @@ def held_out_errors(
     if groups is not None:
         n_errors = min(n_errors, n_independent(held.errors, groups))
     return held._replace(weights=relative * (n_errors / relative.sum()))
+
+
+class FoldErrors(NamedTuple):
+    """The rows that one fold held out, and the errors that its model made on them."""
+
+    values: Floats
+    predicted: Floats
+    errors: Floats
+    weights: Floats
+    sampling: Sampling
+
+
+def errors_of_folds(folds: Sequence[FoldErrors], are_rates: bool) -> HeldOutErrors:
+    """Do as ``held_out_errors`` does, for the rows of several folds together."""
+    *arrays, samplings = zip(*folds, strict=True)
+    values, predicted, errors, weights = map(np.hstack, arrays)
+    sampling = joined(samplings)
+    if are_rates:  # a range is to cover a share of the rows, not of the exposure
+        weights = sampling.counts_of(len(weights))
+    return held_out_errors(values, predicted, errors, weights, sampling)
 
 
 def n_independent(errors: Floats, groups: Ints) -> float:

@@ -8,9 +8,8 @@ import numpy as np
 from hedgerow._runtime.jit import Floats
 from hedgerow._runtime.threads import ThreadPool
 from hedgerow.codebook import Training
-from hedgerow.codebook.sampling import joined
 from hedgerow.core.decisions import Outputs, no_costs
-from hedgerow.core.intervals import HeldOutErrors, held_out_errors
+from hedgerow.core.intervals import FoldErrors, HeldOutErrors, errors_of_folds, held_out_errors
 from hedgerow.core.learner import Learner, check_min_leaf, check_whole
 from hedgerow.core.samples import samples_of
 from hedgerow.core.weights import rescaled
@@ -121,11 +120,10 @@ class LinearTreeLearner(Learner):
             rest = effective._replace(samples=samples.weighted(samples.weights * (1 - shares)))
             held, sampling = effective.held_out(shares)
             predicted = self._tree_of(schema, rest)[0].predict(held.values, True, 1).values[:, 0]
-            parts.append((held.values, predicted, held.labels, held.weights, sampling))
+            errors = held.labels - predicted
+            parts.append(FoldErrors(held.values, predicted, errors, held.weights, sampling))
             n_held += len(predicted)
-        *arrays, samplings = zip(*parts, strict=True)
-        values, predicted, targets, weights = map(np.hstack, arrays)
-        return held_out_errors(values, predicted, targets - predicted, weights, joined(samplings))
+        return errors_of_folds(parts, are_rates=False)
 
     def _tree_of(self, schema: Schema, effective: EffectiveRows) -> tuple[LinearTree, Floats]:
         """Grow a linear tree without intervals, and return it with the leave-one-out errors."""
