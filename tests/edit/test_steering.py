@@ -85,6 +85,16 @@ def test_a_leaf_that_barely_meets_another_is_split_to_free_it():
     assert hr.TreeRegressor(monotone={"debt": 1}, max_leaves=3).fit(X, y).n_leaves_ <= 3
 
 
+@pytest.mark.parametrize("monotone", [{0: -1}, {1: 1}])
+def test_intervals_allow_for_the_error_that_constraints_add(monotone):
+    random = np.random.default_rng(0)
+    X = random.normal(size=(24_000, 3))
+    y = X[:, 0] + np.sin(2 * X[:, 1]) + random.normal(size=len(X))
+    model = hr.TreeRegressor(monotone=monotone).fit(X[:4_000], y[:4_000])
+    low, high = model.predict_interval(X[4_000:], 0.9).T
+    assert 0.885 < np.mean((low <= y[4_000:]) & (y[4_000:] <= high)) < 0.925
+
+
 def test_in_one_column_the_answers_are_an_isotonic_regression():
     x = np.random.default_rng(0).uniform(0, 12, (3_000, 1))
     y = x[:, 0] + 3 * np.sin(x[:, 0]) + np.random.default_rng(1).normal(size=3_000)

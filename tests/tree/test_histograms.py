@@ -103,6 +103,40 @@ def test_a_rare_but_telling_value_is_not_lost_in_a_bin(rare):
     assert (model.predict(X) == (x == rare)).all()
 
 
+@pytest.mark.parametrize("seed", [0, 10, 11, 15])
+def test_a_rare_flag_is_kept_though_the_held_out_rows_may_lack_it(seed):
+    random = np.random.default_rng(seed)
+    x, flag = random.normal(size=50_000), np.zeros(50_000)
+    flag[random.choice(len(x), 30, replace=False)] = 1
+    X, y = pd.DataFrame({"flag": flag, "x": x}), (x > 0) + random.normal(size=len(x)) + 20 * flag
+    assert hr.TreeRegressor().fit(X, y).predict(X[flag == 1]).min() > 18
+
+
+def test_an_outlier_that_no_held_out_row_is_near_gets_no_leaf():
+    random = np.random.default_rng(0)
+    X = random.normal(size=(LARGE, 3))
+    y = (X[:, 0] > 0) + random.normal(size=LARGE)
+    y[:3] += 40
+    assert hr.TreeRegressor().fit(X, y).n_leaves_ == 2
+
+
+def test_a_guided_leaf_believes_its_rows_where_they_clearly_contradict_the_guide():
+    random = np.random.default_rng(0)
+    X = pd.DataFrame({"x": random.normal(50, 10, 100_000), "z": random.normal(size=100_000)})
+    y = random.random(len(X)) < 0.02 + 0.03 * (X["z"].to_numpy() > 0)
+    X.loc[:29, "x"], y[:30] = -999, True
+    model = hr.TreeClassifier().fit(X, y)
+    assert model.tree_.selection == BY_GUIDE
+    assert model.predict(X[:30]).all()
+
+
+def test_one_leaf_has_no_skill_in_the_table_of_sizes():
+    for seed in range(20):
+        X, score = survey(500, seed)
+        first = hr.TreeClassifier().fit(X, score > 2).size_table().to_pylist()[0]
+        assert (first["leaves"], first["skill"]) == (1, 0)
+
+
 def test_a_tree_can_be_finer_than_the_bins():
     x = np.random.default_rng(0).random(LARGE)
     assert hr.TreeRegressor().fit({"x": x}, np.floor(600 * x)).tree_.n_leaves == 600

@@ -143,6 +143,15 @@ class RegressionTree(Tree):
     def shrunk(self, shrinkage: float | Floats, own: float = 0.0) -> Floats:
         return self.shrunk_toward(self.proportions[0], shrinkage, own)
 
+    def variances_around(self, outputs: Floats) -> Floats:
+        """Give each node's variance, but no less than its parent's, since a small node's is noisy.
+
+        That of rates is taken as infinite, since the deviance of rare claims far understates it.
+        """
+        deviations = self.arrays.stats[:, DEVIATION, None]
+        variances = np.maximum(deviations, deviations[self.parents]) ** 2
+        return variances if self.loss == SQUARED else np.full_like(variances, np.inf)
+
     def predict(self, values: Floats, with_probabilities: bool, n_jobs: int | None) -> Predictions:
         return super().predict(values, True, n_jobs)
 

@@ -3,11 +3,14 @@
 from dataclasses import dataclass, replace
 from typing import ClassVar, cast
 
+from hedgerow._runtime.jit import Floats
 from hedgerow.core.intervals import FoldErrors, errors_of_folds
 from hedgerow.core.losses import Loss, loss_for
+from hedgerow.core.monotone import directions_of
 from hedgerow.repeats.effective import EffectiveRows
 from hedgerow.schema import Schema
 from hedgerow.tree.learners import SelfSizingLearner
+from hedgerow.tree.monotone import constrained
 from hedgerow.tree.regression import RegressionTree, target_moments
 from hedgerow.tree.tuning.objectives import NumberObjective, Objective
 from hedgerow.tree.tuning.sizing import Sized, held_out_predictions
@@ -52,10 +55,18 @@ class NumberTreeLearner(SelfSizingLearner):
             cast(RegressionTree, sized.tree), sized.outputs(), row_weight
         )
         tree = replace(tree, shrinkage=sized.shrinkage)
+        moves = self._moves_by_constraints(tree) / objective.scale if self.monotone else None
         folds = []
         for fold in sized.fold_trees:
             predicted = held_out_predictions(fold, sized)
+            if moves is not None:  # the folds' trees are not constrained, and so err less
+                predicted += moves[tree.leaves_of(fold.values)]
             errors = objective.scale * (fold.targets - predicted)
             predicted = objective.centre + objective.scale * predicted
             folds.append(FoldErrors(fold.values, predicted, errors, fold.weights, fold.sampling))
         return tree.with_bands(errors_of_folds(folds, self.predicts_rates))
+
+    def _moves_by_constraints(self, tree: RegressionTree) -> Floats:
+        """Measure how far the monotone constraints will move each node's prediction."""
+        moved = constrained(replace(tree, monotone=directions_of(self.monotone, tree.schema)))
+        return moved.outputs.values[:, 0] - tree.outputs.values[:, 0]

@@ -132,6 +132,10 @@ class Structure:
         run(_shrink, self.parents, self.weights.copy(), self.proportions, shrinkages, own, outputs)
         return outputs if np.ndim(shrinkage) else outputs[0]
 
+    def variances_around(self, outputs: Floats) -> Floats:
+        """The variance of one row's target in each node, if these were its true outputs."""
+        return outputs * (1 - outputs)
+
     @cached_property
     def entropies(self) -> Floats:
         """The entropy of each node's class proportions, in bits."""

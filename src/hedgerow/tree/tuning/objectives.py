@@ -45,6 +45,10 @@ class Objective(Protocol):
         """Whether the largest held-out amounts are capped, so that none decides the size alone."""
 
     @property
+    def trusts_clear_splits(self) -> bool:
+        """Whether a split that clearly saves training loss stays if no held-out row tests it."""
+
+    @property
     def schema(self) -> Schema: ...
 
     @property
@@ -110,6 +114,8 @@ class ClassObjective:
 
     selections: ClassVar[tuple[int, ...]] = BY_C45, BY_GAIN
     caps_amounts: ClassVar[bool] = False
+    trusts_clear_splits: ClassVar[bool] = False
+    """There is no need, since held-out rows must pay to raise the usual alpha."""
     usual_alpha: ClassVar[float] = 6.0
     """In bits, the penalty per leaf that is assumed until held-out rows favour another."""
     _NATS_PER_DOUBLING: ClassVar[float] = 5.0
@@ -300,6 +306,11 @@ class NumberObjective:
     def caps_amounts(self) -> bool:
         """Whether the loss is one for skewed amounts: gamma or Tweedie."""
         return self.loss.variance_power > 1
+
+    @property
+    def trusts_clear_splits(self) -> bool:
+        """With skewed amounts, a leaf around one huge amount would pass for a clear saving."""
+        return not self.caps_amounts
 
     @property
     def _criterion(self) -> SquaredError | Tweedie:

@@ -58,6 +58,14 @@ _SMALLER = 2
 _MOST_SCORE_LOST = 0.02
 """It also wins if its held-out accuracy or R² is higher by this much. That decides on small tables,
 where nothing is clear and the smooth fit may be too sure of itself."""
+_ROWS_OF_NOISE = 25.0
+"""A split clearly saves only what is left once each leaf is charged its own mean loss on this many
+rows. That is more than noise gains, and a leaf that is built around one outlier pays dearly."""
+_DISPUTED_SHARE = 0.1
+"""Held-out rows dispute a saving if they lose this share of it."""
+_CLEAR_ERRORS = 4.0
+"""A guided node's trust in its blended targets is halved if its rows differ from them by this many
+standard errors, and soon gone beyond that. The smooth fit's sample may lack a rare value."""
 _CAPPED_SHARE = 0.01
 """At most this share of the positive held-out amounts is capped, or else the largest alone. The cap
 is at least this share of the others' total, since a smaller amount cannot decide the size."""
@@ -104,8 +112,12 @@ class Sized(NamedTuple):
         outputs = self.tree.shrunk(self.shrinkage)
         if self.blended is None:
             return outputs
-        trust = _ROWS_FOR_THE_GUIDE / (_ROWS_FOR_THE_GUIDE + self.tree.weights[:, None])
-        return outputs + trust * (self.blended.shrunk(self.shrinkage) - outputs)
+        weights = self.tree.weights[:, None]
+        gaps = self.blended.shrunk(self.shrinkage) - outputs
+        variances = self.tree.variances_around(outputs + gaps / 2).clip(1e-100)
+        surprise = (weights * gaps**2 / variances).max(axis=1, keepdims=True) / _CLEAR_ERRORS**2
+        trust = _ROWS_FOR_THE_GUIDE / (_ROWS_FOR_THE_GUIDE + weights) / (1 + surprise**2)
+        return outputs + trust * gaps
 
 
 class _Scored(NamedTuple):
@@ -245,17 +257,46 @@ def _size(tree: Tree, folds: Sequence[FoldTree], objective: Objective) -> _Score
     if fixed:
         best = int(np.searchsorted(alphas, fixed[0]))
     else:
-        best = objective.choose(losses, alphas, n_leaves * weight / tree.weights[0], weight)
+        best = _chosen(tree, losses, alphas, n_leaves, objective, weight)
     best_shrinkage = by_shrinkage[:, :, 1].round(6).argmin(axis=1)
     scores = objective.scores(by_shrinkage[np.arange(len(alphas)), best_shrinkage], weight)
     # Where several alphas give one size, the table shows the one that was or would be chosen.
     ranked = sorted(range(len(alphas)), key=lambda index: (index == best, -losses[index, 0]))
     sizes = {int(n_leaves[index]): _size_row(n_leaves[index], scores[index]) for index in ranked}
+    sizes[1] = _size_row(1, scores[-1])  # at a lower alpha, a fold's tree may still have a split
     table = tuple(sorted(sizes.values()))
     pruned = replace(tree.pruned(collapsed_at(tree, alphas[best])), sizes=table)
     shrinkage = float(shrinkages[best_shrinkage[best]])
     sized = Sized(pruned, shrinkage, folds, _FOLD_SHARE * alphas[best])
     return _Scored(sized, losses[best], losses[-1])
+
+
+def _chosen(
+    tree: Tree,
+    losses: Floats,
+    alphas: Floats,
+    n_leaves: Floats,
+    objective: Objective,
+    weight: float,
+) -> int:
+    """Find the best alpha, given the losses at each on held-out rows of this weight.
+
+    Where only a part of the table is held out, it may lack a few rows that stand far from the rest.
+    So a larger tree is credited with what it clearly saves on the other rows, unless the held-out
+    ones dispute that.
+    """
+    held_share = weight / tree.weights[0]
+    choose = partial(objective.choose, alphas=alphas, n_leaves=held_share * n_leaves, weight=weight)
+    best = choose(losses)
+    if held_share > 0.99 or not objective.trusts_clear_splits or not tree.losses[0]:
+        return best
+    cautious = tree.losses * (1 + _ROWS_OF_NOISE / tree.weights) / tree.losses[0]
+    training_losses = losses[-1, 0] * sums_by_alpha(tree, alphas, cautious[:, None])[:, 0]
+    saved = (1 - held_share) * (training_losses[best] - training_losses)
+    is_credited = losses[:, 0] - losses[best, 0] < _DISPUTED_SHARE * saved
+    is_credited &= (saved > 0) & (alphas < alphas[best])
+    credited = np.minimum(losses, losses[best] - saved[:, None]).clip(0)
+    return choose(np.where(is_credited[:, None], credited, losses))
 
 
 def _with_first_split(root: _Scored, grown: Tree, objective: Objective) -> _Scored:
