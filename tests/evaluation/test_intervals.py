@@ -162,3 +162,14 @@ def test_a_model_of_groups_is_not_cross_validated_without_them(tmp_path):
     assert "no held-out score" in (tmp_path / "report.html").read_text()
     with pytest.warns(hr.Notice, match="trained with sample weights, but these rows have none"):
         hr.evaluate(hr.TreeRegressor().fit(table, "y", 1 + subjects), table, "y", cv=2)
+
+
+@pytest.mark.parametrize("kind", [hr.TreeRegressor, hr.ScorecardRegressor, hr.LinearTreeRegressor])
+def test_a_bound_does_not_stop_just_short_of_a_value_that_most_rows_share(kind):
+    for seed in range(50):
+        random = np.random.default_rng(seed)
+        X = random.normal(size=(13_000, 3))
+        chance = 0.1 + 0.15 * (X[:, 0] > 0) + 0.15 * (X[:, 1] > 1)
+        y = 7 + (random.random(len(X)) < chance) * random.lognormal(size=len(X))
+        low, high = kind().fit(X[:3_000], y[:3_000]).predict_interval(X[3_000:], 0.9).T
+        assert 0.87 < np.mean((low <= y[3_000:]) & (y[3_000:] <= high)) < 0.97

@@ -6,9 +6,10 @@ from dataclasses import replace
 import numpy as np
 
 from hedgerow.codebook import Training
+from hedgerow.codebook.sampling import Sampling
 from hedgerow.core.intervals import FoldErrors, calibrated_bands, errors_of_folds
 from hedgerow.core.model import Model
-from hedgerow.core.samples import samples_of
+from hedgerow.core.samples import Samples, samples_of
 from hedgerow.repeats.effective import effective_rows_of
 from hedgerow.scorecard.card.model import NumberCard
 from hedgerow.scorecard.quantiles import sampled_rows
@@ -30,6 +31,12 @@ def with_intervals(
     )
     samples = effective.samples
     counts = effective.sampling.counts
+
+    def errors_of(model: Model, rows: Samples, sampling: Sampling) -> FoldErrors:
+        predicted = model.predict(rows.values, True, 1).values[:, 0]
+        errors = (rows.labels - predicted) / card.error_scales(predicted)
+        return FoldErrors(rows.values, predicted, errors, rows.weights, sampling)
+
     folds = []
     for shares in effective.held_out_shares(_N_FOLDS):
         kept = np.flatnonzero(shares < 1)
@@ -44,11 +51,10 @@ def with_intervals(
                 counts=None if counts is None else (counts * (1 - shares)).round()
             ),
         )
-        held, sampling = effective.held_out(shares)
-        predicted = fit(rest.take(kept)).predict(held.values, True, 1).values[:, 0]
-        errors = (held.labels - predicted) / card.error_scales(predicted)
-        folds.append(FoldErrors(held.values, predicted, errors, held.weights, sampling))
+        folds.append(errors_of(fit(rest.take(kept)), *effective.held_out(shares)))
     if not folds:
         return card
     scaled = errors_of_folds(folds, has_rates)
-    return replace(card, bands=calibrated_bands(np.ones(1), scaled, card.schema.n_categories))
+    bands = calibrated_bands(np.ones(1), scaled, card.schema.n_categories)
+    own = errors_of_folds([errors_of(card, samples, effective.sampling)], has_rates)
+    return replace(card, bands=bands.covering(own))

@@ -189,7 +189,10 @@ class RegressionTree(Tree):
         others = (scales[leaves] * total - sizes) / (total - weights)
         ratios = np.divide(errors, others, out=np.zeros(len(errors)), where=others > 0)
         bands = calibrated_bands(scales, held._replace(errors=ratios), self.schema.n_categories)
-        return replace(self, bands=bands)
+        own = self.predict(held.values, True, 1).values[:, 0]
+        ratios = held.predicted + errors - own
+        ratios /= np.where(scales > 0, scales, np.inf)[leaves]
+        return replace(self, bands=bands.covering(held._replace(predicted=own, errors=ratios)))
 
 
 def target_moments(targets: Floats, weights: Floats) -> tuple[float, float]:

@@ -3,7 +3,6 @@
 from dataclasses import dataclass, replace
 from typing import ClassVar, cast
 
-from hedgerow._runtime.jit import Floats
 from hedgerow.core.intervals import FoldErrors, errors_of_folds
 from hedgerow.core.losses import Loss, loss_for
 from hedgerow.core.monotone import directions_of
@@ -55,18 +54,21 @@ class NumberTreeLearner(SelfSizingLearner):
             cast(RegressionTree, sized.tree), sized.outputs(), row_weight
         )
         tree = replace(tree, shrinkage=sized.shrinkage)
-        moves = self._moves_by_constraints(tree) / objective.scale if self.monotone else None
+        final = self._constrained(tree)
+        moves = (final.outputs.values - tree.outputs.values)[:, 0] / objective.scale
         folds = []
         for fold in sized.fold_trees:
             predicted = held_out_predictions(fold, sized)
-            if moves is not None:  # the folds' trees are not constrained, and so err less
+            if moves.any():  # the folds' trees are not constrained, and so err less
                 predicted += moves[tree.leaves_of(fold.values)]
             errors = objective.scale * (fold.targets - predicted)
             predicted = objective.centre + objective.scale * predicted
             folds.append(FoldErrors(fold.values, predicted, errors, fold.weights, fold.sampling))
-        return tree.with_bands(errors_of_folds(folds, self.predicts_rates))
+        bands = final.with_bands(errors_of_folds(folds, self.predicts_rates)).bands
+        return replace(tree, bands=bands)
 
-    def _moves_by_constraints(self, tree: RegressionTree) -> Floats:
-        """Measure how far the monotone constraints will move each node's prediction."""
-        moved = constrained(replace(tree, monotone=directions_of(self.monotone, tree.schema)))
-        return moved.outputs.values[:, 0] - tree.outputs.values[:, 0]
+    def _constrained(self, tree: RegressionTree) -> RegressionTree:
+        """Give the same nodes the predictions that any monotone constraints will leave them."""
+        if not self.monotone:
+            return tree
+        return constrained(replace(tree, monotone=directions_of(self.monotone, tree.schema)))

@@ -12,6 +12,9 @@ from hedgerow.core.intervals.spread import Spread, fit_spread
 from hedgerow.core.learner import check_between
 from hedgerow.errors import DataError
 
+_ROOM_FOR_ROUNDING = 1 + 1e-6
+"""A bound that is meant to reach a value goes this much further, lest rounding leave it short."""
+
 
 class NumberModel(Protocol):
     """The methods for intervals that a model of a numeric target adds to those of ``Model``."""
@@ -45,6 +48,19 @@ class ErrorBands:
 
     def without_spread(self) -> "ErrorBands":
         return replace(self, spread=None)
+
+    def covering(self, own: HeldOutErrors) -> "ErrorBands":
+        """Widen the bands wherever the finished model's own scaled errors reach further.
+
+        The folds' models predict a little differently. So a bound from their errors can stop just
+        short of a value that many rows share, such as no claims, and miss all of those rows.
+        """
+        bands = replace(self, quantiles=_widened(self.quantiles, own.errors, own.weights))
+        if not self.spread:
+            return bands
+        ratios = own.errors / self.spread.of(own.values, own.predicted)
+        quantiles = _widened(self.spread.quantiles, ratios, own.weights)
+        return replace(bands, spread=replace(self.spread, quantiles=quantiles))
 
     def around(self, predicted: Floats, parts: Any, values: Floats, coverage: float) -> Floats:
         """Give a lower and an upper bound around each prediction, leaving out equal tails.
@@ -80,6 +96,12 @@ class ErrorBands:
                 f"A coverage of {coverage:g} needs errors from at least {needed:,} independent "
                 f"rows, and this model has {math.floor(self.n_errors + 1e-6):,}. {remedy}."
             )
+
+
+def _widened(quantiles: Floats, errors: Floats, weights: Floats) -> Floats:
+    """Move each quantile away from the median, as far as that of these errors if it is further."""
+    others = _ROOM_FOR_ROUNDING * error_quantiles(errors, weights)
+    return np.where(LEVELS < 0.5, np.minimum(quantiles, others), np.maximum(quantiles, others))
 
 
 def calibrated_bands(scales: Floats, scaled: HeldOutErrors, n_categories: Ints) -> ErrorBands:

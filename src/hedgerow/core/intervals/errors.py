@@ -23,9 +23,12 @@ class HeldOutErrors(NamedTuple):
     """The target less the prediction."""
     weights: Floats
     """The weight of each error. They add up to the effective number of independent errors."""
+    are_forecasts: bool = False
+    """Whether each fold predicted rows that are later than those it was trained on."""
 
     def take(self, rows: Ints) -> "HeldOutErrors":
-        return HeldOutErrors._make(each.take(rows, axis=-1) for each in self)
+        values, predicted, errors, weights = (each.take(rows, axis=-1) for each in self[:4])
+        return HeldOutErrors(values, predicted, errors, weights, self.are_forecasts)
 
 
 def held_out_errors(
@@ -35,11 +38,7 @@ def held_out_errors(
 
     Unequal weights, and errors that go together within groups, count as fewer errors.
     """
-    if sampling.times is not None:
-        # In a trend, a prediction mostly says which fold made it. The last fold looks least far
-        # ahead, so the spread would narrow the ranges of just the predictions that come next.
-        predicted = np.zeros(len(errors))
-    held = HeldOutErrors(values, predicted, errors, weights)
+    held = HeldOutErrors(values, predicted, errors, weights, sampling.times is not None)
     groups = sampling.groups
     if (counts := sampling.counts) is not None:
         ends = np.floor(np.cumsum(counts) * min(1, _MOST_REPEATS / counts.sum()) + 0.5)

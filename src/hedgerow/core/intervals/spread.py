@@ -68,7 +68,10 @@ def fit_spread(held: HeldOutErrors, n_categories: Ints) -> Spread | None:
         held = held.take(by_error[np.linspace(0, len(by_error) - 1, most_rows).astype(np.int64)])
     ratios, weights = held.errors, held.weights
     n_bins = int(np.clip(round(math.sqrt(weights.sum() / 20)), 2, _MOST_BINS))
-    columns = {PREDICTION: held.predicted} | dict(enumerate(held.values[: len(n_categories)]))
+    # In a trend, a prediction mostly says which fold made it. The last fold looks least far ahead,
+    # so the spread would narrow the ranges of just the predictions that come next.
+    predicted = np.zeros(len(ratios)) if held.are_forecasts else held.predicted
+    columns = {PREDICTION: predicted} | dict(enumerate(held.values[: len(n_categories)]))
     edges = {
         feature: _edges(codes, n_bins, feature != PREDICTION and n_categories[feature] > 0)
         for feature, codes in columns.items()
