@@ -16,9 +16,10 @@ from hedgerow.tree import Tree
 from hedgerow.tree.grow.settings import BY_GUIDE
 from hedgerow.tree.learners import SelfSizingLearner
 from hedgerow.tree.regression import RegressionTree
+from hedgerow.tree.tuning.fold_trees import FoldTree
 from hedgerow.tree.tuning.guide import blended_targets
 from hedgerow.tree.tuning.objectives import Objective
-from hedgerow.tree.tuning.sizing import USUAL_SHRINKAGE, FoldTree, Sized
+from hedgerow.tree.tuning.sizing import USUAL_SHRINKAGE, Sized
 
 
 @dataclass(frozen=True)

@@ -35,13 +35,14 @@ from hedgerow.tree.model import Tree
 from hedgerow.tree.monotone import constrained, without_redundant_splits
 from hedgerow.tree.prune.pessimism import max_errors_always_pruned
 from hedgerow.tree.structure import Structure
+from hedgerow.tree.tuning.fold_trees import FoldTree
 from hedgerow.tree.tuning.guide import blended_targets
 from hedgerow.tree.tuning.objectives import ClassObjective, Objective
 from hedgerow.tree.tuning.one_path import sized_locally
 from hedgerow.tree.tuning.plan import Plan
 from hedgerow.tree.tuning.recode import Recoding, recoding_of
 from hedgerow.tree.tuning.refine import refined
-from hedgerow.tree.tuning.sizing import FoldTree, Sized
+from hedgerow.tree.tuning.sizing import Sized
 
 _ENOUGH_OF_EACH_CLASS = 250.0
 """A tree of two classes is mostly guided, and pruned by a rule. Its folds then only check it

@@ -11,8 +11,9 @@ from hedgerow.schema import Schema
 from hedgerow.tree.learners import SelfSizingLearner
 from hedgerow.tree.monotone import constrained
 from hedgerow.tree.regression import RegressionTree, target_moments
+from hedgerow.tree.tuning.fold_trees import held_out_predictions
 from hedgerow.tree.tuning.objectives import NumberObjective, Objective
-from hedgerow.tree.tuning.sizing import Sized, held_out_predictions
+from hedgerow.tree.tuning.sizing import Sized
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -58,7 +59,7 @@ class NumberTreeLearner(SelfSizingLearner):
         moves = (final.outputs.values - tree.outputs.values)[:, 0] / objective.scale
         folds = []
         for fold in sized.fold_trees:
-            predicted = held_out_predictions(fold, sized)
+            predicted = held_out_predictions(fold, sized.alpha, sized.shrinkage)
             if moves.any():  # the folds' trees are not constrained, and so err less
                 predicted += moves[tree.leaves_of(fold.values)]
             errors = objective.scale * (fold.targets - predicted)

@@ -33,13 +33,14 @@ from hedgerow.tree.fit import Recipe
 from hedgerow.tree.grow.settings import BY_GAIN, BY_GUIDE, GrowSettings
 from hedgerow.tree.learners import SelfSizingLearner
 from hedgerow.tree.model import Tree
+from hedgerow.tree.tuning.fold_trees import FoldTree
 from hedgerow.tree.tuning.guide import Guide, GuideRows, fit_guide
 from hedgerow.tree.tuning.histograms.bins import TreeBins, tree_bins
 from hedgerow.tree.tuning.histograms.grower import suits_histograms
 from hedgerow.tree.tuning.objectives import Objective
 from hedgerow.tree.tuning.plan import Plan, missing_at_splits, with_larger_defaults
 from hedgerow.tree.tuning.recode import Recoding, category_weights, recoding_for
-from hedgerow.tree.tuning.sizing import FoldTree, Sized, sized_tree
+from hedgerow.tree.tuning.sizing import Sized, sized_tree
 
 _CELLS_HELD_OUT = 5_000_000
 """One worker judges the held-out rows. They are as many as fit it, or this many cells (40 MB)."""

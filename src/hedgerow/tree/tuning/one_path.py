@@ -19,6 +19,7 @@ from hedgerow.tree.criteria.interface import Targets
 from hedgerow.tree.grow.grower import STEPS_PER_CELL, Fold, grow, grow_each
 from hedgerow.tree.grow.settings import BY_GAIN, BY_GUIDE, GrowSettings
 from hedgerow.tree.model import Tree
+from hedgerow.tree.tuning.fold_trees import FoldTree
 from hedgerow.tree.tuning.guide import Guide, guide_of
 from hedgerow.tree.tuning.histograms.amounts import Amounts, amounts_of, sizes_of
 from hedgerow.tree.tuning.histograms.bins import BinnedTable, tree_bins
@@ -26,7 +27,7 @@ from hedgerow.tree.tuning.histograms.grower import grow_binned, suits_histograms
 from hedgerow.tree.tuning.histograms.workspace import FirstSplit
 from hedgerow.tree.tuning.interactions import grow_each_below, interacting_split
 from hedgerow.tree.tuning.plan import Plan, missing_at_splits, with_larger_defaults
-from hedgerow.tree.tuning.sizing import FoldTree, Sized, has_large_leaves, sized_tree
+from hedgerow.tree.tuning.sizing import Sized, has_large_leaves, sized_tree
 
 MOST_SORTED_ROWS = 20_000
 """Up to this many rows, sorting them is as quick as binning them."""

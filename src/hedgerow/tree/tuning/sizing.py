@@ -12,18 +12,18 @@ Under a budget of leaves, each tree is first cut to its best subtree within the 
 
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
-from functools import cached_property, partial
+from dataclasses import replace
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
-from hedgerow._runtime.jit import Floats, Ints
-from hedgerow.codebook.sampling import Sampling
+from hedgerow._runtime.jit import Floats
 from hedgerow.core.model import Size
 from hedgerow.tree.grow.settings import BY_GUIDE
 from hedgerow.tree.model import Tree
 from hedgerow.tree.prune.cost_complexity import collapsed_at, sums_by_alpha, within_budget
+from hedgerow.tree.tuning.fold_trees import FoldTree, held_weight, summed_losses
 from hedgerow.tree.tuning.objectives import Objective
 
 _SHRINKAGES = np.array([2.0, 5.0, 10.0, 20.0, 40.0, 80.0, 160.0])
@@ -66,24 +66,6 @@ _DISPUTED_SHARE = 0.1
 _CLEAR_ERRORS = 4.0
 """A guided node's trust in its blended targets is halved if its rows differ from them by this many
 standard errors, and soon gone beyond that. The smooth fit's sample may lack a rare value."""
-_CAPPED_SHARE = 0.01
-"""At most this share of the positive held-out amounts is capped, or else the largest alone. The cap
-is at least this share of the others' total, since a smaller amount cannot decide the size."""
-
-
-@dataclass(frozen=True)
-class FoldTree:
-    """One fold of cross-validation: a tree, and the held-out rows to score it on."""
-
-    tree: Tree
-    values: Floats
-    targets: Floats
-    weights: Floats
-    sampling: Sampling = Sampling()  # noqa: RUF009
-
-    @cached_property
-    def leaves(self) -> Ints:
-        return self.tree.leaves_of(self.values)
 
 
 Grower = Callable[[int, float], tuple[Tree, Sequence[FoldTree]]]
@@ -116,7 +98,7 @@ class Sized(NamedTuple):
         gaps = self.blended.shrunk(self.shrinkage) - outputs
         variances = self.tree.variances_around(outputs + gaps / 2).clip(1e-100)
         surprise = (weights * gaps**2 / variances).max(axis=1, keepdims=True) / _CLEAR_ERRORS**2
-        trust = _ROWS_FOR_THE_GUIDE / (_ROWS_FOR_THE_GUIDE + weights) / (1 + surprise**2)
+        trust = _ROWS_FOR_THE_GUIDE / (_ROWS_FOR_THE_GUIDE + weights) / (1 + surprise**4)
         return outputs + trust * gaps
 
 
@@ -208,7 +190,7 @@ def _is_settled(scored: _Scored, max_leaves: int | None) -> bool:
 
 def _prefers_guided(guided: _Scored, plain: _Scored, objective: Objective) -> bool:
     """Whether the guided tree beats its root, and the unguided one is not clearly better."""
-    weight = _held_weight(plain.sized.fold_trees)
+    weight = held_weight(plain.sized.fold_trees)
     saved = partial(objective.nats_saved, weight=weight)
     if guided.sized.tree.n_leaves == 1 or saved(guided.losses, guided.root_losses) < _LEAKED_NATS:
         return False
@@ -223,10 +205,6 @@ def _prefers_guided(guided: _Scored, plain: _Scored, objective: Objective) -> bo
     unexplained = saved(np.zeros(3), plain.losses)
     margin = objective.guide_margin * math.sqrt(max(0, min(explained, unexplained)))
     return lead <= margin
-
-
-def _held_weight(folds: Sequence[FoldTree]) -> float:
-    return sum(float(fold.weights.sum()) for fold in folds)
 
 
 def _size_within(
@@ -250,9 +228,9 @@ def _size(tree: Tree, folds: Sequence[FoldTree], objective: Objective) -> _Score
     if fixed := objective.fixed_pruning(tree):
         alphas = np.union1d(alphas, fixed[0])
         shrinkages = np.array(fixed[1:])
-    weight = _held_weight(folds)
+    weight = held_weight(folds)
     n_leaves = sums_by_alpha(tree, alphas, np.ones((len(tree), 1)))[:, 0]
-    by_shrinkage = _summed_losses(folds, _FOLD_SHARE * alphas, shrinkages, objective)
+    by_shrinkage = summed_losses(folds, _FOLD_SHARE * alphas, shrinkages, objective)
     losses = by_shrinkage.min(axis=1)
     if fixed:
         best = int(np.searchsorted(alphas, fixed[0]))
@@ -308,9 +286,9 @@ def _with_first_split(root: _Scored, grown: Tree, objective: Objective) -> _Scor
     if len(grown) == 1:
         return root
     folds = [replace(fold, tree=_stump(fold.tree)) for fold in root.sized.fold_trees]
-    weight = _held_weight(folds)
+    weight = held_weight(folds)
     alphas = np.array([0.0, 1 + 2 * max(float(fold.tree.losses[0]) for fold in folds)])
-    with_split, without = _summed_losses(folds, alphas, _SHRINKAGES, objective)
+    with_split, without = summed_losses(folds, alphas, _SHRINKAGES, objective)
     best_shrinkage = int(with_split[:, 1].round(6).argmin())
     losses = with_split[best_shrinkage]
     needed = _NATS_FOR_A_FIRST_SPLIT * (1 + np.log(len(grown.schema.features)))
@@ -329,55 +307,3 @@ def _size_row(n_leaves: float, scores: Floats) -> Size:
 
 def _stump(tree: Tree) -> Tree:
     return tree.pruned(tree.depths > 0)
-
-
-def _summed_losses(
-    folds: Sequence[FoldTree], alphas: Floats, shrinkages: Floats, objective: Objective
-) -> Floats:
-    if objective.caps_amounts:
-        folds = _with_capped_amounts(folds)
-    losses = np.sum([_losses(fold, alphas, shrinkages, objective) for fold in folds], 0)
-    return losses.clip(0)  # with huge weights, rounding can leave less than 0
-
-
-def _with_capped_amounts(folds: Sequence[FoldTree]) -> Sequence[FoldTree]:
-    """Cap the largest held-out amounts, as actuaries cap large losses.
-
-    A huge amount that falls in a cheap leaf costs more than all the splits save on the other rows.
-    """
-    exposures = [fold.weights / fold.sampling.counts_of(len(fold.weights)) for fold in folds]
-    amounts = np.concatenate([fold.targets for fold in folds]) * np.concatenate(exposures)
-    if not amounts.any():
-        return folds
-    usual = np.quantile(amounts[amounts > 0], 1 - _CAPPED_SHARE, method="lower")
-    cap = max(usual, _CAPPED_SHARE * amounts[amounts <= usual].sum())
-    return [
-        replace(fold, targets=np.minimum(fold.targets, cap / exposure))
-        for fold, exposure in zip(folds, exposures, strict=True)
-    ]
-
-
-def _losses(fold: FoldTree, alphas: Floats, shrinkages: Floats, objective: Objective) -> Floats:
-    """Compute a fold's three held-out losses, with shape (n_alphas, n_shrinkages, 3)."""
-    tree = fold.tree
-    losses = np.empty((len(tree), len(shrinkages), 3))
-    for nodes, part in tree.parts():
-        leaves = fold.leaves if part is tree else part.leaves_of(fold.values)
-        stats = objective.node_stats(part, leaves, fold.targets, fold.weights)
-        own = objective.held_out_losses(part.shrunk(shrinkages), stats)
-        if part is tree:
-            losses = own
-        else:
-            losses[nodes] = own
-    return sums_by_alpha(tree, alphas, losses.reshape(len(tree), -1)).reshape(len(alphas), -1, 3)
-
-
-def held_out_predictions(fold: FoldTree, sized: Sized) -> Floats:
-    """Predict a fold's held-out rows with its tree, pruned and shrunk like the final tree."""
-    tree = fold.tree
-    nodes = np.arange(len(tree))
-    collapsed = collapsed_at(tree, sized.alpha)
-    for level in tree.levels[1:]:
-        parents = tree.parents[level]
-        nodes[level] = np.where(collapsed[parents], nodes[parents], nodes[level])
-    return tree.shrunk(sized.shrinkage)[nodes, 0][fold.leaves]
