@@ -50,6 +50,11 @@ def hash_labelled(
     return _hashed(values, targets, features, ignored_bits)
 
 
+def hash_unlabelled(values: Floats) -> Hashes:
+    """A hash of each row's values in all the features, which rows share whatever their targets."""
+    return hash_labelled(values, np.zeros(values.shape[1]), range(len(values)))
+
+
 @lru_cache(16)
 def _keys(n_features: int) -> Hashes:
     """The odd multipliers of the hash: the target's, and then each feature's."""

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from hedgerow._runtime.hashing import hash_labelled
+from hedgerow._runtime.hashing import hash_labelled, hash_unlabelled
 from hedgerow._runtime.jit import Floats, Hashes
 from hedgerow.codebook.sampling import Sampling
 from hedgerow.core.metadata import is_frequency_table
@@ -102,7 +102,7 @@ def _merge(samples: list[_Sample], size: int) -> _Sample:
     values, labels, weights, occurrences = (
         np.concatenate(arrays, axis=-1) for arrays in zip(*samples, strict=True)
     )
-    hashes = hash_labelled(values, np.zeros(len(labels)), range(len(values)))
+    hashes = hash_unlabelled(values)
     rows = np.flatnonzero(hashes <= np.unique(hashes)[:size].max(initial=0))
     keys = hashes[rows] + hash_labelled(values, labels, ())[rows]
     _, firsts, codes = np.unique(keys, return_index=True, return_inverse=True)

@@ -34,7 +34,8 @@ class SampleSize(NamedTuple):
     row_weight: float
     mean_weight: float
     has_repeats: bool
-    """Whether enough rows repeat to matter."""
+    """Whether so many rows equal others that the table is searched for copies, and that equal rows
+    need draws of their own."""
     has_copied_rows: bool
     are_counts: bool
     """Whether each weight is a number of independent observations."""

@@ -10,7 +10,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from hedgerow._runtime.hashing import hash_labelled
+from hedgerow._runtime.hashing import hash_unlabelled
 from hedgerow._runtime.jit import Floats, Hashes, Ints
 from hedgerow.codebook.sampling import Sampling
 from hedgerow.core.folds import held_out_shares
@@ -69,7 +69,7 @@ def local_bands(
     """
     weights = voting.weights
     keys = row_keys(values, voting.space.n_categories)[0]
-    hashes = hash_labelled(keys, np.zeros(len(targets)), range(len(keys)))
+    hashes = hash_unlabelled(keys)
     parts, held_rows = [], []
     for held, rest in _folds(values, targets, weights.votes, hashes, sampling):
         held = held[np.argsort(hashes[held], kind="stable")[: 2 * _ERRORS_WANTED]]

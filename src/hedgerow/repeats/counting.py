@@ -42,7 +42,7 @@ class HashSample(NamedTuple):
         return len(self.hashes) / float(self.counts.sum())
 
     def has_repeats(self, by_class: Callable[["HashSample"], Floats] | None) -> bool:
-        """Whether enough rows repeat to matter, overall or in any one class.
+        """Whether enough rows repeat to be searched for copies, overall or in any one class.
 
         ``by_class`` gives the table's ``repeats_by_class``, for the hashes that repeat.
         """
@@ -136,7 +136,8 @@ class CountedRows:
     every: HashSample
     """The sample of the hashes that cover all the features."""
     has_repeats: bool
-    """Whether enough rows repeat to matter."""
+    """Whether so many rows equal others that, if they were copies, a model would trust the table
+    too much. Only then is it searched for copies."""
     first_rows: Ints | None = None
     """If equal rows were merged, the position in the table of each that was kept."""
 

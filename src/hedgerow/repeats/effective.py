@@ -28,7 +28,8 @@ class EffectiveRows(NamedTuple):
     mean_weight: float = 1.0
     """The mean sample weight of the rows as the user gave them, with counts written out."""
     may_repeat: bool = True
-    """Whether enough rows may be equal to matter."""
+    """Whether many rows may equal others, and so need draws of their own to reach different
+    folds."""
 
     def draws(self) -> Hashes:
         """Give each row a random number that does not depend on the order of the table."""

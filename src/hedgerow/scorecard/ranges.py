@@ -26,7 +26,8 @@ class Grid(NamedTuple):
     shift: int
     """The low bits of a scaled distance that play no part in its cell."""
     firsts: Indices
-    """The number of thresholds before each cell, and then their total."""
+    """For each cell, the position of its first threshold, where the search for a number in that
+    cell starts. One more entry holds the number of thresholds."""
 
 
 def grid_of(thresholds: Floats) -> Grid:

@@ -124,16 +124,18 @@ def _sum_by_bin(bins: Bins, starts: Ints, amounts: Floats, sums: Floats) -> None
 
 @kernel
 def _sum_by_two_bins(bins: Bins, starts: Ints, amounts: Floats, sums: Floats) -> None:
-    """Each pass over the rows serves four pairs of terms, whose sums then stay in the cache."""
+    """Add each row's amount to ``sums``, at the row's two bins in every pair of terms.
+
+    Each pass over the rows serves four pairs, whose sums then stay in the cache.
+    """
     n_terms = len(bins)
     for first in range(n_terms - 1):
         own_bins, own_sums = bins[first], sums[starts[first] :]
         n_odd = (n_terms - first - 1) % 4
         for row in range(len(amounts) if n_odd else 0):
             for second in range(np.uint64(first + 1), np.uint64(first + 1 + n_odd)):
-                own_sums[own_bins[row], np.uint64(starts[second] + bins[second, row])] += amounts[
-                    row
-                ]
+                other_bin = np.uint64(starts[second] + bins[second, row])
+                own_sums[own_bins[row], other_bin] += amounts[row]
         for second in range(first + 1 + n_odd, n_terms, 4):
             four, offsets = bins[second:], starts[second:]
             firsts = offsets[0], offsets[1], offsets[2], offsets[3]

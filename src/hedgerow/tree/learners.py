@@ -32,7 +32,7 @@ from hedgerow.tree.fit import Recipe, depth_limit, fit_nodes
 from hedgerow.tree.grow.grower import CELLS_TO_SHARE_A_TREE
 from hedgerow.tree.grow.settings import BY_C45, BY_GAIN, BY_GAIN_RATIO, BY_GUIDE, GrowSettings
 from hedgerow.tree.model import Tree
-from hedgerow.tree.monotone import constrained, without_redundant_splits
+from hedgerow.tree.monotone import AnyTree, constrained, without_redundant_splits
 from hedgerow.tree.prune.pessimism import max_errors_always_pruned
 from hedgerow.tree.structure import Structure
 from hedgerow.tree.tuning.fold_trees import FoldTree
@@ -162,9 +162,13 @@ class SelfSizingLearner(Learner):
             return tree
         if len(tree.schema.classes) > 2:
             raise HedgerowError(f"monotone needs two classes, not {len(tree.schema.classes)}.")
-        return without_redundant_splits(
-            constrained(replace(tree, monotone=directions_of(self.monotone, tree.schema)))
-        )
+        return without_redundant_splits(self.constrained(tree))
+
+    def constrained(self, tree: AnyTree) -> AnyTree:
+        """Move a tree's predictions to satisfy ``monotone``, if it is set. No node is removed."""
+        if not self.monotone:
+            return tree
+        return constrained(replace(tree, monotone=directions_of(self.monotone, tree.schema)))
 
     def effective(
         self, samples: Samples, sampling: Sampling, may_have_copies: bool

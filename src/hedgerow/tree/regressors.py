@@ -5,11 +5,9 @@ from typing import ClassVar, cast
 
 from hedgerow.core.intervals import FoldErrors, errors_of_folds
 from hedgerow.core.losses import Loss, loss_for
-from hedgerow.core.monotone import directions_of
 from hedgerow.repeats.effective import EffectiveRows
 from hedgerow.schema import Schema
 from hedgerow.tree.learners import SelfSizingLearner
-from hedgerow.tree.monotone import constrained
 from hedgerow.tree.regression import RegressionTree, target_moments
 from hedgerow.tree.tuning.fold_trees import held_out_predictions
 from hedgerow.tree.tuning.objectives import NumberObjective, Objective
@@ -55,7 +53,7 @@ class NumberTreeLearner(SelfSizingLearner):
             cast(RegressionTree, sized.tree), sized.outputs(), row_weight
         )
         tree = replace(tree, shrinkage=sized.shrinkage)
-        final = self._constrained(tree)
+        final = self.constrained(tree)
         moves = (final.outputs.values - tree.outputs.values)[:, 0] / objective.scale
         folds = []
         for fold in sized.fold_trees:
@@ -67,9 +65,3 @@ class NumberTreeLearner(SelfSizingLearner):
             folds.append(FoldErrors(fold.values, predicted, errors, fold.weights, fold.sampling))
         bands = final.with_bands(errors_of_folds(folds, self.predicts_rates)).bands
         return replace(tree, bands=bands)
-
-    def _constrained(self, tree: RegressionTree) -> RegressionTree:
-        """Give the same nodes the predictions that any monotone constraints will leave them."""
-        if not self.monotone:
-            return tree
-        return constrained(replace(tree, monotone=directions_of(self.monotone, tree.schema)))

@@ -24,7 +24,8 @@ class HeldOutErrors(NamedTuple):
     weights: Floats
     """The weight of each error. They add up to the effective number of independent errors."""
     are_forecasts: bool = False
-    """Whether each fold predicted rows that are later than those it was trained on."""
+    """Whether these are errors on later rows than the models were trained on, as with ``time=``.
+    The width of the intervals is then not allowed to depend on the prediction."""
 
     def take(self, rows: Ints) -> "HeldOutErrors":
         values, predicted, errors, weights = (each.take(rows, axis=-1) for each in self[:4])

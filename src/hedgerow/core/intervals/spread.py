@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from hedgerow._runtime.hashing import hash_labelled
+from hedgerow._runtime.hashing import hash_unlabelled
 from hedgerow._runtime.jit import Floats, Ints
 from hedgerow.core.intervals.errors import HeldOutErrors, error_quantiles
 
@@ -63,7 +63,7 @@ def fit_spread(held: HeldOutErrors, n_categories: Ints) -> Spread | None:
     most_rows = max(1_000, min(_MOST_ROWS, _MOST_CELLS // (1 + len(n_categories))))
     if len(held.errors) > most_rows:
         # Equal errors go by their rows' hashes, so that the order of the table plays no part.
-        hashes = hash_labelled(held.values, np.zeros(len(held.errors)), range(len(n_categories)))
+        hashes = hash_unlabelled(held.values[: len(n_categories)])
         by_error = np.argsort(held.errors.round(6) + 1e-6 * 2.0**-64 * hashes)
         held = held.take(by_error[np.linspace(0, len(by_error) - 1, most_rows).astype(np.int64)])
     ratios, weights = held.errors, held.weights
@@ -82,7 +82,7 @@ def fit_spread(held: HeldOutErrors, n_categories: Ints) -> Spread | None:
     factors: list[Factor] = []
     while len(factors) < MOST_FACTORS:
         sizes = np.abs(ratios)
-        sizes = np.minimum(sizes, _quantile(sizes, _LARGEST_SIZES))
+        sizes = np.minimum(sizes, np.quantile(sizes, _LARGEST_SIZES))
         roots = np.sqrt(sizes)  # these are near enough to normal for the test
         if np.ptp(roots) <= 1e-6 * roots.max():
             break
@@ -106,11 +106,6 @@ def fit_spread(held: HeldOutErrors, n_categories: Ints) -> Spread | None:
         # Each error is measured against a factor that it had no part in.
         ratios = ratios * (totals[codes] - weights) / (sums[codes] - weights * sizes)
     return Spread(tuple(factors), error_quantiles(ratios, weights)) if factors else None
-
-
-def _quantile(numbers: Floats, level: float) -> float:
-    """Do as ``np.quantile`` does, which takes several times as long."""
-    return float(np.interp(level * (len(numbers) - 1), np.arange(len(numbers)), np.sort(numbers)))
 
 
 def _edges(codes: Floats, n_bins: int, is_categorical: bool) -> Floats:

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from hedgerow._runtime.hashing import hash_labelled, scrambled
+from hedgerow._runtime.hashing import hash_unlabelled, scrambled
 from hedgerow._runtime.jit import Floats
 from hedgerow.core.folds import Fractions, draws_of, fractions_of, is_in_fold
 from hedgerow.distributed.reading import Partition
@@ -32,7 +32,7 @@ def drawn(part: Partition, first_row: int, drawing: Drawing) -> Partition:
     if drawing.has_repeats:
         draws = scrambled(draws + np.arange(first_row, first_row + len(draws), dtype=np.uint64))
     if drawing.has_copies:
-        by_features = hash_labelled(part.values, np.zeros(len(draws)), range(len(part.values)))
+        by_features = hash_unlabelled(part.values)
         draws = by_features & ~_LOW_BITS | draws & _LOW_BITS
     return replace(part, draws=draws)
 

@@ -46,7 +46,9 @@ class Objective(Protocol):
 
     @property
     def trusts_clear_splits(self) -> bool:
-        """Whether a split that clearly saves training loss stays if no held-out row tests it."""
+        """Whether pruning keeps a split that clearly lowers the training loss, even if its rows are
+        so few that none of them was held out to confirm it.
+        """
 
     @property
     def schema(self) -> Schema: ...
@@ -115,7 +117,7 @@ class ClassObjective:
     selections: ClassVar[tuple[int, ...]] = BY_C45, BY_GAIN
     caps_amounts: ClassVar[bool] = False
     trusts_clear_splits: ClassVar[bool] = False
-    """There is no need, since held-out rows must pay to raise the usual alpha."""
+    """Such splits stay anyway, since ``choose`` charges for pruning beyond the usual alpha."""
     usual_alpha: ClassVar[float] = 6.0
     """In bits, the penalty per leaf that is assumed until held-out rows favour another."""
     _NATS_PER_DOUBLING: ClassVar[float] = 5.0
@@ -309,7 +311,7 @@ class NumberObjective:
 
     @property
     def trusts_clear_splits(self) -> bool:
-        """With skewed amounts, a leaf around one huge amount would pass for a clear saving."""
+        """False under gamma and Tweedie loss, where a leaf around one huge amount seems to help."""
         return not self.caps_amounts
 
     @property

@@ -98,7 +98,7 @@ class _LocalGrower:
 
     @cached_property
     def _first_split(self) -> Nodes | None:
-        if self._sample is self.original:  # which is recoded already
+        if self._sample is self.original:  # a small table is its own sample, and is recoded once
             return interacting_split(self._recoded, self.plan.settings(BY_GAIN))
         return self.plan.first_split(self._sample)
 

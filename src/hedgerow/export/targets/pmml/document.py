@@ -79,7 +79,7 @@ class Document:
             self.target_type = {"optype": "categorical", "dataType": TYPES[type(model.classes[0])]}
 
     def _fresh(self, name: str) -> str:
-        """Reserve a field's name, with underscores added until no other field has it."""
+        """Give a name for a new PMML field: this one, with underscores added until it is unused."""
         while name in self._taken:
             name += "_"
         self._taken.add(name)

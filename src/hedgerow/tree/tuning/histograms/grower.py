@@ -34,7 +34,13 @@ from hedgerow.tree.grow.settings import NO_LIMIT, GrowSettings
 from hedgerow.tree.tuning.histograms.amounts import Amounts
 from hedgerow.tree.tuning.histograms.bins import BinnedTable, Layout
 from hedgerow.tree.tuning.histograms.held import add_rows, collect, subtract
-from hedgerow.tree.tuning.histograms.search import Search, best_feature, lacks_room, new_search
+from hedgerow.tree.tuning.histograms.search import (
+    MOST_OPENED,
+    Search,
+    best_feature,
+    lacks_room,
+    new_search,
+)
 from hedgerow.tree.tuning.histograms.sums import (
     BinnedNode,
     are_stats_sums,
@@ -170,7 +176,8 @@ def _grown(
     while not run(_grow, sums, table, settings, work, search, n_categories):
         check()
         if lacks_room(search):
-            search = new_search(layout, n_planes, min(n_rows, 2 * int(search.counters[1])))
+            room = min(n_rows, 2 * int(search.counters[MOST_OPENED]))
+            search = new_search(layout, n_planes, room)
         elif is_full(work, n_categories):
             work = enlarged(work)
     return work, search

@@ -32,6 +32,9 @@ _HEAVY = 1_000.0
 _TIE = 1 + 1e-9
 """The first cut wins whose gain is within this factor of the best."""
 
+N_OPENINGS, MOST_OPENED = range(2)
+"""The positions in a search's ``counters``."""
+
 _CUT = record(
     is_placed=np.bool_,  # whether bins were opened, without which the rest means nothing
     below=np.float64,  # the highest value that goes left
@@ -98,7 +101,7 @@ def new_search(layout: Layout, n_planes: int, most_rows: int) -> Search:
 @inline
 def lacks_room(search: Search) -> bool:
     """Whether some opened bins had too many rows for the arrays, so that the result is void."""
-    return search.counters[1] > len(search.values)
+    return search.counters[MOST_OPENED] > len(search.values)
 
 
 @helper
@@ -277,8 +280,8 @@ def _sort_rows(
     table: BinnedTable, source: int, bins: Indices, rows: Indices, search: Search
 ) -> int:
     """Gather the rows in those of some bins that are mixed, with their order, and count them."""
-    search.counters[0] += 1
-    opening, n_mixed = search.counters[0], 0
+    search.counters[N_OPENINGS] += 1
+    opening, n_mixed = search.counters[N_OPENINGS], 0
     for found in bins:
         if np.isnan(table.layout.only_values[found]):
             search.opened[found] = opening
@@ -289,7 +292,7 @@ def _sort_rows(
         if opened[own_bins[rows[i]]] == opening:
             search.rows[min(size, room)] = rows[i]
             size += 1
-    search.counters[1] = max(search.counters[1], size)
+    search.counters[MOST_OPENED] = max(search.counters[MOST_OPENED], size)
     values = search.values[: size if size <= room else 0]
     for i in range(len(values)):
         values[i] = table.values[source, search.rows[i]]

@@ -33,9 +33,11 @@ class BinnedNode(NamedTuple):
     starts: Ints
     """The position of each source's first entry, which is always that of its bin 0."""
     bins: Indices
+    """The number of the bin that each entry of the histogram stands for."""
     planes: Floats
+    """The sums of each entry's rows, of shape (n_planes, n_entries)."""
     weights: Floats
-    """These three have the bin, the sums and the weight of each entry."""
+    """The total weight of each entry's rows."""
     weight: float
     rules: SplitRules
 
@@ -262,9 +264,8 @@ def joined_stats(parts: Floats, n_classes: int) -> Floats:
     stats = parts.sum(axis=0)
     if not n_classes and parts.shape[-1] > TOP_TARGET:
         tops = (parts[..., TOP_WEIGHT] * parts[..., TOP_TARGET] ** 2).argmax(axis=0)
-        stats[..., TOP_WEIGHT:] = np.take_along_axis(parts, tops[None, ..., None], 0)[
-            0, ..., TOP_WEIGHT:
-        ]
+        of_top_part = np.take_along_axis(parts, tops[None, ..., None], 0)[0]
+        stats[..., TOP_WEIGHT:] = of_top_part[..., TOP_WEIGHT:]
     return stats
 
 
